@@ -1,0 +1,1 @@
+//! The Fleet file and its diagnostics.

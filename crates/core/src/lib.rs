@@ -1,0 +1,1 @@
+//! The cluster as plain data, and every decision about it.

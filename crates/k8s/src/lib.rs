@@ -1,0 +1,1 @@
+//! The live cluster: watches, evictions and the Lease.

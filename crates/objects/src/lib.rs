@@ -1,0 +1,1 @@
+//! Kubernetes objects to and from remuda's model.

@@ -1,0 +1,1 @@
+//! Plans, checks and events as text, Markdown and HTML.

@@ -1,0 +1,1 @@
+//! A cluster and its cloud, simulated in virtual time.
