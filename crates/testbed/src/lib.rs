@@ -1,1 +1,31 @@
 //! Real servers on loopback, for tests.
+//!
+//! This crate shares no code with the rest of remuda, so it can judge it. Its helpers panic
+//! with a message when something fails, as an assertion does.
+//!
+//! ```no_run
+//! use remuda_testbed::{ControlPlane, KubeletOptions, build};
+//!
+//! let cluster = ControlPlane::start();
+//! let _kubelet = cluster.kubelet(KubeletOptions::default());
+//! let api = cluster.api();
+//! api.create(&build::node("a").build());
+//! api.create(&build::deployment("web", 3).build());
+//! api.create(&build::budget("web").max_unavailable(1).build());
+//! api.wait_for_ready_pods("app=web", 3);
+//! api.wait_for_budgets();
+//! ```
+
+mod form;
+mod k8s;
+mod process;
+mod wait;
+
+pub use k8s::api::{Api, ApiError};
+pub use k8s::control_plane::ControlPlane;
+pub use k8s::kind::Kind;
+pub use k8s::kubelet::{Kubelet, KubeletOptions, annotation};
+pub use k8s::watch::{Change, Event, Watch};
+pub use k8s::{build, object};
+pub use process::servers_dir;
+pub use wait::{PATIENCE, wait_for, wait_until};

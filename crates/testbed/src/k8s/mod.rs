@@ -1,0 +1,12 @@
+//! A real control plane, a client for it, and a stand-in for the kubelets.
+
+pub mod api;
+pub mod build;
+pub mod control_plane;
+mod helpers;
+pub mod kind;
+pub mod kubelet;
+pub mod object;
+mod pod_status;
+mod reset;
+pub mod watch;
