@@ -1,1 +1,15 @@
-//! The cluster as plain data, and every decision about it.
+//! A cluster and its pools as plain data, and every decision about them. There is no I/O here.
+
+pub mod amount;
+pub mod cloud;
+pub mod event;
+pub mod finding;
+pub mod fleet;
+pub mod generation;
+pub mod model;
+pub mod names;
+pub mod record;
+pub mod report;
+pub mod state;
+pub mod step;
+pub mod time;

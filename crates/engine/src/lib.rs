@@ -1,1 +1,5 @@
 //! The loop that observes, decides and acts.
+
+mod ports;
+
+pub use ports::{Backend, Cluster, Fault};

@@ -93,11 +93,7 @@ impl Server {
     }
 
     /// Polls until `probe` gives a value, the server exits, or patience ends.
-    pub fn wait_for<T>(
-        &mut self,
-        goal: &str,
-        mut probe: impl FnMut() -> Option<T>,
-    ) -> Result<T, StartError> {
+    pub fn wait_for<T>(&mut self, goal: &str, mut probe: impl FnMut() -> Option<T>) -> Result<T, StartError> {
         let start = Instant::now();
         loop {
             if let Ok(Some(status)) = self.child.try_wait() {
@@ -176,13 +172,7 @@ mod tests {
         let holder = TcpListener::bind("127.0.0.1:0").unwrap();
         let taken = format!("--listen-peer-urls=http://{}", holder.local_addr().unwrap());
         let client = format!("http://127.0.0.1:{}", free_port());
-        let args = [
-            &taken,
-            "--listen-client-urls",
-            &client,
-            "--advertise-client-urls",
-            &client,
-        ];
+        let args = [&taken, "--listen-client-urls", &client, "--advertise-client-urls", &client];
         let mut etcd = Server::spawn("k8s/bin/etcd", dir.path(), &args, &[]);
         let error = etcd.wait_for_log("ready to serve").unwrap_err();
         assert!(error.port_taken, "{}", error.message);

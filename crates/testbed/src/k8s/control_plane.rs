@@ -48,19 +48,8 @@ impl ControlPlane {
         loop {
             let dir = Scratch::new();
             match launch(dir.path()) {
-                Ok(Launched {
-                    servers,
-                    url,
-                    admin,
-                    user,
-                }) => {
-                    return Self {
-                        servers,
-                        dir,
-                        url,
-                        admin,
-                        user,
-                    };
+                Ok(Launched { servers, url, admin, user }) => {
+                    return Self { servers, dir, url, admin, user };
                 }
                 Err(error) if error.port_taken && attempt < ATTEMPTS => attempt += 1,
                 Err(error) => panic!("{}", error.message),
@@ -121,9 +110,7 @@ impl ControlPlane {
         }));
         for verb in verbs {
             for resource in resources {
-                wait_until("the grant holds", PATIENCE, || {
-                    self.user_may(verb, resource)
-                });
+                wait_until("the grant holds", PATIENCE, || self.user_may(verb, resource));
             }
         }
     }
@@ -137,21 +124,14 @@ impl ControlPlane {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let attributes = json!({"verb": verb, "resource": resource, "subresource": subresource});
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let review = self.user.send(
-            "POST",
-            path,
-            &json!({"spec": {"resourceAttributes": attributes}}),
-        );
+        let review = self.user.send("POST", path, &json!({"spec": {"resourceAttributes": attributes}}));
         review.is_ok_and(|review| review["status"]["allowed"] == true)
     }
 
     /// `kubectl` as the admin, ready for arguments.
     pub fn kubectl(&self) -> Command {
         let mut command = Command::new(installed("k8s/bin/kubectl"));
-        command
-            .env_clear()
-            .env("HOME", self.dir())
-            .env("KUBECONFIG", self.kubeconfig());
+        command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.kubeconfig());
         command
     }
 
@@ -182,10 +162,7 @@ struct Launched {
 fn launch(dir: &Path) -> Result<Launched, StartError> {
     let (etcd, etcd_url) = start_etcd(dir)?;
     let [admin_token, user_token] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
-    let tokens = format!(
-        "{admin_token},{ADMIN},1,system:masters\n{user_token},{},2\n",
-        ControlPlane::USER
-    );
+    let tokens = format!("{admin_token},{ADMIN},1,system:masters\n{user_token},{},2\n", ControlPlane::USER);
     fs::write(dir.join("tokens.csv"), tokens).expect("write the tokens");
     let (mut apiserver, url) = start_apiserver(dir, &etcd_url)?;
 
@@ -195,25 +172,16 @@ fn launch(dir: &Path) -> Result<Launched, StartError> {
         fs::write(kubeconfig_path(dir, user), format!("{config:#}\n")).expect("write a kubeconfig");
         Api::new(&url, &authority, token)
     };
-    let (admin, user) = (
-        client(ADMIN, &admin_token),
-        client(ControlPlane::USER, &user_token),
-    );
+    let (admin, user) = (client(ADMIN, &admin_token), client(ControlPlane::USER, &user_token));
     let exists = |path: &str| admin.send("GET", path, &Value::Null).ok();
     apiserver.wait_for("become ready", || exists("/readyz"))?;
 
     // The long grace periods spare the nodes their heartbeats.
-    let flags = [
-        CONTROLLERS,
-        "--node-monitor-grace-period=24h",
-        "--node-startup-grace-period=24h",
-    ];
+    let flags = [CONTROLLERS, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"];
     let flags = [&flags[..], &CLIENT_FLAGS].concat();
     let mut controllers = Server::spawn("k8s/bin/kube-controller-manager", dir, &flags, &[]);
     let mut scheduler = Server::spawn("k8s/bin/kube-scheduler", dir, &CLIENT_FLAGS, &[]);
-    controllers.wait_for("make a service account", || {
-        exists(&Kind::SERVICE_ACCOUNT.path("default"))
-    })?;
+    controllers.wait_for("make a service account", || exists(&Kind::SERVICE_ACCOUNT.path("default")))?;
     admin.create(&build::pod("probe").build());
     scheduler.wait_for("look at a pod", || {
         object::condition(&exists(&Kind::POD.path("probe"))?, "PodScheduled").map(drop)
@@ -221,12 +189,7 @@ fn launch(dir: &Path) -> Result<Launched, StartError> {
     admin.delete(Kind::POD, "probe");
 
     let servers = vec![scheduler, controllers, apiserver, etcd];
-    Ok(Launched {
-        servers,
-        url,
-        admin,
-        user,
-    })
+    Ok(Launched { servers, url, admin, user })
 }
 
 fn start_etcd(dir: &Path) -> Result<(Server, String), StartError> {
@@ -281,8 +244,7 @@ fn kubeconfig_path(dir: &Path, user: &str) -> PathBuf {
 }
 
 fn kubeconfig(url: &str, authority: &[u8], user: &str, token: &str) -> Value {
-    let cluster =
-        json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
+    let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
     json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -39,11 +39,7 @@ impl Api {
 
     /// Cordons a node, or with `false` lifts the cordon.
     pub fn cordon(&self, node: &str, cordoned: bool) {
-        self.patch(
-            Kind::NODE,
-            node,
-            &json!({"spec": {"unschedulable": cordoned}}),
-        );
+        self.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": cordoned}}));
     }
 
     /// Sets a node's Ready condition to `True`, `False` or `Unknown` (unreachable).
@@ -101,10 +97,7 @@ impl Api {
     /// draining.
     pub fn dump(&self) -> Value {
         let mut items: Vec<_> = DUMPED.iter().flat_map(|kind| self.list(*kind)).collect();
-        for metadata in items
-            .iter_mut()
-            .filter_map(|item| item["metadata"].as_object_mut())
-        {
+        for metadata in items.iter_mut().filter_map(|item| item["metadata"].as_object_mut()) {
             metadata.remove("managedFields");
         }
         json!({"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": items})

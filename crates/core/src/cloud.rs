@@ -1,0 +1,158 @@
+//! Machines as any backend reports them, and the steps that any backend takes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::{Settings, Size};
+use crate::generation::{Generation, Pins, digest};
+use crate::model::{Labels, Resources};
+use crate::names;
+use crate::time::Time;
+
+/// Whose machines these are. A backend tags what it creates with all three, and touches nothing with others.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub fleet: String,
+    pub cluster_name: String,
+    /// The UID of `kube-system`.
+    pub cluster_uid: String,
+}
+
+/// One complete reading of a Fleet's groups and machines, and of the foreign ones that were asked for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inventory {
+    pub groups: Vec<Group>,
+    /// Without those that have finished terminating.
+    pub machines: Vec<Machine>,
+}
+
+/// A set of machines with a size. Each of the Fleet's own holds one generation in one zone.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Group {
+    pub id: String,
+    /// `None` for a foreign group.
+    pub owned: Option<Owned>,
+    pub desired: u32,
+    pub min: u32,
+    pub max: u32,
+    /// Why the latest launch failed, while the group is short of machines.
+    pub launch_error: Option<String>,
+    /// For a foreign group, what it sets that a pool would have to state to keep.
+    pub settings: Vec<ForeignSetting>,
+}
+
+/// What the tags of a Fleet's own group say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owned {
+    pub pool: String,
+    pub backend: String,
+    pub generation: String,
+    pub zone: String,
+    /// The generation's image and security groups, and this zone's subnets, in case the record is lost.
+    pub pins: Pins,
+    /// [`Launch::stamp`] as of the last finished configuration. Empty if that was cut short or has drifted.
+    pub stamp: String,
+}
+
+/// One setting of a foreign group.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ForeignSetting {
+    /// The pool field that would keep it, such as `targetGroups` or `tags.team`, or else a plain name for it.
+    pub field: String,
+    /// One value. A list gives one setting for each item.
+    pub value: String,
+}
+
+/// A machine that exists.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Machine {
+    /// The last segment of its node's providerID.
+    pub id: String,
+    /// `None` for a foreign machine that stands alone.
+    pub group: Option<String>,
+    pub zone: String,
+    pub launched: Time,
+    pub terminating: bool,
+}
+
+/// What a new node of a pool looks like before the pool's own labels.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Shape {
+    /// The least that any of the pool's machine types offers to pods.
+    pub allocatable: Resources,
+    /// What the kubelet and the cloud set, such as OS, architecture, instance type and region, but not zone.
+    pub labels: Labels,
+}
+
+/// What a backend finds out about a pool, without changing anything.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LookUp {
+    /// What a generation made now would pin.
+    pub pins: Pins,
+    pub shape: Shape,
+    /// Things that the user should know.
+    pub notes: Vec<String>,
+}
+
+/// All that a backend needs to launch a pool's machines.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Launch {
+    pub fleet: String,
+    pub pool: String,
+    pub generation: Generation,
+    pub settings: Settings,
+    pub shape: Shape,
+}
+
+impl Launch {
+    /// The labels of its nodes: the pool's own, and remuda's.
+    pub fn node_labels(&self) -> Labels {
+        let own = [(names::FLEET, &self.fleet), (names::POOL, &self.pool), (names::GENERATION, &self.generation.name)];
+        let mut labels = self.settings.labels.clone();
+        labels.extend(own.map(|(key, value)| (key.to_owned(), value.clone())));
+        labels
+    }
+
+    /// Whether an autoscaler owns the count.
+    pub fn is_autoscaled(&self) -> bool {
+        matches!(self.settings.size, Size::Range { .. })
+    }
+
+    /// A digest of what a group must carry for machines yet to be launched.
+    pub fn stamp(&self) -> String {
+        let Settings { labels, taints, tags, target_groups, .. } = &self.settings;
+        let mut taints: Vec<String> = taints.iter().map(ToString::to_string).collect();
+        let mut target_groups = target_groups.clone();
+        taints.sort();
+        target_groups.sort();
+        let stamped = serde_json::json!([labels, taints, tags, target_groups, self.is_autoscaled()]);
+        digest(stamped.to_string().as_bytes(), 10)
+    }
+}
+
+/// A write to a backend. Each is safe to repeat, and none lets the cloud choose which machine goes.
+#[derive(Debug, Clone, PartialEq)]
+pub enum CloudStep {
+    /// Raises the size of the generation's group in a zone to `to`, and its maximum if need be.
+    /// Creates the group if there is none. Is a conflict if the size is no longer `from`.
+    Grow { launch: Arc<Launch>, zone: String, from: u32, to: u32 },
+    /// Brings a group and its machines to the launch's labels, taints, tags and target groups, and stamps it last.
+    Configure { launch: Arc<Launch>, group: String },
+    /// Sets the range that an autoscaler may move a group in, widened if need be to hold its present size.
+    Bound { group: String, min: u32, max: u32 },
+    /// Gives up launches that have not happened. Is a conflict if the size is no longer `from`,
+    /// or if the group now has more than `to` machines.
+    CancelLaunches { group: String, from: u32, to: u32 },
+    /// Terminates one machine, through its group if it has one, so that nothing launches in its place.
+    Remove { machine: String, group: Option<String> },
+    /// Deletes one of the Fleet's groups. Is a conflict unless it is empty and its size is zero.
+    DeleteGroup { group: String },
+    /// Deletes what a pool's groups and machines no longer use.
+    Tidy { pool: String },
+}

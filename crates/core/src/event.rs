@@ -1,0 +1,120 @@
+//! What `apply` and `drain` report as they go. The names are the JSON output: rename none.
+
+use serde::Serialize;
+
+use crate::finding::Blocker;
+
+/// Something that was done or noticed.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Event {
+    PoolStarted {
+        pool: String,
+        generation: Option<String>,
+    },
+    Launching {
+        pool: String,
+        zone: String,
+        count: u32,
+    },
+    NodeReady {
+        node: String,
+    },
+    NodeUpdated {
+        node: String,
+    },
+    GroupUpdated {
+        group: String,
+    },
+    GroupDeleted {
+        group: String,
+    },
+    Cordoned {
+        node: String,
+    },
+    /// `pod` is the one that needs the room, if that is why.
+    Uncordoned {
+        node: String,
+        pod: Option<String>,
+    },
+    Draining {
+        node: String,
+    },
+    LeftLoadBalancers {
+        node: String,
+    },
+    /// `pod` is `namespace/name`.
+    Evicted {
+        pod: String,
+        node: String,
+    },
+    /// A pod past its grace period that is no longer waited for.
+    Abandoned {
+        pod: String,
+        node: String,
+    },
+    Surged {
+        deployment: String,
+    },
+    Restored {
+        deployment: String,
+    },
+    Drained {
+        node: String,
+    },
+    Terminating {
+        machine: String,
+    },
+    NodeDeleted {
+        node: String,
+    },
+    CanaryPassed {
+        pool: String,
+    },
+    CanaryFailed {
+        pool: String,
+        cause: String,
+    },
+    RollingBack {
+        pool: String,
+        generation: Option<String>,
+    },
+    PoolFinished {
+        pool: String,
+    },
+    Paused,
+    Resumed,
+    /// Why nothing is moving, and how long until that becomes a blocker.
+    Waiting {
+        reason: String,
+        seconds_left: u64,
+    },
+    /// A call failed and will be tried again.
+    Retrying {
+        error: String,
+    },
+    Finished {
+        evictions: u32,
+        launched: u32,
+        removed: u32,
+    },
+    Blocked {
+        blockers: Vec<Blocker>,
+    },
+    Interrupted,
+    Failed {
+        error: String,
+    },
+}
+
+/// How far the work has come, for a progress display.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Headway {
+    /// Nodes still to be launched, updated, drained or removed.
+    pub nodes_left: u32,
+    pub booting: u32,
+    pub draining: u32,
+    pub evictions: u32,
+    /// The most pressing reason for waiting.
+    pub waiting: Option<String>,
+}

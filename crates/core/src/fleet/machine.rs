@@ -1,0 +1,131 @@
+//! The fields of a pool that shape a machine.
+//!
+//! These types are stored in clusters and their defaults are part of every generation's hash.
+//! A new field needs a default that means "as before". Never change a name or a default.
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that takes a new machine to change.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineSpec {
+    /// The name that the backend is registered under.
+    pub backend: String,
+    /// Such as `1.34`. It picks the image of an `ami_type`; with `image` it shapes nothing.
+    pub kubernetes_version: Option<String>,
+    pub instance_types: Vec<String>,
+    pub ami_type: Option<String>,
+    pub image: Option<String>,
+    /// As written beside `image`, or as `ami_type` implies.
+    pub os: Os,
+    pub node_role: Option<String>,
+    pub instance_profile: Option<String>,
+    pub disk: Disk,
+    pub volumes: Vec<ExtraVolume>,
+    pub spot: Option<Spot>,
+    pub subnets: Vec<String>,
+    pub security_groups: Vec<String>,
+    pub key_pair: Option<String>,
+    pub instance_metadata: InstanceMetadata,
+    pub max_pods: Option<u32>,
+}
+
+/// The family of an image, which sets its bootstrap format.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Os {
+    #[default]
+    Al2023,
+    Bottlerocket,
+    Windows,
+    Al2,
+}
+
+/// A block device.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Disk {
+    /// `None` on the root disk means [`MachineSpec::root_gib`]'s default.
+    #[serde(rename = "sizeGiB")]
+    pub size_gib: Option<u32>,
+    #[serde(rename = "type")]
+    pub kind: DiskKind,
+    pub iops: Option<u32>,
+    /// In MiB/s.
+    pub throughput: Option<u32>,
+    pub encrypted: bool,
+    pub kms_key: Option<String>,
+}
+
+impl Default for Disk {
+    fn default() -> Disk {
+        Disk { size_gib: None, kind: DiskKind::Gp3, iops: None, throughput: None, encrypted: true, kms_key: None }
+    }
+}
+
+/// An EBS volume type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DiskKind {
+    Gp2,
+    Gp3,
+    Io1,
+    Io2,
+    St1,
+    Sc1,
+    Standard,
+}
+
+/// A disk beside the root disk.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ExtraVolume {
+    pub device: String,
+    #[serde(flatten)]
+    pub disk: Disk,
+}
+
+/// A mix of spot and on-demand machines. The default is all spot.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spot {
+    /// Machines in each zone that are always on demand.
+    pub on_demand_base: u32,
+    /// The share of the rest that is on demand.
+    pub on_demand_percent: u32,
+    pub allocation_strategy: SpotStrategy,
+    /// US dollars an hour.
+    pub max_price: Option<String>,
+}
+
+/// How spot capacity is chosen.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SpotStrategy {
+    #[default]
+    PriceCapacityOptimized,
+    CapacityOptimized,
+    CapacityOptimizedPrioritized,
+    LowestPrice,
+}
+
+/// Access to the instance metadata service.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstanceMetadata {
+    /// Whether IMDSv2 is required.
+    pub require_tokens: bool,
+    pub hop_limit: u32,
+}
+
+impl Default for InstanceMetadata {
+    fn default() -> InstanceMetadata {
+        InstanceMetadata { require_tokens: true, hop_limit: 2 }
+    }
+}
+
+impl MachineSpec {
+    /// The root disk's size: as written, or 50 GiB on Windows and 20 elsewhere.
+    pub fn root_gib(&self) -> u32 {
+        self.disk.size_gib.unwrap_or(if self.os == Os::Windows { 50 } else { 20 })
+    }
+}

@@ -1,0 +1,76 @@
+//! What the user asked for, valid and with every default filled in.
+
+mod machine;
+mod rollout;
+
+use serde::{Deserialize, Serialize};
+
+pub use machine::*;
+pub use rollout::*;
+
+use crate::model::{Labels, Resources, Taint};
+
+/// The node pools of one cluster.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fleet {
+    pub name: String,
+    pub aws: Option<AwsCluster>,
+    /// How many pools may replace or remove nodes at once. At least 1.
+    pub max_parallel_pools: u32,
+    pub pools: Vec<Pool>,
+}
+
+/// Where a Fleet's AWS machines live.
+#[derive(Debug, Clone, PartialEq)]
+pub struct AwsCluster {
+    pub region: String,
+    pub eks_cluster: String,
+}
+
+/// A set of like nodes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pool {
+    pub name: String,
+    /// What needs new machines to change.
+    pub machine: MachineSpec,
+    /// What changes in place.
+    pub settings: Settings,
+    /// The labels of existing nodes to take over from. Never empty.
+    pub replaces: Option<Labels>,
+    pub rollout: Rollout,
+    /// What pods can use on one node, where the user knows better than the catalogue. Zero means not stated.
+    pub capacity: Resources,
+    pub paused: bool,
+}
+
+/// The fields of a pool that change without replacing a machine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub size: Size,
+    /// Empty means every zone that the pool has a subnet in.
+    pub zones: Vec<String>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub tags: Labels,
+    /// Load balancer target groups, by ARN.
+    pub target_groups: Vec<String>,
+}
+
+/// How many nodes a pool has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Size {
+    Fixed(u32),
+    /// An autoscaler owns the count.
+    Range {
+        min: u32,
+        max: u32,
+    },
+}
+
+impl Default for Size {
+    fn default() -> Size {
+        Size::Fixed(0)
+    }
+}

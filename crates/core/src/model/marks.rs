@@ -1,0 +1,227 @@
+//! What remuda notes on a node, and the edits that it makes there.
+//!
+//! A note and the change that it describes are always one write, so a crash cannot separate them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Labels, Node, Taint};
+use crate::names;
+use crate::time::Time;
+
+/// Who is working on a node or a Deployment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", from = "String")]
+pub enum Actor {
+    Fleet(String),
+    Drain,
+}
+
+impl From<Actor> for String {
+    fn from(actor: Actor) -> String {
+        match actor {
+            Actor::Fleet(name) => format!("fleet/{name}"),
+            Actor::Drain => "drain".to_owned(),
+        }
+    }
+}
+
+impl From<String> for Actor {
+    fn from(text: String) -> Actor {
+        text.strip_prefix("fleet/").map_or(Actor::Drain, |name| Actor::Fleet(name.to_owned()))
+    }
+}
+
+/// Where a node stands in a rollout or a drain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// New, and waiting for its DaemonSet pods.
+    Joining,
+    /// New and in service, while the rollout goes on.
+    Serving,
+    /// Old and cordoned, but not yet draining.
+    Waiting,
+    /// Old, with its cordon lifted because a pod needs the room.
+    Reopened,
+    /// Losing the pods that would not tolerate a new `NoExecute` taint.
+    Clearing,
+    Draining,
+    /// Drained, with its machine about to go or going.
+    Removing,
+}
+
+impl Stage {
+    fn is_cordoned(self) -> bool {
+        matches!(self, Stage::Waiting | Stage::Clearing | Stage::Draining | Stage::Removing)
+    }
+}
+
+/// The temporary changes that remuda made to a node, so that it undoes those and no others.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Marks {
+    pub actor: Actor,
+    pub stage: Stage,
+    pub since: Time,
+    /// remuda set the cordon, not a person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cordoned: bool,
+    /// remuda set Cluster Autoscaler's `scale-down-disabled` annotation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shielded: bool,
+    /// When remuda took the node out of its load balancers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_load_balancers: Option<Time>,
+}
+
+/// The labels and taints that came from the pool, so that dropping one from the file removes it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Managed {
+    pub labels: Vec<String>,
+    pub taints: Vec<Taint>,
+}
+
+/// A change to a node, stated by intent so that it can be applied again to a newer copy.
+#[derive(Debug, Clone, PartialEq)]
+pub enum NodeEdit {
+    /// Moves to a stage, and sets or lifts remuda's own cordon and shield to match.
+    Enter {
+        actor: Actor,
+        stage: Stage,
+        at: Time,
+    },
+    LeaveLoadBalancers {
+        at: Time,
+    },
+    /// Adds a `PreferNoSchedule` taint, for pods that tolerate the cordon.
+    Repel,
+    /// Sets the pool's labels and taints, and removes those that it no longer has.
+    Dress {
+        labels: Labels,
+        taints: Vec<Taint>,
+    },
+    /// Undoes every temporary change.
+    Release {
+        keep_cordon: bool,
+    },
+}
+
+impl Node {
+    /// The stage that `actor` has put this node in.
+    pub fn stage_for(&self, actor: &Actor) -> Option<Stage> {
+        self.marks.as_ref().filter(|marks| marks.actor == *actor).map(|marks| marks.stage)
+    }
+
+    /// Applies an edit. It changes only labels, taints, the cordon, the shield and remuda's annotations.
+    pub fn apply(&mut self, edit: &NodeEdit) {
+        match edit {
+            NodeEdit::Enter { actor, stage, at } => self.enter(actor, *stage, *at),
+            NodeEdit::LeaveLoadBalancers { at } => {
+                if let (false, Some(marks)) = (self.is_out_of_load_balancers(), &mut self.marks) {
+                    marks.left_load_balancers = Some(*at);
+                    self.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), "true".to_owned());
+                }
+            }
+            NodeEdit::Repel => self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule)),
+            NodeEdit::Dress { labels, taints } => self.dress(labels, taints),
+            NodeEdit::Release { keep_cordon } => self.release(*keep_cordon),
+        }
+    }
+
+    fn enter(&mut self, actor: &Actor, stage: Stage, at: Time) {
+        let before = self.marks.take();
+        let owned = |flag: fn(&Marks) -> bool| before.as_ref().is_some_and(flag);
+        let shield = matches!(stage, Stage::Joining | Stage::Serving);
+        self.marks = Some(Marks {
+            actor: actor.clone(),
+            stage,
+            since: before.as_ref().filter(|marks| marks.stage == stage).map_or(at, |marks| marks.since),
+            cordoned: claim(&mut self.unschedulable, owned(|marks| marks.cordoned), stage.is_cordoned()),
+            shielded: claim(&mut self.scale_down_disabled, owned(|marks| marks.shielded), shield),
+            left_load_balancers: before.as_ref().and_then(|marks| marks.left_load_balancers),
+        });
+    }
+
+    fn release(&mut self, keep_cordon: bool) {
+        let Some(marks) = self.marks.take() else { return };
+        claim(&mut self.unschedulable, marks.cordoned && !keep_cordon, false);
+        claim(&mut self.scale_down_disabled, marks.shielded, false);
+        if marks.left_load_balancers.is_some() {
+            self.labels.remove(names::EXCLUDE_FROM_LOAD_BALANCERS);
+        }
+        self.taints.retain(|taint| taint.key != names::DRAINING_TAINT);
+    }
+
+    fn dress(&mut self, labels: &Labels, taints: &[Taint]) {
+        let before = self.managed.take().unwrap_or_default();
+        self.labels.retain(|key, _| !before.labels.contains(key));
+        self.labels.extend(labels.clone());
+        self.taints.retain(|taint| taints.contains(taint) || !before.taints.contains(taint));
+        for taint in taints {
+            self.set_taint(taint.clone());
+        }
+        self.managed = Some(Managed { labels: labels.keys().cloned().collect(), taints: taints.to_vec() });
+    }
+
+    fn set_taint(&mut self, taint: Taint) {
+        match self.taints.iter_mut().find(|each| each.collides_with(&taint)) {
+            Some(existing) => *existing = taint,
+            None => self.taints.push(taint),
+        }
+    }
+}
+
+/// Sets a switch, or clears it if it is ours. Returns whether it is ours now.
+fn claim(switch: &mut bool, ours: bool, wanted: bool) -> bool {
+    let ours = ours || (wanted && !*switch);
+    if ours {
+        *switch = wanted;
+    }
+    ours && wanted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn enter(stage: Stage) -> NodeEdit {
+        NodeEdit::Enter { actor: Actor::Drain, stage, at: Time(1) }
+    }
+
+    #[test]
+    fn release_restores_the_node() {
+        let mut node = Node::default();
+        for edit in [enter(Stage::Draining), NodeEdit::LeaveLoadBalancers { at: Time(2) }, NodeEdit::Repel] {
+            node.apply(&edit);
+        }
+        assert!(node.unschedulable && node.is_out_of_load_balancers());
+        node.apply(&NodeEdit::Release { keep_cordon: false });
+        assert_eq!(node, Node::default());
+    }
+
+    #[test]
+    fn what_a_person_set_is_never_lifted() {
+        let labels = Labels::from([(names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), String::new())]);
+        let theirs = Node { unschedulable: true, scale_down_disabled: true, labels, ..Node::default() };
+        let mut node = theirs.clone();
+        for stage in [Stage::Serving, Stage::Waiting, Stage::Reopened, Stage::Draining] {
+            node.apply(&enter(stage));
+            assert!(node.unschedulable && node.scale_down_disabled);
+        }
+        node.apply(&NodeEdit::LeaveLoadBalancers { at: Time(2) });
+        node.apply(&NodeEdit::Release { keep_cordon: false });
+        assert_eq!(node, theirs);
+    }
+
+    #[test]
+    fn dressing_removes_only_what_the_pool_had_set() {
+        let pair = |key: &str| (key.to_owned(), "x".to_owned());
+        let mut node = Node { labels: Labels::from([pair("theirs")]), ..Node::default() };
+        let taints = vec![Taint::bare("ours", Effect::NoSchedule)];
+        node.apply(&NodeEdit::Dress { labels: Labels::from([pair("old")]), taints });
+        node.apply(&NodeEdit::Dress { labels: Labels::from([pair("new")]), taints: Vec::new() });
+        assert_eq!(node.labels, Labels::from([pair("new"), pair("theirs")]));
+        assert_eq!(node.taints, []);
+    }
+}

@@ -1,0 +1,79 @@
+//! The parts of Kubernetes objects that decide whether a pod can leave a node and run again.
+//!
+//! Nothing else is kept, so nothing else can leak into a snapshot or a report.
+
+mod budget;
+mod marks;
+mod node;
+mod pod;
+mod resources;
+mod selector;
+mod storage;
+mod taint;
+mod traffic;
+mod workload;
+
+pub use budget::*;
+pub use marks::*;
+pub use node::*;
+pub use pod::*;
+pub use resources::*;
+pub use selector::*;
+pub use storage::*;
+pub use taint::*;
+pub use traffic::*;
+pub use workload::*;
+
+use crate::record::Record;
+
+/// A namespace. The UID of `kube-system` identifies the cluster.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Namespace {
+    pub name: String,
+    pub uid: String,
+    pub labels: Labels,
+}
+
+/// Any object that remuda reads.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Object {
+    Namespace(Namespace),
+    Node(Box<Node>),
+    Pod(Pod),
+    Budget(Box<Budget>),
+    Workload(Box<Workload>),
+    Autoscaler(Box<PodAutoscaler>),
+    Volume(Box<Volume>),
+    Claim(Box<Claim>),
+    StorageClass(Box<StorageClass>),
+    AttachLimits(AttachLimits),
+    Attachment(Attachment),
+    Service(Box<Service>),
+    Webhooks(Webhooks),
+    /// The ConfigMap of a Fleet.
+    Record(Box<Record>),
+}
+
+/// A kind of object that a source may or may not have listed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Namespace,
+    Node,
+    Pod,
+    Budget,
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    ReplicationController,
+    Autoscaler,
+    Volume,
+    Claim,
+    StorageClass,
+    AttachLimits,
+    Attachment,
+    Service,
+    ValidatingWebhooks,
+    MutatingWebhooks,
+    Record,
+}

@@ -1,0 +1,79 @@
+//! A Kubernetes Node.
+
+use super::{Labels, Managed, Marks, Resources, Taint};
+use crate::names;
+use crate::time::Time;
+
+/// The node's `Ready` condition.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    #[default]
+    NotReady,
+    /// `Unknown`: the kubelet has stopped reporting.
+    Unreachable,
+}
+
+/// A node, with remuda's own annotations parsed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub uid: String,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub provider_id: Option<String>,
+    pub allocatable: Resources,
+    pub readiness: Readiness,
+    /// When the `Ready` condition last changed.
+    pub readiness_since: Option<Time>,
+    pub created: Option<Time>,
+    pub kubelet_version: Option<String>,
+    /// The names in `status.volumesAttached`.
+    pub volumes_attached: Vec<String>,
+    /// Whether Cluster Autoscaler's `scale-down-disabled` annotation is `true`.
+    pub scale_down_disabled: bool,
+    pub marks: Option<Marks>,
+    pub managed: Option<Managed>,
+}
+
+impl Node {
+    /// A label's value.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    /// Whether the `Ready` condition is true.
+    pub fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
+    }
+
+    /// The node's zone, from its labels.
+    pub fn zone(&self) -> Option<&str> {
+        self.label(names::ZONE).or_else(|| self.label(names::LEGACY_ZONE))
+    }
+
+    /// The machine's id: the last segment of the providerID.
+    pub fn machine_id(&self) -> Option<&str> {
+        self.provider_id.as_deref()?.rsplit('/').next().filter(|id| !id.is_empty())
+    }
+
+    /// Whether the node carries the label that takes it out of load balancers.
+    pub fn is_out_of_load_balancers(&self) -> bool {
+        self.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS)
+    }
+
+    /// What manages this node in a way that `replaces` must never override.
+    pub fn untouchable_as(&self) -> Option<&'static str> {
+        let has = |key: &str| self.labels.contains_key(key);
+        if has("node-role.kubernetes.io/control-plane") || has("node-role.kubernetes.io/master") {
+            Some("control plane")
+        } else if has("karpenter.sh/nodepool") || has("karpenter.sh/provisioner-name") {
+            Some("Karpenter")
+        } else if self.label("eks.amazonaws.com/compute-type") == Some("fargate") {
+            Some("Fargate")
+        } else {
+            None
+        }
+    }
+}

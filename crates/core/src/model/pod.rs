@@ -1,0 +1,214 @@
+//! A pod, split into what is its own and what it shares with its siblings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Labels, NodeTerm, Owner, OwnerKind, Resources, Selector, Taint, Toleration};
+use crate::time::Time;
+
+/// `status.phase`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+/// One pod.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pod {
+    pub name: String,
+    pub uid: String,
+    pub template: Arc<PodTemplate>,
+    /// `spec.nodeName`.
+    pub node: Option<String>,
+    /// For a DaemonSet pod, the node that it was made for. That affinity is left out of the template.
+    pub made_for: Option<String>,
+    /// The PersistentVolumeClaims that it mounts, without those of ephemeral volumes.
+    pub claims: Vec<String>,
+    pub phase: Phase,
+    pub ready: bool,
+    pub created: Option<Time>,
+    /// When the `PodScheduled` condition became true.
+    pub scheduled_at: Option<Time>,
+    /// When the `Ready` condition became true. `None` if it is not, or if a container has restarted since.
+    pub ready_at: Option<Time>,
+    /// `deletionTimestamp`: the end of the grace period.
+    pub deleted_by: Option<Time>,
+    pub finalizers: Vec<String>,
+}
+
+impl Pod {
+    /// `namespace/name`.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.template.namespace, self.name)
+    }
+
+    /// Whether its containers have stopped for good.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether its controller counts it as a replica.
+    pub fn is_active(&self) -> bool {
+        self.deleted_by.is_none() && !self.is_finished()
+    }
+
+    /// Whether a budget counts it as healthy.
+    pub fn is_healthy(&self) -> bool {
+        self.ready && self.deleted_by.is_none()
+    }
+}
+
+/// What the pods of one controller revision have in common. Equal templates are shared.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct PodTemplate {
+    pub namespace: String,
+    pub labels: Labels,
+    /// The owner reference with `controller: true`.
+    pub owner: Option<Owner>,
+    /// Whether it mirrors a static pod.
+    pub mirror: bool,
+    /// Only the annotations that ask tools not to evict it.
+    pub annotations: Labels,
+    pub containers: Vec<Container>,
+    pub overhead: Resources,
+    /// Pod-level `spec.resources.requests`.
+    pub pod_requests: Resources,
+    pub node_selector: Labels,
+    /// Required node affinity: any one term must match.
+    pub node_affinity: Option<Vec<NodeTerm>>,
+    pub preferred_nodes: Vec<(i32, NodeTerm)>,
+    /// Required pod affinity.
+    pub affinity: Vec<AffinityTerm>,
+    /// Required pod anti-affinity.
+    pub anti_affinity: Vec<AffinityTerm>,
+    /// Preferred pod affinity, with a negative weight for anti-affinity.
+    pub preferred_pods: Vec<(i32, AffinityTerm)>,
+    pub spread: Vec<Spread>,
+    pub tolerations: Vec<Toleration>,
+    pub priority: i32,
+    /// `preemptionPolicy: Never`.
+    pub never_preempts: bool,
+    /// `None` for the default scheduler.
+    pub scheduler: Option<String>,
+    pub scheduling_gates: Vec<String>,
+    /// The names in `spec.resourceClaims`.
+    pub resource_claims: Vec<String>,
+    /// The names of its `emptyDir` volumes.
+    pub empty_dirs: Vec<String>,
+    /// Its generic ephemeral volumes. Each pod gets new ones.
+    pub ephemeral_volumes: Vec<EphemeralVolume>,
+    /// `terminationGracePeriodSeconds`.
+    pub grace_seconds: Option<u32>,
+}
+
+/// When a container runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum ContainerKind {
+    #[default]
+    App,
+    Init,
+    /// An init container with `restartPolicy: Always`.
+    Sidecar,
+}
+
+/// What a container takes from its node. Init containers and sidecars stand in their start order.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Container {
+    pub name: String,
+    pub kind: ContainerKind,
+    /// Its requests, with a limit standing in for a missing one, as the API server defaults it.
+    pub requests: Resources,
+    pub host_ports: Vec<HostPort>,
+}
+
+/// A port opened on the node itself.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub port: u16,
+    /// `TCP`, `UDP` or `SCTP`.
+    pub protocol: String,
+    /// `None` for every address.
+    pub address: Option<String>,
+}
+
+/// A volume whose claim is made and deleted with the pod.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct EphemeralVolume {
+    pub name: String,
+    pub storage_class: Option<String>,
+}
+
+/// A pod affinity or anti-affinity term.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct AffinityTerm {
+    /// `None` matches no pod. The API server has already merged `matchLabelKeys` into it.
+    pub selector: Option<Selector>,
+    pub topology_key: String,
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<Selector>,
+}
+
+/// A topology spread constraint.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Spread {
+    pub max_skew: i32,
+    pub topology_key: String,
+    /// `DoNotSchedule`, as against `ScheduleAnyway`.
+    pub required: bool,
+    pub selector: Option<Selector>,
+    pub match_label_keys: Vec<String>,
+    pub min_domains: Option<i32>,
+    /// `nodeAffinityPolicy: Ignore`.
+    pub ignores_node_affinity: bool,
+    /// `nodeTaintsPolicy: Honor`.
+    pub honours_taints: bool,
+}
+
+impl PodTemplate {
+    /// What the scheduler reserves for one such pod, its pod slot included.
+    pub fn requests(&self) -> Resources {
+        let (mut running, mut sidecars, mut starting) = <(Resources, Resources, Resources)>::default();
+        for container in &self.containers {
+            match container.kind {
+                ContainerKind::App => running.add(&container.requests),
+                ContainerKind::Sidecar => sidecars.add(&container.requests),
+                ContainerKind::Init => {
+                    let mut beside_sidecars = sidecars.clone();
+                    beside_sidecars.add(&container.requests);
+                    starting.raise_to(&beside_sidecars);
+                }
+            }
+        }
+        running.add(&sidecars);
+        running.raise_to(&starting);
+        running.overlay(&self.pod_requests);
+        running.add(&self.overhead);
+        running.pods = 1;
+        running
+    }
+
+    /// Whether any toleration covers the taint.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|each| each.tolerates(taint))
+    }
+
+    /// Whether the pod's controller is of this kind.
+    pub fn is_owned_by(&self, kind: &OwnerKind) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == *kind)
+    }
+
+    /// Whether the pod lives and dies with its node, so that a drain leaves it alone.
+    pub fn stays_with_node(&self) -> bool {
+        self.mirror || self.is_owned_by(&OwnerKind::DaemonSet)
+    }
+
+    /// How long the pod may take to stop.
+    pub fn grace(&self) -> Duration {
+        Duration::from_secs(self.grace_seconds.unwrap_or(30).into())
+    }
+}

@@ -1,0 +1,46 @@
+//! What sends requests to pods.
+
+use super::Labels;
+
+/// A Service.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Service {
+    pub namespace: String,
+    pub name: String,
+    /// Empty selects no pod.
+    pub selector: Labels,
+    pub kind: ServiceKind,
+    /// `externalTrafficPolicy: Local`: only nodes with a ready pod take traffic.
+    pub local: bool,
+}
+
+/// How a Service is reached.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ServiceKind {
+    /// `ClusterIP` or `ExternalName`.
+    #[default]
+    Internal,
+    NodePort,
+    LoadBalancer,
+}
+
+/// A validating or mutating webhook configuration.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Webhooks {
+    pub name: String,
+    pub mutating: bool,
+    /// Only the hooks that call a Service.
+    pub hooks: Vec<Webhook>,
+}
+
+/// One admission webhook.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Webhook {
+    pub name: String,
+    pub service_namespace: String,
+    pub service_name: String,
+    /// `failurePolicy: Fail`.
+    pub fails_closed: bool,
+    /// Whether its rules cover the creation of pods.
+    pub admits_pods: bool,
+}

@@ -1,0 +1,74 @@
+//! The controllers that make pods.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Actor, PodTemplate};
+
+/// The kind of a controller. A kind of the same name in another API group is `Other`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum OwnerKind {
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    ReplicationController,
+    Job,
+    Other { api_version: String, kind: String },
+}
+
+impl fmt::Display for OwnerKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            OwnerKind::Other { kind, .. } => f.write_str(kind),
+            known => write!(f, "{known:?}"),
+        }
+    }
+}
+
+/// A reference to a controller in the same namespace.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub kind: OwnerKind,
+    pub name: String,
+    pub uid: String,
+}
+
+/// Names a controller.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadKey {
+    pub namespace: String,
+    pub kind: OwnerKind,
+    pub name: String,
+}
+
+impl fmt::Display for WorkloadKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// A Deployment, ReplicaSet, StatefulSet, DaemonSet or ReplicationController.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workload {
+    pub key: WorkloadKey,
+    pub uid: String,
+    pub owner: Option<Owner>,
+    /// `None` for a DaemonSet.
+    pub replicas: Option<u32>,
+    /// Kept only for a DaemonSet: owned by it, with the tolerations that its controller adds.
+    pub template: Option<Arc<PodTemplate>>,
+    /// A Deployment with `strategy: Recreate`, whose pods may not be able to run side by side.
+    pub recreates: bool,
+    /// Who raised this Deployment from one replica to two, and has yet to restore it.
+    pub surged_by: Option<Actor>,
+}
+
+/// A HorizontalPodAutoscaler.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PodAutoscaler {
+    pub name: String,
+    pub target: WorkloadKey,
+    pub min_replicas: u32,
+    pub max_replicas: u32,
+}

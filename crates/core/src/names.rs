@@ -1,0 +1,27 @@
+//! Label, annotation and taint keys. Those under `remuda.dev` are stored in users' clusters: never rename one.
+
+/// Label: the pool that a node belongs to.
+pub const POOL: &str = "remuda.dev/pool";
+/// Label: the generation that a node was launched from.
+pub const GENERATION: &str = "remuda.dev/generation";
+/// Label: the Fleet that owns a node.
+pub const FLEET: &str = "remuda.dev/fleet";
+/// Node annotation: [`Marks`](crate::model::Marks) as JSON.
+pub const MARKS: &str = "remuda.dev/state";
+/// Node annotation: [`Managed`](crate::model::Managed) as JSON.
+pub const MANAGED: &str = "remuda.dev/managed";
+/// Deployment annotation: who raised it from one replica to two.
+pub const SURGED_BY: &str = "remuda.dev/surged-by";
+/// `PreferNoSchedule` taint that steers away pods which tolerate a cordon.
+pub const DRAINING_TAINT: &str = "remuda.dev/draining";
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

@@ -1,0 +1,133 @@
+//! A Fleet's memory, kept in one ConfigMap. It holds no secrets.
+//!
+//! This is a stored format: add fields with defaults, and rename none.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::Settings;
+use crate::generation::Generation;
+use crate::time::Time;
+
+/// The newest format that this release reads, and the one that it writes.
+pub const VERSION: u32 = 1;
+/// The ConfigMap's namespace.
+pub const NAMESPACE: &str = "kube-system";
+/// The key in the ConfigMap's data that holds a [`Record`] as JSON.
+pub const DATA_KEY: &str = "record.json";
+
+/// The name of a Fleet's ConfigMap. It also carries the label [`FLEET`](crate::names::FLEET).
+pub fn config_map_name(fleet: &str) -> String {
+    format!("remuda-{fleet}")
+}
+
+/// What cannot be read back from machines and nodes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    pub version: u32,
+    pub fleet: String,
+    pub paused: bool,
+    /// Counts the applies that changed a pool's generation.
+    pub revision: u64,
+    /// The plan being carried out, so that `--expect` still holds when a run resumes.
+    pub accepted: Option<Accepted>,
+    pub pools: BTreeMap<String, PoolRecord>,
+}
+
+impl Record {
+    /// The record of a Fleet that has never been applied.
+    pub fn new(fleet: &str) -> Record {
+        Record { version: VERSION, fleet: fleet.to_owned(), ..Record::default() }
+    }
+}
+
+/// A plan that a user agreed to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    pub digest: String,
+    /// A digest of where that plan leads, which stays the same while it is carried out.
+    pub destination: String,
+}
+
+/// One pool's history.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolRecord {
+    /// The target. `None` after a rollback with no earlier generation to return to.
+    pub current: Option<Generation>,
+    /// What `rollback` returns to.
+    pub previous: Option<Generation>,
+    /// The Fleet's revision when `current` last changed.
+    pub revision: u64,
+    /// Which of `current` and `previous` have passed the canary, by name.
+    pub proven: Vec<String>,
+    /// The pool as it stood when its last change finished.
+    pub settled: Option<Settled>,
+    /// The change under way.
+    pub rollout: Option<Progress>,
+    pub failed: Vec<Failure>,
+}
+
+/// A finished change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settled {
+    pub generation: String,
+    pub settings: Settings,
+}
+
+/// A change that adds or removes nodes, written before its first step.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    pub started: Time,
+    /// The pool's machines when it began.
+    pub start_count: u32,
+    pub canary: Canary,
+    /// For an autoscaled pool, its live target in each zone. remuda's own surge is not in it.
+    pub live_target: BTreeMap<String, u32>,
+    /// For an autoscaled pool, the size that remuda last knew of for each new group. More is the autoscaler's doing.
+    pub asked: BTreeMap<String, u32>,
+    /// For an autoscaled pool, old machines launched since the start and already added to `live_target`.
+    pub latecomers: Vec<String>,
+}
+
+/// How far a new generation has proved itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "stage", rename_all = "camelCase")]
+pub enum Canary {
+    /// Its first node has yet to join and receive pods.
+    #[default]
+    Starting,
+    /// These pods were evicted first. Their replacements must become ready.
+    Probing {
+        since: Time,
+        probes: Vec<Probe>,
+    },
+    Soaking {
+        since: Time,
+    },
+    Passed,
+}
+
+/// A pod moved to try a new generation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    pub uid: String,
+    /// Its controller, as [`WorkloadKey`](crate::model::WorkloadKey) prints it.
+    pub workload: String,
+    /// How many healthy pods the controller had before.
+    pub healthy: u32,
+}
+
+/// A generation that is tried again only on request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub generation: String,
+    pub at: Time,
+    /// Why its canary failed. `None` if a person rolled it back.
+    pub cause: Option<String>,
+}

@@ -1,0 +1,204 @@
+//! The results of `plan`, `check` and `status`. Their field names are the JSON output: rename none.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::finding::{Blocker, Warning};
+use crate::fleet::Size;
+
+/// The result of `check`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Check {
+    /// Whether the nodes were judged as one drain, rather than each alone.
+    pub together: bool,
+    pub nodes: Vec<NodeVerdict>,
+    /// What the input did not say.
+    pub assumptions: Vec<String>,
+}
+
+/// Whether one node can be emptied with every pod running again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct NodeVerdict {
+    pub name: String,
+    pub drainable: bool,
+    /// How many pods would leave.
+    pub pods: u32,
+    pub blockers: Vec<Blocker>,
+    pub warnings: Vec<Warning>,
+}
+
+/// The result of `plan`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Plan {
+    pub fleet: String,
+    /// For `apply --expect`.
+    pub digest: String,
+    pub pools: Vec<PoolPlan>,
+    pub rehearsal: Rehearsal,
+    pub warnings: Vec<Warning>,
+    /// What the input did not say.
+    pub assumptions: Vec<String>,
+}
+
+impl Plan {
+    /// Whether `apply` has anything to do.
+    pub fn has_changes(&self) -> bool {
+        self.pools.iter().any(|pool| pool.action != Action::None)
+    }
+}
+
+/// What happens to a pool.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    #[default]
+    None,
+    Create,
+    Update,
+    Replace,
+    Delete,
+}
+
+/// One pool's part of a plan.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolPlan {
+    pub name: String,
+    pub backend: String,
+    pub action: Action,
+    pub changes: Vec<Change>,
+    /// The target generation.
+    pub generation: Option<String>,
+    /// How many machines will be launched.
+    pub launches: u32,
+    /// The nodes that will be drained and removed, or the machine's id where there is no node.
+    pub removes: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// One field that differs. A missing value is null.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    pub field: String,
+    pub from: Value,
+    pub to: Value,
+    pub replaces_nodes: bool,
+}
+
+/// What happened when the work was run on a simulated copy. Times are seconds from its start.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rehearsal {
+    pub completes: bool,
+    /// Until the work ended, or until the last progress before it was blocked.
+    pub seconds: u64,
+    /// No order of steps could finish sooner under the same limits.
+    pub lower_bound_seconds: u64,
+    pub evictions: u32,
+    /// Evictions of pods that had already moved once.
+    pub repeat_evictions: u32,
+    pub peak_extra_nodes: u32,
+    pub extra_node_hours: f64,
+    pub blockers: Vec<Blocker>,
+    /// The budgets and paced workloads with the longest chains of evictions, longest first.
+    pub pace: Vec<Chain>,
+    pub advice: Option<Advice>,
+    pub timeline: Vec<NodeTimeline>,
+    /// One point for each change.
+    pub capacity: Vec<CapacityPoint>,
+}
+
+/// Evictions that must wait for one another.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Chain {
+    /// Such as `PodDisruptionBudget shop/api`, or `Deployment shop/web` where there is no budget.
+    pub name: String,
+    pub pods: u32,
+    /// How many may be down together.
+    pub at_once: u32,
+    /// The least time that moving them all takes.
+    pub seconds: u64,
+}
+
+/// The one setting that would shorten the work most.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Advice {
+    /// Such as `rollout.maxSurge of pool general`.
+    pub setting: String,
+    pub from: String,
+    pub to: String,
+    pub saves_seconds: u64,
+}
+
+/// When things happened to one node. A new node has `launched`; an old one does not.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeTimeline {
+    pub node: String,
+    pub pool: Option<String>,
+    pub zone: Option<String>,
+    pub launched: Option<u64>,
+    pub ready: Option<u64>,
+    pub cordoned: Option<u64>,
+    pub draining: Option<u64>,
+    pub drained: Option<u64>,
+    pub gone: Option<u64>,
+}
+
+/// The size of the pools being changed, from one moment on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CapacityPoint {
+    pub second: u64,
+    pub machines: u32,
+    /// Nodes that are Ready and not draining.
+    pub ready: u32,
+}
+
+/// The result of `status`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Status {
+    pub fleet: String,
+    pub paused: bool,
+    /// Who holds the Lease, if anyone is acting now.
+    pub writer: Option<String>,
+    pub pools: Vec<PoolStatus>,
+}
+
+/// Where a pool stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PoolState {
+    /// It has never been applied.
+    #[default]
+    Absent,
+    Settled,
+    Canary,
+    Rolling,
+    RollingBack,
+    Paused,
+    Failed,
+}
+
+/// One pool's part of a status.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    pub name: String,
+    pub backend: String,
+    pub state: PoolState,
+    pub size: Option<Size>,
+    pub generation: Option<String>,
+    pub previous_generation: Option<String>,
+    /// Ready nodes, of any generation.
+    pub ready: u32,
+    /// Nodes of the target generation.
+    pub current: u32,
+    /// Nodes still to be replaced.
+    pub old: u32,
+    pub draining: Vec<String>,
+    pub notes: Vec<String>,
+}

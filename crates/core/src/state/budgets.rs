@@ -1,0 +1,147 @@
+//! The disruption controller's arithmetic, kept current as pods change.
+
+use std::collections::BTreeMap;
+
+use super::{ClassId, ClusterState, Namespaced, WorkloadId, tally};
+use crate::amount::Amount;
+use crate::model::{Budget, BudgetLimit, OwnerKind, Pod, PodTemplate};
+
+/// Stands for a budget's name for as long as the state lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BudgetId(u32);
+
+impl BudgetId {
+    /// A dense index.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A budget, and a tally of the pods that it selects.
+#[derive(Debug, Clone, Default)]
+pub struct BudgetEntry {
+    pub budget: Budget,
+    pub classes: Vec<ClassId>,
+    selected: u32,
+    healthy: u32,
+    pods_by_workload: BTreeMap<WorkloadId, u32>,
+}
+
+/// What a budget allows now.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Allowance {
+    pub expected: u32,
+    pub healthy: u32,
+    pub desired_healthy: u32,
+    /// How many healthy pods may be evicted.
+    pub disruptions: u32,
+    /// The controller cannot count the expected pods, so it allows nothing.
+    pub broken: bool,
+}
+
+impl BudgetEntry {
+    /// The controllers of the pods that it selects.
+    pub fn workloads(&self) -> impl Iterator<Item = WorkloadId> {
+        self.pods_by_workload.iter().filter(|(_, pods)| **pods > 0).map(|(id, _)| *id)
+    }
+
+    pub(super) fn count(&mut self, pod: &Pod, workload: Option<WorkloadId>, adding: bool) {
+        tally(&mut self.selected, true, adding);
+        tally(&mut self.healthy, pod.is_healthy(), adding);
+        if let Some(workload) = workload {
+            tally(self.pods_by_workload.entry(workload).or_default(), true, adding);
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Budgets {
+    pub(super) entries: Vec<BudgetEntry>,
+    by_name: Namespaced<BudgetId>,
+}
+
+impl ClusterState {
+    /// Every budget, by namespace and name.
+    pub fn budgets(&self) -> impl Iterator<Item = (BudgetId, &BudgetEntry)> {
+        self.budgets.by_name.values().flat_map(BTreeMap::values).map(|id| (*id, self.budget(*id)))
+    }
+
+    /// A budget.
+    pub fn budget(&self, id: BudgetId) -> &BudgetEntry {
+        &self.budgets.entries[id.index()]
+    }
+
+    /// What a budget allows, worked out from the pods rather than read from its status.
+    pub fn allowance(&self, id: BudgetId) -> Allowance {
+        let entry = self.budget(id);
+        let (expected, desired_healthy) = match (entry.budget.limit, self.expected_scale(entry)) {
+            (None, _) => (0, 0),
+            (Some(BudgetLimit::MinAvailable(Amount::Count(count))), _) => (entry.selected, count),
+            (Some(BudgetLimit::MinAvailable(percent)), Some(scale)) => (scale, percent.rounded_up(scale)),
+            (Some(BudgetLimit::MaxUnavailable(most)), Some(scale)) => {
+                (scale, scale.saturating_sub(most.rounded_up(scale)))
+            }
+            (Some(_), None) => return Allowance { healthy: entry.healthy, broken: true, ..Allowance::default() },
+        };
+        let disruptions = if expected == 0 { 0 } else { entry.healthy.saturating_sub(desired_healthy) };
+        Allowance { expected, healthy: entry.healthy, desired_healthy, disruptions, broken: false }
+    }
+
+    /// The summed scale of the selected pods' controllers, or `None` if one has no scale.
+    fn expected_scale(&self, entry: &BudgetEntry) -> Option<u32> {
+        let status = entry.budget.status.as_ref();
+        let (mut sum, mut guessed) = (0_u32, false);
+        for workload in entry.workloads().map(|id| self.workload(id)) {
+            if matches!(workload.key.kind, OwnerKind::DaemonSet | OwnerKind::Job) {
+                return None;
+            }
+            guessed |= workload.stated_scale().is_none();
+            sum = sum.saturating_add(workload.scale());
+        }
+        match status.filter(|_| guessed) {
+            Some(status) if status.sync_failure.is_some() => None,
+            Some(status) => Some(sum.max(status.expected_pods)),
+            None => Some(sum),
+        }
+    }
+
+    /// Adds or replaces a budget.
+    pub fn put_budget(&mut self, budget: Budget) {
+        let known = self.budgets.by_name.get(&budget.namespace).and_then(|names| names.get(&budget.name)).copied();
+        if let Some(id) = known.filter(|id| self.budget(*id).budget.selector == budget.selector) {
+            self.budgets.entries[id.index()].budget = budget;
+            return;
+        }
+        self.remove_budget(&budget.namespace, &budget.name);
+        let id = BudgetId(self.budgets.entries.len() as u32);
+        let mut entry = BudgetEntry::default();
+        if let Some(selector) = &budget.selector {
+            entry.classes = self.classes_matching(&budget.namespace, selector).collect();
+        }
+        for class in entry.classes.clone() {
+            self.pods.classes[class.index()].budgets.push(id);
+            for pod in self.pods_of(class) {
+                entry.count(&pod.pod, self.class(class).workload, true);
+            }
+        }
+        super::insert(&mut self.budgets.by_name, budget.namespace.clone(), budget.name.clone(), id);
+        entry.budget = budget;
+        self.budgets.entries.push(entry);
+    }
+
+    /// Removes a budget, if it exists.
+    pub fn remove_budget(&mut self, namespace: &str, name: &str) {
+        let Some(id) = self.budgets.by_name.get_mut(namespace).and_then(|names| names.remove(name)) else { return };
+        for class in std::mem::take(&mut self.budgets.entries[id.index()].classes) {
+            self.pods.classes[class.index()].budgets.retain(|each| *each != id);
+        }
+    }
+
+    pub(super) fn budgets_selecting(&self, template: &PodTemplate) -> Vec<BudgetId> {
+        let selects = |id: &BudgetId| {
+            self.budget(*id).budget.selector.as_ref().is_some_and(|selector| selector.matches(&template.labels))
+        };
+        let in_namespace = self.budgets.by_name.get(&template.namespace).into_iter().flat_map(BTreeMap::values);
+        in_namespace.copied().filter(selects).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! The nodes of a cluster, and what is used on each.
+
+use rustc_hash::FxHashMap;
+
+use super::{ClusterState, PodId};
+use crate::model::{Node, Resources};
+
+/// Stands for a node name for as long as the state lives, even after the node is gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub(crate) u32);
+
+impl NodeId {
+    /// A dense index, below [`ClusterState::node_slots`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A node name, and the pods bound to it.
+#[derive(Debug, Clone, Default)]
+pub struct NodeEntry {
+    /// `None` if pods name a node that does not exist.
+    pub node: Option<Node>,
+    pub pods: Vec<PodId>,
+    /// The requests of its pods that have not finished.
+    pub used: Resources,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Nodes {
+    pub(super) entries: Vec<NodeEntry>,
+    by_name: FxHashMap<String, NodeId>,
+    by_machine: FxHashMap<String, NodeId>,
+}
+
+impl Nodes {
+    pub(super) fn intern(&mut self, name: &str) -> NodeId {
+        if let Some(id) = self.by_name.get(name) {
+            return *id;
+        }
+        let id = NodeId(self.entries.len() as u32);
+        self.entries.push(NodeEntry::default());
+        self.by_name.insert(name.to_owned(), id);
+        id
+    }
+}
+
+impl ClusterState {
+    /// Every node, in the order first seen.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        (0..).map(NodeId).zip(&self.nodes.entries).filter_map(|(id, entry)| Some((id, entry.node.as_ref()?)))
+    }
+
+    /// How many node ids there are.
+    pub fn node_slots(&self) -> usize {
+        self.nodes.entries.len()
+    }
+
+    /// A node, if it exists.
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.node_entry(id).node.as_ref()
+    }
+
+    /// A node's pods and what they use.
+    pub fn node_entry(&self, id: NodeId) -> &NodeEntry {
+        &self.nodes.entries[id.index()]
+    }
+
+    /// The existing node with this name.
+    pub fn node_named(&self, name: &str) -> Option<(NodeId, &Node)> {
+        let id = *self.nodes.by_name.get(name)?;
+        Some((id, self.node(id)?))
+    }
+
+    /// The node whose providerID ends in this machine id.
+    pub fn node_of_machine(&self, machine: &str) -> Option<(NodeId, &Node)> {
+        let id = *self.nodes.by_machine.get(machine)?;
+        Some((id, self.node(id)?))
+    }
+
+    /// Adds or replaces a node.
+    pub fn put_node(&mut self, node: Node) -> NodeId {
+        let id = self.nodes.intern(&node.name);
+        self.take_node(id);
+        if let Some(machine) = node.machine_id() {
+            self.nodes.by_machine.insert(machine.to_owned(), id);
+        }
+        self.nodes.entries[id.index()].node = Some(node);
+        id
+    }
+
+    /// Changes a node, if it exists.
+    pub fn update_node(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
+        if let Some(mut node) = self.take_node(id) {
+            change(&mut node);
+            self.put_node(node);
+        }
+    }
+
+    /// Removes a node. Its pods stay until they are removed themselves.
+    pub fn remove_node(&mut self, name: &str) {
+        if let Some((id, _)) = self.node_named(name) {
+            self.take_node(id);
+        }
+    }
+
+    fn take_node(&mut self, id: NodeId) -> Option<Node> {
+        let node = self.nodes.entries[id.index()].node.take()?;
+        if let Some(machine) = node.machine_id().filter(|machine| self.nodes.by_machine.get(*machine) == Some(&id)) {
+            self.nodes.by_machine.remove(machine);
+        }
+        Some(node)
+    }
+}

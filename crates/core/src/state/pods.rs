@@ -1,0 +1,255 @@
+//! The pods of a cluster, grouped into classes that share a template.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{BudgetId, ClusterState, NodeId, WorkloadId};
+use crate::model::{Pod, PodTemplate, Resources, Selector, Taint};
+
+/// Stands for a pod while it exists. A later pod may get the same id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodId(u32);
+
+/// Stands for a pod template for as long as the state lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClassId(u32);
+
+impl ClassId {
+    /// A dense index, in the order of [`ClusterState::classes`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A pod, with its references resolved.
+#[derive(Debug, Clone)]
+pub struct PodEntry {
+    pub id: PodId,
+    pub pod: Pod,
+    pub class: ClassId,
+    pub node: Option<NodeId>,
+}
+
+/// The pods with one template, and what follows from it.
+#[derive(Debug, Clone)]
+pub struct Class {
+    pub template: Arc<PodTemplate>,
+    pub requests: Resources,
+    /// The topmost known controller.
+    pub workload: Option<WorkloadId>,
+    /// The budgets that select it.
+    pub budgets: Vec<BudgetId>,
+    pub pods: Vec<PodId>,
+    pub stays_with_node: bool,
+    pub tolerates_cordon: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Pods {
+    entries: Vec<Option<PodEntry>>,
+    /// Where each pod stands in its class's list, so that leaving a large class is cheap.
+    place_in_class: Vec<usize>,
+    free: Vec<PodId>,
+    by_uid: FxHashMap<String, PodId>,
+    pending: BTreeSet<PodId>,
+    pub(super) classes: Vec<Class>,
+    class_by_address: FxHashMap<usize, ClassId>,
+    class_by_template: FxHashMap<Arc<PodTemplate>, ClassId>,
+    namespaces: FxHashMap<String, LabelIndex>,
+}
+
+#[derive(Debug, Clone, Default)]
+struct LabelIndex {
+    all: Vec<ClassId>,
+    by_label: FxHashMap<String, FxHashMap<String, Vec<ClassId>>>,
+}
+
+impl ClusterState {
+    /// Every pod.
+    pub fn pods(&self) -> impl Iterator<Item = &PodEntry> {
+        self.pods.entries.iter().flatten()
+    }
+
+    /// A pod, if it exists.
+    pub fn pod(&self, id: PodId) -> Option<&PodEntry> {
+        self.pods.entries.get(id.0 as usize)?.as_ref()
+    }
+
+    /// The pod with this UID.
+    pub fn pod_id(&self, uid: &str) -> Option<PodId> {
+        self.pods.by_uid.get(uid).copied()
+    }
+
+    /// The pods bound to a node.
+    pub fn pods_on(&self, node: NodeId) -> impl Iterator<Item = &PodEntry> {
+        self.node_entry(node).pods.iter().filter_map(|id| self.pod(*id))
+    }
+
+    /// The pods of a class.
+    pub fn pods_of(&self, class: ClassId) -> impl Iterator<Item = &PodEntry> {
+        self.class(class).pods.iter().filter_map(|id| self.pod(*id))
+    }
+
+    /// The active pods that have no node yet.
+    pub fn pending_pods(&self) -> impl Iterator<Item = &PodEntry> {
+        self.pods.pending.iter().filter_map(|id| self.pod(*id))
+    }
+
+    /// A class.
+    pub fn class(&self, id: ClassId) -> &Class {
+        &self.pods.classes[id.index()]
+    }
+
+    /// Every class, including those with no pod left.
+    pub fn classes(&self) -> impl Iterator<Item = (ClassId, &Class)> {
+        (0..).map(ClassId).zip(&self.pods.classes)
+    }
+
+    /// The classes in a namespace whose labels match.
+    pub fn classes_matching<'a>(
+        &'a self,
+        namespace: &str,
+        selector: &'a Selector,
+    ) -> impl Iterator<Item = ClassId> + 'a {
+        let candidates = self.pods.namespaces.get(namespace).map_or(&[][..], |index| {
+            let with_label = |(key, value)| index.by_label.get::<String>(key)?.get::<String>(value);
+            let lists = selector.labels.iter().map(|pair| with_label(pair).map_or(&[][..], Vec::as_slice));
+            lists.min_by_key(|list| list.len()).unwrap_or(&index.all)
+        });
+        candidates.iter().copied().filter(|id| selector.matches(&self.class(*id).template.labels))
+    }
+
+    /// Adds a pod, or replaces the one with its UID.
+    pub fn put_pod(&mut self, pod: Pod) -> PodId {
+        if let Some(id) = self.pod_id(&pod.uid) {
+            self.update_pod(id, |old| *old = pod);
+            return id;
+        }
+        let id = self.pods.free.pop().unwrap_or_else(|| {
+            self.pods.entries.push(None);
+            self.pods.place_in_class.push(0);
+            PodId(self.pods.entries.len() as u32 - 1)
+        });
+        self.pods.by_uid.insert(pod.uid.clone(), id);
+        let class = self.intern_class(&pod.template);
+        let node = pod.node.as_deref().map(|name| self.nodes.intern(name));
+        let entry = PodEntry { id, pod, class, node };
+        self.join_class(id, class);
+        self.join_node(id, node);
+        self.count(&entry, true);
+        self.pods.entries[id.0 as usize] = Some(entry);
+        id
+    }
+
+    /// Changes a pod, if it exists. The UID must stay the same.
+    pub fn update_pod(&mut self, id: PodId, change: impl FnOnce(&mut Pod)) {
+        let Some(mut entry) = self.pods.entries.get_mut(id.0 as usize).and_then(Option::take) else { return };
+        self.count(&entry, false);
+        change(&mut entry.pod);
+        if !Arc::ptr_eq(&entry.pod.template, &self.class(entry.class).template) {
+            self.leave_class(id, entry.class);
+            entry.class = self.intern_class(&entry.pod.template);
+            self.join_class(id, entry.class);
+        }
+        let node = entry.pod.node.as_deref().map(|name| self.nodes.intern(name));
+        if node != entry.node {
+            self.leave_node(id, entry.node);
+            self.join_node(id, node);
+            entry.node = node;
+        }
+        self.count(&entry, true);
+        self.pods.entries[id.0 as usize] = Some(entry);
+    }
+
+    /// Removes a pod, if it exists.
+    pub fn remove_pod(&mut self, id: PodId) -> Option<PodEntry> {
+        let entry = self.pods.entries.get_mut(id.0 as usize)?.take()?;
+        self.count(&entry, false);
+        self.leave_class(id, entry.class);
+        self.leave_node(id, entry.node);
+        self.pods.by_uid.remove(&entry.pod.uid);
+        self.pods.free.push(id);
+        Some(entry)
+    }
+
+    /// The class of a template, made if there is none yet.
+    pub fn intern_class(&mut self, template: &Arc<PodTemplate>) -> ClassId {
+        // A class keeps its template alive, so no other template can have that address.
+        let address = Arc::as_ptr(template) as usize;
+        let known = self.pods.class_by_address.get(&address).or_else(|| self.pods.class_by_template.get(template));
+        if let Some(id) = known {
+            return *id;
+        }
+        let id = ClassId(self.pods.classes.len() as u32);
+        let class = Class {
+            template: Arc::clone(template),
+            requests: template.requests(),
+            workload: self.workload_for(template),
+            budgets: self.budgets_selecting(template),
+            pods: Vec::new(),
+            stays_with_node: template.stays_with_node(),
+            tolerates_cordon: template.tolerates(&Taint::cordon()),
+        };
+        if let Some(workload) = class.workload {
+            self.workloads.entries[workload.index()].classes.push(id);
+        }
+        for budget in &class.budgets {
+            self.budgets.entries[budget.index()].classes.push(id);
+        }
+        self.pods.classes.push(class);
+        self.pods.class_by_address.insert(address, id);
+        self.pods.class_by_template.insert(Arc::clone(template), id);
+        let index = self.pods.namespaces.entry(template.namespace.clone()).or_default();
+        index.all.push(id);
+        for (key, value) in &template.labels {
+            index.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default().push(id);
+        }
+        id
+    }
+
+    /// Adds a pod to every tally that it belongs in, or takes it out.
+    fn count(&mut self, entry: &PodEntry, adding: bool) {
+        let class = &self.pods.classes[entry.class.index()];
+        match entry.node {
+            Some(_) if entry.pod.is_finished() => {}
+            Some(node) if adding => self.nodes.entries[node.index()].used.add(&class.requests),
+            Some(node) => self.nodes.entries[node.index()].used.subtract(&class.requests),
+            None if adding && entry.pod.is_active() => _ = self.pods.pending.insert(entry.id),
+            None => _ = self.pods.pending.remove(&entry.id),
+        }
+        if let Some(workload) = class.workload {
+            self.workloads.entries[workload.index()].count(&entry.pod, adding);
+        }
+        for budget in &class.budgets {
+            self.budgets.entries[budget.index()].count(&entry.pod, class.workload, adding);
+        }
+    }
+
+    fn join_class(&mut self, id: PodId, class: ClassId) {
+        let pods = &mut self.pods.classes[class.index()].pods;
+        self.pods.place_in_class[id.0 as usize] = pods.len();
+        pods.push(id);
+    }
+
+    fn leave_class(&mut self, id: PodId, class: ClassId) {
+        let (pods, place) = (&mut self.pods.classes[class.index()].pods, self.pods.place_in_class[id.0 as usize]);
+        pods.swap_remove(place);
+        if let Some(moved) = pods.get(place) {
+            self.pods.place_in_class[moved.0 as usize] = place;
+        }
+    }
+
+    fn join_node(&mut self, id: PodId, node: Option<NodeId>) {
+        if let Some(node) = node {
+            self.nodes.entries[node.index()].pods.push(id);
+        }
+    }
+
+    fn leave_node(&mut self, id: PodId, node: Option<NodeId>) {
+        if let Some(node) = node {
+            self.nodes.entries[node.index()].pods.retain(|each| *each != id);
+        }
+    }
+}

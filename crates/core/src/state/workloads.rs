@@ -1,0 +1,178 @@
+//! The controllers of a cluster, and how many of each one's pods are up.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::{ClassId, ClusterState, tally};
+use crate::model::{Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Workload, WorkloadKey};
+
+/// Stands for a controller's name for as long as the state lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId(u32);
+
+impl WorkloadId {
+    /// A dense index, in the order of [`ClusterState::workloads`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A controller that was listed, or that a pod names.
+#[derive(Debug, Clone)]
+pub struct WorkloadEntry {
+    pub key: WorkloadKey,
+    /// `None` if only its pods were seen.
+    pub object: Option<Workload>,
+    /// The classes whose topmost controller it is.
+    pub classes: Vec<ClassId>,
+    /// Its pods that are neither finished nor being deleted.
+    pub active: u32,
+    /// Its pods that are ready and not being deleted.
+    pub healthy: u32,
+    /// Its pods that are being deleted.
+    pub terminating: u32,
+    assumed_scale: Option<u32>,
+}
+
+impl WorkloadEntry {
+    /// The replica count that its object states.
+    pub fn stated_scale(&self) -> Option<u32> {
+        self.object.as_ref()?.replicas
+    }
+
+    /// How many pods it should have: as stated, or else as counted.
+    pub fn scale(&self) -> u32 {
+        self.stated_scale().or(self.assumed_scale).unwrap_or(self.active + self.awaiting_replacement())
+    }
+
+    /// Whether a replacement has the old pod's name, and so comes only once that is gone.
+    pub fn replaces_in_turn(&self) -> bool {
+        matches!(self.key.kind, OwnerKind::StatefulSet | OwnerKind::Other { .. })
+    }
+
+    fn awaiting_replacement(&self) -> u32 {
+        if self.replaces_in_turn() { self.terminating } else { 0 }
+    }
+
+    pub(super) fn count(&mut self, pod: &Pod, adding: bool) {
+        tally(&mut self.active, pod.is_active(), adding);
+        tally(&mut self.healthy, pod.is_healthy(), adding);
+        tally(&mut self.terminating, pod.deleted_by.is_some() && !pod.is_finished(), adding);
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Workloads {
+    pub(super) entries: Vec<WorkloadEntry>,
+    by_key: FxHashMap<WorkloadKey, WorkloadId>,
+    daemon_sets: Vec<WorkloadId>,
+    surged: BTreeSet<WorkloadId>,
+}
+
+impl ClusterState {
+    /// Every controller.
+    pub fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &WorkloadEntry)> {
+        (0..).map(WorkloadId).zip(&self.workloads.entries)
+    }
+
+    /// A controller.
+    pub fn workload(&self, id: WorkloadId) -> &WorkloadEntry {
+        &self.workloads.entries[id.index()]
+    }
+
+    /// The controller with this key.
+    pub fn workload_id(&self, key: &WorkloadKey) -> Option<WorkloadId> {
+        self.workloads.by_key.get(key).copied()
+    }
+
+    /// The topmost controller of a class.
+    pub fn workload_of(&self, class: ClassId) -> Option<&WorkloadEntry> {
+        self.class(class).workload.map(|id| self.workload(id))
+    }
+
+    /// Every DaemonSet.
+    pub fn daemon_sets(&self) -> impl Iterator<Item = (WorkloadId, &WorkloadEntry)> {
+        self.workloads.daemon_sets.iter().map(|id| (*id, self.workload(*id)))
+    }
+
+    /// The Deployments that remuda has raised to two replicas.
+    pub fn surged_workloads(&self) -> impl Iterator<Item = (WorkloadId, &WorkloadEntry)> {
+        self.workloads.surged.iter().map(|id| (*id, self.workload(*id)))
+    }
+
+    /// The HorizontalPodAutoscaler that sets this controller's replicas.
+    pub fn autoscaler_of(&self, key: &WorkloadKey) -> Option<&PodAutoscaler> {
+        self.autoscalers.get(&key.namespace)?.values().find(|autoscaler| autoscaler.target == *key)
+    }
+
+    /// Adds or replaces a controller.
+    pub fn put_workload(&mut self, workload: Workload) {
+        let id = self.intern_workload(workload.key.clone());
+        if workload.surged_by.is_some() {
+            self.workloads.surged.insert(id);
+        } else {
+            self.workloads.surged.remove(&id);
+        }
+        self.workloads.entries[id.index()].object = Some(workload);
+    }
+
+    /// Removes a controller's object. Its pods stay.
+    pub fn remove_workload(&mut self, key: &WorkloadKey) {
+        if let Some(id) = self.workload_id(key) {
+            self.workloads.surged.remove(&id);
+            self.workloads.entries[id.index()].object = None;
+        }
+    }
+
+    /// Fixes the scale of each controller that states none at its present pod count, before pods start to move.
+    pub fn freeze_scales(&mut self) {
+        for entry in &mut self.workloads.entries {
+            if entry.key.kind != OwnerKind::DaemonSet {
+                entry.assumed_scale = Some(entry.scale());
+            }
+        }
+    }
+
+    pub(super) fn workload_for(&mut self, template: &PodTemplate) -> Option<WorkloadId> {
+        let key_of = |owner: &Owner| WorkloadKey {
+            namespace: template.namespace.clone(),
+            kind: owner.kind.clone(),
+            name: owner.name.clone(),
+        };
+        let direct = key_of(template.owner.as_ref().filter(|_| !template.mirror)?);
+        if direct.kind != OwnerKind::ReplicaSet {
+            return Some(self.intern_workload(direct));
+        }
+        let deployment = match self.workload_id(&direct).and_then(|id| self.workload(id).object.as_ref()) {
+            Some(set) => set.owner.as_ref().filter(|owner| owner.kind == OwnerKind::Deployment).map(key_of),
+            // A Deployment names each ReplicaSet after itself and the pods' template hash.
+            None => template.labels.get("pod-template-hash").and_then(|hash| {
+                let name = direct.name.strip_suffix(hash.as_str())?.strip_suffix('-')?.to_owned();
+                Some(WorkloadKey { namespace: template.namespace.clone(), kind: OwnerKind::Deployment, name })
+            }),
+        };
+        Some(self.intern_workload(deployment.unwrap_or(direct)))
+    }
+
+    fn intern_workload(&mut self, key: WorkloadKey) -> WorkloadId {
+        if let Some(id) = self.workload_id(&key) {
+            return id;
+        }
+        let id = WorkloadId(self.workloads.entries.len() as u32);
+        if key.kind == OwnerKind::DaemonSet {
+            self.workloads.daemon_sets.push(id);
+        }
+        self.workloads.by_key.insert(key.clone(), id);
+        self.workloads.entries.push(WorkloadEntry {
+            key,
+            object: None,
+            classes: Vec::new(),
+            active: 0,
+            healthy: 0,
+            terminating: 0,
+            assumed_scale: None,
+        });
+        id
+    }
+}
