@@ -1,1 +1,3 @@
 //! Kubernetes objects to and from remuda's model.
+
+pub mod text;
