@@ -16,16 +16,28 @@
 //! api.wait_for_budgets();
 //! ```
 
+mod aws;
 mod form;
 mod k8s;
+mod observer;
+mod poller;
 mod process;
 mod wait;
 
+pub use aws::client::{AwsClient, AwsError};
+pub use aws::front::{Call, Fault, Front};
+pub use aws::images::{Family, Image};
+pub use aws::inventory::{Group, Instance};
+pub use aws::joiner::{Joiner, JoinerOptions};
+pub use aws::moto::Aws;
+pub use aws::seed::{ForeignGroup, Network, Seeded, Subnet};
 pub use k8s::api::{Api, ApiError};
 pub use k8s::control_plane::ControlPlane;
 pub use k8s::kind::Kind;
 pub use k8s::kubelet::{Kubelet, KubeletOptions, annotation};
 pub use k8s::watch::{Change, Event, Watch};
 pub use k8s::{build, object};
+pub use observer::Observer;
+pub use observer::report::{Breach, Moves, Report, Undrained};
 pub use process::servers_dir;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -1,0 +1,244 @@
+//! A proxy before moto. It records calls, injects faults, and serves what moto lacks.
+
+mod activities;
+mod call;
+mod faults;
+mod pages;
+mod parameters;
+
+use std::io::{self, Write};
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, JoinHandle};
+
+pub use call::Call;
+pub use faults::Fault;
+
+use super::client::{AwsClient, AwsError, Reply, Request};
+use super::moto::Listeners;
+use activities::Failure;
+use faults::Rules;
+
+/// Headers that describe one connection, and are not passed on.
+const PER_HOP: [&str; 6] = [
+    "host",
+    "connection",
+    "content-length",
+    "transfer-encoding",
+    "accept-encoding",
+    "expect",
+];
+
+/// The running front. It is an [`AwsClient`] too, so `front.env()` sends a program through it.
+#[must_use = "the front stops when it is dropped"]
+pub struct Front {
+    client: AwsClient,
+    state: Arc<Mutex<State>>,
+    server: Arc<tiny_http::Server>,
+    thread: Option<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct State {
+    calls: Vec<Call>,
+    rules: Rules,
+    failures: Vec<Failure>,
+    newer_images: bool,
+}
+
+impl Front {
+    pub(super) fn start(moto: AwsClient, listeners: Listeners) -> Self {
+        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("listen on loopback"));
+        let client = AwsClient::new(format!("http://{}", server.server_addr()), moto.region());
+        let state = Arc::<Mutex<State>>::default();
+        let proxy = Proxy {
+            moto,
+            listeners,
+            state: state.clone(),
+        };
+        let incoming = server.clone();
+        // One call at a time: the record is then in the order of effect.
+        let thread = thread::spawn(move || {
+            for request in incoming.incoming_requests() {
+                // It fails when the caller was killed, which tests do on purpose.
+                let _ = proxy.serve(request);
+            }
+        });
+        Self {
+            client,
+            state,
+            server,
+            thread: Some(thread),
+        }
+    }
+
+    /// All calls so far, in order, the refused ones too.
+    pub fn calls(&self) -> Vec<Call> {
+        self.state.lock().unwrap().calls.clone()
+    }
+
+    /// The calls so far of one action.
+    pub fn calls_of(&self, action: &str) -> Vec<Call> {
+        self.calls()
+            .into_iter()
+            .filter(|call| call.action == action)
+            .collect()
+    }
+
+    /// The calls so far that ask for a change.
+    pub fn writes(&self) -> Vec<Call> {
+        self.calls().into_iter().filter(Call::is_write).collect()
+    }
+
+    /// Forgets the calls so far.
+    pub fn clear_calls(&self) {
+        self.state.lock().unwrap().calls.clear();
+    }
+
+    /// Injects a fault into every call of an action, or with `*` of all actions.
+    pub fn inject(&self, action: &str, fault: Fault) {
+        self.inject_times(action, fault, usize::MAX);
+    }
+
+    /// Injects a fault into the next calls of an action. Faults apply in the order given.
+    pub fn inject_times(&self, action: &str, fault: Fault, times: usize) {
+        if let Fault::ShortPages(size) = fault {
+            assert!(size > 0, "a page holds at least one item");
+            assert!(
+                action == "*" || pages::is_paged(action),
+                "the front cannot page {action}"
+            );
+        }
+        self.state.lock().unwrap().rules.add(action, fault, times);
+    }
+
+    /// Ends all faults.
+    pub fn clear_faults(&self) {
+        self.state.lock().unwrap().rules = Rules::default();
+    }
+
+    /// Makes the SSM parameters name the newer release of each image.
+    pub fn publish_newer_images(&self) {
+        self.state.lock().unwrap().newer_images = true;
+    }
+
+    /// Adds a failed launch to a group's scaling activities. Its instances stay as they are.
+    pub fn report_failed_launch(&self, group: &str, message: &str) {
+        self.state
+            .lock()
+            .unwrap()
+            .failures
+            .push(Failure::new(group, message));
+    }
+}
+
+impl Deref for Front {
+    type Target = AwsClient;
+
+    fn deref(&self) -> &AwsClient {
+        &self.client
+    }
+}
+
+impl Drop for Front {
+    fn drop(&mut self) {
+        self.server.unblock();
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Proxy {
+    moto: AwsClient,
+    listeners: Listeners,
+    state: Arc<Mutex<State>>,
+}
+
+impl Proxy {
+    fn serve(&self, mut incoming: tiny_http::Request) -> io::Result<()> {
+        let headers = incoming.headers().iter().map(|header| {
+            (
+                header.field.to_string().to_lowercase(),
+                header.value.to_string(),
+            )
+        });
+        let mut request = Request {
+            method: incoming.method().to_string(),
+            path: incoming.url().to_owned(),
+            headers: headers.filter(is_end_to_end).collect(),
+            body: String::new(),
+        };
+        let length = incoming.as_reader().read_to_string(&mut request.body)?;
+        if incoming
+            .body_length()
+            .is_some_and(|promised| length < promised)
+        {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let reply = self.answer(&request);
+
+        // Written by hand, to close the connection: tiny_http can leave a new one waiting for a
+        // thread that a kept one holds.
+        let mut text = format!(
+            "HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n",
+            reply.status,
+            reply.body.len()
+        );
+        for (name, value) in reply.headers.into_iter().filter(is_end_to_end) {
+            text += &format!("{name}: {value}\r\n");
+        }
+        let mut writer = incoming.into_writer();
+        writer.write_all(format!("{text}\r\n{}", reply.body).as_bytes())?;
+        writer.flush()
+    }
+
+    fn answer(&self, request: &Request) -> Reply {
+        let mut call = Call::read(request);
+        let fault = self.state.lock().unwrap().rules.take(&call.action);
+        let reply = match &fault {
+            None => self.perform(&call, request),
+            Some(Fault::ShortPages(size)) => {
+                pages::serve(&call, request, *size, |whole| self.perform(&call, whole))
+            }
+            Some(fault) => {
+                if *fault == Fault::FailAfterEffect {
+                    let _ = self.perform(&call, request);
+                }
+                Ok(faults::refusal(&call, fault))
+            }
+        };
+        let reply = reply.unwrap_or_else(|error| Reply::new(502, "text/plain", error.to_string()));
+        call.status = reply.status;
+        self.state.lock().unwrap().calls.push(call);
+        reply
+    }
+
+    fn perform(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
+        if call.action == "DescribeScalingActivities" {
+            let instances = self.moto.try_instances()?;
+            return Ok(activities::describe(
+                call,
+                &instances,
+                &self.state.lock().unwrap().failures,
+            ));
+        }
+        let newer = self.state.lock().unwrap().newer_images;
+        if let Some(reply) = parameters::serve(call, self.moto.region(), newer) {
+            return Ok(reply);
+        }
+        let reply = self.moto.send(request)?;
+        if call.is_write() {
+            let listeners = self.listeners.lock().unwrap().clone();
+            listeners
+                .iter()
+                .filter_map(Weak::upgrade)
+                .for_each(|listener| listener());
+        }
+        Ok(reply)
+    }
+}
+
+fn is_end_to_end((name, _): &(String, String)) -> bool {
+    !PER_HOP.contains(&name.as_str())
+}

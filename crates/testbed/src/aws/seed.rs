@@ -1,0 +1,224 @@
+//! What exists in an account before remuda comes to it.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::client::{AwsClient, must};
+use super::images::Image;
+use super::inventory::{Group, string};
+
+/// A subnet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
+}
+
+/// A VPC with a private and a public subnet in each of the zones a, b and c.
+#[derive(Clone, Debug)]
+pub struct Network {
+    pub vpc: String,
+    pub private_subnets: Vec<Subnet>,
+    /// These give public addresses, and have a route to an internet gateway.
+    pub public_subnets: Vec<Subnet>,
+    pub security_group: String,
+}
+
+/// An EKS cluster and all that its nodes need.
+#[derive(Clone, Debug)]
+pub struct Seeded {
+    pub cluster: String,
+    pub network: Network,
+    /// `CLUSTER-nodes`, the name of both the role and its instance profile.
+    pub node_role: String,
+    /// The id of [`Image::AL2023`].
+    pub image: String,
+}
+
+/// An Auto Scaling group that someone else made.
+#[derive(Clone, Debug)]
+pub struct ForeignGroup<'a> {
+    pub name: &'a str,
+    /// Its desired and its minimum size; the maximum is twice as large.
+    pub size: u32,
+    /// moto launches all of a group's instances in the first of these.
+    pub subnets: &'a [Subnet],
+    /// The labels that its nodes register with, as `a=b,c=d`.
+    pub labels: &'a str,
+}
+
+impl AwsClient {
+    /// Makes a network, a node role, and an EKS cluster of this name and version.
+    pub fn seed(&self, cluster: &str, version: &str) -> Seeded {
+        let network = self.seed_network();
+        self.seed_cluster(cluster, version, &network);
+        let node_role = format!("{cluster}-nodes");
+        self.seed_node_role(&node_role);
+        Seeded {
+            cluster: cluster.to_owned(),
+            network,
+            node_role,
+            image: Image::AL2023.id(),
+        }
+    }
+
+    /// Makes a VPC.
+    pub fn seed_network(&self) -> Network {
+        let ec2 = |action, params: &[(&str, &str)]| self.query("ec2", action, params);
+        let vpc = string(&ec2("CreateVpc", &[("CidrBlock", "10.0.0.0/16")])["vpc"]["vpcId"]);
+        let in_vpc = ("VpcId", vpc.as_str());
+        let route_table =
+            || string(&ec2("CreateRouteTable", &[in_vpc])["routeTable"]["routeTableId"]);
+        let (private_routes, public_routes) = (route_table(), route_table());
+        let gateway =
+            string(&ec2("CreateInternetGateway", &[])["internetGateway"]["internetGatewayId"]);
+        ec2(
+            "AttachInternetGateway",
+            &[in_vpc, ("InternetGatewayId", &gateway)],
+        );
+        ec2(
+            "CreateRoute",
+            &[
+                ("RouteTableId", &public_routes),
+                ("DestinationCidrBlock", "0.0.0.0/0"),
+                ("GatewayId", &gateway),
+            ],
+        );
+        let private_subnets = self.seed_subnets(&vpc, 0, &private_routes, "internal-elb");
+        let public_subnets = self.seed_subnets(&vpc, 3, &public_routes, "elb");
+        for subnet in &public_subnets {
+            ec2(
+                "ModifySubnetAttribute",
+                &[
+                    ("SubnetId", &subnet.id),
+                    ("MapPublicIpOnLaunch.Value", "true"),
+                ],
+            );
+        }
+        let group = ec2(
+            "CreateSecurityGroup",
+            &[
+                in_vpc,
+                ("GroupName", "cluster"),
+                ("GroupDescription", "cluster"),
+            ],
+        );
+        Network {
+            security_group: string(&group["groupId"]),
+            vpc,
+            private_subnets,
+            public_subnets,
+        }
+    }
+
+    fn seed_subnets(&self, vpc: &str, first_block: u8, routes: &str, role: &str) -> Vec<Subnet> {
+        let subnet = |(letter, block): (char, u8)| {
+            let zone = format!("{}{letter}", self.region());
+            let params = [
+                ("VpcId", vpc),
+                ("AvailabilityZone", &zone),
+                ("CidrBlock", &format!("10.0.{}.0/19", block * 32)),
+                ("TagSpecification.1.ResourceType", "subnet"),
+                (
+                    "TagSpecification.1.Tag.1.Key",
+                    &format!("kubernetes.io/role/{role}"),
+                ),
+                ("TagSpecification.1.Tag.1.Value", "1"),
+            ];
+            let id = string(&self.query("ec2", "CreateSubnet", &params)["subnet"]["subnetId"]);
+            self.query(
+                "ec2",
+                "AssociateRouteTable",
+                &[("RouteTableId", routes), ("SubnetId", &id)],
+            );
+            Subnet { id, zone }
+        };
+        ('a'..='c').zip(first_block..).map(subnet).collect()
+    }
+
+    /// Makes an EKS cluster on all of a network's subnets, the public ones first. Its endpoint
+    /// is one that moto invents, and is never to be called.
+    pub fn seed_cluster(&self, name: &str, version: &str, network: &Network) {
+        let subnets = network
+            .public_subnets
+            .iter()
+            .chain(&network.private_subnets);
+        let cluster = json!({
+            "name": name,
+            "version": version,
+            "roleArn": "arn:aws:iam::123456789012:role/eks-cluster",
+            "kubernetesNetworkConfig": {"serviceIpv4Cidr": "172.20.0.0/16", "ipFamily": "ipv4"},
+            // EKS works out the last two itself; moto repeats what it is given.
+            "resourcesVpcConfig": {
+                "subnetIds": subnets.map(|subnet| subnet.id.as_str()).collect::<Vec<_>>(),
+                "securityGroupIds": [],
+                "vpcId": network.vpc,
+                "clusterSecurityGroupId": network.security_group,
+            },
+        });
+        must(self.eks("POST", "/clusters", &cluster), "CreateCluster");
+    }
+
+    /// Makes a role that EC2 may assume, in an instance profile of the same name.
+    pub fn seed_node_role(&self, name: &str) {
+        let statement = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+        let trust = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
+        let (role, profile) = (("RoleName", name), ("InstanceProfileName", name));
+        self.query(
+            "iam",
+            "CreateRole",
+            &[role, ("AssumeRolePolicyDocument", &trust)],
+        );
+        self.query("iam", "CreateInstanceProfile", &[profile]);
+        self.query("iam", "AddRoleToInstanceProfile", &[profile, role]);
+    }
+
+    /// Makes a launch template and a group of `m6i.xlarge` instances, both of the group's name.
+    pub fn seed_group(&self, seeded: &Seeded, group: &ForeignGroup) -> Group {
+        let user_data = format!("#!/bin/sh\nkubelet --node-labels={}\n", group.labels);
+        let template = [
+            ("LaunchTemplateName", group.name),
+            ("LaunchTemplateData.ImageId", &seeded.image),
+            ("LaunchTemplateData.InstanceType", "m6i.xlarge"),
+            (
+                "LaunchTemplateData.IamInstanceProfile.Name",
+                &seeded.node_role,
+            ),
+            (
+                "LaunchTemplateData.SecurityGroupId.1",
+                &seeded.network.security_group,
+            ),
+            (
+                "LaunchTemplateData.UserData",
+                &BASE64_STANDARD.encode(user_data),
+            ),
+        ];
+        self.query("ec2", "CreateLaunchTemplate", &template);
+        let subnets: Vec<_> = group
+            .subnets
+            .iter()
+            .map(|subnet| subnet.id.as_str())
+            .collect();
+        let params = [
+            ("AutoScalingGroupName", group.name),
+            ("LaunchTemplate.LaunchTemplateName", group.name),
+            ("LaunchTemplate.Version", "1"),
+            ("MinSize", &group.size.to_string()),
+            ("DesiredCapacity", &group.size.to_string()),
+            ("MaxSize", &(group.size * 2).to_string()),
+            ("VPCZoneIdentifier", &subnets.join(",")),
+            (
+                "Tags.member.1.Key",
+                &format!("kubernetes.io/cluster/{}", seeded.cluster),
+            ),
+            ("Tags.member.1.Value", "owned"),
+            ("Tags.member.1.PropagateAtLaunch", "true"),
+        ];
+        self.query("autoscaling", "CreateAutoScalingGroup", &params);
+        let made = self
+            .groups()
+            .into_iter()
+            .find(|made| made.name == group.name);
+        made.expect("moto lists the group that it made")
+    }
+}
