@@ -1,1 +1,9 @@
-//! EC2 instance types and AMI types, known offline.
+//! EC2 instance types and AMI types, known offline, and what a node made from them offers to pods.
+
+mod ami;
+mod instance;
+mod shape;
+
+pub use ami::{AMI_TYPES, AmiType, ami_type};
+pub use instance::{Arch, InstanceType, instance_type, instance_types};
+pub use shape::{max_pods, reserved_memory_mib, shape};

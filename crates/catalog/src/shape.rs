@@ -1,0 +1,177 @@
+//! What a node offers to pods, after the OS and the EKS kubelet have taken their share.
+
+use remuda_core::cloud::Shape;
+use remuda_core::fleet::{MachineSpec, Os};
+use remuda_core::model::{Labels, Resources};
+use remuda_core::names;
+
+use crate::{AmiType, InstanceType, ami_type};
+
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+/// Memory that the hypervisor and kernel keep. It varies by type; this errs high, as Karpenter's default does.
+const UNSEEN_MEMORY_PER_MILLE: i64 = 75;
+const EVICTION_MEMORY_MIB: i64 = 100;
+/// Windows keeps this much for itself, beside the kubelet's share.
+const WINDOWS_MEMORY_MIB: i64 = 1536;
+/// The part of a disk that partitions and the file system use.
+const UNSEEN_DISK_PERCENT: i64 = 1;
+const EVICTION_DISK_PERCENT: i64 = 10;
+const RESERVED_DISK: i64 = GIB;
+const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+
+/// What a new node of this spec looks like. `types` are the spec's instance types, in its order.
+///
+/// The cloud may launch any of them, so each resource is the least that one offers. The instance type label
+/// is the first's. With no types, nothing is allocatable.
+pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> Shape {
+    let ami = spec.ami_type.as_deref().and_then(ami_type);
+    let allocatable = types.iter().map(|each| allocatable(spec, ami, each)).reduce(least).unwrap_or_default();
+    let first = types.first();
+    let labels = [
+        (names::OS, Some(if spec.os == Os::Windows { "windows" } else { "linux" })),
+        (names::ARCH, first.map(|each| each.arch).or(ami.map(|ami| ami.arch)).map(|arch| arch.label())),
+        (names::INSTANCE_TYPE, first.map(|each| &each.name).or(spec.instance_types.first()).map(String::as_str)),
+        (names::REGION, Some(region).filter(|region| !region.is_empty())),
+        (WINDOWS_BUILD, ami.and_then(AmiType::windows_build)),
+    ];
+    let labels: Labels =
+        labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect();
+    Shape { allocatable, labels }
+}
+
+/// How many pods the VPC CNI has addresses for, without prefix delegation.
+pub fn max_pods(os: Os, instance: &InstanceType) -> u32 {
+    let per_interface = instance.addresses_per_interface.saturating_sub(1);
+    match os {
+        Os::Windows => per_interface,
+        // The two are the CNI and kube-proxy, which use the host's network.
+        _ => instance.interfaces.saturating_mul(per_interface).saturating_add(2),
+    }
+}
+
+/// The memory that EKS reserves for the kubelet and container runtime on a node with this pod limit.
+pub fn reserved_memory_mib(max_pods: u32) -> i64 {
+    255 + 11 * i64::from(max_pods)
+}
+
+/// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
+fn reserved_millicores(vcpus: u32) -> i64 {
+    let cores_within = |from: u32, to: u32| i64::from(vcpus.clamp(from, to) - from);
+    cores_within(0, 1) * 60 + cores_within(1, 2) * 10 + cores_within(2, 4) * 5 + cores_within(4, u32::MAX) * 5 / 2
+}
+
+fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceType) -> Resources {
+    let by_addresses = max_pods(spec.os, instance);
+    let pods = spec.max_pods.unwrap_or(by_addresses);
+    let reserved_mib = match spec.os {
+        Os::Al2023 | Os::Bottlerocket => reserved_memory_mib(pods),
+        // Its bootstrap script reserves before it reads the kubelet's flags.
+        Os::Al2 => reserved_memory_mib(by_addresses),
+        Os::Windows => reserved_memory_mib(pods) + WINDOWS_MEMORY_MIB,
+    };
+    let seen_mib = i64::from(instance.memory_mib) * (1000 - UNSEEN_MEMORY_PER_MILLE) / 1000;
+    let seen_disk = i64::from(spec.root_gib()) * 1024 * (100 - UNSEEN_DISK_PERCENT) / 100;
+    // A user's own image is taken to have the drivers for its hardware.
+    let devices = [
+        ("nvidia.com/gpu", instance.nvidia_gpus, ami.is_none_or(AmiType::drives_nvidia)),
+        ("amd.com/gpu", instance.amd_gpus, ami.is_none()),
+        ("aws.amazon.com/neuron", instance.neuron_devices, ami.is_none_or(AmiType::drives_neuron)),
+    ];
+    Resources {
+        cpu: i64::from(instance.vcpus) * 1000 - reserved_millicores(instance.vcpus),
+        memory: (seen_mib - reserved_mib - EVICTION_MEMORY_MIB).max(0) * MIB,
+        ephemeral_storage: (seen_disk * (100 - EVICTION_DISK_PERCENT) / 100 * MIB - RESERVED_DISK).max(0),
+        pods: pods.into(),
+        other: devices
+            .into_iter()
+            .filter(|(_, count, driven)| *count > 0 && *driven)
+            .map(|(name, count, _)| (name.to_owned(), count.into()))
+            .collect(),
+    }
+}
+
+fn least(a: Resources, b: Resources) -> Resources {
+    let in_both = |(name, amount): (String, i64)| b.other.get(&name).map(|other| amount.min(*other)).map(|n| (name, n));
+    Resources {
+        cpu: a.cpu.min(b.cpu),
+        memory: a.memory.min(b.memory),
+        ephemeral_storage: a.ephemeral_storage.min(b.ephemeral_storage),
+        pods: a.pods.min(b.pods),
+        other: a.other.into_iter().filter_map(in_both).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::instance_type;
+
+    fn shape_of(spec: &MachineSpec, names: &[&str]) -> Shape {
+        let types: Vec<_> = names.iter().map(|name| instance_type(name).unwrap().clone()).collect();
+        shape(spec, &types, "eu-west-1")
+    }
+
+    fn with_ami(name: &str) -> MachineSpec {
+        MachineSpec { ami_type: Some(name.to_owned()), os: ami_type(name).unwrap().os, ..MachineSpec::default() }
+    }
+
+    #[test]
+    fn cpu_and_pods_are_those_of_eks_nodes() {
+        for (name, cpu, pods) in [
+            ("t3.medium", 1930, 17),
+            ("m5.xlarge", 3920, 58),
+            ("m5.2xlarge", 7910, 58),
+            ("c5.4xlarge", 15890, 234),
+            ("p4d.24xlarge", 95690, 737),
+        ] {
+            let offered = shape_of(&MachineSpec::default(), &[name]).allocatable;
+            assert_eq!((offered.cpu, offered.pods), (cpu, pods), "{name}");
+        }
+    }
+
+    #[test]
+    fn memory_and_disk_err_a_little_low() {
+        let offered = shape_of(&MachineSpec::default(), &["m5.xlarge"]).allocatable;
+        assert_eq!(offered.memory / MIB, 15_155 - 893 - 100);
+        assert!((16 * GIB..17 * GIB).contains(&offered.ephemeral_storage));
+        assert_eq!(shape_of(&MachineSpec::default(), &["t3.nano"]).allocatable.memory / MIB, 74);
+    }
+
+    #[test]
+    fn max_pods_sets_the_limit_and_the_reserved_memory() {
+        let usual = shape_of(&MachineSpec::default(), &["m5.xlarge"]).allocatable;
+        let dense =
+            shape_of(&MachineSpec { max_pods: Some(110), ..MachineSpec::default() }, &["m5.xlarge"]).allocatable;
+        assert_eq!((dense.pods, usual.memory - dense.memory), (110, 11 * (110 - 58) * MIB));
+    }
+
+    #[test]
+    fn several_types_offer_the_least_of_each_resource() {
+        let offered = |names| shape_of(&MachineSpec::default(), names).allocatable;
+        let mixed = offered(&["g5.2xlarge", "r5.xlarge", "c5.2xlarge"]);
+        assert_eq!((mixed.cpu, mixed.memory), (offered(&["r5.xlarge"]).cpu, offered(&["c5.2xlarge"]).memory));
+        assert!(mixed.other.is_empty());
+        assert_eq!(offered(&["g5.12xlarge", "g5.xlarge"]).get("nvidia.com/gpu"), 1);
+        assert_eq!(offered(&[]), Resources::default());
+    }
+
+    #[test]
+    fn devices_count_only_where_the_image_drives_them() {
+        let count = |ami, name, resource| shape_of(&with_ami(ami), &[name]).allocatable.get(resource);
+        assert_eq!(count("AL2023_x86_64_NVIDIA", "g5.12xlarge", "nvidia.com/gpu"), 4);
+        assert_eq!(count("AL2023_x86_64_STANDARD", "g5.12xlarge", "nvidia.com/gpu"), 0);
+        assert_eq!(count("AL2023_x86_64_NEURON", "inf2.24xlarge", "aws.amazon.com/neuron"), 6);
+    }
+
+    #[test]
+    fn labels_follow_the_os_and_the_type() {
+        let arm = shape_of(&MachineSpec::default(), &["m7g.large", "m6g.large"]).labels;
+        let values = [names::OS, names::ARCH, names::INSTANCE_TYPE, names::REGION].map(|key| arm[key].as_str());
+        assert_eq!((values, arm.len()), (["linux", "arm64", "m7g.large", "eu-west-1"], 4));
+
+        let windows = shape_of(&with_ami("WINDOWS_CORE_2022_x86_64"), &["m5.xlarge"]);
+        assert_eq!((&*windows.labels[names::OS], &*windows.labels[WINDOWS_BUILD]), ("windows", "10.0.20348"));
+        assert_eq!(windows.allocatable.pods, 14);
+    }
+}
