@@ -21,28 +21,16 @@ pub struct Image {
 
 impl Image {
     /// The older x86-64 release of Amazon Linux 2023.
-    pub const AL2023: Image = Image {
-        family: Family::Al2023,
-        arm: false,
-        newer: false,
-    };
+    pub const AL2023: Image = Image { family: Family::Al2023, arm: false, newer: false };
 
     /// The later release of the same image.
     pub fn newer(self) -> Image {
-        Image {
-            newer: true,
-            ..self
-        }
+        Image { newer: true, ..self }
     }
 
     /// The AMI id.
     pub fn id(self) -> String {
-        format!(
-            "ami-0123456789abcd{}{}{}",
-            self.family as u8,
-            u8::from(self.arm),
-            u8::from(self.newer)
-        )
+        format!("ami-0123456789abcd{}{}{}", self.family as u8, u8::from(self.arm), u8::from(self.newer))
     }
 
     pub(super) fn release_date(self) -> &'static str {
@@ -52,21 +40,10 @@ impl Image {
     /// All images, in the format of `MOTO_AMIS_PATH`. They replace moto's own long list, which
     /// takes seconds to load.
     pub(super) fn catalogue() -> Value {
-        let families = [
-            Family::Al2023,
-            Family::Al2,
-            Family::Bottlerocket,
-            Family::Windows,
-        ];
+        let families = [Family::Al2023, Family::Al2, Family::Bottlerocket, Family::Windows];
         families
             .into_iter()
-            .flat_map(|family| {
-                [false, true].map(|arm| Image {
-                    family,
-                    arm,
-                    newer: false,
-                })
-            })
+            .flat_map(|family| [false, true].map(|arm| Image { family, arm, newer: false }))
             .filter(|image| !(image.arm && image.family == Family::Windows))
             .flat_map(|image| [image.describe(), image.newer().describe()])
             .collect()
@@ -75,11 +52,7 @@ impl Image {
     fn describe(self) -> Value {
         let architecture = if self.arm { "arm64" } else { "x86_64" };
         let windows = self.family == Family::Windows;
-        let name = format!(
-            "eks-node-{:?}-{architecture}-v{}",
-            self.family,
-            self.release_date()
-        );
+        let name = format!("eks-node-{:?}-{architecture}-v{}", self.family, self.release_date());
         json!({
             "ami_id": self.id(),
             "name": name.to_lowercase(),

@@ -54,12 +54,7 @@ impl AwsClient {
         self.seed_cluster(cluster, version, &network);
         let node_role = format!("{cluster}-nodes");
         self.seed_node_role(&node_role);
-        Seeded {
-            cluster: cluster.to_owned(),
-            network,
-            node_role,
-            image: Image::AL2023.id(),
-        }
+        Seeded { cluster: cluster.to_owned(), network, node_role, image: Image::AL2023.id() }
     }
 
     /// Makes a VPC.
@@ -67,48 +62,21 @@ impl AwsClient {
         let ec2 = |action, params: &[(&str, &str)]| self.query("ec2", action, params);
         let vpc = string(&ec2("CreateVpc", &[("CidrBlock", "10.0.0.0/16")])["vpc"]["vpcId"]);
         let in_vpc = ("VpcId", vpc.as_str());
-        let route_table =
-            || string(&ec2("CreateRouteTable", &[in_vpc])["routeTable"]["routeTableId"]);
+        let route_table = || string(&ec2("CreateRouteTable", &[in_vpc])["routeTable"]["routeTableId"]);
         let (private_routes, public_routes) = (route_table(), route_table());
-        let gateway =
-            string(&ec2("CreateInternetGateway", &[])["internetGateway"]["internetGatewayId"]);
-        ec2(
-            "AttachInternetGateway",
-            &[in_vpc, ("InternetGatewayId", &gateway)],
-        );
+        let gateway = string(&ec2("CreateInternetGateway", &[])["internetGateway"]["internetGatewayId"]);
+        ec2("AttachInternetGateway", &[in_vpc, ("InternetGatewayId", &gateway)]);
         ec2(
             "CreateRoute",
-            &[
-                ("RouteTableId", &public_routes),
-                ("DestinationCidrBlock", "0.0.0.0/0"),
-                ("GatewayId", &gateway),
-            ],
+            &[("RouteTableId", &public_routes), ("DestinationCidrBlock", "0.0.0.0/0"), ("GatewayId", &gateway)],
         );
         let private_subnets = self.seed_subnets(&vpc, 0, &private_routes, "internal-elb");
         let public_subnets = self.seed_subnets(&vpc, 3, &public_routes, "elb");
         for subnet in &public_subnets {
-            ec2(
-                "ModifySubnetAttribute",
-                &[
-                    ("SubnetId", &subnet.id),
-                    ("MapPublicIpOnLaunch.Value", "true"),
-                ],
-            );
+            ec2("ModifySubnetAttribute", &[("SubnetId", &subnet.id), ("MapPublicIpOnLaunch.Value", "true")]);
         }
-        let group = ec2(
-            "CreateSecurityGroup",
-            &[
-                in_vpc,
-                ("GroupName", "cluster"),
-                ("GroupDescription", "cluster"),
-            ],
-        );
-        Network {
-            security_group: string(&group["groupId"]),
-            vpc,
-            private_subnets,
-            public_subnets,
-        }
+        let group = ec2("CreateSecurityGroup", &[in_vpc, ("GroupName", "cluster"), ("GroupDescription", "cluster")]);
+        Network { security_group: string(&group["groupId"]), vpc, private_subnets, public_subnets }
     }
 
     fn seed_subnets(&self, vpc: &str, first_block: u8, routes: &str, role: &str) -> Vec<Subnet> {
@@ -119,18 +87,11 @@ impl AwsClient {
                 ("AvailabilityZone", &zone),
                 ("CidrBlock", &format!("10.0.{}.0/19", block * 32)),
                 ("TagSpecification.1.ResourceType", "subnet"),
-                (
-                    "TagSpecification.1.Tag.1.Key",
-                    &format!("kubernetes.io/role/{role}"),
-                ),
+                ("TagSpecification.1.Tag.1.Key", &format!("kubernetes.io/role/{role}")),
                 ("TagSpecification.1.Tag.1.Value", "1"),
             ];
             let id = string(&self.query("ec2", "CreateSubnet", &params)["subnet"]["subnetId"]);
-            self.query(
-                "ec2",
-                "AssociateRouteTable",
-                &[("RouteTableId", routes), ("SubnetId", &id)],
-            );
+            self.query("ec2", "AssociateRouteTable", &[("RouteTableId", routes), ("SubnetId", &id)]);
             Subnet { id, zone }
         };
         ('a'..='c').zip(first_block..).map(subnet).collect()
@@ -139,10 +100,7 @@ impl AwsClient {
     /// Makes an EKS cluster on all of a network's subnets, the public ones first. Its endpoint
     /// is one that moto invents, and is never to be called.
     pub fn seed_cluster(&self, name: &str, version: &str, network: &Network) {
-        let subnets = network
-            .public_subnets
-            .iter()
-            .chain(&network.private_subnets);
+        let subnets = network.public_subnets.iter().chain(&network.private_subnets);
         let cluster = json!({
             "name": name,
             "version": version,
@@ -161,14 +119,11 @@ impl AwsClient {
 
     /// Makes a role that EC2 may assume, in an instance profile of the same name.
     pub fn seed_node_role(&self, name: &str) {
-        let statement = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+        let statement =
+            json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
         let trust = json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
         let (role, profile) = (("RoleName", name), ("InstanceProfileName", name));
-        self.query(
-            "iam",
-            "CreateRole",
-            &[role, ("AssumeRolePolicyDocument", &trust)],
-        );
+        self.query("iam", "CreateRole", &[role, ("AssumeRolePolicyDocument", &trust)]);
         self.query("iam", "CreateInstanceProfile", &[profile]);
         self.query("iam", "AddRoleToInstanceProfile", &[profile, role]);
     }
@@ -180,25 +135,12 @@ impl AwsClient {
             ("LaunchTemplateName", group.name),
             ("LaunchTemplateData.ImageId", &seeded.image),
             ("LaunchTemplateData.InstanceType", "m6i.xlarge"),
-            (
-                "LaunchTemplateData.IamInstanceProfile.Name",
-                &seeded.node_role,
-            ),
-            (
-                "LaunchTemplateData.SecurityGroupId.1",
-                &seeded.network.security_group,
-            ),
-            (
-                "LaunchTemplateData.UserData",
-                &BASE64_STANDARD.encode(user_data),
-            ),
+            ("LaunchTemplateData.IamInstanceProfile.Name", &seeded.node_role),
+            ("LaunchTemplateData.SecurityGroupId.1", &seeded.network.security_group),
+            ("LaunchTemplateData.UserData", &BASE64_STANDARD.encode(user_data)),
         ];
         self.query("ec2", "CreateLaunchTemplate", &template);
-        let subnets: Vec<_> = group
-            .subnets
-            .iter()
-            .map(|subnet| subnet.id.as_str())
-            .collect();
+        let subnets: Vec<_> = group.subnets.iter().map(|subnet| subnet.id.as_str()).collect();
         let params = [
             ("AutoScalingGroupName", group.name),
             ("LaunchTemplate.LaunchTemplateName", group.name),
@@ -207,18 +149,12 @@ impl AwsClient {
             ("DesiredCapacity", &group.size.to_string()),
             ("MaxSize", &(group.size * 2).to_string()),
             ("VPCZoneIdentifier", &subnets.join(",")),
-            (
-                "Tags.member.1.Key",
-                &format!("kubernetes.io/cluster/{}", seeded.cluster),
-            ),
+            ("Tags.member.1.Key", &format!("kubernetes.io/cluster/{}", seeded.cluster)),
             ("Tags.member.1.Value", "owned"),
             ("Tags.member.1.PropagateAtLaunch", "true"),
         ];
         self.query("autoscaling", "CreateAutoScalingGroup", &params);
-        let made = self
-            .groups()
-            .into_iter()
-            .find(|made| made.name == group.name);
+        let made = self.groups().into_iter().find(|made| made.name == group.name);
         made.expect("moto lists the group that it made")
     }
 }

@@ -18,11 +18,7 @@ pub enum Fault {
     /// A list comes in pages of this many items, whatever size was asked for.
     ShortPages(usize),
     /// Any other refusal.
-    Error {
-        status: u16,
-        code: String,
-        message: String,
-    },
+    Error { status: u16, code: String, message: String },
 }
 
 #[derive(Default)]
@@ -36,11 +32,7 @@ struct Rule {
 
 impl Rules {
     pub fn add(&mut self, action: &str, fault: Fault, times: usize) {
-        self.0.push(Rule {
-            action: action.to_owned(),
-            fault,
-            times_left: times,
-        });
+        self.0.push(Rule { action: action.to_owned(), fault, times_left: times });
     }
 
     /// Uses up one turn of the first fault that applies. Refusals come before short pages, so
@@ -87,23 +79,14 @@ pub(super) fn refusal(call: &Call, fault: &Fault) -> Reply {
 
 /// An error in the service's protocol.
 pub(super) fn error(service: &str, status: u16, code: &str, message: &str) -> Reply {
-    let fields = format!(
-        "<Code>{}</Code><Message>{}</Message>",
-        xml::escape(code),
-        xml::escape(message)
-    );
+    let fields = format!("<Code>{}</Code><Message>{}</Message>", xml::escape(code), xml::escape(message));
     let side = if status < 500 { "Sender" } else { "Receiver" };
     let (media, body) = match service {
-        "ssm" => (
-            "application/x-amz-json-1.1",
-            json!({"__type": code, "message": message}).to_string(),
-        ),
+        "ssm" => ("application/x-amz-json-1.1", json!({"__type": code, "message": message}).to_string()),
         "eks" => ("application/json", json!({"message": message}).to_string()),
         "ec2" => (
             "text/xml",
-            format!(
-                "<Response><Errors><Error>{fields}</Error></Errors><RequestID>0</RequestID></Response>"
-            ),
+            format!("<Response><Errors><Error>{fields}</Error></Errors><RequestID>0</RequestID></Response>"),
         ),
         _ => (
             "text/xml",

@@ -20,14 +20,7 @@ use activities::Failure;
 use faults::Rules;
 
 /// Headers that describe one connection, and are not passed on.
-const PER_HOP: [&str; 6] = [
-    "host",
-    "connection",
-    "content-length",
-    "transfer-encoding",
-    "accept-encoding",
-    "expect",
-];
+const PER_HOP: [&str; 6] = ["host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"];
 
 /// The running front. It is an [`AwsClient`] too, so `front.env()` sends a program through it.
 #[must_use = "the front stops when it is dropped"]
@@ -51,11 +44,7 @@ impl Front {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("listen on loopback"));
         let client = AwsClient::new(format!("http://{}", server.server_addr()), moto.region());
         let state = Arc::<Mutex<State>>::default();
-        let proxy = Proxy {
-            moto,
-            listeners,
-            state: state.clone(),
-        };
+        let proxy = Proxy { moto, listeners, state: state.clone() };
         let incoming = server.clone();
         // One call at a time: the record is then in the order of effect.
         let thread = thread::spawn(move || {
@@ -64,12 +53,7 @@ impl Front {
                 let _ = proxy.serve(request);
             }
         });
-        Self {
-            client,
-            state,
-            server,
-            thread: Some(thread),
-        }
+        Self { client, state, server, thread: Some(thread) }
     }
 
     /// All calls so far, in order, the refused ones too.
@@ -79,10 +63,7 @@ impl Front {
 
     /// The calls so far of one action.
     pub fn calls_of(&self, action: &str) -> Vec<Call> {
-        self.calls()
-            .into_iter()
-            .filter(|call| call.action == action)
-            .collect()
+        self.calls().into_iter().filter(|call| call.action == action).collect()
     }
 
     /// The calls so far that ask for a change.
@@ -104,10 +85,7 @@ impl Front {
     pub fn inject_times(&self, action: &str, fault: Fault, times: usize) {
         if let Fault::ShortPages(size) = fault {
             assert!(size > 0, "a page holds at least one item");
-            assert!(
-                action == "*" || pages::is_paged(action),
-                "the front cannot page {action}"
-            );
+            assert!(action == "*" || pages::is_paged(action), "the front cannot page {action}");
         }
         self.state.lock().unwrap().rules.add(action, fault, times);
     }
@@ -124,11 +102,7 @@ impl Front {
 
     /// Adds a failed launch to a group's scaling activities. Its instances stay as they are.
     pub fn report_failed_launch(&self, group: &str, message: &str) {
-        self.state
-            .lock()
-            .unwrap()
-            .failures
-            .push(Failure::new(group, message));
+        self.state.lock().unwrap().failures.push(Failure::new(group, message));
     }
 }
 
@@ -157,12 +131,8 @@ struct Proxy {
 
 impl Proxy {
     fn serve(&self, mut incoming: tiny_http::Request) -> io::Result<()> {
-        let headers = incoming.headers().iter().map(|header| {
-            (
-                header.field.to_string().to_lowercase(),
-                header.value.to_string(),
-            )
-        });
+        let headers =
+            incoming.headers().iter().map(|header| (header.field.to_string().to_lowercase(), header.value.to_string()));
         let mut request = Request {
             method: incoming.method().to_string(),
             path: incoming.url().to_owned(),
@@ -170,21 +140,15 @@ impl Proxy {
             body: String::new(),
         };
         let length = incoming.as_reader().read_to_string(&mut request.body)?;
-        if incoming
-            .body_length()
-            .is_some_and(|promised| length < promised)
-        {
+        if incoming.body_length().is_some_and(|promised| length < promised) {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let reply = self.answer(&request);
 
         // Written by hand, to close the connection: tiny_http can leave a new one waiting for a
         // thread that a kept one holds.
-        let mut text = format!(
-            "HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n",
-            reply.status,
-            reply.body.len()
-        );
+        let mut text =
+            format!("HTTP/1.1 {} \r\nconnection: close\r\ncontent-length: {}\r\n", reply.status, reply.body.len());
         for (name, value) in reply.headers.into_iter().filter(is_end_to_end) {
             text += &format!("{name}: {value}\r\n");
         }
@@ -198,9 +162,7 @@ impl Proxy {
         let fault = self.state.lock().unwrap().rules.take(&call.action);
         let reply = match &fault {
             None => self.perform(&call, request),
-            Some(Fault::ShortPages(size)) => {
-                pages::serve(&call, request, *size, |whole| self.perform(&call, whole))
-            }
+            Some(Fault::ShortPages(size)) => pages::serve(&call, request, *size, |whole| self.perform(&call, whole)),
             Some(fault) => {
                 if *fault == Fault::FailAfterEffect {
                     let _ = self.perform(&call, request);
@@ -217,11 +179,7 @@ impl Proxy {
     fn perform(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
         if call.action == "DescribeScalingActivities" {
             let instances = self.moto.try_instances()?;
-            return Ok(activities::describe(
-                call,
-                &instances,
-                &self.state.lock().unwrap().failures,
-            ));
+            return Ok(activities::describe(call, &instances, &self.state.lock().unwrap().failures));
         }
         let newer = self.state.lock().unwrap().newer_images;
         if let Some(reply) = parameters::serve(call, self.moto.region(), newer) {
@@ -230,10 +188,7 @@ impl Proxy {
         let reply = self.moto.send(request)?;
         if call.is_write() {
             let listeners = self.listeners.lock().unwrap().clone();
-            listeners
-                .iter()
-                .filter_map(Weak::upgrade)
-                .for_each(|listener| listener());
+            listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener());
         }
         Ok(reply)
     }
