@@ -1,0 +1,79 @@
+//! Nodes.
+
+use remuda_core::model::{Node, Readiness, Taint};
+use remuda_core::names;
+use remuda_core::time::Time;
+use serde::de::DeserializeOwned;
+
+use super::meta::{Condition, Meta, Named, condition, derived_uid};
+use super::{Batch, placement};
+use crate::error::Problem;
+use crate::wire::{Envelope, List, Pairs, Parsed, Scalar, shapes};
+
+shapes! {
+    struct Spec<'a> {
+        #[serde(rename = "providerID")]
+        provider_id: Scalar<'a>,
+        unschedulable: Scalar<'a>,
+        taints: List<TaintFields<'a>>,
+    }
+
+    struct TaintFields<'a> {
+        key: Scalar<'a>,
+        value: Scalar<'a>,
+        effect: Scalar<'a>,
+    }
+
+    struct Status<'a> {
+        allocatable: Pairs<'a>,
+        capacity: Pairs<'a>,
+        conditions: List<Condition<'a>>,
+        node_info: Info<'a>,
+        volumes_attached: List<Named<'a>>,
+    }
+
+    struct Info<'a> {
+        kubelet_version: Scalar<'a>,
+    }
+}
+
+impl Batch<'_, '_> {
+    pub(super) fn node(&mut self, meta: &Meta, created: Option<Time>, envelope: &Envelope) -> Parsed<Node> {
+        let (spec, status): (Spec, Status) = (envelope.spec.parse()?, envelope.status.parse()?);
+        self.note_times(&status.conditions)?;
+        let ready = condition(&status.conditions, "Ready");
+        // The API server defaults the one to the other.
+        let allocatable = if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
+        let taint = |taint: &TaintFields| {
+            let effect = placement::effect(taint.effect)?;
+            let effect = effect.ok_or_else(|| envelope.fault(Problem::Expected("an effect on each of the taints")))?;
+            Ok(Taint { key: taint.key.string(), value: taint.value.string(), effect })
+        };
+        Ok(Node {
+            name: meta.name.string(),
+            uid: meta.uid.optional().unwrap_or_else(|| derived_uid("Node", "", meta.name)),
+            labels: meta.labels.labels(),
+            taints: spec.taints.each(taint)?,
+            unschedulable: spec.unschedulable.flag()?,
+            provider_id: spec.provider_id.optional(),
+            allocatable: allocatable.resources()?,
+            readiness: match ready {
+                Some(ready) if ready.status.is_true() => Readiness::Ready,
+                Some(ready) if ready.status.is("Unknown") => Readiness::Unreachable,
+                _ => Readiness::NotReady,
+            },
+            readiness_since: ready.map_or(Ok(None), |ready| ready.last_transition_time.time())?,
+            created,
+            kubelet_version: status.node_info.kubelet_version.optional(),
+            volumes_attached: status.volumes_attached.iter().map(|volume| volume.name.string()).collect(),
+            scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|it| it.is("true")),
+            marks: own_annotation(meta, names::MARKS),
+            managed: own_annotation(meta, names::MANAGED),
+        })
+    }
+}
+
+/// Anyone can edit a node, and one mangled annotation must not stop work on the whole cluster.
+fn own_annotation<T: DeserializeOwned>(meta: &Meta, key: &str) -> Option<T> {
+    serde_json::from_str(&meta.annotations.get(key)?.text()).ok()
+}

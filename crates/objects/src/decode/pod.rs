@@ -1,0 +1,75 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use remuda_core::model::{OwnerKind, Phase, Pod, PodTemplate};
+use remuda_core::time::Time;
+
+use super::Batch;
+use super::meta::{Condition, Meta, condition, controlling};
+use super::template::{PodSpec, TemplateFields};
+use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
+
+shapes! {
+    struct Status<'a> {
+        phase: Scalar<'a>,
+        conditions: List<Condition<'a>>,
+        container_statuses: List<ContainerStatus<'a>>,
+        init_container_statuses: List<ContainerStatus<'a>>,
+    }
+
+    struct ContainerStatus<'a> {
+        restart_count: Scalar<'a>,
+    }
+}
+
+impl<'a> Batch<'_, 'a> {
+    pub(super) fn pod(&mut self, meta: Meta<'a>, created: Option<Time>, envelope: &Envelope<'a>) -> Parsed<Pod> {
+        let (mut spec, status): (PodSpec, Status) = (envelope.spec.parse()?, envelope.status.parse()?);
+        self.note_times(&status.conditions)?;
+        let met = |name| condition(&status.conditions, name).filter(|condition| condition.status.is_true());
+        let since = |condition: Option<&Condition>| condition.map_or(Ok(None), |it| it.last_transition_time.time());
+        let ready = met("Ready");
+        let mut containers = status.container_statuses.iter().chain(status.init_container_statuses.iter());
+        let restarted = containers.any(|each| !matches!(&*each.restart_count.text(), "" | "0"));
+        let of_daemon_set =
+            controlling(&meta.owner_references).is_some_and(|it| it.owner_kind() == OwnerKind::DaemonSet);
+        let made_for = if of_daemon_set { spec.affinity.node_affinity.take_pinned_node() } else { None };
+        Ok(Pod {
+            name: meta.name.string(),
+            uid: meta.uid("Pod"),
+            node: spec.node_name.optional(),
+            made_for: made_for.map(Scalar::string),
+            claims: spec.claims(),
+            phase: phase(status.phase)?,
+            ready: ready.is_some(),
+            created,
+            scheduled_at: since(met("PodScheduled"))?,
+            ready_at: since(ready.filter(|_| !restarted))?,
+            deleted_by: meta.deletion_timestamp.time()?,
+            finalizers: meta.finalizers.strings(),
+            template: self.template(TemplateFields::new(meta, spec))?,
+        })
+    }
+
+    fn template(&mut self, fields: TemplateFields<'a>) -> Parsed<Arc<PodTemplate>> {
+        if let Some((_, template)) = self.last_pod.as_ref().filter(|(last, _)| *last == fields) {
+            return Ok(Arc::clone(template));
+        }
+        let template = self.decoder.intern(fields.build()?);
+        self.last_pod = Some((fields, Arc::clone(&template)));
+        Ok(template)
+    }
+}
+
+fn phase(phase: Scalar) -> Parsed<Phase> {
+    let phase = phase.parse("the phase Pending, Running, Succeeded, Failed or Unknown", |text| match text {
+        "Pending" => Some(Phase::Pending),
+        "Running" => Some(Phase::Running),
+        "Succeeded" => Some(Phase::Succeeded),
+        "Failed" => Some(Phase::Failed),
+        "Unknown" => Some(Phase::Unknown),
+        _ => None,
+    })?;
+    Ok(phase.unwrap_or_default())
+}

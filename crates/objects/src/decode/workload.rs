@@ -1,0 +1,112 @@
+//! Controllers, and the autoscalers that scale them.
+
+use remuda_core::model::{
+    Actor, Effect, Owner, OwnerKind, PodAutoscaler, PodTemplate, Toleration, TolerationOperator, Workload, WorkloadKey,
+};
+use remuda_core::names;
+
+use super::Batch;
+use super::meta::{Condition, Meta, Reference, controller, owner_kind};
+use super::template::{PodSpec, TemplateFields};
+use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
+
+shapes! {
+    struct Spec<'a> {
+        replicas: Scalar<'a>,
+        strategy: Strategy<'a>,
+    }
+
+    struct Strategy<'a> {
+        r#type: Scalar<'a>,
+    }
+
+    struct Status<'a> {
+        conditions: List<Condition<'a>>,
+    }
+
+    struct DaemonSetSpec<'a> {
+        template: Template<'a>,
+    }
+
+    struct Template<'a> {
+        metadata: Meta<'a>,
+        spec: PodSpec<'a>,
+    }
+
+    struct AutoscalerSpec<'a> {
+        scale_target_ref: Reference<'a>,
+        min_replicas: Scalar<'a>,
+        max_replicas: Scalar<'a>,
+    }
+}
+
+impl Batch<'_, '_> {
+    pub(super) fn workload(&mut self, kind: &str, meta: &Meta, envelope: &Envelope) -> Parsed<Workload> {
+        self.note_times(&envelope.status.parse::<Status>()?.conditions)?;
+        let key = WorkloadKey { namespace: meta.namespace(), kind: owner_kind("", kind), name: meta.name.string() };
+        let mut workload = Workload {
+            uid: meta.uid(kind),
+            owner: controller(&meta.owner_references, &key.namespace),
+            key,
+            replicas: None,
+            template: None,
+            recreates: false,
+            surged_by: meta.annotations.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::from),
+        };
+        if workload.key.kind == OwnerKind::DaemonSet {
+            workload.template = Some(self.decoder.intern(daemon_template(&workload, envelope)?));
+        } else {
+            let spec: Spec = envelope.spec.parse()?;
+            workload.replicas = Some(spec.replicas.number()?.unwrap_or(1));
+            workload.recreates = spec.strategy.r#type.is("Recreate");
+        }
+        Ok(workload)
+    }
+}
+
+/// The template of the pods that a DaemonSet would make.
+fn daemon_template(set: &Workload, envelope: &Envelope) -> Parsed<PodTemplate> {
+    let Template { metadata, spec } = envelope.spec.parse::<DaemonSetSpec>()?.template;
+    let host_network = spec.host_network.flag()?;
+    let mut template = TemplateFields::new(metadata, spec).build()?;
+    template.namespace = set.key.namespace.clone();
+    template.owner = Some(Owner { kind: OwnerKind::DaemonSet, name: set.key.name.clone(), uid: set.uid.clone() });
+    add_daemon_tolerations(&mut template.tolerations, host_network);
+    Ok(template)
+}
+
+fn add_daemon_tolerations(tolerations: &mut Vec<Toleration>, host_network: bool) {
+    let always = [
+        ("not-ready", Effect::NoExecute),
+        ("unreachable", Effect::NoExecute),
+        ("disk-pressure", Effect::NoSchedule),
+        ("memory-pressure", Effect::NoSchedule),
+        ("pid-pressure", Effect::NoSchedule),
+        ("unschedulable", Effect::NoSchedule),
+    ];
+    for (name, effect) in always.into_iter().chain(host_network.then_some(("network-unavailable", Effect::NoSchedule)))
+    {
+        let added = Toleration {
+            key: format!("node.kubernetes.io/{name}"),
+            operator: TolerationOperator::Exists,
+            effect: Some(effect),
+            ..Toleration::default()
+        };
+        match tolerations.iter_mut().find(|own| Toleration { seconds: None, ..(*own).clone() } == added) {
+            Some(own) => *own = added,
+            None => tolerations.push(added),
+        }
+    }
+}
+
+pub(super) fn autoscaler(meta: &Meta, envelope: &Envelope) -> Parsed<PodAutoscaler> {
+    let spec: AutoscalerSpec = envelope.spec.parse()?;
+    let target = &spec.scale_target_ref;
+    let min_replicas = spec.min_replicas.number()?.unwrap_or(1);
+    Ok(PodAutoscaler {
+        name: meta.name.string(),
+        target: WorkloadKey { namespace: meta.namespace(), kind: target.owner_kind(), name: target.name.string() },
+        min_replicas,
+        max_replicas: spec.max_replicas.number()?.unwrap_or(min_replicas),
+    })
+}

@@ -1,0 +1,119 @@
+//! What can be wrong with an object or a file. No message holds text from the input, which may be secret.
+
+use std::fmt;
+
+use remuda_core::model::Kind;
+use remuda_core::record;
+use serde_json::error::Category;
+
+use crate::kinds::api;
+
+const DUMP: &str = "`kubectl get nodes,pods,pdb -A -o json`";
+
+/// A cause, and its fix.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("this is not {0} text; save the file as UTF-8, and unpack it first if it is compressed")]
+    Encoding(&'static str),
+    #[error("the dump is cut short; take it again, and check that kubectl finishes and the whole file is copied")]
+    Truncated,
+    #[error("this is not valid JSON ({0}); correct it, or take the dump again")]
+    Json(String),
+    #[error("this is not valid YAML; correct it, or take the dump again")]
+    Yaml,
+    #[error("{0} cannot be read in a snapshot; write the values out, as kubectl does")]
+    YamlFeature(&'static str),
+    #[error("this is kubectl's output for people, not its objects; use `-o json` or `-o yaml`, as in {DUMP}")]
+    Table,
+    #[error("this is a Fleet file, not a snapshot; pass it with `-f`, and give `--snapshot` the output of {DUMP}")]
+    FleetFile,
+    #[error("this is not a Kubernetes object with a `kind`; a snapshot is the output of {DUMP}")]
+    NoKind,
+    #[error("there are no nodes; include them in the dump, as in {DUMP}, or add a file of them with `--snapshot`")]
+    NoNodes,
+    #[error("the object has no `metadata.name`; add it, or take the dump again")]
+    NoName,
+    #[error("a key appears twice in one object; remove one, or put `---` between YAML documents")]
+    RepeatedKey,
+    #[error("this is not a valid quantity; write it as in `500m`, `2` or `1.5Gi`")]
+    Quantity,
+    #[error("expected {0}; correct the value")]
+    Expected(&'static str),
+    #[error(
+        "the Fleet's record has format version {0}, and this release reads up to {newest}; upgrade remuda",
+        newest = record::VERSION
+    )]
+    NewerRecord(u32),
+    #[error(
+        "the Fleet's record is damaged: `{key}` {0}; restore the ConfigMap from a backup or a snapshot",
+        key = record::DATA_KEY
+    )]
+    DamagedRecord(&'static str),
+    #[error("a newer release wrote this snapshot; upgrade remuda")]
+    NewerSnapshot,
+}
+
+/// A problem, and the address of the borrowed text that has it.
+///
+/// Everything that is parsed is a slice of one string, so whoever holds that string can work out the position.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    address: usize,
+    pub problem: Problem,
+}
+
+impl Fault {
+    /// A problem at the start of `slice`.
+    pub fn at(slice: &str, problem: Problem) -> Fault {
+        Fault { address: slice.as_ptr().addr(), problem }
+    }
+
+    /// A failure to parse `json`. serde's messages about data quote the value, so they are not passed on.
+    pub fn from_json(json: &str, error: &serde_json::Error) -> Fault {
+        let message = error.to_string();
+        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+        let problem = match error.classify() {
+            Category::Eof | Category::Io => return Fault::at(&json[json.trim_end().len()..], Problem::Truncated),
+            Category::Syntax => Problem::Json(message.to_owned()),
+            Category::Data if message.starts_with("duplicate field") => Problem::RepeatedKey,
+            Category::Data => {
+                let shape = ["a list", "an object", "a single value"].into_iter().find(|it| message.ends_with(it));
+                Problem::Expected(shape.unwrap_or("another type of value"))
+            }
+        };
+        let lines_before = json.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+        Fault { address: json.as_ptr().addr() + offset, problem }
+    }
+
+    /// The byte offset in `whole`, the string that was parsed.
+    pub fn offset_in(&self, whole: &str) -> usize {
+        self.address.checked_sub(whole.as_ptr().addr()).filter(|offset| *offset <= whole.len()).unwrap_or(0)
+    }
+}
+
+/// An object from the API server that cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read {} {}: {problem}", api(*kind).kind, name.escape_debug())]
+pub struct DecodeError {
+    pub(crate) kind: Kind,
+    pub(crate) name: String,
+    pub(crate) problem: Problem,
+}
+
+/// A snapshot that cannot be read: the file, the line and column, the cause and the fix.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct SnapshotError {
+    pub(crate) file: String,
+    pub(crate) position: Option<(usize, usize)>,
+    pub(crate) problem: Problem,
+}
+
+impl fmt::Display for SnapshotError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.position {
+            Some((line, column)) => write!(f, "{}:{line}:{column}: {}", self.file, self.problem),
+            None => write!(f, "{}: {}", self.file, self.problem),
+        }
+    }
+}

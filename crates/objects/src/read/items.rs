@@ -1,0 +1,147 @@
+//! Finds the objects in documents and lists, and the kind of each.
+
+use std::collections::BTreeSet;
+
+use remuda_core::model::Kind;
+use remuda_core::time::Time;
+use serde_json::Value;
+
+use crate::error::{Fault, Problem};
+use crate::kinds::{ALL_KINDS, HEADER_KIND, OWN_API_VERSION, api, group_of, kind_named};
+use crate::wire::{Envelope, List, Parsed, Raw, Scalar, shapes};
+
+shapes! {
+    struct ListMeta<'a> {
+        r#continue: Scalar<'a>,
+        self_link: Scalar<'a>,
+    }
+
+    struct HeaderSpec<'a> {
+        taken_at: Scalar<'a>,
+        listed: List<Scalar<'a>>,
+    }
+}
+
+#[derive(Default, serde::Deserialize)]
+struct SavedSimulation {
+    simulation: Option<Value>,
+}
+
+/// An object of a kind that remuda reads.
+pub(super) struct Item<'e, 'a> {
+    pub kind: Kind,
+    /// Its own, or else its list's.
+    pub api_version: Raw<'a>,
+    pub envelope: &'e Envelope<'a>,
+}
+
+/// What remuda's own item says about a snapshot.
+#[derive(Default)]
+pub(super) struct Header {
+    pub taken_at: Option<Time>,
+    pub simulation: Option<Value>,
+}
+
+/// The kind and `apiVersion` that a typed list gives to items without their own.
+type Implied<'a> = Option<(Kind, Raw<'a>)>;
+
+/// What one file holds.
+#[derive(Default)]
+pub(super) struct Items<'e, 'a> {
+    pub items: Vec<Item<'e, 'a>>,
+    pub listed: BTreeSet<Kind>,
+    pub header: Option<Header>,
+    /// A list has a `continue` token.
+    pub is_one_page: bool,
+    /// The API server's refusal stands in place of a list.
+    pub has_failure: bool,
+    /// What is wrong with the file if it holds nothing else.
+    mistake: Option<Fault>,
+}
+
+impl<'e, 'a> Items<'e, 'a> {
+    pub fn find(documents: &'e [Envelope<'a>], from_yaml: bool) -> Parsed<Self> {
+        let mut found = Items::default();
+        for document in documents {
+            // YAML that is cut short is still YAML. But kubectl prints a List's kind after its items.
+            let lost_its_kind = !document.api_version.text().is_empty() && document.kind.text().is_empty();
+            if let (true, Some(items)) = (from_yaml && lost_its_kind, &document.items) {
+                return Err(items.iter().rfind(|item| item.has_keys()).unwrap_or(document).fault(Problem::Truncated));
+            }
+            found.visit(document, None)?;
+        }
+        match found.mistake.take() {
+            Some(mistake) if found.listed.is_empty() => Err(mistake),
+            _ => Ok(found),
+        }
+    }
+
+    fn visit(&mut self, envelope: &'e Envelope<'a>, implied: Implied<'a>) -> Parsed<()> {
+        let (api_version, name) = (envelope.api_version.text(), envelope.kind.text());
+        if let Some(kind) = kind_named(&api_version, &name) {
+            let inherited = implied.filter(|_| api_version.is_empty());
+            self.add(kind, inherited.map_or(envelope.api_version, |(_, of_list)| of_list), envelope);
+            return Ok(());
+        }
+        let is_own = group_of(&api_version) == group_of(OWN_API_VERSION);
+        match (&*name, &envelope.items, implied) {
+            ("", Some(items), _) => self.visit_list(envelope, items)?,
+            (name, Some(items), _) if name.ends_with("List") => self.visit_list(envelope, items)?,
+            ("", None, _) if !envelope.has_keys() => {}
+            ("", None, Some((kind, api_version))) => self.add(kind, api_version, envelope),
+            ("", None, None) => return Err(envelope.fault(Problem::NoKind)),
+            (HEADER_KIND, ..) if is_own => self.read_header(envelope)?,
+            ("Fleet", ..) if is_own => self.mistake = Some(envelope.fault(Problem::FleetFile)),
+            ("Table", ..) if group_of(&api_version) == "meta.k8s.io" => {
+                self.mistake = Some(envelope.fault(Problem::Table));
+            }
+            ("Status", ..) => self.has_failure |= envelope.status.text() == "Failure",
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn visit_list(&mut self, list: &'e Envelope<'a>, items: &'e [Envelope<'a>]) -> Parsed<()> {
+        let meta: ListMeta = list.metadata.parse().unwrap_or_default();
+        let kind = match list.kind.text().strip_suffix("List").unwrap_or("") {
+            // Some tools save the API server's list without its kind, but with its address.
+            "" => kind_served_at(&meta.self_link.text()),
+            name => {
+                let Some(kind) = kind_named(&list.api_version.text(), name) else { return Ok(()) };
+                Some(kind)
+            }
+        };
+        self.listed.extend(kind);
+        self.is_one_page |= !meta.r#continue.is("");
+        self.items.reserve(items.len());
+        for item in items {
+            if item.is_scalar {
+                return Err(list.fault(Problem::Expected("only objects in this list")));
+            }
+            self.visit(item, kind.map(|kind| (kind, list.api_version)))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, kind: Kind, api_version: Raw<'a>, envelope: &'e Envelope<'a>) {
+        self.listed.insert(kind);
+        self.items.push(Item { kind, api_version, envelope });
+    }
+
+    fn read_header(&mut self, envelope: &Envelope) -> Parsed<()> {
+        if envelope.api_version.text() != OWN_API_VERSION {
+            return Err(envelope.fault(Problem::NewerSnapshot));
+        }
+        let (spec, SavedSimulation { simulation }) = (envelope.spec.parse::<HeaderSpec>()?, envelope.spec.parse()?);
+        self.listed.extend(spec.listed.iter().filter_map(|name| kind_named("", &name.text())));
+        self.header = Some(Header { taken_at: spec.taken_at.time()?, simulation });
+        Ok(())
+    }
+}
+
+/// The kind that is listed at a path such as `/api/v1/nodes` or `/apis/apps/v1/namespaces/shop/deployments`.
+fn kind_served_at(path: &str) -> Option<Kind> {
+    let group = path.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or("");
+    let plural = path.rsplit('/').next()?;
+    ALL_KINDS.into_iter().find(|kind| api(*kind).plural == plural && api(*kind).group == group)
+}

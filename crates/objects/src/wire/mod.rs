@@ -1,0 +1,156 @@
+//! Borrowed, forgiving views of JSON: null is the same as absent, and any scalar can be read as text.
+
+mod envelope;
+mod scalar;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+pub(crate) use envelope::{Envelope, Raw};
+use remuda_core::model::{Labels, Resources};
+pub(crate) use scalar::Scalar;
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use crate::error::{Fault, Problem};
+
+/// The result of reading part of an object.
+pub(crate) type Parsed<T> = Result<T, Fault>;
+
+/// Declares the fields to borrow from JSON objects. Each may be absent or null, and all others are skipped.
+macro_rules! shapes {
+    ($($vis:vis struct $name:ident<$a:lifetime> {
+        $($(#[$attribute:meta])* $field_vis:vis $field:ident: $type:ty),* $(,)?
+    })*) => {$(
+        #[derive(Default, PartialEq, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase", expecting = "an object")]
+        $vis struct $name<$a> {$(
+            $(#[$attribute])*
+            #[serde(borrow, deserialize_with = "crate::wire::or_default")]
+            $field_vis $field: $type,
+        )*}
+    )*};
+}
+pub(crate) use shapes;
+
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+/// An array, without its nulls.
+#[derive(PartialEq)]
+pub(crate) struct List<T>(Vec<T>);
+
+impl<T> List<T> {
+    /// Converts each element.
+    pub fn each<U>(&self, convert: impl FnMut(&T) -> Parsed<U>) -> Parsed<Vec<U>> {
+        self.iter().map(convert).collect()
+    }
+}
+
+impl List<Scalar<'_>> {
+    pub fn strings(&self) -> Vec<String> {
+        self.iter().map(|each| each.string()).collect()
+    }
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        List(Vec::new())
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for List<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Elements<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Elements<T> {
+            type Value = List<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<List<T>, A::Error> {
+                let mut list = List::default();
+                while let Some(element) = input.next_element::<Option<T>>()? {
+                    list.extend(element);
+                }
+                Ok(list)
+            }
+        }
+
+        input.deserialize_seq(Elements(PhantomData))
+    }
+}
+
+/// An object of scalars: labels, annotations or quantities.
+#[derive(Default, PartialEq)]
+pub(crate) struct Pairs<'a>(Vec<(Scalar<'a>, Scalar<'a>)>);
+
+impl<'a> Pairs<'a> {
+    pub fn get(&self, key: &str) -> Option<Scalar<'a>> {
+        self.0.iter().rfind(|(each, _)| each.is(key)).map(|(_, value)| *value)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Drops all other keys.
+    pub fn keep_only(&mut self, keys: &[&str]) {
+        self.0.retain(|(key, _)| keys.contains(&&*key.text()));
+    }
+
+    pub fn labels(&self) -> Labels {
+        self.0.iter().map(|(key, value)| (key.string(), value.string())).collect()
+    }
+
+    pub fn resources(&self) -> Parsed<Resources> {
+        self.resources_over(Resources::default())
+    }
+
+    /// `base`, with each stated quantity in place of its own.
+    pub fn resources_over(&self, mut base: Resources) -> Parsed<Resources> {
+        for (name, quantity) in self.0.iter().filter(|(_, quantity)| !quantity.is_absent()) {
+            base.set(&name.text(), &quantity.text()).ok_or_else(|| quantity.fault(Problem::Quantity))?;
+        }
+        // Nodes list `hugepages-1Gi: 0`, which must compare equal to not listing it.
+        base.other.retain(|_, amount| *amount != 0);
+        Ok(base)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Entries;
+
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Pairs<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Pairs<'de>, A::Error> {
+                std::iter::from_fn(|| input.next_entry().transpose()).collect::<Result<_, _>>().map(Pairs)
+            }
+        }
+
+        input.deserialize_map(Entries)
+    }
+}

@@ -1,0 +1,98 @@
+//! A string, number or boolean, kept as it was written until something needs its value.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use remuda_core::time::Time;
+use serde::de::{Deserialize, Deserializer, Error};
+use serde_json::value::RawValue;
+
+use super::Parsed;
+use crate::error::{Fault, Problem};
+
+/// A scalar's JSON, with its quotes. Empty if it is absent or null.
+///
+/// Keeping the source means that a bare `1.30` reads as `1.30`, and that a bad value knows where it stands.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Scalar<'a>(pub(super) &'a str);
+
+impl<'a> Scalar<'a> {
+    pub fn is_absent(self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The text, which is empty if it is absent.
+    pub fn text(self) -> Cow<'a, str> {
+        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(inner) if inner.bytes().any(|byte| byte == b'\\') => {
+                serde_json::from_str(self.0).map_or(Cow::Borrowed(inner), Cow::Owned)
+            }
+            Some(inner) => Cow::Borrowed(inner),
+            None => Cow::Borrowed(self.0),
+        }
+    }
+
+    pub fn is(self, text: &str) -> bool {
+        self.text() == text
+    }
+
+    pub fn string(self) -> String {
+        self.text().into_owned()
+    }
+
+    /// The text, unless it is empty.
+    pub fn optional(self) -> Option<String> {
+        Some(self.string()).filter(|text| !text.is_empty())
+    }
+
+    /// Whether it is `true`, as a boolean, an annotation or a condition's `True`.
+    pub fn is_true(self) -> bool {
+        self.text().eq_ignore_ascii_case("true")
+    }
+
+    /// A boolean field, which is false if it is absent.
+    pub fn flag(self) -> Parsed<bool> {
+        match &*self.text().to_ascii_lowercase() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" | "" => Ok(false),
+            _ => Err(self.fault(Problem::Expected("true or false"))),
+        }
+    }
+
+    pub fn number<T: FromStr>(self) -> Parsed<Option<T>> {
+        // Tools that hold every number as a float write `3.0`.
+        self.parse("a whole number within the field's range", |text| {
+            text.strip_suffix(".0").unwrap_or(text).parse().ok()
+        })
+    }
+
+    pub fn time(self) -> Parsed<Option<Time>> {
+        /// What Go writes for a time that was never set.
+        const UNSET: Time = Time(-62_135_596_800_000);
+        let parse = |text: &str| text.parse::<jiff::Timestamp>().ok().map(|time| Time(time.as_millisecond()));
+        Ok(self.parse("a time such as 2026-01-31T09:30:00Z", parse)?.filter(|time| *time != UNSET))
+    }
+
+    /// `None` if the text is empty, and a fault if `parse` refuses it.
+    pub fn parse<T>(self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Parsed<Option<T>> {
+        match &*self.text() {
+            "" => Ok(None),
+            text => parse(text).map(Some).ok_or_else(|| self.fault(Problem::Expected(expected))),
+        }
+    }
+
+    pub fn fault(self, problem: Problem) -> Fault {
+        Fault::at(self.0, problem)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Scalar<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(input)?.get();
+        match json.as_bytes().first() {
+            Some(b'{' | b'[') => Err(D::Error::custom("expected a single value")),
+            Some(b'n') => Ok(Scalar(&json[..0])),
+            _ => Ok(Scalar(json)),
+        }
+    }
+}
