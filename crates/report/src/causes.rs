@@ -1,0 +1,163 @@
+//! Gathers findings by reason and cause, so that one budget on 300 nodes is one entry.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+
+use remuda_core::finding::{BlockReason, Blocker, WarnReason, Warning};
+use remuda_core::report::Check;
+
+use crate::words::count;
+
+/// Every finding with one reason and cause. The lists are in the findings' order, without repeats.
+#[derive(Debug, Default)]
+pub struct Cause<'a> {
+    /// The reason, in words.
+    pub title: &'static str,
+    pub name: &'a str,
+    /// The first finding's message, which stands for the rest.
+    pub message: &'a str,
+    pub pods: Vec<&'a str>,
+    pub nodes: Vec<&'a str>,
+    pub fixes: Vec<&'a str>,
+}
+
+impl<'a> Cause<'a> {
+    /// `3 pods on 2 nodes`, or nothing when it names neither.
+    pub fn extent(&self) -> Option<String> {
+        match (self.pods.len(), self.nodes.len()) {
+            (0, 0) => None,
+            (0, nodes) => Some(count(nodes, "node")),
+            (pods, 0) => Some(count(pods, "pod")),
+            (pods, nodes) => Some(format!("{} on {}", count(pods, "pod"), count(nodes, "node"))),
+        }
+    }
+
+    /// The pods and the nodes under their nouns, where there are any.
+    pub fn subjects(&self) -> impl Iterator<Item = (&'static str, &[&'a str])> {
+        [("Pod", self.pods.as_slice()), ("Node", self.nodes.as_slice())]
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty())
+    }
+
+    fn add(&mut self, message: &'a str, pod: Option<&'a str>, node: Option<&'a str>, fix: Option<&'a str>) {
+        if self.message.is_empty() {
+            self.message = message;
+        }
+        self.pods.extend(pod);
+        self.nodes.extend(node);
+        self.fixes.extend(fix.filter(|fix| !fix.trim().is_empty()));
+    }
+
+    fn without_repeats(mut self) -> Self {
+        for list in [&mut self.pods, &mut self.nodes, &mut self.fixes] {
+            let mut seen = HashSet::new();
+            list.retain(|item| seen.insert(*item));
+        }
+        self
+    }
+
+    fn reach(&self) -> Reverse<(usize, usize)> {
+        Reverse((self.nodes.len(), self.pods.len()))
+    }
+}
+
+/// The causes of warnings that share a reason, widest first.
+#[derive(Debug)]
+pub struct Topic<'a> {
+    pub title: &'static str,
+    pub causes: Vec<Cause<'a>>,
+}
+
+/// The causes of these blockers, widest first.
+pub fn of_blockers(blockers: &[Blocker]) -> Vec<Cause<'_>> {
+    gather_blockers(blockers.iter().map(|blocker| (blocker, None)))
+}
+
+pub fn of_warnings(warnings: &[Warning]) -> Vec<Topic<'_>> {
+    gather_warnings(warnings.iter().map(|warning| (warning, None)))
+}
+
+/// A check's blockers and warnings. Each counts against the node that it is listed under.
+pub fn of_check(check: &Check) -> (Vec<Cause<'_>>, Vec<Topic<'_>>) {
+    let nodes = || check.nodes.iter().map(|node| (node, Some(node.name.as_str())));
+    (
+        gather_blockers(nodes().flat_map(|(node, name)| node.blockers.iter().map(move |found| (found, name)))),
+        gather_warnings(nodes().flat_map(|(node, name)| node.warnings.iter().map(move |found| (found, name)))),
+    )
+}
+
+/// How many causes these topics have in all.
+pub fn total(topics: &[Topic]) -> usize {
+    topics.iter().map(|topic| topic.causes.len()).sum()
+}
+
+fn gather_blockers<'a>(blockers: impl Iterator<Item = (&'a Blocker, Option<&'a str>)>) -> Vec<Cause<'a>> {
+    let mut causes = BTreeMap::new();
+    for (Blocker { reason, pod, node, cause, message, fix }, listed_under) in blockers {
+        causes
+            .entry((*reason, cause))
+            .or_insert_with(|| Cause { title: block_title(*reason), name: cause, ..Cause::default() })
+            .add(message, pod.as_deref(), listed_under.or(node.as_deref()), Some(fix));
+    }
+    widest_first(causes.into_values())
+}
+
+fn gather_warnings<'a>(warnings: impl Iterator<Item = (&'a Warning, Option<&'a str>)>) -> Vec<Topic<'a>> {
+    let mut topics: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for (Warning { reason, pod, node, cause, message, fix }, listed_under) in warnings {
+        topics
+            .entry(*reason)
+            .or_default()
+            .entry(cause)
+            .or_insert_with(|| Cause { title: warn_title(*reason), name: cause, ..Cause::default() })
+            .add(message, pod.as_deref(), listed_under.or(node.as_deref()), fix.as_deref());
+    }
+    topics
+        .into_iter()
+        .map(|(reason, causes)| Topic { title: warn_title(reason), causes: widest_first(causes.into_values()) })
+        .collect()
+}
+
+fn widest_first<'a>(causes: impl Iterator<Item = Cause<'a>>) -> Vec<Cause<'a>> {
+    let mut causes: Vec<_> = causes.map(Cause::without_repeats).collect();
+    causes.sort_by_key(Cause::reach);
+    causes
+}
+
+fn block_title(reason: BlockReason) -> &'static str {
+    match reason {
+        BlockReason::BudgetExhausted => "Budget allows no disruption",
+        BlockReason::BudgetOverlap => "Budgets overlap",
+        BlockReason::BudgetBroken => "Budget is broken",
+        BlockReason::NoController => "No controller",
+        BlockReason::LocalData => "Local data would be lost",
+        BlockReason::Unschedulable => "Fits no other node",
+        BlockReason::Unknown => "Outcome unknown",
+        BlockReason::PodReturns => "Pod comes back",
+        BlockReason::StuckTerminating => "Stuck terminating",
+        BlockReason::EvictionRefused => "Eviction refused",
+        BlockReason::NotReady => "Replacement not ready",
+        BlockReason::VolumeAttached => "Volume still attached",
+        BlockReason::LastTarget => "Last healthy target",
+        BlockReason::LaunchFailed => "Launch failed",
+        BlockReason::JoinFailed => "Machine did not join",
+        BlockReason::MachineStuck => "Machine is stuck",
+        BlockReason::TooFewReady => "Too few ready nodes",
+        BlockReason::CanaryFailed => "Canary failed",
+        BlockReason::Paused => "Paused",
+        BlockReason::Timeout => "Out of time",
+    }
+}
+
+fn warn_title(reason: WarnReason) -> &'static str {
+    match reason {
+        WarnReason::LoneReplica => "Lone replica goes down",
+        WarnReason::EmptyDir => "emptyDir data is lost",
+        WarnReason::ToleratesCordon => "Tolerates the cordon",
+        WarnReason::Webhook => "Webhook may go down",
+        WarnReason::DoNotEvict => "Marked not to be evicted",
+        WarnReason::Preempts => "Preempts other pods",
+        WarnReason::NoController => "Not replaced after eviction",
+        WarnReason::NodeUnreachable => "Node is unreachable",
+    }
+}

@@ -1,0 +1,205 @@
+//! Verdicts and sentences that read the same in every format. Nothing here is escaped yet.
+
+use remuda_core::finding::BlockReason;
+use remuda_core::report::{Action, Advice, Chain, Check, NodeVerdict, Plan, PoolPlan, Rehearsal};
+
+use crate::words::{count, duration, number};
+
+/// What a verdict means for the reader.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Bad,
+    Unsure,
+    Good,
+}
+
+/// The answer, in a word and a sentence. It holds no text from outside.
+pub struct Verdict {
+    pub tone: Tone,
+    pub word: &'static str,
+    pub sentence: String,
+}
+
+/// A node is unsure when all that stops it is what remuda cannot model.
+pub fn node_tone(node: &NodeVerdict) -> Tone {
+    if node.drainable {
+        Tone::Good
+    } else if !node.blockers.is_empty() && node.blockers.iter().all(|found| found.reason == BlockReason::Unknown) {
+        Tone::Unsure
+    } else {
+        Tone::Bad
+    }
+}
+
+pub fn node_word(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Bad => "Blocked",
+        Tone::Unsure => "Unknown",
+        Tone::Good => "Drainable",
+    }
+}
+
+/// The names of the nodes with this tone.
+pub fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
+    check.nodes.iter().filter(|node| node_tone(node) == tone).map(|node| node.name.as_str()).collect()
+}
+
+pub fn check_verdict(check: &Check) -> Verdict {
+    let total = check.nodes.len();
+    if total == 0 {
+        return Verdict { tone: Tone::Unsure, word: "No nodes", sentence: "there is nothing to check.".to_owned() };
+    }
+    let share = |part: usize| match total {
+        1 => "the node".to_owned(),
+        _ => format!("{} of {}", number(part), count(total, "node")),
+    };
+    let (tone, sentence) = match (nodes_with(check, Tone::Bad).len(), nodes_with(check, Tone::Unsure).len()) {
+        (0, 0) if total == 1 => (Tone::Good, "the node can be drained.".to_owned()),
+        (0, 0) if check.together => (Tone::Good, format!("the {} can be drained together.", count(total, "node"))),
+        (0, 0) => (Tone::Good, format!("each of the {} can be drained.", count(total, "node"))),
+        (0, unsure) => (Tone::Unsure, format!("remuda cannot tell whether {} can be drained.", share(unsure))),
+        (blocked, 0) => (Tone::Bad, format!("{} cannot be drained.", share(blocked))),
+        (blocked, unsure) => {
+            (Tone::Bad, format!("{} cannot be drained, and {} more may not be.", share(blocked), number(unsure)))
+        }
+    };
+    Verdict { tone, word: node_word(tone), sentence }
+}
+
+/// How the nodes were judged, and how many pods they hold.
+pub fn check_scope(check: &Check) -> Option<String> {
+    let pods = count(check.nodes.iter().map(|node| u64::from(node.pods)).sum::<u64>(), "pod");
+    match check.nodes.len() {
+        0 => None,
+        1 => Some(format!("It has {pods} to move.")),
+        _ if check.together => Some(format!("The nodes were judged as one drain, with {pods} to move.")),
+        _ => Some(format!("Each node was judged alone. They have {pods} to move in all.")),
+    }
+}
+
+pub fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
+    let time = duration(rehearsal.seconds);
+    let (tone, word, sentence) = match (rehearsal.completes, rehearsal.seconds) {
+        (true, 0) => (Tone::Good, "Completes", "the rehearsal finishes at once.".to_owned()),
+        (true, _) => (Tone::Good, "Completes", format!("the rehearsal finishes in {time}.")),
+        (false, 0) => (Tone::Bad, "Blocked", "the rehearsal stops at the start.".to_owned()),
+        (false, _) => (Tone::Bad, "Blocked", format!("the rehearsal makes no progress after {time}.")),
+    };
+    Verdict { tone, word, sentence }
+}
+
+/// Whether there is a rehearsal to show. One that is blocked is shown even when no pool changes.
+pub fn is_rehearsed(plan: &Plan) -> bool {
+    plan.has_changes() || !plan.rehearsal.blockers.is_empty()
+}
+
+pub fn plan_verdict(plan: &Plan) -> Verdict {
+    if is_rehearsed(plan) {
+        rehearsal_verdict(&plan.rehearsal)
+    } else {
+        Verdict { tone: Tone::Good, word: "No changes", sentence: "there is nothing to apply.".to_owned() }
+    }
+}
+
+/// `1 pool to create, 2 to replace; 9 machines to launch, 6 nodes to remove.`
+pub fn plan_totals(plan: &Plan) -> String {
+    let mut pools = Vec::new();
+    for action in [Action::Create, Action::Update, Action::Replace, Action::Delete] {
+        let matching = plan.pools.iter().filter(|pool| pool.action == action).count();
+        if matching > 0 {
+            let amount = if pools.is_empty() { count(matching, "pool") } else { number(matching) };
+            pools.push(format!("{amount} to {}", action_word(action)));
+        }
+    }
+    if pools.is_empty() {
+        return format!("{} unchanged.", count(plan.pools.len(), "pool"));
+    }
+    let launches: u64 = plan.pools.iter().map(|pool| u64::from(pool.launches)).sum();
+    let removes: usize = plan.pools.iter().map(|pool| pool.removes.len()).sum();
+    let nodes = match (launches, removes) {
+        (0, 0) => "no node is launched or removed".to_owned(),
+        (_, 0) => format!("{} to launch", count(launches, "node")),
+        (0, _) => format!("{} to remove", count(removes, "node")),
+        _ => format!("{} to launch, {} to remove", count(launches, "node"), number(removes)),
+    };
+    format!("{}; {nodes}.", pools.join(", "))
+}
+
+pub fn action_word(action: Action) -> &'static str {
+    match action {
+        Action::None => "no changes",
+        Action::Create => "create",
+        Action::Update => "update",
+        Action::Replace => "replace",
+        Action::Delete => "delete",
+    }
+}
+
+/// Terraform's signs.
+pub fn action_sign(action: Action) -> &'static str {
+    match action {
+        Action::None => "=",
+        Action::Create => "+",
+        Action::Update => "~",
+        Action::Replace => "+/-",
+        Action::Delete => "-",
+    }
+}
+
+/// What a change does to the pool's nodes. A new or deleted pool has none to keep or replace.
+pub fn effect(pool: &PoolPlan, replaces_nodes: bool) -> Option<&'static str> {
+    match pool.action {
+        Action::Create | Action::Delete => None,
+        _ if replaces_nodes => Some("replaces nodes"),
+        _ => Some("in place"),
+    }
+}
+
+/// The pools that change or have a note.
+pub fn notable_pools(plan: &Plan) -> Vec<&PoolPlan> {
+    plan.pools.iter().filter(|pool| pool.action != Action::None || !pool.notes.is_empty()).collect()
+}
+
+/// One figure of a rehearsal. It holds no text from outside.
+pub struct Figure {
+    pub label: &'static str,
+    pub value: String,
+    pub aside: Option<String>,
+}
+
+pub fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
+    let time = duration(rehearsal.seconds);
+    let bound = format!("lower bound {}", duration(rehearsal.lower_bound_seconds));
+    let repeats = (rehearsal.repeat_evictions > 0).then(|| count(rehearsal.repeat_evictions, "repeat"));
+    let hours = match rehearsal.extra_node_hours {
+        hours if hours >= 100.0 => number(hours.round() as u64),
+        hours if hours >= 0.05 => format!("{hours:.1}"),
+        hours if hours > 0.0 => "under 0.1".to_owned(),
+        _ => "0".to_owned(),
+    };
+    [
+        if rehearsal.completes {
+            Figure { label: "Estimated duration", value: time, aside: Some(bound) }
+        } else {
+            Figure { label: "Stops after", value: time, aside: None }
+        },
+        Figure { label: "Evictions", value: number(rehearsal.evictions), aside: repeats },
+        Figure { label: "Peak extra nodes", value: number(rehearsal.peak_extra_nodes), aside: None },
+        Figure { label: "Extra node-hours", value: hours, aside: None },
+    ]
+}
+
+/// `12 pods, 1 at a time, at least 6m`.
+pub fn chain_cost(chain: &Chain) -> String {
+    format!("{}, {} at a time, at least {}", count(chain.pods, "pod"), number(chain.at_once), duration(chain.seconds))
+}
+
+pub fn advice(advice: &Advice) -> String {
+    let Advice { setting, from, to, saves_seconds } = advice;
+    format!("Change {setting} from {from} to {to} to save about {}.", duration(*saves_seconds))
+}
+
+/// The arguments that pin `apply` to this plan, or nothing when there is nothing that it would apply.
+pub fn expect_hint(plan: &Plan) -> Option<String> {
+    (plan.has_changes() && plan.rehearsal.completes).then(|| format!("remuda apply -f FILE --expect {}", plan.digest))
+}

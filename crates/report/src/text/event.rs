@@ -1,0 +1,103 @@
+//! Lines for work in progress.
+
+use std::time::Duration;
+
+use remuda_core::event::{Event, Headway};
+
+use super::page::Ink;
+use super::{Style, blockers};
+use crate::words::{clip, count, duration, harmless, number};
+
+const WAITING_LENGTH: usize = 60;
+
+/// One line that starts with the time elapsed, without a final newline. `Blocked` goes on to list its blockers.
+pub fn event(event: &Event, elapsed: Duration, style: Style) -> String {
+    let clock = Ink::Dim.paint(&format!("{:>8}", duration(elapsed.as_secs())), style);
+    let line = format!("{clock}  {}", ink(event).paint(&harmless(&describe(event)), style));
+    match event {
+        Event::Blocked { blockers: found } if !found.is_empty() => {
+            format!("{line}\n\n{}", blockers(found, style).trim_end())
+        }
+        _ => line,
+    }
+}
+
+/// A short line to show beside a progress bar.
+pub fn headway(headway: &Headway) -> String {
+    let mut parts = vec![format!("{} left", count(headway.nodes_left, "node"))];
+    for (amount, state) in
+        [(headway.booting, "booting"), (headway.draining, "draining"), (headway.evictions, "evicted")]
+    {
+        if amount > 0 {
+            parts.push(format!("{} {state}", number(amount)));
+        }
+    }
+    let counts = parts.join(", ");
+    match &headway.waiting {
+        Some(reason) => format!("{counts}; waiting: {}", clip(&harmless(reason), WAITING_LENGTH)),
+        None => counts,
+    }
+}
+
+fn describe(event: &Event) -> String {
+    let to = |generation: &Option<String>| {
+        generation.as_ref().map(|generation| format!(" to generation {generation}")).unwrap_or_default()
+    };
+    match event {
+        Event::PoolStarted { pool, generation: None } => format!("Starting on pool {pool}"),
+        Event::PoolStarted { pool, generation } => format!("Bringing pool {pool}{}", to(generation)),
+        Event::Launching { pool, zone, count: machines } => {
+            let place = if zone.is_empty() { String::new() } else { format!(" in {zone}") };
+            format!("Launching {} for pool {pool}{place}", count(*machines, "machine"))
+        }
+        Event::NodeReady { node } => format!("Node {node} is ready"),
+        Event::NodeUpdated { node } => format!("Updated node {node}"),
+        Event::GroupUpdated { group } => format!("Updated group {group}"),
+        Event::GroupDeleted { group } => format!("Deleted group {group}"),
+        Event::Cordoned { node } => format!("Cordoned {node}"),
+        Event::Uncordoned { node, pod: None } => format!("Uncordoned {node}"),
+        Event::Uncordoned { node, pod: Some(pod) } => format!("Uncordoned {node} to make room for {pod}"),
+        Event::Draining { node } => format!("Draining {node}"),
+        Event::LeftLoadBalancers { node } => format!("Took {node} out of its load balancers"),
+        Event::Evicted { pod, node } => format!("Evicted {pod} from {node}"),
+        Event::Abandoned { pod, node } => format!("Stopped waiting for {pod} on {node}: its grace period is over"),
+        Event::Surged { deployment } => format!("Gave Deployment {deployment} a second replica while it moves"),
+        Event::Restored { deployment } => format!("Restored the replica count of Deployment {deployment}"),
+        Event::Drained { node } => format!("Drained {node}"),
+        Event::Terminating { machine } => format!("Terminating machine {machine}"),
+        Event::NodeDeleted { node } => format!("Deleted node {node}"),
+        Event::CanaryPassed { pool } => format!("The canary of pool {pool} passed"),
+        Event::CanaryFailed { pool, cause } => format!("The canary of pool {pool} failed: {cause}"),
+        Event::RollingBack { pool, generation } => format!("Rolling pool {pool} back{}", to(generation)),
+        Event::PoolFinished { pool } => format!("Finished pool {pool}"),
+        Event::Paused => "Paused; run `remuda resume` to go on".to_owned(),
+        Event::Resumed => "Resumed".to_owned(),
+        Event::Waiting { reason, seconds_left } => format!("Waiting: {reason} ({} left)", duration(*seconds_left)),
+        Event::Retrying { error } => format!("Retrying: {error}"),
+        Event::Finished { evictions, launched: 0, removed: 0 } => format!("Done: {}", count(*evictions, "eviction")),
+        Event::Finished { evictions, launched, removed } => format!(
+            "Done: {} launched, {} removed, {}",
+            count(*launched, "node"),
+            number(*removed),
+            count(*evictions, "eviction")
+        ),
+        Event::Blocked { .. } => "Blocked".to_owned(),
+        Event::Interrupted => "Interrupted; run the same command again to resume".to_owned(),
+        Event::Failed { error } => format!("Failed: {error}"),
+    }
+}
+
+fn ink(event: &Event) -> Ink {
+    match event {
+        Event::CanaryFailed { .. } | Event::Blocked { .. } | Event::Failed { .. } => Ink::Red,
+        Event::Abandoned { .. }
+        | Event::RollingBack { .. }
+        | Event::Paused
+        | Event::Retrying { .. }
+        | Event::Interrupted => Ink::Yellow,
+        Event::CanaryPassed { .. } | Event::PoolFinished { .. } | Event::Finished { .. } => Ink::Green,
+        Event::PoolStarted { .. } | Event::Resumed => Ink::Bold,
+        Event::Waiting { .. } => Ink::Dim,
+        _ => Ink::Plain,
+    }
+}

@@ -1,0 +1,23 @@
+//! Output for a terminal or a log. Prose wraps at 80 columns; a command stays on one line.
+//!
+//! Reports end with a newline, or are empty. [`event`] and [`headway`] have none.
+
+mod event;
+mod findings;
+mod page;
+mod plan;
+mod status;
+
+pub use event::{event, headway};
+pub use findings::{blockers, check, warnings};
+pub use plan::{plan, rehearsal};
+pub use status::status;
+
+pub use crate::words::harmless;
+
+/// How text is decorated.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Style {
+    /// Whether to use ANSI colours. The words are the same without them.
+    pub colour: bool,
+}
