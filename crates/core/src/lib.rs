@@ -3,6 +3,8 @@
 pub mod amount;
 pub mod cloud;
 pub mod event;
+pub mod eviction;
+pub mod explain;
 pub mod finding;
 pub mod fleet;
 pub mod generation;
@@ -10,6 +12,7 @@ pub mod model;
 pub mod names;
 pub mod record;
 pub mod report;
+pub mod schedule;
 pub mod state;
 pub mod step;
 pub mod time;

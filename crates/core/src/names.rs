@@ -18,6 +18,7 @@ pub const DRAINING_TAINT: &str = "remuda.dev/draining";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
+pub const LEGACY_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";

@@ -24,6 +24,8 @@ pub struct BudgetEntry {
     pub classes: Vec<ClassId>,
     selected: u32,
     healthy: u32,
+    /// Static pods' mirrors. Their controller is their Node, which has no scale.
+    mirrors: u32,
     pods_by_workload: BTreeMap<WorkloadId, u32>,
 }
 
@@ -48,6 +50,7 @@ impl BudgetEntry {
     pub(super) fn count(&mut self, pod: &Pod, workload: Option<WorkloadId>, adding: bool) {
         tally(&mut self.selected, true, adding);
         tally(&mut self.healthy, pod.is_healthy(), adding);
+        tally(&mut self.mirrors, pod.template.mirror && pod.template.owner.is_some(), adding);
         if let Some(workload) = workload {
             tally(self.pods_by_workload.entry(workload).or_default(), true, adding);
         }
@@ -73,22 +76,34 @@ impl ClusterState {
 
     /// What a budget allows, worked out from the pods rather than read from its status.
     pub fn allowance(&self, id: BudgetId) -> Allowance {
+        self.allowance_with(id, 0, 0)
+    }
+
+    /// What a budget would allow with `change` more healthy pods, and `extra` more replicas that are healthy too.
+    pub(crate) fn allowance_with(&self, id: BudgetId, change: i64, extra: u32) -> Allowance {
         let entry = self.budget(id);
-        let (expected, desired_healthy) = match (entry.budget.limit, self.expected_scale(entry)) {
-            (None, _) => (0, 0),
-            (Some(BudgetLimit::MinAvailable(Amount::Count(count))), _) => (entry.selected, count),
-            (Some(BudgetLimit::MinAvailable(percent)), Some(scale)) => (scale, percent.rounded_up(scale)),
-            (Some(BudgetLimit::MaxUnavailable(most)), Some(scale)) => {
-                (scale, scale.saturating_sub(most.rounded_up(scale)))
+        let healthy = u32::try_from((i64::from(entry.healthy) + change + i64::from(extra)).max(0)).unwrap_or(u32::MAX);
+        let scale = || self.expected_scale(entry).map(|scale| scale.saturating_add(extra));
+        let counts = match entry.budget.limit {
+            None => Some((0, 0)),
+            Some(BudgetLimit::MinAvailable(Amount::Count(count))) => Some((entry.selected.max(healthy), count)),
+            Some(BudgetLimit::MinAvailable(percent)) => scale().map(|scale| (scale, percent.rounded_up(scale))),
+            Some(BudgetLimit::MaxUnavailable(most)) => {
+                scale().map(|scale| (scale, scale.saturating_sub(most.rounded_up(scale))))
             }
-            (Some(_), None) => return Allowance { healthy: entry.healthy, broken: true, ..Allowance::default() },
         };
-        let disruptions = if expected == 0 { 0 } else { entry.healthy.saturating_sub(desired_healthy) };
-        Allowance { expected, healthy: entry.healthy, desired_healthy, disruptions, broken: false }
+        let Some((expected, desired_healthy)) = counts else {
+            return Allowance { healthy, broken: true, ..Allowance::default() };
+        };
+        let disruptions = if expected == 0 { 0 } else { healthy.saturating_sub(desired_healthy) };
+        Allowance { expected, healthy, desired_healthy, disruptions, broken: false }
     }
 
     /// The summed scale of the selected pods' controllers, or `None` if one has no scale.
     fn expected_scale(&self, entry: &BudgetEntry) -> Option<u32> {
+        if entry.mirrors > 0 {
+            return None;
+        }
         let status = entry.budget.status.as_ref();
         let (mut sum, mut guessed) = (0_u32, false);
         for workload in entry.workloads().map(|id| self.workload(id)) {
@@ -100,6 +115,8 @@ impl ClusterState {
         }
         match status.filter(|_| guessed) {
             Some(status) if status.sync_failure.is_some() => None,
+            // The controller saw the real scale, which is lower than the pod count in the middle of a rolling update.
+            Some(status) if !status.stale && status.expected_pods > 0 && self.live => Some(status.expected_pods),
             Some(status) => Some(sum.max(status.expected_pods)),
             None => Some(sum),
         }

@@ -3,15 +3,22 @@
 //! The live watcher and the simulator both keep one, and every decision reads one.
 
 mod budgets;
+mod layout;
+mod matching;
 mod nodes;
 mod pods;
+mod room;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use budgets::{Allowance, BudgetEntry, BudgetId};
+pub(crate) use layout::{Domain, Topology};
+pub(crate) use matching::NAMESPACE_NAME;
 pub use nodes::{NodeEntry, NodeId};
+pub(crate) use pods::Seat;
 pub use pods::{Class, ClassId, PodEntry, PodId};
+pub(crate) use room::{Room, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
 use crate::model::{
@@ -29,6 +36,8 @@ pub struct ClusterState {
     pods: pods::Pods,
     budgets: budgets::Budgets,
     workloads: workloads::Workloads,
+    matching: matching::Matching,
+    pub(crate) layout: layout::Layout,
     pub namespaces: BTreeMap<String, Namespace>,
     pub autoscalers: Namespaced<PodAutoscaler>,
     pub volumes: BTreeMap<String, Volume>,
@@ -80,7 +89,10 @@ impl ClusterState {
             Object::Workload(workload) => self.put_workload(*workload),
             Object::Namespace(it) => _ = self.namespaces.insert(it.name.clone(), it),
             Object::Autoscaler(it) => insert(&mut self.autoscalers, it.target.namespace.clone(), it.name.clone(), *it),
-            Object::Volume(it) => _ = self.volumes.insert(it.name.clone(), *it),
+            Object::Volume(it) => {
+                self.track_terms(it.node_affinity.iter().flatten());
+                self.volumes.insert(it.name.clone(), *it);
+            }
             Object::Claim(it) => insert(&mut self.claims, it.namespace.clone(), it.name.clone(), *it),
             Object::StorageClass(it) => _ = self.storage_classes.insert(it.name.clone(), *it),
             Object::AttachLimits(it) => _ = self.attach_limits.insert(it.node.clone(), it),

@@ -24,6 +24,8 @@ pub struct NodeEntry {
     pub pods: Vec<PodId>,
     /// The requests of its pods that have not finished.
     pub used: Resources,
+    /// How many claims and ephemeral volumes those pods mount.
+    pub(crate) mounts: usize,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -86,6 +88,7 @@ impl ClusterState {
             self.nodes.by_machine.insert(machine.to_owned(), id);
         }
         self.nodes.entries[id.index()].node = Some(node);
+        self.lay_out(id);
         id
     }
 
@@ -93,7 +96,9 @@ impl ClusterState {
     pub fn update_node(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
         if let Some(mut node) = self.take_node(id) {
             change(&mut node);
-            self.put_node(node);
+            if self.put_node(node) != id {
+                self.lay_out(id);
+            }
         }
     }
 
@@ -101,6 +106,7 @@ impl ClusterState {
     pub fn remove_node(&mut self, name: &str) {
         if let Some((id, _)) = self.node_named(name) {
             self.take_node(id);
+            self.lay_out(id);
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{BudgetId, ClusterState, NodeId, WorkloadId};
-use crate::model::{Pod, PodTemplate, Resources, Selector, Taint};
+use crate::model::{Pod, PodTemplate, Resources, Taint};
 
 /// Stands for a pod while it exists. A later pod may get the same id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +44,29 @@ pub struct Class {
     pub pods: Vec<PodId>,
     pub stays_with_node: bool,
     pub tolerates_cordon: bool,
+    pub(crate) has_host_ports: bool,
+    /// Where each of `pods` is, packed so that counting them by domain reads little memory.
+    pub(crate) seats: Vec<Option<Seat>>,
+}
+
+/// A pod's hold on a node.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Seat {
+    pub(crate) node: NodeId,
+    pub(crate) terminating: bool,
+}
+
+impl PodEntry {
+    /// `None` if it is unbound or finished, and so unseen by the scheduler.
+    pub(crate) fn seat(&self) -> Option<Seat> {
+        let node = self.node.filter(|_| !self.pod.is_finished())?;
+        Some(Seat { node, terminating: self.pod.deleted_by.is_some() })
+    }
+
+    /// How many claims and ephemeral volumes it mounts.
+    pub(crate) fn mounts(&self) -> usize {
+        self.pod.claims.len() + self.pod.template.ephemeral_volumes.len()
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -57,13 +80,7 @@ pub(super) struct Pods {
     pub(super) classes: Vec<Class>,
     class_by_address: FxHashMap<usize, ClassId>,
     class_by_template: FxHashMap<Arc<PodTemplate>, ClassId>,
-    namespaces: FxHashMap<String, LabelIndex>,
-}
-
-#[derive(Debug, Clone, Default)]
-struct LabelIndex {
-    all: Vec<ClassId>,
-    by_label: FxHashMap<String, FxHashMap<String, Vec<ClassId>>>,
+    lowest_priority: i32,
 }
 
 impl ClusterState {
@@ -107,18 +124,9 @@ impl ClusterState {
         (0..).map(ClassId).zip(&self.pods.classes)
     }
 
-    /// The classes in a namespace whose labels match.
-    pub fn classes_matching<'a>(
-        &'a self,
-        namespace: &str,
-        selector: &'a Selector,
-    ) -> impl Iterator<Item = ClassId> + 'a {
-        let candidates = self.pods.namespaces.get(namespace).map_or(&[][..], |index| {
-            let with_label = |(key, value)| index.by_label.get::<String>(key)?.get::<String>(value);
-            let lists = selector.labels.iter().map(|pair| with_label(pair).map_or(&[][..], Vec::as_slice));
-            lists.min_by_key(|list| list.len()).unwrap_or(&index.all)
-        });
-        candidates.iter().copied().filter(|id| selector.matches(&self.class(*id).template.labels))
+    /// No pod has a lower priority than this.
+    pub(crate) fn lowest_priority(&self) -> i32 {
+        self.pods.lowest_priority
     }
 
     /// Adds a pod, or replaces the one with its UID.
@@ -139,6 +147,7 @@ impl ClusterState {
         self.join_class(id, class);
         self.join_node(id, node);
         self.count(&entry, true);
+        self.reseat(None, entry.seat());
         self.pods.entries[id.0 as usize] = Some(entry);
         id
     }
@@ -147,6 +156,7 @@ impl ClusterState {
     pub fn update_pod(&mut self, id: PodId, change: impl FnOnce(&mut Pod)) {
         let Some(mut entry) = self.pods.entries.get_mut(id.0 as usize).and_then(Option::take) else { return };
         self.count(&entry, false);
+        let (class, seat) = (entry.class, entry.seat());
         change(&mut entry.pod);
         if !Arc::ptr_eq(&entry.pod.template, &self.class(entry.class).template) {
             self.leave_class(id, entry.class);
@@ -160,6 +170,9 @@ impl ClusterState {
             entry.node = node;
         }
         self.count(&entry, true);
+        if class != entry.class || seat.map(|it| it.node) != entry.seat().map(|it| it.node) {
+            self.reseat(seat, entry.seat());
+        }
         self.pods.entries[id.0 as usize] = Some(entry);
     }
 
@@ -169,6 +182,7 @@ impl ClusterState {
         self.count(&entry, false);
         self.leave_class(id, entry.class);
         self.leave_node(id, entry.node);
+        self.reseat(entry.seat(), None);
         self.pods.by_uid.remove(&entry.pod.uid);
         self.pods.free.push(id);
         Some(entry)
@@ -189,6 +203,8 @@ impl ClusterState {
             workload: self.workload_for(template),
             budgets: self.budgets_selecting(template),
             pods: Vec::new(),
+            seats: Vec::new(),
+            has_host_ports: template.containers.iter().any(|container| !container.host_ports.is_empty()),
             stays_with_node: template.stays_with_node(),
             tolerates_cordon: template.tolerates(&Taint::cordon()),
         };
@@ -201,21 +217,28 @@ impl ClusterState {
         self.pods.classes.push(class);
         self.pods.class_by_address.insert(address, id);
         self.pods.class_by_template.insert(Arc::clone(template), id);
-        let index = self.pods.namespaces.entry(template.namespace.clone()).or_default();
-        index.all.push(id);
-        for (key, value) in &template.labels {
-            index.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default().push(id);
-        }
+        self.pods.lowest_priority = self.pods.lowest_priority.min(template.priority);
+        self.matching.add(id, template);
+        self.track_template(template);
         id
     }
 
     /// Adds a pod to every tally that it belongs in, or takes it out.
     fn count(&mut self, entry: &PodEntry, adding: bool) {
-        let class = &self.pods.classes[entry.class.index()];
+        let class = &mut self.pods.classes[entry.class.index()];
+        class.seats[self.pods.place_in_class[entry.id.0 as usize]] = entry.seat();
         match entry.node {
             Some(_) if entry.pod.is_finished() => {}
-            Some(node) if adding => self.nodes.entries[node.index()].used.add(&class.requests),
-            Some(node) => self.nodes.entries[node.index()].used.subtract(&class.requests),
+            Some(node) if adding => {
+                let node = &mut self.nodes.entries[node.index()];
+                node.used.add(&class.requests);
+                node.mounts += entry.mounts();
+            }
+            Some(node) => {
+                let node = &mut self.nodes.entries[node.index()];
+                node.used.subtract(&class.requests);
+                node.mounts -= entry.mounts();
+            }
             None if adding && entry.pod.is_active() => _ = self.pods.pending.insert(entry.id),
             None => _ = self.pods.pending.remove(&entry.id),
         }
@@ -227,14 +250,21 @@ impl ClusterState {
         }
     }
 
+    fn reseat(&mut self, before: Option<Seat>, after: Option<Seat>) {
+        before.into_iter().chain(after).for_each(|seat| self.measure_room(seat.node));
+    }
+
     fn join_class(&mut self, id: PodId, class: ClassId) {
-        let pods = &mut self.pods.classes[class.index()].pods;
+        let Class { pods, seats, .. } = &mut self.pods.classes[class.index()];
+        seats.push(None);
         self.pods.place_in_class[id.0 as usize] = pods.len();
         pods.push(id);
     }
 
     fn leave_class(&mut self, id: PodId, class: ClassId) {
-        let (pods, place) = (&mut self.pods.classes[class.index()].pods, self.pods.place_in_class[id.0 as usize]);
+        let Class { pods, seats, .. } = &mut self.pods.classes[class.index()];
+        let place = self.pods.place_in_class[id.0 as usize];
+        seats.swap_remove(place);
         pods.swap_remove(place);
         if let Some(moved) = pods.get(place) {
             self.pods.place_in_class[moved.0 as usize] = place;

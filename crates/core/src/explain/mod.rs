@@ -1,0 +1,136 @@
+//! What stands in a drain's way, in words, with a command that removes it.
+
+mod budgets;
+mod commands;
+mod warnings;
+
+pub use budgets::refusal;
+pub use commands::quote;
+pub(crate) use commands::{comment, kubectl, spec_patch};
+pub use warnings::warnings;
+
+use crate::eviction::{Verdict, judge};
+use crate::finding::{BlockReason, Blocker};
+use crate::fleet::DrainPolicy;
+use crate::model::{OwnerKind, Phase, Pod};
+use crate::schedule::unmodelled;
+use crate::state::{Allowance, BudgetId, ClassId, ClusterState, NodeId, PodEntry};
+
+/// Whether a drain has to get this pod off its node.
+pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    !state.class(pod.class).stays_with_node
+        && policy.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.pod.template.labels))
+}
+
+/// Whether the policy forbids evicting the pod. [`forbidden`] says why.
+pub fn is_forbidden(pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    objection(&pod.pod, policy).is_some()
+}
+
+fn objection(pod: &Pod, policy: &DrainPolicy) -> Option<BlockReason> {
+    if pod.is_finished() {
+        None
+    } else if pod.template.owner.is_none() && !policy.force {
+        Some(BlockReason::NoController)
+    } else if !pod.template.empty_dirs.is_empty() && !policy.delete_empty_dir_data {
+        Some(BlockReason::LocalData)
+    } else {
+        None
+    }
+}
+
+/// Why the policy forbids evicting the pod, as kubectl would.
+pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
+    let (pod, reason) = (&pod.pod, objection(&pod.pod, policy)?);
+    let (name, delete) = (pod.full_name(), kubectl(&pod.template.namespace, "delete", "pod", &pod.name));
+    Some(if reason == BlockReason::NoController {
+        let message = format!("{name} has no controller, so nothing would replace it.");
+        let fix = delete + &comment("or pass --force; either way it is gone for good");
+        blocker(reason, pod, "pods with no controller".to_owned(), message, fix)
+    } else {
+        let message = format!("{name} would lose the data in emptyDir {}.", pod.template.empty_dirs.join(", "));
+        let fix = delete + &comment("or pass --delete-emptydir-data; either way the data is lost");
+        blocker(reason, pod, "emptyDir data".to_owned(), message, fix)
+    })
+}
+
+/// Whether the pod is a lone replica that can safely have a second one beside it for a while.
+pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
+    let Some(workload) = state.workload_of(pod.class).and_then(|it| it.object.as_ref()) else { return false };
+    let shareable = |name: &String| {
+        let modes = state.claim(&pod.pod.template.namespace, name).map_or(&[][..], |claim| &claim.access_modes);
+        !modes.is_empty() && modes.iter().all(|mode| !mode.starts_with("ReadWriteOnce"))
+    };
+    pod.pod.is_healthy()
+        && workload.key.kind == OwnerKind::Deployment
+        && workload.replicas == Some(1)
+        && !workload.recreates
+        && state.autoscaler_of(&workload.key).is_none()
+        && pod.pod.claims.iter().all(shareable)
+}
+
+/// What blocks these nodes however long one waits and whatever nodes are added, and what is unknown.
+pub fn standing_blockers(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+    let blocks = |pod: &PodEntry| {
+        forbidden(pod, policy)
+            .or_else(|| standing_refusal(state, pod, policy))
+            .or_else(|| (pod.pod.is_active() && pod.pod.template.owner.is_some()).then(|| unmodelled(state, pod))?)
+    };
+    nodes.iter().flat_map(|node| leavers(state, *node, policy)).filter_map(blocks).collect()
+}
+
+/// The refusal that the pod would meet even once every pod on its way had arrived.
+fn standing_refusal(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
+    if policy.disable_eviction {
+        return None;
+    }
+    let extra = u32::from(policy.surge_lone_replicas && can_surge(state, pod));
+    match judge(state, pod, |id| state.allowance_with(id, 0, extra)) {
+        Verdict::Wait(id) if judge(state, pod, |_| at_best(state, id, extra)).allows() => None,
+        verdict => refusal(state, pod, verdict),
+    }
+}
+
+/// What a budget would allow once its controllers had replaced every pod that is missing or has yet to start.
+fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
+    let entry = state.budget(id);
+    let missing: u32 = entry
+        .workloads()
+        .map(|it| state.workload(it))
+        .map(|it| it.scale().saturating_sub(it.active))
+        .fold(0, u32::saturating_add);
+    let pods = entry.classes.iter().flat_map(|class| state.pods_of(*class));
+    let starting = pods.filter(|it| it.pod.is_active() && !it.pod.ready && is_starting(state, it)).count();
+    state.allowance_with(id, i64::from(missing) + starting as i64, extra)
+}
+
+/// Whether a pod that is not ready may be on its way there, rather than failing.
+fn is_starting(state: &ClusterState, pod: &PodEntry) -> bool {
+    pod.pod.phase == Phase::Pending || pod.node.and_then(|id| state.node(id)).is_none_or(|node| !node.is_ready())
+}
+
+/// The pods that have to leave a node, by name.
+pub(crate) fn leavers<'a>(state: &'a ClusterState, node: NodeId, policy: &DrainPolicy) -> Vec<&'a PodEntry> {
+    let mut pods: Vec<_> = state.pods_on(node).filter(|pod| must_leave(state, pod, policy)).collect();
+    pods.sort_unstable_by_key(|it| (&it.pod.template.namespace, &it.pod.name));
+    pods
+}
+
+pub(crate) fn blocker(reason: BlockReason, pod: &Pod, cause: String, message: String, fix: String) -> Blocker {
+    Blocker { reason, pod: Some(pod.full_name()), node: pod.node.clone(), cause, message, fix }
+}
+
+/// The pod's controller, such as `Deployment shop/web`, or else the pod.
+pub(crate) fn subject(state: &ClusterState, pod: &PodEntry) -> String {
+    state.workload_of(pod.class).map_or_else(|| format!("Pod {}", pod.pod.full_name()), |it| it.key.to_string())
+}
+
+/// The same for a class.
+pub(crate) fn owner_name(state: &ClusterState, class: ClassId) -> String {
+    state.pods_of(class).next().map_or_else(|| "another pod".to_owned(), |pod| subject(state, pod))
+}
+
+/// Such as `1 pod` or `2 pods`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,161 @@
+//! What a drain would hurt without being stopped by it.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::commands::{comment, kubectl, quote, scale};
+use super::{can_surge, counted, leavers, subject};
+use crate::finding::{WarnReason, Warning};
+use crate::fleet::DrainPolicy;
+use crate::model::{OwnerKind, Readiness, Selector, Webhook};
+use crate::state::{ClusterState, NodeId, PodEntry};
+
+/// The annotations by which a pod asks other tools to leave it alone, each with the value that does so.
+const PLEAS: [(&str, &str); 3] = [
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("karpenter.sh/do-not-disrupt", "true"),
+    ("karpenter.sh/do-not-evict", "true"),
+];
+
+/// What the user should know before these nodes are drained. A workload is warned of once for each reason.
+pub fn warnings(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
+    Warner::new(state, policy).about(nodes)
+}
+
+/// Finds warnings for one set of nodes after another.
+pub(crate) struct Warner<'a> {
+    state: &'a ClusterState,
+    policy: &'a DrainPolicy,
+    /// Each fail-closed webhook, its configuration's kind and name, and the ready pods that serve it.
+    webhooks: Vec<(&'a Webhook, String, Vec<&'a PodEntry>)>,
+}
+
+impl<'a> Warner<'a> {
+    pub(crate) fn new(state: &'a ClusterState, policy: &'a DrainPolicy) -> Warner<'a> {
+        let mut webhooks = Vec::new();
+        for configuration in state.webhooks.values() {
+            let kind = if configuration.mutating { "Mutating" } else { "Validating" };
+            let mut hooks: Vec<_> = configuration.hooks.iter().filter(|hook| hook.fails_closed).collect();
+            hooks.sort_by_key(|it| (&it.service_namespace, &it.service_name, !it.admits_pods));
+            hooks.dedup_by_key(|it| (&it.service_namespace, &it.service_name));
+            for hook in hooks {
+                let service = state.services.get(&hook.service_namespace).and_then(|it| it.get(&hook.service_name));
+                let Some(service) = service.filter(|it| !it.selector.is_empty()) else { continue };
+                let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
+                let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
+                let title = format!("{kind}WebhookConfiguration {}", configuration.name);
+                webhooks.push((hook, title, pods.filter(|it| it.pod.is_healthy()).collect()));
+            }
+        }
+        Warner { state, policy, webhooks }
+    }
+
+    pub(crate) fn about(&self, nodes: &[NodeId]) -> Vec<Warning> {
+        let (state, mut found) = (self.state, Vec::new());
+        let (mut warned, mut leaving) = (BTreeSet::new(), FxHashSet::default());
+        for node in nodes {
+            let pods = leavers(state, *node, self.policy);
+            found.extend(unreachable(state, *node, pods.len()));
+            for pod in pods.into_iter().filter(|it| it.pod.is_active()) {
+                leaving.insert(pod.id);
+                let workload = state.class(pod.class).workload;
+                let new = |reason: &WarnReason| workload.is_none() || warned.insert((*reason, workload));
+                found.extend(self.reasons(pod).filter(new).filter_map(|reason| self.explain(pod, reason)));
+            }
+        }
+        for (hook, title, pods) in &self.webhooks {
+            if pods.iter().all(|it| leaving.contains(&it.id)) {
+                found.extend(webhook(state, hook, title, pods));
+            }
+        }
+        found
+    }
+
+    fn reasons(&self, pod: &PodEntry) -> impl Iterator<Item = WarnReason> {
+        let (state, policy, template) = (self.state, self.policy, &pod.pod.template);
+        let lone = state.workload_of(pod.class).is_some_and(|it| it.scale() == 1 && it.key.kind != OwnerKind::Job);
+        let surges = || policy.surge_lone_replicas && can_surge(state, pod);
+        [
+            (WarnReason::LoneReplica, lone && pod.pod.ready && !surges()),
+            (WarnReason::EmptyDir, policy.delete_empty_dir_data && !template.empty_dirs.is_empty()),
+            (WarnReason::ToleratesCordon, state.class(pod.class).tolerates_cordon && template.owner.is_some()),
+            (WarnReason::DoNotEvict, plea(pod).is_some()),
+            (WarnReason::NoController, policy.force && template.owner.is_none()),
+        ]
+        .into_iter()
+        .filter_map(|(reason, applies)| applies.then_some(reason))
+    }
+
+    fn explain(&self, pod: &PodEntry, reason: WarnReason) -> Option<Warning> {
+        let (state, template) = (self.state, &pod.pod.template);
+        let subject = subject(state, pod);
+        let (message, fix) = match reason {
+            WarnReason::LoneReplica => (
+                format!("{subject} has one replica, so it is down while that pod moves."),
+                pod.pod.claims.is_empty().then(|| scale(state, pod.class, 2)).flatten(),
+            ),
+            WarnReason::EmptyDir => {
+                (format!("{subject} loses the data in emptyDir {}.", template.empty_dirs.join(", ")), None)
+            }
+            WarnReason::ToleratesCordon => (
+                format!("{subject} tolerates the cordon, so its pods can land on a node that is being drained."),
+                super::commands::on_workload(state, pod.class, "edit")
+                    .map(|it| it + &comment("give its catch-all toleration a key")),
+            ),
+            WarnReason::DoNotEvict => {
+                let (key, value) = plea(pod)?;
+                (format!("{subject} asks not to be evicted ({key}: {value}), which a drain does not heed."), None)
+            }
+            WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
+            WarnReason::Webhook | WarnReason::Preempts | WarnReason::NodeUnreachable => return None,
+        };
+        Some(Warning {
+            reason,
+            pod: Some(pod.pod.full_name()),
+            node: pod.pod.node.clone(),
+            cause: subject,
+            message,
+            fix,
+        })
+    }
+}
+
+fn plea(pod: &PodEntry) -> Option<(&'static str, &'static str)> {
+    PLEAS.into_iter().find(|(key, value)| pod.pod.template.annotations.get(*key).is_some_and(|it| it == value))
+}
+
+fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning> {
+    let node = state.node(id).filter(|node| node.readiness == Readiness::Unreachable && pods > 0)?;
+    Some(Warning {
+        reason: WarnReason::NodeUnreachable,
+        pod: None,
+        node: Some(node.name.clone()),
+        cause: format!("Node {}", node.name),
+        message: format!(
+            "{} is unreachable, so nothing will confirm that its {} stopped: an evicted pod stays Terminating until the Node is deleted.",
+            node.name,
+            counted(pods, "pod")
+        ),
+        fix: Some(format!("kubectl delete node {}{}", quote(&node.name), comment("only once its machine is off"))),
+    })
+}
+
+fn webhook(state: &ClusterState, hook: &Webhook, title: &str, pods: &[&PodEntry]) -> Option<Warning> {
+    let first = pods.iter().min_by_key(|it| &it.pod.name)?;
+    let harm =
+        if hook.admits_pods { "no pod that it covers can be created" } else { "the requests that it covers fail" };
+    let more = state.workload_of(first.class).and_then(|it| scale(state, first.class, it.scale().saturating_add(1)));
+    let look = || kubectl(&hook.service_namespace, "describe", "service", &hook.service_name);
+    Some(Warning {
+        reason: WarnReason::Webhook,
+        pod: Some(first.pod.full_name()),
+        node: first.pod.node.clone(),
+        cause: title.to_owned(),
+        message: format!(
+            "Webhook {} fails closed, and every pod of its Service {}/{} will move. While none is ready, {harm}.",
+            hook.name, hook.service_namespace, hook.service_name
+        ),
+        fix: Some(more.unwrap_or_else(look) + &comment("keep a replica on another node")),
+    })
+}

@@ -1,0 +1,94 @@
+//! An approximation of the scheduler's default scoring, with its plugins' weights.
+
+use super::Placer;
+use super::filter::Site;
+use super::topology::{Census, spread_classes};
+use crate::model::Effect;
+use crate::state::{Class, ClassId, Room};
+
+const TAINT_WEIGHT: i64 = 300 * Room::POINT;
+const PREFERENCE_WEIGHT: i64 = 200 * Room::POINT;
+/// A workload with more pods than this is spread well enough by free room alone.
+const MOST_SIBLINGS: usize = 128;
+
+/// What a pod prefers in a node.
+pub(super) struct Taste<'a> {
+    class: &'a Class,
+    /// The classes that the default spreading keeps it away from.
+    siblings: &'a [ClassId],
+    /// The score for each counted pod in the node's domain, and whether a cohort lies in one domain.
+    crowds: Vec<(i64, Census<'a>, bool)>,
+}
+
+/// How much a pod likes a node.
+#[derive(Clone, Copy)]
+pub(super) struct Rating {
+    pub(super) score: i64,
+    /// No node of its cohort with less room can score higher.
+    pub(super) unbeatable: bool,
+}
+
+impl<'a> Taste<'a> {
+    pub(super) fn new(placer: &Placer<'a>, id: ClassId) -> Taste<'a> {
+        let (state, class) = (placer.state, placer.state.class(id));
+        let template = &class.template;
+        let mut crowds = Vec::new();
+        let total: i64 = template.preferred_pods.iter().map(|(weight, _)| i64::from(*weight).abs()).sum();
+        for (weight, term) in &template.preferred_pods {
+            let Some(mut census) = Census::new(state, &term.topology_key) else { continue };
+            state.each_selected(template, term, |class| census.add(placer, class, |_| true));
+            let each = PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
+            crowds.push((each, census, state.layout.is_shared(&term.topology_key)));
+        }
+        for spread in template.spread.iter().filter(|it| !it.required) {
+            let Some(mut census) = Census::new(state, &spread.topology_key) else { continue };
+            spread_classes(state, template, spread).for_each(|class| census.add(placer, class, |it| !it.terminating));
+            let each = -PREFERENCE_WEIGHT / (i64::from(spread.max_skew.max(1)) + i64::from(census.total().max(0)) / 3);
+            crowds.push((each, census, state.layout.is_shared(&spread.topology_key)));
+        }
+        let few = |classes: &&[ClassId]| {
+            classes.len() <= MOST_SIBLINGS
+                && classes.iter().map(|it| state.class(*it).pods.len()).sum::<usize>() <= MOST_SIBLINGS
+        };
+        let workload = state.workload_of(id).filter(|_| template.spread.is_empty());
+        Taste { class, siblings: workload.map(|it| it.classes.as_slice()).filter(few).unwrap_or_default(), crowds }
+    }
+
+    pub(super) fn rate(&self, placer: &Placer, site: Site, room: Room) -> Rating {
+        let template = &self.class.template;
+        let mut rating = Rating { score: room.score, unbeatable: true };
+        let discouraged =
+            site.node.taints.iter().any(|it| it.effect == Effect::PreferNoSchedule && !template.tolerates(it));
+        if discouraged {
+            rating.score -= TAINT_WEIGHT;
+        }
+        let total: i64 = template.preferred_nodes.iter().map(|(weight, _)| i64::from(*weight)).sum();
+        for (weight, term) in &template.preferred_nodes {
+            if term.matches(&site.node.name, &site.node.labels) {
+                rating.score += PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
+            } else {
+                rating.unbeatable &= placer.state.layout.decides(std::slice::from_ref(term));
+            }
+        }
+        for (each, census, by_cohort) in &self.crowds {
+            let count = i64::from(census.at(site).unwrap_or(0));
+            rating.score += each * count;
+            rating.unbeatable &= *by_cohort || (count == 0 && *each < 0);
+        }
+        let zones = placer.state.layout.zones();
+        let zone = site.id.and_then(|id| zones.domain(id));
+        let (mut on_node, mut in_zone, mut all) = (0, 0, 0);
+        for class in self.siblings {
+            placer.each_seat(*class, |seat, weight| {
+                let weight = if seat.terminating { 0 } else { i64::from(weight) };
+                on_node += weight * i64::from(Some(seat.node) == site.id);
+                in_zone += weight * i64::from(zone.is_some() && zones.domain(seat.node) == zone);
+                all += weight;
+            });
+        }
+        // The default constraints, with a skew of 3 by host and 5 by zone, soften each sibling's weight.
+        rating.score -= PREFERENCE_WEIGHT * (4 * on_node + 3 * in_zone) / (16 + all.max(0));
+        rating.unbeatable &= on_node == 0;
+        rating
+    }
+}
