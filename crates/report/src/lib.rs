@@ -3,6 +3,8 @@
 //! Names and messages come from users and servers, so each format escapes all of them.
 
 mod causes;
+pub mod html;
+pub mod markdown;
 mod summary;
 pub mod text;
 mod words;

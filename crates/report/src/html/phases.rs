@@ -1,0 +1,83 @@
+//! Turns the moments of a node's life into the stretches between them.
+
+use remuda_core::report::NodeTimeline;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Booting,
+    Serving,
+    Cordoned,
+    Draining,
+    Terminating,
+}
+
+impl Phase {
+    pub const ALL: [Phase; 5] = [Phase::Booting, Phase::Serving, Phase::Cordoned, Phase::Draining, Phase::Terminating];
+
+    /// Also its CSS class.
+    pub fn name(self) -> &'static str {
+        match self {
+            Phase::Booting => "booting",
+            Phase::Serving => "serving",
+            Phase::Cordoned => "cordoned",
+            Phase::Draining => "draining",
+            Phase::Terminating => "terminating",
+        }
+    }
+}
+
+/// A node's time in one phase. It has no end if the rehearsal ended first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stretch {
+    pub phase: Phase,
+    pub from: u64,
+    pub to: Option<u64>,
+}
+
+/// The node's stretches in order, without those that take no time.
+pub fn stretches(node: &NodeTimeline) -> Vec<Stretch> {
+    let starts = [
+        (Phase::Booting, node.launched),
+        (Phase::Serving, if node.launched.is_some() { node.ready } else { Some(0) }),
+        (Phase::Cordoned, node.cordoned),
+        (Phase::Draining, node.draining),
+        (Phase::Terminating, node.drained),
+    ];
+    let mut stretches = Vec::new();
+    let mut to = node.gone;
+    for (phase, from) in starts.into_iter().rev() {
+        if let Some(from) = from.filter(|from| to.is_none_or(|to| *from < to)) {
+            stretches.push(Stretch { phase, from, to });
+            to = Some(from);
+        }
+    }
+    stretches.reverse();
+    stretches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(node: NodeTimeline) -> Vec<(&'static str, u64, Option<u64>)> {
+        stretches(&node).iter().map(|stretch| (stretch.phase.name(), stretch.from, stretch.to)).collect()
+    }
+
+    #[test]
+    fn an_old_node_serves_from_the_start_and_skips_empty_phases() {
+        let node = NodeTimeline { cordoned: Some(5), draining: Some(5), ..NodeTimeline::default() };
+        assert_eq!(of(node), [("serving", 0, Some(5)), ("draining", 5, None)]);
+    }
+
+    #[test]
+    fn a_machine_that_never_joins_never_serves() {
+        let node = NodeTimeline { launched: Some(3), gone: Some(9), ..NodeTimeline::default() };
+        assert_eq!(of(node), [("booting", 3, Some(9))]);
+    }
+
+    #[test]
+    fn moments_out_of_order_never_overlap() {
+        let node = NodeTimeline { cordoned: Some(8), draining: Some(4), gone: Some(6), ..NodeTimeline::default() };
+        assert_eq!(of(node), [("serving", 0, Some(4)), ("draining", 4, Some(6))]);
+    }
+}
