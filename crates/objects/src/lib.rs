@@ -4,13 +4,17 @@
 //! JSON, and `decode` turns those into the model. `encode` goes back from the model, and `write` makes a file of it.
 
 mod decode;
+mod encode;
 mod error;
 mod kinds;
 mod read;
 pub mod text;
 mod wire;
+mod write;
 
 pub use decode::Decoder;
+pub use encode::{node_patch, record_config_map};
 pub use error::{DecodeError, SnapshotError};
 pub use kinds::{ALL_KINDS, Api, api};
 pub use read::{Snapshot, Source, read_snapshot};
+pub use write::write_snapshot;

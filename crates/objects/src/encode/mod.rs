@@ -1,0 +1,127 @@
+//! The model, to JSON in the shapes that kubectl prints.
+
+mod node;
+mod placement;
+mod pod;
+mod storage;
+mod traffic;
+mod workload;
+
+pub(crate) use node::node;
+pub use node::node_patch;
+pub(crate) use pod::pod;
+use remuda_core::model::{Kind, Labels, Namespace, Owner, OwnerKind, Resources, format_quantity};
+use remuda_core::names;
+use remuda_core::record::{self, Record};
+use remuda_core::time::Time;
+use serde::Serialize;
+use serde_json::{Map, Value};
+pub(crate) use storage::{attach_limits, attachment, claim, storage_class, volume};
+pub(crate) use traffic::{service, webhooks};
+pub(crate) use workload::{autoscaler, budget, workload};
+
+use crate::kinds::api;
+
+/// An object without the fields that are null, an empty string or an empty array, as the API server omits them.
+macro_rules! object {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        $crate::encode::without_blanks([$(($key, serde_json::Value::from($value))),*])
+    };
+}
+pub(crate) use object;
+
+pub(crate) fn without_blanks<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    let is_blank = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
+    fields.into_iter().filter(|(_, value)| !is_blank(value)).collect()
+}
+
+/// The ConfigMap that stores a record, in the format of this release.
+pub fn record_config_map(record: &Record) -> Value {
+    let metadata = object! {
+        "name": record::config_map_name(&record.fleet),
+        "namespace": record::NAMESPACE,
+        "labels": Value::from_iter([(names::FLEET, &*record.fleet)]),
+    };
+    let json = json_text(&Record { version: record::VERSION, ..record.clone() });
+    item(Kind::Record, object! { "metadata": metadata, "data": Value::from_iter([(record::DATA_KEY, json)]) })
+}
+
+pub(crate) fn namespace(it: &Namespace) -> Value {
+    let metadata = object! { "name": &*it.name, "uid": &*it.uid, "labels": labels(&it.labels) };
+    item(Kind::Namespace, object! { "metadata": metadata })
+}
+
+/// RFC 3339, with a fraction only for the simulator's times between seconds.
+pub(crate) fn time(time: Time) -> String {
+    let limit = if time.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or(limit).to_string()
+}
+
+/// Adds `apiVersion` and `kind`.
+fn item(kind: Kind, mut fields: Value) -> Value {
+    fields["apiVersion"] = api_version(kind).into();
+    fields["kind"] = api(kind).kind.into();
+    fields
+}
+
+fn api_version(kind: Kind) -> String {
+    let api = api(kind);
+    if api.group.is_empty() { api.version.to_owned() } else { format!("{}/{}", api.group, api.version) }
+}
+
+fn list<T>(values: &[T], encode: impl Fn(&T) -> Value) -> Value {
+    values.iter().map(encode).collect()
+}
+
+/// Null in place of an empty object, so that the field is left out.
+fn unless_empty(value: Value) -> Value {
+    if value.as_object().is_some_and(Map::is_empty) { Value::Null } else { value }
+}
+
+fn labels(labels: &Labels) -> Value {
+    unless_empty(labels.iter().map(|(key, value)| (key, value.as_str())).collect())
+}
+
+fn quantities(resources: &Resources) -> Value {
+    unless_empty(resources.iter().map(|(name, amount)| (name, format_quantity(name, amount))).collect())
+}
+
+fn condition(name: &str, status: &str, since: Option<Time>) -> Value {
+    object! { "type": name, "status": status, "lastTransitionTime": since.map(time) }
+}
+
+/// The listed kind that a controller is, if it is one.
+fn listed_kind(kind: &OwnerKind) -> Option<Kind> {
+    match kind {
+        OwnerKind::Deployment => Some(Kind::Deployment),
+        OwnerKind::ReplicaSet => Some(Kind::ReplicaSet),
+        OwnerKind::StatefulSet => Some(Kind::StatefulSet),
+        OwnerKind::DaemonSet => Some(Kind::DaemonSet),
+        OwnerKind::ReplicationController => Some(Kind::ReplicationController),
+        OwnerKind::Job | OwnerKind::Other { .. } => None,
+    }
+}
+
+fn owner_api_version(kind: &OwnerKind) -> String {
+    match kind {
+        OwnerKind::Other { api_version, .. } => api_version.clone(),
+        known => listed_kind(known).map_or_else(|| "batch/v1".to_owned(), api_version),
+    }
+}
+
+fn owner_references(owner: &Option<Owner>) -> Value {
+    list(owner.as_slice(), |owner| {
+        object! {
+            "apiVersion": owner_api_version(&owner.kind),
+            "kind": owner.kind.to_string(),
+            "name": &*owner.name,
+            "uid": &*owner.uid,
+            "controller": true,
+        }
+    })
+}
+
+/// JSON to store in a string field.
+fn json_text(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types are plain data with string keys")
+}

@@ -1,0 +1,78 @@
+//! Controllers, autoscalers and budgets.
+
+use remuda_core::amount::Amount;
+use remuda_core::model::{Budget, BudgetLimit, BudgetStatus, Kind, PodAutoscaler, Workload};
+use remuda_core::names;
+use serde_json::Value;
+
+use super::{item, listed_kind, object, owner_api_version, owner_references, placement, pod};
+
+/// `None` for a kind of controller that remuda does not list.
+pub(crate) fn workload(it: &Workload) -> Option<Value> {
+    let metadata = object! {
+        "name": &*it.key.name,
+        "namespace": &*it.key.namespace,
+        "uid": &*it.uid,
+        "annotations": it.surged_by.clone().map(|actor| Value::from_iter([(names::SURGED_BY, String::from(actor))])),
+        "ownerReferences": owner_references(&it.owner),
+    };
+    let spec = object! {
+        "replicas": it.replicas,
+        "strategy": it.recreates.then(|| object! { "type": "Recreate" }),
+        "template": it.template.as_deref().map(pod::template),
+    };
+    Some(item(listed_kind(&it.key.kind)?, object! { "metadata": metadata, "spec": spec }))
+}
+
+pub(crate) fn autoscaler(it: &PodAutoscaler) -> Value {
+    let metadata = object! { "name": &*it.name, "namespace": &*it.target.namespace };
+    let target = object! {
+        "apiVersion": owner_api_version(&it.target.kind),
+        "kind": it.target.kind.to_string(),
+        "name": &*it.target.name,
+    };
+    let spec = object! { "scaleTargetRef": target, "minReplicas": it.min_replicas, "maxReplicas": it.max_replicas };
+    item(Kind::Autoscaler, object! { "metadata": metadata, "spec": spec })
+}
+
+/// A budget, with `status` in place of its own.
+pub(crate) fn budget(it: &Budget, status: Option<&BudgetStatus>) -> Value {
+    let (least, most) = match it.limit {
+        Some(BudgetLimit::MinAvailable(least)) => (Some(least), None),
+        Some(BudgetLimit::MaxUnavailable(most)) => (None, Some(most)),
+        None => (None, None),
+    };
+    let generation = if status.is_some_and(|status| status.stale) { 2 } else { 1 };
+    let metadata = object! { "name": &*it.name, "namespace": &*it.namespace, "generation": generation };
+    let spec = object! {
+        "selector": placement::selector(&it.selector),
+        "minAvailable": least.map(amount),
+        "maxUnavailable": most.map(amount),
+        "unhealthyPodEvictionPolicy": it.always_allows_unhealthy.then_some("AlwaysAllow"),
+    };
+    item(Kind::Budget, object! { "metadata": metadata, "spec": spec, "status": status.map(budget_status) })
+}
+
+fn amount(amount: Amount) -> Value {
+    match amount {
+        Amount::Count(count) => count.into(),
+        Amount::Percent(_) => amount.to_string().into(),
+    }
+}
+
+fn budget_status(it: &BudgetStatus) -> Value {
+    let (allowed, reason) = match (&it.sync_failure, it.disruptions_allowed) {
+        (Some(_), _) => ("False", "SyncFailed"),
+        (None, 0) => ("False", "InsufficientPods"),
+        (None, _) => ("True", "SufficientPods"),
+    };
+    let message = it.sync_failure.as_deref();
+    object! {
+        "observedGeneration": 1,
+        "disruptionsAllowed": it.disruptions_allowed,
+        "currentHealthy": it.current_healthy,
+        "desiredHealthy": it.desired_healthy,
+        "expectedPods": it.expected_pods,
+        "conditions": [object! { "type": "DisruptionAllowed", "status": allowed, "reason": reason, "message": message }],
+    }
+}
