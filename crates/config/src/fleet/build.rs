@@ -1,0 +1,145 @@
+//! Checked fields to the core's types, with every default filled in.
+
+use std::time::Duration;
+
+use remuda_core::amount::Amount;
+use remuda_core::fleet::*;
+use remuda_core::model::Resources;
+use remuda_core::time::parse_duration;
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+
+use super::MergedPool;
+use crate::rules::kubernetes::taint_of;
+use crate::shape::Item;
+
+/// Windows images boot and unpack slowly.
+const WINDOWS_JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// The Fleet, or `None` if something that it needs is missing.
+pub fn fleet(root: &Item, pools: &[MergedPool]) -> Option<Fleet> {
+    let aws = owned(root, "spec.aws.region").zip(owned(root, "spec.aws.eksCluster"));
+    Some(Fleet {
+        name: owned(root, "metadata.name")?,
+        aws: aws.map(|(region, eks_cluster)| AwsCluster { region, eks_cluster }),
+        max_parallel_pools: root.count("spec.maxParallelPools").unwrap_or(1),
+        pools: pools.iter().map(pool).collect::<Option<_>>()?,
+    })
+}
+
+/// The variant of one of the core's enums that a word names.
+pub fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
+    T::deserialize(StrDeserializer::<Error>::new(text)).ok()
+}
+
+fn pool(pool: &MergedPool) -> Option<Pool> {
+    let (fields, machine) = (&pool.fields, machine(pool)?);
+    let mut capacity = Resources::default();
+    for (name, quantity) in fields.pairs("capacity") {
+        capacity.set(&name, &quantity)?;
+    }
+    Some(Pool {
+        name: owned(fields, "name")?,
+        rollout: rollout(fields, machine.os),
+        machine,
+        settings: settings(fields)?,
+        replaces: fields.get("replaces").map(|_| fields.pairs("replaces")),
+        capacity,
+        paused: fields.flag("paused").unwrap_or(false),
+    })
+}
+
+fn machine(pool: &MergedPool) -> Option<MachineSpec> {
+    let (fields, metadata) = (&pool.fields, InstanceMetadata::default());
+    let volume = |item| Some(ExtraVolume { device: owned(item, "device")?, disk: disk(item) });
+    Some(MachineSpec {
+        backend: pool.backend.clone()?,
+        kubernetes_version: owned(fields, "kubernetesVersion"),
+        instance_types: all_owned(fields, "instanceTypes"),
+        ami_type: pool.ami_type().map(|ami| ami.name.to_owned()),
+        image: owned(fields, "image"),
+        os: pool.os()?,
+        node_role: owned(fields, "nodeRole"),
+        instance_profile: owned(fields, "instanceProfile"),
+        disk: fields.get("disk").map(disk).unwrap_or_default(),
+        volumes: fields.list("volumes").iter().map(volume).collect::<Option<_>>()?,
+        spot: fields.get("spot").filter(|_| fields.flag("spot") != Some(false)).map(spot),
+        subnets: all_owned(fields, "subnets"),
+        security_groups: all_owned(fields, "securityGroups"),
+        key_pair: owned(fields, "keyPair"),
+        instance_metadata: InstanceMetadata {
+            require_tokens: fields.flag("instanceMetadata.requireTokens").unwrap_or(metadata.require_tokens),
+            hop_limit: fields.count("instanceMetadata.hopLimit").unwrap_or(metadata.hop_limit),
+        },
+        max_pods: fields.count("maxPods"),
+    })
+}
+
+fn disk(fields: &Item) -> Disk {
+    let default = Disk::default();
+    Disk {
+        size_gib: fields.count("sizeGiB"),
+        kind: fields.text("type").and_then(word).unwrap_or(default.kind),
+        iops: fields.count("iops"),
+        throughput: fields.count("throughput"),
+        encrypted: fields.flag("encrypted").unwrap_or(default.encrypted),
+        kms_key: owned(fields, "kmsKey"),
+    }
+}
+
+fn spot(fields: &Item) -> Spot {
+    Spot {
+        on_demand_base: fields.count("onDemandBase").unwrap_or_default(),
+        on_demand_percent: fields.count("onDemandPercent").unwrap_or_default(),
+        allocation_strategy: fields.text("allocationStrategy").and_then(word).unwrap_or_default(),
+        // One spelling for each price, or `0.10` and `0.1` would be two generations.
+        max_price: fields.text("maxPrice").and_then(|price| price.parse::<f64>().ok()).map(|price| price.to_string()),
+    }
+}
+
+fn settings(fields: &Item) -> Option<Settings> {
+    let range = || Some(Size::Range { min: fields.count("size.min")?, max: fields.count("size.max")? });
+    Some(Settings {
+        size: fields.count("size").map(Size::Fixed).or_else(range)?,
+        zones: all_owned(fields, "zones"),
+        labels: fields.pairs("labels"),
+        taints: fields.list("taints").iter().map(taint_of).collect::<Option<_>>()?,
+        tags: fields.pairs("tags"),
+        target_groups: all_owned(fields, "targetGroups"),
+    })
+}
+
+fn rollout(pool: &Item, os: Os) -> Rollout {
+    let mut default = Rollout::default();
+    if os == Os::Windows {
+        default.join_timeout = WINDOWS_JOIN_TIMEOUT;
+    }
+    let Some(fields) = pool.get("rollout") else { return default };
+    let amount = |name| fields.text(name).and_then(Amount::parse);
+    let duration = |name| fields.text(name).and_then(parse_duration);
+    let drain = default.drain;
+    Rollout {
+        max_surge: amount("maxSurge").unwrap_or(default.max_surge),
+        max_unavailable: amount("maxUnavailable").unwrap_or(default.max_unavailable),
+        canary: fields.flag("canary").unwrap_or(default.canary),
+        soak: duration("soak").unwrap_or(default.soak),
+        auto_rollback: fields.flag("autoRollback").unwrap_or(default.auto_rollback),
+        join_timeout: duration("joinTimeout").unwrap_or(default.join_timeout),
+        drain: DrainPolicy {
+            stall_timeout: duration("drainTimeout").unwrap_or(drain.stall_timeout),
+            load_balancer_wait: duration("loadBalancerWait").unwrap_or(drain.load_balancer_wait),
+            unbudgeted_max_unavailable: amount("unbudgetedMaxUnavailable").unwrap_or(drain.unbudgeted_max_unavailable),
+            surge_lone_replicas: fields.flag("surgeLoneReplicas").unwrap_or(drain.surge_lone_replicas),
+            force: fields.flag("force").unwrap_or(drain.force),
+            ..drain
+        },
+    }
+}
+
+fn owned(fields: &Item, path: &str) -> Option<String> {
+    fields.text(path).map(str::to_owned)
+}
+
+fn all_owned(fields: &Item, path: &str) -> Vec<String> {
+    fields.texts(path).map(|(text, _)| text.to_owned()).collect()
+}

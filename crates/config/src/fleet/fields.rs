@@ -1,0 +1,188 @@
+//! Every field of a Fleet. The descriptions appear in editors.
+
+use super::formats::*;
+use crate::problem::Fault;
+use crate::shape::Field;
+use crate::shape::Shape::{self, Anything, Count, Either, Flag, List, Map, Record, Refused, Text};
+
+/// No cluster has more nodes.
+const NODES: Shape = Count(0, 100_000);
+/// The bounds of a disk's numbers depend on its type, so a rule checks them.
+const DISK_NUMBER: Shape = Count(0, i32::MAX as u32);
+
+/// A whole Fleet document.
+pub static FLEET: Shape = Record(&[&[
+    Field::new("apiVersion", Text(&API_VERSION), "The version of this format.").required(),
+    Field::new("kind", Text(&KIND), "Always Fleet.").required(),
+    Field::new("metadata", Record(&[METADATA]), "The Fleet's name, and the usual metadata of an object.").required(),
+    Field::new("spec", Record(&[SPEC]), "The cluster and its pools.").required(),
+    Field::new("status", Anything, IGNORED),
+]]);
+
+const IGNORED: &str = "Accepted as on any Kubernetes object, and ignored.";
+
+const METADATA: &[Field] = &[
+    Field::new("name", Text(&FLEET_NAME), "The Fleet's name. It marks the machines that the Fleet owns.").required(),
+    Field::new("namespace", Anything, IGNORED),
+    Field::new("labels", Anything, IGNORED),
+    Field::new("annotations", Anything, IGNORED),
+    Field::new("uid", Anything, IGNORED),
+    Field::new("resourceVersion", Anything, IGNORED),
+    Field::new("generation", Anything, IGNORED),
+    Field::new("generateName", Anything, IGNORED),
+    Field::new("creationTimestamp", Anything, IGNORED),
+    Field::new("deletionTimestamp", Anything, IGNORED),
+    Field::new("deletionGracePeriodSeconds", Anything, IGNORED),
+    Field::new("finalizers", Anything, IGNORED),
+    Field::new("ownerReferences", Anything, IGNORED),
+    Field::new("managedFields", Anything, IGNORED),
+    Field::new("selfLink", Anything, IGNORED),
+];
+
+const SPEC: &[Field] = &[
+    Field::new("pools", List(&Record(&[POOL_ONLY, POOL])), "The node pools, in the order in which they roll.")
+        .required()
+        .known_as(&["nodePools", "nodeGroups", "managedNodeGroups", "workerNodes"]),
+    Field::new("kubernetesVersion", Text(&VERSION), "The nodes' minor version. Default: the cluster's.")
+        .known_as(&["version", "k8sVersion"]),
+    Field::new("aws", Record(&[AWS]), "Where the machines live."),
+    Field::new("maxParallelPools", Count(1, 1000), "How many pools may replace or remove nodes at once. Default: 1."),
+    Field::new("defaults", Record(&[POOL]), "Fields for every pool. Maps merge key by key; lists and size replace."),
+    Field::new("clusterApi", Refused(cluster_api), "Not supported."),
+];
+
+fn cluster_api() -> Fault {
+    Fault::new("this release does not support `clusterApi`", "remove it, and remuda manages the machines directly")
+}
+
+const AWS: &[Field] = &[
+    Field::new("region", Text(&REGION), "The cluster's region.").required(),
+    Field::new("eksCluster", Text(&CLUSTER), "The EKS cluster's name.").required().known_as(&[
+        "cluster",
+        "clusterName",
+        "name",
+    ]),
+];
+
+const POOL_ONLY: &[Field] = &[
+    Field::new("name", Text(&POOL_NAME), "The pool's name, which its nodes carry as remuda.dev/pool.").required(),
+    Field::new("replaces", Map(&LABEL_KEY, &LABEL_VALUE), "The labels of existing nodes to take over from."),
+];
+
+const POOL: &[Field] = &[
+    Field::new("backend", Text(&BACKEND), "What launches the machines. Default: ec2 with image, otherwise eks."),
+    Field::new("size", Either(&NODES, &Record(&[RANGE])), "A count of nodes, or the range that an autoscaler may use.")
+        .known_as(&["replicas", "count", "quantity", "desiredCapacity", "desiredSize", "minSize", "maxSize"]),
+    Field::new("zones", List(&Text(&ZONE)), "The zones to spread over. Default: each zone with a subnet.").known_as(&[
+        "availabilityZones",
+        "az",
+        "azs",
+    ]),
+    Field::new("kubernetesVersion", Text(&VERSION), "Overrides the Fleet's version.").known_as(&["version"]),
+    Field::new("instanceTypes", List(&Text(&INSTANCE_TYPE)), "EC2 instance types, all of one architecture.")
+        .known_as(&["machineType"]),
+    Field::new("amiType", Text(&AMI_TYPE), "An image family that EKS publishes. Excludes image.")
+        .known_as(&["amiFamily"]),
+    Field::new("image", Text(&IMAGE), "An AMI's id. Excludes amiType.").known_as(&[
+        "ami",
+        "amiId",
+        "imageId",
+        "nodeImage",
+    ]),
+    Field::new("os", Text(&OS), "The family of image, which sets how it joins the cluster. Default: al2023."),
+    Field::new("nodeRole", Text(&ROLE), "The nodes' IAM role, by name or ARN.").known_as(&[
+        "role",
+        "iamRole",
+        "nodeRoleArn",
+    ]),
+    Field::new("instanceProfile", Text(&PROFILE), "The nodes' instance profile, by name or ARN.")
+        .known_as(&["iamInstanceProfile"]),
+    Field::new("disk", Record(&[DISK]), "The root disk.").known_as(&["rootVolume", "rootDisk"]),
+    Field::new("volumes", List(&Record(&[DEVICE_NAME, DISK])), "More disks. Each needs device and sizeGiB.")
+        .known_as(&["extraVolumes", "additionalVolumes"]),
+    Field::new("spot", Either(&Flag, &Record(&[SPOT])), "true for spot machines only, or a mix. Default: false.")
+        .known_as(&["capacityType"]),
+    Field::new("subnets", List(&Text(&SUBNET)), "Subnet ids. Default: the cluster's.").known_as(&["subnetIds"]),
+    Field::new("securityGroups", List(&Text(&SECURITY_GROUP)), "Security group ids. Default: the cluster's.")
+        .known_as(&["securityGroupIds"]),
+    Field::new("targetGroups", List(&Text(&TARGET_GROUP)), "The ARNs of load balancer target groups to join.")
+        .known_as(&["targetGroupArns"]),
+    Field::new("keyPair", Text(&KEY_PAIR), "The name of an EC2 key pair, for SSH.").known_as(&["keyName", "sshKey"]),
+    Field::new("instanceMetadata", Record(&[INSTANCE_METADATA]), "Access to the instance metadata service.")
+        .known_as(&["metadataOptions"]),
+    Field::new("maxPods", Count(1, 10_000), "The kubelet's limit on pods. Default: what the instance type allows.")
+        .known_as(&["maxPodsPerNode"]),
+    Field::new("capacity", Map(&RESOURCE, &QUANTITY), "What pods can use on one node, for rehearsals."),
+    Field::new("labels", Map(&NODE_LABEL_KEY, &LABEL_VALUE), "Node labels.").known_as(&["nodeLabels"]),
+    Field::new("taints", List(&Either(&Text(&TAINT), &Record(&[TAINT_FIELDS]))), "Node taints, as key=value:Effect."),
+    Field::new("tags", Map(&TAG_KEY, &TAG_VALUE), "AWS tags."),
+    Field::new("paused", Flag, "Stops all changes to the pool. Default: false."),
+    Field::new("rollout", Record(&[ROLLOUT]), "How fast and how carefully nodes are replaced.").known_as(&[
+        "updateConfig",
+        "rollingUpdate",
+        "strategy",
+    ]),
+];
+
+const RANGE: &[Field] = &[
+    Field::new("min", NODES, "The fewest nodes.").required().known_as(&["minSize", "minimum"]),
+    Field::new("max", NODES, "The most nodes.").required().known_as(&["maxSize", "maximum"]),
+];
+
+const DEVICE_NAME: &[Field] =
+    &[Field::new("device", Text(&DEVICE), "Where the disk is attached.").required().known_as(&["deviceName"])];
+
+const DISK: &[Field] = &[
+    Field::new("sizeGiB", DISK_NUMBER, "The size in GiB. Default for the root disk: 20, or 50 on Windows.")
+        .known_as(&["size", "diskSize", "volumeSize"]),
+    Field::new("type", Text(&DISK_TYPE), "The EBS volume type. Default: gp3.").known_as(&["volumeType"]),
+    Field::new("iops", DISK_NUMBER, "Provisioned IOPS: optional for gp3, required for io1 and io2."),
+    Field::new("throughput", DISK_NUMBER, "MiB/s, for gp3 only. Default: 125."),
+    Field::new("encrypted", Flag, "Whether the disk is encrypted. Default: true."),
+    Field::new("kmsKey", Text(&KMS_KEY), "A KMS key's id, alias or ARN. Default: the account's key for EBS.")
+        .known_as(&["kmsKeyId", "encryptionKey"]),
+];
+
+const SPOT: &[Field] = &[
+    Field::new("onDemandBase", NODES, "Machines in each zone that are always on demand. Default: 0.")
+        .known_as(&["onDemandBaseCapacity"]),
+    Field::new("onDemandPercent", Count(0, 100), "The share of the rest that is on demand. Default: 0.")
+        .known_as(&["onDemandPercentageAboveBaseCapacity"]),
+    Field::new("allocationStrategy", Text(&SPOT_STRATEGY), "How to choose. Default: price-capacity-optimized.")
+        .known_as(&["spotAllocationStrategy"]),
+    Field::new("maxPrice", Text(&PRICE), "US dollars an hour. Default: the on-demand price."),
+];
+
+const INSTANCE_METADATA: &[Field] = &[
+    Field::new("requireTokens", Flag, "Whether IMDSv2 is required. Default: true.").known_as(&["httpTokens"]),
+    Field::new("hopLimit", Count(1, 64), "Hops that a token may travel; 1 keeps pods out. Default: 2.")
+        .known_as(&["httpPutResponseHopLimit"]),
+];
+
+const TAINT_FIELDS: &[Field] = &[
+    Field::new("key", Text(&TAINT_KEY), "The taint's key.").required(),
+    Field::new("value", Text(&LABEL_VALUE), "The taint's value. Default: none."),
+    Field::new("effect", Text(&EFFECT), "What happens to pods that do not tolerate it.").required(),
+];
+
+const ROLLOUT: &[Field] = &[
+    Field::new("maxSurge", Text(&AMOUNT), "Extra machines allowed. A percentage rounds up. Default: 25%."),
+    Field::new(
+        "maxUnavailable",
+        Text(&SHARE),
+        "Ready nodes that may be missing. A percentage rounds down. Default: 0.",
+    ),
+    Field::new("canary", Flag, "Whether a new generation must prove itself on one node first. Default: true."),
+    Field::new("soak", Text(&WAIT), "How long the canary must stay healthy. Default: 0s."),
+    Field::new("autoRollback", Flag, "Whether a failed canary brings back the previous generation. Default: false."),
+    Field::new("joinTimeout", Text(&DEADLINE), "From launch to a Ready node. Default: 15m, or 30m on Windows."),
+    Field::new("drainTimeout", Text(&DEADLINE), "How long draining may go on with nothing moving. Default: 15m."),
+    Field::new("loadBalancerWait", Text(&WAIT), "From leaving load balancers to the first eviction. Default: 30s."),
+    Field::new(
+        "unbudgetedMaxUnavailable",
+        Text(&SHARE),
+        "Pods of a workload with no budget that may be down. Default: 25%.",
+    ),
+    Field::new("surgeLoneReplicas", Flag, "Whether a one-replica Deployment gets a second pod first. Default: false."),
+    Field::new("force", Flag, "Whether pods with no controller may be evicted, never to return. Default: false."),
+];

@@ -1,0 +1,114 @@
+//! The kinds of text in a Fleet.
+
+use remuda_catalog::AMI_TYPES;
+use remuda_core::amount::Amount;
+use remuda_core::time::parse_duration;
+
+use crate::problem::{Fault, quoted};
+use crate::rules::{aws, kubernetes, one_of, reserved};
+use crate::shape::Format;
+
+const ANY_SCALAR: &[&str] = &["string", "number", "boolean", "null"];
+const STRING_OR_NUMBER: &[&str] = &["string", "number"];
+const STRING_OR_INTEGER: &[&str] = &["string", "integer"];
+
+const BACKENDS: &[&str] = &["eks", "asg", "ec2"];
+
+/// A format that is one of some words. The first is its example.
+macro_rules! choice {
+    ($what:literal, $words:expr) => {
+        Format::new($words[0], |text| one_of(text, $what, &$words)).choices(|| $words.to_vec())
+    };
+}
+
+pub const API_VERSION: Format = choice!("apiVersion", ["remuda.dev/v1"]);
+pub const KIND: Format = choice!("kind", ["Fleet"]);
+pub const OS: Format = choice!("os", ["al2023", "bottlerocket", "windows", "al2"]);
+pub const DISK_TYPE: Format = choice!("disk type", ["gp3", "gp2", "io1", "io2", "st1", "sc1", "standard"]);
+pub const EFFECT: Format = choice!("taint effect", kubernetes::EFFECTS);
+pub const SPOT_STRATEGY: Format = choice!(
+    "allocation strategy",
+    ["price-capacity-optimized", "capacity-optimized", "capacity-optimized-prioritized", "lowest-price"]
+);
+pub const BACKEND: Format = Format::new("asg", backend).choices(|| BACKENDS.to_vec());
+pub const AMI_TYPE: Format =
+    Format::new("AL2023_x86_64_STANDARD", aws::ami_type).choices(|| AMI_TYPES.iter().map(|ami| ami.name).collect());
+
+pub const FLEET_NAME: Format = Format::new("shop", kubernetes::fleet_name);
+pub const POOL_NAME: Format = Format::new("general", kubernetes::pool_name);
+pub const VERSION: Format = Format::new("1.34", kubernetes::version).types(STRING_OR_NUMBER);
+pub const LABEL_KEY: Format = Format::new("tier", kubernetes::label_key);
+pub const NODE_LABEL_KEY: Format = Format::new("tier", reserved::node_label_key);
+pub const LABEL_VALUE: Format = Format::new("web", kubernetes::label_value).types(ANY_SCALAR);
+pub const TAINT: Format = Format::new("team=ml:NoSchedule", |text| reserved::taint_key(&kubernetes::taint(text)?.key));
+pub const TAINT_KEY: Format = Format::new("team", reserved::taint_key);
+pub const RESOURCE: Format = Format::new("cpu", kubernetes::resource_name);
+pub const QUANTITY: Format = Format::new("4", kubernetes::quantity).types(STRING_OR_NUMBER);
+
+pub const REGION: Format = Format::new("eu-west-1", aws::region);
+pub const ZONE: Format = Format::new("eu-west-1a", aws::zone);
+pub const CLUSTER: Format = Format::new("shop", aws::cluster_name);
+pub const INSTANCE_TYPE: Format = Format::new("m6i.xlarge", aws::instance_type);
+pub const IMAGE: Format = Format::new("ami-0123456789abcdef0", |text| aws::id(text, "ami", "an image"));
+pub const SUBNET: Format = Format::new("subnet-0123456789abcdef0", |text| aws::id(text, "subnet", "a subnet"));
+pub const SECURITY_GROUP: Format = Format::new("sg-0123456789abcdef0", |text| aws::id(text, "sg", "a security group"));
+pub const ROLE: Format = Format::new("shop-nodes", |text| aws::iam_name(text, "role", 64));
+pub const PROFILE: Format = Format::new("shop-nodes", |text| aws::iam_name(text, "instance-profile", 128));
+pub const KMS_KEY: Format = Format::new("alias/nodes", aws::kms_key);
+pub const KEY_PAIR: Format = Format::new("ops", aws::key_pair);
+pub const DEVICE: Format = Format::new("/dev/xvdf", aws::device);
+pub const TARGET_GROUP: Format = Format::new(aws::TARGET_GROUP_EXAMPLE, aws::target_group);
+pub const PRICE: Format = Format::new("0.25", aws::price).types(STRING_OR_NUMBER);
+pub const TAG_KEY: Format = Format::new("team", aws::tag_key);
+pub const TAG_VALUE: Format = Format::new("web", aws::tag_value).types(ANY_SCALAR);
+
+pub const AMOUNT: Format = Format::new("25%", |text| amount(text).map(drop)).types(STRING_OR_INTEGER);
+pub const SHARE: Format = Format::new("25%", share).types(STRING_OR_INTEGER);
+pub const WAIT: Format = Format::new("30s", wait).types(STRING_OR_INTEGER);
+pub const DEADLINE: Format = Format::new("15m", deadline);
+
+fn backend(text: &str) -> Result<(), Fault> {
+    if text == "tinkerbell" {
+        return Err(Fault::new("this release does not support the `tinkerbell` backend", "remove the pool"));
+    }
+    one_of(text, "backend", BACKENDS)
+}
+
+fn amount(text: &str) -> Result<Amount, Fault> {
+    Amount::parse(text).ok_or_else(|| {
+        Fault::new(
+            format!("{} is not a count or a percentage", quoted(text)),
+            "write a whole number, such as `2` or `25%`",
+        )
+    })
+}
+
+fn share(text: &str) -> Result<(), Fault> {
+    match amount(text)? {
+        Amount::Percent(101..) => Err(Fault::new(format!("{} is more than all", quoted(text)), "write at most `100%`")),
+        _ => Ok(()),
+    }
+}
+
+fn wait(text: &str) -> Result<(), Fault> {
+    match (parse_duration(text), text.parse::<u32>()) {
+        (Some(_), _) => Ok(()),
+        (None, Ok(number)) => {
+            Err(Fault::new(format!("{} has no unit", quoted(text)), format!("write `{number}s` or `{number}m`")))
+        }
+        (None, Err(_)) => {
+            Err(Fault::new(format!("{} is not a duration", quoted(text)), "write it like `90s`, `15m` or `1h30m`"))
+        }
+    }
+}
+
+fn deadline(text: &str) -> Result<(), Fault> {
+    wait(text)?;
+    if parse_duration(text).is_some_and(|span| span.is_zero()) {
+        return Err(Fault::new(
+            "a timeout cannot be zero",
+            "every wait has a deadline; write a long one, such as `24h`",
+        ));
+    }
+    Ok(())
+}

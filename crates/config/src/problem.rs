@@ -1,0 +1,150 @@
+//! What is wrong with a file, and where.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use crate::source::{Source, Span};
+
+/// Whether a problem stops the file from being used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// One problem in a file. Its texts hold no control characters.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub severity: Severity,
+    /// Such as `spec.pools[0].disk.iops`. Empty for a problem with the file as a whole.
+    pub path: String,
+    /// From 1.
+    pub line: usize,
+    /// From 1, in characters.
+    pub column: usize,
+    pub message: String,
+    pub fix: String,
+    /// How many characters the caret covers.
+    #[serde(skip)]
+    pub(crate) width: usize,
+}
+
+/// A cause and its fix, not yet tied to a place.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub message: String,
+    pub fix: String,
+}
+
+impl Fault {
+    /// A fault from its cause and its fix.
+    pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Fault {
+        Fault { message: message.into(), fix: fix.into() }
+    }
+}
+
+/// Where something is, both in the document and in the text.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Place {
+    pub path: String,
+    pub span: Span,
+}
+
+impl Place {
+    /// A place from its path and its span.
+    pub fn new(path: &str, span: Span) -> Place {
+        Place { path: path.to_owned(), span }
+    }
+}
+
+/// The path of a map's entry: `labels.tier`, or `labels["example.com/tier"]` where a dot would mislead.
+pub fn path_to(parent: &str, key: &str) -> String {
+    let plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let key = shortened(key, 320);
+    match (plain, parent.is_empty()) {
+        (true, true) => key,
+        (true, false) => format!("{parent}.{key}"),
+        (false, _) => format!("{parent}[{key:?}]"),
+    }
+}
+
+/// A user's text for a message: in backticks, and not endless.
+pub fn quoted(text: &str) -> String {
+    if text.is_empty() { "an empty string".to_owned() } else { format!("`{}`", shortened(text, 100)) }
+}
+
+fn shortened(text: &str, limit: usize) -> String {
+    text.char_indices().nth(limit).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+/// Whether a terminal would act on this character, reorder text for it, or hide it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// The text with each unprintable character written as its escape.
+pub fn harmless(text: &str) -> String {
+    text.chars().fold(String::new(), |mut safe, c| {
+        if is_unprintable(c) || c == '\u{a0}' {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+        safe
+    })
+}
+
+/// The problems found so far.
+#[derive(Debug, Default)]
+pub struct Problems {
+    found: Vec<(Severity, Place, Fault)>,
+    /// Where decoding stopped. No span can say that, because there is no text.
+    undecodable_at: Option<(usize, usize)>,
+    /// Defaults and anchors are read once for each use, but are one mistake.
+    seen: HashSet<(Span, String)>,
+}
+
+impl Problems {
+    /// Reports something that makes the file unusable.
+    pub fn error(&mut self, place: &Place, fault: Fault) {
+        self.report(Severity::Error, place, fault);
+    }
+
+    /// Reports something that is allowed, but probably not meant.
+    pub fn warning(&mut self, place: &Place, fault: Fault) {
+        self.report(Severity::Warning, place, fault);
+    }
+
+    /// Reports that the bytes at a line and column are not text.
+    pub fn undecodable(&mut self, line: usize, column: usize, fault: Fault) {
+        self.undecodable_at = Some((line, column));
+        self.error(&Place::default(), fault);
+    }
+
+    fn report(&mut self, severity: Severity, place: &Place, fault: Fault) {
+        if self.seen.insert((place.span, fault.message.clone())) {
+            self.found.push((severity, place.clone(), fault));
+        }
+    }
+
+    /// Whether any problem is an error.
+    pub fn has_errors(&self) -> bool {
+        self.found.iter().any(|(severity, ..)| *severity == Severity::Error)
+    }
+
+    /// The problems with their lines and columns, from the top of the file down.
+    pub fn in_file_order(mut self, source: &Source) -> Vec<Problem> {
+        self.found.sort_by_key(|(_, place, _)| place.span.start);
+        let locate = |(severity, Place { path, span }, Fault { message, fix })| {
+            let (line, column) = self.undecodable_at.unwrap_or_else(|| source.position(span.start));
+            let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
+            let width = covered.map_or(0, |text| text.trim_end().chars().count());
+            let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
+            Problem { severity, path, line, column, message, fix, width }
+        };
+        self.found.into_iter().map(locate).collect()
+    }
+}

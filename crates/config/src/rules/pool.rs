@@ -1,0 +1,124 @@
+//! Rules for a pool with its defaults merged in.
+
+use std::collections::HashSet;
+
+use remuda_catalog::instance_type;
+use remuda_core::amount::Amount;
+use remuda_core::fleet::Rollout;
+use remuda_core::model::has_all;
+
+use super::aws::known_instance_types;
+use super::blame;
+use crate::fleet::MergedPool;
+use crate::near::nearest;
+use crate::problem::{Fault, Place, Problems, path_to, quoted};
+use crate::shape::Item;
+
+const MAX_TAGS: usize = 50;
+
+/// Checks all but the image and the disks.
+pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Problems) {
+    completeness(pool, misplaced, problems);
+    unknown_instance_types(&pool.fields, problems);
+    room_to_roll(&pool.fields, misplaced, problems);
+    replaces_itself(&pool.fields, problems);
+    at_most(&pool.fields, "tags", MAX_TAGS, "an AWS resource", problems);
+    if pool.backend.as_deref() == Some("eks") {
+        managed_group(&pool.fields, problems);
+    }
+}
+
+fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Problems) {
+    let fields = &pool.fields;
+    let lacks = |name: &str| fields.get(name).is_none() && !misplaced.contains(name);
+    let place = |name: &str| Place::new(&path_to(&fields.place.path, name), fields.key_span);
+    if lacks("size") {
+        let fix = "add `size: 3`, or `size: {min: 3, max: 20}` for an autoscaler";
+        problems.error(&place("size"), Fault::new("`size` is missing", fix));
+    }
+    if pool.backend.is_none() {
+        return;
+    }
+    if lacks("instanceTypes") {
+        let fault = Fault::new("`instanceTypes` is missing", "add it, as in `instanceTypes: [m6i.xlarge]`");
+        problems.error(&place("instanceTypes"), fault);
+    }
+    if let Some(types) =
+        fields.get("instanceTypes").filter(|types| types.is_valid() && fields.list("instanceTypes").is_empty())
+    {
+        problems.error(&types.place, Fault::new("`instanceTypes` is empty", "name at least one, as in `[m6i.xlarge]`"));
+    }
+    if lacks("nodeRole") && lacks("instanceProfile") {
+        let message =
+            "the pool has no `nodeRole` or `instanceProfile`, and its machines need one to join a real cluster";
+        problems
+            .warning(&place("nodeRole"), Fault::new(message, "add `nodeRole`, with the name of the nodes' IAM role"));
+    }
+}
+
+fn unknown_instance_types(fields: &Item, problems: &mut Problems) {
+    if fields.get("capacity.cpu").is_some() && fields.get("capacity.memory").is_some() {
+        return;
+    }
+    for (name, item) in fields.texts("instanceTypes").filter(|(name, _)| instance_type(name).is_none()) {
+        let question = nearest(name, known_instance_types()).map(|near| format!("did you mean `{near}`? "));
+        let fix = question.unwrap_or_default()
+            + "if the type is new, state what pods can use on it, as in `capacity: {cpu: 3920m, memory: 14Gi, pods: 58}`";
+        problems
+            .warning(&item.place, Fault::new(format!("instance type {} is not in remuda's table", quoted(name)), fix));
+    }
+}
+
+fn room_to_roll(fields: &Item, misplaced: &HashSet<&str>, problems: &mut Problems) {
+    let is_zero = |amount| matches!(amount, Some(Amount::Count(0) | Amount::Percent(0)));
+    let amount = |item: &Item| item.as_text().and_then(Amount::parse);
+    let unavailable = fields.get("rollout.maxUnavailable");
+    if let Some(surge) = fields.get("rollout.maxSurge")
+        && is_zero(amount(surge))
+        && is_zero(unavailable.map_or(Some(Rollout::default().max_unavailable), amount))
+        && !misplaced.contains("maxUnavailable")
+    {
+        let message = "`maxSurge` and `maxUnavailable` are both 0, so no node could ever be replaced";
+        problems.error(blame(surge, unavailable), Fault::new(message, "set one of them to 1 or more"));
+    }
+}
+
+/// Valid, since workloads may select on a label that old and new nodes share, but easy to write by mistake.
+fn replaces_itself(fields: &Item, problems: &mut Problems) {
+    let selector = fields.pairs("replaces");
+    if let Some(replaces) = fields.get("replaces")
+        && !selector.is_empty()
+        && selector.len() == fields.entries("replaces").count()
+        && has_all(&fields.pairs("labels"), &selector)
+    {
+        let message =
+            "`replaces` also matches this pool's own labels: it takes every such node that the Fleet did not launch";
+        problems.warning(&replaces.key_place(), Fault::new(message, "add a label that only the old nodes have"));
+    }
+}
+
+fn at_most(fields: &Item, name: &str, limit: usize, holder: &str, problems: &mut Problems) {
+    let count = fields.list(name).len() + fields.entries(name).count();
+    if let Some(item) = fields.get(name).filter(|_| count > limit) {
+        let message = format!("{count} {name} are too many: {holder} takes {limit}");
+        problems.error(&item.key_place(), Fault::new(message, format!("remove {}", count - limit)));
+    }
+}
+
+/// EKS takes less than the Auto Scaling group under it.
+fn managed_group(fields: &Item, problems: &mut Problems) {
+    at_most(fields, "instanceTypes", 20, "a managed node group", problems);
+    at_most(fields, "taints", 50, "a managed node group", problems);
+    let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " +-=._:/@".contains(c));
+    for (key, item) in fields.entries("tags") {
+        if item.as_text().is_some_and(|value| !is_plain(key) || !is_plain(value)) {
+            let message = format!("the tag {} holds a character that EKS refuses", quoted(key));
+            problems.error(&item.key_place(), Fault::new(message, "use letters, digits, spaces and `+-=._:/@`"));
+        }
+    }
+    let mut mix = ["spot.onDemandBase", "spot.onDemandPercent"].into_iter().filter_map(|path| fields.get(path));
+    if let Some(item) = mix.find(|item| item.as_count().is_some_and(|count| count > 0)) {
+        let fault = Fault::new("a managed node group is all spot or all on demand", "use `backend: asg` for a mix");
+        problems.error(blame(item, fields.get("backend")), fault);
+    }
+}

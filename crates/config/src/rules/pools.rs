@@ -1,0 +1,66 @@
+//! Rules that span pools.
+
+use std::collections::{HashMap, HashSet};
+
+use remuda_core::fleet::Os;
+
+use super::aws::iam_short_name;
+use super::blame;
+use super::layer::repeats;
+use crate::fleet::MergedPool;
+use crate::problem::{Fault, Place, Problems, quoted};
+use crate::shape::Item;
+
+/// Checks the pools against each other and against the Fleet.
+pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, problems: &mut Problems) {
+    if spec.get("aws").is_none() && !misplaced.contains("aws") && pools.iter().any(|pool| pool.backend.is_some()) {
+        let fix = "add it, as in `aws: {region: eu-west-1, eksCluster: shop}`";
+        problems.error(&Place::new("spec.aws", spec.key_span), Fault::new("`aws` is missing", fix));
+    }
+    unique_names(pools, problems);
+    one_successor(pools, problems);
+    for field in ["nodeRole", "instanceProfile"] {
+        separate_windows_roles(pools, field, problems);
+    }
+}
+
+fn unique_names(pools: &[MergedPool], problems: &mut Problems) {
+    let names = pools.iter().filter_map(|pool| Some((pool.fields.text("name")?, (pool, pool.fields.get("name")?))));
+    for (name, (pool, item)) in repeats(names) {
+        // A name that a merge key brought in is written above its pool, where it is not wrong.
+        let place = Place::new(&item.place.path, item.place.span.max(pool.fields.key_span));
+        problems
+            .error(&place, Fault::new(format!("duplicate pool name {}", quoted(name)), "give each pool its own name"));
+    }
+}
+
+fn one_successor(pools: &[MergedPool], problems: &mut Problems) {
+    let selectors = pools.iter().filter_map(|pool| {
+        let labels = pool.fields.pairs("replaces");
+        let is_sound = !labels.is_empty() && labels.len() == pool.fields.entries("replaces").count();
+        is_sound.then_some((labels, (pool, pool.fields.get("replaces")?)))
+    });
+    for (_, (pool, item)) in repeats(selectors) {
+        let place = Place::new(&item.place.path, item.key_span.max(pool.fields.key_span));
+        let fix = "keep it in one pool, or add a label that splits the old nodes between them";
+        problems.error(&place, Fault::new("an earlier pool has the same `replaces`", fix));
+    }
+}
+
+/// A role has one access entry, whose type is Linux or Windows.
+fn separate_windows_roles(pools: &[MergedPool], field: &str, problems: &mut Problems) {
+    let mut first_use: HashMap<(String, bool), &Item> = HashMap::new();
+    for pool in pools {
+        let (Some(item), Some(role), Some(os)) = (pool.fields.get(field), pool.fields.text(field), pool.os()) else {
+            continue;
+        };
+        let (name, windows) = (iam_short_name(role), os == Os::Windows);
+        first_use.entry((name.to_lowercase(), windows)).or_insert(item);
+        if let Some(other) = first_use.get(&(name.to_lowercase(), !windows)) {
+            let message = format!("Windows and Linux pools share the {field} {}", quoted(name));
+            let fix = "give Windows a role of its own: it needs an EC2_WINDOWS access entry, or the group \
+                       eks:kube-proxy-windows in aws-auth, and a role can be mapped only once";
+            problems.error(blame(item, [*other]), Fault::new(message, fix));
+        }
+    }
+}

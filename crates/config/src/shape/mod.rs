@@ -1,0 +1,130 @@
+//! Tables of fields. One table checks a document, suggests names and gives the JSON Schema.
+
+mod item;
+mod read;
+mod schema;
+mod unknown;
+
+pub use item::{Item, Value};
+pub use read::read;
+pub use schema::json_schema;
+
+use crate::problem::Fault;
+
+/// What a value may look like.
+#[derive(Debug, Clone, Copy)]
+pub enum Shape {
+    Flag,
+    /// A whole number, from the first bound to the second.
+    Count(u32, u32),
+    Text(&'static Format),
+    List(&'static Shape),
+    /// Keys of the user's choosing, and their values.
+    Map(&'static Format, &'static Format),
+    /// Known fields, in groups so that two records can share some.
+    Record(&'static [&'static [Field]]),
+    /// A short form, or a record that says more.
+    Either(&'static Shape, &'static Shape),
+    /// Accepted and not looked at.
+    Anything,
+    /// Known, and always an error.
+    Refused(fn() -> Fault),
+}
+
+/// A field of a record.
+#[derive(Debug, Clone, Copy)]
+pub struct Field {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+    pub required: bool,
+    /// What other tools call it. These are suggested from, never accepted.
+    pub known_as: &'static [&'static str],
+}
+
+impl Field {
+    /// An optional field.
+    pub const fn new(name: &'static str, shape: Shape, about: &'static str) -> Field {
+        Field { name, shape, about, required: false, known_as: &[] }
+    }
+
+    /// Makes it an error to leave the field out.
+    pub const fn required(self) -> Field {
+        Field { required: true, ..self }
+    }
+
+    /// Adds the names that other tools use.
+    pub const fn known_as(self, known_as: &'static [&'static str]) -> Field {
+        Field { known_as, ..self }
+    }
+}
+
+/// A kind of text. A number or a boolean is read as it was written.
+#[derive(Debug, Clone, Copy)]
+pub struct Format {
+    pub example: &'static str,
+    pub check: fn(&str) -> Result<(), Fault>,
+    /// All valid values, where they can be listed.
+    pub choices: fn() -> Vec<&'static str>,
+    /// The JSON types that editors should accept. With `null`, no value means the empty string.
+    pub types: &'static [&'static str],
+}
+
+impl Format {
+    /// A string that passes `check`.
+    pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Fault>) -> Format {
+        Format { example, check, choices: Vec::new, types: &["string"] }
+    }
+
+    /// Lists the valid values, for editors.
+    pub const fn choices(self, choices: fn() -> Vec<&'static str>) -> Format {
+        Format { choices, ..self }
+    }
+
+    /// Names the JSON types that the text is commonly written as.
+    pub const fn types(self, types: &'static [&'static str]) -> Format {
+        Format { types, ..self }
+    }
+}
+
+impl Shape {
+    /// The fields of a record, or of the long form of an `Either`.
+    fn fields(&self) -> impl Iterator<Item = &'static Field> + use<> {
+        let groups = match self {
+            Shape::Record(groups) | Shape::Either(_, Shape::Record(groups)) => *groups,
+            _ => &[],
+        };
+        groups.iter().copied().flatten()
+    }
+
+    /// What to call it in a message.
+    fn name(&self) -> String {
+        match self {
+            Shape::Flag => "`true` or `false`".to_owned(),
+            Shape::Count(..) => "a whole number".to_owned(),
+            Shape::Text(_) => "a single value".to_owned(),
+            Shape::List(_) => "a list".to_owned(),
+            Shape::Either(short, long) => format!("{} or {}", short.name(), long.name()),
+            Shape::Map(..) | Shape::Record(_) | Shape::Anything | Shape::Refused(_) => "a map".to_owned(),
+        }
+    }
+
+    /// A valid value, as YAML on one line.
+    pub fn example(&self) -> String {
+        match self {
+            Shape::Flag => "true".to_owned(),
+            Shape::Count(min, max) => 3.clamp(*min, *max).to_string(),
+            Shape::Text(format) => format.example.to_owned(),
+            Shape::List(item) => format!("[{}]", item.example()),
+            Shape::Map(key, value) => format!("{{{}: {}}}", key.example, value.example),
+            Shape::Either(short, _) => short.example(),
+            Shape::Record(_) => {
+                let shown = self.fields().enumerate().filter(|(index, field)| *index == 0 || field.required);
+                let fields: Vec<_> =
+                    shown.map(|(_, field)| format!("{}: {}", field.name, field.shape.example())).collect();
+                format!("{{{}}}", fields.join(", "))
+            }
+            Shape::Anything | Shape::Refused(_) => "{}".to_owned(),
+        }
+    }
+}

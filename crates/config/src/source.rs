@@ -1,0 +1,64 @@
+//! A file's text, and positions in it.
+
+use crate::problem::{Fault, Place, Problems};
+
+/// More than the API server stores in one object.
+const MAX_BYTES: usize = 4 << 20;
+
+/// A range of bytes in a [`Source`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+/// Decoded text whose lines all end in a line feed.
+#[derive(Debug, Clone)]
+pub struct Source {
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    /// Decodes a file as people save them. One that cannot be read is reported, and has no text.
+    pub fn decode(bytes: &[u8], problems: &mut Problems) -> Source {
+        if bytes.len() > MAX_BYTES {
+            let fault =
+                Fault::new("the file is over 4 MiB, too large for a Fleet", "check that this is the right file");
+            problems.error(&Place::default(), fault);
+            return Source::new("");
+        }
+        match remuda_objects::text::decode(bytes) {
+            Ok(text) => Source::new(&text),
+            Err(error) => {
+                let fault = Fault::new(format!("this is not {} text", error.encoding), "save the file as UTF-8");
+                problems.undecodable(error.line, error.column, fault);
+                Source::new("")
+            }
+        }
+    }
+
+    fn new(text: &str) -> Source {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Source { text, line_starts }
+    }
+
+    /// The whole text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The line and the column, in characters, of a byte. Both count from 1.
+    pub fn position(&self, offset: usize) -> (usize, usize) {
+        let offset = self.text.floor_char_boundary(offset);
+        let line = self.line_starts.partition_point(|start| *start <= offset);
+        (line, self.text[self.line_starts[line - 1]..offset].chars().count() + 1)
+    }
+
+    /// A line without its end, by its number from 1.
+    pub fn line(&self, number: usize) -> &str {
+        let start = self.line_starts.get(number.saturating_sub(1)).copied().unwrap_or(self.text.len());
+        self.text[start..].lines().next().unwrap_or_default()
+    }
+}

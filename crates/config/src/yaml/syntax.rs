@@ -1,0 +1,76 @@
+//! The parser's errors, in the words of someone who has to mend the file.
+
+use granit_parser::{ErrorKind, ScanError};
+
+use crate::problem::Fault;
+use crate::source::Span;
+
+/// Where the text stops being YAML, and why.
+pub fn explain(text: &str, error: &ScanError) -> (Span, Fault) {
+    let marked = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
+    // An error at the very end belongs to the last line that has something on it.
+    let at = marked.min(text.trim_end().len());
+    let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[line_start..].lines().next().unwrap_or_default();
+    let indentation = &line[..line.len() - line.trim_start().len()];
+    let (start, fault) = match (error.kind(), indentation.find('\t')) {
+        (
+            ErrorKind::TabNotAllowed
+            | ErrorKind::TabInBlockIndentation
+            | ErrorKind::TabInIndentation
+            | ErrorKind::TabInPlainScalar,
+            tab,
+        ) => {
+            let next_tab = || text[at..].find('\t').map_or(at, |tab| at + tab);
+            let fault = Fault::new("YAML does not allow a tab in indentation", "indent with spaces");
+            (tab.map_or_else(next_tab, |tab| line_start + tab), fault)
+        }
+        _ if line.starts_with("<<<<<<<") || line.starts_with("=======") || line.starts_with(">>>>>>>") => {
+            (line_start, Fault::new("the file holds a merge conflict", "resolve it, and remove the markers"))
+        }
+        _ => (at, fault(error)),
+    };
+    (Span { start, end: start }, fault)
+}
+
+fn fault(error: &ScanError) -> Fault {
+    const CUT_SHORT: &str = "close it; if the file was cut short, restore the rest";
+    match error.kind() {
+        ErrorKind::UnclosedFlowCollection { open } => Fault::new(format!("this `{open}` is never closed"), CUT_SHORT),
+        ErrorKind::UnclosedQuotedScalar | ErrorKind::DocumentIndicatorInQuotedScalar => {
+            Fault::new("this quote is never closed", CUT_SHORT)
+        }
+        ErrorKind::UnexpectedEof
+        | ErrorKind::UnexpectedEofFlowSequence
+        | ErrorKind::UnexpectedEofFlowMapping
+        | ErrorKind::UnexpectedEofImplicitFlowMapping
+        | ErrorKind::UnexpectedEofBlockSequence
+        | ErrorKind::UnexpectedEofBlockMapping => Fault::new("the file ends in the middle of a value", CUT_SHORT),
+        ErrorKind::SimpleKeyExpected | ErrorKind::InvalidSimpleKey => Fault::new(
+            "expected `key: value`",
+            "add the colon and a space; if the file was cut short, restore the rest",
+        ),
+        ErrorKind::UnknownAnchor => {
+            Fault::new("this alias has no anchor", "define `&name` above it, or quote a value that starts with `*`")
+        }
+        ErrorKind::RecursionLimitExceeded => too_deep(),
+        ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => Fault::new(
+            "a key cannot start here",
+            "line it up with the keys beside it, check the colon on the line above, or quote a value that holds `: `",
+        ),
+        ErrorKind::ExpectedBlockMappingKey | ErrorKind::ExpectedBlockSequenceEntry | ErrorKind::InvalidIndentation => {
+            Fault::new("this does not line up with the lines above", "indent it like the keys or list items beside it")
+        }
+        _ => Fault::new(format!("not valid YAML: {}", error.info()), "check the indentation, brackets and quotes here"),
+    }
+}
+
+/// The fault of a document that is nested beyond reason.
+pub fn too_deep() -> Fault {
+    Fault::new("values are nested too deeply", "check that this is the right file")
+}
+
+/// The fault of a list or map in the place of a key, which is how `{{ name }}` reads.
+pub fn key_is_not_text() -> Fault {
+    Fault::new("a key must be text", "if this is a template's `{{ placeholder }}`, fill it in first")
+}
