@@ -189,6 +189,13 @@ pub fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
     ]
 }
 
+/// The longest chain under its label. It is said to set the pace only if it takes at least half the time.
+pub fn pace(rehearsal: &Rehearsal) -> Option<(&'static str, &Chain)> {
+    let chain = rehearsal.pace.first()?;
+    let dominates = rehearsal.completes && chain.seconds >= rehearsal.seconds / 2;
+    Some((if dominates { "Pace set by" } else { "Slowest to move" }, chain))
+}
+
 /// `12 pods, 1 at a time, at least 6m`.
 pub fn chain_cost(chain: &Chain) -> String {
     format!("{}, {} at a time, at least {}", count(chain.pods, "pod"), number(chain.at_once), duration(chain.seconds))

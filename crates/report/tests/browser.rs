@@ -78,7 +78,7 @@ fn assert_sound(name: &str, page: &str, verdict: &str, rows: usize) -> Vec<Value
 #[test]
 fn a_small_plan_names_each_node() {
     for screen in assert_sound("plan-9", &html::plan(&samples::plan(9)), "Completes", 18) {
-        assert!(screen["text"].as_str().unwrap().contains("old ip-10-0-0-18\n"));
+        assert!(screen["text"].as_str().unwrap().contains("\nip-10-0-0-18\n"));
         assert_eq!(screen["openEnds"], 0);
         assert_eq!(screen["tooltips"], 18);
     }
@@ -106,6 +106,10 @@ fn a_blocked_plan_has_open_ends() {
     assert!(stuck > 0);
     for screen in assert_sound("blocked-9", &html::plan(&plan), "Blocked", nodes.len()) {
         assert_eq!(screen["openEnds"], stuck);
+    }
+    let large = samples::blocked_plan(100);
+    for screen in assert_sound("blocked-100", &html::plan(&large), "Blocked", large.rehearsal.timeline.len()) {
+        assert_eq!(screen["openEnds"], large.rehearsal.timeline.iter().filter(busy).count());
     }
 }
 

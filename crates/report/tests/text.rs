@@ -83,6 +83,14 @@ fn a_blocked_plan_names_its_blockers_and_offers_no_apply() {
 }
 
 #[test]
+fn a_short_chain_is_not_said_to_set_the_pace() {
+    let mut rehearsal = samples::plan(9).rehearsal;
+    assert!(text::rehearsal(&rehearsal, PLAIN).contains("Pace set by:"));
+    rehearsal.seconds *= 10;
+    assert!(text::rehearsal(&rehearsal, PLAIN).contains("Slowest to move:"));
+}
+
+#[test]
 fn each_action_has_its_sign() {
     let mut plan = samples::unchanged_plan();
     let pool =

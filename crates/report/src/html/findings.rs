@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::causes::{self, Cause, Topic};
-use crate::words::{count, first, harmless, more_fixes, number, plural, some_of};
+use crate::words::{count, first, harmless, more_fixes, number, plural};
 
 const OPEN_CAUSES: usize = 10;
 const CAUSES: usize = 200;
@@ -77,7 +77,11 @@ fn card(cause: &Cause) -> Markup {
             dl.names {
                 @for (noun, names) in cause.subjects() {
                     dt { (plural(names.len(), noun)) }
-                    dd { (some_of(names, NAMES, harmless)) }
+                    @let (shown, left) = first(names, NAMES);
+                    dd {
+                        @for name in shown { span { (harmless(name)) } " " }
+                        @if left > 0 { span.muted { "and " (number(left)) " more" } }
+                    }
                 }
             }
             @for fix in fixes { pre { (harmless(fix)) } }

@@ -35,13 +35,15 @@ pub struct Stretch {
 }
 
 /// The node's stretches in order, without those that take no time.
-pub fn stretches(node: &NodeTimeline) -> Vec<Stretch> {
+pub fn stretches(node: &NodeTimeline, completes: bool) -> Vec<Stretch> {
+    // A rollout that ends lifts its cordons, so a node that it emptied and kept serves again.
+    let kept = completes && node.gone.is_none();
     let starts = [
         (Phase::Booting, node.launched),
         (Phase::Serving, if node.launched.is_some() { node.ready } else { Some(0) }),
         (Phase::Cordoned, node.cordoned),
         (Phase::Draining, node.draining),
-        (Phase::Terminating, node.drained),
+        (if kept { Phase::Serving } else { Phase::Terminating }, node.drained),
     ];
     let mut stretches = Vec::new();
     let mut to = node.gone;
@@ -60,7 +62,7 @@ mod tests {
     use super::*;
 
     fn of(node: NodeTimeline) -> Vec<(&'static str, u64, Option<u64>)> {
-        stretches(&node).iter().map(|stretch| (stretch.phase.name(), stretch.from, stretch.to)).collect()
+        stretches(&node, true).iter().map(|stretch| (stretch.phase.name(), stretch.from, stretch.to)).collect()
     }
 
     #[test]
@@ -73,6 +75,13 @@ mod tests {
     fn a_machine_that_never_joins_never_serves() {
         let node = NodeTimeline { launched: Some(3), gone: Some(9), ..NodeTimeline::default() };
         assert_eq!(of(node), [("booting", 3, Some(9))]);
+    }
+
+    #[test]
+    fn a_node_that_is_emptied_and_kept_is_not_terminating() {
+        let node = NodeTimeline { draining: Some(0), drained: Some(7), ..NodeTimeline::default() };
+        assert_eq!(stretches(&node, false)[1].phase, Phase::Terminating);
+        assert_eq!(of(node), [("draining", 0, Some(7)), ("serving", 7, None)]);
     }
 
     #[test]

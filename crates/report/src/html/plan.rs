@@ -43,8 +43,8 @@ pub fn plan(plan: &Plan) -> String {
 
 fn pace_and_advice(rehearsal: &Rehearsal) -> Markup {
     html! {
-        @if let Some(chain) = rehearsal.pace.first() {
-            p { b { "Pace set by" } " " (harmless(&chain.name)) ": " (summary::chain_cost(chain)) "." }
+        @if let Some((label, chain)) = summary::pace(rehearsal) {
+            p { b { (label) ":" } " " (harmless(&chain.name)) " (" (summary::chain_cost(chain)) ")." }
         }
         @if let Some(advice) = &rehearsal.advice {
             p { b { "To go faster:" } " " (harmless(&summary::advice(advice))) }

@@ -50,7 +50,7 @@ pub fn section(rehearsal: &Rehearsal, axis: &Axis) -> Markup {
         section #timeline {
             h2 { "Timeline " small { (count(nodes.len(), "node")) } }
             p.muted { "One row is one node. Point at it for its name and times." }
-            div.card.chart.open[axis.open] style=(axis.style()) {
+            div.card.chart.thin[!row.named].open[axis.open] style=(axis.style()) {
                 (patterns())
                 div.sticky { (legend(axis)) (axis.labels()) }
                 @for group in &groups {
@@ -123,7 +123,7 @@ fn lane(nodes: &[&NodeTimeline], row: Row, axis: &Axis) -> Markup {
         div.lane {
             div.labels {
                 @if row.named {
-                    @for node in nodes { div { small { (age) } " " (harmless(short_name(&node.node))) } }
+                    @for node in nodes { div { small { (age) } " " span { bdi { (harmless(short_name(&node.node))) } } } }
                 } @else {
                     div { (number(nodes.len())) " " (age) }
                 }
@@ -141,7 +141,7 @@ fn short_name(name: &str) -> &str {
 }
 
 fn bars(node: &NodeTimeline, top: usize, row: Row, axis: &Axis) -> Markup {
-    let stretches = stretches(node);
+    let stretches = stretches(node, !axis.open);
     let y = top + (row.height - row.bar) / 2;
     html! {
         g.node {
@@ -150,7 +150,7 @@ fn bars(node: &NodeTimeline, top: usize, row: Row, axis: &Axis) -> Markup {
                 @let from = axis.x(stretch.from);
                 @let to = stretch.to.map_or(100.0, |to| axis.x(to));
                 rect class=(stretch.phase.name()) x=(percent(from)) y=(y) width=(percent(to - from)) height=(row.bar) {}
-                @if row.named && is_stuck(stretch, axis) { text x="100%" dx="2" y=(y + row.bar - 2) { "→" } }
+                @if is_stuck(stretch, axis) { text x="100%" dx="2" y=(y + row.bar / 2 + 5) { "→" } }
             }
         }
     }

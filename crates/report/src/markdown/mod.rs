@@ -78,8 +78,8 @@ fn write_figures(comment: &mut Comment, rehearsal: &Rehearsal) {
         None => format!("**{}**", figure.value),
     });
     comment.list(Layout::Table(&labels), SMALL, "row", [row(&values)].into_iter());
-    let pace = rehearsal.pace.first();
-    let pace = pace.map(|chain| format!("**Pace set by** {}: {}.", code(&chain.name), summary::chain_cost(chain)));
+    let pace = summary::pace(rehearsal)
+        .map(|(label, chain)| format!("**{label}:** {} ({}).", code(&chain.name), summary::chain_cost(chain)));
     let advice =
         rehearsal.advice.as_ref().map(|advice| format!("**To go faster:** {}", prose(&summary::advice(advice))));
     comment.list(Layout::Bullets, SMALL, "remark", pace.into_iter().chain(advice));

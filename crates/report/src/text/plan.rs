@@ -103,8 +103,8 @@ fn write_rehearsal(page: &mut Page, rehearsal: &Rehearsal) {
             page.prose(&lead(label), Ink::Plain, &format!("{value}{aside}"));
         }
     }
-    if let Some(chain) = rehearsal.pace.first() {
-        let lead = lead("Pace set by");
+    if let Some((label, chain)) = summary::pace(rehearsal) {
+        let lead = lead(label);
         page.prose(&lead, Ink::Plain, &chain.name);
         page.prose(&" ".repeat(lead.len()), Ink::Plain, &format!("({})", summary::chain_cost(chain)));
     }
