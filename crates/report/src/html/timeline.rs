@@ -123,7 +123,9 @@ fn lane(nodes: &[&NodeTimeline], row: Row, axis: &Axis) -> Markup {
         div.lane {
             div.labels {
                 @if row.named {
-                    @for node in nodes { div { small { (age) } " " span { bdi { (harmless(short_name(&node.node))) } } } }
+                    @for node in nodes {
+                        div { small { (age) } " " span { bdi { (harmless(short_name(&node.node))) } } }
+                    }
                 } @else {
                     div { (number(nodes.len())) " " (age) }
                 }
@@ -180,7 +182,9 @@ fn table(groups: &[Group]) -> Markup {
             div.card.scroll {
                 table.times.wide {
                     thead {
-                        tr { @for head in ["Node", "Launched", "Ready", "Cordoned", "Draining", "Drained", "Gone"] { th { (head) } } }
+                        tr {
+                            @for head in ["Node", "Launched", "Ready", "Cordoned", "Draining", "Drained", "Gone"] { th { (head) } }
+                        }
                     }
                     @for group in groups {
                         tbody {
