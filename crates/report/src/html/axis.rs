@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use remuda_core::report::Rehearsal;
 
+use super::phases::moments;
 use crate::words::duration;
 
 const MOST_TICKS: u64 = 7;
@@ -20,9 +21,7 @@ pub struct Axis {
 
 impl Axis {
     pub fn of(rehearsal: &Rehearsal) -> Axis {
-        let moments = rehearsal.timeline.iter().flat_map(|node| {
-            [node.launched, node.ready, node.cordoned, node.draining, node.drained, node.gone].into_iter().flatten()
-        });
+        let moments = rehearsal.timeline.iter().flat_map(|node| moments(node).into_iter().flatten());
         let end =
             moments.chain(rehearsal.capacity.iter().map(|point| point.second)).fold(rehearsal.seconds.max(1), u64::max);
         let least = end.div_ceil(MOST_TICKS);

@@ -40,7 +40,9 @@ fn nodes(nodes: &[NodeVerdict]) -> Markup {
             h2 { "Nodes " small { (number(nodes.len())) } }
             div.card.scroll {
                 table #nodes .wide {
-                    thead { tr { th { "Verdict" } th { "Node" } th.n { "Pods" } th { "Blocked by" } th { "Warnings about" } } }
+                    thead {
+                        tr { th { "Verdict" } th { "Node" } th.n { "Pods" } th { "Blocked by" } th { "Warnings about" } }
+                    }
                     tbody {
                         @for (tone, node) in nodes {
                             tr.node {

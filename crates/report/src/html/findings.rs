@@ -57,11 +57,16 @@ pub fn assumptions(assumptions: &[String]) -> Markup {
     }
 }
 
+/// Says how much of a list was cut, if any was.
+pub fn left_out(left: usize) -> Markup {
+    html! { @if left > 0 { p.muted { "and " (number(left)) " more; " code { "-o json" } " has everything." } } }
+}
+
 fn cards(causes: &[Cause]) -> Markup {
     let (shown, left) = first(causes, CAUSES);
     html! {
         @for cause in shown { (card(cause)) }
-        @if left > 0 { p.muted { "and " (number(left)) " more; " code { "-o json" } " has everything." } }
+        (left_out(left))
     }
 }
 

@@ -34,6 +34,11 @@ pub struct Stretch {
     pub to: Option<u64>,
 }
 
+/// What may happen to a node, in order.
+pub fn moments(node: &NodeTimeline) -> [Option<u64>; 6] {
+    [node.launched, node.ready, node.cordoned, node.draining, node.drained, node.gone]
+}
+
 /// The node's stretches in order, without those that take no time.
 pub fn stretches(node: &NodeTimeline, completes: bool) -> Vec<Stretch> {
     // A rollout that ends lifts its cordons, so a node that it emptied and kept serves again.

@@ -5,7 +5,7 @@ use remuda_core::report::{Chain, Plan, PoolPlan, Rehearsal};
 
 use super::axis::Axis;
 use super::{capacity, figures, findings, page, timeline};
-use crate::words::{clipped_sides, count, duration, first, harmless, number};
+use crate::words::{clipped_sides, count, duration, first, harmless};
 use crate::{causes, summary};
 
 const CHAINS: usize = 10;
@@ -92,7 +92,7 @@ fn changes(pool: &PoolPlan) -> Markup {
                         td { code { (harmless(&to)) } }
                         td {
                             @if let Some(effect) = summary::effect(pool, change.replaces_nodes) {
-                                @if change.replaces_nodes { span.tone.unsure { (effect) } } @else { (effect) }
+                                span.tone[change.replaces_nodes].unsure { (effect) }
                             }
                         }
                     }
@@ -120,7 +120,7 @@ fn chains(chains: &[Chain], seconds: u64) -> Markup {
                             div.track { div style={ "width:" (chain.seconds.saturating_mul(100) / whole) "%" } {} }
                         }
                     }
-                    @if left > 0 { p.muted { "and " (number(left)) " more; " code { "-o json" } " has everything." } }
+                    (findings::left_out(left))
                 }
             }
         }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use remuda_core::report::{NodeTimeline, Rehearsal};
 
 use super::axis::{Axis, percent};
-use super::phases::{Phase, Stretch, stretches};
+use super::phases::{Phase, Stretch, moments, stretches};
 use crate::words::{count, duration, harmless, number};
 
 /// Up to this many rows are tall enough to carry a name.
@@ -130,7 +130,8 @@ fn lane(nodes: &[&NodeTimeline], row: Row, axis: &Axis) -> Markup {
                     div { (number(nodes.len())) " " (age) }
                 }
             }
-            svg.plot height=(nodes.len() * row.height) role="img" aria-label=(count(nodes.len(), &format!("{age} node"))) {
+            svg.plot height=(nodes.len() * row.height) role="img"
+                aria-label=(count(nodes.len(), &format!("{age} node"))) {
                 @for (index, node) in nodes.iter().enumerate() { (bars(node, index * row.height, row, axis)) }
             }
         }
@@ -192,7 +193,7 @@ fn table(groups: &[Group]) -> Markup {
                             @for node in &group.nodes {
                                 tr {
                                     td { (harmless(&node.node)) }
-                                    @for at in [node.launched, node.ready, node.cordoned, node.draining, node.drained, node.gone] {
+                                    @for at in moments(node) {
                                         td { @if let Some(at) = at { (duration(at)) } }
                                     }
                                 }
