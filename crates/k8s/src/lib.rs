@@ -1,1 +1,27 @@
 //! The live cluster: watches, evictions and the Lease.
+//!
+//! The API is synchronous, over a tokio runtime that a [`Connection`] owns. Objects travel as raw JSON and are
+//! decoded by `remuda_objects`, as those of a snapshot are.
+
+mod client;
+mod cluster;
+mod connect_error;
+mod connection;
+mod evict;
+mod failure;
+mod kubeconfig;
+mod lease;
+mod list;
+mod mirror;
+mod records;
+mod resource;
+pub mod rights;
+mod tenure;
+mod watch;
+mod writer;
+
+pub use cluster::LiveCluster;
+pub use connect_error::ConnectError;
+pub use connection::Connection;
+pub use lease::Lease;
+pub use list::Reading;

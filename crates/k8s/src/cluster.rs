@@ -1,0 +1,151 @@
+//! The engine's view of a running cluster.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use remuda_core::model::Kind;
+use remuda_core::record::Record;
+use remuda_core::state::ClusterState;
+use remuda_core::step::ClusterStep;
+use remuda_core::time::Time;
+use remuda_engine::{Cluster, Fault};
+use tokio::task::JoinSet;
+
+use crate::list::Gathered;
+use crate::mirror::{Learnt, Mirror};
+use crate::watch::{Update, Watch, is_vital};
+use crate::writer::Writer;
+use crate::{Connection, Lease, records};
+
+/// How many steps are in flight at most.
+const AT_ONCE: usize = 32;
+/// The longest `wait`, so that the caller can see Ctrl-C.
+const LONGEST_WAIT: Duration = Duration::from_millis(200);
+/// How long the last known objects of a kind that is not vital stand in for its broken watch.
+const STALE_AFTER: Duration = Duration::from_secs(30);
+
+/// A running cluster, kept current by watches.
+pub struct LiveCluster {
+    mirror: Mirror,
+    notes: Vec<String>,
+    updates: Receiver<Update>,
+    /// The update that ended a `wait`.
+    woken_by: Option<Update>,
+    broken: BTreeMap<Kind, (Instant, String)>,
+    lease: Option<Lease>,
+    _watches: JoinSet<()>,
+    connection: Connection,
+}
+
+impl Connection {
+    /// Lists every kind and keeps watching it. Kinds are left out as by [`Connection::read`].
+    pub fn watch(&self) -> Result<LiveCluster, Fault> {
+        let Gathered { kinds, notes } = self.gather(Watch::start)?;
+        let (sender, updates) = mpsc::channel();
+        let (mut watches, mut listings) = (JoinSet::new(), Vec::new());
+        for (kind, (watch, listing)) in kinds {
+            watches.spawn_on(watch.run(sender.clone()), self.runtime());
+            listings.push((kind, listing));
+        }
+        Ok(LiveCluster {
+            mirror: Mirror::new(listings),
+            notes,
+            updates,
+            woken_by: None,
+            broken: BTreeMap::new(),
+            lease: None,
+            _watches: watches,
+            connection: self.clone(),
+        })
+    }
+}
+
+impl LiveCluster {
+    /// One sentence for each kind that is left out of `state().listed`.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// From now on, writes only while the Lease is surely ours. Dropping the cluster releases it.
+    pub fn guard(&mut self, lease: Lease) {
+        self.lease = Some(lease);
+    }
+
+    fn writer(&self) -> Writer<'_> {
+        Writer { client: &self.connection.client, mirror: &self.mirror, lease: self.lease.as_ref() }
+    }
+}
+
+impl Cluster for LiveCluster {
+    fn now(&self) -> Time {
+        now()
+    }
+
+    fn refresh(&mut self) -> Result<(), Fault> {
+        // Collected first, so that a busy cluster cannot keep us here.
+        let updates: Vec<_> = self.woken_by.take().into_iter().chain(self.updates.try_iter()).collect();
+        for update in updates {
+            match update {
+                Update::Put(stored) => self.mirror.put(stored),
+                Update::Deleted { key, uid, version } => self.mirror.delete(&key, &uid, &version),
+                Update::Broken { kind, why, since } => _ = self.broken.insert(kind, (since, why)),
+                Update::Listed(kind, listing) => {
+                    self.mirror.replace(kind, listing);
+                    self.broken.remove(&kind);
+                }
+            }
+        }
+        self.writer().check_lease()?;
+        match self.broken.iter().find(|(kind, (since, _))| is_vital(**kind) || since.elapsed() > STALE_AFTER) {
+            Some((_, (_, why))) => Err(Fault::Transient(why.clone())),
+            None => Ok(()),
+        }
+    }
+
+    fn state(&self) -> &ClusterState {
+        self.mirror.state()
+    }
+
+    fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
+        let writer = &self.writer();
+        // Unordered, so that one slow step does not keep later ones from starting.
+        let calls = stream::iter(steps.iter().enumerate())
+            .map(|(index, step)| async move { (index, writer.perform(step).await) })
+            .buffer_unordered(AT_ONCE);
+        let mut answers: Vec<_> = self.connection.runtime().block_on(calls.collect());
+        answers.sort_by_key(|(index, _)| *index);
+        let mut learn = |learnt: Vec<Learnt>| learnt.into_iter().for_each(|each| self.mirror.learn(each));
+        answers.into_iter().map(|(_, answer)| answer.map(&mut learn)).collect()
+    }
+
+    fn save(&mut self, record: &Record) -> Result<(), Fault> {
+        self.writer().check_lease()?;
+        if !self.state().listed.contains(&Kind::Record) {
+            let text = "not allowed to list and watch configmaps in kube-system; grant that with RBAC";
+            return Err(Fault::Fatal(text.to_owned()));
+        }
+        let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
+        let stored = self.connection.runtime().block_on(records::write(&self.connection.client, record, known))?;
+        self.mirror.learn(Learnt::Stored(stored));
+        Ok(())
+    }
+
+    fn wait(&mut self, until: Time) {
+        if self.woken_by.is_none() {
+            self.woken_by = self.updates.recv_timeout((until - now()).min(LONGEST_WAIT)).ok();
+        }
+    }
+}
+
+impl fmt::Debug for LiveCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LiveCluster").field(&self.connection).finish()
+    }
+}
+
+pub(crate) fn now() -> Time {
+    Time(jiff::Timestamp::now().as_millisecond())
+}

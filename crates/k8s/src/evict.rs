@@ -1,0 +1,93 @@
+//! Asks a pod to leave, and reads the answer.
+
+use std::time::Duration;
+
+use http::Method;
+use remuda_core::model::Kind;
+use remuda_core::step::Eviction;
+use remuda_engine::Fault;
+use serde_json::json;
+
+use crate::cluster::now;
+use crate::failure::Failure;
+use crate::mirror::Learnt;
+use crate::resource::Key;
+use crate::rights::Need;
+use crate::writer::Writer;
+
+/// Kubernetes' default for `terminationGracePeriodSeconds`.
+const DEFAULT_GRACE: u32 = 30;
+
+impl Writer<'_> {
+    pub(crate) async fn evict(&self, eviction: &Eviction) -> Result<Learnt, Fault> {
+        let Eviction { namespace, name, uid, .. } = eviction;
+        let key = Key::new(Kind::Pod, namespace, name);
+        // Rounded up, because zero would not wait for the kubelet at all.
+        let seconds = eviction.grace_period.map(|grace| grace.as_millis().div_ceil(1000));
+        let seconds = seconds.map(|seconds| u32::try_from(seconds).unwrap_or(u32::MAX));
+        let options = json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": seconds});
+        let (need, answer) = if eviction.bypass_budgets {
+            (Need::on("delete", Kind::Pod), self.client.send(Method::DELETE, &key.path(), &options).await)
+        } else {
+            let body = json!({
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"namespace": namespace, "name": name},
+                "deleteOptions": options,
+            });
+            (Need::EVICT, self.client.send(Method::POST, &format!("{}/eviction", key.path()), &body).await)
+        };
+        match answer {
+            Ok(_) => {
+                let state = self.mirror.state();
+                let own = || state.pod(state.pod_id(uid)?)?.pod.template.grace_seconds;
+                let grace = Duration::from_secs(seconds.or_else(own).unwrap_or(DEFAULT_GRACE).into());
+                Ok(Learnt::Leaving { uid: uid.clone(), by: now() + grace })
+            }
+            Err(failure) if failure.is_gone("pods") || failure.is_other_uid() => {
+                Ok(Learnt::Gone { key, uid: uid.clone() })
+            }
+            Err(failure) => Err(fault(&failure, need)),
+        }
+    }
+}
+
+fn fault(failure: &Failure, need: Need) -> Fault {
+    let refused = || Fault::Refused(failure.to_string());
+    match failure.code() {
+        _ if failure.is_denied_by_admission() => refused(),
+        Some(429) => refused(),
+        Some(500) if failure.says("more than one PodDisruptionBudget") => refused(),
+        // A terminating namespace, or a budget with too many evictions pending.
+        Some(403) if !failure.lacks_right() => refused(),
+        // The budget was deleted while the server was charging it.
+        Some(404) if failure.is_gone("poddisruptionbudgets") => Fault::Conflict(failure.to_string()),
+        _ => failure.fault(need),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answer(code: u16, message: &str) -> Fault {
+        fault(&Failure::Status { code, message: message.to_owned(), about: String::new() }, Need::EVICT)
+    }
+
+    #[test]
+    fn a_webhook_refuses_with_any_code() {
+        let denial = r#"admission webhook "db.example.com" denied the request: you cannot evict this resource now"#;
+        for code in [400, 403, 429, 500] {
+            assert_eq!(answer(code, denial), Fault::Refused(denial.to_owned()));
+        }
+    }
+
+    #[test]
+    fn trouble_on_the_way_is_no_refusal() {
+        let unreachable = r#"Internal error occurred: failed calling webhook "db.example.com": timeout"#;
+        for fault in [answer(500, unreachable), answer(504, "Timeout"), fault(&Failure::TimedOut, Need::EVICT)] {
+            assert!(matches!(fault, Fault::Transient(_)), "{fault:?}");
+        }
+        assert!(matches!(answer(409, "the object has been modified"), Fault::Conflict(_)));
+    }
+}

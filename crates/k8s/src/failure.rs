@@ -1,0 +1,170 @@
+//! How a request can fail, and what that means to the engine.
+
+use std::error::Error;
+use std::{fmt, io};
+
+use remuda_engine::Fault;
+
+use crate::connect_error::TlsFault;
+use crate::rights::Need;
+
+/// Longer messages from a server are cut.
+const LONGEST: usize = 500;
+
+/// A request that did not succeed. It holds nothing of the request, so no credential.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// The server's answer. `about` is the resource that it names, such as `pods`.
+    Status {
+        code: u16,
+        message: String,
+        about: String,
+    },
+    TimedOut,
+    Network(String),
+    Tls(TlsFault),
+    /// The credentials could not be renewed.
+    Credentials,
+    /// The answer is not what an API server sends.
+    Garbled,
+}
+
+impl Failure {
+    pub(crate) fn code(&self) -> Option<u16> {
+        match self {
+            Failure::Status { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    /// Whether the API server itself says that the object, or its namespace, does not exist.
+    pub(crate) fn is_gone(&self, resource: &str) -> bool {
+        matches!(self, Failure::Status { code: 404, about, .. } if about == resource || about == "namespaces")
+    }
+
+    /// Whether a UID precondition failed: the name is another object's now.
+    pub(crate) fn is_other_uid(&self) -> bool {
+        self.code() == Some(409) && (self.says("UID in the precondition") || self.says("UID in precondition"))
+    }
+
+    /// Whether an admission webhook or policy said no. It chooses the status code itself.
+    pub(crate) fn is_denied_by_admission(&self) -> bool {
+        (self.says("admission webhook") && self.says("denied the request")) || self.says("ValidatingAdmissionPolicy")
+    }
+
+    /// Whether the authorizer said no.
+    pub(crate) fn lacks_right(&self) -> bool {
+        self.code() == Some(403) && self.says(" cannot ") && self.says(" resource ") && !self.is_denied_by_admission()
+    }
+
+    pub(crate) fn says(&self, words: &str) -> bool {
+        matches!(self, Failure::Status { message, .. } if message.contains(words))
+    }
+
+    /// What the failure of a request that needs this right means.
+    pub(crate) fn fault(&self, need: Need) -> Fault {
+        let text = format!("cannot {need}: {self}");
+        match self.code() {
+            _ if self.lacks_right() => Fault::Fatal(format!("not allowed to {need}; grant that with RBAC")),
+            _ if self.is_denied_by_admission() => Fault::Fatal(text),
+            Some(401) => Fault::Fatal(format!("cannot {need}: the cluster rejected the credentials; log in again")),
+            Some(409) => Fault::Conflict(text),
+            None | Some(408 | 410 | 429 | 500..) => Fault::Transient(text),
+            Some(_) => Fault::Fatal(text),
+        }
+    }
+
+    pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Failure {
+        if let Some(fault) = TlsFault::find(error) {
+            return Failure::Tls(fault);
+        }
+        let cause = root_cause(error);
+        match cause.downcast_ref::<io::Error>() {
+            Some(error) if error.kind() == io::ErrorKind::TimedOut => Failure::TimedOut,
+            Some(error) if error.raw_os_error().is_some() => Failure::Network(error.kind().to_string()),
+            _ if cause.is::<rustls::Error>() => Failure::Network("the TLS handshake failed".to_owned()),
+            _ => Failure::Network(one_line(&cause.to_string())),
+        }
+    }
+}
+
+impl From<kube::core::Status> for Failure {
+    fn from(status: kube::core::Status) -> Failure {
+        let (code, details) = (status.code, status.details.as_ref());
+        // kube gives this reason to a body that is no Status, such as a proxy's page, which may echo our headers.
+        let message = if status.message.is_empty() || status.reason == "Failed to parse error data" {
+            let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
+            format!("the server answered {code} {}", reason.unwrap_or_default())
+        } else {
+            let causes = details.into_iter().flat_map(|details| &details.causes);
+            let budgets = causes.filter(|cause| cause.reason == "DisruptionBudget");
+            budgets.fold(status.message.clone(), |text, cause| format!("{text} {}", cause.message))
+        };
+        let about = details.map(|details| details.kind.clone()).unwrap_or_default();
+        Failure::Status { code, message: one_line(&message), about }
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Failure {
+        match error {
+            kube::Error::Api(status) => Failure::from(*status),
+            kube::Error::Service(error) if error.is::<kube::client::AuthError>() => Failure::Credentials,
+            kube::Error::Auth(_) => Failure::Credentials,
+            kube::Error::FromUtf8(_) | kube::Error::SerdeError(_) => Failure::Garbled,
+            other => Failure::of_transport(&other),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Failure::Status { message, .. } | Failure::Network(message) => f.write_str(message),
+            Failure::TimedOut => f.write_str("no answer in time"),
+            Failure::Tls(TlsFault::Theirs(cause)) => write!(f, "the server's certificate {cause}"),
+            Failure::Tls(TlsFault::Ours) => f.write_str("the server rejected the client certificate"),
+            Failure::Credentials => f.write_str("the credentials could not be renewed"),
+            Failure::Garbled => f.write_str("the answer is not a Kubernetes API server's"),
+        }
+    }
+}
+
+/// The innermost error. An `io::Error` hides what it wraps from `source`.
+pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(inner) => root_cause(inner),
+        None => error.source().map_or(error, root_cause),
+    }
+}
+
+/// Makes others' text safe for one line of a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    let words: Vec<_> = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty()).collect();
+    let mut line = words.join(" ");
+    if let Some((end, _)) = line.char_indices().nth(LONGEST) {
+        line.replace_range(end.., "...");
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    #[test]
+    fn a_page_from_a_proxy_is_neither_quoted_nor_believed() {
+        let page = Status::failure("<html>Bearer s3cret</html>", "Failed to parse error data").with_code(404);
+        let failure = Failure::from(page);
+        assert_eq!(failure.to_string(), "the server answered 404 Not Found");
+        assert!(!failure.is_gone("pods"));
+    }
+
+    #[test]
+    fn a_message_stays_on_one_short_line() {
+        assert_eq!(one_line("no\r\n\u{1b}[2Jway "), "no [2Jway");
+        assert_eq!(one_line(&"é".repeat(900)).chars().count(), LONGEST + 3);
+    }
+}

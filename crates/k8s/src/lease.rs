@@ -1,0 +1,265 @@
+//! The Lease that admits one writer.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{env, fmt, process, thread};
+
+use http::Method;
+use jiff::Timestamp;
+use remuda_core::record::NAMESPACE;
+use remuda_engine::Fault;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::Connection;
+use crate::client::{Client, lock};
+use crate::failure::{Failure, one_line};
+use crate::resource::{Metadata, escape};
+use crate::rights::Need;
+use crate::tenure::{DURATION, Moment, Tenure};
+use crate::writer::ATTEMPTS;
+
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// Short, so that one dead connection does not cost the Lease.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A Lease that this process holds and renews in the background. Dropping it releases it.
+pub struct Lease {
+    claim: Claim,
+    tenure: Arc<Mutex<Tenure>>,
+    renewer: JoinHandle<()>,
+    connection: Connection,
+}
+
+impl Connection {
+    /// Takes the Lease of this name in `kube-system`.
+    ///
+    /// While another holds it, `on_wait` gets the holder and the time left, several times a second, and may
+    /// return false to give up (a `Conflict`). If the holder renews it, that is `Fatal`.
+    pub fn lease(&self, name: &str, mut on_wait: impl FnMut(&str, Duration) -> bool) -> Result<Lease, Fault> {
+        let slot = Slot { client: self.client.clone(), name: name.to_owned() };
+        let mut first_seen: Option<(Spec, Instant)> = None;
+        for _ in 0..ATTEMPTS {
+            let found = loop {
+                let found = self.runtime().block_on(slot.read())?;
+                let Some(spec) = found.as_ref().map(|it| &it.spec).filter(|it| it.is_held()) else { break found };
+                // The holder's clock may differ from ours, so only a change counts, not what `renewTime` says.
+                let (first, since) = first_seen.get_or_insert_with(|| (spec.clone(), Instant::now()));
+                let holder = spec.holder();
+                if first != spec {
+                    return Err(Fault::Fatal(format!(
+                        "another run by {holder} holds {slot}; wait for it to end, or stop it"
+                    )));
+                }
+                let Some(left) = spec.duration().checked_sub(since.elapsed()) else { break found };
+                if !on_wait(&holder, left) {
+                    return Err(Fault::Conflict(format!("gave up waiting for {slot}, held by {holder}")));
+                }
+                thread::sleep(left.min(LOOK_EVERY));
+            };
+            let (claim, began) = (Claim { slot: slot.clone(), holder: identity(), acquired: stamp() }, Moment::now());
+            match self.runtime().block_on(claim.take(found.as_ref())) {
+                Ok(()) => return Ok(Lease::keep(self, claim, began)),
+                Err(Fault::Conflict(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Err(Fault::Conflict(format!("{slot} keeps changing")))
+    }
+
+    /// Who holds the Lease, unless by our clock it has lapsed. This is for showing, not for deciding.
+    pub fn lease_holder(&self, name: &str) -> Result<Option<String>, Fault> {
+        let slot = Slot { client: self.client.clone(), name: name.to_owned() };
+        let spec = self.runtime().block_on(slot.read())?.map(|found| found.spec);
+        Ok(spec.filter(|spec| spec.is_held() && !spec.looks_lapsed()).map(|spec| spec.holder()))
+    }
+}
+
+impl Lease {
+    /// This process, as the Lease names it.
+    pub fn holder(&self) -> &str {
+        &self.claim.holder
+    }
+
+    /// Whether a write may be sent now: `Transient` while renewals are overdue, `LeaseLost` once another holder
+    /// was seen or a minute has passed without one.
+    pub fn check(&self) -> Result<(), Fault> {
+        lock(&self.tenure).check(Moment::now())
+    }
+
+    fn keep(connection: &Connection, claim: Claim, renewed: Moment) -> Lease {
+        let tenure = Arc::new(Mutex::new(Tenure::Held { renewed, trouble: None }));
+        let renewer = connection.runtime().spawn(renew(claim.clone(), Arc::clone(&tenure)));
+        Lease { claim, tenure, renewer, connection: connection.clone() }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewer.abort();
+        if matches!(*lock(&self.tenure), Tenure::Held { .. }) {
+            // If this fails, the Lease lapses by itself.
+            let release = self.claim.amend(json!({"holderIdentity": null}));
+            _ = self.connection.runtime().block_on(async { timeout(PATIENCE, release).await });
+        }
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, held by {}", self.claim.slot, self.claim.holder)
+    }
+}
+
+async fn renew(claim: Claim, tenure: Arc<Mutex<Tenure>>) {
+    let mut pause = RENEW_EVERY;
+    loop {
+        sleep(pause).await;
+        if matches!(*lock(&tenure), Tenure::Lost(_)) {
+            return;
+        }
+        let began = Moment::now();
+        let outcome = claim.amend(json!({"renewTime": stamp()})).await;
+        pause = if outcome.is_ok() { RENEW_EVERY } else { RETRY_AFTER };
+        lock(&tenure).note(began, outcome);
+    }
+}
+
+/// One taking of a Lease. The time tells it from another by a process of the same name, as in a restarted pod.
+#[derive(Clone)]
+struct Claim {
+    slot: Slot,
+    holder: String,
+    acquired: String,
+}
+
+impl Claim {
+    async fn take(&self, found: Option<&Found>) -> Result<(), Fault> {
+        let spec = json!({
+            "holderIdentity": self.holder,
+            "leaseDurationSeconds": DURATION.as_secs(),
+            "acquireTime": self.acquired,
+            "renewTime": self.acquired,
+            "leaseTransitions": found.map_or(0, |found| found.spec.lease_transitions.saturating_add(1)),
+        });
+        self.slot.write(found, &spec).await
+    }
+
+    /// Changes the Lease's spec, if it is still ours.
+    async fn amend(&self, spec: Value) -> Result<(), Fault> {
+        let slot = &self.slot;
+        let mut outcome = Ok(());
+        for _ in 0..ATTEMPTS {
+            let Some(found) = slot.read().await? else { return Err(Fault::LeaseLost(format!("{slot} was deleted"))) };
+            if !found.spec.is_held() {
+                return Err(Fault::LeaseLost(format!("{slot} was released by someone else")));
+            }
+            if found.spec.holder_identity != self.holder || found.spec.acquire_time.as_ref() != Some(&self.acquired) {
+                return Err(Fault::LeaseLost(format!("{slot} was taken by {}", found.spec.holder())));
+            }
+            outcome = slot.write(Some(&found), &spec).await;
+            if !matches!(outcome, Err(Fault::Conflict(_))) {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+/// Where a Lease is kept.
+#[derive(Clone)]
+struct Slot {
+    client: Client,
+    name: String,
+}
+
+impl Slot {
+    fn collection() -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", Slot::collection(), escape(&self.name))
+    }
+
+    async fn read(&self) -> Result<Option<Found>, Fault> {
+        let answer = self.client.send_within(PATIENCE, Method::GET, &self.path(), &Value::Null).await;
+        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Garbled)) {
+            Ok(found) => Ok(Some(found)),
+            Err(failure) if failure.is_gone("leases") => Ok(None),
+            Err(failure) => Err(failure.fault(Need::on_leases("get"))),
+        }
+    }
+
+    /// Is a conflict unless the Lease is still as it was found.
+    async fn write(&self, found: Option<&Found>, spec: &Value) -> Result<(), Fault> {
+        let (verb, method, path, metadata) = match found {
+            Some(found) => {
+                ("patch", Method::PATCH, self.path(), json!({"resourceVersion": found.metadata.resource_version.0}))
+            }
+            None => ("create", Method::POST, Slot::collection(), json!({"name": self.name})),
+        };
+        match self.client.send_within(PATIENCE, method, &path, &json!({"metadata": metadata, "spec": spec})).await {
+            Ok(_) => Ok(()),
+            Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
+            Err(failure) => Err(failure.fault(Need::on_leases(verb))),
+        }
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the Lease {NAMESPACE}/{}", self.name)
+    }
+}
+
+#[derive(Deserialize)]
+struct Found {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    holder_identity: String,
+    lease_duration_seconds: Option<u32>,
+    acquire_time: Option<String>,
+    renew_time: Option<String>,
+    lease_transitions: i32,
+}
+
+impl Spec {
+    fn is_held(&self) -> bool {
+        !self.holder_identity.is_empty()
+    }
+
+    fn holder(&self) -> String {
+        one_line(&self.holder_identity)
+    }
+
+    fn duration(&self) -> Duration {
+        self.lease_duration_seconds.map_or(DURATION, |seconds| Duration::from_secs(seconds.into()))
+    }
+
+    fn looks_lapsed(&self) -> bool {
+        let end = || self.renew_time.as_ref()?.parse::<Timestamp>().ok()?.checked_add(self.duration()).ok();
+        end().is_some_and(|end| end < Timestamp::now())
+    }
+}
+
+/// The time as a Lease holds it, with exactly six decimals.
+fn stamp() -> String {
+    format!("{:.6}", Timestamp::now())
+}
+
+fn identity() -> String {
+    let user = ["USER", "LOGNAME", "USERNAME"].iter().find_map(|key| env::var(key).ok().filter(|it| !it.is_empty()));
+    let host = hostname::get().map_or_else(|_| "unknown".to_owned(), |host| host.to_string_lossy().into_owned());
+    one_line(&format!("{}@{host} (pid {})", user.as_deref().unwrap_or("remuda"), process::id()))
+}

@@ -1,0 +1,151 @@
+//! Turns steps into conditional writes.
+
+use std::time::Duration;
+
+use http::Method;
+use remuda_core::model::{Actor, Kind, NodeEdit, Object, WorkloadKey};
+use remuda_core::names;
+use remuda_core::step::ClusterStep;
+use remuda_engine::Fault;
+use remuda_objects::{api, node_patch};
+use serde_json::{Value, json};
+
+use crate::Lease;
+use crate::client::Client;
+use crate::mirror::{Learnt, Mirror};
+use crate::resource::{Key, Stored};
+use crate::rights::Need;
+
+/// How often a compare-and-swap is tried before its conflict is passed on.
+pub(crate) const ATTEMPTS: u32 = 8;
+
+/// What a step needs. It answers with what it learnt about the cluster.
+pub(crate) struct Writer<'a> {
+    pub client: &'a Client,
+    pub mirror: &'a Mirror,
+    pub lease: Option<&'a Lease>,
+}
+
+impl Writer<'_> {
+    pub(crate) async fn perform(&self, step: &ClusterStep) -> Result<Vec<Learnt>, Fault> {
+        self.check_lease()?;
+        match step {
+            ClusterStep::EditNode { name, uid, edits } => self.edit_node(name, uid, edits).await,
+            ClusterStep::DeleteNode { name, uid } => self.delete_node(name, uid).await,
+            ClusterStep::Evict(eviction) => Ok(vec![self.evict(eviction).await?]),
+            ClusterStep::Surge { deployment, actor } => self.scale(deployment, Some(actor)).await,
+            ClusterStep::Unsurge { deployment } => self.scale(deployment, None).await,
+        }
+    }
+
+    pub(crate) fn check_lease(&self) -> Result<(), Fault> {
+        self.lease.map_or(Ok(()), Lease::check)
+    }
+
+    async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Learnt>, Fault> {
+        let key = Key::new(Kind::Node, "", name);
+        let newest = self.swap(&key, |stored| Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten())).await?;
+        let is_gone = newest.as_ref().is_none_or(|stored| stored.uid != uid);
+        let gone = is_gone.then(|| Learnt::Gone { key, uid: uid.to_owned() });
+        Ok(gone.into_iter().chain(newest.map(Learnt::Stored)).collect())
+    }
+
+    async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Learnt>, Fault> {
+        let key = Key::new(Kind::Node, "", name);
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
+        match self.client.send(Method::DELETE, &key.path(), &options).await {
+            Err(failure) if !failure.is_gone("nodes") && !failure.is_other_uid() => {
+                Err(failure.fault(Need::on("delete", Kind::Node)))
+            }
+            // A node that a finalizer holds back is as good as gone: there is nothing more to do to it.
+            _ => Ok(vec![Learnt::Gone { key, uid: uid.to_owned() }]),
+        }
+    }
+
+    /// Surges a Deployment for `actor`, or with `None` restores it.
+    async fn scale(&self, deployment: &WorkloadKey, actor: Option<&Actor>) -> Result<Vec<Learnt>, Fault> {
+        let key = Key::new(Kind::Deployment, &deployment.namespace, &deployment.name);
+        let newest = self.swap(&key, |stored| scale(stored, actor)).await?;
+        let gone = || self.mirror.get(&key).map(|known| Learnt::Gone { key: key.clone(), uid: known.uid.clone() });
+        Ok(newest.map(Learnt::Stored).or_else(gone).into_iter().collect())
+    }
+
+    /// Applies the merge patch that `change` makes for the newest copy, if it makes one, and only to that copy.
+    /// Returns the object as it is then, or `None` if it is gone.
+    async fn swap(
+        &self,
+        key: &Key,
+        change: impl Fn(&Stored) -> Result<Option<Value>, Fault>,
+    ) -> Result<Option<Stored>, Fault> {
+        // The watch's copy saves a request, but only the server can vouch that there is nothing to write.
+        let mut watched = self.mirror.get(key).filter(|stored| matches!(change(stored), Ok(Some(_)))).cloned();
+        for attempt in 0..ATTEMPTS {
+            let stored = match watched.take() {
+                Some(stored) => stored,
+                None => match get(self.client, key).await? {
+                    Some(stored) => stored,
+                    None => return Ok(None),
+                },
+            };
+            let Some(mut patch) = change(&stored)? else { return Ok(Some(stored)) };
+            patch["metadata"]["resourceVersion"] = stored.version.0.into();
+            self.check_lease()?;
+            match self.client.send(Method::PATCH, &key.path(), &patch).await {
+                Ok(reply) => return Stored::of(key.kind, &reply).map(Some),
+                Err(failure) if failure.is_gone(api(key.kind).plural) => return Ok(None),
+                Err(failure) if failure.code() == Some(409) => back_off(attempt).await,
+                Err(failure) => return Err(failure.fault(Need::on("patch", key.kind))),
+            }
+        }
+        Err(Fault::Conflict(format!("{} {} keeps changing", api(key.kind).kind, key.name)))
+    }
+}
+
+/// The server's copy of an object, if it exists.
+pub(crate) async fn get(client: &Client, key: &Key) -> Result<Option<Stored>, Fault> {
+    match client.get(&key.path()).await {
+        Ok(reply) => Stored::of(key.kind, &reply).map(Some),
+        Err(failure) if failure.is_gone(api(key.kind).plural) => Ok(None),
+        Err(failure) => Err(failure.fault(Need::on("get", key.kind))),
+    }
+}
+
+/// Pauses after a conflict, but not after the first: that one is usually just a lagging watch.
+pub(crate) async fn back_off(attempt: u32) {
+    if attempt > 0 {
+        tokio::time::sleep(Duration::from_millis(10) * attempt).await;
+    }
+}
+
+/// The patch for these edits, or `None` if they change nothing.
+fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
+    let Some(Object::Node(before)) = &stored.object else { return None };
+    let mut after = before.clone();
+    edits.iter().for_each(|edit| after.apply(edit));
+    if after == *before {
+        return None;
+    }
+    let mut patch = node_patch(before, &after);
+    // A merge patch replaces the whole list, and `timeAdded` is where a toleration's seconds count from.
+    for taint in patch.pointer_mut("/spec/taints").and_then(Value::as_array_mut).into_iter().flatten() {
+        let text = |taint: &Value, field: &str| taint[field].as_str().unwrap_or_default().to_owned();
+        let is_same = |old: &&Value| ["key", "value", "effect"].iter().all(|it| text(old, it) == text(taint, it));
+        if let Some(old) = stored.taints.iter().find(is_same) {
+            *taint = old.clone();
+        }
+    }
+    Some(patch)
+}
+
+fn scale(stored: &Stored, actor: Option<&Actor>) -> Result<Option<Value>, Fault> {
+    let Some(Object::Workload(workload)) = &stored.object else { return Ok(None) };
+    let mut patch = json!({"metadata": {"annotations": {names::SURGED_BY: actor}}});
+    match (actor, workload.replicas) {
+        (Some(_), Some(1)) => patch["spec"]["replicas"] = 2.into(),
+        (Some(_), _) => return Err(Fault::Conflict(format!("{} no longer has one replica", workload.key))),
+        (None, _) if workload.surged_by.is_none() => return Ok(None),
+        (None, Some(2)) => patch["spec"]["replicas"] = 1.into(),
+        (None, _) => {}
+    }
+    Ok(Some(patch))
+}

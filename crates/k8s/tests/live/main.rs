@@ -1,0 +1,11 @@
+//! The live cluster against a real control plane. The tests share one, and keep apart by the names that they use.
+
+mod access;
+mod connecting;
+mod evicting;
+mod leasing;
+mod proxy;
+mod reading;
+mod support;
+mod watching;
+mod writing;
