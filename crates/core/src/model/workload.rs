@@ -60,6 +60,8 @@ pub struct Workload {
     pub template: Option<Arc<PodTemplate>>,
     /// A Deployment with `strategy: Recreate`, whose pods may not be able to run side by side.
     pub recreates: bool,
+    /// A StatefulSet with `podManagementPolicy: Parallel`, which makes a pod without waiting for those before it.
+    pub parallel: bool,
     /// Who raised this Deployment from one replica to two, and has yet to restore it.
     pub surged_by: Option<Actor>,
 }

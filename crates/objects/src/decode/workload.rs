@@ -14,6 +14,7 @@ shapes! {
     struct Spec<'a> {
         replicas: Scalar<'a>,
         strategy: Strategy<'a>,
+        pod_management_policy: Scalar<'a>,
     }
 
     struct Strategy<'a> {
@@ -51,6 +52,7 @@ impl Batch<'_, '_> {
             replicas: None,
             template: None,
             recreates: false,
+            parallel: false,
             surged_by: meta.annotations.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::from),
         };
         if workload.key.kind == OwnerKind::DaemonSet {
@@ -59,6 +61,7 @@ impl Batch<'_, '_> {
             let spec: Spec = envelope.spec.parse()?;
             workload.replicas = Some(spec.replicas.number()?.unwrap_or(1));
             workload.recreates = spec.strategy.r#type.is("Recreate");
+            workload.parallel = spec.pod_management_policy.is("Parallel");
         }
         Ok(workload)
     }

@@ -19,6 +19,7 @@ pub(crate) fn workload(it: &Workload) -> Option<Value> {
     let spec = object! {
         "replicas": it.replicas,
         "strategy": it.recreates.then(|| object! { "type": "Recreate" }),
+        "podManagementPolicy": it.parallel.then_some("Parallel"),
         "template": it.template.as_deref().map(pod::template),
     };
     Some(item(listed_kind(&it.key.kind)?, object! { "metadata": metadata, "spec": spec }))
