@@ -1,6 +1,7 @@
 //! A cluster and its pools as plain data, and every decision about them. There is no I/O here.
 
 pub mod amount;
+pub mod check;
 pub mod cloud;
 pub mod event;
 pub mod eviction;

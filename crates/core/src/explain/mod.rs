@@ -7,6 +7,7 @@ mod warnings;
 pub use budgets::refusal;
 pub use commands::quote;
 pub(crate) use commands::{comment, kubectl, spec_patch};
+pub(crate) use warnings::Warner;
 pub use warnings::warnings;
 
 use crate::eviction::{Verdict, judge};

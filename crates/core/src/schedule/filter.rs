@@ -78,6 +78,14 @@ impl<'a> Needs<'a> {
             made_for: pod.pod.made_for.as_deref(),
         }
     }
+
+    /// Whether the filters before the one on resources treat all the nodes of a cohort alike.
+    pub(super) fn is_decided_by_cohort(&self, state: &ClusterState) -> bool {
+        self.made_for.is_none()
+            && !self.class.has_host_ports
+            && selects_by_cohort(state, &self.class.template)
+            && self.storage.is_decided_by_cohort(state)
+    }
 }
 
 impl Placer<'_> {

@@ -14,7 +14,10 @@ mod volumes;
 mod why;
 
 pub use assume::assume_missing;
+pub(crate) use assume::assumptions;
 pub use filter::runs_on;
+pub(crate) use preempt::Preemption;
+pub(crate) use search::Whim;
 pub use unmodelled::unmodelled;
 
 use crate::model::Node;
@@ -39,14 +42,14 @@ impl<'a> Placer<'a> {
 
     /// The node that the scheduler would choose. A bound pod is in its own way until it is vacated.
     pub fn best(&mut self, pod: &PodEntry) -> Option<NodeId> {
-        self.search(pod, None)
+        self.search(pod, &|_| false, Whim::default())
     }
 
     /// Moves a pod to the best node other than its own. If there is none, nothing changes.
     pub fn try_move(&mut self, pod: &PodEntry) -> Option<NodeId> {
         let before = self.checkpoint();
         self.vacate(pod);
-        let found = self.search(pod, pod.node);
+        let found = self.search(pod, &|id| Some(id) == pod.node, Whim::default());
         match found {
             Some(node) => self.assume(pod, node),
             None => self.roll_back(before),

@@ -16,9 +16,19 @@ struct Change {
     class: ClassId,
     seat: Seat,
     came: bool,
+    /// The change by which a pod that is now leaving had come. `None` for the state's own pods.
+    undoes: Option<usize>,
+    undone: bool,
     mounts: usize,
     earlier_in_class: Option<usize>,
     earlier_on_node: Option<usize>,
+}
+
+impl Change {
+    /// Whether it brought a pod that is still there.
+    fn stands(&self) -> bool {
+        self.came && !self.undone
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -60,13 +70,39 @@ impl<'a> Placer<'a> {
     /// As if the pod were gone.
     pub fn vacate(&mut self, pod: &PodEntry) {
         if let Some(seat) = pod.seat().filter(|_| self.overlay.gone.insert(pod.id)) {
-            self.record(pod, seat, false);
+            self.record(pod, seat, false, None);
         }
     }
 
     /// As if a pod like this one were bound to the node.
     pub fn assume(&mut self, pod: &PodEntry, node: NodeId) {
-        self.record(pod, Seat { node, terminating: false }, true);
+        self.record(pod, Seat { node, terminating: false }, true, None);
+    }
+
+    /// Takes back [`Placer::cordon`].
+    pub(crate) fn uncordon(&mut self, node: NodeId) {
+        if self.overlay.cordoned.remove(&node) {
+            self.overlay.stale_open.push(node);
+        }
+    }
+
+    /// As if a pod like this one were terminating on the node.
+    pub(crate) fn assume_terminating(&mut self, pod: &PodEntry, node: NodeId) {
+        self.record(pod, Seat { node, terminating: true }, true, None);
+    }
+
+    /// Takes a pod off a node, whether it was assumed there or is the state's own.
+    pub(crate) fn withdraw(&mut self, pod: &PodEntry, node: NodeId) {
+        let changes = &self.overlay.changes;
+        let latest = self.overlay.touched.get(&node).and_then(|it| it.latest);
+        let mut on_node = successors(latest, |index| changes[*index].earlier_on_node);
+        match on_node.find(|index| changes[*index].pod == pod.id && changes[*index].stands()) {
+            Some(index) => {
+                self.overlay.changes[index].undone = true;
+                self.record(pod, self.overlay.changes[index].seat, false, Some(index));
+            }
+            None => self.vacate(pod),
+        }
     }
 
     pub(crate) fn checkpoint(&self) -> Checkpoint {
@@ -84,19 +120,31 @@ impl<'a> Placer<'a> {
             let touched = self.charge(change.class, change.seat.node, !change.came);
             touched.latest = change.earlier_on_node;
             touched.mounts -= change.mounts;
-            if !change.came {
-                self.overlay.gone.remove(&change.pod);
+            match change.undoes {
+                Some(index) => self.overlay.changes[index].undone = false,
+                None if !change.came => _ = self.overlay.gone.remove(&change.pod),
+                None => {}
             }
         }
     }
 
-    fn record(&mut self, pod: &PodEntry, seat: Seat, came: bool) {
+    fn record(&mut self, pod: &PodEntry, seat: Seat, came: bool, undoes: Option<usize>) {
         let (index, mounts) = (self.overlay.changes.len(), if came { pod.mounts() } else { 0 });
         let touched = self.charge(pod.class, seat.node, came);
         touched.mounts += mounts;
         let earlier_on_node = touched.latest.replace(index);
         let earlier_in_class = self.overlay.latest_in_class.insert(pod.class, index);
-        let change = Change { pod: pod.id, class: pod.class, seat, came, mounts, earlier_in_class, earlier_on_node };
+        let change = Change {
+            pod: pod.id,
+            class: pod.class,
+            seat,
+            came,
+            undoes,
+            undone: false,
+            mounts,
+            earlier_in_class,
+            earlier_on_node,
+        };
         self.overlay.changes.push(change);
     }
 
@@ -161,7 +209,7 @@ impl<'a> Placer<'a> {
         Some(Site { id: Some(id), node, cordoned: node.unschedulable || self.overlay.cordoned.contains(&id) })
     }
 
-    pub(crate) fn is_gone(&self, pod: PodId) -> bool {
+    pub(super) fn is_gone(&self, pod: PodId) -> bool {
         self.overlay.gone.contains(&pod)
     }
 
@@ -173,13 +221,13 @@ impl<'a> Placer<'a> {
     /// The residents of a node, and the pods that those assumed there are like.
     pub(super) fn occupants(&self, node: NodeId) -> impl Iterator<Item = &'a PodEntry> {
         let latest = self.overlay.touched.get(&node).and_then(|it| it.latest);
-        let came = self.chain(latest, |it| it.earlier_on_node).filter(|it| it.came);
+        let came = self.chain(latest, |it| it.earlier_on_node).filter(|it| it.stands());
         self.residents(node).chain(came.filter_map(|it| self.state.pod(it.pod)))
     }
 
     /// The pods that have been assumed anywhere.
     pub(super) fn arrivals(&self) -> impl Iterator<Item = &'a PodEntry> {
-        self.overlay.changes.iter().filter(|it| it.came).filter_map(|it| self.state.pod(it.pod))
+        self.overlay.changes.iter().filter(|it| it.stands()).filter_map(|it| self.state.pod(it.pod))
     }
 
     /// Visits the seats of a class with a weight, 1 or -1. Those of a pod that has gone cancel out.

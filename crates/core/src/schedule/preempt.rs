@@ -14,49 +14,64 @@ const SAMPLE: usize = 16;
 /// What the scheduler minimises, in its order: broken budgets, then the victims' highest and summed priority.
 type Harm = (usize, i32, i64);
 
+/// A node, and the pods that would be deleted to make room on it.
+pub(crate) struct Preemption<'a> {
+    pub(crate) node: NodeId,
+    pub(crate) victims: Vec<&'a PodEntry>,
+    harm: Harm,
+}
+
 impl<'a> Placer<'a> {
     /// The node that the scheduler would clear for a pod that fits nowhere, and the pods that it would delete.
+    ///
+    /// An assumed pod is never a victim.
     pub fn preemption(&mut self, pod: &PodEntry) -> Option<(NodeId, Vec<PodId>)> {
-        self.preemptions(pod).into_iter().next()
-    }
-
-    /// The ways to preempt that do the least harm. The scheduler could take any of them.
-    pub(crate) fn preemptions(&mut self, pod: &PodEntry) -> Vec<(NodeId, Vec<PodId>)> {
-        let template = &pod.pod.template;
-        if template.never_preempts || template.priority <= self.state.lowest_priority() {
-            return Vec::new();
-        }
         let before = self.checkpoint();
         self.vacate(pod);
-        let nodes = self.nodes_to_clear(pod);
-        let mut ways: Vec<_> =
-            nodes.into_iter().filter_map(|node| Some((self.victims(pod, node)?, node))).take(SAMPLE).collect();
+        let way = self.ways_to_preempt(pod, |placer, node| placer.residents(node).collect()).into_iter().next();
         self.roll_back(before);
-        let least = ways.iter().map(|((harm, _), _)| *harm).min();
-        ways.retain(|((harm, _), _)| Some(*harm) == least);
-        ways.into_iter().map(|((_, victims), node)| (node, victims)).collect()
+        way.map(|way| (way.node, way.victims.iter().map(|it| it.id).collect()))
     }
 
-    fn nodes_to_clear(&self, pod: &PodEntry) -> Vec<NodeId> {
+    /// The ways to preempt that do the least harm, of which the scheduler could take any. Assumed pods may be victims.
+    pub(crate) fn preemptions(&mut self, pod: &PodEntry, except: impl Fn(NodeId) -> bool) -> Vec<Preemption<'a>> {
+        self.ways_to_preempt(
+            pod,
+            |placer, node| if except(node) { Vec::new() } else { placer.occupants(node).collect() },
+        )
+    }
+
+    fn ways_to_preempt(
+        &mut self,
+        pod: &PodEntry,
+        exposed: impl Fn(&Self, NodeId) -> Vec<&'a PodEntry>,
+    ) -> Vec<Preemption<'a>> {
+        let (state, template) = (self.state, &pod.pod.template);
+        let mut ways = Vec::new();
+        if template.never_preempts || template.priority <= state.lowest_priority() {
+            return ways;
+        }
         let needs = Needs::new(self, pod, None);
-        let mut nodes = Vec::new();
-        for cohort in self.state.layout.cohorts() {
-            for (id, site) in cohort.tree.members().iter().filter_map(|id| Some((*id, self.site(*id)?))) {
+        for cohort in state.layout.cohorts() {
+            for &id in cohort.tree.members() {
+                let Some(site) = self.site(id).filter(|_| ways.len() < SAMPLE) else { break };
                 match self.filter(&needs, site) {
-                    Err(misfit) if misfit.yields_to_preemption() => nodes.push(id),
-                    Err(misfit) if misfit.holds_for_cohort(self.state, &needs, site.node) => break,
+                    Err(misfit) if misfit.yields_to_preemption() => ways.extend(self.clear(pod, id, exposed(self, id))),
+                    Err(misfit) if misfit.holds_for_cohort(state, &needs, site.node) => break,
                     _ => {}
                 }
             }
         }
-        nodes.sort_unstable();
-        nodes
+        let least = ways.iter().map(|way| way.harm).min();
+        ways.retain(|way| Some(way.harm) == least);
+        ways.sort_by_key(|way| way.node);
+        ways
     }
 
     /// Takes every lower pod off the node, then puts back all that it can, the most important first.
-    fn victims(&mut self, pod: &PodEntry, node: NodeId) -> Option<(Harm, Vec<PodId>)> {
+    fn clear(&mut self, pod: &PodEntry, node: NodeId, mut lower: Vec<&'a PodEntry>) -> Option<Preemption<'a>> {
         let priority = |it: &PodEntry| it.pod.template.priority;
-        let mut lower: Vec<&'a PodEntry> = self.residents(node).filter(|it| priority(it) < priority(pod)).collect();
+        lower.retain(|it| priority(it) < priority(pod));
         if lower.is_empty() {
             return None;
         }
@@ -65,7 +80,7 @@ impl<'a> Placer<'a> {
         lower.sort_by_key(|(protected, _)| !protected);
 
         let before = self.checkpoint();
-        lower.iter().for_each(|(_, it)| self.vacate(it));
+        lower.iter().for_each(|(_, it)| self.withdraw(it, node));
         let workable = self.fits(pod, node);
         lower.retain(|(_, it)| {
             let without = self.checkpoint();
@@ -81,7 +96,7 @@ impl<'a> Placer<'a> {
         // The offset makes each further victim count against a node, whatever the sign of its priority.
         let sum = lower.iter().map(|(_, it)| i64::from(priority(it)) - i64::from(i32::MIN)).sum();
         let harm = (lower.iter().filter(|it| it.0).count(), lower.iter().map(|(_, it)| priority(it)).max()?, sum);
-        Some((harm, lower.iter().map(|(_, it)| it.id).collect()))
+        Some(Preemption { node, victims: lower.into_iter().map(|(_, it)| it).collect(), harm })
     }
 
     /// Says of each pod whether deleting it after those before it would break a budget.
@@ -100,7 +115,7 @@ impl<'a> Placer<'a> {
     }
 
     /// Whether the pod passes every filter on this node.
-    pub(crate) fn fits(&self, pod: &PodEntry, node: NodeId) -> bool {
+    pub(super) fn fits(&self, pod: &PodEntry, node: NodeId) -> bool {
         self.site(node).is_some_and(|site| self.filter(&Needs::new(self, pod, None), site).is_ok())
     }
 }

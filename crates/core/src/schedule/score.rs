@@ -24,7 +24,7 @@ pub(super) struct Taste<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Rating {
     pub(super) score: i64,
-    /// No node of its cohort with less room can score higher.
+    /// No node of its cohort with less room can score much higher.
     pub(super) unbeatable: bool,
 }
 
@@ -54,9 +54,18 @@ impl<'a> Taste<'a> {
         Taste { class, siblings: workload.map(|it| it.classes.as_slice()).filter(few).unwrap_or_default(), crowds }
     }
 
+    /// What the pod's own requests add to the score for free room: less room, and balance between CPU and memory.
+    fn fit(&self, placer: &Placer, site: Site) -> i64 {
+        let (asked, used, total) = (&self.class.requests, placer.used(site.id), &site.node.allocatable);
+        let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
+        let (cpu, memory) = (share(asked.cpu, total.cpu), share(asked.memory, total.memory));
+        let imbalance = (cpu + share(used.cpu, total.cpu) - memory - share(used.memory, total.memory)).abs();
+        (-50.0 * (cpu + memory + imbalance) * Room::POINT as f64) as i64
+    }
+
     pub(super) fn rate(&self, placer: &Placer, site: Site, room: Room) -> Rating {
         let template = &self.class.template;
-        let mut rating = Rating { score: room.score, unbeatable: true };
+        let mut rating = Rating { score: room.score + self.fit(placer, site), unbeatable: true };
         let discouraged =
             site.node.taints.iter().any(|it| it.effect == Effect::PreferNoSchedule && !template.tolerates(it));
         if discouraged {

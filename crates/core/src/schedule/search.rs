@@ -8,10 +8,32 @@ use crate::state::{NodeId, PodEntry, Room, RoomTree};
 /// The most nodes of one cohort that are scored. The scheduler, too, scores only a sample of a large cluster.
 const SAMPLE: u32 = 6;
 
+/// A random bonus for each node, standing in for the scheduler's tie-breaks and for scoring that is not modelled.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Whim {
+    pub(crate) seed: u64,
+    /// The largest bonus, in the scheduler's points.
+    pub(crate) points: i64,
+}
+
+impl Whim {
+    /// A number that depends only on the seed and `salt` (SplitMix64).
+    pub(crate) fn draw(self, salt: u64) -> u64 {
+        let mix = |x: u64, shift: u32, factor: u64| (x ^ (x >> shift)).wrapping_mul(factor);
+        let start = self.seed.wrapping_add(salt.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        mix(mix(mix(start, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+    }
+
+    fn bonus(self, node: NodeId) -> i64 {
+        self.points * (self.draw(node.index() as u64) % Room::POINT as u64) as i64
+    }
+}
+
 struct Search<'p, 'a> {
     placer: &'p Placer<'a>,
     pod: &'p PodEntry,
-    except: Option<NodeId>,
+    except: &'p dyn Fn(NodeId) -> bool,
+    whim: Whim,
     /// Worked out only once some node has room, so that a full cluster answers at once.
     wants: Option<(Needs<'p>, Taste<'p>)>,
     best: Option<(i64, NodeId)>,
@@ -21,10 +43,11 @@ struct Search<'p, 'a> {
 }
 
 impl Placer<'_> {
-    pub(super) fn search(&mut self, pod: &PodEntry, except: Option<NodeId>) -> Option<NodeId> {
+    /// The best node that `except` does not rule out.
+    pub(crate) fn search(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool, whim: Whim) -> Option<NodeId> {
         let (state, class) = (self.state, self.state.class(pod.class));
         self.refresh_trees(class.tolerates_cordon);
-        let mut search = Search { placer: self, pod, except, wants: None, best: None, floor: -1, scored: 0 };
+        let mut search = Search { placer: self, pod, except, whim, wants: None, best: None, floor: -1, scored: 0 };
         if let Some(name) = &pod.pod.made_for {
             let (id, _) = state.node_named(name)?;
             search.consider(id, self.room(id));
@@ -41,18 +64,6 @@ impl Placer<'_> {
             self.overlay.cordoned.iter().for_each(|id| search.consider(*id, self.room(*id)));
         }
         search.best.map(|(_, id)| id)
-    }
-
-    /// Every node that the pod fits, with its score, best first. This looks at the whole cluster.
-    pub(crate) fn ranking(&self, pod: &PodEntry) -> Vec<(i64, NodeId)> {
-        let (needs, taste) = (Needs::new(self, pod, None), Taste::new(self, pod.class));
-        let rate = |id| {
-            let site = self.site(id).filter(|site| self.filter(&needs, *site).is_ok())?;
-            Some((taste.rate(self, site, self.room(id)).score, id))
-        };
-        let mut ranking: Vec<_> = self.state.nodes().filter_map(|(id, _)| rate(id)).collect();
-        ranking.sort_by_key(|(score, id)| (-score, *id));
-        ranking
     }
 }
 
@@ -75,7 +86,7 @@ impl Search<'_, '_> {
 
     fn consider(&mut self, id: NodeId, room: Room) {
         let (placer, pod) = (self.placer, self.pod);
-        let Some(site) = placer.site(id).filter(|_| Some(id) != self.except) else { return };
+        let Some(site) = placer.site(id).filter(|_| !(self.except)(id)) else { return };
         let (needs, taste) =
             self.wants.get_or_insert_with(|| (Needs::new(placer, pod, None), Taste::new(placer, pod.class)));
         if let Err(misfit) = placer.filter(needs, site) {
@@ -84,7 +95,8 @@ impl Search<'_, '_> {
             }
             return;
         }
-        let rating = taste.rate(placer, site, room);
+        let mut rating = taste.rate(placer, site, room);
+        rating.score += self.whim.bonus(id);
         if self.best.is_none_or(|(score, best)| rating.score > score || (rating.score == score && id < best)) {
             self.best = Some((rating.score, id));
         }
@@ -92,7 +104,7 @@ impl Search<'_, '_> {
         if self.scored == SAMPLE {
             self.floor = i64::MAX;
         } else if rating.unbeatable {
-            self.floor = room.score;
+            self.floor = self.floor.max(room.score - self.whim.points * Room::POINT);
         }
     }
 }

@@ -52,6 +52,21 @@ enum Tie<'a> {
     Zone(&'a str),
 }
 
+impl Tie<'_> {
+    fn holds(self, node: &Node) -> bool {
+        match self {
+            Tie::Terms(terms) => any_matches(terms, node),
+            Tie::Labels(volume) => has_labels_of(volume, node),
+            Tie::Zone(zone) => node.zone() == Some(zone),
+        }
+    }
+
+    /// The nodes of a cohort always share their zone and region.
+    fn is_decided_by_cohort(self, state: &ClusterState) -> bool {
+        !matches!(self, Tie::Terms(terms) if !state.layout.decides(terms))
+    }
+}
+
 /// What tells one attached volume from another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Disk<'a> {
@@ -118,18 +133,12 @@ impl<'a> Storage<'a> {
         if let Some((claim, problem)) = self.problem {
             return Err(Misfit::Claim { claim, problem });
         }
-        for &(claim, tie) in &self.ties {
-            let by_cohort = match tie {
-                Tie::Terms(terms) if !any_matches(terms, node) => state.layout.decides(terms),
-                Tie::Labels(volume) if !has_labels_of(volume, node) => {
-                    TOPOLOGY_LABELS.iter().all(|(key, _)| state.layout.is_shared(key))
-                }
-                Tie::Zone(zone) if node.zone() != Some(zone) => true,
-                _ => continue,
-            };
-            return Err(Misfit::Volume { claim, by_cohort });
-        }
-        Ok(())
+        let broken = self.ties.iter().find(|(_, tie)| !tie.holds(node));
+        broken.map_or(Ok(()), |&(claim, tie)| Err(Misfit::Volume { claim, by_cohort: tie.is_decided_by_cohort(state) }))
+    }
+
+    pub(super) fn is_decided_by_cohort(&self, state: &ClusterState) -> bool {
+        self.ties.iter().all(|(_, tie)| tie.is_decided_by_cohort(state))
     }
 
     /// Whether the node's CSI drivers can attach the volumes beside those that it has.

@@ -1,13 +1,13 @@
 //! Says why a pod fits no node, and what would help.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Placer;
 use super::filter::{ClaimProblem, Misfit, Needs};
 use crate::explain::{blocker, comment, kubectl, owner_name, quote, spec_patch, subject};
 use crate::finding::{BlockReason, Blocker};
-use crate::model::{AffinityTerm, Node, PodTemplate, format_quantity};
+use crate::model::{AffinityTerm, Node, PodTemplate, Resources, format_quantity};
 use crate::state::{ClusterState, PodEntry};
 
 /// The nodes that one constraint refused.
@@ -17,31 +17,67 @@ struct Refused<'n> {
     nodes: usize,
 }
 
-impl Placer<'_> {
+impl<'a> Placer<'a> {
     /// Why the pod fits no node. The cause is the constraint that stops it where it comes closest to fitting.
     pub fn why_not(&mut self, pod: &PodEntry) -> Blocker {
-        self.without(pod, |placer| {
-            let (state, needs) = (placer.state, Needs::new(placer, pod, None));
-            let mut refusals = BTreeMap::new();
-            for members in state.layout.cohorts().iter().map(|cohort| cohort.tree.members()) {
-                for (seen, site) in members.iter().filter_map(|id| placer.site(*id)).enumerate() {
-                    let Err(misfit) = placer.filter(&needs, site) else { continue };
-                    let key = misfit.key();
-                    let refused = refusals.entry(key).or_insert(Refused { misfit, example: site.node, nodes: 0 });
-                    let whole_cohort = site.node.unschedulable && matches!(misfit, Misfit::Cordoned);
-                    refused.nodes += if whole_cohort { members.len() - seen } else { 1 };
-                    if whole_cohort {
-                        break;
+        let before = self.checkpoint();
+        self.vacate(pod);
+        self.refresh_trees(true);
+        let (state, refusals) = (self.state, self.refusals(pod));
+        self.roll_back(before);
+        let counts: Vec<String> = refusals.values().rev().map(|it| it.count(state)).collect();
+        let closest = refusals.iter().min_by_key(|((stage, _), it)| Reverse((*stage, it.nodes))).map(|it| it.1);
+        let (cause, fix) = closest.map_or_else(no_other_node, |it| (it.cause(state, pod), it.fix(state, pod)));
+        let detail = if counts.is_empty() { "there is no other node".to_owned() } else { counts.join(", ") };
+        let message = format!("No node fits {}: {detail}.", pod.pod.full_name());
+        blocker(BlockReason::Unschedulable, &pod.pod, cause, message, fix)
+    }
+
+    /// Counts the nodes by the first filter that refuses each, taking whole cohorts and subtrees where it can.
+    fn refusals<'n>(&self, pod: &'n PodEntry) -> BTreeMap<(u8, &'n str), Refused<'n>>
+    where
+        'a: 'n,
+    {
+        let (state, needs) = (self.state, Needs::new(self, pod, None));
+        let mut refusals = BTreeMap::new();
+        let mut count = |misfit: Misfit<'n>, example, nodes: usize| {
+            refusals.entry(misfit.key()).or_insert(Refused { misfit, example, nodes: 0 }).nodes += nodes;
+        };
+        // The trees know nothing of the room on these nodes, so they are counted apart.
+        let mut closed = BTreeSet::new();
+        for (place, site) in self.overlay.cordoned.iter().filter_map(|id| state.layout.place(*id).zip(self.site(*id))) {
+            closed.insert((place.cohort, place.slot));
+            self.filter(&needs, site).unwrap_or_else(|misfit| count(misfit, site.node, 1));
+        }
+        for (index, cohort) in state.layout.cohorts().iter().enumerate() {
+            let mut slot = 0;
+            while let Some(site) = cohort.tree.members().get(slot).and_then(|id| self.site(*id)) {
+                let misfit = self.filter(&needs, site).err().filter(|_| !closed.contains(&(index, slot)));
+                let left = cohort.tree.members().len() - slot;
+                let run = match misfit {
+                    Some(Misfit::Resource(name)) if needs.is_decided_by_cohort(state) => {
+                        self.run_lacking(index, slot, name, &needs.class.requests).min(left)
                     }
+                    Some(it) if it.precedes_room() && it.holds_for_cohort(state, &needs, site.node) => left,
+                    _ => 1,
+                };
+                if let Some(misfit) = misfit {
+                    count(misfit, site.node, run - closed.range((index, slot)..(index, slot + run)).count());
                 }
+                slot += run;
             }
-            let counts: Vec<String> = refusals.values().rev().map(|it| it.count(state)).collect();
-            let closest = refusals.iter().min_by_key(|((stage, _), it)| Reverse((*stage, it.nodes))).map(|it| it.1);
-            let (cause, fix) = closest.map_or_else(no_other_node, |it| (it.cause(state, pod), it.fix(state, pod)));
-            let detail = if counts.is_empty() { "there is no other node".to_owned() } else { counts.join(", ") };
-            let message = format!("No node fits {}: {detail}.", pod.pod.full_name());
-            blocker(BlockReason::Unschedulable, &pod.pod, cause, message, fix)
-        })
+        }
+        refusals
+    }
+
+    /// The size of the largest subtree that starts at a slot and has no node with enough of a resource.
+    fn run_lacking(&self, cohort: usize, slot: usize, name: &str, requests: &Resources) -> usize {
+        let tree = &self.state.layout.cohorts()[cohort].tree;
+        let (mut at, mut width) = (tree.leaf(slot), 1);
+        while at % 2 == 0 && self.room_in_tree(cohort, at / 2).lacks(name, requests) {
+            (at, width) = (at / 2, 2 * width);
+        }
+        width
     }
 }
 
@@ -50,6 +86,10 @@ fn no_other_node() -> (String, String) {
 }
 
 impl<'n> Misfit<'n> {
+    fn precedes_room(self) -> bool {
+        self.key() < Misfit::Resource("").key()
+    }
+
     /// How far the node got through the filters, and what tells this refusal from others at that stage.
     fn key(self) -> (u8, &'n str) {
         match self {

@@ -21,7 +21,7 @@ impl Room {
         let free = |of: fn(&Resources) -> i64| of(allocatable).saturating_sub(of(used)).max(0);
         let (cpu, memory, pods) = (free(|it| it.cpu), free(|it| it.memory), free(|it| it.pods));
         if pods == 0 {
-            return Room::NONE;
+            return Room { cpu, memory, ..Room::NONE };
         }
         let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
         // Pod slots stand in for the nominal request that the scheduler scores a pod without requests by.
@@ -32,6 +32,15 @@ impl Room {
 
     pub(crate) fn most(self, other: Room) -> Room {
         Room { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory), score: self.score.max(other.score) }
+    }
+
+    /// True if there is surely too little of the named resource.
+    pub(crate) fn lacks(self, name: &str, requests: &Resources) -> bool {
+        match name {
+            "cpu" => self.cpu < requests.cpu,
+            "memory" => self.memory < requests.memory,
+            _ => name == "pods" && self.score < 0,
+        }
     }
 
     /// False if the requests surely do not fit.
