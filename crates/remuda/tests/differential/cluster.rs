@@ -1,0 +1,112 @@
+//! A small random cluster, built on the real control plane.
+
+use fastrand::Rng;
+use remuda_testbed::{Api, Kind, Watch, annotation, build, object};
+use serde_json::{Value, json};
+
+use crate::workloads::{self, DRIVER, GPU, NAMESPACES, PRIORITIES, ZONES, chance, pick};
+
+pub struct Cluster<'a> {
+    pub api: &'a Api,
+    pub watch: Watch,
+    pub nodes: Vec<String>,
+    /// The controllers, as they were created.
+    pub controllers: Vec<Value>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn create(api: &'a Api, rng: &mut Rng) -> Cluster<'a> {
+        let kinds = [Kind::NODE, Kind::POD, Kind::BUDGET, Kind::REPLICA_SET, Kind::STATEFUL_SET, Kind::DAEMON_SET];
+        let nodes = (0..rng.usize(3..=5)).map(|index| format!("node-{index}")).collect();
+        let mut cluster = Cluster { api, watch: api.watch(&kinds), nodes, controllers: Vec::new() };
+        api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACES[1], "labels": {"team": "b"}}}));
+        for (name, value, policy) in PRIORITIES {
+            api.create(&json!({
+                "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+                "metadata": {"name": name}, "value": value, "preemptionPolicy": policy,
+            }));
+        }
+        let zones = &ZONES[..rng.usize(1..=3)];
+        for (index, name) in cluster.nodes.iter().enumerate() {
+            add_node(api, rng, name, zones[index % zones.len()]);
+        }
+        let mut apps = Vec::new();
+        for index in 0..rng.usize(2..=6) {
+            let made = workloads::random(rng, &format!("w{index}"), &apps, zones, &cluster.nodes);
+            made.before.iter().for_each(|object| drop(api.create(object)));
+            apps.push(made.app);
+            cluster.controllers.push(made.controller);
+        }
+        // The scheduler must know the nodes and volumes before it sees a pod.
+        cluster.await_silence();
+        cluster.controllers.iter().for_each(|controller| drop(api.create(controller)));
+        cluster.add_strays(rng);
+        cluster.settle();
+        cluster.disturb(rng);
+        cluster.settle();
+        while cluster.retry_pending() {}
+        cluster
+    }
+
+    /// One node, or sometimes two. The first has pods if any has.
+    pub fn choose_nodes(&self, rng: &mut Rng) -> Vec<String> {
+        let mut nodes = self.nodes.clone();
+        rng.shuffle(&mut nodes);
+        nodes.sort_by_cached_key(|node| self.api.pods_on(node).is_empty());
+        nodes.truncate(if chance(rng, 20) { 2 } else { 1 });
+        nodes
+    }
+
+    /// Pods with no controller, running or finished.
+    fn add_strays(&self, rng: &mut Rng) {
+        if chance(rng, 10) {
+            self.api.create(&build::pod("bare").label("tier", "front").request("cpu", "500m").build());
+        }
+        if chance(rng, 15) {
+            let pod = build::pod("done").label("tier", "front").annotation(annotation::MANUAL_STATUS, "");
+            self.api.create(&pod.request("cpu", "2").on_node(&self.nodes[rng.usize(..self.nodes.len())]).build());
+            self.api.patch_status(Kind::POD, "done", &json!({"phase": pick(rng, &["Succeeded", "Failed"])}));
+        }
+    }
+
+    /// Changes nodes under their pods, as time does.
+    fn disturb(&self, rng: &mut Rng) {
+        for node in &self.nodes {
+            let patch = match rng.u8(..30) {
+                0 => json!({"spec": {"unschedulable": true}}),
+                1 => json!({"metadata": {"labels": {"disk": null}}}),
+                2 => json!({"spec": {"taints": [{"key": "team", "value": "ml", "effect": "NoSchedule"}]}}),
+                _ => continue,
+            };
+            self.api.patch(Kind::NODE, node, &patch);
+        }
+    }
+}
+
+fn add_node(api: &Api, rng: &mut Rng, name: &str, zone: &str) {
+    let mut node = build::node(name)
+        .allocatable("cpu", pick(rng, &["2", "3", "4", "4", "8"]))
+        .allocatable("memory", pick(rng, &["4Gi", "8Gi", "16Gi"]))
+        .allocatable("pods", pick(rng, &["4", "8", "110", "110"]))
+        .label("rank", &rng.u8(1..=4).to_string());
+    if chance(rng, 95) {
+        node = node.zone(zone);
+    }
+    if chance(rng, 65) {
+        node = node.label("disk", "ssd");
+    }
+    if chance(rng, 50) {
+        node = node.allocatable(GPU, pick(rng, &["1", "2", "4"]));
+    }
+    if chance(rng, 15) {
+        node = node.taint(pick(
+            rng,
+            &["team=ml:NoSchedule", "team=ml:NoExecute", "team=web:NoSchedule", "spot:PreferNoSchedule"],
+        ));
+    }
+    let node = api.create(&node.build());
+    api.create(&json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": object::name(&node)},
+        "spec": {"drivers": [{"name": DRIVER, "nodeID": name, "allocatable": {"count": pick(rng, &[1, 2, 25])}}]},
+    }));
+}
