@@ -33,7 +33,6 @@ fn a_reading_holds_every_kind_and_every_page() {
     assert!(node(&state, "read").is_some() && pod(&state, &created).is_some() && state.cluster_uid().is_some());
     assert_eq!(state.storage_classes.len(), 501);
     assert_eq!((state.records.get("read"), state.records.get("elsewhere")), (Some(&Record::new("read")), None));
-    bed.api().send("DELETE", "/apis/storage.k8s.io/v1/storageclasses", &Value::Null).unwrap();
 }
 
 #[test]
