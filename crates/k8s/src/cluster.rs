@@ -89,7 +89,7 @@ impl Cluster for LiveCluster {
         let updates: Vec<_> = self.woken_by.take().into_iter().chain(self.updates.try_iter()).collect();
         for update in updates {
             match update {
-                Update::Put(stored) => self.mirror.put(stored),
+                Update::Put(stored) => self.mirror.put(*stored),
                 Update::Deleted { key, uid, version } => self.mirror.delete(&key, &uid, &version),
                 Update::Broken { kind, why, since } => _ = self.broken.insert(kind, (since, why)),
                 Update::Listed(kind, listing) => {
@@ -129,7 +129,7 @@ impl Cluster for LiveCluster {
         }
         let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
         let stored = self.connection.runtime().block_on(records::write(&self.connection.client, record, known))?;
-        self.mirror.learn(Learnt::Stored(stored));
+        self.mirror.learn(Learnt::stored(stored));
         Ok(())
     }
 

@@ -60,7 +60,7 @@ fn files(flag: Option<&Path>, around: &Surroundings) -> Result<Vec<PathBuf>, Con
     if listed.is_empty() {
         return Ok(around.home.iter().map(|home| home.join(".kube").join("config")).filter(is_there).collect());
     }
-    let present: Vec<_> = listed.iter().cloned().filter(is_there).collect();
+    let present: Vec<_> = listed.iter().filter(|path| is_there(path)).cloned().collect();
     if present.is_empty() {
         let names = names(&listed);
         return Err(ConnectError::config(format!(

@@ -12,7 +12,7 @@ use crate::resource::{Key, Stored, Version};
 /// What a request of ours showed, perhaps before any watch does.
 #[derive(Debug)]
 pub(crate) enum Learnt {
-    Stored(Stored),
+    Stored(Box<Stored>),
     Gone {
         key: Key,
         uid: String,
@@ -22,6 +22,12 @@ pub(crate) enum Learnt {
         uid: String,
         by: Time,
     },
+}
+
+impl Learnt {
+    pub(crate) fn stored(stored: Stored) -> Learnt {
+        Learnt::Stored(Box::new(stored))
+    }
 }
 
 struct Entry {
@@ -91,7 +97,7 @@ impl Mirror {
         match learnt {
             // Without a watch to keep it current, a kind stays unknown.
             Learnt::Stored(stored) if !self.state.listed.contains(&stored.key.kind) => {}
-            Learnt::Stored(stored) => self.store(stored, true),
+            Learnt::Stored(stored) => self.store(*stored, true),
             Learnt::Gone { key, uid } => {
                 if self.get(&key).is_some_and(|known| known.uid == uid) {
                     self.remove(&key);
@@ -184,7 +190,7 @@ mod tests {
     #[test]
     fn old_news_does_not_undo_a_reply() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(7, &[node("a", "u1", 7)]))]);
-        mirror.learn(Learnt::Stored(node("a", "u2", 11)));
+        mirror.learn(Learnt::stored(node("a", "u2", 11)));
         mirror.put(node("a", "u1", 8));
         mirror.delete(&Key::new(Kind::Node, "", "a"), "u1", &version(9));
         mirror.replace(Kind::Node, listing(9, &[]));
@@ -197,7 +203,7 @@ mod tests {
     #[test]
     fn a_listing_replaces_its_kind() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(2, &[node("a", "a", 1), node("b", "b", 2)]))]);
-        mirror.learn(Learnt::Stored(node("b", "b", 3)));
+        mirror.learn(Learnt::stored(node("b", "b", 3)));
         mirror.replace(Kind::Node, listing(9, &[node("c", "c", 8)]));
         assert_eq!(nodes(&mirror), ["c@8"]);
     }

@@ -26,7 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// News of one kind, in the order that it happened.
 #[derive(Debug)]
 pub(crate) enum Update {
-    Put(Stored),
+    Put(Box<Stored>),
     Deleted {
         key: Key,
         uid: String,
@@ -141,7 +141,7 @@ impl Watch {
             "ADDED" | "MODIFIED" => {
                 let stored = Stored::decode(&mut self.decoder, kind, json).map_err(Unread::Object)?;
                 self.version = stored.version.clone();
-                Ok(Some(Update::Put(stored)))
+                Ok(Some(Update::Put(stored.into())))
             }
             "DELETED" => {
                 let Metadata { namespace, name, uid, resource_version, .. } = Metadata::of(json).ok_or_else(garbled)?;

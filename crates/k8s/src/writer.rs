@@ -47,7 +47,7 @@ impl Writer<'_> {
         let newest = self.swap(&key, |stored| Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten())).await?;
         let is_gone = newest.as_ref().is_none_or(|stored| stored.uid != uid);
         let gone = is_gone.then(|| Learnt::Gone { key, uid: uid.to_owned() });
-        Ok(gone.into_iter().chain(newest.map(Learnt::Stored)).collect())
+        Ok(gone.into_iter().chain(newest.map(Learnt::stored)).collect())
     }
 
     async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Learnt>, Fault> {
@@ -67,7 +67,7 @@ impl Writer<'_> {
         let key = Key::new(Kind::Deployment, &deployment.namespace, &deployment.name);
         let newest = self.swap(&key, |stored| scale(stored, actor)).await?;
         let gone = || self.mirror.get(&key).map(|known| Learnt::Gone { key: key.clone(), uid: known.uid.clone() });
-        Ok(newest.map(Learnt::Stored).or_else(gone).into_iter().collect())
+        Ok(newest.map(Learnt::stored).or_else(gone).into_iter().collect())
     }
 
     /// Applies the merge patch that `change` makes for the newest copy, if it makes one, and only to that copy.
