@@ -1,0 +1,146 @@
+//! What one of the Fleet's groups should carry, and what its tags say. There is no I/O here.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::types::{
+    InstancesDistribution, LaunchTemplate, LaunchTemplateOverrides, LaunchTemplateSpecification, MixedInstancesPolicy,
+};
+use remuda_core::cloud::{Launch, Owned};
+use remuda_core::fleet::{MachineSpec, SpotStrategy};
+use remuda_core::generation::{Pins, digest};
+use remuda_core::model::{Labels, format_quantity};
+use remuda_core::names;
+use remuda_engine::Fault;
+
+use super::group::{Group, Member, Setup};
+use crate::session::Session;
+use crate::tags;
+use crate::template::{Template, machine_tags, signed};
+
+const AUTOSCALER: &str = "k8s.io/cluster-autoscaler";
+
+/// A group's tags once it is configured. It is an error if AWS would not take so many.
+pub fn group_tags(session: &Session, launch: &Launch, zone: &str, subnets: &[String]) -> Result<Labels, Fault> {
+    let mut all = if launch.is_autoscaled() { autoscaler_tags(&session.cluster.name, launch) } else { Labels::new() };
+    all.extend(machine_tags(session, launch));
+    let keys = all.keys().filter(|key| !key.starts_with("remuda.dev/"));
+    let marks: BTreeSet<_> = keys.chain(&launch.settings.target_groups).map(|name| mark(name)).collect();
+
+    let pins = &launch.generation.pins;
+    let facts =
+        [(tags::BACKEND, super::NAME), (tags::ZONE, zone), (tags::IMAGE, &pins.image), (tags::STAMP, &launch.stamp())];
+    all.extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    tags::set_list(&mut all, tags::SUBNETS, subnets);
+    tags::set_list(&mut all, tags::SECURITY_GROUPS, &pins.security_groups);
+    tags::set_list(&mut all, tags::MANAGED, marks);
+    if all.len() <= tags::MOST_TAGS {
+        return Ok(all);
+    }
+    let fewer = if launch.is_autoscaled() { "tags, labels or taints" } else { "tags" };
+    Err(Fault::Fatal(format!(
+        "pool {} needs {} tags on each group, and AWS allows {}; use fewer {fewer}",
+        launch.pool,
+        all.len(),
+        tags::MOST_TAGS
+    )))
+}
+
+/// How Cluster Autoscaler finds a group, and pictures a node while the group has none.
+fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
+    let mut labels = launch.node_labels();
+    // It works out the others, such as zone and instance type, from the group itself.
+    let told = launch.shape.labels.iter().filter(|(key, _)| *key != names::INSTANCE_TYPE && *key != names::REGION);
+    labels.extend(told.map(|(key, value)| (key.clone(), value.clone())));
+    let labels = labels.into_iter().map(|(key, value)| (format!("label/{key}"), value));
+    let taints = launch.settings.taints.iter();
+    let taints = taints.map(|taint| (format!("taint/{}", taint.key), format!("{}:{:?}", taint.value, taint.effect)));
+    let resources = launch.shape.allocatable.iter().filter(|(name, _)| !matches!(*name, "cpu" | "memory"));
+    let resources = resources.map(|(name, amount)| (format!("resources/{name}"), format_quantity(name, amount)));
+
+    let template = labels.chain(taints).chain(resources).map(|(key, value)| (format!("node-template/{key}"), value));
+    template
+        .chain([("enabled".to_owned(), "true".to_owned()), (cluster.to_owned(), "owned".to_owned())])
+        .map(|(key, value)| (format!("{AUTOSCALER}/{key}"), value))
+        .filter(|(key, _)| key.len() <= tags::LONGEST_KEY)
+        .collect()
+}
+
+/// Stands for a tag key or a target group in [`tags::MANAGED`], where the names themselves would not fit.
+pub fn mark(name: &str) -> String {
+    digest(name.as_bytes(), 8)
+}
+
+/// The marks of what the pool has set on a group.
+pub fn marks(tags: &Labels) -> BTreeSet<String> {
+    tags::list(tags, tags::MANAGED).into_iter().collect()
+}
+
+/// What a group's tags say.
+pub fn owned(group: &Group) -> Owned {
+    let (all, zone) = (&group.setup.tags, group.tag(tags::ZONE));
+    Owned {
+        pool: group.tag(tags::POOL).to_owned(),
+        backend: group.tag(tags::BACKEND).to_owned(),
+        generation: group.tag(tags::GENERATION).to_owned(),
+        zone: zone.to_owned(),
+        pins: Pins {
+            image: group.tag(tags::IMAGE).to_owned(),
+            subnets: [(zone.to_owned(), tags::list(all, tags::SUBNETS))].into(),
+            security_groups: tags::list(all, tags::SECURITY_GROUPS),
+        },
+        stamp: stamp(group).to_owned(),
+    }
+}
+
+/// A group's stamp, or nothing if it has lost a guard, a tag or a target group since.
+pub fn stamp(group: &Group) -> &str {
+    let Setup { tags, target_groups, protects_new_members, rebalances, .. } = &group.setup;
+    let is_guarded = *protects_new_members && !rebalances && !group.members.iter().any(Member::lacks_protection);
+    let present: BTreeSet<_> = tags.keys().chain(target_groups).map(|name| mark(name)).collect();
+    if is_guarded && marks(tags).is_subset(&present) { group.tag(tags::STAMP) } else { "" }
+}
+
+/// The policy for several instance types or for spot. One type on demand needs none.
+pub fn mix(spec: &MachineSpec, template: &Template) -> Option<MixedInstancesPolicy> {
+    let mut seen = BTreeSet::new();
+    let types: Vec<_> = spec.instance_types.iter().filter(|name| seen.insert(*name)).collect();
+    let distribution = InstancesDistribution::builder().on_demand_allocation_strategy("prioritized");
+    let distribution = match &spec.spot {
+        None if types.len() <= 1 => return None,
+        None => distribution.on_demand_base_capacity(0).on_demand_percentage_above_base_capacity(100),
+        Some(spot) => distribution
+            .on_demand_base_capacity(signed(spot.on_demand_base))
+            .on_demand_percentage_above_base_capacity(signed(spot.on_demand_percent))
+            .set_spot_max_price(spot.max_price.clone())
+            .spot_allocation_strategy(match spot.allocation_strategy {
+                SpotStrategy::PriceCapacityOptimized => "price-capacity-optimized",
+                SpotStrategy::CapacityOptimized => "capacity-optimized",
+                SpotStrategy::CapacityOptimizedPrioritized => "capacity-optimized-prioritized",
+                SpotStrategy::LowestPrice => "lowest-price",
+            }),
+    };
+    let overrides = types.into_iter().map(|name| LaunchTemplateOverrides::builder().instance_type(name).build());
+    let launch = LaunchTemplate::builder()
+        .launch_template_specification(specification(template))
+        .set_overrides(Some(overrides.collect()));
+    let policy = MixedInstancesPolicy::builder().launch_template(launch.build());
+    Some(policy.instances_distribution(distribution.build()).build())
+}
+
+fn specification(template: &Template) -> LaunchTemplateSpecification {
+    LaunchTemplateSpecification::builder().launch_template_id(&template.id).version(&template.version).build()
+}
+
+impl Setup {
+    /// The template as a request names it, unless a mix does.
+    pub fn plain_request(&self) -> Option<LaunchTemplateSpecification> {
+        self.template.as_ref().filter(|_| self.mix.is_none()).map(specification)
+    }
+
+    /// The mix as a request takes it. A reply names the template twice, which a request may not.
+    pub fn mix_request(&self) -> Option<MixedInstancesPolicy> {
+        let mut mix = self.mix.clone()?;
+        mix.launch_template.as_mut()?.launch_template_specification = self.template.as_ref().map(specification);
+        Some(mix)
+    }
+}

@@ -1,0 +1,105 @@
+//! The synchronous face of the AWS backends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use remuda_core::cloud::{CloudStep, Identity, Inventory, LookUp};
+use remuda_core::fleet::{AwsCluster, MachineSpec};
+use remuda_engine::{Backend, Fault};
+use tokio::runtime::Runtime;
+
+use crate::account::Account;
+use crate::asg::{self, Asg};
+use crate::look_up::look_up;
+use crate::session::Session;
+
+/// One Fleet's machines on AWS. It owns a runtime, so it must not be used from asynchronous code.
+pub struct AwsBackend {
+    session: Arc<Session>,
+    asg: Asg,
+    runtime: Runtime,
+}
+
+impl AwsBackend {
+    /// Connects with the standard credential chain and `AWS_ENDPOINT_URL`, and reads the EKS cluster.
+    ///
+    /// `api_endpoint` is the kubeconfig's server. It is an error if that is plainly another EKS cluster.
+    pub fn connect(aws: &AwsCluster, identity: Identity, api_endpoint: Option<String>) -> Result<AwsBackend, Fault> {
+        Self::open(Account::from_environment(&aws.region), aws, identity, api_endpoint)
+    }
+
+    /// Connects to a mock of AWS with dummy keys. It reads no AWS settings and never asks the metadata service.
+    pub fn connect_to_mock(
+        url: &str,
+        aws: &AwsCluster,
+        identity: Identity,
+        api_endpoint: Option<String>,
+    ) -> Result<AwsBackend, Fault> {
+        Self::open(async { Account::mock(url, &aws.region) }, aws, identity, api_endpoint)
+    }
+
+    fn open(
+        account: impl Future<Output = Account>,
+        aws: &AwsCluster,
+        identity: Identity,
+        api_endpoint: Option<String>,
+    ) -> Result<AwsBackend, Fault> {
+        // A worker notices connections that close while the engine is elsewhere.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .map_err(|error| Fault::Fatal(format!("cannot start the AWS client: {error}")))?;
+        let session = run(&runtime, async { Session::open(account.await, &aws.eks_cluster, identity).await })?;
+        session.cluster.check_is_at(api_endpoint.as_deref())?;
+        let session = Arc::new(session);
+        Ok(AwsBackend { asg: Asg::new(session.clone()), session, runtime })
+    }
+
+    /// The id of the account that the credentials belong to.
+    pub fn account(&self) -> &str {
+        &self.session.account_id
+    }
+
+    /// The control plane's Kubernetes version, such as `1.34`.
+    pub fn cluster_version(&self) -> Option<&str> {
+        self.session.cluster.version.as_deref()
+    }
+}
+
+impl Backend for AwsBackend {
+    fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+        check_supported(spec)?;
+        run(&self.runtime, look_up(&self.session, spec, zones))
+    }
+
+    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+        run(&self.runtime, self.asg.list(foreign)).map(Arc::new)
+    }
+
+    fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+        if let CloudStep::Grow { launch, .. } | CloudStep::Configure { launch, .. } = step {
+            check_supported(&launch.generation.spec)?;
+        }
+        run(&self.runtime, self.asg.perform(step))
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        Some(self.session.aws.poll_interval())
+    }
+}
+
+/// The SDK's futures are too large for a small stack.
+fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
+    runtime.block_on(Box::pin(work))
+}
+
+fn check_supported(spec: &MachineSpec) -> Result<(), Fault> {
+    match spec.backend.as_str() {
+        asg::NAME => Ok(()),
+        name @ ("eks" | "ec2") => Err(Fault::Fatal(format!(
+            "this release can only rehearse backend {name}, with --snapshot; on a live cluster, set `backend: asg`"
+        ))),
+        name => Err(Fault::Fatal(format!("{name} is not an AWS backend; set `backend: asg`"))),
+    }
+}

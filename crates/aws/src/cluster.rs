@@ -1,0 +1,85 @@
+//! What EKS says about the cluster.
+
+use remuda_engine::Fault;
+
+use crate::account::{Account, host};
+use crate::fault::Called;
+
+/// An EKS cluster. A mock may leave out anything but the name.
+#[derive(Debug, Clone, Default)]
+pub struct EksCluster {
+    pub name: String,
+    pub version: Option<String>,
+    pub endpoint: Option<String>,
+    /// In base64.
+    pub certificate: Option<String>,
+    pub service_cidr: Option<String>,
+    pub vpc: Option<String>,
+    pub subnets: Vec<String>,
+    /// The cluster security group, or else those of the control plane.
+    pub security_groups: Vec<String>,
+}
+
+impl EksCluster {
+    /// Reads the cluster.
+    pub async fn describe(aws: &Account, account_id: &str, name: &str) -> Result<EksCluster, Fault> {
+        let reply = aws.eks.describe_cluster().name(name).send().await;
+        let reply = reply.called_unless("eks:DescribeCluster", &["ResourceNotFound"])?;
+        let Some(cluster) = reply.and_then(|reply| reply.cluster) else {
+            return Err(Fault::Fatal(format!(
+                "account {account_id} has no EKS cluster {name} in {}; check spec.aws and AWS_PROFILE",
+                aws.region
+            )));
+        };
+        let stated = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
+        let (vpc, network) = (cluster.resources_vpc_config(), cluster.kubernetes_network_config());
+        Ok(EksCluster {
+            name: name.to_owned(),
+            version: stated(cluster.version()),
+            endpoint: stated(cluster.endpoint()),
+            certificate: stated(cluster.certificate_authority().and_then(|authority| authority.data())),
+            service_cidr: network.and_then(|it| stated(it.service_ipv6_cidr()).or(stated(it.service_ipv4_cidr()))),
+            vpc: stated(vpc.and_then(|vpc| vpc.vpc_id())),
+            subnets: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
+            security_groups: match stated(vpc.and_then(|vpc| vpc.cluster_security_group_id())) {
+                Some(group) => vec![group],
+                None => vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
+            },
+        })
+    }
+
+    /// Refuses a kubeconfig's server that is another EKS cluster. A tunnel or proxy cannot be judged, and passes.
+    pub fn check_is_at(&self, api_endpoint: Option<&str>) -> Result<(), Fault> {
+        let eks_host = |url: Option<&str>| url.map(host).filter(|host| host.ends_with(".eks.amazonaws.com"));
+        match (eks_host(api_endpoint), eks_host(self.endpoint.as_deref())) {
+            (Some(theirs), Some(ours)) if theirs != ours => Err(Fault::Fatal(format!(
+                "wrong context: the kubeconfig points to {theirs}, but EKS cluster {} is at {ours}; \
+                 check --context and spec.aws",
+                self.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether its Services have IPv6 addresses.
+    pub fn is_ipv6(&self) -> bool {
+        self.service_cidr.as_deref().is_some_and(|cidr| cidr.contains(':'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_two_different_eks_hosts_are_refused() {
+        let endpoint = Some("https://AB12.gr7.eu-west-1.eks.amazonaws.com".to_owned());
+        let cluster = EksCluster { endpoint, ..EksCluster::default() };
+        let other = Some("https://CD34.gr7.eu-west-1.eks.amazonaws.com");
+        assert!(cluster.check_is_at(other).is_err());
+        assert!(cluster.check_is_at(Some("https://ab12.gr7.eu-west-1.eks.amazonaws.com:443/")).is_ok());
+        assert!(cluster.check_is_at(Some("https://127.0.0.1:6443")).is_ok());
+        assert!(cluster.check_is_at(None).is_ok());
+        assert!(EksCluster::default().check_is_at(other).is_ok());
+    }
+}

@@ -1,0 +1,121 @@
+//! Reads, retags and terminates EC2 instances.
+
+use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
+use remuda_core::model::Labels;
+use remuda_core::time::Time;
+use remuda_engine::Fault;
+
+use crate::account::Account;
+use crate::fault::Called;
+use crate::session::Session;
+use crate::tags;
+
+/// The most values that one filter takes, and a modest batch for tagging.
+const BATCH: usize = 200;
+
+/// How far along an instance is to being gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    Live,
+    Terminating,
+    Gone,
+}
+
+/// An instance as EC2 reports it.
+#[derive(Debug, Clone)]
+pub struct Instance {
+    pub id: String,
+    pub zone: String,
+    pub launched: Time,
+    pub life: Life,
+    pub tags: Labels,
+    pub root_device: Option<String>,
+    /// The volumes that end with it. Pods' persistent volumes are attached too, and are not among them.
+    pub own_volumes: Vec<String>,
+}
+
+impl Instance {
+    fn read(instance: &ec2::Instance) -> Option<Instance> {
+        let volumes = instance.block_device_mappings().iter().filter_map(|mapping| mapping.ebs());
+        let own_volumes = volumes.filter(|ebs| ebs.delete_on_termination() == Some(true));
+        Some(Instance {
+            id: instance.instance_id()?.to_owned(),
+            zone: instance.placement().and_then(|it| it.availability_zone()).unwrap_or_default().to_owned(),
+            launched: Time(instance.launch_time().and_then(|time| time.to_millis().ok()).unwrap_or_default()),
+            life: match instance.state().and_then(|state| state.name()) {
+                Some(InstanceStateName::ShuttingDown) => Life::Terminating,
+                Some(InstanceStateName::Terminated) => Life::Gone,
+                _ => Life::Live,
+            },
+            tags: tags::from_ec2(instance.tags()),
+            root_device: instance.root_device_name().map(str::to_owned),
+            own_volumes: own_volumes.filter_map(|ebs| ebs.volume_id()).map(str::to_owned).collect(),
+        })
+    }
+
+    /// The Auto Scaling group that its tags name.
+    pub fn group(&self) -> Option<&str> {
+        self.tags.get(tags::GROUP_NAME).map(String::as_str)
+    }
+}
+
+/// An EC2 filter.
+pub fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
+    Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
+}
+
+/// The instances that have the Fleet's tags, lately terminated ones too.
+pub async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
+    let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
+    let mut found = describe(&session.aws, filters.into()).await?;
+    found.retain(|instance| session.owner.owns(&instance.tags));
+    Ok(found)
+}
+
+/// The instances that a group launched, and that are not yet gone.
+pub async fn of_group(aws: &Account, group: &str) -> Result<Vec<Instance>, Fault> {
+    let mut found = describe(aws, vec![filter(format!("tag:{}", tags::GROUP_NAME), [group])]).await?;
+    found.retain(|instance| instance.group() == Some(group) && instance.life != Life::Gone);
+    Ok(found)
+}
+
+/// Those of these instances that EC2 knows. It asks by filter, because one unknown id fails a call by ids.
+pub async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, Fault> {
+    // A filter reads `*` and `?` as wildcards, and ids come from Nodes.
+    let is_plain = |id: &&str| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let ids: Vec<&str> = ids.iter().copied().filter(is_plain).collect();
+    let mut found = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        found.extend(describe(aws, vec![filter("instance-id", batch.iter().copied())]).await?);
+    }
+    Ok(found)
+}
+
+async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<Instance>, Fault> {
+    let pages = aws.ec2.describe_instances().set_filters(Some(filters)).max_results(1000).into_paginator();
+    let reservations = pages.items().send().try_collect().await.called("ec2:DescribeInstances")?;
+    Ok(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(Instance::read).collect())
+}
+
+/// Takes the `dropped` keys off instances and their own volumes, and puts `wanted` on.
+pub async fn retag(aws: &Account, instances: &[Instance], wanted: &Labels, dropped: &[String]) -> Result<(), Fault> {
+    let live = instances.iter().filter(|instance| instance.life == Life::Live);
+    let resources: Vec<String> = live.flat_map(|it| it.own_volumes.iter().chain([&it.id])).cloned().collect();
+    let dropped: Vec<Tag> = dropped.iter().map(|key| Tag::builder().key(key).build()).collect();
+    for batch in resources.chunks(BATCH) {
+        // With no keys, DeleteTags would delete every tag.
+        if !dropped.is_empty() {
+            let call = aws.ec2.delete_tags().set_resources(Some(batch.to_vec())).set_tags(Some(dropped.clone()));
+            call.send().await.called("ec2:DeleteTags")?;
+        }
+        let call = aws.ec2.create_tags().set_resources(Some(batch.to_vec())).set_tags(Some(tags::to_ec2(wanted)));
+        call.send().await.called("ec2:CreateTags")?;
+    }
+    Ok(())
+}
+
+/// Terminates an instance that is in no group.
+pub async fn terminate(aws: &Account, id: &str) -> Result<(), Fault> {
+    aws.ec2.terminate_instances().instance_ids(id).send().await.called("ec2:TerminateInstances")?;
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! Finds what a new generation would pin, and refuses a spec that could never launch. It only reads.
+
+pub mod image;
+mod network;
+mod types;
+
+use remuda_core::cloud::LookUp;
+use remuda_core::fleet::{MachineSpec, Os};
+use remuda_core::generation::Pins;
+use remuda_engine::Fault;
+
+use crate::account::Account;
+use crate::fault::Called;
+use crate::instances::filter;
+use crate::profile::Profile;
+use crate::session::Session;
+use image::Image;
+
+/// Looks up a spec's image, instance types, network and identity.
+pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+    let Session { aws, cluster, .. } = session;
+    let mut notes = Vec::new();
+
+    let types = types::describe(aws, &spec.instance_types).await?;
+    let image = Image::describe(aws, &image::resolve(session, spec).await?).await?;
+    image.check_fits(spec, &types)?;
+    if image.is_windows != (spec.os == Os::Windows) {
+        let is = if image.is_windows { "is" } else { "is not" };
+        notes.push(format!("image {} {is} a Windows image, so its machines may not join; check os", image.id));
+    }
+
+    let subnets = network::subnets(session, &spec.subnets, zones, &mut notes).await?;
+    let security_groups = network::security_groups(session, &spec.security_groups).await?;
+    if security_groups.is_empty() {
+        notes.push(format!("cluster {} has no security group, so machines get the VPC's default", cluster.name));
+    }
+    if let Some(name) = &spec.key_pair {
+        check_key_pair(aws, name).await?;
+    }
+    if let Profile::Made { role } = Profile::choose(aws, spec).await? {
+        notes.push(format!("role {role} has no instance profile that the pool can rely on, so remuda keeps one"));
+    }
+    if cluster.endpoint.is_none() || cluster.certificate.is_none() {
+        notes.push(format!("EKS gives no endpoint or certificate for {}, so machines may not join", cluster.name));
+    }
+
+    let shape = remuda_catalog::shape(spec, &types, &aws.region);
+    Ok(LookUp { pins: Pins { image: image.id, subnets, security_groups }, shape, notes })
+}
+
+async fn check_key_pair(aws: &Account, name: &str) -> Result<(), Fault> {
+    let reply = aws.ec2.describe_key_pairs().filters(filter("key-name", [name])).send().await;
+    if reply.called("ec2:DescribeKeyPairs")?.key_pairs().iter().any(|pair| pair.key_name() == Some(name)) {
+        return Ok(());
+    }
+    Err(Fault::Fatal(format!("key pair {name} does not exist in {}; check keyPair", aws.region)))
+}

@@ -1,0 +1,37 @@
+//! What every AWS backend works with: the account, the cluster and the owner.
+
+use remuda_core::cloud::Identity;
+use remuda_engine::Fault;
+
+use crate::account::{Account, authority};
+use crate::cluster::EksCluster;
+use crate::fault::{Called, Cause};
+use crate::owner::Owner;
+
+/// A checked connection.
+pub struct Session {
+    pub aws: Account,
+    pub account_id: String,
+    pub cluster: EksCluster,
+    pub owner: Owner,
+}
+
+impl Session {
+    /// Proves the credentials, and reads the cluster.
+    pub async fn open(aws: Account, cluster: &str, identity: Identity) -> Result<Session, Fault> {
+        let caller = match aws.sts.get_caller_identity().send().await.called("sts:GetCallerIdentity") {
+            Err(failure) if failure.cause == Cause::Unreachable => return Err(unreachable(&aws)),
+            reply => reply?,
+        };
+        let account_id = caller.account.unwrap_or_default();
+        let cluster = EksCluster::describe(&aws, &account_id, cluster).await?;
+        Ok(Session { aws, account_id, cluster, owner: Owner(identity) })
+    }
+}
+
+fn unreachable(aws: &Account) -> Fault {
+    Fault::Transient(match &aws.endpoint {
+        Some(url) => format!("cannot reach AWS at {}; check AWS_ENDPOINT_URL", authority(url)),
+        None => format!("cannot reach AWS in {}; check spec.aws.region, the network and HTTPS_PROXY", aws.region),
+    })
+}

@@ -1,0 +1,141 @@
+//! What a launch template holds.
+
+use aws_sdk_ec2::types::{
+    LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateHttpTokensState,
+    LaunchTemplateIamInstanceProfileSpecificationRequest, LaunchTemplateInstanceMetadataEndpointState,
+    LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceMetadataProtocolIpv6,
+    LaunchTemplateTagSpecificationRequest, RequestLaunchTemplateData, ResourceType, VolumeType,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use remuda_core::cloud::Launch;
+use remuda_core::fleet::{Disk, DiskKind, ExtraVolume, InstanceMetadata, MachineSpec};
+use remuda_core::generation::digest;
+use remuda_core::model::Labels;
+use remuda_engine::Fault;
+use serde::Serialize;
+
+use crate::look_up::image::Image;
+use crate::session::Session;
+use crate::{bootstrap, tags};
+
+/// A template's content as plain data, so that it can be hashed.
+#[derive(Serialize)]
+pub struct Content {
+    image: String,
+    /// The first. A group overrides it with the whole list.
+    instance_type: Option<String>,
+    profile: String,
+    security_groups: Vec<String>,
+    key_pair: Option<String>,
+    volumes: Vec<ExtraVolume>,
+    metadata: InstanceMetadata,
+    ipv6: bool,
+    user_data: String,
+    pub tags: Labels,
+}
+
+/// The tags of a launch's instances and volumes. A pool's own can replace `Name`, and no other.
+pub fn machine_tags(session: &Session, launch: &Launch) -> Labels {
+    let cluster = &session.cluster.name;
+    let mut all = Labels::from([("Name".to_owned(), format!("{cluster}-{}", launch.pool))]);
+    all.extend(launch.settings.tags.clone());
+    all.extend(session.owner.tags(&launch.pool));
+    all.insert(tags::GENERATION.to_owned(), launch.generation.name.clone());
+    all.insert(format!("kubernetes.io/cluster/{cluster}"), "owned".to_owned());
+    all
+}
+
+impl Content {
+    /// The content for a launch.
+    pub fn new(session: &Session, launch: &Launch, image: &Image, profile: String) -> Result<Content, Fault> {
+        let spec = &launch.generation.spec;
+        Ok(Content {
+            image: image.id.clone(),
+            instance_type: spec.instance_types.first().cloned(),
+            profile,
+            security_groups: launch.generation.pins.security_groups.clone(),
+            key_pair: spec.key_pair.clone(),
+            volumes: volumes(spec, image),
+            metadata: spec.instance_metadata.clone(),
+            ipv6: session.cluster.is_ipv6(),
+            user_data: bootstrap::user_data(&session.cluster, launch)?,
+            tags: machine_tags(session, launch),
+        })
+    }
+
+    /// Changes whenever the content does.
+    pub fn digest(&self) -> String {
+        digest(&serde_json::to_vec(self).unwrap_or_default(), 12)
+    }
+
+    /// As EC2 takes it.
+    pub fn to_request(&self) -> RequestLaunchTemplateData {
+        let tokens = match self.metadata.require_tokens {
+            true => LaunchTemplateHttpTokensState::Required,
+            false => LaunchTemplateHttpTokensState::Optional,
+        };
+        let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
+            .http_endpoint(LaunchTemplateInstanceMetadataEndpointState::Enabled)
+            .http_tokens(tokens)
+            .http_put_response_hop_limit(signed(self.metadata.hop_limit))
+            .set_http_protocol_ipv6(self.ipv6.then_some(LaunchTemplateInstanceMetadataProtocolIpv6::Enabled));
+        let tag_specifications = [ResourceType::Instance, ResourceType::Volume].map(|resource| {
+            let tags = Some(tags::to_ec2(&self.tags));
+            LaunchTemplateTagSpecificationRequest::builder().resource_type(resource).set_tags(tags).build()
+        });
+        let profile = LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(&self.profile);
+        RequestLaunchTemplateData::builder()
+            .image_id(&self.image)
+            .set_instance_type(self.instance_type.as_deref().map(Into::into))
+            .iam_instance_profile(profile.build())
+            .set_security_group_ids(Some(self.security_groups.clone()).filter(|groups| !groups.is_empty()))
+            .set_key_name(self.key_pair.clone())
+            .set_block_device_mappings(Some(self.volumes.iter().map(mapping).collect()))
+            .metadata_options(metadata.build())
+            .user_data(BASE64_STANDARD.encode(&self.user_data))
+            .set_tag_specifications(Some(tag_specifications.into()))
+            .build()
+    }
+}
+
+fn volumes(spec: &MachineSpec, image: &Image) -> Vec<ExtraVolume> {
+    let device = image.disk_device(spec.os);
+    let mut volumes = Vec::new();
+    if device != image.root_device {
+        // The OS has a small volume of its own, which should be no less encrypted than the pods'.
+        let (encrypted, kms_key) = (spec.disk.encrypted, spec.disk.kms_key.clone());
+        let disk = Disk { size_gib: image.snapshot_gib(&image.root_device), encrypted, kms_key, ..Disk::default() };
+        volumes.push(ExtraVolume { device: image.root_device.clone(), disk });
+    }
+    let disk = Disk { size_gib: Some(spec.root_gib()), ..spec.disk.clone() };
+    volumes.push(ExtraVolume { device: device.to_owned(), disk });
+    volumes.extend(spec.volumes.iter().cloned());
+    volumes
+}
+
+fn mapping(ExtraVolume { device, disk }: &ExtraVolume) -> LaunchTemplateBlockDeviceMappingRequest {
+    let kind = match disk.kind {
+        DiskKind::Gp2 => VolumeType::Gp2,
+        DiskKind::Gp3 => VolumeType::Gp3,
+        DiskKind::Io1 => VolumeType::Io1,
+        DiskKind::Io2 => VolumeType::Io2,
+        DiskKind::St1 => VolumeType::St1,
+        DiskKind::Sc1 => VolumeType::Sc1,
+        DiskKind::Standard => VolumeType::Standard,
+    };
+    let ebs = LaunchTemplateEbsBlockDeviceRequest::builder()
+        .volume_type(kind)
+        .set_volume_size(disk.size_gib.map(signed))
+        .set_iops(disk.iops.map(signed))
+        .set_throughput(disk.throughput.map(signed))
+        // An explicit `false` is an error where the snapshot is encrypted.
+        .set_encrypted(disk.encrypted.then_some(true))
+        .set_kms_key_id(disk.kms_key.clone())
+        .delete_on_termination(true);
+    LaunchTemplateBlockDeviceMappingRequest::builder().device_name(device).ebs(ebs.build()).build()
+}
+
+/// A count as the SDK takes it.
+pub fn signed(count: u32) -> i32 {
+    i32::try_from(count).unwrap_or(i32::MAX)
+}

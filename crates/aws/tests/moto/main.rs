@@ -1,0 +1,10 @@
+//! The backend through the real SDK, against moto. It is one binary because linking the SDK is slow.
+
+mod configure;
+mod connect;
+mod faults;
+mod grow;
+mod look_up;
+mod remove;
+mod take_over;
+mod world;
