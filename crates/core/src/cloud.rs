@@ -124,15 +124,21 @@ impl Launch {
         matches!(self.settings.size, Size::Range { .. })
     }
 
+    /// [`Settings::stamp`] of its settings.
+    pub fn stamp(&self) -> String {
+        self.settings.stamp()
+    }
+}
+
+impl Settings {
     /// A digest of what a group must carry for machines yet to be launched.
     pub fn stamp(&self) -> String {
-        let Settings { labels, taints, tags, target_groups, .. } = &self.settings;
-        let mut taints: Vec<String> = taints.iter().map(ToString::to_string).collect();
-        let mut target_groups = target_groups.clone();
+        let mut taints: Vec<String> = self.taints.iter().map(ToString::to_string).collect();
+        let mut target_groups = self.target_groups.clone();
         taints.sort();
         target_groups.sort();
-        let stamped = serde_json::json!([labels, taints, tags, target_groups, self.is_autoscaled()]);
-        digest(stamped.to_string().as_bytes(), 10)
+        let autoscaled = matches!(self.size, Size::Range { .. });
+        digest(serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string().as_bytes(), 10)
     }
 }
 

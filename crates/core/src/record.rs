@@ -71,6 +71,36 @@ pub struct PoolRecord {
     pub failed: Vec<Failure>,
 }
 
+impl PoolRecord {
+    /// Why this generation is not to be tried again, if it is not.
+    pub fn failure_of(&self, generation: &str) -> Option<&Failure> {
+        self.failed.iter().find(|failure| failure.generation == generation)
+    }
+
+    /// Notes a failure, and forgets the oldest beyond ten.
+    pub fn fail(&mut self, failure: Failure) {
+        self.failed.retain(|each| each.generation != failure.generation);
+        self.failed.push(failure);
+        self.failed.drain(..self.failed.len().saturating_sub(10));
+    }
+
+    /// Whether the target has passed its canary.
+    pub fn is_proven(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| self.proven.contains(&current.name))
+    }
+
+    /// Makes a generation the target. A rollout under way goes on, with a new canary.
+    pub fn retarget(&mut self, target: Option<Generation>, previous: Option<Generation>) {
+        (self.current, self.previous) = (target, previous);
+        let kept = [&self.current, &self.previous];
+        self.proven.retain(|name| kept.into_iter().flatten().any(|generation| generation.name == *name));
+        if let Some(progress) = &mut self.rollout {
+            progress.canary = Canary::Starting;
+            progress.asked.clear();
+        }
+    }
+}
+
 /// A finished change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
@@ -106,9 +136,7 @@ pub enum Canary {
         since: Time,
         probes: Vec<Probe>,
     },
-    Soaking {
-        since: Time,
-    },
+    Soaking { since: Time, probes: Vec<Probe> },
     Passed,
 }
 
@@ -116,7 +144,8 @@ pub enum Canary {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
     pub uid: String,
-    /// Its controller, as [`WorkloadKey`](crate::model::WorkloadKey) prints it.
+    pub namespace: String,
+    /// The name of its topmost controller.
     pub workload: String,
     /// How many healthy pods the controller had before.
     pub healthy: u32,

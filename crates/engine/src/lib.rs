@@ -1,5 +1,9 @@
 //! The loop that observes, decides and acts.
 
 mod ports;
+mod prepare;
+mod run;
 
-pub use ports::{Backend, Cluster, Fault};
+pub use ports::{Audience, Backend, Cluster, Fault};
+pub use prepare::{Prepared, prepare};
+pub use run::{Outcome, run};

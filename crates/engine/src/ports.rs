@@ -1,9 +1,10 @@
-//! The two things that the engine acts through. The simulator implements both.
+//! What the engine acts through and reports to. The simulator implements both a cluster and a backend.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::cloud::{CloudStep, Inventory, LookUp};
+use remuda_core::event::{Event, Headway};
 use remuda_core::fleet::MachineSpec;
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
@@ -65,6 +66,21 @@ pub trait Backend {
     /// Takes one step.
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault>;
 
-    /// How long a listing stays good. `None` if listing is free and [`Cluster::wait`] ends on every change.
+    /// How long a listing stays good. `None` if listing is free, shows every foreign machine unasked,
+    /// and [`Cluster::wait`] ends on every change.
     fn poll_interval(&self) -> Option<Duration>;
+}
+
+/// Whoever follows a run.
+pub trait Audience {
+    /// Something happened, this long after the run began.
+    fn event(&mut self, elapsed: Duration, event: &Event);
+
+    /// How far the run has come.
+    fn headway(&mut self, _headway: &Headway) {}
+
+    /// Whether the run should undo its temporary changes and stop.
+    fn wants_stop(&self) -> bool {
+        false
+    }
 }

@@ -58,6 +58,12 @@ impl Node {
         self.provider_id.as_deref()?.rsplit('/').next().filter(|id| !id.is_empty())
     }
 
+    /// The kubelet's minor version, such as `1.34`.
+    pub fn minor_version(&self) -> Option<String> {
+        let mut parts = self.kubelet_version.as_deref()?.trim_start_matches('v').split('.');
+        Some(format!("{}.{}", parts.next()?, parts.next()?))
+    }
+
     /// Whether the node carries the label that takes it out of load balancers.
     pub fn is_out_of_load_balancers(&self) -> bool {
         self.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS)

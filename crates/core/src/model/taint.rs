@@ -82,3 +82,9 @@ impl Toleration {
             }
     }
 }
+
+/// The taints without start-up ones.
+/// A network or storage agent removes its own, and putting it back would empty the node.
+pub fn lasting(taints: &[Taint]) -> Vec<Taint> {
+    taints.iter().filter(|taint| !taint.key.ends_with("/agent-not-ready")).cloned().collect()
+}

@@ -1,0 +1,77 @@
+//! The result of one call of `decide`.
+
+use crate::cloud::CloudStep;
+use crate::event::{Event, Headway};
+use crate::finding::Blocker;
+use crate::model::{Actor, Node, NodeEdit, Stage};
+use crate::record::Record;
+use crate::state::{NodeId, WorkloadId};
+use crate::step::ClusterStep;
+use crate::time::Time;
+
+use super::Wait;
+
+/// How a run ends.
+#[derive(Debug, Clone, PartialEq)]
+pub enum End {
+    Done,
+    Blocked(Vec<Blocker>),
+}
+
+/// Steps to take, each with the events to report once it has worked.
+#[derive(Debug, Clone, Default)]
+pub struct Decision {
+    /// Stored first. If that fails, no step is taken.
+    pub record: Option<(Record, Vec<Event>)>,
+    pub cluster: Vec<(ClusterStep, Option<Event>)>,
+    /// Taken in order.
+    pub cloud: Vec<(CloudStep, Option<Event>)>,
+    /// Things noticed. The same one may come up many times, and is reported once.
+    pub notices: Vec<Event>,
+    pub waits: Vec<Wait>,
+    /// When to decide again even if nothing changes.
+    pub wake: Option<Time>,
+    /// When the waits become blockers.
+    pub deadline: Option<Time>,
+    pub end: Option<End>,
+    pub headway: Headway,
+    /// Workloads losing a pod now, and how many healthy pods each had.
+    pub(super) moved: Vec<(WorkloadId, u32)>,
+    /// Pods that came back to a node being emptied.
+    pub(super) returned: Vec<(NodeId, WorkloadId, String)>,
+    /// Something is under way that has a deadline of its own, so standing still is no stall.
+    pub(super) patient: bool,
+}
+
+impl Decision {
+    /// Whether there is anything to do now.
+    pub fn has_steps(&self) -> bool {
+        self.record.is_some() || !self.cluster.is_empty() || !self.cloud.is_empty()
+    }
+
+    pub(super) fn wake_at(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    pub(super) fn edit(&mut self, node: &Node, edits: Vec<NodeEdit>, event: Option<Event>) {
+        self.cluster.push((ClusterStep::EditNode { name: node.name.clone(), uid: node.uid.clone(), edits }, event));
+    }
+
+    pub(super) fn enter(&mut self, node: &Node, actor: &Actor, stage: Stage, now: Time) {
+        let name = node.name.clone();
+        let event = match stage {
+            Stage::Serving => Some(Event::NodeReady { node: name }),
+            Stage::Waiting | Stage::Clearing => Some(Event::Cordoned { node: name }),
+            Stage::Draining => Some(Event::Draining { node: name }),
+            Stage::Removing => Some(Event::Drained { node: name }),
+            Stage::Joining | Stage::Reopened => None,
+        };
+        self.edit(node, vec![NodeEdit::Enter { actor: actor.clone(), stage, at: now }], event);
+    }
+
+    pub(super) fn release(&mut self, node: &Node, keep_cordon: bool) {
+        let lifts = !keep_cordon && node.marks.as_ref().is_some_and(|marks| marks.cordoned);
+        let event = lifts.then(|| Event::Uncordoned { node: node.name.clone(), pod: None });
+        self.edit(node, vec![NodeEdit::Release { keep_cordon }], event);
+    }
+}

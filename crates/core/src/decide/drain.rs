@@ -1,0 +1,113 @@
+//! `drain`: cordon every named node, empty them together, and leave them cordoned.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::aftermath::{await_replacements, has_stray_volumes, restore_lone_replicas};
+use super::evict::{Evictor, Rules, Scope, seniority};
+use super::wait::{blockers, enforce_deadlines};
+use super::{Decision, End, Observed, Wait};
+use crate::event::Event;
+use crate::explain::standing_blockers;
+use crate::finding::{BlockReason, Blocker};
+use crate::fleet::DrainPolicy;
+use crate::model::{Actor, Stage};
+use crate::state::ClusterState;
+use crate::step::ClusterStep;
+use crate::time::spell;
+
+/// Which nodes to drain, and how.
+#[derive(Debug, Clone, PartialEq)]
+pub struct DrainRequest {
+    pub nodes: Vec<String>,
+    pub policy: DrainPolicy,
+    /// A limit on the whole drain.
+    pub timeout: Option<Duration>,
+    /// Whether the drain is finished only once the moved pods are ready again.
+    pub awaits_replacements: bool,
+}
+
+pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision {
+    let (state, actor, mut out) = (observed.state, Actor::Drain, Decision::default());
+    let mut nodes: Vec<_> = request.nodes.iter().filter_map(|name| state.node_named(name)).collect();
+    nodes.sort_by_cached_key(|(id, node)| seniority(*id, node));
+    let ids: Vec<_> = nodes.iter().map(|(id, _)| *id).collect();
+
+    // Every node is cordoned before any pod moves, so that none moves twice.
+    for (_, node) in nodes.iter().filter(|(_, node)| node.marks.is_none() || !node.unschedulable) {
+        out.enter(node, &actor, Stage::Draining, observed.now);
+    }
+    out.headway.nodes_left = nodes.len() as u32;
+    if !out.has_steps() {
+        let mut evictor = Evictor::new(observed, &actor, ids.clone());
+        let rules = Rules { policy: &request.policy, needs_room: false, in_target_groups: false };
+        for (id, node) in &nodes {
+            if !evictor.empty(*id, node, Scope::All, rules, &mut out).empty {
+                continue;
+            }
+            // The node stays, so nothing depends on its having left its load balancers.
+            out.waits.retain(|it| !matches!(it, Wait::LastTarget { node, .. } | Wait::LoadBalancer { node, .. } if node == id));
+            if has_stray_volumes(state, *id, node) {
+                out.waits.push(Wait::Volumes { node: *id });
+            } else {
+                out.headway.nodes_left -= 1;
+                out.notices.push(Event::Drained { node: node.name.clone() });
+            }
+        }
+        longest_chain_first(state, &mut out);
+    }
+    out.headway.draining = out.headway.nodes_left;
+    let surged = restore_lone_replicas(state, &actor, &mut out);
+    if out.headway.nodes_left == 0 && request.awaits_replacements {
+        await_replacements(observed, &mut out);
+    }
+    if out.headway.nodes_left == 0 && out.waits.is_empty() && !out.has_steps() && !surged {
+        for (_, node) in nodes.iter().filter(|(_, node)| node.stage_for(&actor).is_some()) {
+            out.release(node, true);
+        }
+        out.end = Some(End::Done);
+        return out;
+    }
+
+    let standing = || standing_blockers(state, &ids, &request.policy);
+    if let Some(timeout) = request.timeout {
+        let limit = observed.memory.started + timeout;
+        if limit <= observed.now {
+            let mut all = blockers(&out.waits, observed, standing());
+            all.push(timed_out(timeout));
+            return Decision { end: Some(End::Blocked(all)), ..Decision::default() };
+        }
+        out.wake_at(limit);
+    }
+    enforce_deadlines(&mut out, observed, request.policy.stall_timeout, standing);
+    out.deadline = out.deadline.into_iter().chain(request.timeout.map(|it| observed.memory.started + it)).min();
+    out
+}
+
+/// Sends first the evictions that the most others are waiting behind.
+fn longest_chain_first(state: &ClusterState, out: &mut Decision) {
+    let workload_of = |pod| state.pod(pod).and_then(|entry| state.class(entry.class).workload);
+    let mut behind: FxHashMap<_, u32> = FxHashMap::default();
+    for wait in &out.waits {
+        if let Wait::Budget { pod, .. } | Wait::Pace { pod } = wait {
+            *behind.entry(workload_of(*pod)).or_default() += 1;
+        }
+    }
+    out.cluster.sort_by_cached_key(|(step, _)| {
+        let ClusterStep::Evict(eviction) = step else { return Reverse(u32::MAX) };
+        Reverse(behind.get(&state.pod_id(&eviction.uid).and_then(workload_of)).copied().unwrap_or(0))
+    });
+}
+
+fn timed_out(timeout: Duration) -> Blocker {
+    Blocker {
+        reason: BlockReason::Timeout,
+        pod: None,
+        node: None,
+        cause: format!("--timeout {}", spell(timeout)),
+        message: format!("The drain did not finish within {}.", spell(timeout)),
+        fix: format!("# run it again with --timeout {}", spell(timeout.saturating_mul(4))),
+    }
+}

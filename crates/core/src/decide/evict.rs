@@ -1,0 +1,327 @@
+//! Emptying nodes: which pods may go now, across every node in flight.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::balancers::{Balancers, Exit, serves};
+use super::room::Room;
+use super::{Decision, Observed, Wait};
+use crate::event::Event;
+use crate::eviction::{Verdict, verdict};
+use crate::explain::{can_surge, is_forbidden, must_leave};
+use crate::fleet::DrainPolicy;
+use crate::model::{Actor, Node, NodeEdit, OwnerKind, Readiness, Taint};
+use crate::names;
+use crate::record::Probe;
+use crate::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
+use crate::step::{ClusterStep, Eviction};
+use crate::time::Time;
+
+/// How often a workload's pods may come back to a node before that counts as a loop.
+const RETURNS_ALLOWED: usize = 3;
+
+/// Which of a node's pods are to go.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    All,
+    Probes(&'a [Probe]),
+    /// Those that would not tolerate one of these taints. The node stays in its load balancers.
+    Intolerant(&'a [Taint]),
+}
+
+/// The rules for one pool, or for one drain.
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    pub policy: &'a DrainPolicy,
+    /// Whether a pod goes only once its replacement has somewhere to run.
+    pub needs_room: bool,
+    /// Whether the node is a load balancer's target even if no Service says so.
+    pub in_target_groups: bool,
+}
+
+/// How far a node's drain has come.
+#[derive(Default)]
+pub(super) struct Outcome<'a> {
+    /// No pod in scope is left to wait for.
+    pub empty: bool,
+    /// It has been out of its load balancers for long enough.
+    pub unbalanced: bool,
+    /// Pods that could go now if their replacements had room.
+    pub roomless: Vec<&'a PodEntry>,
+}
+
+enum Move {
+    Evict,
+    Surge(WorkloadId),
+}
+
+/// Hands out disruptions and room for the length of one decision.
+pub(super) struct Evictor<'a> {
+    observed: Observed<'a>,
+    actor: &'a Actor,
+    pub room: Room<'a>,
+    balancers: Option<Balancers<'a>>,
+    spent: FxHashMap<BudgetId, u32>,
+    paced: FxHashMap<WorkloadId, u32>,
+}
+
+/// The order in which nodes get disruptions: those furthest along first, so that they finish first.
+pub(super) fn seniority(id: NodeId, node: &Node) -> impl Ord + use<> {
+    let marks = node.marks.as_ref();
+    (marks.and_then(|it| it.left_load_balancers).unwrap_or(Time(i64::MAX)), marks.map(|it| it.since), id)
+}
+
+impl<'a> Evictor<'a> {
+    pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
+        let room = Room::new(observed.state, in_flight);
+        Evictor { observed, actor, room, balancers: None, spent: FxHashMap::default(), paced: FxHashMap::default() }
+    }
+
+    /// Takes a cordoned node one step further.
+    pub fn empty(&mut self, id: NodeId, node: &Node, scope: Scope<'_>, rules: Rules<'_>, out: &mut Decision) -> Outcome<'a> {
+        let (state, now) = (self.observed.state, self.observed.now);
+        let mut outcome = Outcome { empty: true, ..Outcome::default() };
+        let mut pods = Vec::new();
+        for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, rules.policy) && scope.holds(entry)) {
+            if entry.pod.deleted_by.is_none() {
+                outcome.empty &= entry.pod.is_finished();
+                pods.push(entry);
+            } else if !entry.pod.is_finished() && self.awaits_deletion(entry, node, rules.policy, out) {
+                outcome.empty = false;
+            }
+        }
+        if pods.iter().any(|entry| state.class(entry.class).tolerates_cordon)
+            && node.marks.is_some()
+            && node.taints.iter().all(|taint| taint.key != names::DRAINING_TAINT)
+        {
+            out.edit(node, vec![NodeEdit::Repel], None);
+            return outcome;
+        }
+
+        let gate = self.load_balancer_gate(id, node, scope, rules, &mut pods, out);
+        // Large pods first, as they are the hardest to place.
+        pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
+        let mut any_movable = false;
+        for entry in pods {
+            match self.clear(entry, node, rules, out) {
+                Ok(Move::Surge(workload)) => self.surge(workload, out),
+                Ok(Move::Evict) if matches!(gate, Gate::Open | Gate::Unlabelled) => self.evict(entry, rules, out),
+                Ok(Move::Evict) => any_movable = true,
+                Err(wait) => {
+                    if matches!(wait, Wait::Room { .. }) {
+                        outcome.roomless.push(entry);
+                    }
+                    out.waits.push(wait);
+                }
+            }
+        }
+        match gate {
+            Gate::Open => outcome.unbalanced = true,
+            Gate::Closed if any_movable || outcome.empty => self.leave_load_balancers(id, node, out),
+            Gate::Until(until) if until > now => {
+                out.waits.push(Wait::LoadBalancer { node: id, until });
+                out.wake_at(until);
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Evicts a pod whose replacement has no room yet, if its budget allows.
+    pub fn evict_without_room(&mut self, entry: &'a PodEntry, node: &Node, id: NodeId, rules: Rules<'_>, out: &mut Decision) {
+        let rules = Rules { needs_room: false, ..rules };
+        let mut pods = vec![entry];
+        let gate = self.load_balancer_gate(id, node, Scope::All, rules, &mut pods, &mut Decision::default());
+        if !pods.is_empty() && matches!(self.clear(entry, node, rules, out), Ok(Move::Evict)) {
+            match gate {
+                Gate::Open | Gate::Unlabelled => self.evict(entry, rules, out),
+                Gate::Closed => self.leave_load_balancers(id, node, out),
+                Gate::Until(_) => {}
+            }
+        }
+    }
+
+    fn leave_load_balancers(&mut self, id: NodeId, node: &Node, out: &mut Decision) {
+        if self.balancers().leave(id) {
+            let event = self.balancers().exist().then(|| Event::LeftLoadBalancers { node: node.name.clone() });
+            out.edit(node, vec![NodeEdit::LeaveLoadBalancers { at: self.observed.now }], event);
+        }
+    }
+
+    /// Where the node stands with its load balancers. Drops the pods that must stay until it can leave them.
+    fn load_balancer_gate(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        scope: Scope<'_>,
+        rules: Rules<'_>,
+        pods: &mut Vec<&'a PodEntry>,
+        out: &mut Decision,
+    ) -> Gate {
+        if matches!(scope, Scope::Intolerant(_)) {
+            return Gate::Open;
+        }
+        if node.is_out_of_load_balancers() {
+            let left = node.marks.as_ref().and_then(|marks| marks.left_load_balancers);
+            let had_traffic = node.is_ready() && (rules.in_target_groups || self.balancers().exist());
+            let until = left.filter(|_| had_traffic).map(|left| left + rules.policy.load_balancer_wait);
+            return until.filter(|until| *until > self.observed.now).map_or(Gate::Open, Gate::Until);
+        }
+        let (service, is_last) = match self.balancers().exit_for(id, node) {
+            Exit::Free => return Gate::Closed,
+            Exit::AfterOthers(service) => (service, false),
+            Exit::LastTarget(service) => (service, true),
+        };
+        out.waits.push(Wait::LastTarget { node: id, service: format!("{}/{}", service.namespace, service.name) });
+        // The Service's own pods go first: once one is ready elsewhere, the node is no longer its last target.
+        let has_own = service.local && pods.iter().any(|entry| serves(service, entry));
+        pods.retain(|entry| is_last && (!has_own || serves(service, entry)));
+        Gate::Unlabelled
+    }
+
+    fn balancers(&mut self) -> &mut Balancers<'a> {
+        self.balancers.get_or_insert_with(|| Balancers::new(self.observed.state))
+    }
+
+    /// Whether a pod that is being deleted is still waited for.
+    fn awaits_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
+        let unreachable = (node.readiness == Readiness::Unreachable).then_some(Duration::ZERO);
+        let given_up_at = entry.pod.deleted_by.zip(unreachable.or(policy.skip_wait_for_delete)).map(|(end, more)| end + more);
+        match given_up_at {
+            Some(time) if time <= self.observed.now => {
+                out.notices.push(Event::Abandoned { pod: entry.pod.full_name(), node: node.name.clone() });
+                return false;
+            }
+            Some(time) => out.wake_at(time),
+            None => {}
+        }
+        out.waits.push(Wait::Terminating { pod: entry.id });
+        true
+    }
+
+    /// Whether a pod may go now. If so, its disruption and its replacement's room are set aside.
+    fn clear(&mut self, entry: &'a PodEntry, node: &Node, rules: Rules<'_>, out: &mut Decision) -> Result<Move, Wait> {
+        let Observed { state, memory, now, .. } = self.observed;
+        let (pod, policy, class) = (entry.id, rules.policy, state.class(entry.class));
+        if is_forbidden(entry, policy) {
+            return Err(Wait::Forbidden { pod });
+        }
+        if let Some(refusal) = memory.refusals.get(&entry.pod.uid).filter(|refusal| refusal.retry_at > now) {
+            out.wake_at(refusal.retry_at);
+            return Err(Wait::Refused { pod });
+        }
+        let replaced = class.workload.filter(|_| !entry.pod.is_finished());
+        if let (true, Some(workload), Some(id)) = (class.tolerates_cordon, replaced, entry.node) {
+            let seen = memory.returns.get(&(id, workload));
+            if seen.is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid)) {
+                return Err(Wait::Returns { pod });
+            }
+        }
+        let surged = replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
+        match replaced {
+            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 => return Err(Wait::SecondReplica { pod }),
+            Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
+                return if !rules.needs_room || self.room.reserve_beside(entry) { Ok(Move::Surge(id)) } else { Err(Wait::Room { pod }) };
+            }
+            _ => {}
+        }
+
+        let budget = self.budget_for(entry, policy)?;
+        let paced = self.pace_for(entry, policy)?;
+        // A pod of negative priority only holds a place for others, and may wait for room afterwards.
+        let needs_room = rules.needs_room && replaced.is_some() && !surged && class.template.priority >= 0;
+        if needs_room && !self.room.reserve(entry) {
+            return Err(Wait::Room { pod });
+        }
+        if let Some(budget) = budget {
+            *self.spent.entry(budget).or_default() += 1;
+        }
+        if let Some(workload) = paced {
+            *self.paced.entry(workload).or_default() += 1;
+        }
+        let came_back = class.tolerates_cordon
+            && node.marks.as_ref().zip(entry.pod.created).is_some_and(|(marks, created)| created + Duration::from_secs(1) > marks.since);
+        if let (true, Some(workload), Some(id)) = (came_back, replaced, entry.node) {
+            out.returned.push((id, workload, entry.pod.uid.clone()));
+        }
+        Ok(Move::Evict)
+    }
+
+    /// The budget that this eviction would spend a disruption of.
+    fn budget_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<BudgetId>, Wait> {
+        if policy.disable_eviction {
+            return Ok(None);
+        }
+        match verdict(self.observed.state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0)) {
+            Verdict::Free => Ok(None),
+            Verdict::Spends(budget) => Ok(Some(budget)),
+            verdict => Err(Wait::Budget { pod: entry.id, verdict }),
+        }
+    }
+
+    /// The workload with no budget that this eviction would take a healthy pod from.
+    fn pace_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<WorkloadId>, Wait> {
+        let state = self.observed.state;
+        let Some((id, most)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else { return Ok(None) };
+        let workload = state.workload(id);
+        let up = workload.healthy.saturating_sub(self.paced.get(&id).copied().unwrap_or(0));
+        if workload.scale().saturating_sub(up) < most { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
+    }
+
+    fn evict(&self, entry: &PodEntry, rules: Rules<'_>, out: &mut Decision) {
+        let (pod, state) = (&entry.pod, self.observed.state);
+        let node = pod.node.clone().unwrap_or_default();
+        let workload = state.class(entry.class).workload.filter(|id| state.workload(*id).key.kind != OwnerKind::Job);
+        if let (true, Some(id)) = (pod.is_healthy(), workload) {
+            out.moved.push((id, state.workload(id).healthy));
+        }
+        let event = Event::Evicted { pod: pod.full_name(), node: node.clone() };
+        let eviction = Eviction {
+            namespace: pod.template.namespace.clone(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            node,
+            grace_period: rules.policy.grace_period,
+            bypass_budgets: rules.policy.disable_eviction,
+        };
+        out.cluster.push((ClusterStep::Evict(eviction), Some(event)));
+    }
+
+    fn surge(&self, workload: WorkloadId, out: &mut Decision) {
+        let deployment = self.observed.state.workload(workload).key.clone();
+        let event = Event::Surged { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
+        out.cluster.push((ClusterStep::Surge { deployment, actor: self.actor.clone() }, Some(event)));
+    }
+}
+
+/// Whether load balancers let a node's pods go.
+enum Gate {
+    Open,
+    /// It has yet to leave them.
+    Closed,
+    /// It has left, and they need until then to notice.
+    Until(Time),
+    /// It cannot leave them, and some pods go regardless.
+    Unlabelled,
+}
+
+impl Scope<'_> {
+    fn holds(self, entry: &PodEntry) -> bool {
+        match self {
+            Scope::All => true,
+            Scope::Probes(probes) => probes.iter().any(|probe| probe.uid == entry.pod.uid),
+            Scope::Intolerant(taints) => taints.iter().any(|taint| !entry.pod.template.tolerates(taint)),
+        }
+    }
+}
+
+/// For a pod with no budget: its workload, and how many of that one's pods may be down at once.
+pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> Option<(WorkloadId, u32)> {
+    let class = state.class(entry.class);
+    let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
+    let workload = state.workload(id);
+    (workload.key.kind != OwnerKind::Job).then(|| (id, policy.unbudgeted_max_unavailable.rounded_down(workload.scale()).max(1)))
+}
+

@@ -1,0 +1,198 @@
+//! `apply`: which pools act now, and each one's way from start to finish.
+
+use std::time::Duration;
+
+use super::aftermath::{await_replacements, restore_lone_replicas};
+use super::canary::{self, Trial};
+use super::evict::Evictor;
+use super::wait::enforce_deadlines;
+use super::{Decision, End, Observed, Task, Wait, grow, in_place, release, retire, wording};
+use crate::cloud::CloudStep;
+use crate::event::Event;
+use crate::explain::standing_blockers;
+use crate::fleet::DrainPolicy;
+use crate::intent::Intent;
+use crate::model::{Actor, Stage};
+use crate::pool::{Aim, Survey, Turn, survey};
+use crate::record::{PoolRecord, Progress, Record, Settled};
+
+/// How long a run waits for `resume`.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// One pool's share of a decision.
+pub(super) struct PoolTick<'a, 'd> {
+    pub observed: Observed<'a>,
+    pub actor: &'a Actor,
+    pub record: &'a Record,
+    pub pool: &'d Survey<'a>,
+    pub evictor: &'d mut Evictor<'a>,
+    pub out: &'d mut Decision,
+}
+
+impl PoolTick<'_, '_> {
+    pub fn name(&self) -> String {
+        self.pool.goal.pool.name.clone()
+    }
+
+    /// Changes the pool's entry in the record that this decision stores first.
+    pub fn write(&mut self, event: Option<Event>, change: impl FnOnce(&mut PoolRecord)) {
+        let name = self.name();
+        let (record, events) = self.out.record.get_or_insert_with(|| (self.record.clone(), Vec::new()));
+        change(record.pools.entry(name).or_default());
+        events.extend(event);
+    }
+
+    /// Changes the record of the rollout under way.
+    pub fn write_progress(&mut self, change: impl FnOnce(&mut Progress)) {
+        self.write(None, |entry| change(entry.rollout.get_or_insert_default()));
+    }
+}
+
+pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
+    let Observed { state, inventory, memory, now } = observed;
+    let Some(record) = state.records.get(&intent.fleet) else {
+        return Decision { end: Some(End::Blocked(vec![wording::record_lost(&intent.fleet)])), ..Decision::default() };
+    };
+    if record.paused {
+        let mut out = release(&Task::Apply(intent.clone()), state, Some(inventory));
+        out.waits.push(Wait::Paused { deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE });
+        enforce_deadlines(&mut out, observed, LONGEST_PAUSE, Vec::new);
+        return out;
+    }
+
+    let (actor, mut out) = (intent.actor(), Decision::default());
+    let (pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
+    strays.into_iter().for_each(|node| out.release(node, false));
+    let emptying = pools.iter().flat_map(|pool| &pool.members).filter(|it| matches!(it.stage, Some(Stage::Draining | Stage::Clearing)));
+    let mut evictor = Evictor::new(observed, &actor, emptying.filter_map(|it| Some(it.node?.0)).collect());
+
+    // A canary that fails in this run stops every pool but its own way back.
+    let failures = |pool: &Survey<'_>| {
+        let failed = pool.entry.into_iter().flat_map(|entry| &entry.failed).filter(|it| it.cause.is_some());
+        let stops = failed.filter(|it| it.at >= memory.started || matches!(pool.aim, Aim::Failed(own) if own == *it));
+        stops.map(|it| (it.at >= memory.started, wording::canary_failed(&pool.goal.pool.name, it))).collect::<Vec<_>>()
+    };
+    let halted = pools.iter().any(|pool| failures(pool).iter().any(|(now, _)| *now));
+    let turns: Vec<Option<Turn>> =
+        pools.iter().map(|pool| pool.turn().filter(|_| !halted || !failures(pool).is_empty())).collect();
+    let active = whose_turn(&pools, &turns, intent.max_parallel_pools);
+
+    let mut unfinished = false;
+    for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| !halted || !failures(pool).is_empty()) {
+        let mut tick = PoolTick { observed, actor: &actor, record, pool, evictor: &mut evictor, out: &mut out };
+        unfinished |= !tick_pool(&mut tick, turns[index].is_some(), active.contains(&index));
+    }
+    unfinished |= restore_lone_replicas(state, &actor, &mut out);
+
+    if !unfinished && !out.has_steps() {
+        let blockers: Vec<_> = pools.iter().flat_map(failures).map(|(_, blocker)| blocker).collect();
+        if !blockers.is_empty() {
+            return Decision { end: Some(End::Blocked(blockers)), ..Decision::default() };
+        }
+        await_replacements(observed, &mut out);
+        if out.waits.is_empty() {
+            out.record = record.accepted.is_some().then(|| (Record { accepted: None, ..record.clone() }, Vec::new()));
+            out.end = out.record.is_none().then_some(End::Done);
+            return out;
+        }
+    }
+    let busy = pools.iter().enumerate().filter(|(index, _)| active.is_empty() || active.contains(index));
+    let stall_timeout = busy.map(|(_, pool)| pool.goal.pool.rollout.drain.stall_timeout).max();
+    enforce_deadlines(&mut out, observed, stall_timeout.unwrap_or(DrainPolicy::default().stall_timeout), || {
+        let ahead = pools.iter().flat_map(|pool| {
+            let nodes: Vec<_> = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
+            standing_blockers(state, &nodes, &pool.goal.pool.rollout.drain)
+        });
+        ahead.collect()
+    });
+    out
+}
+
+/// All pools that only grow; after them the others, a few at a time, with any under way first.
+fn whose_turn(pools: &[Survey<'_>], turns: &[Option<Turn>], at_once: u32) -> Vec<usize> {
+    let first = turns.iter().flatten().min().copied();
+    let mut due: Vec<usize> = (0..pools.len()).filter(|index| first.is_some() && turns[*index] == first).collect();
+    if first != Some(Turn::Grow) {
+        due.sort_by_key(|index| pools[*index].progress().is_none());
+        due.truncate(at_once as usize);
+    }
+    due
+}
+
+/// Takes one pool a step further. Returns whether it is finished.
+fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool) -> bool {
+    let pool = tick.pool;
+    let (steps, waits) = (tick.out.cluster.len() + tick.out.cloud.len(), tick.out.waits.len());
+    tick.out.headway.nodes_left += pool.deficit() + pool.leaving().count() as u32;
+    if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
+        return release_members(tick);
+    }
+    if is_its_turn && pool.progress().is_none() {
+        begin(tick);
+        return false;
+    }
+    in_place::groups(tick);
+    in_place::nodes(tick);
+    if is_its_turn && grow::follow_autoscaler(tick) {
+        let trial = canary::judge(tick);
+        if trial == Trial::Changed {
+            return false;
+        }
+        let more_room_coming = grow::grow(tick, trial != Trial::Passed);
+        retire::retire(tick, &trial, more_room_coming);
+    }
+    let idle = (tick.out.cluster.len() + tick.out.cloud.len(), tick.out.waits.len()) == (steps, waits);
+    let nodes_done = !has_node_work || is_its_turn && pool.deficit() == 0 && pool.leaving().next().is_none();
+    idle && nodes_done && tick.out.record.is_none() && finish(tick)
+}
+
+fn begin(tick: &mut PoolTick<'_, '_>) {
+    let pool = tick.pool;
+    let mut progress = Progress { started: tick.observed.now, start_count: pool.alive(), ..Progress::default() };
+    if pool.launch().is_some_and(|launch| launch.is_autoscaled()) {
+        let listed = pool.zones.iter().filter(|zone| zone.listed);
+        progress.live_target = listed.map(|zone| (zone.name.to_owned(), zone.want)).collect();
+    }
+    let event = Event::PoolStarted { pool: tick.name(), generation: pool.launch().map(|it| it.generation.name.clone()) };
+    tick.write(Some(event), |entry| entry.rollout = Some(progress));
+}
+
+/// Lifts the pool's marks, tidies up, and records it as settled, one decision after the other.
+fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
+    let (pool, name) = (tick.pool, tick.name());
+    if !release_members(tick) || !in_place::settle_groups(tick) {
+        return false;
+    }
+    let mut entry = pool.entry.cloned().unwrap_or_default();
+    entry.rollout = None;
+    if let Some(launch) = pool.launch() {
+        let generation = launch.generation.name.clone();
+        if pool.staying().any(|member| member.serving) && !entry.is_proven() {
+            entry.proven.push(generation.clone());
+        }
+        entry.settled = Some(Settled { generation, settings: launch.settings.clone() });
+    }
+    let entry = (!matches!(pool.aim, Aim::Delete)).then_some(entry);
+    if entry.as_ref() == pool.entry && (entry.is_some() || tick.observed.memory.tidied.contains(&name)) {
+        return true;
+    }
+    if !tick.observed.memory.tidied.contains(&name) {
+        tick.out.cloud.push((CloudStep::Tidy { pool: name }, None));
+        return false;
+    }
+    let mut record = tick.record.clone();
+    match entry {
+        Some(entry) => record.pools.insert(name.clone(), entry),
+        None => record.pools.remove(&name),
+    };
+    tick.out.record = Some((record, vec![Event::PoolFinished { pool: name }]));
+    false
+}
+
+/// Returns whether no member had marks left to lift.
+fn release_members(tick: &mut PoolTick<'_, '_>) -> bool {
+    let marked = tick.pool.members.iter().filter(|member| member.stage.is_some() && member.is_alive());
+    let nodes: Vec<_> = marked.filter_map(|member| member.node).collect();
+    nodes.iter().for_each(|(_, node)| tick.out.release(node, false));
+    nodes.is_empty()
+}

@@ -1,0 +1,98 @@
+//! Launching the target generation within the surge, and waiting for its nodes.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::Wait;
+use super::fleet::PoolTick;
+use crate::cloud::CloudStep;
+use crate::event::Event;
+use crate::model::Stage;
+use crate::pool::{Survey, ZoneTally};
+
+/// Adds what an autoscaler has launched since the rollout began to the pool's live target.
+/// Returns whether the record was up to date already.
+pub(super) fn follow_autoscaler(tick: &mut PoolTick<'_, '_>) -> bool {
+    let pool = tick.pool;
+    let Some(before) = pool.progress().filter(|_| pool.launch().is_some_and(|it| it.is_autoscaled())) else { return true };
+    let mut progress = before.clone();
+    for zone in pool.zones.iter().filter(|zone| zone.listed) {
+        let desired = zone.group.map_or(0, |it| it.group.desired);
+        let asked = progress.asked.entry(zone.name.to_owned()).or_insert(desired);
+        *progress.live_target.entry(zone.name.to_owned()).or_insert(zone.want) += desired.saturating_sub(*asked);
+        *asked = desired.max(*asked);
+    }
+    // After a change of target, the earlier target's machines are old and recent too, but they were our own surge.
+    let is_first_look = before.asked.is_empty();
+    for member in pool.members.iter().filter(|member| !member.in_target && member.is_alive()) {
+        let Some(machine) = member.machine.filter(|it| it.launched > before.started) else { continue };
+        if !progress.latecomers.contains(&machine.id) {
+            progress.latecomers.push(machine.id.clone());
+            *progress.live_target.entry(machine.zone.clone()).or_default() += u32::from(!is_first_look);
+        }
+    }
+    let current = progress == *before;
+    if !current {
+        tick.write_progress(|stored| *stored = progress);
+    }
+    current
+}
+
+/// Launches what the surge allows, or one machine while the generation is on trial.
+/// Returns whether more nodes are on their way.
+pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
+    let pool = tick.pool;
+    let Some(launch) = pool.launch() else { return false };
+    let kept: u32 = pool.zones.iter().map(|zone| zone.kept).sum();
+    let allowed = if on_trial { headroom(pool).min(1_u32.saturating_sub(kept)) } else { headroom(pool) };
+
+    let mut adding = vec![0; pool.zones.len()];
+    for _ in 0..allowed.min(pool.deficit()) {
+        let lacking = pool.zones.iter().enumerate().filter(|(index, zone)| zone.kept + adding[*index] < zone.want);
+        // The zone furthest from its share first, and of those the one with the most old nodes to empty.
+        let rank = |(index, zone): &(usize, &ZoneTally<'_>)| {
+            (u64::from(zone.kept + adding[*index]) * 1_000_000 / u64::from(zone.want), Reverse(zone.alive.saturating_sub(zone.kept)))
+        };
+        if let Some((index, _)) = lacking.min_by_key(rank) {
+            adding[index] += 1;
+        }
+    }
+    for (zone, count) in pool.zones.iter().zip(adding.iter().copied()).filter(|(_, count)| *count > 0) {
+        let (from, alive) = zone.group.map_or((0, 0), |it| (it.group.desired, it.alive));
+        let (name, to) = (zone.name.to_owned(), from.max(alive) + count);
+        if launch.is_autoscaled() {
+            tick.write_progress(|progress| _ = progress.asked.insert(name.clone(), to));
+        }
+        let event = Event::Launching { pool: tick.name(), zone: name.clone(), count };
+        tick.out.cloud.push((CloudStep::Grow { launch: Arc::clone(launch), zone: name, from, to }, Some(event)));
+    }
+
+    let waits = arrivals(tick);
+    let coming = adding.iter().any(|count| *count > 0) || !waits.is_empty();
+    tick.out.headway.booting += waits.len() as u32;
+    tick.out.headway.nodes_left += waits.len() as u32;
+    tick.out.waits.extend(waits);
+    coming
+}
+
+/// How many more machines the pool may have. One that is terminating still counts.
+pub(super) fn headroom(pool: &Survey<'_>) -> u32 {
+    let (surge, _) = pool.goal.pool.rollout.limits(pool.size);
+    let most = pool.size.max(pool.progress().map_or(0, |it| it.start_count)).saturating_add(surge);
+    let existing = pool.members.iter().filter(|member| member.machine.is_some()).count() as u32;
+    most.saturating_sub(existing + pool.groups.iter().map(|group| group.unfilled()).sum::<u32>())
+}
+
+/// The machines that have been asked for and are not in service yet.
+pub(super) fn arrivals(tick: &PoolTick<'_, '_>) -> Vec<Wait> {
+    let (pool, memory) = (tick.pool, tick.observed.memory);
+    let timeout = pool.goal.pool.rollout.join_timeout;
+    let unlaunched = pool.zones.iter().filter(|zone| zone.kept <= zone.want).filter_map(|zone| {
+        let group = zone.group.filter(|group| group.unfilled() > 0)?;
+        let (error, deadline) = (group.group.launch_error.clone(), memory.last_launch + timeout);
+        Some(Wait::Launch { pool: tick.name(), zone: zone.name.to_owned(), error, deadline })
+    });
+    let unjoined = pool.staying().filter(|member| member.joining && member.stage != Some(Stage::Clearing));
+    let joins = unjoined.filter_map(|member| member.machine);
+    unlaunched.chain(joins.map(|it| Wait::Join { machine: it.id.clone(), deadline: it.launched + timeout })).collect()
+}

@@ -1,0 +1,118 @@
+//! Changes that replace no machine: groups' settings and sizes, and nodes' labels and taints.
+
+use std::sync::Arc;
+
+use super::evict::{Rules, Scope};
+use super::fleet::PoolTick;
+use crate::cloud::CloudStep;
+use crate::event::Event;
+use crate::fleet::Size;
+use crate::model::{NodeEdit, Stage};
+use crate::pool::{OwnGroup, level};
+
+/// Keeps the target's groups configured, and stops any group from launching what is not wanted.
+pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
+    let pool = tick.pool;
+    let stamp = pool.launch().map(|launch| (launch, launch.stamp()));
+    for own in &pool.groups {
+        let (group, zone) = (own.group, pool.zones.iter().find(|it| it.group.is_some_and(|it| it.group.id == own.group.id)));
+        let unwanted = zone.map_or(u32::MAX, |zone| zone.kept.saturating_sub(zone.want)).min(own.unfilled());
+        // An autoscaler's launches in the target's groups are never ours to cancel, except down to the pool's maximum.
+        let is_ours = zone.is_none() || pool.progress().is_none() || !pool.launch().is_some_and(|it| it.is_autoscaled());
+        if unwanted > 0 && is_ours {
+            let step = CloudStep::CancelLaunches { group: group.id.clone(), from: group.desired, to: group.desired - unwanted };
+            tick.out.cloud.push((step, None));
+        } else if let Some((launch, _)) = stamp.as_ref().filter(|(_, stamp)| zone.is_some() && own.owned.stamp != *stamp) {
+            let event = Event::GroupUpdated { group: group.id.clone() };
+            tick.out.cloud.push((CloudStep::Configure { launch: Arc::clone(launch), group: group.id.clone() }, Some(event)));
+        }
+    }
+    if pool.progress().is_some() {
+        // The autoscaler needs room to grow the new groups before the rollout is over.
+        for (own, _, max) in bounds(tick).into_iter().filter(|(own, _, max)| own.group.max < *max) {
+            tick.out.cloud.push((CloudStep::Bound { group: own.group.id.clone(), min: own.group.min, max }, None));
+        }
+    }
+}
+
+/// Deletes emptied groups, and gives an autoscaler a group in each zone with the pool's range shared between them.
+/// Returns whether that was all done already.
+pub(super) fn settle_groups(tick: &mut PoolTick<'_, '_>) -> bool {
+    let (pool, before) = (tick.pool, tick.out.cloud.len());
+    for own in pool.groups.iter().filter(|own| !pool.is_target(own) && own.alive + own.terminating == 0) {
+        let event = Event::GroupDeleted { group: own.group.id.clone() };
+        tick.out.cloud.push((CloudStep::DeleteGroup { group: own.group.id.clone() }, Some(event)));
+    }
+    if let Some(launch) = pool.launch().filter(|launch| launch.is_autoscaled()) {
+        for zone in pool.zones.iter().filter(|zone| zone.listed && zone.group.is_none()) {
+            tick.out.cloud.push((CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from: 0, to: 0 }, None));
+        }
+    }
+    if tick.out.cloud.len() == before && !pool.has_its_range() {
+        for (own, min, max) in bounds(tick).into_iter().filter(|(own, min, max)| (own.group.min, own.group.max) != (*min, *max)) {
+            let event = Event::GroupUpdated { group: own.group.id.clone() };
+            tick.out.cloud.push((CloudStep::Bound { group: own.group.id.clone(), min, max }, Some(event)));
+        }
+    }
+    tick.out.cloud.len() == before
+}
+
+/// Each target group's share of an autoscaled pool's range, around its share of the live target.
+fn bounds<'a>(tick: &PoolTick<'a, '_>) -> Vec<(OwnGroup<'a>, u32, u32)> {
+    let (Some(_), Size::Range { min, max }) = (tick.pool.launch(), tick.pool.goal.pool.settings.size) else { return Vec::new() };
+    let zones: Vec<_> = tick.pool.zones.iter().filter(|zone| zone.listed).collect();
+    let [mins, maxes] = [min, max].map(|total| {
+        let mut shares: Vec<u32> = zones.iter().map(|zone| zone.want).collect();
+        level(&mut shares, total, |_| 0);
+        shares
+    });
+    zones.iter().enumerate().filter_map(|(index, zone)| Some((zone.group?, mins[index], maxes[index]))).collect()
+}
+
+/// Puts the pool's labels and taints on the nodes that stay, and shields the new ones from scale-down.
+pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
+    let (pool, now) = (tick.pool, tick.observed.now);
+    let (outfit, edits_before) = (pool.outfit(), tick.out.cluster.len());
+    let mut clearing = Vec::new();
+    for member in pool.members.iter().filter(|member| !member.leaving && member.is_alive()) {
+        let Some((id, node)) = member.node else { continue };
+        if matches!(member.stage, Some(Stage::Waiting | Stage::Reopened | Stage::Draining)) {
+            tick.out.release(node, false);
+            continue;
+        }
+        let Some(outfit) = outfit.as_ref().filter(|_| member.in_target) else { continue };
+        // A node in service was dressed on its way there, unless the file has changed since the last run.
+        if member.stage == Some(Stage::Serving) && node.marks.as_ref().is_some_and(|it| it.since > tick.observed.memory.started) {
+            continue;
+        }
+        let taints = outfit.evicting_taints(node);
+        match (outfit.edits_for(node), member.stage) {
+            (Some(edits), Some(Stage::Clearing)) => clearing.push((id, node, taints, edits)),
+            (Some(_), _) if !taints.is_empty() => tick.out.enter(node, tick.actor, Stage::Clearing, now),
+            (Some(edits), _) => tick.out.edit(node, edits, member.serving.then(|| Event::NodeUpdated { node: node.name.clone() })),
+            (None, Some(Stage::Clearing)) => tick.out.release(node, false),
+            (None, stage) if pool.progress().is_some() && (member.is_new || pool.leaving().next().is_some()) => {
+                let next = if member.serving { Stage::Serving } else { Stage::Joining };
+                if stage != Some(next) && stage != Some(Stage::Serving) {
+                    let mut edits = vec![NodeEdit::Enter { actor: tick.actor.clone(), stage: next, at: now }];
+                    edits.extend(node.managed.is_none().then(|| outfit.edit()));
+                    let event = (member.serving && member.is_new).then(|| Event::NodeReady { node: node.name.clone() });
+                    tick.out.edit(node, edits, event);
+                }
+            }
+            (None, _) => {}
+        }
+    }
+    tick.out.headway.nodes_left += clearing.len() as u32;
+    // No pod moves until every node that is to get the taint is cordoned.
+    if tick.out.cluster.len() > edits_before {
+        return;
+    }
+    let rules = Rules { policy: &pool.goal.pool.rollout.drain, needs_room: true, in_target_groups: false };
+    for (id, node, taints, mut edits) in clearing {
+        if tick.evictor.empty(id, node, Scope::Intolerant(&taints), rules, tick.out).empty {
+            edits.push(NodeEdit::Release { keep_cordon: false });
+            tick.out.edit(node, edits, Some(Event::NodeUpdated { node: node.name.clone() }));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What one run has seen of its own steps. Losing it only restarts the clocks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::Decision;
+use crate::cloud::CloudStep;
+use crate::model::{NodeEdit, Stage};
+use crate::state::{NodeId, WorkloadId};
+use crate::step::ClusterStep;
+use crate::time::Time;
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+
+/// The clocks and tallies of one run.
+#[derive(Debug, Clone, Default)]
+pub struct Memory {
+    /// When the run began, or was last resumed.
+    pub(super) started: Time,
+    pub(super) last_progress: Time,
+    pub(super) last_launch: Time,
+    pub(super) last_removal: Time,
+    pub(super) paused_since: Option<Time>,
+    /// By pod UID.
+    pub(super) refusals: FxHashMap<String, Refusal>,
+    pub(super) returns: BTreeMap<(NodeId, WorkloadId), BTreeSet<String>>,
+    /// How many healthy pods each workload had before it lost one.
+    pub(super) moved: FxHashMap<WorkloadId, u32>,
+    pub(super) tidied: BTreeSet<String>,
+    patient: bool,
+}
+
+/// An eviction that the API server turned down.
+#[derive(Debug, Clone)]
+pub(super) struct Refusal {
+    pub message: String,
+    pub retry_at: Time,
+    pause: Duration,
+}
+
+impl Memory {
+    /// The memory of a run that begins now.
+    pub fn new(now: Time) -> Memory {
+        Memory { started: now, last_progress: now, last_launch: now, last_removal: now, ..Memory::default() }
+    }
+
+    /// When the run began, or was last resumed.
+    pub fn started(&self) -> Time {
+        self.started
+    }
+
+    /// When something last moved.
+    pub fn last_progress(&self) -> Time {
+        self.last_progress
+    }
+
+    /// Notes the time and the pause flag before a decision. Returns whether the flag has changed.
+    pub fn tick(&mut self, now: Time, paused: bool) -> bool {
+        if self.patient {
+            self.last_progress = now;
+        }
+        let changed = paused != self.paused_since.is_some();
+        if changed && paused {
+            self.paused_since = Some(now);
+        } else if changed {
+            *self = Memory { moved: std::mem::take(&mut self.moved), ..Memory::new(now) };
+        }
+        changed
+    }
+
+    /// Notes a decision.
+    pub fn decided(&mut self, decision: &mut Decision) {
+        self.patient = decision.patient;
+        for (workload, healthy) in decision.moved.drain(..) {
+            let before = self.moved.entry(workload).or_default();
+            *before = healthy.max(*before);
+        }
+        for (node, workload, uid) in decision.returned.drain(..) {
+            self.returns.entry((node, workload)).or_default().insert(uid);
+        }
+    }
+
+    /// Notes a cluster step that worked.
+    pub fn performed(&mut self, step: &ClusterStep, now: Time) {
+        // A cordon may be lifted and set again without end, so that is no progress.
+        let idle = |edit: &NodeEdit| matches!(edit, NodeEdit::Enter { stage: Stage::Waiting | Stage::Reopened, .. });
+        match step {
+            ClusterStep::EditNode { edits, .. } if edits.iter().all(idle) => return,
+            ClusterStep::Evict(eviction) if !self.refusals.is_empty() => _ = self.refusals.remove(&eviction.uid),
+            _ => {}
+        }
+        self.last_progress = now;
+    }
+
+    /// Notes a backend step that worked.
+    pub fn performed_in_cloud(&mut self, step: &CloudStep, now: Time) {
+        match step {
+            CloudStep::Grow { .. } => (self.last_launch, self.last_progress) = (now, now),
+            CloudStep::Remove { .. } => (self.last_removal, self.last_progress) = (now, now),
+            CloudStep::Tidy { pool } => _ = self.tidied.insert(pool.clone()),
+            _ => {}
+        }
+    }
+
+    /// Notes a refused eviction, to be tried again after a growing pause.
+    pub fn refused(&mut self, uid: &str, message: String, now: Time) {
+        let pause = self.refusals.get(uid).map_or(FIRST_RETRY, |last| (last.pause * 2).min(LONGEST_RETRY));
+        self.refusals.insert(uid.to_owned(), Refusal { message, retry_at: now + pause, pause });
+    }
+}

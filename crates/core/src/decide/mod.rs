@@ -1,0 +1,70 @@
+//! `decide`: from what is wanted and what is observed to the next steps, and the reasons for waiting.
+//!
+//! It keeps nothing between calls. A step that depends on another is decided only once that one is observed,
+//! so a run can be killed anywhere and resumed by deciding again.
+
+mod aftermath;
+mod balancers;
+mod canary;
+mod decision;
+mod drain;
+mod evict;
+mod fleet;
+mod grow;
+mod in_place;
+mod memory;
+mod release;
+mod reopen;
+mod retire;
+mod room;
+mod victims;
+mod wait;
+mod wording;
+
+pub use aftermath::stray_volumes;
+pub use decision::{Decision, End};
+pub use drain::DrainRequest;
+pub use evict::pace_of;
+pub use memory::Memory;
+pub use release::release;
+pub use wait::Wait;
+
+use crate::cloud::Inventory;
+use crate::intent::Intent;
+use crate::model::Actor;
+use crate::state::ClusterState;
+use crate::time::Time;
+
+/// What a run is for.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Task {
+    Apply(Intent),
+    Drain(DrainRequest),
+}
+
+impl Task {
+    /// The name that the run marks nodes with.
+    pub fn actor(&self) -> Actor {
+        match self {
+            Task::Apply(intent) => intent.actor(),
+            Task::Drain(_) => Actor::Drain,
+        }
+    }
+}
+
+/// All that a decision rests on.
+#[derive(Debug, Clone, Copy)]
+pub struct Observed<'a> {
+    pub state: &'a ClusterState,
+    pub inventory: &'a Inventory,
+    pub memory: &'a Memory,
+    pub now: Time,
+}
+
+/// What to do next.
+pub fn decide(task: &Task, observed: Observed<'_>) -> Decision {
+    match task {
+        Task::Apply(intent) => fleet::decide(intent, observed),
+        Task::Drain(request) => drain::decide(request, observed),
+    }
+}

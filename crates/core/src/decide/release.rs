@@ -1,0 +1,38 @@
+//! Undoing a run's temporary changes when it stops early.
+
+use super::{Decision, Task};
+use crate::cloud::Inventory;
+use crate::event::Event;
+use crate::model::{Node, Stage, WorkloadKey};
+use crate::state::ClusterState;
+use crate::step::ClusterStep;
+
+/// Lifts the task's own cordons, labels and shields, and restores the Deployments that it surged.
+/// A node whose machine may be terminating stays cordoned. `inventory` is `None` if it could not be read.
+pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>) -> Decision {
+    let (actor, mut out) = (task.actor(), Decision::default());
+    let lives_on = |node: &Node| {
+        let mut machines = inventory.into_iter().flat_map(|it| &it.machines);
+        machines.any(|machine| Some(machine.id.as_str()) == node.machine_id() && !machine.terminating)
+    };
+    let is_ours = |node: &Node| match task {
+        Task::Apply(_) => true,
+        Task::Drain(request) => request.nodes.contains(&node.name),
+    };
+    for (_, node) in state.nodes() {
+        if node.stage_for(&actor).is_some_and(|stage| stage != Stage::Removing || lives_on(node)) && is_ours(node) {
+            out.release(node, false);
+        }
+    }
+    for (_, workload) in state.surged_workloads() {
+        if workload.object.as_ref().is_some_and(|it| it.surged_by.as_ref() == Some(&actor)) {
+            unsurge(&workload.key, &mut out);
+        }
+    }
+    out
+}
+
+pub(super) fn unsurge(deployment: &WorkloadKey, out: &mut Decision) {
+    let event = Event::Restored { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
+    out.cluster.push((ClusterStep::Unsurge { deployment: deployment.clone() }, Some(event)));
+}

@@ -1,0 +1,133 @@
+//! The way out for a pool's old nodes: cordon, drain, terminate, delete the Node.
+
+use std::time::Duration;
+
+use super::aftermath::has_stray_volumes;
+use super::canary::Trial;
+use super::evict::{Rules, Scope, seniority};
+use super::fleet::PoolTick;
+use super::{Wait, reopen, victims};
+use crate::cloud::CloudStep;
+use crate::event::Event;
+use crate::model::Stage;
+use crate::pool::{Aim, Member, is_dead};
+use crate::step::ClusterStep;
+
+/// A lifecycle hook of an EKS group can hold a terminating instance for half an hour.
+const LONGEST_TERMINATION: Duration = Duration::from_secs(35 * 60);
+
+pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_coming: bool) {
+    let (pool, now) = (tick.pool, tick.observed.now);
+    let (mut idle, mut draining, mut going) = (Vec::new(), Vec::new(), false);
+    for member in pool.members.iter().filter(|member| member.leaving || !member.is_alive()) {
+        match member.stage {
+            _ if !member.is_alive() || member.node.is_none() => going |= dispose(tick, member),
+            Some(Stage::Draining | Stage::Removing) => draining.push(member),
+            _ => idle.push(member),
+        }
+    }
+    tick.out.headway.draining += draining.len() as u32;
+
+    // Once there is somewhere better to go, no pod may land on a node that it would have to leave again.
+    let has_successor = pool.launch().is_none() || pool.size == 0 || pool.staying().any(|member| member.serving);
+    let mut cordoning = false;
+    for member in draining.iter().chain(idle.iter().filter(|_| has_successor)) {
+        let Some((_, node)) = member.node else { continue };
+        let stage = member.stage.filter(|stage| *stage != Stage::Joining && *stage != Stage::Serving && *stage != Stage::Clearing);
+        if stage.is_none() || stage != Some(Stage::Reopened) && !node.unschedulable {
+            tick.out.enter(node, tick.actor, stage.unwrap_or(Stage::Waiting), now);
+            cordoning = true;
+        }
+    }
+    if cordoning {
+        return;
+    }
+
+    let started = victims::start_drains(tick, trial, &idle, draining.len(), more_room_coming || going);
+    idle.retain(|member| !started.iter().any(|it| std::ptr::eq(*it, *member)));
+    let scope = match trial {
+        Trial::Probing(probes) => Scope::Probes(probes),
+        // The first new node has joined, so its probes are about to be chosen.
+        Trial::Waiting if has_successor => return,
+        _ => Scope::All,
+    };
+    let rules = Rules {
+        policy: &pool.goal.pool.rollout.drain,
+        needs_room: true,
+        in_target_groups: !pool.goal.pool.settings.target_groups.is_empty(),
+    };
+    draining.sort_by_cached_key(|member| member.node.map(|(id, node)| seniority(id, node)));
+    let mut spare = spare_nodes(tick);
+    let (steps_before, mut cornered) = (tick.out.cluster.len(), Vec::new());
+    for member in &draining {
+        let Some((id, node)) = member.node else { continue };
+        let outcome = tick.evictor.empty(id, node, scope, rules, tick.out);
+        if !outcome.roomless.is_empty() {
+            cornered.push((id, node, outcome.roomless));
+        }
+        if !matches!(scope, Scope::All) {
+            continue;
+        }
+        if !outcome.empty || !outcome.unbalanced {
+            if member.stage == Some(Stage::Removing) && !outcome.empty {
+                tick.out.enter(node, tick.actor, Stage::Draining, now);
+            }
+        } else if has_stray_volumes(tick.observed.state, id, node) {
+            tick.out.waits.push(Wait::Volumes { node: id });
+        } else if member.is_ready() && spare == 0 {
+            victims::wait_for_ready_nodes(tick);
+        } else {
+            spare -= u32::from(member.is_ready());
+            match member.stage {
+                Some(Stage::Removing) => terminate(tick, member),
+                _ => tick.out.enter(node, tick.actor, Stage::Removing, now),
+            }
+        }
+    }
+
+    let nothing_else_can_help =
+        !more_room_coming && !going && started.is_empty() && tick.out.cluster.len() == steps_before && cornered.len() == draining.len();
+    reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
+}
+
+/// The fewest ready nodes that the pool may be left with.
+pub(super) fn floor(tick: &PoolTick<'_, '_>) -> u32 {
+    let pool = tick.pool;
+    let unavailable = if matches!(pool.aim, Aim::Retreat) { 0 } else { pool.goal.pool.rollout.limits(pool.size).1 };
+    pool.size.saturating_sub(unavailable)
+}
+
+/// How many Ready nodes may be terminated now. It is checked again here, as nodes can fail during a drain.
+fn spare_nodes(tick: &PoolTick<'_, '_>) -> u32 {
+    let ready = tick.pool.members.iter().filter(|member| member.serving || member.is_in_flight() && member.is_ready());
+    (ready.count() as u32).saturating_sub(floor(tick))
+}
+
+/// Deals with a member that has no node, or no live machine. Returns whether that will free a place in the surge.
+fn dispose(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> bool {
+    let now = tick.observed.now;
+    match (member.machine, member.node) {
+        (Some(machine), node) if machine.terminating => {
+            let since = node.and_then(|(_, node)| node.marks.as_ref()).map(|marks| marks.since);
+            let deadline = since.unwrap_or_default().max(tick.observed.memory.last_removal) + LONGEST_TERMINATION;
+            tick.out.waits.push(Wait::Termination { machine: machine.id.clone(), deadline });
+        }
+        (Some(_), _) => terminate(tick, member),
+        (None, Some((_, node))) if is_dead(member, now) => {
+            let step = ClusterStep::DeleteNode { name: node.name.clone(), uid: node.uid.clone() };
+            tick.out.cluster.push((step, Some(Event::NodeDeleted { node: node.name.clone() })));
+        }
+        (None, node) => {
+            tick.out.waits.extend(node.map(|(id, _)| Wait::MachineMissing { node: id }));
+            return false;
+        }
+    }
+    true
+}
+
+fn terminate(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) {
+    if let Some(machine) = member.machine {
+        let step = CloudStep::Remove { machine: machine.id.clone(), group: machine.group.clone() };
+        tick.out.cloud.push((step, Some(Event::Terminating { machine: machine.id.clone() })));
+    }
+}

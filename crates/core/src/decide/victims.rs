@@ -1,0 +1,80 @@
+//! Which old nodes start to drain.
+
+use std::cmp::Reverse;
+
+use super::canary::Trial;
+use super::fleet::PoolTick;
+use super::{Wait, grow, retire};
+use crate::model::Stage;
+use crate::pool::Member;
+
+/// Starts as many drains as the pool's limits allow, and returns their members.
+/// `change_coming` says that a machine is already booting or terminating.
+pub(super) fn start_drains<'a, 'm>(
+    tick: &mut PoolTick<'a, '_>,
+    trial: &Trial<'_>,
+    idle: &[&'m Member<'a>],
+    draining: usize,
+    change_coming: bool,
+) -> Vec<&'m Member<'a>> {
+    let (pool, state) = (tick.pool, tick.observed.state);
+    let has_successor = pool.staying().any(|member| member.serving);
+    let chosen = match trial {
+        Trial::Probing(probes) => {
+            let pods = probes.iter().filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
+            let hosts: Vec<_> = pods.filter(|entry| entry.pod.is_active()).filter_map(|entry| entry.node).collect();
+            idle.iter().copied().filter(|member| member.node.is_some_and(|(id, _)| hosts.contains(&id))).collect()
+        }
+        // Before the first new node is in service, an old one goes only to make a place for it.
+        _ if pool.launch().is_some() && pool.size > 0 && !has_successor => {
+            let needs_place = !change_coming && draining == 0 && grow::headroom(pool) == 0;
+            pick(tick, idle, usize::from(needs_place))
+        }
+        Trial::Passed => {
+            // While the target is still growing, its room is shared by no more nodes than the limits let it replace.
+            let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
+            let growing = pool.deficit() > 0 || pool.staying().any(|member| member.joining);
+            let most = if growing { surge.saturating_add(unavailable) as usize } else { usize::MAX };
+            pick(tick, idle, most.saturating_sub(draining))
+        }
+        _ => return Vec::new(),
+    };
+    for (_, node) in chosen.iter().filter_map(|member| member.node) {
+        tick.out.enter(node, tick.actor, Stage::Draining, tick.observed.now);
+    }
+    if chosen.is_empty() && !idle.is_empty() && draining == 0 && !change_coming && !matches!(trial, Trial::Probing(_)) {
+        wait_for_ready_nodes(tick);
+    }
+    chosen
+}
+
+pub(super) fn wait_for_ready_nodes(tick: &mut PoolTick<'_, '_>) {
+    let wait = Wait::TooFewReady { pool: tick.name(), ready: tick.pool.serving(), needed: retire::floor(tick) };
+    tick.out.waits.push(wait);
+}
+
+/// Up to `most` members: those that serve nothing anyway, then from the zone with the most to spare.
+fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -> Vec<&'m Member<'a>> {
+    let pool = tick.pool;
+    let mut chosen: Vec<_> = idle.iter().copied().filter(|member| !member.serving).take(most).collect();
+    let slots = (pool.serving().saturating_sub(retire::floor(tick)) as usize).min(most - chosen.len());
+    if slots == 0 {
+        return chosen;
+    }
+    let mut queues: Vec<Vec<&Member<'_>>> = vec![Vec::new(); pool.zones.len()];
+    for member in idle.iter().rev().filter(|member| member.serving) {
+        queues[member.zone].push(member);
+    }
+    // The machines of an abandoned target are the least trusted, and a reopened node is the most needed.
+    for queue in &mut queues {
+        queue.sort_by_key(|member| (member.stage != Some(Stage::Reopened), member.is_new));
+    }
+    let mut surplus: Vec<i64> = pool.zones.iter().map(|zone| i64::from(zone.serving) - i64::from(zone.want)).collect();
+    for _ in 0..slots {
+        let open = (0..queues.len()).filter(|zone| !queues[*zone].is_empty());
+        let Some(zone) = open.max_by_key(|zone| (surplus[*zone], pool.zones[*zone].kept, Reverse(*zone))) else { break };
+        surplus[zone] -= 1;
+        chosen.extend(queues[zone].pop());
+    }
+    chosen
+}

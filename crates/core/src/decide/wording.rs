@@ -1,0 +1,235 @@
+//! Waits in words: a phrase while they last, and a blocker once their time is up.
+
+use super::{Observed, Wait};
+use crate::eviction::Verdict;
+use crate::explain::{blocker, comment, forbidden, kubectl, quote, refusal, subject};
+use crate::finding::{BlockReason, Blocker};
+use crate::fleet::DrainPolicy;
+use crate::pool::missing_daemon;
+use crate::record::{self, Failure};
+use crate::schedule::{Placer, unmodelled};
+use crate::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
+
+impl Wait {
+    /// What is being waited for, to follow "waiting for".
+    pub fn phrase(&self, state: &ClusterState) -> String {
+        let name = |pod: &PodId| state.pod(*pod).map(|entry| entry.pod.full_name()).unwrap_or_default();
+        match self {
+            Wait::Budget { pod, verdict: Verdict::Wait(id) | Verdict::Broken(id) } => {
+                format!("budget {} to let {} go", state.budget(*id).budget.full_name(), name(pod))
+            }
+            Wait::Budget { pod, .. } => format!("{} to be under one budget only", name(pod)),
+            Wait::Pace { pod } => format!("the other replicas of {} to be ready", name(pod)),
+            Wait::Forbidden { pod } => format!("{}, which may not be evicted, to go", name(pod)),
+            Wait::Room { pod } => format!("room for {}", name(pod)),
+            Wait::Refused { pod } => format!("the API server to accept the eviction of {}", name(pod)),
+            Wait::Returns { pod } => format!("{}, which keeps coming back, to go", name(pod)),
+            Wait::Terminating { pod } => format!("{} to stop", name(pod)),
+            Wait::SecondReplica { pod } => format!("a second replica beside {}", name(pod)),
+            Wait::Replacement { workload } => format!("the moved pods of {} to be ready", state.workload(*workload).key),
+            Wait::LoadBalancer { node, .. } => format!("load balancers to let go of {}", node_name(state, *node)),
+            Wait::LastTarget { node, service } => {
+                format!("Service {service} to have targets other than {}", node_name(state, *node))
+            }
+            Wait::Volumes { node } => format!("volumes to detach from {}", node_name(state, *node)),
+            Wait::Launch { zone, error: None, .. } => format!("a machine to launch in {zone}"),
+            Wait::Launch { zone, error: Some(error), .. } => format!("a machine to launch in {zone} ({error})"),
+            Wait::Join { machine, .. } => format!("{machine} to join and run its DaemonSets"),
+            Wait::Termination { machine, .. } => format!("{machine} to terminate"),
+            Wait::MachineMissing { node } => format!("the machine of {} to be found", node_name(state, *node)),
+            Wait::TooFewReady { pool, .. } => format!("more ready nodes in pool {pool}"),
+            Wait::Soak { pool, .. } => format!("the canary of pool {pool} to soak"),
+            Wait::Paused { .. } => "`remuda resume`".to_owned(),
+        }
+    }
+
+    /// The wait as the reason why a run cannot go on.
+    pub fn blocker(&self, observed: Observed<'_>) -> Blocker {
+        let state = observed.state;
+        let general = |reason, node: Option<NodeId>, cause: String, message: String, fix: String| Blocker {
+            reason,
+            pod: None,
+            node: node.map(|id| node_name(state, id)),
+            cause,
+            message,
+            fix,
+        };
+        let describe = |node: &NodeId| format!("kubectl describe node {}", quote(&node_name(state, *node)));
+        let specific = match self {
+            Wait::Budget { pod, .. }
+            | Wait::Pace { pod }
+            | Wait::Forbidden { pod }
+            | Wait::Room { pod }
+            | Wait::Refused { pod }
+            | Wait::Returns { pod }
+            | Wait::Terminating { pod }
+            | Wait::SecondReplica { pod } => state.pod(*pod).and_then(|entry| self.pod_blocker(entry, observed)),
+            Wait::Replacement { workload } => unready_pod(state, *workload),
+            Wait::LastTarget { node, service } => Some(general(
+                BlockReason::LastTarget,
+                Some(*node),
+                format!("Service {service}"),
+                format!("Service {service} has too few targets besides {} for it to leave.", node_name(state, *node)),
+                service.split_once('/').map(|(space, name)| kubectl(space, "describe", "service", name)).unwrap_or_default()
+                    + &comment("give it a ready pod on another node"),
+            )),
+            Wait::Volumes { node } => Some(general(
+                BlockReason::VolumeAttached,
+                Some(*node),
+                "volumes that do not detach".to_owned(),
+                format!("{} is empty, but still has volumes attached.", node_name(state, *node)),
+                format!("kubectl get volumeattachments | grep -F -- {}", quote(&node_name(state, *node))),
+            )),
+            Wait::Launch { pool, zone, error, .. } => Some(general(
+                BlockReason::LaunchFailed,
+                None,
+                format!("pool {pool} in {zone}"),
+                format!("No machine was launched in {zone}: {}", error.as_deref().unwrap_or("the cloud gave no reason.")),
+                "# add instance types, raise the quota or drop the zone, then apply again".to_owned(),
+            )),
+            Wait::Join { machine, .. } => Some(unjoined(state, machine)),
+            Wait::Termination { machine, .. } => Some(general(
+                BlockReason::MachineStuck,
+                None,
+                format!("machine {machine}"),
+                format!("{machine} is still terminating."),
+                "# look for a lifecycle hook that holds it, then apply again".to_owned(),
+            )),
+            Wait::MachineMissing { node } => Some(general(
+                BlockReason::MachineStuck,
+                Some(*node),
+                "nodes whose machines cannot be found".to_owned(),
+                format!("`replaces` names {}, but the backend has no machine with its providerID.", node_name(state, *node)),
+                describe(node) + &comment("check the account and region, or narrow replaces"),
+            )),
+            Wait::TooFewReady { pool, ready, needed } => Some(general(
+                BlockReason::TooFewReady,
+                None,
+                format!("pool {pool}"),
+                format!("Pool {pool} has {ready} ready nodes in service and must keep {needed}, so no more can go."),
+                format!("kubectl get nodes -l {}", quote(&format!("remuda.dev/pool={pool}")))
+                    + &comment("mend or terminate those that are not Ready, or raise rollout.maxUnavailable"),
+            )),
+            Wait::Paused { .. } => Some(general(
+                BlockReason::Paused,
+                None,
+                "the Fleet is paused".to_owned(),
+                "The Fleet is paused.".to_owned(),
+                "remuda resume".to_owned(),
+            )),
+            Wait::LoadBalancer { .. } | Wait::Soak { .. } => None,
+        };
+        specific.unwrap_or_else(|| {
+            let phrase = self.phrase(state);
+            let message = format!("Time ran out while waiting for {phrase}.");
+            general(BlockReason::Timeout, None, phrase, message, "# run it again with more time".to_owned())
+        })
+    }
+
+    fn pod_blocker(&self, entry: &PodEntry, observed: Observed<'_>) -> Option<Blocker> {
+        let (state, pod) = (observed.state, &entry.pod);
+        let (name, owner) = (pod.full_name(), subject(state, entry));
+        let command = |verb: &str| kubectl(&pod.template.namespace, verb, "pod", &pod.name);
+        Some(match self {
+            Wait::Budget { verdict, .. } => refusal(state, entry, *verdict)?,
+            Wait::Forbidden { .. } => {
+                let force = pod.template.owner.is_some();
+                forbidden(entry, &DrainPolicy { force, delete_empty_dir_data: false, ..DrainPolicy::default() })?
+            }
+            Wait::Room { .. } => Placer::new(state).why_not(entry),
+            Wait::Pace { .. } => {
+                let workload = state.workload_of(entry.class)?;
+                let message = format!(
+                    "{owner} has {} of {} pods ready and no budget, so remuda will not take {name} down as well.",
+                    workload.healthy,
+                    workload.scale()
+                );
+                let look = unready_pod(state, state.class(entry.class).workload?).map(|it| it.fix);
+                let look = look.filter(|it| !it.contains(" # ")).unwrap_or_else(|| command("describe"));
+                let hint = "mend it, or set rollout.unbudgetedMaxUnavailable or --unbudgeted-max-unavailable to 100%";
+                blocker(BlockReason::NotReady, pod, owner, message, look + &comment(hint))
+            }
+            Wait::Refused { .. } => {
+                let why = &observed.memory.refusals.get(&pod.uid)?.message;
+                let message = format!("The API server refuses to evict {name}: {why}");
+                let fix = format!("kubectl -n {} get poddisruptionbudgets", quote(&pod.template.namespace));
+                blocker(BlockReason::EvictionRefused, pod, owner, message, fix + &comment("or look for a webhook"))
+            }
+            Wait::Returns { .. } => {
+                let message = format!("{name} tolerates the cordon, and its replacements keep landing on the same node.");
+                let fix = command("describe") + &comment("narrow the toleration that covers node.kubernetes.io/unschedulable");
+                blocker(BlockReason::PodReturns, pod, owner, message, fix)
+            }
+            Wait::Terminating { .. } => {
+                let held = if pod.finalizers.is_empty() { String::new() } else { format!(" It has the finalizers {}.", pod.finalizers.join(", ")) };
+                let message = format!("{name} was told to stop and is still there.{held}");
+                let fix = command("describe") + &comment("delete it with --force only once its containers have stopped");
+                blocker(BlockReason::StuckTerminating, pod, "pods that do not stop".to_owned(), message, fix)
+            }
+            _ => unready_pod(state, state.class(entry.class).workload?)?,
+        })
+    }
+}
+
+fn node_name(state: &ClusterState, id: NodeId) -> String {
+    state.node(id).map(|node| node.name.clone()).unwrap_or_default()
+}
+
+/// Why a workload is short of a ready pod, going by its newest one that is not.
+fn unready_pod(state: &ClusterState, id: WorkloadId) -> Option<Blocker> {
+    let workload = state.workload(id);
+    let pods = workload.classes.iter().flat_map(|class| state.pods_of(*class));
+    let entry = pods.filter(|it| !it.pod.is_healthy() && !it.pod.is_finished()).max_by_key(|it| (it.pod.is_active(), it.pod.created))?;
+    let (pod, mut placer) = (&entry.pod, Placer::new(state));
+    if pod.node.is_none() && placer.best(entry).is_none() {
+        return Some(placer.why_not(entry));
+    }
+    let place = pod.node.as_ref().map_or("has no node".to_owned(), |node| format!("is not ready on {node}"));
+    let message = format!("{} {place}.", pod.full_name());
+    let fix = kubectl(&pod.template.namespace, "describe", "pod", &pod.name);
+    let unknown = pod.node.is_none().then(|| unmodelled(state, entry)).flatten();
+    unknown.or_else(|| Some(blocker(BlockReason::NotReady, pod, workload.key.to_string(), message, fix)))
+}
+
+fn unjoined(state: &ClusterState, machine: &str) -> Blocker {
+    let node = state.node_of_machine(machine);
+    let (message, fix) = match node {
+        None => (
+            format!("{machine} did not join the cluster in time."),
+            "# read its console output, and check that the cluster admits its node role and can be reached".to_owned(),
+        ),
+        Some((id, node)) => (
+            match missing_daemon(state, id, node).filter(|_| node.is_ready()) {
+                Some(set) => format!("{} has no ready pod on {}.", set.key, node.name),
+                None => format!("{} joined, but did not become Ready in time.", node.name),
+            },
+            format!("kubectl describe node {}", quote(&node.name)),
+        ),
+    };
+    let node = node.map(|(_, node)| node.name.clone());
+    Blocker { reason: BlockReason::JoinFailed, pod: None, node, cause: format!("machine {machine}"), message, fix }
+}
+
+pub(super) fn canary_failed(pool: &str, failure: &Failure) -> Blocker {
+    let cause = failure.cause.as_deref().unwrap_or_default();
+    Blocker {
+        reason: BlockReason::CanaryFailed,
+        pod: None,
+        node: None,
+        cause: format!("pool {pool}"),
+        message: format!("Generation {} of pool {pool} failed its canary. {cause}", failure.generation),
+        fix: "remuda status".to_owned() + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
+    }
+}
+
+pub(super) fn record_lost(fleet: &str) -> Blocker {
+    let name = format!("ConfigMap {}/{}", record::NAMESPACE, record::config_map_name(fleet));
+    Blocker {
+        reason: BlockReason::Unknown,
+        pod: None,
+        node: None,
+        message: format!("{name} was deleted during the run."),
+        cause: name,
+        fix: "# apply again: it is rebuilt from the machines' tags".to_owned(),
+    }
+}

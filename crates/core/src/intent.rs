@@ -1,0 +1,239 @@
+//! From a Fleet to what a run works towards: each pool's target generation, written into the record.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::cloud::{Inventory, Launch, LookUp, Owned};
+use crate::fleet::{Fleet, MachineSpec, Pool};
+use crate::generation::{Generation, hash_in};
+use crate::model::{Actor, Node, has_all};
+use crate::names;
+use crate::record::{PoolRecord, Record};
+use crate::state::ClusterState;
+
+/// The flags of `plan` and `apply` that change what is done.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Delete pools that have left the file.
+    pub prune: bool,
+    /// Look images up again, and replace nodes where there is a newer one.
+    pub update_images: bool,
+    /// Try a failed or rolled-back generation again.
+    pub retry: bool,
+}
+
+/// What a run works towards. The record says which generation is the target, so that a rollback can steer it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Intent {
+    pub fleet: String,
+    pub max_parallel_pools: u32,
+    pub goals: Vec<Goal>,
+}
+
+/// One pool's part of an [`Intent`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Goal {
+    pub pool: Pool,
+    pub listing: Listing,
+    /// How to launch the record's current generation, and its previous one.
+    pub launches: Vec<Arc<Launch>>,
+    pub notes: Vec<String>,
+}
+
+/// Whether a pool is still in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Listed,
+    /// It has left the file, and stays as it is.
+    Unlisted,
+    Pruned,
+}
+
+impl Intent {
+    /// The name that this Fleet marks nodes with.
+    pub fn actor(&self) -> Actor {
+        Actor::Fleet(self.fleet.clone())
+    }
+}
+
+/// The first pool whose `replaces` names this node, unless it is one that is never taken over.
+pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, fleet: &str, node: &Node) -> Option<usize> {
+    let names_it = |pool: &Pool| pool.replaces.as_ref().is_some_and(|it| !it.is_empty() && has_all(&node.labels, it));
+    let taker = pools.into_iter().position(names_it)?;
+    (node.label(names::FLEET) != Some(fleet) && node.untouchable_as().is_none()).then_some(taker)
+}
+
+/// The machines behind the nodes that these pools take over.
+pub fn foreign_machines<'a>(
+    pools: impl IntoIterator<Item = &'a Pool> + Clone,
+    fleet: &str,
+    state: &ClusterState,
+) -> Vec<String> {
+    let taken = state.nodes().filter(|(_, node)| taker_of(pools.clone(), fleet, node).is_some());
+    taken.filter_map(|(_, node)| node.machine_id().map(str::to_owned)).collect()
+}
+
+/// What exists already, for [`adopt`].
+#[derive(Debug, Clone, Copy)]
+pub struct Existing<'a> {
+    pub state: &'a ClusterState,
+    pub inventory: &'a Inventory,
+    /// The control plane's minor version, such as `1.34`.
+    pub cluster_version: Option<&'a str>,
+}
+
+/// Chooses each pool's target generation. Returns the intent, and the record to store before acting on it.
+pub fn adopt<E>(
+    fleet: &Fleet,
+    existing: Existing<'_>,
+    options: Options,
+    mut look_up: impl FnMut(&Pool, &MachineSpec) -> Result<LookUp, E>,
+) -> Result<(Intent, Record), E> {
+    let stored = existing.state.records.get(&fleet.name);
+    let mut record = stored.cloned().unwrap_or_else(|| Record::new(&fleet.name));
+    let revision = record.revision + 1;
+    let mut groups: BTreeMap<&str, Vec<&Owned>> = BTreeMap::new();
+    for owned in existing.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {
+        groups.entry(&owned.pool).or_default().push(owned);
+    }
+
+    let mut goals = Vec::new();
+    for pool in &fleet.pools {
+        let mut goal = Goal { pool: pool.clone(), listing: Listing::Listed, launches: Vec::new(), notes: Vec::new() };
+        let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
+        if pool.paused {
+            goal.notes.push("The pool has `paused: true`, so nothing about it changes.".to_owned());
+            goals.push(goal);
+            continue;
+        }
+        let groups = groups.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice);
+        let spec = versioned_spec(&fleet.name, pool, &entry, groups, existing, options);
+        let found = look_up(pool, &spec)?;
+        goal.notes.extend(found.notes.clone());
+        let target = choose_target(spec, &found, &entry, groups, options, &mut goal.notes);
+        if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
+            (entry.revision, record.revision) = (revision, revision);
+        }
+        for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
+            // An earlier generation's image may be gone. That must not stop a rollout away from it.
+            let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
+            goal.launches.push(launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found)));
+        }
+        record.pools.insert(pool.name.clone(), entry);
+        goals.push(goal);
+    }
+
+    let mut unlisted: Vec<&str> = record.pools.keys().map(String::as_str).chain(groups.keys().copied()).collect();
+    unlisted.sort_unstable();
+    unlisted.dedup();
+    unlisted.retain(|name| fleet.pools.iter().all(|pool| pool.name != *name));
+    goals.extend(unlisted.into_iter().map(|name| unlisted_goal(name, options)));
+    Ok((Intent { fleet: fleet.name.clone(), max_parallel_pools: fleet.max_parallel_pools.max(1), goals }, record))
+}
+
+/// Fills in a missing version: the one that the pool already runs if nothing else changed, or else the cluster's.
+fn versioned_spec(
+    fleet: &str,
+    pool: &Pool,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    existing: Existing<'_>,
+    options: Options,
+) -> MachineSpec {
+    if pool.machine.kubernetes_version.is_some() {
+        return pool.machine.clone();
+    }
+    let at = |version: Option<String>| MachineSpec { kubernetes_version: version, ..pool.machine.clone() };
+    let recorded = [&entry.current, &entry.previous].into_iter().flatten();
+    let known: Vec<&String> =
+        recorded.clone().map(|it| &it.name).chain(groups.iter().map(|it| &it.generation)).collect();
+    let of_pool = |node: &&Node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == Some(&pool.name);
+    let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
+    let mut earlier = recorded.filter_map(|it| it.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
+    earlier
+        .find(|spec| !options.update_images && known.iter().any(|name| hash_in(name) == spec.hash()))
+        .unwrap_or_else(|| at(existing.cluster_version.map(str::to_owned)))
+}
+
+/// The generation that exists for this spec, with its pins, or else a new one.
+fn choose_target(
+    spec: MachineSpec,
+    found: &LookUp,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    options: Options,
+    notes: &mut Vec<String>,
+) -> Generation {
+    let fresh = Generation::new(spec, found.pins.clone());
+    let is_same = |name: &str| {
+        if options.update_images { name == fresh.name } else { hash_in(name) == hash_in(&fresh.name) }
+    };
+    let recorded = [&entry.current, &entry.previous].into_iter().flatten().find(|it| is_same(&it.name)).cloned();
+    let known = recorded.or_else(|| {
+        // The record is lost, so the groups' tags stand in for it.
+        let first = groups.iter().find(|owned| is_same(&owned.generation))?;
+        let mut pins = first.pins.clone();
+        let siblings = groups.iter().filter(|owned| owned.generation == first.generation);
+        pins.subnets.extend(siblings.flat_map(|owned| owned.pins.subnets.clone()));
+        Some(Generation { name: first.generation.clone(), spec: fresh.spec.clone(), pins })
+    });
+    let Some(known) = known else { return fresh };
+    if known.pins.image != found.pins.image {
+        notes.push(format!(
+            "A newer image is available: {} (the pool runs {}). --update-images replaces the nodes with it.",
+            found.pins.image, known.pins.image
+        ));
+    }
+    known
+}
+
+/// Makes `target` the record's current generation, unless it has failed before. Returns whether that is a change.
+fn aim_at(entry: &mut PoolRecord, target: Generation, options: Options, notes: &mut Vec<String>) -> bool {
+    let retried = options.retry && entry.failure_of(&target.name).is_some();
+    if retried {
+        entry.failed.retain(|failure| failure.generation != target.name);
+        entry.proven.retain(|name| *name != target.name);
+    }
+    if let Some(failure) = entry.failure_of(&target.name) {
+        let what = failure.cause.as_ref().map_or("was rolled back".to_owned(), |it| format!("failed its canary ({it})"));
+        notes.push(format!("Generation {} {what}. Change the pool, or pass --retry to try it again.", target.name));
+        return false;
+    }
+    let (current, previous) = (entry.current.clone(), entry.previous.clone());
+    if current.as_ref().is_some_and(|it| it.name == target.name) {
+        if retried {
+            entry.retarget(current, previous);
+        }
+        return retried;
+    }
+    // A generation that never proved itself is no place to roll back to.
+    let settled = entry.settled.as_ref().map(|it| &it.generation);
+    let sound = entry.is_proven() || current.as_ref().is_some_and(|it| Some(&it.name) == settled);
+    let previous = previous.filter(|it| it.name != target.name);
+    entry.retarget(Some(target), if sound { current } else { previous });
+    true
+}
+
+fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &LookUp) -> Arc<Launch> {
+    let mut settings = pool.settings.clone();
+    for zone in &settings.zones {
+        if let (false, Some(subnets)) = (generation.pins.subnets.contains_key(zone), found.pins.subnets.get(zone)) {
+            generation.pins.subnets.insert(zone.clone(), subnets.clone());
+        }
+    }
+    if settings.zones.is_empty() {
+        settings.zones = generation.pins.subnets.keys().cloned().collect();
+    }
+    let mut shape = found.shape.clone();
+    shape.allocatable.overlay(&pool.capacity);
+    Arc::new(Launch { fleet: fleet.to_owned(), pool: pool.name.clone(), generation: generation.clone(), settings, shape })
+}
+
+fn unlisted_goal(name: &str, options: Options) -> Goal {
+    let (listing, notes) = if options.prune {
+        (Listing::Pruned, Vec::new())
+    } else {
+        (Listing::Unlisted, vec!["The pool is not in the file. It stays as it is; --prune deletes it.".to_owned()])
+    };
+    Goal { pool: Pool { name: name.to_owned(), ..Pool::default() }, listing, launches: Vec::new(), notes }
+}

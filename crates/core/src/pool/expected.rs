@@ -1,0 +1,38 @@
+//! What a node will look like before it exists.
+
+use crate::cloud::Launch;
+use crate::model::{Node, Readiness, lasting};
+use crate::names;
+use crate::state::ClusterState;
+
+/// How many of the cluster's nodes are looked at for second names of well-known labels.
+const PEERS: usize = 8;
+
+/// One of a launch's nodes, once it has joined.
+pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &str) -> Node {
+    let mut labels = launch.shape.labels.clone();
+    labels.extend([(names::HOSTNAME, name), (names::ZONE, zone)].map(|(key, value)| (key.into(), value.into())));
+    // CSI drivers and older components repeat these under keys of their own, which volumes and pods select by.
+    let step = (state.node_slots() / PEERS).max(1);
+    for (_, peer) in state.nodes().filter(|(id, _)| id.index() % step == 0).take(2 * PEERS) {
+        for known in [names::ZONE, names::REGION, names::OS, names::ARCH, names::INSTANCE_TYPE] {
+            let (Some(theirs), Some(ours)) = (peer.label(known), labels.get(known).cloned()) else { continue };
+            let suffix = &known[known.rfind('/').unwrap_or(0)..];
+            for (key, _) in peer.labels.iter().filter(|(key, value)| *value == theirs && key.ends_with(suffix)) {
+                if !labels.contains_key(key) {
+                    labels.insert(key.clone(), ours.clone());
+                }
+            }
+        }
+    }
+    labels.extend(launch.node_labels());
+    Node {
+        name: name.to_owned(),
+        labels,
+        taints: lasting(&launch.settings.taints),
+        allocatable: launch.shape.allocatable.clone(),
+        readiness: Readiness::Ready,
+        kubelet_version: launch.generation.spec.kubernetes_version.as_ref().map(|version| format!("v{version}.0")),
+        ..Node::default()
+    }
+}

@@ -1,0 +1,18 @@
+//! Where each pool stands against its goal: who is in it, who must go, and what each zone lacks.
+//!
+//! `decide` acts on this and `plan` describes it, so the two cannot disagree.
+
+mod census;
+mod daemons;
+mod dress;
+mod expected;
+mod survey;
+mod zones;
+
+pub use census::{Member, Origin, OwnGroup};
+pub use daemons::{daemon_template, missing_daemon};
+pub(crate) use dress::Outfit;
+pub use expected::expected_node;
+pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
+pub(crate) use survey::is_dead;
+pub use zones::level;

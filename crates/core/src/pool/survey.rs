@@ -1,0 +1,298 @@
+//! Compares a pool's census with its goal.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::census::{self, Census, Member, Origin, OwnGroup};
+use super::{Outfit, level, missing_daemon};
+use crate::cloud::{Inventory, Launch};
+use crate::eviction::{Verdict, verdict};
+use crate::explain::{is_forbidden, must_leave};
+use crate::fleet::Size;
+use crate::intent::{Goal, Intent, Listing};
+use crate::model::{Node, Stage};
+use crate::record::{Failure, PoolRecord, Progress, Record};
+use crate::state::ClusterState;
+use crate::time::Time;
+
+/// A Node this young may belong to a machine that the last listing was too early to show.
+const YOUNG_NODE: Duration = Duration::from_secs(60);
+
+/// What is to become of a pool.
+#[derive(Debug, Clone, Copy)]
+pub enum Aim<'a> {
+    Launch(&'a Arc<Launch>),
+    /// Rolled back with no earlier generation: keep the foreign nodes, and remove as many of our own as can go.
+    Retreat,
+    Delete,
+    /// Paused, or no longer in the file.
+    Hold,
+    Failed(&'a Failure),
+}
+
+/// The order in which pools get to add and remove nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    Grow,
+    Roll,
+    Shrink,
+    Prune,
+}
+
+/// One zone of a pool.
+#[derive(Debug, Clone, Default)]
+pub struct ZoneTally<'a> {
+    pub name: &'a str,
+    /// It is one of the pool's zones.
+    pub listed: bool,
+    /// The target generation's group here.
+    pub group: Option<OwnGroup<'a>>,
+    pub want: u32,
+    /// Machines that stay, with those asked for and not yet launched.
+    pub kept: u32,
+    /// Machines that are not terminating, of any generation.
+    pub alive: u32,
+    pub serving: u32,
+}
+
+/// A pool as it stands.
+#[derive(Debug, Clone)]
+pub struct Survey<'a> {
+    pub goal: &'a Goal,
+    pub entry: Option<&'a PoolRecord>,
+    pub aim: Aim<'a>,
+    pub members: Vec<Member<'a>>,
+    pub groups: Vec<OwnGroup<'a>>,
+    pub zones: Vec<ZoneTally<'a>>,
+    /// How many nodes the pool should have: for an autoscaled one, its live target.
+    pub size: u32,
+}
+
+/// Surveys every pool. Also returns the nodes that the Fleet has marked but that are in none.
+/// A machine that was overdue to join before `run_started` is given up and replaced.
+pub fn survey<'a>(
+    intent: &'a Intent,
+    record: &'a Record,
+    (state, inventory): (&'a ClusterState, &'a Inventory),
+    (run_started, now): (Time, Time),
+) -> (Vec<Survey<'a>>, Vec<&'a Node>) {
+    let (censuses, strays) = census::take(intent, state, inventory);
+    let surveys = intent.goals.iter().zip(censuses).map(|(goal, Census { mut members, groups })| {
+        let entry = record.pools.get(&goal.pool.name);
+        members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
+        let mut survey = Survey { goal, entry, aim: aim_of(goal, entry), members, groups, zones: Vec::new(), size: 0 };
+        survey.classify(state, run_started);
+        survey.share_size();
+        survey.choose_excess(state);
+        survey
+    });
+    (surveys.collect(), strays)
+}
+
+fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
+    let current = entry.and_then(|entry| entry.current.as_ref());
+    match (goal.listing, current) {
+        (Listing::Pruned, _) => Aim::Delete,
+        (Listing::Unlisted, _) => Aim::Hold,
+        (Listing::Listed, _) if goal.pool.paused || entry.is_none() => Aim::Hold,
+        (Listing::Listed, None) => Aim::Retreat,
+        (Listing::Listed, Some(current)) => match entry.and_then(|entry| entry.failure_of(&current.name)) {
+            Some(failure) => Aim::Failed(failure),
+            None => goal.launches.iter().find(|it| it.generation.name == current.name).map_or(Aim::Hold, Aim::Launch),
+        },
+    }
+}
+
+/// Whether a node with no machine is sure to be a leftover.
+pub(crate) fn is_dead(member: &Member<'_>, now: Time) -> bool {
+    let abandoned = |node: &Node| !node.is_ready() && node.created.is_none_or(|created| created + YOUNG_NODE <= now);
+    member.stage == Some(Stage::Removing) || member.node.is_some_and(|(_, node)| abandoned(node))
+}
+
+impl<'a> Survey<'a> {
+    /// The change under way.
+    pub fn progress(&self) -> Option<&'a Progress> {
+        self.entry?.rollout.as_ref()
+    }
+
+    /// How to launch the target, if there is one to grow.
+    pub fn launch(&self) -> Option<&'a Arc<Launch>> {
+        if let Aim::Launch(launch) = self.aim { Some(launch) } else { None }
+    }
+
+    pub(crate) fn outfit(&self) -> Option<Outfit<'a>> {
+        let earlier = self.entry.and_then(|entry| entry.settled.as_ref()).map(|settled| &settled.settings);
+        self.launch().map(|launch| Outfit::new(launch, earlier))
+    }
+
+    /// Machines that have yet to be asked for.
+    pub fn deficit(&self) -> u32 {
+        self.zones.iter().map(|zone| zone.want.saturating_sub(zone.kept)).sum()
+    }
+
+    /// Machines that are not terminating.
+    pub fn alive(&self) -> u32 {
+        self.zones.iter().map(|zone| zone.alive).sum()
+    }
+
+    /// Ready nodes whose drain has not begun.
+    pub fn serving(&self) -> u32 {
+        self.zones.iter().map(|zone| zone.serving).sum()
+    }
+
+    /// The members that are to be drained and removed.
+    pub fn leaving(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().filter(|member| member.leaving)
+    }
+
+    /// The members of the target generation that stay.
+    pub fn staying(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.members.iter().filter(|member| member.in_target && !member.leaving && member.is_alive())
+    }
+
+    /// Whether this is one of the target generation's groups, in one of the pool's zones.
+    pub fn is_target(&self, group: &OwnGroup<'_>) -> bool {
+        self.zones.iter().any(|zone| zone.group.is_some_and(|it| it.group.id == group.group.id))
+    }
+
+    /// Whether an autoscaled pool's groups add up to its range. Always so for a pool of fixed size.
+    pub fn has_its_range(&self) -> bool {
+        let (Some(_), Size::Range { min, max }) = (self.launch(), self.goal.pool.settings.size) else { return true };
+        let groups = self.zones.iter().filter_map(|zone| zone.group).map(|it| it.group);
+        (groups.clone().map(|it| it.min).sum(), groups.map(|it| it.max).sum()) == (min, max)
+    }
+
+    /// When the pool gets to add and remove nodes, or `None` if it need not.
+    pub fn turn(&self) -> Option<Turn> {
+        let leaving = self.leaving().next().is_some();
+        match self.aim {
+            Aim::Hold | Aim::Failed(_) => None,
+            Aim::Delete => (!self.members.is_empty()).then_some(Turn::Prune),
+            _ if leaving && self.size < self.progress().map_or(self.alive(), |it| it.start_count) => Some(Turn::Shrink),
+            _ if leaving => Some(Turn::Roll),
+            _ => (self.deficit() > 0 || self.progress().is_some()).then_some(Turn::Grow),
+        }
+    }
+
+    fn zone_named(&mut self, name: &'a str) -> usize {
+        self.zones.iter().position(|zone| zone.name == name).unwrap_or_else(|| {
+            self.zones.push(ZoneTally { name, ..ZoneTally::default() });
+            self.zones.len() - 1
+        })
+    }
+
+    /// Sorts members into zones, and says which are old and which are in service.
+    fn classify(&mut self, state: &ClusterState, run_started: Time) {
+        let target = self.launch().map(|launch| launch.generation.name.as_str());
+        for name in self.launch().map_or(&[][..], |launch| &launch.settings.zones) {
+            let here = |it: &&OwnGroup<'_>| it.owned.zone == *name && Some(it.owned.generation.as_str()) == target;
+            let group = self.groups.iter().find(here).copied();
+            let kept = group.map_or(0, |group| group.unfilled());
+            self.zones.push(ZoneTally { name, listed: true, group, kept, ..ZoneTally::default() });
+        }
+        let (started, join_timeout) = (self.progress().map(|it| it.started), self.goal.pool.rollout.join_timeout);
+        for index in 0..self.members.len() {
+            let mut member = self.members[index];
+            let name = member.machine.map(|it| it.zone.as_str()).or_else(|| member.node?.1.zone());
+            member.zone = self.zone_named(name.unwrap_or_default());
+            let zone = &mut self.zones[member.zone];
+            member.in_target = zone.group.is_some_and(|it| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, it.owned)));
+
+            let launched = member.machine.map(|machine| machine.launched).unwrap_or_default();
+            // Clouds give launch times to the second.
+            member.is_new = member.origin != Origin::Foreign && started.is_some_and(|it| launched + Duration::from_secs(1) > it);
+            let on_trial = member.is_new && member.stage != Some(Stage::Serving) && (member.in_target || target.is_none());
+            let joined = member.is_ready()
+                && (!on_trial || member.node.is_some_and(|(id, node)| missing_daemon(state, id, node).is_none()));
+            member.joining = !joined && (on_trial || member.node.is_none()) && started.is_some();
+            let given_up = member.joining && launched + join_timeout <= run_started;
+
+            member.serving = joined && !member.is_in_flight();
+            member.leaving = member.stage == Some(Stage::Removing)
+                || match self.aim {
+                    Aim::Launch(_) => !member.in_target || given_up,
+                    Aim::Retreat => member.origin != Origin::Foreign && (!joined || member.is_in_flight()),
+                    Aim::Delete => true,
+                    Aim::Hold | Aim::Failed(_) => false,
+                };
+            zone.alive += u32::from(member.is_alive());
+            zone.serving += u32::from(member.serving);
+            zone.kept += u32::from(member.in_target && member.is_alive() && !member.leaving);
+            self.members[index] = member;
+        }
+    }
+
+    /// Works out the pool's size, and each zone's share of it.
+    fn share_size(&mut self) {
+        let (listed, progress) = (self.zones.iter().filter(|zone| zone.listed).count(), self.progress());
+        let unfilled = |zone: &ZoneTally<'_>| zone.group.map_or(0, |group| group.unfilled());
+        let mut shares = vec![0; listed];
+        self.size = match (self.aim, self.goal.pool.settings.size) {
+            (Aim::Delete, _) => 0,
+            (_, Size::Fixed(size)) => size,
+            (_, Size::Range { min, max }) => {
+                let ledger = progress.map(|it| &it.live_target).filter(|it| !it.is_empty());
+                let live = |zone: &ZoneTally<'_>| match ledger {
+                    Some(ledger) => ledger.get(zone.name).copied().unwrap_or(0),
+                    None => zone.alive + unfilled(zone),
+                };
+                shares = self.zones[..listed].iter().map(live).collect();
+                let total = ledger.map_or_else(|| self.zones.iter().map(live).sum(), |it| it.values().sum());
+                u32::min(total, max).max(min)
+            }
+        };
+        // The odd nodes of an uneven share go where the target has them already, or else where old nodes are.
+        let zones = &self.zones;
+        let base = self.size / (listed.max(1) as u32);
+        let weight = |zone: usize| {
+            let here = self.members.iter().filter(|it| it.zone == zone && it.in_target && it.is_in_flight()).count();
+            let kept = zones[zone].kept.saturating_sub(here as u32);
+            u32::from(kept > base) << 31 | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 30)
+        };
+        let weights: Vec<u32> = (0..listed).map(weight).collect();
+        level(&mut shares, self.size, |zone| weights[zone]);
+        for (zone, share) in self.zones.iter_mut().zip(shares) {
+            zone.want = share;
+        }
+    }
+
+    /// Picks which of our own machines go where there are more than wanted.
+    fn choose_excess(&mut self, state: &ClusterState) {
+        if matches!(self.aim, Aim::Retreat) {
+            let excess = self.serving().saturating_sub(self.size);
+            self.dismiss(state, excess, |member| member.origin != Origin::Foreign);
+        }
+        for index in 0..self.zones.len() {
+            let zone = &self.zones[index];
+            let launched = zone.kept - zone.group.map_or(0, |group| group.unfilled());
+            let excess = launched.saturating_sub(zone.want);
+            self.zones[index].kept -= excess;
+            self.dismiss(state, excess, |member| member.zone == index && member.in_target);
+        }
+    }
+
+    /// Marks `count` members as leaving: first those already on their way, then the easiest to empty.
+    fn dismiss(&mut self, state: &ClusterState, count: u32, eligible: impl Fn(&Member<'_>) -> bool) {
+        if count == 0 {
+            return;
+        }
+        let policy = &self.goal.pool.rollout.drain;
+        let mut candidates: Vec<&mut Member<'_>> =
+            self.members.iter_mut().filter(|it| it.is_alive() && !it.leaving && eligible(it)).collect();
+        candidates.sort_by_cached_key(|member| {
+            let chosen = matches!(member.stage, Some(Stage::Waiting | Stage::Reopened));
+            let pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id));
+            let (mut held, mut moving) = (false, 0);
+            for entry in pods.filter(|entry| must_leave(state, entry, policy)) {
+                moving += 1;
+                held |= is_forbidden(entry, policy)
+                    || !matches!(verdict(state, entry, |_| 0), Verdict::Free | Verdict::Spends(_));
+            }
+            (Reverse((member.is_in_flight(), chosen)), member.is_ready(), held, moving, member.name())
+        });
+        for member in candidates.into_iter().take(count as usize) {
+            member.leaving = true;
+        }
+    }
+}

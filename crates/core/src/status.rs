@@ -1,0 +1,72 @@
+//! Where a Fleet stands, read from its record and its nodes alone.
+
+use crate::fleet::Fleet;
+use crate::intent::taker_of;
+use crate::model::{Actor, Stage};
+use crate::names;
+use crate::record::{Canary, PoolRecord, Record};
+use crate::report::{PoolState, PoolStatus, Status};
+use crate::state::ClusterState;
+
+/// The status of the Fleet with this name. Its file, if there is one, adds pools that have yet to be applied.
+pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Option<String>) -> Status {
+    let record = state.records.get(name).cloned().unwrap_or_else(|| Record::new(name));
+    let listed = file.map_or(&[][..], |fleet| &fleet.pools);
+    let mut pools: Vec<&String> = listed.iter().map(|pool| &pool.name).collect();
+    pools.extend(record.pools.keys().filter(|name| listed.iter().all(|pool| pool.name != **name)));
+    let actor = Actor::Fleet(name.to_owned());
+    let rolling = record.pools.iter().find(|(_, entry)| entry.rollout.is_some()).map(|(name, _)| name.as_str());
+
+    let describe = |pool: &String| {
+        let (entry, written) = (record.pools.get(pool), listed.iter().find(|it| it.name == *pool));
+        let current = entry.and_then(|entry| entry.current.as_ref());
+        let mut status = PoolStatus {
+            name: pool.clone(),
+            backend: current.map(|it| &it.spec).or(written.map(|it| &it.machine)).map(|it| it.backend.clone()).unwrap_or_default(),
+            state: entry.map_or(PoolState::Absent, |entry| state_of(entry, record.paused || written.is_some_and(|it| it.paused))),
+            size: written.map(|it| it.settings.size).or_else(|| Some(entry?.settled.as_ref()?.settings.size)),
+            generation: current.map(|it| it.name.clone()),
+            previous_generation: entry.and_then(|entry| entry.previous.as_ref()).map(|it| it.name.clone()),
+            ..PoolStatus::default()
+        };
+        for (_, node) in state.nodes() {
+            let stage = node.stage_for(&actor);
+            let belongs_to = match (node.label(names::FLEET) == Some(name), file) {
+                (true, _) => node.label(names::POOL),
+                (false, Some(_)) => taker_of(listed, name, node).map(|index| listed[index].name.as_str()),
+                // Without the file, a foreign node is known only by its marks.
+                (false, None) => rolling.filter(|_| stage.is_some()),
+            };
+            if belongs_to == Some(pool) {
+                let is_current = status.generation.is_some() && node.label(names::GENERATION) == status.generation.as_deref();
+                *(if is_current { &mut status.current } else { &mut status.old }) += 1;
+                status.ready += u32::from(node.is_ready());
+                status.draining.extend(matches!(stage, Some(Stage::Draining | Stage::Removing)).then(|| node.name.clone()));
+            }
+        }
+        status.draining.sort();
+        status.notes.extend(entry.into_iter().flat_map(|entry| &entry.failed).map(|failure| match &failure.cause {
+            Some(cause) => format!("Generation {} failed its canary. {cause}", failure.generation),
+            None => format!("Generation {} was rolled back.", failure.generation),
+        }));
+        if writer.is_none() && matches!(status.state, PoolState::Canary | PoolState::Rolling | PoolState::RollingBack) {
+            status.notes.push("No run is working on it. `remuda apply` goes on from here.".to_owned());
+        }
+        status
+    };
+    Status { fleet: name.to_owned(), paused: record.paused, pools: pools.into_iter().map(describe).collect(), writer }
+}
+
+fn state_of(entry: &PoolRecord, paused: bool) -> PoolState {
+    let has_failed = |generation: &Option<crate::generation::Generation>| generation.as_ref().is_some_and(|it| entry.failure_of(&it.name).is_some());
+    let target = entry.current.as_ref().map(|it| &it.name);
+    let settled = entry.rollout.is_none() && entry.settled.as_ref().map(|it| &it.generation) == target;
+    match &entry.rollout {
+        _ if has_failed(&entry.current) => PoolState::Failed,
+        _ if paused => PoolState::Paused,
+        _ if settled => PoolState::Settled,
+        _ if has_failed(&entry.previous) => PoolState::RollingBack,
+        Some(progress) if !entry.is_proven() && progress.canary != Canary::Passed => PoolState::Canary,
+        _ => PoolState::Rolling,
+    }
+}

@@ -1,0 +1,60 @@
+//! The reads that come before a plan.
+
+use std::sync::Arc;
+
+use remuda_core::cloud::Inventory;
+use remuda_core::fleet::Fleet;
+use remuda_core::intent::{Existing, Intent, Options, adopt, foreign_machines};
+use remuda_core::plan::{describe, destination_of, digest_of};
+use remuda_core::record::Record;
+use remuda_core::report::PoolPlan;
+use remuda_core::state::ClusterState;
+use remuda_core::time::Time;
+
+use crate::{Backend, Fault};
+
+/// All that is needed to rehearse or apply a Fleet.
+#[derive(Debug, Clone)]
+pub struct Prepared {
+    pub intent: Intent,
+    /// To be stored before the first step.
+    pub record: Record,
+    pub inventory: Arc<Inventory>,
+    pub pools: Vec<PoolPlan>,
+    pub digest: String,
+    /// See [`destination_of`].
+    pub destination: String,
+}
+
+/// Looks at the backend, chooses each pool's target and describes the changes. Writes nothing.
+pub fn prepare(
+    fleet: &Fleet,
+    options: Options,
+    (state, cluster_version): (&ClusterState, Option<&str>),
+    backend: &mut dyn Backend,
+    now: Time,
+) -> Result<Prepared, Fault> {
+    let inventory = backend.list(&foreign_machines(&fleet.pools, &fleet.name, state))?;
+    let existing = Existing { state, inventory: &inventory, cluster_version };
+    let (intent, record) = adopt(fleet, existing, options, |pool, spec| {
+        backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
+            Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
+            other => other,
+        })
+    })?;
+    for launch in intent.goals.iter().filter_map(|goal| goal.launches.first()) {
+        let (pool, offered) = (&launch.pool, &launch.shape.allocatable);
+        if launch.settings.zones.is_empty() {
+            return Err(Fault::Fatal(format!("pool {pool} has no zone to launch in; name `zones` or `subnets`")));
+        }
+        if offered.cpu == 0 || offered.memory == 0 {
+            let types = launch.generation.spec.instance_types.join(", ");
+            return Err(Fault::Fatal(format!(
+                "pool {pool}: the size of {types} is not known; state it, as in `capacity: {{cpu: 4, memory: 15Gi}}`"
+            )));
+        }
+    }
+    let pools = describe(&intent, &record, state, &inventory, now);
+    let (digest, destination) = (digest_of(&fleet.name, &pools), destination_of(&intent, &record));
+    Ok(Prepared { intent, record, inventory, pools, digest, destination })
+}

@@ -1,0 +1,304 @@
+//! One run, from its first look to its last clean-up.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use remuda_core::cloud::{CloudStep, Inventory};
+use remuda_core::decide::{Decision, End, Memory, Observed, Task, Wait, decide, release};
+use remuda_core::event::{Event, Headway};
+use remuda_core::finding::Blocker;
+use remuda_core::intent::foreign_machines;
+use remuda_core::step::ClusterStep;
+use remuda_core::time::{Time, spell};
+
+use crate::{Audience, Backend, Cluster, Fault};
+
+/// How long calls may keep failing, or keep having no effect, before the run fails.
+const LONGEST_TROUBLE: Duration = Duration::from_secs(5 * 60);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// A decision's backend steps are taken for this long at most. Then the rest are decided afresh.
+const DECISION_LIFE: Duration = Duration::from_secs(2);
+/// The least time between two reports of what is being waited for.
+const WAIT_REPORTS: Duration = Duration::from_secs(20);
+const RELEASE_ATTEMPTS: u32 = 5;
+
+/// How a run ended.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Done,
+    Blocked(Vec<Blocker>),
+    Interrupted,
+    Failed(String),
+}
+
+/// Carries out a task. For a Fleet, its record must be stored already. Also returns when something last moved.
+pub fn run<'a>(
+    task: &'a Task,
+    cluster: &'a mut dyn Cluster,
+    backend: Option<&'a mut dyn Backend>,
+    audience: &'a mut dyn Audience,
+) -> (Outcome, Time) {
+    let started = cluster.now();
+    let mut run = Run {
+        task,
+        cluster,
+        backend,
+        audience,
+        started,
+        memory: Memory::new(started),
+        listing: None,
+        trouble: None,
+        noticed: HashSet::new(),
+        wait_reported: None,
+        totals: Totals::default(),
+    };
+    let outcome = match run.work() {
+        Ok(Outcome::Done) => Outcome::Done,
+        Err(Fault::LeaseLost(cause)) => Outcome::Failed(cause),
+        stopped => run.clean_up(stopped.unwrap_or_else(|fault| Outcome::Failed(fault.to_string()))),
+    };
+    let Totals { evictions, launched, removed } = run.totals;
+    run.report(&match &outcome {
+        Outcome::Done => Event::Finished { evictions, launched, removed },
+        Outcome::Blocked(blockers) => Event::Blocked { blockers: blockers.clone() },
+        Outcome::Interrupted => Event::Interrupted,
+        Outcome::Failed(error) => Event::Failed { error: error.clone() },
+    });
+    (outcome, run.memory.last_progress())
+}
+
+struct Run<'a> {
+    task: &'a Task,
+    cluster: &'a mut dyn Cluster,
+    backend: Option<&'a mut dyn Backend>,
+    audience: &'a mut dyn Audience,
+    started: Time,
+    memory: Memory,
+    listing: Option<Listing>,
+    /// Since when calls have been failing.
+    trouble: Option<Time>,
+    noticed: HashSet<String>,
+    wait_reported: Option<Time>,
+    totals: Totals,
+}
+
+struct Listing {
+    inventory: Arc<Inventory>,
+    foreign: Vec<String>,
+    good_until: Time,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    evictions: u32,
+    launched: u32,
+    removed: u32,
+}
+
+/// The steps of one decision.
+#[derive(Default, PartialEq)]
+struct Steps {
+    cluster: Vec<ClusterStep>,
+    cloud: Vec<CloudStep>,
+}
+
+impl Run<'_> {
+    fn work(&mut self) -> Result<Outcome, Fault> {
+        let mut previous = Steps::default();
+        while !self.audience.wants_stop() {
+            let mut decision = match self.observe_and_decide() {
+                Ok(decision) => decision,
+                Err(fault) => {
+                    self.endure(fault)?;
+                    continue;
+                }
+            };
+            let (end, wake, acts) = (decision.end.take(), decision.wake, decision.has_steps());
+            match self.act(decision) {
+                // A step that succeeds and is then decided again has had no effect.
+                Ok(steps) if steps == previous && steps != Steps::default() => {
+                    self.endure(Fault::Conflict("a change was accepted, but does not show".to_owned()))?;
+                    continue;
+                }
+                Ok(steps) => (previous, self.trouble) = (steps, None),
+                Err(fault) => {
+                    self.endure(fault)?;
+                    continue;
+                }
+            }
+            match end {
+                Some(End::Done) => return Ok(Outcome::Done),
+                Some(End::Blocked(blockers)) => return Ok(Outcome::Blocked(blockers)),
+                None if acts => {}
+                None => {
+                    let next_listing = self.listing.as_ref().map(|listing| listing.good_until);
+                    let until = wake.into_iter().chain(next_listing).min();
+                    self.cluster.wait(until.unwrap_or(self.cluster.now() + RETRY_PAUSE));
+                }
+            }
+        }
+        Ok(Outcome::Interrupted)
+    }
+
+    fn observe_and_decide(&mut self) -> Result<Decision, Fault> {
+        self.cluster.refresh()?;
+        let inventory = self.inventory()?;
+        let now = self.cluster.now();
+        let paused = match self.task {
+            Task::Apply(intent) => self.cluster.state().records.get(&intent.fleet).is_some_and(|record| record.paused),
+            Task::Drain(_) => false,
+        };
+        if self.memory.tick(now, paused) {
+            self.report(if paused { &Event::Paused } else { &Event::Resumed });
+        }
+        let state = self.cluster.state();
+        let mut decision = decide(self.task, Observed { state, inventory: &inventory, memory: &self.memory, now });
+        self.memory.decided(&mut decision);
+
+        let waiting = Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
+        for notice in std::mem::take(&mut decision.notices) {
+            if self.noticed.insert(format!("{notice:?}")) {
+                self.report(&notice);
+            }
+        }
+        if let (Some(reason), Some(deadline)) = (&waiting, decision.deadline)
+            && self.wait_reported.is_none_or(|last| last + WAIT_REPORTS <= now)
+        {
+            self.wait_reported = Some(now);
+            self.report(&Event::Waiting { reason: reason.clone(), seconds_left: (deadline - now).as_secs() });
+        }
+        self.audience.headway(&Headway { evictions: self.totals.evictions, waiting, ..decision.headway.clone() });
+        Ok(decision)
+    }
+
+    /// The backend's machines, listed again if the last listing is old or lacks a foreign node.
+    fn inventory(&mut self) -> Result<Arc<Inventory>, Fault> {
+        let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), self.task) else { return Ok(Arc::default()) };
+        let Some(interval) = backend.poll_interval() else { return backend.list(&[]) };
+        let foreign = foreign_machines(intent.goals.iter().map(|goal| &goal.pool), &intent.fleet, self.cluster.state());
+        let now = self.cluster.now();
+        if let Some(listing) = self.listing.as_ref().filter(|it| now < it.good_until && it.foreign == foreign) {
+            return Ok(Arc::clone(&listing.inventory));
+        }
+        let inventory = backend.list(&foreign)?;
+        let good_until = self.cluster.now() + interval;
+        self.listing = Some(Listing { inventory: Arc::clone(&inventory), foreign, good_until });
+        // Listing takes time, and what is decided next rests on the pods as they are now.
+        self.cluster.refresh()?;
+        Ok(inventory)
+    }
+
+    /// Takes a decision's steps, and returns those that worked.
+    fn act(&mut self, decision: Decision) -> Result<Steps, Fault> {
+        let began = self.cluster.now();
+        if let Some((record, events)) = &decision.record {
+            self.cluster.save(record)?;
+            events.iter().for_each(|event| self.report(event));
+        }
+        let (mut done, mut worst) = (Steps::default(), None);
+        let (steps, events): (Vec<_>, Vec<_>) = decision.cluster.into_iter().unzip();
+        let results = if steps.is_empty() { Vec::new() } else { self.cluster.perform(&steps) };
+        let now = self.cluster.now();
+        for ((step, event), result) in steps.into_iter().zip(events).zip(results) {
+            match (result, &step) {
+                (Ok(()), _) => {
+                    self.memory.performed(&step, now);
+                    event.iter().for_each(|event| self.report(event));
+                    done.cluster.push(step);
+                }
+                (Err(Fault::Refused(why) | Fault::Transient(why)), ClusterStep::Evict(eviction)) => {
+                    self.memory.refused(&eviction.uid, why, now);
+                }
+                (Err(fault), _) => worst = worst.filter(ends_the_run).or(Some(fault)),
+            }
+        }
+        if let Some(fault) = worst.take_if(|fault| ends_the_run(fault)) {
+            return Err(fault);
+        }
+        for (index, (step, event)) in decision.cloud.into_iter().enumerate() {
+            // This also finds out whether the Lease is still ours.
+            self.cluster.refresh()?;
+            if index > 0 && (self.cluster.now() - began > DECISION_LIFE || self.audience.wants_stop()) {
+                break;
+            }
+            self.listing = None;
+            let Some(backend) = self.backend.as_deref_mut() else { break };
+            match backend.perform(&step) {
+                Ok(()) => {
+                    self.memory.performed_in_cloud(&step, self.cluster.now());
+                    event.iter().for_each(|event| self.report(event));
+                    done.cloud.push(step);
+                }
+                Err(fault) if ends_the_run(&fault) => return Err(fault),
+                Err(fault) => worst = Some(fault),
+            }
+        }
+        worst.map_or(Ok(done), Err)
+    }
+
+    /// Sits out a fault that may pass. Returns it if it cannot, or has not for too long.
+    fn endure(&mut self, fault: Fault) -> Result<(), Fault> {
+        if ends_the_run(&fault) {
+            return Err(fault);
+        }
+        let (now, error) = (self.cluster.now(), fault.to_string());
+        let earlier = self.trouble;
+        let since = *self.trouble.get_or_insert(now);
+        if now - since >= LONGEST_TROUBLE {
+            return Err(Fault::Fatal(format!("gave up after {}: {error}", spell(LONGEST_TROUBLE))));
+        }
+        self.listing = None;
+        // A first conflict only means that someone else was quicker.
+        if earlier.is_some() || !matches!(fault, Fault::Conflict(_)) {
+            if self.noticed.insert(error.clone()) {
+                self.report(&Event::Retrying { error });
+            }
+            self.pause(RETRY_PAUSE.max((now - since) / 10));
+        }
+        Ok(())
+    }
+
+    fn pause(&mut self, span: Duration) {
+        let until = self.cluster.now() + span;
+        while self.cluster.now() < until && !self.audience.wants_stop() {
+            self.cluster.wait(until);
+            // Unread changes would end every wait at once.
+            _ = self.cluster.refresh();
+        }
+    }
+
+    /// Lifts the run's own cordons and labels. If that fails, so has the run.
+    fn clean_up(&mut self, outcome: Outcome) -> Outcome {
+        let mut last_error = String::new();
+        for _ in 0..RELEASE_ATTEMPTS {
+            self.listing = None;
+            let released = self.cluster.refresh().and_then(|()| {
+                let inventory = self.inventory().ok();
+                let decision = release(self.task, self.cluster.state(), inventory.as_deref());
+                self.act(decision)
+            });
+            match released {
+                Ok(_) => return outcome,
+                Err(fault) => last_error = fault.to_string(),
+            }
+            self.pause(RETRY_PAUSE);
+        }
+        let cause = if let Outcome::Failed(cause) = outcome { cause } else { last_error };
+        Outcome::Failed(format!("{cause}; some nodes may still be cordoned until the next run"))
+    }
+
+    fn report(&mut self, event: &Event) {
+        match event {
+            Event::Evicted { .. } => self.totals.evictions += 1,
+            Event::Launching { count, .. } => self.totals.launched += count,
+            Event::Terminating { .. } => self.totals.removed += 1,
+            _ => {}
+        }
+        self.audience.event(self.cluster.now() - self.started, event);
+    }
+}
+
+fn ends_the_run(fault: &Fault) -> bool {
+    matches!(fault, Fault::Fatal(_) | Fault::LeaseLost(_))
+}
