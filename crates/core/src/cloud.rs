@@ -138,7 +138,10 @@ impl Settings {
         taints.sort();
         target_groups.sort();
         let autoscaled = matches!(self.size, Size::Range { .. });
-        digest(serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string().as_bytes(), 10)
+        digest(
+            serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string().as_bytes(),
+            10,
+        )
     }
 }
 

@@ -195,7 +195,8 @@ fn aim_at(entry: &mut PoolRecord, target: Generation, options: Options, notes: &
         entry.proven.retain(|name| *name != target.name);
     }
     if let Some(failure) = entry.failure_of(&target.name) {
-        let what = failure.cause.as_ref().map_or("was rolled back".to_owned(), |it| format!("failed its canary ({it})"));
+        let what =
+            failure.cause.as_ref().map_or("was rolled back".to_owned(), |it| format!("failed its canary ({it})"));
         notes.push(format!("Generation {} {what}. Change the pool, or pass --retry to try it again.", target.name));
         return false;
     }
@@ -226,7 +227,13 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
     }
     let mut shape = found.shape.clone();
     shape.allocatable.overlay(&pool.capacity);
-    Arc::new(Launch { fleet: fleet.to_owned(), pool: pool.name.clone(), generation: generation.clone(), settings, shape })
+    Arc::new(Launch {
+        fleet: fleet.to_owned(),
+        pool: pool.name.clone(),
+        generation: generation.clone(),
+        settings,
+        shape,
+    })
 }
 
 fn unlisted_goal(name: &str, options: Options) -> Goal {

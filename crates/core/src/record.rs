@@ -136,7 +136,10 @@ pub enum Canary {
         since: Time,
         probes: Vec<Probe>,
     },
-    Soaking { since: Time, probes: Vec<Probe> },
+    Soaking {
+        since: Time,
+        probes: Vec<Probe>,
+    },
     Passed,
 }
 

@@ -22,8 +22,14 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
         let current = entry.and_then(|entry| entry.current.as_ref());
         let mut status = PoolStatus {
             name: pool.clone(),
-            backend: current.map(|it| &it.spec).or(written.map(|it| &it.machine)).map(|it| it.backend.clone()).unwrap_or_default(),
-            state: entry.map_or(PoolState::Absent, |entry| state_of(entry, record.paused || written.is_some_and(|it| it.paused))),
+            backend: current
+                .map(|it| &it.spec)
+                .or(written.map(|it| &it.machine))
+                .map(|it| it.backend.clone())
+                .unwrap_or_default(),
+            state: entry.map_or(PoolState::Absent, |entry| {
+                state_of(entry, record.paused || written.is_some_and(|it| it.paused))
+            }),
             size: written.map(|it| it.settings.size).or_else(|| Some(entry?.settled.as_ref()?.settings.size)),
             generation: current.map(|it| it.name.clone()),
             previous_generation: entry.and_then(|entry| entry.previous.as_ref()).map(|it| it.name.clone()),
@@ -38,10 +44,13 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
                 (false, None) => rolling.filter(|_| stage.is_some()),
             };
             if belongs_to == Some(pool) {
-                let is_current = status.generation.is_some() && node.label(names::GENERATION) == status.generation.as_deref();
+                let is_current =
+                    status.generation.is_some() && node.label(names::GENERATION) == status.generation.as_deref();
                 *(if is_current { &mut status.current } else { &mut status.old }) += 1;
                 status.ready += u32::from(node.is_ready());
-                status.draining.extend(matches!(stage, Some(Stage::Draining | Stage::Removing)).then(|| node.name.clone()));
+                status
+                    .draining
+                    .extend(matches!(stage, Some(Stage::Draining | Stage::Removing)).then(|| node.name.clone()));
             }
         }
         status.draining.sort();
@@ -58,7 +67,9 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
 }
 
 fn state_of(entry: &PoolRecord, paused: bool) -> PoolState {
-    let has_failed = |generation: &Option<crate::generation::Generation>| generation.as_ref().is_some_and(|it| entry.failure_of(&it.name).is_some());
+    let has_failed = |generation: &Option<crate::generation::Generation>| {
+        generation.as_ref().is_some_and(|it| entry.failure_of(&it.name).is_some())
+    };
     let target = entry.current.as_ref().map(|it| &it.name);
     let settled = entry.rollout.is_none() && entry.settled.as_ref().map(|it| &it.generation) == target;
     match &entry.rollout {

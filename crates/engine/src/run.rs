@@ -156,7 +156,8 @@ impl Run<'_> {
         let mut decision = decide(self.task, Observed { state, inventory: &inventory, memory: &self.memory, now });
         self.memory.decided(&mut decision);
 
-        let waiting = Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
+        let waiting =
+            Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
         for notice in std::mem::take(&mut decision.notices) {
             if self.noticed.insert(format!("{notice:?}")) {
                 self.report(&notice);
@@ -174,7 +175,9 @@ impl Run<'_> {
 
     /// The backend's machines, listed again if the last listing is old or lacks a foreign node.
     fn inventory(&mut self) -> Result<Arc<Inventory>, Fault> {
-        let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), self.task) else { return Ok(Arc::default()) };
+        let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), self.task) else {
+            return Ok(Arc::default());
+        };
         let Some(interval) = backend.poll_interval() else { return backend.list(&[]) };
         let foreign = foreign_machines(intent.goals.iter().map(|goal| &goal.pool), &intent.fleet, self.cluster.state());
         let now = self.cluster.now();

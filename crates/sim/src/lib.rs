@@ -1,1 +1,24 @@
 //! A cluster and its cloud, simulated in virtual time.
+//!
+//! The engine cannot tell it from the real thing, so a rehearsal runs the very code that `apply` runs.
+
+mod backend;
+mod cloud;
+mod cluster;
+mod controllers;
+mod infer;
+mod kubelet;
+mod rehearse;
+mod timing;
+mod trace;
+mod witness;
+mod world;
+
+pub use backend::SimBackend;
+pub use cloud::Cloud;
+pub use cluster::{SimCluster, Simulation};
+pub use infer::CloudError;
+pub use rehearse::rehearse;
+pub use timing::Timing;
+pub use witness::{Sight, View, Witness};
+pub use world::Defects;

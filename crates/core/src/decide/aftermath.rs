@@ -11,7 +11,11 @@ pub(super) fn has_stray_volumes(state: &ClusterState, id: NodeId, node: &Node) -
 }
 
 /// The node's VolumeAttachments, and its entries in `volumesAttached`, that none of its pods uses.
-pub fn stray_volumes<'a>(state: &'a ClusterState, id: NodeId, node: &'a Node) -> (Vec<&'a Attachment>, Vec<&'a String>) {
+pub fn stray_volumes<'a>(
+    state: &'a ClusterState,
+    id: NodeId,
+    node: &'a Node,
+) -> (Vec<&'a Attachment>, Vec<&'a String>) {
     let attachments = state.attachments.get(&node.name);
     if attachments.is_none() && node.volumes_attached.is_empty() {
         return (Vec::new(), Vec::new());

@@ -70,7 +70,8 @@ impl<'a> Balancers<'a> {
     }
 
     fn takes_traffic(&self, id: NodeId) -> bool {
-        !self.leaving.contains(&id) && self.state.node(id).is_some_and(|it| it.is_ready() && !it.is_out_of_load_balancers())
+        !self.leaving.contains(&id)
+            && self.state.node(id).is_some_and(|it| it.is_ready() && !it.is_out_of_load_balancers())
     }
 
     /// Whether remuda took the node out. One that a person keeps out never comes back, so nothing waits for it.

@@ -34,7 +34,9 @@ pub(super) enum Trial<'a> {
 pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
     let (pool, now) = (tick.pool, tick.observed.now);
     let rollout = &pool.goal.pool.rollout;
-    let (Some(progress), Some(entry), Some(_)) = (pool.progress(), pool.entry, pool.launch()) else { return Trial::Passed };
+    let (Some(progress), Some(entry), Some(_)) = (pool.progress(), pool.entry, pool.launch()) else {
+        return Trial::Passed;
+    };
     if entry.is_proven() || pool.size == 0 || progress.canary == Canary::Passed {
         return Trial::Passed;
     }
@@ -59,11 +61,18 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
             let probes = choose_probes(tick, canary);
             advance(tick, Canary::Probing { since: now, probes })
         }
-        (Canary::Probing { .. }, None) if pool.staying().all(|member| member.joining) => advance(tick, Canary::Starting),
-        (Canary::Probing { .. } | Canary::Soaking { .. }, None) => fail(tick, "Its first node stopped being Ready.".to_owned()),
+        (Canary::Probing { .. }, None) if pool.staying().all(|member| member.joining) => {
+            advance(tick, Canary::Starting)
+        }
+        (Canary::Probing { .. } | Canary::Soaking { .. }, None) => {
+            fail(tick, "Its first node stopped being Ready.".to_owned())
+        }
         (Canary::Probing { since, probes }, Some(_)) => {
             let state = tick.observed.state;
-            if probes.iter().any(|probe| state.pod_id(&probe.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active())) {
+            if probes
+                .iter()
+                .any(|probe| state.pod_id(&probe.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active()))
+            {
                 return Trial::Probing(probes);
             }
             let Some(workload) = probes.iter().find_map(|probe| unrecovered(state, probe)) else {
@@ -119,7 +128,8 @@ fn fail<'a>(tick: &mut PoolTick<'a, '_>, cause: String) -> Trial<'a> {
 
 /// The probe's workload, if it has fewer ready pods than before the probe moved.
 fn unrecovered(state: &ClusterState, probe: &Probe) -> Option<WorkloadId> {
-    let mut named = state.workloads().filter(|(_, it)| it.key.name == probe.workload && it.key.namespace == probe.namespace);
+    let mut named =
+        state.workloads().filter(|(_, it)| it.key.name == probe.workload && it.key.namespace == probe.namespace);
     named.find(|(_, it)| !it.classes.is_empty() && it.healthy < probe.healthy.min(it.scale())).map(|(id, _)| id)
 }
 
@@ -135,7 +145,9 @@ fn choose_probes(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe>
         if best.as_ref().is_some_and(|(merit, _)| *merit == [true; 4] || searched >= NODES_SEARCHED) {
             break;
         }
-        let movable = state.pods_on(id).filter(|it| it.pod.is_healthy() && must_leave(state, it, policy) && !is_forbidden(it, policy));
+        let movable = state
+            .pods_on(id)
+            .filter(|it| it.pod.is_healthy() && must_leave(state, it, policy) && !is_forbidden(it, policy));
         let mut rated: Vec<([bool; 4], &PodEntry)> = movable
             .filter_map(|entry| {
                 let workload = state.workload_of(entry.class).filter(|it| it.key.kind != OwnerKind::Job)?;
@@ -155,7 +167,8 @@ fn choose_probes(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe>
     let mut probes: Vec<Probe> = Vec::new();
     for entry in best.into_iter().flat_map(|(_, pods)| pods) {
         let Some(workload) = state.workload_of(entry.class) else { continue };
-        let is_new = probes.iter().all(|it| (&it.namespace, &it.workload) != (&workload.key.namespace, &workload.key.name));
+        let is_new =
+            probes.iter().all(|it| (&it.namespace, &it.workload) != (&workload.key.namespace, &workload.key.name));
         if is_new && probes.len() < MOST_PROBES && tick.evictor.room.reserve(entry) {
             let (namespace, name) = (workload.key.namespace.clone(), workload.key.name.clone());
             probes.push(Probe { uid: entry.pod.uid.clone(), namespace, workload: name, healthy: workload.healthy });

@@ -48,7 +48,9 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
                 continue;
             }
             // The node stays, so nothing depends on its having left its load balancers.
-            out.waits.retain(|it| !matches!(it, Wait::LastTarget { node, .. } | Wait::LoadBalancer { node, .. } if node == id));
+            out.waits.retain(
+                |it| !matches!(it, Wait::LastTarget { node, .. } | Wait::LoadBalancer { node, .. } if node == id),
+            );
             if has_stray_volumes(state, *id, node) {
                 out.waits.push(Wait::Volumes { node: *id });
             } else {

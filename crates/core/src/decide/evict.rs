@@ -80,7 +80,14 @@ impl<'a> Evictor<'a> {
     }
 
     /// Takes a cordoned node one step further.
-    pub fn empty(&mut self, id: NodeId, node: &Node, scope: Scope<'_>, rules: Rules<'_>, out: &mut Decision) -> Outcome<'a> {
+    pub fn empty(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        scope: Scope<'_>,
+        rules: Rules<'_>,
+        out: &mut Decision,
+    ) -> Outcome<'a> {
         let (state, now) = (self.observed.state, self.observed.now);
         let mut outcome = Outcome { empty: true, ..Outcome::default() };
         let mut pods = Vec::new();
@@ -130,7 +137,14 @@ impl<'a> Evictor<'a> {
     }
 
     /// Evicts a pod whose replacement has no room yet, if its budget allows.
-    pub fn evict_without_room(&mut self, entry: &'a PodEntry, node: &Node, id: NodeId, rules: Rules<'_>, out: &mut Decision) {
+    pub fn evict_without_room(
+        &mut self,
+        entry: &'a PodEntry,
+        node: &Node,
+        id: NodeId,
+        rules: Rules<'_>,
+        out: &mut Decision,
+    ) {
         let rules = Rules { needs_room: false, ..rules };
         let mut pods = vec![entry];
         let gate = self.load_balancer_gate(id, node, Scope::All, rules, &mut pods, &mut Decision::default());
@@ -188,7 +202,8 @@ impl<'a> Evictor<'a> {
     /// Whether a pod that is being deleted is still waited for.
     fn awaits_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
         let unreachable = (node.readiness == Readiness::Unreachable).then_some(Duration::ZERO);
-        let given_up_at = entry.pod.deleted_by.zip(unreachable.or(policy.skip_wait_for_delete)).map(|(end, more)| end + more);
+        let given_up_at =
+            entry.pod.deleted_by.zip(unreachable.or(policy.skip_wait_for_delete)).map(|(end, more)| end + more);
         match given_up_at {
             Some(time) if time <= self.observed.now => {
                 out.notices.push(Event::Abandoned { pod: entry.pod.full_name(), node: node.name.clone() });
@@ -219,11 +234,18 @@ impl<'a> Evictor<'a> {
                 return Err(Wait::Returns { pod });
             }
         }
-        let surged = replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
+        let surged =
+            replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
         match replaced {
-            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 => return Err(Wait::SecondReplica { pod }),
+            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 => {
+                return Err(Wait::SecondReplica { pod });
+            }
             Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
-                return if !rules.needs_room || self.room.reserve_beside(entry) { Ok(Move::Surge(id)) } else { Err(Wait::Room { pod }) };
+                return if !rules.needs_room || self.room.reserve_beside(entry) {
+                    Ok(Move::Surge(id))
+                } else {
+                    Err(Wait::Room { pod })
+                };
             }
             _ => {}
         }
@@ -242,7 +264,11 @@ impl<'a> Evictor<'a> {
             *self.paced.entry(workload).or_default() += 1;
         }
         let came_back = class.tolerates_cordon
-            && node.marks.as_ref().zip(entry.pod.created).is_some_and(|(marks, created)| created + Duration::from_secs(1) > marks.since);
+            && node
+                .marks
+                .as_ref()
+                .zip(entry.pod.created)
+                .is_some_and(|(marks, created)| created + Duration::from_secs(1) > marks.since);
         if let (true, Some(workload), Some(id)) = (came_back, replaced, entry.node) {
             out.returned.push((id, workload, entry.pod.uid.clone()));
         }
@@ -264,7 +290,9 @@ impl<'a> Evictor<'a> {
     /// The workload with no budget that this eviction would take a healthy pod from.
     fn pace_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<WorkloadId>, Wait> {
         let state = self.observed.state;
-        let Some((id, most)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else { return Ok(None) };
+        let Some((id, most)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
+            return Ok(None);
+        };
         let workload = state.workload(id);
         let up = workload.healthy.saturating_sub(self.paced.get(&id).copied().unwrap_or(0));
         if workload.scale().saturating_sub(up) < most { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
@@ -322,6 +350,6 @@ pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> 
     let class = state.class(entry.class);
     let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
     let workload = state.workload(id);
-    (workload.key.kind != OwnerKind::Job).then(|| (id, policy.unbudgeted_max_unavailable.rounded_down(workload.scale()).max(1)))
+    (workload.key.kind != OwnerKind::Job)
+        .then(|| (id, policy.unbudgeted_max_unavailable.rounded_down(workload.scale()).max(1)))
 }
-

@@ -63,7 +63,10 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     let (actor, mut out) = (intent.actor(), Decision::default());
     let (pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
     strays.into_iter().for_each(|node| out.release(node, false));
-    let emptying = pools.iter().flat_map(|pool| &pool.members).filter(|it| matches!(it.stage, Some(Stage::Draining | Stage::Clearing)));
+    let emptying = pools
+        .iter()
+        .flat_map(|pool| &pool.members)
+        .filter(|it| matches!(it.stage, Some(Stage::Draining | Stage::Clearing)));
     let mut evictor = Evictor::new(observed, &actor, emptying.filter_map(|it| Some(it.node?.0)).collect());
 
     // A canary that fails in this run stops every pool but its own way back.
@@ -153,7 +156,8 @@ fn begin(tick: &mut PoolTick<'_, '_>) {
         let listed = pool.zones.iter().filter(|zone| zone.listed);
         progress.live_target = listed.map(|zone| (zone.name.to_owned(), zone.want)).collect();
     }
-    let event = Event::PoolStarted { pool: tick.name(), generation: pool.launch().map(|it| it.generation.name.clone()) };
+    let event =
+        Event::PoolStarted { pool: tick.name(), generation: pool.launch().map(|it| it.generation.name.clone()) };
     tick.write(Some(event), |entry| entry.rollout = Some(progress));
 }
 

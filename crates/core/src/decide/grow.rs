@@ -14,7 +14,9 @@ use crate::pool::{Survey, ZoneTally};
 /// Returns whether the record was up to date already.
 pub(super) fn follow_autoscaler(tick: &mut PoolTick<'_, '_>) -> bool {
     let pool = tick.pool;
-    let Some(before) = pool.progress().filter(|_| pool.launch().is_some_and(|it| it.is_autoscaled())) else { return true };
+    let Some(before) = pool.progress().filter(|_| pool.launch().is_some_and(|it| it.is_autoscaled())) else {
+        return true;
+    };
     let mut progress = before.clone();
     for zone in pool.zones.iter().filter(|zone| zone.listed) {
         let desired = zone.group.map_or(0, |it| it.group.desired);
@@ -51,7 +53,10 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
         let lacking = pool.zones.iter().enumerate().filter(|(index, zone)| zone.kept + adding[*index] < zone.want);
         // The zone furthest from its share first, and of those the one with the most old nodes to empty.
         let rank = |(index, zone): &(usize, &ZoneTally<'_>)| {
-            (u64::from(zone.kept + adding[*index]) * 1_000_000 / u64::from(zone.want), Reverse(zone.alive.saturating_sub(zone.kept)))
+            (
+                u64::from(zone.kept + adding[*index]) * 1_000_000 / u64::from(zone.want),
+                Reverse(zone.alive.saturating_sub(zone.kept)),
+            )
         };
         if let Some((index, _)) = lacking.min_by_key(rank) {
             adding[index] += 1;

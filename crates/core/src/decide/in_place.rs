@@ -15,16 +15,26 @@ pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
     let pool = tick.pool;
     let stamp = pool.launch().map(|launch| (launch, launch.stamp()));
     for own in &pool.groups {
-        let (group, zone) = (own.group, pool.zones.iter().find(|it| it.group.is_some_and(|it| it.group.id == own.group.id)));
+        let (group, zone) =
+            (own.group, pool.zones.iter().find(|it| it.group.is_some_and(|it| it.group.id == own.group.id)));
         let unwanted = zone.map_or(u32::MAX, |zone| zone.kept.saturating_sub(zone.want)).min(own.unfilled());
         // An autoscaler's launches in the target's groups are never ours to cancel, except down to the pool's maximum.
-        let is_ours = zone.is_none() || pool.progress().is_none() || !pool.launch().is_some_and(|it| it.is_autoscaled());
+        let is_ours =
+            zone.is_none() || pool.progress().is_none() || !pool.launch().is_some_and(|it| it.is_autoscaled());
         if unwanted > 0 && is_ours {
-            let step = CloudStep::CancelLaunches { group: group.id.clone(), from: group.desired, to: group.desired - unwanted };
+            let step = CloudStep::CancelLaunches {
+                group: group.id.clone(),
+                from: group.desired,
+                to: group.desired - unwanted,
+            };
             tick.out.cloud.push((step, None));
-        } else if let Some((launch, _)) = stamp.as_ref().filter(|(_, stamp)| zone.is_some() && own.owned.stamp != *stamp) {
+        } else if let Some((launch, _)) =
+            stamp.as_ref().filter(|(_, stamp)| zone.is_some() && own.owned.stamp != *stamp)
+        {
             let event = Event::GroupUpdated { group: group.id.clone() };
-            tick.out.cloud.push((CloudStep::Configure { launch: Arc::clone(launch), group: group.id.clone() }, Some(event)));
+            tick.out
+                .cloud
+                .push((CloudStep::Configure { launch: Arc::clone(launch), group: group.id.clone() }, Some(event)));
         }
     }
     if pool.progress().is_some() {
@@ -45,11 +55,16 @@ pub(super) fn settle_groups(tick: &mut PoolTick<'_, '_>) -> bool {
     }
     if let Some(launch) = pool.launch().filter(|launch| launch.is_autoscaled()) {
         for zone in pool.zones.iter().filter(|zone| zone.listed && zone.group.is_none()) {
-            tick.out.cloud.push((CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from: 0, to: 0 }, None));
+            tick.out.cloud.push((
+                CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from: 0, to: 0 },
+                None,
+            ));
         }
     }
     if tick.out.cloud.len() == before && !pool.has_its_range() {
-        for (own, min, max) in bounds(tick).into_iter().filter(|(own, min, max)| (own.group.min, own.group.max) != (*min, *max)) {
+        for (own, min, max) in
+            bounds(tick).into_iter().filter(|(own, min, max)| (own.group.min, own.group.max) != (*min, *max))
+        {
             let event = Event::GroupUpdated { group: own.group.id.clone() };
             tick.out.cloud.push((CloudStep::Bound { group: own.group.id.clone(), min, max }, Some(event)));
         }
@@ -59,7 +74,9 @@ pub(super) fn settle_groups(tick: &mut PoolTick<'_, '_>) -> bool {
 
 /// Each target group's share of an autoscaled pool's range, around its share of the live target.
 fn bounds<'a>(tick: &PoolTick<'a, '_>) -> Vec<(OwnGroup<'a>, u32, u32)> {
-    let (Some(_), Size::Range { min, max }) = (tick.pool.launch(), tick.pool.goal.pool.settings.size) else { return Vec::new() };
+    let (Some(_), Size::Range { min, max }) = (tick.pool.launch(), tick.pool.goal.pool.settings.size) else {
+        return Vec::new();
+    };
     let zones: Vec<_> = tick.pool.zones.iter().filter(|zone| zone.listed).collect();
     let [mins, maxes] = [min, max].map(|total| {
         let mut shares: Vec<u32> = zones.iter().map(|zone| zone.want).collect();
@@ -82,14 +99,18 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
         }
         let Some(outfit) = outfit.as_ref().filter(|_| member.in_target) else { continue };
         // A node in service was dressed on its way there, unless the file has changed since the last run.
-        if member.stage == Some(Stage::Serving) && node.marks.as_ref().is_some_and(|it| it.since > tick.observed.memory.started) {
+        if member.stage == Some(Stage::Serving)
+            && node.marks.as_ref().is_some_and(|it| it.since > tick.observed.memory.started)
+        {
             continue;
         }
         let taints = outfit.evicting_taints(node);
         match (outfit.edits_for(node), member.stage) {
             (Some(edits), Some(Stage::Clearing)) => clearing.push((id, node, taints, edits)),
             (Some(_), _) if !taints.is_empty() => tick.out.enter(node, tick.actor, Stage::Clearing, now),
-            (Some(edits), _) => tick.out.edit(node, edits, member.serving.then(|| Event::NodeUpdated { node: node.name.clone() })),
+            (Some(edits), _) => {
+                tick.out.edit(node, edits, member.serving.then(|| Event::NodeUpdated { node: node.name.clone() }))
+            }
             (None, Some(Stage::Clearing)) => tick.out.release(node, false),
             (None, stage) if pool.progress().is_some() && (member.is_new || pool.leaving().next().is_some()) => {
                 let next = if member.serving { Stage::Serving } else { Stage::Joining };

@@ -19,7 +19,12 @@ const STAYS_OPEN: Duration = Duration::from_secs(30);
 pub(super) type Cornered<'a> = (NodeId, &'a Node, Vec<&'a PodEntry>);
 
 /// `idle` are the old nodes not yet draining. `cornered` is empty while waiting could still help.
-pub(super) fn make_room<'a>(tick: &mut PoolTick<'a, '_>, idle: &[&Member<'a>], cornered: Vec<Cornered<'a>>, rules: Rules<'_>) {
+pub(super) fn make_room<'a>(
+    tick: &mut PoolTick<'a, '_>,
+    idle: &[&Member<'a>],
+    cornered: Vec<Cornered<'a>>,
+    rules: Rules<'_>,
+) {
     let (state, now) = (tick.observed.state, tick.observed.now);
     let any_pending = state.pending_pods().any(|entry| !state.class(entry.class).stays_with_node);
     let mut needy = Vec::new();
@@ -41,7 +46,8 @@ pub(super) fn make_room<'a>(tick: &mut PoolTick<'a, '_>, idle: &[&Member<'a>], c
             }
         }
     }
-    for (_, node) in idle.iter().filter(|member| member.stage == Some(Stage::Reopened)).filter_map(|member| member.node) {
+    for (_, node) in idle.iter().filter(|member| member.stage == Some(Stage::Reopened)).filter_map(|member| member.node)
+    {
         let closes_at = node.marks.as_ref().map_or(now, |marks| marks.since + STAYS_OPEN);
         let mut recent = state.pending_pods().filter_map(|entry| entry.pod.created);
         if closes_at > now {
@@ -59,8 +65,10 @@ fn reopen_for(tick: &mut PoolTick<'_, '_>, idle: &[&Member<'_>], needy: &[&PodEn
     if needy.is_empty() {
         return false;
     }
-    let is_ours = |node: &Node| node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting && marks.cordoned);
-    let mut candidates: Vec<NodeId> = idle.iter().filter_map(|it| it.node).filter(|(_, node)| is_ours(node)).map(|(id, _)| id).collect();
+    let is_ours =
+        |node: &Node| node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting && marks.cordoned);
+    let mut candidates: Vec<NodeId> =
+        idle.iter().filter_map(|it| it.node).filter(|(_, node)| is_ours(node)).map(|(id, _)| id).collect();
     let (mut opened, mut hopeless) = (Vec::new(), Vec::new());
     for entry in needy {
         let placer = tick.evictor.room.placer();
@@ -76,7 +84,11 @@ fn reopen_for(tick: &mut PoolTick<'_, '_>, idle: &[&Member<'_>], needy: &[&PodEn
             opened.push(id);
             candidates.sort_by_key(|each| !opened.contains(each));
             let edit = NodeEdit::Enter { actor: tick.actor.clone(), stage: Stage::Reopened, at: tick.observed.now };
-            tick.out.edit(node, vec![edit], Some(Event::Uncordoned { node: node.name.clone(), pod: Some(entry.pod.full_name()) }));
+            tick.out.edit(
+                node,
+                vec![edit],
+                Some(Event::Uncordoned { node: node.name.clone(), pod: Some(entry.pod.full_name()) }),
+            );
         }
     }
     !opened.is_empty()

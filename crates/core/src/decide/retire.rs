@@ -33,7 +33,9 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     let mut cordoning = false;
     for member in draining.iter().chain(idle.iter().filter(|_| has_successor)) {
         let Some((_, node)) = member.node else { continue };
-        let stage = member.stage.filter(|stage| *stage != Stage::Joining && *stage != Stage::Serving && *stage != Stage::Clearing);
+        let stage = member
+            .stage
+            .filter(|stage| *stage != Stage::Joining && *stage != Stage::Serving && *stage != Stage::Clearing);
         if stage.is_none() || stage != Some(Stage::Reopened) && !node.unschedulable {
             tick.out.enter(node, tick.actor, stage.unwrap_or(Stage::Waiting), now);
             cordoning = true;
@@ -85,8 +87,11 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         }
     }
 
-    let nothing_else_can_help =
-        !more_room_coming && !going && started.is_empty() && tick.out.cluster.len() == steps_before && cornered.len() == draining.len();
+    let nothing_else_can_help = !more_room_coming
+        && !going
+        && started.is_empty()
+        && tick.out.cluster.len() == steps_before
+        && cornered.len() == draining.len();
     reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
 }
 

@@ -72,7 +72,9 @@ fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -
     let mut surplus: Vec<i64> = pool.zones.iter().map(|zone| i64::from(zone.serving) - i64::from(zone.want)).collect();
     for _ in 0..slots {
         let open = (0..queues.len()).filter(|zone| !queues[*zone].is_empty());
-        let Some(zone) = open.max_by_key(|zone| (surplus[*zone], pool.zones[*zone].kept, Reverse(*zone))) else { break };
+        let Some(zone) = open.max_by_key(|zone| (surplus[*zone], pool.zones[*zone].kept, Reverse(*zone))) else {
+            break;
+        };
         surplus[zone] -= 1;
         chosen.extend(queues[zone].pop());
     }

@@ -11,32 +11,81 @@ use crate::time::Time;
 /// Why something cannot happen yet. Its ids refer to the state that it was decided on.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Wait {
-    Budget { pod: PodId, verdict: Verdict },
+    Budget {
+        pod: PodId,
+        verdict: Verdict,
+    },
     /// Its workload has no budget, and enough of its pods are down already.
-    Pace { pod: PodId },
+    Pace {
+        pod: PodId,
+    },
     /// It may not be evicted without a flag.
-    Forbidden { pod: PodId },
+    Forbidden {
+        pod: PodId,
+    },
     /// Its replacement would fit nowhere.
-    Room { pod: PodId },
-    Refused { pod: PodId },
-    Returns { pod: PodId },
-    Terminating { pod: PodId },
+    Room {
+        pod: PodId,
+    },
+    Refused {
+        pod: PodId,
+    },
+    Returns {
+        pod: PodId,
+    },
+    Terminating {
+        pod: PodId,
+    },
     /// A lone replica's second pod is not ready.
-    SecondReplica { pod: PodId },
+    SecondReplica {
+        pod: PodId,
+    },
     /// A workload that lost pods has fewer ready than before.
-    Replacement { workload: WorkloadId },
-    LoadBalancer { node: NodeId, until: Time },
+    Replacement {
+        workload: WorkloadId,
+    },
+    LoadBalancer {
+        node: NodeId,
+        until: Time,
+    },
     /// Leaving its load balancers would take too much of this Service away.
-    LastTarget { node: NodeId, service: String },
-    Volumes { node: NodeId },
-    Launch { pool: String, zone: String, error: Option<String>, deadline: Time },
-    Join { machine: String, deadline: Time },
-    Termination { machine: String, deadline: Time },
+    LastTarget {
+        node: NodeId,
+        service: String,
+    },
+    Volumes {
+        node: NodeId,
+    },
+    Launch {
+        pool: String,
+        zone: String,
+        error: Option<String>,
+        deadline: Time,
+    },
+    Join {
+        machine: String,
+        deadline: Time,
+    },
+    Termination {
+        machine: String,
+        deadline: Time,
+    },
     /// `replaces` names a live node whose machine the backend cannot find.
-    MachineMissing { node: NodeId },
-    TooFewReady { pool: String, ready: u32, needed: u32 },
-    Soak { pool: String, until: Time },
-    Paused { deadline: Time },
+    MachineMissing {
+        node: NodeId,
+    },
+    TooFewReady {
+        pool: String,
+        ready: u32,
+        needed: u32,
+    },
+    Soak {
+        pool: String,
+        until: Time,
+    },
+    Paused {
+        deadline: Time,
+    },
 }
 
 /// How a wait bears on the run's deadline.

@@ -26,7 +26,9 @@ impl Wait {
             Wait::Returns { pod } => format!("{}, which keeps coming back, to go", name(pod)),
             Wait::Terminating { pod } => format!("{} to stop", name(pod)),
             Wait::SecondReplica { pod } => format!("a second replica beside {}", name(pod)),
-            Wait::Replacement { workload } => format!("the moved pods of {} to be ready", state.workload(*workload).key),
+            Wait::Replacement { workload } => {
+                format!("the moved pods of {} to be ready", state.workload(*workload).key)
+            }
             Wait::LoadBalancer { node, .. } => format!("load balancers to let go of {}", node_name(state, *node)),
             Wait::LastTarget { node, service } => {
                 format!("Service {service} to have targets other than {}", node_name(state, *node))
@@ -70,7 +72,10 @@ impl Wait {
                 Some(*node),
                 format!("Service {service}"),
                 format!("Service {service} has too few targets besides {} for it to leave.", node_name(state, *node)),
-                service.split_once('/').map(|(space, name)| kubectl(space, "describe", "service", name)).unwrap_or_default()
+                service
+                    .split_once('/')
+                    .map(|(space, name)| kubectl(space, "describe", "service", name))
+                    .unwrap_or_default()
                     + &comment("give it a ready pod on another node"),
             )),
             Wait::Volumes { node } => Some(general(
@@ -84,7 +89,10 @@ impl Wait {
                 BlockReason::LaunchFailed,
                 None,
                 format!("pool {pool} in {zone}"),
-                format!("No machine was launched in {zone}: {}", error.as_deref().unwrap_or("the cloud gave no reason.")),
+                format!(
+                    "No machine was launched in {zone}: {}",
+                    error.as_deref().unwrap_or("the cloud gave no reason.")
+                ),
                 "# add instance types, raise the quota or drop the zone, then apply again".to_owned(),
             )),
             Wait::Join { machine, .. } => Some(unjoined(state, machine)),
@@ -99,7 +107,10 @@ impl Wait {
                 BlockReason::MachineStuck,
                 Some(*node),
                 "nodes whose machines cannot be found".to_owned(),
-                format!("`replaces` names {}, but the backend has no machine with its providerID.", node_name(state, *node)),
+                format!(
+                    "`replaces` names {}, but the backend has no machine with its providerID.",
+                    node_name(state, *node)
+                ),
                 describe(node) + &comment("check the account and region, or narrow replaces"),
             )),
             Wait::TooFewReady { pool, ready, needed } => Some(general(
@@ -156,14 +167,21 @@ impl Wait {
                 blocker(BlockReason::EvictionRefused, pod, owner, message, fix + &comment("or look for a webhook"))
             }
             Wait::Returns { .. } => {
-                let message = format!("{name} tolerates the cordon, and its replacements keep landing on the same node.");
-                let fix = command("describe") + &comment("narrow the toleration that covers node.kubernetes.io/unschedulable");
+                let message =
+                    format!("{name} tolerates the cordon, and its replacements keep landing on the same node.");
+                let fix = command("describe")
+                    + &comment("narrow the toleration that covers node.kubernetes.io/unschedulable");
                 blocker(BlockReason::PodReturns, pod, owner, message, fix)
             }
             Wait::Terminating { .. } => {
-                let held = if pod.finalizers.is_empty() { String::new() } else { format!(" It has the finalizers {}.", pod.finalizers.join(", ")) };
+                let held = if pod.finalizers.is_empty() {
+                    String::new()
+                } else {
+                    format!(" It has the finalizers {}.", pod.finalizers.join(", "))
+                };
                 let message = format!("{name} was told to stop and is still there.{held}");
-                let fix = command("describe") + &comment("delete it with --force only once its containers have stopped");
+                let fix =
+                    command("describe") + &comment("delete it with --force only once its containers have stopped");
                 blocker(BlockReason::StuckTerminating, pod, "pods that do not stop".to_owned(), message, fix)
             }
             _ => unready_pod(state, state.class(entry.class).workload?)?,
@@ -179,7 +197,9 @@ fn node_name(state: &ClusterState, id: NodeId) -> String {
 fn unready_pod(state: &ClusterState, id: WorkloadId) -> Option<Blocker> {
     let workload = state.workload(id);
     let pods = workload.classes.iter().flat_map(|class| state.pods_of(*class));
-    let entry = pods.filter(|it| !it.pod.is_healthy() && !it.pod.is_finished()).max_by_key(|it| (it.pod.is_active(), it.pod.created))?;
+    let entry = pods
+        .filter(|it| !it.pod.is_healthy() && !it.pod.is_finished())
+        .max_by_key(|it| (it.pod.is_active(), it.pod.created))?;
     let (pod, mut placer) = (&entry.pod, Placer::new(state));
     if pod.node.is_none() && placer.best(entry).is_none() {
         return Some(placer.why_not(entry));
@@ -218,7 +238,8 @@ pub(super) fn canary_failed(pool: &str, failure: &Failure) -> Blocker {
         node: None,
         cause: format!("pool {pool}"),
         message: format!("Generation {} of pool {pool} failed its canary. {cause}", failure.generation),
-        fix: "remuda status".to_owned() + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
+        fix: "remuda status".to_owned()
+            + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
     }
 }
 

@@ -19,14 +19,24 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
     let (target, settled) = (&launch.generation, stored.and_then(|entry| entry.settled.as_ref()));
     let old_generations: BTreeSet<&str> = pool
         .leaving()
-        .filter_map(|member| if let Origin::Own(owned) = member.origin { Some(owned.generation.as_str()) } else { None })
+        .filter_map(
+            |member| if let Origin::Own(owned) = member.origin { Some(owned.generation.as_str()) } else { None },
+        )
         .filter(|name| *name != target.name)
         .collect();
-    let recorded = || stored.into_iter().flat_map(|entry| [&entry.current, &entry.previous]).flatten().filter(|it| it.name != target.name);
+    let recorded = || {
+        stored
+            .into_iter()
+            .flat_map(|entry| [&entry.current, &entry.previous])
+            .flatten()
+            .filter(|it| it.name != target.name)
+    };
     let settled_on = |it: &&Generation| settled.is_some_and(|settled| settled.generation == it.name);
-    let baseline = recorded().find(settled_on).or_else(|| recorded().find(|it| old_generations.contains(it.name.as_str())));
+    let baseline =
+        recorded().find(settled_on).or_else(|| recorded().find(|it| old_generations.contains(it.name.as_str())));
     let is_first = settled.is_none() && (stored.is_some() || pool.groups.is_empty());
-    let foreign: Vec<_> = pool.leaving().filter(|member| member.origin == Origin::Foreign).filter_map(|it| it.node).collect();
+    let foreign: Vec<_> =
+        pool.leaving().filter(|member| member.origin == Origin::Foreign).filter_map(|it| it.node).collect();
 
     if let Some(baseline) = baseline {
         let (mut from, mut to) = (baseline.spec.fields(), target.spec.fields());
@@ -46,7 +56,8 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
             changes.push(change("instanceTypes", json!(types), json!(wanted), true));
         }
         let versions: BTreeSet<_> = foreign.iter().filter_map(|(_, node)| node.minor_version()).collect();
-        let version = target.spec.kubernetes_version.as_ref().filter(|_| target.spec.ami_type.is_some() && baseline.is_none());
+        let version =
+            target.spec.kubernetes_version.as_ref().filter(|_| target.spec.ami_type.is_some() && baseline.is_none());
         if let Some(version) = version.filter(|wanted| versions.iter().any(|it| it != *wanted)) {
             changes.push(change("kubernetesVersion", json!(Vec::from_iter(versions).join(", ")), json!(version), true));
         }
@@ -57,9 +68,12 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
     }
 
     let wanted = in_place_fields(&launch.settings);
-    let moves_nodes = pool.deficit() > 0 && pool.leaving().any(|it| it.in_target) || pool.zones.iter().any(|it| !it.listed && it.alive > 0);
+    let moves_nodes = pool.deficit() > 0 && pool.leaving().any(|it| it.in_target)
+        || pool.zones.iter().any(|it| !it.listed && it.alive > 0);
     match settled {
-        Some(settled) => changes.extend(differences(&in_place_fields(&settled.settings), &wanted, |it| it == "zones" && moves_nodes)),
+        Some(settled) => {
+            changes.extend(differences(&in_place_fields(&settled.settings), &wanted, |it| it == "zones" && moves_nodes))
+        }
         None if is_first && foreign.is_empty() => changes.extend(differences(&Fields::new(), &wanted, |_| false)),
         None => {}
     }
@@ -108,7 +122,10 @@ fn in_place_fields(settings: &Settings) -> Fields {
 fn differences(from: &Fields, to: &Fields, replaces_nodes: impl Fn(&str) -> bool) -> Vec<Change> {
     let value = |fields: &Fields, field: &str| fields.get(field).cloned().unwrap_or_default();
     let changed: BTreeSet<&String> = from.keys().chain(to.keys()).filter(|it| from.get(*it) != to.get(*it)).collect();
-    changed.into_iter().map(|field| change(field, value(from, field), value(to, field), replaces_nodes(field))).collect()
+    changed
+        .into_iter()
+        .map(|field| change(field, value(from, field), value(to, field), replaces_nodes(field)))
+        .collect()
 }
 
 fn change(field: &str, from: Value, to: Value, replaces_nodes: bool) -> Change {

@@ -15,7 +15,13 @@ use crate::state::ClusterState;
 use crate::time::Time;
 
 /// Describes each pool's changes. `record` is the one that [`adopt`](crate::intent::adopt) returned.
-pub fn describe(intent: &Intent, record: &Record, state: &ClusterState, inventory: &Inventory, now: Time) -> Vec<PoolPlan> {
+pub fn describe(
+    intent: &Intent,
+    record: &Record,
+    state: &ClusterState,
+    inventory: &Inventory,
+    now: Time,
+) -> Vec<PoolPlan> {
     let (pools, _) = survey(intent, record, (state, inventory), (now, now));
     pools.iter().map(|pool| describe_pool(pool, intent, state, inventory)).collect()
 }
@@ -86,9 +92,18 @@ pub fn destination_of(intent: &Intent, record: &Record) -> String {
         .map(|goal| {
             let (pool, settings) = (&goal.pool, &goal.pool.settings);
             let target = record.pools.get(&pool.name).and_then(|entry| entry.current.as_ref()).map(|it| &it.name);
-            json!([pool.name, target, settings.stamp(), format!("{:?}", settings.size), settings.zones, pool.replaces, pool.paused])
+            json!([
+                pool.name,
+                target,
+                settings.stamp(),
+                format!("{:?}", settings.size),
+                settings.zones,
+                pool.replaces,
+                pool.paused
+            ])
         })
         .collect();
-    let spared: Vec<_> = intent.goals.iter().filter(|it| it.listing == Listing::Unlisted).map(|it| &it.pool.name).collect();
+    let spared: Vec<_> =
+        intent.goals.iter().filter(|it| it.listing == Listing::Unlisted).map(|it| &it.pool.name).collect();
     digest(json!([parts, spared]).to_string().as_bytes(), 16)
 }

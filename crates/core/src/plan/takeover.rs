@@ -10,24 +10,39 @@ use crate::pool::{Origin, Survey};
 use crate::state::ClusterState;
 
 /// Domains whose labels and taints the kubelet, the cloud or another tool sets for itself.
-const SYSTEM_DOMAINS: [&str; 7] = ["kubernetes.io", "k8s.io", "amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "remuda.dev"];
+const SYSTEM_DOMAINS: [&str; 7] =
+    ["kubernetes.io", "k8s.io", "amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "remuda.dev"];
 
-pub(super) fn notes(pool: &Survey<'_>, launch: &Launch, fleet: &str, state: &ClusterState, inventory: &Inventory) -> Vec<String> {
+pub(super) fn notes(
+    pool: &Survey<'_>,
+    launch: &Launch,
+    fleet: &str,
+    state: &ClusterState,
+    inventory: &Inventory,
+) -> Vec<String> {
     let Some(replaces) = &pool.goal.pool.replaces else { return Vec::new() };
     let foreign: Vec<_> = pool.leaving().filter(|member| member.origin == Origin::Foreign).collect();
     let mut notes = Vec::new();
 
-    let named = state.nodes().map(|(_, node)| node).filter(|it| has_all(&it.labels, replaces) && it.label(names::FLEET) != Some(fleet));
+    let named = state
+        .nodes()
+        .map(|(_, node)| node)
+        .filter(|it| has_all(&it.labels, replaces) && it.label(names::FLEET) != Some(fleet));
     let spared: Vec<_> = named.filter_map(|node| node.untouchable_as()).collect();
     for kind in BTreeSet::from_iter(&spared) {
         let count = spared.iter().filter(|it| *it == kind).count();
-        notes.push(format!("`replaces` also matches {}, which remuda never touches.", counted(count, &format!("{kind} node"))));
+        notes.push(format!(
+            "`replaces` also matches {}, which remuda never touches.",
+            counted(count, &format!("{kind} node"))
+        ));
     }
 
     let group_ids: BTreeSet<_> = foreign.iter().filter_map(|member| member.machine?.group.as_ref()).collect();
     for group in inventory.groups.iter().filter(|group| group_ids.contains(&group.id)) {
         let lost = group.settings.iter().filter(|setting| !is_kept(setting, launch));
-        notes.extend(lost.map(|it| format!("Group {} has {}: {}, which the pool would lose.", group.id, it.field, it.value)));
+        notes.extend(
+            lost.map(|it| format!("Group {} has {}: {}, which the pool would lose.", group.id, it.field, it.value)),
+        );
     }
 
     let (mut labels, mut taints) = (BTreeSet::new(), BTreeSet::new());
@@ -57,7 +72,9 @@ fn is_kept(ForeignSetting { field, value }: &ForeignSetting, launch: &Launch) ->
         "targetGroups" => settings.target_groups.contains(value),
         "securityGroups" => launch.generation.pins.security_groups.contains(value),
         "keyPair" => spec.key_pair.as_ref() == Some(value),
-        "instanceProfile" => spec.instance_profile.as_ref().is_some_and(|own| own.rsplit('/').next() == value.rsplit('/').next()),
+        "instanceProfile" => {
+            spec.instance_profile.as_ref().is_some_and(|own| own.rsplit('/').next() == value.rsplit('/').next())
+        }
         "spot" => spec.spot.is_some(),
         "volumes" => spec.volumes.iter().any(|volume| value.contains(&volume.device)),
         other => other.strip_prefix("tags.").is_some_and(|key| settings.tags.get(key) == Some(value)),

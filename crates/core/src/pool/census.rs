@@ -44,7 +44,18 @@ pub struct Member<'a> {
 impl<'a> Member<'a> {
     fn new(origin: Origin<'a>, machine: Option<&'a Machine>, node: Option<(NodeId, &'a Node)>, actor: &Actor) -> Self {
         let stage = node.and_then(|(_, node)| node.stage_for(actor));
-        Member { origin, machine, node, stage, zone: 0, in_target: false, leaving: false, is_new: false, joining: false, serving: false }
+        Member {
+            origin,
+            machine,
+            node,
+            stage,
+            zone: 0,
+            in_target: false,
+            leaving: false,
+            is_new: false,
+            joining: false,
+            serving: false,
+        }
     }
 
     /// Its node's name, or else its machine's id.

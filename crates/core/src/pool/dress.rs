@@ -44,4 +44,3 @@ impl<'a> Outfit<'a> {
         self.taints.iter().filter(is_new).cloned().collect()
     }
 }
-

@@ -13,6 +13,6 @@ pub use census::{Member, Origin, OwnGroup};
 pub use daemons::{daemon_template, missing_daemon};
 pub(crate) use dress::Outfit;
 pub use expected::expected_node;
-pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
 pub(crate) use survey::is_dead;
+pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
 pub use zones::level;

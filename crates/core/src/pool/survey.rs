@@ -197,12 +197,15 @@ impl<'a> Survey<'a> {
             let name = member.machine.map(|it| it.zone.as_str()).or_else(|| member.node?.1.zone());
             member.zone = self.zone_named(name.unwrap_or_default());
             let zone = &mut self.zones[member.zone];
-            member.in_target = zone.group.is_some_and(|it| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, it.owned)));
+            member.in_target =
+                zone.group.is_some_and(|it| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, it.owned)));
 
             let launched = member.machine.map(|machine| machine.launched).unwrap_or_default();
             // Clouds give launch times to the second.
-            member.is_new = member.origin != Origin::Foreign && started.is_some_and(|it| launched + Duration::from_secs(1) > it);
-            let on_trial = member.is_new && member.stage != Some(Stage::Serving) && (member.in_target || target.is_none());
+            member.is_new =
+                member.origin != Origin::Foreign && started.is_some_and(|it| launched + Duration::from_secs(1) > it);
+            let on_trial =
+                member.is_new && member.stage != Some(Stage::Serving) && (member.in_target || target.is_none());
             let joined = member.is_ready()
                 && (!on_trial || member.node.is_some_and(|(id, node)| missing_daemon(state, id, node).is_none()));
             member.joining = !joined && (on_trial || member.node.is_none()) && started.is_some();
@@ -248,7 +251,8 @@ impl<'a> Survey<'a> {
         let weight = |zone: usize| {
             let here = self.members.iter().filter(|it| it.zone == zone && it.in_target && it.is_in_flight()).count();
             let kept = zones[zone].kept.saturating_sub(here as u32);
-            u32::from(kept > base) << 31 | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 30)
+            u32::from(kept > base) << 31
+                | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 30)
         };
         let weights: Vec<u32> = (0..listed).map(weight).collect();
         level(&mut shares, self.size, |zone| weights[zone]);

@@ -1,0 +1,220 @@
+//! The simulated cloud: groups that launch machines to meet their size.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use remuda_core::cloud::{CloudStep, Group, Inventory, Launch, Machine, Owned};
+use remuda_core::generation::Pins;
+use remuda_core::time::Time;
+use remuda_engine::Fault;
+use rustc_hash::FxHashMap;
+
+/// One Fleet's view of a simulated cloud.
+#[derive(Debug, Clone, Default)]
+pub struct Cloud {
+    pub(crate) fleet: String,
+    pub(crate) inventory: Arc<Inventory>,
+    /// The Fleet and the tags of each group that another Fleet owns, by group. This one sees them as foreign.
+    pub(crate) others: BTreeMap<String, (String, Owned)>,
+    /// How each group launches, by pool and generation.
+    pub(crate) launches: BTreeMap<(String, String), Arc<Launch>>,
+    /// Makes names unique, across saves too.
+    pub(crate) serial: u64,
+    pub(crate) now: Time,
+    /// What the cluster has yet to react to.
+    pub(crate) news: Vec<News>,
+    /// Zones that have no capacity.
+    pub(crate) sold_out: Vec<String>,
+    places: FxHashMap<String, usize>,
+    /// Machines that are not terminating, by group.
+    alive: FxHashMap<String, u32>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum News {
+    Launched(Machine),
+    Terminating(Machine),
+}
+
+impl Cloud {
+    /// Every group and machine.
+    pub fn inventory(&self) -> &Arc<Inventory> {
+        &self.inventory
+    }
+
+    /// Sets a group's size from outside, as an autoscaler or a person would.
+    pub fn resize(&mut self, group: &str, desired: u32) {
+        if let Ok(found) = self.group_mut(group) {
+            found.desired = desired;
+            self.fill(group);
+        }
+    }
+
+    pub(crate) fn machine(&self, id: &str) -> Option<&Machine> {
+        self.inventory.machines.get(*self.places.get(id)?)
+    }
+
+    pub(crate) fn launch_of(&self, machine: &Machine) -> Option<&Arc<Launch>> {
+        let group = self.inventory.groups.iter().find(|group| Some(&group.id) == machine.group.as_ref())?;
+        let owned = group.owned.as_ref()?;
+        self.launches.get(&(owned.pool.clone(), owned.generation.clone()))
+    }
+
+    pub(crate) fn learn(&mut self, launch: &Arc<Launch>) {
+        self.launches.insert((launch.pool.clone(), launch.generation.name.clone()), Arc::clone(launch));
+    }
+
+    /// Learns a launch unless one is known: a group launches as it was last configured.
+    pub(crate) fn learn_once(&mut self, launch: &Arc<Launch>) {
+        self.launches
+            .entry((launch.pool.clone(), launch.generation.name.clone()))
+            .or_insert_with(|| Arc::clone(launch));
+    }
+
+    pub(crate) fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub(crate) fn add(&mut self, machine: Machine) {
+        self.places.insert(machine.id.clone(), self.inventory.machines.len());
+        if let (false, Some(group)) = (machine.terminating, &machine.group) {
+            *self.alive.entry(group.clone()).or_default() += 1;
+        }
+        Arc::make_mut(&mut self.inventory).machines.push(machine);
+    }
+
+    /// Forgets a machine that has finished terminating.
+    pub(crate) fn take(&mut self, id: &str) -> Option<Machine> {
+        let place = self.places.remove(id)?;
+        let machines = &mut Arc::make_mut(&mut self.inventory).machines;
+        let machine = machines.swap_remove(place);
+        if let Some(moved) = machines.get(place) {
+            self.places.insert(moved.id.clone(), place);
+        }
+        Some(machine)
+    }
+
+    /// Launches what a group lacks.
+    pub(crate) fn fill(&mut self, id: &str) {
+        let (alive, sold_out) = (self.alive_in(id), self.sold_out.clone());
+        let Ok(group) = self.group_mut(id) else { return };
+        let Some(zone) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return };
+        let missing = group.desired.saturating_sub(alive);
+        group.launch_error = (missing > 0 && sold_out.contains(&zone)).then(|| format!("no capacity in {zone}"));
+        for _ in 0..if group.launch_error.is_none() { missing } else { 0 } {
+            let mut machine =
+                Machine { group: Some(id.to_owned()), zone: zone.clone(), launched: self.now, ..Machine::default() };
+            while machine.id.is_empty() || self.places.contains_key(&machine.id) {
+                machine.id = format!("i-sim{:05}", self.next_serial());
+            }
+            self.news.push(News::Launched(machine.clone()));
+            self.add(machine);
+        }
+    }
+
+    /// Starts to terminate a machine. Returns it, unless that has happened already.
+    pub(crate) fn terminate(&mut self, id: &str) -> Option<Machine> {
+        let place = *self.places.get(id).filter(|place| !self.inventory.machines[**place].terminating)?;
+        let machine = &mut Arc::make_mut(&mut self.inventory).machines[place];
+        machine.terminating = true;
+        if let Some(alive) = machine.group.as_ref().and_then(|group| self.alive.get_mut(group)) {
+            *alive -= 1;
+        }
+        Some(machine.clone())
+    }
+
+    pub(crate) fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+        let moved = || Fault::Conflict("the group's size has changed".to_owned());
+        match step {
+            CloudStep::Grow { launch, zone, from, to } => {
+                let id = self.group_for(launch, zone);
+                let group = self.group_mut(&id)?;
+                if group.desired != *from && group.desired != *to {
+                    return Err(moved());
+                }
+                (group.desired, group.max) = (group.desired.max(*to), group.max.max(*to));
+                self.fill(&id);
+            }
+            CloudStep::Configure { launch, group } => {
+                self.learn(launch);
+                self.group_mut(group)?.owned.iter_mut().for_each(|owned| owned.stamp = launch.stamp());
+            }
+            CloudStep::Bound { group, min, max } => {
+                let group = self.group_mut(group)?;
+                (group.min, group.max) = (group.desired.min(*min), group.desired.max(*max));
+            }
+            CloudStep::CancelLaunches { group, from, to } => {
+                let alive = self.alive_in(group);
+                let group = self.group_mut(group)?;
+                if group.desired != *from || alive > *to {
+                    return Err(moved());
+                }
+                (group.desired, group.min, group.launch_error) = (*to, group.min.min(*to), None);
+            }
+            CloudStep::Remove { machine, .. } => {
+                let Some(machine) = self.terminate(machine) else { return Ok(()) };
+                let alive = machine.group.as_deref().map_or(0, |group| self.alive_in(group));
+                if let Some(group) =
+                    machine.group.as_deref().and_then(|it| self.group_mut(it).ok()).filter(|it| it.desired > alive)
+                {
+                    group.desired -= 1;
+                    group.min = group.min.min(group.desired);
+                }
+                self.news.push(News::Terminating(machine));
+            }
+            CloudStep::DeleteGroup { group } => {
+                let in_use = self.inventory.machines.iter().any(|machine| machine.group.as_ref() == Some(group));
+                if in_use || self.group_mut(group).is_ok_and(|it| it.desired > 0) {
+                    return Err(Fault::Conflict(format!("group {group} is not empty")));
+                }
+                Arc::make_mut(&mut self.inventory).groups.retain(|each| each.id != *group);
+            }
+            CloudStep::Tidy { .. } => {}
+        }
+        Ok(())
+    }
+
+    /// The id of a launch's group in a zone, made if there is none.
+    fn group_for(&mut self, launch: &Arc<Launch>, zone: &str) -> String {
+        self.learn(launch);
+        let owned = owned_by(&launch.pool, &launch.generation.spec.backend, &launch.generation.name, zone);
+        self.own_group(Owned { pins: pins_in(&launch.generation.pins, zone), stamp: launch.stamp(), ..owned })
+    }
+
+    /// The id of the Fleet's group with this pool, generation and zone, made if there is none.
+    pub(crate) fn own_group(&mut self, owned: Owned) -> String {
+        let is_it = |it: &Owned| (&it.pool, &it.generation, &it.zone) == (&owned.pool, &owned.generation, &owned.zone);
+        if let Some(group) = self.inventory.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it)) {
+            return group.id.clone();
+        }
+        let id = format!("{}-{}-{}-{}", self.fleet, owned.pool, owned.generation, owned.zone);
+        Arc::make_mut(&mut self.inventory).groups.push(Group {
+            id: id.clone(),
+            owned: Some(owned),
+            ..Group::default()
+        });
+        id
+    }
+
+    pub(crate) fn alive_in(&self, group: &str) -> u32 {
+        self.alive.get(group).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn group_mut(&mut self, id: &str) -> Result<&mut Group, Fault> {
+        let found = Arc::make_mut(&mut self.inventory).groups.iter_mut().find(|group| group.id == id);
+        found.ok_or_else(|| Fault::Conflict(format!("group {id} is gone")))
+    }
+}
+
+pub(crate) fn owned_by(pool: &str, backend: &str, generation: &str, zone: &str) -> Owned {
+    let [pool, backend, generation, zone] = [pool, backend, generation, zone].map(str::to_owned);
+    Owned { pool, backend, generation, zone, ..Owned::default() }
+}
+
+/// The pins that a group in this zone carries.
+pub(crate) fn pins_in(pins: &Pins, zone: &str) -> Pins {
+    let mut pins = pins.clone();
+    pins.subnets.retain(|each, _| each == zone);
+    pins
+}

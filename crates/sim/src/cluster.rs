@@ -1,0 +1,201 @@
+//! The simulated cluster as the engine sees it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use remuda_core::eviction::verdict;
+use remuda_core::fleet::Fleet;
+use remuda_core::intent::Intent;
+use remuda_core::model::{NodeEdit, Object};
+use remuda_core::record::Record;
+use remuda_core::schedule::assume_missing;
+use remuda_core::state::ClusterState;
+use remuda_core::step::{ClusterStep, Eviction};
+use remuda_core::time::Time;
+use remuda_engine::{Cluster, Fault};
+
+use crate::backend::SimBackend;
+use crate::cloud::Cloud;
+use crate::timing::Timing;
+use crate::witness::{Sight, Witness};
+use crate::world::{Defects, Due, World};
+
+/// A simulated cluster and the backend that its machines come from.
+pub struct Simulation {
+    pub cluster: SimCluster,
+    pub backend: SimBackend,
+    /// What the input did not say, as sentences.
+    pub assumptions: Vec<String>,
+}
+
+/// A cluster in virtual time. Waiting moves its clock.
+pub struct SimCluster {
+    world: World,
+    /// Whether what was under way in the input has been picked up.
+    resumed: bool,
+}
+
+impl Simulation {
+    /// Starts from a cluster as read at `now`. `fleet` is `None` for a drain.
+    pub fn new(mut state: ClusterState, mut cloud: Cloud, now: Time, fleet: Option<&Fleet>) -> Simulation {
+        state.live = false;
+        let mut assumptions = assume_missing(&mut state);
+        let timing = Timing::measure(&state);
+        assumptions.extend(timing.assumptions(&state, fleet.is_some()));
+        cloud.now = now;
+        let cloud = Rc::new(RefCell::new(cloud));
+        let backend = SimBackend::new(Rc::clone(&cloud), fleet, &state);
+        let (defects, agenda, failing, witnesses) = Default::default();
+        let world = World { state, now, cloud, timing, defects, agenda, failing, witnesses, unsettled: false };
+        Simulation { cluster: SimCluster { world, resumed: false }, backend, assumptions }
+    }
+
+    /// An independent copy, without the witnesses.
+    pub fn fork(&self) -> Simulation {
+        let World { state, now, cloud, timing, defects, agenda, failing, unsettled, .. } = &self.cluster.world;
+        let cloud = Rc::new(RefCell::new(cloud.borrow().clone()));
+        let world = World {
+            state: state.clone(),
+            now: *now,
+            cloud: Rc::clone(&cloud),
+            timing: timing.clone(),
+            defects: defects.clone(),
+            agenda: agenda.clone(),
+            failing: failing.clone(),
+            witnesses: Vec::new(),
+            unsettled: *unsettled,
+        };
+        let cluster = SimCluster { world, resumed: self.cluster.resumed };
+        Simulation { cluster, backend: self.backend.with_cloud(cloud), assumptions: self.assumptions.clone() }
+    }
+
+    /// Stores a Fleet's record, and tells the cloud what its groups launch. Comes before a run.
+    pub fn begin(&mut self, intent: &Intent, record: &Record) {
+        let world = &mut self.cluster.world;
+        intent
+            .goals
+            .iter()
+            .flat_map(|goal| &goal.launches)
+            .for_each(|launch| world.cloud.borrow_mut().learn_once(launch));
+        world.state.put(Object::Record(Box::new(record.clone())));
+    }
+
+    /// The simulated cloud, for a snapshot's header.
+    pub fn saved_cloud(&self) -> serde_json::Value {
+        self.cluster.world.cloud.borrow().to_saved(&self.cluster.world.state)
+    }
+}
+
+impl SimCluster {
+    /// How long things take.
+    pub fn timing(&mut self) -> &mut Timing {
+        &mut self.world.timing
+    }
+
+    /// Sets the faults to simulate from now on.
+    pub fn set_defects(&mut self, defects: Defects) {
+        let mut cloud = self.world.cloud.borrow_mut();
+        cloud.sold_out = defects.sold_out.iter().cloned().collect();
+        let groups: Vec<String> = cloud.inventory.groups.iter().map(|group| group.id.clone()).collect();
+        groups.iter().filter(|_| self.resumed).for_each(|group| cloud.fill(group));
+        self.world.defects = defects;
+    }
+
+    /// Shows all that happens from now on to a witness.
+    pub fn add_witness(&mut self, witness: Rc<RefCell<dyn Witness>>) {
+        self.world.witnesses.push(witness);
+    }
+
+    /// Changes the cluster and its cloud from outside, as a person or another controller would.
+    pub fn meddle<T>(&mut self, change: impl FnOnce(&mut ClusterState, &mut Cloud) -> T) -> T {
+        self.world.unsettled = true;
+        change(&mut self.world.state, &mut self.world.cloud.borrow_mut())
+    }
+
+    /// Takes a machine away without warning, as a spot reclaim does. Its group launches another.
+    pub fn reclaim(&mut self, machine: &str) {
+        let Some(machine) = self.world.cloud.borrow_mut().terminate(machine) else { return };
+        machine.group.iter().for_each(|group| self.world.cloud.borrow_mut().fill(group));
+        self.world.after(self.world.timing.terminate, Due::Vanish { machine: machine.id });
+    }
+
+    fn evict(&mut self, eviction: &Eviction) -> Result<(), Fault> {
+        let state = &self.world.state;
+        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { return Ok(()) };
+        if !eviction.bypass_budgets && !verdict(state, entry, |_| 0).allows() {
+            return Err(Fault::Refused("it would violate the pod's disruption budget".to_owned()));
+        }
+        self.world.show(Sight::Evicting(entry, eviction));
+        self.world.delete(entry.id, eviction.grace_period);
+        Ok(())
+    }
+
+    fn take(&mut self, step: &ClusterStep) -> Result<(), Fault> {
+        let world = &mut self.world;
+        let find = |world: &World, name: &str, uid: &str| {
+            world.state.node_named(name).filter(|(_, node)| node.uid == uid).map(|(id, _)| id)
+        };
+        match step {
+            ClusterStep::Evict(eviction) => return self.evict(eviction),
+            ClusterStep::Surge { deployment, actor } => return world.surge(deployment, Some(actor.clone())),
+            ClusterStep::Unsurge { deployment } => return world.surge(deployment, None),
+            ClusterStep::EditNode { name, uid, edits } => {
+                let Some(id) = find(world, name, uid) else { return Ok(()) };
+                world.state.update_node(id, |node| {
+                    edits.iter().for_each(|edit| node.apply(edit));
+                    // The node lifecycle controller keeps this taint in step with the cordon.
+                    let cordoned = node.unschedulable;
+                    node.taints.retain(|taint| cordoned || taint.key != remuda_core::names::UNSCHEDULABLE_TAINT);
+                });
+                world.state.node(id).into_iter().for_each(|node| world.show(Sight::Edited(node)));
+                if edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. })) {
+                    world.enforce(id);
+                    world.follow_daemon_sets(id);
+                }
+            }
+            ClusterStep::DeleteNode { name, uid } => {
+                let Some(id) = find(world, name, uid) else { return Ok(()) };
+                world.state.node(id).into_iter().for_each(|node| world.show(Sight::DeletingNode(node)));
+                let meant_for_it = world.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(name));
+                let pods: Vec<_> = world.state.pods_on(id).chain(meant_for_it).map(|entry| entry.id).collect();
+                world.state.remove_node(name);
+                pods.into_iter().for_each(|pod| world.remove(pod));
+                world.state.attachments.remove(name);
+                world.state.attach_limits.remove(name);
+            }
+        }
+        world.unsettled = true;
+        Ok(())
+    }
+}
+
+impl Cluster for SimCluster {
+    fn now(&self) -> Time {
+        self.world.now
+    }
+
+    fn refresh(&mut self) -> Result<(), Fault> {
+        if !std::mem::replace(&mut self.resumed, true) {
+            self.world.resume();
+        }
+        self.world.settle();
+        Ok(())
+    }
+
+    fn state(&self) -> &ClusterState {
+        &self.world.state
+    }
+
+    fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
+        steps.iter().map(|step| self.take(step)).collect()
+    }
+
+    fn save(&mut self, record: &Record) -> Result<(), Fault> {
+        self.world.state.put(Object::Record(Box::new(record.clone())));
+        Ok(())
+    }
+
+    fn wait(&mut self, until: Time) {
+        self.world.advance(until);
+    }
+}

@@ -1,0 +1,175 @@
+//! What the control plane does: replace pods, follow DaemonSets, enforce taints, and schedule.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use remuda_core::model::{Actor, Effect, OwnerKind, Pod, PodTemplate, WorkloadKey};
+use remuda_core::pool::daemon_template;
+use remuda_core::schedule::{Placer, runs_on};
+use remuda_core::state::{NodeId, PodEntry, PodId};
+use remuda_engine::Fault;
+use rustc_hash::FxHashSet;
+
+use crate::witness::Sight;
+use crate::world::World;
+
+/// A pod to be created.
+pub(crate) struct Draft {
+    pod: Pod,
+    /// Its predecessor never became ready, so neither will it.
+    failing: bool,
+}
+
+impl World {
+    /// The pod that a controller makes for one that is being deleted, or that is `gone`.
+    pub fn replacement_for(&self, entry: &PodEntry, gone: bool) -> Option<Draft> {
+        let workload =
+            self.state.workload_of(entry.class).filter(|_| !self.state.class(entry.class).stays_with_node)?;
+        let in_turn = workload.replaces_in_turn();
+        if entry.pod.is_finished() || in_turn && !gone || workload.active >= workload.scale() {
+            return None;
+        }
+        let mut draft = self.draft(&entry.pod.template, entry.pod.claims.clone());
+        if in_turn {
+            draft.pod.name.clone_from(&entry.pod.name);
+        }
+        draft.failing = self.failing.contains(&entry.pod.uid);
+        Some(draft)
+    }
+
+    fn draft(&self, template: &Arc<PodTemplate>, claims: Vec<String>) -> Draft {
+        let mut cloud = self.cloud.borrow_mut();
+        let (mut serial, mut uid) = (0, String::new());
+        while uid.is_empty() || self.state.pod_id(&uid).is_some() {
+            serial = cloud.next_serial();
+            uid = format!("simulated-{serial}");
+        }
+        let name = format!("{}-sim{serial}", template.owner.as_ref().map_or("pod", |owner| &owner.name));
+        Draft {
+            pod: Pod { name, uid, template: Arc::clone(template), claims, created: Some(self.now), ..Pod::default() },
+            failing: false,
+        }
+    }
+
+    pub fn create(&mut self, draft: Draft) {
+        if draft.failing {
+            self.failing.insert(draft.pod.uid.clone());
+        }
+        self.state.put_pod(draft.pod);
+        self.unsettled = true;
+    }
+
+    /// Gives a node a pod of each DaemonSet that belongs there.
+    pub fn follow_daemon_sets(&mut self, id: NodeId) {
+        let Some(node) = self.state.node(id) else { return };
+        let mut drafts = Vec::new();
+        for (set_id, set) in self.state.daemon_sets() {
+            let Some(template) = daemon_template(&self.state, set).filter(|template| runs_on(template, node)) else {
+                continue;
+            };
+            let waiting = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&node.name));
+            if self.state.pods_on(id).chain(waiting).all(|entry| self.state.class(entry.class).workload != Some(set_id))
+            {
+                let mut draft = self.draft(template, Vec::new());
+                (draft.pod.made_for, draft.failing) =
+                    (Some(node.name.clone()), set.healthy == 0 && set.active > 1 && self.is_all_failing(set));
+                drafts.push(draft);
+            }
+        }
+        for draft in drafts {
+            let uid = draft.pod.uid.clone();
+            self.create(draft);
+            // At once, so that the node's other pods cannot take their room.
+            self.state.pod_id(&uid).into_iter().for_each(|pod| _ = self.place(pod));
+        }
+    }
+
+    fn is_all_failing(&self, set: &remuda_core::state::WorkloadEntry) -> bool {
+        set.classes
+            .iter()
+            .flat_map(|class| self.state.pods_of(*class))
+            .all(|entry| self.failing.contains(&entry.pod.uid))
+    }
+
+    /// Deletes the pods that a node's labels and taints no longer allow.
+    pub fn enforce(&mut self, id: NodeId) {
+        let Some(node) = self.state.node(id) else { return };
+        let is_unwelcome = |entry: &&PodEntry| {
+            let template = &entry.pod.template;
+            let deselected = template.is_owned_by(&OwnerKind::DaemonSet)
+                && !remuda_core::model::has_all(&node.labels, &template.node_selector);
+            deselected
+                || node.taints.iter().any(|taint| taint.effect == Effect::NoExecute && !template.tolerates(taint))
+        };
+        let unwelcome: Vec<PodId> = self.state.pods_on(id).filter(is_unwelcome).map(|entry| entry.id).collect();
+        unwelcome.into_iter().for_each(|pod| self.displace(pod));
+    }
+
+    fn displace(&mut self, id: PodId) {
+        if let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_active()) {
+            self.show(Sight::Displacing(entry));
+            self.delete(id, None);
+        }
+    }
+
+    /// Binds each pending pod that fits, by priority and then by age.
+    pub fn schedule(&mut self) {
+        let ungated = self.state.pending_pods().filter(|entry| entry.pod.template.scheduling_gates.is_empty());
+        let mut queue: Vec<&PodEntry> = ungated.collect();
+        queue.sort_by_key(|it| (Reverse(it.pod.template.priority), it.pod.created, it.pod.uid.len(), &it.pod.uid));
+        let twins =
+            |entry: &PodEntry| (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class);
+        let queue: Vec<_> = queue.into_iter().map(|entry| (entry.id, twins(entry))).collect();
+        let mut hopeless = FxHashSet::default();
+        for (id, twins) in queue {
+            if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id) {
+                hopeless.extend(twins);
+            }
+        }
+    }
+
+    fn place(&mut self, id: PodId) -> bool {
+        let Some(entry) = self.state.pod(id).filter(|entry| entry.node.is_none()) else { return true };
+        let mut placer = Placer::new(&self.state);
+        if let Some(node) = placer.best(entry) {
+            self.bind(id, node);
+            // Another pod may have been waiting for this one, by affinity or by spread.
+            self.unsettled |= self.state.pending_pods().next().is_some();
+            return true;
+        }
+        let victims = placer.preemption(entry).map(|(_, victims)| victims);
+        victims.into_iter().flatten().for_each(|victim| self.displace(victim));
+        false
+    }
+
+    /// Moves a Deployment between one replica and two, as a step of remuda's does.
+    pub fn surge(&mut self, key: &WorkloadKey, by: Option<Actor>) -> Result<(), Fault> {
+        let Some((id, mut object)) =
+            self.state.workload_id(key).and_then(|id| Some((id, self.state.workload(id).object.clone()?)))
+        else {
+            return Ok(());
+        };
+        object.replicas = match (&by, object.replicas) {
+            (Some(_), Some(1)) => Some(2),
+            (Some(_), _) => return Err(Fault::Conflict(format!("{key} no longer has one replica"))),
+            (None, Some(2)) => Some(1),
+            (None, other) => other,
+        };
+        object.surged_by = by;
+        self.state.put_workload(object);
+
+        let workload = self.state.workload(id);
+        let mut pods: Vec<&PodEntry> =
+            workload.classes.iter().flat_map(|it| self.state.pods_of(*it)).filter(|it| it.pod.is_active()).collect();
+        // A ReplicaSet deletes the pods that have come least far.
+        pods.sort_by_key(|it| Reverse((it.node.is_some(), it.pod.ready, Reverse(it.pod.created))));
+        let missing = pods
+            .first()
+            .filter(|_| workload.active < workload.scale())
+            .map(|it| self.draft(&it.pod.template, it.pod.claims.clone()));
+        let excess: Vec<PodId> = pods.iter().skip(workload.scale() as usize).map(|entry| entry.id).collect();
+        missing.into_iter().for_each(|draft| self.create(draft));
+        excess.into_iter().for_each(|pod| self.delete(pod, None));
+        Ok(())
+    }
+}

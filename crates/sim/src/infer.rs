@@ -1,0 +1,178 @@
+//! A cloud from what a snapshot says, and back.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use remuda_core::cloud::{Group, Inventory, Machine, Owned};
+use remuda_core::fleet::{Fleet, Size};
+use remuda_core::model::{Node, Stage};
+use remuda_core::names;
+use remuda_core::pool::level;
+use remuda_core::state::{ClusterState, NodeId};
+use serde::{Deserialize, Serialize};
+
+use crate::cloud::{Cloud, owned_by, pins_in};
+
+/// Why a saved cloud cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum CloudError {
+    #[error("the simulated cloud in the snapshot is damaged ({0}); save it again, or remove its `simulation` field")]
+    Damaged(#[from] serde_json::Error),
+    #[error("the snapshot's simulated machines belong to another cluster: the UID of kube-system differs")]
+    WrongCluster,
+}
+
+/// The cloud as `--save` stores it. Add fields with defaults, and rename none.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Saved {
+    cluster_uid: Option<String>,
+    serial: u64,
+    groups: Vec<SavedGroup>,
+    machines: Vec<Machine>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct SavedGroup {
+    fleet: Option<String>,
+    #[serde(flatten)]
+    group: Group,
+}
+
+impl Cloud {
+    /// A copy of a real backend's listing.
+    pub fn copy_of(fleet: &str, inventory: &Inventory) -> Cloud {
+        let mut cloud = Cloud::default();
+        cloud.fleet = fleet.to_owned();
+        cloud.inventory = Arc::new(Inventory { groups: inventory.groups.clone(), machines: Vec::new() });
+        inventory.machines.iter().for_each(|machine| cloud.add(machine.clone()));
+        cloud
+    }
+
+    /// The cloud that a snapshot saved, with a machine for each node that it does not account for.
+    /// A node with no providerID of its own gets one. Without a Fleet, the saved cloud is only carried along.
+    pub fn of_snapshot(
+        fleet: Option<&Fleet>,
+        state: &mut ClusterState,
+        saved: Option<&serde_json::Value>,
+    ) -> Result<Cloud, CloudError> {
+        let saved: Saved = saved.map(Saved::deserialize).transpose()?.unwrap_or_default();
+        if saved.cluster_uid.as_deref().zip(state.cluster_uid()).is_some_and(|(saved, here)| saved != here) {
+            return Err(CloudError::WrongCluster);
+        }
+        let mut cloud = Cloud::default();
+        (cloud.fleet, cloud.serial) = (fleet.map(|it| it.name.clone()).unwrap_or_default(), saved.serial);
+        for SavedGroup { fleet: owner, mut group } in saved.groups {
+            if let Some(owner) = owner.filter(|owner| *owner != cloud.fleet) {
+                cloud.others.extend(group.owned.take().map(|owned| (group.id.clone(), (owner, owned))));
+            }
+            Arc::make_mut(&mut cloud.inventory).groups.push(group);
+        }
+        for machine in saved.machines {
+            if cloud.machine(&machine.id).is_none() {
+                cloud.add(machine);
+            }
+        }
+        if let Some(fleet) = fleet {
+            cloud.infer(fleet, state);
+        }
+        Ok(cloud)
+    }
+
+    /// What `--save` stores.
+    pub(crate) fn to_saved(&self, state: &ClusterState) -> serde_json::Value {
+        let save = |group: &Group| match self.others.get(&group.id) {
+            Some((fleet, owned)) => {
+                SavedGroup { fleet: Some(fleet.clone()), group: Group { owned: Some(owned.clone()), ..group.clone() } }
+            }
+            None => SavedGroup { fleet: group.owned.as_ref().map(|_| self.fleet.clone()), group: group.clone() },
+        };
+        let saved = Saved {
+            cluster_uid: state.cluster_uid().map(str::to_owned),
+            serial: self.serial,
+            groups: self.inventory.groups.iter().map(save).collect(),
+            machines: self.inventory.machines.clone(),
+        };
+        serde_json::to_value(saved).unwrap_or_default()
+    }
+
+    fn infer(&mut self, fleet: &Fleet, state: &mut ClusterState) {
+        let is_nameless = |id: NodeId, node: &Node| {
+            node.machine_id().and_then(|it| state.node_of_machine(it)).is_none_or(|(it, _)| it != id)
+        };
+        let nameless: Vec<NodeId> =
+            state.nodes().filter(|(id, node)| is_nameless(*id, node)).map(|(id, _)| id).collect();
+        for id in nameless {
+            state.update_node(id, |node| node.provider_id = Some(format!("simulated:///{}", node.name)));
+        }
+
+        // By name, so that the result does not depend on the order of the dump.
+        let mut nodes: Vec<&Node> = state.nodes().map(|(_, node)| node).collect();
+        nodes.sort_by_key(|node| &node.name);
+        let mut inferred = BTreeSet::new();
+        for node in nodes {
+            let is_gone = !node.is_ready() && node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Removing);
+            let Some(id) = node.machine_id().filter(|id| !is_gone && self.machine(id).is_none()) else { continue };
+            let zone = node.zone().unwrap_or_default();
+            let own = node
+                .label(names::POOL)
+                .zip(node.label(names::GENERATION))
+                .filter(|_| node.label(names::FLEET) == Some(&fleet.name));
+            let group = own.map(|(pool, generation)| self.own_group(tags_of(fleet, state, pool, generation, zone)));
+            if let Some(found) = group.as_deref().and_then(|group| self.group_mut(group).ok()) {
+                found.desired += 1;
+                found.max = found.max.max(found.desired);
+            }
+            inferred.extend(own.map(|(pool, generation)| (pool.to_owned(), generation.to_owned())));
+            let launched = node.created.unwrap_or_default();
+            self.add(Machine { id: id.to_owned(), group, zone: zone.to_owned(), launched, terminating: false });
+        }
+        for (pool, generation) in inferred {
+            self.infer_range(fleet, state, &pool, &generation);
+        }
+    }
+
+    /// Gives an autoscaled pool's groups the range that it was last applied with.
+    fn infer_range(&mut self, fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str) {
+        let Some(settings) = applied_settings(fleet, state, pool) else { return };
+        let Size::Range { min, max } = settings.size else { return };
+        let ids: Vec<String> =
+            settings.zones.iter().map(|zone| self.own_group(tags_of(fleet, state, pool, generation, zone))).collect();
+        let [mins, maxes] = [min, max].map(|total| {
+            let mut shares: Vec<u32> = ids.iter().map(|id| self.alive_in(id)).collect();
+            level(&mut shares, total, |_| 0);
+            shares
+        });
+        for (index, id) in ids.iter().enumerate() {
+            if let Ok(group) = self.group_mut(id) {
+                (group.min, group.max) = (mins[index].min(group.desired), maxes[index].max(group.desired));
+            }
+        }
+    }
+}
+
+/// A pool's settings as last applied, or as in the file where the snapshot has no record of that.
+fn applied_settings<'a>(
+    fleet: &'a Fleet,
+    state: &'a ClusterState,
+    pool: &str,
+) -> Option<&'a remuda_core::fleet::Settings> {
+    let settled = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool)?.settled.as_ref());
+    settled.map(|it| &it.settings).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.settings))
+}
+
+/// The tags that the group behind one of the Fleet's nodes must have.
+fn tags_of(fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str, zone: &str) -> Owned {
+    let entry = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool));
+    let recorded =
+        entry.into_iter().flat_map(|it| [&it.current, &it.previous]).flatten().find(|it| it.name == generation);
+    let spec =
+        recorded.map(|it| &it.spec).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.machine));
+    let mut pins = recorded.map(|it| pins_in(&it.pins, zone)).unwrap_or_default();
+    if let (None, Some(spec)) = (recorded, spec) {
+        pins.image = crate::backend::image_of(spec);
+        pins.subnets.insert(zone.to_owned(), Vec::new());
+    }
+    let stamp = applied_settings(fleet, state, pool).map(|settings| settings.stamp()).unwrap_or_default();
+    Owned { pins, stamp, ..owned_by(pool, spec.map_or("", |it| &it.backend), generation, zone) }
+}

@@ -1,0 +1,220 @@
+//! What machines and their kubelets do: join, start and stop pods, and vanish.
+
+use std::time::Duration;
+
+use remuda_core::cloud::Machine;
+use remuda_core::decide::stray_volumes;
+use remuda_core::model::{AttachLimits, Attachment, Kind, Object, Phase, Readiness};
+use remuda_core::names;
+use remuda_core::pool::expected_node;
+use remuda_core::state::{NodeId, PodEntry, PodId};
+
+use crate::witness::Sight;
+use crate::world::{Due, World};
+
+/// A pod that is still there this long after its grace period is stuck.
+const OVERDUE: Duration = Duration::from_secs(5 * 60);
+/// A pod or node younger than this that is not ready is still starting.
+const YOUNG: Duration = Duration::from_secs(2 * 60);
+
+impl World {
+    /// Carries on what was under way when the cluster was read.
+    pub fn resume(&mut self) {
+        let (machines, groups): (Vec<Machine>, Vec<String>) = {
+            let inventory = &self.cloud.borrow().inventory;
+            let is_in_service =
+                |it: &Machine| self.state.node_of_machine(&it.id).is_some_and(|(_, node)| node.is_ready());
+            let busy = inventory.machines.iter().filter(|it| it.terminating || !is_in_service(it));
+            (busy.cloned().collect(), inventory.groups.iter().map(|group| group.id.clone()).collect())
+        };
+        for machine in machines {
+            let node = self.state.node_of_machine(&machine.id).map(|(_, node)| node);
+            if machine.terminating {
+                self.after(self.timing.terminate, Due::Vanish { machine: machine.id });
+            } else if node.is_none_or(|it| {
+                it.readiness == Readiness::NotReady && it.created.is_some_and(|at| at + YOUNG > self.now)
+            }) {
+                self.boot(&machine);
+            }
+        }
+        groups.iter().for_each(|group| self.cloud.borrow_mut().fill(group));
+
+        let unsteady =
+            self.state.pods().filter(|it| it.node.is_some() && !it.pod.is_healthy() && !it.pod.is_finished());
+        for entry in unsteady.cloned().collect::<Vec<_>>() {
+            let (pod, uid) = (entry.id, entry.pod.uid.clone());
+            match entry.pod.deleted_by {
+                Some(end) if end + OVERDUE > self.now => {
+                    self.after(self.timing.stop.min(end - self.now), Due::Stop { pod, uid })
+                }
+                Some(_) => {}
+                None if self.is_starting(&entry) => {
+                    self.after(self.timing.start_of(&self.state, entry.class), Due::Ready { pod, uid })
+                }
+                None if entry.node.and_then(|id| self.state.node(id)).is_some_and(|it| it.is_ready()) => {
+                    _ = self.failing.insert(uid)
+                }
+                None => {}
+            }
+        }
+        let attached =
+            self.state.nodes().filter(|(id, node)| stray_volumes(&self.state, *id, node) != (Vec::new(), Vec::new()));
+        for node in attached.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.after(self.timing.detach, Due::Detach { node });
+        }
+        self.unsettled = true;
+    }
+
+    /// Whether a pod that is not ready is on its way there, rather than failing.
+    fn is_starting(&self, entry: &PodEntry) -> bool {
+        let young_for = YOUNG.max(2 * self.timing.start_of(&self.state, entry.class));
+        let is_young = entry.pod.scheduled_at.or(entry.pod.created).is_some_and(|at| at + young_for > self.now);
+        let on_new_node = entry.node.and_then(|id| self.state.node(id)?.marks.as_ref()).is_some();
+        is_young && (entry.pod.phase == Phase::Pending || on_new_node)
+    }
+
+    pub fn boot(&mut self, machine: &Machine) {
+        let Some(launch) = self.cloud.borrow().launch_of(machine).cloned() else { return };
+        if !self.defects.never_join.contains(&launch.generation.name) {
+            let joins = machine.launched + self.timing.boot_of(launch.generation.spec.os);
+            let left = Duration::from_secs((joins - self.now).as_secs().max(1));
+            self.after(left, Due::Join { machine: machine.id.clone() });
+        }
+    }
+
+    pub fn join(&mut self, id: &str) {
+        let found = {
+            let cloud = self.cloud.borrow();
+            cloud
+                .machine(id)
+                .filter(|it| !it.terminating)
+                .and_then(|it| Some((it.zone.clone(), cloud.launch_of(it)?.clone())))
+        };
+        let Some((zone, launch)) = found else { return };
+        let node = match self.state.node_of_machine(id) {
+            Some((_, registered)) => remuda_core::model::Node { readiness: Readiness::Ready, ..registered.clone() },
+            None => {
+                let name = format!("{}-{}", launch.pool, id.trim_start_matches("i-"));
+                let mut node = expected_node(&self.state, &launch, &name, &zone);
+                (node.uid, node.provider_id) = (format!("node-{id}"), Some(format!("aws:///{zone}/{id}")));
+                (node.created, node.readiness_since) = (Some(self.now), Some(self.now));
+                // The cluster's CSI drivers are taken to run here too, with the same limits.
+                if let Some(drivers) =
+                    self.state.attach_limits.values().max_by_key(|it| it.drivers.len()).map(|it| it.drivers.clone())
+                {
+                    self.state.put(Object::AttachLimits(AttachLimits { node: name, drivers }));
+                }
+                node
+            }
+        };
+        let node = self.state.put_node(node);
+        self.state.node(node).into_iter().for_each(|node| self.show(Sight::Joined(node)));
+        self.follow_daemon_sets(node);
+        self.unsettled = true;
+    }
+
+    /// A machine is gone, and its kubelet stops reporting.
+    pub fn vanish(&mut self, id: &str) {
+        let Some(machine) = self.cloud.borrow_mut().take(id) else { return };
+        if let Some((node, _)) = self.state.node_of_machine(id) {
+            self.lose_contact(node);
+        }
+        self.show(Sight::Gone(&machine));
+    }
+
+    pub fn lose_contact(&mut self, node: NodeId) {
+        let now = self.now;
+        self.state
+            .update_node(node, |node| (node.readiness, node.readiness_since) = (Readiness::Unreachable, Some(now)));
+        for pod in self.state.node_entry(node).pods.clone() {
+            self.state.update_pod(pod, |pod| (pod.ready, pod.ready_at) = (false, None));
+        }
+    }
+
+    pub fn bind(&mut self, id: PodId, node: NodeId) {
+        let (name, now) = (self.state.node(node).map(|node| node.name.clone()), self.now);
+        self.state.update_pod(id, |pod| (pod.node, pod.scheduled_at) = (name, Some(now)));
+        let Some(entry) = self.state.pod(id) else { return };
+        self.show(Sight::Bound(entry));
+        let (start, uid) = (self.timing.start_of(&self.state, entry.class), entry.pod.uid.clone());
+        let volumes =
+            entry.pod.claims.iter().filter_map(|claim| self.state.volume_of(&entry.pod.template.namespace, claim));
+        let attach = |volume: &remuda_core::model::Volume| {
+            let node = entry.pod.node.clone().filter(|_| self.state.listed.contains(&Kind::Attachment))?;
+            Some(Attachment {
+                name: format!("{}-{node}", volume.name),
+                node,
+                driver: volume.driver.clone()?,
+                volume: Some(volume.name.clone()),
+            })
+        };
+        let attachments: Vec<_> = volumes.filter_map(attach).collect();
+        attachments.into_iter().for_each(|it| self.state.put(Object::Attachment(it)));
+        self.after(start, Due::Ready { pod: id, uid });
+    }
+
+    pub fn become_ready(&mut self, id: PodId) {
+        let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_active()) else { return };
+        let Some(node) =
+            entry.node.and_then(|id| self.state.node(id)).filter(|it| it.readiness != Readiness::Unreachable)
+        else {
+            return;
+        };
+        let defects = if self.state.class(entry.class).stays_with_node {
+            &self.defects.broken_daemons
+        } else {
+            &self.defects.broken_pods
+        };
+        let is_broken = !defects.is_empty() && node.label(names::GENERATION).is_some_and(|it| defects.contains(it));
+        let (ready, now) = (!is_broken && !self.failing.contains(&entry.pod.uid), self.now);
+        self.state
+            .update_pod(id, |pod| (pod.phase, pod.ready, pod.ready_at) = (Phase::Running, ready, ready.then_some(now)));
+    }
+
+    /// Starts to delete a pod.
+    pub fn delete(&mut self, id: PodId, grace: Option<Duration>) {
+        let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.deleted_by.is_none()) else { return };
+        let grace = grace.unwrap_or_else(|| entry.pod.template.grace());
+        if entry.node.is_none() || entry.pod.is_finished() || grace.is_zero() {
+            return self.remove(id);
+        }
+        let (stop, uid, end) = (self.timing.stop.min(grace), entry.pod.uid.clone(), self.now + grace);
+        self.state.update_pod(id, |pod| pod.deleted_by = Some(end));
+        self.after(stop, Due::Stop { pod: id, uid });
+        if let Some(pod) = self.state.pod(id).and_then(|entry| self.replacement_for(entry, false)) {
+            self.create(pod);
+        }
+    }
+
+    /// The kubelet confirms that a pod has stopped, if it can.
+    pub fn stop(&mut self, id: PodId) {
+        let node = self.state.pod(id).and_then(|entry| self.state.node(entry.node?));
+        if node.is_none_or(|node| node.readiness != Readiness::Unreachable) {
+            self.remove(id);
+        }
+    }
+
+    pub fn remove(&mut self, id: PodId) {
+        let Some(entry) = self.state.remove_pod(id) else { return };
+        if let (Some(node), false) =
+            (entry.node, entry.pod.claims.is_empty() && entry.pod.template.ephemeral_volumes.is_empty())
+        {
+            self.after(self.timing.detach, Due::Detach { node });
+        }
+        if let Some(pod) = self.replacement_for(&entry, true) {
+            self.create(pod);
+        }
+        self.unsettled = true;
+    }
+
+    pub fn detach(&mut self, id: NodeId) {
+        let Some(node) = self.state.node(id) else { return };
+        let (attachments, listed) = stray_volumes(&self.state, id, node);
+        let (attachments, listed): (Vec<_>, Vec<_>) =
+            (attachments.into_iter().cloned().collect(), listed.into_iter().cloned().collect());
+        attachments.into_iter().for_each(|it| self.state.remove(&Object::Attachment(it)));
+        if !listed.is_empty() {
+            self.state.update_node(id, |node| node.volumes_attached.retain(|name| !listed.contains(name)));
+        }
+    }
+}

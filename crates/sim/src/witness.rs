@@ -1,0 +1,44 @@
+//! Watching a simulation from outside.
+
+use remuda_core::cloud::{Inventory, Machine};
+use remuda_core::model::Node;
+use remuda_core::state::{ClusterState, PodEntry};
+use remuda_core::step::Eviction;
+use remuda_core::time::Time;
+
+/// The simulated world at one moment.
+#[derive(Debug, Clone, Copy)]
+pub struct View<'a> {
+    pub state: &'a ClusterState,
+    pub inventory: &'a Inventory,
+    pub now: Time,
+}
+
+/// Something that happens in a simulation.
+#[derive(Debug, Clone, Copy)]
+pub enum Sight<'a> {
+    /// A machine has been launched.
+    Launched(&'a Machine),
+    /// Its node has registered.
+    Joined(&'a Node),
+    /// remuda has edited a node.
+    Edited(&'a Node),
+    /// The API server is about to accept an eviction. The view is from just before.
+    Evicting(&'a PodEntry, &'a Eviction),
+    /// The scheduler or a taint is about to delete a pod without an eviction.
+    Displacing(&'a PodEntry),
+    /// A pod has been bound to a node.
+    Bound(&'a PodEntry),
+    /// remuda has terminated a machine. Its pods are still as they were.
+    Terminating(&'a Machine),
+    /// A machine has finished terminating.
+    Gone(&'a Machine),
+    /// remuda is about to delete a Node.
+    DeletingNode(&'a Node),
+}
+
+/// Sees all that happens, and changes nothing.
+pub trait Witness {
+    /// Called for each thing that happens, in order.
+    fn saw(&mut self, view: View<'_>, sight: Sight<'_>);
+}

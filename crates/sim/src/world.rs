@@ -1,0 +1,114 @@
+//! The simulated cluster's clock, and what is due to happen.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use remuda_core::state::{ClusterState, NodeId, PodId};
+use remuda_core::time::Time;
+use rustc_hash::FxHashSet;
+
+use crate::cloud::{Cloud, News};
+use crate::timing::Timing;
+use crate::witness::{Sight, View, Witness};
+
+/// Faults to simulate. A rehearsal has none.
+#[derive(Debug, Clone, Default)]
+pub struct Defects {
+    /// Generations whose machines never become nodes.
+    pub never_join: BTreeSet<String>,
+    /// Generations on whose nodes no DaemonSet pod becomes ready.
+    pub broken_daemons: BTreeSet<String>,
+    /// Generations on whose nodes no other pod becomes ready.
+    pub broken_pods: BTreeSet<String>,
+    /// Zones that have no capacity.
+    pub sold_out: BTreeSet<String>,
+}
+
+/// Something that takes time. A pod's id may be reused, so its UID goes with it.
+#[derive(Debug, Clone)]
+pub(crate) enum Due {
+    Join { machine: String },
+    Vanish { machine: String },
+    Ready { pod: PodId, uid: String },
+    Stop { pod: PodId, uid: String },
+    Detach { node: NodeId },
+}
+
+pub(crate) struct World {
+    pub state: ClusterState,
+    pub now: Time,
+    pub cloud: Rc<RefCell<Cloud>>,
+    pub timing: Timing,
+    pub defects: Defects,
+    pub agenda: BTreeMap<Time, Vec<Due>>,
+    /// Pods that will never be ready, because the ones that they replace were not.
+    pub failing: FxHashSet<String>,
+    pub witnesses: Vec<Rc<RefCell<dyn Witness>>>,
+    /// Whether a pending pod may fit now that did not before.
+    pub unsettled: bool,
+}
+
+impl World {
+    pub fn after(&mut self, span: Duration, due: Due) {
+        self.agenda.entry(self.now + span).or_default().push(due);
+    }
+
+    pub fn show(&self, sight: Sight<'_>) {
+        for witness in &self.witnesses {
+            let cloud = self.cloud.borrow();
+            witness.borrow_mut().saw(View { state: &self.state, inventory: &cloud.inventory, now: self.now }, sight);
+        }
+    }
+
+    /// Lets everything happen that takes no more time.
+    pub fn settle(&mut self) {
+        let news = std::mem::take(&mut self.cloud.borrow_mut().news);
+        for item in news {
+            match item {
+                News::Launched(machine) => {
+                    self.show(Sight::Launched(&machine));
+                    self.boot(&machine);
+                }
+                News::Terminating(machine) => {
+                    self.show(Sight::Terminating(&machine));
+                    self.after(self.timing.terminate, Due::Vanish { machine: machine.id });
+                }
+            }
+        }
+        loop {
+            if let Some(due) =
+                self.agenda.first_entry().filter(|entry| *entry.key() <= self.now).map(|entry| entry.remove())
+            {
+                due.into_iter().for_each(|due| self.happen(due));
+            } else if std::mem::take(&mut self.unsettled) {
+                self.schedule();
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// Moves the clock to the next thing that is due, or to `until` if that comes first.
+    pub fn advance(&mut self, until: Time) {
+        self.settle();
+        let next = self.agenda.first_key_value().map_or(until, |(time, _)| until.min(*time));
+        self.now = self.now.max(next);
+        self.cloud.borrow_mut().now = self.now;
+        self.settle();
+    }
+
+    fn happen(&mut self, due: Due) {
+        let is_same =
+            |world: &World, pod: PodId, uid: &str| world.state.pod(pod).is_some_and(|entry| entry.pod.uid == uid);
+        match due {
+            Due::Join { machine } => self.join(&machine),
+            Due::Vanish { machine } => self.vanish(&machine),
+            Due::Ready { pod, uid } if is_same(self, pod, &uid) => self.become_ready(pod),
+            Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
+            Due::Detach { node } => self.detach(node),
+            Due::Ready { .. } | Due::Stop { .. } => {}
+        }
+    }
+}
