@@ -47,7 +47,11 @@ const SPEC: &[Field] = &[
         .known_as(&["version", "k8sVersion"]),
     Field::new("aws", Record(&[AWS]), "Where the machines live."),
     Field::new("maxParallelPools", Count(1, 1000), "How many pools may replace or remove nodes at once. Default: 1."),
-    Field::new("defaults", Record(&[POOL]), "Fields for every pool. Maps merge key by key; lists and size replace."),
+    Field::new(
+        "defaults",
+        Record(&[POOL, NEVER_DEFAULTS]),
+        "Fields for every pool. Maps merge key by key; lists and size replace.",
+    ),
     Field::new("clusterApi", Refused(cluster_api), "Not supported."),
 ];
 
@@ -69,10 +73,19 @@ const POOL_ONLY: &[Field] = &[
     Field::new("replaces", Map(&LABEL_KEY, &LABEL_VALUE), "The labels of existing nodes to take over from."),
 ];
 
+const NEVER_DEFAULTS: &[Field] = &[
+    Field::new("name", Refused(no_default), "Not allowed."),
+    Field::new("replaces", Refused(no_default), "Not allowed."),
+];
+
+fn no_default() -> Fault {
+    Fault::new("this field differs for each pool, so it has no default", "move it to a pool")
+}
+
 const POOL: &[Field] = &[
     Field::new("backend", Text(&BACKEND), "What launches the machines. Default: ec2 with image, otherwise eks."),
     Field::new("size", Either(&NODES, &Record(&[RANGE])), "A count of nodes, or the range that an autoscaler may use.")
-        .known_as(&["replicas", "count", "quantity", "desiredCapacity", "desiredSize", "minSize", "maxSize"]),
+        .known_as(&["replicas", "count", "quantity", "desiredCapacity", "desiredSize"]),
     Field::new("zones", List(&Text(&ZONE)), "The zones to spread over. Default: each zone with a subnet.").known_as(&[
         "availabilityZones",
         "az",

@@ -36,6 +36,7 @@ impl MergedPool {
             "image" | "os" => pool.get("amiType").is_some(),
             "amiType" => pool.get("image").is_some(),
             "size" => pool.get("size").is_some(),
+            "name" | "replaces" => true,
             _ => false,
         };
         let mut fields = pool.clone();

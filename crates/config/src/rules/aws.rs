@@ -142,7 +142,7 @@ pub fn ami_type(text: &str) -> Result<(), Fault> {
 
 /// The names in the built-in table.
 pub fn known_instance_types() -> impl Iterator<Item = &'static str> {
-    instance_types().iter().map(|known| &*known.name)
+    instance_types().iter().map(|known| known.name.as_str())
 }
 
 /// A family, a dot and a size. Whether it exists is a separate question.

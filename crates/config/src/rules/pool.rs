@@ -15,16 +15,20 @@ use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::shape::Item;
 
 const MAX_TAGS: usize = 50;
+/// About how many the `asg` backend adds to a group. It has the exact count, and checks it.
+const OWN_TAGS: usize = 15;
 
 /// Checks all but the image and the disks.
 pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Problems) {
     completeness(pool, misplaced, problems);
     unknown_instance_types(&pool.fields, problems);
-    room_to_roll(&pool.fields, misplaced, problems);
+    room_to_roll(&pool.fields, problems);
     replaces_itself(&pool.fields, problems);
     at_most(&pool.fields, "tags", MAX_TAGS, "an AWS resource", problems);
-    if pool.backend.as_deref() == Some("eks") {
-        managed_group(&pool.fields, problems);
+    match pool.backend.as_deref() {
+        Some("eks") => managed_group(&pool.fields, problems),
+        Some("asg") => room_for_own_tags(&pool.fields, problems),
+        _ => {}
     }
 }
 
@@ -69,14 +73,13 @@ fn unknown_instance_types(fields: &Item, problems: &mut Problems) {
     }
 }
 
-fn room_to_roll(fields: &Item, misplaced: &HashSet<&str>, problems: &mut Problems) {
+fn room_to_roll(fields: &Item, problems: &mut Problems) {
     let is_zero = |amount| matches!(amount, Some(Amount::Count(0) | Amount::Percent(0)));
     let amount = |item: &Item| item.as_text().and_then(Amount::parse);
     let unavailable = fields.get("rollout.maxUnavailable");
     if let Some(surge) = fields.get("rollout.maxSurge")
         && is_zero(amount(surge))
         && is_zero(unavailable.map_or(Some(Rollout::default().max_unavailable), amount))
-        && !misplaced.contains("maxUnavailable")
     {
         let message = "`maxSurge` and `maxUnavailable` are both 0, so no node could ever be replaced";
         problems.error(blame(surge, unavailable), Fault::new(message, "set one of them to 1 or more"));
@@ -102,6 +105,15 @@ fn at_most(fields: &Item, name: &str, limit: usize, holder: &str, problems: &mut
     if let Some(item) = fields.get(name).filter(|_| count > limit) {
         let message = format!("{count} {name} are too many: {holder} takes {limit}");
         problems.error(&item.key_place(), Fault::new(message, format!("remove {}", count - limit)));
+    }
+}
+
+fn room_for_own_tags(fields: &Item, problems: &mut Problems) {
+    let (count, room) = (fields.entries("tags").count(), MAX_TAGS - OWN_TAGS);
+    if let Some(tags) = fields.get("tags").filter(|_| (room + 1..=MAX_TAGS).contains(&count)) {
+        let message =
+            format!("{count} tags leave too little room: remuda needs about {OWN_TAGS} of a group's {MAX_TAGS}");
+        problems.warning(&tags.key_place(), Fault::new(message, format!("use {room} or fewer")));
     }
 }
 

@@ -17,6 +17,11 @@ pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, probl
         let fix = "add it, as in `aws: {region: eu-west-1, eksCluster: shop}`";
         problems.error(&Place::new("spec.aws", spec.key_span), Fault::new("`aws` is missing", fix));
     }
+    // A key with no value has the key's own position.
+    if let Some(list) = spec.get("pools").filter(|list| list.is_valid() && list.place.span == list.key_span) {
+        let fix = "write `pools: []` if there are none; if the file was cut short, restore the rest";
+        problems.warning(&list.place, Fault::new("nothing follows `pools`, so the Fleet has none", fix));
+    }
     unique_names(pools, problems);
     one_successor(pools, problems);
     for field in ["nodeRole", "instanceProfile"] {

@@ -88,7 +88,7 @@ impl Reader<'_> {
     }
 
     fn record(&mut self, entries: &[Entry], shape: &Shape, record: &Item) -> Value {
-        let mut items = BTreeMap::new();
+        let (mut items, mut meant) = (BTreeMap::new(), Vec::new());
         for entry in entries {
             let path = path_to(&record.place.path, &entry.key);
             if let Some(field) = shape.fields().find(|field| field.name == entry.key) {
@@ -97,20 +97,37 @@ impl Reader<'_> {
             }
             let (place, guess) = (Place { path, span: entry.key_span }, unknown::guess(&entry.key, shape, self.root));
             self.problems.error(&place, guess.fault(&entry.key, shape));
-            // The field that was meant counts as stated, so that it is neither missing nor given its default.
             let stand_in = Item { place, key_span: entry.key_span, value: Value::Invalid };
             match guess {
-                Guess::Here(name) => _ = items.entry(name.to_owned()).or_insert(stand_in),
-                Guess::Below(route) | Guess::Elsewhere(route) => {
-                    self.misplaced.extend(route.iter().map(|field| field.name))
-                }
+                Guess::Here(name) => meant.push((vec![name], stand_in)),
+                Guess::Below(route) => meant.push((self.note_misplaced(&route), stand_in)),
+                Guess::Elsewhere(route) => _ = self.note_misplaced(&route),
                 Guess::Nothing => {}
             }
+        }
+        for (names, stand_in) in meant {
+            plant(&mut items, &names, stand_in);
         }
         let absent = shape.fields().filter(|field| field.required && !items.contains_key(field.name));
         self.missing
             .extend(absent.map(|field| (Place::new(&path_to(&record.place.path, field.name), record.key_span), field)));
         Value::Map(items)
+    }
+
+    fn note_misplaced(&mut self, route: &[&'static Field]) -> Vec<&'static str> {
+        let names: Vec<_> = route.iter().map(|field| field.name).collect();
+        self.misplaced.extend(&names);
+        names
+    }
+}
+
+/// Makes the field that an unknown key meant count as stated, so that it is neither missing nor given its default.
+fn plant(items: &mut BTreeMap<String, Item>, names: &[&str], stand_in: Item) {
+    let Some((name, rest)) = names.split_first() else { return };
+    match items.get_mut(*name) {
+        None => _ = items.insert((*name).to_owned(), stand_in),
+        Some(Item { value: Value::Map(inner), .. }) => plant(inner, rest, stand_in),
+        Some(_) => {}
     }
 }
 

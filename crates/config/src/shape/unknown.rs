@@ -40,7 +40,7 @@ fn search(from: &Shape, wanted: impl Fn(&Field) -> bool) -> Option<Route> {
     let mut routes: VecDeque<Route> = from.fields().map(|field| vec![field]).collect();
     while let Some(route) = routes.pop_front() {
         let last = route.last()?;
-        if wanted(last) && !matches!(last.shape, Shape::Anything) {
+        if wanted(last) && !matches!(last.shape, Shape::Anything | Shape::Refused(_)) {
             return Some(route);
         }
         let inner = if let Shape::List(item) = last.shape { item } else { &last.shape };

@@ -28,9 +28,22 @@ pub fn explain(text: &str, error: &ScanError) -> (Span, Fault) {
         _ if line.starts_with("<<<<<<<") || line.starts_with("=======") || line.starts_with(">>>>>>>") => {
             (line_start, Fault::new("the file holds a merge conflict", "resolve it, and remove the markers"))
         }
-        _ => (at, fault(error)),
+        _ if line.starts_with("```") => {
+            (line_start, Fault::new("a Markdown code fence is not YAML", "remove it, here and at the end"))
+        }
+        _ => no_break_space(text, line_start).unwrap_or_else(|| (at, fault(error))),
     };
     (Span { start, end: start }, fault)
+}
+
+/// Text copied from a web page has these for spaces. The parser notices on the same line or the next.
+fn no_break_space(text: &str, line_start: usize) -> Option<(usize, Fault)> {
+    let previous = text[..line_start].trim_end_matches('\n').rfind('\n').map_or(0, |end| end + 1);
+    let at = [previous, line_start].into_iter().find_map(|start| {
+        let before_comment = text[start..].split(['\n', '#']).next()?;
+        Some(start + before_comment.find('\u{a0}')?)
+    })?;
+    Some((at, Fault::new("a no-break space is not a space to YAML", "replace each with a plain space")))
 }
 
 fn fault(error: &ScanError) -> Fault {
