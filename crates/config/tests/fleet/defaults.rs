@@ -166,8 +166,3 @@ fn a_fleet_may_have_no_pools() {
     let fleet = valid(&format!("{HEAD}  pools: []"));
     assert_eq!((fleet.pools.len(), fleet.max_parallel_pools), (0, 1));
 }
-
-#[test]
-fn the_example_is_valid() {
-    assert_eq!(valid(include_str!("../../../../examples/storefront.yaml")).pools[0].settings.size, Size::Fixed(6));
-}

@@ -2,6 +2,7 @@
 
 mod any_input;
 mod defaults;
+mod examples;
 mod files;
 mod hashing;
 mod rendering;

@@ -16,13 +16,11 @@ fn allows(schema: &Value, kind: &str) -> bool {
     schema["type"] == kind || schema["type"].as_array().is_some_and(|kinds| kinds.contains(&json!(kind)))
 }
 
-/// Each value that the schema describes: its path, its schema, and a function of it that gives a whole document.
-fn visit(
-    path: &str,
-    schema: &Value,
-    wrap: &dyn Fn(Value) -> Value,
-    check: &mut dyn FnMut(&str, &Value, &dyn Fn(Value) -> Value),
-) {
+/// Builds the least document around a value.
+type Wrap<'a> = &'a dyn Fn(Value) -> Value;
+
+/// Calls `check` with the path and the schema of each value that the schema describes.
+fn visit(path: &str, schema: &Value, wrap: Wrap, check: &mut dyn FnMut(&str, &Value, Wrap)) {
     check(path, schema, wrap);
     for form in forms(schema) {
         for (name, inner) in form["properties"].as_object().into_iter().flatten() {
