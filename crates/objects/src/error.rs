@@ -58,7 +58,7 @@ pub(crate) enum Problem {
 /// Everything that is parsed is a slice of one string, so whoever holds that string can work out the position.
 #[derive(Debug)]
 pub(crate) struct Fault {
-    address: usize,
+    pub address: usize,
     pub problem: Problem,
 }
 
@@ -72,8 +72,14 @@ impl Fault {
     pub fn from_json(json: &str, error: &serde_json::Error) -> Fault {
         let message = error.to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+        let lines_before = json.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let problem = match error.classify() {
             Category::Eof | Category::Io => return Fault::at(&json[json.trim_end().len()..], Problem::Truncated),
+            // serde_json says this of a number that ends after its sign or its point.
+            Category::Syntax if message == "invalid number" && offset + 1 >= json.len() => {
+                return Fault::at(&json[json.len()..], Problem::Truncated);
+            }
             Category::Syntax => Problem::Json(message.to_owned()),
             Category::Data if message.starts_with("duplicate field") => Problem::RepeatedKey,
             Category::Data => {
@@ -81,8 +87,6 @@ impl Fault {
                 Problem::Expected(shape.unwrap_or("another type of value"))
             }
         };
-        let lines_before = json.split_inclusive('\n').take(error.line().saturating_sub(1));
-        let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         Fault { address: json.as_ptr().addr() + offset, problem }
     }
 

@@ -80,6 +80,12 @@ pub(crate) fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Whether an unknown kind is more likely a slip, such as `pod`. Skipping that would hide the object.
+pub(crate) fn is_misspelt(api_version: &str, name: &str) -> bool {
+    let resembles = |own: Api| own.kind.eq_ignore_ascii_case(name) && kind_named(api_version, own.kind).is_some();
+    !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || ALL_KINDS.into_iter().map(api).any(resembles)
+}
+
 /// The kind with this name, unless `api_version` puts it in another group. An empty `api_version` fits any.
 pub(crate) fn kind_named(api_version: &str, name: &str) -> Option<Kind> {
     let kind = ALL_KINDS.into_iter().find(|kind| api(*kind).kind == name)?;

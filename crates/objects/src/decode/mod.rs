@@ -90,7 +90,7 @@ impl<'a> Batch<'_, 'a> {
     /// Converts an object. `api_version` may be empty, which means the current one.
     pub fn object(&mut self, kind: Kind, api_version: &str, envelope: &Envelope<'a>) -> Parsed<Option<Object>> {
         let meta: Meta = envelope.metadata.parse()?;
-        if meta.name.is("") {
+        if meta.name.is_empty() {
             return Err(envelope.fault(Problem::NoName));
         }
         let created = meta.creation_timestamp.time()?;

@@ -89,12 +89,12 @@ fn blank_chatter(text: &str) -> Cow<'_, str> {
     lines.map(|line| if is_chatter(line) { "\n" } else { line }).collect()
 }
 
-/// Whether `line` starts as what kubectl prints on standard error.
+/// Whether `line` starts as what kubectl prints on standard error, or is the fence of a pasted block.
 fn is_chatter(line: &str) -> bool {
     // klog's lines start with a level and the date: `W0131 09:30:00.000000`.
     let is_log =
         matches!(line.as_bytes(), [b'I' | b'W' | b'E', b'0' | b'1', b'0'..=b'9', b'0'..=b'3', b'0'..=b'9', b' ', ..]);
-    let starts = ["Warning:", "WARNING:", "warning:", "No resources found", "Flag --"];
+    let starts = ["Warning:", "WARNING:", "warning:", "No resources found", "Flag --", "```"];
     is_log || is_kubectl_error(line) || starts.iter().any(|start| line.starts_with(start))
 }
 
@@ -111,5 +111,5 @@ fn is_for_people(start: &str) -> bool {
 /// YAML in flow style also starts with a bracket, but its first key has no quotes.
 fn is_json(start: &str) -> bool {
     let inside = start.trim_start_matches(|c: char| matches!(c, '{' | '[') || c.is_whitespace());
-    start.starts_with(['{', '[']) && (inside.is_empty() || inside.starts_with(['"', '}', ']']))
+    start.starts_with(['{', '[']) && !inside.starts_with(|c: char| c.is_alphabetic() || matches!(c, '#' | '\''))
 }

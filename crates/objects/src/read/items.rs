@@ -7,7 +7,7 @@ use remuda_core::time::Time;
 use serde_json::Value;
 
 use crate::error::{Fault, Problem};
-use crate::kinds::{ALL_KINDS, HEADER_KIND, OWN_API_VERSION, api, group_of, kind_named};
+use crate::kinds::{ALL_KINDS, HEADER_KIND, OWN_API_VERSION, api, group_of, is_misspelt, kind_named};
 use crate::wire::{Envelope, List, Parsed, Raw, Scalar, shapes};
 
 shapes! {
@@ -96,6 +96,9 @@ impl<'e, 'a> Items<'e, 'a> {
                 self.mistake = Some(envelope.fault(Problem::Table));
             }
             ("Status", ..) => self.has_failure |= envelope.status.text() == "Failure",
+            (name, ..) if is_misspelt(&api_version, name) => {
+                return Err(envelope.fault(Problem::Expected("a `kind` spelt as in the API, such as `Pod`")));
+            }
             _ => {}
         }
         Ok(())
@@ -112,7 +115,7 @@ impl<'e, 'a> Items<'e, 'a> {
             }
         };
         self.listed.extend(kind);
-        self.is_one_page |= !meta.r#continue.is("");
+        self.is_one_page |= !meta.r#continue.is_empty();
         self.items.reserve(items.len());
         for item in items {
             if item.is_scalar {

@@ -2,25 +2,21 @@
 
 mod documents;
 mod items;
+mod parallel;
 mod yaml;
 
 use std::collections::BTreeSet;
-use std::num::NonZero;
-use std::thread;
 
 use remuda_core::model::{Kind, Object};
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 
 use self::documents::Json;
-use self::items::{Header, Item, Items};
+use self::items::{Header, Items};
 use crate::decode::Decoder;
 use crate::error::{Problem, SnapshotError};
 use crate::text;
 use crate::wire::Parsed;
-
-/// Fewer items than this are not worth a thread.
-const ITEMS_PER_THREAD: usize = 2000;
 
 /// One file.
 #[derive(Clone)]
@@ -80,7 +76,13 @@ impl Reader {
     fn read_json(&mut self, file: &str, json: &Json) -> Parsed<()> {
         let documents = json.documents()?;
         let found = Items::find(&documents.values, json.is_from_yaml())?;
-        self.decode(&found.items)?;
+        let (mut objects, newest) = parallel::decode(&self.decoder, &found.items)?;
+        if self.objects.is_empty() {
+            self.objects = objects;
+        } else {
+            self.objects.append(&mut objects);
+        }
+        self.newest = self.newest.max(newest);
         let doubts = [
             (documents.kubectl_failed || found.has_failure, "holds an error from kubectl, so objects may be missing"),
             (found.is_one_page, "holds one page of a longer list, so objects may be missing"),
@@ -90,30 +92,6 @@ impl Reader {
         self.listed.extend(found.listed);
         self.header = found.header.or(self.header.take());
         Ok(())
-    }
-
-    fn decode(&mut self, items: &[Item]) -> Parsed<()> {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let mut shares = items.chunks(items.len().div_ceil(cores).max(ITEMS_PER_THREAD));
-        let (decoder, own) = (&self.decoder, shares.next().unwrap_or_default());
-        self.objects.reserve(items.len());
-        let (objects, newest) = (&mut self.objects, &mut self.newest);
-        thread::scope(|scope| {
-            let start = |share| {
-                scope.spawn(move || {
-                    let mut objects = Vec::new();
-                    decode_share(decoder, share, &mut objects).map(|newest| (objects, newest))
-                })
-            };
-            let others: Vec<_> = shares.map(start).collect();
-            *newest = decode_share(decoder, own, objects)?.max(*newest);
-            for other in others {
-                let (more, time) = other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                objects.extend(more);
-                *newest = time.max(*newest);
-            }
-            Ok(())
-        })
     }
 
     fn finish(self) -> Snapshot {
@@ -135,16 +113,6 @@ impl Reader {
         let Header { taken_at, simulation } = header.unwrap_or_default();
         Snapshot { state, taken_at: taken_at.or(newest), simulation, notes }
     }
-}
-
-/// Adds the items to `objects`, and returns the newest time in them.
-fn decode_share(decoder: &Decoder, items: &[Item], objects: &mut Vec<Object>) -> Parsed<Option<Time>> {
-    let mut batch = decoder.batch();
-    objects.reserve(items.len());
-    for item in items {
-        objects.extend(batch.object(item.kind, &item.api_version.text(), item.envelope)?);
-    }
-    Ok(batch.newest)
 }
 
 fn counted(count: usize, one: &str, many: &str) -> String {

@@ -13,8 +13,15 @@ use crate::error::{Fault, Problem};
 /// A scalar's JSON, with its quotes. Empty if it is absent or null.
 ///
 /// Keeping the source means that a bare `1.30` reads as `1.30`, and that a bad value knows where it stands.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Scalar<'a>(pub(super) &'a str);
+
+impl PartialEq for Scalar<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        // Most fields are absent, and glibc's `memcmp` is very slow on the dangling pointer of an empty string.
+        self.0.len() == other.0.len() && (self.is_absent() || self.0 == other.0)
+    }
+}
 
 impl<'a> Scalar<'a> {
     pub fn is_absent(self) -> bool {
@@ -36,13 +43,18 @@ impl<'a> Scalar<'a> {
         self.text() == text
     }
 
+    /// Whether it is absent or an empty string.
+    pub fn is_empty(self) -> bool {
+        matches!(self.0.as_bytes(), [] | [b'"', b'"'])
+    }
+
     pub fn string(self) -> String {
         self.text().into_owned()
     }
 
     /// The text, unless it is empty.
     pub fn optional(self) -> Option<String> {
-        Some(self.string()).filter(|text| !text.is_empty())
+        (!self.is_empty()).then(|| self.string())
     }
 
     /// Whether it is `true`, as a boolean, an annotation or a condition's `True`.
@@ -75,10 +87,10 @@ impl<'a> Scalar<'a> {
 
     /// `None` if the text is empty, and a fault if `parse` refuses it.
     pub fn parse<T>(self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Parsed<Option<T>> {
-        match &*self.text() {
-            "" => Ok(None),
-            text => parse(text).map(Some).ok_or_else(|| self.fault(Problem::Expected(expected))),
+        if self.is_empty() {
+            return Ok(None);
         }
+        parse(&self.text()).map(Some).ok_or_else(|| self.fault(Problem::Expected(expected)))
     }
 
     pub fn fault(self, problem: Problem) -> Fault {

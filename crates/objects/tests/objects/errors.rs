@@ -1,0 +1,98 @@
+//! Files that cannot be read.
+
+use serde_json::json;
+
+use crate::{dump, try_read};
+
+#[track_caller]
+fn assert_error(input: impl Into<Vec<u8>>, start: &str) {
+    let message = try_read(input).unwrap_err().to_string();
+    assert!(message.starts_with(start), "{message}");
+    assert!(!message.contains("hunter2"), "{message}");
+}
+
+#[test]
+fn json_cut_anywhere_is_called_cut_short() {
+    let whole =
+        dump([json!({"kind": "Pod", "metadata": {"name": "p\n", "generation": -1.5}, "spec": {"hostNetwork": true}})]);
+    for length in 1..whole.len() {
+        assert_error(&whole[..length], &format!("dump:1:{}: the dump is cut short", length + 1));
+    }
+}
+
+#[test]
+fn a_yaml_list_cut_anywhere_is_refused() {
+    let whole = "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Node\n  metadata:\n    name: \"a\"\n\
+        - apiVersion: v1\n  kind: Pod\n  metadata:\n    name: p\nkind: List";
+    assert!(try_read(whole).is_ok());
+    for length in 1..whole.len() {
+        assert!(try_read(&whole[..length]).is_err(), "{length}");
+    }
+    assert_error(whole.replace("kind: List", ""), "dump:7:3: the dump is cut short");
+    assert_error(&whole[..whole.find("a\"").unwrap()], "dump:6:11: the dump is cut short");
+}
+
+#[test]
+fn the_wrong_file_is_named_for_what_it_is() {
+    assert_error("Warning: x\nNAME      STATUS\nhunter2   Ready\n", "dump:2:1: this is kubectl's output for people");
+    assert_error("Name:        hunter2\nRoles:  <none>\n", "dump:1:1: this is kubectl's output for people");
+    assert_error("# ours\napiVersion: remuda.dev/v1\nkind: Fleet\n", "dump:2:1: this is a Fleet file");
+    assert_error("password: hunter2\n", "dump:1:1: this is not a Kubernetes object");
+    assert_error("hunter2\n", "dump:1:1: this is not a Kubernetes object");
+    assert_error(*b"\x1f\x8b\x08", "dump:1:2: this is not UTF-8 text");
+    assert_error("apiVersion: remuda.dev/v2\nkind: Snapshot\n", "dump:1:1: a newer release");
+}
+
+#[test]
+fn a_snapshot_needs_nodes() {
+    for text in ["", "{}", r#"{"kind":"NodeList","items":[]}"#, "kind: Pod\nmetadata: {name: p}"] {
+        assert_error(text, "dump: there are no nodes");
+    }
+}
+
+#[test]
+fn a_bad_value_is_located_and_not_quoted() {
+    let yaml = |rest: &str| format!("Warning: x\nkind: Node\nmetadata: {{name: año}}\n{rest}\n");
+    assert_error(yaml("status:\n  allocatable:\n    cpu: hunter2"), "dump:6:10: this is not a valid quantity");
+    assert_error(yaml("spec:\n  taints: hunter2"), "dump:5:11: expected a list");
+    assert_error(yaml("spec:\n  taints: [{effect: hunter2}]"), "dump:5:21: expected the effect NoSchedule");
+    assert_error(yaml("spec: hunter2"), "dump:4:7: expected an object");
+    assert_error(yaml("spec: {unschedulable: hunter2}"), "dump:4:23: expected true or false");
+    assert_error(yaml("spec: {}\nspec: {}"), "dump:5:1: a key appears twice");
+    assert_error(yaml("spec: [hunter2}"), "dump:4:7: this is not valid YAML");
+    assert_error(yaml("spec:\n  <<: {a: hunter2}"), "dump:5:3: a YAML merge key");
+    let json = |rest: &str| format!("Warning: x\n{{\"kind\": \"Node\",\n\"metadata\": {{\"name\": \"año\"}}, {rest}}}");
+    assert_error(json(r#""status": {"capacity": {"cpu": "hunter2"}}"#), "dump:3:61: this is not a valid quantity");
+    assert_error(json("\"spec\": hunter2"), "dump:3:38: this is not valid JSON");
+    assert_error("kind: Node\nmetadata: {}", "dump:1:1: the object has no `metadata.name`");
+}
+
+#[test]
+fn a_misspelt_kind_is_not_skipped() {
+    for kind in ["pod", "Pod ", "Pod.", "Ｐｏｄ"] {
+        assert_error(dump([json!({"kind": kind})]), "dump:1:90: expected a `kind` spelt as in the API");
+    }
+}
+
+#[test]
+fn the_first_of_several_faults_is_reported_from_a_large_dump() {
+    let name = |index| if index < 1000 { "p" } else { "" };
+    let pods: String =
+        (1..4000).map(|index| format!("{}\n", json!({"kind": "Pod", "metadata": {"name": name(index)}}))).collect();
+    assert_error(pods, "dump:1000:2: the object has no `metadata.name`");
+}
+
+#[test]
+fn a_damaged_record_is_not_read_as_absent() {
+    let yaml =
+        "kind: ConfigMap\nmetadata: {name: remuda-shop, namespace: kube-system}\ndata:\n  record.json: hunter2\n";
+    assert_error(yaml, "dump:4:16: the Fleet's record is damaged");
+}
+
+#[test]
+fn aliases_and_nesting_are_bounded() {
+    let levels = (1..40).map(|level| format!("k{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
+    let yaml: String = std::iter::once("k0: &a0 [x, x]\n".to_owned()).chain(levels).collect();
+    assert!(try_read(yaml).unwrap_err().to_string().contains("this many YAML aliases"));
+    assert!(try_read("[".repeat(100_000)).is_err());
+}
