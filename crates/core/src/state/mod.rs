@@ -62,7 +62,7 @@ impl ClusterState {
     /// Builds a state from objects in any order. Of two objects with one name, the later wins.
     pub fn from_objects(objects: Vec<Object>, listed: BTreeSet<Kind>) -> ClusterState {
         let mut state = ClusterState { listed, ..ClusterState::default() };
-        let (mut pods, mut budgets) = (Vec::new(), Vec::new());
+        let (mut pods, mut budgets) = (Vec::with_capacity(objects.len()), Vec::new());
         for object in objects {
             match object {
                 Object::Pod(pod) => pods.push(pod),
@@ -70,6 +70,7 @@ impl ClusterState {
                 other => state.put(other),
             }
         }
+        state.pods.reserve(&pods);
         // Controllers first so that pods find them, and budgets last so that they use the label index.
         for pod in pods {
             state.put_pod(pod);

@@ -83,6 +83,15 @@ pub(super) struct Pods {
     lowest_priority: i32,
 }
 
+impl Pods {
+    /// Makes room for these pods at once, because a growing table hashes every template again.
+    pub(super) fn reserve(&mut self, pods: &[Pod]) {
+        self.entries.reserve(pods.len());
+        self.by_uid.reserve(pods.len());
+        self.class_by_template.reserve(pods.chunk_by(|a, b| Arc::ptr_eq(&a.template, &b.template)).count());
+    }
+}
+
 impl ClusterState {
     /// Every pod.
     pub fn pods(&self) -> impl Iterator<Item = &PodEntry> {
