@@ -70,7 +70,7 @@ fn a_bad_value_is_located_and_not_quoted() {
 #[test]
 fn a_misspelt_kind_is_not_skipped() {
     for kind in ["pod", "Pod ", "Pod.", "Ｐｏｄ"] {
-        assert_error(dump([json!({"kind": kind})]), "dump:1:90: expected a `kind` spelt as in the API");
+        assert_error(dump([json!({"kind": kind})]), "dump:1:88: expected a `kind` spelt as in the API");
     }
 }
 

@@ -249,6 +249,7 @@ impl Dice {
             Arc::new(PodTemplate { namespace: key.namespace.clone(), owner, ..template })
         });
         Workload {
+            parallel: key.kind == StatefulSet && self.flag(),
             recreates: key.kind == Deployment && self.flag(),
             key,
             uid,
