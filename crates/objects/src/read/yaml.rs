@@ -1,6 +1,5 @@
 //! YAML to JSON text, so that one reader serves both.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
@@ -49,14 +48,14 @@ fn syntax_error(yaml: &str, error: &ScanError) -> (Position, Problem) {
 }
 
 #[derive(Default)]
-struct Writer<'y> {
+struct Writer {
     json: String,
     /// Aliases of aliases could otherwise fill the memory.
     longest: usize,
     open: Vec<Collection>,
     anchors: FxHashMap<usize, Range<usize>>,
     /// The first key of the document.
-    first_key: Option<Cow<'y, str>>,
+    first_key: Option<String>,
 }
 
 struct Collection {
@@ -67,9 +66,9 @@ struct Collection {
     anchor: usize,
 }
 
-impl<'y> Writer<'y> {
+impl Writer {
     /// Fails with the name of a feature that JSON has no place for.
-    fn write(&mut self, event: Event<'y>) -> Result<(), &'static str> {
+    fn write(&mut self, event: Event) -> Result<(), &'static str> {
         let is_key = self.open.last().is_some_and(|open| open.is_mapping && open.nodes % 2 == 0);
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -117,13 +116,13 @@ impl<'y> Writer<'y> {
     }
 
     /// Dumps that were appended without `---` read as one mapping, in which the first key comes again.
-    fn split_joined_dumps(&mut self, key: &Cow<'y, str>) {
+    fn split_joined_dumps(&mut self, key: &str) {
         match (&self.first_key, self.open.last_mut()) {
             (Some(first), Some(document)) if first == key => {
                 self.json.push_str("}\n{");
                 document.nodes = 0;
             }
-            (None, _) => self.first_key = Some(key.clone()),
+            (None, _) => self.first_key = Some(key.to_owned()),
             _ => {}
         }
     }
