@@ -27,6 +27,7 @@ impl Asg {
             return Err(Fault::Fatal(format!("pool {} has no subnet in {zone}; change zones or subnets", launch.pool)));
         };
         let wanted = self.wanted(launch, zone, subnets).await?;
+        // AWS refuses a maximum below the on-demand base.
         let max = max.max(launch.generation.spec.spot.as_ref().map_or(0, |spot| spot.on_demand_base));
         let mut setup = Setup { rebalances: true, target_groups: BTreeSet::new(), ..wanted.clone() };
         setup.tags.remove(tags::STAMP);

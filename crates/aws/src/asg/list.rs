@@ -12,6 +12,7 @@ use super::group::{self, Group, Size, Stage};
 use super::{Asg, foreign, setup};
 use crate::fault::one_line;
 use crate::instances::{self, Instance, Life};
+use crate::tags;
 
 /// How far AWS's clock may be behind ours, and the time that a write takes.
 const CLOCK_SLACK: Duration = Duration::from_secs(5);
@@ -101,7 +102,7 @@ fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -
     for (id, instance) in instances.iter().filter(|(_, instance)| instance.life != Life::Gone) {
         let machine = Machine {
             id: id.clone(),
-            group: instance.group().map(str::to_owned),
+            group: instance.group().or_else(|| former_group(own, instance)).map(str::to_owned),
             zone: instance.zone.clone(),
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
@@ -123,6 +124,14 @@ fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -
     machines.into_values().collect()
 }
 
+/// The group that launched a terminating instance, by remuda's tags, in case AWS has taken its own off.
+fn former_group<'a>(own: &'a [Group], instance: &Instance) -> Option<&'a str> {
+    let keys = [tags::CLUSTER_UID, tags::FLEET, tags::POOL, tags::GENERATION];
+    let mut in_zone = own.iter().filter(|group| group.tag(tags::ZONE) == instance.zone);
+    let group = in_zone.find(|group| keys.iter().all(|key| group.tag(key) == tags::value(&instance.tags, key)))?;
+    (instance.life == Life::Terminating).then_some(&group.name)
+}
+
 /// Why the latest launch failed, unless that was before the group was last grown. Activities come newest first.
 fn latest_failure(activities: &[Activity], grown: Option<SystemTime>) -> Option<String> {
     let latest = activities.iter().find(|it| it.description().is_some_and(|text| text.starts_with("Launching")))?;
@@ -137,7 +146,6 @@ fn latest_failure(activities: &[Activity], grown: Option<SystemTime>) -> Option<
 mod tests {
     use super::*;
     use crate::asg::group::Member;
-    use crate::tags;
 
     fn instance(id: &str, life: Life) -> (String, Instance) {
         let tags = [(tags::GROUP_NAME.to_owned(), "g".to_owned())].into();
@@ -167,6 +175,16 @@ mod tests {
         assert!(listed.iter().all(|machine| machine.group.as_deref() == Some("g")));
         let listed: Vec<_> = listed.iter().map(|it| (&it.id[..1], it.launched.0, it.terminating)).collect();
         assert_eq!(listed, [("1", 9, false), ("2", 1, false), ("3", 1, true), ("4", 1, true)]);
+    }
+
+    #[test]
+    fn without_its_group_tag_only_a_terminating_machine_is_still_the_groups() {
+        let mut group = Group { name: "g".into(), ..Group::default() };
+        group.setup.tags = [(tags::POOL.to_owned(), "web".to_owned()), (tags::ZONE.to_owned(), "a".to_owned())].into();
+        let mut instances = Instances::from([instance("detached", Life::Live), instance("going", Life::Terminating)]);
+        instances.values_mut().for_each(|instance| instance.tags = group.setup.tags.clone());
+        let groups: Vec<_> = machines(&[group], &[], &instances, Time(9)).into_iter().map(|it| it.group).collect();
+        assert_eq!(groups, [None, Some("g".to_owned())]);
     }
 
     #[test]
