@@ -19,7 +19,9 @@ from typing import Any, NamedTuple
 
 import boto3  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
-TABLE = Path(__file__).resolve().parent.parent / "crates/catalog/data/instance-types.tsv"
+TABLE = (
+    Path(__file__).resolve().parent.parent / "crates/catalog/data/instance-types.tsv"
+)
 # Mac and 32-bit architectures cannot be Kubernetes nodes.
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 
@@ -43,7 +45,11 @@ class Row(NamedTuple):
 def gpus(description: Description, maker: str) -> int:
     """Counts one maker's GPUs. A slice of a GPU is listed as zero, and pods see it as one."""
     listed = description.get("GpuInfo", {}).get("Gpus", [])
-    return sum(max(gpu.get("Count", 0), 1) for gpu in listed if gpu.get("Manufacturer") == maker)
+    return sum(
+        max(gpu.get("Count", 0), 1)
+        for gpu in listed
+        if gpu.get("Manufacturer") == maker
+    )
 
 
 def interfaces(network: Description) -> int:
@@ -57,7 +63,9 @@ def interfaces(network: Description) -> int:
 def row(description: Description) -> Row | None:
     """Condenses a description, unless the type cannot be a node."""
     supported = description["ProcessorInfo"]["SupportedArchitectures"]
-    arch = next((ARCHITECTURES[name] for name in supported if name in ARCHITECTURES), None)
+    arch = next(
+        (ARCHITECTURES[name] for name in supported if name in ARCHITECTURES), None
+    )
     if arch is None:
         return None
     neuron = description.get("NeuronInfo", {}).get("NeuronDevices", [])
@@ -76,21 +84,37 @@ def row(description: Description) -> Row | None:
 
 def describe(region: str) -> Iterator[Description]:
     """Yields every instance type of a region."""
-    for page in boto3.client("ec2", region_name=region).get_paginator("describe_instance_types").paginate():
+    for page in (
+        boto3.client("ec2", region_name=region)
+        .get_paginator("describe_instance_types")
+        .paginate()
+    ):
         yield from page["InstanceTypes"]
 
 
 def main() -> None:
     """Replaces the table."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--region", default="us-east-1", help="the region to ask (default: %(default)s)")
-    parser.add_argument("--output", type=Path, default=TABLE, help="where to write (default: the built-in table)")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--region", default="us-east-1", help="the region to ask (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=TABLE,
+        help="where to write (default: the built-in table)",
+    )
     args = parser.parse_args()
 
     rows = sorted(filter(None, map(row, describe(args.region))))
     if not rows:
         sys.exit(f"{args.region} lists no instance types; {args.output} is unchanged")
-    lines = ["# Made by scripts/instance_types.py. Do not edit.", "# " + "\t".join(Row._fields)]
+    lines = [
+        "# Made by scripts/instance_types.py. Do not edit.",
+        "# " + "\t".join(Row._fields),
+    ]
     lines += ["\t".join(map(str, each)) for each in rows]
     args.output.write_text("\n".join(lines) + "\n", encoding="utf-8")
     print(f"wrote {len(rows)} instance types to {args.output}", file=sys.stderr)
