@@ -8,6 +8,8 @@ pub mod event;
 pub mod eviction;
 pub mod explain;
 pub mod finding;
+#[cfg(test)]
+mod fixture;
 pub mod fleet;
 pub mod generation;
 pub mod intent;

@@ -5,6 +5,8 @@
 
 mod failure;
 mod scene;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 use rustc_hash::FxHashMap;

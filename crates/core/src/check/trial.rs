@@ -248,7 +248,15 @@ impl<'t, 'a> Trial<'t, 'a> {
             let trouble = Trouble::Refused(self.verdict(pod, 0));
             failures.extend(pod.node.map(|node| Failure { node, pod, trouble }));
         }
+        let is_placed =
+            |pod: &&&PodEntry| pod.node.is_none() && self.fates.get(&pod.id).is_some_and(|it| it.node.is_some());
+        let mut gained: Vec<_> = self.drain.rivals.iter().filter(is_placed).map(|pod| pod.class).collect();
         for Arrival { pod, for_node, preempted_by } in take(&mut self.waiting) {
+            // A twin that was waiting has taken its place, so the workload is no worse off.
+            if let Some(twin) = for_node.and(gained.iter().position(|class| *class == pod.class)) {
+                gained.swap_remove(twin);
+                continue;
+            }
             let trouble = match self.unready_predecessor(pod) {
                 Some(other) => Trouble::Behind(other),
                 // It has been reported as unknown, and our filters may not be the ones that count.

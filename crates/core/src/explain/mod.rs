@@ -2,6 +2,8 @@
 
 mod budgets;
 mod commands;
+#[cfg(test)]
+mod tests;
 mod warnings;
 
 pub use budgets::refusal;
@@ -101,13 +103,8 @@ fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
         .map(|it| it.scale().saturating_sub(it.active))
         .fold(0, u32::saturating_add);
     let pods = entry.classes.iter().flat_map(|class| state.pods_of(*class));
-    let starting = pods.filter(|it| it.pod.is_active() && !it.pod.ready && is_starting(state, it)).count();
+    let starting = pods.filter(|it| it.pod.is_active() && !it.pod.ready && it.pod.phase == Phase::Pending).count();
     state.allowance_with(id, i64::from(missing) + starting as i64, extra)
-}
-
-/// Whether a pod that is not ready may be on its way there, rather than failing.
-fn is_starting(state: &ClusterState, pod: &PodEntry) -> bool {
-    pod.pod.phase == Phase::Pending || pod.node.and_then(|id| state.node(id)).is_none_or(|node| !node.is_ready())
 }
 
 /// The pods that have to leave a node, by name.

@@ -8,6 +8,8 @@ mod overlay;
 mod preempt;
 mod score;
 mod search;
+#[cfg(test)]
+mod tests;
 mod topology;
 mod unmodelled;
 mod volumes;

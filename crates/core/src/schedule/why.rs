@@ -189,14 +189,14 @@ impl Refused<'_> {
                     state.volume_of(&template.namespace, claim).and_then(|it| it.node_affinity.as_ref()?.first());
                 let terms = place.map(|term| term.expressions.iter().map(ToString::to_string).collect::<Vec<_>>());
                 let place =
-                    terms.map_or_else(|| "in the volume's zone".to_owned(), |it| format!("with {}", it.join(",")));
+                    terms.map_or_else(|| "in the zone of its volume".to_owned(), |it| format!("with {}", it.join(",")));
                 kubectl(&template.namespace, "describe", "pvc", claim) + &comment(&format!("add a node {place}"))
             }
             Misfit::HostPort(port) => add_node(&format!("on which port {} is free", port.port)),
-            Misfit::Resource("pods") => add_node("or raise the kubelet's maxPods"),
+            Misfit::Resource("pods") => add_node("or raise maxPods"),
             Misfit::Resource(name) => {
                 let amount = format_quantity(name, state.class(pod.class).requests.get(name));
-                add_node(&format!("with {amount} {name} free, or lower the pod's request"))
+                add_node(&format!("with {amount} {name} free, or lower the request"))
             }
             Misfit::AttachLimit(_) => add_node("that can attach the volume"),
             Misfit::NoTopologyLabel(key) => add_node(&format!("with the label {key}")),

@@ -1,7 +1,7 @@
 //! A small random cluster, built on the real control plane.
 
 use fastrand::Rng;
-use remuda_testbed::{Api, Kind, Watch, annotation, build, object};
+use remuda_testbed::{Api, Kind, PATIENCE, Watch, annotation, build, object, wait_until};
 use serde_json::{Value, json};
 
 use crate::workloads::{self, DRIVER, GPU, NAMESPACES, PRIORITIES, ZONES, chance, pick};
@@ -30,20 +30,27 @@ impl<'a> Cluster<'a> {
         for (index, name) in cluster.nodes.iter().enumerate() {
             add_node(api, rng, name, zones[index % zones.len()]);
         }
-        let mut apps = Vec::new();
+        let (mut apps, mut claims) = (Vec::new(), Vec::new());
         for index in 0..rng.usize(2..=6) {
             let made = workloads::random(rng, &format!("w{index}"), &apps, zones, &cluster.nodes);
-            made.before.iter().for_each(|object| drop(api.create(object)));
+            for object in made.before {
+                match Kind::of(&object) {
+                    Kind::CLAIM => claims.push(object),
+                    _ => drop(api.create(&object)),
+                }
+            }
             apps.push(made.app);
             cluster.controllers.push(made.controller);
         }
+        bind(api, &claims);
         // The scheduler must know the nodes and volumes before it sees a pod.
         cluster.await_silence();
         cluster.controllers.iter().for_each(|controller| drop(api.create(controller)));
         cluster.add_strays(rng);
         cluster.settle();
-        cluster.disturb(rng);
-        cluster.settle();
+        if cluster.disturb(rng) {
+            cluster.settle();
+        }
         while cluster.retry_pending() {}
         cluster
     }
@@ -69,8 +76,9 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// Changes nodes under their pods, as time does.
-    fn disturb(&self, rng: &mut Rng) {
+    /// Changes nodes under their pods, as time does. Returns whether it changed any.
+    fn disturb(&self, rng: &mut Rng) -> bool {
+        let mut changed = false;
         for node in &self.nodes {
             let patch = match rng.u8(..30) {
                 0 => json!({"spec": {"unschedulable": true}}),
@@ -79,8 +87,19 @@ impl<'a> Cluster<'a> {
                 _ => continue,
             };
             self.api.patch(Kind::NODE, node, &patch);
+            changed = true;
         }
+        changed
     }
+}
+
+/// A claim that the controller sees before its volume would wait for the next resync.
+fn bind(api: &Api, claims: &[Value]) {
+    let all_are =
+        |kind, phase: &str| claims.is_empty() || api.list(kind).iter().all(|it| it["status"]["phase"] == phase);
+    wait_until("the volumes are available", PATIENCE, || all_are(Kind::VOLUME, "Available"));
+    claims.iter().for_each(|claim| drop(api.create(claim)));
+    wait_until("the claims are bound", PATIENCE, || all_are(Kind::CLAIM, "Bound"));
 }
 
 fn add_node(api: &Api, rng: &mut Rng, name: &str, zone: &str) {

@@ -204,7 +204,7 @@ fn volume(rng: &mut Rng, namespace: &str, name: &str, mode: &str, zones: &[&str]
     }
     let mut claim = json!({
         "apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": claim_spec(mode),
-        "metadata": {"namespace": namespace, "name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+        "metadata": {"namespace": namespace, "name": name},
     });
     claim["spec"]["volumeName"] = name.into();
     [volume, claim]

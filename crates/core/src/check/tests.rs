@@ -1,0 +1,192 @@
+use super::*;
+use crate::finding::BlockReason::*;
+use crate::finding::WarnReason;
+use crate::fixture::*;
+use crate::model::*;
+use crate::names::{HOSTNAME, ZONE};
+use crate::time::Time;
+
+fn verdict(state: &ClusterState, policy: &DrainPolicy) -> NodeVerdict {
+    check(state, &[state.id("a1")], false, policy).nodes.remove(0)
+}
+
+fn reasons(state: &ClusterState) -> Vec<BlockReason> {
+    let verdict = verdict(state, &DrainPolicy::default());
+    assert_eq!(verdict.drainable, verdict.blockers.is_empty());
+    verdict.blockers.iter().map(|it| it.reason).collect()
+}
+
+fn add(state: &mut ClusterState, name: &str, nodes: &[&str], millis: i64, priority: i32) {
+    state.deploy(name, nodes, |it| (it.containers[0].requests, it.priority) = (cpu(millis), priority));
+}
+
+#[test]
+fn a_budget_refills_only_when_the_replacement_is_placed() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.fill("web", &["a1", "a1", "a1"], 1000);
+    state.protect("web", max_unavailable("1"), |_| ());
+    assert_eq!(reasons(&state), []);
+    state.fill("load", &["a2"], 2500);
+    let mut found = reasons(&state);
+    found.sort();
+    assert_eq!(found, [BudgetExhausted, Unschedulable]);
+}
+
+#[test]
+fn a_pod_that_was_not_ready_does_not_refill_its_budget() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("web", &["a1", "a1"], |_| ());
+    state.edit_pod("web-0", |it| it.ready = false);
+    state.protect("web", min_available("1"), |_| ());
+    let blockers = verdict(&state, &DrainPolicy::default()).blockers;
+    assert!(matches!(&blockers[..], [only] if only.pod.as_deref() == Some("shop/web-1")), "{blockers:?}");
+}
+
+#[test]
+fn nodes_that_can_go_alone_may_not_go_together() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    state.fill("web", &["a1", "a2"], 3000);
+    let nodes = ["a1", "a2", "a1"].map(|name| state.id(name));
+    let drainable = |together| {
+        check(&state, &nodes, together, &DrainPolicy::default()).nodes.iter().map(|it| it.drainable).collect::<Vec<_>>()
+    };
+    assert_eq!((drainable(false), drainable(true)), (vec![true, true], vec![false, false]));
+}
+
+#[test]
+fn a_result_that_depends_on_the_order_is_unknown() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    state.fill("load", &["a2", "a3", "a3", "a3"], 1000);
+    state.fill("large", &["a1"], 3000);
+    state.fill("small", &["a1"], 1000);
+    assert_eq!(reasons(&state), [Unknown]);
+}
+
+#[test]
+fn a_pending_pod_competes_for_room_and_a_terminating_one_frees_it() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.fill("web", &["a1"], 3000);
+    state.fill("old", &["a2"], 3000);
+    state.edit_pod("old-0", |it| it.deleted_by = Some(Time(1)));
+    state.fill("hopeless", &[""], 5000);
+    assert_eq!(reasons(&state), []);
+    state.fill("rival", &[""], 2000);
+    assert_eq!(reasons(&state), [Unknown]);
+}
+
+#[test]
+fn it_does_not_matter_which_of_two_twins_waits() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("web", &["a1", ""], |it| it.anti_affinity.push(pod_term("web", ZONE)));
+    assert_eq!(reasons(&state), []);
+}
+
+#[test]
+fn a_replacement_waits_for_the_pod_that_it_shuns_or_follows() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("db", &["a1"], |it| it.anti_affinity.push(pod_term("db", ZONE)));
+    state.deploy("app", &["a1"], |it| it.affinity.push(pod_term("db", HOSTNAME)));
+    assert_eq!(reasons(&state), []);
+}
+
+#[test]
+fn jobs_are_replaced_and_finished_pods_are_not() {
+    let mut state = cluster(&["a1"]);
+    state.run(OwnerKind::Job, "report", &["a1"], |_| ());
+    assert_eq!(reasons(&state), [Unschedulable]);
+    state.edit_pod("report-0", |it| it.phase = Phase::Succeeded);
+    assert_eq!(reasons(&state), []);
+}
+
+#[test]
+fn an_ordered_stateful_set_waits_for_an_earlier_pod() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.run(OwnerKind::StatefulSet, "db", &["a2", "a1", "a1"], |_| ());
+    assert_eq!(reasons(&state), []);
+    state.edit_pod("db-0", |it| it.ready = false);
+    assert_eq!(reasons(&state), [NotReady, NotReady]);
+    state.edit_workload("db-0", |it| it.parallel = true);
+    assert_eq!(reasons(&state), []);
+}
+
+#[test]
+fn on_an_unreachable_node_a_stateful_pod_is_stuck_and_a_budget_still_holds() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.edit_node("a1", |it| it.readiness = Readiness::Unreachable);
+    state.deploy("web", &["a1"], |_| ());
+    state.edit_pod("web-0", |it| it.ready = false);
+    let found = verdict(&state, &DrainPolicy::default());
+    assert!(found.drainable && found.warnings[0].reason == WarnReason::NodeUnreachable);
+    state.protect("web", min_available("1"), |_| ());
+    state.run(OwnerKind::StatefulSet, "db", &["a1"], |_| ());
+    assert_eq!(reasons(&state), [StuckTerminating, BudgetExhausted]);
+}
+
+#[test]
+fn a_pod_that_does_not_finish_terminating_blocks() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("web", &["a1", "a2"], |_| ());
+    state.edit_pod("web-0", |it| it.deleted_by = Some(Time(0)));
+    assert_eq!(reasons(&state), []);
+    state.edit_pod("web-0", |it| it.finalizers.push("example.com/hold".to_owned()));
+    assert_eq!(reasons(&state), [Unknown]);
+    state.edit_pod("web-1", |it| it.created = Some(Time(3_600_000)));
+    assert_eq!(reasons(&state), [StuckTerminating]);
+    let impatient = DrainPolicy { skip_wait_for_delete: Some(Default::default()), ..DrainPolicy::default() };
+    assert!(verdict(&state, &impatient).drainable);
+}
+
+#[test]
+fn preemption_is_a_warning_only_if_the_victim_runs_again() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    add(&mut state, "high", &["a1"], 3000, 10);
+    add(&mut state, "low", &["a2"], 2000, 0);
+    add(&mut state, "load", &["a3"], 2000, 10);
+    let found = verdict(&state, &DrainPolicy::default());
+    assert!(found.drainable && found.warnings.iter().any(|it| it.reason == WarnReason::Preempts), "{found:?}");
+    add(&mut state, "more", &["a3"], 1, 10);
+    let blocker = verdict(&state, &DrainPolicy::default()).blockers.remove(0);
+    assert!(blocker.message.starts_with("shop/high-0 would preempt shop/low-0."), "{blocker:?}");
+    assert_eq!((blocker.reason, blocker.node.as_deref()), (Unschedulable, Some("a1")));
+}
+
+#[test]
+fn a_pod_that_fits_only_its_cordoned_node_returns() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("bold", &["a1"], |it| it.tolerations = tolerate_all());
+    assert_eq!(reasons(&state), []);
+    state.fill("load", &["a2"], 4000);
+    assert_eq!(reasons(&state), [PodReturns]);
+}
+
+#[test]
+fn a_surge_needs_room_for_the_second_pod() {
+    let mut state = cluster(&["a1", "a2"]);
+    let surging = DrainPolicy { surge_lone_replicas: true, ..DrainPolicy::default() };
+    state.deploy("web", &["a1"], |_| ());
+    state.protect("web", min_available("1"), |_| ());
+    assert!(verdict(&state, &surging).drainable);
+    state.fill("load", &["a2"], 4000);
+    assert!(!verdict(&state, &surging).drainable);
+}
+
+#[test]
+fn pods_that_share_an_attached_volume_must_stay_together() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    state.deploy("web", &["a1", "a1"], |it| it.spread.push(Spread { honours_taints: true, ..spread("web", HOSTNAME) }));
+    for pod in ["web-0", "web-1"] {
+        state.mount(pod, "data", "ReadWriteOnce", |it| it.handle = Some("vol-1".to_owned()));
+    }
+    assert_eq!(reasons(&state), []);
+    state.edit_node("a1", |it| it.volumes_attached.push("kubernetes.io/csi/disk^vol-1".to_owned()));
+    assert_eq!(reasons(&state), [VolumeAttached, VolumeAttached]);
+}
+
+#[test]
+fn another_schedulers_pod_is_unknown_whether_or_not_it_fits() {
+    for nodes in [&["a1"][..], &["a1", "a2"]] {
+        let mut state = cluster(nodes);
+        state.deploy("web", &["a1"], |it| it.scheduler = Some("volcano".to_owned()));
+        assert_eq!(reasons(&state), [Unknown]);
+    }
+}
