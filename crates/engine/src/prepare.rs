@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use remuda_core::cloud::Inventory;
+use remuda_core::decide::{Task, release};
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::{Existing, Intent, Options, adopt, foreign_machines};
 use remuda_core::plan::{describe, destination_of, digest_of};
@@ -24,6 +25,30 @@ pub struct Prepared {
     pub digest: String,
     /// See [`destination_of`].
     pub destination: String,
+}
+
+impl Prepared {
+    /// Whether a run has something to do that no plan shows: a record to bring up to date, or marks to lift.
+    pub fn has_housekeeping(&self, state: &ClusterState) -> bool {
+        let unsettled = self.intent.goals.iter().any(|goal| {
+            let entry = self.record.pools.get(&goal.pool.name);
+            let target = entry.and_then(|it| it.current.as_ref()).map(|it| &it.name);
+            let settled = entry.and_then(|it| it.settled.as_ref()).map(|it| (&it.generation, &it.settings));
+            let launch = goal.launches.iter().find(|launch| Some(&launch.generation.name) == target);
+            launch.is_some_and(|launch| settled != Some((&launch.generation.name, &launch.settings)))
+        });
+        let task = Task::Apply(self.intent.clone());
+        unsettled
+            || self.record.accepted.is_some()
+            || state.records.get(&self.intent.fleet) != Some(&self.record)
+            || release(&task, state, Some(&self.inventory)).has_steps()
+    }
+
+    /// Whether this leads where `agreed` does, and removes no more nodes.
+    pub fn stays_within(&self, agreed: &Prepared) -> bool {
+        let removals = |prepared: &Prepared| prepared.pools.iter().map(|pool| pool.removes.len()).sum::<usize>();
+        self.destination == agreed.destination && removals(self) <= removals(agreed)
+    }
 }
 
 /// Looks at the backend, chooses each pool's target and describes the changes. Writes nothing.

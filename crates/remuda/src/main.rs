@@ -1,1 +1,23 @@
-fn main() {}
+//! The `remuda` command: arguments in, reports and an exit code out.
+
+mod args;
+mod commands;
+mod console;
+mod exit;
+mod files;
+#[cfg(feature = "live")]
+mod live;
+mod progress;
+mod source;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let code = commands::run(args::Cli::parse()).unwrap_or_else(|failure| {
+        console::error(&failure.message);
+        failure.code
+    });
+    ExitCode::from(code as u8)
+}

@@ -63,7 +63,7 @@ fn events(name: impl Fn(&str) -> String) -> Vec<Event> {
         Event::PoolFinished { pool: pool() },
         Event::Paused,
         Event::Resumed,
-        Event::Waiting { reason: name("PodDisruptionBudget shop/api has no room"), seconds_left: 570 },
+        Event::Waiting { reason: name("budget shop/api to let shop/api-0 go"), seconds_left: 570 },
         Event::Retrying { error: name("request was throttled") },
         Event::Finished { evictions: 1, launched: 0, removed: 0 },
         Event::Finished { evictions: 48, launched: 9, removed: 9 },
@@ -187,7 +187,7 @@ fn events_are_lines() {
 fn headway_leaves_out_zeros() {
     assert_eq!(text::headway(&Headway { nodes_left: 1, ..Headway::default() }), "1 node left");
     let busy = Headway { nodes_left: 6, booting: 2, draining: 1, evictions: 14, waiting: Some("a\nb".into()) };
-    assert_eq!(text::headway(&busy), r"6 nodes left, 2 booting, 1 draining, 14 evicted; waiting: a\nb");
+    assert_eq!(text::headway(&busy), r"6 nodes left, 2 booting, 1 draining, 14 evicted; waiting for a\nb");
 }
 
 #[test]

@@ -129,6 +129,6 @@ pub(crate) fn owner_name(state: &ClusterState, class: ClassId) -> String {
 }
 
 /// Such as `1 pod` or `2 pods`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

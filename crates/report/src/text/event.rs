@@ -34,7 +34,7 @@ pub fn headway(headway: &Headway) -> String {
     }
     let counts = parts.join(", ");
     match &headway.waiting {
-        Some(reason) => format!("{counts}; waiting: {}", clip(&harmless(reason), WAITING_LENGTH)),
+        Some(reason) => format!("{counts}; waiting for {}", clip(&harmless(reason), WAITING_LENGTH)),
         None => counts,
     }
 }
@@ -72,7 +72,7 @@ fn describe(event: &Event) -> String {
         Event::PoolFinished { pool } => format!("Finished pool {pool}"),
         Event::Paused => "Paused; run `remuda resume` to go on".to_owned(),
         Event::Resumed => "Resumed".to_owned(),
-        Event::Waiting { reason, seconds_left } => format!("Waiting: {reason} ({} left)", duration(*seconds_left)),
+        Event::Waiting { reason, seconds_left } => format!("Waiting for {reason} ({} left)", duration(*seconds_left)),
         Event::Retrying { error } => format!("Retrying: {error}"),
         Event::Finished { evictions, launched: 0, removed: 0 } => format!("Done: {}", count(*evictions, "eviction")),
         Event::Finished { evictions, launched, removed } => format!(

@@ -10,7 +10,7 @@ mod status;
 
 pub use event::{event, headway};
 pub use findings::{blockers, check, warnings};
-pub use plan::{plan, rehearsal};
+pub use plan::{assumptions, changes, plan, rehearsal};
 pub use status::status;
 
 pub use crate::words::harmless;

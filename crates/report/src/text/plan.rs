@@ -14,6 +14,27 @@ const VALUE_LENGTH: usize = 200;
 
 /// The changes, their rehearsal, what blocks or hurts, and the digest.
 pub fn plan(plan: &Plan, style: Style) -> String {
+    let mut page = plan_page(plan, style);
+    if let Some(command) = summary::expect_hint(plan) {
+        page.prose("", Ink::Plain, "To apply these changes and no others:");
+        page.line("  ", Ink::Cyan, &command);
+    }
+    page.finish()
+}
+
+/// A plan as `apply` shows it: without the hint on how to apply it.
+pub fn changes(plan: &Plan, style: Style) -> String {
+    plan_page(plan, style).finish()
+}
+
+/// What the input did not say. Empty if there is nothing.
+pub fn assumptions(assumptions: &[String], style: Style) -> String {
+    let mut page = Page::new(style);
+    write_assumptions(&mut page, assumptions);
+    page.finish()
+}
+
+fn plan_page(plan: &Plan, style: Style) -> Page {
     let mut page = Page::new(style);
     if plan.has_changes() {
         page.heading(Ink::Bold, &format!("Plan for fleet {}", plan.fleet));
@@ -34,11 +55,7 @@ pub fn plan(plan: &Plan, style: Style) -> String {
         page.gap();
         page.line("Digest: ", Ink::Bold, &plan.digest);
     }
-    if let Some(command) = summary::expect_hint(plan) {
-        page.prose("", Ink::Plain, "To apply these changes and no others:");
-        page.line("  ", Ink::Cyan, &command);
-    }
-    page.finish()
+    page
 }
 
 /// A rehearsal's verdict and figures, followed by its blockers.

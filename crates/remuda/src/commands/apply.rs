@@ -1,0 +1,73 @@
+//! `apply`.
+
+use remuda_core::decide::Task;
+use remuda_core::event::Event;
+use remuda_core::record::Accepted;
+use remuda_engine::{Cluster, Prepared, prepare, run};
+use remuda_report::text;
+
+use super::gate::SIMULATED;
+use super::plan::Staged;
+use crate::args::{ApplyArgs, ClusterArgs};
+use crate::exit::{Code, Failure, Result};
+use crate::progress::Progress;
+use crate::{console, source};
+
+pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let Staged { fleet, mut prepared, mut simulation, real } = args.fleet.stage(cluster)?;
+    let plan = console::busy("Rehearsing", || remuda_sim::plan(&mut simulation.fork(), &prepared));
+    args.run.show(|style| text::changes(&plan, style));
+
+    let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());
+    let place = real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
+    let agreed = accept(&prepared, args.expect.as_deref()).and_then(|accepted| {
+        args.run.pass(&plan.rehearsal)?;
+        if plan.has_changes() {
+            args.run.ask(&place, "Apply these changes?")?;
+        }
+        Ok(accepted)
+    });
+    if is_idle || agreed.is_err() {
+        source::save(cluster, &simulation)?;
+        agreed?;
+        args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
+        return Ok(Code::Done);
+    }
+    let accepted = agreed.ok().filter(|_| plan.has_changes());
+
+    let Some((live, mut provider)) = real else {
+        prepared.record.accepted = accepted;
+        simulation.begin(&prepared.intent, &prepared.record);
+        let mut progress = Progress::start(args.run.output);
+        let (outcome, _) = run(&Task::Apply(prepared.intent), &mut simulation.cluster, Some(&mut simulation.backend), &mut progress);
+        source::save(cluster, &simulation)?;
+        return Ok(Code::from(&outcome));
+    };
+    drop(simulation);
+
+    // Time has passed, at the question and at the Lease. What is done must still be what was agreed to.
+    let mut real = live.take_control(&Task::Apply(prepared.intent.clone()))?;
+    let seen = (real.state(), Some(live.version()));
+    let mut fresh = prepare(&fleet, args.fleet.options(), seen, provider.backend.as_mut(), real.now())?;
+    if !fresh.stays_within(&prepared) {
+        return Err(Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again"));
+    }
+    fresh.record.accepted = accepted;
+    real.save(&fresh.record)?;
+    let mut progress = Progress::start(args.run.output);
+    let (outcome, _) = run(&Task::Apply(fresh.intent), real.as_mut(), Some(provider.backend.as_mut()), &mut progress);
+    Ok(Code::from(&outcome))
+}
+
+/// The plan to note as accepted. A run that resumes an accepted plan keeps its digest, though less is left to do.
+fn accept(prepared: &Prepared, expected: Option<&str>) -> Result<Accepted> {
+    let this = Accepted { digest: prepared.digest.clone(), destination: prepared.destination.clone() };
+    let resumed = prepared.record.accepted.clone().filter(|it| it.destination == this.destination);
+    match expected.map(str::trim) {
+        None => Ok(resumed.unwrap_or(this)),
+        Some(digest) => resumed.into_iter().chain([this]).find(|it| it.digest == digest).ok_or_else(|| {
+            let found = &prepared.digest;
+            Failure::failed(format!("the plan's digest is {found}, not {digest}, so nothing was changed; review it again"))
+        }),
+    }
+}

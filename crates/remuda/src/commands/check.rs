@@ -1,0 +1,27 @@
+//! `check`.
+
+use remuda_core::schedule::assume_missing;
+use remuda_report::{html, markdown, text};
+
+use crate::args::{CheckArgs, ClusterArgs, ReportFormat};
+use crate::exit::{Code, Result};
+use crate::{console, source};
+
+pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let mut reading = source::read(cluster, source::connect(cluster)?.as_deref())?;
+    let nodes = args.nodes.choose(&reading.state)?;
+    reading.save(cluster)?;
+    // Budgets are judged over the whole drain, not by what their status says this instant.
+    reading.state.live = false;
+    reading.notes.extend(assume_missing(&mut reading.state));
+    let together = args.nodes.are_given() && !args.each;
+    let judge = || remuda_core::check::check(&reading.state, &nodes, together, &args.pods.policy(true));
+    let report = remuda_core::report::Check { assumptions: reading.notes.clone(), ..console::busy("Checking", judge) };
+    match args.output {
+        ReportFormat::Text => console::print(&text::check(&report, console::style())),
+        ReportFormat::Json => console::print_json(&report),
+        ReportFormat::Markdown => console::print(&markdown::check(&report)),
+        ReportFormat::Html => console::print(&html::check(&report)),
+    }
+    Ok(if report.nodes.iter().all(|node| node.drainable) { Code::Done } else { Code::Blocked })
+}

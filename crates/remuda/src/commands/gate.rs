@@ -1,0 +1,49 @@
+//! What stands between a rehearsal and the real thing.
+
+use std::time::Duration;
+
+use remuda_core::event::Event;
+use remuda_core::report::Rehearsal;
+use remuda_report::text::Style;
+
+use crate::args::{Format, RunArgs};
+use crate::console;
+use crate::exit::{Code, Failure, Result};
+use crate::progress::print_json_line;
+
+/// How a run on a snapshot names its cluster.
+pub const SIMULATED: &str = "a simulated copy of the cluster";
+
+impl RunArgs {
+    /// Shows what is about to happen. With JSON events on standard output, it goes to standard error.
+    pub fn show(&self, report: impl FnOnce(Style) -> String) {
+        match self.output {
+            Format::Text => console::print(&report(console::style())),
+            Format::Json => console::aside(&report(console::side_style())),
+        }
+    }
+
+    /// Reports the end of a run that never started.
+    pub fn end_early(&self, event: &Event) {
+        if self.output == Format::Json {
+            print_json_line(Duration::ZERO, event);
+        }
+    }
+
+    /// Refuses work whose rehearsal is blocked, unless the user insists.
+    pub fn pass(&self, rehearsal: &Rehearsal) -> Result<()> {
+        if rehearsal.completes || self.allow_blocked {
+            return Ok(());
+        }
+        self.end_early(&Event::Blocked { blockers: rehearsal.blockers.clone() });
+        let message = "the rehearsal is blocked, so nothing was changed; --allow-blocked starts anyway".to_owned();
+        Err(Failure { code: Code::Blocked, message })
+    }
+
+    /// Names what is about to be changed, and asks.
+    pub fn ask(&self, place: &str, question: &str) -> Result<()> {
+        console::say("");
+        console::say(&format!("Target: {place}"));
+        if self.yes { Ok(()) } else { console::confirm(question) }
+    }
+}

@@ -1,0 +1,48 @@
+//! One module for each group of commands.
+
+mod apply;
+mod check;
+mod drain;
+mod gate;
+mod nodes;
+mod plan;
+mod steer;
+mod validate;
+
+use std::path::Path;
+
+use crate::args::{Cli, ClusterArgs, Command, Render};
+use crate::exit::{Code, Failure, Result};
+use crate::{console, files, source};
+
+pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
+    if let Some(path) = &cluster.save {
+        if cluster.snapshot.is_empty() && !matches!(command, Command::Snapshot(_)) {
+            return Err(Failure::invalid("--save writes a simulated cluster, so it needs --snapshot"));
+        }
+        files::check_writable(path)?;
+    }
+    match command {
+        Command::Check(args) => check::check(&args, &cluster),
+        Command::Drain(args) => drain::drain(&args, &cluster),
+        Command::Validate(args) => validate::validate(&args),
+        Command::Plan(args) => plan::plan(&args, &cluster),
+        Command::Apply(args) => apply::apply(&args, &cluster),
+        Command::Status(args) => steer::status(&args, &cluster),
+        Command::Pause(args) => steer::set_paused(&args, &cluster, true),
+        Command::Resume(args) => steer::set_paused(&args, &cluster, false),
+        Command::Rollback(args) => steer::rollback(&args, &cluster),
+        Command::Snapshot(_) => snapshot(&cluster),
+        Command::Render(Render::Schema(_)) => {
+            console::print_json(&remuda_config::schema());
+            Ok(Code::Done)
+        }
+    }
+}
+
+fn snapshot(cluster: &ClusterArgs) -> Result<Code> {
+    let reading = source::read(cluster, source::connect(cluster)?.as_deref())?;
+    reading.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
+    reading.write(cluster.save.as_deref().unwrap_or(Path::new("-")))?;
+    Ok(Code::Done)
+}

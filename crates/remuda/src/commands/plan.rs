@@ -1,0 +1,70 @@
+//! `plan`, and the first half of `apply`.
+
+use remuda_core::fleet::Fleet;
+use remuda_core::intent::Options;
+use remuda_core::model::Node;
+use remuda_engine::{Cluster, Prepared, prepare};
+use remuda_report::{html, markdown, text};
+use remuda_sim::{Cloud, Simulation};
+
+use crate::args::{ClusterArgs, FleetArgs, PlanArgs, ReportFormat};
+use crate::exit::{Code, Failure, Result};
+use crate::source::{Live, Provider};
+use crate::{console, files, source};
+
+/// A Fleet, compared with its cluster and ready to be rehearsed.
+pub struct Staged {
+    pub fleet: Fleet,
+    pub prepared: Prepared,
+    pub simulation: Simulation,
+    /// `None` on a snapshot.
+    pub real: Option<(Box<dyn Live>, Provider)>,
+}
+
+impl FleetArgs {
+    pub fn options(&self) -> Options {
+        Options { prune: self.prune, update_images: self.update_images, retry: self.retry }
+    }
+
+    /// Does every read that a plan needs.
+    pub fn stage(&self, cluster: &ClusterArgs) -> Result<Staged> {
+        let fleet = files::fleet(&self.file)?;
+        let live = source::connect(cluster)?;
+        let reading = source::read(cluster, live.as_deref())?;
+        let Some(live) = live else {
+            // A dump does not hold the control plane's version, but no kubelet is ahead of it.
+            let versions = reading.state.nodes().map(|(_, node)| node).filter_map(Node::minor_version);
+            let version = versions.max_by_key(|version| (version.len(), version.clone()));
+            let mut simulation = reading.simulate(Some(&fleet), None)?;
+            let Simulation { cluster: copy, backend, .. } = &mut simulation;
+            let prepared = prepare(&fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
+            let prepared = prepared.map_err(Failure::invalid)?;
+            return Ok(Staged { fleet, prepared, simulation, real: None });
+        };
+        let (provider, prepared) = console::busy("Reading the machines", || {
+            let mut provider = live.provider(&fleet, &reading.state)?;
+            let seen = (&reading.state, Some(live.version()));
+            let prepared = prepare(&fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
+            Ok::<_, Failure>((provider, prepared))
+        })?;
+        let simulation = reading.simulate(Some(&fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
+        Ok(Staged { fleet, prepared, simulation, real: Some((live, provider)) })
+    }
+}
+
+pub fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let Staged { prepared, mut simulation, .. } = args.fleet.stage(cluster)?;
+    source::save(cluster, &simulation)?;
+    let plan = console::busy("Rehearsing", || remuda_sim::plan(&mut simulation, &prepared));
+    match args.output {
+        ReportFormat::Text => console::print(&text::plan(&plan, console::style())),
+        ReportFormat::Json => console::print_json(&plan),
+        ReportFormat::Markdown => console::print(&markdown::plan(&plan)),
+        ReportFormat::Html => console::print(&html::plan(&plan)),
+    }
+    Ok(match (plan.rehearsal.completes, args.exit_code && plan.has_changes()) {
+        (false, _) => Code::Blocked,
+        (true, true) => Code::ChangesPending,
+        (true, false) => Code::Done,
+    })
+}

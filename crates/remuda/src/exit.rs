@@ -1,0 +1,49 @@
+//! How the command ends.
+
+use remuda_engine::{Fault, Outcome};
+
+/// The exit codes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    Done = 0,
+    Failed = 1,
+    /// Bad usage, or invalid input.
+    Invalid = 2,
+    Blocked = 3,
+    ChangesPending = 4,
+}
+
+/// An error to print, and the code to end with.
+#[derive(Debug)]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
+    pub fn invalid(message: impl ToString) -> Failure {
+        Failure { code: Code::Invalid, message: message.to_string() }
+    }
+
+    pub fn failed(message: impl ToString) -> Failure {
+        Failure { code: Code::Failed, message: message.to_string() }
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        Failure::failed(fault)
+    }
+}
+
+impl From<&Outcome> for Code {
+    fn from(outcome: &Outcome) -> Code {
+        match outcome {
+            Outcome::Done => Code::Done,
+            Outcome::Blocked(_) => Code::Blocked,
+            Outcome::Interrupted | Outcome::Failed(_) => Code::Failed,
+        }
+    }
+}

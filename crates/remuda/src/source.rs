@@ -1,0 +1,105 @@
+//! Where the cluster comes from: a snapshot, or a live API server.
+
+use std::path::Path;
+use std::time::Duration;
+
+use remuda_core::decide::Task;
+use remuda_core::fleet::Fleet;
+use remuda_core::record::Record;
+use remuda_core::state::ClusterState;
+use remuda_core::time::Time;
+use remuda_engine::{Backend, Cluster};
+use remuda_objects::{read_snapshot, write_snapshot};
+use remuda_sim::{Cloud, Simulation};
+
+use crate::args::ClusterArgs;
+use crate::exit::{Failure, Result};
+use crate::{console, files};
+
+/// The time of a dump that has no timestamps: any fixed one will do.
+const UNDATED: Time = Time(1_767_225_600_000);
+/// Timestamps are cut to the second, so a simulation starts safely after the newest.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+/// A cluster as read at one moment.
+pub struct Reading {
+    pub state: ClusterState,
+    pub now: Time,
+    /// What could not be read.
+    pub notes: Vec<String>,
+    /// The simulated cloud that a snapshot carries.
+    pub cloud: Option<serde_json::Value>,
+}
+
+/// A Fleet's real backend.
+pub struct Provider {
+    pub backend: Box<dyn Backend>,
+    /// Such as its account and region.
+    pub description: String,
+}
+
+/// A connection to a real cluster.
+pub trait Live {
+    /// Its context and server.
+    fn description(&self) -> String;
+    /// The control plane's minor version.
+    fn version(&self) -> &str;
+    fn read(&self) -> Result<Reading>;
+    fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
+    /// Checks the user's rights, takes the task's Lease, and starts to watch.
+    fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>>;
+    /// Who holds a Fleet's Lease.
+    fn writer(&self, fleet: &str) -> Option<String>;
+    fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record>;
+}
+
+/// Connects to the cluster, unless the command runs on a snapshot.
+pub fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
+    if !args.snapshot.is_empty() {
+        return Ok(None);
+    }
+    #[cfg(feature = "live")]
+    return console::busy("Connecting to the cluster", || crate::live::connect(args)).map(Some);
+    #[cfg(not(feature = "live"))]
+    Err(Failure::invalid("this build reaches no cluster; pass --snapshot FILE, or build it with its default features"))
+}
+
+/// Reads the live cluster, or else the snapshots.
+pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
+    console::busy("Reading the cluster", || {
+        if let Some(live) = live {
+            return live.read();
+        }
+        let sources = args.snapshot.iter().map(|path| files::read(path).map(|(name, bytes)| remuda_objects::Source { name, bytes }));
+        let snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(Failure::invalid)?;
+        let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
+        Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
+    })
+}
+
+impl Reading {
+    /// Writes the cluster as it was read.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::write(path, |out| write_snapshot(out, &self.state, self.now, self.cloud.as_ref()))
+    }
+
+    /// Writes the cluster as it was read, if `--save` asks for that.
+    pub fn save(&self, args: &ClusterArgs) -> Result<()> {
+        args.save.as_deref().map_or(Ok(()), |path| self.write(path))
+    }
+
+    /// A simulation of the cluster. Its cloud is `real`, or else what the snapshot says.
+    pub fn simulate(mut self, fleet: Option<&Fleet>, real: Option<Cloud>) -> Result<Simulation> {
+        let saved = || Cloud::of_snapshot(fleet, &mut self.state, self.cloud.as_ref()).map_err(Failure::invalid);
+        let cloud = real.map_or_else(saved, Ok)?;
+        let mut simulation = Simulation::new(self.state, cloud, self.now, fleet);
+        simulation.assumptions.splice(..0, self.notes);
+        Ok(simulation)
+    }
+}
+
+/// Writes a simulation as it stands, if `--save` asks for that.
+pub fn save(args: &ClusterArgs, simulation: &Simulation) -> Result<()> {
+    let (Some(path), cluster) = (&args.save, &simulation.cluster) else { return Ok(()) };
+    files::write(path, |out| write_snapshot(out, cluster.state(), cluster.now(), Some(&simulation.saved_cloud())))
+}

@@ -1,0 +1,29 @@
+//! A plan: a Fleet's changes, with their rehearsal.
+
+use remuda_core::decide::Task;
+use remuda_core::explain::warnings;
+use remuda_core::pool::survey;
+use remuda_core::report::Plan;
+use remuda_engine::{Cluster, Prepared};
+
+use crate::cluster::Simulation;
+use crate::rehearse::rehearse;
+
+/// Rehearses what was prepared. The simulation is left as the rollout leaves it.
+pub fn plan(simulation: &mut Simulation, prepared: &Prepared) -> Plan {
+    let Prepared { intent, record, inventory, .. } = prepared;
+    let mut plan = Plan { fleet: intent.fleet.clone(), digest: prepared.digest.clone(), ..Plan::default() };
+    plan.pools.clone_from(&prepared.pools);
+
+    let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
+    for pool in survey(intent, record, (state, inventory), (now, now)).0 {
+        let nodes: Vec<_> = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
+        plan.warnings.extend(warnings(state, &nodes, &pool.goal.pool.rollout.drain));
+    }
+    if plan.has_changes() {
+        plan.assumptions.clone_from(&simulation.assumptions);
+    }
+    simulation.begin(intent, record);
+    plan.rehearsal = rehearse(simulation, &Task::Apply(intent.clone()));
+    plan
+}
