@@ -33,7 +33,7 @@ pub struct Pins {
 impl Generation {
     /// Names a spec with its pins.
     pub fn new(spec: MachineSpec, pins: Pins) -> Generation {
-        Generation { name: format!("{}-{}", spec.hash(), digest(pins.image.as_bytes(), 4)), spec, pins }
+        Generation { name: format!("{}-{}", spec.hash(), digest(pins.image.as_bytes(), 6)), spec, pins }
     }
 }
 

@@ -250,8 +250,6 @@ pub struct SteerArgs {
     pub output: Format,
 }
 
-
-
 #[derive(Debug, Args)]
 pub struct RollbackArgs {
     #[command(flatten)]

@@ -31,13 +31,16 @@ pub fn fleet(path: &Path) -> Result<Fleet> {
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };
-    loaded.fleet.ok_or_else(|| Failure::invalid(format!("the Fleet file has {errors} error{plural}; nothing was changed")))
+    loaded
+        .fleet
+        .ok_or_else(|| Failure::invalid(format!("the Fleet file has {errors} error{plural}; nothing was changed")))
 }
 
 /// Writes a file whole or not at all, so that it may be the very snapshot that was read. `-` is standard output.
 pub fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<()> {
     let written = if path == Path::new("-") {
-        contents(&mut io::stdout().lock()).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        contents(&mut io::stdout().lock())
+            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else if path.metadata().is_ok_and(|found| !found.is_file()) {
         std::fs::File::create(path).and_then(|mut device| contents(&mut device))
     } else {

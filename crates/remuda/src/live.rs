@@ -43,7 +43,8 @@ impl Live for Connection {
 
     #[cfg(feature = "aws")]
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {
-        let aws = fleet.aws.as_ref().ok_or_else(|| Failure::invalid("the Fleet needs `spec.aws` to find its machines"))?;
+        let aws =
+            fleet.aws.as_ref().ok_or_else(|| Failure::invalid("the Fleet needs `spec.aws` to find its machines"))?;
         let unknown = || Failure::failed("cannot tell which cluster this is; grant `list` on namespaces");
         let identity = remuda_core::cloud::Identity {
             fleet: fleet.name.clone(),
@@ -57,7 +58,9 @@ impl Live for Connection {
 
     #[cfg(not(feature = "aws"))]
     fn provider(&self, _: &Fleet, _: &ClusterState) -> Result<Provider> {
-        Err(Failure::invalid("this build has no AWS support; pass --snapshot FILE, or build it with its default features"))
+        Err(Failure::invalid(
+            "this build has no AWS support; pass --snapshot FILE, or build it with its default features",
+        ))
     }
 
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>> {
@@ -81,7 +84,10 @@ impl Live for Connection {
         let mut announced = false;
         let lease = self.lease(&lease, |holder, left| {
             if !std::mem::replace(&mut announced, true) {
-                console::say(&format!("{holder} holds the Lease. If that run is dead, it lapses within {}.", spell(left)));
+                console::say(&format!(
+                    "{holder} holds the Lease. If that run is dead, it lapses within {}.",
+                    spell(left)
+                ));
             }
             true
         })?;

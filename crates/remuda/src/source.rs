@@ -70,7 +70,10 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
         if let Some(live) = live {
             return live.read();
         }
-        let sources = args.snapshot.iter().map(|path| files::read(path).map(|(name, bytes)| remuda_objects::Source { name, bytes }));
+        let sources = args
+            .snapshot
+            .iter()
+            .map(|path| files::read(path).map(|(name, bytes)| remuda_objects::Source { name, bytes }));
         let snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(Failure::invalid)?;
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
         Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })

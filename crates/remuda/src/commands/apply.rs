@@ -19,7 +19,8 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.show(|style| text::changes(&plan, style));
 
     let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());
-    let place = real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
+    let place =
+        real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
     let agreed = accept(&prepared, args.expect.as_deref()).and_then(|accepted| {
         args.run.pass(&plan.rehearsal)?;
         if plan.has_changes() {
@@ -39,7 +40,8 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
         prepared.record.accepted = accepted;
         simulation.begin(&prepared.intent, &prepared.record);
         let mut progress = Progress::start(args.run.output);
-        let (outcome, _) = run(&Task::Apply(prepared.intent), &mut simulation.cluster, Some(&mut simulation.backend), &mut progress);
+        let (outcome, _) =
+            run(&Task::Apply(prepared.intent), &mut simulation.cluster, Some(&mut simulation.backend), &mut progress);
         source::save(cluster, &simulation)?;
         return Ok(Code::from(&outcome));
     };
@@ -67,7 +69,9 @@ fn accept(prepared: &Prepared, expected: Option<&str>) -> Result<Accepted> {
         None => Ok(resumed.unwrap_or(this)),
         Some(digest) => resumed.into_iter().chain([this]).find(|it| it.digest == digest).ok_or_else(|| {
             let found = &prepared.digest;
-            Failure::failed(format!("the plan's digest is {found}, not {digest}, so nothing was changed; review it again"))
+            Failure::failed(format!(
+                "the plan's digest is {found}, not {digest}, so nothing was changed; review it again"
+            ))
         }),
     }
 }

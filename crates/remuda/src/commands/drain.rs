@@ -40,7 +40,11 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     let warnings: Vec<_> = verdicts.into_iter().flat_map(|node| node.warnings).collect();
     args.run.show(|style| {
-        let parts = [text::rehearsal(&rehearsal, style), text::warnings(&warnings, style), text::assumptions(&simulation.assumptions, style)];
+        let parts = [
+            text::rehearsal(&rehearsal, style),
+            text::warnings(&warnings, style),
+            text::assumptions(&simulation.assumptions, style),
+        ];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     });
     args.run.pass(&rehearsal)?;

@@ -20,7 +20,8 @@ impl NodeArgs {
             let name = ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
             state.node_named(name).ok_or_else(|| {
                 let similar = state.nodes().map(|(_, node)| &node.name).filter(|it| it.starts_with(name)).min();
-                let hint = similar.map_or("`kubectl get nodes` lists them".to_owned(), |it| format!("did you mean {it}?"));
+                let hint =
+                    similar.map_or("`kubectl get nodes` lists them".to_owned(), |it| format!("did you mean {it}?"));
                 Failure::invalid(format!("there is no node named {name}; {hint}"))
             })
         };
@@ -30,7 +31,9 @@ impl NodeArgs {
             None => self.names.iter().map(find).collect::<Result<Vec<_>>>()?,
         };
         if let (true, Some(selector)) = (nodes.is_empty(), &self.selector) {
-            return Err(Failure::invalid(format!("no node matches {selector}; `kubectl get nodes --show-labels` lists them")));
+            return Err(Failure::invalid(format!(
+                "no node matches {selector}; `kubectl get nodes --show-labels` lists them"
+            )));
         }
         nodes.sort_by_key(|(_, node)| &node.name);
         nodes.dedup_by_key(|(id, _)| *id);

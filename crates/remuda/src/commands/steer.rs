@@ -25,7 +25,10 @@ impl WhichFleet {
             (_, Some(name), _) => Err(never_applied(name)),
             (_, _, [only]) => Ok((*only).to_owned()),
             (_, _, []) => Err(Failure::failed("no Fleet has been applied to this cluster; check the context")),
-            _ => Err(Failure::invalid(format!("this cluster has the Fleets {}; choose one with --fleet", known.join(", ")))),
+            _ => Err(Failure::invalid(format!(
+                "this cluster has the Fleets {}; choose one with --fleet",
+                known.join(", ")
+            ))),
         }
     }
 }
@@ -39,7 +42,8 @@ pub fn status(args: &SteerArgs, cluster: &ClusterArgs) -> Result<Code> {
     let reading = source::read(cluster, live.as_deref())?;
     reading.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
     let name = args.which.name(file.as_ref(), &reading.state)?;
-    let status = remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
+    let status =
+        remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
     match args.output {
         Format::Text => console::print(&text::status(&status, console::style())),
         Format::Json => console::print_json(&status),
@@ -67,7 +71,11 @@ pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
 }
 
 /// Changes a Fleet's record, and says what `change` did and who will act on it.
-fn steer(args: &SteerArgs, cluster: &ClusterArgs, change: impl Fn(&mut Record, Time) -> Result<String>) -> Result<Code> {
+fn steer(
+    args: &SteerArgs,
+    cluster: &ClusterArgs,
+    change: impl Fn(&mut Record, Time) -> Result<String>,
+) -> Result<Code> {
     let (file, live) = (args.which.load()?, source::connect(cluster)?);
     let mut reading = source::read(cluster, live.as_deref())?;
     let (name, now) = (args.which.name(file.as_ref(), &reading.state)?, reading.now);
@@ -84,7 +92,8 @@ fn steer(args: &SteerArgs, cluster: &ClusterArgs, change: impl Fn(&mut Record, T
     reading.state.records.insert(name.clone(), record);
     reading.save(cluster)?;
 
-    let status = remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
+    let status =
+        remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
     let next = match (&status.writer, status.paused) {
         (Some(writer), _) => format!("The run of {writer} follows this."),
         (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),

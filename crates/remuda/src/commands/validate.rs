@@ -10,12 +10,18 @@ use crate::{console, files};
 pub fn validate(args: &ValidateArgs) -> Result<Code> {
     let loaded = files::load(&args.file)?;
     match args.output {
-        Format::Json => console::print_json(&serde_json::json!({"valid": loaded.fleet.is_some(), "problems": loaded.problems})),
+        Format::Json => {
+            console::print_json(&serde_json::json!({"valid": loaded.fleet.is_some(), "problems": loaded.problems}))
+        }
         Format::Text => {
             let warnings = counted(loaded.count(Severity::Warning), "warning");
             let verdict = match &loaded.fleet {
-                Some(fleet) => format!("Fleet {} is valid: {}, {warnings}.", fleet.name, counted(fleet.pools.len(), "pool")),
-                None => format!("The file is not valid: {}, {warnings}.", counted(loaded.count(Severity::Error), "error")),
+                Some(fleet) => {
+                    format!("Fleet {} is valid: {}, {warnings}.", fleet.name, counted(fleet.pools.len(), "pool"))
+                }
+                None => {
+                    format!("The file is not valid: {}, {warnings}.", counted(loaded.count(Severity::Error), "error"))
+                }
             };
             console::print(&format!("{}{verdict}\n", loaded.render(console::style().colour)));
         }
