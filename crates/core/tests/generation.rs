@@ -161,7 +161,7 @@ fn generation(image: &str) -> Generation {
 #[test]
 fn names_are_pinned_and_a_new_image_is_a_new_revision() {
     let names = ["ami-0123456789abcdef0", "ami-0fedcba9876543210"].map(|image| generation(image).name);
-    assert_eq!(names, ["4be822f0b1-b1fa", "4be822f0b1-da5b"]);
+    assert_eq!(names, ["4be822f0b1-b1fa6a", "4be822f0b1-da5b6e"]);
     assert_eq!(hash_in(&names[1]), spec(json!({})).hash());
 }
 

@@ -21,6 +21,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const DECISION_LIFE: Duration = Duration::from_secs(2);
 /// The least time between two reports of what is being waited for.
 const WAIT_REPORTS: Duration = Duration::from_secs(20);
+/// This many decisions in a row that move no pod and no machine are a loop.
+const MOST_IDLE_ROUNDS: u32 = 1000;
 const RELEASE_ATTEMPTS: u32 = 5;
 
 /// How a run ended.
@@ -103,9 +105,16 @@ struct Steps {
     cloud: Vec<CloudStep>,
 }
 
+impl Steps {
+    fn move_something(&self) -> bool {
+        let edits_only = self.cluster.iter().all(|step| matches!(step, ClusterStep::EditNode { .. }));
+        !edits_only || self.cloud.iter().any(|step| matches!(step, CloudStep::Remove { .. } | CloudStep::Tidy { .. }))
+    }
+}
+
 impl Run<'_> {
     fn work(&mut self) -> Result<Outcome, Fault> {
-        let mut previous = Steps::default();
+        let (mut previous, mut idle_rounds) = (Steps::default(), 0);
         while !self.audience.wants_stop() {
             let mut decision = match self.observe_and_decide() {
                 Ok(decision) => decision,
@@ -126,6 +135,10 @@ impl Run<'_> {
                     self.endure(fault)?;
                     continue;
                 }
+            }
+            idle_rounds = if acts && !previous.move_something() { idle_rounds + 1 } else { 0 };
+            if idle_rounds > MOST_IDLE_ROUNDS {
+                return Err(Fault::Fatal("nodes keep being edited to no end; is something undoing the edits?".into()));
             }
             match end {
                 Some(End::Done) => return Ok(Outcome::Done),

@@ -161,10 +161,11 @@ fn begin(tick: &mut PoolTick<'_, '_>) {
     tick.write(Some(event), |entry| entry.rollout = Some(progress));
 }
 
-/// Lifts the pool's marks, tidies up, and records it as settled, one decision after the other.
+/// Tidies up, records the pool as settled, and lifts its marks, one decision after the other.
 fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
     let (pool, name) = (tick.pool, tick.name());
-    if !release_members(tick) || !in_place::settle_groups(tick) {
+    // While the rollout is on record, a new node with no marks would be marked again.
+    if pool.progress().is_none() && !release_members(tick) || !in_place::settle_groups(tick) {
         return false;
     }
     let mut entry = pool.entry.cloned().unwrap_or_default();
