@@ -1,9 +1,11 @@
 //! EC2 instance types and AMI types, known offline, and what a node made from them offers to pods.
 
+mod abilities;
 mod ami;
 mod instance;
 mod shape;
 
+pub use abilities::abilities;
 pub use ami::{AMI_TYPES, AmiType, ami_type};
 pub use instance::{Arch, InstanceType, instance_type, instance_types};
 pub use shape::{max_pods, reserved_memory_mib, shape};

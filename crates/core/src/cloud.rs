@@ -1,5 +1,6 @@
 //! Machines as any backend reports them, and the steps that any backend takes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,21 @@ pub struct Inventory {
     pub machines: Vec<Machine>,
 }
 
-/// A set of machines with a size. Each of the Fleet's own holds one generation in one zone.
+/// Joins the zones of a span. Every cloud allows it in a tag, and none has it in a zone's name.
+const SPAN_JOINER: &str = "+";
+
+/// The name of a span: the zones that one group launches in. For one zone it is that zone's name.
+pub fn span_of<'a>(zones: impl IntoIterator<Item = &'a String>) -> String {
+    let zones: BTreeSet<&str> = zones.into_iter().map(String::as_str).collect();
+    Vec::from_iter(zones).join(SPAN_JOINER)
+}
+
+/// The zones of a span.
+pub fn zones_in(span: &str) -> impl Iterator<Item = &str> + Clone {
+    span.split(SPAN_JOINER)
+}
+
+/// A set of machines with a size. Each of the Fleet's own holds one generation in one span of zones.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Group {
@@ -43,6 +58,37 @@ pub struct Group {
     pub launch_error: Option<String>,
     /// For a foreign group, what it sets that a pool would have to state to keep.
     pub settings: Vec<ForeignSetting>,
+    /// What it is doing that rules out other changes to it for now, such as `being created`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy: Option<String>,
+    /// What the cloud says is wrong with it, as sentences.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub health: Vec<String>,
+    /// The last [`CloudStep::Delegate`], unless that has succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+}
+
+/// An update that the backend carries out by itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Handover {
+    /// Where it leads. Once it has succeeded, this is the group's own generation.
+    pub generation: String,
+    pub started: Time,
+    /// Why it failed, and what to do about that, as sentences. `None` while it runs.
+    pub failure: Option<String>,
+}
+
+/// What a backend can and cannot do. The default is a cheap group in each zone.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Abilities {
+    /// Groups are few or slow to make, so a pool gets one for each zone only where zonal volumes need that.
+    pub groups_are_scarce: bool,
+    /// Its groups are only their machines: none is empty, and none keeps a size or a range.
+    pub groupless: bool,
+    /// The fields, with all below them, that [`CloudStep::Delegate`] can change.
+    pub delegates: Vec<String>,
 }
 
 /// What the tags of a Fleet's own group say.
@@ -52,8 +98,9 @@ pub struct Owned {
     pub pool: String,
     pub backend: String,
     pub generation: String,
+    /// Its span: see [`span_of`].
     pub zone: String,
-    /// The generation's image and security groups, and this zone's subnets, in case the record is lost.
+    /// The generation's image and security groups, and this span's subnets, in case the record is lost.
     pub pins: Pins,
     /// [`Launch::stamp`] as of the last finished configuration. Empty if that was cut short or has drifted.
     pub stamp: String,
@@ -96,6 +143,7 @@ pub struct LookUp {
     /// What a generation made now would pin.
     pub pins: Pins,
     pub shape: Shape,
+    pub abilities: Abilities,
     /// Things that the user should know.
     pub notes: Vec<String>,
 }
@@ -108,9 +156,25 @@ pub struct Launch {
     pub generation: Generation,
     pub settings: Settings,
     pub shape: Shape,
+    pub abilities: Abilities,
+    /// The pool's zones, divided into one span for each group.
+    pub spans: Vec<String>,
 }
 
 impl Launch {
+    /// A launch with a group in each of the settings' zones.
+    pub fn new(fleet: &str, pool: &str, generation: Generation, settings: Settings, found: &LookUp) -> Launch {
+        Launch {
+            fleet: fleet.to_owned(),
+            pool: pool.to_owned(),
+            generation,
+            spans: settings.zones.clone(),
+            settings,
+            shape: found.shape.clone(),
+            abilities: found.abilities.clone(),
+        }
+    }
+
     /// The labels of its nodes: the pool's own, and remuda's.
     pub fn node_labels(&self) -> Labels {
         let own = [(names::FLEET, &self.fleet), (names::POOL, &self.pool), (names::GENERATION, &self.generation.name)];
@@ -148,7 +212,7 @@ impl Settings {
 /// A write to a backend. Each is safe to repeat, and none lets the cloud choose which machine goes.
 #[derive(Debug, Clone, PartialEq)]
 pub enum CloudStep {
-    /// Raises the size of the generation's group in a zone to `to`, and its maximum if need be.
+    /// Raises the size of the generation's group in the span `zone` to `to`, and its maximum if need be.
     /// Creates the group if there is none. Is a conflict if the size is no longer `from`.
     Grow { launch: Arc<Launch>, zone: String, from: u32, to: u32 },
     /// Brings a group and its machines to the launch's labels, taints, tags and target groups, and stamps it last.
@@ -162,6 +226,12 @@ pub enum CloudStep {
     Remove { machine: String, group: Option<String> },
     /// Deletes one of the Fleet's groups. Is a conflict unless it is empty and its size is zero.
     DeleteGroup { group: String },
+    /// Makes a [`Candidate`](crate::adoption::Candidate)'s group the launch's own in the span `zone`, unstamped.
+    /// It changes no machine and no size.
+    Adopt { launch: Arc<Launch>, group: String, zone: String },
+    /// Starts the backend's own update of a group to the launch's generation. It never forces a pod out.
+    Delegate { launch: Arc<Launch>, group: String, max_unavailable: u32, surges: bool },
     /// Deletes what a pool's groups and machines no longer use.
-    Tidy { pool: String },
+    /// `spare` names the generations that a rollback may return to, and is empty once the pool is deleted.
+    Tidy { pool: String, spare: Vec<String> },
 }

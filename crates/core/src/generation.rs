@@ -28,12 +28,20 @@ pub struct Pins {
     /// By zone, for every zone that has one, so that adding a zone to the pool needs no new generation.
     pub subnets: BTreeMap<String, Vec<String>>,
     pub security_groups: Vec<String>,
+    /// The version of the user's own launch template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template_version: Option<u32>,
+    /// The release of an `amiType` that `image` belongs to, where the backend launches by release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 impl Generation {
     /// Names a spec with its pins.
     pub fn new(spec: MachineSpec, pins: Pins) -> Generation {
-        Generation { name: format!("{}-{}", spec.hash(), digest(pins.image.as_bytes(), 6)), spec, pins }
+        let version = pins.template_version.map(|version| format!("/{version}")).unwrap_or_default();
+        let revision = digest(format!("{}{version}", pins.image).as_bytes(), 6);
+        Generation { name: format!("{}-{revision}", spec.hash()), spec, pins }
     }
 }
 
@@ -77,6 +85,9 @@ impl MachineSpec {
         let mut fields = flatten("", &spec);
         for volume in volumes {
             fields.extend(flatten(&format!("volumes[{}]", volume.device), &without_baseline(volume.disk)));
+        }
+        if !spec.create_role {
+            fields.remove("createRole");
         }
         if spec.spot.is_some() {
             fields.insert("spot".to_owned(), Value::Bool(true));

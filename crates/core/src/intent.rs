@@ -115,6 +115,10 @@ pub fn adopt<E>(
             (entry.revision, record.revision) = (revision, revision);
         }
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
+            // The record has only the digests of the user's additions.
+            if generation.spec.bootstrap == pool.machine.bootstrap {
+                generation.spec.bootstrap = pool.machine.bootstrap.clone();
+            }
             // An earlier generation's image may be gone. That must not stop a rollout away from it.
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             goal.launches.push(launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found)));
@@ -225,15 +229,9 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
     if settings.zones.is_empty() {
         settings.zones = generation.pins.subnets.keys().cloned().collect();
     }
-    let mut shape = found.shape.clone();
-    shape.allocatable.overlay(&pool.capacity);
-    Arc::new(Launch {
-        fleet: fleet.to_owned(),
-        pool: pool.name.clone(),
-        generation: generation.clone(),
-        settings,
-        shape,
-    })
+    let mut launch = Launch::new(fleet, &pool.name, generation.clone(), settings, found);
+    launch.shape.allocatable.overlay(&pool.capacity);
+    Arc::new(launch)
 }
 
 fn unlisted_goal(name: &str, options: Options) -> Goal {

@@ -1,5 +1,6 @@
 //! A cluster and its pools as plain data, and every decision about them. There is no I/O here.
 
+pub mod adoption;
 pub mod amount;
 pub mod check;
 pub mod cloud;
@@ -17,6 +18,7 @@ pub mod model;
 pub mod names;
 pub mod plan;
 pub mod pool;
+pub mod prerequisite;
 pub mod record;
 pub mod report;
 pub mod schedule;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::cloud::{Launch, Shape};
+use remuda_core::cloud::{Launch, LookUp};
 use remuda_core::fleet::{MachineSpec, Settings};
 use remuda_core::generation::{Generation, Pins, digest, hash_in};
 use serde_json::{Value, json};
@@ -65,6 +65,13 @@ fn single_changes() -> Vec<Value> {
         json!({"instanceMetadata": {"requireTokens": false}}),
         json!({"instanceMetadata": {"hopLimit": 1}}),
         json!({"maxPods": 110}),
+        json!({"createRole": true}),
+        json!({"launchTemplate": {"name": "nodes"}}),
+        json!({"launchTemplate": {"name": "nodes", "version": 2}}),
+        json!({"kubelet": {"flags": ["--v=2"]}}),
+        json!({"bootstrap": {"before": "sha256:0a"}}),
+        json!({"bootstrap": {"after": "sha256:0a"}}),
+        json!({"bootstrap": {"settings": "sha256:0a"}}),
         volume(json!({})),
         volume(json!({"device": "/dev/xvdg"})),
     ];
@@ -117,7 +124,9 @@ fn every_field_changes_the_hash() {
     for edits in &changes {
         assert!(seen.insert(spec(edits.clone()).hash()), "{edits}");
     }
-    let whole = serde_json::to_value(spec(json!({"spot": {}, "volumes": [{"device": "/dev/xvdf"}]}))).unwrap();
+    assert!(seen.insert(spec(json!({"kubelet": {"config": {"podPidsLimit": 9}}})).hash()));
+    let whole = spec(json!({"spot": {}, "launchTemplate": {}, "volumes": [{"device": "/dev/xvdf"}]}));
+    let whole = serde_json::to_value(whole).unwrap();
     let changed: BTreeSet<String> = changes.iter().flat_map(|edits| leaves("", edits)).collect();
     assert_eq!(leaves("", &whole), changed, "a new field needs a change of its own");
 }
@@ -168,7 +177,7 @@ fn names_are_pinned_and_a_new_image_is_a_new_revision() {
 fn stamp(settings: Value) -> String {
     let settings: Settings = serde_json::from_value(settings).unwrap();
     let generation = generation("ami-0a");
-    Launch { fleet: "shop".into(), pool: "general".into(), generation, settings, shape: Shape::default() }.stamp()
+    Launch::new("shop", "general", generation, settings, &LookUp::default()).stamp()
 }
 
 #[test]

@@ -4,6 +4,6 @@ mod ports;
 mod prepare;
 mod run;
 
-pub use ports::{Audience, Backend, Cluster, Fault};
+pub use ports::{Audience, Backend, Cluster, ConfigMap, ConfigMaps, Fault};
 pub use prepare::{Prepared, prepare};
 pub use run::{Outcome, run};

@@ -1,11 +1,14 @@
 //! What the engine acts through and reports to. The simulator implements both a cluster and a backend.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::cloud::{CloudStep, Inventory, LookUp};
+use remuda_core::adoption::Candidate;
+use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_core::event::{Event, Headway};
 use remuda_core::fleet::MachineSpec;
+use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
 use remuda_core::step::ClusterStep;
@@ -69,6 +72,40 @@ pub trait Backend {
     /// How long a listing stays good. `None` if listing is free, shows every foreign machine unasked,
     /// and [`Cluster::wait`] ends on every change.
     fn poll_interval(&self) -> Option<Duration>;
+
+    /// The cluster's groups that no Fleet owns: all of them, or the one with this name. Changes nothing.
+    fn candidates(&mut self, _name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// Checks what the pools need beyond their own groups, such as quotas and access. Changes nothing.
+    /// There is a demand for every pool, in the order in which they roll, also for one that does not change.
+    fn preflight(&mut self, _demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// Mends all that [`Backend::preflight`] offers to, and returns what it did, as phrases. It is safe to repeat.
+    /// It comes before a run's first step, and again whenever a group has been created or deleted.
+    fn mend(&mut self, _launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+        Ok(Vec::new())
+    }
+}
+
+/// A ConfigMap's data, and the version that it was read at.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ConfigMap {
+    pub data: BTreeMap<String, String>,
+    /// `None` if it does not exist.
+    pub version: Option<String>,
+}
+
+/// The cluster's ConfigMaps, for a backend whose machines depend on one.
+pub trait ConfigMaps {
+    /// One that does not exist reads as empty.
+    fn get(&self, namespace: &str, name: &str) -> Result<ConfigMap, Fault>;
+
+    /// Creates it, or replaces its data alone. Is a conflict if it is no longer at `map.version`.
+    fn put(&self, namespace: &str, name: &str, map: &ConfigMap) -> Result<(), Fault>;
 }
 
 /// Whoever follows a run.

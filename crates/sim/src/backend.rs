@@ -80,11 +80,13 @@ impl Backend for SimBackend {
             image: known.map_or_else(|| image_of(spec), |it| it.pins.image.clone()),
             subnets: zones.into_iter().map(|zone| (zone, Vec::new())).collect(),
             security_groups: spec.security_groups.clone(),
+            ..Pins::default()
         };
 
         let types: Vec<_> =
             spec.instance_types.iter().filter_map(|name| remuda_catalog::instance_type(name)).cloned().collect();
-        let mut found = LookUp { pins, shape: remuda_catalog::shape(spec, &types, &self.region), notes: Vec::new() };
+        let shape = remuda_catalog::shape(spec, &types, &self.region);
+        let mut found = LookUp { pins, shape, abilities: remuda_catalog::abilities(spec), notes: Vec::new() };
         if types.is_empty() {
             let like = spec.instance_types.iter().find_map(|name| self.seen.get(name)).cloned();
             found.shape.allocatable = like.unwrap_or_else(|| Resources {

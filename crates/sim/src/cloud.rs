@@ -170,7 +170,7 @@ impl Cloud {
                 }
                 Arc::make_mut(&mut self.inventory).groups.retain(|each| each.id != *group);
             }
-            CloudStep::Tidy { .. } => {}
+            CloudStep::Adopt { .. } | CloudStep::Delegate { .. } | CloudStep::Tidy { .. } => {}
         }
         Ok(())
     }

@@ -47,7 +47,10 @@ impl Asg {
             CloudStep::CancelLaunches { group, from, to } => Box::pin(self.cancel_launches(group, *from, *to)).await,
             CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
-            CloudStep::Tidy { pool } => Box::pin(self.tidy(pool)).await,
+            CloudStep::Tidy { pool, .. } => Box::pin(self.tidy(pool)).await,
+            CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
+                Err(Fault::Fatal(format!("backend asg cannot do that to group {group}")))
+            }
         }
     }
 

@@ -87,6 +87,7 @@ pub fn owned(group: &Group) -> Owned {
             image: group.tag(tags::IMAGE).to_owned(),
             subnets: [(zone.to_owned(), tags::list(all, tags::SUBNETS))].into(),
             security_groups: tags::list(all, tags::SECURITY_GROUPS),
+            ..Pins::default()
         },
         stamp: stamp(group).to_owned(),
     }

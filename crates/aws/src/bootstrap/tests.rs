@@ -30,6 +30,8 @@ fn launch(os: Os, labels: &[(&str, &str)]) -> Launch {
         generation: Generation { name: "g1".into(), spec, pins: Pins::default() },
         settings: Settings { labels, taints, ..Settings::default() },
         shape: Default::default(),
+        abilities: Default::default(),
+        spans: Vec::new(),
     }
 }
 

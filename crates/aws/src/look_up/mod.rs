@@ -45,7 +45,8 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
     }
 
     let shape = remuda_catalog::shape(spec, &types, &aws.region);
-    Ok(LookUp { pins: Pins { image: image.id, subnets, security_groups }, shape, notes })
+    let pins = Pins { image: image.id, subnets, security_groups, ..Pins::default() };
+    Ok(LookUp { pins, shape, abilities: remuda_catalog::abilities(spec), notes })
 }
 
 async fn check_key_pair(aws: &Account, name: &str) -> Result<(), Fault> {

@@ -46,7 +46,7 @@ pub fn remove(machine: &str, group: &str) -> CloudStep {
 }
 
 pub fn tidy() -> CloudStep {
-    CloudStep::Tidy { pool: "web".into() }
+    CloudStep::Tidy { pool: "web".into(), spare: Vec::new() }
 }
 
 /// The text of a fault that must be fatal.
@@ -84,7 +84,7 @@ impl World {
     pub fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
         let found = self.backend.look_up(&spec, &[]).unwrap();
         let generation = Generation::new(spec, found.pins);
-        Arc::new(Launch { fleet: "shop".into(), pool: "web".into(), generation, settings, shape: found.shape })
+        Arc::new(Launch::new("shop", "web", generation, settings, &found))
     }
 
     pub fn plain_launch(&mut self) -> Arc<Launch> {

@@ -44,6 +44,7 @@ fn pool(pool: &MergedPool) -> Option<Pool> {
         machine,
         settings: settings(fields)?,
         replaces: fields.get("replaces").map(|_| fields.pairs("replaces")),
+        adopts: None,
         capacity,
         paused: fields.flag("paused").unwrap_or(false),
     })
@@ -72,6 +73,7 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
             hop_limit: fields.count("instanceMetadata.hopLimit").unwrap_or(metadata.hop_limit),
         },
         max_pods: fields.count("maxPods"),
+        ..MachineSpec::default()
     })
 }
 
@@ -106,6 +108,7 @@ fn settings(fields: &Item) -> Option<Settings> {
         taints: fields.list("taints").iter().map(taint_of).collect::<Option<_>>()?,
         tags: fields.pairs("tags"),
         target_groups: all_owned(fields, "targetGroups"),
+        role_policies: Vec::new(),
     })
 }
 
@@ -119,6 +122,7 @@ fn rollout(pool: &Item, os: Os) -> Rollout {
     let duration = |name| fields.text(name).and_then(parse_duration);
     let drain = default.drain;
     Rollout {
+        strategy: default.strategy,
         max_surge: amount("maxSurge").unwrap_or(default.max_surge),
         max_unavailable: amount("maxUnavailable").unwrap_or(default.max_unavailable),
         canary: fields.flag("canary").unwrap_or(default.canary),

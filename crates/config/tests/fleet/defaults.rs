@@ -46,6 +46,7 @@ fn every_field_reaches_the_fleet() {
         key_pair: Some("ops".into()),
         instance_metadata: InstanceMetadata { require_tokens: false, hop_limit: 1 },
         max_pods: Some(110),
+        ..MachineSpec::default()
     };
     let settings = Settings {
         size: Size::Range { min: 3, max: 20 },
@@ -57,8 +58,10 @@ fn every_field_reaches_the_fleet() {
         ],
         tags: labels(&[("team", "web")]),
         target_groups: vec!["arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/0a1b".into()],
+        role_policies: Vec::new(),
     };
     let rollout = Rollout {
+        strategy: Strategy::Replace,
         max_surge: Amount::Count(2),
         max_unavailable: Amount::Percent(10),
         canary: false,

@@ -182,7 +182,9 @@ fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
         return true;
     }
     if !tick.observed.memory.tidied.contains(&name) {
-        tick.out.cloud.push((CloudStep::Tidy { pool: name }, None));
+        let recorded = entry.iter().flat_map(|it| [&it.current, &it.previous]).flatten();
+        let spare = recorded.map(|generation| generation.name.clone()).collect();
+        tick.out.cloud.push((CloudStep::Tidy { pool: name, spare }, None));
         return false;
     }
     let mut record = tick.record.clone();

@@ -100,7 +100,7 @@ impl Memory {
         match step {
             CloudStep::Grow { .. } => (self.last_launch, self.last_progress) = (now, now),
             CloudStep::Remove { .. } => (self.last_removal, self.last_progress) = (now, now),
-            CloudStep::Tidy { pool } => _ = self.tidied.insert(pool.clone()),
+            CloudStep::Tidy { pool, .. } => _ = self.tidied.insert(pool.clone()),
             _ => {}
         }
     }

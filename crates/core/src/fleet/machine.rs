@@ -3,7 +3,11 @@
 //! These types are stored in clusters and their defaults are part of every generation's hash.
 //! A new field needs a default that means "as before". Never change a name or a default.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use super::Confidential;
 
 /// Everything that takes a new machine to change.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +32,50 @@ pub struct MachineSpec {
     pub key_pair: Option<String>,
     pub instance_metadata: InstanceMetadata,
     pub max_pods: Option<u32>,
+    /// Whether remuda creates the role, under the name in `node_role` if there is one.
+    pub create_role: bool,
+    pub launch_template: Option<LaunchTemplate>,
+    pub kubelet: Kubelet,
+    pub bootstrap: Bootstrap,
+}
+
+/// A launch template that the user keeps.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LaunchTemplate {
+    /// Its name, or its id.
+    pub name: String,
+    /// `None` is its default version at the time of the look-up.
+    pub version: Option<u32>,
+}
+
+/// The kubelet's settings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Kubelet {
+    /// Fields of a KubeletConfiguration.
+    pub config: BTreeMap<String, serde_json::Value>,
+    /// Such as `--v=2`.
+    pub flags: Vec<String>,
+}
+
+/// The user's additions to a machine's user data.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Bootstrap {
+    /// Commands to run before the kubelet starts: shell, or PowerShell on Windows.
+    pub before: Option<Confidential>,
+    /// Commands to run after the image's bootstrap script, where there is one.
+    pub after: Option<Confidential>,
+    /// Merged over remuda's own: TOML on Bottlerocket, a NodeConfig on AL2023.
+    pub settings: Option<Confidential>,
+}
+
+impl Bootstrap {
+    /// Whether the text of every addition is at hand. That of an earlier generation is not.
+    pub fn is_legible(&self) -> bool {
+        [&self.before, &self.after, &self.settings].into_iter().flatten().all(|it| it.text().is_some())
+    }
 }
 
 /// The family of an image, which sets its bootstrap format.

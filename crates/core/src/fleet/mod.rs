@@ -1,10 +1,12 @@
 //! What the user asked for, valid and with every default filled in.
 
+mod confidential;
 mod machine;
 mod rollout;
 
 use serde::{Deserialize, Serialize};
 
+pub use confidential::Confidential;
 pub use machine::*;
 pub use rollout::*;
 
@@ -21,7 +23,8 @@ pub struct Fleet {
 }
 
 /// Where a Fleet's AWS machines live.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct AwsCluster {
     pub region: String,
     pub eks_cluster: String,
@@ -37,6 +40,8 @@ pub struct Pool {
     pub settings: Settings,
     /// The labels of existing nodes to take over from. Never empty.
     pub replaces: Option<Labels>,
+    /// An existing group to make the pool's own, if its machines are what the pool describes. Needs `replaces`.
+    pub adopts: Option<String>,
     pub rollout: Rollout,
     /// What pods can use on one node, where the user knows better than the catalogue. Zero means not stated.
     pub capacity: Resources,
@@ -55,6 +60,8 @@ pub struct Settings {
     pub tags: Labels,
     /// Load balancer target groups, by ARN.
     pub target_groups: Vec<String>,
+    /// More policies for a role that remuda creates: ARNs, or the names of AWS's own.
+    pub role_policies: Vec<String>,
 }
 
 /// How many nodes a pool has.

@@ -8,6 +8,7 @@ use crate::model::Selector;
 /// A pool's `rollout` settings.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rollout {
+    pub strategy: Strategy,
     /// Extra machines allowed. A percentage rounds up.
     pub max_surge: Amount,
     /// Ready nodes that may be missing. A percentage rounds down.
@@ -23,9 +24,20 @@ pub struct Rollout {
     pub drain: DrainPolicy,
 }
 
+/// Who replaces a pool's machines.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Strategy {
+    /// remuda grows a new generation, and drains the old one.
+    #[default]
+    Replace,
+    /// The backend's own update does, for the changes that it supports.
+    Delegate,
+}
+
 impl Default for Rollout {
     fn default() -> Rollout {
         Rollout {
+            strategy: Strategy::Replace,
             max_surge: Amount::Percent(25),
             max_unavailable: Amount::Count(0),
             canary: true,

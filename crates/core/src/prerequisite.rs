@@ -1,0 +1,46 @@
+//! What must hold outside a pool before its machines can launch and join.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::cloud::Launch;
+
+/// What a plan will ask of a backend for one pool.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Demand {
+    pub launch: Arc<Launch>,
+    /// How many groups will be created. The old ones go only afterwards.
+    pub new_groups: u32,
+    /// How many machines will be launched.
+    pub launches: u32,
+    /// The most machines that the pool will have beyond those that it has now.
+    pub peak_extra: u32,
+    /// How many of those stay once the pool is finished. The rest are given back before the next pool rolls.
+    pub lasting_extra: u32,
+}
+
+/// What is to be done about a prerequisite that does not hold. The names are part of the JSON output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Remedy {
+    /// The user must see to it. The plan is blocked.
+    Blocks,
+    /// `apply` mends it before it launches anything.
+    Mends,
+    /// It could not be checked, or it may do no harm.
+    Warns,
+}
+
+/// Something that does not hold, or could not be checked.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Prerequisite {
+    pub remedy: Remedy,
+    pub pool: Option<String>,
+    /// What it is about, such as `access entry of role shop-nodes`.
+    pub subject: String,
+    /// Whole sentences: what is wrong and, with [`Remedy::Mends`], what `apply` will do.
+    pub message: String,
+    /// A command that can be pasted into a shell, perhaps with a trailing `#` comment.
+    pub fix: Option<String>,
+}
