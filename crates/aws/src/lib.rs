@@ -13,6 +13,7 @@ mod instances;
 mod look_up;
 mod owner;
 mod profile;
+mod role;
 mod session;
 mod tags;
 mod template;

@@ -58,6 +58,13 @@ impl Owner {
         format!("remuda-{}-{}-{unique}", readable(cluster_name), readable(pool))
     }
 
+    /// The name of the role that remuda creates for the Fleet's Linux or Windows pools. IAM allows 64 characters.
+    pub fn role_name(&self, is_windows: bool) -> String {
+        let Identity { fleet, cluster_name, cluster_uid } = &self.0;
+        let unique = digest([fleet, cluster_name, cluster_uid].map(String::as_str).join("\n").as_bytes(), 8);
+        format!("remuda-{}-{}-{unique}", readable(cluster_name), if is_windows { "windows" } else { "linux" })
+    }
+
     /// The name of a generation's group in a zone.
     pub fn group_name(&self, pool: &str, generation: &str, zone: &str) -> String {
         format!("{}-{generation}-{zone}", self.prefix(pool))

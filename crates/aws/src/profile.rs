@@ -7,6 +7,7 @@ use remuda_engine::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
+use crate::role;
 use crate::session::Session;
 
 /// The IAM path of the profiles that remuda makes.
@@ -24,15 +25,16 @@ pub enum Profile {
 
 impl Profile {
     /// Chooses, and changes nothing. It is an error if what the spec names does not exist.
-    pub async fn choose(aws: &Account, spec: &MachineSpec) -> Result<Profile, Fault> {
+    pub async fn choose(session: &Session, spec: &MachineSpec) -> Result<Profile, Fault> {
+        let aws = &session.aws;
         if let Some(name) = spec.instance_profile.as_deref().map(name_in) {
             return match get(aws, name).await? {
                 Some(_) => Ok(Profile::Existing(name.to_owned())),
                 None => Err(Fault::Fatal(format!("instance profile {name} does not exist; check instanceProfile"))),
             };
         }
-        let Some(role) = spec.node_role.as_deref().map(name_in) else {
-            return Err(Fault::Fatal("machines need an IAM role to join; set nodeRole or instanceProfile".to_owned()));
+        let Some(role) = &role::name(session, spec) else {
+            return Err(Fault::Fatal("machines need an IAM role to join; set nodeRole or createRole".to_owned()));
         };
         let pages = aws.iam.list_instance_profiles_for_role().role_name(role).into_paginator();
         let holders = pages.items().send().try_collect().await;
@@ -43,6 +45,7 @@ impl Profile {
         }
         match aws.iam.get_role().role_name(role).send().await.called_unless("iam:GetRole", MISSING)? {
             Some(_) => Ok(Profile::Made { role: role.to_owned() }),
+            None if spec.create_role => Ok(Profile::Made { role: role.to_owned() }),
             None => Err(Fault::Fatal(format!("IAM role {role} does not exist; check nodeRole"))),
         }
     }

@@ -37,7 +37,9 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
     if let Some(name) = &spec.key_pair {
         check_key_pair(aws, name).await?;
     }
-    if let Profile::Made { role } = Profile::choose(aws, spec).await? {
+    if let Profile::Made { role } = Profile::choose(session, spec).await?
+        && !spec.create_role
+    {
         notes.push(format!("role {role} has no instance profile that the pool can rely on, so remuda keeps one"));
     }
     if cluster.endpoint.is_none() || cluster.certificate.is_none() {

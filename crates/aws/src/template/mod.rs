@@ -35,7 +35,7 @@ pub struct Template {
 pub async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
     let (aws, pool, generation) = (&session.aws, &launch.pool, &launch.generation);
     let image = Image::describe(aws, &generation.pins.image).await?;
-    let profile = Profile::choose(aws, &generation.spec).await?;
+    let profile = Profile::choose(session, &generation.spec).await?;
     let content = Content::new(session, launch, &image, profile.name(session, pool))?;
     let name = format!("{}-{}-{}", session.owner.prefix(pool), generation.name, content.digest());
 
