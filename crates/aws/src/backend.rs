@@ -9,14 +9,13 @@ use remuda_engine::{Backend, Fault};
 use tokio::runtime::Runtime;
 
 use crate::account::Account;
-use crate::asg::{self, Asg};
-use crate::look_up::look_up;
+use crate::dispatch::{Backends, Kind};
 use crate::session::Session;
 
 /// One Fleet's machines on AWS. It owns a runtime, so it must not be used from asynchronous code.
 pub struct AwsBackend {
     session: Arc<Session>,
-    asg: Asg,
+    backends: Backends,
     runtime: Runtime,
 }
 
@@ -53,7 +52,14 @@ impl AwsBackend {
         let session = run(&runtime, async { Session::open(account.await, &aws.eks_cluster, identity).await })?;
         session.cluster.check_is_at(api_endpoint.as_deref())?;
         let session = Arc::new(session);
-        Ok(AwsBackend { asg: Asg::new(session.clone()), session, runtime })
+        Ok(AwsBackend { backends: Backends::new(session.clone()), session, runtime })
+    }
+
+    /// Names the backends that the Fleet's file and record use, where the default is all. It then calls another's
+    /// service only once it meets a machine of that backend's.
+    pub fn using<'a>(mut self, backends: impl IntoIterator<Item = &'a str>) -> AwsBackend {
+        self.backends.used = backends.into_iter().filter_map(Kind::named).collect();
+        self
     }
 
     /// The id of the account that the credentials belong to.
@@ -69,19 +75,15 @@ impl AwsBackend {
 
 impl Backend for AwsBackend {
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
-        check_supported(spec)?;
-        run(&self.runtime, look_up(&self.session, spec, zones))
+        run(&self.runtime, self.backends.look_up(spec, zones))
     }
 
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
-        run(&self.runtime, self.asg.list(foreign)).map(Arc::new)
+        run(&self.runtime, self.backends.list(foreign)).map(Arc::new)
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
-        if let CloudStep::Grow { launch, .. } | CloudStep::Configure { launch, .. } = step {
-            check_supported(&launch.generation.spec)?;
-        }
-        run(&self.runtime, self.asg.perform(step))
+        run(&self.runtime, self.backends.perform(step))
     }
 
     fn poll_interval(&self) -> Option<Duration> {
@@ -92,14 +94,4 @@ impl Backend for AwsBackend {
 /// The SDK's futures are too large for a small stack.
 fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
     runtime.block_on(Box::pin(work))
-}
-
-fn check_supported(spec: &MachineSpec) -> Result<(), Fault> {
-    match spec.backend.as_str() {
-        asg::NAME => Ok(()),
-        name @ ("eks" | "ec2") => Err(Fault::Fatal(format!(
-            "this release can only rehearse backend {name}, with --snapshot; on a live cluster, set `backend: asg`"
-        ))),
-        name => Err(Fault::Fatal(format!("{name} is not an AWS backend; set `backend: asg`"))),
-    }
 }

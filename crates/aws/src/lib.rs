@@ -8,6 +8,7 @@ mod asg;
 mod backend;
 mod bootstrap;
 mod cluster;
+mod dispatch;
 mod fault;
 mod instances;
 mod look_up;

@@ -20,6 +20,8 @@ pub const INSTANCE_PROFILE: &str = "remuda.dev/instance-profile";
 
 /// Set by AWS on an instance.
 pub const GROUP_NAME: &str = "aws:autoscaling:groupName";
+/// Set by EKS on a managed node group's Auto Scaling group and instances.
+pub const NODEGROUP: &str = "eks:nodegroup-name";
 /// Set by AWS on an instance.
 pub const TEMPLATE_ID: &str = "aws:ec2launchtemplate:id";
 

@@ -52,6 +52,10 @@ impl Live for Connection {
             cluster_uid: state.cluster_uid().ok_or_else(unknown)?.to_owned(),
         };
         let backend = remuda_aws::AwsBackend::connect(aws, identity, Some(self.server().to_owned()))?;
+        let recorded = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());
+        let recorded = recorded.flat_map(|pool| [&pool.current, &pool.previous]).flatten().map(|it| &it.spec);
+        let specs = fleet.pools.iter().map(|pool| &pool.machine).chain(recorded);
+        let backend = backend.using(specs.map(|spec| spec.backend.as_str()));
         let description = format!("AWS account {}, region {}", backend.account(), aws.region);
         Ok(Provider { backend: Box::new(backend), description })
     }

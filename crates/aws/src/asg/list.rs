@@ -21,15 +21,13 @@ const CLOCK_SLACK: Duration = Duration::from_secs(5);
 type Instances = BTreeMap<String, Instance>;
 
 impl Asg {
-    /// The Fleet's groups and machines, and the `foreign` machines with their groups.
-    pub async fn list(&mut self, foreign: &[String]) -> Result<Inventory, Fault> {
-        // Groups first: a machine that launches in between is then seen, by its tags.
-        let own = self.read_own().await?;
-        let instances = self.read_instances(&own, foreign).await?;
-        let others = self.read_foreign(&own, &instances).await?;
+    /// Lists the Fleet's `own` groups and `owned` instances, and the `foreign` machines with their groups.
+    pub async fn list(&mut self, own: &[Group], owned: &[Instance], foreign: &[String]) -> Result<Inventory, Fault> {
+        let instances = self.read_instances(own, owned, foreign).await?;
+        let others = self.read_foreign(own, &instances).await?;
         self.named.extend(foreign.iter().cloned());
 
-        let mut machines = machines(&own, &others, &instances, now());
+        let mut machines = machines(own, &others, &instances, now());
         for machine in &mut machines {
             machine.terminating |= self.recent.has_terminated(&machine.id);
         }
@@ -45,9 +43,9 @@ impl Asg {
         Ok(Inventory { groups, machines })
     }
 
-    async fn read_instances(&self, own: &[Group], foreign: &[String]) -> Result<Instances, Fault> {
+    async fn read_instances(&self, own: &[Group], owned: &[Instance], foreign: &[String]) -> Result<Instances, Fault> {
         let keyed = |instance: Instance| (instance.id.clone(), instance);
-        let mut found: Instances = instances::owned(&self.session).await?.into_iter().map(keyed).collect();
+        let mut found: Instances = owned.iter().cloned().map(keyed).collect();
         // A member may have lost its tags, or have been attached by hand.
         let members = own.iter().flat_map(|group| &group.members).map(|member| &member.id);
         let rest: BTreeSet<_> = members.chain(foreign).filter(|id| !found.contains_key(*id)).collect();

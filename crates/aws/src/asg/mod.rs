@@ -61,7 +61,7 @@ impl Asg {
     }
 
     /// All of the Fleet's groups, with this process's own writes.
-    async fn read_own(&mut self) -> Result<Vec<Group>, Fault> {
+    pub async fn read_own(&mut self) -> Result<Vec<Group>, Fault> {
         let reported = group::with_tags_of(&self.session).await?;
         for group in &reported {
             self.session.owner.check_context(&group.name, &group.setup.tags)?;

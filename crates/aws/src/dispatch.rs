@@ -1,0 +1,129 @@
+//! Routes each step to its backend, and merges the backends' listings, so that a pool can move between them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use remuda_core::cloud::{CloudStep, Inventory, LookUp};
+use remuda_core::fleet::MachineSpec;
+use remuda_engine::Fault;
+
+use crate::asg::Asg;
+use crate::instances::{self, Instance, Life};
+use crate::look_up::look_up;
+use crate::session::Session;
+use crate::tags;
+
+/// One of the AWS backends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Asg,
+    Ec2,
+    Eks,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 3] = [Kind::Asg, Kind::Ec2, Kind::Eks];
+
+    /// Its name in a Fleet, and in [`tags::BACKEND`].
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Asg => "asg",
+            Kind::Ec2 => "ec2",
+            Kind::Eks => "eks",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Kind> {
+        Kind::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    fn of_spec(spec: &MachineSpec) -> Result<Kind, Fault> {
+        let name = &spec.backend;
+        Kind::named(name).ok_or_else(|| Fault::Fatal(format!("{name} is not an AWS backend; use eks, asg or ec2")))
+    }
+
+    /// A group's id says whose it is, so that a step needs no listing before it.
+    fn of_group(id: &str) -> Kind {
+        match id.split_once('/') {
+            Some(("ec2", _)) => Kind::Ec2,
+            Some(("nodegroup", _)) => Kind::Eks,
+            _ => Kind::Asg,
+        }
+    }
+
+    /// The backend that launched one of the Fleet's instances.
+    fn of_instance(instance: &Instance) -> Option<Kind> {
+        let in_group = |_| if instance.tags.contains_key(tags::NODEGROUP) { Kind::Eks } else { Kind::Asg };
+        instance.group().map(in_group).or_else(|| Kind::named(tags::value(&instance.tags, tags::BACKEND)))
+    }
+}
+
+/// All the backends.
+pub struct Backends {
+    session: Arc<Session>,
+    /// Those that the Fleet is known to use. No other's service is called, so none needs its IAM actions.
+    pub used: BTreeSet<Kind>,
+    asg: Asg,
+}
+
+impl Backends {
+    pub fn new(session: Arc<Session>) -> Backends {
+        Backends { asg: Asg::new(session.clone()), session, used: Kind::ALL.into() }
+    }
+
+    pub async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+        match Kind::of_spec(spec)? {
+            Kind::Asg => look_up(&self.session, spec, zones).await,
+            kind => Err(unsupported(kind)),
+        }
+    }
+
+    /// Every backend's groups and machines, and the `foreign` machines with their groups.
+    pub async fn list(&mut self, foreign: &[String]) -> Result<Inventory, Fault> {
+        loop {
+            // Groups first: a machine that launches in between is then seen, by its tags.
+            let has_groups = self.used.contains(&Kind::Asg) || self.used.contains(&Kind::Eks);
+            let groups = if has_groups { self.asg.read_own().await? } else { Vec::new() };
+            let owned = instances::owned(&self.session).await?;
+
+            // With its record lost, a Fleet may have machines of a backend that its file no longer names.
+            let known = self.used.len();
+            self.used.extend(groups.iter().filter_map(|group| Kind::named(group.tag(tags::BACKEND))));
+            self.used.extend(owned.iter().filter(|it| it.life != Life::Gone).filter_map(Kind::of_instance));
+            if self.used.len() == known {
+                return Box::pin(self.asg.list(&groups, &owned, foreign)).await;
+            }
+        }
+    }
+
+    /// Takes one step.
+    pub async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+        let kind = match step {
+            CloudStep::Grow { launch, .. }
+            | CloudStep::Configure { launch, .. }
+            | CloudStep::Adopt { launch, .. }
+            | CloudStep::Delegate { launch, .. } => {
+                let kind = Kind::of_spec(&launch.generation.spec)?;
+                self.used.insert(kind);
+                kind
+            }
+            CloudStep::Bound { group, .. }
+            | CloudStep::CancelLaunches { group, .. }
+            | CloudStep::DeleteGroup { group }
+            | CloudStep::Remove { group: Some(group), .. } => Kind::of_group(group),
+            // It also takes over machines that stand alone.
+            CloudStep::Remove { group: None, .. } | CloudStep::Tidy { .. } => Kind::Asg,
+        };
+        match kind {
+            Kind::Asg => self.asg.perform(step).await,
+            kind => Err(unsupported(kind)),
+        }
+    }
+}
+
+fn unsupported(kind: Kind) -> Fault {
+    Fault::Fatal(format!(
+        "this release can only rehearse backend {}, with --snapshot; on a live cluster, set `backend: asg`",
+        kind.name()
+    ))
+}
