@@ -87,6 +87,9 @@ pub struct Abilities {
     pub groups_are_scarce: bool,
     /// Its groups are only their machines: none is empty, and none keeps a size or a range.
     pub groupless: bool,
+    /// [`CloudStep::Configure`] also taints the nodes that exist, so it must wait until they have been cleared for
+    /// any new `NoExecute` taint.
+    pub taints_nodes: bool,
     /// The fields, with all below them, that [`CloudStep::Delegate`] can change.
     pub delegates: Vec<String>,
 }
@@ -213,7 +216,8 @@ impl Settings {
 #[derive(Debug, Clone, PartialEq)]
 pub enum CloudStep {
     /// Raises the size of the generation's group in the span `zone` to `to`, and its maximum if need be.
-    /// Creates the group if there is none. Is a conflict if the size is no longer `from`.
+    /// Creates the group if there is none; one that takes time to make stays empty, for a later step to grow.
+    /// Is a conflict if the size is no longer `from`.
     Grow { launch: Arc<Launch>, zone: String, from: u32, to: u32 },
     /// Brings a group and its machines to the launch's labels, taints, tags and target groups, and stamps it last.
     Configure { launch: Arc<Launch>, group: String },
