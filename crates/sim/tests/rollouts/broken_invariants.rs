@@ -1,0 +1,242 @@
+//! The checker can fail: each test breaks one rule by hand, in remuda's name.
+
+use std::sync::Arc;
+
+use remuda_core::cloud::{CloudStep, Launch};
+use remuda_core::model::{Actor, Effect, NodeEdit, Stage, Taint};
+use remuda_core::step::{ClusterStep, Eviction};
+use remuda_engine::{Backend, Cluster, Outcome};
+
+use crate::checker::Rule;
+use crate::harness::{App, FLEET, NAMESPACE, Site, zone};
+
+const THREE: &str = "size: 3, rollout: {maxSurge: 1}";
+const REPLACED: &str = "size: 3, rollout: {maxSurge: 1}, disk: {sizeGiB: 50}";
+const SHRUNK: &str = "size: 1";
+
+/// A run that does what it is told.
+struct Rogue {
+    site: Site,
+    launch: Arc<Launch>,
+    nodes: Vec<String>,
+}
+
+impl Rogue {
+    fn on(mut site: Site, pools: &str) -> Rogue {
+        let launch = Arc::clone(&site.begin(pools).intent.goals[0].launches[0]);
+        Rogue { nodes: site.node_names(), site, launch }
+    }
+
+    fn step(&mut self, step: ClusterStep) {
+        self.site.sim.cluster.perform(&[step]).remove(0).unwrap();
+        self.site.sim.cluster.refresh().unwrap();
+    }
+
+    fn edit(&mut self, node: usize, edit: NodeEdit) {
+        let node = self.site.node(&self.nodes[node]);
+        self.step(ClusterStep::EditNode { name: node.name.clone(), uid: node.uid.clone(), edits: vec![edit] });
+    }
+
+    fn enter(&mut self, node: usize, stage: Stage) {
+        self.edit(
+            node,
+            NodeEdit::Enter { actor: Actor::Fleet(FLEET.to_owned()), stage, at: self.site.sim.cluster.now() },
+        );
+    }
+
+    fn evict(&mut self, app: &str, bypass_budgets: bool) {
+        let pod = self.site.pods(app).into_iter().find(|pod| pod.is_active()).unwrap().clone();
+        let (namespace, node) = (NAMESPACE.to_owned(), pod.node.unwrap());
+        self.step(ClusterStep::Evict(Eviction {
+            namespace,
+            name: pod.name,
+            uid: pod.uid,
+            node,
+            grace_period: None,
+            bypass_budgets,
+        }));
+    }
+
+    fn cloud(&mut self, step: CloudStep) {
+        self.site.checker.borrow_mut().writes(&self.site.inventory(), &step);
+        _ = self.site.sim.backend.perform(&step);
+        self.site.sim.cluster.refresh().unwrap();
+    }
+
+    fn grow(&mut self, letter: char, from: u32, to: u32) {
+        self.cloud(CloudStep::Grow { launch: Arc::clone(&self.launch), zone: zone(letter), from, to });
+    }
+
+    fn remove(&mut self, node: usize) {
+        let machine = self.site.node(&self.nodes[node]).machine_id().unwrap().to_owned();
+        self.cloud(CloudStep::Remove { machine, group: None });
+    }
+
+    fn end(&mut self, outcome: Outcome) {
+        self.site.hand().tell(|checker, view| checker.end(view, &outcome));
+    }
+
+    /// The checker has just complained like this.
+    #[track_caller]
+    fn broke(&mut self, rule: Rule, words: &str) {
+        let seen = std::mem::take(&mut self.site.checker.borrow_mut().violations);
+        assert!(seen.iter().any(|(each, text)| *each == rule && text.contains(words)), "{seen:?}");
+    }
+
+    #[track_caller]
+    fn is_blameless(&self) {
+        assert_eq!(self.site.checker.borrow().violations, []);
+    }
+}
+
+#[test]
+fn deleting_a_pod_or_breaking_its_budget() {
+    let site =
+        Site::with(THREE).running(App::new("web", 3).min_available("50%")).running(App::new("bare", 1).ownerless());
+    let mut rogue = Rogue::on(site, REPLACED);
+    rogue.evict("web", false);
+    rogue.is_blameless();
+    rogue.evict("bare", false);
+    rogue.broke(Rule::EvictionOnly, "may not be removed");
+    rogue.evict("web", true);
+    rogue.broke(Rule::EvictionOnly, "breaks web");
+    rogue.edit(2, NodeEdit::Dress { labels: Default::default(), taints: vec![Taint::bare("new", Effect::NoExecute)] });
+    rogue.broke(Rule::EvictionOnly, "a taint threw");
+}
+
+#[test]
+fn removing_a_machine_that_is_in_use() {
+    let site = Site::with(THREE).running(App::new("db", 1).volumes_in("a").behind_load_balancer(false));
+    let mut rogue = Rogue::on(site, SHRUNK);
+    rogue.remove(0);
+    let seen = rogue.site.checker.borrow().violations.clone();
+    for words in ["under db-0", "still had volumes", "still took traffic"] {
+        rogue.site.checker.borrow_mut().violations.clone_from(&seen);
+        rogue.broke(Rule::DrainedFirst, words);
+    }
+    let group = rogue.site.inventory().groups[1].id.clone();
+    rogue.cloud(CloudStep::CancelLaunches { group: group.clone(), from: 1, to: 0 });
+    rogue.broke(Rule::DrainedFirst, "lowered");
+    rogue.cloud(CloudStep::DeleteGroup { group });
+    rogue.broke(Rule::DrainedFirst, "with machines in it");
+}
+
+#[test]
+fn touching_a_strangers_node() {
+    let mut rogue = Rogue::on(Site::legacy(&["a1"]), THREE);
+    rogue.enter(0, Stage::Waiting);
+    rogue.broke(Rule::OwnMachinesOnly, "edited");
+    rogue.remove(0);
+    rogue.broke(Rule::OwnMachinesOnly, "terminated");
+}
+
+#[test]
+fn passing_the_surge_or_the_floor() {
+    let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
+    rogue.grow('a', 0, 1);
+    rogue.is_blameless();
+    rogue.grow('b', 0, 1);
+    rogue.broke(Rule::SurgeAndFloor, "5 of 4 machines");
+    rogue.enter(0, Stage::Draining);
+    rogue.broke(Rule::SurgeAndFloor, "leaves 2 of 3");
+    rogue.remove(0);
+    rogue.broke(Rule::SurgeAndFloor, "2 of 3 are ready");
+}
+
+#[test]
+fn acting_on_a_failed_read() {
+    let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
+    rogue.site.checker.borrow_mut().read(false);
+    rogue.grow('a', 0, 1);
+    rogue.broke(Rule::UnknownIsNotEmpty, "failed read");
+}
+
+#[test]
+fn leaving_a_cordon_or_a_machine_behind() {
+    let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
+    rogue.enter(0, Stage::Waiting);
+    rogue.end(Outcome::Interrupted);
+    rogue.broke(Rule::NothingLeftBehind, "cordoned: true");
+    let mut rogue = Rogue::on(Site::with(THREE), THREE);
+    rogue.grow('a', 1, 2);
+    rogue.end(Outcome::Done);
+    rogue.broke(Rule::NothingLeftBehind, "4 machines, not 3");
+}
+
+#[test]
+fn going_on_with_a_bad_generation() {
+    let (mut site, pools) = (Site::with(THREE), "size: 3, rollout: {maxSurge: 3}, disk: {sizeGiB: 50}");
+    site.spoil(pools, |it| &mut it.never_join);
+    let mut rogue = Rogue::on(site, pools);
+    rogue.grow('a', 0, 1);
+    rogue.is_blameless();
+    rogue.grow('b', 0, 1);
+    rogue.broke(Rule::BadGenerationStops, "a second");
+}
+
+#[test]
+fn resetting_an_autoscalers_count() {
+    let pools = "size: {min: 3, max: 9}";
+    let mut site = Site::with(pools);
+    site.outside(|it| assert!(it.scale_up("main", 'a', true, 1)));
+    let mut rogue = Rogue::on(site, pools);
+    rogue.grow('a', 2, 1);
+    rogue.broke(Rule::AutoscalersCount, "from 2 to 1");
+    rogue.remove(0);
+    rogue.end(Outcome::Done);
+    rogue.broke(Rule::AutoscalersCount, "3 machines, not 4");
+}
+
+#[test]
+fn waiting_without_a_reason_or_an_end() {
+    let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
+    for (seconds, words) in [(300, "no reason"), (3600, "nothing has happened")] {
+        rogue.site.hand().pass(seconds);
+        rogue.site.hand().tell(|checker, view| checker.waited(view));
+        rogue.broke(Rule::Deadlines, words);
+    }
+    rogue.end(Outcome::Blocked(Vec::new()));
+    rogue.broke(Rule::Deadlines, "does not say why");
+}
+
+#[test]
+fn dropping_traffic() {
+    let site = Site::with(THREE).running(App::new("web", 3));
+    let first = site.node_names().remove(0);
+    let mut rogue = Rogue::on(site.running(App::new("edge", 1).behind_load_balancer(true).on(&[first])), SHRUNK);
+    let leave = NodeEdit::LeaveLoadBalancers { at: rogue.site.sim.cluster.now() };
+    rogue.enter(1, Stage::Waiting);
+    rogue.edit(1, leave.clone());
+    rogue.broke(Rule::Traffic, "before its turn");
+    rogue.enter(0, Stage::Draining);
+    rogue.edit(0, leave);
+    rogue.broke(Rule::Traffic, "last target");
+    rogue.evict("web", false);
+    rogue.broke(Rule::Traffic, "still takes traffic");
+    rogue.evict("web", false);
+    rogue.broke(Rule::Traffic, "2/3 up");
+}
+
+#[test]
+fn moving_a_pod_twice() {
+    let mut rogue = Rogue::on(Site::with(THREE).running(App::new("web", 1)), SHRUNK);
+    rogue.evict("web", false);
+    rogue.site.hand().pass(60);
+    rogue.is_blameless();
+    rogue.evict("web", false);
+    rogue.broke(Rule::MovesOnce, "moves again");
+}
+
+#[test]
+fn launching_for_nothing_or_in_the_wrong_zone() {
+    for (letter, rule, words) in
+        [('a', Rule::ExactLaunches, "launched 1 for Some(0)"), ('b', Rule::ZoneBalance, "[0, 2, 1]")]
+    {
+        let mut rogue = Rogue::on(Site::with(THREE), THREE);
+        rogue.grow(letter, 1, 2);
+        rogue.site.hand().pass(120);
+        rogue.remove(0);
+        rogue.end(Outcome::Done);
+        rogue.broke(rule, words);
+    }
+}

@@ -1,0 +1,122 @@
+//! What must be true once a run has ended.
+
+use remuda_core::fleet::{Pool, Size};
+use remuda_core::model::{Node, Readiness};
+use remuda_engine::Outcome;
+use remuda_sim::View;
+
+use super::machines::{alive_in, generation_of, groups_of, is_behind, node_of};
+use super::pods::{has_ended, is_fixture};
+use super::traffic::is_excluded;
+use super::{Brief, Checker, Rule, all_nodes, all_pods, includes, target_of};
+
+/// What both remuda and a person may set on a node.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Switches {
+    cordoned: bool,
+    shielded: bool,
+    excluded: bool,
+    repels: bool,
+}
+
+impl Switches {
+    fn of(node: &Node) -> Switches {
+        let repels = node.taints.iter().any(|taint| taint.key.starts_with("remuda.dev/"));
+        Switches {
+            cordoned: node.unschedulable,
+            shielded: node.scale_down_disabled,
+            excluded: is_excluded(node),
+            repels,
+        }
+    }
+}
+
+impl Checker {
+    /// Whatever has changed on a node since the checker last saw it was a person's doing.
+    pub(super) fn note_nodes(&mut self, view: View<'_>) {
+        for node in all_nodes(view) {
+            let before = self.nodes.insert(node.name.clone(), node.clone());
+            if node.marks.is_none() && before.is_none_or(|it| Switches::of(&it) != Switches::of(node)) {
+                self.theirs.insert(node.name.clone(), Switches::of(node));
+            }
+        }
+    }
+
+    /// The run was killed, and the next one is to finish its work.
+    pub fn killed(&mut self, view: View<'_>) {
+        self.unfinished = self.goal(view);
+        self.brief = None;
+    }
+
+    /// The run has ended by itself.
+    pub fn end(&mut self, view: View<'_>, outcome: &Outcome) {
+        if let Outcome::Blocked(blockers) = outcome {
+            let says_why =
+                !blockers.is_empty() && blockers.iter().all(|it| !it.message.is_empty() && !it.fix.is_empty());
+            self.require(says_why, Rule::Deadlines, || "the run is blocked, and does not say why".to_owned());
+        }
+        let done = *outcome == Outcome::Done;
+        if let (true, Some(Brief::Drain(request))) = (done, self.brief.clone()) {
+            request.nodes.iter().for_each(|name| self.theirs.entry(name.clone()).or_default().cordoned = true);
+            for pod in all_pods(view).filter(|pod| pod.node.as_ref().is_some_and(|it| request.nodes.contains(it))) {
+                let may_stay = is_fixture(pod) || has_ended(pod) || pod.deleted_by.is_some_and(|end| end <= view.now);
+                let may_stay = may_stay || request.policy.pod_selector.is_some();
+                self.require(may_stay, Rule::DrainedFirst, || format!("{} is still there", pod.name));
+            }
+        }
+        // A node whose machine is on its way out stays cordoned.
+        let lives = |node: &&Node| view.inventory.machines.iter().any(|it| is_behind(it, node) && !it.terminating);
+        for node in all_nodes(view).filter(lives) {
+            let is_clean =
+                node.marks.is_none() && Switches::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
+            self.require(is_clean, Rule::NothingLeftBehind, || format!("{} has {:?}", node.name, Switches::of(node)));
+        }
+        for workload in view.state.workloads().filter_map(|(_, it)| it.object.as_ref()) {
+            self.require(workload.surged_by.is_none(), Rule::NothingLeftBehind, || {
+                format!("{} is surged", workload.key)
+            });
+        }
+        if done {
+            self.pools().to_vec().iter().filter(|pool| !pool.paused).for_each(|pool| self.has_arrived(view, pool));
+            for owned in view.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {
+                let is_pruned = self.pool(&owned.pool).is_none() && self.may_change(view, &owned.pool);
+                self.require(!is_pruned, Rule::NothingLeftBehind, || format!("pool {} was not pruned", owned.pool));
+            }
+        }
+        self.brief = None;
+    }
+
+    fn has_arrived(&mut self, view: View<'_>, pool: &Pool) {
+        let (name, Some(target)) = (&pool.name, target_of(view, &pool.name)) else { return };
+        let mut machines = self.machines_of(view, name);
+        machines.retain(|it| !it.terminating);
+        for machine in &machines {
+            let is_right = generation_of(view, machine) == Some(&target) && pool.settings.zones.contains(&machine.zone);
+            self.require(is_right, Rule::NothingLeftBehind, || format!("{} is still there", machine.id));
+            let is_dressed = node_of(view, machine).is_none_or(|node| {
+                node.readiness != Readiness::Ready
+                    || includes(&node.labels, &pool.settings.labels)
+                        && pool.settings.taints.iter().all(|taint| node.taints.contains(taint))
+            });
+            self.require(is_dressed, Rule::NothingLeftBehind, || format!("{} lacks a label or taint", machine.id));
+        }
+        let mut count = 0;
+        for group in groups_of(view, name) {
+            let is_current = group.owned.as_ref().is_some_and(|it| it.generation == target);
+            self.require(is_current, Rule::NothingLeftBehind, || format!("group {} is still there", group.id));
+            count += group.desired.max(alive_in(view.inventory, group));
+        }
+
+        let book = &self.books[name];
+        let (size, needed, launched) = (book.size, book.needed, book.launched);
+        let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
+        let rule = if is_fixed { Rule::NothingLeftBehind } else { Rule::AutoscalersCount };
+        self.require(count == size, rule, || format!("{name} has {count} machines, not {size}"));
+        let is_exact = needed.is_none_or(|needed| needed == launched);
+        self.require(is_exact, Rule::ExactLaunches, || format!("{name} launched {launched} for {needed:?}"));
+        let counts: Vec<_> =
+            pool.settings.zones.iter().map(|zone| machines.iter().filter(|it| it.zone == *zone).count()).collect();
+        let is_even = counts.iter().all(|a| counts.iter().all(|b| *a <= b + 1));
+        self.require(is_even || !is_fixed, Rule::ZoneBalance, || format!("{name} has {counts:?} in its zones"));
+    }
+}

@@ -1,0 +1,247 @@
+//! The invariants, asserted from outside.
+//!
+//! It reads the simulator's plain data and calls nothing that the planner calls: it matches selectors, rounds
+//! percentages and counts pods and machines by itself, always from scratch.
+
+mod ending;
+mod machines;
+mod pods;
+mod traffic;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use remuda_core::amount::Amount;
+use remuda_core::decide::DrainRequest;
+use remuda_core::fleet::{DrainPolicy, Fleet, Pool};
+use remuda_core::model::{Labels, Node, Pod};
+use remuda_core::time::Time;
+use remuda_sim::{Sight, View, Witness};
+
+/// The ten invariants in order, and three more promises.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rule {
+    EvictionOnly,
+    DrainedFirst,
+    OwnMachinesOnly,
+    SurgeAndFloor,
+    UnknownIsNotEmpty,
+    NothingLeftBehind,
+    BadGenerationStops,
+    AutoscalersCount,
+    Deadlines,
+    Traffic,
+    MovesOnce,
+    ExactLaunches,
+    ZoneBalance,
+}
+
+/// What a run was asked to do.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Brief {
+    Apply { fleet: Fleet, prune: bool },
+    Drain(DrainRequest),
+}
+
+/// Watches every run on one cluster.
+#[derive(Default)]
+pub struct Checker {
+    pub violations: Vec<(Rule, String)>,
+    /// Generations whose first node must also be their last.
+    pub bad_generations: BTreeSet<String>,
+    /// `None` while someone other than remuda acts.
+    brief: Option<Brief>,
+    books: BTreeMap<String, machines::Book>,
+    /// Nodes as last seen, by name.
+    nodes: BTreeMap<String, Node>,
+    /// What people set on nodes, by node name.
+    theirs: BTreeMap<String, ending::Switches>,
+    left_balancers: BTreeMap<String, Time>,
+    /// Pools whose pods have begun to move to their last nodes.
+    moving: BTreeSet<String>,
+    /// The UIDs of pods that were bound since then.
+    settled_pods: BTreeSet<String>,
+    /// The goal of the last run, if that was killed.
+    unfinished: Option<(Brief, Vec<Option<String>>)>,
+    blind: bool,
+    last_activity: Time,
+    last_reason: Time,
+}
+
+impl Checker {
+    /// A run begins. Its record is stored.
+    pub fn begin(&mut self, brief: Brief, view: View<'_>) {
+        (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), false);
+        self.brief = Some(brief);
+        let resumes = self.unfinished.take() == self.goal(view);
+        if !resumes {
+            self.forget_moves();
+        }
+        self.open_books(view, resumes);
+        self.note_nodes(view);
+    }
+
+    /// Someone else acts in the middle of a run, until [`Checker::step_back_in`].
+    pub fn step_aside(&mut self) -> Option<Brief> {
+        self.brief.take()
+    }
+
+    /// After an outside change, more pods may move and more machines be needed than were at first.
+    pub fn step_back_in(&mut self, brief: Option<Brief>, view: View<'_>) {
+        self.brief = brief;
+        self.last_activity = view.now;
+        self.forget_moves();
+        self.books.values_mut().for_each(|book| book.needed = None);
+        self.note_nodes(view);
+    }
+
+    /// A read of the cluster or the cloud has worked, or failed.
+    pub fn read(&mut self, worked: bool) {
+        self.blind = !worked;
+    }
+
+    /// The run has said what it is waiting for.
+    pub fn heard_reason(&mut self, now: Time) {
+        self.last_reason = now;
+    }
+
+    /// The run has waited until now.
+    pub fn waited(&mut self, view: View<'_>) {
+        let minutes = |count: u64| Duration::from_secs(count * 60);
+        let longest = match &self.brief {
+            None => return,
+            Some(_) if view.state.records.values().any(|record| record.paused) => minutes(60),
+            Some(Brief::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
+            Some(Brief::Apply { fleet, .. }) => {
+                let rollouts = fleet.pools.iter().map(|pool| &pool.rollout);
+                let own = rollouts.map(|it| it.join_timeout.max(it.drain.stall_timeout) + it.soak);
+                own.max().unwrap_or_default().max(minutes(15))
+            }
+        };
+        // A pod's grace period comes on top.
+        let quiet = view.now - self.last_activity;
+        self.require(quiet <= longest + minutes(2), Rule::Deadlines, || format!("nothing has happened for {quiet:?}"));
+        let is_explained = quiet <= minutes(2) || self.last_activity - self.last_reason <= minutes(1);
+        self.require(is_explained || self.blind, Rule::Deadlines, || format!("no reason for a wait of {quiet:?}"));
+    }
+
+    fn require(&mut self, holds: bool, rule: Rule, complaint: impl FnOnce() -> String) {
+        if !holds {
+            self.violations.push((rule, complaint()));
+        }
+    }
+
+    fn goal(&self, view: View<'_>) -> Option<(Brief, Vec<Option<String>>)> {
+        Some((self.brief.clone()?, self.pools().iter().map(|pool| target_of(view, &pool.name)).collect()))
+    }
+
+    fn forget_moves(&mut self) {
+        self.moving.clear();
+        self.settled_pods.clear();
+    }
+
+    fn pools(&self) -> &[Pool] {
+        if let Some(Brief::Apply { fleet, .. }) = &self.brief { &fleet.pools } else { &[] }
+    }
+
+    fn pool(&self, name: &str) -> Option<&Pool> {
+        self.pools().iter().find(|pool| pool.name == name)
+    }
+
+    /// The pool that owns a node, or that may take it over.
+    fn pool_of(&self, node: &Node) -> Option<String> {
+        let Some(Brief::Apply { fleet, .. }) = &self.brief else { return None };
+        if node.labels.get("remuda.dev/fleet") == Some(&fleet.name) {
+            return node.labels.get("remuda.dev/pool").cloned();
+        }
+        let is_sacred = node.labels.iter().any(|(key, value)| {
+            key.starts_with("karpenter.sh/")
+                || key.ends_with("/control-plane")
+                || key.ends_with("/master")
+                || value == "fargate"
+        });
+        let names_it = |pool: &&Pool| pool.replaces.as_ref().is_some_and(|it| includes(&node.labels, it));
+        fleet.pools.iter().find(names_it).filter(|_| !is_sacred).map(|pool| pool.name.clone())
+    }
+
+    fn may_change(&self, view: View<'_>, pool: &str) -> bool {
+        let prunes = matches!(self.brief, Some(Brief::Apply { prune: true, .. }));
+        self.pool(pool).map_or(prunes, |it| !it.paused) && view.state.records.values().all(|record| !record.paused)
+    }
+
+    fn may_touch(&self, view: View<'_>, node: &Node) -> bool {
+        match &self.brief {
+            Some(Brief::Drain(request)) => request.nodes.contains(&node.name),
+            _ => self.pool_of(node).is_some_and(|pool| self.may_change(view, &pool)),
+        }
+    }
+
+    fn policy_for(&self, node: &Node) -> DrainPolicy {
+        match &self.brief {
+            Some(Brief::Drain(request)) => request.policy.clone(),
+            _ => self.pool_of(node).and_then(|it| Some(self.pool(&it)?.rollout.drain.clone())).unwrap_or_default(),
+        }
+    }
+
+    fn edited(&mut self, view: View<'_>, node: &Node) {
+        let before = self.nodes.insert(node.name.clone(), node.clone()).unwrap_or_default();
+        let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
+        let allowed = only_lifts || self.may_touch(view, node);
+        self.require(allowed, Rule::OwnMachinesOnly, || format!("{} was edited", node.name));
+        match (traffic::is_excluded(&before), traffic::is_excluded(node)) {
+            (false, true) => self.leaves_balancers(view, node),
+            (true, false) => _ = self.left_balancers.remove(&node.name),
+            _ => {}
+        }
+        if machines::is_draining(node) && !machines::is_draining(&before) {
+            self.starts_draining(view, node);
+        }
+    }
+}
+
+impl Witness for Checker {
+    fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
+        if self.brief.is_none() {
+            return;
+        }
+        self.last_activity = view.now;
+        match sight {
+            Sight::Launched(machine) => self.launched(view, machine),
+            Sight::Joined(node) => _ = self.nodes.insert(node.name.clone(), node.clone()),
+            Sight::Edited(node) => self.edited(view, node),
+            Sight::Evicting(entry, eviction) => self.evicting(view, &entry.pod, eviction),
+            Sight::Displacing(entry) => self.displacing(view, &entry.pod),
+            Sight::Bound(entry) => self.bound(view, &entry.pod),
+            Sight::Terminating(machine) => self.terminating(view, machine),
+            Sight::DeletingNode(node) => self.deleting(view, node),
+            _ => {}
+        }
+    }
+}
+
+fn includes(labels: &Labels, wanted: &Labels) -> bool {
+    wanted.iter().all(|pair| labels.iter().any(|each| each == pair))
+}
+
+fn share(amount: Amount, total: u32, round: fn(f64) -> f64) -> u32 {
+    match amount {
+        Amount::Count(count) => count,
+        Amount::Percent(percent) => round(f64::from(percent * total) / 100.0) as u32,
+    }
+}
+
+fn all_pods<'a>(view: View<'a>) -> impl Iterator<Item = &'a Pod> {
+    view.state.pods().map(|entry| &entry.pod)
+}
+
+fn all_nodes<'a>(view: View<'a>) -> impl Iterator<Item = &'a Node> {
+    view.state.nodes().map(|(_, node)| node)
+}
+
+fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
+    all_nodes(view).find(|node| pod.node.as_ref() == Some(&node.name))
+}
+
+fn target_of(view: View<'_>, pool: &str) -> Option<String> {
+    view.state.records.values().find_map(|record| Some(record.pools.get(pool)?.current.as_ref()?.name.clone()))
+}

@@ -1,0 +1,122 @@
+//! How pods leave: through evictions, within budgets, at a pace, and once.
+
+use std::collections::BTreeSet;
+
+use remuda_core::amount::Amount;
+use remuda_core::model::{
+    Budget, BudgetLimit, Effect, Operator, Owner, OwnerKind, Phase, Pod, Readiness, Stage, Taint, TolerationOperator,
+};
+use remuda_core::step::Eviction;
+use remuda_sim::View;
+
+use super::{Checker, Rule, all_nodes, all_pods, host_of, includes, share, target_of};
+
+impl Checker {
+    pub(super) fn evicting(&mut self, view: View<'_>, pod: &Pod, eviction: &Eviction) {
+        let Some(node) = host_of(view, pod) else { return };
+        let (name, policy) = (&pod.name, self.policy_for(node));
+        self.require(!self.blind, Rule::UnknownIsNotEmpty, || format!("{name} was evicted after a failed read"));
+        self.require(self.may_touch(view, node), Rule::OwnMachinesOnly, || format!("{name} left {}", node.name));
+
+        let is_allowed = (policy.disable_eviction || !eviction.bypass_budgets)
+            && (policy.force || pod.template.owner.is_some() || has_ended(pod))
+            && !is_fixture(pod)
+            && eviction.name == *name;
+        self.require(is_allowed, Rule::EvictionOnly, || format!("{name} may not be removed like this"));
+        if is_up(pod) && !policy.disable_eviction {
+            let budgets: Vec<_> = view.state.budgets().map(|it| &it.1.budget).filter(|it| selects(it, pod)).collect();
+            for budget in &budgets {
+                self.require(has_room(view, budget), Rule::EvictionOnly, || format!("{name} breaks {}", budget.name));
+            }
+            if let Some((owner, scale)) = scale_of(view, pod).filter(|_| budgets.is_empty()) {
+                let up = all_pods(view).filter(|it| it.template.owner.as_ref() == Some(owner) && is_up(it)).count();
+                let most = share(policy.unbudgeted_max_unavailable, scale, f64::floor).max(1);
+                self.require(up as u32 + most > scale, Rule::Traffic, || format!("{name} left with {up}/{scale} up"));
+            }
+        }
+        self.loses_pod(view, node, pod);
+
+        self.require(!self.settled_pods.contains(&pod.uid), Rule::MovesOnce, || format!("{name} moves again"));
+        // Until a node of the target runs, pods have only old ones to go to.
+        let pool = self.pool_of(node).unwrap_or_default();
+        let target = self.pool(&pool).and_then(|_| target_of(view, &pool));
+        let mut successors = all_nodes(view).filter(|it| {
+            it.labels.get("remuda.dev/pool") == Some(&pool) && it.labels.get("remuda.dev/generation") == target.as_ref()
+        });
+        let in_service = |stage: Option<Stage>| stage != Some(Stage::Joining);
+        if target.is_none()
+            || successors.any(|it| it.readiness == Readiness::Ready && in_service(it.marks.as_ref().map(|it| it.stage)))
+        {
+            self.moving.insert(pool);
+        }
+    }
+
+    pub(super) fn bound(&mut self, view: View<'_>, pod: &Pod) {
+        let Some(node) = host_of(view, pod).filter(|node| !node.unschedulable && self.may_touch(view, node)) else {
+            return;
+        };
+        let was_reopened = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Reopened);
+        if !was_reopened && self.moving.contains(&self.pool_of(node).unwrap_or_default()) {
+            self.settled_pods.insert(pod.uid.clone());
+        }
+    }
+
+    /// Preemption is the scheduler's doing, but a taint is remuda's.
+    pub(super) fn displacing(&mut self, view: View<'_>, pod: &Pod) {
+        let mut taints = host_of(view, pod).into_iter().flat_map(|node| &node.taints);
+        let by_taint = taints.any(|taint| taint.effect == Effect::NoExecute && !bears(pod, taint));
+        self.require(!by_taint || is_fixture(pod), Rule::EvictionOnly, || format!("a taint threw {} out", pod.name));
+    }
+}
+
+pub(super) fn is_up(pod: &Pod) -> bool {
+    pod.ready && pod.deleted_by.is_none()
+}
+
+pub(super) fn has_ended(pod: &Pod) -> bool {
+    pod.phase == Phase::Succeeded || pod.phase == Phase::Failed
+}
+
+/// Whether it is part of its node.
+pub(super) fn is_fixture(pod: &Pod) -> bool {
+    pod.template.mirror || pod.template.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::DaemonSet)
+}
+
+fn bears(pod: &Pod, taint: &Taint) -> bool {
+    pod.template.tolerations.iter().any(|it| {
+        [String::new(), taint.key.clone()].contains(&it.key)
+            && [None, Some(taint.effect)].contains(&it.effect)
+            && (it.operator == TolerationOperator::Exists || it.value == taint.value)
+    })
+}
+
+fn selects(budget: &Budget, pod: &Pod) -> bool {
+    let (Some(selector), labels) = (&budget.selector, &pod.template.labels) else { return false };
+    let meets = selector.expressions.iter().all(|it| match (it.operator, labels.get(&it.key)) {
+        (Operator::In, Some(value)) => it.values.contains(value),
+        (Operator::NotIn, Some(value)) => !it.values.contains(value),
+        (Operator::NotIn | Operator::DoesNotExist, None) | (Operator::Exists, Some(_)) => true,
+        _ => false,
+    });
+    budget.namespace == pod.template.namespace && includes(labels, &selector.labels) && meets
+}
+
+fn scale_of<'a>(view: View<'_>, pod: &'a Pod) -> Option<(&'a Owner, u32)> {
+    let owner = pod.template.owner.as_ref()?;
+    let mut objects = view.state.workloads().filter_map(|(_, it)| it.object.as_ref());
+    Some((owner, objects.find(|it| it.key.name == owner.name && it.key.kind == owner.kind)?.replicas?))
+}
+
+/// Whether a budget still holds with one healthy pod fewer.
+fn has_room(view: View<'_>, budget: &Budget) -> bool {
+    let pods: Vec<_> = all_pods(view).filter(|pod| selects(budget, pod)).collect();
+    let scales: BTreeSet<_> = pods.iter().filter_map(|pod| scale_of(view, pod)).map(|(it, n)| (&it.name, n)).collect();
+    let expected: u32 = scales.iter().map(|(_, scale)| scale).sum();
+    let needed = match budget.limit {
+        Some(BudgetLimit::MinAvailable(Amount::Count(count))) => count,
+        Some(BudgetLimit::MinAvailable(percent)) => share(percent, expected, f64::ceil),
+        Some(BudgetLimit::MaxUnavailable(most)) => expected - share(most, expected, f64::ceil).min(expected),
+        None => return false,
+    };
+    pods.iter().filter(|pod| is_up(pod)).count() as u32 > needed
+}

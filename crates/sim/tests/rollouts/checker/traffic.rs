@@ -1,0 +1,57 @@
+//! When a node may leave its load balancers, and what must wait for that.
+
+use remuda_core::model::{Node, Pod, Readiness, Service, ServiceKind, Stage};
+use remuda_sim::View;
+
+use super::machines::is_draining;
+use super::pods::{has_ended, is_up};
+use super::{Checker, Rule, all_nodes, all_pods, includes};
+
+impl Checker {
+    pub(super) fn leaves_balancers(&mut self, view: View<'_>, node: &Node) {
+        let name = &node.name;
+        self.left_balancers.insert(name.clone(), view.now);
+        self.require(is_draining(node), Rule::Traffic, || format!("{name} left its load balancers before its turn"));
+        let was_last = is_last_target(view, node);
+        self.require(!was_last, Rule::Traffic, || format!("{name} left its load balancers as their last target"));
+    }
+
+    /// A node that cannot leave its load balancers loses its pods while in them. So does one that is to stay.
+    pub(super) fn loses_pod(&mut self, view: View<'_>, node: &Node, pod: &Pod) {
+        let stays = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
+        let is_exempt = stays || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
+        let holds = is_exempt || self.takes_no_traffic(view, node);
+        self.require(holds, Rule::Traffic, || format!("{} left {}, which still takes traffic", pod.name, node.name));
+    }
+
+    pub(super) fn takes_no_traffic(&self, view: View<'_>, node: &Node) -> bool {
+        let wait = self.policy_for(node).load_balancer_wait;
+        let has_waited = self.left_balancers.get(&node.name).is_none_or(|left| view.now - *left >= wait);
+        balancers(view).next().is_none() || node.readiness != Readiness::Ready || is_excluded(node) && has_waited
+    }
+}
+
+pub(super) fn is_excluded(node: &Node) -> bool {
+    node.labels.contains_key("node.kubernetes.io/exclude-from-external-load-balancers")
+}
+
+fn balancers<'a>(view: View<'a>) -> impl Iterator<Item = &'a Service> {
+    view.state.services.values().flat_map(|it| it.values()).filter(|it| it.kind == ServiceKind::LoadBalancer)
+}
+
+/// Whether some Service can be reached through this node, were it in its load balancers, and through no other.
+fn is_last_target(view: View<'_>, node: &Node) -> bool {
+    balancers(view).any(|service| {
+        let is_endpoint = |pod: &&Pod| {
+            is_up(pod)
+                && pod.template.namespace == service.namespace
+                && includes(&pod.template.labels, &service.selector)
+        };
+        let hosts: Vec<_> = all_pods(view).filter(is_endpoint).filter_map(|pod| pod.node.as_ref()).collect();
+        let reaches = |it: &Node| {
+            it.readiness == Readiness::Ready
+                && if service.local { hosts.contains(&&it.name) } else { !hosts.is_empty() }
+        };
+        reaches(node) && !all_nodes(view).any(|other| other.name != node.name && reaches(other) && !is_excluded(other))
+    })
+}

@@ -1,0 +1,256 @@
+//! A simulated cluster that tests run remuda on, always under the checker.
+
+mod app;
+mod outside;
+mod run;
+mod tap;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use remuda_core::cloud::Inventory;
+use remuda_core::decide::{DrainRequest, Task};
+use remuda_core::fleet::{DrainPolicy, Fleet};
+use remuda_core::intent::Options;
+use remuda_core::model::{Kind, Labels, Node, Object, Pod, Readiness, Resources};
+use remuda_core::names;
+use remuda_core::report::Plan;
+use remuda_core::state::ClusterState;
+use remuda_core::time::Time;
+use remuda_engine::{Backend, Cluster, Prepared, prepare};
+use remuda_sim::{Cloud, Defects, Simulation};
+
+pub use app::{App, NAMESPACE};
+pub use outside::Outside;
+pub use run::Run;
+pub use tap::{Script, When};
+
+use crate::checker::{Brief, Checker};
+use tap::{Tap, Tape, WithImage};
+
+pub const FLEET: &str = "shop";
+const START: Time = Time(1_800_000_000_000);
+
+pub fn labels(pairs: &[(&str, &str)]) -> Labels {
+    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+}
+
+pub fn zone(letter: char) -> String {
+    format!("eu-west-1{letter}")
+}
+
+/// A Fleet from the inside of its `pools` list, or from the fields of its only pool, which is then named `main`.
+pub fn fleet(pools: &str) -> Fleet {
+    let pools =
+        if pools.is_empty() || pools.starts_with('{') { pools.to_owned() } else { format!("{{name: main, {pools}}}") };
+    let text = format!(
+        "apiVersion: remuda.dev/v1
+kind: Fleet
+metadata: {{name: {FLEET}}}
+spec:
+  kubernetesVersion: '1.34'
+  aws: {{region: eu-west-1, eksCluster: shop}}
+  defaults:
+    backend: asg
+    nodeRole: nodes
+    instanceTypes: [m6i.xlarge]
+    capacity: {{cpu: 4}}
+    zones: [eu-west-1a, eu-west-1b, eu-west-1c]
+  pools: [{pools}]
+"
+    );
+    let loaded = remuda_config::load("fleet.yaml", text.as_bytes());
+    loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
+}
+
+/// A node that remuda did not make, with 4 cores and the label `group: legacy`. Its name starts with its zone's letter.
+pub fn foreign(name: &str) -> Node {
+    let zone = zone(name.chars().next().unwrap());
+    Node {
+        name: name.to_owned(),
+        uid: name.to_owned(),
+        labels: labels(&[(names::HOSTNAME, name), (names::ZONE, &zone), ("group", "legacy")]),
+        provider_id: Some(format!("aws:///{zone}/i-{name}")),
+        allocatable: Resources { cpu: 4000, memory: 16 << 30, pods: 58, ..Resources::default() },
+        readiness: Readiness::Ready,
+        ..Node::default()
+    }
+}
+
+/// A cluster, its cloud, and the flags and the fate of the next run.
+pub struct Site {
+    pub sim: Simulation,
+    pub checker: Rc<RefCell<Checker>>,
+    pub options: Options,
+    pub script: Script,
+    pub parallel_pools: u32,
+    /// What a look-up of an `amiType` finds.
+    pub newest_image: String,
+}
+
+impl Site {
+    pub fn of(nodes: impl IntoIterator<Item = Node>) -> Site {
+        use Kind::*;
+        let listed =
+            [Node, Pod, Budget, Deployment, StatefulSet, DaemonSet, Volume, Claim, Attachment, Service, Autoscaler];
+        let nodes = nodes.into_iter().map(|node| Object::Node(Box::new(node))).collect();
+        let (mut state, fleet) = (ClusterState::from_objects(nodes, BTreeSet::from(listed)), fleet(""));
+        let cloud = Cloud::of_snapshot(Some(&fleet), &mut state, None).unwrap();
+        let (mut sim, checker) =
+            (Simulation::new(state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
+        sim.cluster.add_witness(checker.clone());
+        sim.cluster.refresh().unwrap();
+        let (options, script) = Default::default();
+        Site { sim, checker, options, script, parallel_pools: 1, newest_image: "ami-1".to_owned() }
+    }
+
+    /// A cluster of [`foreign`] nodes.
+    pub fn legacy(names: &[&str]) -> Site {
+        Site::of(names.iter().map(|name| foreign(name)))
+    }
+
+    /// A cluster on which these pools have been applied.
+    pub fn with(pools: &str) -> Site {
+        let mut site = Site::of([]);
+        site.apply(pools).done();
+        site.outside(|it| it.pass(600));
+        site
+    }
+
+    /// Adds a workload, and gives its pods time to start.
+    pub fn running(mut self, app: App) -> Site {
+        self.outside(|it| {
+            it.deploy(&app);
+            it.pass(300);
+        });
+        self
+    }
+
+    pub fn hand(&mut self) -> Outside<'_> {
+        Outside { cluster: &mut self.sim.cluster, backend: &mut self.sim.backend, checker: &self.checker }
+    }
+
+    pub fn outside<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
+        self.hand().act(act)
+    }
+
+    /// Has someone act during the next run, after those added before.
+    pub fn during(&mut self, when: When, act: impl FnOnce(&mut Outside<'_>) + 'static) {
+        self.script.acts.push_back((when, Box::new(act)));
+    }
+
+    /// Gives the generation that these pools' first would get a defect, and returns its name.
+    pub fn spoil(&mut self, pools: &str, defect: fn(&mut Defects) -> &mut BTreeSet<String>) -> String {
+        let (name, mut defects) = (self.prepare(pools).1.pools[0].generation.clone().unwrap(), Defects::default());
+        defect(&mut defects).insert(name.clone());
+        self.sim.cluster.set_defects(defects);
+        self.checker.borrow_mut().bad_generations = BTreeSet::from([name.clone()]);
+        name
+    }
+
+    /// Ends every defect.
+    pub fn mend(&mut self) {
+        self.outside(|it| it.cluster.set_defects(Defects::default()));
+        self.checker.borrow_mut().bad_generations.clear();
+    }
+
+    pub fn prepare(&mut self, pools: &str) -> (Fleet, Prepared) {
+        let fleet = Fleet { max_parallel_pools: self.parallel_pools, ..fleet(pools) };
+        let Simulation { cluster, backend, .. } = &mut self.sim;
+        let mut backend = WithImage(backend, &self.newest_image);
+        let prepared = prepare(&fleet, self.options, (cluster.state(), Some("1.34")), &mut backend, cluster.now());
+        (fleet, prepared.unwrap())
+    }
+
+    /// Plans as for a real cluster: on a copy that knows only what can be read.
+    pub fn plan(&mut self, pools: &str) -> Plan {
+        let (fleet, prepared) = self.prepare(pools);
+        let cloud = Cloud::copy_of(FLEET, &prepared.inventory);
+        let mut copy = Simulation::new(self.state().clone(), cloud, self.sim.cluster.now(), Some(&fleet));
+        remuda_sim::plan(&mut copy, &prepared)
+    }
+
+    /// Stores the record and briefs the checker, as before a run.
+    pub fn begin(&mut self, pools: &str) -> Prepared {
+        let ((fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
+        self.sim.begin(&prepared.intent, &prepared.record);
+        self.hand().tell(|checker, view| checker.begin(Brief::Apply { fleet, prune }, view));
+        prepared
+    }
+
+    #[track_caller]
+    pub fn apply(&mut self, pools: &str) -> Run {
+        let prepared = self.begin(pools);
+        Run { pools: prepared.pools, ..self.run(&Task::Apply(prepared.intent)) }
+    }
+
+    #[track_caller]
+    pub fn drain(&mut self, nodes: &[&str]) -> Run {
+        self.drain_with(nodes, |_| ())
+    }
+
+    #[track_caller]
+    pub fn drain_with(&mut self, nodes: &[&str], change: impl FnOnce(&mut DrainRequest)) -> Run {
+        let nodes = nodes.iter().map(|name| (*name).to_owned()).collect();
+        let mut request =
+            DrainRequest { nodes, policy: DrainPolicy::default(), timeout: None, awaits_replacements: true };
+        change(&mut request);
+        self.hand().tell(|checker, view| checker.begin(Brief::Drain(request.clone()), view));
+        self.run(&Task::Drain(request))
+    }
+
+    #[track_caller]
+    fn run(&mut self, task: &Task) -> Run {
+        let (script, now) = (std::mem::take(&mut self.script), self.sim.cluster.now());
+        let (checker, events) = (&*self.checker, Vec::new());
+        let tape =
+            RefCell::new(Tape { script, checker, started: now, now, events, points: 0, calls: 0, killed: false });
+        let Simulation { cluster, backend, .. } = &mut self.sim;
+        let (mut cluster, mut backend) = (Tap((cluster, backend.clone()), &tape), Tap(backend, &tape));
+        let (outcome, _) = remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Tap((), &tape));
+        drop(cluster);
+
+        let Tape { events, points, killed, .. } = tape.into_inner();
+        self.sim.cluster.refresh().unwrap();
+        self.hand().tell(|checker, view| if killed { checker.killed(view) } else { checker.end(view, &outcome) });
+        let run = Run { outcome, killed, events, pools: Vec::new(), points };
+        let violations = &self.checker.borrow().violations;
+        assert!(violations.is_empty(), "{:?}\n{}", &violations[..violations.len().min(5)], run.story());
+        run
+    }
+
+    pub fn state(&self) -> &ClusterState {
+        self.sim.cluster.state()
+    }
+
+    pub fn inventory(&self) -> Arc<Inventory> {
+        self.sim.backend.clone().list(&[]).unwrap()
+    }
+
+    pub fn nodes(&self) -> Vec<&Node> {
+        self.state().nodes().map(|(_, node)| node).collect()
+    }
+
+    pub fn node(&self, name: &str) -> &Node {
+        self.state().node_named(name).unwrap().1
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        self.nodes().iter().map(|node| node.name.clone()).collect()
+    }
+
+    /// How many nodes there are in zones a, b and c.
+    pub fn zone_counts(&self) -> [usize; 3] {
+        ['a', 'b', 'c'].map(|letter| self.nodes().iter().filter(|node| node.zone() == Some(&zone(letter))).count())
+    }
+
+    pub fn pods(&self, app: &str) -> Vec<&Pod> {
+        self.state().pods().map(|entry| &entry.pod).filter(|pod| pod.template.labels["app"] == app).collect()
+    }
+
+    pub fn ready(&self, app: &str) -> usize {
+        self.pods(app).iter().filter(|pod| pod.is_healthy()).count()
+    }
+}

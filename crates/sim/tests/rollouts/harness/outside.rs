@@ -1,0 +1,101 @@
+//! What people and other controllers do to a cluster, between runs or during one.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use remuda_core::model::{Node, Pod, Readiness};
+use remuda_core::record::Record;
+use remuda_core::steer::{RollbackError, roll_back};
+use remuda_engine::{Backend, Cluster};
+use remuda_sim::{SimBackend, SimCluster, View};
+
+use super::{App, FLEET, zone};
+use crate::checker::Checker;
+
+/// A hand on the simulation.
+pub struct Outside<'a> {
+    pub cluster: &'a mut SimCluster,
+    pub backend: &'a mut SimBackend,
+    pub checker: &'a RefCell<Checker>,
+}
+
+impl Outside<'_> {
+    /// Does something that the checker does not hold against remuda.
+    pub(super) fn act<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
+        let brief = self.checker.borrow_mut().step_aside();
+        let result = act(self);
+        self.cluster.refresh().unwrap();
+        self.tell(|checker, view| checker.step_back_in(brief, view));
+        result
+    }
+
+    /// Shows the checker the world as it is.
+    pub fn tell(&mut self, tell: impl FnOnce(&mut Checker, View<'_>)) {
+        let inventory = self.backend.list(&[]).unwrap();
+        tell(
+            &mut self.checker.borrow_mut(),
+            View { state: self.cluster.state(), inventory: &inventory, now: self.cluster.now() },
+        );
+    }
+
+    pub fn pass(&mut self, seconds: u64) {
+        let until = self.cluster.now() + Duration::from_secs(seconds);
+        while self.cluster.now() < until {
+            self.cluster.wait(until);
+        }
+    }
+
+    pub fn deploy(&mut self, app: &App) {
+        let now = self.cluster.now();
+        self.cluster.meddle(|state, _| app.install(state, now));
+    }
+
+    pub fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
+        self.cluster.meddle(|state, _| state.update_node(state.node_named(name).unwrap().0, change));
+    }
+
+    pub fn edit_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
+        self.cluster.meddle(|state, _| state.update_pod(state.pod_id(uid).unwrap(), change));
+    }
+
+    /// A node's kubelet stops reporting, though its machine runs on.
+    pub fn cut_off(&mut self, name: &str) {
+        self.edit_node(name, |node| node.readiness = Readiness::Unreachable);
+        let pods = self.cluster.state().pods().map(|it| &it.pod).filter(|pod| pod.node.as_deref() == Some(name));
+        for uid in pods.map(|pod| pod.uid.clone()).collect::<Vec<_>>() {
+            self.edit_pod(&uid, |pod| pod.ready = false);
+        }
+    }
+
+    pub fn reclaim(&mut self, node: &str) {
+        let machine = self.cluster.state().node_named(node).unwrap().1.machine_id().unwrap().to_owned();
+        self.cluster.reclaim(&machine);
+    }
+
+    /// An autoscaler grows a pool's oldest or newest group in a zone, if that has room. Returns whether it had.
+    pub fn scale_up(&mut self, pool: &str, letter: char, newest: bool, more: u32) -> bool {
+        let inventory = self.backend.list(&[]).unwrap();
+        let mut groups = inventory
+            .groups
+            .iter()
+            .filter(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool && owned.zone == zone(letter)));
+        let group = if newest { groups.next_back() } else { groups.next() };
+        let Some(group) = group.filter(|group| group.desired + more <= group.max) else { return false };
+        self.cluster.meddle(|_, cloud| cloud.resize(&group.id, group.desired + more));
+        self.checker.borrow_mut().autoscaled(pool, more);
+        true
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        self.steer(|record| record.paused = paused);
+    }
+
+    pub fn roll_back(&mut self) -> Result<Vec<String>, RollbackError> {
+        let now = self.cluster.now();
+        self.steer(|record| roll_back(record, &[], now))
+    }
+
+    fn steer<T>(&mut self, change: impl FnOnce(&mut Record) -> T) -> T {
+        self.cluster.meddle(|state, _| change(state.records.get_mut(FLEET).unwrap()))
+    }
+}
