@@ -129,6 +129,9 @@ pub struct Machine {
     pub zone: String,
     pub launched: Time,
     pub terminating: bool,
+    /// It is switched off, and no group will replace it. It is drained and removed like an outdated one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
 }
 
 /// What a new node of a pool looks like before the pool's own labels.

@@ -69,6 +69,12 @@ pub trait Backend {
     /// Takes one step.
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault>;
 
+    /// Tries again the launches that a [`CloudStep::Grow`] still owes, where no group does that by itself.
+    /// It is called while a run waits for a launch, and keeps its own pace.
+    fn relaunch(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// How long a listing stays good. `None` if listing is free, shows every foreign machine unasked,
     /// and [`Cluster::wait`] ends on every change.
     fn poll_interval(&self) -> Option<Duration>;

@@ -208,6 +208,11 @@ impl Run<'_> {
     /// Takes a decision's steps, and returns those that worked.
     fn act(&mut self, decision: Decision) -> Result<Steps, Fault> {
         let began = self.cluster.now();
+        let awaits_launch =
+            !decision.has_steps() && decision.waits.iter().any(|wait| matches!(wait, Wait::Launch { .. }));
+        if let Some(backend) = self.backend.as_deref_mut().filter(|_| awaits_launch) {
+            backend.relaunch()?;
+        }
         if let Some((record, events)) = &decision.record {
             self.cluster.save(record)?;
             events.iter().for_each(|event| self.report(event));

@@ -125,7 +125,7 @@ impl Cloud {
             }
             inferred.extend(own.map(|(pool, generation)| (pool.to_owned(), generation.to_owned())));
             let launched = node.created.unwrap_or_default();
-            self.add(Machine { id: id.to_owned(), group, zone: zone.to_owned(), launched, terminating: false });
+            self.add(Machine { id: id.to_owned(), group, zone: zone.to_owned(), launched, ..Machine::default() });
         }
         for (pool, generation) in inferred {
             self.infer_range(fleet, state, &pool, &generation);

@@ -104,6 +104,7 @@ fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -
             zone: instance.zone.clone(),
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
+            ..Machine::default()
         };
         machines.insert(id, machine);
     }

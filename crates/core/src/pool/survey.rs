@@ -214,7 +214,7 @@ impl<'a> Survey<'a> {
             member.serving = joined && !member.is_in_flight();
             member.leaving = member.stage == Some(Stage::Removing)
                 || match self.aim {
-                    Aim::Launch(_) => !member.in_target || given_up,
+                    Aim::Launch(_) => !member.in_target || given_up || member.machine.is_some_and(|it| it.stopped),
                     Aim::Retreat => member.origin != Origin::Foreign && (!joined || member.is_in_flight()),
                     Aim::Delete => true,
                     Aim::Hold | Aim::Failed(_) => false,
