@@ -131,6 +131,8 @@ pub struct Advice {
     pub from: String,
     pub to: String,
     pub saves_seconds: u64,
+    /// Whether the work was rehearsed with the change. If not, the saving is how much it lowers the lower bound.
+    pub rehearsed: bool,
 }
 
 /// When things happened to one node. A new node has `launched`; an old one does not.

@@ -202,8 +202,13 @@ pub fn chain_cost(chain: &Chain) -> String {
 }
 
 pub fn advice(advice: &Advice) -> String {
-    let Advice { setting, from, to, saves_seconds } = advice;
-    format!("Change {setting} from {from} to {to} to save about {}.", duration(*saves_seconds))
+    let Advice { setting, from, to, saves_seconds, rehearsed } = advice;
+    let saving = duration(*saves_seconds);
+    if *rehearsed {
+        format!("Change {setting} from {from} to {to} to save about {saving}.")
+    } else {
+        format!("Change {setting} from {from} to {to} to cut the lower bound by {saving} (not rehearsed).")
+    }
 }
 
 /// The arguments that pin `apply` to this plan, or nothing when there is nothing that it would apply.

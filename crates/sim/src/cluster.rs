@@ -45,8 +45,9 @@ impl Simulation {
         cloud.now = now;
         let cloud = Rc::new(RefCell::new(cloud));
         let backend = SimBackend::new(Rc::clone(&cloud), fleet, &state);
-        let (defects, agenda, failing, witnesses) = Default::default();
-        let world = World { state, now, cloud, timing, defects, agenda, failing, witnesses, unsettled: false };
+        let (defects, agenda, failing, detached_at, witnesses) = Default::default();
+        let world =
+            World { state, now, cloud, timing, defects, agenda, failing, detached_at, witnesses, unsettled: false };
         Simulation { cluster: SimCluster { world, resumed: false }, backend, assumptions }
     }
 
@@ -62,6 +63,7 @@ impl Simulation {
             defects: defects.clone(),
             agenda: agenda.clone(),
             failing: failing.clone(),
+            detached_at: self.cluster.world.detached_at.clone(),
             witnesses: Vec::new(),
             unsettled: *unsettled,
         };

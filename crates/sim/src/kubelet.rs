@@ -200,6 +200,7 @@ impl World {
             (entry.node, entry.pod.claims.is_empty() && entry.pod.template.ephemeral_volumes.is_empty())
         {
             self.after(self.timing.detach, Due::Detach { node });
+            self.detached_at.insert(node, self.now + self.timing.detach);
         }
         if let Some(pod) = self.replacement_for(&entry, true) {
             self.create(pod);

@@ -2,7 +2,9 @@
 //!
 //! The engine cannot tell it from the real thing, so a rehearsal runs the very code that `apply` runs.
 
+mod advice;
 mod backend;
+mod bound;
 mod cloud;
 mod cluster;
 mod controllers;
@@ -19,8 +21,8 @@ pub use backend::SimBackend;
 pub use cloud::Cloud;
 pub use cluster::{SimCluster, Simulation};
 pub use infer::CloudError;
-pub use plan::plan;
-pub use rehearse::rehearse;
+pub use plan::{plan, plan_with};
+pub use rehearse::{Advise, rehearse, rehearse_with};
 pub use timing::Timing;
 pub use witness::{Sight, View, Witness};
 pub use world::Defects;

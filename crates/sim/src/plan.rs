@@ -7,10 +7,15 @@ use remuda_core::report::Plan;
 use remuda_engine::{Cluster, Prepared};
 
 use crate::cluster::Simulation;
-use crate::rehearse::rehearse;
+use crate::rehearse::{Advise, rehearse_with};
 
 /// Rehearses what was prepared. The simulation is left as the rollout leaves it.
 pub fn plan(simulation: &mut Simulation, prepared: &Prepared) -> Plan {
+    plan_with(simulation, prepared, Advise::Never)
+}
+
+/// The same, with advice.
+pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advise) -> Plan {
     let Prepared { intent, record, inventory, .. } = prepared;
     let mut plan = Plan { fleet: intent.fleet.clone(), digest: prepared.digest.clone(), ..Plan::default() };
     plan.pools.clone_from(&prepared.pools);
@@ -24,6 +29,6 @@ pub fn plan(simulation: &mut Simulation, prepared: &Prepared) -> Plan {
         plan.assumptions.clone_from(&simulation.assumptions);
     }
     simulation.begin(intent, record);
-    plan.rehearsal = rehearse(simulation, &Task::Apply(intent.clone()));
+    plan.rehearsal = rehearse_with(simulation, &Task::Apply(intent.clone()), advise);
     plan
 }

@@ -13,13 +13,69 @@ use remuda_core::report::Rehearsal;
 use remuda_core::state::NodeId;
 use remuda_engine::{Audience, Backend, Cluster, Outcome, run};
 
+use crate::advice::{Candidates, Tweak};
+use crate::bound::Work;
 use crate::cluster::Simulation;
 use crate::trace::Trace;
 
+/// How many of the slowest budgets and workloads are reported.
+const CHAINS: usize = 10;
+/// Up to this many pods and nodes, a few more rehearsals go unnoticed.
+const SMALL: (usize, usize) = (3000, 100);
+
+/// When a rehearsal also looks for the setting that would shorten the work most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Advise {
+    Never,
+    /// Only on a small cluster, where the advice is rehearsed too.
+    IfSmall,
+    /// On a large cluster, it is then worked out from the lower bound.
+    Always,
+}
+
 /// Rehearses a task. For a Fleet, [`Simulation::begin`] comes first. The simulation is left as the task leaves it.
 pub fn rehearse(simulation: &mut Simulation, task: &Task) -> Rehearsal {
+    rehearse_with(simulation, task, Advise::Never)
+}
+
+/// The same, with advice.
+pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -> Rehearsal {
+    let Outlook { unknown, final_size, work } = look_ahead(simulation, task);
+    let state = simulation.cluster.state();
+    let slowest = work.bottlenecks(state, task, CHAINS);
+    let pace = slowest.iter().map(|it| it.describe(state)).collect();
+    let is_small = state.pods().nth(SMALL.0).is_none() && state.nodes().nth(SMALL.1).is_none();
+    let wants_advice = advise == Advise::Always || advise == Advise::IfSmall && is_small;
+    let candidates = wants_advice.then(|| Candidates::new(state, task, &work, &slowest));
+    let untouched = (wants_advice && is_small).then(|| simulation.fork());
+    let lower_bound_seconds = work.least_seconds(task, None);
+    drop(work);
+
+    let mut rehearsal = Rehearsal { lower_bound_seconds, pace, ..carry_out(simulation, task, final_size) };
+    // The simulated scheduler placed these pods, but the real one may not.
+    let missing: Vec<Blocker> = unknown.into_iter().filter(|it| !rehearsal.blockers.contains(it)).collect();
+    rehearsal.blockers.extend(missing);
+    rehearsal.completes = rehearsal.blockers.is_empty();
+    rehearsal.advice =
+        candidates.filter(|_| rehearsal.completes && rehearsal.seconds > 0).and_then(|it| match &untouched {
+            Some(untouched) => it.verify(rehearsal.seconds, |tweak| seconds_with(untouched.fork(), tweak)),
+            None => it.estimate(rehearsal.seconds),
+        });
+    rehearsal
+}
+
+/// How long the work takes with one setting changed, if it completes.
+fn seconds_with(mut simulation: Simulation, tweak: &Tweak) -> Option<u64> {
+    if let Some((_, budget, _)) = &tweak.budget {
+        simulation.cluster.meddle(|state, _| state.put_budget(budget.clone()));
+    }
+    let rehearsal = carry_out(&mut simulation, &tweak.task, None);
+    rehearsal.blockers.is_empty().then_some(rehearsal.seconds)
+}
+
+/// Runs the task, and notes its times and its blockers.
+fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) -> Rehearsal {
     let start = simulation.cluster.now();
-    let (unknown, final_size) = look_ahead(simulation, task);
     let trace = Rc::new(RefCell::new(Trace::new(task, simulation.cluster.state(), start)));
     trace.borrow_mut().final_size = final_size;
     simulation.cluster.add_witness(trace.clone());
@@ -33,27 +89,33 @@ pub fn rehearse(simulation: &mut Simulation, task: &Task) -> Rehearsal {
         Outcome::Blocked(blockers) => blockers,
         Outcome::Failed(error) => vec![failed(error)],
     };
-    // The simulated scheduler placed these pods, but the real one may not.
-    let missing: Vec<Blocker> = unknown.into_iter().filter(|it| !rehearsal.blockers.contains(it)).collect();
-    rehearsal.blockers.extend(missing);
-    rehearsal.completes = rehearsal.blockers.is_empty();
     rehearsal
 }
 
-/// The pods to move whose placement cannot be predicted, and how many nodes a Fleet's pools end up with.
-fn look_ahead(simulation: &mut Simulation, task: &Task) -> (Vec<Blocker>, Option<u32>) {
+/// What is known before the first step.
+struct Outlook {
+    /// The pods to move whose placement cannot be predicted.
+    unknown: Vec<Blocker>,
+    /// How many nodes a Fleet's pools end up with.
+    final_size: Option<u32>,
+    work: Work,
+}
+
+fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
+    let timing = &simulation.cluster.timing().clone();
     let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
     let unknown = |nodes: Vec<NodeId>, policy| {
         standing_blockers(state, &nodes, policy).into_iter().filter(|blocker| blocker.reason == BlockReason::Unknown)
     };
     match task {
         Task::Drain(request) => {
-            let nodes = request.nodes.iter().filter_map(|name| Some(state.node_named(name)?.0));
-            (unknown(nodes.collect(), &request.policy).collect(), None)
+            let nodes: Vec<_> = request.nodes.iter().filter_map(|name| Some(state.node_named(name)?.0)).collect();
+            let work = Work::of_drain(state, timing, &nodes, &request.policy);
+            Outlook { unknown: unknown(nodes, &request.policy).collect(), final_size: None, work }
         }
         Task::Apply(intent) => {
             let (Some(record), Ok(inventory)) = (state.records.get(&intent.fleet), simulation.backend.list(&[])) else {
-                return (Vec::new(), None);
+                return Outlook { unknown: Vec::new(), final_size: None, work: Work::Rollout(Vec::new()) };
             };
             let (pools, _) = survey(intent, record, (state, &inventory), (now, now));
             let blockers = pools.iter().flat_map(|pool| {
@@ -62,7 +124,11 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> (Vec<Blocker>, Option
                     &pool.goal.pool.rollout.drain,
                 )
             });
-            (blockers.collect(), Some(pools.iter().map(|pool| pool.launch().map_or(0, |_| pool.size)).sum()))
+            Outlook {
+                unknown: blockers.collect(),
+                final_size: Some(pools.iter().map(|pool| pool.launch().map_or(0, |_| pool.size)).sum()),
+                work: Work::of_rollout(state, timing, &pools, intent.max_parallel_pools),
+            }
         }
     }
 }

@@ -45,6 +45,8 @@ pub(crate) struct World {
     pub agenda: BTreeMap<Time, Vec<Due>>,
     /// Pods that will never be ready, because the ones that they replace were not.
     pub failing: FxHashSet<String>,
+    /// When the volumes that a node's pods have let go of will all be detached.
+    pub detached_at: BTreeMap<NodeId, Time>,
     pub witnesses: Vec<Rc<RefCell<dyn Witness>>>,
     /// Whether a pending pod may fit now that did not before.
     pub unsettled: bool,
@@ -107,6 +109,7 @@ impl World {
             Due::Vanish { machine } => self.vanish(&machine),
             Due::Ready { pod, uid } if is_same(self, pod, &uid) => self.become_ready(pod),
             Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
+            Due::Detach { node } if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}
             Due::Detach { node } => self.detach(node),
             Due::Ready { .. } | Due::Stop { .. } => {}
         }

@@ -350,6 +350,5 @@ pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> 
     let class = state.class(entry.class);
     let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
     let workload = state.workload(id);
-    (workload.key.kind != OwnerKind::Job)
-        .then(|| (id, policy.unbudgeted_max_unavailable.rounded_down(workload.scale()).max(1)))
+    (workload.key.kind != OwnerKind::Job).then(|| (id, policy.pace(workload.scale())))
 }

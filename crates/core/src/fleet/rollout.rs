@@ -84,6 +84,13 @@ pub struct DrainPolicy {
     pub pod_selector: Option<Selector>,
 }
 
+impl DrainPolicy {
+    /// How many pods of a workload of this scale may be down at once, if it has no budget.
+    pub fn pace(&self, scale: u32) -> u32 {
+        self.unbudgeted_max_unavailable.rounded_down(scale).max(1)
+    }
+}
+
 impl Default for DrainPolicy {
     fn default() -> DrainPolicy {
         DrainPolicy {

@@ -5,6 +5,7 @@ use remuda_core::event::Event;
 use remuda_core::record::Accepted;
 use remuda_engine::{Cluster, Prepared, prepare, run};
 use remuda_report::text;
+use remuda_sim::{Advise, plan_with};
 
 use super::gate::SIMULATED;
 use super::plan::Staged;
@@ -15,7 +16,7 @@ use crate::{console, source};
 
 pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let Staged { fleet, mut prepared, mut simulation, real } = args.fleet.stage(cluster)?;
-    let plan = console::busy("Rehearsing", || remuda_sim::plan(&mut simulation.fork(), &prepared));
+    let plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), &prepared, Advise::IfSmall));
     args.run.show(|style| text::changes(&plan, style));
 
     let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());

@@ -9,6 +9,7 @@ use remuda_core::explain::counted;
 use remuda_core::fleet::DrainPolicy;
 use remuda_engine::{Cluster, run};
 use remuda_report::text;
+use remuda_sim::{Advise, rehearse_with};
 
 use super::gate::SIMULATED;
 use crate::args::{ClusterArgs, DrainArgs, DryRun};
@@ -31,12 +32,12 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     // The rehearsal's times are guesses, so it runs without the user's time limit.
     let (verdicts, mut rehearsal) = console::busy("Rehearsing", || {
         let verdicts = check(simulation.cluster.state(), &ids, true, &request.policy).nodes;
-        (verdicts, remuda_sim::rehearse(&mut simulation.fork(), &Task::Drain(request.clone())))
+        (verdicts, rehearse_with(&mut simulation.fork(), &Task::Drain(request.clone()), Advise::IfSmall))
     });
     // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
     let foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
     if !foreseen.is_empty() {
-        (rehearsal.completes, rehearsal.blockers) = (false, foreseen);
+        (rehearsal.completes, rehearsal.blockers, rehearsal.advice) = (false, foreseen, None);
     }
     let warnings: Vec<_> = verdicts.into_iter().flat_map(|node| node.warnings).collect();
     args.run.show(|style| {

@@ -5,7 +5,7 @@ use remuda_core::intent::Options;
 use remuda_core::model::Node;
 use remuda_engine::{Cluster, Prepared, prepare};
 use remuda_report::{html, markdown, text};
-use remuda_sim::{Cloud, Simulation};
+use remuda_sim::{Advise, Cloud, Simulation, plan_with};
 
 use crate::args::{ClusterArgs, FleetArgs, PlanArgs, ReportFormat};
 use crate::exit::{Code, Failure, Result};
@@ -55,7 +55,7 @@ impl FleetArgs {
 pub fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
     let Staged { prepared, mut simulation, .. } = args.fleet.stage(cluster)?;
     source::save(cluster, &simulation)?;
-    let plan = console::busy("Rehearsing", || remuda_sim::plan(&mut simulation, &prepared));
+    let plan = console::busy("Rehearsing", || plan_with(&mut simulation, &prepared, Advise::Always));
     match args.output {
         ReportFormat::Text => console::print(&text::plan(&plan, console::style())),
         ReportFormat::Json => console::print_json(&plan),

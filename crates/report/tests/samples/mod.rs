@@ -128,6 +128,7 @@ pub fn plan(size: usize) -> Plan {
                 chain("Deployment shop/web", size * 2, size / 2, seconds / 9),
             ],
             advice: Some(Advice {
+                rehearsed: true,
                 setting: "rollout.maxSurge of pool general".into(),
                 from: surge.to_string(),
                 to: (surge * 2).to_string(),
@@ -222,7 +223,13 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
             seconds: 60,
             blockers: findings.blockers,
             pace: texts().map(|name| Chain { name, pods: 1, at_once: 1, seconds: 30 }).collect(),
-            advice: Some(Advice { setting: text.into(), from: text.into(), to: text.into(), saves_seconds: 1 }),
+            advice: Some(Advice {
+                setting: text.into(),
+                from: text.into(),
+                to: text.into(),
+                saves_seconds: 1,
+                rehearsed: false,
+            }),
             timeline: texts().map(node).collect(),
             ..Rehearsal::default()
         },

@@ -1,0 +1,121 @@
+//! Evictions that wait for one another.
+//!
+//! An evicted pod is down until its replacement is ready: its *cycle*. A limiter lets `k` pods be down at once, so of
+//! any `k + 1` of its evictions, the last comes at least a cycle after the first.
+
+use remuda_core::fleet::DrainPolicy;
+use remuda_core::model::OwnerKind;
+use remuda_core::state::{BudgetId, ClusterState, WorkloadId};
+
+/// A budget, and how many pods it is taken to allow at once.
+pub(super) type Wider = Option<(BudgetId, u32)>;
+
+/// What limits how many pods are down together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Limiter {
+    Budget(BudgetId),
+    /// A workload with no budget.
+    Pace(WorkloadId),
+}
+
+impl Limiter {
+    pub fn name(self, state: &ClusterState) -> String {
+        match self {
+            Limiter::Budget(id) => format!("PodDisruptionBudget {}", state.budget(id).budget.full_name()),
+            Limiter::Pace(id) => state.workload(id).key.to_string(),
+        }
+    }
+
+    /// Orders limiters by what they are called.
+    pub(super) fn key(self, state: &ClusterState) -> (Option<&OwnerKind>, &str, &str) {
+        match self {
+            Limiter::Budget(id) => (None, &state.budget(id).budget.namespace, &state.budget(id).budget.name),
+            Limiter::Pace(id) => {
+                let key = &state.workload(id).key;
+                (Some(&key.kind), &key.namespace, &key.name)
+            }
+        }
+    }
+}
+
+/// The healthy pods that must pass one limiter.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Queue {
+    pub limiter: Limiter,
+    pub pods: u32,
+    /// For a budget, how many may be down once all its pods are ready. For a workload, its pods beyond its scale.
+    spare: u32,
+    scale: u32,
+    shortest: u64,
+    longest: u64,
+    sum: u64,
+}
+
+impl Queue {
+    /// An empty queue, or `None` if there is no telling how many pods the limiter will allow.
+    pub fn new(state: &ClusterState, limiter: Limiter, policy: &DrainPolicy) -> Option<Queue> {
+        let (spare, scale) = match limiter {
+            Limiter::Budget(id) => (budget_at_its_best(state, id, policy)?, 0),
+            Limiter::Pace(id) => {
+                let workload = state.workload(id);
+                (workload.active.saturating_sub(workload.scale()), workload.scale())
+            }
+        };
+        Some(Queue { limiter, pods: 0, spare, scale, shortest: u64::MAX, longest: 0, sum: 0 })
+    }
+
+    pub fn add(&mut self, cycle: u64) {
+        *self = self.joined(Queue { pods: 1, shortest: cycle, longest: cycle, sum: cycle, ..*self });
+    }
+
+    pub fn joined(self, other: Queue) -> Queue {
+        Queue {
+            pods: self.pods + other.pods,
+            shortest: self.shortest.min(other.shortest),
+            longest: self.longest.max(other.longest),
+            sum: self.sum + other.sum,
+            ..self
+        }
+    }
+
+    pub fn at_once(&self, policy: &DrainPolicy, wider: Wider) -> u32 {
+        match self.limiter {
+            Limiter::Budget(id) => wider.filter(|(it, _)| *it == id).map_or(self.spare, |(_, pods)| pods),
+            Limiter::Pace(_) => policy.pace(self.scale).saturating_add(self.spare),
+        }
+    }
+
+    /// From the first eviction to the last, of any `pods` of them.
+    ///
+    /// By their number, that is a cycle for each full round. By their sum, all cycles but those of the last round
+    /// are spent within that time, `at_once` at a time.
+    pub fn span(&self, pods: u32, at_once: u32) -> u64 {
+        let rounds = u64::from(pods.saturating_sub(1) / at_once);
+        let left_out = u64::from(self.pods - pods) + u64::from(at_once);
+        (rounds * self.shortest).max(self.sum.saturating_sub(left_out * self.longest).div_ceil(at_once.into()))
+    }
+
+    /// From the first eviction to the last.
+    pub fn until_last(&self, at_once: u32) -> u64 {
+        self.span(self.pods, at_once)
+    }
+
+    /// From the first eviction until all are ready again.
+    pub fn total(&self, at_once: u32) -> u64 {
+        (self.until_last(at_once) + self.shortest).max(self.sum.div_ceil(at_once.into())).max(self.longest)
+    }
+}
+
+/// The disruptions that a budget allows if every pod that it has or may get is ready.
+fn budget_at_its_best(state: &ClusterState, id: BudgetId, policy: &DrainPolicy) -> Option<u32> {
+    let (entry, allowance) = (state.budget(id), state.allowance(id));
+    let mut pods: u32 = entry.classes.iter().map(|class| state.class(*class).pods.len() as u32).sum();
+    for workload in entry.workloads().map(|id| state.workload(id)) {
+        // New nodes and second replicas bring it more pods.
+        if workload.key.kind == OwnerKind::DaemonSet || policy.surge_lone_replicas && workload.scale() == 1 {
+            return None;
+        }
+        pods = pods.saturating_add(workload.scale().saturating_sub(workload.active));
+    }
+    pods.checked_sub(allowance.desired_healthy).filter(|spare| *spare > 0 && !allowance.broken)
+}

@@ -1,0 +1,189 @@
+//! The least time that one pool's change takes.
+//!
+//! A drain needs a ready node to spare, and a launch needs a place in the surge. A node that is drained and
+//! terminated frees a place, and a machine launched there becomes a ready node to spare. So these permits go round and
+//! their number is fixed. Each is a *lane*, in which old nodes follow one another with a boot between two.
+
+use remuda_core::fleet::Rollout;
+use remuda_core::pool::{Aim, Member, Survey, Turn};
+use remuda_core::record::Canary;
+use remuda_core::state::ClusterState;
+
+use super::chain::Wider;
+use super::lanes::Lanes;
+use super::load::Load;
+use super::machines::{daemon_starts, new_nodes, quickest_probe};
+use super::traffic::Traffic;
+use crate::timing::Timing;
+
+/// Where a pool stands among those that have work.
+#[derive(Clone, Copy)]
+pub(crate) struct Order {
+    /// Its place in the intent.
+    pub goal: usize,
+    pub turn: Turn,
+    pub is_first: bool,
+    /// No other pool moves pods at the same time.
+    pub is_alone: bool,
+}
+
+/// What one pool must do.
+pub(crate) struct PoolWork {
+    pub order: Order,
+    pub load: Load,
+    size: u32,
+    /// The machines that it may have with no surge, and those that it has, without any that are terminating.
+    base: u32,
+    alive: u32,
+    serving: u32,
+    /// Machines that may get in or out of service with no permit: booting, unready, or draining already.
+    unbound: u32,
+    launches: u32,
+    /// The target has no machine yet.
+    is_fresh: bool,
+    is_unproven: bool,
+    boot: u64,
+    daemons: [u64; 2],
+    terminate: u64,
+    probe: Option<(u64, bool)>,
+    has_terminating: bool,
+}
+
+/// Seconds from the start of a pool's turn.
+pub(super) struct Ends {
+    pub first_drain: u64,
+    /// Its old machines are gone, and its new ones are in service.
+    pub finished: u64,
+    /// The pods that it moved are ready.
+    pub recovered: u64,
+}
+
+impl PoolWork {
+    pub(super) fn new(
+        state: &ClusterState,
+        timing: &Timing,
+        pool: &Survey<'_>,
+        order: Order,
+        leaving: &[bool],
+        traffic: &Traffic,
+    ) -> PoolWork {
+        let rollout = &pool.goal.pool.rollout;
+        let count = |which: fn(&&Member<'_>) -> bool| pool.members.iter().filter(which).count() as u32;
+        let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
+        let takes_traffic = |it: &Member<'_>| it.node.is_some_and(|(_, node)| !node.is_out_of_load_balancers());
+        let keeps_a_target = pool.size.min(pool.serving()) > rollout.limits(pool.size).1
+            && pool.members.iter().filter(|it| it.serving).all(takes_traffic);
+        let skippers = traffic.wait_skippers(keeps_a_target);
+
+        // Which of too many nodes go is chosen when the pool's turn comes, by the pods that they have then.
+        let is_certain = |it: &Member<'_>| order.is_first || !it.in_target && !matches!(pool.aim, Aim::Retreat);
+        let old = pool.leaving().filter(|it| it.is_alive()).map(|it| Some(it.node.filter(|_| is_certain(it))?.0));
+        let balanced = traffic.has_load_balancers() || !pool.goal.pool.settings.target_groups.is_empty();
+        let load = Load::new(state, timing, old, &rollout.drain, balanced, &skippers);
+
+        let launch = pool.launch().filter(|_| pool.size > 0);
+        let new_nodes = launch.map(|it| new_nodes(state, it)).unwrap_or_default();
+        let is_fresh = launch.is_some() && pool.zones.iter().all(|zone| zone.kept == 0) && unfilled == 0;
+        let is_unproven = launch.is_some()
+            && pool.entry.is_some_and(|it| !it.is_proven())
+            && pool.progress().is_none_or(|it| it.canary == Canary::Starting);
+        let may_probe = is_fresh && is_unproven && order.is_alone && rollout.limits(pool.size).0 > 0;
+        PoolWork {
+            order,
+            load,
+            size: pool.size,
+            base: pool.size.max(pool.progress().map_or(pool.alive() + unfilled, |it| it.start_count)),
+            alive: pool.alive(),
+            serving: pool.serving(),
+            unbound: count(|it| it.is_alive() && !it.serving) + unfilled,
+            launches: pool.deficit(),
+            is_fresh,
+            is_unproven,
+            boot: launch.map_or(0, |it| timing.boot_of(it.generation.spec.os).as_secs()),
+            daemons: launch.map_or([0; 2], |_| daemon_starts(state, timing, pool, &new_nodes, leaving)),
+            terminate: timing.terminate.as_secs(),
+            probe: may_probe.then(|| quickest_probe(state, timing, pool, &new_nodes, &skippers)).flatten(),
+            has_terminating: count(|it| it.machine.is_some() && !it.is_alive()) > 0,
+        }
+    }
+
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    pub(super) fn ends(&self, rollout: &Rollout, wider: Wider) -> Ends {
+        let (surge, unavailable) = rollout.limits(self.size);
+        let (floor, wait) = (self.size.saturating_sub(unavailable), rollout.drain.load_balancer_wait.as_secs());
+        let arrival = self.boot + self.daemons[usize::from(floor > 0 && self.serving > unavailable)];
+        let emptying = self.load.emptying(&rollout.drain, wider).into_iter().zip(&self.load.nodes);
+        let jobs: Vec<u64> =
+            emptying.map(|(time, node)| time.max(if node.balanced { wait } else { 0 }) + self.terminate).collect();
+        let places = self.base.saturating_add(surge).saturating_sub(self.alive).min(self.launches);
+
+        // No old node goes before the first new one is in service, but for one that makes a place for it.
+        let needs_place = self.is_fresh && (places == 0 || self.has_terminating);
+        let first_launch = jobs.iter().copied().min().filter(|_| self.is_fresh && places == 0).unwrap_or(0);
+        let first_arrival = if self.is_fresh { first_launch + arrival } else { 0 };
+        // On trial, that node is followed by a moved pod and the soak. Nothing else starts before they are over.
+        let on_trial = self.is_unproven && rollout.canary;
+        let is_balanced = self.load.nodes.iter().any(|it| it.balanced);
+        let probing = self.probe.map_or(0, |(cycle, waits)| cycle + if waits && is_balanced { wait } else { 0 });
+        let passed = if on_trial { first_arrival + probing + rollout.soak.as_secs() } else { 0 };
+
+        let mut openings = vec![0; self.unbound as usize];
+        openings.extend((0..places).map(|_| passed + arrival));
+        openings.extend((floor..self.serving).map(|_| passed.max(first_arrival)));
+        openings.sort_unstable();
+        let mut debt = floor.saturating_sub(self.serving) as usize;
+        let mut early = Vec::new();
+        if on_trial && (places > 0 || !self.is_fresh) {
+            // The probes' node starts with the canary's permit, and gets one eviction ahead at most.
+            let ahead = self.load.nodes.iter().map(|it| it.until(wait, |it| it.cycle.max(it.gone))).max().unwrap_or(0);
+            early.push(first_arrival.max(passed.saturating_sub(ahead.max(wait))));
+            openings.truncate(openings.len() - usize::from(self.is_fresh));
+        } else if on_trial && debt > 0 {
+            debt -= 1;
+        }
+        if needs_place && self.serving > floor {
+            early.push(0);
+            openings.remove(self.unbound as usize);
+        }
+        // In a pool that is short of ready nodes, the first to arrive only make up for that.
+        early.extend(openings.into_iter().skip(debt));
+        if early.is_empty() {
+            early.push(0);
+        }
+
+        let lanes = Lanes::new(early, jobs, arrival);
+        let (old, followed) = (self.load.nodes.len(), (self.launches - places) as usize);
+        let mut finished = lanes.finish_of(old).max(passed);
+        if self.launches > 0 {
+            let is_after_trial = self.launches > 1 || !self.is_fresh;
+            finished = finished.max(lanes.finish_of(followed).max(if is_after_trial { passed } else { 0 }) + arrival);
+        }
+        let after_last_pod = self.terminate + if followed >= old && self.launches > 0 { arrival } else { 0 };
+        self.with_pods(&lanes.starts(), finished, after_last_pod, rollout, wider)
+    }
+
+    /// Adds the evictions, given the earliest start of the first, the second and each later drain.
+    fn with_pods(&self, starts: &[u64], finished: u64, after_last_pod: u64, rollout: &Rollout, wider: Wider) -> Ends {
+        let wait = rollout.drain.load_balancer_wait.as_secs();
+        let mut ends = Ends { first_drain: starts.first().copied().unwrap_or(0), finished, recovered: 0 };
+        // At best, the nodes whose pods are slowest to recover start first.
+        let mut recoveries: Vec<u64> = self.load.nodes.iter().map(|it| it.until(wait, |it| it.awaited)).collect();
+        recoveries.sort_unstable();
+        ends.recovered = recoveries.iter().rev().zip(starts).map(|(time, start)| start + time).max().unwrap_or(0);
+
+        for chain in &self.load.chains {
+            let (at_once, mut left) = (chain.queue.at_once(&rollout.drain, wider), chain.queue.pods);
+            // Before a drain starts, only the pods of the nodes before it can have moved: at best, the fullest nodes.
+            for (share, start) in chain.shares.iter().zip(starts) {
+                let last_eviction = start + chain.quickest.lead(wait) + chain.queue.span(left, at_once);
+                ends.finished = ends.finished.max(last_eviction + u64::from(chain.quickest.gone) + after_last_pod);
+                ends.recovered = ends.recovered.max(last_eviction + u64::from(chain.quickest.awaited));
+                left -= share.pods;
+            }
+        }
+        ends
+    }
+}
