@@ -96,7 +96,6 @@ impl PoolRecord {
         self.proven.retain(|name| kept.into_iter().flatten().any(|generation| generation.name == *name));
         if let Some(progress) = &mut self.rollout {
             progress.canary = Canary::Starting;
-            progress.asked.clear();
         }
     }
 }
@@ -116,11 +115,13 @@ pub struct Progress {
     /// The pool's machines when it began.
     pub start_count: u32,
     pub canary: Canary,
-    /// For an autoscaled pool, its live target in each zone. remuda's own surge is not in it.
+    /// The pool's size in each zone, which an autoscaler may add to. remuda's own surge is not in it.
     pub live_target: BTreeMap<String, u32>,
     /// For an autoscaled pool, the size that remuda last knew of for each new group. More is the autoscaler's doing.
     pub asked: BTreeMap<String, u32>,
-    /// For an autoscaled pool, old machines launched since the start and already added to `live_target`.
+    /// The generation whose groups `asked` speaks of. Empty if there is no target, and `None` for a fixed size.
+    pub asked_of: Option<String>,
+    /// For an autoscaled pool, other machines launched since the start and already added to `live_target`.
     pub latecomers: Vec<String>,
 }
 

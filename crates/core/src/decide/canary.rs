@@ -55,7 +55,7 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
         (Canary::Starting, Some(canary)) => {
             // Probes are chosen once the old nodes are cordoned, so that they land on the new one.
             let is_open = |it: &&Member<'_>| it.is_alive() && it.node.is_some() && it.stage.is_none();
-            if canary.stage != Some(Stage::Serving) || pool.leaving().any(|it| is_open(&it)) {
+            if pool.leaving().any(|it| canary.stage != Some(Stage::Serving) || is_open(&it)) {
                 return Trial::Waiting;
             }
             let probes = choose_probes(tick, canary);

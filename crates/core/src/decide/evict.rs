@@ -136,6 +136,28 @@ impl<'a> Evictor<'a> {
         outcome
     }
 
+    /// Whether these are all the pods that a node has yet to lose, and their budgets let them go together.
+    pub fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], rules: Rules<'_>) -> bool {
+        let (state, policy) = (self.observed.state, rules.policy);
+        let left = state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy)).count();
+        let before = (self.spent.clone(), self.paced.clone());
+        let all_may_go = pods.iter().all(|entry| {
+            let allowed = self.budget_for(entry, policy).ok().zip(self.pace_for(entry, policy).ok());
+            allowed.map(|(budget, paced)| self.spend(budget, paced)).is_some()
+        });
+        (self.spent, self.paced) = before;
+        all_may_go && left == pods.len()
+    }
+
+    fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
+        if let Some(budget) = budget {
+            *self.spent.entry(budget).or_default() += 1;
+        }
+        if let Some(workload) = paced {
+            *self.paced.entry(workload).or_default() += 1;
+        }
+    }
+
     /// Evicts a pod whose replacement has no room yet, if its budget allows.
     pub fn evict_without_room(
         &mut self,
@@ -257,12 +279,7 @@ impl<'a> Evictor<'a> {
         if needs_room && !self.room.reserve(entry) {
             return Err(Wait::Room { pod });
         }
-        if let Some(budget) = budget {
-            *self.spent.entry(budget).or_default() += 1;
-        }
-        if let Some(workload) = paced {
-            *self.paced.entry(workload).or_default() += 1;
-        }
+        self.spend(budget, paced);
         let came_back = class.tolerates_cordon
             && node
                 .marks

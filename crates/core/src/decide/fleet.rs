@@ -86,6 +86,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         unfinished |= !tick_pool(&mut tick, turns[index].is_some(), active.contains(&index));
     }
     unfinished |= restore_lone_replicas(state, &actor, &mut out);
+    retire::hold_for_returning_pods(state, &mut out);
 
     if !unfinished && !out.has_steps() {
         let blockers: Vec<_> = pools.iter().flat_map(failures).map(|(_, blocker)| blocker).collect();
@@ -152,10 +153,7 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
 fn begin(tick: &mut PoolTick<'_, '_>) {
     let pool = tick.pool;
     let mut progress = Progress { started: tick.observed.now, start_count: pool.alive(), ..Progress::default() };
-    if pool.launch().is_some_and(|launch| launch.is_autoscaled()) {
-        let listed = pool.zones.iter().filter(|zone| zone.listed);
-        progress.live_target = listed.map(|zone| (zone.name.to_owned(), zone.want)).collect();
-    }
+    progress.live_target = pool.shares();
     let event =
         Event::PoolStarted { pool: tick.name(), generation: pool.launch().map(|it| it.generation.name.clone()) };
     tick.write(Some(event), |entry| entry.rollout = Some(progress));

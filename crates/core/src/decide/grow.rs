@@ -14,26 +14,11 @@ use crate::pool::{Survey, ZoneTally};
 /// Returns whether the record was up to date already.
 pub(super) fn follow_autoscaler(tick: &mut PoolTick<'_, '_>) -> bool {
     let pool = tick.pool;
-    let Some(before) = pool.progress().filter(|_| pool.launch().is_some_and(|it| it.is_autoscaled())) else {
-        return true;
-    };
-    let mut progress = before.clone();
-    for zone in pool.zones.iter().filter(|zone| zone.listed) {
-        let desired = zone.group.map_or(0, |it| it.group.desired);
-        let asked = progress.asked.entry(zone.name.to_owned()).or_insert(desired);
-        *progress.live_target.entry(zone.name.to_owned()).or_insert(zone.want) += desired.saturating_sub(*asked);
-        *asked = desired.max(*asked);
+    let Some(mut progress) = pool.caught_up() else { return true };
+    if pool.launch().is_some() {
+        progress.live_target = pool.shares();
     }
-    // After a change of target, the earlier target's machines are old and recent too, but they were our own surge.
-    let is_first_look = before.asked.is_empty();
-    for member in pool.members.iter().filter(|member| !member.in_target && member.is_alive()) {
-        let Some(machine) = member.machine.filter(|it| it.launched > before.started) else { continue };
-        if !progress.latecomers.contains(&machine.id) {
-            progress.latecomers.push(machine.id.clone());
-            *progress.live_target.entry(machine.zone.clone()).or_default() += u32::from(!is_first_look);
-        }
-    }
-    let current = progress == *before;
+    let current = pool.progress() == Some(&progress);
     if !current {
         tick.write_progress(|stored| *stored = progress);
     }
@@ -51,9 +36,11 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     let mut adding = vec![0; pool.zones.len()];
     for _ in 0..allowed.min(pool.deficit()) {
         let lacking = pool.zones.iter().enumerate().filter(|(index, zone)| zone.kept + adding[*index] < zone.want);
-        // The zone furthest from its share first, and of those the one with the most old nodes to empty.
+        // First a zone that has lost a machine, as pods may be waiting for it.
+        // Then the zone furthest from its share, and of those the one with the most old nodes to empty.
         let rank = |(index, zone): &(usize, &ZoneTally<'_>)| {
             (
+                zone.alive + zone.group.map_or(0, |it| it.unfilled()) + adding[*index] >= zone.want,
                 u64::from(zone.kept + adding[*index]) * 1_000_000 / u64::from(zone.want),
                 Reverse(zone.alive.saturating_sub(zone.kept)),
             )

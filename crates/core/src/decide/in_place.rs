@@ -18,9 +18,13 @@ pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
         let (group, zone) =
             (own.group, pool.zones.iter().find(|it| it.group.is_some_and(|it| it.group.id == own.group.id)));
         let unwanted = zone.map_or(u32::MAX, |zone| zone.kept.saturating_sub(zone.want)).min(own.unfilled());
-        // An autoscaler's launches in the target's groups are never ours to cancel, except down to the pool's maximum.
-        let is_ours =
-            zone.is_none() || pool.progress().is_none() || !pool.launch().is_some_and(|it| it.is_autoscaled());
+        // An autoscaler's launches are never ours to cancel, except down to the pool's maximum,
+        // or in an old group that is failing or is all that is left to remove.
+        let is_ours = !pool.launch().is_some_and(|it| it.is_autoscaled())
+            || match zone {
+                Some(_) => pool.progress().is_none(),
+                None => group.launch_error.is_some() || pool.leaving().next().is_none(),
+            };
         if unwanted > 0 && is_ours {
             let step = CloudStep::CancelLaunches {
                 group: group.id.clone(),

@@ -40,10 +40,14 @@ pub(super) fn make_room<'a>(
 
     let reopened = reopen_for(tick, idle, &needy);
     if let (false, Some((id, node, pods))) = (reopened, nearest) {
-        for entry in pods {
-            if can_wait_for_room(tick, entry) {
-                tick.evictor.evict_without_room(entry, node, id, rules, tick.out);
-            }
+        let (preempting, rest): (Vec<_>, Vec<_>) =
+            pods.into_iter().partition(|entry| tick.evictor.room.placer().preemption(entry).is_some());
+        // A pod that waits for its node's successor must not hold up the rest of that node.
+        let can_wait = preempting.is_empty()
+            && tick.evictor.can_finish(id, &rest, rules)
+            && rest.iter().all(|entry| fits_successor(tick, entry));
+        for entry in if can_wait { rest } else { preempting } {
+            tick.evictor.evict_without_room(entry, node, id, rules, tick.out);
         }
     }
     for (_, node) in idle.iter().filter(|member| member.stage == Some(Stage::Reopened)).filter_map(|member| member.node)
@@ -94,14 +98,11 @@ fn reopen_for(tick: &mut PoolTick<'_, '_>, idle: &[&Member<'_>], needy: &[&PodEn
     !opened.is_empty()
 }
 
-/// Whether a pod with no room now will still run: by preempting others,
-/// or on the node that replaces its own, where the pool allows nodes to be unavailable.
-fn can_wait_for_room(tick: &mut PoolTick<'_, '_>, entry: &PodEntry) -> bool {
+/// Whether a pod with no room now will run on the node that replaces its own,
+/// where the pool allows nodes to be unavailable.
+fn fits_successor(tick: &mut PoolTick<'_, '_>, entry: &PodEntry) -> bool {
     let (pool, state) = (tick.pool, tick.observed.state);
     let placer = tick.evictor.room.placer();
-    if placer.preemption(entry).is_some() {
-        return true;
-    }
     let (Some(launch), 1..) = (pool.launch(), pool.goal.pool.rollout.limits(pool.size).1) else { return false };
     pool.zones.iter().filter(|zone| zone.kept < zone.want).any(|zone| {
         let mut node = expected_node(state, launch, "next", zone.name);

@@ -6,11 +6,12 @@ use super::aftermath::has_stray_volumes;
 use super::canary::Trial;
 use super::evict::{Rules, Scope, seniority};
 use super::fleet::PoolTick;
-use super::{Wait, reopen, victims};
+use super::{Decision, Wait, reopen, victims};
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::model::Stage;
 use crate::pool::{Aim, Member, is_dead};
+use crate::state::ClusterState;
 use crate::step::ClusterStep;
 
 /// A lifecycle hook of an EKS group can hold a terminating instance for half an hour.
@@ -93,6 +94,19 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         && tick.out.cluster.len() == steps_before
         && cornered.len() == draining.len();
     reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
+}
+
+/// Terminates no machine while evicting a pod that tolerates cordons, as its replacement may land on that very one.
+pub(super) fn hold_for_returning_pods(state: &ClusterState, out: &mut Decision) {
+    let is_removal = |(step, _): &(CloudStep, _)| matches!(step, CloudStep::Remove { .. });
+    let may_return = |(step, _): &(ClusterStep, _)| {
+        let ClusterStep::Evict(eviction) = step else { return false };
+        let entry = state.pod_id(&eviction.uid).and_then(|id| state.pod(id));
+        entry.is_some_and(|entry| state.class(entry.class).tolerates_cordon)
+    };
+    if out.cloud.iter().any(is_removal) && out.cluster.iter().any(may_return) {
+        out.cloud.retain(|step| !is_removal(step));
+    }
 }
 
 /// The fewest ready nodes that the pool may be left with.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::aftermath::await_replacements;
 use super::{Decision, End, Observed};
 use crate::eviction::Verdict;
 use crate::finding::Blocker;
@@ -164,6 +165,12 @@ pub(super) fn enforce_deadlines(
 
 /// The waits as blockers, with one for each pod and reason.
 pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
+    // A budget is often spent on a pod that was moved and does not run again.
+    let mut moved = Decision::default();
+    if waits.iter().any(|wait| matches!(wait, Wait::Budget { .. } | Wait::Pace { .. })) {
+        await_replacements(observed, &mut moved);
+    }
+    let waits = [waits, &moved.waits].concat();
     let is_cause = |wait: &&Wait| !matches!(wait, Wait::TooFewReady { .. });
     let has_cause = waits.iter().any(|wait| is_cause(&wait));
     let shown = waits.iter().filter(|wait| !has_cause || is_cause(wait));

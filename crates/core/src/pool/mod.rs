@@ -6,6 +6,7 @@ mod census;
 mod daemons;
 mod dress;
 mod expected;
+mod ledger;
 mod survey;
 mod zones;
 

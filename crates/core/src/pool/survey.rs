@@ -228,14 +228,14 @@ impl<'a> Survey<'a> {
 
     /// Works out the pool's size, and each zone's share of it.
     fn share_size(&mut self) {
-        let (listed, progress) = (self.zones.iter().filter(|zone| zone.listed).count(), self.progress());
+        let (listed, progress) = (self.zones.iter().filter(|zone| zone.listed).count(), self.caught_up());
         let unfilled = |zone: &ZoneTally<'_>| zone.group.map_or(0, |group| group.unfilled());
         let mut shares = vec![0; listed];
         self.size = match (self.aim, self.goal.pool.settings.size) {
             (Aim::Delete, _) => 0,
             (_, Size::Fixed(size)) => size,
             (_, Size::Range { min, max }) => {
-                let ledger = progress.map(|it| &it.live_target).filter(|it| !it.is_empty());
+                let ledger = progress.as_ref().map(|it| &it.live_target).filter(|it| !it.is_empty());
                 let live = |zone: &ZoneTally<'_>| match ledger {
                     Some(ledger) => ledger.get(zone.name).copied().unwrap_or(0),
                     None => zone.alive + unfilled(zone),

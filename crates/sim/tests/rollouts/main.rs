@@ -3,3 +3,4 @@
 mod broken_invariants;
 mod checker;
 mod harness;
+mod random;

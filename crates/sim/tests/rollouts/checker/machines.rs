@@ -15,7 +15,6 @@ pub(super) struct Book {
     start_count: u32,
     /// Its size, which for an autoscaled pool is the autoscaler's.
     pub size: u32,
-    was_autoscaled: bool,
     in_service_at_first: u32,
     /// The fewest launches that reach the goal, while only remuda acts.
     pub needed: Option<u32>,
@@ -50,10 +49,9 @@ impl Checker {
             if !pool.paused {
                 book.size = match pool.settings.size {
                     Size::Fixed(size) => size,
-                    Size::Range { min, max } if under_way && book.was_autoscaled => book.size.clamp(min, max),
+                    Size::Range { min, max } if under_way => book.size.clamp(min, max),
                     Size::Range { min, max } => (alive + asked).clamp(min, max),
                 };
-                book.was_autoscaled = matches!(pool.settings.size, Size::Range { .. });
             }
             book.in_service_at_first = in_service;
             if !resumes {
@@ -104,7 +102,8 @@ impl Checker {
     pub(super) fn starts_draining(&mut self, view: View<'_>, node: &Node) {
         let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
         let (book, left) = (&self.books[&pool.name], self.in_service(view, &pool.name));
-        let fewest = book.size.min(book.in_service_at_first).saturating_sub(limits(&pool, book.size).1);
+        let fewest =
+            book.size.min(book.start_count).min(book.in_service_at_first).saturating_sub(limits(&pool, book.size).1);
         let holds = left >= fewest || !serves(node);
         self.require(holds, Rule::SurgeAndFloor, || format!("draining {} leaves {left} of {fewest}", node.name));
     }
@@ -181,7 +180,10 @@ fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
         view.inventory.machines.iter().filter(|it| groups.iter().any(|group| it.group.as_ref() == Some(&group.id)))
     {
         let node = node_of(view, machine).filter(|node| node.readiness == Readiness::Ready && !is_draining(node));
-        node.filter(|_| !machine.terminating)?;
+        let node = node.filter(|_| !machine.terminating)?;
+        all_pods(view)
+            .all(|pod| !is_fixture(pod) || pod.ready || pod.node.as_ref() != Some(&node.name))
+            .then_some(())?;
         zones.iter().zip(&mut have).for_each(|(zone, count)| *count += u32::from(*zone == machine.zone));
     }
     if matches!(pool.settings.size, Size::Range { .. }) {

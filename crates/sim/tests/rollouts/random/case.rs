@@ -1,0 +1,258 @@
+//! One case: a cluster, then a few rounds of an edit and a mishap.
+
+use fastrand::Rng;
+use remuda_core::event::Event;
+use remuda_core::finding::BlockReason;
+use remuda_core::report::Action;
+use remuda_engine::{Cluster, Outcome};
+
+use super::apps::random_apps;
+use super::pools::{PoolText, file_of};
+use super::{Pressure, one_of};
+use crate::harness::{App, Run, Site, When, foreign};
+
+struct Case {
+    rng: Rng,
+    pressure: Pressure,
+    site: Site,
+    pools: Vec<PoolText>,
+    /// Whether nothing is under way.
+    at_rest: bool,
+    is_replay: bool,
+}
+
+pub fn play(seed: u64, is_replay: bool) {
+    let mut case = Case::new(seed, is_replay);
+    for _ in 0..case.rng.u8(2..5) {
+        case.edit();
+        match case.rng.u8(..14) {
+            0..3 => case.apply_as_planned(),
+            3..6 => case.kill_and_resume(),
+            6 | 7 => case.abandon(),
+            8 => case.pause(),
+            9 => case.roll_back(),
+            10 => case.meet_a_bad_generation(),
+            11 | 12 => case.meet_others(),
+            _ => case.drain(),
+        }
+        let seconds = one_of(&mut case.rng, &[2, 60, 600]);
+        case.site.outside(|it| it.pass(seconds));
+    }
+    case.finish();
+}
+
+impl Case {
+    fn new(seed: u64, is_replay: bool) -> Case {
+        let mut rng = Rng::with_seed(seed);
+        let pressure = [Pressure::Loose, Pressure::Tight, Pressure::Hostile][seed as usize % 3];
+        let mut pools = vec![PoolText::random("main", &mut rng)];
+        let mut site = if rng.u8(..4) == 0 {
+            pools[0].takes_over = true;
+            let zones = pools[0].zones.chars().cycle().take(pools[0].size as usize);
+            Site::of(zones.enumerate().map(|(index, letter)| foreign(&format!("{letter}{index}"))))
+        } else {
+            pools.extend((rng.u8(..3) == 0).then(|| PoolText::random("second", &mut rng)));
+            Site::with(&file_of(&pools))
+        };
+        site.parallel_pools = rng.u32(1..3);
+        site = site.running(App::daemon("agent"));
+        for app in random_apps(pressure, site.nodes().len() as u32, &mut rng) {
+            if is_replay {
+                println!("{pressure:?} {app:?}");
+            }
+            site = site.running(app);
+        }
+        // Pods that never fitted would block a rollout through no fault of its own.
+        let pressure = if site.state().pending_pods().next().is_some() { Pressure::Hostile } else { pressure };
+        Case { rng, pressure, site, pools, at_rest: true, is_replay }
+    }
+
+    fn edit(&mut self) {
+        for _ in 0..self.rng.u8(1..4) {
+            let index = self.rng.usize(..self.pools.len());
+            self.pools[index].edit(self.pressure, &mut self.rng);
+        }
+        match self.rng.u8(..8) {
+            0 if self.pools.len() == 1 => self.pools.push(PoolText::random("second", &mut self.rng)),
+            1 if self.pressure != Pressure::Tight => self.pools.truncate(1),
+            _ => {}
+        }
+        self.site.options.prune = self.rng.u8(..4) > 0;
+    }
+
+    fn apply(&mut self) -> Run {
+        let file = file_of(&self.pools);
+        if self.is_replay {
+            println!("\napply {:?} {file}", self.site.options);
+            for (id, node) in self.site.state().nodes() {
+                let pods: Vec<_> = self.site.state().pods_on(id).map(|it| &it.pod.name).collect();
+                println!("  {} {:?} {:?} {pods:?}", node.name, node.zone(), node.marks.as_ref().map(|it| it.stage));
+            }
+        }
+        let run = self.site.apply(&file);
+        if self.is_replay {
+            print!("{}", run.story());
+        }
+        self.at_rest = run.outcome == Outcome::Done;
+        run
+    }
+
+    /// Applies to the end. Only what the case's pressure excuses may block it.
+    fn finish(&mut self) -> Run {
+        let run = self.apply();
+        self.judge(&run);
+        if run.outcome == Outcome::Done {
+            let again = self.site.prepare(&file_of(&self.pools)).1;
+            assert!(again.pools.iter().all(|pool| pool.action == Action::None), "not empty: {:?}", again.pools);
+            assert!(!again.has_housekeeping(self.site.state()), "housekeeping is left");
+        }
+        run
+    }
+
+    fn judge(&self, run: &Run) {
+        let is_excused = match (&run.outcome, self.pressure) {
+            (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
+            (Outcome::Blocked(blockers), Pressure::Tight) => {
+                blockers.iter().any(|it| it.reason == BlockReason::Unschedulable)
+            }
+            _ => run.killed,
+        };
+        assert!(is_excused, "{:?} {:?}", self.pressure, run.outcome);
+    }
+
+    fn apply_as_planned(&mut self) {
+        let (plan, was_at_rest) = (self.site.plan(&file_of(&self.pools)), self.at_rest);
+        let before = self.site.node_names();
+        let run = self.finish();
+        if was_at_rest {
+            assert_eq!(plan.rehearsal.completes, run.outcome == Outcome::Done, "{:?}", plan.rehearsal.blockers);
+        }
+        if run.outcome != Outcome::Done {
+            return;
+        }
+        assert_eq!(run.launched(), plan.pools.iter().map(|pool| pool.launches).sum::<u32>(), "launches");
+        let planned: Vec<_> = plan.pools.iter().flat_map(|pool| &pool.removes).collect();
+        let after = self.site.node_names();
+        if was_at_rest {
+            assert_eq!(run.count("terminating"), planned.len(), "removals");
+            assert!(planned.iter().all(|name| !after.contains(name)), "removals: {planned:?} of {before:?}");
+        }
+        for pool in plan.pools.iter().filter(|pool| pool.action == Action::None) {
+            let started =
+                |(_, event): &(u64, Event)| matches!(event, Event::PoolStarted { pool: it, .. } if *it == pool.name);
+            assert!(!run.events.iter().any(started), "{} was to stay as it is", pool.name);
+        }
+    }
+
+    fn kill_and_resume(&mut self) {
+        for _ in 0..self.rng.u8(1..8) {
+            self.site.script.kill_at = Some(self.rng.u32(..60));
+            let run = self.apply();
+            self.judge(&run);
+            let seconds = one_of(&mut self.rng, &[0, 15, 200, 2000]);
+            self.site.hand().pass(seconds);
+        }
+        self.finish();
+    }
+
+    /// Stops in mid-rollout, so that the next round's edit meets it.
+    fn abandon(&mut self) {
+        if self.rng.bool() {
+            self.site.script.kill_at = Some(self.rng.u32(..150));
+        } else {
+            self.site.script.interrupt = Some(self.moment());
+        }
+        self.apply();
+    }
+
+    fn moment(&mut self) -> When {
+        When::Second(self.rng.u64(..500))
+    }
+
+    fn pause(&mut self) {
+        let (from, span) = (self.rng.u64(..500), self.rng.u64(1..1500));
+        self.site.during(When::Second(from), |it| it.set_paused(true));
+        self.site.during(When::Second(from + span), |it| it.set_paused(false));
+        self.finish();
+    }
+
+    fn roll_back(&mut self) {
+        let moment = self.moment();
+        self.site.during(moment, |it| _ = it.roll_back());
+        self.finish();
+        self.retry();
+    }
+
+    fn retry(&mut self) {
+        self.site.options.retry = true;
+        self.finish();
+        self.site.options.retry = false;
+    }
+
+    fn meet_a_bad_generation(&mut self) {
+        let known = self.site.state().records.values().map(|record| record.revision).sum::<u64>();
+        (self.pools[0].disk, self.pools[0].canary) = (100 + known as u32, true);
+        let file = file_of(&self.pools);
+        if self.site.prepare(&file).1.pools[0].launches == 0 {
+            return;
+        }
+        if self.rng.bool() {
+            self.site.spoil(&file, |it| &mut it.never_join);
+        } else {
+            self.site.spoil(&file, |it| &mut it.broken_daemons);
+        }
+        let run = self.apply();
+        assert!(matches!(run.outcome, Outcome::Blocked(_)), "{:?}", run.outcome);
+        if self.pressure == Pressure::Loose {
+            run.blocked_by(BlockReason::CanaryFailed);
+        }
+        self.site.mend();
+        self.site.outside(|it| it.pass(1000));
+        self.retry();
+    }
+
+    /// An autoscaler, a spot reclaim or a cloud that does not answer.
+    fn meet_others(&mut self) {
+        let (moment, mut rng) = (self.moment(), self.rng.fork());
+        if self.pools[0].autoscaled && self.at_rest {
+            let most = self.pools[0].size + 6;
+            self.site.during(moment, move |it| {
+                if it.checker.borrow().size_of("main") + 2 <= most {
+                    it.scale_up("main", one_of(&mut rng, &['a', 'b']), rng.bool(), rng.u32(1..3));
+                }
+            });
+        } else if rng.bool() && self.pools.iter().all(|pool| !pool.autoscaled) {
+            self.site.during(When::After("canary-passed", 1), move |it| {
+                let nodes: Vec<_> = it.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect();
+                it.reclaim(&nodes[rng.usize(..nodes.len())]);
+            });
+            let run = self.apply();
+            self.judge(&run);
+            self.site.outside(|it| it.pass(300));
+        } else {
+            let from = rng.u64(..500);
+            self.site.script.blind = Some((from, from + rng.u64(1..200)));
+        }
+        self.finish();
+    }
+
+    fn drain(&mut self) {
+        self.finish();
+        let mut names = self.site.node_names();
+        self.rng.shuffle(&mut names);
+        let count = if self.pressure == Pressure::Hostile { 3 } else { 1 };
+        let nodes: Vec<&str> = names.iter().take(count).map(String::as_str).collect();
+        let lone = self.rng.bool();
+        self.site.script.kill_at = Some(self.rng.u32(..20));
+        self.site.drain_with(&nodes, |it| it.policy.surge_lone_replicas = lone);
+        let run = self.site.drain_with(&nodes, |it| it.policy.surge_lone_replicas = lone);
+        if self.is_replay {
+            print!("\ndrain {nodes:?}\n{}", run.story());
+        }
+        self.judge(&run);
+        self.site.outside(|it| {
+            nodes.iter().for_each(|name| it.edit_node(name, |node| node.unschedulable = false));
+            it.pass(120);
+        });
+    }
+}
