@@ -13,6 +13,7 @@ mod near;
 mod problem;
 mod render;
 mod rules;
+mod secrets;
 mod selector;
 mod shape;
 mod source;
@@ -24,6 +25,7 @@ pub use problem::{Problem, Severity};
 pub use selector::parse_selector;
 
 use problem::Problems;
+use secrets::Secrets;
 use source::Source;
 
 /// What came of reading a file.
@@ -54,9 +56,10 @@ pub fn load(name: &str, bytes: &[u8]) -> Loaded {
     let mut problems = Problems::default();
     let source = Source::decode(bytes, &mut problems);
     let documents = if problems.has_errors() { None } else { yaml::parse(source.text(), &mut problems) };
+    let secrets = Secrets::find(source.text(), documents.as_deref());
     let fleet = documents.and_then(|documents| fleet::read(&documents, &mut problems));
     let fleet = fleet.filter(|_| !problems.has_errors());
-    Loaded { fleet, problems: problems.in_file_order(&source), name: name.to_owned(), source }
+    Loaded { fleet, problems: problems.in_file_order(&source, &secrets), name: name.to_owned(), source }
 }
 
 /// A JSON Schema of the Fleet file, for editors.

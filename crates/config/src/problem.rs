@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
+use crate::secrets::Secrets;
 use crate::source::{Source, Span};
 
 /// Whether a problem stops the file from being used.
@@ -29,6 +30,9 @@ pub struct Problem {
     /// How many characters the caret covers.
     #[serde(skip)]
     pub(crate) width: usize,
+    /// Whether its line may hold a secret.
+    #[serde(skip)]
+    pub(crate) hides_line: bool,
 }
 
 /// A cause and its fix, not yet tied to a place.
@@ -136,14 +140,16 @@ impl Problems {
     }
 
     /// The problems with their lines and columns, from the top of the file down.
-    pub fn in_file_order(mut self, source: &Source) -> Vec<Problem> {
+    pub fn in_file_order(mut self, source: &Source, secrets: &Secrets) -> Vec<Problem> {
+        self.found.iter_mut().for_each(|(_, place, fault)| secrets.scrub(place, fault));
         self.found.sort_by_key(|(_, place, _)| place.span.start);
         let locate = |(severity, Place { path, span }, Fault { message, fix })| {
             let (line, column) = self.undecodable_at.unwrap_or_else(|| source.position(span.start));
             let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
             let width = covered.map_or(0, |text| text.trim_end().chars().count());
             let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
-            Problem { severity, path, line, column, message, fix, width }
+            let hides_line = secrets.hides(source.line(line), source.line_span(line));
+            Problem { severity, path, line, column, message, fix, width, hides_line }
         };
         self.found.into_iter().map(locate).collect()
     }

@@ -58,7 +58,13 @@ impl Source {
 
     /// A line without its end, by its number from 1.
     pub fn line(&self, number: usize) -> &str {
+        let Span { start, end } = self.line_span(number);
+        &self.text[start..end]
+    }
+
+    /// Where [`Source::line`] is.
+    pub fn line_span(&self, number: usize) -> Span {
         let start = self.line_starts.get(number.saturating_sub(1)).copied().unwrap_or(self.text.len());
-        self.text[start..].lines().next().unwrap_or_default()
+        Span { start, end: self.line_starts.get(number.max(1)).map_or(self.text.len(), |next| next - 1) }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{RouteTable, Subnet};
+use remuda_core::fleet::CLUSTER_GROUPS;
 use remuda_engine::Fault;
 
 use crate::account::Account;
@@ -50,16 +51,17 @@ pub async fn subnets(
     Ok(chosen)
 }
 
-/// The named security groups, or else the cluster's.
-pub async fn security_groups(session: &Session, named: &[String]) -> Result<Vec<String>, Fault> {
+/// The listed security groups, with the cluster's if the list is empty or asks for them.
+pub async fn security_groups(session: &Session, listed: &[String]) -> Result<Vec<String>, Fault> {
+    let named: &[String] = &Vec::from_iter(listed.iter().filter(|id| *id != CLUSTER_GROUPS).cloned());
     if !named.is_empty() {
         let pages = session.aws.ec2.describe_security_groups().filters(filter("group-id", named)).into_paginator();
         let found = pages.items().send().try_collect().await.called("ec2:DescribeSecurityGroups")?;
         let found = found.iter().map(|group| (group.group_id(), group.vpc_id()));
         check_found(session, "security group", "securityGroups", named, found)?;
     }
-    let groups = if named.is_empty() { &session.cluster.security_groups } else { named };
-    Ok(BTreeSet::from_iter(groups).into_iter().cloned().collect())
+    let defaults = session.cluster.security_groups.iter().filter(|_| listed.is_empty() || named.len() < listed.len());
+    Ok(BTreeSet::from_iter(named.iter().chain(defaults)).into_iter().cloned().collect())
 }
 
 /// `found` holds each resource's id and VPC.

@@ -1,5 +1,6 @@
 //! Checked fields to the core's types, with every default filled in.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_core::amount::Amount;
@@ -11,10 +12,28 @@ use serde::de::value::{Error, StrDeserializer};
 
 use super::MergedPool;
 use crate::rules::kubernetes::taint_of;
-use crate::shape::Item;
+use crate::shape::{Item, Value};
 
 /// Windows images boot and unpack slowly.
 const WINDOWS_JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// What `createRole.ebsCsi` attaches.
+pub const EBS_CSI_POLICY: &str = "service-role/AmazonEBSCSIDriverPolicy";
+
+/// The kubelet takes only strings in these, and does not start on `cpu: 1`.
+const KUBELET_TEXTS: &[&str] = &[
+    "kubeReserved",
+    "systemReserved",
+    "qosReserved",
+    "reservedSystemCPUs",
+    "evictionHard",
+    "evictionSoft",
+    "evictionSoftGracePeriod",
+    "evictionMinimumReclaim",
+    "cpuManagerPolicyOptions",
+    "topologyManagerPolicyOptions",
+    "containerLogMaxSize",
+];
 
 /// The Fleet, or `None` if something that it needs is missing.
 pub fn fleet(root: &Item, pools: &[MergedPool]) -> Option<Fleet> {
@@ -44,7 +63,7 @@ fn pool(pool: &MergedPool) -> Option<Pool> {
         machine,
         settings: settings(fields)?,
         replaces: fields.get("replaces").map(|_| fields.pairs("replaces")),
-        adopts: None,
+        adopts: owned(fields, "adopts"),
         capacity,
         paused: fields.flag("paused").unwrap_or(false),
     })
@@ -64,7 +83,7 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
         instance_profile: owned(fields, "instanceProfile"),
         disk: fields.get("disk").map(disk).unwrap_or_default(),
         volumes: fields.list("volumes").iter().map(volume).collect::<Option<_>>()?,
-        spot: fields.get("spot").filter(|_| fields.flag("spot") != Some(false)).map(spot),
+        spot: pool.switched_on("spot").map(spot),
         subnets: all_owned(fields, "subnets"),
         security_groups: all_owned(fields, "securityGroups"),
         key_pair: owned(fields, "keyPair"),
@@ -73,8 +92,52 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
             hop_limit: fields.count("instanceMetadata.hopLimit").unwrap_or(metadata.hop_limit),
         },
         max_pods: fields.count("maxPods"),
-        ..MachineSpec::default()
+        create_role: pool.switched_on("createRole").is_some(),
+        launch_template: fields.get("launchTemplate").and_then(launch_template),
+        kubelet: Kubelet { config: kubelet_config(fields), flags: all_owned(fields, "kubelet.flags") },
+        bootstrap: Bootstrap {
+            before: confidential(fields, "bootstrap.before"),
+            after: confidential(fields, "bootstrap.after"),
+            settings: confidential(fields, "bootstrap.settings"),
+        },
     })
+}
+
+fn launch_template(item: &Item) -> Option<LaunchTemplate> {
+    let name = item.as_text().or(item.text("name")).or(item.text("id"))?;
+    Some(LaunchTemplate { name: name.to_owned(), version: item.text("version").and_then(|text| text.parse().ok()) })
+}
+
+fn kubelet_config(fields: &Item) -> BTreeMap<String, serde_json::Value> {
+    let settings = fields.entries("kubelet.config");
+    settings.filter_map(|(key, item)| Some((key.to_owned(), json(item, KUBELET_TEXTS.contains(&key))?))).collect()
+}
+
+/// `None` for a null, and for a map of nothing else.
+fn json(item: &Item, as_text: bool) -> Option<serde_json::Value> {
+    match &item.value {
+        Value::Map(entries) => {
+            let inner = entries.iter().filter_map(|(key, item)| Some((key.clone(), json(item, as_text)?)));
+            Some(serde_json::Map::from_iter(inner)).filter(|inner| !inner.is_empty()).map(Into::into)
+        }
+        Value::Unread(node) => match node.as_text() {
+            Some(text) if as_text => Some(text.into()),
+            _ => Some(node.to_json()).filter(|value| !value.is_null()),
+        },
+        _ => None,
+    }
+}
+
+fn confidential(fields: &Item, path: &str) -> Option<Confidential> {
+    fields.text(path).filter(|text| !text.trim().is_empty()).map(Confidential::new)
+}
+
+fn role_policies(fields: &Item) -> Vec<String> {
+    let mut policies = all_owned(fields, "createRole.policies");
+    policies.extend((fields.flag("createRole.ebsCsi") == Some(true)).then(|| EBS_CSI_POLICY.to_owned()));
+    policies.sort();
+    policies.dedup();
+    policies
 }
 
 fn disk(fields: &Item) -> Disk {
@@ -108,7 +171,7 @@ fn settings(fields: &Item) -> Option<Settings> {
         taints: fields.list("taints").iter().map(taint_of).collect::<Option<_>>()?,
         tags: fields.pairs("tags"),
         target_groups: all_owned(fields, "targetGroups"),
-        role_policies: Vec::new(),
+        role_policies: role_policies(fields),
     })
 }
 
@@ -122,7 +185,7 @@ fn rollout(pool: &Item, os: Os) -> Rollout {
     let duration = |name| fields.text(name).and_then(parse_duration);
     let drain = default.drain;
     Rollout {
-        strategy: default.strategy,
+        strategy: if fields.text("strategy") == Some("eksUpdate") { Strategy::Delegate } else { Strategy::Replace },
         max_surge: amount("maxSurge").unwrap_or(default.max_surge),
         max_unavailable: amount("maxUnavailable").unwrap_or(default.max_unavailable),
         canary: fields.flag("canary").unwrap_or(default.canary),

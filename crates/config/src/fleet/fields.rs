@@ -3,7 +3,7 @@
 use super::formats::*;
 use crate::problem::Fault;
 use crate::shape::Field;
-use crate::shape::Shape::{self, Anything, Count, Either, Flag, List, Map, Record, Refused, Text};
+use crate::shape::Shape::{self, Anything, Count, Document, Either, Flag, List, Map, Record, Refused, Text};
 
 /// No cluster has more nodes.
 const NODES: Shape = Count(0, 100_000);
@@ -71,11 +71,13 @@ const AWS: &[Field] = &[
 const POOL_ONLY: &[Field] = &[
     Field::new("name", Text(&POOL_NAME), "The pool's name, which its nodes carry as remuda.dev/pool.").required(),
     Field::new("replaces", Map(&LABEL_KEY, &LABEL_VALUE), "The labels of existing nodes to take over from."),
+    Field::new("adopts", Text(&GROUP), "An existing group to keep, if it is what the pool describes. Needs replaces."),
 ];
 
 const NEVER_DEFAULTS: &[Field] = &[
     Field::new("name", Refused(no_default), "Not allowed."),
     Field::new("replaces", Refused(no_default), "Not allowed."),
+    Field::new("adopts", Refused(no_default), "Not allowed."),
 ];
 
 fn no_default() -> Fault {
@@ -108,6 +110,8 @@ const POOL: &[Field] = &[
         "iamRole",
         "nodeRoleArn",
     ]),
+    Field::new("createRole", Either(&Flag, &Record(&[NEW_ROLE])), "Whether remuda creates the role. Default: false.")
+        .known_as(&["createIam"]),
     Field::new("instanceProfile", Text(&PROFILE), "The nodes' instance profile, by name or ARN.")
         .known_as(&["iamInstanceProfile"]),
     Field::new("disk", Record(&[DISK]), "The root disk.").known_as(&["rootVolume", "rootDisk"]),
@@ -116,8 +120,12 @@ const POOL: &[Field] = &[
     Field::new("spot", Either(&Flag, &Record(&[SPOT])), "true for spot machines only, or a mix. Default: false.")
         .known_as(&["capacityType"]),
     Field::new("subnets", List(&Text(&SUBNET)), "Subnet ids. Default: the cluster's.").known_as(&["subnetIds"]),
-    Field::new("securityGroups", List(&Text(&SECURITY_GROUP)), "Security group ids. Default: the cluster's.")
-        .known_as(&["securityGroupIds"]),
+    Field::new(
+        "securityGroups",
+        List(&Text(&SECURITY_GROUP)),
+        "Security group ids, and `cluster` for the cluster's. Default: the cluster's.",
+    )
+    .known_as(&["securityGroupIds"]),
     Field::new("targetGroups", List(&Text(&TARGET_GROUP)), "The ARNs of load balancer target groups to join.")
         .known_as(&["targetGroupArns"]),
     Field::new("keyPair", Text(&KEY_PAIR), "The name of an EC2 key pair, for SSH.").known_as(&["keyName", "sshKey"]),
@@ -125,16 +133,45 @@ const POOL: &[Field] = &[
         .known_as(&["metadataOptions"]),
     Field::new("maxPods", Count(1, 10_000), "The kubelet's limit on pods. Default: what the instance type allows.")
         .known_as(&["maxPodsPerNode"]),
+    Field::new("kubelet", Record(&[KUBELET]), "The kubelet's settings."),
+    Field::new("bootstrap", Record(&[BOOTSTRAP]), "Your additions to the machines' user data.").known_as(&["userData"]),
+    Field::new(
+        "launchTemplate",
+        Either(&Text(&TEMPLATE_NAME), &Record(&[LAUNCH_TEMPLATE])),
+        "A launch template of your own, by name or id. Only for eks.",
+    ),
     Field::new("capacity", Map(&RESOURCE, &QUANTITY), "What pods can use on one node, for rehearsals."),
     Field::new("labels", Map(&NODE_LABEL_KEY, &LABEL_VALUE), "Node labels.").known_as(&["nodeLabels"]),
     Field::new("taints", List(&Either(&Text(&TAINT), &Record(&[TAINT_FIELDS]))), "Node taints, as key=value:Effect."),
     Field::new("tags", Map(&TAG_KEY, &TAG_VALUE), "AWS tags."),
     Field::new("paused", Flag, "Stops all changes to the pool. Default: false."),
-    Field::new("rollout", Record(&[ROLLOUT]), "How fast and how carefully nodes are replaced.").known_as(&[
-        "updateConfig",
-        "rollingUpdate",
-        "strategy",
-    ]),
+    Field::new("rollout", Record(&[ROLLOUT]), "How fast and how carefully nodes are replaced.")
+        .known_as(&["updateConfig", "rollingUpdate"]),
+];
+
+const NEW_ROLE: &[Field] = &[
+    Field::new("ebsCsi", Flag, "Whether the role gets the EBS CSI driver's policy. Default: false."),
+    Field::new("policies", List(&Text(&POLICY)), "More policies: ARNs, or the names of AWS's own.")
+        .known_as(&["attachPolicyARNs"]),
+];
+
+const KUBELET: &[Field] = &[
+    Field::new("config", Document, "Fields of a KubeletConfiguration.").known_as(&["kubeletExtraConfig"]),
+    Field::new("flags", List(&Text(&KUBELET_FLAG)), "Flags, one for each item.").known_as(&["args", "extraArgs"]),
+];
+
+const BOOTSTRAP: &[Field] = &[
+    Field::new("before", Text(&SCRIPT), "Commands to run before the kubelet starts: shell, or PowerShell on Windows.")
+        .known_as(&["preBootstrapCommands"]),
+    Field::new("after", Text(&SCRIPT), "Commands to run after the bootstrap script of AL2 or Windows.")
+        .known_as(&["postBootstrapCommands"]),
+    Field::new("settings", Text(&SCRIPT), "Merged over remuda's own: TOML on Bottlerocket, a NodeConfig on AL2023."),
+];
+
+const LAUNCH_TEMPLATE: &[Field] = &[
+    Field::new("name", Text(&TEMPLATE_NAME), "The template's name. Excludes id."),
+    Field::new("id", Text(&TEMPLATE_ID), "The template's id. Excludes name."),
+    Field::new("version", Text(&TEMPLATE_VERSION), "A version's number. Default: the template's default version."),
 ];
 
 const RANGE: &[Field] = &[
@@ -179,6 +216,7 @@ const TAINT_FIELDS: &[Field] = &[
 ];
 
 const ROLLOUT: &[Field] = &[
+    Field::new("strategy", Text(&STRATEGY), "Who replaces nodes: remuda, or EKS's own update. Default: replace."),
     Field::new("maxSurge", Text(&AMOUNT), "Extra machines allowed. A percentage rounds up. Default: 25%."),
     Field::new(
         "maxUnavailable",

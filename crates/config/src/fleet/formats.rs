@@ -5,7 +5,7 @@ use remuda_core::amount::Amount;
 use remuda_core::time::parse_duration;
 
 use crate::problem::{Fault, quoted};
-use crate::rules::{aws, kubernetes, one_of, reserved};
+use crate::rules::{aws, kubelet, kubernetes, one_of, reserved};
 use crate::shape::Format;
 
 const ANY_SCALAR: &[&str] = &["string", "number", "boolean", "null"];
@@ -25,6 +25,7 @@ pub const API_VERSION: Format = choice!("apiVersion", ["remuda.dev/v1"]);
 pub const KIND: Format = choice!("kind", ["Fleet"]);
 pub const OS: Format = choice!("os", ["al2023", "bottlerocket", "windows", "al2"]);
 pub const DISK_TYPE: Format = choice!("disk type", ["gp3", "gp2", "io1", "io2", "st1", "sc1", "standard"]);
+pub const STRATEGY: Format = choice!("strategy", ["replace", "eksUpdate"]);
 pub const EFFECT: Format = choice!("taint effect", kubernetes::EFFECTS);
 pub const SPOT_STRATEGY: Format = choice!(
     "allocation strategy",
@@ -44,6 +45,8 @@ pub const TAINT: Format = Format::new("team=ml:NoSchedule", |text| reserved::tai
 pub const TAINT_KEY: Format = Format::new("team", reserved::taint_key);
 pub const RESOURCE: Format = Format::new("cpu", kubernetes::resource_name);
 pub const QUANTITY: Format = Format::new("4", kubernetes::quantity).types(STRING_OR_NUMBER);
+pub const KUBELET_FLAG: Format = Format::new("--v=2", kubelet::flag);
+pub const SCRIPT: Format = Format::new("echo hello", |_| Ok(())).types(&["string", "null"]);
 
 pub const REGION: Format = Format::new("eu-west-1", aws::region);
 pub const ZONE: Format = Format::new("eu-west-1a", aws::zone);
@@ -51,9 +54,14 @@ pub const CLUSTER: Format = Format::new("shop", aws::cluster_name);
 pub const INSTANCE_TYPE: Format = Format::new("m6i.xlarge", aws::instance_type);
 pub const IMAGE: Format = Format::new("ami-0123456789abcdef0", |text| aws::id(text, "ami", "an image"));
 pub const SUBNET: Format = Format::new("subnet-0123456789abcdef0", |text| aws::id(text, "subnet", "a subnet"));
-pub const SECURITY_GROUP: Format = Format::new("sg-0123456789abcdef0", |text| aws::id(text, "sg", "a security group"));
+pub const SECURITY_GROUP: Format = Format::new("sg-0123456789abcdef0", aws::security_group);
 pub const ROLE: Format = Format::new("shop-nodes", |text| aws::iam_name(text, "role", 64));
 pub const PROFILE: Format = Format::new("shop-nodes", |text| aws::iam_name(text, "instance-profile", 128));
+pub const POLICY: Format = Format::new("AmazonSSMManagedInstanceCore", aws::policy);
+pub const GROUP: Format = Format::new("legacy", aws::group_name);
+pub const TEMPLATE_NAME: Format = Format::new("nodes", aws::template_name);
+pub const TEMPLATE_ID: Format = Format::new("lt-0123456789abcdef0", |text| aws::id(text, "lt", "a launch template"));
+pub const TEMPLATE_VERSION: Format = Format::new("3", aws::template_version).types(STRING_OR_INTEGER);
 pub const KMS_KEY: Format = Format::new("alias/nodes", aws::kms_key);
 pub const KEY_PAIR: Format = Format::new("ops", aws::key_pair);
 pub const DEVICE: Format = Format::new("/dev/xvdf", aws::device);

@@ -10,7 +10,7 @@ use remuda_core::fleet::Fleet;
 
 pub use build::word;
 pub use fields::FLEET;
-pub use pool::{Image, MergedPool};
+pub use pool::{HELD_BY_A_TEMPLATE, Image, MergedPool};
 
 use crate::problem::Problems;
 use crate::yaml::Node;

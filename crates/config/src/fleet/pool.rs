@@ -7,6 +7,10 @@ use super::build::word;
 use crate::rules::aws::likely_arch;
 use crate::shape::{Item, Value};
 
+/// The fields that a launch template of the user's own sets instead.
+pub const HELD_BY_A_TEMPLATE: &[&str] =
+    &["image", "disk", "volumes", "securityGroups", "keyPair", "instanceMetadata", "maxPods", "kubelet", "bootstrap"];
+
 /// A pool's effective fields. Each keeps the place where it was written.
 #[derive(Debug)]
 pub struct MergedPool {
@@ -21,6 +25,8 @@ pub struct MergedPool {
 pub enum Image {
     /// The pool's `image`.
     Own,
+    /// Whatever the pool's `launchTemplate` names.
+    InTemplate,
     /// The pool's `amiType`.
     Stated(&'static AmiType),
     /// The backend's default.
@@ -33,10 +39,11 @@ impl MergedPool {
     /// Lays a pool over what `spec` says for all pools.
     pub fn new(pool: &Item, spec: &Item) -> MergedPool {
         let overridden = |name: &str| match name {
+            _ if HELD_BY_A_TEMPLATE.contains(&name) && pool.get("launchTemplate").is_some() => true,
             "image" | "os" => pool.get("amiType").is_some(),
             "amiType" => pool.get("image").is_some(),
-            "size" => pool.get("size").is_some(),
-            "name" | "replaces" => true,
+            "size" | "launchTemplate" => pool.get(name).is_some(),
+            "name" | "replaces" | "adopts" => true,
             _ => false,
         };
         let mut fields = pool.clone();
@@ -47,6 +54,7 @@ impl MergedPool {
         }
         let backend = match (fields.get("backend"), fields.get("image"), fields.get("amiType")) {
             (Some(backend), ..) => backend.as_text(),
+            (None, ..) if fields.get("launchTemplate").is_some() => Some("eks"),
             (None, Some(_), Some(_)) => None,
             (None, Some(_), None) => Some("ec2"),
             (None, None, _) => Some("eks"),
@@ -54,19 +62,24 @@ impl MergedPool {
         MergedPool { image: image(&fields, backend), backend: backend.map(str::to_owned), fields }
     }
 
+    /// A field that is a switch or a record, unless it is absent or `false`.
+    pub fn switched_on(&self, name: &str) -> Option<&Item> {
+        self.fields.get(name).filter(|_| self.fields.flag(name) != Some(false))
+    }
+
     /// The image family, stated or implied.
     pub fn ami_type(&self) -> Option<&'static AmiType> {
         match self.image {
             Image::Stated(ami) | Image::Implied(ami) => Some(ami),
-            Image::Own | Image::Unknown => None,
+            Image::Own | Image::InTemplate | Image::Unknown => None,
         }
     }
 
     /// `None` if it depends on an invalid value.
     pub fn os(&self) -> Option<Os> {
         match (self.image, self.fields.get("os")) {
-            (Image::Own, Some(os)) => word(os.as_text()?),
-            (Image::Own, None) => Some(Os::default()),
+            (Image::Own | Image::InTemplate, Some(os)) => word(os.as_text()?),
+            (Image::Own | Image::InTemplate, None) => Some(Os::default()),
             _ => self.ami_type().map(|ami| ami.os),
         }
     }
@@ -90,6 +103,7 @@ fn image(fields: &Item, backend: Option<&str>) -> Image {
         (Some(_), Some(_), _) | (None, None, None) => Image::Unknown,
         (Some(_), None, _) => Image::Own,
         (None, Some(name), _) => name.as_text().and_then(ami_type).map_or(Image::Unknown, Image::Stated),
+        (None, None, Some(_)) if fields.get("launchTemplate").is_some() => Image::InTemplate,
         (None, None, Some("eks")) => implied("BOTTLEROCKET_x86_64"),
         (None, None, Some(_)) => {
             let names = || fields.texts("instanceTypes").map(|(name, _)| name);

@@ -1,6 +1,7 @@
 //! AWS's rules for names, ids and tags.
 
 use remuda_catalog::{AMI_TYPES, Arch, instance_types};
+use remuda_core::fleet::CLUSTER_GROUPS;
 
 use super::{made_of, require, reserved};
 use crate::near::{nearest, suggest};
@@ -58,6 +59,37 @@ pub fn cluster_name(text: &str) -> Result<(), Fault> {
 pub fn id(text: &str, prefix: &str, what: &str) -> Result<(), Fault> {
     let holds = text.split_once('-').is_some_and(|(found, rest)| found == prefix && is_lower(rest, ""));
     expect(holds, text, &format!("the id of {what}"), &format!("write it like `{prefix}-0123456789abcdef0`"))
+}
+
+/// A security group's id, or the word for the cluster's.
+pub fn security_group(text: &str) -> Result<(), Fault> {
+    if text == CLUSTER_GROUPS { Ok(()) } else { id(text, "sg", "a security group") }
+}
+
+/// The name of a managed node group or an Auto Scaling group.
+pub fn group_name(text: &str) -> Result<(), Fault> {
+    let holds = (1..=255).contains(&text.len()) && text.chars().all(|c| (' '..='~').contains(&c) && c != ':');
+    expect(holds, text, "a group's name", "write the name of a node group or an Auto Scaling group, not its ARN")
+}
+
+/// A launch template's name. An id has the same form.
+pub fn template_name(text: &str) -> Result<(), Fault> {
+    let holds = made_of(text, "().-/_") && (3..=128).contains(&text.len());
+    expect(holds, text, "a launch template's name or id", "write 3 to 128 letters, digits and `().-/_`")
+}
+
+/// The number of a launch template's version.
+pub fn template_version(text: &str) -> Result<(), Fault> {
+    let holds = made_of(text, "") && text.parse::<u32>().is_ok_and(|number| number > 0);
+    let fix = "write its number, so that only an edit replaces nodes; or leave it out, for the default version";
+    expect(holds, text, "the number of a version", fix)
+}
+
+/// A managed policy's ARN, or the path and name of one of AWS's own.
+pub fn policy(text: &str) -> Result<(), Fault> {
+    let name = arn_resource(text, "iam").and_then(|resource| resource.strip_prefix("policy/")).unwrap_or(text);
+    let fix = "write `arn:aws:iam::ACCOUNT:policy/NAME`, or a name of AWS's, like `AmazonSSMManagedInstanceCore`";
+    expect(made_of(name, "+=,.@_-/"), text, "an IAM policy", fix)
 }
 
 /// The name or ARN of an IAM resource of this kind.

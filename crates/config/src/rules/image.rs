@@ -46,8 +46,10 @@ fn architecture(pool: &MergedPool, problems: &mut Problems) {
     let (image, arch, stated) = match pool.image {
         Image::Stated(ami) => (format!("amiType `{}`", ami.name), ami.arch, pool.fields.get("amiType")),
         Image::Implied(ami) => (format!("the default amiType `{}`", ami.name), ami.arch, None),
-        Image::Own if os == Os::Windows => ("Windows".to_owned(), Arch::Amd64, pool.fields.get("os")),
-        Image::Own | Image::Unknown => return,
+        Image::Own | Image::InTemplate if os == Os::Windows => {
+            ("Windows".to_owned(), Arch::Amd64, pool.fields.get("os"))
+        }
+        Image::Own | Image::InTemplate | Image::Unknown => return,
     };
     if machine.arch != arch {
         let other_image = family(os, machine.arch).map(|ami| format!("write `amiType: {}`, or ", ami.name));

@@ -7,6 +7,7 @@ use remuda_catalog::instance_type;
 use remuda_core::model::Resources;
 
 use super::aws::{device_slot, is_in_region};
+use super::kubelet;
 use super::kubernetes::taint_of;
 use super::reserved::replaceable;
 use crate::problem::{Fault, Problems, quoted};
@@ -24,6 +25,7 @@ pub fn check(fields: &Item, region: Option<&str>, problems: &mut Problems) {
     one_architecture(fields, problems);
     replaces(fields, problems);
     capacity(fields, problems);
+    kubelet::check_config(fields, problems);
 }
 
 /// The items whose key an earlier one had.

@@ -6,8 +6,10 @@
 pub mod aws;
 mod disk;
 mod image;
+pub mod kubelet;
 pub mod kubernetes;
 mod layer;
+mod node;
 mod pool;
 mod pools;
 pub mod reserved;
@@ -30,6 +32,7 @@ pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, probl
             pool::check(each, misplaced, problems);
             image::check(each, problems);
             disk::check(each, problems);
+            node::check(each, problems);
         }
     }
     pools::check(spec, pools, misplaced, problems);

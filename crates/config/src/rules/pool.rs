@@ -17,6 +17,8 @@ use crate::shape::Item;
 const MAX_TAGS: usize = 50;
 /// About how many the `asg` backend adds to a group. It has the exact count, and checks it.
 const OWN_TAGS: usize = 15;
+/// A quota, which AWS raises on request.
+const NODES_IN_A_MANAGED_GROUP: u32 = 450;
 
 /// Checks all but the image and the disks.
 pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Problems) {
@@ -43,20 +45,24 @@ fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Pro
     if pool.backend.is_none() {
         return;
     }
-    if lacks("instanceTypes") {
+    let has_template = !lacks("launchTemplate");
+    if lacks("instanceTypes") && !has_template {
         let fault = Fault::new("`instanceTypes` is missing", "add it, as in `instanceTypes: [m6i.xlarge]`");
         problems.error(&place("instanceTypes"), fault);
     }
-    if let Some(types) =
-        fields.get("instanceTypes").filter(|types| types.is_valid() && fields.list("instanceTypes").is_empty())
+    if let Some(types) = fields
+        .get("instanceTypes")
+        .filter(|types| !has_template && types.is_valid() && fields.list("instanceTypes").is_empty())
     {
         problems.error(&types.place, Fault::new("`instanceTypes` is empty", "name at least one, as in `[m6i.xlarge]`"));
     }
-    if lacks("nodeRole") && lacks("instanceProfile") {
+    if lacks("nodeRole") && lacks("instanceProfile") && pool.switched_on("createRole").is_none() {
         let message =
             "the pool has no `nodeRole` or `instanceProfile`, and its machines need one to join a real cluster";
-        problems
-            .warning(&place("nodeRole"), Fault::new(message, "add `nodeRole`, with the name of the nodes' IAM role"));
+        problems.warning(
+            &place("nodeRole"),
+            Fault::new(message, "add `nodeRole`, with the name of the nodes' IAM role, or `createRole: true`"),
+        );
     }
 }
 
@@ -91,6 +97,7 @@ fn replaces_itself(fields: &Item, problems: &mut Problems) {
     let selector = fields.pairs("replaces");
     if let Some(replaces) = fields.get("replaces")
         && !selector.is_empty()
+        && fields.get("adopts").is_none()
         && selector.len() == fields.entries("replaces").count()
         && has_all(&fields.pairs("labels"), &selector)
     {
@@ -132,5 +139,19 @@ fn managed_group(fields: &Item, problems: &mut Problems) {
     if let Some(item) = mix.find(|item| item.as_count().is_some_and(|count| count > 0)) {
         let fault = Fault::new("a managed node group is all spot or all on demand", "use `backend: asg` for a mix");
         problems.error(blame(item, fields.get("backend")), fault);
+    }
+    for name in ["maxPrice", "allocationStrategy"] {
+        let is_a_choice = |item: &&Item| item.as_text().is_some_and(|text| text != "price-capacity-optimized");
+        if let Some(item) = fields.get("spot").and_then(|spot| spot.get(name)).filter(is_a_choice) {
+            let fault =
+                Fault::new(format!("a managed node group takes no `{name}`"), "remove it, or use `backend: asg`");
+            problems.error(blame(item, fields.get("backend")), fault);
+        }
+    }
+    let mut sizes = ["size", "size.max"].into_iter().filter_map(|path| fields.get(path));
+    if let Some(item) = sizes.find(|item| item.as_count().is_some_and(|count| count > NODES_IN_A_MANAGED_GROUP)) {
+        let message =
+            format!("a managed node group holds {NODES_IN_A_MANAGED_GROUP} nodes, unless its quota was raised");
+        problems.warning(&item.place, Fault::new(message, "raise the quota, split the pool, or use `backend: asg`"));
     }
 }

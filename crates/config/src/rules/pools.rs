@@ -6,6 +6,7 @@ use remuda_core::fleet::Os;
 
 use super::aws::iam_short_name;
 use super::blame;
+use super::kubernetes::minor_version;
 use super::layer::repeats;
 use crate::fleet::MergedPool;
 use crate::problem::{Fault, Place, Problems, quoted};
@@ -24,6 +25,8 @@ pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, probl
     }
     unique_names(pools, problems);
     one_successor(pools, problems);
+    one_adopter(pools, problems);
+    none_ahead(spec, pools, problems);
     for field in ["nodeRole", "instanceProfile"] {
         separate_windows_roles(pools, field, problems);
     }
@@ -49,6 +52,30 @@ fn one_successor(pools: &[MergedPool], problems: &mut Problems) {
         let place = Place::new(&item.place.path, item.key_span.max(pool.fields.key_span));
         let fix = "keep it in one pool, or add a label that splits the old nodes between them";
         problems.error(&place, Fault::new("an earlier pool has the same `replaces`", fix));
+    }
+}
+
+fn one_adopter(pools: &[MergedPool], problems: &mut Problems) {
+    let groups = pools
+        .iter()
+        .filter_map(|pool| Some(((pool.backend.as_deref()?, pool.fields.text("adopts")?), pool.fields.get("adopts")?)));
+    for ((_, name), item) in repeats(groups) {
+        problems.error(&item.place, Fault::new(format!("an earlier pool adopts {}", quoted(name)), "keep it in one"));
+    }
+}
+
+/// The Fleet's version is all that a file says of the control plane's, which no kubelet may be ahead of.
+fn none_ahead(spec: &Item, pools: &[MergedPool], problems: &mut Problems) {
+    let Some(fleet) = spec.text("kubernetesVersion").and_then(minor_version) else { return };
+    for item in pools.iter().filter_map(|pool| pool.fields.get("kubernetesVersion")) {
+        if let Some(own) = item.as_text().and_then(minor_version).filter(|own| *own > fleet) {
+            let message =
+                format!("1.{own} is ahead of the Fleet's 1.{fleet}, and a kubelet may not lead the control plane");
+            let fix = format!(
+                "once the control plane is at 1.{own}, raise `spec.kubernetesVersion`, and state 1.{fleet} in the pools that wait"
+            );
+            problems.error(&item.place, Fault::new(message, fix));
+        }
     }
 }
 

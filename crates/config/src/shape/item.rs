@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::problem::Place;
 use crate::source::Span;
+use crate::yaml::Node;
 
 /// A value, and where it was written.
 #[derive(Debug, Clone)]
@@ -24,6 +25,8 @@ pub enum Value {
     Text(String),
     List(Vec<Item>),
     Map(BTreeMap<String, Item>),
+    /// Anything but a map, within a document.
+    Unread(Node),
 }
 
 impl Item {

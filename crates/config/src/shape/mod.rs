@@ -25,6 +25,8 @@ pub enum Shape {
     Record(&'static [&'static [Field]]),
     /// A short form, or a record that says more.
     Either(&'static Shape, &'static Shape),
+    /// A map of anything, which another program will read.
+    Document,
     /// Accepted and not looked at.
     Anything,
     /// Known, and always an error.
@@ -105,7 +107,9 @@ impl Shape {
             Shape::Text(_) => "a single value".to_owned(),
             Shape::List(_) => "a list".to_owned(),
             Shape::Either(short, long) => format!("{} or {}", short.name(), long.name()),
-            Shape::Map(..) | Shape::Record(_) | Shape::Anything | Shape::Refused(_) => "a map".to_owned(),
+            Shape::Map(..) | Shape::Record(_) | Shape::Document | Shape::Anything | Shape::Refused(_) => {
+                "a map".to_owned()
+            }
         }
     }
 
@@ -124,6 +128,7 @@ impl Shape {
                     shown.map(|(_, field)| format!("{}: {}", field.name, field.shape.example())).collect();
                 format!("{{{}}}", fields.join(", "))
             }
+            Shape::Document => "{key: value}".to_owned(),
             Shape::Anything | Shape::Refused(_) => "{}".to_owned(),
         }
     }

@@ -6,7 +6,7 @@ use super::unknown::{self, Guess};
 use super::{Field, Format, Item, Shape, Value};
 use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::source::Span;
-use crate::yaml::{Content, Entry, Node};
+use crate::yaml::{Content, Entry, Node, boolean};
 
 /// A document that was read.
 #[derive(Debug)]
@@ -61,7 +61,8 @@ impl Reader<'_> {
             (Shape::Text(format), Content::Null) if format.types.contains(&"null") => Ok(Value::Text(String::new())),
             (Shape::List(_), Content::Null) => Ok(Value::List(Vec::new())),
             (Shape::List(shape), Content::List(nodes)) => Ok(self.list(nodes, shape, &item.place.path)),
-            (Shape::Map(..), Content::Null) => Ok(Value::Map(BTreeMap::new())),
+            (Shape::Document, Content::Map(entries)) => Ok(document(entries, &item.place.path)),
+            (Shape::Map(..) | Shape::Document, Content::Null) => Ok(Value::Map(BTreeMap::new())),
             (Shape::Map(key, value), Content::Map(entries)) => Ok(self.map(entries, key, value, &item.place.path)),
             (Shape::Record(_), Content::Null) if !item.place.path.ends_with(']') => Ok(self.record(&[], shape, item)),
             (Shape::Record(_), Content::Map(entries)) => Ok(self.record(entries, shape, item)),
@@ -121,6 +122,19 @@ impl Reader<'_> {
     }
 }
 
+/// Keeps maps as maps, so that defaults merge into them.
+fn document(entries: &[Entry], path: &str) -> Value {
+    let item = |Entry { key, key_span, value: node }: &Entry| {
+        let place = Place { path: path_to(path, key), span: node.span };
+        let value = match &node.content {
+            Content::Map(inner) => document(inner, &place.path),
+            _ => Value::Unread(node.clone()),
+        };
+        (key.clone(), Item { place, key_span: *key_span, value })
+    };
+    Value::Map(entries.iter().map(item).collect())
+}
+
 /// Makes the field that an unknown key meant count as stated, so that it is neither missing nor given its default.
 fn plant(items: &mut BTreeMap<String, Item>, names: &[&str], stand_in: Item) {
     let Some((name, rest)) = names.split_first() else { return };
@@ -131,13 +145,9 @@ fn plant(items: &mut BTreeMap<String, Item>, names: &[&str], stand_in: Item) {
     }
 }
 
-/// kubectl reads YAML 1.1, where `yes` and `off` are booleans too.
 fn flag(text: &str, plain: bool) -> Result<Value, Fault> {
-    let flag = match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => true,
-        "false" | "no" | "off" => false,
-        _ => return Err(Fault::new(format!("{} is not a boolean", quoted(text)), "write `true` or `false`")),
-    };
+    let flag = boolean(text)
+        .ok_or_else(|| Fault::new(format!("{} is not a boolean", quoted(text)), "write `true` or `false`"))?;
     if plain { Ok(Value::Flag(flag)) } else { Err(in_quotes(text, "a boolean")) }
 }
 

@@ -28,6 +28,7 @@ fn of(shape: &Shape) -> Value {
             long["type"] = json!("object");
             json!({"anyOf": [of(short), long]})
         }
+        Shape::Document => json!({"type": ["object", "null"]}),
         Shape::Anything => json!({}),
         Shape::Refused(_) => json!({"not": {}}),
     }

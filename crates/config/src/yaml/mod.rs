@@ -4,6 +4,7 @@ mod parse;
 mod syntax;
 
 pub use parse::parse;
+use serde_json::Value;
 
 use crate::source::Span;
 
@@ -49,9 +50,37 @@ impl Node {
 
     /// The text under this key, if it is a scalar.
     pub fn text_of(&self, key: &str) -> Option<&str> {
-        match &self.entry(key)?.value.content {
+        self.entry(key)?.value.as_text()
+    }
+
+    /// Its text, if it is a scalar.
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.content {
             Content::Scalar { text, .. } => Some(text),
             _ => None,
         }
+    }
+
+    /// As JSON. A scalar is a number or a boolean only if it was written as one.
+    pub fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Null | Content::Broken => Value::Null,
+            Content::Scalar { text, plain: true } => {
+                let number = || text.parse().ok().map(Value::Number);
+                boolean(text).map(Value::Bool).or_else(number).unwrap_or_else(|| text.as_str().into())
+            }
+            Content::Scalar { text, .. } => text.as_str().into(),
+            Content::List(items) => items.iter().map(Node::to_json).collect(),
+            Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+        }
+    }
+}
+
+/// kubectl reads YAML 1.1, where `yes` and `off` are booleans too.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
     }
 }

@@ -80,7 +80,16 @@ fn every_field_reaches_the_fleet() {
     let capacity =
         Resources { cpu: 3500, memory: 14 << 30, other: [("nvidia.com/gpu".into(), 1)].into(), ..Resources::default() };
     let replaces = Some(labels(&[("eks.amazonaws.com/nodegroup", "legacy")]));
-    let pools = vec![Pool { name: "general".into(), machine, settings, replaces, rollout, capacity, paused: true }];
+    let pools = vec![Pool {
+        name: "general".into(),
+        machine,
+        settings,
+        replaces,
+        adopts: None,
+        rollout,
+        capacity,
+        paused: true,
+    }];
     let aws = Some(AwsCluster { region: "eu-west-1".into(), eks_cluster: "shop".into() });
     assert_eq!(valid(FULL), Fleet { name: "shop".into(), aws, max_parallel_pools: 2, pools });
 }

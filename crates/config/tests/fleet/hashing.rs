@@ -29,7 +29,11 @@ fn spelling_changes_nothing() {
         ("image: ami-0a", "os: al2023, backend: ec2, image: ami-0a, kubernetesVersion: 1.34"),
         ("kubernetesVersion: 1.30", "kubernetesVersion: '1.30'"),
         ("spot: true", "spot: {onDemandBase: 0, allocationStrategy: price-capacity-optimized}"),
-        ("spot: {maxPrice: 0.1}", "spot: {maxPrice: '0.100'}"),
+        ("backend: asg, spot: {maxPrice: 0.1}", "backend: asg, spot: {maxPrice: '0.100'}"),
+        ("", "createRole: false, kubelet: {config: {a: null, b: {}}, flags: []}, bootstrap: {before: ' '}"),
+        ("createRole: true", "createRole: {ebsCsi: true}, rollout: {strategy: eksUpdate}"),
+        ("launchTemplate: lt-0a", "launchTemplate: {id: lt-0a}"),
+        ("kubelet: {config: {kubeReserved: {cpu: 1}}}", "kubelet: {config: {kubeReserved: {cpu: '1'}}}"),
         ("instanceTypes: [m5.large, m6i.large]", "instanceTypes: [m6i.large, m5.large]"),
     ] {
         assert_eq!(hash("", one), hash("", other), "{other}");

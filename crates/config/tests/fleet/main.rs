@@ -5,9 +5,11 @@ mod defaults;
 mod examples;
 mod files;
 mod hashing;
+mod machines;
 mod rendering;
 mod rules;
 mod schema;
+mod secrets;
 mod selectors;
 
 use remuda_config::{Loaded, Severity, load};

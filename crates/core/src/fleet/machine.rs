@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Confidential;
 
+/// Among a pool's security groups, stands for those that it would get by default.
+pub const CLUSTER_GROUPS: &str = "cluster";
+
 /// Everything that takes a new machine to change.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

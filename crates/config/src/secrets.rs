@@ -1,0 +1,96 @@
+//! Keeps the user's bootstrap text, which may hold secrets, out of diagnostics.
+
+use crate::near::{folded, nearest};
+use crate::problem::{Fault, Place, path_to, quoted};
+use crate::source::Span;
+use crate::yaml::{Content, Node};
+
+/// The parts of a file that no message may repeat.
+#[derive(Debug, Default)]
+pub struct Secrets {
+    texts: Vec<Secret>,
+    /// The file has such parts, but is not YAML, so they could be anywhere.
+    anywhere: bool,
+}
+
+#[derive(Debug)]
+struct Secret {
+    span: Span,
+    quoted: String,
+    /// The path of the field that holds it.
+    path: String,
+}
+
+impl Secrets {
+    /// `documents` is `None` if `text` is not YAML.
+    pub fn find(text: &str, documents: Option<&[Node]>) -> Secrets {
+        let mut secrets = Secrets { texts: Vec::new(), anywhere: documents.is_none() && text.lines().any(names_one) };
+        documents.into_iter().flatten().for_each(|document| secrets.collect(document, "", false));
+        secrets
+    }
+
+    fn collect(&mut self, node: &Node, path: &str, is_secret: bool) {
+        match &node.content {
+            Content::Scalar { text, .. } if is_secret => self.add(node.span, text, path),
+            Content::Broken if is_secret => self.add(node.span, "", path),
+            Content::List(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.collect(item, &format!("{path}[{index}]"), is_secret);
+                }
+            }
+            Content::Map(entries) => {
+                for entry in entries {
+                    // A command with `: ` in it reads as a key where it lacks quotes or indentation.
+                    if is_secret && !entry.key.chars().all(|c| c.is_ascii_alphabetic()) {
+                        self.add(entry.key_span, &entry.key, path);
+                        self.collect(&entry.value, path, true);
+                    } else {
+                        self.collect(&entry.value, &path_to(path, &entry.key), is_secret || holds_one(&entry.key));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, span: Span, text: &str, path: &str) {
+        self.texts.push(Secret { span, quoted: quoted(text), path: path.to_owned() });
+    }
+
+    /// Whether a line of the file, which covers `span`, must not be shown.
+    pub fn hides(&self, line: &str, span: Span) -> bool {
+        // A block of text ends at the next key, not at the end of its own last line.
+        let start = span.end - line.trim_start().len();
+        let overlaps = |secret: &Secret| secret.span.start <= span.end && start < secret.span.end;
+        // The value of a duplicate key is in no tree.
+        self.anywhere || names_one(line) || self.texts.iter().any(overlaps)
+    }
+
+    /// Takes out what a problem repeats of a secret.
+    pub fn scrub(&self, place: &mut Place, fault: &mut Fault) {
+        if self.anywhere {
+            place.path.clear();
+        }
+        if let Some(secret) = self.texts.iter().find(|secret| secret.span == place.span) {
+            place.path.clone_from(&secret.path);
+            fault.message = fault.message.replace(&secret.quoted, "(text not shown)");
+            if fault.fix.contains(secret.quoted.trim_matches('`')) {
+                fault.fix = "check its indentation; a script goes after `|`, on lines of its own".to_owned();
+            }
+        }
+    }
+}
+
+/// Whether a key is, or was meant to be, one for commands or settings, in a Fleet or in another tool's file.
+fn holds_one(key: &str) -> bool {
+    let name = folded(key);
+    ["bootstrap", "userdata"].iter().any(|word| name.contains(word))
+        || ["before", "after", "settings", "bottlerocket"].contains(&name.as_str())
+        || nearest(key, ["bootstrap"]).is_some()
+}
+
+fn names_one(line: &str) -> bool {
+    let mut parts = line.split(':');
+    parts.next_back();
+    parts.filter_map(|part| part.split([' ', '{', ',']).next_back()).any(holds_one)
+}
