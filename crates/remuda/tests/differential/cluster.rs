@@ -17,7 +17,7 @@ pub struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     pub fn create(api: &'a Api, rng: &mut Rng) -> Cluster<'a> {
         let kinds = [Kind::NODE, Kind::POD, Kind::BUDGET, Kind::REPLICA_SET, Kind::STATEFUL_SET, Kind::DAEMON_SET];
-        let nodes = (0..rng.usize(3..=5)).map(|index| format!("node-{index}")).collect();
+        let nodes = (0..rng.usize(3..=6)).map(|index| format!("node-{index}")).collect();
         let mut cluster = Cluster { api, watch: api.watch(&kinds), nodes, controllers: Vec::new() };
         api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACES[1], "labels": {"team": "b"}}}));
         for (name, value, policy) in PRIORITIES {
@@ -30,19 +30,23 @@ impl<'a> Cluster<'a> {
         for (index, name) in cluster.nodes.iter().enumerate() {
             add_node(api, rng, name, zones[index % zones.len()]);
         }
-        let (mut apps, mut claims) = (Vec::new(), Vec::new());
-        for index in 0..rng.usize(2..=6) {
-            let made = workloads::random(rng, &format!("w{index}"), &apps, zones, &cluster.nodes);
-            for object in made.before {
-                match Kind::of(&object) {
-                    Kind::CLAIM => claims.push(object),
-                    _ => drop(api.create(&object)),
-                }
-            }
+        let (mut apps, mut volumes) = (Vec::new(), Vec::new());
+        // With many odd workloads nearly every drain is blocked, and one blocker hides a mistake about another.
+        let count = rng.usize(2..=6);
+        let ordinary = count.saturating_sub(pick(rng, &[1, 1, 2, 2, 6]));
+        for index in 0..count {
+            let name = format!("w{index}");
+            let made = if index < ordinary {
+                workloads::ordinary(rng, &name)
+            } else {
+                workloads::odd(rng, &name, &apps, zones, &cluster.nodes)
+            };
+            made.budget.iter().for_each(|budget| drop(api.create(budget)));
+            volumes.extend(made.volumes);
             apps.push(made.app);
             cluster.controllers.push(made.controller);
         }
-        bind(api, &claims);
+        bind(api, volumes);
         // The scheduler must know the nodes and volumes before it sees a pod.
         cluster.await_silence();
         cluster.controllers.iter().for_each(|controller| drop(api.create(controller)));
@@ -55,18 +59,22 @@ impl<'a> Cluster<'a> {
         cluster
     }
 
-    /// One node, or sometimes two. The first has pods if any has.
+    /// One node, or sometimes two. The first has a pod of the last workload, if any has.
     pub fn choose_nodes(&self, rng: &mut Rng) -> Vec<String> {
         let mut nodes = self.nodes.clone();
         rng.shuffle(&mut nodes);
-        nodes.sort_by_cached_key(|node| self.api.pods_on(node).is_empty());
+        let last = self.controllers.last().map(object::name);
+        nodes.sort_by_cached_key(|node| {
+            let pods = self.api.pods_on(node);
+            (!pods.iter().any(|pod| object::label(pod, "app") == last), pods.is_empty())
+        });
         nodes.truncate(if chance(rng, 20) { 2 } else { 1 });
         nodes
     }
 
     /// Pods with no controller, running or finished.
     fn add_strays(&self, rng: &mut Rng) {
-        if chance(rng, 10) {
+        if chance(rng, 6) {
             self.api.create(&build::pod("bare").label("tier", "front").request("cpu", "500m").build());
         }
         if chance(rng, 15) {
@@ -93,13 +101,24 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// A claim that the controller sees before its volume would wait for the next resync.
-fn bind(api: &Api, claims: &[Value]) {
-    let all_are =
-        |kind, phase: &str| claims.is_empty() || api.list(kind).iter().all(|it| it["status"]["phase"] == phase);
-    wait_until("the volumes are available", PATIENCE, || all_are(Kind::VOLUME, "Available"));
-    claims.iter().for_each(|claim| drop(api.create(claim)));
-    wait_until("the claims are bound", PATIENCE, || all_are(Kind::CLAIM, "Bound"));
+/// Binds each volume to its claim by hand, because the controller can leave that until its next resync.
+fn bind(api: &Api, volumes: Vec<[Value; 2]>) {
+    let mut claims = Vec::new();
+    for [mut volume, claim] in volumes {
+        volume["spec"]["claimRef"]["uid"] = object::uid(&api.create(&claim)).into();
+        api.create(&volume);
+        claims.push(object::key(&claim));
+    }
+    // A claim that is complete before the controller has seen its volume is marked as lost.
+    let is_bound = |volume: &Value| volume["status"]["phase"] == "Bound";
+    wait_until("the volumes are bound", PATIENCE, || api.list(Kind::VOLUME).iter().all(is_bound));
+    for claim in claims {
+        api.patch(
+            Kind::CLAIM,
+            &claim,
+            &json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}}),
+        );
+    }
 }
 
 fn add_node(api: &Api, rng: &mut Rng, name: &str, zone: &str) {

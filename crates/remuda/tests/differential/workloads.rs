@@ -27,12 +27,25 @@ pub type App = (&'static str, String);
 
 pub struct Made {
     pub app: App,
-    /// Volumes, claims and budgets.
-    pub before: Vec<Value>,
+    /// Each with its claim.
+    pub volumes: Vec<[Value; 2]>,
+    pub budget: Option<Value>,
     pub controller: Value,
 }
 
-pub fn random(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[String]) -> Made {
+/// A Deployment that only takes up room, with a budget that lets it move or none.
+pub fn ordinary(rng: &mut Rng, name: &str) -> Made {
+    let deployment = build::deployment(name, rng.u32(1..=4)).label("tier", pick(rng, &["front", "back"]));
+    Made {
+        app: (NAMESPACES[0], name.to_owned()),
+        volumes: Vec::new(),
+        budget: chance(rng, 30).then(|| build::budget(name).max_unavailable(1).build()),
+        controller: deployment.request("cpu", pick(rng, &["100m", "250m", "500m", "1"])).build(),
+    }
+}
+
+/// A workload that draws on every rule.
+pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[String]) -> Made {
     let app: App = (NAMESPACES[usize::from(chance(rng, 20))], name.to_owned());
     let kind = rng.u8(..50);
     let replicas = pick(rng, &[1, 2, 2, 3, 3, 4, 5]);
@@ -51,7 +64,7 @@ pub fn random(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes:
     if chance(rng, 8) {
         builder = builder.annotation(annotation::NEVER_READY, "");
     }
-    let (mut controller, mut before) = (builder.build(), Vec::new());
+    let (mut controller, mut volumes) = (builder.build(), Vec::new());
     let spec = &mut controller["spec"]["template"]["spec"];
     shape(rng, spec);
     choose_nodes(rng, spec, zones, nodes);
@@ -61,12 +74,12 @@ pub fn random(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes:
     if kind < 34 && replicas == 1 && chance(rng, 50) {
         spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
         let mode = pick(rng, &["ReadWriteOnce", "ReadWriteOncePod"]);
-        before.extend(volume(rng, app.0, name, mode, zones, nodes));
+        volumes.push(volume(rng, app.0, name, mode, zones, nodes));
     } else if (34..45).contains(&kind) && chance(rng, 70) {
         controller["spec"]["volumeClaimTemplates"] =
             json!([{"metadata": {"name": "data"}, "spec": claim_spec("ReadWriteOnce")}]);
         for ordinal in 0..replicas {
-            before.extend(volume(rng, app.0, &format!("data-{name}-{ordinal}"), "ReadWriteOnce", zones, nodes));
+            volumes.push(volume(rng, app.0, &format!("data-{name}-{ordinal}"), "ReadWriteOnce", zones, nodes));
         }
     } else if kind == 0 {
         // Rare, because the Job controller waits ten seconds before it replaces a pod.
@@ -74,10 +87,7 @@ pub fn random(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes:
         let template = controller["spec"]["template"].take();
         controller = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": controller["metadata"], "spec": {"template": template}});
     }
-    if chance(rng, 45) {
-        before.push(budget(rng, &app));
-    }
-    Made { app, before, controller }
+    Made { budget: chance(rng, 45).then(|| budget(rng, &app)), app, volumes, controller }
 }
 
 /// What the pod takes from a node, and how hard it pushes for it.
@@ -183,7 +193,7 @@ fn claim_spec(mode: &str) -> Value {
     json!({"accessModes": [mode], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}})
 }
 
-/// A volume, and a claim that is bound to it.
+/// A volume, and a claim for it.
 fn volume(rng: &mut Rng, namespace: &str, name: &str, mode: &str, zones: &[&str], nodes: &[String]) -> [Value; 2] {
     let mut volume = json!({
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
