@@ -3,12 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use remuda_core::check::check;
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::DrainPolicy;
-use remuda_objects::{Source, read_snapshot};
+use remuda_testbed::object::{items, text};
 
-use crate::{Answer, predict};
+use crate::predict::{Answer, Prediction, write_least};
+
+const EVERY_NODE: [&str; 0] = [];
 
 fn shared(folder: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(folder);
@@ -29,39 +28,43 @@ fn recorded_drains_get_their_verdict_for_the_right_reason() {
     let Some(folder) = shared("cases/drain") else { return };
     let verdicts = fs::read_to_string(folder.join("verdicts.tsv")).unwrap();
     assert!(!verdicts.is_empty());
+    let least = tempfile::NamedTempFile::new().unwrap();
     for line in verdicts.lines() {
         let [name, verdict, why] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("cannot read {line:?}") };
-        let (answer, check) = predict(fs::read(folder.join(format!("{name}.json"))).unwrap(), &["node-a".to_owned()]);
+        let dump = [folder.join(format!("{name}.json"))];
         let expected = if verdict == "drainable" { Answer::Drainable } else { Answer::Blocked };
-        assert_eq!(answer, expected, "{name}: {check:#?}");
-        for blocker in &check.nodes[0].blockers {
-            println!("{name}: {}\n    {}", blocker.message, blocker.fix);
-            assert_eq!(
-                blocker.reason == BlockReason::Unschedulable,
-                why == "a pod found no node",
-                "{name}: {blocker:?}"
-            );
+        let named = Prediction::of(&dump, &["node-a"]);
+        assert_eq!(named.answer(), expected, "{name}: {named:#?}");
+        for blocker in named.blockers() {
+            assert_eq!(blocker["reason"] == "unschedulable", why == "a pod found no node", "{name}: {blocker}");
         }
+        assert!(Prediction::of(&dump, &EVERY_NODE).nodes().contains(&named.nodes()[0]), "{name}, with no node named");
+        let together = Prediction::of(&dump, &["-l", "kubernetes.io/hostname"]);
+        assert_eq!(together.answer(), Answer::Blocked, "{name}, with no node left");
+
+        write_least(&serde_json::from_slice(&fs::read(&dump[0]).unwrap()).unwrap(), least.path());
+        assert_eq!(Prediction::of(&[least.path()], &["node-a"]).answer(), expected, "{name}, with three kinds");
     }
 }
 
 #[test]
 fn every_node_of_the_public_dumps_gets_a_verdict() {
     let Some(folder) = shared("public/dumps") else { return };
-    let mut blockers = 0;
+    let mut causes = Vec::new();
     for cluster in entries(&folder).iter().filter(|path| path.is_dir()) {
-        let source = |path: &PathBuf| Source { name: path.display().to_string(), bytes: fs::read(path).unwrap() };
-        let state = read_snapshot(entries(cluster).iter().map(source).collect()).unwrap().state;
-        let nodes: Vec<_> = state.nodes().map(|(id, _)| id).collect();
-        for together in [false, true] {
-            let check = check(&state, &nodes, together, &DrainPolicy::default());
-            assert_eq!(check.nodes.len(), nodes.len());
-            assert!(!check.assumptions.is_empty(), "{} is partial", cluster.display());
-            for blocker in check.nodes.iter().flat_map(|node| &node.blockers) {
-                assert!(blocker.pod.is_some() && blocker.fix.starts_with("kubectl "), "{blocker:?}");
-                blockers += 1;
-            }
+        let files = entries(cluster);
+        let alone = Prediction::of(&files, &EVERY_NODE);
+        assert!(!alone.nodes().is_empty() && !items(&alone.0["assumptions"]).is_empty(), "{alone:?}");
+        causes.extend(alone.blockers().map(|blocker| text(&blocker["cause"]).to_owned()));
+
+        let names: Vec<_> = alone.nodes().iter().map(|node| text(&node["name"])).collect();
+        let together = Prediction::of(&files, &names);
+        assert_eq!(together.nodes().len(), names.len());
+        for node in together.nodes() {
+            assert_eq!(node["drainable"], node["pods"] == 0, "with no node left: {node}");
         }
     }
-    assert!(blockers > 0, "no cluster survives losing all its nodes");
+    // One cluster's other node is tainted. In another, an operator runs only on the one master.
+    assert!(causes.contains(&"taint type=hound:NoSchedule".to_owned()), "{causes:?}");
+    assert!(causes.contains(&"node selector of Deployment kurl/ekc-operator".to_owned()), "{causes:?}");
 }

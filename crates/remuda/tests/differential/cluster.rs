@@ -4,7 +4,9 @@ use fastrand::Rng;
 use remuda_testbed::{Api, Kind, PATIENCE, Watch, annotation, build, object, wait_until};
 use serde_json::{Value, json};
 
-use crate::workloads::{self, DRIVER, GPU, NAMESPACES, PRIORITIES, ZONES, chance, pick};
+use crate::workloads::{self, DRIVER, GPU, NAMESPACES, PRIORITIES, SANDBOX, ZONES, chance, pick};
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
 
 pub struct Cluster<'a> {
     pub api: &'a Api,
@@ -26,6 +28,10 @@ impl<'a> Cluster<'a> {
                 "metadata": {"name": name}, "value": value, "preemptionPolicy": policy,
             }));
         }
+        let sandbox =
+            json!({"metadata": {"name": SANDBOX}, "handler": SANDBOX, "overhead": {"podFixed": {"cpu": "700m"}}});
+        let made = api.send("POST", "/apis/node.k8s.io/v1/runtimeclasses", &sandbox);
+        assert!(made.as_ref().err().is_none_or(|error| error.status == Some(409)), "{made:?}");
         let zones = &ZONES[..rng.usize(1..=3)];
         for (index, name) in cluster.nodes.iter().enumerate() {
             add_node(api, rng, name, zones[index % zones.len()]);
@@ -34,10 +40,13 @@ impl<'a> Cluster<'a> {
         // With many odd workloads nearly every drain is blocked, and one blocker hides a mistake about another.
         let count = rng.usize(2..=6);
         let ordinary = count.saturating_sub(pick(rng, &[1, 1, 2, 2, 6]));
+        let is_about_budgets = chance(rng, 30);
         for index in 0..count {
             let name = format!("w{index}");
             let made = if index < ordinary {
                 workloads::ordinary(rng, &name)
+            } else if is_about_budgets {
+                workloads::guarded(rng, &name)
             } else {
                 workloads::odd(rng, &name, &apps, zones, &cluster.nodes)
             };
@@ -56,6 +65,9 @@ impl<'a> Cluster<'a> {
             cluster.settle();
         }
         while cluster.retry_pending() {}
+        if is_about_budgets && chance(rng, 40) {
+            cluster.sicken_one_pod(rng);
+        }
         cluster
     }
 
@@ -72,16 +84,39 @@ impl<'a> Cluster<'a> {
         nodes
     }
 
-    /// Pods with no controller, running or finished.
+    /// Pods with no controller, running or finished, and mirrors of static pods.
     fn add_strays(&self, rng: &mut Rng) {
         if chance(rng, 6) {
             self.api.create(&build::pod("bare").label("tier", "front").request("cpu", "500m").build());
+        }
+        if chance(rng, 15) {
+            let node = self.api.get(Kind::NODE, &pick(rng, &self.nodes)).unwrap_or_default();
+            let pod = build::pod("static").label("tier", "front").annotation(MIRROR, "hash");
+            let mut pod = pod.request("cpu", "500m").on_node(object::name(&node)).build();
+            pod["metadata"]["ownerReferences"] = json!([{
+                "apiVersion": "v1", "kind": "Node", "name": object::name(&node), "uid": object::uid(&node), "controller": true,
+            }]);
+            self.api.create(&pod);
         }
         if chance(rng, 15) {
             let pod = build::pod("done").label("tier", "front").annotation(annotation::MANUAL_STATUS, "");
             self.api.create(&pod.request("cpu", "2").on_node(&self.nodes[rng.usize(..self.nodes.len())]).build());
             self.api.patch_status(Kind::POD, "done", &json!({"phase": pick(rng, &["Succeeded", "Failed"])}));
         }
+    }
+
+    /// Makes one pod of the last workload unready. Its replacement will be ready.
+    fn sicken_one_pod(&self, rng: &mut Rng) {
+        let app = self.controllers.last().map(object::name).unwrap_or_default();
+        let mut pods = self.api.select(Kind::POD, &format!("app={app}"));
+        pods.retain(object::is_ready);
+        // A lone pod's trouble cannot be told from its template's.
+        let Some(key) = rng.choice(&pods).filter(|_| pods.len() > 1).map(object::key) else { return };
+        self.api.patch(Kind::POD, &key, &json!({"metadata": {"annotations": {annotation::NEVER_READY: ""}}}));
+        wait_until("the pod is unready", PATIENCE, || {
+            self.api.get(Kind::POD, &key).is_none_or(|it| !object::is_ready(&it))
+        });
+        self.settle();
     }
 
     /// Changes nodes under their pods, as time does. Returns whether it changed any.
@@ -126,6 +161,7 @@ fn add_node(api: &Api, rng: &mut Rng, name: &str, zone: &str) {
         .allocatable("cpu", pick(rng, &["2", "3", "4", "4", "8"]))
         .allocatable("memory", pick(rng, &["4Gi", "8Gi", "16Gi"]))
         .allocatable("pods", pick(rng, &["4", "8", "110", "110"]))
+        .allocatable("ephemeral-storage", pick(rng, &["5Gi", "10Gi", "20Gi"]))
         .label("rank", &rng.u8(1..=4).to_string());
     if chance(rng, 95) {
         node = node.zone(zone);
@@ -144,7 +180,8 @@ fn add_node(api: &Api, rng: &mut Rng, name: &str, zone: &str) {
     }
     let node = api.create(&node.build());
     api.create(&json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": object::name(&node)},
+        "apiVersion": "storage.k8s.io/v1", "kind": "CSINode",
+        "metadata": {"name": object::name(&node), "annotations": {"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"}},
         "spec": {"drivers": [{"name": DRIVER, "nodeID": name, "allocatable": {"count": pick(rng, &[1, 2, 25])}}]},
     }));
 }

@@ -18,7 +18,8 @@ pub fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<String> 
     let api = cluster.api;
     let to_leave = || {
         let mut pods = api.list(Kind::POD);
-        pods.retain(|pod| nodes.iter().any(|node| node_of(pod) == Some(node)) && !is_owned_by(pod, "DaemonSet"));
+        pods.retain(|pod| nodes.iter().any(|node| node_of(pod) == Some(node)));
+        pods.retain(|pod| !is_owned_by(pod, "DaemonSet") && !is_owned_by(pod, "Node"));
         pods
     };
     let (before, mut evictions) = (running(&api.list(Kind::POD)), to_leave().len() + RETURNS);

@@ -5,43 +5,25 @@
 mod cases;
 mod cluster;
 mod drain;
+mod fixes;
+mod predict;
 mod settle;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::report::Check;
-use remuda_objects::{Source, read_snapshot};
+use remuda_testbed::object::text;
 use remuda_testbed::{ControlPlane, KubeletOptions};
 
 use cluster::Cluster;
+use fixes::Fixes;
+use predict::{Answer, Prediction, write_least};
 
-const DEFAULT_SEEDS: RangeInclusive<u64> = 1..=6;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Answer {
-    Drainable,
-    Blocked,
-    /// It depends on the order, so either outcome bears it out.
-    Unknown,
-}
-
-fn predict(dump: Vec<u8>, nodes: &[String]) -> (Answer, Check) {
-    let state = read_snapshot(vec![Source { name: "dump".to_owned(), bytes: dump }]).expect("a readable dump").state;
-    let ids: Vec<_> = nodes.iter().map(|name| state.node_named(name).expect("a node of the dump").0).collect();
-    let check = remuda_core::check::check(&state, &ids, true, &DrainPolicy::default());
-    let answers = check.nodes.iter().flat_map(|node| &node.blockers).map(|blocker| match blocker.reason {
-        BlockReason::Unknown => Answer::Unknown,
-        _ => Answer::Blocked,
-    });
-    (answers.min().unwrap_or(Answer::Drainable), check)
-}
+const DEFAULT_SEEDS: RangeInclusive<u64> = 1..=12;
 
 fn seeds() -> RangeInclusive<u64> {
     let Ok(text) = std::env::var("REMUDA_SEEDS") else { return DEFAULT_SEEDS };
@@ -50,35 +32,54 @@ fn seeds() -> RangeInclusive<u64> {
     number(first)..=number(last)
 }
 
+/// How often each prediction met each real outcome.
+#[derive(Debug, Default)]
+struct Tally {
+    whole_dump: BTreeMap<(Answer, Answer), u32>,
+    nodes_pods_and_budgets: BTreeMap<(Answer, Answer), u32>,
+    clusters_by_reason: BTreeMap<String, u32>,
+}
+
+impl Tally {
+    fn count(&mut self, whole: &Prediction, least: &Prediction, real: Answer) {
+        *self.whole_dump.entry((whole.answer(), real)).or_default() += 1;
+        *self.nodes_pods_and_budgets.entry((least.answer(), real)).or_default() += 1;
+        for reason in whole.blockers().map(|blocker| text(&blocker["reason"])).collect::<BTreeSet<_>>() {
+            *self.clusters_by_reason.entry(reason.to_owned()).or_default() += 1;
+        }
+    }
+}
+
 #[test]
 fn predictions_match_real_drains() {
     let plane = ControlPlane::start();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
     std::fs::create_dir_all(&folder).unwrap();
-    let (mut tally, mut reasons, mut wrong) = (BTreeMap::<_, u32>::new(), BTreeMap::<_, u32>::new(), Vec::new());
+    let (mut tally, mut fixes, mut wrong) = (Tally::default(), Fixes::default(), Vec::new());
     for seed in seeds() {
         let mut rng = Rng::with_seed(seed);
         let stop_delay = Duration::from_millis(if rng.bool() { 30 } else { 200 });
         let kubelet = plane.kubelet(KubeletOptions::default().stop_delay(stop_delay));
         let cluster = Cluster::create(plane.api(), &mut rng);
         let nodes = cluster.choose_nodes(&mut rng);
-        let dump = plane.dump().to_string();
-        std::fs::write(folder.join(format!("{seed}.json")), &dump).unwrap();
+        let (dump, files) = (plane.dump(), ["", "-least"].map(|suffix| folder.join(format!("{seed}{suffix}.json"))));
+        std::fs::write(&files[0], dump.to_string()).unwrap();
+        write_least(&dump, &files[1]);
+        let [whole, least] = files.map(|file| Prediction::of(&[file], &nodes));
+        fixes.try_new_ones(&plane, &whole);
 
-        let (predicted, check) = predict(dump.into_bytes(), &nodes);
         let troubles = drain::drain(&cluster, &nodes, &mut rng);
-        let real = if troubles.is_empty() { Answer::Drainable } else { Answer::Blocked };
+        let (predicted, real) = (whole.answer(), if troubles.is_empty() { Answer::Drainable } else { Answer::Blocked });
         println!("seed {seed}, {}: predicted {predicted:?}, was {real:?} {troubles:?}", nodes.join("+"));
-        *tally.entry((predicted, real)).or_default() += 1;
-        let blockers = || check.nodes.iter().flat_map(|node| &node.blockers);
-        blockers().for_each(|blocker| *reasons.entry(blocker.reason).or_default() += 1);
+        tally.count(&whole, &least, real);
         if predicted != real {
-            blockers().for_each(|blocker| println!("    {}", blocker.message));
+            whole.blockers().for_each(|blocker| println!("    {}", text(&blocker["message"])));
+            // Either outcome bears out an unknown.
             wrong.extend((predicted != Answer::Unknown).then_some(seed));
         }
         drop((kubelet, cluster));
         plane.reset();
     }
-    println!("(predicted, real): {tally:?}\nblockers: {reasons:?}");
+    println!("By (predicted, real): {tally:?}\nForms of fix that the API server accepted: {}", fixes.0.len());
     assert!(wrong.is_empty(), "wrong for seeds {wrong:?}, whose dumps are in {}", folder.display());
 }

@@ -20,7 +20,7 @@ pub fn is_owned_by(pod: &Value, kind: &str) -> bool {
 
 impl Cluster<'_> {
     pub fn await_silence(&self) {
-        while self.watch.next(SILENCE).is_some() {}
+        wait_until("the cluster falls silent", PATIENCE, || (0..1000).any(|_| self.watch.next(SILENCE).is_none()));
     }
 
     /// Waits until every controller has its pods, each pod has started or been refused, and the budgets are current.

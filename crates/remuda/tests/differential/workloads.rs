@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 pub const NAMESPACES: [&str; 2] = ["default", "other"];
 pub const ZONES: [&str; 3] = ["a", "b", "c"];
 pub const GPU: &str = "example.com/gpu";
-pub const DRIVER: &str = "disk.example.com";
+pub const DRIVER: &str = "ebs.csi.aws.com";
+pub const SANDBOX: &str = "sandbox";
 pub const PRIORITIES: [(&str, i32, &str); 3] =
     [("low", -10, "PreemptLowerPriority"), ("high", 1000, "PreemptLowerPriority"), ("polite", 1000, "Never")];
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -44,6 +45,21 @@ pub fn ordinary(rng: &mut Rng, name: &str) -> Made {
     }
 }
 
+/// A small workload that tests only its budget.
+pub fn guarded(rng: &mut Rng, name: &str) -> Made {
+    let (app, replicas) = ((NAMESPACES[0], name.to_owned()), rng.u32(1..=6));
+    let mut builder = match rng.u8(..10) {
+        0..7 => build::deployment(name, replicas),
+        7..9 => build::stateful_set(name, replicas).spec("podManagementPolicy", "OrderedReady".into()),
+        _ => build::daemon_set(name),
+    };
+    builder = builder.label("tier", pick(rng, &["front", "back"])).request("cpu", "100m");
+    if chance(rng, 20) {
+        builder = builder.annotation(annotation::NEVER_READY, "");
+    }
+    Made { budget: Some(budget(rng, &app)), app, volumes: Vec::new(), controller: builder.build() }
+}
+
 /// A workload that draws on every rule.
 pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[String]) -> Made {
     let app: App = (NAMESPACES[usize::from(chance(rng, 20))], name.to_owned());
@@ -60,6 +76,9 @@ pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[
     builder = builder.request("memory", pick(rng, &["64Mi", "256Mi", "1Gi", "2Gi"]));
     if chance(rng, 10) {
         builder = builder.request(GPU, "1");
+    }
+    if chance(rng, 6) {
+        builder = builder.request("ephemeral-storage", "6Gi");
     }
     if chance(rng, 8) {
         builder = builder.annotation(annotation::NEVER_READY, "");
@@ -81,6 +100,16 @@ pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[
         for ordinal in 0..replicas {
             volumes.push(volume(rng, app.0, &format!("data-{name}-{ordinal}"), "ReadWriteOnce", zones, nodes));
         }
+    } else if (2..6).contains(&kind) {
+        // A cloud disk in a cluster of several zones is always unknown, which would test nothing.
+        spec["volumes"] = match zones {
+            [_] => json!([{"name": "data", "awsElasticBlockStore": {"volumeID": format!("vol-{}", rng.u8(..2))}}]),
+            _ => {
+                json!([{"name": "data", "iscsi": {"targetPortal": "127.0.0.1", "lun": 0, "iqn": "iqn.2001-04.com.example:disk", "readOnly": rng.bool()}}])
+            }
+        };
+    } else if kind == 1 {
+        spec["nodeName"] = pick(rng, nodes).into();
     } else if kind == 0 {
         // Rare, because the Job controller waits ten seconds before it replaces a pod.
         spec["restartPolicy"] = "Never".into();
@@ -107,6 +136,9 @@ fn shape(rng: &mut Rng, spec: &mut Value) {
         let (protocol, address) = (pick(rng, &["TCP", "TCP", "UDP"]), pick(rng, &["", "10.0.0.1", "10.0.0.2"]));
         spec["containers"][0]["ports"] =
             json!([{"containerPort": 80, "hostPort": 80, "protocol": protocol, "hostIP": address}]);
+    }
+    if chance(rng, 10) {
+        spec["runtimeClassName"] = SANDBOX.into();
     }
     if chance(rng, 25) {
         spec["priorityClassName"] = pick(rng, &["low", "high", "high", "polite"]).into();
