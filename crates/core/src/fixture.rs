@@ -108,6 +108,8 @@ impl ClusterState {
                 template: None,
                 recreates: false,
                 parallel: false,
+                pinned_to: None,
+                update: None,
                 surged_by: None,
             });
         }

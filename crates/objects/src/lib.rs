@@ -4,6 +4,7 @@
 //! JSON, and `decode` turns those into the model. `encode` goes back from the model, and `write` makes a file of it.
 
 mod decode;
+mod disks;
 mod encode;
 mod error;
 mod kinds;

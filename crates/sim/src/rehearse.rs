@@ -105,7 +105,8 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
     let timing = &simulation.cluster.timing().clone();
     let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
     let unknown = |nodes: Vec<NodeId>, policy| {
-        standing_blockers(state, &nodes, policy).into_iter().filter(|blocker| blocker.reason == BlockReason::Unknown)
+        let is_unsimulated = |it: &Blocker| matches!(it.reason, BlockReason::Unknown | BlockReason::PodReturns);
+        standing_blockers(state, &nodes, policy).into_iter().filter(is_unsimulated)
     };
     match task {
         Task::Drain(request) => {

@@ -11,11 +11,11 @@ mod trial;
 
 use rustc_hash::FxHashMap;
 
-use crate::explain::{Warner, forbidden, leavers};
+use crate::explain::{Warner, doubt, forbidden, leavers};
 use crate::finding::{BlockReason, Blocker, Warning};
 use crate::fleet::DrainPolicy;
 use crate::report::{Check, NodeVerdict};
-use crate::schedule::{Placer, assumptions, unmodelled};
+use crate::schedule::{Placer, assumptions, unlisted_volume};
 use crate::state::{ClusterState, NodeId, PodEntry};
 use scene::{Drain, Scene};
 use trial::Trial;
@@ -57,9 +57,10 @@ fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warni
 
 /// What stops a pod whatever the order.
 fn objection(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
+    let state = scene.state;
     failure::stuck(scene, pod)
         .or_else(|| forbidden(pod, scene.policy))
-        .or_else(|| scene.is_replaced(pod).then(|| unmodelled(scene.state, pod))?)
+        .or_else(|| scene.is_replaced(pod).then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?)
 }
 
 /// Runs the trials. A node gets the blockers of the first trial that fails it.
@@ -105,6 +106,6 @@ fn play<'a>(
 }
 
 fn by_chance(blocker: Blocker) -> Blocker {
-    let message = format!("{} That happens only in some of the orders in which pods can move.", blocker.message);
+    let message = format!("{} That happens only in some of the ways in which the drain can go.", blocker.message);
     Blocker { reason: BlockReason::Unknown, message, ..blocker }
 }

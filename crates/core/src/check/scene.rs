@@ -94,10 +94,14 @@ impl<'a> Scene<'a> {
     /// Whether the pod's replacement can be expected to become ready.
     pub(super) fn recovers(&self, pod: &PodEntry) -> bool {
         let node_is_sound = pod.node.and_then(|id| self.state.node(id)).is_some_and(|node| node.is_ready());
-        let sibling_is_ready = || self.state.workload_of(pod.class).is_some_and(|it| it.healthy > 0);
         // Only a pod that has had its chance on a sound node has shown that it does not become ready.
         pod.pod.ready
-            || ((!node_is_sound || pod.pod.deleted_by.is_some()) && (pod.node.is_some() || sibling_is_ready()))
+            || ((!node_is_sound || pod.pod.deleted_by.is_some()) && (pod.node.is_some() || self.may_recover(pod)))
+    }
+
+    /// Whether the pod has ready siblings, so that its trouble may be its own and end with it.
+    pub(super) fn may_recover(&self, pod: &PodEntry) -> bool {
+        self.state.workload_of(pod.class).is_some_and(|it| it.healthy > 0)
     }
 
     /// The pods that an `OrderedReady` StatefulSet needs ready before it makes this one.

@@ -33,13 +33,19 @@ fn a_budget_refills_only_when_the_replacement_is_placed() {
 }
 
 #[test]
-fn a_pod_that_was_not_ready_does_not_refill_its_budget() {
+fn a_pod_that_was_not_ready_cannot_be_counted_on_to_refill_its_budget() {
     let mut state = cluster(&["a1", "a2"]);
     state.deploy("web", &["a1", "a1"], |_| ());
     state.edit_pod("web-0", |it| it.ready = false);
     state.protect("web", min_available("1"), |_| ());
     let blockers = verdict(&state, &DrainPolicy::default()).blockers;
     assert!(matches!(&blockers[..], [only] if only.pod.as_deref() == Some("shop/web-1")), "{blockers:?}");
+    assert_eq!(blockers[0].reason, Unknown, "its sibling is ready, so its replacement may be too");
+
+    state.deploy("bad", &["a1"], |it| it.labels = app("web").labels);
+    state.edit_pod("bad-0", |it| it.ready = false);
+    state.remove_pod(state.named("web-0").id);
+    assert_eq!(reasons(&state), [BudgetExhausted]);
 }
 
 #[test]
@@ -189,4 +195,58 @@ fn another_schedulers_pod_is_unknown_whether_or_not_it_fits() {
         state.deploy("web", &["a1"], |it| it.scheduler = Some("volcano".to_owned()));
         assert_eq!(reasons(&state), [Unknown]);
     }
+}
+
+#[test]
+fn a_pod_whose_template_names_its_node_returns() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("web", &["a1"], |_| ());
+    state.edit_workload("web-0", |it| it.pinned_to = Some("a1".to_owned()));
+    assert_eq!(reasons(&state), [PodReturns]);
+    state.fill("load", &["a2"], 4000);
+    assert_eq!(reasons(&state), [PodReturns]);
+}
+
+#[test]
+fn a_newer_template_that_asks_for_more_is_unknown() {
+    let with_update = |revision: &str, change: fn(&mut PodTemplate)| {
+        let mut state = cluster(&["a1", "a2"]);
+        state.run(OwnerKind::StatefulSet, "db", &["a1"], |it| it.labels = labels(&[("controller-revision-hash", "1")]));
+        let mut template = (*state.named("db-0").pod.template).clone();
+        change(&mut template);
+        let update = PendingUpdate { revision: revision.to_owned(), template: template.into() };
+        state.edit_workload("db-0", |it| it.update = Some(update));
+        reasons(&state)
+    };
+    assert_eq!(with_update("2", |it| it.containers[0].requests = cpu(101)), [Unknown]);
+    assert_eq!(with_update("2", |it| it.node_selector = labels(&[(ZONE, "b")])), [Unknown]);
+    assert_eq!(with_update("2", |it| it.containers[0].requests = cpu(99)), []);
+    assert_eq!(with_update("1", |it| it.containers[0].requests = cpu(101)), []);
+}
+
+#[test]
+fn a_volume_that_was_not_listed_is_unknown() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.deploy("db", &["a1"], |_| ());
+    state.edit_pod("db-0", |it| it.claims.push("data".to_owned()));
+    assert_eq!(reasons(&state), [Unknown]);
+    state.mount("db-0", "data", "ReadWriteOnce", |_| ());
+    assert_eq!(reasons(&state), []);
+}
+
+#[test]
+fn without_controllers_a_budgets_status_gives_the_scale() {
+    let mut state = cluster(&["a1", "a2"]);
+    // A rolling update of three replicas, whose surge pod is not ready yet.
+    state.run(OwnerKind::ReplicaSet, "web", &["a1", "a2", "a2", "a2"], |_| ());
+    state.edit_pod("web-3", |it| it.ready = false);
+    let with_status = |expected_pods, current_healthy| {
+        let (mut state, status) =
+            (state.clone(), BudgetStatus { expected_pods, current_healthy, ..Default::default() });
+        state.protect("web", max_unavailable("1"), |it| it.status = Some(status));
+        (reasons(&state), assumptions(&state).iter().any(|it| it.contains("counts more pods")))
+    };
+    assert_eq!(with_status(3, 3), (vec![], false));
+    assert_eq!(with_status(4, 3), (vec![BudgetExhausted], false));
+    assert_eq!(with_status(9, 9), (vec![BudgetExhausted], true));
 }

@@ -9,8 +9,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::failure::{Failure, Preempted, Trouble, holds_alone};
 use super::scene::{Drain, Scene};
 use crate::eviction::{Verdict, judge};
-use crate::explain::{can_surge, is_forbidden};
-use crate::schedule::{Placer, Preemption, Whim, unmodelled};
+use crate::explain::{can_surge, doubt, is_forbidden};
+use crate::schedule::{Placer, Preemption, Whim};
 use crate::state::{BudgetId, NodeId, PodEntry, PodId};
 
 /// How far the scheduler's scores may differ from ours, in its points. Trials take these in turn.
@@ -222,7 +222,8 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     fn bind(&mut self, arrival: Arrival<'a>, node: NodeId) {
         self.placer.assume(arrival.pod, node);
-        let healthy = self.scene.recovers(arrival.pod);
+        let hopeful = self.number % 3 == 1;
+        let healthy = self.scene.recovers(arrival.pod) || (hopeful && self.scene.may_recover(arrival.pod));
         self.set_fate(arrival.pod, Fate { node: Some(node), healthy, for_node: arrival.for_node });
     }
 
@@ -259,8 +260,8 @@ impl<'t, 'a> Trial<'t, 'a> {
             }
             let trouble = match self.unready_predecessor(pod) {
                 Some(other) => Trouble::Behind(other),
-                // It has been reported as unknown, and our filters may not be the ones that count.
-                None if preempted_by.is_none() && unmodelled(state, pod).is_some() => continue,
+                // That has been reported, and our filters may not be the ones that count.
+                None if preempted_by.is_none() && doubt(state, pod).is_some() => continue,
                 None if self.returns(pod) => Trouble::Returns,
                 None => Trouble::NoNode { preempted_by },
             };

@@ -77,9 +77,27 @@ pub fn standing_blockers(state: &ClusterState, nodes: &[NodeId], policy: &DrainP
     let blocks = |pod: &PodEntry| {
         forbidden(pod, policy)
             .or_else(|| standing_refusal(state, pod, policy))
-            .or_else(|| (pod.pod.is_active() && pod.pod.template.owner.is_some()).then(|| unmodelled(state, pod))?)
+            .or_else(|| (pod.pod.is_active() && pod.pod.template.owner.is_some()).then(|| doubt(state, pod))?)
     };
     nodes.iter().flat_map(|node| leavers(state, *node, policy)).filter_map(blocks).collect()
+}
+
+/// Why the pod's replacement cannot be counted on to run elsewhere, whatever room there is.
+pub(crate) fn doubt(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    pinned(state, pod).or_else(|| unmodelled(state, pod))
+}
+
+fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    let workload = state.workload_of(pod.class)?.object.as_ref()?;
+    let node = workload.pinned_to.as_ref().filter(|it| pod.pod.node.as_ref() == Some(it))?;
+    let message = format!(
+        "{} comes back, because {} sets nodeName: {node}, which no cordon stops.",
+        pod.pod.full_name(),
+        workload.key
+    );
+    let unpin = serde_json::json!([{"op": "remove", "path": "/spec/template/spec/nodeName"}]);
+    let fix = spec_patch(state, pod.class, unpin)?;
+    Some(blocker(BlockReason::PodReturns, &pod.pod, format!("nodeName of {}", workload.key), message, fix))
 }
 
 /// The refusal that the pod would meet even once every pod on its way had arrived.

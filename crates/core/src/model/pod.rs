@@ -102,6 +102,8 @@ pub struct PodTemplate {
     pub empty_dirs: Vec<String>,
     /// Its generic ephemeral volumes. Each pod gets new ones.
     pub ephemeral_volumes: Vec<EphemeralVolume>,
+    /// The disks that it names itself, with no claim.
+    pub inline_disks: Vec<InlineDisk>,
     /// `terminationGracePeriodSeconds`.
     pub grace_seconds: Option<u32>,
 }
@@ -141,6 +143,27 @@ pub struct HostPort {
 pub struct EphemeralVolume {
     pub name: String,
     pub storage_class: Option<String>,
+}
+
+/// A disk of an in-tree volume plugin, named in the pod itself.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct InlineDisk {
+    /// The volume's name in the pod.
+    pub name: String,
+    /// The field that describes it, such as `iscsi`.
+    pub plugin: String,
+    pub id: String,
+    /// The CSI driver that attaches it now. Such a disk lies in one zone.
+    pub driver: Option<String>,
+    /// Whether the scheduler keeps other pods with this disk off the node.
+    pub exclusive: bool,
+}
+
+impl InlineDisk {
+    /// Whether two pods with these disks cannot share a node.
+    pub fn conflicts_with(&self, other: &InlineDisk) -> bool {
+        self.plugin == other.plugin && self.id == other.id && (self.exclusive || other.exclusive)
+    }
 }
 
 /// A pod affinity or anti-affinity term.

@@ -62,8 +62,21 @@ pub struct Workload {
     pub recreates: bool,
     /// A StatefulSet with `podManagementPolicy: Parallel`, which makes a pod without waiting for those before it.
     pub parallel: bool,
+    /// The `nodeName` in its template, which takes its pods past the scheduler and past a cordon.
+    pub pinned_to: Option<String>,
+    /// A StatefulSet's new revision, while some of its pods are older.
+    pub update: Option<PendingUpdate>,
     /// Who raised this Deployment from one replica to two, and has yet to restore it.
     pub surged_by: Option<Actor>,
+}
+
+/// What a StatefulSet makes its next pods from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PendingUpdate {
+    /// The `controller-revision-hash` label that they will have.
+    pub revision: String,
+    /// As written, before admission adds anything.
+    pub template: Arc<PodTemplate>,
 }
 
 /// A HorizontalPodAutoscaler.

@@ -6,7 +6,7 @@ use super::volumes::{Backing, backing};
 use crate::explain::counted;
 use crate::model::{Claim, Kind, NodeTerm, Object, Operator, OwnerKind, Requirement, Volume};
 use crate::names;
-use crate::state::{ClusterState, PodEntry, WorkloadEntry};
+use crate::state::{BudgetEntry, ClusterState, PodEntry, WorkloadEntry};
 
 /// Makes a state ready for pods to move in it, and returns each assumption as a sentence.
 pub fn assume_missing(state: &mut ClusterState) -> Vec<String> {
@@ -30,6 +30,15 @@ pub(crate) fn assumptions(state: &ClusterState) -> Vec<String> {
     }
     if unlisted(Kind::Budget) && state.budgets().next().is_none() && movers().next().is_some() {
         assumed.push("No PodDisruptionBudgets were listed, so none is taken to exist.".to_owned());
+    }
+    let counts_unseen_pods = |(_, entry): &(_, &BudgetEntry)| {
+        let seen = || entry.classes.iter().map(|class| state.class(*class).pods.len()).sum::<usize>();
+        entry.budget.status.as_ref().is_some_and(|it| it.current_healthy as usize > seen())
+    };
+    if let Some((_, entry)) = state.budgets().find(counts_unseen_pods) {
+        let name = entry.budget.full_name();
+        assumed
+            .push(format!("PodDisruptionBudget {name} counts more pods than were listed. Those are taken to be gone."));
     }
     let guessed = state.workloads().filter(|(_, it)| it.active > 0 && it.object.is_none());
     let kinds: BTreeSet<_> = guessed.filter_map(|(_, it)| listed_as(it)).filter(|kind| unlisted(*kind)).collect();
@@ -72,7 +81,7 @@ fn listed_as(workload: &WorkloadEntry) -> Option<Kind> {
     }
 }
 
-fn unlisted_claims<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> impl Iterator<Item = &'a String> {
+pub(super) fn unlisted_claims<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> impl Iterator<Item = &'a String> {
     pod.pod.claims.iter().filter(|name| {
         let found = backing(state, name, state.claim(&pod.pod.template.namespace, name));
         pod.node.is_some() && matches!(found, Backing::Unlisted(Kind::Claim | Kind::Volume))

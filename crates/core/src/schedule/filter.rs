@@ -35,6 +35,8 @@ pub(super) enum Misfit<'n> {
         claim: &'n str,
         by_cohort: bool,
     },
+    /// Another pod there has this inline disk.
+    DiskInUse(&'n str),
     HostPort(&'n HostPort),
     Resource(&'n str),
     AttachLimit(&'n str),
@@ -104,6 +106,7 @@ impl Placer<'_> {
             return Err(Misfit::Selector);
         }
         needs.storage.reaches(self.state, site.node)?;
+        site.id.map_or(Ok(()), |id| needs.storage.shares(self, id))?;
         if let Some(id) = site.id.filter(|_| needs.class.has_host_ports) {
             let others = self.occupants(id).filter(|other| self.state.class(other.class).has_host_ports);
             for taken in others.flat_map(|other| host_ports(&other.pod.template)) {
@@ -131,7 +134,7 @@ impl Misfit<'_> {
                 needs.class.requests.other.contains_key(name)
                     && node.allocatable.other.get(name).is_none_or(|n| *n <= 0)
             }
-            Misfit::HostPort(_) | Misfit::AttachLimit(_) => false,
+            Misfit::DiskInUse(_) | Misfit::HostPort(_) | Misfit::AttachLimit(_) => false,
             Misfit::NoTopologyLabel(key) | Misfit::Repelled { key, .. } => layout.is_shared(key),
             Misfit::Spread(spread) => layout.is_shared(&spread.topology_key),
             Misfit::Affinity(term) | Misfit::AntiAffinity(term) => layout.is_shared(&term.topology_key),
@@ -142,7 +145,8 @@ impl Misfit<'_> {
     pub(super) fn yields_to_preemption(self) -> bool {
         matches!(
             self,
-            Misfit::HostPort(_)
+            Misfit::DiskInUse(_)
+                | Misfit::HostPort(_)
                 | Misfit::Resource(_)
                 | Misfit::AttachLimit(_)
                 | Misfit::Spread(_)
@@ -202,7 +206,7 @@ fn lacking<'r>(requests: &'r Resources, allocatable: &Resources, used: &Resource
 }
 
 /// The ports that a pod holds for as long as it runs.
-fn host_ports(template: &PodTemplate) -> impl Iterator<Item = &HostPort> {
+pub(super) fn host_ports(template: &PodTemplate) -> impl Iterator<Item = &HostPort> {
     template.containers.iter().filter(|it| it.kind != ContainerKind::Init).flat_map(|it| &it.host_ports)
 }
 

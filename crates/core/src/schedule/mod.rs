@@ -20,6 +20,7 @@ pub(crate) use assume::assumptions;
 pub use filter::runs_on;
 pub(crate) use preempt::Preemption;
 pub(crate) use search::Whim;
+pub(crate) use unmodelled::unlisted_volume;
 pub use unmodelled::unmodelled;
 
 use crate::model::Node;

@@ -1,21 +1,41 @@
 //! What decides where a pod runs, and cannot be seen or followed from here.
 
-use super::volumes::{Backing, backing};
+use super::assume::unlisted_claims;
+use super::filter::{host_ports, selects, selects_by_cohort};
+use super::volumes::{Backing, backing, ephemeral_classes};
 use crate::explain::{blocker, comment, kubectl};
 use crate::finding::{BlockReason, Blocker};
-use crate::model::{Kind, Selector};
+use crate::model::{Kind, PodTemplate, Selector, has_all};
 use crate::state::{ClusterState, NAMESPACE_NAME, PodEntry};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
+const REVISION: &str = "controller-revision-hash";
+/// Admission adds tolerations for these taints, so a template need not have them.
+const BUILT_IN_TAINTS: &str = "node.kubernetes.io/";
 
 /// Why nobody can tell from this state whether the pod's replacement would be placed.
 pub fn unmodelled(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
-    let (cause, what) =
-        in_template(state, pod).or_else(|| pod.pod.claims.iter().find_map(|it| in_claim(state, pod, it)))?;
-    let message = format!("It is unknown whether {} would run again: {what}.", pod.pod.full_name());
+    let (cause, what) = in_template(state, pod)
+        .or_else(|| in_update(state, pod))
+        .or_else(|| pod.pod.claims.iter().find_map(|it| in_claim(state, pod, it)))
+        .or_else(|| in_own_volumes(state, pod))?;
     let fix = kubectl(&pod.pod.template.namespace, "describe", "pod", &pod.pod.name)
         + &comment("check by hand that it can run on another node");
-    Some(blocker(BlockReason::Unknown, &pod.pod, cause, message, fix))
+    Some(unknown(pod, cause, &what, fix))
+}
+
+/// Says that the source does not show which nodes can reach one of the pod's volumes.
+pub(crate) fn unlisted_volume(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    let claim = unlisted_claims(state, pod).next()?;
+    let what = format!("the volume of its claim {claim} was not listed, and may be tied to this node");
+    let fix = "kubectl get pv,pvc,sc,csinodes -A -o json > volumes.json".to_owned()
+        + &comment("then pass that as one more --snapshot");
+    Some(unknown(pod, "unlisted volumes".to_owned(), &what, fix))
+}
+
+fn unknown(pod: &PodEntry, cause: String, what: &str, fix: String) -> Blocker {
+    let message = format!("It is unknown whether {} would run again: {what}.", pod.pod.full_name());
+    blocker(BlockReason::Unknown, &pod.pod, cause, message, fix)
 }
 
 fn in_template(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
@@ -36,6 +56,53 @@ fn in_template(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)>
     (selectors.any(needs_labels) && !state.listed.contains(&Kind::Namespace)).then(|| {
         ("unlisted Namespaces".to_owned(), "its affinity selects namespaces by label, and none were listed".to_owned())
     })
+}
+
+/// A replacement is taken to be like the pod, which is unsound if it comes from a more demanding template.
+fn in_update(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
+    let (workload, old) = (state.workload_of(pod.class)?.object.as_ref()?, &*pod.pod.template);
+    let update = workload.update.as_ref().filter(|it| old.labels.get(REVISION) != Some(&it.revision))?;
+    let what = further_demand(&update.template, old)?;
+    Some((
+        format!("update of {}", workload.key),
+        format!("its StatefulSet has a newer template, which changes its {what}"),
+    ))
+}
+
+/// Something in which `new` may fit fewer nodes than `old`.
+fn further_demand(new: &PodTemplate, old: &PodTemplate) -> Option<&'static str> {
+    fn adds<T: PartialEq>(new: &[T], old: &[T]) -> bool {
+        new.iter().any(|it| !old.contains(it))
+    }
+    let requests = old.requests();
+    let mut tolerations = old.tolerations.iter().filter(|it| !it.key.starts_with(BUILT_IN_TAINTS));
+    let changes = [
+        ("requests", new.requests().iter().any(|(name, amount)| amount > requests.get(name))),
+        ("node selector", !has_all(&old.node_selector, &new.node_selector)),
+        ("node affinity", new.node_affinity.is_some() && new.node_affinity != old.node_affinity),
+        ("pod affinity", adds(&new.affinity, &old.affinity) || adds(&new.anti_affinity, &old.anti_affinity)),
+        ("topology spread", adds(&new.spread, &old.spread)),
+        ("tolerations", tolerations.any(|it| !new.tolerations.contains(it))),
+        ("host ports", host_ports(new).any(|port| host_ports(old).all(|it| it != port))),
+        ("volumes", adds(&new.inline_disks, &old.inline_disks) || adds(&new.ephemeral_volumes, &old.ephemeral_volumes)),
+        ("scheduler", new.scheduler.is_some() || new.scheduling_gates.len() + new.resource_claims.len() > 0),
+    ];
+    changes.into_iter().find_map(|(what, changed)| changed.then_some(what))
+}
+
+fn in_own_volumes(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
+    if let Some((name, class)) = ephemeral_classes(state, pod).find(|(_, it)| it.provisioner == NO_PROVISIONER) {
+        let what = format!("its ephemeral volume {name} needs a free volume made by hand");
+        return Some((format!("StorageClass {}", class.name), what));
+    }
+    let template = &*pod.pod.template;
+    let disk = template.inline_disks.iter().find(|it| it.driver.is_some())?;
+    let zone = state.node(pod.node?)?.zone()?;
+    let mut examples = state.layout.cohorts().iter().filter_map(|it| state.node(*it.tree.members().first()?));
+    let may_stray = examples
+        .any(|node| node.zone() != Some(zone) && (!selects_by_cohort(state, template) || selects(template, node)));
+    let what = format!("the scheduler does not know that its inline volume {} is in zone {zone}", disk.name);
+    may_stray.then(|| (format!("disk {}", disk.id), what))
 }
 
 fn in_claim(state: &ClusterState, pod: &PodEntry, name: &str) -> Option<(String, String)> {

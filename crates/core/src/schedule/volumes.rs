@@ -4,9 +4,9 @@ use rustc_hash::FxHashSet;
 
 use super::Placer;
 use super::filter::{ClaimProblem, Misfit, Site, any_matches};
-use crate::model::{Claim, Kind, Node, NodeTerm, StorageClass, Volume};
+use crate::model::{Claim, InlineDisk, Kind, Node, NodeTerm, StorageClass, Volume};
 use crate::names;
-use crate::state::{ClusterState, PodEntry};
+use crate::state::{ClusterState, NodeId, PodEntry};
 
 /// The labels that tie a volume to nodes, each with the one that succeeded it.
 const TOPOLOGY_LABELS: [(&str, &str); 4] = [
@@ -83,12 +83,14 @@ pub(super) struct Storage<'a> {
     ties: Vec<(&'a str, Tie<'a>)>,
     /// By driver.
     disks: Vec<(&'a str, Disk<'a>)>,
+    inline: &'a [InlineDisk],
 }
 
 impl<'a> Storage<'a> {
     pub(super) fn new<'s: 'a>(placer: &Placer<'s>, pod: &'a PodEntry) -> Storage<'a> {
         let (state, template): (&'a ClusterState, _) = (placer.state, &pod.pod.template);
-        let mut storage = Storage::default();
+        let mut storage = Storage { inline: &template.inline_disks, ..Storage::default() };
+        storage.disks.extend(inline_disks(pod));
         for name in &pod.pod.claims {
             let claim = state.claim(&template.namespace, name);
             match backing(state, name, claim) {
@@ -138,7 +140,15 @@ impl<'a> Storage<'a> {
     }
 
     pub(super) fn is_decided_by_cohort(&self, state: &ClusterState) -> bool {
-        self.ties.iter().all(|(_, tie)| tie.is_decided_by_cohort(state))
+        self.inline.is_empty() && self.ties.iter().all(|(_, tie)| tie.is_decided_by_cohort(state))
+    }
+
+    /// Whether no pod on the node is in the way of an inline disk.
+    pub(super) fn shares(&self, placer: &Placer, node: NodeId) -> Result<(), Misfit<'a>> {
+        let is_held = |disk: &&InlineDisk| {
+            placer.occupants(node).flat_map(|it| &it.pod.template.inline_disks).any(|it| it.conflicts_with(disk))
+        };
+        self.inline.iter().find(is_held).map_or(Ok(()), |disk| Err(Misfit::DiskInUse(&disk.id)))
     }
 
     /// Whether the node's CSI drivers can attach the volumes beside those that it has.
@@ -175,7 +185,11 @@ fn bound_disk(volume: &Volume) -> Option<(&str, Disk<'_>)> {
     Some((volume.driver.as_deref()?, Disk::Volume(volume.handle.as_deref().unwrap_or(&volume.name))))
 }
 
-fn ephemeral_classes<'a>(
+fn inline_disks(pod: &PodEntry) -> impl Iterator<Item = (&str, Disk<'_>)> {
+    pod.pod.template.inline_disks.iter().filter_map(|it| Some((it.driver.as_deref()?, Disk::Volume(&it.id))))
+}
+
+pub(super) fn ephemeral_classes<'a>(
     state: &'a ClusterState,
     pod: &'a PodEntry,
 ) -> impl Iterator<Item = (&'a str, &'a StorageClass)> {
@@ -196,7 +210,7 @@ fn disks_of<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> impl Iterator<Ite
             Backing::Provisioned(class) => Some((class.provisioner.as_str(), Disk::Claim { namespace, name })),
             _ => None,
         });
-    claimed.chain(ephemeral_classes(state, pod).map(move |(name, class)| {
+    claimed.chain(inline_disks(pod)).chain(ephemeral_classes(state, pod).map(move |(name, class)| {
         let bound = state.volume_of(namespace, &format!("{}-{name}", pod.pod.name)).and_then(bound_disk);
         bound.unwrap_or((&class.provisioner, Disk::Ephemeral { pod: &pod.pod.uid, name }))
     }))

@@ -99,6 +99,7 @@ impl<'n> Misfit<'n> {
             Misfit::Selector => (3, ""),
             Misfit::Claim { claim, .. } => (4, claim),
             Misfit::Volume { claim, .. } => (5, claim),
+            Misfit::DiskInUse(disk) => (6, disk),
             Misfit::HostPort(_) => (6, ""),
             Misfit::Resource(name) => (7, name),
             Misfit::AttachLimit(driver) => (8, driver),
@@ -129,6 +130,7 @@ impl Refused<'_> {
                 format!("cannot mount claim {claim}, which {problem}")
             }
             Misfit::Volume { claim, .. } => format!("cannot reach the volume of claim {claim}"),
+            Misfit::DiskInUse(disk) => format!("{has} disk {disk} in use"),
             Misfit::HostPort(port) => format!("{has} host port {}/{} in use", port.port, port.protocol),
             Misfit::Resource("pods") => format!("{has} no pod slot left"),
             Misfit::Resource(name) => format!("{has} too little free {name}"),
@@ -153,6 +155,7 @@ impl Refused<'_> {
             Misfit::Claim { claim, .. } | Misfit::Volume { claim, .. } => {
                 format!("PersistentVolumeClaim {namespace}/{claim}")
             }
+            Misfit::DiskInUse(disk) => format!("disk {disk}"),
             Misfit::HostPort(port) => format!("host port {}/{}", port.port, port.protocol),
             Misfit::Resource("pods") => "too few pod slots".to_owned(),
             Misfit::Resource(name) => format!("too little free {name}"),
@@ -192,6 +195,7 @@ impl Refused<'_> {
                     terms.map_or_else(|| "in the zone of its volume".to_owned(), |it| format!("with {}", it.join(",")));
                 kubectl(&template.namespace, "describe", "pvc", claim) + &comment(&format!("add a node {place}"))
             }
+            Misfit::DiskInUse(disk) => add_node(&format!("on which no other pod has disk {disk}")),
             Misfit::HostPort(port) => add_node(&format!("on which port {} is free", port.port)),
             Misfit::Resource("pods") => add_node("or raise maxPods"),
             Misfit::Resource(name) => {

@@ -116,7 +116,7 @@ impl ClusterState {
         match status.filter(|_| guessed) {
             Some(status) if status.sync_failure.is_some() => None,
             // The controller saw the real scale, which is lower than the pod count in the middle of a rolling update.
-            Some(status) if !status.stale && status.expected_pods > 0 && self.live => Some(status.expected_pods),
+            Some(status) if !status.stale && status.expected_pods > 0 => Some(status.expected_pods),
             Some(status) => Some(sum.max(status.expected_pods)),
             None => Some(sum),
         }

@@ -63,9 +63,9 @@ impl PodEntry {
         Some(Seat { node, terminating: self.pod.deleted_by.is_some() })
     }
 
-    /// How many claims and ephemeral volumes it mounts.
+    /// How many claims, ephemeral volumes and inline disks it mounts.
     pub(crate) fn mounts(&self) -> usize {
-        self.pod.claims.len() + self.pod.template.ephemeral_volumes.len()
+        self.pod.claims.len() + self.pod.template.ephemeral_volumes.len() + self.pod.template.inline_disks.len()
     }
 }
 

@@ -1,17 +1,15 @@
 //! Volumes, claims, storage classes and attachments.
 
-use remuda_core::model::{AttachLimits, Attachment, Claim, NodeTerm, Operator, Requirement, StorageClass, Volume};
+use remuda_core::model::{
+    AttachLimits, Attachment, Claim, InlineDisk, NodeTerm, Operator, Requirement, StorageClass, Volume,
+};
 use remuda_core::names;
 
 use super::meta::Meta;
 use super::placement::{NodeSelector, RequirementFields, node_terms};
+use crate::disks::{EBS, PLUGINS, Sharing};
 use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
 
-const EBS: &str = "ebs.csi.aws.com";
-const GCE_DISK: &str = "pd.csi.storage.gke.io";
-const AZURE_DISK: &str = "disk.csi.azure.com";
-const CINDER: &str = "cinder.csi.openstack.org";
-const VSPHERE: &str = "csi.vsphere.vmware.com";
 const TOPOLOGY_LABELS: [&str; 4] =
     [names::ZONE, names::LEGACY_ZONE, names::REGION, "failure-domain.beta.kubernetes.io/region"];
 
@@ -19,11 +17,11 @@ shapes! {
     struct VolumeSpec<'a> {
         node_affinity: VolumeAffinity<'a>,
         csi: Option<Csi<'a>>,
-        aws_elastic_block_store: Option<InTree<'a>>,
-        gce_persistent_disk: Option<InTree<'a>>,
-        azure_disk: Option<InTree<'a>>,
-        cinder: Option<InTree<'a>>,
-        vsphere_volume: Option<InTree<'a>>,
+        aws_elastic_block_store: Option<Box<InTree<'a>>>,
+        gce_persistent_disk: Option<Box<InTree<'a>>>,
+        azure_disk: Option<Box<InTree<'a>>>,
+        cinder: Option<Box<InTree<'a>>>,
+        vsphere_volume: Option<Box<InTree<'a>>>,
     }
 
     struct VolumeAffinity<'a> {
@@ -35,9 +33,11 @@ shapes! {
         volume_handle: Scalar<'a>,
     }
 
-    struct InTree<'a> {
+    pub(super) struct InTree<'a> {
         #[serde(rename = "volumeID", alias = "pdName", alias = "diskURI", alias = "volumePath")]
+        #[serde(alias = "iqn", alias = "image")]
         id: Scalar<'a>,
+        read_only: Scalar<'a>,
     }
 
     struct ClaimSpec<'a> {
@@ -78,38 +78,42 @@ pub(super) fn volume(mut meta: Meta, envelope: &Envelope) -> Parsed<Volume> {
     let spec: VolumeSpec = envelope.spec.parse()?;
     let (driver, handle) = match &spec.csi {
         Some(csi) => (csi.driver.optional(), csi.volume_handle.optional()),
-        None => in_tree_source(&spec).map_or((None, None), |(driver, id)| (Some(driver.to_owned()), id)),
+        None => in_tree_disk([
+            &spec.aws_elastic_block_store,
+            &spec.gce_persistent_disk,
+            &spec.azure_disk,
+            &spec.cinder,
+            &spec.vsphere_volume,
+        ])
+        .map_or((None, None), |disk| (disk.driver, Some(disk.id).filter(|id| !id.is_empty()))),
     };
     meta.labels.keep_only(&TOPOLOGY_LABELS);
     let node_affinity = node_terms(&spec.node_affinity.required)?;
     Ok(Volume { name: meta.name.string(), labels: meta.labels.labels(), node_affinity, driver, handle })
 }
 
-/// The CSI driver that an in-tree volume has migrated to, and the volume's id.
-fn in_tree_source(spec: &VolumeSpec) -> Option<(&'static str, Option<String>)> {
-    if let Some(ebs) = &spec.aws_elastic_block_store {
-        // In-tree ids may read `aws://eu-west-1a/vol-0123`.
-        return Some((EBS, ebs.id.optional().and_then(|id| id.rsplit('/').next().map(str::to_owned))));
-    }
-    let sources = [
-        (GCE_DISK, &spec.gce_persistent_disk),
-        (AZURE_DISK, &spec.azure_disk),
-        (CINDER, &spec.cinder),
-        (VSPHERE, &spec.vsphere_volume),
-    ];
-    sources.into_iter().find_map(|(driver, source)| Some((driver, source.as_ref()?.id.optional())))
+/// The disk that one of these fields describes. They stand in the order of [`PLUGINS`].
+pub(super) fn in_tree_disk<const N: usize>(sources: [&Option<Box<InTree>>; N]) -> Option<InlineDisk> {
+    let (plugin, source) = PLUGINS.iter().zip(sources).find_map(|(plugin, it)| Some((plugin, it.as_ref()?)))?;
+    let id = source.id.string();
+    Some(InlineDisk {
+        name: String::new(),
+        plugin: plugin.field.to_owned(),
+        // An id may read `aws://eu-west-1a/vol-0123`.
+        id: id.rsplit_once('/').filter(|_| plugin.field == EBS.field).map_or(&*id, |(_, last)| last).to_owned(),
+        driver: plugin.driver(),
+        exclusive: match plugin.sharing {
+            Sharing::Always => false,
+            Sharing::IfReadOnly => !source.read_only.is_true(),
+            Sharing::Never => true,
+        },
+    })
 }
 
 /// The CSI driver that serves a provisioner's volumes.
 fn migrated(provisioner: &str) -> &str {
-    match provisioner {
-        "kubernetes.io/aws-ebs" => EBS,
-        "kubernetes.io/gce-pd" => GCE_DISK,
-        "kubernetes.io/azure-disk" => AZURE_DISK,
-        "kubernetes.io/cinder" => CINDER,
-        "kubernetes.io/vsphere-volume" => VSPHERE,
-        other => other,
-    }
+    let mut migrations = PLUGINS.iter().filter_map(|plugin| plugin.migration);
+    migrations.find(|(old, _)| *old == provisioner).map_or(provisioner, |(_, driver)| driver)
 }
 
 pub(super) fn claim(meta: &Meta, envelope: &Envelope) -> Parsed<Claim> {

@@ -1,10 +1,11 @@
 //! What a pod shares with its siblings.
 
-use remuda_core::model::{Container, ContainerKind, EphemeralVolume, HostPort, PodTemplate, Resources};
+use remuda_core::model::{Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources};
 use serde::de::IgnoredAny;
 
 use super::meta::{Meta, Named, Reference, controller, namespace_or_default};
 use super::placement::{self, Affinity, SpreadFields, TolerationFields};
+use super::storage::{InTree, in_tree_disk};
 use crate::kinds::MIRROR_ANNOTATION;
 use crate::wire::{List, Pairs, Parsed, Scalar, shapes};
 
@@ -77,6 +78,35 @@ struct VolumeFields<'a> {
     ephemeral: Option<Ephemeral<'a>>,
     #[serde(borrow)]
     persistent_volume_claim: Option<ClaimFields<'a>>,
+    #[serde(borrow)]
+    aws_elastic_block_store: Option<Box<InTree<'a>>>,
+    #[serde(borrow)]
+    gce_persistent_disk: Option<Box<InTree<'a>>>,
+    #[serde(borrow)]
+    azure_disk: Option<Box<InTree<'a>>>,
+    #[serde(borrow)]
+    cinder: Option<Box<InTree<'a>>>,
+    #[serde(borrow)]
+    vsphere_volume: Option<Box<InTree<'a>>>,
+    #[serde(borrow)]
+    iscsi: Option<Box<InTree<'a>>>,
+    #[serde(borrow)]
+    rbd: Option<Box<InTree<'a>>>,
+}
+
+impl VolumeFields<'_> {
+    fn disk(&self) -> Option<InlineDisk> {
+        let disk = in_tree_disk([
+            &self.aws_elastic_block_store,
+            &self.gce_persistent_disk,
+            &self.azure_disk,
+            &self.cinder,
+            &self.vsphere_volume,
+            &self.iscsi,
+            &self.rbd,
+        ])?;
+        Some(InlineDisk { name: self.name.string(), ..disk })
+    }
 }
 
 impl PodSpec<'_> {
@@ -106,7 +136,7 @@ impl<'a> TemplateFields<'a> {
         let mirror = annotations.get(MIRROR_ANNOTATION).is_some();
         annotations.keep_only(&KEPT_ANNOTATIONS);
         spec.node_name = Scalar::default();
-        spec.volumes.retain(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some());
+        spec.volumes.retain(|it| it.empty_dir.is_some() || it.ephemeral.is_some() || it.disk().is_some());
         TemplateFields { namespace, labels, annotations, owners, mirror, spec }
     }
 
@@ -143,6 +173,7 @@ impl<'a> TemplateFields<'a> {
             resource_claims: names(&spec.resource_claims),
             empty_dirs: spec.volumes.iter().filter(|it| it.empty_dir.is_some()).map(|it| it.name.string()).collect(),
             ephemeral_volumes: spec.volumes.iter().filter_map(ephemeral).collect(),
+            inline_disks: spec.volumes.iter().filter_map(VolumeFields::disk).collect(),
             // Kubernetes reads a negative grace period as one second.
             grace_seconds: grace.map(|seconds| if seconds < 0 { 1 } else { seconds.try_into().unwrap_or(u32::MAX) }),
         })

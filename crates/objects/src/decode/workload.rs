@@ -1,7 +1,8 @@
 //! Controllers, and the autoscalers that scale them.
 
 use remuda_core::model::{
-    Actor, Effect, Owner, OwnerKind, PodAutoscaler, PodTemplate, Toleration, TolerationOperator, Workload, WorkloadKey,
+    Actor, Effect, Owner, OwnerKind, PendingUpdate, PodAutoscaler, PodTemplate, Toleration, TolerationOperator,
+    Workload, WorkloadKey,
 };
 use remuda_core::names;
 
@@ -15,6 +16,15 @@ shapes! {
         replicas: Scalar<'a>,
         strategy: Strategy<'a>,
         pod_management_policy: Scalar<'a>,
+        template: PinnedTemplate<'a>,
+    }
+
+    struct PinnedTemplate<'a> {
+        spec: Pin<'a>,
+    }
+
+    struct Pin<'a> {
+        node_name: Scalar<'a>,
     }
 
     struct Strategy<'a> {
@@ -23,9 +33,11 @@ shapes! {
 
     struct Status<'a> {
         conditions: List<Condition<'a>>,
+        current_revision: Scalar<'a>,
+        update_revision: Scalar<'a>,
     }
 
-    struct DaemonSetSpec<'a> {
+    struct SpecWithTemplate<'a> {
         template: Template<'a>,
     }
 
@@ -43,7 +55,8 @@ shapes! {
 
 impl Batch<'_, '_> {
     pub(super) fn workload(&mut self, kind: &str, meta: &Meta, envelope: &Envelope) -> Parsed<Workload> {
-        self.note_times(&envelope.status.parse::<Status>()?.conditions)?;
+        let status: Status = envelope.status.parse()?;
+        self.note_times(&status.conditions)?;
         let key = WorkloadKey { namespace: meta.namespace(), kind: owner_kind("", kind), name: meta.name.string() };
         let mut workload = Workload {
             uid: meta.uid(kind),
@@ -53,6 +66,8 @@ impl Batch<'_, '_> {
             template: None,
             recreates: false,
             parallel: false,
+            pinned_to: None,
+            update: None,
             surged_by: meta.annotations.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::from),
         };
         if workload.key.kind == OwnerKind::DaemonSet {
@@ -62,6 +77,12 @@ impl Batch<'_, '_> {
             workload.replicas = Some(spec.replicas.number()?.unwrap_or(1));
             workload.recreates = spec.strategy.r#type.is("Recreate");
             workload.parallel = spec.pod_management_policy.is("Parallel");
+            workload.pinned_to = spec.template.spec.node_name.optional();
+            if let Some(revision) = status.update_revision.optional().filter(|it| !status.current_revision.is(it)) {
+                let Template { metadata, spec } = envelope.spec.parse::<SpecWithTemplate>()?.template;
+                let template = self.decoder.intern(TemplateFields::new(metadata, spec).build()?);
+                workload.update = Some(PendingUpdate { revision, template });
+            }
         }
         Ok(workload)
     }
@@ -69,7 +90,7 @@ impl Batch<'_, '_> {
 
 /// The template of the pods that a DaemonSet would make.
 fn daemon_template(set: &Workload, envelope: &Envelope) -> Parsed<PodTemplate> {
-    let Template { metadata, spec } = envelope.spec.parse::<DaemonSetSpec>()?.template;
+    let Template { metadata, spec } = envelope.spec.parse::<SpecWithTemplate>()?.template;
     let host_network = spec.host_network.flag()?;
     let mut template = TemplateFields::new(metadata, spec).build()?;
     template.namespace = set.key.namespace.clone();

@@ -1,9 +1,12 @@
 //! Pods and their templates.
 
-use remuda_core::model::{Container, ContainerKind, HostPort, Kind, Pod, PodTemplate, Resources};
+use remuda_core::model::{Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources};
 use serde_json::Value;
 
-use super::{condition, item, labels, list, object, owner_references, placement, quantities, time, unless_empty};
+use super::{
+    condition, item, labels, list, object, owner_references, placement, quantities, time, unless_empty, without_blanks,
+};
+use crate::disks::{PLUGINS, Sharing};
 use crate::kinds::MIRROR_ANNOTATION;
 
 pub(crate) fn pod(pod: &Pod) -> Value {
@@ -97,5 +100,12 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
         let claim = object! { "spec": object! { "storageClassName": it.storage_class.as_deref() } };
         object! { "name": &*it.name, "ephemeral": object! { "volumeClaimTemplate": claim } }
     });
-    claims.chain(empty_dirs).chain(ephemeral).collect()
+    claims.chain(empty_dirs).chain(ephemeral).chain(template.inline_disks.iter().filter_map(inline_disk)).collect()
+}
+
+fn inline_disk(it: &InlineDisk) -> Option<Value> {
+    let plugin = PLUGINS.iter().find(|plugin| plugin.field == it.plugin)?;
+    let mut source = object! { "readOnly": (plugin.sharing == Sharing::IfReadOnly).then_some(!it.exclusive) };
+    source[plugin.id_field] = it.id.as_str().into();
+    Some(without_blanks([("name", it.name.as_str().into()), (plugin.field, source)]))
 }

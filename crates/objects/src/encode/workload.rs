@@ -16,13 +16,19 @@ pub(crate) fn workload(it: &Workload) -> Option<Value> {
         "annotations": it.surged_by.clone().map(|actor| Value::from_iter([(names::SURGED_BY, String::from(actor))])),
         "ownerReferences": owner_references(&it.owner),
     };
+    let template = it.template.as_ref().or(it.update.as_ref().map(|update| &update.template));
+    let mut template = template.map_or(Value::Null, |template| pod::template(template));
+    if let Some(node) = &it.pinned_to {
+        template["spec"]["nodeName"] = node.as_str().into();
+    }
+    let status = it.update.as_ref().map(|update| object! { "updateRevision": &*update.revision });
     let spec = object! {
         "replicas": it.replicas,
         "strategy": it.recreates.then(|| object! { "type": "Recreate" }),
         "podManagementPolicy": it.parallel.then_some("Parallel"),
-        "template": it.template.as_deref().map(pod::template),
+        "template": template,
     };
-    Some(item(listed_kind(&it.key.kind)?, object! { "metadata": metadata, "spec": spec }))
+    Some(item(listed_kind(&it.key.kind)?, object! { "metadata": metadata, "spec": spec, "status": status }))
 }
 
 pub(crate) fn autoscaler(it: &PodAutoscaler) -> Value {

@@ -198,3 +198,15 @@ fn a_name_is_all_that_any_kind_needs() {
         assert!(Decoder::default().decode(kind, "{}").is_err());
     }
 }
+
+#[test]
+fn an_inline_disk_has_its_csi_driver_and_id() {
+    let volumes = json!([
+        {"name": "a", "awsElasticBlockStore": {"volumeID": "aws://eu-west-1a/vol-1", "readOnly": true}},
+        {"name": "b", "gcePersistentDisk": {"pdName": "shared", "readOnly": true}},
+        {"name": "c", "nfs": {"server": "files"}},
+    ]);
+    let template = pod(json!({"metadata": {"name": "p"}, "spec": {"volumes": volumes}})).template;
+    let disks: Vec<_> = template.inline_disks.iter().map(|it| (&*it.id, it.driver.as_deref(), it.exclusive)).collect();
+    assert_eq!(disks, [("vol-1", Some("ebs.csi.aws.com"), true), ("shared", Some("pd.csi.storage.gke.io"), false)]);
+}

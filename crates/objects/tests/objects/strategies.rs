@@ -165,8 +165,28 @@ impl Dice {
             resource_claims: self.some(Dice::word),
             empty_dirs: self.some(Dice::word),
             ephemeral_volumes: self.some(|d| EphemeralVolume { name: d.word(), storage_class: d.maybe(Dice::word) }),
+            inline_disks: self.some(Dice::inline_disk),
             grace_seconds: self.maybe(Dice::count),
         }
+    }
+
+    fn inline_disk(&mut self) -> InlineDisk {
+        let (plugin, driver, exclusive) = self.one_of(&[
+            ("awsElasticBlockStore", Some("ebs.csi.aws.com"), true),
+            ("gcePersistentDisk", Some("pd.csi.storage.gke.io"), false),
+            ("azureDisk", Some("disk.csi.azure.com"), false),
+            ("cinder", Some("cinder.csi.openstack.org"), false),
+            ("vsphereVolume", Some("csi.vsphere.vmware.com"), false),
+            ("iscsi", None, true),
+            ("rbd", None, false),
+        ]);
+        let (id, driver) = (format!("vol-{}", self.count()), driver.map(str::to_owned));
+        InlineDisk { name: self.word(), plugin: plugin.to_owned(), id, driver, exclusive }
+    }
+
+    fn update(&mut self) -> PendingUpdate {
+        let template = PodTemplate { namespace: "default".to_owned(), owner: None, ..self.template() };
+        PendingUpdate { revision: self.word(), template: Arc::new(template) }
     }
 
     fn pod(&mut self, uid: String) -> Pod {
@@ -251,6 +271,8 @@ impl Dice {
         Workload {
             parallel: key.kind == StatefulSet && self.flag(),
             recreates: key.kind == Deployment && self.flag(),
+            pinned_to: self.maybe(Dice::word).filter(|_| key.kind != DaemonSet),
+            update: self.maybe(Dice::update).filter(|_| key.kind == StatefulSet),
             key,
             uid,
             owner: self.owner(),

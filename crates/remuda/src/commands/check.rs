@@ -1,6 +1,5 @@
 //! `check`.
 
-use remuda_core::schedule::assume_missing;
 use remuda_report::{html, markdown, text};
 
 use crate::args::{CheckArgs, ClusterArgs, ReportFormat};
@@ -13,10 +12,10 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     reading.save(cluster)?;
     // Budgets are judged over the whole drain, not by what their status says this instant.
     reading.state.live = false;
-    reading.notes.extend(assume_missing(&mut reading.state));
     let together = args.nodes.are_given() && !args.each;
     let judge = || remuda_core::check::check(&reading.state, &nodes, together, &args.pods.policy(true));
-    let report = remuda_core::report::Check { assumptions: reading.notes.clone(), ..console::busy("Checking", judge) };
+    let mut report = console::busy("Checking", judge);
+    report.assumptions.splice(..0, reading.notes);
     match args.output {
         ReportFormat::Text => console::print(&text::check(&report, console::style())),
         ReportFormat::Json => console::print_json(&report),

@@ -172,6 +172,8 @@ impl Builder<'_> {
             template: None,
             recreates: false,
             parallel: false,
+            pinned_to: None,
+            update: None,
             surged_by: None,
         });
         if self.chance(family.balanced) {

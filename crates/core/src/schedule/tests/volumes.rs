@@ -56,6 +56,8 @@ fn an_ephemeral_volume_is_made_where_its_class_allows() {
     let volume = EphemeralVolume { name: "scratch".to_owned(), storage_class: Some("fast".to_owned()) };
     state.deploy("web", &["a1"], |it| it.ephemeral_volumes.push(volume));
     assert_eq!(fitting(&state, "web-0"), ["b1"]);
+    add_class(&mut state, "kubernetes.io/no-provisioner", true);
+    assert!(unmodelled(&state, state.named("web-0")).is_some());
 }
 
 #[test]
@@ -106,4 +108,32 @@ fn an_unlisted_claim_ties_a_pod_to_its_zone_and_a_missing_one_is_unknown() {
     assert!(matches!(&assumed[..], [only] if only.contains("tied to its present zone")), "{assumed:?}");
     state.edit_pod("db-0", |it| it.node = None);
     assert_eq!(fitting(&state, "db-0"), ["a1", "a2"]);
+}
+
+fn with_disk(state: &mut ClusterState, name: &str, node: &str, id: &str, exclusive: bool) {
+    let disk = InlineDisk { id: id.to_owned(), driver: Some("disk".to_owned()), exclusive, ..InlineDisk::default() };
+    state.deploy(name, &[node], |it| it.inline_disks.push(disk));
+}
+
+#[test]
+fn an_inline_disk_counts_against_the_limit_and_is_shared_only_to_read() {
+    let mut state = cluster(&["a1", "a2", "a3", "a4"]);
+    with_disk(&mut state, "db", "a1", "one", false);
+    with_disk(&mut state, "reader", "a2", "one", false);
+    with_disk(&mut state, "writer", "a3", "one", true);
+    with_disk(&mut state, "other", "a4", "two", true);
+    assert_eq!(fitting(&state, "db-0"), ["a1", "a2", "a4"]);
+    for node in ["a2", "a4"].map(str::to_owned) {
+        state.put(Object::AttachLimits(AttachLimits { node, drivers: [("disk".to_owned(), Some(1))].into() }));
+    }
+    assert_eq!(fitting(&state, "db-0"), ["a1", "a2"]);
+}
+
+#[test]
+fn an_inline_disk_is_unknown_if_its_pod_can_leave_the_zone() {
+    for (nodes, unknown) in [(["a1", "a2"], false), (["a1", "b1"], true)] {
+        let mut state = cluster(&nodes);
+        with_disk(&mut state, "db", "a1", "one", true);
+        assert_eq!(unmodelled(&state, state.named("db-0")).is_some(), unknown);
+    }
 }

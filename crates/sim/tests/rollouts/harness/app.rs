@@ -137,6 +137,8 @@ impl App {
                 template: is_daemon.then(|| Arc::clone(&template)),
                 recreates: false,
                 parallel: true,
+                pinned_to: None,
+                update: None,
                 surged_by: None,
             });
         }
