@@ -27,6 +27,8 @@ pub(super) enum Trouble<'a> {
     },
     /// It fits only a node that is being drained.
     Returns,
+    /// It was waiting, and fits only the room that the drain frees.
+    Intrudes,
     /// Its replacement waits for it to go, which an unreachable node never confirms.
     NeverGoes,
     /// Its StatefulSet waits for this earlier pod to be ready.
@@ -68,6 +70,14 @@ impl Failure<'_> {
                 );
                 Blocker { reason: BlockReason::PodReturns, message, ..why }
             }
+            Trouble::Intrudes => say(
+                BlockReason::PodReturns,
+                format!("tolerations of {owner}"),
+                format!(
+                    "{name} is waiting for a node and tolerates the cordon, so it takes the room that the drain frees."
+                ),
+                kubectl(namespace, "describe", "pod", &pod.pod.name) + &comment("give it room elsewhere first"),
+            ),
             Trouble::NeverGoes => never_goes(state, pod),
             Trouble::Behind(other) => say(
                 BlockReason::NotReady,

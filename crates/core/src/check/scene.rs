@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+use crate::explain::must_leave;
 use crate::fleet::DrainPolicy;
 use crate::model::{OwnerKind, Readiness};
 use crate::schedule::Placer;
@@ -11,7 +12,7 @@ use crate::state::{ClusterState, NodeId, PodEntry};
 use crate::time::Time;
 
 /// Checking every node costs about this many placements, unless that leaves too few trials.
-const PLACEMENTS: usize = 300_000;
+const PLACEMENTS: usize = 120_000;
 const FEWEST_TRIALS: usize = 4;
 const MOST_TRIALS: usize = 96;
 /// How many waiting pods race with a drain's own. Any more are taken to be placed before it begins.
@@ -30,6 +31,8 @@ pub(super) struct Scene<'a> {
     rivals: Vec<&'a PodEntry>,
     /// Waiting pods that fit nowhere because of where other pods are, which a drain can change.
     held_back: Vec<&'a PodEntry>,
+    /// Waiting pods that fit nowhere and tolerate a cordon, so that they may take the room that a drain frees.
+    lurking: Vec<&'a PodEntry>,
     /// The newest timestamp on any pod. The present is no earlier.
     latest: Option<Time>,
 }
@@ -39,7 +42,8 @@ impl<'a> Scene<'a> {
     pub(super) fn new(state: &'a ClusterState, policy: &'a DrainPolicy, placer: &mut Placer<'a>) -> Scene<'a> {
         let trials = (PLACEMENTS / state.pods().count().max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS);
         let latest = state.pods().flat_map(|it| [it.pod.created, it.pod.scheduled_at, it.pod.ready_at]).max().flatten();
-        let mut scene = Scene { state, policy, trials, rivals: Vec::new(), held_back: Vec::new(), latest };
+        let (rivals, held_back, lurking) = Default::default();
+        let mut scene = Scene { state, policy, trials, rivals, held_back, lurking, latest };
         let mut waiting: Vec<_> =
             state.pending_pods().filter(|it| it.pod.template.scheduling_gates.is_empty()).collect();
         for pod in state.pods().filter(|it| it.pod.deleted_by.is_some() && scene.goes_away(it)) {
@@ -52,6 +56,7 @@ impl<'a> Scene<'a> {
             match placer.best(pod) {
                 Some(node) if scene.rivals.len() >= MOST_RIVALS && pod.node.is_none() => placer.assume(pod, node),
                 Some(_) => scene.rivals.push(pod),
+                None if scene.may_intrude(pod) => scene.lurking.push(pod),
                 None if template.affinity.len() + template.anti_affinity.len() + template.spread.len() > 0 => {
                     scene.held_back.push(pod);
                 }
@@ -66,6 +71,11 @@ impl<'a> Scene<'a> {
     pub(super) fn is_replaced(&self, pod: &PodEntry) -> bool {
         !pod.pod.is_finished()
             && self.state.workload_of(pod.class).is_some_and(|it| pod.pod.deleted_by.is_none() || it.replaces_in_turn())
+    }
+
+    /// Whether the pod can land on a cordoned node, and would then have to leave it.
+    pub(super) fn may_intrude(&self, pod: &PodEntry) -> bool {
+        self.state.class(pod.class).tolerates_cordon && must_leave(self.state, pod, self.policy)
     }
 
     /// Whether the pod's replacement can be made only once the pod is gone.
@@ -128,7 +138,12 @@ impl<'a> Drain<'a> {
         let nodes: FxHashSet<NodeId> = nodes.iter().copied().collect();
         let namespaces: FxHashSet<&str> = pods.iter().map(|it| it.pod.template.namespace.as_str()).collect();
         let held_back = scene.held_back.iter().filter(|it| namespaces.contains(it.pod.template.namespace.as_str()));
-        let all = scene.rivals.iter().chain(held_back.take(MOST_RIVALS)).copied();
+        let all = scene
+            .rivals
+            .iter()
+            .chain(held_back.take(MOST_RIVALS))
+            .chain(scene.lurking.iter().take(MOST_RIVALS))
+            .copied();
         let rivals = all.filter(|it| it.node.is_none_or(|node| !nodes.contains(&node))).collect();
         Drain { nodes, pods, rivals }
     }

@@ -250,3 +250,18 @@ fn without_controllers_a_budgets_status_gives_the_scale() {
     assert_eq!(with_status(4, 3), (vec![BudgetExhausted], false));
     assert_eq!(with_status(9, 9), (vec![BudgetExhausted], true));
 }
+
+#[test]
+fn a_waiting_pod_that_tolerates_the_cordon_takes_the_freed_room() {
+    let with_waiting = |tolerations| {
+        let mut state = cluster(&["a1", "b1"]);
+        state.fill("web", &["a1"], 3000);
+        state.deploy("bold", &[""], |it| {
+            (it.containers[0].requests, it.node_selector) = (cpu(2000), labels(&[(ZONE, "a")]));
+            it.tolerations = tolerations;
+        });
+        reasons(&state)
+    };
+    assert_eq!(with_waiting(Vec::new()), []);
+    assert_eq!(with_waiting(tolerate_all()), [PodReturns]);
+}

@@ -253,8 +253,13 @@ impl<'t, 'a> Trial<'t, 'a> {
             |pod: &&&PodEntry| pod.node.is_none() && self.fates.get(&pod.id).is_some_and(|it| it.node.is_some());
         let mut gained: Vec<_> = self.drain.rivals.iter().filter(is_placed).map(|pod| pod.class).collect();
         for Arrival { pod, for_node, preempted_by } in take(&mut self.waiting) {
+            let Some(node) = for_node else {
+                let taken = self.scene.may_intrude(pod).then(|| self.placer.best(pod)).flatten();
+                failures.extend(taken.map(|node| Failure { node, pod, trouble: Trouble::Intrudes }));
+                continue;
+            };
             // A twin that was waiting has taken its place, so the workload is no worse off.
-            if let Some(twin) = for_node.and(gained.iter().position(|class| *class == pod.class)) {
+            if let Some(twin) = gained.iter().position(|class| *class == pod.class) {
                 gained.swap_remove(twin);
                 continue;
             }
@@ -265,7 +270,7 @@ impl<'t, 'a> Trial<'t, 'a> {
                 None if self.returns(pod) => Trouble::Returns,
                 None => Trouble::NoNode { preempted_by },
             };
-            failures.extend(for_node.map(|node| Failure { node, pod, trouble }));
+            failures.push(Failure { node, pod, trouble });
         }
         for &pod in &self.drain.pods {
             let node_of = |pod: &PodEntry| self.fates.get(&pod.id).map_or(pod.node, |fate| fate.node);

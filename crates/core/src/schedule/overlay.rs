@@ -1,6 +1,7 @@
 //! The imagined changes: cordons, pods that have gone and pods that have come.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::iter::successors;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -48,6 +49,8 @@ pub(super) struct Overlay {
     touched: FxHashMap<NodeId, Touched>,
     gone: FxHashSet<PodId>,
     pub(super) cordoned: FxHashSet<NodeId>,
+    /// The slots of the same nodes, by cohort.
+    pub(super) closed: FxHashMap<usize, BTreeSet<usize>>,
     /// The entries of the cohorts' trees that differ from the state's, by cohort and place.
     rooms: FxHashMap<(usize, usize), Room>,
     stale_open: Vec<NodeId>,
@@ -63,6 +66,9 @@ impl<'a> Placer<'a> {
     /// As if the node were cordoned.
     pub fn cordon(&mut self, node: NodeId) {
         if self.state.node(node).is_some_and(|it| !it.unschedulable) && self.overlay.cordoned.insert(node) {
+            if let Some(place) = self.state.layout.place(node) {
+                self.overlay.closed.entry(place.cohort).or_default().insert(place.slot);
+            }
             self.overlay.stale_open.push(node);
         }
     }
@@ -82,6 +88,9 @@ impl<'a> Placer<'a> {
     /// Takes back [`Placer::cordon`].
     pub(crate) fn uncordon(&mut self, node: NodeId) {
         if self.overlay.cordoned.remove(&node) {
+            if let Some(place) = self.state.layout.place(node) {
+                self.overlay.closed.entry(place.cohort).or_default().remove(&place.slot);
+            }
             self.overlay.stale_open.push(node);
         }
     }

@@ -44,15 +44,21 @@ impl<'a> Placer<'a> {
             refusals.entry(misfit.key()).or_insert(Refused { misfit, example, nodes: 0 }).nodes += nodes;
         };
         // The trees know nothing of the room on these nodes, so they are counted apart.
-        let mut closed = BTreeSet::new();
-        for (place, site) in self.overlay.cordoned.iter().filter_map(|id| state.layout.place(*id).zip(self.site(*id))) {
-            closed.insert((place.cohort, place.slot));
-            self.filter(&needs, site).unwrap_or_else(|misfit| count(misfit, site.node, 1));
+        let (cordoned, none) = (&self.overlay.cordoned, BTreeSet::new());
+        let mut sites = cordoned.iter().filter_map(|id| self.site(*id));
+        if needs.class.tolerates_cordon {
+            sites.for_each(|site| self.filter(&needs, site).unwrap_or_else(|misfit| count(misfit, site.node, 1)));
+        } else if let Some(site) = sites.next() {
+            count(Misfit::Cordoned, site.node, cordoned.len());
         }
         for (index, cohort) in state.layout.cohorts().iter().enumerate() {
+            let closed = self.overlay.closed.get(&index).unwrap_or(&none);
+            if closed.len() == cohort.tree.members().len() {
+                continue;
+            }
             let mut slot = 0;
             while let Some(site) = cohort.tree.members().get(slot).and_then(|id| self.site(*id)) {
-                let misfit = self.filter(&needs, site).err().filter(|_| !closed.contains(&(index, slot)));
+                let misfit = self.filter(&needs, site).err().filter(|_| !closed.contains(&slot));
                 let left = cohort.tree.members().len() - slot;
                 let run = match misfit {
                     Some(Misfit::Resource(name)) if needs.is_decided_by_cohort(state) => {
@@ -62,7 +68,7 @@ impl<'a> Placer<'a> {
                     _ => 1,
                 };
                 if let Some(misfit) = misfit {
-                    count(misfit, site.node, run - closed.range((index, slot)..(index, slot + run)).count());
+                    count(misfit, site.node, run - closed.range(slot..slot + run).count());
                 }
                 slot += run;
             }

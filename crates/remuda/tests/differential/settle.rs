@@ -78,7 +78,14 @@ impl Cluster<'_> {
             self.api.patch_status(Kind::BUDGET, &object::key(budget), &json!({"disruptedPods": null}));
         }
         let healthy = pods.iter().filter(|pod| object::covers(budget, pod) && is_ready(pod)).count();
-        status["observedGeneration"] == budget["metadata"]["generation"] && status["currentHealthy"] == healthy
+        let is_current =
+            status["observedGeneration"] == budget["metadata"]["generation"] && status["currentHealthy"] == healthy;
+        if !is_current {
+            // When a pod changes, the controller looks again at only one of the budgets that select it.
+            let nudge = json!({"metadata": {"annotations": {"nudged": budget["metadata"]["resourceVersion"]}}});
+            self.api.patch(Kind::BUDGET, &object::key(budget), &nudge);
+        }
+        is_current
     }
 }
 
