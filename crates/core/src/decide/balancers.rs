@@ -63,6 +63,22 @@ impl<'a> Balancers<'a> {
         exit
     }
 
+    /// Drops from a node's `pods` one for each Service that would otherwise be left with no target.
+    /// A lone replica is not kept, as no other pod would ever come.
+    pub fn keep_last_endpoints(&self, id: NodeId, pods: &mut Vec<&'a PodEntry>) {
+        for service in self.services.iter().filter(|service| service.local) {
+            let Some(last) = pods.iter().rposition(|entry| serves(service, entry)) else { continue };
+            let goes = |entry: &PodEntry| pods.iter().any(|it| it.id == entry.id);
+            let stays = |it: &&PodEntry| {
+                it.node.is_some_and(|node| if node == id { !goes(it) } else { self.takes_traffic(node) })
+            };
+            let has_siblings = self.state.workload_of(pods[last].class).is_some_and(|it| it.scale() > 1);
+            if has_siblings && !self.endpoints(service).iter().any(stays) {
+                pods.remove(last);
+            }
+        }
+    }
+
     fn endpoints(&self, service: &Service) -> Vec<&'a PodEntry> {
         let (state, selector) = (self.state, Selector { labels: service.selector.clone(), expressions: Vec::new() });
         let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));

@@ -7,7 +7,7 @@ use super::{Wait, grow};
 use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
 use crate::explain::{is_forbidden, must_leave};
-use crate::model::{OwnerKind, Stage};
+use crate::model::{OwnerKind, Phase, Pod, Stage};
 use crate::pool::Member;
 use crate::record::{Canary, Failure, Probe};
 use crate::state::{ClusterState, PodEntry, WorkloadId};
@@ -88,7 +88,12 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
         }
         (Canary::Soaking { since, probes }, Some(canary)) => {
             let state = tick.observed.state;
-            let mut unready = canary.node.into_iter().flat_map(|(id, _)| state.pods_on(id)).filter(|it| !it.pod.ready);
+            // A pod that came later, or is on its way out, says nothing about the node.
+            let has_failed = |pod: &Pod| {
+                !pod.ready && pod.is_active() && pod.phase != Phase::Pending && pod.created.is_none_or(|at| at < *since)
+            };
+            let mut unready =
+                canary.node.into_iter().flat_map(|(id, _)| state.pods_on(id)).filter(|it| has_failed(&it.pod));
             let relapsed: Vec<_> = probes.iter().filter_map(|probe| unrecovered(state, probe)).map(Some).collect();
             if let Some(entry) = unready.find(|entry| relapsed.contains(&state.class(entry.class).workload)) {
                 return fail(tick, format!("Pod {} stopped being ready during the soak.", entry.pod.full_name()));
@@ -115,6 +120,7 @@ fn advance<'a>(tick: &mut PoolTick<'a, '_>, stage: Canary) -> Trial<'a> {
 fn fail<'a>(tick: &mut PoolTick<'a, '_>, cause: String) -> Trial<'a> {
     let (pool, at) = (tick.name(), tick.observed.now);
     let generation = tick.pool.launch().map(|launch| launch.generation.name.clone()).unwrap_or_default();
+    tick.out.failed.push(pool.clone());
     let event = Event::CanaryFailed { pool: pool.clone(), cause: cause.clone() };
     tick.write(Some(event), |entry| entry.fail(Failure { generation, at, cause: Some(cause) }));
     if tick.pool.goal.pool.rollout.auto_rollback {

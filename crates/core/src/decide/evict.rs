@@ -214,6 +214,7 @@ impl<'a> Evictor<'a> {
         // The Service's own pods go first: once one is ready elsewhere, the node is no longer its last target.
         let has_own = service.local && pods.iter().any(|entry| serves(service, entry));
         pods.retain(|entry| is_last && (!has_own || serves(service, entry)));
+        self.balancers().keep_last_endpoints(id, pods);
         Gate::Unlabelled
     }
 

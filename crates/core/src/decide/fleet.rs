@@ -72,8 +72,9 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     // A canary that fails in this run stops every pool but its own way back.
     let failures = |pool: &Survey<'_>| {
         let failed = pool.entry.into_iter().flat_map(|entry| &entry.failed).filter(|it| it.cause.is_some());
-        let stops = failed.filter(|it| it.at >= memory.started || matches!(pool.aim, Aim::Failed(own) if own == *it));
-        stops.map(|it| (it.at >= memory.started, wording::canary_failed(&pool.goal.pool.name, it))).collect::<Vec<_>>()
+        let in_this_run = failed.clone().next_back().filter(|_| memory.failed.contains(&pool.goal.pool.name));
+        let stops = in_this_run.or(failed.clone().find(|it| matches!(pool.aim, Aim::Failed(own) if own == *it)));
+        Vec::from_iter(stops.map(|it| (in_this_run.is_some(), wording::canary_failed(&pool.goal.pool.name, it))))
     };
     let halted = pools.iter().any(|pool| failures(pool).iter().any(|(now, _)| *now));
     let turns: Vec<Option<Turn>> =

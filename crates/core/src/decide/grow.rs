@@ -81,7 +81,8 @@ pub(super) fn arrivals(tick: &PoolTick<'_, '_>) -> Vec<Wait> {
     let timeout = pool.goal.pool.rollout.join_timeout;
     let unlaunched = pool.zones.iter().filter(|zone| zone.kept <= zone.want).filter_map(|zone| {
         let group = zone.group.filter(|group| group.unfilled() > 0)?;
-        let (error, deadline) = (group.group.launch_error.clone(), memory.last_launch + timeout);
+        let since = memory.waiting_since(&format!("{}/{}", tick.name(), zone.name)).max(memory.last_launch);
+        let (error, deadline) = (group.group.launch_error.clone(), since + timeout);
         Some(Wait::Launch { pool: tick.name(), zone: zone.name.to_owned(), error, deadline })
     });
     let unjoined = pool.staying().filter(|member| member.joining && member.stage != Some(Stage::Clearing));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::Decision;
+use super::{Decision, Wait};
 use crate::cloud::CloudStep;
 use crate::model::{NodeEdit, Stage};
 use crate::state::{NodeId, WorkloadId};
@@ -22,7 +22,6 @@ pub struct Memory {
     pub(super) started: Time,
     pub(super) last_progress: Time,
     pub(super) last_launch: Time,
-    pub(super) last_removal: Time,
     pub(super) paused_since: Option<Time>,
     /// By pod UID.
     pub(super) refusals: FxHashMap<String, Refusal>,
@@ -30,6 +29,11 @@ pub struct Memory {
     /// How many healthy pods each workload had before it lost one.
     pub(super) moved: FxHashMap<WorkloadId, u32>,
     pub(super) tidied: BTreeSet<String>,
+    /// The pools whose canary has failed in this run.
+    pub(super) failed: BTreeSet<String>,
+    /// Since when each launch or termination has been waited for. Others than remuda start them too.
+    waiting_since: FxHashMap<String, Time>,
+    now: Time,
     patient: bool,
 }
 
@@ -44,7 +48,7 @@ pub(super) struct Refusal {
 impl Memory {
     /// The memory of a run that begins now.
     pub fn new(now: Time) -> Memory {
-        Memory { started: now, last_progress: now, last_launch: now, last_removal: now, ..Memory::default() }
+        Memory { started: now, last_progress: now, last_launch: now, now, ..Memory::default() }
     }
 
     /// When the run began, or was last resumed.
@@ -66,14 +70,28 @@ impl Memory {
         if changed && paused {
             self.paused_since = Some(now);
         } else if changed {
-            *self = Memory { moved: std::mem::take(&mut self.moved), ..Memory::new(now) };
+            let (moved, failed) = (std::mem::take(&mut self.moved), std::mem::take(&mut self.failed));
+            *self = Memory { moved, failed, ..Memory::new(now) };
         }
+        self.now = now;
         changed
+    }
+
+    /// Since when a machine's termination, or a launch in `POOL/ZONE`, has been waited for.
+    pub(super) fn waiting_since(&self, what: &str) -> Time {
+        self.waiting_since.get(what).copied().unwrap_or(self.now)
     }
 
     /// Notes a decision.
     pub fn decided(&mut self, decision: &mut Decision) {
         self.patient = decision.patient;
+        self.failed.extend(decision.failed.drain(..));
+        let awaited = decision.waits.iter().filter_map(|wait| match wait {
+            Wait::Launch { pool, zone, .. } => Some(format!("{pool}/{zone}")),
+            Wait::Termination { machine, .. } => Some(machine.clone()),
+            _ => None,
+        });
+        self.waiting_since = awaited.map(|it| (it.clone(), self.waiting_since(&it))).collect();
         for (workload, healthy) in decision.moved.drain(..) {
             let before = self.moved.entry(workload).or_default();
             *before = healthy.max(*before);
@@ -99,7 +117,7 @@ impl Memory {
     pub fn performed_in_cloud(&mut self, step: &CloudStep, now: Time) {
         match step {
             CloudStep::Grow { .. } => (self.last_launch, self.last_progress) = (now, now),
-            CloudStep::Remove { .. } => (self.last_removal, self.last_progress) = (now, now),
+            CloudStep::Remove { .. } => self.last_progress = now,
             CloudStep::Tidy { pool, .. } => _ = self.tidied.insert(pool.clone()),
             _ => {}
         }

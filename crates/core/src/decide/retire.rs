@@ -7,10 +7,10 @@ use super::canary::Trial;
 use super::evict::{Rules, Scope, seniority};
 use super::fleet::PoolTick;
 use super::{Decision, Wait, reopen, victims};
-use crate::cloud::CloudStep;
+use crate::cloud::{CloudStep, Machine};
 use crate::event::Event;
 use crate::model::Stage;
-use crate::pool::{Aim, Member, is_dead};
+use crate::pool::{Aim, Member, Origin, is_dead};
 use crate::state::ClusterState;
 use crate::step::ClusterStep;
 
@@ -22,6 +22,7 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     let (mut idle, mut draining, mut going) = (Vec::new(), Vec::new(), false);
     for member in pool.members.iter().filter(|member| member.leaving || !member.is_alive()) {
         match member.stage {
+            _ if *trial != Trial::Passed && is_autoscalers_launch(tick, member) => {}
             _ if !member.is_alive() || member.node.is_none() => going |= dispose(tick, member),
             Some(Stage::Draining | Stage::Removing) => draining.push(member),
             _ => idle.push(member),
@@ -64,6 +65,8 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     let (steps_before, mut cornered) = (tick.out.cluster.len(), Vec::new());
     for member in &draining {
         let Some((id, node)) = member.node else { continue };
+        // The pods of a node that is down need not wait for the canary, and may be holding its probes back.
+        let scope = if member.is_ready() { scope } else { Scope::All };
         let outcome = tick.evictor.empty(id, node, scope, rules, tick.out);
         if !outcome.roomless.is_empty() {
             cornered.push((id, node, outcome.roomless));
@@ -77,10 +80,10 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
             }
         } else if has_stray_volumes(tick.observed.state, id, node) {
             tick.out.waits.push(Wait::Volumes { node: id });
-        } else if member.is_ready() && spare == 0 {
+        } else if is_capacity(member) && spare == 0 {
             victims::wait_for_ready_nodes(tick);
         } else {
-            spare -= u32::from(member.is_ready());
+            spare -= u32::from(is_capacity(member));
             match member.stage {
                 Some(Stage::Removing) => terminate(tick, member),
                 _ => tick.out.enter(node, tick.actor, Stage::Removing, now),
@@ -93,7 +96,22 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         && started.is_empty()
         && tick.out.cluster.len() == steps_before
         && cornered.len() == draining.len();
+    if nothing_else_can_help && *trial == Trial::Passed && victims::swap_for_fuller_zone(tick, &idle, &draining) {
+        return;
+    }
     reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
+}
+
+/// Whether an autoscaler is waiting for this old machine to join. While the target is on trial, no other can come.
+fn is_autoscalers_launch(tick: &PoolTick<'_, '_>, member: &Member<'_>) -> bool {
+    let pool = tick.pool;
+    let settled = pool.entry.and_then(|entry| entry.settled.as_ref()).map(|it| &it.generation);
+    let is_booting =
+        |it: &Machine| !it.terminating && it.launched + pool.goal.pool.rollout.join_timeout > tick.observed.now;
+    pool.launch().is_some_and(|launch| launch.is_autoscaled())
+        && member.node.is_none()
+        && member.machine.is_some_and(is_booting)
+        && matches!(member.origin, Origin::Own(owned) if Some(&owned.generation) == settled)
 }
 
 /// Terminates no machine while evicting a pod that tolerates cordons, as its replacement may land on that very one.
@@ -118,17 +136,22 @@ pub(super) fn floor(tick: &PoolTick<'_, '_>) -> u32 {
 
 /// How many Ready nodes may be terminated now. It is checked again here, as nodes can fail during a drain.
 fn spare_nodes(tick: &PoolTick<'_, '_>) -> u32 {
-    let ready = tick.pool.members.iter().filter(|member| member.serving || member.is_in_flight() && member.is_ready());
+    let ready =
+        tick.pool.members.iter().filter(|member| member.serving || member.is_in_flight() && is_capacity(member));
     (ready.count() as u32).saturating_sub(floor(tick))
+}
+
+/// Whether it is Ready, and not a new node that never ran its DaemonSets.
+fn is_capacity(member: &Member<'_>) -> bool {
+    member.is_ready() && !member.joining
 }
 
 /// Deals with a member that has no node, or no live machine. Returns whether that will free a place in the surge.
 fn dispose(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> bool {
     let now = tick.observed.now;
     match (member.machine, member.node) {
-        (Some(machine), node) if machine.terminating => {
-            let since = node.and_then(|(_, node)| node.marks.as_ref()).map(|marks| marks.since);
-            let deadline = since.unwrap_or_default().max(tick.observed.memory.last_removal) + LONGEST_TERMINATION;
+        (Some(machine), _) if machine.terminating => {
+            let deadline = tick.observed.memory.waiting_since(&machine.id) + LONGEST_TERMINATION;
             tick.out.waits.push(Wait::Termination { machine: machine.id.clone(), deadline });
         }
         (Some(_), _) => terminate(tick, member),

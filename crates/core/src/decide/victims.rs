@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::canary::Trial;
 use super::fleet::PoolTick;
 use super::{Wait, grow, retire};
-use crate::model::Stage;
+use crate::model::{NodeEdit, Stage};
 use crate::pool::Member;
 
 /// Starts as many drains as the pool's limits allow, and returns their members.
@@ -23,7 +23,8 @@ pub(super) fn start_drains<'a, 'm>(
         Trial::Probing(probes) => {
             let pods = probes.iter().filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
             let hosts: Vec<_> = pods.filter(|entry| entry.pod.is_active()).filter_map(|entry| entry.node).collect();
-            idle.iter().copied().filter(|member| member.node.is_some_and(|(id, _)| hosts.contains(&id))).collect()
+            let is_host = |member: &Member<'_>| member.node.is_some_and(|(id, _)| hosts.contains(&id));
+            idle.iter().copied().filter(|member| is_host(member) || !member.is_ready()).collect()
         }
         // Before the first new node is in service, an old one goes only to make a place for it.
         _ if pool.launch().is_some() && pool.size > 0 && !has_successor => {
@@ -35,7 +36,9 @@ pub(super) fn start_drains<'a, 'm>(
             let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
             let growing = pool.deficit() > 0 || pool.staying().any(|member| member.joining);
             let most = if growing { surge.saturating_add(unavailable) as usize } else { usize::MAX };
-            pick(tick, idle, most.saturating_sub(draining))
+            // One that serves nothing is never held back: others may be waiting for its pods, or for its place.
+            let unserving = idle.iter().filter(|member| !member.serving).count();
+            pick(tick, idle, most.saturating_sub(draining).max(unserving))
         }
         _ => return Vec::new(),
     };
@@ -46,6 +49,24 @@ pub(super) fn start_drains<'a, 'm>(
         wait_for_ready_nodes(tick);
     }
     chosen
+}
+
+/// Calls off a drain that is stuck in a zone with no node to spare, and starts one in a zone that has.
+/// That frees a place for a new node where the stuck pods need it. Returns whether there was such a pair.
+pub(super) fn swap_for_fuller_zone(tick: &mut PoolTick<'_, '_>, idle: &[&Member<'_>], stuck: &[&Member<'_>]) -> bool {
+    let zones = &tick.pool.zones;
+    let surplus = |member: &Member<'_>| i64::from(zones[member.zone].serving) - i64::from(zones[member.zone].want);
+    let lacks = |member: &Member<'_>| zones[member.zone].kept < zones[member.zone].want;
+    let short = stuck.iter().filter(|it| it.is_ready() && lacks(it) && surplus(it) < 0).min_by_key(|it| surplus(it));
+    let spare = idle.iter().filter(|it| it.serving && surplus(it) > 0).max_by_key(|it| surplus(it));
+    let Some(((_, short), (_, spare))) = short.and_then(|it| it.node).zip(spare.and_then(|it| it.node)) else {
+        return false;
+    };
+    let (actor, at) = (tick.actor.clone(), tick.observed.now);
+    let edits = vec![NodeEdit::Release { keep_cordon: false }, NodeEdit::Enter { actor, stage: Stage::Waiting, at }];
+    tick.out.edit(short, edits, None);
+    tick.out.enter(spare, tick.actor, Stage::Draining, at);
+    true
 }
 
 pub(super) fn wait_for_ready_nodes(tick: &mut PoolTick<'_, '_>) {

@@ -1,12 +1,12 @@
 //! The reasons for waiting, and when each becomes a blocker.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::aftermath::await_replacements;
 use super::{Decision, End, Observed};
 use crate::eviction::Verdict;
 use crate::finding::Blocker;
-use crate::state::{NodeId, PodId, WorkloadId};
+use crate::state::{ClusterState, NodeId, PodId, WorkloadId};
 use crate::time::Time;
 
 /// Why something cannot happen yet. Its ids refer to the state that it was decided on.
@@ -165,12 +165,7 @@ pub(super) fn enforce_deadlines(
 
 /// The waits as blockers, with one for each pod and reason.
 pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
-    // A budget is often spent on a pod that was moved and does not run again.
-    let mut moved = Decision::default();
-    if waits.iter().any(|wait| matches!(wait, Wait::Budget { .. } | Wait::Pace { .. })) {
-        await_replacements(observed, &mut moved);
-    }
-    let waits = [waits, &moved.waits].concat();
+    let waits = [waits, &unplaced_siblings(waits, observed.state)].concat();
     let is_cause = |wait: &&Wait| !matches!(wait, Wait::TooFewReady { .. });
     let has_cause = waits.iter().any(|wait| is_cause(&wait));
     let shown = waits.iter().filter(|wait| !has_cause || is_cause(wait));
@@ -179,4 +174,14 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
     all.sort_by_cached_key(key);
     all.dedup_by_key(|it| key(it));
     all
+}
+
+/// A budget is often spent on a pod that was moved and fits nowhere, which is then the thing to mend.
+fn unplaced_siblings(waits: &[Wait], state: &ClusterState) -> Vec<Wait> {
+    let unplaced: BTreeSet<_> = state.pending_pods().filter_map(|entry| state.class(entry.class).workload).collect();
+    let held = waits.iter().filter_map(|wait| match wait {
+        Wait::Budget { pod, .. } | Wait::Pace { pod } => state.class(state.pod(*pod)?.class).workload,
+        _ => None,
+    });
+    unplaced.intersection(&held.collect()).map(|&workload| Wait::Replacement { workload }).collect()
 }
