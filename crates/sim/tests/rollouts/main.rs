@@ -1,6 +1,15 @@
 //! Rollouts and drains on the simulator, each under an independent checker of the invariants.
 
+mod autoscaled;
 mod broken_invariants;
+mod budgets;
+mod canary;
 mod checker;
+mod draining;
 mod harness;
+mod in_place;
+mod ownership;
+mod placement;
 mod random;
+mod sizes;
+mod steering;

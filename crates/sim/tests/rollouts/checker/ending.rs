@@ -36,7 +36,7 @@ impl Checker {
     pub(super) fn note_nodes(&mut self, view: View<'_>) {
         for node in all_nodes(view) {
             let before = self.nodes.insert(node.name.clone(), node.clone());
-            if node.marks.is_none() && before.is_none_or(|it| Switches::of(&it) != Switches::of(node)) {
+            if node.marks.is_none() && before.is_none_or(|it| it != *node) {
                 self.theirs.insert(node.name.clone(), Switches::of(node));
             }
         }

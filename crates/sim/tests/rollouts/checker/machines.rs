@@ -3,6 +3,7 @@
 use remuda_core::cloud::{CloudStep, Group, Inventory, Machine};
 use remuda_core::fleet::{Pool, Size};
 use remuda_core::model::{Node, Pod, Readiness, Stage};
+use remuda_core::record::Canary;
 use remuda_sim::View;
 
 use super::pods::{has_ended, is_fixture};
@@ -104,7 +105,10 @@ impl Checker {
         let (book, left) = (&self.books[&pool.name], self.in_service(view, &pool.name));
         let fewest =
             book.size.min(book.start_count).min(book.in_service_at_first).saturating_sub(limits(&pool, book.size).1);
-        let holds = left >= fewest || !serves(node);
+        // The node that gives the canary its few pods is not being emptied yet.
+        let mut rollouts = view.state.records.values().filter_map(|it| it.pools.get(&pool.name)?.rollout.as_ref());
+        let is_probing = rollouts.any(|it| matches!(it.canary, Canary::Probing { .. }));
+        let holds = left >= fewest || !serves(view, node) || is_probing;
         self.require(holds, Rule::SurgeAndFloor, || format!("draining {} leaves {left} of {fewest}", node.name));
     }
 
@@ -124,7 +128,7 @@ impl Checker {
         self.require(is_lost || attached == 0, Rule::DrainedFirst, || format!("{id} still had volumes"));
         self.require(self.takes_no_traffic(view, node), Rule::DrainedFirst, || format!("{id} still took traffic"));
 
-        let Some(pool) = pool.and_then(|name| self.pool(&name)).filter(|_| serves(node)).cloned() else { return };
+        let Some(pool) = pool.and_then(|name| self.pool(&name)).filter(|_| serves(view, node)).cloned() else { return };
         let machines = self.machines_of(view, &pool.name);
         let nodes = machines.iter().filter(|it| !it.terminating).filter_map(|it| node_of(view, it));
         let (ready, size) =
@@ -160,8 +164,10 @@ pub(super) fn is_draining(node: &Node) -> bool {
     node.marks.as_ref().is_some_and(|marks| [Stage::Draining, Stage::Removing].contains(&marks.stage))
 }
 
-fn serves(node: &Node) -> bool {
-    node.readiness == Readiness::Ready
+/// Whether it is Ready, and so are its DaemonSets' pods.
+fn serves(view: View<'_>, node: &Node) -> bool {
+    let mut fixtures = all_pods(view).filter(|pod| is_fixture(pod) && pod.node.as_ref() == Some(&node.name));
+    node.readiness == Readiness::Ready && fixtures.all(|pod| pod.ready)
 }
 
 /// The surge, and how many nodes may be missing.
@@ -179,11 +185,7 @@ fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
     for machine in
         view.inventory.machines.iter().filter(|it| groups.iter().any(|group| it.group.as_ref() == Some(&group.id)))
     {
-        let node = node_of(view, machine).filter(|node| node.readiness == Readiness::Ready && !is_draining(node));
-        let node = node.filter(|_| !machine.terminating)?;
-        all_pods(view)
-            .all(|pod| !is_fixture(pod) || pod.ready || pod.node.as_ref() != Some(&node.name))
-            .then_some(())?;
+        node_of(view, machine).filter(|node| serves(view, node) && !is_draining(node) && !machine.terminating)?;
         zones.iter().zip(&mut have).for_each(|(zone, count)| *count += u32::from(*zone == machine.zone));
     }
     if matches!(pool.settings.size, Size::Range { .. }) {

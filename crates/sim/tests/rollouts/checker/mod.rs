@@ -14,7 +14,7 @@ use std::time::Duration;
 use remuda_core::amount::Amount;
 use remuda_core::decide::DrainRequest;
 use remuda_core::fleet::{DrainPolicy, Fleet, Pool};
-use remuda_core::model::{Labels, Node, Pod};
+use remuda_core::model::{Labels, Node, Pod, Stage};
 use remuda_core::time::Time;
 use remuda_sim::{Sight, View, Witness};
 
@@ -188,6 +188,9 @@ impl Checker {
         let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
         let allowed = only_lifts || self.may_touch(view, node);
         self.require(allowed, Rule::OwnMachinesOnly, || format!("{} was edited", node.name));
+        if only_lifts && before.marks.as_ref().is_some_and(|marks| marks.stage != Stage::Clearing) {
+            self.forget_moves();
+        }
         match (traffic::is_excluded(&before), traffic::is_excluded(node)) {
             (false, true) => self.leaves_balancers(view, node),
             (true, false) => _ = self.left_balancers.remove(&node.name),

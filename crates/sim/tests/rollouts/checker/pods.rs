@@ -101,7 +101,7 @@ fn selects(budget: &Budget, pod: &Pod) -> bool {
     budget.namespace == pod.template.namespace && includes(labels, &selector.labels) && meets
 }
 
-fn scale_of<'a>(view: View<'_>, pod: &'a Pod) -> Option<(&'a Owner, u32)> {
+pub(super) fn scale_of<'a>(view: View<'_>, pod: &'a Pod) -> Option<(&'a Owner, u32)> {
     let owner = pod.template.owner.as_ref()?;
     let mut objects = view.state.workloads().filter_map(|(_, it)| it.object.as_ref());
     Some((owner, objects.find(|it| it.key.name == owner.name && it.key.kind == owner.kind)?.replicas?))

@@ -4,7 +4,7 @@ use remuda_core::model::{Node, Pod, Readiness, Service, ServiceKind, Stage};
 use remuda_sim::View;
 
 use super::machines::is_draining;
-use super::pods::{has_ended, is_up};
+use super::pods::{has_ended, is_up, scale_of};
 use super::{Checker, Rule, all_nodes, all_pods, includes};
 
 impl Checker {
@@ -19,6 +19,11 @@ impl Checker {
     /// A node that cannot leave its load balancers loses its pods while in them. So does one that is to stay.
     pub(super) fn loses_pod(&mut self, view: View<'_>, node: &Node, pod: &Pod) {
         let stays = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
+        let has_siblings = scale_of(view, pod).is_some_and(|(_, scale)| scale > 1);
+        for service in balancers(view).filter(|it| it.local && has_siblings && !stays && is_endpoint(it, pod)) {
+            let is_last = all_pods(view).filter(|it| is_endpoint(service, it)).count() == 1 && !is_excluded(node);
+            self.require(!is_last, Rule::Traffic, || format!("{} was its Service's last endpoint", pod.name));
+        }
         let is_exempt = stays || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
         let holds = is_exempt || self.takes_no_traffic(view, node);
         self.require(holds, Rule::Traffic, || format!("{} left {}, which still takes traffic", pod.name, node.name));
@@ -39,15 +44,15 @@ fn balancers<'a>(view: View<'a>) -> impl Iterator<Item = &'a Service> {
     view.state.services.values().flat_map(|it| it.values()).filter(|it| it.kind == ServiceKind::LoadBalancer)
 }
 
+fn is_endpoint(service: &Service, pod: &Pod) -> bool {
+    is_up(pod) && pod.template.namespace == service.namespace && includes(&pod.template.labels, &service.selector)
+}
+
 /// Whether some Service can be reached through this node, were it in its load balancers, and through no other.
 fn is_last_target(view: View<'_>, node: &Node) -> bool {
     balancers(view).any(|service| {
-        let is_endpoint = |pod: &&Pod| {
-            is_up(pod)
-                && pod.template.namespace == service.namespace
-                && includes(&pod.template.labels, &service.selector)
-        };
-        let hosts: Vec<_> = all_pods(view).filter(is_endpoint).filter_map(|pod| pod.node.as_ref()).collect();
+        let hosts: Vec<_> =
+            all_pods(view).filter(|pod| is_endpoint(service, pod)).filter_map(|pod| pod.node.as_ref()).collect();
         let reaches = |it: &Node| {
             it.readiness == Readiness::Ready
                 && if service.local { hosts.contains(&&it.name) } else { !hosts.is_empty() }

@@ -16,7 +16,7 @@ use remuda_core::fleet::{DrainPolicy, Fleet};
 use remuda_core::intent::Options;
 use remuda_core::model::{Kind, Labels, Node, Object, Pod, Readiness, Resources};
 use remuda_core::names;
-use remuda_core::report::Plan;
+use remuda_core::report::{Plan, PoolState};
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster, Prepared, prepare};
@@ -223,6 +223,11 @@ impl Site {
 
     pub fn state(&self) -> &ClusterState {
         self.sim.cluster.state()
+    }
+
+    /// Where the first pool stands.
+    pub fn status(&self) -> PoolState {
+        remuda_core::status::status(FLEET, None, self.state(), None).pools[0].state
     }
 
     pub fn inventory(&self) -> Arc<Inventory> {

@@ -45,6 +45,10 @@ impl Outside<'_> {
         }
     }
 
+    pub fn node_names(&self) -> Vec<String> {
+        self.cluster.state().nodes().map(|(_, node)| node.name.clone()).collect()
+    }
+
     pub fn deploy(&mut self, app: &App) {
         let now = self.cluster.now();
         self.cluster.meddle(|state, _| app.install(state, now));

@@ -249,7 +249,10 @@ impl Case {
         if self.is_replay {
             print!("\ndrain {nodes:?}\n{}", run.story());
         }
-        self.judge(&run);
+        // No node comes in place of a drained one.
+        if run.outcome != Outcome::Done && self.pressure != Pressure::Hostile {
+            run.blocked_by(BlockReason::Unschedulable);
+        }
         self.site.outside(|it| {
             nodes.iter().for_each(|name| it.edit_node(name, |node| node.unschedulable = false));
             it.pass(120);

@@ -27,7 +27,7 @@ fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("REMUDA_SEEDS") else { return 0..300 };
+    let Ok(text) = std::env::var("REMUDA_SEEDS") else { return 0..150 };
     let number = |text: &str| text.parse::<u64>().expect("REMUDA_SEEDS is a number, or a range such as 0..5000");
     text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to))
 }

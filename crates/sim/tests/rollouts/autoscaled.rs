@@ -1,0 +1,111 @@
+//! Pools whose count belongs to an autoscaler.
+
+use remuda_core::finding::BlockReason;
+use remuda_core::report::Action;
+use remuda_engine::Cluster;
+
+use crate::harness::{App, Site, When};
+
+const RANGE: &str = "size: {min: 3, max: 12}";
+const REPLACED: &str = "size: {min: 3, max: 12}, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}";
+
+/// A pool that its autoscaler has taken from 3 nodes to 7.
+fn grown() -> Site {
+    let mut site = Site::with(RANGE);
+    site.outside(|it| {
+        assert!(it.scale_up("main", 'a', true, 3) && it.scale_up("main", 'b', true, 1));
+        it.pass(300);
+    });
+    site.running(App::new("web", 7).max_unavailable("2"))
+}
+
+#[test]
+fn the_live_count_is_no_change() {
+    assert!(!grown().plan(RANGE).has_changes());
+}
+
+#[test]
+fn a_replacement_keeps_the_live_count_in_each_zone() {
+    let mut site = grown();
+    site.apply(REPLACED).done();
+    assert_eq!(site.zone_counts(), [4, 2, 1]);
+    let groups = &site.inventory().groups;
+    assert_eq!((groups.iter().map(|it| it.min).sum(), groups.iter().map(|it| it.max).sum()), (3, 12));
+}
+
+#[test]
+fn the_count_is_brought_within_a_new_range() {
+    for (range, count) in [("size: {min: 9, max: 12}", 9), ("size: {min: 3, max: 5}", 5)] {
+        let mut site = grown();
+        let run = site.apply(range).done();
+        assert!(run.pools[0].changes.iter().any(|it| it.field == "size.desired" && it.to == count));
+        assert_eq!((run.pools[0].action, site.nodes().len()), (Action::Update, count));
+    }
+}
+
+#[test]
+fn what_the_autoscaler_adds_in_mid_rollout_is_kept() {
+    for in_new_group in [false, true] {
+        let mut site = grown();
+        site.during(When::After("terminating", 3), move |it| assert!(it.scale_up("main", 'b', in_new_group, 2)));
+        site.apply(REPLACED).done();
+        assert_eq!(site.zone_counts(), [4, 4, 1]);
+    }
+}
+
+#[test]
+fn the_autoscaler_can_add_an_old_node_during_the_soak() {
+    let mut site = grown();
+    site.during(When::Second(200), |it| assert!(it.scale_up("main", 'c', false, 1)));
+    let run = site.apply("size: {min: 3, max: 12}, disk: {sizeGiB: 80}, rollout: {soak: 30m}").done();
+    assert!(run.times("terminating")[0] >= run.times("canary-passed")[0]);
+    assert_eq!(site.nodes().len(), 8);
+}
+
+#[test]
+fn a_count_that_rose_after_the_plan_is_not_written_back() {
+    let mut site = grown();
+    assert_eq!(site.plan(REPLACED).pools[0].launches, 7);
+    site.outside(|it| assert!(it.scale_up("main", 'c', true, 3)));
+    assert_eq!(site.apply(REPLACED).done().launched(), 10);
+}
+
+#[test]
+fn what_the_autoscaler_adds_after_a_failed_canary_is_kept() {
+    let mut site = grown();
+    site.spoil(REPLACED, |it| &mut it.never_join);
+    site.apply(REPLACED).blocked_by(BlockReason::CanaryFailed);
+    site.outside(|it| {
+        assert!(it.scale_up("main", 'c', false, 3));
+        it.pass(86_400);
+    });
+    let mended = "size: {min: 3, max: 12}, disk: {sizeGiB: 90}";
+    assert_eq!(site.plan(mended).pools[0].launches, 10);
+    site.apply(mended).done();
+    assert_eq!(site.zone_counts(), [4, 2, 4]);
+}
+
+#[test]
+fn the_surge_is_never_taken_for_the_autoscalers_doing() {
+    for edit in ["disk: {sizeGiB: 90}", "disk: {sizeGiB: 80}, zones: [eu-west-1b, eu-west-1c]"] {
+        let mut site = grown();
+        site.script.interrupt = Some(When::After("node-ready", 3));
+        site.apply(REPLACED);
+        site.apply(&format!("{RANGE}, {edit}")).done();
+        assert_eq!(site.nodes().len(), 7);
+    }
+}
+
+#[test]
+fn new_nodes_are_shielded_from_scale_down_until_the_rollout_ends() {
+    let mut site = Site::with(RANGE);
+    site.during(When::After("node-ready", 2), |it| {
+        let new = it.cluster.state().nodes().filter(|(_, node)| !node.unschedulable);
+        assert_eq!(new.map(|(_, node)| node.scale_down_disabled).collect::<Vec<_>>(), [true, true]);
+        let theirs = it.node_names().pop().unwrap();
+        it.edit_node(&theirs, |node| node.marks = None);
+    });
+    site.apply(REPLACED).done();
+    // One shield was a person's by then.
+    assert_eq!(site.nodes().iter().map(|node| node.scale_down_disabled).collect::<Vec<_>>(), [false, true, false]);
+}

@@ -1,0 +1,132 @@
+//! A bad generation stops at its first node.
+
+use std::collections::BTreeSet;
+
+use remuda_core::finding::BlockReason;
+use remuda_core::model::Pod;
+use remuda_core::report::PoolState;
+use remuda_engine::Cluster;
+use remuda_sim::Defects;
+
+use crate::harness::{App, Site, When};
+
+const REPLACED: &str = "size: 6, disk: {sizeGiB: 80}, rollout: {maxSurge: 100%}";
+
+fn shop() -> Site {
+    Site::with("size: 6").running(App::daemon("agent")).running(App::new("web", 12).max_unavailable("25%"))
+}
+
+/// Applies a generation with a defect, and returns why it stopped and how many pods are ready then.
+fn stopped_by(defect: fn(&mut Defects) -> &mut BTreeSet<String>) -> (String, usize) {
+    let mut site = shop();
+    let old = site.node_names();
+    site.spoil(REPLACED, defect);
+    let run = site.apply(REPLACED);
+    assert_eq!((run.launched(), run.count("terminating"), site.status()), (1, 0, PoolState::Failed));
+    assert!(old.iter().all(|name| !site.node(name).unschedulable));
+    (run.blocked_by(BlockReason::CanaryFailed).message.clone(), site.ready("web"))
+}
+
+#[test]
+fn a_machine_that_never_joins() {
+    let (why, ready) = stopped_by(|it| &mut it.never_join);
+    assert!(why.contains("did not join") && ready == 12, "{why}");
+}
+
+#[test]
+fn a_node_on_which_a_daemon_set_fails() {
+    let (why, ready) = stopped_by(|it| &mut it.broken_daemons);
+    assert!(why.contains("DaemonSet shop/agent has no ready pod") && ready == 12, "{why}");
+}
+
+#[test]
+fn a_node_on_which_pods_fail() {
+    let (why, ready) = stopped_by(|it| &mut it.broken_pods);
+    assert!(why.contains("is not ready on") && ready == 11, "{why}");
+}
+
+#[test]
+fn pods_are_tried_on_the_canary_although_another_pool_has_room() {
+    let site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
+    let (mut site, pools) = (site, "{name: main, size: 3, disk: {sizeGiB: 80}}, {name: extra, size: 1}");
+    site.apply("{name: main, size: 3}, {name: extra, size: 1}").done();
+    site.spoil(pools, |it| &mut it.broken_pods);
+    site.apply(pools).blocked_by(BlockReason::CanaryFailed);
+}
+
+#[test]
+fn no_more_nodes_follow_until_the_soak_is_over() {
+    let run = shop().apply("size: 6, disk: {sizeGiB: 80}, rollout: {soak: 30m}").done();
+    assert_eq!(run.times("launching")[1], run.times("evicted")[0] + 15 + 1800);
+}
+
+#[test]
+fn a_pod_that_fails_during_the_soak_fails_the_canary() {
+    let mut site = shop();
+    site.during(When::Second(600), |it| {
+        let moved = it.cluster.state().pods().map(|it| &it.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
+        it.edit_pod(&moved.uid.clone(), |pod| pod.ready = false);
+    });
+    let run = site.apply("size: 6, disk: {sizeGiB: 80}, rollout: {soak: 30m}");
+    assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("during the soak"));
+    assert_eq!(run.seconds(), 600);
+}
+
+#[test]
+fn a_pod_that_is_only_starting_does_not_fail_the_soak() {
+    let mut site = shop();
+    site.during(When::Second(600), |it| {
+        let moved = it.cluster.state().pods().map(|it| &it.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
+        let later = Pod { uid: "later".into(), ready: false, created: Some(it.cluster.now()), ..moved.clone() };
+        it.cluster.meddle(|state, _| state.put_pod(later));
+        it.edit_pod("web-5", |pod| pod.ready = false);
+    });
+    site.script.interrupt = Some(When::Second(700));
+    assert_eq!(site.apply("size: 6, disk: {sizeGiB: 80}, rollout: {soak: 30m}").count("canary-failed"), 0);
+}
+
+#[test]
+fn a_failure_rolls_back_where_the_pool_asks_for_it() {
+    let (mut site, pools) = (shop(), "size: 6, disk: {sizeGiB: 80}, rollout: {autoRollback: true}");
+    let old = site.node_names();
+    site.spoil(pools, |it| &mut it.broken_pods);
+    let run = site.apply(pools);
+    assert_eq!((site.node_names(), site.ready("web"), site.status()), (old, 12, PoolState::Settled));
+    insta::assert_snapshot!(run.story());
+}
+
+#[test]
+fn a_failed_generation_is_tried_again_only_with_retry() {
+    let mut site = shop();
+    site.spoil(REPLACED, |it| &mut it.never_join);
+    site.apply(REPLACED);
+    site.mend();
+    let run = site.apply(REPLACED);
+    run.blocked_by(BlockReason::CanaryFailed);
+    assert_eq!((run.launched(), run.seconds()), (0, 0));
+    site.options.retry = true;
+    assert_eq!(site.apply(REPLACED).done().launched(), 6);
+}
+
+#[test]
+fn returning_to_the_old_file_removes_only_the_canary() {
+    let mut site = shop();
+    let old = site.node_names();
+    site.spoil(REPLACED, |it| &mut it.broken_daemons);
+    site.apply(REPLACED);
+    assert_eq!((site.apply("size: 6").done().launched(), site.node_names()), (0, old));
+}
+
+#[test]
+fn a_failure_stops_the_pools_that_come_after() {
+    let mut site = Site::with("{name: main, size: 2}, {name: extra, size: 2}");
+    let pools = "{name: main, size: 2, disk: {sizeGiB: 80}}, {name: extra, size: 2, disk: {sizeGiB: 90}}";
+    site.spoil(pools, |it| &mut it.never_join);
+    assert_eq!(site.apply(pools).count("pool-started"), 1);
+}
+
+#[test]
+fn without_a_canary_the_whole_surge_starts_at_once() {
+    let run = shop().apply("size: 6, disk: {sizeGiB: 80}, rollout: {maxSurge: 100%, canary: false}").done();
+    assert_eq!(run.times("launching"), [0, 0, 0]);
+}

@@ -1,0 +1,68 @@
+//! Pods that need a particular place: volumes, and room that only an old node has.
+
+use remuda_core::event::Event;
+use remuda_core::finding::BlockReason;
+use remuda_core::model::{Attachment, Object};
+
+use crate::harness::{App, Site, When};
+
+const REPLACED: &str = "size: 3, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}";
+
+#[test]
+fn a_pod_with_a_volume_moves_once_its_zone_has_a_new_node() {
+    let mut site = Site::with("size: 3").running(App::new("db", 3).volumes_in("abc").max_unavailable("1"));
+    let run = site.apply(REPLACED).done();
+    let (ready, evicted, terminated) = (run.times("node-ready"), run.times("evicted"), run.times("terminating"));
+    assert_eq!(evicted, ready);
+    // It takes five seconds to stop, and five more to detach.
+    assert!(evicted.iter().zip(terminated).all(|(evicted, terminated)| terminated >= evicted + 10));
+    assert!(site.pods("db").iter().all(|pod| pod.is_healthy() && pod.scheduled_at == pod.created));
+}
+
+#[test]
+fn the_only_pod_may_be_in_any_zone() {
+    for zone in ["a", "b", "c"] {
+        let site = Site::with("size: 3").running(App::new("db", 1).volumes_in(zone));
+        let host = site.pods("db")[0].node.clone().unwrap();
+        let mut site = site.running(App::new("web", 2).on(&[host]));
+        assert_eq!(site.apply(REPLACED).done().count("evicted"), 3);
+    }
+}
+
+#[test]
+fn with_no_surge_the_successor_comes_in_the_zone_of_the_volume() {
+    let mut site = Site::with("size: 3").running(App::new("db", 3).volumes_in("abc").max_unavailable("1"));
+    site.apply("size: 3, disk: {sizeGiB: 80}, rollout: {maxSurge: 0, maxUnavailable: 1}").done();
+    assert_eq!(site.ready("db"), 3);
+}
+
+#[test]
+fn a_zone_that_holds_a_volume_is_not_given_up() {
+    let mut site = Site::with("size: 3").running(App::new("db", 1).volumes_in("c"));
+    let run = site.apply("size: 3, zones: [eu-west-1a, eu-west-1b]");
+    assert!(run.blocked_by(BlockReason::Unschedulable).message.contains("data-db-0"));
+    assert_eq!(run.count("evicted"), 0);
+}
+
+#[test]
+fn a_machine_is_terminated_only_once_its_volumes_have_detached() {
+    let mut site = Site::legacy(&["a1"]);
+    let attachment =
+        Object::Attachment(Attachment { name: "stuck".into(), node: "a1".into(), ..Attachment::default() });
+    site.outside(|it| it.cluster.meddle(|state, _| state.put(attachment.clone())));
+    let pools = "size: 1, replaces: {group: legacy}";
+    site.apply(pools).blocked_by(BlockReason::VolumeAttached);
+    site.during(When::Second(3), move |it| it.cluster.meddle(|state, _| state.remove(&attachment)));
+    assert_eq!(site.apply(pools).done().times("terminating"), [3]);
+}
+
+#[test]
+fn a_cordon_is_lifted_for_a_pod_that_stays_pending() {
+    let mut site = Site::with("size: 3").running(App::new("web", 3).cpu(1000));
+    site.during(When::After("canary-passed", 1), |it| it.deploy(&App::new("burst", 2).cpu(2500)));
+    let run = site.apply(REPLACED).done();
+    let is_lift =
+        |(_, event): &&(u64, Event)| matches!(event, Event::Uncordoned { pod: Some(pod), .. } if pod.contains("burst"));
+    assert_eq!(run.events.iter().find(is_lift).map(|it| it.0), Some(run.times("canary-passed")[0] + 15));
+    assert_eq!((site.ready("burst"), site.ready("web")), (2, 3));
+}
