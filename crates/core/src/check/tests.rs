@@ -265,3 +265,15 @@ fn a_waiting_pod_that_tolerates_the_cordon_takes_the_freed_room() {
     assert_eq!(with_waiting(Vec::new()), []);
     assert_eq!(with_waiting(tolerate_all()), [PodReturns]);
 }
+
+#[test]
+fn pods_are_drawn_to_their_followers_and_can_crowd_them_out() {
+    let with_slots = |slots| {
+        let mut state = cluster(&["a1", "b1", "c1", "d1"]);
+        ["b1", "c1", "d1"].iter().for_each(|node| state.edit_node(node, |it| it.allocatable.pods = slots));
+        state.deploy("db", &["a1"; 3], |_| ());
+        state.deploy("app", &["a1"; 2], |it| it.affinity.push(pod_term("db", HOSTNAME)));
+        reasons(&state)
+    };
+    assert_eq!((with_slots(5), with_slots(4)), (vec![], vec![Unknown]));
+}

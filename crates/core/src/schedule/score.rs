@@ -40,6 +40,13 @@ impl<'a> Taste<'a> {
             let each = PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
             crowds.push((each, census, state.layout.is_shared(&term.topology_key)));
         }
+        // A pod is drawn to those that must be beside it, strongly enough to outweigh the default spreading.
+        state.each_attracting(template, |class, term| {
+            if let Some(mut census) = Census::new(state, &term.topology_key) {
+                census.add(placer, class, |_| true);
+                crowds.push((PREFERENCE_WEIGHT, census, state.layout.is_shared(&term.topology_key)));
+            }
+        });
         for spread in template.spread.iter().filter(|it| !it.required) {
             let Some(mut census) = Census::new(state, &spread.topology_key) else { continue };
             spread_classes(state, template, spread).for_each(|class| census.add(placer, class, |it| !it.terminating));

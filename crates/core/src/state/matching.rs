@@ -1,4 +1,4 @@
-//! Finds classes by their labels, and anti-affinity terms by the labels that they select.
+//! Finds classes by their labels, and affinity terms by the labels that they select.
 
 use rustc_hash::FxHashMap;
 
@@ -34,10 +34,17 @@ impl<T> ByLabel<T> {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Matching {
     classes: FxHashMap<String, ByLabel<ClassId>>,
-    /// Required anti-affinity terms, as a class and a position in its list, by the namespace that they look in.
-    terms: FxHashMap<String, ByLabel<(ClassId, usize)>>,
+    affinity: Terms,
+    anti_affinity: Terms,
+}
+
+/// Required terms, each as a class and a position in its list.
+#[derive(Debug, Clone, Default)]
+struct Terms {
+    /// By the namespace that they look in.
+    local: FxHashMap<String, ByLabel<(ClassId, usize)>>,
     /// Those that choose namespaces by their labels.
-    roaming_terms: ByLabel<(ClassId, usize)>,
+    roaming: ByLabel<(ClassId, usize)>,
 }
 
 impl Matching {
@@ -45,7 +52,14 @@ impl Matching {
         let index = self.classes.entry(template.namespace.clone()).or_default();
         index.rest.push(id);
         template.labels.iter().for_each(|pair| index.list(pair).push(id));
-        for (position, term) in template.anti_affinity.iter().enumerate() {
+        self.affinity.add(id, &template.namespace, &template.affinity);
+        self.anti_affinity.add(id, &template.namespace, &template.anti_affinity);
+    }
+}
+
+impl Terms {
+    fn add(&mut self, id: ClassId, namespace: &String, terms: &[AffinityTerm]) {
+        for (position, term) in terms.iter().enumerate() {
             let Some(selector) = &term.selector else { continue };
             let file = |index: &mut ByLabel<_>| {
                 let rarest = required_pairs(selector).min_by_key(|pair| index.get(*pair).len());
@@ -55,10 +69,10 @@ impl Matching {
                 }
             };
             if term.namespace_selector.is_some() {
-                file(&mut self.roaming_terms);
+                file(&mut self.roaming);
             } else {
-                let names = named_namespaces(term, &template.namespace);
-                names.iter().for_each(|name| file(self.terms.entry(name.clone()).or_default()));
+                let names = named_namespaces(term, namespace);
+                names.iter().for_each(|name| file(self.local.entry(name.clone()).or_default()));
             }
         }
     }
@@ -113,17 +127,28 @@ impl ClusterState {
     }
 
     /// Calls `visit` for each required anti-affinity term that selects pods like `template`, with the term's class.
-    pub(crate) fn each_repelling<'a>(
+    pub(crate) fn each_repelling<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
+        self.each_selecting(&self.matching.anti_affinity, |owner| &owner.anti_affinity, template, visit);
+    }
+
+    /// The same for required affinity terms.
+    pub(crate) fn each_attracting<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
+        self.each_selecting(&self.matching.affinity, |owner| &owner.affinity, template, visit);
+    }
+
+    fn each_selecting<'a>(
         &'a self,
+        terms: &Terms,
+        list: fn(&PodTemplate) -> &[AffinityTerm],
         template: &PodTemplate,
         mut visit: impl FnMut(ClassId, &'a AffinityTerm),
     ) {
-        for index in self.matching.terms.get(&template.namespace).into_iter().chain([&self.matching.roaming_terms]) {
+        for index in terms.local.get(&template.namespace).into_iter().chain([&terms.roaming]) {
             let labelled = template.labels.iter().take_while(|_| !index.lists.is_empty());
             for (class, position) in labelled.flat_map(|pair| index.get(pair)).chain(&index.rest) {
                 let owner = &self.class(*class).template;
-                if self.term_selects(owner, &owner.anti_affinity[*position], template) {
-                    visit(*class, &owner.anti_affinity[*position]);
+                if self.term_selects(owner, &list(owner)[*position], template) {
+                    visit(*class, &list(owner)[*position]);
                 }
             }
         }
