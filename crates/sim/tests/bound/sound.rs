@@ -1,0 +1,192 @@
+//! No rehearsal beats its bound, however odd the cluster. `REMUDA_SEEDS` sets how many are tried.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use remuda_core::amount::Amount;
+use remuda_core::decide::Task;
+use remuda_core::event::Event;
+use remuda_core::fleet::{DrainPolicy, Fleet, Size};
+use remuda_core::intent::Options;
+use remuda_core::model::*;
+use remuda_core::names;
+use remuda_core::state::ClusterState;
+use remuda_engine::{Audience, run};
+use remuda_sim::{Simulation, rehearse};
+
+use crate::cluster::{Case, NOW, begin};
+use crate::families::{FAMILIES, Family};
+
+#[test]
+fn no_rehearsal_beats_its_bound() {
+    let seeds = std::env::var("REMUDA_SEEDS").map_or(300, |it| it.parse().unwrap());
+    let (mut beaten, mut completed, mut close) = (Vec::new(), 0, 0);
+    for seed in 0..seeds {
+        let mut random = Rng::with_seed(seed);
+        let case = odd_case(&mut random, seed);
+        let (mut simulation, mut task) = case.clone().stage();
+        let timing = simulation.cluster.timing();
+        for span in [&mut timing.boot, &mut timing.terminate, &mut timing.stop, &mut timing.detach] {
+            *span = if random.bool() { *span } else { Duration::from_secs(random.u64(1..60)) };
+        }
+        if random.u8(..4) == 0 {
+            run(&task, &mut simulation.cluster, Some(&mut simulation.backend), &mut StopsAfter(random.u32(1..80)));
+        }
+        let mut fleet = case.fleet;
+        for round in 0..if case.drain.is_some() { 1 } else { 2 } {
+            if round > 0 {
+                task = change_again(&mut random, &mut simulation, &mut fleet);
+            }
+            let rehearsal = rehearse(&mut simulation, &task);
+            if !rehearsal.completes {
+                break;
+            }
+            let (bound, seconds) = (rehearsal.lower_bound_seconds, rehearsal.seconds);
+            beaten.extend((bound > seconds).then(|| format!("seed {seed}, round {round}: {bound} s > {seconds} s")));
+            (completed, close) = (completed + 1, close + u64::from(bound * 5 >= seconds * 4));
+        }
+    }
+    println!("{completed} rehearsals completed, {close} of them near their bound");
+    assert_eq!(beaten, Vec::<String>::new());
+    // A bound of zero would pass, and so would clusters that are all blocked.
+    assert!(completed > seeds && close * 3 > completed, "{completed} completed, {close} near their bound");
+}
+
+struct StopsAfter(u32);
+
+impl Audience for StopsAfter {
+    fn event(&mut self, _: Duration, _: &Event) {
+        self.0 = self.0.saturating_sub(1);
+    }
+
+    fn wants_stop(&self) -> bool {
+        self.0 == 0
+    }
+}
+
+fn odd_case(random: &mut Rng, seed: u64) -> Case {
+    let family = Family {
+        pools: 1..=random.usize(1..=3),
+        parallel_pools: &[1, 2, 3],
+        nodes: 1..=random.u32(2..=8),
+        zones: &[1, 2, 3],
+        limits: &[
+            ("1", "0"),
+            ("2", "0"),
+            ("25%", "0"),
+            ("100%", "0"),
+            ("0", "1"),
+            ("0", "2"),
+            ("1", "1"),
+            ("2", "50%"),
+        ],
+        canary: &[true, false],
+        soak_seconds: &[0, 0, 45],
+        fill: 1..=60,
+        start_seconds: &[1, 3, 10, 30, 200],
+        stateful: random.u32(..50),
+        balanced: if random.bool() { 40 } else { 0 },
+        local: 50,
+        spread: 5,
+        drains: random.u8(..5) == 0,
+        ..FAMILIES[0].clone()
+    };
+    let mut case = Case::draw(&family, seed);
+    for _ in 0..random.u8(..6) {
+        disturb(random, &mut case.state);
+    }
+    for pool in &mut case.fleet.pools {
+        vary_policy(random, &mut pool.rollout.drain);
+        if let (Size::Fixed(size), 0) = (pool.settings.size, random.u8(..4)) {
+            pool.settings.size = Size::Fixed(random.u32(size.div_ceil(2)..=size * 2));
+        } else if random.u8(..6) == 0 {
+            pool.settings.size = Size::Range { min: 1, max: 20 };
+        }
+        pool.settings.target_groups.extend((random.u8(..6) == 0).then(|| "arn:targets".to_owned()));
+    }
+    if let Some(request) = &mut case.drain {
+        vary_policy(random, &mut request.policy);
+        request.policy.disable_eviction = random.u8(..8) == 0;
+        request.policy.grace_period = (random.u8(..4) == 0).then(|| Duration::from_secs(random.u64(..4)));
+        request.awaits_replacements = random.u8(..4) > 0;
+    }
+    case
+}
+
+fn vary_policy(random: &mut Rng, policy: &mut DrainPolicy) {
+    policy.load_balancer_wait = Duration::from_secs(random.choice([0, 30, 30, 120]).unwrap());
+    policy.unbudgeted_max_unavailable = Amount::parse(random.choice(["25%", "25%", "1", "100%"]).unwrap()).unwrap();
+    (policy.surge_lone_replicas, policy.force) = (random.u8(..4) == 0, true);
+}
+
+/// Makes one thing about the cluster less tidy.
+fn disturb(random: &mut Rng, state: &mut ClusterState) {
+    let pods: Vec<_> = state.pods().cloned().collect();
+    let entry = random.choice(pods).unwrap();
+    let (id, node, namespace) = (entry.id, entry.node, entry.pod.template.namespace.clone());
+    let workload = state.workload_of(entry.class).and_then(|it| it.object.clone());
+    let reshape = |state: &mut ClusterState, change: &dyn Fn(&mut PodTemplate)| {
+        let mut template = (*entry.pod.template).clone();
+        change(&mut template);
+        let template = Arc::new(template);
+        for pod in state.pods_of(entry.class).map(|it| it.pod.clone()).collect::<Vec<_>>() {
+            state.put_pod(Pod { template: Arc::clone(&template), ..pod });
+        }
+    };
+    let edit_node = |state: &mut ClusterState, change: fn(&mut Node)| {
+        node.into_iter().for_each(|id| state.update_node(id, change));
+    };
+    match (random.u8(..15), workload) {
+        (0, _) => state.update_pod(id, |it| (it.ready, it.ready_at) = (false, None)),
+        (1, _) => state.update_pod(id, |it| (it.ready, it.phase, it.scheduled_at) = (false, Phase::Pending, Some(NOW))),
+        (2, _) => state.update_pod(id, |it| it.deleted_by = Some(NOW + Duration::from_secs(2))),
+        (3, Some(_)) => _ = state.put_pod(Pod { node: None, ready: false, phase: Phase::Pending, ..entry.pod.clone() }),
+        (4, Some(workload)) => {
+            let replicas = workload.replicas.map(|it| (it + random.u32(..3)).saturating_sub(1));
+            state.put_workload(Workload { replicas, ..workload });
+        }
+        (5, _) => reshape(state, &|it| it.grace_seconds = Some(0)),
+        (6, _) => reshape(state, &|it| it.grace_seconds = Some(2)),
+        (7, Some(_)) => reshape(state, &|it| it.owner.iter_mut().for_each(|owner| owner.kind = OwnerKind::Job)),
+        (8, Some(_)) => reshape(state, &|it| it.priority = -10),
+        (9, Some(_)) => reshape(state, &|it| it.owner = None),
+        (10, _) => edit_node(state, |it| it.readiness = Readiness::NotReady),
+        (11, _) => edit_node(state, |it| _ = it.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.into(), "".into())),
+        (12, _) => {
+            let (name, selector) = ("ingress".to_owned(), entry.pod.template.labels.clone());
+            let service = Service { namespace, name, selector, kind: ServiceKind::LoadBalancer, local: true };
+            state.put(Object::Service(Box::new(service)));
+        }
+        (13, Some(workload)) => {
+            let selector = Some(Selector { labels: entry.pod.template.labels.clone(), expressions: Vec::new() });
+            let limit = Amount::parse(random.choice(["0", "1", "50%"]).unwrap()).map(BudgetLimit::MinAvailable);
+            state.put_budget(Budget { namespace, name: workload.key.name, selector, limit, ..Budget::default() });
+        }
+        _ => {
+            // One budget over every workload.
+            let budgets: Vec<_> = state.budgets().map(|(_, it)| it.budget.name.clone()).collect();
+            budgets.iter().for_each(|name| state.remove_budget(&namespace, name));
+            let others = Requirement { key: "app".into(), operator: Operator::NotIn, values: vec!["agent".into()] };
+            let selector = Some(Selector { labels: Labels::new(), expressions: vec![others] });
+            let limit = Some(BudgetLimit::MaxUnavailable(Amount::Count(random.u32(1..6))));
+            state.put_budget(Budget { namespace, name: "all".into(), selector, limit, ..Budget::default() });
+        }
+    }
+}
+
+/// Replaces, resizes or drops pools that the Fleet now owns.
+fn change_again(random: &mut Rng, simulation: &mut Simulation, fleet: &mut Fleet) -> Task {
+    if fleet.pools.len() > 1 && random.u8(..4) == 0 {
+        fleet.pools.pop();
+    }
+    for pool in &mut fleet.pools {
+        if random.bool() {
+            pool.machine.instance_types = vec!["m7i.xlarge".to_owned()];
+        }
+        if let (Size::Fixed(size), true) = (pool.settings.size, random.bool()) {
+            pool.settings.size = Size::Fixed(random.u32(size.div_ceil(2)..=size + 3));
+        }
+    }
+    begin(simulation, fleet, Options { prune: true, ..Options::default() })
+}
