@@ -6,9 +6,13 @@ use remuda_core::fleet::MachineSpec;
 /// The abilities of the backend that a spec names.
 pub fn abilities(spec: &MachineSpec) -> Abilities {
     match spec.backend.as_str() {
-        "eks" => {
-            Abilities { groups_are_scarce: true, taints_nodes: true, delegates: eks_updates(spec), groupless: false }
-        }
+        "eks" => Abilities {
+            groups_are_scarce: true,
+            taints_nodes: true,
+            delegates: eks_updates(spec),
+            delegated_surge_per_zone: 2,
+            ..Abilities::default()
+        },
         "ec2" => Abilities { groupless: true, ..Abilities::default() },
         _ => Abilities::default(),
     }

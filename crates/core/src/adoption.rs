@@ -1,8 +1,12 @@
 //! Making an existing group a pool's own, with no node replaced.
 
-use crate::cloud::{Group, Machine};
-use crate::fleet::{MachineSpec, Settings};
-use crate::generation::Pins;
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::cloud::{Group, Inventory, Machine, Owned, span_of};
+use crate::fleet::{CLUSTER_GROUPS, MachineSpec, Pool, Settings};
+use crate::generation::{Generation, Pins, is_under};
 use crate::model::Labels;
 
 /// A group that no Fleet owns, described as the pool that it would be.
@@ -25,4 +29,108 @@ pub struct Candidate {
     pub gaps: Vec<String>,
     /// Whether its backend could run it as one of its own.
     pub adoptable: bool,
+}
+
+/// A group that a pool is to make its own.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Adoption {
+    pub candidate: Candidate,
+    /// The generation that its machines count as.
+    pub generation: Generation,
+}
+
+/// Where a pool leaves these out, it takes whatever the group has.
+const LEFT_OPEN: [&str; 5] = ["nodeRole", "instanceProfile", "subnets", "securityGroups", "launchTemplate.version"];
+/// A group does not show these. They apply from the pool's next generation on.
+const UNSEEN: [&str; 3] = ["createRole", "kubelet", "bootstrap"];
+
+impl Candidate {
+    /// The span that it launches in.
+    pub fn span(&self) -> String {
+        span_of(&self.settings.zones)
+    }
+
+    /// Adopts it if its machines are what the pool describes. If not, says why, as a sentence.
+    pub fn adopt_into(&self, pool: &Pool) -> Result<Adoption, String> {
+        let mut spec = pool.machine.clone();
+        spec.kubernetes_version = spec.kubernetes_version.or_else(|| self.spec.kubernetes_version.clone());
+        let (name, differences) = (&self.name, self.differences(&spec, &pool.settings.zones));
+        if !differences.is_empty() {
+            return Err(format!("Group {name} is not adopted, because it differs: {}.", differences.join("; ")));
+        }
+        if !self.adoptable {
+            return Err(format!("Group {name} cannot be adopted. {}", self.gaps.join(" ")).trim_end().to_owned());
+        }
+        Ok(Adoption { candidate: self.clone(), generation: Generation::new(spec, self.pins.clone()) })
+    }
+
+    fn differences(&self, spec: &MachineSpec, zones: &[String]) -> Vec<String> {
+        let (has, wants) = (self.spec.fields(), spec.fields());
+        let is_unknown = |field: &str| self.unknown.iter().any(|it| is_under(field, it));
+        let is_alike = |field: &str| match (field, has.get(field), wants.get(field)) {
+            // Its nodes show only the types that happen to run.
+            ("instanceTypes", ..) if is_unknown(field) => {
+                self.spec.instance_types.iter().all(|it| spec.instance_types.contains(it))
+            }
+            _ if is_unknown(field) || UNSEEN.iter().any(|it| is_under(field, it)) => true,
+            (_, _, None) if LEFT_OPEN.contains(&field) => true,
+            ("securityGroups", ..) if spec.security_groups.iter().any(|it| it == CLUSTER_GROUPS) => {
+                spec.security_groups.iter().all(|it| it == CLUSTER_GROUPS || self.pins.security_groups.contains(it))
+            }
+            ("nodeRole" | "instanceProfile", Some(Value::String(has)), Some(Value::String(wants))) => {
+                has.rsplit('/').next() == wants.rsplit('/').next()
+            }
+            (_, has, wants) => has == wants,
+        };
+        let spell = |value: Option<&Value>| value.map_or("none".to_owned(), |it| it.to_string().replace('"', ""));
+        let fields: BTreeSet<&String> = has.keys().chain(wants.keys()).filter(|field| !is_alike(field)).collect();
+        let mut found: Vec<String> = fields
+            .into_iter()
+            .map(|field| format!("{field} is {}, not {}", spell(has.get(field)), spell(wants.get(field))))
+            .collect();
+        let stray = self.settings.zones.iter().filter(|zone| !zones.is_empty() && !zones.contains(zone));
+        found.extend(stray.map(|zone| format!("it launches in {zone}")));
+        found
+    }
+}
+
+impl Adoption {
+    /// What the group's tags will say.
+    pub fn owned_by(&self, pool: &str) -> Owned {
+        Owned {
+            pool: pool.to_owned(),
+            backend: self.generation.spec.backend.clone(),
+            generation: self.generation.name.clone(),
+            zone: self.candidate.span(),
+            pins: self.generation.pins.clone(),
+            stamp: String::new(),
+        }
+    }
+
+    /// Makes a listing show the group as it will be once it is adopted.
+    pub fn foresee(&self, pool: &str, inventory: &mut Inventory) {
+        let Candidate { group, machines, .. } = &self.candidate;
+        inventory.groups.retain(|it| it.id != group.id);
+        inventory.groups.push(Group { owned: Some(self.owned_by(pool)), settings: Vec::new(), ..group.clone() });
+        let members: BTreeSet<&String> = machines.iter().map(|machine| &machine.id).collect();
+        inventory.machines.retain(|machine| !members.contains(&machine.id));
+        inventory.machines.extend(machines.iter().map(|it| Machine { group: Some(group.id.clone()), ..it.clone() }));
+    }
+
+    /// What a plan says of it.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let (Candidate { name, unknown, gaps, .. }, spec) = (&self.candidate, &self.generation.spec);
+        let mut notes = vec![format!(
+            "Group {name} is adopted as it is, and no node is replaced. From then on, change it only with remuda."
+        )];
+        let stated = spec.fields();
+        let unseen = UNSEEN.into_iter().filter(|it| stated.keys().any(|field| is_under(field, it)));
+        let assumed: BTreeSet<&str> = unknown.iter().map(String::as_str).chain(unseen).collect();
+        if !assumed.is_empty() {
+            let fields = Vec::from_iter(assumed).join(", ");
+            notes.push(format!("These could not be compared with the group, and are taken to match: {fields}."));
+        }
+        notes.extend(gaps.iter().cloned());
+        notes
+    }
 }

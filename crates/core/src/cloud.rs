@@ -92,6 +92,8 @@ pub struct Abilities {
     pub taints_nodes: bool,
     /// The fields, with all below them, that [`CloudStep::Delegate`] can change.
     pub delegates: Vec<String>,
+    /// How many machines such an update adds at least, for each zone of a group.
+    pub delegated_surge_per_zone: u32,
 }
 
 /// What the tags of a Fleet's own group say.

@@ -29,6 +29,19 @@ pub enum Event {
     GroupDeleted {
         group: String,
     },
+    GroupAdopted {
+        group: String,
+        pool: String,
+    },
+    /// The backend's own update has been started.
+    Delegated {
+        group: String,
+        generation: String,
+    },
+    /// Something that the pools need has been put right. `what` is a phrase.
+    Mended {
+        what: String,
+    },
     Cordoned {
         node: String,
     },

@@ -40,6 +40,10 @@ pub enum BlockReason {
     /// Removing another node would leave too few ready.
     TooFewReady,
     CanaryFailed,
+    /// The backend's own update gave up.
+    UpdateFailed,
+    /// Something that the pool needs is missing, such as quota.
+    Prerequisite,
     Paused,
     /// The time limit for the whole command has passed.
     Timeout,
@@ -75,6 +79,8 @@ pub enum WarnReason {
     /// A pod with no controller, evicted with `--force`.
     NoController,
     NodeUnreachable,
+    /// Something that a pool needs is in doubt, or could not be checked.
+    Prerequisite,
 }
 
 /// Something that the user should know before pods move.

@@ -96,6 +96,11 @@ impl MachineSpec {
     }
 }
 
+/// Whether a field is `parent`, or a part of it.
+pub(crate) fn is_under(field: &str, parent: &str) -> bool {
+    field.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
 /// `spot` and `volumes` are absent from the default spec, so their own fields' defaults are looked up here.
 fn is_default_within_option(path: &str, value: &Value) -> bool {
     let (defaults, field) = match (path.strip_prefix("spot."), path.rsplit_once("].")) {

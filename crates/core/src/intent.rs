@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::adoption::{Adoption, Candidate};
 use crate::cloud::{Inventory, Launch, LookUp, Owned};
-use crate::fleet::{Fleet, MachineSpec, Pool};
+use crate::fleet::{Fleet, MachineSpec, Pool, Strategy};
 use crate::generation::{Generation, hash_in};
 use crate::model::{Actor, Node, has_all};
-use crate::names;
 use crate::record::{PoolRecord, Record};
 use crate::state::ClusterState;
+use crate::{handover, names, spans};
 
 /// The flags of `plan` and `apply` that change what is done.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -37,7 +38,17 @@ pub struct Goal {
     pub listing: Listing,
     /// How to launch the record's current generation, and its previous one.
     pub launches: Vec<Arc<Launch>>,
+    /// A group that is to become the pool's own.
+    pub adoption: Option<Box<Adoption>>,
+    /// The generation that the backend's own update is to bring the pool's groups to.
+    pub handed_over: Option<String>,
     pub notes: Vec<String>,
+}
+
+impl Goal {
+    fn new(pool: Pool, listing: Listing) -> Goal {
+        Goal { pool, listing, launches: Vec::new(), adoption: None, handed_over: None, notes: Vec::new() }
+    }
 }
 
 /// Whether a pool is still in the file.
@@ -53,6 +64,15 @@ impl Intent {
     /// The name that this Fleet marks nodes with.
     pub fn actor(&self) -> Actor {
         Actor::Fleet(self.fleet.clone())
+    }
+
+    /// How to launch each pool's target, as the record has it now.
+    pub fn targets(&self, state: &ClusterState) -> Vec<Arc<Launch>> {
+        let is_target = |launch: &&Arc<Launch>| {
+            let target = state.records.get(&self.fleet).and_then(|it| it.pools.get(&launch.pool)?.current.as_ref());
+            target.is_some_and(|it| it.name == launch.generation.name)
+        };
+        self.goals.iter().flat_map(|goal| &goal.launches).filter(is_target).cloned().collect()
     }
 }
 
@@ -78,8 +98,17 @@ pub fn foreign_machines<'a>(
 pub struct Existing<'a> {
     pub state: &'a ClusterState,
     pub inventory: &'a Inventory,
+    /// The groups that pools name in `adopts`. See [`wants_adoption`].
+    pub candidates: &'a [Candidate],
     /// The control plane's minor version, such as `1.34`.
     pub cluster_version: Option<&'a str>,
+}
+
+/// The group that a pool would adopt. Only a pool that has never had a group of its own does.
+pub fn wants_adoption<'a>(pool: &'a Pool, record: Option<&Record>, inventory: &Inventory) -> Option<&'a str> {
+    let has_settled = record.and_then(|it| it.pools.get(&pool.name)).is_some_and(|it| it.settled.is_some());
+    let has_group = inventory.groups.iter().any(|it| it.owned.as_ref().is_some_and(|owned| owned.pool == pool.name));
+    pool.adopts.as_deref().filter(|_| !has_settled && !has_group && !pool.paused)
 }
 
 /// Chooses each pool's target generation. Returns the intent, and the record to store before acting on it.
@@ -91,6 +120,7 @@ pub fn adopt<E>(
 ) -> Result<(Intent, Record), E> {
     let stored = existing.state.records.get(&fleet.name);
     let mut record = stored.cloned().unwrap_or_else(|| Record::new(&fleet.name));
+    record.aws.clone_from(&fleet.aws);
     let revision = record.revision + 1;
     let mut groups: BTreeMap<&str, Vec<&Owned>> = BTreeMap::new();
     for owned in existing.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {
@@ -99,21 +129,33 @@ pub fn adopt<E>(
 
     let mut goals = Vec::new();
     for pool in &fleet.pools {
-        let mut goal = Goal { pool: pool.clone(), listing: Listing::Listed, launches: Vec::new(), notes: Vec::new() };
+        let mut goal = Goal::new(pool.clone(), Listing::Listed);
         let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
         if pool.paused {
             goal.notes.push("The pool has `paused: true`, so nothing about it changes.".to_owned());
             goals.push(goal);
             continue;
         }
-        let groups = groups.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice);
-        let spec = versioned_spec(&fleet.name, pool, &entry, groups, existing, options);
+        if let Some(name) = wants_adoption(pool, stored, existing.inventory) {
+            goal.adoption = adoption_of(name, pool, existing.candidates, &mut goal.notes);
+        }
+        let adopted = goal.adoption.as_ref().map(|adoption| adoption.owned_by(&pool.name));
+        let groups: Vec<&Owned> =
+            groups.get(pool.name.as_str()).into_iter().flatten().copied().chain(&adopted).collect();
+        let spec = match &goal.adoption {
+            Some(adoption) => adoption.generation.spec.clone(),
+            None => versioned_spec(&fleet.name, pool, &entry, &groups, existing, options),
+        };
         let found = look_up(pool, &spec)?;
         goal.notes.extend(found.notes.clone());
-        let target = choose_target(spec, &found, &entry, groups, options, &mut goal.notes);
+        let target = match &goal.adoption {
+            Some(adoption) => adoption.generation.clone(),
+            None => choose_target(spec, &found, &entry, &groups, options, &mut goal.notes),
+        };
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
             (entry.revision, record.revision) = (revision, revision);
         }
+        let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
             // The record has only the digests of the user's additions.
             if generation.spec.bootstrap == pool.machine.bootstrap {
@@ -121,8 +163,15 @@ pub fn adopt<E>(
             }
             // An earlier generation's image may be gone. That must not stop a rollout away from it.
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
-            goal.launches.push(launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found)));
+            let mut launch = launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
+            let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| it.zone.as_str());
+            launch.spans = spans::divide(&launch, kept, existing.state);
+            launches.push(launch);
         }
+        if let (Strategy::Delegate, Some(launch)) = (pool.rollout.strategy, launches.first_mut()) {
+            goal.handed_over = hand_over(launch, &entry, &groups, &mut goal.notes);
+        }
+        goal.launches = launches.into_iter().map(Arc::new).collect();
         record.pools.insert(pool.name.clone(), entry);
         goals.push(goal);
     }
@@ -133,6 +182,39 @@ pub fn adopt<E>(
     unlisted.retain(|name| fleet.pools.iter().all(|pool| pool.name != *name));
     goals.extend(unlisted.into_iter().map(|name| unlisted_goal(name, options)));
     Ok((Intent { fleet: fleet.name.clone(), max_parallel_pools: fleet.max_parallel_pools.max(1), goals }, record))
+}
+
+fn adoption_of(name: &str, pool: &Pool, candidates: &[Candidate], notes: &mut Vec<String>) -> Option<Box<Adoption>> {
+    let named = candidates.iter().filter(|candidate| candidate.name == name);
+    let candidate = named.max_by_key(|candidate| candidate.spec.backend == pool.machine.backend);
+    let missing = || format!("There is no group {name} to adopt, so the pool gets its own.");
+    match candidate.ok_or_else(missing).and_then(|candidate| candidate.adopt_into(pool)) {
+        Ok(adoption) => {
+            notes.extend(adoption.notes());
+            Some(Box::new(adoption))
+        }
+        Err(why) => {
+            notes.push(why);
+            None
+        }
+    }
+}
+
+/// Leaves the change to the backend if it can do it, and returns the generation that it leads to.
+fn hand_over(launch: &mut Launch, entry: &PoolRecord, groups: &[&Owned], notes: &mut Vec<String>) -> Option<String> {
+    let backend = &launch.generation.spec.backend;
+    match handover::groups_to_update(launch, entry, groups) {
+        Ok(old) if old.is_empty() => None,
+        Ok(_) => {
+            notes.push(handover::note(backend));
+            launch.spans = groups.iter().map(|owned| owned.zone.clone()).collect();
+            Some(launch.generation.name.clone())
+        }
+        Err(obstacle) => {
+            notes.push(obstacle.note(backend));
+            None
+        }
+    }
 }
 
 /// Fills in a missing version: the one that the pool already runs if nothing else changed, or else the cluster's.
@@ -219,7 +301,7 @@ fn aim_at(entry: &mut PoolRecord, target: Generation, options: Options, notes: &
     true
 }
 
-fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &LookUp) -> Arc<Launch> {
+fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &LookUp) -> Launch {
     let mut settings = pool.settings.clone();
     for zone in &settings.zones {
         if let (false, Some(subnets)) = (generation.pins.subnets.contains_key(zone), found.pins.subnets.get(zone)) {
@@ -231,7 +313,7 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
     }
     let mut launch = Launch::new(fleet, &pool.name, generation.clone(), settings, found);
     launch.shape.allocatable.overlay(&pool.capacity);
-    Arc::new(launch)
+    launch
 }
 
 fn unlisted_goal(name: &str, options: Options) -> Goal {
@@ -240,5 +322,5 @@ fn unlisted_goal(name: &str, options: Options) -> Goal {
     } else {
         (Listing::Unlisted, vec!["The pool is not in the file. It stays as it is; --prune deletes it.".to_owned()])
     };
-    Goal { pool: Pool { name: name.to_owned(), ..Pool::default() }, listing, launches: Vec::new(), notes }
+    Goal { notes, ..Goal::new(Pool { name: name.to_owned(), ..Pool::default() }, listing) }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use crate::cloud::Launch;
+use crate::finding::{BlockReason, Blocker, WarnReason, Warning};
 
 /// What a plan will ask of a backend for one pool.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,9 +19,8 @@ pub struct Demand {
     pub lasting_extra: u32,
 }
 
-/// What is to be done about a prerequisite that does not hold. The names are part of the JSON output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
+/// What is to be done about a prerequisite that does not hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Remedy {
     /// The user must see to it. The plan is blocked.
     Blocks,
@@ -33,7 +31,7 @@ pub enum Remedy {
 }
 
 /// Something that does not hold, or could not be checked.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prerequisite {
     pub remedy: Remedy,
     pub pool: Option<String>,
@@ -43,4 +41,30 @@ pub struct Prerequisite {
     pub message: String,
     /// A command that can be pasted into a shell, perhaps with a trailing `#` comment.
     pub fix: Option<String>,
+}
+
+impl Prerequisite {
+    /// It as a blocker, if it blocks.
+    pub fn blocker(&self) -> Option<Blocker> {
+        (self.remedy == Remedy::Blocks).then(|| Blocker {
+            reason: BlockReason::Prerequisite,
+            pod: None,
+            node: None,
+            cause: self.subject.clone(),
+            message: self.message.clone(),
+            fix: self.fix.clone().unwrap_or_else(|| "# see to this, then plan again".to_owned()),
+        })
+    }
+
+    /// It as a warning, if it warns.
+    pub fn warning(&self) -> Option<Warning> {
+        (self.remedy == Remedy::Warns).then(|| Warning {
+            reason: WarnReason::Prerequisite,
+            pod: None,
+            node: None,
+            cause: self.subject.clone(),
+            message: self.message.clone(),
+            fix: self.fix.clone(),
+        })
+    }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::Settings;
+use crate::fleet::{AwsCluster, Settings};
 use crate::generation::Generation;
 use crate::time::Time;
 
@@ -28,6 +28,8 @@ pub fn config_map_name(fleet: &str) -> String {
 pub struct Record {
     pub version: u32,
     pub fleet: String,
+    /// Where its machines are, for commands that are given no file.
+    pub aws: Option<AwsCluster>,
     pub paused: bool,
     /// Counts the applies that changed a pool's generation.
     pub revision: u64,

@@ -73,6 +73,8 @@ pub struct PoolPlan {
     pub launches: u32,
     /// The nodes that will be drained and removed, or the machine's id where there is no node.
     pub removes: Vec<String>,
+    /// What `apply` puts right before it launches anything, as sentences.
+    pub mends: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -202,5 +204,7 @@ pub struct PoolStatus {
     /// Nodes still to be replaced.
     pub old: u32,
     pub draining: Vec<String>,
+    /// What the cloud says is wrong with its groups.
+    pub health: Vec<String>,
     pub notes: Vec<String>,
 }

@@ -1,5 +1,6 @@
 //! Where a Fleet stands, read from its record and its nodes alone.
 
+use crate::cloud::Inventory;
 use crate::fleet::Fleet;
 use crate::intent::taker_of;
 use crate::model::{Actor, Stage};
@@ -64,6 +65,19 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
         status
     };
     Status { fleet: name.to_owned(), paused: record.paused, pools: pools.into_iter().map(describe).collect(), writer }
+}
+
+/// Adds what the backend says of each pool's groups.
+pub fn add_health(status: &mut Status, inventory: &Inventory) {
+    for group in &inventory.groups {
+        let owner = group.owned.as_ref().and_then(|owned| status.pools.iter_mut().find(|it| it.name == owned.pool));
+        let Some(pool) = owner else { continue };
+        let update_failure = group.handover.iter().filter_map(|handover| handover.failure.as_ref());
+        let mut issues: Vec<&String> = group.health.iter().chain(update_failure).collect();
+        issues.extend(group.launch_error.as_ref().filter(|_| group.health.is_empty()));
+        pool.health.extend(issues.into_iter().map(|issue| format!("Group {}: {issue}", group.id)));
+        pool.notes.extend(group.busy.iter().map(|doing| format!("Group {} is {doing}.", group.id)));
+    }
 }
 
 fn state_of(entry: &PoolRecord, paused: bool) -> PoolState {

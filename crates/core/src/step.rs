@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::{Actor, NodeEdit, WorkloadKey};
+use crate::fleet::DrainPolicy;
+use crate::model::{Actor, NodeEdit, Pod, WorkloadKey};
 
 /// A write to the cluster. Each names what it expects to find, so a stale decision does no harm.
 #[derive(Debug, Clone, PartialEq)]
@@ -40,4 +41,18 @@ pub struct Eviction {
     pub grace_period: Option<Duration>,
     /// Deletes the pod instead of using the Eviction API.
     pub bypass_budgets: bool,
+}
+
+impl Eviction {
+    /// The request for this very pod.
+    pub fn of(pod: &Pod, policy: &DrainPolicy) -> Eviction {
+        Eviction {
+            namespace: pod.template.namespace.clone(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            node: pod.node.clone().unwrap_or_default(),
+            grace_period: policy.grace_period,
+            bypass_budgets: policy.disable_eviction,
+        }
+    }
 }

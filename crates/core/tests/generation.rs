@@ -65,13 +65,6 @@ fn single_changes() -> Vec<Value> {
         json!({"instanceMetadata": {"requireTokens": false}}),
         json!({"instanceMetadata": {"hopLimit": 1}}),
         json!({"maxPods": 110}),
-        json!({"createRole": true}),
-        json!({"launchTemplate": {"name": "nodes"}}),
-        json!({"launchTemplate": {"name": "nodes", "version": 2}}),
-        json!({"kubelet": {"flags": ["--v=2"]}}),
-        json!({"bootstrap": {"before": "sha256:0a"}}),
-        json!({"bootstrap": {"after": "sha256:0a"}}),
-        json!({"bootstrap": {"settings": "sha256:0a"}}),
         volume(json!({})),
         volume(json!({"device": "/dev/xvdg"})),
     ];
@@ -80,6 +73,19 @@ fn single_changes() -> Vec<Value> {
 }
 
 /// The paths of a value's leaves, through lists.
+/// The same for the fields that join a node to its cluster. They are pinned apart, so that no pin ever changes.
+fn joining_changes() -> Vec<Value> {
+    vec![
+        json!({"createRole": true}),
+        json!({"launchTemplate": {"name": "nodes"}}),
+        json!({"launchTemplate": {"name": "nodes", "version": 2}}),
+        json!({"kubelet": {"flags": ["--v=2"]}}),
+        json!({"bootstrap": {"before": "sha256:0a"}}),
+        json!({"bootstrap": {"after": "sha256:0a"}}),
+        json!({"bootstrap": {"settings": "sha256:0a"}}),
+    ]
+}
+
 fn leaves(path: &str, value: &Value) -> BTreeSet<String> {
     match value {
         Value::Object(entries) => {
@@ -119,7 +125,7 @@ fn the_spelling_of_every_field_and_choice_is_pinned() {
 
 #[test]
 fn every_field_changes_the_hash() {
-    let changes = single_changes();
+    let changes = [single_changes(), joining_changes()].concat();
     let mut seen = BTreeSet::from([spec(json!({})).hash()]);
     for edits in &changes {
         assert!(seen.insert(spec(edits.clone()).hash()), "{edits}");

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use remuda_core::cloud::Inventory;
 use remuda_core::decide::{Task, release};
 use remuda_core::fleet::Fleet;
-use remuda_core::intent::{Existing, Intent, Options, adopt, foreign_machines};
-use remuda_core::plan::{describe, destination_of, digest_of};
+use remuda_core::intent::{Existing, Intent, Options, adopt, foreign_machines, wants_adoption};
+use remuda_core::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
+use remuda_core::pool::survey;
+use remuda_core::prerequisite::Prerequisite;
 use remuda_core::record::Record;
 use remuda_core::report::PoolPlan;
 use remuda_core::state::ClusterState;
@@ -20,7 +22,9 @@ pub struct Prepared {
     pub intent: Intent,
     /// To be stored before the first step.
     pub record: Record,
+    /// With the groups that will be adopted as the Fleet's own already.
     pub inventory: Arc<Inventory>,
+    pub prerequisites: Vec<Prerequisite>,
     pub pools: Vec<PoolPlan>,
     pub digest: String,
     /// See [`destination_of`].
@@ -44,10 +48,13 @@ impl Prepared {
             || release(&task, state, Some(&self.inventory)).has_steps()
     }
 
-    /// Whether this leads where `agreed` does, and removes no more nodes.
+    /// Whether this leads where `agreed` does, and removes and mends no more.
     pub fn stays_within(&self, agreed: &Prepared) -> bool {
         let removals = |prepared: &Prepared| prepared.pools.iter().map(|pool| pool.removes.len()).sum::<usize>();
-        self.destination == agreed.destination && removals(self) <= removals(agreed)
+        let mends = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.mends.clone()));
+        self.destination == agreed.destination
+            && removals(self) <= removals(agreed)
+            && mends(self).iter().all(|mend| mends(agreed).contains(mend))
     }
 }
 
@@ -59,8 +66,12 @@ pub fn prepare(
     backend: &mut dyn Backend,
     now: Time,
 ) -> Result<Prepared, Fault> {
-    let inventory = backend.list(&foreign_machines(&fleet.pools, &fleet.name, state))?;
-    let existing = Existing { state, inventory: &inventory, cluster_version };
+    let mut inventory = backend.list(&foreign_machines(&fleet.pools, &fleet.name, state))?;
+    let mut candidates = Vec::new();
+    for name in fleet.pools.iter().filter_map(|pool| wants_adoption(pool, state.records.get(&fleet.name), &inventory)) {
+        candidates.extend(backend.candidates(Some(name))?);
+    }
+    let existing = Existing { state, inventory: &inventory, candidates: &candidates, cluster_version };
     let (intent, record) = adopt(fleet, existing, options, |pool, spec| {
         backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
             Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
@@ -79,7 +90,14 @@ pub fn prepare(
             )));
         }
     }
-    let pools = describe(&intent, &record, state, &inventory, now);
+    for goal in &intent.goals {
+        goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
+    }
+    let (surveys, _) = survey(&intent, &record, (state, &inventory), (now, now));
+    let mut prerequisites = cluster_prerequisites(&surveys, state, cluster_version.filter(|_| state.live));
+    prerequisites.extend(backend.preflight(&demands(&surveys))?);
+    let mut pools = describe(&intent, &record, state, &inventory, now);
+    add_mends(&mut pools, &prerequisites);
     let (digest, destination) = (digest_of(&fleet.name, &pools), destination_of(&intent, &record));
-    Ok(Prepared { intent, record, inventory, pools, digest, destination })
+    Ok(Prepared { intent, record, inventory, prerequisites, pools, digest, destination })
 }

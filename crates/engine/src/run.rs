@@ -50,6 +50,7 @@ pub fn run<'a>(
         started,
         memory: Memory::new(started),
         listing: None,
+        mended_for: None,
         trouble: None,
         noticed: HashSet::new(),
         wait_reported: None,
@@ -78,6 +79,8 @@ struct Run<'a> {
     started: Time,
     memory: Memory,
     listing: Option<Listing>,
+    /// The groups that there were when the backend last mended what they need.
+    mended_for: Option<Vec<String>>,
     /// Since when calls have been failing.
     trouble: Option<Time>,
     noticed: HashSet<String>,
@@ -165,6 +168,9 @@ impl Run<'_> {
         if self.memory.tick(now, paused) {
             self.report(if paused { &Event::Paused } else { &Event::Resumed });
         }
+        if !paused {
+            self.mend(&inventory)?;
+        }
         let state = self.cluster.state();
         let mut decision = decide(self.task, Observed { state, inventory: &inventory, memory: &self.memory, now });
         self.memory.decided(&mut decision);
@@ -184,6 +190,21 @@ impl Run<'_> {
         }
         self.audience.headway(&Headway { evictions: self.totals.evictions, waiting, ..decision.headway.clone() });
         Ok(decision)
+    }
+
+    /// Has the backend mend what the pools need: at first, and whenever a group has come or gone, which can undo it.
+    fn mend(&mut self, inventory: &Inventory) -> Result<(), Fault> {
+        let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), self.task) else { return Ok(()) };
+        let own = inventory.groups.iter().filter(|group| group.owned.is_some());
+        let groups: Vec<String> = own.map(|group| format!("{} {:?}", group.id, group.busy)).collect();
+        if self.mended_for.as_ref() == Some(&groups) {
+            return Ok(());
+        }
+        let mended = backend.mend(&intent.targets(self.cluster.state()))?;
+        self.mended_for = Some(groups);
+        mended.into_iter().for_each(|what| self.report(&Event::Mended { what }));
+        // Mending takes time, as listing does.
+        self.cluster.refresh()
     }
 
     /// The backend's machines, listed again if the last listing is old or lacks a foreign node.

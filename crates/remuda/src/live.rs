@@ -31,10 +31,6 @@ impl Live for Connection {
         format!("context {} ({})", self.context(), self.server())
     }
 
-    fn version(&self) -> &str {
-        Connection::version(self)
-    }
-
     fn read(&self) -> Result<Reading> {
         let reading = Connection::read(self)?;
         let now = Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -57,7 +53,10 @@ impl Live for Connection {
         let specs = fleet.pools.iter().map(|pool| &pool.machine).chain(recorded);
         let backend = backend.using(specs.map(|spec| spec.backend.as_str()));
         let description = format!("AWS account {}, region {}", backend.account(), aws.region);
-        Ok(Provider { backend: Box::new(backend), description })
+        // EKS judges a managed group by the version that it has on file.
+        let on_file = fleet.pools.iter().any(|pool| crate::source::is_managed(&pool.machine));
+        let version = backend.cluster_version().filter(|_| on_file).unwrap_or(self.version()).to_owned();
+        Ok(Provider { backend: Box::new(backend), description, version })
     }
 
     #[cfg(not(feature = "aws"))]

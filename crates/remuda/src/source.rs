@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use remuda_core::decide::Task;
-use remuda_core::fleet::Fleet;
+use remuda_core::fleet::{Fleet, MachineSpec};
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
@@ -36,14 +36,19 @@ pub struct Provider {
     pub backend: Box<dyn Backend>,
     /// Such as its account and region.
     pub description: String,
+    /// The control plane's minor version.
+    pub version: String,
+}
+
+/// Whether the cloud runs the groups of these machines, and so reports their health and has rules for their version.
+pub fn is_managed(spec: &MachineSpec) -> bool {
+    spec.backend == "eks"
 }
 
 /// A connection to a real cluster.
 pub trait Live {
     /// Its context and server.
     fn description(&self) -> String;
-    /// The control plane's minor version.
-    fn version(&self) -> &str;
     fn read(&self) -> Result<Reading>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.

@@ -144,6 +144,8 @@ fn block_title(reason: BlockReason) -> &'static str {
         BlockReason::MachineStuck => "Machine is stuck",
         BlockReason::TooFewReady => "Too few ready nodes",
         BlockReason::CanaryFailed => "Canary failed",
+        BlockReason::UpdateFailed => "Update failed",
+        BlockReason::Prerequisite => "Prerequisite missing",
         BlockReason::Paused => "Paused",
         BlockReason::Timeout => "Out of time",
     }
@@ -158,6 +160,7 @@ fn warn_title(reason: WarnReason) -> &'static str {
         WarnReason::DoNotEvict => "Marked not to be evicted",
         WarnReason::Preempts => "Preempts other pods",
         WarnReason::NoController => "Not replaced after eviction",
+        WarnReason::Prerequisite => "Prerequisite in doubt",
         WarnReason::NodeUnreachable => "Node is unreachable",
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use remuda_core::adoption::Candidate;
 use remuda_core::cloud::{CloudStep, Inventory, LookUp};
 use remuda_core::fleet::{Fleet, MachineSpec};
 use remuda_core::generation::{Generation, Pins};
@@ -16,6 +17,8 @@ use remuda_engine::{Backend, Fault};
 
 use crate::cloud::Cloud;
 
+/// What every look-up of an image finds.
+pub(crate) const STAND_IN_IMAGE: &str = "ami-simulated";
 /// The kubelet's own default.
 const DEFAULT_MAX_PODS: u32 = 110;
 
@@ -60,7 +63,7 @@ impl SimBackend {
 
 /// The image that a spec names, or a stand-in for the one that a look-up would find.
 pub(crate) fn image_of(spec: &MachineSpec) -> String {
-    spec.image.clone().unwrap_or_else(|| "ami-simulated".to_owned())
+    spec.image.clone().unwrap_or_else(|| STAND_IN_IMAGE.to_owned())
 }
 
 impl Backend for SimBackend {
@@ -104,6 +107,11 @@ impl Backend for SimBackend {
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         self.cloud.borrow_mut().perform(step)
+    }
+
+    fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+        let all = &self.cloud.borrow().candidates;
+        Ok(all.iter().filter(|it| name.is_none_or(|name| it.name == name)).cloned().collect())
     }
 
     fn poll_interval(&self) -> Option<Duration> {

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::cloud::{CloudStep, Group, Inventory, Launch, Machine, Owned};
+use remuda_core::adoption::{Adoption, Candidate};
+use remuda_core::cloud::{CloudStep, Group, Handover, Inventory, Launch, Machine, Owned, zones_in};
 use remuda_core::generation::Pins;
 use remuda_core::time::Time;
 use remuda_engine::Fault;
 use rustc_hash::FxHashMap;
+
+use crate::updater::Update;
 
 /// One Fleet's view of a simulated cloud.
 #[derive(Debug, Clone, Default)]
@@ -18,6 +21,8 @@ pub struct Cloud {
     pub(crate) others: BTreeMap<String, (String, Owned)>,
     /// How each group launches, by pool and generation.
     pub(crate) launches: BTreeMap<(String, String), Arc<Launch>>,
+    /// The groups that no Fleet owns.
+    pub(crate) candidates: Arc<[Candidate]>,
     /// Makes names unique, across saves too.
     pub(crate) serial: u64,
     pub(crate) now: Time,
@@ -34,6 +39,7 @@ pub struct Cloud {
 pub(crate) enum News {
     Launched(Machine),
     Terminating(Machine),
+    Delegated(Update),
 }
 
 impl Cloud {
@@ -50,14 +56,27 @@ impl Cloud {
         }
     }
 
+    /// Makes a group busy with something, or free again, as a change that takes time would.
+    pub fn set_busy(&mut self, group: &str, doing: Option<&str>) {
+        if let Ok(found) = self.group_mut(group) {
+            found.busy = doing.map(str::to_owned);
+        }
+    }
+
     pub(crate) fn machine(&self, id: &str) -> Option<&Machine> {
         self.inventory.machines.get(*self.places.get(id)?)
     }
 
     pub(crate) fn launch_of(&self, machine: &Machine) -> Option<&Arc<Launch>> {
         let group = self.inventory.groups.iter().find(|group| Some(&group.id) == machine.group.as_ref())?;
+        self.launch_in(group)
+    }
+
+    /// What a group launches. While it updates itself, that is already the generation that it is heading for.
+    pub(crate) fn launch_in(&self, group: &Group) -> Option<&Arc<Launch>> {
         let owned = group.owned.as_ref()?;
-        self.launches.get(&(owned.pool.clone(), owned.generation.clone()))
+        let generation = group.handover.as_ref().map_or(&owned.generation, |handover| &handover.generation);
+        self.launches.get(&(owned.pool.clone(), generation.clone()))
     }
 
     pub(crate) fn learn(&mut self, launch: &Arc<Launch>) {
@@ -97,20 +116,77 @@ impl Cloud {
 
     /// Launches what a group lacks.
     pub(crate) fn fill(&mut self, id: &str) {
-        let (alive, sold_out) = (self.alive_in(id), self.sold_out.clone());
+        let alive = self.alive_in(id);
+        let missing = self.group_mut(id).map_or(0, |group| group.desired.saturating_sub(alive));
+        self.launch(id, missing);
+    }
+
+    /// Picks up what a group was doing when it was read. Only an update takes any time here.
+    pub(crate) fn carry_on(&mut self, id: &str) {
         let Ok(group) = self.group_mut(id) else { return };
-        let Some(zone) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return };
-        let missing = group.desired.saturating_sub(alive);
-        group.launch_error = (missing > 0 && sold_out.contains(&zone)).then(|| format!("no capacity in {zone}"));
-        for _ in 0..if group.launch_error.is_none() { missing } else { 0 } {
-            let mut machine =
-                Machine { group: Some(id.to_owned()), zone: zone.clone(), launched: self.now, ..Machine::default() };
+        if group.handover.as_ref().is_some_and(|handover| handover.failure.is_none()) {
+            return self.start_update(id, 1, true);
+        }
+        group.busy = None;
+        self.fill(id);
+    }
+
+    /// Has a group make up for a machine that it lost, if it is one that keeps a size.
+    pub(crate) fn lose_one_of(&mut self, id: &str) {
+        let group = self.inventory.groups.iter().find(|group| group.id == id);
+        let forgets = group.and_then(|group| self.launch_in(group)).is_some_and(|launch| launch.abilities.groupless);
+        if let (true, Ok(group)) = (forgets, self.group_mut(id)) {
+            group.desired = group.desired.saturating_sub(1);
+        }
+        self.fill(id);
+    }
+
+    /// Launches machines in a group, each in the zone where it has fewest. Returns how many there was capacity for.
+    pub(crate) fn launch(&mut self, id: &str, count: u32) -> u32 {
+        let sold_out = self.sold_out.clone();
+        let Ok(group) = self.group_mut(id) else { return 0 };
+        let Some(span) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return 0 };
+        let open = zones_in(&span).filter(|zone| sold_out.iter().all(|it| it != zone));
+        let mut zones: Vec<(usize, &str)> = open.map(|zone| (0, zone)).collect();
+        group.launch_error = (count > 0 && zones.is_empty()).then(|| format!("no capacity in {span}"));
+        if count > 0 && zones.len() > 1 {
+            let members =
+                self.inventory.machines.iter().filter(|it| !it.terminating && it.group.as_deref() == Some(id));
+            zones.iter_mut().for_each(|(held, zone)| *held = members.clone().filter(|it| it.zone == *zone).count());
+        }
+        for _ in 0..count {
+            let Some((held, zone)) = zones.iter_mut().min() else { return 0 };
+            *held += 1;
+            let (group, zone) = (Some(id.to_owned()), (*zone).to_owned());
+            let mut machine = Machine { group, zone, launched: self.now, ..Machine::default() };
             while machine.id.is_empty() || self.places.contains_key(&machine.id) {
                 machine.id = format!("i-sim{:05}", self.next_serial());
             }
             self.news.push(News::Launched(machine.clone()));
             self.add(machine);
         }
+        count
+    }
+
+    fn start_update(&mut self, group: &str, max_unavailable: u32, surges: bool) {
+        self.news.push(News::Delegated(Update {
+            group: group.to_owned(),
+            max_unavailable,
+            surges,
+            victims: Vec::new(),
+        }));
+    }
+
+    fn adopt(&mut self, launch: &Arc<Launch>, group: &str) -> Result<(), Fault> {
+        let candidate = self.candidates.iter().find(|it| it.group.id == group).cloned();
+        let candidate = candidate.ok_or_else(|| Fault::Conflict(format!("group {group} is gone")))?;
+        let mut inventory = Inventory::clone(&self.inventory);
+        Adoption { candidate, generation: launch.generation.clone() }.foresee(&launch.pool, &mut inventory);
+        self.learn(launch);
+        self.inventory = Arc::new(Inventory { groups: inventory.groups, machines: Vec::new() });
+        (self.places, self.alive) = Default::default();
+        inventory.machines.into_iter().for_each(|machine| self.add(machine));
+        Ok(())
     }
 
     /// Starts to terminate a machine. Returns it, unless that has happened already.
@@ -170,7 +246,16 @@ impl Cloud {
                 }
                 Arc::make_mut(&mut self.inventory).groups.retain(|each| each.id != *group);
             }
-            CloudStep::Adopt { .. } | CloudStep::Delegate { .. } | CloudStep::Tidy { .. } => {}
+            CloudStep::Adopt { launch, group, .. } => self.adopt(launch, group)?,
+            CloudStep::Delegate { launch, group, max_unavailable, surges } => {
+                self.learn(launch);
+                let handover =
+                    Handover { generation: launch.generation.name.clone(), started: self.now, failure: None };
+                let found = self.group_mut(group)?;
+                (found.handover, found.busy) = (Some(handover), Some("being updated".to_owned()));
+                self.start_update(group, *max_unavailable, *surges);
+            }
+            CloudStep::Tidy { .. } => {}
         }
         Ok(())
     }
@@ -212,9 +297,9 @@ pub(crate) fn owned_by(pool: &str, backend: &str, generation: &str, zone: &str) 
     Owned { pool, backend, generation, zone, ..Owned::default() }
 }
 
-/// The pins that a group in this zone carries.
+/// The pins that a group in this span carries.
 pub(crate) fn pins_in(pins: &Pins, zone: &str) -> Pins {
     let mut pins = pins.clone();
-    pins.subnets.retain(|each, _| each == zone);
+    pins.subnets.retain(|each, _| zones_in(zone).any(|it| it == each));
     pins
 }

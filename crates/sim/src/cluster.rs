@@ -117,7 +117,7 @@ impl SimCluster {
     /// Takes a machine away without warning, as a spot reclaim does. Its group launches another.
     pub fn reclaim(&mut self, machine: &str) {
         let Some(machine) = self.world.cloud.borrow_mut().terminate(machine) else { return };
-        machine.group.iter().for_each(|group| self.world.cloud.borrow_mut().fill(group));
+        machine.group.iter().for_each(|group| self.world.cloud.borrow_mut().lose_one_of(group));
         self.world.after(self.world.timing.terminate, Due::Vanish { machine: machine.id });
     }
 

@@ -76,6 +76,7 @@ impl Cloud {
         if let Some(fleet) = fleet {
             cloud.infer(fleet, state);
         }
+        cloud.candidates = crate::candidates::of_nodes(state).into();
         Ok(cloud)
     }
 

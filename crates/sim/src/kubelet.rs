@@ -37,7 +37,7 @@ impl World {
                 self.boot(&machine);
             }
         }
-        groups.iter().for_each(|group| self.cloud.borrow_mut().fill(group));
+        groups.iter().for_each(|group| self.cloud.borrow_mut().carry_on(group));
 
         let unsteady =
             self.state.pods().filter(|it| it.node.is_some() && !it.pod.is_healthy() && !it.pod.is_finished());

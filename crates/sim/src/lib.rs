@@ -5,6 +5,7 @@
 mod advice;
 mod backend;
 mod bound;
+mod candidates;
 mod cloud;
 mod cluster;
 mod controllers;
@@ -14,6 +15,7 @@ mod plan;
 mod rehearse;
 mod timing;
 mod trace;
+mod updater;
 mod witness;
 mod world;
 

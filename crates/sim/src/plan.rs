@@ -3,6 +3,7 @@
 use remuda_core::decide::Task;
 use remuda_core::explain::warnings;
 use remuda_core::pool::survey;
+use remuda_core::prerequisite::Prerequisite;
 use remuda_core::report::Plan;
 use remuda_engine::{Cluster, Prepared};
 
@@ -25,10 +26,13 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
         let nodes: Vec<_> = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
         plan.warnings.extend(warnings(state, &nodes, &pool.goal.pool.rollout.drain));
     }
+    plan.warnings.extend(prepared.prerequisites.iter().filter_map(Prerequisite::warning));
     if plan.has_changes() {
         plan.assumptions.clone_from(&simulation.assumptions);
     }
     simulation.begin(intent, record);
     plan.rehearsal = rehearse_with(simulation, &Task::Apply(intent.clone()), advise);
+    plan.rehearsal.blockers.splice(..0, prepared.prerequisites.iter().filter_map(Prerequisite::blocker));
+    plan.rehearsal.completes = plan.rehearsal.blockers.is_empty();
     plan
 }

@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use crate::cloud::{Cloud, News};
 use crate::timing::Timing;
+use crate::updater::Update;
 use crate::witness::{Sight, View, Witness};
 
 /// Faults to simulate. A rehearsal has none.
@@ -34,6 +35,7 @@ pub(crate) enum Due {
     Ready { pod: PodId, uid: String },
     Stop { pod: PodId, uid: String },
     Detach { node: NodeId },
+    Update(Box<Update>),
 }
 
 pub(crate) struct World {
@@ -66,20 +68,8 @@ impl World {
 
     /// Lets everything happen that takes no more time.
     pub fn settle(&mut self) {
-        let news = std::mem::take(&mut self.cloud.borrow_mut().news);
-        for item in news {
-            match item {
-                News::Launched(machine) => {
-                    self.show(Sight::Launched(&machine));
-                    self.boot(&machine);
-                }
-                News::Terminating(machine) => {
-                    self.show(Sight::Terminating(&machine));
-                    self.after(self.timing.terminate, Due::Vanish { machine: machine.id });
-                }
-            }
-        }
         loop {
+            self.hear_news();
             if let Some(due) =
                 self.agenda.first_entry().filter(|entry| *entry.key() <= self.now).map(|entry| entry.remove())
             {
@@ -88,6 +78,23 @@ impl World {
                 self.schedule();
             } else {
                 break;
+            }
+        }
+    }
+
+    fn hear_news(&mut self) {
+        let news = std::mem::take(&mut self.cloud.borrow_mut().news);
+        for item in news {
+            match item {
+                News::Launched(machine) => {
+                    self.show(Sight::Launched(&machine));
+                    self.boot(&machine);
+                }
+                News::Delegated(update) => self.after(Duration::ZERO, Due::Update(Box::new(update))),
+                News::Terminating(machine) => {
+                    self.show(Sight::Terminating(&machine));
+                    self.after(self.timing.terminate, Due::Vanish { machine: machine.id });
+                }
             }
         }
     }
@@ -111,6 +118,7 @@ impl World {
             Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
             Due::Detach { node } if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}
             Due::Detach { node } => self.detach(node),
+            Due::Update(update) => self.update(*update),
             Due::Ready { .. } | Due::Stop { .. } => {}
         }
     }

@@ -323,16 +323,8 @@ impl<'a> Evictor<'a> {
         if let (true, Some(id)) = (pod.is_healthy(), workload) {
             out.moved.push((id, state.workload(id).healthy));
         }
-        let event = Event::Evicted { pod: pod.full_name(), node: node.clone() };
-        let eviction = Eviction {
-            namespace: pod.template.namespace.clone(),
-            name: pod.name.clone(),
-            uid: pod.uid.clone(),
-            node,
-            grace_period: rules.policy.grace_period,
-            bypass_budgets: rules.policy.disable_eviction,
-        };
-        out.cluster.push((ClusterStep::Evict(eviction), Some(event)));
+        let event = Event::Evicted { pod: pod.full_name(), node };
+        out.cluster.push((ClusterStep::Evict(Eviction::of(pod, rules.policy)), Some(event)));
     }
 
     fn surge(&self, workload: WorkloadId, out: &mut Decision) {

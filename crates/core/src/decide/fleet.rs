@@ -6,7 +6,7 @@ use super::aftermath::{await_replacements, restore_lone_replicas};
 use super::canary::{self, Trial};
 use super::evict::Evictor;
 use super::wait::enforce_deadlines;
-use super::{Decision, End, Observed, Task, Wait, grow, in_place, release, retire, wording};
+use super::{Decision, End, Observed, Task, Wait, delegate, grow, in_place, release, retire, wording};
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::explain::standing_blockers;
@@ -86,6 +86,9 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         let mut tick = PoolTick { observed, actor: &actor, record, pool, evictor: &mut evictor, out: &mut out };
         unfinished |= !tick_pool(&mut tick, turns[index].is_some(), active.contains(&index));
     }
+    if out.end.is_some() {
+        return Decision { end: out.end, ..Decision::default() };
+    }
     unfinished |= restore_lone_replicas(state, &actor, &mut out);
     retire::hold_for_returning_pods(state, &mut out);
 
@@ -131,6 +134,15 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
     tick.out.headway.nodes_left += pool.deficit() + pool.leaving().count() as u32;
     if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
         return release_members(tick);
+    }
+    if in_place::adopt(tick) {
+        return false;
+    }
+    if pool.is_handed_over() {
+        if is_its_turn {
+            delegate::hand_over(tick);
+        }
+        return false;
     }
     if is_its_turn && pool.progress().is_none() {
         begin(tick);

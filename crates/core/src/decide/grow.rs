@@ -49,7 +49,17 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
             adding[index] += 1;
         }
     }
-    for (zone, count) in pool.zones.iter().zip(adding.iter().copied()).filter(|(_, count)| *count > 0) {
+    let is_slow = launch.abilities.groups_are_scarce;
+    // Such groups take minutes to make, so they are all made at once, and empty.
+    for zone in pool.zones.iter().filter(|zone| is_slow && zone.group.is_none() && zone.want > 0) {
+        let step = CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from: 0, to: 0 };
+        tick.out.cloud.push((step, None));
+    }
+    let is_free = |zone: &ZoneTally<'_>| match zone.group {
+        Some(own) => own.group.busy.is_none() && !(is_slow && own.alive == 0 && own.owned.stamp.is_empty()),
+        None => !is_slow,
+    };
+    for (zone, count) in pool.zones.iter().zip(adding.iter().copied()).filter(|(it, count)| *count > 0 && is_free(it)) {
         let (from, alive) = zone.group.map_or((0, 0), |it| (it.group.desired, it.alive));
         let (name, to) = (zone.name.to_owned(), from.max(alive) + count);
         if launch.is_autoscaled() {
@@ -69,10 +79,8 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
 
 /// How many more machines the pool may have. One that is terminating still counts.
 pub(super) fn headroom(pool: &Survey<'_>) -> u32 {
-    let (surge, _) = pool.goal.pool.rollout.limits(pool.size);
-    let most = pool.size.max(pool.progress().map_or(0, |it| it.start_count)).saturating_add(surge);
     let existing = pool.members.iter().filter(|member| member.machine.is_some()).count() as u32;
-    most.saturating_sub(existing + pool.groups.iter().map(|group| group.unfilled()).sum::<u32>())
+    pool.most_machines().saturating_sub(existing + pool.groups.iter().map(|group| group.unfilled()).sum::<u32>())
 }
 
 /// The machines that have been asked for and are not in service yet.

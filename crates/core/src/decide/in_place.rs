@@ -1,20 +1,50 @@
 //! Changes that replace no machine: groups' settings and sizes, and nodes' labels and taints.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::Wait;
 use super::evict::{Rules, Scope};
 use super::fleet::PoolTick;
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::fleet::Size;
 use crate::model::{NodeEdit, Stage};
-use crate::pool::{OwnGroup, level};
+use crate::pool::{Origin, OwnGroup, Survey, level};
+
+/// How long a group may stay busy. One that is being created waits for its first node to join.
+const LONGEST_GROUP_CHANGE: Duration = Duration::from_secs(60 * 60);
+
+/// Makes the group that the pool adopts its own. Returns whether that had yet to be done.
+pub(super) fn adopt(tick: &mut PoolTick<'_, '_>) -> bool {
+    let pool = tick.pool;
+    let Some((adoption, launch)) = pool.goal.adoption.as_ref().zip(pool.launch()) else { return false };
+    let (group, zone) = (adoption.candidate.group.id.clone(), adoption.candidate.span());
+    let is_due =
+        launch.generation.name == adoption.generation.name && pool.groups.iter().all(|it| it.group.id != group);
+    if is_due {
+        let event = Event::GroupAdopted { group: group.clone(), pool: tick.name() };
+        tick.out.cloud.push((CloudStep::Adopt { launch: Arc::clone(launch), group, zone }, Some(event)));
+    }
+    is_due
+}
+
+/// Waits for a group if it is busy, and returns whether it is.
+pub(super) fn awaits(tick: &mut PoolTick<'_, '_>, own: &OwnGroup<'_>) -> bool {
+    let Some(doing) = own.group.busy.clone() else { return false };
+    let deadline = tick.observed.memory.last_group_change() + LONGEST_GROUP_CHANGE;
+    tick.out.waits.push(Wait::Group { group: own.group.id.clone(), doing, deadline });
+    true
+}
 
 /// Keeps the target's groups configured, and stops any group from launching what is not wanted.
 pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
     let pool = tick.pool;
     let stamp = pool.launch().map(|launch| (launch, launch.stamp()));
     for own in &pool.groups {
+        if awaits(tick, own) {
+            continue;
+        }
         let (group, zone) =
             (own.group, pool.zones.iter().find(|it| it.group.is_some_and(|it| it.group.id == own.group.id)));
         let unwanted = zone.map_or(u32::MAX, |zone| zone.kept.saturating_sub(zone.want)).min(own.unfilled());
@@ -33,7 +63,7 @@ pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
             };
             tick.out.cloud.push((step, None));
         } else if let Some((launch, _)) =
-            stamp.as_ref().filter(|(_, stamp)| zone.is_some() && own.owned.stamp != *stamp)
+            stamp.as_ref().filter(|(_, stamp)| zone.is_some() && own.owned.stamp != *stamp && !would_evict(pool, own))
         {
             let event = Event::GroupUpdated { group: group.id.clone() };
             tick.out
@@ -43,10 +73,21 @@ pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
     }
     if pool.progress().is_some() {
         // The autoscaler needs room to grow the new groups before the rollout is over.
-        for (own, _, max) in bounds(tick).into_iter().filter(|(own, _, max)| own.group.max < *max) {
+        for (own, _, max) in
+            bounds(tick).into_iter().filter(|(own, _, max)| own.group.max < *max && own.group.busy.is_none())
+        {
             tick.out.cloud.push((CloudStep::Bound { group: own.group.id.clone(), min: own.group.min, max }, None));
         }
     }
+}
+
+/// Whether configuring a group now would put a `NoExecute` taint on a node that has not been cleared for it.
+fn would_evict(pool: &Survey<'_>, own: &OwnGroup<'_>) -> bool {
+    let outfit = pool.outfit().filter(|_| pool.launch().is_some_and(|launch| launch.abilities.taints_nodes));
+    let members = pool.members.iter().filter(|member| member.is_alive() && member.origin == Origin::Own(own.owned));
+    outfit.is_some_and(|outfit| {
+        members.filter_map(|it| it.node).any(|(_, node)| !outfit.evicting_taints(node).is_empty())
+    })
 }
 
 /// Deletes emptied groups, and gives an autoscaler a group in each zone with the pool's range shared between them.
@@ -57,7 +98,7 @@ pub(super) fn settle_groups(tick: &mut PoolTick<'_, '_>) -> bool {
         let event = Event::GroupDeleted { group: own.group.id.clone() };
         tick.out.cloud.push((CloudStep::DeleteGroup { group: own.group.id.clone() }, Some(event)));
     }
-    if let Some(launch) = pool.launch().filter(|launch| launch.is_autoscaled()) {
+    if let Some(launch) = pool.launch().filter(|_| pool.has_ranges()) {
         for zone in pool.zones.iter().filter(|zone| zone.listed && zone.group.is_none()) {
             tick.out.cloud.push((
                 CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from: 0, to: 0 },
@@ -78,7 +119,7 @@ pub(super) fn settle_groups(tick: &mut PoolTick<'_, '_>) -> bool {
 
 /// Each target group's share of an autoscaled pool's range, around its share of the live target.
 fn bounds<'a>(tick: &PoolTick<'a, '_>) -> Vec<(OwnGroup<'a>, u32, u32)> {
-    let (Some(_), Size::Range { min, max }) = (tick.pool.launch(), tick.pool.goal.pool.settings.size) else {
+    let (true, Size::Range { min, max }) = (tick.pool.has_ranges(), tick.pool.goal.pool.settings.size) else {
         return Vec::new();
     };
     let zones: Vec<_> = tick.pool.zones.iter().filter(|zone| zone.listed).collect();

@@ -22,6 +22,9 @@ pub struct Memory {
     pub(super) started: Time,
     pub(super) last_progress: Time,
     pub(super) last_launch: Time,
+    last_configuration: Time,
+    /// The groups whose own update this run started.
+    pub(super) delegated: BTreeSet<String>,
     pub(super) paused_since: Option<Time>,
     /// By pod UID.
     pub(super) refusals: FxHashMap<String, Refusal>,
@@ -117,10 +120,16 @@ impl Memory {
     pub fn performed_in_cloud(&mut self, step: &CloudStep, now: Time) {
         match step {
             CloudStep::Grow { .. } => (self.last_launch, self.last_progress) = (now, now),
-            CloudStep::Remove { .. } => self.last_progress = now,
+            CloudStep::Remove { .. } => (self.last_configuration, self.last_progress) = (now, now),
             CloudStep::Tidy { pool, .. } => _ = self.tidied.insert(pool.clone()),
-            _ => {}
+            CloudStep::Delegate { group, .. } => _ = self.delegated.insert(group.clone()),
+            _ => self.last_configuration = now,
         }
+    }
+
+    /// When this run last gave a group something to do.
+    pub(super) fn last_group_change(&self) -> Time {
+        self.last_launch.max(self.last_configuration)
     }
 
     /// Notes a refused eviction, to be tried again after a growing pause.

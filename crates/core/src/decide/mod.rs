@@ -7,6 +7,7 @@ mod aftermath;
 mod balancers;
 mod canary;
 mod decision;
+mod delegate;
 mod drain;
 mod evict;
 mod fleet;

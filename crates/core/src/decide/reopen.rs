@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::evict::Rules;
 use super::fleet::PoolTick;
+use crate::cloud::zones_in;
 use crate::event::Event;
 use crate::model::{Node, NodeEdit, Resources, Stage};
 use crate::pool::{Member, daemon_template, expected_node};
@@ -104,8 +105,8 @@ fn fits_successor(tick: &mut PoolTick<'_, '_>, entry: &PodEntry) -> bool {
     let (pool, state) = (tick.pool, tick.observed.state);
     let placer = tick.evictor.room.placer();
     let (Some(launch), 1..) = (pool.launch(), pool.goal.pool.rollout.limits(pool.size).1) else { return false };
-    pool.zones.iter().filter(|zone| zone.kept < zone.want).any(|zone| {
-        let mut node = expected_node(state, launch, "next", zone.name);
+    pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zones_in(zone.name)).any(|zone| {
+        let mut node = expected_node(state, launch, "next", zone);
         let daemons = state.daemon_sets().filter_map(|(_, set)| daemon_template(state, set));
         let mut overhead = Resources::default();
         daemons.filter(|template| runs_on(template, &node)).for_each(|template| overhead.add(&template.requests()));

@@ -71,6 +71,17 @@ pub enum Wait {
         machine: String,
         deadline: Time,
     },
+    /// A group takes no other change until it has finished this one.
+    Group {
+        group: String,
+        doing: String,
+        deadline: Time,
+    },
+    /// The backend's own update of a group is running.
+    Handover {
+        group: String,
+        deadline: Time,
+    },
     /// `replaces` names a live node whose machine the backend cannot find.
     MachineMissing {
         node: NodeId,
@@ -110,6 +121,8 @@ impl Wait {
             Wait::Launch { deadline, .. }
             | Wait::Join { deadline, .. }
             | Wait::Termination { deadline, .. }
+            | Wait::Group { deadline, .. }
+            | Wait::Handover { deadline, .. }
             | Wait::Paused { deadline } => Patience::Deadline(*deadline),
             _ => Patience::WhileOthersMove,
         }
@@ -122,7 +135,8 @@ impl Wait {
             Wait::Forbidden { .. } | Wait::Refused { .. } | Wait::Returns { .. } | Wait::MachineMissing { .. } => 1,
             Wait::Budget { .. } | Wait::Pace { .. } | Wait::SecondReplica { .. } => 2,
             Wait::Launch { .. } | Wait::Join { .. } => 3,
-            Wait::TooFewReady { .. } => 5,
+            Wait::Group { .. } => 5,
+            Wait::TooFewReady { .. } => 6,
             _ => 4,
         })
     }

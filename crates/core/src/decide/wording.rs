@@ -38,6 +38,8 @@ impl Wait {
             Wait::Launch { zone, error: Some(error), .. } => format!("a machine to launch in {zone} ({error})"),
             Wait::Join { machine, .. } => format!("{machine} to join and run its DaemonSets"),
             Wait::Termination { machine, .. } => format!("{machine} to terminate"),
+            Wait::Group { group, doing, .. } => format!("group {group}, which is {doing}"),
+            Wait::Handover { group, .. } => format!("the update of group {group} to finish"),
             Wait::MachineMissing { node } => format!("the machine of {} to be found", node_name(state, *node)),
             Wait::TooFewReady { pool, .. } => format!("more ready nodes in pool {pool}"),
             Wait::Soak { pool, .. } => format!("the canary of pool {pool} to soak"),
@@ -128,7 +130,7 @@ impl Wait {
                 "The Fleet is paused.".to_owned(),
                 "remuda resume".to_owned(),
             )),
-            Wait::LoadBalancer { .. } | Wait::Soak { .. } => None,
+            Wait::LoadBalancer { .. } | Wait::Soak { .. } | Wait::Group { .. } | Wait::Handover { .. } => None,
         };
         specific.unwrap_or_else(|| {
             let phrase = self.phrase(state);

@@ -108,7 +108,9 @@ impl<'a> Warner<'a> {
                 (format!("{subject} asks not to be evicted ({key}: {value}), which a drain does not heed."), None)
             }
             WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
-            WarnReason::Webhook | WarnReason::Preempts | WarnReason::NodeUnreachable => return None,
+            WarnReason::Webhook | WarnReason::Preempts | WarnReason::NodeUnreachable | WarnReason::Prerequisite => {
+                return None;
+            }
         };
         Some(Warning {
             reason,

@@ -51,6 +51,11 @@ pub enum Stage {
 }
 
 impl Stage {
+    /// Whether the node has been chosen to go.
+    pub fn is_leaving(self) -> bool {
+        matches!(self, Stage::Waiting | Stage::Reopened | Stage::Draining | Stage::Removing)
+    }
+
     fn is_cordoned(self) -> bool {
         matches!(self, Stage::Waiting | Stage::Clearing | Stage::Draining | Stage::Removing)
     }

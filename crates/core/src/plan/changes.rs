@@ -34,7 +34,7 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
     let settled_on = |it: &&Generation| settled.is_some_and(|settled| settled.generation == it.name);
     let baseline =
         recorded().find(settled_on).or_else(|| recorded().find(|it| old_generations.contains(it.name.as_str())));
-    let is_first = settled.is_none() && (stored.is_some() || pool.groups.is_empty());
+    let is_first = is_first(pool, stored);
     let foreign: Vec<_> =
         pool.leaving().filter(|member| member.origin == Origin::Foreign).filter_map(|it| it.node).collect();
 
@@ -47,6 +47,9 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
         changes.extend(differences(&from, &to, |_| true));
     } else if !old_generations.is_empty() {
         changes.push(change("generation", json!(old_generations), json!(target.name), true));
+    }
+    if let Some(adoption) = &pool.goal.adoption {
+        changes.push(change("adopts", Value::Null, json!(adoption.candidate.name), false));
     }
     if !foreign.is_empty() {
         changes.push(change("replaces", Value::Null, json!(pool.goal.pool.replaces), true));
@@ -75,18 +78,28 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
             changes.extend(differences(&in_place_fields(&settled.settings), &wanted, |it| it == "zones" && moves_nodes))
         }
         None if is_first && foreign.is_empty() => changes.extend(differences(&Fields::new(), &wanted, |_| false)),
-        None => {}
+        None => {
+            // What the group has and the pool does not is left as it is.
+            let had = pool.goal.adoption.iter().map(|adoption| in_place_fields(&adoption.candidate.settings));
+            changes.extend(had.flat_map(|had| differences(&had, &wanted, |_| false)).filter(|it| !it.to.is_null()));
+        }
     }
 
     // The count can be off although the file's size is not: someone resized a group, or the range has moved past it.
     let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
     let count = pool.progress().map_or(pool.alive() + unfilled, |it| it.start_count);
     let field = if matches!(launch.settings.size, Size::Fixed(_)) { "size" } else { "size.desired" };
-    let by_autoscaler = launch.is_autoscaled() && pool.progress().is_some();
+    let by_autoscaler = launch.is_autoscaled() && pool.progress().is_some() || pool.is_handed_over();
     if count != pool.size && !by_autoscaler && changes.iter().all(|it| it.field != field) {
         changes.push(change(field, json!(count), json!(pool.size), false));
     }
     changes
+}
+
+/// Whether the pool has yet to be created.
+pub(super) fn is_first(pool: &Survey<'_>, stored: Option<&PoolRecord>) -> bool {
+    let has_settled = stored.is_some_and(|entry| entry.settled.is_some());
+    !has_settled && pool.goal.adoption.is_none() && (stored.is_some() || pool.groups.is_empty())
 }
 
 /// Where the machines and nodes differ from the settings, as sentences.
@@ -111,7 +124,7 @@ pub(super) fn drift(pool: &Survey<'_>, launch: &Launch) -> Vec<String> {
 fn in_place_fields(settings: &Settings) -> Fields {
     let mut settings = settings.clone();
     let mut taints: Vec<String> = settings.taints.drain(..).map(|taint| taint.to_string()).collect();
-    for list in [&mut settings.zones, &mut settings.target_groups, &mut taints] {
+    for list in [&mut settings.zones, &mut settings.target_groups, &mut settings.role_policies, &mut taints] {
         list.sort();
     }
     let mut fields = flatten("", &settings);

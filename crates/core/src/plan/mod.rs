@@ -1,14 +1,17 @@
 //! What `apply` would change, pool by pool, and the digest that pins it.
 
 mod changes;
+mod demands;
 mod takeover;
 
+pub use demands::{demands, of_cluster as cluster_prerequisites};
 use serde_json::json;
 
 use crate::cloud::Inventory;
 use crate::generation::digest;
 use crate::intent::{Intent, Listing};
 use crate::pool::{Aim, Origin, Survey, survey};
+use crate::prerequisite::{Prerequisite, Remedy};
 use crate::record::Record;
 use crate::report::{Action, PoolPlan};
 use crate::state::ClusterState;
@@ -24,6 +27,17 @@ pub fn describe(
 ) -> Vec<PoolPlan> {
     let (pools, _) = survey(intent, record, (state, inventory), (now, now));
     pools.iter().map(|pool| describe_pool(pool, intent, state, inventory)).collect()
+}
+
+/// Notes what `apply` will mend with the pools that need it. That is a change, even where there is no other.
+pub fn add_mends(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
+    for mend in prerequisites.iter().filter(|it| it.remedy == Remedy::Mends) {
+        let rank = |pool: &&mut PoolPlan| (Some(&pool.name) != mend.pool.as_ref(), pool.action == Action::None);
+        if let Some(pool) = pools.iter_mut().min_by_key(rank) {
+            pool.mends.push(mend.message.clone());
+            pool.action = if pool.action == Action::None { Action::Update } else { pool.action };
+        }
+    }
 }
 
 fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inventory: &Inventory) -> PoolPlan {
@@ -52,7 +66,7 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inven
             plan.changes = changes::of_pool(pool, launch, stored);
             plan.notes.extend(takeover::notes(pool, launch, &intent.fleet, state, inventory));
             let drift = changes::drift(pool, launch);
-            let is_first = stored.is_none_or(|it| it.settled.is_none()) && (stored.is_some() || pool.groups.is_empty());
+            let is_first = changes::is_first(pool, stored);
             let drifted = !drift.is_empty();
             if plan.changes.is_empty() {
                 plan.notes.extend(drift);
@@ -79,7 +93,7 @@ pub fn digest_of(fleet: &str, pools: &[PoolPlan]) -> String {
     let parts: Vec<_> = changing
         .map(|pool| {
             let changes: Vec<_> = pool.changes.iter().map(|it| json!([it.field, it.from, it.to])).collect();
-            json!([pool.name, pool.action, pool.generation, changes, pool.launches, pool.removes])
+            json!([pool.name, pool.action, pool.generation, changes, pool.launches, pool.removes, pool.mends])
         })
         .collect();
     digest(json!([fleet, parts]).to_string().as_bytes(), 16)

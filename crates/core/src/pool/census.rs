@@ -63,6 +63,11 @@ impl<'a> Member<'a> {
         self.node.map(|(_, node)| node.name.as_str()).or(self.machine.map(|it| it.id.as_str())).unwrap_or_default()
     }
 
+    /// The zone that it is in, which [`Member::zone`] may span with others.
+    pub fn real_zone(&self) -> &'a str {
+        self.machine.map(|it| it.zone.as_str()).or_else(|| self.node?.1.zone()).unwrap_or_default()
+    }
+
     /// Whether its machine exists and is not terminating.
     pub fn is_alive(&self) -> bool {
         self.machine.is_some_and(|machine| !machine.terminating)

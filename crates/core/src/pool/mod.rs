@@ -16,4 +16,5 @@ pub(crate) use dress::Outfit;
 pub use expected::expected_node;
 pub(crate) use survey::is_dead;
 pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
+pub(crate) use zones::fullest_zone_first;
 pub use zones::level;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::census::{self, Census, Member, Origin, OwnGroup};
-use super::{Outfit, level, missing_daemon};
-use crate::cloud::{Inventory, Launch};
+use super::{Outfit, fullest_zone_first, level, missing_daemon};
+use crate::cloud::{Inventory, Launch, zones_in};
 use crate::eviction::{Verdict, verdict};
 use crate::explain::{is_forbidden, must_leave};
 use crate::fleet::Size;
@@ -40,7 +40,7 @@ pub enum Turn {
     Prune,
 }
 
-/// One zone of a pool.
+/// One span of a pool: most often one zone, and otherwise all the zones that one group launches in.
 #[derive(Debug, Clone, Default)]
 pub struct ZoneTally<'a> {
     pub name: &'a str,
@@ -54,6 +54,17 @@ pub struct ZoneTally<'a> {
     /// Machines that are not terminating, of any generation.
     pub alive: u32,
     pub serving: u32,
+}
+
+impl ZoneTally<'_> {
+    /// How many zones it spans.
+    pub fn width(&self) -> usize {
+        zones_in(self.name).count()
+    }
+
+    fn holds(&self, zone: &str) -> bool {
+        self.name == zone || self.name.len() > zone.len() && zones_in(self.name).any(|it| it == zone)
+    }
 }
 
 /// A pool as it stands.
@@ -141,6 +152,24 @@ impl<'a> Survey<'a> {
         self.zones.iter().map(|zone| zone.serving).sum()
     }
 
+    /// The most machines that the pool may have.
+    pub fn most_machines(&self) -> u32 {
+        let (surge, _) = self.goal.pool.rollout.limits(self.size);
+        self.size.max(self.progress().map_or(self.alive(), |it| it.start_count)).saturating_add(surge)
+    }
+
+    /// Whether the backend's own update has groups left to bring to the target.
+    pub fn is_handed_over(&self) -> bool {
+        let target = self.launch().map(|launch| &launch.generation.name);
+        let handed_over = self.goal.handed_over.as_ref().filter(|it| Some(*it) == target);
+        handed_over.is_some_and(|target| self.groups.iter().any(|own| own.owned.generation != *target))
+    }
+
+    /// Whether an autoscaler moves the sizes of the pool's groups, within their ranges.
+    pub fn has_ranges(&self) -> bool {
+        self.launch().is_some_and(|launch| launch.is_autoscaled() && !launch.abilities.groupless)
+    }
+
     /// The members that are to be drained and removed.
     pub fn leaving(&self) -> impl Iterator<Item = &Member<'a>> {
         self.members.iter().filter(|member| member.leaving)
@@ -158,7 +187,7 @@ impl<'a> Survey<'a> {
 
     /// Whether an autoscaled pool's groups add up to its range. Always so for a pool of fixed size.
     pub fn has_its_range(&self) -> bool {
-        let (Some(_), Size::Range { min, max }) = (self.launch(), self.goal.pool.settings.size) else { return true };
+        let (true, Size::Range { min, max }) = (self.has_ranges(), self.goal.pool.settings.size) else { return true };
         let groups = self.zones.iter().filter_map(|zone| zone.group).map(|it| it.group);
         (groups.clone().map(|it| it.min).sum(), groups.map(|it| it.max).sum()) == (min, max)
     }
@@ -176,7 +205,7 @@ impl<'a> Survey<'a> {
     }
 
     fn zone_named(&mut self, name: &'a str) -> usize {
-        self.zones.iter().position(|zone| zone.name == name).unwrap_or_else(|| {
+        self.zones.iter().position(|zone| zone.holds(name)).unwrap_or_else(|| {
             self.zones.push(ZoneTally { name, ..ZoneTally::default() });
             self.zones.len() - 1
         })
@@ -185,7 +214,7 @@ impl<'a> Survey<'a> {
     /// Sorts members into zones, and says which are old and which are in service.
     fn classify(&mut self, state: &ClusterState, run_started: Time) {
         let target = self.launch().map(|launch| launch.generation.name.as_str());
-        for name in self.launch().map_or(&[][..], |launch| &launch.settings.zones) {
+        for name in self.launch().map_or(&[][..], |launch| &launch.spans) {
             let here = |it: &&OwnGroup<'_>| it.owned.zone == *name && Some(it.owned.generation.as_str()) == target;
             let group = self.groups.iter().find(here).copied();
             let kept = group.map_or(0, |group| group.unfilled());
@@ -194,8 +223,7 @@ impl<'a> Survey<'a> {
         let (started, join_timeout) = (self.progress().map(|it| it.started), self.goal.pool.rollout.join_timeout);
         for index in 0..self.members.len() {
             let mut member = self.members[index];
-            let name = member.machine.map(|it| it.zone.as_str()).or_else(|| member.node?.1.zone());
-            member.zone = self.zone_named(name.unwrap_or_default());
+            member.zone = self.zone_named(member.real_zone());
             let zone = &mut self.zones[member.zone];
             member.in_target =
                 zone.group.is_some_and(|it| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, it.owned)));
@@ -247,17 +275,22 @@ impl<'a> Survey<'a> {
         };
         // The odd nodes of an uneven share go where the target has them already, or else where old nodes are.
         let zones = &self.zones;
-        let base = self.size / (listed.max(1) as u32);
+        // Each zone gets a share, so a span gets as many as it has zones. An autoscaler's own division is kept.
+        let is_divided = shares.iter().any(|share| *share > 0);
+        let width = |zone: usize| if is_divided { 1 } else { zones[zone].width() };
+        let places: Vec<usize> = (0..listed).flat_map(|zone| std::iter::repeat_n(zone, width(zone))).collect();
+        let base = self.size / (places.len().max(1) as u32);
         let weight = |zone: usize| {
             let here = self.members.iter().filter(|it| it.zone == zone && it.in_target && it.is_in_flight()).count();
             let kept = zones[zone].kept.saturating_sub(here as u32);
-            u32::from(kept > base) << 31
+            u32::from(kept > base * width(zone) as u32) << 31
                 | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 30)
         };
         let weights: Vec<u32> = (0..listed).map(weight).collect();
-        level(&mut shares, self.size, |zone| weights[zone]);
-        for (zone, share) in self.zones.iter_mut().zip(shares) {
-            zone.want = share;
+        shares.resize(places.len(), 0);
+        level(&mut shares, self.size, |place| weights[places[place]]);
+        for (zone, share) in places.into_iter().zip(shares) {
+            self.zones[zone].want += share;
         }
     }
 
@@ -295,6 +328,11 @@ impl<'a> Survey<'a> {
             }
             (Reverse((member.is_in_flight(), chosen)), member.is_ready(), held, moving, member.name())
         });
+        let settled =
+            candidates.iter().take_while(|it| it.stage.is_some_and(Stage::is_leaving) || !it.is_ready()).count();
+        if self.zones.iter().any(|zone| zone.width() > 1) {
+            fullest_zone_first(&mut candidates[settled..], |member| member.real_zone());
+        }
         for member in candidates.into_iter().take(count as usize) {
             member.leaving = true;
         }

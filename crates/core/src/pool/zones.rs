@@ -21,9 +21,28 @@ pub fn level(counts: &mut [u32], total: u32, weight: impl Fn(usize) -> u32) {
     }
 }
 
+/// Orders items so that taking any number from the front leaves their zones as even as can be.
+/// Within a zone the order stays.
+pub(crate) fn fullest_zone_first<'z, T>(items: &mut [T], zone_of: impl Fn(&T) -> &'z str) {
+    let mut left: std::collections::BTreeMap<&str, u32> = Default::default();
+    items.iter().for_each(|item| *left.entry(zone_of(item)).or_default() += 1);
+    items.sort_by_cached_key(|item| {
+        let count = left.entry(zone_of(item)).or_default();
+        *count = count.saturating_sub(1);
+        std::cmp::Reverse(*count)
+    });
+}
+
 #[cfg(test)]
 mod tests {
-    use super::level;
+    use super::{fullest_zone_first, level};
+
+    #[test]
+    fn taking_from_the_front_evens_the_zones_out() {
+        let mut nodes = ["a1", "b1", "b2", "b3", "c1", "c2"];
+        fullest_zone_first(&mut nodes, |name| &name[..1]);
+        assert_eq!(nodes, ["b1", "b2", "c1", "a1", "b3", "c2"]);
+    }
 
     fn levelled(mut counts: Vec<u32>, total: u32, weights: [u32; 3]) -> Vec<u32> {
         level(&mut counts, total, |zone| weights[zone]);

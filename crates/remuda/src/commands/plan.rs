@@ -3,6 +3,7 @@
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::Options;
 use remuda_core::model::Node;
+use remuda_core::version::{Skew, skew};
 use remuda_engine::{Cluster, Prepared, prepare};
 use remuda_report::{html, markdown, text};
 use remuda_sim::{Advise, Cloud, Simulation, plan_with};
@@ -43,13 +44,30 @@ impl FleetArgs {
         };
         let (provider, prepared) = console::busy("Reading the machines", || {
             let mut provider = live.provider(&fleet, &reading.state)?;
-            let seen = (&reading.state, Some(live.version()));
+            refuse_newer_kubelets(&fleet, &provider.version)?;
+            let seen = (&reading.state, Some(provider.version.as_str()));
             let prepared = prepare(&fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
             Ok::<_, Failure>((provider, prepared))
         })?;
         let simulation = reading.simulate(Some(&fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
         Ok(Staged { fleet, prepared, simulation, real: Some((live, provider)) })
     }
+}
+
+/// Comes before any look-up, as the image of such a version may not even exist.
+fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
+    for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.machine.ami_type.is_some()) {
+        if let Some(version) =
+            pool.machine.kubernetes_version.as_ref().filter(|it| skew(it, control_plane) == Skew::Ahead)
+        {
+            return Err(Failure::invalid(format!(
+                "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \
+                 upgrade the control plane first",
+                pool.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 pub fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {

@@ -1,14 +1,19 @@
-//! `status`, `pause`, `resume` and `rollback`. They need the cluster alone, and not its Lease.
+//! `status`, `pause`, `resume` and `rollback`. They need no Lease.
 
+use std::sync::Arc;
+
+use remuda_core::cloud::Inventory;
 use remuda_core::fleet::Fleet;
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
+use remuda_core::status::add_health;
 use remuda_core::steer::roll_back;
 use remuda_core::time::Time;
 use remuda_report::text::{self, harmless};
 
 use crate::args::{ClusterArgs, Format, RollbackArgs, SteerArgs, WhichFleet};
 use crate::exit::{Code, Failure, Result};
+use crate::source::{Live, is_managed};
 use crate::{console, files, source};
 
 impl WhichFleet {
@@ -42,14 +47,30 @@ pub fn status(args: &SteerArgs, cluster: &ClusterArgs) -> Result<Code> {
     let reading = source::read(cluster, live.as_deref())?;
     reading.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
     let name = args.which.name(file.as_ref(), &reading.state)?;
-    let status =
-        remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
+    let writer = live.as_ref().and_then(|it| it.writer(&name));
+    let mut status = remuda_core::status::status(&name, file.as_ref(), &reading.state, writer);
+    match live.map(|live| groups_of(live.as_ref(), &name, &reading.state)) {
+        Some(Ok(inventory)) => add_health(&mut status, &inventory),
+        Some(Err(failure)) => console::say(&format!("note: cannot read the groups' health: {}", failure.message)),
+        None => {}
+    }
     match args.output {
         Format::Text => console::print(&text::status(&status, console::style())),
         Format::Json => console::print_json(&status),
     }
     reading.save(cluster)?;
     Ok(Code::Done)
+}
+
+/// A Fleet's groups, if it has any that report their health. Other Fleets need no cloud credentials here.
+fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<Inventory>> {
+    let Some(record) = state.records.get(name) else { return Ok(Arc::default()) };
+    let generations = record.pools.values().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
+    if !generations.map(|generation| &generation.spec).any(is_managed) {
+        return Ok(Arc::default());
+    }
+    let fleet = Fleet { name: name.to_owned(), aws: record.aws.clone(), max_parallel_pools: 1, pools: Vec::new() };
+    console::busy("Reading the groups", || Ok(live.provider(&fleet, state)?.backend.list(&[])?))
 }
 
 pub fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {

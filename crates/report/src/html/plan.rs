@@ -61,6 +61,7 @@ fn pool(pool: &PoolPlan) -> Markup {
                 " " small { (harmless(&pool.backend)) }
             }
             @if !pool.changes.is_empty() { (changes(pool)) }
+            @for mend in &pool.mends { p { b { "Mends first: " } (harmless(mend)) } }
             @if pool.launches > 0 {
                 p {
                     "Launches " (count(pool.launches, "node"))

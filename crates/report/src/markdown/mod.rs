@@ -107,6 +107,10 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
     });
     comment.list(Layout::Table(&["Pool", "Field", "From", "To", "Effect"]), LARGE, "change", rows);
 
+    let mend = |pool: &PoolPlan, mend| format!("{} **mends first:** {}", code(&pool.name), prose(mend));
+    let mends = pools.iter().flat_map(|pool| pool.mends.iter().map(|each| mend(pool, each)));
+    comment.list(Layout::Bullets, SMALL, "mend", mends);
+
     let notes =
         pools.iter().flat_map(|pool| pool.notes.iter().map(|note| format!("{}: {}", code(&pool.name), prose(note))));
     comment.list(Layout::Bullets, SMALL, "note", notes);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use remuda_core::cloud::zones_in;
 use remuda_core::event::{Event, Headway};
 
 use super::page::Ink;
@@ -47,13 +48,22 @@ fn describe(event: &Event) -> String {
         Event::PoolStarted { pool, generation: None } => format!("Starting on pool {pool}"),
         Event::PoolStarted { pool, generation } => format!("Bringing pool {pool}{}", to(generation)),
         Event::Launching { pool, zone, count: machines } => {
-            let place = if zone.is_empty() { String::new() } else { format!(" in {zone}") };
+            let place = if zone.is_empty() {
+                String::new()
+            } else {
+                format!(" in {}", Vec::from_iter(zones_in(zone)).join(" or "))
+            };
             format!("Launching {} for pool {pool}{place}", count(*machines, "machine"))
         }
         Event::NodeReady { node } => format!("Node {node} is ready"),
         Event::NodeUpdated { node } => format!("Updated node {node}"),
         Event::GroupUpdated { group } => format!("Updated group {group}"),
         Event::GroupDeleted { group } => format!("Deleted group {group}"),
+        Event::GroupAdopted { group, pool } => format!("Adopted group {group} into pool {pool}"),
+        Event::Delegated { group, generation } => {
+            format!("Group {group} is updating itself to generation {generation}")
+        }
+        Event::Mended { what } => format!("Mended: {what}"),
         Event::Cordoned { node } => format!("Cordoned {node}"),
         Event::Uncordoned { node, pod: None } => format!("Uncordoned {node}"),
         Event::Uncordoned { node, pod: Some(pod) } => format!("Uncordoned {node} to make room for {pod}"),

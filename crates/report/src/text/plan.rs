@@ -81,6 +81,9 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
     for change in &pool.changes {
         write_change(page, pool, change);
     }
+    for mend in &pool.mends {
+        page.prose("    Mends first: ", Ink::Yellow, mend);
+    }
     if pool.launches > 0 {
         let generation = pool.generation.as_ref().map(|name| format!(" of generation {name}")).unwrap_or_default();
         page.prose("    ", Ink::Plain, &format!("Launches {}{generation}.", count(pool.launches, "node")));

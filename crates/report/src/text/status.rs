@@ -82,12 +82,15 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
 
 fn write_details(page: &mut Page, pool: &PoolStatus) {
     let previous = pool.previous_generation.as_deref().filter(|_| pool.state != PoolState::Settled);
-    if previous.is_none() && pool.draining.is_empty() && pool.notes.is_empty() {
+    if previous.is_none() && pool.draining.is_empty() && pool.health.is_empty() && pool.notes.is_empty() {
         return;
     }
     page.heading(Ink::Bold, &format!("Pool {}", pool.name));
     page.prose("  Previous: ", Ink::Plain, previous.unwrap_or_default());
     page.names("  Draining: ", &pool.draining, DRAINING_NODES);
+    for issue in &pool.health {
+        page.prose("  Health:   ", Ink::Red, issue);
+    }
     for note in &pool.notes {
         page.prose("  Note:     ", Ink::Plain, note);
     }

@@ -57,7 +57,9 @@ impl Work {
     pub fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[Survey<'_>], parallel: u32) -> Work {
         let leaving = marked(state, pools.iter().flat_map(Survey::leaving).filter_map(|it| Some(it.node?.0)));
         let traffic = Traffic::new(state, &leaving);
-        let mut due: Vec<_> = pools.iter().enumerate().filter_map(|(at, it)| Some((it.turn()?, at, it))).collect();
+        // A backend's own update keeps other limits than the pool's, so nothing is claimed for it.
+        let own_work = pools.iter().enumerate().filter(|(_, pool)| !pool.is_handed_over());
+        let mut due: Vec<_> = own_work.filter_map(|(at, it)| Some((it.turn()?, at, it))).collect();
         due.sort_by_key(|(turn, at, pool)| (*turn, pool.progress().is_none(), *at));
         let is_alone = parallel == 1 || due.iter().filter(|(turn, ..)| *turn != Turn::Grow).count() == 1;
         let works = due.iter().enumerate().map(|(place, (turn, goal, pool))| {

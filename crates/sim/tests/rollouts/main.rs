@@ -1,6 +1,7 @@
 //! Rollouts and drains on the simulator, each under an independent checker of the invariants.
 
 mod autoscaled;
+mod backends;
 mod broken_invariants;
 mod budgets;
 mod canary;

@@ -1,0 +1,64 @@
+//! A rollout that the backend carries out: check for blockers, start it on one group at a time, and watch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::fleet::PoolTick;
+use super::{End, Wait, in_place};
+use crate::cloud::CloudStep;
+use crate::event::Event;
+use crate::explain::{comment, standing_blockers};
+use crate::finding::{BlockReason, Blocker};
+use crate::pool::{Origin, OwnGroup};
+
+/// How long a backend's update may take for each machine, and once more for its start and end.
+const TIME_PER_MACHINE: Duration = Duration::from_secs(35 * 60);
+
+pub(super) fn hand_over(tick: &mut PoolTick<'_, '_>) {
+    let pool = tick.pool;
+    let Some(launch) = pool.launch() else { return };
+    let old = pool.groups.iter().filter(|own| own.owned.generation != launch.generation.name);
+    let Some(own) = old.min_by_key(|own| (own.group.handover.is_none(), &own.group.id)) else { return };
+    let group = own.group.id.clone();
+    // Clouds give times to the second.
+    let is_of_this_run = |started| started + Duration::from_secs(1) > tick.observed.memory.started;
+    match own.group.handover.as_ref().map(|it| (it.started, &it.failure)) {
+        Some((started, None)) => {
+            let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);
+            tick.out.waits.push(Wait::Handover { group, deadline });
+        }
+        Some((started, Some(failure)))
+            if is_of_this_run(started) || tick.observed.memory.delegated.contains(&group) =>
+        {
+            tick.out.end = Some(End::Blocked(vec![failed(&group, failure)]));
+        }
+        _ if in_place::awaits(tick, own) => {}
+        _ => match blockers_of(tick, own) {
+            blockers if blockers.is_empty() => {
+                let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
+                let event = Event::Delegated { group: group.clone(), generation: launch.generation.name.clone() };
+                let (max_unavailable, surges) = (unavailable.max(1), surge > 0);
+                let step = CloudStep::Delegate { launch: Arc::clone(launch), group, max_unavailable, surges };
+                tick.out.cloud.push((step, Some(event)));
+            }
+            blockers => tick.out.end = Some(End::Blocked(blockers)),
+        },
+    }
+}
+
+fn blockers_of(tick: &PoolTick<'_, '_>, own: &OwnGroup<'_>) -> Vec<Blocker> {
+    let members = tick.pool.members.iter().filter(|member| member.origin == Origin::Own(own.owned));
+    let nodes: Vec<_> = members.filter_map(|member| Some(member.node?.0)).collect();
+    standing_blockers(tick.observed.state, &nodes, &tick.pool.goal.pool.rollout.drain)
+}
+
+fn failed(group: &str, failure: &str) -> Blocker {
+    Blocker {
+        reason: BlockReason::UpdateFailed,
+        pod: None,
+        node: None,
+        cause: format!("group {group}"),
+        message: format!("The update of group {group} failed. {failure}"),
+        fix: "remuda check".to_owned() + &comment("then apply again, or drop rollout.strategy to let remuda do it"),
+    }
+}

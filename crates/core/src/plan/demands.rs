@@ -1,0 +1,96 @@
+//! What a plan asks of its backends, and what it needs of the cluster itself.
+
+use std::sync::Arc;
+
+use crate::cloud::zones_in;
+use crate::explain::counted;
+use crate::fleet::Os;
+use crate::model::{Effect, Taint};
+use crate::names;
+use crate::pool::{Survey, Turn};
+use crate::prerequisite::{Demand, Prerequisite, Remedy};
+use crate::state::ClusterState;
+use crate::version::{Skew, skew};
+
+/// CoreDNS has two replicas, which should not share a node.
+const LINUX_NODES_ADVISED: usize = 2;
+
+/// A demand for each pool that has a target, in the order in which they act.
+pub fn demands(pools: &[Survey<'_>]) -> Vec<Demand> {
+    let mut pools: Vec<&Survey<'_>> = pools.iter().collect();
+    pools.sort_by_key(|pool| pool.turn().unwrap_or(Turn::Grow));
+    pools.into_iter().filter_map(demand).collect()
+}
+
+fn demand(pool: &Survey<'_>) -> Option<Demand> {
+    let (launch, launches) = (Arc::clone(pool.launch()?), pool.deficit());
+    let lasting_extra = pool.size.saturating_sub(pool.alive()).min(launches);
+    if pool.is_handed_over() {
+        let widest = launch.spans.iter().map(|span| zones_in(span).count()).max().unwrap_or(0);
+        let peak_extra = launch.abilities.delegated_surge_per_zone * widest as u32;
+        return Some(Demand { launch, new_groups: 0, launches, peak_extra, lasting_extra });
+    }
+    let is_needed = |want: u32| !launch.abilities.groupless && (want > 0 || launch.is_autoscaled());
+    let new_groups = pool.zones.iter().filter(|it| it.listed && it.group.is_none() && is_needed(it.want)).count();
+    let peak_extra = pool.most_machines().saturating_sub(pool.alive()).min(launches);
+    Some(Demand { launch, new_groups: new_groups as u32, launches, peak_extra, lasting_extra })
+}
+
+/// What the cluster itself lacks for the machines that will be launched.
+pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Option<&str>) -> Vec<Prerequisite> {
+    let launching = pools.iter().filter(|pool| pool.deficit() > 0);
+    let mut found = Vec::new();
+    for launch in launching.filter_map(Survey::launch) {
+        let (spec, pool) = (&launch.generation.spec, Some(launch.pool.clone()));
+        if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {
+            let gap = match skew(kubelet, control_plane) {
+                Skew::Allowed => None,
+                Skew::Ahead => Some("ahead of".to_owned()),
+                Skew::Behind(most) => Some(format!("more than {most} minor versions behind")),
+            };
+            found.extend(gap.map(|gap| Prerequisite {
+                // The version of a user's own image is only what the file says.
+                remedy: if spec.ami_type.is_some() { Remedy::Blocks } else { Remedy::Warns },
+                pool: pool.clone(),
+                subject: format!("version of pool {}", launch.pool),
+                message: format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}."),
+                fix: Some(format!("# set kubernetesVersion: \"{control_plane}\"")),
+            }));
+        }
+        if spec.os == Os::Windows {
+            found.extend(linux_for_dns(pools, state).map(|it| Prerequisite { pool, ..it }));
+        }
+    }
+    found
+}
+
+/// CoreDNS does not run on Windows.
+fn linux_for_dns(pools: &[Survey<'_>], state: &ClusterState) -> Option<Prerequisite> {
+    let admits_dns = |taints: &[Taint]| {
+        let is_tolerated = |key: &str| key == "CriticalAddonsOnly" || key.starts_with("node-role.kubernetes.io/");
+        taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || is_tolerated(&it.key))
+    };
+    let changing: Vec<&Survey<'_>> = pools.iter().filter(|it| it.launch().is_some() || it.turn().is_some()).collect();
+    let mut in_pools = vec![false; state.node_slots()];
+    for (id, _) in changing.iter().flat_map(|pool| &pool.members).filter_map(|member| member.node) {
+        in_pools[id.index()] = true;
+    }
+    let outside = state.nodes().filter(|(id, node)| {
+        let is_usable = node.untouchable_as() == Some("Fargate") || admits_dns(&node.taints);
+        !in_pools[id.index()] && node.is_ready() && node.label(names::OS) != Some("windows") && is_usable
+    });
+    let planned = changing.iter().filter(|pool| {
+        pool.launch().is_some_and(|it| it.generation.spec.os != Os::Windows && admits_dns(&it.settings.taints))
+    });
+    let count = outside.count() + planned.map(|pool| pool.size as usize).sum::<usize>();
+    (count < LINUX_NODES_ADVISED).then(|| Prerequisite {
+        remedy: if count == 0 { Remedy::Blocks } else { Remedy::Warns },
+        pool: None,
+        subject: "Linux capacity for CoreDNS".to_owned(),
+        message: format!(
+            "CoreDNS does not run on Windows, and the cluster will have {} that can take it. It should have two.",
+            counted(count, "Linux node")
+        ),
+        fix: Some("# add a Linux pool with size: 2 and no taints".to_owned()),
+    })
+}

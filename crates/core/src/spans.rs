@@ -1,0 +1,44 @@
+//! Divides a pool's zones among its groups.
+
+use crate::cloud::{Launch, span_of, zones_in};
+use crate::model::NodeTerm;
+use crate::pool::expected_node;
+use crate::schedule::runs_on;
+use crate::state::{ClusterState, PodEntry};
+
+/// One span for each group. Each of `existing` stays if the pool still has all of its zones, so no node is replaced
+/// for the sake of another division.
+pub(crate) fn divide<'a>(
+    launch: &Launch,
+    existing: impl Iterator<Item = &'a str>,
+    state: &ClusterState,
+) -> Vec<String> {
+    let mut free: Vec<&String> = launch.settings.zones.iter().collect();
+    let mut spans = Vec::new();
+    for span in existing {
+        if zones_in(span).all(|zone| free.iter().any(|it| *it == zone)) {
+            free.retain(|zone| zones_in(span).all(|it| it != *zone));
+            spans.push(span.to_owned());
+        }
+    }
+    if free.len() > 1 && launch.abilities.groups_are_scarce && !may_host_zonal_volumes(launch, state) {
+        spans.push(span_of(free));
+    } else {
+        spans.extend(free.into_iter().cloned());
+    }
+    spans.sort_by_key(|span| launch.settings.zones.iter().position(|zone| zones_in(span).any(|it| it == zone)));
+    spans
+}
+
+/// Whether a pod that is tied to a zone by a volume could run in the pool.
+fn may_host_zonal_volumes(launch: &Launch, state: &ClusterState) -> bool {
+    let nodes: Vec<_> = launch.settings.zones.iter().map(|zone| expected_node(state, launch, "next", zone)).collect();
+    let is_tied = |entry: &PodEntry, claim: &String| {
+        let names_a_zone = |terms: &Vec<NodeTerm>| !terms.is_empty();
+        // A volume that was not listed may be anywhere.
+        let volume = state.volume_of(&entry.pod.template.namespace, claim);
+        volume.is_none_or(|it| !it.labels.is_empty() || it.node_affinity.as_ref().is_some_and(names_a_zone))
+    };
+    let mut tied = state.pods().filter(|entry| entry.pod.claims.iter().any(|claim| is_tied(entry, claim)));
+    tied.any(|entry| !entry.pod.is_finished() && nodes.iter().any(|node| runs_on(&entry.pod.template, node)))
+}

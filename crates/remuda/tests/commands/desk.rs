@@ -1,0 +1,134 @@
+//! A folder with the example Fleet and its cluster, and a way to run remuda there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Desk(TempDir);
+
+pub struct Output {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+impl Desk {
+    /// Holds `fleet.yaml`, `cluster.json` and `blocked.json`.
+    pub fn new() -> Desk {
+        let desk = Desk(TempDir::new().unwrap());
+        let copies = [
+            ("storefront.yaml", "fleet.yaml"),
+            ("storefront-cluster.json", "cluster.json"),
+            ("blocked-cluster.json", "blocked.json"),
+        ];
+        for (example, name) in copies {
+            desk.copy(&repository().join("examples").join(example), name);
+        }
+        desk
+    }
+
+    /// The same, once the Fleet has been applied to `cluster.json`.
+    pub fn applied() -> Desk {
+        let desk = Desk::new();
+        desk.apply("").exits(0);
+        desk
+    }
+
+    pub fn copy(&self, from: &Path, name: &str) {
+        fs::copy(from, self.0.path().join(name)).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    #[track_caller]
+    pub fn edit(&self, from: &str, to: &str) {
+        let text = self.read("fleet.yaml");
+        assert!(text.contains(from), "the Fleet has no {from}");
+        self.write("fleet.yaml", &text.replace(from, to));
+    }
+
+    /// Runs remuda with no terminal, kubeconfig or credentials.
+    pub fn run(&self, arguments: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
+        command.args(arguments.split_whitespace()).current_dir(&self.0).env_clear().env("HOME", self.0.path());
+        let output = command.stdin(Stdio::null()).output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Output { code: output.status.code().unwrap(), out, err }
+    }
+
+    /// Applies the Fleet to `cluster.json`, in place.
+    pub fn apply(&self, flags: &str) -> Output {
+        self.run(&format!("apply -f fleet.yaml --snapshot cluster.json --save cluster.json --yes {flags}"))
+    }
+
+    #[track_caller]
+    pub fn plan(&self) -> Value {
+        self.run("plan -f fleet.yaml --snapshot cluster.json -o json").exits(0).json()
+    }
+
+    /// The objects of one kind in `cluster.json`.
+    pub fn all(&self, kind: &str) -> Vec<Value> {
+        let list: Value = serde_json::from_str(&self.read("cluster.json")).unwrap();
+        list["items"].as_array().unwrap().iter().filter(|item| item["kind"] == kind).cloned().collect()
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.all("Node").iter().map(|it| it["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn ready_pods(&self) -> usize {
+        let is_ready = |pod: &&Value| {
+            let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+        };
+        self.all("Pod").iter().filter(is_ready).count()
+    }
+
+    /// Each node's value of a label, sorted.
+    pub fn labels(&self, key: &str) -> Vec<String> {
+        let value = |node: &Value| node["metadata"]["labels"][key].as_str().unwrap_or_default().to_owned();
+        let mut values: Vec<_> = self.all("Node").iter().map(value).collect();
+        values.sort();
+        values
+    }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Output {
+        assert_eq!(self.code, code, "\n{}\n{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn complains(self, words: &str) -> Output {
+        assert!(self.err.contains(words), "no {words:?} in\n{}", self.err);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+
+    /// The names of the events on standard output, each line of which must be one.
+    pub fn events(&self) -> Vec<String> {
+        let name = |line| serde_json::from_str::<Value>(line).unwrap()["event"].as_str().unwrap().to_owned();
+        self.out.lines().map(name).collect()
+    }
+}

@@ -1,0 +1,8 @@
+//! The binary on snapshots, as a user runs it.
+
+mod adopt;
+mod apply;
+mod desk;
+mod drain;
+mod plan;
+mod usage;
