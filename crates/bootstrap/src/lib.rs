@@ -1,0 +1,120 @@
+//! The user data that joins a machine to an EKS cluster, in the format of its OS.
+//!
+//! It has two forms. [`user_data`] is whole. [`additions`] is what EKS merges with its own bootstrap,
+//! for a managed node group that names no image.
+
+mod al2;
+mod al2023;
+mod bottlerocket;
+mod join;
+mod mime;
+mod refusal;
+mod windows;
+
+use remuda_core::cloud::Launch;
+use remuda_core::fleet::{Confidential, MachineSpec, Os, Settings};
+use remuda_core::model::{Labels, Taint};
+
+pub use bottlerocket::settings_as_toml;
+pub use join::{Cluster, kubelet_may_set};
+pub use refusal::{Part, Refusal};
+
+use join::Join;
+
+/// EC2's limit, before base64.
+const MOST_BYTES: usize = 16 * 1024;
+/// Kept free in the merged form. What EKS adds is mostly the cluster's certificate, of about 1,500 bytes.
+const ROOM_FOR_EKS: usize = 3 * 1024;
+
+/// Who writes the part of the user data that names the cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// remuda does.
+    Whole,
+    /// EKS does.
+    Merged,
+}
+
+impl Form {
+    /// The form that a spec's machines get.
+    pub fn of(spec: &MachineSpec) -> Form {
+        if spec.backend == "eks" && spec.image.is_none() { Form::Merged } else { Form::Whole }
+    }
+}
+
+/// All the user data of a launch.
+pub fn user_data(cluster: &Cluster, launch: &Launch) -> Result<String, Refusal> {
+    let spec = &launch.generation.spec;
+    first_objection(spec, Form::Whole)?;
+    let labels = launch.node_labels();
+    let needed = |key: &String| !launch.settings.labels.contains_key(key);
+    let own = labels.iter().filter(|(key, _)| needed(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
+    // Labels can follow through the API. Taints cannot: pods would get there first.
+    match whole(spec, cluster, labels, &launch.settings.taints) {
+        Err(Refusal { part: Part::Size, .. }) => whole(spec, cluster, own, &launch.settings.taints),
+        result => result,
+    }
+}
+
+/// What a spec adds to EKS's own bootstrap, if anything. It holds no label or taint: EKS passes those.
+pub fn additions(spec: &MachineSpec) -> Result<Option<String>, Refusal> {
+    first_objection(spec, Form::Merged)?;
+    let text = render(spec, None)?;
+    Ok(Some(within(text, MOST_BYTES - ROOM_FOR_EKS)?).filter(|text| !text.is_empty()))
+}
+
+/// All that is wrong with a pool's user data, offline. Its size is judged for a cluster of the usual kind.
+pub fn check(spec: &MachineSpec, settings: &Settings) -> Vec<Refusal> {
+    let form = Form::of(spec);
+    let mut found = objections(spec, form);
+    if found.is_empty() {
+        found.extend(match form {
+            Form::Whole => whole(spec, &Cluster::typical(), join::longest_own_labels(), &settings.taints).err(),
+            Form::Merged => additions(spec).err(),
+        });
+    }
+    found
+}
+
+fn whole(spec: &MachineSpec, cluster: &Cluster, labels: Labels, taints: &[Taint]) -> Result<String, Refusal> {
+    within(render(spec, Some(&Join::new(cluster, labels, taints)?))?, MOST_BYTES)
+}
+
+/// With no `join`, the merged form, which is empty if there is nothing to add.
+fn render(spec: &MachineSpec, join: Option<&Join>) -> Result<String, Refusal> {
+    match spec.os {
+        Os::Al2023 => Ok(al2023::render(spec, join)),
+        Os::Al2 => Ok(al2::render(spec, join)),
+        Os::Bottlerocket => bottlerocket::render(spec, join),
+        Os::Windows => Ok(windows::render(spec, join)),
+    }
+}
+
+fn objections(spec: &MachineSpec, form: Form) -> Vec<Refusal> {
+    if !spec.bootstrap.is_legible() {
+        let message = "only a digest of this generation's `bootstrap` is on record";
+        return vec![Refusal::new(Part::Before, message, "put its text back in the file")];
+    }
+    match spec.os {
+        Os::Al2023 => al2023::objections(spec),
+        Os::Al2 => al2::objections(spec, form),
+        Os::Bottlerocket => bottlerocket::objections(spec),
+        Os::Windows => windows::objections(spec, form),
+    }
+}
+
+fn first_objection(spec: &MachineSpec, form: Form) -> Result<(), Refusal> {
+    objections(spec, form).into_iter().next().map_or(Ok(()), Err)
+}
+
+fn within(text: String, limit: usize) -> Result<String, Refusal> {
+    if text.len() <= limit {
+        return Ok(text);
+    }
+    let message = format!("the user data needs {} bytes, and there is room for {limit}", text.len());
+    Err(Refusal::new(Part::Size, message, "have `bootstrap` download long scripts, or use fewer taints"))
+}
+
+fn text(addition: &Option<Confidential>) -> Option<&str> {
+    addition.as_ref()?.text()
+}
