@@ -49,6 +49,20 @@ pub fn ami_type(name: &str) -> Option<&'static AmiType> {
     AMI_TYPES.iter().find(|each| each.name == name)
 }
 
+/// The build of the Windows release that an image's name or description mentions, if it mentions just one.
+pub fn windows_build_in(text: &str) -> Option<&'static str> {
+    const BUILDS: [(&str, &str); 3] = [("2019", "10.0.17763"), ("2022", "10.0.20348"), ("2025", "10.0.26100")];
+    // A year that starts a date, as in 2025.03.12, is when the image was made.
+    let is_release = |at: usize| {
+        let ends_a_number = text[..at].ends_with(|c: char| c.is_ascii_digit());
+        let rest = text[at + 4..].trim_start_matches(['.', '-', '_', '/']).as_bytes();
+        let starts_a_date = matches!(rest, [b'0' | b'1', b'0'..=b'9', ..]);
+        !ends_a_number && !starts_a_date && !text[at + 4..].starts_with(|c: char| c.is_ascii_digit())
+    };
+    let mut named = BUILDS.iter().filter(|(year, _)| text.match_indices(year).any(|(at, _)| is_release(at)));
+    named.next().filter(|_| named.next().is_none()).map(|(_, build)| *build)
+}
+
 impl AmiType {
     /// The SSM parameter that holds the newest image's id for a Kubernetes version such as `1.34`.
     pub fn ssm_parameter(&self, version: &str) -> String {
@@ -64,12 +78,7 @@ impl AmiType {
 
     /// The value of its nodes' `node.kubernetes.io/windows-build` label.
     pub fn windows_build(&self) -> Option<&'static str> {
-        match self.variant.split('-').next()? {
-            "2019" => Some("10.0.17763"),
-            "2022" => Some("10.0.20348"),
-            "2025" => Some("10.0.26100"),
-            _ => None,
-        }
+        windows_build_in(self.variant)
     }
 
     /// Whether it has NVIDIA's driver.
@@ -88,6 +97,19 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn an_images_name_tells_its_windows_build() {
+        for (name, build) in [
+            ("Windows_Server-2022-English-Core-EKS_Optimized-1.34-2025.11.15", Some("10.0.20348")),
+            ("golden-win2019-20250301", Some("10.0.17763")),
+            ("windows-2025-1.34", Some("10.0.26100")),
+            ("golden-2025-03-01", None),
+            ("from-2019-to-2022", None),
+        ] {
+            assert_eq!(windows_build_in(name), build, "{name}");
+        }
+    }
 
     #[test]
     fn each_family_has_its_own_parameter() {

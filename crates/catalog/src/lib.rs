@@ -6,6 +6,6 @@ mod instance;
 mod shape;
 
 pub use abilities::abilities;
-pub use ami::{AMI_TYPES, AmiType, ami_type};
+pub use ami::{AMI_TYPES, AmiType, ami_type, windows_build_in};
 pub use instance::{Arch, InstanceType, instance_type, instance_types};
-pub use shape::{max_pods, reserved_memory_mib, shape};
+pub use shape::{WINDOWS_BUILD, max_pods, reserved_memory_mib, shape};

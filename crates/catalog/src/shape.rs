@@ -18,7 +18,11 @@ const WINDOWS_MEMORY_MIB: i64 = 1536;
 const UNSEEN_DISK_PERCENT: i64 = 1;
 const EVICTION_DISK_PERCENT: i64 = 10;
 const RESERVED_DISK: i64 = GIB;
-const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+/// Label: the build of Windows, which a container's image must match.
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+/// EKS has each Windows pod ask for one of these.
+const POD_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";
+const ADDRESSES_IN_A_PREFIX: u32 = 16;
 
 /// What a new node of this spec looks like. `types` are the spec's instance types, in its order.
 ///
@@ -74,14 +78,27 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
     let seen_disk = i64::from(spec.root_gib()) * 1024 * (100 - UNSEEN_DISK_PERCENT) / 100;
     // A user's own image is taken to have the drivers for its hardware.
     let devices = [
+        // Only prefix delegation makes sense of a pod limit above the interface's addresses.
+        (
+            POD_ADDRESS,
+            pods.clamp(by_addresses, by_addresses.saturating_mul(ADDRESSES_IN_A_PREFIX)),
+            spec.os == Os::Windows,
+        ),
         ("nvidia.com/gpu", instance.nvidia_gpus, ami.is_none_or(AmiType::drives_nvidia)),
         ("amd.com/gpu", instance.amd_gpus, ami.is_none()),
         ("aws.amazon.com/neuron", instance.neuron_devices, ami.is_none_or(AmiType::drives_neuron)),
     ];
+    let left = |resource: &str, seen: i64, reserved: i64, eviction: i64| {
+        let stated = |setting: Setting| stated_share(spec, setting, resource, seen);
+        let kept =
+            [stated(KUBE_RESERVED).or(Some(reserved)), stated(SYSTEM_RESERVED), stated(EVICTION).or(Some(eviction))];
+        kept.into_iter().flatten().fold(seen, i64::saturating_sub).max(0)
+    };
+    let disk_eviction = (seen_disk - seen_disk * (100 - EVICTION_DISK_PERCENT) / 100) * MIB;
     Resources {
-        cpu: i64::from(instance.vcpus) * 1000 - reserved_millicores(instance.vcpus),
-        memory: (seen_mib - reserved_mib - EVICTION_MEMORY_MIB).max(0) * MIB,
-        ephemeral_storage: (seen_disk * (100 - EVICTION_DISK_PERCENT) / 100 * MIB - RESERVED_DISK).max(0),
+        cpu: left("cpu", i64::from(instance.vcpus) * 1000, reserved_millicores(instance.vcpus), 0),
+        memory: left("memory", seen_mib * MIB, reserved_mib * MIB, EVICTION_MEMORY_MIB * MIB),
+        ephemeral_storage: left("ephemeral-storage", seen_disk * MIB, RESERVED_DISK, disk_eviction),
         pods: pods.into(),
         other: devices
             .into_iter()
@@ -89,6 +106,30 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
             .map(|(name, count, _)| (name.to_owned(), count.into()))
             .collect(),
     }
+}
+
+/// A field of the kubelet's configuration, and the flag that overrides it.
+type Setting = (&'static str, &'static str);
+const KUBE_RESERVED: Setting = ("kubeReserved", "--kube-reserved=");
+const SYSTEM_RESERVED: Setting = ("systemReserved", "--system-reserved=");
+const EVICTION: Setting = ("evictionHard", "--eviction-hard=");
+
+/// How much of a resource the spec's kubelet keeps from pods by a setting, out of `total`.
+fn stated_share(spec: &MachineSpec, setting: Setting, resource: &str, total: i64) -> Option<i64> {
+    let key = match (setting, resource) {
+        (EVICTION, "memory") => "memory.available",
+        (EVICTION, "ephemeral-storage") => "nodefs.available",
+        _ => resource,
+    };
+    let flags = spec.kubelet.flags.iter().filter_map(|flag| flag.strip_prefix(setting.1));
+    let mut by_flag =
+        flags.flat_map(|pairs| pairs.split(',')).filter_map(|pair| pair.strip_prefix(key)?.strip_prefix(['=', '<']));
+    let text = by_flag.next_back().or_else(|| spec.kubelet.config.get(setting.0)?.get(key)?.as_str())?;
+    if let Some(percent) = text.strip_suffix('%') {
+        return Some((total as f64 * percent.parse::<f64>().ok()? / 100.0) as i64);
+    }
+    let mut amount = Resources::default();
+    amount.set(resource, text).map(|()| amount.get(resource))
 }
 
 fn least(a: Resources, b: Resources) -> Resources {
@@ -172,6 +213,22 @@ mod tests {
 
         let windows = shape_of(&with_ami("WINDOWS_CORE_2022_x86_64"), &["m5.xlarge"]);
         assert_eq!((&*windows.labels[names::OS], &*windows.labels[WINDOWS_BUILD]), ("windows", "10.0.20348"));
-        assert_eq!(windows.allocatable.pods, 14);
+        assert_eq!((windows.allocatable.pods, windows.allocatable.get(POD_ADDRESS)), (14, 14));
+
+        let own =
+            shape_of(&MachineSpec { os: Os::Windows, max_pods: Some(110), ..MachineSpec::default() }, &["m5.xlarge"]);
+        assert_eq!((&*own.labels[names::OS], own.allocatable.get(POD_ADDRESS)), ("windows", 110));
+    }
+
+    #[test]
+    fn the_kubelets_own_reservations_count() {
+        let mut spec = MachineSpec::default();
+        spec.kubelet.config.insert("kubeReserved".into(), [("cpu", "1"), ("memory", "9Gi")].into_iter().collect());
+        spec.kubelet.flags =
+            ["--kube-reserved=memory=1Gi", "--system-reserved=cpu=100m", "--eviction-hard=memory.available<20%"]
+                .map(Into::into)
+                .into();
+        let offered = shape_of(&spec, &["m5.xlarge"]).allocatable;
+        assert_eq!((offered.cpu, offered.memory / MIB), (2900, 15_155 - 1024 - 3031));
     }
 }
