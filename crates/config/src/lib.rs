@@ -1,4 +1,4 @@
-//! The Fleet file and its diagnostics.
+//! The Fleet file, its diagnostics and its importers.
 //!
 //! A file passes through four layers, and only the last two know what a Fleet is:
 //!
@@ -7,8 +7,13 @@
 //! 3. `fleet` holds the Fleet's table, merges defaults into pools and builds the result.
 //! 4. `rules` holds what Kubernetes, AWS and remuda demand. A rule skips invalid values, so that one mistake
 //!    gives one problem.
+//!
+//! Another tool's file goes through `foreign` after the first layer, which translates its tree into a Fleet's.
+//! `import` prints the result.
 
 mod fleet;
+mod foreign;
+mod import;
 mod near;
 mod problem;
 mod render;
@@ -21,12 +26,14 @@ mod yaml;
 
 use remuda_core::fleet::Fleet;
 
+pub use import::{Document, Imported, import, import_groups};
 pub use problem::{Problem, Severity};
 pub use selector::parse_selector;
 
 use problem::Problems;
 use secrets::Secrets;
 use source::Source;
+use yaml::Node;
 
 /// What came of reading a file.
 #[derive(Debug, Clone)]
@@ -51,15 +58,49 @@ impl Loaded {
     }
 }
 
-/// Reads a Fleet file, offline. `name` is what rendered problems call it.
+/// Reads a Fleet file or an eksctl file, offline. `name` is what rendered problems call it.
 pub fn load(name: &str, bytes: &[u8]) -> Loaded {
-    let mut problems = Problems::default();
-    let source = Source::decode(bytes, &mut problems);
-    let documents = if problems.has_errors() { None } else { yaml::parse(source.text(), &mut problems) };
-    let secrets = Secrets::find(source.text(), documents.as_deref());
-    let fleet = documents.and_then(|documents| fleet::read(&documents, &mut problems));
-    let fleet = fleet.filter(|_| !problems.has_errors());
-    Loaded { fleet, problems: problems.in_file_order(&source, &secrets), name: name.to_owned(), source }
+    Reading::of(bytes).into_loaded(name)
+}
+
+/// A file, read as far as it can be.
+struct Reading {
+    source: Source,
+    secrets: Secrets,
+    problems: Problems,
+    /// The Fleet's document, as written or as translated. It need not be valid.
+    document: Option<Node>,
+    fleet: Option<Fleet>,
+}
+
+impl Reading {
+    fn of(bytes: &[u8]) -> Reading {
+        let mut problems = Problems::default();
+        let source = Source::decode(bytes, &mut problems);
+        let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
+        let secrets = Secrets::find(source.text(), documents.as_deref());
+        let read = documents.and_then(|documents| match foreign::is_translatable(&documents) {
+            true => foreign::read(&documents, &mut problems),
+            false => fleet::find(&documents, &mut problems).map(|it| (it.clone(), fleet::read(it, &mut problems))),
+        });
+        let (document, fleet) = read.unzip();
+        Reading { fleet: fleet.flatten().filter(|_| !problems.has_errors()), source, secrets, problems, document }
+    }
+
+    fn into_loaded(self, name: &str) -> Loaded {
+        let Reading { source, secrets, problems, fleet, .. } = self;
+        Loaded { fleet, problems: problems.in_file_order(&source, &secrets), name: name.to_owned(), source }
+    }
+}
+
+/// Other tools' files are often templates, and much of one can still be read.
+fn parse(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
+    yaml::parse(text, problems).or_else(|| {
+        let mut as_template = Problems::default();
+        let documents = yaml::parse_template(text, &mut as_template).filter(|it| foreign::is_translatable(it))?;
+        *problems = as_template;
+        Some(documents)
+    })
 }
 
 /// A JSON Schema of the Fleet file, for editors.

@@ -1,6 +1,6 @@
 //! What is wrong with a file, and where.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -109,6 +109,8 @@ pub struct Problems {
     undecodable_at: Option<(usize, usize)>,
     /// Defaults and anchors are read once for each use, but are one mistake.
     seen: HashSet<(Span, String)>,
+    errors_at: HashSet<Span>,
+    has_dangling: bool,
 }
 
 impl Problems {
@@ -128,7 +130,32 @@ impl Problems {
         self.error(&Place::default(), fault);
     }
 
+    /// Reports a reference to something that the file does not define, which not even `import` gets past.
+    pub fn dangling(&mut self, place: &Place, fault: Fault) {
+        self.has_dangling = true;
+        self.error(place, fault);
+    }
+
+    /// Whether a dangling reference was reported.
+    pub fn has_dangling(&self) -> bool {
+        self.has_dangling
+    }
+
+    /// Whether an error was reported at exactly this position.
+    pub fn has_error_at(&self, span: Span) -> bool {
+        self.errors_at.contains(&span)
+    }
+
+    /// Takes in the problems of a translation, under the original's paths, except where an error explains them.
+    pub fn absorb(&mut self, mut others: Problems, paths: &HashMap<Span, String>) {
+        others.found.retain(|(_, place, _)| !self.has_error_at(place.span));
+        for (severity, Place { span, .. }, fault) in others.found {
+            self.report(severity, &Place::new(paths.get(&span).map_or("", String::as_str), span), fault);
+        }
+    }
+
     fn report(&mut self, severity: Severity, place: &Place, fault: Fault) {
+        self.errors_at.extend((severity == Severity::Error).then_some(place.span));
         if self.seen.insert((place.span, fault.message.clone())) {
             self.found.push((severity, place.clone(), fault));
         }
@@ -136,7 +163,7 @@ impl Problems {
 
     /// Whether any problem is an error.
     pub fn has_errors(&self) -> bool {
-        self.found.iter().any(|(severity, ..)| *severity == Severity::Error)
+        !self.errors_at.is_empty()
     }
 
     /// The problems with their lines and columns, from the top of the file down.

@@ -36,13 +36,13 @@ const KUBELET_TEXTS: &[&str] = &[
 ];
 
 /// The Fleet, or `None` if something that it needs is missing.
-pub fn fleet(root: &Item, pools: &[MergedPool]) -> Option<Fleet> {
+pub fn fleet(root: &Item, pools: Vec<Pool>) -> Option<Fleet> {
     let aws = owned(root, "spec.aws.region").zip(owned(root, "spec.aws.eksCluster"));
     Some(Fleet {
         name: owned(root, "metadata.name")?,
         aws: aws.map(|(region, eks_cluster)| AwsCluster { region, eks_cluster }),
         max_parallel_pools: root.count("spec.maxParallelPools").unwrap_or(1),
-        pools: pools.iter().map(pool).collect::<Option<_>>()?,
+        pools,
     })
 }
 
@@ -51,7 +51,8 @@ pub fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
     T::deserialize(StrDeserializer::<Error>::new(text)).ok()
 }
 
-fn pool(pool: &MergedPool) -> Option<Pool> {
+/// The pool, or `None` if something that it needs is missing.
+pub fn pool(pool: &MergedPool) -> Option<Pool> {
     let (fields, machine) = (&pool.fields, machine(pool)?);
     let mut capacity = Resources::default();
     for (name, quantity) in fields.pairs("capacity") {
@@ -175,11 +176,17 @@ fn settings(fields: &Item) -> Option<Settings> {
     })
 }
 
-fn rollout(pool: &Item, os: Os) -> Rollout {
+/// The rollout of a pool that states none.
+pub fn default_rollout(os: Os) -> Rollout {
     let mut default = Rollout::default();
     if os == Os::Windows {
         default.join_timeout = WINDOWS_JOIN_TIMEOUT;
     }
+    default
+}
+
+fn rollout(pool: &Item, os: Os) -> Rollout {
+    let default = default_rollout(os);
     let Some(fields) = pool.get("rollout") else { return default };
     let amount = |name| fields.text(name).and_then(Amount::parse);
     let duration = |name| fields.text(name).and_then(parse_duration);

@@ -33,7 +33,8 @@ pub fn find<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a No
     documents.get(index)
 }
 
-fn is_fleet(document: &Node) -> bool {
+/// Whether it says that it is a Fleet.
+pub fn is_fleet(document: &Node) -> bool {
     document.text_of("kind") == Some("Fleet")
 }
 
@@ -53,7 +54,6 @@ fn group(document: &Node) -> &str {
 fn foreign_format(document: &Node) -> Option<&'static str> {
     match group(document) {
         "installer.stratio.com" => Some("KeosCluster"),
-        "eksctl.io" => Some("eksctl"),
         "anywhere.eks.amazonaws.com" => Some("EKS Anywhere"),
         // Early KeosCluster files have no kind.
         _ => {

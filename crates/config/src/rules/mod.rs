@@ -13,6 +13,7 @@ mod node;
 mod pool;
 mod pools;
 pub mod reserved;
+pub mod user_data;
 
 use std::collections::HashSet;
 

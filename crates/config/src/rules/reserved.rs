@@ -65,6 +65,11 @@ pub fn not_remudas(key: &str) -> Result<(), Fault> {
 /// A label that a pool may put on its nodes. They go through the API, so the kubelet's limits do not apply.
 pub fn node_label_key(key: &str) -> Result<(), Fault> {
     label_key(key)?;
+    not_reserved_label(key)
+}
+
+/// Refuses a label that is someone else's to set.
+pub fn not_reserved_label(key: &str) -> Result<(), Fault> {
     not_remudas(key)?;
     require(!SET_FOR_EVERY_NODE.contains(&key), || {
         Fault::new(format!("{} is set by the kubelet or the cloud", quoted(key)), "remove it; nodes get it anyway")

@@ -1,9 +1,13 @@
 //! YAML and JSON as a tree in which every node knows its position. Aliases and merge keys are resolved.
 
+mod compose;
 mod parse;
 mod syntax;
+mod template;
 
 pub use parse::parse;
+pub use template::{parse_template, placeholder_in};
+
 use serde_json::Value;
 
 use crate::source::Span;

@@ -2,15 +2,27 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use remuda_config::{Severity, load, parse_selector};
+use remuda_config::{Severity, import, load, parse_selector};
 
 use crate::FULL;
+
+const EKSCTL: &str = "apiVersion: eksctl.io/v1alpha5
+metadata: {name: a, region: eu-west-1, version: 1.32, tags: {a: b}}
+vpc: {subnets: {private: {one: {id: subnet-0a}, eu-west-1b: {}}}}
+nodeGroups:
+- {name: a, minSize: 1, maxSize: 2, subnets: [one], taints: {a: 'b:NoSchedule'}, preBootstrapCommands: [a, b]}
+- {name: B, instanceSelector: {vCPUs: 2, memory: 4}, kubeletExtraConfig: {a: [1]}, additionalVolumes: [{volumeName: xvdf}]}
+managedNodeGroups:
+- {name: c, amiFamily: Bottlerocket, bottlerocket: {settings: {motd: a}}, labels: {a: b}, iam: {attachPolicyARNs: [a]}}
+- {name: d, launchTemplate: {id: lt-0a, version: 1}, taints: [{key: a, effect: NoExecute}], spot: true}
+";
 
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
     "", " ", "\t", "\n", "\r", "\n---\n", "- ", ": ", "? ", ",", "[", "]", "{", "}", "[]", "{}", "'", "\"", "#", "|", ">",
     "&a ", "*a", "<<: ", "!x ", "!!str ", "%", "~", "null", "true", "0", "-1", "2147483647", "4294967296", "1e999", "io1",
     "windows", "m6g.large", "é", "日本", "🐎", "\u{301}", "\u{a0}", "\u{feff}", "\u{2028}", "\u{85}", "\x1b[2J", "\0",
+    "{{ é }}", "${A}", "{{", "{% a %}\n", "<a>", "$",
 ];
 
 fn check(bytes: &[u8]) {
@@ -43,13 +55,26 @@ proptest! {
 
     #[test]
     fn any_edits_to_a_fleet(edits in prop::collection::vec((any::<Index>(), select(PIECES)), 1..4)) {
-        let mut tokens: Vec<&str> = FULL.split_inclusive([' ', '\n', ',', '[', ']', '{', '}']).collect();
-        for (at, piece) in edits {
-            // The word goes, and the separator after it stays.
-            let at = at.index(tokens.len());
-            tokens[at] = tokens[at].trim_start_matches(|c: char| !" \n,[]{}".contains(c));
-            tokens.insert(at, piece);
-        }
-        check(tokens.concat().as_bytes());
+        check(edited(FULL, edits).as_bytes());
     }
+
+    #[test]
+    fn any_edits_to_an_eksctl_file(edits in prop::collection::vec((any::<Index>(), select(PIECES)), 1..4)) {
+        let text = edited(EKSCTL, edits);
+        check(text.as_bytes());
+        if import("", text.as_bytes()).document.is_some() {
+            crate::importing::imported(&text);
+        }
+    }
+}
+
+fn edited(text: &str, edits: Vec<(Index, &'static str)>) -> String {
+    let mut tokens: Vec<&str> = text.split_inclusive([' ', '\n', ',', '[', ']', '{', '}']).collect();
+    for (at, piece) in edits {
+        // The word goes, and the separator after it stays.
+        let at = at.index(tokens.len());
+        tokens[at] = tokens[at].trim_start_matches(|c: char| !" \n,[]{}".contains(c));
+        tokens.insert(at, piece);
+    }
+    tokens.concat()
 }

@@ -1,7 +1,5 @@
 //! Files as people save them, and files that are broken.
 
-use std::path::Path;
-
 use remuda_config::load;
 
 use crate::{FULL, HEAD, error, file, pool, read, valid, warning};
@@ -120,7 +118,6 @@ fn other_files_are_recognised() {
         ("name,size\na,3\n", "", "not a Fleet"),
         ("apiVersion: v1\nkind: List\nitems: []", "kind", "--snapshot"),
         ("apiVersion: apps/v1\nkind: Deployment\nspec: {}", "kind", "`Deployment`"),
-        ("apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig", "kind", "does not support eksctl"),
         ("apiVersion: installer.stratio.com/v1beta1\nkind: KeosCluster", "kind", "does not support KeosCluster"),
         ("apiVersion: anywhere.eks.amazonaws.com/v1alpha1\nkind: Cluster", "kind", "does not support EKS Anywhere"),
     ] {
@@ -129,17 +126,4 @@ fn other_files_are_recognised() {
     error(&file("", &[]).replace("Fleet", "fleet"), "kind", "`Fleet`");
     error(&file("", &[]).replace("/v1", "/v2"), "apiVersion", "`remuda.dev/v1`");
     error(&file("", &[]).replace("kind: Fleet\n", ""), "kind", "missing");
-}
-
-#[test]
-fn public_eksctl_files_are_recognised() {
-    let Ok(entries) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/eksctl").read_dir() else {
-        return eprintln!("skipped: ../shared/public is absent");
-    };
-    let paths = entries.map(|entry| entry.unwrap().path());
-    let files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|ext| ext == "yaml")).collect();
-    assert!(!files.is_empty());
-    for path in files {
-        error(&std::fs::read_to_string(path).unwrap(), "kind", "does not support eksctl");
-    }
 }

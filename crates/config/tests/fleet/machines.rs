@@ -101,3 +101,18 @@ fn a_pool_may_trail_the_fleet_and_not_lead_it() {
     valid(&at("1.30"));
     error(&at("1.34"), "spec.pools[0].kubernetesVersion", "ahead of the Fleet's 1.33");
 }
+
+#[test]
+fn user_data_is_checked_offline() {
+    let long = "x".repeat(15_000);
+    refuses(&[
+        ("bootstrap: {before: echo}", "bootstrap.before", "Bottlerocket has no shell"),
+        ("bootstrap: {settings: \"[settings]\\nmotd = \"}", "bootstrap.settings", "not valid TOML, at its line 2"),
+        ("kubelet: {config: {featureGates: {A: true}}}", "kubelet.config.featureGates", "no Bottlerocket setting"),
+        ("kubelet: {config: {maxPods: 9}}", "kubelet.config.maxPods", "the pool's `maxPods`"),
+        ("backend: asg, bootstrap: {settings: 'kind: Other'}", "bootstrap.settings", "not a NodeConfig"),
+        ("amiType: AL2_x86_64, bootstrap: {after: echo}", "bootstrap.after", "EKS runs its own bootstrap last"),
+        (&format!("backend: asg, bootstrap: {{before: {long}}}"), "bootstrap", "room for 16384"),
+    ]);
+    pool("", &format!("backend: asg, bootstrap: {{before: {}}}", &long[..13_000]));
+}

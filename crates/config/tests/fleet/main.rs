@@ -2,9 +2,11 @@
 
 mod any_input;
 mod defaults;
+mod eksctl;
 mod examples;
 mod files;
 mod hashing;
+mod importing;
 mod machines;
 mod rendering;
 mod rules;

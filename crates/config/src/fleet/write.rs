@@ -1,0 +1,185 @@
+//! A Fleet as a document in its normal form: no `defaults`, fields in one order, and each pool's backend, image
+//! and root disk spelled out. Other fields appear where they are not at their default.
+
+use std::time::Duration;
+
+use remuda_core::amount::Amount;
+use remuda_core::fleet::*;
+use remuda_core::model::format_quantity;
+use remuda_core::time::{parse_duration, spell};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::build::{EBS_CSI_POLICY, default_rollout};
+use crate::source::Span;
+use crate::yaml::Node;
+
+/// A map that keeps its keys in the order in which they are put.
+struct Fields(Node);
+
+impl Fields {
+    fn new() -> Fields {
+        Fields(Node::map(Span::default()))
+    }
+
+    /// Leaves out a null and an empty collection.
+    fn put(&mut self, path: &str, value: impl Serialize) {
+        let value = serde_json::to_value(value).ok().filter(|value| !value.is_null());
+        self.0.set(path, value.as_ref().map(Node::of_json));
+    }
+
+    fn put_unless<T: Serialize + PartialEq>(&mut self, path: &str, value: T, default: T) {
+        self.put(path, Some(value).filter(|value| *value != default));
+    }
+
+    /// `true`, or the record if it says more.
+    fn put_switch(&mut self, name: &str, record: Fields) {
+        self.0.set(name, if record.0.is_empty_collection() { Node::plain(Span::default(), true) } else { record.0 });
+    }
+}
+
+/// The document of a Fleet. `version` is the one that pools need not state.
+pub fn document(fleet: &Fleet, version: Option<&str>) -> Node {
+    let mut root = Fields::new();
+    root.put("apiVersion", "remuda.dev/v1");
+    root.put("kind", "Fleet");
+    root.put("metadata.name", &fleet.name);
+    let mut spec = Fields::new();
+    spec.put("kubernetesVersion", version);
+    spec.put("aws.region", fleet.aws.as_ref().map(|aws| &aws.region));
+    spec.put("aws.eksCluster", fleet.aws.as_ref().map(|aws| &aws.eks_cluster));
+    spec.put_unless("maxParallelPools", fleet.max_parallel_pools, 1);
+    let pools = Node::list(Span::default(), fleet.pools.iter().map(|each| pool(each, version)));
+    spec.0.insert("pools", Span::default(), pools);
+    root.0.set("spec", spec.0);
+    root.0
+}
+
+fn pool(pool: &Pool, version: Option<&str>) -> Node {
+    let (mut out, spec, settings) = (Fields::new(), &pool.machine, &pool.settings);
+    out.put("name", &pool.name);
+    out.put("backend", &spec.backend);
+    match settings.size {
+        Size::Fixed(count) => out.put("size", count),
+        Size::Range { min, max } => {
+            [("size.min", min), ("size.max", max)].into_iter().for_each(|(at, n)| out.put(at, n))
+        }
+    }
+    out.put("zones", &settings.zones);
+    out.put_unless("kubernetesVersion", spec.kubernetes_version.as_deref(), version);
+    image(&mut out, spec);
+    role(&mut out, spec, &settings.role_policies);
+    machine(&mut out, spec);
+    out.put("targetGroups", &settings.target_groups);
+    let capacity = pool.capacity.iter().filter(|(_, amount)| *amount != 0);
+    out.put("capacity", Value::from_iter(capacity.map(|(name, amount)| (name, format_quantity(name, amount)))));
+    out.put("labels", &settings.labels);
+    out.put("taints", Vec::from_iter(settings.taints.iter().map(ToString::to_string)));
+    out.put("tags", &settings.tags);
+    out.put_unless("paused", pool.paused, false);
+    out.0.set("rollout", rollout(&pool.rollout, &default_rollout(spec.os)));
+    out.put("adopts", &pool.adopts);
+    out.put("replaces", &pool.replaces);
+    out.0
+}
+
+fn image(out: &mut Fields, spec: &MachineSpec) {
+    out.put("instanceTypes", &spec.instance_types);
+    out.put("amiType", &spec.ami_type);
+    out.put("image", &spec.image);
+    out.put("os", spec.ami_type.is_none().then_some(spec.os));
+    if let Some(LaunchTemplate { name, version }) = &spec.launch_template {
+        out.put(
+            if crate::rules::aws::id(name, "lt", "").is_ok() { "launchTemplate.id" } else { "launchTemplate.name" },
+            name,
+        );
+        out.put("launchTemplate.version", version);
+    }
+}
+
+fn role(out: &mut Fields, spec: &MachineSpec, policies: &[String]) {
+    out.put("nodeRole", &spec.node_role);
+    out.put("instanceProfile", &spec.instance_profile);
+    if spec.create_role {
+        let (ebs_csi, others): (Vec<_>, Vec<_>) = policies.iter().partition(|policy| *policy == EBS_CSI_POLICY);
+        let mut record = Fields::new();
+        record.put_unless("ebsCsi", !ebs_csi.is_empty(), false);
+        record.put("policies", others);
+        out.put_switch("createRole", record);
+    }
+}
+
+fn machine(out: &mut Fields, spec: &MachineSpec) {
+    if let Some(spot) = &spec.spot {
+        let mut record = Fields::new();
+        record.put_unless("onDemandBase", spot.on_demand_base, 0);
+        record.put_unless("onDemandPercent", spot.on_demand_percent, 0);
+        record.put_unless("allocationStrategy", spot.allocation_strategy, SpotStrategy::default());
+        record.put("maxPrice", &spot.max_price);
+        out.put_switch("spot", record);
+    }
+    out.put("subnets", &spec.subnets);
+    if spec.launch_template.is_some() {
+        return;
+    }
+    out.put("securityGroups", &spec.security_groups);
+    out.0.set("disk", disk(None, &Disk { size_gib: Some(spec.root_gib()), ..spec.disk.clone() }));
+    out.0.set("volumes", Node::list(Span::default(), spec.volumes.iter().map(|it| disk(Some(&it.device), &it.disk))));
+    out.put("keyPair", &spec.key_pair);
+    let (metadata, usual) = (&spec.instance_metadata, InstanceMetadata::default());
+    out.put_unless("instanceMetadata.requireTokens", metadata.require_tokens, usual.require_tokens);
+    out.put_unless("instanceMetadata.hopLimit", metadata.hop_limit, usual.hop_limit);
+    out.put("maxPods", spec.max_pods);
+    out.put("kubelet.config", &spec.kubelet.config);
+    out.put("kubelet.flags", &spec.kubelet.flags);
+    let Bootstrap { before, after, settings } = &spec.bootstrap;
+    for (path, text) in [("bootstrap.before", before), ("bootstrap.after", after), ("bootstrap.settings", settings)] {
+        out.put(path, text.as_ref().and_then(Confidential::text).map(|text| format!("{text}\n")));
+    }
+}
+
+fn disk(device: Option<&str>, disk: &Disk) -> Node {
+    let mut out = Fields::new();
+    out.put("device", device);
+    out.put("sizeGiB", disk.size_gib);
+    out.put("type", disk.kind);
+    out.put("iops", disk.iops);
+    out.put("throughput", disk.throughput);
+    out.put("encrypted", disk.encrypted);
+    out.put("kmsKey", &disk.kms_key);
+    out.0
+}
+
+fn rollout(own: &Rollout, default: &Rollout) -> Node {
+    let mut out = Fields::new();
+    for ((name, own), (_, default)) in rollout_fields(own).into_iter().zip(rollout_fields(default)) {
+        out.put_unless(name, own, default);
+    }
+    out.0
+}
+
+fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 12] {
+    let amount = |amount| if let Amount::Count(count) = amount { json!(count) } else { json!(amount.to_string()) };
+    let drain = &rollout.drain;
+    [
+        ("strategy", json!(if rollout.strategy == Strategy::Delegate { "eksUpdate" } else { "replace" })),
+        ("maxSurge", amount(rollout.max_surge)),
+        ("maxUnavailable", amount(rollout.max_unavailable)),
+        ("canary", json!(rollout.canary)),
+        ("soak", duration(rollout.soak)),
+        ("autoRollback", json!(rollout.auto_rollback)),
+        ("joinTimeout", duration(rollout.join_timeout)),
+        ("drainTimeout", duration(drain.stall_timeout)),
+        ("loadBalancerWait", duration(drain.load_balancer_wait)),
+        ("unbudgetedMaxUnavailable", amount(drain.unbudgeted_max_unavailable)),
+        ("surgeLoneReplicas", json!(drain.surge_lone_replicas)),
+        ("force", json!(drain.force)),
+    ]
+}
+
+/// As people write it, unless that would round it.
+fn duration(span: Duration) -> Value {
+    let exact =
+        [spell(span), format!("{}s", span.as_secs())].into_iter().find(|text| parse_duration(text) == Some(span));
+    exact.unwrap_or_else(|| format!("{}ms", span.as_millis())).into()
+}

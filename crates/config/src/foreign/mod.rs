@@ -1,0 +1,80 @@
+//! Other tools' files, translated into a Fleet document.
+//!
+//! Each value keeps its position in the original. The Fleet's own rules then check the translation, and their
+//! problems appear at the original's lines.
+
+mod cursor;
+mod eksctl;
+pub mod names;
+
+use std::collections::HashMap;
+
+use remuda_core::fleet::Fleet;
+
+use crate::fleet;
+use crate::problem::{Fault, Place, Problems, path_to, quoted};
+use crate::source::Span;
+use crate::yaml::{Content, Node, placeholder_in};
+use cursor::{Cursor, Ledger};
+
+/// Whether these documents are another tool's, and one that has a translator.
+pub fn is_translatable(documents: &[Node]) -> bool {
+    !documents.iter().any(fleet::is_fleet) && documents.iter().any(eksctl::is_config)
+}
+
+/// The Fleet document that another tool's file amounts to, and the Fleet, if no error was reported.
+pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option<Fleet>)> {
+    let original = eksctl::choose(documents, problems)?;
+    let ledger = Ledger::new(std::mem::take(problems));
+    let translation = eksctl::translate(&Cursor::root(original, &ledger));
+    *problems = ledger.into_problems();
+
+    let (mut placeholders, mut by_rules, mut paths) = (Problems::default(), Problems::default(), HashMap::new());
+    report_placeholders(&translation, &mut placeholders);
+    let fleet = fleet::read(&translation, &mut by_rules);
+    index(original, "", &mut paths);
+    problems.absorb(placeholders, &paths);
+    problems.absorb(by_rules, &paths);
+    Some((translation, fleet))
+}
+
+fn report_placeholders(node: &Node, problems: &mut Problems) {
+    let report = |text: &str, span: Span, problems: &mut Problems| {
+        if let Some(placeholder) = placeholder_in(text) {
+            let message = format!("{} is a placeholder that was never filled in", quoted(placeholder));
+            problems.error(&Place::new("", span), Fault::new(message, "write the value in its place"));
+        }
+    };
+    match &node.content {
+        Content::Scalar { text, .. } => report(text, node.span, problems),
+        Content::List(items) => items.iter().for_each(|item| report_placeholders(item, problems)),
+        // Scripts have variables of their own.
+        Content::Map(entries) => entries.iter().filter(|entry| entry.key != "bootstrap").for_each(|entry| {
+            report(&entry.key, entry.key_span, problems);
+            report_placeholders(&entry.value, problems);
+        }),
+        Content::Null | Content::Broken => {}
+    }
+}
+
+/// The path of each position. A map starts where its first key does; only for a list's item does the map count.
+fn index(node: &Node, path: &str, paths: &mut HashMap<Span, String>) {
+    match &node.content {
+        Content::List(items) => {
+            for (position, item) in items.iter().enumerate() {
+                let path = format!("{path}[{position}]");
+                paths.entry(item.span).or_insert_with(|| path.clone());
+                index(item, &path, paths);
+            }
+        }
+        Content::Map(entries) => {
+            for entry in entries {
+                let path = path_to(path, &entry.key);
+                index(&entry.value, &path, paths);
+                paths.entry(entry.value.span).or_insert_with(|| path.clone());
+                paths.entry(entry.key_span).or_insert(path);
+            }
+        }
+        _ => {}
+    }
+}

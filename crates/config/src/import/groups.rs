@@ -1,0 +1,80 @@
+//! A cluster's existing groups as the Fleet that adopts them.
+
+use remuda_core::adoption::Candidate;
+use remuda_core::fleet::{AwsCluster, Fleet, Pool};
+use remuda_core::model::Labels;
+
+use super::Document;
+use crate::foreign::names::{fleet_name, pool_names};
+use crate::problem::{Fault, Severity};
+use crate::rules::kubernetes::minor_version;
+use crate::rules::{aws, reserved};
+use crate::{fleet, load};
+
+/// The Fleet that describes these groups, and warnings as sentences.
+pub fn import_groups(cluster: &AwsCluster, candidates: &[Candidate]) -> (Document, Vec<String>) {
+    let mut candidates = Vec::from_iter(candidates);
+    candidates.sort_by_key(|candidate| (&candidate.name, &candidate.spec.backend));
+    let mut warnings = Vec::new();
+    let names = pool_names(&Vec::from_iter(candidates.iter().map(|candidate| candidate.name.as_str())));
+    let pools = candidates.iter().zip(names).map(|(candidate, name)| {
+        let (pool, gaps) = pool(candidate, name);
+        warnings.extend(gaps.into_iter().map(|gap| format!("group {}: {gap}", candidate.name)));
+        pool
+    });
+    let pools: Vec<Pool> = pools.collect();
+    if pools.is_empty() {
+        warnings.push("the cluster has no group that is not a Fleet's already".to_owned());
+    }
+    let fleet =
+        Fleet { name: fleet_name(&cluster.eks_cluster), aws: Some(cluster.clone()), max_parallel_pools: 1, pools };
+    let root = fleet::document(&fleet, newest_version(&fleet));
+    let checked = load("", root.to_yaml().as_bytes());
+    let needs_edits = checked.count(Severity::Error) > 0;
+    warnings.extend(checked.problems.iter().map(|it| format!("{}: {}; {}", it.path, it.message, it.fix)));
+    (Document { root, needs_edits }, warnings)
+}
+
+/// `None` if a pool's image would change by inheriting it.
+fn newest_version(fleet: &Fleet) -> Option<&str> {
+    let specs = || fleet.pools.iter().map(|pool| &pool.machine);
+    let newest = specs().filter_map(|spec| spec.kubernetes_version.as_deref()).max_by_key(|it| minor_version(it));
+    newest.filter(|_| specs().all(|spec| spec.kubernetes_version.is_some() || spec.ami_type.is_none()))
+}
+
+fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
+    let (mut settings, mut gaps) = (candidate.settings.clone(), candidate.gaps.clone());
+    gaps.extend(remove_refused(&mut settings.labels, "label", reserved::node_label_key));
+    gaps.extend(remove_refused(&mut settings.tags, "tag", aws::tag_key));
+    settings.taints.retain(|taint| reserved::taint_key(&taint.key).is_ok());
+    if !candidate.unknown.is_empty() {
+        let fields = candidate.unknown.join("`, `");
+        gaps.push(format!("remuda could not read `{fields}`; check what the pool says before it launches machines"));
+    }
+    let replaces = Some(candidate.node_labels.clone()).filter(|labels| !labels.is_empty());
+    match (&replaces, candidate.adoptable) {
+        (None, _) => gaps.push(
+            "no label sets its nodes apart; label them and add `replaces`, or the pool launches beside it".to_owned(),
+        ),
+        (Some(_), false) => gaps.push("it cannot be adopted, so applying this replaces its nodes".to_owned()),
+        (Some(_), true) => {}
+    }
+    let pool = Pool {
+        name,
+        machine: candidate.spec.clone(),
+        settings,
+        adopts: (candidate.adoptable && replaces.is_some()).then(|| candidate.name.clone()),
+        replaces,
+        rollout: fleet::default_rollout(candidate.spec.os),
+        ..Pool::default()
+    };
+    (pool, gaps)
+}
+
+fn remove_refused(pairs: &mut Labels, what: &str, check: fn(&str) -> Result<(), Fault>) -> Vec<String> {
+    let mut gaps = Vec::new();
+    pairs.retain(|key, _| {
+        check(key).map_err(|fault| gaps.push(format!("a {what} is left out: {}", fault.message))).is_ok()
+    });
+    gaps
+}
