@@ -41,6 +41,11 @@ pub enum Command {
     Rollback(RollbackArgs),
     /// Print the cluster as a snapshot, without secrets, environment values or commands
     Snapshot(JsonOnly),
+    /// Print an eksctl file, or the cluster's existing groups, as a Fleet
+    #[command(
+        after_help = "A Fleet comes out in its normal form. What is not carried over is listed on standard error."
+    )]
+    Import(ImportArgs),
     /// Print files for other tools
     #[command(subcommand)]
     Render(Render),
@@ -81,7 +86,7 @@ pub enum Format {
 
 #[derive(Debug, Args)]
 pub struct ValidateArgs {
-    /// The Fleet file, or - for standard input
+    /// The Fleet or eksctl file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
     /// The form of the result
@@ -91,7 +96,7 @@ pub struct ValidateArgs {
 
 #[derive(Debug, Args)]
 pub struct FleetArgs {
-    /// The Fleet file, or - for standard input
+    /// The Fleet or eksctl file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
     /// Drain and delete the pools that are no longer in the file
@@ -260,6 +265,29 @@ pub struct RollbackArgs {
     /// Accepted so that scripts can treat it like apply. It never asks
     #[arg(short, long, hide = true)]
     pub yes: bool,
+}
+
+/// The forms of a file for remuda or another tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DocumentFormat {
+    Yaml,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub struct ImportArgs {
+    /// An eksctl or Fleet file, or - for standard input [default: read the cluster's groups]
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// The cluster's AWS region [default: from the context's name, or the nodes]
+    #[arg(long, value_name = "REGION", conflicts_with = "file")]
+    pub region: Option<String>,
+    /// The EKS cluster's name [default: from the context's name, or the nodes]
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    pub cluster: Option<String>,
+    /// The form of the Fleet
+    #[arg(short, long, value_enum, default_value = "yaml", value_name = "FORMAT")]
+    pub output: DocumentFormat,
 }
 
 #[derive(Debug, Args)]

@@ -31,9 +31,7 @@ pub fn fleet(path: &Path) -> Result<Fleet> {
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };
-    loaded
-        .fleet
-        .ok_or_else(|| Failure::invalid(format!("the Fleet file has {errors} error{plural}; nothing was changed")))
+    loaded.fleet.ok_or_else(|| Failure::invalid(format!("the file has {errors} error{plural}; nothing was changed")))
 }
 
 /// Writes a file whole or not at all, so that it may be the very snapshot that was read. `-` is standard output.

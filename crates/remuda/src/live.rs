@@ -31,6 +31,10 @@ impl Live for Connection {
         format!("context {} ({})", self.context(), self.server())
     }
 
+    fn context(&self) -> &str {
+        Connection::context(self)
+    }
+
     fn read(&self) -> Result<Reading> {
         let reading = Connection::read(self)?;
         let now = Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

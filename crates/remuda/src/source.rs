@@ -49,6 +49,8 @@ pub fn is_managed(spec: &MachineSpec) -> bool {
 pub trait Live {
     /// Its context and server.
     fn description(&self) -> String;
+    /// Its context's name in the kubeconfig.
+    fn context(&self) -> &str;
     fn read(&self) -> Result<Reading>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.

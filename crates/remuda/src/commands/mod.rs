@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod drain;
 mod gate;
+mod import;
 mod nodes;
 mod plan;
 mod steer;
@@ -32,6 +33,7 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
         Command::Pause(args) => steer::set_paused(&args, &cluster, true),
         Command::Resume(args) => steer::set_paused(&args, &cluster, false),
         Command::Rollback(args) => steer::rollback(&args, &cluster),
+        Command::Import(args) => import::import(&args, &cluster),
         Command::Snapshot(_) => snapshot(&cluster),
         Command::Render(Render::Schema(_)) => {
             console::print_json(&remuda_config::schema());
