@@ -87,7 +87,8 @@ fn image(out: &mut Fields, spec: &MachineSpec) {
     out.put("instanceTypes", &spec.instance_types);
     out.put("amiType", &spec.ami_type);
     out.put("image", &spec.image);
-    out.put("os", spec.ami_type.is_none().then_some(spec.os));
+    let is_own = spec.ami_type.is_none() && (spec.image.is_some() || spec.launch_template.is_some());
+    out.put("os", is_own.then_some(spec.os));
     if let Some(LaunchTemplate { name, version }) = &spec.launch_template {
         out.put(
             if crate::rules::aws::id(name, "lt", "").is_ok() { "launchTemplate.id" } else { "launchTemplate.name" },

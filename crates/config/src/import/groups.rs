@@ -1,7 +1,7 @@
 //! A cluster's existing groups as the Fleet that adopts them.
 
 use remuda_core::adoption::Candidate;
-use remuda_core::fleet::{AwsCluster, Fleet, Pool};
+use remuda_core::fleet::{AwsCluster, Fleet, Os, Pool};
 use remuda_core::model::Labels;
 
 use super::Document;
@@ -49,7 +49,7 @@ fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
     settings.taints.retain(|taint| reserved::taint_key(&taint.key).is_ok());
     if !candidate.unknown.is_empty() {
         let fields = candidate.unknown.join("`, `");
-        gaps.push(format!("remuda could not read `{fields}`; check what the pool says before it launches machines"));
+        gaps.push(format!("remuda could not read `{fields}`; the pool has remuda's defaults there, so check them"));
     }
     let replaces = Some(candidate.node_labels.clone()).filter(|labels| !labels.is_empty());
     match (&replaces, candidate.adoptable) {
@@ -59,9 +59,15 @@ fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
         (Some(_), false) => gaps.push("it cannot be adopted, so applying this replaces its nodes".to_owned()),
         (Some(_), true) => {}
     }
+    let mut machine = candidate.spec.clone();
+    let has_image = machine.ami_type.is_some() || machine.image.is_some() || machine.launch_template.is_some();
+    if machine.os == Os::Windows && !has_image {
+        // The default is Linux.
+        machine.ami_type = Some("<Windows AMI type>".to_owned());
+    }
     let pool = Pool {
         name,
-        machine: candidate.spec.clone(),
+        machine,
         settings,
         adopts: (candidate.adoptable && replaces.is_some()).then(|| candidate.name.clone()),
         replaces,

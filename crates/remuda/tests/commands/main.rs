@@ -4,5 +4,6 @@ mod adopt;
 mod apply;
 mod desk;
 mod drain;
+mod import;
 mod plan;
 mod usage;
