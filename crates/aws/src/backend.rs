@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use remuda_core::adoption::Candidate;
 use remuda_core::cloud::{CloudStep, Identity, Inventory, LookUp};
 use remuda_core::fleet::{AwsCluster, MachineSpec};
+use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_engine::{Backend, Fault};
 use tokio::runtime::Runtime;
 
@@ -84,6 +86,18 @@ impl Backend for AwsBackend {
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         run(&self.runtime, self.backends.perform(step))
+    }
+
+    fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+        run(&self.runtime, self.backends.candidates(name))
+    }
+
+    fn preflight(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+        let mut found = Vec::new();
+        for demand in demands {
+            found.extend(run(&self.runtime, crate::eks::obstacles(&self.session, demand))?);
+        }
+        Ok(found)
     }
 
     fn poll_interval(&self) -> Option<Duration> {

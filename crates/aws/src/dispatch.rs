@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use remuda_core::adoption::Candidate;
 use remuda_core::cloud::{CloudStep, Inventory, LookUp};
 use remuda_core::fleet::MachineSpec;
 use remuda_engine::Fault;
 
 use crate::asg::Asg;
+use crate::eks::{self, Eks};
 use crate::instances::{self, Instance, Life};
 use crate::look_up::look_up;
 use crate::session::Session;
-use crate::tags;
+use crate::{tags, template};
 
 /// One of the AWS backends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +48,7 @@ impl Kind {
     fn of_group(id: &str) -> Kind {
         match id.split_once('/') {
             Some(("ec2", _)) => Kind::Ec2,
-            Some(("nodegroup", _)) => Kind::Eks,
+            _ if id.starts_with(eks::ID_PREFIX) => Kind::Eks,
             _ => Kind::Asg,
         }
     }
@@ -64,16 +66,33 @@ pub struct Backends {
     /// Those that the Fleet is known to use. No other's service is called, so none needs its IAM actions.
     pub used: BTreeSet<Kind>,
     asg: Asg,
+    nodegroups: eks::Recent,
 }
 
 impl Backends {
     pub fn new(session: Arc<Session>) -> Backends {
-        Backends { asg: Asg::new(session.clone()), session, used: Kind::ALL.into() }
+        Backends { asg: Asg::new(session.clone()), nodegroups: eks::Recent::default(), session, used: Kind::ALL.into() }
+    }
+
+    fn eks(&mut self) -> Eks<'_> {
+        Eks { session: &self.session, recent: &mut self.nodegroups, asg: &mut self.asg }
+    }
+
+    fn has_groups(&self) -> bool {
+        self.used.contains(&Kind::Asg) || self.used.contains(&Kind::Eks)
+    }
+
+    /// The cluster's managed and self-managed groups that no Fleet owns: all, or those of this name.
+    pub async fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+        let mut found = Box::pin(self.eks().candidates(name)).await?;
+        found.extend(Box::pin(self.asg.candidates(name)).await?);
+        Ok(found)
     }
 
     pub async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         match Kind::of_spec(spec)? {
             Kind::Asg => look_up(&self.session, spec, zones).await,
+            Kind::Eks => Box::pin(eks::look_up(&self.session, spec, zones)).await,
             kind => Err(unsupported(kind)),
         }
     }
@@ -82,8 +101,9 @@ impl Backends {
     pub async fn list(&mut self, foreign: &[String]) -> Result<Inventory, Fault> {
         loop {
             // Groups first: a machine that launches in between is then seen, by its tags.
-            let has_groups = self.used.contains(&Kind::Asg) || self.used.contains(&Kind::Eks);
-            let groups = if has_groups { self.asg.read_own().await? } else { Vec::new() };
+            let managed = if self.used.contains(&Kind::Eks) { self.eks().read_own().await? } else { Vec::new() };
+            let mut groups = if self.has_groups() { self.asg.read_own().await? } else { Vec::new() };
+            self.eks().add_untagged(&managed, &mut groups).await?;
             let owned = instances::owned(&self.session).await?;
 
             // With its record lost, a Fleet may have machines of a backend that its file no longer names.
@@ -91,7 +111,9 @@ impl Backends {
             self.used.extend(groups.iter().filter_map(|group| Kind::named(group.tag(tags::BACKEND))));
             self.used.extend(owned.iter().filter(|it| it.life != Life::Gone).filter_map(Kind::of_instance));
             if self.used.len() == known {
-                return Box::pin(self.asg.list(&groups, &owned, foreign)).await;
+                let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
+                self.eks().amend(&mut inventory, &managed, &groups)?;
+                return Ok(inventory);
             }
         }
     }
@@ -112,12 +134,26 @@ impl Backends {
             | CloudStep::DeleteGroup { group }
             | CloudStep::Remove { group: Some(group), .. } => Kind::of_group(group),
             // It also takes over machines that stand alone.
-            CloudStep::Remove { group: None, .. } | CloudStep::Tidy { .. } => Kind::Asg,
+            CloudStep::Remove { group: None, .. } => Kind::Asg,
+            CloudStep::Tidy { pool, spare } => return Box::pin(self.tidy(pool, spare)).await,
         };
         match kind {
             Kind::Asg => self.asg.perform(step).await,
+            Kind::Eks => self.eks().perform(step).await,
             kind => Err(unsupported(kind)),
         }
+    }
+
+    /// Deletes the pool's launch templates that no backend uses.
+    async fn tidy(&mut self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+        let mut used = if self.used.contains(&Kind::Eks) { self.eks().templates().await? } else { BTreeSet::new() };
+        if self.has_groups() {
+            let Some(templates) = self.asg.templates(pool).await? else { return Ok(()) };
+            used.extend(templates);
+        }
+        let machines = instances::owned(&self.session).await?.into_iter().filter(|it| it.life != Life::Gone);
+        used.extend(machines.filter_map(|mut instance| instance.tags.remove(tags::TEMPLATE_ID)));
+        template::delete_unused(&self.session, pool, &used, spare).await
     }
 }
 

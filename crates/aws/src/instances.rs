@@ -53,6 +53,12 @@ impl Instance {
         })
     }
 
+    /// The id in a listing of the group that its tags name.
+    pub fn group_id(&self) -> Option<String> {
+        let group = self.group()?;
+        Some(tags::nodegroup_id(&self.tags).unwrap_or_else(|| group.to_owned()))
+    }
+
     /// The Auto Scaling group that its tags name.
     pub fn group(&self) -> Option<&str> {
         self.tags.get(tags::GROUP_NAME).map(String::as_str)

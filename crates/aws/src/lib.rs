@@ -1,14 +1,18 @@
 //! The AWS backends.
 //!
-//! [`AwsBackend`] is the way in. `asg` is the only module that knows Auto Scaling groups. The rest
-//! (look-ups, launch templates, bootstrap data, instance profiles, tags and faults) serves any backend.
+//! [`AwsBackend`] is the way in, and `dispatch` routes to `asg`, `ec2` and `eks`. A managed node group is an Auto
+//! Scaling group underneath, so `eks` builds on `asg`. The rest (look-ups, launch templates, bootstrap data, instance
+//! profiles, tags and faults) serves any backend.
 
 mod account;
 mod asg;
 mod backend;
 mod bootstrap;
+mod candidate;
 mod cluster;
 mod dispatch;
+mod eks;
+mod facts;
 mod fault;
 mod instances;
 mod look_up;

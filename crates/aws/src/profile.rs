@@ -93,6 +93,11 @@ pub async fn delete(session: &Session, pool: &str, name: &str) -> Result<(), Fau
     Ok(())
 }
 
+/// The role that a profile holds.
+pub async fn role_in(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
+    Ok(get(aws, name).await?.and_then(|profile| Some(profile.roles().first()?.role_name().to_owned())))
+}
+
 async fn get(aws: &Account, name: &str) -> Result<Option<InstanceProfile>, Fault> {
     let reply = aws.iam.get_instance_profile().instance_profile_name(name).send().await;
     Ok(reply.called_unless("iam:GetInstanceProfile", MISSING)?.and_then(|reply| reply.instance_profile))

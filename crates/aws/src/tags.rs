@@ -8,13 +8,23 @@ pub const CLUSTER_UID: &str = "remuda.dev/cluster-uid";
 pub const BACKEND: &str = "remuda.dev/backend";
 pub const ZONE: &str = "remuda.dev/zone";
 pub const IMAGE: &str = "remuda.dev/image";
+pub const RELEASE: &str = "remuda.dev/release";
+pub const TEMPLATE_VERSION: &str = "remuda.dev/template-version";
 /// A list.
 pub const SUBNETS: &str = "remuda.dev/subnets";
 /// A list.
 pub const SECURITY_GROUPS: &str = "remuda.dev/security-groups";
 pub const STAMP: &str = "remuda.dev/stamp";
-/// A list of digests, one for each tag key and target group that the pool set.
+/// A list of digests, one for each tag key, target group, label and taint that the pool set.
 pub const MANAGED: &str = "remuda.dev/managed";
+/// On an Auto Scaling group that someone else made, and that keeps its own launch template.
+pub const ADOPTED: &str = "remuda.dev/adopted";
+/// On a managed node group: where EKS's own update is taking it.
+pub const HANDOVER: &str = "remuda.dev/handover";
+/// On a managed node group: a list of the taints in its user data.
+pub const BOOT_TAINTS: &str = "remuda.dev/boot-taints";
+/// On a launch template whose user data holds a user's additions: the form of that data.
+pub const ADDITIONS: &str = "remuda.dev/additions";
 /// On a launch template: the instance profile that remuda made for it.
 pub const INSTANCE_PROFILE: &str = "remuda.dev/instance-profile";
 
@@ -29,6 +39,22 @@ pub const TEMPLATE_ID: &str = "aws:ec2launchtemplate:id";
 pub const MOST_TAGS: usize = 50;
 pub const LONGEST_KEY: usize = 128;
 const LONGEST_VALUE: usize = 256;
+
+/// The key that marks a resource as a cluster's.
+pub fn of_cluster(cluster: &str) -> String {
+    format!("kubernetes.io/cluster/{cluster}")
+}
+
+/// Whether AWS, EKS, eksctl, Kubernetes' controllers or remuda set a key for their own use.
+pub fn is_system(key: &str) -> bool {
+    let prefixes = ["aws:", "eks:", "kubernetes.io/", "k8s.io/", "KubernetesCluster", "remuda.dev/"];
+    prefixes.iter().chain(&["alpha.eksctl.io/", "eksctl.io/", "eksctl.cluster.k8s.io/"]).any(|it| key.starts_with(it))
+}
+
+/// The id in a listing of the managed node group that these tags name.
+pub fn nodegroup_id(tags: &Labels) -> Option<String> {
+    tags.get(NODEGROUP).map(|name| crate::eks::id_of(name))
+}
 
 /// A tag's value, or nothing.
 pub fn value<'a>(tags: &'a Labels, key: &str) -> &'a str {

@@ -25,7 +25,7 @@ mod process;
 mod wait;
 
 pub use aws::client::{AwsClient, AwsError};
-pub use aws::front::{Call, Fault, Front};
+pub use aws::front::{Call, Fault, ForeignNodegroup, Front};
 pub use aws::images::{Family, Image};
 pub use aws::inventory::{Group, Instance};
 pub use aws::joiner::{Joiner, JoinerOptions};

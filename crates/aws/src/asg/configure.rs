@@ -9,11 +9,13 @@ use remuda_core::cloud::Launch;
 use remuda_core::model::Labels;
 use remuda_engine::Fault;
 
-use super::group::{Group, REBALANCE, Setup, Size};
-use super::setup::{group_tags, mark, marks, mix};
-use super::{Asg, gone};
+use super::Asg;
+use super::group::{Group, Origin, REBALANCE, Setup, Size};
+use super::setup::{discovery_tags, group_tags, mix, owned};
 use crate::account::Account;
+use crate::facts::{self, Place, gone, mark, marks};
 use crate::fault::Called;
+use crate::session::Session;
 use crate::template::{self, machine_tags, signed};
 use crate::{instances, tags};
 
@@ -23,10 +25,8 @@ const PROTECTIONS_PER_CALL: usize = 50;
 impl Asg {
     /// Creates a group at size zero, so that nothing launches before it is guarded.
     pub(super) async fn create(&mut self, name: &str, launch: &Launch, zone: &str, max: u32) -> Result<Group, Fault> {
-        let Some(subnets) = launch.generation.pins.subnets.get(zone).filter(|subnets| !subnets.is_empty()) else {
-            return Err(Fault::Fatal(format!("pool {} has no subnet in {zone}; change zones or subnets", launch.pool)));
-        };
-        let wanted = self.wanted(launch, zone, subnets).await?;
+        let place = Place::of(launch, zone)?;
+        let wanted = self.wanted(launch, &place, None).await?;
         // AWS refuses a maximum below the on-demand base.
         let max = max.max(launch.generation.spec.spot.as_ref().map_or(0, |spot| spot.on_demand_base));
         let mut setup = Setup { rebalances: true, target_groups: BTreeSet::new(), ..wanted.clone() };
@@ -35,12 +35,12 @@ impl Asg {
             .auto_scaling_group_name(name)
             .set_launch_template(setup.plain_request())
             .set_mixed_instances_policy(setup.mix_request())
-            .vpc_zone_identifier(subnets.join(","))
+            .vpc_zone_identifier(place.subnet_ids().join(","))
             .min_size(0)
             .desired_capacity(0)
             .max_size(signed(max))
             .new_instances_protected_from_scale_in(true)
-            .set_tags(Some(tag_requests(name, &setup.tags)));
+            .set_tags(Some(tag_requests(name, &setup.tags, &Labels::new())));
         call.send().await.called("autoscaling:CreateAutoScalingGroup")?;
 
         let mut group =
@@ -58,26 +58,35 @@ impl Asg {
 
     /// Configures a group that has just been read.
     pub(super) async fn mend(&mut self, group: &mut Group, launch: &Launch) -> Result<(), Fault> {
-        if (group.tag(tags::POOL), group.tag(tags::GENERATION)) != (&launch.pool, &launch.generation.name) {
-            return Err(Fault::Fatal(format!(
-                "group {} does not hold generation {} of pool {}, so it is left alone",
-                group.name, launch.generation.name, launch.pool
-            )));
-        }
-        let subnets = tags::list(&group.setup.tags, tags::SUBNETS);
-        let wanted = self.wanted(launch, group.tag(tags::ZONE), &subnets).await?;
+        facts::check_holds(&group.name, &owned(group), launch)?;
+        let place = Place::read(&group.setup.tags);
+        self.furnish(group, launch, &place).await
+    }
+
+    /// Configures a group that is known to hold the launch's generation.
+    pub async fn furnish(&mut self, group: &mut Group, launch: &Launch, place: &Place) -> Result<(), Fault> {
+        let is_own = group.origin() == Origin::Own && launch.generation.spec.backend == super::NAME;
+        let wanted = self.wanted(launch, place, Some(&group.setup).filter(|_| !is_own)).await?;
         self.converge(group, launch, wanted).await
     }
 
-    async fn wanted(&self, launch: &Launch, zone: &str, subnets: &[String]) -> Result<Setup, Fault> {
-        let tags = group_tags(&self.session, launch, zone, subnets)?;
-        let template = Box::pin(template::ensure(&self.session, launch)).await?;
+    /// `kept` is the setup of a group that keeps its own template.
+    async fn wanted(&self, launch: &Launch, place: &Place, kept: Option<&Setup>) -> Result<Setup, Fault> {
+        let tags = group_tags(&self.session, launch, place)?;
+        let (template, mix) = match kept {
+            Some(setup) => (setup.template.clone(), setup.mix.clone()),
+            None => {
+                let template = Box::pin(template::ensure(&self.session, launch)).await?;
+                (Some(template.clone()), mix(&launch.generation.spec, &template))
+            }
+        };
+        let is_managed = Origin::of(&tags) == Origin::Managed;
         Ok(Setup {
             tags,
             target_groups: launch.settings.target_groups.iter().cloned().collect(),
-            mix: mix(&launch.generation.spec, &template),
-            template: Some(template),
-            protects_new_members: true,
+            mix,
+            template,
+            protects_new_members: !is_managed || kept.is_some_and(|setup| setup.protects_new_members),
             rebalances: false,
         })
     }
@@ -86,17 +95,28 @@ impl Asg {
     async fn converge(&mut self, group: &mut Group, launch: &Launch, wanted: Setup) -> Result<(), Fault> {
         let aws = &self.session.aws;
         let set_before = marks(&group.setup.tags);
-        let is_dropped = |name: &&String| set_before.contains(&mark(name));
+        // EKS and eksctl offer their groups to an autoscaler, which must not move a pool of a fixed size.
+        let offered = discovery_tags(&self.session.cluster.name).map(|(key, _)| key);
+        let is_offer = |key: &String| group.origin() != Origin::Own && offered.contains(key);
+        let offers: Vec<String> = group.setup.tags.keys().filter(|key| is_offer(key)).cloned().collect();
+        let is_dropped = |name: &&String| set_before.contains(&mark(name)) || offers.contains(name);
         let dropped_targets = group.setup.target_groups.difference(&wanted.target_groups);
         let dropped_targets: Vec<_> = dropped_targets.filter(is_dropped).cloned().collect();
 
         let mut tags = group.setup.tags.clone();
         tags.remove(tags::STAMP);
+        // The group under a new managed node group is claimed by its first write.
+        tags.extend(self.session.owner.tags(&launch.pool));
+        tags.insert(tags::BACKEND.to_owned(), launch.generation.spec.backend.clone());
         tags::set_list(&mut tags, tags::MANAGED, set_before.union(&marks(&wanted.tags)));
-        write_tags(aws, group, tags.clone()).await?;
+        write_tags(&self.session, group, launch, tags.clone()).await?;
 
-        guard(aws, group).await?;
-        if group.setup.template != wanted.template || !group.setup.protects_new_members {
+        suspend_rebalancing(aws, group).await?;
+        if group.origin() != Origin::Managed {
+            protect(aws, &group.name, &group.exposed(), true).await?;
+        }
+        if (&group.setup.template, group.setup.protects_new_members) != (&wanted.template, wanted.protects_new_members)
+        {
             let call = (aws.scaling.update_auto_scaling_group().auto_scaling_group_name(&group.name))
                 .set_launch_template(wanted.plain_request())
                 .set_mixed_instances_policy(wanted.mix_request())
@@ -115,7 +135,7 @@ impl Asg {
         tags.retain(|key, _| !dropped_keys.contains(key));
         tags::set_list(&mut tags, tags::MANAGED, marks(&wanted.tags));
         tags.extend(wanted.tags);
-        write_tags(aws, group, tags.clone()).await?;
+        write_tags(&self.session, group, launch, tags.clone()).await?;
 
         group.setup = Setup { tags, target_groups: group.setup.target_groups.clone(), ..wanted };
         self.recent.configured(group, Instant::now());
@@ -123,13 +143,11 @@ impl Asg {
     }
 }
 
-/// Stops AWS from choosing machines to terminate.
-async fn guard(aws: &Account, group: &mut Group) -> Result<(), Fault> {
-    suspend_rebalancing(aws, group).await?;
-    let exposed: Vec<_> = group.members.iter().filter(|it| it.lacks_protection()).map(|it| it.id.clone()).collect();
-    for batch in exposed.chunks(PROTECTIONS_PER_CALL) {
-        let call = aws.scaling.set_instance_protection().auto_scaling_group_name(&group.name);
-        let call = call.set_instance_ids(Some(batch.to_vec())).protected_from_scale_in(true);
+/// Turns scale-in protection on or off for these members.
+pub(super) async fn protect(aws: &Account, group: &str, members: &[String], protected: bool) -> Result<(), Fault> {
+    for batch in members.chunks(PROTECTIONS_PER_CALL) {
+        let call = aws.scaling.set_instance_protection().auto_scaling_group_name(group);
+        let call = call.set_instance_ids(Some(batch.to_vec())).protected_from_scale_in(protected);
         call.send().await.called("autoscaling:SetInstanceProtection")?;
     }
     Ok(())
@@ -168,8 +186,13 @@ async fn write_target_groups(
 }
 
 /// Makes a group's tags these. Deletions come first, to leave room.
-async fn write_tags(aws: &Account, group: &mut Group, tags: Labels) -> Result<(), Fault> {
-    let (name, before) = (&group.name, &group.setup.tags);
+pub(super) async fn write_tags(
+    session: &Session,
+    group: &mut Group,
+    launch: &Launch,
+    tags: Labels,
+) -> Result<(), Fault> {
+    let (aws, name, before) = (&session.aws, &group.name, &group.setup.tags);
     let dropped: Vec<_> =
         before.keys().filter(|key| !tags.contains_key(*key)).map(|it| tag(name, it).build()).collect();
     if !dropped.is_empty() {
@@ -178,16 +201,18 @@ async fn write_tags(aws: &Account, group: &mut Group, tags: Labels) -> Result<()
     let mut changed = tags.clone();
     changed.retain(|key, value| before.get(key) != Some(value));
     if !changed.is_empty() {
-        let call = aws.scaling.create_or_update_tags().set_tags(Some(tag_requests(name, &changed)));
+        // In remuda's own groups machines get their tags from the template, which reaches volumes too.
+        let propagated = if Origin::of(&tags) == Origin::Own { Labels::new() } else { machine_tags(session, launch) };
+        let call = aws.scaling.create_or_update_tags().set_tags(Some(tag_requests(name, &changed, &propagated)));
         call.send().await.called("autoscaling:CreateOrUpdateTags")?;
     }
     group.setup.tags = tags;
     Ok(())
 }
 
-/// None is propagated: machines get theirs from the template, which reaches volumes too.
-fn tag_requests(group: &str, tags: &Labels) -> Vec<Tag> {
-    tags.iter().map(|(key, value)| tag(group, key).value(value).propagate_at_launch(false).build()).collect()
+fn tag_requests(group: &str, tags: &Labels, propagated: &Labels) -> Vec<Tag> {
+    let request = |key, value| tag(group, key).value(value).propagate_at_launch(propagated.contains_key(key));
+    tags.iter().map(|(key, value)| request(key.as_str(), value).build()).collect()
 }
 
 fn tag(group: &str, key: &str) -> TagBuilder {

@@ -1,18 +1,17 @@
 //! What a foreign group sets that a pool would lose by taking its nodes over.
 
-use aws_sdk_ec2::types::ResponseLaunchTemplateData;
 use remuda_core::cloud::ForeignSetting;
 use remuda_core::model::Labels;
 use remuda_engine::Fault;
 
-use super::group::Group;
+use super::group::{Group, Origin};
 use crate::account::Account;
 use crate::fault::Called;
-use crate::template::Template;
+use crate::template::Version;
 use crate::{profile, tags};
 
-/// Tags that AWS, EKS, Kubernetes' controllers or remuda set for their own use.
-const SYSTEM_TAGS: &[&str] = &["aws:", "eks:", "kubernetes.io/", "k8s.io/", "KubernetesCluster", "remuda.dev/"];
+/// EKS puts these on the group under every managed node group.
+const EKS_HOOKS: &[&str] = &["Launch-LC-Hook", "Terminate-LC-Hook"];
 const USUAL_ROOT_DEVICES: &[&str] = &["/dev/xvda", "/dev/sda1"];
 
 #[derive(Default)]
@@ -26,7 +25,8 @@ pub async fn settings(aws: &Account, group: &Group, root_device: Option<&str>) -
 
     let hooks = scaling.describe_lifecycle_hooks().auto_scaling_group_name(name).send().await;
     let hooks = hooks.called("autoscaling:DescribeLifecycleHooks")?;
-    settings.add("lifecycle hook", hooks.lifecycle_hooks().iter().filter_map(|hook| hook.lifecycle_hook_name()));
+    let hooks = hooks.lifecycle_hooks().iter().filter_map(|hook| hook.lifecycle_hook_name());
+    settings.add("lifecycle hook", hooks.filter(|name| !EKS_HOOKS.contains(name)));
 
     let pages = scaling.describe_policies().auto_scaling_group_name(name).into_paginator();
     let policies = pages.items().send().try_collect().await.called("autoscaling:DescribePolicies")?;
@@ -37,21 +37,14 @@ pub async fn settings(aws: &Account, group: &Group, root_device: Option<&str>) -
     settings.add("scheduled action", actions.iter().filter_map(|action| action.scheduled_action_name()));
 
     if let Some(template) = &group.setup.template
-        && let Some(data) = template_data(aws, template).await?
+        && let Some(version) = Version::get(aws, &template.id, &template.version).await?
     {
-        settings.add_template(&data, root_device);
+        settings.add_template(&version, root_device, group.origin() == Origin::Managed);
     }
     let Settings(mut all) = settings;
     all.sort_by(|a, b| (&a.field, &a.value).cmp(&(&b.field, &b.value)));
     all.dedup();
     Ok(all)
-}
-
-/// `None` if the template has been deleted, which a group outlives.
-async fn template_data(aws: &Account, template: &Template) -> Result<Option<ResponseLaunchTemplateData>, Fault> {
-    let call = aws.ec2.describe_launch_template_versions().launch_template_id(&template.id).versions(&template.version);
-    let reply = call.send().await.called_unless("ec2:DescribeLaunchTemplateVersions", &["InvalidLaunchTemplate"])?;
-    Ok(reply.and_then(|reply| reply.launch_template_versions?.pop()?.launch_template_data))
 }
 
 impl Settings {
@@ -61,7 +54,7 @@ impl Settings {
     }
 
     fn add_tags(&mut self, tags: &Labels) {
-        for (key, value) in tags.iter().filter(|(key, _)| !SYSTEM_TAGS.iter().any(|prefix| key.starts_with(prefix))) {
+        for (key, value) in tags.iter().filter(|(key, _)| !tags::is_system(key)) {
             self.add(&format!("tags.{key}"), [value]);
         }
     }
@@ -82,23 +75,17 @@ impl Settings {
         }
     }
 
-    fn add_template(&mut self, data: &ResponseLaunchTemplateData, root_device: Option<&str>) {
-        for specification in data.tag_specifications() {
-            if specification.resource_type().is_some_and(|it| matches!(it.as_str(), "instance" | "volume")) {
-                self.add_tags(&tags::from_ec2(specification.tags()));
-            }
-        }
-        self.add("keyPair", data.key_name().filter(|name| !name.is_empty()));
-        let on_interfaces = data.network_interfaces().iter().flat_map(|interface| interface.groups());
-        self.add("securityGroups", data.security_group_ids().iter().chain(data.security_groups()).chain(on_interfaces));
-        let profile = data.iam_instance_profile().and_then(|profile| profile.name().or(profile.arn()));
-        self.add("instanceProfile", profile.map(profile::name_in));
-        let devices = data.block_device_mappings().iter().filter(|it| it.ebs().is_some());
+    /// A managed node group's template is EKS's copy, with a profile and user data of EKS's own.
+    fn add_template(&mut self, version: &Version, root_device: Option<&str>, is_managed: bool) {
+        self.add_tags(&version.machine_tags());
+        self.add("keyPair", version.key_pair());
+        self.add("securityGroups", version.security_groups());
+        self.add("instanceProfile", version.profile().filter(|_| !is_managed).map(profile::name_in));
+        let devices = version.data.block_device_mappings().iter().filter(|it| it.ebs().is_some());
         let devices = devices.filter_map(|mapping| mapping.device_name());
         self.add("volumes", devices.filter(|it| Some(*it) != root_device && !USUAL_ROOT_DEVICES.contains(it)));
-        let market = data.instance_market_options().and_then(|options| options.market_type());
-        self.add("spot", market.filter(|market| market.as_str() == "spot").map(|_| "{onDemandPercent: 0}"));
-        // Its content often holds secrets.
-        self.add("user data", data.user_data().filter(|data| !data.is_empty()).map(|_| "present"));
+        self.add("spot", version.asks_for_spot().then_some("{onDemandPercent: 0}"));
+        let user_data = if is_managed { "EKS's, and any in its launch template" } else { "present" };
+        self.add("user data", version.has_user_data().then_some(user_data));
     }
 }

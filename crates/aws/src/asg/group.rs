@@ -31,6 +31,27 @@ pub struct Group {
     pub extras: Extras,
 }
 
+/// Who made one of the Fleet's groups. Only in its own does remuda choose the template.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Own,
+    Adopted,
+    /// EKS, whose updates and deletions rely on scale-in, so its machines are not protected from that.
+    Managed,
+}
+
+impl Origin {
+    pub fn of(all: &Labels) -> Origin {
+        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == crate::eks::NAME {
+            Origin::Managed
+        } else if all.contains_key(tags::ADOPTED) {
+            Origin::Adopted
+        } else {
+            Origin::Own
+        }
+    }
+}
+
 /// A group's sizes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Size {
@@ -50,9 +71,10 @@ pub struct Setup {
     pub rebalances: bool,
 }
 
-/// Settings that no pool has a field for.
+/// Settings that matter only in a foreign group.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Extras {
+    pub subnets: Vec<String>,
     pub load_balancers: Vec<String>,
     pub launch_configuration: Option<String>,
     pub placement_group: Option<String>,
@@ -117,6 +139,21 @@ impl Group {
         self.members.iter().filter(|member| member.is_live()).map(|member| member.weight).sum()
     }
 
+    /// The members that could be protected from scale-in, and are not.
+    pub fn exposed(&self) -> Vec<String> {
+        self.members.iter().filter(|member| member.lacks_protection()).map(|member| member.id.clone()).collect()
+    }
+
+    /// Its id in a listing: its name, or that of the managed node group that it is under.
+    pub fn id(&self) -> String {
+        tags::nodegroup_id(&self.setup.tags).unwrap_or_else(|| self.name.clone())
+    }
+
+    /// Who made it.
+    pub fn origin(&self) -> Origin {
+        Origin::of(&self.setup.tags)
+    }
+
     /// One of its tags, or nothing.
     pub fn tag(&self, key: &str) -> &str {
         tags::value(&self.setup.tags, key)
@@ -147,6 +184,9 @@ impl Group {
             members: group.instances().iter().filter_map(Member::read).collect(),
             is_deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
             extras: Extras {
+                subnets: (group.vpc_zone_identifier().unwrap_or_default().split_terminator(','))
+                    .map(|id| id.trim().to_owned())
+                    .collect(),
                 load_balancers: group.load_balancer_names().to_vec(),
                 launch_configuration: stated(group.launch_configuration_name()),
                 placement_group: stated(group.placement_group()),
@@ -161,6 +201,12 @@ impl Group {
 pub async fn with_tags_of(session: &Session) -> Result<Vec<Group>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| Filter::builder().name(name).values(value).build());
     describe(session.aws.scaling.describe_auto_scaling_groups().set_filters(Some(filters.into()))).await
+}
+
+/// The groups that are tagged as the cluster's.
+pub async fn of_cluster(session: &Session) -> Result<Vec<Group>, Fault> {
+    let filter = Filter::builder().name("tag-key").values(tags::of_cluster(&session.cluster.name)).build();
+    describe(session.aws.scaling.describe_auto_scaling_groups().filters(filter)).await
 }
 
 /// Those of these groups that exist.

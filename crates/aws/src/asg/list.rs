@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode};
-use remuda_core::cloud::{self, Inventory, Machine};
+use remuda_core::cloud::{self, Inventory, Machine, zones_in};
 use remuda_core::time::Time;
 use remuda_engine::Fault;
 
@@ -85,22 +85,24 @@ impl Asg {
     }
 }
 
-fn outline(group: &Group) -> cloud::Group {
+/// A group's id and sizes.
+pub fn outline(group: &Group) -> cloud::Group {
     let Size { min, desired, max } = group.size;
-    cloud::Group { id: group.name.clone(), min, desired, max, ..cloud::Group::default() }
+    cloud::Group { id: group.id(), min, desired, max, ..cloud::Group::default() }
 }
 
-fn now() -> Time {
+/// The time by this computer's clock.
+pub fn now() -> Time {
     Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// Merges EC2's view with the groups'. Either may know of a machine, or of its end, before the other.
-fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -> Vec<Machine> {
+pub fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -> Vec<Machine> {
     let mut machines: BTreeMap<&str, Machine> = BTreeMap::new();
     for (id, instance) in instances.iter().filter(|(_, instance)| instance.life != Life::Gone) {
         let machine = Machine {
             id: id.clone(),
-            group: instance.group().or_else(|| former_group(own, instance)).map(str::to_owned),
+            group: instance.group_id().or_else(|| former_group(own, instance).map(Group::id)),
             zone: instance.zone.clone(),
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
@@ -115,7 +117,7 @@ fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -
     for group in own.iter().chain(others) {
         for member in &group.members {
             if let Some(machine) = machines.get_mut(member.id.as_str()) {
-                machine.group = Some(group.name.clone());
+                machine.group = Some(group.id());
                 machine.terminating |= member.stage == Stage::Terminating;
             }
         }
@@ -124,11 +126,11 @@ fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -
 }
 
 /// The group that launched a terminating instance, by remuda's tags, in case AWS has taken its own off.
-fn former_group<'a>(own: &'a [Group], instance: &Instance) -> Option<&'a str> {
+fn former_group<'a>(own: &'a [Group], instance: &Instance) -> Option<&'a Group> {
     let keys = [tags::CLUSTER_UID, tags::FLEET, tags::POOL, tags::GENERATION];
-    let mut in_zone = own.iter().filter(|group| group.tag(tags::ZONE) == instance.zone);
+    let mut in_zone = own.iter().filter(|group| zones_in(group.tag(tags::ZONE)).any(|zone| zone == instance.zone));
     let group = in_zone.find(|group| keys.iter().all(|key| group.tag(key) == tags::value(&instance.tags, key)))?;
-    (instance.life == Life::Terminating).then_some(&group.name)
+    (instance.life == Life::Terminating).then_some(group)
 }
 
 /// Why the latest launch failed, unless that was before the group was last grown. Activities come newest first.

@@ -1,7 +1,8 @@
-//! The `asg` backend: one Auto Scaling group for each pool, generation and zone.
+//! The `asg` backend: one Auto Scaling group for each pool, generation and span of zones.
 
+mod adopt;
 mod configure;
-mod foreign;
+pub mod foreign;
 mod group;
 mod list;
 mod recent;
@@ -16,9 +17,15 @@ use std::time::Instant;
 use remuda_core::cloud::{CloudStep, ForeignSetting};
 use remuda_engine::Fault;
 
+use crate::facts::not_ours;
 use crate::session::Session;
-use group::Group;
+pub use group::{Group, Size, by_name};
+pub use list::{machines, now, outline};
+pub use recent::LONGEST_LAG;
 use recent::Recent;
+pub use remove::check_empty;
+pub use setup::{AUTOSCALER, group_tags, stamp};
+pub use size::check_desired;
 
 /// The backend's name in a Fleet.
 pub const NAME: &str = "asg";
@@ -31,11 +38,14 @@ pub struct Asg {
     named: BTreeSet<String>,
     /// The groups of those machines, with their settings.
     foreign: BTreeMap<String, Vec<ForeignSetting>>,
+    /// The groups under the Fleet's managed node groups, which get its tags only when they are configured.
+    managed: BTreeSet<String>,
 }
 
 impl Asg {
     pub fn new(session: Arc<Session>) -> Asg {
-        Asg { session, recent: Recent::default(), named: BTreeSet::new(), foreign: BTreeMap::new() }
+        let (named, managed) = (BTreeSet::new(), BTreeSet::new());
+        Asg { session, recent: Recent::default(), named, foreign: BTreeMap::new(), managed }
     }
 
     /// Takes one step.
@@ -47,17 +57,27 @@ impl Asg {
             CloudStep::CancelLaunches { group, from, to } => Box::pin(self.cancel_launches(group, *from, *to)).await,
             CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
-            CloudStep::Tidy { pool, .. } => Box::pin(self.tidy(pool)).await,
-            CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
-                Err(Fault::Fatal(format!("backend asg cannot do that to group {group}")))
-            }
+            // Templates are shared between the backends, so the dispatcher tidies them.
+            CloudStep::Tidy { .. } => Ok(()),
+            CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
+            CloudStep::Delegate { group, .. } => Err(Fault::Fatal(format!("group {group} has no update of its own"))),
         }
     }
 
     /// One group as it is now, with this process's own writes.
-    async fn read(&mut self, name: &str) -> Result<Option<Group>, Fault> {
+    pub async fn read(&mut self, name: &str) -> Result<Option<Group>, Fault> {
         let reported = group::by_name(&self.session.aws, &[name]).await?.pop();
         Ok(self.recent.correct(name, reported, Instant::now()))
+    }
+
+    /// Treats the group under one of the Fleet's managed node groups as the Fleet's.
+    pub fn vouch_for(&mut self, name: &str) {
+        self.managed.insert(name.to_owned());
+    }
+
+    /// Whether a listing asked for this foreign machine.
+    pub fn was_asked_for(&self, machine: &str) -> bool {
+        self.named.contains(machine)
     }
 
     /// All of the Fleet's groups, with this process's own writes.
@@ -72,17 +92,10 @@ impl Asg {
     }
 
     fn owns(&self, group: &Group) -> bool {
-        self.session.owner.owns(&group.setup.tags)
+        self.session.owner.owns(&group.setup.tags) || self.managed.contains(&group.name)
     }
 
     fn check_owned(&self, group: &Group) -> Result<(), Fault> {
-        if self.owns(group) {
-            return Ok(());
-        }
-        Err(Fault::Fatal(format!("group {} does not have this Fleet's tags, so it is left alone", group.name)))
+        if self.owns(group) { Ok(()) } else { Err(not_ours(&group.name)) }
     }
-}
-
-fn gone(group: &str) -> Fault {
-    Fault::Conflict(format!("group {group} no longer exists"))
 }

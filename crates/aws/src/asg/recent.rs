@@ -7,7 +7,7 @@ use super::group::{Group, Setup, Size, Stage};
 use crate::tags;
 
 /// After this long, AWS is believed even if it still does not show a write.
-const LONGEST_LAG: Duration = Duration::from_secs(60);
+pub const LONGEST_LAG: Duration = Duration::from_secs(60);
 
 /// Recent writes.
 #[derive(Default)]
@@ -36,6 +36,12 @@ impl Recent {
 
     pub fn configured(&mut self, group: &Group, now: Instant) {
         self.note(group, now).has_new_setup = true;
+    }
+
+    /// `group` has just been given the Fleet's tags, so a search by them may not find it yet.
+    pub fn claimed(&mut self, group: &Group, now: Instant) {
+        let written = self.note(group, now);
+        (written.is_new, written.has_new_setup) = (true, true);
     }
 
     /// `group` has its new size.
@@ -108,7 +114,7 @@ impl Written {
             self.stale_sizes.clear();
         }
         // The stamp is written last, so a reply that has it has the rest.
-        let stamp = |setup: &Setup| setup.tags.get(tags::STAMP).cloned();
+        let stamp = |setup: &Setup| [tags::STAMP, tags::GENERATION].map(|key| setup.tags.get(key).cloned());
         self.has_new_setup &= stamp(&group.setup) != stamp(&expected.setup);
         if self.has_new_setup {
             group.setup = expected.setup.clone();

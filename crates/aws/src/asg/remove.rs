@@ -1,4 +1,4 @@
-//! Removes machines, empty groups, and what nothing uses any more.
+//! Removes machines and empty groups, and says which templates are still in use.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -8,12 +8,13 @@ use remuda_engine::Fault;
 use super::Asg;
 use super::configure::suspend_rebalancing;
 use super::group::{Group, Member, Size, Stage};
+use crate::account::Account;
 use crate::fault::{Called, Cause};
 use crate::instances::{self, Life};
-use crate::{tags, template};
+use crate::tags;
 
 impl Asg {
-    pub(super) async fn remove(&mut self, id: &str, listed_in: Option<&str>) -> Result<(), Fault> {
+    pub async fn remove(&mut self, id: &str, listed_in: Option<&str>) -> Result<(), Fault> {
         if self.recent.has_terminated(id) {
             return Ok(());
         }
@@ -80,10 +81,7 @@ impl Asg {
         let Some(group) = self.read(name).await?.filter(|group| !group.is_deleting) else { return Ok(()) };
         self.check_owned(&group)?;
         let aws = &self.session.aws;
-        let has_members = group.members.iter().any(|member| member.stage != Stage::Terminating);
-        if group.size.desired > 0 || has_members || !instances::of_group(aws, name).await?.is_empty() {
-            return Err(Fault::Conflict(format!("group {name} is not empty")));
-        }
+        check_empty(aws, &group).await?;
         // Without force, AWS too refuses a group that has machines.
         let call = aws.scaling_once.delete_auto_scaling_group().auto_scaling_group_name(name);
         call.send().await.called("autoscaling:DeleteAutoScalingGroup")?;
@@ -91,21 +89,28 @@ impl Asg {
         Ok(())
     }
 
-    pub(super) async fn tidy(&mut self, pool: &str) -> Result<(), Fault> {
+    /// The ids of the templates that the Fleet's groups and their members use.
+    /// `None` if one of the pool's groups launches from something unknown, so that nothing is known to be unused.
+    pub async fn templates(&mut self, pool: &str) -> Result<Option<BTreeSet<String>>, Fault> {
         let mut used = BTreeSet::new();
         for group in self.read_own().await?.into_iter().filter(|group| !group.is_deleting) {
-            match group.setup.template {
-                Some(ref template) => used.insert(template.id.clone()),
-                // What it launches from is unknown, so nothing is known to be unused.
-                None if group.tag(tags::POOL) == pool => return Ok(()),
-                None => continue,
-            };
+            if group.setup.template.is_none() && group.tag(tags::POOL) == pool {
+                return Ok(None);
+            }
+            used.extend(group.setup.template.map(|template| template.id));
             used.extend(group.members.into_iter().filter_map(|member| member.template_id));
         }
-        let machines = instances::owned(&self.session).await?.into_iter().filter(|it| it.life != Life::Gone);
-        used.extend(machines.filter_map(|mut instance| instance.tags.remove(tags::TEMPLATE_ID)));
-        Box::pin(template::delete_unused(&self.session, pool, &used)).await
+        Ok(Some(used))
     }
+}
+
+/// Is a conflict if a group has a machine, or is to launch one.
+pub async fn check_empty(aws: &Account, group: &Group) -> Result<(), Fault> {
+    let has_members = group.members.iter().any(|member| member.stage != Stage::Terminating);
+    if group.size.desired > 0 || has_members || !instances::of_group(aws, &group.name).await?.is_empty() {
+        return Err(Fault::Conflict(format!("group {} is not empty", group.id())));
+    }
+    Ok(())
 }
 
 /// The group's sizes once a member is gone, or `None` if they do not count it as it is.

@@ -7,42 +7,36 @@ use aws_sdk_autoscaling::types::{
 };
 use remuda_core::cloud::{Launch, Owned};
 use remuda_core::fleet::{MachineSpec, SpotStrategy};
-use remuda_core::generation::{Pins, digest};
 use remuda_core::model::{Labels, format_quantity};
 use remuda_core::names;
 use remuda_engine::Fault;
 
-use super::group::{Group, Member, Setup};
+use super::group::{Group, Member, Origin, Setup};
+use crate::facts::{self, Place, mark, marks};
 use crate::session::Session;
 use crate::tags;
 use crate::template::{Template, machine_tags, signed};
 
-const AUTOSCALER: &str = "k8s.io/cluster-autoscaler";
+/// How the keys of Cluster Autoscaler's tags start.
+pub const AUTOSCALER: &str = "k8s.io/cluster-autoscaler";
 
 /// A group's tags once it is configured. It is an error if AWS would not take so many.
-pub fn group_tags(session: &Session, launch: &Launch, zone: &str, subnets: &[String]) -> Result<Labels, Fault> {
+pub fn group_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
     let mut all = if launch.is_autoscaled() { autoscaler_tags(&session.cluster.name, launch) } else { Labels::new() };
     all.extend(machine_tags(session, launch));
     let keys = all.keys().filter(|key| !key.starts_with("remuda.dev/"));
     let marks: BTreeSet<_> = keys.chain(&launch.settings.target_groups).map(|name| mark(name)).collect();
 
-    let pins = &launch.generation.pins;
-    let facts =
-        [(tags::BACKEND, super::NAME), (tags::ZONE, zone), (tags::IMAGE, &pins.image), (tags::STAMP, &launch.stamp())];
-    all.extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    tags::set_list(&mut all, tags::SUBNETS, subnets);
-    tags::set_list(&mut all, tags::SECURITY_GROUPS, &pins.security_groups);
+    all.extend(facts::claim(session, launch, place));
+    all.insert(tags::STAMP.to_owned(), launch.stamp());
     tags::set_list(&mut all, tags::MANAGED, marks);
-    if all.len() <= tags::MOST_TAGS {
-        return Ok(all);
-    }
-    let fewer = if launch.is_autoscaled() { "tags, labels or taints" } else { "tags" };
-    Err(Fault::Fatal(format!(
-        "pool {} needs {} tags on each group, and AWS allows {}; use fewer {fewer}",
-        launch.pool,
-        all.len(),
-        tags::MOST_TAGS
-    )))
+    facts::check_count(&all, launch, if launch.is_autoscaled() { "tags, labels or taints" } else { "tags" })?;
+    Ok(all)
+}
+
+/// The tags by which Cluster Autoscaler finds a group.
+pub fn discovery_tags(cluster: &str) -> [(String, String); 2] {
+    [("enabled", "true"), (cluster, "owned")].map(|(key, value)| (format!("{AUTOSCALER}/{key}"), value.to_owned()))
 }
 
 /// How Cluster Autoscaler finds a group, and pictures a node while the group has none.
@@ -59,44 +53,22 @@ fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
 
     let template = labels.chain(taints).chain(resources).map(|(key, value)| (format!("node-template/{key}"), value));
     template
-        .chain([("enabled".to_owned(), "true".to_owned()), (cluster.to_owned(), "owned".to_owned())])
         .map(|(key, value)| (format!("{AUTOSCALER}/{key}"), value))
+        .chain(discovery_tags(cluster))
         .filter(|(key, _)| key.len() <= tags::LONGEST_KEY)
         .collect()
 }
 
-/// Stands for a tag key or a target group in [`tags::MANAGED`], where the names themselves would not fit.
-pub fn mark(name: &str) -> String {
-    digest(name.as_bytes(), 8)
-}
-
-/// The marks of what the pool has set on a group.
-pub fn marks(tags: &Labels) -> BTreeSet<String> {
-    tags::list(tags, tags::MANAGED).into_iter().collect()
-}
-
 /// What a group's tags say.
 pub fn owned(group: &Group) -> Owned {
-    let (all, zone) = (&group.setup.tags, group.tag(tags::ZONE));
-    Owned {
-        pool: group.tag(tags::POOL).to_owned(),
-        backend: group.tag(tags::BACKEND).to_owned(),
-        generation: group.tag(tags::GENERATION).to_owned(),
-        zone: zone.to_owned(),
-        pins: Pins {
-            image: group.tag(tags::IMAGE).to_owned(),
-            subnets: [(zone.to_owned(), tags::list(all, tags::SUBNETS))].into(),
-            security_groups: tags::list(all, tags::SECURITY_GROUPS),
-            ..Pins::default()
-        },
-        stamp: stamp(group).to_owned(),
-    }
+    facts::owned(&group.setup.tags, stamp(group))
 }
 
 /// A group's stamp, or nothing if it has lost a guard, a tag or a target group since.
 pub fn stamp(group: &Group) -> &str {
     let Setup { tags, target_groups, protects_new_members, rebalances, .. } = &group.setup;
-    let is_guarded = *protects_new_members && !rebalances && !group.members.iter().any(Member::lacks_protection);
+    let is_protected = *protects_new_members && !group.members.iter().any(Member::lacks_protection);
+    let is_guarded = !rebalances && (is_protected || group.origin() == Origin::Managed);
     let present: BTreeSet<_> = tags.keys().chain(target_groups).map(|name| mark(name)).collect();
     if is_guarded && marks(tags).is_subset(&present) { group.tag(tags::STAMP) } else { "" }
 }
@@ -133,6 +105,11 @@ fn specification(template: &Template) -> LaunchTemplateSpecification {
 }
 
 impl Setup {
+    /// The instance types of its mix.
+    pub fn overrides(&self) -> &[LaunchTemplateOverrides] {
+        self.mix.as_ref().and_then(|mix| mix.launch_template()).map(|it| it.overrides()).unwrap_or_default()
+    }
+
     /// The template as a request names it, unless a mix does.
     pub fn plain_request(&self) -> Option<LaunchTemplateSpecification> {
         self.template.as_ref().filter(|_| self.mix.is_none()).map(specification)

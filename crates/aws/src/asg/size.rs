@@ -5,15 +5,25 @@ use std::time::Instant;
 use remuda_core::cloud::Launch;
 use remuda_engine::Fault;
 
-use super::group::{Group, Size};
-use super::{Asg, gone, setup};
+use super::configure::protect;
+use super::group::{Group, Origin, Size};
+use super::{Asg, setup};
+use crate::facts::{self, gone};
 use crate::fault::Called;
+use crate::tags;
 use crate::template::signed;
 
 impl Asg {
     pub(super) async fn grow(&mut self, launch: &Launch, zone: &str, from: u32, to: u32) -> Result<(), Fault> {
-        let name = self.session.owner.group_name(&launch.pool, &launch.generation.name, zone);
-        let mut group = match self.read(&name).await? {
+        let mut name = self.session.owner.group_name(&launch.pool, &launch.generation.name, zone);
+        let mut found = self.read(&name).await?;
+        if found.is_none() {
+            // An adopted group has a name of its own.
+            let is_it = |it: &Group| it.tag(tags::ZONE) == zone && facts::holds(&setup::owned(it), launch);
+            found = self.read_own().await?.into_iter().find(|group| !group.is_deleting && is_it(group));
+            name = found.as_ref().map_or(name, |group| group.name.clone());
+        }
+        let mut group = match found {
             None if from > 0 => return Err(gone(&name)),
             None => {
                 Box::pin(self.create(&name, launch, zone, to)).await?;
@@ -24,7 +34,7 @@ impl Asg {
             }
             Some(mut group) => {
                 self.check_owned(&group)?;
-                check_desired(&group, from)?;
+                check_desired(&group.name, group.size, from)?;
                 if setup::stamp(&group) == launch.stamp() {
                     group
                 } else {
@@ -33,32 +43,44 @@ impl Asg {
                 }
             }
         };
-        check_desired(&group, from)?;
+        self.raise(&mut group, from, to).await
+    }
+
+    /// Raises the size of a group that has just been read, and its maximum if need be.
+    pub async fn raise(&mut self, group: &mut Group, from: u32, to: u32) -> Result<(), Fault> {
+        check_desired(&group.name, group.size, from)?;
         if to <= from {
             return Ok(());
         }
         if group.reported_desired > to {
             // It looks like our own write lagging, but an autoscaler may have set that size again.
-            return Err(Fault::Transient(format!("AWS does not show the latest size of group {name} yet")));
+            return Err(Fault::Transient(format!("AWS does not show the latest size of group {} yet", group.name)));
         }
         let size = Size { desired: to, max: group.size.max.max(to), ..group.size };
-        self.resize(&mut group, size).await
+        self.resize(group, size).await
     }
 
-    pub(super) async fn bound(&mut self, name: &str, min: u32, max: u32) -> Result<(), Fault> {
+    pub async fn bound(&mut self, name: &str, min: u32, max: u32) -> Result<(), Fault> {
         let mut group = self.read_resizable(name).await?;
         let desired = group.size.desired;
         self.resize(&mut group, Size { min: min.min(desired), desired, max: max.max(desired) }).await
     }
 
-    pub(super) async fn cancel_launches(&mut self, name: &str, from: u32, to: u32) -> Result<(), Fault> {
+    pub async fn cancel_launches(&mut self, name: &str, from: u32, to: u32) -> Result<(), Fault> {
         let mut group = self.read_resizable(name).await?;
-        check_desired(&group, from)?;
+        check_desired(&group.name, group.size, from)?;
         if group.live() > to {
             return Err(Fault::Conflict(format!("group {name} has {} machines now, more than {to}", group.live())));
         }
         let size = Size { min: group.size.min.min(to), desired: from.min(to), ..group.size };
-        self.resize(&mut group, size).await
+        // If a launch succeeds just now, AWS would end a machine of its own choice.
+        let exposed = if group.origin() == Origin::Managed { group.exposed() } else { Vec::new() };
+        protect(&self.session.aws, name, &exposed, true).await?;
+        self.resize(&mut group, size).await?;
+        if !exposed.is_empty() && self.read(name).await?.is_some_and(|group| group.live() <= to) {
+            protect(&self.session.aws, name, &exposed, false).await?;
+        }
+        Ok(())
     }
 
     /// One of the Fleet's groups, or one that it is taking over.
@@ -83,7 +105,7 @@ impl Asg {
             }
             (min, max) => {
                 // Restating our own mix changes nothing at AWS, and moto forgets one that is left out.
-                let mix = group.setup.mix_request().filter(|_| self.owns(group));
+                let mix = group.setup.mix_request().filter(|_| self.owns(group) && group.origin() != Origin::Managed);
                 let call = scaling.update_auto_scaling_group().auto_scaling_group_name(&group.name);
                 let call = call.set_min_size(min).set_max_size(max).set_desired_capacity(desired);
                 call.set_mixed_instances_policy(mix).send().await.called("autoscaling:UpdateAutoScalingGroup")?;
@@ -103,9 +125,10 @@ impl Asg {
     }
 }
 
-fn check_desired(group: &Group, expected: u32) -> Result<(), Fault> {
-    match group.size.desired {
+/// Is a conflict if a group's size is not the one that a step was decided on.
+pub fn check_desired(group: &str, size: Size, expected: u32) -> Result<(), Fault> {
+    match size.desired {
         desired if desired == expected => Ok(()),
-        desired => Err(Fault::Conflict(format!("the size of group {} is {desired} now, not {expected}", group.name))),
+        desired => Err(Fault::Conflict(format!("the size of group {group} is {desired} now, not {expected}"))),
     }
 }

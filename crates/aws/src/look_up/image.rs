@@ -1,7 +1,7 @@
 //! Machine images: which one a spec means, and whether it can boot.
 
 use aws_sdk_ec2::types::ImageState;
-use remuda_catalog::{InstanceType, ami_type};
+use remuda_catalog::{AmiType, InstanceType, ami_type};
 use remuda_core::fleet::{MachineSpec, Os};
 use remuda_engine::Fault;
 
@@ -16,8 +16,11 @@ const BOTTLEROCKET_DATA_DEVICE: &str = "/dev/xvdb";
 #[derive(Debug, Clone, Default)]
 pub struct Image {
     pub id: String,
+    /// Its name, if it is public. Only then does that say which of EKS's images it is.
+    pub public_name: Option<String>,
     pub root_device: String,
     pub is_windows: bool,
+    state: Option<ImageState>,
     /// As EC2 names it.
     architecture: Option<String>,
     /// The size of each snapshot in GiB, by device.
@@ -26,50 +29,77 @@ pub struct Image {
 
 /// The id of the spec's image, or of the newest of its `amiType`.
 pub async fn resolve(session: &Session, spec: &MachineSpec) -> Result<String, Fault> {
-    let name = match (&spec.image, &spec.ami_type) {
-        (Some(image), _) => return Ok(image.clone()),
-        (None, Some(name)) => name,
-        (None, None) => return Err(Fault::Fatal("the pool has no image; set amiType or image".to_owned())),
-    };
-    let ami = ami_type(name).ok_or_else(|| Fault::Fatal(format!("amiType {name} is not known; set image instead")))?;
-    let Some(version) = spec.kubernetes_version.as_ref().or(session.cluster.version.as_ref()) else {
-        return Err(Fault::Fatal("EKS gives no version for the cluster; set kubernetesVersion".to_owned()));
-    };
-    let parameter = ami.ssm_parameter(version);
-    let reply = session.aws.ssm.get_parameter().name(&parameter).send().await;
-    let found = reply.called_unless("ssm:GetParameter", &["ParameterNotFound"])?;
-    found.and_then(|reply| reply.parameter?.value).ok_or_else(|| {
+    if let Some(image) = &spec.image {
+        return Ok(image.clone());
+    }
+    let (ami, version) = family(session, spec)?;
+    let name = ami.ssm_parameter(version);
+    parameter(&session.aws, &name).await?.ok_or_else(|| {
         Fault::Fatal(format!(
-            "AWS publishes no {name} image for Kubernetes {version} in {} ({parameter}); change amiType or set image",
-            session.aws.region
+            "AWS publishes no {} image for Kubernetes {version} in {} ({name}); change amiType or set image",
+            ami.name, session.aws.region
         ))
     })
 }
 
+/// A spec's `amiType`, and its Kubernetes version or else the cluster's.
+pub fn family<'a>(session: &'a Session, spec: &'a MachineSpec) -> Result<(&'static AmiType, &'a str), Fault> {
+    let name = spec.ami_type.as_ref();
+    let name = name.ok_or_else(|| Fault::Fatal("the pool has no image; set amiType or image".to_owned()))?;
+    let ami = ami_type(name).ok_or_else(|| Fault::Fatal(format!("amiType {name} is not known; set image instead")))?;
+    match spec.kubernetes_version.as_ref().or(session.cluster.version.as_ref()) {
+        Some(version) => Ok((ami, version)),
+        None => Err(Fault::Fatal("EKS gives no version for the cluster; set kubernetesVersion".to_owned())),
+    }
+}
+
+/// The value of an SSM parameter, if there is one.
+pub async fn parameter(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
+    let reply = aws.ssm.get_parameter().name(name).send().await;
+    Ok(reply.called_unless("ssm:GetParameter", &["ParameterNotFound"])?.and_then(|reply| reply.parameter?.value))
+}
+
 impl Image {
+    /// What all of EKS's images of an OS have in common.
+    pub fn published_for(os: Os) -> Image {
+        let is_windows = os == Os::Windows;
+        let root_device = if is_windows { "/dev/sda1" } else { "/dev/xvda" }.to_owned();
+        Image { root_device, is_windows, ..Image::default() }
+    }
+
     /// Reads an image. It is an error if machines cannot launch from it.
     pub async fn describe(aws: &Account, id: &str) -> Result<Image, Fault> {
-        let reply = aws.ec2.describe_images().image_ids(id).send().await;
-        let found = reply.called_unless("ec2:DescribeImages", &["InvalidAMIID"])?.and_then(|reply| reply.images);
-        let Some(image) = found.into_iter().flatten().find(|image| image.image_id() == Some(id)) else {
+        let Some(image) = Image::find(aws, id).await? else {
             return Err(Fault::Fatal(format!(
                 "image {id} does not exist in {}, or is not shared with this account; check image",
                 aws.region
             )));
         };
-        if let Some(state) = image.state().filter(|state| **state != ImageState::Available) {
-            return Err(Fault::Fatal(format!("image {id} is {state}; machines need one that is available")));
+        match image.state.as_ref().filter(|state| **state != ImageState::Available) {
+            Some(state) => Err(Fault::Fatal(format!("image {id} is {state}; machines need one that is available"))),
+            None => Ok(image),
         }
+    }
+
+    /// Reads an image, if this account can see it.
+    pub async fn find(aws: &Account, id: &str) -> Result<Option<Image>, Fault> {
+        let reply = aws.ec2.describe_images().image_ids(id).send().await;
+        let found = reply.called_unless("ec2:DescribeImages", &["InvalidAMIID"])?.and_then(|reply| reply.images);
+        let Some(image) = found.into_iter().flatten().find(|image| image.image_id() == Some(id)) else {
+            return Ok(None);
+        };
         let snapshots = image.block_device_mappings().iter().filter_map(|mapping| {
             Some((mapping.device_name()?.to_owned(), u32::try_from(mapping.ebs()?.volume_size()?).ok()?))
         });
-        Ok(Image {
+        Ok(Some(Image {
+            state: image.state().cloned(),
             id: id.to_owned(),
+            public_name: image.name().filter(|_| image.public() == Some(true)).map(str::to_owned),
             root_device: image.root_device_name().unwrap_or("/dev/xvda").to_owned(),
             is_windows: image.platform().is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),
             architecture: image.architecture().map(|arch| arch.as_str().to_owned()),
             snapshots: snapshots.collect(),
-        })
+        }))
     }
 
     /// The device that a pool's `disk` describes: the one that holds pods' files.

@@ -1,7 +1,7 @@
 //! Finds what a new generation would pin, and refuses a spec that could never launch. It only reads.
 
 pub mod image;
-mod network;
+pub mod network;
 mod types;
 
 use remuda_core::cloud::LookUp;
@@ -14,15 +14,36 @@ use crate::fault::Called;
 use crate::instances::filter;
 use crate::profile::Profile;
 use crate::session::Session;
+use crate::template::{Form, user_data};
 use image::Image;
 
-/// Looks up a spec's image, instance types, network and identity.
+/// Looks up a spec whose machines remuda launches itself.
 pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+    if spec.launch_template.is_some() {
+        return Err(Fault::Fatal("only backend eks takes a launchTemplate; set `backend: eks`".to_owned()));
+    }
+    if !spec.bootstrap.is_legible() {
+        user_data::earlier(session, spec, Form::Whole).await?;
+    }
+    let image = Image::describe(&session.aws, &image::resolve(session, spec).await?).await?;
+    let mut found = with_image(session, spec, zones, image).await?;
+    if let Profile::Made { role } = Profile::choose(session, spec).await? {
+        found.notes.push(format!("role {role} has no instance profile that the pool can rely on, so remuda keeps one"));
+    }
+    Ok(found)
+}
+
+/// Looks up a spec's instance types and network, and checks them against its image.
+pub async fn with_image(
+    session: &Session,
+    spec: &MachineSpec,
+    zones: &[String],
+    image: Image,
+) -> Result<LookUp, Fault> {
     let Session { aws, cluster, .. } = session;
     let mut notes = Vec::new();
 
     let types = types::describe(aws, &spec.instance_types).await?;
-    let image = Image::describe(aws, &image::resolve(session, spec).await?).await?;
     image.check_fits(spec, &types)?;
     if image.is_windows != (spec.os == Os::Windows) {
         let is = if image.is_windows { "is" } else { "is not" };
@@ -36,11 +57,6 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
     }
     if let Some(name) = &spec.key_pair {
         check_key_pair(aws, name).await?;
-    }
-    if let Profile::Made { role } = Profile::choose(session, spec).await?
-        && !spec.create_role
-    {
-        notes.push(format!("role {role} has no instance profile that the pool can rely on, so remuda keeps one"));
     }
     if cluster.endpoint.is_none() || cluster.certificate.is_none() {
         notes.push(format!("EKS gives no endpoint or certificate for {}, so machines may not join", cluster.name));

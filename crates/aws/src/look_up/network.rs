@@ -51,6 +51,11 @@ pub async fn subnets(
     Ok(chosen)
 }
 
+/// Those of these subnets that exist, by zone.
+pub async fn zones_of(aws: &Account, ids: &[String]) -> Result<Subnets, Fault> {
+    Ok(by_zone(&describe_subnets(aws, ids).await?))
+}
+
 /// The listed security groups, with the cluster's if the list is empty or asks for them.
 pub async fn security_groups(session: &Session, listed: &[String]) -> Result<Vec<String>, Fault> {
     let named: &[String] = &Vec::from_iter(listed.iter().filter(|id| *id != CLUSTER_GROUPS).cloned());

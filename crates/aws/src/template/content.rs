@@ -14,23 +14,33 @@ use remuda_core::model::Labels;
 use remuda_engine::Fault;
 use serde::Serialize;
 
+use super::user_data;
 use crate::look_up::image::Image;
 use crate::session::Session;
-use crate::{bootstrap, tags};
+use crate::tags;
+
+/// What a template's user data holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// All that joins a machine. The template names the image.
+    Whole,
+    /// Only what is added to EKS's own bootstrap. The node group names the image.
+    Additions,
+}
 
 /// A template's content as plain data, so that it can be hashed.
 #[derive(Serialize)]
 pub struct Content {
-    image: String,
+    image: Option<String>,
     /// The first. A group overrides it with the whole list.
     instance_type: Option<String>,
-    profile: String,
+    profile: Option<String>,
     security_groups: Vec<String>,
     key_pair: Option<String>,
     volumes: Vec<ExtraVolume>,
     metadata: InstanceMetadata,
     ipv6: bool,
-    user_data: String,
+    user_data: Option<String>,
     pub tags: Labels,
 }
 
@@ -41,26 +51,44 @@ pub fn machine_tags(session: &Session, launch: &Launch) -> Labels {
     all.extend(launch.settings.tags.clone());
     all.extend(session.owner.tags(&launch.pool));
     all.insert(tags::GENERATION.to_owned(), launch.generation.name.clone());
-    all.insert(format!("kubernetes.io/cluster/{cluster}"), "owned".to_owned());
+    all.insert(tags::of_cluster(cluster), "owned".to_owned());
     all
 }
 
 impl Content {
-    /// The content for a launch.
-    pub fn new(session: &Session, launch: &Launch, image: &Image, profile: String) -> Result<Content, Fault> {
-        let spec = &launch.generation.spec;
+    /// The content for a launch, without what a managed node group states itself.
+    pub async fn new(session: &Session, launch: &Launch, form: Form) -> Result<Content, Fault> {
+        let (spec, pinned) = (&launch.generation.spec, &launch.generation.pins.image);
+        let image = match form {
+            Form::Whole => Image::describe(&session.aws, pinned).await?,
+            // EKS finds the image by its release, and only the names of the devices matter here.
+            Form::Additions => Image::published_for(spec.os),
+        };
         Ok(Content {
-            image: image.id.clone(),
-            instance_type: spec.instance_types.first().cloned(),
-            profile,
+            image: (form == Form::Whole).then(|| pinned.clone()),
+            instance_type: None,
+            profile: None,
             security_groups: launch.generation.pins.security_groups.clone(),
             key_pair: spec.key_pair.clone(),
-            volumes: volumes(spec, image),
+            volumes: volumes(spec, &image),
             metadata: spec.instance_metadata.clone(),
             ipv6: session.cluster.is_ipv6(),
-            user_data: bootstrap::user_data(&session.cluster, launch)?,
+            user_data: Box::pin(user_data::of(session, launch, form)).await?,
             tags: machine_tags(session, launch),
         })
+    }
+
+    /// Adds what a machine needs outside a managed node group.
+    pub fn standing_alone(self, launch: &Launch, profile: String) -> Content {
+        Content {
+            instance_type: launch.generation.spec.instance_types.first().cloned(),
+            profile: Some(profile),
+            ..self
+        }
+    }
+
+    pub fn form(&self) -> Form {
+        if self.image.is_some() { Form::Whole } else { Form::Additions }
     }
 
     /// Changes whenever the content does.
@@ -83,16 +111,16 @@ impl Content {
             let tags = Some(tags::to_ec2(&self.tags));
             LaunchTemplateTagSpecificationRequest::builder().resource_type(resource).set_tags(tags).build()
         });
-        let profile = LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(&self.profile);
+        let profile = |name| LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(name).build();
         RequestLaunchTemplateData::builder()
-            .image_id(&self.image)
+            .set_image_id(self.image.clone())
             .set_instance_type(self.instance_type.as_deref().map(Into::into))
-            .iam_instance_profile(profile.build())
+            .set_iam_instance_profile(self.profile.as_ref().map(profile))
             .set_security_group_ids(Some(self.security_groups.clone()).filter(|groups| !groups.is_empty()))
             .set_key_name(self.key_pair.clone())
             .set_block_device_mappings(Some(self.volumes.iter().map(mapping).collect()))
             .metadata_options(metadata.build())
-            .user_data(BASE64_STANDARD.encode(&self.user_data))
+            .set_user_data(self.user_data.as_ref().map(|text| BASE64_STANDARD.encode(text)))
             .set_tag_specifications(Some(tag_specifications.into()))
             .build()
     }

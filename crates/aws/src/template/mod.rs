@@ -1,25 +1,28 @@
 //! Launch templates. Each is written once, and named after a digest of its content.
 //!
-//! EC2 keeps names unique, so no crash or stale read can make a second. Changed content is a new template,
-//! not a new version: moto 5.2 cannot launch from a later version that has user data.
+//! EC2 keeps names unique, so no crash or stale read can make a second. Changed content is a new template.
+//! Only EKS's own update, which cannot change a group's template, takes a new version.
 
 mod content;
+pub mod user_data;
+mod versions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{Filter, LaunchTemplate, ResourceType, TagSpecification};
 use remuda_core::cloud::Launch;
+use remuda_core::model::Labels;
 use remuda_engine::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
 use crate::instances::filter;
-use crate::look_up::image::Image;
 use crate::profile::{self, Profile};
 use crate::session::Session;
 use crate::tags;
 use content::Content;
-pub use content::{machine_tags, signed};
+pub use content::{Form, machine_tags, signed};
+pub use versions::Version;
 
 /// The version that remuda writes. Groups pin it, so a version that someone adds reaches no machine.
 const VERSION: &str = "1";
@@ -31,21 +34,44 @@ pub struct Template {
     pub version: String,
 }
 
+/// One of the Fleet's templates.
+struct Own {
+    id: String,
+    tags: Labels,
+}
+
 /// Finds or makes the template for a launch, and its instance profile.
 pub async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
-    let (aws, pool, generation) = (&session.aws, &launch.pool, &launch.generation);
-    let image = Image::describe(aws, &generation.pins.image).await?;
-    let profile = Profile::choose(session, &generation.spec).await?;
-    let content = Content::new(session, launch, &image, profile.name(session, pool))?;
-    let name = format!("{}-{}-{}", session.owner.prefix(pool), generation.name, content.digest());
+    let profile = Profile::choose(session, &launch.generation.spec).await?;
+    let name = profile.name(session, &launch.pool);
+    let content = Content::new(session, launch, Form::Whole).await?.standing_alone(launch, name.clone());
+    let made = matches!(profile, Profile::Made { .. }).then_some(name);
+    let template = find_or_create(session, launch, &content, made).await?;
+    // After the template, whose tag is how `delete_unused` finds the profile.
+    profile.ensure(session, &launch.pool).await?;
+    Ok(template)
+}
 
+/// Finds or makes the template for a managed node group, which has the instance types and the role itself.
+pub async fn ensure_managed(session: &Session, launch: &Launch, form: Form) -> Result<Template, Fault> {
+    find_or_create(session, launch, &Content::new(session, launch, form).await?, None).await
+}
+
+async fn find_or_create(
+    session: &Session,
+    launch: &Launch,
+    content: &Content,
+    made_profile: Option<String>,
+) -> Result<Template, Fault> {
+    let (aws, generation) = (&session.aws, &launch.generation);
+    let name = format!("{}-{}-{}", session.owner.prefix(&launch.pool), generation.name, content.digest());
     let template = match describe(aws, vec![filter("launch-template-name", [&name])]).await?.pop() {
         Some(found) => Some(found),
         None => {
             let mut tags = content.tags.clone();
-            if matches!(profile, Profile::Made { .. }) {
-                tags.insert(tags::INSTANCE_PROFILE.to_owned(), profile.name(session, pool));
-            }
+            tags.extend(made_profile.map(|name| (tags::INSTANCE_PROFILE.to_owned(), name)));
+            let additions = user_data::tag(&generation.spec, content.form());
+            tags.extend(additions.map(|form| (tags::ADDITIONS.to_owned(), form.to_owned())));
             let tags = TagSpecification::builder()
                 .resource_type(ResourceType::LaunchTemplate)
                 .set_tags(Some(tags::to_ec2(&tags)));
@@ -56,23 +82,51 @@ pub async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Faul
     };
     let id = template.and_then(|template| template.launch_template_id);
     let id = id.ok_or_else(|| Fault::Transient(format!("EC2 does not show launch template {name} yet")))?;
-    // After the template, whose tag is how `delete_unused` finds the profile.
-    profile.ensure(session, pool).await?;
     Ok(Template { id, version: VERSION.to_owned() })
 }
 
-/// Deletes a pool's templates but those with these ids, and the instance profiles that only they needed.
-pub async fn delete_unused(session: &Session, pool: &str, used: &BTreeSet<String>) -> Result<(), Fault> {
-    let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
-    let all = describe(&session.aws, filters.into()).await?;
-    let (kept, unused): (Vec<_>, Vec<_>) = all
-        .iter()
-        .filter_map(|template| Some((template.launch_template_id()?, tags::from_ec2(template.tags()))))
-        .filter(|(_, tags)| session.owner.owns(tags) && tags::value(tags, tags::POOL) == pool)
-        .partition(|(id, _)| used.contains(*id));
-    for (id, tags) in unused {
+/// Finds or adds the version of a managed node group's template that holds a launch.
+/// `None` if the template is not the Fleet's.
+pub async fn ensure_version(
+    session: &Session,
+    launch: &Launch,
+    id: &str,
+    form: Form,
+) -> Result<Option<Template>, Fault> {
+    if own(session).await?.iter().all(|template| template.id != id) {
+        return Ok(None);
+    }
+    let (aws, content) = (&session.aws, Content::new(session, launch, form).await?);
+    let digest = content.digest();
+    let version = match Version::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
+        Some(found) => Some(found),
+        None => {
+            let call = aws.ec2.create_launch_template_version().launch_template_id(id).version_description(&digest);
+            let call = call.client_token(format!("{id}-{digest}")).launch_template_data(content.to_request());
+            call.send().await.called("ec2:CreateLaunchTemplateVersion")?.launch_template_version.and_then(Version::read)
+        }
+    };
+    let unseen = || Fault::Transient(format!("EC2 does not show the new version of launch template {id} yet"));
+    Ok(Some(version.ok_or_else(unseen)?.template))
+}
+
+/// Deletes a pool's templates, and the instance profiles that only they needed. It keeps those whose ids are `used`,
+/// and for each `spare` generation the newest that holds a user's additions, which the record does not.
+pub async fn delete_unused(
+    session: &Session,
+    pool: &str,
+    used: &BTreeSet<String>,
+    spare: &[String],
+) -> Result<(), Fault> {
+    let mut all = own(session).await?;
+    all.retain(|template| tags::value(&template.tags, tags::POOL) == pool);
+    let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
+    let newest: BTreeMap<_, _> = with_additions.map(|it| (tags::value(&it.tags, tags::GENERATION), &it.id)).collect();
+    let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
+    let (kept, unused): (Vec<_>, Vec<_>) = all.iter().partition(|it| used.contains(&it.id) || is_spared(&it.id));
+    for Own { id, tags } in unused {
         if let Some(name) = tags.get(tags::INSTANCE_PROFILE)
-            && kept.iter().all(|(_, tags)| tags.get(tags::INSTANCE_PROFILE) != Some(name))
+            && kept.iter().all(|template| template.tags.get(tags::INSTANCE_PROFILE) != Some(name))
         {
             profile::delete(session, pool, name).await?;
         }
@@ -80,6 +134,16 @@ pub async fn delete_unused(session: &Session, pool: &str, used: &BTreeSet<String
         reply.called_unless("ec2:DeleteLaunchTemplate", &["InvalidLaunchTemplate"])?;
     }
     Ok(())
+}
+
+/// The Fleet's templates, oldest first.
+async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
+    let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
+    let mut all = describe(&session.aws, filters.into()).await?;
+    all.sort_by_key(|template| template.create_time);
+    let all =
+        all.into_iter().filter_map(|it| Some(Own { tags: tags::from_ec2(it.tags()), id: it.launch_template_id? }));
+    Ok(all.filter(|template| session.owner.owns(&template.tags)).collect())
 }
 
 async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<LaunchTemplate>, Fault> {

@@ -33,7 +33,16 @@ impl Image {
         format!("ami-0123456789abcd{}{}{}", self.family as u8, u8::from(self.arm), u8::from(self.newer))
     }
 
-    pub(super) fn release_date(self) -> &'static str {
+    /// The `releaseVersion` that EKS knows it by, at a Kubernetes version.
+    pub fn release(self, version: &str) -> String {
+        match self.family {
+            Family::Al2023 | Family::Al2 => format!("{version}.0-{}", self.release_date()),
+            Family::Bottlerocket => format!("1.5{}.0-0123abcd", u8::from(self.newer)),
+            Family::Windows => format!("{version}-2025.1{}.01", 1 + u8::from(self.newer)),
+        }
+    }
+
+    fn release_date(self) -> &'static str {
         if self.newer { "20251201" } else { "20251101" }
     }
 
@@ -52,10 +61,13 @@ impl Image {
     fn describe(self) -> Value {
         let architecture = if self.arm { "arm64" } else { "x86_64" };
         let windows = self.family == Family::Windows;
-        let name = format!("eks-node-{:?}-{architecture}-v{}", self.family, self.release_date());
+        let name = match windows {
+            true => format!("Windows_Server-2022-English-Core-EKS_Optimized-{}", self.release("1.34")),
+            false => format!("eks-node-{:?}-{architecture}-v{}", self.family, self.release_date()).to_lowercase(),
+        };
         json!({
             "ami_id": self.id(),
-            "name": name.to_lowercase(),
+            "name": name,
             "owner_id": "602401143452",
             "public": true,
             "architecture": architecture,

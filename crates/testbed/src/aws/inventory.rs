@@ -148,6 +148,12 @@ impl AwsClient {
         self.query("ec2", "TerminateInstances", &[("InstanceId.1", instance)]);
     }
 
+    pub(super) fn try_group(&self, name: &str) -> Result<Option<Group>, AwsError> {
+        let params = [("AutoScalingGroupNames.member.1", name)];
+        let read = || self.try_query("autoscaling", "DescribeAutoScalingGroups", &params);
+        Ok(items(&read().or_else(|_| read())?["AutoScalingGroups"]).first().map(Group::read))
+    }
+
     fn all_pages(&self, service: &str, action: &str, list: &str) -> Result<Vec<Value>, AwsError> {
         let (mut all, mut token) = (Vec::new(), String::new());
         loop {

@@ -3,6 +3,7 @@
 mod activities;
 mod call;
 mod faults;
+mod nodegroups;
 mod pages;
 mod parameters;
 
@@ -13,11 +14,13 @@ use std::thread::{self, JoinHandle};
 
 pub use call::Call;
 pub use faults::Fault;
+pub use nodegroups::ForeignNodegroup;
 
 use super::client::{AwsClient, AwsError, Reply, Request};
 use super::moto::Listeners;
 use activities::Failure;
 use faults::Rules;
+use nodegroups::Nodegroups;
 
 /// Headers that describe one connection, and are not passed on.
 const PER_HOP: [&str; 6] = ["host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"];
@@ -27,6 +30,7 @@ const PER_HOP: [&str; 6] = ["host", "connection", "content-length", "transfer-en
 pub struct Front {
     client: AwsClient,
     state: Arc<Mutex<State>>,
+    nodegroups: Arc<Mutex<Nodegroups>>,
     server: Arc<tiny_http::Server>,
     thread: Option<JoinHandle<()>>,
 }
@@ -44,7 +48,8 @@ impl Front {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").expect("listen on loopback"));
         let client = AwsClient::new(format!("http://{}", server.server_addr()), moto.region());
         let state = Arc::<Mutex<State>>::default();
-        let proxy = Proxy { moto, listeners, state: state.clone() };
+        let nodegroups = Arc::new(Mutex::new(Nodegroups::new(moto.clone())));
+        let proxy = Proxy { moto, listeners, state: state.clone(), nodegroups: nodegroups.clone() };
         let incoming = server.clone();
         // One call at a time: the record is then in the order of effect.
         let thread = thread::spawn(move || {
@@ -53,7 +58,7 @@ impl Front {
                 let _ = proxy.serve(request);
             }
         });
-        Self { client, state, server, thread: Some(thread) }
+        Self { client, state, nodegroups, server, thread: Some(thread) }
     }
 
     /// All calls so far, in order, the refused ones too.
@@ -127,6 +132,7 @@ struct Proxy {
     moto: AwsClient,
     listeners: Listeners,
     state: Arc<Mutex<State>>,
+    nodegroups: Arc<Mutex<Nodegroups>>,
 }
 
 impl Proxy {
@@ -185,7 +191,7 @@ impl Proxy {
         if let Some(reply) = parameters::serve(call, self.moto.region(), newer) {
             return Ok(reply);
         }
-        let reply = self.moto.send(request)?;
+        let reply = self.nodegroups.lock().unwrap().serve(call, request, newer)?;
         if call.is_write() {
             let listeners = self.listeners.lock().unwrap().clone();
             listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener());

@@ -44,8 +44,9 @@ fn value(name: &str, newer: bool) -> Option<String> {
     match (family, leaf) {
         (Family::Al2, _) if minor > LAST_AL2_MINOR => None,
         (_, "image_id") => Some(image.id()),
-        (Family::Al2023 | Family::Al2, "release_version") => Some(format!("{version}.0-{}", image.release_date())),
-        (Family::Bottlerocket, "image_version") => Some(format!("1.5{}.0-0123abcd", u8::from(newer))),
+        (Family::Al2023 | Family::Al2, "release_version") | (Family::Bottlerocket, "image_version") => {
+            Some(image.release(version))
+        }
         _ => None,
     }
 }
