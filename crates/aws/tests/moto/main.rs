@@ -2,6 +2,7 @@
 
 mod configure;
 mod connect;
+mod eks;
 mod faults;
 mod grow;
 mod look_up;
