@@ -124,7 +124,14 @@ impl Eks<'_> {
             return Err(cannot(id, "it takes a group only to the cluster's Kubernetes version"));
         }
         let template = Box::pin(next_template(session, &group, launch)).await?;
+        let earlier = group.handover.take().map(|earlier| earlier.update);
+        let mut all = group.tags.clone();
+        // The earlier update's tag may be all that says which generation the group holds.
+        if all.remove(tags::HANDOVER).is_some() {
+            all.extend([(tags::GENERATION.to_owned(), owned.generation), (tags::IMAGE.to_owned(), owned.pins.image)]);
+        }
         if group.pace != Some(pace) {
+            self.write_tags(&mut group, all).await?;
             return self.update(&group, Change::Pace(pace)).await;
         }
 
@@ -138,11 +145,7 @@ impl Eks<'_> {
             started: asg::now().0.to_string(),
             ..Handover::default()
         };
-        let earlier = group.handover.take().map(|earlier| earlier.update);
         let request = format!("{} {} {} {template:?} {earlier:?}", group.arn, group.modified, generation.name);
-        let mut all = group.tags.clone();
-        // The tag that is about to go may be all that says which generation the group holds.
-        all.extend([(tags::GENERATION.to_owned(), owned.generation), (tags::IMAGE.to_owned(), owned.pins.image)]);
         handover.write(&mut all);
         self.write_tags(&mut group, all.clone()).await?;
 
