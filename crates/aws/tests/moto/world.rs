@@ -83,7 +83,7 @@ impl World {
 
     pub fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
         let found = self.backend.look_up(&spec, &[]).unwrap();
-        let generation = Generation::new(spec, found.pins);
+        let generation = Generation::new(spec, found.pins.clone());
         Arc::new(Launch::new("shop", "web", generation, settings, &found))
     }
 
