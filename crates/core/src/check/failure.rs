@@ -21,7 +21,7 @@ pub(super) enum Trouble<'a> {
     NoNode {
         preempted_by: Option<&'a PodEntry>,
     },
-    /// It was preempted, and has no controller.
+    /// It was preempted, and has no controller that would put it on another node.
     Lost {
         to: &'a PodEntry,
     },
@@ -60,7 +60,7 @@ impl Failure<'_> {
             Trouble::Lost { to } => say(
                 BlockReason::Unschedulable,
                 format!("preemption by {}", subject(state, to)),
-                format!("{} fits only by preempting {name}, which nothing would replace.", to.pod.full_name()),
+                format!("{} fits only by preempting {name}, which may never run again.", to.pod.full_name()),
                 format!("kubectl get nodes{}", comment(&format!("add a node with room for {}", to.pod.full_name()))),
             ),
             Trouble::Returns => {

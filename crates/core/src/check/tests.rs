@@ -277,3 +277,13 @@ fn pods_are_drawn_to_their_followers_and_can_crowd_them_out() {
     };
     assert_eq!((with_slots(5), with_slots(4)), (vec![], vec![Unknown]));
 }
+
+#[test]
+fn a_victim_that_is_pinned_to_its_node_does_not_move_aside() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    add(&mut state, "high", &["a1"], 3000, 10);
+    add(&mut state, "low", &["a2"], 2000, 0);
+    add(&mut state, "load", &["a3"], 2000, 10);
+    state.edit_workload("low-0", |it| it.pinned_to = Some("a2".to_owned()));
+    assert_eq!(reasons(&state), [Unschedulable]);
+}

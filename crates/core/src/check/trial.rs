@@ -205,7 +205,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             let moved_for = self.fates.get(&pod.id).map(|fate| fate.for_node);
             let for_node = moved_for.unwrap_or(arrival.for_node);
             self.set_fate(pod, Fate { node: None, healthy: false, for_node });
-            if self.scene.is_replaced(pod) || moved_for.is_some() {
+            if moved_for.is_some() || (self.scene.is_replaced(pod) && doubt(self.scene.state, pod).is_none()) {
                 self.waiting.push(Arrival { pod, for_node, preempted_by: Some(arrival.pod) });
             } else if let Some(node) = for_node.filter(|_| pod.pod.is_active()) {
                 self.outcome.failures.push(Failure { node, pod, trouble: Trouble::Lost { to: arrival.pod } });

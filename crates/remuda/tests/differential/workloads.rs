@@ -110,6 +110,8 @@ pub fn odd(rng: &mut Rng, name: &str, earlier: &[App], zones: &[&str], nodes: &[
         };
     } else if kind == 1 {
         spec["nodeName"] = pick(rng, nodes).into();
+        // Otherwise the scheduler can preempt it for ever, and the cluster never settles.
+        spec["priorityClassName"] = "high".into();
     } else if kind == 0 {
         // Rare, because the Job controller waits ten seconds before it replaces a pod.
         spec["restartPolicy"] = "Never".into();
