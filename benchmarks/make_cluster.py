@@ -2,7 +2,7 @@
 """Write a kubectl dump of a made-up cluster, and a Fleet that takes over its nodes.
 
 OUT_DIR gets cluster.json and fleet.yaml. For each node there are 30 pods and 3 budgets, and about 65% of the CPU
-is requested. The same NODES always gives the same bytes; 5,000 give about 218 MiB.
+is requested. The same arguments always give the same bytes; 5,000 nodes give about 218 MiB.
 """
 
 from __future__ import annotations
@@ -11,8 +11,9 @@ import argparse
 import json
 import random
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,24 @@ APPS_PER_NAMESPACE = 60
 # The replicas of the three apps that each node adds. With the DaemonSet's pod, they make 30.
 REPLICAS = ((3, 6, 20), (2, 9, 18), (3, 12, 14), (4, 10, 15), (5, 8, 16))
 REQUESTS = (("100m", "256Mi"), ("250m", "512Mi"), ("250m", "1Gi"), ("500m", "2Gi"), ("660m", "3Gi"))
+FULL_REQUESTS = (("400m", "1Gi"), ("450m", "1Gi"), ("500m", "1Gi"), ("500m", "2Gi"), ("600m", "2Gi"))
+# Without those of DaemonSets.
+PODS_PER_NODE = 29
+MORE_DAEMON_SETS = ("cni", "csi-node", "kube-proxy", "node-exporter")
+BARE_KINDS = ("Node", "Pod", "PodDisruptionBudget")
+VARIANTS = {
+    "bare": "only nodes, pods and budgets",
+    "timeless": "pods do not say how long they took to start",
+    "slow": "pods take 3 to 300 s to start, not 3 to 40 s",
+    "spread": "every app has a zone spread and hostname anti-affinity",
+    "daemons": "five DaemonSets, not one",
+    "tight": "every budget allows one disruption",
+    "full": "about 90% of the CPU is requested",
+    "services": "every app has a Service, and one in 50 a load balancer",
+    "large": "one app in 300 has a replica for every tenth node, and the others are fewer",
+    "shuffled": "the objects of a kind are in no order",
+    "blocked": "one budget in 1,000 allows no disruption",
+}
 
 FLEET = """\
 # Takes over from the nodes of cluster.json.
@@ -71,6 +90,10 @@ def node_name(index: int) -> str:
     return f"ip-10-{index >> 16}-{index >> 8 & 255}-{index & 255}"
 
 
+def after(seconds: int) -> str:
+    return (datetime.fromisoformat(CREATED) + timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def selector(app: str) -> Json:
     return {"matchLabels": {"app": app}}
 
@@ -103,8 +126,9 @@ def pod_spec(app: App) -> Json:
 class Cluster:
     """Makes the objects, and places each pod as a scheduler might have."""
 
-    def __init__(self, nodes: int) -> None:
+    def __init__(self, nodes: int, variants: Collection[str]) -> None:
         self.nodes = nodes
+        self.variants = variants
         self.random = random.Random(1)
         self.next_zone = 0
         self.turns: list[list[int]] = [[] for _ in ZONES]
@@ -112,25 +136,39 @@ class Cluster:
     def objects(self) -> Iterator[Json]:
         yield self.item("v1", "Namespace", "kube-system")
         yield from map(self.node, range(self.nodes))
-        yield from self.daemon_set()
-        sizes = [size for _ in range(self.nodes) for size in self.random.choice(REPLICAS)]
-        for index, replicas in enumerate(sizes):
+        for name in ("log-agent", *(MORE_DAEMON_SETS if "daemons" in self.variants else ())):
+            yield from self.daemon_set(name)
+        for index, replicas in enumerate(self.sizes()):
             app = self.app(index, replicas)
             if index % APPS_PER_NAMESPACE == 0:
                 yield self.item("v1", "Namespace", app.namespace)
             yield from self.stateful_set(app) if app.stateful else self.deployment(app)
-            yield self.budget(app)
+            yield self.budget(app, blocks="blocked" in self.variants and index % 1000 == 0)
+            if "services" in self.variants:
+                yield self.service(app, index)
+
+    def sizes(self) -> Iterator[int]:
+        """The replicas of each app. They add up to PODS_PER_NODE for each node."""
+        sizes = [size for _ in range(self.nodes) for size in self.random.choice(REPLICAS)]
+        left = sum(sizes)
+        for index, size in enumerate(sizes):
+            is_large = "large" in self.variants and index % 300 == 0
+            replicas = min(left, max(size, self.nodes // 10) if is_large else size)
+            left -= replicas
+            if replicas:
+                yield replicas
 
     def app(self, index: int, replicas: int) -> App:
+        spread = "spread" in self.variants
         return App(
             name=f"app-{index:05}",
             namespace=f"team-{index // APPS_PER_NAMESPACE:03}",
             replicas=replicas,
-            requests=self.random.choice(REQUESTS),
+            requests=self.random.choice(FULL_REQUESTS if "full" in self.variants else REQUESTS),
             stateful=replicas == 3 and self.random.random() < 0.5,
-            spread=self.random.random() < 0.2,
-            apart=self.random.random() < 0.1 and replicas <= self.nodes // 2,
-            start_seconds=self.random.randint(3, 40),
+            spread=self.random.random() < 0.2 or spread,
+            apart=(self.random.random() < 0.1 or spread) and replicas <= self.nodes // 2,
+            start_seconds=self.random.randint(3, 300 if "slow" in self.variants else 40),
         )
 
     def place(self, app: App) -> list[int]:
@@ -188,9 +226,11 @@ class Cluster:
             ],
         }
         conditions = [
-            {"lastTransitionTime": f"2026-01-12T09:00:{start_seconds:02}Z", "status": "True", "type": "Ready"},
+            {"lastTransitionTime": after(start_seconds), "status": "True", "type": "Ready"},
             {"lastTransitionTime": CREATED, "status": "True", "type": "PodScheduled"},
         ]
+        if "timeless" in self.variants:
+            conditions = [{"status": "True", "type": "Ready"}]
         status = {"conditions": conditions, "phase": "Running", "qosClass": "Burstable"}
         namespace = owner["metadata"]["namespace"]
         pod = self.item("v1", "Pod", name, namespace=namespace, labels=labels, ownerReferences=owned_by(owner))
@@ -202,8 +242,8 @@ class Cluster:
         spec = {"replicas": app.replicas, "selector": selector(app.name), "template": template}
         return self.item("apps/v1", kind, name, namespace=app.namespace, **metadata) | {"spec": spec}
 
-    def daemon_set(self) -> Iterator[Json]:
-        name, labels = "log-agent", {"app": "log-agent"}
+    def daemon_set(self, name: str) -> Iterator[Json]:
+        labels = {"app": name}
         spec = {"containers": containers(name, ("100m", "128Mi"))}
         owner = self.item("apps/v1", "DaemonSet", name, namespace="kube-system")
         yield owner | {"spec": {"selector": selector(name), "template": {"metadata": {"labels": labels}, "spec": spec}}}
@@ -250,7 +290,13 @@ class Cluster:
         }
         yield self.item("v1", "PersistentVolume", volume) | {"spec": spec, "status": {"phase": "Bound"}}
 
-    def budget(self, app: App) -> Json:
+    def service(self, app: App, index: int) -> Json:
+        spec = {"selector": {"app": app.name}, "type": "ClusterIP"}
+        if index % 50 == 0:
+            spec |= {"externalTrafficPolicy": "Local" if index % 200 == 0 else "Cluster", "type": "LoadBalancer"}
+        return self.item("v1", "Service", app.name, namespace=app.namespace) | {"spec": spec}
+
+    def budget(self, app: App, *, blocks: bool) -> Json:
         quarter = -(-app.replicas // 4)
         limits: list[tuple[Json, int]] = [
             ({"maxUnavailable": 1}, 1),
@@ -258,6 +304,10 @@ class Cluster:
             ({"minAvailable": app.replicas - quarter}, quarter),
         ]
         limit, allowed = self.random.choice(limits)
+        if blocks:
+            limit, allowed = {"maxUnavailable": 0}, 0
+        elif "tight" in self.variants:
+            limit, allowed = limits[0]
         status = {
             "currentHealthy": app.replicas,
             "desiredHealthy": app.replicas - allowed,
@@ -269,11 +319,16 @@ class Cluster:
         return budget | {"spec": {**limit, "selector": selector(app.name)}, "status": status}
 
 
-def write_dump(path: Path, objects: Iterator[Json]) -> None:
+def write_dump(path: Path, objects: Iterator[Json], variants: Collection[str]) -> None:
     """Write a List in kubectl's order: sorted keys, and one kind after another. Indentation is left out."""
     by_kind: dict[str, list[str]] = {}
     for item in objects:
         by_kind.setdefault(item["kind"], []).append(json.dumps(item, separators=(",", ":"), sort_keys=True))
+    if "bare" in variants:
+        by_kind = {kind: by_kind[kind] for kind in BARE_KINDS}
+    if "shuffled" in variants:
+        for items in by_kind.values():
+            random.Random(1).shuffle(items)
     with path.open("w", encoding="utf-8", newline="\n") as out:
         out.write('{"apiVersion":"v1","items":[')
         lines = (line for kind in by_kind.values() for line in kind)
@@ -281,16 +336,24 @@ def write_dump(path: Path, objects: Iterator[Json]) -> None:
         out.write('\n],"kind":"List","metadata":{"resourceVersion":""}}\n')
 
 
+def write(nodes: int, out_dir: Path, variants: Collection[str]) -> None:
+    out_dir.mkdir(parents=True, exist_ok=True)
+    write_dump(out_dir / "cluster.json", Cluster(nodes, variants).objects(), variants)
+    (out_dir / "fleet.yaml").write_text(FLEET.format(nodes=nodes), encoding="utf-8")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    listing = "variants:\n" + "".join(f"  {name:10}{meaning}\n" for name, meaning in VARIANTS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("nodes", metavar="NODES", type=int, help="how many nodes, at least one for each zone")
     parser.add_argument("out_dir", metavar="OUT_DIR", type=Path, help="made if it does not exist")
+    parser.add_argument("--variant", action="append", default=[], choices=VARIANTS, metavar="NAME", help="repeatable")
     arguments = parser.parse_args()
     if arguments.nodes < len(ZONES):
         parser.error(f"NODES must be at least {len(ZONES)}")
-    arguments.out_dir.mkdir(parents=True, exist_ok=True)
-    write_dump(arguments.out_dir / "cluster.json", Cluster(arguments.nodes).objects())
-    (arguments.out_dir / "fleet.yaml").write_text(FLEET.format(nodes=arguments.nodes), encoding="utf-8")
+    write(arguments.nodes, arguments.out_dir, arguments.variant)
 
 
 if __name__ == "__main__":
