@@ -74,6 +74,8 @@ pub fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
     let Staged { prepared, mut simulation, .. } = args.fleet.stage(cluster)?;
     source::save(cluster, &simulation)?;
     let plan = console::busy("Rehearsing", || plan_with(&mut simulation, &prepared, Advise::Always));
+    // The process is about to end, and freeing a large cluster piece by piece is slow.
+    std::mem::forget(simulation);
     match args.output {
         ReportFormat::Text => console::print(&text::plan(&plan, console::style())),
         ReportFormat::Json => console::print_json(&plan),
