@@ -44,13 +44,13 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
         let mut evictor = Evictor::new(observed, &actor, ids.clone());
         let rules = Rules { policy: &request.policy, needs_room: false, in_target_groups: false };
         for (id, node) in &nodes {
+            let earlier_waits = out.waits.len();
             if !evictor.empty(*id, node, Scope::All, rules, &mut out).empty {
                 continue;
             }
             // The node stays, so nothing depends on its having left its load balancers.
-            out.waits.retain(
-                |it| !matches!(it, Wait::LastTarget { node, .. } | Wait::LoadBalancer { node, .. } if node == id),
-            );
+            let of_balancers = |it: &mut Wait| matches!(it, Wait::LastTarget { .. } | Wait::LoadBalancer { .. });
+            out.waits.extract_if(earlier_waits.., of_balancers).for_each(drop);
             if has_stray_volumes(state, *id, node) {
                 out.waits.push(Wait::Volumes { node: *id });
             } else {

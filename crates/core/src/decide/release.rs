@@ -1,5 +1,7 @@
 //! Undoing a run's temporary changes when it stops early.
 
+use rustc_hash::FxHashSet;
+
 use super::{Decision, Task};
 use crate::cloud::Inventory;
 use crate::event::Event;
@@ -11,10 +13,9 @@ use crate::step::ClusterStep;
 /// A node whose machine may be terminating stays cordoned. `inventory` is `None` if it could not be read.
 pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>) -> Decision {
     let (actor, mut out) = (task.actor(), Decision::default());
-    let lives_on = |node: &Node| {
-        let mut machines = inventory.into_iter().flat_map(|it| &it.machines);
-        machines.any(|machine| Some(machine.id.as_str()) == node.machine_id() && !machine.terminating)
-    };
+    let machines = inventory.into_iter().flat_map(|it| &it.machines);
+    let alive: FxHashSet<&str> = machines.filter(|it| !it.terminating).map(|it| it.id.as_str()).collect();
+    let lives_on = |node: &Node| node.machine_id().is_some_and(|id| alive.contains(id));
     let is_ours = |node: &Node| match task {
         Task::Apply(_) => true,
         Task::Drain(request) => request.nodes.contains(&node.name),

@@ -1,6 +1,6 @@
 //! A Kubernetes Node.
 
-use super::{Labels, Managed, Marks, Resources, Taint};
+use super::{Labels, Managed, Marks, Resources, Taint, label_in};
 use crate::names;
 use crate::time::Time;
 
@@ -40,7 +40,7 @@ pub struct Node {
 impl Node {
     /// A label's value.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str)
+        label_in(&self.labels, key)
     }
 
     /// Whether the `Ready` condition is true.
@@ -66,20 +66,16 @@ impl Node {
 
     /// Whether the node carries the label that takes it out of load balancers.
     pub fn is_out_of_load_balancers(&self) -> bool {
-        self.labels.contains_key(names::EXCLUDE_FROM_LOAD_BALANCERS)
+        self.label(names::EXCLUDE_FROM_LOAD_BALANCERS).is_some()
     }
 
     /// What manages this node in a way that `replaces` must never override.
     pub fn untouchable_as(&self) -> Option<&'static str> {
-        let has = |key: &str| self.labels.contains_key(key);
-        if has("node-role.kubernetes.io/control-plane") || has("node-role.kubernetes.io/master") {
-            Some("control plane")
-        } else if has("karpenter.sh/nodepool") || has("karpenter.sh/provisioner-name") {
-            Some("Karpenter")
-        } else if self.label("eks.amazonaws.com/compute-type") == Some("fargate") {
-            Some("Fargate")
-        } else {
-            None
-        }
+        self.labels.iter().rev().find_map(|(key, value)| match key.as_str() {
+            "node-role.kubernetes.io/control-plane" | "node-role.kubernetes.io/master" => Some("control plane"),
+            "karpenter.sh/nodepool" | "karpenter.sh/provisioner-name" => Some("Karpenter"),
+            "eks.amazonaws.com/compute-type" if value == "fargate" => Some("Fargate"),
+            _ => None,
+        })
     }
 }

@@ -6,6 +6,11 @@ use std::fmt;
 /// Labels, annotations or tags.
 pub type Labels = BTreeMap<String, String>;
 
+/// A label's value. Objects have few labels and most keys differ in length, so a scan beats the map's own search.
+pub fn label_in<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
+    labels.iter().find(|(each, _)| *each == key).map(|(_, value)| value.as_str())
+}
+
 /// How a requirement compares a label. `Gt` and `Lt` exist only for nodes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Operator {
@@ -42,7 +47,7 @@ impl Requirement {
 
     /// Whether these labels meet the condition.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.accepts(labels.get(&self.key).map(String::as_str))
+        self.accepts(label_in(labels, &self.key))
     }
 }
 
@@ -89,7 +94,7 @@ impl fmt::Display for Selector {
 
 /// Whether `labels` holds every pair of `wanted`.
 pub fn has_all(labels: &Labels, wanted: &Labels) -> bool {
-    wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
+    wanted.iter().all(|(key, value)| label_in(labels, key) == Some(value))
 }
 
 /// Conditions on a node's labels and name, all of which must hold. An empty term matches no node.

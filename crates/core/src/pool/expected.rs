@@ -3,7 +3,7 @@
 use crate::cloud::Launch;
 use crate::model::{Node, Readiness, lasting};
 use crate::names;
-use crate::state::ClusterState;
+use crate::state::{ClusterState, NodeId};
 
 /// How many of the cluster's nodes are looked at for second names of well-known labels.
 const PEERS: usize = 8;
@@ -14,7 +14,8 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
     labels.extend([(names::HOSTNAME, name), (names::ZONE, zone)].map(|(key, value)| (key.into(), value.into())));
     // CSI drivers and older components repeat these under keys of their own, which volumes and pods select by.
     let step = (state.node_slots() / PEERS).max(1);
-    for (_, peer) in state.nodes().filter(|(id, _)| id.index() % step == 0).take(2 * PEERS) {
+    let peers = (0..state.node_slots() as u32).step_by(step).filter_map(|index| state.node(NodeId(index)));
+    for peer in peers.take(2 * PEERS) {
         for known in [names::ZONE, names::REGION, names::OS, names::ARCH, names::INSTANCE_TYPE] {
             let (Some(theirs), Some(ours)) = (peer.label(known), labels.get(known).cloned()) else { continue };
             let suffix = &known[known.rfind('/').unwrap_or(0)..];

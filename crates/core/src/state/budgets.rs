@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ClassId, ClusterState, Namespaced, WorkloadId, tally};
+use super::{Class, ClassId, ClusterState, Namespaced, WorkloadId, tally};
 use crate::amount::Amount;
 use crate::model::{Budget, BudgetLimit, OwnerKind, Pod, PodTemplate};
 
@@ -26,7 +26,8 @@ pub struct BudgetEntry {
     healthy: u32,
     /// Static pods' mirrors. Their controller is their Node, which has no scale.
     mirrors: u32,
-    pods_by_workload: BTreeMap<WorkloadId, u32>,
+    /// Sorted. Most budgets have one workload.
+    pods_by_workload: Vec<(WorkloadId, u32)>,
 }
 
 /// What a budget allows now.
@@ -44,15 +45,19 @@ pub struct Allowance {
 impl BudgetEntry {
     /// The controllers of the pods that it selects.
     pub fn workloads(&self) -> impl Iterator<Item = WorkloadId> {
-        self.pods_by_workload.iter().filter(|(_, pods)| **pods > 0).map(|(id, _)| *id)
+        self.pods_by_workload.iter().filter(|(_, pods)| *pods > 0).map(|(id, _)| *id)
     }
 
-    pub(super) fn count(&mut self, pod: &Pod, workload: Option<WorkloadId>, adding: bool) {
+    pub(super) fn count(&mut self, pod: &Pod, class: &Class, adding: bool) {
         tally(&mut self.selected, true, adding);
         tally(&mut self.healthy, pod.is_healthy(), adding);
-        tally(&mut self.mirrors, pod.template.mirror && pod.template.owner.is_some(), adding);
-        if let Some(workload) = workload {
-            tally(self.pods_by_workload.entry(workload).or_default(), true, adding);
+        tally(&mut self.mirrors, class.stays_with_node && pod.template.mirror && pod.template.owner.is_some(), adding);
+        if let Some(workload) = class.workload {
+            let place = self.pods_by_workload.binary_search_by_key(&workload, |it| it.0).unwrap_or_else(|place| {
+                self.pods_by_workload.insert(place, (workload, 0));
+                place
+            });
+            tally(&mut self.pods_by_workload[place].1, true, adding);
         }
     }
 }
@@ -138,7 +143,7 @@ impl ClusterState {
         for class in entry.classes.clone() {
             self.pods.classes[class.index()].budgets.push(id);
             for pod in self.pods_of(class) {
-                entry.count(&pod.pod, self.class(class).workload, true);
+                entry.count(&pod.pod, self.class(class), true);
             }
         }
         super::insert(&mut self.budgets.by_name, budget.namespace.clone(), budget.name.clone(), id);

@@ -255,7 +255,7 @@ impl ClusterState {
             self.workloads.entries[workload.index()].count(&entry.pod, adding);
         }
         for budget in &class.budgets {
-            self.budgets.entries[budget.index()].count(&entry.pod, class.workload, adding);
+            self.budgets.entries[budget.index()].count(&entry.pod, class, adding);
         }
     }
 
