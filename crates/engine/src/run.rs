@@ -117,7 +117,7 @@ impl Steps {
 
 impl Run<'_> {
     fn work(&mut self) -> Result<Outcome, Fault> {
-        let (mut previous, mut idle_rounds) = (Steps::default(), 0);
+        let (mut of_survey, mut of_interim, mut idle_rounds) = (Steps::default(), Steps::default(), 0);
         while !self.audience.wants_stop() {
             let mut decision = match self.observe_and_decide() {
                 Ok(decision) => decision,
@@ -127,28 +127,32 @@ impl Run<'_> {
                 }
             };
             let (end, wake, acts) = (decision.end.take(), decision.wake, decision.has_steps());
+            let (is_interim, rests) = (decision.is_interim, decision.rests);
+            let previous = if is_interim { &mut of_interim } else { &mut of_survey };
             match self.act(decision) {
                 // A step that succeeds and is then decided again has had no effect.
-                Ok(steps) if steps == previous && steps != Steps::default() => {
+                Ok(steps) if steps == *previous && steps != Steps::default() => {
                     self.endure(Fault::Conflict("a change was accepted, but does not show".to_owned()))?;
                     continue;
                 }
-                Ok(steps) => (previous, self.trouble) = (steps, None),
+                Ok(steps) => (*previous, self.trouble) = (steps, None),
                 Err(fault) => {
                     self.endure(fault)?;
                     continue;
                 }
             }
-            idle_rounds = if acts && !previous.move_something() { idle_rounds + 1 } else { 0 };
+            if acts || !is_interim {
+                idle_rounds = if acts && !previous.move_something() { idle_rounds + 1 } else { 0 };
+            }
             if idle_rounds > MOST_IDLE_ROUNDS {
                 return Err(Fault::Fatal("nodes keep being edited to no end; is something undoing the edits?".into()));
             }
             match end {
                 Some(End::Done) => return Ok(Outcome::Done),
                 Some(End::Blocked(blockers)) => return Ok(Outcome::Blocked(blockers)),
-                None if acts => {}
+                None if acts && !rests => {}
                 None => {
-                    let next_listing = self.listing.as_ref().map(|listing| listing.good_until);
+                    let next_listing = self.listing.as_ref().filter(|_| !rests).map(|listing| listing.good_until);
                     let until = wake.into_iter().chain(next_listing).min();
                     self.cluster.wait(until.unwrap_or(self.cluster.now() + RETRY_PAUSE));
                 }
@@ -159,8 +163,16 @@ impl Run<'_> {
 
     fn observe_and_decide(&mut self) -> Result<Decision, Fault> {
         self.cluster.refresh()?;
-        let inventory = self.inventory()?;
-        let now = self.cluster.now();
+        let mut now = self.cluster.now();
+        // Neither a drain nor a decision between surveys reads it.
+        let mut inventory = Arc::default();
+        let surveys =
+            matches!(self.task, Task::Apply(intent) if self.memory.needs_survey(intent, self.cluster.state(), now));
+        if surveys {
+            self.memory.doubt();
+            inventory = self.inventory()?;
+            now = self.cluster.now();
+        }
         let paused = match self.task {
             Task::Apply(intent) => self.cluster.state().records.get(&intent.fleet).is_some_and(|record| record.paused),
             Task::Drain(_) => false,
@@ -168,7 +180,7 @@ impl Run<'_> {
         if self.memory.tick(now, paused) {
             self.report(if paused { &Event::Paused } else { &Event::Resumed });
         }
-        if !paused {
+        if surveys && !paused {
             self.mend(&inventory)?;
         }
         let state = self.cluster.state();
@@ -291,6 +303,7 @@ impl Run<'_> {
             return Err(Fault::Fatal(format!("gave up after {}: {error}", spell(LONGEST_TROUBLE))));
         }
         self.listing = None;
+        self.memory.doubt();
         // A first conflict only means that someone else was quicker.
         if earlier.is_some() || !matches!(fault, Fault::Conflict(_)) {
             if self.noticed.insert(error.clone()) {

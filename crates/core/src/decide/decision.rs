@@ -10,6 +10,7 @@ use crate::step::ClusterStep;
 use crate::time::Time;
 
 use super::Wait;
+use super::interim::Mandate;
 
 /// How a run ends.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,6 +36,13 @@ pub struct Decision {
     pub deadline: Option<Time>,
     pub end: Option<End>,
     pub headway: Headway,
+    /// It only moves pods, between two surveys of a large Fleet.
+    pub is_interim: bool,
+    /// Even after its steps, the next decision can wait for a change or for `wake`.
+    pub rests: bool,
+    /// By pool, the nodes that all pods are to leave.
+    pub(super) emptying: Vec<(String, Vec<NodeId>)>,
+    pub(super) mandate: Option<Mandate>,
     /// Workloads losing a pod now, and how many healthy pods each had.
     pub(super) moved: Vec<(WorkloadId, u32)>,
     /// Pods that came back to a node being emptied.

@@ -11,7 +11,7 @@ use super::{Decision, Observed, Wait};
 use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
 use crate::explain::{can_surge, is_forbidden, must_leave};
-use crate::fleet::DrainPolicy;
+use crate::fleet::{DrainPolicy, Pool};
 use crate::model::{Actor, Node, NodeEdit, OwnerKind, Readiness, Taint};
 use crate::names;
 use crate::record::Probe;
@@ -41,6 +41,17 @@ pub(super) struct Rules<'a> {
     pub in_target_groups: bool,
 }
 
+impl Rules<'_> {
+    /// For the nodes that leave a pool.
+    pub fn of(pool: &Pool) -> Rules<'_> {
+        Rules {
+            policy: &pool.rollout.drain,
+            needs_room: true,
+            in_target_groups: !pool.settings.target_groups.is_empty(),
+        }
+    }
+}
+
 /// How far a node's drain has come.
 #[derive(Default)]
 pub(super) struct Outcome<'a> {
@@ -65,6 +76,7 @@ pub(super) struct Evictor<'a> {
     balancers: Option<Balancers<'a>>,
     spent: FxHashMap<BudgetId, u32>,
     paced: FxHashMap<WorkloadId, u32>,
+    sparing: bool,
 }
 
 /// The order in which nodes get disruptions: those furthest along first, so that they finish first.
@@ -76,7 +88,14 @@ pub(super) fn seniority(id: NodeId, node: &Node) -> impl Ord + use<> {
 impl<'a> Evictor<'a> {
     pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
         let room = Room::new(observed.state, in_flight);
-        Evictor { observed, actor, room, balancers: None, spent: FxHashMap::default(), paced: FxHashMap::default() }
+        let (spent, paced) = Default::default();
+        Evictor { observed, actor, room, balancers: None, spent, paced, sparing: false }
+    }
+
+    /// Whether to spare the search for room for pods that load balancers still hold back, once their node is sure to
+    /// leave those. In a large Fleet it would be repeated for thousands of pods. No pod goes without that search.
+    pub fn sparing(self, sparing: bool) -> Self {
+        Evictor { sparing, ..self }
     }
 
     /// Takes a cordoned node one step further.
@@ -112,6 +131,8 @@ impl<'a> Evictor<'a> {
         pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
         let mut any_movable = false;
         for entry in pods {
+            let spared = self.sparing && (any_movable || matches!(gate, Gate::Until(_)));
+            let rules = Rules { needs_room: rules.needs_room && !spared, ..rules };
             match self.clear(entry, node, rules, out) {
                 Ok(Move::Surge(workload)) => self.surge(workload, out),
                 Ok(Move::Evict) if matches!(gate, Gate::Open | Gate::Unlabelled) => self.evict(entry, rules, out),

@@ -6,7 +6,7 @@ use super::aftermath::{await_replacements, restore_lone_replicas};
 use super::canary::{self, Trial};
 use super::evict::Evictor;
 use super::wait::enforce_deadlines;
-use super::{Decision, End, Observed, Task, Wait, delegate, grow, in_place, release, retire, wording};
+use super::{Decision, End, Observed, Task, Wait, delegate, grow, in_place, interim, release, retire, wording};
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::explain::standing_blockers;
@@ -67,7 +67,9 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         .iter()
         .flat_map(|pool| &pool.members)
         .filter(|it| matches!(it.stage, Some(Stage::Draining | Stage::Clearing)));
-    let mut evictor = Evictor::new(observed, &actor, emptying.filter_map(|it| Some(it.node?.0)).collect());
+    let machines = pools.iter().map(|pool| pool.members.len()).sum();
+    let in_flight = emptying.filter_map(|it| Some(it.node?.0)).collect();
+    let mut evictor = Evictor::new(observed, &actor, in_flight).sparing(interim::is_large(machines));
 
     // A canary that fails in this run stops every pool but its own way back.
     let failures = |pool: &Survey<'_>| {
@@ -113,6 +115,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         });
         ahead.collect()
     });
+    interim::grant(&mut out, record, machines, now);
     out
 }
 

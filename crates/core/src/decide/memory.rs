@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::interim::Mandate;
 use super::{Decision, Wait};
 use crate::cloud::CloudStep;
+use crate::intent::Intent;
 use crate::model::{NodeEdit, Stage};
-use crate::state::{NodeId, WorkloadId};
+use crate::state::{ClusterState, NodeId, WorkloadId};
 use crate::step::ClusterStep;
 use crate::time::Time;
 
@@ -38,6 +40,7 @@ pub struct Memory {
     waiting_since: FxHashMap<String, Time>,
     now: Time,
     patient: bool,
+    mandate: Option<Mandate>,
 }
 
 /// An eviction that the API server turned down.
@@ -85,16 +88,34 @@ impl Memory {
         self.waiting_since.get(what).copied().unwrap_or(self.now)
     }
 
+    /// Whether a decision at this time would survey the pools, and so needs their machines.
+    pub fn needs_survey(&self, intent: &Intent, state: &ClusterState, now: Time) -> bool {
+        self.mandate_for(intent, state, now).is_none()
+    }
+
+    /// Makes the next decision survey the pools.
+    pub fn doubt(&mut self) {
+        self.mandate = None;
+    }
+
+    /// The last survey's mandate, unless it has run out or someone has changed the record.
+    pub(super) fn mandate_for(&self, intent: &Intent, state: &ClusterState, now: Time) -> Option<&Mandate> {
+        self.mandate.as_ref().filter(|it| now < it.until && state.records.get(&intent.fleet) == Some(&it.record))
+    }
+
     /// Notes a decision.
     pub fn decided(&mut self, decision: &mut Decision) {
-        self.patient = decision.patient;
-        self.failed.extend(decision.failed.drain(..));
-        let awaited = decision.waits.iter().filter_map(|wait| match wait {
-            Wait::Launch { pool, zone, .. } => Some(format!("{pool}/{zone}")),
-            Wait::Termination { machine, .. } => Some(machine.clone()),
-            _ => None,
-        });
-        self.waiting_since = awaited.map(|it| (it.clone(), self.waiting_since(&it))).collect();
+        if !decision.is_interim {
+            self.mandate = decision.mandate.take();
+            self.patient = decision.patient;
+            self.failed.extend(decision.failed.drain(..));
+            let awaited = decision.waits.iter().filter_map(|wait| match wait {
+                Wait::Launch { pool, zone, .. } => Some(format!("{pool}/{zone}")),
+                Wait::Termination { machine, .. } => Some(machine.clone()),
+                _ => None,
+            });
+            self.waiting_since = awaited.map(|it| (it.clone(), self.waiting_since(&it))).collect();
+        }
         for (workload, healthy) in decision.moved.drain(..) {
             let before = self.moved.entry(workload).or_default();
             *before = healthy.max(*before);

@@ -13,6 +13,7 @@ mod evict;
 mod fleet;
 mod grow;
 mod in_place;
+mod interim;
 mod memory;
 mod release;
 mod reopen;
@@ -65,7 +66,10 @@ pub struct Observed<'a> {
 /// What to do next.
 pub fn decide(task: &Task, observed: Observed<'_>) -> Decision {
     match task {
-        Task::Apply(intent) => fleet::decide(intent, observed),
+        Task::Apply(intent) => match observed.memory.mandate_for(intent, observed.state, observed.now) {
+            Some(mandate) => interim::decide(intent, mandate, observed),
+            None => fleet::decide(intent, observed),
+        },
         Task::Drain(request) => drain::decide(request, observed),
     }
 }

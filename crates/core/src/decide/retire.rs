@@ -55,12 +55,12 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         Trial::Waiting if has_successor => return,
         _ => Scope::All,
     };
-    let rules = Rules {
-        policy: &pool.goal.pool.rollout.drain,
-        needs_room: true,
-        in_target_groups: !pool.goal.pool.settings.target_groups.is_empty(),
-    };
+    let rules = Rules::of(&pool.goal.pool);
     draining.sort_by_cached_key(|member| member.node.map(|(id, node)| seniority(id, node)));
+    if matches!(scope, Scope::All) {
+        let nodes = draining.iter().chain(&started).filter_map(|member| Some(member.node?.0));
+        tick.out.emptying.push((tick.name(), nodes.collect()));
+    }
     let mut spare = spare_nodes(tick);
     let (steps_before, mut cornered) = (tick.out.cluster.len(), Vec::new());
     for member in &draining {

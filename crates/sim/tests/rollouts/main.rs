@@ -9,6 +9,7 @@ mod checker;
 mod draining;
 mod harness;
 mod in_place;
+mod large;
 mod ownership;
 mod placement;
 mod random;

@@ -1,0 +1,41 @@
+//! A pool so large that most decisions are made between surveys.
+
+use remuda_core::finding::BlockReason;
+
+use crate::harness::{App, Site, When, foreign};
+
+const NODES: usize = 201;
+const POOL: &str = "size: 201, replaces: {group: legacy}, rollout: {maxSurge: 50%}";
+const PODS: usize = 60;
+
+fn large() -> Site {
+    let names = ['a', 'b', 'c'].iter().cycle().zip(0..NODES).map(|(zone, index)| format!("{zone}{index}"));
+    let mut site = Site::of(names.map(|name| foreign(&name)));
+    // A start time in fractions of a second puts most changes of pods between two surveys.
+    site.sim.cluster.timing().start = std::time::Duration::from_millis(2300);
+    site.running(App::new("web", 30).max_unavailable("1").one_per_node().behind_load_balancer(false))
+        .running(App::new("paced", 24))
+        .running(App::new("db", 6).volumes_in("abc").max_unavailable("1"))
+}
+
+#[test]
+fn it_rolls_within_the_invariants() {
+    let run = large().apply(POOL).done();
+    assert_eq!((run.count("evicted"), run.launched(), run.count("terminating")), (PODS, NODES as u32, NODES));
+}
+
+#[test]
+fn a_pause_stops_evictions_at_once() {
+    let mut site = large();
+    site.during(When::After("evicted", 20), |it| it.set_paused(true));
+    let run = site.apply(POOL);
+    let story = run.story();
+    let (_, after) = story.split_once("s paused").unwrap();
+    assert!(run.count("evicted") < PODS && !after.contains("evicted"), "{story}");
+    assert!(site.nodes().iter().all(|node| !node.unschedulable || !node.is_ready()));
+}
+
+#[test]
+fn a_stall_still_ends_in_a_blocker() {
+    large().running(App::new("stuck", 2).max_unavailable("0")).apply(POOL).blocked_by(BlockReason::BudgetExhausted);
+}
