@@ -176,7 +176,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The members of the target generation that stay.
-    pub fn staying(&self) -> impl Iterator<Item = &Member<'a>> {
+    pub fn staying(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
         self.members.iter().filter(|member| member.in_target && !member.leaving && member.is_alive())
     }
 
@@ -281,10 +281,14 @@ impl<'a> Survey<'a> {
         let places: Vec<usize> = (0..listed).flat_map(|zone| std::iter::repeat_n(zone, width(zone))).collect();
         let base = self.size / (places.len().max(1) as u32);
         let weight = |zone: usize| {
-            let here = self.members.iter().filter(|it| it.zone == zone && it.in_target && it.is_in_flight()).count();
-            let kept = zones[zone].kept.saturating_sub(here as u32);
-            u32::from(kept > base * width(zone) as u32) << 31
-                | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 30)
+            // Nodes that were chosen to go must not be counted on, or the choice would change as they leave.
+            let here = self.staying().filter(|it| it.zone == zone);
+            let kept = zones[zone].kept - here.clone().filter(|it| it.is_in_flight()).count() as u32;
+            let chosen = here.filter(|it| matches!(it.stage, Some(Stage::Waiting | Stage::Reopened))).count() as u32;
+            let even = base * width(zone) as u32;
+            u32::from(kept - chosen > even) << 31
+                | u32::from(kept > even) << 30
+                | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 29)
         };
         let weights: Vec<u32> = (0..listed).map(weight).collect();
         shares.resize(places.len(), 0);

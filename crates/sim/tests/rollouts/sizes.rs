@@ -37,6 +37,14 @@ fn shrinking_drains_the_emptiest_nodes_and_keeps_the_zones_even() {
 }
 
 #[test]
+fn shrinking_to_an_uneven_size_launches_nothing_however_slowly_a_zone_drains() {
+    let site = Site::with("size: 7");
+    let last: Vec<_> = site.node_names().into_iter().filter(|it| site.node(it).zone() == Some(&zone('c'))).collect();
+    let mut site = site.running(App::new("web", 2).max_unavailable("1").on(&last));
+    assert_eq!(site.apply("size: 2").done().launched(), 0);
+}
+
+#[test]
 fn a_pool_is_not_shrunk_below_what_its_pods_need() {
     let mut site = Site::with("size: 3").running(App::new("web", 3).cpu(3000));
     let run = site.apply("size: 2");
