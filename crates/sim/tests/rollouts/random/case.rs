@@ -110,7 +110,9 @@ impl Case {
     }
 
     fn judge(&self, run: &Run) {
-        let is_excused = match (&run.outcome, self.pressure) {
+        // With no surge, a zone's only node may hold more pods with volumes than can be down together.
+        let is_tight = self.pressure == Pressure::Loose && file_of(&self.pools).contains("maxSurge: 0");
+        let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
             (Outcome::Blocked(blockers), Pressure::Tight) => {
                 blockers.iter().any(|it| it.reason == BlockReason::Unschedulable)
@@ -203,7 +205,7 @@ impl Case {
         }
         let run = self.apply();
         assert!(matches!(run.outcome, Outcome::Blocked(_)), "{:?}", run.outcome);
-        if self.pressure == Pressure::Loose {
+        if self.pressure == Pressure::Loose && !file.contains("maxSurge: 0") {
             run.blocked_by(BlockReason::CanaryFailed);
         }
         self.site.mend();

@@ -14,7 +14,7 @@ use fastrand::Rng;
 /// How hard a case is.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Pressure {
-    /// There is room to spare, so every rollout must complete.
+    /// There is room to spare, so every rollout with a surge must complete.
     Loose,
     /// The nodes are all but full. A rollout may be blocked for want of room, and for nothing else.
     Tight,
