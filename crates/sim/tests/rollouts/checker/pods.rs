@@ -40,7 +40,9 @@ impl Checker {
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();
         let target = self.pool(&pool).and_then(|_| target_of(view, &pool));
-        let mut successors = all_nodes(view).filter(|it| {
+        let zones = self.pool(&pool).map(|it| it.settings.zones.clone()).unwrap_or_default();
+        let in_a_zone = all_nodes(view).filter(|it| zones.iter().any(|zone| it.zone() == Some(zone)));
+        let mut successors = in_a_zone.filter(|it| {
             it.labels.get("remuda.dev/pool") == Some(&pool) && it.labels.get("remuda.dev/generation") == target.as_ref()
         });
         let in_service = |stage: Option<Stage>| stage != Some(Stage::Joining);
