@@ -65,7 +65,11 @@ impl Candidate {
     }
 
     fn differences(&self, spec: &MachineSpec, zones: &[String]) -> Vec<String> {
-        let (has, wants) = (self.spec.fields(), spec.fields());
+        let (mut has, wants) = (self.spec.fields(), spec.fields());
+        // Its fields lack the version where its image is unknown.
+        if let Some(version) = self.spec.kubernetes_version.as_deref().filter(|_| spec.ami_type.is_some()) {
+            has.insert("kubernetesVersion".to_owned(), version.into());
+        }
         let is_unknown = |field: &str| self.unknown.iter().any(|it| is_under(field, it));
         let is_alike = |field: &str| match (field, has.get(field), wants.get(field)) {
             // Its nodes show only the types that happen to run.

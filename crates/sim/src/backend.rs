@@ -6,9 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use remuda_catalog::WINDOWS_BUILD;
 use remuda_core::adoption::Candidate;
 use remuda_core::cloud::{CloudStep, Inventory, LookUp};
-use remuda_core::fleet::{Fleet, MachineSpec};
+use remuda_core::fleet::{Fleet, MachineSpec, Os};
 use remuda_core::generation::{Generation, Pins};
 use remuda_core::model::Resources;
 use remuda_core::names;
@@ -33,13 +34,23 @@ pub struct SimBackend {
     known: Vec<Generation>,
     /// What the cluster's nodes offer, by instance type, for types that the catalogue lacks.
     seen: BTreeMap<String, Resources>,
+    /// The builds of the cluster's Windows nodes.
+    windows_builds: BTreeSet<String>,
 }
 
 impl SimBackend {
     pub(crate) fn new(cloud: Rc<RefCell<Cloud>>, fleet: Option<&Fleet>, state: &ClusterState) -> SimBackend {
         let region = fleet.and_then(|it| it.aws.as_ref()).map(|aws| aws.region.clone()).unwrap_or_default();
-        let mut backend =
-            SimBackend { cloud, region, zones: BTreeSet::new(), known: Vec::new(), seen: BTreeMap::new() };
+        let windows_builds =
+            state.nodes().filter_map(|(_, node)| Some(node.label(WINDOWS_BUILD)?.to_owned())).collect();
+        let mut backend = SimBackend {
+            cloud,
+            region,
+            zones: BTreeSet::new(),
+            known: Vec::new(),
+            seen: BTreeMap::new(),
+            windows_builds,
+        };
         let Some(fleet) = fleet else { return backend };
         for (_, node) in state.nodes() {
             if let Some(zone) =
@@ -90,6 +101,10 @@ impl Backend for SimBackend {
             spec.instance_types.iter().filter_map(|name| remuda_catalog::instance_type(name)).cloned().collect();
         let shape = remuda_catalog::shape(spec, &types, &self.region);
         let mut found = LookUp { pins, shape, abilities: remuda_catalog::abilities(spec), notes: Vec::new() };
+        if let Some(build) = self.windows_builds.last().filter(|_| spec.os == Os::Windows && spec.ami_type.is_none()) {
+            found.shape.labels.insert(WINDOWS_BUILD.to_owned(), build.clone());
+            found.notes.push(format!("its image is taken to be Windows build {build}, the newest in the cluster"));
+        }
         if types.is_empty() {
             let like = spec.instance_types.iter().find_map(|name| self.seen.get(name)).cloned();
             found.shape.allocatable = like.unwrap_or_else(|| Resources {
