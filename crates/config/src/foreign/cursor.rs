@@ -116,6 +116,11 @@ impl<'a> Cursor<'a> {
         self.ledger.problems.borrow_mut().warning(&Place::new(&self.path, self.key_span), Fault::new(message, fix));
     }
 
+    /// Reports an error at its key.
+    pub fn refuse(&self, message: impl Into<String>, fix: impl Into<String>) {
+        self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.key_span), Fault::new(message, fix));
+    }
+
     /// Reports an error at its value, and returns a placeholder for what is needed there.
     pub fn lacks(&self, what: &str, message: impl Into<String>, fix: impl Into<String>) -> Node {
         self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.node.span), Fault::new(message, fix));
@@ -189,7 +194,8 @@ impl<'a> Cursor<'a> {
         if let Content::Map(entries) = &self.node.content { entries } else { &[] }
     }
 
-    fn own_items(&self) -> impl Iterator<Item = Cursor<'a>> {
+    /// Its items, if it is a list.
+    pub fn own_items(&self) -> impl Iterator<Item = Cursor<'a>> {
         let items: &'a [Node] = if let Content::List(items) = &self.node.content { items } else { &[] };
         items.iter().enumerate().map(|(index, node)| Cursor {
             node,

@@ -5,12 +5,17 @@ use std::collections::HashSet;
 use remuda_core::generation::digest;
 
 use crate::rules::kubernetes;
+use crate::yaml::placeholder_in;
 
 const LONGEST: usize = 63;
 
-/// The name itself if it is valid, or else a valid one like it.
+/// The name itself if it is valid, or else a valid one like it. A placeholder stays, since the name marks machines.
 pub fn fleet_name(name: &str) -> String {
-    if kubernetes::fleet_name(name).is_ok() { name.to_owned() } else { label(name, "") }
+    if kubernetes::fleet_name(name).is_ok() || placeholder_in(name).is_some() {
+        name.to_owned()
+    } else {
+        label(name, "")
+    }
 }
 
 /// A distinct, valid name for each. A name that is valid stays as it is, the first time.

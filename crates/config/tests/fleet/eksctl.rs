@@ -200,6 +200,18 @@ fn every_group_gets_a_valid_name_of_its_own() {
 }
 
 #[test]
+fn a_misplaced_list_is_an_error_and_is_imported_all_the_same() {
+    for (list, path) in
+        [("managedNodeGroup", "managedNodeGroup"), ("vpc:\n  managed_node_groups", "vpc.managed_node_groups")]
+    {
+        let text = file(list, "");
+        let errors = read(&text).problems.into_iter().filter(|problem| problem.severity == Severity::Error);
+        assert_eq!(Vec::from_iter(errors.map(|problem| problem.path)), [path]);
+        assert_eq!(imported(&text)["spec"]["pools"][0]["backend"], "eks");
+    }
+}
+
+#[test]
 fn anchors_and_old_versions_are_read() {
     let text = "apiVersion: eksctl.io/v1alpha3\nkind: ClusterConfig\nmetadata: {name: a, region: eu-west-1, version: 1.30}\n\
                 nodeGroups:\n- &base {name: a, ami: static, sshPublicKeyName: ops, securityGroups: [sg-0a]}\n\

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use remuda_config::{Document, Imported};
+use remuda_config::{Document, Imported, Severity};
 use remuda_core::fleet::{AwsCluster, Fleet};
 use remuda_core::names;
 use remuda_core::state::ClusterState;
@@ -35,7 +35,9 @@ fn of_file(path: &Path) -> Result<Document> {
     let (name, bytes) = files::read(path)?;
     let Imported { document, loaded } = remuda_config::import(&name, &bytes);
     console::aside(&loaded.render(console::side_style().colour));
-    document.ok_or_else(|| Failure::invalid(format!("cannot import {name}")))
+    let cause = loaded.problems.iter().find(|problem| problem.severity == Severity::Error);
+    let cause = cause.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
+    document.ok_or_else(|| Failure::invalid(format!("cannot import {name}{cause}")))
 }
 
 fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {

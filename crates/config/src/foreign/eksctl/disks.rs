@@ -17,7 +17,9 @@ impl Group<'_> {
             Os::Windows => "/dev/sda1",
             Os::Al2023 | Os::Al2 => "/dev/xvda",
         };
-        self.fields.peek("volumeName").filter(|name| name.text() == Some(usual_device)).inspect(Cursor::settle);
+        if let Some(name) = self.fields.peek("volumeName").filter(|name| name.text() == Some(usual_device)) {
+            name.settle();
+        }
         pool.set("disk", self.disk(&self.fields, Node::map(self.fields.key_span)));
         let volumes = self.fields.items("additionalVolumes").into_iter().filter_map(|volume| {
             // eksctl skips a volume with no name too.

@@ -4,7 +4,7 @@ use super::advice::advice;
 use super::image::Family;
 use crate::foreign::cursor::Cursor;
 use crate::problem::{Fault, quoted};
-use crate::rules::{aws, reserved};
+use crate::rules::{aws, kubernetes, reserved};
 use crate::yaml::{Content, Node, placeholder_in};
 
 const CLUSTER_LABEL: &str = "alpha.eksctl.io/cluster-name";
@@ -133,9 +133,10 @@ impl Group<'_> {
         copy_pairs(self.fields.peek("labels"), reserved::not_reserved_label, &mut labels);
         for (key, value) in [(CLUSTER_LABEL, Some(&self.cluster)), (GROUP_LABEL, name)] {
             // A cluster's name may be too long for a label.
-            let fits =
-                |value: &&Node| value.as_text().is_some_and(|it| crate::rules::kubernetes::label_value(it).is_ok());
-            value.filter(fits).inspect(|value| labels.insert(key, value.span, (*value).clone()));
+            let fits = |text| kubernetes::label_value(text).is_ok() || placeholder_in(text).is_some();
+            if let Some(value) = value.filter(|value| value.as_text().is_some_and(fits)) {
+                labels.insert(key, value.span, value.clone());
+            }
         }
         labels
     }

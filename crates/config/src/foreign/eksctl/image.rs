@@ -67,7 +67,7 @@ impl Group<'_> {
                 pool.set("os", os);
                 let message = "the launch template is taken to name the image, since `amiFamily` names none of EKS's";
                 let fix = "if it names no image, add `amiFamily: AmazonLinux2023`, or the family that the group runs";
-                self.fields.peek("launchTemplate").inspect(|template| template.warn(message, fix));
+                self.fields.peek("launchTemplate").as_ref().unwrap_or(at).warn(message, fix);
             }
             (None, _) => {
                 let message = format!("EKS publishes no {} image for this group", quoted(name.unwrap_or_default()));

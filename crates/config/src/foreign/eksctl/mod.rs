@@ -11,6 +11,7 @@ mod network;
 
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
+use crate::near::nearest;
 use crate::problem::{Fault, Place, Problems, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Node};
@@ -85,33 +86,55 @@ fn header(config: &Cursor) {
     }
 }
 
+/// The lists of node groups in file order, and whether each is managed. One that is misspelt or indented too far
+/// is an error, and is read all the same.
+fn lists<'a>(config: &Cursor<'a>) -> Vec<(Cursor<'a>, bool)> {
+    let mut found = Vec::from_iter(LISTS.iter().filter_map(|(name, managed)| Some((config.peek(name)?, *managed))));
+    let outer = config.entries();
+    let inner = outer.iter().flat_map(|(_, parent)| parent.entries());
+    for (key, at) in outer.iter().cloned().chain(inner) {
+        let meant = nearest(key, LISTS.map(|(name, _)| name));
+        let is_new = found.iter().all(|(list, _)| list.node.span != at.node.span);
+        let is_list =
+            matches!(&at.node.content, Content::List(items) if items.iter().any(|it| it.entry("name").is_some()));
+        if let Some(meant) = meant.filter(|_| is_new && is_list) {
+            at.refuse(
+                format!("eksctl reads no {} here", quoted(key)),
+                format!("write `{meant}:` at the start of a line"),
+            );
+            found.push((at, LISTS.contains(&(meant, true))));
+        }
+    }
+    found.sort_by_key(|(list, _)| list.key_span);
+    found
+}
+
 fn pools(config: &Cursor, cluster: &Node) -> Vec<Node> {
     let mut groups = Vec::new();
-    for (list, managed) in LISTS {
-        // A list whose only item lacks its dash is a map.
-        let lone = config.peek(list).filter(|it| it.peek("name").is_some());
-        let is_usable = |fields: &Cursor| match fields.node.content {
-            Content::Map(_) => true,
+    for (list, managed) in lists(config) {
+        let items = match list.node.content {
+            Content::List(_) => list.own_items().filter(|item| !matches!(item.node.content, Content::Null)).collect(),
+            // A list whose only item lacks its dash is a map.
+            Content::Map(_) if list.peek("name").is_some() => vec![list],
+            _ if list.node.is_empty_collection() => Vec::new(),
             _ => {
-                fields.lacks(
-                    "group",
-                    "this is not a node group, and is skipped",
-                    "write a map, like `- name: workers`",
-                );
-                false
+                list.refuse("this is not a list of node groups, and is skipped", "start each group with `- name:`");
+                Vec::new()
             }
         };
-        let odd = config.peek(list).filter(|it| lone.is_none() && !it.entries().is_empty());
-        odd.inspect(|it| _ = it.lacks("groups", format!("`{list}` is not a list"), "start each group with `- name:`"));
-        let items = config.items(list).into_iter().chain(lone).filter(is_usable);
-        groups.extend(items.map(|fields| Group { fields, managed, config: config.clone(), cluster: cluster.clone() }));
+        for fields in items {
+            match fields.node.content {
+                Content::Map(_) => {
+                    groups.push(Group { fields, managed, config: config.clone(), cluster: cluster.clone() })
+                }
+                _ => fields.refuse("this is not a node group, and is skipped", "write a map, like `- name: workers`"),
+            }
+        }
     }
     if groups.is_empty() {
         config
             .warn("the file has no node groups, so the Fleet has no pools", "add `managedNodeGroups` or `nodeGroups`");
     }
-    // Pools roll in file order, whichever list comes first.
-    groups.sort_by_key(|group| config.peek(LISTS[usize::from(group.managed)].0).map(|list| list.key_span));
     let names = groups.iter().map(|group| group.fields.peek("name").and_then(|name| name.text()).unwrap_or_default());
     groups.iter().zip(pool_names(&Vec::from_iter(names))).map(|(group, name)| group.pool(&name)).collect()
 }
@@ -119,8 +142,9 @@ fn pools(config: &Cursor, cluster: &Node) -> Vec<Node> {
 /// One note for all that is not a node group.
 fn cluster_settings(config: &Cursor) {
     let is_among = |key: &str, known: &[&str]| known.iter().any(|it| it.eq_ignore_ascii_case(key));
-    let read = ["apiVersion", "kind", "metadata", LISTS[0].0, LISTS[1].0];
-    let outer = config.entries().into_iter().filter(|(key, _)| !is_among(key, &read));
+    let is_read =
+        |key| is_among(key, &["apiVersion", "kind", "metadata"]) || nearest(key, LISTS.map(|it| it.0)).is_some();
+    let outer = config.entries().into_iter().filter(|(key, _)| !is_read(key));
     let inner = config.peek("metadata").map(|metadata| metadata.entries()).unwrap_or_default();
     let inner = inner.into_iter().filter(|(key, _)| !is_among(key, &["name", "region", "version", "tags"]));
     let rest: Vec<_> = outer

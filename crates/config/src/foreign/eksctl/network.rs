@@ -87,7 +87,8 @@ impl<'a> Group<'a> {
         };
         let id = id_of(&subnet);
         if id.is_none() {
-            item.lose(name, "the file does not give this subnet's id; add it under `vpc.subnets`");
+            let message = format!("the subnet {} is not carried over: the file does not give its id", quoted(name));
+            item.warn(message, "add its `id` under `vpc.subnets`");
             // A zone alone would narrow a pool that also has subnets elsewhere.
             let is_alone = self.fields.items("subnets").len() == 1 && zones.is_empty();
             zones.extend(zone_of(name, &subnet).filter(|_| is_alone).map(|zone| Node::text(item.node.span, zone)));
