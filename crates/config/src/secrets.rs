@@ -86,7 +86,7 @@ fn holds_one(key: &str) -> bool {
     let name = folded(key);
     ["bootstrap", "userdata"].iter().any(|word| name.contains(word))
         || ["before", "after", "settings", "bottlerocket"].contains(&name.as_str())
-        || nearest(key, ["bootstrap"]).is_some()
+        || nearest(key, ["bootstrap", "preBootstrapCommands", "overrideBootstrapCommand"]).is_some()
 }
 
 fn names_one(line: &str) -> bool {

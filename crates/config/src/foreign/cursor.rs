@@ -148,7 +148,12 @@ impl<'a> Cursor<'a> {
             let name = name(&field);
             let meant = meant.map(|meant| format!("did you mean `{meant}`?"));
             let fix = advice(&name).map(str::to_owned).or(meant);
-            field.lose(&name, fix.unwrap_or_else(|| "a pool has no such field; new machines go without it".to_owned()));
+            field.lose(
+                &name,
+                fix.unwrap_or_else(|| {
+                    "remuda has no use for it in this group, and new machines go without it".to_owned()
+                }),
+            );
         }
         if let Some((first, _)) = idle.first() {
             let names = Vec::from_iter(idle.iter().map(|(field, _)| quoted(&name(field)))).join(", ");

@@ -10,6 +10,7 @@ fn bootstrap_text_is_never_shown() {
         "bootstrap: [export T=hunter2]",
         "bootstrap: {before: export T=hunter2, colour: red}",
         "bootstarp: export T=hunter2",
+        "preBootsrapCommand: [export T=hunter2]",
         "userData: export T=hunter2",
         "preBootstrapCommands: [export T=hunter2]",
         "bootstrap:\n      before: export T=1\n      before: export T=hunter2",

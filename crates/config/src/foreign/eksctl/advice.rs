@@ -1,5 +1,6 @@
 //! What to do about each field of a node group that a pool cannot state.
 
+const AS_A_MAP: &str = "write them as a map, like `{tier: web}`";
 const IN_A_TEMPLATE: &str = "new machines go without it; an `eks` pool can have it in a `launchTemplate` of your own";
 
 /// By the field's path within its group. An entry also covers all below it.
@@ -19,16 +20,19 @@ const ADVICE: &[(&str, &str)] = &[
     ("instanceMarketOptions", "remuda launches only on-demand and spot machines"),
     ("instanceSelector", "list the types that you want instead"),
     ("instancesDistribution", "new groups go without it"),
+    ("labels", AS_A_MAP),
     ("maxInstanceLifetime", "AWS would end machines without draining them, so remuda's groups set no lifetime"),
     ("nodeRepairConfig", "new groups do not have EKS repair their nodes"),
     ("outpostARN", "list the Outpost's subnets in `subnets`"),
     ("placement", IN_A_TEMPLATE),
     ("propagateASGTags", "remuda tags the groups of a pool with a size range for the autoscaler by itself"),
     ("releaseVersion", "remuda pins the image that it first finds, and only `--update-images` changes it"),
+    ("spot", "only managed groups take it; here, use `instancesDistribution`"),
     ("ssh.enableSsm", "nothing to do if the nodes' role has the policy AmazonSSMManagedInstanceCore"),
     ("ssh.publicKey", "import the key into EC2, and name it in `ssh.publicKeyName`"),
     ("ssh.publicKeyPath", "import the key into EC2, and name it in `ssh.publicKeyName`"),
     ("ssh", "remuda opens no port; list a group that admits SSH in `securityGroups.attachIDs`"),
+    ("tags", AS_A_MAP),
     ("volumeName", "remuda sets the disk that holds pods' files; list any other in `additionalVolumes`"),
 ];
 

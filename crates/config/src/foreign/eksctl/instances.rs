@@ -25,7 +25,7 @@ impl Group<'_> {
         match fields.peek("instanceType") {
             Some(single) if single.text() == Some("mixed") => single.settle(),
             Some(single) if !types.is_empty() => single.lose("instanceType", "the list of types is used instead"),
-            _ => types.extend(fields.take_text("instanceType")),
+            _ => types.extend(fields.take_texts("instanceType")),
         }
         let mut seen = std::collections::HashSet::new();
         types.retain(|each| seen.insert(each.as_text().map(str::to_owned)));
