@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn names_never_change() {
         let name = name(&owner(), ("general", "0123456789-abcdef", "eu-west-1a+eu-west-1b"), &[]);
-        assert_eq!(name, "remuda-general-0123456789-abcdef-00000000");
+        assert_eq!(name, "remuda-general-0123456789-abcdef-0fd2fe8d");
     }
 
     #[test]

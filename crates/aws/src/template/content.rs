@@ -61,8 +61,9 @@ impl Content {
         let (spec, pinned) = (&launch.generation.spec, &launch.generation.pins.image);
         let image = match form {
             Form::Whole => Image::describe(&session.aws, pinned).await?,
-            // EKS finds the image by its release, and only the names of the devices matter here.
-            Form::Additions => Image::published_for(spec.os),
+            // EKS finds the image by its release, so only the layout of its disks matters here.
+            Form::Additions if pinned.is_empty() => Image::published_for(spec.os),
+            Form::Additions => Image::find(&session.aws, pinned).await?.unwrap_or(Image::published_for(spec.os)),
         };
         Ok(Content {
             image: (form == Form::Whole).then(|| pinned.clone()),

@@ -66,7 +66,7 @@ fn every_ami_type_launches_its_pinned_release() {
             ami_type: Some(ami.name.into()),
             os: ami.os,
             instance_types: vec![if ami.name.contains("ARM") { "m6g.large" } else { "m5.large" }.into()],
-            max_pods: Some(20),
+            max_pods: Some(20).filter(|_| ami.os != Os::Windows),
             ..world.managed_spec()
         };
         let launch = world.launch(spec, Settings::default());
