@@ -7,9 +7,6 @@ use remuda_core::model::Pod;
 use remuda_core::state::{ClassId, ClusterState};
 use remuda_core::time::spell;
 
-/// A pod that became ready later than this has probably been ready before, and says nothing about starting.
-const LONGEST_START: Duration = Duration::from_secs(10 * 60);
-
 /// Durations, in whole seconds.
 #[derive(Debug, Clone)]
 pub struct Timing {
@@ -32,9 +29,7 @@ impl Timing {
     pub fn measure(state: &ClusterState) -> Timing {
         let median = |classes: &[ClassId]| {
             let pods = classes.iter().flat_map(|class| state.pods_of(*class)).map(|entry| &entry.pod);
-            let spans = pods.filter_map(|pod| Some(pod.ready_at? - pod.scheduled_at.or(pod.created)?));
-            let mut seconds: Vec<u64> =
-                spans.filter(|span| *span <= LONGEST_START).map(|span| span.as_secs()).collect();
+            let mut seconds: Vec<u64> = pods.filter_map(Pod::start_time).map(|span| span.as_secs()).collect();
             seconds.sort_unstable();
             seconds.get(seconds.len() / 2).map(|median| Duration::from_secs(1.max(*median)))
         };

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::fleet::PoolTick;
+use super::forecast::downtime;
 use super::{Wait, grow};
 use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
@@ -147,8 +148,8 @@ fn choose_probes(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe>
     old.sort_by_key(|member| Reverse((member.is_in_flight(), member.zone == canary.zone)));
 
     let mut best: Option<(_, Vec<&PodEntry>)> = None;
-    for (searched, (id, _)) in old.iter().filter_map(|member| member.node).enumerate() {
-        if best.as_ref().is_some_and(|(merit, _)| *merit == [true; 4] || searched >= NODES_SEARCHED) {
+    for (searched, (member, (id, _))) in old.iter().filter_map(|it| Some((it, it.node?))).enumerate() {
+        if best.is_some() && searched >= NODES_SEARCHED {
             break;
         }
         let movable = state
@@ -164,9 +165,16 @@ fn choose_probes(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe>
                 Some(([goes_now, on_canary, workload.healthy > 1, entry.pod.claims.is_empty()], entry))
             })
             .collect();
-        rated.sort_by_key(|(merit, entry)| (Reverse(*merit), &entry.pod.name));
-        if let Some((top, _)) = rated.first().copied().filter(|(top, _)| best.as_ref().is_none_or(|(it, _)| top > it)) {
-            best = Some((top, rated.into_iter().filter(|(merit, _)| *merit == top).map(|(_, entry)| entry).collect()));
+        // All else waits for the probes, so of equally good ones the quickest to start are taken.
+        rated.sort_by_key(|(merit, entry)| (Reverse(*merit), downtime(state, entry), &entry.pod.name));
+        let Some((top, _)) = rated.first().copied() else { continue };
+        let mut pods: Vec<_> = rated.into_iter().filter(|(merit, _)| *merit == top).map(|(_, entry)| entry).collect();
+        pods.dedup_by_key(|entry| state.class(entry.class).workload);
+        let count = pods.len().min(MOST_PROBES);
+        let slowest = Reverse(downtime(state, pods[count - 1]));
+        let rank = (top, member.is_in_flight(), member.zone == canary.zone, count, slowest);
+        if best.as_ref().is_none_or(|(it, _)| rank > *it) {
+            best = Some((rank, pods));
         }
     }
 

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use super::canary::Trial;
 use super::fleet::PoolTick;
-use super::{Wait, grow, retire};
+use super::{Wait, forecast, grow, order, retire};
+use crate::explain::must_leave;
 use crate::model::{NodeEdit, Stage};
-use crate::pool::Member;
+use crate::pool::{Member, Survey};
 
 /// Starts as many drains as the pool's limits allow, and returns their members.
 /// `change_coming` says that a machine is already booting or terminating.
@@ -34,8 +35,7 @@ pub(super) fn start_drains<'a, 'm>(
         Trial::Passed => {
             // While the target is still growing, its room is shared by no more nodes than the limits let it replace.
             let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
-            let growing = pool.deficit() > 0 || pool.staying().any(|member| member.joining);
-            let most = if growing { surge.saturating_add(unavailable) as usize } else { usize::MAX };
+            let most = if is_growing(pool) { surge.saturating_add(unavailable) as usize } else { usize::MAX };
             // One that serves nothing is never held back: others may be waiting for its pods, or for its place.
             let unserving = idle.iter().filter(|member| !member.serving).count();
             pick(tick, idle, most.saturating_sub(draining).max(unserving))
@@ -74,7 +74,8 @@ pub(super) fn wait_for_ready_nodes(tick: &mut PoolTick<'_, '_>) {
     tick.out.waits.push(wait);
 }
 
-/// Up to `most` members: those that serve nothing anyway, then from the zone with the most to spare.
+/// Up to `most` members: those that serve nothing anyway, then from the zone with the most to spare,
+/// and within a zone those that let the rollout end soonest.
 fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -> Vec<&'m Member<'a>> {
     let pool = tick.pool;
     let mut chosen: Vec<_> = idle.iter().copied().filter(|member| !member.serving).take(most).collect();
@@ -82,22 +83,65 @@ fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -
     if slots == 0 {
         return chosen;
     }
+    let mut room = unclaimed_room(tick);
+    if room.is_some_and(|cpu| cpu <= 0) {
+        return chosen;
+    }
     let mut queues: Vec<Vec<&Member<'_>>> = vec![Vec::new(); pool.zones.len()];
     for member in idle.iter().rev().filter(|member| member.serving) {
         queues[member.zone].push(member);
     }
-    // The machines of an abandoned target are the least trusted, and a reopened node is the most needed.
     for queue in &mut queues {
-        queue.sort_by_key(|member| (member.stage != Some(Stage::Reopened), member.is_new));
+        queue.sort_by_key(|member| urgency(member));
     }
     let mut surplus: Vec<i64> = pool.zones.iter().map(|zone| i64::from(zone.serving) - i64::from(zone.want)).collect();
-    for _ in 0..slots {
+    let mut queue = Vec::new();
+    for _ in 0..if order::is_worthwhile(pool.leaving().count(), slots) { idle.len() } else { slots } {
         let open = (0..queues.len()).filter(|zone| !queues[*zone].is_empty());
         let Some(zone) = open.max_by_key(|zone| (surplus[*zone], pool.zones[*zone].kept, Reverse(*zone))) else {
             break;
         };
         surplus[zone] -= 1;
-        chosen.extend(queues[zone].pop());
+        queue.extend(queues[zone].pop());
+    }
+    order::improve(tick, &mut queue, slots, |member| (member.zone, urgency(member)));
+    for member in queue.into_iter().take(slots) {
+        chosen.push(member);
+        room = room.map(|cpu| cpu - requested(tick, member));
+        if room.is_some_and(|cpu| cpu <= 0) {
+            break;
+        }
     }
     chosen
+}
+
+/// The free CPU that the draining nodes' pods will not need, where that limits how many more start.
+///
+/// A drain under `maxUnavailable` has no new node of its own. Too many would share the room, and none would finish.
+fn unclaimed_room(tick: &PoolTick<'_, '_>) -> Option<i64> {
+    let pool = tick.pool;
+    (pool.goal.pool.rollout.limits(pool.size).1 > 0 && is_growing(pool)).then(|| {
+        let draining = pool.leaving().filter(|member| member.is_alive() && member.is_in_flight());
+        let claimed: i64 = draining.map(|member| requested(tick, member)).sum();
+        let free = forecast::free_cpu(tick.observed.state);
+        // With nothing to wait for, one starts regardless.
+        if claimed == 0 { free.max(1) } else { free - claimed }
+    })
+}
+
+fn is_growing(pool: &Survey<'_>) -> bool {
+    pool.deficit() > 0 || pool.staying().any(|member| member.joining)
+}
+
+/// The machines of an abandoned target are the least trusted, and a reopened node is the most needed.
+fn urgency(member: &Member<'_>) -> (bool, bool) {
+    (member.stage != Some(Stage::Reopened), member.is_new)
+}
+
+/// The CPU that a member's pods will need elsewhere.
+fn requested(tick: &PoolTick<'_, '_>, member: &Member<'_>) -> i64 {
+    let (state, policy) = (tick.observed.state, &tick.pool.goal.pool.rollout.drain);
+    let pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id));
+    let moving = pods.filter(|it| it.pod.is_active() && must_leave(state, it, policy));
+    moving.map(|it| state.class(it.class).requests.cpu).sum()
 }

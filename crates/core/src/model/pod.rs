@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::{Labels, NodeTerm, Owner, OwnerKind, Resources, Selector, Taint, Toleration};
 use crate::time::Time;
 
+/// A pod that became ready later than this has probably been ready before, and says nothing about starting.
+const LONGEST_START: Duration = Duration::from_secs(10 * 60);
+
 /// `status.phase`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -55,6 +58,11 @@ impl Pod {
     /// Whether its controller counts it as a replica.
     pub fn is_active(&self) -> bool {
         self.deleted_by.is_none() && !self.is_finished()
+    }
+
+    /// How long it took from binding to ready, if its conditions say.
+    pub fn start_time(&self) -> Option<Duration> {
+        Some(self.ready_at? - self.scheduled_at.or(self.created)?).filter(|span| *span <= LONGEST_START)
     }
 
     /// Whether a budget counts it as healthy.
