@@ -7,10 +7,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::evict::pace_of;
+use super::balancers::Balancers;
+use super::evict::{pace_of, seniority};
 use super::fleet::PoolTick;
+use super::grow::headroom;
 use crate::explain::must_leave;
-use crate::model::{ServiceKind, Stage};
+use crate::model::Stage;
 use crate::pool::Member;
 use crate::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
 use crate::time::Time;
@@ -81,11 +83,11 @@ impl Forecast {
         let going = pool.members.iter().filter(|it| it.machine.is_some() && !it.is_alive());
         let mut arrivals: Vec<u32> =
             going.map(|it| since(it).map_or(0, |since| left(since, TERMINATION)) + boot).chain(booting).collect();
-        arrivals.extend((0..super::grow::headroom(pool).min(pool.deficit())).map(|_| boot));
+        arrivals.extend((0..headroom(pool).min(pool.deficit())).map(|_| boot));
         arrivals.sort_unstable();
 
         let mut draining: Vec<_> = pool.leaving().filter(|it| it.is_alive() && it.is_in_flight()).collect();
-        draining.sort_by_cached_key(|it| it.node.map(|(id, node)| super::evict::seniority(id, node)));
+        draining.sort_by_cached_key(|it| it.node.map(|(id, node)| seniority(id, node)));
         let new_room = pool.launch().map_or(0, |launch| launch.shape.allocatable.cpu);
         let mut forecast = Forecast {
             drains: Vec::new(),
@@ -99,9 +101,7 @@ impl Forecast {
         };
 
         let policy = &pool.goal.pool.rollout.drain;
-        let mut services = state.services.values().flat_map(|it| it.values());
-        let is_balanced = !pool.goal.pool.settings.target_groups.is_empty()
-            || services.any(|it| it.kind == ServiceKind::LoadBalancer);
+        let is_balanced = !pool.goal.pool.settings.target_groups.is_empty() || Balancers::new(state).exist();
         let wait = if is_balanced { policy.load_balancer_wait.as_secs().min(3600) as u32 } else { 0 };
         let mut places: FxHashMap<Limiter, usize> = FxHashMap::default();
         for member in draining.iter().chain(queued) {

@@ -6,9 +6,8 @@ use super::evict::Rules;
 use super::fleet::PoolTick;
 use crate::cloud::zones_in;
 use crate::event::Event;
-use crate::model::{Node, NodeEdit, Resources, Stage};
-use crate::pool::{Member, daemon_template, expected_node};
-use crate::schedule::runs_on;
+use crate::model::{Node, NodeEdit, Stage};
+use crate::pool::{Member, vacant_node};
 use crate::state::{NodeId, PodEntry};
 
 /// How long a pod is Pending before it gets an old node back.
@@ -105,12 +104,6 @@ fn fits_successor(tick: &mut PoolTick<'_, '_>, entry: &PodEntry) -> bool {
     let (pool, state) = (tick.pool, tick.observed.state);
     let placer = tick.evictor.room.placer();
     let (Some(launch), 1..) = (pool.launch(), pool.goal.pool.rollout.limits(pool.size).1) else { return false };
-    pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zones_in(zone.name)).any(|zone| {
-        let mut node = expected_node(state, launch, "next", zone);
-        let daemons = state.daemon_sets().filter_map(|(_, set)| daemon_template(state, set));
-        let mut overhead = Resources::default();
-        daemons.filter(|template| runs_on(template, &node)).for_each(|template| overhead.add(&template.requests()));
-        node.allocatable.subtract(&overhead);
-        placer.fits_new(entry, &node)
-    })
+    let mut lacking = pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zones_in(zone.name));
+    lacking.any(|zone| placer.fits_new(entry, &vacant_node(state, launch, zone)))
 }

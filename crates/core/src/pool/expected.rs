@@ -1,8 +1,10 @@
 //! What a node will look like before it exists.
 
+use super::daemon_template;
 use crate::cloud::Launch;
-use crate::model::{Node, Readiness, lasting};
+use crate::model::{Node, Readiness, Resources, lasting};
 use crate::names;
+use crate::schedule::runs_on;
 use crate::state::{ClusterState, NodeId};
 
 /// How many of the cluster's nodes are looked at for second names of well-known labels.
@@ -36,4 +38,14 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
         kubelet_version: launch.generation.spec.kubernetes_version.as_ref().map(|version| format!("v{version}.0")),
         ..Node::default()
     }
+}
+
+/// The same, offering only what its DaemonSets leave for other pods.
+pub fn vacant_node(state: &ClusterState, launch: &Launch, zone: &str) -> Node {
+    let mut node = expected_node(state, launch, "next", zone);
+    let daemons = state.daemon_sets().filter_map(|(_, set)| daemon_template(state, set));
+    let mut overhead = Resources::default();
+    daemons.filter(|template| runs_on(template, &node)).for_each(|template| overhead.add(&template.requests()));
+    node.allocatable.subtract(&overhead);
+    node
 }

@@ -13,7 +13,7 @@ mod zones;
 pub use census::{Member, Origin, OwnGroup};
 pub use daemons::{daemon_template, missing_daemon};
 pub(crate) use dress::Outfit;
-pub use expected::expected_node;
+pub use expected::{expected_node, vacant_node};
 pub(crate) use survey::is_dead;
 pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
 pub(crate) use zones::fullest_zone_first;

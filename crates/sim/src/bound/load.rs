@@ -190,11 +190,15 @@ fn passage_of(
     // A StatefulSet's pod is made again only once it has stopped.
     let delay = if workload.is_some_and(|it| it.replaces_in_turn()) { stop } else { 0 };
     let cycle = delay + timing.start_of(state, entry.class).as_secs() as u32;
-    // The run waits for as many ready pods as there were. In a workload that is not whole, others may make that up.
-    let is_whole =
-        workload.is_some_and(|it| it.key.kind != OwnerKind::Job && it.healthy == it.scale() && it.active == it.scale());
-    let is_awaited = is_whole && !(policy.surge_lone_replicas && can_surge(state, entry));
+    let is_awaited = is_whole(state, entry) && !(policy.surge_lone_replicas && can_surge(state, entry));
     Passage { waits: false, gone: stop + detach, cycle, awaited: if is_awaited { cycle } else { 0 } }
+}
+
+/// Whether a wait for as many ready pods as there were is a wait for this pod's replacement. In a workload with pods
+/// missing or to spare, others may make up the count.
+pub(super) fn is_whole(state: &ClusterState, entry: &PodEntry) -> bool {
+    let workload = state.workload_of(entry.class);
+    workload.is_some_and(|it| it.key.kind != OwnerKind::Job && it.healthy == it.scale() && it.active == it.scale())
 }
 
 /// Whether the pod has a volume that is attached to its node, and that no pod staying there could keep.

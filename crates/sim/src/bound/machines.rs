@@ -1,30 +1,17 @@
 //! What a pool's new machines are sure to wait for.
 
-use remuda_core::cloud::Launch;
 use remuda_core::explain::{is_forbidden, must_leave};
-use remuda_core::model::{Node, OwnerKind, Resources};
+use remuda_core::model::{Node, OwnerKind};
 use remuda_core::names;
-use remuda_core::pool::{Survey, daemon_template, expected_node};
+use remuda_core::pool::{Survey, daemon_template};
 use remuda_core::schedule::{Placer, runs_on};
 use remuda_core::state::{ClusterState, NodeId, PodEntry, WorkloadEntry};
 
+use super::load::is_whole;
 use crate::timing::Timing;
 
 /// How many pods are tried for one that is sure to fit a new node.
 const PROBES_TRIED: usize = 50;
-
-/// A new node in each of the pool's zones, with what its DaemonSets leave of it.
-pub(super) fn new_nodes(state: &ClusterState, launch: &Launch) -> Vec<Node> {
-    let node_in = |zone: &String| {
-        let mut node = expected_node(state, launch, "next", zone);
-        let daemons = state.daemon_sets().filter_map(|(_, set)| daemon_template(state, set));
-        let mut overhead = Resources::default();
-        daemons.filter(|template| runs_on(template, &node)).for_each(|template| overhead.add(&template.requests()));
-        node.allocatable.subtract(&overhead);
-        node
-    };
-    launch.settings.zones.iter().map(node_in).collect()
-}
 
 /// How long a new node's slowest DaemonSet takes: if the pool may be left with no node in service, and if it may not.
 ///
@@ -94,10 +81,7 @@ pub(super) fn quickest_probe(
     }
     let (mut quickest, mut waits) = (u64::MAX, old().all(|(_, node)| !node.is_out_of_load_balancers()));
     for entry in candidates() {
-        // In a workload that is not whole, another pod may make up the count.
-        let is_whole =
-            state.workload_of(entry.class).is_some_and(|it| it.healthy == it.scale() && it.active == it.scale());
-        quickest = quickest.min(if is_whole { timing.start_of(state, entry.class).as_secs() } else { 0 });
+        quickest = quickest.min(if is_whole(state, entry) { timing.start_of(state, entry.class).as_secs() } else { 0 });
         waits &= !skippers[entry.class.index()];
     }
     Some((quickest, waits && !policy.surge_lone_replicas))

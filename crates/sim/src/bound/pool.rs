@@ -5,14 +5,14 @@
 //! their number is fixed. Each is a *lane*, in which old nodes follow one another with a boot between two.
 
 use remuda_core::fleet::Rollout;
-use remuda_core::pool::{Aim, Member, Survey, Turn};
+use remuda_core::pool::{Aim, Member, Survey, Turn, vacant_node};
 use remuda_core::record::Canary;
 use remuda_core::state::ClusterState;
 
 use super::chain::Wider;
 use super::lanes::Lanes;
 use super::load::Load;
-use super::machines::{daemon_starts, new_nodes, quickest_probe};
+use super::machines::{daemon_starts, quickest_probe};
 use super::traffic::Traffic;
 use crate::timing::Timing;
 
@@ -82,7 +82,8 @@ impl PoolWork {
         let load = Load::new(state, timing, old, &rollout.drain, balanced, &skippers);
 
         let launch = pool.launch().filter(|_| pool.size > 0);
-        let new_nodes = launch.map(|it| new_nodes(state, it)).unwrap_or_default();
+        let in_zones = launch.iter().flat_map(|it| it.settings.zones.iter().map(|zone| vacant_node(state, it, zone)));
+        let new_nodes: Vec<_> = in_zones.collect();
         let is_fresh = launch.is_some() && pool.zones.iter().all(|zone| zone.kept == 0) && unfilled == 0;
         let is_unproven = launch.is_some()
             && pool.entry.is_some_and(|it| !it.is_proven())
