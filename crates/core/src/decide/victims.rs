@@ -1,6 +1,7 @@
 //! Which old nodes start to drain.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::canary::Trial;
 use super::fleet::PoolTick;
@@ -87,24 +88,18 @@ fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -
     if room.is_some_and(|cpu| cpu <= 0) {
         return chosen;
     }
-    let mut queues: Vec<Vec<&Member<'_>>> = vec![Vec::new(); pool.zones.len()];
-    for member in idle.iter().rev().filter(|member| member.serving) {
-        queues[member.zone].push(member);
-    }
-    for queue in &mut queues {
-        queue.sort_by_key(|member| urgency(member));
-    }
-    let mut surplus: Vec<i64> = pool.zones.iter().map(|zone| i64::from(zone.serving) - i64::from(zone.want)).collect();
+    let mut zones = zone_queues(pool, idle);
     let mut queue = Vec::new();
     for _ in 0..if order::is_worthwhile(pool.leaving().count(), slots) { idle.len() } else { slots } {
-        let open = (0..queues.len()).filter(|zone| !queues[*zone].is_empty());
-        let Some(zone) = open.max_by_key(|zone| (surplus[*zone], pool.zones[*zone].kept, Reverse(*zone))) else {
-            break;
+        let open = zones.iter_mut().filter(|(_, zone)| !zone.old.is_empty());
+        let rank = |((span, name), zone): &(&(usize, &'a str), &mut ZoneQueue<'a, 'm>)| {
+            (zone.surplus, pool.zones[*span].kept, Reverse((*span, *name)))
         };
-        surplus[zone] -= 1;
-        queue.extend(queues[zone].pop());
+        let Some((_, zone)) = open.max_by_key(rank) else { break };
+        zone.surplus -= 1;
+        queue.extend(zone.old.pop());
     }
-    order::improve(tick, &mut queue, slots, |member| (member.zone, urgency(member)));
+    order::improve(tick, &mut queue, slots, |member| (member.real_zone().to_owned(), urgency(member)));
     for member in queue.into_iter().take(slots) {
         chosen.push(member);
         room = room.map(|cpu| cpu - requested(tick, member));
@@ -115,12 +110,36 @@ fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -
     chosen
 }
 
+/// One zone's old nodes, with the next to go last, and how many nodes it has in service beyond its share.
+struct ZoneQueue<'a, 'm> {
+    old: Vec<&'m Member<'a>>,
+    surplus: i64,
+}
+
+/// By span and zone, so that the zones within one span stay even too.
+fn zone_queues<'a, 'm>(pool: &Survey<'a>, idle: &[&'m Member<'a>]) -> BTreeMap<(usize, &'a str), ZoneQueue<'a, 'm>> {
+    let mut zones = BTreeMap::new();
+    for member in idle.iter().rev().filter(|member| member.serving) {
+        let queue = zones.entry((member.zone, member.real_zone())).or_insert_with(|| {
+            let span = &pool.zones[member.zone];
+            let is_here = |it: &&Member<'_>| it.serving && it.real_zone() == member.real_zone();
+            let serving =
+                if span.width() > 1 { pool.members.iter().filter(is_here).count() } else { span.serving as usize };
+            ZoneQueue { old: Vec::new(), surplus: serving as i64 - i64::from(span.want) / span.width() as i64 }
+        });
+        queue.old.push(*member);
+    }
+    zones.values_mut().for_each(|zone| zone.old.sort_by_key(|member| urgency(member)));
+    zones
+}
+
 /// The free CPU that the draining nodes' pods will not need, where that limits how many more start.
 ///
 /// A drain under `maxUnavailable` has no new node of its own. Too many would share the room, and none would finish.
 fn unclaimed_room(tick: &PoolTick<'_, '_>) -> Option<i64> {
     let pool = tick.pool;
-    (pool.goal.pool.rollout.limits(pool.size).1 > 0 && is_growing(pool)).then(|| {
+    let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
+    (surge > 0 && unavailable > 0 && is_growing(pool)).then(|| {
         let draining = pool.leaving().filter(|member| member.is_alive() && member.is_in_flight());
         let claimed: i64 = draining.map(|member| requested(tick, member)).sum();
         let free = forecast::free_cpu(tick.observed.state);
