@@ -3,6 +3,7 @@
 //! This is a stored format: add fields with defaults, and rename none.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,25 @@ impl Record {
     /// The record of a Fleet that has never been applied.
     pub fn new(fleet: &str) -> Record {
         Record { version: VERSION, fleet: fleet.to_owned(), ..Record::default() }
+    }
+}
+
+/// A Fleet's ConfigMap that holds no usable record. It stops that Fleet, as reading it as absent would start its
+/// rollout again, and nothing else.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unreadable {
+    pub fleet: String,
+    /// Its format, if a newer release wrote it. Otherwise it is damaged.
+    pub newer_version: Option<u32>,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the record of Fleet {}, ConfigMap {NAMESPACE}/{}, ", self.fleet, config_map_name(&self.fleet))?;
+        match self.newer_version {
+            Some(it) => write!(f, "has format version {it}, and this release reads up to {VERSION}; upgrade remuda"),
+            None => write!(f, "is damaged; restore it from a backup or a snapshot"),
+        }
     }
 }
 

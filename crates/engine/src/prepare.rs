@@ -66,6 +66,9 @@ pub fn prepare(
     backend: &mut dyn Backend,
     now: Time,
 ) -> Result<Prepared, Fault> {
+    if let Some(record) = state.unreadable_records.get(&fleet.name) {
+        return Err(Fault::Fatal(record.to_string()));
+    }
     let mut inventory = backend.list(&foreign_machines(&fleet.pools, &fleet.name, state))?;
     let mut candidates = Vec::new();
     for name in fleet.pools.iter().filter_map(|pool| wants_adoption(pool, state.records.get(&fleet.name), &inventory)) {

@@ -45,6 +45,7 @@ async fn read(client: &Client, fleet: &str) -> Result<Option<(Version, Record)>,
     match get(client, &key(fleet)).await? {
         None => Ok(None),
         Some(Stored { version, object: Some(Object::Record(record)), .. }) => Ok(Some((version, *record))),
+        Some(Stored { object: Some(Object::UnreadableRecord(it)), .. }) => Err(Fault::Fatal(it.to_string())),
         Some(Stored { key, .. }) => Err(Fault::Fatal(format!(
             "ConfigMap {NAMESPACE}/{} exists but is not a record with the label {}; restore it or rename the Fleet",
             key.name,

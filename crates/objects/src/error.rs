@@ -3,7 +3,6 @@
 use std::fmt;
 
 use remuda_core::model::Kind;
-use remuda_core::record;
 use serde_json::error::Category;
 
 use crate::kinds::api;
@@ -39,16 +38,6 @@ pub(crate) enum Problem {
     Quantity,
     #[error("expected {0}; correct the value")]
     Expected(&'static str),
-    #[error(
-        "the Fleet's record has format version {0}, and this release reads up to {newest}; upgrade remuda",
-        newest = record::VERSION
-    )]
-    NewerRecord(u32),
-    #[error(
-        "the Fleet's record is damaged: `{key}` {0}; restore the ConfigMap from a backup or a snapshot",
-        key = record::DATA_KEY
-    )]
-    DamagedRecord(&'static str),
     #[error("a newer release wrote this snapshot; upgrade remuda")]
     NewerSnapshot,
 }

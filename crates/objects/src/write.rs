@@ -64,6 +64,7 @@ fn items(state: &ClusterState, taken_at: Time) -> impl Iterator<Item = Value> {
         .chain(all(&state.services).map(encode::service))
         .chain(state.webhooks.values().map(encode::webhooks))
         .chain(state.records.values().map(encode::record_config_map))
+        .chain(state.unreadable_records.values().map(encode::unreadable_record))
 }
 
 fn all<T>(objects: &Namespaced<T>) -> impl Iterator<Item = &T> {

@@ -251,7 +251,7 @@ pub(super) fn record_lost(fleet: &str) -> Blocker {
         reason: BlockReason::Unknown,
         pod: None,
         node: None,
-        message: format!("{name} was deleted during the run."),
+        message: format!("{name} was deleted or damaged during the run."),
         cause: name,
         fix: "# apply again: it is rebuilt from the machines' tags".to_owned(),
     }

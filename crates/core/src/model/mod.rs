@@ -24,7 +24,7 @@ pub use taint::*;
 pub use traffic::*;
 pub use workload::*;
 
-use crate::record::Record;
+use crate::record::{Record, Unreadable};
 
 /// A namespace. The UID of `kube-system` identifies the cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -52,6 +52,7 @@ pub enum Object {
     Webhooks(Webhooks),
     /// The ConfigMap of a Fleet.
     Record(Box<Record>),
+    UnreadableRecord(Unreadable),
 }
 
 /// A kind of object that a source may or may not have listed.

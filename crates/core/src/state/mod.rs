@@ -24,7 +24,7 @@ pub use workloads::{WorkloadEntry, WorkloadId};
 use crate::model::{
     AttachLimits, Attachment, Claim, Kind, Namespace, Object, PodAutoscaler, Service, StorageClass, Volume, Webhooks,
 };
-use crate::record::Record;
+use crate::record::{Record, Unreadable};
 
 /// Objects of one kind, by namespace and then by name.
 pub type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
@@ -52,6 +52,8 @@ pub struct ClusterState {
     pub webhooks: BTreeMap<(bool, String), Webhooks>,
     /// By Fleet.
     pub records: BTreeMap<String, Record>,
+    /// By Fleet. A Fleet that is here is not in `records`.
+    pub unreadable_records: BTreeMap<String, Unreadable>,
     /// The kinds that were read. Having none of another kind means unknown, not empty.
     pub listed: BTreeSet<Kind>,
     /// Whether a disruption controller keeps the budgets' status current. Not so in a snapshot or a rehearsal.
@@ -100,7 +102,14 @@ impl ClusterState {
             Object::Attachment(it) => insert(&mut self.attachments, it.node.clone(), it.name.clone(), it),
             Object::Service(it) => insert(&mut self.services, it.namespace.clone(), it.name.clone(), *it),
             Object::Webhooks(it) => _ = self.webhooks.insert((it.mutating, it.name.clone()), it),
-            Object::Record(it) => _ = self.records.insert(it.fleet.clone(), *it),
+            Object::Record(it) => {
+                self.unreadable_records.remove(&it.fleet);
+                self.records.insert(it.fleet.clone(), *it);
+            }
+            Object::UnreadableRecord(it) => {
+                self.records.remove(&it.fleet);
+                self.unreadable_records.insert(it.fleet.clone(), it);
+            }
         }
     }
 
@@ -121,6 +130,7 @@ impl ClusterState {
             Object::Service(it) => delete(&mut self.services, &it.namespace, &it.name),
             Object::Webhooks(it) => _ = self.webhooks.remove(&(it.mutating, it.name.clone())),
             Object::Record(it) => _ = self.records.remove(&it.fleet),
+            Object::UnreadableRecord(it) => _ = self.unreadable_records.remove(&it.fleet),
         }
     }
 

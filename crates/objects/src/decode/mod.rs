@@ -118,7 +118,7 @@ impl<'a> Batch<'_, 'a> {
             Kind::ValidatingWebhooks | Kind::MutatingWebhooks => {
                 Object::Webhooks(traffic::webhooks(&meta, kind == Kind::MutatingWebhooks, is_beta, envelope)?)
             }
-            Kind::Record => return Ok(record::record(&meta, envelope)?.map(|it| Object::Record(Box::new(it)))),
+            Kind::Record => return record::record(&meta, envelope),
         }))
     }
 

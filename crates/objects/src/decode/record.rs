@@ -1,10 +1,10 @@
 //! The ConfigMap that holds a Fleet's record.
 
+use remuda_core::model::Object;
 use remuda_core::names;
-use remuda_core::record::{self, Record};
+use remuda_core::record::{self, Record, Unreadable};
 
 use super::meta::Meta;
-use crate::error::Problem;
 use crate::wire::{Envelope, Pairs, Parsed};
 
 /// Read on its own, because a newer format may change everything else.
@@ -13,25 +13,20 @@ struct Versioned {
     version: u32,
 }
 
-/// `None` for any other ConfigMap. A record that cannot be read is a fault, or a rollout would start over.
-pub(super) fn record(meta: &Meta, envelope: &Envelope) -> Parsed<Option<Record>> {
+/// `None` for any other ConfigMap.
+pub(super) fn record(meta: &Meta, envelope: &Envelope) -> Parsed<Option<Object>> {
     let name = meta.name.text();
     let elsewhere = meta.namespace.optional().is_some_and(|namespace| namespace != record::NAMESPACE);
-    if elsewhere || !name.starts_with(&record::config_map_name("")) {
-        return Ok(None);
-    }
-    let labelled = meta.labels.get(names::FLEET).is_some_and(|fleet| record::config_map_name(&fleet.text()) == name);
+    let Some(fleet) = name.strip_prefix(&record::config_map_name("")).filter(|_| !elsewhere) else { return Ok(None) };
+    let unreadable = |newer_version| Object::UnreadableRecord(Unreadable { fleet: fleet.to_owned(), newer_version });
+    let labelled = meta.labels.get(names::FLEET).is_some_and(|label| label.text() == fleet);
     let Some(data) = envelope.field("data").parse::<Pairs>()?.get(record::DATA_KEY) else {
-        return if labelled { Err(envelope.fault(Problem::DamagedRecord("is missing"))) } else { Ok(None) };
+        return Ok(labelled.then(|| unreadable(None)));
     };
-    let (json, damaged) = (data.text(), |how| data.fault(Problem::DamagedRecord(how)));
-    let Versioned { version } = serde_json::from_str(&json).map_err(|_| damaged("is not JSON with a version"))?;
-    if version > record::VERSION {
-        return Err(data.fault(Problem::NewerRecord(version)));
-    }
-    let record: Record = serde_json::from_str(&json).map_err(|_| damaged("has a field of the wrong form"))?;
-    if record::config_map_name(&record.fleet) != name {
-        return Err(damaged("names another Fleet than its ConfigMap does"));
-    }
-    Ok(Some(record))
+    let json = data.text();
+    Ok(Some(match (serde_json::from_str(&json), serde_json::from_str::<Record>(&json)) {
+        (Ok(Versioned { version }), _) if version > record::VERSION => unreadable(Some(version)),
+        (Ok(_), Ok(record)) if record.fleet == fleet => Object::Record(Box::new(record)),
+        _ => unreadable(None),
+    }))
 }

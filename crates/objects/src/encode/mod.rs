@@ -37,12 +37,20 @@ pub(crate) fn without_blanks<const N: usize>(fields: [(&str, Value); N]) -> Valu
 
 /// The ConfigMap that stores a record, in the format of this release.
 pub fn record_config_map(record: &Record) -> Value {
+    config_map(&record.fleet, json_text(&Record { version: record::VERSION, ..record.clone() }))
+}
+
+/// A ConfigMap that is unreadable in the same way, without the text that it held.
+pub(crate) fn unreadable_record(it: &record::Unreadable) -> Value {
+    config_map(&it.fleet, it.newer_version.map_or("damaged".to_owned(), |it| format!("{{\"version\":{it}}}")))
+}
+
+fn config_map(fleet: &str, json: String) -> Value {
     let metadata = object! {
-        "name": record::config_map_name(&record.fleet),
+        "name": record::config_map_name(fleet),
         "namespace": record::NAMESPACE,
-        "labels": Value::from_iter([(names::FLEET, &*record.fleet)]),
+        "labels": Value::from_iter([(names::FLEET, fleet)]),
     };
-    let json = json_text(&Record { version: record::VERSION, ..record.clone() });
     item(Kind::Record, object! { "metadata": metadata, "data": Value::from_iter([(record::DATA_KEY, json)]) })
 }
 

@@ -172,7 +172,7 @@ fn mangled_annotations_on_a_node_are_absent() {
 }
 
 #[test]
-fn a_record_is_read_ignored_or_refused() {
+fn a_record_is_read_ignored_or_unreadable() {
     let edited = |pointer: &str, value: Value| {
         let mut json = record_config_map(&Record::new("shop"));
         *json.pointer_mut(pointer).unwrap() = value;
@@ -182,12 +182,14 @@ fn a_record_is_read_ignored_or_refused() {
     assert!(matches!(edited("/metadata/labels", Value::Null), Ok(Some(_))));
     assert_eq!(edited("/metadata/name", "coredns".into()), Ok(None));
     assert_eq!(edited("/metadata/namespace", "backup".into()), Ok(None));
-    let newer = edited("/data/record.json", r#"{"version": 99, "pools": 1}"#.into()).unwrap_err().to_string();
-    assert!(newer.contains("ConfigMap kube-system/remuda-shop") && newer.contains("upgrade remuda"), "{newer}");
+    let unreadable = |newer_version| {
+        Ok(Some(Object::UnreadableRecord(remuda_core::record::Unreadable { fleet: "shop".into(), newer_version })))
+    };
+    assert_eq!(edited("/data/record.json", r#"{"version": 99, "pools": 1}"#.into()), unreadable(Some(99)));
     for text in ["", "{", "{}", r#"{"version":1,"fleet":"other"}"#, r#"{"version":1,"fleet":"shop","pools":1}"#] {
-        assert!(edited("/data/record.json", text.into()).unwrap_err().to_string().contains("damaged"), "{text}");
+        assert_eq!(edited("/data/record.json", text.into()), unreadable(None), "{text}");
     }
-    assert!(edited("/data", Value::Null).unwrap_err().to_string().contains("damaged"));
+    assert_eq!(edited("/data", Value::Null), unreadable(None));
 }
 
 #[test]

@@ -83,13 +83,6 @@ fn the_first_of_several_faults_is_reported_from_a_large_dump() {
 }
 
 #[test]
-fn a_damaged_record_is_not_read_as_absent() {
-    let yaml =
-        "kind: ConfigMap\nmetadata: {name: remuda-shop, namespace: kube-system}\ndata:\n  record.json: hunter2\n";
-    assert_error(yaml, "dump:4:16: the Fleet's record is damaged");
-}
-
-#[test]
 fn aliases_and_nesting_are_bounded() {
     let levels = (1..40).map(|level| format!("k{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
     let yaml: String = std::iter::once("k0: &a0 [x, x]\n".to_owned()).chain(levels).collect();

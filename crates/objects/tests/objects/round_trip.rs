@@ -54,7 +54,7 @@ proptest! {
             try_read(list.to_string()).err().map(|error| error.to_string()).unwrap_or_default()
         };
         let message = with(Value::Null);
-        let essential = ["metadata.name", "`kind`", "no nodes", "the operator In", "an effect", "damaged", "newer release"];
+        let essential = ["metadata.name", "`kind`", "no nodes", "the operator In", "an effect", "newer release"];
         prop_assert!(message.is_empty() || essential.iter().any(|it| message.contains(it)), "{pointer}: {message}");
         for value in ["hunter2".into(), Value::from(["hunter2"]), Value::from_iter([("hunter2", "hunter2")])] {
             prop_assert!(!with(value).contains("hunter2"));

@@ -21,10 +21,11 @@ impl WhichFleet {
         self.file.as_deref().map(files::fleet).transpose()
     }
 
-    /// The name given, or else that of the cluster's only Fleet.
+    /// The name given, or else that of the cluster's only Fleet. It fails if that one's record is unreadable.
     fn name(&self, file: Option<&Fleet>, state: &ClusterState) -> Result<String> {
-        let known: Vec<&str> = state.records.keys().map(String::as_str).collect();
-        match (file, &self.fleet, &known[..]) {
+        let known: Vec<&str> =
+            state.records.keys().chain(state.unreadable_records.keys()).map(String::as_str).collect();
+        let name = match (file, &self.fleet, &known[..]) {
             (Some(fleet), _, _) => Ok(fleet.name.clone()),
             (_, Some(name), _) if known.contains(&name.as_str()) => Ok(name.clone()),
             (_, Some(name), _) => Err(never_applied(name)),
@@ -34,7 +35,8 @@ impl WhichFleet {
                 "this cluster has the Fleets {}; choose one with --fleet",
                 known.join(", ")
             ))),
-        }
+        }?;
+        state.unreadable_records.get(&name).map_or(Ok(name), |record| Err(Failure::failed(record)))
     }
 }
 
