@@ -10,7 +10,8 @@ pub const FLEET: &str = "remuda.dev/fleet";
 pub const MARKS: &str = "remuda.dev/state";
 /// Node annotation: [`Managed`](crate::model::Managed) as JSON.
 pub const MANAGED: &str = "remuda.dev/managed";
-/// Deployment annotation: who raised it from one replica to two.
+/// Deployment label: who raised it from one replica to two. An annotation would be copied to its ReplicaSet for good,
+/// and from there back again by `kubectl rollout undo`.
 pub const SURGED_BY: &str = "remuda.dev/surged-by";
 /// `PreferNoSchedule` taint that steers away pods which tolerate a cordon.
 pub const DRAINING_TAINT: &str = "remuda.dev/draining";

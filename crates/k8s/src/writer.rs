@@ -139,7 +139,7 @@ fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
 
 fn scale(stored: &Stored, actor: Option<&Actor>) -> Result<Option<Value>, Fault> {
     let Some(Object::Workload(workload)) = &stored.object else { return Ok(None) };
-    let mut patch = json!({"metadata": {"annotations": {names::SURGED_BY: actor}}});
+    let mut patch = json!({"metadata": {"labels": {names::SURGED_BY: actor.map(Actor::label)}}});
     match (actor, workload.replicas) {
         (Some(_), Some(1)) => patch["spec"]["replicas"] = 2.into(),
         (Some(_), _) => return Err(Fault::Conflict(format!("{} no longer has one replica", workload.key))),

@@ -16,6 +16,24 @@ pub enum Actor {
     Drain,
 }
 
+impl Actor {
+    /// No Fleet has this name, as theirs are in lower case.
+    const DRAIN_LABEL: &str = "Drain";
+
+    /// As a label's value, which has room for a Fleet's name and no more.
+    pub fn label(&self) -> &str {
+        match self {
+            Actor::Fleet(name) => name,
+            Actor::Drain => Actor::DRAIN_LABEL,
+        }
+    }
+
+    /// The reverse of [`Actor::label`].
+    pub fn of_label(value: String) -> Actor {
+        if value == Actor::DRAIN_LABEL { Actor::Drain } else { Actor::Fleet(value) }
+    }
+}
+
 impl From<Actor> for String {
     fn from(actor: Actor) -> String {
         match actor {

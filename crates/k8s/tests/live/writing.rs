@@ -87,14 +87,14 @@ fn a_surge_and_its_note_are_one_write() {
     let scale = |replicas: u32| bed.api().patch(Kind::DEPLOYMENT, "lone", &json!({"spec": {"replicas": replicas}}));
     let expect = |live: &LiveCluster, replicas: u32, note: Option<&str>| {
         let stored = bed.api().get(Kind::DEPLOYMENT, "lone").unwrap();
-        assert_eq!((&stored["spec"]["replicas"], annotation(&stored, names::SURGED_BY)), (&json!(replicas), note));
+        assert_eq!((&stored["spec"]["replicas"], label(&stored, names::SURGED_BY)), (&json!(replicas), note));
         let seen = live.state().workload(live.state().workload_id(&key).unwrap()).object.as_ref().unwrap();
         assert_eq!((seen.replicas, seen.surged_by.is_some()), (Some(replicas), note.is_some()));
     };
     let live = &mut bed.connect().watch().unwrap();
 
     take(live, surge()).unwrap();
-    expect(live, 2, Some("fleet/shop"));
+    expect(live, 2, Some("shop"));
     take(live, unsurge()).unwrap();
     expect(live, 1, None);
 

@@ -68,7 +68,7 @@ impl Batch<'_, '_> {
             parallel: false,
             pinned_to: None,
             update: None,
-            surged_by: meta.annotations.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::from),
+            surged_by: meta.labels.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::of_label),
         };
         if workload.key.kind == OwnerKind::DaemonSet {
             workload.template = Some(self.decoder.intern(daemon_template(&workload, envelope)?));

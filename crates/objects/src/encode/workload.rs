@@ -13,7 +13,7 @@ pub(crate) fn workload(it: &Workload) -> Option<Value> {
         "name": &*it.key.name,
         "namespace": &*it.key.namespace,
         "uid": &*it.uid,
-        "annotations": it.surged_by.clone().map(|actor| Value::from_iter([(names::SURGED_BY, String::from(actor))])),
+        "labels": it.surged_by.as_ref().map(|actor| Value::from_iter([(names::SURGED_BY, actor.label())])),
         "ownerReferences": owner_references(&it.owner),
     };
     let template = it.template.as_ref().or(it.update.as_ref().map(|update| &update.template));
