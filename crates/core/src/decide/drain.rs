@@ -13,10 +13,13 @@ use crate::event::Event;
 use crate::explain::standing_blockers;
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
-use crate::model::{Actor, Stage};
-use crate::state::ClusterState;
+use crate::model::{Actor, Phase, Stage};
+use crate::state::{ClusterState, NodeId};
 use crate::step::ClusterStep;
-use crate::time::spell;
+use crate::time::{Time, spell};
+
+/// How long a replacement may run unready before it is taken to be failing.
+const LONGEST_START: Duration = Duration::from_secs(2 * 60);
 
 /// Which nodes to drain, and how.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +30,20 @@ pub struct DrainRequest {
     pub timeout: Option<Duration>,
     /// Whether the drain is finished only once the moved pods are ready again.
     pub awaits_replacements: bool,
+}
+
+/// Readies a copy of the cluster for judging a drain that resumes a killed one. The pods that were made since that one
+/// began, and only just, are taken to be starting. Otherwise each would look like a failing pod that holds up its budget.
+pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now: Time) {
+    let marks = nodes.iter().filter_map(|id| state.node(*id)?.marks.as_ref());
+    let Some(began) = marks.filter(|it| it.actor == Actor::Drain).map(|it| it.since).min() else { return };
+    // Creation times are cut to the second.
+    let is_recent = |created: Time| created + Duration::from_secs(1) > began && created + LONGEST_START > now;
+    let unready = state.pods().filter(|it| it.pod.is_active() && !it.pod.ready);
+    let elsewhere = unready.filter(|it| it.node.is_some_and(|node| !nodes.contains(&node)));
+    for id in elsewhere.filter(|it| it.pod.created.is_some_and(is_recent)).map(|it| it.id).collect::<Vec<_>>() {
+        state.update_pod(id, |pod| pod.phase = Phase::Pending);
+    }
 }
 
 pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision {

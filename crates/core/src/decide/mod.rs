@@ -27,7 +27,7 @@ mod wording;
 
 pub use aftermath::stray_volumes;
 pub use decision::{Decision, End};
-pub use drain::DrainRequest;
+pub use drain::{DrainRequest, assume_replacements_start};
 pub use evict::pace_of;
 pub use memory::Memory;
 pub use release::release;

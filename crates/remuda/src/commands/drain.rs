@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use remuda_core::check::check;
-use remuda_core::decide::{DrainRequest, Task};
+use remuda_core::decide::{DrainRequest, Task, assume_replacements_start};
 use remuda_core::event::Event;
 use remuda_core::explain::counted;
 use remuda_core::fleet::DrainPolicy;
@@ -22,11 +22,12 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
         return Err(Failure::invalid("name the nodes to drain, or select them with -l"));
     }
     let live = source::connect(cluster)?;
-    let reading = source::read(cluster, live.as_deref())?;
+    let mut reading = source::read(cluster, live.as_deref())?;
     let ids = args.nodes.choose(&reading.state)?;
     let nodes = ids.iter().filter_map(|id| reading.state.node(*id)).map(|node| node.name.clone()).collect();
     let mut request = DrainRequest { nodes, policy: policy(args), timeout: None, awaits_replacements: true };
     reading.save(cluster)?;
+    assume_replacements_start(&mut reading.state, &ids, reading.now);
     let mut simulation = reading.simulate(None, None)?;
 
     // The rehearsal's times are guesses, so it runs without the user's time limit.

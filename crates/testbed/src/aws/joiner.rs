@@ -19,6 +19,7 @@ type InstancePredicate = Arc<dyn Fn(&Instance) -> bool + Send + Sync>;
 pub struct JoinerOptions {
     delay: Duration,
     bare: bool,
+    minimal: bool,
     never_join: Option<InstancePredicate>,
     kubelet_version: Option<String>,
 }
@@ -32,6 +33,11 @@ impl JoinerOptions {
     /// Ignores user data, so that nodes have only the well-known labels.
     pub fn bare(self) -> Self {
         Self { bare: true, ..self }
+    }
+
+    /// Nodes have a provider id, room and a Ready condition, and no labels. They stay Ready when their instance ends.
+    pub fn minimal(self) -> Self {
+        Self { bare: true, minimal: true, ..self }
     }
 
     /// Instances stay out of the cluster for as long as they match.
@@ -90,7 +96,7 @@ impl State {
             // It never joins at first sight, as moto may still be tagging it.
             None => Stage::Booting { since: Instant::now() },
             Some(Stage::Booting { since }) if running && self.may_join(instance, since) => self.join(instance)?,
-            Some(Stage::Joined { node }) if !running => {
+            Some(Stage::Joined { node }) if !running && !self.options.minimal => {
                 let patch = json!({"status": {"conditions": [build::ready_condition("Unknown")]}});
                 match self.api.try_patch_status(Kind::NODE, &node, &patch) {
                     Err(error) if error.status != Some(404) => return Err(error.into()),
@@ -117,6 +123,11 @@ impl State {
             let mut node = super::node::for_instance(name, instance, &shape, &user_data);
             if let Some(version) = &self.options.kubelet_version {
                 node["status"]["nodeInfo"]["kubeletVersion"] = version.as_str().into();
+            }
+            if self.options.minimal {
+                let conditions = json!([{"type": "Ready", "status": "True"}]);
+                node["metadata"] = json!({"name": name});
+                node["status"] = json!({"allocatable": node["status"]["allocatable"], "conditions": conditions});
             }
             match self.api.try_create(&node) {
                 Ok(_) => {}

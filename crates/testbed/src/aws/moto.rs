@@ -32,9 +32,18 @@ impl Aws {
 
     /// Starts moto for a region that has the zones a, b and c.
     pub fn start_in(region: &str) -> Self {
+        Self::launch(region, &[("MOTO_AMIS_PATH", "images.json")])
+    }
+
+    /// Starts moto for `eu-west-1` as it comes, with its own images instead of those of [`Image`].
+    pub fn start_plain() -> Self {
+        Self::launch("eu-west-1", &[])
+    }
+
+    fn launch(region: &str, settings: &[(&str, &str)]) -> Self {
         let dir = Scratch::new();
         std::fs::write(dir.path().join("images.json"), Image::catalogue().to_string()).expect("write the images");
-        let env = [("MOTO_AMIS_PATH", "images.json"), ("AWS_EC2_METADATA_DISABLED", "true"), ("PYTHONUNBUFFERED", "1")];
+        let env = [settings, &[("AWS_EC2_METADATA_DISABLED", "true"), ("PYTHONUNBUFFERED", "1")]].concat();
         let args = ["--host=127.0.0.1", "--port=0"];
         let mut server = Server::spawn("moto/bin/moto_server", dir.path(), &args, &env);
         let rest =

@@ -37,6 +37,7 @@ pub struct KubeletOptions {
     start_delay: Duration,
     stop_delay: Duration,
     never_ready_on: Option<NodePredicate>,
+    minimal: bool,
 }
 
 impl KubeletOptions {
@@ -48,6 +49,11 @@ impl KubeletOptions {
     /// The time from a pod's deletion until it is gone.
     pub fn stop_delay(self, stop_delay: Duration) -> Self {
         Self { stop_delay, ..self }
+    }
+
+    /// Reports a pod's phase and its Ready condition, with no times, and nothing else.
+    pub fn minimal(self) -> Self {
+        Self { minimal: true, ..self }
     }
 
     /// Pods on the nodes that match run, but are never ready.
@@ -153,12 +159,15 @@ impl Pod {
         }
     }
 
-    fn write(&self, step: Step) -> Write {
+    fn write(&self, step: Step, options: &KubeletOptions) -> Write {
         let (key, metadata) = (object::key(&self.object), &self.object["metadata"]);
         let body = match step {
             Step::Run { ready } => json!({
                 "metadata": {"resourceVersion": metadata["resourceVersion"]},
-                "status": pod_status::running(&self.object, &self.bound_timestamp, ready),
+                "status": match options.minimal {
+                    true => pod_status::minimal(ready),
+                    false => pod_status::running(&self.object, &self.bound_timestamp, ready),
+                },
             }),
             Step::Remove => {
                 json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
@@ -183,7 +192,7 @@ impl State {
                 match pod.next {
                     Some((due, step)) if due <= now => {
                         pod.next = None;
-                        let _ = outbox.send(pod.write(step));
+                        let _ = outbox.send(pod.write(step, &self.options));
                     }
                     Some((due, _)) => pause = pause.min(due - now),
                     None => {}

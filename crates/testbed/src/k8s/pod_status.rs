@@ -37,3 +37,8 @@ pub(super) fn running(pod: &Value, bound_at: &str, ready: bool) -> Value {
         "containerStatuses": containers,
     })
 }
+
+/// The least that makes a pod count as running, and as ready or not.
+pub(super) fn minimal(ready: bool) -> Value {
+    json!({"phase": "Running", "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}]})
+}
