@@ -16,8 +16,10 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Account {
     pub region: String,
     pub ec2: aws_sdk_ec2::Client,
+    pub ec2_once: aws_sdk_ec2::Client,
     pub eks: aws_sdk_eks::Client,
     pub iam: aws_sdk_iam::Client,
+    pub quotas: aws_sdk_servicequotas::Client,
     pub scaling: aws_sdk_autoscaling::Client,
     pub scaling_once: aws_sdk_autoscaling::Client,
     pub ssm: aws_sdk_ssm::Client,
@@ -54,8 +56,10 @@ impl Account {
         Account {
             region: region.to_owned(),
             ec2: aws_sdk_ec2::Client::new(config),
+            ec2_once: aws_sdk_ec2::Client::new(&attempts(1)),
             eks: aws_sdk_eks::Client::new(config),
             iam: aws_sdk_iam::Client::new(config),
+            quotas: aws_sdk_servicequotas::Client::new(config),
             scaling: aws_sdk_autoscaling::Client::new(config),
             scaling_once: aws_sdk_autoscaling::Client::new(&attempts(1)),
             ssm: aws_sdk_ssm::Client::new(config),

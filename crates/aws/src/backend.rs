@@ -4,20 +4,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::adoption::Candidate;
-use remuda_core::cloud::{CloudStep, Identity, Inventory, LookUp};
+use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch, LookUp};
 use remuda_core::fleet::{AwsCluster, MachineSpec};
 use remuda_core::prerequisite::{Demand, Prerequisite};
-use remuda_engine::{Backend, Fault};
+use remuda_core::record::Record;
+use remuda_engine::{Backend, ConfigMaps, Fault};
 use tokio::runtime::Runtime;
 
 use crate::account::Account;
 use crate::dispatch::{Backends, Kind};
+use crate::preflight::Preflight;
+use crate::preflight::needs::Ledger;
 use crate::session::Session;
 
 /// One Fleet's machines on AWS. It owns a runtime, so it must not be used from asynchronous code.
 pub struct AwsBackend {
     session: Arc<Session>,
     backends: Backends,
+    preflight: Preflight,
     runtime: Runtime,
 }
 
@@ -54,13 +58,24 @@ impl AwsBackend {
         let session = run(&runtime, async { Session::open(account.await, &aws.eks_cluster, identity).await })?;
         session.cluster.check_is_at(api_endpoint.as_deref())?;
         let session = Arc::new(session);
-        Ok(AwsBackend { backends: Backends::new(session.clone()), session, runtime })
+        Ok(AwsBackend {
+            backends: Backends::new(session.clone()),
+            preflight: Preflight::new(session.clone()),
+            session,
+            runtime,
+        })
     }
 
     /// Names the backends that the Fleet's file and record use, where the default is all. It then calls another's
     /// service only once it meets a machine of that backend's.
     pub fn using<'a>(mut self, backends: impl IntoIterator<Item = &'a str>) -> AwsBackend {
         self.backends.used = backends.into_iter().filter_map(Kind::named).collect();
+        self
+    }
+
+    /// Gives it the cluster's ConfigMaps, for node access, and the Fleet's record, for earlier generations' roles.
+    pub fn in_cluster(mut self, maps: Box<dyn ConfigMaps>, record: &Record) -> AwsBackend {
+        (self.preflight.maps.0, self.preflight.ledger) = (Some(maps), Ledger::of(record));
         self
     }
 
@@ -81,11 +96,21 @@ impl Backend for AwsBackend {
     }
 
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
-        run(&self.runtime, self.backends.list(foreign)).map(Arc::new)
+        let inventory = run(&self.runtime, self.backends.list(foreign))?;
+        self.preflight.ledger.observe(&inventory);
+        Ok(Arc::new(inventory))
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
-        run(&self.runtime, self.backends.perform(step))
+        run(&self.runtime, self.backends.perform(step))?;
+        match step {
+            CloudStep::Tidy { pool, spare } => run(&self.runtime, self.preflight.release(pool, spare)),
+            _ => Ok(()),
+        }
+    }
+
+    fn relaunch(&mut self) -> Result<(), Fault> {
+        run(&self.runtime, self.backends.ec2.relaunch())
     }
 
     fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
@@ -93,11 +118,11 @@ impl Backend for AwsBackend {
     }
 
     fn preflight(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
-        let mut found = Vec::new();
-        for demand in demands {
-            found.extend(run(&self.runtime, crate::eks::obstacles(&self.session, demand))?);
-        }
-        Ok(found)
+        Ok(run(&self.runtime, self.preflight.check(demands)))
+    }
+
+    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+        run(&self.runtime, self.preflight.mend(launches))
     }
 
     fn poll_interval(&self) -> Option<Duration> {

@@ -18,6 +18,25 @@ pub struct EksCluster {
     pub subnets: Vec<String>,
     /// The cluster security group, or else those of the control plane.
     pub security_groups: Vec<String>,
+    /// The ARN of its own role.
+    pub role: Option<String>,
+    pub authentication: Authentication,
+}
+
+/// Where a cluster looks up who a role is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Authentication {
+    Entries,
+    EntriesAndAwsAuth,
+    AwsAuth,
+    #[default]
+    Unstated,
+}
+
+impl Authentication {
+    pub fn uses_entries(self) -> bool {
+        matches!(self, Authentication::Entries | Authentication::EntriesAndAwsAuth)
+    }
 }
 
 impl EksCluster {
@@ -44,6 +63,14 @@ impl EksCluster {
             security_groups: match stated(vpc.and_then(|vpc| vpc.cluster_security_group_id())) {
                 Some(group) => vec![group],
                 None => vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
+            },
+            role: stated(cluster.role_arn()),
+            authentication: match cluster.access_config().and_then(|it| it.authentication_mode()).map(|it| it.as_str())
+            {
+                Some("API") => Authentication::Entries,
+                Some("API_AND_CONFIG_MAP") => Authentication::EntriesAndAwsAuth,
+                Some("CONFIG_MAP") => Authentication::AwsAuth,
+                _ => Authentication::Unstated,
             },
         })
     }

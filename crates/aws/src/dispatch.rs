@@ -9,6 +9,7 @@ use remuda_core::fleet::MachineSpec;
 use remuda_engine::Fault;
 
 use crate::asg::Asg;
+use crate::ec2::Ec2;
 use crate::eks::{self, Eks};
 use crate::instances::{self, Instance, Life};
 use crate::look_up::look_up;
@@ -66,12 +67,19 @@ pub struct Backends {
     /// Those that the Fleet is known to use. No other's service is called, so none needs its IAM actions.
     pub used: BTreeSet<Kind>,
     asg: Asg,
+    pub ec2: Ec2,
     nodegroups: eks::Recent,
 }
 
 impl Backends {
     pub fn new(session: Arc<Session>) -> Backends {
-        Backends { asg: Asg::new(session.clone()), nodegroups: eks::Recent::default(), session, used: Kind::ALL.into() }
+        Backends {
+            asg: Asg::new(session.clone()),
+            ec2: Ec2::new(session.clone()),
+            nodegroups: eks::Recent::default(),
+            session,
+            used: Kind::ALL.into(),
+        }
     }
 
     fn eks(&mut self) -> Eks<'_> {
@@ -91,9 +99,8 @@ impl Backends {
 
     pub async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         match Kind::of_spec(spec)? {
-            Kind::Asg => look_up(&self.session, spec, zones).await,
+            Kind::Asg | Kind::Ec2 => look_up(&self.session, spec, zones).await,
             Kind::Eks => Box::pin(eks::look_up(&self.session, spec, zones)).await,
-            kind => Err(unsupported(kind)),
         }
     }
 
@@ -113,6 +120,7 @@ impl Backends {
             if self.used.len() == known {
                 let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
                 self.eks().amend(&mut inventory, &managed, &groups)?;
+                self.ec2.amend(&mut inventory, &owned);
                 return Ok(inventory);
             }
         }
@@ -140,7 +148,7 @@ impl Backends {
         match kind {
             Kind::Asg => self.asg.perform(step).await,
             Kind::Eks => self.eks().perform(step).await,
-            kind => Err(unsupported(kind)),
+            Kind::Ec2 => self.ec2.perform(step).await,
         }
     }
 
@@ -155,11 +163,4 @@ impl Backends {
         used.extend(machines.filter_map(|mut instance| instance.tags.remove(tags::TEMPLATE_ID)));
         template::delete_unused(&self.session, pool, &used, spare).await
     }
-}
-
-fn unsupported(kind: Kind) -> Fault {
-    Fault::Fatal(format!(
-        "this release can only rehearse backend {}, with --snapshot; on a live cluster, set `backend: asg`",
-        kind.name()
-    ))
 }

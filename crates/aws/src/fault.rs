@@ -10,6 +10,8 @@ use remuda_engine::Fault;
 const LONGEST_MESSAGE: usize = 300;
 
 const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
+/// In lower case.
+const DENIED_PHRASES: &[&str] = &["not authorized to", "missing permissions for"];
 const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired"];
 const BAD_KEYS: &[&str] = &[
     "AuthFailure",
@@ -132,6 +134,8 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
         _ if BAD_KEYS.contains(&code) => Cause::RejectedCredentials,
         _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
         _ if DENIED.contains(&code) || status == 403 => Cause::Denied,
+        // EKS and Auto Scaling call a request invalid when a call that they make for it is denied.
+        _ if DENIED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Denied,
         _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Unsettled,
         // An error with a status of success is a reply that could not be read.
         _ if !(400..500).contains(&status) => Cause::Broken,
@@ -140,9 +144,20 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
 }
 
 impl Failure {
+    /// AWS's code for it, or nothing.
+    pub fn code(&self) -> &str {
+        &self.code
+    }
+
+    /// AWS's code and message, on one line.
+    pub fn detail(&self) -> String {
+        one_line(&format!("{} {}", self.code, self.message))
+    }
+
     /// One call can need several actions, and AWS's message may say which is missing.
     fn denied_action(&self) -> String {
         let named = self.message.split_once("perform: ").and_then(|(_, rest)| rest.split_whitespace().next());
+        let named = named.or_else(|| self.message.split_once("missing permissions for '")?.1.split('\'').next());
         match named.map(|action| action.trim_end_matches(['.', ','])) {
             Some(action) if action.contains(':') => one_line(action),
             _ if self.message.contains("launch template") => {
@@ -157,7 +172,7 @@ impl From<Failure> for Fault {
     fn from(failure: Failure) -> Fault {
         let fatal = |text: &str| Fault::Fatal(text.to_owned());
         let action = failure.action;
-        let detail = one_line(&format!("{} {}", failure.code, failure.message));
+        let detail = failure.detail();
         match failure.cause {
             Cause::NoCredentials => {
                 fatal("no AWS credentials found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
@@ -209,6 +224,7 @@ mod tests {
             (400, "AccessDeniedException", "", Cause::Denied),
             (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", Cause::Unsettled),
             (400, "ValidationError", "The key pair 'x' does not exist", Cause::Invalid),
+            (400, "InvalidRequestException", "User: me is not authorized to perform: iam:GetRole", Cause::Denied),
             (502, "", "", Cause::Broken),
             (200, "", "", Cause::Broken),
         ] {
@@ -223,6 +239,7 @@ mod tests {
             Failure { cause: Cause::Denied, action, code: String::new(), message: message.into() }.denied_action()
         };
         assert_eq!(denied("User: me is not authorized to perform: iam:PassRole on resource: r"), "iam:PassRole");
+        assert_eq!(denied("Failed to validate SLR due to missing permissions for 'iam:GetRole'"), "iam:GetRole");
         assert_eq!(denied("Encoded authorization failure message: abc"), "iam:AddRoleToInstanceProfile");
     }
 

@@ -7,6 +7,7 @@ use remuda_engine::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
+use crate::profile::name_in;
 use crate::session::Session;
 use crate::tags;
 
@@ -14,15 +15,16 @@ use crate::tags;
 const BATCH: usize = 200;
 
 /// How far along an instance is to being gone.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Life {
+    #[default]
     Live,
     Terminating,
     Gone,
 }
 
 /// An instance as EC2 reports it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Instance {
     pub id: String,
     pub zone: String,
@@ -32,17 +34,27 @@ pub struct Instance {
     pub root_device: Option<String>,
     /// The volumes that end with it. Pods' persistent volumes are attached too, and are not among them.
     pub own_volumes: Vec<String>,
+    /// Its instance type.
+    pub kind: String,
+    pub vcpus: u32,
+    /// The name of its instance profile, or nothing.
+    pub profile: String,
+    pub is_spot: bool,
+    pub is_stopped: bool,
+    pub is_windows: bool,
 }
 
 impl Instance {
-    fn read(instance: &ec2::Instance) -> Option<Instance> {
+    pub fn read(instance: &ec2::Instance) -> Option<Instance> {
+        let state = instance.state().and_then(|state| state.name());
+        let vcpus = instance.cpu_options().and_then(|it| it.core_count()?.checked_mul(it.threads_per_core()?));
         let volumes = instance.block_device_mappings().iter().filter_map(|mapping| mapping.ebs());
         let own_volumes = volumes.filter(|ebs| ebs.delete_on_termination() == Some(true));
         Some(Instance {
             id: instance.instance_id()?.to_owned(),
             zone: instance.placement().and_then(|it| it.availability_zone()).unwrap_or_default().to_owned(),
             launched: Time(instance.launch_time().and_then(|time| time.to_millis().ok()).unwrap_or_default()),
-            life: match instance.state().and_then(|state| state.name()) {
+            life: match state {
                 Some(InstanceStateName::ShuttingDown) => Life::Terminating,
                 Some(InstanceStateName::Terminated) => Life::Gone,
                 _ => Life::Live,
@@ -50,6 +62,12 @@ impl Instance {
             tags: tags::from_ec2(instance.tags()),
             root_device: instance.root_device_name().map(str::to_owned),
             own_volumes: own_volumes.filter_map(|ebs| ebs.volume_id()).map(str::to_owned).collect(),
+            kind: instance.instance_type().map_or("", |kind| kind.as_str()).to_owned(),
+            vcpus: vcpus.and_then(|count| count.try_into().ok()).unwrap_or(0),
+            profile: instance.iam_instance_profile().and_then(|it| it.arn()).map_or("", name_in).to_owned(),
+            is_spot: instance.instance_lifecycle().is_some_and(|it| it.as_str() == "spot"),
+            is_stopped: matches!(state, Some(InstanceStateName::Stopping | InstanceStateName::Stopped)),
+            is_windows: instance.platform().is_some_and(|it| it.as_str().eq_ignore_ascii_case("windows")),
         })
     }
 
@@ -74,6 +92,10 @@ pub fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Int
 pub async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
     let mut found = describe(&session.aws, filters.into()).await?;
+    // One in a group is judged by that group.
+    for instance in found.iter().filter(|it| it.life == Life::Live && it.tags.contains_key(tags::SLOT)) {
+        session.owner.check_context(&instance.id, &instance.tags)?;
+    }
     found.retain(|instance| session.owner.owns(&instance.tags));
     Ok(found)
 }
@@ -97,7 +119,8 @@ pub async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, Fault> 
     Ok(found)
 }
 
-async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<Instance>, Fault> {
+/// The instances that pass all of these filters.
+pub async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<Instance>, Fault> {
     let pages = aws.ec2.describe_instances().set_filters(Some(filters)).max_results(1000).into_paginator();
     let reservations = pages.items().send().try_collect().await.called("ec2:DescribeInstances")?;
     Ok(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(Instance::read).collect())

@@ -4,6 +4,7 @@
 //! Scaling group underneath, so `eks` builds on `asg`. The rest (look-ups, launch templates, bootstrap data, instance
 //! profiles, tags and faults) serves any backend.
 
+mod access;
 mod account;
 mod asg;
 mod backend;
@@ -11,12 +12,14 @@ mod bootstrap;
 mod candidate;
 mod cluster;
 mod dispatch;
+mod ec2;
 mod eks;
 mod facts;
 mod fault;
 mod instances;
 mod look_up;
 mod owner;
+mod preflight;
 mod profile;
 mod role;
 mod session;

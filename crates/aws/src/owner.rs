@@ -4,12 +4,10 @@ use remuda_core::cloud::Identity;
 use remuda_core::generation::digest;
 use remuda_core::model::Labels;
 use remuda_engine::Fault;
+use remuda_iam::names::{readable, role_stem};
 
 use crate::fault::one_line;
 use crate::tags;
-
-/// Keeps every name within IAM's and EC2's 128 characters.
-const LONGEST_PART: usize = 32;
 
 /// A Fleet in one cluster.
 pub struct Owner(pub Identity);
@@ -33,14 +31,14 @@ impl Owner {
         self.shares_names(tags) && tags::value(tags, tags::CLUSTER_UID) == self.0.cluster_uid
     }
 
-    /// Refuses to go on beside a group that has this Fleet's names, but belongs to another cluster.
+    /// Refuses to go on beside a group or instance that has this Fleet's names, but belongs to another cluster.
     pub fn check_context(&self, group: &str, tags: &Labels) -> Result<(), Fault> {
         if self.owns(tags) || !self.shares_names(tags) {
             return Ok(());
         }
         Err(Fault::Fatal(format!(
-            "wrong context: group {} belongs to the cluster whose kube-system UID is {}, and this one's is {}; \
-             check --context, or delete the group if its cluster is gone",
+            "wrong context: {} belongs to the cluster whose kube-system UID is {}, and this one's is {}; \
+             check --context, or delete it if its cluster is gone",
             one_line(group),
             one_line(tags::value(tags, tags::CLUSTER_UID)),
             self.0.cluster_uid
@@ -62,17 +60,13 @@ impl Owner {
     pub fn role_name(&self, is_windows: bool) -> String {
         let Identity { fleet, cluster_name, cluster_uid } = &self.0;
         let unique = digest([fleet, cluster_name, cluster_uid].map(String::as_str).join("\n").as_bytes(), 8);
-        format!("remuda-{}-{}-{unique}", readable(cluster_name), if is_windows { "windows" } else { "linux" })
+        role_stem(cluster_name, is_windows) + &unique
     }
 
     /// The name of a generation's group in a zone.
     pub fn group_name(&self, pool: &str, generation: &str, zone: &str) -> String {
         format!("{}-{generation}-{zone}", self.prefix(pool))
     }
-}
-
-fn readable(name: &str) -> String {
-    name.chars().take(LONGEST_PART).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
 }
 
 #[cfg(test)]

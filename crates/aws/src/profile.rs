@@ -4,14 +4,14 @@ use aws_sdk_iam::types::{InstanceProfile, Tag};
 use remuda_core::fleet::MachineSpec;
 use remuda_core::generation::digest;
 use remuda_engine::Fault;
+use remuda_iam::names::PROFILE_PATH as PATH;
+pub use remuda_iam::names::name_in;
 
 use crate::account::Account;
 use crate::fault::Called;
 use crate::role;
 use crate::session::Session;
 
-/// The IAM path of the profiles that remuda makes.
-const PATH: &str = "/remuda/";
 const MISSING: &[&str] = &["NoSuchEntity"];
 
 /// The instance profile to launch with.
@@ -98,14 +98,10 @@ pub async fn role_in(aws: &Account, name: &str) -> Result<Option<String>, Fault>
     Ok(get(aws, name).await?.and_then(|profile| Some(profile.roles().first()?.role_name().to_owned())))
 }
 
-async fn get(aws: &Account, name: &str) -> Result<Option<InstanceProfile>, Fault> {
+/// Reads a profile, if there is one of this name.
+pub async fn get(aws: &Account, name: &str) -> Result<Option<InstanceProfile>, Fault> {
     let reply = aws.iam.get_instance_profile().instance_profile_name(name).send().await;
     Ok(reply.called_unless("iam:GetInstanceProfile", MISSING)?.and_then(|reply| reply.instance_profile))
-}
-
-/// The name within an ARN, or the name itself.
-pub fn name_in(arn: &str) -> &str {
-    arn.rsplit('/').next().unwrap_or(arn)
 }
 
 /// EKS deletes a node group's profile with the group, which may be the very one being taken over.

@@ -27,6 +27,11 @@ impl Session {
         let cluster = EksCluster::describe(&aws, &account_id, cluster).await?;
         Ok(Session { aws, account_id, cluster, owner: Owner(identity) })
     }
+
+    /// The partition in the account's ARNs.
+    pub fn partition(&self) -> &'static str {
+        remuda_iam::names::partition(&self.aws.region)
+    }
 }
 
 fn unreachable(aws: &Account) -> Fault {

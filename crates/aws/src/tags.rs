@@ -2,8 +2,8 @@
 
 use remuda_core::model::Labels;
 pub use remuda_core::names::{FLEET, GENERATION, POOL};
+pub use remuda_iam::names::CLUSTER_TAG as CLUSTER;
 
-pub const CLUSTER: &str = "remuda.dev/cluster";
 pub const CLUSTER_UID: &str = "remuda.dev/cluster-uid";
 pub const BACKEND: &str = "remuda.dev/backend";
 pub const ZONE: &str = "remuda.dev/zone";
@@ -17,6 +17,8 @@ pub const SECURITY_GROUPS: &str = "remuda.dev/security-groups";
 pub const STAMP: &str = "remuda.dev/stamp";
 /// A list of digests, one for each tag key, target group, label and taint that the pool set.
 pub const MANAGED: &str = "remuda.dev/managed";
+/// On a single instance: the number of its launch, which its client token ends in.
+pub const SLOT: &str = "remuda.dev/slot";
 /// On an Auto Scaling group that someone else made, and that keeps its own launch template.
 pub const ADOPTED: &str = "remuda.dev/adopted";
 /// On a managed node group: where EKS's own update is taking it.

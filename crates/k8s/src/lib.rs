@@ -5,6 +5,7 @@
 
 mod client;
 mod cluster;
+mod config_maps;
 mod connect_error;
 mod connection;
 mod evict;

@@ -301,6 +301,20 @@ pub struct JsonOnly {
 pub enum Render {
     /// A JSON Schema of the Fleet file, for editors
     Schema(JsonOnly),
+    /// The least IAM policy that a Fleet needs
+    Iam(IamArgs),
+}
+
+#[derive(Debug, Args)]
+pub struct IamArgs {
+    /// The Fleet file, or - for standard input. Add its earlier version to cover the change between them
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE", required = true)]
+    pub file: Vec<PathBuf>,
+    /// Only what plan needs
+    #[arg(long)]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub format: JsonOnly,
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

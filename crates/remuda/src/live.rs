@@ -56,6 +56,8 @@ impl Live for Connection {
         let recorded = recorded.flat_map(|pool| [&pool.current, &pool.previous]).flatten().map(|it| &it.spec);
         let specs = fleet.pools.iter().map(|pool| &pool.machine).chain(recorded);
         let backend = backend.using(specs.map(|spec| spec.backend.as_str()));
+        let record = state.records.get(&fleet.name).cloned().unwrap_or_default();
+        let backend = backend.in_cluster(Box::new(self.clone()), &record);
         let description = format!("AWS account {}, region {}", backend.account(), aws.region);
         // EKS judges a managed group by the version that it has on file.
         let on_file = fleet.pools.iter().any(|pool| crate::source::is_managed(&pool.machine));

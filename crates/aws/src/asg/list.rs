@@ -151,7 +151,7 @@ mod tests {
     fn instance(id: &str, life: Life) -> (String, Instance) {
         let tags = [(tags::GROUP_NAME.to_owned(), "g".to_owned())].into();
         let (id, zone) = (id.to_owned(), "a".to_owned());
-        (id.clone(), Instance { id, zone, launched: Time(1), life, tags, root_device: None, own_volumes: Vec::new() })
+        (id.clone(), Instance { id, zone, launched: Time(1), life, tags, ..Instance::default() })
     }
 
     fn member(id: &str, stage: Stage) -> Member {

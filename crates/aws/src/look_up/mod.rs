@@ -27,7 +27,9 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
     }
     let image = Image::describe(&session.aws, &image::resolve(session, spec).await?).await?;
     let mut found = with_image(session, spec, zones, image).await?;
-    if let Profile::Made { role } = Profile::choose(session, spec).await? {
+    if let Profile::Made { role } = Profile::choose(session, spec).await?
+        && !spec.create_role
+    {
         found.notes.push(format!("role {role} has no instance profile that the pool can rely on, so remuda keeps one"));
     }
     Ok(found)

@@ -49,7 +49,6 @@ fn a_spec_that_could_never_launch_is_refused_with_the_cause() {
     let root = ExtraVolume { device: "/dev/xvda".into(), disk: Disk::default() };
     let elsewhere = ids(&world.aws.seed_network().private_subnets);
     for (spec, expected) in [
-        (MachineSpec { backend: "ec2".into(), ..base.clone() }, "only rehearse backend ec2"),
         (MachineSpec { image: some("ami-00000000000000000"), ..base.clone() }, "does not exist in eu-west-1"),
         (MachineSpec { instance_types: list("m7g.large"), ..base.clone() }, "is for x86_64, but m7g.large is arm64"),
         (MachineSpec { instance_types: vec!["m5.large".into(), "m5.huge".into()], ..base.clone() }, "type m5.huge;"),

@@ -2,10 +2,12 @@
 
 mod configure;
 mod connect;
+mod ec2;
 mod eks;
 mod faults;
 mod grow;
 mod look_up;
+mod preflight;
 mod remove;
 mod take_over;
 mod world;

@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod drain;
 mod gate;
+mod iam;
 mod import;
 mod nodes;
 mod plan;
@@ -35,6 +36,7 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
         Command::Rollback(args) => steer::rollback(&args, &cluster),
         Command::Import(args) => import::import(&args, &cluster),
         Command::Snapshot(_) => snapshot(&cluster),
+        Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {
             console::print_json(&remuda_config::schema());
             Ok(Code::Done)

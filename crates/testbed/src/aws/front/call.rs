@@ -69,6 +69,7 @@ fn eks_action(method: &str, path: &str, params: &mut BTreeMap<String, String>) -
         ("GET", ["clusters", _, "access-entries"]) => "ListAccessEntries",
         ("POST", ["clusters", _, "access-entries"]) => "CreateAccessEntry",
         ("GET", ["clusters", _, "access-entries", _]) => "DescribeAccessEntry",
+        ("DELETE", ["clusters", _, "access-entries", _]) => "DeleteAccessEntry",
         _ => return format!("{method} {path}"),
     };
     action.to_owned()

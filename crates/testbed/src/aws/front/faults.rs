@@ -54,15 +54,15 @@ pub(super) fn refusal(call: &Call, fault: &Fault) -> Reply {
         (Fault::Error { status, code, .. }, _) => (*status, code.as_str()),
         (Fault::Deny, "ec2") => (403, "UnauthorizedOperation"),
         (Fault::Deny, "eks") => (403, "AccessDeniedException"),
-        (Fault::Deny, "ssm") => (400, "AccessDeniedException"),
+        (Fault::Deny, "ssm" | "servicequotas") => (400, "AccessDeniedException"),
         (Fault::Deny, _) => (403, "AccessDenied"),
         (Fault::Throttle, "ec2") => (503, "RequestLimitExceeded"),
         (Fault::Throttle, "eks") => (429, "ThrottlingException"),
-        (Fault::Throttle, "ssm") => (400, "ThrottlingException"),
+        (Fault::Throttle, "ssm" | "servicequotas") => (400, "ThrottlingException"),
         (Fault::Throttle, _) => (400, "Throttling"),
         (_, "ec2") => (500, "InternalError"),
         (_, "eks") => (500, "ServerException"),
-        (_, "ssm") => (500, "InternalServerError"),
+        (_, "ssm" | "servicequotas") => (500, "InternalServerError"),
         (_, _) => (500, "InternalFailure"),
     };
     let message = match fault {
@@ -82,7 +82,9 @@ pub(super) fn error(service: &str, status: u16, code: &str, message: &str) -> Re
     let fields = format!("<Code>{}</Code><Message>{}</Message>", xml::escape(code), xml::escape(message));
     let side = if status < 500 { "Sender" } else { "Receiver" };
     let (media, body) = match service {
-        "ssm" => ("application/x-amz-json-1.1", json!({"__type": code, "message": message}).to_string()),
+        "ssm" | "servicequotas" => {
+            ("application/x-amz-json-1.1", json!({"__type": code, "message": message}).to_string())
+        }
         "eks" => ("application/json", json!({"message": message}).to_string()),
         "ec2" => (
             "text/xml",

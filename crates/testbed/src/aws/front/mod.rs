@@ -1,5 +1,6 @@
 //! A proxy before moto. It records calls, injects faults, and serves what moto lacks.
 
+mod account;
 mod activities;
 mod call;
 mod faults;
@@ -37,6 +38,7 @@ pub struct Front {
 
 #[derive(Default)]
 struct State {
+    account: account::Account,
     calls: Vec<Call>,
     rules: Rules,
     failures: Vec<Failure>,
@@ -167,11 +169,11 @@ impl Proxy {
         let mut call = Call::read(request);
         let fault = self.state.lock().unwrap().rules.take(&call.action);
         let reply = match &fault {
-            None => self.perform(&call, request),
-            Some(Fault::ShortPages(size)) => pages::serve(&call, request, *size, |whole| self.perform(&call, whole)),
+            None => self.govern(&call, request),
+            Some(Fault::ShortPages(size)) => pages::serve(&call, request, *size, |whole| self.govern(&call, whole)),
             Some(fault) => {
                 if *fault == Fault::FailAfterEffect {
-                    let _ = self.perform(&call, request);
+                    let _ = self.govern(&call, request);
                 }
                 Ok(faults::refusal(&call, fault))
             }

@@ -1,0 +1,13 @@
+//! The IAM policies of a Fleet and of its nodes, known offline.
+//!
+//! [`GRANTS`] lists every action that remuda can need, with when and on what. [`policy`] picks a Fleet's from it.
+
+mod grants;
+pub mod names;
+pub mod nodes;
+mod policy;
+mod scope;
+
+pub use grants::{Access, GRANTS, Grant, When};
+pub use policy::{LONGEST_POLICY, Policy, policy};
+pub use scope::Scope;

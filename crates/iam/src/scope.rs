@@ -1,0 +1,214 @@
+//! The resources and conditions that a statement is limited to.
+
+use std::collections::BTreeSet;
+
+use remuda_core::fleet::{AwsCluster, Os, Pool};
+use remuda_core::names::FLEET;
+use serde_json::{Value, json};
+
+use crate::When;
+use crate::grants::keys;
+use crate::names::{CLUSTER_TAG, PROFILE_PATH, name_in, partition, policy_arn, readable, role_stem};
+use crate::nodes;
+
+/// What a statement applies to. Its name is the statement's `Sid`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// For actions that AWS cannot limit.
+    Anything,
+    Quotas,
+    PublicParameters,
+    /// The cluster, with its node groups and access entries.
+    Cluster,
+    /// What is given the Fleet's tags by the same call.
+    NewInEc2,
+    /// What a launch uses, and does not own.
+    LaunchParts,
+    AtCreation,
+    OwnInEc2,
+    /// Instances and Auto Scaling groups with the cluster's tag.
+    ClusterTagged,
+    Keys,
+    NewGroups,
+    OwnGroups,
+    /// The Auto Scaling groups of the cluster's managed node groups.
+    UnderNodeGroups,
+    NewInEks,
+    OwnNodeGroups,
+    NewNodeEntries,
+    NodeEntries,
+    NodeRoles,
+    /// For reading roles that no file names.
+    AnyRole,
+    ServiceRoles,
+    NamedProfiles,
+    MadeProfiles,
+    Policies,
+    MadeRoles,
+    MadeRolePolicies,
+    ClusterRolePolicy,
+}
+
+/// The Fleet that a policy is for.
+pub(crate) struct Subject<'a> {
+    pub fleet: &'a str,
+    pub aws: &'a AwsCluster,
+    pub pools: &'a [Pool],
+    /// A name that is longer is matched by its start, so that like names share one pattern.
+    pub longest_name: usize,
+}
+
+impl Subject<'_> {
+    /// A scope's resources, and its condition or null.
+    pub fn limits(&self, scope: Scope) -> (BTreeSet<String>, Value) {
+        let (cluster, partition) = (&self.aws.eks_cluster, partition(&self.aws.region));
+        let tagged = |kind: &str| {
+            let (fleet, of) = (format!("aws:{kind}Tag/{FLEET}"), format!("aws:{kind}Tag/{CLUSTER_TAG}"));
+            json!({"StringEquals": {fleet: self.fleet, of: cluster}})
+        };
+        let equals = |key: &str, values: Value| json!({"StringEquals": {key: values}});
+        let ec2 = |kinds: &[&str]| self.regional("ec2", kinds.iter().map(|kind| format!("{kind}/*")));
+        let groups = |name: &str| self.regional("autoscaling", [format!("autoScalingGroup:*{name}")]);
+        let eks = |within: Vec<String>| self.regional("eks", within.into_iter().chain([format!("cluster/{cluster}")]));
+        let plain = |resources| (resources, Value::Null);
+        let (own, stem) = (["instance", "launch-template", "volume"], format!("remuda-{}-*", readable(cluster)));
+        match scope {
+            Scope::Anything => plain(["*".to_owned()].into()),
+            Scope::Quotas => plain(self.regional("servicequotas", ["*".to_owned()])),
+            Scope::PublicParameters => {
+                plain([format!("arn:{partition}:ssm:{}::parameter/aws/service/*", self.aws.region)].into())
+            }
+            Scope::Cluster => plain(eks(vec![format!("nodegroup/{cluster}/*"), format!("access-entry/{cluster}/*")])),
+            Scope::NewInEc2 => (ec2(&own), tagged("Request")),
+            Scope::LaunchParts => {
+                let mut parts = vec!["image", "network-interface", "security-group", "snapshot", "subnet", "volume"];
+                parts.extend(self.any(When::KeyPair).then_some("key-pair"));
+                parts.extend(self.any(When::Spot).then_some("spot-instances-request"));
+                // Another's template can name anything, and tags nothing.
+                plain(ec2(if self.any(When::OwnTemplate) || self.any(When::Adopts) { &["*"] } else { &parts }))
+            }
+            Scope::AtCreation => {
+                (ec2(&["*"]), equals("ec2:CreateAction", json!(["CreateLaunchTemplate", "RunInstances"])))
+            }
+            Scope::OwnInEc2 => (ec2(&["*"]), tagged("Resource")),
+            Scope::ClusterTagged => {
+                let key = format!("aws:ResourceTag/kubernetes.io/cluster/{cluster}");
+                (&ec2(&["instance"]) | &groups(""), json!({"Null": {key: "false"}}))
+            }
+            Scope::Keys => {
+                // IAM does not resolve an alias.
+                let key = |key: &String| if key.contains("alias/") { "*".to_owned() } else { name_in(key).to_owned() };
+                let ids = self.having(When::Ec2Key).flat_map(|pool| keys(&pool.machine)).map(key);
+                let via = json!({"StringLike": {"kms:ViaService": format!("ec2.{}.*", self.aws.region)}});
+                (self.regional("kms", ids.map(|id| format!("key/{}", self.pattern(&id)))), via)
+            }
+            Scope::NewGroups => (groups(&format!(":autoScalingGroupName/{stem}")), tagged("Request")),
+            Scope::OwnGroups => (groups(""), tagged("Resource")),
+            Scope::UnderNodeGroups => (groups(""), equals("aws:ResourceTag/eks:cluster-name", json!(cluster))),
+            Scope::NewInEks => {
+                let adopted =
+                    self.having(When::Eks).filter_map(|pool| pool.adopts.as_deref()).map(|it| self.pattern(it));
+                let names = adopted.chain(self.any(When::Eks).then(|| "remuda-*".to_owned()));
+                let within = names.map(|name| format!("nodegroup/{cluster}/{name}/*"));
+                (eks(within.chain([format!("access-entry/{cluster}/*")]).collect()), tagged("Request"))
+            }
+            Scope::OwnNodeGroups => (self.regional("eks", [format!("nodegroup/{cluster}/*")]), tagged("Resource")),
+            Scope::NewNodeEntries => {
+                (eks(Vec::new()), equals("eks:accessEntryType", json!(["EC2_LINUX", "EC2_WINDOWS"])))
+            }
+            Scope::NodeEntries => {
+                let pools = self.pools.iter().filter(|it| When::CreateRole.holds(it) || When::Windows.holds(it));
+                let roles = pools.filter_map(|pool| self.role_of(pool));
+                plain(self.regional("eks", roles.map(|role| format!("access-entry/{cluster}/role/*/{role}/*"))))
+            }
+            Scope::NodeRoles => plain(self.pools.iter().flat_map(|pool| self.role_arns(pool)).collect()),
+            Scope::AnyRole => plain(self.global(["role/*".to_owned()])),
+            Scope::ServiceRoles => {
+                let services = [(When::Asg, "autoscaling"), (When::Eks, "eks-nodegroup"), (When::Spot, "spot")];
+                let services = services.into_iter().filter(|(when, _)| self.any(*when));
+                let services = services.map(|(_, name)| format!("{name}.amazonaws.com"));
+                (self.global(["role/aws-service-role/*".to_owned()]), equals("iam:AWSServiceName", services.collect()))
+            }
+            Scope::NamedProfiles if self.any(When::Adopts) => plain(self.global(["instance-profile/*".to_owned()])),
+            Scope::NamedProfiles => {
+                let names = self.pools.iter().filter_map(|pool| pool.machine.instance_profile.as_deref());
+                plain(
+                    names.flat_map(|name| self.at_any_path("instance-profile", &self.pattern(name_in(name)))).collect(),
+                )
+            }
+            // One that does not exist yet is asked for without its path.
+            Scope::MadeProfiles => {
+                plain(self.global(["/", PROFILE_PATH].map(|path| format!("instance-profile{path}{stem}"))))
+            }
+            Scope::Policies => plain(self.global(["policy/*".to_owned()])),
+            Scope::MadeRoles => plain(self.made_roles()),
+            Scope::MadeRolePolicies => {
+                let of =
+                    |pool: &Pool| nodes::policies(partition, When::Windows.holds(pool), &pool.settings.role_policies);
+                (
+                    self.made_roles(),
+                    equals(
+                        "iam:PolicyARN",
+                        BTreeSet::from_iter(self.having(When::CreateRole).flat_map(of)).into_iter().collect(),
+                    ),
+                )
+            }
+            Scope::ClusterRolePolicy => {
+                let policy = policy_arn(partition, nodes::RESOURCE_CONTROLLER);
+                (self.global(["role/*".to_owned()]), equals("iam:PolicyARN", policy.into()))
+            }
+        }
+    }
+
+    pub fn any(&self, when: When) -> bool {
+        self.having(when).next().is_some()
+    }
+
+    fn having(&self, when: When) -> impl Iterator<Item = &Pool> {
+        self.pools.iter().filter(move |pool| when.holds(pool))
+    }
+
+    /// The account is not known offline, and a policy only ever acts within its own.
+    fn regional(&self, service: &str, resources: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+        let (partition, region) = (partition(&self.aws.region), &self.aws.region);
+        resources.into_iter().map(|resource| format!("arn:{partition}:{service}:{region}:*:{resource}")).collect()
+    }
+
+    fn global(&self, resources: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+        let partition = partition(&self.aws.region);
+        resources.into_iter().map(|resource| format!("arn:{partition}:iam::*:{resource}")).collect()
+    }
+
+    fn at_any_path(&self, kind: &str, name: &str) -> BTreeSet<String> {
+        self.global([format!("{kind}/{name}"), format!("{kind}/*/{name}")])
+    }
+
+    fn pattern(&self, name: &str) -> String {
+        match name.char_indices().nth(self.longest_name) {
+            Some((end, _)) => format!("{}*", &name[..end]),
+            None => name.to_owned(),
+        }
+    }
+
+    /// A pattern for the name of a pool's role. Only IAM knows which role a profile holds.
+    fn role_of(&self, Pool { machine, .. }: &Pool) -> Option<String> {
+        match &machine.node_role {
+            Some(role) => Some(self.pattern(name_in(role))),
+            None if machine.create_role => Some(role_stem(&self.aws.eks_cluster, machine.os == Os::Windows) + "*"),
+            None => machine.instance_profile.as_ref().map(|_| "*".to_owned()),
+        }
+    }
+
+    fn role_arns(&self, pool: &Pool) -> BTreeSet<String> {
+        let Some(name) = self.role_of(pool) else { return BTreeSet::new() };
+        match &pool.machine.node_role {
+            Some(arn) if arn.starts_with("arn:") && !name.ends_with('*') => [arn.clone()].into(),
+            Some(_) => self.at_any_path("role", &name),
+            None => self.global([format!("role/{name}")]),
+        }
+    }
+
+    fn made_roles(&self) -> BTreeSet<String> {
+        self.global(self.having(When::CreateRole).filter_map(|pool| Some(format!("role/{}", self.role_of(pool)?))))
+    }
+}

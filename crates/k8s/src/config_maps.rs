@@ -1,0 +1,58 @@
+//! Any one ConfigMap, read whole and written by compare-and-swap.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use remuda_core::model::Kind;
+use remuda_engine::{ConfigMap, ConfigMaps, Fault};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Connection;
+use crate::failure::Failure;
+use crate::resource::{Key, Metadata, collection};
+use crate::rights::Need;
+
+#[derive(Deserialize)]
+struct Reply {
+    metadata: Metadata,
+    #[serde(default)]
+    data: BTreeMap<String, String>,
+}
+
+impl ConfigMaps for Connection {
+    fn get(&self, namespace: &str, name: &str) -> Result<ConfigMap, Fault> {
+        let answer = self.runtime().block_on(self.client.get(&Key::new(Kind::Record, namespace, name).path()));
+        match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| Failure::Garbled)) {
+            Ok(Reply { metadata, data }) => Ok(ConfigMap { data, version: Some(metadata.resource_version.0) }),
+            Err(failure) if failure.is_gone("configmaps") => Ok(ConfigMap::default()),
+            Err(failure) => Err(failure.fault(need("get", name))),
+        }
+    }
+
+    fn put(&self, namespace: &str, name: &str, map: &ConfigMap) -> Result<(), Fault> {
+        let mut body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": map.data});
+        let (verb, method, path) = match &map.version {
+            None => ("create", Method::POST, collection(Kind::Record, namespace)),
+            // A patch keeps others' labels and annotations, and drops only the keys that it names.
+            Some(version) => {
+                for key in self.get(namespace, name)?.data.keys().filter(|key| !map.data.contains_key(*key)) {
+                    body["data"][key] = Value::Null;
+                }
+                body["metadata"]["resourceVersion"] = version.as_str().into();
+                ("patch", Method::PATCH, Key::new(Kind::Record, namespace, name).path())
+            }
+        };
+        match self.runtime().block_on(self.client.send(method, &path, &body)) {
+            Ok(_) => Ok(()),
+            Err(failure) if failure.code() == Some(409) || map.version.is_some() && failure.is_gone("configmaps") => {
+                Err(Fault::Conflict(format!("ConfigMap {namespace}/{name} was changed by someone else")))
+            }
+            Err(failure) => Err(failure.fault(need(verb, name))),
+        }
+    }
+}
+
+fn need(verb: &'static str, name: &str) -> Need {
+    Need { name: Some(name.to_owned()), ..Need::on(verb, Kind::Record) }
+}
