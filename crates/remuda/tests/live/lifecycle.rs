@@ -11,6 +11,16 @@ fn asg() {
     lifecycle("asg");
 }
 
+#[test]
+fn eks() {
+    lifecycle("eks");
+}
+
+#[test]
+fn ec2() {
+    lifecycle("ec2");
+}
+
 fn lifecycle(backend: &str) {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let mut life = Life { general: pool(&seeded, backend, 3), site, seeded };

@@ -3,9 +3,12 @@
 mod access;
 mod canary;
 mod drain;
+mod iam;
 mod kills;
 mod lifecycle;
 mod refusals;
 mod run;
+mod single;
 mod site;
 mod steering;
+mod windows;
