@@ -63,7 +63,7 @@ pub enum Listing {
 impl Intent {
     /// The name that this Fleet marks nodes with.
     pub fn actor(&self) -> Actor {
-        Actor::Fleet(self.fleet.clone())
+        Actor::Fleet(self.fleet.as_str().into())
     }
 
     /// How to launch each pool's target, as the record has it now.

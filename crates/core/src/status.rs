@@ -15,7 +15,7 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
     let listed = file.map_or(&[][..], |fleet| &fleet.pools);
     let mut pools: Vec<&String> = listed.iter().map(|pool| &pool.name).collect();
     pools.extend(record.pools.keys().filter(|name| listed.iter().all(|pool| pool.name != **name)));
-    let actor = Actor::Fleet(name.to_owned());
+    let actor = Actor::Fleet(name.into());
     let rolling = record.pools.iter().find(|(_, entry)| entry.rollout.is_some()).map(|(name, _)| name.as_str());
 
     let describe = |pool: &String| {

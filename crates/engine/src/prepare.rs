@@ -50,7 +50,11 @@ impl Prepared {
 
     /// Whether this leads where `agreed` does, and removes and mends no more.
     pub fn stays_within(&self, agreed: &Prepared) -> bool {
-        let removals = |prepared: &Prepared| prepared.pools.iter().map(|pool| pool.removes.len()).sum::<usize>();
+        // A backend's own update adds machines to the old group while it runs.
+        let removals = |prepared: &Prepared| {
+            let pools = prepared.pools.iter().zip(&prepared.intent.goals);
+            pools.filter(|(_, goal)| goal.handed_over.is_none()).map(|(pool, _)| pool.removes.len()).sum::<usize>()
+        };
         let mends = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.mends.clone()));
         self.destination == agreed.destination
             && removals(self) <= removals(agreed)

@@ -59,7 +59,10 @@ fn reading_changes_nothing_and_every_write_is_limited() {
         for action in statement["Action"].as_array().unwrap().iter().filter_map(Value::as_str) {
             assert!(!action.contains('*') && (is_read(action) || statement["Resource"] != "*"), "{statement}");
             let is_on_any_role = statement["Resource"].to_string().contains("role/*\"");
-            assert!(is_read(action) || !is_on_any_role || !statement["Condition"].is_null(), "{statement}");
+            assert!(
+                is_read(action) || !(is_on_any_role && action.starts_with("iam:")) || !statement["Condition"].is_null(),
+                "{statement}"
+            );
         }
     }
 }
@@ -140,6 +143,7 @@ fn words(when: &When) -> &'static str {
 #[test]
 fn the_manual_lists_every_grant() {
     let manual = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/iam.md")).unwrap();
+    let mut missing = Vec::new();
     for access in [Access::Read, Access::Write] {
         let mut rows: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for grant in GRANTS.iter().filter(|grant| grant.access == access) {
@@ -150,6 +154,7 @@ fn the_manual_lists_every_grant() {
         for ((service, scope, when), names) in rows {
             table += &format!("| `{service}` | `{}` | {when} | {scope:?} |\n", Vec::from_iter(names).join("`, `"));
         }
-        assert!(manual.contains(&format!("{table}\n")), "docs/iam.md should hold:\n{table}");
+        missing.extend((!manual.contains(&format!("{table}\n"))).then_some(table));
     }
+    assert!(missing.is_empty(), "docs/iam.md should hold:\n{}", missing.join("\n"));
 }

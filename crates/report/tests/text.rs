@@ -29,6 +29,7 @@ fn status(name: &str) -> Status {
         old: 6,
         draining: vec![samples::node_name(1)],
         notes: vec![format!("An autoscaler owns the size of {name}.")],
+        health: vec![format!("AsgInstanceLaunchFailures: {name} has no capacity.")],
     };
     let absent = PoolStatus { name: "gpu".into(), backend: "eks".into(), ..PoolStatus::default() };
     Status { fleet: "shop".into(), paused: false, writer: None, pools: vec![rolling, absent] }

@@ -9,7 +9,7 @@ use remuda_core::intent::Intent;
 use remuda_core::model::{NodeEdit, Object};
 use remuda_core::record::Record;
 use remuda_core::schedule::assume_missing;
-use remuda_core::state::ClusterState;
+use remuda_core::state::{ClusterState, PREFETCH_BATCH};
 use remuda_core::step::{ClusterStep, Eviction};
 use remuda_core::time::Time;
 use remuda_engine::{Cluster, Fault};
@@ -189,7 +189,16 @@ impl Cluster for SimCluster {
     }
 
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
-        steps.iter().map(|step| self.take(step)).collect()
+        let mut results = Vec::with_capacity(steps.len());
+        for batch in steps.chunks(PREFETCH_BATCH) {
+            let state = &self.world.state;
+            state.prefetch(batch.iter().filter_map(|step| match step {
+                ClusterStep::Evict(eviction) => state.pod_id(&eviction.uid),
+                _ => None,
+            }));
+            results.extend(batch.iter().map(|step| self.take(step)));
+        }
+        results
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remuda_core::model::{Actor, Effect, OwnerKind, Pod, PodTemplate, WorkloadKey};
 use remuda_core::pool::daemon_template;
 use remuda_core::schedule::{Placer, runs_on};
-use remuda_core::state::{NodeId, PodEntry, PodId};
+use remuda_core::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId};
 use remuda_engine::Fault;
 use rustc_hash::FxHashSet;
 
@@ -121,9 +121,12 @@ impl World {
             |entry: &PodEntry| (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class);
         let queue: Vec<_> = queue.into_iter().map(|entry| (entry.id, twins(entry))).collect();
         let mut hopeless = FxHashSet::default();
-        for (id, twins) in queue {
-            if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id) {
-                hopeless.extend(twins);
+        for batch in queue.chunks(PREFETCH_BATCH) {
+            self.state.prefetch(batch.iter().map(|(id, _)| *id));
+            for &(id, twins) in batch {
+                if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id) {
+                    hopeless.extend(twins);
+                }
             }
         }
     }

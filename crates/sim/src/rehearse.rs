@@ -1,7 +1,9 @@
 //! Runs a task to its end on a simulated copy, and reports what happened.
 
 use std::cell::RefCell;
+use std::panic::resume_unwind;
 use std::rc::Rc;
+use std::thread;
 use std::time::Duration;
 
 use remuda_core::decide::Task;
@@ -125,11 +127,13 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
                     &pool.goal.pool.rollout.drain,
                 )
             });
-            Outlook {
-                unknown: blockers.collect(),
-                final_size: Some(pools.iter().map(|pool| pool.launch().map_or(0, |_| pool.size)).sum()),
-                work: Work::of_rollout(state, timing, &pools, intent.max_parallel_pools),
-            }
+            let final_size = Some(pools.iter().map(|pool| pool.launch().map_or(0, |_| pool.size)).sum());
+            // Each reads every pod that moves.
+            thread::scope(|scope| {
+                let unknown = scope.spawn(|| blockers.collect());
+                let work = Work::of_rollout(state, timing, &pools, intent.max_parallel_pools);
+                Outlook { unknown: unknown.join().unwrap_or_else(|panic| resume_unwind(panic)), final_size, work }
+            })
         }
     }
 }

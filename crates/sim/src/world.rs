@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use remuda_core::state::{ClusterState, NodeId, PodId};
+use remuda_core::state::{ClusterState, NodeId, PREFETCH_BATCH, PodId};
 use remuda_core::time::Time;
 use rustc_hash::FxHashSet;
 
@@ -73,7 +73,7 @@ impl World {
             if let Some(due) =
                 self.agenda.first_entry().filter(|entry| *entry.key() <= self.now).map(|entry| entry.remove())
             {
-                due.into_iter().for_each(|due| self.happen(due));
+                self.happen_in_order(due);
             } else if std::mem::take(&mut self.unsettled) {
                 self.schedule();
             } else {
@@ -106,6 +106,17 @@ impl World {
         self.now = self.now.max(next);
         self.cloud.borrow_mut().now = self.now;
         self.settle();
+    }
+
+    fn happen_in_order(&mut self, all: Vec<Due>) {
+        let mut rest = all.into_iter();
+        while rest.len() > 0 {
+            self.state.prefetch(rest.as_slice().iter().take(PREFETCH_BATCH).filter_map(|due| match due {
+                Due::Ready { pod, .. } | Due::Stop { pod, .. } => Some(*pod),
+                _ => None,
+            }));
+            rest.by_ref().take(PREFETCH_BATCH).for_each(|due| self.happen(due));
+        }
     }
 
     fn happen(&mut self, due: Due) {

@@ -61,7 +61,7 @@ fn a_spec_that_could_never_launch_is_refused_with_the_cause() {
         (MachineSpec { key_pair: some("lost"), ..base.clone() }, "key pair lost does not exist"),
         (MachineSpec { node_role: some("lost"), ..base.clone() }, "role lost does not exist"),
         (MachineSpec { instance_profile: some("lost"), ..base.clone() }, "profile lost does not exist"),
-        (MachineSpec { node_role: None, ..base.clone() }, "set nodeRole or instanceProfile"),
+        (MachineSpec { node_role: None, ..base.clone() }, "set nodeRole or createRole"),
     ] {
         let text = fatal(world.backend.look_up(&spec, &[]));
         assert!(text.contains(expected), "{text}");

@@ -19,7 +19,7 @@ fn a_foreign_groups_settings_are_read_once() {
     for (action, params) in [
         ("AttachLoadBalancerTargetGroups", &[("TargetGroupARNs.member.1", &*target)][..]),
         ("CreateOrUpdateTags", &tag("team")),
-        ("CreateOrUpdateTags", &tag("eks:nodegroup-name")),
+        ("CreateOrUpdateTags", &tag("eks:cluster-name")),
         ("PutLifecycleHook", &hook),
         ("PutScalingPolicy", &[("PolicyName", "cpu"), ("ScalingAdjustment", "1")]),
         ("PutScheduledUpdateGroupAction", &[("ScheduledActionName", "night"), ("DesiredCapacity", "0")]),

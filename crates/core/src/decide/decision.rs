@@ -47,6 +47,8 @@ pub struct Decision {
     pub(super) moved: Vec<(WorkloadId, u32)>,
     /// Pods that came back to a node being emptied.
     pub(super) returned: Vec<(NodeId, WorkloadId, String)>,
+    /// Machines that are terminated now, and have no node.
+    pub(super) unjoined: Vec<String>,
     /// Pools whose canary fails now.
     pub(super) failed: Vec<String>,
     /// Something is under way that has a deadline of its own, so standing still is no stall.

@@ -33,7 +33,7 @@ pub struct DrainRequest {
 }
 
 /// Readies a copy of the cluster for judging a drain that resumes a killed one. The pods that were made since that one
-/// began, and only just, are taken to be starting. Otherwise each would look like a failing pod that holds up its budget.
+/// began, and only just, are taken to get ready. Otherwise each would look like a failing pod that holds up its budget.
 pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now: Time) {
     let marks = nodes.iter().filter_map(|id| state.node(*id)?.marks.as_ref());
     let Some(began) = marks.filter(|it| it.actor == Actor::Drain).map(|it| it.since).min() else { return };
@@ -42,7 +42,7 @@ pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now
     let unready = state.pods().filter(|it| it.pod.is_active() && !it.pod.ready);
     let elsewhere = unready.filter(|it| it.node.is_some_and(|node| !nodes.contains(&node)));
     for id in elsewhere.filter(|it| it.pod.created.is_some_and(is_recent)).map(|it| it.id).collect::<Vec<_>>() {
-        state.update_pod(id, |pod| pod.phase = Phase::Pending);
+        state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Running, true));
     }
 }
 

@@ -94,8 +94,10 @@ impl<'a> Evictor<'a> {
 
     /// Whether to spare the search for room for pods that load balancers still hold back, once their node is sure to
     /// leave those. In a large Fleet it would be repeated for thousands of pods. No pod goes without that search.
-    pub fn sparing(self, sparing: bool) -> Self {
-        Evictor { sparing, ..self }
+    /// The search then also takes the first roomy node.
+    pub fn sparing(mut self, sparing: bool) -> Self {
+        (self.sparing, self.room.is_rough) = (sparing, sparing);
+        self
     }
 
     /// Takes a cordoned node one step further.
@@ -127,6 +129,9 @@ impl<'a> Evictor<'a> {
         }
 
         let gate = self.load_balancer_gate(id, node, scope, rules, &mut pods, out);
+        if self.sparing && matches!(gate, Gate::Open) {
+            state.prefetch(pods.iter().filter(|it| self.budget_for(it, rules.policy).is_ok()).map(|it| it.id));
+        }
         // Large pods first, as they are the hardest to place.
         pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
         let mut any_movable = false;

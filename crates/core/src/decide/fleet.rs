@@ -93,6 +93,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     }
     unfinished |= restore_lone_replicas(state, &actor, &mut out);
     retire::hold_for_returning_pods(state, &mut out);
+    retire::delete_late_nodes(observed, &mut out);
 
     if !unfinished && !out.has_steps() {
         let blockers: Vec<_> = pools.iter().flat_map(failures).map(|(_, blocker)| blocker).collect();

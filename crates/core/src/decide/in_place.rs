@@ -143,10 +143,10 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
             continue;
         }
         let Some(outfit) = outfit.as_ref().filter(|_| member.in_target) else { continue };
-        // A node in service was dressed on its way there, unless the file has changed since the last run.
-        if member.stage == Some(Stage::Serving)
-            && node.marks.as_ref().is_some_and(|it| it.since > tick.observed.memory.started)
-        {
+        // A new node was dressed on its way to these stages, unless the file has changed since the last run.
+        let is_dressed = matches!(member.stage, Some(Stage::Joining | Stage::Serving))
+            && node.marks.as_ref().is_some_and(|it| it.since > tick.observed.memory.started);
+        if is_dressed && (member.stage == Some(Stage::Serving) || !member.serving) {
             continue;
         }
         let taints = outfit.evicting_taints(node);

@@ -34,6 +34,8 @@ pub struct Memory {
     /// How many healthy pods each workload had before it lost one.
     pub(super) moved: FxHashMap<WorkloadId, u32>,
     pub(super) tidied: BTreeSet<String>,
+    /// The machines that this run terminated before they had a node.
+    pub(super) unjoined: BTreeSet<String>,
     /// The pools whose canary has failed in this run.
     pub(super) failed: BTreeSet<String>,
     /// Since when each launch or termination has been waited for. Others than remuda start them too.
@@ -109,6 +111,7 @@ impl Memory {
             self.mandate = decision.mandate.take();
             self.patient = decision.patient;
             self.failed.extend(decision.failed.drain(..));
+            self.unjoined.extend(decision.unjoined.drain(..));
             let awaited = decision.waits.iter().filter_map(|wait| match wait {
                 Wait::Launch { pool, zone, .. } => Some(format!("{pool}/{zone}")),
                 Wait::Termination { machine, .. } => Some(machine.clone()),

@@ -6,10 +6,10 @@ use super::aftermath::has_stray_volumes;
 use super::canary::Trial;
 use super::evict::{Rules, Scope, seniority};
 use super::fleet::PoolTick;
-use super::{Decision, Wait, reopen, victims};
+use super::{Decision, Observed, Wait, reopen, victims};
 use crate::cloud::{CloudStep, Machine};
 use crate::event::Event;
-use crate::model::Stage;
+use crate::model::{Node, Stage};
 use crate::pool::{Aim, Member, Origin, is_dead};
 use crate::state::ClusterState;
 use crate::step::ClusterStep;
@@ -154,11 +154,11 @@ fn dispose(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> bool {
             let deadline = tick.observed.memory.waiting_since(&machine.id) + LONGEST_TERMINATION;
             tick.out.waits.push(Wait::Termination { machine: machine.id.clone(), deadline });
         }
-        (Some(_), _) => terminate(tick, member),
-        (None, Some((_, node))) if is_dead(member, now) => {
-            let step = ClusterStep::DeleteNode { name: node.name.clone(), uid: node.uid.clone() };
-            tick.out.cluster.push((step, Some(Event::NodeDeleted { node: node.name.clone() })));
+        (Some(machine), _) => {
+            tick.out.unjoined.push(machine.id.clone());
+            terminate(tick, member);
         }
+        (None, Some((_, node))) if is_dead(member, now) => delete_node(node, tick.out),
         (None, node) => {
             tick.out.waits.extend(node.map(|(id, _)| Wait::MachineMissing { node: id }));
             return false;
@@ -171,5 +171,23 @@ fn terminate(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) {
     if let Some(machine) = member.machine {
         let step = CloudStep::Remove { machine: machine.id.clone(), group: machine.group.clone() };
         tick.out.cloud.push((step, Some(Event::Terminating { machine: machine.id.clone() })));
+    }
+}
+
+/// A machine that is terminated before it has joined may still register a Node with its last breath.
+pub(super) fn delete_late_nodes(observed: Observed<'_>, out: &mut Decision) {
+    for machine in &observed.memory.unjoined {
+        if let Some((_, node)) = observed.state.node_of_machine(machine)
+            && observed.inventory.machines.iter().all(|it| it.id != *machine)
+        {
+            delete_node(node, out);
+        }
+    }
+}
+
+fn delete_node(node: &Node, out: &mut Decision) {
+    let step = ClusterStep::DeleteNode { name: node.name.clone(), uid: node.uid.clone() };
+    if out.cluster.iter().all(|(earlier, _)| *earlier != step) {
+        out.cluster.push((step, Some(Event::NodeDeleted { node: node.name.clone() })));
     }
 }

@@ -14,11 +14,13 @@ pub(super) struct Room<'a> {
     homeless: Vec<&'a PodEntry>,
     /// Spares the search for a pod whose twin on the same node did not fit.
     full_for: FxHashSet<(ClassId, Option<NodeId>)>,
+    /// Room is set aside on a roomy node, without asking which the scheduler would prefer.
+    pub is_rough: bool,
 }
 
 impl<'a> Room<'a> {
     pub fn new(state: &'a ClusterState, in_flight: Vec<NodeId>) -> Self {
-        Room { state, in_flight, placer: None, homeless: Vec::new(), full_for: FxHashSet::default() }
+        Room { state, in_flight, placer: None, homeless: Vec::new(), full_for: FxHashSet::default(), is_rough: false }
     }
 
     /// Sets room aside for a pod's replacement, if there is any.
@@ -27,7 +29,10 @@ impl<'a> Room<'a> {
         if twins.is_some_and(|it| self.full_for.contains(&it)) {
             return false;
         }
-        let fits = self.placer().try_move(entry).is_some();
+        let fits = match self.is_rough {
+            true => self.placer().try_move_anywhere(entry).is_some(),
+            false => self.placer().try_move(entry).is_some(),
+        };
         self.full_for.extend(twins.filter(|_| !fits));
         fits
     }

@@ -2,6 +2,7 @@
 //!
 //! A note and the change that it describes are always one write, so a crash cannot separate them.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Labels, Node, Taint};
@@ -12,7 +13,7 @@ use crate::time::Time;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", from = "String")]
 pub enum Actor {
-    Fleet(String),
+    Fleet(CompactString),
     Drain,
 }
 
@@ -30,7 +31,7 @@ impl Actor {
 
     /// The reverse of [`Actor::label`].
     pub fn of_label(value: String) -> Actor {
-        if value == Actor::DRAIN_LABEL { Actor::Drain } else { Actor::Fleet(value) }
+        if value == Actor::DRAIN_LABEL { Actor::Drain } else { Actor::Fleet(value.into()) }
     }
 }
 
@@ -45,7 +46,7 @@ impl From<Actor> for String {
 
 impl From<String> for Actor {
     fn from(text: String) -> Actor {
-        text.strip_prefix("fleet/").map_or(Actor::Drain, |name| Actor::Fleet(name.to_owned()))
+        text.strip_prefix("fleet/").map_or(Actor::Drain, |name| Actor::Fleet(name.into()))
     }
 }
 

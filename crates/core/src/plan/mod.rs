@@ -34,7 +34,7 @@ pub fn add_mends(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
     for mend in prerequisites.iter().filter(|it| it.remedy == Remedy::Mends) {
         let rank = |pool: &&mut PoolPlan| (Some(&pool.name) != mend.pool.as_ref(), pool.action == Action::None);
         if let Some(pool) = pools.iter_mut().min_by_key(rank) {
-            pool.mends.push(mend.message.clone());
+            pool.mends.push(format!("{}. {}", mend.subject, mend.message));
             pool.action = if pool.action == Action::None { Action::Update } else { pool.action };
         }
     }

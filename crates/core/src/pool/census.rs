@@ -1,5 +1,7 @@
 //! Matches machines to nodes, and both to pools.
 
+use std::hint::black_box;
+
 use rustc_hash::FxHashMap;
 
 use crate::cloud::{Group, Inventory, Machine, Owned};
@@ -128,8 +130,14 @@ pub(super) fn take<'a>(
 
     let mut own = vec![false; state.node_slots()];
     let mut foreign: Vec<Option<&Machine>> = vec![None; state.node_slots()];
-    for machine in &inventory.machines {
-        let node = state.node_of_machine(&machine.id);
+    // In loops of their own, the cache misses of these reads overlap.
+    let ids: Vec<_> = inventory.machines.iter().map(|machine| state.node_id_of_machine(&machine.id)).collect();
+    for (machine, id) in inventory.machines.iter().zip(&ids) {
+        let node = id.and_then(|id| state.node(id)).map(|it| (it.readiness, it.marks.as_ref().map(|it| it.stage)));
+        black_box((node, machine.zone.bytes().next(), machine.group.as_ref().map(|it| it.bytes().next_back())));
+    }
+    for (machine, id) in inventory.machines.iter().zip(ids) {
+        let node = id.and_then(|id| Some((id, state.node(id)?)));
         match (machine.group.as_deref().and_then(|group| places.get(group)), node) {
             (Some(&(pool, group)), _) => {
                 let group = &mut pools[pool].groups[group];

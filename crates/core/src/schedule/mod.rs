@@ -50,9 +50,18 @@ impl<'a> Placer<'a> {
 
     /// Moves a pod to the best node other than its own. If there is none, nothing changes.
     pub fn try_move(&mut self, pod: &PodEntry) -> Option<NodeId> {
+        self.move_to(pod, |placer| placer.search(pod, &|id| Some(id) == pod.node, Whim::default()))
+    }
+
+    /// The same, to a roomy node that need not be the best. It is quicker.
+    pub fn try_move_anywhere(&mut self, pod: &PodEntry) -> Option<NodeId> {
+        self.move_to(pod, |placer| placer.first_fit(pod, &|id| Some(id) == pod.node))
+    }
+
+    fn move_to(&mut self, pod: &PodEntry, find: impl FnOnce(&mut Self) -> Option<NodeId>) -> Option<NodeId> {
         let before = self.checkpoint();
         self.vacate(pod);
-        let found = self.search(pod, &|id| Some(id) == pod.node, Whim::default());
+        let found = find(self);
         match found {
             Some(node) => self.assume(pod, node),
             None => self.roll_back(before),

@@ -2,7 +2,7 @@
 
 use super::Placer;
 use super::filter::Site;
-use super::topology::{Census, spread_classes};
+use super::topology::Census;
 use crate::model::Effect;
 use crate::state::{Class, ClassId, Room};
 
@@ -31,25 +31,21 @@ pub(super) struct Rating {
 impl<'a> Taste<'a> {
     pub(super) fn new(placer: &Placer<'a>, id: ClassId) -> Taste<'a> {
         let (state, class) = (placer.state, placer.state.class(id));
-        let template = &class.template;
-        let mut crowds = Vec::new();
+        let (template, ties, mut crowds) = (&class.template, state.ties(class), Vec::new());
         let total: i64 = template.preferred_pods.iter().map(|(weight, _)| i64::from(*weight).abs()).sum();
-        for (weight, term) in &template.preferred_pods {
-            let Some(mut census) = Census::new(state, &term.topology_key) else { continue };
-            state.each_selected(template, term, |class| census.add(placer, class, |_| true));
+        for ((weight, term), selected) in template.preferred_pods.iter().zip(&ties.preferred) {
+            let Some(census) = Census::of_classes(placer, &term.topology_key, selected) else { continue };
             let each = PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
             crowds.push((each, census, state.layout.is_shared(&term.topology_key)));
         }
         // A pod is drawn to those that must be beside it, strongly enough to outweigh the default spreading.
-        state.each_attracting(template, |class, term| {
-            if let Some(mut census) = Census::new(state, &term.topology_key) {
-                census.add(placer, class, |_| true);
-                crowds.push((PREFERENCE_WEIGHT, census, state.layout.is_shared(&term.topology_key)));
-            }
-        });
-        for spread in template.spread.iter().filter(|it| !it.required) {
+        for (class, key) in &ties.attracting {
+            let census = Census::of_classes(placer, key, &[*class]);
+            crowds.extend(census.map(|census| (PREFERENCE_WEIGHT, census, state.layout.is_shared(key))));
+        }
+        for (spread, counted) in template.spread.iter().zip(&ties.spread).filter(|(it, _)| !it.required) {
             let Some(mut census) = Census::new(state, &spread.topology_key) else { continue };
-            spread_classes(state, template, spread).for_each(|class| census.add(placer, class, |it| !it.terminating));
+            counted.iter().for_each(|class| census.add(placer, *class, |it| !it.terminating));
             let each = -PREFERENCE_WEIGHT / (i64::from(spread.max_skew.max(1)) + i64::from(census.total().max(0)) / 3);
             crowds.push((each, census, state.layout.is_shared(&spread.topology_key)));
         }

@@ -1,8 +1,11 @@
 //! Finds the best node by looking at only the roomiest few of each cohort.
 
+use smallvec::SmallVec;
+
 use super::Placer;
 use super::filter::Needs;
 use super::score::Taste;
+use crate::model::Resources;
 use crate::state::{NodeId, PodEntry, Room, RoomTree};
 
 /// The most nodes of one cohort that are scored. The scheduler, too, scores only a sample of a large cluster.
@@ -32,10 +35,13 @@ impl Whim {
 struct Search<'p, 'a> {
     placer: &'p Placer<'a>,
     pod: &'p PodEntry,
+    requests: &'p Resources,
     except: &'p dyn Fn(NodeId) -> bool,
-    whim: Whim,
+    /// `None` if the first node that fits will do.
+    whim: Option<Whim>,
     /// Worked out only once some node has room, so that a full cluster answers at once.
-    wants: Option<(Needs<'p>, Taste<'p>)>,
+    needs: Option<Needs<'p>>,
+    taste: Option<Taste<'p>>,
     best: Option<(i64, NodeId)>,
     /// A node of the present cohort needs more room than this to be worth a look.
     floor: i64,
@@ -47,7 +53,7 @@ impl Placer<'_> {
     pub(crate) fn search(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool, whim: Whim) -> Option<NodeId> {
         let (state, class) = (self.state, self.state.class(pod.class));
         self.refresh_trees(class.tolerates_cordon);
-        let mut search = Search { placer: self, pod, except, whim, wants: None, best: None, floor: -1, scored: 0 };
+        let mut search = Search::new(self, pod, except, Some(whim));
         if let Some(name) = &pod.pod.made_for {
             let (id, _) = state.node_named(name)?;
             search.consider(id, self.room(id));
@@ -65,11 +71,37 @@ impl Placer<'_> {
         }
         search.best.map(|(_, id)| id)
     }
+
+    /// The roomiest node of the first cohort that has one for the pod, trying the roomiest cohort first.
+    /// It finds a node whenever [`Placer::search`] does, and scores none.
+    pub(super) fn first_fit(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool) -> Option<NodeId> {
+        let (state, class) = (self.state, self.state.class(pod.class));
+        if class.tolerates_cordon || pod.pod.made_for.is_some() {
+            return self.search(pod, except, Whim::default());
+        }
+        self.refresh_trees(false);
+        let open =
+            state.layout.cohorts().iter().enumerate().filter(|(_, it)| it.likeness.ready && !it.likeness.cordoned);
+        let mut cohorts: SmallVec<[_; 8]> =
+            open.map(|(at, it)| (at, it, self.room_in_tree(at, RoomTree::ROOT))).collect();
+        cohorts.sort_by_key(|(_, _, room)| -room.score);
+        let mut search = Search::new(self, pod, except, None);
+        cohorts.into_iter().find_map(|(index, cohort, room)| {
+            search.floor = -1;
+            search.descend(index, &cohort.tree, RoomTree::ROOT, room);
+            search.best.map(|(_, id)| id)
+        })
+    }
 }
 
-impl Search<'_, '_> {
+impl<'p, 'a> Search<'p, 'a> {
+    fn new(placer: &'p Placer<'a>, pod: &'p PodEntry, except: &'p dyn Fn(NodeId) -> bool, whim: Option<Whim>) -> Self {
+        let requests = &placer.state.class(pod.class).requests;
+        Search { placer, pod, requests, except, whim, needs: None, taste: None, best: None, floor: -1, scored: 0 }
+    }
+
     fn descend(&mut self, cohort: usize, tree: &RoomTree, at: usize, room: Room) {
-        if room.score <= self.floor || !room.may_hold(&self.placer.state.class(self.pod.class).requests) {
+        if room.score <= self.floor || !room.may_hold(self.requests) {
             return;
         }
         if let Some(id) = tree.member_at(at) {
@@ -87,16 +119,19 @@ impl Search<'_, '_> {
     fn consider(&mut self, id: NodeId, room: Room) {
         let (placer, pod) = (self.placer, self.pod);
         let Some(site) = placer.site(id).filter(|_| !(self.except)(id)) else { return };
-        let (needs, taste) =
-            self.wants.get_or_insert_with(|| (Needs::new(placer, pod, None), Taste::new(placer, pod.class)));
+        let needs = self.needs.get_or_insert_with(|| Needs::new(placer, pod, None));
         if let Err(misfit) = placer.filter(needs, site) {
             if misfit.holds_for_cohort(placer.state, needs, site.node) {
                 self.floor = i64::MAX;
             }
             return;
         }
-        let mut rating = taste.rate(placer, site, room);
-        rating.score += self.whim.bonus(id);
+        let Some(whim) = self.whim else {
+            (self.best, self.floor) = (Some((room.score, id)), i64::MAX);
+            return;
+        };
+        let mut rating = self.taste.get_or_insert_with(|| Taste::new(placer, pod.class)).rate(placer, site, room);
+        rating.score += whim.bonus(id);
         if self.best.is_none_or(|(score, best)| rating.score > score || (rating.score == score && id < best)) {
             self.best = Some((rating.score, id));
         }
@@ -104,7 +139,7 @@ impl Search<'_, '_> {
         if self.scored == SAMPLE {
             self.floor = i64::MAX;
         } else if rating.unbeatable {
-            self.floor = self.floor.max(room.score - self.whim.points * Room::POINT);
+            self.floor = self.floor.max(room.score - whim.points * Room::POINT);
         }
     }
 }

@@ -18,6 +18,13 @@ impl<'a> Census<'a> {
         Some(Census { topology: state.layout.topology(key)?, counts: FxHashMap::default() })
     }
 
+    /// A count of all the pods of these classes.
+    pub(super) fn of_classes<'s: 'a>(placer: &Placer<'s>, key: &str, classes: &[ClassId]) -> Option<Census<'a>> {
+        let mut census = Census::new(placer.state, key)?;
+        classes.iter().for_each(|class| census.add(placer, *class, |_| true));
+        Some(census)
+    }
+
     /// Counts the pods of a class whose seat is of interest.
     pub(super) fn add(&mut self, placer: &Placer, class: ClassId, mut counts: impl FnMut(Seat) -> bool) {
         placer.each_seat(class, |seat, weight| {
@@ -57,46 +64,30 @@ pub(super) struct Neighbours<'a> {
 impl<'a> Neighbours<'a> {
     pub(super) fn new<'s: 'a>(placer: &Placer<'s>, class: &'a Class, lifted: Option<NodeId>) -> Neighbours<'a> {
         let (state, template): (&'a ClusterState, &'a PodTemplate) = (placer.state, &class.template);
-        let mut found = Neighbours::default();
-        for spread in template.spread.iter().filter(|it| it.required) {
+        let (mut found, ties) = (Neighbours::default(), state.ties(class));
+        for (spread, counted) in template.spread.iter().zip(&ties.spread).filter(|(it, _)| it.required) {
             let Some(mut census) = Census::new(state, &spread.topology_key) else { continue };
             let mut eligible = Eligibility::new(placer, class, spread, lifted);
-            for class in spread_classes(state, template, spread) {
-                census.add(placer, class, |seat| !seat.terminating && eligible.has(seat.node));
+            for class in counted {
+                census.add(placer, *class, |seat| !seat.terminating && eligible.has(seat.node));
             }
             let counts_itself = spread.selector.as_ref().is_some_and(|selector| selector.matches(&template.labels));
             let most = eligible.fewest(&census).saturating_add(spread.max_skew) - i32::from(counts_itself);
             found.spread.push((spread, census, most));
         }
-        if let Some(first) = template.affinity.first() {
-            // A pod counts only if it matches every term.
-            let matches_all =
-                |other: &PodTemplate| template.affinity.iter().all(|it| state.term_selects(template, it, other));
-            let with_census = |term: &'a AffinityTerm| Some((term, Census::new(state, &term.topology_key)?));
+        if !template.affinity.is_empty() {
+            let with_census =
+                |term: &'a AffinityTerm| Some((term, Census::of_classes(placer, &term.topology_key, &ties.wanted)?));
             found.wanted = template.affinity.iter().filter_map(with_census).collect();
-            state.each_selected(template, first, |class| {
-                if matches_all(&state.class(class).template) {
-                    found.wanted.iter_mut().for_each(|(_, census)| census.add(placer, class, |_| true));
-                }
-            });
-            found.founds_group = matches_all(template) && found.wanted.iter().all(|(_, census)| census.total() == 0);
+            found.founds_group =
+                state.meets_affinity(template, template) && found.wanted.iter().all(|(_, census)| census.total() == 0);
         }
-        for term in &template.anti_affinity {
-            let Some(mut census) = Census::new(state, &term.topology_key) else { continue };
-            state.each_selected(template, term, |class| census.add(placer, class, |_| true));
-            found.shunned.push((term, census));
+        for (term, selected) in template.anti_affinity.iter().zip(&ties.shunned) {
+            found.shunned.extend(Census::of_classes(placer, &term.topology_key, selected).map(|it| (term, it)));
         }
-        state.each_repelling(template, |class, term| {
-            let other = &state.class(class).template;
-            let mutual =
-                |it: &AffinityTerm| it.topology_key == term.topology_key && state.term_selects(template, it, other);
-            if let Some(mut census) = Census::new(state, &term.topology_key)
-                && !template.anti_affinity.iter().any(mutual)
-            {
-                census.add(placer, class, |_| true);
-                found.repelled.push((class, census));
-            }
-        });
+        for (class, key) in &ties.repelling {
+            found.repelled.extend(Census::of_classes(placer, key, &[*class]).map(|it| (*class, it)));
+        }
         found
     }
 
@@ -120,20 +111,6 @@ impl<'a> Neighbours<'a> {
             None => Ok(()),
         }
     }
-}
-
-/// The classes whose pods a spread constraint counts.
-pub(super) fn spread_classes<'a>(
-    state: &'a ClusterState,
-    template: &'a PodTemplate,
-    spread: &'a Spread,
-) -> impl Iterator<Item = ClassId> {
-    let own_labels = || spread.match_label_keys.iter().filter_map(|key| template.labels.get_key_value(key));
-    // Unlike everywhere else, an empty selector counts no pod here.
-    let selector = spread.selector.iter().filter(move |selector| !selector.is_empty() || own_labels().next().is_some());
-    selector.flat_map(|selector| state.classes_matching(&template.namespace, selector)).filter(move |class| {
-        own_labels().all(|(key, value)| state.class(*class).template.labels.get(key) == Some(value))
-    })
 }
 
 /// Which nodes a spread constraint takes into account.

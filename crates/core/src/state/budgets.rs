@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use super::{Class, ClassId, ClusterState, Namespaced, WorkloadId, tally};
 use crate::amount::Amount;
 use crate::model::{Budget, BudgetLimit, OwnerKind, Pod, PodTemplate};
@@ -27,7 +29,7 @@ pub struct BudgetEntry {
     /// Static pods' mirrors. Their controller is their Node, which has no scale.
     mirrors: u32,
     /// Sorted. Most budgets have one workload.
-    pods_by_workload: Vec<(WorkloadId, u32)>,
+    pods_by_workload: SmallVec<[(WorkloadId, u32); 2]>,
 }
 
 /// What a budget allows now.
@@ -159,7 +161,7 @@ impl ClusterState {
         }
     }
 
-    pub(super) fn budgets_selecting(&self, template: &PodTemplate) -> Vec<BudgetId> {
+    pub(super) fn budgets_selecting(&self, template: &PodTemplate) -> SmallVec<[BudgetId; 2]> {
         let selects = |id: &BudgetId| {
             self.budget(*id).budget.selector.as_ref().is_some_and(|selector| selector.matches(&template.labels))
         };

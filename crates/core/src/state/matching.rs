@@ -117,7 +117,7 @@ impl ClusterState {
     }
 
     /// Calls `visit` once for each class that an affinity term of `owner` selects.
-    pub(crate) fn each_selected(&self, owner: &PodTemplate, term: &AffinityTerm, mut visit: impl FnMut(ClassId)) {
+    pub(super) fn each_selected(&self, owner: &PodTemplate, term: &AffinityTerm, mut visit: impl FnMut(ClassId)) {
         let Some(selector) = &term.selector else { return };
         let look_in = |namespace: &String| self.classes_matching(namespace, selector).for_each(&mut visit);
         match named_namespaces(term, &owner.namespace) {
@@ -127,12 +127,12 @@ impl ClusterState {
     }
 
     /// Calls `visit` for each required anti-affinity term that selects pods like `template`, with the term's class.
-    pub(crate) fn each_repelling<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
+    pub(super) fn each_repelling<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
         self.each_selecting(&self.matching.anti_affinity, |owner| &owner.anti_affinity, template, visit);
     }
 
     /// The same for required affinity terms.
-    pub(crate) fn each_attracting<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
+    pub(super) fn each_attracting<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
         self.each_selecting(&self.matching.affinity, |owner| &owner.affinity, template, visit);
     }
 

@@ -7,7 +7,9 @@ mod layout;
 mod matching;
 mod nodes;
 mod pods;
+mod prefetch;
 mod room;
+mod ties;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +20,7 @@ pub(crate) use matching::NAMESPACE_NAME;
 pub use nodes::{NodeEntry, NodeId};
 pub(crate) use pods::Seat;
 pub use pods::{Class, ClassId, PodEntry, PodId};
+pub use prefetch::PREFETCH_BATCH;
 pub(crate) use room::{Room, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
@@ -37,6 +40,8 @@ pub struct ClusterState {
     budgets: budgets::Budgets,
     workloads: workloads::Workloads,
     matching: matching::Matching,
+    /// Set once any class has worked out its ties.
+    has_ties: std::sync::OnceLock<()>,
     pub(crate) layout: layout::Layout,
     pub namespaces: BTreeMap<String, Namespace>,
     pub autoscalers: Namespaced<PodAutoscaler>,
@@ -64,14 +69,25 @@ impl ClusterState {
     /// Builds a state from objects in any order. Of two objects with one name, the later wins.
     pub fn from_objects(objects: Vec<Object>, listed: BTreeSet<Kind>) -> ClusterState {
         let mut state = ClusterState { listed, ..ClusterState::default() };
+        let (mut nodes, mut workloads, mut others) = (Vec::new(), Vec::new(), Vec::new());
         let (mut pods, mut budgets) = (Vec::with_capacity(objects.len()), Vec::new());
         for object in objects {
             match object {
+                Object::Node(node) => nodes.push(node),
+                Object::Workload(workload) => workloads.push(workload),
                 Object::Pod(pod) => pods.push(pod),
                 Object::Budget(budget) => budgets.push(*budget),
-                other => state.put(other),
+                other => others.push(other),
             }
         }
+        // Ids break ties in decisions, so they follow the names, not the order of the input.
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        workloads.sort_by(|a, b| a.key.cmp(&b.key));
+        pods.sort_by(|a, b| (&a.template.namespace, &a.name).cmp(&(&b.template.namespace, &b.name)));
+        budgets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+
+        let named = nodes.into_iter().map(Object::Node).chain(workloads.into_iter().map(Object::Workload));
+        named.chain(others).for_each(|object| state.put(object));
         state.pods.reserve(&pods);
         // Controllers first so that pods find them, and budgets last so that they use the label index.
         for pod in pods {
@@ -90,7 +106,10 @@ impl ClusterState {
             Object::Pod(pod) => _ = self.put_pod(pod),
             Object::Budget(budget) => self.put_budget(*budget),
             Object::Workload(workload) => self.put_workload(*workload),
-            Object::Namespace(it) => _ = self.namespaces.insert(it.name.clone(), it),
+            Object::Namespace(it) => {
+                self.forget_ties();
+                self.namespaces.insert(it.name.clone(), it);
+            }
             Object::Autoscaler(it) => insert(&mut self.autoscalers, it.target.namespace.clone(), it.name.clone(), *it),
             Object::Volume(it) => {
                 self.track_terms(it.node_affinity.iter().flatten());
@@ -120,7 +139,10 @@ impl ClusterState {
             Object::Pod(pod) => _ = self.pod_id(&pod.uid).and_then(|id| self.remove_pod(id)),
             Object::Budget(budget) => self.remove_budget(&budget.namespace, &budget.name),
             Object::Workload(workload) => self.remove_workload(&workload.key),
-            Object::Namespace(it) => _ = self.namespaces.remove(&it.name),
+            Object::Namespace(it) => {
+                self.forget_ties();
+                self.namespaces.remove(&it.name);
+            }
             Object::Autoscaler(it) => delete(&mut self.autoscalers, &it.target.namespace, &it.name),
             Object::Volume(it) => _ = self.volumes.remove(&it.name),
             Object::Claim(it) => delete(&mut self.claims, &it.namespace, &it.name),

@@ -1,5 +1,6 @@
 //! The nodes of a cluster, and what is used on each.
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 
 use super::{ClusterState, PodId};
@@ -31,8 +32,8 @@ pub struct NodeEntry {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Nodes {
     pub(super) entries: Vec<NodeEntry>,
-    by_name: FxHashMap<String, NodeId>,
-    by_machine: FxHashMap<String, NodeId>,
+    by_name: FxHashMap<CompactString, NodeId>,
+    by_machine: FxHashMap<CompactString, NodeId>,
 }
 
 impl Nodes {
@@ -42,7 +43,7 @@ impl Nodes {
         }
         let id = NodeId(self.entries.len() as u32);
         self.entries.push(NodeEntry::default());
-        self.by_name.insert(name.to_owned(), id);
+        self.by_name.insert(name.into(), id);
         id
     }
 }
@@ -76,8 +77,12 @@ impl ClusterState {
 
     /// The node whose providerID ends in this machine id.
     pub fn node_of_machine(&self, machine: &str) -> Option<(NodeId, &Node)> {
-        let id = *self.nodes.by_machine.get(machine)?;
+        let id = self.node_id_of_machine(machine)?;
         Some((id, self.node(id)?))
+    }
+
+    pub(crate) fn node_id_of_machine(&self, machine: &str) -> Option<NodeId> {
+        self.nodes.by_machine.get(machine).copied()
     }
 
     /// Adds or replaces a node.
@@ -85,7 +90,7 @@ impl ClusterState {
         let id = self.nodes.intern(&node.name);
         self.take_node(id);
         if let Some(machine) = node.machine_id() {
-            self.nodes.by_machine.insert(machine.to_owned(), id);
+            self.nodes.by_machine.insert(machine.into(), id);
         }
         self.nodes.entries[id.index()].node = Some(node);
         self.lay_out(id);

@@ -1,16 +1,19 @@
 //! The pods of a cluster, grouped into classes that share a template.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use super::ties::Ties;
 use super::{BudgetId, ClusterState, NodeId, WorkloadId};
 use crate::model::{Pod, PodTemplate, Resources, Taint};
 
 /// Stands for a pod while it exists. A later pod may get the same id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PodId(u32);
+pub struct PodId(pub(super) u32);
 
 /// Stands for a pod template for as long as the state lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,13 +43,14 @@ pub struct Class {
     /// The topmost known controller.
     pub workload: Option<WorkloadId>,
     /// The budgets that select it.
-    pub budgets: Vec<BudgetId>,
+    pub budgets: SmallVec<[BudgetId; 2]>,
     pub pods: Vec<PodId>,
     pub stays_with_node: bool,
     pub tolerates_cordon: bool,
     pub(crate) has_host_ports: bool,
     /// Where each of `pods` is, packed so that counting them by domain reads little memory.
     pub(crate) seats: Vec<Option<Seat>>,
+    pub(super) ties: OnceLock<Ties>,
 }
 
 /// A pod's hold on a node.
@@ -73,9 +77,9 @@ impl PodEntry {
 pub(super) struct Pods {
     entries: Vec<Option<PodEntry>>,
     /// Where each pod stands in its class's list, so that leaving a large class is cheap.
-    place_in_class: Vec<usize>,
+    pub(super) place_in_class: Vec<usize>,
     free: Vec<PodId>,
-    by_uid: FxHashMap<String, PodId>,
+    by_uid: FxHashMap<CompactString, PodId>,
     pending: BTreeSet<PodId>,
     pub(super) classes: Vec<Class>,
     class_by_address: FxHashMap<usize, ClassId>,
@@ -149,7 +153,7 @@ impl ClusterState {
             self.pods.place_in_class.push(0);
             PodId(self.pods.entries.len() as u32 - 1)
         });
-        self.pods.by_uid.insert(pod.uid.clone(), id);
+        self.pods.by_uid.insert(pod.uid.as_str().into(), id);
         let class = self.intern_class(&pod.template);
         let node = pod.node.as_deref().map(|name| self.nodes.intern(name));
         let entry = PodEntry { id, pod, class, node };
@@ -192,7 +196,7 @@ impl ClusterState {
         self.leave_class(id, entry.class);
         self.leave_node(id, entry.node);
         self.reseat(entry.seat(), None);
-        self.pods.by_uid.remove(&entry.pod.uid);
+        self.pods.by_uid.remove(entry.pod.uid.as_str());
         self.pods.free.push(id);
         Some(entry)
     }
@@ -213,6 +217,7 @@ impl ClusterState {
             budgets: self.budgets_selecting(template),
             pods: Vec::new(),
             seats: Vec::new(),
+            ties: OnceLock::new(),
             has_host_ports: template.containers.iter().any(|container| !container.host_ports.is_empty()),
             stays_with_node: template.stays_with_node(),
             tolerates_cordon: template.tolerates(&Taint::cordon()),
@@ -228,6 +233,7 @@ impl ClusterState {
         self.pods.class_by_template.insert(Arc::clone(template), id);
         self.pods.lowest_priority = self.pods.lowest_priority.min(template.priority);
         self.matching.add(id, template);
+        self.forget_ties();
         self.track_template(template);
         id
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{ClassId, ClusterState, tally};
 use crate::model::{Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Workload, WorkloadKey};
@@ -25,7 +26,7 @@ pub struct WorkloadEntry {
     /// `None` if only its pods were seen.
     pub object: Option<Workload>,
     /// The classes whose topmost controller it is.
-    pub classes: Vec<ClassId>,
+    pub classes: SmallVec<[ClassId; 4]>,
     /// Its pods that are neither finished nor being deleted.
     pub active: u32,
     /// Its pods that are ready and not being deleted.
@@ -167,7 +168,7 @@ impl ClusterState {
         self.workloads.entries.push(WorkloadEntry {
             key,
             object: None,
-            classes: Vec::new(),
+            classes: SmallVec::new(),
             active: 0,
             healthy: 0,
             terminating: 0,

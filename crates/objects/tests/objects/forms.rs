@@ -108,13 +108,12 @@ fn signs_of_an_incomplete_dump_are_noted() {
 }
 
 #[test]
-fn a_dump_large_enough_for_threads_keeps_its_order_and_shares_templates() {
-    let pod =
-        |index: usize| json!({"kind": "Pod", "metadata": {"name": format!("p{index}"), "labels": {"app": index % 3}}});
+fn a_dump_large_enough_for_threads_keeps_every_pod_and_shares_templates() {
+    let pod = |index: usize| json!({"kind": "Pod", "metadata": {"name": format!("p{index:04}"), "labels": {"app": index % 3}}});
     let state = read(dump((0..4500).map(pod))).state;
     assert_eq!((state.pods().count(), state.classes().count()), (4500, 3));
     for (index, entry) in state.pods().enumerate() {
-        assert_eq!(entry.pod.name, format!("p{index}"));
+        assert_eq!(entry.pod.name, format!("p{index:04}"));
         assert!(Arc::ptr_eq(&entry.pod.template, &state.class(entry.class).template));
     }
 }

@@ -104,7 +104,7 @@ impl Dice {
     }
 
     fn actor(&mut self) -> Actor {
-        self.maybe(Dice::word).map_or(Actor::Drain, Actor::Fleet)
+        self.maybe(Dice::word).map_or(Actor::Drain, |name| Actor::Fleet(name.into()))
     }
 
     fn container(&mut self, kinds: &[ContainerKind]) -> Container {

@@ -21,6 +21,23 @@ fn ec2() {
     lifecycle("ec2");
 }
 
+#[test]
+fn a_pool_moves_through_every_backend() {
+    let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
+    let mut life = Life { general: pool(&seeded, "eks", 3), site, seeded };
+    life.edit(json!({}), "create");
+    life.apply("", &[], 3);
+    deploy(life.site.api(), "web", 5);
+    for (backend, groups, nodegroups) in [("asg", 3, 0), ("ec2", 0, 0), ("eks", 1, 1)] {
+        life.edit(json!({"backend": backend}), "replace");
+        let report = life.apply("", &["evicted", "terminating"], 3);
+        assert_eq!((report.launched.len(), report.peak_live_instances, report.lowest_ready_nodes), (3, 4, 3));
+        assert_eq!(report.moves["default/web"].total, 5);
+        let left = (life.site.aws.groups().len(), life.site.front.as_ref().unwrap().nodegroups().len());
+        assert_eq!(left, (groups, nodegroups), "on {backend}");
+    }
+}
+
 fn lifecycle(backend: &str) {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let mut life = Life { general: pool(&seeded, backend, 3), site, seeded };

@@ -6,6 +6,7 @@ mod drain;
 mod iam;
 mod kills;
 mod lifecycle;
+mod managed;
 mod refusals;
 mod run;
 mod single;

@@ -1,6 +1,6 @@
 //! What only single instances need: nothing but remuda replaces them.
 
-use remuda_testbed::{JoinerOptions, KubeletOptions};
+use remuda_testbed::{JoinerOptions, Kind, KubeletOptions, PATIENCE, object, wait_until};
 use serde_json::json;
 
 use crate::site::{APPLY, Site, deploy, pool};
@@ -16,7 +16,8 @@ fn dead_machines_are_replaced_and_a_sold_out_zone_is_waited_for() {
     let old = Vec::from_iter(site.machines());
     site.aws.query("ec2", "StopInstances", &[("InstanceId.1", &old[0])]);
     site.aws.terminate(&old[1]);
-    site.api().wait_for_ready_nodes("remuda.dev/pool", 1);
+    let ready_nodes = || site.api().list(Kind::NODE).into_iter().filter(object::is_ready).count();
+    wait_until("two nodes are unreachable", PATIENCE, || ready_nodes() == 1);
     front.sell_out(&["m6i.xlarge"]);
     let mut run = site.spawn(APPLY);
     let waiting = run.expect("waiting").to_string();

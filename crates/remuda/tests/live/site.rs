@@ -115,6 +115,8 @@ impl Site {
         let live: BTreeSet<String> = self.aws.live_instances().iter().map(|it| it.provider_id()).collect();
         assert_eq!((&joined, live.len()), (&live, machines));
         assert_eq!(marked_nodes(self.api()), [""; 0]);
+        // With the observer's word that each machine was empty when it went, no group shrank over an undrained node.
+        assert_eq!(self.front.as_ref().map(Front::forced_removals).unwrap_or_default(), [""; 0]);
     }
 
     /// The ids of the live instances.

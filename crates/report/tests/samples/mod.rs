@@ -110,6 +110,7 @@ pub fn plan(size: usize) -> Plan {
                 ],
                 generation: Some("8c1f42d7-1".into()),
                 launches: size as u32,
+                mends: Vec::new(),
                 removes: (0..size).map(node_name).collect(),
                 notes: vec!["A newer AMI is available. Pass --update-images to use it.".into()],
             },
@@ -208,6 +209,7 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
         changes: texts().map(|field| change(&field, json!(text), json!({ text: [text] }), true)).collect(),
         generation: Some(text.into()),
         launches: 1,
+        mends: texts().collect(),
         removes: texts().collect(),
         notes: texts().collect(),
     };

@@ -38,10 +38,7 @@ impl Rogue {
     }
 
     fn enter(&mut self, node: usize, stage: Stage) {
-        self.edit(
-            node,
-            NodeEdit::Enter { actor: Actor::Fleet(FLEET.to_owned()), stage, at: self.site.sim.cluster.now() },
-        );
+        self.edit(node, NodeEdit::Enter { actor: Actor::Fleet(FLEET.into()), stage, at: self.site.sim.cluster.now() });
     }
 
     fn evict(&mut self, app: &str, bypass_budgets: bool) {
