@@ -142,9 +142,9 @@ impl PoolWork {
             let ahead = self.load.nodes.iter().map(|it| it.until(wait, |it| it.cycle.max(it.gone))).max().unwrap_or(0);
             early.push(first_arrival.max(passed.saturating_sub(ahead.max(wait))));
             openings.truncate(openings.len() - usize::from(self.is_fresh));
-        } else if on_trial && debt > 0 {
-            debt -= 1;
         }
+        // The probes' node may start even in a pool that is short of ready nodes.
+        debt = debt.saturating_sub(usize::from(on_trial));
         if needs_place && self.serving > floor {
             early.push(0);
             openings.remove(self.unbound as usize);
