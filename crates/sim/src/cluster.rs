@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use remuda_core::eviction::verdict;
 use remuda_core::fleet::Fleet;
@@ -19,6 +20,8 @@ use crate::cloud::Cloud;
 use crate::timing::Timing;
 use crate::witness::{Sight, Witness};
 use crate::world::{Defects, Due, World};
+
+const UNREACHABLE_TOLERATION: Duration = Duration::from_secs(300);
 
 /// A simulated cluster and the backend that its machines come from.
 pub struct Simulation {
@@ -118,7 +121,9 @@ impl SimCluster {
     pub fn reclaim(&mut self, machine: &str) {
         let Some(machine) = self.world.cloud.borrow_mut().terminate(machine) else { return };
         machine.group.iter().for_each(|group| self.world.cloud.borrow_mut().lose_one_of(group));
-        self.world.after(self.world.timing.terminate, Due::Vanish { machine: machine.id });
+        let gone = self.world.timing.terminate;
+        self.world.after(gone + UNREACHABLE_TOLERATION, Due::Abandon { machine: machine.id.clone() });
+        self.world.after(gone, Due::Vanish { machine: machine.id });
     }
 
     fn evict(&mut self, eviction: &Eviction) -> Result<(), Fault> {

@@ -80,7 +80,7 @@ impl World {
             let uid = draft.pod.uid.clone();
             self.create(draft);
             // At once, so that the node's other pods cannot take their room.
-            self.state.pod_id(&uid).into_iter().for_each(|pod| _ = self.place(pod));
+            self.state.pod_id(&uid).into_iter().for_each(|pod| _ = self.place(pod, &mut Vec::new()));
         }
     }
 
@@ -105,6 +105,13 @@ impl World {
         unwelcome.into_iter().for_each(|pod| self.displace(pod));
     }
 
+    /// Deletes the pods of a node that has been unreachable for as long as pods tolerate that by default.
+    pub fn abandon(&mut self, machine: &str) {
+        let pods = self.state.node_of_machine(machine).into_iter().flat_map(|(id, _)| self.state.pods_on(id));
+        let moving = pods.filter(|entry| !self.state.class(entry.class).stays_with_node);
+        moving.map(|entry| entry.id).collect::<Vec<_>>().into_iter().for_each(|pod| self.displace(pod));
+    }
+
     fn displace(&mut self, id: PodId) {
         if let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_active()) {
             self.show(Sight::Displacing(entry));
@@ -120,28 +127,34 @@ impl World {
         let twins =
             |entry: &PodEntry| (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class);
         let queue: Vec<_> = queue.into_iter().map(|entry| (entry.id, twins(entry))).collect();
-        let mut hopeless = FxHashSet::default();
+        let (mut hopeless, mut nominated) = (FxHashSet::default(), Vec::new());
         for batch in queue.chunks(PREFETCH_BATCH) {
             self.state.prefetch(batch.iter().map(|(id, _)| *id));
             for &(id, twins) in batch {
-                if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id) {
+                if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id, &mut nominated) {
                     hopeless.extend(twins);
                 }
             }
         }
     }
 
-    fn place(&mut self, id: PodId) -> bool {
+    /// `nominated` holds the pods that have preempted others, each with the node whose room is kept for it.
+    fn place(&mut self, id: PodId, nominated: &mut Vec<(PodId, NodeId)>) -> bool {
         let Some(entry) = self.state.pod(id).filter(|entry| entry.node.is_none()) else { return true };
         let mut placer = Placer::new(&self.state);
+        for (pod, node) in nominated.iter() {
+            self.state.pod(*pod).into_iter().for_each(|other| placer.assume(other, *node));
+        }
         if let Some(node) = placer.best(entry) {
             self.bind(id, node);
             // Another pod may have been waiting for this one, by affinity or by spread.
             self.unsettled |= self.state.pending_pods().next().is_some();
             return true;
         }
-        let victims = placer.preemption(entry).map(|(_, victims)| victims);
-        victims.into_iter().flatten().for_each(|victim| self.displace(victim));
+        if let Some((node, victims)) = placer.preemption(entry) {
+            nominated.push((id, node));
+            victims.into_iter().for_each(|victim| self.displace(victim));
+        }
         false
     }
 

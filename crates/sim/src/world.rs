@@ -32,6 +32,7 @@ pub struct Defects {
 pub(crate) enum Due {
     Join { machine: String },
     Vanish { machine: String },
+    Abandon { machine: String },
     Ready { pod: PodId, uid: String },
     Stop { pod: PodId, uid: String },
     Detach { node: NodeId },
@@ -125,6 +126,7 @@ impl World {
         match due {
             Due::Join { machine } => self.join(&machine),
             Due::Vanish { machine } => self.vanish(&machine),
+            Due::Abandon { machine } => self.abandon(&machine),
             Due::Ready { pod, uid } if is_same(self, pod, &uid) => self.become_ready(pod),
             Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
             Due::Detach { node } if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}

@@ -18,11 +18,14 @@ use remuda_sim::{Simulation, rehearse};
 use crate::cluster::{Case, NOW, begin};
 use crate::families::{FAMILIES, Family};
 
+/// Its pods stop at once when preempted, so their twins would take the room again if it were not kept.
+const ENDLESS_PREEMPTION: u64 = 1447;
+
 #[test]
 fn no_rehearsal_beats_its_bound() {
     let seeds = std::env::var("REMUDA_SEEDS").map_or(300, |it| it.parse().unwrap());
     let (mut beaten, mut completed, mut close) = (Vec::new(), 0, 0);
-    for seed in 0..seeds {
+    for seed in (0..seeds).chain([ENDLESS_PREEMPTION]) {
         let mut random = Rng::with_seed(seed);
         let case = odd_case(&mut random, seed);
         let (mut simulation, mut task) = case.clone().stage();
