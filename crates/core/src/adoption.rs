@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::cloud::{Group, Inventory, Machine, Owned, span_of};
-use crate::fleet::{CLUSTER_GROUPS, MachineSpec, Pool, Settings};
+use crate::fleet::{CLUSTER_GROUPS, MachineSpec, Os, Pool, Settings};
 use crate::generation::{Generation, Pins, is_under};
 use crate::model::Labels;
 
@@ -76,6 +76,8 @@ impl Candidate {
             ("instanceTypes", ..) if is_unknown(field) => {
                 self.spec.instance_types.iter().all(|it| spec.instance_types.contains(it))
             }
+            // Even a node shows whether it runs Windows.
+            ("os", ..) if is_unknown(field) => (self.spec.os == Os::Windows) == (spec.os == Os::Windows),
             _ if is_unknown(field) || UNSEEN.iter().any(|it| is_under(field, it)) => true,
             (_, _, None) if LEFT_OPEN.contains(&field) => true,
             ("securityGroups", ..) if spec.security_groups.iter().any(|it| it == CLUSTER_GROUPS) => {

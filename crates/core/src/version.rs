@@ -1,5 +1,8 @@
 //! Kubernetes' rules for a kubelet's version.
 
+/// The last minor version that EKS has an Amazon Linux 2 image for.
+pub const LAST_WITH_AL2: u32 = 32;
+
 /// How a kubelet's version stands to the control plane's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skew {

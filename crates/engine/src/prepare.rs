@@ -91,9 +91,13 @@ pub fn prepare(
             return Err(Fault::Fatal(format!("pool {pool} has no zone to launch in; name `zones` or `subnets`")));
         }
         if offered.cpu == 0 || offered.memory == 0 {
-            let types = launch.generation.spec.instance_types.join(", ");
+            let types = match launch.generation.spec.instance_types.join(", ") {
+                types if types.is_empty() => "its launch template's machines".to_owned(),
+                types => types,
+            };
             return Err(Fault::Fatal(format!(
-                "pool {pool}: the size of {types} is not known; state it, as in `capacity: {{cpu: 4, memory: 15Gi}}`"
+                "pool {pool}: the size of {types} is not known; state it in the Fleet, as in \
+ `capacity: {{cpu: 4, memory: 15Gi}}` (`remuda import` turns another tool's file into one)"
             )));
         }
     }
@@ -101,7 +105,7 @@ pub fn prepare(
         goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
     }
     let (surveys, _) = survey(&intent, &record, (state, &inventory), (now, now));
-    let mut prerequisites = cluster_prerequisites(&surveys, state, cluster_version.filter(|_| state.live));
+    let mut prerequisites = cluster_prerequisites(&surveys, state, cluster_version);
     prerequisites.extend(backend.preflight(&demands(&surveys))?);
     let mut pools = describe(&intent, &record, state, &inventory, now);
     add_mends(&mut pools, &prerequisites);

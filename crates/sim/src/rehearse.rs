@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::panic::resume_unwind;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
@@ -117,9 +118,13 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
             Outlook { unknown: unknown(nodes, &request.policy).collect(), final_size: None, work }
         }
         Task::Apply(intent) => {
-            let (Some(record), Ok(inventory)) = (state.records.get(&intent.fleet), simulation.backend.list(&[])) else {
+            let (Some(record), Ok(mut inventory)) = (state.records.get(&intent.fleet), simulation.backend.list(&[]))
+            else {
                 return Outlook { unknown: Vec::new(), final_size: None, work: Work::Rollout(Vec::new()) };
             };
+            for goal in &intent.goals {
+                goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
+            }
             let (pools, _) = survey(intent, record, (state, &inventory), (now, now));
             let blockers = pools.iter().flat_map(|pool| {
                 unknown(

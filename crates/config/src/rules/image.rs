@@ -9,7 +9,7 @@ use crate::fleet::{Image, MergedPool, word};
 use crate::problem::{Fault, Problems};
 use crate::shape::Item;
 
-const LAST_MINOR_WITH_AL2: u16 = 32;
+const LAST_MINOR_WITH_AL2: u16 = remuda_core::version::LAST_WITH_AL2 as u16;
 
 /// Checks a pool's image.
 pub fn check(pool: &MergedPool, problems: &mut Problems) {

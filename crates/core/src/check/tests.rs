@@ -287,3 +287,15 @@ fn a_victim_that_is_pinned_to_its_node_does_not_move_aside() {
     state.edit_workload("low-0", |it| it.pinned_to = Some("a2".to_owned()));
     assert_eq!(reasons(&state), [Unschedulable]);
 }
+
+#[test]
+fn a_pod_for_one_os_is_in_doubt_while_it_may_land_on_another() {
+    let mut state = cluster(&["a1", "a2"]);
+    let mut node = state.node_named("a2").unwrap().1.clone();
+    node.labels.insert(crate::names::OS.to_owned(), "windows".to_owned());
+    state.put_node(node);
+    state.deploy("any", &["a1"], |_| ());
+    assert_eq!(reasons(&state), []);
+    state.deploy("web", &["a1"], |it| it.os = Some("linux".to_owned()));
+    assert_eq!(reasons(&state), [Unknown]);
+}

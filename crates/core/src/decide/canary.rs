@@ -183,7 +183,7 @@ fn choose_probes(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe>
         let Some(workload) = state.workload_of(entry.class) else { continue };
         let is_new =
             probes.iter().all(|it| (&it.namespace, &it.workload) != (&workload.key.namespace, &workload.key.name));
-        if is_new && probes.len() < MOST_PROBES && tick.evictor.room.reserve(entry) {
+        if is_new && probes.len() < MOST_PROBES && tick.evictor.room.reserve(entry).is_ok() {
             let (namespace, name) = (workload.key.namespace.clone(), workload.key.name.clone());
             probes.push(Probe { uid: entry.pod.uid.clone(), namespace, workload: name, healthy: workload.healthy });
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::balancers::{Balancers, Exit, serves};
-use super::room::Room;
+use super::room::{Room, Shortage};
 use super::{Decision, Observed, Wait};
 use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
@@ -303,8 +303,11 @@ impl<'a> Evictor<'a> {
         let paced = self.pace_for(entry, policy)?;
         // A pod of negative priority only holds a place for others, and may wait for room afterwards.
         let needs_room = rules.needs_room && replaced.is_some() && !surged && class.template.priority >= 0;
-        if needs_room && !self.room.reserve(entry) {
-            return Err(Wait::Room { pod });
+        if needs_room {
+            self.room.reserve(entry).map_err(|shortage| match shortage {
+                Shortage::Full => Wait::Room { pod },
+                Shortage::Displaces(workload) => Wait::Replacement { workload },
+            })?;
         }
         self.spend(budget, paced);
         let came_back = class.tolerates_cordon

@@ -1,12 +1,11 @@
 //! The reasons for waiting, and when each becomes a blocker.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Decision, End, Observed};
 use crate::eviction::Verdict;
-use crate::finding::Blocker;
-use crate::state::{ClusterState, NodeId, PodId, WorkloadId};
+use crate::finding::{BlockReason, Blocker};
+use crate::state::{Class, ClusterState, NodeId, PodId, WorkloadId};
 use crate::time::Time;
 
 /// Why something cannot happen yet. Its ids refer to the state that it was decided on.
@@ -179,11 +178,21 @@ pub(super) fn enforce_deadlines(
 
 /// The waits as blockers, with one for each pod and reason.
 pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
-    let waits = [waits, &unplaced_siblings(waits, observed.state)].concat();
     let is_cause = |wait: &&Wait| !matches!(wait, Wait::TooFewReady { .. });
     let has_cause = waits.iter().any(|wait| is_cause(&wait));
     let shown = waits.iter().filter(|wait| !has_cause || is_cause(wait));
-    let mut all: Vec<Blocker> = ahead.into_iter().chain(shown.map(|wait| wait.blocker(observed))).collect();
+    let mut all = ahead;
+    for wait in shown {
+        let mut blocker = wait.blocker(observed);
+        if let Some(cause) = unplaced_sibling(wait, observed.state).map(|it| it.blocker(observed)) {
+            // Loosening the budget would only take a second pod down.
+            if blocker.reason == BlockReason::BudgetExhausted {
+                blocker.fix.clone_from(&cause.fix);
+            }
+            all.push(cause);
+        }
+        all.push(blocker);
+    }
     let key = |it: &Blocker| (it.reason, it.pod.clone(), it.node.clone(), it.pod.is_none().then(|| it.cause.clone()));
     all.sort_by_cached_key(key);
     all.dedup_by_key(|it| key(it));
@@ -191,11 +200,11 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
 }
 
 /// A budget is often spent on a pod that was moved and fits nowhere, which is then the thing to mend.
-fn unplaced_siblings(waits: &[Wait], state: &ClusterState) -> Vec<Wait> {
-    let unplaced: BTreeSet<_> = state.pending_pods().filter_map(|entry| state.class(entry.class).workload).collect();
-    let held = waits.iter().filter_map(|wait| match wait {
-        Wait::Budget { pod, .. } | Wait::Pace { pod } => state.class(state.pod(*pod)?.class).workload,
-        _ => None,
-    });
-    unplaced.intersection(&held.collect()).map(|&workload| Wait::Replacement { workload }).collect()
+fn unplaced_sibling(wait: &Wait, state: &ClusterState) -> Option<Wait> {
+    let (Wait::Budget { pod, .. } | Wait::Pace { pod }) = wait else { return None };
+    let held = state.class(state.pod(*pod)?.class);
+    let is_sibling =
+        |it: &&Class| it.workload == held.workload || it.budgets.iter().any(|id| held.budgets.contains(id));
+    let unplaced = state.pending_pods().map(|entry| state.class(entry.class)).filter(is_sibling);
+    unplaced.filter_map(|it| it.workload).min().map(|workload| Wait::Replacement { workload })
 }

@@ -48,7 +48,7 @@ pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
     let (name, delete) = (pod.full_name(), kubectl(&pod.template.namespace, "delete", "pod", &pod.name));
     Some(if reason == BlockReason::NoController {
         let message = format!("{name} has no controller, so nothing would replace it.");
-        let fix = delete + &comment("or pass --force; either way it is gone for good");
+        let fix = delete + &comment("or use --force, rollout.force in a Fleet; either way it is gone for good");
         blocker(reason, pod, "pods with no controller".to_owned(), message, fix)
     } else {
         let message = format!("{name} would lose the data in emptyDir {}.", pod.template.empty_dirs.join(", "));

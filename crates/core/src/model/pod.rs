@@ -101,6 +101,8 @@ pub struct PodTemplate {
     pub priority: i32,
     /// `preemptionPolicy: Never`.
     pub never_preempts: bool,
+    /// `spec.os.name`. The scheduler ignores it, and a kubelet of another OS rejects the pod.
+    pub os: Option<String>,
     /// `None` for the default scheduler.
     pub scheduler: Option<String>,
     pub scheduling_gates: Vec<String>,

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::cloud::zones_in;
+use crate::cloud::{Launch, zones_in};
 use crate::explain::counted;
 use crate::fleet::Os;
 use crate::model::{Effect, Taint};
 use crate::names;
-use crate::pool::{Survey, Turn};
+use crate::pool::{Survey, Turn, expected_node};
 use crate::prerequisite::{Demand, Prerequisite, Remedy};
+use crate::schedule::runs_on;
 use crate::state::ClusterState;
-use crate::version::{Skew, skew};
+use crate::version::{LAST_WITH_AL2, Skew, minor_of, skew};
 
 /// CoreDNS has two replicas, which should not share a node.
 const LINUX_NODES_ADVISED: usize = 2;
@@ -49,19 +50,57 @@ pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Opt
                 Skew::Behind(most) => Some(format!("more than {most} minor versions behind")),
             };
             found.extend(gap.map(|gap| Prerequisite {
-                // The version of a user's own image is only what the file says.
-                remedy: if spec.ami_type.is_some() { Remedy::Blocks } else { Remedy::Warns },
+                // The version of a user's own image is only what the file says, and a snapshot's only a guess.
+                remedy: if spec.ami_type.is_some() && state.live { Remedy::Blocks } else { Remedy::Warns },
                 pool: pool.clone(),
                 subject: format!("version of pool {}", launch.pool),
-                message: format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}."),
+                message: match state.live {
+                    true => format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}."),
+                    false => format!(
+                        "Kubernetes {kubelet} is {gap} the newest kubelet, {control_plane}. A snapshot does not show \
+ the control plane's version; check it before you apply."
+                    ),
+                },
                 fix: Some(format!("# set kubernetesVersion: \"{control_plane}\"")),
             }));
         }
+        let minor = spec.kubernetes_version.as_deref().and_then(minor_of);
+        if let Some(minor) = minor.filter(|it| spec.os == Os::Al2 && spec.ami_type.is_some() && *it > LAST_WITH_AL2) {
+            found.push(Prerequisite {
+                remedy: Remedy::Blocks,
+                pool: pool.clone(),
+                subject: format!("image of pool {}", launch.pool),
+                message: format!("EKS has no Amazon Linux 2 image for Kubernetes 1.{minor}."),
+                fix: Some("# set amiType to an AL2023 or Bottlerocket one".to_owned()),
+            });
+        }
         if spec.os == Os::Windows {
+            found.extend(linux_pods_may_land(launch, state));
             found.extend(linux_for_dns(pools, state).map(|it| Prerequisite { pool, ..it }));
         }
     }
     found
+}
+
+/// The scheduler knows nothing of a pod's OS, so only a taint or a selector keeps Linux pods off Windows.
+fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequisite> {
+    let node = expected_node(state, launch, "next", launch.settings.zones.first()?);
+    let on_linux = state.nodes().filter(|(_, node)| node.label(names::OS) == Some("linux"));
+    let pods = on_linux.flat_map(|(id, _)| state.pods_on(id)).map(|entry| &entry.pod);
+    let strays = Vec::from_iter(
+        pods.filter(|it| it.is_active() && !it.template.stays_with_node() && runs_on(&it.template, &node)),
+    );
+    Some(Prerequisite {
+        remedy: Remedy::Warns,
+        pool: Some(launch.pool.clone()),
+        subject: format!("Linux pods on pool {}", launch.pool),
+        message: format!(
+            "Nothing keeps {} that now run on Linux, such as {}, off these Windows nodes, where they cannot start.",
+            counted(strays.len(), "pod"),
+            strays.iter().map(|pod| pod.full_name()).min()?
+        ),
+        fix: Some(r#"# give the pool taints: ["os=windows:NoSchedule"]"#.to_owned()),
+    })
 }
 
 /// CoreDNS does not run on Windows.

@@ -1,11 +1,12 @@
 //! What decides where a pod runs, and cannot be seen or followed from here.
 
 use super::assume::unlisted_claims;
-use super::filter::{host_ports, selects, selects_by_cohort};
+use super::filter::{host_ports, runs_on, selects, selects_by_cohort};
 use super::volumes::{Backing, backing, ephemeral_classes};
 use crate::explain::{blocker, comment, kubectl};
 use crate::finding::{BlockReason, Blocker};
 use crate::model::{Kind, PodTemplate, Selector, has_all};
+use crate::names;
 use crate::state::{ClusterState, NAMESPACE_NAME, PodEntry};
 
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
@@ -16,6 +17,7 @@ const BUILT_IN_TAINTS: &str = "node.kubernetes.io/";
 /// Why nobody can tell from this state whether the pod's replacement would be placed.
 pub fn unmodelled(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let (cause, what) = in_template(state, pod)
+        .or_else(|| in_other_os(state, pod))
         .or_else(|| in_update(state, pod))
         .or_else(|| pod.pod.claims.iter().find_map(|it| in_claim(state, pod, it)))
         .or_else(|| in_own_volumes(state, pod))?;
@@ -56,6 +58,15 @@ fn in_template(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)>
     (selectors.any(needs_labels) && !state.listed.contains(&Kind::Namespace)).then(|| {
         ("unlisted Namespaces".to_owned(), "its affinity selects namespaces by label, and none were listed".to_owned())
     })
+}
+
+fn in_other_os(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
+    let template = &*pod.pod.template;
+    let os = template.os.as_deref().filter(|_| !template.node_selector.contains_key(names::OS))?;
+    let examples = state.layout.cohorts().iter().filter_map(|it| state.node(*it.tree.members().first()?));
+    let mut others = examples.filter(|node| node.label(names::OS).is_some_and(|it| it != os));
+    let other = others.find(|node| runs_on(template, node))?.label(names::OS)?;
+    Some((format!("{other} nodes"), format!("it is for {os}, and nothing keeps the scheduler from a {other} node")))
 }
 
 /// A replacement is taken to be like the pod, which is unsound if it comes from a more demanding template.

@@ -180,6 +180,7 @@ impl ClusterState {
     pub(super) fn track_template(&mut self, template: &PodTemplate) {
         if !template.stays_with_node() {
             template.node_selector.keys().for_each(|key| self.track_label(key));
+            template.os.iter().for_each(|_| self.track_label(names::OS));
             self.track_terms(template.node_affinity.iter().flatten());
             self.track_terms(template.preferred_nodes.iter().map(|(_, term)| term));
         }

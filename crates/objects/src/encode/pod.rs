@@ -62,6 +62,7 @@ fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
         "tolerations": list(&template.tolerations, placement::toleration),
         "priority": template.priority,
         "preemptionPolicy": template.never_preempts.then_some("Never"),
+        "os": template.os.as_ref().map(named),
         "schedulerName": template.scheduler.as_deref(),
         "schedulingGates": list(&template.scheduling_gates, named),
         "resourceClaims": list(&template.resource_claims, named),

@@ -160,6 +160,7 @@ impl Dice {
             tolerations: self.some(Dice::toleration),
             priority: self.0.i32(..),
             never_preempts: self.flag(),
+            os: self.maybe(Dice::word),
             scheduler: self.maybe(Dice::word),
             scheduling_gates: self.some(Dice::word),
             resource_claims: self.some(Dice::word),

@@ -1,5 +1,6 @@
 //! `check`.
 
+use remuda_core::model::Kind;
 use remuda_report::{html, markdown, text};
 
 use crate::args::{CheckArgs, ClusterArgs, ReportFormat};
@@ -16,6 +17,9 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     let judge = || remuda_core::check::check(&reading.state, &nodes, together, &args.pods.policy(true));
     let mut report = console::busy("Checking", judge);
     report.assumptions.splice(..0, reading.notes);
+    if args.pods.surge_lone_replicas && !reading.state.listed.contains(&Kind::Deployment) {
+        report.assumptions.push("No Deployments were listed, so no lone replica can be given a second pod.".to_owned());
+    }
     match args.output {
         ReportFormat::Text => console::print(&text::check(&report, console::style())),
         ReportFormat::Json => console::print_json(&report),

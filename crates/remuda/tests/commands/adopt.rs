@@ -35,3 +35,18 @@ fn a_group_that_differs_is_taken_over_and_the_plan_says_why() {
     assert_eq!(pool["action"], "replace");
     assert!(pool["notes"].to_string().contains("kubernetesVersion is 1.33, not 1.34"), "{pool}");
 }
+
+#[test]
+fn adoption_has_no_lower_bound_or_pace() {
+    let rehearsal = &adopting().plan()["rehearsal"];
+    assert_eq!((rehearsal["lowerBoundSeconds"].as_u64(), rehearsal["pace"].to_string()), (Some(0), "[]".to_owned()));
+}
+
+#[test]
+fn a_windows_pool_adopts_no_linux_nodes_and_is_warned_of_linux_pods() {
+    let desk = adopting();
+    desk.edit("AL2023_x86_64_STANDARD", "WINDOWS_CORE_2022_x86_64");
+    let plan = desk.run("plan -f fleet.yaml --snapshot cluster.json -o json").json();
+    assert_eq!(plan["pools"][0]["action"], "replace");
+    assert!(plan["warnings"].to_string().contains("off these Windows nodes"), "{plan}");
+}

@@ -68,3 +68,20 @@ fn a_pool_that_left_the_file_goes_only_with_prune() {
     assert_eq!(actions(""), json!([["renamed", "create"], ["general", "none"]]));
     assert_eq!(actions("--prune"), json!([["renamed", "create"], ["general", "delete"]]));
 }
+
+#[test]
+fn a_version_out_of_step_with_a_snapshot_is_a_warning() {
+    for (version, gap) in [("1.40", "ahead of"), ("1.29", "more than 3 minor versions behind")] {
+        let desk = Desk::new();
+        desk.edit("\"1.34\"", version);
+        assert!(desk.plan()["warnings"].to_string().contains(&format!("{version} is {gap} the newest kubelet")));
+    }
+}
+
+#[test]
+fn amazon_linux_2_is_refused_at_a_version_that_comes_from_the_cluster() {
+    let desk = Desk::new();
+    desk.edit("kubernetesVersion:", "# kubernetesVersion:");
+    desk.edit("AL2023_x86_64_STANDARD", "AL2_x86_64");
+    assert!(desk.run("plan -f fleet.yaml --snapshot cluster.json").exits(3).out.contains("no Amazon Linux 2 image"));
+}

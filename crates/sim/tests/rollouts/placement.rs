@@ -1,10 +1,12 @@
 //! Pods that need a particular place: volumes, and room that only an old node has.
 
+use remuda_core::amount::Amount;
 use remuda_core::event::Event;
 use remuda_core::finding::BlockReason;
-use remuda_core::model::{Attachment, Object};
+use remuda_core::model::{Attachment, Budget, BudgetLimit, Object, Selector};
+use remuda_core::names::HOSTNAME;
 
-use crate::harness::{App, Site, When};
+use crate::harness::{App, Site, When, labels};
 
 const REPLACED: &str = "size: 3, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}";
 
@@ -65,4 +67,42 @@ fn a_cordon_is_lifted_for_a_pod_that_stays_pending() {
         |(_, event): &&(u64, Event)| matches!(event, Event::Uncordoned { pod: Some(pod), .. } if pod.contains("burst"));
     assert_eq!(run.events.iter().find(is_lift).map(|it| it.0), Some(run.times("canary-passed")[0] + 15));
     assert_eq!((site.ready("burst"), site.ready("web")), (2, 3));
+}
+
+#[test]
+fn no_pod_takes_the_room_of_one_that_is_replaced_only_once_it_has_stopped() {
+    // Both fit the empty node in zone c, but not together, and only `web` could go elsewhere.
+    let mut site = Site::legacy(&["a1", "c1"])
+        .running(App::new("filler", 1).cpu(300).on(&["a1"]))
+        .running(App::new("db", 1).cpu(2100).volumes_in("c").on(&["c1"]))
+        .running(App::new("web", 1).cpu(1800).on(&["c1"]));
+    let zones = "zones: [eu-west-1a, eu-west-1c]";
+    site.apply(&format!("size: 2, {zones}, replaces: {{group: legacy}}, rollout: {{maxSurge: 2, canary: false}}"))
+        .done();
+    assert!(site.pods("db").iter().all(|pod| pod.is_healthy() && pod.scheduled_at == pod.created));
+}
+
+#[test]
+fn a_budget_that_was_spent_on_another_workloads_pod_is_not_to_be_loosened() {
+    let namespace = App::new("one", 1).key().unwrap().namespace;
+    let shared = |app: App| app.with(|it| it.labels.extend(labels(&[("role", "broker")])));
+    let mut site = Site::legacy(&["a1", "b1"])
+        .running(shared(App::new("one", 1)).on(&["a1"]).with(|it| it.node_selector = labels(&[(HOSTNAME, "a1")])))
+        .running(shared(App::new("two", 1)).on(&["b1"]));
+    site.outside(|it| {
+        it.cluster.meddle(|state, _| {
+            state.put_budget(Budget {
+                namespace: namespace.clone(),
+                name: "brokers".into(),
+                selector: Some(Selector { labels: labels(&[("role", "broker")]), ..Selector::default() }),
+                limit: Some(BudgetLimit::MinAvailable(Amount::Count(1))),
+                ..Budget::default()
+            })
+        })
+    });
+    site.drain_with(&["a1"], |request| request.awaits_replacements = false).done();
+    let run = site.drain(&["b1"]);
+    let cause = run.blocked_by(BlockReason::Unschedulable);
+    assert!(cause.pod.as_ref().unwrap().contains("/one-"));
+    assert_eq!(run.blocked_by(BlockReason::BudgetExhausted).fix, cause.fix);
 }
