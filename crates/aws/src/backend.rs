@@ -8,7 +8,7 @@ use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch, LookUp};
 use remuda_core::fleet::{AwsCluster, MachineSpec};
 use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::record::Record;
-use remuda_engine::{Backend, ConfigMaps, Fault};
+use remuda_engine::{Backend, CloudGroup, ConfigMaps, Fault, GroupName, ScalingGroups};
 use tokio::runtime::Runtime;
 
 use crate::account::Account;
@@ -127,6 +127,20 @@ impl Backend for AwsBackend {
 
     fn poll_interval(&self) -> Option<Duration> {
         Some(self.session.aws.poll_interval())
+    }
+}
+
+impl ScalingGroups for AwsBackend {
+    fn read(&mut self, name: &GroupName) -> Result<Option<CloudGroup>, Fault> {
+        run(&self.runtime, self.backends.asg.read_lent(name))
+    }
+
+    fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
+        run(&self.runtime, self.backends.asg.resize_lent(name, from, to))
+    }
+
+    fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
+        run(&self.runtime, self.backends.asg.terminate_lent(name, machine))
     }
 }
 

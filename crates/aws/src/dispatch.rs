@@ -66,7 +66,7 @@ pub struct Backends {
     session: Arc<Session>,
     /// Those that the Fleet is known to use. No other's service is called, so none needs its IAM actions.
     pub used: BTreeSet<Kind>,
-    asg: Asg,
+    pub asg: Asg,
     pub ec2: Ec2,
     nodegroups: eks::Recent,
 }

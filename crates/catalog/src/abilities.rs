@@ -3,6 +3,15 @@
 use remuda_core::cloud::Abilities;
 use remuda_core::fleet::MachineSpec;
 
+/// The backend whose machines are servers that the user owns.
+pub const BARE_METAL: &str = "tinkerbell";
+
+/// The abilities of a spec's backend where Cluster API runs it. Every group is then an object with a size.
+pub fn abilities_through_cluster_api(spec: &MachineSpec) -> Abilities {
+    let is_managed = spec.backend == "eks";
+    Abilities { groups_are_scarce: is_managed, taints_nodes: is_managed, ..Abilities::default() }
+}
+
 /// The abilities of the backend that a spec names.
 pub fn abilities(spec: &MachineSpec) -> Abilities {
     match spec.backend.as_str() {

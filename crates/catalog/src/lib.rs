@@ -5,7 +5,7 @@ mod ami;
 mod instance;
 mod shape;
 
-pub use abilities::abilities;
+pub use abilities::{BARE_METAL, abilities, abilities_through_cluster_api};
 pub use ami::{AMI_TYPES, AmiType, ami_type, windows_build_in};
 pub use instance::{Arch, InstanceType, instance_type, instance_types};
 pub use shape::{WINDOWS_BUILD, max_pods, reserved_memory_mib, shape};

@@ -14,6 +14,7 @@
 mod fleet;
 mod foreign;
 mod import;
+mod manifests;
 mod near;
 mod problem;
 mod render;
@@ -27,6 +28,7 @@ mod yaml;
 use remuda_core::fleet::Fleet;
 
 pub use import::{Document, Imported, import, import_groups};
+pub use manifests::{Manifests, to_yaml_stream};
 pub use problem::{Problem, Severity};
 pub use selector::parse_selector;
 
@@ -58,7 +60,7 @@ impl Loaded {
     }
 }
 
-/// Reads a Fleet file or an eksctl file, offline. `name` is what rendered problems call it.
+/// Reads a Fleet, eksctl or KeosCluster file, offline. `name` is what rendered problems call it.
 pub fn load(name: &str, bytes: &[u8]) -> Loaded {
     Reading::of(bytes).into_loaded(name)
 }
@@ -96,6 +98,7 @@ impl Reading {
 /// Other tools' files are often templates, and much of one can still be read.
 fn parse(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
     yaml::parse(text, problems).or_else(|| {
+        foreign::explain_unreadable(text, problems);
         let mut as_template = Problems::default();
         let documents = yaml::parse_template(text, &mut as_template).filter(|it| foreign::is_translatable(it))?;
         *problems = as_template;

@@ -1,4 +1,4 @@
-//! Keeps the user's bootstrap text, which may hold secrets, out of diagnostics.
+//! Keeps the user's credentials, and bootstrap text that may hold some, out of diagnostics.
 
 use crate::near::{folded, nearest};
 use crate::problem::{Fault, Place, path_to, quoted};
@@ -81,12 +81,13 @@ impl Secrets {
     }
 }
 
-/// Whether a key is, or was meant to be, one for commands or settings, in a Fleet or in another tool's file.
+/// Whether a key is, or was meant to be, one for commands, settings or credentials, in a Fleet or in another tool's file.
 fn holds_one(key: &str) -> bool {
     let name = folded(key);
     ["bootstrap", "userdata"].iter().any(|word| name.contains(word))
-        || ["before", "after", "settings", "bottlerocket"].contains(&name.as_str())
-        || nearest(key, ["bootstrap", "preBootstrapCommands", "overrideBootstrapCommand"]).is_some()
+        || ["before", "after", "settings", "bottlerocket", "credentials"].contains(&name.as_str())
+        || ["secretkey", "accesskey", "githubtoken", "privatekey", "clientsecret", "pass"].contains(&name.as_str())
+        || nearest(key, ["bootstrap", "credentials", "preBootstrapCommands", "overrideBootstrapCommand"]).is_some()
 }
 
 fn names_one(line: &str) -> bool {

@@ -30,6 +30,9 @@ pub struct Inventory {
     pub machines: Vec<Machine>,
 }
 
+/// The one zone of a pool whose machines have none.
+pub const NO_ZONE: &str = "default";
+
 /// Joins the zones of a span. Every cloud allows it in a tag, and none has it in a zone's name.
 const SPAN_JOINER: &str = "+";
 

@@ -42,6 +42,11 @@ pub enum Event {
     Mended {
         what: String,
     },
+    /// `rotate` or `migrate` has taken a step. `what` is for people.
+    Step {
+        step: &'static str,
+        what: String,
+    },
     Cordoned {
         node: String,
     },

@@ -121,6 +121,7 @@ pub fn adopt<E>(
     let stored = existing.state.records.get(&fleet.name);
     let mut record = stored.cloned().unwrap_or_else(|| Record::new(&fleet.name));
     record.aws.clone_from(&fleet.aws);
+    record.cluster_api.clone_from(&fleet.cluster_api);
     let revision = record.revision + 1;
     let mut groups: BTreeMap<&str, Vec<&Owned>> = BTreeMap::new();
     for owned in existing.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {

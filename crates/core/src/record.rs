@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::{AwsCluster, Settings};
+use crate::fleet::{AwsCluster, ClusterApi, Settings};
 use crate::generation::Generation;
 use crate::time::Time;
 
@@ -31,6 +31,8 @@ pub struct Record {
     pub fleet: String,
     /// Where its machines are, for commands that are given no file.
     pub aws: Option<AwsCluster>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_api: Option<ClusterApi>,
     pub paused: bool,
     /// Counts the applies that changed a pool's generation.
     pub revision: u64,

@@ -73,6 +73,13 @@ pub fn prepare(
     if let Some(record) = state.unreadable_records.get(&fleet.name) {
         return Err(Fault::Fatal(record.to_string()));
     }
+    // Neither way sees the other's machines, so they would be launched twice.
+    if state.records.get(&fleet.name).is_some_and(|it| !it.pools.is_empty() && it.cluster_api != fleet.cluster_api) {
+        return Err(Fault::Fatal(format!(
+            "Fleet {} was applied with another `spec.clusterApi`, or none; restore that, or write a Fleet of another name",
+            fleet.name
+        )));
+    }
     let mut inventory = backend.list(&foreign_machines(&fleet.pools, &fleet.name, state))?;
     let mut candidates = Vec::new();
     for name in fleet.pools.iter().filter_map(|pool| wants_adoption(pool, state.records.get(&fleet.name), &inventory)) {

@@ -56,6 +56,14 @@ impl Client {
         self.finish(patience, self.current().request_text(request(method, path, body)?)).await
     }
 
+    /// A server-side apply.
+    pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<String, Failure> {
+        let mut request = request(Method::PATCH, path, object)?;
+        let media = header::HeaderValue::from_static("application/apply-patch+yaml");
+        request.headers_mut().insert(header::CONTENT_TYPE, media);
+        self.finish(PATIENCE, self.current().request_text(request)).await
+    }
+
     /// Begins a `GET` whose body comes piece by piece.
     pub(crate) async fn stream(&self, patience: Duration, path: &str) -> Result<impl AsyncBufRead + use<>, Failure> {
         self.finish(patience, self.current().request_stream(request(Method::GET, path, &Value::Null)?)).await

@@ -6,7 +6,6 @@ use std::{fmt, io};
 use remuda_engine::Fault;
 
 use crate::connect_error::TlsFault;
-use crate::rights::Need;
 
 /// Longer messages from a server are cut.
 const LONGEST: usize = 500;
@@ -62,7 +61,7 @@ impl Failure {
     }
 
     /// What the failure of a request that needs this right means.
-    pub(crate) fn fault(&self, need: Need) -> Fault {
+    pub(crate) fn fault(&self, need: impl fmt::Display) -> Fault {
         let text = format!("cannot {need}: {self}");
         match self.code() {
             _ if self.lacks_right() => Fault::Fatal(format!("not allowed to {need}; grant that with RBAC")),

@@ -63,11 +63,18 @@ pub fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
 
 /// Goes on only if the user types yes.
 pub fn confirm(question: &str) -> Result<()> {
+    confirm_or(question, "--yes")
+}
+
+/// The same, for a question that `flag` answers.
+pub fn confirm_or(question: &str, flag: &str) -> Result<()> {
     aside(&format!("{} [y/N] ", harmless(question)));
     let mut answer = String::new();
     if stdin().read_line(&mut answer).unwrap_or(0) == 0 {
         aside("\n");
-        return Err(Failure::invalid("there is nobody to ask, so nothing was changed; pass --yes to go ahead"));
+        return Err(Failure::invalid(format!(
+            "there is nobody to ask, so nothing was changed; pass {flag} to go ahead"
+        )));
     }
     let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
     if agreed { Ok(()) } else { Err(Failure::failed("cancelled; nothing was changed")) }

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use remuda_config::{Loaded, Severity};
+use remuda_config::{Loaded, Manifests, Severity};
 use remuda_core::fleet::Fleet;
 
 use crate::console;
@@ -32,6 +32,15 @@ pub fn fleet(path: &Path) -> Result<Fleet> {
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };
     loaded.fleet.ok_or_else(|| Failure::invalid(format!("the file has {errors} error{plural}; nothing was changed")))
+}
+
+/// Reads Kubernetes manifests.
+pub fn manifests(path: &Path) -> Result<Manifests> {
+    let (name, bytes) = read(path)?;
+    Manifests::read(&name, &bytes).map_err(|problems| {
+        problems.iter().for_each(|problem| console::error(problem));
+        Failure::invalid(format!("cannot read {name}; nothing was changed"))
+    })
 }
 
 /// Writes a file whole or not at all, so that it may be the very snapshot that was read. `-` is standard output.

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod exit;
 mod files;
+mod follow;
 #[cfg(feature = "live")]
 mod live;
 mod progress;

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use remuda_capi::Listed;
 use remuda_core::decide::Task;
 use remuda_core::fleet::{Fleet, MachineSpec};
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
-use remuda_engine::{Backend, Cluster};
+use remuda_core::version::minor_of;
+use remuda_engine::{Backend, Cluster, Objects};
 use remuda_objects::{read_snapshot, write_snapshot};
 use remuda_sim::{Cloud, Simulation};
 
@@ -51,6 +53,12 @@ pub trait Live {
     fn description(&self) -> String;
     /// Its context's name in the kubeconfig.
     fn context(&self) -> &str;
+    /// Its control plane's minor version.
+    fn version(&self) -> &str;
+    /// Its objects of any kind.
+    fn objects(&self) -> Box<dyn Objects>;
+    /// Those of Cluster API's management cluster, and that one's description.
+    fn management(&self) -> Result<(Box<dyn Objects>, String)>;
     fn read(&self) -> Result<Reading>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.
@@ -87,7 +95,21 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
     })
 }
 
+/// The objects of Cluster API's management cluster, or else those in the snapshots, and where they are.
+pub fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dyn Objects>, String)> {
+    if let Some(live) = live {
+        return live.management();
+    }
+    let files = args.snapshot.iter().map(|path| files::manifests(path)).collect::<Result<Vec<_>>>()?;
+    Ok((Box::new(Listed(files.into_iter().flat_map(|it| it.objects).collect())), "the snapshot".to_owned()))
+}
+
 impl Reading {
+    /// A dump does not hold the control plane's version, but no kubelet is ahead of it.
+    pub fn newest_kubelet(&self) -> Option<String> {
+        self.state.nodes().filter_map(|(_, node)| node.minor_version()).max_by_key(|version| minor_of(version))
+    }
+
     /// Writes the cluster as it was read.
     pub fn write(&self, path: &Path) -> Result<()> {
         files::write(path, |out| write_snapshot(out, &self.state, self.now, self.cloud.as_ref()))

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use remuda_catalog::WINDOWS_BUILD;
 use remuda_core::adoption::Candidate;
-use remuda_core::cloud::{CloudStep, Inventory, LookUp};
+use remuda_core::cloud::{Abilities, CloudStep, Inventory, LookUp, NO_ZONE};
 use remuda_core::fleet::{Fleet, MachineSpec, Os};
 use remuda_core::generation::{Generation, Pins};
 use remuda_core::model::Resources;
@@ -34,6 +34,7 @@ pub struct SimBackend {
     known: Vec<Generation>,
     /// What the cluster's nodes offer, by instance type, for types that the catalogue lacks.
     seen: BTreeMap<String, Resources>,
+    abilities: fn(&MachineSpec) -> Abilities,
     /// The builds of the cluster's Windows nodes.
     windows_builds: BTreeSet<String>,
 }
@@ -49,6 +50,10 @@ impl SimBackend {
             zones: BTreeSet::new(),
             known: Vec::new(),
             seen: BTreeMap::new(),
+            abilities: match fleet.and_then(|it| it.cluster_api.as_ref()) {
+                Some(_) => remuda_catalog::abilities_through_cluster_api,
+                None => remuda_catalog::abilities,
+            },
             windows_builds,
         };
         let Some(fleet) = fleet else { return backend };
@@ -81,7 +86,9 @@ impl Backend for SimBackend {
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         let mut zones: Vec<String> =
             if zones.is_empty() { self.zones.iter().cloned().collect() } else { zones.to_vec() };
-        if zones.is_empty() {
+        if spec.backend == remuda_catalog::BARE_METAL {
+            zones = vec![NO_ZONE.to_owned()];
+        } else if zones.is_empty() {
             zones = ["a", "b", "c"].map(|letter| format!("{}{letter}", self.region)).into();
         }
         let same_image = |it: &&Generation| {
@@ -100,7 +107,7 @@ impl Backend for SimBackend {
         let types: Vec<_> =
             spec.instance_types.iter().filter_map(|name| remuda_catalog::instance_type(name)).cloned().collect();
         let shape = remuda_catalog::shape(spec, &types, &self.region);
-        let mut found = LookUp { pins, shape, abilities: remuda_catalog::abilities(spec), notes: Vec::new() };
+        let mut found = LookUp { pins, shape, abilities: (self.abilities)(spec), notes: Vec::new() };
         if let Some(build) = self.windows_builds.last().filter(|_| spec.os == Os::Windows && spec.ami_type.is_none()) {
             found.shape.labels.insert(WINDOWS_BUILD.to_owned(), build.clone());
             found.notes.push(format!("its image is taken to be Windows build {build}, the newest in the cluster"));

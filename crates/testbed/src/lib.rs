@@ -17,6 +17,7 @@
 //! ```
 
 mod aws;
+pub mod capi;
 mod form;
 mod k8s;
 mod observer;

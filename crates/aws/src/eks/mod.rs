@@ -25,6 +25,7 @@ use remuda_engine::Fault;
 use crate::asg::{self, Asg};
 use crate::facts::{gone, not_ours};
 use crate::session::Session;
+pub use group::describe;
 use group::{Nodegroup, Status};
 pub use look_up::{look_up, obstacles};
 pub use recent::Recent;

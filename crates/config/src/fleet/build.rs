@@ -41,6 +41,10 @@ pub fn fleet(root: &Item, pools: Vec<Pool>) -> Option<Fleet> {
     Some(Fleet {
         name: owned(root, "metadata.name")?,
         aws: aws.map(|(region, eks_cluster)| AwsCluster { region, eks_cluster }),
+        cluster_api: owned(root, "spec.clusterApi.cluster").map(|cluster| ClusterApi {
+            cluster,
+            namespace: owned(root, "spec.clusterApi.namespace").unwrap_or_else(|| "default".to_owned()),
+        }),
         max_parallel_pools: root.count("spec.maxParallelPools").unwrap_or(1),
         pools,
     })
@@ -94,6 +98,7 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
         },
         max_pods: fields.count("maxPods"),
         create_role: pool.switched_on("createRole").is_some(),
+        hardware_selector: fields.pairs("hardwareSelector"),
         launch_template: fields.get("launchTemplate").and_then(launch_template),
         kubelet: Kubelet { config: kubelet_config(fields), flags: all_owned(fields, "kubelet.flags") },
         bootstrap: Bootstrap {

@@ -52,16 +52,7 @@ fn group(document: &Node) -> &str {
 }
 
 fn foreign_format(document: &Node) -> Option<&'static str> {
-    match group(document) {
-        "installer.stratio.com" => Some("KeosCluster"),
-        "anywhere.eks.amazonaws.com" => Some("EKS Anywhere"),
-        // Early KeosCluster files have no kind.
-        _ => {
-            let spec = document.entry("spec").map_or(document, |spec| &spec.value);
-            (document.text_of("kind") == Some("KeosCluster") || spec.entry("worker_nodes").is_some())
-                .then_some("KeosCluster")
-        }
-    }
+    (group(document) == "anywhere.eks.amazonaws.com").then_some("EKS Anywhere")
 }
 
 fn not_a_fleet(documents: &[Node]) -> (Place, Fault) {

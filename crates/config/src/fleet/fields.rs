@@ -52,12 +52,15 @@ const SPEC: &[Field] = &[
         Record(&[POOL, NEVER_DEFAULTS]),
         "Fields for every pool. Maps merge key by key; lists and size replace.",
     ),
-    Field::new("clusterApi", Refused(cluster_api), "Not supported."),
+    Field::new("clusterApi", Record(&[CLUSTER_API]), "Makes the pools Cluster API objects."),
 ];
 
-fn cluster_api() -> Fault {
-    Fault::new("this release does not support `clusterApi`", "remove it, and remuda manages the machines directly")
-}
+const CLUSTER_API: &[Field] = &[
+    Field::new("cluster", Text(&FLEET_NAME), "The name of the Cluster object.")
+        .required()
+        .known_as(&["clusterName", "name"]),
+    Field::new("namespace", Text(&NAMESPACE), "Its namespace in the management cluster. Default: default."),
+];
 
 const AWS: &[Field] = &[
     Field::new("region", Text(&REGION), "The cluster's region.").required(),
@@ -98,7 +101,7 @@ const POOL: &[Field] = &[
         .known_as(&["machineType"]),
     Field::new("amiType", Text(&AMI_TYPE), "An image family that EKS publishes. Excludes image.")
         .known_as(&["amiFamily"]),
-    Field::new("image", Text(&IMAGE), "An AMI's id. Excludes amiType.").known_as(&[
+    Field::new("image", Text(&IMAGE), "An AMI's id, or on bare metal a URL. Excludes amiType.").known_as(&[
         "ami",
         "amiId",
         "imageId",
@@ -139,6 +142,11 @@ const POOL: &[Field] = &[
         "launchTemplate",
         Either(&Text(&TEMPLATE_NAME), &Record(&[LAUNCH_TEMPLATE])),
         "A launch template of your own, by name or id. Only for eks.",
+    ),
+    Field::new(
+        "hardwareSelector",
+        Map(&LABEL_KEY, &LABEL_VALUE),
+        "The labels of the Hardware to use. Only for tinkerbell.",
     ),
     Field::new("capacity", Map(&RESOURCE, &QUANTITY), "What pods can use on one node, for rehearsals."),
     Field::new("labels", Map(&NODE_LABEL_KEY, &LABEL_VALUE), "Node labels.").known_as(&["nodeLabels"]),

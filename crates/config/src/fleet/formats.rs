@@ -5,14 +5,14 @@ use remuda_core::amount::Amount;
 use remuda_core::time::parse_duration;
 
 use crate::problem::{Fault, quoted};
-use crate::rules::{aws, kubelet, kubernetes, one_of, reserved};
+use crate::rules::{aws, kubelet, kubernetes, metal, one_of, reserved};
 use crate::shape::Format;
 
 const ANY_SCALAR: &[&str] = &["string", "number", "boolean", "null"];
 const STRING_OR_NUMBER: &[&str] = &["string", "number"];
 const STRING_OR_INTEGER: &[&str] = &["string", "integer"];
 
-const BACKENDS: &[&str] = &["eks", "asg", "ec2"];
+const BACKENDS: &[&str] = &["eks", "asg", "ec2", "tinkerbell"];
 
 /// A format that is one of some words. The first is its example.
 macro_rules! choice {
@@ -31,12 +31,13 @@ pub const SPOT_STRATEGY: Format = choice!(
     "allocation strategy",
     ["price-capacity-optimized", "capacity-optimized", "capacity-optimized-prioritized", "lowest-price"]
 );
-pub const BACKEND: Format = Format::new("asg", backend).choices(|| BACKENDS.to_vec());
+pub const BACKEND: Format = Format::new("asg", |text| one_of(text, "backend", BACKENDS)).choices(|| BACKENDS.to_vec());
 pub const AMI_TYPE: Format =
     Format::new("AL2023_x86_64_STANDARD", aws::ami_type).choices(|| AMI_TYPES.iter().map(|ami| ami.name).collect());
 
 pub const FLEET_NAME: Format = Format::new("shop", kubernetes::fleet_name);
 pub const POOL_NAME: Format = Format::new("general", kubernetes::pool_name);
+pub const NAMESPACE: Format = Format::new("cluster-shop", kubernetes::namespace);
 pub const VERSION: Format = Format::new("1.34", kubernetes::version).types(STRING_OR_NUMBER);
 pub const LABEL_KEY: Format = Format::new("tier", kubernetes::label_key);
 pub const NODE_LABEL_KEY: Format = Format::new("tier", reserved::node_label_key);
@@ -52,7 +53,7 @@ pub const REGION: Format = Format::new("eu-west-1", aws::region);
 pub const ZONE: Format = Format::new("eu-west-1a", aws::zone);
 pub const CLUSTER: Format = Format::new("shop", aws::cluster_name);
 pub const INSTANCE_TYPE: Format = Format::new("m6i.xlarge", aws::instance_type);
-pub const IMAGE: Format = Format::new("ami-0123456789abcdef0", |text| aws::id(text, "ami", "an image"));
+pub const IMAGE: Format = Format::new("ami-0123456789abcdef0", image);
 pub const SUBNET: Format = Format::new("subnet-0123456789abcdef0", |text| aws::id(text, "subnet", "a subnet"));
 pub const SECURITY_GROUP: Format = Format::new("sg-0123456789abcdef0", aws::security_group);
 pub const ROLE: Format = Format::new("shop-nodes", |text| aws::iam_name(text, "role", 64));
@@ -75,11 +76,9 @@ pub const SHARE: Format = Format::new("25%", share).types(STRING_OR_INTEGER);
 pub const WAIT: Format = Format::new("30s", wait).types(STRING_OR_INTEGER);
 pub const DEADLINE: Format = Format::new("15m", deadline);
 
-fn backend(text: &str) -> Result<(), Fault> {
-    if text == "tinkerbell" {
-        return Err(Fault::new("this release does not support the `tinkerbell` backend", "remove the pool"));
-    }
-    one_of(text, "backend", BACKENDS)
+/// Which of the two a pool needs depends on its backend, so a rule checks that.
+fn image(text: &str) -> Result<(), Fault> {
+    if text.contains("://") { metal::image_url(text) } else { aws::id(text, "ami", "an image") }
 }
 
 fn amount(text: &str) -> Result<Amount, Fault> {

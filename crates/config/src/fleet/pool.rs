@@ -62,6 +62,11 @@ impl MergedPool {
         MergedPool { image: image(&fields, backend), backend: backend.map(str::to_owned), fields }
     }
 
+    /// Whether its backend is known, and is one of AWS's.
+    pub fn is_on_aws(&self) -> bool {
+        self.backend.as_deref().is_some_and(|backend| backend != remuda_catalog::BARE_METAL)
+    }
+
     /// A field that is a switch or a record, unless it is absent or `false`.
     pub fn switched_on(&self, name: &str) -> Option<&Item> {
         self.fields.get(name).filter(|_| self.fields.flag(name) != Some(false))

@@ -48,6 +48,7 @@ pub fn document(fleet: &Fleet, version: Option<&str>) -> Node {
     spec.put("kubernetesVersion", version);
     spec.put("aws.region", fleet.aws.as_ref().map(|aws| &aws.region));
     spec.put("aws.eksCluster", fleet.aws.as_ref().map(|aws| &aws.eks_cluster));
+    spec.put("clusterApi", &fleet.cluster_api);
     spec.put_unless("maxParallelPools", fleet.max_parallel_pools, 1);
     let pools = Node::list(Span::default(), fleet.pools.iter().map(|each| pool(each, version)));
     spec.0.insert("pools", Span::default(), pools);
@@ -67,9 +68,15 @@ fn pool(pool: &Pool, version: Option<&str>) -> Node {
     }
     out.put("zones", &settings.zones);
     out.put_unless("kubernetesVersion", spec.kubernetes_version.as_deref(), version);
-    image(&mut out, spec);
-    role(&mut out, spec, &settings.role_policies);
-    machine(&mut out, spec);
+    if spec.backend == remuda_catalog::BARE_METAL {
+        out.put("image", &spec.image);
+        out.put("hardwareSelector", &spec.hardware_selector);
+        kubelet(&mut out, spec);
+    } else {
+        image(&mut out, spec);
+        role(&mut out, spec, &settings.role_policies);
+        machine(&mut out, spec);
+    }
     out.put("targetGroups", &settings.target_groups);
     let capacity = pool.capacity.iter().filter(|(_, amount)| *amount != 0);
     out.put("capacity", Value::from_iter(capacity.map(|(name, amount)| (name, format_quantity(name, amount)))));
@@ -130,6 +137,10 @@ fn machine(out: &mut Fields, spec: &MachineSpec) {
     let (metadata, usual) = (&spec.instance_metadata, InstanceMetadata::default());
     out.put_unless("instanceMetadata.requireTokens", metadata.require_tokens, usual.require_tokens);
     out.put_unless("instanceMetadata.hopLimit", metadata.hop_limit, usual.hop_limit);
+    kubelet(out, spec);
+}
+
+fn kubelet(out: &mut Fields, spec: &MachineSpec) {
     out.put("maxPods", spec.max_pods);
     out.put("kubelet.config", &spec.kubelet.config);
     out.put("kubelet.flags", &spec.kubelet.flags);

@@ -5,6 +5,7 @@
 
 mod cursor;
 mod eksctl;
+mod keos;
 pub mod names;
 
 use std::collections::HashMap;
@@ -19,14 +20,23 @@ use cursor::{Cursor, Ledger};
 
 /// Whether these documents are another tool's, and one that has a translator.
 pub fn is_translatable(documents: &[Node]) -> bool {
-    !documents.iter().any(fleet::is_fleet) && documents.iter().any(eksctl::is_config)
+    !documents.iter().any(fleet::is_fleet)
+        && documents.iter().any(|it| eksctl::is_config(it) || keos::is_descriptor(it))
+}
+
+/// Adds what the lines of another tool's file say of it, even though it is not YAML.
+pub fn explain_unreadable(text: &str, problems: &mut Problems) {
+    keos::explain_unreadable(text, problems);
 }
 
 /// The Fleet document that another tool's file amounts to, and the Fleet, if no error was reported.
 pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option<Fleet>)> {
-    let original = eksctl::choose(documents, problems)?;
+    let (original, translate): (_, fn(&Cursor) -> Node) = match documents.iter().any(keos::is_descriptor) {
+        true => (keos::choose(documents, problems)?, keos::translate),
+        false => (eksctl::choose(documents, problems)?, eksctl::translate),
+    };
     let ledger = Ledger::new(std::mem::take(problems));
-    let translation = eksctl::translate(&Cursor::root(original, &ledger));
+    let translation = translate(&Cursor::root(original, &ledger));
     *problems = ledger.into_problems();
 
     let (mut placeholders, mut by_rules, mut paths) = (Problems::default(), Problems::default(), HashMap::new());

@@ -26,8 +26,13 @@ pub fn import_groups(cluster: &AwsCluster, candidates: &[Candidate]) -> (Documen
     if pools.is_empty() {
         warnings.push("the cluster has no group that is not a Fleet's already".to_owned());
     }
-    let fleet =
-        Fleet { name: fleet_name(&cluster.eks_cluster), aws: Some(cluster.clone()), max_parallel_pools: 1, pools };
+    let fleet = Fleet {
+        name: fleet_name(&cluster.eks_cluster),
+        aws: Some(cluster.clone()),
+        cluster_api: None,
+        max_parallel_pools: 1,
+        pools,
+    };
     let root = fleet::document(&fleet, newest_version(&fleet));
     let checked = load("", root.to_yaml().as_bytes());
     let needs_edits = checked.count(Severity::Error) > 0;

@@ -53,6 +53,12 @@ pub fn pool_name(text: &str) -> Result<(), Fault> {
     })
 }
 
+/// A namespace's name.
+pub fn namespace(text: &str) -> Result<(), Fault> {
+    pool_name(text)
+        .map_err(|fault| Fault::new(format!("{} is not a valid name for a namespace", quoted(text)), fault.fix))
+}
+
 /// The key of a label or a taint: a name, after an optional DNS prefix and a slash.
 pub fn label_key(text: &str) -> Result<(), Fault> {
     let invalid = |fix: &str| Fault::new(format!("{} is not a valid key", quoted(text)), fix);

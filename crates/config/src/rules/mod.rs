@@ -4,11 +4,13 @@
 //! Their messages never name the pool, so that a mistake in the defaults reads the same for all and is told once.
 
 pub mod aws;
+mod cluster_api;
 mod disk;
 mod image;
 pub mod kubelet;
 pub mod kubernetes;
 mod layer;
+pub mod metal;
 mod node;
 mod pool;
 mod pools;
@@ -30,7 +32,12 @@ pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, probl
     // Unreadable defaults may hold anything, so nothing can be said of the merged pools.
     if spec.get("defaults").is_none_or(Item::is_valid) && !misplaced.contains("defaults") {
         for each in pools {
-            pool::check(each, misplaced, problems);
+            let is_indirect = spec.get("clusterApi").is_some() || misplaced.contains("clusterApi");
+            metal::check(each, is_indirect, problems);
+            if is_indirect {
+                cluster_api::check(each, problems);
+            }
+            pool::check(each, misplaced, is_indirect, problems);
             image::check(each, problems);
             disk::check(each, problems);
             node::check(each, problems);

@@ -21,8 +21,8 @@ const OWN_TAGS: usize = 15;
 const NODES_IN_A_MANAGED_GROUP: u32 = 450;
 
 /// Checks all but the image and the disks.
-pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Problems) {
-    completeness(pool, misplaced, problems);
+pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, is_indirect: bool, problems: &mut Problems) {
+    completeness(pool, misplaced, is_indirect, problems);
     unknown_instance_types(&pool.fields, problems);
     room_to_roll(&pool.fields, problems);
     replaces_itself(&pool.fields, problems);
@@ -34,7 +34,7 @@ pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Proble
     }
 }
 
-fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Problems) {
+fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, is_indirect: bool, problems: &mut Problems) {
     let fields = &pool.fields;
     let lacks = |name: &str| fields.get(name).is_none() && !misplaced.contains(name);
     let place = |name: &str| Place::new(&path_to(&fields.place.path, name), fields.key_span);
@@ -42,7 +42,7 @@ fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Pro
         let fix = "add `size: 3`, or `size: {min: 3, max: 20}` for an autoscaler";
         problems.error(&place("size"), Fault::new("`size` is missing", fix));
     }
-    if pool.backend.is_none() {
+    if !pool.is_on_aws() {
         return;
     }
     let has_template = !lacks("launchTemplate");
@@ -56,7 +56,8 @@ fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, problems: &mut Pro
     {
         problems.error(&types.place, Fault::new("`instanceTypes` is empty", "name at least one, as in `[m6i.xlarge]`"));
     }
-    if lacks("nodeRole") && lacks("instanceProfile") && pool.switched_on("createRole").is_none() {
+    // Cluster API's provider has a default.
+    if !is_indirect && lacks("nodeRole") && lacks("instanceProfile") && pool.switched_on("createRole").is_none() {
         let message =
             "the pool has no `nodeRole` or `instanceProfile`, and its machines need one to join a real cluster";
         problems.warning(

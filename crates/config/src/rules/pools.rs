@@ -14,7 +14,7 @@ use crate::shape::Item;
 
 /// Checks the pools against each other and against the Fleet.
 pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, problems: &mut Problems) {
-    if spec.get("aws").is_none() && !misplaced.contains("aws") && pools.iter().any(|pool| pool.backend.is_some()) {
+    if spec.get("aws").is_none() && !misplaced.contains("aws") && pools.iter().any(MergedPool::is_on_aws) {
         let fix = "add it, as in `aws: {region: eu-west-1, eksCluster: shop}`";
         problems.error(&Place::new("spec.aws", spec.key_span), Fault::new("`aws` is missing", fix));
     }

@@ -8,7 +8,7 @@ use crate::shape::Item;
 
 /// Checks the user data that `pool`, which was built from `fields`, would get.
 pub fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
-    if pool.machine.launch_template.is_some() {
+    if pool.machine.launch_template.is_some() || pool.machine.backend == remuda_catalog::BARE_METAL {
         return;
     }
     for Refusal { part, message, fix } in remuda_bootstrap::check(&pool.machine, &pool.settings) {

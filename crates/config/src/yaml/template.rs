@@ -5,7 +5,7 @@ use crate::problem::{Fault, Place, Problems};
 use crate::source::Span;
 
 /// How the markup that YAML chokes on starts and ends.
-const MARKUP: [(&str, &str); 5] = [("${{", "}}"), ("{{", "}}"), ("{%", "%}"), ("${", "}"), ("%{", "}")];
+const MARKUP: [(&str, &str); 6] = [("<%", "%>"), ("${{", "}}"), ("{{", "}}"), ("{%", "%}"), ("${", "}"), ("%{", "}")];
 /// Private-use characters. Each stands for one piece of markup while the parser runs.
 const STAND_INS: std::ops::RangeInclusive<char> = '\u{e000}'..='\u{f8ff}';
 

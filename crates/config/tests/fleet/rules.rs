@@ -242,7 +242,6 @@ fn what_this_release_lacks_is_named() {
         "spec.pools[0].backend",
         "does not support",
     );
-    error(&(file("", &[""]) + "  clusterApi: {cluster: a}"), "spec.clusterApi", "does not support");
 }
 
 #[test]

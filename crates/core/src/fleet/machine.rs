@@ -40,6 +40,9 @@ pub struct MachineSpec {
     pub launch_template: Option<LaunchTemplate>,
     pub kubelet: Kubelet,
     pub bootstrap: Bootstrap,
+    /// The labels of the servers that a bare metal pool may take.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hardware_selector: BTreeMap<String, String>,
 }
 
 /// A launch template that the user keeps.

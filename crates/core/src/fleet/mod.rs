@@ -17,6 +17,8 @@ use crate::model::{Labels, Resources, Taint};
 pub struct Fleet {
     pub name: String,
     pub aws: Option<AwsCluster>,
+    /// With this, the pools are Cluster API objects.
+    pub cluster_api: Option<ClusterApi>,
     /// How many pools may replace or remove nodes at once. At least 1.
     pub max_parallel_pools: u32,
     pub pools: Vec<Pool>,
@@ -28,6 +30,14 @@ pub struct Fleet {
 pub struct AwsCluster {
     pub region: String,
     pub eks_cluster: String,
+}
+
+/// The Cluster that a Fleet's Cluster API objects belong to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterApi {
+    pub cluster: String,
+    /// In the management cluster.
+    pub namespace: String,
 }
 
 /// A set of like nodes.

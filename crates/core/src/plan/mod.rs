@@ -6,6 +6,7 @@ mod takeover;
 
 pub use demands::{demands, of_cluster as cluster_prerequisites};
 use serde_json::json;
+pub use takeover::is_system_key;
 
 use crate::cloud::Inventory;
 use crate::generation::digest;

@@ -47,8 +47,9 @@ pub(super) fn notes(
 
     let (mut labels, mut taints) = (BTreeSet::new(), BTreeSet::new());
     for (_, node) in foreign.iter().filter_map(|member| member.node) {
-        labels.extend(node.labels.keys().filter(|key| !launch.settings.labels.contains_key(*key) && !is_system(key)));
-        taints.extend(node.taints.iter().filter(|it| !launch.settings.taints.contains(it) && !is_system(&it.key)));
+        labels
+            .extend(node.labels.keys().filter(|key| !launch.settings.labels.contains_key(*key) && !is_system_key(key)));
+        taints.extend(node.taints.iter().filter(|it| !launch.settings.taints.contains(it) && !is_system_key(&it.key)));
     }
     for (what, lost) in [
         ("labels", labels.into_iter().filter(|key| !replaces.contains_key(*key)).cloned().collect::<Vec<_>>()),
@@ -61,7 +62,8 @@ pub(super) fn notes(
     notes
 }
 
-fn is_system(key: &str) -> bool {
+/// Whether a label or a taint is one that the kubelet, the cloud or another tool sets for itself.
+pub fn is_system_key(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     domain != "node-role.kubernetes.io" && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
 }

@@ -6,10 +6,13 @@ use remuda_core::check::check;
 use remuda_core::decide::{DrainRequest, Task, assume_replacements_start};
 use remuda_core::event::Event;
 use remuda_core::explain::counted;
+use remuda_core::finding::Warning;
 use remuda_core::fleet::DrainPolicy;
+use remuda_core::report::Rehearsal;
+use remuda_core::state::NodeId;
 use remuda_engine::{Cluster, run};
 use remuda_report::text;
-use remuda_sim::{Advise, rehearse_with};
+use remuda_sim::{Advise, Simulation, rehearse_with};
 
 use super::gate::SIMULATED;
 use crate::args::{ClusterArgs, DrainArgs, DryRun};
@@ -31,23 +34,13 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let mut simulation = reading.simulate(None, None)?;
 
     // The rehearsal's times are guesses, so it runs without the user's time limit.
-    let (verdicts, mut rehearsal) = console::busy("Rehearsing", || {
-        let verdicts = check(simulation.cluster.state(), &ids, true, &request.policy).nodes;
-        (verdicts, rehearse_with(&mut simulation.fork(), &Task::Drain(request.clone()), Advise::IfSmall))
-    });
-    // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
-    let foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
-    if !foreseen.is_empty() {
-        (rehearsal.completes, rehearsal.blockers, rehearsal.advice) = (false, foreseen, None);
-    }
-    let warnings: Vec<_> = verdicts.into_iter().flat_map(|node| node.warnings).collect();
+    let (rehearsal, warnings) = console::busy("Rehearsing", || foresee(&simulation, &ids, &request));
     args.run.show(|style| {
-        let parts = [
+        text::joined([
             text::rehearsal(&rehearsal, style),
             text::warnings(&warnings, style),
             text::assumptions(&simulation.assumptions, style),
-        ];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        ])
     });
     args.run.pass(&rehearsal)?;
     if args.dry_run != DryRun::None {
@@ -68,6 +61,18 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let (outcome, _) = run(&task, target, None, &mut Progress::start(args.run.output));
     source::save(cluster, &simulation)?;
     Ok(Code::from(&outcome))
+}
+
+/// Checks and rehearses a drain of these nodes.
+pub(super) fn foresee(simulation: &Simulation, ids: &[NodeId], request: &DrainRequest) -> (Rehearsal, Vec<Warning>) {
+    let verdicts = check(simulation.cluster.state(), ids, true, &request.policy).nodes;
+    let mut rehearsal = rehearse_with(&mut simulation.fork(), &Task::Drain(request.clone()), Advise::IfSmall);
+    // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
+    let foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
+    if !foreseen.is_empty() {
+        (rehearsal.completes, rehearsal.blockers, rehearsal.advice) = (false, foreseen, None);
+    }
+    (rehearsal, verdicts.into_iter().flat_map(|node| node.warnings).collect())
 }
 
 fn policy(args: &DrainArgs) -> DrainPolicy {

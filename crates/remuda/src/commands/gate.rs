@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use remuda_core::event::Event;
+use remuda_core::finding::Blocker;
 use remuda_core::report::Rehearsal;
 use remuda_report::text::Style;
 
@@ -32,12 +33,24 @@ impl RunArgs {
 
     /// Refuses work whose rehearsal is blocked, unless the user insists.
     pub fn pass(&self, rehearsal: &Rehearsal) -> Result<()> {
-        if rehearsal.completes || self.allow_blocked {
+        self.pass_unless(&rehearsal.blockers, "the rehearsal is blocked")
+    }
+
+    /// Refuses work that has blockers, unless the user insists.
+    pub fn pass_unless(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+        let blockers = if self.allow_blocked { &[] } else { blockers };
+        let hint =
+            |failure: Failure| Failure { message: failure.message + "; --allow-blocked starts anyway", ..failure };
+        self.pass_unless_firmly(blockers, what).map_err(hint)
+    }
+
+    /// Refuses work that has blockers.
+    pub fn pass_unless_firmly(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+        if blockers.is_empty() {
             return Ok(());
         }
-        self.end_early(&Event::Blocked { blockers: rehearsal.blockers.clone() });
-        let message = "the rehearsal is blocked, so nothing was changed; --allow-blocked starts anyway".to_owned();
-        Err(Failure { code: Code::Blocked, message })
+        self.end_early(&Event::Blocked { blockers: blockers.to_vec() });
+        Err(Failure { code: Code::Blocked, message: format!("{what}, so nothing was changed") })
     }
 
     /// Names what is about to be changed, and asks.

@@ -1,8 +1,9 @@
 //! `render iam`.
 
+use remuda_iam::cluster_api::{self, Party};
 use remuda_iam::{Access, policy};
 
-use crate::args::IamArgs;
+use crate::args::{Caller, IamArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::{console, files};
 
@@ -15,8 +16,27 @@ pub fn render(args: &IamArgs) -> Result<Code> {
         return Err(Failure::invalid("the files must be versions of one Fleet, with the same name and `spec.aws`"));
     }
     let pools: Vec<_> = fleets.iter().flat_map(|fleet| fleet.pools.clone()).collect();
-    let policy = policy(name, aws, &pools, if args.read_only { Access::Read } else { Access::Write });
-    policy.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
-    console::print_json(&policy);
+    let access = if args.read_only { Access::Read } else { Access::Write };
+    let party = match (args.caller, fleets.iter().any(|fleet| fleet.cluster_api.is_some())) {
+        (Some(Caller::Provider | Caller::Autoscaler), _) if args.read_only => {
+            return Err(Failure::invalid("--read-only is for remuda's own policy"));
+        }
+        (None | Some(Caller::Remuda), false) => {
+            let policy = policy(name, aws, &pools, access);
+            policy.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
+            console::print_json(&policy);
+            return Ok(Code::Done);
+        }
+        (_, false) => return Err(Failure::invalid("only a Fleet with `spec.clusterApi` has a policy for that")),
+        (Some(Caller::Autoscaler), true) => Party::Autoscaler,
+        (None | Some(Caller::Provider), true) if !args.read_only => Party::Provider,
+        (_, true) => Party::Remuda(access),
+    };
+    if party == Party::Provider {
+        console::say(
+            "note: this adds to the Cluster API provider's policy; for the others, pass --for remuda or --for autoscaler",
+        );
+    }
+    console::print_json(&cluster_api::policy(party, aws, &pools));
     Ok(Code::Done)
 }

@@ -57,7 +57,13 @@ fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
         region: settle("region", &args.region, region, names::REGION)?,
         eks_cluster: settle("cluster", &args.cluster, name, EKSCTL_CLUSTER_LABEL)?,
     };
-    let asker = Fleet { name: ASKER.to_owned(), aws: Some(aws.clone()), max_parallel_pools: 1, pools: Vec::new() };
+    let asker = Fleet {
+        name: ASKER.to_owned(),
+        aws: Some(aws.clone()),
+        cluster_api: None,
+        max_parallel_pools: 1,
+        pools: Vec::new(),
+    };
     let candidates = console::busy("Reading the groups", || match &live {
         Some(live) => Ok::<_, Failure>(live.provider(&asker, &reading.state)?.backend.candidates(None)?),
         None => Ok(reading.simulate(Some(&asker), None)?.backend.candidates(None)?),

@@ -6,8 +6,11 @@ mod drain;
 mod gate;
 mod iam;
 mod import;
+mod migrate;
 mod nodes;
 mod plan;
+mod render;
+mod rotate;
 mod steer;
 mod validate;
 
@@ -36,6 +39,10 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
         Command::Rollback(args) => steer::rollback(&args, &cluster),
         Command::Import(args) => import::import(&args, &cluster),
         Command::Snapshot(_) => snapshot(&cluster),
+        Command::Rotate(args) => rotate::rotate(&args, &cluster),
+        Command::Migrate(args) => migrate::migrate(&args, &cluster),
+        Command::Render(Render::Capi(args)) => render::capi(&args),
+        Command::Render(Render::Autoscaler(args)) => render::autoscaler(&args),
         Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {
             console::print_json(&remuda_config::schema());

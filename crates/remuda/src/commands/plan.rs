@@ -2,7 +2,6 @@
 
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::Options;
-use remuda_core::model::Node;
 use remuda_core::version::{Skew, skew};
 use remuda_engine::{Cluster, Prepared, prepare};
 use remuda_report::{html, markdown, text};
@@ -33,9 +32,7 @@ impl FleetArgs {
         let live = source::connect(cluster)?;
         let reading = source::read(cluster, live.as_deref())?;
         let Some(live) = live else {
-            // A dump does not hold the control plane's version, but no kubelet is ahead of it.
-            let versions = reading.state.nodes().map(|(_, node)| node).filter_map(Node::minor_version);
-            let version = versions.max_by_key(|version| (version.len(), version.clone()));
+            let version = reading.newest_kubelet();
             let mut simulation = reading.simulate(Some(&fleet), None)?;
             let Simulation { cluster: copy, backend, .. } = &mut simulation;
             let prepared = prepare(&fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());

@@ -71,7 +71,13 @@ fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<In
     if !generations.map(|generation| &generation.spec).any(is_managed) {
         return Ok(Arc::default());
     }
-    let fleet = Fleet { name: name.to_owned(), aws: record.aws.clone(), max_parallel_pools: 1, pools: Vec::new() };
+    let fleet = Fleet {
+        name: name.to_owned(),
+        aws: record.aws.clone(),
+        cluster_api: record.cluster_api.clone(),
+        max_parallel_pools: 1,
+        pools: Vec::new(),
+    };
     console::busy("Reading the groups", || Ok(live.provider(&fleet, state)?.backend.list(&[])?))
 }
 

@@ -5,5 +5,8 @@ mod apply;
 mod desk;
 mod drain;
 mod import;
+mod keos;
 mod plan;
+mod render;
+mod rotate;
 mod usage;

@@ -2,6 +2,7 @@
 
 mod access;
 mod canary;
+mod cluster_api;
 mod drain;
 mod iam;
 mod kills;

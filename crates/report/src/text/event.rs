@@ -63,6 +63,7 @@ fn describe(event: &Event) -> String {
         Event::Delegated { group, generation } => {
             format!("Group {group} is updating itself to generation {generation}")
         }
+        Event::Step { what, .. } => what.clone(),
         Event::Mended { what } => format!("Mended: {what}"),
         Event::Cordoned { node } => format!("Cordoned {node}"),
         Event::Uncordoned { node, pod: None } => format!("Uncordoned {node}"),
@@ -84,6 +85,7 @@ fn describe(event: &Event) -> String {
         Event::Resumed => "Resumed".to_owned(),
         Event::Waiting { reason, seconds_left } => format!("Waiting for {reason} ({} left)", duration(*seconds_left)),
         Event::Retrying { error } => format!("Retrying: {error}"),
+        Event::Finished { evictions: 0, launched: 0, removed: 0 } => "Done".to_owned(),
         Event::Finished { evictions, launched: 0, removed: 0 } => format!("Done: {}", count(*evictions, "eviction")),
         Event::Finished { evictions, launched, removed } => format!(
             "Done: {} launched, {} removed, {}",

@@ -4,12 +4,14 @@
 
 mod event;
 mod findings;
+mod outline;
 mod page;
 mod plan;
 mod status;
 
 pub use event::{event, headway};
 pub use findings::{blockers, check, warnings};
+pub use outline::{joined, lines, sentences};
 pub use plan::{assumptions, changes, plan, rehearsal};
 pub use status::status;
 

@@ -148,7 +148,7 @@ impl AwsClient {
         self.query("ec2", "TerminateInstances", &[("InstanceId.1", instance)]);
     }
 
-    pub(super) fn try_group(&self, name: &str) -> Result<Option<Group>, AwsError> {
+    pub(crate) fn try_group(&self, name: &str) -> Result<Option<Group>, AwsError> {
         let params = [("AutoScalingGroupNames.member.1", name)];
         let read = || self.try_query("autoscaling", "DescribeAutoScalingGroups", &params);
         Ok(items(&read().or_else(|_| read())?["AutoScalingGroups"]).first().map(Group::read))

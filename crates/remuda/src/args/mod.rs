@@ -1,11 +1,15 @@
 //! The command line.
 
+mod cluster_api;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use remuda_core::amount::Amount;
 use remuda_core::model::Selector;
+
+pub use cluster_api::{AutoscalerArgs, CapiArgs, MigrateArgs, RenderArgs, RotateArgs};
 
 /// Changes the node pools of a running Kubernetes cluster safely.
 #[derive(Debug, Parser)]
@@ -41,11 +45,15 @@ pub enum Command {
     Rollback(RollbackArgs),
     /// Print the cluster as a snapshot, without secrets, environment values or commands
     Snapshot(JsonOnly),
-    /// Print an eksctl file, or the cluster's existing groups, as a Fleet
+    /// Print an eksctl or KeosCluster file, or the cluster's existing groups, as a Fleet
     #[command(
         after_help = "A Fleet comes out in its normal form. What is not carried over is listed on standard error."
     )]
     Import(ImportArgs),
+    /// Let a changed, immutable Cluster API template be applied, under a new name
+    Rotate(RotateArgs),
+    /// Move from a MachineDeployment to a MachinePool. Run it again to resume
+    Migrate(MigrateArgs),
     /// Print files for other tools
     #[command(subcommand)]
     Render(Render),
@@ -60,6 +68,12 @@ pub struct ClusterArgs {
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
+    /// The kubeconfig of Cluster API's management cluster [default: as for the cluster]
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "snapshot")]
+    pub management_kubeconfig: Option<PathBuf>,
+    /// The context of Cluster API's management cluster [default: the cluster itself]
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "snapshot")]
+    pub management_context: Option<String>,
     /// Work on a simulated copy of the cluster in this kubectl dump, with no network (repeatable)
     #[arg(long, global = true, value_name = "FILE")]
     pub snapshot: Vec<PathBuf>,
@@ -86,7 +100,7 @@ pub enum Format {
 
 #[derive(Debug, Args)]
 pub struct ValidateArgs {
-    /// The Fleet or eksctl file, or - for standard input
+    /// The Fleet, eksctl or KeosCluster file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
     /// The form of the result
@@ -96,7 +110,7 @@ pub struct ValidateArgs {
 
 #[derive(Debug, Args)]
 pub struct FleetArgs {
-    /// The Fleet or eksctl file, or - for standard input
+    /// The Fleet, eksctl or KeosCluster file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
     /// Drain and delete the pools that are no longer in the file
@@ -276,7 +290,7 @@ pub enum DocumentFormat {
 
 #[derive(Debug, Args)]
 pub struct ImportArgs {
-    /// An eksctl or Fleet file, or - for standard input [default: read the cluster's groups]
+    /// An eksctl, KeosCluster or Fleet file, or - for standard input [default: read the cluster's groups]
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// The cluster's AWS region [default: from the context's name, or the nodes]
@@ -303,6 +317,18 @@ pub enum Render {
     Schema(JsonOnly),
     /// The least IAM policy that a Fleet needs
     Iam(IamArgs),
+    /// A Fleet's pools as Cluster API objects
+    Capi(CapiArgs),
+    /// Cluster Autoscaler, for a Fleet of Cluster API objects
+    Autoscaler(AutoscalerArgs),
+}
+
+/// Who calls AWS for a Fleet of Cluster API objects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Caller {
+    Provider,
+    Remuda,
+    Autoscaler,
 }
 
 #[derive(Debug, Args)]
@@ -310,6 +336,9 @@ pub struct IamArgs {
     /// The Fleet file, or - for standard input. Add its earlier version to cover the change between them
     #[arg(short, long, visible_alias = "filename", value_name = "FILE", required = true)]
     pub file: Vec<PathBuf>,
+    /// Whose policy [default: Cluster API's provider with spec.clusterApi, and otherwise remuda]
+    #[arg(long = "for", value_enum, value_name = "WHOM")]
+    pub caller: Option<Caller>,
     /// Only what plan needs
     #[arg(long)]
     pub read_only: bool,

@@ -1,13 +1,18 @@
 //! A real cluster, and the backends that this build has.
 
+#[cfg_attr(not(feature = "aws"), path = "without_aws.rs")]
+mod aws;
+
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use remuda_capi::CapiBackend;
 use remuda_core::decide::Task;
 use remuda_core::fleet::Fleet;
 use remuda_core::record::{Record, config_map_name};
 use remuda_core::state::ClusterState;
 use remuda_core::time::{Time, spell};
-use remuda_engine::Cluster;
+use remuda_engine::{Cluster, Objects};
 use remuda_k8s::{Connection, rights};
 
 use crate::args::ClusterArgs;
@@ -18,58 +23,64 @@ use crate::source::{Live, Provider, Reading};
 /// A Fleet's Lease is named like its ConfigMap, which has a dash here.
 const DRAIN_LEASE: &str = "remuda.drain";
 
-pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
-    match Connection::open(args.kubeconfig.as_deref(), args.context.as_deref()) {
-        Ok(connection) => Ok(Box::new(connection)),
-        Err(error) if error.is_usage() => Err(Failure::invalid(error)),
-        Err(error) => Err(Failure::failed(error)),
-    }
+/// A workload cluster, and the way to its management cluster if that is another.
+struct Site {
+    cluster: Connection,
+    management: Option<(Option<PathBuf>, Option<String>)>,
 }
 
-impl Live for Connection {
+fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection> {
+    Connection::open(kubeconfig, context)
+        .map_err(|error| if error.is_usage() { Failure::invalid(error) } else { Failure::failed(error) })
+}
+
+fn describe(connection: &Connection) -> String {
+    format!("context {} ({})", connection.context(), connection.server())
+}
+
+pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
+    let is_apart = args.management_kubeconfig.is_some() || args.management_context.is_some();
+    let management = is_apart
+        .then(|| (args.management_kubeconfig.clone().or(args.kubeconfig.clone()), args.management_context.clone()));
+    Ok(Box::new(Site { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
+}
+
+impl Live for Site {
     fn description(&self) -> String {
-        format!("context {} ({})", self.context(), self.server())
+        describe(&self.cluster)
     }
 
     fn context(&self) -> &str {
-        Connection::context(self)
+        self.cluster.context()
+    }
+
+    fn version(&self) -> &str {
+        self.cluster.version()
+    }
+
+    fn objects(&self) -> Box<dyn Objects> {
+        Box::new(self.cluster.objects())
+    }
+
+    fn management(&self) -> Result<(Box<dyn Objects>, String)> {
+        let apart =
+            self.management.as_ref().map(|(kubeconfig, context)| open(kubeconfig.as_deref(), context.as_deref()));
+        let connection = apart.transpose()?.unwrap_or_else(|| self.cluster.clone());
+        Ok((Box::new(connection.objects()), describe(&connection)))
     }
 
     fn read(&self) -> Result<Reading> {
-        let reading = Connection::read(self)?;
+        let reading = self.cluster.read()?;
         let now = Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Reading { state: reading.state, now, notes: reading.notes, cloud: None })
     }
 
-    #[cfg(feature = "aws")]
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {
-        let aws =
-            fleet.aws.as_ref().ok_or_else(|| Failure::invalid("the Fleet needs `spec.aws` to find its machines"))?;
-        let unknown = || Failure::failed("cannot tell which cluster this is; grant `list` on namespaces");
-        let identity = remuda_core::cloud::Identity {
-            fleet: fleet.name.clone(),
-            cluster_name: aws.eks_cluster.clone(),
-            cluster_uid: state.cluster_uid().ok_or_else(unknown)?.to_owned(),
-        };
-        let backend = remuda_aws::AwsBackend::connect(aws, identity, Some(self.server().to_owned()))?;
-        let recorded = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());
-        let recorded = recorded.flat_map(|pool| [&pool.current, &pool.previous]).flatten().map(|it| &it.spec);
-        let specs = fleet.pools.iter().map(|pool| &pool.machine).chain(recorded);
-        let backend = backend.using(specs.map(|spec| spec.backend.as_str()));
-        let record = state.records.get(&fleet.name).cloned().unwrap_or_default();
-        let backend = backend.in_cluster(Box::new(self.clone()), &record);
-        let description = format!("AWS account {}, region {}", backend.account(), aws.region);
-        // EKS judges a managed group by the version that it has on file.
-        let on_file = fleet.pools.iter().any(|pool| crate::source::is_managed(&pool.machine));
-        let version = backend.cluster_version().filter(|_| on_file).unwrap_or(self.version()).to_owned();
-        Ok(Provider { backend: Box::new(backend), description, version })
-    }
-
-    #[cfg(not(feature = "aws"))]
-    fn provider(&self, _: &Fleet, _: &ClusterState) -> Result<Provider> {
-        Err(Failure::invalid(
-            "this build has no AWS support; pass --snapshot FILE, or build it with its default features",
-        ))
+        let Some(api) = &fleet.cluster_api else { return aws::provider(&self.cluster, fleet, state) };
+        let (objects, place) = self.management()?;
+        let backend = CapiBackend::open(objects, fleet, api, state, aws::scaling_groups(fleet, state))?;
+        let description = format!("Cluster {}/{} in {place}", api.namespace, api.cluster);
+        Ok(Provider { backend: Box::new(backend), description, version: self.version().to_owned() })
     }
 
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>> {
@@ -86,12 +97,12 @@ impl Live for Connection {
         if policies.iter().any(|policy| policy.disable_eviction) {
             needs.extend(rights::bypass_budgets());
         }
-        let missing = self.missing_rights(&needs)?;
+        let missing = self.cluster.missing_rights(&needs)?;
         if !missing.is_empty() {
             return Err(Failure::failed(format!("you may not {}; nothing was changed", missing.join(", "))));
         }
         let mut announced = false;
-        let lease = self.lease(&lease, |holder, left| {
+        let lease = self.cluster.lease(&lease, |holder, left| {
             if !std::mem::replace(&mut announced, true) {
                 console::say(&format!(
                     "{holder} holds the Lease. If that run is dead, it lapses within {}.",
@@ -100,20 +111,20 @@ impl Live for Connection {
             }
             true
         })?;
-        let mut cluster = self.watch()?;
+        let mut cluster = self.cluster.watch()?;
         cluster.guard(lease);
         cluster.refresh()?;
         Ok(Box::new(cluster))
     }
 
     fn writer(&self, fleet: &str) -> Option<String> {
-        self.lease_holder(&config_map_name(fleet)).unwrap_or_else(|fault| {
+        self.cluster.lease_holder(&config_map_name(fleet)).unwrap_or_else(|fault| {
             console::say(&format!("note: cannot tell whether a run is under way: {fault}"));
             None
         })
     }
 
     fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record> {
-        Connection::edit_record(self, fleet, change)
+        self.cluster.edit_record(fleet, change)
     }
 }

@@ -1,0 +1,103 @@
+//! The kinds that this crate knows by name, and where they refer to each other.
+
+use remuda_engine::ObjectKind;
+use serde_json::{Value, json};
+
+use crate::json::{kind_of, name};
+
+type Kind = ObjectKind<'static>;
+
+const fn kind(group: &'static str, name: &'static str) -> Kind {
+    ObjectKind { group, name }
+}
+
+pub const CORE: &str = "cluster.x-k8s.io";
+pub const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
+pub const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io";
+
+pub const CLUSTER: Kind = kind(CORE, "Cluster");
+pub const CLUSTER_CLASS: Kind = kind(CORE, "ClusterClass");
+pub const MACHINE: Kind = kind(CORE, "Machine");
+pub const MACHINE_SET: Kind = kind(CORE, "MachineSet");
+pub const MACHINE_DEPLOYMENT: Kind = kind(CORE, "MachineDeployment");
+pub const MACHINE_POOL: Kind = kind(CORE, "MachinePool");
+pub const KUBEADM_CONTROL_PLANE: Kind = kind("controlplane.cluster.x-k8s.io", "KubeadmControlPlane");
+pub const ETCD_CLUSTER: Kind = kind("etcdcluster.cluster.x-k8s.io", "EtcdadmCluster");
+pub const MANAGED_POOL: Kind = kind(INFRASTRUCTURE, "AWSManagedMachinePool");
+pub const SCALING_POOL: Kind = kind(INFRASTRUCTURE, "AWSMachinePool");
+pub const AWS_TEMPLATE: Kind = kind(INFRASTRUCTURE, "AWSMachineTemplate");
+pub const METAL_TEMPLATE: Kind = kind(INFRASTRUCTURE, "TinkerbellMachineTemplate");
+pub const EKS_CONFIG: Kind = kind(BOOTSTRAP, "EKSConfig");
+pub const EKS_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "EKSConfigTemplate");
+pub const NODEADM_CONFIG: Kind = kind(BOOTSTRAP, "NodeadmConfig");
+pub const NODEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "NodeadmConfigTemplate");
+pub const KUBEADM_CONFIG_TEMPLATE: Kind = kind(BOOTSTRAP, "KubeadmConfigTemplate");
+pub const HARDWARE: Kind = kind("tinkerbell.org", "Hardware");
+pub const KEOS_CLUSTER: Kind = kind("installer.stratio.com", "KeosCluster");
+pub const ANYWHERE_CLUSTER: Kind = kind("anywhere.eks.amazonaws.com", "Cluster");
+pub const HELM_RELEASE: Kind = kind("helm.toolkit.fluxcd.io", "HelmRelease");
+pub const DEPLOYMENT: Kind = kind("apps", "Deployment");
+pub const CONFIG_MAP: Kind = kind("", "ConfigMap");
+
+/// A version of Cluster API's own kinds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CoreVersion {
+    V1Beta1,
+    V1Beta2,
+}
+
+impl CoreVersion {
+    /// The version of this name.
+    pub fn named(name: &str) -> Option<CoreVersion> {
+        [CoreVersion::V1Beta1, CoreVersion::V1Beta2].into_iter().find(|it| it.name() == name)
+    }
+
+    /// Such as `v1beta2`.
+    pub fn name(self) -> &'static str {
+        match self {
+            CoreVersion::V1Beta1 => "v1beta1",
+            CoreVersion::V1Beta2 => "v1beta2",
+        }
+    }
+
+    pub(crate) fn reference(self, object: &Value) -> Value {
+        match self {
+            CoreVersion::V1Beta1 => {
+                json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": name(object)})
+            }
+            CoreVersion::V1Beta2 => {
+                json!({"apiGroup": kind_of(object).group, "kind": object["kind"], "name": name(object)})
+            }
+        }
+    }
+}
+
+/// What a reference in a machine's owner is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Infrastructure,
+    Bootstrap,
+}
+
+impl Role {
+    pub const ALL: [Role; 2] = [Role::Infrastructure, Role::Bootstrap];
+
+    /// Where an owner or a Machine has this reference, as a JSON pointer, and the reference.
+    pub fn find(self, holder: &Value) -> Option<(&'static str, &Value)> {
+        let places: &[&str] = match self {
+            Role::Infrastructure => &[
+                "/spec/template/spec/infrastructureRef",
+                "/spec/machineTemplate/infrastructureRef",
+                "/spec/machineTemplate/spec/infrastructureRef",
+                "/spec/infrastructureRef",
+            ],
+            Role::Bootstrap => &["/spec/template/spec/bootstrap/configRef", "/spec/bootstrap/configRef"],
+        };
+        places.iter().find_map(|place| Some((*place, holder.pointer(place).filter(|it| it.is_object())?)))
+    }
+
+    /// The reference, or null.
+    pub fn of(self, holder: &Value) -> &Value {
+        self.find(holder).map_or(&Value::Null, |(_, reference)| reference)
+    }
+}

@@ -1,0 +1,24 @@
+//! Pools as Cluster API objects.
+//!
+//! `render` turns a pool into objects, offline. `backend` runs the ordinary rollout through those same objects.
+//! `rotate` and `migrate` work on objects that someone else wrote. Objects are plain JSON, read and written through
+//! [`Objects`](remuda_engine::Objects), so any provider's kinds and both versions of the core API need no types here.
+
+pub mod autoscaler;
+mod backend;
+mod cluster;
+mod controllers;
+mod hardware;
+pub mod json;
+mod keys;
+mod kinds;
+mod listed;
+pub mod migrate;
+mod naming;
+mod owners;
+pub mod render;
+pub mod rotate;
+
+pub use backend::{CapiBackend, Connect};
+pub use kinds::CoreVersion;
+pub use listed::Listed;

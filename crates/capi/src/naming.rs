@@ -1,0 +1,37 @@
+//! Names that come from content.
+
+use remuda_core::generation::digest;
+use serde_json::{Value, json};
+
+const DIGITS: usize = 10;
+/// Names end up in labels, and in EKS.
+const LONGEST: usize = 63;
+
+/// A valid name that starts like `stem`, and ends in a hash of `content`.
+pub fn hashed(stem: &str, content: &Value) -> String {
+    let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut stem = Vec::from_iter(words).join("-").to_ascii_lowercase();
+    stem.truncate(LONGEST - DIGITS - 1);
+    // A map's keys are always sorted, so their order in a file changes nothing.
+    format!("{}-{}", stem.trim_end_matches('-'), digest(content.to_string().as_bytes(), DIGITS))
+}
+
+/// A template's name by its content.
+pub fn of_template(stem: &str, template: &Value) -> String {
+    hashed(stem, &json!([template["kind"], template["spec"]]))
+}
+
+/// A name without the hash that it may end in.
+pub fn stem_of(name: &str) -> &str {
+    let is_hash = |end: &str| end.len() == DIGITS && end.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+    name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(stem, _)| stem)
+}
+
+/// Whether Kubernetes takes it as an object's name.
+pub fn is_valid(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |part: &str| {
+        part.starts_with(is_plain) && part.ends_with(is_plain) && part.chars().all(|c| is_plain(c) || c == '-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}

@@ -1,0 +1,167 @@
+//! What differs between two templates, without the values that may be secrets.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::Value;
+use similar::{DiffTag, TextDiff};
+
+const HIDDEN: &str = "(not shown)";
+/// Nothing at or below a key with one of these in its name is shown.
+const SENSITIVE: [&str; 13] = [
+    "pass",
+    "secret",
+    "token",
+    "credential",
+    "auth",
+    "key",
+    "content",
+    "command",
+    "cmd",
+    "userdata",
+    "user_data",
+    "dockerconfig",
+    "cert",
+];
+
+/// One field that differs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Change {
+    /// Its path. Within text such as `templateOverride`, the key of the line follows.
+    pub field: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+fn is_sensitive(path: &str) -> bool {
+    let path = path.to_lowercase();
+    SENSITIVE.iter().any(|word| path.contains(word))
+}
+
+/// A URL may hold a password or a signature.
+fn shown(path: &str, value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://").filter(|_| !is_sensitive(path)) else {
+        return if is_sensitive(path) || is_sensitive(value) && value.contains(['=', ':']) { HIDDEN } else { value }
+            .to_owned();
+    };
+    let (rest, query) = rest.split_once('?').map_or((rest, String::new()), |(rest, _)| (rest, format!("?{HIDDEN}")));
+    let rest = rest.rsplit_once('@').map_or(rest.to_owned(), |(_, host)| format!("{HIDDEN}@{host}"));
+    format!("{scheme}://{rest}{query}")
+}
+
+/// The changes from one value to another.
+pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
+    let is_text = |it: &Value| it.as_str().is_some_and(|text| text.contains('\n'));
+    match (from, to) {
+        _ if from == to => Vec::new(),
+        (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
+            let keys =
+                BTreeSet::from_iter([from, to].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()));
+            let inner = Vec::from_iter(
+                keys.into_iter().flat_map(|key| between(&format!("{path}.{key}"), &from[key], &to[key])),
+            );
+            // An empty map can be a switch, as `spotMarketOptions` is.
+            let is_switched = inner.is_empty() && from.is_null() != to.is_null();
+            let spell = |it: &Value| it.as_object().map(|_| "{}".to_owned());
+            if is_switched { vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }] } else { inner }
+        }
+        (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
+            let length = [from, to].into_iter().filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
+            (0..length).flat_map(|at| between(&format!("{path}[{at}]"), &from[at], &to[at])).collect()
+        }
+        _ if (is_text(from) || is_text(to)) && !is_sensitive(path) => {
+            in_text(path, from.as_str().unwrap_or_default(), to.as_str().unwrap_or_default())
+        }
+        _ => {
+            let spell = |it: &Value| match it {
+                Value::Null => None,
+                Value::String(text) => Some(shown(path, text)),
+                Value::Object(_) | Value::Array(_) => Some(HIDDEN.to_owned()),
+                other => Some(shown(path, &other.to_string())),
+            };
+            vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }]
+        }
+    }
+}
+
+/// A line of YAML, which Go's templates keep from being parsed.
+struct Line {
+    key: String,
+    value: String,
+}
+
+fn lines(text: &str) -> Vec<Line> {
+    let mut above: Vec<(usize, &str)> = Vec::new();
+    let read = |line| {
+        let content: &str = str::trim_start_matches(line, [' ', '-']);
+        let indent = line.len() - content.len();
+        above.retain(|(outer, _)| *outer < indent || content.is_empty());
+        if let Some((_, key)) = above.iter().find(|(_, key)| is_sensitive(key)) {
+            return Line { key: (*key).to_owned(), value: HIDDEN.to_owned() };
+        }
+        let (key, value) =
+            content.split_once(": ").or(content.strip_suffix(':').map(|key| (key, ""))).unwrap_or(("", content));
+        above.push((indent, key));
+        Line { key: key.to_owned(), value: shown(key, value.trim().trim_matches(['"', '\''])) }
+    };
+    text.lines().map(read).collect()
+}
+
+fn in_text(path: &str, from: &str, to: &str) -> Vec<Change> {
+    let (old, new, mut changes) = (lines(from), lines(to), Vec::new());
+    let difference = TextDiff::from_slices(&Vec::from_iter(from.lines()), &Vec::from_iter(to.lines())).ops().to_vec();
+    let change = |key: &str, from: Option<&Line>, to: Option<&Line>| Change {
+        field: if key.is_empty() { path.to_owned() } else { format!("{path}: {key}") },
+        from: from.map(|it| it.value.clone()),
+        to: to.map(|it| it.value.clone()),
+    };
+    for step in difference.iter().filter(|it| it.tag() != DiffTag::Equal) {
+        let mut added = Vec::from_iter(&new[step.new_range()]);
+        for line in &old[step.old_range()] {
+            let successor = added.iter().position(|it| it.key == line.key).map(|at| added.remove(at));
+            changes.push(change(&line.key, Some(line), successor));
+        }
+        changes.extend(added.into_iter().map(|line| change(&line.key, None, Some(line))));
+    }
+    changes.dedup();
+    changes
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn spelt(from: Value, to: Value) -> Vec<String> {
+        let spell =
+            |it: Change| format!("{} {} -> {}", it.field, it.from.unwrap_or_default(), it.to.unwrap_or_default());
+        between("spec", &from, &to).into_iter().map(spell).collect()
+    }
+
+    #[test]
+    fn a_line_within_text_is_named_by_its_key() {
+        let workflow = |url: &str| json!({"override": format!("tasks:\n- environment:\n    DISK: {{{{ index . 0 }}}}\n    IMG_URL: {url}\n")});
+        assert_eq!(
+            spelt(workflow("http://a/1.gz"), workflow("http://a/2.gz")),
+            ["spec.override: IMG_URL http://a/1.gz -> http://a/2.gz"]
+        );
+    }
+
+    #[test]
+    fn no_secret_is_shown() {
+        let template = |secret: &str| {
+            json!({
+                "override": format!("env:\n  CONTENTS: |\n    a: {secret}\n\n    {secret}\n  PASSWORD: {secret}\n  URL: https://me:{secret}@a/b?sig={secret}\n"),
+                "files": [{"content": secret}], "preKubeadmCommands": [secret], "flags": [format!("--token={secret}")],
+            })
+        };
+        let changes = spelt(template("hunter1"), template("hunter2"));
+        assert!(changes.len() == 6 && changes.iter().all(|it| !it.contains("hunter")), "{changes:#?}");
+    }
+
+    #[test]
+    fn an_empty_map_counts_and_an_empty_list_does_not() {
+        assert_eq!(spelt(json!({}), json!({"spot": {}, "groups": []})), ["spec.spot  -> {}"]);
+    }
+}

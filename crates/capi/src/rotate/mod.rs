@@ -1,0 +1,13 @@
+//! Lets a changed, immutable template be applied: under a new name, which its owner is then pointed at.
+//!
+//! Cluster API picks and replaces the machines itself, so this is a delegated rollout.
+
+mod diff;
+mod plan;
+mod rename;
+mod run;
+
+pub use diff::Change;
+pub use plan::{Move, Rotation, Switch, plan};
+pub use rename::{Renamed, rename};
+pub use run::{Pruned, prune, start, unfinished};

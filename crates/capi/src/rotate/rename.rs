@@ -1,0 +1,119 @@
+//! Names each template in some manifests by its content, offline.
+
+use serde_json::Value;
+
+use crate::json::{kind_of, name, namespace, text, title};
+use crate::kinds::{BOOTSTRAP, Role};
+use crate::naming;
+
+/// What the API server gives an object, and a copy under another name cannot have.
+const OF_THE_SERVER: [&str; 6] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+
+/// Manifests with their templates renamed.
+#[derive(Debug)]
+pub struct Renamed {
+    /// As many as there were, in the same order.
+    pub objects: Vec<Value>,
+    /// The places of the templates among them.
+    pub templates: Vec<usize>,
+    pub warnings: Vec<String>,
+}
+
+/// Whether Machines are made from its references.
+pub(super) fn is_owner(object: &Value) -> bool {
+    let kind = text(&object["kind"]);
+    ["MachineDeployment", "MachinePool"].contains(&kind) || kind.ends_with("ControlPlane")
+}
+
+/// Whether a reference in `holder` names an object. An object with no namespace goes wherever it is applied.
+fn names(holder: &Value, reference: &Value, object: &Value) -> bool {
+    let within = reference["namespace"].as_str().unwrap_or(namespace(holder));
+    let is_near = within == namespace(object) || within.is_empty() || namespace(object).is_empty();
+    is_near && reference["kind"] == object["kind"] && reference.get("name").is_some_and(|it| text(it) == name(object))
+}
+
+/// Whether anything in an object's spec refers to another object.
+pub(super) fn refers_to(holder: &Value, object: &Value) -> bool {
+    fn search(value: &Value, is_it: &dyn Fn(&Value) -> bool) -> bool {
+        match value {
+            Value::Object(fields) => is_it(value) || fields.values().any(|it| search(it, is_it)),
+            Value::Array(items) => items.iter().any(|it| search(it, is_it)),
+            _ => false,
+        }
+    }
+    search(&holder["spec"], &|reference| names(holder, reference, object))
+}
+
+fn is_template(object: &Value, all: &[Value]) -> bool {
+    let kind = kind_of(object);
+    let is_known = kind.group == BOOTSTRAP || kind.name.ends_with("MachineTemplate");
+    let is_used =
+        || all.iter().filter(|it| is_owner(it)).any(|it| Role::ALL.iter().any(|role| names(it, role.of(it), object)));
+    kind.name.ends_with("Template") && (is_known || is_used())
+}
+
+/// An error says which two templates cannot be told apart.
+pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
+    let templates = Vec::from_iter((0..objects.len()).filter(|at| is_template(&objects[*at], objects)));
+    let mut renamed = Renamed { objects: objects.to_vec(), templates: templates.clone(), warnings: Vec::new() };
+    let mut names_after = Vec::new();
+    for &at in &templates {
+        let template = &objects[at];
+        let is_rival = |other: &&Value| title(other) == title(template) && other["spec"] != template["spec"];
+        if objects.iter().any(|other| is_rival(&other)) {
+            return Err(format!(
+                "{} is defined twice, with different content; give each a name of its own",
+                title(template)
+            ));
+        }
+        let owner = objects.iter().find(|it| refers_to(it, template));
+        let stems = [
+            Some(name(template)).filter(|it| naming::is_valid(it)).map(naming::stem_of),
+            owner.map(name).filter(|it| naming::is_valid(it)),
+        ];
+        let new = naming::of_template(stems.into_iter().flatten().next().unwrap_or(text(&template["kind"])), template);
+        if new == name(template) {
+            continue;
+        }
+        let metadata = &mut renamed.objects[at]["metadata"];
+        metadata["name"] = new.as_str().into();
+        metadata.as_object_mut().into_iter().for_each(|it| it.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str())));
+        renamed.warnings.push(match owner {
+            None => format!(
+                "{} is now {new}, and nothing in these manifests refers to it; point its owner at that",
+                title(template)
+            ),
+            Some(owner) if naming::stem_of(name(template)) == name(template) => format!(
+                "{} is now {new}; this first rename rolls the machines of {}, even if nothing else changed",
+                title(template),
+                title(owner)
+            ),
+            Some(owner) => format!(
+                "{} has changed and is now {new}, which rolls the machines of {}",
+                title(template),
+                title(owner)
+            ),
+        });
+        names_after.push((template, new));
+    }
+    for (at, holder) in objects.iter().enumerate().filter(|(at, _)| !templates.contains(at)) {
+        if let Some(spec) = renamed.objects[at].get_mut("spec") {
+            repoint(spec, holder, &names_after);
+        }
+    }
+    Ok(renamed)
+}
+
+fn repoint(value: &mut Value, holder: &Value, names_after: &[(&Value, String)]) {
+    let new = names_after.iter().find(|(template, _)| names(holder, value, template));
+    match (value, new) {
+        (Value::Object(reference), Some((_, new))) => {
+            reference.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str()));
+            reference.insert("name".to_owned(), new.as_str().into());
+        }
+        (Value::Object(fields), None) => fields.values_mut().for_each(|it| repoint(it, holder, names_after)),
+        (Value::Array(items), _) => items.iter_mut().for_each(|it| repoint(it, holder, names_after)),
+        _ => {}
+    }
+}

@@ -1,0 +1,61 @@
+//! What a backend needs where another controller runs the machines: that one's objects, and the groups it has made.
+
+use remuda_core::cloud::Machine;
+use serde_json::Value;
+
+use crate::Fault;
+
+/// A kind of Kubernetes object, in whichever version the server prefers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ObjectKind<'a> {
+    /// Empty for the core group.
+    pub group: &'a str,
+    pub name: &'a str,
+}
+
+/// Objects of any kind, as JSON with `apiVersion` and `kind`.
+pub trait Objects {
+    /// The version that a kind is served in, such as `v1beta2`. `None` if it is not served.
+    fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault>;
+    /// All of a kind in a namespace, or with "" in all. A kind that is not served has none.
+    fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault>;
+    /// One object, if it exists.
+    fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault>;
+    /// The stored object that has the same kind and name as this one, in this one's version.
+    fn stored(&self, like: &Value) -> Result<Option<Value>, Fault>;
+    /// A server-side apply. Is a conflict if the object states a `resourceVersion` that is no longer the stored one.
+    fn apply(&self, object: &Value) -> Result<Value, Fault>;
+    /// What [`Objects::apply`] would store, after defaults and admission. It writes nothing.
+    fn try_apply(&self, object: &Value) -> Result<Value, Fault>;
+    /// A JSON merge patch. Is a conflict if the object has changed since it was read.
+    fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault>;
+    /// Is a conflict if the object has changed since it was read. It may be gone already.
+    fn delete(&self, object: &Value) -> Result<(), Fault>;
+}
+
+/// How a scaling group is found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum GroupName {
+    Own(String),
+    /// The name of the managed node group that it is under.
+    Managed(String),
+}
+
+/// A scaling group as the cloud has it now.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CloudGroup {
+    pub min: u32,
+    pub desired: u32,
+    pub max: u32,
+    pub machines: Vec<Machine>,
+}
+
+/// Scaling groups that another controller has made. The caller vouches that they may be changed.
+pub trait ScalingGroups {
+    /// It shows every write that succeeded here. `None` if there is no such group.
+    fn read(&mut self, name: &GroupName) -> Result<Option<CloudGroup>, Fault>;
+    /// Is a conflict if the size is no longer `from`, or if the group has more than `to` machines.
+    fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault>;
+    /// Terminates one machine, and lowers the size with it. It is safe to repeat.
+    fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault>;
+}

@@ -1,0 +1,203 @@
+//! Objects of any kind, whose paths come from discovery.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use http::Method;
+use remuda_engine::{Fault, ObjectKind, Objects};
+use serde_json::{Value, json};
+
+use crate::Connection;
+use crate::failure::Failure;
+use crate::resource::escape;
+
+const PAGE_SIZE: u32 = 500;
+
+/// A cluster's objects. What it learns of a kind holds for as long as it lives.
+#[derive(Debug)]
+pub struct AnyObjects {
+    connection: Connection,
+    served: RefCell<HashMap<(String, String), Option<Served>>>,
+}
+
+#[derive(Debug, Clone)]
+struct Served {
+    api_version: String,
+    plural: String,
+    namespaced: bool,
+}
+
+impl Served {
+    fn collection(&self, namespace: &str) -> String {
+        let scope = if self.namespaced && !namespace.is_empty() {
+            format!("/namespaces/{}", escape(namespace))
+        } else {
+            String::new()
+        };
+        format!("{}{scope}/{}", root(&self.api_version), self.plural)
+    }
+
+    /// As `kubectl auth can-i` takes it.
+    fn need(&self, verb: &str, namespace: &str) -> String {
+        let group = self.api_version.rsplit_once('/').map(|(group, _)| format!(".{group}")).unwrap_or_default();
+        let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
+        format!("{verb} {}{group}{place}", self.plural)
+    }
+}
+
+fn root(api_version: &str) -> String {
+    let escaped = Vec::from_iter(api_version.split('/').map(escape)).join("/");
+    format!("/{}/{escaped}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn parse(reply: Result<String, Failure>) -> Result<Value, Failure> {
+    serde_json::from_str(&reply?).ok().filter(Value::is_object).ok_or(Failure::Garbled)
+}
+
+impl Connection {
+    /// Its objects of any kind.
+    pub fn objects(&self) -> AnyObjects {
+        AnyObjects { connection: self.clone(), served: RefCell::default() }
+    }
+}
+
+impl AnyObjects {
+    fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, Failure> {
+        parse(self.connection.runtime().block_on(self.connection.client.send(method, path, body)))
+    }
+
+    fn served(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Fault> {
+        let key = (kind.group.to_owned(), kind.name.to_owned());
+        if let Some(known) = self.served.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        let found = match self.discover(kind) {
+            Err(failure) if failure.code() == Some(404) => None,
+            reply => reply.map_err(|failure| failure.fault(format!("discover the API of {}", kind.name)))?,
+        };
+        self.served.borrow_mut().insert(key, found.clone());
+        Ok(found)
+    }
+
+    /// A group lists its versions in the order that the server prefers.
+    fn discover(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Failure> {
+        let group = match kind.group {
+            "" => json!({"versions": [{"groupVersion": "v1"}]}),
+            group => self.send(Method::GET, &format!("/apis/{}", escape(group)), &Value::Null)?,
+        };
+        for version in group["versions"].as_array().ok_or(Failure::Garbled)? {
+            let api_version = text(&version["groupVersion"]).to_owned();
+            let resources = self.send(Method::GET, &root(&api_version), &Value::Null)?;
+            let mut resources = resources["resources"].as_array().ok_or(Failure::Garbled)?.iter();
+            if let Some(it) = resources.find(|it| it["kind"] == kind.name && !text(&it["name"]).contains('/')) {
+                return Ok(Some(Served {
+                    api_version,
+                    plural: escape(text(&it["name"])),
+                    namespaced: it["namespaced"] == true,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An object's path, in its own version, and the right that a verb on it needs.
+    fn locate(&self, object: &Value, verb: &str) -> Result<(String, String), Fault> {
+        let (api_version, name) = (text(&object["apiVersion"]), text(&object["kind"]));
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let missing = || Fault::Fatal(format!("the cluster does not serve {name} in {api_version}; install its CRD"));
+        let served = Served {
+            api_version: api_version.to_owned(),
+            ..self.served(ObjectKind { group, name })?.ok_or_else(missing)?
+        };
+        let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+        Ok((format!("{}/{}", served.collection(namespace), escape(name)), served.need(verb, namespace)))
+    }
+
+    fn apply_with(&self, object: &Value, options: &str) -> Result<Value, Fault> {
+        let (path, need) = self.locate(object, "patch")?;
+        let path = format!("{path}?fieldManager=remuda&force=true&fieldValidation=Strict{options}");
+        let reply = self.connection.runtime().block_on(self.connection.client.apply(&path, object));
+        parse(reply).map_err(|failure| match failure {
+            // The API server answers 500 to an object that does not fit its schema.
+            _ if failure.says("failed to create typed patch object") => {
+                Fault::Fatal(format!("cannot {need}: {failure}"))
+            }
+            _ => failure.fault(need),
+        })
+    }
+}
+
+impl Objects for AnyObjects {
+    fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
+        Ok(self.served(kind)?.and_then(|it| it.api_version.rsplit('/').next().map(str::to_owned)))
+    }
+
+    fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
+        let Some(served) = self.served(kind)? else { return Ok(Vec::new()) };
+        let fault = |failure: Failure| failure.fault(served.need("list", namespace));
+        let (mut all, mut token) = (Vec::new(), String::new());
+        loop {
+            let path = format!("{}?limit={PAGE_SIZE}&continue={}", served.collection(namespace), escape(&token));
+            let mut page = self.send(Method::GET, &path, &Value::Null).map_err(fault)?;
+            let Value::Array(items) = page["items"].take() else { return Err(fault(Failure::Garbled)) };
+            for mut item in items {
+                let fields = item.as_object_mut().ok_or_else(|| fault(Failure::Garbled))?;
+                fields.extend(
+                    [("apiVersion", &*served.api_version), ("kind", kind.name)].map(|(k, v)| (k.into(), v.into())),
+                );
+                all.push(item);
+            }
+            token = text(&page["metadata"]["continue"]).to_owned();
+            if token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault> {
+        let Some(served) = self.served(kind)?.filter(|_| !name.is_empty()) else { return Ok(None) };
+        match self.send(Method::GET, &format!("{}/{}", served.collection(namespace), escape(name)), &Value::Null) {
+            Err(failure) if failure.is_gone(&served.plural) => Ok(None),
+            reply => reply.map(Some).map_err(|failure| failure.fault(served.need("get", namespace))),
+        }
+    }
+
+    fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
+        let (path, need) = self.locate(like, "get")?;
+        match self.send(Method::GET, &path, &Value::Null) {
+            // Without a resource's name, it is the version that is not served.
+            Err(Failure::Status { code: 404, about, .. }) if !about.is_empty() => Ok(None),
+            reply => reply.map(Some).map_err(|failure| failure.fault(need)),
+        }
+    }
+
+    fn apply(&self, object: &Value) -> Result<Value, Fault> {
+        self.apply_with(object, "")
+    }
+
+    fn try_apply(&self, object: &Value) -> Result<Value, Fault> {
+        self.apply_with(object, "&dryRun=All")
+    }
+
+    fn patch(&self, object: &Value, mut patch: Value) -> Result<Value, Fault> {
+        let (path, need) = self.locate(object, "patch")?;
+        patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+        self.send(Method::PATCH, &path, &patch).map_err(|failure| match failure.code() {
+            Some(404) => Fault::Conflict(format!("cannot {need}: {failure}")),
+            _ => failure.fault(need),
+        })
+    }
+
+    fn delete(&self, object: &Value) -> Result<(), Fault> {
+        let ((path, need), seen) = (self.locate(object, "delete")?, &object["metadata"]);
+        let options = json!({"preconditions": {"uid": seen["uid"], "resourceVersion": seen["resourceVersion"]}});
+        match self.send(Method::DELETE, &path, &options) {
+            Err(failure) if failure.code() != Some(404) => Err(failure.fault(need)),
+            _ => Ok(()),
+        }
+    }
+}

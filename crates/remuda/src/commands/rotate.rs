@@ -1,0 +1,139 @@
+//! `rotate`.
+
+use remuda_capi::json::{name, text as text_of, title};
+use remuda_capi::rotate::{self, Change, Pruned, Rotation, Switch};
+use remuda_core::check::check;
+use remuda_core::event::Event;
+use remuda_core::finding::{BlockReason, Blocker};
+use remuda_core::fleet::DrainPolicy;
+use remuda_core::prerequisite::Prerequisite;
+use remuda_core::state::ClusterState;
+use remuda_engine::Objects;
+use remuda_report::text::{self, Style};
+
+use super::gate::SIMULATED;
+use super::render::print_list;
+use crate::args::{ClusterArgs, Format, RotateArgs};
+use crate::exit::{Code, Failure, Result};
+use crate::follow::{Follower, Halt, failed};
+use crate::{console, files, source};
+
+const DELEGATED: &str = "Cluster API picks and drains these machines itself. It keeps disruption budgets, until a drain \
+    timeout that you have set. It has no canary, does not wait for load balancers, does not pace workloads with no \
+    budget, may move a pod twice, and goes on if this command is stopped.";
+
+pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let manifests = files::manifests(&args.file)?;
+    let renamed = rotate::rename(&manifests.objects).map_err(Failure::invalid)?;
+    if args.print {
+        renamed.warnings.iter().for_each(|warning| console::say(&format!("warning: {warning}")));
+        match args.run.output {
+            Format::Text => console::print(&manifests.rewrite(&renamed.objects)),
+            Format::Json => print_list(&renamed.objects),
+        }
+        return Ok(Code::Done);
+    }
+    if renamed.templates.is_empty() {
+        return Err(Failure::invalid("these manifests hold no machine or bootstrap template"));
+    }
+    let live = source::connect(cluster)?;
+    let (objects, place) = source::management(cluster, live.as_deref())?;
+    let mut rotation = console::busy("Comparing", || rotate::plan(objects.as_ref(), &renamed, &args.namespace))?;
+    if rotation.switches.is_empty() {
+        return Err(Failure::failed(format!(
+            "nothing in {place} uses these templates; check the context and --namespace"
+        )));
+    }
+    let has_changes = rotation.switches.iter().any(|it| !it.moves.is_empty());
+    let mut blockers = Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::blocker));
+    if has_changes {
+        let mut state = source::read(cluster, live.as_deref())?.state;
+        state.live = false;
+        for switch in rotation.switches.iter().filter(|it| !it.moves.is_empty()) {
+            blockers.extend(drain_blockers(switch, &state, &mut rotation.notes));
+        }
+        rotation.notes.push(DELEGATED.to_owned());
+    }
+    args.run.show(|style| report(&rotation, &blockers, style));
+    args.run.pass_unless(&blockers, "the rotation is blocked")?;
+    if args.dry_run {
+        args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
+        return Ok(Code::Done);
+    }
+    if has_changes {
+        args.run.ask(if live.is_some() { &place } else { SIMULATED }, "Roll these machines?")?;
+    }
+    let mut follower = Follower::start(args.run.output);
+    let result = carry_out(objects.as_ref(), &rotation, args, &mut follower);
+    Ok(follower.finish(result))
+}
+
+/// What would hang an owner's drains. With a surge, room is no concern: a new node is there first.
+fn drain_blockers(switch: &Switch, state: &ClusterState, notes: &mut Vec<String>) -> Vec<Blocker> {
+    let nodes = Vec::from_iter(switch.machines.iter().filter_map(|id| Some(state.node_of_machine(id)?.0)));
+    if nodes.is_empty() && !switch.machines.is_empty() {
+        notes.push(format!(
+            "The nodes of {} are in another cluster, so their drains were not checked. To check them, name that one with \
+             --context, and this one with --management-context.",
+            title(&switch.owner)
+        ));
+    }
+    let policy = DrainPolicy { force: true, ..DrainPolicy::default() };
+    let found = match switch.surge {
+        0 => check(state, &nodes, false, &policy).nodes.into_iter().flat_map(|node| node.blockers).collect(),
+        _ => remuda_core::explain::standing_blockers(state, &nodes, &policy),
+    };
+    Vec::from_iter(found.into_iter().filter(|it: &Blocker| it.reason != BlockReason::PodReturns))
+}
+
+fn report(rotation: &Rotation, blockers: &[Blocker], style: Style) -> String {
+    let spell = |Change { field, from, to }: &Change| match (from, to) {
+        (Some(from), Some(to)) => format!("  ~ {field}: {from} -> {to}"),
+        (None, to) => format!("  + {field}: {}", to.as_deref().unwrap_or_default()),
+        (Some(from), None) => format!("  - {field}: {from}"),
+    };
+    let owners = rotation.switches.iter().map(|switch| {
+        let moves = switch.moves.iter().flat_map(|it| {
+            let head = format!("{} {} -> {}", text_of(&it.template["kind"]), it.from, name(&it.template));
+            std::iter::once(head).chain(it.changes.iter().map(spell))
+        });
+        let mut lines = Vec::from_iter(moves.chain(switch.version.iter().map(|it| spell(it).trim_start().to_owned())));
+        lines.extend(lines.is_empty().then(|| "No changes: its templates are the same, so nothing rolls.".to_owned()));
+        text::lines(&title(&switch.owner), &lines, style)
+    });
+    let warnings = Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::warning));
+    let rest = [text::warnings(&warnings, style), text::sentences("Notes", &rotation.notes, style)];
+    text::joined(std::iter::once(text::blockers(blockers, style)).chain(owners).chain(rest))
+}
+
+/// One owner at a time, as they may share spare servers. A run that resumes waits for those that have begun.
+fn carry_out(
+    objects: &dyn Objects,
+    rotation: &Rotation,
+    args: &RotateArgs,
+    follower: &mut Follower,
+) -> std::result::Result<(), Halt> {
+    for switch in &rotation.switches {
+        if !switch.moves.is_empty() {
+            rotate::start(objects, switch).map_err(failed)?;
+            follower.step("switched", format!("Pointed {} at its new templates", title(&switch.owner)));
+        }
+        if !args.no_wait {
+            let fix = "kubectl get machines.cluster.x-k8s.io -A  # the rollout goes on; run this again to keep waiting";
+            follower.wait(args.timeout, fix, || rotate::unfinished(objects, &switch.owner))?;
+        }
+    }
+    // Controllers have yet to act on a switch that was only just made.
+    if args.no_wait && rotation.switches.iter().any(|it| !it.moves.is_empty()) {
+        return Ok(());
+    }
+    for outcome in rotate::prune(objects, &rotation.templates).map_err(failed)? {
+        match outcome {
+            Pruned::Deleted(template) => follower.step("pruned", format!("Deleted {template}")),
+            Pruned::Kept(template, holder) => {
+                follower.step("kept", format!("Kept {template}, which {holder} refers to"))
+            }
+        }
+    }
+    Ok(())
+}

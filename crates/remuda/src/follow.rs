@@ -1,0 +1,115 @@
+//! Follows work that another controller does: says each step, and waits with a deadline.
+
+use std::time::{Duration, Instant};
+
+use remuda_core::event::{Event, Headway};
+use remuda_core::finding::{BlockReason, Blocker};
+use remuda_core::time::spell;
+use remuda_engine::{Audience, Fault, Outcome};
+
+use crate::args::Format;
+use crate::exit::Code;
+use crate::progress::Progress;
+
+const POLL: Duration = Duration::from_millis(500);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
+const REPORTS: Duration = Duration::from_secs(20);
+
+/// Why the work stops early.
+pub type Halt = Outcome;
+
+/// The audience of a run that has several parts, such as drains, with one clock and one end.
+pub struct Follower {
+    progress: Progress,
+    started: Instant,
+    evictions: u32,
+}
+
+/// A fault as the end of the work.
+pub fn failed(fault: impl ToString) -> Halt {
+    Outcome::Failed(fault.to_string())
+}
+
+impl Follower {
+    pub fn start(format: Format) -> Follower {
+        Follower { progress: Progress::start(format), started: Instant::now(), evictions: 0 }
+    }
+
+    /// Says what is being done. `step` is for programs.
+    pub fn step(&mut self, step: &'static str, what: String) {
+        self.event(Duration::ZERO, &Event::Step { step, what });
+    }
+
+    /// Asks until there is no reason left to wait. Each new reason is progress, and gets `patience` afresh.
+    pub fn wait(
+        &mut self,
+        patience: Duration,
+        fix: &str,
+        mut reason: impl FnMut() -> Result<Option<String>, Fault>,
+    ) -> Result<(), Halt> {
+        let (mut seen, mut since, mut reported) = (Vec::new(), Instant::now(), None::<Instant>);
+        while !self.wants_stop() {
+            let waiting = match reason() {
+                Ok(None) => return Ok(()),
+                Ok(Some(waiting)) => waiting,
+                Err(Fault::Transient(why) | Fault::Conflict(why)) => format!("the cluster to answer ({why})"),
+                Err(fault) => return Err(failed(fault)),
+            };
+            if !seen.contains(&waiting) {
+                seen.push(waiting.clone());
+                (since, reported) = (Instant::now(), None);
+            }
+            let Some(left) = patience.checked_sub(since.elapsed()) else {
+                let message = format!("Nothing moved for {} while waiting for {waiting}.", spell(patience));
+                let blocker = Blocker {
+                    reason: BlockReason::Timeout,
+                    pod: None,
+                    node: None,
+                    cause: waiting,
+                    message,
+                    fix: fix.to_owned(),
+                };
+                return Err(Outcome::Blocked(vec![blocker]));
+            };
+            if reported.is_none_or(|at| at.elapsed() >= REPORTS) {
+                reported = Some(Instant::now());
+                self.event(Duration::ZERO, &Event::Waiting { reason: waiting.clone(), seconds_left: left.as_secs() });
+            }
+            self.headway(&Headway { waiting: Some(waiting), ..Headway::default() });
+            std::thread::sleep((since.elapsed() / 10).clamp(POLL, LONGEST_POLL));
+        }
+        Err(Outcome::Interrupted)
+    }
+
+    /// Reports the end.
+    pub fn finish(mut self, result: Result<(), Halt>) -> Code {
+        let outcome = result.err().unwrap_or(Outcome::Done);
+        let code = Code::from(&outcome);
+        let event = match outcome {
+            Outcome::Done => Event::Finished { evictions: self.evictions, launched: 0, removed: 0 },
+            Outcome::Blocked(blockers) => Event::Blocked { blockers },
+            Outcome::Interrupted => Event::Interrupted,
+            Outcome::Failed(error) => Event::Failed { error },
+        };
+        self.progress.event(self.started.elapsed(), &event);
+        code
+    }
+}
+
+impl Audience for Follower {
+    fn event(&mut self, _: Duration, event: &Event) {
+        self.evictions += u32::from(matches!(event, Event::Evicted { .. }));
+        if !matches!(event, Event::Finished { .. } | Event::Blocked { .. } | Event::Interrupted | Event::Failed { .. })
+        {
+            self.progress.event(self.started.elapsed(), event);
+        }
+    }
+
+    fn headway(&mut self, headway: &Headway) {
+        self.progress.headway(headway);
+    }
+
+    fn wants_stop(&self) -> bool {
+        self.progress.wants_stop()
+    }
+}

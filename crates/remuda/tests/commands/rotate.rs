@@ -1,0 +1,95 @@
+use crate::desk::{Desk, repository};
+use crate::render::{each, objects};
+
+const MANIFESTS: &str = "# Kept as written.
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: MachineDeployment
+metadata: {name: workers}
+spec:
+  template:
+    spec:
+      infrastructureRef: {kind: AcmeMachineTemplate, name: \"<no value>\"}
+      bootstrap:
+        configRef: {kind: TalosConfigTemplate, name: workers}  # so is this
+---
+apiVersion: infrastructure.acme.example/v1
+kind: AcmeMachineTemplate
+metadata:
+  name: <no value>
+spec: {template: {spec: {image: one, mode: 0644}}}
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1alpha3
+kind: TalosConfigTemplate
+metadata: {name: workers}
+spec: {template: {spec: {generateType: join}}}
+";
+
+/// Prints some manifests, and asserts that printing the result again changes nothing.
+fn printed(desk: &Desk, text: &str) -> String {
+    desk.write("in.yaml", text);
+    let once = desk.run("rotate -f in.yaml --print").exits(0).complains("rolls the machines").out;
+    desk.write("out.yaml", &once);
+    let twice = desk.run("rotate -f out.yaml --print").exits(0);
+    assert_eq!((&twice.out, twice.err.as_str()), (&once, ""));
+    once
+}
+
+#[test]
+fn any_providers_templates_are_named_by_content_and_all_else_stays() {
+    let desk = Desk::new();
+    let out = printed(&desk, MANIFESTS);
+    let all = objects(&desk, "rotate -f out.yaml --print");
+    let [_, machine, bootstrap] =
+        &each(&all, "/metadata/name").iter().map(|it| it.as_str().unwrap().to_owned()).collect::<Vec<_>>()[..]
+    else {
+        panic!()
+    };
+    assert!(machine.starts_with("workers-") && machine != bootstrap);
+    assert_eq!(out.replace(machine, "<no value>").replace(bootstrap, "workers"), MANIFESTS);
+
+    let changed = printed(&desk, &out.replace("image: one", "image: two"));
+    assert_eq!(
+        (changed.matches(machine).count(), changed.matches(bootstrap).count(), changed.len()),
+        (0, 2, out.len())
+    );
+    assert_eq!(printed(&desk, &format!("\u{feff}{}", MANIFESTS.replace('\n', "\r\n"))), out);
+}
+
+#[test]
+fn an_anchor_that_also_names_the_owner_is_not_renamed_with_the_template() {
+    let desk = Desk::new();
+    printed(
+        &desk,
+        &MANIFESTS
+            .replacen("{name: workers}", "{name: &own workers}", 1)
+            .replace("name: workers}  #", "name: *own}  #"),
+    );
+    let all = objects(&desk, "rotate -f out.yaml --print");
+    assert_eq!(all[0]["metadata"]["name"], "workers");
+    assert_eq!(all[0]["spec"]["template"]["spec"]["bootstrap"]["configRef"]["name"], all[2]["metadata"]["name"]);
+    assert_eq!(all[1]["spec"]["template"]["spec"]["mode"], 0o644);
+}
+
+#[test]
+fn bad_manifests_are_refused() {
+    let desk = Desk::new();
+    let twice = format!("{MANIFESTS}---\n{}", MANIFESTS.replace("image: one", "image: two"));
+    for (text, words) in [("", "no objects"), ("- a", "in.yaml:1:"), ("a: [", "in.yaml:"), (&twice, "defined twice")] {
+        desk.write("in.yaml", text);
+        assert_eq!(desk.run("rotate -f in.yaml --print").exits(2).complains(words).out, "");
+    }
+}
+
+#[test]
+fn eks_anywheres_manifests_change_only_in_their_names() {
+    let Ok(files) = std::fs::read_dir(repository().join("../shared/public/eksa/rendered")) else {
+        return eprintln!("skipped: there is no ../shared");
+    };
+    let desk = Desk::new();
+    for path in files.map(|it| it.unwrap().path()).filter(|it| it.extension().is_some_and(|it| it == "yaml")) {
+        let text = std::fs::read_to_string(path).unwrap();
+        let out = printed(&desk, &text);
+        assert!(out.lines().count() == text.lines().count() && !out.contains("name: <no value>"));
+        assert!(out.lines().zip(text.lines()).all(|(new, old)| new == old || new.trim().starts_with("name: ")));
+    }
+}

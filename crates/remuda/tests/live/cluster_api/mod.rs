@@ -1,0 +1,60 @@
+//! Fleets, rotations and migrations through Cluster API's objects.
+
+mod deployments;
+mod migrate;
+mod pools;
+mod rendered;
+mod rotate;
+
+use std::path::Path;
+
+use remuda_testbed::capi::{CLUSTER, Management, NAMESPACE};
+use remuda_testbed::{Api, Kind, build, object};
+use serde_json::{Value, json};
+
+const PROVIDER: &str = "capa-system/capa-controller-manager";
+
+/// Writes `fleet.json`.
+fn write_fleet(folder: &Path, pools: &[&Value]) {
+    let aws = json!({"region": "eu-west-1", "eksCluster": CLUSTER});
+    let spec = json!({"kubernetesVersion": "1.34", "aws": aws, "clusterApi": {"cluster": CLUSTER, "namespace": NAMESPACE}, "pools": pools});
+    let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": CLUSTER}, "spec": spec});
+    std::fs::write(folder.join("fleet.json"), format!("{fleet:#}")).unwrap();
+}
+
+/// Runs a controller's Deployment, on a node that takes nothing else.
+fn run_controller(api: &Api, key: &str, image: &str, arguments: &[&str]) {
+    let (namespace, name) = key.split_once('/').unwrap();
+    api.namespace(namespace);
+    if api.get(Kind::NODE, "system").is_none() {
+        api.create(&build::node("system").taint("system:NoSchedule").build());
+    }
+    let containers = json!([{"name": "manager", "image": image, "args": arguments}]);
+    let workload = build::deployment(name, 1)
+        .namespace(namespace)
+        .tolerate("system")
+        .node_selector("kubernetes.io/hostname", "system");
+    api.create(&workload.pod_spec("containers", containers).build());
+    api.wait_for_ready_pods(&format!("app={name}"), 1);
+}
+
+/// Every object of the kinds that remuda may write, with its version.
+fn revisions(management: &Management) -> Vec<(String, u64)> {
+    let kinds = [
+        "MachineDeployment",
+        "KubeadmControlPlane",
+        "AWSMachineTemplate",
+        "TinkerbellMachineTemplate",
+        "NodeadmConfigTemplate",
+        "KeosCluster",
+        "MachinePool",
+    ];
+    let journals =
+        management.api.list(Kind::CONFIG_MAP).into_iter().filter(|it| object::name(it).starts_with("remuda"));
+    kinds
+        .into_iter()
+        .flat_map(|kind| management.list(kind))
+        .chain(journals)
+        .map(|it| (object::key(&it), object::revision(&it)))
+        .collect()
+}

@@ -1,0 +1,107 @@
+//! MachineDeployments and KubeadmControlPlanes, whose Machines become Nodes at once.
+
+use serde_json::{Value, json};
+
+use super::{CLUSTER, NAMESPACE, Outcome, State, node_labels};
+use crate::object::{annotation, controller, label, name, text};
+use crate::{Kind, build};
+
+const OWNERS: [(&str, &str); 2] = [
+    ("MachineDeployment", "cluster.x-k8s.io/deployment-name"),
+    ("KubeadmControlPlane", "cluster.x-k8s.io/control-plane-name"),
+];
+/// What a Machine was made from. An owner rolls when that changes.
+const MADE_FROM: &str = "testbed.remuda.dev/made-from";
+
+fn infrastructure_of(owner: &Value) -> &Value {
+    let spec = &owner["spec"];
+    let holders = [&spec["template"]["spec"], &spec["machineTemplate"], &spec["machineTemplate"]["spec"]];
+    holders.into_iter().map(|it| &it["infrastructureRef"]).find(|it| it.is_object()).unwrap_or(&Value::Null)
+}
+
+fn made_from(owner: &Value) -> String {
+    let machine = &owner["spec"]["template"]["spec"];
+    json!([
+        infrastructure_of(owner)["name"],
+        machine["bootstrap"]["configRef"]["name"],
+        machine["version"],
+        machine["failureDomain"]
+    ])
+    .to_string()
+}
+
+impl State {
+    pub(super) fn reconcile_deployments(&mut self) -> Outcome {
+        for (kind, key) in OWNERS {
+            let (machines, owners) = (self.management.list("Machine"), self.management.list(kind));
+            let is_orphan =
+                |it: &&Value| label(it, key).is_some_and(|own| owners.iter().all(|owner| name(owner) != own));
+            machines.iter().filter(is_orphan).for_each(|it| self.remove(it));
+            for owner in owners.iter().filter(|it| it["spec"]["paused"] != true) {
+                // Read after the owner, so that a mark is seen before the size that it goes with.
+                let own = Vec::from_iter(
+                    self.management.list("Machine").into_iter().filter(|it| label(it, key) == Some(name(owner))),
+                );
+                let is_outdated = |it: &Value| annotation(it, MADE_FROM) != Some(&made_from(owner));
+                let wanted = owner["spec"]["replicas"].as_u64().unwrap_or(0) as usize;
+                if own.len() < wanted || own.len() == wanted && own.iter().any(is_outdated) {
+                    self.launch(owner, key)?;
+                } else if own.len() > wanted {
+                    let rank = |it: &&Value| {
+                        (
+                            annotation(it, "cluster.x-k8s.io/delete-machine").is_some(),
+                            is_outdated(it),
+                            self.pods_of(it).len(),
+                        )
+                    };
+                    own.iter().max_by_key(rank).into_iter().for_each(|it| self.remove(it));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pods_of(&self, machine: &Value) -> Vec<String> {
+        let pods = self.workload.pods_on(name(machine));
+        pods.iter()
+            .filter(|pod| controller(pod).is_none_or(|it| it["kind"] != "DaemonSet"))
+            .map(|pod| name(pod).to_owned())
+            .collect()
+    }
+
+    fn remove(&self, machine: &Value) {
+        let pods = self.pods_of(machine);
+        self.forced
+            .lock()
+            .unwrap()
+            .extend((!pods.is_empty()).then(|| format!("{} went with {}", name(machine), pods.join(", "))));
+        self.workload.delete(Kind::NODE, name(machine));
+        self.management.delete("Machine", name(machine));
+    }
+
+    fn launch(&mut self, owner: &Value, key: &str) -> Outcome {
+        let (management, spec) = (&self.management, &owner["spec"]["template"]["spec"]);
+        let template = management.follow(infrastructure_of(owner)).ok_or("a machine template is missing")?;
+        self.serial += 1;
+        let (id, kind) = (format!("machine-{}", self.serial), text(&template["kind"]).trim_end_matches("Template"));
+        let zone = spec["failureDomain"].as_str().unwrap_or("eu-west-1a");
+        let provider_id =
+            if kind == "AWSMachine" { format!("aws:///{zone}/{id}") } else { format!("tinkerbell://{NAMESPACE}/{id}") };
+        let cloned = json!({"metadata": {"annotations": {"cluster.x-k8s.io/cloned-from-name": name(&template)}}});
+        management.try_create(&management.object(kind, &id, cloned))?;
+        let machine = json!({
+            "metadata": {"labels": {key: name(owner)}, "annotations": {MADE_FROM: made_from(owner)}},
+            "spec": {"clusterName": CLUSTER, "providerID": provider_id, "infrastructureRef": management.reference(kind, &id)},
+            "status": {"nodeRef": {"name": id}},
+        });
+        let labels = management.follow(&spec["bootstrap"]["configRef"]).map(|it| node_labels(&it)).unwrap_or_default();
+        let node = build::node(&id).provider_id(&provider_id);
+        let node = if kind == "AWSMachine" { node.zone(zone) } else { node };
+        let node = labels
+            .split(',')
+            .filter_map(|pair| pair.split_once('='))
+            .fold(node, |node, (key, value)| node.label(key, value));
+        self.workload.try_create(&node.build())?;
+        management.try_create(&management.object("Machine", &id, machine))
+    }
+}

@@ -1,0 +1,34 @@
+//! Keos's operator: a MachinePool for each worker with no image, and no group for a worker that is gone.
+
+use serde_json::json;
+
+use super::{CLUSTER, Outcome, State};
+use crate::object::{items, name, text};
+
+impl State {
+    pub(super) fn reconcile_keos(&self) -> Outcome {
+        let management = &self.management;
+        let Some(keos) = management.get("KeosCluster", CLUSTER) else { return Ok(()) };
+        let workers = items(&keos["spec"]["worker_nodes"]);
+        for (kind, infix) in [("MachineDeployment", "-md-"), ("MachinePool", "-mp-")] {
+            let is_gone = |group: &String| {
+                group.rsplit_once(infix).is_some_and(|(own, _)| workers.iter().all(|it| it["name"] != own))
+            };
+            management.names(kind).into_iter().filter(is_gone).for_each(|it| management.delete(kind, &it));
+        }
+        for worker in workers.iter().filter(|it| it["node_image"].is_null()) {
+            let pool = json!({"spec": {
+                "eksNodegroupName": worker["name"], "amiType": "BOTTLEROCKET_x86_64", "instanceType": worker["size"],
+                "labels": worker["labels"], "scaling": {"minSize": 0, "maxSize": worker["quantity"]},
+            }});
+            let pool = management.object("AWSManagedMachinePool", &format!("{}-mp-0", text(&worker["name"])), pool);
+            if management.get("MachinePool", name(&pool)).is_none() {
+                let machine = json!({"infrastructureRef": management.reference("AWSManagedMachinePool", name(&pool))});
+                let owner = json!({"spec": {"clusterName": CLUSTER, "replicas": worker["quantity"], "template": {"spec": machine}}});
+                management.try_create(&pool)?;
+                management.try_create(&management.object("MachinePool", name(&pool), owner))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! MachinePools, as groups in moto.
+
+use serde_json::{Value, json};
+
+use super::{CLUSTER, Outcome, State, node_labels};
+use crate::object::{annotation, items, name, text};
+use crate::{AwsClient, ForeignGroup, Group, Kind, Seeded};
+
+fn is_managed(pool: &Value) -> bool {
+    pool["kind"] == "AWSManagedMachinePool"
+}
+
+fn nodegroup_path(pool: &Value) -> String {
+    format!("/clusters/{CLUSTER}/node-groups/{}", text(&pool["spec"]["eksNodegroupName"]))
+}
+
+fn group_of(aws: &AwsClient, pool: &Value) -> Outcome<Option<Group>> {
+    if !is_managed(pool) {
+        return Ok(aws.try_group(name(pool))?);
+    }
+    let group = aws.eks("GET", &nodegroup_path(pool), &Value::Null)?["nodegroup"].take();
+    let scaling = group["resources"]["autoScalingGroups"][0]["name"].as_str().filter(|_| group["status"] == "ACTIVE");
+    Ok(scaling.map(|name| aws.try_group(name)).transpose()?.flatten())
+}
+
+fn resize(aws: &AwsClient, group: &Group, sizes: [Option<u64>; 3]) -> Outcome {
+    let stated = ["MinSize", "DesiredCapacity", "MaxSize"]
+        .into_iter()
+        .zip(sizes)
+        .filter_map(|(key, it)| Some((key, it?.to_string())));
+    let stated = Vec::from_iter(stated.chain([("AutoScalingGroupName", group.name.clone())]));
+    aws.try_query(
+        "autoscaling",
+        "UpdateAutoScalingGroup",
+        &Vec::from_iter(stated.iter().map(|(key, it)| (*key, it.as_str()))),
+    )?;
+    Ok(())
+}
+
+impl State {
+    pub(super) fn reconcile_pools(&mut self, aws: &AwsClient, seeded: &Seeded) -> Outcome {
+        let owners = self.management.list("MachinePool");
+        let is_used = |pool: &Value| {
+            owners.iter().any(|it| it["spec"]["template"]["spec"]["infrastructureRef"]["name"] == name(pool))
+        };
+        if let Some(at) = self.groups.iter().position(|pool| !is_used(pool)) {
+            let pool = self.groups.remove(at);
+            self.delete_pool(aws, &pool)?;
+        }
+        for owner in &owners {
+            let machine = &owner["spec"]["template"]["spec"];
+            let Some(pool) = self.management.follow(&machine["infrastructureRef"]) else { continue };
+            if self.groups.iter().all(|it| name(it) != name(&pool)) {
+                let config = self.management.follow(&machine["bootstrap"]["configRef"]).unwrap_or_default();
+                create(aws, seeded, &pool, &config)?;
+                self.groups.push(pool.clone());
+            }
+            group_of(aws, &pool)?.map_or(Ok(()), |group| self.follow_pool(aws, name(owner), &pool, &group))?;
+        }
+        Ok(())
+    }
+
+    fn follow_pool(&self, aws: &AwsClient, owner: &str, pool: &Value, group: &Group) -> Outcome {
+        // Read after the group, so that a change of size is never seen without the annotation that allows it.
+        let Some(owner) = self.management.get("MachinePool", owner) else { return Ok(()) };
+        let follows = annotation(&owner, "cluster.x-k8s.io/replicas-managed-by").is_some();
+        let range = if is_managed(pool) { &pool["spec"]["scaling"] } else { &pool["spec"] };
+        let differs = |wanted: &Value, is: u32| wanted.as_u64().filter(|it| *it != u64::from(is));
+        let mut sizes = [differs(&range["minSize"], group.min), None, differs(&range["maxSize"], group.max)];
+        // The provider sends a managed group's size along with any change to its range.
+        if !follows || is_managed(pool) && sizes != [None; 3] {
+            sizes[1] = differs(&owner["spec"]["replicas"], group.desired);
+        }
+        if sizes != [None; 3] {
+            let shrinks = sizes[1..].iter().flatten().any(|it| *it < group.instances.len() as u64);
+            self.forced.lock().unwrap().extend(shrinks.then(|| format!("{} shrank over its machines", group.name)));
+            return resize(aws, group, sizes);
+        }
+        let instances = aws.try_instances()?.into_iter().filter(|it| group.instances.contains(&it.id));
+        self.management.update(pool, "/status/ready", true.into())?;
+        self.management.update(&owner, "/spec/providerIDList", instances.map(|it| it.provider_id()).collect())?;
+        if follows { self.management.update(&owner, "/spec/replicas", group.desired.into()) } else { Ok(()) }
+    }
+
+    fn delete_pool(&self, aws: &AwsClient, pool: &Value) -> Outcome {
+        if let Some(group) = group_of(aws, pool)? {
+            resize(aws, &group, [Some(0), Some(0), None])?;
+            let is_its =
+                |node: &&Value| group.instances.iter().any(|id| text(&node["spec"]["providerID"]).ends_with(id));
+            self.workload
+                .list(Kind::NODE)
+                .iter()
+                .filter(is_its)
+                .for_each(|node| self.workload.delete(Kind::NODE, name(node)));
+        }
+        match is_managed(pool) {
+            true => aws.eks("DELETE", &nodegroup_path(pool), &Value::Null)?,
+            false => aws.try_query("autoscaling", "DeleteAutoScalingGroup", &[("AutoScalingGroupName", name(pool))])?,
+        };
+        self.management.delete(text(&pool["kind"]), name(pool));
+        Ok(())
+    }
+}
+
+fn create(aws: &AwsClient, seeded: &Seeded, pool: &Value, config: &Value) -> Outcome {
+    let (spec, zones) = (&pool["spec"], items(&pool["spec"]["availabilityZones"]));
+    let subnets = Vec::from_iter(
+        seeded.network.private_subnets.iter().filter(|it| zones.is_empty() || zones.contains(&json!(it.zone))).cloned(),
+    );
+    if !is_managed(pool) {
+        aws.seed_group(
+            seeded,
+            &ForeignGroup { name: name(pool), size: 0, subnets: &subnets, labels: &node_labels(config) },
+        );
+        return Ok(());
+    }
+    let group = json!({
+        "nodegroupName": spec["eksNodegroupName"], "amiType": spec["amiType"], "instanceTypes": [spec["instanceType"]],
+        "labels": spec["labels"], "subnets": Value::from_iter(subnets.into_iter().map(|it| it.id)),
+        "nodeRole": format!("arn:aws:iam::123456789012:role/{}", seeded.node_role),
+        "scalingConfig": {"minSize": 0, "desiredSize": 0, "maxSize": 1},
+    });
+    aws.eks("POST", &format!("/clusters/{CLUSTER}/node-groups"), &group)?;
+    Ok(())
+}
