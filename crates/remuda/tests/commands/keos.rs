@@ -105,7 +105,7 @@ fn each_public_descriptor_imports_or_names_the_cause() {
         match name.split(['-', '.']).next().unwrap() {
             "aks" | "azure" | "schema" => output.exits(2).complains("no other cloud"),
             "unexpanded" => output.complains("`${region}` is a placeholder"),
-            "workers" => output.exits(2).complains("fleet.yaml:"),
+            "workers" => output.exits(2).complains("an excerpt"),
             "aws" => output.exits(0).complains("not managed by EKS"),
             _ if name == "eks-current.yaml" => output.exits(0).complains("`v1.32.x`"),
             _ => output.exits(0),

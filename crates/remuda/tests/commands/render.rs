@@ -63,7 +63,7 @@ fn names_are_pinned_and_follow_only_the_machines() {
     let desk = desk();
     let names = || each(&of_pool(&desk, "single"), "/metadata/name");
     let before = names();
-    insta::assert_snapshot!(json!(before).to_string(), @"");
+    assert_eq!(before[..3], ["shop-single-bbd0da3601", "shop-single-d236a53e4f", "shop-single-1a-a07def0c55"]);
     desk.edit(
         "size: 4, zones: [eu-west-1a, eu-west-1b, eu-west-1c]",
         "size: 9, zones: [eu-west-1c, eu-west-1b, eu-west-1a]",

@@ -69,9 +69,9 @@ fn other_cloud(provider: &str) -> Option<Fault> {
     })
 }
 
-/// Names another cloud, and each unfilled variable, in a descriptor that is not YAML.
+/// Names another cloud, an excerpt and each unfilled variable, in a descriptor that is not YAML.
 pub fn explain_unreadable(text: &str, problems: &mut Problems) {
-    if !text.contains(GROUP) {
+    if !text.contains(GROUP) && !text.contains("worker_nodes:") {
         return;
     }
     let mut start = 0;
@@ -89,6 +89,10 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
         if let Some(variable) = placeholder_in(value).filter(|it| it.starts_with("${") && *it == value) {
             let message = format!("{} is a placeholder that was never filled in", quoted(variable));
             problems.error(&place(variable), Fault::new(message, "render the template first"));
+        }
+        if line.starts_with(' ') && line.trim_matches([' ', '-', '\n']) == "..." {
+            problems
+                .error(&place("..."), Fault::new("`...` makes this an excerpt of a descriptor", "use the whole file"));
         }
         start += line.len();
     }

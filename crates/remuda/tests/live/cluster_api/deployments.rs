@@ -39,7 +39,7 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
     let machines = management.names("Machine");
     (pool["labels"], pool["tags"]) = (json!({"new": "y"}), json!({"team": "web"}));
     write_fleet(plane.dir(), &[&pool]);
-    run(&mut command(APPLY)).exits(0).says("wait for the next");
+    run(&mut command(APPLY)).exits(0).says("tags of pool general");
     assert_eq!((management.names("Machine"), api.select(Kind::NODE, "new=y,!old").len()), (machines.clone(), 4));
     assert!(management.list("NodeadmConfigTemplate").iter().all(|it| it["spec"].to_string().contains("new=y")));
 

@@ -11,7 +11,7 @@ use crate::site::{Site, launch, marked_nodes, unhurried_pods};
 const GATES: &str = "--feature-gates=EKS=true,MachinePool=false,EKSEnableIAM=false,ROSA=false";
 
 /// Three nodes of a MachineDeployment, with pods that need their label.
-fn site_with(source: &str, provider: &str) -> (Controllers, Management, Site) {
+fn site_with(source: &str, provider: &str) -> (Site, Management, Controllers) {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let (api, management) = (site.api(), capi::install(site.api(), "v1beta1"));
     let controllers = management.start(api, Some((AwsClient::clone(site.front.as_ref().unwrap()), seeded)));
@@ -31,7 +31,7 @@ fn site_with(source: &str, provider: &str) -> (Controllers, Management, Site) {
     ));
     api.wait_for_ready_nodes("tier=web", 3);
     launch(api, &build::deployment("web", 4).node_selector("tier", "web").build(), 4);
-    (controllers, management, site)
+    (site, management, controllers)
 }
 
 fn arguments(site: &Site) -> Value {
@@ -56,7 +56,7 @@ fn kill_at(site: &Site, command: &str, moment: &str) {
 #[test]
 fn a_migration_is_rolled_back_and_then_finishes_though_killed_at_each_stage() {
     const MIGRATE: &str = "migrate --from workers --to pool --yes -o json";
-    let (controllers, management, site) = site_with("workers", "capa:v2.9.1");
+    let (site, management, controllers) = site_with("workers", "capa:v2.9.1");
     let (api, untouched) = (site.api(), revisions(&management));
     site.run(MIGRATE).exits(3).says("is at v2.9.1");
     set_image(&site, PROVIDER, "capa:v2.9.2-vendor.1");
@@ -106,7 +106,7 @@ fn under_keos_only_the_keos_cluster_changes() {
     const OPERATOR: &str = "kube-system/keoscluster-controller-manager";
     const RELEASE: &str = "kube-system/cluster-operator";
     const VALUES: &str = "00-cluster-operator-helm-chart-default-values";
-    let (controllers, management, site) = site_with("web-md-0", "capa:v2.10.0");
+    let (site, management, controllers) = site_with("web-md-0", "capa:v2.10.0");
     let (api, releases) = (site.api(), capi::kind("HelmRelease", "v1beta1"));
     let worker = json!({"name": "web", "quantity": 3, "size": "m6i.xlarge", "node_image": "ami-0aaa", "labels": {"tier": "web"}});
     let spec = json!({"infra_provider": "aws", "control_plane": {"managed": true}, "worker_nodes": [worker]});
