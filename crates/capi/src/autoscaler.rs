@@ -59,12 +59,17 @@ pub fn render(fleet: &Fleet, api: &ClusterApi, options: &Options) -> Result<Rend
     let mut rendered = Rendered { objects: for_deployments.objects(&image, minor), notes: Vec::new() };
     rendered.objects.extend(grant("Role", &for_deployments.name, Some(&api.namespace), "-machines", machine_rules()));
     rendered.objects.extend(region.into_iter().flat_map(|region| aws(fleet, region, options).objects(&image, minor)));
-    let notes = [
-        (scaled.is_empty(), "no pool has a `size` with `min` and `max`, so there is nothing to scale yet".to_owned()),
-        (region.is_some() && options.role.is_none(), "the autoscaler of the MachinePools needs AWS access; pass --role-arn, or use Pod Identity, with the policy of `render iam --for autoscaler`".to_owned()),
-        (options.management_secret.is_some(), format!("the Role in {} belongs in the management cluster, bound to the user of that kubeconfig", api.namespace)),
-    ];
-    rendered.notes.extend(notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)));
+    let mut note = |holds: bool, note: &str| rendered.notes.extend(holds.then(|| note.to_owned()));
+    note(scaled.is_empty(), "no pool has a `size` with `min` and `max`, so there is nothing to scale yet");
+    note(
+        region.is_some() && options.role.is_none(),
+        "the autoscaler of the MachinePools needs the policy of `render iam --for autoscaler`; \
+         pass --role-arn, or use Pod Identity",
+    );
+    note(
+        options.management_secret.is_some(),
+        "the Role in the Cluster's namespace belongs in the management cluster, bound to the user of that kubeconfig",
+    );
     Ok(rendered)
 }
 
@@ -79,11 +84,12 @@ fn cluster_api(fleet: &Fleet, api: &ClusterApi, options: &Options) -> Instance {
     let mut arguments =
         vec!["--cloud-provider=clusterapi".to_owned(), format!("--node-group-auto-discovery={discovery}")];
     let secret = options.management_secret.as_ref();
+    let mount = json!({"name": "management", "mountPath": "/etc/management", "readOnly": true});
     arguments.extend(secret.map(|_| "--cloud-config=/etc/management/value".to_owned()));
     Instance {
         name: "cluster-autoscaler-clusterapi".to_owned(),
         arguments,
-        container: json!({"volumeMounts": secret.map(|_| json!([{"name": "management", "mountPath": "/etc/management", "readOnly": true}]))}),
+        container: json!({"volumeMounts": secret.map(|_| [mount])}),
         volumes: json!(secret.map(|name| json!([{"name": "management", "secret": {"secretName": name}}]))),
         annotations: Value::Null,
     }
@@ -115,19 +121,27 @@ impl Instance {
             "args": ([&self.arguments[..], &own, &common].concat()),
             "resources": {"requests": {"cpu": "100m", "memory": "600Mi"}},
             "livenessProbe": {"httpGet": {"path": "/health-check", "port": 8085}},
-            "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+            "securityContext": {
+                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
+            },
         });
         self.container.as_object().into_iter().flatten().for_each(|(key, value)| container[key] = value.clone());
         let pod = json!({
             "serviceAccountName": name, "priorityClassName": "system-cluster-critical",
             "nodeSelector": {"kubernetes.io/os": "linux"},
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "fsGroup": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": {
+                "runAsNonRoot": true, "runAsUser": 65534, "fsGroup": 65534,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
             "containers": [container], "volumes": self.volumes,
         });
-        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": NAMESPACE, "annotations": self.annotations}});
+        let metadata = json!({"name": name, "namespace": NAMESPACE, "annotations": self.annotations});
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
+        let template = json!({"metadata": {"labels": labels}, "spec": pod});
         let deployment = json!({
-            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels},
-            "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+            "apiVersion": "apps/v1", "kind": "Deployment",
+            "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels},
+            "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": template},
         });
         let grants = [
             grant("ClusterRole", name, None, "", cluster_rules(minor)),

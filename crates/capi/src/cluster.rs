@@ -92,7 +92,7 @@ pub fn missing_crd(objects: &dyn Objects, kind: ObjectKind<'_>) -> Result<Option
     }))
 }
 
-/// The zones that a cluster names, each with the ids of its subnets there.
+/// The zones that a cluster can launch in, each with the ids of its subnets there.
 pub fn zones(objects: &dyn Objects, cluster: &Value) -> Result<BTreeMap<String, Vec<String>>, Fault> {
     let domains = &cluster["status"]["failureDomains"];
     let listed = items(domains).iter().map(|it| text(&it["name"]).to_owned());
@@ -106,6 +106,13 @@ pub fn zones(objects: &dyn Objects, cluster: &Value) -> Result<BTreeMap<String, 
             let id = subnet["resourceID"].as_str().unwrap_or(text(&subnet["id"]));
             zones.entry(text(&subnet["availabilityZone"]).to_owned()).or_default().push(id.to_owned());
         }
+        let is_private = |zone: &String| {
+            let here = Vec::from_iter(
+                items(&plane["spec"]["network"]["subnets"]).iter().filter(|it| it["availabilityZone"] == *zone),
+            );
+            here.is_empty() || here.iter().any(|it| it["isPublic"] != true)
+        };
+        zones.retain(|zone, _| is_private(zone));
     }
     Ok(zones)
 }

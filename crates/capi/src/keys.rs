@@ -25,5 +25,7 @@ pub const GROWN: &str = "remuda.dev/grown";
 pub const NUDGED: &str = "remuda.dev/nudged";
 /// A MachineDeployment's label, and a scaling group's tag, by which an autoscaler finds it. Its value is the Fleet.
 pub const AUTOSCALED: &str = "remuda.dev/autoscaled";
+/// On a template that `rotate` has made: its name in the user's file.
+pub const WRITTEN_AS: &str = "remuda.dev/written-as";
 /// On a template that `rotate` has replaced, and may prune.
 pub const SUPERSEDED_BY: &str = "remuda.dev/superseded-by";

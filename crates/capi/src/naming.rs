@@ -21,10 +21,14 @@ pub fn of_template(stem: &str, template: &Value) -> String {
     hashed(stem, &json!([template["kind"], template["spec"]]))
 }
 
-/// A name without the hash that it may end in.
-pub fn stem_of(name: &str) -> &str {
-    let is_hash = |end: &str| end.len() == DIGITS && end.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
-    name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(stem, _)| stem)
+/// A template's name without the hash that it may end in. Ten decimal digits are more likely a timestamp.
+pub fn stem_of(template: &Value) -> &str {
+    let name = crate::json::name(template);
+    let is_hash = |&(stem, end): &(&str, &str)| {
+        let is_hex = end.len() == DIGITS && end.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+        is_hex && (end.contains(char::is_alphabetic) || of_template(stem, template) == name)
+    };
+    name.rsplit_once('-').filter(is_hash).map_or(name, |(stem, _)| stem)
 }
 
 /// Whether Kubernetes takes it as an object's name.

@@ -81,7 +81,7 @@ impl Secrets {
     }
 }
 
-/// Whether a key is, or was meant to be, one for commands, settings or credentials, in a Fleet or in another tool's file.
+/// Whether a key is, or was meant to be, one for commands, settings or credentials, in any tool's file.
 fn holds_one(key: &str) -> bool {
     let name = folded(key);
     ["bootstrap", "userdata"].iter().any(|word| name.contains(word))

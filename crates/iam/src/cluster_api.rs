@@ -1,10 +1,14 @@
 //! The policies of a Fleet that Cluster API runs. Three parties act on AWS then, each under its own.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use remuda_core::fleet::{AwsCluster, Pool};
 use serde_json::{Value, json};
 
 use crate::Access;
 use crate::names::{name_in, partition};
+use On::*;
+use When::*;
 
 /// Whose policy it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,198 +21,122 @@ pub enum Party {
     Autoscaler,
 }
 
-/// One statement's id, its actions by service, and its resources.
-struct Draft(&'static str, Vec<(&'static str, &'static str)>, Vec<String>);
+#[derive(Clone, Copy)]
+enum When {
+    Always,
+    Machines,
+    MachinePools,
+    Managed,
+    CreatesRole,
+    Writes,
+}
+
+/// What a statement applies to. Its name is the statement's `Sid`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum On {
+    Anything,
+    Images,
+    Groups,
+    /// Those with the cluster's tag.
+    ClusterGroups,
+    /// With its node groups.
+    Cluster,
+    NodeRoles,
+    ServiceRoles,
+}
+
+/// A service, and its actions with spaces between.
+type Grant = (When, On, &'static str, &'static str);
+
+const PROVIDER: &[Grant] = &[
+    (Always, Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypes DescribeKeyPairs"),
+    (Always, Anything, "ec2", "DescribeSecurityGroups DescribeSubnets DescribeVolumes"),
+    (Always, Anything, "ec2", "RunInstances CreateTags DeleteTags"),
+    (Always, Images, "ssm", "GetParameter"),
+    (Always, NodeRoles, "iam", "PassRole"),
+    (Always, ServiceRoles, "iam", "GetRole CreateServiceLinkedRole"),
+    (Machines, Anything, "ec2", "TerminateInstances ModifyInstanceMetadataOptions DescribeNetworkInterfaces"),
+    (Machines, Anything, "ec2", "DescribeNetworkInterfaceAttribute ModifyNetworkInterfaceAttribute"),
+    (MachinePools, Anything, "ec2", "CreateLaunchTemplate DescribeLaunchTemplates DeleteLaunchTemplate"),
+    (MachinePools, Anything, "ec2", "CreateLaunchTemplateVersion DescribeLaunchTemplateVersions"),
+    (MachinePools, Anything, "ec2", "DeleteLaunchTemplateVersions"),
+    (MachinePools, Anything, "autoscaling", "DescribeAutoScalingGroups DescribeInstanceRefreshes"),
+    (MachinePools, Anything, "autoscaling", "DescribeLifecycleHooks"),
+    (MachinePools, Groups, "autoscaling", "CreateAutoScalingGroup UpdateAutoScalingGroup DeleteAutoScalingGroup"),
+    (MachinePools, Groups, "autoscaling", "CreateOrUpdateTags DeleteTags"),
+    (MachinePools, Groups, "autoscaling", "StartInstanceRefresh SuspendProcesses ResumeProcesses"),
+    (Managed, Cluster, "eks", "CreateNodegroup DescribeNodegroup DeleteNodegroup TagResource UntagResource"),
+    (Managed, Cluster, "eks", "UpdateNodegroupConfig UpdateNodegroupVersion"),
+    (Managed, NodeRoles, "iam", "GetRole ListAttachedRolePolicies TagRole UntagRole"),
+    (Managed, Anything, "iam", "GetPolicy"),
+    (CreatesRole, NodeRoles, "iam", "CreateRole DeleteRole AttachRolePolicy DetachRolePolicy UpdateAssumeRolePolicy"),
+];
+
+const REMUDA: &[Grant] = &[
+    (Always, Anything, "autoscaling", "DescribeAutoScalingGroups"),
+    (Always, Anything, "ec2", "DescribeInstances"),
+    (Always, Cluster, "eks", "DescribeCluster DescribeNodegroup"),
+    (Writes, ClusterGroups, "autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses"),
+    (Writes, ClusterGroups, "autoscaling", "TerminateInstanceInAutoScalingGroup"),
+];
+
+const AUTOSCALER: &[Grant] = &[
+    (Always, Anything, "autoscaling", "DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeTags"),
+    (Always, Anything, "autoscaling", "DescribeLaunchConfigurations DescribeScalingActivities"),
+    (Always, Anything, "ec2", "DescribeImages DescribeInstanceTypes DescribeLaunchTemplateVersions"),
+    (Always, Anything, "ec2", "GetInstanceTypesFromInstanceRequirements"),
+    (Always, Cluster, "eks", "DescribeNodegroup"),
+    (Always, ClusterGroups, "autoscaling", "SetDesiredCapacity TerminateInstanceInAutoScalingGroup"),
+];
 
 /// A party's policy document.
 pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
-    let arn = |service: &str, region: &str, resource: &str| {
-        format!("arn:{}:{service}:{region}:*:{resource}", partition(&aws.region))
+    let has = |backend: &str| pools.iter().any(|it| it.machine.backend == backend);
+    let applies = |when: When| match when {
+        Always => true,
+        Machines => has("ec2"),
+        MachinePools => has("eks") || has("asg"),
+        Managed => has("eks"),
+        CreatesRole => pools.iter().any(|it| it.machine.create_role),
+        Writes => party != Party::Remuda(Access::Read),
     };
-    let groups = vec![arn("autoscaling", &aws.region, "autoScalingGroup:*:autoScalingGroupName/*")];
-    let cluster = ["cluster/{}", "nodegroup/{}/*"]
-        .map(|it| arn("eks", &aws.region, &it.replace("{}", &aws.eks_cluster)))
-        .to_vec();
-    let (any, has) = (|| vec!["*".to_owned()], |backend: &str| pools.iter().any(|it| it.machine.backend == backend));
-    let is_pooled = has("eks") || has("asg");
-    let drafts = match party {
-        Party::Provider => vec![
-            (
-                true,
-                Draft(
-                    "Read",
-                    vec![(
-                        "ec2",
-                        "DescribeImages DescribeInstances DescribeInstanceTypes DescribeKeyPairs DescribeSecurityGroups DescribeSubnets DescribeVolumes",
-                    )],
-                    any(),
-                ),
-            ),
-            (true, Draft("Launch", vec![("ec2", "RunInstances CreateTags DeleteTags")], any())),
-            (
-                true,
-                Draft(
-                    "Images",
-                    vec![("ssm", "GetParameter")],
-                    vec![arn("ssm", &aws.region, "parameter/aws/service/eks/optimized-ami/*").replace(":*:", "::")],
-                ),
-            ),
-            (
-                has("ec2"),
-                Draft(
-                    "Machines",
-                    vec![(
-                        "ec2",
-                        "TerminateInstances DescribeNetworkInterfaces DescribeNetworkInterfaceAttribute ModifyNetworkInterfaceAttribute ModifyInstanceMetadataOptions",
-                    )],
-                    any(),
-                ),
-            ),
-            (
-                is_pooled,
-                Draft(
-                    "LaunchTemplates",
-                    vec![(
-                        "ec2",
-                        "CreateLaunchTemplate CreateLaunchTemplateVersion DescribeLaunchTemplates DescribeLaunchTemplateVersions DeleteLaunchTemplate DeleteLaunchTemplateVersions",
-                    )],
-                    any(),
-                ),
-            ),
-            (
-                is_pooled,
-                Draft(
-                    "ReadGroups",
-                    vec![("autoscaling", "DescribeAutoScalingGroups DescribeInstanceRefreshes DescribeLifecycleHooks")],
-                    any(),
-                ),
-            ),
-            (
-                is_pooled,
-                Draft(
-                    "AutoScalingGroups",
-                    vec![(
-                        "autoscaling",
-                        "CreateAutoScalingGroup UpdateAutoScalingGroup DeleteAutoScalingGroup CreateOrUpdateTags DeleteTags StartInstanceRefresh SuspendProcesses ResumeProcesses",
-                    )],
-                    groups,
-                ),
-            ),
-            (
-                has("eks"),
-                Draft(
-                    "NodeGroups",
-                    vec![(
-                        "eks",
-                        "CreateNodegroup DescribeNodegroup UpdateNodegroupConfig UpdateNodegroupVersion DeleteNodegroup TagResource UntagResource",
-                    )],
-                    cluster,
-                ),
-            ),
-            (true, Draft("PassRoles", vec![("iam", "PassRole")], roles(pools, &arn))),
-            (
-                has("eks"),
-                Draft(
-                    "NodeRoles",
-                    vec![("iam", "GetRole ListAttachedRolePolicies TagRole UntagRole")],
-                    roles(pools, &arn),
-                ),
-            ),
-            (
-                pools.iter().any(|it| it.machine.create_role),
-                Draft(
-                    "CreatedRoles",
-                    vec![("iam", "CreateRole DeleteRole AttachRolePolicy DetachRolePolicy UpdateAssumeRolePolicy")],
-                    roles(pools, &arn),
-                ),
-            ),
-            (has("eks"), Draft("ReadPolicies", vec![("iam", "GetPolicy")], any())),
-            (
-                true,
-                Draft(
-                    "ServiceRoles",
-                    vec![("iam", "GetRole CreateServiceLinkedRole")],
-                    vec![arn("iam", "", "role/aws-service-role/*")],
-                ),
-            ),
-        ],
-        Party::Remuda(access) => vec![
-            (
-                true,
-                Draft("Read", vec![("autoscaling", "DescribeAutoScalingGroups"), ("ec2", "DescribeInstances")], any()),
-            ),
-            (true, Draft("Cluster", vec![("eks", "DescribeCluster DescribeNodegroup")], cluster)),
-            (
-                access == Access::Write,
-                Draft(
-                    OWN_GROUPS,
-                    vec![(
-                        "autoscaling",
-                        "SetDesiredCapacity SetInstanceProtection SuspendProcesses TerminateInstanceInAutoScalingGroup",
-                    )],
-                    groups,
-                ),
-            ),
-        ],
-        Party::Autoscaler => vec![
-            (
-                true,
-                Draft(
-                    "Read",
-                    vec![
-                        (
-                            "autoscaling",
-                            "DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeLaunchConfigurations DescribeScalingActivities DescribeTags",
-                        ),
-                        (
-                            "ec2",
-                            "DescribeImages DescribeInstanceTypes DescribeLaunchTemplateVersions GetInstanceTypesFromInstanceRequirements",
-                        ),
-                    ],
-                    any(),
-                ),
-            ),
-            (true, Draft("Cluster", vec![("eks", "DescribeNodegroup")], cluster)),
-            (
-                true,
-                Draft(
-                    OWN_GROUPS,
-                    vec![("autoscaling", "SetDesiredCapacity TerminateInstanceInAutoScalingGroup")],
-                    groups,
-                ),
-            ),
-        ],
+    let grants = match party {
+        Party::Provider => PROVIDER,
+        Party::Remuda(_) => REMUDA,
+        Party::Autoscaler => AUTOSCALER,
     };
-    let statements =
-        drafts.into_iter().filter(|(applies, _)| *applies).map(|(_, draft)| draft.statement(&aws.eks_cluster));
+    let mut actions: BTreeMap<On, BTreeSet<String>> = BTreeMap::new();
+    for (_, on, service, names) in grants.iter().filter(|grant| applies(grant.0)) {
+        actions.entry(*on).or_default().extend(names.split(' ').map(|name| format!("{service}:{name}")));
+    }
+    let statements = actions.into_iter().map(|(on, actions)| {
+        let (id, resources) = (format!("{on:?}"), resources(on, aws, pools));
+        let mut statement = json!({"Sid": id, "Effect": "Allow", "Action": actions, "Resource": resources});
+        if on == ClusterGroups {
+            let tag = format!("aws:ResourceTag/kubernetes.io/cluster/{}", aws.eks_cluster);
+            statement["Condition"] = json!({"Null": {tag: "false"}});
+        }
+        statement
+    });
     json!({"Version": "2012-10-17", "Statement": Value::from_iter(statements)})
 }
 
-/// The statement that is limited to groups with the cluster's tag.
-const OWN_GROUPS: &str = "ClusterGroups";
-
-impl Draft {
-    fn statement(self, cluster: &str) -> Value {
-        let Draft(id, services, resources) = self;
-        let actions =
-            services.iter().flat_map(|(service, names)| names.split(' ').map(move |name| format!("{service}:{name}")));
-        let mut statement =
-            json!({"Sid": id, "Effect": "Allow", "Action": Value::from_iter(actions), "Resource": resources});
-        if id == OWN_GROUPS {
-            statement["Condition"] =
-                json!({"Null": {format!("aws:ResourceTag/kubernetes.io/cluster/{cluster}"): "false"}});
-        }
-        statement
-    }
-}
-
-/// The nodes' roles. The provider's own names may be hashed, and only IAM knows the role in a profile.
-fn roles(pools: &[Pool], arn: &dyn Fn(&str, &str, &str) -> String) -> Vec<String> {
+fn resources(on: On, AwsCluster { region, eks_cluster }: &AwsCluster, pools: &[Pool]) -> BTreeSet<String> {
+    let arn = |rest: String| format!("arn:{}:{rest}", partition(region));
+    let role = |path: &str| arn(format!("iam::*:role/{path}"));
+    // The provider's own names may be hashed, and only IAM knows the role in a profile.
     let named: Option<Vec<&str>> = pools.iter().map(|it| it.machine.node_role.as_deref().map(name_in)).collect();
-    let mut paths = named.filter(|it| !it.is_empty()).map_or(vec!["*".to_owned()], |names| {
-        names.iter().flat_map(|it| [it.to_string(), format!("*/{it}")]).collect()
-    });
-    paths.sort();
-    paths.dedup();
-    paths.iter().map(|path| arn("iam", "", &format!("role/{path}"))).collect()
+    match (on, named.filter(|it| !it.is_empty())) {
+        (Anything, _) => ["*".to_owned()].into(),
+        (Images, _) => [arn(format!("ssm:{region}::parameter/aws/service/eks/optimized-ami/*"))].into(),
+        (Groups | ClusterGroups, _) => {
+            [arn(format!("autoscaling:{region}:*:autoScalingGroup:*:autoScalingGroupName/*"))].into()
+        }
+        (Cluster, _) => [format!("cluster/{eks_cluster}"), format!("nodegroup/{eks_cluster}/*")]
+            .map(|it| arn(format!("eks:{region}:*:{it}")))
+            .into(),
+        (NodeRoles, Some(names)) => names.iter().flat_map(|it| [role(it), role(&format!("*/{it}"))]).collect(),
+        (NodeRoles, None) => [role("*")].into(),
+        (ServiceRoles, _) => [role("aws-service-role/*")].into(),
+    }
 }

@@ -223,7 +223,10 @@ impl Backend for CapiBackend {
         if let Some(zone) =
             zones.iter().find(|zone| self.zones.values().any(|it| !it.is_empty()) && !self.zones.contains_key(*zone))
         {
-            return Err(Fault::Fatal(format!("Cluster {} has no subnet in {zone}; remove the zone", self.api.cluster)));
+            return Err(Fault::Fatal(format!(
+                "Cluster {} has no private subnet in {zone}; remove the zone",
+                self.api.cluster
+            )));
         }
         let own =
             |subnets: &Vec<String>| Vec::from_iter(subnets.iter().filter(|id| spec.subnets.contains(id)).cloned());

@@ -13,7 +13,7 @@ use crate::kinds::{MACHINE_POOL, MANAGED_POOL};
 use crate::owners::reverter;
 
 const LEAST_PROVIDER: Version = Version::new(2, 9, 2);
-const LEAST_OPERATOR: Version = Version::new(0, 6, 1);
+pub(super) const LEAST_OPERATOR: Version = Version::new(0, 6, 1);
 
 fn too_old(objects: &dyn Objects, controller: Controller, least: &Version) -> Result<Option<Prerequisite>, Fault> {
     let found = controller.find(objects)?;

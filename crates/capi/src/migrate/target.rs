@@ -64,13 +64,28 @@ impl Target {
             || Fault::Fatal(format!("{} has no AWSMachineTemplate to copy; describe the pool with -f", title(source)));
         let kind = old["instanceType"].as_str().ok_or_else(unknown)?;
         let (arch, gpus) = instance_type(kind).map_or((Arch::Amd64, 0), |it| (it.arch, it.nvidia_gpus));
+        let refusal = match &scene.keos {
+            Some(_) if arch == Arch::Arm64 => {
+                Some(format!("Keos's pools run only BOTTLEROCKET_x86_64, and {kind} is Arm"))
+            }
+            Some(_) => role.map(|_| {
+                "under Keos, the role is the KeosCluster's control_plane.aws.mp_role_name; leave out --node-role"
+                    .to_owned()
+            }),
+            None => nodes.is_empty().then(|| {
+                format!("{} has no node to copy labels and taints from; describe the pool with -f", title(source))
+            }),
+        };
+        refusal.map_or(Ok(()), |why| Err(Fault::Fatal(why)))?;
+        // Keos has no image with a GPU's driver.
+        let has_driver = gpus > 0 && scene.keos.is_none();
         let machine = MachineSpec {
             backend: "eks".to_owned(),
             instance_types: vec![kind.to_owned()],
             ami_type: Some(format!(
                 "BOTTLEROCKET_{}{}",
                 if arch == Arch::Arm64 { "ARM_64" } else { "x86_64" },
-                if gpus > 0 { "_NVIDIA" } else { "" }
+                if has_driver { "_NVIDIA" } else { "" }
             )),
             os: Os::Bottlerocket,
             node_role: role.map(str::to_owned),
@@ -90,6 +105,7 @@ impl Target {
             region: region.to_owned(),
             eks_cluster: plane["spec"]["eksClusterName"].as_str().unwrap_or(&scene.api.cluster).to_owned(),
         };
+        let is_autoscaled = matches!(settings.size, Size::Range { .. });
         let pool = Pool { name: scene.to.clone(), machine, settings, ..Pool::default() };
         let lost = ["nonRootVolumes", "additionalSecurityGroups", "subnet", "instanceMetadataOptions"]
             .into_iter()
@@ -104,6 +120,13 @@ impl Target {
             (!lost.is_empty() && scene.keos.is_none())
                 .then(|| format!("Nor are {}; to keep those, describe the pool with -f.", lost.join(", "))),
         );
+        notes.extend(old["iamInstanceProfile"].as_str().filter(|_| role.is_none()).map(|profile| {
+            let fix = if scene.keos.is_some() { "set mp_role_name" } else { "pass --node-role" };
+            format!("The new nodes do not get the role of profile {profile}. If pods rely on that, {fix}.")
+        }));
+        notes.extend(is_autoscaled.then(|| {
+            "The pool keeps its range, but needs Cluster Autoscaler's aws provider: the clusterapi one cannot remove its nodes.".to_owned()
+        }));
         let fleet = Fleet {
             name: scene.api.cluster.clone(),
             aws: Some(aws),

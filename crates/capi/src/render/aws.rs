@@ -72,6 +72,11 @@ impl Group<'_> {
         (!subnets.is_empty()).then(|| json!({"filters": Value::from_iter(filters)}))
     }
 
+    /// Given zones alone, the provider takes their public subnets and those for pods too.
+    fn subnet_type(&self) -> Option<&'static str> {
+        (self.spec().subnets.is_empty() && !self.zones().is_empty()).then_some("private")
+    }
+
     pub fn machine_template(&self) -> Value {
         let mut machine = self.machine_with_profile();
         machine["additionalTags"] = unless_empty(self.launch.settings.tags.clone());
@@ -100,6 +105,7 @@ impl Group<'_> {
             "minSize": self.sizes.min,
             "maxSize": self.sizes.max.max(1),
             "availabilityZones": self.zones(),
+            "availabilityZoneSubnetType": self.subnet_type(),
             "subnets": Vec::from_iter(self.subnet_filter()),
             "mixedInstancesPolicy": is_mixed.then_some(mix),
             "additionalTags": unless_empty(self.group_tags()),
@@ -132,6 +138,7 @@ impl Group<'_> {
             "amiType": spec.ami_type.as_deref().unwrap_or("CUSTOM"),
             "capacityType": if spec.spot.is_some() { "spot" } else { "onDemand" },
             "availabilityZones": self.zones(),
+            "availabilityZoneSubnetType": self.subnet_type(),
             "subnetIDs": self.subnet_ids(),
             "roleName": spec.node_role.as_deref().map(name_in),
             "roleAdditionalPolicies": Value::from_iter(policies),

@@ -71,7 +71,8 @@ impl Group<'_> {
     }
 
     fn files(&self) -> Value {
-        let file = |key| json!({"path": format!("{SCRIPTS}/{key}"), "permissions": "0700", "contentFrom": {"secret": {"name": self.secret_name(), "key": key}}});
+        let source = |key| json!({"secret": {"name": self.secret_name(), "key": key}});
+        let file = |key| json!({"path": format!("{SCRIPTS}/{key}"), "permissions": "0700", "contentFrom": source(key)});
         self.commands().map(|(key, _)| file(key)).collect()
     }
 

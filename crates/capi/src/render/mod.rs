@@ -101,6 +101,10 @@ fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
     let is_shapeless =
         spec.instance_types.iter().all(|it| remuda_catalog::instance_type(it).is_none()) && pool.capacity.cpu == 0;
     let gaps = [
+        (
+            is_machine_pool(spec),
+            "is a MachinePool: lower its size with `remuda apply` before you sync that, or AWS picks the machines to end",
+        ),
         (is_in_one_zone, "names no zones, so its machines all land in one; name `zones`, or pass --zones"),
         (
             spec.ami_type.is_some() && spec.kubernetes_version.is_none(),

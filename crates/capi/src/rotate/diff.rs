@@ -8,8 +8,9 @@ use similar::{DiffTag, TextDiff};
 
 const HIDDEN: &str = "(not shown)";
 /// Nothing at or below a key with one of these in its name is shown.
-const SENSITIVE: [&str; 13] = [
+const SENSITIVE: [&str; 14] = [
     "pass",
+    "pwd",
     "secret",
     "token",
     "credential",
@@ -38,15 +39,24 @@ fn is_sensitive(path: &str) -> bool {
     SENSITIVE.iter().any(|word| path.contains(word))
 }
 
-/// A URL may hold a password or a signature.
+/// A URL may hold a password or a signature, and a list of arguments anything.
 fn shown(path: &str, value: &str) -> String {
-    let Some((scheme, rest)) = value.split_once("://").filter(|_| !is_sensitive(path)) else {
-        return if is_sensitive(path) || is_sensitive(value) && value.contains(['=', ':']) { HIDDEN } else { value }
-            .to_owned();
-    };
-    let (rest, query) = rest.split_once('?').map_or((rest, String::new()), |(rest, _)| (rest, format!("?{HIDDEN}")));
-    let rest = rest.rsplit_once('@').map_or(rest.to_owned(), |(_, host)| format!("{HIDDEN}@{host}"));
-    format!("{scheme}://{rest}{query}")
+    let is_one_word = !value.contains(char::is_whitespace);
+    let url = value.split_once("://").filter(|(scheme, _)| is_one_word && scheme.chars().all(char::is_alphanumeric));
+    match url {
+        _ if is_sensitive(path) => HIDDEN.to_owned(),
+        Some((scheme, rest)) => {
+            let (user, rest) =
+                rest.rsplit_once('@').map_or((String::new(), rest), |(_, it)| (format!("{HIDDEN}@"), it));
+            let is_cut = rest.contains('?');
+            // What follows an `@` within a query is still the query.
+            let rest = if value.find('?') < value.rfind('@') && value.contains('?') { "" } else { rest };
+            let query = if is_cut { format!("?{HIDDEN}") } else { String::new() };
+            format!("{scheme}://{user}{}{query}", rest.split('?').next().unwrap_or_default())
+        }
+        None if is_sensitive(value) && value.contains(['=', ':', ' ']) || value.contains("://") => HIDDEN.to_owned(),
+        None => value.to_owned(),
+    }
 }
 
 /// The changes from one value to another.
@@ -54,6 +64,15 @@ pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
     let is_text = |it: &Value| it.as_str().is_some_and(|text| text.contains('\n'));
     match (from, to) {
         _ if from == to => Vec::new(),
+        // A list of pairs, as of arguments or variables.
+        _ if !is_sensitive(path)
+            && [from, to]
+                .iter()
+                .any(|it| it.get("value").is_some() && it["name"].as_str().is_some_and(is_sensitive)) =>
+        {
+            let spell = |it: &Value| (!it.is_null()).then(|| HIDDEN.to_owned());
+            vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }]
+        }
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
             let keys =
                 BTreeSet::from_iter([from, to].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()));
@@ -158,6 +177,22 @@ mod tests {
         };
         let changes = spelt(template("hunter1"), template("hunter2"));
         assert!(changes.len() == 6 && changes.iter().all(|it| !it.contains("hunter")), "{changes:#?}");
+    }
+
+    #[test]
+    fn nor_is_one_beside_a_url_or_a_name() {
+        let forms: [fn(&str) -> Value; 6] = [
+            |it| json!(format!("--server=https://a --token={it}")),
+            |it| json!(format!("a: b\nARGS: --password {it} --url http://a/b\n")),
+            |it| json!(format!("a: b\nREGISTRY_PWD: {it}\n")),
+            |it| json!(format!("https://me:{it}?x@a/b")),
+            |it| json!(format!("https://a/b?sig=x@{it}")),
+            |it| json!([{"name": "bootstrap-token", "value": it}]),
+        ];
+        for form in forms {
+            let changes = spelt(json!({"a": form("hunter1")}), json!({"a": form("hunter2")}));
+            assert!(changes.len() == 1 && !changes[0].contains("hunter"), "{changes:?}");
+        }
     }
 
     #[test]

@@ -2,15 +2,17 @@
 
 use remuda_core::amount::Amount;
 use remuda_core::prerequisite::{Prerequisite, Remedy};
+use remuda_core::version::minor_of;
 use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
 
 use super::diff::{self, Change};
 use super::rename::{Renamed, is_owner};
 use crate::cluster::{self, obstacle, pause_of};
-use crate::json::{count, is_deleting, kind_of, machine_id, name, namespace, replicas, text, title};
+use crate::json::{annotation, count, is_deleting, kind_of, machine_id, name, namespace, replicas, text, title};
+use crate::keys::WRITTEN_AS;
 use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
-use crate::{hardware, naming, owners};
+use crate::{hardware, owners};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -62,17 +64,20 @@ fn as_written(object: &Value, default_namespace: &str) -> Value {
     let within = Some(namespace(object)).filter(|it| !it.is_empty()).unwrap_or(default_namespace);
     let metadata =
         json!({"name": name(object), "namespace": within, "labels": metadata["labels"], "annotations": annotations});
-    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": crate::json::compact(metadata), "spec": object["spec"]})
+    let metadata = crate::json::compact(metadata);
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"]})
 }
 
 /// Finds what differs, and what stands in the way.
 pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -> Result<Rotation, Fault> {
     cluster::core_version(objects)?;
     let written = Vec::from_iter(renamed.objects.iter().map(|it| as_written(it, default_namespace)));
-    let mut rotation = Rotation {
-        templates: renamed.templates.iter().map(|at| written[*at].clone()).collect(),
-        ..Rotation::default()
+    let noted = |(at, as_written): &(usize, String)| {
+        let mut template = written[*at].clone();
+        template["metadata"]["annotations"][WRITTEN_AS] = as_written.as_str().into();
+        template
     };
+    let mut rotation = Rotation { templates: renamed.templates.iter().map(noted).collect(), ..Rotation::default() };
     for template in &rotation.templates {
         let users = users_of(objects, template, &written)?;
         if users.is_empty() {
@@ -95,11 +100,29 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
         }
     }
     rotation.switches.sort_by_key(|it| !text(&it.owner["kind"]).ends_with("ControlPlane"));
-    for switch in rotation.switches.iter_mut().filter(|it| !it.moves.is_empty()) {
-        let (stated, pointer) =
-            (written.iter().find(|it| title(it) == title(&switch.owner)), version_pointer(&switch.owner));
+    for switch in &mut rotation.switches {
+        let owner = title(&switch.owner);
+        let (stated, pointer) = (written.iter().find(|it| title(it) == owner), version_pointer(&switch.owner));
         let [from, to] = [Some(&switch.owner), stated].map(|it| Some(it?.pointer(pointer)?.as_str()?.to_owned()));
-        switch.version = (to.is_some() && from != to).then(|| Change { field: "version".to_owned(), from, to });
+        let differs = to.is_some() && from != to;
+        if switch.moves.is_empty() {
+            rotation.notes.extend(differs.then(|| {
+                format!(
+                    "The file has another version for {owner}. With no changed template, that is left for you to apply."
+                )
+            }));
+            continue;
+        }
+        let [now, next] = [&from, &to].map(|it| it.as_deref().and_then(minor_of));
+        if next.is_some() && next < now {
+            let message = format!("The file would take {owner} back to an earlier minor version.");
+            rotation.obstacles.push(obstacle(
+                format!("version of {owner}"),
+                message,
+                "# bring the file up to date".to_owned(),
+            ));
+        }
+        switch.version = differs.then(|| Change { field: "version".to_owned(), from, to });
         let machines = cluster::machines_of(objects, &switch.owner)?;
         switch.machines =
             machines.iter().filter_map(|it| machine_id(&it["spec"]["providerID"])).map(str::to_owned).collect();
@@ -123,7 +146,12 @@ fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Resul
         users.push((objects.get(kind_of(owner), namespace(owner), name(owner))?.ok_or_else(missing)?, role));
     }
     if users.is_empty() {
-        let is_earlier = |earlier: &str| naming::of_template(naming::stem_of(earlier), template) == name(template);
+        let (as_written, stored) =
+            (annotation(template, WRITTEN_AS), objects.list(kind_of(template), namespace(template))?);
+        let is_earlier = |used: &str| {
+            let was_rotated = |it: &Value| name(it) == used && annotation(it, WRITTEN_AS) == as_written;
+            used == name(template) || Some(used) == as_written || stored.iter().any(was_rotated)
+        };
         for kind in [KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL] {
             users.extend(
                 objects

@@ -15,8 +15,8 @@ const OF_THE_SERVER: [&str; 6] =
 pub struct Renamed {
     /// As many as there were, in the same order.
     pub objects: Vec<Value>,
-    /// The places of the templates among them.
-    pub templates: Vec<usize>,
+    /// Each template's place among them, and the name that it had.
+    pub templates: Vec<(usize, String)>,
     pub warnings: Vec<String>,
 }
 
@@ -56,7 +56,11 @@ fn is_template(object: &Value, all: &[Value]) -> bool {
 /// An error says which two templates cannot be told apart.
 pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
     let templates = Vec::from_iter((0..objects.len()).filter(|at| is_template(&objects[*at], objects)));
-    let mut renamed = Renamed { objects: objects.to_vec(), templates: templates.clone(), warnings: Vec::new() };
+    let mut renamed = Renamed {
+        objects: objects.to_vec(),
+        templates: templates.iter().map(|at| (*at, name(&objects[*at]).to_owned())).collect(),
+        warnings: Vec::new(),
+    };
     let mut names_after = Vec::new();
     for &at in &templates {
         let template = &objects[at];
@@ -69,7 +73,7 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
         }
         let owner = objects.iter().find(|it| refers_to(it, template));
         let stems = [
-            Some(name(template)).filter(|it| naming::is_valid(it)).map(naming::stem_of),
+            Some(name(template)).filter(|it| naming::is_valid(it)).map(|_| naming::stem_of(template)),
             owner.map(name).filter(|it| naming::is_valid(it)),
         ];
         let new = naming::of_template(stems.into_iter().flatten().next().unwrap_or(text(&template["kind"])), template);
@@ -84,7 +88,7 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
                 "{} is now {new}, and nothing in these manifests refers to it; point its owner at that",
                 title(template)
             ),
-            Some(owner) if naming::stem_of(name(template)) == name(template) => format!(
+            Some(owner) if naming::stem_of(template) == name(template) => format!(
                 "{} is now {new}; this first rename rolls the machines of {}, even if nothing else changed",
                 title(template),
                 title(owner)

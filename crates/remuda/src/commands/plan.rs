@@ -34,6 +34,8 @@ impl FleetArgs {
         let Some(live) = live else {
             let version = reading.newest_kubelet();
             let mut simulation = reading.simulate(Some(&fleet), None)?;
+            let unchecked = "Cluster API's objects were not read: no pause, CRD or feature gate was checked.";
+            simulation.assumptions.extend(fleet.cluster_api.as_ref().map(|_| unchecked.to_owned()));
             let Simulation { cluster: copy, backend, .. } = &mut simulation;
             let prepared = prepare(&fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
             let prepared = prepared.map_err(Failure::invalid)?;

@@ -57,6 +57,10 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.show(|style| report(&rotation, &blockers, style));
     args.run.pass_unless(&blockers, "the rotation is blocked")?;
     if args.dry_run {
+        for switch in &rotation.switches {
+            let planned = lines_of(switch).into_iter().map(|line| format!("{}: {}", title(&switch.owner), line.trim()));
+            planned.for_each(|what| args.run.end_early(&Event::Step { step: "planned", what }));
+        }
         args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
         return Ok(Code::Done);
     }
@@ -86,18 +90,23 @@ fn drain_blockers(switch: &Switch, state: &ClusterState, notes: &mut Vec<String>
     Vec::from_iter(found.into_iter().filter(|it: &Blocker| it.reason != BlockReason::PodReturns))
 }
 
-fn report(rotation: &Rotation, blockers: &[Blocker], style: Style) -> String {
+/// What changes for an owner.
+fn lines_of(switch: &Switch) -> Vec<String> {
     let spell = |Change { field, from, to }: &Change| match (from, to) {
         (Some(from), Some(to)) => format!("  ~ {field}: {from} -> {to}"),
         (None, to) => format!("  + {field}: {}", to.as_deref().unwrap_or_default()),
         (Some(from), None) => format!("  - {field}: {from}"),
     };
+    let moves = switch.moves.iter().flat_map(|it| {
+        let head = format!("{} {} -> {}", text_of(&it.template["kind"]), it.from, name(&it.template));
+        std::iter::once(head).chain(it.changes.iter().map(spell))
+    });
+    moves.chain(switch.version.iter().map(|it| spell(it).trim_start().to_owned())).collect()
+}
+
+fn report(rotation: &Rotation, blockers: &[Blocker], style: Style) -> String {
     let owners = rotation.switches.iter().map(|switch| {
-        let moves = switch.moves.iter().flat_map(|it| {
-            let head = format!("{} {} -> {}", text_of(&it.template["kind"]), it.from, name(&it.template));
-            std::iter::once(head).chain(it.changes.iter().map(spell))
-        });
-        let mut lines = Vec::from_iter(moves.chain(switch.version.iter().map(|it| spell(it).trim_start().to_owned())));
+        let mut lines = lines_of(switch);
         lines.extend(lines.is_empty().then(|| "No changes: its templates are the same, so nothing rolls.".to_owned()));
         text::lines(&title(&switch.owner), &lines, style)
     });

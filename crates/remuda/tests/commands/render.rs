@@ -142,3 +142,11 @@ fn a_fleet_cannot_change_to_cluster_api_under_its_machines() {
     desk.edit("  pools:", "  clusterApi: {cluster: shop}\n  pools:");
     desk.apply("").exits(2).complains("another `spec.clusterApi`");
 }
+
+#[test]
+fn a_machine_pool_with_zones_keeps_to_private_subnets_unless_it_names_its_own() {
+    let (desk, kind) = (desk(), "/spec/availabilityZoneSubnetType");
+    let zoned = objects(&desk, "render capi -f fleet.yaml --zones eu-west-1a");
+    assert_eq!(each(&zoned, kind), ["private", "private"]);
+    assert!(each(&of_pool(&desk, "mixed"), kind).is_empty());
+}

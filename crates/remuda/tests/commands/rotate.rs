@@ -1,3 +1,5 @@
+use serde_json::{Value, json};
+
 use crate::desk::{Desk, repository};
 use crate::render::{each, objects};
 
@@ -68,6 +70,39 @@ fn an_anchor_that_also_names_the_owner_is_not_renamed_with_the_template() {
     assert_eq!(all[0]["metadata"]["name"], "workers");
     assert_eq!(all[0]["spec"]["template"]["spec"]["bootstrap"]["configRef"]["name"], all[2]["metadata"]["name"]);
     assert_eq!(all[1]["spec"]["template"]["spec"]["mode"], 0o644);
+}
+
+#[test]
+fn a_template_alone_moves_only_its_own_users_and_a_stale_version_is_refused() {
+    let desk = Desk::new();
+    let template = |name: &str, size: &str| {
+        let metadata = json!({"name": name, "namespace": "default"});
+        json!({"apiVersion": "acme.example/v1", "kind": "AcmeMachineTemplate", "metadata": metadata, "spec": {"size": size}})
+    };
+    let owner = |name: &str, template: &str, version: &str| {
+        let reference = json!({"apiVersion": "acme.example/v1", "kind": "AcmeMachineTemplate", "name": template});
+        json!({
+            "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "MachineDeployment",
+            "metadata": {"name": name, "namespace": "default"},
+            "spec": {"template": {"spec": {"infrastructureRef": reference, "version": version}}},
+        })
+    };
+    let write = |file: &str, items: &[Value]| desk.write(file, &json!({"kind": "List", "items": items}).to_string());
+    let (web, gpu) = ("shop-1700000000", "shop-1700009999");
+    write(
+        "hub.json",
+        &[template(web, "s"), template(gpu, "l"), owner("web", web, "v1.34.1"), owner("gpu", gpu, "v1.34.1")],
+    );
+    let rotate = || desk.run("rotate -f in.json --dry-run -o json --snapshot cluster.json --snapshot hub.json");
+    write("in.json", &[template(web, "s")]);
+    assert_eq!(rotate().exits(0).events(), ["finished"]);
+    write("in.json", &[template(web, "m")]);
+    let planned = rotate().exits(0).out;
+    assert!(planned.contains("default/web: ~ spec.size: s -> m") && !planned.contains("gpu"), "{planned}");
+    write("in.json", &[template(web, "m"), owner("web", web, "v1.31.0")]);
+    rotate().exits(3).complains("earlier minor");
+    write("in.json", &[template(web, "s"), owner("web", web, "v1.35.0")]);
+    rotate().exits(0).complains("another version");
 }
 
 #[test]

@@ -9,6 +9,8 @@ use remuda_core::decide::Task;
 use remuda_core::event::Event;
 use remuda_core::explain::{counted, quote};
 use remuda_core::finding::Blocker;
+use remuda_core::model::{Node, NodeEdit};
+use remuda_core::names;
 use remuda_core::prerequisite::Prerequisite;
 use remuda_engine::Objects;
 use remuda_report::text::{self, Style};
@@ -42,7 +44,13 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let reading = source::read(cluster, live.as_deref())?;
     // A journal of a migration that has ended says nothing of a new source of the same name.
     let is_over = |it: &Journal| it.stage == Stage::RolledBack || it.stage == Stage::Done && !scene.sources.is_empty();
-    let journal = scene.journal.clone().filter(|it| !is_over(it));
+    let mut journal = scene.journal.clone().filter(|it| !is_over(it));
+    // A rollback that is blocked must not shut the way forward, while the pool is still there.
+    if let Some(journal) =
+        journal.as_mut().filter(|it| it.stage == Stage::RollingBack && !args.rollback && scene.has_target())
+    {
+        journal.stage = Stage::Draining;
+    }
     check_request(args, &scene, journal.as_ref(), &reading)?;
     if args.check_ready.is_some() {
         return check_ready(args, &scene, reading);
@@ -50,7 +58,7 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let version = live.as_ref().map(|it| it.version().to_owned()).or_else(|| reading.newest_kubelet());
     let outlook = console::busy("Rehearsing", || match (&journal, args.rollback) {
         (None, true) => Ok(Outlook::idle()),
-        (Some(journal), true) => Ok(Outlook::of_rollback(&scene, journal)),
+        (Some(journal), true) => Outlook::of_rollback(args, &scene, journal, reading),
         (Some(journal), false) if journal.stage == Stage::Done => Ok(Outlook::idle()),
         (journal, false) => Outlook::of(args, objects.as_ref(), &scene, journal.as_ref(), (reading, version)),
     })?;
@@ -58,6 +66,7 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.pass_unless_firmly(&outlook.obstacles, "the migration cannot start")?;
     outlook.fit.iter().try_for_each(|fit| args.run.pass(&fit.rehearsal))?;
     let Some(live) = live.filter(|_| !args.dry_run && !outlook.steps.is_empty()) else {
+        outlook.steps.iter().for_each(|what| args.run.end_early(&Event::Step { step: "planned", what: what.clone() }));
         args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
         return Ok(Code::Done);
     };
@@ -72,6 +81,9 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     )?;
 
     let workload = live.take_control(&Task::Drain(fit::drain(args, Vec::new())))?;
+    if Scene::find(objects.as_ref(), &scene.api.namespace, &args.from, to)?.journal != scene.journal {
+        return Err(Failure::failed("another run has moved this migration on, so nothing was done; run it again"));
+    }
     let journal = journal.unwrap_or_else(|| Journal::new(&args.from, to));
     let (follower, nodes) = (Follower::start(args.run.output), live.objects());
     let mut migration =
@@ -133,18 +145,24 @@ impl Outlook {
         Outlook { steps: Vec::new(), obstacles: Vec::new(), target: None, operator: None, fit: None }
     }
 
-    fn of_rollback(scene: &Scene, journal: &Journal) -> Outlook {
-        let mut steps = vec![format!("Lift the cordons on the nodes of {}.", scene.from)];
-        steps.extend(
-            journal
-                .creates()
-                .then(|| format!("Prove that the pods fit there, drain pool {}, and remove it.", scene.to)),
-        );
-        Outlook {
-            steps,
-            obstacles: scene.pauses().iter().filter_map(Prerequisite::blocker).collect(),
-            ..Outlook::idle()
+    fn of_rollback(args: &MigrateArgs, scene: &Scene, journal: &Journal, mut reading: Reading) -> Result<Outlook> {
+        let mut outlook = Outlook::idle();
+        outlook.obstacles.extend(scene.pauses().iter().filter_map(Prerequisite::blocker));
+        outlook.steps.push(format!("Lift the cordons on the nodes of {}.", scene.from));
+        if journal.creates() {
+            let sources = nodes_of(&reading.state, &scene.source_machines).into_iter().map(|(_, node)| node.clone());
+            let ours = Vec::from_iter(
+                sources.filter(|it| journal.stage >= Stage::Draining && !journal.cordoned.contains(&it.name)),
+            );
+            for mut node in ours {
+                node.apply(&NodeEdit::Release { keep_cordon: false });
+                node.taints.retain(|it| it.key != names::UNSCHEDULABLE_TAINT);
+                reading.state.put_node(Node { unschedulable: false, ..node });
+            }
+            outlook.steps.push(format!("Drain pool {}, and remove it.", scene.to));
+            outlook.fit = Some(Fit::of(args, &scene.target_machines(), reading)?);
         }
+        Ok(outlook)
     }
 
     fn of(

@@ -4,7 +4,7 @@ use remuda_testbed::capi::{self, CLUSTER};
 use remuda_testbed::{ControlPlane, Kind, KubeletOptions, Observer, object};
 use serde_json::{Value, json};
 
-use super::{revisions, write_fleet};
+use super::{revisions, run_deployment, write_fleet};
 use crate::run::{Run, remuda, run, shorten_lease};
 use crate::site::{APPLY, deploy, marked_nodes, unhurried_pods};
 
@@ -78,6 +78,7 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
         [2, 1, 1]
     );
     run(&mut command(PLAN)).exits(0);
+    write_fleet(hub.dir(), &[&pool]);
     run(&mut remuda(&hub, PLAN)).exits(1).says("is a node here");
 
     pool["size"] = json!({"min": 1, "max": 3});
@@ -138,4 +139,34 @@ fn rendered_objects_are_the_pools_own_and_what_is_missing_is_named() {
     let before = revisions(&management);
     run(&mut remuda(&plane, APPLY)).exits(3).says("CRD eksconfigtemplates.bootstrap.cluster.x-k8s.io");
     assert_eq!(revisions(&management), before);
+}
+
+#[test]
+fn a_bad_generation_stops_at_its_canary_and_a_good_one_takes_a_foreign_deployment_over() {
+    let plane = ControlPlane::start();
+    let _kubelet = plane.kubelet(KubeletOptions::default().never_ready_on(|node| object::label(node, "bad").is_some()));
+    let (api, management) = (plane.api(), capi::install(plane.api(), "v1beta2"));
+    let controllers = management.start(api, None);
+    run_deployment(&management, "legacy", 2);
+    api.wait_for_ready_nodes("tier=web", 2);
+    deploy(api, "web", 4);
+    let mut pool = json!({
+        "name": "general", "size": 2, "zones": ["eu-west-1a"], "image": "ami-0bad", "instanceTypes": ["m6i.xlarge"],
+        "labels": {"bad": "yes"}, "replaces": {"tier": "web"}, "rollout": {"joinTimeout": "3m", "drainTimeout": "4s"},
+    });
+    write_fleet(plane.dir(), &[&pool]);
+    let flux = |name: Option<&str>| json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": name}}});
+    management.patch("MachineDeployment", "legacy", &flux(Some("nodes")));
+    run(&mut remuda(&plane, APPLY)).exits(3).says("Flux's Kustomization nodes");
+    management.patch("MachineDeployment", "legacy", &flux(None));
+
+    let observer = Observer::start(api, None);
+    assert_eq!(run(&mut remuda(&plane, &format!("{APPLY} --allow-blocked"))).exits(3).reasons(), ["canary-failed"]);
+    assert_eq!((management.list("Machine").len(), api.select(Kind::NODE, "tier=web").len()), (3, 2));
+    (pool["image"], pool["labels"], pool["rollout"]) = ("ami-0aaa".into(), json!({}), json!({"maxSurge": 2}));
+    write_fleet(plane.dir(), &[&pool]);
+    run(&mut remuda(&plane, APPLY)).exits(0);
+    assert_eq!((observer.finish().breaches, controllers.forced_removals()), (vec![], vec![]));
+    assert_eq!(management.get("MachineDeployment", "legacy").unwrap()["spec"]["replicas"], 0);
+    assert_eq!((management.list("Machine").len(), api.select(Kind::NODE, "remuda.dev/pool,!bad").len()), (2, 2));
 }

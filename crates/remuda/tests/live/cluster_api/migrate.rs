@@ -4,7 +4,7 @@ use remuda_testbed::capi::{self, CLUSTER, Controllers, Management};
 use remuda_testbed::{AwsClient, JoinerOptions, Kind, PATIENCE, build, object, wait_until};
 use serde_json::{Value, json};
 
-use super::{PROVIDER, revisions, run_controller};
+use super::{PROVIDER, revisions, run_controller, run_deployment};
 use crate::run::shorten_lease;
 use crate::site::{Site, launch, marked_nodes, unhurried_pods};
 
@@ -16,19 +16,7 @@ fn site_with(source: &str, provider: &str) -> (Site, Management, Controllers) {
     let (api, management) = (site.api(), capi::install(site.api(), "v1beta1"));
     let controllers = management.start(api, Some((AwsClient::clone(site.front.as_ref().unwrap()), seeded)));
     run_controller(api, PROVIDER, provider, &["--leader-elect", GATES]);
-    let template = |kind: &str, spec: Value| {
-        management.create(&management.object(kind, source, json!({"spec": {"template": {"spec": spec}}})))
-    };
-    template("AWSMachineTemplate", json!({"instanceType": "m6i.xlarge"}));
-    template("EKSConfigTemplate", json!({"kubeletExtraArgs": {"node-labels": "tier=web"}}));
-    let bootstrap = json!({"configRef": management.reference("EKSConfigTemplate", source)});
-    let machine =
-        json!({"infrastructureRef": management.reference("AWSMachineTemplate", source), "bootstrap": bootstrap});
-    management.create(&management.object(
-        "MachineDeployment",
-        source,
-        json!({"spec": {"clusterName": CLUSTER, "replicas": 3, "template": {"spec": machine}}}),
-    ));
+    run_deployment(&management, source, 3);
     api.wait_for_ready_nodes("tier=web", 3);
     launch(api, &build::deployment("web", 4).node_selector("tier", "web").build(), 4);
     (site, management, controllers)
@@ -80,6 +68,16 @@ fn a_migration_is_rolled_back_and_then_finishes_though_killed_at_each_stage() {
     );
     let commands = site.run("migrate --from workers --check-ready pool").exits(0).stdout;
     assert_eq!(commands.matches("kubectl drain machine-").count(), 3);
+    let label = |tier: &str| {
+        (1..=3).for_each(|n| {
+            drop(api.patch(Kind::NODE, &format!("machine-{n}"), &json!({"metadata": {"labels": {"tier": tier}}})))
+        })
+    };
+    label("other");
+    let drained = revisions(&management).into_iter().find(|(key, _)| key.contains("migration"));
+    assert_eq!(site.run(&format!("{MIGRATE} --rollback")).exits(3).reasons().last().unwrap(), "unschedulable");
+    assert!(revisions(&management).contains(&drained.unwrap()));
+    label("web");
     kill_at(&site, &format!("{MIGRATE} --rollback"), "evicted");
     site.run(&format!("{MIGRATE} --rollback")).exits(0);
     wait_until("the pool's nodes are gone", PATIENCE, || api.select(Kind::NODE, "remuda.dev/pool").is_empty());
@@ -125,6 +123,8 @@ fn under_keos_only_the_keos_cluster_changes() {
     management.patch("KeosCluster", CLUSTER, &json!({"status": {"ready": true}}));
     site.run("migrate --from web-md-0 --to web-pool --yes").exits(1).says("pass --from web");
     let untouched = revisions(&management);
+    site.run(&MIGRATE.replace("0.7.0", "0.5.0")).exits(1).says("0.6.1 or later, not 0.5.0");
+    site.run(&format!("{MIGRATE} --node-role x")).exits(1).says("mp_role_name");
     site.run(MIGRATE).exits(2).says("--operator-available");
     assert_eq!(revisions(&management), untouched);
 

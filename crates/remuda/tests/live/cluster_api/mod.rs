@@ -58,3 +58,20 @@ fn revisions(management: &Management) -> Vec<(String, u64)> {
         .map(|it| (object::key(&it), object::revision(&it)))
         .collect()
 }
+
+/// Creates a MachineDeployment that is no Fleet's, whose nodes have the label `tier=web`.
+fn run_deployment(management: &Management, name: &str, replicas: u32) {
+    let template = |kind: &str, spec: Value| {
+        management.create(&management.object(kind, name, json!({"spec": {"template": {"spec": spec}}})))
+    };
+    template("AWSMachineTemplate", json!({"instanceType": "m6i.xlarge"}));
+    template("EKSConfigTemplate", json!({"kubeletExtraArgs": {"node-labels": "tier=web"}}));
+    let bootstrap = json!({"configRef": management.reference("EKSConfigTemplate", name)});
+    let machine =
+        json!({"infrastructureRef": management.reference("AWSMachineTemplate", name), "bootstrap": bootstrap});
+    management.create(&management.object(
+        "MachineDeployment",
+        name,
+        json!({"spec": {"clusterName": CLUSTER, "replicas": replicas, "template": {"spec": machine}}}),
+    ));
+}
