@@ -51,7 +51,12 @@ impl World {
                 None if self.is_starting(&entry) => {
                     self.after(self.timing.start_of(&self.state, entry.class), Due::Ready { pod, uid })
                 }
-                None if entry.node.and_then(|id| self.state.node(id)).is_some_and(|it| it.is_ready()) => {
+                // A failed canary is to blame for its pods, whose replacements will do better.
+                None if entry
+                    .node
+                    .and_then(|id| self.state.node(id))
+                    .is_some_and(|it| it.is_ready() && !self.state.has_failed_canary(it)) =>
+                {
                     _ = self.failing.insert(uid)
                 }
                 None => {}

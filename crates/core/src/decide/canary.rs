@@ -59,7 +59,8 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
             if pool.leaving().any(|it| canary.stage != Some(Stage::Serving) || is_open(&it)) {
                 return Trial::Waiting;
             }
-            let probes = choose_probes(tick, canary);
+            let probes =
+                Some(casualties(tick)).filter(|it| !it.is_empty()).unwrap_or_else(|| choose_probes(tick, canary));
             advance(tick, Canary::Probing { since: now, probes })
         }
         (Canary::Probing { .. }, None) if pool.staying().all(|member| member.joining) => {
@@ -138,6 +139,24 @@ fn unrecovered(state: &ClusterState, probe: &Probe) -> Option<WorkloadId> {
     let mut named =
         state.workloads().filter(|(_, it)| it.key.name == probe.workload && it.key.namespace == probe.namespace);
     named.find(|(_, it)| !it.classes.is_empty() && it.healthy < probe.healthy.min(it.scale())).map(|(id, _)| id)
+}
+
+/// The pods that an earlier canary left unready. They hold their budgets, so no sibling could go in their place.
+fn casualties(tick: &mut PoolTick<'_, '_>) -> Vec<Probe> {
+    let (state, pool) = (tick.observed.state, tick.pool);
+    let policy = &pool.goal.pool.rollout.drain;
+    let failed = pool.leaving().filter_map(|member| member.node).filter(|(_, node)| state.has_failed_canary(node));
+    let unready = failed.flat_map(|(id, _)| state.pods_on(id)).filter(|it| it.pod.is_active() && !it.pod.ready);
+    let can_go = |it: &&PodEntry| {
+        must_leave(state, it, policy) && !is_forbidden(it, policy) && verdict(state, it, |_| 0).allows()
+    };
+    let probes = unready.filter(can_go).filter_map(|entry| {
+        let workload = state.workload_of(entry.class).filter(|it| it.key.kind != OwnerKind::Job)?;
+        tick.evictor.room.reserve(entry).ok()?;
+        let (namespace, name) = (workload.key.namespace.clone(), workload.key.name.clone());
+        Some(Probe { uid: entry.pod.uid.clone(), namespace, workload: name, healthy: workload.healthy + 1 })
+    });
+    probes.take(MOST_PROBES).collect()
 }
 
 /// A few pods of one old node: ones that will land on the canary, can go now, and are not their workload's only pod.

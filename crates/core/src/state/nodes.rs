@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{ClusterState, PodId};
 use crate::model::{Node, Resources};
+use crate::names;
 
 /// Stands for a node name for as long as the state lives, even after the node is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +50,13 @@ impl Nodes {
 }
 
 impl ClusterState {
+    /// Whether a node is of a generation that failed its canary.
+    pub fn has_failed_canary(&self, node: &Node) -> bool {
+        let entry = || self.records.get(node.label(names::FLEET)?)?.pools.get(node.label(names::POOL)?);
+        let failure = entry().zip(node.label(names::GENERATION)).and_then(|(entry, name)| entry.failure_of(name));
+        failure.is_some_and(|it| it.cause.is_some())
+    }
+
     /// Every node, in the order first seen.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         (0..).map(NodeId).zip(&self.nodes.entries).filter_map(|(id, entry)| Some((id, entry.node.as_ref()?)))

@@ -130,3 +130,16 @@ fn without_a_canary_the_whole_surge_starts_at_once() {
     let run = shop().apply("size: 6, disk: {sizeGiB: 80}, rollout: {maxSurge: 100%, canary: false}").done();
     assert_eq!(run.times("launching"), [0, 0, 0]);
 }
+
+#[test]
+fn a_mended_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
+    for surge in [1, 3] {
+        let mut site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
+        let pools = |gib: u32| format!("size: 3, disk: {{sizeGiB: {gib}}}, rollout: {{maxSurge: {surge}}}");
+        site.spoil(&pools(80), |it| &mut it.broken_pods);
+        site.apply(&pools(80)).blocked_by(BlockReason::CanaryFailed);
+        assert_eq!(site.ready("web"), 5);
+        site.apply(&pools(90)).done();
+        assert_eq!(site.ready("web"), 6);
+    }
+}
