@@ -73,8 +73,7 @@ fn check_size(owner: &Value, size: u32, expected: u32) -> Result<(), Fault> {
 }
 
 fn check_unpaused(object: &Value) -> Result<(), Fault> {
-    cluster::pause_of(object)
-        .map_or(Ok(()), |_| Err(Fault::Fatal(format!("{} is paused, so it is left alone", title(object)))))
+    cluster::pause_of(object).map_or(Ok(()), |_| Err(Fault::Transient(format!("{} is paused", title(object)))))
 }
 
 impl CapiBackend {
@@ -243,6 +242,14 @@ impl Backend for CapiBackend {
         }
         self.named.extend(foreign.iter().cloned());
         let (inventory, owners) = self.read()?;
+        // One that was paused from the start is in no pool that changes, or the plan was blocked.
+        let was_running =
+            |owner: &Value| self.seen.1.iter().any(|it| id_of(it) == id_of(owner) && cluster::pause_of(it).is_none());
+        if let Some(owner) =
+            owners.iter().find(|it| self.is_running && cluster::pause_of(it).is_some() && was_running(it))
+        {
+            return Err(Fault::Transient(format!("{} is paused", title(owner))));
+        }
         self.seen = (Arc::new(inventory), owners);
         Ok(Arc::clone(&self.seen.0))
     }

@@ -5,6 +5,7 @@
 //! machines there, and hands the size back when the pool settles. A run that is killed meanwhile leaves it held, which
 //! is safe. An autoscaled pool's size is always the scaling group's.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use remuda_core::names;
@@ -13,7 +14,9 @@ use serde_json::{Value, json};
 
 use super::{CapiBackend, check_size, check_unpaused, id_of, is_pool, now};
 use crate::cluster::members;
-use crate::json::{annotation, count, follow, is_deleting, items, kind_of, label, name, replicas, text, title};
+use crate::json::{
+    annotation, count, follow, is_deleting, items, kind_of, label, machine_id, name, replicas, text, title,
+};
 use crate::keys::{GROWN, MANAGED_BY, MAX_SIZE, MIN_SIZE, NUDGED};
 use crate::kinds::{MACHINE_POOL, MANAGED_POOL, Role, SCALING_POOL};
 
@@ -179,6 +182,18 @@ impl CapiBackend {
             .map(drop)
     }
 
+    /// A held pool's size, once its object lists the group's machines. Later runs will go by that list.
+    fn shown_size(&mut self, owner: &Value) -> Result<u32, Fault> {
+        let infrastructure = self.infrastructure(owner)?;
+        let real = self.read_cloud(&infrastructure)?;
+        let shown = BTreeSet::from_iter(items(&owner["spec"]["providerIDList"]).iter().filter_map(machine_id));
+        if shown != real.machines.iter().map(|it| it.id.as_str()).collect() {
+            self.nudge(&infrastructure);
+            return Err(Fault::Conflict(format!("{} does not show its group's machines yet", title(owner))));
+        }
+        Ok(real.desired)
+    }
+
     /// Hands back the sizes that the Fleet holds, and closes the range of this pool's groups of fixed size: EKS tags
     /// every group for any autoscaler to find.
     pub(super) fn settle_pools(&mut self, pool: &str) -> Result<(), Fault> {
@@ -190,7 +205,7 @@ impl CapiBackend {
                 continue;
             }
             if annotation(&owner, MANAGED_BY) == Some(&self.holder()) {
-                let size = self.read_cloud(&self.infrastructure(&owner)?)?.desired;
+                let size = self.shown_size(&owner)?;
                 self.ahead.insert(name(&owner).to_owned());
                 owner = self.objects.patch(
                     &owner,

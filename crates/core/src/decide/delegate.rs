@@ -20,8 +20,7 @@ pub(super) fn hand_over(tick: &mut PoolTick<'_, '_>) {
     let old = pool.groups.iter().filter(|own| own.owned.generation != launch.generation.name);
     let Some(own) = old.min_by_key(|own| (own.group.handover.is_none(), &own.group.id)) else { return };
     let group = own.group.id.clone();
-    // Clouds give times to the second.
-    let is_of_this_run = |started| started + Duration::from_secs(1) > tick.observed.memory.started;
+    let is_of_this_run = |started| started > tick.observed.memory.started;
     match own.group.handover.as_ref().map(|it| (it.started, &it.failure)) {
         Some((started, None)) => {
             let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);

@@ -59,7 +59,8 @@ fn a_killed_rollout_resumes_and_launches_each_machine_once() {
     let mut kills = 0;
     for (event, millis) in MOMENTS {
         let mut run = site.spawn(APPLY);
-        if run.reach(event).is_none() {
+        // An earlier kill may have come late, when this moment had passed.
+        if run.reach_any(&[event, "terminating"]).is_none() {
             run.finish().exits(0);
             break;
         }

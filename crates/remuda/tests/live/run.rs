@@ -58,17 +58,23 @@ impl Run {
     /// Reads up to the next event of this name. `None` if the process ends first.
     #[track_caller]
     pub fn reach(&mut self, name: &str) -> Option<Value> {
+        self.reach_any(&[name])
+    }
+
+    /// The same for the first of several.
+    #[track_caller]
+    pub fn reach_any(&mut self, names: &[&str]) -> Option<Value> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let line = match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(line) => line,
                 Err(RecvTimeoutError::Disconnected) => return None,
-                Err(RecvTimeoutError::Timeout) => panic!("no event {name:?}, and no end, within {PATIENCE:?}"),
+                Err(RecvTimeoutError::Timeout) => panic!("no event of {names:?}, and no end, within {PATIENCE:?}"),
             };
             self.stdout += &format!("{line}\n");
             if let Some(event) = event(&line) {
                 eprintln!("[{}] {line}", self.id());
-                if event["event"] == name {
+                if names.iter().any(|name| event["event"] == *name) {
                     return Some(event);
                 }
             }

@@ -69,7 +69,18 @@ fn a_pool_is_created_changed_replaced_through_kills_shrunk_and_pruned() {
         killed.kill();
         shorten_lease(&plane, "remuda-shop");
     }
-    run(&mut command(APPLY)).exits(0);
+    let mut last = Run::start(&mut command(APPLY));
+    last.expect("launching");
+    let pause = |paused: bool| {
+        management
+            .names("MachineDeployment")
+            .into_iter()
+            .for_each(|it| management.patch("MachineDeployment", &it, &json!({"spec": {"paused": paused}})))
+    };
+    pause(true);
+    assert!(object::text(&last.expect("retrying")["error"]).contains("is paused"));
+    pause(false);
+    last.finish().exits(0);
     observer.finish().assert_safe();
     assert_eq!(management.list("AWSMachine").len(), 8, "no machine was launched twice");
     assert!(management.names("Machine").iter().all(|it| !machines.contains(it)));

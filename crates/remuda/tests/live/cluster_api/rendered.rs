@@ -14,31 +14,34 @@ fn kubectl(plane: &ControlPlane, arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+fn assert_accepted(plane: &ControlPlane, command: &str) {
+    std::fs::write(plane.dir().join("fleet.yaml"), include_str!("../../commands/every-row.yaml")).unwrap();
+    let printed = run(&mut remuda(plane, &format!("render {command} -f fleet.yaml"))).exits(0).stdout;
+    std::fs::write(plane.dir().join("objects.yaml"), &printed).unwrap();
+    let accepted = kubectl(plane, &["create", "--dry-run=server", "--validate=strict", "-f", "objects.yaml"]);
+    assert_eq!(accepted.lines().count(), printed.matches("\nkind: ").count());
+}
+
 #[test]
-fn every_object_passes_strict_validation() {
-    let (plane, root) = (ControlPlane::start(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let upstream = root.join("../../../shared/public/crds");
-    let versions: &[&str] = if upstream.exists() {
-        plane.api().namespace(NAMESPACE);
-        for folder in ["capi", "capa", "tinkerbell"] {
-            kubectl(&plane, &["create", "-f", upstream.join(folder).to_str().unwrap()]);
-        }
-        kubectl(&plane, &["wait", "--for=condition=Established", "crd", "--all"]);
-        &["v1beta1", "v1beta2"]
-    } else {
-        eprintln!("there is no ../shared, so minimal CRDs stand in for upstream's");
-        capi::install(plane.api(), "v1beta2");
-        &["v1beta2"]
-    };
-    std::fs::copy(root.join("tests/commands/every-row.yaml"), plane.dir().join("fleet.yaml")).unwrap();
-    let commands = versions
-        .iter()
-        .map(|it| format!("capi --api-version {it}"))
-        .chain(["autoscaler --management-secret hub".to_owned()]);
-    for command in commands {
-        let printed = run(&mut remuda(&plane, &format!("render {command} -f fleet.yaml"))).exits(0).stdout;
-        std::fs::write(plane.dir().join("objects.yaml"), &printed).unwrap();
-        let accepted = kubectl(&plane, &["create", "--dry-run=server", "--validate=strict", "-f", "objects.yaml"]);
-        assert_eq!(accepted.lines().count(), printed.matches("\nkind: ").count());
+fn the_autoscalers_pass_strict_validation_and_the_pools_minimal_crds() {
+    let plane = ControlPlane::start();
+    capi::install(plane.api(), "v1beta2");
+    assert_accepted(&plane, "capi --api-version v1beta2");
+    assert_accepted(&plane, "autoscaler --management-secret hub");
+}
+
+#[test]
+fn every_object_passes_upstreams_crds() {
+    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/crds");
+    if !upstream.exists() {
+        return eprintln!("skipped: there is no ../shared");
     }
+    let plane = ControlPlane::start();
+    plane.api().namespace(NAMESPACE);
+    for folder in ["capi", "capa", "tinkerbell"] {
+        kubectl(&plane, &["create", "-f", upstream.join(folder).to_str().unwrap()]);
+    }
+    kubectl(&plane, &["wait", "--for=condition=Established", "crd", "--all"]);
+    assert_accepted(&plane, "capi --api-version v1beta1");
+    assert_accepted(&plane, "capi --api-version v1beta2 --zones eu-west-1a,eu-west-1b");
 }
