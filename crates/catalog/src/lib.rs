@@ -9,3 +9,6 @@ pub use abilities::{BARE_METAL, abilities, abilities_through_cluster_api};
 pub use ami::{AMI_TYPES, AmiType, ami_type, windows_build_in};
 pub use instance::{Arch, InstanceType, instance_type, instance_types};
 pub use shape::{WINDOWS_BUILD, max_pods, reserved_memory_mib, shape};
+
+/// AWS's policy for the EBS CSI driver, which `createRole.ebsCsi` attaches.
+pub const EBS_CSI_POLICY: &str = "service-role/AmazonEBSCSIDriverPolicy";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_catalog::{Arch, instance_type};
+use remuda_catalog::{Arch, EBS_CSI_POLICY, instance_type};
 use remuda_core::fleet::{AwsCluster, Disk, Fleet, MachineSpec, Os, Pool, Settings, Size, Spot};
 use remuda_core::model::{Node, lasting};
 use remuda_core::names;
@@ -16,7 +16,6 @@ use crate::kinds::Role;
 use crate::render::{self, Group, Sizes};
 use crate::{cluster, keys};
 
-const EBS_CSI_POLICY: &str = "service-role/AmazonEBSCSIDriverPolicy";
 /// The zones that Keos spreads a balanced worker over.
 const KEOS_ZONES: u32 = 3;
 

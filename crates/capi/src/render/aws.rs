@@ -2,6 +2,7 @@
 
 use remuda_core::fleet::{CLUSTER_GROUPS, Disk, Os};
 use remuda_core::model::{Effect, Labels};
+use remuda_iam::names::{name_in, partition, policy_arn};
 use serde_json::{Value, json};
 
 use super::Group;
@@ -11,11 +12,6 @@ use crate::kinds::{AWS_TEMPLATE, MANAGED_POOL, SCALING_POOL};
 pub const VERSION: &str = "v1beta2";
 /// The profile that `clusterawsadm` makes for nodes.
 const USUAL_PROFILE: &str = "nodes.cluster-api-provider-aws.sigs.k8s.io";
-
-/// The provider takes names, never ARNs.
-fn name_in(arn: &str) -> &str {
-    arn.rsplit('/').next().unwrap_or(arn)
-}
 
 fn unless_empty(map: Labels) -> Value {
     if map.is_empty() { Value::Null } else { json!(map) }
@@ -129,10 +125,7 @@ impl Group<'_> {
             json!({"key": taint.key, "value": taint.value, "effect": effect})
         });
         let region = self.launch.shape.labels.get(remuda_core::names::REGION).map_or("", String::as_str);
-        let policies = settings
-            .role_policies
-            .iter()
-            .map(|it| remuda_iam::names::policy_arn(remuda_iam::names::partition(region), it));
+        let policies = settings.role_policies.iter().map(|it| policy_arn(partition(region), it));
         let mut pool = json!({
             "eksNodegroupName": self.name(),
             "amiType": spec.ami_type.as_deref().unwrap_or("CUSTOM"),

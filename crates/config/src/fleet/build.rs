@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use remuda_catalog::EBS_CSI_POLICY;
 use remuda_core::amount::Amount;
 use remuda_core::fleet::*;
 use remuda_core::model::Resources;
@@ -16,9 +17,6 @@ use crate::shape::{Item, Value};
 
 /// Windows images boot and unpack slowly.
 const WINDOWS_JOIN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-
-/// What `createRole.ebsCsi` attaches.
-pub const EBS_CSI_POLICY: &str = "service-role/AmazonEBSCSIDriverPolicy";
 
 /// The kubelet takes only strings in these, and does not start on `cpu: 1`.
 const KUBELET_TEXTS: &[&str] = &[

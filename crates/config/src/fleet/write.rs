@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use remuda_catalog::EBS_CSI_POLICY;
 use remuda_core::amount::Amount;
 use remuda_core::fleet::*;
 use remuda_core::model::format_quantity;
@@ -10,7 +11,7 @@ use remuda_core::time::{parse_duration, spell};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::build::{EBS_CSI_POLICY, default_rollout};
+use super::build::default_rollout;
 use crate::source::Span;
 use crate::yaml::Node;
 

@@ -51,7 +51,7 @@ pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option
 fn report_placeholders(node: &Node, problems: &mut Problems) {
     let report = |text: &str, span: Span, problems: &mut Problems| {
         if let Some(placeholder) = placeholder_in(text) {
-            let message = format!("{} is a placeholder that was never filled in", quoted(placeholder));
+            let message = unfilled(placeholder);
             problems.error(&Place::new("", span), Fault::new(message, "write the value in its place"));
         }
     };
@@ -87,4 +87,8 @@ fn index(node: &Node, path: &str, paths: &mut HashMap<Span, String>) {
         }
         _ => {}
     }
+}
+
+fn unfilled(placeholder: &str) -> String {
+    format!("{} is a placeholder that was never filled in", quoted(placeholder))
 }

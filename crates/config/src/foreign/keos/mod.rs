@@ -6,6 +6,7 @@ mod worker;
 
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
+use super::unfilled;
 use crate::near::nearest;
 use crate::problem::{Fault, Place, Problems, quoted};
 use crate::source::Span;
@@ -87,7 +88,7 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
             problems.error(&place(value), fault);
         }
         if let Some(variable) = placeholder_in(value).filter(|it| it.starts_with("${") && *it == value) {
-            let message = format!("{} is a placeholder that was never filled in", quoted(variable));
+            let message = unfilled(variable);
             problems.error(&place(variable), Fault::new(message, "render the template first"));
         }
         if line.starts_with(' ') && line.trim_matches([' ', '-', '\n']) == "..." {
@@ -114,7 +115,7 @@ pub fn translate(root: &Cursor) -> Node {
         needed(root.take_text("metadata.name").or(spec.take_text("cluster_id")), "metadata.name", "name: shop");
     let provider = needed(spec.take_text("infra_provider"), "infra_provider", "infra_provider: aws");
     if let (Some(at), Some(variable)) = (spec.peek("infra_provider"), provider.as_text().and_then(placeholder_in)) {
-        at.lacks("", format!("{} is a placeholder that was never filled in", quoted(variable)), "write `aws`");
+        at.lacks("", unfilled(variable), "write `aws`");
     }
     let name = cluster.as_text().unwrap_or_default();
     let named = |text: String| Node::text(cluster.span, text);

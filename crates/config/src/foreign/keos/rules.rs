@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 
 use super::worker::{AMI_TYPE, Worker};
 use crate::foreign::cursor::Cursor;
+use crate::foreign::unfilled;
 use crate::problem::{Fault, Place, Problems, quoted};
 use crate::rules::{aws, kubernetes, one_of};
 use crate::yaml::{Node, boolean, placeholder_in};
@@ -35,7 +36,7 @@ pub fn cluster(root: &Cursor, spec: &Cursor) {
     match managed.as_ref().and_then(Cursor::text).map(|text| (boolean(text), placeholder_in(text))) {
         Some((Some(true), _)) => {}
         Some((_, Some(variable))) => {
-            let message = format!("{} is a placeholder that was never filled in", quoted(variable));
+            let message = unfilled(variable);
             managed.as_ref().unwrap_or(spec).lacks("", message, "write `true`");
         }
         _ => managed.or(spec.peek("control_plane")).as_ref().unwrap_or(spec).refuse(

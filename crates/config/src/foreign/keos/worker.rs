@@ -4,7 +4,7 @@ use remuda_catalog::{Arch, instance_type};
 use remuda_core::version::{LAST_WITH_AL2, minor_of};
 
 use crate::foreign::cursor::Cursor;
-use crate::problem::quoted;
+use crate::foreign::unfilled;
 use crate::yaml::{Content, Node, placeholder_in};
 
 /// The only `ami_type` that Keos takes, and its default.
@@ -81,13 +81,7 @@ impl Worker<'_> {
         };
         if let Some(at) = self.fields.peek("quantity").filter(|at| min.as_ref().and_then(Node::as_text) != at.text()) {
             match at.text().and_then(placeholder_in) {
-                Some(variable) => {
-                    _ = at.lacks(
-                        "",
-                        format!("{} is a placeholder that was never filled in", quoted(variable)),
-                        "write the value in its place",
-                    )
-                }
+                Some(variable) => _ = at.lacks("", unfilled(variable), "write the value in its place"),
                 None => at.lose("quantity", "between `min_size` and `max_size` an autoscaler owns the count"),
             }
         }

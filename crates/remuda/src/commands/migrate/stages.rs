@@ -61,9 +61,7 @@ impl Migration<'_> {
         if self.journal.stage <= Stage::Draining {
             self.wait(|scene, journal, workload| Ok(fit::unready(scene, Some(journal), workload.state())))?;
             if self.journal.stage == Stage::Creating {
-                let nodes = nodes_of(self.workload.state(), &self.scene.source_machines);
-                self.journal.cordoned =
-                    nodes.iter().filter(|(_, it)| it.unschedulable).map(|(_, it)| it.name.clone()).collect();
+                self.note_cordons();
             }
             self.shield_target()?;
             self.enter(Stage::Draining)?;
@@ -88,11 +86,8 @@ impl Migration<'_> {
     pub fn roll_back(&mut self) -> Done {
         let (from, to) = (self.scene.from.clone(), self.scene.to.clone());
         self.settle_gates()?;
-        let had_cordoned = self.journal.stage >= Stage::Draining;
-        if !had_cordoned {
-            let nodes = nodes_of(self.workload.state(), &self.scene.source_machines);
-            self.journal.cordoned =
-                nodes.iter().filter(|(_, it)| it.unschedulable).map(|(_, it)| it.name.clone()).collect();
+        if self.journal.stage < Stage::Draining {
+            self.note_cordons();
         }
         self.enter(Stage::RollingBack)?;
         self.reopen_source().map_err(failed)?;
@@ -114,6 +109,13 @@ impl Migration<'_> {
     pub fn finish(mut self, result: Done) -> Code {
         let released = self.release(&shielder(), |_| true).map_err(failed);
         self.follower.finish(result.and(released))
+    }
+
+    /// Notes the source's cordons while they are all someone else's.
+    fn note_cordons(&mut self) {
+        let nodes = nodes_of(self.workload.state(), &self.scene.source_machines);
+        self.journal.cordoned =
+            nodes.iter().filter(|(_, it)| it.unschedulable).map(|(_, it)| it.name.clone()).collect();
     }
 
     /// Reads both clusters again. It fails if the Lease is lost, and is blocked by a pause.
