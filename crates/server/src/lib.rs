@@ -1,0 +1,1 @@
+//! The Cluster Autoscaler provider and the operator.
