@@ -44,6 +44,11 @@ pub struct Instance {
     pub is_windows: bool,
 }
 
+/// What the kubelet of an instance registers as.
+pub fn provider_id(zone: &str, id: &str) -> Option<String> {
+    Some(format!("aws:///{zone}/{id}"))
+}
+
 impl Instance {
     pub fn read(instance: &ec2::Instance) -> Option<Instance> {
         let state = instance.state().and_then(|state| state.name());

@@ -110,3 +110,8 @@ fn parse(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
 pub fn schema() -> serde_json::Value {
     shape::json_schema("Fleet", "The node pools of one Kubernetes cluster, as remuda manages them.", &fleet::FLEET)
 }
+
+/// The schema of a Fleet's `spec`, for its CustomResourceDefinition.
+pub fn resource_schema() -> serde_json::Value {
+    shape::structural_schema(&fleet::FLEET)["properties"]["spec"].take()
+}

@@ -129,6 +129,9 @@ pub struct ForeignSetting {
 pub struct Machine {
     /// The last segment of its node's providerID.
     pub id: String,
+    /// The providerID that its node has or will have, exactly. An autoscaler knows it by that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
     /// `None` for a foreign machine that stands alone.
     pub group: Option<String>,
     pub zone: String,
@@ -191,7 +194,14 @@ impl Launch {
         let own = [(names::FLEET, &self.fleet), (names::POOL, &self.pool), (names::GENERATION, &self.generation.name)];
         let mut labels = self.settings.labels.clone();
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.clone())));
+        labels.extend(self.gpu_type().map(|kind| (names::GPU.to_owned(), kind.to_owned())));
         labels
+    }
+
+    /// What an autoscaler is to call its GPUs: the family of its machines.
+    pub fn gpu_type(&self) -> Option<&str> {
+        let family = self.generation.spec.instance_types.first().and_then(|name| name.split('.').next());
+        (self.is_autoscaled() && self.shape.allocatable.get(names::NVIDIA_GPU) > 0).then(|| family.unwrap_or("nvidia"))
     }
 
     /// Whether an autoscaler owns the count.

@@ -47,6 +47,10 @@ pub enum Event {
         step: &'static str,
         what: String,
     },
+    /// A node has been unready for too long, and will be replaced.
+    Repairing {
+        node: String,
+    },
     Cordoned {
         node: String,
     },

@@ -42,12 +42,19 @@ pub struct Goal {
     pub adoption: Option<Box<Adoption>>,
     /// The generation that the backend's own update is to bring the pool's groups to.
     pub handed_over: Option<String>,
+    /// What the file describes has failed or was rolled back, and is not the target.
+    pub is_refused: bool,
+    /// No change to the pool starts or goes on. Its count is kept up, and its orders are carried out.
+    pub held: bool,
+    /// How to launch the pool as it last settled, for while it is held.
+    pub steady: Option<Arc<Launch>>,
     pub notes: Vec<String>,
 }
 
 impl Goal {
     fn new(pool: Pool, listing: Listing) -> Goal {
-        Goal { pool, listing, launches: Vec::new(), adoption: None, handed_over: None, notes: Vec::new() }
+        let (launches, adoption, handed_over, is_refused, held, steady, notes) = Default::default();
+        Goal { pool, listing, launches, adoption, handed_over, is_refused, held, steady, notes }
     }
 }
 
@@ -64,6 +71,11 @@ impl Intent {
     /// The name that this Fleet marks nodes with.
     pub fn actor(&self) -> Actor {
         Actor::Fleet(self.fleet.as_str().into())
+    }
+
+    /// The same, with every pool held.
+    pub fn held(&self) -> Intent {
+        Intent { goals: self.goals.iter().map(|goal| Goal { held: true, ..goal.clone() }).collect(), ..self.clone() }
     }
 
     /// How to launch each pool's target, as the record has it now.
@@ -156,6 +168,7 @@ pub fn adopt<E>(
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
             (entry.revision, record.revision) = (revision, revision);
         }
+        goal.is_refused = entry.failure_of(&target.name).is_some();
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
             // The record has only the digests of the user's additions.
@@ -166,12 +179,20 @@ pub fn adopt<E>(
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             let mut launch = launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
             let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| it.zone.as_str());
-            launch.spans = spans::divide(&launch, kept, existing.state);
+            launch.spans = spans::divide(&launch, pool, kept.clone(), existing.state);
+            if let Some(settled) = entry.settled.as_ref().filter(|it| it.generation == generation.name) {
+                let mut steady = Launch { settings: settled.settings.clone(), ..launch.clone() };
+                steady.spans = spans::divide(&steady, pool, kept, existing.state);
+                goal.steady = Some(Arc::new(steady));
+            }
             launches.push(launch);
         }
         if let (Strategy::Delegate, Some(launch)) = (pool.rollout.strategy, launches.first_mut()) {
             goal.handed_over = hand_over(launch, &entry, &groups, &mut goal.notes);
         }
+        let is_served = record.served.is_some();
+        goal.notes
+            .extend(launches.first().filter(|_| is_served).and_then(|it| spans::advice(it, pool, existing.state)));
         goal.launches = launches.into_iter().map(Arc::new).collect();
         record.pools.insert(pool.name.clone(), entry);
         goals.push(goal);

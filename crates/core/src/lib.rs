@@ -17,6 +17,7 @@ mod handover;
 pub mod intent;
 pub mod model;
 pub mod names;
+pub mod orders;
 pub mod plan;
 pub mod pool;
 pub mod prerequisite;

@@ -6,6 +6,8 @@ pub const POOL: &str = "remuda.dev/pool";
 pub const GENERATION: &str = "remuda.dev/generation";
 /// Label: the Fleet that owns a node.
 pub const FLEET: &str = "remuda.dev/fleet";
+/// Label: the kind of an autoscaled node's GPUs. An autoscaler waits until such a node offers them.
+pub const GPU: &str = "remuda.dev/gpu";
 /// Node annotation: [`Marks`](crate::model::Marks) as JSON.
 pub const MARKS: &str = "remuda.dev/state";
 /// Node annotation: [`Managed`](crate::model::Managed) as JSON.
@@ -27,3 +29,4 @@ pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const NVIDIA_GPU: &str = "nvidia.com/gpu";

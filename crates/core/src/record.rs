@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::{AwsCluster, ClusterApi, Settings};
 use crate::generation::Generation;
+use crate::orders::Orders;
 use crate::time::Time;
 
 /// The newest format that this release reads, and the one that it writes.
@@ -38,7 +39,20 @@ pub struct Record {
     pub revision: u64,
     /// The plan being carried out, so that `--expect` still holds when a run resumes.
     pub accepted: Option<Accepted>,
+    /// What `serve` last applied, if it ever did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served: Option<Served>,
     pub pools: BTreeMap<String, PoolRecord>,
+}
+
+/// Lets `serve` tell a person's `apply` from drift, so that it does not undo one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Served {
+    /// See [`Accepted::destination`].
+    pub destination: String,
+    /// Whether something else has been applied since.
+    pub overridden: bool,
 }
 
 impl Record {
@@ -93,6 +107,8 @@ pub struct PoolRecord {
     /// The change under way.
     pub rollout: Option<Progress>,
     pub failed: Vec<Failure>,
+    #[serde(skip_serializing_if = "Orders::is_blank")]
+    pub orders: Orders,
 }
 
 impl PoolRecord {

@@ -102,6 +102,9 @@ pub struct Rehearsal {
     pub repeat_evictions: u32,
     pub peak_extra_nodes: u32,
     pub extra_node_hours: f64,
+    /// What the pools' extra machines cost, if all that have any state an hourly price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_cost: Option<f64>,
     pub blockers: Vec<Blocker>,
     /// The budgets and paced workloads with the longest chains of evictions, longest first.
     pub pace: Vec<Chain>,

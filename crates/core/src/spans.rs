@@ -1,6 +1,7 @@
 //! Divides a pool's zones among its groups.
 
 use crate::cloud::{Launch, span_of, zones_in};
+use crate::fleet::Pool;
 use crate::model::NodeTerm;
 use crate::pool::expected_node;
 use crate::schedule::runs_on;
@@ -10,6 +11,7 @@ use crate::state::{ClusterState, PodEntry};
 /// for the sake of another division.
 pub(crate) fn divide<'a>(
     launch: &Launch,
+    pool: &Pool,
     existing: impl Iterator<Item = &'a str>,
     state: &ClusterState,
 ) -> Vec<String> {
@@ -21,13 +23,28 @@ pub(crate) fn divide<'a>(
             spans.push(span.to_owned());
         }
     }
-    if free.len() > 1 && launch.abilities.groups_are_scarce && !may_host_zonal_volumes(launch, state) {
+    let may_share = launch.abilities.groups_are_scarce && !pool.autoscaling.group_per_zone;
+    if free.len() > 1 && may_share && !may_host_zonal_volumes(launch, state) {
         spans.push(span_of(free));
     } else {
         spans.extend(free.into_iter().cloned());
     }
     spans.sort_by_key(|span| launch.settings.zones.iter().position(|zone| zones_in(span).any(|it| it == zone)));
     spans
+}
+
+/// Why an autoscaler that remuda serves may grow this pool in the wrong zone, if it may.
+pub(crate) fn advice(launch: &Launch, pool: &Pool, state: &ClusterState) -> Option<String> {
+    let note = match (launch.is_autoscaled() && launch.settings.zones.len() > 1, pool.autoscaling.group_per_zone) {
+        (true, true) if launch.spans.len() < launch.settings.zones.len() => {
+            "One of its groups spans several zones, and stays one node group until its nodes are next replaced."
+        }
+        (true, false) if may_host_zonal_volumes(launch, state) => {
+            "Pods with zonal volumes can run here. Set `autoscaling.groupPerZone` so that the autoscaler can pick a zone."
+        }
+        _ => return None,
+    };
+    Some(note.to_owned())
 }
 
 /// Whether a pod that is tied to a zone by a volume could run in the pool.

@@ -119,11 +119,19 @@ pub trait Audience {
     /// Something happened, this long after the run began.
     fn event(&mut self, elapsed: Duration, event: &Event);
 
+    /// What the next decision about a Fleet's machines rests on.
+    fn observed(&mut self, _state: &ClusterState, _inventory: &Inventory, _now: Time) {}
+
     /// How far the run has come.
     fn headway(&mut self, _headway: &Headway) {}
 
     /// Whether the run should undo its temporary changes and stop.
     fn wants_stop(&self) -> bool {
+        false
+    }
+
+    /// Whether another process is sure to go on where this one stops, so that its cordons should stay.
+    fn hands_over(&self) -> bool {
         false
     }
 }

@@ -58,6 +58,7 @@ pub fn run<'a>(
     };
     let outcome = match run.work() {
         Ok(Outcome::Done) => Outcome::Done,
+        Ok(Outcome::Interrupted) if run.audience.hands_over() => Outcome::Interrupted,
         Err(Fault::LeaseLost(cause)) => Outcome::Failed(cause),
         stopped => run.clean_up(stopped.unwrap_or_else(|fault| Outcome::Failed(fault.to_string()))),
     };
@@ -172,6 +173,7 @@ impl Run<'_> {
             self.memory.doubt();
             inventory = self.inventory()?;
             now = self.cluster.now();
+            self.audience.observed(self.cluster.state(), &inventory, now);
         }
         let paused = match self.task {
             Task::Apply(intent) => self.cluster.state().records.get(&intent.fleet).is_some_and(|record| record.paused),

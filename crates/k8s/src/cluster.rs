@@ -74,6 +74,11 @@ impl LiveCluster {
         self.lease = Some(lease);
     }
 
+    /// Releases the Lease.
+    pub fn unguard(&mut self) {
+        self.lease = None;
+    }
+
     fn writer(&self) -> Writer<'_> {
         Writer { client: &self.connection.client, mirror: &self.mirror, lease: self.lease.as_ref() }
     }

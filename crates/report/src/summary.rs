@@ -171,6 +171,10 @@ pub fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
     let time = duration(rehearsal.seconds);
     let bound = format!("lower bound {}", duration(rehearsal.lower_bound_seconds));
     let repeats = (rehearsal.repeat_evictions > 0).then(|| count(rehearsal.repeat_evictions, "repeat"));
+    let cost = rehearsal.extra_cost.map(|cost| match cost {
+        cost if cost > 0.0 && cost < 0.005 => "costing under 0.01".to_owned(),
+        cost => format!("costing {cost:.2}"),
+    });
     let hours = match rehearsal.extra_node_hours {
         hours if hours >= 100.0 => number(hours.round() as u64),
         hours if hours >= 0.05 => format!("{hours:.1}"),
@@ -185,7 +189,7 @@ pub fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
         },
         Figure { label: "Evictions", value: number(rehearsal.evictions), aside: repeats },
         Figure { label: "Peak extra nodes", value: number(rehearsal.peak_extra_nodes), aside: None },
-        Figure { label: "Extra node-hours", value: hours, aside: None },
+        Figure { label: "Extra node-hours", value: hours, aside: cost },
     ]
 }
 

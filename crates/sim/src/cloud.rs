@@ -162,6 +162,7 @@ impl Cloud {
             while machine.id.is_empty() || self.places.contains_key(&machine.id) {
                 machine.id = format!("i-sim{:05}", self.next_serial());
             }
+            machine.provider_id = Some(format!("aws:///{}/{}", machine.zone, machine.id));
             self.news.push(News::Launched(machine.clone()));
             self.add(machine);
         }

@@ -76,13 +76,14 @@ impl Simulation {
 
     /// Stores a Fleet's record, and tells the cloud what its groups launch. Comes before a run.
     pub fn begin(&mut self, intent: &Intent, record: &Record) {
-        let world = &mut self.cluster.world;
-        intent
-            .goals
-            .iter()
-            .flat_map(|goal| &goal.launches)
-            .for_each(|launch| world.cloud.borrow_mut().learn_once(launch));
-        world.state.put(Object::Record(Box::new(record.clone())));
+        self.learn(intent);
+        self.cluster.world.state.put(Object::Record(Box::new(record.clone())));
+    }
+
+    /// Tells the cloud what its groups launch.
+    pub fn learn(&mut self, intent: &Intent) {
+        let launches = intent.goals.iter().flat_map(|goal| &goal.launches);
+        launches.for_each(|launch| self.cluster.world.cloud.borrow_mut().learn_once(launch));
     }
 
     /// The simulated cloud, for a snapshot's header.

@@ -9,6 +9,7 @@ mod candidates;
 mod cloud;
 mod cluster;
 mod controllers;
+mod cost;
 mod infer;
 mod kubelet;
 mod plan;

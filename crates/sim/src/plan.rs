@@ -33,6 +33,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     simulation.begin(intent, record);
     plan.rehearsal = rehearse_with(simulation, &Task::Apply(intent.clone()), advise);
     plan.rehearsal.blockers.splice(..0, prepared.prerequisites.iter().filter_map(Prerequisite::blocker));
+    plan.rehearsal.extra_cost = crate::cost::extra_cost(intent, &plan.rehearsal);
     plan.rehearsal.completes = plan.rehearsal.blockers.is_empty();
     plan
 }

@@ -11,7 +11,7 @@ use remuda_engine::Fault;
 use super::group::{self, Group, Size, Stage};
 use super::{Asg, foreign, setup};
 use crate::fault::one_line;
-use crate::instances::{self, Instance, Life};
+use crate::instances::{self, Instance, Life, provider_id};
 use crate::tags;
 
 /// How far AWS's clock may be behind ours, and the time that a write takes.
@@ -102,6 +102,7 @@ pub fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Tim
     for (id, instance) in instances.iter().filter(|(_, instance)| instance.life != Life::Gone) {
         let machine = Machine {
             id: id.clone(),
+            provider_id: provider_id(&instance.zone, id),
             group: instance.group_id().or_else(|| former_group(own, instance).map(Group::id)),
             zone: instance.zone.clone(),
             launched: instance.launched,
@@ -112,7 +113,10 @@ pub fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Tim
     }
     for member in own.iter().flat_map(|group| &group.members).filter(|it| !instances.contains_key(&it.id)) {
         let (id, zone) = (member.id.clone(), member.zone.clone());
-        machines.insert(&member.id, Machine { id, zone, launched: now, ..Machine::default() });
+        machines.insert(
+            &member.id,
+            Machine { provider_id: provider_id(&zone, &id), id, zone, launched: now, ..Machine::default() },
+        );
     }
     for group in own.iter().chain(others) {
         for member in &group.members {

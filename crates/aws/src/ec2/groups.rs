@@ -9,7 +9,7 @@ use remuda_engine::Fault;
 use super::recent::Recent;
 use super::{NAME, Order};
 use crate::facts::{self, Place};
-use crate::instances::{Instance, Life};
+use crate::instances::{Instance, Life, provider_id};
 use crate::session::Session;
 use crate::tags;
 use crate::template::machine_tags;
@@ -77,6 +77,7 @@ pub fn listing(
         inventory.groups.push(Group { desired, max: desired, ..group });
         inventory.machines.extend(present().map(|instance| Machine {
             id: instance.id.clone(),
+            provider_id: provider_id(&instance.zone, &instance.id),
             group: Some(id.clone()),
             zone: instance.zone.clone(),
             launched: instance.launched,

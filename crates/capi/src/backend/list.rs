@@ -111,7 +111,8 @@ impl CapiBackend {
         let mut machine = |provider_id: &Value| {
             let id = machine_id(provider_id)?.to_owned();
             let launched = *self.first_seen.entry(id.clone()).or_insert(since);
-            Some(Machine { id, zone: zone_in(provider_id).to_owned(), launched, ..Machine::default() })
+            let (zone, provider_id) = (zone_in(provider_id).to_owned(), provider_id.as_str().map(str::to_owned));
+            Some(Machine { id, provider_id, zone, launched, ..Machine::default() })
         };
         Ok(ids.iter().filter_map(&mut machine).collect())
     }
@@ -125,6 +126,7 @@ fn read_deployment(owner: &Value, machines: &[&Value], group: &mut Group) -> Vec
         let provider_id = &object["spec"]["providerID"];
         Some(Machine {
             id: machine_id(provider_id)?.to_owned(),
+            provider_id: provider_id.as_str().map(str::to_owned),
             zone: zone_in(provider_id).to_owned(),
             launched: created(object),
             terminating: is_deleting(object) || are_marks_due && deployments::is_marked(object),

@@ -132,6 +132,7 @@ impl Target {
             cluster_api: Some(scene.api.clone()),
             max_parallel_pools: 1,
             pools: vec![pool],
+            ..Fleet::default()
         };
         Ok(Target { fleet, size: scene.source_size(), notes })
     }

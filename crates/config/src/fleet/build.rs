@@ -11,7 +11,7 @@ use remuda_core::time::parse_duration;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::MergedPool;
+use super::{MergedPool, serving};
 use crate::rules::kubernetes::taint_of;
 use crate::shape::{Item, Value};
 
@@ -45,6 +45,8 @@ pub fn fleet(root: &Item, pools: Vec<Pool>) -> Option<Fleet> {
         }),
         max_parallel_pools: root.count("spec.maxParallelPools").unwrap_or(1),
         pools,
+        autoscaler: serving::autoscaler(root),
+        operator: serving::operator(root),
     })
 }
 
@@ -69,6 +71,9 @@ pub fn pool(pool: &MergedPool) -> Option<Pool> {
         adopts: owned(fields, "adopts"),
         capacity,
         paused: fields.flag("paused").unwrap_or(false),
+        autoscaling: serving::autoscaling(fields),
+        upkeep: serving::upkeep(fields),
+        hourly_price: fields.text("hourlyPrice").and_then(|price| price.parse().ok()),
     })
 }
 

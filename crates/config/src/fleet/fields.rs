@@ -1,6 +1,7 @@
 //! Every field of a Fleet. The descriptions appear in editors.
 
 use super::formats::*;
+use super::serving::{AUTOSCALER, AUTOSCALING, HOURLY_PRICE, OPERATOR, UPKEEP};
 use crate::problem::Fault;
 use crate::shape::Field;
 use crate::shape::Shape::{self, Anything, Count, Document, Either, Flag, List, Map, Record, Refused, Text};
@@ -53,6 +54,8 @@ const SPEC: &[Field] = &[
         "Fields for every pool. Maps merge key by key; lists and size replace.",
     ),
     Field::new("clusterApi", Record(&[CLUSTER_API]), "Makes the pools Cluster API objects."),
+    Field::new("autoscaler", Record(&[AUTOSCALER]), "Cluster Autoscaler's settings, for `render autoscaler`."),
+    Field::new("operator", Record(&[OPERATOR]), "What `serve` may delete."),
 ];
 
 const CLUSTER_API: &[Field] = &[
@@ -155,6 +158,10 @@ const POOL: &[Field] = &[
     Field::new("paused", Flag, "Stops all changes to the pool. Default: false."),
     Field::new("rollout", Record(&[ROLLOUT]), "How fast and how carefully nodes are replaced.")
         .known_as(&["updateConfig", "rollingUpdate"]),
+    Field::new("autoscaling", Record(&[AUTOSCALING]), "How the pool is shown to Cluster Autoscaler."),
+    Field::new("hourlyPrice", Text(&HOURLY_PRICE), "What one machine costs in an hour.").known_as(&["price", "cost"]),
+    Field::new("upkeep", Record(&[UPKEEP]), "Maintenance windows, repairs and a greatest age.")
+        .known_as(&["maintenance"]),
 ];
 
 const NEW_ROLE: &[Field] = &[

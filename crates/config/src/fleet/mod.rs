@@ -5,6 +5,7 @@ mod document;
 mod fields;
 mod formats;
 mod pool;
+mod serving;
 mod write;
 
 use remuda_core::fleet::Fleet;

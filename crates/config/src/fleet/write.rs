@@ -51,6 +51,10 @@ pub fn document(fleet: &Fleet, version: Option<&str>) -> Node {
     spec.put("aws.eksCluster", fleet.aws.as_ref().map(|aws| &aws.eks_cluster));
     spec.put("clusterApi", &fleet.cluster_api);
     spec.put_unless("maxParallelPools", fleet.max_parallel_pools, 1);
+    spec.put("autoscaler.expanders", &fleet.autoscaler.expanders);
+    spec.put("autoscaler.options", &fleet.autoscaler.options);
+    spec.put_unless("operator.prune", fleet.operator.prune, false);
+    spec.put_unless("operator.deleteMachines", fleet.operator.delete_machines, false);
     let pools = Node::list(Span::default(), fleet.pools.iter().map(|each| pool(each, version)));
     spec.0.insert("pools", Span::default(), pools);
     root.0.set("spec", spec.0);
@@ -86,6 +90,10 @@ fn pool(pool: &Pool, version: Option<&str>) -> Node {
     out.put("tags", &settings.tags);
     out.put_unless("paused", pool.paused, false);
     out.0.set("rollout", rollout(&pool.rollout, &default_rollout(spec.os)));
+    out.put_unless("autoscaling.groupPerZone", pool.autoscaling.group_per_zone, false);
+    out.put("autoscaling.priority", pool.autoscaling.priority);
+    out.put("hourlyPrice", pool.hourly_price);
+    out.0.set("upkeep", upkeep(&pool.upkeep));
     out.put("adopts", &pool.adopts);
     out.put("replaces", &pool.replaces);
     out.0
@@ -172,7 +180,6 @@ fn rollout(own: &Rollout, default: &Rollout) -> Node {
 }
 
 fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 12] {
-    let amount = |amount| if let Amount::Count(count) = amount { json!(count) } else { json!(amount.to_string()) };
     let drain = &rollout.drain;
     [
         ("strategy", json!(if rollout.strategy == Strategy::Delegate { "eksUpdate" } else { "replace" })),
@@ -188,6 +195,27 @@ fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 12] {
         ("surgeLoneReplicas", json!(drain.surge_lone_replicas)),
         ("force", json!(drain.force)),
     ]
+}
+
+fn upkeep(upkeep: &Upkeep) -> Node {
+    let window = |window: &Window| {
+        let mut out = Fields::new();
+        out.put("days", Vec::from_iter(window.days.iter().filter_map(|day| WEEKDAYS.get(*day))));
+        out.put("start", format!("{:02}:{:02}", window.start.0, window.start.1));
+        out.put("duration", duration(window.duration));
+        out.put("timeZone", &window.time_zone);
+        out.0
+    };
+    let mut out = Fields::new();
+    out.0.set("windows", Node::list(Span::default(), upkeep.windows.iter().map(window)));
+    out.put("repair.after", upkeep.repair.map(|it| duration(it.after)));
+    out.put("repair.maxUnready", upkeep.repair.map(|it| amount(it.max_unready)));
+    out.put("maxNodeAge", upkeep.max_node_age.map(duration));
+    out.0
+}
+
+fn amount(amount: Amount) -> Value {
+    if let Amount::Count(count) = amount { json!(count) } else { json!(amount.to_string()) }
 }
 
 /// As people write it, unless that would round it.

@@ -32,6 +32,7 @@ pub fn import_groups(cluster: &AwsCluster, candidates: &[Candidate]) -> (Documen
         cluster_api: None,
         max_parallel_pools: 1,
         pools,
+        ..Fleet::default()
     };
     let root = fleet::document(&fleet, newest_version(&fleet));
     let checked = load("", root.to_yaml().as_bytes());

@@ -3,11 +3,13 @@
 mod item;
 mod read;
 mod schema;
+mod structural;
 mod unknown;
 
 pub use item::{Item, Value};
 pub use read::read;
 pub use schema::json_schema;
+pub use structural::structural_schema;
 
 use crate::problem::Fault;
 

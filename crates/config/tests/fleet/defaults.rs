@@ -89,9 +89,10 @@ fn every_field_reaches_the_fleet() {
         rollout,
         capacity,
         paused: true,
+        ..Pool::default()
     }];
     let aws = Some(AwsCluster { region: "eu-west-1".into(), eks_cluster: "shop".into() });
-    assert_eq!(valid(FULL), Fleet { name: "shop".into(), aws, cluster_api: None, max_parallel_pools: 2, pools });
+    assert_eq!(valid(FULL), Fleet { name: "shop".into(), aws, max_parallel_pools: 2, pools, ..Fleet::default() });
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::aftermath::{await_replacements, restore_lone_replicas};
 use super::canary::{self, Trial};
 use super::evict::Evictor;
+use super::tend::tend;
 use super::wait::enforce_deadlines;
 use super::{Decision, End, Observed, Task, Wait, delegate, grow, in_place, interim, release, retire, wording};
 use crate::cloud::CloudStep;
@@ -15,6 +16,8 @@ use crate::intent::Intent;
 use crate::model::{Actor, Stage};
 use crate::pool::{Aim, Survey, Turn, survey};
 use crate::record::{PoolRecord, Progress, Record, Settled};
+use crate::state::NodeId;
+use crate::step::ClusterStep;
 
 /// How long a run waits for `resume`.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
@@ -53,23 +56,15 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     let Some(record) = state.records.get(&intent.fleet) else {
         return Decision { end: Some(End::Blocked(vec![wording::record_lost(&intent.fleet)])), ..Decision::default() };
     };
-    if record.paused {
-        let mut out = release(&Task::Apply(intent.clone()), state, Some(inventory));
-        out.waits.push(Wait::Paused { deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE });
-        enforce_deadlines(&mut out, observed, LONGEST_PAUSE, Vec::new);
-        return out;
+    if record.paused && !intent.goals.iter().all(|goal| goal.held) {
+        return while_paused(intent, record, observed);
     }
 
     let (actor, mut out) = (intent.actor(), Decision::default());
     let (pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
     strays.into_iter().for_each(|node| out.release(node, false));
-    let emptying = pools
-        .iter()
-        .flat_map(|pool| &pool.members)
-        .filter(|it| matches!(it.stage, Some(Stage::Draining | Stage::Clearing)));
     let machines = pools.iter().map(|pool| pool.members.len()).sum();
-    let in_flight = emptying.filter_map(|it| Some(it.node?.0)).collect();
-    let mut evictor = Evictor::new(observed, &actor, in_flight).sparing(interim::is_large(machines));
+    let mut evictor = Evictor::new(observed, &actor, in_flight(&pools)).sparing(interim::is_large(machines));
 
     // A canary that fails in this run stops every pool but its own way back.
     let failures = |pool: &Survey<'_>| {
@@ -120,6 +115,31 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     out
 }
 
+/// Lifts the run's marks and waits. An autoscaler knows no pause, so its orders are still carried out.
+fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> Decision {
+    let Observed { state, inventory, memory, now } = observed;
+    let (held, actor) = (intent.held(), intent.actor());
+    let (mut pools, _) = survey(&held, record, (state, inventory), (memory.started, now));
+    pools.retain(|pool| pool.orders().is_some_and(|orders| orders.are_open()));
+    let mut out = release(&Task::Apply(intent.clone()), state, Some(inventory));
+    let is_ordered_out = |node: &str| pools.iter().flat_map(|pool| &pool.discharged).any(|it| it.name() == node);
+    out.cluster.retain(|(step, _)| !matches!(step, ClusterStep::EditNode { name, .. } if is_ordered_out(name)));
+    let mut evictor = Evictor::new(observed, &actor, in_flight(&pools));
+    for pool in &pools {
+        tend(&mut PoolTick { observed, actor: &actor, record, pool, evictor: &mut evictor, out: &mut out }, false);
+    }
+    out.waits.push(Wait::Paused { deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE });
+    enforce_deadlines(&mut out, observed, LONGEST_PAUSE, Vec::new);
+    out
+}
+
+/// The nodes that pods are leaving.
+fn in_flight(pools: &[Survey<'_>]) -> Vec<NodeId> {
+    let members = pools.iter().flat_map(|pool| pool.members.iter().chain(&pool.discharged));
+    let emptying = members.filter(|it| matches!(it.stage, Some(Stage::Draining | Stage::Clearing)));
+    emptying.filter_map(|it| Some(it.node?.0)).collect()
+}
+
 /// All pools that only grow; after them the others, a few at a time, with any under way first.
 fn whose_turn(pools: &[Survey<'_>], turns: &[Option<Turn>], at_once: u32) -> Vec<usize> {
     let first = turns.iter().flatten().min().copied();
@@ -135,9 +155,12 @@ fn whose_turn(pools: &[Survey<'_>], turns: &[Option<Turn>], at_once: u32) -> Vec
 fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool) -> bool {
     let pool = tick.pool;
     let (steps, waits) = (tick.out.cluster.len() + tick.out.cloud.len(), tick.out.waits.len());
+    let is_idle = |out: &Decision| (out.cluster.len() + out.cloud.len(), out.waits.len()) == (steps, waits);
     tick.out.headway.nodes_left += pool.deficit() + pool.leaving().count() as u32;
-    if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
-        return release_members(tick);
+    tend(tick, is_its_turn);
+    if pool.goal.held || matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
+        release_members(tick);
+        return is_idle(tick.out);
     }
     if in_place::adopt(tick) {
         return false;
@@ -162,9 +185,8 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
         let more_room_coming = grow::grow(tick, trial != Trial::Passed);
         retire::retire(tick, &trial, more_room_coming);
     }
-    let idle = (tick.out.cluster.len() + tick.out.cloud.len(), tick.out.waits.len()) == (steps, waits);
     let nodes_done = !has_node_work || is_its_turn && pool.deficit() == 0 && pool.leaving().next().is_none();
-    idle && nodes_done && tick.out.record.is_none() && finish(tick)
+    is_idle(tick.out) && nodes_done && tick.out.record.is_none() && finish(tick)
 }
 
 fn begin(tick: &mut PoolTick<'_, '_>) {

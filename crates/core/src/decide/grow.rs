@@ -29,9 +29,10 @@ pub(super) fn follow_autoscaler(tick: &mut PoolTick<'_, '_>) -> bool {
 /// Returns whether more nodes are on their way.
 pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     let pool = tick.pool;
-    let Some(launch) = pool.launch() else { return false };
-    let kept: u32 = pool.zones.iter().map(|zone| zone.kept).sum();
-    let allowed = if on_trial { headroom(pool).min(1_u32.saturating_sub(kept)) } else { headroom(pool) };
+    if pool.launch().is_none() {
+        return false;
+    }
+    let allowed = if on_trial { headroom(pool).min(allowed_on_trial(pool)) } else { headroom(pool) };
 
     let mut adding = vec![0; pool.zones.len()];
     for _ in 0..allowed.min(pool.deficit()) {
@@ -49,25 +50,7 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
             adding[index] += 1;
         }
     }
-    let is_slow = launch.abilities.groups_are_scarce;
-    // Such groups take minutes to make, so they are all made at once, and empty.
-    for zone in pool.zones.iter().filter(|zone| is_slow && zone.group.is_none() && zone.want > 0) {
-        let step = CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from: 0, to: 0 };
-        tick.out.cloud.push((step, None));
-    }
-    let is_free = |zone: &ZoneTally<'_>| match zone.group {
-        Some(own) => own.group.busy.is_none() && !(is_slow && own.alive == 0 && own.owned.stamp.is_empty()),
-        None => !is_slow,
-    };
-    for (zone, count) in pool.zones.iter().zip(adding.iter().copied()).filter(|(it, count)| *count > 0 && is_free(it)) {
-        let (from, alive) = zone.group.map_or((0, 0), |it| (it.group.desired, it.alive));
-        let (name, to) = (zone.name.to_owned(), from.max(alive) + count);
-        if launch.is_autoscaled() {
-            tick.write_progress(|progress| _ = progress.asked.insert(name.clone(), to));
-        }
-        let event = Event::Launching { pool: tick.name(), zone: name.clone(), count };
-        tick.out.cloud.push((CloudStep::Grow { launch: Arc::clone(launch), zone: name, from, to }, Some(event)));
-    }
+    pool.zones.iter().zip(&adding).for_each(|(zone, count)| launch_in(tick, zone, *count));
 
     let waits = arrivals(tick);
     let coming = adding.iter().any(|count| *count > 0) || !waits.is_empty();
@@ -77,23 +60,64 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     coming
 }
 
+/// The canary. Once that has joined, also what an autoscaler has ordered, as pods are waiting for it.
+fn allowed_on_trial(pool: &Survey<'_>) -> u32 {
+    if pool.is_ordered() && pool.staying().any(|member| member.serving) {
+        let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
+        return (pool.size + 1).saturating_sub(pool.alive() + unfilled);
+    }
+    1_u32.saturating_sub(pool.zones.iter().map(|zone| zone.kept).sum())
+}
+
+/// Asks a zone's group for more machines, once it can take the request.
+pub(super) fn launch_in(tick: &mut PoolTick<'_, '_>, zone: &ZoneTally<'_>, count: u32) {
+    let Some(launch) = tick.pool.launch() else { return };
+    let grow = |from, to| CloudStep::Grow { launch: Arc::clone(launch), zone: zone.name.to_owned(), from, to };
+    let is_slow = launch.abilities.groups_are_scarce;
+    let is_free = match zone.group {
+        Some(own) => own.group.busy.is_none() && !(is_slow && own.alive == 0 && own.owned.stamp.is_empty()),
+        None => !is_slow,
+    };
+    // Such groups take minutes to make, so they are all made at once, and empty.
+    if is_slow && zone.group.is_none() && zone.want > 0 {
+        tick.out.cloud.push((grow(0, 0), None));
+    }
+    if count > 0 && is_free {
+        let (from, alive) = zone.group.map_or((0, 0), |it| (it.group.desired, it.alive));
+        let (name, to) = (zone.name.to_owned(), from.max(alive) + count);
+        let followed = tick.pool.progress().and_then(|progress| progress.asked_of.as_ref());
+        if followed == Some(&launch.generation.name) {
+            tick.write_progress(|progress| _ = progress.asked.insert(name.clone(), to));
+        }
+        tick.out.cloud.push((grow(from, to), Some(Event::Launching { pool: tick.name(), zone: name, count })));
+    }
+}
+
 /// How many more machines the pool may have. One that is terminating still counts.
 pub(super) fn headroom(pool: &Survey<'_>) -> u32 {
-    let existing = pool.members.iter().filter(|member| member.machine.is_some()).count() as u32;
+    // An autoscaler's deletion must not hold up its next launch.
+    let counted = pool.members.iter().chain(pool.discharged.iter().filter(|_| !pool.is_ordered()));
+    let existing = counted.filter(|member| member.machine.is_some()).count() as u32;
     pool.most_machines().saturating_sub(existing + pool.groups.iter().map(|group| group.unfilled()).sum::<u32>())
 }
 
 /// The machines that have been asked for and are not in service yet.
 pub(super) fn arrivals(tick: &PoolTick<'_, '_>) -> Vec<Wait> {
+    let timeout = tick.pool.goal.pool.rollout.join_timeout;
+    let unjoined = tick.pool.staying().filter(|member| member.joining && member.stage != Some(Stage::Clearing));
+    let joins = unjoined.filter_map(|member| member.machine);
+    let joins = joins.map(|it| Wait::Join { machine: it.id.clone(), deadline: it.launched + timeout });
+    unlaunched(tick).into_iter().chain(joins).collect()
+}
+
+/// The launches that are wanted, have been asked for, and have not happened.
+pub(super) fn unlaunched(tick: &PoolTick<'_, '_>) -> Vec<Wait> {
     let (pool, memory) = (tick.pool, tick.observed.memory);
-    let timeout = pool.goal.pool.rollout.join_timeout;
-    let unlaunched = pool.zones.iter().filter(|zone| zone.kept <= zone.want).filter_map(|zone| {
+    let waits = pool.zones.iter().filter(|zone| zone.kept <= zone.want).filter_map(|zone| {
         let group = zone.group.filter(|group| group.unfilled() > 0)?;
         let since = memory.waiting_since(&format!("{}/{}", tick.name(), zone.name)).max(memory.last_launch);
-        let (error, deadline) = (group.group.launch_error.clone(), since + timeout);
+        let (error, deadline) = (group.group.launch_error.clone(), since + pool.goal.pool.rollout.join_timeout);
         Some(Wait::Launch { pool: tick.name(), zone: zone.name.to_owned(), error, deadline })
     });
-    let unjoined = pool.staying().filter(|member| member.joining && member.stage != Some(Stage::Clearing));
-    let joins = unjoined.filter_map(|member| member.machine);
-    unlaunched.chain(joins.map(|it| Wait::Join { machine: it.id.clone(), deadline: it.launched + timeout })).collect()
+    waits.collect()
 }

@@ -10,7 +10,7 @@ use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::fleet::Size;
 use crate::model::{NodeEdit, Stage};
-use crate::pool::{Origin, OwnGroup, Survey, level};
+use crate::pool::{Origin, OwnGroup, Survey, ZoneTally, level};
 
 /// How long a group may stay busy. One that is being created waits for its first node to join.
 const LONGEST_GROUP_CHANGE: Duration = Duration::from_secs(60 * 60);
@@ -47,22 +47,10 @@ pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
         }
         let (group, zone) =
             (own.group, pool.zones.iter().find(|it| it.group.is_some_and(|it| it.group.id == own.group.id)));
-        let unwanted = zone.map_or(u32::MAX, |zone| zone.kept.saturating_sub(zone.want)).min(own.unfilled());
-        // An autoscaler's launches are never ours to cancel, except down to the pool's maximum,
-        // or in an old group that is failing or is all that is left to remove.
-        let is_ours = !pool.launch().is_some_and(|it| it.is_autoscaled())
-            || match zone {
-                Some(_) => pool.progress().is_none(),
-                None => group.launch_error.is_some() || pool.leaving().next().is_none(),
-            };
-        if unwanted > 0 && is_ours {
-            let step = CloudStep::CancelLaunches {
-                group: group.id.clone(),
-                from: group.desired,
-                to: group.desired - unwanted,
-            };
-            tick.out.cloud.push((step, None));
-        } else if let Some((launch, _)) =
+        if cancel_unwanted(tick, own, zone) {
+            continue;
+        }
+        if let Some((launch, _)) =
             stamp.as_ref().filter(|(_, stamp)| zone.is_some() && own.owned.stamp != *stamp && !would_evict(pool, own))
         {
             let event = Event::GroupUpdated { group: group.id.clone() };
@@ -79,6 +67,25 @@ pub(super) fn groups(tick: &mut PoolTick<'_, '_>) {
             tick.out.cloud.push((CloudStep::Bound { group: own.group.id.clone(), min: own.group.min, max }, None));
         }
     }
+}
+
+/// Gives up a group's launches beyond its zone's share. `zone` is `None` for an old group. Returns whether it did.
+pub(super) fn cancel_unwanted(tick: &mut PoolTick<'_, '_>, own: &OwnGroup<'_>, zone: Option<&ZoneTally<'_>>) -> bool {
+    let (pool, group) = (tick.pool, own.group);
+    let unwanted = zone.map_or(u32::MAX, |zone| zone.kept.saturating_sub(zone.want)).min(own.unfilled());
+    // Another autoscaler's launches are never ours to cancel, except down to the pool's maximum,
+    // or in an old group that is failing or is all that is left to remove.
+    let is_ours = !pool.launch().is_some_and(|it| it.is_autoscaled())
+        || pool.is_ordered()
+        || match zone {
+            Some(_) => pool.progress().is_none(),
+            None => group.launch_error.is_some() || pool.leaving().next().is_none(),
+        };
+    if unwanted > 0 && is_ours {
+        let (from, to) = (group.desired, group.desired - unwanted);
+        tick.out.cloud.push((CloudStep::CancelLaunches { group: group.id.clone(), from, to }, None));
+    }
+    unwanted > 0 && is_ours
 }
 
 /// Whether configuring a group now would put a `NoExecute` taint on a node that has not been cleared for it.

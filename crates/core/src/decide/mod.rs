@@ -21,6 +21,7 @@ mod release;
 mod reopen;
 mod retire;
 mod room;
+mod tend;
 mod victims;
 mod wait;
 mod wording;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::aftermath::has_stray_volumes;
 use super::canary::Trial;
-use super::evict::{Rules, Scope, seniority};
+use super::evict::{Outcome, Rules, Scope, seniority};
 use super::fleet::PoolTick;
 use super::{Decision, Observed, Wait, reopen, victims};
 use crate::cloud::{CloudStep, Machine};
@@ -68,26 +68,16 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         // The pods of a node that is down need not wait for the canary, and may be holding its probes back.
         let scope = if member.is_ready() { scope } else { Scope::All };
         let outcome = tick.evictor.empty(id, node, scope, rules, tick.out);
+        if matches!(scope, Scope::All) && is_clear(tick, member, &outcome) {
+            if is_capacity(member) && spare == 0 {
+                victims::wait_for_ready_nodes(tick);
+            } else {
+                spare -= u32::from(is_capacity(member));
+                remove(tick, member);
+            }
+        }
         if !outcome.roomless.is_empty() {
             cornered.push((id, node, outcome.roomless));
-        }
-        if !matches!(scope, Scope::All) {
-            continue;
-        }
-        if !outcome.empty || !outcome.unbalanced {
-            if member.stage == Some(Stage::Removing) && !outcome.empty {
-                tick.out.enter(node, tick.actor, Stage::Draining, now);
-            }
-        } else if has_stray_volumes(tick.observed.state, id, node) {
-            tick.out.waits.push(Wait::Volumes { node: id });
-        } else if is_capacity(member) && spare == 0 {
-            victims::wait_for_ready_nodes(tick);
-        } else {
-            spare -= u32::from(is_capacity(member));
-            match member.stage {
-                Some(Stage::Removing) => terminate(tick, member),
-                _ => tick.out.enter(node, tick.actor, Stage::Removing, now),
-            }
         }
     }
 
@@ -100,6 +90,26 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         return;
     }
     reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
+}
+
+/// Whether a draining node has no pods, traffic or volumes left. One that got a pod again returns to draining.
+pub(super) fn is_clear(tick: &mut PoolTick<'_, '_>, member: &Member<'_>, outcome: &Outcome<'_>) -> bool {
+    let Some((id, node)) = member.node else { return true };
+    if member.stage == Some(Stage::Removing) && !outcome.empty {
+        tick.out.enter(node, tick.actor, Stage::Draining, tick.observed.now);
+    }
+    let is_empty = outcome.empty && outcome.unbalanced;
+    let has_volumes = is_empty && has_stray_volumes(tick.observed.state, id, node);
+    tick.out.waits.extend(has_volumes.then_some(Wait::Volumes { node: id }));
+    is_empty && !has_volumes
+}
+
+/// Notes on a clear node that its machine goes, and once that note is seen, terminates it.
+pub(super) fn remove(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) {
+    match member.node.filter(|_| member.stage != Some(Stage::Removing)) {
+        Some((_, node)) => tick.out.enter(node, tick.actor, Stage::Removing, tick.observed.now),
+        None => terminate(tick, member),
+    }
 }
 
 /// Whether an autoscaler is waiting for this old machine to join. While the target is on trial, no other can come.
@@ -147,7 +157,7 @@ fn is_capacity(member: &Member<'_>) -> bool {
 }
 
 /// Deals with a member that has no node, or no live machine. Returns whether that will free a place in the surge.
-fn dispose(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> bool {
+pub(super) fn dispose(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> bool {
     let now = tick.observed.now;
     match (member.machine, member.node) {
         (Some(machine), _) if machine.terminating => {

@@ -3,17 +3,19 @@
 mod confidential;
 mod machine;
 mod rollout;
+mod serving;
 
 use serde::{Deserialize, Serialize};
 
 pub use confidential::Confidential;
 pub use machine::*;
 pub use rollout::*;
+pub use serving::*;
 
 use crate::model::{Labels, Resources, Taint};
 
 /// The node pools of one cluster.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fleet {
     pub name: String,
     pub aws: Option<AwsCluster>,
@@ -22,6 +24,8 @@ pub struct Fleet {
     /// How many pools may replace or remove nodes at once. At least 1.
     pub max_parallel_pools: u32,
     pub pools: Vec<Pool>,
+    pub autoscaler: Autoscaler,
+    pub operator: Operator,
 }
 
 /// Where a Fleet's AWS machines live.
@@ -56,6 +60,10 @@ pub struct Pool {
     /// What pods can use on one node, where the user knows better than the catalogue. Zero means not stated.
     pub capacity: Resources,
     pub paused: bool,
+    pub autoscaling: Autoscaling,
+    pub upkeep: Upkeep,
+    /// What one machine costs in an hour, in the user's currency.
+    pub hourly_price: Option<f64>,
 }
 
 /// The fields of a pool that change without replacing a machine.

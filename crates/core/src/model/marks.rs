@@ -156,7 +156,8 @@ impl Node {
     fn enter(&mut self, actor: &Actor, stage: Stage, at: Time) {
         let before = self.marks.take();
         let owned = |flag: fn(&Marks) -> bool| before.as_ref().is_some_and(flag);
-        let shield = matches!(stage, Stage::Joining | Stage::Serving);
+        // Beside the surge, an old node looks unneeded too. Losing it would lower the count that the rollout fills.
+        let shield = matches!(stage, Stage::Joining | Stage::Serving) || *actor != Actor::Drain && stage.is_leaving();
         self.marks = Some(Marks {
             actor: actor.clone(),
             stage,

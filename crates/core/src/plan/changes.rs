@@ -89,7 +89,8 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
     let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
     let count = pool.progress().map_or(pool.alive() + unfilled, |it| it.start_count);
     let field = if matches!(launch.settings.size, Size::Fixed(_)) { "size" } else { "size.desired" };
-    let by_autoscaler = launch.is_autoscaled() && pool.progress().is_some() || pool.is_handed_over();
+    let by_autoscaler =
+        launch.is_autoscaled() && pool.progress().is_some() || pool.is_handed_over() || pool.is_ordered();
     if count != pool.size && !by_autoscaler && changes.iter().all(|it| it.field != field) {
         changes.push(change(field, json!(count), json!(pool.size), false));
     }
@@ -109,7 +110,7 @@ pub(super) fn drift(pool: &Survey<'_>, launch: &Launch) -> Vec<String> {
     let undressed = nodes.filter(|(_, node)| outfit.as_ref().is_some_and(|it| it.edits_for(node).is_some())).count();
     let unstamped = pool.zones.iter().filter_map(|zone| zone.group).filter(|it| it.owned.stamp != stamp).count();
     let unused = pool.groups.iter().filter(|group| !pool.is_target(group)).count();
-    let overfull = pool.zones.iter().any(|zone| zone.kept > zone.want);
+    let overfull = pool.zones.iter().any(|zone| zone.kept > zone.want) && !pool.is_ordered();
     let facts = [
         (pool.progress().is_some(), "An earlier run did not finish. This one goes on from there.".to_owned()),
         (undressed > 0, format!("The pool's labels and taints will be put back on {}.", counted(undressed, "node"))),
@@ -117,6 +118,17 @@ pub(super) fn drift(pool: &Survey<'_>, launch: &Launch) -> Vec<String> {
         (unused > 0, format!("{} of an earlier generation or zone will be deleted.", counted(unused, "group"))),
         (overfull, "Launches beyond the pool's size will be cancelled.".to_owned()),
         (!pool.has_its_range(), "The groups' minimum and maximum will be set to the pool's range.".to_owned()),
+    ];
+    facts.into_iter().filter(|(holds, _)| *holds).map(|(_, sentence)| sentence).collect()
+}
+
+/// What the pool's upkeep has come across, as sentences.
+pub(super) fn upkeep(pool: &Survey<'_>) -> Vec<String> {
+    let (broken, aged) = (pool.broken.len(), pool.leaving().filter(|member| member.is_aged).count());
+    let facts = [
+        (broken > 0, format!("`upkeep.repair` replaces {} that stayed unready.", counted(broken, "node"))),
+        (pool.repairs_stopped, "Repairs have stopped, as more nodes are unready than `maxUnready` allows.".to_owned()),
+        (aged > 0, format!("`upkeep.maxNodeAge` replaces {}.", counted(aged, "node"))),
     ];
     facts.into_iter().filter(|(holds, _)| *holds).map(|(_, sentence)| sentence).collect()
 }

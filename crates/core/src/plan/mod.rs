@@ -55,7 +55,11 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inven
         notes: goal.notes.clone(),
         ..PoolPlan::default()
     };
+    let broken = pool.members.iter().filter(|it| it.machine_id().is_some_and(|id| pool.broken.contains(&id)));
+    plan.removes.extend(broken.map(|member| member.name().to_owned()));
+    plan.launches += pool.broken.len() as u32;
     plan.removes.sort();
+    plan.notes.extend(changes::upkeep(pool));
     plan.action = match pool.aim {
         Aim::Hold => Action::None,
         Aim::Delete => Action::Delete,
@@ -74,7 +78,7 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inven
             }
             let replaces = |member: &crate::pool::Member<'_>| !member.in_target && member.origin != Origin::Orphan;
             let swaps = pool.leaving().any(replaces) || plan.launches > 0 && pool.leaving().any(|it| it.is_alive());
-            if swaps || plan.changes.iter().any(|change| change.replaces_nodes) {
+            if swaps || !pool.broken.is_empty() || plan.changes.iter().any(|change| change.replaces_nodes) {
                 Action::Replace
             } else if is_first {
                 Action::Create

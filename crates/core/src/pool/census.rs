@@ -37,6 +37,8 @@ pub struct Member<'a> {
     pub leaving: bool,
     /// It was launched during the change under way.
     pub is_new: bool,
+    /// It has reached the pool's greatest age.
+    pub is_aged: bool,
     /// The rollout is waiting for it to become a Ready node that runs its DaemonSets.
     pub joining: bool,
     /// It counts towards the pool's ready nodes.
@@ -55,6 +57,7 @@ impl<'a> Member<'a> {
             in_target: false,
             leaving: false,
             is_new: false,
+            is_aged: false,
             joining: false,
             serving: false,
         }
@@ -63,6 +66,11 @@ impl<'a> Member<'a> {
     /// Its node's name, or else its machine's id.
     pub fn name(&self) -> &'a str {
         self.node.map(|(_, node)| node.name.as_str()).or(self.machine.map(|it| it.id.as_str())).unwrap_or_default()
+    }
+
+    /// Its machine's id, also once the machine is gone.
+    pub fn machine_id(&self) -> Option<&'a str> {
+        self.machine.map(|it| it.id.as_str()).or_else(|| self.node?.1.machine_id())
     }
 
     /// The zone that it is in, which [`Member::zone`] may span with others.

@@ -8,6 +8,7 @@ mod dress;
 mod expected;
 mod ledger;
 mod survey;
+mod upkeep;
 mod zones;
 
 pub use census::{Member, Origin, OwnGroup};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::census::{self, Census, Member, Origin, OwnGroup};
+use super::upkeep::{is_aged, trusted};
 use super::{Outfit, fullest_zone_first, level, missing_daemon};
 use crate::cloud::{Inventory, Launch, zones_in};
 use crate::eviction::{Verdict, verdict};
@@ -78,6 +79,12 @@ pub struct Survey<'a> {
     pub zones: Vec<ZoneTally<'a>>,
     /// How many nodes the pool should have: for an autoscaled one, its live target.
     pub size: u32,
+    /// Those that its orders remove. They are not among `members`.
+    pub discharged: Vec<Member<'a>>,
+    /// The machines that are due for repair, and have yet to be ordered out.
+    pub broken: Vec<&'a str>,
+    /// Repairs are due, but too many nodes are unready.
+    pub repairs_stopped: bool,
 }
 
 /// Surveys every pool. Also returns the nodes that the Fleet has marked but that are in none.
@@ -92,7 +99,9 @@ pub fn survey<'a>(
     let surveys = intent.goals.iter().zip(censuses).map(|(goal, Census { mut members, groups })| {
         let entry = record.pools.get(&goal.pool.name);
         members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
-        let mut survey = Survey { goal, entry, aim: aim_of(goal, entry), members, groups, zones: Vec::new(), size: 0 };
+        let (aim, (zones, size, discharged, broken, repairs_stopped)) = (aim_of(goal, entry), Default::default());
+        let mut survey = Survey { goal, entry, aim, members, groups, zones, size, discharged, broken, repairs_stopped };
+        survey.discharge(state, (!record.paused).then_some(now));
         survey.classify(state, run_started);
         survey.share_size();
         survey.choose_excess(state);
@@ -104,6 +113,7 @@ pub fn survey<'a>(
 fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
     let current = entry.and_then(|entry| entry.current.as_ref());
     match (goal.listing, current) {
+        _ if goal.held => entry.and_then(|entry| trusted(goal, entry)).map_or(Aim::Hold, Aim::Launch),
         (Listing::Pruned, _) => Aim::Delete,
         (Listing::Unlisted, _) => Aim::Hold,
         (Listing::Listed, _) if goal.pool.paused || entry.is_none() => Aim::Hold,
@@ -196,11 +206,12 @@ impl<'a> Survey<'a> {
     pub fn turn(&self) -> Option<Turn> {
         let leaving = self.leaving().next().is_some();
         match self.aim {
+            _ if self.goal.held => None,
             Aim::Hold | Aim::Failed(_) => None,
             Aim::Delete => (!self.members.is_empty()).then_some(Turn::Prune),
             _ if leaving && self.size < self.progress().map_or(self.alive(), |it| it.start_count) => Some(Turn::Shrink),
             _ if leaving => Some(Turn::Roll),
-            _ => (self.deficit() > 0 || self.progress().is_some()).then_some(Turn::Grow),
+            _ => (self.deficit() > 0 && !self.is_ordered() || self.progress().is_some()).then_some(Turn::Grow),
         }
     }
 
@@ -221,6 +232,7 @@ impl<'a> Survey<'a> {
             self.zones.push(ZoneTally { name, listed: true, group, kept, ..ZoneTally::default() });
         }
         let (started, join_timeout) = (self.progress().map(|it| it.started), self.goal.pool.rollout.join_timeout);
+        let (held, max_age) = (self.goal.held, self.goal.pool.upkeep.max_node_age);
         for index in 0..self.members.len() {
             let mut member = self.members[index];
             member.zone = self.zone_named(member.real_zone());
@@ -240,16 +252,20 @@ impl<'a> Survey<'a> {
             let given_up = member.joining && launched + join_timeout <= run_started;
 
             member.serving = joined && !member.is_in_flight();
-            member.leaving = member.stage == Some(Stage::Removing)
+            // Ages count from the start, or a long rollout would never end.
+            member.is_aged = member.machine.is_some_and(|it| is_aged(it, max_age, started.unwrap_or(run_started)));
+            let is_spent = given_up || member.is_aged || member.machine.is_some_and(|it| it.stopped);
+            member.leaving = !held && member.stage == Some(Stage::Removing)
                 || match self.aim {
-                    Aim::Launch(_) => !member.in_target || given_up || member.machine.is_some_and(|it| it.stopped),
+                    _ if held => false,
+                    Aim::Launch(_) => !member.in_target || is_spent,
                     Aim::Retreat => member.origin != Origin::Foreign && (!joined || member.is_in_flight()),
                     Aim::Delete => true,
                     Aim::Hold | Aim::Failed(_) => false,
                 };
             zone.alive += u32::from(member.is_alive());
             zone.serving += u32::from(member.serving);
-            zone.kept += u32::from(member.in_target && member.is_alive() && !member.leaving);
+            zone.kept += u32::from((member.in_target || held) && member.is_alive() && !member.leaving);
             self.members[index] = member;
         }
     }
@@ -263,9 +279,14 @@ impl<'a> Survey<'a> {
             (Aim::Delete, _) => 0,
             (_, Size::Fixed(size)) => size,
             (_, Size::Range { min, max }) => {
-                let ledger = progress.as_ref().map(|it| &it.live_target).filter(|it| !it.is_empty());
+                let ordered = self.orders().map(|it| &it.targets).filter(|it| !it.is_empty());
+                let ledger = progress.as_ref().map(|it| ordered.unwrap_or(&it.live_target)).filter(|it| !it.is_empty());
                 let live = |zone: &ZoneTally<'_>| match ledger {
                     Some(ledger) => ledger.get(zone.name).copied().unwrap_or(0),
+                    // An autoscaler names each machine that it wants gone, so no other is one too many.
+                    None if ordered.is_some() => {
+                        zone.alive.max(ordered.and_then(|it| it.get(zone.name)).map_or(0, |it| *it))
+                    }
                     None => zone.alive + unfilled(zone),
                 };
                 shares = self.zones[..listed].iter().map(live).collect();
@@ -300,6 +321,9 @@ impl<'a> Survey<'a> {
 
     /// Picks which of our own machines go where there are more than wanted.
     fn choose_excess(&mut self, state: &ClusterState) {
+        if self.goal.held {
+            return;
+        }
         if matches!(self.aim, Aim::Retreat) {
             let excess = self.serving().saturating_sub(self.size);
             self.dismiss(state, excess, |member| member.origin != Origin::Foreign);

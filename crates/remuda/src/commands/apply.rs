@@ -38,7 +38,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let accepted = agreed.ok().filter(|_| plan.has_changes());
 
     let Some((live, mut provider)) = real else {
-        prepared.record.accepted = accepted;
+        note_as_applied(&mut prepared, accepted);
         simulation.begin(&prepared.intent, &prepared.record);
         let mut progress = Progress::start(args.run.output);
         let (outcome, _) =
@@ -55,11 +55,19 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     if !fresh.stays_within(&prepared) {
         return Err(Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again"));
     }
-    fresh.record.accepted = accepted;
+    note_as_applied(&mut fresh, accepted);
     real.save(&fresh.record)?;
     let mut progress = Progress::start(args.run.output);
     let (outcome, _) = run(&Task::Apply(fresh.intent), real.as_mut(), Some(provider.backend.as_mut()), &mut progress);
     Ok(Code::from(&outcome))
+}
+
+/// Notes the plan in the record, and tells `serve` not to undo it.
+fn note_as_applied(prepared: &mut Prepared, accepted: Option<Accepted>) {
+    prepared.record.accepted = accepted;
+    if let Some(served) = &mut prepared.record.served {
+        served.overridden = served.destination != prepared.destination;
+    }
 }
 
 /// The plan to note as accepted. A run that resumes an accepted plan keeps its digest, though less is left to do.

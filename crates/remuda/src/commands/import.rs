@@ -63,6 +63,7 @@ fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
         cluster_api: None,
         max_parallel_pools: 1,
         pools: Vec::new(),
+        ..Fleet::default()
     };
     let candidates = console::busy("Reading the groups", || match &live {
         Some(live) => Ok::<_, Failure>(live.provider(&asker, &reading.state)?.backend.candidates(None)?),

@@ -77,6 +77,7 @@ fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<In
         cluster_api: record.cluster_api.clone(),
         max_parallel_pools: 1,
         pools: Vec::new(),
+        ..Fleet::default()
     };
     console::busy("Reading the groups", || Ok(live.provider(&fleet, state)?.backend.list(&[])?))
 }

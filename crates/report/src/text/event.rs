@@ -65,6 +65,7 @@ fn describe(event: &Event) -> String {
         }
         Event::Step { what, .. } => what.clone(),
         Event::Mended { what } => format!("Mended: {what}"),
+        Event::Repairing { node } => format!("Replacing {node}, which stays unready"),
         Event::Cordoned { node } => format!("Cordoned {node}"),
         Event::Uncordoned { node, pod: None } => format!("Uncordoned {node}"),
         Event::Uncordoned { node, pod: Some(pod) } => format!("Uncordoned {node} to make room for {pod}"),
