@@ -1,0 +1,89 @@
+//! gRPC over one socket, in plaintext or with mutual TLS.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures::TryFutureExt;
+use hyper::Response;
+use hyper::server::conn::http2;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tonic::{Code, Status};
+
+use super::service::Provider;
+use super::wire::cloud_provider_server::CloudProviderServer;
+use super::{Records, Tls};
+use crate::{Hub, Listeners, lock};
+
+/// As in the autoscaler's own gRPC library.
+const LARGEST_MESSAGE: usize = 4 << 20;
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const PING_EVERY: Duration = Duration::from_secs(60);
+/// Anyone who can reach the port can fail a handshake, so this is the least time between two in the log.
+const REFUSAL_REPORTS: Duration = Duration::from_secs(10);
+
+struct Door {
+    hub: Arc<Hub>,
+    service: CloudProviderServer<Provider>,
+    tls: Option<Tls>,
+    refusal_reported: Mutex<Option<Instant>>,
+}
+
+/// Serves the hub's node groups on the socket.
+pub fn serve(
+    listeners: &Listeners,
+    socket: TcpListener,
+    tls: Option<Tls>,
+    (hub, records): (Arc<Hub>, Arc<dyn Records>),
+) -> io::Result<()> {
+    let service = CloudProviderServer::new(Provider { hub: Arc::clone(&hub), records });
+    let service = service.max_decoding_message_size(LARGEST_MESSAGE);
+    let door = Arc::new(Door { hub, service, tls, refusal_reported: Mutex::default() });
+    listeners.accept(socket, move |stream, peer| Arc::clone(&door).admit(stream, peer))
+}
+
+impl Door {
+    async fn admit(self: Arc<Door>, stream: TcpStream, peer: SocketAddr) {
+        let Some(tls) = &self.tls else { return self.converse(stream).await };
+        match tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(tls.config(&self.hub)).accept(stream)).await {
+            Ok(Ok(stream)) => self.converse(stream).await,
+            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                let mut reported = lock(&self.refusal_reported);
+                if reported.is_none_or(|at| at.elapsed() >= REFUSAL_REPORTS) {
+                    *reported = Some(Instant::now());
+                    self.hub.note(format!("No TLS connection with {}: {error}", peer.ip()));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let (calls, hub) = (TowerToHyperService::new(self.service.clone()), Arc::clone(&self.hub));
+        let service = service_fn(move |request| {
+            let hub = Arc::clone(&hub);
+            calls.call(request).map_ok(move |response| finish(response, &hub))
+        });
+        let mut connection = http2::Builder::new(TokioExecutor::new());
+        connection.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
+        _ = connection.serve_connection(TokioIo::new(stream), service).await;
+    }
+}
+
+/// Counts a call. An error's status is in the headers, as it has no message to follow.
+fn finish(mut response: Response<tonic::body::Body>, hub: &Hub) -> Response<tonic::body::Body> {
+    let status = Status::from_header_map(response.headers());
+    let mut code = status.as_ref().map_or(Code::Ok, Status::code);
+    // This is tonic's code for an oversized message. gRPC's own table has another.
+    if let Some(oversized) = status.filter(|_| code == Code::OutOfRange) {
+        (code, response) = (Code::ResourceExhausted, Status::resource_exhausted(oversized.message()).into_http());
+    }
+    hub.counters.count_call(code);
+    response
+}

@@ -1,0 +1,155 @@
+//! Follows the cluster's Fleet resources: a keeper for each, and its status and Events written back.
+
+mod events;
+mod resource;
+mod status;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use remuda_engine::{Fault, FleetResources};
+use serde_json::Value;
+
+use crate::keeper::{Hold, Inbox, Phase, Report, Site, keep};
+use crate::{Hub, News};
+pub(crate) use events::is_worth_an_event;
+use resource::Resource;
+pub use status::schema as status_schema;
+
+/// How often statuses are brought up to date.
+const TICK: Duration = Duration::from_millis(500);
+/// How many ticks pass before a keeper that could not start, or has ended, is started again.
+const RESTART_TICKS: u32 = 20;
+
+/// Connects a keeper to the cluster. It is called on the keeper's own thread.
+pub type Connect = Arc<dyn Fn() -> Result<Box<dyn Site>, Fault> + Send + Sync>;
+
+/// Runs until the server is asked to stop. Fails only if the Fleets cannot be listed at the start.
+pub fn operate(resources: &mut dyn FleetResources, connect: &Connect, hub: &Arc<Hub>) -> Result<(), Fault> {
+    let (mut fleets, mut has_listed, mut last_fault) = (BTreeMap::<String, Followed>::new(), false, None);
+    while !hub.is_stopping() {
+        let mut faults = Vec::new();
+        match resources.changed(TICK) {
+            Some(Ok(listed)) => {
+                follow(&mut fleets, listed, hub);
+                (has_listed, last_fault) = (true, None);
+            }
+            Some(Err(fault @ Fault::Fatal(_))) if !has_listed => return Err(fault),
+            Some(Err(fault)) => faults.push(fault),
+            None => {}
+        }
+        fleets.retain(|name, fleet| fleet.tend(name, connect, hub));
+        if has_listed && fleets.keys().all(|name| hub.report(name).is_some()) {
+            hub.set_ready();
+        }
+        let backlog = hub.take_backlog();
+        if hub.is_leading() {
+            faults.extend(fleets.iter_mut().filter_map(|(name, fleet)| fleet.write_back(name, resources, hub).err()));
+            let events = backlog.iter().filter_map(|entry| {
+                let resource = fleets.get(entry.fleet.as_ref()?)?.resource.as_ref()?;
+                events::event(resource, &entry.news, Timestamp::now())
+            });
+            faults.extend(events.filter_map(|event| resources.post(&event).err()));
+        }
+        let fault = faults.into_iter().find(|fault| !matches!(fault, Fault::Conflict(_)));
+        if let Some(fault) = fault.filter(|fault| last_fault.as_ref() != Some(fault)) {
+            hub.note(&fault);
+            last_fault = Some(fault);
+        }
+    }
+    fleets.into_values().filter_map(|fleet| fleet.keeper).for_each(|(_, thread)| _ = thread.join());
+    Ok(())
+}
+
+#[derive(Default)]
+struct Followed {
+    /// `None` once it has been deleted.
+    resource: Option<Resource>,
+    /// Counts the edits to it.
+    revision: u64,
+    keeper: Option<(Arc<Inbox>, JoinHandle<()>)>,
+    ticks_to_restart: u32,
+}
+
+/// Passes each edit on to its keeper.
+fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, hub: &Hub) {
+    let mut listed: BTreeMap<String, Resource> =
+        listed.into_iter().map(Resource::new).map(|it| (it.name().to_owned(), it)).collect();
+    listed.keys().for_each(|name| _ = fleets.entry(name.clone()).or_default());
+    for (name, fleet) in fleets {
+        let earlier = std::mem::replace(&mut fleet.resource, listed.remove(name).filter(|it| !it.is_let_go()));
+        if earlier.as_ref().map(Resource::edition) == fleet.resource.as_ref().map(Resource::edition) {
+            continue;
+        }
+        fleet.revision += 1;
+        let inbox = fleet.keeper.as_ref().map(|(inbox, _)| inbox);
+        match &fleet.resource {
+            Some(resource) => inbox.into_iter().for_each(|inbox| inbox.post(fleet.revision, resource.fleet())),
+            None => {
+                inbox.into_iter().for_each(|inbox| inbox.close());
+                hub.tell(Some(name), News::Note("The Fleet's resource is gone, and it is no longer kept".to_owned()));
+            }
+        }
+        fleet.ticks_to_restart = 0;
+    }
+}
+
+impl Followed {
+    /// Starts the Fleet's keeper if it needs one. Returns whether there is anything left to follow.
+    fn tend(&mut self, name: &str, connect: &Connect, hub: &Arc<Hub>) -> bool {
+        let revision = self.revision;
+        let report = move |phase| Report { revision, phase, pools: Vec::new() };
+        if let Some((_, thread)) = self.keeper.take_if(|(_, thread)| thread.is_finished()) {
+            self.ticks_to_restart = RESTART_TICKS;
+            if thread.join().is_err() {
+                hub.publish(name, report(Phase::Failing("remuda has hit a bug; see its log".to_owned())));
+            }
+        }
+        self.ticks_to_restart = self.ticks_to_restart.saturating_sub(1);
+        let Some(resource) = &self.resource else {
+            if self.keeper.is_none() {
+                hub.forget(name);
+            }
+            return self.keeper.is_some();
+        };
+        if self.keeper.is_some() || self.ticks_to_restart > 0 {
+            return true;
+        }
+        match resource.fleet() {
+            Err(problem) => {
+                hub.publish(name, report(Phase::Held(Hold::Invalid(problem))));
+                self.ticks_to_restart = u32::MAX;
+            }
+            Ok(fleet) => {
+                let inbox = Arc::new(Inbox::new(revision, fleet, true));
+                let (name, theirs, connect, hub) = (name.to_owned(), inbox.clone(), connect.clone(), hub.clone());
+                let thread = thread::Builder::new().spawn(move || match connect() {
+                    Ok(mut site) => keep(&name, site.as_mut(), &theirs, &hub),
+                    Err(fault) => hub.publish(&name, report(Phase::Failing(fault.to_string()))),
+                });
+                self.keeper = thread.ok().map(|thread| (inbox, thread));
+            }
+        }
+        true
+    }
+
+    /// Writes the resource's finalizers or its status, where they are not what they should be.
+    fn write_back(&mut self, name: &str, resources: &dyn FleetResources, hub: &Hub) -> Result<(), Fault> {
+        let Some(resource) = &mut self.resource else { return Ok(()) };
+        let report = hub.report(name).filter(|report| report.revision == self.revision);
+        let is_emptied = report.as_ref().is_some_and(|it| it.phase == Phase::Settled && it.pools.is_empty());
+        if let Some(finalizers) = resource.finalizers_to_set(is_emptied) {
+            return resources.set_finalizers(&resource.value, &finalizers);
+        }
+        let Some(report) = report.filter(|it| it.phase != Phase::Held(Hold::Standby)) else { return Ok(()) };
+        let status = status::status(&resource.value, &report, Timestamp::now());
+        if status != resource.value["status"] {
+            resources.set_status(&resource.value, &status)?;
+            resource.value["status"] = status;
+        }
+        Ok(())
+    }
+}
