@@ -79,7 +79,7 @@ pub fn machine_id(provider_id: &Value) -> Option<&str> {
 }
 
 /// Without the fields that are null, or empty lists.
-pub(crate) fn compact(value: Value) -> Value {
+pub fn compact(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
             let fields = fields.into_iter().map(|(key, value)| (key, compact(value)));

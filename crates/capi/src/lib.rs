@@ -4,7 +4,6 @@
 //! `rotate` and `migrate` work on objects that someone else wrote. Objects are plain JSON, read and written through
 //! [`Objects`](remuda_engine::Objects), so any provider's kinds and both versions of the core API need no types here.
 
-pub mod autoscaler;
 mod backend;
 mod cluster;
 mod controllers;
@@ -20,5 +19,6 @@ pub mod render;
 pub mod rotate;
 
 pub use backend::{CapiBackend, Connect};
-pub use kinds::CoreVersion;
+pub use keys::AUTOSCALED;
+pub use kinds::{BOOTSTRAP, CORE, CoreVersion, INFRASTRUCTURE};
 pub use listed::Listed;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use http::Method;
+use remuda_engine::Fault;
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -59,6 +60,12 @@ impl Connection {
     /// The control plane's version, such as `1.34`.
     pub fn version(&self) -> &str {
         &self.version
+    }
+
+    /// Asks for the version again, as a control plane may be upgraded under a server.
+    pub fn refresh_version(&mut self) -> Result<(), Fault> {
+        self.version = self.runtime().block_on(version(&self.client)).map_err(|why| why.fault("get /version"))?;
+        Ok(())
     }
 
     pub(crate) fn runtime(&self) -> &Handle {

@@ -16,8 +16,9 @@ use tokio::task::JoinSet;
 use crate::Connection;
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::resource::{self, Metadata, REQUIRED, Version, escape, selection};
+use crate::resource::{self, Metadata, Version, escape, selection};
 use crate::rights::Need;
+use crate::rights::REQUIRED;
 
 const PAGE_SIZE: u32 = 500;
 /// The API server's own limit for a request.

@@ -9,9 +9,6 @@ use serde_json::Value;
 
 use crate::failure::one_line;
 
-/// Nothing can be decided without these.
-pub(crate) const REQUIRED: [Kind; 3] = [Kind::Node, Kind::Pod, Kind::Budget];
-
 /// The path of a kind's collection, in one namespace or with "" in all.
 pub(crate) fn collection(kind: Kind, namespace: &str) -> String {
     let api = api(kind);

@@ -15,8 +15,9 @@ use tokio::time::{sleep, timeout};
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::list::{Listing, Unread, list};
-use crate::resource::{Key, Metadata, REQUIRED, Stored, Version, escape, selection};
+use crate::resource::{Key, Metadata, Stored, Version, escape, selection};
 use crate::rights::Need;
+use crate::rights::REQUIRED;
 
 /// How late the server may be, in opening or ending a watch, before the connection counts as dead.
 const SLACK: Duration = Duration::from_secs(10);

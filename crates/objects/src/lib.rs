@@ -9,6 +9,7 @@ mod encode;
 mod error;
 mod kinds;
 mod read;
+pub mod rights;
 pub mod text;
 mod wire;
 mod write;

@@ -18,23 +18,35 @@ pub enum Code {
 pub struct Failure {
     pub code: Code,
     pub message: String,
+    /// Whether the same call may work later.
+    pub is_passing: bool,
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub fn invalid(message: impl ToString) -> Failure {
-        Failure { code: Code::Invalid, message: message.to_string() }
+        Failure { code: Code::Invalid, message: message.to_string(), is_passing: false }
+    }
+
+    pub fn blocked(message: impl ToString) -> Failure {
+        Failure { code: Code::Blocked, ..Failure::failed(message) }
     }
 
     pub fn failed(message: impl ToString) -> Failure {
-        Failure { code: Code::Failed, message: message.to_string() }
+        Failure { code: Code::Failed, message: message.to_string(), is_passing: false }
     }
 }
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Failure {
-        Failure::failed(fault)
+        Failure { is_passing: matches!(fault, Fault::Transient(_) | Fault::Conflict(_)), ..Failure::failed(fault) }
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Fault {
+        if failure.is_passing { Fault::Transient(failure.message) } else { Fault::Fatal(failure.message) }
     }
 }
 

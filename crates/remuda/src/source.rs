@@ -1,6 +1,7 @@
 //! Where the cluster comes from: a snapshot, or a live API server.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_capi::Listed;
@@ -10,8 +11,11 @@ use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 use remuda_core::version::minor_of;
-use remuda_engine::{Backend, Cluster, Objects};
+use remuda_engine::{Backend, Cluster, Fault, FleetResources, Objects};
 use remuda_objects::{read_snapshot, write_snapshot};
+use remuda_server::Hub;
+use remuda_server::autoscaler::Records;
+use remuda_server::keeper::Site;
 use remuda_sim::{Cloud, Simulation};
 
 use crate::args::ClusterArgs;
@@ -66,6 +70,17 @@ pub trait Live {
     /// Who holds a Fleet's Lease.
     fn writer(&self, fleet: &str) -> Option<String>;
     fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record>;
+    /// The cluster as `serve` uses it.
+    fn unattended(&self, hub: &Arc<Hub>) -> Arc<dyn Unattended>;
+}
+
+/// A real cluster, for all of a server's threads.
+pub trait Unattended: Records {
+    /// Starts to watch it, for one Fleet.
+    fn site(&self) -> std::result::Result<Box<dyn Site>, Fault>;
+    fn fleets(&self) -> Box<dyn FleetResources>;
+    /// Leads whenever this server holds the operator's Lease, until it stops.
+    fn stand_for_leader(&self);
 }
 
 /// Connects to the cluster, unless the command runs on a snapshot.

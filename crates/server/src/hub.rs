@@ -30,7 +30,11 @@ pub enum News {
     /// An autoscaler's order has been recorded.
     Order(String),
     /// The Fleet is in another phase.
-    Phase { reason: &'static str, is_trouble: bool, message: String },
+    Phase {
+        reason: &'static str,
+        is_trouble: bool,
+        message: String,
+    },
     Note(String),
 }
 

@@ -64,7 +64,9 @@ pub fn serve(listeners: &Listeners, socket: TcpListener, hub: Arc<Hub>) -> io::R
             std::future::ready(Ok::<_, Infallible>(answer(&hub, request.uri().path())))
         });
         // The timer ends a connection that never sends its request.
-        async { _ = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await }
+        async {
+            _ = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await
+        }
     })
 }
 

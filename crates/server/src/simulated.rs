@@ -14,8 +14,8 @@ use remuda_engine::{Backend, Cluster, Fault};
 use remuda_sim::{SimBackend, Simulation};
 
 use crate::autoscaler::{Records, Refusal};
-use crate::keeper::Site;
-use crate::lock;
+use crate::keeper::{Phase, Site};
+use crate::{Hub, lock};
 
 /// The longest real wait, so that the keeper can see a request to stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
@@ -77,17 +77,26 @@ struct Paced {
     simulation: Simulation,
     /// Simulated seconds in a real one.
     speed: f64,
+    fleet: String,
+    hub: Arc<Hub>,
     records: Arc<SimulatedRecords>,
     keepsake: Keepsake,
 }
 
 impl Simulated {
-    /// `version` is the control plane's. With an infinite `speed`, no real time is spent on waiting.
-    pub fn new(simulation: Simulation, fleet: &str, version: Option<String>, speed: f64, keepsake: Keepsake) -> Self {
+    /// `version` is the control plane's. The Fleet's first run takes no real time, and then the hub is ready.
+    pub fn new(
+        simulation: Simulation,
+        (fleet, version): (&str, Option<String>),
+        speed: f64,
+        hub: Arc<Hub>,
+        keepsake: Keepsake,
+    ) -> Simulated {
         let (record, now) = (simulation.cluster.state().records.get(fleet).cloned(), simulation.cluster.now());
         let slot = Mutex::new(Slot { record, now, ..Slot::default() });
         let records = Arc::new(SimulatedRecords { slot, changed: Condvar::new() });
-        Simulated { backend: simulation.backend.clone(), version, paced: Paced { simulation, speed, records, keepsake } }
+        let (backend, fleet) = (simulation.backend.clone(), fleet.to_owned());
+        Simulated { backend, version, paced: Paced { simulation, speed, fleet, hub, records, keepsake } }
     }
 
     /// Where an autoscaler's orders go.
@@ -169,6 +178,12 @@ impl Cluster for Paced {
     }
 
     fn wait(&mut self, until: Time) {
+        if !self.hub.is_ready() {
+            if self.hub.report(&self.fleet).is_none_or(|it| matches!(it.phase, Phase::Changing(_))) {
+                return self.simulation.cluster.wait(until);
+            }
+            self.hub.set_ready();
+        }
         let (before, began) = (self.now(), Instant::now());
         let reach = Duration::try_from_secs_f64(LONGEST_WAIT.as_secs_f64() * self.speed).unwrap_or(Duration::MAX);
         self.simulation.cluster.wait(until.min(before + reach));

@@ -31,21 +31,6 @@ pub struct CapiArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct AutoscalerArgs {
-    #[command(flatten)]
-    pub render: RenderArgs,
-    /// The cluster's version, which picks the image [default: the newest in the file]
-    #[arg(long, value_name = "VERSION")]
-    pub kubernetes_version: Option<String>,
-    /// The IAM role of the autoscaler that scales MachinePools
-    #[arg(long, value_name = "ARN")]
-    pub role_arn: Option<String>,
-    /// A Secret in kube-system whose key `value` is a kubeconfig for the management cluster, if that is another
-    #[arg(long, value_name = "NAME")]
-    pub management_secret: Option<String>,
-}
-
-#[derive(Debug, Args)]
 pub struct RotateArgs {
     /// Manifests with the changed template, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cluster_api;
+mod serve;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +10,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use remuda_core::amount::Amount;
 use remuda_core::model::Selector;
 
-pub use cluster_api::{AutoscalerArgs, CapiArgs, MigrateArgs, RenderArgs, RotateArgs};
+pub use cluster_api::{CapiArgs, MigrateArgs, RenderArgs, RotateArgs};
+pub use serve::{AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs};
 
 /// Changes the node pools of a running Kubernetes cluster safely.
 #[derive(Debug, Parser)]
@@ -54,12 +56,18 @@ pub enum Command {
     Rotate(RotateArgs),
     /// Move from a MachineDeployment to a MachinePool. Run it again to resume
     Migrate(MigrateArgs),
+    /// Keep Fleets true unattended, and serve their pools to Cluster Autoscaler
+    #[command(after_help = "Try it with no cloud:
+  remuda serve -f fleet.yaml --snapshot cluster.json --autoscaler-listen 127.0.0.1:8086")]
+    Serve(ServeArgs),
+    /// Make the certificates of Cluster Autoscaler and its provider, as two Secrets in kube-system
+    Certify(CertifyArgs),
     /// Print files for other tools
     #[command(subcommand)]
     Render(Render),
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// The kubeconfig to use [default: $KUBECONFIG, or ~/.kube/config]
@@ -319,8 +327,10 @@ pub enum Render {
     Iam(IamArgs),
     /// A Fleet's pools as Cluster API objects
     Capi(CapiArgs),
-    /// Cluster Autoscaler, for a Fleet of Cluster API objects
+    /// Cluster Autoscaler's whole deployment, for a Fleet
     Autoscaler(AutoscalerArgs),
+    /// The operator: its CRD, RBAC and Deployment
+    Operator(OperatorArgs),
 }
 
 /// Who calls AWS for a Fleet of Cluster API objects.

@@ -9,7 +9,7 @@ use remuda_report::text::Style;
 
 use crate::args::{Format, RunArgs};
 use crate::console;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Failure, Result};
 use crate::progress::print_json_line;
 
 /// How a run on a snapshot names its cluster.
@@ -50,7 +50,7 @@ impl RunArgs {
             return Ok(());
         }
         self.end_early(&Event::Blocked { blockers: blockers.to_vec() });
-        Err(Failure { code: Code::Blocked, message: format!("{what}, so nothing was changed") })
+        Err(Failure::blocked(format!("{what}, so nothing was changed")))
     }
 
     /// Names what is about to be changed, and asks.

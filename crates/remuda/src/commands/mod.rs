@@ -2,15 +2,17 @@
 
 mod apply;
 mod check;
+mod deploy;
 mod drain;
 mod gate;
 mod iam;
 mod import;
 mod migrate;
 mod nodes;
-mod plan;
+pub mod plan;
 mod render;
 mod rotate;
+mod serve;
 mod steer;
 mod validate;
 
@@ -42,7 +44,10 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
         Command::Rotate(args) => rotate::rotate(&args, &cluster),
         Command::Migrate(args) => migrate::migrate(&args, &cluster),
         Command::Render(Render::Capi(args)) => render::capi(&args),
-        Command::Render(Render::Autoscaler(args)) => render::autoscaler(&args),
+        Command::Render(Render::Autoscaler(args)) => deploy::autoscaler(&args),
+        Command::Render(Render::Operator(args)) => deploy::operator(&args),
+        Command::Serve(args) => serve::serve(&args, &cluster),
+        Command::Certify(args) => deploy::certify(&args, &cluster),
         Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {
             console::print_json(&remuda_config::schema());

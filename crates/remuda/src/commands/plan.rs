@@ -54,7 +54,7 @@ impl FleetArgs {
 }
 
 /// Comes before any look-up, as the image of such a version may not even exist.
-fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
+pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
     for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.machine.ami_type.is_some()) {
         if let Some(version) =
             pool.machine.kubernetes_version.as_ref().filter(|it| skew(it, control_plane) == Skew::Ahead)

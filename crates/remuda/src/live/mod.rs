@@ -2,8 +2,10 @@
 
 #[cfg_attr(not(feature = "aws"), path = "without_aws.rs")]
 mod aws;
+mod served;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use remuda_capi::CapiBackend;
@@ -14,16 +16,15 @@ use remuda_core::state::ClusterState;
 use remuda_core::time::{Time, spell};
 use remuda_engine::{Cluster, Objects};
 use remuda_k8s::{Connection, rights};
+use remuda_server::Hub;
 
 use crate::args::ClusterArgs;
 use crate::console;
 use crate::exit::{Failure, Result};
-use crate::source::{Live, Provider, Reading};
-
-/// A Fleet's Lease is named like its ConfigMap, which has a dash here.
-const DRAIN_LEASE: &str = "remuda.drain";
+use crate::source::{Live, Provider, Reading, Unattended};
 
 /// A workload cluster, and the way to its management cluster if that is another.
+#[derive(Clone)]
 struct Site {
     cluster: Connection,
     management: Option<(Option<PathBuf>, Option<String>)>,
@@ -43,6 +44,30 @@ pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
     let management = is_apart
         .then(|| (args.management_kubeconfig.clone().or(args.kubeconfig.clone()), args.management_context.clone()));
     Ok(Box::new(Site { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
+}
+
+impl Site {
+    /// Refuses a task that the user may not finish. Returns the name of its Lease.
+    fn check_rights(&self, task: &Task) -> Result<String> {
+        let (lease, mut needs, policies) = match task {
+            Task::Drain(request) => (rights::DRAIN_LEASE.to_owned(), rights::drain(), vec![&request.policy]),
+            Task::Apply(intent) => {
+                let policies = intent.goals.iter().map(|goal| &goal.pool.rollout.drain).collect();
+                (config_map_name(&intent.fleet), rights::apply(&intent.fleet), policies)
+            }
+        };
+        if policies.iter().any(|policy| policy.surge_lone_replicas) {
+            needs.extend(rights::surge());
+        }
+        if policies.iter().any(|policy| policy.disable_eviction) {
+            needs.extend(rights::bypass_budgets());
+        }
+        let missing = self.cluster.missing_rights(&needs)?;
+        if !missing.is_empty() {
+            return Err(Failure::failed(format!("you may not {}; nothing was changed", missing.join(", "))));
+        }
+        Ok(lease)
+    }
 }
 
 impl Live for Site {
@@ -84,23 +109,7 @@ impl Live for Site {
     }
 
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>> {
-        let (lease, mut needs, policies) = match task {
-            Task::Drain(request) => (DRAIN_LEASE.to_owned(), rights::drain(), vec![&request.policy]),
-            Task::Apply(intent) => {
-                let policies = intent.goals.iter().map(|goal| &goal.pool.rollout.drain).collect();
-                (config_map_name(&intent.fleet), rights::apply(&intent.fleet), policies)
-            }
-        };
-        if policies.iter().any(|policy| policy.surge_lone_replicas) {
-            needs.extend(rights::surge());
-        }
-        if policies.iter().any(|policy| policy.disable_eviction) {
-            needs.extend(rights::bypass_budgets());
-        }
-        let missing = self.cluster.missing_rights(&needs)?;
-        if !missing.is_empty() {
-            return Err(Failure::failed(format!("you may not {}; nothing was changed", missing.join(", "))));
-        }
+        let lease = self.check_rights(task)?;
         let mut announced = false;
         let lease = self.cluster.lease(&lease, |holder, left| {
             if !std::mem::replace(&mut announced, true) {
@@ -126,5 +135,9 @@ impl Live for Site {
 
     fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record> {
         self.cluster.edit_record(fleet, change)
+    }
+
+    fn unattended(&self, hub: &Arc<Hub>) -> Arc<dyn Unattended> {
+        Arc::new(served::Served { site: self.clone(), hub: Arc::clone(hub) })
     }
 }

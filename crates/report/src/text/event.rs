@@ -23,6 +23,11 @@ pub fn event(event: &Event, elapsed: Duration, style: Style) -> String {
     }
 }
 
+/// An event's words alone, for a log with a clock of its own.
+pub fn sentence(event: &Event) -> String {
+    harmless(&describe(event)).to_string()
+}
+
 /// A short line to show beside a progress bar.
 pub fn headway(headway: &Headway) -> String {
     let mut parts = vec![format!("{} left", count(headway.nodes_left, "node"))];

@@ -9,7 +9,7 @@ mod page;
 mod plan;
 mod status;
 
-pub use event::{event, headway};
+pub use event::{event, headway, sentence};
 pub use findings::{blockers, check, warnings};
 pub use outline::{joined, lines, sentences};
 pub use plan::{assumptions, changes, plan, rehearsal};

@@ -24,8 +24,11 @@ pub trait Records: Send + Sync {
     fn now(&self) -> Time;
 
     /// Reads a Fleet's record, changes it and stores it. After a conflict, `change` is called again.
-    fn edit(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>)
-    -> Result<(), Refusal>;
+    fn edit(
+        &self,
+        fleet: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
+    ) -> Result<(), Refusal>;
 }
 
 #[derive(Debug, Clone)]
@@ -56,7 +59,8 @@ impl Board {
         let mut fleets = lock(&self.fleets);
         let earlier = fleets.remove(&intent.fleet).unwrap_or_default();
         let pin = |(view, mut ledger): (PoolView, Ledger)| {
-            let recent = |it: &&Pinned| it.has_name_of(&view) && it.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG);
+            let recent =
+                |it: &&Pinned| it.has_name_of(&view) && it.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG);
             let ordered = earlier.iter().find(recent);
             if let Some(newer) = ordered.filter(|it| it.ledger.orders.serial > ledger.orders.serial) {
                 ledger.catch_up(&view, &newer.ledger.orders);

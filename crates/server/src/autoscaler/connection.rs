@@ -51,7 +51,8 @@ pub fn serve(
 impl Door {
     async fn admit(self: Arc<Door>, stream: TcpStream, peer: SocketAddr) {
         let Some(tls) = &self.tls else { return self.converse(stream).await };
-        match tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(tls.config(&self.hub)).accept(stream)).await {
+        let Some(config) = tls.config(&self.hub) else { return };
+        match tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream)).await {
             Ok(Ok(stream)) => self.converse(stream).await,
             Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 let mut reported = lock(&self.refusal_reported);

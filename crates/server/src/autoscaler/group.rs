@@ -112,8 +112,11 @@ impl<'a> Group<'a> {
         self.staying().for_each(|machine| owed[machine.span] = owed[machine.span].saturating_sub(1));
         let PoolView { fleet, name, spans, .. } = self.pool;
         let of_span = |span: usize| {
-            let ids = (1..).map(move |number: u32| format!("{PLACEHOLDER}{fleet}/{name}/{}/{number}", spans[span].name));
-            ids.filter(|id| !self.ledger.orders.removed.contains(id)).take(owed[span] as usize).map(move |id| (span, id))
+            let ids =
+                (1..).map(move |number: u32| format!("{PLACEHOLDER}{fleet}/{name}/{}/{number}", spans[span].name));
+            ids.filter(|id| !self.ledger.orders.removed.contains(id))
+                .take(owed[span] as usize)
+                .map(move |id| (span, id))
         };
         self.spans().flat_map(of_span).collect()
     }

@@ -36,7 +36,9 @@ pub(super) fn of_pod(pools: &[&PoolView], hire: &PodHire) -> Result<f64, Status>
         Some(pool.hourly_price? * shares.fold(0.0, f64::max)).filter(|price| price.is_finite())
     };
     let price = pools.iter().filter_map(in_pool).min_by(f64::total_cmp);
-    price.map(|it| it * hours).ok_or_else(|| Status::not_found("no pool with an `hourlyPrice` offers what the pod needs"))
+    price
+        .map(|it| it * hours)
+        .ok_or_else(|| Status::not_found("no pool with an `hourlyPrice` offers what the pod needs"))
 }
 
 fn require_prices(pools: &[&PoolView]) -> Result<(), Status> {

@@ -71,7 +71,9 @@ fn increase(group: Group<'_>, delta: i32, ledger: &mut Ledger, now: Time) -> Res
     let (target, (_, max)) = (group.target(), group.bounds());
     if target.saturating_add(delta.unsigned_abs()) > max {
         let id = group.id();
-        return Err(Refusal::OutOfBounds(format!("{id} has {target}, and {delta} more would exceed its maximum, {max}")));
+        return Err(Refusal::OutOfBounds(format!(
+            "{id} has {target}, and {delta} more would exceed its maximum, {max}"
+        )));
     }
     for _ in 0..delta {
         let span = group.next_span(&ledger.counts, now);
@@ -150,7 +152,9 @@ fn keep_minimum(group: Group<'_>, ledger: &Ledger) -> Result<(), Refusal> {
     let (left, min) = (ledger.counts.iter().sum::<u32>(), group.pool.min);
     if left < min {
         let pool = &group.pool.name;
-        return Err(Refusal::OutOfBounds(format!("that would leave pool {pool} with {left}, below its minimum, {min}")));
+        return Err(Refusal::OutOfBounds(format!(
+            "that would leave pool {pool} with {left}, below its minimum, {min}"
+        )));
     }
     Ok(())
 }

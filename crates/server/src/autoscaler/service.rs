@@ -110,8 +110,10 @@ impl CloudProvider for Provider {
 
     async fn node_groups(&self, _: Call<Nothing>) -> Reply<wire::Groups> {
         self.once_ready(|| {
-            let node_groups =
-                self.hub.board.read(|pools| pools.flat_map(|(pool, ledger)| pool.groups(ledger)).map(describe).collect());
+            let node_groups = self
+                .hub
+                .board
+                .read(|pools| pools.flat_map(|(pool, ledger)| pool.groups(ledger)).map(describe).collect());
             Ok(wire::Groups { node_groups })
         })
     }
@@ -132,7 +134,9 @@ impl CloudProvider for Provider {
     }
 
     async fn node_group_nodes(&self, call: Call<OneGroup>) -> Reply<wire::Instances> {
-        self.of_group(&call, |group| wire::Instances { instances: group.instances().into_iter().map(instance).collect() })
+        self.of_group(&call, |group| wire::Instances {
+            instances: group.instances().into_iter().map(instance).collect(),
+        })
     }
 
     async fn node_group_increase_size(&self, call: Call<wire::Resize>) -> Reply<Nothing> {

@@ -9,7 +9,8 @@ use super::wire;
 
 /// The node in both of the fields that autoscalers read.
 pub(super) fn template(node: &Node) -> wire::Template {
-    let quantity = |(name, amount): (&str, i64)| (name.to_owned(), wire::Quantity { string: format_quantity(name, amount) });
+    let quantity =
+        |(name, amount): (&str, i64)| (name.to_owned(), wire::Quantity { string: format_quantity(name, amount) });
     let allocatable: BTreeMap<_, _> = node.allocatable.iter().map(quantity).collect();
     let taints = node.taints.iter().map(|taint| wire::Taint {
         key: taint.key.clone(),

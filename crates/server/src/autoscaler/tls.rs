@@ -25,7 +25,7 @@ type Contents = Result<[Vec<u8>; 3], String>;
 /// The last good configuration.
 pub struct Tls {
     files: TlsFiles,
-    current: Mutex<(Contents, Arc<ServerConfig>)>,
+    current: Mutex<(Contents, Option<Arc<ServerConfig>>)>,
 }
 
 impl Tls {
@@ -33,23 +33,29 @@ impl Tls {
     pub fn load(files: TlsFiles) -> Result<Tls, String> {
         let contents = files.read();
         let config = files.configure(&contents)?;
-        Ok(Tls { files, current: Mutex::new((contents, config)) })
+        Ok(Tls { files, current: Mutex::new((contents, Some(config))) })
+    }
+
+    /// For files that may not exist yet. Until they do, nobody can connect.
+    pub fn awaiting(files: TlsFiles) -> Tls {
+        Tls { files, current: Mutex::new((Err(String::new()), None)) }
     }
 
     /// For a new connection. Those are rare, so the files are read for each.
-    pub(super) fn config(&self, hub: &Hub) -> Arc<ServerConfig> {
+    pub(super) fn config(&self, hub: &Hub) -> Option<Arc<ServerConfig>> {
         let (contents, mut current) = (self.files.read(), lock(&self.current));
         if contents != current.0 {
             match self.files.configure(&contents) {
                 Ok(config) => {
-                    hub.note("The certificates have changed, and the new ones are in use");
-                    current.1 = config;
+                    hub.note("New certificates are in use");
+                    current.1 = Some(config);
                 }
+                Err(why) if current.1.is_none() => hub.note(format!("No autoscaler can connect yet: {why}")),
                 Err(why) => hub.note(format!("The earlier certificates stay in use: {why}")),
             }
             current.0 = contents;
         }
-        Arc::clone(&current.1)
+        current.1.clone()
     }
 }
 
@@ -78,7 +84,9 @@ impl TlsFiles {
         let verifier = verifier.build().map_err(|error| unusable(&error))?;
         let mut config = (ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions())
             .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key))
-            .map_err(|error| format!("{} is not the key of {} ({error})", self.key.display(), self.certificate.display()))?;
+            .map_err(|error| {
+                format!("{} is not the key of {} ({error})", self.key.display(), self.certificate.display())
+            })?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Arc::new(config))
     }

@@ -72,9 +72,9 @@ impl Course {
     pub fn plot(wish: &Wish, prepared: Prepared, is_leading: bool, state: &ClusterState, now: Time) -> Course {
         let stored = state.records.get(&wish.fleet.name);
         let served = Served { destination: prepared.destination.clone(), overridden: false };
-        let is_overridden = stored.and_then(|it| it.served.as_ref()).is_some_and(|it| {
-            it.overridden && it.destination == served.destination
-        });
+        let is_overridden = stored
+            .and_then(|it| it.served.as_ref())
+            .is_some_and(|it| it.overridden && it.destination == served.destination);
         let of_all = match &wish.problem {
             _ if !is_leading => Some(Hold::Standby),
             Some(problem) => Some(Hold::Invalid(problem.clone())),

@@ -24,7 +24,7 @@ use crate::Hub;
 use course::{Course, steering};
 pub use report::{Hold, Phase, Report};
 use watcher::{Watcher, show};
-pub use wish::{Inbox, Wish};
+pub use wish::{Inbox, Wish, fleet_or_problem};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 /// How long a listing of an idle Fleet's machines stays good.
@@ -112,7 +112,8 @@ impl Keeper<'_> {
         cluster.refresh()?;
         let (now, record) = (cluster.now(), cluster.state().records.get(self.name));
         self.setback.take_if(|it| it.revision != wish.revision);
-        let is_repeat = (self.last_run.as_ref()).is_some_and(|(left, at)| left.as_ref() == record && now < *at + RETRY_AFTER);
+        let is_repeat =
+            (self.last_run.as_ref()).is_some_and(|(left, at)| left.as_ref() == record && now < *at + RETRY_AFTER);
         let earlier = self.course.take();
         if earlier.as_ref().is_some_and(|it| it.until <= now) {
             self.opened = None;
@@ -206,7 +207,8 @@ impl Keeper<'_> {
         let inventory = backend.list(&foreign_machines(pools, self.name, state))?;
         let is_busy = record.is_some_and(|it| it.pools.values().any(|it| it.rollout.is_some() || it.orders.are_open()));
         let life = backend.poll_interval().map_or(Duration::ZERO, |poll| if is_busy { poll } else { LIST_EVERY });
-        self.listing = Some(Listing { inventory: Arc::clone(&inventory), record: record.cloned(), good_until: now + life });
+        self.listing =
+            Some(Listing { inventory: Arc::clone(&inventory), record: record.cloned(), good_until: now + life });
         Ok(inventory)
     }
 

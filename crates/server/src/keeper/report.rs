@@ -34,11 +34,18 @@ pub enum Hold {
     Invalid(String),
     Blocked(String),
     /// What the Fleet describes has failed its canary, or was rolled back.
-    Refused { pool: String },
-    RepairsStopped { pool: String },
+    Refused {
+        pool: String,
+    },
+    RepairsStopped {
+        pool: String,
+    },
     Paused,
     Overridden,
-    Window { pool: String, opens: String },
+    Window {
+        pool: String,
+        opens: String,
+    },
 }
 
 impl Phase {

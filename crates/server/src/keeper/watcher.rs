@@ -23,7 +23,8 @@ pub(super) fn show(hub: &Hub, course: &Course, phase: &Phase, seen: (&ClusterSta
     add_health(&mut status, seen.1);
     let mut phase = phase.clone();
     let may_repair = fleet.pools.iter().any(|pool| pool.upkeep.repair.is_some());
-    if let Some(record) = seen.0.records.get(&fleet.name).filter(|_| may_repair && course.is_leading && !phase.is_trouble())
+    if let Some(record) =
+        seen.0.records.get(&fleet.name).filter(|_| may_repair && course.is_leading && !phase.is_trouble())
         && let Some(pool) = survey(intent, record, seen, (now, now)).0.iter().find(|pool| pool.repairs_stopped)
     {
         phase = Phase::Held(Hold::RepairsStopped { pool: pool.goal.pool.name.clone() });

@@ -7,7 +7,8 @@ use remuda_core::time::Time;
 
 /// Whether pods may be disrupted now. A pool with no window is always open.
 pub(super) fn is_open(windows: &[Window], now: Time) -> bool {
-    let covers = |window: &Window| openings(window, now).any(|it| time(&it) <= now && now < time(&it) + window.duration);
+    let covers =
+        |window: &Window| openings(window, now).any(|it| time(&it) <= now && now < time(&it) + window.duration);
     windows.is_empty() || windows.iter().any(covers)
 }
 
@@ -20,11 +21,13 @@ pub(super) fn next_opening(windows: &[Window], now: Time) -> Option<String> {
 /// From a week before to a week after. A time that the clock skips is taken an hour later, and one that it
 /// repeats is taken the first time.
 fn openings(window: &Window, now: Time) -> impl Iterator<Item = Zoned> {
-    let here = TimeZone::get(&window.time_zone).and_then(|zone| Ok(Timestamp::from_millisecond(now.0)?.to_zoned(zone))).ok();
+    let here =
+        TimeZone::get(&window.time_zone).and_then(|zone| Ok(Timestamp::from_millisecond(now.0)?.to_zoned(zone))).ok();
     (-8..=8).filter_map(move |days: i32| {
         let here = here.as_ref()?;
         let day = here.date().checked_add(days.days()).ok()?;
-        let is_listed = window.days.is_empty() || window.days.contains(&(day.weekday().to_monday_zero_offset() as usize));
+        let is_listed =
+            window.days.is_empty() || window.days.contains(&(day.weekday().to_monday_zero_offset() as usize));
         let clock = jiff::civil::Time::new(window.start.0 as i8, window.start.1 as i8, 0, 0).ok()?;
         day.to_datetime(clock).to_zoned(here.time_zone().clone()).ok().filter(|_| is_listed)
     })

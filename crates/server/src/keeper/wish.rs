@@ -2,9 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use remuda_config::{Loaded, Severity};
 use remuda_core::fleet::Fleet;
 
 use crate::lock;
+
+const PROBLEMS_SHOWN: usize = 5;
 
 /// A Fleet, as last written.
 #[derive(Debug, Clone, PartialEq)]
@@ -15,6 +18,14 @@ pub struct Wish {
     pub fleet: Fleet,
     /// Why the latest is not.
     pub problem: Option<String>,
+}
+
+/// A file's Fleet, or its first errors on one line.
+pub fn fleet_or_problem(loaded: Loaded) -> Result<Fleet, String> {
+    let errors = loaded.problems.iter().filter(|problem| problem.severity == Severity::Error);
+    let errors = errors.take(PROBLEMS_SHOWN).map(|it| format!("{}: {} ({})", it.path, it.message, it.fix));
+    let problem = errors.collect::<Vec<_>>().join("; ");
+    loaded.fleet.ok_or(problem)
 }
 
 /// Holds a keeper's latest wish.

@@ -1,13 +1,12 @@
 //! One Fleet resource.
 
-use remuda_config::Severity;
 use remuda_core::fleet::Fleet;
 use serde_json::{Value, json};
 
+use crate::keeper::fleet_or_problem;
+
 /// Keeps a Fleet with `operator.deleteMachines` until its machines are gone. It is stored in users' clusters.
 const FINALIZER: &str = "remuda.dev/delete-machines";
-/// How many of a spec's errors a condition shows.
-const PROBLEMS_SHOWN: usize = 5;
 
 pub(super) struct Resource {
     pub value: Value,
@@ -40,12 +39,7 @@ impl Resource {
             "metadata": {"name": self.name()},
             "spec": self.value["spec"],
         });
-        let loaded = remuda_config::load(self.name(), format!("{file:#}").as_bytes());
-        let Some(mut fleet) = loaded.fleet else {
-            let errors = loaded.problems.iter().filter(|problem| problem.severity == Severity::Error);
-            let errors = errors.take(PROBLEMS_SHOWN).map(|it| format!("{}: {} ({})", it.path, it.message, it.fix));
-            return Err(errors.collect::<Vec<_>>().join("; "));
-        };
+        let mut fleet = fleet_or_problem(remuda_config::load(self.name(), format!("{file:#}").as_bytes()))?;
         if self.is_deleted() && fleet.operator.delete_machines {
             (fleet.pools, fleet.operator.prune) = (Vec::new(), true);
         }

@@ -61,10 +61,9 @@ pub(super) fn status(resource: &Value, report: &Report, now: Timestamp) -> Value
 
 /// The status's schema, for the CustomResourceDefinition.
 pub fn schema() -> Value {
-    let [text, number] = ["string", "integer"].map(|kind| move |about: &str| json!({"type": kind, "description": about}));
-    let list = |about: &str, properties: Value| {
-        json!({"type": "array", "description": about, "items": {"type": "object", "properties": properties}})
-    };
+    let [text, number] =
+        ["string", "integer"].map(|kind| move |about: &str| json!({"type": kind, "description": about}));
+    let list = |about: &str, properties: Value| json!({"type": "array", "description": about, "items": {"type": "object", "properties": properties}});
     let generation = number("The metadata.generation that this speaks of.");
     json!({"type": "object", "properties": {
         "observedGeneration": generation,

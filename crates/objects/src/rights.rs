@@ -1,21 +1,17 @@
-//! The rights that commands need, so that they can refuse before changing anything.
+//! The rights that commands need, to check before changing anything and to grant to the operator.
 
 use std::fmt;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
 use remuda_core::model::Kind;
 use remuda_core::record;
-use remuda_engine::Fault;
-use serde_json::{Value, json};
 
-use crate::Connection;
-use crate::client::Client;
-use crate::failure::Failure;
-use crate::resource::REQUIRED;
+/// Nothing can be decided without these.
+pub const REQUIRED: [Kind; 3] = [Kind::Node, Kind::Pod, Kind::Budget];
 
-const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-const AT_ONCE: usize = 8;
+/// The Lease of every `drain`. A Fleet's is named like its ConfigMap, which has a dash here.
+pub const DRAIN_LEASE: &str = "remuda.drain";
+/// The Lease of the operator's leading replica.
+pub const LEADER_LEASE: &str = "remuda.operator";
 
 /// One verb on one resource.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,17 +27,18 @@ pub struct Need {
 }
 
 impl Need {
-    pub(crate) const EVICT: Need =
-        Need { verb: "create", group: "", resource: "pods/eviction", namespace: None, name: None };
+    /// The eviction of any pod.
+    pub const EVICT: Need = Need { verb: "create", group: "", resource: "pods/eviction", namespace: None, name: None };
 
     /// A verb on a kind that remuda reads.
     pub fn on(verb: &'static str, kind: Kind) -> Need {
-        let api = remuda_objects::api(kind);
+        let api = crate::api(kind);
         let namespace = (kind == Kind::Record).then_some(record::NAMESPACE);
         Need { verb, group: api.group, resource: api.plural, namespace, name: None }
     }
 
-    pub(crate) fn on_leases(verb: &'static str) -> Need {
+    /// A verb on remuda's Leases.
+    pub fn on_leases(verb: &'static str) -> Need {
         Need { verb, group: "coordination.k8s.io", resource: "leases", namespace: Some(record::NAMESPACE), name: None }
     }
 }
@@ -62,14 +59,19 @@ fn each(verbs: &'static [&'static str], kind: Kind) -> impl Iterator<Item = Need
 
 /// What `drain` cannot do without.
 pub fn drain() -> Vec<Need> {
+    drain_under(DRAIN_LEASE)
+}
+
+fn drain_under(lease: &str) -> Vec<Need> {
     let reads = REQUIRED.into_iter().flat_map(|kind| each(&["list", "watch"], kind));
-    let lease = ["get", "create", "patch"].map(Need::on_leases);
+    let own = ["get", "patch"].map(|verb| Need { name: Some(lease.to_owned()), ..Need::on_leases(verb) });
+    let lease = own.into_iter().chain([Need::on_leases("create")]);
     reads.chain(each(&["get", "patch"], Kind::Node)).chain([Need::EVICT]).chain(lease).collect()
 }
 
 /// What `apply` of this Fleet cannot do without.
 pub fn apply(fleet: &str) -> Vec<Need> {
-    let mut needs = drain();
+    let mut needs = drain_under(&record::config_map_name(fleet));
     needs.extend(each(&["delete"], Kind::Node));
     needs.extend(each(&["list", "watch"], Kind::Namespace));
     needs.extend(each(&["list", "watch", "create"], Kind::Record));
@@ -88,31 +90,4 @@ pub fn surge() -> Vec<Need> {
 /// What deleting pods instead of evicting them adds.
 pub fn bypass_budgets() -> Vec<Need> {
     each(&["delete"], Kind::Pod).collect()
-}
-
-impl Connection {
-    /// Those of `needs` that the user lacks, in order, such as `create pods/eviction`.
-    pub fn missing_rights(&self, needs: &[Need]) -> Result<Vec<String>, Fault> {
-        let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);
-        let allowed: Vec<bool> = self.runtime().block_on(reviews.try_collect()).map_err(|failure| {
-            let (group, resource) = ("authorization.k8s.io", "selfsubjectaccessreviews");
-            failure.fault(Need { verb: "create", group, resource, namespace: None, name: None })
-        })?;
-        Ok(needs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(need, _)| need.to_string()).collect())
-    }
-}
-
-async fn is_allowed(client: &Client, need: &Need) -> Result<bool, Failure> {
-    let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
-    let review = json!({"spec": {"resourceAttributes": {
-        "verb": need.verb,
-        "group": need.group,
-        "resource": resource,
-        "subresource": subresource,
-        "namespace": need.namespace,
-        "name": need.name,
-    }}});
-    let reply = client.send(Method::POST, REVIEWS, &review).await?;
-    let reply: Value = serde_json::from_str(&reply).map_err(|_| Failure::Garbled)?;
-    reply["status"]["allowed"].as_bool().ok_or(Failure::Garbled)
 }

@@ -1,0 +1,83 @@
+//! The least that the operator must be allowed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use remuda_capi::{BOOTSTRAP, CORE, INFRASTRUCTURE};
+use remuda_core::fleet::Fleet;
+use remuda_core::model::Kind;
+use remuda_objects::ALL_KINDS;
+use remuda_objects::rights::{self, Need};
+use serde_json::Value;
+
+use super::NAME;
+use crate::rbac::{grant, rule, rules};
+
+/// The ConfigMaps that say which nodes may join, and whether Windows pods get addresses.
+const PREREQUISITES: [&str; 2] = ["aws-auth", "amazon-vpc-cni"];
+
+/// A ClusterRole, and a Role in each namespace, with their bindings.
+pub(super) fn roles(fleets: &[Fleet]) -> Vec<Value> {
+    let needs = needs(fleets);
+    let namespaces = BTreeSet::from_iter(needs.iter().map(|need| need.namespace));
+    let rules_in = |namespace| (namespace, rules(needs.iter().filter(|need| need.namespace == namespace)));
+    let mut all = BTreeMap::from_iter(namespaces.into_iter().map(rules_in));
+    for namespace in
+        BTreeSet::from_iter(fleets.iter().filter_map(|it| Some(it.cluster_api.as_ref()?.namespace.as_str())))
+    {
+        all.entry(Some(namespace)).or_default().extend(cluster_api_rules());
+    }
+    all.into_iter().flat_map(|(namespace, rules)| grant(NAME, NAME, namespace, rules)).collect()
+}
+
+fn needs(fleets: &[Fleet]) -> Vec<Need> {
+    let need = |verb, group, resource, namespace| Need { verb, group, resource, namespace, name: None };
+    let named = |name: &str, need| Need { name: Some(name.to_owned()), ..need };
+    let mut needs =
+        Vec::from_iter(ALL_KINDS.iter().flat_map(|kind| ["list", "watch"].map(|verb| Need::on(verb, *kind))));
+    needs.extend(["list", "watch", "patch"].map(|verb| need(verb, "remuda.dev", "fleets", None)));
+    needs.extend([need("patch", "remuda.dev", "fleets/status", None), need("create", "", "events", Some("default"))]);
+    if fleets.is_empty() {
+        needs.extend(rights::apply("").into_iter().map(|need| Need { name: None, ..need }));
+        return needs;
+    }
+    needs.extend(["get", "patch"].map(|verb| named(rights::LEADER_LEASE, Need::on_leases(verb))));
+    for fleet in fleets {
+        needs.extend(rights::apply(&fleet.name));
+        let policies = || fleet.pools.iter().map(|pool| &pool.rollout.drain);
+        needs.extend(policies().filter(|it| it.surge_lone_replicas).flat_map(|_| rights::surge()));
+        needs.extend(policies().filter(|it| it.disable_eviction).flat_map(|_| rights::bypass_budgets()));
+        if fleet.cluster_api.is_some() {
+            // The controllers' Deployments show their feature gates.
+            needs.push(Need::on("get", Kind::Deployment));
+        } else if fleet.aws.is_some() {
+            needs.extend(
+                PREREQUISITES
+                    .iter()
+                    .flat_map(|it| ["get", "patch"].map(|verb| named(it, Need::on(verb, Kind::Record)))),
+            );
+        }
+    }
+    needs
+}
+
+fn cluster_api_rules() -> Vec<Value> {
+    let all = ["get", "list", "create", "patch", "delete"];
+    vec![
+        rule(CORE, "clusters machinesets", &["get", "list"]),
+        rule(CORE, "machines", &["get", "list", "patch"]),
+        rule(CORE, "machinedeployments machinepools", &all),
+        rule(
+            INFRASTRUCTURE,
+            "awsmachinetemplates awsmachinepools awsmanagedmachinepools tinkerbellmachinetemplates",
+            &all,
+        ),
+        rule(
+            BOOTSTRAP,
+            "eksconfigs eksconfigtemplates nodeadmconfigs nodeadmconfigtemplates kubeadmconfigtemplates",
+            &all,
+        ),
+        rule("controlplane.cluster.x-k8s.io", "awsmanagedcontrolplanes", &["get"]),
+        rule("installer.stratio.com", "keosclusters", &["get", "list"]),
+        rule("anywhere.eks.amazonaws.com", "clusters", &["get", "list"]),
+    ]
+}

@@ -1,0 +1,41 @@
+//! Asks the API server which rights the user has.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use remuda_engine::Fault;
+use serde_json::{Value, json};
+
+use crate::Connection;
+use crate::client::Client;
+use crate::failure::Failure;
+use crate::rights::Need;
+
+const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+const AT_ONCE: usize = 8;
+
+impl Connection {
+    /// Those of `needs` that the user lacks, in order, such as `create pods/eviction`.
+    pub fn missing_rights(&self, needs: &[Need]) -> Result<Vec<String>, Fault> {
+        let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);
+        let allowed: Vec<bool> = self.runtime().block_on(reviews.try_collect()).map_err(|failure| {
+            let (group, resource) = ("authorization.k8s.io", "selfsubjectaccessreviews");
+            failure.fault(Need { verb: "create", group, resource, namespace: None, name: None })
+        })?;
+        Ok(needs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(need, _)| need.to_string()).collect())
+    }
+}
+
+async fn is_allowed(client: &Client, need: &Need) -> Result<bool, Failure> {
+    let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
+    let review = json!({"spec": {"resourceAttributes": {
+        "verb": need.verb,
+        "group": need.group,
+        "resource": resource,
+        "subresource": subresource,
+        "namespace": need.namespace,
+        "name": need.name,
+    }}});
+    let reply = client.send(Method::POST, REVIEWS, &review).await?;
+    let reply: Value = serde_json::from_str(&reply).map_err(|_| Failure::Garbled)?;
+    reply["status"]["allowed"].as_bool().ok_or(Failure::Garbled)
+}

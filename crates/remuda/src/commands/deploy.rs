@@ -1,0 +1,81 @@
+//! `render autoscaler`, `render operator` and `certify`.
+
+use remuda_capi::render::Rendered;
+use remuda_core::fleet::Fleet;
+use remuda_core::version::minor_of;
+use remuda_deploy::autoscaler::{self, Provider};
+use remuda_deploy::certificates::{self, Certified, Source};
+use remuda_deploy::operator;
+
+use super::render::{cluster_api, print};
+use crate::args::{AutoscalerArgs, CertifyArgs, CloudProvider, ClusterArgs, ImageArg, Issuer, OperatorArgs};
+use crate::exit::{Code, Failure, Result};
+use crate::{console, files, source};
+
+impl ImageArg {
+    fn or_default(&self) -> String {
+        self.image.clone().unwrap_or_else(|| {
+            let image = concat!("remuda:", env!("CARGO_PKG_VERSION"));
+            console::say(&format!("note: no registry has {image}; build the Dockerfile, push it, and pass --image"));
+            image.to_owned()
+        })
+    }
+}
+
+pub fn autoscaler(args: &AutoscalerArgs) -> Result<Code> {
+    let fleet = files::fleet(&args.render.file)?;
+    let newest =
+        fleet.pools.iter().filter_map(|it| it.machine.kubernetes_version.clone()).max_by_key(|it| minor_of(it));
+    let unknown = || {
+        Failure::invalid(
+            "the image depends on the cluster's version; set `kubernetesVersion`, or pass --kubernetes-version",
+        )
+    };
+    let version = args.kubernetes_version.clone().or(newest).ok_or_else(unknown)?;
+    let rendered = autoscaler::render(&fleet, &version, &provider(args, &fleet)?).map_err(Failure::invalid)?;
+    Ok(print(&rendered, args.render.output))
+}
+
+fn provider(args: &AutoscalerArgs, fleet: &Fleet) -> Result<Provider> {
+    let usual = if fleet.cluster_api.is_some() { CloudProvider::Clusterapi } else { CloudProvider::Externalgrpc };
+    let for_remuda = args.address.address.is_some() || args.certificates.is_some() || args.image.image.is_some();
+    let (role, management_secret) = (args.role_arn.clone(), args.management_secret.clone());
+    match args.provider.unwrap_or(usual) {
+        CloudProvider::Clusterapi if for_remuda => {
+            Err(Failure::invalid("--address, --certificates and --image are only for --provider externalgrpc"))
+        }
+        CloudProvider::Clusterapi => Ok(Provider::ClusterApi { api: cluster_api(fleet)?, role, management_secret }),
+        CloudProvider::Externalgrpc if role.is_some() || management_secret.is_some() => Err(Failure::invalid(
+            "--role-arn and --management-secret are only for --provider clusterapi; this autoscaler calls only remuda",
+        )),
+        CloudProvider::Externalgrpc => Ok(Provider::Remuda {
+            address: args.address.address.clone().unwrap_or_default(),
+            certificates: match args.certificates.unwrap_or(Issuer::Job) {
+                Issuer::Job => Source::Job { image: args.image.or_default() },
+                Issuer::CertManager => Source::CertManager,
+                Issuer::Existing => Source::Existing,
+            },
+        }),
+    }
+}
+
+pub fn operator(args: &OperatorArgs) -> Result<Code> {
+    let rendered = if args.crd_only {
+        Rendered { objects: vec![operator::definition()], notes: Vec::new() }
+    } else {
+        let fleets = args.file.iter().map(|path| files::fleet(path)).collect::<Result<Vec<_>>>()?;
+        operator::render(&fleets, &args.image.or_default(), args.role_arn.as_deref())
+    };
+    Ok(print(&rendered, args.output))
+}
+
+pub fn certify(args: &CertifyArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let live =
+        source::connect(cluster)?.ok_or_else(|| Failure::invalid("a snapshot holds no Secrets; drop --snapshot"))?;
+    let address = args.address.address.clone().unwrap_or_default();
+    console::print(match certificates::certify(live.objects().as_ref(), &address, args.renew)? {
+        Certified::Kept => "The certificates are there already. --renew replaces them.\n",
+        Certified::Issued => "Made the certificates. An autoscaler that is running needs a restart to read them.\n",
+    });
+    Ok(Code::Done)
+}

@@ -1,0 +1,46 @@
+//! The server's log: lines on standard error, or JSON on standard output.
+
+use jiff::Timestamp;
+use remuda_core::event::Event;
+use remuda_report::text;
+use remuda_server::{Entry, News};
+use serde_json::{Value, json};
+
+use crate::args::Format;
+use crate::console;
+
+pub fn writer(format: Format) -> impl Fn(&Entry) + Send + Sync {
+    move |entry| {
+        let (time, message) = (format!("{:.0}", Timestamp::now()), message(&entry.news));
+        match (format, &entry.fleet) {
+            (Format::Json, fleet) => {
+                let mut line = fields(&entry.news);
+                (line["time"], line["fleet"], line["message"]) = (time.into(), json!(fleet), message.into());
+                console::print(&format!("{line}\n"));
+            }
+            (Format::Text, Some(fleet)) => console::say(&format!("{time}  {fleet}: {message}")),
+            (Format::Text, None) => console::say(&format!("{time}  {message}")),
+        }
+    }
+}
+
+fn message(news: &News) -> String {
+    match news {
+        News::Event(event @ Event::Blocked { blockers }) => {
+            let causes = blockers.iter().map(|blocker| blocker.message.clone());
+            Vec::from_iter([text::sentence(event)].into_iter().chain(causes.take(1))).join(" ")
+        }
+        News::Event(event) => text::sentence(event),
+        News::Phase { reason, message, .. } => format!("{reason}: {message}"),
+        News::Order(text) | News::Note(text) => text.clone(),
+    }
+}
+
+fn fields(news: &News) -> Value {
+    match news {
+        News::Event(event) => serde_json::to_value(event).unwrap_or_default(),
+        News::Phase { reason, .. } => json!({"event": "phase", "phase": reason}),
+        News::Order(_) => json!({"event": "order"}),
+        News::Note(_) => json!({"event": "note"}),
+    }
+}

@@ -1,0 +1,65 @@
+//! The server's two ports. They are checked and bound before anything is changed.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use remuda_server::autoscaler::{self, Records, Tls, TlsFiles};
+use remuda_server::{Hub, Listeners, monitor};
+
+use crate::args::ServeArgs;
+use crate::exit::{Failure, Result};
+
+pub struct Sockets {
+    autoscaler: Option<TcpListener>,
+    tls: Option<Tls>,
+    monitor: Option<TcpListener>,
+}
+
+fn tls(args: &ServeArgs) -> Result<Option<Tls>> {
+    let (Some(certificate), Some(key), Some(client_authority)) =
+        (args.tls_cert.clone(), args.tls_key.clone(), args.tls_client_ca.clone())
+    else {
+        return Ok(None);
+    };
+    let files = TlsFiles { certificate, key, client_authority };
+    if args.tls_wait { Ok(Some(Tls::awaiting(files))) } else { Tls::load(files).map(Some).map_err(Failure::invalid) }
+}
+
+fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| Failure::failed(format!("cannot listen on {address}: {error}")))
+}
+
+impl Sockets {
+    pub fn bind(args: &ServeArgs) -> Result<Sockets> {
+        let tls = tls(args)?;
+        if let Some(address) = args.autoscaler_listen.filter(|it| !it.ip().to_canonical().is_loopback())
+            && tls.is_none()
+            && !args.allow_plaintext
+        {
+            return Err(Failure::invalid(format!(
+                "whoever reaches {address} could delete machines; pass --tls-cert, --tls-key and --tls-client-ca, \
+                 listen on 127.0.0.1, or pass --allow-plaintext"
+            )));
+        }
+        let [autoscaler, monitor] = [args.autoscaler_listen, args.metrics_listen].map(|it| it.map(bind).transpose());
+        Ok(Sockets { autoscaler: autoscaler?, tls, monitor: monitor? })
+    }
+
+    /// Answers on them for as long as the result lives.
+    pub fn serve(self, hub: &Arc<Hub>, records: Arc<dyn Records>) -> Result<Listeners> {
+        let start = || {
+            let listeners = Listeners::start()?;
+            if let Some(socket) = self.autoscaler {
+                let how = if self.tls.is_some() { "with mutual TLS" } else { "in plaintext" };
+                hub.note(format!("Serving Cluster Autoscaler on {} {how}", socket.local_addr()?));
+                autoscaler::serve(&listeners, socket, self.tls, (Arc::clone(hub), records))?;
+            }
+            if let Some(socket) = self.monitor {
+                hub.note(format!("Serving metrics and probes on {}", socket.local_addr()?));
+                monitor::serve(&listeners, socket, Arc::clone(hub))?;
+            }
+            Ok(listeners)
+        };
+        start().map_err(|error: std::io::Error| Failure::failed(format!("cannot start to listen: {error}")))
+    }
+}
