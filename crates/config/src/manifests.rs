@@ -95,7 +95,14 @@ fn collect_edits<'a>(node: &Node, value: &'a Value, edits: &mut Vec<(Span, &'a s
     }
 }
 
-/// Objects as YAML documents.
+/// Objects as YAML documents, each of which starts with what it is.
 pub fn to_yaml_stream(objects: &[Value]) -> String {
-    Vec::from_iter(objects.iter().map(|object| Node::of_json(object).to_yaml())).join("---\n")
+    let document = |object: &Value| {
+        let mut node = Node::of_json(object);
+        if let Content::Map(entries) = &mut node.content {
+            entries.sort_by_key(|entry| !["apiVersion", "kind", "metadata"].contains(&entry.key.as_str()));
+        }
+        node.to_yaml()
+    };
+    Vec::from_iter(objects.iter().map(document)).join("---\n")
 }

@@ -53,9 +53,10 @@ pub fn rules<'a>(needs: impl Iterator<Item = &'a Need>) -> Vec<Value> {
         let left = Vec::from_iter(own.iter().copied().filter(|verb| of_all.is_none_or(|it| !it.contains(verb))));
         resources.entry((*group, *name, left)).or_default().push(resource);
     }
-    let rule = |((group, name, verbs), resources): ((&str, Option<&str>, Vec<&str>), Vec<&str>)| {
+    let needed = resources.into_iter().filter(|((_, _, verbs), _)| !verbs.is_empty());
+    let rules = needed.map(|((group, name, verbs), resources)| {
         let rule = rule(group, &resources.join(" "), &verbs);
         name.map_or(rule.clone(), |name| named(rule, &[name]))
-    };
-    resources.into_iter().filter(|((_, _, verbs), _)| !verbs.is_empty()).map(rule).collect()
+    });
+    rules.collect()
 }

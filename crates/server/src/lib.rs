@@ -9,6 +9,8 @@ pub mod keeper;
 mod listen;
 pub mod monitor;
 pub mod operator;
+#[cfg(test)]
+mod scenarios;
 pub mod simulated;
 
 pub use hub::{Entry, Hub, News};

@@ -16,6 +16,7 @@
 //! api.wait_for_budgets();
 //! ```
 
+mod autoscaler;
 mod aws;
 pub mod capi;
 mod form;
@@ -25,6 +26,7 @@ mod poller;
 mod process;
 mod wait;
 
+pub use autoscaler::{Autoscaler, Release};
 pub use aws::client::{AwsClient, AwsError};
 pub use aws::front::{Call, Fault, ForeignNodegroup, Front};
 pub use aws::images::{Family, Image};

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod apply;
+mod deploy;
 mod desk;
 mod drain;
 mod import;

@@ -10,6 +10,7 @@ mod lifecycle;
 mod managed;
 mod refusals;
 mod run;
+mod serve;
 mod single;
 mod site;
 mod steering;

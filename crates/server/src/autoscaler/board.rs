@@ -80,13 +80,13 @@ impl Board {
     }
 
     /// Looks at one group.
-    pub(super) fn group<T>(&self, id: &str, look: impl FnOnce(Group<'_>) -> T) -> Result<T, Refusal> {
+    pub(crate) fn group<T>(&self, id: &str, look: impl FnOnce(Group<'_>) -> T) -> Result<T, Refusal> {
         let Pinned { view, ledger, .. } = self.pool_of(id)?;
         find(&view, &ledger, id).map(look)
     }
 
     /// Stores an order, and then shows it. Returns the Fleet and the group's new target, unless it was a repeat.
-    pub(super) fn order(
+    pub(crate) fn order(
         &self,
         id: &str,
         request: &Request,

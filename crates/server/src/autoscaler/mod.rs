@@ -5,9 +5,9 @@
 
 mod board;
 mod connection;
-mod group;
+pub(crate) mod group;
 mod prices;
-mod requests;
+pub(crate) mod requests;
 mod service;
 mod template;
 mod tls;

@@ -158,6 +158,3 @@ fn keep_minimum(group: Group<'_>, ledger: &Ledger) -> Result<(), Refusal> {
     }
     Ok(())
 }
-
-#[cfg(test)]
-mod tests;

@@ -135,6 +135,24 @@ impl ControlPlane {
         command
     }
 
+    /// `helm` as the admin, ready for arguments.
+    pub fn helm(&self) -> Command {
+        let mut command = Command::new(installed("clients/bin/helm"));
+        command.env_clear().env("HOME", self.dir()).env("KUBECONFIG", self.kubeconfig());
+        command
+    }
+
+    /// A kubeconfig with a real token of a service account in `kube-system`.
+    pub fn account_kubeconfig(&self, account: &str) -> PathBuf {
+        let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&format!("kube-system/{account}")));
+        let token = self.admin.send("POST", &path, &json!({"spec": {}})).unwrap()["status"]["token"].take();
+        let mut config: Value = serde_json::from_slice(&std::fs::read(self.kubeconfig()).unwrap()).unwrap();
+        config["users"][0]["user"]["token"] = token;
+        let path = kubeconfig_path(self.dir(), account);
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
     /// Starts a stand-in for all kubelets. It runs until the result is dropped.
     pub fn kubelet(&self, options: KubeletOptions) -> Kubelet {
         Kubelet::start(&self.admin, options)

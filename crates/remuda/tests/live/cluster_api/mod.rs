@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 const PROVIDER: &str = "capa-system/capa-controller-manager";
 
 /// Writes `fleet.json`.
-fn write_fleet(folder: &Path, pools: &[&Value]) {
+pub fn write_fleet(folder: &Path, pools: &[&Value]) {
     let aws = json!({"region": "eu-west-1", "eksCluster": CLUSTER});
     let spec = json!({"kubernetesVersion": "1.34", "aws": aws, "clusterApi": {"cluster": CLUSTER, "namespace": NAMESPACE}, "pools": pools});
     let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": CLUSTER}, "spec": spec});

@@ -1,0 +1,6 @@
+//! A keeper and its board on the simulator, in virtual time.
+
+mod orders;
+mod rollouts;
+mod stage;
+mod upkeep;

@@ -1,0 +1,99 @@
+//! Rollouts while an autoscaler gives orders.
+
+use std::collections::BTreeSet;
+
+use remuda_core::names;
+use remuda_engine::Cluster;
+use remuda_sim::Defects;
+
+use super::stage::{GROUP, HOUR, Stage, fleet};
+use crate::autoscaler::requests::Request::Increase;
+
+const RANGE: &str = "size: {min: 5, max: 12}";
+const BIGGER_DISK: &str = "size: {min: 5, max: 12}, disk: {sizeGiB: 90}";
+
+#[test]
+fn a_scale_up_lands_on_the_new_generation_and_the_surge_is_never_in_the_target() {
+    let (mut stage, mut target) = (Stage::with(RANGE), 6);
+    stage.fleet = fleet(&format!("{BIGGER_DISK}, rollout: {{maxSurge: 1}}"));
+    let phase = stage.serve(2 * HOUR, |it| {
+        if it.second == 400 {
+            assert_eq!(it.phase(), "Changing");
+            it.order(GROUP, Increase(3)).unwrap();
+            target = 9;
+        }
+        assert_eq!(it.target(GROUP), target, "at second {}", it.second);
+    });
+    assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 9));
+    stage.assert_has(9);
+}
+
+#[test]
+fn after_a_failed_canary_the_pool_still_scales_on_its_old_generation() {
+    let mut stage = Stage::with(RANGE);
+    let old = stage.nodes()[0].label(names::GENERATION).unwrap().to_owned();
+    stage.fleet = fleet(BIGGER_DISK);
+    let phase = stage.serve(2 * HOUR, |it| {
+        let target = it.cluster.state().records["shop"].pools["main"].current.clone().unwrap().name;
+        if it.second == 0 {
+            it.cluster.set_defects(Defects { never_join: BTreeSet::from([target]), ..Defects::default() });
+        } else if it.second == HOUR {
+            it.order(GROUP, Increase(2)).unwrap();
+        }
+    });
+    assert_eq!((phase, stage.nodes()[0].label(names::GENERATION)), ("RolledBack", Some(old.as_str())));
+    stage.assert_has(8);
+    assert_eq!(stage.history.borrow().launches.len(), 3);
+}
+
+#[test]
+fn a_change_that_would_block_is_not_started_and_starts_once_it_can() {
+    let mut stage = Stage::with(RANGE);
+    stage.fleet = fleet(&format!("{RANGE}, instanceTypes: [t3.nano]"));
+    assert_eq!(stage.pass(HOUR), "Blocked");
+    assert!(stage.history.borrow().launches.is_empty());
+    let phase = stage.serve(HOUR, |it| {
+        if it.second == 20 {
+            it.edit(Ok(fleet(BIGGER_DISK)));
+        }
+    });
+    assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 6));
+}
+
+/// `REMUDA_SEEDS=500` runs more.
+#[test]
+fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
+    let seeds = std::env::var("REMUDA_SEEDS").map_or(24, |it| it.parse().unwrap());
+    for seed in 0..seeds {
+        println!("seed {seed}");
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let backend = ["asg", "eks", "ec2"][seed as usize % 3];
+        let pool =
+            |disk: u32| format!("{RANGE}, backend: {backend}, disk: {{sizeGiB: {disk}}}, rollout: {{maxSurge: 2}}");
+        let (mut stage, mut target, mut deleted) = (Stage::with(&pool(50)), 6, BTreeSet::<String>::new());
+        for _ in 0..8 {
+            stage.serve(dice.u64(0..400), |it| {
+                assert_eq!(it.target(GROUP), target, "seed {seed}");
+                let unshielded = |id: &String| {
+                    let node = it.cluster.state().node_of_machine(id.rsplit('/').next().unwrap());
+                    node.is_some_and(|(_, node)| !node.scale_down_disabled)
+                };
+                let candidate = dice.choice(Vec::from_iter(it.running(GROUP).into_iter().filter(unshielded)));
+                match (dice.u32(0..40), candidate) {
+                    (0..2, _) if target < 11 => target += it.order(GROUP, Increase(2)).map(|()| 2).unwrap(),
+                    (2..5, Some(node)) if target > 6 => {
+                        it.delete(GROUP, &node).unwrap();
+                        target -= 1;
+                        deleted.insert(node);
+                    }
+                    (5, _) => deleted.iter().for_each(|node| it.delete(GROUP, node).unwrap()),
+                    (6, _) => it.edit(Ok(fleet(&pool(dice.u32(50..53))))),
+                    _ => {}
+                }
+            });
+        }
+        assert_eq!(stage.serve(2 * HOUR, |it| assert_eq!(it.target(GROUP), target, "seed {seed}")), "Settled");
+        stage.assert_has(target as usize);
+        assert!(stage.nodes().iter().all(|node| !deleted.contains(node.provider_id.as_ref().unwrap())));
+    }
+}

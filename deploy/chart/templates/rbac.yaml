@@ -1,0 +1,84 @@
+{{- /* Each rule is: namespace ("" for all), API group, resources, verbs, and any names. */ -}}
+{{- $rbac := .Values.rbac }}
+{{- $read := "list watch" }}
+{{- $all := "get list create patch delete" }}
+{{- $rules := list
+  (list "" "" "namespaces persistentvolumeclaims persistentvolumes pods replicationcontrollers services" $read)
+  (list "" "" "nodes" "get list watch patch delete")
+  (list "" "" "pods/eviction" "create")
+  (list "" "admissionregistration.k8s.io" "mutatingwebhookconfigurations validatingwebhookconfigurations" $read)
+  (list "" "apps" "daemonsets deployments replicasets statefulsets" $read)
+  (list "" "autoscaling" "horizontalpodautoscalers" $read)
+  (list "" "policy" "poddisruptionbudgets" $read)
+  (list "" "storage.k8s.io" "csinodes storageclasses volumeattachments" $read)
+  (list "" "remuda.dev" "fleets" "list watch patch")
+  (list "" "remuda.dev" "fleets/status" "patch")
+  (list "default" "" "events" "create")
+  (list "kube-system" "" "configmaps" "list watch create")
+  (list "kube-system" "coordination.k8s.io" "leases" "create")
+}}
+{{- $records := list }}
+{{- $leases := list }}
+{{- if $rbac.fleets }}
+  {{- range $rbac.fleets }}
+    {{- $records = append $records (printf "remuda-%v" .) }}
+  {{- end }}
+  {{- $leases = append $records "remuda.operator" }}
+  {{- if $rbac.aws }}
+    {{- $records = concat $records (list "aws-auth" "amazon-vpc-cni") }}
+  {{- end }}
+{{- end }}
+{{- $rules = append $rules (list "kube-system" "" "configmaps" "get patch" $records) }}
+{{- $rules = append $rules (list "kube-system" "coordination.k8s.io" "leases" "get patch" $leases) }}
+{{- if $rbac.surge }}
+  {{- $rules = append $rules (list "" "apps" "deployments" "get patch") }}
+{{- end }}
+{{- if $rbac.deletePods }}
+  {{- $rules = append $rules (list "" "" "pods" "delete") }}
+{{- end }}
+{{- range $rbac.clusterApiNamespaces }}
+  {{- $rules = concat $rules (list
+    (list "" "apps" "deployments" "get")
+    (list . "cluster.x-k8s.io" "clusters machinesets" "get list")
+    (list . "cluster.x-k8s.io" "machines" "get list patch")
+    (list . "cluster.x-k8s.io" "machinedeployments machinepools" $all)
+    (list . "infrastructure.cluster.x-k8s.io" "awsmachinetemplates awsmachinepools awsmanagedmachinepools tinkerbellmachinetemplates" $all)
+    (list . "bootstrap.cluster.x-k8s.io" "eksconfigs eksconfigtemplates nodeadmconfigs nodeadmconfigtemplates kubeadmconfigtemplates" $all)
+    (list . "controlplane.cluster.x-k8s.io" "awsmanagedcontrolplanes" "get")
+    (list . "installer.stratio.com" "keosclusters" "get list")
+    (list . "anywhere.eks.amazonaws.com" "clusters" "get list")
+  ) }}
+{{- end }}
+
+{{- $roles := dict }}
+{{- range uniq $rules }}
+  {{- $rule := dict "apiGroups" (list (index . 1)) "resources" (splitList " " (index . 2)) "verbs" (splitList " " (index . 3)) }}
+  {{- if and (eq (len .) 5) (last .) }}
+    {{- $_ := set $rule "resourceNames" (last .) }}
+  {{- end }}
+  {{- $_ := set $roles (first .) (append (get $roles (first .) | default list) $rule) }}
+{{- end }}
+
+{{- range $namespace, $granted := $roles }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: remuda
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+rules: {{- toYaml $granted | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: remuda
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: remuda}
+subjects:
+  - {kind: ServiceAccount, name: remuda, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}

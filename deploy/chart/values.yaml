@@ -1,0 +1,33 @@
+image:
+  # No registry has it yet: build the Dockerfile, and push it to yours.
+  repository: remuda
+  # Empty means the chart's appVersion.
+  tag: ""
+imagePullSecrets: []
+
+# With one, the autoscaler gets no answers while that pod moves.
+replicas: 2
+
+# The IAM role of the service account. Leave it empty with Pod Identity, or with no AWS.
+roleArn: ""
+
+rbac:
+  # The Fleets' names. With none, the operator may edit every ConfigMap in kube-system.
+  fleets: []
+  # With `fleets`, whether any runs directly on AWS. It may then mend aws-auth and amazon-vpc-cni.
+  aws: true
+  # For `rollout.surgeLoneReplicas`.
+  surge: false
+  # For `rollout.disableEviction`. This bypasses disruption budgets.
+  deletePods: false
+  # The namespaces of the Fleets that have `spec.clusterApi`.
+  clusterApiNamespaces: []
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+env: []
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
