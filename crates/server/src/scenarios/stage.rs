@@ -96,7 +96,7 @@ impl Stage {
         let (mut state, fleet) =
             (read_snapshot(vec![Source { name: String::new(), bytes }]).unwrap().state, fleet(pool));
         let cloud = Cloud::of_snapshot(Some(&fleet), &mut state, None).unwrap();
-        let mut sim = Simulation::new(state, cloud, START - Duration::from_secs(HOUR), Some(&fleet));
+        let mut sim = Simulation::new(state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
         sim.cluster.add_witness(history.clone());
         let mut stage = Stage { sim, history, fleet, hub: Arc::new(Hub::new(|_| {})) };

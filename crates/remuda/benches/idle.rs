@@ -1,0 +1,89 @@
+//! Watches an operator with nothing to do, on a real control plane and moto. See docs/benchmarks.md.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use remuda_testbed::object::{self, text};
+use remuda_testbed::{Autoscaler, Aws, ControlPlane, JoinerOptions, Kind, KubeletOptions, Release, build};
+use serde_json::{Value, json};
+
+const NODES: usize = 30;
+const PODS: u32 = 300;
+const STRETCH: Duration = Duration::from_secs(120);
+/// Together they are longer than the time after which the operator reviews a Fleet from the start.
+const STRETCHES: usize = 6;
+const FLEETS: Kind = Kind { api_version: "remuda.dev/v1", name: "Fleet", plural: "fleets", namespaced: false };
+
+fn main() {
+    let (plane, aws) = (ControlPlane::start(), Aws::start());
+    let (api, front, seeded) = (plane.api(), aws.front(), aws.seed("shop", "1.34"));
+    let _nodes = (aws.joiner(api, JoinerOptions::default()), plane.kubelet(KubeletOptions::default()));
+    let remuda = |arguments: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
+        command.env_clear().env("KUBECONFIG", plane.kubeconfig()).args(arguments.split(' '));
+        front.configure(&mut command);
+        command
+    };
+    let pool = json!({
+        "name": "general", "backend": "asg", "size": {"min": NODES, "max": 2 * NODES},
+        "instanceTypes": ["m6i.xlarge"], "image": seeded.image, "nodeRole": seeded.node_role,
+    });
+    let spec = json!({"aws": {"region": aws.region(), "eksCluster": "shop"}, "pools": [pool]});
+    let definition = remuda("render operator --crd-only").output().unwrap().stdout;
+    std::fs::write(plane.dir().join("crd.yaml"), definition).unwrap();
+    for arguments in ["create -f crd.yaml", "wait --for=condition=Established crd --all"] {
+        assert!(plane.kubectl().current_dir(plane.dir()).args(arguments.split(' ')).output().unwrap().status.success());
+    }
+    let fleet = json!({"apiVersion": FLEETS.api_version, "kind": "Fleet", "metadata": {"name": "shop"}, "spec": spec});
+    api.send("POST", &FLEETS.collection(None), &fleet).unwrap();
+
+    let mut operator = remuda("serve -o json --autoscaler-listen 127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap();
+    let mut events = (BufReader::new(operator.stdout.take().unwrap()).lines())
+        .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let port = events.find_map(|it| text(&it["message"]).split_once("127.0.0.1:")?.1.split(' ').next()?.parse().ok());
+    events.find(|it| it["phase"] == "Settled").unwrap();
+    thread::spawn(move || events.count());
+    let client = Autoscaler::new(port.unwrap(), Release::New);
+    api.create(&build::deployment("web", PODS).build());
+    api.wait_for_ready_pods("app=web", PODS as usize);
+    thread::sleep(Duration::from_secs(30));
+
+    // The leader's Lease is left out: it is renewed every 2 s.
+    let versions = || {
+        let objects = [FLEETS, Kind::NODE, Kind::CONFIG_MAP, Kind::LEASE, Kind::EVENT].map(|kind| api.list(kind));
+        let is_remudas = |it: &&Value| it["metadata"]["managedFields"].to_string().contains(r#""manager":"remuda""#);
+        let own = objects.iter().flatten().filter(is_remudas).filter(|it| object::name(it) != "remuda.operator");
+        Vec::from_iter(own.map(|it| it["metadata"]["resourceVersion"].clone()))
+    };
+    let scheduler = plane.process_ids().into_iter().find(|id| status(*id, "Name:").starts_with("kube-sched")).unwrap();
+    println!("minute  autoscaler calls  AWS reads  AWS writes  objects written  MiB  kube-scheduler MiB");
+    for stretch in 1..=STRETCHES {
+        let (before, end, mut calls) = (versions(), Instant::now() + STRETCH, 0);
+        front.clear_calls();
+        while stretch % 2 == 0 && Instant::now() < end {
+            let nodes = client.instances("shop/general", "instanceRunning");
+            nodes.iter().for_each(|id| _ = client.call("NodeGroupForNode", json!({"node": {"providerID": id}})));
+            calls += 1 + nodes.len();
+        }
+        thread::sleep(end.saturating_duration_since(Instant::now()));
+        let (minute, writes) = (stretch as u64 * STRETCH.as_secs() / 60, front.writes().len());
+        let (reads, written) =
+            (front.calls().len() - writes, versions().iter().filter(|it| !before.contains(it)).count());
+        let [own, peer] = [operator.id(), scheduler].map(resident_mib);
+        println!("{minute:>6} {calls:>17} {reads:>10} {writes:>11} {written:>16} {own:>4.0} {peer:>19.0}");
+    }
+    operator.kill().unwrap();
+    operator.wait().unwrap();
+}
+
+/// A field of what Linux says of a process.
+fn status(process: u32, field: &str) -> String {
+    let all = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    all.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().to_owned()
+}
+
+fn resident_mib(process: u32) -> f64 {
+    status(process, "VmRSS:").trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+}

@@ -1,0 +1,744 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleets.remuda.dev
+spec:
+  group: remuda.dev
+  names:
+    kind: Fleet
+    listKind: FleetList
+    plural: fleets
+    singular: fleet
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.readyNodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.oldNodes
+      name: Old
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: The node pools of this cluster.
+        properties:
+          spec:
+            description: The cluster and its pools.
+            properties:
+              autoscaler:
+                description: Cluster Autoscaler's settings, for `render autoscaler`.
+                properties:
+                  expanders:
+                    description: "How it chooses a pool. Default: priority if any, least-waste."
+                    items:
+                      type: string
+                    type: array
+                  options:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Its flags, without the dashes.
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              aws:
+                description: Where the machines live.
+                properties:
+                  eksCluster:
+                    description: The EKS cluster's name.
+                    type: string
+                  region:
+                    description: The cluster's region.
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              clusterApi:
+                description: Makes the pools Cluster API objects.
+                properties:
+                  cluster:
+                    description: The name of the Cluster object.
+                    type: string
+                  namespace:
+                    description: "Its namespace in the management cluster. Default: default."
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              defaults:
+                description: Fields for every pool. Maps merge key by key; lists and size replace.
+                properties:
+                  amiType:
+                    description: An image family that EKS publishes. Excludes image.
+                    type: string
+                  autoscaling:
+                    description: How the pool is shown to Cluster Autoscaler.
+                    properties:
+                      groupPerZone:
+                        description: "Whether each zone is a node group, as zonal volumes need. Default: false."
+                        type: boolean
+                      priority:
+                        description: Of the pools that fit a pod, the highest is grown.
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  backend:
+                    description: "What launches the machines. Default: ec2 with image, otherwise eks."
+                    type: string
+                  bootstrap:
+                    description: Your additions to the machines' user data.
+                    properties:
+                      after:
+                        description: Commands to run after the bootstrap script of AL2 or Windows.
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      before:
+                        description: "Commands to run before the kubelet starts: shell, or PowerShell on Windows."
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      settings:
+                        description: "Merged over remuda's own: TOML on Bottlerocket, a NodeConfig on AL2023."
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  capacity:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: What pods can use on one node, for rehearsals.
+                    type: object
+                  createRole:
+                    description: "Whether remuda creates the role. Default: false."
+                    x-kubernetes-preserve-unknown-fields: true
+                  disk:
+                    description: The root disk.
+                    properties:
+                      encrypted:
+                        description: "Whether the disk is encrypted. Default: true."
+                        type: boolean
+                      iops:
+                        description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                        type: integer
+                      kmsKey:
+                        description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                        type: string
+                      sizeGiB:
+                        description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                        type: integer
+                      throughput:
+                        description: "MiB/s, for gp3 only. Default: 125."
+                        type: integer
+                      type:
+                        description: "The EBS volume type. Default: gp3."
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  hardwareSelector:
+                    additionalProperties:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: The labels of the Hardware to use. Only for tinkerbell.
+                    type: object
+                  hourlyPrice:
+                    description: What one machine costs in an hour.
+                    x-kubernetes-preserve-unknown-fields: true
+                  image:
+                    description: An AMI's id, or on bare metal a URL. Excludes amiType.
+                    type: string
+                  instanceMetadata:
+                    description: Access to the instance metadata service.
+                    properties:
+                      hopLimit:
+                        description: "Hops that a token may travel; 1 keeps pods out. Default: 2."
+                        type: integer
+                      requireTokens:
+                        description: "Whether IMDSv2 is required. Default: true."
+                        type: boolean
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  instanceProfile:
+                    description: The nodes' instance profile, by name or ARN.
+                    type: string
+                  instanceTypes:
+                    description: EC2 instance types, all of one architecture.
+                    items:
+                      type: string
+                    type: array
+                  keyPair:
+                    description: The name of an EC2 key pair, for SSH.
+                    type: string
+                  kubelet:
+                    description: The kubelet's settings.
+                    properties:
+                      config:
+                        description: Fields of a KubeletConfiguration.
+                        x-kubernetes-preserve-unknown-fields: true
+                      flags:
+                        description: Flags, one for each item.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  kubernetesVersion:
+                    description: Overrides the Fleet's version.
+                    x-kubernetes-preserve-unknown-fields: true
+                  labels:
+                    additionalProperties:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Node labels.
+                    type: object
+                  launchTemplate:
+                    description: A launch template of your own, by name or id. Only for eks.
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxPods:
+                    description: "The kubelet's limit on pods. Default: what the instance type allows."
+                    type: integer
+                  nodeRole:
+                    description: The nodes' IAM role, by name or ARN.
+                    type: string
+                  os:
+                    description: "The family of image, which sets how it joins the cluster. Default: al2023."
+                    type: string
+                  paused:
+                    description: "Stops all changes to the pool. Default: false."
+                    type: boolean
+                  rollout:
+                    description: How fast and how carefully nodes are replaced.
+                    properties:
+                      autoRollback:
+                        description: "Whether a failed canary brings back the previous generation. Default: false."
+                        type: boolean
+                      canary:
+                        description: "Whether a new generation must prove itself on one node first. Default: true."
+                        type: boolean
+                      drainTimeout:
+                        description: "How long draining may go on with nothing moving. Default: 15m."
+                        type: string
+                      force:
+                        description: "Whether pods with no controller may be evicted, never to return. Default: false."
+                        type: boolean
+                      joinTimeout:
+                        description: "From launch to a Ready node. Default: 15m, or 30m on Windows."
+                        type: string
+                      loadBalancerWait:
+                        description: "From leaving load balancers to the first eviction. Default: 30s."
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxSurge:
+                        description: "Extra machines allowed. A percentage rounds up. Default: 25%."
+                        x-kubernetes-preserve-unknown-fields: true
+                      maxUnavailable:
+                        description: "Ready nodes that may be missing. A percentage rounds down. Default: 0."
+                        x-kubernetes-preserve-unknown-fields: true
+                      soak:
+                        description: "How long the canary must stay healthy. Default: 0s."
+                        x-kubernetes-preserve-unknown-fields: true
+                      strategy:
+                        description: "Who replaces nodes: remuda, or EKS's own update. Default: replace."
+                        type: string
+                      surgeLoneReplicas:
+                        description: "Whether a one-replica Deployment gets a second pod first. Default: false."
+                        type: boolean
+                      unbudgetedMaxUnavailable:
+                        description: "Pods of a workload with no budget that may be down. Default: 25%."
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  securityGroups:
+                    description: "Security group ids, and `cluster` for the cluster's. Default: the cluster's."
+                    items:
+                      type: string
+                    type: array
+                  size:
+                    description: A count of nodes, or the range that an autoscaler may use.
+                    x-kubernetes-preserve-unknown-fields: true
+                  spot:
+                    description: "true for spot machines only, or a mix. Default: false."
+                    x-kubernetes-preserve-unknown-fields: true
+                  subnets:
+                    description: "Subnet ids. Default: the cluster's."
+                    items:
+                      type: string
+                    type: array
+                  tags:
+                    additionalProperties:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: AWS tags.
+                    type: object
+                  taints:
+                    description: Node taints, as key=value:Effect.
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  targetGroups:
+                    description: The ARNs of load balancer target groups to join.
+                    items:
+                      type: string
+                    type: array
+                  upkeep:
+                    description: Maintenance windows, repairs and a greatest age.
+                    properties:
+                      maxNodeAge:
+                        description: "Older nodes are replaced. Default: none is."
+                        type: string
+                      repair:
+                        description: "Whether unready nodes are replaced. Default: false."
+                        x-kubernetes-preserve-unknown-fields: true
+                      windows:
+                        description: "When `serve` may disrupt pods. Default: always."
+                        items:
+                          properties:
+                            days:
+                              description: "The days on which it opens. Default: all."
+                              items:
+                                type: string
+                              type: array
+                            duration:
+                              description: How long it stays open.
+                              type: string
+                            start:
+                              description: When it opens, on the 24-hour clock.
+                              type: string
+                            timeZone:
+                              description: "An IANA time zone. Default: UTC."
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumes:
+                    description: More disks. Each needs device and sizeGiB.
+                    items:
+                      properties:
+                        device:
+                          description: Where the disk is attached.
+                          type: string
+                        encrypted:
+                          description: "Whether the disk is encrypted. Default: true."
+                          type: boolean
+                        iops:
+                          description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                          type: integer
+                        kmsKey:
+                          description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                          type: string
+                        sizeGiB:
+                          description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                          type: integer
+                        throughput:
+                          description: "MiB/s, for gp3 only. Default: 125."
+                          type: integer
+                        type:
+                          description: "The EBS volume type. Default: gp3."
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  zones:
+                    description: "The zones to spread over. Default: each zone with a subnet."
+                    items:
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              kubernetesVersion:
+                description: "The nodes' minor version. Default: the cluster's."
+                x-kubernetes-preserve-unknown-fields: true
+              maxParallelPools:
+                description: "How many pools may replace or remove nodes at once. Default: 1."
+                type: integer
+              operator:
+                description: What `serve` may delete.
+                properties:
+                  deleteMachines:
+                    description: "Whether deleting the resource deletes its pools too. Default: false."
+                    type: boolean
+                  prune:
+                    description: "Whether a pool that leaves the Fleet is drained and deleted. Default: false."
+                    type: boolean
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              pools:
+                description: The node pools, in the order in which they roll.
+                items:
+                  properties:
+                    adopts:
+                      description: An existing group to keep, if it is what the pool describes. Needs replaces.
+                      type: string
+                    amiType:
+                      description: An image family that EKS publishes. Excludes image.
+                      type: string
+                    autoscaling:
+                      description: How the pool is shown to Cluster Autoscaler.
+                      properties:
+                        groupPerZone:
+                          description: "Whether each zone is a node group, as zonal volumes need. Default: false."
+                          type: boolean
+                        priority:
+                          description: Of the pools that fit a pod, the highest is grown.
+                          type: integer
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    backend:
+                      description: "What launches the machines. Default: ec2 with image, otherwise eks."
+                      type: string
+                    bootstrap:
+                      description: Your additions to the machines' user data.
+                      properties:
+                        after:
+                          description: Commands to run after the bootstrap script of AL2 or Windows.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        before:
+                          description: "Commands to run before the kubelet starts: shell, or PowerShell on Windows."
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        settings:
+                          description: "Merged over remuda's own: TOML on Bottlerocket, a NodeConfig on AL2023."
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    capacity:
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: What pods can use on one node, for rehearsals.
+                      type: object
+                    createRole:
+                      description: "Whether remuda creates the role. Default: false."
+                      x-kubernetes-preserve-unknown-fields: true
+                    disk:
+                      description: The root disk.
+                      properties:
+                        encrypted:
+                          description: "Whether the disk is encrypted. Default: true."
+                          type: boolean
+                        iops:
+                          description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                          type: integer
+                        kmsKey:
+                          description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                          type: string
+                        sizeGiB:
+                          description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                          type: integer
+                        throughput:
+                          description: "MiB/s, for gp3 only. Default: 125."
+                          type: integer
+                        type:
+                          description: "The EBS volume type. Default: gp3."
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    hardwareSelector:
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: The labels of the Hardware to use. Only for tinkerbell.
+                      type: object
+                    hourlyPrice:
+                      description: What one machine costs in an hour.
+                      x-kubernetes-preserve-unknown-fields: true
+                    image:
+                      description: An AMI's id, or on bare metal a URL. Excludes amiType.
+                      type: string
+                    instanceMetadata:
+                      description: Access to the instance metadata service.
+                      properties:
+                        hopLimit:
+                          description: "Hops that a token may travel; 1 keeps pods out. Default: 2."
+                          type: integer
+                        requireTokens:
+                          description: "Whether IMDSv2 is required. Default: true."
+                          type: boolean
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    instanceProfile:
+                      description: The nodes' instance profile, by name or ARN.
+                      type: string
+                    instanceTypes:
+                      description: EC2 instance types, all of one architecture.
+                      items:
+                        type: string
+                      type: array
+                    keyPair:
+                      description: The name of an EC2 key pair, for SSH.
+                      type: string
+                    kubelet:
+                      description: The kubelet's settings.
+                      properties:
+                        config:
+                          description: Fields of a KubeletConfiguration.
+                          x-kubernetes-preserve-unknown-fields: true
+                        flags:
+                          description: Flags, one for each item.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    kubernetesVersion:
+                      description: Overrides the Fleet's version.
+                      x-kubernetes-preserve-unknown-fields: true
+                    labels:
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Node labels.
+                      type: object
+                    launchTemplate:
+                      description: A launch template of your own, by name or id. Only for eks.
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxPods:
+                      description: "The kubelet's limit on pods. Default: what the instance type allows."
+                      type: integer
+                    name:
+                      description: The pool's name, which its nodes carry as remuda.dev/pool.
+                      type: string
+                    nodeRole:
+                      description: The nodes' IAM role, by name or ARN.
+                      type: string
+                    os:
+                      description: "The family of image, which sets how it joins the cluster. Default: al2023."
+                      type: string
+                    paused:
+                      description: "Stops all changes to the pool. Default: false."
+                      type: boolean
+                    replaces:
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: The labels of existing nodes to take over from.
+                      type: object
+                    rollout:
+                      description: How fast and how carefully nodes are replaced.
+                      properties:
+                        autoRollback:
+                          description: "Whether a failed canary brings back the previous generation. Default: false."
+                          type: boolean
+                        canary:
+                          description: "Whether a new generation must prove itself on one node first. Default: true."
+                          type: boolean
+                        drainTimeout:
+                          description: "How long draining may go on with nothing moving. Default: 15m."
+                          type: string
+                        force:
+                          description: "Whether pods with no controller may be evicted, never to return. Default: false."
+                          type: boolean
+                        joinTimeout:
+                          description: "From launch to a Ready node. Default: 15m, or 30m on Windows."
+                          type: string
+                        loadBalancerWait:
+                          description: "From leaving load balancers to the first eviction. Default: 30s."
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxSurge:
+                          description: "Extra machines allowed. A percentage rounds up. Default: 25%."
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxUnavailable:
+                          description: "Ready nodes that may be missing. A percentage rounds down. Default: 0."
+                          x-kubernetes-preserve-unknown-fields: true
+                        soak:
+                          description: "How long the canary must stay healthy. Default: 0s."
+                          x-kubernetes-preserve-unknown-fields: true
+                        strategy:
+                          description: "Who replaces nodes: remuda, or EKS's own update. Default: replace."
+                          type: string
+                        surgeLoneReplicas:
+                          description: "Whether a one-replica Deployment gets a second pod first. Default: false."
+                          type: boolean
+                        unbudgetedMaxUnavailable:
+                          description: "Pods of a workload with no budget that may be down. Default: 25%."
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    securityGroups:
+                      description: "Security group ids, and `cluster` for the cluster's. Default: the cluster's."
+                      items:
+                        type: string
+                      type: array
+                    size:
+                      description: A count of nodes, or the range that an autoscaler may use.
+                      x-kubernetes-preserve-unknown-fields: true
+                    spot:
+                      description: "true for spot machines only, or a mix. Default: false."
+                      x-kubernetes-preserve-unknown-fields: true
+                    subnets:
+                      description: "Subnet ids. Default: the cluster's."
+                      items:
+                        type: string
+                      type: array
+                    tags:
+                      additionalProperties:
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: AWS tags.
+                      type: object
+                    taints:
+                      description: Node taints, as key=value:Effect.
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    targetGroups:
+                      description: The ARNs of load balancer target groups to join.
+                      items:
+                        type: string
+                      type: array
+                    upkeep:
+                      description: Maintenance windows, repairs and a greatest age.
+                      properties:
+                        maxNodeAge:
+                          description: "Older nodes are replaced. Default: none is."
+                          type: string
+                        repair:
+                          description: "Whether unready nodes are replaced. Default: false."
+                          x-kubernetes-preserve-unknown-fields: true
+                        windows:
+                          description: "When `serve` may disrupt pods. Default: always."
+                          items:
+                            properties:
+                              days:
+                                description: "The days on which it opens. Default: all."
+                                items:
+                                  type: string
+                                type: array
+                              duration:
+                                description: How long it stays open.
+                                type: string
+                              start:
+                                description: When it opens, on the 24-hour clock.
+                                type: string
+                              timeZone:
+                                description: "An IANA time zone. Default: UTC."
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    volumes:
+                      description: More disks. Each needs device and sizeGiB.
+                      items:
+                        properties:
+                          device:
+                            description: Where the disk is attached.
+                            type: string
+                          encrypted:
+                            description: "Whether the disk is encrypted. Default: true."
+                            type: boolean
+                          iops:
+                            description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                            type: integer
+                          kmsKey:
+                            description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                            type: string
+                          sizeGiB:
+                            description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                            type: integer
+                          throughput:
+                            description: "MiB/s, for gp3 only. Default: 125."
+                            type: integer
+                          type:
+                            description: "The EBS volume type. Default: gp3."
+                            type: string
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    zones:
+                      description: "The zones to spread over. Default: each zone with a subnet."
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              conditions:
+                description: Ready, Progressing and Degraded.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      description: What that means, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this speaks of.
+                      type: integer
+                    reason:
+                      description: The phase.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Which of the three it is.
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                description: The metadata.generation that this speaks of.
+                type: integer
+              oldNodes:
+                description: Nodes still to be replaced.
+                type: integer
+              phase:
+                description: What the Fleet is doing, or why it is not.
+                type: string
+              pools:
+                description: Where each pool stands.
+                items:
+                  properties:
+                    current:
+                      description: Nodes of that generation.
+                      type: integer
+                    generation:
+                      description: The generation that the pool is to run.
+                      type: string
+                    health:
+                      items:
+                        description: What the cloud says is wrong with one of its groups.
+                        type: string
+                      type: array
+                    name:
+                      description: The pool's name.
+                      type: string
+                    old:
+                      description: Nodes still to be replaced.
+                      type: integer
+                    ready:
+                      description: Ready nodes, of any generation.
+                      type: integer
+                    state:
+                      description: As `remuda status` shows it.
+                      type: string
+                  type: object
+                type: array
+              readyNodes:
+                description: Ready nodes in all pools.
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
