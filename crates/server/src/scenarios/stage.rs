@@ -46,8 +46,7 @@ spec:
     instanceTypes: [m7i.xlarge]
     zones: [eu-west-1a, eu-west-1b, eu-west-1c]
     labels: {{workload: general}}
-    replaces: {{eks.amazonaws.com/nodegroup: legacy}}
-  pools: [{{name: main, {pool}}}]
+  pools: [{{name: main, replaces: {{eks.amazonaws.com/nodegroup: legacy}}, {pool}}}]
 "
     );
     let loaded = remuda_config::load("fleet.yaml", text.as_bytes());
