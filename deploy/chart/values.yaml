@@ -18,8 +18,6 @@ rbac:
   aws: true
   # For `rollout.surgeLoneReplicas`.
   surge: false
-  # For `rollout.disableEviction`. This bypasses disruption budgets.
-  deletePods: false
   # The namespaces of the Fleets that have `spec.clusterApi`.
   clusterApiNamespaces: []
 

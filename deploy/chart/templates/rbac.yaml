@@ -33,9 +33,6 @@
 {{- if $rbac.surge }}
   {{- $rules = append $rules (list "" "apps" "deployments" "get patch") }}
 {{- end }}
-{{- if $rbac.deletePods }}
-  {{- $rules = append $rules (list "" "" "pods" "delete") }}
-{{- end }}
 {{- range $rbac.clusterApiNamespaces }}
   {{- $rules = concat $rules (list
     (list "" "apps" "deployments" "get")

@@ -43,9 +43,9 @@ fn needs(fleets: &[Fleet]) -> Vec<Need> {
     needs.extend(["get", "patch"].map(|verb| named(rights::LEADER_LEASE, Need::on_leases(verb))));
     for fleet in fleets {
         needs.extend(rights::apply(&fleet.name));
-        let policies = || fleet.pools.iter().map(|pool| &pool.rollout.drain);
-        needs.extend(policies().filter(|it| it.surge_lone_replicas).flat_map(|_| rights::surge()));
-        needs.extend(policies().filter(|it| it.disable_eviction).flat_map(|_| rights::bypass_budgets()));
+        if fleet.pools.iter().any(|pool| pool.rollout.drain.surge_lone_replicas) {
+            needs.extend(rights::surge());
+        }
         if fleet.cluster_api.is_some() {
             // The controllers' Deployments show their feature gates.
             needs.push(Need::on("get", Kind::Deployment));

@@ -107,6 +107,6 @@ impl Phase {
 /// The first blocker and its fix, if there is one.
 pub(super) fn obstacle(blockers: &[Blocker]) -> Option<String> {
     let (first, rest) = blockers.split_first()?;
-    let more = if rest.is_empty() { String::new() } else { format!(" (`remuda plan` shows {} more.)", rest.len()) };
-    Some(format!("{}{more} Fix: {}", first.message, first.fix))
+    let more = if rest.is_empty() { String::new() } else { format!(" (And {} more.)", rest.len()) };
+    Some(format!("{}{more} Fix: {}", first.message, first.fix.trim_start_matches("# ")))
 }

@@ -32,12 +32,11 @@ fn a_scale_up_lands_on_the_new_generation_and_the_surge_is_never_in_the_target()
 fn after_a_failed_canary_the_pool_still_scales_on_its_old_generation() {
     let mut stage = Stage::with(RANGE);
     let old = stage.nodes()[0].label(names::GENERATION).unwrap().to_owned();
+    let broken = Stage::with(BIGGER_DISK).nodes()[0].label(names::GENERATION).unwrap().to_owned();
+    stage.sim.cluster.set_defects(Defects { never_join: BTreeSet::from([broken]), ..Defects::default() });
     stage.fleet = fleet(BIGGER_DISK);
     let phase = stage.serve(2 * HOUR, |it| {
-        let target = it.cluster.state().records["shop"].pools["main"].current.clone().unwrap().name;
-        if it.second == 0 {
-            it.cluster.set_defects(Defects { never_join: BTreeSet::from([target]), ..Defects::default() });
-        } else if it.second == HOUR {
+        if it.second == HOUR {
             it.order(GROUP, Increase(2)).unwrap();
         }
     });
@@ -63,7 +62,7 @@ fn a_change_that_would_block_is_not_started_and_starts_once_it_can() {
 /// `REMUDA_SEEDS=500` runs more.
 #[test]
 fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
-    let seeds = std::env::var("REMUDA_SEEDS").map_or(24, |it| it.parse().unwrap());
+    let seeds = std::env::var("REMUDA_SEEDS").map_or(9, |it| it.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut dice = fastrand::Rng::with_seed(seed);

@@ -40,7 +40,8 @@ impl Restarts<'_> {
         self.site.assert_settled(count);
         let nodes = api.list(Kind::NODE).into_iter().map(|node| text(&node["spec"]["providerID"]).to_owned());
         let nodes = Vec::from_iter(BTreeSet::from_iter(nodes));
-        assert_eq!((client.target(GROUP), &client.instances(GROUP, "instanceRunning")), (count as u64, &nodes));
+        wait_until("the autoscaler sees them", PATIENCE, || client.instances(GROUP, "instanceRunning") == nodes);
+        assert_eq!(client.target(GROUP), count as u64);
         nodes
     }
 }

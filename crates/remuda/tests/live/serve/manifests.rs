@@ -51,14 +51,14 @@ fn the_chart_is_what_render_operator_prints() {
     plane.api().namespace("cluster-shop");
     let direct = include_str!("pools.yaml").replace("name: shop", "name: other");
     let direct =
-        direct.replace("defaults: {", "defaults: {rollout: {surgeLoneReplicas: true, disableEviction: true}, ");
+        direct.replace("defaults: {", "defaults: {rollout: {surgeLoneReplicas: true}, ");
     fs::write(plane.dir().join("direct.yaml"), direct).unwrap();
     fs::write(plane.dir().join("capi.yaml"), include_str!("../../commands/every-row.yaml")).unwrap();
     for (flags, values) in [
         ("", "replicas=2"),
         (
             "-f direct.yaml -f capi.yaml --image registry.example/remuda:1 --role-arn arn:aws:iam::111122223333:role/x",
-            "rbac.fleets={other,shop},rbac.surge=true,rbac.deletePods=true,rbac.clusterApiNamespaces={cluster-shop},\
+            "rbac.fleets={other,shop},rbac.surge=true,rbac.clusterApiNamespaces={cluster-shop},\
              image.repository=registry.example/remuda,image.tag=1,roleArn=arn:aws:iam::111122223333:role/x",
         ),
     ] {
