@@ -50,8 +50,7 @@ fn the_chart_is_what_render_operator_prints() {
 
     plane.api().namespace("cluster-shop");
     let direct = include_str!("pools.yaml").replace("name: shop", "name: other");
-    let direct =
-        direct.replace("defaults: {", "defaults: {rollout: {surgeLoneReplicas: true}, ");
+    let direct = direct.replace("defaults: {", "defaults: {rollout: {surgeLoneReplicas: true}, ");
     fs::write(plane.dir().join("direct.yaml"), direct).unwrap();
     fs::write(plane.dir().join("capi.yaml"), include_str!("../../commands/every-row.yaml")).unwrap();
     for (flags, values) in [
