@@ -75,8 +75,9 @@ fn unfilled(zone: &ZoneTally<'_>) -> u32 {
 /// Launches what each zone lacks, counting machines of every generation, and gives up what it no longer does.
 fn fill(tick: &mut PoolTick<'_, '_>) {
     let (pool, mut allowed) = (tick.pool, allowance(tick.pool));
-    for zone in pool.zones.iter().filter(|zone| zone.listed) {
-        let count = zone.want.saturating_sub(zone.alive + unfilled(zone)).min(allowed);
+    for (index, zone) in pool.zones.iter().enumerate().filter(|(_, zone)| zone.listed) {
+        let duds = pool.duds().filter(|member| member.zone == index).count() as u32;
+        let count = (zone.want + duds).saturating_sub(zone.alive + unfilled(zone)).min(allowed);
         allowed -= count;
         if let Some(own) = zone.group.filter(|_| pool.goal.held && pool.is_ordered())
             && !in_place::awaits(tick, &own)

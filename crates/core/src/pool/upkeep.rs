@@ -55,6 +55,13 @@ impl<'a> Survey<'a> {
             && self.orders().is_some_and(|orders| !orders.targets.is_empty())
     }
 
+    /// The machines of a failed generation that do not work. They are left for a person to look at, and fill no place.
+    pub fn duds(&self) -> impl Iterator<Item = &Member<'a>> {
+        let has_failed = |name: &str| self.entry.is_some_and(|entry| entry.failure_of(name).is_some());
+        let is_dud = move |it: &&Member<'_>| matches!(it.origin, Origin::Own(own) if has_failed(&own.generation));
+        self.members.iter().filter(|it| it.is_alive() && !it.is_ready()).filter(is_dud)
+    }
+
     /// Moves the members that orders remove out of the pool, and finds those that are due for repair.
     pub(super) fn discharge(&mut self, state: &ClusterState, repairs_at: Option<Time>) {
         // A rollout has its own way with unready nodes.

@@ -41,6 +41,10 @@ fn after_a_failed_canary_the_pool_still_scales_on_its_old_generation() {
         }
     });
     assert_eq!((phase, stage.nodes()[0].label(names::GENERATION)), ("RolledBack", Some(old.as_str())));
+    assert_eq!((stage.nodes().len(), stage.history.borrow().launches.len()), (8, 3));
+
+    stage.fleet = fleet(RANGE);
+    assert_eq!(stage.pass(HOUR), "Settled");
     stage.assert_has(8);
     assert_eq!(stage.history.borrow().launches.len(), 3);
 }
