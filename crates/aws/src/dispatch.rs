@@ -143,6 +143,7 @@ impl Backends {
             | CloudStep::Remove { group: Some(group), .. } => Kind::of_group(group),
             // It also takes over machines that stand alone.
             CloudStep::Remove { group: None, .. } => Kind::Asg,
+            CloudStep::Tend => return Ok(()),
             CloudStep::Tidy { pool, spare } => return Box::pin(self.tidy(pool, spare)).await,
         };
         match kind {

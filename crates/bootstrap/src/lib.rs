@@ -10,6 +10,7 @@ mod join;
 mod mime;
 mod refusal;
 mod windows;
+pub mod workflow;
 
 use remuda_core::cloud::Launch;
 use remuda_core::fleet::{Confidential, MachineSpec, Os, Settings};

@@ -1,9 +1,10 @@
 //! Pools as Cluster API objects.
 //!
 //! `render` turns a pool into objects, offline. `backend` runs the ordinary rollout through those same objects.
-//! `rotate` and `migrate` work on objects that someone else wrote. Objects are plain JSON, read and written through
-//! [`Objects`](remuda_engine::Objects), so any provider's kinds and both versions of the core API need no types here.
+//! `rotate`, `migrate` and `anywhere` work on objects that someone else wrote. Objects are plain JSON, read and written
+//! through [`Objects`](remuda_engine::Objects), so no provider's kinds and no version of the core API need types here.
 
+pub mod anywhere;
 mod backend;
 mod cluster;
 mod controllers;
@@ -15,10 +16,11 @@ mod listed;
 pub mod migrate;
 mod naming;
 mod owners;
+mod quorum;
 pub mod render;
 pub mod rotate;
 
-pub use backend::{CapiBackend, Connect};
+pub use backend::{CapiBackend, Connect, ReadServers};
 pub use keys::AUTOSCALED;
 pub use kinds::{BOOTSTRAP, CORE, CoreVersion, INFRASTRUCTURE};
 pub use listed::Listed;

@@ -43,7 +43,7 @@ pub fn reverter(objects: &dyn Objects, object: &Value) -> Result<Option<Prerequi
     }))
 }
 
-fn by_marks(object: &Value) -> Option<(String, &'static str)> {
+pub(crate) fn by_marks(object: &Value) -> Option<(String, &'static str)> {
     const IN_GIT: &str = "change it in git, where `remuda rotate --print` names the templates";
     let references = items(&object["metadata"]["ownerReferences"]).iter();
     let mut others = references.filter(|it| it["controller"] == true && it["kind"] != "Cluster");

@@ -9,7 +9,8 @@ pub const BARE_METAL: &str = "tinkerbell";
 /// The abilities of a spec's backend where Cluster API runs it. Every group is then an object with a size.
 pub fn abilities_through_cluster_api(spec: &MachineSpec) -> Abilities {
     let is_managed = spec.backend == "eks";
-    Abilities { groups_are_scarce: is_managed, taints_nodes: is_managed, ..Abilities::default() }
+    let picks_servers = spec.takes_servers();
+    Abilities { groups_are_scarce: is_managed, taints_nodes: is_managed, picks_servers, ..Abilities::default() }
 }
 
 /// The abilities of the backend that a spec names.

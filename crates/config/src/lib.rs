@@ -13,6 +13,7 @@
 
 mod fleet;
 mod foreign;
+mod hardware;
 mod import;
 mod manifests;
 mod near;
@@ -27,6 +28,7 @@ mod yaml;
 
 use remuda_core::fleet::Fleet;
 
+pub use hardware::HardwareFile;
 pub use import::{Document, Imported, import, import_groups};
 pub use manifests::{Manifests, to_yaml_stream};
 pub use problem::{Problem, Severity};
@@ -44,6 +46,7 @@ pub struct Loaded {
     pub fleet: Option<Fleet>,
     /// Errors and warnings, in file order.
     pub problems: Vec<Problem>,
+    anywhere: Vec<Node>,
     name: String,
     source: Source,
 }
@@ -54,13 +57,18 @@ impl Loaded {
         render::render(&self.name, &self.source, &self.problems, colour)
     }
 
+    /// Its objects, if it is an EKS Anywhere file.
+    pub fn anywhere_objects(&self) -> Vec<serde_json::Value> {
+        self.anywhere.iter().map(foreign::anywhere::to_object).collect()
+    }
+
     /// How many problems have this severity.
     pub fn count(&self, severity: Severity) -> usize {
         self.problems.iter().filter(|problem| problem.severity == severity).count()
     }
 }
 
-/// Reads a Fleet, eksctl or KeosCluster file, offline. `name` is what rendered problems call it.
+/// Reads a Fleet, eksctl, KeosCluster or EKS Anywhere file, offline. `name` is what rendered problems call it.
 pub fn load(name: &str, bytes: &[u8]) -> Loaded {
     Reading::of(bytes).into_loaded(name)
 }
@@ -73,6 +81,7 @@ struct Reading {
     /// The Fleet's document, as written or as translated. It need not be valid.
     document: Option<Node>,
     fleet: Option<Fleet>,
+    anywhere: Vec<Node>,
 }
 
 impl Reading {
@@ -81,17 +90,26 @@ impl Reading {
         let source = Source::decode(bytes, &mut problems);
         let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
         let secrets = Secrets::find(source.text(), documents.as_deref());
+        let translated = documents.iter().filter(|it| foreign::is_translatable(it)).flatten();
+        let anywhere = translated.filter(|it| foreign::anywhere::is_config(it)).cloned().collect();
         let read = documents.and_then(|documents| match foreign::is_translatable(&documents) {
             true => foreign::read(&documents, &mut problems),
             false => fleet::find(&documents, &mut problems).map(|it| (it.clone(), fleet::read(it, &mut problems))),
         });
         let (document, fleet) = read.unzip();
-        Reading { fleet: fleet.flatten().filter(|_| !problems.has_errors()), source, secrets, problems, document }
+        Reading {
+            fleet: fleet.flatten().filter(|_| !problems.has_errors()),
+            source,
+            secrets,
+            problems,
+            document,
+            anywhere,
+        }
     }
 
     fn into_loaded(self, name: &str) -> Loaded {
-        let Reading { source, secrets, problems, fleet, .. } = self;
-        Loaded { fleet, problems: problems.in_file_order(&source, &secrets), name: name.to_owned(), source }
+        let Reading { source, secrets, problems, fleet, anywhere, .. } = self;
+        Loaded { fleet, problems: problems.in_file_order(&source, &secrets), anywhere, name: name.to_owned(), source }
     }
 }
 
@@ -114,4 +132,9 @@ pub fn schema() -> serde_json::Value {
 /// The schema of a Fleet's `spec`, for its CustomResourceDefinition.
 pub fn resource_schema() -> serde_json::Value {
     shape::structural_schema(&fleet::FLEET)["properties"]["spec"].take()
+}
+
+/// Checks the name of a namespace.
+pub fn parse_namespace(text: &str) -> Result<String, String> {
+    rules::kubernetes::namespace(text).map(|()| text.to_owned()).map_err(|it| format!("{}; {}", it.message, it.fix))
 }

@@ -87,6 +87,7 @@ fn holds_one(key: &str) -> bool {
     ["bootstrap", "userdata"].iter().any(|word| name.contains(word))
         || ["before", "after", "settings", "bottlerocket", "credentials"].contains(&name.as_str())
         || ["secretkey", "accesskey", "githubtoken", "privatekey", "clientsecret", "pass"].contains(&name.as_str())
+        || ["template", "templateoverride", "bmcpassword"].contains(&name.as_str())
         || nearest(key, ["bootstrap", "credentials", "preBootstrapCommands", "overrideBootstrapCommand"]).is_some()
 }
 

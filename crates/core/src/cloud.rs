@@ -9,6 +9,7 @@ use crate::fleet::{Settings, Size};
 use crate::generation::{Generation, Pins, digest};
 use crate::model::{Labels, Resources};
 use crate::names;
+use crate::supply::Server;
 use crate::time::Time;
 
 /// Whose machines these are. A backend tags what it creates with all three, and touches nothing with others.
@@ -28,6 +29,22 @@ pub struct Inventory {
     pub groups: Vec<Group>,
     /// Without those that have finished terminating.
     pub machines: Vec<Machine>,
+    /// Every server, by id, where machines come from a finite supply that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub servers: Option<Vec<Server>>,
+}
+
+impl Inventory {
+    /// The server with this id.
+    pub fn server(&self, id: &str) -> Option<&Server> {
+        let servers = self.servers.as_ref()?;
+        servers.binary_search_by(|it| it.id.as_str().cmp(id)).ok().map(|at| &servers[at])
+    }
+
+    /// Whether [`CloudStep::Tend`] is due.
+    pub fn has_untended_servers(&self) -> bool {
+        self.servers.iter().flatten().any(|it| it.is_untended)
+    }
 }
 
 /// The one zone of a pool whose machines have none.
@@ -97,6 +114,8 @@ pub struct Abilities {
     pub delegates: Vec<String>,
     /// How many machines such an update adds at least, for each zone of a group.
     pub delegated_surge_per_zone: u32,
+    /// Another controller chooses among the free servers.
+    pub picks_servers: bool,
 }
 
 /// What the tags of a Fleet's own group say.
@@ -256,4 +275,6 @@ pub enum CloudStep {
     /// Deletes what a pool's groups and machines no longer use.
     /// `spare` names the generations that a rollback may return to, and is empty once the pool is deleted.
     Tidy { pool: String, spare: Vec<String> },
+    /// Takes up the servers that an earlier run left half installed or half released.
+    Tend,
 }

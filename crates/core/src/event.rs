@@ -42,7 +42,7 @@ pub enum Event {
     Mended {
         what: String,
     },
-    /// `rotate` or `migrate` has taken a step. `what` is for people.
+    /// A server, `rotate` or `migrate` has taken a step. `what` is for people.
     Step {
         step: &'static str,
         what: String,

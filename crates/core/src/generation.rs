@@ -81,6 +81,8 @@ impl MachineSpec {
             set.sort();
             set.dedup();
         }
+        // These say how a server is picked and booted, and leave no trace on it.
+        (spec.hardware_affinity.preferred, spec.install.iso_url) = Default::default();
         let volumes = std::mem::take(&mut spec.volumes);
         let mut fields = flatten("", &spec);
         for volume in volumes {

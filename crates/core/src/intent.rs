@@ -175,6 +175,7 @@ pub fn adopt<E>(
             if generation.spec.bootstrap == pool.machine.bootstrap {
                 generation.spec.bootstrap = pool.machine.bootstrap.clone();
             }
+            generation.spec.refresh_install(&pool.machine);
             // An earlier generation's image may be gone. That must not stop a rollout away from it.
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             let mut launch = launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found));

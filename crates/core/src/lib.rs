@@ -29,5 +29,6 @@ pub mod state;
 pub mod status;
 pub mod steer;
 pub mod step;
+pub mod supply;
 pub mod time;
 pub mod version;

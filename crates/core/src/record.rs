@@ -24,6 +24,11 @@ pub fn config_map_name(fleet: &str) -> String {
     format!("remuda-{fleet}")
 }
 
+/// The name of the ConfigMap that holds the sizes of a Fleet's groups of servers. No record's name has a dot there.
+pub fn ledger_name(fleet: &str) -> String {
+    format!("remuda.servers.{fleet}")
+}
+
 /// What cannot be read back from machines and nodes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -73,6 +73,9 @@ pub struct PoolPlan {
     pub launches: u32,
     /// The nodes that will be drained and removed, or the machine's id where there is no node.
     pub removes: Vec<String>,
+    /// The servers whose disks will be erased.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub erases: Vec<String>,
     /// What `apply` puts right before it launches anything, as sentences.
     pub mends: Vec<String>,
     pub notes: Vec<String>,
@@ -173,6 +176,9 @@ pub struct Status {
     /// Who holds the Lease, if anyone is acting now.
     pub writer: Option<String>,
     pub pools: Vec<PoolStatus>,
+    /// The servers that its pools have, or could take.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<ServerStatus>,
 }
 
 /// Where a pool stands.
@@ -210,4 +216,21 @@ pub struct PoolStatus {
     /// What the cloud says is wrong with its groups.
     pub health: Vec<String>,
     pub notes: Vec<String>,
+}
+
+/// One server's part of a status.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerStatus {
+    pub name: String,
+    /// Such as `pool general`. `None` if nothing has it.
+    pub held_by: Option<String>,
+    /// What is happening to it, while it is installed or released.
+    pub step: Option<String>,
+    /// Whether that waits for a person.
+    pub needs_hand: bool,
+    /// Why it is not tried again.
+    pub set_aside: Option<String>,
+    /// The command that lets it be.
+    pub fix: Option<String>,
 }

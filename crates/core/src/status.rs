@@ -1,13 +1,14 @@
 //! Where a Fleet stands, read from its record and its nodes alone.
 
 use crate::cloud::Inventory;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, MachineSpec};
 use crate::intent::taker_of;
 use crate::model::{Actor, Stage};
 use crate::names;
 use crate::record::{Canary, PoolRecord, Record};
-use crate::report::{PoolState, PoolStatus, Status};
+use crate::report::{PoolState, PoolStatus, ServerStatus, Status};
 use crate::state::ClusterState;
+use crate::supply::Server;
 
 /// The status of the Fleet with this name. Its file, if there is one, adds pools that have yet to be applied.
 pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Option<String>) -> Status {
@@ -64,7 +65,22 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
         }
         status
     };
-    Status { fleet: name.to_owned(), paused: record.paused, pools: pools.into_iter().map(describe).collect(), writer }
+    let pools = pools.into_iter().map(describe).collect();
+    Status { fleet: name.to_owned(), paused: record.paused, pools, writer, servers: Vec::new() }
+}
+
+/// Adds the servers that the Fleet's pools have, or that these specs admit.
+pub fn add_servers(status: &mut Status, servers: &[Server], specs: &[&MachineSpec]) {
+    let is_ours =
+        |it: &&Server| it.pool.is_some() && it.held_by.is_some() || specs.iter().any(|spec| spec.admits(&it.labels));
+    status.servers.extend(servers.iter().filter(is_ours).map(|it| ServerStatus {
+        name: it.id.clone(),
+        held_by: it.held_by.clone(),
+        step: it.step.clone(),
+        needs_hand: it.needs_hand,
+        set_aside: it.set_aside.as_ref().map(|it| it.cause.clone()),
+        fix: it.set_aside.as_ref().map(|it| it.undo.clone()).filter(|it| !it.is_empty()),
+    }));
 }
 
 /// Adds what the backend says of each pool's groups.

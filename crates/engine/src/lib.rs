@@ -1,11 +1,14 @@
 //! The loop that observes, decides and acts.
 
+mod beside;
 mod indirect;
+pub mod json;
 mod ports;
 mod prepare;
 mod resources;
 mod run;
 
+pub use beside::Beside;
 pub use indirect::{CloudGroup, GroupName, ObjectKind, Objects, ScalingGroups};
 pub use ports::{Audience, Backend, Cluster, ConfigMap, ConfigMaps, Fault};
 pub use prepare::{Prepared, prepare};

@@ -95,6 +95,9 @@ pub trait Backend {
     fn mend(&mut self, _launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
+
+    /// Ends a run, and so the hold on the Lease. One that is done may write a last time.
+    fn conclude(&mut self, _is_done: bool) {}
 }
 
 /// A ConfigMap's data, and the version that it was read at.

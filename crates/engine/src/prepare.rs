@@ -12,6 +12,7 @@ use remuda_core::prerequisite::Prerequisite;
 use remuda_core::record::Record;
 use remuda_core::report::PoolPlan;
 use remuda_core::state::ClusterState;
+use remuda_core::supply::{Allotment, allot, guess_shape};
 use remuda_core::time::Time;
 
 use crate::{Backend, Fault};
@@ -25,6 +26,8 @@ pub struct Prepared {
     /// With the groups that will be adopted as the Fleet's own already.
     pub inventory: Arc<Inventory>,
     pub prerequisites: Vec<Prerequisite>,
+    /// What a finite supply means for each pool that draws on it. The intent and the pools reflect it already.
+    pub allotments: Vec<Allotment>,
     pub pools: Vec<PoolPlan>,
     pub digest: String,
     /// See [`destination_of`].
@@ -32,7 +35,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// Whether a run has something to do that no plan shows: a record to bring up to date, or marks to lift.
+    /// Whether a run has something to do that no plan shows: a record to update, marks to lift or servers to tend.
     pub fn has_housekeeping(&self, state: &ClusterState) -> bool {
         let unsettled = self.intent.goals.iter().any(|goal| {
             let entry = self.record.pools.get(&goal.pool.name);
@@ -44,11 +47,12 @@ impl Prepared {
         let task = Task::Apply(self.intent.clone());
         unsettled
             || self.record.accepted.is_some()
+            || self.inventory.has_untended_servers()
             || state.records.get(&self.intent.fleet) != Some(&self.record)
             || release(&task, state, Some(&self.inventory)).has_steps()
     }
 
-    /// Whether this leads where `agreed` does, and removes and mends no more.
+    /// Whether this leads where `agreed` does, and removes, erases and mends no more.
     pub fn stays_within(&self, agreed: &Prepared) -> bool {
         // A backend's own update adds machines to the old group while it runs.
         let removals = |prepared: &Prepared| {
@@ -56,7 +60,11 @@ impl Prepared {
             pools.filter(|(_, goal)| goal.handed_over.is_none()).map(|(pool, _)| pool.removes.len()).sum::<usize>()
         };
         let mends = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.mends.clone()));
+        let erased = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.erases.clone()));
+        let in_place = |prepared: &Prepared| prepared.allotments.iter().filter(|it| it.surge == Some(0)).count();
         self.destination == agreed.destination
+            && in_place(self) <= in_place(agreed)
+            && erased(self).iter().all(|server| erased(agreed).contains(server))
             && removals(self) <= removals(agreed)
             && mends(self).iter().all(|mend| mends(agreed).contains(mend))
     }
@@ -86,11 +94,15 @@ pub fn prepare(
         candidates.extend(backend.candidates(Some(name))?);
     }
     let existing = Existing { state, inventory: &inventory, candidates: &candidates, cluster_version };
-    let (intent, record) = adopt(fleet, existing, options, |pool, spec| {
-        backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
+    let (mut intent, record) = adopt(fleet, existing, options, |pool, spec| {
+        let mut found = backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
             Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
             other => other,
-        })
+        })?;
+        if spec.takes_servers() {
+            guess_shape(&mut found, pool, spec, inventory.servers.as_deref().unwrap_or_default(), state);
+        }
+        Ok::<_, Fault>(found)
     })?;
     for launch in intent.goals.iter().filter_map(|goal| goal.launches.first()) {
         let (pool, offered) = (&launch.pool, &launch.shape.allocatable);
@@ -111,11 +123,19 @@ pub fn prepare(
     for goal in &intent.goals {
         goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
     }
+    let allotments = inventory.servers.as_ref().map_or(Vec::new(), |servers| {
+        allot(&survey(&intent, &record, (state, &inventory), (now, now)).0, servers, intent.max_parallel_pools)
+    });
+    allotments.iter().for_each(|it| it.impose(&mut intent));
     let (surveys, _) = survey(&intent, &record, (state, &inventory), (now, now));
     let mut prerequisites = cluster_prerequisites(&surveys, state, cluster_version);
     prerequisites.extend(backend.preflight(&demands(&surveys))?);
     let mut pools = describe(&intent, &record, state, &inventory, now);
     add_mends(&mut pools, &prerequisites);
+    for Allotment { pool, erases, shortage, .. } in &allotments {
+        pools.iter_mut().filter(|it| it.name == *pool).for_each(|it| it.erases.clone_from(erases));
+        prerequisites.extend(shortage.clone());
+    }
     let (digest, destination) = (digest_of(&fleet.name, &pools), destination_of(&intent, &record));
-    Ok(Prepared { intent, record, inventory, prerequisites, pools, digest, destination })
+    Ok(Prepared { intent, record, inventory, prerequisites, allotments, pools, digest, destination })
 }

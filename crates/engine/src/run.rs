@@ -1,6 +1,6 @@
 //! One run, from its first look to its last clean-up.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +53,7 @@ pub fn run<'a>(
         mended_for: None,
         trouble: None,
         noticed: HashSet::new(),
+        server_steps: HashMap::new(),
         wait_reported: None,
         totals: Totals::default(),
     };
@@ -62,6 +63,7 @@ pub fn run<'a>(
         Err(Fault::LeaseLost(cause)) => Outcome::Failed(cause),
         stopped => run.clean_up(stopped.unwrap_or_else(|fault| Outcome::Failed(fault.to_string()))),
     };
+    run.backend.iter_mut().for_each(|it| it.conclude(matches!(outcome, Outcome::Done)));
     let Totals { evictions, launched, removed } = run.totals;
     run.report(&match &outcome {
         Outcome::Done => Event::Finished { evictions, launched, removed },
@@ -85,6 +87,8 @@ struct Run<'a> {
     /// Since when calls have been failing.
     trouble: Option<Time>,
     noticed: HashSet<String>,
+    /// The step that was last reported for each server.
+    server_steps: HashMap<String, String>,
     wait_reported: Option<Time>,
     totals: Totals,
 }
@@ -174,6 +178,7 @@ impl Run<'_> {
             inventory = self.inventory()?;
             now = self.cluster.now();
             self.audience.observed(self.cluster.state(), &inventory, now);
+            self.report_servers(&inventory);
         }
         let paused = match self.task {
             Task::Apply(intent) => self.cluster.state().records.get(&intent.fleet).is_some_and(|record| record.paused),
@@ -204,6 +209,18 @@ impl Run<'_> {
         }
         self.audience.headway(&Headway { evictions: self.totals.evictions, waiting, ..decision.headway.clone() });
         Ok(decision)
+    }
+
+    /// Says what has become of the Fleet's servers, and which of them wait for a person.
+    fn report_servers(&mut self, inventory: &Inventory) {
+        for server in inventory.servers.iter().flatten().filter(|it| it.pool.is_some()) {
+            let set_aside = server.set_aside.as_ref().map(|it| format!("set aside: {}", it.cause));
+            let step = set_aside.or(server.step.clone()).unwrap_or_default();
+            if self.server_steps.insert(server.id.clone(), step.clone()).as_ref() != Some(&step) && !step.is_empty() {
+                let what = format!("Server {}: {step}", server.id);
+                self.report(&Event::Step { step: if server.needs_hand { "needs-hand" } else { "server" }, what });
+            }
+        }
     }
 
     /// Has the backend mend what the pools need: at first, and whenever a group has come or gone, which can undo it.

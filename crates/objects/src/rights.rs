@@ -91,3 +91,29 @@ pub fn surge() -> Vec<Need> {
 pub fn bypass_budgets() -> Vec<Need> {
     each(&["delete"], Kind::Pod).collect()
 }
+
+fn all_of(
+    verbs: &'static [&'static str],
+    group: &'static str,
+    resource: &'static str,
+    namespace: Option<&'static str>,
+) -> impl Iterator<Item = Need> {
+    verbs.iter().map(move |verb| Need { verb, group, resource, namespace, name: None })
+}
+
+/// What a bare metal pool adds in its own cluster: its groups' sizes, join tokens, and the cluster's address.
+pub fn join_servers(fleet: &str) -> Vec<Need> {
+    let named = |name: String| move |need| Need { name: Some(name.clone()), ..need };
+    let ledger = each(&["get", "create", "patch"], Kind::Record).map(named(record::ledger_name(fleet)));
+    let discovery = all_of(&["get"], "", "configmaps", Some("kube-public")).map(named("cluster-info".to_owned()));
+    let tokens = all_of(&["get", "list", "create", "patch", "delete"], "", "secrets", Some(record::NAMESPACE));
+    ledger.chain(discovery).chain(tokens).collect()
+}
+
+/// What a bare metal pool adds in the cluster that Tinkerbell runs in.
+pub fn install_servers() -> Vec<Need> {
+    let orders = [("tinkerbell.org", "templates"), ("tinkerbell.org", "workflows"), ("bmc.tinkerbell.org", "jobs")];
+    let orders =
+        orders.map(|(group, resource)| all_of(&["get", "list", "create", "patch", "delete"], group, resource, None));
+    all_of(&["list", "patch"], "tinkerbell.org", "hardware", None).chain(orders.into_iter().flatten()).collect()
+}

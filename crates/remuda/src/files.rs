@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use remuda_config::{Loaded, Manifests, Severity};
+use remuda_config::{HardwareFile, Loaded, Manifests, Severity};
 use remuda_core::fleet::Fleet;
 
 use crate::console;
@@ -20,23 +20,35 @@ pub fn read(path: &Path) -> Result<(String, Vec<u8>)> {
     bytes.map(|bytes| (name.clone(), bytes)).map_err(|error| Failure::invalid(format!("cannot read {name}: {error}")))
 }
 
-/// Reads a Fleet file, valid or not.
-pub fn load(path: &Path) -> Result<Loaded> {
-    read(path).map(|(name, bytes)| remuda_config::load(&name, &bytes))
+/// Reads a file that is to be YAML. A hardware.csv is turned away unparsed, as an error would show its passwords.
+pub fn read_yaml(path: &Path) -> Result<(String, Vec<u8>)> {
+    let (name, bytes) = read(path)?;
+    if HardwareFile::is_one(&name, &bytes) {
+        let uses =
+            "`render hardware` turns it into objects, and `plan --snapshot FILE --hardware FILE` rehearses with it";
+        return Err(Failure::invalid(format!("{name} lists servers; {uses}")));
+    }
+    Ok((name, bytes))
 }
 
 /// Reads a Fleet file that must be valid, and shows its problems.
 pub fn fleet(path: &Path) -> Result<Fleet> {
-    let loaded = load(path)?;
+    fleet_and_file(path).map(|(fleet, _)| fleet)
+}
+
+/// The same, with the file that it came from.
+pub fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
+    let mut loaded = read_yaml(path).map(|(name, bytes)| remuda_config::load(&name, &bytes))?;
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };
-    loaded.fleet.ok_or_else(|| Failure::invalid(format!("the file has {errors} error{plural}; nothing was changed")))
+    let invalid = || Failure::invalid(format!("the file has {errors} error{plural}; nothing was changed"));
+    Ok((loaded.fleet.take().ok_or_else(invalid)?, loaded))
 }
 
 /// Reads Kubernetes manifests.
 pub fn manifests(path: &Path) -> Result<Manifests> {
-    let (name, bytes) = read(path)?;
+    let (name, bytes) = read_yaml(path)?;
     Manifests::read(&name, &bytes).map_err(|problems| {
         problems.iter().for_each(|problem| console::error(problem));
         Failure::invalid(format!("cannot read {name}; nothing was changed"))

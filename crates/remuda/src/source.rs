@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_capi::Listed;
+use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
 use remuda_core::fleet::{Fleet, MachineSpec};
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
+use remuda_core::supply::Server;
 use remuda_core::time::Time;
 use remuda_core::version::minor_of;
 use remuda_engine::{Backend, Cluster, Fault, FleetResources, Objects};
@@ -51,6 +53,16 @@ pub fn is_managed(spec: &MachineSpec) -> bool {
     spec.backend == "eks"
 }
 
+/// The specs that a Fleet has machines of, or is to have.
+pub fn specs_in_use<'a>(fleet: &'a Fleet, state: &'a ClusterState) -> impl Iterator<Item = &'a MachineSpec> {
+    let entries = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());
+    let recorded = entries.flat_map(|entry| {
+        let is_settled = entry.settled.as_ref().map(|it| &it.generation) == entry.current.as_ref().map(|it| &it.name);
+        entry.current.iter().chain(entry.previous.as_ref().filter(|_| !is_settled || entry.rollout.is_some()))
+    });
+    fleet.pools.iter().map(|pool| &pool.machine).chain(recorded.map(|it| &it.spec))
+}
+
 /// A connection to a real cluster.
 pub trait Live {
     /// Its context and server.
@@ -65,6 +77,8 @@ pub trait Live {
     fn management(&self) -> Result<(Box<dyn Objects>, String)>;
     fn read(&self) -> Result<Reading>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
+    /// A Fleet's servers, with their groups unless another controller runs those. It needs no cloud credentials.
+    fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>>;
     /// Who holds a Fleet's Lease.
@@ -133,6 +147,14 @@ impl Reading {
     /// Writes the cluster as it was read, if `--save` asks for that.
     pub fn save(&self, args: &ClusterArgs) -> Result<()> {
         args.save.as_deref().map_or(Ok(()), |path| self.write(path))
+    }
+
+    /// A simulation of the cluster as the snapshot has it, with these servers if they are known.
+    pub fn simulate_with(mut self, fleet: &Fleet, servers: Option<Vec<Server>>) -> Result<Simulation> {
+        let mut cloud =
+            Cloud::of_snapshot(Some(fleet), &mut self.state, self.cloud.as_ref()).map_err(Failure::invalid)?;
+        servers.into_iter().for_each(|servers| cloud.stock(servers));
+        self.simulate(Some(fleet), Some(cloud))
     }
 
     /// A simulation of the cluster. Its cloud is `real`, or else what the snapshot says.

@@ -32,7 +32,7 @@ fn status(name: &str) -> Status {
         health: vec![format!("AsgInstanceLaunchFailures: {name} has no capacity.")],
     };
     let absent = PoolStatus { name: "gpu".into(), backend: "eks".into(), ..PoolStatus::default() };
-    Status { fleet: "shop".into(), paused: false, writer: None, pools: vec![rolling, absent] }
+    Status { fleet: "shop".into(), paused: false, writer: None, pools: vec![rolling, absent], servers: Vec::new() }
 }
 
 /// Every event but `Blocked`, with names written by `name`.

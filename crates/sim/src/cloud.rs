@@ -143,6 +143,9 @@ impl Cloud {
 
     /// Launches machines in a group, each in the zone where it has fewest. Returns how many there was capacity for.
     pub(crate) fn launch(&mut self, id: &str, count: u32) -> u32 {
+        if let Some(drawing) = self.drawing(id) {
+            return self.claim(id, drawing, count);
+        }
         let sold_out = self.sold_out.clone();
         let Ok(group) = self.group_mut(id) else { return 0 };
         let Some(span) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return 0 };
@@ -184,7 +187,8 @@ impl Cloud {
         let mut inventory = Inventory::clone(&self.inventory);
         Adoption { candidate, generation: launch.generation.clone() }.foresee(&launch.pool, &mut inventory);
         self.learn(launch);
-        self.inventory = Arc::new(Inventory { groups: inventory.groups, machines: Vec::new() });
+        self.inventory =
+            Arc::new(Inventory { groups: inventory.groups, machines: Vec::new(), servers: inventory.servers });
         (self.places, self.alive) = Default::default();
         inventory.machines.into_iter().for_each(|machine| self.add(machine));
         Ok(())
@@ -256,7 +260,7 @@ impl Cloud {
                 (found.handover, found.busy) = (Some(handover), Some("being updated".to_owned()));
                 self.start_update(group, *max_unavailable, *surges);
             }
-            CloudStep::Tidy { .. } => {}
+            CloudStep::Tidy { .. } | CloudStep::Tend => {}
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use remuda_core::record::Record;
 use remuda_core::schedule::assume_missing;
 use remuda_core::state::{ClusterState, PREFETCH_BATCH};
 use remuda_core::step::{ClusterStep, Eviction};
-use remuda_core::time::Time;
+use remuda_core::time::{Time, spell};
 use remuda_engine::{Cluster, Fault};
 
 use crate::backend::SimBackend;
@@ -44,7 +44,14 @@ impl Simulation {
         state.live = false;
         let mut assumptions = assume_missing(&mut state);
         let timing = Timing::measure(&state);
-        assumptions.extend(timing.assumptions(&state, fleet.is_some()));
+        let pools = fleet.map_or(&[][..], |it| &it.pools);
+        let servers = pools.iter().filter(|pool| pool.machine.takes_servers()).count();
+        assumptions.extend(timing.assumptions(&state, fleet.is_some() && servers < pools.len().max(1)));
+        if servers > 0 {
+            assumptions.push(format!("A server is taken to be installed and to join in {}.", spell(timing.install)));
+            let uncounted = "Servers were not counted, so there are taken to be enough. --hardware names them.";
+            assumptions.extend(cloud.inventory.servers.is_none().then(|| uncounted.to_owned()));
+        }
         cloud.now = now;
         let cloud = Rc::new(RefCell::new(cloud));
         let backend = SimBackend::new(Rc::clone(&cloud), fleet, &state);
@@ -163,13 +170,7 @@ impl SimCluster {
             }
             ClusterStep::DeleteNode { name, uid } => {
                 let Some(id) = find(world, name, uid) else { return Ok(()) };
-                world.state.node(id).into_iter().for_each(|node| world.show(Sight::DeletingNode(node)));
-                let meant_for_it = world.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(name));
-                let pods: Vec<_> = world.state.pods_on(id).chain(meant_for_it).map(|entry| entry.id).collect();
-                world.state.remove_node(name);
-                pods.into_iter().for_each(|pod| world.remove(pod));
-                world.state.attachments.remove(name);
-                world.state.attach_limits.remove(name);
+                world.delete_node(id);
             }
         }
         world.unsettled = true;

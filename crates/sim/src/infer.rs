@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use remuda_core::cloud::{Group, Inventory, Machine, Owned};
-use remuda_core::fleet::{Fleet, Size};
+use remuda_core::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
+use remuda_core::fleet::{Fleet, MachineSpec, Size};
+use remuda_core::generation::Generation;
 use remuda_core::model::{Node, Stage};
 use remuda_core::names;
 use remuda_core::pool::level;
 use remuda_core::state::{ClusterState, NodeId};
+use remuda_core::supply::Server;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Cloud, owned_by, pins_in};
@@ -30,6 +32,8 @@ struct Saved {
     serial: u64,
     groups: Vec<SavedGroup>,
     machines: Vec<Machine>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    servers: Option<Vec<Server>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,8 +48,9 @@ impl Cloud {
     pub fn copy_of(fleet: &str, inventory: &Inventory) -> Cloud {
         let mut cloud = Cloud::default();
         cloud.fleet = fleet.to_owned();
-        cloud.inventory = Arc::new(Inventory { groups: inventory.groups.clone(), machines: Vec::new() });
+        cloud.inventory = Arc::new(Inventory { groups: inventory.groups.clone(), ..Inventory::default() });
         inventory.machines.iter().for_each(|machine| cloud.add(machine.clone()));
+        inventory.servers.iter().for_each(|servers| cloud.stock(servers.clone()));
         cloud
     }
 
@@ -76,6 +81,7 @@ impl Cloud {
         if let Some(fleet) = fleet {
             cloud.infer(fleet, state);
         }
+        saved.servers.into_iter().for_each(|servers| cloud.stock(servers));
         cloud.candidates = crate::candidates::of_nodes(state).into();
         Ok(cloud)
     }
@@ -93,6 +99,7 @@ impl Cloud {
             serial: self.serial,
             groups: self.inventory.groups.iter().map(save).collect(),
             machines: self.inventory.machines.clone(),
+            servers: self.inventory.servers.clone(),
         };
         serde_json::to_value(saved).unwrap_or_default()
     }
@@ -114,11 +121,15 @@ impl Cloud {
         for node in nodes {
             let is_gone = !node.is_ready() && node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Removing);
             let Some(id) = node.machine_id().filter(|id| !is_gone && self.machine(id).is_none()) else { continue };
-            let zone = node.zone().unwrap_or_default();
             let own = node
                 .label(names::POOL)
                 .zip(node.label(names::GENERATION))
                 .filter(|_| node.label(names::FLEET) == Some(&fleet.name));
+            // A server's zone label, if it has one, is none of its pool's business.
+            let is_server = own.is_some_and(|(pool, generation)| {
+                spec_of(fleet, state, pool, generation).is_some_and(MachineSpec::takes_servers)
+            });
+            let zone = if is_server { NO_ZONE } else { node.zone().unwrap_or_default() };
             let group = own.map(|(pool, generation)| self.own_group(tags_of(fleet, state, pool, generation, zone)));
             if let Some(found) = group.as_deref().and_then(|group| self.group_mut(group).ok()) {
                 found.desired += 1;
@@ -162,13 +173,20 @@ fn applied_settings<'a>(
     settled.map(|it| &it.settings).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.settings))
 }
 
+fn on_record<'a>(fleet: &Fleet, state: &'a ClusterState, pool: &str, generation: &str) -> Option<&'a Generation> {
+    let entry = state.records.get(&fleet.name)?.pools.get(pool)?;
+    [&entry.current, &entry.previous].into_iter().flatten().find(|it| it.name == generation)
+}
+
+/// A generation's spec as on record, or else as in the file.
+fn spec_of<'a>(fleet: &'a Fleet, state: &'a ClusterState, pool: &str, generation: &str) -> Option<&'a MachineSpec> {
+    let written = || fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.machine);
+    on_record(fleet, state, pool, generation).map(|it| &it.spec).or_else(written)
+}
+
 /// The tags that the group behind one of the Fleet's nodes must have.
 fn tags_of(fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str, zone: &str) -> Owned {
-    let entry = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool));
-    let recorded =
-        entry.into_iter().flat_map(|it| [&it.current, &it.previous]).flatten().find(|it| it.name == generation);
-    let spec =
-        recorded.map(|it| &it.spec).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.machine));
+    let (recorded, spec) = (on_record(fleet, state, pool, generation), spec_of(fleet, state, pool, generation));
     let mut pins = recorded.map(|it| pins_in(&it.pins, zone)).unwrap_or_default();
     if let (None, Some(spec)) = (recorded, spec) {
         pins.image = crate::backend::image_of(spec);

@@ -81,7 +81,7 @@ impl World {
     pub fn boot(&mut self, machine: &Machine) {
         let Some(launch) = self.cloud.borrow().launch_of(machine).cloned() else { return };
         if !self.defects.never_join.contains(&launch.generation.name) {
-            let joins = machine.launched + self.timing.boot_of(launch.generation.spec.os);
+            let joins = machine.launched + self.timing.boot_of(&launch.generation.spec);
             let left = Duration::from_secs((joins - self.now).as_secs().max(1));
             self.after(left, Due::Join { machine: machine.id.clone() });
         }
@@ -99,9 +99,15 @@ impl World {
         let node = match self.state.node_of_machine(id) {
             Some((_, registered)) => remuda_core::model::Node { readiness: Readiness::Ready, ..registered.clone() },
             None => {
-                let name = format!("{}-{}", launch.pool, id.trim_start_matches("i-"));
+                let is_server = self.cloud.borrow().inventory.server(id).is_some();
+                let name =
+                    if is_server { id.to_owned() } else { format!("{}-{}", launch.pool, id.trim_start_matches("i-")) };
                 let mut node = expected_node(&self.state, &launch, &name, &zone);
                 (node.uid, node.provider_id) = (format!("node-{id}"), Some(format!("aws:///{zone}/{id}")));
+                if is_server {
+                    (node.uid, node.provider_id) =
+                        (format!("node-{id}-{}", self.now.0), Some(format!("simulated:///{id}")));
+                }
                 (node.created, node.readiness_since) = (Some(self.now), Some(self.now));
                 // The cluster's CSI drivers are taken to run here too, with the same limits.
                 if let Some(drivers) =
@@ -125,6 +131,23 @@ impl World {
             self.lose_contact(node);
         }
         self.show(Sight::Gone(&machine));
+        // The next machine on a server has the same id, so the Node goes first.
+        if self.cloud.borrow().inventory.server(id).is_some() {
+            self.state.node_of_machine(id).map(|(node, _)| node).into_iter().for_each(|node| self.delete_node(node));
+            self.cloud.borrow_mut().release(id);
+        }
+    }
+
+    pub fn delete_node(&mut self, id: NodeId) {
+        let Some(name) = self.state.node(id).map(|node| node.name.clone()) else { return };
+        self.state.node(id).into_iter().for_each(|node| self.show(Sight::DeletingNode(node)));
+        let meant_for_it = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&name));
+        let pods: Vec<_> = self.state.pods_on(id).chain(meant_for_it).map(|entry| entry.id).collect();
+        self.state.remove_node(&name);
+        pods.into_iter().for_each(|pod| self.remove(pod));
+        self.state.attachments.remove(&name);
+        self.state.attach_limits.remove(&name);
+        self.unsettled = true;
     }
 
     pub fn lose_contact(&mut self, node: NodeId) {

@@ -14,6 +14,7 @@ mod infer;
 mod kubelet;
 mod plan;
 mod rehearse;
+mod servers;
 mod timing;
 mod trace;
 mod updater;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::fleet::Os;
+use remuda_core::fleet::{MachineSpec, Os};
 use remuda_core::model::Pod;
 use remuda_core::state::{ClassId, ClusterState};
 use remuda_core::time::spell;
@@ -13,6 +13,8 @@ pub struct Timing {
     /// From launch to a Ready Linux node.
     pub boot: Duration,
     pub windows_boot: Duration,
+    /// From claiming a server to its Ready node.
+    pub install: Duration,
     /// From the call to terminate a machine until it is gone.
     pub terminate: Duration,
     /// From a pod's binding until it is ready, where its workload's pods do not say.
@@ -36,6 +38,7 @@ impl Timing {
         Timing {
             boot: Duration::from_secs(90),
             windows_boot: Duration::from_secs(8 * 60),
+            install: Duration::from_secs(10 * 60),
             terminate: Duration::from_secs(30),
             start: Duration::from_secs(15),
             stop: Duration::from_secs(5),
@@ -44,9 +47,13 @@ impl Timing {
         }
     }
 
-    /// How long a machine of this family takes to become a Ready node.
-    pub fn boot_of(&self, os: Os) -> Duration {
-        if os == Os::Windows { self.windows_boot } else { self.boot }
+    /// How long a machine takes to become a Ready node.
+    pub fn boot_of(&self, spec: &MachineSpec) -> Duration {
+        match spec.os {
+            _ if spec.takes_servers() => self.install,
+            Os::Windows => self.windows_boot,
+            _ => self.boot,
+        }
     }
 
     /// How long a pod of this class takes from binding to ready.

@@ -24,6 +24,7 @@ mod k8s;
 mod observer;
 mod poller;
 mod process;
+pub mod tinkerbell;
 mod wait;
 
 pub use autoscaler::{Autoscaler, Release};

@@ -144,6 +144,93 @@ spec:
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  hardwareAffinity:
+                    description: Which Hardware to use, and which first. Only for tinkerbell.
+                    properties:
+                      preferred:
+                        description: Servers that meet these are taken first.
+                        items:
+                          properties:
+                            hardwareAffinityTerm:
+                              description: Which servers are meant.
+                              properties:
+                                labelSelector:
+                                  description: Conditions on its labels.
+                                  properties:
+                                    matchExpressions:
+                                      description: Conditions that must all hold.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label.
+                                            type: string
+                                          operator:
+                                            description: How it is compared.
+                                            type: string
+                                          values:
+                                            description: For In and NotIn.
+                                            items:
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            type: array
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      description: Labels that it must have.
+                                      type: object
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            weight:
+                              description: Of those that a server meets, the last one's counts.
+                              type: integer
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      required:
+                        description: A server must meet one of these.
+                        items:
+                          properties:
+                            labelSelector:
+                              description: Conditions on its labels.
+                              properties:
+                                matchExpressions:
+                                  description: Conditions that must all hold.
+                                  items:
+                                    properties:
+                                      key:
+                                        description: The label.
+                                        type: string
+                                      operator:
+                                        description: How it is compared.
+                                        type: string
+                                      values:
+                                        description: For In and NotIn.
+                                        items:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  description: Labels that it must have.
+                                  type: object
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   hardwareSelector:
                     additionalProperties:
                       nullable: true
@@ -156,6 +243,38 @@ spec:
                   image:
                     description: An AMI's id, or on bare metal a URL. Excludes amiType.
                     type: string
+                  install:
+                    description: How the image gets onto a server. Only for tinkerbell.
+                    properties:
+                      isoUrl:
+                        description: The installer's ISO, to boot from virtual media instead of the network.
+                        type: string
+                      metadataUrl:
+                        description: Tinkerbell's metadata service, if the image does not know it.
+                        type: string
+                      rootPartition:
+                        description: "The partition that metadataUrl is written to. Default: 1."
+                        type: integer
+                      template:
+                        description: Your own Tinkerbell Template, as text or as a map.
+                        x-kubernetes-preserve-unknown-fields: true
+                      users:
+                        description: Accounts with sudo.
+                        items:
+                          properties:
+                            name:
+                              description: The account's name.
+                              type: string
+                            sshAuthorizedKeys:
+                              description: Its public keys.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   instanceMetadata:
                     description: Access to the instance metadata service.
                     properties:
@@ -221,6 +340,9 @@ spec:
                       autoRollback:
                         description: "Whether a failed canary brings back the previous generation. Default: false."
                         type: boolean
+                      bootTimeout:
+                        description: "Until a server starts its installer, or is set aside. Default: 20m."
+                        type: string
                       canary:
                         description: "Whether a new generation must prove itself on one node first. Default: true."
                         type: boolean
@@ -231,7 +353,7 @@ spec:
                         description: "Whether pods with no controller may be evicted, never to return. Default: false."
                         type: boolean
                       joinTimeout:
-                        description: "From launch to a Ready node. Default: 15m, or 30m on Windows."
+                        description: "From launch to a Ready node. Default: 15m; Windows 30m; tinkerbell 1h."
                         type: string
                       loadBalancerWait:
                         description: "From leaving load balancers to the first eviction. Default: 30s."
@@ -444,6 +566,93 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    hardwareAffinity:
+                      description: Which Hardware to use, and which first. Only for tinkerbell.
+                      properties:
+                        preferred:
+                          description: Servers that meet these are taken first.
+                          items:
+                            properties:
+                              hardwareAffinityTerm:
+                                description: Which servers are meant.
+                                properties:
+                                  labelSelector:
+                                    description: Conditions on its labels.
+                                    properties:
+                                      matchExpressions:
+                                        description: Conditions that must all hold.
+                                        items:
+                                          properties:
+                                            key:
+                                              description: The label.
+                                              type: string
+                                            operator:
+                                              description: How it is compared.
+                                              type: string
+                                            values:
+                                              description: For In and NotIn.
+                                              items:
+                                                nullable: true
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              type: array
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      matchLabels:
+                                        additionalProperties:
+                                          nullable: true
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        description: Labels that it must have.
+                                        type: object
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              weight:
+                                description: Of those that a server meets, the last one's counts.
+                                type: integer
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        required:
+                          description: A server must meet one of these.
+                          items:
+                            properties:
+                              labelSelector:
+                                description: Conditions on its labels.
+                                properties:
+                                  matchExpressions:
+                                    description: Conditions that must all hold.
+                                    items:
+                                      properties:
+                                        key:
+                                          description: The label.
+                                          type: string
+                                        operator:
+                                          description: How it is compared.
+                                          type: string
+                                        values:
+                                          description: For In and NotIn.
+                                          items:
+                                            nullable: true
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          type: array
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      nullable: true
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    description: Labels that it must have.
+                                    type: object
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     hardwareSelector:
                       additionalProperties:
                         nullable: true
@@ -456,6 +665,38 @@ spec:
                     image:
                       description: An AMI's id, or on bare metal a URL. Excludes amiType.
                       type: string
+                    install:
+                      description: How the image gets onto a server. Only for tinkerbell.
+                      properties:
+                        isoUrl:
+                          description: The installer's ISO, to boot from virtual media instead of the network.
+                          type: string
+                        metadataUrl:
+                          description: Tinkerbell's metadata service, if the image does not know it.
+                          type: string
+                        rootPartition:
+                          description: "The partition that metadataUrl is written to. Default: 1."
+                          type: integer
+                        template:
+                          description: Your own Tinkerbell Template, as text or as a map.
+                          x-kubernetes-preserve-unknown-fields: true
+                        users:
+                          description: Accounts with sudo.
+                          items:
+                            properties:
+                              name:
+                                description: The account's name.
+                                type: string
+                              sshAuthorizedKeys:
+                                description: Its public keys.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     instanceMetadata:
                       description: Access to the instance metadata service.
                       properties:
@@ -530,6 +771,9 @@ spec:
                         autoRollback:
                           description: "Whether a failed canary brings back the previous generation. Default: false."
                           type: boolean
+                        bootTimeout:
+                          description: "Until a server starts its installer, or is set aside. Default: 20m."
+                          type: string
                         canary:
                           description: "Whether a new generation must prove itself on one node first. Default: true."
                           type: boolean
@@ -540,7 +784,7 @@ spec:
                           description: "Whether pods with no controller may be evicted, never to return. Default: false."
                           type: boolean
                         joinTimeout:
-                          description: "From launch to a Ready node. Default: 15m, or 30m on Windows."
+                          description: "From launch to a Ready node. Default: 15m; Windows 30m; tinkerbell 1h."
                           type: string
                         loadBalancerWait:
                           description: "From leaving load balancers to the first eviction. Default: 30s."

@@ -40,7 +40,7 @@ impl Asg {
             let settings = self.foreign.get(&group.name).cloned().unwrap_or_default();
             groups.push(cloud::Group { settings, ..outline(group) });
         }
-        Ok(Inventory { groups, machines })
+        Ok(Inventory { groups, machines, servers: None })
     }
 
     async fn read_instances(&self, own: &[Group], owned: &[Instance], foreign: &[String]) -> Result<Instances, Fault> {

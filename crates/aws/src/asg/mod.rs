@@ -59,7 +59,7 @@ impl Asg {
             CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
             // Templates are shared between the backends, so the dispatcher tidies them.
-            CloudStep::Tidy { .. } => Ok(()),
+            CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
             CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
             CloudStep::Delegate { group, .. } => Err(Fault::Fatal(format!("group {group} has no update of its own"))),
         }

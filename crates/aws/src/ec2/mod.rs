@@ -66,7 +66,7 @@ impl Ec2 {
             CloudStep::CancelLaunches { group, from, to } => self.cancel_launches(group, *from, *to).await,
             CloudStep::Remove { machine, .. } => self.remove(machine).await,
             // Its groups keep no range, and go with their last machine.
-            CloudStep::Bound { .. } | CloudStep::Tidy { .. } => Ok(()),
+            CloudStep::Bound { .. } | CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
             CloudStep::DeleteGroup { group } => {
                 let members = self.read(group).await?;
                 self.check_size(group, &members, 0)

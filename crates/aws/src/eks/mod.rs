@@ -82,7 +82,7 @@ impl Eks<'_> {
                 Box::pin(self.delegate(launch, group, group::Pace::new(*max_unavailable, *surges))).await
             }
             // Templates are shared between the backends, so the dispatcher tidies them.
-            CloudStep::Tidy { .. } => Ok(()),
+            CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
         }
     }
 

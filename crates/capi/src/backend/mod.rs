@@ -19,6 +19,7 @@ use remuda_core::fleet::{ClusterApi, Fleet, MachineSpec};
 use remuda_core::names;
 use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::state::ClusterState;
+use remuda_core::supply::Server;
 use remuda_core::time::Time;
 use remuda_engine::{Backend, Fault, ObjectKind, Objects, ScalingGroups};
 use serde_json::Value;
@@ -29,6 +30,9 @@ use crate::{cluster, keys, render};
 
 /// Opens the cloud's scaling groups. It is called only once a MachinePool needs that.
 pub type Connect = Box<dyn FnMut() -> Result<Box<dyn ScalingGroups>, Fault>>;
+
+/// Reads the servers that a bare metal provider draws on, from the management cluster.
+pub type ReadServers = Box<dyn Fn(&dyn Objects) -> Result<Vec<Server>, Fault>>;
 
 /// One Fleet's machines, in a management cluster.
 pub struct CapiBackend {
@@ -43,6 +47,7 @@ pub struct CapiBackend {
     zones: std::collections::BTreeMap<String, Vec<String>>,
     connect: Connect,
     cloud: Option<Box<dyn ScalingGroups>>,
+    servers: Option<ReadServers>,
     /// The foreign machines that a listing asked for. No other foreign machine is ever touched.
     named: BTreeSet<String>,
     /// The last listing, and its groups' objects.
@@ -103,6 +108,7 @@ impl CapiBackend {
             zones,
             connect,
             cloud: None,
+            servers: None,
             named: BTreeSet::new(),
             seen: Default::default(),
             ahead: BTreeSet::new(),
@@ -110,6 +116,11 @@ impl CapiBackend {
             is_running: false,
             nudged: Instant::now(),
         })
+    }
+
+    /// Makes each listing count the servers.
+    pub fn counting(self, servers: Option<ReadServers>) -> CapiBackend {
+        CapiBackend { servers, ..self }
     }
 
     fn cloud(&mut self) -> Result<&mut dyn ScalingGroups, Fault> {
@@ -194,7 +205,11 @@ impl CapiBackend {
 }
 
 /// With the wrong context, none of the Cluster's machines is a node.
-fn check_is_workload_of(objects: &dyn Objects, api: &ClusterApi, workload: &ClusterState) -> Result<(), Fault> {
+pub(crate) fn check_is_workload_of(
+    objects: &dyn Objects,
+    api: &ClusterApi,
+    workload: &ClusterState,
+) -> Result<(), Fault> {
     let (machines, pools) = (cluster::members(objects, api, MACHINE)?, cluster::members(objects, api, MACHINE_POOL)?);
     let joined = machines
         .iter()
@@ -241,7 +256,8 @@ impl Backend for CapiBackend {
             return Err(Fault::Transient(format!("Cluster {}/{} is paused", self.api.namespace, self.api.cluster)));
         }
         self.named.extend(foreign.iter().cloned());
-        let (inventory, owners) = self.read()?;
+        let (mut inventory, owners) = self.read()?;
+        inventory.servers = self.servers.as_ref().map(|read| read(self.objects.as_ref())).transpose()?;
         // One that was paused from the start is in no pool that changes, or the plan was blocked.
         let was_running =
             |owner: &Value| self.seen.1.iter().any(|it| id_of(it) == id_of(owner) && cluster::pause_of(it).is_none());
@@ -266,6 +282,7 @@ impl Backend for CapiBackend {
             },
             CloudStep::Remove { machine, group } => self.remove(machine, group.as_deref().unwrap_or_default()),
             CloudStep::DeleteGroup { group } => self.delete_group(group),
+            CloudStep::Tend => Ok(()),
             CloudStep::Tidy { pool, .. } => self.settle_pools(pool).and_then(|()| self.delete_unused(pool)),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
                 Err(Fault::Fatal(format!("under Cluster API, {group} can be neither adopted nor updated by EKS")))

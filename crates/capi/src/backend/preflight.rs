@@ -12,8 +12,8 @@ use crate::cluster::{self, kubectl, missing_crd, obstacle, pause_of};
 use crate::controllers::{self, ADD_ROLES, Controller, ENABLE_IAM, Gate, MACHINE_POOL};
 use crate::json::{follow, kind_of, text, title};
 use crate::kinds::Role;
+use crate::owners;
 use crate::render::{Sizes, is_machine_pool};
-use crate::{hardware, owners};
 
 fn doubt(subject: String, message: String) -> Prerequisite {
     Prerequisite { remedy: Remedy::Warns, pool: None, subject, message, fix: None }
@@ -41,12 +41,6 @@ impl CapiBackend {
     fn check_pool(&self, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
         let (objects, launch, mut found) = (self.objects.as_ref(), &demand.launch, Vec::new());
         let (parts, spec) = (self.parts(launch, "", Sizes { replicas: None, min: 0, max: 1 }), &launch.generation.spec);
-        found.extend(hardware::shortage(
-            objects,
-            &parts.infrastructure,
-            demand.peak_extra,
-            &format!("pool {}", launch.pool),
-        )?);
         for object in parts.without_secret() {
             found.extend(missing_crd(objects, kind_of(&object))?);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_bootstrap::kubelet_may_set;
-use remuda_core::fleet::{Confidential, Os};
+use remuda_core::fleet::{Confidential, Os, User};
 use remuda_core::model::{Labels, Taint};
 use remuda_engine::ObjectKind;
 use serde_json::{Value, json};
@@ -112,8 +112,9 @@ impl Group<'_> {
             }
         };
         let join = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}});
-        let config =
-            json!({"joinConfiguration": join, "files": self.files(), "preKubeadmCommands": self.run("before")});
+        let user = |it: &User| json!({"name": it.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "sshAuthorizedKeys": it.ssh_authorized_keys});
+        let users = Value::from_iter(self.spec().install.users.iter().map(user));
+        let config = json!({"joinConfiguration": join, "users": users, "files": self.files(), "preKubeadmCommands": self.run("before")});
         self.template(KUBEADM_CONFIG_TEMPLATE, self.version.name(), config)
     }
 }

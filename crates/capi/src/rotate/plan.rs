@@ -12,7 +12,7 @@ use crate::cluster::{self, obstacle, pause_of};
 use crate::json::{annotation, count, is_deleting, kind_of, machine_id, name, namespace, replicas, text, title};
 use crate::keys::WRITTEN_AS;
 use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
-use crate::{hardware, owners};
+use crate::{hardware, owners, quorum};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -44,7 +44,7 @@ pub struct Switch {
 /// One reference that changes.
 #[derive(Debug)]
 pub struct Move {
-    pub(super) role: Role,
+    pub(crate) role: Role,
     /// The name that it has now.
     pub from: String,
     pub template: Value,
@@ -210,7 +210,9 @@ fn obstacles(objects: &dyn Objects, switch: &Switch, machines: &[Value]) -> Resu
         moved.map_or_else(|| crate::json::follow(objects, owner, Role::Infrastructure.of(owner)), |it| Ok(Some(it)))?;
     // One spare is enough: the others wait for the servers that it frees.
     found.extend(hardware::shortage(objects, &template.unwrap_or_default(), switch.surge.min(1), &title(owner))?);
-    if let Some(unready) = machines.iter().find(|it| is_deleting(it) || !it["status"]["nodeRef"].is_object()) {
+    if kind_of(owner) == KUBEADM_CONTROL_PLANE && !machines.is_empty() {
+        found.extend(quorum::obstacles(owner, machines, switch.surge, None));
+    } else if let Some(unready) = machines.iter().find(|it| is_deleting(it) || !it["status"]["nodeRef"].is_object()) {
         let message = format!("{} has no node, so {} is not whole to begin with.", title(unready), title(owner));
         let remedy = if text(&owner["kind"]).ends_with("ControlPlane") { Remedy::Blocks } else { Remedy::Warns };
         found.push(Prerequisite { remedy, ..obstacle(title(unready), message, cluster::kubectl("describe", unready)) });

@@ -11,7 +11,7 @@ use remuda_core::time::parse_duration;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::{MergedPool, serving};
+use super::{MergedPool, servers, serving};
 use crate::rules::kubernetes::taint_of;
 use crate::shape::{Item, Value};
 
@@ -64,7 +64,7 @@ pub fn pool(pool: &MergedPool) -> Option<Pool> {
     }
     Some(Pool {
         name: owned(fields, "name")?,
-        rollout: rollout(fields, machine.os),
+        rollout: rollout(fields, &machine),
         machine,
         settings: settings(fields)?,
         replaces: fields.get("replaces").map(|_| fields.pairs("replaces")),
@@ -85,7 +85,7 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
         kubernetes_version: owned(fields, "kubernetesVersion"),
         instance_types: all_owned(fields, "instanceTypes"),
         ami_type: pool.ami_type().map(|ami| ami.name.to_owned()),
-        image: owned(fields, "image"),
+        image: servers::image(fields),
         os: pool.os()?,
         node_role: owned(fields, "nodeRole"),
         instance_profile: owned(fields, "instanceProfile"),
@@ -102,6 +102,8 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
         max_pods: fields.count("maxPods"),
         create_role: pool.switched_on("createRole").is_some(),
         hardware_selector: fields.pairs("hardwareSelector"),
+        hardware_affinity: servers::affinity(fields),
+        install: servers::install(fields),
         launch_template: fields.get("launchTemplate").and_then(launch_template),
         kubelet: Kubelet { config: kubelet_config(fields), flags: all_owned(fields, "kubelet.flags") },
         bootstrap: Bootstrap {
@@ -185,16 +187,16 @@ fn settings(fields: &Item) -> Option<Settings> {
 }
 
 /// The rollout of a pool that states none.
-pub fn default_rollout(os: Os) -> Rollout {
-    let mut default = Rollout::default();
-    if os == Os::Windows {
+pub fn default_rollout(spec: &MachineSpec) -> Rollout {
+    let mut default = if spec.takes_servers() { Rollout::for_servers() } else { Rollout::default() };
+    if spec.os == Os::Windows {
         default.join_timeout = WINDOWS_JOIN_TIMEOUT;
     }
     default
 }
 
-fn rollout(pool: &Item, os: Os) -> Rollout {
-    let default = default_rollout(os);
+fn rollout(pool: &Item, spec: &MachineSpec) -> Rollout {
+    let default = default_rollout(spec);
     let Some(fields) = pool.get("rollout") else { return default };
     let amount = |name| fields.text(name).and_then(Amount::parse);
     let duration = |name| fields.text(name).and_then(parse_duration);
@@ -207,6 +209,7 @@ fn rollout(pool: &Item, os: Os) -> Rollout {
         soak: duration("soak").unwrap_or(default.soak),
         auto_rollback: fields.flag("autoRollback").unwrap_or(default.auto_rollback),
         join_timeout: duration("joinTimeout").unwrap_or(default.join_timeout),
+        boot_timeout: duration("bootTimeout").unwrap_or(default.boot_timeout),
         drain: DrainPolicy {
             stall_timeout: duration("drainTimeout").unwrap_or(drain.stall_timeout),
             load_balancer_wait: duration("loadBalancerWait").unwrap_or(drain.load_balancer_wait),

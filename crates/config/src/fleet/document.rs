@@ -44,22 +44,14 @@ fn resembles_fleet(document: &Node) -> bool {
         Some(kind) => nearest(kind, ["Fleet"]).is_some(),
         None => ["metadata", "spec", "pools"].iter().any(|key| document.entry(key).is_some()),
     };
-    group(document) == "remuda.dev" || (by_kind && foreign_format(document).is_none())
+    group(document) == "remuda.dev" || by_kind
 }
 
 fn group(document: &Node) -> &str {
     document.text_of("apiVersion").and_then(|version| version.split('/').next()).unwrap_or_default()
 }
 
-fn foreign_format(document: &Node) -> Option<&'static str> {
-    (group(document) == "anywhere.eks.amazonaws.com").then_some("EKS Anywhere")
-}
-
 fn not_a_fleet(documents: &[Node]) -> (Place, Fault) {
-    if let Some((document, format)) = documents.iter().find_map(|each| Some((each, foreign_format(each)?))) {
-        let message = format!("this release does not support {format} files");
-        return (place_of(document), Fault::new(message, format!("describe the pools in a Fleet; {START}")));
-    }
     let Some(first) = documents.first() else { return (Place::default(), Fault::new("the file is empty", START)) };
     let fault = match first.text_of("kind") {
         Some("List") => Fault::new("expected a Fleet, found a `List`", "a dump of a cluster goes after `--snapshot`"),

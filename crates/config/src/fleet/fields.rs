@@ -1,6 +1,7 @@
 //! Every field of a Fleet. The descriptions appear in editors.
 
 use super::formats::*;
+use super::servers::{AFFINITY, INSTALL};
 use super::serving::{AUTOSCALER, AUTOSCALING, HOURLY_PRICE, OPERATOR, UPKEEP};
 use crate::problem::Fault;
 use crate::shape::Field;
@@ -151,6 +152,8 @@ const POOL: &[Field] = &[
         Map(&LABEL_KEY, &LABEL_VALUE),
         "The labels of the Hardware to use. Only for tinkerbell.",
     ),
+    Field::new("hardwareAffinity", Record(&[AFFINITY]), "Which Hardware to use, and which first. Only for tinkerbell."),
+    Field::new("install", Record(&[INSTALL]), "How the image gets onto a server. Only for tinkerbell."),
     Field::new("capacity", Map(&RESOURCE, &QUANTITY), "What pods can use on one node, for rehearsals."),
     Field::new("labels", Map(&NODE_LABEL_KEY, &LABEL_VALUE), "Node labels.").known_as(&["nodeLabels"]),
     Field::new("taints", List(&Either(&Text(&TAINT), &Record(&[TAINT_FIELDS]))), "Node taints, as key=value:Effect."),
@@ -241,7 +244,12 @@ const ROLLOUT: &[Field] = &[
     Field::new("canary", Flag, "Whether a new generation must prove itself on one node first. Default: true."),
     Field::new("soak", Text(&WAIT), "How long the canary must stay healthy. Default: 0s."),
     Field::new("autoRollback", Flag, "Whether a failed canary brings back the previous generation. Default: false."),
-    Field::new("joinTimeout", Text(&DEADLINE), "From launch to a Ready node. Default: 15m, or 30m on Windows."),
+    Field::new(
+        "joinTimeout",
+        Text(&DEADLINE),
+        "From launch to a Ready node. Default: 15m; Windows 30m; tinkerbell 1h.",
+    ),
+    Field::new("bootTimeout", Text(&DEADLINE), "Until a server starts its installer, or is set aside. Default: 20m."),
     Field::new("drainTimeout", Text(&DEADLINE), "How long draining may go on with nothing moving. Default: 15m."),
     Field::new("loadBalancerWait", Text(&WAIT), "From leaving load balancers to the first eviction. Default: 30s."),
     Field::new(

@@ -5,6 +5,7 @@ mod document;
 mod fields;
 mod formats;
 mod pool;
+pub mod servers;
 mod serving;
 mod write;
 

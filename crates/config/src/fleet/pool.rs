@@ -109,6 +109,7 @@ fn image(fields: &Item, backend: Option<&str>) -> Image {
         (Some(_), None, _) => Image::Own,
         (None, Some(name), _) => name.as_text().and_then(ami_type).map_or(Image::Unknown, Image::Stated),
         (None, None, Some(_)) if fields.get("launchTemplate").is_some() => Image::InTemplate,
+        (None, None, Some(remuda_catalog::BARE_METAL)) => Image::Own,
         (None, None, Some("eks")) => implied("BOTTLEROCKET_x86_64"),
         (None, None, Some(_)) => {
             let names = || fields.texts("instanceTypes").map(|(name, _)| name);

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use remuda_bootstrap::workflow::image_in;
 use remuda_catalog::EBS_CSI_POLICY;
 use remuda_core::amount::Amount;
 use remuda_core::fleet::*;
@@ -74,8 +75,13 @@ fn pool(pool: &Pool, version: Option<&str>) -> Node {
     out.put("zones", &settings.zones);
     out.put_unless("kubernetesVersion", spec.kubernetes_version.as_deref(), version);
     if spec.backend == remuda_catalog::BARE_METAL {
-        out.put("image", &spec.image);
+        // Where a template names the image, that is the one place to change it.
+        let template = spec.install.template.as_ref().and_then(Confidential::text);
+        out.put("image", spec.image.as_ref().filter(|_| template.and_then(image_in).is_none_or(|it| it.is_empty())));
+        out.put_unless("os", spec.os, Os::default());
         out.put("hardwareSelector", &spec.hardware_selector);
+        out.put("hardwareAffinity", &spec.hardware_affinity);
+        out.put("install", super::servers::written(&spec.install));
         kubelet(&mut out, spec);
     } else {
         image(&mut out, spec);
@@ -89,7 +95,7 @@ fn pool(pool: &Pool, version: Option<&str>) -> Node {
     out.put("taints", Vec::from_iter(settings.taints.iter().map(ToString::to_string)));
     out.put("tags", &settings.tags);
     out.put_unless("paused", pool.paused, false);
-    out.0.set("rollout", rollout(&pool.rollout, &default_rollout(spec.os)));
+    out.0.set("rollout", rollout(&pool.rollout, &default_rollout(spec)));
     out.put_unless("autoscaling.groupPerZone", pool.autoscaling.group_per_zone, false);
     out.put("autoscaling.priority", pool.autoscaling.priority);
     out.put("hourlyPrice", pool.hourly_price);
@@ -179,7 +185,7 @@ fn rollout(own: &Rollout, default: &Rollout) -> Node {
     out.0
 }
 
-fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 12] {
+fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 13] {
     let drain = &rollout.drain;
     [
         ("strategy", json!(if rollout.strategy == Strategy::Delegate { "eksUpdate" } else { "replace" })),
@@ -189,6 +195,7 @@ fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 12] {
         ("soak", duration(rollout.soak)),
         ("autoRollback", json!(rollout.auto_rollback)),
         ("joinTimeout", duration(rollout.join_timeout)),
+        ("bootTimeout", duration(rollout.boot_timeout)),
         ("drainTimeout", duration(drain.stall_timeout)),
         ("loadBalancerWait", duration(drain.load_balancer_wait)),
         ("unbudgetedMaxUnavailable", amount(drain.unbudgeted_max_unavailable)),

@@ -3,6 +3,7 @@
 //! Each value keeps its position in the original. The Fleet's own rules then check the translation, and their
 //! problems appear at the original's lines.
 
+pub mod anywhere;
 mod cursor;
 mod eksctl;
 mod keos;
@@ -21,7 +22,7 @@ use cursor::{Cursor, Ledger};
 /// Whether these documents are another tool's, and one that has a translator.
 pub fn is_translatable(documents: &[Node]) -> bool {
     !documents.iter().any(fleet::is_fleet)
-        && documents.iter().any(|it| eksctl::is_config(it) || keos::is_descriptor(it))
+        && documents.iter().any(|it| eksctl::is_config(it) || keos::is_descriptor(it) || anywhere::is_config(it))
 }
 
 /// Adds what the lines of another tool's file say of it, even though it is not YAML.
@@ -31,9 +32,14 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
 
 /// The Fleet document that another tool's file amounts to, and the Fleet, if no error was reported.
 pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option<Fleet>)> {
-    let (original, translate): (_, fn(&Cursor) -> Node) = match documents.iter().any(keos::is_descriptor) {
-        true => (keos::choose(documents, problems)?, keos::translate),
-        false => (eksctl::choose(documents, problems)?, eksctl::translate),
+    let gathered;
+    let (original, translate): (_, fn(&Cursor) -> Node) = if documents.iter().any(keos::is_descriptor) {
+        (keos::choose(documents, problems)?, keos::translate)
+    } else if documents.iter().any(anywhere::is_config) {
+        gathered = anywhere::gather(documents, problems)?;
+        (&gathered, anywhere::translate)
+    } else {
+        (eksctl::choose(documents, problems)?, eksctl::translate)
     };
     let ledger = Ledger::new(std::mem::take(problems));
     let translation = translate(&Cursor::root(original, &ledger));
@@ -48,6 +54,15 @@ pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option
     Some((translation, fleet))
 }
 
+fn fleet_of(top: Span, name: Node, spec: Node) -> Node {
+    let mut fleet = Node::map(top);
+    fleet.set("apiVersion", Node::text(top, "remuda.dev/v1"));
+    fleet.set("kind", Node::text(top, "Fleet"));
+    fleet.set("metadata.name", name);
+    fleet.set("spec", spec);
+    fleet
+}
+
 fn report_placeholders(node: &Node, problems: &mut Problems) {
     let report = |text: &str, span: Span, problems: &mut Problems| {
         if let Some(placeholder) = placeholder_in(text) {
@@ -58,11 +73,13 @@ fn report_placeholders(node: &Node, problems: &mut Problems) {
     match &node.content {
         Content::Scalar { text, .. } => report(text, node.span, problems),
         Content::List(items) => items.iter().for_each(|item| report_placeholders(item, problems)),
-        // Scripts have variables of their own.
-        Content::Map(entries) => entries.iter().filter(|entry| entry.key != "bootstrap").for_each(|entry| {
-            report(&entry.key, entry.key_span, problems);
-            report_placeholders(&entry.value, problems);
-        }),
+        // Scripts and workflows have variables of their own.
+        Content::Map(entries) => {
+            entries.iter().filter(|it| it.key != "bootstrap" && it.key != "template").for_each(|entry| {
+                report(&entry.key, entry.key_span, problems);
+                report_placeholders(&entry.value, problems);
+            })
+        }
         Content::Null | Content::Broken => {}
     }
 }

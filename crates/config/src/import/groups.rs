@@ -77,7 +77,7 @@ fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
         settings,
         adopts: (candidate.adoptable && replaces.is_some()).then(|| candidate.name.clone()),
         replaces,
-        rollout: fleet::default_rollout(candidate.spec.os),
+        rollout: fleet::default_rollout(&candidate.spec),
         ..Pool::default()
     };
     (pool, gaps)

@@ -19,6 +19,9 @@ pub fn check(pool: &MergedPool, problems: &mut Problems) {
     for name in ["targetGroups", "launchTemplate", "adopts", "bootstrap.settings"] {
         rules.refuse(name, format!("Cluster API has no way to say `{name}`"), DIRECT);
     }
+    for name in ["install.template", "install.isoUrl", "rollout.bootTimeout"] {
+        rules.refuse(name, format!("remuda does not pass `{name}` to Cluster API"), DIRECT);
+    }
     if pool.fields.text("rollout.strategy") == Some("eksUpdate") {
         rules.refuse("rollout.strategy", "under Cluster API, remuda replaces the nodes itself".to_owned(), "remove it");
     }

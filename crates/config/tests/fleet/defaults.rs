@@ -68,6 +68,7 @@ fn every_field_reaches_the_fleet() {
         soak: minutes(5),
         auto_rollback: true,
         join_timeout: minutes(20),
+        boot_timeout: Rollout::default().boot_timeout,
         drain: DrainPolicy {
             stall_timeout: minutes(60),
             load_balancer_wait: Duration::ZERO,

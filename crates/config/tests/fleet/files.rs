@@ -118,7 +118,6 @@ fn other_files_are_recognised() {
         ("name,size\na,3\n", "", "not a Fleet"),
         ("apiVersion: v1\nkind: List\nitems: []", "kind", "--snapshot"),
         ("apiVersion: apps/v1\nkind: Deployment\nspec: {}", "kind", "`Deployment`"),
-        ("apiVersion: anywhere.eks.amazonaws.com/v1alpha1\nkind: Cluster", "kind", "does not support EKS Anywhere"),
     ] {
         error(text, path, words);
     }

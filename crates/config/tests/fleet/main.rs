@@ -1,10 +1,12 @@
 //! The Fleet file, through the crate's public functions.
 
 mod any_input;
+mod anywhere;
 mod defaults;
 mod eksctl;
 mod examples;
 mod files;
+mod hardware;
 mod hashing;
 mod importing;
 mod machines;
@@ -13,6 +15,7 @@ mod rules;
 mod schema;
 mod secrets;
 mod selectors;
+mod servers;
 
 use remuda_config::{Loaded, Severity, load};
 use remuda_core::fleet::{Fleet, Pool};

@@ -236,15 +236,6 @@ fn windows_and_linux_need_separate_roles() {
 }
 
 #[test]
-fn what_this_release_lacks_is_named() {
-    error(
-        &format!("{HEAD}  pools: [{{name: a, size: 1, backend: tinkerbell}}]"),
-        "spec.pools[0].backend",
-        "does not support",
-    );
-}
-
-#[test]
 fn required_fields_are_named() {
     error(HEAD, "spec.pools", "missing");
     error(&file("", &[""]).replace("aws: {region: eu-west-1, eksCluster: shop}", ""), "spec.aws", "missing");

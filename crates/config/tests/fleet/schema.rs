@@ -124,9 +124,9 @@ fn every_field_is_described_and_documented() {
         }
     });
     assert!(names.len() > 50);
-    let page = include_str!("../../../../docs/fleet.md");
+    let page = concat!(include_str!("../../../../docs/fleet.md"), include_str!("../../../../docs/bare-metal.md"));
     names.retain(|name| !page.contains(&format!("`{name}`")) && !page.contains(&format!(".{name}`")));
-    assert_eq!(names, BTreeSet::new(), "missing from docs/fleet.md");
+    assert_eq!(names, BTreeSet::new(), "missing from docs/fleet.md and docs/bare-metal.md");
 }
 
 #[test]

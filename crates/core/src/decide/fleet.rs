@@ -89,6 +89,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     unfinished |= restore_lone_replicas(state, &actor, &mut out);
     retire::hold_for_returning_pods(state, &mut out);
     retire::delete_late_nodes(observed, &mut out);
+    out.cloud.extend(inventory.has_untended_servers().then_some((CloudStep::Tend, None)));
 
     if !unfinished && !out.has_steps() {
         let blockers: Vec<_> = pools.iter().flat_map(failures).map(|(_, blocker)| blocker).collect();

@@ -53,11 +53,19 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     pool.zones.iter().zip(&adding).for_each(|(zone, count)| launch_in(tick, zone, *count));
 
     let waits = arrivals(tick);
-    let coming = adding.iter().any(|count| *count > 0) || !waits.is_empty();
+    let coming = adding.iter().any(|count| *count > 0) || !waits.is_empty() && !awaits_own_server(pool, &waits);
     tick.out.headway.booting += waits.len() as u32;
     tick.out.headway.nodes_left += waits.len() as u32;
     tick.out.waits.extend(waits);
     coming
+}
+
+/// Whether a whole pool with no surge waits only for a server, which then has to be one of its own.
+fn awaits_own_server(pool: &Survey<'_>, waits: &[Wait]) -> bool {
+    pool.launch().is_some_and(|it| it.generation.spec.takes_servers())
+        && pool.goal.pool.rollout.limits(pool.size).0 == 0
+        && pool.alive() >= pool.size
+        && waits.iter().all(|it| matches!(it, Wait::Launch { error: Some(_), .. }))
 }
 
 /// The canary. Once that has joined, also what an autoscaler has ordered, as pods are waiting for it.

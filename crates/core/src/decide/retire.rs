@@ -186,7 +186,8 @@ fn terminate(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) {
 
 /// A machine that is terminated before it has joined may still register a Node with its last breath.
 pub(super) fn delete_late_nodes(observed: Observed<'_>, out: &mut Decision) {
-    for machine in &observed.memory.unjoined {
+    // A server may be another's by now. Its backend has deleted the Node before it let go.
+    for machine in observed.memory.unjoined.iter().filter(|id| observed.inventory.server(id).is_none()) {
         if let Some((_, node)) = observed.state.node_of_machine(machine)
             && observed.inventory.machines.iter().all(|it| it.id != *machine)
         {

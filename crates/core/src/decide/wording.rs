@@ -1,6 +1,7 @@
 //! Waits in words: a phrase while they last, and a blocker once their time is up.
 
 use super::{Observed, Wait};
+use crate::cloud::NO_ZONE;
 use crate::eviction::Verdict;
 use crate::explain::{blocker, comment, forbidden, kubectl, quote, refusal, subject};
 use crate::finding::{BlockReason, Blocker};
@@ -34,6 +35,9 @@ impl Wait {
                 format!("Service {service} to have targets other than {}", node_name(state, *node))
             }
             Wait::Volumes { node } => format!("volumes to detach from {}", node_name(state, *node)),
+            Wait::Launch { pool, zone, error, .. } if zone == NO_ZONE => {
+                format!("a server for pool {pool}{}", error.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
+            }
             Wait::Launch { zone, error: None, .. } => format!("a machine to launch in {zone}"),
             Wait::Launch { zone, error: Some(error), .. } => format!("a machine to launch in {zone} ({error})"),
             Wait::Join { machine, .. } => format!("{machine} to join and run its DaemonSets"),
@@ -87,6 +91,24 @@ impl Wait {
                 format!("{} is empty, but still has volumes attached.", node_name(state, *node)),
                 format!("kubectl get volumeattachments | grep -F -- {}", quote(&node_name(state, *node))),
             )),
+            Wait::Launch { pool, zone, error, .. } if zone == NO_ZONE => Some(general(
+                BlockReason::LaunchFailed,
+                None,
+                format!("servers for pool {pool}"),
+                format!("Pool {pool} got no server: {}", error.as_deref().unwrap_or("the backend gave no reason.")),
+                "remuda status".to_owned() + &comment("add or mend a server, then apply again"),
+            )),
+            Wait::Join { machine, .. } | Wait::Termination { machine, .. }
+                if let Some(step) = observed.inventory.server(machine).and_then(|it| it.step.as_ref()) =>
+            {
+                Some(general(
+                    if matches!(self, Wait::Join { .. }) { BlockReason::JoinFailed } else { BlockReason::MachineStuck },
+                    None,
+                    format!("server {machine}"),
+                    format!("Server {machine} got no further in time: {step}."),
+                    "remuda status".to_owned() + &comment("look at its console, then apply again"),
+                ))
+            }
             Wait::Launch { pool, zone, error, .. } => Some(general(
                 BlockReason::LaunchFailed,
                 None,

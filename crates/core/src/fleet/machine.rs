@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Confidential;
+use super::{Confidential, HardwareAffinity, Install};
 
 /// Among a pool's security groups, stands for those that it would get by default.
 pub const CLUSTER_GROUPS: &str = "cluster";
@@ -43,6 +43,10 @@ pub struct MachineSpec {
     /// The labels of the servers that a bare metal pool may take.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub hardware_selector: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "HardwareAffinity::is_empty")]
+    pub hardware_affinity: HardwareAffinity,
+    #[serde(skip_serializing_if = "Install::is_empty")]
+    pub install: Install,
 }
 
 /// A launch template that the user keeps.

@@ -3,6 +3,7 @@
 mod confidential;
 mod machine;
 mod rollout;
+mod servers;
 mod serving;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use confidential::Confidential;
 pub use machine::*;
 pub use rollout::*;
+pub use servers::*;
 pub use serving::*;
 
 use crate::model::{Labels, Resources, Taint};

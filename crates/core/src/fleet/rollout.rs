@@ -21,6 +21,8 @@ pub struct Rollout {
     pub auto_rollback: bool,
     /// How long a machine has from launch to a Ready node with its DaemonSets running.
     pub join_timeout: Duration,
+    /// How long a server has to start its installer, before another is tried.
+    pub boot_timeout: Duration,
     pub drain: DrainPolicy,
 }
 
@@ -44,12 +46,23 @@ impl Default for Rollout {
             soak: Duration::ZERO,
             auto_rollback: false,
             join_timeout: Duration::from_secs(15 * 60),
+            boot_timeout: Duration::from_secs(20 * 60),
             drain: DrainPolicy::default(),
         }
     }
 }
 
 impl Rollout {
+    /// The default for servers, which take long to start and to be installed.
+    pub fn for_servers() -> Rollout {
+        Rollout { join_timeout: Duration::from_secs(60 * 60), ..Rollout::default() }
+    }
+
+    /// Whether nodes go first only because nothing is spare. No file can ask for neither surge nor unavailability.
+    pub fn is_forced_in_place(&self) -> bool {
+        self.max_surge == Amount::Count(0) && matches!(self.max_unavailable, Amount::Count(0) | Amount::Percent(0))
+    }
+
     /// The surge and the unavailability for a pool of this size. They are never both zero.
     pub fn limits(&self, size: u32) -> (u32, u32) {
         match (self.max_surge.rounded_up(size), self.max_unavailable.rounded_down(size)) {

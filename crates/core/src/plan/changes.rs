@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::cloud::Launch;
+use crate::cloud::{Launch, NO_ZONE};
 use crate::explain::counted;
 use crate::fleet::{Settings, Size};
 use crate::generation::{Fields, Generation, flatten};
@@ -135,6 +135,7 @@ pub(super) fn upkeep(pool: &Survey<'_>) -> Vec<String> {
 
 fn in_place_fields(settings: &Settings) -> Fields {
     let mut settings = settings.clone();
+    settings.zones.retain(|zone| zone != NO_ZONE);
     let mut taints: Vec<String> = settings.taints.drain(..).map(|taint| taint.to_string()).collect();
     for list in [&mut settings.zones, &mut settings.target_groups, &mut settings.role_policies, &mut taints] {
         list.sort();

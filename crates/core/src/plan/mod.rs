@@ -101,7 +101,8 @@ pub fn digest_of(fleet: &str, pools: &[PoolPlan]) -> String {
             json!([pool.name, pool.action, pool.generation, changes, pool.launches, pool.removes, pool.mends])
         })
         .collect();
-    digest(json!([fleet, parts]).to_string().as_bytes(), 16)
+    let erased = pools.iter().flat_map(|pool| &pool.erases).map(|server| format!(" {server}"));
+    digest((json!([fleet, parts]).to_string() + &String::from_iter(erased)).as_bytes(), 16)
 }
 
 /// A digest of where a run leads. Unlike a plan's, it stays the same from the first step to the last.

@@ -139,7 +139,9 @@ pub(super) fn take<'a>(
     let mut own = vec![false; state.node_slots()];
     let mut foreign: Vec<Option<&Machine>> = vec![None; state.node_slots()];
     // In loops of their own, the cache misses of these reads overlap.
-    let ids: Vec<_> = inventory.machines.iter().map(|machine| state.node_id_of_machine(&machine.id)).collect();
+    let node_of =
+        |id: &str| state.node_id_of_machine(id).filter(|_| !inventory.server(id).is_some_and(|it| it.awaits_node));
+    let ids: Vec<_> = inventory.machines.iter().map(|machine| node_of(&machine.id)).collect();
     for (machine, id) in inventory.machines.iter().zip(&ids) {
         let node = id.and_then(|id| state.node(id)).map(|it| (it.readiness, it.marks.as_ref().map(|it| it.stage)));
         black_box((node, machine.zone.bytes().next(), machine.group.as_ref().map(|it| it.bytes().next_back())));

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cluster_api;
+mod hardware;
 mod serve;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use remuda_core::amount::Amount;
 use remuda_core::model::Selector;
 
 pub use cluster_api::{CapiArgs, MigrateArgs, RenderArgs, RotateArgs};
+pub use hardware::HardwareArgs;
 pub use serve::{AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs};
 
 /// Changes the node pools of a running Kubernetes cluster safely.
@@ -31,7 +33,7 @@ pub enum Command {
     Check(CheckArgs),
     /// Empty nodes together, as fast as disruption budgets allow
     Drain(DrainArgs),
-    /// Check a Fleet file, offline
+    /// Check a Fleet file or a hardware.csv, offline
     Validate(ValidateArgs),
     /// Show what a Fleet file would change, and rehearse it
     Plan(PlanArgs),
@@ -47,7 +49,7 @@ pub enum Command {
     Rollback(RollbackArgs),
     /// Print the cluster as a snapshot, without secrets, environment values or commands
     Snapshot(JsonOnly),
-    /// Print an eksctl or KeosCluster file, or the cluster's existing groups, as a Fleet
+    /// Print an eksctl, KeosCluster or EKS Anywhere file, or the cluster's existing groups, as a Fleet
     #[command(
         after_help = "A Fleet comes out in its normal form. What is not carried over is listed on standard error."
     )]
@@ -76,10 +78,10 @@ pub struct ClusterArgs {
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
-    /// The kubeconfig of Cluster API's management cluster [default: as for the cluster]
+    /// The kubeconfig of the cluster that Cluster API or Tinkerbell runs in [default: as for the cluster]
     #[arg(long, global = true, value_name = "FILE", conflicts_with = "snapshot")]
     pub management_kubeconfig: Option<PathBuf>,
-    /// The context of Cluster API's management cluster [default: the cluster itself]
+    /// The context of the cluster that Cluster API or Tinkerbell runs in [default: the cluster itself]
     #[arg(long, global = true, value_name = "NAME", conflicts_with = "snapshot")]
     pub management_context: Option<String>,
     /// Work on a simulated copy of the cluster in this kubectl dump, with no network (repeatable)
@@ -108,7 +110,7 @@ pub enum Format {
 
 #[derive(Debug, Args)]
 pub struct ValidateArgs {
-    /// The Fleet, eksctl or KeosCluster file, or - for standard input
+    /// The Fleet, eksctl, KeosCluster or EKS Anywhere file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
     /// The form of the result
@@ -118,7 +120,7 @@ pub struct ValidateArgs {
 
 #[derive(Debug, Args)]
 pub struct FleetArgs {
-    /// The Fleet, eksctl or KeosCluster file, or - for standard input
+    /// The Fleet, eksctl, KeosCluster or EKS Anywhere file, or - for standard input
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: PathBuf,
     /// Drain and delete the pools that are no longer in the file
@@ -130,6 +132,9 @@ pub struct FleetArgs {
     /// Try a generation again that failed or was rolled back
     #[arg(long)]
     pub retry: bool,
+    /// The servers of a snapshot's cluster, as a hardware.csv
+    #[arg(long, value_name = "FILE", requires = "snapshot")]
+    pub hardware: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -298,7 +303,7 @@ pub enum DocumentFormat {
 
 #[derive(Debug, Args)]
 pub struct ImportArgs {
-    /// An eksctl, KeosCluster or Fleet file, or - for standard input [default: read the cluster's groups]
+    /// An eksctl, KeosCluster, EKS Anywhere or Fleet file, or - for standard input [default: read the cluster's groups]
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// The cluster's AWS region [default: from the context's name, or the nodes]
@@ -325,6 +330,8 @@ pub enum Render {
     Schema(JsonOnly),
     /// The least IAM policy that a Fleet needs
     Iam(IamArgs),
+    /// A hardware.csv as Tinkerbell's Hardware, BMC Machines and Secrets
+    Hardware(HardwareArgs),
     /// A Fleet's pools as Cluster API objects
     Capi(CapiArgs),
     /// Cluster Autoscaler's whole deployment, for a Fleet

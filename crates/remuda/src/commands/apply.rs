@@ -15,7 +15,11 @@ use crate::progress::Progress;
 use crate::{console, source};
 
 pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
-    let Staged { fleet, mut prepared, mut simulation, real } = args.fleet.stage(cluster)?;
+    let input = args.fleet.read(cluster)?;
+    if let Some(owner) = super::anywhere::owner_of(&input, &args.fleet, cluster)? {
+        return owner.apply(input, args, cluster);
+    }
+    let Staged { fleet, mut prepared, mut simulation, real } = args.fleet.stage(input)?;
     let plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), &prepared, Advise::IfSmall));
     args.run.show(|style| text::changes(&plan, style));
 

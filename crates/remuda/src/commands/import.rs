@@ -32,7 +32,7 @@ pub fn import(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Code> {
 }
 
 fn of_file(path: &Path) -> Result<Document> {
-    let (name, bytes) = files::read(path)?;
+    let (name, bytes) = files::read_yaml(path)?;
     let Imported { document, loaded } = remuda_config::import(&name, &bytes);
     console::aside(&loaded.render(console::side_style().colour));
     let cause = loaded.problems.iter().find(|problem| problem.severity == Severity::Error);

@@ -1,10 +1,12 @@
 //! One module for each group of commands.
 
+mod anywhere;
 mod apply;
 mod check;
 mod deploy;
 mod drain;
 mod gate;
+mod hardware;
 mod iam;
 mod import;
 mod migrate;
@@ -48,6 +50,7 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
         Command::Render(Render::Operator(args)) => deploy::operator(&args),
         Command::Serve(args) => serve::serve(&args, &cluster),
         Command::Certify(args) => deploy::certify(&args, &cluster),
+        Command::Render(Render::Hardware(args)) => hardware::render(&args),
         Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {
             console::print_json(&remuda_config::schema());

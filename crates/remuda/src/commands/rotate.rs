@@ -18,7 +18,7 @@ use crate::exit::{Code, Failure, Result};
 use crate::follow::{Follower, Halt, failed};
 use crate::{console, files, source};
 
-const DELEGATED: &str = "Cluster API picks and drains these machines itself. It keeps disruption budgets, until a drain \
+pub const DELEGATED: &str = "Cluster API picks and drains these machines itself. It keeps disruption budgets, until a drain \
     timeout that you have set. It has no canary, does not wait for load balancers, does not pace workloads with no \
     budget, may move a pod twice, and goes on if this command is stopped.";
 

@@ -6,14 +6,15 @@ use remuda_core::cloud::Inventory;
 use remuda_core::fleet::Fleet;
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
-use remuda_core::status::add_health;
+use remuda_core::status::{add_health, add_servers};
 use remuda_core::steer::roll_back;
 use remuda_core::time::Time;
 use remuda_report::text::{self, harmless};
+use remuda_sim::Cloud;
 
 use crate::args::{ClusterArgs, Format, RollbackArgs, SteerArgs, WhichFleet};
 use crate::exit::{Code, Failure, Result};
-use crate::source::{Live, is_managed};
+use crate::source::{Live, is_managed, specs_in_use};
 use crate::{console, files, source};
 
 impl WhichFleet {
@@ -51,8 +52,30 @@ pub fn status(args: &SteerArgs, cluster: &ClusterArgs) -> Result<Code> {
     let name = args.which.name(file.as_ref(), &reading.state)?;
     let writer = live.as_ref().and_then(|it| it.writer(&name));
     let mut status = remuda_core::status::status(&name, file.as_ref(), &reading.state, writer);
+    let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
+    let specs = Vec::from_iter(specs_in_use(&fleet, &reading.state).filter(|it| it.takes_servers()));
+    if !specs.is_empty() {
+        let saved = || {
+            Ok(Arc::clone(
+                Cloud::of_snapshot(None, &mut reading.state.clone(), reading.cloud.as_ref())
+                    .map_err(Failure::invalid)?
+                    .inventory(),
+            ))
+        };
+        match live.as_ref().map_or_else(saved, |live| live.servers(&fleet, &reading.state)) {
+            Ok(inventory) => {
+                add_servers(&mut status, inventory.servers.as_deref().unwrap_or_default(), &specs);
+                add_health(&mut status, &inventory);
+            }
+            Err(failure) => console::say(&format!("note: cannot read the servers: {}", failure.message)),
+        }
+    }
     match live.map(|live| groups_of(live.as_ref(), &name, &reading.state)) {
-        Some(Ok(inventory)) => add_health(&mut status, &inventory),
+        Some(Ok(inventory)) => {
+            // Those of a Fleet that also has servers include the groups that were added above.
+            status.pools.iter_mut().filter(|_| inventory.servers.is_some()).for_each(|pool| pool.health.clear());
+            add_health(&mut status, &inventory);
+        }
         Some(Err(failure)) => console::say(&format!("note: cannot read the groups' health: {}", failure.message)),
         None => {}
     }
@@ -71,15 +94,15 @@ fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<In
     if !generations.map(|generation| &generation.spec).any(is_managed) {
         return Ok(Arc::default());
     }
-    let fleet = Fleet {
-        name: name.to_owned(),
-        aws: record.aws.clone(),
-        cluster_api: record.cluster_api.clone(),
-        max_parallel_pools: 1,
-        pools: Vec::new(),
-        ..Fleet::default()
-    };
+    let fleet = fleet_on_record(name, state);
     console::busy("Reading the groups", || Ok(live.provider(&fleet, state)?.backend.list(&[])?))
+}
+
+/// As much of a Fleet as finds its machines.
+fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
+    let (aws, cluster_api) =
+        state.records.get(name).map(|it| (it.aws.clone(), it.cluster_api.clone())).unwrap_or_default();
+    Fleet { name: name.to_owned(), aws, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
 }
 
 pub fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {

@@ -1,6 +1,6 @@
 //! `validate`.
 
-use remuda_config::Severity;
+use remuda_config::{HardwareFile, Severity};
 use remuda_core::explain::counted;
 
 use crate::args::{Format, ValidateArgs};
@@ -8,7 +8,11 @@ use crate::exit::{Code, Result};
 use crate::{console, files};
 
 pub fn validate(args: &ValidateArgs) -> Result<Code> {
-    let loaded = files::load(&args.file)?;
+    let (name, bytes) = files::read(&args.file)?;
+    if HardwareFile::is_one(&name, &bytes) {
+        return Ok(super::hardware::validate(&name, &bytes, args.output));
+    }
+    let loaded = remuda_config::load(&name, &bytes);
     match args.output {
         Format::Json => {
             console::print_json(&serde_json::json!({"valid": loaded.fleet.is_some(), "problems": loaded.problems}))

@@ -2,6 +2,7 @@
 
 #[cfg_attr(not(feature = "aws"), path = "without_aws.rs")]
 mod aws;
+mod metal;
 mod served;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use remuda_capi::CapiBackend;
+use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
 use remuda_core::fleet::Fleet;
 use remuda_core::record::{Record, config_map_name};
@@ -46,6 +48,13 @@ pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
     Ok(Box::new(Site { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
 }
 
+fn require_rights(connection: &Connection, needs: &[rights::Need]) -> Result<()> {
+    match connection.missing_rights(needs)?.join(", ") {
+        missing if missing.is_empty() => Ok(()),
+        missing => Err(Failure::failed(format!("you may not {missing}; nothing was changed"))),
+    }
+}
+
 impl Site {
     /// Refuses a task that the user may not finish. Returns the name of its Lease.
     fn check_rights(&self, task: &Task) -> Result<String> {
@@ -62,11 +71,17 @@ impl Site {
         if policies.iter().any(|policy| policy.disable_eviction) {
             needs.extend(rights::bypass_budgets());
         }
-        let missing = self.cluster.missing_rights(&needs)?;
-        if !missing.is_empty() {
-            return Err(Failure::failed(format!("you may not {}; nothing was changed", missing.join(", "))));
+        require_rights(&self.cluster, &needs)?;
+        if let Task::Apply(intent) = task {
+            self.check_rights_to_servers(intent)?;
         }
         Ok(lease)
+    }
+
+    fn management_connection(&self) -> Result<Connection> {
+        let apart =
+            self.management.as_ref().map(|(kubeconfig, context)| open(kubeconfig.as_deref(), context.as_deref()));
+        Ok(apart.transpose()?.unwrap_or_else(|| self.cluster.clone()))
     }
 }
 
@@ -88,9 +103,7 @@ impl Live for Site {
     }
 
     fn management(&self) -> Result<(Box<dyn Objects>, String)> {
-        let apart =
-            self.management.as_ref().map(|(kubeconfig, context)| open(kubeconfig.as_deref(), context.as_deref()));
-        let connection = apart.transpose()?.unwrap_or_else(|| self.cluster.clone());
+        let connection = self.management_connection()?;
         Ok((Box::new(connection.objects()), describe(&connection)))
     }
 
@@ -101,11 +114,21 @@ impl Live for Site {
     }
 
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {
-        let Some(api) = &fleet.cluster_api else { return aws::provider(&self.cluster, fleet, state) };
+        let has_servers = metal::has_servers(fleet, state);
+        let api = match &fleet.cluster_api {
+            Some(api) => api,
+            None if has_servers => return self.metal_provider(fleet, state),
+            None => return aws::provider(&self.cluster, fleet, state),
+        };
         let (objects, place) = self.management()?;
         let backend = CapiBackend::open(objects, fleet, api, state, aws::scaling_groups(fleet, state))?;
+        let backend = backend.counting(has_servers.then(|| self.server_reader(fleet)));
         let description = format!("Cluster {}/{} in {place}", api.namespace, api.cluster);
         Ok(Provider { backend: Box::new(backend), description, version: self.version().to_owned() })
+    }
+
+    fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>> {
+        self.list_servers(fleet, state)
     }
 
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>> {

@@ -7,6 +7,7 @@ mod desk;
 mod drain;
 mod import;
 mod keos;
+mod metal;
 mod plan;
 mod render;
 mod rotate;

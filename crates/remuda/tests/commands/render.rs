@@ -90,7 +90,7 @@ fn what_cluster_api_cannot_say_is_refused() {
         ("AL2023_x86_64_NVIDIA", "WINDOWS_CORE_2025_x86_64", "cannot have"),
         ("https://images", "https://me:hunter3@images", "not a plain http"),
         (", hardwareSelector: {type: worker}", "", "`hardwareSelector` is missing"),
-        ("  clusterApi:", "  # clusterApi:", "without Cluster API"),
+        ("  clusterApi:", "  # clusterApi:", "has no `spec.clusterApi`"),
     ] {
         let desk = desk();
         desk.edit(from, to);

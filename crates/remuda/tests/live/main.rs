@@ -8,6 +8,7 @@ mod iam;
 mod kills;
 mod lifecycle;
 mod managed;
+mod metal;
 mod refusals;
 mod run;
 mod serve;

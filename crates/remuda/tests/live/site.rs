@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use remuda_testbed::object::{self, is_cordoned};
+use remuda_testbed::tinkerbell::{self, Rack};
 use remuda_testbed::{
     Api, Aws, AwsClient, ControlPlane, Front, Joiner, JoinerOptions, Kind, Kubelet, KubeletOptions, Observer, Seeded,
     build,
@@ -26,6 +27,8 @@ pub fn unhurried_pods() -> KubeletOptions {
 pub struct Site {
     _joiner: Joiner,
     _kubelet: Kubelet,
+    /// Servers beside the cloud, if there are any.
+    pub rack: Option<Rack>,
     /// remuda's calls go through it, if there is one.
     pub front: Option<Front>,
     pub aws: Aws,
@@ -44,7 +47,14 @@ impl Site {
     /// An account as it is, with no front.
     pub fn on(aws: Aws, pods: KubeletOptions, nodes: JoinerOptions) -> Site {
         let plane = ControlPlane::start();
-        Site { _joiner: aws.joiner(plane.api(), nodes), _kubelet: plane.kubelet(pods), front: None, aws, plane }
+        Site {
+            _joiner: aws.joiner(plane.api(), nodes),
+            _kubelet: plane.kubelet(pods),
+            rack: None,
+            front: None,
+            aws,
+            plane,
+        }
     }
 
     pub fn api(&self) -> &Api {
@@ -112,16 +122,22 @@ impl Site {
         self.run("plan -f fleet.json --exit-code").exits(0);
         let nodes = self.api().list(Kind::NODE);
         let joined: BTreeSet<_> = nodes.iter().map(|node| object::text(&node["spec"]["providerID"]).into()).collect();
-        let live: BTreeSet<String> = self.aws.live_instances().iter().map(|it| it.provider_id()).collect();
+        let mut live: BTreeSet<String> = self.aws.live_instances().iter().map(|it| it.provider_id()).collect();
+        live.extend(self.servers().map(|name| format!("tinkerbell://{}/{name}", tinkerbell::NAMESPACE)));
+        assert_eq!(self.rack.as_ref().map(Rack::leftovers).unwrap_or_default(), [""; 0]);
         assert_eq!((&joined, live.len()), (&live, machines));
         assert_eq!(marked_nodes(self.api()), [""; 0]);
         // With the observer's word that each machine was empty when it went, no group shrank over an undrained node.
         assert_eq!(self.front.as_ref().map(Front::forced_removals).unwrap_or_default(), [""; 0]);
     }
 
-    /// The ids of the live instances.
+    fn servers(&self) -> impl Iterator<Item = String> {
+        self.rack.iter().flat_map(|rack| rack.running().into_keys())
+    }
+
+    /// The ids of the live instances and servers.
     pub fn machines(&self) -> BTreeSet<String> {
-        self.aws.live_instances().into_iter().map(|instance| instance.id).collect()
+        self.aws.live_instances().into_iter().map(|instance| instance.id).chain(self.servers()).collect()
     }
 
     /// How many live instances each zone has.

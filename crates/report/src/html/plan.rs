@@ -69,6 +69,9 @@ fn pool(pool: &PoolPlan) -> Markup {
                     "."
                 }
             }
+            @if !pool.erases.is_empty() {
+                p { b { "Erases the disks of " (count(pool.erases.len(), "server")) ": " } (harmless(&pool.erases.join(", "))) }
+            }
             @if !pool.removes.is_empty() {
                 details {
                     summary { "Drains and removes " (count(pool.removes.len(), "node")) }

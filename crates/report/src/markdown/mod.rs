@@ -111,6 +111,10 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
     let mends = pools.iter().flat_map(|pool| pool.mends.iter().map(|each| mend(pool, each)));
     comment.list(Layout::Bullets, SMALL, "mend", mends);
 
+    let erased = |pool: &PoolPlan, server| format!("{} **erases the disks of** {}", code(&pool.name), code(server));
+    let erasures = pools.iter().flat_map(|pool| pool.erases.iter().map(|each| erased(pool, each)));
+    comment.list(Layout::Bullets, LARGE, "server", erasures);
+
     let notes =
         pools.iter().flat_map(|pool| pool.notes.iter().map(|note| format!("{}: {}", code(&pool.name), prose(note))));
     comment.list(Layout::Bullets, SMALL, "note", notes);

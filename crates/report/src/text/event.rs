@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::cloud::zones_in;
+use remuda_core::cloud::{NO_ZONE, zones_in};
 use remuda_core::event::{Event, Headway};
 
 use super::page::Ink;
@@ -53,7 +53,7 @@ fn describe(event: &Event) -> String {
         Event::PoolStarted { pool, generation: None } => format!("Starting on pool {pool}"),
         Event::PoolStarted { pool, generation } => format!("Bringing pool {pool}{}", to(generation)),
         Event::Launching { pool, zone, count: machines } => {
-            let place = if zone.is_empty() {
+            let place = if zone.is_empty() || zone == NO_ZONE {
                 String::new()
             } else {
                 format!(" in {}", Vec::from_iter(zones_in(zone)).join(" or "))

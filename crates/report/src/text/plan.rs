@@ -92,6 +92,10 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
         page.prose("    ", Ink::Plain, &format!("Drains and removes {}:", count(pool.removes.len(), "node")));
         page.names("      ", &pool.removes, REMOVED_NODES);
     }
+    if !pool.erases.is_empty() {
+        page.prose("    ", Ink::Red, &format!("Erases the disks of {}:", count(pool.erases.len(), "server")));
+        page.names("      ", &pool.erases, usize::MAX);
+    }
     for note in &pool.notes {
         page.prose("    Note: ", Ink::Plain, note);
     }

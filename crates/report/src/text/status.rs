@@ -1,13 +1,14 @@
 //! Where each pool stands, as a table like kubectl's.
 
 use remuda_core::fleet::Size;
-use remuda_core::report::{PoolState, PoolStatus, Status};
+use remuda_core::report::{PoolState, PoolStatus, ServerStatus, Status};
 
 use super::Style;
 use super::page::{Ink, Page};
 use crate::words::harmless;
 
 const HEADER: [&str; 8] = ["POOL", "BACKEND", "STATE", "SIZE", "READY", "CURRENT", "OLD", "GENERATION"];
+const SERVER_HEADER: [&str; 3] = ["SERVER", "HELD BY", "STEP"];
 const DRAINING_NODES: usize = 6;
 
 /// A row for each pool, then what is draining and any notes.
@@ -27,7 +28,15 @@ pub fn status(status: &Status, style: Style) -> String {
     if status.pools.is_empty() {
         page.prose("", Ink::Plain, "It has no pools.");
     } else {
-        write_table(&mut page, &status.pools);
+        write_table(&mut page, HEADER, status.pools.iter().map(row));
+    }
+    if !status.servers.is_empty() {
+        write_table(&mut page, SERVER_HEADER, status.servers.iter().map(server_row));
+    }
+    for (server, fix) in status.servers.iter().filter_map(|it| Some((&it.name, it.fix.as_ref()?))) {
+        page.gap();
+        page.prose("", Ink::Plain, &format!("To let {server} be tried again:"));
+        page.line("  ", Ink::Cyan, fix);
     }
     for pool in &status.pools {
         write_details(&mut page, pool);
@@ -35,10 +44,10 @@ pub fn status(status: &Status, style: Style) -> String {
     page.finish()
 }
 
-fn write_table(page: &mut Page, pools: &[PoolStatus]) {
-    let mut rows = vec![(Ink::Bold, HEADER.map(str::to_owned))];
-    rows.extend(pools.iter().map(row));
-    let widths: [usize; HEADER.len()] =
+fn write_table<const N: usize>(page: &mut Page, header: [&str; N], body: impl Iterator<Item = (Ink, [String; N])>) {
+    let mut rows = vec![(Ink::Bold, header.map(str::to_owned))];
+    rows.extend(body);
+    let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0));
     page.gap();
     for (ink, row) in &rows {
@@ -78,6 +87,16 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
         harmless(pool.generation.as_deref().unwrap_or("-")),
     ];
     (ink, cells)
+}
+
+fn server_row(server: &ServerStatus) -> (Ink, [String; SERVER_HEADER.len()]) {
+    let (ink, step) = match (&server.set_aside, &server.step, &server.held_by) {
+        (Some(cause), ..) => (Ink::Red, format!("set aside: {cause}")),
+        (_, Some(step), _) => (if server.needs_hand { Ink::Yellow } else { Ink::Cyan }, step.clone()),
+        (.., Some(_)) => (Ink::Plain, "in use".to_owned()),
+        _ => (Ink::Plain, "free".to_owned()),
+    };
+    (ink, [&server.name, server.held_by.as_deref().unwrap_or("-"), &step].map(harmless))
 }
 
 fn write_details(page: &mut Page, pool: &PoolStatus) {

@@ -112,6 +112,7 @@ pub fn plan(size: usize) -> Plan {
                 launches: size as u32,
                 mends: Vec::new(),
                 removes: (0..size).map(node_name).collect(),
+                erases: Vec::new(),
                 notes: vec!["A newer AMI is available. Pass --update-images to use it.".into()],
             },
             PoolPlan { name: "system".into(), backend: "eks".into(), ..PoolPlan::default() },
@@ -211,6 +212,7 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
         launches: 1,
         mends: texts().collect(),
         removes: texts().collect(),
+        erases: texts().collect(),
         notes: texts().collect(),
     };
     let node =

@@ -13,5 +13,6 @@ mod large;
 mod ownership;
 mod placement;
 mod random;
+mod servers;
 mod sizes;
 mod steering;

@@ -52,26 +52,18 @@ fn post(api: &Api, path: &str, object: &Value) {
     api.send("POST", path, object).unwrap_or_else(|error| panic!("cannot create in {path}: {error}"));
 }
 
+/// Serves every kind, for objects in one namespace.
+pub(super) fn define(api: &Api, version: &'static str, namespace: &'static str) -> Management {
+    api.namespace(namespace);
+    api.define(&Vec::from_iter(all(version)));
+    let management = Management { api: api.clone(), version, namespace };
+    freeze_templates(&management);
+    management
+}
+
 /// Makes a cluster the management cluster of a ready EKS cluster with the zones a and b of eu-west-1.
 pub fn install(api: &Api, version: &'static str) -> Management {
-    api.namespace(NAMESPACE);
-    for Kind { api_version, name, plural, .. } in all(version) {
-        let (group, served) = api_version.split_once('/').unwrap_or_default();
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let versions = [json!({"name": served, "served": true, "storage": true, "schema": schema})];
-        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": name, "plural": plural}, "versions": versions});
-        let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
-        post(api, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
-    }
-    for each in all(version) {
-        let is_discovered = || {
-            api.send("GET", &format!("/apis/{}", each.api_version), &Value::Null)
-                .is_ok_and(|it| it.to_string().contains(&format!("\"{}\"", each.plural)))
-        };
-        wait_until("the CRD is served", PATIENCE, is_discovered);
-    }
-    let management = Management { api: api.clone(), version };
-    freeze_templates(&management);
+    let management = define(api, version, NAMESPACE);
     let subnets =
         ["a", "b"].map(|it| json!({"id": format!("subnet-{it}"), "availabilityZone": format!("eu-west-1{it}")}));
     let plane = json!({"spec": {"region": "eu-west-1", "eksClusterName": CLUSTER, "network": {"subnets": subnets}}});
@@ -87,21 +79,29 @@ pub fn install(api: &Api, version: &'static str) -> Management {
 
 /// The providers do this in webhooks.
 fn freeze_templates(management: &Management) {
-    let (api, root) = (&management.api, "/apis/admissionregistration.k8s.io/v1");
-    let rule = json!({
-        "apiGroups": ["infrastructure.cluster.x-k8s.io"], "apiVersions": ["*"], "operations": ["UPDATE"],
-        "resources": ["awsmachinetemplates", "tinkerbellmachinetemplates"],
-    });
-    let check = json!({"expression": "object.spec == oldObject.spec", "messageExpression": "object.kind + '.Spec is immutable'"});
-    let (metadata, spec) =
-        (json!({"name": "immutable"}), json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}));
-    post(api, &format!("{root}/validatingadmissionpolicies"), &json!({"metadata": metadata, "spec": spec}));
-    let binding = json!({"metadata": metadata, "spec": {"policyName": "immutable", "validationActions": ["Deny"]}});
-    post(api, &format!("{root}/validatingadmissionpolicybindings"), &binding);
+    let frozen = [management.kind("AWSMachineTemplate"), management.kind("TinkerbellMachineTemplate")];
+    admit_updates(&management.api, "immutable", &frozen, "object.spec == oldObject.spec", "Spec");
     management.create(&management.object("AWSMachineTemplate", "probe", json!({"spec": {}})));
-    let path = format!("{}?dryRun=All", management.kind("AWSMachineTemplate").path(&format!("{NAMESPACE}/probe")));
-    wait_until("templates are immutable", PATIENCE, || {
-        api.send("PATCH", &path, &json!({"spec": {"changed": true}})).is_err()
-    });
+    await_refusal(&management.api, frozen[0], &management.key("probe"), &json!({"spec": {"changed": true}}));
     management.delete("AWSMachineTemplate", "probe");
+}
+
+/// Refuses each update of these kinds for which `rule` is false, and calls `field` immutable.
+pub(super) fn admit_updates(api: &Api, name: &str, kinds: &[Kind], rule: &str, field: &str) {
+    let (root, metadata) = ("/apis/admissionregistration.k8s.io/v1", json!({"name": name}));
+    let rules = Value::from_iter(kinds.iter().map(|it| {
+        let group = it.api_version.split('/').next();
+        json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [it.plural]})
+    }));
+    let check = json!({"expression": rule, "messageExpression": format!("object.kind + '.{field} is immutable'")});
+    let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [check]});
+    post(api, &format!("{root}/validatingadmissionpolicies"), &json!({"metadata": metadata, "spec": spec}));
+    let binding = json!({"metadata": metadata, "spec": {"policyName": name, "validationActions": ["Deny"]}});
+    post(api, &format!("{root}/validatingadmissionpolicybindings"), &binding);
+}
+
+/// A policy takes a moment to come into force.
+pub(super) fn await_refusal(api: &Api, kind: Kind, key: &str, patch: &Value) {
+    let path = format!("{}?dryRun=All", kind.path(key));
+    wait_until("the change is refused", PATIENCE, || api.send("PATCH", &path, patch).is_err());
 }

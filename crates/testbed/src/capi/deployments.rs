@@ -13,7 +13,7 @@ const OWNERS: [(&str, &str); 2] = [
 /// What a Machine was made from. An owner rolls when that changes.
 const MADE_FROM: &str = "testbed.remuda.dev/made-from";
 
-fn infrastructure_of(owner: &Value) -> &Value {
+pub(super) fn infrastructure_of(owner: &Value) -> &Value {
     let spec = &owner["spec"];
     let holders = [&spec["template"]["spec"], &spec["machineTemplate"], &spec["machineTemplate"]["spec"]];
     holders.into_iter().map(|it| &it["infrastructureRef"]).find(|it| it.is_object()).unwrap_or(&Value::Null)

@@ -1,7 +1,8 @@
-//! A stand-in for Cluster API, its AWS and Tinkerbell providers, and Keos's operator.
+//! A stand-in for Cluster API, its AWS and Tinkerbell providers, Keos's operator and EKS Anywhere's.
 //!
 //! Where the real ones may pick any machine to remove, it picks the busiest, so that leaving the choice to them shows.
 
+pub mod anywhere;
 mod crds;
 mod deployments;
 mod keos;
@@ -29,11 +30,16 @@ pub struct Management {
     pub api: Api,
     /// The version of Cluster API's own kinds.
     pub version: &'static str,
+    namespace: &'static str,
 }
 
 impl Management {
     fn kind(&self, name: &str) -> Kind {
         kind(name, self.version)
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("{}/{name}", self.namespace)
     }
 
     /// All objects of a kind.
@@ -48,13 +54,13 @@ impl Management {
 
     /// One object, if it exists.
     pub fn get(&self, kind: &str, name: &str) -> Option<Value> {
-        self.api.get(self.kind(kind), &format!("{NAMESPACE}/{name}"))
+        self.api.get(self.kind(kind), &self.key(name))
     }
 
     /// An object of a kind, with these fields beside its name.
     pub fn object(&self, kind: &str, name: &str, mut fields: Value) -> Value {
         (fields["apiVersion"], fields["kind"]) = (self.kind(kind).api_version.into(), kind.into());
-        (fields["metadata"]["name"], fields["metadata"]["namespace"]) = (name.into(), NAMESPACE.into());
+        (fields["metadata"]["name"], fields["metadata"]["namespace"]) = (name.into(), self.namespace.into());
         fields
     }
 
@@ -74,14 +80,14 @@ impl Management {
     }
 
     fn try_create(&self, object: &Value) -> Outcome {
-        self.api.send("POST", &self.kind(object::text(&object["kind"])).collection(Some(NAMESPACE)), object)?;
+        self.api.send("POST", &self.kind(object::text(&object["kind"])).collection(Some(self.namespace)), object)?;
         Ok(())
     }
 
     /// Applies a merge patch.
     #[track_caller]
     pub fn patch(&self, kind: &str, name: &str, patch: &Value) {
-        self.api.patch(self.kind(kind), &format!("{NAMESPACE}/{name}"), patch);
+        self.api.patch(self.kind(kind), &self.key(name), patch);
     }
 
     /// Patches an object as it was read, if that changes it.
@@ -95,7 +101,7 @@ impl Management {
     }
 
     fn delete(&self, kind: &str, name: &str) {
-        self.api.delete(self.kind(kind), &format!("{NAMESPACE}/{name}"));
+        self.api.delete(self.kind(kind), &self.key(name));
     }
 
     fn follow(&self, reference: &Value) -> Option<Value> {
@@ -120,9 +126,8 @@ impl Management {
             }
             let pools = account.as_ref().map_or(Ok(()), |(aws, seeded)| state.reconcile_pools(aws, seeded));
             // A conflict only means another round.
-            for error in
-                [state.reconcile_keos(), state.reconcile_deployments(), pools].into_iter().filter_map(Result::err)
-            {
+            let outcomes = [state.reconcile_keos(), state.reconcile_anywhere(), state.reconcile_deployments(), pools];
+            for error in outcomes.into_iter().filter_map(Result::err) {
                 eprintln!("cluster api: {error}");
             }
         });

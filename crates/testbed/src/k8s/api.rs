@@ -68,6 +68,11 @@ impl Api {
         Self { agent: config.build().new_agent(), url: url.to_owned(), token: token.to_owned() }
     }
 
+    /// A client of the same server, with another bearer token.
+    pub(crate) fn with_token(&self, token: &str) -> Api {
+        Api { token: token.to_owned(), ..self.clone() }
+    }
+
     /// Sends any request. A `PATCH` is a JSON merge patch; `Value::Null` sends no body.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value, ApiError> {
         let media = match method {

@@ -239,6 +239,7 @@ fn start_apiserver(dir: &Path, etcd_url: &str) -> Result<(Server, String), Start
         "--endpoint-reconciler-type=none",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--cert-dir=certs",
+        "--enable-bootstrap-token-auth",
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         // The server makes this key for TLS before it reads these flags, so we need make none.

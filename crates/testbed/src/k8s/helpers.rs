@@ -37,6 +37,26 @@ impl Api {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
 
+    /// Serves these kinds through minimal CRDs, which take any field. A CRD that exists is kept.
+    pub fn define(&self, kinds: &[Kind]) {
+        for Kind { api_version, name, plural, .. } in kinds {
+            let (group, served) = api_version.split_once('/').unwrap_or_default();
+            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let versions = [json!({"name": served, "served": true, "storage": true, "schema": schema})];
+            let names = json!({"kind": name, "plural": plural});
+            let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
+            let crd = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
+            let made = self.send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+            made.err().filter(|it| it.status != Some(409)).inspect(|error| panic!("cannot define {name}: {error}"));
+        }
+        for each in kinds {
+            wait_until("the CRD is served", PATIENCE, || {
+                let found = self.send("GET", &format!("/apis/{}", each.api_version), &Value::Null);
+                found.is_ok_and(|it| it.to_string().contains(&format!("\"{}\"", each.plural)))
+            });
+        }
+    }
+
     /// Cordons a node, or with `false` lifts the cordon.
     pub fn cordon(&self, node: &str, cordoned: bool) {
         self.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": cordoned}}));

@@ -1,7 +1,7 @@
 //! An independent witness of a rollout.
 
 mod machines;
-mod replay;
+pub(crate) mod replay;
 pub mod report;
 
 use std::collections::HashMap;

@@ -26,7 +26,7 @@ pub(super) fn replay(baseline: Vec<Event>, mut events: Vec<Event>) -> (Report, H
 }
 
 /// Whether a pod must leave its node before the machine may go.
-pub(super) fn moves_with_a_drain(pod: &Value) -> bool {
+pub(crate) fn moves_with_a_drain(pod: &Value) -> bool {
     controller(pod).is_none_or(|owner| owner["kind"] != "DaemonSet")
         && object::annotation(pod, "kubernetes.io/config.mirror").is_none()
         && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")

@@ -69,12 +69,7 @@ pub fn translate(config: &Cursor) -> Node {
     spec.insert("pools", top, Node::list(Span::default(), pools(config, &cluster)));
     cluster_settings(config);
 
-    let mut fleet = Node::map(top);
-    fleet.set("apiVersion", Node::text(top, "remuda.dev/v1"));
-    fleet.set("kind", Node::text(top, "Fleet"));
-    fleet.set("metadata.name", Node::text(cluster.span, fleet_name(cluster.as_text().unwrap_or_default())));
-    fleet.set("spec", spec);
-    fleet
+    super::fleet_of(top, Node::text(cluster.span, fleet_name(cluster.as_text().unwrap_or_default())), spec)
 }
 
 fn header(config: &Cursor) {

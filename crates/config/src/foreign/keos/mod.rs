@@ -129,12 +129,7 @@ pub fn translate(root: &Cursor) -> Node {
     rules::cluster(root, &spec);
     cluster_settings(&spec);
 
-    let mut fleet = Node::map(top);
-    fleet.set("apiVersion", Node::text(top, "remuda.dev/v1"));
-    fleet.set("kind", Node::text(top, "Fleet"));
-    fleet.set("metadata.name", named(fleet_name(name)));
-    fleet.set("spec", fields);
-    fleet
+    super::fleet_of(top, named(fleet_name(name)), fields)
 }
 
 /// The minor version of one like `v1.34.2`.

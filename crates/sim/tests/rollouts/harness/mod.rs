@@ -10,7 +10,8 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use remuda_core::cloud::Inventory;
+use remuda_core::amount::Amount;
+use remuda_core::cloud::{Inventory, NO_ZONE};
 use remuda_core::decide::{DrainRequest, Task};
 use remuda_core::fleet::{DrainPolicy, Fleet};
 use remuda_core::intent::Options;
@@ -32,6 +33,9 @@ use tap::{Tap, Tape, WithImage};
 
 pub const FLEET: &str = "shop";
 const START: Time = Time(1_800_000_000_000);
+const IN_THE_CLOUD: &str =
+    "backend: asg, nodeRole: nodes, instanceTypes: [m6i.xlarge], zones: [eu-west-1a, eu-west-1b, eu-west-1c]";
+const ON_SERVERS: &str = "backend: tinkerbell";
 
 pub fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
@@ -45,6 +49,7 @@ pub fn zone(letter: char) -> String {
 pub fn fleet(pools: &str) -> Fleet {
     let pools =
         if pools.is_empty() || pools.starts_with('{') { pools.to_owned() } else { format!("{{name: main, {pools}}}") };
+    let defaults = if pools.contains("hardwareSelector") { ON_SERVERS } else { IN_THE_CLOUD };
     let text = format!(
         "apiVersion: remuda.dev/v1
 kind: Fleet
@@ -52,12 +57,7 @@ metadata: {{name: {FLEET}}}
 spec:
   kubernetesVersion: '1.34'
   aws: {{region: eu-west-1, eksCluster: shop}}
-  defaults:
-    backend: asg
-    nodeRole: nodes
-    instanceTypes: [m6i.xlarge]
-    capacity: {{cpu: 4}}
-    zones: [eu-west-1a, eu-west-1b, eu-west-1c]
+  defaults: {{capacity: {{cpu: 4}}, {defaults}}}
   pools: [{pools}]
 "
     );
@@ -174,7 +174,13 @@ impl Site {
 
     /// Stores the record and briefs the checker, as before a run.
     pub fn begin(&mut self, pools: &str) -> Prepared {
-        let ((fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
+        let ((mut fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
+        // A pool of servers is held to the surge that its plan announces.
+        for allotment in &prepared.allotments {
+            let pool = fleet.pools.iter_mut().find(|it| it.name == allotment.pool).unwrap();
+            pool.settings.zones = vec![NO_ZONE.to_owned()];
+            pool.rollout.max_surge = allotment.surge.map_or(pool.rollout.max_surge, Amount::Count);
+        }
         self.sim.begin(&prepared.intent, &prepared.record);
         self.hand().tell(|checker, view| checker.begin(Brief::Apply { fleet, prune }, view));
         prepared

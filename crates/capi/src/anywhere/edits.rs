@@ -1,0 +1,112 @@
+//! The parts of a file that go into EKS Anywhere's stored objects. The rest is left to its own tool.
+
+use remuda_engine::{Fault, Objects};
+use serde_json::{Value, json};
+
+use super::wish::{DATACENTER, MACHINE, TEMPLATE, WORKERS, is_cluster, named_workers, plain};
+use crate::json::{kind_of, name, namespace};
+use crate::kinds::ANYWHERE_CLUSTER;
+
+const OF_A_GROUP: [&str; 7] = [
+    "count",
+    "labels",
+    "taints",
+    "upgradeRolloutStrategy",
+    "autoscalingConfiguration",
+    "kubernetesVersion",
+    "machineGroupRef",
+];
+
+/// One object, as it is and as it should be.
+#[derive(Debug, Clone)]
+pub struct Edit {
+    pub stored: Option<Value>,
+    pub wanted: Value,
+}
+
+impl Edit {
+    pub fn changes_something(&self) -> bool {
+        self.stored.as_ref().is_none_or(|it| plain(&it["spec"]) != plain(&self.wanted["spec"]))
+    }
+
+    /// The edit that takes this one back, unless it makes a new object.
+    pub fn reversed(&self) -> Option<Edit> {
+        Some(Edit { stored: Some(self.wanted.clone()), wanted: self.stored.clone()? })
+    }
+
+    /// The merge patch from the one to the other.
+    pub fn patch(&self) -> Value {
+        fn between(from: &Value, to: &Value) -> Value {
+            let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
+            let gone = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+            let changed = new
+                .iter()
+                .filter(|(key, it)| from[key] != **it)
+                .map(|(key, it)| (key.clone(), between(&from[key], it)));
+            gone.chain(changed).collect()
+        }
+        json!({"spec": between(self.stored.as_ref().map_or(&Value::Null, |it| &it["spec"]), &self.wanted["spec"])})
+    }
+}
+
+/// An edit for each of the file's objects, with the Cluster last. `cluster` is the stored one.
+pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<Edit>, Fault> {
+    let mut all = Vec::new();
+    for (kind, keys) in [
+        (TEMPLATE, &["template"][..]),
+        (MACHINE, &["osImageURL", "templateRef", "hardwareSelector", "hardwareAffinity"]),
+        (DATACENTER, &["osImageURL"]),
+    ] {
+        for written in file.iter().filter(|it| it["kind"] == kind && kind_of(it).group == ANYWHERE_CLUSTER.group) {
+            let stored = objects.get(kind_of(written), namespace(cluster), name(written))?;
+            let base = stored.as_ref().unwrap_or(written);
+            all.push(Edit { wanted: with_spec(base, cluster, carry(&base["spec"], &written["spec"], keys)), stored });
+        }
+    }
+    for written in file.iter().filter(|it| is_cluster(it)) {
+        let mut spec = carry(&cluster["spec"], &written["spec"], &["kubernetesVersion"]);
+        let plane = "controlPlaneConfiguration";
+        spec[plane] = carry(&cluster["spec"][plane], &written["spec"][plane], &OF_A_GROUP);
+        let (had, has) = (named_workers(cluster), named_workers(written));
+        let workers = has.iter().map(|group| {
+            let Some(stored) = had.iter().find(|it| it["name"] == group["name"]) else { return group.clone() };
+            // An autoscaler's count is never reset.
+            let is_scaled = group["autoscalingConfiguration"].is_object();
+            carry(stored, group, &OF_A_GROUP[usize::from(is_scaled)..])
+        });
+        let workers = Vec::from_iter(workers);
+        if workers != had {
+            spec[WORKERS] = workers.into();
+        }
+        all.push(Edit { wanted: with_spec(cluster, cluster, spec), stored: Some(cluster.clone()) });
+    }
+    Ok(all)
+}
+
+/// The stored objects that a Cluster leads to, which the file need not all have.
+pub fn stored_with(objects: &dyn Objects, cluster: &Value) -> Result<Vec<Value>, Fault> {
+    let mut all = vec![cluster.clone()];
+    for name in [DATACENTER, MACHINE, TEMPLATE] {
+        all.extend(objects.list(remuda_engine::ObjectKind { name, ..ANYWHERE_CLUSTER }, namespace(cluster))?);
+    }
+    Ok(all)
+}
+
+fn with_spec(like: &Value, cluster: &Value, spec: Value) -> Value {
+    let metadata = json!({"name": name(like), "namespace": namespace(cluster)});
+    json!({"apiVersion": like["apiVersion"], "kind": like["kind"], "metadata": metadata, "spec": spec})
+}
+
+/// `stored`, with these fields as `written` has them. An empty list of taints means something, so it stays.
+fn carry(stored: &Value, written: &Value, keys: &[&str]) -> Value {
+    let mut fields = stored.as_object().cloned().unwrap_or_default();
+    for key in keys.iter().filter(|key| plain(&stored[key]) != plain(&written[key])) {
+        match &written[key] {
+            // EKS Anywhere fills these in where a file leaves them out.
+            Value::Null if ["count", "machineGroupRef"].contains(key) => {}
+            Value::Null => _ = fields.remove(*key),
+            value => _ = fields.insert((*key).to_owned(), value.clone()),
+        }
+    }
+    fields.into()
+}

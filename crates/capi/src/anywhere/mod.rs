@@ -1,0 +1,15 @@
+//! Carries an EKS Anywhere file to a cluster whose machines EKS Anywhere or Cluster API owns.
+//!
+//! The edits go into EKS Anywhere's own objects, and its controller rolls the machines, so this is a delegated rollout.
+//! Where that controller is absent, or too old to notice a new image, the machine templates are rotated as well.
+
+mod edits;
+mod plan;
+mod run;
+mod spares;
+mod wish;
+
+pub use plan::{Handover, Roll, plan};
+pub use run::{prune, rotate_image, unfinished, write};
+pub use spares::{erased_by, shortages};
+pub use wish::Wish;

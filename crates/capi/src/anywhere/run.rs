@@ -1,0 +1,116 @@
+//! Writes a handover, and follows it.
+
+use remuda_core::version::minor_of;
+use remuda_engine::{Fault, Objects};
+use serde_json::{Value, json};
+
+use super::edits::Edit;
+use super::plan::{Handover, Roll, image_of};
+use crate::cluster::machines_of;
+use crate::json::{annotation, edit, name, namespace, remove, replicas, text, title};
+use crate::kinds::{KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, METAL_TEMPLATE, Role};
+use crate::naming;
+use crate::rotate::{self, Move, Pruned, Switch};
+
+pub(super) const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
+/// Beside a pause that is remuda's, so that the next run lifts it if this one is killed.
+pub(super) const PAUSED_BY: &str = "remuda.dev/paused";
+
+/// Writes the file's changes into EKS Anywhere's objects, and returns their titles.
+/// Its controller is paused while several change, so that no machine rolls twice.
+pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, Fault> {
+    let Some(cluster) = &handover.cluster else { return Ok(Vec::new()) };
+    let mark = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED: value, PAUSED_BY: value}}});
+    let pauses = handover.edits.len() > 1;
+    if pauses {
+        edit(objects, cluster, |it| annotation(it, PAUSED).is_none().then(|| mark(Some("true"))))?;
+    }
+    let unpause = || edit(objects, cluster, |it| annotation(it, PAUSED_BY).map(|_| mark(None)));
+    let make = |each: &Edit| match &each.stored {
+        Some(stored) => edit(objects, stored, |_| Some(each.patch())),
+        None => objects.apply(&each.wanted).map(drop),
+    };
+    for (at, each) in handover.edits.iter().enumerate() {
+        let Err(fault) = make(each) else { continue };
+        // Half of a change must not be acted on. A killed run's half cannot be taken back, nor a write that may count.
+        let is_whole = annotation(cluster, PAUSED_BY).is_none() && !matches!(fault, Fault::Transient(_));
+        let undo = |done: &Edit| done.reversed().map_or_else(|| remove(objects, &done.wanted), |it| make(&it));
+        let is_undone =
+            is_whole && handover.edits[..at].iter().rev().try_for_each(undo).and_then(|()| unpause()).is_ok();
+        return Err(Fault::Fatal(match is_undone {
+            true => format!("{fault}; nothing was changed"),
+            false => format!("{fault}; apply again, as {} may stay paused until then", title(cluster)),
+        }));
+    }
+    unpause()?;
+    Ok(handover.edits.iter().map(|it| title(&it.wanted)).collect())
+}
+
+fn owner_now(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Value>, Fault> {
+    let kind = if roll.wish.group.is_some() { MACHINE_DEPLOYMENT } else { KUBEADM_CONTROL_PLANE };
+    objects.get(kind, &handover.api.namespace, &roll.owner_name)
+}
+
+fn version_of(holder: &Value) -> Option<u32> {
+    let spec = &holder["spec"];
+    minor_of(spec["version"].as_str().unwrap_or(text(&spec["template"]["spec"]["version"])))
+}
+
+/// Points an owner at a copy of its template that has the new image, and returns the copy, if that was still to do.
+/// With a new version the controller does it, as both must arrive together.
+pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Value>, Fault> {
+    let (Some(owner), Some(image)) = (owner_now(objects, handover, roll)?, &roll.wish.image) else { return Ok(None) };
+    let Some((running, old)) = image_of(objects, &owner)?.filter(|(it, _)| it != image) else { return Ok(None) };
+    if version_of(&owner).is_some_and(|it| Some(it) != minor_of(&roll.wish.version)) {
+        let refusal = format!(
+            "{} runs another version, and no EKS Anywhere is here to upgrade it; use `remuda rotate`",
+            title(&owner)
+        );
+        return if handover.cluster.is_some() { Ok(None) } else { Err(Fault::Fatal(refusal)) };
+    }
+    let metadata = json!({"name": name(&old), "namespace": namespace(&old)});
+    let mut template =
+        json!({"apiVersion": old["apiVersion"], "kind": old["kind"], "metadata": metadata, "spec": old["spec"]});
+    let actions = &mut template["spec"]["template"]["spec"]["templateOverride"];
+    *actions = remuda_bootstrap::workflow::replace_image(text(actions), &running, image).into();
+    template["metadata"]["name"] = naming::of_template(&roll.owner_name, &template).into();
+    let moved = Move {
+        role: Role::Infrastructure,
+        from: name(&old).to_owned(),
+        template: template.clone(),
+        changes: Vec::new(),
+    };
+    rotate::start(objects, &Switch { owner, moves: vec![moved], version: None, machines: Vec::new(), surge: 0 })?;
+    Ok(Some(template))
+}
+
+/// What one group has left to do, as a phrase. An edit that was accepted and ignored never counts as done.
+pub fn unfinished(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<String>, Fault> {
+    let cluster = handover.cluster.as_ref().map(|it| objects.stored(it)).transpose()?.flatten().unwrap_or_default();
+    let complaint =
+        cluster["status"]["failureMessage"].as_str().map(|it| format!(" (it says: {it})")).unwrap_or_default();
+    let awaits = |what: &str| Ok(Some(format!("EKS Anywhere to {what} {}{complaint}", roll.owner_name)));
+    let owner = match (owner_now(objects, handover, roll)?, roll.is_dropped) {
+        (None, true) => return Ok(None),
+        (None, false) => return awaits("create"),
+        (Some(_), true) => return awaits("delete"),
+        (Some(owner), false) => owner,
+    };
+    let wish = &roll.wish;
+    let has_old_image = image_of(objects, &owner)?.zip(wish.image.as_ref()).is_some_and(|((from, _), to)| from != *to);
+    let is_untouched = roll.replaces() && roll.owner.as_ref().is_some_and(|it| it["spec"] == owner["spec"]);
+    let is_behind = version_of(&owner).is_some_and(|it| Some(it) != minor_of(&wish.version))
+        || wish.count.is_some_and(|it| it != replicas(&owner));
+    if has_old_image && !wish.is_in_place || is_untouched || is_behind && handover.cluster.is_some() {
+        return awaits("update");
+    }
+    let machines = machines_of(objects, &owner)?;
+    let is_old = |it: &Value| version_of(it).zip(version_of(&owner)).is_some_and(|(own, wanted)| own != wanted);
+    let is_unsettled = machines.len() != replicas(&owner) as usize || machines.iter().any(is_old);
+    Ok(rotate::unfinished(objects, &owner)?.or(is_unsettled.then(|| format!("{} to settle", title(&owner)))))
+}
+
+/// Deletes the templates that this run or a killed one has replaced.
+pub fn prune(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Pruned>, Fault> {
+    rotate::prune(objects, &objects.list(METAL_TEMPLATE, &handover.api.namespace)?)
+}

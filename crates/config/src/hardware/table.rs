@@ -1,0 +1,132 @@
+//! Finds the separator and the header, and splits the rows below into cells.
+
+use super::problem;
+use crate::near::suggest;
+use crate::problem::{Fault, Problem, Severity};
+use crate::source::Source;
+
+pub const REQUIRED: [&str; 8] =
+    ["hostname", "mac", "ip_address", "netmask", "gateway", "nameservers", "labels", "disk"];
+pub const OF_A_BMC: [&str; 3] = ["bmc_ip", "bmc_username", "bmc_password"];
+const LATER: [&str; 2] = ["labels", "disk"];
+/// How far down the header may be, below titles and notes.
+const FIRST_ROWS: usize = 10;
+
+/// A row that is not blank.
+pub struct Row {
+    /// Its first line in the file.
+    pub number: usize,
+    pub cells: Vec<String>,
+}
+
+pub struct Table {
+    header: Row,
+    /// The known name of each of the header's cells.
+    columns: Vec<Option<&'static str>>,
+    pub rows: Vec<Row>,
+}
+
+fn known() -> impl Iterator<Item = &'static str> + Clone {
+    REQUIRED.into_iter().chain(OF_A_BMC).chain(["vlan_id"])
+}
+
+/// Case, spaces and dashes do not count.
+fn column_named(cell: &str) -> Option<&'static str> {
+    let plain = cell.to_ascii_lowercase().replace([' ', '\t', '\u{a0}', '_', '-'], "");
+    known().find(|it| it.replace('_', "") == plain)
+}
+
+fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
+    let text = source.text();
+    let reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let rows = reader.into_records().map_while(Result::ok).map(move |record| {
+        // A record's position is that of any empty lines before it.
+        let rest = text.get(record.position().map_or(0, |it| it.byte() as usize)..).unwrap_or_default();
+        let start = text.len() - rest.trim_start_matches('\n').len();
+        Row { number: source.position(start).0, cells: record.iter().map(str::to_owned).collect() }
+    });
+    rows.filter(|row| row.cells.iter().any(|it| !it.trim().is_empty()))
+}
+
+impl Table {
+    /// The header is the row that names the most columns, and at least two.
+    pub fn read(source: &Source) -> Option<Table> {
+        let starts = |separator: u8| {
+            let named = |row: Row| row.cells.iter().filter_map(|it| column_named(it)).count();
+            rows(source, separator)
+                .take(FIRST_ROWS)
+                .map(named)
+                .enumerate()
+                .map(move |(at, named)| (named, at, separator))
+        };
+        let candidates = [b',', b';', b'\t'].into_iter().flat_map(starts).filter(|(named, ..)| *named >= 2);
+        let (_, at, separator) = candidates.min_by_key(|(named, ..)| std::cmp::Reverse(*named))?;
+        let mut rows = rows(source, separator).skip(at);
+        let header = rows.next()?;
+        Some(Table { columns: header.cells.iter().map(|it| column_named(it)).collect(), header, rows: rows.collect() })
+    }
+
+    /// Whether no other kind of file would have such a row.
+    pub fn is_sure(&self) -> bool {
+        self.columns.iter().flatten().count() >= 4
+    }
+
+    /// Whether it has the columns of EKS Anywhere's first releases, which knew neither labels nor disks.
+    pub fn is_early(&self) -> bool {
+        LATER.iter().all(|it| self.position(it).is_none())
+    }
+
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|it| *it == Some(column))
+    }
+
+    /// How many cells the header has, up to its last that is not empty.
+    pub fn width(&self) -> usize {
+        self.header.cells.iter().rposition(|it| !it.trim().is_empty()).map_or(0, |at| at + 1)
+    }
+
+    /// What is wrong with the header.
+    pub fn problems(&self) -> Vec<Problem> {
+        let (row, mut found) = (self.header.number, Vec::new());
+        for (at, (cell, column)) in self.header.cells.iter().map(|it| it.trim()).zip(&self.columns).enumerate() {
+            match column {
+                Some(name) if self.position(name) != Some(at) => {
+                    found.push(problem(
+                        Severity::Error,
+                        (row, at + 1),
+                        name,
+                        Fault::new("duplicate column", "remove one"),
+                    ));
+                }
+                None if !cell.is_empty() => {
+                    let fix = suggest(cell, known(), "nothing to do, unless it is misspelt".to_owned());
+                    found.push(problem(
+                        Severity::Warning,
+                        (row, at + 1),
+                        cell,
+                        Fault::new("unknown column, which is ignored", fix),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let has_bmc = OF_A_BMC.iter().any(|it| self.position(it).is_some());
+        let needed = REQUIRED.into_iter().chain(OF_A_BMC.into_iter().filter(|_| has_bmc));
+        let needed = needed.filter(|it| !(self.is_early() && LATER.contains(it)));
+        if self.is_early() {
+            let message = "with no `labels` and no `disk`, no pool can take these servers";
+            let fault = Fault::new(message, "add both columns, as in `type=worker` and `/dev/sda`");
+            found.push(problem(Severity::Warning, (row, self.width() + 1), "", fault));
+        }
+        for (count, name) in needed.filter(|it| self.position(it).is_none()).enumerate() {
+            let fault = Fault::new("the header lacks this column", "add it, with a value in each row");
+            found.push(problem(Severity::Error, (row, self.width() + count + 1), name, fault));
+        }
+        if self.rows.is_empty() {
+            let fault = Fault::new("no server follows the header", "add a row for each server");
+            found.push(problem(Severity::Error, (row + 1, 1), "", fault));
+        }
+        found
+    }
+}

@@ -1,0 +1,34 @@
+//! Bare metal pools.
+
+use crate::{error, file, valid, warning};
+
+const SELECTOR: &str = "hardwareSelector: {type: worker}";
+const OWN: &str = "install: {template: {tasks: [{actions: [{environment: {IMG_URL: 'http://a/own.gz'}}]}]}}";
+
+fn metal(fields: &str) -> String {
+    let pool = format!("{{name: a, size: 1, backend: tinkerbell, {fields}}}");
+    format!("apiVersion: remuda.dev/v1\nkind: Fleet\nmetadata: {{name: shop}}\nspec: {{pools: [{pool}]}}")
+}
+
+#[test]
+fn a_pool_needs_an_image_and_its_servers_labels_and_no_aws() {
+    let whole = format!("image: 'http://a/b.gz', {SELECTOR}");
+    assert!(valid(&metal(&whole)).aws.is_none());
+    error(&metal(SELECTOR), "spec.pools[0].image", "missing");
+    error(&metal("image: 'http://a/b.gz'"), "spec.pools[0].hardwareSelector", "missing");
+    error(&metal(&format!("{whole}, spot: true")), "spec.pools[0].spot", "takes no");
+    error(
+        &metal(&format!("{whole}, kubelet: {{flags: [--provider-id=x]}}")),
+        "spec.pools[0].kubelet.flags[0]",
+        "sets it",
+    );
+    error(&file("", &[OWN]), "spec.pools[0].install", "for bare metal");
+    let everything = "image: 'http://a/b.gz', hardwareAffinity: {required: [{labelSelector: {matchLabels: {}}}]}";
+    error(&metal(everything), "spec.pools[0].hardwareAffinity.required[0].labelSelector", "every server");
+}
+
+#[test]
+fn a_templates_own_image_is_the_one_that_counts() {
+    assert_eq!(valid(&metal(&format!("{SELECTOR}, {OWN}"))).pools[0].machine.image.as_deref(), Some("http://a/own.gz"));
+    warning(&metal(&format!("image: 'http://a/b.gz', {SELECTOR}, {OWN}")), "spec.pools[0].image", "will not reach");
+}

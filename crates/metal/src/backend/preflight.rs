@@ -1,0 +1,91 @@
+//! What must hold before a server is taken. Whether there are enough is for the plan itself to say.
+
+use remuda_bootstrap::workflow::{image_in, template};
+use remuda_core::explain::quote;
+use remuda_core::fleet::{Confidential, Os};
+use remuda_core::intent::taker_of;
+use remuda_core::model::Node;
+use remuda_core::prerequisite::{Demand, Prerequisite, Remedy};
+use remuda_engine::Fault;
+use remuda_engine::json::{label, name, text, title};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::MetalBackend;
+use super::launch::NO_DISCOVERY;
+use crate::JOB;
+use crate::claim::{Claim, OWNER_NAME, OWNER_NAMESPACE};
+use crate::hardware::{Nodes, bmc, owner, provider_id};
+
+/// A Node with only its labels.
+pub(super) fn labelled(node: &Value) -> Node {
+    Node { labels: Deserialize::deserialize(&node["metadata"]["labels"]).unwrap_or_default(), ..Node::default() }
+}
+
+fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
+    Prerequisite { remedy: Remedy::Blocks, pool: None, subject, message, fix: Some(fix) }
+}
+
+impl MetalBackend {
+    pub(super) fn check(&self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+        let (scene, mut found) = (self.read()?, Vec::new());
+        if demands.iter().any(|it| it.launches > 0) {
+            if self.discovery()?.is_none() {
+                let fix = "kubeadm init phase bootstrap-token  # on a control plane node".to_owned();
+                found.push(obstacle("discovery for kubeadm".to_owned(), format!("{NO_DISCOVERY}."), fix));
+            }
+            if scene.hardware.iter().any(|it| bmc(it).is_some()) && self.tinkerbell.version(JOB)?.is_none() {
+                let message = "Servers name a BMC, but the CRD jobs.bmc.tinkerbell.org is missing.".to_owned();
+                let fix = "# install Tinkerbell's BMC controller, or remove bmcRef".to_owned();
+                found.push(obstacle("CRD jobs.bmc.tinkerbell.org".to_owned(), message, fix));
+            }
+        }
+        for Demand { launch, .. } in demands.iter().filter(|it| it.launch.generation.spec.os == Os::Bottlerocket) {
+            let message = "remuda joins a server through cloud-init, which Bottlerocket does not have.".to_owned();
+            let fix = "# use an image with cloud-init and kubeadm, or let EKS Anywhere launch the pool".to_owned();
+            found.push(obstacle(format!("image of pool {}", launch.pool), message, fix));
+        }
+        for Demand { launch, .. } in demands.iter().filter(|it| it.launches > 0) {
+            let spec = &launch.generation.spec;
+            let own = spec.install.template.as_ref().and_then(Confidential::text);
+            if own.is_some() && image_in(&template(spec, own)).is_some_and(|it| it.is_empty()) {
+                let message = format!("The template of pool {} has an empty IMG_URL.", launch.pool);
+                let fix = "# write the image's URL there".to_owned();
+                found.push(obstacle(format!("image of pool {}", launch.pool), message, fix));
+            }
+            // EKS Anywhere names a group's machines after its cluster and the group.
+            let (pool, stem) = (&launch.pool, format!("{}-{}-", self.fleet, launch.pool));
+            let is_theirs = |it: &&Value| {
+                label(it, OWNER_NAMESPACE) == Some("eksa-system")
+                    && label(it, OWNER_NAME).is_some_and(|it| it.starts_with(&stem))
+            };
+            if let Some(hardware) = scene.hardware.iter().find(is_theirs) {
+                let message = format!("EKS Anywhere runs a group {pool} already, as on {}.", title(hardware));
+                let fix = "# apply the EKS Anywhere file itself, or give the pool another name".to_owned();
+                found.push(obstacle(format!("owner of pool {pool}"), message, fix));
+            }
+        }
+        let nodes = Nodes::new(&scene.nodes);
+        for (hardware, node) in scene.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
+            let taker = taker_of(&self.pools, &self.fleet, &labelled(node)).map(|at| &self.pools[at]);
+            let is_ours = scene.claims.iter().any(|(claim, _)| Claim::on(hardware).is_some_and(|it| it.id == claim.id));
+            if is_ours || taker.is_none_or(|pool| pool.paused) {
+                continue;
+            }
+            let subject = format!("server {}", name(hardware));
+            if let Some(owner) = owner(hardware) {
+                let message =
+                    format!("`replaces` names node {}, but {} belongs to {owner}.", name(node), title(hardware));
+                let fix = "# go through its owner: add spec.clusterApi, or apply the EKS Anywhere file".to_owned();
+                found.push(obstacle(subject, message, fix));
+            } else if text(&node["spec"]["providerID"]).is_empty() {
+                let message =
+                    format!("Node {} seems to run on {}, but has no providerID.", name(node), title(hardware));
+                let patch = json!({"spec": {"providerID": provider_id(hardware)}}).to_string();
+                let fix = format!("kubectl patch node {} -p {}  # if it does", quote(name(node)), quote(&patch));
+                found.push(obstacle(subject, message, fix));
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,132 @@
+//! Does what is due for each claimed server. Every part is safe to repeat, and the claim moves on last.
+
+use std::time::{Duration, Instant};
+
+use remuda_bootstrap::workflow;
+use remuda_engine::Fault;
+use remuda_engine::json::{edit, name, remove, text};
+use serde_json::{Value, json};
+
+use super::MetalBackend;
+use super::launch::TEMPLATE_KEY;
+use super::scene::Scene;
+use crate::claim::Stage;
+use crate::hardware::{Nodes, allow_netboot, may_netboot, provider_id};
+use crate::kubeadm::Token;
+use crate::ledger::group_id;
+use crate::orders::Orders;
+use crate::progress::{Due, Sight, condition};
+use crate::{SECRET, SYSTEM, now};
+
+/// How long a BMC that has failed is left in peace.
+const BMC_PAUSE: Duration = Duration::from_secs(30);
+
+impl MetalBackend {
+    /// Returns whether a claim may have changed.
+    pub(super) fn tend(&mut self, scene: &Scene) -> Result<bool, Fault> {
+        let (nodes, mut changed) = (Nodes::new(&scene.nodes), false);
+        for (claim, hardware) in &scene.claims {
+            let orders = Orders { hardware, claim };
+            changed |= match self.advance(scene, &orders, self.sight(scene, &nodes, &orders)) {
+                // Someone else was quicker. The next listing decides again.
+                Err(Fault::Conflict(_)) => true,
+                outcome => outcome?,
+            };
+        }
+        Ok(changed)
+    }
+
+    fn advance(&mut self, scene: &Scene, orders: &Orders<'_>, sight: Sight<'_>) -> Result<bool, Fault> {
+        let Orders { hardware, claim } = orders;
+        if let Some(node) = sight.node.filter(|it| text(&it["spec"]["providerID"]).is_empty()) {
+            let patch = json!({"spec": {"providerID": provider_id(hardware)}});
+            edit(self.cluster.as_ref(), node, |it| text(&it["spec"]["providerID"]).is_empty().then(|| patch.clone()))?;
+        }
+        let (mut patch, netboots) = match sight.progress().due {
+            Due::Nothing => (json!({}), false),
+            Due::Start => (self.start(scene, orders)?, true),
+            Due::Wait { written } => (self.renew_token(orders).map(|()| json!({}))?, !written),
+            Due::Finish => (self.delete_token(orders).map(|()| claim.at(Stage::Joined))?, false),
+            Due::GiveUp(why) => (claim.give_up(&why), true),
+            Due::PowerOff => (self.power_off(orders, sight).map(|()| json!({}))?, true),
+            Due::Free => return self.free(orders, sight).map(|()| true),
+        };
+        if may_netboot(hardware) != netboots {
+            allow_netboot(hardware, netboots, &mut patch);
+        }
+        if patch == json!({}) { Ok(false) } else { self.tinkerbell.patch(hardware, patch).map(|_| true) }
+    }
+
+    /// Returns the patch that notes it.
+    fn start(&self, scene: &Scene, orders: &Orders<'_>) -> Result<Value, Fault> {
+        let claim = orders.claim;
+        let Some(entry) = scene.ledger.groups.get(&group_id(&claim.pool, &claim.generation)) else {
+            return Ok(claim.at(Stage::Releasing));
+        };
+        let (spec, own) = (&entry.generation.spec, self.kept_text(&claim.pool, &entry.generation, TEMPLATE_KEY)?);
+        let iso = spec.install.iso_url.as_deref();
+        self.renew_token(orders)?;
+        self.tinkerbell.apply(&orders.template(&workflow::template(spec, own.as_deref())))?;
+        let mut order = orders.workflow(iso);
+        match self.tinkerbell.apply(&order) {
+            // Up to v0.10, tink has no boot options.
+            Err(Fault::Fatal(why)) if iso.is_none() && why.contains("bootOptions") => {
+                order["spec"].as_object_mut().map(|it| it.remove("bootOptions"));
+                self.tinkerbell.apply(&order)?
+            }
+            outcome => outcome?,
+        };
+        if let Some(job) = orders.netboot().filter(|_| iso.is_none()) {
+            self.tinkerbell.apply(&job)?;
+        }
+        // Its time to boot starts now, however long ago a killed run made the claim.
+        Ok(crate::claim::Claim { since: now(), ..claim.clone() }.at(Stage::Installing))
+    }
+
+    /// The user data has the token, so one that has expired and been cleaned up is made again.
+    fn renew_token(&self, Orders { hardware, claim }: &Orders<'_>) -> Result<(), Fault> {
+        let stored = self.cluster.get(SECRET, SYSTEM, &Token::secret_name(&claim.token_id))?;
+        match Token::in_user_data(&claim.token_id, text(&hardware["spec"]["userData"])) {
+            Some(token) if !stored.is_some_and(|it| Token::is_fresh(&it, now())) => {
+                self.cluster.apply(&token.as_secret(name(hardware), now())).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn delete_token(&self, orders: &Orders<'_>) -> Result<(), Fault> {
+        let stored = self.cluster.get(SECRET, SYSTEM, &Token::secret_name(&orders.claim.token_id))?;
+        stored.map_or(Ok(()), |it| self.cluster.delete(&it))
+    }
+
+    /// Withdraws all that could still install the server, boot it or let it join.
+    fn call_off(&self, orders: &Orders<'_>) -> Result<(), Fault> {
+        self.delete_token(orders)?;
+        let mut objects = orders.netboot().into_iter().chain([orders.workflow(None), orders.template("")]);
+        objects.try_for_each(|it| remove(self.tinkerbell.as_ref(), &it))
+    }
+
+    fn power_off(&mut self, orders: &Orders<'_>, sight: Sight<'_>) -> Result<(), Fault> {
+        let told = self.told_off.get(&orders.claim.id);
+        match sight.power_off {
+            Some(job) if condition(Some(job), "Failed").is_some() && told.is_none_or(|at| at.elapsed() > BMC_PAUSE) => {
+                self.tinkerbell.delete(job)
+            }
+            None if sight.has_bmc || told.is_none() => {
+                self.call_off(orders)?;
+                self.told_off.insert(orders.claim.id.clone(), Instant::now());
+                orders.power_off().map_or(Ok(()), |job| self.tinkerbell.apply(&job).map(drop))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The Node goes before the claim does, as the next machine on this server has the same providerID.
+    fn free(&mut self, orders: &Orders<'_>, sight: Sight<'_>) -> Result<(), Fault> {
+        self.call_off(orders)?;
+        sight.node.map_or(Ok(()), |node| remove(self.cluster.as_ref(), node))?;
+        sight.power_off.map_or(Ok(()), |job| remove(self.tinkerbell.as_ref(), job))?;
+        self.told_off.remove(&orders.claim.id);
+        self.tinkerbell.patch(orders.hardware, orders.claim.release(orders.hardware)).map(drop)
+    }
+}

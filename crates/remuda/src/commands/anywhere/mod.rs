@@ -1,0 +1,88 @@
+//! `plan` and `apply` of an EKS Anywhere file, where EKS Anywhere or Cluster API owns the machines.
+
+mod plan;
+
+use remuda_capi::anywhere::{self, Handover};
+use remuda_capi::json::title;
+use remuda_capi::rotate::Pruned;
+use remuda_core::fleet::Rollout;
+use remuda_engine::Objects;
+use remuda_report::text;
+
+use super::plan::Input;
+use crate::args::{ApplyArgs, ClusterArgs, FleetArgs};
+use crate::exit::{Code, Failure, Result};
+use crate::follow::{Follower, Halt, failed};
+use crate::{console, source};
+
+/// The controller that owns a file's machines, and what the file asks of it.
+pub struct Owner {
+    objects: Box<dyn Objects>,
+    place: String,
+    handover: Handover,
+}
+
+/// `None` if remuda runs the file's pools itself.
+pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Result<Option<Owner>> {
+    if input.anywhere.is_empty() {
+        return Ok(None);
+    }
+    let (objects, place) = source::management(cluster, input.live.as_deref())?;
+    let compare = || anywhere::plan(objects.as_ref(), &input.anywhere, &input.reading.state, args.prune);
+    let handover = console::busy("Comparing", compare)?;
+    if handover.is_none() {
+        let name = &input.fleet.name;
+        console::say(&format!("note: {place} has no Cluster {name}, so remuda runs the worker groups itself"));
+    }
+    Ok(handover.map(|handover| Owner { objects, place, handover }))
+}
+
+impl Owner {
+    pub fn apply(&self, input: Input, args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
+        if input.live.is_none() {
+            return Err(Failure::invalid(
+                "another controller owns these machines, and a snapshot has none; use `plan`",
+            ));
+        }
+        let plan = self.plan(input, cluster)?;
+        args.run.show(|style| text::changes(&plan, style));
+        let is_written = self.handover.is_under_way();
+        if let Some(expected) = args.expect.as_deref().map(str::trim).filter(|it| *it != plan.digest && !is_written) {
+            let found = &plan.digest;
+            return Err(Failure::failed(format!(
+                "the plan's digest is {found}, not {expected}, so nothing was changed; review it again"
+            )));
+        }
+        if !is_written {
+            args.run.pass(&plan.rehearsal)?;
+            args.run.ask(&self.place, "Apply these changes?")?;
+        }
+        let mut follower = Follower::start(args.run.output);
+        let result = self.carry_out(&mut follower);
+        Ok(follower.finish(result))
+    }
+
+    fn carry_out(&self, follower: &mut Follower) -> std::result::Result<(), Halt> {
+        let (objects, handover) = (self.objects.as_ref(), &self.handover);
+        for written in anywhere::write(objects, handover).map_err(failed)? {
+            follower.step("edited", format!("Updated {written}"));
+        }
+        for roll in &handover.rolls {
+            if handover.rotates
+                && let Some(template) = anywhere::rotate_image(objects, handover, roll).map_err(failed)?
+            {
+                follower.step("switched", format!("Pointed {} at {}", roll.owner_name, title(&template)));
+            }
+            let fix =
+                "kubectl get machines.cluster.x-k8s.io,workflows.tinkerbell.org -A  # apply again to keep waiting";
+            follower
+                .wait(Rollout::for_servers().join_timeout, fix, || anywhere::unfinished(objects, handover, roll))?;
+        }
+        for outcome in anywhere::prune(objects, handover).map_err(failed)? {
+            if let Pruned::Deleted(template) = outcome {
+                follower.step("pruned", format!("Deleted {template}"));
+            }
+        }
+        Ok(())
+    }
+}

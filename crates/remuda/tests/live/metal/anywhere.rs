@@ -1,0 +1,239 @@
+//! EKS Anywhere files, where its controller owns the machines and where nothing does.
+
+use remuda_testbed::capi::anywhere::{self, IGNORES_IMAGES, KINDS};
+use remuda_testbed::capi::{Controllers, Management};
+use remuda_testbed::object::{annotation, items, label, name, revision, text};
+use remuda_testbed::tinkerbell::OWNER;
+use remuda_testbed::{Kind, PATIENCE, wait_until};
+use serde_json::{Value, json};
+
+use super::{NEW, OLD, Yard, erased, reach_step, template};
+use crate::site::{APPLY, FLEET, deploy};
+
+const RECENT: &str = "v0.22.0";
+const PLANE_IMAGE: &str = "http://images.example.com/plane-1.34.gz";
+const WORKERS: &str = "workerNodeGroupConfigurations";
+const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
+
+/// The documents of an EKS Anywhere file.
+#[derive(Clone)]
+struct File {
+    cluster: Value,
+    plane_image: &'static str,
+    worker_image: &'static str,
+}
+
+impl File {
+    /// One control plane node, and a nameless group of workers whose template has the image.
+    fn new(workers: u32) -> File {
+        let group = |name, count| json!({"count": count, "machineGroupRef": {"kind": KINDS[2].name, "name": name}});
+        let cluster = json!({
+            "kubernetesVersion": "1.34", "datacenterRef": {"kind": KINDS[1].name, "name": FLEET},
+            "controlPlaneConfiguration": group("plane", 1),
+            WORKERS: Value::from_iter((workers > 0).then(|| group("worker", workers))),
+        });
+        File { cluster, plane_image: PLANE_IMAGE, worker_image: OLD }
+    }
+
+    fn objects(&self) -> Vec<Value> {
+        let object = |kind: Kind, name: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
+        let plane =
+            json!({"hardwareSelector": {"type": "plane"}, "osFamily": "ubuntu", "osImageURL": self.plane_image});
+        let reference = json!({"kind": KINDS[3].name, "name": "own"});
+        let worker = json!({"hardwareSelector": {"type": "worker"}, "osFamily": "ubuntu", "templateRef": reference});
+        vec![
+            object(KINDS[1], FLEET, json!({"tinkerbellIP": "192.0.2.3"})),
+            object(KINDS[2], "plane", plane),
+            object(KINDS[2], "worker", worker),
+            object(KINDS[3], "own", json!({"template": template(self.worker_image)})),
+            object(KINDS[0], FLEET, self.cluster.clone()),
+        ]
+    }
+
+    fn write(&self, yard: &Yard) {
+        yard.write_file("fleet.json", &String::from_iter(self.objects().iter().map(|it| format!("---\n{it:#}\n"))));
+    }
+}
+
+/// A cluster that EKS Anywhere has made from a file.
+struct Owned {
+    _controllers: Controllers,
+    management: Management,
+    yard: Yard,
+}
+
+impl Owned {
+    fn start(release: &str, file: &File, spares: &[&str]) -> Owned {
+        let yard = Yard::start(spares);
+        let management = anywhere::install(yard.api(), release, &file.objects());
+        let controllers = management.start(yard.api(), None);
+        let count = 1 + file.cluster[WORKERS][0]["count"].as_u64().unwrap_or(0) as usize;
+        wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == count);
+        yard.api().wait_for_ready_nodes("", count);
+        // The stand-in's Machines take no servers, so these get the Hardware that the real provider would have claimed.
+        for machine in management.list("Machine") {
+            let is_worker = label(&machine, "cluster.x-k8s.io/control-plane-name").is_none();
+            let server = text(&machine["spec"]["providerID"]).rsplit('/').next().unwrap();
+            yard.rack.add(&[server], if is_worker { "worker" } else { "plane" });
+            yard.rack.patch(server, &json!({"metadata": {"labels": {OWNER: name(&machine)}}}));
+        }
+        file.write(&yard);
+        yard.run("plan -f fleet.json --exit-code").exits(0);
+        Owned { _controllers: controllers, management, yard }
+    }
+
+    /// The image that each machine was made from, sorted.
+    fn images(&self) -> Vec<String> {
+        let image = |machine: &Value| {
+            let copy = self.management.get("TinkerbellMachine", name(machine)).unwrap();
+            let source = annotation(&copy, "cluster.x-k8s.io/cloned-from-name").unwrap();
+            let template = self.management.get("TinkerbellMachineTemplate", source).unwrap();
+            let actions = text(&template["spec"]["template"]["spec"]["templateOverride"]);
+            actions.split_once("IMG_URL: ").unwrap().1.trim().trim_matches('"').to_owned()
+        };
+        let mut images = Vec::from_iter(self.management.list("Machine").iter().map(image));
+        images.sort();
+        images
+    }
+
+    /// The specs and annotations of EKS Anywhere's objects.
+    fn stored(&self) -> Vec<Value> {
+        let all = KINDS.into_iter().flat_map(|kind| self.yard.api().list(kind));
+        all.map(|it| json!([it["spec"], annotation(&it, PAUSED)])).collect()
+    }
+
+    #[track_caller]
+    fn refuses(&self, file: &File, code: i32, words: &str) {
+        let before = self.stored();
+        file.write(&self.yard);
+        let ended = self.yard.run(APPLY).exits(code);
+        assert!(ended.stdout.contains(words), "no {words:?} in {}", ended.stdout);
+        assert_eq!(self.stored(), before);
+    }
+
+    fn change_the_image(&self) -> Vec<Value> {
+        let (yard, plane) = (&self.yard, || revision(&self.management.list("KubeadmControlPlane")[0]));
+        let before = (plane(), revision(&yard.rack.hardware("spare")));
+        File { worker_image: NEW, ..File::new(3) }.write(yard);
+        let plan = yard.plan(0);
+        let [control, workers] = items(&plan["pools"]) else { panic!("{plan}") };
+        assert_eq!([&control["action"], &workers["name"], &workers["action"]], ["none", "md-0", "replace"]);
+        assert_eq!(workers["changes"], json!([{"field": "image", "from": OLD, "to": NEW, "replacesNodes": true}]));
+        assert_eq!((items(&workers["erases"]).len(), &plan["rehearsal"]["peakExtraNodes"]), (4, &json!(1)));
+
+        let mut run = yard.spawn(APPLY);
+        run.expect("waiting");
+        let steps = run.kill().events("step");
+        yard.run(APPLY).exits(0);
+        assert_eq!(self.images(), [NEW, NEW, NEW, PLANE_IMAGE]);
+        assert_eq!((plane(), revision(&yard.rack.hardware("spare"))), before);
+        yard.run("plan -f fleet.json --exit-code").exits(0);
+        steps.iter().map(|it| it["step"].clone()).collect()
+    }
+}
+
+/// EKS Anywhere's issues 6995 and 6834.
+#[test]
+fn a_new_image_for_the_same_version_goes_through_its_objects() {
+    let owned = Owned::start(RECENT, &File::new(3), &["spare"]);
+    deploy(owned.yard.api(), "web", 3);
+    assert_eq!(owned.change_the_image(), ["edited"]);
+}
+
+#[test]
+fn a_release_that_ignores_images_has_its_template_rotated() {
+    let owned = Owned::start(IGNORES_IMAGES, &File::new(3), &["spare"]);
+    assert_eq!(owned.change_the_image(), ["edited", "switched"]);
+    assert_eq!(owned.management.names("TinkerbellMachineTemplate").len(), 2);
+}
+
+#[test]
+fn under_cluster_api_alone_the_template_is_rotated() {
+    let owned = Owned::start(RECENT, &File::new(3), &["spare"]);
+    owned.yard.api().delete(KINDS[0], &format!("default/{FLEET}"));
+    assert_eq!(owned.change_the_image(), ["switched"]);
+}
+
+/// EKS Anywhere's issue 9899.
+#[test]
+fn the_control_plane_rolls_only_with_a_spare_and_its_quorum() {
+    let owned = Owned::start(RECENT, &File::new(1), &["spare"]);
+    let file = File { plane_image: "http://images.example.com/rebuilt-1.34.gz", worker_image: NEW, ..File::new(1) };
+    owned.refuses(&file, 3, "shop needs 1 matching server that nothing owns, and has 0");
+    let mut in_place = file.clone();
+    in_place.cluster["controlPlaneConfiguration"]["upgradeRolloutStrategy"] =
+        json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0}});
+    owned.refuses(&in_place, 3, "would stop etcd");
+
+    owned.yard.rack.add(&["second"], "plane");
+    let members = owned
+        .yard
+        .api()
+        .select(remuda_testbed::capi::kind("Machine", "v1beta1"), "cluster.x-k8s.io/control-plane-name");
+    let health = |status| {
+        let conditions = json!([{"type": "EtcdMemberHealthy", "status": status}]);
+        owned.management.patch("Machine", name(&members[0]), &json!({"status": {"conditions": conditions}}));
+    };
+    health("False");
+    owned.refuses(&file, 3, "has no healthy etcd member");
+    health("True");
+    assert_eq!(owned.yard.run(APPLY).exits(0).events("step").len(), 2);
+    assert_eq!(owned.images(), [NEW, file.plane_image]);
+}
+
+/// EKS Anywhere's issues 7993 and 7986.
+#[test]
+fn the_first_workers_are_known_to_roll_the_control_plane_and_to_need_servers() {
+    let owned = Owned::start(RECENT, &File::new(0), &["a"]);
+    owned.refuses(&File::new(2), 3, "shop-md-0 needs 2 matching servers that nothing owns, and has 1");
+    let pools = &owned.yard.plan(3)["pools"];
+    assert_eq!(
+        [&pools[0]["action"], &pools[0]["changes"][0]["field"], &pools[1]["action"]],
+        ["replace", "taints", "create"]
+    );
+}
+
+#[test]
+fn groups_grow_and_go_and_a_refused_file_changes_nothing() {
+    let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
+    let mut file = File { worker_image: NEW, ..File::new(1) };
+    file.cluster["controlPlaneConfiguration"]["machineGroupRef"]["name"] = "worker".into();
+    owned.refuses(&file, 1, "machineGroupRef is immutable");
+
+    let mut file = File::new(2);
+    file.cluster["kubernetesVersion"] = "1.33".into();
+    owned.refuses(&file, 3, "does not resize");
+
+    let mut file = File::new(2);
+    let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
+    file.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    owned.refuses(&File { worker_image: NEW, ..file.clone() }, 3, "once the groups that share them have theirs");
+    file.write(&owned.yard);
+    owned.yard.run(APPLY).exits(0);
+    assert_eq!(owned.images(), [OLD, OLD, OLD, PLANE_IMAGE]);
+
+    owned.refuses(&File::new(2), 3, "--prune");
+    owned.yard.run(&format!("{APPLY} --prune")).exits(0);
+    assert_eq!(owned.management.names("MachineDeployment"), ["shop-md-0"]);
+}
+
+#[test]
+fn with_no_owner_the_worker_groups_are_ordinary_pools() {
+    let yard = Yard::start(&["a", "b"]);
+    for (worker_image, server) in [(OLD, "a"), (NEW, "b")] {
+        File { worker_image, ..File::new(1) }.write(&yard);
+        let report = yard.observe(|| {
+            let mut run = yard.spawn(APPLY);
+            reach_step(&mut run, "booting the installer");
+            run.finish().exits(0).says("remuda runs the worker groups itself");
+        });
+        assert_eq!((erased(&report), &*yard.rack.running()[server]), (vec![server], worker_image));
+    }
+
+    // Hardware shows an owner whose own objects are out of sight.
+    yard.rack.add(&["theirs"], "worker");
+    let labels = json!({OWNER: "shop-md-0-x", "v1alpha1.tinkerbell.org/ownerNamespace": "eksa-system"});
+    yard.rack.patch("theirs", &json!({"metadata": {"labels": labels}}));
+    File { worker_image: NEW, ..File::new(2) }.write(&yard);
+    yard.run(APPLY).exits(3).says("EKS Anywhere runs a group md-0 already");
+}

@@ -1,0 +1,219 @@
+//! A stand-in for Tinkerbell's controllers, and for the servers and BMCs behind them.
+//!
+//! A server joins only if the API server accepts the token in its user data.
+
+mod bmc;
+mod server;
+mod workflows;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::object::{key, label, name};
+use crate::poller::Poller;
+use crate::{Api, ControlPlane, Instance, Kind, Report, build};
+use server::{Phase, Server};
+
+/// The namespace of every object.
+pub const NAMESPACE: &str = "tink";
+/// The label of a server that something owns.
+pub const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
+
+const fn kind(api_version: &'static str, name: &'static str, plural: &'static str) -> Kind {
+    Kind { api_version, name, plural, namespaced: true }
+}
+
+pub const HARDWARE: Kind = kind("tinkerbell.org/v1alpha1", "Hardware", "hardware");
+pub const TEMPLATE: Kind = kind("tinkerbell.org/v1alpha1", "Template", "templates");
+pub const WORKFLOW: Kind = kind("tinkerbell.org/v1alpha1", "Workflow", "workflows");
+pub const JOB: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Job", "jobs");
+const BMC: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Machine", "machines");
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+/// A way in which a server, or Tinkerbell, differs from the plain case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quirk {
+    /// It never asks to boot from the network.
+    NeverBoots,
+    /// The action that writes its image fails.
+    BadDisk,
+    /// Its BMC fails every Job.
+    DeadBmc,
+    /// Its last action never reports.
+    Kexec,
+    /// Its kubelet sets no providerID.
+    NoProviderId,
+    /// Its Workflow has the states of tink up to v0.12.
+    OldStates,
+}
+
+/// The running controllers.
+#[must_use = "the controllers stop when they are dropped"]
+pub struct Rack {
+    state: Arc<Mutex<State>>,
+    api: Api,
+    _poller: Poller,
+}
+
+struct State {
+    api: Api,
+    servers: BTreeMap<String, Server>,
+    /// Each image that was written, in order.
+    installs: Vec<Instance>,
+    most_on: usize,
+    violations: BTreeSet<String>,
+}
+
+impl Rack {
+    /// Defines Tinkerbell's kinds where they are missing, says where the cluster is as kubeadm does, and starts.
+    pub fn start(plane: &ControlPlane) -> Rack {
+        let api = plane.api().clone();
+        api.namespace(NAMESPACE);
+        api.define(&[HARDWARE, TEMPLATE, WORKFLOW, JOB, BMC]);
+        publish(
+            plane,
+            &std::fs::read_to_string(plane.dir().join("certs/apiserver.crt")).expect("read the certificate"),
+        );
+        let (servers, installs, most_on, violations) = Default::default();
+        let state = Arc::new(Mutex::new(State { api: api.clone(), servers, installs, most_on, violations }));
+        let shared = state.clone();
+        // A conflict only means another round.
+        let round = move || shared.lock().unwrap().reconcile().unwrap_or_else(|error| eprintln!("tinkerbell: {error}"));
+        Rack { state, api, _poller: Poller::start(round) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    /// Adds servers with a BMC and the label `type`. They are off.
+    pub fn add(&self, names: &[&str], of_type: &str) {
+        for name in names {
+            let number = self.api.list(HARDWARE).len() + 10;
+            let dhcp =
+                json!({"mac": format!("02:00:00:00:00:{number:02x}"), "ip": {"address": format!("192.0.2.{number}")}});
+            let spec = json!({
+                "disks": [{"device": "/dev/sda"}],
+                "interfaces": [{"dhcp": dhcp, "netboot": {"allowPXE": false}}],
+                "bmcRef": {"kind": "Machine", "name": format!("bmc-{name}")},
+            });
+            let metadata = json!({"name": name, "labels": {"type": of_type}});
+            let object =
+                json!({"apiVersion": HARDWARE.api_version, "kind": HARDWARE.name, "metadata": metadata, "spec": spec});
+            self.api.send("POST", &HARDWARE.collection(Some(NAMESPACE)), &object).expect("create Hardware");
+        }
+    }
+
+    /// Has a server run a node that something else installed, with these labels.
+    pub fn run_node(&self, name: &str, labels: &[(&str, &str)]) {
+        let node = build::node(name).provider_id(&format!("tinkerbell://{NAMESPACE}/{name}"));
+        self.api.create(&labels.iter().fold(node, |node, (key, value)| node.label(key, value)).build());
+        self.state().server(name).phase = Phase::Running;
+    }
+
+    /// A server's Hardware.
+    pub fn hardware(&self, name: &str) -> Value {
+        self.api.get(HARDWARE, &format!("{NAMESPACE}/{name}")).expect("the Hardware exists")
+    }
+
+    /// Applies a merge patch to a server's Hardware.
+    pub fn patch(&self, name: &str, patch: &Value) {
+        self.api.patch(HARDWARE, &format!("{NAMESPACE}/{name}"), patch);
+    }
+
+    /// Sets all of a server's quirks.
+    pub fn set_quirks(&self, name: &str, quirks: &[Quirk]) {
+        self.state().server(name).quirks = quirks.iter().copied().collect();
+    }
+
+    /// Restarts a server from the network, as a person would.
+    pub fn reboot(&self, name: &str) {
+        let (hardware, mut state) = (self.hardware(name), self.state());
+        state.switch_off(name);
+        state.netboot(&hardware);
+    }
+
+    /// The image of each server that runs a node.
+    pub fn running(&self) -> BTreeMap<String, String> {
+        let state = self.state();
+        let running = state.servers.iter().filter(|(_, it)| it.phase == Phase::Running);
+        running.map(|(name, it)| (name.clone(), it.image.clone())).collect()
+    }
+
+    /// Adds the images that were written since the last call, as instances. Panics if a server was misused.
+    #[track_caller]
+    pub fn add_to(&self, report: &mut Report) {
+        let mut state = self.state();
+        assert!(state.violations.is_empty(), "{:#?}", state.violations);
+        report.launched.append(&mut state.installs);
+        report.peak_live_instances += std::mem::take(&mut state.most_on);
+    }
+
+    /// What no finished run leaves: orders, tokens, and the claim or the user data of a server that runs no node.
+    pub fn leftovers(&self) -> Vec<String> {
+        let running = self.running();
+        let is_used = |it: &Value| label(it, "remuda.dev/fleet").is_some() || it["spec"]["userData"].is_string();
+        let idle = self.api.list(HARDWARE).into_iter().filter(|it| is_used(it) && !running.contains_key(name(it)));
+        let owners =
+            Vec::from_iter(self.api.list(HARDWARE).iter().filter_map(|it| label(it, OWNER).map(str::to_owned)));
+        let orders = [TEMPLATE, WORKFLOW, JOB].into_iter().flat_map(|kind| self.api.list(kind));
+        let orders = orders.filter(|it| owners.iter().all(|owner| !name(it).starts_with(owner)));
+        let tokens = self.api.list(Kind::SECRET).into_iter().filter(|it| name(it).starts_with("bootstrap-token-"));
+        idle.chain(orders).chain(tokens).map(|it| key(&it)).collect()
+    }
+}
+
+/// Writes `kube-public/cluster-info`, with these certificates as the cluster's authority.
+pub fn publish(plane: &ControlPlane, authority_pem: &str) {
+    let (url, authority) = (plane.url(), BASE64_STANDARD.encode(authority_pem));
+    let kubeconfig = format!(
+        "clusters:\n- cluster:\n    certificate-authority-data: {authority}\n    server: {url}\n  name: \"\"\n"
+    );
+    let metadata = json!({"name": "cluster-info", "namespace": "kube-public"});
+    plane.api().apply(
+        &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"kubeconfig": kubeconfig}}),
+    );
+}
+
+impl State {
+    fn server(&mut self, name: &str) -> &mut Server {
+        self.servers.entry(name.to_owned()).or_default()
+    }
+
+    fn reconcile(&mut self) -> Outcome {
+        // Orders first, so that the Hardware is no older than they are.
+        let [jobs, workflows, hardware] =
+            [JOB, WORKFLOW, HARDWARE].map(|kind| self.api.list_at(kind, "").map(|(all, _)| all));
+        let (jobs, workflows) = (jobs?, workflows?);
+        for each in &hardware? {
+            self.check_owner(each);
+            let bmc = &each["spec"]["bmcRef"]["name"];
+            for job in jobs.iter().filter(|it| it["spec"]["machineRef"]["name"] == *bmc) {
+                self.run_job(job, each)?;
+            }
+            match Vec::from_iter(workflows.iter().filter(|it| it["spec"]["hardwareRef"] == name(each)))[..] {
+                [] => {}
+                [workflow] => self.run_workflow(workflow, each)?,
+                _ => _ = self.violations.insert(format!("{} has two Workflows", name(each))),
+            }
+            self.join(each)?;
+        }
+        self.most_on = self.most_on.max(self.servers.values().filter(|it| it.phase != Phase::Off).count());
+        Ok(())
+    }
+
+    /// Upstream's CRDs have a status subresource, and the minimal ones do not.
+    fn set_status(&self, kind: Kind, object: &Value, status: Value) -> Outcome {
+        let (path, patch) = (kind.path(&key(object)), json!({"status": status}));
+        match self.api.send("PATCH", &format!("{path}/status"), &patch) {
+            Err(error) if error.status == Some(404) => self.api.send("PATCH", &path, &patch)?,
+            reply => reply?,
+        };
+        Ok(())
+    }
+}

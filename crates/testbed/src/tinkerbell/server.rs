@@ -1,0 +1,98 @@
+//! One server: its power, its disk, and its way into the cluster.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::{OWNER, Outcome, Quirk, State};
+use crate::object::{items, key, label, name, text};
+use crate::observer::replay::moves_with_a_drain;
+use crate::{Kind, build};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    #[default]
+    Off,
+    /// It is on, and has found nothing to boot.
+    Lost,
+    Installer,
+    Joining,
+    Running,
+}
+
+#[derive(Default)]
+pub(super) struct Server {
+    pub phase: Phase,
+    pub image: String,
+    pub quirks: BTreeSet<Quirk>,
+    pub job_began: Option<Instant>,
+    /// Who owned it when its BMC switched it on.
+    booted_for: Option<String>,
+}
+
+impl State {
+    pub(super) fn switch_off(&mut self, name: &str) {
+        if self.server(name).phase == Phase::Running {
+            let pods = self.api.pods_on(name).into_iter().filter(moves_with_a_drain);
+            self.violations.extend(pods.map(|pod| format!("{name} was switched off with {}", key(&pod))));
+            match self.api.get(Kind::NODE, name) {
+                Some(_) => self.api.set_node_ready(name, "Unknown"),
+                None => _ = self.violations.insert(format!("the Node of {name} was deleted while it ran")),
+            }
+        }
+        (self.server(name).phase, self.server(name).booted_for) = (Phase::Off, None);
+    }
+
+    pub(super) fn netboot(&mut self, hardware: &Value) {
+        let (spec, server) = (&hardware["spec"], self.server(name(hardware)));
+        let boots = spec["interfaces"][0]["netboot"]["allowPXE"] == true && !server.quirks.contains(&Quirk::NeverBoots);
+        server.phase = if boots { Phase::Installer } else { Phase::Lost };
+        server.booted_for = label(hardware, OWNER).filter(|_| spec["bmcRef"].is_object()).map(str::to_owned);
+    }
+
+    pub(super) fn check_owner(&mut self, hardware: &Value) {
+        if self.server(name(hardware)).booted_for.as_deref().is_some_and(|it| Some(it) != label(hardware, OWNER)) {
+            self.violations.insert(format!("{} changed hands while it was on", name(hardware)));
+        }
+    }
+
+    /// What cloud-init and kubeadm do. With a token that does not work, they try again.
+    pub(super) fn join(&mut self, hardware: &Value) -> Outcome {
+        if self.server(name(hardware)).phase != Phase::Joining {
+            return Ok(());
+        }
+        let cloud_config =
+            text(&hardware["spec"]["userData"]).strip_prefix("#cloud-config\n").ok_or("no cloud-config")?;
+        let cloud_config: Value = serde_saphyr::from_str(cloud_config)?;
+        let path = text(&cloud_config["runcmd"][0]).split_once("kubeadm join --config ").ok_or("no kubeadm join")?.1;
+        let file =
+            items(&cloud_config["write_files"]).iter().find(|it| it["path"] == path).ok_or("no join configuration")?;
+        let config: Value = serde_saphyr::from_str(text(&file["content"]))?;
+
+        let joiner = self.api.with_token(text(&config["discovery"]["bootstrapToken"]["token"]));
+        let review = joiner.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", &json!({}))?;
+        let groups = items(&review["status"]["userInfo"]["groups"]);
+        groups
+            .iter()
+            .find(|it| *it == "system:bootstrappers:kubeadm:default-node-token")
+            .ok_or("the token is not for nodes")?;
+
+        let (registration, server) = (&config["nodeRegistration"], self.server(name(hardware)));
+        let arguments = &registration["kubeletExtraArgs"];
+        let argument = |name: &str| {
+            text(items(arguments).iter().find(|it| it["name"] == name).map_or(&arguments[name], |it| &it["value"]))
+        };
+        let labels = argument("node-labels").split(',').filter_map(|pair| pair.split_once('='));
+        let mut node =
+            labels.fold(build::node(text(&registration["name"])), |node, (key, value)| node.label(key, value));
+        if !server.quirks.contains(&Quirk::NoProviderId) {
+            node = node.provider_id(argument("provider-id"));
+        }
+        let mut node = node.build();
+        node["spec"]["taints"] = registration["taints"].clone();
+        self.api.try_create(&node)?;
+        self.server(name(hardware)).phase = Phase::Running;
+        Ok(())
+    }
+}

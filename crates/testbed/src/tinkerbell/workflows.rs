@@ -1,0 +1,56 @@
+//! Workflows, one action in each round. An image whose URL holds `broken` fails on every server.
+
+use serde_json::{Value, json};
+
+use super::server::Phase;
+use super::{NAMESPACE, Outcome, Quirk, State, TEMPLATE, WORKFLOW};
+use crate::Instance;
+use crate::object::{items, name, text};
+
+impl State {
+    pub(super) fn run_workflow(&mut self, workflow: &Value, hardware: &Value) -> Outcome {
+        let (id, spec) = (name(hardware), &workflow["spec"]);
+        let is_old = self.server(id).quirks.contains(&Quirk::OldStates);
+        let (field, prefix) = if is_old { ("status", "STATE_") } else { ("state", "") };
+        let state = |name: &str| json!(format!("{prefix}{name}"));
+        let mut status = workflow["status"].clone();
+        if status["state"].is_null() {
+            let template =
+                self.api.get(TEMPLATE, &format!("{NAMESPACE}/{}", text(&spec["templateRef"]))).ok_or("no Template")?;
+            let data: Value = serde_saphyr::from_str(text(&template["spec"]["data"]))?;
+            let action = |it: &Value| json!({"id": it["name"], "name": it["name"], "environment": it["environment"], field: state("PENDING")});
+            let (actions, worker) = (
+                Value::from_iter(items(&data["tasks"][0]["actions"]).iter().map(action)),
+                &spec["hardwareMap"]["device_1"],
+            );
+            let task = json!({"id": "0", "name": data["tasks"][0]["name"], "worker": worker, "agentID": worker, "actions": actions});
+            if spec["bootOptions"]["isoURL"].is_string() {
+                self.netboot(hardware);
+            }
+            return self.set_status(WORKFLOW, workflow, json!({"state": state("PENDING"), "tasks": [task]}));
+        }
+        let is_for_it = spec["hardwareMap"]["device_1"] == hardware["spec"]["interfaces"][0]["dhcp"]["mac"];
+        let (actions, server) = (items(&workflow["status"]["tasks"][0]["actions"]), self.server(id));
+        let is_open = is_for_it && server.phase == Phase::Installer && status["state"] != state("FAILED");
+        let Some(at) = actions.iter().position(|it| it[field] != state("SUCCESS")).filter(|_| is_open) else {
+            return Ok(());
+        };
+        let (image, is_last) = (actions[at]["environment"]["IMG_URL"].as_str(), at + 1 == actions.len());
+        let (of_action, of_workflow) = match image {
+            _ if actions[at][field] == state("PENDING") => ("RUNNING", "RUNNING"),
+            Some(image) if image.contains("broken") || server.quirks.contains(&Quirk::BadDisk) => ("FAILED", "FAILED"),
+            _ if is_last && server.quirks.contains(&Quirk::Kexec) => ("RUNNING", "RUNNING"),
+            _ => ("SUCCESS", if is_last { "SUCCESS" } else { "RUNNING" }),
+        };
+        (status["tasks"][0]["actions"][at][field], status["state"]) = (state(of_action), state(of_workflow));
+        self.set_status(WORKFLOW, workflow, status)?;
+        if let Some(image) = image.filter(|_| of_action == "SUCCESS") {
+            self.server(id).image = image.to_owned();
+            self.installs.push(Instance { id: id.to_owned(), image: image.to_owned(), ..Instance::default() });
+        }
+        if is_last && actions[at][field] == state("RUNNING") && of_action != "FAILED" {
+            self.server(id).phase = Phase::Joining;
+        }
+        Ok(())
+    }
+}
