@@ -4,6 +4,7 @@ mod cloud;
 mod manifests;
 mod operator;
 mod protocol;
+mod real;
 mod tls;
 
 use std::io::{Read, Write};
