@@ -24,6 +24,7 @@ mod secrets;
 mod selector;
 mod shape;
 mod source;
+mod typed;
 mod yaml;
 
 use remuda_core::fleet::Fleet;
@@ -59,7 +60,7 @@ impl Loaded {
 
     /// Its objects, if it is an EKS Anywhere file.
     pub fn anywhere_objects(&self) -> Vec<serde_json::Value> {
-        self.anywhere.iter().map(foreign::anywhere::to_object).collect()
+        self.anywhere.iter().map(|it| typed::to_json(it, "")).collect()
     }
 
     /// How many problems have this severity.

@@ -10,6 +10,7 @@ use super::formats::{LABEL_KEY, LABEL_VALUE, SCRIPT};
 use crate::rules::{metal, one_of};
 use crate::shape::Shape::{Count, Document, Either, List, Map, Record, Text};
 use crate::shape::{Field, Format, Item, Value as Read};
+use crate::typed;
 
 const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
 const OPERATOR: Format = Format::new("In", |text| one_of(text, "operator", &OPERATORS)).choices(|| OPERATORS.to_vec());
@@ -106,15 +107,15 @@ pub fn install(pool: &Item) -> Install {
 
 /// The text of a pool's own Template. A map is kept as JSON, in which neither order nor comments count.
 pub fn template(pool: &Item) -> Option<String> {
-    fn to_json(item: &Item) -> Value {
+    fn to_json(item: &Item, key: &str) -> Value {
         match &item.value {
-            Read::Map(entries) => entries.iter().map(|(key, it)| (key.clone(), to_json(it))).collect(),
-            Read::Unread(node) => node.to_json(),
+            Read::Map(entries) => entries.iter().map(|(key, it)| (key.clone(), to_json(it, key))).collect(),
+            Read::Unread(node) => typed::to_json(node, key),
             _ => Value::Null,
         }
     }
     let item = pool.get("install.template").filter(|it| it.is_valid())?;
-    let text = item.as_text().map_or_else(|| to_json(item).to_string(), str::to_owned);
+    let text = item.as_text().map_or_else(|| to_json(item, "").to_string(), str::to_owned);
     Some(text).filter(|it| !it.trim().is_empty() && it != "{}")
 }
 

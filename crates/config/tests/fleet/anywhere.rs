@@ -82,6 +82,7 @@ fn problems_are_at_the_files_own_lines() {
         ("{name: custom}\n      auto", "{name: costum}\n      auto", Severity::Error, 13, "not in the file"),
         ("templateRef: {name: own}", "templateRef: {name: won}", Severity::Error, 32, "not in the file"),
         ("- machineGroupRef: {name: custom}", "- name: b", Severity::Error, 13, "`machineGroupRef` is missing"),
+        ("{name: shop}", "{name: Shop}", Severity::Error, 4, "name `Shop` is not valid"),
         ("osFamily", "osFamiyl", Severity::Error, 25, "unknown field"),
         ("timeout", "timeuot", Severity::Error, 42, "unknown field"),
         ("type: RollingUpdate", "type: Rolling", Severity::Error, 15, "not a rollout strategy"),

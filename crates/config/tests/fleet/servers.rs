@@ -32,3 +32,19 @@ fn a_templates_own_image_is_the_one_that_counts() {
     assert_eq!(valid(&metal(&format!("{SELECTOR}, {OWN}"))).pools[0].machine.image.as_deref(), Some("http://a/own.gz"));
     warning(&metal(&format!("image: 'http://a/b.gz', {SELECTOR}, {OWN}")), "spec.pools[0].image", "will not reach");
 }
+
+#[test]
+fn a_template_is_typed_as_tinkerbell_reads_it_whatever_is_in_quotes() {
+    let machine = |template: &str| {
+        let fields = format!("image: 'http://a/b.gz', {SELECTOR}, install: {{template: {template}}}");
+        valid(&metal(&fields)).pools.remove(0).machine
+    };
+    let bare =
+        "{version: 0.10, global_timeout: 60, tasks: [{actions: [{timeout: 9, environment: {MODE: 0644, IMG_URL: }}]}]}";
+    let quoted = "{version: '0.10', global_timeout: '60', tasks: [{actions: [{timeout: '9', environment: {MODE: '0644', IMG_URL: ''}}]}]}";
+    assert_eq!(machine(bare), machine(quoted));
+    let text = machine(bare).install.template.unwrap().text().unwrap().to_owned();
+    for part in [r#""version":"0.10""#, r#""global_timeout":60"#, r#""timeout":9"#, r#""MODE":"0644""#] {
+        assert!(text.contains(part), "{text}");
+    }
+}

@@ -3,8 +3,6 @@
 mod group;
 mod rules;
 
-use serde_json::Value;
-
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use crate::near::suggest;
@@ -22,30 +20,6 @@ const TEMPLATE: &str = "TinkerbellTemplateConfig";
 /// Whether a document is one of EKS Anywhere's.
 pub fn is_config(document: &Node) -> bool {
     document.text_of("apiVersion").is_some_and(|it| it.starts_with(GROUP))
-}
-
-/// A document as its CRD types it, so that a bare `1.30`, or a label's `5`, is text.
-pub fn to_object(node: &Node) -> Value {
-    const NUMBERS: [&str; 8] =
-        ["count", "minCount", "maxCount", "maxSurge", "maxUnavailable", "weight", "timeout", "global_timeout"];
-    const FLAGS: [&str; 2] = ["isoBoot", "skipLoadBalancerDeployment"];
-    const OF_TEXTS: [&str; 4] = ["labels", "hardwareSelector", "matchLabels", "environment"];
-    fn convert(node: &Node, key: &str, holder: &str) -> Value {
-        match &node.content {
-            Content::Scalar { text, .. }
-                if !OF_TEXTS.contains(&holder) && (NUMBERS.contains(&key) || FLAGS.contains(&key)) =>
-            {
-                Node::plain(node.span, text).to_json()
-            }
-            Content::Scalar { text, .. } => text.as_str().into(),
-            Content::List(items) => items.iter().map(|it| convert(it, "", key)).collect(),
-            Content::Map(entries) => {
-                entries.iter().map(|it| (it.key.clone(), convert(&it.value, &it.key, key))).collect()
-            }
-            Content::Null | Content::Broken => Value::Null,
-        }
-    }
-    convert(node, "", "")
 }
 
 /// Its documents as one tree, by kind and then by name. `None` unless it has one Cluster, and that is on bare metal.
@@ -116,6 +90,12 @@ pub fn translate(root: &Cursor) -> Node {
     let top = spec.key_span;
     if name.is_empty() {
         spec.refuse("the Cluster has no `metadata.name`", "add it, as in `name: shop`");
+    } else if name.len() <= 63 && fleet_name(name) != name {
+        // No stored Cluster can have it, so the file would pass for one that nothing owns.
+        spec.refuse(
+            format!("the Cluster's name {} is not valid", quoted(name)),
+            "use lower-case letters, digits and `-`",
+        );
     }
     if spec.peek("datacenterRef.name").is_none() {
         spec.refuse(
