@@ -18,6 +18,8 @@ rbac:
   aws: true
   # For `rollout.surgeLoneReplicas`.
   surge: false
+  # For pools with `backend: tinkerbell`. Their join tokens need every Secret in kube-system.
+  tinkerbell: false
   # The namespaces of the Fleets that have `spec.clusterApi`.
   clusterApiNamespaces: []
 

@@ -110,6 +110,11 @@ pub fn join_servers(fleet: &str) -> Vec<Need> {
     ledger.chain(discovery).chain(tokens).collect()
 }
 
+/// What counting servers takes, in the cluster that Tinkerbell runs in.
+pub fn count_servers() -> Vec<Need> {
+    ["hardware", "workflows"].into_iter().flat_map(|it| all_of(&["list"], "tinkerbell.org", it, None)).collect()
+}
+
 /// What a bare metal pool adds in the cluster that Tinkerbell runs in.
 pub fn install_servers() -> Vec<Need> {
     let orders = [("tinkerbell.org", "templates"), ("tinkerbell.org", "workflows"), ("bmc.tinkerbell.org", "jobs")];

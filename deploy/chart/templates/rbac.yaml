@@ -27,15 +27,30 @@
   {{- if $rbac.aws }}
     {{- $records = concat $records (list "aws-auth" "amazon-vpc-cni") }}
   {{- end }}
+  {{- if $rbac.tinkerbell }}
+    {{- range $rbac.fleets }}
+      {{- $records = append $records (printf "remuda.servers.%v" .) }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 {{- $rules = append $rules (list "kube-system" "" "configmaps" "get patch" $records) }}
 {{- $rules = append $rules (list "kube-system" "coordination.k8s.io" "leases" "get patch" $leases) }}
 {{- if $rbac.surge }}
   {{- $rules = append $rules (list "" "apps" "deployments" "get patch") }}
 {{- end }}
+{{- if $rbac.tinkerbell }}
+  {{- $rules = concat $rules (list
+    (list "" "tinkerbell.org" "hardware" "list patch")
+    (list "" "tinkerbell.org" "templates workflows" $all)
+    (list "" "bmc.tinkerbell.org" "jobs" $all)
+    (list "kube-system" "" "secrets" $all)
+    (list "kube-public" "" "configmaps" "get" (list "cluster-info"))
+  ) }}
+{{- end }}
 {{- range $rbac.clusterApiNamespaces }}
   {{- $rules = concat $rules (list
     (list "" "apps" "deployments" "get")
+    (list "" "tinkerbell.org" "hardware workflows" "list")
     (list . "cluster.x-k8s.io" "clusters machinesets" "get list")
     (list . "cluster.x-k8s.io" "machines" "get list patch")
     (list . "cluster.x-k8s.io" "machinedeployments machinepools" $all)

@@ -49,7 +49,13 @@ fn needs(fleets: &[Fleet]) -> Vec<Need> {
         if fleet.cluster_api.is_some() {
             // The controllers' Deployments show their feature gates.
             needs.push(Need::on("get", Kind::Deployment));
-        } else if fleet.aws.is_some() {
+            needs.extend(rights::count_servers());
+            continue;
+        }
+        if fleet.pools.iter().any(|pool| pool.machine.takes_servers()) {
+            needs.extend([rights::join_servers(&fleet.name), rights::install_servers()].concat());
+        }
+        if fleet.aws.is_some() {
             needs.extend(
                 PREREQUISITES
                     .iter()

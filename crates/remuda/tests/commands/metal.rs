@@ -43,7 +43,6 @@ fn a_new_image_takes_the_spare_and_then_each_released_server() {
     assert_eq!((status.matches("in use").count(), status.matches("free").count()), (3, 1), "{status}");
 }
 
-/// EKS Anywhere's pull request 10453: its check took every surge to be 1.
 #[test]
 fn the_surge_is_what_there_are_spares_for() {
     let desk = desk();
@@ -120,4 +119,22 @@ fn upstreams_specs_import_and_its_hardware_files_read() {
             assert_eq!(output.exits(0).out.matches("kind: Hardware").count(), rows, "{}", path.display());
         }
     }
+}
+
+#[test]
+fn a_new_image_is_found_against_the_objects_that_eks_anywhere_itself_renders() {
+    let (desk, folder) = (Desk::new(), repository().join("../shared/public/eksa"));
+    if !folder.exists() {
+        return eprintln!("skipped: there is no ../shared");
+    }
+    desk.copy(&folder.join("rendered/main_md_iso_boot.yaml"), "workers.yaml");
+    ["stored.yaml", "fleet.yaml"].iter().for_each(|it| desk.copy(&folder.join("specs/cluster_hook_iso_boot.yaml"), it));
+    let plan = "plan -f fleet.yaml --snapshot cluster.json --snapshot stored.yaml --snapshot workers.yaml -o json";
+    let workers = || desk.run(plan).json()["pools"][1].take();
+    assert_eq!([&workers()["name"], &workers()["action"]], ["md-0", "none"]);
+
+    desk.edit("ubuntu-1-21.gz", "rebuilt-1-21.gz");
+    let (from, to) = ("https://ubuntu-1-21.gz", "https://rebuilt-1-21.gz");
+    assert_eq!(workers()["changes"], json!([{"field": "image", "from": from, "to": to, "replacesNodes": true}]));
+    desk.run(&plan.replace("plan", "apply --yes")).exits(2).complains("another controller owns these machines");
 }

@@ -57,11 +57,15 @@ pub enum Quirk {
 pub struct Rack {
     state: Arc<Mutex<State>>,
     api: Api,
+    cluster: Api,
     _poller: Poller,
 }
 
 struct State {
+    /// The cluster that Tinkerbell runs in.
     api: Api,
+    /// The cluster that servers join.
+    cluster: Api,
     servers: BTreeMap<String, Server>,
     /// Each image that was written, in order.
     installs: Vec<Instance>,
@@ -72,7 +76,12 @@ struct State {
 impl Rack {
     /// Defines Tinkerbell's kinds where they are missing, says where the cluster is as kubeadm does, and starts.
     pub fn start(plane: &ControlPlane) -> Rack {
-        let api = plane.api().clone();
+        Rack::apart(plane, plane)
+    }
+
+    /// The same, with Tinkerbell in `hub`, and servers that join `plane`.
+    pub fn apart(hub: &ControlPlane, plane: &ControlPlane) -> Rack {
+        let (api, cluster) = (hub.api().clone(), plane.api().clone());
         api.namespace(NAMESPACE);
         api.define(&[HARDWARE, TEMPLATE, WORKFLOW, JOB, BMC]);
         publish(
@@ -80,11 +89,18 @@ impl Rack {
             &std::fs::read_to_string(plane.dir().join("certs/apiserver.crt")).expect("read the certificate"),
         );
         let (servers, installs, most_on, violations) = Default::default();
-        let state = Arc::new(Mutex::new(State { api: api.clone(), servers, installs, most_on, violations }));
+        let state = Arc::new(Mutex::new(State {
+            api: api.clone(),
+            cluster: cluster.clone(),
+            servers,
+            installs,
+            most_on,
+            violations,
+        }));
         let shared = state.clone();
         // A conflict only means another round.
         let round = move || shared.lock().unwrap().reconcile().unwrap_or_else(|error| eprintln!("tinkerbell: {error}"));
-        Rack { state, api, _poller: Poller::start(round) }
+        Rack { state, api, cluster, _poller: Poller::start(round) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -112,7 +128,7 @@ impl Rack {
     /// Has a server run a node that something else installed, with these labels.
     pub fn run_node(&self, name: &str, labels: &[(&str, &str)]) {
         let node = build::node(name).provider_id(&format!("tinkerbell://{NAMESPACE}/{name}"));
-        self.api.create(&labels.iter().fold(node, |node, (key, value)| node.label(key, value)).build());
+        self.cluster.create(&labels.iter().fold(node, |node, (key, value)| node.label(key, value)).build());
         self.state().server(name).phase = Phase::Running;
     }
 
@@ -163,7 +179,7 @@ impl Rack {
             Vec::from_iter(self.api.list(HARDWARE).iter().filter_map(|it| label(it, OWNER).map(str::to_owned)));
         let orders = [TEMPLATE, WORKFLOW, JOB].into_iter().flat_map(|kind| self.api.list(kind));
         let orders = orders.filter(|it| owners.iter().all(|owner| !name(it).starts_with(owner)));
-        let tokens = self.api.list(Kind::SECRET).into_iter().filter(|it| name(it).starts_with("bootstrap-token-"));
+        let tokens = self.cluster.list(Kind::SECRET).into_iter().filter(|it| name(it).starts_with("bootstrap-token-"));
         idle.chain(orders).chain(tokens).map(|it| key(&it)).collect()
     }
 }

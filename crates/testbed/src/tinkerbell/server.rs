@@ -34,10 +34,10 @@ pub(super) struct Server {
 impl State {
     pub(super) fn switch_off(&mut self, name: &str) {
         if self.server(name).phase == Phase::Running {
-            let pods = self.api.pods_on(name).into_iter().filter(moves_with_a_drain);
+            let pods = self.cluster.pods_on(name).into_iter().filter(moves_with_a_drain);
             self.violations.extend(pods.map(|pod| format!("{name} was switched off with {}", key(&pod))));
-            match self.api.get(Kind::NODE, name) {
-                Some(_) => self.api.set_node_ready(name, "Unknown"),
+            match self.cluster.get(Kind::NODE, name) {
+                Some(_) => self.cluster.set_node_ready(name, "Unknown"),
                 None => _ = self.violations.insert(format!("the Node of {name} was deleted while it ran")),
             }
         }
@@ -70,7 +70,7 @@ impl State {
             items(&cloud_config["write_files"]).iter().find(|it| it["path"] == path).ok_or("no join configuration")?;
         let config: Value = serde_saphyr::from_str(text(&file["content"]))?;
 
-        let joiner = self.api.with_token(text(&config["discovery"]["bootstrapToken"]["token"]));
+        let joiner = self.cluster.with_token(text(&config["discovery"]["bootstrapToken"]["token"]));
         let review = joiner.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", &json!({}))?;
         let groups = items(&review["status"]["userInfo"]["groups"]);
         groups
@@ -91,7 +91,7 @@ impl State {
         }
         let mut node = node.build();
         node["spec"]["taints"] = registration["taints"].clone();
-        self.api.try_create(&node)?;
+        self.cluster.try_create(&node)?;
         self.server(name(hardware)).phase = Phase::Running;
         Ok(())
     }

@@ -137,6 +137,9 @@ impl Owned {
 fn a_new_image_for_the_same_version_goes_through_its_objects() {
     let owned = Owned::start(RECENT, &File::new(3), &["spare"]);
     deploy(owned.yard.api(), "web", 3);
+    let status = owned.yard.run("status -f fleet.json -o json").exits(0).json();
+    let holders = items(&status["servers"]).iter().map(|it| text(&it["heldBy"]).starts_with("machine "));
+    assert_eq!(Vec::from_iter(holders), [true, true, true, false], "{status}");
     assert_eq!(owned.change_the_image(), ["edited"]);
 }
 

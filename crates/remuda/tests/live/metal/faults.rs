@@ -4,7 +4,7 @@ use remuda_testbed::object::{label, text};
 use remuda_testbed::tinkerbell::{OWNER, Quirk};
 use serde_json::json;
 
-use super::{NEW, OLD, Yard, erased, pool, reach_step};
+use super::{NEW, OLD, Yard, erased, kubectl, pool, reach_step};
 use crate::site::{APPLY, deploy};
 
 #[test]
@@ -23,7 +23,7 @@ fn a_server_that_fails_is_set_aside_and_another_is_tried() {
     yard.run(APPLY).exits(3).says("stream the image");
     yard.rack.set_quirks("a", &[]);
     let fix = yard.status_of("a");
-    assert!(yard.plane.kubectl().args(text(&fix["fix"]).split(' ').skip(1)).status().unwrap().success());
+    kubectl(&yard.plane, yard.plane.dir(), text(&fix["fix"]).trim_start_matches("kubectl "));
     assert_eq!(erased(&yard.apply(&[&workers])), ["a"]);
 }
 

@@ -4,12 +4,12 @@ use rcgen::PublicKeyData;
 use remuda_core::generation::digest;
 use remuda_k8s::rights;
 use remuda_testbed::object::{self, text};
-use remuda_testbed::tinkerbell::{Quirk, WORKFLOW, publish};
-use remuda_testbed::{Kind, PATIENCE, wait_for, wait_until};
+use remuda_testbed::tinkerbell::{Quirk, Rack, WORKFLOW, publish};
+use remuda_testbed::{ControlPlane, Kind, PATIENCE, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::{NEW, Yard, pool, reach_step, template};
-use crate::site::{APPLY, FLEET};
+use crate::site::{APPLY, FLEET, unhurried_pods};
 
 fn token(yard: &Yard) -> Option<Value> {
     yard.api().list(Kind::SECRET).into_iter().find(|it| it["type"] == "bootstrap.kubernetes.io/token")
@@ -103,4 +103,21 @@ fn the_rights_that_are_asked_for_are_enough_and_a_rollback_finds_the_old_templat
     yard.run("rollback").exits(0);
     yard.run(&apply).exits(0);
     assert_eq!(yard.rack.running(), old);
+}
+
+#[test]
+fn tinkerbell_may_run_in_another_cluster() {
+    let (hub, plane) = (ControlPlane::start(), ControlPlane::start());
+    let yard = Yard { rack: Rack::apart(&hub, &plane), _kubelet: plane.kubelet(unhurried_pods()), plane };
+    yard.rack.add(&["a", "b"], "worker");
+    let (mut workers, flag) = (pool(1), format!("--management-kubeconfig {}", hub.kubeconfig().display()));
+    yard.write(&[&workers]);
+    yard.run(APPLY).exits(1).says("--management-kubeconfig");
+    yard.run(&format!("{APPLY} {flag}")).exits(0);
+    workers["image"] = NEW.into();
+    yard.write(&[&workers]);
+    yard.run(&format!("{APPLY} {flag}")).exits(0);
+    assert_eq!(Vec::from_iter(yard.rack.running()), [("b".to_owned(), NEW.to_owned())]);
+    assert_eq!((yard.api().list(Kind::NODE).len(), yard.rack.leftovers()), (1, vec![]));
+    assert_eq!(yard.run(&format!("status -o json {flag}")).exits(0).json()["servers"][1]["heldBy"], "pool workers");
 }

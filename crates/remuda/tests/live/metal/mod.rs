@@ -4,9 +4,14 @@ mod anywhere;
 mod autoscaling;
 mod faults;
 mod joining;
+mod operator;
+mod race;
 mod reimage;
 mod supply;
 mod upstream;
+
+use std::path::Path;
+use std::process::Command;
 
 use remuda_testbed::object::{items, text};
 use remuda_testbed::tinkerbell::Rack;
@@ -52,6 +57,18 @@ fn reach_step(run: &mut Run, words: &str) -> Value {
 /// Each server that got an image, in order.
 fn erased(report: &Report) -> Vec<&str> {
     report.launched.iter().map(|it| it.id.as_str()).collect()
+}
+
+#[track_caller]
+fn succeed(command: &mut Command, arguments: &str) -> String {
+    let output = command.args(arguments.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+fn kubectl(plane: &ControlPlane, folder: &Path, arguments: &str) {
+    succeed(plane.kubectl().current_dir(folder), arguments);
 }
 
 impl Yard {

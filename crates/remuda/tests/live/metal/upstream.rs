@@ -1,12 +1,12 @@
 //! A rollout under Tinkerbell's own CRDs, old and new. remuda's writes are validated strictly.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use remuda_testbed::ControlPlane;
 use remuda_testbed::tinkerbell::{Quirk, WORKFLOW};
 use serde_json::json;
 
-use super::{NEW, Yard, erased, pool};
+use super::{NEW, Yard, erased, kubectl, pool};
 
 const SERVERS: &str =
     "hostname,bmc_ip,bmc_username,bmc_password,mac,ip_address,netmask,gateway,nameservers,labels,disk,vlan_id
@@ -14,24 +14,29 @@ a,192.0.2.101,root,hunter2,02:00:00:00:00:01,192.0.2.11,255.255.255.0,192.0.2.1,
 b,192.0.2.102,root,hunter2,02:00:00:00:00:02,192.0.2.12,255.255.255.0,192.0.2.1,192.0.2.2,type=worker,/dev/sda,
 ";
 
-fn roll_under(folder: &str, quirks: &[Quirk]) {
-    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/crds/tinkerbell");
-    if !upstream.exists() {
-        return eprintln!("skipped: there is no ../shared");
+fn upstream() -> Option<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/crds/tinkerbell");
+    if !folder.exists() {
+        eprintln!("skipped: there is no ../shared");
     }
+    folder.exists().then_some(folder)
+}
+
+fn roll_under(folder: &str, quirks: &[Quirk]) {
+    let Some(upstream) = upstream() else { return };
     let plane = ControlPlane::start();
-    let kubectl = |plane: &ControlPlane, arguments: &str| {
-        let output = plane.kubectl().current_dir(&upstream).args(arguments.split(' ')).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    };
     let own =
         ["hardware", "templates", "workflows"].map(|it| format!("-f {folder}/tinkerbell.org_{it}.yaml")).join(" ");
-    kubectl(&plane, &format!("create {own} -f bmc.tinkerbell.org_jobs.yaml -f bmc.tinkerbell.org_machines.yaml"));
+    kubectl(
+        &plane,
+        &upstream,
+        &format!("create {own} -f bmc.tinkerbell.org_jobs.yaml -f bmc.tinkerbell.org_machines.yaml"),
+    );
     let yard = Yard::on(plane, &[]);
     ["a", "b"].iter().for_each(|it| yard.rack.set_quirks(it, quirks));
     yard.write_file("hardware.csv", SERVERS);
     yard.write_file("hardware.yaml", &yard.run("render hardware -f hardware.csv -n tink").exits(0).stdout);
-    kubectl(&yard.plane, &format!("create --validate=strict -f {}", yard.plane.dir().join("hardware.yaml").display()));
+    kubectl(&yard.plane, yard.plane.dir(), "create --validate=strict -f hardware.yaml");
 
     let mut workers = pool(1);
     workers["install"] = json!({"metadataUrl": "http://192.0.2.3:7080"});
@@ -52,6 +57,34 @@ fn those_of_tinkerbell() {
 #[test]
 fn those_of_tink() {
     roll_under("legacy-tink-v0.12.2", &[Quirk::OldStates]);
+}
+
+#[test]
+fn those_of_cluster_apis_provider() {
+    let Some(upstream) = upstream() else { return };
+    let yard = Yard::start(&[]);
+    for crd in [
+        "infrastructure.cluster.x-k8s.io_tinkerbellmachinetemplates",
+        "bootstrap.cluster.x-k8s.io_kubeadmconfigtemplates",
+    ] {
+        kubectl(&yard.plane, &upstream, &format!("create -f {crd}.yaml"));
+    }
+    kubectl(&yard.plane, &upstream, "create -f ../capi/cluster.x-k8s.io_machinedeployments.yaml");
+    kubectl(&yard.plane, &upstream, "wait --for=condition=Established crd --all");
+    let term = json!({"labelSelector": {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["a"]}]}});
+    let mut workers = pool(1);
+    workers.as_object_mut().unwrap().remove("hardwareSelector");
+    workers["hardwareAffinity"] =
+        json!({"required": [term], "preferred": [{"weight": 5, "hardwareAffinityTerm": term}]});
+    workers["install"] = json!({"users": [{"name": "ops", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"]}]});
+    let spec = json!({"kubernetesVersion": "1.34", "clusterApi": {"cluster": "shop"}, "pools": [workers]});
+    yard.write_fleet("fleet.json", "shop", spec);
+    for version in ["v1beta1", "v1beta2"] {
+        let printed = yard.run(&format!("render capi -f fleet.json --api-version {version}")).exits(0).stdout;
+        assert!(printed.contains("hardwareAffinityTerm") && printed.contains("ssh-ed25519"), "{printed}");
+        yard.write_file("objects.yaml", &printed);
+        kubectl(&yard.plane, yard.plane.dir(), "create --dry-run=server --validate=strict -f objects.yaml");
+    }
 }
 
 #[test]

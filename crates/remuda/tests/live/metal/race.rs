@@ -1,0 +1,71 @@
+//! The backend in this process, with a rival that always wins the race for one server.
+
+use remuda_core::cloud::{CloudStep, NO_ZONE};
+use remuda_core::time::Time;
+use remuda_engine::{Backend, Fault, ObjectKind, Objects, prepare};
+use remuda_k8s::Connection;
+use remuda_metal::MetalBackend;
+use remuda_testbed::object::{label, name};
+use remuda_testbed::tinkerbell::OWNER;
+use serde_json::{Value, json};
+
+use super::{Yard, pool};
+
+/// Claims the server `a` after the backend has seen it free, and just before the backend writes to it.
+struct Rival<O>(O);
+
+impl<O: Objects> Objects for Rival<O> {
+    fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault> {
+        if name(object) == "a" {
+            self.0.patch(object, json!({"metadata": {"labels": {OWNER: "rival"}}}))?;
+        }
+        self.0.patch(object, patch)
+    }
+
+    fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
+        self.0.version(kind)
+    }
+
+    fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
+        self.0.list(kind, namespace)
+    }
+
+    fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault> {
+        self.0.get(kind, namespace, name)
+    }
+
+    fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
+        self.0.stored(like)
+    }
+
+    fn apply(&self, object: &Value) -> Result<Value, Fault> {
+        self.0.apply(object)
+    }
+
+    fn try_apply(&self, object: &Value) -> Result<Value, Fault> {
+        self.0.try_apply(object)
+    }
+
+    fn delete(&self, object: &Value) -> Result<(), Fault> {
+        self.0.delete(object)
+    }
+}
+
+#[test]
+fn the_loser_leaves_the_server_as_it_is_and_takes_the_next() {
+    let yard = Yard::start(&["a", "b"]);
+    yard.write(&[&pool(1)]);
+    let fleet = remuda_config::load("-", &std::fs::read(yard.plane.dir().join("fleet.json")).unwrap()).fleet.unwrap();
+    let cluster = Connection::open(Some(yard.plane.kubeconfig().as_ref()), None).unwrap();
+    let state = cluster.read().unwrap().state;
+    let mut backend =
+        MetalBackend::open(Box::new(Rival(cluster.objects())), Box::new(cluster.objects()), &fleet, &state).unwrap();
+    let prepared = prepare(&fleet, Default::default(), (&state, None), &mut backend, Time(0)).unwrap();
+    assert_eq!(prepared.pools[0].erases, ["a"]);
+
+    let launch = prepared.intent.goals[0].launches[0].clone();
+    backend.perform(&CloudStep::Grow { launch, zone: NO_ZONE.to_owned(), from: 0, to: 1 }).unwrap();
+    let [a, b] = ["a", "b"].map(|it| yard.rack.hardware(it));
+    assert_eq!((label(&a, OWNER), a["spec"].get("userData")), (Some("rival"), None));
+    assert_eq!(label(&b, "remuda.dev/pool"), Some("workers"));
+}
