@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{ClassId, ClusterState, tally};
-use crate::model::{Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Workload, WorkloadKey};
+use crate::model::{Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload, WorkloadKey};
 
 /// Stands for a controller's name for as long as the state lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,6 +92,14 @@ impl ClusterState {
         self.class(class).workload.map(|id| self.workload(id))
     }
 
+    /// Whether a drain is under way, and a controller has yet to replace a pod that is gone.
+    pub fn lacks_a_replacement(&self) -> bool {
+        let is_short = |it: &WorkloadEntry| !it.classes.is_empty() && it.active + it.terminating < it.scale();
+        let mut stages = self.nodes().filter_map(|(_, node)| Some(node.marks.as_ref()?.stage));
+        stages.any(|stage| matches!(stage, Stage::Draining | Stage::Clearing | Stage::Removing))
+            && self.workloads.entries.iter().any(is_short)
+    }
+
     /// Every DaemonSet.
     pub fn daemon_sets(&self) -> impl Iterator<Item = (WorkloadId, &WorkloadEntry)> {
         self.workloads.daemon_sets.iter().map(|id| (*id, self.workload(*id)))
@@ -175,5 +183,27 @@ impl ClusterState {
             assumed_scale: None,
         });
         id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::cluster;
+    use crate::model::{Actor, NodeEdit, Stage};
+    use crate::time::Time;
+
+    #[test]
+    fn a_replacement_is_lacking_only_during_a_drain() {
+        let mut state = cluster(&["a1", "a2"]);
+        state.deploy("web", &["a1", "a2"], |_| ());
+        state.edit_workload("web-0", |it| it.replicas = Some(3));
+        assert!(!state.lacks_a_replacement());
+        state.edit_node("a1", |it| {
+            it.apply(&NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(0) })
+        });
+        assert!(state.lacks_a_replacement());
+        state.edit_workload("web-0", |it| it.replicas = Some(2));
+        state.edit_pod("web-0", |it| it.deleted_by = Some(Time(0)));
+        assert!(!state.lacks_a_replacement());
     }
 }

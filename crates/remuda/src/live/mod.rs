@@ -7,7 +7,7 @@ mod served;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use remuda_capi::CapiBackend;
 use remuda_core::cloud::Inventory;
@@ -108,7 +108,14 @@ impl Live for Site {
     }
 
     fn read(&self) -> Result<Reading> {
-        let reading = self.cluster.read()?;
+        let mut reading = self.cluster.read()?;
+        // A rehearsal takes a missing pod to stay missing, but just after an eviction its controller is only late.
+        for seconds in [1, 2, 4] {
+            if reading.state.lacks_a_replacement() {
+                std::thread::sleep(Duration::from_secs(seconds));
+                reading = self.cluster.read()?;
+            }
+        }
         let now = Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Reading { state: reading.state, now, notes: reading.notes, cloud: None })
     }
