@@ -85,8 +85,8 @@ struct Keeper<'a> {
     last_good: Option<Fleet>,
     listing: Option<Listing>,
     setback: Option<Setback>,
-    /// The record as the last run left it, and when.
-    last_run: Option<(Option<Record>, Time)>,
+    /// The Fleet's revision in the last run, the record as that left it, and when.
+    last_run: Option<(u64, Option<Record>, Time)>,
 }
 
 struct Listing {
@@ -112,8 +112,9 @@ impl Keeper<'_> {
         cluster.refresh()?;
         let (now, record) = (cluster.now(), cluster.state().records.get(self.name));
         self.setback.take_if(|it| it.revision != wish.revision);
+        self.last_run.take_if(|(revision, ..)| *revision != wish.revision);
         let is_repeat =
-            (self.last_run.as_ref()).is_some_and(|(left, at)| left.as_ref() == record && now < *at + RETRY_AFTER);
+            (self.last_run.as_ref()).is_some_and(|(_, left, at)| left.as_ref() == record && now < *at + RETRY_AFTER);
         let earlier = self.course.take();
         if earlier.as_ref().is_some_and(|it| it.until <= now) {
             self.opened = None;
@@ -244,7 +245,7 @@ impl Keeper<'_> {
             Outcome::Failed(error) => Some(error.clone()),
         };
         // A run that left the record as it found it has either had no effect, or one that may be slow to show.
-        self.last_run = (record == course.stored).then_some((record, now));
+        self.last_run = (record == course.stored).then_some((course.revision, record, now));
         let earlier = self.setback.take();
         let attempts = earlier.as_ref().map_or(0, |it| it.attempts);
         self.setback = match (why, earlier.filter(|it| it.until.is_some())) {
