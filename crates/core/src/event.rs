@@ -12,6 +12,11 @@ pub enum Event {
         pool: String,
         generation: Option<String>,
     },
+    /// Pods that are new since the start have taken the surge's room, so an autoscaled pool gets another node.
+    PoolGrown {
+        pool: String,
+        size: u32,
+    },
     Launching {
         pool: String,
         zone: String,

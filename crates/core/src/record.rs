@@ -168,6 +168,9 @@ pub struct Progress {
     pub asked_of: Option<String>,
     /// For an autoscaled pool, other machines launched since the start and already added to `live_target`.
     pub latecomers: Vec<String>,
+    /// For an autoscaled pool, how many pods its size is known to hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<u32>,
 }
 
 /// How far a new generation has proved itself.

@@ -7,7 +7,9 @@ use super::canary::{self, Trial};
 use super::evict::Evictor;
 use super::tend::tend;
 use super::wait::enforce_deadlines;
-use super::{Decision, End, Observed, Task, Wait, delegate, grow, in_place, interim, release, retire, wording};
+use super::{
+    Decision, End, Observed, Task, Wait, delegate, grow, in_place, interim, outgrown, release, retire, wording,
+};
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::explain::standing_blockers;
@@ -193,7 +195,7 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
 fn begin(tick: &mut PoolTick<'_, '_>) {
     let pool = tick.pool;
     let mut progress = Progress { started: tick.observed.now, start_count: pool.alive(), ..Progress::default() };
-    progress.live_target = pool.shares();
+    (progress.live_target, progress.pods) = (pool.shares(), outgrown::demand(tick.observed.state, pool));
     let event =
         Event::PoolStarted { pool: tick.name(), generation: pool.launch().map(|it| it.generation.name.clone()) };
     tick.write(Some(event), |entry| entry.rollout = Some(progress));

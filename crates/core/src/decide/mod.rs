@@ -17,6 +17,7 @@ mod in_place;
 mod interim;
 mod memory;
 mod order;
+mod outgrown;
 mod release;
 mod reopen;
 mod retire;

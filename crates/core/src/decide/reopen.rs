@@ -19,12 +19,13 @@ const STAYS_OPEN: Duration = Duration::from_secs(30);
 pub(super) type Cornered<'a> = (NodeId, &'a Node, Vec<&'a PodEntry>);
 
 /// `idle` are the old nodes not yet draining. `cornered` is empty while waiting could still help.
+/// Returns the pods for which nothing could be done.
 pub(super) fn make_room<'a>(
     tick: &mut PoolTick<'a, '_>,
     idle: &[&Member<'a>],
     cornered: Vec<Cornered<'a>>,
     rules: Rules<'_>,
-) {
+) -> Vec<&'a PodEntry> {
     let (state, now) = (tick.observed.state, tick.observed.now);
     let any_pending = state.pending_pods().any(|entry| !state.class(entry.class).stays_with_node);
     let mut needy = Vec::new();
@@ -39,6 +40,7 @@ pub(super) fn make_room<'a>(
     needy.extend(nearest.iter().flat_map(|(_, _, pods)| pods));
 
     let reopened = reopen_for(tick, idle, &needy);
+    let mut stuck = Vec::new();
     if let (false, Some((id, node, pods))) = (reopened, nearest) {
         let (preempting, rest): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|entry| tick.evictor.room.placer().preemption(entry).is_some());
@@ -46,6 +48,9 @@ pub(super) fn make_room<'a>(
         let can_wait = preempting.is_empty()
             && tick.evictor.can_finish(id, &rest, rules)
             && rest.iter().all(|entry| fits_successor(tick, entry));
+        if !can_wait && preempting.is_empty() {
+            stuck.clone_from(&rest);
+        }
         for entry in if can_wait { rest } else { preempting } {
             tick.evictor.evict_without_room(entry, node, id, rules, tick.out);
         }
@@ -62,6 +67,7 @@ pub(super) fn make_room<'a>(
             tick.out.enter(node, tick.actor, Stage::Waiting, now);
         }
     }
+    stuck
 }
 
 /// Lifts our own cordon from each node that one of these pods would fit. Returns whether there was any.

@@ -6,7 +6,7 @@ use super::aftermath::has_stray_volumes;
 use super::canary::Trial;
 use super::evict::{Outcome, Rules, Scope, seniority};
 use super::fleet::PoolTick;
-use super::{Decision, Observed, Wait, reopen, victims};
+use super::{Decision, Observed, Wait, outgrown, reopen, victims};
 use crate::cloud::{CloudStep, Machine};
 use crate::event::Event;
 use crate::model::{Node, Stage};
@@ -89,7 +89,10 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     if nothing_else_can_help && *trial == Trial::Passed && victims::swap_for_fuller_zone(tick, &idle, &draining) {
         return;
     }
-    reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
+    let stuck = reopen::make_room(tick, &idle, if nothing_else_can_help { cornered } else { Vec::new() }, rules);
+    if *trial == Trial::Passed && !stuck.is_empty() {
+        outgrown::add_node(tick, &stuck);
+    }
 }
 
 /// Whether a draining node has no pods, traffic or volumes left. One that got a pod again returns to draining.

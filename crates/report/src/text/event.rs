@@ -52,6 +52,7 @@ fn describe(event: &Event) -> String {
     match event {
         Event::PoolStarted { pool, generation: None } => format!("Starting on pool {pool}"),
         Event::PoolStarted { pool, generation } => format!("Bringing pool {pool}{}", to(generation)),
+        Event::PoolGrown { pool, size } => format!("Raising pool {pool} to {size} nodes: new pods have taken its room"),
         Event::Launching { pool, zone, count: machines } => {
             let place = if zone.is_empty() || zone == NO_ZONE {
                 String::new()

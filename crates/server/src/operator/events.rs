@@ -17,6 +17,7 @@ fn describe(news: &News) -> Option<(&'static str, bool, String)> {
         News::Event(event) => {
             let (reason, is_trouble) = match event {
                 Event::PoolStarted { .. } => ("PoolStarted", false),
+                Event::PoolGrown { .. } => ("PoolGrown", false),
                 Event::CanaryPassed { .. } => ("CanaryPassed", false),
                 Event::PoolFinished { .. } => ("PoolFinished", false),
                 Event::CanaryFailed { .. } => ("CanaryFailed", true),

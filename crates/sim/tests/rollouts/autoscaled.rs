@@ -109,3 +109,32 @@ fn new_nodes_are_shielded_from_scale_down_until_the_rollout_ends() {
     // One shield was a person's by then.
     assert_eq!(site.nodes().iter().map(|node| node.scale_down_disabled).collect::<Vec<_>>(), [false, true, false]);
 }
+
+/// One pod fills a node, and one more comes to take the surge's node.
+fn outgrown() -> Site {
+    let mut site = Site::with(RANGE).running(App::new("web", 3).cpu(3000));
+    site.during(When::After("node-ready", 2), |it| it.deploy(&App::new("late", 1).cpu(3000)));
+    site
+}
+
+#[test]
+fn a_pod_that_takes_the_surge_node_earns_the_pool_one_more() {
+    let mut site = outgrown();
+    site.during(When::After("node-deleted", 2), |it| it.tell(|checker, _| checker.autoscaled("main", 1)));
+    let run = site.apply(REPLACED).done();
+    assert_eq!((run.times("pool-grown").len(), run.launched(), site.nodes().len()), (1, 4, 4));
+}
+
+#[test]
+fn new_pods_never_take_a_pool_past_its_most() {
+    let run = outgrown().apply("size: {min: 3, max: 3}, disk: {sizeGiB: 80}, rollout: {maxSurge: 1}");
+    run.blocked_by(BlockReason::Unschedulable);
+    assert!(run.times("pool-grown").is_empty());
+}
+
+#[test]
+fn smaller_machines_are_no_reason_to_raise_the_count() {
+    let mut site = Site::with(RANGE).running(App::new("web", 6).cpu(1500));
+    let smaller = "size: {min: 3, max: 12}, instanceTypes: [m6i.large], capacity: {cpu: 2}, rollout: {maxSurge: 1}";
+    assert!(!site.plan(smaller).rehearsal.completes);
+}
