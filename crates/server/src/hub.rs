@@ -1,8 +1,8 @@
 //! What the threads of one server share.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use remuda_core::event::Event;
 
@@ -44,6 +44,8 @@ pub struct Hub {
     pub(crate) counters: Counters,
     leading: AtomicBool,
     ready: AtomicBool,
+    /// The Fleet whose first report makes the server ready.
+    awaited: OnceLock<String>,
     stopping: AtomicBool,
     reports: Mutex<BTreeMap<String, Report>>,
     backlog: Mutex<VecDeque<Entry>>,
@@ -53,8 +55,8 @@ pub struct Hub {
 impl Hub {
     /// A server that neither leads nor is ready yet.
     pub fn new(log: impl Fn(&Entry) + Send + Sync + 'static) -> Hub {
-        let (board, counters, leading, ready, stopping, reports, backlog) = Default::default();
-        Hub { board, counters, leading, ready, stopping, reports, backlog, log: Box::new(log) }
+        let (board, counters, leading, ready, awaited, stopping, reports, backlog) = Default::default();
+        Hub { board, counters, leading, ready, awaited, stopping, reports, backlog, log: Box::new(log) }
     }
 
     /// Whether this server may act. One that may not still answers an autoscaler.
@@ -75,6 +77,11 @@ impl Hub {
     /// From now on the server is ready.
     pub fn set_ready(&self) {
         self.ready.store(true, Ordering::Relaxed);
+    }
+
+    /// For a server of one Fleet: it is ready by the time that it logs the Fleet's first phase.
+    pub fn set_ready_with(&self, fleet: &str) {
+        self.awaited.get_or_init(|| fleet.to_owned());
     }
 
     /// Whether the server has been asked to stop.
@@ -119,6 +126,9 @@ impl Hub {
     pub(crate) fn publish(&self, fleet: &str, report: Report) {
         let news = report.phase.news();
         let earlier = lock(&self.reports).insert(fleet.to_owned(), report);
+        if self.awaited.get().is_some_and(|it| it == fleet) {
+            self.set_ready();
+        }
         if earlier.is_none_or(|it| it.phase.news() != news) {
             self.tell(Some(fleet), news);
         }
@@ -131,5 +141,27 @@ impl Hub {
 
     pub(crate) fn take_backlog(&self) -> VecDeque<Entry> {
         std::mem::take(&mut lock(&self.backlog))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Weak};
+
+    use super::*;
+    use crate::keeper::Phase;
+
+    #[test]
+    fn a_server_of_one_fleet_is_ready_when_it_logs_that_fleets_phase() {
+        let readiness = Arc::new(Mutex::new(Vec::new()));
+        let hub = Arc::new_cyclic(|hub: &Weak<Hub>| {
+            let (hub, readiness) = (hub.clone(), Arc::clone(&readiness));
+            Hub::new(move |_| lock(&readiness).push(hub.upgrade().unwrap().is_ready()))
+        });
+        hub.set_ready_with("shop");
+        for fleet in ["other", "shop"] {
+            hub.publish(fleet, Report { revision: 0, phase: Phase::Settled, pools: Vec::new() });
+        }
+        assert_eq!(*lock(&readiness), [false, true]);
     }
 }

@@ -6,7 +6,6 @@ mod sockets;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use remuda_core::fleet::Fleet;
 use remuda_engine::Fault;
@@ -19,8 +18,6 @@ use crate::exit::{Code, Failure, Result};
 use crate::source::{self, Unattended};
 use file::FleetFile;
 use sockets::Sockets;
-
-const TICK: Duration = Duration::from_millis(100);
 
 pub fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
     let file = args.file.as_deref().map(FleetFile::read).transpose()?;
@@ -67,16 +64,9 @@ fn simulate(fleet: &Fleet, speed: u32, cluster: &ClusterArgs, hub: &Arc<Hub>) ->
 }
 
 fn keep_file(file: &FleetFile, fleet: Fleet, cluster: &Arc<dyn Unattended>, hub: &Hub) -> Result<()> {
-    let (mut site, name) = (cluster.site()?, fleet.name.clone());
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            while hub.report(&name).is_none() && !hub.is_stopping() {
-                thread::sleep(TICK);
-            }
-            hub.set_ready();
-        });
-        file.keep(fleet, site.as_mut(), hub);
-    });
+    let mut site = cluster.site()?;
+    hub.set_ready_with(&fleet.name);
+    file.keep(fleet, site.as_mut(), hub);
     Ok(())
 }
 
