@@ -8,7 +8,7 @@ use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch, LookUp};
 use remuda_core::fleet::{AwsCluster, MachineSpec};
 use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::record::Record;
-use remuda_engine::{Backend, CloudGroup, ConfigMaps, Fault, GroupName, ScalingGroups};
+use remuda_engine::{Backend, CloudGroup, ConfigMaps, Fault, Fence, GroupName, ScalingGroups};
 use tokio::runtime::Runtime;
 
 use crate::account::Account;
@@ -23,6 +23,7 @@ pub struct AwsBackend {
     backends: Backends,
     preflight: Preflight,
     runtime: Runtime,
+    fence: Fence,
 }
 
 impl AwsBackend {
@@ -63,6 +64,7 @@ impl AwsBackend {
             preflight: Preflight::new(session.clone()),
             session,
             runtime,
+            fence: Fence::default(),
         })
     }
 
@@ -102,15 +104,19 @@ impl Backend for AwsBackend {
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
-        run(&self.runtime, self.backends.perform(step))?;
+        write(&self.runtime, &self.fence, self.backends.perform(step))?;
         match step {
-            CloudStep::Tidy { pool, spare } => run(&self.runtime, self.preflight.release(pool, spare)),
+            CloudStep::Tidy { pool, spare } => write(&self.runtime, &self.fence, self.preflight.release(pool, spare)),
             _ => Ok(()),
         }
     }
 
+    fn guard(&mut self, fence: Fence) {
+        self.fence = fence;
+    }
+
     fn relaunch(&mut self) -> Result<(), Fault> {
-        run(&self.runtime, self.backends.ec2.relaunch())
+        write(&self.runtime, &self.fence, self.backends.ec2.relaunch())
     }
 
     fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
@@ -122,7 +128,7 @@ impl Backend for AwsBackend {
     }
 
     fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
-        run(&self.runtime, self.preflight.mend(launches))
+        write(&self.runtime, &self.fence, self.preflight.mend(launches))
     }
 
     fn poll_interval(&self) -> Option<Duration> {
@@ -135,16 +141,25 @@ impl ScalingGroups for AwsBackend {
         run(&self.runtime, self.backends.asg.read_lent(name))
     }
 
+    fn guard(&mut self, fence: Fence) {
+        self.fence = fence;
+    }
+
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
-        run(&self.runtime, self.backends.asg.resize_lent(name, from, to))
+        write(&self.runtime, &self.fence, self.backends.asg.resize_lent(name, from, to))
     }
 
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
-        run(&self.runtime, self.backends.asg.terminate_lent(name, machine))
+        write(&self.runtime, &self.fence, self.backends.asg.terminate_lent(name, machine))
     }
 }
 
 /// The SDK's futures are too large for a small stack.
 fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
     runtime.block_on(Box::pin(work))
+}
+
+/// AWS has no conditional writes, so only the fence keeps one from following a read that is long past.
+fn write<T>(runtime: &Runtime, fence: &Fence, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    runtime.block_on(fence.around(Box::pin(work)))
 }

@@ -20,13 +20,27 @@ const BAD_KEYS: &[&str] = &[
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
 ];
-const THROTTLED: &[&str] = &["RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"];
+const THROTTLED: &[&str] = &[
+    "EC2ThrottledException",
+    "PriorRequestNotComplete",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "SlowDown",
+    "ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequestsException",
+];
+/// The call, or the listing that it was a page of, must begin again.
+const CUT_SHORT: &[&str] = &["InvalidNextToken", "InvalidPaginationToken", "RequestTimeout", "RequestTimeoutException"];
 /// AWS is busy with the resource, or does not show one that was just made.
 const UNSETTLED: &[&str] = &[
     "AlreadyExists",
     "ConcurrentModification",
     "EntityAlreadyExists",
     "IncorrectInstanceState",
+    "InstanceRefreshInProgress",
     "InvalidInstanceID.NotFound",
     "InvalidLaunchTemplateId.NotFound",
     "InvalidLaunchTemplateName.AlreadyExistsException",
@@ -133,6 +147,7 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
         _ if EXPIRED.contains(&code) => Cause::ExpiredCredentials,
         _ if BAD_KEYS.contains(&code) => Cause::RejectedCredentials,
         _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
+        _ if CUT_SHORT.contains(&code) || status == 408 => Cause::Broken,
         _ if DENIED.contains(&code) || status == 403 => Cause::Denied,
         // EKS and Auto Scaling call a request invalid when a call that they make for it is denied.
         _ if DENIED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Denied,
@@ -225,6 +240,10 @@ mod tests {
             (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", Cause::Unsettled),
             (400, "ValidationError", "The key pair 'x' does not exist", Cause::Invalid),
             (400, "InvalidRequestException", "User: me is not authorized to perform: iam:GetRole", Cause::Denied),
+            (400, "RequestThrottled", "", Cause::Throttled),
+            (400, "InvalidNextToken", "", Cause::Broken),
+            (400, "RequestTimeout", "", Cause::Broken),
+            (400, "InstanceRefreshInProgress", "", Cause::Unsettled),
             (502, "", "", Cause::Broken),
             (200, "", "", Cause::Broken),
         ] {

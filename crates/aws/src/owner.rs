@@ -3,6 +3,7 @@
 use remuda_core::cloud::Identity;
 use remuda_core::generation::digest;
 use remuda_core::model::Labels;
+use remuda_core::{format, names};
 use remuda_engine::Fault;
 use remuda_iam::names::{readable, role_stem};
 
@@ -31,8 +32,12 @@ impl Owner {
         self.shares_names(tags) && tags::value(tags, tags::CLUSTER_UID) == self.0.cluster_uid
     }
 
-    /// Refuses to go on beside a group or instance that has this Fleet's names, but belongs to another cluster.
+    /// Refuses to go on beside a group or instance that has this Fleet's names, but belongs to another cluster
+    /// or to a newer release.
     pub fn check_context(&self, group: &str, tags: &Labels) -> Result<(), Fault> {
+        if self.shares_names(tags) {
+            format::check(&one_line(group), tags.get(names::FORMAT).map(String::as_str)).map_err(Fault::Fatal)?;
+        }
         if self.owns(tags) || !self.shares_names(tags) {
             return Ok(());
         }

@@ -11,10 +11,12 @@
 //! Another tool's file goes through `foreign` after the first layer, which translates its tree into a Fleet's.
 //! `import` prints the result.
 
+mod admission;
 mod fleet;
 mod foreign;
 mod hardware;
 mod import;
+pub mod limits;
 mod manifests;
 mod near;
 mod problem;
@@ -90,6 +92,7 @@ impl Reading {
         let mut problems = Problems::default();
         let source = Source::decode(bytes, &mut problems);
         let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
+        let documents = documents.map(admission::unwrapped);
         let secrets = Secrets::find(source.text(), documents.as_deref());
         let translated = documents.iter().filter(|it| foreign::is_translatable(it)).flatten();
         let anywhere = translated.filter(|it| foreign::anywhere::is_config(it)).cloned().collect();

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use crate::limits;
 use crate::problem::{Fault, Place, Problems};
 use crate::secrets::Secrets;
 use crate::source::{Source, Span};
-use crate::yaml::{self, Content, Node};
+use crate::yaml::{self, Content, Entry, Node};
 
 /// The objects in a file.
 #[derive(Debug)]
@@ -21,8 +22,9 @@ impl Manifests {
     pub fn read(name: &str, bytes: &[u8]) -> Result<Manifests, Vec<String>> {
         let mut problems = Problems::default();
         let source = Source::decode(bytes, &mut problems);
-        let documents = yaml::parse(source.text(), &mut problems).unwrap_or_default();
-        let nodes: Vec<Node> = documents.into_iter().flat_map(items_of).collect();
+        let documents = if problems.has_errors() { None } else { yaml::parse(source.text(), &mut problems) };
+        let documents = documents.unwrap_or_default();
+        let nodes: Vec<Node> = documents.into_iter().flat_map(Node::into_items).collect();
         let is_object = |node: &Node| {
             let is_named = node.entry("metadata").is_some_and(|it| matches!(it.value.content, Content::Map(_)));
             is_named && ["apiVersion", "kind"].iter().all(|key| node.text_of(key).is_some())
@@ -30,6 +32,10 @@ impl Manifests {
         for node in nodes.iter().filter(|node| !is_object(node)) {
             let fault = Fault::new("this is not a Kubernetes object", "give it `apiVersion`, `kind` and `metadata`");
             problems.error(&Place::new("", node.span), fault);
+        }
+        if let Some(node) = nodes.get(limits::OBJECTS) {
+            let message = format!("the file holds more than {} objects", limits::OBJECTS);
+            problems.error(&Place::new("", node.span), Fault::new(message, "pass only the templates and their owners"));
         }
         if nodes.is_empty() && !problems.has_errors() {
             problems
@@ -51,36 +57,46 @@ impl Manifests {
         self.nodes.iter().zip(objects).for_each(|(node, object)| collect_edits(node, object, &mut edits));
         edits.sort();
         edits.dedup_by_key(|(span, _)| *span);
-        let mut text = self.source.text().to_owned();
-        for (Span { start, end }, name) in edits.into_iter().rev() {
-            let Some(written) = text.get(start..end) else { continue };
-            let quote =
-                written.chars().next().filter(|c| ['"', '\''].contains(c)).map(String::from).unwrap_or_default();
-            text.replace_range(start..end, &format!("{quote}{name}{quote}"));
+        let (old, mut text, mut copied) = (self.source.text(), String::new(), 0);
+        for (Span { start, end }, name) in edits {
+            let Some((before, written)) = old.get(copied..start).zip(old.get(start..end)) else { continue };
+            let quote = written.get(..1).filter(|first| ["\"", "'"].contains(first)).unwrap_or_default();
+            text.extend([before, quote, name, quote]);
+            copied = end;
         }
+        text.push_str(&old[copied..]);
         // An anchor may stand for more than the name.
         let is_right = Manifests::read("", text.as_bytes()).is_ok_and(|edited| edited.objects == objects);
         if is_right { text } else { to_yaml_stream(objects) }
     }
 }
 
-fn items_of(document: Node) -> Vec<Node> {
-    let is_list = document.text_of("kind").is_some_and(|kind| kind.ends_with("List"));
-    match document.entry("items").filter(|_| is_list).map(|items| &items.value.content) {
-        Some(Content::List(items)) => items.clone(),
-        _ => vec![document],
-    }
-}
+/// The maps whose values are always text, whatever they look like.
+const OF_TEXT: [&str; 7] =
+    ["labels", "matchLabels", "annotations", "nodeSelector", "additionalTags", "kubeletExtraArgs", "extraArgs"];
 
-/// kubectl reads YAML 1.1, in which `0644` is octal.
+/// kubectl reads YAML 1.1, in which `0644` is octal. A bare `1.30` is no number, as that would lose its zero.
 fn to_json(node: &Node) -> Value {
     match &node.content {
+        Content::Scalar { text, .. } if text.contains('.') && text.ends_with('0') && !text.ends_with(".0") => {
+            text.as_str().into()
+        }
         Content::Scalar { text, plain: true } if text.len() > 1 && text.starts_with('0') => {
             u64::from_str_radix(&text[1..], 8).map_or_else(|_| node.to_json(), Value::from)
         }
         Content::List(items) => items.iter().map(to_json).collect(),
-        Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), to_json(&entry.value))).collect(),
+        Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), value_of(entry))).collect(),
         _ => node.to_json(),
+    }
+}
+
+fn value_of(entry: &Entry) -> Value {
+    let as_text = |node: &Node| node.as_text().map_or_else(|| to_json(node), Value::from);
+    match &entry.value.content {
+        Content::Map(pairs) if OF_TEXT.contains(&entry.key.as_str()) => {
+            pairs.iter().map(|pair| (pair.key.clone(), as_text(&pair.value))).collect()
+        }
+        _ => to_json(&entry.value),
     }
 }
 

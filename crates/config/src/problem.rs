@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+use crate::limits;
 use crate::secrets::Secrets;
 use crate::source::{Source, Span};
 
@@ -30,7 +31,7 @@ pub struct Problem {
     /// How many characters the caret covers.
     #[serde(skip)]
     pub(crate) width: usize,
-    /// Whether its line may hold a secret.
+    /// Whether its line may hold a secret, or is too long to show.
     #[serde(skip)]
     pub(crate) hides_line: bool,
 }
@@ -85,8 +86,8 @@ fn shortened(text: &str, limit: usize) -> String {
 
 /// Whether a terminal would act on this character, reorder text for it, or hide it.
 pub fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    // Joiners belong in some scripts, but in no name or key.
+    remuda_core::visible::is_hidden(c) || matches!(c, '\u{200c}' | '\u{200d}')
 }
 
 /// The text with each unprintable character written as its escape.
@@ -111,6 +112,8 @@ pub struct Problems {
     seen: HashSet<(Span, String)>,
     errors_at: HashSet<Span>,
     has_dangling: bool,
+    /// How many of each severity are listed.
+    counts: [usize; 2],
 }
 
 impl Problems {
@@ -148,6 +151,7 @@ impl Problems {
 
     /// Takes in the problems of a translation, under the original's paths, except where an error explains them.
     pub fn absorb(&mut self, mut others: Problems, paths: &HashMap<Span, String>) {
+        self.has_dangling |= others.has_dangling;
         others.found.retain(|(_, place, _)| !self.has_error_at(place.span));
         for (severity, Place { span, .. }, fault) in others.found {
             self.report(severity, &Place::new(paths.get(&span).map_or("", String::as_str), span), fault);
@@ -156,9 +160,22 @@ impl Problems {
 
     fn report(&mut self, severity: Severity, place: &Place, fault: Fault) {
         self.errors_at.extend((severity == Severity::Error).then_some(place.span));
-        if self.seen.insert((place.span, fault.message.clone())) {
-            self.found.push((severity, place.clone(), fault));
+        let count = &mut self.counts[severity as usize];
+        if *count > limits::PROBLEMS || !self.seen.insert((place.span, fault.message.clone())) {
+            return;
         }
+        *count += 1;
+        let too_many = || {
+            let what = if severity == Severity::Error { "errors" } else { "warnings" };
+            let message = format!("there are more than {} {what}, and the rest are not listed", limits::PROBLEMS);
+            Fault::new(message, "mend these, and run again")
+        };
+        self.found.push((severity, place.clone(), if *count > limits::PROBLEMS { too_many() } else { fault }));
+    }
+
+    /// Whether further errors go unlisted, so that there is no use in explaining one.
+    pub fn is_full(&self) -> bool {
+        self.counts[Severity::Error as usize] > limits::PROBLEMS
     }
 
     /// Whether any problem is an error.
@@ -175,7 +192,8 @@ impl Problems {
             let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
             let width = covered.map_or(0, |text| text.trim_end().chars().count());
             let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
-            let hides_line = secrets.hides(source.line(line), source.line_span(line));
+            let is_endless = source.line(line).len() > limits::SHOWN_LINE_BYTES;
+            let hides_line = is_endless || secrets.hides(source.line(line), source.line_span(line));
             Problem { severity, path, line, column, message, fix, width, hides_line }
         };
         self.found.into_iter().map(locate).collect()

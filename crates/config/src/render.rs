@@ -20,8 +20,9 @@ fn group<'a>(name: &'a str, source: &Source, problem: &'a Problem) -> Group<'a> 
         Severity::Warning => Level::WARNING,
     };
     let group = Group::with_title(level.primary_title(&problem.message));
-    let line: String = source.line(problem.line).chars().map(visible).collect();
-    let group = if line.is_empty() || problem.hides_line {
+    let line = if problem.hides_line { "" } else { source.line(problem.line) };
+    let line: String = line.chars().map(visible).collect();
+    let group = if line.is_empty() {
         group.element(Origin::path(name).line(problem.line).char_column(problem.column))
     } else {
         let offset = |chars: usize| line.char_indices().nth(chars).map_or(line.len(), |(at, _)| at);

@@ -5,12 +5,17 @@ use crate::problem::{Fault, Place, path_to, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Node};
 
+/// A file with none of these may be a Secret, a kubeconfig or a list of passwords that was passed by mistake.
+const SIGNS: [&str; 8] =
+    ["remuda.dev", "Fleet", "pools", "eksctl.io", "odeGroups", "KeosCluster", "worker_nodes", "anywhere.eks"];
+
 /// The parts of a file that no message may repeat.
 #[derive(Debug, Default)]
 pub struct Secrets {
     texts: Vec<Secret>,
-    /// The file has such parts, but is not YAML, so they could be anywhere.
+    /// They could be anywhere: the file has such parts but is not YAML, or is some other file than was meant.
     anywhere: bool,
+    is_parsed: bool,
 }
 
 #[derive(Debug)]
@@ -24,7 +29,9 @@ struct Secret {
 impl Secrets {
     /// `documents` is `None` if `text` is not YAML.
     pub fn find(text: &str, documents: Option<&[Node]>) -> Secrets {
-        let mut secrets = Secrets { texts: Vec::new(), anywhere: documents.is_none() && text.lines().any(names_one) };
+        let is_ours = SIGNS.iter().any(|sign| text.contains(sign));
+        let anywhere = !is_ours || documents.is_none() && text.lines().any(names_one);
+        let mut secrets = Secrets { texts: Vec::new(), anywhere, is_parsed: documents.is_some() };
         documents.into_iter().flatten().for_each(|document| secrets.collect(document, "", false));
         secrets
     }
@@ -68,7 +75,7 @@ impl Secrets {
 
     /// Takes out what a problem repeats of a secret.
     pub fn scrub(&self, place: &mut Place, fault: &mut Fault) {
-        if self.anywhere {
+        if self.anywhere && !self.is_parsed {
             place.path.clear();
         }
         if let Some(secret) = self.texts.iter().find(|secret| secret.span == place.span) {
@@ -84,15 +91,19 @@ impl Secrets {
 /// Whether a key is, or was meant to be, one for commands, settings or credentials, in any tool's file.
 fn holds_one(key: &str) -> bool {
     let name = folded(key);
-    ["bootstrap", "userdata"].iter().any(|word| name.contains(word))
+    ["bootstrap", "userdata", "password"].iter().any(|word| name.contains(word))
+        || ["token", "secret", "keydata"].iter().any(|word| name.ends_with(word))
+        || ["data", "stringdata", "env", "annotations"].contains(&name.as_str())
         || ["before", "after", "settings", "bottlerocket", "credentials"].contains(&name.as_str())
-        || ["secretkey", "accesskey", "githubtoken", "privatekey", "clientsecret", "pass"].contains(&name.as_str())
-        || ["template", "templateoverride", "bmcpassword"].contains(&name.as_str())
+        || ["secretkey", "accesskey", "privatekey", "pass"].contains(&name.as_str())
+        || ["template", "templateoverride"].contains(&name.as_str())
         || nearest(key, ["bootstrap", "credentials", "preBootstrapCommands", "overrideBootstrapCommand"]).is_some()
 }
 
 fn names_one(line: &str) -> bool {
     let mut parts = line.split(':');
     parts.next_back();
+    let is_signed_url = |word: &str| word.contains("://") && word.contains(['@', '?']);
     parts.filter_map(|part| part.split([' ', '{', ',']).next_back()).any(holds_one)
+        || line.split(' ').any(is_signed_url)
 }

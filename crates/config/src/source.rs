@@ -1,9 +1,9 @@
 //! A file's text, and positions in it.
 
-use crate::problem::{Fault, Place, Problems};
+use remuda_objects::chatter;
 
-/// More than the API server stores in one object.
-const MAX_BYTES: usize = 4 << 20;
+use crate::limits::FILE_BYTES;
+use crate::problem::{Fault, Place, Problems};
 
 /// A range of bytes in a [`Source`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,7 +12,7 @@ pub struct Span {
     pub end: usize,
 }
 
-/// Decoded text whose lines all end in a line feed.
+/// Decoded text whose lines all end in a line feed. kubectl's warnings are empty lines.
 #[derive(Debug, Clone)]
 pub struct Source {
     text: String,
@@ -22,14 +22,22 @@ pub struct Source {
 impl Source {
     /// Decodes a file as people save them. One that cannot be read is reported, and has no text.
     pub fn decode(bytes: &[u8], problems: &mut Problems) -> Source {
-        if bytes.len() > MAX_BYTES {
-            let fault =
-                Fault::new("the file is over 4 MiB, too large for a Fleet", "check that this is the right file");
+        if bytes.len() > FILE_BYTES {
+            let message = format!("the file is too large: the limit is {} MiB", FILE_BYTES >> 20);
+            let fault = Fault::new(message, "check that this is the right file; a dump goes after `--snapshot`");
             problems.error(&Place::default(), fault);
             return Source::new("");
         }
         match remuda_objects::text::decode(bytes) {
-            Ok(text) => Source::new(&text),
+            Ok(text) => {
+                let source = Source::new(&text);
+                if let Some(index) = source.text.lines().position(chatter::is_error) {
+                    let message = "this line is an error from kubectl, so objects may be missing";
+                    let fault = Fault::new(message, "save the output again once kubectl succeeds, or remove the line");
+                    problems.error(&Place::new("", source.line_span(index + 1)), fault);
+                }
+                source
+            }
             Err(error) => {
                 let fault = Fault::new(format!("this is not {} text", error.encoding), "save the file as UTF-8");
                 problems.undecodable(error.line, error.column, fault);
@@ -40,6 +48,7 @@ impl Source {
 
     fn new(text: &str) -> Source {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = chatter::blanked(&text, chatter::is_warning).into_owned();
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Source { text, line_starts }
     }

@@ -12,6 +12,7 @@ pub mod finding;
 #[cfg(test)]
 mod fixture;
 pub mod fleet;
+pub mod format;
 pub mod generation;
 mod handover;
 pub mod intent;
@@ -32,3 +33,4 @@ pub mod step;
 pub mod supply;
 pub mod time;
 pub mod version;
+pub mod visible;

@@ -8,6 +8,8 @@ pub const GENERATION: &str = "remuda.dev/generation";
 pub const FLEET: &str = "remuda.dev/fleet";
 /// Label: the kind of an autoscaled node's GPUs. An autoscaler waits until such a node offers them.
 pub const GPU: &str = "remuda.dev/gpu";
+/// Tag or annotation: the [format](crate::format) of the others beside it. Only a later release writes it.
+pub const FORMAT: &str = "remuda.dev/format";
 /// Node annotation: [`Marks`](crate::model::Marks) as JSON.
 pub const MARKS: &str = "remuda.dev/state";
 /// Node annotation: [`Managed`](crate::model::Managed) as JSON.

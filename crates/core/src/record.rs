@@ -72,7 +72,7 @@ impl Record {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Unreadable {
     pub fleet: String,
-    /// Its format, if a newer release wrote it. Otherwise it is damaged.
+    /// Its format, if that is a newer one. Otherwise it is damaged, or has fields that this release does not know.
     pub newer_version: Option<u32>,
 }
 
@@ -81,7 +81,10 @@ impl fmt::Display for Unreadable {
         write!(f, "the record of Fleet {}, ConfigMap {NAMESPACE}/{}, ", self.fleet, config_map_name(&self.fleet))?;
         match self.newer_version {
             Some(it) => write!(f, "has format version {it}, and this release reads up to {VERSION}; upgrade remuda"),
-            None => write!(f, "is damaged; restore it from a backup or a snapshot"),
+            None => write!(
+                f,
+                "is damaged, or holds what only a newer release knows; upgrade remuda, or restore it from a backup"
+            ),
         }
     }
 }

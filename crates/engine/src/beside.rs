@@ -8,7 +8,7 @@ use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_core::fleet::MachineSpec;
 use remuda_core::prerequisite::{Demand, Prerequisite};
 
-use crate::{Backend, Fault};
+use crate::{Backend, Fault, Fence};
 
 /// Sends each call to the backend that it concerns.
 pub struct Beside {
@@ -61,6 +61,11 @@ impl Backend for Beside {
             CloudStep::Tidy { .. } => return self.servers.perform(step).and_then(|()| self.cloud.perform(step)),
         };
         self.side(takes_servers).perform(step)
+    }
+
+    fn guard(&mut self, fence: Fence) {
+        self.servers.guard(fence.clone());
+        self.cloud.guard(fence);
     }
 
     fn relaunch(&mut self) -> Result<(), Fault> {

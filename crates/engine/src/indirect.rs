@@ -1,9 +1,12 @@
 //! What a backend needs where another controller runs the machines: that one's objects, and the groups it has made.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use remuda_core::cloud::Machine;
+use remuda_core::time::Time;
 use serde_json::Value;
 
-use crate::Fault;
+use crate::{Fault, Fence};
 
 /// A kind of Kubernetes object, in whichever version the server prefers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +34,12 @@ pub trait Objects {
     fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault>;
     /// Is a conflict if the object has changed since it was read. It may be gone already.
     fn delete(&self, object: &Value) -> Result<(), Fault>;
+    /// From now on, it sends no write once this fence has closed.
+    fn guard(&self, _fence: Fence) {}
+    /// The time by their server's clock, which is the one that a run's deadlines go by.
+    fn now(&self) -> Time {
+        Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
 }
 
 /// How a scaling group is found.
@@ -58,4 +67,6 @@ pub trait ScalingGroups {
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault>;
     /// Terminates one machine, and lowers the size with it. It is safe to repeat.
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault>;
+    /// From now on, it sends no write once this fence has closed.
+    fn guard(&mut self, _fence: Fence) {}
 }

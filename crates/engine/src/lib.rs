@@ -1,16 +1,19 @@
 //! The loop that observes, decides and acts.
 
 mod beside;
+mod fence;
 mod indirect;
 pub mod json;
 mod ports;
+mod premise;
 mod prepare;
 mod resources;
 mod run;
 
 pub use beside::Beside;
+pub use fence::Fence;
 pub use indirect::{CloudGroup, GroupName, ObjectKind, Objects, ScalingGroups};
-pub use ports::{Audience, Backend, Cluster, ConfigMap, ConfigMaps, Fault};
+pub use ports::{Audience, Backend, Cluster, ConfigMap, ConfigMaps, Fault, Reread};
 pub use prepare::{Prepared, prepare};
 pub use resources::FleetResources;
 pub use run::{Outcome, run};

@@ -14,6 +14,8 @@ use remuda_core::state::ClusterState;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::Time;
 
+use crate::Fence;
+
 /// Why a call did not work. The text is one short sentence for the user, and holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -34,6 +36,15 @@ pub enum Fault {
     LeaseLost(String),
 }
 
+/// What to read from the source, past the watches.
+#[derive(Debug, Clone, Copy)]
+pub enum Reread<'a> {
+    /// These nodes, and the pods on them.
+    Nodes(&'a [String]),
+    /// Every node that has joined.
+    NewNodes,
+}
+
 /// A Kubernetes cluster, and its clock.
 pub trait Cluster {
     /// The time, real or simulated.
@@ -44,6 +55,16 @@ pub trait Cluster {
 
     /// The cluster as of the last refresh. It shows every write that succeeded here, however far watches lag.
     fn state(&self) -> &ClusterState;
+
+    /// Brings part of [`Cluster::state`] up to date. A cluster whose state never lags has nothing to do.
+    fn reread(&mut self, _what: Reread<'_>) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Tells whether this process still holds the Lease.
+    fn fence(&self) -> Fence {
+        Fence::default()
+    }
 
     /// Takes independent steps, perhaps at once, and answers for each in order.
     /// A step whose object is already gone has succeeded.
@@ -68,6 +89,9 @@ pub trait Backend {
 
     /// Takes one step.
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault>;
+
+    /// From now on, it sends no write once this fence has closed.
+    fn guard(&mut self, _fence: Fence) {}
 
     /// Tries again the launches that a [`CloudStep::Grow`] still owes, where no group does that by itself.
     /// It is called while a run waits for a launch, and keeps its own pace.

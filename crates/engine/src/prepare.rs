@@ -6,6 +6,7 @@ use remuda_core::cloud::Inventory;
 use remuda_core::decide::{Task, release};
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::{Existing, Intent, Options, adopt, foreign_machines, wants_adoption};
+use remuda_core::model::{Node, has_all};
 use remuda_core::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
 use remuda_core::pool::survey;
 use remuda_core::prerequisite::Prerequisite;
@@ -14,6 +15,7 @@ use remuda_core::report::PoolPlan;
 use remuda_core::state::ClusterState;
 use remuda_core::supply::{Allotment, allot, guess_shape};
 use remuda_core::time::Time;
+use remuda_core::{format, names};
 
 use crate::{Backend, Fault};
 
@@ -81,6 +83,12 @@ pub fn prepare(
     if let Some(record) = state.unreadable_records.get(&fleet.name) {
         return Err(Fault::Fatal(record.to_string()));
     }
+    let is_concerned = |node: &&Node| {
+        let mut selectors = fleet.pools.iter().filter_map(|pool| pool.replaces.as_ref());
+        node.label(names::FLEET) == Some(&fleet.name) || selectors.any(|labels| has_all(&node.labels, labels))
+    };
+    let newer = state.nodes().map(|(_, node)| node).filter(|node| node.has_newer_notes);
+    format::check_nodes(newer.filter(is_concerned)).map_err(Fault::Fatal)?;
     // Neither way sees the other's machines, so they would be launched twice.
     if state.records.get(&fleet.name).is_some_and(|it| !it.pools.is_empty() && it.cluster_api != fleet.cluster_api) {
         return Err(Fault::Fatal(format!(

@@ -12,7 +12,8 @@ use remuda_core::intent::foreign_machines;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::{Time, spell};
 
-use crate::{Audience, Backend, Cluster, Fault};
+use crate::premise::{Ground, Premise};
+use crate::{Audience, Backend, Cluster, Fault, Fence};
 
 /// How long calls may keep failing, or keep having no effect, before the run fails.
 const LONGEST_TROUBLE: Duration = Duration::from_secs(5 * 60);
@@ -38,9 +39,10 @@ pub enum Outcome {
 pub fn run<'a>(
     task: &'a Task,
     cluster: &'a mut dyn Cluster,
-    backend: Option<&'a mut dyn Backend>,
+    mut backend: Option<&'a mut dyn Backend>,
     audience: &'a mut dyn Audience,
 ) -> (Outcome, Time) {
+    backend.iter_mut().for_each(|it| it.guard(cluster.fence()));
     let started = cluster.now();
     let mut run = Run {
         task,
@@ -63,7 +65,10 @@ pub fn run<'a>(
         Err(Fault::LeaseLost(cause)) => Outcome::Failed(cause),
         stopped => run.clean_up(stopped.unwrap_or_else(|fault| Outcome::Failed(fault.to_string()))),
     };
-    run.backend.iter_mut().for_each(|it| it.conclude(matches!(outcome, Outcome::Done)));
+    if let Some(backend) = &mut run.backend {
+        backend.conclude(outcome == Outcome::Done);
+        backend.guard(Fence::default());
+    }
     let Totals { evictions, launched, removed } = run.totals;
     run.report(&match &outcome {
         Outcome::Done => Event::Finished { evictions, launched, removed },
@@ -168,6 +173,12 @@ impl Run<'_> {
 
     fn observe_and_decide(&mut self) -> Result<Decision, Fault> {
         self.cluster.refresh()?;
+        // A newer release may steer without the Lease.
+        if let Task::Apply(intent) = self.task
+            && let Some(record) = self.cluster.state().unreadable_records.get(&intent.fleet)
+        {
+            return Err(Fault::Fatal(record.to_string()));
+        }
         let mut now = self.cluster.now();
         // Neither a drain nor a decision between surveys reads it.
         let mut inventory = Arc::default();
@@ -196,6 +207,7 @@ impl Run<'_> {
 
         let waiting =
             Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
+        self.confirm_drained(&decision)?;
         for notice in std::mem::take(&mut decision.notices) {
             if self.noticed.insert(format!("{notice:?}")) {
                 self.report(&notice);
@@ -209,6 +221,19 @@ impl Run<'_> {
         }
         self.audience.headway(&Headway { evictions: self.totals.evictions, waiting, ..decision.headway.clone() });
         Ok(decision)
+    }
+
+    /// Whoever hears that a node is drained may switch it off, so that is said only after a look at the source.
+    fn confirm_drained(&mut self, decision: &Decision) -> Result<(), Fault> {
+        let (state, is_last) = (self.cluster.state(), decision.end == Some(End::Done));
+        let news = decision.notices.iter().filter_map(|notice| match notice {
+            Event::Drained { node } if is_last || !self.noticed.contains(&format!("{notice:?}")) => {
+                state.node_named(node)
+            }
+            _ => None,
+        });
+        let premises = Vec::from_iter(news.map(|node| Premise::of(state, node)));
+        if premises.is_empty() { Ok(()) } else { Premise::confirm(&premises, self.cluster) }
     }
 
     /// Says what has become of the Fleet's servers, and which of them wait for a person.
@@ -260,6 +285,7 @@ impl Run<'_> {
     /// Takes a decision's steps, and returns those that worked.
     fn act(&mut self, decision: Decision) -> Result<Steps, Fault> {
         let began = self.cluster.now();
+        let grounds = Vec::from_iter(decision.cloud.iter().map(|(step, _)| Ground::of(step, self.cluster.state())));
         let awaits_launch =
             !decision.has_steps() && decision.waits.iter().any(|wait| matches!(wait, Wait::Launch { .. }));
         if let Some(backend) = self.backend.as_deref_mut().filter(|_| awaits_launch) {
@@ -289,7 +315,8 @@ impl Run<'_> {
         if let Some(fault) = worst.take_if(|fault| ends_the_run(fault)) {
             return Err(fault);
         }
-        for (index, (step, event)) in decision.cloud.into_iter().enumerate() {
+        let mut has_all_nodes = false;
+        for (index, ((step, event), ground)) in decision.cloud.into_iter().zip(grounds).enumerate() {
             // This also finds out whether the Lease is still ours.
             self.cluster.refresh()?;
             if index > 0 && (self.cluster.now() - began > DECISION_LIFE || self.audience.wants_stop()) {
@@ -297,7 +324,8 @@ impl Run<'_> {
             }
             self.listing = None;
             let Some(backend) = self.backend.as_deref_mut() else { break };
-            match backend.perform(&step) {
+            let confirmed = ground.map_or(Ok(()), |it| it.confirm(self.cluster, &mut has_all_nodes));
+            match confirmed.and_then(|()| backend.perform(&step)) {
                 Ok(()) => {
                     self.memory.performed_in_cloud(&step, self.cluster.now());
                     event.iter().for_each(|event| self.report(event));

@@ -11,17 +11,18 @@ use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::Time;
-use remuda_engine::{Cluster, Fault};
+use remuda_engine::{Cluster, Fault, Fence, Reread};
 use tokio::task::JoinSet;
 
+use crate::clock::Clock;
 use crate::list::Gathered;
 use crate::mirror::{Learnt, Mirror};
+use crate::reread::subject;
+use crate::resource::Key;
 use crate::watch::{Update, Watch, is_vital};
-use crate::writer::Writer;
+use crate::writer::{AT_ONCE, Writer};
 use crate::{Connection, Lease, records};
 
-/// How many steps are in flight at most.
-const AT_ONCE: usize = 32;
 /// The longest `wait`, so that the caller can see Ctrl-C.
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
 /// How long the last known objects of a kind that is not vital stand in for its broken watch.
@@ -35,6 +36,9 @@ pub struct LiveCluster {
     /// The update that ended a `wait`.
     woken_by: Option<Update>,
     broken: BTreeMap<Kind, (Instant, String)>,
+    /// Objects that a write may have changed, although it had no answer.
+    in_doubt: Vec<Key>,
+    clock: Clock,
     lease: Option<Lease>,
     _watches: JoinSet<()>,
     connection: Connection,
@@ -56,6 +60,8 @@ impl Connection {
             updates,
             woken_by: None,
             broken: BTreeMap::new(),
+            in_doubt: Vec::new(),
+            clock: self.client.clock(),
             lease: None,
             _watches: watches,
             connection: self.clone(),
@@ -80,13 +86,26 @@ impl LiveCluster {
     }
 
     fn writer(&self) -> Writer<'_> {
-        Writer { client: &self.connection.client, mirror: &self.mirror, lease: self.lease.as_ref() }
+        Writer { client: &self.connection.client, mirror: &self.mirror, fence: self.fence(), clock: self.clock }
+    }
+
+    fn learn(&mut self, learnt: Vec<Learnt>) {
+        learnt.into_iter().for_each(|each| self.mirror.learn(each));
+    }
+
+    /// Notes an object whose write ended like this, if that leaves it in doubt.
+    fn doubt<T>(&mut self, key: impl FnOnce() -> Key, answer: &Result<T, Fault>) {
+        self.in_doubt.extend(matches!(answer, Err(Fault::Transient(_))).then(key));
     }
 }
 
 impl Cluster for LiveCluster {
     fn now(&self) -> Time {
-        now()
+        self.clock.now()
+    }
+
+    fn fence(&self) -> Fence {
+        self.lease.as_ref().map(Lease::fence).unwrap_or_default()
     }
 
     fn refresh(&mut self) -> Result<(), Fault> {
@@ -103,7 +122,12 @@ impl Cluster for LiveCluster {
                 }
             }
         }
-        self.writer().check_lease()?;
+        self.fence().check()?;
+        if !self.in_doubt.is_empty() {
+            let learnt = self.connection.runtime().block_on(self.writer().reread_each(&self.in_doubt))?;
+            self.in_doubt.clear();
+            self.learn(learnt);
+        }
         match self.broken.iter().find(|(kind, (since, _))| is_vital(**kind) || since.elapsed() > STALE_AFTER) {
             Some((_, (_, why))) => Err(Fault::Transient(why.clone())),
             None => Ok(()),
@@ -114,6 +138,12 @@ impl Cluster for LiveCluster {
         self.mirror.state()
     }
 
+    fn reread(&mut self, what: Reread<'_>) -> Result<(), Fault> {
+        let learnt = self.connection.runtime().block_on(self.writer().reread(what))?;
+        self.learn(learnt);
+        Ok(())
+    }
+
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
         let writer = &self.writer();
         // Unordered, so that one slow step does not keep later ones from starting.
@@ -122,25 +152,26 @@ impl Cluster for LiveCluster {
             .buffer_unordered(AT_ONCE);
         let mut answers: Vec<_> = self.connection.runtime().block_on(calls.collect());
         answers.sort_by_key(|(index, _)| *index);
-        let mut learn = |learnt: Vec<Learnt>| learnt.into_iter().for_each(|each| self.mirror.learn(each));
-        answers.into_iter().map(|(_, answer)| answer.map(&mut learn)).collect()
+        answers.iter().for_each(|(index, answer)| self.doubt(|| subject(&steps[*index]), answer));
+        answers.into_iter().map(|(_, answer)| answer.map(|learnt| self.learn(learnt))).collect()
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
-        self.writer().check_lease()?;
+        self.fence().check()?;
         if !self.state().listed.contains(&Kind::Record) {
             let text = "not allowed to list and watch configmaps in kube-system; grant that with RBAC";
             return Err(Fault::Fatal(text.to_owned()));
         }
         let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
-        let stored = self.connection.runtime().block_on(records::write(&self.connection.client, record, known))?;
-        self.mirror.learn(Learnt::stored(stored));
+        let answer = self.connection.runtime().block_on(records::write(&self.connection.client, record, known));
+        self.doubt(|| records::key(&record.fleet), &answer);
+        self.mirror.learn(Learnt::stored(answer?));
         Ok(())
     }
 
     fn wait(&mut self, until: Time) {
         if self.woken_by.is_none() {
-            self.woken_by = self.updates.recv_timeout((until - now()).min(LONGEST_WAIT)).ok();
+            self.woken_by = self.updates.recv_timeout((until - self.now()).min(LONGEST_WAIT)).ok();
         }
     }
 }
@@ -149,8 +180,4 @@ impl fmt::Debug for LiveCluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("LiveCluster").field(&self.connection).finish()
     }
-}
-
-pub(crate) fn now() -> Time {
-    Time(jiff::Timestamp::now().as_millisecond())
 }

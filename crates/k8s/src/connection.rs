@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use http::Method;
+use remuda_core::time::Time;
 use remuda_engine::Fault;
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -55,6 +56,11 @@ impl Connection {
     /// The API server's URL.
     pub fn server(&self) -> &str {
         &self.server
+    }
+
+    /// The time by the API server's clock.
+    pub fn now(&self) -> Time {
+        self.client.clock().now()
     }
 
     /// The control plane's version, such as `1.34`.

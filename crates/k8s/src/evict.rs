@@ -8,7 +8,6 @@ use remuda_core::step::Eviction;
 use remuda_engine::Fault;
 use serde_json::json;
 
-use crate::cluster::now;
 use crate::failure::Failure;
 use crate::mirror::Learnt;
 use crate::resource::Key;
@@ -42,7 +41,7 @@ impl Writer<'_> {
                 let state = self.mirror.state();
                 let own = || state.pod(state.pod_id(uid)?)?.pod.template.grace_seconds;
                 let grace = Duration::from_secs(seconds.or_else(own).unwrap_or(DEFAULT_GRACE).into());
-                Ok(Learnt::Leaving { uid: uid.clone(), by: now() + grace })
+                Ok(Learnt::Leaving { uid: uid.clone(), by: self.clock.now() + grace })
             }
             Err(failure) if failure.is_gone("pods") || failure.is_other_uid() => {
                 Ok(Learnt::Gone { key, uid: uid.clone() })

@@ -73,6 +73,12 @@ impl Failure {
         }
     }
 
+    /// An answer with a status other than success.
+    pub(crate) fn of_reply(code: u16, body: &[u8]) -> Failure {
+        let status = serde_json::from_slice::<kube::core::Status>(body).unwrap_or_default();
+        status.with_code(code).into()
+    }
+
     pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Failure {
         if let Some(fault) = TlsFault::find(error) {
             return Failure::Tls(fault);

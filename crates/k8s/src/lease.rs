@@ -7,7 +7,7 @@ use std::{env, fmt, process, thread};
 use http::Method;
 use jiff::Timestamp;
 use remuda_core::record::NAMESPACE;
-use remuda_engine::Fault;
+use remuda_engine::{Fault, Fence};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -89,6 +89,12 @@ impl Lease {
     /// was seen or a minute has passed without one.
     pub fn check(&self) -> Result<(), Fault> {
         lock(&self.tenure).check(Moment::now())
+    }
+
+    /// [`Lease::check`], for others to keep.
+    pub(crate) fn fence(&self) -> Fence {
+        let tenure = Arc::clone(&self.tenure);
+        Fence::new(move || lock(&tenure).check(Moment::now()))
     }
 
     fn keep(connection: &Connection, claim: Claim, renewed: Moment) -> Lease {

@@ -4,6 +4,7 @@
 //! decoded by `remuda_objects`, as those of a snapshot are.
 
 mod client;
+mod clock;
 mod cluster;
 mod config_maps;
 mod connect_error;
@@ -17,6 +18,7 @@ mod list;
 mod mirror;
 mod objects;
 mod records;
+mod reread;
 mod resource;
 mod review;
 mod tenure;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::Method;
 use remuda_core::model::Kind;
 use remuda_core::state::ClusterState;
+use remuda_core::time::Time;
 use remuda_engine::Fault;
 use remuda_objects::{ALL_KINDS, Decoder};
 use serde::Deserialize;
@@ -23,13 +24,15 @@ use crate::rights::REQUIRED;
 const PAGE_SIZE: u32 = 500;
 /// The API server's own limit for a request.
 const PAGE_PATIENCE: Duration = Duration::from_secs(60);
-/// How often a listing may be throttled, or begin again because it outlived its version.
+/// How often a listing may begin again because it outlived its version.
 const SETBACKS: u32 = 5;
 
 /// A cluster, read once.
 #[derive(Debug)]
 pub struct Reading {
     pub state: ClusterState,
+    /// By the API server's clock.
+    pub now: Time,
     /// One sentence for each kind that is left out of `state.listed`.
     pub notes: Vec<String>,
 }
@@ -45,7 +48,7 @@ impl Connection {
         let objects = kinds.into_iter().flat_map(|(_, listing)| listing.items).flatten().collect();
         let mut state = ClusterState::from_objects(objects, listed);
         state.live = true;
-        Ok(Reading { state, notes })
+        Ok(Reading { state, now: self.now(), notes })
     }
 
     /// Reads every kind at once, and leaves out the optional ones that are forbidden or not served.
@@ -124,20 +127,28 @@ struct Page<'a> {
 pub(crate) async fn list<T>(
     client: &Client,
     kind: Kind,
+    decode: impl FnMut(&str) -> Result<T, Fault>,
+) -> Result<Listing<T>, Unread> {
+    list_at(client, kind, &selection(kind), decode).await
+}
+
+/// `selection` is a path and the start of its query.
+pub(crate) async fn list_at<T>(
+    client: &Client,
+    kind: Kind,
+    selection: &str,
     mut decode: impl FnMut(&str) -> Result<T, Fault>,
 ) -> Result<Listing<T>, Unread> {
     let unread = |failure| Unread::Request(Need::on("list", kind).into(), failure);
     let (mut items, mut token, mut setbacks) = (Vec::new(), String::new(), 0);
     loop {
-        let path = format!("{}limit={PAGE_SIZE}&continue={}", selection(kind), escape(&token));
+        let path = format!("{selection}limit={PAGE_SIZE}&continue={}", escape(&token));
         let text = match client.send_within(PAGE_PATIENCE, Method::GET, &path, &Value::Null).await {
             Ok(text) => text,
-            Err(Failure::Status { code: code @ (410 | 429), .. }) if setbacks < SETBACKS => {
+            Err(Failure::Status { code: 410, .. }) if setbacks < SETBACKS => {
                 setbacks += 1;
-                if code == 410 {
-                    items.clear();
-                    token.clear();
-                }
+                items.clear();
+                token.clear();
                 tokio::time::sleep(Duration::from_millis(500) * setbacks).await;
                 continue;
             }

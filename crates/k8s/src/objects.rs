@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use http::Method;
-use remuda_engine::{Fault, ObjectKind, Objects};
+use remuda_core::time::Time;
+use remuda_engine::{Fault, Fence, ObjectKind, Objects};
 use serde_json::{Value, json};
 
 use crate::Connection;
@@ -17,6 +18,7 @@ const PAGE_SIZE: u32 = 500;
 #[derive(Debug)]
 pub struct AnyObjects {
     connection: Connection,
+    fence: RefCell<Fence>,
     served: RefCell<HashMap<(String, String), Option<Served>>>,
 }
 
@@ -61,7 +63,7 @@ fn parse(reply: Result<String, Failure>) -> Result<Value, Failure> {
 impl Connection {
     /// Its objects of any kind.
     pub fn objects(&self) -> AnyObjects {
-        AnyObjects { connection: self.clone(), served: RefCell::default() }
+        AnyObjects { connection: self.clone(), fence: RefCell::default(), served: RefCell::default() }
     }
 }
 
@@ -75,12 +77,22 @@ impl AnyObjects {
         if let Some(known) = self.served.borrow().get(&key) {
             return Ok(known.clone());
         }
+        let fault = |failure: Failure| failure.fault(format!("discover the API of {}", kind.name));
         let found = match self.discover(kind) {
+            // A server that is starting, or a proxy, says the same of a group that exists.
+            Err(failure) if failure.code() == Some(404) && self.has_group(kind.group).map_err(fault)? => {
+                return Err(Fault::Transient(format!("the API of {} is not ready", kind.name)));
+            }
             Err(failure) if failure.code() == Some(404) => None,
-            reply => reply.map_err(|failure| failure.fault(format!("discover the API of {}", kind.name)))?,
+            reply => reply.map_err(fault)?,
         };
         self.served.borrow_mut().insert(key, found.clone());
         Ok(found)
+    }
+
+    fn has_group(&self, name: &str) -> Result<bool, Failure> {
+        let all = self.send(Method::GET, "/apis", &Value::Null)?;
+        Ok(name.is_empty() || all["groups"].as_array().ok_or(Failure::Garbled)?.iter().any(|it| it["name"] == name))
     }
 
     /// A group lists its versions in the order that the server prefers.
@@ -119,6 +131,7 @@ impl AnyObjects {
 
     fn apply_with(&self, object: &Value, options: &str) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
+        self.fence.borrow().check()?;
         let path = format!("{path}?fieldManager=remuda&force=true&fieldValidation=Strict{options}");
         let reply = self.connection.runtime().block_on(self.connection.client.apply(&path, object));
         parse(reply).map_err(|failure| match failure {
@@ -186,18 +199,29 @@ impl Objects for AnyObjects {
     fn patch(&self, object: &Value, mut patch: Value) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
         patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+        self.fence.borrow().check()?;
         self.send(Method::PATCH, &path, &patch).map_err(|failure| match failure.code() {
             Some(404) => Fault::Conflict(format!("cannot {need}: {failure}")),
             _ => failure.fault(need),
         })
     }
 
+    fn now(&self) -> Time {
+        self.connection.now()
+    }
+
+    fn guard(&self, fence: Fence) {
+        self.fence.replace(fence);
+    }
+
     fn delete(&self, object: &Value) -> Result<(), Fault> {
         let ((path, need), seen) = (self.locate(object, "delete")?, &object["metadata"]);
         let options = json!({"preconditions": {"uid": seen["uid"], "resourceVersion": seen["resourceVersion"]}});
+        self.fence.borrow().check()?;
         match self.send(Method::DELETE, &path, &options) {
-            Err(failure) if failure.code() != Some(404) => Err(failure.fault(need)),
-            _ => Ok(()),
+            // Without a resource's name, a 404 does not say that the object is gone.
+            Err(Failure::Status { code: 404, about, .. }) if !about.is_empty() => Ok(()),
+            reply => reply.map(drop).map_err(|failure| failure.fault(need)),
         }
     }
 }

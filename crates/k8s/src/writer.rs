@@ -6,16 +6,18 @@ use http::Method;
 use remuda_core::model::{Actor, Kind, NodeEdit, Object, WorkloadKey};
 use remuda_core::names;
 use remuda_core::step::ClusterStep;
-use remuda_engine::Fault;
+use remuda_engine::{Fault, Fence};
 use remuda_objects::{api, node_patch};
 use serde_json::{Value, json};
 
-use crate::Lease;
 use crate::client::Client;
+use crate::clock::Clock;
 use crate::mirror::{Learnt, Mirror};
 use crate::resource::{Key, Stored};
 use crate::rights::Need;
 
+/// How many requests are in flight at most.
+pub(crate) const AT_ONCE: usize = 32;
 /// How often a compare-and-swap is tried before its conflict is passed on.
 pub(crate) const ATTEMPTS: u32 = 8;
 
@@ -23,12 +25,16 @@ pub(crate) const ATTEMPTS: u32 = 8;
 pub(crate) struct Writer<'a> {
     pub client: &'a Client,
     pub mirror: &'a Mirror,
-    pub lease: Option<&'a Lease>,
+    pub fence: Fence,
+    pub clock: Clock,
 }
 
 impl Writer<'_> {
     pub(crate) async fn perform(&self, step: &ClusterStep) -> Result<Vec<Learnt>, Fault> {
-        self.check_lease()?;
+        self.fence.around(self.take(step)).await
+    }
+
+    async fn take(&self, step: &ClusterStep) -> Result<Vec<Learnt>, Fault> {
         match step {
             ClusterStep::EditNode { name, uid, edits } => self.edit_node(name, uid, edits).await,
             ClusterStep::DeleteNode { name, uid } => self.delete_node(name, uid).await,
@@ -36,10 +42,6 @@ impl Writer<'_> {
             ClusterStep::Surge { deployment, actor } => self.scale(deployment, Some(actor)).await,
             ClusterStep::Unsurge { deployment } => self.scale(deployment, None).await,
         }
-    }
-
-    pub(crate) fn check_lease(&self) -> Result<(), Fault> {
-        self.lease.map_or(Ok(()), Lease::check)
     }
 
     async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Learnt>, Fault> {
@@ -89,7 +91,6 @@ impl Writer<'_> {
             };
             let Some(mut patch) = change(&stored)? else { return Ok(Some(stored)) };
             patch["metadata"]["resourceVersion"] = stored.version.0.into();
-            self.check_lease()?;
             match self.client.send(Method::PATCH, &key.path(), &patch).await {
                 Ok(reply) => return Stored::of(key.kind, &reply).map(Some),
                 Err(failure) if failure.is_gone(api(key.kind).plural) => return Ok(None),

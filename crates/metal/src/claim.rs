@@ -1,10 +1,10 @@
 //! What remuda writes on a Hardware object. These are stored formats: add fields with defaults, and rename nothing.
 
 use remuda_core::generation::digest;
-use remuda_core::names;
 use remuda_core::supply::SetAside;
 use remuda_core::time::Time;
-use remuda_engine::json::{annotation, items, name};
+use remuda_core::{format, names};
+use remuda_engine::json::{annotation, items, name, title};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -54,6 +54,11 @@ impl Claim {
     /// The claim on a Hardware object, whoever's it is.
     pub fn on(hardware: &Value) -> Option<Claim> {
         serde_json::from_str(annotation(hardware, CLAIM)?).ok()
+    }
+
+    /// Refuses Hardware that states a newer format.
+    pub fn check_format(hardware: &Value) -> Result<(), String> {
+        format::check(&title(hardware), annotation(hardware, names::FORMAT))
     }
 
     /// The id for a claim on this version of the object. Only one write to a version can succeed.

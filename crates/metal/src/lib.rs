@@ -14,7 +14,6 @@ mod progress;
 
 pub use backend::MetalBackend;
 
-use remuda_core::time::Time;
 use remuda_engine::ObjectKind;
 
 type Kind = ObjectKind<'static>;
@@ -31,7 +30,3 @@ const CONFIG_MAP: Kind = ObjectKind { group: "", name: "ConfigMap" };
 
 /// Where the ledger and the join tokens are, in the cluster that servers join.
 const SYSTEM: &str = "kube-system";
-
-fn now() -> Time {
-    Time(jiff::Timestamp::now().as_millisecond())
-}

@@ -6,7 +6,10 @@ use remuda_core::model::Kind;
 use serde_json::error::Category;
 
 use crate::kinds::api;
+use crate::limits;
 
+/// What a reader says through serde of a file with too many objects.
+pub(crate) const TOO_MANY: &str = "too many objects";
 const DUMP: &str = "`kubectl get nodes,pods,pdb -A -o json`";
 
 /// A cause, and its fix.
@@ -20,6 +23,23 @@ pub(crate) enum Problem {
     Json(String),
     #[error("this is not valid YAML; correct it, or take the dump again")]
     Yaml,
+    #[error("YAML does not allow a tab in indentation; indent with spaces")]
+    Tab,
+    #[error("one dump is JSON and the other YAML; keep them in two files, and give each a `--snapshot`")]
+    MixedSyntax,
+    #[error("unknown field; did you mean `{0}`?")]
+    Misspelt(&'static str),
+    #[error("values are nested more than {} levels deep; check that this is the right file", limits::DEPTH)]
+    TooDeep,
+    #[error("the file holds more than {} objects; dump only the kinds that remuda reads", limits::OBJECTS)]
+    TooManyObjects,
+    #[error("this object holds more than {} values, which no API server stores; take the dump again", limits::VALUES)]
+    TooManyValues,
+    #[error(
+        "this many YAML aliases expand to more than {} MiB; write the values out, as kubectl does",
+        limits::COPIED_BYTES >> 20
+    )]
+    TooManyAliases,
     #[error("{0} cannot be read in a snapshot; write the values out, as kubectl does")]
     YamlFeature(&'static str),
     #[error("this is kubectl's output for people, not its objects; use `-o json` or `-o yaml`, as in {DUMP}")]
@@ -69,6 +89,8 @@ impl Fault {
             Category::Syntax if message == "invalid number" && offset + 1 >= json.len() => {
                 return Fault::at(&json[json.len()..], Problem::Truncated);
             }
+            Category::Syntax if message == "recursion limit exceeded" => Problem::TooDeep,
+            Category::Data if message == TOO_MANY => Problem::TooManyObjects,
             Category::Syntax => Problem::Json(message.to_owned()),
             Category::Data if message.starts_with("duplicate field") => Problem::RepeatedKey,
             Category::Data => {

@@ -2,6 +2,8 @@
 
 use remuda_core::model::Kind;
 
+use crate::spelling::is_slip;
+
 /// The `apiVersion` of remuda's own objects.
 pub(crate) const OWN_API_VERSION: &str = "remuda.dev/v1";
 /// The kind of the item that describes a snapshot written by remuda.
@@ -82,7 +84,7 @@ pub(crate) fn group_of(api_version: &str) -> &str {
 
 /// Whether an unknown kind is more likely a slip, such as `pod`. Skipping that would hide the object.
 pub(crate) fn is_misspelt(api_version: &str, name: &str) -> bool {
-    let resembles = |own: Api| own.kind.eq_ignore_ascii_case(name) && kind_named(api_version, own.kind).is_some();
+    let resembles = |own: Api| is_slip(name, own.kind) && kind_named(api_version, own.kind).is_some();
     !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || ALL_KINDS.into_iter().map(api).any(resembles)
 }
 

@@ -3,13 +3,16 @@
 //! Reading has three stages: `read` finds the objects in a file, `wire` borrows the fields that matter from their
 //! JSON, and `decode` turns those into the model. `encode` goes back from the model, and `write` makes a file of it.
 
+pub mod chatter;
 mod decode;
 mod disks;
 mod encode;
 mod error;
 mod kinds;
+pub mod limits;
 mod read;
 pub mod rights;
+pub mod spelling;
 pub mod text;
 mod wire;
 mod write;
@@ -18,5 +21,5 @@ pub use decode::Decoder;
 pub use encode::{node_patch, record_config_map};
 pub use error::{DecodeError, SnapshotError};
 pub use kinds::{ALL_KINDS, Api, api};
-pub use read::{Snapshot, Source, read_snapshot};
+pub use read::{Snapshot, Source, read_snapshot, read_whole};
 pub use write::write_snapshot;

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use remuda_core::model::BudgetStatus;
 use remuda_core::state::{BudgetId, ClusterState, Namespaced};
 use remuda_core::time::Time;
+use remuda_core::visible::harmless_json;
 use serde_json::Value;
 
 use crate::encode::{self, object};
@@ -25,7 +26,7 @@ pub fn write_snapshot(
         // Whether serde_json keeps insertion order depends on the other crates in the build.
         item.sort_all_objects();
         out.write_all(before)?;
-        serde_json::to_writer(&mut out, &item)?;
+        out.write_all(harmless_json(serde_json::to_string(&item)?).as_bytes())?;
         before = b",\n";
     }
     out.write_all(b"\n]}\n")?;

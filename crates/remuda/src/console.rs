@@ -6,6 +6,7 @@ use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use remuda_core::visible::harmless_json;
 use remuda_report::text::{Style, harmless};
 use serde::Serialize;
 
@@ -33,7 +34,7 @@ pub fn print(text: &str) {
 
 /// Prints a result as indented JSON.
 pub fn print_json(value: &impl Serialize) {
-    print(&(serde_json::to_string_pretty(value).unwrap_or_default() + "\n"));
+    print(&(harmless_json(serde_json::to_string_pretty(value).unwrap_or_default()) + "\n"));
 }
 
 /// Prints text that is not the result, as it is.

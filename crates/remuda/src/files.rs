@@ -1,23 +1,52 @@
 //! The files that commands read and write.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use remuda_config::{HardwareFile, Loaded, Manifests, Severity};
 use remuda_core::fleet::Fleet;
+use remuda_objects::Source;
+use remuda_objects::limits::{FILE_BYTES, STREAM_BYTES};
 
 use crate::console;
 use crate::exit::{Failure, Result};
 
 /// A file's name for messages, and its bytes. `-` is standard input.
+///
+/// It stops just past the limit of a Fleet, which the Fleet's reader then reports.
 pub fn read(path: &Path) -> Result<(String, Vec<u8>)> {
-    let (name, bytes) = if path == Path::new("-") {
-        let mut bytes = Vec::new();
-        ("standard input".to_owned(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
-    } else {
-        (path.display().to_string(), std::fs::read(path))
+    read_up_to(path, remuda_config::limits::FILE_BYTES as u64 + 1)
+}
+
+/// Reads a dump of a cluster.
+pub fn snapshot(path: &Path) -> Result<Source> {
+    let too_large = |name: &str, limit: String, fix: &str| {
+        Err(Failure::invalid(format!("{name} is too large: the limit is {limit}; {fix}")))
     };
-    bytes.map(|bytes| (name.clone(), bytes)).map_err(|error| Failure::invalid(format!("cannot read {name}: {error}")))
+    let length = path.metadata().ok().filter(|it| it.is_file() && path != Path::new("-")).map(|it| it.len());
+    if length > Some(FILE_BYTES) {
+        let limit = format!("{} GiB", FILE_BYTES >> 30);
+        return too_large(&path.display().to_string(), limit, "take it with `remuda snapshot`, which keeps far less");
+    }
+    let (name, bytes) = read_up_to(path, length.unwrap_or(STREAM_BYTES + 1))?;
+    if length.is_none() && bytes.len() as u64 > STREAM_BYTES {
+        return too_large(&name, format!("{} MiB from a pipe", STREAM_BYTES >> 20), "save it in a file first");
+    }
+    Ok(Source { name, bytes })
+}
+
+fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
+    let mut bytes = Vec::new();
+    // Room that is never written takes no memory, whereas growing would hold two copies.
+    _ = bytes.try_reserve_exact(usize::try_from(most).unwrap_or(0));
+    let (name, read) = if path == Path::new("-") {
+        ("standard input".to_owned(), io::stdin().take(most).read_to_end(&mut bytes))
+    } else {
+        (path.display().to_string(), File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)))
+    };
+    read.map_err(|error| Failure::invalid(format!("cannot read {name}: {error}")))?;
+    Ok((name, bytes))
 }
 
 /// Reads a file that is to be YAML. A hardware.csv is turned away unparsed, as an error would show its passwords.
@@ -61,15 +90,24 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Resul
         contents(&mut io::stdout().lock())
             .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else if path.metadata().is_ok_and(|found| !found.is_file()) {
-        std::fs::File::create(path).and_then(|mut device| contents(&mut device))
+        File::create(path).and_then(|mut device| contents(&mut device))
     } else {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        tempfile::NamedTempFile::new_in(folder_of(&target)).and_then(|mut file| {
-            contents(file.as_file_mut())?;
-            file.persist(&target).map(drop).map_err(|error| error.error)
-        })
+        replace(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), contents)
     };
     written.map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Renames a finished file over the target, which keeps its permissions.
+fn replace(target: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<()> {
+    let mut file = tempfile::Builder::new().prefix(".remuda-").make_in(folder_of(target), |it| File::create_new(it))?;
+    if let Ok(old) = target.metadata() {
+        // Some file systems have none.
+        _ = file.as_file().set_permissions(old.permissions());
+    }
+    contents(file.as_file_mut())?;
+    // Or a power cut could leave the new name on an empty file.
+    file.as_file().sync_all()?;
+    file.persist(target).map(drop).map_err(|error| error.error)
 }
 
 /// Refuses a path that [`write`] is sure to fail on, before any work is done.
@@ -83,4 +121,39 @@ pub fn check_writable(path: &Path) -> Result<()> {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn until_a_file_is_whole_the_old_one_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("cluster.json");
+        fs::write(&path, "old").unwrap();
+        let failure = write(&path, |out| {
+            out.write_all(b"half")?;
+            assert_eq!(fs::read(&path)?, b"old");
+            Err(io::ErrorKind::StorageFull.into())
+        });
+        assert!(failure.is_err());
+        assert_eq!((fs::read(&path).unwrap(), fs::read_dir(&folder).unwrap().count()), (b"old".into(), 1));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_file_keeps_its_permissions_and_its_links() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let [path, link] = ["cluster.json", "latest.json"].map(|name| folder.path().join(name));
+        fs::write(&path, "old").unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
+        symlink(&path, &link).unwrap();
+        write(&link, |out| out.write_all(b"new")).unwrap();
+        assert_eq!((fs::read(&path).unwrap(), link.is_symlink()), (b"new".into(), true));
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use remuda_core::event::{Event, Headway};
+use remuda_core::visible::harmless_json;
 use remuda_engine::Audience;
 use remuda_report::text;
 use serde::Serialize;
@@ -49,7 +50,7 @@ impl Progress {
 /// Prints an event as one line of JSON.
 pub fn print_json_line(elapsed: Duration, event: &Event) {
     let line = Line { event, seconds: elapsed.as_millis() as f64 / 1000.0 };
-    console::print(&(serde_json::to_string(&line).unwrap_or_default() + "\n"));
+    console::print(&(harmless_json(serde_json::to_string(&line).unwrap_or_default()) + "\n"));
 }
 
 impl Audience for Progress {

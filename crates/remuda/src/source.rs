@@ -14,7 +14,7 @@ use remuda_core::supply::Server;
 use remuda_core::time::Time;
 use remuda_core::version::minor_of;
 use remuda_engine::{Backend, Cluster, Fault, FleetResources, Objects};
-use remuda_objects::{read_snapshot, write_snapshot};
+use remuda_objects::{read_snapshot, read_whole, write_snapshot};
 use remuda_server::Hub;
 use remuda_server::autoscaler::Records;
 use remuda_server::keeper::Site;
@@ -114,10 +114,7 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
         if let Some(live) = live {
             return live.read();
         }
-        let sources = args
-            .snapshot
-            .iter()
-            .map(|path| files::read(path).map(|(name, bytes)| remuda_objects::Source { name, bytes }));
+        let sources = args.snapshot.iter().map(|path| files::snapshot(path));
         let snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(Failure::invalid)?;
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
         Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
@@ -129,8 +126,13 @@ pub fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dy
     if let Some(live) = live {
         return live.management();
     }
-    let files = args.snapshot.iter().map(|path| files::manifests(path)).collect::<Result<Vec<_>>>()?;
-    Ok((Box::new(Listed(files.into_iter().flat_map(|it| it.objects).collect())), "the snapshot".to_owned()))
+    // These are most of a dump, and are only ever read into the model.
+    let is_wanted = |kind: &str| !["Pod", "ReplicaSet", "Node", "Event"].contains(&kind);
+    let mut objects = Vec::new();
+    for path in &args.snapshot {
+        objects.extend(read_whole(&files::snapshot(path)?, is_wanted).map_err(Failure::invalid)?);
+    }
+    Ok((Box::new(Listed(objects)), "the snapshot".to_owned()))
 }
 
 impl Reading {

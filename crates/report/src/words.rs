@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use remuda_core::time::spell;
+use remuda_core::visible::is_hidden;
 use serde_json::Value;
 
 /// Makes control, bidirectional and invisible characters visible, so that the text cannot drive a terminal,
@@ -17,13 +18,6 @@ pub fn harmless(text: &str) -> String {
         }
     }
     shown
-}
-
-fn is_hidden(c: char) -> bool {
-    c.is_control()
-        || matches!(c,
-            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
-            | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// Cuts text to `most` characters, the last of them an ellipsis.

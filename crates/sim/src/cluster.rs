@@ -7,7 +7,7 @@ use std::time::Duration;
 use remuda_core::eviction::verdict;
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::Intent;
-use remuda_core::model::{NodeEdit, Object};
+use remuda_core::model::{NodeEdit, Object, Workload, WorkloadKey};
 use remuda_core::record::Record;
 use remuda_core::schedule::assume_missing;
 use remuda_core::state::{ClusterState, PREFETCH_BATCH};
@@ -132,6 +132,19 @@ impl SimCluster {
         let gone = self.world.timing.terminate;
         self.world.after(gone + UNREACHABLE_TOLERATION, Due::Abandon { machine: machine.id.clone() });
         self.world.after(gone, Due::Vanish { machine: machine.id });
+    }
+
+    /// Deletes a pod without an eviction, as a person or its controller may.
+    pub fn delete_pod(&mut self, uid: &str) {
+        self.world.state.pod_id(uid).into_iter().for_each(|id| self.world.delete(id, None));
+    }
+
+    /// Sets a Deployment's replicas, as a HorizontalPodAutoscaler does.
+    pub fn scale(&mut self, deployment: &WorkloadKey, replicas: u32) {
+        let Some(id) = self.world.state.workload_id(deployment) else { return };
+        let Some(object) = self.world.state.workload(id).object.clone() else { return };
+        self.world.state.put_workload(Workload { replicas: Some(replicas), ..object });
+        self.world.follow_scale(id);
     }
 
     fn evict(&mut self, eviction: &Eviction) -> Result<(), Fault> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remuda_core::model::{Actor, Effect, OwnerKind, Pod, PodTemplate, WorkloadKey};
 use remuda_core::pool::daemon_template;
 use remuda_core::schedule::{Placer, runs_on};
-use remuda_core::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId};
+use remuda_core::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId, WorkloadId};
 use remuda_engine::Fault;
 use rustc_hash::FxHashSet;
 
@@ -173,19 +173,21 @@ impl World {
         };
         object.surged_by = by;
         self.state.put_workload(object);
+        self.follow_scale(id);
+        Ok(())
+    }
 
+    /// Makes and deletes pods until a workload has as many as its scale.
+    pub fn follow_scale(&mut self, id: WorkloadId) {
         let workload = self.state.workload(id);
         let mut pods: Vec<&PodEntry> =
             workload.classes.iter().flat_map(|it| self.state.pods_of(*it)).filter(|it| it.pod.is_active()).collect();
         // A ReplicaSet deletes the pods that have come least far.
         pods.sort_by_key(|it| Reverse((it.node.is_some(), it.pod.ready, Reverse(it.pod.created))));
-        let missing = pods
-            .first()
-            .filter(|_| workload.active < workload.scale())
-            .map(|it| self.draft(&it.pod.template, it.pod.claims.clone()));
+        let copies = (workload.active..workload.scale()).filter_map(|_| pods.first());
+        let missing: Vec<Draft> = copies.map(|it| self.draft(&it.pod.template, it.pod.claims.clone())).collect();
         let excess: Vec<PodId> = pods.iter().skip(workload.scale() as usize).map(|entry| entry.id).collect();
         missing.into_iter().for_each(|draft| self.create(draft));
         excess.into_iter().for_each(|pod| self.delete(pod, None));
-        Ok(())
     }
 }

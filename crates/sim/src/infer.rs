@@ -15,11 +15,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Cloud, owned_by, pins_in};
 
+/// Twice the largest Fleet, as in the middle of its rollout.
+const MOST_MACHINES: u64 = 200_000;
+
 /// Why a saved cloud cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum CloudError {
     #[error("the simulated cloud in the snapshot is damaged ({0}); save it again, or remove its `simulation` field")]
     Damaged(#[from] serde_json::Error),
+    #[error("the snapshot's simulated groups ask for more than {MOST_MACHINES} machines; save it again")]
+    TooLarge,
     #[error("the snapshot's simulated machines belong to another cluster: the UID of kube-system differs")]
     WrongCluster,
 }
@@ -64,6 +69,9 @@ impl Cloud {
         let saved: Saved = saved.map(Saved::deserialize).transpose()?.unwrap_or_default();
         if saved.cluster_uid.as_deref().zip(state.cluster_uid()).is_some_and(|(saved, here)| saved != here) {
             return Err(CloudError::WrongCluster);
+        }
+        if saved.groups.iter().map(|it| u64::from(it.group.desired)).sum::<u64>() > MOST_MACHINES {
+            return Err(CloudError::TooLarge);
         }
         let mut cloud = Cloud::default();
         (cloud.fleet, cloud.serial) = (fleet.map(|it| it.name.clone()).unwrap_or_default(), saved.serial);

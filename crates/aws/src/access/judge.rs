@@ -118,7 +118,11 @@ fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
                 ),
                 map,
             ),
-        Admission::Mapping { .. } => return None,
+        Admission::Mapping { .. } => about.warns(format!(
+            "EKS takes it out of aws-auth once the managed groups of pool {} are deleted, although other nodes use it. \
+             `apply` maps it again within seconds, and those nodes are refused meanwhile. An access entry would stay.",
+            need.last_managed.as_ref()?
+        )),
         Admission::None if is_windows => {
             about.mends(format!("It is not in aws-auth. `apply` maps it as a node role, with {WINDOWS_PROXY}."), map)
         }
@@ -155,6 +159,7 @@ mod tests {
     use remuda_engine::Fault;
 
     use super::*;
+    use crate::preflight::needs::Use;
 
     fn need(is_windows: bool) -> Need {
         Need { is_windows, needs_access: true, launches: true, ..Need::default() }
@@ -163,6 +168,25 @@ mod tests {
     fn facts(uses_entries: bool, admission: Admission) -> Facts {
         let (cluster_flags, arn, users) = (String::new(), "r".to_owned(), Ok(Users::default()));
         Facts { cluster_flags, uses_entries, arn, is_new: false, created: None, admission: Ok(admission), users }
+    }
+
+    #[test]
+    fn a_role_that_goes_with_a_managed_pool_is_warned_of_while_another_pool_uses_it() {
+        let pool = |backend: &str, is_target| {
+            let spec = remuda_core::fleet::MachineSpec { backend: backend.into(), ..Default::default() };
+            Use { pool: backend.into(), spec, is_target, has_machines: true, ..Use::default() }
+        };
+        let beside_asg =
+            |other: Use, admission| verdict(&Need::of("r", &[&pool("asg", true), &other]), &facts(false, admission));
+        assert_eq!(beside_asg(pool("eks", false), mapping(&[NODES])), (vec![Warns], vec![]));
+        assert_eq!(beside_asg(pool("eks", false), Admission::None).0, [Mends]);
+        for (other, admission) in [
+            (pool("eks", true), mapping(&[NODES])),
+            (pool("ec2", false), mapping(&[NODES])),
+            (pool("eks", false), entry(LINUX_ENTRY)),
+        ] {
+            assert_eq!(beside_asg(other, admission), (vec![], vec![]));
+        }
     }
 
     fn entry(kind: &str) -> Admission {

@@ -21,6 +21,8 @@ use crate::{instances, tags};
 
 const TARGET_GROUPS_PER_CALL: usize = 10;
 const PROTECTIONS_PER_CALL: usize = 50;
+/// The API states no limit, but eksctl keeps to this one.
+const TAGS_PER_CALL: usize = 25;
 
 impl Asg {
     /// Creates a group at size zero, so that nothing launches before it is guarded.
@@ -195,15 +197,18 @@ pub(super) async fn write_tags(
     let (aws, name, before) = (&session.aws, &group.name, &group.setup.tags);
     let dropped: Vec<_> =
         before.keys().filter(|key| !tags.contains_key(*key)).map(|it| tag(name, it).build()).collect();
-    if !dropped.is_empty() {
-        aws.scaling.delete_tags().set_tags(Some(dropped)).send().await.called("autoscaling:DeleteTags")?;
+    for batch in dropped.chunks(TAGS_PER_CALL) {
+        aws.scaling.delete_tags().set_tags(Some(batch.to_vec())).send().await.called("autoscaling:DeleteTags")?;
     }
     let mut changed = tags.clone();
     changed.retain(|key, value| before.get(key) != Some(value));
-    if !changed.is_empty() {
-        // In remuda's own groups machines get their tags from the template, which reaches volumes too.
-        let propagated = if Origin::of(&tags) == Origin::Own { Labels::new() } else { machine_tags(session, launch) };
-        let call = aws.scaling.create_or_update_tags().set_tags(Some(tag_requests(name, &changed, &propagated)));
+    // In remuda's own groups machines get their tags from the template, which reaches volumes too.
+    let propagated = if Origin::of(&tags) == Origin::Own { Labels::new() } else { machine_tags(session, launch) };
+    let mut requests = tag_requests(name, &changed, &propagated);
+    // The owner's tags go together and first. The stamp vouches for the rest, and so goes last.
+    requests.sort_by_key(|it| it.key().map(|key| (key == tags::STAMP, !key.starts_with("remuda.dev/"))));
+    for batch in requests.chunks(TAGS_PER_CALL) {
+        let call = aws.scaling.create_or_update_tags().set_tags(Some(batch.to_vec()));
         call.send().await.called("autoscaling:CreateOrUpdateTags")?;
     }
     group.setup.tags = tags;

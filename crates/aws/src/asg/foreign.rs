@@ -63,6 +63,7 @@ impl Settings {
         self.add_tags(&setup.tags);
         self.add("targetGroups", &setup.target_groups);
         self.add("classic load balancer", &extras.load_balancers);
+        self.add("VPC Lattice target group", &extras.lattice_targets);
         self.add("launch configuration", &extras.launch_configuration);
         self.add("placement group", &extras.placement_group);
         self.add("max instance lifetime", extras.max_lifetime_seconds.map(|seconds| format!("{seconds}s")));

@@ -76,6 +76,8 @@ pub struct Setup {
 pub struct Extras {
     pub subnets: Vec<String>,
     pub load_balancers: Vec<String>,
+    /// VPC Lattice's target groups, which no other field lists.
+    pub lattice_targets: Vec<String>,
     pub launch_configuration: Option<String>,
     pub placement_group: Option<String>,
     pub max_lifetime_seconds: Option<i32>,
@@ -188,6 +190,10 @@ impl Group {
                     .map(|id| id.trim().to_owned())
                     .collect(),
                 load_balancers: group.load_balancer_names().to_vec(),
+                lattice_targets: (group.traffic_sources().iter())
+                    .filter(|source| source.r#type() == Some("vpc-lattice"))
+                    .filter_map(|source| stated(source.identifier()))
+                    .collect(),
                 launch_configuration: stated(group.launch_configuration_name()),
                 placement_group: stated(group.placement_group()),
                 max_lifetime_seconds: group.max_instance_lifetime().filter(|seconds| *seconds > 0),

@@ -101,6 +101,8 @@ pub struct Need {
     pub needs_access: bool,
     /// A managed Windows group is to be created with it, for which EKS may make a Linux entry.
     pub gets_managed_windows: bool,
+    /// The pool whose managed groups are the Fleet's last with it, and are no longer wanted.
+    pub last_managed: Option<String>,
     /// The Fleet's pools that run Linux as it.
     pub linux_pools: Vec<String>,
     /// The pools' own policies, if remuda is to create it.
@@ -123,6 +125,8 @@ impl Need {
             is_windows,
             needs_access: is_windows || active().any(|each| !each.is_managed()),
             gets_managed_windows: uses.iter().any(|each| each.launches && each.is_managed() && each.is_windows()),
+            last_managed: (active().find(|each| each.is_managed()).map(|each| each.pool.clone()))
+                .filter(|_| !uses.iter().any(|each| each.is_managed() && each.is_target)),
             linux_pools: active().filter(|each| !each.is_windows()).map(|each| format!("pool {}", each.pool)).collect(),
             creation: (uses.iter().any(|each| each.is_target && each.spec.create_role))
                 .then(|| asking.flat_map(|each| each.policies.clone()).collect()),

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use remuda_core::cloud::CloudStep;
 use remuda_core::fleet::{MachineSpec, Settings};
-use remuda_engine::{Backend, Fault};
+use remuda_engine::{Backend, Fault, Fence};
 use remuda_testbed::Fault as Injected;
 
 use crate::world::*;
@@ -15,7 +18,7 @@ fn a_listing_is_whole_or_an_error() {
     world.restart();
     let whole = world.list();
     assert_eq!((whole.groups.len(), whole.machines.len()), (3, 6));
-    world.front.inject("*", Injected::ShortPages(1));
+    world.front.inject("*", Injected::SparsePages(1));
     assert_eq!(world.list(), whole);
 
     for (service, action) in [("autoscaling", "DescribeAutoScalingGroups"), ("ec2", "DescribeInstances")] {
@@ -70,4 +73,31 @@ fn a_termination_whose_reply_is_lost_decrements_once() {
     assert!(matches!(world.backend.perform(&step), Err(Fault::Transient(_))));
     world.perform(step);
     assert_eq!((world.group().desired, world.front.calls_of(action).len()), (2, 1));
+}
+
+#[test]
+fn a_step_stops_between_two_calls_once_the_lease_is_lost() {
+    let mut world = World::new();
+    let (launch, is_lost) = (world.plain_launch(), Arc::new(AtomicBool::new(false)));
+    let (lose, lost) = (Arc::clone(&is_lost), || Fault::LeaseLost("taken".to_owned()));
+    world.front.before_answers(move |call| _ = lose.fetch_or(call.action == "CreateAutoScalingGroup", SeqCst));
+    world.backend.guard(Fence::new(move || if is_lost.load(SeqCst) { Err(lost()) } else { Ok(()) }));
+    assert_eq!(world.backend.perform(&grow(&launch, 0, 1)), Err(lost()));
+    assert_eq!(world.front.writes().pop().unwrap().action, "CreateAutoScalingGroup");
+}
+
+#[test]
+fn many_tags_go_in_batches_with_the_stamp_last() {
+    let mut world = World::new();
+    let launch = world.plain_launch();
+    world.perform(grow(&launch, 0, 1));
+    let tags = (0..30).map(|n| (format!("tag{n}"), "x".to_owned())).collect();
+    let (launch, group) = (world.launch(world.spec(), Settings { tags, ..Settings::default() }), world.group().name);
+    world.front.clear_calls();
+    world.perform(CloudStep::Configure { launch: launch.clone(), group });
+    let calls = world.front.calls_of("CreateOrUpdateTags");
+    assert!(calls.iter().all(|call| call.param("Tags.member.26.Key").is_none()));
+    let stamped = calls.iter().position(|call| call.params.values().any(|it| it == "remuda.dev/stamp"));
+    assert_eq!(stamped, Some(calls.len() - 1));
+    assert_eq!(world.list().groups[0].owned.as_ref().unwrap().stamp, launch.stamp());
 }

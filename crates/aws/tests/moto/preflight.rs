@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex};
 
 use remuda_core::cloud::{CloudStep, Launch};
 use remuda_core::fleet::{MachineSpec, Os, Settings, Size, Spot};
+use remuda_core::model::{Effect, Taint};
 use remuda_core::prerequisite::Remedy::{self, *};
 use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::record::Record;
@@ -265,4 +266,17 @@ fn too_little_room_blocks() {
 
     world.front.set_quota("L-CDE20ADC", 1);
     assert_eq!(check(&mut world, &launch, 1), blocked("quota of Auto Scaling groups"));
+}
+
+#[test]
+fn an_empty_windows_group_tells_the_autoscaler_its_os_taints_and_addresses() {
+    let (mut world, _) = world_in("API");
+    let taints = vec![Taint { value: "windows".into(), ..Taint::bare("os", Effect::NoSchedule) }];
+    let settings = Settings { size: Size::Range { min: 0, max: 3 }, taints, ..in_zone() };
+    let launch = world.launch(windows(&world, "shop-nodes"), settings);
+    world.perform(grow(&launch, 0, 0));
+    let group = world.group();
+    let told = |key: &str| group.tags[&format!("k8s.io/cluster-autoscaler/node-template/{key}")].as_str();
+    assert_eq!((group.desired, told("label/kubernetes.io/os"), told("taint/os")), (0, "windows", "windows:NoSchedule"));
+    assert_eq!(told("resources/vpc.amazonaws.com/PrivateIPv4Address"), "14");
 }

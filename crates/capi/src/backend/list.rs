@@ -4,11 +4,10 @@ use remuda_catalog::BARE_METAL;
 use remuda_core::cloud::{Group, Inventory, Machine, NO_ZONE, Owned, span_of, zones_in};
 use remuda_core::generation::Pins;
 use remuda_core::names;
-use remuda_core::time::Time;
 use remuda_engine::Fault;
 use serde_json::Value;
 
-use super::{CapiBackend, deployments, id_of, is_pool, now};
+use super::{CapiBackend, deployments, id_of, is_pool};
 use crate::cluster::{is_machine_of, members};
 use crate::json::{annotation, created, follow, is_deleting, items, label, machine_id, replicas, text, time};
 use crate::keys;
@@ -107,7 +106,7 @@ impl CapiBackend {
             return Ok(real.machines);
         }
         let since = annotation(owner, keys::GROWN).and_then(time).unwrap_or(created(owner));
-        let since = if self.is_running && group.owned.is_some() { Time(now().as_millisecond()) } else { since };
+        let since = if self.is_running && group.owned.is_some() { self.objects.now() } else { since };
         let mut machine = |provider_id: &Value| {
             let id = machine_id(provider_id)?.to_owned();
             let launched = *self.first_seen.entry(id.clone()).or_insert(since);

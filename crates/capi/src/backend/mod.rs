@@ -21,7 +21,7 @@ use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::state::ClusterState;
 use remuda_core::supply::Server;
 use remuda_core::time::Time;
-use remuda_engine::{Backend, Fault, ObjectKind, Objects, ScalingGroups};
+use remuda_engine::{Backend, Fault, Fence, ObjectKind, Objects, ScalingGroups};
 use serde_json::Value;
 
 use crate::json::{annotation, is_deleting, items, kind_of, label, machine_id, name, replicas, title};
@@ -45,6 +45,7 @@ pub struct CapiBackend {
     cluster_uid: String,
     /// The cluster's zones, each with its subnets.
     zones: std::collections::BTreeMap<String, Vec<String>>,
+    fence: Fence,
     connect: Connect,
     cloud: Option<Box<dyn ScalingGroups>>,
     servers: Option<ReadServers>,
@@ -106,6 +107,7 @@ impl CapiBackend {
             region: fleet.aws.as_ref().map(|aws| aws.region.clone()).unwrap_or_default(),
             cluster_uid: workload.cluster_uid().ok_or_else(unknown)?.to_owned(),
             zones,
+            fence: Fence::default(),
             connect,
             cloud: None,
             servers: None,
@@ -124,7 +126,8 @@ impl CapiBackend {
     }
 
     fn cloud(&mut self) -> Result<&mut dyn ScalingGroups, Fault> {
-        let cloud = self.cloud.take().map_or_else(&mut self.connect, Ok)?;
+        let mut cloud = self.cloud.take().map_or_else(&mut self.connect, Ok)?;
+        cloud.guard(self.fence.clone());
         Ok(self.cloud.insert(cloud).as_mut())
     }
 
@@ -137,6 +140,8 @@ impl CapiBackend {
                 title(owner)
             )));
         }
+        let stated = annotation(owner, names::FORMAT).filter(|_| is_ours);
+        remuda_core::format::check(&title(owner), stated).map_err(Fault::Fatal)?;
         Ok(is_ours)
     }
 
@@ -288,6 +293,11 @@ impl Backend for CapiBackend {
                 Err(Fault::Fatal(format!("under Cluster API, {group} can be neither adopted nor updated by EKS")))
             }
         }
+    }
+
+    fn guard(&mut self, fence: Fence) {
+        self.objects.guard(fence.clone());
+        self.fence = fence;
     }
 
     fn relaunch(&mut self) -> Result<(), Fault> {

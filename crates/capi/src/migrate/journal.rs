@@ -66,7 +66,8 @@ impl Journal {
     pub(super) fn read(objects: &dyn Objects, api: &ClusterApi, from: &str) -> Result<Option<Journal>, Fault> {
         let Some(map) = objects.get(CONFIG_MAP, &api.namespace, &name_of(api, from))? else { return Ok(None) };
         let journal = map["data"][KEY].as_str().and_then(|text| serde_json::from_str::<Journal>(text).ok());
-        let unreadable = || Fault::Fatal(format!("{} is damaged, or from a newer release of remuda", title(&map)));
+        let unreadable =
+            || Fault::Fatal(format!("{} is damaged, or from a newer release; upgrade remuda", title(&map)));
         journal.filter(|it| it.version == VERSION).map(Some).ok_or_else(unreadable)
     }
 

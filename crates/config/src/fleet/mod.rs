@@ -19,10 +19,13 @@ pub use write::document;
 
 use crate::problem::Problems;
 use crate::yaml::Node;
-use crate::{rules, shape};
+use crate::{admission, rules, shape};
 
 /// Reads a Fleet's document. The result means something only if no error was reported.
 pub fn read(document: &Node, problems: &mut Problems) -> Option<Fleet> {
+    if !admission::admits(document, problems) {
+        return None;
+    }
     let reading = shape::read(document, &FLEET, problems);
     let spec = reading.root.get("spec")?;
     let stated = spec.list("pools").iter().filter(|pool| pool.is_valid());
@@ -32,10 +35,14 @@ pub fn read(document: &Node, problems: &mut Problems) -> Option<Fleet> {
         .iter()
         .map(|merged| build::pool(merged).inspect(|pool| rules::user_data::check(&merged.fields, pool, problems)));
     build::fleet(&reading.root, Vec::from_iter(built).into_iter().collect::<Option<_>>()?)
+        .inspect(|fleet| admission::check_total(document, fleet, problems))
 }
 
 /// The backend of each item of `spec.pools`, where even an invalid document settles it.
 pub fn backends(document: &Node) -> Vec<Option<String>> {
+    if !admission::admits(document, &mut Problems::default()) {
+        return Vec::new();
+    }
     let root = shape::read(document, &FLEET, &mut Problems::default()).root;
     let Some(spec) = root.get("spec") else { return Vec::new() };
     spec.list("pools").iter().map(|pool| MergedPool::new(pool, spec).backend).collect()

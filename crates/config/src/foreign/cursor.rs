@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use remuda_objects::spelling::is_slip;
+
 use crate::near::nearest;
 use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::source::Span;
@@ -28,6 +30,16 @@ impl Ledger {
     pub fn into_problems(self) -> Problems {
         self.problems.into_inner()
     }
+}
+
+/// The key that an unknown one resembles.
+#[derive(Clone)]
+struct Meant {
+    key: String,
+    /// Of the unknown one.
+    place: Place,
+    /// They are so alike that going on without the field would be wrong.
+    is_slip: bool,
 }
 
 /// A value in the document.
@@ -143,10 +155,19 @@ impl<'a> Cursor<'a> {
         let mut rest = Vec::new();
         self.collect_unsettled(None, &mut rest);
         let name = |field: &Cursor| field.path[self.path.len()..].trim_start_matches('.').to_owned();
-        let (idle, lost): (Vec<_>, Vec<_>) = rest.into_iter().partition(|(field, _)| field.is_idle());
+        let (idle, lost): (Vec<_>, Vec<_>) = rest
+            .into_iter()
+            .partition(|(field, meant)| field.is_idle() && !meant.as_ref().is_some_and(|it| it.is_slip));
         for (field, meant) in lost {
             let name = name(&field);
-            let meant = meant.map(|meant| format!("did you mean `{meant}`?"));
+            if let Some(Meant { key, place, is_slip: true }) = meant.as_ref().filter(|_| advice(&name).is_none()) {
+                field.settle();
+                let fault =
+                    Fault::new(format!("unknown field; did you mean `{key}`?"), format!("rename it to `{key}`"));
+                self.ledger.problems.borrow_mut().error(place, fault);
+                continue;
+            }
+            let meant = meant.map(|meant| format!("did you mean `{}`?", meant.key));
             let fix = advice(&name).map(str::to_owned).or(meant);
             field.lose(
                 &name,
@@ -162,7 +183,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Collects the leaves, each with the key that one on its path may have been meant to be.
-    fn collect_unsettled(&self, meant: Option<String>, rest: &mut Vec<(Cursor<'a>, Option<String>)>) {
+    fn collect_unsettled(&self, meant: Option<Meant>, rest: &mut Vec<(Cursor<'a>, Option<Meant>)>) {
         if self.ledger.settled.borrow().contains(&self.path) {
             return;
         }
@@ -171,7 +192,12 @@ impl<'a> Cursor<'a> {
                 let sought = self.ledger.sought.borrow().get(&self.path).cloned().unwrap_or_default();
                 for (key, field) in self.entries() {
                     let near = nearest(key, sought.iter().map(String::as_str)).filter(|near| *near != key);
-                    field.collect_unsettled(near.map(str::to_owned).or(meant.clone()), rest);
+                    let near = near.map(|near| Meant {
+                        key: near.to_owned(),
+                        place: Place::new(&field.path, field.key_span),
+                        is_slip: is_slip(key, near) && !sought.contains(key) && self.node.entry(near).is_none(),
+                    });
+                    field.collect_unsettled(near.or(meant.clone()), rest);
                 }
             }
             Content::List(_) if self.ledger.opened.borrow().contains(&self.path) => {

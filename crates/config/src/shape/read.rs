@@ -96,6 +96,9 @@ impl Reader<'_> {
                 items.insert(entry.key.clone(), self.item(&entry.value, &field.shape, path, entry.key_span));
                 continue;
             }
+            if self.problems.is_full() {
+                continue;
+            }
             let (place, guess) = (Place { path, span: entry.key_span }, unknown::guess(&entry.key, shape, self.root));
             self.problems.error(&place, guess.fault(&entry.key, shape));
             let stand_in = Item { place, key_span: entry.key_span, value: Value::Invalid };

@@ -65,6 +65,30 @@ impl Node {
         }
     }
 
+    /// How many values it holds, and how many levels lie below it. A long text counts as several values.
+    pub fn measure(&self) -> (usize, usize) {
+        const BYTES_IN_A_VALUE: usize = 32;
+        let add = |(size, height): (usize, usize), (more, below): (usize, usize)| (size + more, height.max(below + 1));
+        match &self.content {
+            Content::Null | Content::Broken => (1, 0),
+            Content::Scalar { text, .. } => (1 + text.len() / BYTES_IN_A_VALUE, 0),
+            Content::List(items) => items.iter().map(Node::measure).fold((1, 0), add),
+            Content::Map(entries) => {
+                let keys: usize = entries.iter().map(|entry| entry.key.len() / BYTES_IN_A_VALUE).sum();
+                entries.iter().map(|entry| entry.value.measure()).fold((1 + keys, 0), add)
+            }
+        }
+    }
+
+    /// A `List`'s items, or else the document itself.
+    pub fn into_items(mut self) -> Vec<Node> {
+        let is_list = self.text_of("kind").is_some_and(|kind| kind.ends_with("List"));
+        match self.value_mut("items").filter(|_| is_list).map(|items| &mut items.content) {
+            Some(Content::List(items)) => std::mem::take(items),
+            _ => vec![self],
+        }
+    }
+
     /// As JSON. A scalar is a number or a boolean only if it was written as one.
     pub fn to_json(&self) -> Value {
         match &self.content {

@@ -3,21 +3,52 @@
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
+use serde::de::IgnoredAny;
 
 use super::{Content, Entry, Node, syntax};
+use crate::limits;
 use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::source::Span;
 
-const MAX_DEPTH: usize = 64;
-/// How much anchors and aliases may copy, in nodes. A long scalar counts as several.
-const MAX_COPIED: usize = 200_000;
-const BYTES_IN_A_NODE: usize = 32;
+/// Each value gets a copy of its path, so one with a long path counts as several.
+const BYTES_IN_A_PATH: usize = 128;
+/// Any other may be a password that starts with `!`, and is not repeated.
+const WELL_KNOWN_TAGS: [&str; 7] = ["!include", "!Ref", "!Sub", "!ImportValue", "!GetAtt", "!vault", "!env"];
 
 /// The documents of a file, without the empty ones. `None` if it is not YAML, which is reported.
 pub fn parse(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
-    let mut builder =
-        Builder { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0, problems };
-    builder.documents().map_err(|(place, fault)| problems.error(&place, fault)).ok()
+    let (mut documents, mut spent) = (Vec::new(), Spent::default());
+    for Span { start, end } in pieces(text) {
+        let parser =
+            Parser::new_from_str_with_options(&text[start..end], granit_parser::options! { emit_comments: false });
+        let mut builder = Builder { text, start, parser, anchors: HashMap::new(), spent: &mut spent, problems };
+        documents.extend(builder.documents().map_err(|(place, fault)| problems.error(&place, fault)).ok()?);
+    }
+    Some(documents)
+}
+
+/// JSON objects that follow each other, which kubectl takes and YAML does not. Any other text is one piece.
+fn pieces(text: &str) -> Vec<Span> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    while text[start..].trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
+        let end = stream.byte_offset();
+        if !text[end..].trim_start().starts_with('{') {
+            break;
+        }
+        pieces.push(Span { start, end });
+        start = end;
+    }
+    pieces.push(Span { start, end: text.len() });
+    pieces
+}
+
+/// How much of the limits a file has used.
+#[derive(Default)]
+struct Spent {
+    values: usize,
+    copied: usize,
 }
 
 /// A problem after which nothing more can be read.
@@ -25,9 +56,11 @@ type Fatal = (Place, Fault);
 
 struct Builder<'a> {
     text: &'a str,
+    /// Where the parser's piece of the text starts.
+    start: usize,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
-    copied: usize,
+    spent: &'a mut Spent,
     problems: &'a mut Problems,
 }
 
@@ -46,14 +79,14 @@ impl<'a> Builder<'a> {
     fn next_start(&mut self, path: &str) -> Result<Option<(Event<'a>, Span)>, Fatal> {
         while let Some(next) = self.parser.next_event() {
             let (event, span) = next.map_err(|error| {
-                let (span, fault) = syntax::explain(self.text, &error);
+                let (span, fault) = syntax::explain(self.text, self.start, &error);
                 (Place::new(path, span), fault)
             })?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => break,
                 _ if event.is_node() => {
                     let range = span.byte_range().unwrap_or_default();
-                    return Ok(Some((event, Span { start: range.start, end: range.end })));
+                    return Ok(Some((event, Span { start: self.start + range.start, end: self.start + range.end })));
                 }
                 _ => {}
             }
@@ -65,6 +98,11 @@ impl<'a> Builder<'a> {
         let Some((event, mut span)) = self.next_start(path)? else { return Ok(None) };
         let place = Place::new(path, span);
         check_depth(depth, &place)?;
+        self.spent.values += weight(path);
+        if self.spent.values > limits::VALUES {
+            let message = format!("the file holds more than {} values", limits::VALUES);
+            return Err((place, Fault::new(message, "check that this is the right file, or split it")));
+        }
         let mut content = match &event {
             Event::Alias { anchor_id, .. } => return self.expand(*anchor_id, depth, &place).map(Some),
             Event::Scalar { value, style, .. } => scalar(value, *style, event.tag(), span),
@@ -77,13 +115,15 @@ impl<'a> Builder<'a> {
             _ => Content::Broken,
         };
         if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
-            let message = format!("the YAML tag {} means nothing to remuda", quoted(&tag.original()));
+            let name = WELL_KNOWN_TAGS.into_iter().find(|name| *name == tag.original());
+            let what = name.map_or("this YAML tag".to_owned(), |name| format!("the YAML tag `{name}`"));
+            let message = format!("{what} means nothing to remuda");
             self.problems.error(&place, Fault::new(message, "write the value itself, in quotes if it starts with `!`"));
             content = Content::Broken;
         }
         let node = Node { span, content };
         if let Some(id) = event.anchor_id() {
-            self.charge(measure(&node).0, &place)?;
+            self.charge(node.measure().0, &place)?;
             self.anchors.insert(id, node.clone());
         }
         Ok(Some(node))
@@ -94,16 +134,16 @@ impl<'a> Builder<'a> {
             let fault = Fault::new("this alias is inside the value that it refers to", "refer to an earlier value");
             return Err((place.clone(), fault));
         };
-        let (size, height) = measure(&node);
+        let (size, height) = node.measure();
         self.charge(size, place)?;
         check_depth(depth + height, place)?;
         Ok(node)
     }
 
     fn charge(&mut self, size: usize, place: &Place) -> Result<(), Fatal> {
-        self.copied += size;
-        if self.copied > MAX_COPIED {
-            let message = format!("aliases expand to more than {MAX_COPIED} values");
+        self.spent.copied += size * weight(&place.path);
+        if self.spent.copied > limits::COPIED {
+            let message = format!("aliases expand to more than {} values", limits::COPIED);
             return Err((place.clone(), Fault::new(message, "use fewer aliases within aliases")));
         }
         Ok(())
@@ -137,9 +177,11 @@ impl<'a> Builder<'a> {
             } else if keys.insert(key.clone()) {
                 entries.push(Entry { key, key_span, value });
             } else {
-                let message = format!("duplicate key {}", quoted(&key));
-                self.problems
-                    .error(&place, Fault::new(message, "keep one of the two, or add a `-` if a list item starts here"));
+                let fix = match path {
+                    "" => "keep one of the two, or put `---` before the second of two joined files",
+                    _ => "keep one of the two, or add a `-` if a list item starts here",
+                };
+                self.problems.error(&place, Fault::new(format!("duplicate key {}", quoted(&key)), fix));
             }
         }
         entries.extend(merged.into_iter().filter(|entry: &Entry| keys.insert(entry.key.clone())));
@@ -169,23 +211,13 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, span: Span) -> Cont
     }
 }
 
+fn weight(path: &str) -> usize {
+    1 + path.len() / BYTES_IN_A_PATH
+}
+
 fn check_depth(depth: usize, place: &Place) -> Result<(), Fatal> {
-    if depth > MAX_DEPTH {
+    if depth > limits::DEPTH {
         return Err((Place::new("", place.span), syntax::too_deep()));
     }
     Ok(())
-}
-
-/// A node's size and how many levels lie below it.
-fn measure(node: &Node) -> (usize, usize) {
-    let add = |(size, height): (usize, usize), (more, below): (usize, usize)| (size + more, height.max(below + 1));
-    match &node.content {
-        Content::Null | Content::Broken => (1, 0),
-        Content::Scalar { text, .. } => (1 + text.len() / BYTES_IN_A_NODE, 0),
-        Content::List(items) => items.iter().map(measure).fold((1, 0), add),
-        Content::Map(entries) => {
-            let keys: usize = entries.iter().map(|entry| entry.key.len() / BYTES_IN_A_NODE).sum();
-            entries.iter().map(|entry| measure(&entry.value)).fold((1 + keys, 0), add)
-        }
-    }
 }

@@ -5,9 +5,9 @@ use granit_parser::{ErrorKind, ScanError};
 use crate::problem::Fault;
 use crate::source::Span;
 
-/// Where the text stops being YAML, and why.
-pub fn explain(text: &str, error: &ScanError) -> (Span, Fault) {
-    let marked = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
+/// Where the text stops being YAML, and why. The parser began at `start`.
+pub fn explain(text: &str, start: usize, error: &ScanError) -> (Span, Fault) {
+    let marked = text.floor_char_boundary(start + error.marker().byte_offset().unwrap_or(0));
     // An error at the very end belongs to the last line that has something on it.
     let at = marked.min(text.trim_end().len());
     let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
@@ -80,7 +80,10 @@ fn fault(error: &ScanError) -> Fault {
 
 /// The fault of a document that is nested beyond reason.
 pub fn too_deep() -> Fault {
-    Fault::new("values are nested too deeply", "check that this is the right file")
+    Fault::new(
+        format!("values are nested too deeply: the limit is {} levels", crate::limits::DEPTH),
+        "check that this is the right file",
+    )
 }
 
 /// The fault of a list or map in the place of a key, which is how `{{ name }}` reads.

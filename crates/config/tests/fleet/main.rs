@@ -1,5 +1,6 @@
 //! The Fleet file, through the crate's public functions.
 
+mod anchors;
 mod any_input;
 mod anywhere;
 mod defaults;

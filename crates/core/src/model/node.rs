@@ -35,6 +35,8 @@ pub struct Node {
     pub scale_down_disabled: bool,
     pub marks: Option<Marks>,
     pub managed: Option<Managed>,
+    /// A newer release wrote those two, so they may say less than its annotations do.
+    pub has_newer_notes: bool,
 }
 
 impl Node {

@@ -8,5 +8,6 @@ mod leasing;
 mod proxy;
 mod reading;
 mod support;
+mod troubles;
 mod watching;
 mod writing;

@@ -28,7 +28,7 @@ fn a_reading_holds_every_kind_and_every_page() {
     bed.api().create(&elsewhere);
     bed.grant("lister", &["list"], &["*"]);
 
-    let Reading { state, notes } = bed.connect_as("lister").read().unwrap();
+    let Reading { state, notes, .. } = bed.connect_as("lister").read().unwrap();
     assert_eq!((notes.len(), state.listed.len(), state.live), (0, ALL_KINDS.len(), true));
     assert!(node(&state, "read").is_some() && pod(&state, &created).is_some() && state.cluster_uid().is_some());
     assert_eq!(state.storage_classes.len(), 501);
@@ -44,7 +44,7 @@ fn only_nodes_pods_and_budgets_must_be_readable() {
     assert_eq!(connection.read().unwrap_err(), denied("list poddisruptionbudgets.policy"));
 
     bed.grant("narrow", &["list"], &["poddisruptionbudgets"]);
-    let Reading { state, notes } = connection.read().unwrap();
+    let Reading { state, notes, .. } = connection.read().unwrap();
     assert_eq!(state.listed, [Kind::Node, Kind::Pod, Kind::Budget].into());
     assert_eq!(notes.len(), ALL_KINDS.len() - 3);
     assert!(notes.contains(&"not allowed to list deployments.apps, so they are unknown".to_owned()), "{notes:?}");

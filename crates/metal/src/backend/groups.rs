@@ -12,7 +12,6 @@ use super::scene::Scene;
 use crate::claim::{Claim, Stage};
 use crate::hardware::{Nodes, bmc, owner};
 use crate::ledger::{Entry, Ledger, group_id};
-use crate::now;
 
 fn resized(group: &str) -> Fault {
     Fault::Conflict(format!("the size of group {group} has changed"))
@@ -108,7 +107,8 @@ impl MetalBackend {
             self.save(&mut scene.ledger)?;
         }
         let timeout = self.rollout_of(&claim.pool).join_timeout;
-        let is_overdue = claim.stage == Stage::Installing && claim.since + timeout <= now() && bmc(&hardware).is_some();
+        let is_overdue =
+            claim.stage == Stage::Installing && claim.since + timeout <= self.cluster.now() && bmc(&hardware).is_some();
         let cause = format!("it did not join within {}", spell(timeout));
         let why = SetAside { cause, generation: Some(claim.generation.clone()), ..SetAside::default() };
         self.tinkerbell

@@ -15,7 +15,7 @@ use crate::claim::{Claim, Stage};
 use crate::hardware::provider_id;
 use crate::kubeadm::{Discovery, Join, Token, secret_text};
 use crate::ledger::Entry;
-use crate::{CONFIG_MAP, SECRET, SYSTEM, now};
+use crate::{CONFIG_MAP, SECRET, SYSTEM};
 
 pub(super) const NO_DISCOVERY: &str =
     "ConfigMap kube-public/cluster-info does not give the cluster's address and CA, which kubeadm needs to join it";
@@ -42,7 +42,7 @@ impl MetalBackend {
             cluster_uid,
             fleet,
             pool: pool.to_owned(),
-            since: now(),
+            since: self.cluster.now(),
             ..Claim::default()
         }
     }

@@ -15,7 +15,7 @@ use remuda_core::fleet::{Fleet, MachineSpec, Pool, Rollout};
 use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::state::ClusterState;
 use remuda_engine::json::insist;
-use remuda_engine::{Backend, Fault, Objects};
+use remuda_engine::{Backend, Fault, Fence, Objects};
 
 use crate::ledger::group_id;
 use crate::{HARDWARE, TEMPLATE, WORKFLOW};
@@ -127,6 +127,11 @@ impl Backend for MetalBackend {
                 Err(Fault::Fatal(format!("on bare metal, {group} can be neither adopted nor left to update itself")))
             }
         }
+    }
+
+    fn guard(&mut self, fence: Fence) {
+        self.tinkerbell.guard(fence.clone());
+        self.cluster.guard(fence);
     }
 
     fn relaunch(&mut self) -> Result<(), Fault> {

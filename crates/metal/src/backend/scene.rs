@@ -2,9 +2,10 @@
 
 use remuda_core::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
 use remuda_core::explain::counted;
+use remuda_core::names;
 use remuda_core::supply::{MOST_FAILURES, Server, choose, exhausted, set_aside_from};
 use remuda_engine::Fault;
-use remuda_engine::json::{is_deleting, name, namespace, text};
+use remuda_engine::json::{is_deleting, label, name, namespace, text};
 use serde_json::Value;
 
 use super::MetalBackend;
@@ -13,7 +14,7 @@ use crate::hardware::{self, Nodes, bmc};
 use crate::ledger::{Ledger, group_id};
 use crate::orders::Orders;
 use crate::progress::Sight;
-use crate::{HARDWARE, JOB, NODE, WORKFLOW, now};
+use crate::{HARDWARE, JOB, NODE, WORKFLOW};
 
 pub(super) struct Scene {
     pub ledger: Ledger,
@@ -34,6 +35,8 @@ impl MetalBackend {
         let hardware = tinkerbell.list(HARDWARE, "")?;
         let (workflows, jobs) = (tinkerbell.list(WORKFLOW, "")?, tinkerbell.list(JOB, "")?);
         let nodes = cluster.list(NODE, "")?;
+        let mut own = hardware.iter().filter(|it| label(it, names::FLEET) == Some(&self.fleet));
+        own.try_for_each(Claim::check_format).map_err(Fault::Fatal)?;
         let mut servers = hardware::servers(&hardware, &nodes, &self.fleet);
         hardware::add_workflows(&mut servers, &workflows);
         let mut claims = Vec::new();
@@ -63,7 +66,7 @@ impl MetalBackend {
             power_off: find(&scene.jobs, orders.power_off()),
             node: nodes.of(orders.hardware),
             boot_timeout: self.rollout_of(&orders.claim.pool).boot_timeout,
-            now: now(),
+            now: self.cluster.now(),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::kubeadm::Token;
 use crate::ledger::group_id;
 use crate::orders::Orders;
 use crate::progress::{Due, Sight, condition};
-use crate::{SECRET, SYSTEM, now};
+use crate::{SECRET, SYSTEM};
 
 /// How long a BMC that has failed is left in peace.
 const BMC_PAUSE: Duration = Duration::from_secs(30);
@@ -80,15 +80,15 @@ impl MetalBackend {
             self.tinkerbell.apply(&job)?;
         }
         // Its time to boot starts now, however long ago a killed run made the claim.
-        Ok(crate::claim::Claim { since: now(), ..claim.clone() }.at(Stage::Installing))
+        Ok(crate::claim::Claim { since: self.cluster.now(), ..claim.clone() }.at(Stage::Installing))
     }
 
     /// The user data has the token, so one that has expired and been cleaned up is made again.
     fn renew_token(&self, Orders { hardware, claim }: &Orders<'_>) -> Result<(), Fault> {
         let stored = self.cluster.get(SECRET, SYSTEM, &Token::secret_name(&claim.token_id))?;
         match Token::in_user_data(&claim.token_id, text(&hardware["spec"]["userData"])) {
-            Some(token) if !stored.is_some_and(|it| Token::is_fresh(&it, now())) => {
-                self.cluster.apply(&token.as_secret(name(hardware), now())).map(drop)
+            Some(token) if !stored.is_some_and(|it| Token::is_fresh(&it, self.cluster.now())) => {
+                self.cluster.apply(&token.as_secret(name(hardware), self.cluster.now())).map(drop)
             }
             _ => Ok(()),
         }

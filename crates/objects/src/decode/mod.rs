@@ -39,8 +39,7 @@ impl Decoder {
             name: name.unwrap_or_else(|| "(unnamed)".to_owned()),
             problem: fault.problem,
         };
-        let envelope: Envelope =
-            serde_json::from_str(json).map_err(|error| failed(Fault::from_json(json, &error), None))?;
+        let envelope = Envelope::of_server(json).map_err(|error| failed(Fault::from_json(json, &error), None))?;
         let object = self.batch().object(kind, &envelope.api_version.text(), &envelope);
         object.map_err(|fault| failed(fault, meta::full_name(&envelope)))
     }

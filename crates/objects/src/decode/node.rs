@@ -1,9 +1,10 @@
 //! Nodes.
 
-use remuda_core::model::{Node, Readiness, Taint};
-use remuda_core::names;
+use remuda_core::model::{Node, Readiness, Stage, Taint};
 use remuda_core::time::Time;
-use serde::de::DeserializeOwned;
+use remuda_core::{format, names};
+use serde::de::{Deserialize, DeserializeOwned};
+use serde_json::Value;
 
 use super::meta::{Condition, Meta, Named, condition, derived_uid};
 use super::{Batch, placement};
@@ -69,6 +70,7 @@ impl Batch<'_, '_> {
             scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|it| it.is("true")),
             marks: own_annotation(meta, names::MARKS),
             managed: own_annotation(meta, names::MANAGED),
+            has_newer_notes: has_newer_notes(meta),
         })
     }
 }
@@ -76,4 +78,14 @@ impl Batch<'_, '_> {
 /// Anyone can edit a node, and one mangled annotation must not stop work on the whole cluster.
 fn own_annotation<T: DeserializeOwned>(meta: &Meta, key: &str) -> Option<T> {
     serde_json::from_str(&meta.annotations.get(key)?.text()).ok()
+}
+
+/// Whether the node states a newer format, or is in a stage that this release has never heard of.
+fn has_newer_notes(meta: &Meta) -> bool {
+    let stage = own_annotation::<Value>(meta, names::MARKS)
+        .filter(|it| it["actor"].is_string())
+        .map(|mut it| it["stage"].take());
+    let stated = meta.annotations.get(names::FORMAT).map(Scalar::text);
+    format::check("", stated.as_deref()).is_err()
+        || stage.is_some_and(|it| it.is_string() && Stage::deserialize(it).is_err())
 }

@@ -1,8 +1,8 @@
 //! The ConfigMap that holds a Fleet's record.
 
 use remuda_core::model::Object;
-use remuda_core::names;
 use remuda_core::record::{self, Record, Unreadable};
+use remuda_core::{format, names};
 
 use super::meta::Meta;
 use crate::wire::{Envelope, Pairs, Parsed};
@@ -26,7 +26,13 @@ pub(super) fn record(meta: &Meta, envelope: &Envelope) -> Parsed<Option<Object>>
     let json = data.text();
     Ok(Some(match (serde_json::from_str(&json), serde_json::from_str::<Record>(&json)) {
         (Ok(Versioned { version }), _) if version > record::VERSION => unreadable(Some(version)),
-        (Ok(_), Ok(record)) if record.fleet == fleet => Object::Record(Box::new(record)),
+        (Ok(_), Ok(record)) if record.fleet == fleet && is_whole(&record, &json) => Object::Record(Box::new(record)),
         _ => unreadable(None),
     }))
+}
+
+/// Whether writing the record again would keep all that was stored.
+fn is_whole(record: &Record, json: &str) -> bool {
+    let both = serde_json::from_str(json).ok().zip(serde_json::to_value(record).ok());
+    both.is_some_and(|(stored, understood)| !format::loses_fields(&stored, &understood))
 }

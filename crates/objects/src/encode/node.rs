@@ -1,7 +1,7 @@
 //! Nodes, and patches to them.
 
 use remuda_core::model::{Kind, Labels, Node, Readiness, Taint};
-use remuda_core::names;
+use remuda_core::{format, names};
 use serde_json::{Map, Value};
 
 use super::{condition, item, json_text, labels, list, object, quantities, time, unless_empty};
@@ -54,6 +54,7 @@ pub fn node_patch(before: &Node, after: &Node) -> Value {
 fn annotations(node: &Node) -> Labels {
     let all = [
         (names::SCALE_DOWN_DISABLED, node.scale_down_disabled.then(|| "true".to_owned())),
+        (names::FORMAT, node.has_newer_notes.then(|| (format::VERSION + 1).to_string())),
         (names::MARKS, node.marks.as_ref().map(json_text)),
         (names::MANAGED, node.managed.as_ref().map(json_text)),
     ];

@@ -1,11 +1,15 @@
 //! A file's text, to JSON documents: tells JSON from YAML, and steps over what kubectl prints around a dump.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+
+use serde::Deserialize;
 
 use super::yaml;
+use crate::chatter;
 use crate::error::{Fault, Problem};
 use crate::text::position;
-use crate::wire::{Envelope, Parsed};
+use crate::wire::{Envelope, Parsed, Raw};
 
 /// A file as JSON, and the way back to its own lines.
 pub(super) struct Json<'t> {
@@ -31,9 +35,16 @@ impl<'t> Json<'t> {
         if is_json(start) {
             return Ok(Json { json: Cow::Borrowed(text), yaml: None, kubectl_failed: false });
         }
-        let yaml = blank_chatter(text);
+        let yaml = chatter::blanked(text, is_chatter);
         let json = Cow::Owned(yaml::to_json(&yaml)?);
-        Ok(Json { json, yaml: Some(yaml), kubectl_failed: text.lines().any(is_kubectl_error) })
+        Ok(Json { json, yaml: Some(yaml), kubectl_failed: text.lines().any(chatter::is_error) })
+    }
+
+    /// The JSON of one of this file's objects.
+    pub fn text_of(&self, object: &Envelope) -> Parsed<Raw<'_>> {
+        let before = &self.json[..object.fault(Problem::NoKind).offset_in(&self.json)];
+        let text = &self.json[before.rfind('{').unwrap_or(0)..];
+        Raw::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|it| Fault::from_json(text, &it))
     }
 
     pub fn is_from_yaml(&self) -> bool {
@@ -42,18 +53,22 @@ impl<'t> Json<'t> {
 
     pub fn documents(&self) -> Parsed<Documents<'_>> {
         let mut documents = Documents { values: Vec::new(), kubectl_failed: self.kubectl_failed };
-        let mut rest = &*self.json;
+        let (mut rest, count) = (&*self.json, Cell::new(0));
         loop {
             let (start, failed) = skip_chatter(rest);
             documents.kubectl_failed |= failed;
-            let mut stream = serde_json::Deserializer::from_str(start).into_iter::<Envelope>();
-            let Some(value) = stream.next() else { return Ok(documents) };
-            let value = value.map_err(|error| Fault::from_json(start, &error))?;
+            if start.is_empty() {
+                return Ok(documents);
+            }
+            if start.starts_with("apiVersion:") {
+                return Err(Fault::at(start, Problem::MixedSyntax));
+            }
+            let (value, length) = Envelope::first_of(start, &count).map_err(|it| Fault::from_json(start, &it))?;
             if value.is_scalar {
                 return Err(Fault::at(start, Problem::NoKind));
             }
             documents.values.push(value);
-            rest = &start[stream.byte_offset()..];
+            rest = &start[length..];
         }
     }
 
@@ -75,32 +90,14 @@ fn skip_chatter(mut text: &str) -> (&str, bool) {
         if !(is_chatter(text) || text.starts_with('#') || is_marker("---") || is_marker("...")) {
             return (text, failed);
         }
-        failed |= is_kubectl_error(text);
+        failed |= chatter::is_error(text);
         text = text.split_once('\n').map_or("", |(_, rest)| rest);
     }
 }
 
-/// YAML with kubectl's lines left empty, so that the others keep their numbers.
-fn blank_chatter(text: &str) -> Cow<'_, str> {
-    if !text.lines().any(|line| is_chatter(line) || line.starts_with('\u{feff}')) {
-        return Cow::Borrowed(text);
-    }
-    let lines = text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{feff}'));
-    lines.map(|line| if is_chatter(line) { "\n" } else { line }).collect()
-}
-
-/// Whether `line` starts as what kubectl prints on standard error, or is the fence of a pasted block.
+/// Whether `line` is from kubectl's standard error, or is the fence of a pasted block.
 fn is_chatter(line: &str) -> bool {
-    // klog's lines start with a level and the date: `W0131 09:30:00.000000`.
-    let is_log =
-        matches!(line.as_bytes(), [b'I' | b'W' | b'E', b'0' | b'1', b'0'..=b'9', b'0'..=b'3', b'0'..=b'9', b' ', ..]);
-    let starts = ["Warning:", "WARNING:", "warning:", "No resources found", "Flag --", "```"];
-    is_log || is_kubectl_error(line) || starts.iter().any(|start| line.starts_with(start))
-}
-
-fn is_kubectl_error(line: &str) -> bool {
-    let starts = ["Error from server", "error: ", "Unable to connect to the server", "The connection to the server"];
-    starts.iter().any(|start| line.starts_with(start))
+    chatter::is_warning(line) || chatter::is_error(line) || line.starts_with("```")
 }
 
 /// Whether it is the output of `kubectl get` without `-o`, or of `kubectl describe`.

@@ -66,6 +66,7 @@ impl<'e, 'a> Items<'e, 'a> {
             // YAML that is cut short is still YAML. But kubectl prints a List's kind after its items.
             let lost_its_kind = !document.api_version.text().is_empty() && document.kind.text().is_empty();
             if let (true, Some(items)) = (from_yaml && lost_its_kind, &document.items) {
+                document.check_spelling()?;
                 return Err(items.iter().rfind(|item| item.has_keys()).unwrap_or(document).fault(Problem::Truncated));
             }
             found.visit(document, None)?;
@@ -80,16 +81,16 @@ impl<'e, 'a> Items<'e, 'a> {
         let (api_version, name) = (envelope.api_version.text(), envelope.kind.text());
         if let Some(kind) = kind_named(&api_version, &name) {
             let inherited = implied.filter(|_| api_version.is_empty());
-            self.add(kind, inherited.map_or(envelope.api_version, |(_, of_list)| of_list), envelope);
-            return Ok(());
+            return self.add(kind, inherited.map_or(envelope.api_version, |(_, of_list)| of_list), envelope);
         }
         let is_own = group_of(&api_version) == group_of(OWN_API_VERSION);
         match (&*name, &envelope.items, implied) {
             ("", Some(items), _) => self.visit_list(envelope, items)?,
             (name, Some(items), _) if name.ends_with("List") => self.visit_list(envelope, items)?,
             ("", None, _) if !envelope.has_keys() => {}
-            ("", None, Some((kind, api_version))) => self.add(kind, api_version, envelope),
-            ("", None, None) => return Err(envelope.fault(Problem::NoKind)),
+            ("", None, Some((kind, api_version))) => self.add(kind, api_version, envelope)?,
+            ("", None, None) => return envelope.check_spelling().and(Err(envelope.fault(Problem::NoKind))),
+            (name, None, _) if name.ends_with("List") => envelope.check_spelling()?,
             (HEADER_KIND, ..) if is_own => self.read_header(envelope)?,
             ("Fleet", ..) if is_own => self.mistake = Some(envelope.fault(Problem::FleetFile)),
             ("Table", ..) if group_of(&api_version) == "meta.k8s.io" => {
@@ -126,9 +127,10 @@ impl<'e, 'a> Items<'e, 'a> {
         Ok(())
     }
 
-    fn add(&mut self, kind: Kind, api_version: Raw<'a>, envelope: &'e Envelope<'a>) {
+    fn add(&mut self, kind: Kind, api_version: Raw<'a>, envelope: &'e Envelope<'a>) -> Parsed<()> {
         self.listed.insert(kind);
         self.items.push(Item { kind, api_version, envelope });
+        envelope.check_spelling()
     }
 
     fn read_header(&mut self, envelope: &Envelope) -> Parsed<()> {

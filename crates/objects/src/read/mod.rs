@@ -3,6 +3,7 @@
 mod documents;
 mod items;
 mod parallel;
+mod whole;
 mod yaml;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use remuda_core::time::Time;
 
 use self::documents::Json;
 use self::items::{Header, Items};
+pub use self::whole::read_whole;
 use crate::decode::Decoder;
 use crate::error::{Problem, SnapshotError};
 use crate::text;
@@ -24,6 +26,17 @@ pub struct Source {
     /// What to call it in messages.
     pub name: String,
     pub bytes: Vec<u8>,
+}
+
+impl Source {
+    /// Reads the file as JSON, and gives a fault its place in the file.
+    fn parse<T>(&self, read: impl FnOnce(&Json) -> Parsed<T>) -> Result<T, SnapshotError> {
+        let failed = |position, problem| SnapshotError { file: self.name.clone(), position: Some(position), problem };
+        let text =
+            text::decode(&self.bytes).map_err(|it| failed((it.line, it.column), Problem::Encoding(it.encoding)))?;
+        let json = Json::new(&text).map_err(|(position, problem)| failed(position, problem))?;
+        read(&json).map_err(|fault| failed(json.position_of(&fault), fault.problem))
+    }
 }
 
 /// A cluster, as one or more files describe it.
@@ -44,7 +57,7 @@ pub fn read_snapshot(sources: Vec<Source>) -> Result<Snapshot, SnapshotError> {
     let mut reader = Reader::default();
     // Each file's bytes are freed before the next is parsed and before the state is built.
     for source in sources {
-        reader.read(&source)?;
+        source.parse(|json| reader.read(&source.name, json))?;
     }
     let saved_by_remuda = reader.header.is_some() && reader.listed.contains(&Kind::Node);
     if !saved_by_remuda && !reader.objects.iter().any(|object| matches!(object, Object::Node(_))) {
@@ -65,15 +78,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn read(&mut self, source: &Source) -> Result<(), SnapshotError> {
-        let failed = |position, problem| SnapshotError { file: source.name.clone(), position: Some(position), problem };
-        let text =
-            text::decode(&source.bytes).map_err(|it| failed((it.line, it.column), Problem::Encoding(it.encoding)))?;
-        let json = Json::new(&text).map_err(|(position, problem)| failed(position, problem))?;
-        self.read_json(&source.name, &json).map_err(|fault| failed(json.position_of(&fault), fault.problem))
-    }
-
-    fn read_json(&mut self, file: &str, json: &Json) -> Parsed<()> {
+    fn read(&mut self, file: &str, json: &Json) -> Parsed<()> {
         let documents = json.documents()?;
         let found = Items::find(&documents.values, json.is_from_yaml())?;
         let (mut objects, newest) = parallel::decode(&self.decoder, &found.items)?;

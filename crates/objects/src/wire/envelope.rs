@@ -1,31 +1,14 @@
 //! The top-level fields of an object or a list, found before its kind is known.
 
-use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::{Parsed, Scalar};
-use crate::error::{Fault, Problem};
-
-/// The JSON of one field, of any shape. Empty if the field is absent.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Raw<'a>(&'a str);
-
-impl<'a> Raw<'a> {
-    pub fn parse<T: Deserialize<'a> + Default>(self) -> Parsed<T> {
-        if matches!(self.0, "" | "null") {
-            return Ok(T::default());
-        }
-        serde_json::from_str(self.0).map_err(|error| Fault::from_json(self.0, &error))
-    }
-
-    /// The text of a string, and nothing for any other value.
-    pub fn text(self) -> Cow<'a, str> {
-        if self.0.starts_with('"') { Scalar(self.0).text() } else { Cow::Borrowed("") }
-    }
-}
+use super::{Parsed, Raw, Scalar};
+use crate::error::{Fault, Problem, TOO_MANY};
+use crate::limits;
+use crate::spelling::is_slip;
 
 /// An object or a list of any kind. kubectl prints a list's `kind` last, so nothing here depends on key order.
 #[derive(Default)]
@@ -41,17 +24,49 @@ pub(crate) struct Envelope<'a> {
     pub status: Raw<'a>,
     /// Its `items`, or its elements if it is a bare array.
     pub items: Option<Vec<Envelope<'a>>>,
-    /// Those of [`OTHER_FIELDS`] that it has.
-    others: Vec<(&'static str, Raw<'a>)>,
+    /// Few objects have any.
+    extras: Option<Box<Extras<'a>>>,
 }
 
+#[derive(Default)]
+struct Extras<'a> {
+    /// Those of [`OTHER_FIELDS`] that it has.
+    fields: Vec<(&'static str, Raw<'a>)>,
+    /// A key, and the field that it resembles.
+    slip: Option<(Scalar<'a>, &'static str)>,
+}
+
+const USUAL_FIELDS: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", "status", "items"];
 /// The fields of ConfigMaps, webhook configurations and StorageClasses, which have no `spec`.
 const OTHER_FIELDS: [&str; 5] = ["data", "webhooks", "provisioner", "volumeBindingMode", "allowedTopologies"];
 
 impl<'a> Envelope<'a> {
+    /// The first value in a file's text, and its length. `count` is of the file's objects so far.
+    pub fn first_of(json: &'a str, count: &Cell<usize>) -> serde_json::Result<(Envelope<'a>, usize)> {
+        let mut input = serde_json::Deserializer::from_str(json);
+        let envelope = AnyValue(count).deserialize(&mut input)?;
+        Ok((envelope, input.into_iter::<IgnoredAny>().byte_offset()))
+    }
+
+    /// An object from the API server, whose unknown fields are new ones and never misspelt.
+    pub fn of_server(json: &'a str) -> serde_json::Result<Envelope<'a>> {
+        let mut input = serde_json::Deserializer::from_str(json);
+        let mut envelope = AnyValue(&Cell::new(0)).deserialize(&mut input)?;
+        let others = envelope.extras.iter_mut().flat_map(|it| &mut it.fields).map(|(_, raw)| raw);
+        others.chain([&mut envelope.metadata, &mut envelope.spec, &mut envelope.status]).for_each(Raw::trust);
+        input.end().map(|()| envelope)
+    }
+
     /// One of [`OTHER_FIELDS`].
     pub fn field(&self, name: &str) -> Raw<'a> {
-        self.others.iter().rfind(|(each, _)| *each == name).map(|(_, raw)| *raw).unwrap_or_default()
+        let mut fields = self.extras.iter().flat_map(|it| &it.fields);
+        fields.find(|(each, _)| *each == name).map(|(_, raw)| *raw).unwrap_or_default()
+    }
+
+    /// Refuses a top-level key that is a slip of the hand.
+    pub fn check_spelling(&self) -> Parsed<()> {
+        let slip = self.extras.as_ref().and_then(|it| it.slip);
+        slip.map_or(Ok(()), |(key, meant)| Err(key.fault(Problem::Misspelt(meant))))
     }
 
     pub fn has_keys(&self) -> bool {
@@ -63,14 +78,19 @@ impl<'a> Envelope<'a> {
     }
 }
 
-impl<'de> Deserialize<'de> for Envelope<'de> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(AnyValue)
+/// Accepts every shape, because the `items` of an unknown kind may hold anything. Counts what it reads.
+#[derive(Clone, Copy)]
+struct AnyValue<'c>(&'c Cell<usize>);
+
+impl<'de> DeserializeSeed<'de> for AnyValue<'_> {
+    type Value = Envelope<'de>;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
+        let envelope = input.deserialize_any(self)?;
+        self.0.update(|count| count + 1);
+        if self.0.get() > limits::OBJECTS { Err(D::Error::custom(TOO_MANY)) } else { Ok(envelope) }
     }
 }
-
-/// Accepts every shape, because the `items` of an unknown kind may hold anything.
-struct AnyValue;
 
 macro_rules! visit_scalars {
     ($($method:ident: $type:ty),*) => {$(
@@ -80,7 +100,7 @@ macro_rules! visit_scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for AnyValue<'_> {
     type Value = Envelope<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -94,7 +114,12 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Self::Value, A::Error> {
-        let items = std::iter::from_fn(|| input.next_element().transpose()).collect::<Result<_, _>>()?;
+        let items = std::iter::from_fn(|| input.next_element_seed(self).transpose());
+        let mut items: Vec<_> = items.collect::<Result<_, _>>()?;
+        // Otherwise a list of one takes the room of four.
+        if items.len() < 4 {
+            items.shrink_to_fit();
+        }
         Ok(Envelope { items: Some(items), ..Envelope::default() })
     }
 
@@ -112,23 +137,31 @@ impl<'de> Visitor<'de> for AnyValue {
                 "status" => &mut envelope.status,
                 "items" if envelope.items.is_some() => return Err(A::Error::duplicate_field("items")),
                 "items" => {
-                    let mut value: Envelope = input.next_value()?;
+                    let mut value = input.next_value_seed(self)?;
                     let is_null = !value.is_scalar && !value.has_keys();
                     envelope.items = value.items.take().or(is_null.then(Vec::new));
                     continue;
                 }
                 other => {
-                    match OTHER_FIELDS.into_iter().find(|name| *name == other) {
-                        Some(name) => envelope.others.push((name, Raw(input.next_value::<&RawValue>()?.get()))),
-                        None => _ = input.next_value::<IgnoredAny>()?,
+                    let Some(name) = OTHER_FIELDS.into_iter().find(|name| *name == other) else {
+                        if let Some(meant) = USUAL_FIELDS.into_iter().chain(OTHER_FIELDS).find(|it| is_slip(other, it))
+                        {
+                            envelope.extras.get_or_insert_default().slip = Some((key, meant));
+                        }
+                        input.next_value::<IgnoredAny>()?;
+                        continue;
+                    };
+                    if !envelope.field(name).is_absent() {
+                        return Err(A::Error::duplicate_field(name));
                     }
+                    envelope.extras.get_or_insert_default().fields.push((name, input.next_value()?));
                     continue;
                 }
             };
-            if !slot.0.is_empty() {
+            if !slot.is_absent() {
                 return Err(A::Error::duplicate_field("of an object"));
             }
-            *slot = Raw(input.next_value::<&RawValue>()?.get());
+            *slot = input.next_value()?;
         }
         Ok(envelope)
     }

@@ -1,16 +1,20 @@
 //! Borrowed, forgiving views of JSON: null is the same as absent, and any scalar can be read as text.
 
 mod envelope;
+mod proofread;
+mod raw;
 mod scalar;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-pub(crate) use envelope::{Envelope, Raw};
+pub(crate) use envelope::Envelope;
+pub(crate) use raw::Raw;
 use remuda_core::model::{Labels, Resources};
+use rustc_hash::FxHashSet;
 pub(crate) use scalar::Scalar;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use crate::error::{Fault, Problem};
 
@@ -147,7 +151,18 @@ impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Pairs<'de>, A::Error> {
-                std::iter::from_fn(|| input.next_entry().transpose()).collect::<Result<_, _>>().map(Pairs)
+                let (mut pairs, mut keys) = (Vec::<(Scalar, Scalar)>::new(), None::<FxHashSet<&str>>);
+                while let Some(key) = input.next_key::<Scalar>()? {
+                    // The API server sorts keys, and then no set is needed to see that they differ.
+                    if keys.is_some() || pairs.last().is_some_and(|(last, _)| last.0 >= key.0) {
+                        let keys = keys.get_or_insert_with(|| pairs.iter().map(|(key, _)| key.0).collect());
+                        if !keys.insert(key.0) {
+                            return Err(A::Error::duplicate_field("of a map"));
+                        }
+                    }
+                    pairs.push((key, input.next_value()?));
+                }
+                Ok(Pairs(pairs))
             }
         }
 

@@ -60,7 +60,10 @@ fn a_bad_value_is_located_and_not_quoted() {
     assert_error(yaml("spec: {unschedulable: hunter2}"), "dump:4:23: expected true or false");
     assert_error(yaml("spec: {}\nspec: {}"), "dump:5:1: a key appears twice");
     assert_error(yaml("spec: [hunter2}"), "dump:4:7: this is not valid YAML");
-    assert_error(yaml("spec:\n  <<: {a: hunter2}"), "dump:5:3: a YAML merge key");
+    assert_error(yaml("spec:\n  <<: hunter2"), "dump:5:7: expected a map");
+    assert_error(yaml("spec:\n  <<: {a: hunter2, b: hunter2}\n  taints: 1"), "dump:6:11: expected a list");
+    assert_error(yaml("spec:\n\ta: hunter2"), "dump:5:2: YAML does not allow a tab");
+    assert_error(yaml("x:\n  b: 1\n  a: 2\n  b: hunter2\n  c: 3"), "dump:7:3: a key appears twice");
     let json = |rest: &str| format!("Warning: x\n{{\"kind\": \"Node\",\n\"metadata\": {{\"name\": \"año\"}}, {rest}}}");
     assert_error(json(r#""status": {"capacity": {"cpu": "hunter2"}}"#), "dump:3:61: this is not a valid quantity");
     assert_error(json("\"spec\": hunter2"), "dump:3:38: this is not valid JSON");
@@ -69,7 +72,7 @@ fn a_bad_value_is_located_and_not_quoted() {
 
 #[test]
 fn a_misspelt_kind_is_not_skipped() {
-    for kind in ["pod", "Pod ", "Pod.", "Ｐｏｄ"] {
+    for kind in ["pod", "Pods", "PodDisruptionBuget", "Pod ", "Pod.", "Ｐｏｄ"] {
         assert_error(dump([json!({"kind": kind})]), "dump:1:88: expected a `kind` spelt as in the API");
     }
 }
@@ -88,4 +91,41 @@ fn aliases_and_nesting_are_bounded() {
     let yaml: String = std::iter::once("k0: &a0 [x, x]\n".to_owned()).chain(levels).collect();
     assert!(try_read(yaml).unwrap_err().to_string().contains("this many YAML aliases"));
     assert!(try_read("[".repeat(100_000)).is_err());
+}
+
+#[test]
+fn a_misspelt_field_is_not_skipped() {
+    for (object, meant) in [
+        (json!({"kind": "PodDisruptionBudget", "spec": {"minAvailible": 1}}), "minAvailable"),
+        (json!({"kind": "PodDisruptionBudget", "spec": {"selector": {"match_labels": {}}}}), "matchLabels"),
+        (json!({"kind": "Pod", "spec": {"containers": [{"resources": {"request": {}}}]}}), "requests"),
+        (json!({"kind": "Pod", "spec": {"volumes": [{"emptydir": {}}]}}), "emptyDir"),
+        (json!({"kind": "Pod", "stauts": {}}), "status"),
+        (json!({"kind": "PodList", "item": []}), "items"),
+    ] {
+        let mut object = object;
+        object["metadata"] = json!({"name": "x"});
+        let message = try_read(dump([object])).unwrap_err().to_string();
+        assert!(message.ends_with(&format!("unknown field; did you mean `{meant}`?")), "{message}");
+    }
+}
+
+#[test]
+fn a_new_field_is_no_slip_beside_the_old_one_or_from_a_server() {
+    let pod = |spec| json!({"kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
+    assert!(try_read(dump([pod(json!({"nodeNames": ["a"], "nodeName": "a"}))])).is_ok());
+    assert_eq!(crate::pod(pod(json!({"nodeNames": ["a"]}))).node, None);
+}
+
+#[test]
+fn a_repeated_label_is_located() {
+    let node = "{\"kind\": \"Node\", \"metadata\": {\"name\": \"a\", \"labels\": {\n\"b\": 1, \"a\": 2,\n\"b\": 3,\n\"c\": 4}}}";
+    assert_error(node, "dump:3:3: a key appears twice");
+}
+
+#[test]
+fn dumps_of_two_syntaxes_in_one_file_are_named_as_that() {
+    let (json, yaml) = (format!("{:#}\n", json!({"kind": "Node"})), "apiVersion: v1\nkind: Node\n");
+    assert_error(format!("{json}{yaml}"), "dump:4:1: one dump is JSON and the other YAML");
+    assert_error(format!("{yaml}{json}"), "dump:3:1: one dump is JSON and the other YAML");
 }

@@ -3,6 +3,7 @@
 mod decoding;
 mod errors;
 mod forms;
+mod mutations;
 mod round_trip;
 mod samples;
 mod strategies;

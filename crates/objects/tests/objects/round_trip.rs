@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use remuda_core::model::Object;
 use remuda_core::state::ClusterState;
 use remuda_objects::ALL_KINDS;
@@ -27,7 +28,7 @@ fn pointers(value: &Value, at: &str) -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn what_is_written_reads_back_equal(objects in objects()) {

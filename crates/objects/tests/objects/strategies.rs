@@ -235,6 +235,7 @@ impl Dice {
             volumes_attached: self.some(Dice::word),
             scale_down_disabled: self.flag(),
             marks: self.maybe(marks),
+            has_newer_notes: self.flag(),
             managed: self.maybe(|d| Managed { labels: d.some(Dice::word), taints: d.some(Dice::taint) }),
         }
     }

@@ -27,6 +27,7 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let live = source::connect(cluster)?;
     let mut reading = source::read(cluster, live.as_deref())?;
     let ids = args.nodes.choose(&reading.state)?;
+    remuda_core::format::check_nodes(ids.iter().filter_map(|id| reading.state.node(*id))).map_err(Failure::failed)?;
     let nodes = ids.iter().filter_map(|id| reading.state.node(*id)).map(|node| node.name.clone()).collect();
     let mut request = DrainRequest { nodes, policy: policy(args), timeout: None, awaits_replacements: true };
     reading.save(cluster)?;

@@ -7,7 +7,7 @@ mod served;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use remuda_capi::CapiBackend;
 use remuda_core::cloud::Inventory;
@@ -15,7 +15,7 @@ use remuda_core::decide::Task;
 use remuda_core::fleet::Fleet;
 use remuda_core::record::{Record, config_map_name};
 use remuda_core::state::ClusterState;
-use remuda_core::time::{Time, spell};
+use remuda_core::time::spell;
 use remuda_engine::{Cluster, Objects};
 use remuda_k8s::{Connection, rights};
 use remuda_server::Hub;
@@ -116,8 +116,7 @@ impl Live for Site {
                 reading = self.cluster.read()?;
             }
         }
-        let now = Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Ok(Reading { state: reading.state, now, notes: reading.notes, cloud: None })
+        Ok(Reading { state: reading.state, now: reading.now, notes: reading.notes, cloud: None })
     }
 
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {

@@ -33,7 +33,7 @@ pub(super) struct Served {
 
 impl Records for Served {
     fn now(&self) -> Time {
-        Time(jiff::Timestamp::now().as_millisecond())
+        self.site.cluster.now()
     }
 
     fn edit(

@@ -15,4 +15,5 @@ mod serve;
 mod single;
 mod site;
 mod steering;
+mod troubles;
 mod windows;

@@ -28,6 +28,12 @@ pub fn shorten_lease(plane: &ControlPlane, name: &str) {
     plane.api().patch(Kind::LEASE, &format!("kube-system/{name}"), &json!({"spec": {"leaseDurationSeconds": 1}}));
 }
 
+/// Sends a signal, such as `STOP`, to a process that the test has started.
+pub fn signal(id: u32, name: &str) {
+    let status = Command::new("/bin/sh").args(["-c", r#"kill -"$1" "$0""#, &id.to_string(), name]).status();
+    assert!(status.unwrap().success());
+}
+
 /// A running process. Dropping it kills it.
 pub struct Run {
     child: Child,
@@ -90,8 +96,7 @@ impl Run {
 
     /// Sends Ctrl-C.
     pub fn interrupt(&self) {
-        let status = Command::new("/bin/sh").args(["-c", r#"kill -INT "$0""#, &self.id().to_string()]).status();
-        assert!(status.unwrap().success());
+        signal(self.id(), "INT");
     }
 
     /// Sends SIGKILL.

@@ -1,6 +1,7 @@
 //! Pools whose count belongs to an autoscaler.
 
 use remuda_core::finding::BlockReason;
+use remuda_core::model::Node;
 use remuda_core::report::Action;
 use remuda_engine::Cluster;
 
@@ -137,4 +138,23 @@ fn smaller_machines_are_no_reason_to_raise_the_count() {
     let mut site = Site::with(RANGE).running(App::new("web", 6).cpu(1500));
     let smaller = "size: {min: 3, max: 12}, instanceTypes: [m6i.large], capacity: {cpu: 2}, rollout: {maxSurge: 1}";
     assert!(!site.plan(smaller).rehearsal.completes);
+}
+
+#[test]
+fn an_autoscaler_that_removes_every_empty_node_gets_no_surge_node() {
+    let mut site = Site::with(RANGE).running(App::new("web", 3).one_per_node().max_unavailable("1"));
+    for second in 1..900 {
+        site.during(When::Second(second), |it| {
+            let (state, now) = (it.cluster.state(), it.cluster.now());
+            let is_prey = |(id, node): &(_, &Node)| {
+                !node.scale_down_disabled
+                    && !node.unschedulable
+                    && node.created < Some(now)
+                    && state.pods_on(*id).count() == 0
+            };
+            assert_eq!(state.nodes().find(is_prey).map(|(_, node)| &node.name), None);
+        });
+    }
+    assert_eq!(site.apply(REPLACED).done().launched(), 3);
+    assert!(site.nodes().iter().all(|node| !node.scale_down_disabled));
 }

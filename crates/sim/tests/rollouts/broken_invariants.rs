@@ -8,6 +8,7 @@ use remuda_core::step::{ClusterStep, Eviction};
 use remuda_engine::{Backend, Cluster, Outcome};
 
 use crate::checker::Rule;
+use crate::harness::weather::Side;
 use crate::harness::{App, FLEET, NAMESPACE, Site, zone};
 
 const THREE: &str = "size: 3, rollout: {maxSurge: 1}";
@@ -143,7 +144,7 @@ fn passing_the_surge_or_the_floor() {
 #[test]
 fn acting_on_a_failed_read() {
     let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
-    rogue.site.checker.borrow_mut().read(false);
+    rogue.site.checker.borrow_mut().read(Side::Cloud, false);
     rogue.grow('a', 0, 1);
     rogue.broke(Rule::UnknownIsNotEmpty, "failed read");
 }

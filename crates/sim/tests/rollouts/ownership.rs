@@ -59,11 +59,14 @@ fn a_pool_that_left_the_file_goes_only_with_prune() {
 
 #[test]
 fn a_pool_that_cannot_be_drained_is_not_deleted() {
-    let mut site = Site::with(TWO).running(App::new("db", 2).in_pool("extra").max_unavailable("0"));
-    site.options.prune = true;
-    let run = site.apply("size: 3");
-    run.blocked_by(BlockReason::BudgetExhausted);
-    assert_eq!((run.count("group-deleted"), site.ready("db")), (0, 2));
+    for backend in ["asg", "eks", "ec2"] {
+        let pools = format!("{{name: main, size: 3}}, {{name: extra, backend: {backend}, size: 2}}");
+        let mut site = Site::with(&pools).running(App::new("db", 2).in_pool("extra").max_unavailable("0"));
+        site.options.prune = true;
+        let run = site.apply("size: 3");
+        run.blocked_by(BlockReason::BudgetExhausted);
+        assert_eq!((run.count("group-deleted") + run.count("terminating"), site.ready("db")), (0, 2));
+    }
 }
 
 #[test]

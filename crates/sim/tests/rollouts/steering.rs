@@ -90,7 +90,8 @@ fn an_interrupted_run_lifts_its_marks_but_not_a_persons_cordon() {
 
 #[test]
 fn killed_before_or_after_any_write_the_next_run_finishes() {
-    for from in ["size: 2", "size: {min: 2, max: 5}"] {
+    let delegated = "size: 2, backend: eks, rollout: {strategy: eksUpdate}";
+    for from in ["size: 2", "size: {min: 2, max: 5}", "size: 2, backend: eks", "size: 2, backend: ec2", delegated] {
         let to = &format!("{from}, disk: {{sizeGiB: 80}}");
         let site = || Site::with(from).running(App::new("web", 2).max_unavailable("1").behind_load_balancer(true));
         for point in 0..site().apply(to).done().points {

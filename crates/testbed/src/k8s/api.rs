@@ -87,7 +87,19 @@ impl Api {
         read_json(self.open(method, path, media, body)?)
     }
 
-    pub(crate) fn open(&self, method: &str, path: &str, media: &str, body: &Value) -> Result<Body, ApiError> {
+    /// The same user at another API server.
+    pub(crate) fn at(&self, url: &str) -> Api {
+        Api { url: url.to_owned(), ..self.clone() }
+    }
+
+    /// The server's answer, whatever its status.
+    pub(crate) fn relay(
+        &self,
+        method: &str,
+        path: &str,
+        media: &str,
+        body: &Value,
+    ) -> Result<http::Response<Body>, ApiError> {
         let request = http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
@@ -97,7 +109,11 @@ impl Api {
             Value::Null => request.body(()).map(|r| self.agent.run(r)),
             body => request.body(body.to_string()).map(|r| self.agent.run(r)),
         };
-        let response = response.map_err(ApiError::unanswered)?.map_err(ApiError::unanswered)?;
+        response.map_err(ApiError::unanswered)?.map_err(ApiError::unanswered)
+    }
+
+    pub(crate) fn open(&self, method: &str, path: &str, media: &str, body: &Value) -> Result<Body, ApiError> {
+        let response = self.relay(method, path, media, body)?;
         let status = response.status();
         if status.is_success() {
             return Ok(response.into_body());

@@ -34,8 +34,34 @@ pub struct ControlPlane {
     servers: Vec<Server>,
     dir: Scratch,
     url: String,
+    etcd_url: String,
     admin: Api,
     user: Api,
+}
+
+/// A second API server on a control plane's etcd. It can be restarted while the controllers and observers go on.
+pub struct SpareServer {
+    server: Option<Server>,
+    dir: PathBuf,
+    etcd_url: String,
+    port: u16,
+    admin: Api,
+}
+
+impl SpareServer {
+    /// A client with all rights.
+    pub fn api(&self) -> &Api {
+        &self.admin
+    }
+
+    /// Kills it, and returns once a new one is ready on the same port.
+    pub fn restart(&mut self) {
+        self.server = None;
+        let started = start_apiserver(&self.dir, &self.etcd_url, self.port).and_then(|(mut server, _)| {
+            server.wait_for("become ready", || self.admin.send("GET", "/readyz", &Value::Null).ok()).map(|_| server)
+        });
+        self.server = Some(started.unwrap_or_else(|error| panic!("{}", error.message)));
+    }
 }
 
 impl ControlPlane {
@@ -48,8 +74,8 @@ impl ControlPlane {
         loop {
             let dir = Scratch::new();
             match launch(dir.path()) {
-                Ok(Launched { servers, url, admin, user }) => {
-                    return Self { servers, dir, url, admin, user };
+                Ok(Launched { servers, url, etcd_url, admin, user }) => {
+                    return Self { servers, dir, url, etcd_url, admin, user };
                 }
                 Err(error) if error.port_taken && attempt < ATTEMPTS => attempt += 1,
                 Err(error) => panic!("{}", error.message),
@@ -60,6 +86,19 @@ impl ControlPlane {
     /// A client with all rights.
     pub fn api(&self) -> &Api {
         &self.admin
+    }
+
+    /// Starts a second API server, with the same certificate and users.
+    pub fn spare_server(&self) -> SpareServer {
+        let (dir, port) = (self.dir().join("spare"), free_port());
+        fs::create_dir_all(dir.join("certs")).expect("create a folder");
+        for file in ["tokens.csv", "certs/apiserver.crt", "certs/apiserver.key"] {
+            fs::copy(self.dir().join(file), dir.join(file)).expect("copy the server's files");
+        }
+        let admin = self.admin.at(&format!("https://127.0.0.1:{port}"));
+        let mut spare = SpareServer { server: None, dir, etcd_url: self.etcd_url.clone(), port, admin };
+        spare.restart();
+        spare
     }
 
     /// A client for [`ControlPlane::USER`].
@@ -173,6 +212,7 @@ impl ControlPlane {
 struct Launched {
     servers: Vec<Server>,
     url: String,
+    etcd_url: String,
     admin: Api,
     user: Api,
 }
@@ -182,7 +222,7 @@ fn launch(dir: &Path) -> Result<Launched, StartError> {
     let [admin_token, user_token] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
     let tokens = format!("{admin_token},{ADMIN},1,system:masters\n{user_token},{},2\n", ControlPlane::USER);
     fs::write(dir.join("tokens.csv"), tokens).expect("write the tokens");
-    let (mut apiserver, url) = start_apiserver(dir, &etcd_url)?;
+    let (mut apiserver, url) = start_apiserver(dir, &etcd_url, free_port())?;
 
     let authority = fs::read(dir.join("certs/apiserver.crt")).expect("read the certificate");
     let client = |user: &str, token: &str| {
@@ -207,7 +247,7 @@ fn launch(dir: &Path) -> Result<Launched, StartError> {
     admin.delete(Kind::POD, "probe");
 
     let servers = vec![scheduler, controllers, apiserver, etcd];
-    Ok(Launched { servers, url, admin, user })
+    Ok(Launched { servers, url, etcd_url, admin, user })
 }
 
 fn start_etcd(dir: &Path) -> Result<(Server, String), StartError> {
@@ -228,8 +268,7 @@ fn start_etcd(dir: &Path) -> Result<(Server, String), StartError> {
     Ok((etcd, client))
 }
 
-fn start_apiserver(dir: &Path, etcd_url: &str) -> Result<(Server, String), StartError> {
-    let port = free_port();
+fn start_apiserver(dir: &Path, etcd_url: &str, port: u16) -> Result<(Server, String), StartError> {
     let url = format!("https://127.0.0.1:{port}");
     let flags = [
         &format!("--etcd-servers={etcd_url}"),

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod build;
 pub mod control_plane;
+pub mod gateway;
 mod helpers;
 pub mod kind;
 pub mod kubelet;

@@ -8,7 +8,7 @@ use remuda_sim::View;
 use super::machines::{alive_in, generation_of, groups_of, is_behind, node_of};
 use super::pods::{has_ended, is_fixture};
 use super::traffic::is_excluded;
-use super::{Brief, Checker, Rule, all_nodes, all_pods, includes, target_of};
+use super::{Brief, Checker, Rule, all_nodes, all_pods, includes, is_handed_over, target_of};
 
 /// What both remuda and a person may set on a node.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -36,10 +36,15 @@ impl Checker {
     pub(super) fn note_nodes(&mut self, view: View<'_>) {
         for node in all_nodes(view) {
             let before = self.nodes.insert(node.name.clone(), node.clone());
-            if node.marks.is_none() && before.is_none_or(|it| it != *node) {
+            if node.marks.is_none() && !is_handed_over(view, node) && before.is_none_or(|it| it != *node) {
                 self.theirs.insert(node.name.clone(), Switches::of(node));
             }
         }
+    }
+
+    /// A person has cordoned or uncordoned a node, whatever marks it has.
+    pub fn person_cordoned(&mut self, name: &str, cordoned: bool) {
+        self.theirs.entry(name.to_owned()).or_default().cordoned = cordoned;
     }
 
     /// The run was killed, and the next one is to finish its work.
@@ -55,6 +60,10 @@ impl Checker {
                 !blockers.is_empty() && blockers.iter().all(|it| !it.message.is_empty() && !it.fix.is_empty());
             self.require(says_why, Rule::Deadlines, || "the run is blocked, and does not say why".to_owned());
         }
+        // It could not reach the cluster, and has said so.
+        if matches!(outcome, Outcome::Failed(why) if why.contains("may still be cordoned")) {
+            return self.killed(view);
+        }
         let done = *outcome == Outcome::Done;
         if let (true, Some(Brief::Drain(request))) = (done, self.brief.clone()) {
             request.nodes.iter().for_each(|name| self.theirs.entry(name.clone()).or_default().cordoned = true);
@@ -66,7 +75,7 @@ impl Checker {
         }
         // A node whose machine is on its way out stays cordoned.
         let lives = |node: &&Node| view.inventory.machines.iter().any(|it| is_behind(it, node) && !it.terminating);
-        for node in all_nodes(view).filter(lives) {
+        for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !is_handed_over(view, it)) {
             let is_clean =
                 node.marks.is_none() && Switches::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
             self.require(is_clean, Rule::NothingLeftBehind, || format!("{} has {:?}", node.name, Switches::of(node)));
@@ -108,10 +117,10 @@ impl Checker {
         }
 
         let book = &self.books[name];
-        let (size, needed, launched) = (book.size, book.needed, book.launched);
+        let (size, lost, needed, launched) = (book.size, book.lost, book.needed, book.launched);
         let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
         let rule = if is_fixed { Rule::NothingLeftBehind } else { Rule::AutoscalersCount };
-        self.require(count == size, rule, || format!("{name} has {count} machines, not {size}"));
+        self.require(count.abs_diff(size) <= lost, rule, || format!("{name} has {count} machines, not {size}"));
         let is_exact = needed.is_none_or(|needed| needed == launched);
         self.require(is_exact, Rule::ExactLaunches, || format!("{name} launched {launched} for {needed:?}"));
         let counts: Vec<_> =

@@ -7,15 +7,21 @@ use remuda_core::record::Canary;
 use remuda_sim::View;
 
 use super::pods::{has_ended, is_fixture};
-use super::{Checker, Rule, all_nodes, all_pods, share, target_of};
+use super::{Checker, Rule, all_nodes, all_pods, as_in, share, target_of};
 
 /// What the checker knows of one pool's change.
 #[derive(Debug, Default)]
 pub(super) struct Book {
+    /// The least and the most, if an autoscaler owns the count.
+    range: Option<(u32, u32)>,
     /// Its machines when the change began.
     start_count: u32,
     /// Its size, which for an autoscaled pool is the autoscaler's.
     pub size: u32,
+    /// Of that, what the autoscaler has added since the run last had a current listing.
+    pub unseen: u32,
+    /// The machines that others took from an autoscaled pool during the change. Its size may err by as many.
+    pub lost: u32,
     in_service_at_first: u32,
     /// The fewest launches that reach the goal, while only remuda acts.
     pub needed: Option<u32>,
@@ -28,11 +34,21 @@ impl Checker {
         let book = self.books.entry(pool.to_owned()).or_default();
         book.size += more;
         book.start_count += more;
+        book.unseen += more;
     }
 
-    /// The size that a pool should have.
-    pub fn size_of(&self, pool: &str) -> u32 {
-        self.books[pool].size
+    /// A machine is reclaimed, or removed by an autoscaler.
+    pub fn loses(&mut self, view: View<'_>, id: &str) {
+        let machine = view.inventory.machines.iter().find(|it| it.id == id && !it.terminating);
+        let owned = machine.and_then(|it| group_of(view, it)?.owned.as_ref());
+        let book = owned.and_then(|it| self.books.get_mut(&it.pool)).filter(|book| book.range.is_some());
+        book.into_iter().for_each(|book| book.lost += 1);
+    }
+
+    /// How many machines an autoscaler may take from a pool, and how many it may add.
+    pub fn room_in(&self, pool: &str) -> (u32, u32) {
+        let Some((book, (min, max))) = self.books.get(pool).and_then(|it| Some((it, it.range?))) else { return (0, 0) };
+        (book.size.saturating_sub(min + book.lost), max.saturating_sub(book.size + book.lost))
     }
 
     pub(super) fn open_books(&mut self, view: View<'_>, resumes: bool) {
@@ -42,16 +58,21 @@ impl Checker {
             let alive = self.machines_of(view, &pool.name).iter().filter(|it| !it.terminating).count() as u32;
             let asked: u32 =
                 groups_of(view, &pool.name).map(|it| it.desired.saturating_sub(alive_in(view.inventory, it))).sum();
+            // What a backend's own update has added is not the autoscaler's.
+            let updating = groups_of(view, &pool.name).filter(|it| is_updating(it));
+            let surge: u32 = updating.map(|it| alive_in(view.inventory, it).saturating_sub(it.desired)).sum();
             let in_service = self.in_service(view, &pool.name);
             let book = self.books.entry(pool.name.clone()).or_default();
             if !under_way {
-                book.start_count = alive;
+                (book.start_count, book.lost) = (alive, 0);
             }
+            book.range = if let Size::Range { min, max } = pool.settings.size { Some((min, max)) } else { None };
+            book.unseen = 0;
             if !pool.paused {
                 book.size = match pool.settings.size {
                     Size::Fixed(size) => size,
                     Size::Range { min, max } if under_way => book.size.clamp(min, max),
-                    Size::Range { min, max } => (alive + asked).clamp(min, max),
+                    Size::Range { min, max } => (alive + asked - surge).clamp(min, max),
                 };
             }
             book.in_service_at_first = in_service;
@@ -63,7 +84,9 @@ impl Checker {
 
     /// remuda is about to write to the cloud.
     pub fn writes(&mut self, inventory: &Inventory, step: &CloudStep) {
-        self.require(!self.blind, Rule::UnknownIsNotEmpty, || "the cloud was changed after a failed read".to_owned());
+        self.require(!self.is_blind(), Rule::UnknownIsNotEmpty, || {
+            "the cloud was changed after a failed read".to_owned()
+        });
         let group = |id: &String| inventory.groups.iter().find(|group| group.id == *id);
         match step {
             CloudStep::Grow { from, to, zone, .. } => {
@@ -84,14 +107,22 @@ impl Checker {
 
     pub(super) fn launched(&mut self, view: View<'_>, machine: &Machine) {
         let Some(owned) = group_of(view, machine).and_then(|group| group.owned.as_ref()) else { return };
-        let pool = self.pool(&owned.pool).filter(|_| self.may_change(view, &owned.pool)).cloned();
-        self.require(pool.is_some(), Rule::OwnMachinesOnly, || format!("pool {} was grown", owned.pool));
+        let pool = self.pool(&owned.pool).cloned();
+        let may = |it: &Checker, view: View<'_>| pool.is_some() && it.may_change(view, &owned.pool);
+        self.require_leave(view, may, &format!("pool {} was grown", owned.pool));
         let (Some(pool), Some(book)) = (pool, self.books.get_mut(&owned.pool)) else { return };
         book.launched += 1;
-        let most = book.size.max(book.start_count) + limits(&pool, book.size).0;
+        let size = book.size + book.lost;
+        let most = size.max(book.start_count) + limits(&pool, size).0;
         let machines = self.machines_of(view, &pool.name);
         let count = machines.len() as u32;
-        self.require(count <= most, Rule::SurgeAndFloor, || format!("{} has {count} of {most} machines", pool.name));
+        let holds = self.seems(view, |seen| {
+            // A listing from before the launch shows it as a size that its group has yet to fill.
+            let is_earlier = seen.inventory.machines.iter().all(|it| it.id != machine.id);
+            let asked = groups_of(seen, &pool.name).map(|it| it.desired.saturating_sub(alive_in(seen.inventory, it)));
+            self.machines_of(seen, &pool.name).len() as u32 + if is_earlier { asked.sum() } else { 0 } <= most
+        });
+        self.require(holds, Rule::SurgeAndFloor, || format!("{} has {count} of {most} machines", pool.name));
 
         if pool.rollout.canary && self.bad_generations.contains(&owned.generation) {
             let like_it =
@@ -103,19 +134,23 @@ impl Checker {
     pub(super) fn starts_draining(&mut self, view: View<'_>, node: &Node) {
         let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
         let (book, left) = (&self.books[&pool.name], self.in_service(view, &pool.name));
-        let fewest =
-            book.size.min(book.start_count).min(book.in_service_at_first).saturating_sub(limits(&pool, book.size).1);
+        let fewest = floor(&pool, book, book.start_count.min(book.in_service_at_first));
         // The node that gives the canary its few pods is not being emptied yet.
         let mut rollouts = view.state.records.values().filter_map(|it| it.pools.get(&pool.name)?.rollout.as_ref());
         let is_probing = rollouts.any(|it| matches!(it.canary, Canary::Probing { .. }));
-        let holds = left >= fewest || !serves(view, node) || is_probing;
+        let holds = is_probing
+            || self.seems(view, |view| {
+                let seen = as_in(view, node);
+                let is_counted = seen.readiness == Readiness::Ready && !is_draining(seen);
+                self.in_service(view, &pool.name) >= fewest + u32::from(is_counted) || !serves(view, seen)
+            });
         self.require(holds, Rule::SurgeAndFloor, || format!("draining {} leaves {left} of {fewest}", node.name));
     }
 
     pub(super) fn terminating(&mut self, view: View<'_>, machine: &Machine) {
         let (id, pool) = (&machine.id, self.pool_of_machine(view, machine));
-        let allowed = pool.as_ref().is_some_and(|pool| self.may_change(view, pool));
-        self.require(allowed, Rule::OwnMachinesOnly, || format!("{id} was terminated"));
+        let may = |it: &Checker, view: View<'_>| pool.as_ref().is_some_and(|pool| it.may_change(view, pool));
+        self.require_leave(view, may, &format!("{id} was terminated"));
         let Some(node) = node_of(view, machine) else { return };
 
         let is_lost = node.readiness == Readiness::Unreachable;
@@ -128,20 +163,21 @@ impl Checker {
         self.require(is_lost || attached == 0, Rule::DrainedFirst, || format!("{id} still had volumes"));
         self.require(self.takes_no_traffic(view, node), Rule::DrainedFirst, || format!("{id} still took traffic"));
 
-        let Some(pool) = pool.and_then(|name| self.pool(&name)).filter(|_| serves(view, node)).cloned() else { return };
-        let machines = self.machines_of(view, &pool.name);
-        let nodes = machines.iter().filter(|it| !it.terminating).filter_map(|it| node_of(view, it));
-        let (ready, size) =
-            (nodes.filter(|it| it.readiness == Readiness::Ready).count() as u32, self.books[&pool.name].size);
-        let fewest = size.saturating_sub(limits(&pool, size).1);
-        self.require(ready >= fewest, Rule::SurgeAndFloor, || format!("without {id}, {ready} of {fewest} are ready"));
+        let Some(pool) = pool.and_then(|name| self.pool(&name)).cloned() else { return };
+        let fewest = floor(&pool, &self.books[&pool.name], u32::MAX);
+        let ready = |view: View<'_>| {
+            let others = self.machines_of(view, &pool.name).into_iter().filter(|it| !it.terminating && it.id != *id);
+            others.filter_map(|it| node_of(view, it)).filter(|it| it.readiness == Readiness::Ready).count() as u32
+        };
+        let (left, holds) = (ready(view), self.seems(view, |view| ready(view) >= fewest || !serves(view, node)));
+        self.require(holds, Rule::SurgeAndFloor, || format!("without {id}, {left} of {fewest} are ready"));
     }
 
     pub(super) fn deleting(&mut self, view: View<'_>, node: &Node) {
         let name = &node.name;
         let runs = view.inventory.machines.iter().any(|machine| is_behind(machine, node));
         self.require(!runs, Rule::DrainedFirst, || format!("{name} was deleted before its machine was gone"));
-        self.require(self.may_touch(view, node), Rule::OwnMachinesOnly, || format!("{name} was deleted"));
+        self.require_leave(view, |it, view| it.may_touch(view, node), &format!("{name} was deleted"));
     }
 
     pub(super) fn machines_of<'a>(&self, view: View<'a>, pool: &str) -> Vec<&'a Machine> {
@@ -174,6 +210,21 @@ fn serves(view: View<'_>, node: &Node) -> bool {
 fn limits(pool: &Pool, size: u32) -> (u32, u32) {
     let surge = share(pool.rollout.max_surge, size, f64::ceil);
     (surge, share(pool.rollout.max_unavailable, size, f64::floor).max(u32::from(surge == 0)))
+}
+
+/// The fewest nodes that a pool may be left with, if it had no more than `had`.
+fn floor(pool: &Pool, book: &Book, had: u32) -> u32 {
+    let sizes = book.size.saturating_sub(book.unseen + book.lost)..=book.size + book.lost;
+    sizes.map(|size| size.min(had).saturating_sub(limits(pool, size).1)).min().unwrap_or(0)
+}
+
+/// Whether its group's own update is running.
+pub(super) fn is_handed_over(view: View<'_>, machine: &Machine) -> bool {
+    group_of(view, machine).is_some_and(is_updating)
+}
+
+fn is_updating(group: &Group) -> bool {
+    group.handover.as_ref().is_some_and(|it| it.failure.is_none())
 }
 
 /// `None` where a machine of the target is not a Ready node, and so may have to be replaced.

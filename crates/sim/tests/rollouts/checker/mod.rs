@@ -6,6 +6,7 @@
 mod ending;
 mod machines;
 mod pods;
+mod shown;
 mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,8 @@ use remuda_core::fleet::{DrainPolicy, Fleet, Pool};
 use remuda_core::model::{Labels, Node, Pod, Stage};
 use remuda_core::time::Time;
 use remuda_sim::{Sight, View, Witness};
+
+use crate::harness::weather::Side;
 
 /// The ten invariants in order, and three more promises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +52,7 @@ pub struct Checker {
     pub violations: Vec<(Rule, String)>,
     /// Generations whose first node must also be their last.
     pub bad_generations: BTreeSet<String>,
+    pub shown: shown::Shown,
     /// `None` while someone other than remuda acts.
     brief: Option<Brief>,
     books: BTreeMap<String, machines::Book>,
@@ -63,7 +67,8 @@ pub struct Checker {
     settled_pods: BTreeSet<String>,
     /// The goal of the last run, if that was killed.
     unfinished: Option<(Brief, Vec<Option<String>>)>,
-    blind: bool,
+    /// By side, whether the last read failed.
+    blind: [bool; 2],
     last_activity: Time,
     last_reason: Time,
 }
@@ -71,7 +76,8 @@ pub struct Checker {
 impl Checker {
     /// A run begins. Its record is stored.
     pub fn begin(&mut self, brief: Brief, view: View<'_>) {
-        (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), false);
+        (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), [false; 2]);
+        self.shown = Default::default();
         self.brief = Some(brief);
         let resumes = self.unfinished.take() == self.goal(view);
         if !resumes {
@@ -96,8 +102,12 @@ impl Checker {
     }
 
     /// A read of the cluster or the cloud has worked, or failed.
-    pub fn read(&mut self, worked: bool) {
-        self.blind = !worked;
+    pub fn read(&mut self, side: Side, worked: bool) {
+        self.blind[side as usize] = !worked;
+    }
+
+    fn is_blind(&self) -> bool {
+        self.blind.contains(&true)
     }
 
     /// The run has said what it is waiting for.
@@ -122,7 +132,7 @@ impl Checker {
         let quiet = view.now - self.last_activity;
         self.require(quiet <= longest + minutes(2), Rule::Deadlines, || format!("nothing has happened for {quiet:?}"));
         let is_explained = quiet <= minutes(2) || self.last_activity - self.last_reason <= minutes(1);
-        self.require(is_explained || self.blind, Rule::Deadlines, || format!("no reason for a wait of {quiet:?}"));
+        self.require(is_explained || self.is_blind(), Rule::Deadlines, || format!("no reason for a wait of {quiet:?}"));
     }
 
     fn require(&mut self, holds: bool, rule: Rule, complaint: impl FnOnce() -> String) {
@@ -186,8 +196,11 @@ impl Checker {
     fn edited(&mut self, view: View<'_>, node: &Node) {
         let before = self.nodes.insert(node.name.clone(), node.clone()).unwrap_or_default();
         let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
-        let allowed = only_lifts || self.may_touch(view, node);
-        self.require(allowed, Rule::OwnMachinesOnly, || format!("{} was edited", node.name));
+        self.require_leave(
+            view,
+            |it, view| only_lifts || it.may_touch(view, node),
+            &format!("{} was edited", node.name),
+        );
         if only_lifts && before.marks.as_ref().is_some_and(|marks| marks.stage != Stage::Clearing) {
             self.forget_moves();
         }
@@ -209,6 +222,13 @@ impl Witness for Checker {
         }
         self.last_activity = view.now;
         match sight {
+            // Of a backend's own update, a plan promises only that it keeps budgets.
+            Sight::Launched(it) | Sight::Terminating(it) if machines::is_handed_over(view, it) => {
+                self.books.values_mut().for_each(|book| book.needed = None);
+            }
+            Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|it| is_handed_over(view, it)) => {
+                self.keeps_budgets(view, &entry.pod);
+            }
             Sight::Launched(machine) => self.launched(view, machine),
             Sight::Joined(node) => _ = self.nodes.insert(node.name.clone(), node.clone()),
             Sight::Edited(node) => self.edited(view, node),
@@ -241,8 +261,17 @@ fn all_nodes<'a>(view: View<'a>) -> impl Iterator<Item = &'a Node> {
     view.state.nodes().map(|(_, node)| node)
 }
 
+/// A view's own copy of a node.
+fn as_in<'a>(view: View<'a>, node: &'a Node) -> &'a Node {
+    all_nodes(view).find(|it| it.name == node.name).unwrap_or(node)
+}
+
 fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
     all_nodes(view).find(|node| pod.node.as_ref() == Some(&node.name))
+}
+
+fn is_handed_over(view: View<'_>, node: &Node) -> bool {
+    view.inventory.machines.iter().any(|it| machines::is_behind(it, node) && machines::is_handed_over(view, it))
 }
 
 fn target_of(view: View<'_>, pool: &str) -> Option<String> {

@@ -15,24 +15,25 @@ impl Checker {
     pub(super) fn evicting(&mut self, view: View<'_>, pod: &Pod, eviction: &Eviction) {
         let Some(node) = host_of(view, pod) else { return };
         let (name, policy) = (&pod.name, self.policy_for(node));
-        self.require(!self.blind, Rule::UnknownIsNotEmpty, || format!("{name} was evicted after a failed read"));
-        self.require(self.may_touch(view, node), Rule::OwnMachinesOnly, || format!("{name} left {}", node.name));
+        self.require(!self.is_blind(), Rule::UnknownIsNotEmpty, || format!("{name} was evicted after a failed read"));
+        self.require_leave(view, |it, view| it.may_touch(view, node), &format!("{name} left {}", node.name));
 
         let is_allowed = (policy.disable_eviction || !eviction.bypass_budgets)
             && (policy.force || pod.template.owner.is_some() || has_ended(pod))
             && !is_fixture(pod)
             && eviction.name == *name;
         self.require(is_allowed, Rule::EvictionOnly, || format!("{name} may not be removed like this"));
-        if is_up(pod) && !policy.disable_eviction {
-            let budgets: Vec<_> = view.state.budgets().map(|it| &it.1.budget).filter(|it| selects(it, pod)).collect();
-            for budget in &budgets {
-                self.require(has_room(view, budget), Rule::EvictionOnly, || format!("{name} breaks {}", budget.name));
-            }
-            if let Some((owner, scale)) = scale_of(view, pod).filter(|_| budgets.is_empty()) {
-                let up = all_pods(view).filter(|it| it.template.owner.as_ref() == Some(owner) && is_up(it)).count();
+        if is_up(pod) && !policy.disable_eviction && !self.keeps_budgets(view, pod) {
+            let shortfall = |view: View<'_>| {
+                let (owner, scale) = scale_of(view, pod)?;
+                let others = all_pods(view).filter(|it| it.template.owner.as_ref() == Some(owner) && it.uid != pod.uid);
+                let up = others.filter(|it| is_up(it)).count() as u32 + 1;
                 let most = share(policy.unbudgeted_max_unavailable, scale, f64::floor).max(1);
-                self.require(up as u32 + most > scale, Rule::Traffic, || format!("{name} left with {up}/{scale} up"));
-            }
+                let is_up = all_pods(view).any(|it| it.uid == pod.uid && is_up(it));
+                (is_up && up + most <= scale).then(|| format!("{name} left with {up}/{scale} up"))
+            };
+            let holds = self.seems(view, |view| shortfall(view).is_none());
+            self.require(holds, Rule::Traffic, || shortfall(view).unwrap_or_default());
         }
         self.loses_pod(view, node, pod);
 
@@ -51,6 +52,15 @@ impl Checker {
         {
             self.moving.insert(pool);
         }
+    }
+
+    /// Requires that the pod's budgets can spare it. Returns whether it has any.
+    pub(super) fn keeps_budgets(&mut self, view: View<'_>, pod: &Pod) -> bool {
+        let budgets: Vec<_> = view.state.budgets().map(|it| &it.1.budget).filter(|it| selects(it, pod)).collect();
+        for budget in budgets.iter().filter(|_| is_up(pod)) {
+            self.require(has_room(view, budget), Rule::EvictionOnly, || format!("{} breaks {}", pod.name, budget.name));
+        }
+        !budgets.is_empty()
     }
 
     pub(super) fn bound(&mut self, view: View<'_>, pod: &Pod) {

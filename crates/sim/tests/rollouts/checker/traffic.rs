@@ -5,15 +5,15 @@ use remuda_sim::View;
 
 use super::machines::is_draining;
 use super::pods::{has_ended, is_up, scale_of};
-use super::{Checker, Rule, all_nodes, all_pods, includes};
+use super::{Checker, Rule, all_nodes, all_pods, as_in, includes};
 
 impl Checker {
     pub(super) fn leaves_balancers(&mut self, view: View<'_>, node: &Node) {
         let name = &node.name;
         self.left_balancers.insert(name.clone(), view.now);
         self.require(is_draining(node), Rule::Traffic, || format!("{name} left its load balancers before its turn"));
-        let was_last = is_last_target(view, node);
-        self.require(!was_last, Rule::Traffic, || format!("{name} left its load balancers as their last target"));
+        let was_spare = self.seems(view, |view| !is_last_target(view, as_in(view, node)));
+        self.require(was_spare, Rule::Traffic, || format!("{name} left its load balancers as their last target"));
     }
 
     /// A node that cannot leave its load balancers loses its pods while in them. So does one that is to stay.
@@ -21,11 +21,18 @@ impl Checker {
         let stays = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
         let has_siblings = scale_of(view, pod).is_some_and(|(_, scale)| scale > 1);
         for service in balancers(view).filter(|it| it.local && has_siblings && !stays && is_endpoint(it, pod)) {
-            let is_last = all_pods(view).filter(|it| is_endpoint(service, it)).count() == 1 && !is_excluded(node);
-            self.require(!is_last, Rule::Traffic, || format!("{} was its Service's last endpoint", pod.name));
+            let is_spare = self.seems(view, |view| {
+                let endpoints: Vec<_> = all_pods(view).filter(|it| is_endpoint(service, it)).collect();
+                endpoints.len() != 1 || endpoints[0].uid != pod.uid || scale_of(view, pod).is_some_and(|it| it.1 < 2)
+            });
+            let holds = is_spare || is_excluded(node);
+            self.require(holds, Rule::Traffic, || format!("{} was its Service's last endpoint", pod.name));
         }
-        let is_exempt = stays || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
-        let holds = is_exempt || self.takes_no_traffic(view, node);
+        let holds = self.seems(view, |view| {
+            let node = as_in(view, node);
+            let is_exempt = stays || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
+            is_exempt || self.takes_no_traffic(view, node)
+        });
         self.require(holds, Rule::Traffic, || format!("{} left {}, which still takes traffic", pod.name, node.name));
     }
 

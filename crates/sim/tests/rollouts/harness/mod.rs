@@ -1,9 +1,12 @@
 //! A simulated cluster that tests run remuda on, always under the checker.
 
 mod app;
+mod lag;
 mod outside;
 mod run;
+mod script;
 mod tap;
+pub mod weather;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -26,10 +29,11 @@ use remuda_sim::{Cloud, Defects, Simulation};
 pub use app::{App, NAMESPACE};
 pub use outside::Outside;
 pub use run::Run;
-pub use tap::{Script, When};
+pub use script::{Script, When};
 
 use crate::checker::{Brief, Checker};
-use tap::{Tap, Tape, WithImage};
+use script::{Listener, Tape};
+use tap::{CloudTap, ClusterTap, WithImage};
 
 pub const FLEET: &str = "shop";
 const START: Time = Time(1_800_000_000_000);
@@ -129,7 +133,12 @@ impl Site {
     }
 
     pub fn hand(&mut self) -> Outside<'_> {
-        Outside { cluster: &mut self.sim.cluster, backend: &mut self.sim.backend, checker: &self.checker }
+        Outside {
+            cluster: &mut self.sim.cluster,
+            backend: &mut self.sim.backend,
+            checker: &self.checker,
+            is_racing: false,
+        }
     }
 
     pub fn outside<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
@@ -139,6 +148,18 @@ impl Site {
     /// Has someone act during the next run, after those added before.
     pub fn during(&mut self, when: When, act: impl FnOnce(&mut Outside<'_>) + 'static) {
         self.script.acts.push_back((when, Box::new(act)));
+    }
+
+    /// Lets time pass between two runs, while those who are due act.
+    pub fn idle_until(&mut self, end: Time) {
+        loop {
+            let next = self.script.acts.pop_front_if(|(when, _)| matches!(when, When::At(time) if *time <= end));
+            let until = if let Some((When::At(time), _)) = next { time } else { end };
+            let seconds = (until - self.sim.cluster.now()).as_secs();
+            self.hand().pass(seconds);
+            let Some((_, act)) = next else { return };
+            self.outside(act);
+        }
     }
 
     /// Gives the generation that these pools' first would get a defect, and returns its name.
@@ -211,14 +232,15 @@ impl Site {
     fn run(&mut self, task: &Task) -> Run {
         let (script, now) = (std::mem::take(&mut self.script), self.sim.cluster.now());
         let (checker, events) = (&*self.checker, Vec::new());
-        let tape =
-            RefCell::new(Tape { script, checker, started: now, now, events, points: 0, calls: 0, killed: false });
+        let tape = RefCell::new(Tape { script, checker, started: now, now, events, points: 0, killed: false });
         let Simulation { cluster, backend, .. } = &mut self.sim;
-        let (mut cluster, mut backend) = (Tap((cluster, backend.clone()), &tape), Tap(backend, &tape));
-        let (outcome, _) = remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Tap((), &tape));
+        let mut cluster = ClusterTap::new(cluster, backend.clone(), &tape);
+        let mut backend = CloudTap { backend, tape: &tape, replica: Default::default() };
+        let (outcome, _) = remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Listener(&tape));
         drop(cluster);
 
-        let Tape { events, points, killed, .. } = tape.into_inner();
+        let Tape { script, events, points, killed, .. } = tape.into_inner();
+        self.script = script.rest();
         self.sim.cluster.refresh().unwrap();
         self.hand().tell(|checker, view| if killed { checker.killed(view) } else { checker.end(view, &outcome) });
         let run = Run { outcome, killed, events, pools: Vec::new(), points };

@@ -3,9 +3,11 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use remuda_core::model::{Node, Pod, Readiness};
+use remuda_core::cloud::{CloudStep, zones_in};
+use remuda_core::model::{Effect, Node, Pod, Readiness, Taint};
 use remuda_core::record::Record;
 use remuda_core::steer::{RollbackError, roll_back};
+use remuda_core::step::ClusterStep;
 use remuda_engine::{Backend, Cluster};
 use remuda_sim::{SimBackend, SimCluster, View};
 
@@ -17,6 +19,8 @@ pub struct Outside<'a> {
     pub cluster: &'a mut SimCluster,
     pub backend: &'a mut SimBackend,
     pub checker: &'a RefCell<Checker>,
+    /// A run has decided on a write, and is about to make it.
+    pub is_racing: bool,
 }
 
 impl Outside<'_> {
@@ -71,18 +75,45 @@ impl Outside<'_> {
         }
     }
 
+    /// `kubectl cordon`, or `kubectl uncordon`.
+    pub fn cordon(&mut self, name: &str, cordoned: bool) {
+        self.edit_node(name, |node| node.unschedulable = cordoned);
+        self.checker.borrow_mut().person_cordoned(name, cordoned);
+    }
+
     pub fn reclaim(&mut self, node: &str) {
         let machine = self.cluster.state().node_named(node).unwrap().1.machine_id().unwrap().to_owned();
+        self.tell(|checker, view| checker.loses(view, &machine));
         self.cluster.reclaim(&machine);
+    }
+
+    /// The cloud's controller deletes the Nodes whose machines are gone. Returns whether there were any.
+    pub fn delete_dead_nodes(&mut self) -> bool {
+        let inventory = self.backend.list(&[]).unwrap();
+        let nodes = self.cluster.state().nodes().map(|(_, node)| node);
+        let dead = nodes.filter(|node| inventory.machines.iter().all(|it| Some(&*it.id) != node.machine_id()));
+        let steps =
+            Vec::from_iter(dead.map(|it| ClusterStep::DeleteNode { name: it.name.clone(), uid: it.uid.clone() }));
+        !self.cluster.perform(&steps).is_empty()
+    }
+
+    /// An autoscaler removes an empty node's machine through its group.
+    pub fn scale_down(&mut self, name: &str) {
+        let machine = self.cluster.state().node_named(name).unwrap().1.machine_id().unwrap().to_owned();
+        self.tell(|checker, view| checker.loses(view, &machine));
+        self.edit_node(name, |node| {
+            node.taints.push(Taint::bare("ToBeDeletedByClusterAutoscaler", Effect::NoSchedule))
+        });
+        self.backend.perform(&CloudStep::Remove { machine, group: None }).unwrap();
     }
 
     /// An autoscaler grows a pool's oldest or newest group in a zone, if that has room. Returns whether it had.
     pub fn scale_up(&mut self, pool: &str, letter: char, newest: bool, more: u32) -> bool {
         let inventory = self.backend.list(&[]).unwrap();
-        let mut groups = inventory
-            .groups
-            .iter()
-            .filter(|group| group.owned.as_ref().is_some_and(|owned| owned.pool == pool && owned.zone == zone(letter)));
+        let is_there = |span| zones_in(span).any(|it| it == zone(letter));
+        let free = inventory.groups.iter().filter(|group| group.busy.is_none());
+        let mut groups =
+            free.filter(|group| group.owned.as_ref().is_some_and(|it| it.pool == pool && is_there(&it.zone)));
         let group = if newest { groups.next_back() } else { groups.next() };
         let Some(group) = group.filter(|group| group.desired + more <= group.max) else { return false };
         self.cluster.meddle(|_, cloud| cloud.resize(&group.id, group.desired + more));

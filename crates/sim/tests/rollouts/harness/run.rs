@@ -5,7 +5,7 @@ use remuda_core::finding::{BlockReason, Blocker};
 use remuda_core::report::PoolPlan;
 use remuda_engine::Outcome;
 
-use super::tap::name_of;
+use super::script::name_of;
 
 /// A run that has ended, or was killed.
 pub struct Run {

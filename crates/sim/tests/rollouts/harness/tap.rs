@@ -1,186 +1,190 @@
-//! Stands between the engine and the simulator: tells the checker, kills the run, and lets others act.
+//! Stands between the engine and the simulator: tells the checker, injects faults, and lets others act.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::cloud::{CloudStep, Inventory, LookUp};
-use remuda_core::event::Event;
 use remuda_core::fleet::MachineSpec;
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::Time;
-use remuda_engine::{Audience, Backend, Cluster, Fault};
+use remuda_engine::{Backend, Cluster, Fault, Reread};
 use remuda_sim::{SimBackend, SimCluster};
 
-use super::Outside;
-use crate::checker::Checker;
+use super::lag::{Replica, Watches, lay_over};
+use super::script::{Tape, write};
+use super::weather::{Side, count};
+use super::{Outside, When};
 
 const MOST_CALLS: u32 = 200_000;
+/// How long the quickest news takes.
+const LATENCY: Duration = Duration::from_secs(1);
 
-/// When something happens during a run.
-#[derive(Debug, Clone, Copy)]
-pub enum When {
-    /// This many seconds after the start.
-    Second(u64),
-    /// At the first wait after an event of this name, such as `canary-passed`, has come this many times.
-    After(&'static str, usize),
+pub(super) struct ClusterTap<'a, 't> {
+    cluster: &'a mut SimCluster,
+    backend: SimBackend,
+    tape: &'a RefCell<Tape<'t>>,
+    /// `None` if there is no weather, and the run sees the cluster as it is.
+    watches: Option<Watches>,
+    calls: u32,
 }
 
-type Act = Box<dyn FnOnce(&mut Outside<'_>)>;
-
-/// What befalls the next run.
-#[derive(Default)]
-pub struct Script {
-    /// Kills it at this point: 0 is before its first write, 1 after that, 2 before its second, and so on.
-    pub kill_at: Option<u32>,
-    /// Asks it to stop, as Ctrl-C does.
-    pub interrupt: Option<When>,
-    /// Listings of the cloud fail between these seconds.
-    pub blind: Option<(u64, u64)>,
-    /// Every eviction is answered with this.
-    pub eviction_fault: Option<Fault>,
-    /// In order.
-    pub(super) acts: VecDeque<(When, Act)>,
-}
-
-/// One run as it goes.
-pub(super) struct Tape<'a> {
-    pub script: Script,
-    pub checker: &'a RefCell<Checker>,
-    pub started: Time,
-    pub now: Time,
-    pub events: Vec<(u64, Event)>,
-    pub points: u32,
-    pub calls: u32,
-    pub killed: bool,
-}
-
-impl Tape<'_> {
-    fn pass_point(&mut self) -> Result<(), Fault> {
-        self.killed |= self.script.kill_at == Some(self.points);
-        self.points += 1;
-        self.alive()
+impl<'a, 't> ClusterTap<'a, 't> {
+    pub fn new(cluster: &'a mut SimCluster, backend: SimBackend, tape: &'a RefCell<Tape<'t>>) -> Self {
+        let watches = tape.borrow().script.weather.as_ref().map(|_| Watches::of(cluster.state()));
+        let mut tap = ClusterTap { cluster, backend, tape, watches, calls: 0 };
+        tap.show(|_, _| ());
+        tap
     }
 
-    /// A run that has lost its Lease writes nothing more, just like a dead one.
-    fn alive(&self) -> Result<(), Fault> {
-        if self.killed { Err(Fault::LeaseLost("killed".to_owned())) } else { Ok(()) }
+    /// Changes what the run sees, and shows the checker the same.
+    fn show(&mut self, change: impl FnOnce(&mut Watches, &ClusterState)) {
+        let (Some(watches), checker) = (&mut self.watches, self.tape.borrow().checker) else { return };
+        checker.borrow_mut().shown.state = None;
+        change(watches, self.cluster.state());
+        checker.borrow_mut().shown.state = Some(Rc::clone(&watches.state));
     }
 
-    fn has_come(&self, when: When) -> bool {
-        match when {
-            When::Second(second) => (self.now - self.started).as_secs() >= second,
-            When::After(name, count) => self.events.iter().filter(|(_, it)| name_of(it) == name).count() >= count,
+    fn let_act(&mut self, is_racing: bool) {
+        let checker = self.tape.borrow().checker;
+        let (_, act) = self.tape.borrow_mut().script.acts.pop_front().unwrap();
+        self.cluster.refresh().unwrap();
+        Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing }.act(act);
+        self.tape.borrow_mut().now = self.cluster.now();
+    }
+
+    /// Now and then, has the next person act early: after the run has looked, and before it writes.
+    fn race(&mut self) {
+        let (mut tape, now) = (self.tape.borrow_mut(), self.now());
+        let is_near = matches!(tape.script.acts.front(), Some((When::At(time), _)) if *time - now < 30 * LATENCY);
+        if is_near && tape.script.weather.as_mut().is_some_and(|it| it.strikes(15, now)) {
+            count("an act between a read and a write");
+            drop(tape);
+            self.let_act(true);
+            self.show(|watches, _| watches.silence(now + LATENCY));
         }
     }
+
+    fn take(&mut self, step: &ClusterStep) -> Result<(), Fault> {
+        if let (ClusterStep::Evict(_), Some(fault)) = (step, &self.tape.borrow().script.eviction_fault) {
+            return Err(fault.clone());
+        }
+        self.race();
+        write(self.tape, Side::Cluster, |_| {
+            self.cluster.perform(std::slice::from_ref(step)).remove(0)?;
+            self.show(|watches, truth| watches.wrote(step, truth));
+            Ok(())
+        })
+    }
 }
 
-/// An event's name in the JSON output.
-pub fn name_of(event: &Event) -> String {
-    serde_json::to_value(event).unwrap()["event"].as_str().unwrap().to_owned()
-}
-
-fn write(tape: &RefCell<Tape<'_>>, change: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
-    tape.borrow_mut().pass_point()?;
-    let result = change();
-    tape.borrow_mut().pass_point().and(result)
-}
-
-pub(super) struct Tap<'a, 't, T>(pub T, pub &'a RefCell<Tape<'t>>);
-
-impl Cluster for Tap<'_, '_, (&mut SimCluster, SimBackend)> {
+impl Cluster for ClusterTap<'_, '_> {
     fn now(&self) -> Time {
-        self.0.0.now()
+        self.cluster.now()
     }
 
     fn refresh(&mut self) -> Result<(), Fault> {
-        let mut tape = self.1.borrow_mut();
-        tape.calls += 1;
-        assert!(
-            tape.calls < MOST_CALLS,
-            "the run does not end: {:#?}",
-            &tape.events[tape.events.len().saturating_sub(20)..]
-        );
-        tape.alive()?;
-        self.0.0.refresh()
+        self.calls += 1;
+        let (tape, now) = (self.tape, self.now());
+        if self.calls >= MOST_CALLS {
+            panic!("the run does not end: {:#?}", tape.borrow().events.rchunks(20).next());
+        }
+        tape.borrow().alive()?;
+        self.cluster.refresh()?;
+        tape.borrow_mut().read(Side::Cluster)?;
+        self.show(|watches, truth| watches.follow(truth, tape.borrow_mut().script.weather.as_mut().unwrap(), now));
+        Ok(())
     }
 
     fn state(&self) -> &ClusterState {
-        self.0.0.state()
+        self.watches.as_ref().map_or(self.cluster.state(), |watches| &watches.state)
+    }
+
+    fn reread(&mut self, what: Reread<'_>) -> Result<(), Fault> {
+        self.race();
+        self.tape.borrow_mut().read(Side::Cluster)?;
+        self.show(|watches, truth| match what {
+            Reread::Nodes(names) => watches.reread(names, truth),
+            Reread::NewNodes => watches.reread_nodes(truth),
+        });
+        Ok(())
     }
 
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
-        let fault = self.1.borrow().script.eviction_fault.clone();
-        let take = |step: &ClusterStep| match (step, &fault) {
-            (ClusterStep::Evict(_), Some(fault)) => Err(fault.clone()),
-            _ => write(self.1, || self.0.0.perform(std::slice::from_ref(step)).remove(0)),
-        };
-        steps.iter().map(take).collect()
+        steps.iter().map(|step| self.take(step)).collect()
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
-        write(self.1, || self.0.0.save(record))
+        self.race();
+        write(self.tape, Side::Cluster, |_| {
+            if self.state().records != self.cluster.state().records {
+                return Err(Fault::Conflict("the record was changed by someone else".to_owned()));
+            }
+            self.cluster.save(record)?;
+            self.show(|watches, truth| Rc::make_mut(&mut watches.state).records.clone_from(&truth.records));
+            Ok(())
+        })
     }
 
-    fn wait(&mut self, mut until: Time) {
-        let (mut tape, (cluster, backend)) = (self.1.borrow_mut(), &mut self.0);
-        let mut outside = Outside { cluster, backend, checker: tape.checker };
-        let next = tape.script.acts.front().map(|(when, _)| *when);
+    fn wait(&mut self, until: Time) {
+        let tape = self.tape.borrow();
+        let (next, checker) = (tape.script.acts.front().map(|(when, _)| *when), tape.checker);
         if next.is_some_and(|when| tape.has_come(when)) {
-            return outside.act(tape.script.acts.pop_front().unwrap().1);
+            drop(tape);
+            return self.let_act(false);
         }
-        for when in next.into_iter().chain(tape.script.interrupt.filter(|when| !tape.has_come(*when))) {
-            if let When::Second(second) = when {
-                until = until.min(tape.started + Duration::from_secs(second));
-            }
-        }
-        outside.cluster.wait(until);
-        tape.now = outside.cluster.now();
-        outside.tell(|checker, view| checker.waited(view));
+        let moments = next.into_iter().chain(tape.script.interrupt.filter(|when| !tape.has_come(*when)));
+        let news = self.watches.iter().filter_map(|watches| watches.next_news(tape.now));
+        let until = moments.filter_map(|when| tape.time_of(when)).chain(news).fold(until, Time::min);
+        drop(tape);
+        self.cluster.wait(until);
+        self.tape.borrow_mut().now = self.cluster.now();
+        Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing: false }
+            .tell(|it, view| it.waited(view));
     }
 }
 
-impl Backend for Tap<'_, '_, &mut SimBackend> {
+pub(super) struct CloudTap<'a, 't> {
+    pub backend: &'a mut SimBackend,
+    pub tape: &'a RefCell<Tape<'t>>,
+    pub replica: Replica,
+}
+
+impl Backend for CloudTap<'_, '_> {
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
-        self.0.look_up(spec, zones)
+        self.backend.look_up(spec, zones)
     }
 
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
-        let tape = self.1.borrow();
-        let fails =
-            tape.script.blind.is_some_and(|(from, to)| (from..to).contains(&(tape.now - tape.started).as_secs()));
-        tape.checker.borrow_mut().read(!fails);
-        if fails { Err(Fault::Transient("the cloud does not answer".to_owned())) } else { self.0.list(foreign) }
+        let mut tape = self.tape.borrow_mut();
+        tape.read(Side::Cloud)?;
+        let (truth, now, checker) = (self.backend.list(foreign)?, tape.now, tape.checker);
+        let Some(weather) = &mut tape.script.weather else { return Ok(truth) };
+        let (listing, is_current) = self.replica.list(truth, weather, now);
+        checker.borrow_mut().listed(&listing, is_current);
+        Ok(listing)
     }
 
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
-        let checker = self.1.borrow().checker;
-        write(self.1, || {
-            checker.borrow_mut().writes(&*self.0.list(&[])?, step);
-            self.0.perform(step)
+        let checker = self.tape.borrow().checker;
+        write(self.tape, Side::Cloud, |is_answered| {
+            checker.borrow_mut().writes(&*self.backend.list(&[])?, step);
+            self.backend.perform(step)?;
+            let truth = self.backend.list(&[])?;
+            // The checker holds the run to all that it has done. A backend knows only of what was answered.
+            checker.borrow_mut().shown.inventory.iter_mut().for_each(|shown| lay_over(shown, step, &truth));
+            if is_answered && self.tape.borrow().script.weather.is_some() {
+                lay_over(&mut self.replica.inventory, step, &truth);
+            }
+            Ok(())
         })
     }
 
     fn poll_interval(&self) -> Option<Duration> {
-        None
-    }
-}
-
-impl Audience for Tap<'_, '_, ()> {
-    fn event(&mut self, elapsed: Duration, event: &Event) {
-        let mut tape = self.1.borrow_mut();
-        if matches!(event, Event::Waiting { .. } | Event::Retrying { .. }) {
-            tape.checker.borrow_mut().heard_reason(tape.now);
-        }
-        tape.events.push((elapsed.as_secs(), event.clone()));
-    }
-
-    fn wants_stop(&self) -> bool {
-        let tape = self.1.borrow();
-        tape.script.interrupt.is_some_and(|when| tape.has_come(when))
+        self.tape.borrow().script.weather.as_ref().map(|it| it.poll_interval)
     }
 }
 

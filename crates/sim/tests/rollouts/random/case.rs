@@ -11,14 +11,15 @@ use super::pools::{PoolText, file_of};
 use super::{Pressure, one_of};
 use crate::harness::{App, Run, Site, When, foreign};
 
-struct Case {
-    rng: Rng,
+pub(super) struct Case {
+    pub rng: Rng,
     pressure: Pressure,
-    site: Site,
+    pub site: Site,
+    pub apps: Vec<App>,
     pools: Vec<PoolText>,
     /// Whether nothing is under way.
     at_rest: bool,
-    is_replay: bool,
+    pub is_replay: bool,
 }
 
 pub fn play(seed: u64, is_replay: bool) {
@@ -42,7 +43,7 @@ pub fn play(seed: u64, is_replay: bool) {
 }
 
 impl Case {
-    fn new(seed: u64, is_replay: bool) -> Case {
+    pub fn new(seed: u64, is_replay: bool) -> Case {
         let mut rng = Rng::with_seed(seed);
         let pressure = [Pressure::Loose, Pressure::Tight, Pressure::Hostile][seed as usize % 3];
         let mut pools = vec![PoolText::random("main", &mut rng)];
@@ -56,7 +57,8 @@ impl Case {
         };
         site.parallel_pools = rng.u32(1..3);
         site = site.running(App::daemon("agent"));
-        for app in random_apps(pressure, site.nodes().len() as u32, &mut rng) {
+        let apps = random_apps(pressure, site.nodes().len() as u32, &mut rng);
+        for app in apps.clone() {
             if is_replay {
                 println!("{pressure:?} {app:?}");
             }
@@ -64,10 +66,10 @@ impl Case {
         }
         // Pods that never fitted would block a rollout through no fault of its own.
         let pressure = if site.state().pending_pods().next().is_some() { Pressure::Hostile } else { pressure };
-        Case { rng, pressure, site, pools, at_rest: true, is_replay }
+        Case { rng, pressure, site, apps, pools, at_rest: true, is_replay }
     }
 
-    fn edit(&mut self) {
+    pub fn edit(&mut self) {
         for _ in 0..self.rng.u8(1..4) {
             let index = self.rng.usize(..self.pools.len());
             self.pools[index].edit(self.pressure, &mut self.rng);
@@ -80,10 +82,20 @@ impl Case {
         self.site.options.prune = self.rng.u8(..4) > 0;
     }
 
-    fn apply(&mut self) -> Run {
+    /// Edits the file so that the first pool needs new machines, among other things.
+    pub fn replace_machines(&mut self) {
+        self.edit();
+        self.pools[0].disk += 1;
+    }
+
+    pub fn delegates(&self) -> bool {
+        self.pools.iter().any(|pool| pool.delegates)
+    }
+
+    pub fn apply(&mut self) -> Run {
         let file = file_of(&self.pools);
         if self.is_replay {
-            println!("\napply {:?} {file}", self.site.options);
+            println!("\n{} apply {:?} {file}", self.site.sim.cluster.now().0 / 1000 % 1_000_000, self.site.options);
             for (id, node) in self.site.state().nodes() {
                 let pods: Vec<_> = self.site.state().pods_on(id).map(|it| &it.pod.name).collect();
                 println!("  {} {:?} {:?} {pods:?}", node.name, node.zone(), node.marks.as_ref().map(|it| it.stage));
@@ -115,7 +127,8 @@ impl Case {
         let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
             (Outcome::Blocked(blockers), Pressure::Tight) => {
-                blockers.iter().any(|it| it.reason == BlockReason::Unschedulable)
+                // A backend's own update does not say that room was what it lacked.
+                blockers.iter().any(|it| [BlockReason::Unschedulable, BlockReason::UpdateFailed].contains(&it.reason))
             }
             _ => run.killed,
         };
@@ -167,7 +180,7 @@ impl Case {
         self.apply();
     }
 
-    fn moment(&mut self) -> When {
+    pub fn moment(&mut self) -> When {
         When::Second(self.rng.u64(..500))
     }
 
@@ -185,7 +198,7 @@ impl Case {
         self.retry();
     }
 
-    fn retry(&mut self) {
+    pub fn retry(&mut self) {
         self.site.options.retry = true;
         self.finish();
         self.site.options.retry = false;
@@ -217,9 +230,8 @@ impl Case {
     fn meet_others(&mut self) {
         let (moment, mut rng) = (self.moment(), self.rng.fork());
         if self.pools[0].autoscaled && self.at_rest {
-            let most = self.pools[0].size + 6;
             self.site.during(moment, move |it| {
-                if it.checker.borrow().size_of("main") + 2 <= most {
+                if it.checker.borrow().room_in("main").1 >= 2 {
                     it.scale_up("main", one_of(&mut rng, &['a', 'b']), rng.bool(), rng.u32(1..3));
                 }
             });

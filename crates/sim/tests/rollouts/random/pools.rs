@@ -9,6 +9,9 @@ use crate::harness::zone;
 #[derive(Debug, Clone, Default)]
 pub struct PoolText {
     pub name: String,
+    pub backend: &'static str,
+    /// Whether the backend's own update is to replace machines, where it can.
+    pub delegates: bool,
     pub size: u32,
     /// Makes `size` the minimum of an autoscaler's range.
     pub autoscaled: bool,
@@ -28,8 +31,15 @@ impl PoolText {
     pub fn random(name: &str, rng: &mut Rng) -> PoolText {
         let mut pool = PoolText { name: name.to_owned(), size: rng.u32(3..8), disk: 20, ..PoolText::default() };
         (pool.autoscaled, pool.zones) = (rng.u8(..4) == 0, one_of(rng, &["ab", "abc", "abc"]).to_owned());
+        pool.pick_backend(rng);
         pool.pick_rollout(rng);
         pool
+    }
+
+    /// One for each set of abilities: cheap groups, scarce ones, none, and an update of its own.
+    fn pick_backend(&mut self, rng: &mut Rng) {
+        (self.backend, self.delegates) =
+            one_of(rng, &[("asg", false), ("asg", false), ("eks", false), ("ec2", false), ("eks", true)]);
     }
 
     fn pick_rollout(&mut self, rng: &mut Rng) {
@@ -53,7 +63,7 @@ impl PoolText {
     /// Changes one thing. Only a hostile edit takes away what pods need.
     pub fn edit(&mut self, pressure: Pressure, rng: &mut Rng) {
         let hostile = pressure == Pressure::Hostile;
-        match rng.u8(..14) {
+        match rng.u8(..15) {
             0..5 => self.disk = one_of(rng, &[20, 30, 40, 50]),
             5..7 if pressure == Pressure::Tight => self.size += rng.u32(1..3),
             5..7 => self.size = rng.u32(if hostile { 0 } else { 3 }..9),
@@ -65,20 +75,22 @@ impl PoolText {
             10 => self.taint = one_of(rng, &["", "'known:NoSchedule'", "'known:NoExecute'"]),
             11 if hostile => self.paused = !self.paused,
             12 => self.autoscaled = !self.autoscaled,
+            13 => self.pick_backend(rng),
             _ => self.pick_rollout(rng),
         }
     }
 
     fn text(&self) -> String {
-        let PoolText { name, size, disk, canary, limits, extras, taint, paused, .. } = self;
+        let PoolText { name, backend, size, disk, canary, limits, extras, taint, paused, .. } = self;
         let size = if self.autoscaled { format!("{{min: {size}, max: {}}}", size + 6) } else { size.to_string() };
         let zones = self.zones.chars().map(zone).collect::<Vec<_>>().join(", ");
         let [labels, tags] = [self.label, self.tag].map(|it| if it == 0 { String::new() } else { format!("k{it}: v") });
         let replaces = if self.takes_over { ", replaces: {group: legacy}" } else { "" };
+        let strategy = if self.delegates { ", strategy: eksUpdate" } else { "" };
         format!(
-            "{{name: {name}, size: {size}, zones: [{zones}], disk: {{sizeGiB: {disk}}}, labels: {{{labels}}}, \
+            "{{name: {name}, backend: {backend}, size: {size}, zones: [{zones}], disk: {{sizeGiB: {disk}}}, labels: {{{labels}}}, \
              tags: {{{tags}}}, taints: [{taint}], paused: {paused}, \
-             rollout: {{{limits}, canary: {canary}{extras}}}{replaces}}}"
+             rollout: {{{limits}, canary: {canary}{extras}{strategy}}}{replaces}}}"
         )
     }
 }

@@ -17,6 +17,8 @@ pub enum Fault {
     FailAfterEffect,
     /// A list comes in pages of this many items, whatever size was asked for.
     ShortPages(usize),
+    /// The same, after a page that is empty, as any may be where a filter is used.
+    SparsePages(usize),
     /// Any other refusal.
     Error { status: u16, code: String, message: String },
 }
@@ -38,7 +40,7 @@ impl Rules {
     /// Uses up one turn of the first fault that applies. Refusals come before short pages, so
     /// that a test can have both.
     pub fn take(&mut self, action: &str) -> Option<Fault> {
-        let is_paging = |rule: &Rule| matches!(rule.fault, Fault::ShortPages(_));
+        let is_paging = |rule: &Rule| matches!(rule.fault, Fault::ShortPages(_) | Fault::SparsePages(_));
         let rule = (self.0.iter_mut())
             .filter(|rule| rule.times_left > 0 && (rule.action == "*" || rule.action == action))
             .filter(|rule| !is_paging(rule) || pages::is_paged(action))

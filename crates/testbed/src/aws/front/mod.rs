@@ -26,6 +26,8 @@ use nodegroups::Nodegroups;
 /// Headers that describe one connection, and are not passed on.
 const PER_HOP: [&str; 6] = ["host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"];
 
+type Hook = Box<dyn FnMut(&Call) + Send>;
+
 /// The running front. It is an [`AwsClient`] too, so `front.env()` sends a program through it.
 #[must_use = "the front stops when it is dropped"]
 pub struct Front {
@@ -43,6 +45,7 @@ struct State {
     rules: Rules,
     failures: Vec<Failure>,
     newer_images: bool,
+    hook: Option<Hook>,
 }
 
 impl Front {
@@ -90,11 +93,16 @@ impl Front {
 
     /// Injects a fault into the next calls of an action. Faults apply in the order given.
     pub fn inject_times(&self, action: &str, fault: Fault, times: usize) {
-        if let Fault::ShortPages(size) = fault {
+        if let Fault::ShortPages(size) | Fault::SparsePages(size) = fault {
             assert!(size > 0, "a page holds at least one item");
             assert!(action == "*" || pages::is_paged(action), "the front cannot page {action}");
         }
         self.state.lock().unwrap().rules.add(action, fault, times);
+    }
+
+    /// Runs this after each call has had its effect, and before it is answered.
+    pub fn before_answers(&self, hook: impl FnMut(&Call) + Send + 'static) {
+        self.state.lock().unwrap().hook = Some(Box::new(hook));
     }
 
     /// Ends all faults.
@@ -170,7 +178,10 @@ impl Proxy {
         let fault = self.state.lock().unwrap().rules.take(&call.action);
         let reply = match &fault {
             None => self.govern(&call, request),
-            Some(Fault::ShortPages(size)) => pages::serve(&call, request, *size, |whole| self.govern(&call, whole)),
+            Some(paging @ (Fault::ShortPages(size) | Fault::SparsePages(size))) => {
+                let starts_empty = matches!(paging, Fault::SparsePages(_));
+                pages::serve(&call, request, (*size, starts_empty), |whole| self.govern(&call, whole))
+            }
             Some(fault) => {
                 if *fault == Fault::FailAfterEffect {
                     let _ = self.govern(&call, request);
@@ -180,7 +191,9 @@ impl Proxy {
         };
         let reply = reply.unwrap_or_else(|error| Reply::new(502, "text/plain", error.to_string()));
         call.status = reply.status;
-        self.state.lock().unwrap().calls.push(call);
+        let mut state = self.state.lock().unwrap();
+        state.hook.iter_mut().for_each(|hook| hook(&call));
+        state.calls.push(call);
         reply
     }
 

@@ -33,13 +33,14 @@ pub(super) fn is_paged(action: &str) -> bool {
 pub(super) fn serve(
     call: &Call,
     request: &Request,
-    size: usize,
+    (size, starts_empty): (usize, bool),
     fetch: impl FnOnce(&Request) -> Result<Reply, AwsError>,
 ) -> Result<Reply, AwsError> {
     let mut params = call.params.clone();
     params.insert("Action".into(), call.action.clone());
     let token = params.remove("NextToken").unwrap_or_default();
     let start = token.trim_start_matches(TOKEN_PREFIX).parse().unwrap_or(0);
+    let size = if starts_empty && token.is_empty() { 0 } else { size };
     // EC2 refuses a page size beside instance ids.
     if !params.contains_key("InstanceId.1") {
         let (limit, most) = if call.service == "ec2" { ("MaxResults", "1000") } else { ("MaxRecords", "100") };

@@ -1,0 +1,18 @@
+//! How much a Fleet, another tool's file or a file of manifests may hold.
+
+/// More than the API server stores in one object.
+pub const FILE_BYTES: usize = 4 << 20;
+pub(crate) const DEPTH: usize = 64;
+/// Keys and values that are written out.
+pub(crate) const VALUES: usize = 500_000;
+/// Values that anchors and aliases copy, and again those that `defaults` copies into pools.
+pub(crate) const COPIED: usize = 200_000;
+pub(crate) const POOLS: usize = 2_000;
+/// In a file of manifests.
+pub(crate) const OBJECTS: usize = 5_000;
+/// Over all pools. No cluster has more.
+pub(crate) const NODES: u32 = 100_000;
+/// Errors that are listed, and again warnings.
+pub(crate) const PROBLEMS: usize = 1_000;
+/// A longer line is not shown with its problem.
+pub(crate) const SHOWN_LINE_BYTES: usize = 2_000;

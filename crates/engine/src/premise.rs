@@ -1,0 +1,82 @@
+//! What a step that cannot be undone rests on. Watches may lag, so it is read again from the source just before.
+
+use std::collections::BTreeSet;
+
+use remuda_core::cloud::CloudStep;
+use remuda_core::model::{Node, Readiness};
+use remuda_core::state::{ClusterState, NodeId};
+
+use crate::{Cluster, Fault, Reread};
+
+/// How a decision saw a node that it takes to be drained.
+pub(crate) struct Premise {
+    name: String,
+    uid: String,
+    is_cordoned: bool,
+    readiness: Readiness,
+    /// The UIDs of its pods, and the names of its volumes.
+    load: BTreeSet<String>,
+}
+
+/// What the removal of a machine rests on.
+pub(crate) enum Ground {
+    Drained(Premise),
+    /// This machine has no node.
+    Unjoined(String),
+}
+
+impl Premise {
+    pub fn of(state: &ClusterState, (id, node): (NodeId, &Node)) -> Premise {
+        let pods = state.pods_on(id).map(|entry| &entry.pod.uid);
+        let attachments = state.attachments.get(&node.name).into_iter().flat_map(|all| all.keys());
+        Premise {
+            name: node.name.clone(),
+            uid: node.uid.clone(),
+            is_cordoned: node.unschedulable,
+            readiness: node.readiness,
+            load: pods.chain(attachments).chain(&node.volumes_attached).cloned().collect(),
+        }
+    }
+
+    /// Is a conflict if any of these nodes has gained a pod or a volume, lost its cordon, or come back to life.
+    pub fn confirm(all: &[Premise], cluster: &mut dyn Cluster) -> Result<(), Fault> {
+        cluster.reread(Reread::Nodes(&Vec::from_iter(all.iter().map(|it| it.name.clone()))))?;
+        let state = cluster.state();
+        let is_outdated =
+            |it: &&Premise| state.node_named(&it.name).is_some_and(|node| !it.covers(&Premise::of(state, node)));
+        all.iter()
+            .find(is_outdated)
+            .map_or(Ok(()), |it| Err(Fault::Conflict(format!("node {} has just changed", it.name))))
+    }
+
+    fn covers(&self, now: &Premise) -> bool {
+        self.uid == now.uid
+            && (now.is_cordoned || !self.is_cordoned)
+            && (now.readiness == self.readiness || now.readiness == Readiness::Unreachable)
+            && now.load.is_subset(&self.load)
+    }
+}
+
+impl Ground {
+    /// `None` for a step that removes no machine.
+    pub fn of(step: &CloudStep, state: &ClusterState) -> Option<Ground> {
+        let CloudStep::Remove { machine, .. } = step else { return None };
+        let node = state.node_of_machine(machine);
+        Some(node.map_or_else(|| Ground::Unjoined(machine.clone()), |node| Ground::Drained(Premise::of(state, node))))
+    }
+
+    /// Is a conflict if it no longer holds. `has_all_nodes` spares one decision a second listing of every node.
+    pub fn confirm(self, cluster: &mut dyn Cluster, has_all_nodes: &mut bool) -> Result<(), Fault> {
+        let machine = match self {
+            Ground::Drained(premise) => return Premise::confirm(&[premise], cluster),
+            Ground::Unjoined(machine) => machine,
+        };
+        if !std::mem::replace(has_all_nodes, true) {
+            cluster.reread(Reread::NewNodes)?;
+        }
+        match cluster.state().node_of_machine(&machine) {
+            Some(_) => Err(Fault::Conflict(format!("machine {machine} has just joined"))),
+            None => Ok(()),
+        }
+    }
+}

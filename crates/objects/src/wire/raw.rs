@@ -1,0 +1,58 @@
+//! A field that is parsed only once its object's kind is known.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+
+use serde::de::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::proofread::Proofreader;
+use super::{Parsed, Scalar};
+use crate::error::{Fault, Problem};
+use crate::limits;
+
+/// The JSON of one field, of any shape. Empty if the field is absent.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Raw<'a> {
+    json: &'a str,
+    /// No person can have edited it.
+    is_trusted: bool,
+}
+
+impl<'a> Raw<'a> {
+    pub fn parse<T: Deserialize<'a> + Default>(self) -> Parsed<T> {
+        let json = self.json;
+        if matches!(json, "" | "null") {
+            return Ok(T::default());
+        }
+        // Each value follows one of these, and once parsed takes many times its length in memory.
+        if json.len() > limits::VALUES && json.bytes().filter(|it| b",[{".contains(it)).nth(limits::VALUES).is_some() {
+            return Err(Fault::at(json, Problem::TooManyValues));
+        }
+        let slip = Cell::new(None);
+        let parsed = T::deserialize(Proofreader::new(&mut serde_json::Deserializer::from_str(json), &slip));
+        match slip.take().filter(|_| !self.is_trusted) {
+            Some(fault) => Err(fault),
+            None => parsed.map_err(|error| Fault::from_json(json, &error)),
+        }
+    }
+
+    /// The text of a string, and nothing for any other value.
+    pub fn text(self) -> Cow<'a, str> {
+        if self.json.starts_with('"') { Scalar(self.json).text() } else { Cow::Borrowed("") }
+    }
+
+    pub(super) fn is_absent(self) -> bool {
+        self.json.is_empty()
+    }
+
+    pub(super) fn trust(&mut self) {
+        self.is_trusted = true;
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw<'de> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(input).map(|raw| Raw { json: raw.get(), is_trusted: false })
+    }
+}

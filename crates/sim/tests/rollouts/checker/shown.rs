@@ -1,0 +1,42 @@
+//! What a run could know, where its reads lag.
+//!
+//! No program can heed news that has not reached it. So the rules that rest on what others do elsewhere in the cluster
+//! are broken only if they fail both on the world as it is and on the world as the run saw it, with all of its own
+//! writes. Budgets, and what is on a machine when it goes, are judged on the world as it is alone.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use remuda_core::cloud::Inventory;
+use remuda_core::state::ClusterState;
+use remuda_sim::View;
+
+use super::{Checker, Rule};
+
+/// What the run under way last read. Each is `None` where it sees the world as it is.
+#[derive(Default)]
+pub struct Shown {
+    pub state: Option<Rc<ClusterState>>,
+    pub inventory: Option<Arc<Inventory>>,
+}
+
+impl Checker {
+    /// The run has been given a listing of the cloud.
+    pub fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool) {
+        self.shown.inventory = Some(Arc::clone(listing));
+        self.books.values_mut().filter(|_| is_current).for_each(|book| book.unseen = 0);
+    }
+
+    /// Whether something holds, or looked as if it did.
+    pub(super) fn seems(&self, view: View<'_>, holds: impl Fn(View<'_>) -> bool) -> bool {
+        let Shown { state, inventory } = &self.shown;
+        let inventory = inventory.as_deref().unwrap_or(view.inventory);
+        holds(view) || state.as_ref().is_some_and(|state| holds(View { state, inventory, now: view.now }))
+    }
+
+    /// Requires that remuda only changes what it may, as far as it could know of a pause.
+    pub(super) fn require_leave(&mut self, view: View<'_>, may: impl Fn(&Self, View<'_>) -> bool, what: &str) {
+        let holds = self.seems(view, |view| may(self, view));
+        self.require(holds, Rule::OwnMachinesOnly, || what.to_owned());
+    }
+}

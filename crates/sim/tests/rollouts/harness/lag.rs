@@ -1,0 +1,160 @@
+//! What a run is shown where reads lag: an old copy of the world, with the run's own writes laid over it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use remuda_core::cloud::{CloudStep, Group, Inventory};
+use remuda_core::model::{Object, Pod};
+use remuda_core::state::ClusterState;
+use remuda_core::step::ClusterStep;
+use remuda_core::time::Time;
+
+use super::weather::{Weather, count};
+
+/// Each kind has a watch of its own, so news of different kinds comes out of order.
+const WATCHES: [fn(&mut ClusterState, &ClusterState); 5] = [
+    |seen, truth| copy_nodes(seen, truth, |_| true),
+    |seen, truth| copy_pods(seen, truth, |_| true),
+    copy_workloads,
+    |seen, truth| seen.attachments.clone_from(&truth.attachments),
+    |seen, truth| {
+        if seen.records != truth.records {
+            seen.records.clone_from(&truth.records);
+        }
+    },
+];
+
+/// The cluster as watches show it. A watch that has lagged skips to the present, so the events in between are missed.
+pub(super) struct Watches {
+    pub state: Rc<ClusterState>,
+    /// Until when each is silent.
+    silent: [Time; WATCHES.len()],
+}
+
+impl Watches {
+    pub fn of(truth: &ClusterState) -> Watches {
+        Watches { state: Rc::new(truth.clone()), silent: Default::default() }
+    }
+
+    pub fn follow(&mut self, truth: &ClusterState, weather: &mut Weather, now: Time) {
+        for (copy, silent) in WATCHES.iter().zip(&mut self.silent).filter(|(_, silent)| **silent <= now) {
+            copy(Rc::make_mut(&mut self.state), truth);
+            if let Some(until) = weather.lag(now) {
+                count("a watch that lagged and missed events");
+                *silent = until;
+            }
+        }
+    }
+
+    /// Keeps all news back until then.
+    pub fn silence(&mut self, until: Time) {
+        self.silent.iter_mut().for_each(|silent| *silent = until.max(*silent));
+    }
+
+    /// When the next silent watch speaks again.
+    pub fn next_news(&self, now: Time) -> Option<Time> {
+        self.silent.into_iter().filter(|it| *it > now).min()
+    }
+
+    /// Takes in the object that a step has changed.
+    pub fn wrote(&mut self, step: &ClusterStep, truth: &ClusterState) {
+        let seen = Rc::make_mut(&mut self.state);
+        match step {
+            ClusterStep::EditNode { name, .. } | ClusterStep::DeleteNode { name, .. } => {
+                copy_nodes(seen, truth, |it| it == name);
+            }
+            ClusterStep::Evict(eviction) => copy_pods(seen, truth, |pod| pod.uid == eviction.uid),
+            ClusterStep::Surge { .. } | ClusterStep::Unsurge { .. } => copy_workloads(seen, truth),
+        }
+    }
+
+    /// Takes in these nodes, with their pods and volumes.
+    pub fn reread(&mut self, names: &[String], truth: &ClusterState) {
+        let seen = Rc::make_mut(&mut self.state);
+        copy_nodes(seen, truth, |it| names.iter().any(|name| name == it));
+        copy_pods(seen, truth, |pod| pod.node.as_ref().is_some_and(|it| names.contains(it)));
+        let attached = names.iter().filter_map(|name| truth.attachments.get_key_value(name));
+        seen.attachments.extend(attached.map(|(name, all)| (name.clone(), all.clone())));
+    }
+
+    pub fn reread_nodes(&mut self, truth: &ClusterState) {
+        copy_nodes(Rc::make_mut(&mut self.state), truth, |_| true);
+    }
+}
+
+fn copy_nodes(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&str) -> bool) {
+    let names = seen.nodes().map(|(_, node)| &node.name).filter(|it| wanted(it) && truth.node_named(it).is_none());
+    names.cloned().collect::<Vec<_>>().iter().for_each(|name| seen.remove_node(name));
+    for (_, node) in truth.nodes().filter(|(_, node)| wanted(&node.name)) {
+        if seen.node_named(&node.name).is_none_or(|(_, known)| known != node) {
+            seen.put_node(node.clone());
+        }
+    }
+}
+
+fn copy_pods(seen: &mut ClusterState, truth: &ClusterState, wanted: impl Fn(&Pod) -> bool) {
+    let gone = seen.pods().filter(|it| wanted(&it.pod) && truth.pod_id(&it.pod.uid).is_none());
+    gone.map(|it| it.id).collect::<Vec<_>>().into_iter().for_each(|id| _ = seen.remove_pod(id));
+    let is_same =
+        |a: &Pod, b: &Pod| (&a.node, a.phase, a.ready, a.deleted_by) == (&b.node, b.phase, b.ready, b.deleted_by);
+    for pod in truth.pods().map(|it| &it.pod).filter(|pod| wanted(pod)) {
+        if seen.pod_id(&pod.uid).and_then(|id| seen.pod(id)).is_none_or(|known| !is_same(&known.pod, pod)) {
+            seen.put_pod(pod.clone());
+        }
+    }
+}
+
+fn copy_workloads(seen: &mut ClusterState, truth: &ClusterState) {
+    for object in truth.workloads().filter_map(|(_, it)| it.object.as_ref()) {
+        if seen.workload_id(&object.key).is_none_or(|id| seen.workload(id).object.as_ref() != Some(object)) {
+            seen.put(Object::Workload(Box::new(object.clone())));
+        }
+    }
+}
+
+/// A replica of the cloud's API that has fallen behind. Some listings come from it, so one can be older than the last.
+#[derive(Default)]
+pub(super) struct Replica {
+    pub inventory: Arc<Inventory>,
+    until: Time,
+}
+
+impl Replica {
+    /// The listing that a call gets, and whether it is current.
+    pub fn list(&mut self, truth: Arc<Inventory>, weather: &mut Weather, now: Time) -> (Arc<Inventory>, bool) {
+        if now >= self.until {
+            (self.inventory, self.until) = (Arc::clone(&truth), weather.lag(now).unwrap_or(now));
+        } else if self.inventory != truth && weather.rng.u8(..4) > 0 {
+            count("a stale listing");
+            return (Arc::clone(&self.inventory), false);
+        }
+        (truth, true)
+    }
+}
+
+/// Lays a step that worked over an older listing, as a backend does: its group, and the machines that it named.
+pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &Inventory) {
+    let is_it = |it: &Group| match step {
+        CloudStep::Grow { launch, zone, .. } => (it.owned.as_ref())
+            .is_some_and(|it| (&it.pool, &it.generation, &it.zone) == (&launch.pool, &launch.generation.name, zone)),
+        CloudStep::Remove { group, .. } => group.as_ref() == Some(&it.id),
+        CloudStep::Configure { group, .. }
+        | CloudStep::Bound { group, .. }
+        | CloudStep::CancelLaunches { group, .. }
+        | CloudStep::DeleteGroup { group }
+        | CloudStep::Adopt { group, .. }
+        | CloudStep::Delegate { group, .. } => *group == it.id,
+        CloudStep::Tidy { .. } | CloudStep::Tend => false,
+    };
+    let listing = Arc::make_mut(listing);
+    listing.groups.retain(|it| !is_it(it));
+    listing.groups.extend(truth.groups.iter().filter(|it| is_it(it)).cloned());
+    listing.groups.sort_by_key(|group| truth.groups.iter().position(|it| it.id == group.id));
+    match step {
+        CloudStep::Remove { machine, .. } => {
+            listing.machines.iter_mut().filter(|it| it.id == *machine).for_each(|it| it.terminating = true);
+        }
+        CloudStep::DeleteGroup { group } => listing.machines.retain(|it| it.group.as_ref() != Some(group)),
+        _ => {}
+    }
+}

@@ -1,0 +1,51 @@
+//! One storm: a rollout while every kind of fault strikes at once. Then they stop, and it must finish.
+
+use std::time::Duration;
+
+use remuda_engine::{Cluster, Outcome};
+
+use super::case::Case;
+use super::crowd::Crowd;
+use super::one_of;
+use crate::harness::weather::{Weather, count};
+
+/// By then every machine that will never join is overdue, and every pod on a lost node has been given up.
+const AFTERMATH: Duration = Duration::from_secs(40 * 60);
+
+pub fn play(seed: u64, is_replay: bool) {
+    let mut case = Case::new(seed, is_replay);
+    case.replace_machines();
+    let until = case.site.sim.cluster.now() + Duration::from_secs(case.rng.u64(100..1500));
+    case.site.script.weather = Some(Weather::new(case.rng.fork(), until));
+    Crowd::gather(&mut case.site, &case.apps, until, case.rng.fork(), is_replay);
+
+    while case.site.sim.cluster.now() < until {
+        match case.rng.u8(..6) {
+            0..3 => case.site.script.kill_at = Some(case.rng.u32(..150)),
+            3 => case.site.script.interrupt = Some(case.moment()),
+            _ => {}
+        }
+        case.site.options.retry = case.rng.u8(..4) > 0;
+        let run = case.apply();
+        if let (Outcome::Failed(why), false) = (&run.outcome, run.killed) {
+            let is_the_weathers = ["does not answer", "too many requests", "no answer in time"];
+            assert!(is_the_weathers.iter().any(|words| why.contains(words)), "{why}\n{}", run.story());
+        }
+        // A dead run's Lease takes 15 seconds to lapse.
+        let pause = Duration::from_secs(one_of(&mut case.rng, &[15, 15, 60, 300]));
+        case.site.idle_until(case.site.sim.cluster.now() + pause);
+        if run.outcome == Outcome::Done || case.rng.u8(..4) == 0 {
+            if run.outcome != Outcome::Done {
+                count("the file edited in mid-rollout");
+            }
+            case.edit();
+        }
+    }
+    case.site.script.weather = None;
+    case.site.idle_until(case.site.sim.cluster.now() + AFTERMATH);
+    if case.delegates() {
+        // A backend's own update leaves dead Nodes to the cloud, and their pods may hold its budgets.
+        case.site.outside(|it| it.delete_dead_nodes());
+    }
+    case.retry();
+}

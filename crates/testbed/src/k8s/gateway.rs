@@ -1,0 +1,218 @@
+//! A proxy before the API server that speaks plain HTTP. It records requests and injects faults.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Condvar, Mutex};
+use std::{fs, thread};
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+
+/// What goes wrong with a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// 429 with `Retry-After`, as Priority and Fairness answers.
+    Throttle,
+    /// This status, and no effect.
+    Status(u16),
+    /// It takes effect, and the connection closes with no answer.
+    LoseAnswer,
+    /// A list comes one item at a time, with an empty page before each.
+    ShortPages,
+    /// A watch, or a later page of a list, is told that its version is too old.
+    Expire,
+    /// A watch stays open, and carries no event until the troubles end.
+    Silence,
+}
+
+/// One request that the gateway saw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Visit {
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    pub trouble: Option<Trouble>,
+}
+
+type Rule = Box<dyn FnMut(&Visit) -> Option<Trouble> + Send>;
+
+#[derive(Default)]
+struct State {
+    rule: Option<Rule>,
+    visits: Vec<Visit>,
+    /// The number in the only token that is accepted.
+    token: u32,
+    /// The `Date` of its answers, in place of the server's.
+    date: Option<String>,
+    ended: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    calm: Condvar,
+}
+
+/// The running gateway.
+#[must_use = "the gateway stops when it is dropped"]
+pub struct Gateway {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+    token_file: PathBuf,
+}
+
+impl Visit {
+    pub fn is_watch(&self) -> bool {
+        self.path.contains("watch=true")
+    }
+
+    /// Whether it asks for a change. A review of rights does not.
+    pub fn is_write(&self) -> bool {
+        self.method != "GET" && !self.path.contains("accessreviews")
+    }
+}
+
+impl Gateway {
+    /// Starts a gateway that acts as this client's user. It keeps its files in `dir`.
+    pub fn start(api: &Api, dir: &Path) -> Gateway {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
+        let address = listener.local_addr().expect("a bound address");
+        let token_file = dir.join(format!("gateway-{}.token", address.port()));
+        let gateway = Gateway { address, shared: Arc::default(), token_file };
+        gateway.expire_token();
+        let (api, shared) = (api.clone(), Arc::clone(&gateway.shared));
+        thread::spawn(move || {
+            for socket in listener.incoming().flatten().take_while(|_| !shared.state.lock().unwrap().ended) {
+                let (api, shared) = (api.clone(), Arc::clone(&shared));
+                // It fails when either side goes away, which tests make happen on purpose.
+                thread::spawn(move || _ = serve(&api, &shared, &socket));
+            }
+        });
+        gateway
+    }
+
+    /// Writes a kubeconfig that leads here. Its credential plugin gives the present token, with no expiry.
+    pub fn kubeconfig(&self) -> PathBuf {
+        let version = "client.authentication.k8s.io/v1";
+        let exec = json!({"apiVersion": version, "command": "/bin/cat", "args": [self.token_file], "interactiveMode": "Never"});
+        let config = json!({
+            "current-context": "gateway",
+            "contexts": [{"name": "gateway", "context": {"cluster": "gateway", "user": "gateway"}}],
+            "clusters": [{"name": "gateway", "cluster": {"server": format!("http://{}", self.address)}}],
+            "users": [{"name": "gateway", "user": {"exec": exec}}],
+        });
+        let path = self.token_file.with_extension("kubeconfig");
+        fs::write(&path, config.to_string()).expect("write a kubeconfig");
+        path
+    }
+
+    /// From now on, this chooses each request's trouble.
+    pub fn inject(&self, rule: impl FnMut(&Visit) -> Option<Trouble> + Send + 'static) {
+        self.shared.state.lock().unwrap().rule = Some(Box::new(rule));
+    }
+
+    /// Ends all troubles.
+    pub fn calm(&self) {
+        self.shared.state.lock().unwrap().rule = None;
+        self.shared.calm.notify_all();
+    }
+
+    /// Rejects the token that the plugin has given so far, and has it give a new one.
+    pub fn expire_token(&self) {
+        let mut state = self.shared.state.lock().unwrap();
+        state.token += 1;
+        let status = json!({"token": format!("token-{}", state.token)});
+        let answer =
+            json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
+        fs::write(&self.token_file, answer.to_string()).expect("write the token");
+    }
+
+    /// Dates all answers like this.
+    pub fn set_date(&self, date: &str) {
+        self.shared.state.lock().unwrap().date = Some(date.to_owned());
+    }
+
+    /// All requests so far that had the right token, in order.
+    pub fn visits(&self) -> Vec<Visit> {
+        self.shared.state.lock().unwrap().visits.clone()
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.shared.state.lock().unwrap().ended = true;
+        self.calm();
+        _ = TcpStream::connect(self.address);
+    }
+}
+
+/// A request's method and path, its headers in lower case, and its body.
+fn read_request(socket: &TcpStream) -> io::Result<(Visit, Vec<String>, Value)> {
+    let mut reader = BufReader::new(socket);
+    let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
+    let headers: Vec<String> = lines.map(|line| line.to_lowercase()).collect();
+    let mut body = vec![0; header(&headers, "content-length").parse().unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let mut words = first.split(' ').map(str::to_owned);
+    let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    Ok((Visit { method, path, trouble: None }, headers, serde_json::from_slice(&body).unwrap_or_default()))
+}
+
+fn header<'a>(headers: &'a [String], name: &str) -> &'a str {
+    headers.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+}
+
+fn status(code: u16) -> Value {
+    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": format!("injected {code}")})
+}
+
+/// Answers one request. Closing the connection ends the answer.
+fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
+    let (mut visit, headers, body) = read_request(socket)?;
+    let mut state = shared.state.lock().unwrap();
+    let date = state.date.as_ref().map(|date| format!("date: {date}\r\n")).unwrap_or_default();
+    let head = |code: u16| format!("HTTP/1.1 {code} \r\nconnection: close\r\n{date}");
+    if header(&headers, "authorization") != format!("bearer token-{}", state.token) {
+        return write!(socket, "{}\r\n{}", head(401), status(401));
+    }
+    visit.trouble = state.rule.as_mut().and_then(|rule| rule(&visit));
+    state.visits.push(visit.clone());
+    drop(state);
+
+    // A page that the gateway made up has the server's own token after this mark.
+    let (is_after_empty, mut path) =
+        (visit.path.contains("continue=empty-"), visit.path.replace("continue=empty-", "continue="));
+    let token = path.split_once("continue=").map(|(_, token)| crate::form::unescape(token));
+    match (&visit.trouble, token) {
+        (Some(Trouble::Throttle), _) => return write!(socket, "{}retry-after: 1\r\n\r\nToo many requests", head(429)),
+        (Some(Trouble::Status(code)), _) => return write!(socket, "{}\r\n{}", head(*code), status(*code)),
+        (Some(Trouble::Expire), None) if visit.is_watch() => {
+            return writeln!(socket, "{}\r\n{}", head(200), json!({"type": "ERROR", "object": status(410)}));
+        }
+        (Some(Trouble::Expire), Some(token)) if !token.is_empty() => {
+            return write!(socket, "{}\r\n{}", head(410), status(410));
+        }
+        (Some(Trouble::ShortPages), Some(token)) if !is_after_empty => {
+            let page = json!({"metadata": {"continue": format!("empty-{token}")}, "items": []});
+            return write!(socket, "{}\r\n{page}", head(200));
+        }
+        (Some(Trouble::ShortPages), Some(_)) => path = path.replace("limit=500", "limit=1"),
+        _ => {}
+    }
+    let answer = api.relay(&visit.method, &path, header(&headers, "content-type"), &body).map_err(io::Error::other)?;
+    if visit.trouble == Some(Trouble::LoseAnswer) {
+        return Ok(());
+    }
+    socket.write_all(format!("{}\r\n", head(answer.status().as_u16())).as_bytes())?;
+    if visit.trouble == Some(Trouble::Silence) {
+        drop(shared.calm.wait_while(shared.state.lock().unwrap(), |state| state.rule.is_some()));
+    }
+    let (mut body, mut buffer) = (answer.into_body().into_reader(), [0; 16384]);
+    while let count @ 1.. = body.read(&mut buffer)? {
+        socket.write_all(&buffer[..count])?;
+    }
+    Ok(())
+}
