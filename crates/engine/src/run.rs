@@ -24,7 +24,8 @@ const DECISION_LIFE: Duration = Duration::from_secs(2);
 const WAIT_REPORTS: Duration = Duration::from_secs(20);
 /// This many decisions in a row that move no pod and no machine are a loop.
 const MOST_IDLE_ROUNDS: u32 = 1000;
-const RELEASE_ATTEMPTS: u32 = 5;
+/// How long a run that is ending tries to lift its cordons. An API server restarts in less.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How a run ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -356,14 +357,14 @@ impl Run<'_> {
             if self.noticed.insert(error.clone()) {
                 self.report(&Event::Retrying { error });
             }
-            self.pause(RETRY_PAUSE.max((now - since) / 10));
+            self.pause(RETRY_PAUSE.max((now - since) / 10), |run| run.audience.wants_stop());
         }
         Ok(())
     }
 
-    fn pause(&mut self, span: Duration) {
+    fn pause(&mut self, span: Duration, is_cut_short: fn(&Self) -> bool) {
         let until = self.cluster.now() + span;
-        while self.cluster.now() < until && !self.audience.wants_stop() {
+        while self.cluster.now() < until && !is_cut_short(self) {
             self.cluster.wait(until);
             // Unread changes would end every wait at once.
             _ = self.cluster.refresh();
@@ -372,8 +373,8 @@ impl Run<'_> {
 
     /// Lifts the run's own cordons and labels. If that fails, so has the run.
     fn clean_up(&mut self, outcome: Outcome) -> Outcome {
-        let mut last_error = String::new();
-        for _ in 0..RELEASE_ATTEMPTS {
+        let deadline = self.cluster.now() + RELEASE_PATIENCE;
+        let last_error = loop {
             self.listing = None;
             let released = self.cluster.refresh().and_then(|()| {
                 let inventory = self.inventory().ok();
@@ -382,10 +383,11 @@ impl Run<'_> {
             });
             match released {
                 Ok(_) => return outcome,
-                Err(fault) => last_error = fault.to_string(),
+                Err(fault) if ends_the_run(&fault) || self.cluster.now() >= deadline => break fault.to_string(),
+                // A request to stop is often why we are here.
+                Err(_) => self.pause(RETRY_PAUSE, |_| false),
             }
-            self.pause(RETRY_PAUSE);
-        }
+        };
         let cause = if let Outcome::Failed(cause) = outcome { cause } else { last_error };
         Outcome::Failed(format!("{cause}; some nodes may still be cordoned until the next run"))
     }

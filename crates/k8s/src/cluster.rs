@@ -157,13 +157,13 @@ impl Cluster for LiveCluster {
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
-        self.fence().check()?;
         if !self.state().listed.contains(&Kind::Record) {
             let text = "not allowed to list and watch configmaps in kube-system; grant that with RBAC";
             return Err(Fault::Fatal(text.to_owned()));
         }
         let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
-        let answer = self.connection.runtime().block_on(records::write(&self.connection.client, record, known));
+        let write = records::write(&self.connection.client, record, known);
+        let answer = self.connection.runtime().block_on(self.fence().around(write));
         self.doubt(|| records::key(&record.fleet), &answer);
         self.mirror.learn(Learnt::stored(answer?));
         Ok(())

@@ -12,10 +12,10 @@ use remuda_engine::Fault;
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::ConnectError;
 use crate::client::Client;
 use crate::failure::{Failure, one_line};
 use crate::kubeconfig::{self, Surroundings};
+use crate::{ConnectError, pages};
 
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 const PLUGIN_ALONE: Duration = Duration::from_secs(30);
@@ -120,8 +120,7 @@ async fn log_in(context: &str, config: kube::Config) -> Result<Client, ConnectEr
 
 async fn version(client: &Client) -> Result<String, Failure> {
     let reply = client.send_within(FIRST_ANSWER, Method::GET, "/version", &Value::Null).await?;
-    let reply: Value = serde_json::from_str(&reply).map_err(|_| Failure::Garbled)?;
-    reply["gitVersion"].as_str().and_then(minor_version).ok_or(Failure::Garbled)
+    pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(Failure::Garbled)
 }
 
 fn minor_version(git_version: &str) -> Option<String> {

@@ -55,7 +55,7 @@ fn fault(failure: &Failure, need: Need) -> Fault {
     let refused = || Fault::Refused(failure.to_string());
     match failure.code() {
         _ if failure.is_denied_by_admission() => refused(),
-        Some(429) => refused(),
+        Some(429) if !failure.is_overload() => refused(),
         Some(500) if failure.says("more than one PodDisruptionBudget") => refused(),
         // A terminating namespace, or a budget with too many evictions pending.
         Some(403) if !failure.lacks_right() => refused(),
@@ -84,7 +84,8 @@ mod tests {
     #[test]
     fn trouble_on_the_way_is_no_refusal() {
         let unreachable = r#"Internal error occurred: failed calling webhook "db.example.com": timeout"#;
-        for fault in [answer(500, unreachable), answer(504, "Timeout"), fault(&Failure::TimedOut, Need::EVICT)] {
+        let busy = answer(429, "the server answered 429 Too Many Requests");
+        for fault in [busy, answer(500, unreachable), answer(504, "Timeout"), fault(&Failure::TimedOut, Need::EVICT)] {
             assert!(matches!(fault, Fault::Transient(_)), "{fault:?}");
         }
         assert!(matches!(answer(409, "the object has been modified"), Fault::Conflict(_)));

@@ -3,7 +3,9 @@
 use std::error::Error;
 use std::{fmt, io};
 
+use kube::core::Status;
 use remuda_engine::Fault;
+use serde_json::Value;
 
 use crate::connect_error::TlsFault;
 
@@ -41,6 +43,21 @@ impl Failure {
         matches!(self, Failure::Status { code: 404, about, .. } if about == resource || about == "namespaces")
     }
 
+    /// The same for any resource. A 404 that names none is about a version that is not served, or from a proxy.
+    pub(crate) fn is_any_gone(&self) -> bool {
+        matches!(self, Failure::Status { code: 404, about, .. } if !about.is_empty())
+    }
+
+    /// Whether the server was too busy to look at the request. Budgets and webhooks refuse with the same code.
+    pub(crate) fn is_overload(&self) -> bool {
+        self.code() == Some(429) && !self.says("disruption budget") && !self.is_denied_by_admission()
+    }
+
+    /// Whether newer credentials might help.
+    pub(crate) fn is_about_credentials(&self) -> bool {
+        self.code() == Some(401) || *self == Failure::Credentials
+    }
+
     /// Whether a UID precondition failed: the name is another object's now.
     pub(crate) fn is_other_uid(&self) -> bool {
         self.code() == Some(409) && (self.says("UID in the precondition") || self.says("UID in precondition"))
@@ -75,7 +92,9 @@ impl Failure {
 
     /// An answer with a status other than success.
     pub(crate) fn of_reply(code: u16, body: &[u8]) -> Failure {
-        let status = serde_json::from_slice::<kube::core::Status>(body).unwrap_or_default();
+        // Only the API server's own words are quoted. A proxy's, also in JSON, may echo our headers.
+        let reply = serde_json::from_slice::<Value>(body).ok().filter(|it| it["kind"] == "Status");
+        let status: Status = reply.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
         status.with_code(code).into()
     }
 
@@ -93,11 +112,10 @@ impl Failure {
     }
 }
 
-impl From<kube::core::Status> for Failure {
-    fn from(status: kube::core::Status) -> Failure {
+impl From<Status> for Failure {
+    fn from(status: Status) -> Failure {
         let (code, details) = (status.code, status.details.as_ref());
-        // kube gives this reason to a body that is no Status, such as a proxy's page, which may echo our headers.
-        let message = if status.message.is_empty() || status.reason == "Failed to parse error data" {
+        let message = if status.message.is_empty() {
             let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
             format!("the server answered {code} {}", reason.unwrap_or_default())
         } else {
@@ -113,10 +131,8 @@ impl From<kube::core::Status> for Failure {
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Failure {
         match error {
-            kube::Error::Api(status) => Failure::from(*status),
             kube::Error::Service(error) if error.is::<kube::client::AuthError>() => Failure::Credentials,
             kube::Error::Auth(_) => Failure::Credentials,
-            kube::Error::FromUtf8(_) | kube::Error::SerdeError(_) => Failure::Garbled,
             other => Failure::of_transport(&other),
         }
     }
@@ -155,16 +171,15 @@ pub(crate) fn one_line(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use kube::core::Status;
-
     use super::*;
 
     #[test]
     fn a_page_from_a_proxy_is_neither_quoted_nor_believed() {
-        let page = Status::failure("<html>Bearer s3cret</html>", "Failed to parse error data").with_code(404);
-        let failure = Failure::from(page);
-        assert_eq!(failure.to_string(), "the server answered 404 Not Found");
-        assert!(!failure.is_gone("pods"));
+        for page in ["<html>Bearer s3cret</html>", r#"{"message": "Bearer s3cret", "details": {"kind": "pods"}}"#] {
+            let failure = Failure::of_reply(404, page.as_bytes());
+            assert_eq!(failure.to_string(), "the server answered 404 Not Found");
+            assert!(!failure.is_gone("pods"));
+        }
     }
 
     #[test]

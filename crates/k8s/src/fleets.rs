@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::Connection;
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::resource::escape;
+use crate::{Connection, pages};
 
 const FLEETS: &str = "/apis/remuda.dev/v1/fleets";
 const WATCH_SECONDS: u64 = 30;
@@ -44,9 +44,9 @@ impl Connection {
 async fn follow(client: Client, listings: Sender<Listing>) {
     loop {
         let outcome = async {
-            let (fleets, version) = list(&client).await.map_err(|failure| fault(failure, "list"))?;
-            _ = listings.send(Ok(fleets));
-            next_event(&client, &version).await.map_err(|failure| fault(failure, "watch"))
+            let listing = pages::objects(&client, FLEETS).await.map_err(|failure| fault(failure, "list"))?;
+            _ = listings.send(Ok(listing.items));
+            next_event(&client, &listing.version.0).await.map_err(|failure| fault(failure, "watch"))
         };
         match outcome.await {
             Ok(()) => sleep(SHORTEST_ROUND).await,
@@ -55,15 +55,6 @@ async fn follow(client: Client, listings: Sender<Listing>) {
                 sleep(RETRY_AFTER).await;
             }
         }
-    }
-}
-
-async fn list(client: &Client) -> Result<(Vec<Value>, String), Failure> {
-    let mut list: Value = serde_json::from_str(&client.get(FLEETS).await?).map_err(|_| Failure::Garbled)?;
-    let version = list["metadata"]["resourceVersion"].as_str().ok_or(Failure::Garbled)?.to_owned();
-    match list["items"].take() {
-        Value::Array(items) => Ok((items, version)),
-        _ => Err(Failure::Garbled),
     }
 }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use kube::Config;
-use kube::config::{AuthInfo, Kubeconfig, KubeconfigError};
+use kube::config::{Kubeconfig, KubeconfigError};
 
 use crate::ConnectError;
+use crate::client::with_present_token;
 
 const IN_CLUSTER: &str = "in-cluster";
 /// How many contexts an error suggests.
@@ -92,7 +93,7 @@ fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), 
     if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
         return Err(ConnectError::unusable(&name, "its server does not begin with https://"));
     }
-    config.auth_info = with_clean_token(config.auth_info)
+    config.auth_info = with_present_token(config.auth_info)
         .ok_or_else(|| ConnectError::unusable(&name, "its token holds a line break or another control character"))?;
     Ok((name, config))
 }
@@ -132,19 +133,6 @@ fn not_a_kubeconfig(path: &Path, place: &str) -> ConnectError {
 
 fn names(files: &[PathBuf]) -> String {
     files.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// Trims the token, as kubectl does with a token file. `None` if it still cannot be a header.
-fn with_clean_token(user: AuthInfo) -> Option<AuthInfo> {
-    let mut fields = serde_json::to_value(&user).ok()?;
-    // A clean token file is left to kube, which reads it again when it rotates.
-    let from_file = || fs::read_to_string(user.token_file.as_ref()?).ok().filter(|token| token.trim() != token);
-    let inline = fields["token"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
-    let Some(token) = inline.or_else(from_file) else { return Some(AuthInfo { token: None, ..user }) };
-    http::HeaderValue::from_str(token.trim()).ok()?;
-    fields["token"] = token.trim().into();
-    let trimmed: AuthInfo = serde_json::from_value(fields).ok()?;
-    Some(AuthInfo { token: trimmed.token, ..user })
 }
 
 #[cfg(test)]

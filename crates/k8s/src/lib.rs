@@ -17,11 +17,11 @@ mod lease;
 mod list;
 mod mirror;
 mod objects;
+mod pages;
 mod records;
 mod reread;
 mod resource;
 mod review;
-mod tenure;
 mod watch;
 mod writer;
 
@@ -33,3 +33,10 @@ pub use lease::Lease;
 pub use list::Reading;
 pub use objects::AnyObjects;
 pub use remuda_objects::rights;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Every value behind these locks is whole at all times, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,31 +1,20 @@
-//! Lists kinds, page by page. A listing is whole or an error.
+//! Lists the kinds that make up a cluster's state.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use http::Method;
 use remuda_core::model::Kind;
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 use remuda_engine::Fault;
 use remuda_objects::{ALL_KINDS, Decoder};
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
 use crate::Connection;
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::resource::{self, Metadata, Version, escape, selection};
-use crate::rights::Need;
-use crate::rights::REQUIRED;
-
-const PAGE_SIZE: u32 = 500;
-/// The API server's own limit for a request.
-const PAGE_PATIENCE: Duration = Duration::from_secs(60);
-/// How often a listing may begin again because it outlived its version.
-const SETBACKS: u32 = 5;
+use crate::pages::{self, Listing};
+use crate::resource::{self, selection};
+use crate::rights::{Need, REQUIRED};
 
 /// A cluster, read once.
 #[derive(Debug)]
@@ -109,21 +98,6 @@ impl Unread {
     }
 }
 
-/// All objects of a kind, as of one version.
-#[derive(Debug)]
-pub(crate) struct Listing<T> {
-    pub version: Version,
-    pub items: Vec<T>,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Metadata,
-    /// It may be null, but an answer without it is no list.
-    #[serde(borrow, deserialize_with = "Option::deserialize")]
-    items: Option<Vec<&'a RawValue>>,
-}
-
 pub(crate) async fn list<T>(
     client: &Client,
     kind: Kind,
@@ -140,27 +114,5 @@ pub(crate) async fn list_at<T>(
     mut decode: impl FnMut(&str) -> Result<T, Fault>,
 ) -> Result<Listing<T>, Unread> {
     let unread = |failure| Unread::Request(Need::on("list", kind).into(), failure);
-    let (mut items, mut token, mut setbacks) = (Vec::new(), String::new(), 0);
-    loop {
-        let path = format!("{selection}limit={PAGE_SIZE}&continue={}", escape(&token));
-        let text = match client.send_within(PAGE_PATIENCE, Method::GET, &path, &Value::Null).await {
-            Ok(text) => text,
-            Err(Failure::Status { code: 410, .. }) if setbacks < SETBACKS => {
-                setbacks += 1;
-                items.clear();
-                token.clear();
-                tokio::time::sleep(Duration::from_millis(500) * setbacks).await;
-                continue;
-            }
-            Err(failure) => return Err(unread(failure)),
-        };
-        let page: Page = serde_json::from_str(&text).map_err(|_| unread(Failure::Garbled))?;
-        for item in page.items.into_iter().flatten() {
-            items.push(decode(item.get()).map_err(Unread::Object)?);
-        }
-        token = page.metadata.r#continue;
-        if token.is_empty() {
-            return Ok(Listing { version: page.metadata.resource_version, items });
-        }
-    }
+    pages::read(client, selection, |json| decode(json).map_err(Unread::Object), unread).await
 }

@@ -6,7 +6,7 @@ use remuda_core::model::{Kind, Object};
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 
-use crate::list::Listing;
+use crate::pages::Listing;
 use crate::resource::{Key, Stored, Version};
 
 /// What a request of ours showed, perhaps before any watch does.

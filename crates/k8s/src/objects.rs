@@ -8,11 +8,9 @@ use remuda_core::time::Time;
 use remuda_engine::{Fault, Fence, ObjectKind, Objects};
 use serde_json::{Value, json};
 
-use crate::Connection;
 use crate::failure::Failure;
 use crate::resource::escape;
-
-const PAGE_SIZE: u32 = 500;
+use crate::{Connection, pages};
 
 /// A cluster's objects. What it learns of a kind holds for as long as it lives.
 #[derive(Debug)]
@@ -56,10 +54,6 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn parse(reply: Result<String, Failure>) -> Result<Value, Failure> {
-    serde_json::from_str(&reply?).ok().filter(Value::is_object).ok_or(Failure::Garbled)
-}
-
 impl Connection {
     /// Its objects of any kind.
     pub fn objects(&self) -> AnyObjects {
@@ -68,8 +62,14 @@ impl Connection {
 }
 
 impl AnyObjects {
-    fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, Failure> {
-        parse(self.connection.runtime().block_on(self.connection.client.send(method, path, body)))
+    fn read(&self, path: &str) -> Result<Value, Failure> {
+        pages::object(&self.connection.runtime().block_on(self.connection.client.get(path))?)
+    }
+
+    /// The answer to a write, unless the fence closes before its last attempt.
+    fn write(&self, call: impl Future<Output = Result<String, Failure>>) -> Result<Result<Value, Failure>, Fault> {
+        let fence = self.fence.borrow().clone();
+        self.connection.runtime().block_on(fence.around(async { Ok(call.await.and_then(|it| pages::object(&it))) }))
     }
 
     fn served(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Fault> {
@@ -91,7 +91,7 @@ impl AnyObjects {
     }
 
     fn has_group(&self, name: &str) -> Result<bool, Failure> {
-        let all = self.send(Method::GET, "/apis", &Value::Null)?;
+        let all = self.read("/apis")?;
         Ok(name.is_empty() || all["groups"].as_array().ok_or(Failure::Garbled)?.iter().any(|it| it["name"] == name))
     }
 
@@ -99,11 +99,11 @@ impl AnyObjects {
     fn discover(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Failure> {
         let group = match kind.group {
             "" => json!({"versions": [{"groupVersion": "v1"}]}),
-            group => self.send(Method::GET, &format!("/apis/{}", escape(group)), &Value::Null)?,
+            group => self.read(&format!("/apis/{}", escape(group)))?,
         };
         for version in group["versions"].as_array().ok_or(Failure::Garbled)? {
             let api_version = text(&version["groupVersion"]).to_owned();
-            let resources = self.send(Method::GET, &root(&api_version), &Value::Null)?;
+            let resources = self.read(&root(&api_version))?;
             let mut resources = resources["resources"].as_array().ok_or(Failure::Garbled)?.iter();
             if let Some(it) = resources.find(|it| it["kind"] == kind.name && !text(&it["name"]).contains('/')) {
                 return Ok(Some(Served {
@@ -131,10 +131,8 @@ impl AnyObjects {
 
     fn apply_with(&self, object: &Value, options: &str) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
-        self.fence.borrow().check()?;
         let path = format!("{path}?fieldManager=remuda&force=true&fieldValidation=Strict{options}");
-        let reply = self.connection.runtime().block_on(self.connection.client.apply(&path, object));
-        parse(reply).map_err(|failure| match failure {
+        self.write(self.connection.client.apply(&path, object))?.map_err(|failure| match failure {
             // The API server answers 500 to an object that does not fit its schema.
             _ if failure.says("failed to create typed patch object") => {
                 Fault::Fatal(format!("cannot {need}: {failure}"))
@@ -151,29 +149,18 @@ impl Objects for AnyObjects {
 
     fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
         let Some(served) = self.served(kind)? else { return Ok(Vec::new()) };
-        let fault = |failure: Failure| failure.fault(served.need("list", namespace));
-        let (mut all, mut token) = (Vec::new(), String::new());
-        loop {
-            let path = format!("{}?limit={PAGE_SIZE}&continue={}", served.collection(namespace), escape(&token));
-            let mut page = self.send(Method::GET, &path, &Value::Null).map_err(fault)?;
-            let Value::Array(items) = page["items"].take() else { return Err(fault(Failure::Garbled)) };
-            for mut item in items {
-                let fields = item.as_object_mut().ok_or_else(|| fault(Failure::Garbled))?;
-                fields.extend(
-                    [("apiVersion", &*served.api_version), ("kind", kind.name)].map(|(k, v)| (k.into(), v.into())),
-                );
-                all.push(item);
-            }
-            token = text(&page["metadata"]["continue"]).to_owned();
-            if token.is_empty() {
-                return Ok(all);
-            }
+        let client = &self.connection.client;
+        let listing = self.connection.runtime().block_on(pages::objects(client, &served.collection(namespace)));
+        let mut all = listing.map_err(|failure| failure.fault(served.need("list", namespace)))?.items;
+        for item in &mut all {
+            (item["apiVersion"], item["kind"]) = (served.api_version.as_str().into(), kind.name.into());
         }
+        Ok(all)
     }
 
     fn get(&self, kind: ObjectKind<'_>, namespace: &str, name: &str) -> Result<Option<Value>, Fault> {
         let Some(served) = self.served(kind)?.filter(|_| !name.is_empty()) else { return Ok(None) };
-        match self.send(Method::GET, &format!("{}/{}", served.collection(namespace), escape(name)), &Value::Null) {
+        match self.read(&format!("{}/{}", served.collection(namespace), escape(name))) {
             Err(failure) if failure.is_gone(&served.plural) => Ok(None),
             reply => reply.map(Some).map_err(|failure| failure.fault(served.need("get", namespace))),
         }
@@ -181,9 +168,8 @@ impl Objects for AnyObjects {
 
     fn stored(&self, like: &Value) -> Result<Option<Value>, Fault> {
         let (path, need) = self.locate(like, "get")?;
-        match self.send(Method::GET, &path, &Value::Null) {
-            // Without a resource's name, it is the version that is not served.
-            Err(Failure::Status { code: 404, about, .. }) if !about.is_empty() => Ok(None),
+        match self.read(&path) {
+            Err(failure) if failure.is_any_gone() => Ok(None),
             reply => reply.map(Some).map_err(|failure| failure.fault(need)),
         }
     }
@@ -199,8 +185,7 @@ impl Objects for AnyObjects {
     fn patch(&self, object: &Value, mut patch: Value) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
         patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
-        self.fence.borrow().check()?;
-        self.send(Method::PATCH, &path, &patch).map_err(|failure| match failure.code() {
+        self.write(self.connection.client.send(Method::PATCH, &path, &patch))?.map_err(|failure| match failure.code() {
             Some(404) => Fault::Conflict(format!("cannot {need}: {failure}")),
             _ => failure.fault(need),
         })
@@ -217,10 +202,8 @@ impl Objects for AnyObjects {
     fn delete(&self, object: &Value) -> Result<(), Fault> {
         let ((path, need), seen) = (self.locate(object, "delete")?, &object["metadata"]);
         let options = json!({"preconditions": {"uid": seen["uid"], "resourceVersion": seen["resourceVersion"]}});
-        self.fence.borrow().check()?;
-        match self.send(Method::DELETE, &path, &options) {
-            // Without a resource's name, a 404 does not say that the object is gone.
-            Err(Failure::Status { code: 404, about, .. }) if !about.is_empty() => Ok(()),
+        match self.write(self.connection.client.send(Method::DELETE, &path, &options))? {
+            Err(failure) if failure.is_any_gone() => Ok(()),
             reply => reply.map(drop).map_err(|failure| failure.fault(need)),
         }
     }

@@ -1,17 +1,25 @@
 //! Writes a Fleet's record, always by compare-and-swap.
 
+use std::borrow::Cow;
+
 use http::Method;
 use remuda_core::model::{Kind, Object};
 use remuda_core::names;
-use remuda_core::record::{NAMESPACE, Record, config_map_name};
+use remuda_core::record::{DATA_KEY, NAMESPACE, Record, config_map_name};
 use remuda_engine::Fault;
 use remuda_objects::record_config_map;
+use serde_json::Value;
 
-use crate::Connection;
 use crate::client::Client;
 use crate::resource::{Key, Stored, Version, collection};
 use crate::rights::Need;
 use crate::writer::{ATTEMPTS, back_off, get};
+use crate::{Connection, pages};
+
+/// The API server's limit for a ConfigMap's data.
+const LARGEST: usize = 1 << 20;
+/// How many of a pool's removals are remembered even so.
+const FEWEST_REMOVALS: usize = 20;
 
 impl Connection {
     /// Reads a Fleet's record, changes it and stores it, without the Lease. After a conflict, `change` is called
@@ -56,7 +64,7 @@ async fn read(client: &Client, fleet: &str) -> Result<Option<(Version, Record)>,
 
 /// Replaces the record of version `known`, or with `None` creates it.
 pub(crate) async fn write(client: &Client, record: &Record, known: Option<&Version>) -> Result<Stored, Fault> {
-    let mut body = record_config_map(record);
+    let mut body = fitted(record)?;
     let (verb, answer) = match known {
         None => ("create", client.send(Method::POST, &collection(Kind::Record, NAMESPACE), &body).await),
         // A patch keeps the labels and annotations that others have added.
@@ -74,7 +82,41 @@ pub(crate) async fn write(client: &Client, record: &Record, known: Option<&Versi
             }
             Err(changed(&record.fleet))
         }
-        Err(failure) => Err(failure.fault(Need::on(verb, Kind::Record))),
+        Err(failure) => match failure.fault(Need::on(verb, Kind::Record)) {
+            // Only the answer may have been lost. A caller who is told otherwise would give its order twice.
+            fault @ Fault::Transient(_) => stored_as(client, &record.fleet, &body).await.ok_or(fault),
+            fault => Err(fault),
+        },
+    }
+}
+
+/// The server's copy of a record, if it has the data of this ConfigMap.
+async fn stored_as(client: &Client, fleet: &str, sent: &Value) -> Option<Stored> {
+    let reply = client.get(&key(fleet).path()).await.ok()?;
+    let is_same = pages::object(&reply).ok()?["data"][DATA_KEY] == sent["data"][DATA_KEY];
+    Stored::of(Kind::Record, &reply).ok().filter(|_| is_same)
+}
+
+/// The record's ConfigMap. To fit, it forgets the older removals, which serve only to tell an autoscaler's repeats.
+fn fitted(record: &Record) -> Result<Value, Fault> {
+    let mut record = Cow::Borrowed(record);
+    loop {
+        let body = record_config_map(&record);
+        let size = body["data"][DATA_KEY].as_str().map_or(0, str::len);
+        if size <= LARGEST {
+            return Ok(body);
+        }
+        let longest = record.pools.values().map(|pool| pool.orders.removed.len()).max().unwrap_or(0);
+        if longest <= FEWEST_REMOVALS {
+            return Err(Fault::Fatal(format!(
+                "the record of Fleet {} takes {size} bytes, and a ConfigMap holds {LARGEST}; move pools to another Fleet",
+                record.fleet
+            )));
+        }
+        let kept = (longest / 2).max(FEWEST_REMOVALS);
+        for removed in record.to_mut().pools.values_mut().map(|pool| &mut pool.orders.removed) {
+            removed.drain(..removed.len().saturating_sub(kept));
+        }
     }
 }
 

@@ -3,12 +3,12 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use remuda_engine::Fault;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::Connection;
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::rights::Need;
+use crate::{Connection, pages};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const AT_ONCE: usize = 8;
@@ -36,6 +36,5 @@ async fn is_allowed(client: &Client, need: &Need) -> Result<bool, Failure> {
         "name": need.name,
     }}});
     let reply = client.send(Method::POST, REVIEWS, &review).await?;
-    let reply: Value = serde_json::from_str(&reply).map_err(|_| Failure::Garbled)?;
-    reply["status"]["allowed"].as_bool().ok_or(Failure::Garbled)
+    pages::object(&reply)?["status"]["allowed"].as_bool().ok_or(Failure::Garbled)
 }

@@ -14,10 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::list::{Listing, Unread, list};
+use crate::list::{Unread, list};
+use crate::pages::Listing;
 use crate::resource::{Key, Metadata, Stored, Version, escape, selection};
-use crate::rights::Need;
-use crate::rights::REQUIRED;
+use crate::rights::{Need, REQUIRED};
 
 /// How late the server may be, in opening or ending a watch, before the connection counts as dead.
 const SLACK: Duration = Duration::from_secs(10);
@@ -112,7 +112,7 @@ impl Watch {
             line.clear();
             match timeout(span(kind) + SLACK, self.events.read_line(&mut line)).await {
                 Err(_) => {
-                    self.client.rebuild();
+                    self.client.reconnect();
                     return Err(broken(kind, Failure::TimedOut));
                 }
                 Ok(Err(error)) => return Err(broken(kind, Failure::of_transport(&error))),

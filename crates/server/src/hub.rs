@@ -1,13 +1,13 @@
 //! What the threads of one server share.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use remuda_core::event::Event;
 
 use crate::autoscaler::Board;
-use crate::keeper::Report;
+use crate::keeper::{Phase, Report};
 use crate::lock;
 use crate::monitor::Counters;
 
@@ -38,14 +38,29 @@ pub enum News {
     Note(String),
 }
 
+/// How far a Fleet must have come for the server to be ready.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Milestone {
+    /// Its keeper has looked at it.
+    Seen,
+    /// Its keeper has also finished the change that it found, if it could.
+    AtRest,
+}
+
+impl Milestone {
+    fn is_reached_in(self, phase: &Phase) -> bool {
+        self == Milestone::Seen || !matches!(phase, Phase::Changing(_))
+    }
+}
+
 /// The state of one server.
 pub struct Hub {
     pub board: Board,
     pub(crate) counters: Counters,
     leading: AtomicBool,
     ready: AtomicBool,
-    /// The Fleet whose first report makes the server ready.
-    awaited: OnceLock<String>,
+    /// The Fleets whose reports make the server ready.
+    awaited: Mutex<Option<(Milestone, Vec<String>)>>,
     stopping: AtomicBool,
     reports: Mutex<BTreeMap<String, Report>>,
     backlog: Mutex<VecDeque<Entry>>,
@@ -69,19 +84,24 @@ impl Hub {
         self.leading.store(leading, Ordering::Relaxed);
     }
 
-    /// Whether each Fleet that there was at the start has been looked at.
+    /// Whether the awaited Fleets have all reached their milestone. Once it is, it stays so.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Relaxed)
     }
 
-    /// From now on the server is ready.
-    pub fn set_ready(&self) {
-        self.ready.store(true, Ordering::Relaxed);
+    /// Names the Fleets to wait for, in place of any others. The server is ready by the time that it logs the phase
+    /// with which the last of them reaches the milestone.
+    pub fn set_ready_at(&self, milestone: Milestone, fleets: impl IntoIterator<Item = String>) {
+        *lock(&self.awaited) = Some((milestone, fleets.into_iter().collect()));
+        self.check_readiness();
     }
 
-    /// For a server of one Fleet: it is ready by the time that it logs the Fleet's first phase.
-    pub fn set_ready_with(&self, fleet: &str) {
-        self.awaited.get_or_init(|| fleet.to_owned());
+    fn check_readiness(&self) {
+        let Some((milestone, fleets)) = &*lock(&self.awaited) else { return };
+        let reports = lock(&self.reports);
+        if fleets.iter().all(|fleet| reports.get(fleet).is_some_and(|it| milestone.is_reached_in(&it.phase))) {
+            self.ready.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Whether the server has been asked to stop.
@@ -126,9 +146,7 @@ impl Hub {
     pub(crate) fn publish(&self, fleet: &str, report: Report) {
         let news = report.phase.news();
         let earlier = lock(&self.reports).insert(fleet.to_owned(), report);
-        if self.awaited.get().is_some_and(|it| it == fleet) {
-            self.set_ready();
-        }
+        self.check_readiness();
         if earlier.is_none_or(|it| it.phase.news() != news) {
             self.tell(Some(fleet), news);
         }
@@ -149,19 +167,34 @@ mod tests {
     use std::sync::{Arc, Weak};
 
     use super::*;
-    use crate::keeper::Phase;
 
-    #[test]
-    fn a_server_of_one_fleet_is_ready_when_it_logs_that_fleets_phase() {
+    /// Whether the server is ready as it logs each of these phases.
+    fn readiness(milestone: Milestone, awaited: &[&str], phases: &[(&str, Phase)]) -> Vec<bool> {
         let readiness = Arc::new(Mutex::new(Vec::new()));
         let hub = Arc::new_cyclic(|hub: &Weak<Hub>| {
             let (hub, readiness) = (hub.clone(), Arc::clone(&readiness));
             Hub::new(move |_| lock(&readiness).push(hub.upgrade().unwrap().is_ready()))
         });
-        hub.set_ready_with("shop");
-        for fleet in ["other", "shop"] {
-            hub.publish(fleet, Report { revision: 0, phase: Phase::Settled, pools: Vec::new() });
+        hub.set_ready_at(milestone, awaited.iter().map(|it| it.to_string()));
+        for (fleet, phase) in phases {
+            hub.publish(fleet, Report { revision: 0, phase: phase.clone(), pools: Vec::new() });
         }
-        assert_eq!(*lock(&readiness), [false, true]);
+        lock(&readiness).clone()
+    }
+
+    #[test]
+    fn a_server_is_ready_for_good_when_it_logs_the_last_awaited_phase() {
+        let changing = || Phase::Changing(Default::default());
+        let phases = [("lab", Phase::Settled), ("shop", changing()), ("shop", Phase::Settled), ("shop", changing())];
+        assert_eq!(readiness(Milestone::Seen, &["shop", "lab"], &phases), [false, true, true, true]);
+        assert_eq!(readiness(Milestone::AtRest, &["shop"], &phases), [false, false, true, true]);
+    }
+
+    #[test]
+    fn a_server_with_no_fleets_is_ready_once_it_knows_that() {
+        let hub = Hub::new(|_| {});
+        assert!(!hub.is_ready());
+        hub.set_ready_at(Milestone::Seen, []);
+        assert!(hub.is_ready());
     }
 }

@@ -13,7 +13,7 @@ pub mod operator;
 mod scenarios;
 pub mod simulated;
 
-pub use hub::{Entry, Hub, News};
+pub use hub::{Entry, Hub, Milestone, News};
 pub use listen::Listeners;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

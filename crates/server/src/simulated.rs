@@ -14,8 +14,8 @@ use remuda_engine::{Backend, Cluster, Fault};
 use remuda_sim::{SimBackend, Simulation};
 
 use crate::autoscaler::{Records, Refusal};
-use crate::keeper::{Phase, Site};
-use crate::{Hub, lock};
+use crate::keeper::Site;
+use crate::{Hub, Milestone, lock};
 
 /// The longest real wait, so that the keeper can see a request to stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
@@ -77,7 +77,6 @@ struct Paced {
     simulation: Simulation,
     /// Simulated seconds in a real one.
     speed: f64,
-    fleet: String,
     hub: Arc<Hub>,
     records: Arc<SimulatedRecords>,
     keepsake: Keepsake,
@@ -95,8 +94,9 @@ impl Simulated {
         let (record, now) = (simulation.cluster.state().records.get(fleet).cloned(), simulation.cluster.now());
         let slot = Mutex::new(Slot { record, now, ..Slot::default() });
         let records = Arc::new(SimulatedRecords { slot, changed: Condvar::new() });
-        let (backend, fleet) = (simulation.backend.clone(), fleet.to_owned());
-        Simulated { backend, version, paced: Paced { simulation, speed, fleet, hub, records, keepsake } }
+        hub.set_ready_at(Milestone::AtRest, [fleet.to_owned()]);
+        let backend = simulation.backend.clone();
+        Simulated { backend, version, paced: Paced { simulation, speed, hub, records, keepsake } }
     }
 
     /// Where an autoscaler's orders go.
@@ -179,10 +179,7 @@ impl Cluster for Paced {
 
     fn wait(&mut self, until: Time) {
         if !self.hub.is_ready() {
-            if self.hub.report(&self.fleet).is_none_or(|it| matches!(it.phase, Phase::Changing(_))) {
-                return self.simulation.cluster.wait(until);
-            }
-            self.hub.set_ready();
+            return self.simulation.cluster.wait(until);
         }
         let (before, began) = (self.now(), Instant::now());
         let reach = Duration::try_from_secs_f64(LONGEST_WAIT.as_secs_f64() * self.speed).unwrap_or(Duration::MAX);

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use remuda_core::model::Kind;
 use remuda_core::record::Record;
@@ -92,8 +93,8 @@ fn status(code: u16) -> (u16, Value) {
 
 #[test]
 fn a_partial_listing_is_never_an_empty_one() {
-    for failure in [status(500), (200, json!({"metadata": {}})), (200, json!("<html>"))] {
-        let result = read_with_services(vec![page("a", "more"), failure]);
+    for failure in [status(500), page("a", "more"), (200, json!({"metadata": {}})), (200, json!("<html>"))] {
+        let result = read_with_services([vec![page("a", "more")], vec![failure; 6]].concat());
         assert!(matches!(&result, Err(Fault::Transient(text)) if text.contains("list services")), "{result:?}");
     }
     let unserved = read_with_services(vec![status(404)]).unwrap();
@@ -106,4 +107,13 @@ fn a_listing_outlasts_throttling_and_an_expired_version() {
     let answers = vec![page("a", "more"), status(410), page("b", "more"), status(429), page("c", "")];
     let state = read_with_services(answers).unwrap().state;
     assert_eq!(state.services["default"].keys().collect::<Vec<_>>(), ["b", "c"]);
+}
+
+#[test]
+fn no_more_than_five_hundred_requests_go_in_a_second() {
+    let empty = |next: String| (200, json!({"metadata": {"continue": next}, "items": []}));
+    let began = Instant::now();
+    read_with_services((1..2000).map(|it| it.to_string()).chain([String::new()]).map(empty).collect()).unwrap();
+    // The first 500 may go at once.
+    assert!(began.elapsed() >= Duration::from_secs(3));
 }

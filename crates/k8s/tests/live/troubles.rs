@@ -1,14 +1,19 @@
 //! A server that throttles, loses answers, lags, and tells another time.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use remuda_core::record::Record;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::Time;
-use remuda_engine::{Cluster, Fault, ObjectKind, Objects, Reread};
+use remuda_engine::{Cluster, Fault, Fence, ObjectKind, Objects, Reread};
 use remuda_k8s::Connection;
-use remuda_testbed::{Gateway, Kind, Trouble, build};
+use remuda_testbed::{Gateway, Kind, Trouble, Visit, build, object};
+use serde_json::json;
 
-use crate::support::{Bed, bed, draining, edit, eviction, node, pod, take};
+use crate::support::{Bed, bed, draining, edit, eviction, node, pod, see, take};
 
 fn through_gateway(bed: &Bed) -> (Gateway, Connection) {
     let gateway = Gateway::start(bed.api(), bed.plane.dir());
@@ -50,30 +55,147 @@ fn a_reread_finds_what_silent_watches_keep_back() {
     assert!(node(live.state(), "reread").unwrap().unschedulable && pod(live.state(), &late).is_some());
 }
 
-#[test]
-fn a_read_waits_as_long_as_it_is_told_and_a_write_is_not_repeated() {
-    let bed = bed();
-    let (gateway, connection) = through_gateway(&bed);
-    let target = bed.api().create(&build::node("throttled").build());
-    let mut troubles = vec![Trouble::Status(503), Trouble::Throttle];
-    gateway.inject(move |it| if it.path.starts_with("/api/v1/nodes?") { troubles.pop() } else { None });
-    let began = Instant::now();
-    let mut live = connection.watch().unwrap();
-    assert!(began.elapsed() >= Duration::from_secs(1) && node(live.state(), "throttled").is_some());
+/// Gives the requests that `is_meant` picks these troubles in turn, and then none.
+fn in_turn(gateway: &Gateway, is_meant: fn(&Visit) -> bool, troubles: &[Trouble]) {
+    let mut troubles = VecDeque::from(troubles.to_vec());
+    gateway.inject(move |it| if is_meant(it) { troubles.pop_front() } else { None });
+}
 
-    gateway.inject(|it| it.is_write().then_some(Trouble::Status(503)));
-    assert!(matches!(take(&mut live, edit(&target, &[draining()])), Err(Fault::Transient(_))));
-    assert_eq!(gateway.visits().iter().filter(|it| it.is_write()).count(), 1);
+fn met(gateway: &Gateway, is_meant: fn(&Visit) -> bool) -> Vec<Option<Trouble>> {
+    gateway.visits().into_iter().filter(is_meant).map(|it| it.trouble).collect()
 }
 
 #[test]
-fn rejected_credentials_are_fetched_again() {
+fn a_list_and_a_watch_outlast_throttling_errors_and_broken_connections() {
+    let bed = bed();
+    let troubles = [Trouble::Throttle, Trouble::Status(503), Trouble::LoseAnswer];
+    let of_nodes: [fn(&Visit) -> bool; 2] =
+        [|it| it.path.starts_with("/api/v1/nodes?limit"), |it| it.path.starts_with("/api/v1/nodes?watch")];
+    for is_meant in of_nodes {
+        let (gateway, connection) = through_gateway(&bed);
+        in_turn(&gateway, is_meant, &troubles);
+        let began = Instant::now();
+        connection.watch().unwrap();
+        assert!(began.elapsed() >= Duration::from_secs(1), "it did not wait as long as it was told");
+        assert_eq!(met(&gateway, is_meant)[..3], troubles.clone().map(Some));
+    }
+}
+
+#[test]
+fn a_throttled_write_is_repeated_and_one_that_may_have_landed_is_not() {
     let bed = bed();
     let (gateway, connection) = through_gateway(&bed);
+    let target = bed.api().create(&build::node("throttled").build());
+    let mut live = connection.watch().unwrap();
+    in_turn(&gateway, Visit::is_write, &[Trouble::Throttle, Trouble::Status(503)]);
+    assert!(matches!(take(&mut live, edit(&target, &[draining()])), Err(Fault::Transient(_))));
+    assert_eq!(met(&gateway, Visit::is_write), [Some(Trouble::Throttle), Some(Trouble::Status(503))]);
+}
+
+#[test]
+fn a_throttled_write_is_not_repeated_past_a_fence_that_has_closed() {
+    let bed = bed();
+    let (gateway, connection) = through_gateway(&bed);
+    let (objects, is_lost) = (connection.objects(), Arc::new(AtomicBool::new(false)));
+    let (deployment, seen) = (bed.api().create(&build::deployment("fenced", 0).build()), Arc::clone(&is_lost));
+    objects.guard(Fence::new(move || if seen.load(SeqCst) { Err(Fault::LeaseLost("taken".into())) } else { Ok(()) }));
+    gateway.inject(move |it| (it.is_write() && !is_lost.swap(true, SeqCst)).then_some(Trouble::Throttle));
+    assert!(matches!(objects.delete(&deployment), Err(Fault::LeaseLost(_))));
+    assert_eq!(met(&gateway, Visit::is_write), [Some(Trouble::Throttle)]);
+}
+
+#[test]
+fn a_lease_and_a_record_whose_answers_are_lost_count_as_written_once() {
+    let bed = bed();
+    let (gateway, connection) = through_gateway(&bed);
+    in_turn(&gateway, Visit::is_write, &[Trouble::Status(500), Trouble::LoseAnswer]);
+    drop(connection.lease("unanswered", |holder, _| panic!("waited for {holder}")).unwrap());
+
+    in_turn(&gateway, Visit::is_write, &[Trouble::LoseAnswer, Trouble::Status(500)]);
+    let raise = || {
+        connection.edit_record::<Fault>("unanswered", |found| {
+            let record = found.unwrap_or(Record::new("unanswered"));
+            Ok(Record { revision: record.revision + 1, ..record })
+        })
+    };
+    assert_eq!(raise().unwrap().revision, 1);
+    assert!(matches!(raise(), Err(Fault::Transient(_))));
+    assert_eq!(raise().unwrap().revision, 2);
+}
+
+#[test]
+fn objects_of_any_kind_are_listed_whole_through_short_empty_and_expired_pages() {
+    let bed = bed();
+    let (gateway, connection) = through_gateway(&bed);
+    bed.api().create(&json!({"kind": "Namespace", "metadata": {"name": "paged"}}));
+    for name in ["a", "b", "c"] {
+        bed.api().create(&json!({"kind": "ConfigMap", "metadata": {"namespace": "paged", "name": name}}));
+    }
+    let mut pages = 0;
+    gateway.inject(move |it| {
+        pages += usize::from(it.is_later_page());
+        Some(if pages == 3 && it.is_later_page() { Trouble::Expire } else { Trouble::ShortPages })
+    });
+    let all = connection.objects().list(ObjectKind { group: "", name: "ConfigMap" }, "paged").unwrap();
+    assert_eq!(Vec::from_iter(all.iter().map(object::name)), ["a", "b", "c"]);
+    assert!(met(&gateway, Visit::is_later_page).contains(&Some(Trouble::Expire)));
+}
+
+#[test]
+fn an_expired_watch_is_listed_again() {
+    let bed = bed();
+    let (gateway, connection) = through_gateway(&bed);
+    // The node comes after the listing, and the watch that would have told of it never does.
+    let (api, mut late) = (bed.api().clone(), Some(build::node("expired").build()));
+    gateway.inject(move |it| {
+        let node = late.take_if(|_| it.path.starts_with("/api/v1/nodes?watch"))?;
+        api.create(&node);
+        Some(Trouble::Expire)
+    });
+    let mut live = connection.watch().unwrap();
+    assert!(node(live.state(), "expired").is_none());
+    see(&mut live, "the node shows", |state| node(state, "expired").is_some());
+    assert!(met(&gateway, |it| it.path.starts_with("/api/v1/nodes?limit")).len() >= 2);
+}
+
+#[test]
+fn a_plugin_and_a_token_file_are_asked_again_whenever_their_token_is_rejected() {
+    let bed = bed();
+    let gateway = Gateway::start(bed.api(), bed.plane.dir());
+    let file = gateway.token_file();
+    for user in [None, Some(json!({"tokenFile": file})), Some(json!({"tokenFile": file, "token": "outdated"}))] {
+        let kubeconfig = user.map_or_else(|| gateway.kubeconfig(), |user| gateway.kubeconfig_of(user));
+        let mut connection = Connection::open(Some(&kubeconfig), None).unwrap();
+        for _ in 0..2 {
+            let before = gateway.rejections();
+            gateway.expire_token();
+            connection.refresh_version().unwrap();
+            assert_eq!(gateway.rejections(), before + 1);
+        }
+    }
+}
+
+#[test]
+fn a_passing_rejection_is_sat_out_and_a_lasting_one_is_fatal() {
+    let bed = bed();
+    let gateway = Gateway::start(bed.api(), bed.plane.dir());
+    let token = std::fs::read_to_string(gateway.token_file()).unwrap();
+    let mut connection = Connection::open(Some(&gateway.kubeconfig_of(json!({"token": token}))), None).unwrap();
+    in_turn(&gateway, |_| true, &[Trouble::Status(401)]);
+    connection.refresh_version().unwrap();
     gateway.expire_token();
-    assert!(connection.read().unwrap().notes.is_empty());
-    gateway.inject(|_| Some(Trouble::Status(401)));
-    assert!(matches!(connection.read(), Err(Fault::Fatal(why)) if why.contains("log in again")));
+    assert!(matches!(connection.refresh_version(), Err(Fault::Fatal(why)) if why.contains("log in again")));
+}
+
+#[test]
+fn a_lease_is_dated_and_judged_by_the_servers_clock() {
+    let bed = bed();
+    let (gateway, connection) = through_gateway(&bed);
+    gateway.set_date("Sun, 09 Sep 2001 01:46:40 GMT");
+    let lease = connection.lease("dated", |_, _| false).unwrap();
+    assert_eq!(connection.lease_holder("dated").unwrap().as_deref(), Some(lease.holder()));
+    let stored = bed.api().get(Kind::LEASE, "kube-system/dated").unwrap();
+    assert!(object::text(&stored["spec"]["renewTime"]).starts_with("2001-"), "{stored}");
 }
 
 #[test]

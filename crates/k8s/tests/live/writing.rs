@@ -2,7 +2,7 @@
 
 use remuda_core::model::{Actor, NodeEdit, OwnerKind, WorkloadKey};
 use remuda_core::names;
-use remuda_core::record::Record;
+use remuda_core::record::{PoolRecord, Record};
 use remuda_core::step::ClusterStep;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::LiveCluster;
@@ -152,4 +152,24 @@ fn a_config_map_without_the_label_is_not_taken_over() {
     assert!(matches!(connection.watch().unwrap().save(&record), Err(Fault::Fatal(_))));
     assert!(matches!(connection.edit_record("stranger", |_| Ok(record.clone())), Err(Fault::Fatal(_))));
     assert_eq!(bed.api().get(Kind::CONFIG_MAP, "kube-system/remuda-stranger"), Some(created));
+}
+
+#[test]
+fn a_record_forgets_old_removals_to_fit_its_config_map_and_is_refused_if_it_cannot() {
+    let bed = bed();
+    let connection = bed.connect();
+    let store = |pools: usize, removals: usize| {
+        let mut pool = PoolRecord::default();
+        pool.orders.removed = (0..removals).map(|it| format!("i-{it:017}")).collect();
+        let pools = (0..pools).map(|it| (format!("pool-{it}"), pool.clone())).collect();
+        let record = Record { pools, ..Record::new("large") };
+        connection.edit_record::<Fault>("large", |_| Ok(record.clone()))?;
+        let stored = connection.edit_record::<Fault>("large", |found| Ok(found.unwrap()))?;
+        Ok(stored.pools["pool-0"].orders.removed.clone())
+    };
+    assert_eq!(store(10, 500).unwrap().len(), 500);
+    let kept = store(100, 500).unwrap();
+    assert_eq!((kept.len(), kept.last()), (250, Some(&format!("i-{:017}", 499))));
+    assert!(matches!(store(2000, 20), Err(Fault::Fatal(why)) if why.contains("move pools to another Fleet")));
+    bed.api().delete(Kind::CONFIG_MAP, "kube-system/remuda-large");
 }

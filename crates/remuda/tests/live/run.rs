@@ -94,6 +94,10 @@ impl Run {
         event
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Sends Ctrl-C.
     pub fn interrupt(&self) {
         signal(self.id(), "INT");

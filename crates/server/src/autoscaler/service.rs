@@ -1,8 +1,10 @@
 //! The fifteen calls.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use remuda_core::names;
+use remuda_core::record::Record;
+use remuda_core::time::Time;
 use tonic::{Response, Status};
 
 use super::board::Records;
@@ -24,6 +26,30 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(super) struct Provider {
     pub hub: Arc<Hub>,
     pub records: Arc<dyn Records>,
+}
+
+/// Records that take an order only while its call lasts. Past its deadline an autoscaler counts the order as failed:
+/// it grows another group instead, or lets pods back on the node.
+struct Awaited {
+    records: Arc<dyn Records>,
+    call: Weak<()>,
+}
+
+impl Records for Awaited {
+    fn now(&self) -> Time {
+        self.records.now()
+    }
+
+    fn edit(
+        &self,
+        fleet: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
+    ) -> Result<(), Refusal> {
+        self.records.edit(fleet, &mut |record| match self.call.strong_count() {
+            0 => Err(Refusal::Unavailable("the caller has given up".to_owned())),
+            _ => change(record),
+        })
+    }
 }
 
 impl From<Refusal> for Status {
@@ -55,12 +81,13 @@ impl Provider {
         self.once_ready(|| self.hub.board.read(|pools| look(&Vec::from_iter(pools.map(|(pool, _)| pool)))))
     }
 
-    /// The order runs to its end also if the caller hangs up, so that the board never misses a stored one.
+    /// If the caller hangs up, a write that has been sent is seen through, so that the board never misses an order.
     async fn order(&self, id: String, request: Request) -> Reply<Nothing> {
         self.once_ready(|| Ok(()))?;
-        let (hub, records) = (Arc::clone(&self.hub), Arc::clone(&self.records));
+        let (hub, call) = (Arc::clone(&self.hub), Arc::new(()));
+        let records = Awaited { records: Arc::clone(&self.records), call: Arc::downgrade(&call) };
         let stored = tokio::task::spawn_blocking(move || {
-            if let Some((fleet, target)) = hub.board.order(&id, &request, records.as_ref())? {
+            if let Some((fleet, target)) = hub.board.order(&id, &request, &records)? {
                 let what = match &request {
                     Request::Increase(delta) => format!("asks for {delta} more"),
                     Request::Decrease(delta) => format!("gives up {} of its launches", delta.unsigned_abs()),
@@ -183,5 +210,60 @@ impl CloudProvider for Provider {
 
     async fn pricing_pod_price(&self, call: Call<wire::PodHire>) -> Reply<wire::Price> {
         self.of_pools(|pools| Ok(wire::Price { price: prices::of_pod(pools, call.get_ref())? }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Mutex, mpsc};
+
+    use futures::FutureExt;
+    use remuda_engine::Cluster;
+
+    use super::*;
+    use crate::Milestone;
+    use crate::scenarios::stage::{GROUP, Stage};
+
+    /// Reads the record when it is told to, and says whether the edit was to be stored.
+    struct Slow {
+        record: Record,
+        go: Mutex<mpsc::Receiver<()>>,
+        stored: mpsc::Sender<bool>,
+    }
+
+    impl Records for Slow {
+        fn now(&self) -> Time {
+            Time::default()
+        }
+
+        fn edit(
+            &self,
+            _: &str,
+            change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
+        ) -> Result<(), Refusal> {
+            self.go.lock().unwrap().recv().unwrap();
+            let outcome = change(Some(self.record.clone())).map(drop);
+            self.stored.send(outcome.is_ok()).unwrap();
+            outcome
+        }
+    }
+
+    #[test]
+    fn an_order_is_dropped_if_its_caller_gives_up_before_the_record_is_read() {
+        let stage = Stage::with("size: {min: 3, max: 12}");
+        stage.hub.set_ready_at(Milestone::Seen, []);
+        let ((go, told), (stored, was_stored)) = (mpsc::channel(), mpsc::channel());
+        let record = stage.sim.cluster.state().records["shop"].clone();
+        let records = Arc::new(Slow { record, go: Mutex::new(told), stored });
+        let provider = Provider { hub: Arc::clone(&stage.hub), records };
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            assert!(provider.order(GROUP.to_owned(), Request::Increase(1)).now_or_never().is_none());
+            go.send(()).unwrap();
+            assert_eq!(was_stored.recv(), Ok(false));
+
+            go.send(()).unwrap();
+            provider.order(GROUP.to_owned(), Request::Increase(2)).await.unwrap();
+        });
+        assert_eq!(stage.hub.board.group(GROUP, |group| group.target()), Ok(8));
     }
 }

@@ -14,7 +14,7 @@ use remuda_engine::{Fault, FleetResources};
 use serde_json::Value;
 
 use crate::keeper::{Hold, Inbox, Phase, Report, Site, keep};
-use crate::{Hub, News};
+use crate::{Hub, Milestone, News};
 pub(crate) use events::is_worth_an_event;
 use resource::Resource;
 pub use status::schema as status_schema;
@@ -35,6 +35,8 @@ pub fn operate(resources: &mut dyn FleetResources, connect: &Connect, hub: &Arc<
         match resources.changed(TICK) {
             Some(Ok(listed)) => {
                 follow(&mut fleets, listed, hub);
+                let present = fleets.iter().filter(|(_, fleet)| fleet.resource.is_some());
+                hub.set_ready_at(Milestone::Seen, present.map(|(name, _)| name.clone()));
                 (has_listed, last_fault) = (true, None);
             }
             Some(Err(fault @ Fault::Fatal(_))) if !has_listed => return Err(fault),
@@ -42,9 +44,6 @@ pub fn operate(resources: &mut dyn FleetResources, connect: &Connect, hub: &Arc<
             None => {}
         }
         fleets.retain(|name, fleet| fleet.tend(name, connect, hub));
-        if has_listed && fleets.keys().all(|name| hub.report(name).is_some()) {
-            hub.set_ready();
-        }
         let backlog = hub.take_backlog();
         if hub.is_leading() {
             faults.extend(fleets.iter_mut().filter_map(|(name, fleet)| fleet.write_back(name, resources, hub).err()));

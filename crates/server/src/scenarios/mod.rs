@@ -2,5 +2,5 @@
 
 mod orders;
 mod rollouts;
-mod stage;
+pub(crate) mod stage;
 mod upkeep;

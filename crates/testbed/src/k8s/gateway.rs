@@ -9,6 +9,10 @@ use std::{fs, thread};
 use serde_json::{Value, json};
 
 use super::api::Api;
+use crate::form;
+
+/// Starts the token of a page that the gateway made up. The server's own token follows.
+const MADE_UP: &str = "empty-";
 
 /// What goes wrong with a request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +21,8 @@ pub enum Trouble {
     Throttle,
     /// This status, and no effect.
     Status(u16),
+    /// 502, with a message that quotes the request's credentials, as some cloud gateways send.
+    Echo,
     /// It takes effect, and the connection closes with no answer.
     LoseAnswer,
     /// A list comes one item at a time, with an empty page before each.
@@ -33,6 +39,7 @@ pub struct Visit {
     pub method: String,
     /// With its query.
     pub path: String,
+    /// What it met. A trouble that cannot strike such a request is left out.
     pub trouble: Option<Trouble>,
 }
 
@@ -44,6 +51,8 @@ struct State {
     visits: Vec<Visit>,
     /// The number in the only token that is accepted.
     token: u32,
+    rejections: usize,
+    outages: usize,
     /// The `Date` of its answers, in place of the server's.
     date: Option<String>,
     ended: bool,
@@ -63,9 +72,31 @@ pub struct Gateway {
     token_file: PathBuf,
 }
 
+impl Trouble {
+    fn can_strike(&self, visit: &Visit) -> bool {
+        match self {
+            Trouble::ShortPages => visit.page_token().is_some(),
+            Trouble::Expire => visit.is_watch() || visit.is_later_page(),
+            Trouble::Silence => visit.is_watch(),
+            _ => true,
+        }
+    }
+}
+
 impl Visit {
+    /// Whether it opens a watch.
     pub fn is_watch(&self) -> bool {
         self.path.contains("watch=true")
+    }
+
+    /// Whether it asks for a page of a list other than the first.
+    pub fn is_later_page(&self) -> bool {
+        self.page_token().is_some_and(|token| !token.is_empty())
+    }
+
+    fn page_token(&self) -> Option<String> {
+        let (_, query) = self.path.split_once('?')?;
+        form::decode(query).find_map(|(key, value)| (key == "continue").then_some(value))
     }
 
     /// Whether it asks for a change. A review of rights does not.
@@ -75,6 +106,9 @@ impl Visit {
 }
 
 impl Gateway {
+    /// Every token holds this, so that a test can look for leaks.
+    pub const SECRET: &str = "s3cret-of-the-gateway";
+
     /// Starts a gateway that acts as this client's user. It keeps its files in `dir`.
     pub fn start(api: &Api, dir: &Path) -> Gateway {
         let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
@@ -95,13 +129,26 @@ impl Gateway {
 
     /// Writes a kubeconfig that leads here. Its credential plugin gives the present token, with no expiry.
     pub fn kubeconfig(&self) -> PathBuf {
-        let version = "client.authentication.k8s.io/v1";
-        let exec = json!({"apiVersion": version, "command": "/bin/cat", "args": [self.token_file], "interactiveMode": "Never"});
+        let script = r#"printf '{"kind": "ExecCredential", "status": {"token": "%s"}}' "$(/bin/cat "$0")""#;
+        self.kubeconfig_of(json!({"exec": {
+            "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never",
+            "command": "/bin/sh", "args": ["-c", script, self.token_file, Gateway::SECRET],
+            "env": [{"name": "PASSWORD", "value": Gateway::SECRET}],
+        }}))
+    }
+
+    /// The file that holds the present token, and a line break.
+    pub fn token_file(&self) -> &Path {
+        &self.token_file
+    }
+
+    /// Writes a kubeconfig that leads here, with this `user`.
+    pub fn kubeconfig_of(&self, user: Value) -> PathBuf {
         let config = json!({
             "current-context": "gateway",
             "contexts": [{"name": "gateway", "context": {"cluster": "gateway", "user": "gateway"}}],
             "clusters": [{"name": "gateway", "cluster": {"server": format!("http://{}", self.address)}}],
-            "users": [{"name": "gateway", "user": {"exec": exec}}],
+            "users": [{"name": "gateway", "user": user}],
         });
         let path = self.token_file.with_extension("kubeconfig");
         fs::write(&path, config.to_string()).expect("write a kubeconfig");
@@ -123,10 +170,20 @@ impl Gateway {
     pub fn expire_token(&self) {
         let mut state = self.shared.state.lock().unwrap();
         state.token += 1;
-        let status = json!({"token": format!("token-{}", state.token)});
-        let answer =
-            json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
-        fs::write(&self.token_file, answer.to_string()).expect("write the token");
+        // Renamed, so that nobody reads half of it.
+        let draft = self.token_file.with_extension("draft");
+        fs::write(&draft, format!("{}-{}\n", Gateway::SECRET, state.token)).expect("write the token");
+        fs::rename(draft, &self.token_file).expect("replace the token");
+    }
+
+    /// How many requests had another token than the present one.
+    pub fn rejections(&self) -> usize {
+        self.shared.state.lock().unwrap().rejections
+    }
+
+    /// How many requests found no API server behind the gateway.
+    pub fn outages(&self) -> usize {
+        self.shared.state.lock().unwrap().outages
     }
 
     /// Dates all answers like this.
@@ -175,34 +232,37 @@ fn serve(api: &Api, shared: &Shared, mut socket: &TcpStream) -> io::Result<()> {
     let mut state = shared.state.lock().unwrap();
     let date = state.date.as_ref().map(|date| format!("date: {date}\r\n")).unwrap_or_default();
     let head = |code: u16| format!("HTTP/1.1 {code} \r\nconnection: close\r\n{date}");
-    if header(&headers, "authorization") != format!("bearer token-{}", state.token) {
+    let credentials = header(&headers, "authorization");
+    if credentials != format!("bearer {}-{}", Gateway::SECRET, state.token) {
+        state.rejections += 1;
         return write!(socket, "{}\r\n{}", head(401), status(401));
     }
-    visit.trouble = state.rule.as_mut().and_then(|rule| rule(&visit));
+    visit.trouble = state.rule.as_mut().and_then(|rule| rule(&visit)).filter(|it| it.can_strike(&visit));
     state.visits.push(visit.clone());
     drop(state);
 
-    // A page that the gateway made up has the server's own token after this mark.
-    let (is_after_empty, mut path) =
-        (visit.path.contains("continue=empty-"), visit.path.replace("continue=empty-", "continue="));
-    let token = path.split_once("continue=").map(|(_, token)| crate::form::unescape(token));
-    match (&visit.trouble, token) {
-        (Some(Trouble::Throttle), _) => return write!(socket, "{}retry-after: 1\r\n\r\nToo many requests", head(429)),
-        (Some(Trouble::Status(code)), _) => return write!(socket, "{}\r\n{}", head(*code), status(*code)),
-        (Some(Trouble::Expire), None) if visit.is_watch() => {
+    let mut path = visit.path.replace(&format!("continue={MADE_UP}"), "continue=");
+    match &visit.trouble {
+        Some(Trouble::Throttle) => return write!(socket, "{}retry-after: 1\r\n\r\nToo many requests", head(429)),
+        Some(Trouble::Status(code)) => return write!(socket, "{}\r\n{}", head(*code), status(*code)),
+        Some(Trouble::Echo) => return write!(socket, "{}\r\n{}", head(502), json!({"message": credentials})),
+        Some(Trouble::Expire) if visit.is_watch() => {
             return writeln!(socket, "{}\r\n{}", head(200), json!({"type": "ERROR", "object": status(410)}));
         }
-        (Some(Trouble::Expire), Some(token)) if !token.is_empty() => {
-            return write!(socket, "{}\r\n{}", head(410), status(410));
-        }
-        (Some(Trouble::ShortPages), Some(token)) if !is_after_empty => {
-            let page = json!({"metadata": {"continue": format!("empty-{token}")}, "items": []});
-            return write!(socket, "{}\r\n{page}", head(200));
-        }
-        (Some(Trouble::ShortPages), Some(_)) => path = path.replace("limit=500", "limit=1"),
+        Some(Trouble::Expire) => return write!(socket, "{}\r\n{}", head(410), status(410)),
+        Some(Trouble::ShortPages) => match visit.page_token().filter(|token| !token.starts_with(MADE_UP)) {
+            Some(token) => {
+                let page = json!({"metadata": {"continue": format!("{MADE_UP}{token}")}, "items": []});
+                return write!(socket, "{}\r\n{page}", head(200));
+            }
+            None => path = path.replace("limit=500", "limit=1"),
+        },
         _ => {}
     }
-    let answer = api.relay(&visit.method, &path, header(&headers, "content-type"), &body).map_err(io::Error::other)?;
+    let Ok(answer) = api.relay(&visit.method, &path, header(&headers, "content-type"), &body) else {
+        shared.state.lock().unwrap().outages += 1;
+        return Ok(());
+    };
     if visit.trouble == Some(Trouble::LoseAnswer) {
         return Ok(());
     }

@@ -11,7 +11,7 @@ use remuda_core::fleet::Fleet;
 use remuda_engine::Fault;
 use remuda_server::keeper::{Site, keep};
 use remuda_server::simulated::Simulated;
-use remuda_server::{Hub, operator};
+use remuda_server::{Hub, Milestone, operator};
 
 use crate::args::{ClusterArgs, ServeArgs};
 use crate::exit::{Code, Failure, Result};
@@ -65,7 +65,7 @@ fn simulate(fleet: &Fleet, speed: u32, cluster: &ClusterArgs, hub: &Arc<Hub>) ->
 
 fn keep_file(file: &FleetFile, fleet: Fleet, cluster: &Arc<dyn Unattended>, hub: &Hub) -> Result<()> {
     let mut site = cluster.site()?;
-    hub.set_ready_with(&fleet.name);
+    hub.set_ready_at(Milestone::Seen, [fleet.name.clone()]);
     file.keep(fleet, site.as_mut(), hub);
     Ok(())
 }

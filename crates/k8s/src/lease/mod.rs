@@ -1,31 +1,27 @@
 //! The Lease that admits one writer.
 
+mod slot;
+mod tenure;
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fmt, process, thread};
 
-use http::Method;
 use jiff::Timestamp;
-use remuda_core::record::NAMESPACE;
 use remuda_engine::{Fault, Fence};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use crate::Connection;
-use crate::client::{Client, lock};
-use crate::failure::{Failure, one_line};
-use crate::resource::{Metadata, escape};
-use crate::rights::Need;
-use crate::tenure::{DURATION, Moment, Tenure};
+use crate::failure::one_line;
 use crate::writer::ATTEMPTS;
+use crate::{Connection, lock};
+use slot::{Found, PATIENCE, Slot, Spec};
+use tenure::{DURATION, Moment, Tenure};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
-/// Short, so that one dead connection does not cost the Lease.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A Lease that this process holds and renews in the background. Dropping it releases it.
 pub struct Lease {
@@ -43,6 +39,7 @@ impl Connection {
     pub fn lease(&self, name: &str, mut on_wait: impl FnMut(&str, Duration) -> bool) -> Result<Lease, Fault> {
         let slot = Slot { client: self.client.clone(), name: name.to_owned() };
         let mut first_seen: Option<(Spec, Instant)> = None;
+        let mut last_fault = Fault::Conflict(format!("{slot} keeps changing"));
         for _ in 0..ATTEMPTS {
             let found = loop {
                 let found = self.runtime().block_on(slot.read())?;
@@ -61,21 +58,23 @@ impl Connection {
                 }
                 thread::sleep(left.min(LOOK_EVERY));
             };
-            let (claim, began) = (Claim { slot: slot.clone(), holder: identity(), acquired: stamp() }, Moment::now());
+            let claim = Claim { slot: slot.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
+            let began = Moment::now();
             match self.runtime().block_on(claim.take(found.as_ref())) {
                 Ok(()) => return Ok(Lease::keep(self, claim, began)),
                 Err(Fault::Conflict(_)) => {}
+                Err(fault @ Fault::Transient(_)) => last_fault = fault,
                 Err(fault) => return Err(fault),
             }
         }
-        Err(Fault::Conflict(format!("{slot} keeps changing")))
+        Err(last_fault)
     }
 
-    /// Who holds the Lease, unless by our clock it has lapsed. This is for showing, not for deciding.
+    /// Who holds the Lease, unless by the API server's clock it has lapsed. Only taking it settles that.
     pub fn lease_holder(&self, name: &str) -> Result<Option<String>, Fault> {
         let slot = Slot { client: self.client.clone(), name: name.to_owned() };
         let spec = self.runtime().block_on(slot.read())?.map(|found| found.spec);
-        Ok(spec.filter(|spec| spec.is_held() && !spec.looks_lapsed()).map(|spec| spec.holder()))
+        Ok(spec.filter(|spec| spec.is_held() && !spec.looks_lapsed(self.now())).map(|spec| spec.holder()))
     }
 }
 
@@ -129,7 +128,7 @@ async fn renew(claim: Claim, tenure: Arc<Mutex<Tenure>>) {
             return;
         }
         let began = Moment::now();
-        let outcome = claim.amend(json!({"renewTime": stamp()})).await;
+        let outcome = claim.renew().await;
         pause = if outcome.is_ok() { RENEW_EVERY } else { RETRY_AFTER };
         lock(&tenure).note(began, outcome);
     }
@@ -149,10 +148,23 @@ impl Claim {
             "holderIdentity": self.holder,
             "leaseDurationSeconds": DURATION.as_secs(),
             "acquireTime": self.acquired,
-            "renewTime": self.acquired,
+            "renewTime": self.now(),
             "leaseTransitions": found.map_or(0, |found| found.spec.lease_transitions.saturating_add(1)),
         });
-        self.slot.write(found, &spec).await
+        match self.slot.write(found, &spec).await {
+            // Only the answer may have been lost, and then nobody could have the Lease until it lapsed.
+            Err(fault @ Fault::Transient(_)) => self.renew().await.or(Err(fault)),
+            outcome => outcome,
+        }
+    }
+
+    async fn renew(&self) -> Result<(), Fault> {
+        self.amend(json!({"renewTime": self.now()})).await
+    }
+
+    /// By the API server's clock, which those who read the Lease share.
+    fn now(&self) -> String {
+        stamp(Timestamp::from_millisecond(self.slot.client.clock().now().0).unwrap_or_else(|_| Timestamp::now()))
     }
 
     /// Changes the Lease's spec, if it is still ours.
@@ -176,92 +188,9 @@ impl Claim {
     }
 }
 
-/// Where a Lease is kept.
-#[derive(Clone)]
-struct Slot {
-    client: Client,
-    name: String,
-}
-
-impl Slot {
-    fn collection() -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{}", Slot::collection(), escape(&self.name))
-    }
-
-    async fn read(&self) -> Result<Option<Found>, Fault> {
-        let answer = self.client.send_within(PATIENCE, Method::GET, &self.path(), &Value::Null).await;
-        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Garbled)) {
-            Ok(found) => Ok(Some(found)),
-            Err(failure) if failure.is_gone("leases") => Ok(None),
-            Err(failure) => Err(failure.fault(Need::on_leases("get"))),
-        }
-    }
-
-    /// Is a conflict unless the Lease is still as it was found.
-    async fn write(&self, found: Option<&Found>, spec: &Value) -> Result<(), Fault> {
-        let (verb, method, path, metadata) = match found {
-            Some(found) => {
-                ("patch", Method::PATCH, self.path(), json!({"resourceVersion": found.metadata.resource_version.0}))
-            }
-            None => ("create", Method::POST, Slot::collection(), json!({"name": self.name})),
-        };
-        match self.client.send_within(PATIENCE, method, &path, &json!({"metadata": metadata, "spec": spec})).await {
-            Ok(_) => Ok(()),
-            Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
-            Err(failure) => Err(failure.fault(Need::on_leases(verb))),
-        }
-    }
-}
-
-impl fmt::Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the Lease {NAMESPACE}/{}", self.name)
-    }
-}
-
-#[derive(Deserialize)]
-struct Found {
-    metadata: Metadata,
-    #[serde(default)]
-    spec: Spec,
-}
-
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    holder_identity: String,
-    lease_duration_seconds: Option<u32>,
-    acquire_time: Option<String>,
-    renew_time: Option<String>,
-    lease_transitions: i32,
-}
-
-impl Spec {
-    fn is_held(&self) -> bool {
-        !self.holder_identity.is_empty()
-    }
-
-    fn holder(&self) -> String {
-        one_line(&self.holder_identity)
-    }
-
-    fn duration(&self) -> Duration {
-        self.lease_duration_seconds.map_or(DURATION, |seconds| Duration::from_secs(seconds.into()))
-    }
-
-    fn looks_lapsed(&self) -> bool {
-        let end = || self.renew_time.as_ref()?.parse::<Timestamp>().ok()?.checked_add(self.duration()).ok();
-        end().is_some_and(|end| end < Timestamp::now())
-    }
-}
-
 /// The time as a Lease holds it, with exactly six decimals.
-fn stamp() -> String {
-    format!("{:.6}", Timestamp::now())
+fn stamp(time: Timestamp) -> String {
+    format!("{time:.6}")
 }
 
 fn identity() -> String {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use remuda_engine::Fault;
 
 /// How long a Lease must go unrenewed before another may take it.
-pub(crate) const DURATION: Duration = Duration::from_secs(15);
+pub(super) const DURATION: Duration = Duration::from_secs(15);
 /// How long after a renewal began we may still write. The rest of [`DURATION`] is for that write to land.
 const SURE_FOR: Duration = Duration::from_secs(10);
 /// How long we wait to hear whether the Lease is still ours.
@@ -14,13 +14,13 @@ const HOPE_FOR: Duration = Duration::from_secs(60);
 /// An instant by two clocks: the monotonic one stands still while the machine sleeps, and the wall clock can be
 /// set back.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Moment {
+pub(super) struct Moment {
     steady: Instant,
     wall: SystemTime,
 }
 
 impl Moment {
-    pub(crate) fn now() -> Moment {
+    pub(super) fn now() -> Moment {
         Moment { steady: Instant::now(), wall: SystemTime::now() }
     }
 
@@ -30,7 +30,7 @@ impl Moment {
 }
 
 #[derive(Debug)]
-pub(crate) enum Tenure {
+pub(super) enum Tenure {
     Held {
         /// When the last successful renewal began.
         renewed: Moment,
@@ -43,7 +43,7 @@ pub(crate) enum Tenure {
 
 impl Tenure {
     /// Whether a write may be sent now.
-    pub(crate) fn check(&mut self, now: Moment) -> Result<(), Fault> {
+    pub(super) fn check(&mut self, now: Moment) -> Result<(), Fault> {
         let (age, trouble) = match self {
             Tenure::Lost(why) => return Err(Fault::LeaseLost(why.clone())),
             Tenure::Held { renewed, trouble } => (now.since(*renewed), trouble),
@@ -61,7 +61,7 @@ impl Tenure {
     }
 
     /// Notes how a renewal that began then went.
-    pub(crate) fn note(&mut self, began: Moment, outcome: Result<(), Fault>) {
+    pub(super) fn note(&mut self, began: Moment, outcome: Result<(), Fault>) {
         let Tenure::Held { renewed, trouble } = self else { return };
         match outcome {
             Ok(()) => (*renewed, *trouble) = (began, None),

@@ -1,0 +1,173 @@
+//! Requests in raw JSON, each with a deadline.
+
+mod rate;
+mod retry;
+mod session;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures::{AsyncBufRead, TryStreamExt};
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use crate::clock::Clock;
+use crate::failure::Failure;
+use crate::lock;
+use rate::Rate;
+use retry::{Effect, Setback};
+pub(crate) use session::with_present_token;
+use session::{Session, Sessions};
+
+/// How long a request may take. The API server itself retries an eviction for up to 10 s.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A cheap handle on the API server. It repeats no write that the server may have acted on.
+#[derive(Clone)]
+pub(crate) struct Client(Arc<Shared>);
+
+struct Shared {
+    sessions: Arc<Sessions>,
+    rate: Mutex<Rate>,
+    clock: Mutex<Clock>,
+    /// Whether any request has succeeded.
+    has_worked: AtomicBool,
+}
+
+impl Client {
+    /// Runs the credential plugin, if there is one, and so may block.
+    pub(crate) fn new(mut config: kube::Config) -> Result<Client, kube::Error> {
+        // kube would retry a 429, and so hide a budget's refusal.
+        config.default_retry = false;
+        config.connect_timeout = Some(PATIENCE);
+        // The API server names the field manager after this.
+        let agent = concat!("remuda/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        Ok(Client(Arc::new(Shared {
+            sessions: Arc::new(Sessions::open(config)?),
+            rate: Mutex::new(Rate::unused(Instant::now())),
+            clock: Mutex::new(Clock::local()),
+            has_worked: AtomicBool::new(false),
+        })))
+    }
+
+    /// A clock that is set by the latest answer, and by nothing afterwards.
+    pub(crate) fn clock(&self) -> Clock {
+        *lock(&self.0.clock)
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Result<String, Failure> {
+        self.send(Method::GET, path, &Value::Null).await
+    }
+
+    /// A `PATCH` is a JSON merge patch, and `Value::Null` is no body.
+    pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String, Failure> {
+        self.send_within(PATIENCE, method, path, body).await
+    }
+
+    pub(crate) async fn send_within(
+        &self,
+        patience: Duration,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<String, Failure> {
+        self.call(patience, &request(method, path, body)?, text).await
+    }
+
+    /// A server-side apply.
+    pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<String, Failure> {
+        let mut request = request(Method::PATCH, path, object)?;
+        let media = header::HeaderValue::from_static("application/apply-patch+yaml");
+        request.headers_mut().insert(header::CONTENT_TYPE, media);
+        self.call(PATIENCE, &request, text).await
+    }
+
+    /// Begins a `GET` whose body comes piece by piece.
+    pub(crate) async fn stream(&self, patience: Duration, path: &str) -> Result<impl AsyncBufRead + use<>, Failure> {
+        let body = self.call(patience, &request(Method::GET, path, &Value::Null)?, |body| async { Ok(body) }).await?;
+        Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
+    }
+
+    /// Drops all connections in the background, as one dead one means a pool full of them.
+    pub(crate) fn reconnect(&self) {
+        self.0.sessions.reopen();
+    }
+
+    /// Sends a request as often as [`Setback::pause`] allows, and reads the body of its success.
+    async fn call<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        patience: Duration,
+        request: &Request<Vec<u8>>,
+        read: impl Fn(Body) -> F,
+    ) -> Result<T, Failure> {
+        let (began, effect) = (Instant::now(), Effect::of(request));
+        let attempts = async {
+            let mut count = 0;
+            loop {
+                let session = self.0.sessions.current();
+                let setback = match self.exchange(&session, request.clone()).await {
+                    Ok(body) => match read(body).await {
+                        Ok(answer) => return Ok(answer),
+                        Err(failure) => failure.into(),
+                    },
+                    Err(setback) => setback,
+                };
+                count += 1;
+                let Some(pause) = setback.pause(effect, count, self.0.has_worked.load(Ordering::Relaxed)) else {
+                    return Err(setback.failure);
+                };
+                if setback.failure.is_about_credentials() && self.0.sessions.renew(&session).await {
+                    continue;
+                }
+                if began.elapsed() + pause >= patience {
+                    return Err(setback.failure);
+                }
+                sleep(pause).await;
+            }
+        };
+        let result = timeout(patience, attempts).await.unwrap_or(Err(Failure::TimedOut));
+        // kube does not renew a client certificate that came from a plugin.
+        if let Err(Failure::TimedOut | Failure::Tls(_)) = result {
+            self.reconnect();
+        }
+        result
+    }
+
+    /// One attempt, up to the head of its answer.
+    async fn exchange(&self, session: &Session, request: Request<Vec<u8>>) -> Result<Body, Setback> {
+        let turn = lock(&self.0.rate).reserve(Instant::now());
+        if !turn.is_zero() {
+            sleep(turn).await;
+        }
+        let began = Instant::now();
+        let (head, body) = session.client.send(request.map(Into::into)).await.map_err(Failure::from)?.into_parts();
+        let text_of = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        *lock(&self.0.clock) = Clock::local().checked_by(text_of(header::DATE), began.elapsed());
+        if head.status.is_success() {
+            session.note_accepted();
+            self.0.has_worked.store(true, Ordering::Relaxed);
+            return Ok(body);
+        }
+        let asked = Duration::from_secs(text_of(header::RETRY_AFTER).parse::<u32>().unwrap_or(0).into());
+        let body = body.collect_bytes().await.map_err(Failure::from)?;
+        Err(Setback { failure: Failure::of_reply(head.status.as_u16(), &body), asked })
+    }
+}
+
+async fn text(body: Body) -> Result<String, Failure> {
+    String::from_utf8(body.collect_bytes().await?.into()).map_err(|_| Failure::Garbled)
+}
+
+fn request(method: Method, path: &str, body: &Value) -> Result<Request<Vec<u8>>, Failure> {
+    let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+    let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+    let builder = Request::builder().method(method).uri(path);
+    let builder = builder.header(header::ACCEPT, "application/json").header(header::CONTENT_TYPE, media);
+    builder.body(bytes).map_err(|error| Failure::Network(error.to_string()))
+}

@@ -1,0 +1,104 @@
+//! Reads and writes a Lease object.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use remuda_core::record::NAMESPACE;
+use remuda_core::time::Time;
+use remuda_engine::Fault;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::tenure::DURATION;
+use crate::client::Client;
+use crate::failure::{Failure, one_line};
+use crate::resource::{Metadata, escape};
+use crate::rights::Need;
+
+/// Short, so that one dead connection does not cost the Lease.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Where a Lease is kept.
+#[derive(Clone)]
+pub(super) struct Slot {
+    pub client: Client,
+    pub name: String,
+}
+
+impl Slot {
+    fn collection() -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", Slot::collection(), escape(&self.name))
+    }
+
+    pub(super) async fn read(&self) -> Result<Option<Found>, Fault> {
+        let answer = self.client.send_within(PATIENCE, Method::GET, &self.path(), &Value::Null).await;
+        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Garbled)) {
+            Ok(found) => Ok(Some(found)),
+            Err(failure) if failure.is_gone("leases") => Ok(None),
+            Err(failure) => Err(failure.fault(Need::on_leases("get"))),
+        }
+    }
+
+    /// Is a conflict unless the Lease is still as it was found.
+    pub(super) async fn write(&self, found: Option<&Found>, spec: &Value) -> Result<(), Fault> {
+        let (verb, method, path, metadata) = match found {
+            Some(found) => {
+                ("patch", Method::PATCH, self.path(), json!({"resourceVersion": found.metadata.resource_version.0}))
+            }
+            None => ("create", Method::POST, Slot::collection(), json!({"name": self.name})),
+        };
+        match self.client.send_within(PATIENCE, method, &path, &json!({"metadata": metadata, "spec": spec})).await {
+            Ok(_) => Ok(()),
+            Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
+            Err(failure) => Err(failure.fault(Need::on_leases(verb))),
+        }
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the Lease {NAMESPACE}/{}", self.name)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Found {
+    metadata: Metadata,
+    #[serde(default)]
+    pub spec: Spec,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    pub holder_identity: String,
+    lease_duration_seconds: Option<u32>,
+    pub acquire_time: Option<String>,
+    renew_time: Option<String>,
+    pub lease_transitions: i32,
+}
+
+impl Spec {
+    pub(super) fn is_held(&self) -> bool {
+        !self.holder_identity.is_empty()
+    }
+
+    pub(super) fn holder(&self) -> String {
+        one_line(&self.holder_identity)
+    }
+
+    pub(super) fn duration(&self) -> Duration {
+        self.lease_duration_seconds.map_or(DURATION, |seconds| Duration::from_secs(seconds.into()))
+    }
+
+    pub(super) fn looks_lapsed(&self, now: Time) -> bool {
+        let end = || self.renew_time.as_ref()?.parse::<Timestamp>().ok()?.checked_add(self.duration()).ok();
+        end().is_some_and(|end| end.as_millisecond() < now.0)
+    }
+}
