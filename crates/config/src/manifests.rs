@@ -34,8 +34,7 @@ impl Manifests {
             problems.error(&Place::new("", node.span), fault);
         }
         if let Some(node) = nodes.get(limits::OBJECTS) {
-            let message = format!("the file holds more than {} objects", limits::OBJECTS);
-            problems.error(&Place::new("", node.span), Fault::new(message, "pass only the templates and their owners"));
+            problems.error(&Place::new("", node.span), yaml::too_many_objects());
         }
         if nodes.is_empty() && !problems.has_errors() {
             problems
@@ -67,7 +66,7 @@ impl Manifests {
         text.push_str(&old[copied..]);
         // An anchor may stand for more than the name.
         let is_right = Manifests::read("", text.as_bytes()).is_ok_and(|edited| edited.objects == objects);
-        if is_right { text } else { to_yaml_stream(objects) }
+        if is_right && yaml::is_plain_to_see(&text) { text } else { to_yaml_stream(objects) }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::secrets::Secrets;
 use crate::source::{Source, Span};
 
 /// Whether a problem stops the file from being used.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -80,7 +80,23 @@ pub fn quoted(text: &str) -> String {
     if text.is_empty() { "an empty string".to_owned() } else { format!("`{}`", shortened(text, 100)) }
 }
 
-fn shortened(text: &str, limit: usize) -> String {
+/// Several names for a message, each quoted, and not endless.
+pub fn listed(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
+    const MOST: usize = 40;
+    let left = names.len().saturating_sub(MOST);
+    let shown = Vec::from_iter(names.take(MOST).map(|it| quoted(it.as_ref()))).join(", ");
+    if left == 0 { shown } else { format!("{shown} and {left} more") }
+}
+
+/// Stands for all the problems of one severity that are past the limit.
+pub fn too_many(severity: Severity) -> Fault {
+    let what = if severity == Severity::Error { "errors" } else { "warnings" };
+    let message = format!("there are more than {} {what}, and the rest are not listed", limits::PROBLEMS);
+    Fault::new(message, "mend these, and run again")
+}
+
+/// The text, cut after `limit` characters.
+pub fn shortened(text: &str, limit: usize) -> String {
     text.char_indices().nth(limit).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }
 
@@ -110,7 +126,9 @@ pub struct Problems {
     undecodable_at: Option<(usize, usize)>,
     /// Defaults and anchors are read once for each use, but are one mistake.
     seen: HashSet<(Span, String)>,
-    errors_at: HashSet<Span>,
+    /// How often one was found again.
+    repeats: usize,
+    reported_at: HashSet<(Severity, Span)>,
     has_dangling: bool,
     /// How many of each severity are listed.
     counts: [usize; 2],
@@ -146,7 +164,7 @@ impl Problems {
 
     /// Whether an error was reported at exactly this position.
     pub fn has_error_at(&self, span: Span) -> bool {
-        self.errors_at.contains(&span)
+        self.reported_at.contains(&(Severity::Error, span))
     }
 
     /// Takes in the problems of a translation, under the original's paths, except where an error explains them.
@@ -159,28 +177,27 @@ impl Problems {
     }
 
     fn report(&mut self, severity: Severity, place: &Place, fault: Fault) {
-        self.errors_at.extend((severity == Severity::Error).then_some(place.span));
+        self.reported_at.insert((severity, place.span));
         let count = &mut self.counts[severity as usize];
         if *count > limits::PROBLEMS || !self.seen.insert((place.span, fault.message.clone())) {
+            self.repeats += 1;
             return;
         }
         *count += 1;
-        let too_many = || {
-            let what = if severity == Severity::Error { "errors" } else { "warnings" };
-            let message = format!("there are more than {} {what}, and the rest are not listed", limits::PROBLEMS);
-            Fault::new(message, "mend these, and run again")
-        };
-        self.found.push((severity, place.clone(), if *count > limits::PROBLEMS { too_many() } else { fault }));
+        self.found.push((severity, place.clone(), if *count > limits::PROBLEMS { too_many(severity) } else { fault }));
     }
 
-    /// Whether further errors go unlisted, so that there is no use in explaining one.
-    pub fn is_full(&self) -> bool {
-        self.counts[Severity::Error as usize] > limits::PROBLEMS
+    /// Whether a problem here would go unlisted, or is one more copy in a flood of them.
+    ///
+    /// Working out a fix costs far more than reading a value, so callers ask first.
+    pub fn is_moot(&self, severity: Severity, span: Span) -> bool {
+        self.counts[severity as usize] > limits::PROBLEMS
+            || self.repeats > limits::PROBLEMS && self.reported_at.contains(&(severity, span))
     }
 
     /// Whether any problem is an error.
     pub fn has_errors(&self) -> bool {
-        !self.errors_at.is_empty()
+        self.counts[Severity::Error as usize] > 0
     }
 
     /// The problems with their lines and columns, from the top of the file down.
@@ -193,7 +210,7 @@ impl Problems {
             let width = covered.map_or(0, |text| text.trim_end().chars().count());
             let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
             let is_endless = source.line(line).len() > limits::SHOWN_LINE_BYTES;
-            let hides_line = is_endless || secrets.hides(source.line(line), source.line_span(line));
+            let hides_line = is_endless || secrets.hides(source.line(line), source.line_span(line), &path);
             Problem { severity, path, line, column, message, fix, width, hides_line }
         };
         self.found.into_iter().map(locate).collect()

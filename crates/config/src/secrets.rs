@@ -1,5 +1,7 @@
 //! Keeps the user's credentials, and bootstrap text that may hold some, out of diagnostics.
 
+use std::collections::BTreeMap;
+
 use crate::near::{folded, nearest};
 use crate::problem::{Fault, Place, path_to, quoted};
 use crate::source::Span;
@@ -12,7 +14,8 @@ const SIGNS: [&str; 8] =
 /// The parts of a file that no message may repeat.
 #[derive(Debug, Default)]
 pub struct Secrets {
-    texts: Vec<Secret>,
+    /// By position. They are leaves of the tree, so none overlaps another.
+    texts: BTreeMap<Span, Secret>,
     /// They could be anywhere: the file has such parts but is not YAML, or is some other file than was meant.
     anywhere: bool,
     is_parsed: bool,
@@ -20,7 +23,6 @@ pub struct Secrets {
 
 #[derive(Debug)]
 struct Secret {
-    span: Span,
     quoted: String,
     /// The path of the field that holds it.
     path: String,
@@ -31,7 +33,7 @@ impl Secrets {
     pub fn find(text: &str, documents: Option<&[Node]>) -> Secrets {
         let is_ours = SIGNS.iter().any(|sign| text.contains(sign));
         let anywhere = !is_ours || documents.is_none() && text.lines().any(names_one);
-        let mut secrets = Secrets { texts: Vec::new(), anywhere, is_parsed: documents.is_some() };
+        let mut secrets = Secrets { texts: BTreeMap::new(), anywhere, is_parsed: documents.is_some() };
         documents.into_iter().flatten().for_each(|document| secrets.collect(document, "", false));
         secrets
     }
@@ -61,16 +63,17 @@ impl Secrets {
     }
 
     fn add(&mut self, span: Span, text: &str, path: &str) {
-        self.texts.push(Secret { span, quoted: quoted(text), path: path.to_owned() });
+        self.texts.entry(span).or_insert_with(|| Secret { quoted: quoted(text), path: path.to_owned() });
     }
 
-    /// Whether a line of the file, which covers `span`, must not be shown.
-    pub fn hides(&self, line: &str, span: Span) -> bool {
+    /// Whether a line of the file, which covers `span` and has a problem at `path`, must not be shown.
+    pub fn hides(&self, line: &str, span: Span, path: &str) -> bool {
         // A block of text ends at the next key, not at the end of its own last line.
         let start = span.end - line.trim_start().len();
-        let overlaps = |secret: &Secret| secret.span.start <= span.end && start < secret.span.end;
+        let last = self.texts.range(..Span { start: span.end + 1, end: 0 }).next_back();
         // The value of a duplicate key is in no tree.
-        self.anywhere || names_one(line) || self.texts.iter().any(overlaps)
+        let is_within_one = path.split(['.', '[']).any(holds_one);
+        self.anywhere || is_within_one || names_one(line) || last.is_some_and(|(secret, _)| start < secret.end)
     }
 
     /// Takes out what a problem repeats of a secret.
@@ -78,7 +81,7 @@ impl Secrets {
         if self.anywhere && !self.is_parsed {
             place.path.clear();
         }
-        if let Some(secret) = self.texts.iter().find(|secret| secret.span == place.span) {
+        if let Some(secret) = self.texts.get(&place.span) {
             place.path.clone_from(&secret.path);
             fault.message = fault.message.replace(&secret.quoted, "(text not shown)");
             if fault.fix.contains(secret.quoted.trim_matches('`')) {

@@ -13,6 +13,7 @@ pub mod limits;
 mod read;
 pub mod rights;
 pub mod spelling;
+pub mod tabs;
 pub mod text;
 mod wire;
 mod write;

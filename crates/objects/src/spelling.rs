@@ -9,7 +9,7 @@ pub fn is_slip(written: &str, meant: &str) -> bool {
 }
 
 /// This runs for each field that a dump has and remuda skips, so it allocates nothing.
-fn is_one_edit(a: &[u8], b: &[u8]) -> bool {
+pub(crate) fn is_one_edit(a: &[u8], b: &[u8]) -> bool {
     if a.len().abs_diff(b.len()) > 1 {
         return false;
     }

@@ -1,14 +1,18 @@
 //! Reads another tool's document, and remembers what was read so that the rest can be reported.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use remuda_objects::spelling::is_slip;
 
+use crate::limits;
 use crate::near::nearest;
-use crate::problem::{Fault, Place, Problems, path_to, quoted};
+use crate::problem::{Fault, Place, Problems, Severity, listed, path_to, quoted};
 use crate::source::Span;
-use crate::yaml::{Content, Entry, Node, boolean};
+use crate::yaml::{Content, Entry, Node, boolean, weight_of};
+
+/// How many keys can be searched in the time that it takes to visit one value.
+const KEYS_IN_A_STEP: usize = 32;
 
 /// What has become of a document's fields.
 #[derive(Default)]
@@ -20,26 +24,25 @@ pub struct Ledger {
     /// The keys that were looked for in each map, to suggest from.
     sought: RefCell<HashMap<String, BTreeSet<String>>>,
     problems: RefCell<Problems>,
+    /// Values that were visited or copied. Past the limit the document reads as empty, so that the work ends.
+    spent: Cell<usize>,
 }
 
 impl Ledger {
+    /// One that adds to these problems.
     pub fn new(problems: Problems) -> Ledger {
         Ledger { problems: problems.into(), ..Ledger::default() }
     }
 
-    pub fn into_problems(self) -> Problems {
-        self.problems.into_inner()
+    /// `None` if the translation went past its limit, and so means nothing.
+    pub fn into_problems(self) -> Option<Problems> {
+        self.affords(0).then(|| self.problems.into_inner())
     }
-}
 
-/// The key that an unknown one resembles.
-#[derive(Clone)]
-struct Meant {
-    key: String,
-    /// Of the unknown one.
-    place: Place,
-    /// They are so alike that going on without the field would be wrong.
-    is_slip: bool,
+    fn affords(&self, values: usize) -> bool {
+        self.spent.update(|spent| spent.saturating_add(values));
+        self.spent.get() <= limits::TRANSLATED
+    }
 }
 
 /// A value in the document.
@@ -53,6 +56,7 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
+    /// The top of a document.
     pub fn root(node: &'a Node, ledger: &'a Ledger) -> Cursor<'a> {
         Cursor { node, key_span: node.span, path: String::new(), ledger }
     }
@@ -60,16 +64,27 @@ impl<'a> Cursor<'a> {
     /// What is at a dotted path, whatever the case of its keys, unless it is null or an empty string.
     pub fn peek(&self, path: &str) -> Option<Cursor<'a>> {
         let found = path.split('.').try_fold(self.clone(), |at, key| {
+            let entries = at.afford(at.own_entries(), 1 + at.own_entries().len() / KEYS_IN_A_STEP)?;
             self.ledger.sought.borrow_mut().entry(at.path.clone()).or_default().insert(key.to_owned());
-            let by_case = || at.own_entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key));
+            let by_case = || entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key));
             Some(at.child(at.node.entry(key).or_else(by_case)?))
         })?;
+        found.afford((), found.text().map_or(0, |_| found.node.measure().0))?;
         (!matches!(found.node.content, Content::Null) && found.text() != Some("")).then_some(found)
     }
 
     /// Like [`Cursor::peek`], and counts it as carried over.
     pub fn take(&self, path: &str) -> Option<Cursor<'a>> {
-        self.peek(path).inspect(Cursor::settle)
+        self.peek(path).filter(|it| it.affords(it.node)).inspect(Cursor::settle)
+    }
+
+    /// Counts a copy of a value, and says whether the translation is still within its limit.
+    pub fn affords(&self, copy: &Node) -> bool {
+        self.ledger.affords(0) && self.ledger.affords(copy.measure().0)
+    }
+
+    fn afford<T>(&self, what: T, values: usize) -> Option<T> {
+        self.ledger.affords(values).then_some(what)
     }
 
     /// Takes a value as text.
@@ -105,7 +120,8 @@ impl<'a> Cursor<'a> {
 
     /// Its entries, if it is a map.
     pub fn entries(&self) -> Vec<(&'a str, Cursor<'a>)> {
-        self.own_entries().iter().map(|entry| (entry.key.as_str(), self.child(entry))).collect()
+        let entries = self.own_entries().iter().map(|entry| (entry.key.as_str(), self.child(entry)));
+        entries.take_while(|(key, it)| self.ledger.affords(weight_of(key) + it.text().map_or(0, weight_of))).collect()
     }
 
     /// Its text, if it is a scalar.
@@ -152,52 +168,58 @@ impl<'a> Cursor<'a> {
 
     /// Reports each field below it that is not settled. `advice` gives the fix for a field that it knows.
     pub fn report_the_rest(&self, advice: fn(&str) -> Option<&'static str>) {
+        let name = |field: &Cursor| field.path[self.path.len()..].trim_start_matches('.').to_owned();
+        self.refuse_slips(&|field| advice(&name(field)).is_some());
         let mut rest = Vec::new();
         self.collect_unsettled(None, &mut rest);
-        let name = |field: &Cursor| field.path[self.path.len()..].trim_start_matches('.').to_owned();
-        let (idle, lost): (Vec<_>, Vec<_>) = rest
-            .into_iter()
-            .partition(|(field, meant)| field.is_idle() && !meant.as_ref().is_some_and(|it| it.is_slip));
+        let (idle, lost): (Vec<_>, Vec<_>) = rest.into_iter().partition(|(field, _)| field.is_idle());
         for (field, meant) in lost {
             let name = name(&field);
-            if let Some(Meant { key, place, is_slip: true }) = meant.as_ref().filter(|_| advice(&name).is_none()) {
-                field.settle();
-                let fault =
-                    Fault::new(format!("unknown field; did you mean `{key}`?"), format!("rename it to `{key}`"));
-                self.ledger.problems.borrow_mut().error(place, fault);
-                continue;
-            }
-            let meant = meant.map(|meant| format!("did you mean `{}`?", meant.key));
-            let fix = advice(&name).map(str::to_owned).or(meant);
-            field.lose(
-                &name,
-                fix.unwrap_or_else(|| {
-                    "remuda has no use for it in this group, and new machines go without it".to_owned()
-                }),
-            );
+            let fix = advice(&name).map(str::to_owned).or(meant.map(|meant| format!("did you mean `{meant}`?")));
+            let usual = || "remuda has no use for it in this group, and new machines go without it".to_owned();
+            field.lose(&name, fix.unwrap_or_else(usual));
         }
         if let Some((first, _)) = idle.first() {
-            let names = Vec::from_iter(idle.iter().map(|(field, _)| quoted(&name(field)))).join(", ");
+            let names = listed(idle.iter().map(|(field, _)| name(field)));
             first.warn(format!("off or empty, and not carried over: {names}"), "nothing to do, unless one is misspelt");
         }
     }
 
-    /// Collects the leaves, each with the key that one on its path may have been meant to be.
-    fn collect_unsettled(&self, meant: Option<Meant>, rest: &mut Vec<(Cursor<'a>, Option<Meant>)>) {
-        if self.ledger.settled.borrow().contains(&self.path) {
+    /// Refuses each unsettled key below it that is one slip from a field which was looked for and is absent.
+    /// Going on without that field would be wrong.
+    pub fn refuse_slips(&self, is_known: &dyn Fn(&Cursor) -> bool) {
+        if self.is_settled() {
             return;
         }
+        let sought = self.sought();
+        let is_absent = |name: &&String| !self.own_entries().iter().any(|it| it.key.eq_ignore_ascii_case(name));
+        let absent = Vec::from_iter(sought.iter().filter(is_absent));
+        for (key, field) in self.entries().into_iter().filter(|(_, field)| !field.is_settled()) {
+            match absent.iter().find(|name| is_slip(key, name)).filter(|_| !sought.contains(key) && !is_known(&field)) {
+                Some(_) if self.ledger.problems.borrow().has_error_at(field.key_span) => {}
+                Some(meant) => {
+                    field.settle();
+                    field.refuse(format!("unknown field; did you mean `{meant}`?"), format!("rename it to `{meant}`"));
+                }
+                None => field.refuse_slips(is_known),
+            }
+        }
+        if self.ledger.opened.borrow().contains(&self.path) {
+            self.own_items().for_each(|item| item.refuse_slips(is_known));
+        }
+    }
+
+    /// Collects the leaves, each with the key that one on its path may have been meant to be.
+    fn collect_unsettled(&self, meant: Option<String>, rest: &mut Vec<(Cursor<'a>, Option<String>)>) {
         match &self.node.content {
+            _ if self.is_settled() => {}
             Content::Map(entries) if !entries.is_empty() => {
-                let sought = self.ledger.sought.borrow().get(&self.path).cloned().unwrap_or_default();
+                let sought = self.sought();
                 for (key, field) in self.entries() {
-                    let near = nearest(key, sought.iter().map(String::as_str)).filter(|near| *near != key);
-                    let near = near.map(|near| Meant {
-                        key: near.to_owned(),
-                        place: Place::new(&field.path, field.key_span),
-                        is_slip: is_slip(key, near) && !sought.contains(key) && self.node.entry(near).is_none(),
-                    });
-                    field.collect_unsettled(near.or(meant.clone()), rest);
+                    let is_moot = self.ledger.problems.borrow().is_moot(Severity::Warning, field.key_span);
+                    let known = sought.iter().map(String::as_str).take_while(|_| !is_moot && rest.len() <= limits::PROBLEMS);
+                    let near = nearest(key, known).filter(|near| *near != key);
+                    field.collect_unsettled(near.map(str::to_owned).or(meant.clone()), rest);
                 }
             }
             Content::List(_) if self.ledger.opened.borrow().contains(&self.path) => {
@@ -205,6 +227,15 @@ impl<'a> Cursor<'a> {
             }
             _ => rest.push((self.clone(), meant)),
         }
+    }
+
+    /// Whether it was carried over or reported.
+    pub fn is_settled(&self) -> bool {
+        self.ledger.settled.borrow().contains(&self.path)
+    }
+
+    fn sought(&self) -> BTreeSet<String> {
+        self.ledger.sought.borrow().get(&self.path).cloned().unwrap_or_default()
     }
 
     fn is_idle(&self) -> bool {
@@ -228,7 +259,8 @@ impl<'a> Cursor<'a> {
     /// Its items, if it is a list.
     pub fn own_items(&self) -> impl Iterator<Item = Cursor<'a>> {
         let items: &'a [Node] = if let Content::List(items) = &self.node.content { items } else { &[] };
-        items.iter().enumerate().map(|(index, node)| Cursor {
+        let is_afforded = |node: &&Node| self.ledger.affords(node.as_text().map_or(1, weight_of));
+        items.iter().take_while(is_afforded).enumerate().map(|(index, node)| Cursor {
             node,
             key_span: node.span,
             path: format!("{}[{index}]", self.path),

@@ -13,10 +13,10 @@ use std::collections::HashMap;
 
 use remuda_core::fleet::Fleet;
 
-use crate::fleet;
 use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Node, placeholder_in};
+use crate::{fleet, limits};
 use cursor::{Cursor, Ledger};
 
 /// Whether these documents are another tool's, and one that has a translator.
@@ -43,7 +43,12 @@ pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option
     };
     let ledger = Ledger::new(std::mem::take(problems));
     let translation = translate(&Cursor::root(original, &ledger));
-    *problems = ledger.into_problems();
+    let Some(found) = ledger.into_problems().filter(|_| translation.measure().0 <= limits::VALUES) else {
+        let message = format!("the groups, each with all that it shares, hold too much to translate: the limit is {} values", limits::VALUES);
+        problems.error(&Place::default(), Fault::new(message, "split the groups between several files"));
+        return None;
+    };
+    *problems = found;
 
     let (mut placeholders, mut by_rules, mut paths) = (Problems::default(), Problems::default(), HashMap::new());
     report_placeholders(&translation, &mut placeholders);

@@ -10,6 +10,7 @@ use crate::rules::kubernetes::{label_key, label_value};
 /// With `bmc-` and `-auth` around it, it must still be a name.
 const LONGEST_HOSTNAME: usize = 244;
 
+/// A DNS name in lower case.
 pub fn hostname(text: &str) -> Result<String, Fault> {
     let is_label = |it: &str| {
         let is_plain = it.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
@@ -34,6 +35,7 @@ pub fn mac(text: &str) -> Result<String, Fault> {
     Ok(Vec::from_iter((0..6).map(|at| &digits[2 * at..2 * at + 2])).join(":"))
 }
 
+/// IPv4 or IPv6.
 pub fn address(text: &str) -> Result<IpAddr, Fault> {
     text.parse().map_err(|_| Fault::new("this is not an IP address", "write it like `10.0.0.12`"))
 }
@@ -46,6 +48,7 @@ pub fn netmask(text: &str) -> Result<IpAddr, Fault> {
     mask.filter(is_whole).ok_or_else(|| Fault::new("this is not a netmask", "write it like `255.255.255.0`"))
 }
 
+/// Whether two addresses agree under a mask.
 pub fn share_a_subnet(a: IpAddr, b: IpAddr, mask: IpAddr) -> bool {
     a.is_ipv4() == b.is_ipv4() && (bits(a) ^ bits(b)) & bits(mask) == 0
 }
@@ -57,6 +60,7 @@ fn bits(address: IpAddr) -> u128 {
     }
 }
 
+/// Addresses or names, with `|` between them.
 pub fn nameservers(text: &str) -> Result<Vec<String>, Fault> {
     let all = Vec::from_iter(text.split('|').map(|it| it.trim().to_owned()));
     let is_one = |it: &String| address(it).is_ok() || hostname(&it.to_ascii_lowercase()).is_ok();
@@ -64,6 +68,7 @@ pub fn nameservers(text: &str) -> Result<Vec<String>, Fault> {
     all.iter().all(is_one).then_some(all).ok_or_else(fault)
 }
 
+/// `key=value` pairs, with `|` between them.
 pub fn labels(text: &str) -> Result<Labels, Fault> {
     let mut labels = Labels::new();
     for (at, pair) in text.split('|').enumerate().filter(|(_, it)| !it.trim().is_empty()) {
@@ -87,6 +92,7 @@ pub fn disk(text: &str) -> Result<String, Fault> {
     text.strip_prefix("/dev/").filter(is_plain).map(|_| text.to_owned()).ok_or_else(fault)
 }
 
+/// `None` if the cell is empty.
 pub fn vlan(text: &str) -> Result<Option<u16>, Fault> {
     let id = text.trim_end_matches(".0").parse().ok().filter(|it| (1..=4094).contains(it));
     let fault = || Fault::new("this is not a VLAN's id", "write a number from 1 to 4094, or leave it empty");

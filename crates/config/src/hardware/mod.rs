@@ -12,7 +12,8 @@ use std::net::IpAddr;
 use remuda_core::model::Labels;
 use serde_json::Value;
 
-use crate::problem::{Fault, Problem, Problems, Severity, harmless};
+use crate::limits;
+use crate::problem::{Fault, Problem, Problems, Severity, harmless, shortened, too_many};
 use crate::secrets::Secrets;
 use crate::source::Source;
 use table::{Row, Table};
@@ -67,6 +68,7 @@ impl HardwareFile {
             Some(table) => file.take_in(&table),
         }
         file.problems.sort_by_key(|it| (it.line, it.column));
+        [Severity::Error, Severity::Warning].into_iter().for_each(|severity| file.drop_excess(severity));
         file
     }
 
@@ -89,8 +91,22 @@ impl HardwareFile {
         self.servers.iter().flat_map(|server| server.objects(namespace)).collect()
     }
 
+    fn drop_excess(&mut self, severity: Severity) {
+        let mut count = 0;
+        self.problems.retain_mut(|it| {
+            if it.severity != severity {
+                return true;
+            }
+            count += 1;
+            if count == limits::PROBLEMS + 1 {
+                *it = problem(severity, (it.line, it.column), "", too_many(severity));
+            }
+            count <= limits::PROBLEMS + 1
+        });
+    }
+
     fn take_in(&mut self, table: &Table) {
-        self.problems.extend(table.problems());
+        self.problems.extend(table.refusal().map_or_else(|| table.problems(), |it| vec![it]));
         if self.count().is_none() {
             return;
         }
@@ -103,6 +119,7 @@ impl HardwareFile {
 }
 
 fn problem(severity: Severity, (line, column): (usize, usize), name: &str, fault: Fault) -> Problem {
+    let name = &shortened(name, 100);
     let named = if name.is_empty() { String::new() } else { format!(" (`{name}`)") };
     let (message, fix) =
         (harmless(&format!("row {line}, column {column}{named}: {}", fault.message)), harmless(&fault.fix));

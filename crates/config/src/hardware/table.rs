@@ -1,6 +1,9 @@
 //! Finds the separator and the header, and splits the rows below into cells.
 
+use remuda_objects::spelling::is_slip;
+
 use super::problem;
+use crate::limits;
 use crate::near::suggest;
 use crate::problem::{Fault, Problem, Severity};
 use crate::source::Source;
@@ -16,14 +19,19 @@ const FIRST_ROWS: usize = 10;
 pub struct Row {
     /// Its first line in the file.
     pub number: usize,
+    /// Up to one past the limit.
     pub cells: Vec<String>,
 }
 
+/// A header, and the rows below it.
 pub struct Table {
     header: Row,
     /// The known name of each of the header's cells.
     columns: Vec<Option<&'static str>>,
+    /// Up to one past the limit.
     pub rows: Vec<Row>,
+    /// Whether the last row has no line end.
+    ends_in_mid_line: bool,
 }
 
 fn known() -> impl Iterator<Item = &'static str> + Clone {
@@ -44,7 +52,7 @@ fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
         // A record's position is that of any empty lines before it.
         let rest = text.get(record.position().map_or(0, |it| it.byte() as usize)..).unwrap_or_default();
         let start = text.len() - rest.trim_start_matches('\n').len();
-        Row { number: source.position(start).0, cells: record.iter().map(str::to_owned).collect() }
+        Row { number: source.position(start).0, cells: record.iter().take(limits::COLUMNS + 1).map(str::to_owned).collect() }
     });
     rows.filter(|row| row.cells.iter().any(|it| !it.trim().is_empty()))
 }
@@ -64,7 +72,8 @@ impl Table {
         let (_, at, separator) = candidates.min_by_key(|(named, ..)| std::cmp::Reverse(*named))?;
         let mut rows = rows(source, separator).skip(at);
         let header = rows.next()?;
-        Some(Table { columns: header.cells.iter().map(|it| column_named(it)).collect(), header, rows: rows.collect() })
+        let (columns, rows) = (header.cells.iter().map(|it| column_named(it)).collect(), rows.take(limits::SERVERS + 1).collect());
+        Some(Table { columns, header, rows, ends_in_mid_line: !source.text().ends_with('\n') })
     }
 
     /// Whether no other kind of file would have such a row.
@@ -77,6 +86,7 @@ impl Table {
         LATER.iter().all(|it| self.position(it).is_none())
     }
 
+    /// Where a column is, from 0.
     pub fn position(&self, column: &str) -> Option<usize> {
         self.columns.iter().position(|it| *it == Some(column))
     }
@@ -86,9 +96,25 @@ impl Table {
         self.header.cells.iter().rposition(|it| !it.trim().is_empty()).map_or(0, |at| at + 1)
     }
 
+    /// Why the rows cannot be read at all: there is too much of them, or too little.
+    pub fn refusal(&self) -> Option<Problem> {
+        let error = |at, message: String, fix| Some(problem(Severity::Error, at, "", Fault::new(message, fix)));
+        if let Some(row) = self.rows.get(limits::SERVERS) {
+            return error((row.number, 1), format!("there are more than {} servers", limits::SERVERS), "split the file");
+        }
+        if let Some(row) = std::iter::once(&self.header).chain(&self.rows).find(|it| it.cells.len() > limits::COLUMNS) {
+            let message = format!("the row has more than {} cells", limits::COLUMNS);
+            return error((row.number, row.cells.len()), message, "delete the columns that are not used");
+        }
+        let is_short = |row: &&Row| row.cells.len() < self.width();
+        let last = self.rows.last().filter(is_short).filter(|_| self.ends_in_mid_line)?;
+        let message = "the file ends in the middle of this row".to_owned();
+        error((last.number, last.cells.len()), message, "if it was cut short, restore the rest; or else end the line")
+    }
+
     /// What is wrong with the header.
     pub fn problems(&self) -> Vec<Problem> {
-        let (row, mut found) = (self.header.number, Vec::new());
+        let (row, mut found, mut misspelt) = (self.header.number, Vec::new(), Vec::new());
         for (at, (cell, column)) in self.header.cells.iter().map(|it| it.trim()).zip(&self.columns).enumerate() {
             match column {
                 Some(name) if self.position(name) != Some(at) => {
@@ -98,6 +124,11 @@ impl Table {
                         name,
                         Fault::new("duplicate column", "remove one"),
                     ));
+                }
+                None if let Some(meant) = known().find(|it| is_slip(cell, it) && self.position(it).is_none()) => {
+                    let fault = Fault::new(format!("unknown column; did you mean `{meant}`?"), "rename it");
+                    found.push(problem(Severity::Error, (row, at + 1), cell, fault));
+                    misspelt.push(meant);
                 }
                 None if !cell.is_empty() => {
                     let fix = suggest(cell, known(), "nothing to do, unless it is misspelt".to_owned());
@@ -113,7 +144,7 @@ impl Table {
         }
         let has_bmc = OF_A_BMC.iter().any(|it| self.position(it).is_some());
         let needed = REQUIRED.into_iter().chain(OF_A_BMC.into_iter().filter(|_| has_bmc));
-        let needed = needed.filter(|it| !(self.is_early() && LATER.contains(it)));
+        let needed = needed.filter(|it| !(self.is_early() && LATER.contains(it) || misspelt.contains(it)));
         if self.is_early() {
             let message = "with no `labels` and no `disk`, no pool can take these servers";
             let fault = Fault::new(message, "add both columns, as in `type=worker` and `/dev/sda`");

@@ -19,6 +19,8 @@ pub mod user_data;
 
 use std::collections::HashSet;
 
+pub use layer::repeats;
+
 use crate::fleet::MergedPool;
 use crate::near::suggest;
 use crate::problem::{Fault, Place, Problems, quoted};

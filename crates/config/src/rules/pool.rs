@@ -11,7 +11,7 @@ use super::aws::known_instance_types;
 use super::blame;
 use crate::fleet::MergedPool;
 use crate::near::nearest;
-use crate::problem::{Fault, Place, Problems, path_to, quoted};
+use crate::problem::{Fault, Place, Problems, Severity, path_to, quoted};
 use crate::shape::Item;
 
 const MAX_TAGS: usize = 50;
@@ -72,6 +72,9 @@ fn unknown_instance_types(fields: &Item, problems: &mut Problems) {
         return;
     }
     for (name, item) in fields.texts("instanceTypes").filter(|(name, _)| instance_type(name).is_none()) {
+        if problems.is_moot(Severity::Warning, item.place.span) {
+            continue;
+        }
         let question = nearest(name, known_instance_types()).map(|near| format!("did you mean `{near}`? "));
         let fix = question.unwrap_or_default()
             + "if the type is new, state what pods can use on it, as in `capacity: {cpu: 3920m, memory: 14Gi, pods: 58}`";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::unknown::{self, Guess};
 use super::{Field, Format, Item, Shape, Value};
-use crate::problem::{Fault, Place, Problems, path_to, quoted};
+use crate::problem::{Fault, Place, Problems, Severity, path_to, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Entry, Node, boolean};
 
@@ -38,6 +38,9 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn item(&mut self, node: &Node, shape: &Shape, path: String, key_span: Span) -> Item {
         let mut item = Item { place: Place { path, span: node.span }, key_span, value: Value::Invalid };
+        if node.as_text().is_some() && self.problems.is_moot(Severity::Error, node.span) {
+            return item;
+        }
         match self.value(node, shape, &item) {
             Ok(value) => item.value = value,
             Err(fault) if matches!(shape, Shape::Refused(_)) => self.problems.error(&item.key_place(), fault),
@@ -96,7 +99,7 @@ impl Reader<'_> {
                 items.insert(entry.key.clone(), self.item(&entry.value, &field.shape, path, entry.key_span));
                 continue;
             }
-            if self.problems.is_full() {
+            if self.problems.is_moot(Severity::Error, entry.key_span) {
                 continue;
             }
             let (place, guess) = (Place { path, span: entry.key_span }, unknown::guess(&entry.key, shape, self.root));

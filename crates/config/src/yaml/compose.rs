@@ -1,5 +1,6 @@
 //! Builds trees that no file holds, and prints them.
 
+use remuda_core::visible::{harmless_json, is_hidden};
 use serde::ser::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -8,6 +9,11 @@ use crate::source::Span;
 
 /// Printed for a value that could not be read.
 const UNREADABLE: &str = "<fill this in>";
+
+/// Whether a terminal would show all of a document, and act on none of it.
+pub fn is_plain_to_see(yaml: &str) -> bool {
+    !yaml.contains(|c| is_hidden(c) && !matches!(c, '\n' | '\t'))
+}
 
 impl Node {
     /// A string.
@@ -38,10 +44,10 @@ impl Node {
             Value::Bool(_) | Value::Number(_) => Node::plain(span, value),
             Value::String(text) => Node::text(span, text),
             Value::Array(items) => Node::list(span, items.iter().map(Node::of_json)),
-            Value::Object(entries) => entries.iter().fold(Node::map(span), |mut map, (key, value)| {
-                map.insert(key, span, Node::of_json(value));
-                map
-            }),
+            Value::Object(entries) => {
+                let entry = |(key, value): (&String, _)| Entry { key: key.clone(), key_span: span, value: Node::of_json(value) };
+                Node { span, content: Content::Map(entries.iter().map(entry).collect()) }
+            }
         }
     }
 
@@ -84,8 +90,9 @@ impl Node {
 
     /// As a YAML document.
     pub fn to_yaml(&self) -> String {
-        // JSON is YAML too.
-        serde_saphyr::to_string(self).unwrap_or_else(|_| self.to_json().to_string() + "\n")
+        // JSON is YAML too, and can escape the invisible characters that the serialiser leaves as they are.
+        let as_json = || harmless_json(serde_json::to_string_pretty(self).unwrap_or_default()) + "\n";
+        serde_saphyr::to_string(self).ok().filter(|it| is_plain_to_see(it)).unwrap_or_else(as_json)
     }
 }
 

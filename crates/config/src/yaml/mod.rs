@@ -5,7 +5,9 @@ mod parse;
 mod syntax;
 mod template;
 
+pub use compose::is_plain_to_see;
 pub use parse::parse;
+pub use syntax::too_many_objects;
 pub use template::{parse_template, placeholder_in};
 
 use serde_json::Value;
@@ -67,14 +69,13 @@ impl Node {
 
     /// How many values it holds, and how many levels lie below it. A long text counts as several values.
     pub fn measure(&self) -> (usize, usize) {
-        const BYTES_IN_A_VALUE: usize = 32;
         let add = |(size, height): (usize, usize), (more, below): (usize, usize)| (size + more, height.max(below + 1));
         match &self.content {
             Content::Null | Content::Broken => (1, 0),
-            Content::Scalar { text, .. } => (1 + text.len() / BYTES_IN_A_VALUE, 0),
+            Content::Scalar { text, .. } => (weight_of(text), 0),
             Content::List(items) => items.iter().map(Node::measure).fold((1, 0), add),
             Content::Map(entries) => {
-                let keys: usize = entries.iter().map(|entry| entry.key.len() / BYTES_IN_A_VALUE).sum();
+                let keys: usize = entries.iter().map(|entry| weight_of(&entry.key) - 1).sum();
                 entries.iter().map(|entry| entry.value.measure()).fold((1 + keys, 0), add)
             }
         }
@@ -102,6 +103,11 @@ impl Node {
             Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
         }
     }
+}
+
+/// How many values a text counts as, against a limit on copies.
+pub fn weight_of(text: &str) -> usize {
+    1 + text.len() / 32
 }
 
 /// kubectl reads YAML 1.1, where `yes` and `off` are booleans too.

@@ -47,6 +47,7 @@ fn pieces(text: &str) -> Vec<Span> {
 /// How much of the limits a file has used.
 #[derive(Default)]
 struct Spent {
+    documents: usize,
     values: usize,
     copied: usize,
 }
@@ -68,9 +69,14 @@ impl<'a> Builder<'a> {
     fn documents(&mut self) -> Result<Vec<Node>, Fatal> {
         let mut documents = Vec::new();
         while let Some(root) = self.next_node("", 0)? {
-            if !matches!(root.content, Content::Null) {
-                documents.push(root);
+            if matches!(root.content, Content::Null) {
+                continue;
             }
+            self.spent.documents += 1;
+            if self.spent.documents > limits::OBJECTS {
+                return Err((Place::new("", root.span), syntax::too_many_objects()));
+            }
+            documents.push(root);
         }
         Ok(documents)
     }

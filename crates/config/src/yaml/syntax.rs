@@ -1,6 +1,7 @@
 //! The parser's errors, in the words of someone who has to mend the file.
 
 use granit_parser::{ErrorKind, ScanError};
+use remuda_objects::tabs;
 
 use crate::problem::Fault;
 use crate::source::Span;
@@ -12,19 +13,8 @@ pub fn explain(text: &str, start: usize, error: &ScanError) -> (Span, Fault) {
     let at = marked.min(text.trim_end().len());
     let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
-    let indentation = &line[..line.len() - line.trim_start().len()];
-    let (start, fault) = match (error.kind(), indentation.find('\t')) {
-        (
-            ErrorKind::TabNotAllowed
-            | ErrorKind::TabInBlockIndentation
-            | ErrorKind::TabInIndentation
-            | ErrorKind::TabInPlainScalar,
-            tab,
-        ) => {
-            let next_tab = || text[at..].find('\t').map_or(at, |tab| at + tab);
-            let fault = Fault::new("YAML does not allow a tab in indentation", "indent with spaces");
-            (tab.map_or_else(next_tab, |tab| line_start + tab), fault)
-        }
+    let (start, fault) = match tabs::culprit(text, at, error.kind()) {
+        Some(tab) => (tab, Fault::new("YAML does not allow a tab in indentation", "indent with spaces")),
         _ if line.starts_with("<<<<<<<") || line.starts_with("=======") || line.starts_with(">>>>>>>") => {
             (line_start, Fault::new("the file holds a merge conflict", "resolve it, and remove the markers"))
         }
@@ -84,6 +74,12 @@ pub fn too_deep() -> Fault {
         format!("values are nested too deeply: the limit is {} levels", crate::limits::DEPTH),
         "check that this is the right file",
     )
+}
+
+/// The fault of a file with more documents, or more items in its Lists, than any task needs.
+pub fn too_many_objects() -> Fault {
+    let message = format!("the file holds more than {} objects", crate::limits::OBJECTS);
+    Fault::new(message, "keep only those that the command is about; a dump goes after `--snapshot`")
 }
 
 /// The fault of a list or map in the place of a key, which is how `{{ name }}` reads.

@@ -6,6 +6,8 @@ use crate::source::Span;
 
 /// How the markup that YAML chokes on starts and ends.
 const MARKUP: [(&str, &str); 6] = [("<%", "%>"), ("${{", "}}"), ("{{", "}}"), ("{%", "%}"), ("${", "}"), ("%{", "}")];
+/// Of a placeholder, so that a line of openings is not searched once for each.
+const LONGEST: usize = 400;
 /// Private-use characters. Each stands for one piece of markup while the parser runs.
 const STAND_INS: std::ops::RangeInclusive<char> = '\u{e000}'..='\u{f8ff}';
 
@@ -17,7 +19,7 @@ pub fn placeholder_in(text: &str) -> Option<&str> {
         let variable = || Some(run(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'));
         let angled = || Some(run(|c| c.is_ascii_alphanumeric() || " -_".contains(c)));
         let length = markup_length(rest).or_else(|| match rest.as_bytes() {
-            [b'$', b'(', ..] => rest.find(')').map(|end| end + 1),
+            [b'$', b'(', ..] => rest[..rest.floor_char_boundary(LONGEST)].find(')').map(|end| end + 1),
             [b'$', b'A'..=b'Z', b'A'..=b'Z' | b'_' | b'0'..=b'9', ..] => variable().map(|run| run + 1),
             [b'<', b'A'..=b'z', ..] => angled().filter(|run| rest[run + 1..].starts_with('>')).map(|run| run + 2),
             _ => None,
@@ -28,8 +30,6 @@ pub fn placeholder_in(text: &str) -> Option<&str> {
 
 /// The length of the markup that the text starts with.
 fn markup_length(text: &str) -> Option<usize> {
-    /// A bound, so that a line of openings is not searched once for each.
-    const LONGEST: usize = 400;
     let (open, close) = MARKUP.iter().find(|(open, _)| text.starts_with(open))?;
     let inside = &text[open.len()..text.floor_char_boundary(LONGEST)];
     Some(open.len() + inside.lines().next()?.find(close)? + close.len())

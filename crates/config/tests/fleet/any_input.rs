@@ -3,33 +3,15 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use remuda_config::{Manifests, Severity, import, load, parse_selector};
+use remuda_config::import;
 
 use crate::FULL;
+use crate::promises::{of_a_file, of_a_hardware_file, of_a_word};
 
-const EKSCTL: &str = "apiVersion: eksctl.io/v1alpha5
-metadata: {name: a, region: eu-west-1, version: 1.32, tags: {a: b}}
-vpc: {subnets: {private: {one: {id: subnet-0a}, eu-west-1b: {}}}}
-nodeGroups:
-- {name: a, minSize: 1, maxSize: 2, subnets: [one], taints: {a: 'b:NoSchedule'}, preBootstrapCommands: [a, b]}
-- {name: B, instanceSelector: {vCPUs: 2, memory: 4}, kubeletExtraConfig: {a: [1]}, additionalVolumes: [{volumeName: xvdf}]}
-managedNodeGroups:
-- {name: c, amiFamily: Bottlerocket, bottlerocket: {settings: {motd: a}}, labels: {a: b}, iam: {attachPolicyARNs: [a]}}
-- {name: d, launchTemplate: {id: lt-0a, version: 1}, taints: [{key: a, effect: NoExecute}], spot: true}
-";
-
-const KEOS: &str = "apiVersion: installer.stratio.com/v1beta1
-kind: KeosCluster
-metadata: {name: a}
-spec:
-  infra_provider: aws
-  k8s_version: v1.33.4
-  region: eu-west-1
-  control_plane: {managed: true, aws: {mp_role_name: nodes}}
-  worker_nodes:
-  - {name: one, quantity: 6, min_size: 3, max_size: 9, size: m6i.large, labels: {a: true}, taints: ['a=b:NoSchedule']}
-  - {name: two, quantity: 2, az: eu-west-1b, size: m6i.large, node_image: ami-0a, root_volume: {size: 50, type: gp2}}
-";
+const EKSCTL: &str = include_str!("samples/eksctl.yaml");
+const KEOS: &str = include_str!("samples/keos.yaml");
+const ANYWHERE: &str = include_str!("samples/anywhere.yaml");
+const HARDWARE: &str = include_str!("../../../../examples/hardware.csv");
 
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
@@ -44,21 +26,9 @@ const NUMERALS: &[&str] = &[
     "0", "1", "34", "99999999999999999999", ".", "-", "+", "e", "E", "m", "ms", "h", "Ei", "%", " ", "=", ":", "v", "٣", "é",
 ];
 
-fn check(bytes: &[u8]) {
-    let loaded = load("fleet.yaml", bytes);
-    assert_eq!(loaded.fleet.is_some(), loaded.count(Severity::Error) == 0);
-    assert!(loaded.problems.is_sorted_by_key(|problem| (problem.line, problem.column)));
-    assert!(loaded.problems.iter().all(|problem| problem.line > 0 && problem.column > 0 && !problem.fix.is_empty()));
-    assert!(!loaded.render(false).contains(|c: char| c.is_control() && c != '\n'));
-    if let Ok(manifests) = Manifests::read("", bytes) {
-        let again = Manifests::read("", manifests.rewrite(&manifests.objects).as_bytes());
-        assert_eq!(again.unwrap().objects, manifests.objects);
-    }
-}
-
 #[test]
 fn a_file_cut_anywhere() {
-    (0..FULL.len()).for_each(|end| check(&FULL.as_bytes()[..end]));
+    (0..FULL.len()).for_each(|end| of_a_file(&FULL.as_bytes()[..end]));
 }
 
 proptest! {
@@ -66,36 +36,43 @@ proptest! {
 
     #[test]
     fn any_bytes(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
-        check(&bytes);
+        of_a_file(&bytes);
+        of_a_hardware_file(&bytes);
     }
 
     #[test]
     fn any_yaml_tokens(pieces in prop::collection::vec(select(PIECES), 0..30)) {
-        check(pieces.concat().as_bytes());
-        check(format!("{}  pools: {}", crate::HEAD, pieces.concat()).as_bytes());
-        _ = parse_selector(&pieces.concat());
+        of_a_file(pieces.concat().as_bytes());
+        of_a_file(format!("{}  pools: {}", crate::HEAD, pieces.concat()).as_bytes());
+        of_a_word(&pieces.concat());
     }
 
     #[test]
     fn any_edits_to_a_fleet(edits in prop::collection::vec((any::<Index>(), select(PIECES)), 1..4)) {
-        check(edited(FULL, edits).as_bytes());
+        of_a_file(edited(FULL, edits).as_bytes());
+    }
+
+    #[test]
+    fn any_edits_to_a_list_of_servers(edits in prop::collection::vec((any::<Index>(), select(PIECES)), 1..4)) {
+        of_a_hardware_file(edited(HARDWARE, edits).as_bytes());
     }
 
     #[test]
     fn any_words_as_quantities_durations_and_amounts(pieces in prop::collection::vec(select(NUMERALS), 0..6)) {
         let word = pieces.concat();
+        of_a_word(&word);
         for field in ["capacity: {cpu: '$'}", "rollout: {soak: '$', maxSurge: '$'}", "taints: ['$'], kubernetesVersion: '$'"] {
-            check(crate::file("", &[&field.replace('$', &word)]).as_bytes());
+            of_a_file(crate::file("", &[&field.replace('$', &word)]).as_bytes());
         }
     }
 
     #[test]
     fn any_edits_to_another_tools_file(
-        original in select(&[EKSCTL, KEOS][..]),
+        original in select(&[EKSCTL, KEOS, ANYWHERE][..]),
         edits in prop::collection::vec((any::<Index>(), select(PIECES)), 1..4),
     ) {
         let text = edited(original, edits);
-        check(text.as_bytes());
+        of_a_file(text.as_bytes());
         if import("", text.as_bytes()).document.is_some() {
             crate::importing::imported(&text);
         }

@@ -178,7 +178,8 @@ fn each_field_that_is_not_carried_over_is_reported() {
     let text = file("nodeGroups", fields);
     assert_eq!(warned_at(&text), paths.map(|path| format!("nodeGroups[0].{path}")));
     assert!(!read(&text).render(false).contains("hunter2"));
-    warning(&file("nodeGroups", "instanceTyp: m5.large"), "nodeGroups[0].instanceTyp", "did you mean `instanceType`?");
+    error(&file("nodeGroups", "instanceTyp: m5.large"), "nodeGroups[0].instanceTyp", "did you mean `instanceType`?");
+    warning(&file("nodeGroups", "instnceTyp: m5.large"), "nodeGroups[0].instnceTyp", "did you mean `instanceType`?");
     warning(&(file("nodeGroups", "") + "addons: []\niam: {withOIDC: true}"), "addons", "`addons`, `iam`");
 }
 

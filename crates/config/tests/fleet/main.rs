@@ -11,6 +11,7 @@ mod hardware;
 mod hashing;
 mod importing;
 mod machines;
+mod promises;
 mod rendering;
 mod rules;
 mod schema;

@@ -111,6 +111,11 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Proofreader<'_, A> {
     }
 }
 
+/// Kubernetes turns a field into a list by adding its plural, as with `podIP` and `podIPs`.
+fn is_plural(key: &str, field: &str) -> bool {
+    key.strip_suffix('s') == Some(field) && !field.ends_with('s')
+}
+
 /// The entries of one struct.
 struct Keys<'s, 'de, A> {
     input: A,
@@ -135,7 +140,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'_, 'de, A> {
         let text = key.text();
         if let Some(field) = self.fields.iter().position(|field| *field == text) {
             self.present |= 1 << field;
-        } else if let Some(meant) = self.fields.iter().position(|field| is_slip(&text, field)) {
+        } else if let Some(meant) = self.fields.iter().position(|field| is_slip(&text, field) && !is_plural(&text, field)) {
             self.suspect = Some((key, meant));
         }
         seed.deserialize(StrDeserializer::new(&text)).map(Some)

@@ -62,7 +62,8 @@ fn a_bad_value_is_located_and_not_quoted() {
     assert_error(yaml("spec: [hunter2}"), "dump:4:7: this is not valid YAML");
     assert_error(yaml("spec:\n  <<: hunter2"), "dump:5:7: expected a map");
     assert_error(yaml("spec:\n  <<: {a: hunter2, b: hunter2}\n  taints: 1"), "dump:6:11: expected a list");
-    assert_error(yaml("spec:\n\ta: hunter2"), "dump:5:2: YAML does not allow a tab");
+    assert_error(yaml("spec:\n\ta: hunter2"), "dump:5:1: YAML does not allow a tab");
+    assert_error(yaml("spec:\n  a: b\n\tc: hunter2"), "dump:6:1: YAML does not allow a tab");
     assert_error(yaml("x:\n  b: 1\n  a: 2\n  b: hunter2\n  c: 3"), "dump:7:3: a key appears twice");
     let json = |rest: &str| format!("Warning: x\n{{\"kind\": \"Node\",\n\"metadata\": {{\"name\": \"año\"}}, {rest}}}");
     assert_error(json(r#""status": {"capacity": {"cpu": "hunter2"}}"#), "dump:3:61: this is not a valid quantity");
@@ -111,10 +112,12 @@ fn a_misspelt_field_is_not_skipped() {
 }
 
 #[test]
-fn a_new_field_is_no_slip_beside_the_old_one_or_from_a_server() {
+fn a_new_field_is_no_slip_beside_the_old_one_as_a_plural_or_from_a_server() {
     let pod = |spec| json!({"kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
-    assert!(try_read(dump([pod(json!({"nodeNames": ["a"], "nodeName": "a"}))])).is_ok());
-    assert_eq!(crate::pod(pod(json!({"nodeNames": ["a"]}))).node, None);
+    for spec in [json!({"modeName": "a", "nodeName": "a"}), json!({"nodeNames": ["a"]}), json!({"later": {"nodeNme": 1}})] {
+        assert!(try_read(dump([pod(spec)])).is_ok());
+    }
+    assert_eq!(crate::pod(pod(json!({"modeName": "a"}))).node, None);
 }
 
 #[test]

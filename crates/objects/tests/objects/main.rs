@@ -4,6 +4,7 @@ mod decoding;
 mod errors;
 mod forms;
 mod mutations;
+mod promises;
 mod round_trip;
 mod samples;
 mod strategies;
@@ -11,9 +12,10 @@ mod writing;
 
 use remuda_core::model::{Kind, Object, Pod};
 use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
-use remuda_objects::{Decoder, Snapshot, SnapshotError, Source, read_snapshot, write_snapshot};
+use remuda_objects::{Decoder, Snapshot, SnapshotError, Source, read_snapshot};
 use serde_json::{Value, json};
+
+use crate::promises::written;
 
 fn try_read(bytes: impl Into<Vec<u8>>) -> Result<Snapshot, SnapshotError> {
     read_snapshot(vec![Source { name: "dump".to_owned(), bytes: bytes.into() }])
@@ -28,12 +30,6 @@ fn dump(items: impl IntoIterator<Item = Value>) -> String {
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}});
     let items: Vec<Value> = std::iter::once(node).chain(items).collect();
     json!({"apiVersion": "v1", "items": items, "kind": "List"}).to_string()
-}
-
-fn written(state: &ClusterState) -> String {
-    let mut out = Vec::new();
-    write_snapshot(&mut out, state, Time(0), None).unwrap();
-    String::from_utf8(out).unwrap()
 }
 
 fn decode(kind: Kind, json: Value) -> Object {

@@ -6,6 +6,8 @@ use crate::desk::Desk;
 
 const HEAD: &str = "apiVersion: remuda.dev/v1\nkind: Fleet\nmetadata: {name: shop}\nspec:\n  \
     aws: {region: eu-west-1, eksCluster: shop}\n";
+const EKSCTL: &str = "apiVersion: eksctl.io/v1alpha5\nmetadata: {name: shop, region: eu-west-1, tags: ";
+const SERVERS: &str = "hostname,mac,ip_address,netmask,gateway,nameservers,labels,disk\n";
 const NODE: &str = "kind: Node\nmetadata: {name: a}\n";
 const VALIDATE: &str = "validate -f in";
 const READ: &str = "snapshot --snapshot in";
@@ -34,13 +36,18 @@ fn content_past_a_limit_is_refused_with_that_limit() {
     let cloud = r#"[{"kind": "Node", "metadata": {"name": "a"}}, {"apiVersion": "remuda.dev/v1", "kind": "Snapshot",
         "spec": {"simulation": {"groups": [{"id": "g", "desired": 200001, "min": 0, "max": 0}]}}}]"#;
     for (command, text, words) in [
-        (VALIDATE, "[".repeat(66), "64 levels"),
+        (VALIDATE, "[".repeat(66) + &"]".repeat(66), "64 levels"),
         (VALIDATE, format!("a0: &a0 x\n{laughs}"), "200000 values"),
         (VALIDATE, format!("[{}]", "1,".repeat(500_000)), "500000 values"),
         (VALIDATE, pools(2001, "size: 1"), "2000 pools"),
         (VALIDATE, pools(1000, &format!("size: 1, labels: {{{}}}", repeat(200, "k#: v,"))), "200000 values"),
         (VALIDATE, pools(2, "size: 50001"), "100000 nodes"),
         (VALIDATE, pools(1, &repeat(5000, "k#: v,")), "more than 1000 errors"),
+        (VALIDATE, object.repeat(5001), "5000 objects"),
+        (VALIDATE, format!("{EKSCTL}{{{}}}}}\nnodeGroups:\n{}", repeat(2000, "k#: v,"), repeat(500, "- name: g#\n")), "too much to translate"),
+        (VALIDATE, format!("{SERVERS}{}", "a\n".repeat(10_001)), "10000 servers"),
+        (VALIDATE, format!("{SERVERS}{}\n", "a,".repeat(1000)), "1000 cells"),
+        (VALIDATE, format!("{SERVERS}{}", "a\n".repeat(1000)), "more than 1000 errors"),
         ("rotate --print -f in", object.repeat(5001), "5000 objects"),
         (READ, "[".repeat(130), "128 levels"),
         (READ, format!("{NODE}spec: {}{}", "[".repeat(130), "]".repeat(130)), "128 levels"),

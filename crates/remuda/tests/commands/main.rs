@@ -14,5 +14,6 @@ mod render;
 mod rotate;
 mod saving;
 mod secrets;
+mod stored;
 mod text;
 mod usage;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::desk::{Desk, Output};
+use crate::desk::{Desk, Output, repository};
 
 struct Sample {
     /// It reads the file `in`, and prints all that it understood.
@@ -66,6 +66,32 @@ spec:
     slip: Some(("labels", "label")),
 };
 
+const ANYWHERE: Sample = Sample {
+    command: "import -f in -o json",
+    text: "apiVersion: anywhere.eks.amazonaws.com/v1alpha1
+kind: Cluster
+metadata: {name: shop}
+spec:
+  kubernetesVersion: 1.30
+  datacenterRef: {kind: TinkerbellDatacenterConfig, name: hall}
+  workerNodeGroupConfigurations:
+  - count: 4
+    labels: {fast: true, rank: 7, v: 1.30}
+    machineGroupRef: {name: plain}
+---
+apiVersion: anywhere.eks.amazonaws.com/v1alpha1
+kind: TinkerbellDatacenterConfig
+metadata: {name: hall}
+spec: {tinkerbellIP: 10.0.0.2}
+---
+apiVersion: anywhere.eks.amazonaws.com/v1alpha1
+kind: TinkerbellMachineConfig
+metadata: {name: plain}
+spec: {hardwareSelector: {type: worker}, osImageURL: 'http://images/plain-1.30.gz'}
+",
+    slip: Some(("count", "cuont")),
+};
+
 const MANIFESTS: Sample = Sample {
     command: "rotate -f in --print -o json",
     text: "apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
@@ -92,7 +118,7 @@ spec: {unschedulable: true}
     slip: Some(("unschedulable", "unschedulabel")),
 };
 
-const SAMPLES: [Sample; 5] = [FLEET, EKSCTL, KEOS, MANIFESTS, SNAPSHOT];
+const SAMPLES: [Sample; 6] = [FLEET, EKSCTL, KEOS, ANYWHERE, MANIFESTS, SNAPSHOT];
 
 fn run(desk: &Desk, command: &str, bytes: impl AsRef<[u8]>) -> Output {
     std::fs::write(desk.path("in"), bytes).unwrap();
@@ -109,8 +135,9 @@ fn each_form_gives_the_clean_files_result() {
     for Sample { command, text, .. } in SAMPLES {
         let quoted = text.replace(LABELS, "labels: {fast: 'true', rank: '7', v: '1.30'}").replace(": 1.30", ": '1.30'");
         let clean = run(&desk, command, quoted).exits(0).json();
-        assert!(clean.to_string().contains(r#"{"fast":"true","rank":"7","v":"1.30"}"#), "{clean}");
+        assert!(clean.to_string().contains(r#""fast":"true","rank":"7","v":"1.30"}"#), "{clean}");
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let json = String::from_iter(text.split("---\n").map(|it| format!("{:#}\n", as_json(it))));
         let forms = [
             text.into(),
             windows.clone().into_bytes(),
@@ -122,7 +149,8 @@ fn each_form_gives_the_clean_files_result() {
             format!("{WARNINGS}{text}{WARNINGS}").into(),
             format!("{}{text}", "# a comment\n".repeat(2000)).into(),
             text.replace(LABELS, "labels: {<<: [&a {fast: true, rank: 0}, *a, {v: 1.30}], rank: 7}").into(),
-            format!("{WARNINGS}{:#}", as_json(text)).replace("  ", "\t").into(),
+            format!("{WARNINGS}{json}").replace("  ", "\t").into(),
+            format!("\u{feff}{}", json.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
         ];
         for form in forms {
             assert_eq!(run(&desk, command, &form).exits(0).json(), clean, "{}", String::from_utf8_lossy(&form));
@@ -149,6 +177,35 @@ fn each_mistake_is_an_error_with_its_line() {
             assert!(said.contains(&format!("in:{line}:")) && said.contains(words), "no {line} or {words} in {said}");
         }
     }
+}
+
+#[test]
+fn a_slip_outside_the_groups_of_another_tools_file_is_an_error_too() {
+    let desk = Desk::new();
+    for (sample, key, slip, line) in [
+        (EKSCTL, "version", "versoin", 3),
+        (KEOS, "mp_role_name", "mp_role_nmae", 8),
+        (ANYWHERE, "kubernetesVersion", "kubernetesVerison", 5),
+    ] {
+        let report = run(&desk, "validate -f in -o json", sample.text.replace(key, slip)).exits(2).json();
+        let is_it = |it: &Value| it["line"] == line && it.to_string().contains(&format!("did you mean `{key}`"));
+        assert!(report["problems"].as_array().unwrap().iter().any(is_it), "{report:#}");
+    }
+}
+
+#[test]
+fn a_list_of_servers_is_read_in_each_encoding_and_not_when_cut_or_misspelt() {
+    let (desk, command) = (Desk::new(), "render hardware -f in");
+    let text = std::fs::read_to_string(repository().join("examples/hardware.csv")).unwrap();
+    let (clean, windows) = (run(&desk, command, &text).exits(0).out, format!("\u{feff}{}", text.replace('\n', "\r\n")));
+    let wide = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
+    for form in [windows.as_bytes(), &wide, text.trim_end().as_bytes()] {
+        assert_eq!(run(&desk, command, form).exits(0).out, clean);
+    }
+    let cut = &text[..text.rfind(",198.51").unwrap()];
+    run(&desk, command, cut).exits(2).complains("row 5, column 8: the file ends in the middle");
+    let misspelt = text.replacen('\n', ",vlan_di\n", 1);
+    run(&desk, command, misspelt).exits(2).complains("row 1, column 12").complains("did you mean `vlan_id`");
 }
 
 #[test]

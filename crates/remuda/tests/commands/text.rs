@@ -29,9 +29,10 @@ fn assert_inert(command: &str, output: &Output) {
 fn no_name_in_a_cluster_acts_in_any_output() {
     let desk = Desk::new();
     for file in ["cluster.json", "blocked.json"] {
-        spoil(&desk, file, &["compute.internal", "shop", "web", "orders-db", "mailer"]);
+        spoil(&desk, file, &["compute.internal", "shop", "web", "checkout"]);
     }
-    spoil(&desk, "blocked.json", &["invoices", "checkout", "payments"]);
+    spoil(&desk, "cluster.json", &["orders-db", "mailer"]);
+    spoil(&desk, "blocked.json", &["invoices", "payments"]);
     let mut runs = vec![("snapshot --snapshot cluster.json".to_owned(), 0)];
     for format in ["text", "json", "markdown", "html"] {
         runs.push((format!("check --snapshot blocked.json -o {format}"), 3));
@@ -59,6 +60,11 @@ fn no_text_in_a_file_acts_in_its_problems_or_in_what_is_printed_from_it() {
     desk.write("in", &format!("{head}nodeGroups: [{{name: a, {quoted}: 1, labels: {{{quoted}: {quoted}}}}}]"));
     for command in ["validate -f in", "validate -f in -o json", "import -f in", "import -f in -o json"] {
         assert_inert(command, &desk.run(command));
+    }
+    let template = format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}} # \u{202e}\nspec: {quoted}\n");
+    desk.write("manifests", &template);
+    for command in ["rotate --print -f manifests", "rotate --print -f manifests -o json"] {
+        assert_inert(command, &desk.run(command).exits(0));
     }
     let printed = desk.run("import -f in").exits(0).out;
     let fleet = remuda_config::Manifests::read("", printed.as_bytes()).unwrap().objects.remove(0);

@@ -7,6 +7,7 @@ use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use crate::near::suggest;
 use crate::problem::{Fault, Place, Problems, quoted};
+use crate::rules::repeats;
 use crate::source::Span;
 use crate::yaml::{Content, Node};
 use group::Group;
@@ -81,7 +82,7 @@ fn follow<'a>(root: &Cursor<'a>, holder: &Cursor<'a>, reference: &str, kind: &st
             fix,
         ));
     }
-    found
+    found.filter(|it| it.affords(it.node))
 }
 
 /// The Fleet document for a tree that [`gather`] made.
@@ -116,8 +117,8 @@ pub fn translate(root: &Cursor) -> Node {
     let name_of =
         |(at, it): (usize, &Cursor)| it.take("name").and_then(|it| it.text()).map_or(format!("md-{at}"), str::to_owned);
     let names = Vec::from_iter(groups.iter().enumerate().map(name_of));
-    for (at, name) in names.iter().enumerate().filter(|(at, name)| names[..*at].contains(name)) {
-        groups[at].refuse(format!("duplicate worker group name {}", quoted(name)), "give each group its own name");
+    for (name, group) in repeats(names.iter().zip(&groups)) {
+        group.refuse(format!("duplicate worker group name {}", quoted(name)), "give each group its own name");
     }
     let pool = |(fields, name): (Cursor, String)| Group::new(root, &spec, datacenter.as_ref(), fields).pool(&name);
     let pools = groups.into_iter().zip(pool_names(&Vec::from_iter(names.iter().map(String::as_str)))).map(pool);
@@ -125,5 +126,6 @@ pub fn translate(root: &Cursor) -> Node {
     let mut fields = Node::map(top);
     fields.set("kubernetesVersion", spec.take_text("kubernetesVersion"));
     fields.insert("pools", top, Node::list(Span::default(), pools));
+    root.refuse_slips(&|_| false);
     super::fleet_of(top, Node::text(top, fleet_name(name)), fields)
 }

@@ -12,7 +12,7 @@ mod network;
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use crate::near::nearest;
-use crate::problem::{Fault, Place, Problems, quoted};
+use crate::problem::{Fault, Place, Problems, listed, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Node};
 use group::Group;
@@ -67,6 +67,7 @@ pub fn translate(config: &Cursor) -> Node {
     spec.set("aws.region", region);
     spec.set("aws.eksCluster", cluster.clone());
     spec.insert("pools", top, Node::list(Span::default(), pools(config, &cluster)));
+    config.refuse_slips(&|_| false);
     cluster_settings(config);
 
     super::fleet_of(top, Node::text(cluster.span, fleet_name(cluster.as_text().unwrap_or_default())), spec)
@@ -119,6 +120,7 @@ fn pools(config: &Cursor, cluster: &Node) -> Vec<Node> {
         };
         for fields in items {
             match fields.node.content {
+                Content::Map(_) if !config.affords(cluster) => {}
                 Content::Map(_) => {
                     groups.push(Group { fields, managed, config: config.clone(), cluster: cluster.clone() })
                 }
@@ -145,9 +147,10 @@ fn cluster_settings(config: &Cursor) {
     let rest: Vec<_> = outer
         .map(|(key, at)| (key.to_owned(), at))
         .chain(inner.map(|(key, at)| (format!("metadata.{key}"), at)))
+        .filter(|(_, at)| !at.is_settled())
         .collect();
     if let Some((_, first)) = rest.first() {
-        let names = Vec::from_iter(rest.iter().map(|(key, _)| quoted(key))).join(", ");
+        let names = listed(rest.iter().map(|(key, _)| key));
         let message = format!("settings for the cluster itself are left to eksctl: {names}");
         first.warn(message, "nothing to do: remuda changes only node pools");
     }

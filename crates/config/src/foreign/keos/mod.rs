@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use super::unfilled;
 use crate::near::nearest;
-use crate::problem::{Fault, Place, Problems, quoted};
+use crate::problem::{Fault, Place, Problems, listed, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Node, placeholder_in};
 use worker::Worker;
@@ -127,6 +127,7 @@ pub fn translate(root: &Cursor) -> Node {
     fields.set("clusterApi.namespace", named(format!("cluster-{}", fleet_name(name))));
     fields.insert("pools", top, Node::list(Span::default(), pools(&spec)));
     rules::cluster(root, &spec);
+    root.refuse_slips(&|_| false);
     cluster_settings(&spec);
 
     super::fleet_of(top, named(fleet_name(name)), fields)
@@ -174,9 +175,9 @@ fn pools(spec: &Cursor) -> Vec<Node> {
 /// One note for all that does not bear on workers.
 fn cluster_settings(spec: &Cursor) {
     let is_read = |key: &str| READ.contains(&key) || ["apiVersion", "kind", "metadata"].contains(&key);
-    let rest = Vec::from_iter(spec.entries().into_iter().filter(|(key, _)| !is_read(key)));
+    let rest = Vec::from_iter(spec.entries().into_iter().filter(|(key, at)| !is_read(key) && !at.is_settled()));
     if let Some((_, first)) = rest.first() {
-        let names = Vec::from_iter(rest.iter().map(|(key, _)| quoted(key))).join(", ");
+        let names = listed(rest.iter().map(|(key, _)| key));
         let message = format!("settings for the cluster itself are left to Keos: {names}");
         first.warn(message, "nothing to do: remuda changes only node pools, and reads no credentials from a file");
     }

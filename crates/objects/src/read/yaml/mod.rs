@@ -6,6 +6,7 @@ use granit_parser::{ErrorKind, Marker, Parser, ScanError};
 
 use self::writer::Writer;
 use crate::error::Problem;
+use crate::{tabs, text};
 
 /// A line and a column, both from 1.
 type Position = (usize, usize);
@@ -41,11 +42,13 @@ fn position_of(marker: &Marker) -> Position {
 }
 
 fn syntax_error(yaml: &str, error: &ScanError) -> (Position, Problem) {
+    if let Some(tab) = tabs::culprit(yaml, error.marker().byte_offset().unwrap_or(0), error.kind()) {
+        return (text::position(yaml, tab), Problem::Tab);
+    }
     let position = position_of(error.marker());
     let line = yaml.lines().nth(position.0.saturating_sub(1)).unwrap_or_default();
     let problem = match error.kind() {
         ErrorKind::RecursionLimitExceeded => Problem::TooDeep,
-        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => Problem::Tab,
         _ if line.trim_start_matches(' ').starts_with('\t') => Problem::Tab,
         _ if line == "{" || line.starts_with("{\"apiVersion\"") => Problem::MixedSyntax,
         _ if !yaml.ends_with('\n') && position.0 >= yaml.lines().count() => Problem::Truncated,

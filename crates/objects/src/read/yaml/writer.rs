@@ -22,6 +22,7 @@ pub(super) struct Writer {
     anchors: FxHashMap<usize, String>,
     /// Aliases of aliases could otherwise fill the memory.
     copied: usize,
+    documents: usize,
     /// The first key of the document.
     first_key: Option<String>,
 }
@@ -148,6 +149,11 @@ impl Writer {
         if anchor != 0 {
             self.charge(length)?;
             self.anchors.insert(anchor, self.json[start..].to_owned());
+        }
+        self.documents += usize::from(self.open.is_empty());
+        // Counted here too, so that a vast file is refused before all of it is converted.
+        if self.open.last().map_or(self.documents, |it| it.nodes) > limits::OBJECTS {
+            return Err(if self.open.len() > 2 { Problem::TooManyValues } else { Problem::TooManyObjects });
         }
         let Some(parent) = self.open.last_mut() else { return Ok(()) };
         let Some(merge_start) = parent.merge_start.take_if(|_| parent.nodes % 2 == 0) else { return Ok(()) };

@@ -1,0 +1,23 @@
+//! What holds for any dump. The seeded tests and the fuzzer in `fuzz/` both assert it.
+
+use remuda_core::state::ClusterState;
+use remuda_core::time::Time;
+use remuda_objects::{Source, read_snapshot, read_whole, write_snapshot};
+
+/// The state as a snapshot.
+pub fn written(state: &ClusterState) -> String {
+    let mut out = Vec::new();
+    write_snapshot(&mut out, state, Time(0), None).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+/// A dump is refused without its text, or can be saved and read again. Returns whether it was read.
+pub fn of_a_dump(bytes: &[u8]) -> bool {
+    let source = |bytes: &[u8]| Source { name: "dump".to_owned(), bytes: bytes.to_vec() };
+    let saved = |bytes: &[u8]| read_snapshot(vec![source(bytes)]).map(|it| written(&it.state));
+    _ = read_whole(&source(bytes), |_| true);
+    let Ok(first) = saved(bytes).inspect_err(|it| assert!(!it.to_string().contains("hunter2"))) else { return false };
+    let second = saved(first.as_bytes()).unwrap();
+    assert_eq!(saved(second.as_bytes()).unwrap(), second);
+    true
+}
