@@ -9,5 +9,6 @@ mod grow;
 mod look_up;
 mod preflight;
 mod remove;
+mod storms;
 mod take_over;
 mod world;

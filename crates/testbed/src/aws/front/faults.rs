@@ -15,6 +15,8 @@ pub enum Fault {
     Throttle,
     /// The call takes effect, and answers 500.
     FailAfterEffect,
+    /// A read gets the answer that the same request last got, if that was recent.
+    Stale,
     /// A list comes in pages of this many items, whatever size was asked for.
     ShortPages(usize),
     /// The same, after a page that is empty, as any may be where a filter is used.

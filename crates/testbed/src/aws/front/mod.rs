@@ -8,6 +8,7 @@ mod nodegroups;
 mod pages;
 mod parameters;
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, Weak};
@@ -26,7 +27,11 @@ use nodegroups::Nodegroups;
 /// Headers that describe one connection, and are not passed on.
 const PER_HOP: [&str; 6] = ["host", "connection", "content-length", "transfer-encoding", "accept-encoding", "expect"];
 
+/// A stale answer is at most this many reads old.
+const LONGEST_LAG: usize = 30;
+
 type Hook = Box<dyn FnMut(&Call) + Send>;
+type Chooser = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;
 
 /// The running front. It is an [`AwsClient`] too, so `front.env()` sends a program through it.
 #[must_use = "the front stops when it is dropped"]
@@ -46,6 +51,19 @@ struct State {
     failures: Vec<Failure>,
     newer_images: bool,
     hook: Option<Hook>,
+    chooser: Option<Chooser>,
+    /// The latest requests' paths and bodies, with their answers, newest first.
+    answers: VecDeque<([String; 2], Reply)>,
+}
+
+impl State {
+    fn fault_of(&mut self, call: &Call) -> Option<Fault> {
+        self.rules.take(&call.action).or_else(|| self.chooser.as_mut()?(call))
+    }
+
+    fn answer_to(&self, asked: &[String; 2]) -> Option<Reply> {
+        self.answers.iter().find(|(request, _)| request == asked).map(|(_, reply)| reply.clone())
+    }
 }
 
 impl Front {
@@ -98,6 +116,11 @@ impl Front {
             assert!(action == "*" || pages::is_paged(action), "the front cannot page {action}");
         }
         self.state.lock().unwrap().rules.add(action, fault, times);
+    }
+
+    /// Asks this for the fault, if any, of each call that has no injected one.
+    pub fn choose_faults(&self, chooser: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
+        self.state.lock().unwrap().chooser = Some(Box::new(chooser));
     }
 
     /// Runs this after each call has had its effect, and before it is answered.
@@ -175,9 +198,14 @@ impl Proxy {
 
     fn answer(&self, request: &Request) -> Reply {
         let mut call = Call::read(request);
-        let fault = self.state.lock().unwrap().rules.take(&call.action);
+        let asked = [request.path.clone(), request.body.clone()];
+        let fault = self.state.lock().unwrap().fault_of(&call);
         let reply = match &fault {
             None => self.govern(&call, request),
+            Some(Fault::Stale) => {
+                let earlier = self.state.lock().unwrap().answer_to(&asked);
+                earlier.map_or_else(|| self.govern(&call, request), Ok)
+            }
             Some(paging @ (Fault::ShortPages(size) | Fault::SparsePages(size))) => {
                 let starts_empty = matches!(paging, Fault::SparsePages(_));
                 pages::serve(&call, request, (*size, starts_empty), |whole| self.govern(&call, whole))
@@ -192,6 +220,10 @@ impl Proxy {
         let reply = reply.unwrap_or_else(|error| Reply::new(502, "text/plain", error.to_string()));
         call.status = reply.status;
         let mut state = self.state.lock().unwrap();
+        if !call.is_write() && reply.status < 300 {
+            state.answers.push_front((asked, reply.clone()));
+            state.answers.truncate(LONGEST_LAG);
+        }
         state.hook.iter_mut().for_each(|hook| hook(&call));
         state.calls.push(call);
         reply

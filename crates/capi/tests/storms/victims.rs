@@ -1,0 +1,41 @@
+//! Only a drained machine goes, whatever the objects say or the controllers prefer.
+
+use remuda_core::cloud::CloudStep;
+use remuda_core::fleet::{Settings, Size};
+use remuda_engine::Fault;
+use remuda_storm::{Site, Weather, launch, settle};
+use serde_json::json;
+
+use crate::hub::Hub;
+
+#[test]
+fn an_unhealthy_machine_does_not_go_in_the_place_of_the_drained_one() {
+    let mut hub = Hub::new("ec2", &Weather::calm(), 0);
+    let launch = launch(&mut hub, 0, Settings { size: Size::Fixed(2), ..Settings::default() });
+    settle(&mut hub, &launch, 2);
+    let mut backend = hub.start().unwrap();
+    let [sick, drained] = <[_; 2]>::try_from(backend.list(&[]).unwrap().machines.clone()).unwrap();
+    let status = json!({"conditions": [{"type": "NodeHealthy", "status": "False"}], "nodeRef": {"name": "sick"}});
+    hub.patch(&hub.first("Machine"), json!({"status": status}));
+    backend.perform(&CloudStep::Remove { machine: drained.id, group: drained.group }).unwrap();
+    assert_eq!(hub.truth().running, [sick.id].into());
+}
+
+#[test]
+fn a_pool_whose_provider_is_behind_is_not_taken_for_empty() {
+    for (backend, kind) in [("asg", "AWSMachinePool"), ("eks", "AWSManagedMachinePool")] {
+        let mut hub = Hub::new(backend, &Weather::calm(), 0);
+        let launch = launch(&mut hub, 0, Settings { size: Size::Range { min: 0, max: 3 }, ..Settings::default() });
+        settle(&mut hub, &launch, 1);
+        // An autoscaler has grown it from zero since the provider, which last failed, wrote this.
+        hub.store.with(|_, providers| providers.is_absent = true);
+        hub.patch(&hub.first("MachinePool"), json!({"spec": {"replicas": 0, "providerIDList": []}}));
+        hub.patch(&hub.first(kind), json!({"status": {"ready": false, "failureMessage": "throttled"}}));
+
+        let mut backend = hub.start().unwrap();
+        let listed = backend.list(&[]).unwrap();
+        let deletion = backend.perform(&CloudStep::DeleteGroup { group: listed.groups[0].id.clone() });
+        assert!(matches!(deletion, Err(Fault::Conflict(_))), "{deletion:?}");
+        assert_eq!((listed.groups[0].desired, listed.machines.len()), (1, 1));
+    }
+}
