@@ -31,6 +31,7 @@ impl AwsBackend {
     ///
     /// `api_endpoint` is the kubeconfig's server. It is an error if that is plainly another EKS cluster.
     pub fn connect(aws: &AwsCluster, identity: Identity, api_endpoint: Option<String>) -> Result<AwsBackend, Fault> {
+        crate::login::check_profile()?;
         Self::open(Account::from_environment(&aws.region), aws, identity, api_endpoint)
     }
 

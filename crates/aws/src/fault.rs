@@ -69,6 +69,7 @@ const UNSETTLED_PHRASES: &[&str] = &[
 pub enum Cause {
     NoCredentials,
     UnusableCredentials,
+    LoggedOut,
     ExpiredCredentials,
     RejectedCredentials,
     Unreachable,
@@ -129,6 +130,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 fn cause_without_reply<E: Error + 'static>(error: &SdkError<E>) -> Cause {
     match (causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()), error) {
         (Some(CredentialsError::CredentialsNotLoaded(_)), _) => Cause::NoCredentials,
+        (Some(cause), _) if crate::login::is_logged_out(&DisplayErrorContext(cause).to_string()) => Cause::LoggedOut,
         (Some(_), _) => Cause::UnusableCredentials,
         (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => Cause::Unreachable,
         // The identity cache's own timeout has no public type.
@@ -196,6 +198,7 @@ impl From<Failure> for Fault {
             Cause::UnusableCredentials => {
                 fatal("cannot load the AWS credentials; check AWS_PROFILE, or renew them with `aws sso login`")
             }
+            Cause::LoggedOut => crate::login::logged_out(),
             Cause::ExpiredCredentials => {
                 fatal("the AWS credentials have expired; renew them, as with `aws sso login`, and run again")
             }

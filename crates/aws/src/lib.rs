@@ -17,6 +17,7 @@ mod eks;
 mod facts;
 mod fault;
 mod instances;
+mod login;
 mod look_up;
 mod owner;
 mod preflight;

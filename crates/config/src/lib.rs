@@ -34,6 +34,7 @@ use remuda_core::fleet::Fleet;
 pub use hardware::HardwareFile;
 pub use import::{Document, Imported, import, import_groups};
 pub use manifests::{Manifests, to_yaml_stream};
+pub use near::suggest;
 pub use problem::{Problem, Severity};
 pub use selector::parse_selector;
 

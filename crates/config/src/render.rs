@@ -1,13 +1,14 @@
 //! Problems as a compiler shows them: the cause, the line, a caret and the fix.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use remuda_core::wrap::{WIDTH, fill};
 
 use crate::problem::{Problem, Severity, harmless, is_unprintable};
 use crate::source::Source;
 
 /// Every problem, with an empty line between two.
 pub fn render(name: &str, source: &Source, problems: &[Problem], colour: bool) -> String {
-    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() }.term_width(WIDTH);
     let name = harmless(name);
     let blocks: Vec<String> =
         problems.iter().map(|problem| renderer.render(&[group(&name, source, problem)]) + "\n").collect();
@@ -19,7 +20,7 @@ fn group<'a>(name: &'a str, source: &Source, problem: &'a Problem) -> Group<'a> 
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
     };
-    let group = Group::with_title(level.primary_title(&problem.message));
+    let group = Group::with_title(level.primary_title(fill(&problem.message, "warning: ".len(), 0)));
     let line = if problem.hides_line { "" } else { source.line(problem.line) };
     let line: String = line.chars().map(visible).collect();
     let group = if line.is_empty() {
@@ -31,7 +32,7 @@ fn group<'a>(name: &'a str, source: &Source, problem: &'a Problem) -> Group<'a> 
         let label = Some(problem.path.as_str()).filter(|path| !path.is_empty());
         group.element(Snippet::source(line).path(name).line_start(problem.line).annotation(caret.label(label)))
     };
-    group.element(Level::HELP.message(&problem.fix))
+    group.element(Level::HELP.message(fill(&problem.fix, "12345 = help: ".len(), 0)))
 }
 
 /// One character for one, so that the caret stays in place.

@@ -13,7 +13,7 @@ use crate::state::ClusterState;
 use crate::{handover, names, spans};
 
 /// The flags of `plan` and `apply` that change what is done.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Options {
     /// Delete pools that have left the file.
     pub prune: bool,
@@ -21,6 +21,15 @@ pub struct Options {
     pub update_images: bool,
     /// Try a failed or rolled-back generation again.
     pub retry: bool,
+    /// Change only these pools. With none, change all.
+    pub pools: Vec<String>,
+}
+
+impl Options {
+    /// Whether this pool may be changed.
+    pub fn covers(&self, pool: &str) -> bool {
+        self.pools.is_empty() || self.pools.iter().any(|name| name == pool)
+    }
 }
 
 /// What a run works towards. The record says which generation is the target, so that a rollback can steer it.
@@ -52,25 +61,44 @@ pub struct Goal {
 }
 
 impl Goal {
+    /// See [`Listing::LeftOut`].
+    pub fn is_left_out(&self) -> bool {
+        self.listing == Listing::LeftOut
+    }
+
     fn new(pool: Pool, listing: Listing) -> Goal {
         let (launches, adoption, handed_over, is_refused, held, steady, notes) = Default::default();
         Goal { pool, listing, launches, adoption, handed_over, is_refused, held, steady, notes }
     }
+
+    fn left_out(pool: Pool) -> Goal {
+        Goal { notes: vec!["--pool leaves it out.".to_owned()], ..Goal::new(pool, Listing::LeftOut) }
+    }
 }
 
-/// Whether a pool is still in the file.
+/// Whether a pool is still in the file, and part of the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
     Listed,
     /// It has left the file, and stays as it is.
     Unlisted,
     Pruned,
+    /// The run is limited to other pools. Not even its marks or its orders are touched.
+    LeftOut,
 }
 
 impl Intent {
     /// The name that this Fleet marks nodes with.
     pub fn actor(&self) -> Actor {
         Actor::Fleet(self.fleet.as_str().into())
+    }
+
+    /// Whether this node is in a pool that the run leaves out.
+    pub fn leaves_out(&self, node: &Node) -> bool {
+        let own = node.label(names::POOL).filter(|_| node.label(names::FLEET) == Some(&self.fleet));
+        let pools = || self.goals.iter().map(|goal| &goal.pool);
+        let index = pools().position(|pool| Some(pool.name.as_str()) == own);
+        index.or_else(|| taker_of(pools(), &self.fleet, node)).is_some_and(|it| self.goals[it].is_left_out())
     }
 
     /// The same, with every pool held.
@@ -127,7 +155,7 @@ pub fn wants_adoption<'a>(pool: &'a Pool, record: Option<&Record>, inventory: &I
 pub fn adopt<E>(
     fleet: &Fleet,
     existing: Existing<'_>,
-    options: Options,
+    options: &Options,
     mut look_up: impl FnMut(&Pool, &MachineSpec) -> Result<LookUp, E>,
 ) -> Result<(Intent, Record), E> {
     let stored = existing.state.records.get(&fleet.name);
@@ -142,6 +170,10 @@ pub fn adopt<E>(
 
     let mut goals = Vec::new();
     for pool in &fleet.pools {
+        if !options.covers(&pool.name) {
+            goals.push(Goal::left_out(pool.clone()));
+            continue;
+        }
         let mut goal = Goal::new(pool.clone(), Listing::Listed);
         let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
         if pool.paused {
@@ -247,7 +279,7 @@ fn versioned_spec(
     entry: &PoolRecord,
     groups: &[&Owned],
     existing: Existing<'_>,
-    options: Options,
+    options: &Options,
 ) -> MachineSpec {
     if pool.machine.kubernetes_version.is_some() {
         return pool.machine.clone();
@@ -270,7 +302,7 @@ fn choose_target(
     found: &LookUp,
     entry: &PoolRecord,
     groups: &[&Owned],
-    options: Options,
+    options: &Options,
     notes: &mut Vec<String>,
 ) -> Generation {
     let fresh = Generation::new(spec, found.pins.clone());
@@ -297,7 +329,7 @@ fn choose_target(
 }
 
 /// Makes `target` the record's current generation, unless it has failed before. Returns whether that is a change.
-fn aim_at(entry: &mut PoolRecord, target: Generation, options: Options, notes: &mut Vec<String>) -> bool {
+fn aim_at(entry: &mut PoolRecord, target: Generation, options: &Options, notes: &mut Vec<String>) -> bool {
     let retried = options.retry && entry.failure_of(&target.name).is_some();
     if retried {
         entry.failed.retain(|failure| failure.generation != target.name);
@@ -339,11 +371,15 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
     launch
 }
 
-fn unlisted_goal(name: &str, options: Options) -> Goal {
+fn unlisted_goal(name: &str, options: &Options) -> Goal {
+    let pool = Pool { name: name.to_owned(), ..Pool::default() };
+    if !options.covers(name) {
+        return Goal::left_out(pool);
+    }
     let (listing, notes) = if options.prune {
         (Listing::Pruned, Vec::new())
     } else {
         (Listing::Unlisted, vec!["The pool is not in the file. It stays as it is; --prune deletes it.".to_owned()])
     };
-    Goal { notes, ..Goal::new(Pool { name: name.to_owned(), ..Pool::default() }, listing) }
+    Goal { notes, ..Goal::new(pool, listing) }
 }

@@ -34,3 +34,4 @@ pub mod supply;
 pub mod time;
 pub mod version;
 pub mod visible;
+pub mod wrap;

@@ -102,7 +102,7 @@ pub fn prepare(
         candidates.extend(backend.candidates(Some(name))?);
     }
     let existing = Existing { state, inventory: &inventory, candidates: &candidates, cluster_version };
-    let (mut intent, record) = adopt(fleet, existing, options, |pool, spec| {
+    let (mut intent, record) = adopt(fleet, existing, &options, |pool, spec| {
         let mut found = backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
             Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
             other => other,

@@ -1,16 +1,23 @@
 //! Standard output for results, and standard error for everything else.
 //!
-//! A failed write to either is ignored: a closed pipe must not stop a rollout halfway.
+//! A failed write to either stops nothing: a closed pipe or a full disk must not leave a rollout halfway.
 
-use std::io::{IsTerminal, Write, stderr, stdin, stdout};
-use std::time::Duration;
+use std::io::{self, IsTerminal, Write, stderr, stdin, stdout};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use remuda_core::visible::harmless_json;
+use remuda_core::wrap::fill;
 use remuda_report::text::{Style, harmless};
 use serde::Serialize;
 
 use crate::exit::{Failure, Result};
+
+/// When the command started, if it is verbose.
+static VERBOSE_SINCE: OnceLock<Instant> = OnceLock::new();
+/// Why a result was lost, though its reader was still there.
+static PRINT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 fn style_for(stream: impl IsTerminal) -> Style {
     let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -29,7 +36,21 @@ pub fn side_style() -> Style {
 
 /// Prints a result.
 pub fn print(text: &str) {
-    _ = stdout().write_all(text.as_bytes());
+    if let Err(error) = stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush())
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        _ = PRINT_ERROR.set(error);
+    }
+}
+
+/// Fails if a result could not be written.
+pub fn check_printed() -> Result<()> {
+    PRINT_ERROR.get().map_or(Ok(()), |error| Err(Failure::failed(format!("cannot write to standard output: {error}"))))
+}
+
+/// Prints a result that is prose. It may hold anyone's text.
+pub fn tell(text: &str) {
+    print(&paragraph("", text));
 }
 
 /// Prints a result as indented JSON.
@@ -42,23 +63,59 @@ pub fn aside(text: &str) {
     _ = stderr().write_all(text.as_bytes());
 }
 
-/// Prints one line that is not the result. It may hold anyone's text.
-pub fn say(line: &str) {
-    aside(&format!("{}\n", harmless(line)));
+/// Prints prose that is not the result. It may hold anyone's text.
+pub fn say(text: &str) {
+    aside(&paragraph("", text));
 }
 
-pub fn error(message: &str) {
-    say(&format!("error: {message}"));
+/// Says something that needs no action.
+pub fn note(text: impl AsRef<str>) {
+    aside(&paragraph("note: ", text.as_ref()));
+}
+
+/// Says something that may need action.
+pub fn warn(text: impl AsRef<str>) {
+    aside(&paragraph("warning: ", text.as_ref()));
+}
+
+/// Says why the command fails.
+pub fn error(text: &str) {
+    aside(&paragraph("error: ", text));
+}
+
+fn paragraph(lead: &str, text: &str) -> String {
+    format!("{lead}{}\n", fill(&harmless(text), lead.len(), lead.len()))
+}
+
+/// Turns [`detail`] on or leaves it off.
+pub fn set_verbose(is_verbose: bool) {
+    if is_verbose {
+        VERBOSE_SINCE.get_or_init(Instant::now);
+    }
+}
+
+/// Whether `-v` was passed.
+pub fn is_verbose() -> bool {
+    VERBOSE_SINCE.get().is_some()
+}
+
+/// Says something with the time since the start, but only with `-v`.
+pub fn detail(text: impl FnOnce() -> String) {
+    if let Some(start) = VERBOSE_SINCE.get() {
+        aside(&paragraph(&format!("[{:7.2}s] ", start.elapsed().as_secs_f64()), &text()));
+    }
 }
 
 /// Shows a spinner on a terminal while something runs.
 pub fn busy<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
-    let spinner = ProgressBar::new_spinner().with_message(what);
+    detail(|| what.to_owned());
+    let spinner = if is_verbose() { ProgressBar::hidden() } else { ProgressBar::new_spinner().with_message(what) };
     if !spinner.is_hidden() {
         spinner.enable_steady_tick(Duration::from_millis(120));
     }
     let result = work();
     spinner.finish_and_clear();
+    detail(|| format!("{what}: ended"));
     result
 }
 
@@ -69,7 +126,7 @@ pub fn confirm(question: &str) -> Result<()> {
 
 /// The same, for a question that `flag` answers.
 pub fn confirm_or(question: &str, flag: &str) -> Result<()> {
-    aside(&format!("{} [y/N] ", harmless(question)));
+    aside(&format!("{} ", paragraph("", &format!("{question} [y/N]")).trim_end()));
     let mut answer = String::new();
     if stdin().read_line(&mut answer).unwrap_or(0) == 0 {
         aside("\n");

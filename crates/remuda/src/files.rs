@@ -46,6 +46,7 @@ fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
         (path.display().to_string(), File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)))
     };
     read.map_err(|error| Failure::invalid(format!("cannot read {name}: {error}")))?;
+    console::detail(|| format!("Read {name}: {} bytes", bytes.len()));
     Ok((name, bytes))
 }
 

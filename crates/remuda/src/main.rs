@@ -6,23 +6,37 @@ mod console;
 mod exit;
 mod files;
 mod follow;
+mod invocation;
 #[cfg(feature = "live")]
 mod live;
 mod progress;
+mod relaunch;
 mod source;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
+
+use args::Cli;
+use exit::{Code, Result};
 
 /// A large cluster is millions of small allocations.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let code = commands::run(args::Cli::parse()).unwrap_or_else(|failure| {
+    let code = run().unwrap_or_else(|failure| {
         console::error(&failure.message);
         failure.code
     });
     ExitCode::from(code as u8)
+}
+
+fn run() -> Result<Code> {
+    let matches = args::help::parser(invocation::program()).get_matches();
+    let Cli { command, verbose, cluster } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cluster.profile.as_deref().map_or(Ok(()), invocation::use_profile)?;
+    console::set_verbose(verbose);
+    let code = commands::run(command, &cluster)?;
+    console::check_printed().map(|()| code)
 }

@@ -56,6 +56,7 @@ pub fn print_json_line(elapsed: Duration, event: &Event) {
 impl Audience for Progress {
     fn event(&mut self, elapsed: Duration, event: &Event) {
         let is_result = matches!(event, Event::Finished { .. } | Event::Blocked { .. });
+        let is_routine = matches!(event, Event::Evicted { .. } | Event::Waiting { .. });
         let is_last = is_result || matches!(event, Event::Interrupted | Event::Failed { .. });
         if let Some(bar) = self.bar.take_if(|_| is_last) {
             bar.finish_and_clear();
@@ -70,7 +71,7 @@ impl Audience for Progress {
             }
             (Format::Text, _) if is_result => console::print(&(text::event(event, elapsed, console::style()) + "\n")),
             // The bar counts these, and says what is being waited for.
-            (Format::Text, Some(_)) if matches!(event, Event::Evicted { .. } | Event::Waiting { .. }) => {}
+            (Format::Text, Some(_)) if is_routine && !console::is_verbose() => {}
             (Format::Text, Some(bar)) => bar.suspend(aside),
             (Format::Text, None) => aside(),
         }

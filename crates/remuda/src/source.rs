@@ -110,6 +110,7 @@ pub fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
 
 /// Reads the live cluster, or else the snapshots.
 pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
+    live.iter().for_each(|it| console::detail(|| format!("Using {}, at {}", it.description(), it.version())));
     console::busy("Reading the cluster", || {
         if let Some(live) = live {
             return live.read();
@@ -119,6 +120,7 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
         Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
     })
+    .inspect(|it| console::detail(|| format!("Nodes: {}. Kinds read: {:?}", it.state.nodes().count(), it.state.listed)))
 }
 
 /// The objects of Cluster API's management cluster, or else those in the snapshots, and where they are.

@@ -210,7 +210,7 @@ fn hostile_text_cannot_drive_the_terminal() {
     ];
     for event in events(|_| HOSTILE.to_owned()) {
         let line = text::event(&event, Duration::ZERO, PLAIN);
-        assert!(!line.contains('\n'), "{line}");
+        assert!(line.lines().skip(1).all(|it| it.starts_with(&" ".repeat(10))), "{line}");
         outputs.push(line);
     }
     for output in outputs {

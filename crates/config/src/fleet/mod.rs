@@ -5,6 +5,8 @@ mod document;
 mod fields;
 mod formats;
 mod pool;
+#[cfg(test)]
+mod reference;
 pub mod servers;
 mod serving;
 mod write;

@@ -81,7 +81,9 @@ impl HardwareFile {
     pub fn render(&self, name: &str) -> String {
         let lines = self.problems.iter().map(|it| {
             let severity = if it.severity == Severity::Error { "error" } else { "warning" };
-            format!("{severity}: {}: {}\n  help: {}\n", harmless(name), it.message, it.fix)
+            let fill = |text: &str, lead| remuda_core::wrap::fill(text, lead, lead);
+            let message = fill(&format!("{}: {}", harmless(name), it.message), severity.len() + 2);
+            format!("{severity}: {message}\n  help: {}\n", fill(&it.fix, 8))
         });
         lines.collect()
     }

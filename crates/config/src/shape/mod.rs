@@ -93,7 +93,7 @@ impl Format {
 
 impl Shape {
     /// The fields of a record, or of the long form of an `Either`.
-    fn fields(&self) -> impl Iterator<Item = &'static Field> + use<> {
+    pub fn fields(&self) -> impl Iterator<Item = &'static Field> + use<> {
         let groups = match self {
             Shape::Record(groups) | Shape::Either(_, Shape::Record(groups)) => *groups,
             _ => &[],

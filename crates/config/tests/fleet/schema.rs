@@ -124,13 +124,13 @@ fn every_field_is_described_and_documented() {
         }
     });
     assert!(names.len() > 50);
-    let page = concat!(include_str!("../../../../docs/fleet.md"), include_str!("../../../../docs/bare-metal.md"));
+    let page = include_str!("../../../../docs/reference/fleet.md");
     names.retain(|name| !page.contains(&format!("`{name}`")) && !page.contains(&format!(".{name}`")));
-    assert_eq!(names, BTreeSet::new(), "missing from docs/fleet.md and docs/bare-metal.md");
+    assert_eq!(names, BTreeSet::new(), "missing from docs/reference/fleet.md");
 }
 
 #[test]
-fn the_reference_page_opens_with_a_valid_fleet() {
+fn the_page_on_the_file_opens_with_a_valid_fleet() {
     let page = include_str!("../../../../docs/fleet.md");
     crate::valid(page.split("```").nth(1).unwrap().trim_start_matches("yaml"));
 }

@@ -63,7 +63,8 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     }
 
     let (actor, mut out) = (intent.actor(), Decision::default());
-    let (pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
+    let (mut pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
+    pools.retain(|pool| !pool.goal.is_left_out());
     strays.into_iter().for_each(|node| out.release(node, false));
     let machines = pools.iter().map(|pool| pool.members.len()).sum();
     let mut evictor = Evictor::new(observed, &actor, in_flight(&pools)).sparing(interim::is_large(machines));
@@ -123,7 +124,7 @@ fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> Dec
     let Observed { state, inventory, memory, now } = observed;
     let (held, actor) = (intent.held(), intent.actor());
     let (mut pools, _) = survey(&held, record, (state, inventory), (memory.started, now));
-    pools.retain(|pool| pool.orders().is_some_and(|orders| orders.are_open()));
+    pools.retain(|pool| !pool.goal.is_left_out() && pool.orders().is_some_and(|orders| orders.are_open()));
     let mut out = release(&Task::Apply(intent.clone()), state, Some(inventory));
     let is_ordered_out = |node: &str| pools.iter().flat_map(|pool| &pool.discharged).any(|it| it.name() == node);
     out.cluster.retain(|(step, _)| !matches!(step, ClusterStep::EditNode { name, .. } if is_ordered_out(name)));

@@ -17,7 +17,7 @@ pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>)
     let alive: FxHashSet<&str> = machines.filter(|it| !it.terminating).map(|it| it.id.as_str()).collect();
     let lives_on = |node: &Node| node.machine_id().is_some_and(|id| alive.contains(id));
     let is_ours = |node: &Node| match task {
-        Task::Apply(_) => true,
+        Task::Apply(intent) => !intent.leaves_out(node),
         Task::Drain(request) => request.nodes.contains(&node.name),
     };
     for (_, node) in state.nodes() {

@@ -61,7 +61,10 @@ pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Opt
  the control plane's version; check it before you apply."
                     ),
                 },
-                fix: Some(format!("# set kubernetesVersion: \"{control_plane}\"")),
+                fix: Some(match state.live {
+                    true => format!("# set kubernetesVersion: \"{control_plane}\""),
+                    false => "kubectl version  # shows the control plane's".to_owned(),
+                }),
             }));
         }
         let minor = spec.kubernetes_version.as_deref().and_then(minor_of);

@@ -115,7 +115,7 @@ fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
     match (goal.listing, current) {
         _ if goal.held => entry.and_then(|entry| trusted(goal, entry)).map_or(Aim::Hold, Aim::Launch),
         (Listing::Pruned, _) => Aim::Delete,
-        (Listing::Unlisted, _) => Aim::Hold,
+        (Listing::Unlisted | Listing::LeftOut, _) => Aim::Hold,
         (Listing::Listed, _) if goal.pool.paused || entry.is_none() => Aim::Hold,
         (Listing::Listed, None) => Aim::Retreat,
         (Listing::Listed, Some(current)) => match entry.and_then(|entry| entry.failure_of(&current.name)) {

@@ -1,34 +1,11 @@
-//! The arguments of the commands for Cluster API.
+//! The arguments of `rotate` and `migrate`.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use remuda_capi::CoreVersion;
 
-use super::{DocumentFormat, RunArgs, duration};
-
-#[derive(Debug, Args)]
-pub struct RenderArgs {
-    /// The Fleet or KeosCluster file, or - for standard input
-    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
-    pub file: PathBuf,
-    /// The form of the objects: json prints a List
-    #[arg(short, long, value_enum, default_value = "yaml", value_name = "FORMAT")]
-    pub output: DocumentFormat,
-}
-
-#[derive(Debug, Args)]
-pub struct CapiArgs {
-    #[command(flatten)]
-    pub render: RenderArgs,
-    /// The version of Cluster API's own kinds: v1beta1 or v1beta2
-    #[arg(long, value_name = "VERSION", default_value = "v1beta1", value_parser = core_version)]
-    pub api_version: CoreVersion,
-    /// The zones of the AWS pools that name none, with commas between
-    #[arg(long, value_name = "ZONES", value_delimiter = ',')]
-    pub zones: Vec<String>,
-}
+use super::common::{RunArgs, duration};
 
 #[derive(Debug, Args)]
 pub struct RotateArgs {
@@ -102,6 +79,3 @@ pub struct MigrateArgs {
     pub run: RunArgs,
 }
 
-fn core_version(text: &str) -> Result<CoreVersion, &'static str> {
-    CoreVersion::named(text.rsplit('/').next().unwrap_or(text)).ok_or("write v1beta1 or v1beta2")
-}

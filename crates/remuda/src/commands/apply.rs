@@ -1,14 +1,13 @@
 //! `apply`.
 
 use remuda_core::decide::Task;
-use remuda_core::event::Event;
 use remuda_core::record::Accepted;
 use remuda_engine::{Cluster, Prepared, prepare, run};
 use remuda_report::text;
 use remuda_sim::{Advise, plan_with};
 
-use super::gate::SIMULATED;
-use super::plan::Staged;
+use super::gate::{SIMULATED, unexpected};
+use super::stage::Staged;
 use crate::args::{ApplyArgs, ClusterArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::progress::Progress;
@@ -36,8 +35,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     if is_idle || agreed.is_err() {
         source::save(cluster, &simulation)?;
         agreed?;
-        args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
-        return Ok(Code::Done);
+        return Ok(args.run.end_idle([]));
     }
     let accepted = agreed.ok().filter(|_| plan.has_changes());
 
@@ -80,11 +78,6 @@ fn accept(prepared: &Prepared, expected: Option<&str>) -> Result<Accepted> {
     let resumed = prepared.record.accepted.clone().filter(|it| it.destination == this.destination);
     match expected.map(str::trim) {
         None => Ok(resumed.unwrap_or(this)),
-        Some(digest) => resumed.into_iter().chain([this]).find(|it| it.digest == digest).ok_or_else(|| {
-            let found = &prepared.digest;
-            Failure::failed(format!(
-                "the plan's digest is {found}, not {digest}, so nothing was changed; review it again"
-            ))
-        }),
+        Some(digest) => resumed.into_iter().chain([this]).find(|it| it.digest == digest).ok_or_else(|| unexpected(&prepared.digest, digest)),
     }
 }

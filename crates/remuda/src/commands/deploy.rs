@@ -7,7 +7,8 @@ use remuda_deploy::autoscaler::{self, Provider};
 use remuda_deploy::certificates::{self, Certified, Source};
 use remuda_deploy::operator;
 
-use super::render::{cluster_api, print};
+use super::capi::cluster_api;
+use super::output::print;
 use crate::args::{AutoscalerArgs, CertifyArgs, CloudProvider, ClusterArgs, ImageArg, Issuer, OperatorArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::{console, files, source};
@@ -16,7 +17,7 @@ impl ImageArg {
     fn or_default(&self) -> String {
         self.image.clone().unwrap_or_else(|| {
             let image = concat!("remuda:", env!("CARGO_PKG_VERSION"));
-            console::say(&format!("note: no registry has {image}; build the Dockerfile, push it, and pass --image"));
+            console::note(format!("no registry has {image}; build the Dockerfile, push it, and pass --image"));
             image.to_owned()
         })
     }
@@ -73,9 +74,9 @@ pub fn certify(args: &CertifyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let live =
         source::connect(cluster)?.ok_or_else(|| Failure::invalid("a snapshot holds no Secrets; drop --snapshot"))?;
     let address = args.address.address.clone().unwrap_or_default();
-    console::print(match certificates::certify(live.objects().as_ref(), &address, args.renew)? {
-        Certified::Kept => "The certificates are there already. --renew replaces them.\n",
-        Certified::Issued => "Made the certificates. An autoscaler that is running needs a restart to read them.\n",
+    console::tell(match certificates::certify(live.objects().as_ref(), &address, args.renew)? {
+        Certified::Kept => "The certificates are there already. --renew replaces them.",
+        Certified::Issued => "Made the certificates. An autoscaler that is running needs a restart to read them.",
     });
     Ok(Code::Done)
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use remuda_core::check::check;
 use remuda_core::decide::{DrainRequest, Task, assume_replacements_start};
-use remuda_core::event::Event;
 use remuda_core::explain::counted;
 use remuda_core::finding::Warning;
 use remuda_core::fleet::DrainPolicy;
@@ -45,8 +44,7 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     });
     args.run.pass(&rehearsal)?;
     if args.dry_run != DryRun::None {
-        args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
-        return Ok(Code::Done);
+        return Ok(args.run.end_idle([]));
     }
     let place = live.as_ref().map_or(SIMULATED.to_owned(), |live| live.description());
     args.run.ask(&place, &format!("Drain {}?", counted(request.nodes.len(), "node")))?;

@@ -9,8 +9,13 @@ use remuda_report::text::Style;
 
 use crate::args::{Format, RunArgs};
 use crate::console;
-use crate::exit::{Failure, Result};
+use crate::exit::{Code, Failure, Result};
 use crate::progress::print_json_line;
+
+/// The refusal of a plan that is not the one that `--expect` names.
+pub fn unexpected(found: &str, expected: &str) -> Failure {
+    Failure::failed(format!("the plan's digest is {found}, not {expected}, so nothing was changed; review it again"))
+}
 
 /// How a run on a snapshot names its cluster.
 pub const SIMULATED: &str = "a simulated copy of the cluster";
@@ -24,8 +29,15 @@ impl RunArgs {
         }
     }
 
-    /// Reports the end of a run that never started.
-    pub fn end_early(&self, event: &Event) {
+    /// Ends a run that was to do nothing, after the steps that it would take otherwise.
+    pub fn end_idle(&self, planned: impl IntoIterator<Item = String>) -> Code {
+        planned.into_iter().for_each(|what| self.announce(&Event::Step { step: "planned", what }));
+        self.announce(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
+        Code::Done
+    }
+
+    /// Reports an event of a run that never started.
+    fn announce(&self, event: &Event) {
         if self.output == Format::Json {
             print_json_line(Duration::ZERO, event);
         }
@@ -49,7 +61,7 @@ impl RunArgs {
         if blockers.is_empty() {
             return Ok(());
         }
-        self.end_early(&Event::Blocked { blockers: blockers.to_vec() });
+        self.announce(&Event::Blocked { blockers: blockers.to_vec() });
         Err(Failure::blocked(format!("{what}, so nothing was changed")))
     }
 

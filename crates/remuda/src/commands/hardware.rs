@@ -2,32 +2,15 @@
 
 use std::path::Path;
 
-use remuda_config::{HardwareFile, Severity};
-use remuda_core::explain::counted;
+use remuda_config::HardwareFile;
 use remuda_core::state::ClusterState;
 use remuda_core::supply::Server;
 use serde_json::{Value, json};
 
-use super::render::print_list;
-use crate::args::{DocumentFormat, Format, HardwareArgs};
+use super::output::print_objects;
+use crate::args::HardwareArgs;
 use crate::exit::{Code, Failure, Result};
 use crate::{console, files};
-
-pub fn validate(name: &str, bytes: &[u8], output: Format) -> Code {
-    let file = HardwareFile::read(bytes);
-    let of = |severity, noun| counted(file.problems.iter().filter(|it| it.severity == severity).count(), noun);
-    let verdict = match file.count() {
-        Some(count) => format!("The file is valid: {}", counted(count, "server")),
-        None => format!("The file is not valid: {}", of(Severity::Error, "error")),
-    };
-    match output {
-        Format::Json => console::print_json(&json!({"valid": file.count().is_some(), "problems": file.problems})),
-        Format::Text => {
-            console::print(&format!("{}{verdict}, {}.\n", file.render(name), of(Severity::Warning, "warning")))
-        }
-    }
-    if file.count().is_some() { Code::Done } else { Code::Invalid }
-}
 
 /// The objects of a file that must be valid. It shows the file's problems.
 fn objects(path: &Path, namespace: &str) -> Result<Vec<Value>> {
@@ -40,11 +23,7 @@ fn objects(path: &Path, namespace: &str) -> Result<Vec<Value>> {
 }
 
 pub fn render(args: &HardwareArgs) -> Result<Code> {
-    let objects = objects(&args.file, &args.namespace)?;
-    match args.output {
-        DocumentFormat::Yaml => console::print(&remuda_config::to_yaml_stream(&objects)),
-        DocumentFormat::Json => print_list(&objects),
-    }
+    print_objects(&objects(&args.file, &args.namespace)?, args.output);
     Ok(Code::Done)
 }
 

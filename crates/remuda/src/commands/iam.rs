@@ -23,7 +23,7 @@ pub fn render(args: &IamArgs) -> Result<Code> {
         }
         (None | Some(Caller::Remuda), false) => {
             let policy = policy(name, aws, &pools, access);
-            policy.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
+            policy.notes.iter().for_each(console::note);
             console::print_json(&policy);
             return Ok(Code::Done);
         }
@@ -33,8 +33,8 @@ pub fn render(args: &IamArgs) -> Result<Code> {
         (_, true) => Party::Remuda(access),
     };
     if party == Party::Provider {
-        console::say(
-            "note: this adds to the Cluster API provider's policy; for the others, pass --for remuda or --for autoscaler",
+        console::note(
+            "this adds to the Cluster API provider's policy; for the others, pass --for remuda or --for autoscaler",
         );
     }
     console::print_json(&cluster_api::policy(party, aws, &pools));

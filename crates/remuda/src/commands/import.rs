@@ -26,7 +26,7 @@ pub fn import(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Code> {
         DocumentFormat::Json => console::print_json(&document),
     }
     if document.needs_edits {
-        console::say("warning: this Fleet needs edits; `remuda validate` shows where");
+        console::warn("this Fleet needs edits; `remuda validate` shows where");
     }
     Ok(Code::Done)
 }
@@ -57,20 +57,13 @@ fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
         region: settle("region", &args.region, region, names::REGION)?,
         eks_cluster: settle("cluster", &args.cluster, name, EKSCTL_CLUSTER_LABEL)?,
     };
-    let asker = Fleet {
-        name: ASKER.to_owned(),
-        aws: Some(aws.clone()),
-        cluster_api: None,
-        max_parallel_pools: 1,
-        pools: Vec::new(),
-        ..Fleet::default()
-    };
+    let asker = Fleet { name: ASKER.to_owned(), aws: Some(aws.clone()), max_parallel_pools: 1, ..Fleet::default() };
     let candidates = console::busy("Reading the groups", || match &live {
         Some(live) => Ok::<_, Failure>(live.provider(&asker, &reading.state)?.backend.candidates(None)?),
         None => Ok(reading.simulate(Some(&asker), None)?.backend.candidates(None)?),
     })?;
     let (document, warnings) = remuda_config::import_groups(&aws, &candidates);
-    warnings.iter().for_each(|warning| console::say(&format!("warning: {warning}")));
+    warnings.iter().for_each(console::warn);
     Ok(document)
 }
 

@@ -2,29 +2,35 @@
 
 mod anywhere;
 mod apply;
+mod capi;
 mod check;
+mod demo;
 mod deploy;
 mod drain;
 mod gate;
 mod hardware;
 mod iam;
 mod import;
+mod init;
+mod manuals;
 mod migrate;
 mod nodes;
-pub mod plan;
-mod render;
+mod output;
+mod plan;
+mod pools;
 mod rotate;
 mod serve;
+mod snapshot;
+pub mod stage;
+mod status;
 mod steer;
 mod validate;
 
-use std::path::Path;
-
-use crate::args::{Cli, ClusterArgs, Command, Render};
+use crate::args::{ClusterArgs, Command, Render};
 use crate::exit::{Code, Failure, Result};
-use crate::{console, files, source};
+use crate::{console, files};
 
-pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
+pub fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(path) = &cluster.save {
         if cluster.snapshot.is_empty() && !matches!(command, Command::Snapshot(_)) {
             return Err(Failure::invalid("--save writes a simulated cluster, so it needs --snapshot"));
@@ -32,24 +38,28 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
         files::check_writable(path)?;
     }
     match command {
-        Command::Check(args) => check::check(&args, &cluster),
-        Command::Drain(args) => drain::drain(&args, &cluster),
+        Command::Demo { out } => demo::demo(out.as_deref()),
+        Command::Init(args) => init::init(&args),
+        Command::Completions { shell } => Ok(manuals::completions(shell)),
+        Command::Man { out } => manuals::man(&out),
+        Command::Check(args) => check::check(&args, cluster),
+        Command::Drain(args) => drain::drain(&args, cluster),
         Command::Validate(args) => validate::validate(&args),
-        Command::Plan(args) => plan::plan(&args, &cluster),
-        Command::Apply(args) => apply::apply(&args, &cluster),
-        Command::Status(args) => steer::status(&args, &cluster),
+        Command::Plan(args) => plan::plan(&args, cluster),
+        Command::Apply(args) => apply::apply(&args, cluster),
+        Command::Status(args) => status::status(&args, cluster),
         Command::Pause(args) => steer::set_paused(&args, &cluster, true),
         Command::Resume(args) => steer::set_paused(&args, &cluster, false),
-        Command::Rollback(args) => steer::rollback(&args, &cluster),
-        Command::Import(args) => import::import(&args, &cluster),
-        Command::Snapshot(_) => snapshot(&cluster),
-        Command::Rotate(args) => rotate::rotate(&args, &cluster),
-        Command::Migrate(args) => migrate::migrate(&args, &cluster),
-        Command::Render(Render::Capi(args)) => render::capi(&args),
+        Command::Rollback(args) => steer::rollback(&args, cluster),
+        Command::Import(args) => import::import(&args, cluster),
+        Command::Snapshot(_) => snapshot::snapshot(cluster),
+        Command::Rotate(args) => rotate::rotate(&args, cluster),
+        Command::Migrate(args) => migrate::migrate(&args, cluster),
+        Command::Render(Render::Capi(args)) => capi::render(&args),
         Command::Render(Render::Autoscaler(args)) => deploy::autoscaler(&args),
         Command::Render(Render::Operator(args)) => deploy::operator(&args),
-        Command::Serve(args) => serve::serve(&args, &cluster),
-        Command::Certify(args) => deploy::certify(&args, &cluster),
+        Command::Serve(args) => serve::serve(&args, cluster),
+        Command::Certify(args) => deploy::certify(&args, cluster),
         Command::Render(Render::Hardware(args)) => hardware::render(&args),
         Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {
@@ -57,11 +67,4 @@ pub fn run(Cli { command, cluster }: Cli) -> Result<Code> {
             Ok(Code::Done)
         }
     }
-}
-
-fn snapshot(cluster: &ClusterArgs) -> Result<Code> {
-    let reading = source::read(cluster, source::connect(cluster)?.as_deref())?;
-    reading.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
-    reading.write(cluster.save.as_deref().unwrap_or(Path::new("-")))?;
-    Ok(Code::Done)
 }

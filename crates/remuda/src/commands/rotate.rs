@@ -3,7 +3,6 @@
 use remuda_capi::json::{name, text as text_of, title};
 use remuda_capi::rotate::{self, Change, Pruned, Rotation, Switch};
 use remuda_core::check::check;
-use remuda_core::event::Event;
 use remuda_core::finding::{BlockReason, Blocker};
 use remuda_core::fleet::DrainPolicy;
 use remuda_core::prerequisite::Prerequisite;
@@ -12,8 +11,8 @@ use remuda_engine::Objects;
 use remuda_report::text::{self, Style};
 
 use super::gate::SIMULATED;
-use super::render::print_list;
-use crate::args::{ClusterArgs, Format, RotateArgs};
+use super::output::print_objects;
+use crate::args::{ClusterArgs, DocumentFormat, Format, RotateArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::follow::{Follower, Halt, failed};
 use crate::{console, files, source};
@@ -26,10 +25,10 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let manifests = files::manifests(&args.file)?;
     let renamed = rotate::rename(&manifests.objects).map_err(Failure::invalid)?;
     if args.print {
-        renamed.warnings.iter().for_each(|warning| console::say(&format!("warning: {warning}")));
+        renamed.warnings.iter().for_each(console::warn);
         match args.run.output {
             Format::Text => console::print(&manifests.rewrite(&renamed.objects)),
-            Format::Json => print_list(&renamed.objects),
+            Format::Json => print_objects(&renamed.objects, DocumentFormat::Json),
         }
         return Ok(Code::Done);
     }
@@ -57,12 +56,10 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.show(|style| report(&rotation, &blockers, style));
     args.run.pass_unless(&blockers, "the rotation is blocked")?;
     if args.dry_run {
-        for switch in &rotation.switches {
-            let planned = lines_of(switch).into_iter().map(|line| format!("{}: {}", title(&switch.owner), line.trim()));
-            planned.for_each(|what| args.run.end_early(&Event::Step { step: "planned", what }));
-        }
-        args.run.end_early(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
-        return Ok(Code::Done);
+        let planned = rotation.switches.iter().flat_map(|switch| {
+            lines_of(switch).into_iter().map(|line| format!("{}: {}", title(&switch.owner), line.trim()))
+        });
+        return Ok(args.run.end_idle(planned));
     }
     if has_changes {
         args.run.ask(if live.is_some() { &place } else { SIMULATED }, "Roll these machines?")?;

@@ -2,33 +2,53 @@
 
 use remuda_config::{HardwareFile, Severity};
 use remuda_core::explain::counted;
+use serde_json::{Value, json};
 
 use crate::args::{Format, ValidateArgs};
 use crate::exit::{Code, Result};
 use crate::{console, files};
 
+/// What was found in a file of either kind.
+struct Findings {
+    /// The start of the verdict, if the file is valid.
+    valid: Option<String>,
+    severities: Vec<Severity>,
+    problems: Value,
+    rendered: String,
+}
+
 pub fn validate(args: &ValidateArgs) -> Result<Code> {
     let (name, bytes) = files::read(&args.file)?;
-    if HardwareFile::is_one(&name, &bytes) {
-        return Ok(super::hardware::validate(&name, &bytes, args.output));
-    }
-    let loaded = remuda_config::load(&name, &bytes);
+    let found = if HardwareFile::is_one(&name, &bytes) { of_hardware(&name, &bytes) } else { of_fleet(&name, &bytes) };
+    let count = |severity, noun| counted(found.severities.iter().filter(|it| **it == severity).count(), noun);
     match args.output {
-        Format::Json => {
-            console::print_json(&serde_json::json!({"valid": loaded.fleet.is_some(), "problems": loaded.problems}))
-        }
+        Format::Json => console::print_json(&json!({"valid": found.valid.is_some(), "problems": found.problems})),
         Format::Text => {
-            let warnings = counted(loaded.count(Severity::Warning), "warning");
-            let verdict = match &loaded.fleet {
-                Some(fleet) => {
-                    format!("Fleet {} is valid: {}, {warnings}.", fleet.name, counted(fleet.pools.len(), "pool"))
-                }
-                None => {
-                    format!("The file is not valid: {}, {warnings}.", counted(loaded.count(Severity::Error), "error"))
-                }
-            };
-            console::print(&format!("{}{verdict}\n", loaded.render(console::style().colour)));
+            let invalid = format!("The file is not valid: {}", count(Severity::Error, "error"));
+            let verdict = found.valid.as_ref().unwrap_or(&invalid);
+            console::print(&found.rendered);
+            console::tell(&format!("{verdict}, {}.", count(Severity::Warning, "warning")));
         }
     }
-    Ok(if loaded.fleet.is_some() { Code::Done } else { Code::Invalid })
+    Ok(if found.valid.is_some() { Code::Done } else { Code::Invalid })
+}
+
+fn of_fleet(name: &str, bytes: &[u8]) -> Findings {
+    let file = remuda_config::load(name, bytes);
+    Findings {
+        valid: file.fleet.as_ref().map(|it| format!("Fleet {} is valid: {}", it.name, counted(it.pools.len(), "pool"))),
+        severities: file.problems.iter().map(|it| it.severity).collect(),
+        problems: json!(file.problems),
+        rendered: file.render(console::style().colour),
+    }
+}
+
+fn of_hardware(name: &str, bytes: &[u8]) -> Findings {
+    let file = HardwareFile::read(bytes);
+    Findings {
+        valid: file.count().map(|count| format!("The file is valid: {}", counted(count, "server"))),
+        severities: file.problems.iter().map(|it| it.severity).collect(),
+        problems: json!(file.problems),
+        rendered: file.render(name),
+    }
 }

@@ -157,7 +157,7 @@ impl Live for Site {
 
     fn writer(&self, fleet: &str) -> Option<String> {
         self.cluster.lease_holder(&config_map_name(fleet)).unwrap_or_else(|fault| {
-            console::say(&format!("note: cannot tell whether a run is under way: {fault}"));
+            console::note(format!("cannot tell whether a run is under way: {fault}"));
             None
         })
     }

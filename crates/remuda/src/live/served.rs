@@ -18,7 +18,7 @@ use remuda_server::{Hub, keeper};
 use remuda_sim::{Cloud, Simulation};
 
 use super::Site;
-use crate::commands::plan::refuse_newer_kubelets;
+use crate::commands::stage::refuse_newer_kubelets;
 use crate::source::{Live, Unattended};
 
 const TICK: Duration = Duration::from_millis(200);

@@ -4,17 +4,22 @@ use std::time::Duration;
 
 use remuda_core::cloud::{NO_ZONE, zones_in};
 use remuda_core::event::{Event, Headway};
+use remuda_core::wrap::{WIDTH, wrap};
 
 use super::page::Ink;
 use super::{Style, blockers};
 use crate::words::{clip, count, duration, harmless, number};
 
 const WAITING_LENGTH: usize = 60;
+/// As wide as the clock and the gap after it.
+const HANG: &str = "          ";
 
-/// One line that starts with the time elapsed, without a final newline. `Blocked` goes on to list its blockers.
+/// The time elapsed and a sentence, without a final newline. `Blocked` goes on to list its blockers.
 pub fn event(event: &Event, elapsed: Duration, style: Style) -> String {
     let clock = Ink::Dim.paint(&format!("{:>8}", duration(elapsed.as_secs())), style);
-    let line = format!("{clock}  {}", ink(event).paint(&harmless(&describe(event)), style));
+    let lines = wrap(&sentence(event), WIDTH - HANG.len());
+    let lines = Vec::from_iter(lines.iter().map(|line| ink(event).paint(line, style)));
+    let line = format!("{clock}  {}", lines.join(&format!("\n{HANG}")));
     match event {
         Event::Blocked { blockers: found } if !found.is_empty() => {
             format!("{line}\n\n{}", blockers(found, style).trim_end())
@@ -25,7 +30,7 @@ pub fn event(event: &Event, elapsed: Duration, style: Style) -> String {
 
 /// An event's words alone, for a log with a clock of its own.
 pub fn sentence(event: &Event) -> String {
-    harmless(&describe(event)).to_string()
+    harmless(&describe(event))
 }
 
 /// A short line to show beside a progress bar.

@@ -100,13 +100,12 @@ fn write_cause(page: &mut Page, mark: &str, ink: Ink, cause: &Cause) {
     for (noun, names) in cause.subjects() {
         page.names(&format!("    {:<7}", format!("{}:", plural(names.len(), noun))), names, NAMES);
     }
-    // A command has its line to itself, so that selecting the line selects nothing else.
     let (fixes, left) = first(&cause.fixes, FIXES);
     if !fixes.is_empty() {
         page.line("    ", Ink::Plain, "Fix:");
     }
     for fix in fixes {
-        page.line("      ", Ink::Cyan, fix);
+        page.command("      ", Ink::Cyan, fix);
     }
     if left > 0 {
         page.left_out("      ", &more_fixes(left));

@@ -1,4 +1,4 @@
-//! Output for a terminal or a log. Prose wraps at 80 columns; a command stays on one line.
+//! Output for a terminal or a log. It fits 80 columns, unless a single name or quoted word is wider.
 //!
 //! Reports end with a newline, or are empty. [`event`] and [`headway`] have none.
 
@@ -7,11 +7,12 @@ mod findings;
 mod outline;
 mod page;
 mod plan;
+mod shell;
 mod status;
 
 pub use event::{event, headway, sentence};
 pub use findings::{blockers, check, warnings};
-pub use outline::{joined, lines, sentences};
+pub use outline::{commands, joined, lines, sentences};
 pub use plan::{assumptions, changes, plan, rehearsal};
 pub use status::status;
 

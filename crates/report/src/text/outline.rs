@@ -8,9 +8,17 @@ pub fn sentences(heading: &str, sentences: &[String], style: Style) -> String {
     outline(heading, sentences, style, |page, sentence| page.prose("  - ", Ink::Plain, sentence))
 }
 
-/// Lines that are never wrapped, such as commands, under a heading. Empty when there are none.
+/// Lines that keep their own indent, under a heading. Empty when there are none.
 pub fn lines(heading: &str, lines: &[String], style: Style) -> String {
-    outline(heading, lines, style, |page, line| page.line("  ", Ink::Plain, line))
+    outline(heading, lines, style, |page, line| {
+        let indent = line.len() - line.trim_start_matches(' ').len();
+        page.prose(&" ".repeat(2 + indent), Ink::Plain, line);
+    })
+}
+
+/// Shell commands under a heading. Empty when there are none.
+pub fn commands(heading: &str, commands: &[String], style: Style) -> String {
+    outline(heading, commands, style, |page, command| page.command("  ", Ink::Plain, command))
 }
 
 fn outline(heading: &str, items: &[String], style: Style, write: impl Fn(&mut Page, &str)) -> String {

@@ -1,10 +1,10 @@
 //! Wraps, indents and colours lines. All text passes through [`harmless`] here.
 
-use super::Style;
+use remuda_core::wrap::{WIDTH, wrap};
+
+use super::{Style, shell};
 use crate::summary::{Tone, Verdict};
 use crate::words::{first, harmless, number, some_of};
-
-const WIDTH: usize = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ink {
@@ -88,6 +88,13 @@ impl Page {
         self.push(lead, ink, &harmless(text));
     }
 
+    /// A command after an indent. Selecting its lines selects nothing else.
+    pub fn command(&mut self, indent: &str, ink: Ink, command: &str) {
+        for line in shell::lines(&harmless(command), WIDTH.saturating_sub(indent.len())) {
+            self.push(indent, ink, &line);
+        }
+    }
+
     /// The first `most` names, and a count of the rest.
     pub fn names(&mut self, lead: &str, names: &[impl AsRef<str>], most: usize) {
         self.cut |= names.len() > most;
@@ -132,19 +139,4 @@ impl Page {
         self.text.push_str(&ink.paint(harmless, self.style));
         self.text.push('\n');
     }
-}
-
-/// Breaks at spaces only, so that a name can always be copied whole.
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ').filter(|word| !word.is_empty()) {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + 1 + word.chars().count() <= width => {
-                line.push(' ');
-                line.push_str(word);
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
 }

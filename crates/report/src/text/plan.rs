@@ -16,8 +16,8 @@ const VALUE_LENGTH: usize = 200;
 pub fn plan(plan: &Plan, style: Style) -> String {
     let mut page = plan_page(plan, style);
     if let Some(command) = summary::expect_hint(plan) {
-        page.prose("", Ink::Plain, "To apply these changes and no others:");
-        page.line("  ", Ink::Cyan, &command);
+        page.prose("", Ink::Plain, "To apply these changes and no others, with the same flags:");
+        page.command("  ", Ink::Cyan, &command);
     }
     page.finish()
 }

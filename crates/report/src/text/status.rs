@@ -2,6 +2,7 @@
 
 use remuda_core::fleet::Size;
 use remuda_core::report::{PoolState, PoolStatus, ServerStatus, Status};
+use remuda_core::wrap::{WIDTH, columns, wrap};
 
 use super::Style;
 use super::page::{Ink, Page};
@@ -23,7 +24,8 @@ pub fn status(status: &Status, style: Style) -> String {
     if let Some(writer) = &status.writer {
         page.prose("", Ink::Plain, &format!("The Lease is held by {writer}."));
     } else if !status.paused && status.pools.iter().any(unfinished) {
-        page.prose("", Ink::Yellow, "A rollout is unfinished and nobody is running it. Run `remuda apply` to go on.");
+        let advice = "`remuda plan` shows what holds it up, `remuda apply` goes on, and `remuda rollback` turns back.";
+        page.prose("", Ink::Yellow, &format!("A rollout is unfinished and nobody is running it. {advice}"));
     }
     if status.pools.is_empty() {
         page.prose("", Ink::Plain, "It has no pools.");
@@ -36,7 +38,7 @@ pub fn status(status: &Status, style: Style) -> String {
     for (server, fix) in status.servers.iter().filter_map(|it| Some((&it.name, it.fix.as_ref()?))) {
         page.gap();
         page.prose("", Ink::Plain, &format!("To let {server} be tried again:"));
-        page.line("  ", Ink::Cyan, fix);
+        page.command("  ", Ink::Cyan, fix);
     }
     for pool in &status.pools {
         write_details(&mut page, pool);
@@ -44,21 +46,30 @@ pub fn status(status: &Status, style: Style) -> String {
     page.finish()
 }
 
+/// The last column wraps, or goes below its row where the others leave it no room.
 fn write_table<const N: usize>(page: &mut Page, header: [&str; N], body: impl Iterator<Item = (Ink, [String; N])>) {
     let mut rows = vec![(Ink::Bold, header.map(str::to_owned))];
     rows.extend(body);
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|(_, row)| columns(&row[at])).max().unwrap_or(0));
+    let start: usize = widths[..N - 1].iter().map(|width| width + 2).sum();
+    let longest_word = rows.iter().flat_map(|(_, row)| row[N - 1].split(' ')).map(columns).max().unwrap_or(0);
     page.gap();
     for (ink, row) in &rows {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
-        page.line("", *ink, cells.join("  ").trim_end());
+        let first = String::from_iter(row[..N - 1].iter().zip(widths).map(|(cell, width)| pad(cell, width + 2)));
+        if start + longest_word > WIDTH {
+            page.line("", *ink, first.trim_end());
+            page.prose("  ", *ink, &row[N - 1]);
+            continue;
+        }
+        for (index, line) in wrap(&row[N - 1], WIDTH - start).iter().enumerate() {
+            page.line("", *ink, &(pad(if index == 0 { &first } else { "" }, start) + line));
+        }
     }
 }
 
 /// `format!` panics on a width above 65,535.
 fn pad(cell: &str, width: usize) -> String {
-    format!("{cell}{}", " ".repeat(width - cell.chars().count()))
+    format!("{cell}{}", " ".repeat(width - columns(cell)))
 }
 
 fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {

@@ -9,7 +9,8 @@ use remuda_core::fleet::Rollout;
 use remuda_engine::Objects;
 use remuda_report::text;
 
-use super::plan::Input;
+use super::gate::unexpected;
+use super::stage::Input;
 use crate::args::{ApplyArgs, ClusterArgs, FleetArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::follow::{Follower, Halt, failed};
@@ -32,7 +33,12 @@ pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Resul
     let handover = console::busy("Comparing", compare)?;
     if handover.is_none() {
         let name = &input.fleet.name;
-        console::say(&format!("note: {place} has no Cluster {name}, so remuda runs the worker groups itself"));
+        console::note(format!("{place} has no Cluster {name}, so remuda runs the worker groups itself"));
+    }
+    if handover.is_some() && !args.pool.is_empty() {
+        return Err(Failure::invalid(
+            "another controller rolls these groups, so --pool cannot limit it; change one group in the file at a time",
+        ));
     }
     Ok(handover.map(|handover| Owner { objects, place, handover }))
 }
@@ -48,10 +54,7 @@ impl Owner {
         args.run.show(|style| text::changes(&plan, style));
         let is_written = self.handover.is_under_way();
         if let Some(expected) = args.expect.as_deref().map(str::trim).filter(|it| *it != plan.digest && !is_written) {
-            let found = &plan.digest;
-            return Err(Failure::failed(format!(
-                "the plan's digest is {found}, not {expected}, so nothing was changed; review it again"
-            )));
+            return Err(unexpected(&plan.digest, expected));
         }
         if !is_written {
             args.run.pass(&plan.rehearsal)?;

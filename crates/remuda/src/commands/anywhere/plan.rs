@@ -18,7 +18,7 @@ use remuda_sim::Simulation;
 use super::Owner;
 use crate::args::ClusterArgs;
 use crate::commands::hardware::nodes_of;
-use crate::commands::plan::Input;
+use crate::commands::stage::Input;
 use crate::commands::rotate::DELEGATED;
 use crate::console;
 use crate::exit::{Failure, Result};

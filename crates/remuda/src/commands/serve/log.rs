@@ -14,14 +14,19 @@ pub fn writer(format: Format) -> impl Fn(&Entry) + Send + Sync {
         let (time, message) = (format!("{:.0}", Timestamp::now()), message(&entry.news));
         match (format, &entry.fleet) {
             (Format::Json, fleet) => {
-                let mut line = fields(&entry.news);
-                (line["time"], line["fleet"], line["message"]) = (time.into(), json!(fleet), message.into());
-                console::print(&format!("{line}\n"));
+                let mut object = fields(&entry.news);
+                (object["time"], object["fleet"], object["message"]) = (time.into(), json!(fleet), message.into());
+                console::print(&format!("{object}\n"));
             }
-            (Format::Text, Some(fleet)) => console::say(&format!("{time}  {fleet}: {message}")),
-            (Format::Text, None) => console::say(&format!("{time}  {message}")),
+            (Format::Text, Some(fleet)) => line(&format!("{time}  {fleet}: {message}")),
+            (Format::Text, None) => line(&format!("{time}  {message}")),
         }
     }
+}
+
+/// A log's collector takes each line for an entry, so these are not wrapped.
+fn line(entry: &str) {
+    console::aside(&format!("{}\n", text::harmless(entry)));
 }
 
 fn message(news: &News) -> String {

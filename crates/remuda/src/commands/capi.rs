@@ -1,13 +1,13 @@
-//! `render capi`, and how objects are printed.
+//! `render capi`.
 
-use remuda_capi::render::{self, Rendered};
+use remuda_capi::render;
 use remuda_catalog::BARE_METAL;
 use remuda_core::fleet::{ClusterApi, Fleet};
-use serde_json::{Value, json};
 
-use crate::args::{CapiArgs, DocumentFormat};
+use super::output::print;
+use crate::args::CapiArgs;
 use crate::exit::{Code, Failure, Result};
-use crate::{console, files};
+use crate::files;
 
 /// Where a Fleet's Cluster API objects go.
 pub fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
@@ -18,22 +18,7 @@ pub fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
     })
 }
 
-/// Prints objects, with their notes aside.
-pub fn print(rendered: &Rendered, format: DocumentFormat) -> Code {
-    rendered.notes.iter().for_each(|note| console::say(&format!("note: {note}")));
-    match format {
-        DocumentFormat::Yaml => console::print(&remuda_config::to_yaml_stream(&rendered.objects)),
-        DocumentFormat::Json => print_list(&rendered.objects),
-    }
-    Code::Done
-}
-
-/// Prints objects as a List in JSON.
-pub fn print_list(objects: &[Value]) {
-    console::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}));
-}
-
-pub fn capi(args: &CapiArgs) -> Result<Code> {
+pub fn render(args: &CapiArgs) -> Result<Code> {
     let mut fleet = files::fleet(&args.render.file)?;
     let api = cluster_api(&fleet)?;
     let region = fleet.aws.as_ref().map_or("", |aws| &aws.region);

@@ -1,0 +1,126 @@
+//! The arguments of the commands that write, carry out and steer a Fleet.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{DocumentFormat, Format, ReportFormat, RunArgs};
+
+#[derive(Debug, Args)]
+pub struct InitArgs {
+    /// The file to create, or - for standard output
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE", default_value = "fleet.yaml")]
+    pub file: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub struct ValidateArgs {
+    /// The Fleet, eksctl, KeosCluster, EKS Anywhere or hardware.csv file, or - for standard input
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
+    pub file: PathBuf,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+}
+
+#[derive(Debug, Args)]
+pub struct FleetArgs {
+    /// The Fleet, eksctl, KeosCluster or EKS Anywhere file, or - for standard input
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
+    pub file: PathBuf,
+    /// Change only this pool, and leave the others as they are (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub pool: Vec<String>,
+    /// Drain and delete the pools that are no longer in the file
+    #[arg(long)]
+    pub prune: bool,
+    /// Look each amiType up again, and replace nodes where there is a newer image
+    #[arg(long)]
+    pub update_images: bool,
+    /// Try a generation again that failed or was rolled back
+    #[arg(long)]
+    pub retry: bool,
+    /// The servers of a snapshot's cluster, as a hardware.csv
+    #[arg(long, value_name = "FILE", requires = "snapshot")]
+    pub hardware: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub fleet: FleetArgs,
+    /// Exit with 4 if there are changes
+    #[arg(long)]
+    pub exit_code: bool,
+    /// The form of the plan
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: ReportFormat,
+}
+
+#[derive(Debug, Args)]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    pub fleet: FleetArgs,
+    /// Refuse any plan but the one with this digest
+    #[arg(long, value_name = "DIGEST")]
+    pub expect: Option<String>,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct WhichFleet {
+    /// The Fleet's file. Not needed if the cluster has only one Fleet
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// The Fleet's name, instead of its file
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    pub fleet: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct SteerArgs {
+    #[command(flatten)]
+    pub which: WhichFleet,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
+}
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    pub steer: SteerArgs,
+    /// Show only this pool (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub pool: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct RollbackArgs {
+    #[command(flatten)]
+    pub steer: SteerArgs,
+    /// A pool to roll back (repeatable) [default: those that the latest apply changed]
+    #[arg(long, value_name = "NAME")]
+    pub pool: Vec<String>,
+    /// Accepted so that scripts can treat it like apply. It never asks
+    #[arg(short, long, hide = true)]
+    pub yes: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ImportArgs {
+    /// An eksctl, KeosCluster, EKS Anywhere or Fleet file, or - for standard input [default: read the cluster's groups]
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// The cluster's AWS region [default: from the context's name, or the nodes]
+    #[arg(long, value_name = "REGION", conflicts_with = "file")]
+    pub region: Option<String>,
+    /// The EKS cluster's name [default: from the context's name, or the nodes]
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    pub cluster: Option<String>,
+    /// The form of the Fleet
+    #[arg(short, long, value_enum, default_value = "yaml", value_name = "FORMAT")]
+    pub output: DocumentFormat,
+}
+

@@ -1,0 +1,103 @@
+//! The arguments of `check` and `drain`.
+
+use std::time::Duration;
+
+use clap::{ArgAction, Args, ValueEnum};
+use remuda_core::amount::Amount;
+use remuda_core::model::Selector;
+
+use super::common::{ReportFormat, RunArgs, duration};
+
+#[derive(Debug, Args)]
+pub struct NodeArgs {
+    /// Nodes, by name
+    #[arg(value_name = "NODE", conflicts_with = "selector")]
+    pub names: Vec<String>,
+    /// Nodes, by label
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = remuda_config::parse_selector)]
+    pub selector: Option<Selector>,
+}
+
+/// What `check` and `drain` share. Switches also take `=true` and `=false`, as in kubectl.
+#[derive(Debug, Args)]
+pub struct PodArgs {
+    /// Also evict pods that have no controller. Nothing replaces them
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true",
+        action = ArgAction::Set, value_name = "BOOL", hide_possible_values = true, hide_default_value = true)]
+    pub force: bool,
+    /// Evict pods with emptyDir volumes, and lose that data [default: true for check, false for drain]
+    #[arg(long, alias = "delete-local-data", num_args = 0..=1, require_equals = true, default_missing_value = "true",
+        value_name = "BOOL", hide_possible_values = true)]
+    pub delete_emptydir_data: Option<bool>,
+    /// Delete pods instead of evicting them. This ignores disruption budgets
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true",
+        action = ArgAction::Set, value_name = "BOOL", hide_possible_values = true, hide_default_value = true)]
+    pub disable_eviction: bool,
+    /// Accepted for kubectl's sake. DaemonSet pods are always skipped
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL",
+        hide_possible_values = true)]
+    pub ignore_daemonsets: Option<bool>,
+    /// Move only the pods with these labels
+    #[arg(long, value_name = "SELECTOR", value_parser = remuda_config::parse_selector)]
+    pub pod_selector: Option<Selector>,
+    /// Stop waiting for a pod this long after its grace period. 0 waits until the deadline
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    pub skip_wait_for_delete_timeout: u32,
+    /// Give a one-replica Deployment a second ready pod before its first goes
+    #[arg(long)]
+    pub surge_lone_replicas: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub nodes: NodeArgs,
+    /// Judge the chosen nodes one by one, not as one drain
+    #[arg(long)]
+    pub each: bool,
+    #[command(flatten)]
+    pub pods: PodArgs,
+    /// The form of the report
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: ReportFormat,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+#[derive(Debug, Args)]
+pub struct DrainArgs {
+    #[command(flatten)]
+    pub nodes: NodeArgs,
+    #[command(flatten)]
+    pub pods: PodArgs,
+    /// Seconds that each pod gets to stop. Negative means the pod's own setting
+    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
+    pub grace_period: i32,
+    /// Give up on the whole drain after this long, such as 10m. With 0, give up after 15m without progress
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
+    pub timeout: Duration,
+    /// How long a node stays out of load balancers before its pods go, if the cluster has any [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub load_balancer_wait: Option<Duration>,
+    /// How many pods of a workload with no budget may be down at once [default: 25%]
+    #[arg(long, value_name = "COUNT|PERCENT", value_parser = amount)]
+    pub unbudgeted_max_unavailable: Option<Amount>,
+    /// Only rehearse
+    #[arg(long, value_enum, num_args = 0..=1, require_equals = true, default_value = "none",
+        default_missing_value = "client", value_name = "MODE")]
+    pub dry_run: DryRun,
+    /// Accepted for kubectl's sake. Lists are always paged
+    #[arg(long, hide = true)]
+    pub chunk_size: Option<u64>,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+fn amount(text: &str) -> Result<Amount, &'static str> {
+    Amount::parse(text).ok_or("write a count or a percentage, such as 2 or 25%")
+}

@@ -1,0 +1,94 @@
+//! Keeps `docs/reference/commands.md` what the parser says.
+
+use std::{env, fs};
+
+use clap::{Arg, Command};
+
+use super::help;
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/commands.md");
+const HEAD: &str = "<!-- Made from crates/remuda/src/args. To rewrite it: REMUDA_REWRITE=1 scripts/test reference -->
+
+# Command reference
+
+[Using the commands](../commands.md) has the exit codes, the events and the environment.
+";
+
+/// The page under `docs/` that explains a command.
+fn page_of(path: &str) -> Option<&'static str> {
+    Some(match path {
+        "check" => "check.md",
+        "drain" => "rollouts.md#drain",
+        "init" | "validate" | "render schema" => "fleet.md",
+        "import" => "eksctl.md#import",
+        "plan" => "plans.md",
+        "apply" => "rollouts.md",
+        "status" | "pause" | "resume" | "rollback" => "rollouts.md#pause-resume-and-rollback",
+        "snapshot" => "snapshots.md",
+        "rotate" => "rotate.md",
+        "migrate" => "migrate.md",
+        "serve" => "operator.md",
+        "certify" => "autoscaler.md#tls",
+        "render iam" => "iam.md",
+        "render hardware" => "bare-metal.md#hardwarecsv",
+        "render capi" => "cluster-api.md",
+        "render autoscaler" => "autoscaler.md#deploying",
+        "render operator" => "operator.md#installing",
+        _ => return None,
+    })
+}
+
+fn row(arg: &Arg) -> String {
+    let value = arg.get_value_names().and_then(<[_]>::first).filter(|_| arg.get_action().takes_values());
+    let long = arg.get_long().map(|long| match value {
+        Some(value) if arg.is_require_equals_set() => format!("--{long}[={value}]"),
+        Some(value) => format!("--{long} {value}"),
+        None => format!("--{long}"),
+    });
+    let aliases = arg.get_visible_aliases().into_iter().flatten().map(|it| format!("--{it}"));
+    let name = long.or(value.map(ToString::to_string));
+    let names = arg.get_short().map(|it| format!("-{it}")).into_iter().chain(name).chain(aliases);
+    let quoted = |items: &mut dyn Iterator<Item = String>| Vec::from_iter(items.map(|it| format!("`{it}`"))).join(", ");
+
+    let help = arg.get_help().unwrap().to_string();
+    let (about, stated) = help.split_once(" [default: ").unwrap_or((&help, ""));
+    let choices = arg.get_possible_values().into_iter().filter(|_| value.is_some() && !arg.is_hide_possible_values_set());
+    let choices = quoted(&mut choices.map(|it| it.get_name().to_owned()));
+    let choices = if choices.is_empty() { choices } else { format!(" Values: {choices}.") };
+    let default = match arg.get_default_values() {
+        _ if arg.is_required_set() => "required".to_owned(),
+        [default] if value.is_some() => format!("`{}`", default.display()),
+        _ => stated.trim_end_matches(']').replace('$', "\\$").replace('~', "\\~"),
+    };
+    let cells = [quoted(&mut { names }), default, format!("{about}.{choices}")];
+    format!("| {} |\n", cells.map(|it| it.replace('|', "\\|")).join(" | "))
+}
+
+fn table<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
+    let is_shown = |it: &&Arg| !it.is_hide_set() && !["help", "version"].contains(&it.get_id().as_str());
+    let rows = String::from_iter(args.filter(is_shown).map(row));
+    if rows.is_empty() { rows } else { format!("\n| Argument | Default | Meaning |\n|---|---|---|\n{rows}") }
+}
+
+fn section(path: &str, command: &Command) -> String {
+    let about = command.get_long_about().or(command.get_about()).unwrap().to_string().replace("\n\n", ". ");
+    let aliases = String::from_iter(command.get_visible_aliases().map(|it| format!(" It is also called `{it}`.")));
+    let more = page_of(path).map(|page| format!(" [More](../{page}).")).unwrap_or_default();
+    let flags = table(command.get_arguments().filter(|it| !it.is_global_set()));
+    let (about, script) = (about.trim_end_matches('.'), help::script(path, "remuda"));
+    format!("\n## {path}\n\n{about}.{aliases}{more}\n\n```sh\n{script}\n```\n{flags}")
+}
+
+#[test]
+fn the_reference_is_current() {
+    let commands = help::commands();
+    let ((_, program), commands) = commands.split_first().unwrap();
+    let links = commands.iter().map(|(path, _)| format!("[`{path}`](#{})", path.replace(' ', "-")));
+    let mut page = format!("{HEAD}\n{}\n", Vec::from_iter(links).join(",\n"));
+    page += &format!("\n## Flags of every command\n{}", table(program.get_arguments()));
+    page.extend(commands.iter().map(|(path, command)| section(path, command)));
+    if env::var_os("REMUDA_REWRITE").is_some() {
+        fs::write(PAGE, &page).unwrap();
+    }
+    assert!(fs::read_to_string(PAGE).unwrap() == page, "run: REMUDA_REWRITE=1 scripts/test reference");
+}

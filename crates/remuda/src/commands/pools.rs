@@ -1,0 +1,20 @@
+//! The names that `--pool` takes.
+
+use std::collections::BTreeSet;
+
+use remuda_core::fleet::Fleet;
+use remuda_core::record::Record;
+
+use crate::exit::{Failure, Result};
+
+/// Refuses a name that is neither in the file nor on record.
+pub fn check_known(named: &[String], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
+    let written = file.into_iter().flat_map(|it| &it.pools).map(|pool| &pool.name);
+    let known = BTreeSet::from_iter(written.chain(record.into_iter().flat_map(|it| it.pools.keys())).map(String::as_str));
+    let Some(name) = named.iter().find(|name| !known.contains(name.as_str())) else { return Ok(()) };
+    let all = match Vec::from_iter(known.iter().copied().take(20)).join(", ") {
+        names if names.is_empty() => "it has no pools".to_owned(),
+        names => format!("pass --pool once for each that you want, such as {names}"),
+    };
+    Err(Failure::invalid(format!("the Fleet has no pool named `{name}`; {}", remuda_config::suggest(name, known, all))))
+}

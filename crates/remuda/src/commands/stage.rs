@@ -1,0 +1,94 @@
+//! The reads that `plan` and `apply` both begin with.
+
+use remuda_core::fleet::Fleet;
+use remuda_core::intent::Options;
+use remuda_core::supply::Server;
+use remuda_core::version::{Skew, skew};
+use remuda_engine::{Cluster, Prepared, prepare};
+use remuda_sim::{Cloud, Simulation};
+use serde_json::Value;
+
+use super::{hardware, pools};
+use crate::args::{ClusterArgs, FleetArgs};
+use crate::exit::{Failure, Result};
+use crate::source::{Live, Provider, Reading};
+use crate::{console, files, source};
+
+/// A file, and the cluster that it is meant for.
+pub struct Input {
+    pub fleet: Fleet,
+    /// The file's own objects, if it is EKS Anywhere's.
+    pub anywhere: Vec<Value>,
+    pub live: Option<Box<dyn Live>>,
+    pub reading: Reading,
+    /// Those of `--hardware`.
+    pub servers: Option<Vec<Server>>,
+}
+
+/// A Fleet, compared with its cluster and ready to be rehearsed.
+pub struct Staged {
+    pub fleet: Fleet,
+    pub prepared: Prepared,
+    pub simulation: Simulation,
+    /// `None` on a snapshot.
+    pub real: Option<(Box<dyn Live>, Provider)>,
+}
+
+impl FleetArgs {
+    pub fn options(&self) -> Options {
+        Options { prune: self.prune, update_images: self.update_images, retry: self.retry, pools: self.pool.clone() }
+    }
+
+    /// Reads the files and the cluster.
+    pub fn read(&self, cluster: &ClusterArgs) -> Result<Input> {
+        let (fleet, file) = files::fleet_and_file(&self.file)?;
+        let live = source::connect(cluster)?;
+        let reading = source::read(cluster, live.as_deref())?;
+        pools::check_known(&self.pool, Some(&fleet), reading.state.records.get(&fleet.name))?;
+        let servers = self.hardware.as_deref().map(|path| hardware::servers(path, &reading.state, &fleet.name));
+        Ok(Input { fleet, anywhere: file.anywhere_objects(), live, reading, servers: servers.transpose()? })
+    }
+
+    /// Does every other read that a plan needs.
+    pub fn stage(&self, Input { fleet, live, reading, servers, .. }: Input) -> Result<Staged> {
+        let Some(live) = live else {
+            let version = reading.newest_kubelet();
+            let mut simulation = reading.simulate_with(&fleet, servers)?;
+            let unchecked = "Cluster API's objects were not read: no pause, CRD or feature gate was checked.";
+            simulation.assumptions.extend(fleet.cluster_api.as_ref().map(|_| unchecked.to_owned()));
+            let Simulation { cluster: copy, backend, .. } = &mut simulation;
+            let prepared = prepare(&fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
+            let prepared = prepared.map_err(Failure::invalid)?;
+            return Ok(Staged { fleet, prepared, simulation, real: None });
+        };
+        let (provider, prepared) = console::busy("Reading the machines", || {
+            let mut provider = live.provider(&fleet, &reading.state)?;
+            console::detail(|| format!("Using {}", provider.description));
+            let mut chosen = fleet.clone();
+            chosen.pools.retain(|pool| self.options().covers(&pool.name));
+            refuse_newer_kubelets(&chosen, &provider.version)?;
+            let seen = (&reading.state, Some(provider.version.as_str()));
+            let prepared = prepare(&fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
+            Ok::<_, Failure>((provider, prepared))
+        })?;
+        let simulation = reading.simulate(Some(&fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
+        Ok(Staged { fleet, prepared, simulation, real: Some((live, provider)) })
+    }
+}
+
+/// Comes before any look-up, as the image of such a version may not even exist.
+pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
+    for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.machine.ami_type.is_some()) {
+        if let Some(version) =
+            pool.machine.kubernetes_version.as_ref().filter(|it| skew(it, control_plane) == Skew::Ahead)
+        {
+            return Err(Failure::invalid(format!(
+                "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \
+                 upgrade the control plane first",
+                pool.name
+            )));
+        }
+    }
+    Ok(())
+}
+

@@ -1,0 +1,79 @@
+//! `status`.
+
+use std::sync::Arc;
+
+use remuda_core::cloud::Inventory;
+use remuda_core::fleet::Fleet;
+use remuda_core::state::ClusterState;
+use remuda_core::status::{add_health, add_servers};
+use remuda_report::text;
+use remuda_sim::Cloud;
+
+use super::pools;
+use crate::args::{ClusterArgs, Format, StatusArgs};
+use crate::exit::{Code, Failure, Result};
+use crate::source::{Live, is_managed, specs_in_use};
+use crate::{console, source};
+
+pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
+    let (file, live) = (args.which.load()?, source::connect(cluster)?);
+    let reading = source::read(cluster, live.as_deref())?;
+    reading.notes.iter().for_each(console::note);
+    let name = args.which.name(file.as_ref(), &reading.state)?;
+    pools::check_known(named, file.as_ref(), reading.state.records.get(&name))?;
+    let writer = live.as_ref().and_then(|it| it.writer(&name));
+    let mut status = remuda_core::status::status(&name, file.as_ref(), &reading.state, writer);
+    let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
+    let specs = Vec::from_iter(specs_in_use(&fleet, &reading.state).filter(|it| it.takes_servers()));
+    if !specs.is_empty() {
+        let saved = || {
+            Ok(Arc::clone(
+                Cloud::of_snapshot(None, &mut reading.state.clone(), reading.cloud.as_ref())
+                    .map_err(Failure::invalid)?
+                    .inventory(),
+            ))
+        };
+        match live.as_ref().map_or_else(saved, |live| live.servers(&fleet, &reading.state)) {
+            Ok(inventory) => {
+                add_servers(&mut status, inventory.servers.as_deref().unwrap_or_default(), &specs);
+                add_health(&mut status, &inventory);
+            }
+            Err(failure) => console::note(format!("cannot read the servers: {}", failure.message)),
+        }
+    }
+    match live.map(|live| groups_of(live.as_ref(), &name, &reading.state)) {
+        Some(Ok(inventory)) => {
+            // Those of a Fleet that also has servers include the groups that were added above.
+            status.pools.iter_mut().filter(|_| inventory.servers.is_some()).for_each(|pool| pool.health.clear());
+            add_health(&mut status, &inventory);
+        }
+        Some(Err(failure)) => console::note(format!("cannot read the groups' health: {}", failure.message)),
+        None => {}
+    }
+    status.pools.retain(|pool| named.is_empty() || named.contains(&pool.name));
+    match args.output {
+        Format::Text => console::print(&text::status(&status, console::style())),
+        Format::Json => console::print_json(&status),
+    }
+    reading.save(cluster)?;
+    Ok(Code::Done)
+}
+
+/// A Fleet's groups, if it has any that report their health. Other Fleets need no cloud credentials here.
+fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<Inventory>> {
+    let Some(record) = state.records.get(name) else { return Ok(Arc::default()) };
+    let generations = record.pools.values().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
+    if !generations.map(|generation| &generation.spec).any(is_managed) {
+        return Ok(Arc::default());
+    }
+    let fleet = fleet_on_record(name, state);
+    console::busy("Reading the groups", || Ok(live.provider(&fleet, state)?.backend.list(&[])?))
+}
+
+/// As much of a Fleet as finds its machines.
+fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
+    let (aws, cluster_api) =
+        state.records.get(name).map(|it| (it.aws.clone(), it.cluster_api.clone())).unwrap_or_default();
+    Fleet { name: name.to_owned(), aws, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
+}
+
