@@ -85,7 +85,8 @@ pub(crate) fn group_of(api_version: &str) -> &str {
 /// Whether an unknown kind is more likely a slip, such as `pod`. Skipping that would hide the object.
 pub(crate) fn is_misspelt(api_version: &str, name: &str) -> bool {
     let resembles = |own: Api| {
-        (is_slip(name, own.kind) || is_one_edit(name.as_bytes(), own.kind.as_bytes())) && kind_named(api_version, own.kind).is_some()
+        (is_slip(name, own.kind) || is_one_edit(name.as_bytes(), own.kind.as_bytes()))
+            && kind_named(api_version, own.kind).is_some()
     };
     !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || ALL_KINDS.into_iter().map(api).any(resembles)
 }

@@ -77,7 +77,12 @@ impl Site for Account {
         let nodegroups = front.nodegroups().into_iter().map(|it| it["nodegroupName"].to_string());
         let profiles = self.world.profiles().into_iter().map(|it| it["InstanceProfileName"].to_string());
         let own_profiles = profiles.filter(|name| name.contains("remuda"));
-        groups.chain(nodegroups).chain(own_profiles).chain(self.world.templates()).chain(front.forced_removals()).collect()
+        groups
+            .chain(nodegroups)
+            .chain(own_profiles)
+            .chain(self.world.templates())
+            .chain(front.forced_removals())
+            .collect()
     }
 }
 

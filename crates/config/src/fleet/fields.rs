@@ -24,8 +24,13 @@ pub static FLEET: Shape = Record(&[&[
 const IGNORED: &str = "Accepted as on any Kubernetes object, and ignored.";
 
 const METADATA: &[Field] = &[
-    Field::new("name", Text(&FLEET_NAME), "Up to 63 lower-case letters, digits, `-` and `.`. It marks the machines that the Fleet owns, so a \
-         renamed Fleet does not own the old ones.").required(),
+    Field::new(
+        "name",
+        Text(&FLEET_NAME),
+        "Up to 63 lower-case letters, digits, `-` and `.`. It marks the machines that the Fleet owns, so a \
+         renamed Fleet does not own the old ones.",
+    )
+    .required(),
     Field::new("namespace", Anything, IGNORED),
     Field::new("labels", Anything, IGNORED),
     Field::new("annotations", Anything, IGNORED),
@@ -43,11 +48,19 @@ const METADATA: &[Field] = &[
 ];
 
 const SPEC: &[Field] = &[
-    Field::new("pools", List(&Record(&[POOL_ONLY, MACHINE, SETTINGS])), "The node pools, in the order in which they roll. Write `[]` to prune the last one.")
-        .required()
-        .known_as(&["nodePools", "nodeGroups", "managedNodeGroups", "workerNodes"]),
-    Field::new("kubernetesVersion", Text(&VERSION), "The nodes' minor version, such as \"1.34\". Default: the cluster's.")
-        .known_as(&["version", "k8sVersion"]),
+    Field::new(
+        "pools",
+        List(&Record(&[POOL_ONLY, MACHINE, SETTINGS])),
+        "The node pools, in the order in which they roll. Write `[]` to prune the last one.",
+    )
+    .required()
+    .known_as(&["nodePools", "nodeGroups", "managedNodeGroups", "workerNodes"]),
+    Field::new(
+        "kubernetesVersion",
+        Text(&VERSION),
+        "The nodes' minor version, such as \"1.34\". Default: the cluster's.",
+    )
+    .known_as(&["version", "k8sVersion"]),
     Field::new("aws", Record(&[AWS]), "Where the machines live. Any pool on AWS needs it."),
     Field::new("maxParallelPools", Count(1, 1000), "How many pools may replace or remove nodes at once. Default: 1."),
     Field::new(
@@ -77,12 +90,25 @@ const AWS: &[Field] = &[
 ];
 
 pub(super) const POOL_ONLY: &[Field] = &[
-    Field::new("name", Text(&POOL_NAME), "Up to 63 lower-case letters, digits and `-`. Its nodes carry it as `remuda.dev/pool`. A new name is a \
-         new pool, and `--prune` deletes the old one.").required(),
-    Field::new("replaces", Map(&LABEL_KEY, &LABEL_VALUE), "Labels of existing nodes. Nodes that have them all are drained and removed as the pool's own become \
-         ready."),
-    Field::new("adopts", Text(&GROUP), "An existing group of the pool's backend. If its machines are what the pool describes, it becomes the \
-         pool's own and no node is replaced. Otherwise `replaces`, which it needs, takes the nodes over."),
+    Field::new(
+        "name",
+        Text(&POOL_NAME),
+        "Up to 63 lower-case letters, digits and `-`. Its nodes carry it as `remuda.dev/pool`. A new name is a \
+         new pool, and `--prune` deletes the old one.",
+    )
+    .required(),
+    Field::new(
+        "replaces",
+        Map(&LABEL_KEY, &LABEL_VALUE),
+        "Labels of existing nodes. Nodes that have them all are drained and removed as the pool's own become \
+         ready.",
+    ),
+    Field::new(
+        "adopts",
+        Text(&GROUP),
+        "An existing group of the pool's backend. If its machines are what the pool describes, it becomes the \
+         pool's own and no node is replaced. Otherwise `replaces`, which it needs, takes the nodes over.",
+    ),
 ];
 
 const NEVER_DEFAULTS: &[Field] = &[
@@ -97,36 +123,57 @@ fn no_default() -> Fault {
 
 /// The fields that make up a pool's generation.
 pub(super) const MACHINE: &[Field] = &[
-    Field::new("backend", Text(&BACKEND), "What launches the machines: a managed node group, Auto Scaling groups, single instances or bare metal. \
-         Default: `ec2` with `image`, otherwise `eks`."),
-    Field::new("kubernetesVersion", Text(&VERSION), "Picks the image of an `amiType`. It may trail the Fleet's, and not lead it. With `image`, a change \
-         replaces nothing. Default: the Fleet's.").known_as(&["version"]),
-    Field::new("instanceTypes", List(&Text(&INSTANCE_TYPE)), "EC2 instance types, all of one architecture. A pool on AWS needs one, unless its `launchTemplate` has \
-         it.")
-        .known_as(&["machineType"]),
-    Field::new("amiType", Text(&AMI_TYPE), "An image family that EKS publishes. Excludes `image`. Default: `BOTTLEROCKET_x86_64` on `eks`, and \
-         otherwise standard AL2023 for the instance types' architecture.")
-        .known_as(&["amiFamily"]),
-    Field::new("image", Text(&IMAGE), "An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.").known_as(&[
-        "ami",
-        "amiId",
-        "imageId",
-        "nodeImage",
-    ]),
+    Field::new(
+        "backend",
+        Text(&BACKEND),
+        "What launches the machines: a managed node group, Auto Scaling groups, single instances or bare metal. \
+         Default: `ec2` with `image`, otherwise `eks`.",
+    ),
+    Field::new(
+        "kubernetesVersion",
+        Text(&VERSION),
+        "Picks the image of an `amiType`. It may trail the Fleet's, and not lead it. With `image`, a change \
+         replaces nothing. Default: the Fleet's.",
+    )
+    .known_as(&["version"]),
+    Field::new(
+        "instanceTypes",
+        List(&Text(&INSTANCE_TYPE)),
+        "EC2 instance types, all of one architecture. A pool on AWS needs one, unless its `launchTemplate` has \
+         it.",
+    )
+    .known_as(&["machineType"]),
+    Field::new(
+        "amiType",
+        Text(&AMI_TYPE),
+        "An image family that EKS publishes. Excludes `image`. Default: `BOTTLEROCKET_x86_64` on `eks`, and \
+         otherwise standard AL2023 for the instance types' architecture.",
+    )
+    .known_as(&["amiFamily"]),
+    Field::new("image", Text(&IMAGE), "An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.")
+        .known_as(&["ami", "amiId", "imageId", "nodeImage"]),
     Field::new("os", Text(&OS), "How `image` joins the cluster. Default: `al2023`, or what `amiType` implies."),
     Field::new("nodeRole", Text(&ROLE), "The nodes' IAM role, by name or ARN.").known_as(&[
         "role",
         "iamRole",
         "nodeRoleArn",
     ]),
-    Field::new("createRole", Either(&Flag, &Record(&[NEW_ROLE])), "Whether remuda creates the role, under the name in `nodeRole` if there is one. Excludes \
-         `instanceProfile`. A change to its fields replaces no node. Default: false.")
-        .known_as(&["createIam"]),
+    Field::new(
+        "createRole",
+        Either(&Flag, &Record(&[NEW_ROLE])),
+        "Whether remuda creates the role, under the name in `nodeRole` if there is one. Excludes \
+         `instanceProfile`. A change to its fields replaces no node. Default: false.",
+    )
+    .known_as(&["createIam"]),
     Field::new("instanceProfile", Text(&PROFILE), "The nodes' instance profile, by name or ARN.")
         .known_as(&["iamInstanceProfile"]),
     Field::new("disk", Record(&[DISK]), "The root disk.").known_as(&["rootVolume", "rootDisk"]),
-    Field::new("volumes", List(&Record(&[DEVICE_NAME, DISK])), "More disks. Each has a `device` and the fields of `disk`, and needs `sizeGiB`.")
-        .known_as(&["extraVolumes", "additionalVolumes"]),
+    Field::new(
+        "volumes",
+        List(&Record(&[DEVICE_NAME, DISK])),
+        "More disks. Each has a `device` and the fields of `disk`, and needs `sizeGiB`.",
+    )
+    .known_as(&["extraVolumes", "additionalVolumes"]),
     Field::new("spot", Either(&Flag, &Record(&[SPOT])), "`true` for spot machines only, or a mix. Default: false.")
         .known_as(&["capacityType"]),
     Field::new("subnets", List(&Text(&SUBNET)), "Subnet ids. Default: the cluster's.").known_as(&["subnetIds"]),
@@ -154,47 +201,79 @@ pub(super) const MACHINE: &[Field] = &[
         Map(&LABEL_KEY, &LABEL_VALUE),
         "Labels that a server's Hardware must have. Only for `tinkerbell`.",
     ),
-    Field::new("hardwareAffinity", Record(&[AFFINITY]), "Which Hardware to use, and which first. Only for `tinkerbell`."),
+    Field::new(
+        "hardwareAffinity",
+        Record(&[AFFINITY]),
+        "Which Hardware to use, and which first. Only for `tinkerbell`.",
+    ),
     Field::new("install", Record(&[INSTALL]), "How the image gets onto a server. Only for `tinkerbell`."),
 ];
 
 /// The fields that change with no node replaced.
 pub(super) const SETTINGS: &[Field] = &[
-    Field::new("size", Either(&NODES, &Record(&[RANGE])), "A count of nodes, or a range if an autoscaler owns the count. Surplus nodes are drained first. Every \
-         pool needs one.")
-        .known_as(&["replicas", "count", "quantity", "desiredCapacity", "desiredSize"]),
-    Field::new("zones", List(&Text(&ZONE)), "Zones of the cluster's region. Nodes in a zone that leaves the list are drained and removed. Default: \
-         each zone with a subnet.").known_as(&[
-        "availabilityZones",
-        "az",
-        "azs",
-    ]),
+    Field::new(
+        "size",
+        Either(&NODES, &Record(&[RANGE])),
+        "A count of nodes, or a range if an autoscaler owns the count. Surplus nodes are drained first. Every \
+         pool needs one.",
+    )
+    .known_as(&["replicas", "count", "quantity", "desiredCapacity", "desiredSize"]),
+    Field::new(
+        "zones",
+        List(&Text(&ZONE)),
+        "Zones of the cluster's region. Nodes in a zone that leaves the list are drained and removed. Default: \
+         each zone with a subnet.",
+    )
+    .known_as(&["availabilityZones", "az", "azs"]),
     Field::new("labels", Map(&NODE_LABEL_KEY, &LABEL_VALUE), "Node labels.").known_as(&["nodeLabels"]),
-    Field::new("taints", List(&Either(&Text(&TAINT), &Record(&[TAINT_FIELDS]))), "Node taints. Each is `key=value:Effect`, `key:Effect` or a map."),
+    Field::new(
+        "taints",
+        List(&Either(&Text(&TAINT), &Record(&[TAINT_FIELDS]))),
+        "Node taints. Each is `key=value:Effect`, `key:Effect` or a map.",
+    ),
     Field::new("tags", Map(&TAG_KEY, &TAG_VALUE), "AWS tags."),
     Field::new("targetGroups", List(&Text(&TARGET_GROUP)), "The ARNs of load balancer target groups to join.")
         .known_as(&["targetGroupArns"]),
-    Field::new("capacity", Map(&RESOURCE, &QUANTITY), "What pods can use on one node, such as `{cpu: 3920m, memory: 14Gi, pods: 58}`. It informs rehearsals and \
-         configures nothing. Default: from the instance type, or from the smallest node on a matching server."),
+    Field::new(
+        "capacity",
+        Map(&RESOURCE, &QUANTITY),
+        "What pods can use on one node, such as `{cpu: 3920m, memory: 14Gi, pods: 58}`. It informs rehearsals and \
+         configures nothing. Default: from the instance type, or from the smallest node on a matching server.",
+    ),
     Field::new("paused", Flag, "Stops all changes to the pool. Default: false."),
     Field::new("rollout", Record(&[ROLLOUT]), "How fast and how carefully nodes are replaced.")
         .known_as(&["updateConfig", "rollingUpdate"]),
     Field::new("autoscaling", Record(&[AUTOSCALING]), "How the pool is shown to Cluster Autoscaler."),
-    Field::new("hourlyPrice", Text(&HOURLY_PRICE), "What one machine costs in an hour, in any one currency. It prices a rollout in `plan`, and a node for \
-         the autoscaler.").known_as(&["price", "cost"]),
+    Field::new(
+        "hourlyPrice",
+        Text(&HOURLY_PRICE),
+        "What one machine costs in an hour, in any one currency. It prices a rollout in `plan`, and a node for \
+         the autoscaler.",
+    )
+    .known_as(&["price", "cost"]),
     Field::new("upkeep", Record(&[UPKEEP]), "Maintenance windows, repairs and a greatest age.")
         .known_as(&["maintenance"]),
 ];
 
 const NEW_ROLE: &[Field] = &[
     Field::new("ebsCsi", Flag, "Whether the role gets the EBS CSI driver's policy. Default: false."),
-    Field::new("policies", List(&Text(&POLICY)), "More policies: ARNs, or the names of AWS's own, such as `AmazonSSMManagedInstanceCore`.")
-        .known_as(&["attachPolicyARNs"]),
+    Field::new(
+        "policies",
+        List(&Text(&POLICY)),
+        "More policies: ARNs, or the names of AWS's own, such as `AmazonSSMManagedInstanceCore`.",
+    )
+    .known_as(&["attachPolicyARNs"]),
 ];
 
 const KUBELET: &[Field] = &[
-    Field::new("config", Document, "Fields of a KubeletConfiguration, merged over the image's.").known_as(&["kubeletExtraConfig"]),
-    Field::new("flags", List(&Text(&KUBELET_FLAG)), "Flags such as `--v=2`, in order, with no spaces, quotes, `$` or backticks.").known_as(&["args", "extraArgs"]),
+    Field::new("config", Document, "Fields of a KubeletConfiguration, merged over the image's.")
+        .known_as(&["kubeletExtraConfig"]),
+    Field::new(
+        "flags",
+        List(&Text(&KUBELET_FLAG)),
+        "Flags such as `--v=2`, in order, with no spaces, quotes, `$` or backticks.",
+    )
+    .known_as(&["args", "extraArgs"]),
 ];
 
 const BOOTSTRAP: &[Field] = &[
@@ -202,13 +281,21 @@ const BOOTSTRAP: &[Field] = &[
         .known_as(&["preBootstrapCommands"]),
     Field::new("after", Text(&SCRIPT), "Commands to run after the bootstrap script of AL2 or Windows.")
         .known_as(&["postBootstrapCommands"]),
-    Field::new("settings", Text(&SCRIPT), "Text that is merged over remuda's own: a whole NodeConfig on AL2023, TOML on Bottlerocket."),
+    Field::new(
+        "settings",
+        Text(&SCRIPT),
+        "Text that is merged over remuda's own: a whole NodeConfig on AL2023, TOML on Bottlerocket.",
+    ),
 ];
 
 const LAUNCH_TEMPLATE: &[Field] = &[
     Field::new("name", Text(&TEMPLATE_NAME), "The template's name. It or `id` is needed."),
     Field::new("id", Text(&TEMPLATE_ID), "The template's id. Excludes `name`."),
-    Field::new("version", Text(&TEMPLATE_VERSION), "A version's number. `$Latest` is refused. Default: its default version, looked up once."),
+    Field::new(
+        "version",
+        Text(&TEMPLATE_VERSION),
+        "A version's number. `$Latest` is refused. Default: its default version, looked up once.",
+    ),
 ];
 
 const RANGE: &[Field] = &[
@@ -217,7 +304,9 @@ const RANGE: &[Field] = &[
 ];
 
 const DEVICE_NAME: &[Field] =
-    &[Field::new("device", Text(&DEVICE), "Where the disk is attached, such as `/dev/xvdf`.").required().known_as(&["deviceName"])];
+    &[Field::new("device", Text(&DEVICE), "Where the disk is attached, such as `/dev/xvdf`.")
+        .required()
+        .known_as(&["deviceName"])];
 
 const DISK: &[Field] = &[
     Field::new("sizeGiB", DISK_NUMBER, "The size in GiB. Default: 20 for the root disk, or 50 on Windows.")
@@ -226,8 +315,12 @@ const DISK: &[Field] = &[
     Field::new("iops", DISK_NUMBER, "Provisioned IOPS, which io1 and io2 need. Default: 3,000 on gp3."),
     Field::new("throughput", DISK_NUMBER, "MiB/s, for gp3 only. Default: 125."),
     Field::new("encrypted", Flag, "Whether the disk is encrypted. Default: true."),
-    Field::new("kmsKey", Text(&KMS_KEY), "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS.")
-        .known_as(&["kmsKeyId", "encryptionKey"]),
+    Field::new(
+        "kmsKey",
+        Text(&KMS_KEY),
+        "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS.",
+    )
+    .known_as(&["kmsKeyId", "encryptionKey"]),
 ];
 
 const SPOT: &[Field] = &[
@@ -235,15 +328,23 @@ const SPOT: &[Field] = &[
         .known_as(&["onDemandBaseCapacity"]),
     Field::new("onDemandPercent", Count(0, 100), "The share of the rest that is on demand. Default: 0.")
         .known_as(&["onDemandPercentageAboveBaseCapacity"]),
-    Field::new("allocationStrategy", Text(&SPOT_STRATEGY), "How AWS chooses among spot offers. Default: price-capacity-optimized.")
-        .known_as(&["spotAllocationStrategy"]),
+    Field::new(
+        "allocationStrategy",
+        Text(&SPOT_STRATEGY),
+        "How AWS chooses among spot offers. Default: price-capacity-optimized.",
+    )
+    .known_as(&["spotAllocationStrategy"]),
     Field::new("maxPrice", Text(&PRICE), "US dollars an hour. Default: the on-demand price."),
 ];
 
 const INSTANCE_METADATA: &[Field] = &[
     Field::new("requireTokens", Flag, "Whether IMDSv2 is required. Default: true.").known_as(&["httpTokens"]),
-    Field::new("hopLimit", Count(1, 64), "Hops that a token may travel. With 1, only pods on the host network get one. Default: 2.")
-        .known_as(&["httpPutResponseHopLimit"]),
+    Field::new(
+        "hopLimit",
+        Count(1, 64),
+        "Hops that a token may travel. With 1, only pods on the host network get one. Default: 2.",
+    )
+    .known_as(&["httpPutResponseHopLimit"]),
 ];
 
 const TAINT_FIELDS: &[Field] = &[
@@ -253,9 +354,17 @@ const TAINT_FIELDS: &[Field] = &[
 ];
 
 const ROLLOUT: &[Field] = &[
-    Field::new("strategy", Text(&STRATEGY), "With `replace`, remuda grows a new generation and drains the old one. With `eksUpdate`, only on `eks`, \
-         EKS's own update makes the changes that it supports. Default: replace."),
-    Field::new("maxSurge", Text(&AMOUNT), "Extra machines allowed, as a count or a percentage of the size, rounded up. Default: 25%."),
+    Field::new(
+        "strategy",
+        Text(&STRATEGY),
+        "With `replace`, remuda grows a new generation and drains the old one. With `eksUpdate`, only on `eks`, \
+         EKS's own update makes the changes that it supports. Default: replace.",
+    ),
+    Field::new(
+        "maxSurge",
+        Text(&AMOUNT),
+        "Extra machines allowed, as a count or a percentage of the size, rounded up. Default: 25%.",
+    ),
     Field::new(
         "maxUnavailable",
         Text(&SHARE),
@@ -271,16 +380,32 @@ const ROLLOUT: &[Field] = &[
         "From launch, or a server's boot, to a Ready node that runs its DaemonSets. Default: 15m; 30m on Windows, \
          1h on bare metal.",
     ),
-    Field::new("bootTimeout", Text(&DEADLINE), "On bare metal, how long a server has to start its installer before another is tried. Default: 20m."),
-    Field::new("drainTimeout", Text(&DEADLINE), "How long draining may go on with nothing moving. The run then ends as blocked and forces nothing. \
-         Default: 15m."),
-    Field::new("loadBalancerWait", Text(&WAIT), "How long a node is out of its load balancers before its pods go, where the cluster has any. Default: \
-         30s."),
+    Field::new(
+        "bootTimeout",
+        Text(&DEADLINE),
+        "On bare metal, how long a server has to start its installer before another is tried. Default: 20m.",
+    ),
+    Field::new(
+        "drainTimeout",
+        Text(&DEADLINE),
+        "How long draining may go on with nothing moving. The run then ends as blocked and forces nothing. \
+         Default: 15m.",
+    ),
+    Field::new(
+        "loadBalancerWait",
+        Text(&WAIT),
+        "How long a node is out of its load balancers before its pods go, where the cluster has any. Default: \
+         30s.",
+    ),
     Field::new(
         "unbudgetedMaxUnavailable",
         Text(&SHARE),
         "Pods of a workload with no disruption budget that may be down at once. One always may. Default: 25%.",
     ),
-    Field::new("surgeLoneReplicas", Flag, "Whether a one-replica Deployment gets a second pod before its first goes. Default: false."),
+    Field::new(
+        "surgeLoneReplicas",
+        Flag,
+        "Whether a one-replica Deployment gets a second pod before its first goes. Default: false.",
+    ),
     Field::new("force", Flag, "Whether pods with no controller may be evicted, never to return. Default: false."),
 ];

@@ -20,15 +20,28 @@ const USER_NAME: Format = Format::new("ops", metal::user_name);
 const SSH_KEY: Format = Format::new("ssh-ed25519 AAAAC3Nz", |_| Ok(()));
 
 pub const AFFINITY: &[Field] = &[
-    Field::new("required", List(&Record(&[TERM])), "Terms of which a server must meet one, instead of `hardwareSelector`."),
-    Field::new("preferred", List(&Record(&[PREFERENCE])), "Servers that meet these are taken first. A change reimages nothing."),
+    Field::new(
+        "required",
+        List(&Record(&[TERM])),
+        "Terms of which a server must meet one, instead of `hardwareSelector`.",
+    ),
+    Field::new(
+        "preferred",
+        List(&Record(&[PREFERENCE])),
+        "Servers that meet these are taken first. A change reimages nothing.",
+    ),
 ];
 
 const TERM: &[Field] = &[Field::new("labelSelector", Record(&[SELECTOR]), "Conditions on its labels.").required()];
 
 const PREFERENCE: &[Field] = &[
     Field::new("weight", Count(1, 100), "Of those that a server meets, the last one's counts.").required(),
-    Field::new("hardwareAffinityTerm", Record(&[TERM]), "Which servers are meant, written as an item of `required` is.").required(),
+    Field::new(
+        "hardwareAffinityTerm",
+        Record(&[TERM]),
+        "Which servers are meant, written as an item of `required` is.",
+    )
+    .required(),
 ];
 
 const SELECTOR: &[Field] = &[
@@ -43,12 +56,24 @@ const EXPRESSION: &[Field] = &[
 ];
 
 pub const INSTALL: &[Field] = &[
-    Field::new("template", Either(&Text(&SCRIPT), &Document), "Your own Tinkerbell Template's `spec.data`, as text or as a map.")
-        .known_as(&["templateOverride", "workflow"]),
-    Field::new("metadataUrl", Text(&METADATA_URL), "Points the image's cloud-init at Tinkerbell's metadata service, by writing two files."),
+    Field::new(
+        "template",
+        Either(&Text(&SCRIPT), &Document),
+        "Your own Tinkerbell Template's `spec.data`, as text or as a map.",
+    )
+    .known_as(&["templateOverride", "workflow"]),
+    Field::new(
+        "metadataUrl",
+        Text(&METADATA_URL),
+        "Points the image's cloud-init at Tinkerbell's metadata service, by writing two files.",
+    ),
     Field::new("rootPartition", Count(1, 128), "The ext4 partition that those files are written to. Default: 1."),
-    Field::new("isoUrl", Text(&ISO_URL), "The installer's ISO, to boot from virtual media instead of the network. `:macAddress` stands for the \
-         server's. A change reimages nothing."),
+    Field::new(
+        "isoUrl",
+        Text(&ISO_URL),
+        "The installer's ISO, to boot from virtual media instead of the network. `:macAddress` stands for the \
+         server's. A change reimages nothing.",
+    ),
     Field::new("users", List(&Record(&[USER])), "Accounts with sudo."),
 ];
 

@@ -14,8 +14,12 @@ use crate::shape::Shape::{Count, Either, Flag, List, Map, Record, Text};
 use crate::shape::{Field, Format, Item};
 
 pub const AUTOSCALER: &[Field] = &[
-    Field::new("expanders", List(&Text(&EXPANDER)), "How it chooses a pool. Default: `least-waste`, after `priority` if a pool has one.")
-        .known_as(&["expander"]),
+    Field::new(
+        "expanders",
+        List(&Text(&EXPANDER)),
+        "How it chooses a pool. Default: `least-waste`, after `priority` if a pool has one.",
+    )
+    .known_as(&["expander"]),
     Field::new("options", Map(&OPTION, &OPTION_VALUE), "Its other flags, without the dashes.").known_as(&[
         "extraArgs",
         "args",
@@ -31,13 +35,21 @@ pub const OPERATOR: &[Field] = &[
 
 pub const AUTOSCALING: &[Field] = &[
     Field::new("groupPerZone", Flag, "Whether each zone is a node group, as zonal volumes need. Default: false."),
-    Field::new("priority", Count(1, 1_000_000), "Of the pools that would fit a pod, the autoscaler grows the one with the highest."),
+    Field::new(
+        "priority",
+        Count(1, 1_000_000),
+        "Of the pools that would fit a pod, the autoscaler grows the one with the highest.",
+    ),
 ];
 
 pub const UPKEEP: &[Field] = &[
     Field::new("windows", List(&Record(&[WINDOW])), "When `serve` may disrupt pods. Default: always.")
         .known_as(&["maintenanceWindows", "window"]),
-    Field::new("repair", Either(&Flag, &Record(&[REPAIR])), "Whether nodes that stay unready are replaced. Default: false."),
+    Field::new(
+        "repair",
+        Either(&Flag, &Record(&[REPAIR])),
+        "Whether nodes that stay unready are replaced. Default: false.",
+    ),
     Field::new("maxNodeAge", Text(&AGE), "Nodes older than this, such as `720h`, are replaced.").known_as(&[
         "maxAge",
         "expireAfter",

@@ -217,7 +217,8 @@ impl<'a> Cursor<'a> {
                 let sought = self.sought();
                 for (key, field) in self.entries() {
                     let is_moot = self.ledger.problems.borrow().is_moot(Severity::Warning, field.key_span);
-                    let known = sought.iter().map(String::as_str).take_while(|_| !is_moot && rest.len() <= limits::PROBLEMS);
+                    let known =
+                        sought.iter().map(String::as_str).take_while(|_| !is_moot && rest.len() <= limits::PROBLEMS);
                     let near = nearest(key, known).filter(|near| *near != key);
                     field.collect_unsettled(near.map(str::to_owned).or(meant.clone()), rest);
                 }

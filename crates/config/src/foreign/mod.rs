@@ -44,7 +44,10 @@ pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option
     let ledger = Ledger::new(std::mem::take(problems));
     let translation = translate(&Cursor::root(original, &ledger));
     let Some(found) = ledger.into_problems().filter(|_| translation.measure().0 <= limits::VALUES) else {
-        let message = format!("the groups, each with all that it shares, hold too much to translate: the limit is {} values", limits::VALUES);
+        let message = format!(
+            "the groups, each with all that it shares, hold too much to translate: the limit is {} values",
+            limits::VALUES
+        );
         problems.error(&Place::default(), Fault::new(message, "split the groups between several files"));
         return None;
     };

@@ -52,7 +52,10 @@ fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
         // A record's position is that of any empty lines before it.
         let rest = text.get(record.position().map_or(0, |it| it.byte() as usize)..).unwrap_or_default();
         let start = text.len() - rest.trim_start_matches('\n').len();
-        Row { number: source.position(start).0, cells: record.iter().take(limits::COLUMNS + 1).map(str::to_owned).collect() }
+        Row {
+            number: source.position(start).0,
+            cells: record.iter().take(limits::COLUMNS + 1).map(str::to_owned).collect(),
+        }
     });
     rows.filter(|row| row.cells.iter().any(|it| !it.trim().is_empty()))
 }
@@ -72,7 +75,8 @@ impl Table {
         let (_, at, separator) = candidates.min_by_key(|(named, ..)| std::cmp::Reverse(*named))?;
         let mut rows = rows(source, separator).skip(at);
         let header = rows.next()?;
-        let (columns, rows) = (header.cells.iter().map(|it| column_named(it)).collect(), rows.take(limits::SERVERS + 1).collect());
+        let (columns, rows) =
+            (header.cells.iter().map(|it| column_named(it)).collect(), rows.take(limits::SERVERS + 1).collect());
         Some(Table { columns, header, rows, ends_in_mid_line: !source.text().ends_with('\n') })
     }
 
@@ -100,7 +104,11 @@ impl Table {
     pub fn refusal(&self) -> Option<Problem> {
         let error = |at, message: String, fix| Some(problem(Severity::Error, at, "", Fault::new(message, fix)));
         if let Some(row) = self.rows.get(limits::SERVERS) {
-            return error((row.number, 1), format!("there are more than {} servers", limits::SERVERS), "split the file");
+            return error(
+                (row.number, 1),
+                format!("there are more than {} servers", limits::SERVERS),
+                "split the file",
+            );
         }
         if let Some(row) = std::iter::once(&self.header).chain(&self.rows).find(|it| it.cells.len() > limits::COLUMNS) {
             let message = format!("the row has more than {} cells", limits::COLUMNS);

@@ -45,7 +45,11 @@ impl Node {
             Value::String(text) => Node::text(span, text),
             Value::Array(items) => Node::list(span, items.iter().map(Node::of_json)),
             Value::Object(entries) => {
-                let entry = |(key, value): (&String, _)| Entry { key: key.clone(), key_span: span, value: Node::of_json(value) };
+                let entry = |(key, value): (&String, _)| Entry {
+                    key: key.clone(),
+                    key_span: span,
+                    value: Node::of_json(value),
+                };
                 Node { span, content: Content::Map(entries.iter().map(entry).collect()) }
             }
         }

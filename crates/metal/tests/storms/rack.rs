@@ -79,7 +79,8 @@ impl Rack {
             let ends_on = items(&job["spec"]["tasks"]).last().unwrap()["powerAction"] == "on";
             return if ends_on { Power::Rebooting } else { Power::Off };
         }
-        let workflows = Vec::from_iter(shelf.all("Workflow").into_iter().filter(|it| it["spec"]["hardwareRef"] == server));
+        let workflows =
+            Vec::from_iter(shelf.all("Workflow").into_iter().filter(|it| it["spec"]["hardwareRef"] == server));
         assert!(workflows.len() <= 1, "server {server} has two Workflows");
         let workflow = workflows.first().unwrap_or(&Value::Null);
         let enter = |shelf: &mut Shelf, state: &str, action: &str| {

@@ -140,7 +140,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'_, 'de, A> {
         let text = key.text();
         if let Some(field) = self.fields.iter().position(|field| *field == text) {
             self.present |= 1 << field;
-        } else if let Some(meant) = self.fields.iter().position(|field| is_slip(&text, field) && !is_plural(&text, field)) {
+        } else if let Some(meant) =
+            self.fields.iter().position(|field| is_slip(&text, field) && !is_plural(&text, field))
+        {
             self.suspect = Some((key, meant));
         }
         seed.deserialize(StrDeserializer::new(&text)).map(Some)

@@ -114,7 +114,9 @@ fn a_misspelt_field_is_not_skipped() {
 #[test]
 fn a_new_field_is_no_slip_beside_the_old_one_as_a_plural_or_from_a_server() {
     let pod = |spec| json!({"kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
-    for spec in [json!({"modeName": "a", "nodeName": "a"}), json!({"nodeNames": ["a"]}), json!({"later": {"nodeNme": 1}})] {
+    for spec in
+        [json!({"modeName": "a", "nodeName": "a"}), json!({"nodeNames": ["a"]}), json!({"later": {"nodeNme": 1}})]
+    {
         assert!(try_read(dump([pod(spec)])).is_ok());
     }
     assert_eq!(crate::pod(pod(json!({"modeName": "a"}))).node, None);

@@ -78,4 +78,3 @@ pub struct MigrateArgs {
     #[command(flatten)]
     pub run: RunArgs,
 }
-

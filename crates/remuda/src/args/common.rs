@@ -78,4 +78,3 @@ pub struct RunArgs {
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     remuda_core::time::parse_duration(text).ok_or("write a number with a unit, such as 90s, 10m or 1h30m")
 }
-

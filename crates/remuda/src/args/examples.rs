@@ -50,8 +50,12 @@ pub fn of(command: &str) -> &'static [Example] {
             ("The cluster's only Fleet", "remuda status"),
             ("One pool of one Fleet", "remuda status --fleet shop --pool general -o json"),
         ],
-        "pause" => &[("Pause the cluster's only Fleet", "remuda pause"), ("Or one of several", "remuda pause --fleet shop")],
-        "resume" => &[("Resume the cluster's only Fleet", "remuda resume"), ("Or a file's", "remuda resume -f fleet.yaml")],
+        "pause" => {
+            &[("Pause the cluster's only Fleet", "remuda pause"), ("Or one of several", "remuda pause --fleet shop")]
+        }
+        "resume" => {
+            &[("Resume the cluster's only Fleet", "remuda resume"), ("Or a file's", "remuda resume -f fleet.yaml")]
+        }
         "rollback" => &[
             ("The pools that the latest apply changed", "remuda rollback"),
             ("One pool", "remuda rollback --pool general"),
@@ -84,7 +88,9 @@ pub fn of(command: &str) -> &'static [Example] {
             ("For apply", "remuda render iam -f fleet.yaml"),
             ("For a job that only plans", "remuda render iam -f fleet.yaml --read-only"),
         ],
-        "render hardware" => &[("Register servers", "remuda render hardware -f hardware.csv -n tink | kubectl apply -f -")],
+        "render hardware" => {
+            &[("Register servers", "remuda render hardware -f hardware.csv -n tink | kubectl apply -f -")]
+        }
         "render capi" => &[("For a current Cluster API", "remuda render capi -f fleet.yaml --api-version v1beta2")],
         "render autoscaler" => &[(
             "With certificates from cert-manager",

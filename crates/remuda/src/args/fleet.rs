@@ -123,4 +123,3 @@ pub struct ImportArgs {
     #[arg(short, long, value_enum, default_value = "yaml", value_name = "FORMAT")]
     pub output: DocumentFormat,
 }
-

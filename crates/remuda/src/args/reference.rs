@@ -52,7 +52,8 @@ fn row(arg: &Arg) -> String {
 
     let help = arg.get_help().unwrap().to_string();
     let (about, stated) = help.split_once(" [default: ").unwrap_or((&help, ""));
-    let choices = arg.get_possible_values().into_iter().filter(|_| value.is_some() && !arg.is_hide_possible_values_set());
+    let choices =
+        arg.get_possible_values().into_iter().filter(|_| value.is_some() && !arg.is_hide_possible_values_set());
     let choices = quoted(&mut choices.map(|it| it.get_name().to_owned()));
     let choices = if choices.is_empty() { choices } else { format!(" Values: {choices}.") };
     let default = match arg.get_default_values() {

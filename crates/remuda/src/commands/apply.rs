@@ -78,6 +78,10 @@ fn accept(prepared: &Prepared, expected: Option<&str>) -> Result<Accepted> {
     let resumed = prepared.record.accepted.clone().filter(|it| it.destination == this.destination);
     match expected.map(str::trim) {
         None => Ok(resumed.unwrap_or(this)),
-        Some(digest) => resumed.into_iter().chain([this]).find(|it| it.digest == digest).ok_or_else(|| unexpected(&prepared.digest, digest)),
+        Some(digest) => resumed
+            .into_iter()
+            .chain([this])
+            .find(|it| it.digest == digest)
+            .ok_or_else(|| unexpected(&prepared.digest, digest)),
     }
 }

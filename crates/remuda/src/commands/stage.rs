@@ -91,4 +91,3 @@ pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
     }
     Ok(())
 }
-

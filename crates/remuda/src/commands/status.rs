@@ -76,4 +76,3 @@ fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
         state.records.get(name).map(|it| (it.aws.clone(), it.cluster_api.clone())).unwrap_or_default();
     Fleet { name: name.to_owned(), aws, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
 }
-

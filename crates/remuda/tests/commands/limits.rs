@@ -44,7 +44,11 @@ fn content_past_a_limit_is_refused_with_that_limit() {
         (VALIDATE, pools(2, "size: 50001"), "100000 nodes"),
         (VALIDATE, pools(1, &repeat(5000, "k#: v,")), "more than 1000 errors"),
         (VALIDATE, object.repeat(5001), "5000 objects"),
-        (VALIDATE, format!("{EKSCTL}{{{}}}}}\nnodeGroups:\n{}", repeat(2000, "k#: v,"), repeat(500, "- name: g#\n")), "too much to translate"),
+        (
+            VALIDATE,
+            format!("{EKSCTL}{{{}}}}}\nnodeGroups:\n{}", repeat(2000, "k#: v,"), repeat(500, "- name: g#\n")),
+            "too much to translate",
+        ),
         (VALIDATE, format!("{SERVERS}{}", "a\n".repeat(10_001)), "10000 servers"),
         (VALIDATE, format!("{SERVERS}{}\n", "a,".repeat(1000)), "1000 cells"),
         (VALIDATE, format!("{SERVERS}{}", "a\n".repeat(1000)), "more than 1000 errors"),

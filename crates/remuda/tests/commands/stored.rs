@@ -35,8 +35,12 @@ fn in_mid_rollout() -> Desk {
 fn assert_kept(then: &Value, now: &Value, path: &str) {
     let inner = |it: &Value| serde_json::from_str::<Value>(it.as_str()?).ok().filter(Value::is_object);
     match (then, inner(then).zip(inner(now))) {
-        (Value::Object(fields), _) => fields.iter().for_each(|(key, it)| assert_kept(it, &now[key], &format!("{path}.{key}"))),
-        (Value::Array(items), _) => items.iter().enumerate().for_each(|(at, it)| assert_kept(it, &now[at], &format!("{path}[{at}]"))),
+        (Value::Object(fields), _) => {
+            fields.iter().for_each(|(key, it)| assert_kept(it, &now[key], &format!("{path}.{key}")))
+        }
+        (Value::Array(items), _) => {
+            items.iter().enumerate().for_each(|(at, it)| assert_kept(it, &now[at], &format!("{path}[{at}]")))
+        }
         (_, Some((then, now))) => assert_kept(&then, &now, path),
         _ => assert_eq!(then, now, "{path}"),
     }
@@ -100,7 +104,8 @@ fn an_unchanged_fleet_plans_nothing_for_any_backend() {
 fn a_rollout_resumes_and_keeps_the_nodes_that_it_had_launched() {
     let desk = in_mid_rollout();
     let is_new = |node: &Value| node["metadata"]["labels"]["remuda.dev/generation"] == "521c63ac24-6f630c";
-    let new_nodes = || Vec::from_iter(desk.all("Node").into_iter().filter(is_new).map(|it| it["metadata"]["uid"].clone()));
+    let new_nodes =
+        || Vec::from_iter(desk.all("Node").into_iter().filter(is_new).map(|it| it["metadata"]["uid"].clone()));
     let launched = new_nodes();
     assert!(launched.len() == 1 && stages(&desk).contains(&"draining".to_owned()));
 
@@ -154,15 +159,19 @@ fn a_newer_fleet_is_refused_for_that_alone() {
 #[test]
 fn a_newer_snapshot_stops_every_command() {
     let desk = with_snapshot_edit(r#""apiVersion":"remuda.dev/v1""#, r#""apiVersion":"remuda.dev/v2""#);
-    let others = ["check", "snapshot", "status", "pause --save cluster.json"].map(|it| format!("{it} --snapshot cluster.json"));
+    let others =
+        ["check", "snapshot", "status", "pause --save cluster.json"].map(|it| format!("{it} --snapshot cluster.json"));
     assert_stops(&desk, &[PLAN, APPLY]);
     assert_stops(&desk, &others.each_ref().map(String::as_str));
 }
 
 #[test]
 fn a_newer_record_stops_its_fleet() {
-    let steering = ["status", "pause", "resume", "rollback"].map(|it| format!("{it} --snapshot cluster.json --save cluster.json"));
-    for (from, to) in [(r#"\"version\":1"#, r#"\"version\":2"#), (r#"\"startCount\""#, r#"\"later\":true,\"startCount\""#)] {
+    let steering =
+        ["status", "pause", "resume", "rollback"].map(|it| format!("{it} --snapshot cluster.json --save cluster.json"));
+    for (from, to) in
+        [(r#"\"version\":1"#, r#"\"version\":2"#), (r#"\"startCount\""#, r#"\"later\":true,\"startCount\""#)]
+    {
         let desk = with_snapshot_edit(from, to);
         assert_stops(&desk, &[PLAN, APPLY]);
         assert_stops(&desk, &steering.each_ref().map(String::as_str));

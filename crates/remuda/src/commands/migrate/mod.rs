@@ -121,4 +121,3 @@ fn check_request(args: &MigrateArgs, scene: &Scene, journal: Option<&Journal>, r
         _ => Ok(()),
     }
 }
-

@@ -181,7 +181,8 @@ impl Site {
         let fleet = Fleet { max_parallel_pools: self.parallel_pools, ..fleet(pools) };
         let Simulation { cluster, backend, .. } = &mut self.sim;
         let mut backend = WithImage(backend, &self.newest_image);
-        let prepared = prepare(&fleet, self.options.clone(), (cluster.state(), Some("1.34")), &mut backend, cluster.now());
+        let prepared =
+            prepare(&fleet, self.options.clone(), (cluster.state(), Some("1.34")), &mut backend, cluster.now());
         (fleet, prepared.unwrap())
     }
 
