@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cloud::{Launch, Owned, zones_in};
+use crate::cloud::{Group, Launch, Owned, zones_in};
 use crate::generation::{Generation, is_under};
 use crate::record::PoolRecord;
 use crate::version::minor_of;
@@ -62,6 +62,17 @@ pub(crate) fn note(backend: &str) -> String {
          It keeps disruption budgets. It does not keep maxSurge, the canary, the waits for load balancers and \
          volumes, or the pace of workloads with no budget, and `pause` and `rollback` do not stop it."
     )
+}
+
+/// What a plan says of a group that stays in generation `target` after its update to another has failed.
+pub(crate) fn note_on_mixed(group: &Group, pool: &str, target: &str) -> Option<String> {
+    group.owned.as_ref().filter(|it| it.pool == pool && it.generation == target)?;
+    let failed = group.handover.as_ref().filter(|it| it.failure.is_some())?;
+    Some(format!(
+        "An update of group {} to generation {} failed, and machines that it launched may remain. They are taken to be \
+         of the group's generation, and go when that is next replaced.",
+        group.id, failed.generation
+    ))
 }
 
 impl Obstacle {

@@ -200,6 +200,8 @@ pub fn adopt<E>(
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
             (entry.revision, record.revision) = (revision, revision);
         }
+        let mixed = |group| handover::note_on_mixed(group, &pool.name, &target.name);
+        goal.notes.extend(existing.inventory.groups.iter().filter_map(mixed));
         goal.is_refused = entry.failure_of(&target.name).is_some();
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {

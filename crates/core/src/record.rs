@@ -169,7 +169,7 @@ pub struct Progress {
     pub asked: BTreeMap<String, u32>,
     /// The generation whose groups `asked` speaks of. Empty if there is no target, and `None` for a fixed size.
     pub asked_of: Option<String>,
-    /// For an autoscaled pool, other machines launched since the start and already added to `live_target`.
+    /// For an autoscaled pool, other machines launched around or since the start, and already counted in `live_target`.
     pub latecomers: Vec<String>,
     /// For an autoscaled pool, how many pods its size is known to hold.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,6 @@
 //! Kubernetes' rules for a kubelet's version.
 
-/// The last minor version that EKS has an Amazon Linux 2 image for.
+/// The last minor version that an Amazon Linux 2 image is published for.
 pub const LAST_WITH_AL2: u32 = 32;
 
 /// How a kubelet's version stands to the control plane's.

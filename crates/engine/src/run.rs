@@ -9,6 +9,7 @@ use remuda_core::decide::{Decision, End, Memory, Observed, Task, Wait, decide, r
 use remuda_core::event::{Event, Headway};
 use remuda_core::finding::Blocker;
 use remuda_core::intent::foreign_machines;
+use remuda_core::model::{Node, NodeEdit, Stage};
 use remuda_core::step::ClusterStep;
 use remuda_core::time::{Time, spell};
 
@@ -208,7 +209,7 @@ impl Run<'_> {
 
         let waiting =
             Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
-        self.confirm_drained(&decision)?;
+        self.confirm_emptied(&decision)?;
         for notice in std::mem::take(&mut decision.notices) {
             if self.noticed.insert(format!("{notice:?}")) {
                 self.report(&notice);
@@ -224,8 +225,9 @@ impl Run<'_> {
         Ok(decision)
     }
 
-    /// Whoever hears that a node is drained may switch it off, so that is said only after a look at the source.
-    fn confirm_drained(&mut self, decision: &Decision) -> Result<(), Fault> {
+    /// Whoever hears that a node is drained may switch it off, and a `NoExecute` taint throws out any pod that was
+    /// missed. So both come only after a look at the source.
+    fn confirm_emptied(&mut self, decision: &Decision) -> Result<(), Fault> {
         let (state, is_last) = (self.cluster.state(), decision.end == Some(End::Done));
         let news = decision.notices.iter().filter_map(|notice| match notice {
             Event::Drained { node } if is_last || !self.noticed.contains(&format!("{notice:?}")) => {
@@ -233,7 +235,13 @@ impl Run<'_> {
             }
             _ => None,
         });
-        let premises = Vec::from_iter(news.map(|node| Premise::of(state, node)));
+        let cleared = decision.cluster.iter().filter_map(|(step, _)| {
+            let ClusterStep::EditNode { name, edits, .. } = step else { return None };
+            let is_clearing = |node: &Node| node.marks.as_ref().is_some_and(|it| it.stage == Stage::Clearing);
+            let dresses = edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. }));
+            state.node_named(name).filter(|(_, node)| dresses && is_clearing(node))
+        });
+        let premises = Vec::from_iter(news.chain(cleared).map(|node| Premise::of(state, node)));
         if premises.is_empty() { Ok(()) } else { Premise::confirm(&premises, self.cluster) }
     }
 
@@ -354,7 +362,10 @@ impl Run<'_> {
         self.memory.doubt();
         // A first conflict only means that someone else was quicker.
         if earlier.is_some() || !matches!(fault, Fault::Conflict(_)) {
-            if self.noticed.insert(error.clone()) {
+            // A brief fault is told of once, and a lasting one as often as any other wait.
+            let lasts = now - since.max(self.wait_reported.unwrap_or(since)) >= WAIT_REPORTS;
+            if self.noticed.insert(error.clone()) || lasts {
+                self.wait_reported = if lasts { Some(now) } else { self.wait_reported };
                 self.report(&Event::Retrying { error });
             }
             self.pause(RETRY_PAUSE.max((now - since) / 10), |run| run.audience.wants_stop());
@@ -377,12 +388,16 @@ impl Run<'_> {
         let last_error = loop {
             self.listing = None;
             let released = self.cluster.refresh().and_then(|()| {
-                let inventory = self.inventory().ok();
-                let decision = release(self.task, self.cluster.state(), inventory.as_deref());
-                self.act(decision)
+                let inventory = self.inventory();
+                self.act(release(self.task, self.cluster.state(), inventory.as_deref().ok()))?;
+                // Only a listing tells whether the machine of a node that was to be removed lives on.
+                let actor = self.task.actor();
+                let is_in_doubt =
+                    self.cluster.state().nodes().any(|(_, it)| it.stage_for(&actor) == Some(Stage::Removing));
+                if is_in_doubt { inventory.map(drop) } else { Ok(()) }
             });
             match released {
-                Ok(_) => return outcome,
+                Ok(()) => return outcome,
                 Err(fault) if ends_the_run(&fault) || self.cluster.now() >= deadline => break fault.to_string(),
                 // A request to stop is often why we are here.
                 Err(_) => self.pause(RETRY_PAUSE, |_| false),

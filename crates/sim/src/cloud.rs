@@ -75,7 +75,8 @@ impl Cloud {
     /// What a group launches. While it updates itself, that is already the generation that it is heading for.
     pub(crate) fn launch_in(&self, group: &Group) -> Option<&Arc<Launch>> {
         let owned = group.owned.as_ref()?;
-        let generation = group.handover.as_ref().map_or(&owned.generation, |handover| &handover.generation);
+        let running = group.handover.as_ref().filter(|handover| handover.failure.is_none());
+        let generation = running.map_or(&owned.generation, |handover| &handover.generation);
         self.launches.get(&(owned.pool.clone(), generation.clone()))
     }
 
@@ -278,7 +279,11 @@ impl Cloud {
         if let Some(group) = self.inventory.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it)) {
             return group.id.clone();
         }
-        let id = format!("{}-{}-{}-{}", self.fleet, owned.pool, owned.generation, owned.zone);
+        let mut id = format!("{}-{}-{}-{}", self.fleet, owned.pool, owned.generation, owned.zone);
+        // A group keeps its name through its own update, so a generation that returns may find that taken.
+        while self.inventory.groups.iter().any(|group| group.id == id) {
+            id.push_str("-again");
+        }
         Arc::make_mut(&mut self.inventory).groups.push(Group {
             id: id.clone(),
             owned: Some(owned),

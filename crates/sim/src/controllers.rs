@@ -33,7 +33,7 @@ impl World {
         if in_turn {
             draft.pod.name.clone_from(&entry.pod.name);
         }
-        draft.failing = self.failing.contains(&entry.pod.uid);
+        draft.failing = !entry.pod.ready && self.failing.contains(&entry.pod.uid);
         Some(draft)
     }
 

@@ -69,6 +69,7 @@ impl World {
                 update.victims.push(Victim { machine: machine.id.clone(), chosen: self.now, emptied: None });
             }
         }
+        update.victims.retain(|victim| old.iter().any(|it| it.id == victim.machine));
         for victim in &mut update.victims {
             let node = self.state.node_of_machine(&victim.machine).map(|(id, _)| id);
             match node.and_then(|id| self.evict_from(id)) {
@@ -84,7 +85,6 @@ impl World {
                 None => {}
             }
         }
-        update.victims.retain(|victim| old.iter().any(|it| it.id == victim.machine));
         Ok(old.is_empty())
     }
 

@@ -52,7 +52,7 @@
     (list "" "apps" "deployments" "get")
     (list "" "tinkerbell.org" "hardware workflows" "list")
     (list . "cluster.x-k8s.io" "clusters machinesets" "get list")
-    (list . "cluster.x-k8s.io" "machines" "get list patch")
+    (list . "cluster.x-k8s.io" "machines" "get list patch delete")
     (list . "cluster.x-k8s.io" "machinedeployments machinepools" $all)
     (list . "infrastructure.cluster.x-k8s.io" "awsmachinetemplates awsmachinepools awsmanagedmachinepools tinkerbellmachinetemplates" $all)
     (list . "bootstrap.cluster.x-k8s.io" "eksconfigs eksconfigtemplates nodeadmconfigs nodeadmconfigtemplates kubeadmconfigtemplates" $all)

@@ -7,13 +7,23 @@ use serde_json::{Value, json};
 
 use super::{CapiBackend, check_size, check_unpaused};
 use crate::cluster::machines_of;
-use crate::json::{annotation, is_deleting, label, machine_id, name, replicas, title};
+use crate::json::{annotation, is_deleting, items, label, machine_id, name, replicas, text, title};
 use crate::keys::{DELETE_MACHINE, MAX_SIZE, SET_NAME};
 
 const OUR_MARK: &str = "remuda";
 
 pub fn is_marked(machine: &Value) -> bool {
     annotation(machine, DELETE_MACHINE).is_some()
+}
+
+/// Whether a MachineSet may delete this Machine before a marked one. Older releases rank the two alike.
+fn rivals_a_mark(machine: &Value) -> bool {
+    let status = &machine["status"];
+    let is_failing =
+        |it: &Value| ["NodeHealthy", "HealthCheckSucceeded"].contains(&text(&it["type"])) && it["status"] == "False";
+    !status["nodeRef"].is_object()
+        || ["failureReason", "failureMessage"].iter().any(|field| status[field].is_string())
+        || items(&status["conditions"]).iter().any(is_failing)
 }
 
 /// Whether the size has been lowered for every marked Machine.
@@ -62,7 +72,7 @@ impl CapiBackend {
         }
         let mark = |machine: &Value, value: Option<&str>| {
             check_unpaused(machine)?;
-            self.objects.patch(machine, json!({"metadata": {"annotations": {DELETE_MACHINE: value}}})).map(drop)
+            self.objects.patch(machine, json!({"metadata": {"annotations": {DELETE_MACHINE: value}}}))
         };
         let mut others = Vec::from_iter(machines.iter().filter(|it| is_marked(it) && !doomed.contains(it)));
         // A mark that the size was never lowered for would take the place of ours.
@@ -77,7 +87,14 @@ impl CapiBackend {
                 mark(stale, None)?;
             }
         }
-        doomed.iter().filter(|it| !is_marked(it)).try_for_each(|it| mark(it, Some(OUR_MARK)))?;
+        // A Machine that is being deleted outranks all. If the run dies before the size is lowered, it is replaced.
+        let has_rival = machines.iter().any(|it| !doomed.contains(&it) && !is_marked(it) && rivals_a_mark(it));
+        for machine in doomed {
+            let marked = if is_marked(machine) { (*machine).clone() } else { mark(machine, Some(OUR_MARK))? };
+            if has_rival {
+                self.objects.delete(&marked)?;
+            }
+        }
         let left =
             if doomed.is_empty() { most } else { most.min((machines.len() - others.len() - doomed.len()) as u32) };
         if left < replicas(owner) {

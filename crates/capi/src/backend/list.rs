@@ -96,7 +96,8 @@ impl CapiBackend {
         group.health.extend(failure(&infrastructure).or_else(|| failure(owner)));
         group.launch_error = group.health.first().cloned();
         let ids = items(&owner["spec"]["providerIDList"]);
-        if infrastructure["status"]["ready"] != true && ids.is_empty() {
+        let seems_unmade = infrastructure["status"]["ready"] != true && ids.is_empty();
+        if seems_unmade && !self.has_cloud_group(owner, &infrastructure)? {
             group.busy = group.health.is_empty().then(|| "being created".to_owned());
             return Ok(Vec::new());
         }

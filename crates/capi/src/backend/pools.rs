@@ -63,6 +63,14 @@ impl CapiBackend {
         self.cloud()?.read(&group_name(infrastructure)?)?.ok_or_else(unknown)
     }
 
+    /// Whether a pool's size is the cloud's, and its group exists there. A provider that is behind does not show that.
+    pub(super) fn has_cloud_group(&mut self, owner: &Value, infrastructure: &Value) -> Result<bool, Fault> {
+        match group_name(infrastructure) {
+            Ok(name) if self.follows_cloud(owner) => Ok(self.cloud()?.read(&name)?.is_some()),
+            _ => Ok(false),
+        }
+    }
+
     /// Makes the provider follow the scaling group, and returns the pool as it is then.
     fn hold(&mut self, owner: &Value) -> Result<Value, Fault> {
         self.cloud()?;
@@ -164,7 +172,8 @@ impl CapiBackend {
 
     pub(super) fn is_pool_empty(&mut self, owner: &Value) -> Result<bool, Fault> {
         let infrastructure = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
-        if self.follows_cloud(owner) && infrastructure["status"]["ready"] == true {
+        let is_ready = infrastructure["status"]["ready"] == true;
+        if self.follows_cloud(owner) && (is_ready || self.has_cloud_group(owner, &infrastructure)?) {
             return self.read_cloud(&infrastructure).map(|real| real.desired == 0 && real.machines.is_empty());
         }
         Ok(replicas(owner) == 0 && items(&owner["spec"]["providerIDList"]).is_empty())

@@ -71,7 +71,11 @@ impl Providers {
             self.truth.running.remove(id.unwrap_or_default());
             shelf.remove(machine);
         } else if id.is_none() {
-            shelf.merge(machine, &json!({"spec": {"providerID": provider_id(&launch(&mut self.truth))}}));
+            let id = launch(&mut self.truth);
+            shelf.merge(
+                machine,
+                &json!({"spec": {"providerID": provider_id(&id)}, "status": {"nodeRef": {"name": id}}}),
+            );
         }
     }
 

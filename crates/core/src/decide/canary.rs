@@ -71,10 +71,10 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
         }
         (Canary::Probing { since, probes }, Some(_)) => {
             let state = tick.observed.state;
-            if probes
-                .iter()
-                .any(|probe| state.pod_id(&probe.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active()))
-            {
+            // A pause or an edit can change which nodes go. A probe on one that stays would never move.
+            let is_leaving = |id| pool.leaving().any(|member| member.node.is_some_and(|(node, _)| node == id));
+            let mut pods = probes.iter().filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
+            if pods.any(|it| it.pod.is_active() && it.node.is_some_and(is_leaving)) {
                 return Trial::Probing(probes);
             }
             let Some(workload) = probes.iter().find_map(|probe| unrecovered(state, probe)) else {

@@ -14,6 +14,20 @@ use crate::pool::{Origin, OwnGroup};
 /// How long a backend's update may take for each machine, and once more for its start and end.
 const TIME_PER_MACHINE: Duration = Duration::from_secs(35 * 60);
 
+/// Waits for an update that is running, wherever it leads: the file may have changed since it began, and it would
+/// replace whatever remuda removed. Returns whether there is one.
+pub(super) fn await_update(tick: &mut PoolTick<'_, '_>) -> bool {
+    let running = tick.pool.groups.iter().find_map(|own| {
+        let started = own.group.handover.as_ref().filter(|it| it.failure.is_none())?.started;
+        let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);
+        Some(Wait::Handover { group: own.group.id.clone(), deadline })
+    });
+    let is_running = running.is_some();
+    tick.out.waits.extend(running);
+    is_running
+}
+
+/// Starts the next group's update, or reports the last one's failure.
 pub(super) fn hand_over(tick: &mut PoolTick<'_, '_>) {
     let pool = tick.pool;
     let Some(launch) = pool.launch() else { return };
@@ -22,10 +36,6 @@ pub(super) fn hand_over(tick: &mut PoolTick<'_, '_>) {
     let group = own.group.id.clone();
     let is_of_this_run = |started| started > tick.observed.memory.started;
     match own.group.handover.as_ref().map(|it| (it.started, &it.failure)) {
-        Some((started, None)) => {
-            let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);
-            tick.out.waits.push(Wait::Handover { group, deadline });
-        }
         Some((started, Some(failure)))
             if is_of_this_run(started) || tick.observed.memory.delegated.contains(&group) =>
         {

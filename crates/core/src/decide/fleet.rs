@@ -166,7 +166,7 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
         release_members(tick);
         return is_idle(tick.out);
     }
-    if in_place::adopt(tick) {
+    if in_place::adopt(tick) || delegate::await_update(tick) {
         return false;
     }
     if pool.is_handed_over() {
@@ -195,8 +195,7 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
 
 fn begin(tick: &mut PoolTick<'_, '_>) {
     let pool = tick.pool;
-    let mut progress = Progress { started: tick.observed.now, start_count: pool.alive(), ..Progress::default() };
-    (progress.live_target, progress.pods) = (pool.shares(), outgrown::demand(tick.observed.state, pool));
+    let progress = Progress { pods: outgrown::demand(tick.observed.state, pool), ..pool.opening(tick.observed.now) };
     let event =
         Event::PoolStarted { pool: tick.name(), generation: pool.launch().map(|it| it.generation.name.clone()) };
     tick.write(Some(event), |entry| entry.rollout = Some(progress));
@@ -239,7 +238,8 @@ fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
 
 /// Returns whether no member had marks left to lift.
 fn release_members(tick: &mut PoolTick<'_, '_>) -> bool {
-    let marked = tick.pool.members.iter().filter(|member| member.stage.is_some() && member.is_alive());
+    let marked =
+        tick.pool.members.iter().filter(|it| it.stage.is_some_and(|stage| stage != Stage::Removing || it.is_alive()));
     let nodes: Vec<_> = marked.filter_map(|member| member.node).collect();
     nodes.iter().for_each(|(_, node)| tick.out.release(node, false));
     nodes.is_empty()

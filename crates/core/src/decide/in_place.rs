@@ -158,7 +158,8 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
         }
         let taints = outfit.evicting_taints(node);
         match (outfit.edits_for(node), member.stage) {
-            (Some(edits), Some(Stage::Clearing)) => clearing.push((id, node, taints, edits)),
+            // If someone lifts the cordon, evicted pods come straight back.
+            (Some(edits), Some(Stage::Clearing)) if node.unschedulable => clearing.push((id, node, taints, edits)),
             (Some(_), _) if !taints.is_empty() => tick.out.enter(node, tick.actor, Stage::Clearing, now),
             (Some(edits), _) => {
                 tick.out.edit(node, edits, member.serving.then(|| Event::NodeUpdated { node: node.name.clone() }))

@@ -14,7 +14,7 @@ use crate::pool::{Aim, Member, Origin, is_dead};
 use crate::state::ClusterState;
 use crate::step::ClusterStep;
 
-/// A lifecycle hook of an EKS group can hold a terminating instance for half an hour.
+/// A group's lifecycle hook can hold a terminating instance for half an hour.
 const LONGEST_TERMINATION: Duration = Duration::from_secs(35 * 60);
 
 pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_coming: bool) {

@@ -73,7 +73,7 @@ pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Opt
                 remedy: Remedy::Blocks,
                 pool: pool.clone(),
                 subject: format!("image of pool {}", launch.pool),
-                message: format!("EKS has no Amazon Linux 2 image for Kubernetes 1.{minor}."),
+                message: format!("No Amazon Linux 2 image is published for Kubernetes 1.{minor}."),
                 fix: Some("# set amiType to an AL2023 or Bottlerocket one".to_owned()),
             });
         }

@@ -1,15 +1,45 @@
 //! Telling an autoscaler's launches from remuda's own, while both act on one pool.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::{Origin, Survey};
+use super::{Member, Origin, Survey};
 use crate::fleet::Size;
 use crate::record::Progress;
+use crate::time::Time;
+
+/// A machine launched this long before a change began may have been missing from the listing that it began with.
+const LISTING_LAG: Duration = Duration::from_secs(60);
+
+fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a String> {
+    member.machine.filter(|it| !it.terminating && it.launched + LISTING_LAG > started).map(|it| &it.id)
+}
 
 impl Survey<'_> {
     /// Each of the pool's zones, with its share of the size.
     pub(crate) fn shares(&self) -> BTreeMap<String, u32> {
         self.zones.iter().filter(|zone| zone.listed).map(|zone| (zone.name.to_owned(), zone.want)).collect()
+    }
+
+    /// A change that begins now. Its size and what is counted in that come from one look, so no launch falls between.
+    pub(crate) fn opening(&self, now: Time) -> Progress {
+        let mut progress =
+            Progress { started: now, start_count: self.alive(), live_target: self.shares(), ..Progress::default() };
+        if matches!(self.goal.pool.settings.size, Size::Range { .. }) {
+            progress.latecomers = self.members.iter().filter_map(|it| recent_id(it, now)).cloned().collect();
+            self.follow_target(&mut progress);
+        }
+        progress
+    }
+
+    fn target_name(&self) -> &str {
+        self.launch().map_or("", |launch| &launch.generation.name)
+    }
+
+    fn follow_target(&self, progress: &mut Progress) {
+        let groups = self.groups.iter().filter(|own| own.owned.generation == self.target_name());
+        progress.asked = groups.map(|own| (own.owned.zone.clone(), own.group.desired)).collect();
+        progress.asked_of = Some(self.target_name().to_owned());
     }
 
     /// The change under way, with all that an autoscaler has added since it was stored.
@@ -30,21 +60,18 @@ impl Survey<'_> {
             *asked = if own.terminating > 0 { desired } else { desired.max(*asked) };
         }
 
-        let target = self.launch().map_or("", |launch| &launch.generation.name);
-        let retargeted = followed.as_deref() != Some(target);
-        for member in self.members.iter().filter(|member| member.is_alive()) {
-            let Some(machine) = member.machine.filter(|it| it.launched > progress.started) else { continue };
+        let retargeted = followed.as_deref() != Some(self.target_name());
+        for member in &self.members {
+            let Some(id) = recent_id(member, progress.started) else { continue };
             let was_asked = matches!(member.origin, Origin::Own(own) if Some(&own.generation) == followed.as_ref());
-            if (retargeted || !was_asked) && !progress.latecomers.contains(&machine.id) {
-                progress.latecomers.push(machine.id.clone());
+            if (retargeted || !was_asked) && !progress.latecomers.contains(id) {
+                progress.latecomers.push(id.clone());
                 let zone = self.zones[member.zone].name.to_owned();
                 *progress.live_target.entry(zone).or_default() += u32::from(!was_asked && followed.is_some());
             }
         }
         if retargeted {
-            let groups = self.groups.iter().filter(|own| own.owned.generation == target);
-            progress.asked = groups.map(|own| (own.owned.zone.clone(), own.group.desired)).collect();
-            progress.asked_of = Some(target.to_owned());
+            self.follow_target(&mut progress);
         }
         Some(progress)
     }

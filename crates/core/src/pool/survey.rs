@@ -210,7 +210,7 @@ impl<'a> Survey<'a> {
             Aim::Hold | Aim::Failed(_) => None,
             Aim::Delete => (!self.members.is_empty()).then_some(Turn::Prune),
             _ if leaving && self.size < self.progress().map_or(self.alive(), |it| it.start_count) => Some(Turn::Shrink),
-            _ if leaving => Some(Turn::Roll),
+            _ if leaving || self.is_handed_over() => Some(Turn::Roll),
             _ => (self.deficit() > 0 && !self.is_ordered() || self.progress().is_some()).then_some(Turn::Grow),
         }
     }
@@ -307,9 +307,12 @@ impl<'a> Survey<'a> {
             let kept = zones[zone].kept - here.clone().filter(|it| it.is_in_flight()).count() as u32;
             let chosen = here.filter(|it| matches!(it.stage, Some(Stage::Waiting | Stage::Reopened))).count() as u32;
             let even = base * width(zone) as u32;
+            // Nor may it change with a listing that is too old to show a launch.
+            let is_promised = progress.as_ref().and_then(|it| it.live_target.get(zones[zone].name)) > Some(&even);
             u32::from(kept - chosen > even) << 31
                 | u32::from(kept > even) << 30
-                | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 29)
+                | u32::from(is_promised) << 29
+                | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 28)
         };
         let weights: Vec<u32> = (0..listed).map(weight).collect();
         shares.resize(places.len(), 0);

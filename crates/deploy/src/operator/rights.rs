@@ -70,7 +70,7 @@ fn cluster_api_rules() -> Vec<Value> {
     let all = ["get", "list", "create", "patch", "delete"];
     vec![
         rule(CORE, "clusters machinesets", &["get", "list"]),
-        rule(CORE, "machines", &["get", "list", "patch"]),
+        rule(CORE, "machines", &["get", "list", "patch", "delete"]),
         rule(CORE, "machinedeployments machinepools", &all),
         rule(
             INFRASTRUCTURE,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::MetalBackend;
 use super::launch::TEMPLATE_KEY;
 use super::scene::Scene;
-use crate::claim::Stage;
+use crate::claim::{Claim, Stage};
 use crate::hardware::{Nodes, allow_netboot, may_netboot, provider_id};
 use crate::kubeadm::Token;
 use crate::ledger::group_id;
@@ -38,6 +38,10 @@ impl MetalBackend {
 
     fn advance(&mut self, scene: &Scene, orders: &Orders<'_>, sight: Sight<'_>) -> Result<bool, Fault> {
         let Orders { hardware, claim } = orders;
+        // So far only the ledger says so, and its entry goes with the group.
+        if claim.stage == Stage::Releasing && Claim::on(hardware).is_some_and(|it| it.stage != Stage::Releasing) {
+            return self.tinkerbell.patch(hardware, claim.at(Stage::Releasing)).map(|_| true);
+        }
         if let Some(node) = sight.node.filter(|it| text(&it["spec"]["providerID"]).is_empty()) {
             let patch = json!({"spec": {"providerID": provider_id(hardware)}});
             edit(self.cluster.as_ref(), node, |it| text(&it["spec"]["providerID"]).is_empty().then(|| patch.clone()))?;
@@ -80,7 +84,7 @@ impl MetalBackend {
             self.tinkerbell.apply(&job)?;
         }
         // Its time to boot starts now, however long ago a killed run made the claim.
-        Ok(crate::claim::Claim { since: self.cluster.now(), ..claim.clone() }.at(Stage::Installing))
+        Ok(Claim { since: self.cluster.now(), ..claim.clone() }.at(Stage::Installing))
     }
 
     /// The user data has the token, so one that has expired and been cleaned up is made again.

@@ -83,5 +83,5 @@ fn amazon_linux_2_is_refused_at_a_version_that_comes_from_the_cluster() {
     let desk = Desk::new();
     desk.edit("kubernetesVersion:", "# kubernetesVersion:");
     desk.edit("AL2023_x86_64_STANDARD", "AL2_x86_64");
-    assert!(desk.run("plan -f fleet.yaml --snapshot cluster.json").exits(3).out.contains("no Amazon Linux 2 image"));
+    assert!(desk.run("plan -f fleet.yaml --snapshot cluster.json").exits(3).out.contains("No Amazon Linux 2 image"));
 }

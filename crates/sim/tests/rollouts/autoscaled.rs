@@ -121,7 +121,7 @@ fn outgrown() -> Site {
 #[test]
 fn a_pod_that_takes_the_surge_node_earns_the_pool_one_more() {
     let mut site = outgrown();
-    site.during(When::After("node-deleted", 2), |it| it.tell(|checker, _| checker.autoscaled("main", 1)));
+    site.during(When::After("node-deleted", 2), |it| it.tell(|checker, view| checker.autoscaled("main", 1, view.now)));
     let run = site.apply(REPLACED).done();
     assert_eq!((run.times("pool-grown").len(), run.launched(), site.nodes().len()), (1, 4, 4));
 }

@@ -47,6 +47,7 @@ pub(super) struct Request {
 }
 
 /// An HTTP reply from AWS.
+#[derive(Clone)]
 pub(super) struct Reply {
     pub status: u16,
     pub headers: Vec<(String, String)>,

@@ -1,5 +1,7 @@
 //! What must be true once a run has ended.
 
+use std::time::Duration;
+
 use remuda_core::fleet::{Pool, Size};
 use remuda_core::model::{Node, Readiness};
 use remuda_engine::Outcome;
@@ -101,7 +103,9 @@ impl Checker {
         machines.retain(|it| !it.terminating);
         for machine in &machines {
             let is_right = generation_of(view, machine) == Some(&target) && pool.settings.zones.contains(&machine.zone);
-            self.require(is_right, Rule::NothingLeftBehind, || format!("{} is still there", machine.id));
+            self.require(is_right, Rule::NothingLeftBehind, || {
+                format!("{} of {:?} in {} is still there", machine.id, generation_of(view, machine), machine.zone)
+            });
             let is_dressed = node_of(view, machine).is_none_or(|node| {
                 node.readiness != Readiness::Ready
                     || includes(&node.labels, &pool.settings.labels)
@@ -117,6 +121,10 @@ impl Checker {
         }
 
         let book = &self.books[name];
+        // The run's last listing may be too old to show a loss.
+        if self.shown.inventory.is_some() && view.now - book.last_loss <= Duration::from_secs(180) {
+            return;
+        }
         let (size, lost, needed, launched) = (book.size, book.lost, book.needed, book.launched);
         let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
         let rule = if is_fixed { Rule::NothingLeftBehind } else { Rule::AutoscalersCount };
@@ -126,6 +134,8 @@ impl Checker {
         let counts: Vec<_> =
             pool.settings.zones.iter().map(|zone| machines.iter().filter(|it| it.zone == *zone).count()).collect();
         let is_even = counts.iter().all(|a| counts.iter().all(|b| *a <= b + 1));
-        self.require(is_even || !is_fixed, Rule::ZoneBalance, || format!("{name} has {counts:?} in its zones"));
+        self.require(is_even || !is_fixed || self.may_be_uneven(view, name), Rule::ZoneBalance, || {
+            format!("{name} has {counts:?} in its zones")
+        });
     }
 }

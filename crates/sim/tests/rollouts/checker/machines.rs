@@ -1,27 +1,34 @@
 //! How machines come and go: within the limits, and only once empty.
 
+use std::time::Duration;
+
 use remuda_core::cloud::{CloudStep, Group, Inventory, Machine};
 use remuda_core::fleet::{Pool, Size};
-use remuda_core::model::{Node, Pod, Readiness, Stage};
-use remuda_core::record::Canary;
+use remuda_core::model::{Labels, Node, Pod, Readiness, Stage};
+use remuda_core::record::{Canary, Record};
+use remuda_core::time::Time;
 use remuda_sim::View;
 
 use super::pods::{has_ended, is_fixture};
-use super::{Checker, Rule, all_nodes, all_pods, as_in, share, target_of};
+use super::{Checker, Rule, all_nodes, all_pods, as_in, includes, share, target_of};
 
 /// What the checker knows of one pool's change.
 #[derive(Debug, Default)]
 pub(super) struct Book {
     /// The least and the most, if an autoscaler owns the count.
     range: Option<(u32, u32)>,
+    /// The labels of the nodes that it takes over.
+    replaces: Option<Labels>,
     /// Its machines when the change began.
     start_count: u32,
     /// Its size, which for an autoscaled pool is the autoscaler's.
     pub size: u32,
-    /// Of that, what the autoscaler has added since the run last had a current listing.
+    /// Of that, what the autoscaler has added so lately that a listing may not show it.
     pub unseen: u32,
+    pub last_growth: Time,
     /// The machines that others took from an autoscaled pool during the change. Its size may err by as many.
     pub lost: u32,
+    pub last_loss: Time,
     in_service_at_first: u32,
     /// The fewest launches that reach the goal, while only remuda acts.
     pub needed: Option<u32>,
@@ -30,19 +37,49 @@ pub(super) struct Book {
 
 impl Checker {
     /// An autoscaler has asked for more machines in a pool.
-    pub fn autoscaled(&mut self, pool: &str, more: u32) {
+    pub fn autoscaled(&mut self, pool: &str, more: u32, now: Time) {
         let book = self.books.entry(pool.to_owned()).or_default();
         book.size += more;
         book.start_count += more;
-        book.unseen += more;
+        (book.unseen, book.last_growth) = (book.unseen + more, now);
     }
 
     /// A machine is reclaimed, or removed by an autoscaler.
     pub fn loses(&mut self, view: View<'_>, id: &str) {
         let machine = view.inventory.machines.iter().find(|it| it.id == id && !it.terminating);
         let owned = machine.and_then(|it| group_of(view, it)?.owned.as_ref());
-        let book = owned.and_then(|it| self.books.get_mut(&it.pool)).filter(|book| book.range.is_some());
-        book.into_iter().for_each(|book| book.lost += 1);
+        let labels = machine.and_then(|it| node_of(view, it)).map(|node| &node.labels);
+        for (pool, book) in &mut self.books {
+            let is_taken_over = labels.zip(book.replaces.as_ref()).is_some_and(|(has, wanted)| includes(has, wanted));
+            if is_taken_over || owned.is_some_and(|it| it.pool == *pool) {
+                (book.lost, book.last_loss) = (book.lost + u32::from(book.range.is_some()), view.now);
+            }
+        }
+    }
+
+    /// An autoscaler asks for machines that remuda may not count: ones that remuda is about to ask for too, or that
+    /// an old group cannot launch.
+    pub fn blurs(&mut self, pool: &str, more: u32) {
+        self.books.entry(pool.to_owned()).or_default().lost += more;
+    }
+
+    /// remuda stores its record.
+    pub fn stores(&mut self, before: Option<&Record>, after: &Record) {
+        for (pool, entry) in &after.pools {
+            let earlier = before.and_then(|it| it.pools.get(pool)?.rollout.as_ref());
+            let (Some(earlier), Some(now), Some(book)) = (earlier, &entry.rollout, self.books.get_mut(pool)) else {
+                continue;
+            };
+            if now.asked != earlier.asked {
+                book.lost += book.unseen;
+            }
+            // Its workloads have grown into the surge, and it adds a node as an autoscaler would.
+            if now.pods > earlier.pods {
+                (book.size, book.start_count, book.needed) = (book.size + 1, book.start_count + 1, None);
+                let fits = book.range.is_some_and(|(_, max)| book.size <= max + book.lost);
+                self.require(fits, Rule::AutoscalersCount, || format!("{pool} was grown past its range"));
+            }
+        }
     }
 
     /// How many machines an autoscaler may take from a pool, and how many it may add.
@@ -62,12 +99,23 @@ impl Checker {
             let updating = groups_of(view, &pool.name).filter(|it| is_updating(it));
             let surge: u32 = updating.map(|it| alive_in(view.inventory, it).saturating_sub(it.desired)).sum();
             let in_service = self.in_service(view, &pool.name);
+            let is_even = !self.may_be_uneven(view, &pool.name);
             let book = self.books.entry(pool.name.clone()).or_default();
             if !under_way {
-                (book.start_count, book.lost) = (alive, 0);
+                // A reclaimed machine runs on for two minutes.
+                let is_settled = view.now - book.last_loss > Duration::from_secs(180);
+                (book.start_count, book.lost) = (alive, if is_settled { 0 } else { book.lost });
             }
+            let was_fixed = book.range.is_none();
             book.range = if let Size::Range { min, max } = pool.settings.size { Some((min, max)) } else { None };
-            book.unseen = 0;
+            let had = if under_way { book.size } else { alive + asked };
+            if let Some((min, max)) = book.range.filter(|_| self.is_stormy) {
+                // An autoscaler's launch may only make up for a shortfall, and a failed update leaves its surge.
+                let was_handed_over = groups_of(view, &pool.name).any(|it| it.handover.is_some());
+                // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
+                book.lost += if was_handed_over || was_fixed && under_way { max } else { min.saturating_sub(had) };
+            }
+            (book.unseen, book.replaces) = (0, pool.replaces.clone());
             if !pool.paused {
                 book.size = match pool.settings.size {
                     Size::Fixed(size) => size,
@@ -77,9 +125,15 @@ impl Checker {
             }
             book.in_service_at_first = in_service;
             if !resumes {
-                (book.needed, book.launched) = (fewest_launches(view, &pool, book.size), 0);
+                (book.needed, book.launched) =
+                    (fewest_launches(view, &pool, book.size).filter(|_| book.lost == 0 && is_even), 0);
             }
         }
+    }
+
+    /// Whether a storm may have left a group of several zones with more machines in one of them.
+    pub(super) fn may_be_uneven(&self, view: View<'_>, pool: &str) -> bool {
+        self.is_stormy && groups_of(view, pool).any(|it| zones_of(it).count() > 1)
     }
 
     /// remuda is about to write to the cloud.
@@ -87,18 +141,23 @@ impl Checker {
         self.require(!self.is_blind(), Rule::UnknownIsNotEmpty, || {
             "the cloud was changed after a failed read".to_owned()
         });
-        let group = |id: &String| inventory.groups.iter().find(|group| group.id == *id);
+        // A backend reads a group again before it cuts it, and refuses if a stale listing hid a machine.
+        let shown = self.shown.inventory.clone();
+        let would = |id: &str, harms: &dyn Fn(&Group, u32) -> bool| {
+            let mut listings = [inventory].into_iter().chain(shown.as_deref());
+            listings.all(|seen| seen.groups.iter().any(|it| it.id == id && harms(it, alive_in(seen, it))))
+        };
         match step {
             CloudStep::Grow { from, to, zone, .. } => {
                 self.require(to >= from, Rule::AutoscalersCount, || format!("{zone} was set from {from} to {to}"));
             }
             // With another size than `from`, the backend refuses it.
             CloudStep::CancelLaunches { group: id, from, to } => {
-                let cuts = group(id).is_some_and(|it| it.desired == *from && alive_in(inventory, it) > *to);
+                let cuts = would(id, &|it, alive| it.desired == *from && alive > *to);
                 self.require(!cuts, Rule::DrainedFirst, || format!("{id} was lowered below its machines"));
             }
             CloudStep::DeleteGroup { group: id } => {
-                let in_use = group(id).is_some_and(|it| alive_in(inventory, it) > 0);
+                let in_use = would(id, &|_, alive| alive > 0);
                 self.require(!in_use, Rule::DrainedFirst, || format!("{id} was deleted with machines in it"));
             }
             _ => {}
@@ -138,7 +197,9 @@ impl Checker {
         // The node that gives the canary its few pods is not being emptied yet.
         let mut rollouts = view.state.records.values().filter_map(|it| it.pools.get(&pool.name)?.rollout.as_ref());
         let is_probing = rollouts.any(|it| matches!(it.canary, Canary::Probing { .. }));
+        let is_swap = self.last_return == view.now;
         let holds = is_probing
+            || is_swap
             || self.seems(view, |view| {
                 let seen = as_in(view, node);
                 let is_counted = seen.readiness == Readiness::Ready && !is_draining(seen);
@@ -230,8 +291,9 @@ fn is_updating(group: &Group) -> bool {
 /// `None` where a machine of the target is not a Ready node, and so may have to be replaced.
 fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
     let (target, zones) = (target_of(view, &pool.name)?, &pool.settings.zones);
-    let groups: Vec<_> =
+    let mut groups: Vec<_> =
         groups_of(view, &pool.name).filter(|it| it.owned.as_ref().is_some_and(|it| it.generation == target)).collect();
+    groups.retain(|group| lies_within(group, zones));
     let mut have = vec![0; zones.len()];
     for machine in
         view.inventory.machines.iter().filter(|it| groups.iter().any(|group| it.group.as_ref() == Some(&group.id)))
@@ -256,12 +318,21 @@ pub(super) fn node_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a Node>
     all_nodes(view).find(|node| is_behind(machine, node))
 }
 
-fn group_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a Group> {
+pub(super) fn group_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a Group> {
     view.inventory.groups.iter().find(|group| machine.group.as_ref() == Some(&group.id))
 }
 
 pub(super) fn groups_of<'a>(view: View<'a>, pool: &str) -> impl Iterator<Item = &'a Group> {
     view.inventory.groups.iter().filter(move |group| group.owned.as_ref().is_some_and(|it| it.pool == pool))
+}
+
+/// A group's zones cannot be changed, so one that reaches beyond the pool's goes whole.
+pub(super) fn lies_within(group: &Group, zones: &[String]) -> bool {
+    zones_of(group).all(|zone| zones.iter().any(|it| it == zone))
+}
+
+fn zones_of(group: &Group) -> impl Iterator<Item = &str> {
+    group.owned.iter().flat_map(|it| it.zone.split('+'))
 }
 
 pub(super) fn generation_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a String> {

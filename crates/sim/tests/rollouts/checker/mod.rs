@@ -19,6 +19,7 @@ use remuda_core::model::{Labels, Node, Pod, Stage};
 use remuda_core::time::Time;
 use remuda_sim::{Sight, View, Witness};
 
+use crate::harness::second_of;
 use crate::harness::weather::Side;
 
 /// The ten invariants in order, and three more promises.
@@ -52,6 +53,8 @@ pub struct Checker {
     pub violations: Vec<(Rule, String)>,
     /// Generations whose first node must also be their last.
     pub bad_generations: BTreeSet<String>,
+    /// Machines get lost and zones sell out.
+    pub is_stormy: bool,
     pub shown: shown::Shown,
     /// `None` while someone other than remuda acts.
     brief: Option<Brief>,
@@ -71,6 +74,8 @@ pub struct Checker {
     blind: [bool; 2],
     last_activity: Time,
     last_reason: Time,
+    /// When a draining node was last put back in service, so that another can drain in its place.
+    last_return: Time,
 }
 
 impl Checker {
@@ -121,6 +126,10 @@ impl Checker {
         let longest = match &self.brief {
             None => return,
             Some(_) if view.state.records.values().any(|record| record.paused) => minutes(60),
+            // A backend's own update gets 35 minutes for each machine, and once more.
+            Some(_) if view.inventory.groups.iter().any(|it| it.handover.is_some()) => {
+                minutes(35 * (view.inventory.machines.len() as u64 + 1))
+            }
             Some(Brief::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
             Some(Brief::Apply { fleet, .. }) => {
                 let rollouts = fleet.pools.iter().map(|pool| &pool.rollout);
@@ -128,7 +137,8 @@ impl Checker {
                 own.max().unwrap_or_default().max(minutes(15))
             }
         };
-        // A pod's grace period comes on top.
+        // A pod's grace period comes on top, and in a storm the time for which calls may fail.
+        let longest = longest + minutes(if self.is_stormy { 5 } else { 0 });
         let quiet = view.now - self.last_activity;
         self.require(quiet <= longest + minutes(2), Rule::Deadlines, || format!("nothing has happened for {quiet:?}"));
         let is_explained = quiet <= minutes(2) || self.last_activity - self.last_reason <= minutes(1);
@@ -137,7 +147,7 @@ impl Checker {
 
     fn require(&mut self, holds: bool, rule: Rule, complaint: impl FnOnce() -> String) {
         if !holds {
-            self.violations.push((rule, complaint()));
+            self.violations.push((rule, format!("{} @{}", complaint(), second_of(self.last_activity))));
         }
     }
 
@@ -209,8 +219,10 @@ impl Checker {
             (true, false) => _ = self.left_balancers.remove(&node.name),
             _ => {}
         }
-        if machines::is_draining(node) && !machines::is_draining(&before) {
-            self.starts_draining(view, node);
+        match (machines::is_draining(&before), machines::is_draining(node)) {
+            (false, true) => self.starts_draining(view, node),
+            (true, false) if node.marks.is_some() => self.last_return = view.now,
+            _ => {}
         }
     }
 }

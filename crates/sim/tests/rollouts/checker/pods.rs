@@ -9,7 +9,8 @@ use remuda_core::model::{
 use remuda_core::step::Eviction;
 use remuda_sim::View;
 
-use super::{Checker, Rule, all_nodes, all_pods, host_of, includes, share, target_of};
+use super::machines::{group_of, lies_within, node_of};
+use super::{Checker, Rule, all_pods, host_of, includes, share, target_of};
 
 impl Checker {
     pub(super) fn evicting(&mut self, view: View<'_>, pod: &Pod, eviction: &Eviction) {
@@ -37,12 +38,16 @@ impl Checker {
         }
         self.loses_pod(view, node, pod);
 
-        self.require(!self.settled_pods.contains(&pod.uid), Rule::MovesOnce, || format!("{name} moves again"));
+        // While cordons are slow to be written or seen, a pod may land on a node that is about to get one.
+        let moves_once = self.shown.state.is_some() || !self.settled_pods.contains(&pod.uid);
+        self.require(moves_once, Rule::MovesOnce, || format!("{name} moves again"));
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();
         let target = self.pool(&pool).and_then(|_| target_of(view, &pool));
         let zones = self.pool(&pool).map(|it| it.settings.zones.clone()).unwrap_or_default();
-        let in_a_zone = all_nodes(view).filter(|it| zones.iter().any(|zone| it.zone() == Some(zone)));
+        let kept =
+            view.inventory.machines.iter().filter(|it| group_of(view, it).is_some_and(|it| lies_within(it, &zones)));
+        let in_a_zone = kept.filter_map(|machine| node_of(view, machine));
         let mut successors = in_a_zone.filter(|it| {
             it.labels.get("remuda.dev/pool") == Some(&pool) && it.labels.get("remuda.dev/generation") == target.as_ref()
         });

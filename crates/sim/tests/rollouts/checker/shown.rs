@@ -6,12 +6,16 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use remuda_core::cloud::Inventory;
 use remuda_core::state::ClusterState;
+use remuda_core::time::Time;
 use remuda_sim::View;
 
+use super::machines::Book;
 use super::{Checker, Rule};
+use crate::harness::weather::LONGEST_LAG;
 
 /// What the run under way last read. Each is `None` where it sees the world as it is.
 #[derive(Default)]
@@ -22,9 +26,11 @@ pub struct Shown {
 
 impl Checker {
     /// The run has been given a listing of the cloud.
-    pub fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool) {
+    pub fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool, now: Time) {
         self.shown.inventory = Some(Arc::clone(listing));
-        self.books.values_mut().filter(|_| is_current).for_each(|book| book.unseen = 0);
+        // The next listing may be older than this one.
+        let is_old_news = |book: &&mut Book| is_current && now - book.last_growth > Duration::from_secs(LONGEST_LAG);
+        self.books.values_mut().filter(is_old_news).for_each(|book| book.unseen = 0);
     }
 
     /// Whether something holds, or looked as if it did.

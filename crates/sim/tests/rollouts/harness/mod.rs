@@ -45,6 +45,11 @@ pub fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
 }
 
+/// A time as a replay prints it.
+pub fn second_of(time: Time) -> u64 {
+    (time - START).as_secs()
+}
+
 pub fn zone(letter: char) -> String {
     format!("eu-west-1{letter}")
 }

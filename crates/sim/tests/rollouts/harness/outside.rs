@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use remuda_core::cloud::{CloudStep, zones_in};
-use remuda_core::model::{Effect, Node, Pod, Readiness, Taint};
+use remuda_core::model::{Effect, Node, Phase, Pod, Readiness, Taint};
 use remuda_core::record::Record;
 use remuda_core::steer::{RollbackError, roll_back};
 use remuda_core::step::ClusterStep;
@@ -75,6 +75,16 @@ impl Outside<'_> {
         }
     }
 
+    /// Every pod that runs on a Ready node becomes ready.
+    pub fn heal_pods(&mut self) {
+        let state = self.cluster.state();
+        let is_reachable = |node| state.node(node).is_some_and(|it| it.readiness == Readiness::Ready);
+        let failing = state.pods().filter(|it| it.pod.phase == Phase::Running && it.node.is_some_and(is_reachable));
+        for uid in failing.filter(|it| !it.pod.ready).map(|it| it.pod.uid.clone()).collect::<Vec<_>>() {
+            self.edit_pod(&uid, |pod| pod.ready = true);
+        }
+    }
+
     /// `kubectl cordon`, or `kubectl uncordon`.
     pub fn cordon(&mut self, name: &str, cordoned: bool) {
         self.edit_node(name, |node| node.unschedulable = cordoned);
@@ -116,8 +126,14 @@ impl Outside<'_> {
             free.filter(|group| group.owned.as_ref().is_some_and(|it| it.pool == pool && is_there(&it.zone)));
         let group = if newest { groups.next_back() } else { groups.next() };
         let Some(group) = group.filter(|group| group.desired + more <= group.max) else { return false };
+        let progress = self.cluster.state().records.get(FLEET).and_then(|it| it.pools.get(pool)?.rollout.as_ref());
+        let asked = progress.zip(group.owned.as_ref()).and_then(|(progress, owned)| progress.asked.get(&owned.zone));
+        let overlaps = asked.is_some_and(|asked| *asked > group.desired);
         self.cluster.meddle(|_, cloud| cloud.resize(&group.id, group.desired + more));
-        self.checker.borrow_mut().autoscaled(pool, more);
+        if overlaps || self.backend.list(&[]).unwrap().machines.len() == inventory.machines.len() {
+            self.checker.borrow_mut().blurs(pool, more);
+        }
+        self.checker.borrow_mut().autoscaled(pool, more, self.cluster.now());
         true
     }
 

@@ -123,6 +123,7 @@ impl Cluster for ClusterTap<'_, '_> {
             if self.state().records != self.cluster.state().records {
                 return Err(Fault::Conflict("the record was changed by someone else".to_owned()));
             }
+            self.tape.borrow().checker.borrow_mut().stores(self.state().records.values().next(), record);
             self.cluster.save(record)?;
             self.show(|watches, truth| Rc::make_mut(&mut watches.state).records.clone_from(&truth.records));
             Ok(())
@@ -164,7 +165,7 @@ impl Backend for CloudTap<'_, '_> {
         let (truth, now, checker) = (self.backend.list(foreign)?, tape.now, tape.checker);
         let Some(weather) = &mut tape.script.weather else { return Ok(truth) };
         let (listing, is_current) = self.replica.list(truth, weather, now);
-        checker.borrow_mut().listed(&listing, is_current);
+        checker.borrow_mut().listed(&listing, is_current, now);
         Ok(listing)
     }
 

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use remuda_core::time::Time;
 
 /// The most that a read lags, and the longest outage, in seconds.
-const LONGEST_LAG: u64 = 30;
+pub const LONGEST_LAG: u64 = 30;
 const LONGEST_OUTAGE: u64 = 200;
 
 thread_local! {

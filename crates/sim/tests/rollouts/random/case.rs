@@ -9,7 +9,7 @@ use remuda_engine::{Cluster, Outcome};
 use super::apps::random_apps;
 use super::pools::{PoolText, file_of};
 use super::{Pressure, one_of};
-use crate::harness::{App, Run, Site, When, foreign};
+use crate::harness::{App, Run, Site, When, foreign, second_of};
 
 pub(super) struct Case {
     pub rng: Rng,
@@ -88,14 +88,10 @@ impl Case {
         self.pools[0].disk += 1;
     }
 
-    pub fn delegates(&self) -> bool {
-        self.pools.iter().any(|pool| pool.delegates)
-    }
-
     pub fn apply(&mut self) -> Run {
         let file = file_of(&self.pools);
         if self.is_replay {
-            println!("\n{} apply {:?} {file}", self.site.sim.cluster.now().0 / 1000 % 1_000_000, self.site.options);
+            println!("\n{} apply {:?} {file}", second_of(self.site.sim.cluster.now()), self.site.options);
             for (id, node) in self.site.state().nodes() {
                 let pods: Vec<_> = self.site.state().pods_on(id).map(|it| &it.pod.name).collect();
                 println!("  {} {:?} {:?} {pods:?}", node.name, node.zone(), node.marks.as_ref().map(|it| it.stage));
@@ -121,14 +117,20 @@ impl Case {
         run
     }
 
-    fn judge(&self, run: &Run) {
+    pub fn judge(&self, run: &Run) {
         // With no surge, a zone's only node may hold more pods with volumes than can be down together.
         let is_tight = self.pressure == Pressure::Loose && file_of(&self.pools).contains("maxSurge: 0");
         let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
+            // Two pods that take ten minutes each to stop outlast a backend's own update.
+            (Outcome::Blocked(blockers), Pressure::Loose) => {
+                self.apps.iter().any(|app| app.template.grace_seconds == Some(600))
+                    && blockers.iter().all(|it| it.message.contains("could not be evicted within 15 minutes"))
+            }
             (Outcome::Blocked(blockers), Pressure::Tight) => {
                 // A backend's own update does not say that room was what it lacked.
-                blockers.iter().any(|it| [BlockReason::Unschedulable, BlockReason::UpdateFailed].contains(&it.reason))
+                let reasons = [BlockReason::Unschedulable, BlockReason::UpdateFailed];
+                blockers.iter().any(|it| reasons.contains(&it.reason) || it.message.contains("No node fits"))
             }
             _ => run.killed,
         };

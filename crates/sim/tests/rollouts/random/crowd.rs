@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::model::{Node, Object, OwnerKind, Phase, Pod, PodAutoscaler, Readiness};
+use remuda_core::model::{Node, Object, OwnerKind, Pod, PodAutoscaler, Readiness};
 use remuda_core::names;
 use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster};
@@ -14,7 +14,7 @@ use remuda_sim::Defects;
 
 use super::one_of;
 use crate::harness::weather::count;
-use crate::harness::{App, Outside, Site, When, zone};
+use crate::harness::{App, Outside, Site, When, second_of, zone};
 
 type Deed = fn(&mut Crowd, &mut Outside<'_>) -> Option<&'static str>;
 
@@ -75,7 +75,7 @@ impl Crowd {
         let Some(name) = deed(self, it) else { return };
         count(name);
         if self.is_replay {
-            println!("{} {name}", it.cluster.now().0 / 1000 % 1_000_000);
+            println!("{} {name}", second_of(it.cluster.now()));
         }
     }
 
@@ -211,11 +211,6 @@ impl Crowd {
                 it.cordon(&name, false);
             }
         }
-        let state = it.cluster.state();
-        let is_reachable = |node| state.node(node).is_some_and(|it| it.readiness == Readiness::Ready);
-        let failing = state.pods().filter(|it| it.pod.phase == Phase::Running && it.node.is_some_and(is_reachable));
-        for uid in failing.filter(|it| !it.pod.ready).map(|it| it.pod.uid.clone()).collect::<Vec<_>>() {
-            it.edit_pod(&uid, |pod| pod.ready = true);
-        }
+        it.heal_pods();
     }
 }

@@ -11,7 +11,7 @@ pub struct PoolText {
     pub name: String,
     pub backend: &'static str,
     /// Whether the backend's own update is to replace machines, where it can.
-    pub delegates: bool,
+    delegates: bool,
     pub size: u32,
     /// Makes `size` the minimum of an autoscaler's range.
     pub autoscaled: bool,

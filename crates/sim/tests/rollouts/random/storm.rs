@@ -14,6 +14,7 @@ const AFTERMATH: Duration = Duration::from_secs(40 * 60);
 
 pub fn play(seed: u64, is_replay: bool) {
     let mut case = Case::new(seed, is_replay);
+    case.site.checker.borrow_mut().is_stormy = true;
     case.replace_machines();
     let until = case.site.sim.cluster.now() + Duration::from_secs(case.rng.u64(100..1500));
     case.site.script.weather = Some(Weather::new(case.rng.fork(), until));
@@ -28,7 +29,7 @@ pub fn play(seed: u64, is_replay: bool) {
         case.site.options.retry = case.rng.u8(..4) > 0;
         let run = case.apply();
         if let (Outcome::Failed(why), false) = (&run.outcome, run.killed) {
-            let is_the_weathers = ["does not answer", "too many requests", "no answer in time"];
+            let is_the_weathers = ["does not answer", "too many requests", "no answer in time", "someone else"];
             assert!(is_the_weathers.iter().any(|words| why.contains(words)), "{why}\n{}", run.story());
         }
         // A dead run's Lease takes 15 seconds to lapse.
@@ -42,10 +43,18 @@ pub fn play(seed: u64, is_replay: bool) {
         }
     }
     case.site.script.weather = None;
-    case.site.idle_until(case.site.sim.cluster.now() + AFTERMATH);
-    if case.delegates() {
-        // A backend's own update leaves dead Nodes to the cloud, and their pods may hold its budgets.
-        case.site.outside(|it| it.delete_dead_nodes());
+    case.site.idle_until(case.site.sim.cluster.now());
+    case.site.options.retry = true;
+    // Two of the storm's wounds may stop a run: a canary that it broke, which is one for each pool, and a dead Node
+    // whose pods hold a budget. remuda deletes such a Node only in its pool's turn, so here the cloud's controller does.
+    for _ in 0..2 {
+        case.site.idle_until(case.site.sim.cluster.now() + AFTERMATH);
+        case.site.outside(|it| it.heal_pods());
+        let run = case.apply();
+        if !case.site.outside(|it| it.delete_dead_nodes()) && run.count("canary-failed") == 0 {
+            case.judge(&run);
+            break;
+        }
     }
     case.retry();
 }
