@@ -16,6 +16,8 @@ pub(crate) struct Premise {
     readiness: Readiness,
     /// The UIDs of its pods, and the names of its volumes.
     load: BTreeSet<String>,
+    /// A new node is given up for want of these.
+    ready_pods: usize,
 }
 
 /// What the removal of a machine rests on.
@@ -35,6 +37,7 @@ impl Premise {
             is_cordoned: node.unschedulable,
             readiness: node.readiness,
             load: pods.chain(attachments).chain(&node.volumes_attached).cloned().collect(),
+            ready_pods: state.pods_on(id).filter(|entry| entry.pod.is_healthy()).count(),
         }
     }
 
@@ -53,6 +56,7 @@ impl Premise {
         self.uid == now.uid
             && (now.is_cordoned || !self.is_cordoned)
             && (now.readiness == self.readiness || now.readiness == Readiness::Unreachable)
+            && now.ready_pods <= self.ready_pods
             && now.load.is_subset(&self.load)
     }
 }

@@ -258,6 +258,9 @@ impl Cloud {
                 let handover =
                     Handover { generation: launch.generation.name.clone(), started: self.now, failure: None };
                 let found = self.group_mut(group)?;
+                if found.busy.is_some() {
+                    return Err(Fault::Conflict(format!("group {group} is busy")));
+                }
                 (found.handover, found.busy) = (Some(handover), Some("being updated".to_owned()));
                 self.start_update(group, *max_unavailable, *surges);
             }

@@ -136,8 +136,10 @@ impl World {
         self.members(id).0.iter().for_each(|machine| self.set_cordon(machine, false));
         let mut cloud = self.cloud.borrow_mut();
         let launch = cloud.inventory.groups.iter().find(|it| it.id == id).and_then(|it| cloud.launch_in(it)).cloned();
+        let alive = cloud.alive_in(id);
         let Ok(group) = cloud.group_mut(id) else { return };
-        group.busy = None;
+        // The surge of an update that failed stays.
+        (group.busy, group.desired, group.max) = (None, group.desired.max(alive), group.max.max(alive));
         match (&mut group.handover, &mut group.owned, launch.filter(|_| failure.is_none())) {
             (handover, Some(owned), Some(launch)) => {
                 (owned.generation, owned.stamp) = (launch.generation.name.clone(), String::new());

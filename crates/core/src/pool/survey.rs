@@ -301,12 +301,14 @@ impl<'a> Survey<'a> {
         let width = |zone: usize| if is_divided { 1 } else { zones[zone].width() };
         let places: Vec<usize> = (0..listed).flat_map(|zone| std::iter::repeat_n(zone, width(zone))).collect();
         let base = self.size / (places.len().max(1) as u32);
-        let weight = |zone: usize| {
+        let weight = |place: usize| {
+            let zone = places[place];
             // Nodes that were chosen to go must not be counted on, or the choice would change as they leave.
             let here = self.staying().filter(|it| it.zone == zone);
             let kept = zones[zone].kept - here.clone().filter(|it| it.is_in_flight()).count() as u32;
             let chosen = here.filter(|it| matches!(it.stage, Some(Stage::Waiting | Stage::Reopened))).count() as u32;
-            let even = base * width(zone) as u32;
+            // A span's second zone has an odd node only if its first has one.
+            let even = base * width(zone) as u32 + (place - places.partition_point(|it| *it < zone)) as u32;
             // Nor may it change with a listing that is too old to show a launch.
             let is_promised = progress.as_ref().and_then(|it| it.live_target.get(zones[zone].name)) > Some(&even);
             u32::from(kept - chosen > even) << 31
@@ -314,9 +316,9 @@ impl<'a> Survey<'a> {
                 | u32::from(is_promised) << 29
                 | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 28)
         };
-        let weights: Vec<u32> = (0..listed).map(weight).collect();
+        let weights: Vec<u32> = (0..places.len()).map(weight).collect();
         shares.resize(places.len(), 0);
-        level(&mut shares, self.size, |place| weights[places[place]]);
+        level(&mut shares, self.size, |place| weights[place]);
         for (zone, share) in places.into_iter().zip(shares) {
             self.zones[zone].want += share;
         }

@@ -110,7 +110,9 @@ fn nothing_is_done_while_the_cloud_cannot_be_listed() {
     let mut site = shop();
     site.script.blind = Some((100, 200));
     let run = site.apply(REPLACED).done();
-    assert!(run.count("retrying") == 1 && run.times("cordoned")[0] >= 200);
+    assert!(run.times("cordoned")[0] >= 200);
+    // The trouble is told of for as long as it lasts, but not at each try.
+    assert!((3..=6).contains(&run.count("retrying")), "{}", run.story());
 
     let mut site = shop();
     site.script.blind = Some((110, u64::MAX));

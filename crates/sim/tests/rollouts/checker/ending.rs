@@ -7,7 +7,7 @@ use remuda_core::model::{Node, Readiness};
 use remuda_engine::Outcome;
 use remuda_sim::View;
 
-use super::machines::{alive_in, generation_of, groups_of, is_behind, node_of};
+use super::machines::{alive_in, generation_of, group_of, groups_of, is_behind, node_of};
 use super::pods::{has_ended, is_fixture};
 use super::traffic::is_excluded;
 use super::{Brief, Checker, Rule, all_nodes, all_pods, includes, is_handed_over, target_of};
@@ -77,7 +77,12 @@ impl Checker {
         }
         // A node whose machine is on its way out stays cordoned.
         let lives = |node: &&Node| view.inventory.machines.iter().any(|it| is_behind(it, node) && !it.terminating);
-        for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !is_handed_over(view, it)) {
+        // A backend's own update sets and lifts cordons as it likes, also one that has failed.
+        let was_handed_over = |node: &Node| {
+            let machine = view.inventory.machines.iter().find(|it| is_behind(it, node));
+            machine.and_then(|it| group_of(view, it)).is_some_and(|it| it.handover.is_some())
+        };
+        for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !was_handed_over(it)) {
             let is_clean =
                 node.marks.is_none() && Switches::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
             self.require(is_clean, Rule::NothingLeftBehind, || format!("{} has {:?}", node.name, Switches::of(node)));

@@ -11,6 +11,7 @@ use remuda_sim::View;
 
 use super::pods::{has_ended, is_fixture};
 use super::{Checker, Rule, all_nodes, all_pods, as_in, includes, share, target_of};
+use crate::harness::weather::LONGEST_LAG;
 
 /// What the checker knows of one pool's change.
 #[derive(Debug, Default)]
@@ -194,6 +195,9 @@ impl Checker {
         let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
         let (book, left) = (&self.books[&pool.name], self.in_service(view, &pool.name));
         let fewest = floor(&pool, book, book.start_count.min(book.in_service_at_first));
+        // If an earlier edit failed or does not show yet, one node more may be draining. It is still Ready.
+        let is_in_doubt = view.now - self.last_failure <= Duration::from_secs(LONGEST_LAG);
+        let fewest = fewest.saturating_sub(u32::from(is_in_doubt));
         // The node that gives the canary its few pods is not being emptied yet.
         let mut rollouts = view.state.records.values().filter_map(|it| it.pools.get(&pool.name)?.rollout.as_ref());
         let is_probing = rollouts.any(|it| matches!(it.canary, Canary::Probing { .. }));

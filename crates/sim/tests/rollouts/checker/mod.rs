@@ -76,6 +76,8 @@ pub struct Checker {
     last_reason: Time,
     /// When a draining node was last put back in service, so that another can drain in its place.
     last_return: Time,
+    /// When a write to the cluster last failed, or seemed to.
+    pub last_failure: Time,
 }
 
 impl Checker {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use remuda_core::amount::Amount;
+use remuda_core::cloud::Group;
 use remuda_core::model::{
     Budget, BudgetLimit, Effect, Operator, Owner, OwnerKind, Phase, Pod, Readiness, Stage, Taint, TolerationOperator,
 };
@@ -41,16 +42,20 @@ impl Checker {
         // While cordons are slow to be written or seen, a pod may land on a node that is about to get one.
         let moves_once = self.shown.state.is_some() || !self.settled_pods.contains(&pod.uid);
         self.require(moves_once, Rule::MovesOnce, || format!("{name} moves again"));
+        // A new taint does not wait for its pool's turn to shrink.
+        if self.is_stormy && node.marks.as_ref().is_some_and(|it| it.stage == Stage::Clearing) {
+            return;
+        }
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();
         let target = self.pool(&pool).and_then(|_| target_of(view, &pool));
         let zones = self.pool(&pool).map(|it| it.settings.zones.clone()).unwrap_or_default();
-        let kept =
-            view.inventory.machines.iter().filter(|it| group_of(view, it).is_some_and(|it| lies_within(it, &zones)));
-        let in_a_zone = kept.filter_map(|machine| node_of(view, machine));
-        let mut successors = in_a_zone.filter(|it| {
-            it.labels.get("remuda.dev/pool") == Some(&pool) && it.labels.get("remuda.dev/generation") == target.as_ref()
-        });
+        let is_target = |group: &Group| {
+            let owned = group.owned.as_ref();
+            lies_within(group, &zones) && owned.is_some_and(|it| it.pool == pool && Some(&it.generation) == target.as_ref())
+        };
+        let kept = view.inventory.machines.iter().filter(|it| group_of(view, it).is_some_and(is_target));
+        let mut successors = kept.filter_map(|machine| node_of(view, machine));
         let in_service = |stage: Option<Stage>| stage != Some(Stage::Joining);
         if target.is_none()
             || successors.any(|it| it.readiness == Readiness::Ready && in_service(it.marks.as_ref().map(|it| it.stage)))

@@ -111,6 +111,9 @@ pub(super) fn write(
     tape.borrow_mut().pass_point()?;
     let now = tape.borrow().now;
     let luck = tape.borrow_mut().script.weather.as_mut().map_or(Luck::Works, |it| it.write(side, now));
+    if luck != Luck::Works && side == Side::Cluster {
+        tape.borrow().checker.borrow_mut().last_failure = now;
+    }
     let result = match luck {
         Luck::Works => change(true),
         Luck::Throttled => Err(Fault::Transient("too many requests".to_owned())),

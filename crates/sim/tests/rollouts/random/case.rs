@@ -53,7 +53,7 @@ impl Case {
             Site::of(zones.enumerate().map(|(index, letter)| foreign(&format!("{letter}{index}"))))
         } else {
             pools.extend((rng.u8(..3) == 0).then(|| PoolText::random("second", &mut rng)));
-            Site::with(&file_of(&pools))
+            Site::with(&file_of(&pools, false))
         };
         site.parallel_pools = rng.u32(1..3);
         site = site.running(App::daemon("agent"));
@@ -88,8 +88,13 @@ impl Case {
         self.pools[0].disk += 1;
     }
 
+    /// Only a storm uses a backend's own update. The other cases hold a run to its plan, which that does not promise.
+    fn file(&self) -> String {
+        file_of(&self.pools, self.site.checker.borrow().is_stormy)
+    }
+
     pub fn apply(&mut self) -> Run {
-        let file = file_of(&self.pools);
+        let file = self.file();
         if self.is_replay {
             println!("\n{} apply {:?} {file}", second_of(self.site.sim.cluster.now()), self.site.options);
             for (id, node) in self.site.state().nodes() {
@@ -110,7 +115,7 @@ impl Case {
         let run = self.apply();
         self.judge(&run);
         if run.outcome == Outcome::Done {
-            let again = self.site.prepare(&file_of(&self.pools)).1;
+            let again = self.site.prepare(&self.file()).1;
             assert!(again.pools.iter().all(|pool| pool.action == Action::None), "not empty: {:?}", again.pools);
             assert!(!again.has_housekeeping(self.site.state()), "housekeeping is left");
         }
@@ -119,7 +124,7 @@ impl Case {
 
     pub fn judge(&self, run: &Run) {
         // With no surge, a zone's only node may hold more pods with volumes than can be down together.
-        let is_tight = self.pressure == Pressure::Loose && file_of(&self.pools).contains("maxSurge: 0");
+        let is_tight = self.pressure == Pressure::Loose && self.file().contains("maxSurge: 0");
         let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
             // Two pods that take ten minutes each to stop outlast a backend's own update.
@@ -138,7 +143,7 @@ impl Case {
     }
 
     fn apply_as_planned(&mut self) {
-        let (plan, was_at_rest) = (self.site.plan(&file_of(&self.pools)), self.at_rest);
+        let (plan, was_at_rest) = (self.site.plan(&self.file()), self.at_rest);
         let before = self.site.node_names();
         let run = self.finish();
         if was_at_rest {
@@ -209,7 +214,7 @@ impl Case {
     fn meet_a_bad_generation(&mut self) {
         let known = self.site.state().records.values().map(|record| record.revision).sum::<u64>();
         (self.pools[0].disk, self.pools[0].canary) = (100 + known as u32, true);
-        let file = file_of(&self.pools);
+        let file = self.file();
         if self.site.prepare(&file).1.pools[0].launches == 0 {
             return;
         }

@@ -65,5 +65,5 @@ fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all("storms", storm::play);
     let tally = TALLY.take();
     tally.iter().for_each(|(fault, times)| println!("{times:>10} {fault}"));
-    assert!(chosen_seeds().is_some() || tally.len() == 24, "some kind of fault never struck");
+    assert!(chosen_seeds().is_some() || tally.len() == 25, "some kind of fault never struck");
 }

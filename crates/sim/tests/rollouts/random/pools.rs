@@ -80,13 +80,13 @@ impl PoolText {
         }
     }
 
-    fn text(&self) -> String {
+    fn text(&self, may_delegate: bool) -> String {
         let PoolText { name, backend, size, disk, canary, limits, extras, taint, paused, .. } = self;
         let size = if self.autoscaled { format!("{{min: {size}, max: {}}}", size + 6) } else { size.to_string() };
         let zones = self.zones.chars().map(zone).collect::<Vec<_>>().join(", ");
         let [labels, tags] = [self.label, self.tag].map(|it| if it == 0 { String::new() } else { format!("k{it}: v") });
         let replaces = if self.takes_over { ", replaces: {group: legacy}" } else { "" };
-        let strategy = if self.delegates { ", strategy: eksUpdate" } else { "" };
+        let strategy = if self.delegates && may_delegate { ", strategy: eksUpdate" } else { "" };
         format!(
             "{{name: {name}, backend: {backend}, size: {size}, zones: [{zones}], disk: {{sizeGiB: {disk}}}, labels: {{{labels}}}, \
              tags: {{{tags}}}, taints: [{taint}], paused: {paused}, \
@@ -96,6 +96,6 @@ impl PoolText {
 }
 
 /// The inside of a `pools` list.
-pub fn file_of(pools: &[PoolText]) -> String {
-    pools.iter().map(PoolText::text).collect::<Vec<_>>().join(", ")
+pub fn file_of(pools: &[PoolText], may_delegate: bool) -> String {
+    pools.iter().map(|pool| pool.text(may_delegate)).collect::<Vec<_>>().join(", ")
 }
