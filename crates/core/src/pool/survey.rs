@@ -259,7 +259,7 @@ impl<'a> Survey<'a> {
                 || match self.aim {
                     _ if held => false,
                     Aim::Launch(_) => !member.in_target || is_spent,
-                    Aim::Retreat => member.origin != Origin::Foreign && (!joined || member.is_in_flight()),
+                    Aim::Retreat => member.origin != Origin::Foreign && !joined,
                     Aim::Delete => true,
                     Aim::Hold | Aim::Failed(_) => false,
                 };
@@ -330,7 +330,10 @@ impl<'a> Survey<'a> {
             return;
         }
         if matches!(self.aim, Aim::Retreat) {
-            let excess = self.serving().saturating_sub(self.size);
+            // A drain that has begun is called off if the node turns out to be needed.
+            let draining = self.members.iter().filter(|it| it.is_ready() && it.is_in_flight() && !it.leaving);
+            let draining = draining.filter(|it| it.origin != Origin::Foreign).count() as u32;
+            let excess = (self.serving() + draining).saturating_sub(self.size);
             self.dismiss(state, excess, |member| member.origin != Origin::Foreign);
         }
         for index in 0..self.zones.len() {

@@ -152,12 +152,15 @@ impl Case {
         if run.outcome != Outcome::Done {
             return;
         }
-        assert_eq!(run.launched(), plan.pools.iter().map(|pool| pool.launches).sum::<u32>(), "launches");
+        let launches: u32 = plan.pools.iter().map(|pool| pool.launches).sum();
+        assert_eq!(run.launched(), launches + run.count("pool-grown") as u32, "launches");
         let planned: Vec<_> = plan.pools.iter().flat_map(|pool| &pool.removes).collect();
         let after = self.site.node_names();
         if was_at_rest {
             assert_eq!(run.count("terminating"), planned.len(), "removals");
-            assert!(planned.iter().all(|name| !after.contains(name)), "removals: {planned:?} of {before:?}");
+            // A pool that shrinks gives up its emptiest nodes, and another pool's rollout changes which those are.
+            let is_alone = plan.pools.iter().filter(|pool| !pool.removes.is_empty()).count() == 1;
+            assert!(!is_alone || planned.iter().all(|name| !after.contains(name)), "removals: {planned:?} of {before:?}");
         }
         for pool in plan.pools.iter().filter(|pool| pool.action == Action::None) {
             let started =
@@ -248,7 +251,10 @@ impl Case {
                 it.reclaim(&nodes[rng.usize(..nodes.len())]);
             });
             let run = self.apply();
-            self.judge(&run);
+            // Pods on a dead Node of a pool whose turn has not come hold their budgets, until the cloud deletes it.
+            if !self.site.outside(|it| it.delete_dead_nodes()) {
+                self.judge(&run);
+            }
             self.site.outside(|it| it.pass(300));
         } else {
             let from = rng.u64(..500);
