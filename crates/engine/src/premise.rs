@@ -75,8 +75,9 @@ impl Ground {
             Ground::Drained(premise) => return Premise::confirm(&[premise], cluster),
             Ground::Unjoined(machine) => machine,
         };
-        if !std::mem::replace(has_all_nodes, true) {
+        if !*has_all_nodes {
             cluster.reread(Reread::NewNodes)?;
+            *has_all_nodes = true;
         }
         match cluster.state().node_of_machine(&machine) {
             Some(_) => Err(Fault::Conflict(format!("machine {machine} has just joined"))),

@@ -8,7 +8,7 @@ use super::fleet::PoolTick;
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::model::Stage;
-use crate::pool::{Survey, ZoneTally};
+use crate::pool::{Survey, ZoneTally, vacant_node};
 
 /// Adds what an autoscaler has launched since the rollout began to the pool's live target.
 /// Returns whether the record was up to date already.
@@ -50,6 +50,9 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
             adding[index] += 1;
         }
     }
+    if on_trial && allowed == 0 {
+        stranding_zones(tick).into_iter().take(headroom(pool) as usize).for_each(|zone| adding[zone] = 1);
+    }
     pool.zones.iter().zip(&adding).for_each(|(zone, count)| launch_in(tick, zone, *count));
 
     let waits = arrivals(tick);
@@ -58,6 +61,24 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     tick.out.headway.nodes_left += waits.len() as u32;
     tick.out.waits.extend(waits);
     coming
+}
+
+/// The zones that have lost every machine, where pods wait for their volumes. Those pods may hold the very budgets that
+/// the canary's probes need, so once it has joined they do not wait for its verdict.
+fn stranding_zones(tick: &mut PoolTick<'_, '_>) -> Vec<usize> {
+    let (pool, state) = (tick.pool, tick.observed.state);
+    let is_replacing = pool.leaving().next().is_some() && pool.staying().any(|member| member.serving);
+    let Some(launch) = pool.launch().filter(|_| is_replacing && state.pending_pods().next().is_some()) else {
+        return Vec::new();
+    };
+    let tied = Vec::from_iter(tick.evictor.room.homeless().into_iter().filter(|it| !it.pod.claims.is_empty()));
+    let empty = pool.zones.iter().enumerate().filter(|(_, it)| it.want > 0 && it.alive + it.kept == 0 && it.width() == 1);
+    let placer = tick.evictor.room.placer();
+    let needed = empty.filter(|(_, zone)| {
+        let node = vacant_node(state, launch, zone.name);
+        tied.iter().any(|entry| placer.fits_new(entry, &node))
+    });
+    needed.map(|(index, _)| index).collect()
 }
 
 /// Whether a whole pool with no surge waits only for a server, which then has to be one of its own.

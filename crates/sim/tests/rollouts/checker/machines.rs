@@ -107,6 +107,8 @@ impl Checker {
                 let is_settled = view.now - book.last_loss > Duration::from_secs(180);
                 (book.start_count, book.lost) = (alive, if is_settled { 0 } else { book.lost });
             }
+            // In a storm, one change may have ended and the next begun within the last run.
+            book.start_count = book.start_count.max(if self.is_stormy { alive } else { 0 });
             let was_fixed = book.range.is_none();
             book.range = if let Size::Range { min, max } = pool.settings.size { Some((min, max)) } else { None };
             let had = if under_way { book.size } else { alive + asked };
@@ -156,6 +158,10 @@ impl Checker {
             CloudStep::CancelLaunches { group: id, from, to } => {
                 let cuts = would(id, &|it, alive| it.desired == *from && alive > *to);
                 self.require(!cuts, Rule::DrainedFirst, || format!("{id} was lowered below its machines"));
+            }
+            // If it fails, its surge stays.
+            CloudStep::Delegate { .. } if self.is_stormy => {
+                self.books.values_mut().for_each(|book| book.lost += book.range.map_or(0, |(_, max)| max));
             }
             CloudStep::DeleteGroup { group: id } => {
                 let in_use = would(id, &|_, alive| alive > 0);

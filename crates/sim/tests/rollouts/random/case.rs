@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use remuda_core::event::Event;
-use remuda_core::finding::BlockReason;
+use remuda_core::finding::{BlockReason, Blocker};
 use remuda_core::report::Action;
 use remuda_engine::{Cluster, Outcome};
 
@@ -125,8 +125,11 @@ impl Case {
     pub fn judge(&self, run: &Run) {
         // With no surge, a zone's only node may hold more pods with volumes than can be down together.
         let is_tight = self.pressure == Pressure::Loose && self.file().contains("maxSurge: 0");
+        let lacks_zone = |it: &Blocker| it.message.contains("cannot reach the volume");
         let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
+            // A storm may have left a group of several zones with no node in one, where a volume is.
+            (Outcome::Blocked(blockers), _) if blockers.iter().any(lacks_zone) && self.may_be_uneven() => true,
             // Two pods that take ten minutes each to stop outlast a backend's own update.
             (Outcome::Blocked(blockers), Pressure::Loose) => {
                 self.apps.iter().any(|app| app.template.grace_seconds == Some(600))
@@ -140,6 +143,10 @@ impl Case {
             _ => run.killed,
         };
         assert!(is_excused, "{:?} {:?}", self.pressure, run.outcome);
+    }
+
+    fn may_be_uneven(&self) -> bool {
+        self.site.checker.borrow().is_stormy && self.site.inventory().groups.iter().any(|it| it.id.contains('+'))
     }
 
     fn apply_as_planned(&mut self) {
