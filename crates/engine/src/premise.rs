@@ -85,3 +85,50 @@ impl Ground {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use remuda_core::record::Record;
+    use remuda_core::step::ClusterStep;
+    use remuda_core::time::Time;
+
+    use super::*;
+
+    struct Silent(ClusterState);
+
+    impl Cluster for Silent {
+        fn now(&self) -> Time {
+            Time(0)
+        }
+
+        fn refresh(&mut self) -> Result<(), Fault> {
+            Ok(())
+        }
+
+        fn state(&self) -> &ClusterState {
+            &self.0
+        }
+
+        fn reread(&mut self, _: Reread<'_>) -> Result<(), Fault> {
+            Err(Fault::Transient("no answer".to_owned()))
+        }
+
+        fn perform(&mut self, _: &[ClusterStep]) -> Vec<Result<(), Fault>> {
+            unreachable!()
+        }
+
+        fn save(&mut self, _: &Record) -> Result<(), Fault> {
+            unreachable!()
+        }
+
+        fn wait(&mut self, _: Time) {}
+    }
+
+    #[test]
+    fn a_listing_that_failed_for_one_machine_clears_no_other() {
+        let (mut cluster, mut has_all_nodes) = (Silent(ClusterState::default()), false);
+        for machine in ["i-1", "i-2"] {
+            assert!(Ground::Unjoined(machine.to_owned()).confirm(&mut cluster, &mut has_all_nodes).is_err());
+        }
+    }
+}

@@ -72,7 +72,8 @@ fn stranding_zones(tick: &mut PoolTick<'_, '_>) -> Vec<usize> {
         return Vec::new();
     };
     let tied = Vec::from_iter(tick.evictor.room.homeless().into_iter().filter(|it| !it.pod.claims.is_empty()));
-    let empty = pool.zones.iter().enumerate().filter(|(_, it)| it.want > 0 && it.alive + it.kept == 0 && it.width() == 1);
+    let empty =
+        pool.zones.iter().enumerate().filter(|(_, it)| it.want > 0 && it.alive + it.kept == 0 && it.width() == 1);
     let placer = tick.evictor.room.placer();
     let needed = empty.filter(|(_, zone)| {
         let node = vacant_node(state, launch, zone.name);
@@ -116,7 +117,9 @@ pub(super) fn launch_in(tick: &mut PoolTick<'_, '_>, zone: &ZoneTally<'_>, count
         let (name, to) = (zone.name.to_owned(), from.max(alive) + count);
         let followed = tick.pool.progress().and_then(|progress| progress.asked_of.as_ref());
         if followed == Some(&launch.generation.name) {
-            tick.write_progress(|progress| _ = progress.asked.insert(name.clone(), to));
+            // A larger size that went unanswered may yet show, and would then pass for an autoscaler's.
+            let most = tick.pool.progress().and_then(|it| it.asked.get(&name)).map_or(to, |asked| to.max(*asked));
+            tick.write_progress(|progress| _ = progress.asked.insert(name.clone(), most));
         }
         tick.out.cloud.push((grow(from, to), Some(Event::Launching { pool: tick.name(), zone: name, count })));
     }

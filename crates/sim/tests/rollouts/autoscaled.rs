@@ -158,3 +158,13 @@ fn an_autoscaler_that_removes_every_empty_node_gets_no_surge_node() {
     assert_eq!(site.apply(REPLACED).done().launched(), 3);
     assert!(site.nodes().iter().all(|node| !node.scale_down_disabled));
 }
+
+#[test]
+fn what_an_autoscaler_adds_just_after_a_rollout_is_recorded_is_kept() {
+    let mut site = Site::with(RANGE);
+    site.script.kill_at = Some(1);
+    assert!(site.apply(REPLACED).killed);
+    site.outside(|it| assert!(it.scale_up("main", 'a', false, 2)));
+    site.apply(REPLACED).done();
+    assert_eq!(site.zone_counts(), [3, 1, 1]);
+}

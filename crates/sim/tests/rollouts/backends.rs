@@ -218,3 +218,20 @@ fn what_the_backends_update_cannot_change_is_replaced_by_remuda() {
     assert!(run.pools[0].notes.iter().any(|note| note.contains("cannot change instanceTypes")));
     assert_eq!((run.launched(), run.count("delegated")), (3, 0));
 }
+
+#[test]
+fn an_update_that_is_running_is_waited_for_although_the_file_has_gone_back() {
+    let mut site = Site::with(OWN_UPDATE).running(App::new("web", 3).max_unavailable("1"));
+    site.script.interrupt = Some(When::Second(150));
+    assert_eq!(site.apply(&format!("{OWN_UPDATE}, disk: {{sizeGiB: 80}}")).count("delegated"), 1);
+    let run = site.apply("backend: eks, size: 3").done();
+    assert!(run.times("pool-started")[0] > 0 && run.launched() == 3, "{}", run.story());
+}
+
+#[test]
+fn an_empty_group_is_handed_over_too() {
+    let empty = OWN_UPDATE.replace("size: 3", "size: 0");
+    let mut site = Site::with(OWN_UPDATE);
+    site.apply(&empty).done();
+    assert_eq!(site.apply(&format!("{empty}, disk: {{sizeGiB: 80}}")).done().count("delegated"), 1);
+}

@@ -143,3 +143,16 @@ fn a_mended_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
         assert_eq!(site.ready("web"), 6);
     }
 }
+
+#[test]
+fn a_zone_that_has_lost_its_nodes_gets_one_before_the_verdict() {
+    let (old, new) = ("backend: ec2, size: 3", "backend: ec2, size: 3, disk: {sizeGiB: 80}");
+    let mut site = Site::with(old).running(App::new("db", 3).volumes_in("abc").max_unavailable("1"));
+    let lost = site.node_names().split_off(1);
+    site.outside(|it| {
+        lost.iter().for_each(|name| it.reclaim(name));
+        it.pass(600);
+    });
+    site.apply(new).done();
+    assert_eq!((site.zone_counts(), site.ready("db")), ([1, 1, 1], 3));
+}

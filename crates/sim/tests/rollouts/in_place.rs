@@ -3,7 +3,7 @@
 use remuda_core::finding::BlockReason;
 use remuda_core::report::Action;
 
-use crate::harness::{App, Site};
+use crate::harness::{App, Site, When};
 
 #[test]
 fn labels_taints_and_tags_come_and_go_in_place() {
@@ -62,4 +62,14 @@ fn a_no_execute_taint_is_not_set_over_a_pod_that_cannot_leave() {
     assert!(!site.plan(TAINTED).rehearsal.completes);
     site.apply(TAINTED).blocked_by(BlockReason::BudgetExhausted);
     assert!(site.nodes().iter().all(|node| node.taints.is_empty()));
+}
+
+#[test]
+fn a_node_that_is_being_cleared_for_a_taint_gets_its_cordon_back() {
+    let pools = |taints| format!("{{name: main, size: 1, taints: [{taints}]}}, {{name: other, size: 1}}");
+    let mut site = Site::with(&pools(""));
+    let node = site.node_names().remove(0);
+    site = site.running(App::new("web", 4).max_unavailable("1").on(&[&node]));
+    site.during(When::After("evicted", 1), move |it| it.cordon(&node, false));
+    assert_eq!(site.apply(&pools("'new:NoExecute'")).done().count("evicted"), 4);
 }

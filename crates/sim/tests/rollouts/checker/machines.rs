@@ -58,10 +58,10 @@ impl Checker {
         }
     }
 
-    /// An autoscaler asks for machines that remuda may not count: ones that remuda is about to ask for too, or that
-    /// an old group cannot launch.
+    /// remuda cannot be sure of an autoscaler's count. That has asked for machines that remuda is about to ask for too,
+    /// or that an old group cannot launch. Or a removal went unanswered, so that a stale listing looks like growth.
     pub fn blurs(&mut self, pool: &str, more: u32) {
-        self.books.entry(pool.to_owned()).or_default().lost += more;
+        self.books.get_mut(pool).into_iter().filter(|it| it.range.is_some()).for_each(|book| book.lost += more);
     }
 
     /// remuda stores its record.
@@ -301,6 +301,9 @@ fn is_updating(group: &Group) -> bool {
 /// `None` where a machine of the target is not a Ready node, and so may have to be replaced.
 fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
     let (target, zones) = (target_of(view, &pool.name)?, &pool.settings.zones);
+    if groups_of(view, &pool.name).any(is_updating) {
+        return None;
+    }
     let mut groups: Vec<_> =
         groups_of(view, &pool.name).filter(|it| it.owned.as_ref().is_some_and(|it| it.generation == target)).collect();
     groups.retain(|group| lies_within(group, zones));

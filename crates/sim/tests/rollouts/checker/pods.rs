@@ -52,7 +52,8 @@ impl Checker {
         let zones = self.pool(&pool).map(|it| it.settings.zones.clone()).unwrap_or_default();
         let is_target = |group: &Group| {
             let owned = group.owned.as_ref();
-            lies_within(group, &zones) && owned.is_some_and(|it| it.pool == pool && Some(&it.generation) == target.as_ref())
+            lies_within(group, &zones)
+                && owned.is_some_and(|it| it.pool == pool && Some(&it.generation) == target.as_ref())
         };
         let kept = view.inventory.machines.iter().filter(|it| group_of(view, it).is_some_and(is_target));
         let mut successors = kept.filter_map(|machine| node_of(view, machine));

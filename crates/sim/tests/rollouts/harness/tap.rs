@@ -173,6 +173,11 @@ impl Backend for CloudTap<'_, '_> {
         let checker = self.tape.borrow().checker;
         write(self.tape, Side::Cloud, |is_answered| {
             checker.borrow_mut().writes(&*self.backend.list(&[])?, step);
+            if let (false, CloudStep::Remove { group: Some(group), .. }) = (is_answered, step) {
+                let listing = self.backend.list(&[])?;
+                let owned = listing.groups.iter().find(|it| it.id == *group).and_then(|it| it.owned.as_ref());
+                owned.into_iter().for_each(|it| checker.borrow_mut().blurs(&it.pool, 1));
+            }
             self.backend.perform(step)?;
             let truth = self.backend.list(&[])?;
             // The checker holds the run to all that it has done. A backend knows only of what was answered.

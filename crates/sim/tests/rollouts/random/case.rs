@@ -167,7 +167,10 @@ impl Case {
             assert_eq!(run.count("terminating"), planned.len(), "removals");
             // A pool that shrinks gives up its emptiest nodes, and another pool's rollout changes which those are.
             let is_alone = plan.pools.iter().filter(|pool| !pool.removes.is_empty()).count() == 1;
-            assert!(!is_alone || planned.iter().all(|name| !after.contains(name)), "removals: {planned:?} of {before:?}");
+            assert!(
+                !is_alone || planned.iter().all(|name| !after.contains(name)),
+                "removals: {planned:?} of {before:?}"
+            );
         }
         for pool in plan.pools.iter().filter(|pool| pool.action == Action::None) {
             let started =

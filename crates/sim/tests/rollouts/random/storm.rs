@@ -30,7 +30,8 @@ pub fn play(seed: u64, is_replay: bool) {
         let run = case.apply();
         if let (Outcome::Failed(why), false) = (&run.outcome, run.killed) {
             // After a clock jump, a conflict too can be the last straw.
-            let is_the_weathers = ["does not answer", "too many requests", "no answer in time", "someone else", "has just"];
+            let is_the_weathers =
+                ["does not answer", "too many requests", "no answer in time", "someone else", "has just"];
             assert!(is_the_weathers.iter().any(|words| why.contains(words)), "{why}\n{}", run.story());
         }
         // A dead run's Lease takes 15 seconds to lapse.

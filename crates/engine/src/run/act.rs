@@ -1,0 +1,71 @@
+//! Taking a decision's steps.
+
+use std::time::Duration;
+
+use remuda_core::decide::{Decision, Wait};
+use remuda_core::step::ClusterStep;
+
+use super::{Run, Steps, ends_the_run};
+use crate::Fault;
+use crate::premise::Ground;
+
+/// A decision's backend steps are taken for this long at most. Then the rest are decided afresh.
+const DECISION_LIFE: Duration = Duration::from_secs(2);
+
+impl Run<'_> {
+    /// Takes a decision's steps, and returns those that worked.
+    pub(super) fn act(&mut self, decision: Decision) -> Result<Steps, Fault> {
+        let began = self.cluster.now();
+        let grounds = Vec::from_iter(decision.cloud.iter().map(|(step, _)| Ground::of(step, self.cluster.state())));
+        let awaits_launch =
+            !decision.has_steps() && decision.waits.iter().any(|wait| matches!(wait, Wait::Launch { .. }));
+        if let Some(backend) = self.backend.as_deref_mut().filter(|_| awaits_launch) {
+            backend.relaunch()?;
+        }
+        if let Some((record, events)) = &decision.record {
+            self.cluster.save(record)?;
+            events.iter().for_each(|event| self.report(event));
+        }
+        let (mut done, mut worst) = (Steps::default(), None);
+        let (steps, events): (Vec<_>, Vec<_>) = decision.cluster.into_iter().unzip();
+        let results = if steps.is_empty() { Vec::new() } else { self.cluster.perform(&steps) };
+        let now = self.cluster.now();
+        for ((step, event), result) in steps.into_iter().zip(events).zip(results) {
+            match (result, &step) {
+                (Ok(()), _) => {
+                    self.memory.performed(&step, now);
+                    event.iter().for_each(|event| self.report(event));
+                    done.cluster.push(step);
+                }
+                (Err(Fault::Refused(why) | Fault::Transient(why)), ClusterStep::Evict(eviction)) => {
+                    self.memory.refused(&eviction.uid, why, now);
+                }
+                (Err(fault), _) => worst = worst.filter(ends_the_run).or(Some(fault)),
+            }
+        }
+        if let Some(fault) = worst.take_if(|fault| ends_the_run(fault)) {
+            return Err(fault);
+        }
+        let mut has_all_nodes = false;
+        for (index, ((step, event), ground)) in decision.cloud.into_iter().zip(grounds).enumerate() {
+            // This also finds out whether the Lease is still ours.
+            self.cluster.refresh()?;
+            if index > 0 && (self.cluster.now() - began > DECISION_LIFE || self.audience.wants_stop()) {
+                break;
+            }
+            self.listing = None;
+            let Some(backend) = self.backend.as_deref_mut() else { break };
+            let confirmed = ground.map_or(Ok(()), |it| it.confirm(self.cluster, &mut has_all_nodes));
+            match confirmed.and_then(|()| backend.perform(&step)) {
+                Ok(()) => {
+                    self.memory.performed_in_cloud(&step, self.cluster.now());
+                    event.iter().for_each(|event| self.report(event));
+                    done.cloud.push(step);
+                }
+                Err(fault) if ends_the_run(&fault) => return Err(fault),
+                Err(fault) => worst = Some(fault),
+            }
+        }
+        worst.map_or(Ok(done), Err)
+    }
+}
