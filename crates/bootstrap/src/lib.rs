@@ -39,7 +39,7 @@ pub enum Form {
 impl Form {
     /// The form that a spec's machines get.
     pub fn of(spec: &MachineSpec) -> Form {
-        if spec.backend == "eks" && spec.image.is_none() { Form::Merged } else { Form::Whole }
+        if remuda_catalog::is_managed(spec) && spec.image.is_none() { Form::Merged } else { Form::Whole }
     }
 }
 

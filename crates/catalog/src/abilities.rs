@@ -1,14 +1,21 @@
-//! What each AWS backend can do, for the real one and the simulated one alike.
+//! The backends, and what each can do, for the real one and the simulated one alike.
 
 use remuda_core::cloud::Abilities;
 use remuda_core::fleet::MachineSpec;
 
+/// Every name that a pool's `backend` may have.
+pub const BACKENDS: &[&str] = &["eks", "asg", "ec2", BARE_METAL];
 /// The backend whose machines are servers that the user owns.
 pub const BARE_METAL: &str = "tinkerbell";
 
+/// Whether the cloud runs the groups of these machines: it joins them, reports their health and rules their version.
+pub fn is_managed(spec: &MachineSpec) -> bool {
+    spec.backend == "eks"
+}
+
 /// The abilities of a spec's backend where Cluster API runs it. Every group is then an object with a size.
 pub fn abilities_through_cluster_api(spec: &MachineSpec) -> Abilities {
-    let is_managed = spec.backend == "eks";
+    let is_managed = is_managed(spec);
     let picks_servers = spec.takes_servers();
     Abilities { groups_are_scarce: is_managed, taints_nodes: is_managed, picks_servers, ..Abilities::default() }
 }

@@ -1,11 +1,11 @@
-//! EC2 instance types and AMI types, known offline, and what a node made from them offers to pods.
+//! What is known offline: the backends, EC2 instance types and AMI types, and what a node made from them offers to pods.
 
 mod abilities;
 mod ami;
 mod instance;
 mod shape;
 
-pub use abilities::{BARE_METAL, abilities, abilities_through_cluster_api};
+pub use abilities::{BACKENDS, BARE_METAL, abilities, abilities_through_cluster_api, is_managed};
 pub use ami::{AMI_TYPES, AmiType, ami_type, windows_build_in};
 pub use instance::{Arch, InstanceType, instance_type, instance_types};
 pub use shape::{WINDOWS_BUILD, max_pods, reserved_memory_mib, shape};

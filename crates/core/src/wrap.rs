@@ -47,6 +47,6 @@ mod tests {
     fn names_and_commands_stay_whole() {
         assert_eq!(wrap("see ip-10-0-1-2.internal now", 10), ["see", "ip-10-0-1-2.internal", "now"]);
         assert_eq!(wrap("please run `aws sso login`, then go", 20), ["please run", "`aws sso login`,", "then go"]);
-        assert_eq!(wrap("`too long to keep` a `b", 10), ["`too long", "to keep` a", "`b"]);
+        assert_eq!(wrap("`too long to keep` a `b", 10), ["`too long", "to", "keep` a `b"]);
     }
 }

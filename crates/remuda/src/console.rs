@@ -78,9 +78,9 @@ pub fn warn(text: impl AsRef<str>) {
     aside(&paragraph("warning: ", text.as_ref()));
 }
 
-/// Says why the command fails.
+/// Says why the command fails. In a log that is one line, to be searched for.
 pub fn error(text: &str) {
-    aside(&paragraph("error: ", text));
+    aside(&if stderr().is_terminal() { paragraph("error: ", text) } else { format!("error: {}\n", harmless(text)) });
 }
 
 fn paragraph(lead: &str, text: &str) -> String {

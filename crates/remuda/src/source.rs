@@ -48,11 +48,6 @@ pub struct Provider {
     pub version: String,
 }
 
-/// Whether the cloud runs the groups of these machines, and so reports their health and has rules for their version.
-pub fn is_managed(spec: &MachineSpec) -> bool {
-    spec.backend == "eks"
-}
-
 /// The specs that a Fleet has machines of, or is to have.
 pub fn specs_in_use<'a>(fleet: &'a Fleet, state: &'a ClusterState) -> impl Iterator<Item = &'a MachineSpec> {
     let entries = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());

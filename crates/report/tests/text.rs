@@ -156,10 +156,11 @@ fn many_blocker_causes_are_cut_and_none_is_nothing() {
 }
 
 #[test]
-fn prose_wraps_and_a_fix_does_not() {
+fn prose_wraps_and_a_long_fix_is_continued_as_in_a_shell() {
     let shown = text::plan(&samples::blocked_plan(1000), PLAIN);
-    let long: Vec<_> = shown.lines().filter(|line| line.chars().count() > 80).map(str::trim).collect();
-    assert_eq!(long, [samples::budget_blocker("ledger", 0).fix]);
+    assert!(shown.lines().all(|line| line.chars().count() <= 80), "{shown}");
+    let joined = Vec::from_iter(shown.replace("\\\n", "").split_whitespace()).join(" ");
+    assert!(joined.contains(&samples::budget_blocker("ledger", 0).fix), "{shown}");
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use remuda_capi::CapiBackend;
 use remuda_capi::json::{text, title};
 use remuda_core::fleet::{Disk, Fleet, MachineSpec};
+use remuda_core::model::Node;
 use remuda_engine::{Backend, Fault};
 use remuda_storm::{Site, Store, Truth, Weather, workload};
 use serde_json::{Value, json};
 
-use crate::providers::{Cloud, Providers};
+use crate::providers::{Cloud, Providers, provider_id};
 
 const FILE: &str = "
 apiVersion: remuda.dev/v1
@@ -60,7 +61,12 @@ impl Site for Hub {
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault> {
         let (objects, store, api) = (Box::new(self.store.clone()), self.store.clone(), &self.fleet.cluster_api);
         let connect = Box::new(move || Ok(Box::new(Cloud(store.clone())) as _));
-        Ok(Box::new(CapiBackend::open(objects, &self.fleet, api.as_ref().unwrap(), &workload(), connect)?))
+        // The backend makes sure that the Cluster's machines are nodes of this cluster.
+        let mut cluster = workload();
+        for name in (1..20).map(|number| format!("i-{number}")) {
+            cluster.put_node(Node { provider_id: Some(provider_id(&name)), name, ..Node::default() });
+        }
+        Ok(Box::new(CapiBackend::open(objects, &self.fleet, api.as_ref().unwrap(), &cluster, connect)?))
     }
 
     fn specs(&self) -> [MachineSpec; 2] {

@@ -21,7 +21,7 @@ pub struct Providers {
     machines_made: usize,
 }
 
-fn provider_id(id: &str) -> String {
+pub fn provider_id(id: &str) -> String {
     format!("aws:///eu-west-1a/{id}")
 }
 

@@ -1,6 +1,7 @@
 //! The kinds of text in a Fleet.
 
 use remuda_catalog::AMI_TYPES;
+use remuda_catalog::BACKENDS;
 use remuda_core::amount::Amount;
 use remuda_core::time::parse_duration;
 
@@ -11,8 +12,6 @@ use crate::shape::Format;
 const ANY_SCALAR: &[&str] = &["string", "number", "boolean", "null"];
 const STRING_OR_NUMBER: &[&str] = &["string", "number"];
 const STRING_OR_INTEGER: &[&str] = &["string", "integer"];
-
-const BACKENDS: &[&str] = &["eks", "asg", "ec2", "tinkerbell"];
 
 /// A format that is one of some words. The first is its example.
 macro_rules! choice {

@@ -69,7 +69,7 @@ fn each_error_has_its_row_and_column_and_no_cell() {
     ] {
         // The rows are the file's own, whatever is above the header.
         let file = HardwareFile::read(format!("Rack 1\r\n\r\n{}", FILE.replace(from, to)).as_bytes());
-        let shown = file.render("hardware.csv");
+        let shown = Vec::from_iter(file.render("hardware.csv").split_whitespace()).join(" ");
         let [problem] = &file.problems[..] else { panic!("{to}: {shown}") };
         assert_eq!((problem.severity, problem.line, problem.column), (Severity::Error, row + 2, column), "{shown}");
         assert!(shown.contains(&format!("row {}, column {column}", row + 2)) && shown.contains(words), "{shown}");

@@ -48,7 +48,8 @@ impl MetalBackend {
         }
         let (mut patch, netboots) = match sight.progress().due {
             Due::Nothing => (json!({}), false),
-            Due::Start => (self.start(scene, orders)?, true),
+            // A Workflow that a killed run wrote may have ended since, and switched that off for the reboot.
+            Due::Start => (self.start(scene, orders)?, sight.workflow.is_none() || may_netboot(hardware)),
             Due::Wait { written } => (self.renew_token(orders).map(|()| json!({}))?, !written),
             Due::Finish => (self.delete_token(orders).map(|()| claim.at(Stage::Joined))?, false),
             Due::GiveUp(why) => (claim.give_up(&why), true),

@@ -33,7 +33,7 @@ static AUTHORITY: LazyLock<String> =
     LazyLock::new(|| rcgen::generate_simple_self_signed(["kubernetes".to_owned()]).unwrap().cert.pem());
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-enum Power {
+pub enum Power {
     #[default]
     Off,
     /// It has booted from the network, and waits for a Workflow.
@@ -46,7 +46,7 @@ enum Power {
 /// The servers.
 #[derive(Default)]
 pub struct Rack {
-    power: BTreeMap<String, Power>,
+    pub power: BTreeMap<String, Power>,
     installs: usize,
 }
 

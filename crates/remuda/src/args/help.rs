@@ -88,7 +88,8 @@ mod tests {
         for guide in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/guides")).unwrap() {
             let path = guide.unwrap().path();
             let text = fs::read_to_string(&path).unwrap().replace("\\\n", "");
-            let parsed = text.lines().filter(|line| line.starts_with("remuda ") && !line.ends_with('.')).map(parse);
+            let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+            let parsed = blocks.flat_map(str::lines).filter(|line| line.starts_with("remuda ")).map(parse);
             assert!(parsed.count() > 0 || path.ends_with("README.md"), "{path:?} has none");
         }
     }

@@ -12,7 +12,7 @@ use remuda_sim::Cloud;
 use super::pools;
 use crate::args::{ClusterArgs, Format, StatusArgs};
 use crate::exit::{Code, Failure, Result};
-use crate::source::{Live, is_managed, specs_in_use};
+use crate::source::{Live, specs_in_use};
 use crate::{console, source};
 
 pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
@@ -63,7 +63,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
 fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<Inventory>> {
     let Some(record) = state.records.get(name) else { return Ok(Arc::default()) };
     let generations = record.pools.values().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
-    if !generations.map(|generation| &generation.spec).any(is_managed) {
+    if !generations.map(|generation| &generation.spec).any(remuda_catalog::is_managed) {
         return Ok(Arc::default());
     }
     let fleet = fleet_on_record(name, state);

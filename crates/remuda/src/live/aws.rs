@@ -2,6 +2,7 @@
 
 use remuda_aws::AwsBackend;
 use remuda_capi::Connect;
+use remuda_catalog::is_managed;
 use remuda_core::cloud::Identity;
 use remuda_core::fleet::{AwsCluster, Fleet};
 use remuda_core::state::ClusterState;
@@ -9,7 +10,7 @@ use remuda_engine::Fault;
 use remuda_k8s::Connection;
 
 use crate::exit::Result;
-use crate::source::{Provider, is_managed};
+use crate::source::Provider;
 
 fn identity(fleet: &Fleet, state: &ClusterState) -> std::result::Result<(AwsCluster, Identity), Fault> {
     let fatal = |text: &str| Fault::Fatal(text.to_owned());

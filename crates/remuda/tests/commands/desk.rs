@@ -19,10 +19,15 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// Text without its line breaks and indentation.
+pub fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.replace("\\\n", "").split_whitespace()).join(" ")
+}
+
 impl Desk {
     /// Holds `fleet.yaml`, `cluster.json` and `blocked.json`.
     pub fn new() -> Desk {
-        let desk = Desk(TempDir::new().unwrap());
+        let desk = Desk::empty();
         let copies = [
             ("storefront.yaml", "fleet.yaml"),
             ("storefront-cluster.json", "cluster.json"),
@@ -34,7 +39,12 @@ impl Desk {
         desk
     }
 
-    /// The same, once the Fleet has been applied to `cluster.json`.
+    /// Holds nothing.
+    pub fn empty() -> Desk {
+        Desk(TempDir::new().unwrap())
+    }
+
+    /// As [`Desk::new`], once the Fleet has been applied to `cluster.json`.
     pub fn applied() -> Desk {
         let desk = Desk::new();
         desk.apply("").exits(0);
@@ -66,8 +76,18 @@ impl Desk {
 
     /// Runs remuda with no terminal, kubeconfig or credentials.
     pub fn run(&self, arguments: &str) -> Output {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
-        command.args(arguments.split_whitespace()).current_dir(&self.0).env_clear().env("HOME", self.0.path());
+        self.finish(Command::new(env!("CARGO_BIN_EXE_remuda")).args(arguments.split_whitespace()).env_clear())
+    }
+
+    /// Runs a line of shell in the same way, with remuda on `PATH`.
+    pub fn shell(&self, line: &str) -> Output {
+        let programs = Path::new(env!("CARGO_BIN_EXE_remuda")).parent().unwrap();
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        self.finish(Command::new("bash").args(["-o", "pipefail", "-c", line]).env_clear().env("PATH", path))
+    }
+
+    fn finish(&self, command: &mut Command) -> Output {
+        command.current_dir(&self.0).env("HOME", self.0.path());
         let output = command.stdin(Stdio::null()).output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Output { code: output.status.code().unwrap(), out, err }
@@ -122,7 +142,7 @@ impl Output {
 
     #[track_caller]
     pub fn complains(self, words: &str) -> Output {
-        assert!(self.err.contains(words), "no {words:?} in\n{}", self.err);
+        assert!(unwrapped(&self.err).contains(&unwrapped(words)), "no {words:?} in\n{}", self.err);
         self
     }
 

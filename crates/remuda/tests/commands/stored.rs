@@ -74,7 +74,24 @@ fn a_fleet_with_every_field_opens_whole() {
 fn each_backends_generations_keep_their_hashes() {
     let pools = |name| remuda_config::load("", stored(&format!("{name}.yaml")).as_bytes()).fleet.unwrap().pools;
     let hashes = FLEETS.into_iter().flat_map(pools).map(|it| format!("{} {}", it.machine.backend, it.machine.hash()));
-    assert_eq!(Vec::from_iter(hashes), [""]);
+    assert_eq!(
+        Vec::from_iter(hashes),
+        [
+            "asg 1f998ed858",
+            "eks a0e8f01d42",
+            "eks db8b99faa7",
+            "eks a416ee51e7",
+            "asg 8fabdfe73b",
+            "ec2 ad8c73d916",
+            "tinkerbell 4ba06e6f2c",
+            "tinkerbell 1ee1a75a7f",
+            "eks 14d855fd19",
+            "asg 2311b1ceab",
+            "ec2 92e995686d",
+            "tinkerbell 9612737edc",
+            "eks e0cdfbeed4"
+        ]
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod drain;
 mod iam;
 mod kills;
 mod lifecycle;
+mod logins;
 mod managed;
 mod metal;
 mod refusals;

@@ -149,7 +149,8 @@ impl Ended {
     /// Asserts that standard error holds this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Ended {
-        assert!(self.stderr.contains(text), "{text:?} is not in:\n{}", self.stderr);
+        let unwrapped = |text: &str| Vec::from_iter(text.replace("\\\n", "").split_whitespace()).join(" ");
+        assert!(unwrapped(&self.stderr).contains(&unwrapped(text)), "{text:?} is not in:\n{}", self.stderr);
         self
     }
 

@@ -89,7 +89,7 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
     };
     let cells = [
         harmless(&pool.name),
-        harmless(&pool.backend),
+        harmless(if pool.backend.is_empty() { "-" } else { &pool.backend }),
         state.to_owned(),
         size,
         pool.ready.to_string(),

@@ -115,6 +115,8 @@ impl Checker {
             if let Some((min, max)) = book.range.filter(|_| self.is_stormy) {
                 // An autoscaler's launch may only make up for a shortfall, and a failed update leaves its surge.
                 let was_handed_over = groups_of(view, &pool.name).any(|it| it.handover.is_some());
+                // A run may end before it has stored a new range's limit.
+                book.lost += had.saturating_sub(max);
                 // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
                 book.lost += if was_handed_over || was_fixed && under_way { max } else { min.saturating_sub(had) };
             }
