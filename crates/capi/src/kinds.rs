@@ -11,8 +11,11 @@ const fn kind(group: &'static str, name: &'static str) -> Kind {
     ObjectKind { group, name }
 }
 
+/// The API group of Cluster API's own kinds.
 pub const CORE: &str = "cluster.x-k8s.io";
+/// That of the providers' machines and pools.
 pub const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
+/// That of the configs that become user data.
 pub const BOOTSTRAP: &str = "bootstrap.cluster.x-k8s.io";
 
 pub const CLUSTER: Kind = kind(CORE, "Cluster");

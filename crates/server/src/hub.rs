@@ -89,6 +89,16 @@ impl Hub {
         self.ready.load(Ordering::Relaxed)
     }
 
+    /// From now on the server is ready.
+    pub fn set_ready(&self) {
+        self.ready.store(true, Ordering::Relaxed);
+    }
+
+    /// For a server of one Fleet: it is ready by the time that it logs the Fleet's first phase.
+    pub fn set_ready_with(&self, fleet: &str) {
+        self.set_ready_at(Milestone::Seen, [fleet.to_owned()]);
+    }
+
     /// Names the Fleets to wait for, in place of any others. The server is ready by the time that it logs the phase
     /// with which the last of them reaches the milestone.
     pub fn set_ready_at(&self, milestone: Milestone, fleets: impl IntoIterator<Item = String>) {
@@ -100,7 +110,7 @@ impl Hub {
         let Some((milestone, fleets)) = &*lock(&self.awaited) else { return };
         let reports = lock(&self.reports);
         if fleets.iter().all(|fleet| reports.get(fleet).is_some_and(|it| milestone.is_reached_in(&it.phase))) {
-            self.ready.store(true, Ordering::Relaxed);
+            self.set_ready();
         }
     }
 

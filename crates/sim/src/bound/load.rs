@@ -184,7 +184,8 @@ fn passage_of(
     node: (NodeId, &Node),
     policy: &DrainPolicy,
 ) -> Passage {
-    let stop = timing.stop.min(policy.grace_period.unwrap_or_else(|| entry.pod.template.grace())).as_secs() as u32;
+    let stop =
+        policy.grace_period.map_or_else(|| timing.stop_of(&entry.pod), |it| timing.stop.min(it)).as_secs() as u32;
     let detach = if detaches(state, entry, node, policy) { timing.detach.as_secs() as u32 } else { 0 };
     let workload = state.workload_of(entry.class);
     // A StatefulSet's pod is made again only once it has stopped.

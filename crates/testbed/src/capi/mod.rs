@@ -20,6 +20,7 @@ pub use crds::{install, kind};
 
 /// The namespace of every object, and the name of the Cluster.
 pub const NAMESPACE: &str = "cluster-shop";
+/// The name of the Cluster that the stand-in runs.
 pub const CLUSTER: &str = "shop";
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;

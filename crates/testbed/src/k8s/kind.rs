@@ -14,7 +14,8 @@ pub struct Kind {
 macro_rules! kinds {
     ($($constant:ident $version:literal $name:literal $plural:literal $namespaced:literal;)*) => {
         impl Kind {
-            $(pub const $constant: Kind = Kind {
+            $(#[doc = concat!("`", $name, "` in `", $version, "`.")]
+            pub const $constant: Kind = Kind {
                 api_version: $version,
                 name: $name,
                 plural: $plural,

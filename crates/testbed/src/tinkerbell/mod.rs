@@ -27,9 +27,13 @@ const fn kind(api_version: &'static str, name: &'static str, plural: &'static st
     Kind { api_version, name, plural, namespaced: true }
 }
 
+/// A server.
 pub const HARDWARE: Kind = kind("tinkerbell.org/v1alpha1", "Hardware", "hardware");
+/// The actions that install one.
 pub const TEMPLATE: Kind = kind("tinkerbell.org/v1alpha1", "Template", "templates");
+/// One run of a Template.
 pub const WORKFLOW: Kind = kind("tinkerbell.org/v1alpha1", "Workflow", "workflows");
+/// Orders for a BMC.
 pub const JOB: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Job", "jobs");
 const BMC: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Machine", "machines");
 
