@@ -43,19 +43,19 @@ spec:
                 description: Cluster Autoscaler's settings, for `render autoscaler`.
                 properties:
                   expanders:
-                    description: "How it chooses a pool. Default: priority if any, least-waste."
+                    description: "How it chooses a pool. Default: `least-waste`, after `priority` if a pool has one."
                     items:
                       type: string
                     type: array
                   options:
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
-                    description: Its flags, without the dashes.
+                    description: Its other flags, without the dashes.
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               aws:
-                description: Where the machines live.
+                description: Where the machines live. Any pool on AWS needs it.
                 properties:
                   eksCluster:
                     description: The EKS cluster's name.
@@ -77,10 +77,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               defaults:
-                description: Fields for every pool. Maps merge key by key; lists and size replace.
+                description: "Fields for every pool: any but `name`, `replaces` and `adopts`."
                 properties:
                   amiType:
-                    description: An image family that EKS publishes. Excludes image.
+                    description: "An image family that EKS publishes. Excludes `image`. Default: `BOTTLEROCKET_x86_64` on `eks`, and otherwise standard AL2023 for the instance types' architecture."
                     type: string
                   autoscaling:
                     description: How the pool is shown to Cluster Autoscaler.
@@ -89,12 +89,14 @@ spec:
                         description: "Whether each zone is a node group, as zonal volumes need. Default: false."
                         type: boolean
                       priority:
-                        description: Of the pools that fit a pod, the highest is grown.
+                        description: >-
+                          Of the pools that would fit a pod, the autoscaler grows the one with the
+                          highest.
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   backend:
-                    description: "What launches the machines. Default: ec2 with image, otherwise eks."
+                    description: "What launches the machines: a managed node group, Auto Scaling groups, single instances or bare metal. Default: `ec2` with `image`, otherwise `eks`."
                     type: string
                   bootstrap:
                     description: Your additions to the machines' user data.
@@ -108,7 +110,7 @@ spec:
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       settings:
-                        description: "Merged over remuda's own: TOML on Bottlerocket, a NodeConfig on AL2023."
+                        description: "Text that is merged over remuda's own: a whole NodeConfig on AL2023, TOML on Bottlerocket."
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
@@ -116,10 +118,10 @@ spec:
                   capacity:
                     additionalProperties:
                       x-kubernetes-preserve-unknown-fields: true
-                    description: What pods can use on one node, for rehearsals.
+                    description: "What pods can use on one node, such as `{cpu: 3920m, memory: 14Gi, pods: 58}`. It informs rehearsals and configures nothing. Default: from the instance type, or from the smallest node on a matching server."
                     type: object
                   createRole:
-                    description: "Whether remuda creates the role. Default: false."
+                    description: "Whether remuda creates the role, under the name in `nodeRole` if there is one. Excludes `instanceProfile`. A change to its fields replaces no node. Default: false."
                     x-kubernetes-preserve-unknown-fields: true
                   disk:
                     description: The root disk.
@@ -128,13 +130,13 @@ spec:
                         description: "Whether the disk is encrypted. Default: true."
                         type: boolean
                       iops:
-                        description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                        description: "Provisioned IOPS, which io1 and io2 need. Default: 3,000 on gp3."
                         type: integer
                       kmsKey:
-                        description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                        description: "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS."
                         type: string
                       sizeGiB:
-                        description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                        description: "The size in GiB. Default: 20 for the root disk, or 50 on Windows."
                         type: integer
                       throughput:
                         description: "MiB/s, for gp3 only. Default: 125."
@@ -145,14 +147,14 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   hardwareAffinity:
-                    description: Which Hardware to use, and which first. Only for tinkerbell.
+                    description: Which Hardware to use, and which first. Only for `tinkerbell`.
                     properties:
                       preferred:
-                        description: Servers that meet these are taken first.
+                        description: Servers that meet these are taken first. A change reimages nothing.
                         items:
                           properties:
                             hardwareAffinityTerm:
-                              description: Which servers are meant.
+                              description: Which servers are meant, written as an item of `required` is.
                               properties:
                                 labelSelector:
                                   description: Conditions on its labels.
@@ -168,7 +170,7 @@ spec:
                                             description: How it is compared.
                                             type: string
                                           values:
-                                            description: For In and NotIn.
+                                            description: For `In` and `NotIn`.
                                             items:
                                               nullable: true
                                               x-kubernetes-preserve-unknown-fields: true
@@ -193,7 +195,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
                       required:
-                        description: A server must meet one of these.
+                        description: Terms of which a server must meet one, instead of `hardwareSelector`.
                         items:
                           properties:
                             labelSelector:
@@ -210,7 +212,7 @@ spec:
                                         description: How it is compared.
                                         type: string
                                       values:
-                                        description: For In and NotIn.
+                                        description: For `In` and `NotIn`.
                                         items:
                                           nullable: true
                                           x-kubernetes-preserve-unknown-fields: true
@@ -235,28 +237,34 @@ spec:
                     additionalProperties:
                       nullable: true
                       x-kubernetes-preserve-unknown-fields: true
-                    description: The labels of the Hardware to use. Only for tinkerbell.
+                    description: Labels that a server's Hardware must have. Only for `tinkerbell`.
                     type: object
                   hourlyPrice:
-                    description: What one machine costs in an hour.
+                    description: >-
+                      What one machine costs in an hour, in any one currency. It prices a rollout in
+                      `plan`, and a node for the autoscaler.
                     x-kubernetes-preserve-unknown-fields: true
                   image:
-                    description: An AMI's id, or on bare metal a URL. Excludes amiType.
+                    description: An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.
                     type: string
                   install:
-                    description: How the image gets onto a server. Only for tinkerbell.
+                    description: How the image gets onto a server. Only for `tinkerbell`.
                     properties:
                       isoUrl:
-                        description: The installer's ISO, to boot from virtual media instead of the network.
+                        description: >-
+                          The installer's ISO, to boot from virtual media instead of the network.
+                          `:macAddress` stands for the server's. A change reimages nothing.
                         type: string
                       metadataUrl:
-                        description: Tinkerbell's metadata service, if the image does not know it.
+                        description: >-
+                          Points the image's cloud-init at Tinkerbell's metadata service, by writing two
+                          files.
                         type: string
                       rootPartition:
-                        description: "The partition that metadataUrl is written to. Default: 1."
+                        description: "The ext4 partition that those files are written to. Default: 1."
                         type: integer
                       template:
-                        description: Your own Tinkerbell Template, as text or as a map.
+                        description: Your own Tinkerbell Template's `spec.data`, as text or as a map.
                         x-kubernetes-preserve-unknown-fields: true
                       users:
                         description: Accounts with sudo.
@@ -279,7 +287,7 @@ spec:
                     description: Access to the instance metadata service.
                     properties:
                       hopLimit:
-                        description: "Hops that a token may travel; 1 keeps pods out. Default: 2."
+                        description: "Hops that a token may travel. With 1, only pods on the host network get one. Default: 2."
                         type: integer
                       requireTokens:
                         description: "Whether IMDSv2 is required. Default: true."
@@ -290,7 +298,9 @@ spec:
                     description: The nodes' instance profile, by name or ARN.
                     type: string
                   instanceTypes:
-                    description: EC2 instance types, all of one architecture.
+                    description: >-
+                      EC2 instance types, all of one architecture. A pool on AWS needs one, unless
+                      its `launchTemplate` has it.
                     items:
                       type: string
                     type: array
@@ -301,17 +311,17 @@ spec:
                     description: The kubelet's settings.
                     properties:
                       config:
-                        description: Fields of a KubeletConfiguration.
+                        description: Fields of a KubeletConfiguration, merged over the image's.
                         x-kubernetes-preserve-unknown-fields: true
                       flags:
-                        description: Flags, one for each item.
+                        description: Flags such as `--v=2`, in order, with no spaces, quotes, `$` or backticks.
                         items:
                           type: string
                         type: array
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   kubernetesVersion:
-                    description: Overrides the Fleet's version.
+                    description: "Picks the image of an `amiType`. It may trail the Fleet's, and not lead it. With `image`, a change replaces nothing. Default: the Fleet's."
                     x-kubernetes-preserve-unknown-fields: true
                   labels:
                     additionalProperties:
@@ -320,7 +330,7 @@ spec:
                     description: Node labels.
                     type: object
                   launchTemplate:
-                    description: A launch template of your own, by name or id. Only for eks.
+                    description: "A launch template of your own, by name or as a map. Only for `eks`. Default: one that remuda makes."
                     x-kubernetes-preserve-unknown-fields: true
                   maxPods:
                     description: "The kubelet's limit on pods. Default: what the instance type allows."
@@ -329,7 +339,7 @@ spec:
                     description: The nodes' IAM role, by name or ARN.
                     type: string
                   os:
-                    description: "The family of image, which sets how it joins the cluster. Default: al2023."
+                    description: "How `image` joins the cluster. Default: `al2023`, or what `amiType` implies."
                     type: string
                   paused:
                     description: "Stops all changes to the pool. Default: false."
@@ -341,53 +351,55 @@ spec:
                         description: "Whether a failed canary brings back the previous generation. Default: false."
                         type: boolean
                       bootTimeout:
-                        description: "Until a server starts its installer, or is set aside. Default: 20m."
+                        description: "On bare metal, how long a server has to start its installer before another is tried. Default: 20m."
                         type: string
                       canary:
                         description: "Whether a new generation must prove itself on one node first. Default: true."
                         type: boolean
                       drainTimeout:
-                        description: "How long draining may go on with nothing moving. Default: 15m."
+                        description: "How long draining may go on with nothing moving. The run then ends as blocked and forces nothing. Default: 15m."
                         type: string
                       force:
                         description: "Whether pods with no controller may be evicted, never to return. Default: false."
                         type: boolean
                       joinTimeout:
-                        description: "From launch to a Ready node. Default: 15m; Windows 30m; tinkerbell 1h."
+                        description: "From launch, or a server's boot, to a Ready node that runs its DaemonSets. Default: 15m; 30m on Windows, 1h on bare metal."
                         type: string
                       loadBalancerWait:
-                        description: "From leaving load balancers to the first eviction. Default: 30s."
+                        description: "How long a node is out of its load balancers before its pods go, where the cluster has any. Default: 30s."
                         x-kubernetes-preserve-unknown-fields: true
                       maxSurge:
-                        description: "Extra machines allowed. A percentage rounds up. Default: 25%."
+                        description: "Extra machines allowed, as a count or a percentage of the size, rounded up. Default: 25%."
                         x-kubernetes-preserve-unknown-fields: true
                       maxUnavailable:
-                        description: "Ready nodes that may be missing. A percentage rounds down. Default: 0."
+                        description: "Ready nodes that may be missing. A percentage rounds down. It and `maxSurge` cannot both be 0. Default: 0."
                         x-kubernetes-preserve-unknown-fields: true
                       soak:
                         description: "How long the canary must stay healthy. Default: 0s."
                         x-kubernetes-preserve-unknown-fields: true
                       strategy:
-                        description: "Who replaces nodes: remuda, or EKS's own update. Default: replace."
+                        description: "With `replace`, remuda grows a new generation and drains the old one. With `eksUpdate`, only on `eks`, EKS's own update makes the changes that it supports. Default: replace."
                         type: string
                       surgeLoneReplicas:
-                        description: "Whether a one-replica Deployment gets a second pod first. Default: false."
+                        description: "Whether a one-replica Deployment gets a second pod before its first goes. Default: false."
                         type: boolean
                       unbudgetedMaxUnavailable:
-                        description: "Pods of a workload with no budget that may be down. Default: 25%."
+                        description: "Pods of a workload with no disruption budget that may be down at once. One always may. Default: 25%."
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   securityGroups:
-                    description: "Security group ids, and `cluster` for the cluster's. Default: the cluster's."
+                    description: "Security group ids. They replace the cluster's, unless the list also holds the word `cluster`. Default: the cluster's."
                     items:
                       type: string
                     type: array
                   size:
-                    description: A count of nodes, or the range that an autoscaler may use.
+                    description: >-
+                      A count of nodes, or a range if an autoscaler owns the count. Surplus nodes are
+                      drained first. Every pool needs one.
                     x-kubernetes-preserve-unknown-fields: true
                   spot:
-                    description: "true for spot machines only, or a mix. Default: false."
+                    description: "`true` for spot machines only, or a mix. Default: false."
                     x-kubernetes-preserve-unknown-fields: true
                   subnets:
                     description: "Subnet ids. Default: the cluster's."
@@ -401,7 +413,7 @@ spec:
                     description: AWS tags.
                     type: object
                   taints:
-                    description: Node taints, as key=value:Effect.
+                    description: Node taints. Each is `key=value:Effect`, `key:Effect` or a map.
                     items:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
@@ -414,10 +426,10 @@ spec:
                     description: Maintenance windows, repairs and a greatest age.
                     properties:
                       maxNodeAge:
-                        description: "Older nodes are replaced. Default: none is."
+                        description: Nodes older than this, such as `720h`, are replaced.
                         type: string
                       repair:
-                        description: "Whether unready nodes are replaced. Default: false."
+                        description: "Whether nodes that stay unready are replaced. Default: false."
                         x-kubernetes-preserve-unknown-fields: true
                       windows:
                         description: "When `serve` may disrupt pods. Default: always."
@@ -443,23 +455,23 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   volumes:
-                    description: More disks. Each needs device and sizeGiB.
+                    description: More disks. Each has a `device` and the fields of `disk`, and needs `sizeGiB`.
                     items:
                       properties:
                         device:
-                          description: Where the disk is attached.
+                          description: Where the disk is attached, such as `/dev/xvdf`.
                           type: string
                         encrypted:
                           description: "Whether the disk is encrypted. Default: true."
                           type: boolean
                         iops:
-                          description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                          description: "Provisioned IOPS, which io1 and io2 need. Default: 3,000 on gp3."
                           type: integer
                         kmsKey:
-                          description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                          description: "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS."
                           type: string
                         sizeGiB:
-                          description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                          description: "The size in GiB. Default: 20 for the root disk, or 50 on Windows."
                           type: integer
                         throughput:
                           description: "MiB/s, for gp3 only. Default: 125."
@@ -471,14 +483,14 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   zones:
-                    description: "The zones to spread over. Default: each zone with a subnet."
+                    description: "Zones of the cluster's region. Nodes in a zone that leaves the list are drained and removed. Default: each zone with a subnet."
                     items:
                       type: string
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               kubernetesVersion:
-                description: "The nodes' minor version. Default: the cluster's."
+                description: "The nodes' minor version, such as \"1.34\". Default: the cluster's."
                 x-kubernetes-preserve-unknown-fields: true
               maxParallelPools:
                 description: "How many pools may replace or remove nodes at once. Default: 1."
@@ -495,14 +507,19 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               pools:
-                description: The node pools, in the order in which they roll.
+                description: >-
+                  The node pools, in the order in which they roll. Write `[]` to prune the last
+                  one.
                 items:
                   properties:
                     adopts:
-                      description: An existing group to keep, if it is what the pool describes. Needs replaces.
+                      description: >-
+                        An existing group of the pool's backend. If its machines are what the pool
+                        describes, it becomes the pool's own and no node is replaced. Otherwise `replaces`,
+                        which it needs, takes the nodes over.
                       type: string
                     amiType:
-                      description: An image family that EKS publishes. Excludes image.
+                      description: "An image family that EKS publishes. Excludes `image`. Default: `BOTTLEROCKET_x86_64` on `eks`, and otherwise standard AL2023 for the instance types' architecture."
                       type: string
                     autoscaling:
                       description: How the pool is shown to Cluster Autoscaler.
@@ -511,12 +528,14 @@ spec:
                           description: "Whether each zone is a node group, as zonal volumes need. Default: false."
                           type: boolean
                         priority:
-                          description: Of the pools that fit a pod, the highest is grown.
+                          description: >-
+                            Of the pools that would fit a pod, the autoscaler grows the one with the
+                            highest.
                           type: integer
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     backend:
-                      description: "What launches the machines. Default: ec2 with image, otherwise eks."
+                      description: "What launches the machines: a managed node group, Auto Scaling groups, single instances or bare metal. Default: `ec2` with `image`, otherwise `eks`."
                       type: string
                     bootstrap:
                       description: Your additions to the machines' user data.
@@ -530,7 +549,7 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         settings:
-                          description: "Merged over remuda's own: TOML on Bottlerocket, a NodeConfig on AL2023."
+                          description: "Text that is merged over remuda's own: a whole NodeConfig on AL2023, TOML on Bottlerocket."
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
@@ -538,10 +557,10 @@ spec:
                     capacity:
                       additionalProperties:
                         x-kubernetes-preserve-unknown-fields: true
-                      description: What pods can use on one node, for rehearsals.
+                      description: "What pods can use on one node, such as `{cpu: 3920m, memory: 14Gi, pods: 58}`. It informs rehearsals and configures nothing. Default: from the instance type, or from the smallest node on a matching server."
                       type: object
                     createRole:
-                      description: "Whether remuda creates the role. Default: false."
+                      description: "Whether remuda creates the role, under the name in `nodeRole` if there is one. Excludes `instanceProfile`. A change to its fields replaces no node. Default: false."
                       x-kubernetes-preserve-unknown-fields: true
                     disk:
                       description: The root disk.
@@ -550,13 +569,13 @@ spec:
                           description: "Whether the disk is encrypted. Default: true."
                           type: boolean
                         iops:
-                          description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                          description: "Provisioned IOPS, which io1 and io2 need. Default: 3,000 on gp3."
                           type: integer
                         kmsKey:
-                          description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                          description: "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS."
                           type: string
                         sizeGiB:
-                          description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                          description: "The size in GiB. Default: 20 for the root disk, or 50 on Windows."
                           type: integer
                         throughput:
                           description: "MiB/s, for gp3 only. Default: 125."
@@ -567,14 +586,14 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     hardwareAffinity:
-                      description: Which Hardware to use, and which first. Only for tinkerbell.
+                      description: Which Hardware to use, and which first. Only for `tinkerbell`.
                       properties:
                         preferred:
-                          description: Servers that meet these are taken first.
+                          description: Servers that meet these are taken first. A change reimages nothing.
                           items:
                             properties:
                               hardwareAffinityTerm:
-                                description: Which servers are meant.
+                                description: Which servers are meant, written as an item of `required` is.
                                 properties:
                                   labelSelector:
                                     description: Conditions on its labels.
@@ -590,7 +609,7 @@ spec:
                                               description: How it is compared.
                                               type: string
                                             values:
-                                              description: For In and NotIn.
+                                              description: For `In` and `NotIn`.
                                               items:
                                                 nullable: true
                                                 x-kubernetes-preserve-unknown-fields: true
@@ -615,7 +634,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         required:
-                          description: A server must meet one of these.
+                          description: Terms of which a server must meet one, instead of `hardwareSelector`.
                           items:
                             properties:
                               labelSelector:
@@ -632,7 +651,7 @@ spec:
                                           description: How it is compared.
                                           type: string
                                         values:
-                                          description: For In and NotIn.
+                                          description: For `In` and `NotIn`.
                                           items:
                                             nullable: true
                                             x-kubernetes-preserve-unknown-fields: true
@@ -657,28 +676,34 @@ spec:
                       additionalProperties:
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
-                      description: The labels of the Hardware to use. Only for tinkerbell.
+                      description: Labels that a server's Hardware must have. Only for `tinkerbell`.
                       type: object
                     hourlyPrice:
-                      description: What one machine costs in an hour.
+                      description: >-
+                        What one machine costs in an hour, in any one currency. It prices a rollout in
+                        `plan`, and a node for the autoscaler.
                       x-kubernetes-preserve-unknown-fields: true
                     image:
-                      description: An AMI's id, or on bare metal a URL. Excludes amiType.
+                      description: An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.
                       type: string
                     install:
-                      description: How the image gets onto a server. Only for tinkerbell.
+                      description: How the image gets onto a server. Only for `tinkerbell`.
                       properties:
                         isoUrl:
-                          description: The installer's ISO, to boot from virtual media instead of the network.
+                          description: >-
+                            The installer's ISO, to boot from virtual media instead of the network.
+                            `:macAddress` stands for the server's. A change reimages nothing.
                           type: string
                         metadataUrl:
-                          description: Tinkerbell's metadata service, if the image does not know it.
+                          description: >-
+                            Points the image's cloud-init at Tinkerbell's metadata service, by writing two
+                            files.
                           type: string
                         rootPartition:
-                          description: "The partition that metadataUrl is written to. Default: 1."
+                          description: "The ext4 partition that those files are written to. Default: 1."
                           type: integer
                         template:
-                          description: Your own Tinkerbell Template, as text or as a map.
+                          description: Your own Tinkerbell Template's `spec.data`, as text or as a map.
                           x-kubernetes-preserve-unknown-fields: true
                         users:
                           description: Accounts with sudo.
@@ -701,7 +726,7 @@ spec:
                       description: Access to the instance metadata service.
                       properties:
                         hopLimit:
-                          description: "Hops that a token may travel; 1 keeps pods out. Default: 2."
+                          description: "Hops that a token may travel. With 1, only pods on the host network get one. Default: 2."
                           type: integer
                         requireTokens:
                           description: "Whether IMDSv2 is required. Default: true."
@@ -712,7 +737,9 @@ spec:
                       description: The nodes' instance profile, by name or ARN.
                       type: string
                     instanceTypes:
-                      description: EC2 instance types, all of one architecture.
+                      description: >-
+                        EC2 instance types, all of one architecture. A pool on AWS needs one, unless
+                        its `launchTemplate` has it.
                       items:
                         type: string
                       type: array
@@ -723,17 +750,17 @@ spec:
                       description: The kubelet's settings.
                       properties:
                         config:
-                          description: Fields of a KubeletConfiguration.
+                          description: Fields of a KubeletConfiguration, merged over the image's.
                           x-kubernetes-preserve-unknown-fields: true
                         flags:
-                          description: Flags, one for each item.
+                          description: Flags such as `--v=2`, in order, with no spaces, quotes, `$` or backticks.
                           items:
                             type: string
                           type: array
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     kubernetesVersion:
-                      description: Overrides the Fleet's version.
+                      description: "Picks the image of an `amiType`. It may trail the Fleet's, and not lead it. With `image`, a change replaces nothing. Default: the Fleet's."
                       x-kubernetes-preserve-unknown-fields: true
                     labels:
                       additionalProperties:
@@ -742,19 +769,21 @@ spec:
                       description: Node labels.
                       type: object
                     launchTemplate:
-                      description: A launch template of your own, by name or id. Only for eks.
+                      description: "A launch template of your own, by name or as a map. Only for `eks`. Default: one that remuda makes."
                       x-kubernetes-preserve-unknown-fields: true
                     maxPods:
                       description: "The kubelet's limit on pods. Default: what the instance type allows."
                       type: integer
                     name:
-                      description: The pool's name, which its nodes carry as remuda.dev/pool.
+                      description: >-
+                        Up to 63 lower-case letters, digits and `-`. Its nodes carry it as
+                        `remuda.dev/pool`. A new name is a new pool, and `--prune` deletes the old one.
                       type: string
                     nodeRole:
                       description: The nodes' IAM role, by name or ARN.
                       type: string
                     os:
-                      description: "The family of image, which sets how it joins the cluster. Default: al2023."
+                      description: "How `image` joins the cluster. Default: `al2023`, or what `amiType` implies."
                       type: string
                     paused:
                       description: "Stops all changes to the pool. Default: false."
@@ -763,7 +792,9 @@ spec:
                       additionalProperties:
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
-                      description: The labels of existing nodes to take over from.
+                      description: >-
+                        Labels of existing nodes. Nodes that have them all are drained and removed as
+                        the pool's own become ready.
                       type: object
                     rollout:
                       description: How fast and how carefully nodes are replaced.
@@ -772,53 +803,55 @@ spec:
                           description: "Whether a failed canary brings back the previous generation. Default: false."
                           type: boolean
                         bootTimeout:
-                          description: "Until a server starts its installer, or is set aside. Default: 20m."
+                          description: "On bare metal, how long a server has to start its installer before another is tried. Default: 20m."
                           type: string
                         canary:
                           description: "Whether a new generation must prove itself on one node first. Default: true."
                           type: boolean
                         drainTimeout:
-                          description: "How long draining may go on with nothing moving. Default: 15m."
+                          description: "How long draining may go on with nothing moving. The run then ends as blocked and forces nothing. Default: 15m."
                           type: string
                         force:
                           description: "Whether pods with no controller may be evicted, never to return. Default: false."
                           type: boolean
                         joinTimeout:
-                          description: "From launch to a Ready node. Default: 15m; Windows 30m; tinkerbell 1h."
+                          description: "From launch, or a server's boot, to a Ready node that runs its DaemonSets. Default: 15m; 30m on Windows, 1h on bare metal."
                           type: string
                         loadBalancerWait:
-                          description: "From leaving load balancers to the first eviction. Default: 30s."
+                          description: "How long a node is out of its load balancers before its pods go, where the cluster has any. Default: 30s."
                           x-kubernetes-preserve-unknown-fields: true
                         maxSurge:
-                          description: "Extra machines allowed. A percentage rounds up. Default: 25%."
+                          description: "Extra machines allowed, as a count or a percentage of the size, rounded up. Default: 25%."
                           x-kubernetes-preserve-unknown-fields: true
                         maxUnavailable:
-                          description: "Ready nodes that may be missing. A percentage rounds down. Default: 0."
+                          description: "Ready nodes that may be missing. A percentage rounds down. It and `maxSurge` cannot both be 0. Default: 0."
                           x-kubernetes-preserve-unknown-fields: true
                         soak:
                           description: "How long the canary must stay healthy. Default: 0s."
                           x-kubernetes-preserve-unknown-fields: true
                         strategy:
-                          description: "Who replaces nodes: remuda, or EKS's own update. Default: replace."
+                          description: "With `replace`, remuda grows a new generation and drains the old one. With `eksUpdate`, only on `eks`, EKS's own update makes the changes that it supports. Default: replace."
                           type: string
                         surgeLoneReplicas:
-                          description: "Whether a one-replica Deployment gets a second pod first. Default: false."
+                          description: "Whether a one-replica Deployment gets a second pod before its first goes. Default: false."
                           type: boolean
                         unbudgetedMaxUnavailable:
-                          description: "Pods of a workload with no budget that may be down. Default: 25%."
+                          description: "Pods of a workload with no disruption budget that may be down at once. One always may. Default: 25%."
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     securityGroups:
-                      description: "Security group ids, and `cluster` for the cluster's. Default: the cluster's."
+                      description: "Security group ids. They replace the cluster's, unless the list also holds the word `cluster`. Default: the cluster's."
                       items:
                         type: string
                       type: array
                     size:
-                      description: A count of nodes, or the range that an autoscaler may use.
+                      description: >-
+                        A count of nodes, or a range if an autoscaler owns the count. Surplus nodes are
+                        drained first. Every pool needs one.
                       x-kubernetes-preserve-unknown-fields: true
                     spot:
-                      description: "true for spot machines only, or a mix. Default: false."
+                      description: "`true` for spot machines only, or a mix. Default: false."
                       x-kubernetes-preserve-unknown-fields: true
                     subnets:
                       description: "Subnet ids. Default: the cluster's."
@@ -832,7 +865,7 @@ spec:
                       description: AWS tags.
                       type: object
                     taints:
-                      description: Node taints, as key=value:Effect.
+                      description: Node taints. Each is `key=value:Effect`, `key:Effect` or a map.
                       items:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
@@ -845,10 +878,10 @@ spec:
                       description: Maintenance windows, repairs and a greatest age.
                       properties:
                         maxNodeAge:
-                          description: "Older nodes are replaced. Default: none is."
+                          description: Nodes older than this, such as `720h`, are replaced.
                           type: string
                         repair:
-                          description: "Whether unready nodes are replaced. Default: false."
+                          description: "Whether nodes that stay unready are replaced. Default: false."
                           x-kubernetes-preserve-unknown-fields: true
                         windows:
                           description: "When `serve` may disrupt pods. Default: always."
@@ -874,23 +907,23 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     volumes:
-                      description: More disks. Each needs device and sizeGiB.
+                      description: More disks. Each has a `device` and the fields of `disk`, and needs `sizeGiB`.
                       items:
                         properties:
                           device:
-                            description: Where the disk is attached.
+                            description: Where the disk is attached, such as `/dev/xvdf`.
                             type: string
                           encrypted:
                             description: "Whether the disk is encrypted. Default: true."
                             type: boolean
                           iops:
-                            description: "Provisioned IOPS: optional for gp3, required for io1 and io2."
+                            description: "Provisioned IOPS, which io1 and io2 need. Default: 3,000 on gp3."
                             type: integer
                           kmsKey:
-                            description: "A KMS key's id, alias or ARN. Default: the account's key for EBS."
+                            description: "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS."
                             type: string
                           sizeGiB:
-                            description: "The size in GiB. Default for the root disk: 20, or 50 on Windows."
+                            description: "The size in GiB. Default: 20 for the root disk, or 50 on Windows."
                             type: integer
                           throughput:
                             description: "MiB/s, for gp3 only. Default: 125."
@@ -902,7 +935,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     zones:
-                      description: "The zones to spread over. Default: each zone with a subnet."
+                      description: "Zones of the cluster's region. Nodes in a zone that leaves the list are drained and removed. Default: each zone with a subnet."
                       items:
                         type: string
                       type: array

@@ -264,7 +264,7 @@ fn ctrl_c_comes_while_a_watch_is_broken(shop: &Shop) {
     api.create(&build::node("held").build());
     api.create(&build::deployment("held", 1).on_node("held").annotation(annotation::NEVER_TERMINATE, "").build());
     api.wait_for_ready_pods("app=held", 1);
-    let mut run = shop.start_through(&gateway, "drain held --yes -o json");
+    let mut run = shop.start_through(&gateway, "drain held --yes --allow-blocked -o json");
     run.expect("evicted");
     gateway.inject(|visit| visit.path.starts_with("/api/v1/pods?").then_some(Trouble::Status(503)));
     run.expect("retrying");

@@ -90,7 +90,8 @@ fn workers_and_control_plane_rotate_once() {
 
     let holder = json!({"spec": {"template": {"spec": {"infrastructureRef": management.reference(TEMPLATE, "md-1")}}}});
     management.create(&management.object("MachineSet", "earlier", holder));
-    assert!(rotate().exits(0).stdout.contains("templateOverride: IMG_URL: http://images/1.gz -> http://images/2.gz"));
+    let shown = Vec::from_iter(rotate().exits(0).stdout.split_whitespace()).join(" ");
+    assert!(shown.contains("templateOverride: IMG_URL: http://images/1.gz -> http://images/2.gz"), "{shown}");
     assert!(
         management.list("Machine").len() == 3 && management.names("Machine").iter().all(|it| !machines.contains(it))
     );

@@ -65,10 +65,15 @@ impl Checker {
     }
 
     /// remuda stores its record.
-    pub fn stores(&mut self, before: Option<&Record>, after: &Record) {
+    pub fn stores(&mut self, before: Option<&Record>, after: &Record, inventory: &Inventory) {
         for (pool, entry) in &after.pools {
             let earlier = before.and_then(|it| it.pools.get(pool)?.rollout.as_ref());
-            let (Some(earlier), Some(now), Some(book)) = (earlier, &entry.rollout, self.books.get_mut(pool)) else {
+            let (Some(now), Some(book)) = (&entry.rollout, self.books.get_mut(pool)) else { continue };
+            let Some(earlier) = earlier else {
+                // In a storm, a change may begin in mid-run, with more machines than the run did.
+                let own = inventory.groups.iter().filter(|it| it.owned.as_ref().is_some_and(|it| it.pool == *pool));
+                let alive = own.map(|group| alive_in(inventory, group)).sum();
+                book.start_count = book.start_count.max(if self.is_stormy { alive } else { 0 });
                 continue;
             };
             if now.asked != earlier.asked {

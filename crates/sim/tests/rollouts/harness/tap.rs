@@ -123,7 +123,8 @@ impl Cluster for ClusterTap<'_, '_> {
             if self.state().records != self.cluster.state().records {
                 return Err(Fault::Conflict("the record was changed by someone else".to_owned()));
             }
-            self.tape.borrow().checker.borrow_mut().stores(self.state().records.values().next(), record);
+            let (checker, inventory) = (self.tape.borrow().checker, self.backend.list(&[])?);
+            checker.borrow_mut().stores(self.state().records.values().next(), record, &inventory);
             self.cluster.save(record)?;
             self.show(|watches, truth| Rc::make_mut(&mut watches.state).records.clone_from(&truth.records));
             Ok(())
