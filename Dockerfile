@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --release --locked -p remuda && strip -o /remuda target/release/remuda
+    cargo build --release --locked -p remuda && cp target/release/remuda /remuda
 
 # It has glibc and the public certificate authorities, and no shell.
 FROM gcr.io/distroless/cc-debian12
