@@ -1,5 +1,7 @@
 //! Names each template in some manifests by its content, offline.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::json::{kind_of, name, namespace, text, title};
@@ -45,33 +47,64 @@ pub(super) fn refers_to(holder: &Value, object: &Value) -> bool {
     search(&holder["spec"], &|reference| names(holder, reference, object))
 }
 
-fn is_template(object: &Value, all: &[Value]) -> bool {
+/// Objects by a name, in their order. It spares comparing each object with each other.
+#[derive(Default)]
+struct ByName<'a>(HashMap<&'a str, Vec<&'a Value>>);
+
+impl<'a> ByName<'a> {
+    fn add(&mut self, name: &'a str, object: &'a Value) {
+        self.0.entry(name).or_default().push(object);
+    }
+
+    /// Files `holder` under each name in a part of it.
+    fn add_mentions(&mut self, holder: &'a Value, part: &'a Value) {
+        part.get("name").into_iter().for_each(|name| self.add(text(name), holder));
+        match part {
+            Value::Object(fields) => fields.values().for_each(|it| self.add_mentions(holder, it)),
+            Value::Array(items) => items.iter().for_each(|it| self.add_mentions(holder, it)),
+            _ => {}
+        }
+    }
+
+    fn like(&self, object: &Value) -> &[&'a Value] {
+        self.0.get(name(object)).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn is_template(object: &Value, holders: &[&Value]) -> bool {
     let kind = kind_of(object);
     let is_known = kind.group == BOOTSTRAP || kind.name.ends_with("MachineTemplate");
-    let is_used =
-        || all.iter().filter(|it| is_owner(it)).any(|it| Role::ALL.iter().any(|role| names(it, role.of(it), object)));
+    let is_used = || {
+        holders.iter().filter(|it| is_owner(it)).any(|it| Role::ALL.iter().any(|role| names(it, role.of(it), object)))
+    };
     kind.name.ends_with("Template") && (is_known || is_used())
 }
 
 /// An error says which two templates cannot be told apart.
 pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
-    let templates = Vec::from_iter((0..objects.len()).filter(|at| is_template(&objects[*at], objects)));
+    let (mut namesakes, mut holders) = (ByName::default(), ByName::default());
+    for object in objects {
+        namesakes.add(name(object), object);
+        holders.add_mentions(object, &object["spec"]);
+    }
+    let templates =
+        Vec::from_iter((0..objects.len()).filter(|at| is_template(&objects[*at], holders.like(&objects[*at]))));
     let mut renamed = Renamed {
         objects: objects.to_vec(),
         templates: templates.iter().map(|at| (*at, name(&objects[*at]).to_owned())).collect(),
         warnings: Vec::new(),
     };
-    let mut names_after = Vec::new();
+    let mut names_after = NewNames::new();
     for &at in &templates {
         let template = &objects[at];
         let is_rival = |other: &&Value| title(other) == title(template) && other["spec"] != template["spec"];
-        if objects.iter().any(|other| is_rival(&other)) {
+        if namesakes.like(template).iter().any(is_rival) {
             return Err(format!(
                 "{} is defined twice, with different content; give each a name of its own",
                 title(template)
             ));
         }
-        let owner = objects.iter().find(|it| refers_to(it, template));
+        let owner = holders.like(template).iter().copied().find(|it| refers_to(it, template));
         let stems = [
             Some(name(template)).filter(|it| naming::is_valid(it)).map(|_| naming::stem_of(template)),
             owner.map(name).filter(|it| naming::is_valid(it)),
@@ -99,9 +132,9 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
                 title(owner)
             ),
         });
-        names_after.push((template, new));
+        names_after.entry(name(template)).or_default().push((template, new));
     }
-    for (at, holder) in objects.iter().enumerate().filter(|(at, _)| !templates.contains(at)) {
+    for (at, holder) in objects.iter().enumerate().filter(|(at, _)| templates.binary_search(at).is_err()) {
         if let Some(spec) = renamed.objects[at].get_mut("spec") {
             repoint(spec, holder, &names_after);
         }
@@ -109,8 +142,15 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
     Ok(renamed)
 }
 
-fn repoint(value: &mut Value, holder: &Value, names_after: &[(&Value, String)]) {
-    let new = names_after.iter().find(|(template, _)| names(holder, value, template));
+/// The renamed templates, by their old names.
+type NewNames<'a> = HashMap<&'a str, Vec<(&'a Value, String)>>;
+
+fn repoint(value: &mut Value, holder: &Value, names_after: &NewNames<'_>) {
+    let new = names_after
+        .get(text(&value["name"]))
+        .into_iter()
+        .flatten()
+        .find(|(template, _)| names(holder, value, template));
     match (value, new) {
         (Value::Object(reference), Some((_, new))) => {
             reference.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str()));
