@@ -4,4 +4,6 @@
 #[path = "../../crates/objects/tests/objects/promises.rs"]
 mod promises;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = promises::of_a_dump(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    promises::of_a_dump(bytes);
+});
