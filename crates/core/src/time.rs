@@ -36,7 +36,10 @@ pub fn spell(span: Duration) -> String {
     if text.is_empty() { "0s".to_owned() } else { text }
 }
 
-/// Reads a duration as Go does: `90s`, `1h30m`, `1.5h`, `500ms` or `0`.
+/// About 292 years, which is the most that Go holds. Far beyond it, a float loses seconds.
+const LONGEST: Duration = Duration::from_secs(2_562_047 * 3600);
+
+/// Reads a duration as Go does: `90s`, `1h30m`, `1.5h`, `500ms` or `0`. One of centuries is cut to Go's longest.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let mut rest = text.trim();
     if rest == "0" {
@@ -57,7 +60,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
         total = Some(part.checked_add(total.unwrap_or_default())?);
         rest = tail;
     }
-    total
+    total.map(|total| total.min(LONGEST))
 }
 
 #[cfg(test)]
@@ -70,6 +73,7 @@ mod tests {
         assert_eq!(parse_duration("1.5s"), Some(Duration::from_millis(1500)));
         assert_eq!(spell(Duration::from_secs(3605)), "1h5s");
         assert_eq!(spell(Duration::ZERO), "0s");
+        assert_eq!(parse_duration("77777777777777777.7m").map(spell).as_deref(), Some("2562047h"));
         for bad in ["", "5", "m", "-1s", "5 minutes", "1e400h"] {
             assert_eq!(parse_duration(bad), None, "{bad}");
         }
