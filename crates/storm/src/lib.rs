@@ -4,27 +4,14 @@
 //! world for backends that act through Kubernetes objects.
 
 mod life;
+mod seeds;
 mod store;
 mod weather;
 
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 pub use life::{Site, Truth, launch, live, settle};
+pub use seeds::{chosen_seeds, for_seeds};
 pub use store::{Controllers, Shelf, Store, workload};
 pub use weather::{Mishap, Weather};
-
-/// Plays the seeds in `REMUDA_SEEDS`, which is a number or a range such as `0..5000`, or else the usual ones.
-pub fn for_seeds(usual: Range<u64>, mut play: impl FnMut(u64)) {
-    let number = |text: &str| text.parse::<u64>().expect("REMUDA_SEEDS is a number, or a range such as 0..5000");
-    let seeds = std::env::var("REMUDA_SEEDS").map_or(usual, |text| match text.split_once("..") {
-        Some((from, to)) => number(from)..number(to),
-        None => number(&text)..number(&text) + 1,
-    });
-    for seed in seeds {
-        assert!(catch_unwind(AssertUnwindSafe(|| play(seed))).is_ok(), "replay it with REMUDA_SEEDS={seed}");
-    }
-}
 
 /// Lives a pool's life once for each of its writes and each mishap that a write can have.
 pub fn at_each_write<S: Site>(site: impl Fn(&Weather) -> S) {

@@ -97,12 +97,12 @@ impl CapiBackend {
         group.launch_error = group.health.first().cloned();
         let ids = items(&owner["spec"]["providerIDList"]);
         let seems_unmade = infrastructure["status"]["ready"] != true && ids.is_empty();
-        if seems_unmade && !self.has_cloud_group(owner, &infrastructure)? {
+        let real = self.followed_group(owner, &infrastructure, !seems_unmade && !is_deleting(owner))?;
+        if seems_unmade && real.is_none() {
             group.busy = group.health.is_empty().then(|| "being created".to_owned());
             return Ok(Vec::new());
         }
-        if self.follows_cloud(owner) && !is_deleting(owner) {
-            let real = self.read_cloud(&infrastructure)?;
+        if let Some(real) = real.filter(|_| !is_deleting(owner)) {
             group.desired = real.desired;
             return Ok(real.machines);
         }

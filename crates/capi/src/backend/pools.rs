@@ -56,18 +56,26 @@ impl CapiBackend {
         check_unpaused(&infrastructure).map(|()| infrastructure)
     }
 
-    pub(super) fn read_cloud(&mut self, infrastructure: &Value) -> Result<CloudGroup, Fault> {
+    fn read_cloud(&mut self, infrastructure: &Value) -> Result<CloudGroup, Fault> {
         let unknown = || {
             Fault::Fatal(format!("AWS has no group for {}; check the account and `spec.aws`", title(infrastructure)))
         };
         self.cloud()?.read(&group_name(infrastructure)?)?.ok_or_else(unknown)
     }
 
-    /// Whether a pool's size is the cloud's, and its group exists there. A provider that is behind does not show that.
-    pub(super) fn has_cloud_group(&mut self, owner: &Value, infrastructure: &Value) -> Result<bool, Fault> {
+    /// The cloud's group, if the pool's size is the cloud's. Unless `must_exist`, it may be yet to be made.
+    /// A provider that is behind does not show whether it is.
+    pub(super) fn followed_group(
+        &mut self,
+        owner: &Value,
+        infrastructure: &Value,
+        must_exist: bool,
+    ) -> Result<Option<CloudGroup>, Fault> {
         match group_name(infrastructure) {
-            Ok(name) if self.follows_cloud(owner) => Ok(self.cloud()?.read(&name)?.is_some()),
-            _ => Ok(false),
+            _ if !self.follows_cloud(owner) => Ok(None),
+            _ if must_exist => self.read_cloud(infrastructure).map(Some),
+            Ok(name) => self.cloud()?.read(&name),
+            Err(_) => Ok(None),
         }
     }
 
@@ -173,8 +181,8 @@ impl CapiBackend {
     pub(super) fn is_pool_empty(&mut self, owner: &Value) -> Result<bool, Fault> {
         let infrastructure = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
         let is_ready = infrastructure["status"]["ready"] == true;
-        if self.follows_cloud(owner) && (is_ready || self.has_cloud_group(owner, &infrastructure)?) {
-            return self.read_cloud(&infrastructure).map(|real| real.desired == 0 && real.machines.is_empty());
+        if let Some(real) = self.followed_group(owner, &infrastructure, is_ready)? {
+            return Ok(real.desired == 0 && real.machines.is_empty());
         }
         Ok(replicas(owner) == 0 && items(&owner["spec"]["providerIDList"]).is_empty())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::aftermath::{await_replacements, restore_lone_replicas};
 use super::canary::{self, Trial};
 use super::evict::Evictor;
+use super::release::may_lift;
 use super::tend::tend;
 use super::wait::enforce_deadlines;
 use super::{
@@ -238,8 +239,7 @@ fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
 
 /// Returns whether no member had marks left to lift.
 fn release_members(tick: &mut PoolTick<'_, '_>) -> bool {
-    let marked =
-        tick.pool.members.iter().filter(|it| it.stage.is_some_and(|stage| stage != Stage::Removing || it.is_alive()));
+    let marked = tick.pool.members.iter().filter(|it| may_lift(it.stage, it.is_alive()));
     let nodes: Vec<_> = marked.filter_map(|member| member.node).collect();
     nodes.iter().for_each(|(_, node)| tick.out.release(node, false));
     nodes.is_empty()

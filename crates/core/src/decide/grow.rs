@@ -68,12 +68,11 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
 fn stranding_zones(tick: &mut PoolTick<'_, '_>) -> Vec<usize> {
     let (pool, state) = (tick.pool, tick.observed.state);
     let is_replacing = pool.leaving().next().is_some() && pool.staying().any(|member| member.serving);
-    let Some(launch) = pool.launch().filter(|_| is_replacing && state.pending_pods().next().is_some()) else {
-        return Vec::new();
-    };
-    let tied = Vec::from_iter(tick.evictor.room.homeless().into_iter().filter(|it| !it.pod.claims.is_empty()));
     let empty =
         pool.zones.iter().enumerate().filter(|(_, it)| it.want > 0 && it.alive + it.kept == 0 && it.width() == 1);
+    let may_strand = is_replacing && empty.clone().next().is_some() && state.pending_pods().next().is_some();
+    let Some(launch) = pool.launch().filter(|_| may_strand) else { return Vec::new() };
+    let tied = Vec::from_iter(tick.evictor.room.homeless().into_iter().filter(|it| !it.pod.claims.is_empty()));
     let placer = tick.evictor.room.placer();
     let needed = empty.filter(|(_, zone)| {
         let node = vacant_node(state, launch, zone.name);

@@ -10,7 +10,7 @@ use crate::state::ClusterState;
 use crate::step::ClusterStep;
 
 /// Lifts the task's own cordons, labels and shields, and restores the Deployments that it surged.
-/// A node whose machine may be terminating stays cordoned. `inventory` is `None` if it could not be read.
+/// `inventory` is `None` if it could not be read.
 pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>) -> Decision {
     let (actor, mut out) = (task.actor(), Decision::default());
     let machines = inventory.into_iter().flat_map(|it| &it.machines);
@@ -21,7 +21,7 @@ pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>)
         Task::Drain(request) => request.nodes.contains(&node.name),
     };
     for (_, node) in state.nodes() {
-        if node.stage_for(&actor).is_some_and(|stage| stage != Stage::Removing || lives_on(node)) && is_ours(node) {
+        if may_lift(node.stage_for(&actor), lives_on(node)) && is_ours(node) {
             out.release(node, false);
         }
     }
@@ -31,6 +31,11 @@ pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>)
         }
     }
     out
+}
+
+/// Whether a node has marks that can be lifted. One whose machine may be terminating stays cordoned.
+pub(super) fn may_lift(stage: Option<Stage>, is_alive: bool) -> bool {
+    stage.is_some_and(|stage| stage != Stage::Removing || is_alive)
 }
 
 pub(super) fn unsurge(deployment: &WorkloadKey, out: &mut Decision) {

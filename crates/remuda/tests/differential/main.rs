@@ -1,6 +1,6 @@
 //! Holds `check` against what a real control plane does.
 //!
-//! `REMUDA_SEEDS=1-300` chooses the random clusters. Each one's dump is kept in Cargo's folder for test files.
+//! `REMUDA_SEEDS=1..301` chooses the random clusters. Each one's dump is kept in Cargo's folder for test files.
 
 mod cases;
 mod cluster;
@@ -11,7 +11,6 @@ mod settle;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
@@ -22,15 +21,6 @@ use remuda_testbed::{ControlPlane, KubeletOptions};
 use cluster::Cluster;
 use fixes::Fixes;
 use predict::{Answer, Prediction, write_least};
-
-const DEFAULT_SEEDS: RangeInclusive<u64> = 1..=12;
-
-fn seeds() -> RangeInclusive<u64> {
-    let Ok(text) = std::env::var("REMUDA_SEEDS") else { return DEFAULT_SEEDS };
-    let (first, last) = text.split_once('-').unwrap_or((&text, &text));
-    let number = |text: &str| text.parse().expect("REMUDA_SEEDS is a number, or a range such as 1-300");
-    number(first)..=number(last)
-}
 
 /// How often each prediction met each real outcome.
 #[derive(Debug, Default)]
@@ -56,7 +46,7 @@ fn predictions_match_real_drains() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
     std::fs::create_dir_all(&folder).unwrap();
     let (mut tally, mut fixes, mut wrong) = (Tally::default(), Fixes::default(), Vec::new());
-    for seed in seeds() {
+    for seed in remuda_storm::chosen_seeds().unwrap_or(1..13) {
         let mut rng = Rng::with_seed(seed);
         let stop_delay = Duration::from_millis(if rng.bool() { 30 } else { 200 });
         let kubelet = plane.kubelet(KubeletOptions::default().stop_delay(stop_delay));

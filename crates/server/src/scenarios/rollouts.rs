@@ -63,12 +63,9 @@ fn a_change_that_would_block_is_not_started_and_starts_once_it_can() {
     assert_eq!((phase, stage.history.borrow().launches.len()), ("Settled", 6));
 }
 
-/// `REMUDA_SEEDS=500` runs more.
 #[test]
 fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
-    let seeds = std::env::var("REMUDA_SEEDS").map_or(9, |it| it.parse().unwrap());
-    for seed in 0..seeds {
-        println!("seed {seed}");
+    remuda_storm::for_seeds(0..9, |seed| {
         let mut dice = fastrand::Rng::with_seed(seed);
         let backend = ["asg", "eks", "ec2"][seed as usize % 3];
         let pool =
@@ -76,7 +73,7 @@ fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
         let (mut stage, mut target, mut deleted) = (Stage::with(&pool(50)), 6, BTreeSet::<String>::new());
         for _ in 0..8 {
             stage.serve(dice.u64(0..400), |it| {
-                assert_eq!(it.target(GROUP), target, "seed {seed}");
+                assert_eq!(it.target(GROUP), target);
                 let unshielded = |id: &String| {
                     let node = it.cluster.state().node_of_machine(id.rsplit('/').next().unwrap());
                     node.is_some_and(|(_, node)| !node.scale_down_disabled)
@@ -95,8 +92,8 @@ fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
                 }
             });
         }
-        assert_eq!(stage.serve(2 * HOUR, |it| assert_eq!(it.target(GROUP), target, "seed {seed}")), "Settled");
+        assert_eq!(stage.serve(2 * HOUR, |it| assert_eq!(it.target(GROUP), target)), "Settled");
         stage.assert_has(target as usize);
         assert!(stage.nodes().iter().all(|node| !deleted.contains(node.provider_id.as_ref().unwrap())));
-    }
+    });
 }

@@ -1,4 +1,4 @@
-//! No rehearsal beats its bound, however odd the cluster. `REMUDA_SEEDS` sets how many are tried.
+//! No rehearsal beats its bound, however odd the cluster.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use remuda_core::names;
 use remuda_core::state::ClusterState;
 use remuda_engine::{Audience, run};
 use remuda_sim::{Simulation, rehearse};
+use remuda_storm::chosen_seeds;
 
 use crate::cluster::{Case, NOW, begin};
 use crate::families::{FAMILIES, Family};
@@ -23,9 +24,9 @@ const ENDLESS_PREEMPTION: u64 = 1447;
 
 #[test]
 fn no_rehearsal_beats_its_bound() {
-    let seeds = std::env::var("REMUDA_SEEDS").map_or(300, |it| it.parse().unwrap());
+    let seeds = chosen_seeds().unwrap_or(0..300);
     let (mut beaten, mut completed, mut close) = (Vec::new(), 0, 0);
-    for seed in (0..seeds).chain([ENDLESS_PREEMPTION]) {
+    for seed in seeds.clone().chain([ENDLESS_PREEMPTION]) {
         let mut random = Rng::with_seed(seed);
         let case = odd_case(&mut random, seed);
         let (mut simulation, mut task) = case.clone().stage();
@@ -53,7 +54,8 @@ fn no_rehearsal_beats_its_bound() {
     println!("{completed} rehearsals completed, {close} of them near their bound");
     assert_eq!(beaten, Vec::<String>::new());
     // A bound of zero would pass, and so would clusters that are all blocked.
-    assert!(completed > seeds && close * 3 > completed, "{completed} completed, {close} near their bound");
+    let is_telling = completed > seeds.count() as u64 && close * 3 > completed;
+    assert!(is_telling || chosen_seeds().is_some(), "{completed} completed, {close} near their bound");
 }
 
 struct StopsAfter(u32);

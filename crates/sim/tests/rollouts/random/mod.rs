@@ -8,10 +8,8 @@ mod crowd;
 mod pools;
 mod storm;
 
-use std::ops::Range;
-use std::panic::catch_unwind;
-
 use fastrand::Rng;
+use remuda_storm::{chosen_seeds, for_seeds};
 
 use crate::harness::weather::TALLY;
 
@@ -30,39 +28,19 @@ fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// The seeds that the environment names, if it does.
-fn chosen_seeds() -> Option<Range<u64>> {
-    let text = std::env::var("REMUDA_SEEDS").ok()?;
-    let number = |text: &str| text.parse::<u64>().expect("REMUDA_SEEDS is a number, or a range such as 0..5000");
-    Some(text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(from, to)| number(from)..number(to)))
-}
-
-fn play_all(test: &str, play: fn(u64, bool)) {
-    let (seeds, mut failed) = (chosen_seeds().unwrap_or(0..150), Vec::new());
-    let is_replay = seeds.clone().count() == 1;
-    for (played, seed) in (1..).zip(seeds) {
-        if catch_unwind(|| play(seed, is_replay)).is_err() {
-            eprintln!("replay: REMUDA_SEEDS={seed} cargo test -p remuda-sim --test rollouts {test} -- --nocapture");
-            failed.push(seed);
-        }
-        if played % 1000 == 0 {
-            eprintln!("{test}: {played} seeds played, {} failed", failed.len());
-        }
-        if failed.len() == 100 {
-            break;
-        }
-    }
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+fn play_all(play: fn(u64, bool)) {
+    let is_replay = chosen_seeds().is_some_and(|seeds| seeds.count() == 1);
+    for_seeds(0..150, |seed| play(seed, is_replay));
 }
 
 #[test]
 fn random_cases_keep_every_invariant() {
-    play_all("random_cases", case::play);
+    play_all(case::play);
 }
 
 #[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
-    play_all("storms", storm::play);
+    play_all(storm::play);
     let tally = TALLY.take();
     tally.iter().for_each(|(fault, times)| println!("{times:>10} {fault}"));
     assert!(chosen_seeds().is_some() || tally.len() == 25, "some kind of fault never struck");
