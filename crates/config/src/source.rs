@@ -47,7 +47,7 @@ impl Source {
     }
 
     fn new(text: &str) -> Source {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace("\r\n", "\n");
         let text = chatter::blanked(&text, chatter::is_warning).into_owned();
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Source { text, line_starts }

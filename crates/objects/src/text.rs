@@ -21,9 +21,10 @@ impl TextError {
     }
 }
 
-/// Reads UTF-8, or UTF-16 of either byte order, with or without a byte order mark. UTF-8 is not copied.
+/// Reads UTF-8, or UTF-16 of either byte order, with or without a byte order mark. Lines end in LF or CRLF
+/// afterwards, and UTF-8 whose lines already do is not copied.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
-    match bytes {
+    let text = match bytes {
         [0xEF, 0xBB, 0xBF, rest @ ..] => utf8(rest),
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
@@ -31,7 +32,9 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
         [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
         _ => utf8(bytes),
-    }
+    }?;
+    let has_lone_return = text.match_indices('\r').any(|(at, _)| text.as_bytes().get(at + 1) != Some(&b'\n'));
+    Ok(if has_lone_return { Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")) } else { text })
 }
 
 fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
@@ -82,6 +85,11 @@ mod tests {
                 assert_eq!(decode(&bytes).unwrap(), TEXT);
             }
         }
+    }
+
+    #[test]
+    fn a_lone_carriage_return_ends_a_line() {
+        assert_eq!(decode(b"a\rb\r\nc\nd\r").unwrap(), "a\nb\nc\nd\n");
     }
 
     #[test]

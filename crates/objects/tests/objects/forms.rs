@@ -43,7 +43,8 @@ fn every_form_reads_alike() {
     ];
     for form in forms {
         let utf16 = format!("\u{feff}{form}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [form.clone().into_bytes(), form.replace('\n', "\r\n").into_bytes(), utf16] {
+        let line_ends = ["\n", "\r\n", "\r"].map(|end| form.replace('\n', end).into_bytes());
+        for bytes in line_ends.into_iter().chain([utf16]) {
             let snapshot = try_read(bytes).unwrap_or_else(|error| panic!("{error}\n{form}"));
             assert_eq!((contents(&snapshot.state), snapshot.notes), (expected.clone(), vec![]), "{form}");
         }
