@@ -43,9 +43,20 @@ impl PoolTick<'_, '_> {
     /// Changes the pool's entry in the record that this decision stores first.
     pub fn write(&mut self, event: Option<Event>, change: impl FnOnce(&mut PoolRecord)) {
         let name = self.name();
+        change(self.next_record(event).pools.entry(name).or_default());
+    }
+
+    /// The record that this decision stores first, which all pools share.
+    fn next_record(&mut self, event: Option<Event>) -> &mut Record {
         let (record, events) = self.out.record.get_or_insert_with(|| (self.record.clone(), Vec::new()));
-        change(record.pools.entry(name).or_default());
         events.extend(event);
+        record
+    }
+
+    /// Whether this decision changes the pool's entry.
+    fn has_written(&self) -> bool {
+        let name = &self.pool.goal.pool.name;
+        self.out.record.as_ref().is_some_and(|(next, _)| next.pools.get(name) != self.record.pools.get(name))
     }
 
     /// Changes the record of the rollout under way.
@@ -191,7 +202,7 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
         retire::retire(tick, &trial, more_room_coming);
     }
     let nodes_done = !has_node_work || is_its_turn && pool.deficit() == 0 && pool.leaving().next().is_none();
-    is_idle(tick.out) && nodes_done && tick.out.record.is_none() && finish(tick)
+    is_idle(tick.out) && nodes_done && !tick.has_written() && finish(tick)
 }
 
 fn begin(tick: &mut PoolTick<'_, '_>) {
@@ -228,12 +239,11 @@ fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
         tick.out.cloud.push((CloudStep::Tidy { pool: name, spare }, None));
         return false;
     }
-    let mut record = tick.record.clone();
+    let record = tick.next_record(Some(Event::PoolFinished { pool: name.clone() }));
     match entry {
-        Some(entry) => record.pools.insert(name.clone(), entry),
+        Some(entry) => record.pools.insert(name, entry),
         None => record.pools.remove(&name),
     };
-    tick.out.record = Some((record, vec![Event::PoolFinished { pool: name }]));
     false
 }
 

@@ -238,18 +238,19 @@ impl Site {
     fn run(&mut self, task: &Task) -> Run {
         let (script, now) = (std::mem::take(&mut self.script), self.sim.cluster.now());
         let (checker, events) = (&*self.checker, Vec::new());
-        let tape = RefCell::new(Tape { script, checker, started: now, now, events, points: 0, killed: false });
+        let tape =
+            RefCell::new(Tape { script, checker, started: now, now, events, points: 0, saves: 0, killed: false });
         let Simulation { cluster, backend, .. } = &mut self.sim;
         let mut cluster = ClusterTap::new(cluster, backend.clone(), &tape);
         let mut backend = CloudTap { backend, tape: &tape, replica: Default::default() };
         let (outcome, _) = remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Listener(&tape));
         drop(cluster);
 
-        let Tape { script, events, points, killed, .. } = tape.into_inner();
+        let Tape { script, events, points, saves, killed, .. } = tape.into_inner();
         self.script = script.rest();
         self.sim.cluster.refresh().unwrap();
         self.hand().tell(|checker, view| if killed { checker.killed(view) } else { checker.end(view, &outcome) });
-        let run = Run { outcome, killed, events, pools: Vec::new(), points };
+        let run = Run { outcome, killed, events, pools: Vec::new(), points, saves };
         let violations = &self.checker.borrow().violations;
         assert!(violations.is_empty(), "{:?}\n{}", &violations[..violations.len().min(5)], run.story());
         run

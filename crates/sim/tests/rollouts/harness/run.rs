@@ -17,6 +17,8 @@ pub struct Run {
     pub pools: Vec<PoolPlan>,
     /// How many points there were at which to kill it.
     pub points: u32,
+    /// How often it stored the record.
+    pub saves: u32,
 }
 
 impl Run {

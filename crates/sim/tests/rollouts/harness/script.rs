@@ -58,6 +58,7 @@ pub(super) struct Tape<'a> {
     pub now: Time,
     pub events: Vec<(u64, Event)>,
     pub points: u32,
+    pub saves: u32,
     pub killed: bool,
 }
 

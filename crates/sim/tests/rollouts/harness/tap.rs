@@ -119,6 +119,7 @@ impl Cluster for ClusterTap<'_, '_> {
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
         self.race();
+        self.tape.borrow_mut().saves += 1;
         write(self.tape, Side::Cluster, |_| {
             if self.state().records != self.cluster.state().records {
                 return Err(Fault::Conflict("the record was changed by someone else".to_owned()));
