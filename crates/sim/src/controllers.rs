@@ -23,8 +23,11 @@ pub(crate) struct Draft {
 impl World {
     /// The pod that a controller makes for one that is being deleted, or that is `gone`.
     pub fn replacement_for(&self, entry: &PodEntry, gone: bool) -> Option<Draft> {
-        let workload =
-            self.state.workload_of(entry.class).filter(|_| !self.state.class(entry.class).stays_with_node)?;
+        let workload = self.state.workload_of(entry.class)?;
+        if self.state.class(entry.class).stays_with_node {
+            let set = self.state.class(entry.class).workload.filter(|_| workload.key.kind == OwnerKind::DaemonSet)?;
+            return self.daemon_for(set, entry.node.filter(|_| gone)?);
+        }
         let in_turn = workload.replaces_in_turn();
         if entry.pod.is_finished() || in_turn && !gone || workload.active >= workload.scale() {
             return None;
@@ -61,27 +64,27 @@ impl World {
 
     /// Gives a node a pod of each DaemonSet that belongs there.
     pub fn follow_daemon_sets(&mut self, id: NodeId) {
-        let Some(node) = self.state.node(id) else { return };
-        let mut drafts = Vec::new();
-        for (set_id, set) in self.state.daemon_sets() {
-            let Some(template) = daemon_template(&self.state, set).filter(|template| runs_on(template, node)) else {
-                continue;
-            };
-            let waiting = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&node.name));
-            if self.state.pods_on(id).chain(waiting).all(|entry| self.state.class(entry.class).workload != Some(set_id))
-            {
-                let mut draft = self.draft(template, Vec::new());
-                (draft.pod.made_for, draft.failing) =
-                    (Some(node.name.clone()), set.healthy == 0 && set.active > 1 && self.is_all_failing(set));
-                drafts.push(draft);
-            }
-        }
+        let drafts: Vec<Draft> = self.state.daemon_sets().filter_map(|(set, _)| self.daemon_for(set, id)).collect();
         for draft in drafts {
             let uid = draft.pod.uid.clone();
             self.create(draft);
             // At once, so that the node's other pods cannot take their room.
             self.state.pod_id(&uid).into_iter().for_each(|pod| _ = self.place(pod, &mut Vec::new()));
         }
+    }
+
+    /// The pod that a DaemonSet makes for a node, if it belongs there and has none.
+    fn daemon_for(&self, set_id: WorkloadId, id: NodeId) -> Option<Draft> {
+        let (set, node) = (self.state.workload(set_id), self.state.node(id)?);
+        let template = daemon_template(&self.state, set).filter(|template| runs_on(template, node))?;
+        let waiting = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&node.name));
+        if self.state.pods_on(id).chain(waiting).any(|entry| self.state.class(entry.class).workload == Some(set_id)) {
+            return None;
+        }
+        let mut draft = self.draft(template, Vec::new());
+        (draft.pod.made_for, draft.failing) =
+            (Some(node.name.clone()), set.healthy == 0 && set.active > 1 && self.is_all_failing(set));
+        Some(draft)
     }
 
     fn is_all_failing(&self, set: &remuda_core::state::WorkloadEntry) -> bool {

@@ -106,3 +106,17 @@ fn a_budget_that_was_spent_on_another_workloads_pod_is_not_to_be_loosened() {
     assert!(cause.pod.as_ref().unwrap().contains("/one-"));
     assert_eq!(run.blocked_by(BlockReason::BudgetExhausted).fix, cause.fix);
 }
+
+#[test]
+fn a_preempted_daemon_waits_for_room_and_comes_back() {
+    let urgent = App::new("urgent", 1).cpu(3000).with(|it| it.priority = 1000);
+    let mut site = Site::legacy(&["a1"]).running(App::daemon("agent").cpu(2000)).running(urgent.clone());
+    let hosts = |site: &Site| Vec::from_iter(site.pods("agent").iter().map(|pod| pod.node.clone()));
+    site.outside(|it| it.pass(60));
+    assert_eq!(hosts(&site), [None]);
+    site.outside(|it| {
+        it.cluster.scale(&urgent.key().unwrap(), 0);
+        it.pass(60);
+    });
+    assert_eq!(hosts(&site), [Some("a1".to_owned())]);
+}

@@ -284,6 +284,11 @@ fn serves(view: View<'_>, node: &Node) -> bool {
     node.readiness == Readiness::Ready && fixtures.all(|pod| pod.ready)
 }
 
+/// Whether a DaemonSet's pod for it is Pending. A new node in that state has failed to join, and `--retry` replaces it.
+fn lacks_room_for_a_fixture(view: View<'_>, node: &Node) -> bool {
+    all_pods(view).any(|pod| pod.node.is_none() && pod.made_for.as_ref() == Some(&node.name))
+}
+
 /// The surge, and how many nodes may be missing.
 fn limits(pool: &Pool, size: u32) -> (u32, u32) {
     let surge = share(pool.rollout.max_surge, size, f64::ceil);
@@ -318,7 +323,8 @@ fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
     for machine in
         view.inventory.machines.iter().filter(|it| groups.iter().any(|group| it.group.as_ref() == Some(&group.id)))
     {
-        node_of(view, machine).filter(|node| serves(view, node) && !is_draining(node) && !machine.terminating)?;
+        let may_stay = |node: &&Node| serves(view, node) && !lacks_room_for_a_fixture(view, node) && !is_draining(node);
+        node_of(view, machine).filter(may_stay).filter(|_| !machine.terminating)?;
         zones.iter().zip(&mut have).for_each(|(zone, count)| *count += u32::from(*zone == machine.zone));
     }
     if matches!(pool.settings.size, Size::Range { .. }) {
