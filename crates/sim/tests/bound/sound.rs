@@ -54,8 +54,9 @@ fn no_rehearsal_beats_its_bound() {
     println!("{completed} rehearsals completed, {close} of them near their bound");
     assert_eq!(beaten, Vec::<String>::new());
     // A bound of zero would pass, and so would clusters that are all blocked.
-    let is_telling = completed > seeds.count() as u64 && close * 3 > completed;
-    assert!(is_telling || chosen_seeds().is_some(), "{completed} completed, {close} near their bound");
+    let played = seeds.count() as u64;
+    let (is_telling, is_replay) = (completed > played && close * 3 > completed, played == 1);
+    assert!(is_telling || is_replay, "{completed} completed, {close} near their bound");
 }
 
 struct StopsAfter(u32);
