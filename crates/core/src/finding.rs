@@ -14,8 +14,20 @@ pub enum BlockReason {
     BudgetBroken,
     /// The pod has no controller, so nothing would replace it.
     NoController,
-    /// The pod has `emptyDir` data, and losing it was not allowed.
+    /// Data that exists only on the node would be lost: a local volume, a hostPath, or an `emptyDir` if that was asked.
     LocalData,
+    /// The pod's work would not be done again.
+    RunningJob,
+    /// The pod is marked `do-not-disrupt` or `safe-to-evict: "false"`.
+    DoNotEvict,
+    /// A DaemonSet runs on the old nodes, and would not run on the new.
+    DaemonsetLost,
+    /// A group has settings that its successor would lack.
+    SettingsLost,
+    /// The input lacks what decides the verdict.
+    IncompleteInput,
+    /// The API server would refuse to create the pod's replacement.
+    NotAdmitted,
     /// The pod's replacement fits no node.
     Unschedulable,
     /// remuda cannot tell whether the pod would run again.
@@ -60,8 +72,16 @@ pub struct Blocker {
     pub cause: String,
     /// A sentence that stands alone.
     pub message: String,
-    /// A command that can be pasted into a shell, perhaps with a trailing `#` comment.
+    /// A command to paste into a shell, or a flag to add to remuda's, perhaps with a trailing `#` comment.
     pub fix: String,
+}
+
+impl Blocker {
+    /// The same finding, once the user has accepted it.
+    pub fn accepted(self) -> Warning {
+        let Blocker { pod, node, cause, message, .. } = self;
+        Warning { reason: WarnReason::Accepted, pod, node, cause, message, fix: None }
+    }
 }
 
 /// What hurts without blocking. The names are part of the JSON output.
@@ -81,6 +101,16 @@ pub enum WarnReason {
     NodeUnreachable,
     /// Something that a pool needs is in doubt, or could not be checked.
     Prerequisite,
+    /// A Job's pod starts again, and that uses up a retry.
+    RunningJob,
+    /// A pod leaves behind the data in its hostPath.
+    LocalData,
+    /// A static pod ends with its machine.
+    StaticPod,
+    /// It would be a blocker, but the user has accepted it.
+    Accepted,
+    /// An earlier run has left something behind.
+    Leftover,
 }
 
 /// Something that the user should know before pods move.

@@ -111,6 +111,9 @@ impl ClusterState {
                 pinned_to: None,
                 update: None,
                 surged_by: None,
+                min_ready_seconds: 0,
+                retries_left: None,
+                replica_failure: None,
             });
         }
         let template = Arc::new(template);

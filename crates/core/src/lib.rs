@@ -1,5 +1,6 @@
 //! A cluster and its pools as plain data, and every decision about them. There is no I/O here.
 
+pub mod accept;
 pub mod adoption;
 pub mod amount;
 pub mod check;

@@ -14,6 +14,8 @@ pub const FORMAT: &str = "remuda.dev/format";
 pub const MARKS: &str = "remuda.dev/state";
 /// Node annotation: [`Managed`](crate::model::Managed) as JSON.
 pub const MANAGED: &str = "remuda.dev/managed";
+/// Node annotation: a list of [`MovedPod`](crate::model::MovedPod) as JSON.
+pub const MOVED: &str = "remuda.dev/moved";
 /// Deployment label: who raised it from one replica to two. An annotation would be copied to its ReplicaSet for good,
 /// and from there back again by `kubectl rollout undo`.
 pub const SURGED_BY: &str = "remuda.dev/surged-by";

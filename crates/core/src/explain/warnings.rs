@@ -108,9 +108,7 @@ impl<'a> Warner<'a> {
                 (format!("{subject} asks not to be evicted ({key}: {value}), which a drain does not heed."), None)
             }
             WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
-            WarnReason::Webhook | WarnReason::Preempts | WarnReason::NodeUnreachable | WarnReason::Prerequisite => {
-                return None;
-            }
+            _ => return None,
         };
         Some(Warning {
             reason,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::accept::Acceptances;
 use crate::amount::Amount;
 use crate::model::Selector;
 
@@ -95,6 +96,8 @@ pub struct DrainPolicy {
     pub skip_wait_for_delete: Option<Duration>,
     /// Only pods with these labels leave.
     pub pod_selector: Option<Selector>,
+    /// The findings that do not block.
+    pub accept: Acceptances,
 }
 
 impl DrainPolicy {
@@ -117,6 +120,7 @@ impl Default for DrainPolicy {
             grace_period: None,
             skip_wait_for_delete: None,
             pod_selector: None,
+            accept: Acceptances::default(),
         }
     }
 }

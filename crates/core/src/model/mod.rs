@@ -4,6 +4,7 @@
 
 mod budget;
 mod marks;
+mod moves;
 mod node;
 mod pod;
 mod resources;
@@ -15,6 +16,7 @@ mod workload;
 
 pub use budget::*;
 pub use marks::*;
+pub use moves::*;
 pub use node::*;
 pub use pod::*;
 pub use resources::*;

@@ -1,6 +1,8 @@
 //! A Kubernetes Node.
 
-use super::{Labels, Managed, Marks, Resources, Taint, label_in};
+use std::sync::Arc;
+
+use super::{Labels, Managed, Marks, MovedPod, Resources, Taint, label_in};
 use crate::names;
 use crate::time::Time;
 
@@ -35,7 +37,9 @@ pub struct Node {
     pub scale_down_disabled: bool,
     pub marks: Option<Marks>,
     pub managed: Option<Managed>,
-    /// A newer release wrote those two, so they may say less than its annotations do.
+    /// The pods that remuda moves off it. Others than the run that noted them heed them too.
+    pub moved: Arc<[MovedPod]>,
+    /// A newer release wrote those notes, so they may say less than its annotations do.
     pub has_newer_notes: bool,
 }
 

@@ -42,6 +42,27 @@ pub struct Pod {
     /// `deletionTimestamp`: the end of the grace period.
     pub deleted_by: Option<Time>,
     pub finalizers: Vec<String>,
+    /// The first of its containers that keeps it from being ready, while it is not.
+    pub unready_container: Option<Box<UnreadyContainer>>,
+}
+
+/// What `status.containerStatuses` says of a container that is not ready. Messages are left out: they may hold secrets.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct UnreadyContainer {
+    pub name: String,
+    /// `state.waiting.reason`, such as `ImagePullBackOff`. `None` if it is not waiting.
+    pub waiting: Option<String>,
+    /// How it last ended, if it has: its exit code, and a reason such as `OOMKilled`.
+    pub last_exit: Option<(i32, String)>,
+}
+
+/// `spec.restartPolicy`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum RestartPolicy {
+    #[default]
+    Always,
+    OnFailure,
+    Never,
 }
 
 impl Pod {
@@ -114,6 +135,13 @@ pub struct PodTemplate {
     pub ephemeral_volumes: Vec<EphemeralVolume>,
     /// The disks that it names itself, with no claim.
     pub inline_disks: Vec<InlineDisk>,
+    /// The drivers of its inline `csi` volumes.
+    pub csi_drivers: Vec<String>,
+    /// The paths of the `hostPath` volumes that it mounts for writing, without sockets and devices.
+    pub writable_host_paths: Vec<String>,
+    pub restart_policy: RestartPolicy,
+    /// Whether any container has a `preStop` hook.
+    pub has_pre_stop: bool,
     /// `terminationGracePeriodSeconds`.
     pub grace_seconds: Option<u32>,
 }

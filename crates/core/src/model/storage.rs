@@ -16,6 +16,10 @@ pub struct Volume {
     pub driver: Option<String>,
     /// The volume's id with its driver.
     pub handle: Option<String>,
+    /// Whether its source is `local` or `hostPath`.
+    pub is_on_host: bool,
+    /// The namespace and name of the claim that it is bound to. `None` if it is Available or Released.
+    pub claim: Option<(String, String)>,
 }
 
 /// A PersistentVolumeClaim.
@@ -28,6 +32,8 @@ pub struct Claim {
     pub storage_class: Option<String>,
     pub access_modes: Vec<String>,
     pub deleting: bool,
+    /// Whether a pod controls it, as with a generic ephemeral volume, so that it goes with that pod.
+    pub is_ephemeral: bool,
 }
 
 /// A StorageClass.

@@ -48,13 +48,13 @@ impl fmt::Display for WorkloadKey {
     }
 }
 
-/// A Deployment, ReplicaSet, StatefulSet, DaemonSet or ReplicationController.
+/// A Deployment, ReplicaSet, StatefulSet, DaemonSet, ReplicationController or Job.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Workload {
     pub key: WorkloadKey,
     pub uid: String,
     pub owner: Option<Owner>,
-    /// `None` for a DaemonSet.
+    /// `None` for a DaemonSet and a Job.
     pub replicas: Option<u32>,
     /// Kept only for a DaemonSet: owned by it, with the tolerations that its controller adds.
     pub template: Option<Arc<PodTemplate>>,
@@ -68,6 +68,13 @@ pub struct Workload {
     pub update: Option<PendingUpdate>,
     /// Who raised this Deployment from one replica to two, and has yet to restore it.
     pub surged_by: Option<Actor>,
+    /// `minReadySeconds`.
+    pub min_ready_seconds: u32,
+    /// How many more of a Job's pods may be evicted before it fails for good. `None` if evictions do not count, as under
+    /// a `podFailurePolicy` that ignores them, and for every other kind.
+    pub retries_left: Option<u32>,
+    /// The message of a true `ReplicaFailure` condition.
+    pub replica_failure: Option<String>,
 }
 
 /// What a StatefulSet makes its next pods from.

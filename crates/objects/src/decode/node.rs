@@ -70,6 +70,7 @@ impl Batch<'_, '_> {
             scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|it| it.is("true")),
             marks: own_annotation(meta, names::MARKS),
             managed: own_annotation(meta, names::MANAGED),
+            moved: own_annotation(meta, names::MOVED).unwrap_or_default(),
             has_newer_notes: has_newer_notes(meta),
         })
     }

@@ -36,6 +36,7 @@ impl<'a> Batch<'_, 'a> {
             controlling(&meta.owner_references).is_some_and(|it| it.owner_kind() == OwnerKind::DaemonSet);
         let made_for = if of_daemon_set { spec.affinity.node_affinity.take_pinned_node() } else { None };
         Ok(Pod {
+            unready_container: None,
             name: meta.name.string(),
             uid: meta.uid("Pod"),
             node: spec.node_name.optional(),

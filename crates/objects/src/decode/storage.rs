@@ -89,7 +89,15 @@ pub(super) fn volume(mut meta: Meta, envelope: &Envelope) -> Parsed<Volume> {
     };
     meta.labels.keep_only(&TOPOLOGY_LABELS);
     let node_affinity = node_terms(&spec.node_affinity.required)?;
-    Ok(Volume { name: meta.name.string(), labels: meta.labels.labels(), node_affinity, driver, handle })
+    Ok(Volume {
+        name: meta.name.string(),
+        labels: meta.labels.labels(),
+        node_affinity,
+        driver,
+        handle,
+        is_on_host: false,
+        claim: None,
+    })
 }
 
 /// The disk that one of these fields describes. They stand in the order of [`PLUGINS`].
@@ -120,6 +128,7 @@ pub(super) fn claim(meta: &Meta, envelope: &Envelope) -> Parsed<Claim> {
     let spec: ClaimSpec = envelope.spec.parse()?;
     let class = meta.annotations.get("volume.beta.kubernetes.io/storage-class").unwrap_or(spec.storage_class_name);
     Ok(Claim {
+        is_ephemeral: false,
         namespace: meta.namespace(),
         name: meta.name.string(),
         volume: spec.volume_name.optional(),

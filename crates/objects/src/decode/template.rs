@@ -151,6 +151,10 @@ impl<'a> TemplateFields<'a> {
         };
         let grace = spec.termination_grace_period_seconds.number::<i64>()?;
         Ok(PodTemplate {
+            csi_drivers: Vec::new(),
+            writable_host_paths: Vec::new(),
+            restart_policy: Default::default(),
+            has_pre_stop: false,
             labels: self.labels.labels(),
             owner: controller(&self.owners, &namespace),
             namespace,

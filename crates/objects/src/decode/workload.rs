@@ -69,6 +69,9 @@ impl Batch<'_, '_> {
             pinned_to: None,
             update: None,
             surged_by: meta.labels.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::of_label),
+            min_ready_seconds: 0,
+            retries_left: None,
+            replica_failure: None,
         };
         if workload.key.kind == OwnerKind::DaemonSet {
             workload.template = Some(self.decoder.intern(daemon_template(&workload, envelope)?));

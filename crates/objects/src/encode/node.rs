@@ -57,6 +57,7 @@ fn annotations(node: &Node) -> Labels {
         (names::FORMAT, node.has_newer_notes.then(|| (format::VERSION + 1).to_string())),
         (names::MARKS, node.marks.as_ref().map(json_text)),
         (names::MANAGED, node.managed.as_ref().map(json_text)),
+        (names::MOVED, (!node.moved.is_empty()).then(|| json_text(&node.moved))),
     ];
     all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

@@ -281,6 +281,9 @@ impl Dice {
             replicas: template.is_none().then(|| self.count()),
             template,
             surged_by: self.maybe(Dice::actor),
+            min_ready_seconds: 0,
+            retries_left: None,
+            replica_failure: None,
         }
     }
 

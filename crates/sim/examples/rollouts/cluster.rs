@@ -175,6 +175,9 @@ impl Builder<'_> {
             pinned_to: None,
             update: None,
             surged_by: None,
+            min_ready_seconds: 0,
+            retries_left: None,
+            replica_failure: None,
         });
         if self.chance(family.balanced) {
             let (namespace, name, selector) = (namespace.clone(), name.clone(), template.labels.clone());

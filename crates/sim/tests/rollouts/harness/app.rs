@@ -140,6 +140,9 @@ impl App {
                 pinned_to: None,
                 update: None,
                 surged_by: None,
+                min_ready_seconds: 0,
+                retries_left: None,
+                replica_failure: None,
             });
         }
         let everywhere: Vec<String> = state.nodes().map(|(_, node)| node.name.clone()).collect();
