@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::{AwsCluster, ClusterApi, Settings};
 use crate::generation::Generation;
+use crate::model::MovedPod;
 use crate::orders::Orders;
 use crate::time::Time;
 
@@ -48,6 +49,12 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served: Option<Served>,
     pub pools: BTreeMap<String, PoolRecord>,
+    /// Moved pods whose replacements were not yet ready when their node went.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<MovedPod>,
+    /// The pools that `serve` cannot bring to what the Fleet describes, each with the reason and its fix.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub blocked: BTreeMap<String, String>,
 }
 
 /// Lets `serve` tell a person's `apply` from drift, so that it does not undo one.
@@ -174,6 +181,23 @@ pub struct Progress {
     /// For an autoscaled pool, how many pods its size is known to hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<u32>,
+    /// What the pool's pods need, and no pod has yet been ready with on the target.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub untried: Vec<Need>,
+}
+
+/// Something that pods need of a node, which a new generation may lack.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Need {
+    /// What any pod needs.
+    Node,
+    /// Traffic from a Service.
+    Service,
+    /// An extended resource.
+    Resource(String),
+    /// A volume driver, empty if unknown.
+    Volume(String),
 }
 
 /// How far a new generation has proved itself.
