@@ -194,6 +194,8 @@ pub enum PoolState {
     RollingBack,
     Paused,
     Failed,
+    /// A moved pod is overdue, or the operator will not carry the Fleet out.
+    Blocked,
 }
 
 /// One pool's part of a status.

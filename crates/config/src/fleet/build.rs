@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_catalog::EBS_CSI_POLICY;
+use remuda_core::accept::Acceptances;
 use remuda_core::amount::Amount;
 use remuda_core::fleet::*;
 use remuda_core::model::Resources;
@@ -216,6 +217,7 @@ fn rollout(pool: &Item, spec: &MachineSpec) -> Rollout {
             unbudgeted_max_unavailable: amount("unbudgetedMaxUnavailable").unwrap_or(drain.unbudgeted_max_unavailable),
             surge_lone_replicas: fields.flag("surgeLoneReplicas").unwrap_or(drain.surge_lone_replicas),
             force: fields.flag("force").unwrap_or(drain.force),
+            accept: Acceptances(fields.texts("accept").filter_map(|(text, _)| text.parse().ok()).collect()),
             ..drain
         },
     }

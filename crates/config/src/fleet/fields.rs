@@ -408,4 +408,9 @@ const ROLLOUT: &[Field] = &[
         "Whether a one-replica Deployment gets a second pod before its first goes. Default: false.",
     ),
     Field::new("force", Flag, "Whether pods with no controller may be evicted, never to return. Default: false."),
+    Field::new(
+        "accept",
+        List(&Text(&ACCEPTANCE)),
+        "Findings that do not block, each as `REASON` or `REASON=OBJECT`, like `--accept`.",
+    ),
 ];

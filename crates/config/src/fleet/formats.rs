@@ -2,6 +2,7 @@
 
 use remuda_catalog::AMI_TYPES;
 use remuda_catalog::BACKENDS;
+use remuda_core::accept::{Acceptance, AcceptanceError};
 use remuda_core::amount::Amount;
 use remuda_core::time::parse_duration;
 
@@ -47,6 +48,11 @@ pub const RESOURCE: Format = Format::new("cpu", kubernetes::resource_name);
 pub const QUANTITY: Format = Format::new("4", kubernetes::quantity).types(STRING_OR_NUMBER);
 pub const KUBELET_FLAG: Format = Format::new("--v=2", kubelet::flag);
 pub const SCRIPT: Format = Format::new("echo hello", |_| Ok(())).types(&["string", "null"]);
+
+pub const ACCEPTANCE: Format = Format::new("local-data=pv-1", |text| {
+    let refuse = |why: AcceptanceError| Fault::new(format!("{} cannot be accepted", quoted(text)), why.to_string());
+    text.parse::<Acceptance>().map(drop).map_err(refuse)
+});
 
 pub const REGION: Format = Format::new("eu-west-1", aws::region);
 pub const ZONE: Format = Format::new("eu-west-1a", aws::zone);

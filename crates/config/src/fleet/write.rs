@@ -185,7 +185,7 @@ fn rollout(own: &Rollout, default: &Rollout) -> Node {
     out.0
 }
 
-fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 13] {
+fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 14] {
     let drain = &rollout.drain;
     [
         ("strategy", json!(if rollout.strategy == Strategy::Delegate { "eksUpdate" } else { "replace" })),
@@ -201,6 +201,7 @@ fn rollout_fields(rollout: &Rollout) -> [(&'static str, Value); 13] {
         ("unbudgetedMaxUnavailable", amount(drain.unbudgeted_max_unavailable)),
         ("surgeLoneReplicas", json!(drain.surge_lone_replicas)),
         ("force", json!(drain.force)),
+        ("accept", json!(Vec::from_iter(drain.accept.0.iter().map(ToString::to_string)))),
     ]
 }
 

@@ -11,7 +11,7 @@ mod trial;
 
 use rustc_hash::FxHashMap;
 
-use crate::explain::{Warner, doubt, forbidden, leavers};
+use crate::explain::{Warner, doubt, forbidden, held_pods, leavers};
 use crate::finding::{BlockReason, Blocker, Warning};
 use crate::fleet::DrainPolicy;
 use crate::report::{Check, NodeVerdict};
@@ -41,6 +41,11 @@ fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warni
             NodeVerdict { name: node.name.clone(), pods: leaving.len() as u32, blockers, ..NodeVerdict::default() };
         verdicts.insert(id, verdict);
         pods.extend(leaving);
+    }
+    for (pod, hold) in held_pods(state, nodes, scene.policy) {
+        if let Some(verdict) = pod.node.and_then(|id| verdicts.get_mut(&id)) {
+            verdict.blockers.push(hold.blocker(state, pod));
+        }
     }
     for warning in warnings {
         let node = warning.node.as_deref().and_then(|name| state.node_named(name));

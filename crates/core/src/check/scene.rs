@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use crate::explain::must_leave;
+use crate::explain::{finality, must_leave};
 use crate::fleet::DrainPolicy;
 use crate::model::{OwnerKind, Readiness};
 use crate::schedule::Placer;
@@ -70,6 +70,7 @@ impl<'a> Scene<'a> {
     /// Whether a controller has yet to make another pod in this one's place, once it is evicted.
     pub(super) fn is_replaced(&self, pod: &PodEntry) -> bool {
         !pod.pod.is_finished()
+            && finality(self.state, pod, 0).is_none()
             && self.state.workload_of(pod.class).is_some_and(|it| pod.pod.deleted_by.is_none() || it.replaces_in_turn())
     }
 

@@ -2,6 +2,8 @@
 
 mod budgets;
 mod commands;
+mod holds;
+mod losses;
 #[cfg(test)]
 mod tests;
 mod warnings;
@@ -9,11 +11,16 @@ mod warnings;
 pub use budgets::refusal;
 pub use commands::quote;
 pub(crate) use commands::{comment, kubectl, spec_patch};
+pub use holds::{Hold, finality, held_pods, hold, holds};
+pub(crate) use holds::{job_of, retries_left};
+pub(crate) use losses::Losses;
+pub use losses::losses;
 pub(crate) use warnings::Warner;
-pub use warnings::warnings;
+pub use warnings::{static_pods, warnings};
 
+use crate::accept;
 use crate::eviction::{Verdict, judge};
-use crate::finding::{BlockReason, Blocker};
+use crate::finding::{BlockReason, Blocker, Warning};
 use crate::fleet::DrainPolicy;
 use crate::model::{OwnerKind, Phase, Pod};
 use crate::schedule::unmodelled;
@@ -31,11 +38,12 @@ pub fn is_forbidden(pod: &PodEntry, policy: &DrainPolicy) -> bool {
 }
 
 fn objection(pod: &Pod, policy: &DrainPolicy) -> Option<BlockReason> {
+    let accepts = |reason| policy.accept.cover(reason, || [pod.full_name()]);
     if pod.is_finished() {
         None
-    } else if pod.template.owner.is_none() && !policy.force {
+    } else if pod.template.owner.is_none() && !policy.force && !accepts(BlockReason::NoController) {
         Some(BlockReason::NoController)
-    } else if !pod.template.empty_dirs.is_empty() && !policy.delete_empty_dir_data {
+    } else if !pod.template.empty_dirs.is_empty() && !policy.delete_empty_dir_data && !accepts(BlockReason::LocalData) {
         Some(BlockReason::LocalData)
     } else {
         None
@@ -45,14 +53,14 @@ fn objection(pod: &Pod, policy: &DrainPolicy) -> Option<BlockReason> {
 /// Why the policy forbids evicting the pod, as kubectl would.
 pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
     let (pod, reason) = (&pod.pod, objection(&pod.pod, policy)?);
-    let (name, delete) = (pod.full_name(), kubectl(&pod.template.namespace, "delete", "pod", &pod.name));
+    let name = pod.full_name();
     Some(if reason == BlockReason::NoController {
         let message = format!("{name} has no controller, so nothing would replace it.");
-        let fix = delete + &comment("or use --force, rollout.force in a Fleet; either way it is gone for good");
+        let fix = accept::fix(reason, &name, "or --force for all such pods; it is then gone for good");
         blocker(reason, pod, "pods with no controller".to_owned(), message, fix)
     } else {
         let message = format!("{name} would lose the data in emptyDir {}.", pod.template.empty_dirs.join(", "));
-        let fix = delete + &comment("or pass --delete-emptydir-data; either way the data is lost");
+        let fix = "--delete-emptydir-data".to_owned() + &comment("the data is then lost");
         blocker(reason, pod, "emptyDir data".to_owned(), message, fix)
     })
 }
@@ -74,10 +82,12 @@ pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
 
 /// What blocks these nodes however long one waits and whatever nodes are added, and what is unknown.
 pub fn standing_blockers(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+    let is_replaced =
+        |pod: &PodEntry| pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none();
     let blocks = |pod: &PodEntry| {
         forbidden(pod, policy)
             .or_else(|| standing_refusal(state, pod, policy))
-            .or_else(|| (pod.pod.is_active() && pod.pod.template.owner.is_some()).then(|| doubt(state, pod))?)
+            .or_else(|| is_replaced(pod).then(|| doubt(state, pod))?)
     };
     nodes.iter().flat_map(|node| leavers(state, *node, policy)).filter_map(blocks).collect()
 }
@@ -112,6 +122,28 @@ fn standing_refusal(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) 
     }
 }
 
+/// Takes the accepted budgets that allow nothing out of a copy of the cluster, so that all else can still be judged.
+/// The user expects something to loosen them in time. A real run keeps them.
+pub fn assume_budgets_yield(state: &mut ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let accepted =
+        state.budgets().filter(|(_, it)| policy.accept.cover(BlockReason::BudgetExhausted, || [it.budget.full_name()]));
+    for id in accepted.map(|(id, _)| id).collect::<Vec<_>>() {
+        let pods = state.budget(id).classes.iter().flat_map(|class| state.pods_of(*class));
+        let leaving =
+            pods.filter(|it| it.node.is_some_and(|node| nodes.contains(&node)) && must_leave(state, it, policy));
+        let is_exhausted = |it: &Blocker| it.reason == BlockReason::BudgetExhausted;
+        let found = leaving.filter_map(|pod| standing_refusal(state, pod, policy)).find(is_exhausted);
+        if let Some(refusal) = found {
+            let message = format!("{} The budget still holds, so a run waits for it.", refusal.message);
+            warnings.push(Blocker { message, ..refusal }.accepted());
+            let budget = state.budget(id).budget.clone();
+            state.remove_budget(&budget.namespace, &budget.name);
+        }
+    }
+    warnings
+}
+
 /// What a budget would allow once its controllers had replaced every pod that is missing or has yet to start.
 fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
     let entry = state.budget(id);
@@ -141,7 +173,13 @@ pub(crate) fn subject(state: &ClusterState, pod: &PodEntry) -> String {
     state.workload_of(pod.class).map_or_else(|| format!("Pod {}", pod.pod.full_name()), |it| it.key.to_string())
 }
 
-/// The same for a class.
+/// The names by which a pod's findings are accepted: its own, and its controller's if it has one.
+pub(crate) fn names_of(state: &ClusterState, pod: &PodEntry) -> [String; 2] {
+    let workload = state.workload_of(pod.class).map(|it| format!("{}/{}", it.key.namespace, it.key.name));
+    [pod.pod.full_name(), workload.unwrap_or_else(|| pod.pod.full_name())]
+}
+
+/// The controller of a class, or else one of its pods.
 pub(crate) fn owner_name(state: &ClusterState, class: ClassId) -> String {
     state.pods_of(class).next().map_or_else(|| "another pod".to_owned(), |pod| subject(state, pod))
 }

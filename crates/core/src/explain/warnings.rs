@@ -5,18 +5,13 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::commands::{comment, kubectl, quote, scale};
-use super::{can_surge, counted, leavers, subject};
+use super::holds::annotation;
+use super::losses::host_data;
+use super::{can_surge, counted, finality, hold, is_forbidden, job_of, leavers, subject};
 use crate::finding::{WarnReason, Warning};
 use crate::fleet::DrainPolicy;
 use crate::model::{OwnerKind, Readiness, Selector, Webhook};
 use crate::state::{ClusterState, NodeId, PodEntry};
-
-/// The annotations by which a pod asks other tools to leave it alone, each with the value that does so.
-const PLEAS: [(&str, &str); 3] = [
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-    ("karpenter.sh/do-not-disrupt", "true"),
-    ("karpenter.sh/do-not-evict", "true"),
-];
 
 /// What the user should know before these nodes are drained. A workload is warned of once for each reason.
 pub fn warnings(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
@@ -75,13 +70,17 @@ impl<'a> Warner<'a> {
     fn reasons(&self, pod: &PodEntry) -> impl Iterator<Item = WarnReason> {
         let (state, policy, template) = (self.state, self.policy, &pod.pod.template);
         let lone = state.workload_of(pod.class).is_some_and(|it| it.scale() == 1 && it.key.kind != OwnerKind::Job);
+        let goes = hold(state, pod, policy, 0).is_none();
+        let is_final = finality(state, pod, 0).is_some();
         let surges = || policy.surge_lone_replicas && can_surge(state, pod);
         [
-            (WarnReason::LoneReplica, lone && pod.pod.ready && !surges()),
+            (WarnReason::LoneReplica, lone && !is_final && pod.pod.ready && !surges()),
             (WarnReason::EmptyDir, policy.delete_empty_dir_data && !template.empty_dirs.is_empty()),
             (WarnReason::ToleratesCordon, state.class(pod.class).tolerates_cordon && template.owner.is_some()),
-            (WarnReason::DoNotEvict, plea(pod).is_some()),
-            (WarnReason::NoController, policy.force && template.owner.is_none()),
+            (WarnReason::DoNotEvict, goes && annotation(pod).is_some()),
+            (WarnReason::RunningJob, goes && (is_final || job_of(state, pod).is_some())),
+            (WarnReason::LocalData, host_data(state, pod).is_some()),
+            (WarnReason::NoController, template.owner.is_none() && !is_forbidden(pod, policy)),
         ]
         .into_iter()
         .filter_map(|(reason, applies)| applies.then_some(reason))
@@ -104,8 +103,18 @@ impl<'a> Warner<'a> {
                     .map(|it| it + &comment("give its catch-all toleration a key")),
             ),
             WarnReason::DoNotEvict => {
-                let (key, value) = plea(pod)?;
-                (format!("{subject} asks not to be evicted ({key}: {value}), which a drain does not heed."), None)
+                let (key, value) = annotation(pod)?;
+                (format!("{subject} asks not to be evicted ({key}: {value}), but evicting it is accepted."), None)
+            }
+            WarnReason::RunningJob if finality(state, pod, 0).is_some() => {
+                (format!("{subject} may lose its work for good, which is accepted."), None)
+            }
+            WarnReason::RunningJob => {
+                (format!("{subject} is running. Its pod goes last, and then starts its work again."), None)
+            }
+            WarnReason::LocalData => {
+                let path = host_data(state, pod)?;
+                (format!("{subject} writes to hostPath {path}, and starts without that data on another node."), None)
             }
             WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
             _ => return None,
@@ -121,8 +130,25 @@ impl<'a> Warner<'a> {
     }
 }
 
-fn plea(pod: &PodEntry) -> Option<(&'static str, &'static str)> {
-    PLEAS.into_iter().find(|(key, value)| pod.pod.template.annotations.get(*key).is_some_and(|it| it == value))
+/// The static pods that end with these nodes' machines.
+pub fn static_pods(state: &ClusterState, nodes: &[NodeId]) -> Vec<Warning> {
+    let mirrors = nodes.iter().flat_map(|node| state.pods_on(*node)).filter(|it| it.pod.template.mirror);
+    let warn = |entry: &PodEntry| {
+        let (name, node) = (entry.pod.full_name(), entry.pod.node.clone());
+        // The kubelet names a mirror pod after its manifest and its node.
+        let manifest = name.strip_suffix(&format!("-{}", node.as_deref().unwrap_or_default())).unwrap_or(&name);
+        Warning {
+            reason: WarnReason::StaticPod,
+            cause: format!("static pod {manifest}"),
+            message: format!(
+                "{name} is a static pod. It ends with its machine, and runs on a new one only if that has its manifest."
+            ),
+            pod: Some(name),
+            node,
+            fix: None,
+        }
+    };
+    mirrors.map(warn).collect()
 }
 
 fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
+use remuda_core::accept::{Acceptance, Acceptances};
 
 #[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Cluster")]
@@ -73,6 +74,23 @@ pub struct RunArgs {
     /// The form of events: json prints one on each line
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
     pub output: Format,
+}
+
+#[derive(Debug, Args)]
+pub struct AcceptArgs {
+    /// Accept one kind of finding, or one object's, so that it does not block (repeatable)
+    ///
+    /// The reasons are local-data, running-job, do-not-evict, daemonset-lost, settings-lost, incomplete-input,
+    /// budget-exhausted (try anyway; budgets still hold), not-admitted, not-ready and no-controller. A blocker's fix
+    /// names its object.
+    #[arg(long, value_name = "REASON[=OBJECT]")]
+    pub accept: Vec<Acceptance>,
+}
+
+impl AcceptArgs {
+    pub fn all(&self) -> Acceptances {
+        Acceptances(self.accept.clone())
+    }
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{DocumentFormat, Format, ReportFormat, RunArgs};
+use super::{AcceptArgs, DocumentFormat, Format, ReportFormat, RunArgs};
 
 #[derive(Debug, Args)]
 pub struct InitArgs {
@@ -43,6 +43,8 @@ pub struct FleetArgs {
     /// The servers of a snapshot's cluster, as a hardware.csv
     #[arg(long, value_name = "FILE", requires = "snapshot")]
     pub hardware: Option<PathBuf>,
+    #[command(flatten)]
+    pub accept: AcceptArgs,
 }
 
 #[derive(Debug, Args)]

@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 
 pub use cluster_api::{MigrateArgs, RotateArgs};
-pub use common::{ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs};
+pub use common::{AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, ReportFormat, RunArgs};
 pub use fleet::{
     ApplyArgs, FleetArgs, ImportArgs, InitArgs, PlanArgs, RollbackArgs, StatusArgs, SteerArgs, ValidateArgs, WhichFleet,
 };

@@ -6,7 +6,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use remuda_core::amount::Amount;
 use remuda_core::model::Selector;
 
-use super::common::{ReportFormat, RunArgs, duration};
+use super::common::{AcceptArgs, ReportFormat, RunArgs, duration};
 
 #[derive(Debug, Args)]
 pub struct NodeArgs {
@@ -46,6 +46,8 @@ pub struct PodArgs {
     /// Give a one-replica Deployment a second ready pod before its first goes
     #[arg(long)]
     pub surge_lone_replicas: bool,
+    #[command(flatten)]
+    pub accept: AcceptArgs,
 }
 
 #[derive(Debug, Args)]

@@ -50,6 +50,14 @@ impl RunArgs {
 
     /// Refuses work that has blockers, unless the user insists.
     pub fn pass_unless(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+        if blockers.iter().all(Blocker::is_waited_for) {
+            if !blockers.is_empty() {
+                console::note(
+                    "those pods may end by themselves, so the run starts, does all else first, and waits for them",
+                );
+            }
+            return Ok(());
+        }
         let blockers = if self.allow_blocked { &[] } else { blockers };
         let hint =
             |failure: Failure| Failure { message: failure.message + "; --allow-blocked starts anyway", ..failure };

@@ -51,6 +51,7 @@ impl PodArgs {
             pod_selector: self.pod_selector.clone(),
             skip_wait_for_delete: (skip_after > 0).then(|| Duration::from_secs(skip_after.into())),
             surge_lone_replicas: self.surge_lone_replicas,
+            accept: self.accept.all(),
             ..DrainPolicy::default()
         }
     }

@@ -41,7 +41,10 @@ impl FleetArgs {
 
     /// Reads the files and the cluster.
     pub fn read(&self, cluster: &ClusterArgs) -> Result<Input> {
-        let (fleet, file) = files::fleet_and_file(&self.file)?;
+        let (mut fleet, file) = files::fleet_and_file(&self.file)?;
+        for pool in &mut fleet.pools {
+            pool.rollout.drain.accept.0.extend(self.accept.all().0);
+        }
         let live = source::connect(cluster)?;
         let reading = source::read(cluster, live.as_deref())?;
         pools::check_known(&self.pool, Some(&fleet), reading.state.records.get(&fleet.name))?;

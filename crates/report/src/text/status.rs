@@ -81,6 +81,7 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
         PoolState::RollingBack => (Ink::Yellow, "rolling-back"),
         PoolState::Paused => (Ink::Yellow, "paused"),
         PoolState::Failed => (Ink::Red, "failed"),
+        PoolState::Blocked => (Ink::Red, "blocked"),
     };
     let size = match pool.size {
         Some(Size::Fixed(size)) => size.to_string(),

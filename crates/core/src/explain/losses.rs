@@ -1,0 +1,180 @@
+//! What would be lost with a machine: the data on its disks, and a DaemonSet that its successors would not run.
+
+use rustc_hash::FxHashMap;
+
+use super::{blocker, names_of, subject};
+use crate::accept::{self, Acceptances};
+use crate::cloud::Launch;
+use crate::finding::{BlockReason, Blocker};
+use crate::model::{Node, NodeTerm, Operator, OwnerKind, Volume};
+use crate::names;
+use crate::pool::{daemon_template, expected_node};
+use crate::schedule::runs_on;
+use crate::state::{ClusterState, NodeId, PodEntry, WorkloadId};
+
+/// Where a node keeps what its kernel and its daemons make anew, so that no pod's data lies there.
+const RUNTIME_PATHS: [&str; 7] = ["/dev", "/proc", "/sys", "/run", "/var/run", "/lib/modules", "/etc/localtime"];
+
+/// What removing these nodes' machines would lose, unless it is accepted. `successor` launches their replacements.
+pub fn losses(
+    state: &ClusterState,
+    nodes: &[NodeId],
+    successor: Option<&Launch>,
+    accept: &Acceptances,
+) -> Vec<Blocker> {
+    let mut finder = Losses::new(state);
+    nodes.iter().flat_map(|node| finder.of(*node, successor, accept)).collect()
+}
+
+/// Finds the losses of one node after another.
+pub(crate) struct Losses<'a> {
+    state: &'a ClusterState,
+    /// Bound volumes, by the name or hostname of the one node that they are on.
+    pinned: FxHashMap<&'a str, Vec<&'a Volume>>,
+    /// Bound `local` and `hostPath` volumes that name no single node.
+    unpinned: Vec<&'a Volume>,
+    /// By pool and zone: whether new nodes would run a DaemonSet.
+    covered: FxHashMap<(String, &'a str), FxHashMap<WorkloadId, bool>>,
+}
+
+impl<'a> Losses<'a> {
+    pub fn new(state: &'a ClusterState) -> Losses<'a> {
+        let mut losses =
+            Losses { state, pinned: FxHashMap::default(), unpinned: Vec::new(), covered: FxHashMap::default() };
+        let outlives_its_pod = |volume: &&Volume| {
+            volume
+                .claim
+                .as_ref()
+                .is_some_and(|(space, name)| state.claim(space, name).is_none_or(|it| !it.is_ephemeral))
+        };
+        for volume in state.volumes.values().filter(outlives_its_pod) {
+            match only_node(state, volume) {
+                Some(node) => losses.pinned.entry(node).or_default().push(volume),
+                None if volume.is_on_host => losses.unpinned.push(volume),
+                None => {}
+            }
+        }
+        losses
+    }
+
+    pub fn of(&mut self, id: NodeId, successor: Option<&Launch>, accept: &Acceptances) -> Vec<Blocker> {
+        let state = self.state;
+        let Some(node) = state.node(id) else { return Vec::new() };
+        let mut found = Vec::from_iter(self.volumes_on(node).filter_map(|volume| lost_volume(volume, node, accept)));
+        for pod in state.pods_on(id).filter(|it| !it.pod.is_finished()) {
+            found.extend(lost_host_path(state, pod, node, accept));
+            if let Some(launch) = successor.filter(|_| state.class(pod.class).stays_with_node) {
+                found.extend(self.lost_daemon_set(pod, node, launch, accept));
+            }
+        }
+        found
+    }
+
+    fn volumes_on(&self, node: &'a Node) -> impl Iterator<Item = &'a Volume> {
+        let hostname = node.label(names::HOSTNAME).filter(|it| *it != node.name);
+        let pinned =
+            hostname.into_iter().chain([node.name.as_str()]).filter_map(|name| self.pinned.get(name)).flatten();
+        pinned.chain(self.unpinned.iter().filter(move |volume| may_lie_on(self.state, volume, node))).copied()
+    }
+
+    fn lost_daemon_set(
+        &mut self,
+        pod: &PodEntry,
+        node: &'a Node,
+        launch: &Launch,
+        accept: &Acceptances,
+    ) -> Option<Blocker> {
+        let state = self.state;
+        let id = state.class(pod.class).workload?;
+        let set = state.workload(id);
+        let template = daemon_template(state, set)?;
+        let zone = node.zone().unwrap_or_default();
+        let known = self.covered.entry((launch.pool.clone(), zone)).or_default();
+        let is_covered = *known.entry(id).or_insert_with(|| {
+            let mut hosts =
+                set.classes.iter().flat_map(|class| state.pods_of(*class)).filter_map(|it| state.node(it.node?));
+            runs_on(template, &expected_node(state, launch, "next", zone))
+                || hosts.any(|host| is_of(host, launch) && host.name != node.name && runs_on(template, host))
+        });
+        let name = format!("{}/{}", set.key.namespace, set.key.name);
+        if is_covered || !runs_on(template, node) || accept.cover(BlockReason::DaemonsetLost, || [&name, &node.name]) {
+            return None;
+        }
+        let message = format!(
+            "{} runs on {}, but its node selector, affinity or tolerations keep it off the new nodes of pool {}.",
+            set.key, node.name, launch.pool
+        );
+        let fix = accept::fix(BlockReason::DaemonsetLost, &name, "or give the pool the labels that it selects");
+        Some(blocker(BlockReason::DaemonsetLost, &pod.pod, set.key.to_string(), message, fix))
+    }
+}
+
+fn is_of(node: &Node, launch: &Launch) -> bool {
+    node.label(names::GENERATION) == Some(&launch.generation.name) && node.label(names::POOL) == Some(&launch.pool)
+}
+
+/// The node that a volume's affinity ties it to. CSI drivers of local disks name it under keys of their own.
+fn only_node<'a>(state: &ClusterState, volume: &'a Volume) -> Option<&'a str> {
+    let [term] = volume.node_affinity.as_deref()? else { return None };
+    term.expressions.iter().chain(&term.fields).filter(|it| it.operator == Operator::In).find_map(|requirement| {
+        let [value] = &requirement.values[..] else { return None };
+        let is_zone = requirement.key.ends_with("/zone") || requirement.key.ends_with("/region");
+        (requirement.key == names::HOSTNAME || !is_zone && state.node_named(value).is_some()).then_some(value.as_str())
+    })
+}
+
+/// A `hostPath` volume with no affinity has its data wherever its pods run. With no pod, that may be any node.
+fn may_lie_on(state: &ClusterState, volume: &Volume, node: &Node) -> bool {
+    let admits = |term: &NodeTerm| term.matches(&node.name, &node.labels);
+    if let Some(terms) = &volume.node_affinity {
+        return terms.iter().any(admits);
+    }
+    let Some((namespace, claim)) = &volume.claim else { return false };
+    let pods = state.classes_in(namespace).iter().flat_map(|class| state.pods_of(*class));
+    let mut hosts = pods.filter(|it| it.pod.claims.contains(claim)).filter_map(|it| it.pod.node.as_ref()).peekable();
+    hosts.peek().is_none() || hosts.any(|host| *host == node.name)
+}
+
+fn lost_volume(volume: &Volume, node: &Node, accept: &Acceptances) -> Option<Blocker> {
+    let claim = volume.claim.as_ref().map(|(namespace, name)| format!("{namespace}/{name}"))?;
+    if accept.cover(BlockReason::LocalData, || [&volume.name, &claim, &node.name]) {
+        return None;
+    }
+    let lies = if volume.node_affinity.is_some() { "is" } else { "names no node, and may be" };
+    Some(Blocker {
+        reason: BlockReason::LocalData,
+        pod: None,
+        node: Some(node.name.clone()),
+        cause: format!("PersistentVolume {}", volume.name),
+        message: format!(
+            "PersistentVolume {} (claim {claim}) {lies} on the disks of {}, so removing that machine destroys its data.",
+            volume.name, node.name
+        ),
+        fix: accept::fix(BlockReason::LocalData, &volume.name, "loses it, so move or back up the data first"),
+    })
+}
+
+/// The directory of its node in which a StatefulSet's pod may keep data.
+pub(super) fn host_data<'a>(state: &ClusterState, pod: &'a PodEntry) -> Option<&'a String> {
+    let is_runtime = |path: &str| {
+        RUNTIME_PATHS.iter().any(|root| path.strip_prefix(root).is_some_and(|it| it.is_empty() || it.starts_with('/')))
+    };
+    let path = pod.pod.template.writable_host_paths.iter().find(|path| !is_runtime(path))?;
+    let is_stateful = match &state.workload_of(pod.class)?.key.kind {
+        OwnerKind::Other { kind, .. } => kind == "StatefulSet",
+        kind => *kind == OwnerKind::StatefulSet,
+    };
+    is_stateful.then_some(path)
+}
+
+fn lost_host_path(state: &ClusterState, pod: &PodEntry, node: &Node, accept: &Acceptances) -> Option<Blocker> {
+    let path = host_data(state, pod)?;
+    let [name, workload] = names_of(state, pod);
+    if accept.cover(BlockReason::LocalData, || [&name, &workload, &node.name]) {
+        return None;
+    }
+    let message =
+        format!("{name} writes to hostPath {path} on {}, so removing that machine destroys its data.", node.name);
+    let fix = accept::fix(BlockReason::LocalData, &workload, "loses it, so move or back up the data first");
+    Some(blocker(BlockReason::LocalData, &pod.pod, subject(state, pod), message, fix))
+}
