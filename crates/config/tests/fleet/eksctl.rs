@@ -1,7 +1,5 @@
 //! eksctl's files, as they are.
 
-use std::path::Path;
-
 use remuda_config::{Severity, import};
 use remuda_core::amount::Amount;
 use remuda_core::fleet::{Disk, DiskKind, Os, Pool, Size, Spot, SpotStrategy};
@@ -244,9 +242,8 @@ fn a_template_imports_with_its_placeholders_named_and_does_not_apply() {
 
 #[test]
 fn every_public_file_imports_with_all_its_groups() {
-    let Ok(entries) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/eksctl").read_dir() else {
-        return eprintln!("skipped: ../shared/public is absent");
-    };
+    let Some(folder) = remuda_skip::shared("public/eksctl") else { return };
+    let entries = folder.read_dir().unwrap();
     let mut groups = 0;
     for path in
         entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "yaml"))

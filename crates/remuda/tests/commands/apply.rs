@@ -1,4 +1,4 @@
-use crate::desk::{Desk, repository};
+use crate::desk::Desk;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -18,10 +18,8 @@ fn the_example_rolls_and_then_plans_nothing() {
 
 #[test]
 fn the_shared_shop_ends_with_nine_new_nodes() {
-    let (desk, examples) = (Desk::new(), repository().join("../shared/examples"));
-    if !examples.exists() {
-        return eprintln!("skipped: there is no ../shared");
-    }
+    let Some(examples) = remuda_skip::shared("examples") else { return };
+    let desk = Desk::new();
     desk.copy(&examples.join("shop.yaml"), "fleet.yaml");
     desk.copy(&examples.join("shop.json"), "cluster.json");
     desk.apply("").exits(0);

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::desk::{Desk, repository};
+use crate::desk::Desk;
 use crate::render::{each, objects};
 
 const DESCRIPTOR: &str = "apiVersion: installer.stratio.com/v1beta1
@@ -96,8 +96,8 @@ fn every_broken_rule_is_reported_at_once_at_its_line() {
 
 #[test]
 fn each_public_descriptor_imports_or_names_the_cause() {
-    let folder = repository().join("../shared/public/keos");
-    let Ok(files) = std::fs::read_dir(&folder) else { return eprintln!("skipped: there is no ../shared") };
+    let Some(folder) = remuda_skip::shared("public/keos") else { return };
+    let files = std::fs::read_dir(&folder).unwrap();
     let desk = Desk::new();
     for name in files.map(|it| it.unwrap().file_name().into_string().unwrap()).filter(|it| it.ends_with(".yaml")) {
         desk.copy(&folder.join(&name), "fleet.yaml");

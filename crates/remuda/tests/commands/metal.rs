@@ -93,8 +93,8 @@ fn passwords_are_only_in_secrets() {
 
 #[test]
 fn upstreams_specs_import_and_its_hardware_files_read() {
-    let (desk, folder) = (Desk::new(), repository().join("../shared/public/eksa"));
-    let Ok(specs) = std::fs::read_dir(folder.join("specs")) else { return eprintln!("skipped: there is no ../shared") };
+    let Some(folder) = remuda_skip::shared("public/eksa") else { return };
+    let (desk, specs) = (Desk::new(), std::fs::read_dir(folder.join("specs")).unwrap());
     for path in specs.map(|it| it.unwrap().path()) {
         desk.copy(&path, "spec.yaml");
         let imported = desk.run("import -f spec.yaml");
@@ -123,10 +123,8 @@ fn upstreams_specs_import_and_its_hardware_files_read() {
 
 #[test]
 fn a_new_image_is_found_against_the_objects_that_eks_anywhere_itself_renders() {
-    let (desk, folder) = (Desk::new(), repository().join("../shared/public/eksa"));
-    if !folder.exists() {
-        return eprintln!("skipped: there is no ../shared");
-    }
+    let Some(folder) = remuda_skip::shared("public/eksa") else { return };
+    let desk = Desk::new();
     desk.copy(&folder.join("rendered/main_md_iso_boot.yaml"), "workers.yaml");
     ["stored.yaml", "fleet.yaml"].iter().for_each(|it| desk.copy(&folder.join("specs/cluster_hook_iso_boot.yaml"), it));
     let plan = "plan -f fleet.yaml --snapshot cluster.json --snapshot stored.yaml --snapshot workers.yaml -o json";

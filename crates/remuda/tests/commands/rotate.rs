@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, repository};
+use crate::desk::Desk;
 use crate::render::{each, objects};
 
 const MANIFESTS: &str = "# Kept as written.
@@ -117,9 +117,8 @@ fn bad_manifests_are_refused() {
 
 #[test]
 fn eks_anywheres_manifests_change_only_in_their_names() {
-    let Ok(files) = std::fs::read_dir(repository().join("../shared/public/eksa/rendered")) else {
-        return eprintln!("skipped: there is no ../shared");
-    };
+    let Some(folder) = remuda_skip::shared("public/eksa/rendered") else { return };
+    let files = std::fs::read_dir(folder).unwrap();
     let desk = Desk::new();
     for path in files.map(|it| it.unwrap().path()).filter(|it| it.extension().is_some_and(|it| it == "yaml")) {
         let text = std::fs::read_to_string(path).unwrap();

@@ -1,7 +1,5 @@
 //! What `render` prints, before a real API server.
 
-use std::path::Path;
-
 use remuda_testbed::ControlPlane;
 use remuda_testbed::capi::{self, NAMESPACE};
 
@@ -32,10 +30,7 @@ fn the_autoscalers_pass_strict_validation_and_the_pools_minimal_crds() {
 
 #[test]
 fn every_object_passes_upstreams_crds() {
-    let upstream = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/crds");
-    if !upstream.exists() {
-        return eprintln!("skipped: there is no ../shared");
-    }
+    let Some(upstream) = remuda_skip::shared("public/crds") else { return };
     let plane = ControlPlane::start();
     plane.api().namespace(NAMESPACE);
     for folder in ["capi", "capa", "tinkerbell"] {

@@ -1,6 +1,6 @@
 //! A rollout under Tinkerbell's own CRDs, old and new. remuda's writes are validated strictly.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use remuda_testbed::ControlPlane;
 use remuda_testbed::tinkerbell::{Quirk, WORKFLOW};
@@ -15,11 +15,7 @@ b,192.0.2.102,root,hunter2,02:00:00:00:00:02,192.0.2.12,255.255.255.0,192.0.2.1,
 ";
 
 fn upstream() -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/public/crds/tinkerbell");
-    if !folder.exists() {
-        eprintln!("skipped: there is no ../shared");
-    }
-    folder.exists().then_some(folder)
+    remuda_skip::shared("public/crds/tinkerbell")
 }
 
 fn roll_under(folder: &str, quirks: &[Quirk]) {
