@@ -9,6 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use remuda_report::{html, text};
+use remuda_skip::{Need, skip};
 use samples::HOSTILE;
 use serde_json::Value;
 
@@ -38,7 +39,7 @@ fn measure(name: &str, page: &str) -> Option<[Value; 2]> {
         fs::write(Path::new(&folder).join(format!("{name}.html")), page).unwrap();
     }
     let Some(chromium) = chromium() else {
-        eprintln!("skipped: no chromium, chromium-browser or google-chrome on the PATH");
+        skip(Need::Browser, "there is no chromium, chromium-browser or google-chrome on the PATH");
         return None;
     };
     // The page's policy would stop the measuring script, and would hide any failure to escape.

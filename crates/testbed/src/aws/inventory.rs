@@ -135,7 +135,7 @@ impl AwsClient {
         must(self.try_user_data(instance), "DescribeInstanceAttribute")
     }
 
-    pub(super) fn try_user_data(&self, instance: &str) -> Result<String, AwsError> {
+    pub(crate) fn try_user_data(&self, instance: &str) -> Result<String, AwsError> {
         let params = [("InstanceId", instance), ("Attribute", "userData")];
         let reply = self.try_query("ec2", "DescribeInstanceAttribute", &params)?;
         let bytes = BASE64_STANDARD.decode(text(&reply["userData"]["value"]));

@@ -6,6 +6,6 @@ pub mod images;
 pub mod inventory;
 pub mod joiner;
 pub mod moto;
-mod node;
+pub(crate) mod node;
 pub mod seed;
 mod xml;

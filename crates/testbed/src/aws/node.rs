@@ -57,7 +57,7 @@ fn max_pods(user_data: &str) -> Option<u64> {
 }
 
 /// The comma-separated values of each use of a flag, in a script, YAML or JSON.
-fn flag_values<'a>(user_data: &'a str, flag: &'a str) -> impl Iterator<Item = &'a str> {
+pub(crate) fn flag_values<'a>(user_data: &'a str, flag: &'a str) -> impl Iterator<Item = &'a str> {
     let quote = |c| matches!(c, '"' | '\'' | '\\');
     let ends = move |c: char| c.is_whitespace() || quote(c) || matches!(c, ']' | '}');
     user_data
