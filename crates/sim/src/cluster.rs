@@ -17,9 +17,11 @@ use remuda_engine::{Cluster, Fault};
 
 use crate::backend::SimBackend;
 use crate::cloud::Cloud;
+use crate::controllers::Behaviour;
+use crate::defects::Defects;
 use crate::timing::Timing;
 use crate::witness::{Sight, Witness};
-use crate::world::{Defects, Due, World};
+use crate::world::{Due, World};
 
 const UNREACHABLE_TOLERATION: Duration = Duration::from_secs(300);
 
@@ -55,9 +57,7 @@ impl Simulation {
         cloud.now = now;
         let cloud = Rc::new(RefCell::new(cloud));
         let backend = SimBackend::new(Rc::clone(&cloud), fleet, &state);
-        let (defects, agenda, failing, detached_at, witnesses) = Default::default();
-        let world =
-            World { state, now, cloud, timing, defects, agenda, failing, detached_at, witnesses, unsettled: false };
+        let world = World::new(state, now, cloud, timing);
         Simulation { cluster: SimCluster { world, resumed: false }, backend, assumptions }
     }
 
@@ -71,6 +71,7 @@ impl Simulation {
             cloud: Rc::clone(&cloud),
             timing: timing.clone(),
             defects: defects.clone(),
+            behaviours: self.cluster.world.behaviours.clone(),
             agenda: agenda.clone(),
             failing: failing.clone(),
             detached_at: self.cluster.world.detached_at.clone(),
@@ -112,6 +113,22 @@ impl SimCluster {
         let groups: Vec<String> = cloud.inventory.groups.iter().map(|group| group.id.clone()).collect();
         groups.iter().filter(|_| self.resumed).for_each(|group| cloud.fill(group));
         self.world.defects = defects;
+    }
+
+    /// Says how a controller and its pods behave from now on.
+    pub fn set_behaviour(&mut self, key: &WorkloadKey, behaviour: Behaviour) {
+        self.world.behaviours.insert(key.clone(), behaviour);
+        let pods = self.world.state.workload_id(key).map(|id| self.world.active_pods(id)).unwrap_or_default();
+        for id in pods {
+            if self.world.state.pod(id).is_some_and(|entry| entry.pod.ready) {
+                self.world.start_work(id);
+            }
+        }
+    }
+
+    /// Lets a running pod succeed now.
+    pub fn finish_pod(&mut self, uid: &str) {
+        self.world.state.pod_id(uid).into_iter().for_each(|id| self.world.finish(id));
     }
 
     /// Shows all that happens from now on to a witness.

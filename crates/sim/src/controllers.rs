@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
-use remuda_core::model::{Actor, Effect, OwnerKind, Pod, PodTemplate, WorkloadKey};
+use remuda_core::model::{Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey};
 use remuda_core::pool::daemon_template;
 use remuda_core::schedule::{Placer, runs_on};
 use remuda_core::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId, WorkloadId};
@@ -11,33 +12,98 @@ use remuda_engine::Fault;
 use rustc_hash::FxHashSet;
 
 use crate::witness::Sight;
-use crate::world::World;
+use crate::world::{Due, World};
+
+/// What a test says of a controller, and no object does.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Behaviour {
+    /// It makes a new pod this long after one has gone, whatever its scale is taken to be.
+    pub replaces_after: Option<Duration>,
+    /// Its pods succeed once they have run this long.
+    pub runs_for: Option<Duration>,
+}
 
 /// A pod to be created.
+#[derive(Debug, Clone)]
 pub(crate) struct Draft {
     pod: Pod,
     /// Its predecessor never became ready, so neither will it.
     failing: bool,
 }
 
+/// What a controller does about the loss of a pod.
+pub(crate) enum Reaction {
+    Replace(Draft),
+    ReplaceAfter(Duration, Draft),
+    /// A Job counts a failure, and tries again.
+    Retry(WorkloadId, Draft),
+    /// A Job has no retry left, and ends its other pods.
+    Fail(WorkloadId),
+}
+
 impl World {
-    /// The pod that a controller makes for one that is being deleted, or that is `gone`.
-    pub fn replacement_for(&self, entry: &PodEntry, gone: bool) -> Option<Draft> {
-        let workload = self.state.workload_of(entry.class)?;
+    /// What a controller does about a pod that is being deleted, or that is `gone`.
+    pub fn reaction_to(&self, entry: &PodEntry, gone: bool) -> Option<Reaction> {
+        let id = self.state.class(entry.class).workload?;
+        let workload = self.state.workload(id);
         if self.state.class(entry.class).stays_with_node {
-            let set = self.state.class(entry.class).workload.filter(|_| workload.key.kind == OwnerKind::DaemonSet)?;
-            return self.daemon_for(set, entry.node.filter(|_| gone)?);
+            let node = entry.node.filter(|_| gone && workload.key.kind == OwnerKind::DaemonSet)?;
+            return self.daemon_for(id, node).map(Reaction::Replace);
         }
-        let in_turn = workload.replaces_in_turn();
-        if entry.pod.is_finished() || in_turn && !gone || workload.active >= workload.scale() {
+        if entry.pod.is_finished() {
             return None;
         }
+        if workload.key.kind == OwnerKind::Job {
+            return match workload.object.as_ref().and_then(|it| it.retries_left) {
+                // It was counted when its deletion began.
+                _ if gone && entry.pod.deleted_by.is_some() => None,
+                Some(0) => Some(Reaction::Fail(id)),
+                _ => Some(Reaction::Retry(id, self.successor_of(entry, false))),
+            };
+        }
+        let in_turn = workload.replaces_in_turn();
+        if entry.pod.template.restart_policy == RestartPolicy::Never || in_turn && !gone {
+            return None;
+        }
+        match self.behaviour_of(entry).replaces_after {
+            Some(delay) => gone.then(|| Reaction::ReplaceAfter(delay, self.successor_of(entry, in_turn))),
+            None => (workload.active < workload.scale()).then(|| Reaction::Replace(self.successor_of(entry, in_turn))),
+        }
+    }
+
+    pub fn react(&mut self, reaction: Option<Reaction>) {
+        match reaction {
+            None => {}
+            Some(Reaction::Replace(draft)) => self.create(draft),
+            Some(Reaction::ReplaceAfter(delay, draft)) => self.after(delay, Due::Create(Box::new(draft))),
+            Some(Reaction::Retry(job, draft)) => {
+                if let Some(object) = self.state.workload(job).object.clone() {
+                    let retries_left = object.retries_left.map(|left| left.saturating_sub(1));
+                    self.state.put_workload(Workload { retries_left, ..object });
+                }
+                self.create(draft);
+            }
+            Some(Reaction::Fail(job)) => self.active_pods(job).into_iter().for_each(|pod| self.delete(pod, None)),
+        }
+    }
+
+    pub fn behaviour_of(&self, entry: &PodEntry) -> Behaviour {
+        let given = self.state.workload_of(entry.class).and_then(|it| self.behaviours.get(&it.key));
+        given.copied().unwrap_or_default()
+    }
+
+    pub fn active_pods(&self, id: WorkloadId) -> Vec<PodId> {
+        let pods = self.state.workload(id).classes.iter().flat_map(|it| self.state.pods_of(*it));
+        pods.filter(|it| it.pod.is_active()).map(|it| it.id).collect()
+    }
+
+    fn successor_of(&self, entry: &PodEntry, keeps_name: bool) -> Draft {
         let mut draft = self.draft(&entry.pod.template, entry.pod.claims.clone());
-        if in_turn {
+        if keeps_name {
             draft.pod.name.clone_from(&entry.pod.name);
         }
         draft.failing = !entry.pod.ready && self.failing.contains(&entry.pod.uid);
-        Some(draft)
+        draft
     }
 
     fn draft(&self, template: &Arc<PodTemplate>, claims: Vec<String>) -> Draft {
@@ -48,17 +114,14 @@ impl World {
             uid = format!("simulated-{serial}");
         }
         let name = format!("{}-sim{serial}", template.owner.as_ref().map_or("pod", |owner| &owner.name));
-        Draft {
-            pod: Pod { name, uid, template: Arc::clone(template), claims, created: Some(self.now), ..Pod::default() },
-            failing: false,
-        }
+        Draft { pod: Pod { name, uid, template: Arc::clone(template), claims, ..Pod::default() }, failing: false }
     }
 
     pub fn create(&mut self, draft: Draft) {
         if draft.failing {
             self.failing.insert(draft.pod.uid.clone());
         }
-        self.state.put_pod(draft.pod);
+        self.state.put_pod(Pod { created: Some(self.now), ..draft.pod });
         self.unsettled = true;
     }
 

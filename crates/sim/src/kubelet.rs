@@ -188,15 +188,35 @@ impl World {
         else {
             return;
         };
-        let defects = if self.state.class(entry.class).stays_with_node {
-            &self.defects.broken_daemons
-        } else {
-            &self.defects.broken_pods
-        };
-        let is_broken = !defects.is_empty() && node.label(names::GENERATION).is_some_and(|it| defects.contains(it));
-        let (ready, now) = (!is_broken && !self.failing.contains(&entry.pod.uid), self.now);
-        self.state
-            .update_pod(id, |pod| (pod.phase, pod.ready, pod.ready_at) = (Phase::Running, ready, ready.then_some(now)));
+        if let Some(symptom) = node.label(names::GENERATION).and_then(|it| self.defects.symptom_of(&entry.pod, it)) {
+            return self.state.update_pod(id, |pod| symptom.show_in(pod));
+        }
+        if self.failing.contains(&entry.pod.uid) {
+            return self.state.update_pod(id, |pod| pod.phase = Phase::Running);
+        }
+        let now = self.now;
+        self.state.update_pod(id, |pod| {
+            (pod.phase, pod.ready, pod.ready_at) = (Phase::Running, true, Some(now));
+            pod.unready_container = None;
+        });
+        self.state.pod(id).into_iter().for_each(|entry| self.show(Sight::Ready(entry)));
+        self.start_work(id);
+    }
+
+    /// Has a pod finish in its time, if its work has an end.
+    pub fn start_work(&mut self, id: PodId) {
+        let Some(entry) = self.state.pod(id) else { return };
+        if let Some(span) = self.behaviour_of(entry).runs_for {
+            self.after(span, Due::Finish { pod: id, uid: entry.pod.uid.clone() });
+        }
+    }
+
+    /// A running pod's work is done.
+    pub fn finish(&mut self, id: PodId) {
+        let Some(entry) = self.state.pod(id).filter(|entry| entry.pod.is_healthy()) else { return };
+        self.let_go_of_volumes(&entry.clone());
+        self.state.update_pod(id, |pod| (pod.phase, pod.ready, pod.ready_at) = (Phase::Succeeded, false, None));
+        self.unsettled = true;
     }
 
     /// Starts to delete a pod.
@@ -209,9 +229,9 @@ impl World {
         let (stop, uid, end) = (self.timing.stop.min(grace), entry.pod.uid.clone(), self.now + grace);
         self.state.update_pod(id, |pod| pod.deleted_by = Some(end));
         self.after(stop, Due::Stop { pod: id, uid });
-        if let Some(pod) = self.state.pod(id).and_then(|entry| self.replacement_for(entry, false)) {
-            self.create(pod);
-        }
+        let Some(entry) = self.state.pod(id) else { return };
+        let reaction = self.reaction_to(entry, false);
+        self.react(reaction);
     }
 
     /// The kubelet confirms that a pod has stopped, if it can.
@@ -224,16 +244,20 @@ impl World {
 
     pub fn remove(&mut self, id: PodId) {
         let Some(entry) = self.state.remove_pod(id) else { return };
+        self.show(Sight::Removed(&entry));
+        self.let_go_of_volumes(&entry);
+        let reaction = self.reaction_to(&entry, true);
+        self.react(reaction);
+        self.unsettled = true;
+    }
+
+    fn let_go_of_volumes(&mut self, entry: &PodEntry) {
         if let (Some(node), false) =
             (entry.node, entry.pod.claims.is_empty() && entry.pod.template.ephemeral_volumes.is_empty())
         {
             self.after(self.timing.detach, Due::Detach { node });
             self.detached_at.insert(node, self.now + self.timing.detach);
         }
-        if let Some(pod) = self.replacement_for(&entry, true) {
-            self.create(pod);
-        }
-        self.unsettled = true;
     }
 
     pub fn detach(&mut self, id: NodeId) {

@@ -29,6 +29,10 @@ pub enum Sight<'a> {
     Displacing(&'a PodEntry),
     /// A pod has been bound to a node.
     Bound(&'a PodEntry),
+    /// A pod has become ready.
+    Ready(&'a PodEntry),
+    /// A pod is gone.
+    Removed(&'a PodEntry),
     /// remuda has terminated a machine. Its pods are still as they were.
     Terminating(&'a Machine),
     /// A machine has finished terminating.

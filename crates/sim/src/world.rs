@@ -1,31 +1,21 @@
 //! The simulated cluster's clock, and what is due to happen.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use remuda_core::model::WorkloadKey;
 use remuda_core::state::{ClusterState, NodeId, PREFETCH_BATCH, PodId};
 use remuda_core::time::Time;
 use rustc_hash::FxHashSet;
 
 use crate::cloud::{Cloud, News};
+use crate::controllers::{Behaviour, Draft};
+use crate::defects::Defects;
 use crate::timing::Timing;
 use crate::updater::Update;
 use crate::witness::{Sight, View, Witness};
-
-/// Faults to simulate. A rehearsal has none.
-#[derive(Debug, Clone, Default)]
-pub struct Defects {
-    /// Generations whose machines never become nodes.
-    pub never_join: BTreeSet<String>,
-    /// Generations on whose nodes no DaemonSet pod becomes ready.
-    pub broken_daemons: BTreeSet<String>,
-    /// Generations on whose nodes no other pod becomes ready.
-    pub broken_pods: BTreeSet<String>,
-    /// Zones that have no capacity.
-    pub sold_out: BTreeSet<String>,
-}
 
 /// Something that takes time. A pod's id may be reused, so its UID goes with it.
 #[derive(Debug, Clone)]
@@ -35,6 +25,8 @@ pub(crate) enum Due {
     Abandon { machine: String },
     Ready { pod: PodId, uid: String },
     Stop { pod: PodId, uid: String },
+    Finish { pod: PodId, uid: String },
+    Create(Box<Draft>),
     Detach { node: NodeId },
     Update(Box<Update>),
 }
@@ -45,6 +37,7 @@ pub(crate) struct World {
     pub cloud: Rc<RefCell<Cloud>>,
     pub timing: Timing,
     pub defects: Defects,
+    pub behaviours: BTreeMap<WorkloadKey, Behaviour>,
     pub agenda: BTreeMap<Time, Vec<Due>>,
     /// Pods that will never be ready, because the ones that they replace were not.
     pub failing: FxHashSet<String>,
@@ -56,6 +49,22 @@ pub(crate) struct World {
 }
 
 impl World {
+    pub fn new(state: ClusterState, now: Time, cloud: Rc<RefCell<Cloud>>, timing: Timing) -> World {
+        World {
+            state,
+            now,
+            cloud,
+            timing,
+            defects: Defects::default(),
+            behaviours: BTreeMap::new(),
+            agenda: BTreeMap::new(),
+            failing: FxHashSet::default(),
+            detached_at: BTreeMap::new(),
+            witnesses: Vec::new(),
+            unsettled: false,
+        }
+    }
+
     pub fn after(&mut self, span: Duration, due: Due) {
         self.agenda.entry(self.now + span).or_default().push(due);
     }
@@ -129,10 +138,12 @@ impl World {
             Due::Abandon { machine } => self.abandon(&machine),
             Due::Ready { pod, uid } if is_same(self, pod, &uid) => self.become_ready(pod),
             Due::Stop { pod, uid } if is_same(self, pod, &uid) => self.stop(pod),
+            Due::Finish { pod, uid } if is_same(self, pod, &uid) => self.finish(pod),
+            Due::Create(draft) => self.create(*draft),
             Due::Detach { node } if self.detached_at.get(&node).is_some_and(|at| *at > self.now) => {}
             Due::Detach { node } => self.detach(node),
             Due::Update(update) => self.update(*update),
-            Due::Ready { .. } | Due::Stop { .. } => {}
+            Due::Ready { .. } | Due::Stop { .. } | Due::Finish { .. } => {}
         }
     }
 }

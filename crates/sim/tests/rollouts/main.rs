@@ -14,5 +14,6 @@ mod ownership;
 mod placement;
 mod random;
 mod servers;
+mod simulator;
 mod sizes;
 mod steering;

@@ -231,7 +231,7 @@ impl Checker {
 
 impl Witness for Checker {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
-        if self.brief.is_none() {
+        if self.brief.is_none() || matches!(sight, Sight::Ready(_) | Sight::Removed(_)) {
             return;
         }
         self.last_activity = view.now;

@@ -1,19 +1,21 @@
 //! Workloads to put on a test's cluster.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use remuda_core::amount::Amount;
 use remuda_core::model::*;
 use remuda_core::names;
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
+use remuda_sim::Behaviour;
 
 use super::{labels, zone};
 
 pub const NAMESPACE: &str = "shop";
 
-/// A controller with its pods, and perhaps a budget, volumes and a load balancer.
-#[derive(Debug, Clone)]
+/// A controller with its pods, and perhaps a budget, volumes and a Service.
+#[derive(Debug, Clone, Default)]
 pub struct App {
     pub name: String,
     pub replicas: u32,
@@ -21,8 +23,12 @@ pub struct App {
     pub budget: Option<Budget>,
     /// Each pod in turn has a volume in the next of these zones, by letter.
     volumes: String,
-    /// Whether its load balancer sends traffic only to nodes with a pod.
-    balancer: Option<bool>,
+    /// Each pod's volume is on its node's own disk.
+    has_local_volumes: bool,
+    service: Option<Service>,
+    min_ready_seconds: u32,
+    retries: Option<u32>,
+    pub(super) behaviour: Behaviour,
     /// Each pod in turn is on the next of these nodes. With none, the scheduler chooses.
     nodes: Vec<String>,
 }
@@ -36,14 +42,57 @@ impl App {
             containers: vec![Container::default()],
             ..PodTemplate::default()
         };
-        let (volumes, nodes) = Default::default();
-        let app = App { name: name.to_owned(), replicas, template, budget: None, volumes, balancer: None, nodes };
+        let app = App { name: name.to_owned(), replicas, template, ..App::default() };
         app.owned_by(OwnerKind::Deployment).cpu(100)
     }
 
     /// A DaemonSet that tolerates everything.
     pub fn daemon(name: &str) -> App {
         App::new(name, 0).owned_by(OwnerKind::DaemonSet).tolerating("")
+    }
+
+    /// A Job that runs this many pods at once, and fails for good at the first eviction beyond `retries`.
+    pub fn job(name: &str, pods: u32, retries: u32) -> App {
+        App { retries: Some(retries), ..App::new(name, pods).owned_by(OwnerKind::Job).never_restarting() }
+    }
+
+    /// Pods of a custom controller, whose object remuda cannot read. It replaces one this long after it has gone.
+    pub fn custom(name: &str, replicas: u32, seconds: u64) -> App {
+        let kind = OwnerKind::Other { api_version: "example.com/v1".to_owned(), kind: "Cluster".to_owned() };
+        let mut app = App::new(name, replicas).owned_by(kind);
+        app.behaviour.replaces_after = Some(Duration::from_secs(seconds));
+        app
+    }
+
+    /// Each pod succeeds this long after it became ready.
+    pub fn finishing_after(mut self, seconds: u64) -> App {
+        self.behaviour.runs_for = Some(Duration::from_secs(seconds));
+        self
+    }
+
+    pub fn never_restarting(self) -> App {
+        self.with(|it| it.restart_policy = RestartPolicy::Never)
+    }
+
+    pub fn annotated(self, key: &str, value: &str) -> App {
+        self.with(|it| it.annotations.extend(labels(&[(key, value)])))
+    }
+
+    pub fn with_pre_stop(self) -> App {
+        self.with(|it| it.has_pre_stop = true)
+    }
+
+    pub fn min_ready(self, seconds: u32) -> App {
+        App { min_ready_seconds: seconds, ..self }
+    }
+
+    pub fn writing_to_host(self, path: &str) -> App {
+        self.with(|it| it.writable_host_paths.push(path.to_owned()))
+    }
+
+    /// Each pod asks for one of an extended resource, which a pool offers under `capacity`.
+    pub fn needing(self, resource: &str) -> App {
+        self.with(|it| _ = it.containers[0].requests.other.insert(resource.to_owned(), 1))
     }
 
     pub fn owned_by(mut self, kind: OwnerKind) -> App {
@@ -93,7 +142,21 @@ impl App {
     }
 
     pub fn behind_load_balancer(self, local: bool) -> App {
-        App { balancer: Some(local), ..self }
+        self.behind(ServiceKind::LoadBalancer, local)
+    }
+
+    pub fn behind_service(self) -> App {
+        self.behind(ServiceKind::Internal, false)
+    }
+
+    fn behind(self, kind: ServiceKind, local: bool) -> App {
+        let (namespace, name) = (self.template.namespace.clone(), self.name.clone());
+        App { service: Some(Service { namespace, name, selector: self.selector().labels, kind, local }), ..self }
+    }
+
+    /// Makes it a StatefulSet with a local volume `data-NAME-0` and so on, each on the next of these nodes.
+    pub fn local_volumes_on(self, nodes: &[impl AsRef<str>]) -> App {
+        App { has_local_volumes: true, ..self.on(nodes).owned_by(OwnerKind::StatefulSet) }
     }
 
     pub fn on(self, nodes: &[impl AsRef<str>]) -> App {
@@ -126,22 +189,22 @@ impl App {
 
     /// Creates its objects. Its pods are named `NAME-0` and so on.
     pub(super) fn install(&self, state: &mut ClusterState, now: Time) {
-        let (template, namespace) = (Arc::new(self.template.clone()), self.template.namespace.clone());
+        let template = Arc::new(self.template.clone());
         let is_daemon = template.is_owned_by(&OwnerKind::DaemonSet);
-        if let Some(key) = self.key() {
+        if let Some(key) = self.key().filter(|_| self.behaviour.replaces_after.is_none()) {
             state.put_workload(Workload {
                 key,
                 uid: self.name.clone(),
                 owner: None,
-                replicas: (!is_daemon).then_some(self.replicas),
+                replicas: (!is_daemon && !template.is_owned_by(&OwnerKind::Job)).then_some(self.replicas),
                 template: is_daemon.then(|| Arc::clone(&template)),
                 recreates: false,
                 parallel: true,
                 pinned_to: None,
                 update: None,
                 surged_by: None,
-                min_ready_seconds: 0,
-                retries_left: None,
+                min_ready_seconds: self.min_ready_seconds,
+                retries_left: self.retries,
                 replica_failure: None,
             });
         }
@@ -150,7 +213,12 @@ impl App {
             if is_daemon { (&everywhere, everywhere.len()) } else { (&self.nodes, self.replicas as usize) };
         for index in 0..count {
             let (name, node) = (format!("{}-{index}", self.name), nodes.iter().cycle().nth(index).cloned());
-            let claim = self.volumes.chars().cycle().nth(index).map(|letter| provision(state, &name, letter));
+            let claim = match node.as_ref().filter(|_| self.has_local_volumes) {
+                Some(node) => Some(provision(state, &name, names::HOSTNAME, node)),
+                None => {
+                    self.volumes.chars().cycle().nth(index).map(|it| provision(state, &name, names::ZONE, &zone(it)))
+                }
+            };
             state.put_pod(Pod {
                 uid: name.clone(),
                 name,
@@ -165,20 +233,21 @@ impl App {
             });
         }
         self.budget.iter().for_each(|budget| state.put_budget(budget.clone()));
-        if let Some(local) = self.balancer {
-            let (name, selector, kind) = (self.name.clone(), self.selector().labels, ServiceKind::LoadBalancer);
-            state.put(Object::Service(Box::new(Service { namespace, name, selector, kind, local })));
-        }
+        self.service.iter().for_each(|service| state.put(Object::Service(Box::new(service.clone()))));
     }
 }
 
-fn provision(state: &mut ClusterState, pod: &str, letter: char) -> String {
+/// Binds a claim to a volume that only nodes with this label reach, and returns the name of both.
+pub(super) fn provision(state: &mut ClusterState, pod: &str, key: &str, value: &str) -> String {
     let name = format!("data-{pod}");
-    let in_zone = Requirement { key: names::ZONE.to_owned(), operator: Operator::In, values: vec![zone(letter)] };
+    let place = Requirement { key: key.to_owned(), operator: Operator::In, values: vec![value.to_owned()] };
+    let is_on_host = key == names::HOSTNAME;
     state.put(Object::Volume(Box::new(Volume {
         name: name.clone(),
-        node_affinity: Some(vec![NodeTerm { expressions: vec![in_zone], fields: Vec::new() }]),
-        driver: Some("disk".to_owned()),
+        node_affinity: Some(vec![NodeTerm { expressions: vec![place], fields: Vec::new() }]),
+        driver: (!is_on_host).then(|| "disk".to_owned()),
+        is_on_host,
+        claim: Some((NAMESPACE.to_owned(), name.clone())),
         ..Volume::default()
     })));
     state.put(Object::Claim(Box::new(Claim {

@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use remuda_core::accept::Acceptances;
 use remuda_core::amount::Amount;
 use remuda_core::cloud::{Inventory, NO_ZONE};
 use remuda_core::decide::{DrainRequest, Task};
@@ -24,7 +25,7 @@ use remuda_core::report::{Plan, PoolState};
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster, Prepared, prepare};
-use remuda_sim::{Cloud, Defects, Simulation};
+use remuda_sim::{Cloud, Defects, PartialDefect, Simulation, Symptom, Victims};
 
 pub use app::{App, NAMESPACE};
 pub use outside::Outside;
@@ -95,6 +96,7 @@ pub struct Site {
     pub options: Options,
     pub script: Script,
     pub parallel_pools: u32,
+    accepted: Acceptances,
     /// What a look-up of an `amiType` finds.
     pub newest_image: String,
 }
@@ -111,8 +113,8 @@ impl Site {
             (Simulation::new(state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
         sim.cluster.add_witness(checker.clone());
         sim.cluster.refresh().unwrap();
-        let (options, script) = Default::default();
-        Site { sim, checker, options, script, parallel_pools: 1, newest_image: "ami-1".to_owned() }
+        let (options, script, accepted) = Default::default();
+        Site { sim, checker, options, script, accepted, parallel_pools: 1, newest_image: "ami-1".to_owned() }
     }
 
     /// A cluster of [`foreign`] nodes.
@@ -176,6 +178,19 @@ impl Site {
         name
     }
 
+    /// The same, with a defect that only some pods feel. A canary need not find it.
+    pub fn spoil_for(&mut self, pools: &str, victims: Victims, symptom: Symptom) -> String {
+        let generation = self.prepare(pools).1.pools[0].generation.clone().unwrap();
+        let partly_broken = vec![PartialDefect { generation: generation.clone(), victims, symptom }];
+        self.sim.cluster.set_defects(Defects { partly_broken, ..Defects::default() });
+        generation
+    }
+
+    /// Passes `--accept` with each of these to every later run.
+    pub fn accept(&mut self, all: &[&str]) {
+        self.accepted = Acceptances(all.iter().map(|text| text.parse().unwrap()).collect());
+    }
+
     /// Ends every defect.
     pub fn mend(&mut self) {
         self.outside(|it| it.cluster.set_defects(Defects::default()));
@@ -183,7 +198,8 @@ impl Site {
     }
 
     pub fn prepare(&mut self, pools: &str) -> (Fleet, Prepared) {
-        let fleet = Fleet { max_parallel_pools: self.parallel_pools, ..fleet(pools) };
+        let mut fleet = Fleet { max_parallel_pools: self.parallel_pools, ..fleet(pools) };
+        fleet.pools.iter_mut().for_each(|pool| pool.rollout.drain.accept.0.extend(self.accepted.0.clone()));
         let Simulation { cluster, backend, .. } = &mut self.sim;
         let mut backend = WithImage(backend, &self.newest_image);
         let prepared =
@@ -227,8 +243,8 @@ impl Site {
     #[track_caller]
     pub fn drain_with(&mut self, nodes: &[&str], change: impl FnOnce(&mut DrainRequest)) -> Run {
         let nodes = nodes.iter().map(|name| (*name).to_owned()).collect();
-        let mut request =
-            DrainRequest { nodes, policy: DrainPolicy::default(), timeout: None, awaits_replacements: true };
+        let policy = DrainPolicy { accept: self.accepted.clone(), ..DrainPolicy::default() };
+        let mut request = DrainRequest { nodes, policy, timeout: None, awaits_replacements: true };
         change(&mut request);
         self.hand().tell(|checker, view| checker.begin(Brief::Drain(request.clone()), view));
         self.run(&Task::Drain(request))

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use remuda_core::cloud::{CloudStep, zones_in};
 use remuda_core::model::{Effect, Node, Phase, Pod, Readiness, Taint};
+use remuda_core::names;
 use remuda_core::record::Record;
 use remuda_core::steer::{RollbackError, roll_back};
 use remuda_core::step::ClusterStep;
 use remuda_engine::{Backend, Cluster};
 use remuda_sim::{SimBackend, SimCluster, View};
 
+use super::app::provision;
 use super::{App, FLEET, zone};
 use crate::checker::Checker;
 
@@ -56,6 +58,12 @@ impl Outside<'_> {
     pub fn deploy(&mut self, app: &App) {
         let now = self.cluster.now();
         self.cluster.meddle(|state, _| app.install(state, now));
+        app.key().iter().for_each(|key| self.cluster.set_behaviour(key, app.behaviour));
+    }
+
+    /// Binds a claim that no pod mounts to a local volume `data-NAME` on a node.
+    pub fn add_local_volume(&mut self, name: &str, node: &str) {
+        self.cluster.meddle(|state, _| provision(state, name, names::HOSTNAME, node));
     }
 
     pub fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
@@ -75,13 +83,14 @@ impl Outside<'_> {
         }
     }
 
-    /// Every pod that runs on a Ready node becomes ready.
+    /// Every pod that runs or is stuck on a Ready node becomes ready.
     pub fn heal_pods(&mut self) {
         let state = self.cluster.state();
         let is_reachable = |node| state.node(node).is_some_and(|it| it.readiness == Readiness::Ready);
-        let failing = state.pods().filter(|it| it.pod.phase == Phase::Running && it.node.is_some_and(is_reachable));
+        let has_tried = |pod: &Pod| pod.phase == Phase::Running || pod.unready_container.is_some();
+        let failing = state.pods().filter(|it| has_tried(&it.pod) && it.node.is_some_and(is_reachable));
         for uid in failing.filter(|it| !it.pod.ready).map(|it| it.pod.uid.clone()).collect::<Vec<_>>() {
-            self.edit_pod(&uid, |pod| pod.ready = true);
+            self.edit_pod(&uid, |pod| (pod.phase, pod.ready, pod.unready_container) = (Phase::Running, true, None));
         }
     }
 
