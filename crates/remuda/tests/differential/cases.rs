@@ -3,19 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use remuda_skip::shared;
 use remuda_testbed::object::{items, text};
 
 use crate::predict::{Answer, Prediction, write_least};
 
 const EVERY_NODE: [&str; 0] = [];
-
-fn shared(folder: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(folder);
-    if !path.is_dir() {
-        println!("skipped: there is no ../shared/{folder}");
-    }
-    path.is_dir().then_some(path)
-}
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
