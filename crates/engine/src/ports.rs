@@ -61,6 +61,12 @@ pub trait Cluster {
         Ok(())
     }
 
+    /// An object's recent Warning events, newest first, each as `Reason: message`. A Deployment's include the failures
+    /// of its ReplicaSets. They only explain, so there are none where they cannot be read.
+    fn warning_events(&mut self, _namespace: &str, _kind: &str, _name: &str) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Tells whether this process still holds the Lease.
     fn fence(&self) -> Fence {
         Fence::default()

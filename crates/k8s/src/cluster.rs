@@ -21,7 +21,7 @@ use crate::reread::subject;
 use crate::resource::Key;
 use crate::watch::{Update, Watch, is_vital};
 use crate::writer::{AT_ONCE, Writer};
-use crate::{Connection, Lease, records};
+use crate::{Connection, Lease, events, records};
 
 /// The longest `wait`, so that the caller can see Ctrl-C.
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
@@ -142,6 +142,13 @@ impl Cluster for LiveCluster {
         let learnt = self.connection.runtime().block_on(self.writer().reread(what))?;
         self.learn(learnt);
         Ok(())
+    }
+
+    fn warning_events(&mut self, namespace: &str, kind: &str, name: &str) -> Vec<String> {
+        // A StatefulSet's pod has the name of the one before it.
+        let pod = self.mirror.get(&Key::new(Kind::Pod, namespace, name)).filter(|_| kind == "Pod");
+        let about = events::Subject { namespace, kind, name, uid: pod.map(|stored| &*stored.uid) };
+        self.connection.runtime().block_on(events::warnings(&self.connection.client, about))
     }
 
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {

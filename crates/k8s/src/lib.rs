@@ -9,6 +9,7 @@ mod cluster;
 mod config_maps;
 mod connect_error;
 mod connection;
+mod events;
 mod evict;
 mod failure;
 mod fleets;

@@ -23,7 +23,7 @@ pub struct Api {
 }
 
 /// Every kind that remuda reads.
-pub const ALL_KINDS: [Kind; 19] = [
+pub const ALL_KINDS: [Kind; 22] = [
     Kind::Namespace,
     Kind::Node,
     Kind::Pod,
@@ -33,6 +33,7 @@ pub const ALL_KINDS: [Kind; 19] = [
     Kind::StatefulSet,
     Kind::DaemonSet,
     Kind::ReplicationController,
+    Kind::Job,
     Kind::Autoscaler,
     Kind::Volume,
     Kind::Claim,
@@ -42,6 +43,8 @@ pub const ALL_KINDS: [Kind; 19] = [
     Kind::Service,
     Kind::ValidatingWebhooks,
     Kind::MutatingWebhooks,
+    Kind::Quota,
+    Kind::LimitRange,
     Kind::Record,
 ];
 
@@ -59,6 +62,7 @@ pub fn api(kind: Kind) -> Api {
         Kind::StatefulSet => ("apps", "v1", "statefulsets", "StatefulSet", true),
         Kind::DaemonSet => ("apps", "v1", "daemonsets", "DaemonSet", true),
         Kind::ReplicationController => ("", "v1", "replicationcontrollers", "ReplicationController", true),
+        Kind::Job => ("batch", "v1", "jobs", "Job", true),
         Kind::Autoscaler => ("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler", true),
         Kind::Volume => ("", "v1", "persistentvolumes", "PersistentVolume", false),
         Kind::Claim => ("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim", true),
@@ -72,6 +76,8 @@ pub fn api(kind: Kind) -> Api {
         Kind::MutatingWebhooks => {
             (ADMISSION, "v1", "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", false)
         }
+        Kind::Quota => ("", "v1", "resourcequotas", "ResourceQuota", true),
+        Kind::LimitRange => ("", "v1", "limitranges", "LimitRange", true),
         Kind::Record => ("", "v1", "configmaps", "ConfigMap", true),
     };
     Api { group, version, plural, kind, namespaced }

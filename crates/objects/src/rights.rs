@@ -30,6 +30,9 @@ impl Need {
     /// The eviction of any pod.
     pub const EVICT: Need = Need { verb: "create", group: "", resource: "pods/eviction", namespace: None, name: None };
 
+    /// Reading why a pod does not come up. Runs do without it.
+    pub const EVENTS: Need = Need { verb: "list", group: "", resource: "events", namespace: None, name: None };
+
     /// A verb on a kind that remuda reads.
     pub fn on(verb: &'static str, kind: Kind) -> Need {
         let api = crate::api(kind);

@@ -64,6 +64,8 @@ fn items(state: &ClusterState, taken_at: Time) -> impl Iterator<Item = Value> {
         .chain(all(&state.attachments).map(encode::attachment))
         .chain(all(&state.services).map(encode::service))
         .chain(state.webhooks.values().map(encode::webhooks))
+        .chain(all(&state.quotas).map(encode::quota))
+        .chain(all(&state.limit_ranges).map(encode::limit_range))
         .chain(state.records.values().map(encode::record_config_map))
         .chain(state.unreadable_records.values().map(encode::unreadable_record))
 }

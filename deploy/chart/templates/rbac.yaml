@@ -3,12 +3,14 @@
 {{- $read := "list watch" }}
 {{- $all := "get list create patch delete" }}
 {{- $rules := list
-  (list "" "" "namespaces persistentvolumeclaims persistentvolumes pods replicationcontrollers services" $read)
+  (list "" "" "limitranges namespaces persistentvolumeclaims persistentvolumes pods replicationcontrollers resourcequotas services" $read)
+  (list "" "" "events" "list")
   (list "" "" "nodes" "get list watch patch delete")
   (list "" "" "pods/eviction" "create")
   (list "" "admissionregistration.k8s.io" "mutatingwebhookconfigurations validatingwebhookconfigurations" $read)
   (list "" "apps" "daemonsets deployments replicasets statefulsets" $read)
   (list "" "autoscaling" "horizontalpodautoscalers" $read)
+  (list "" "batch" "jobs" $read)
   (list "" "policy" "poddisruptionbudgets" $read)
   (list "" "storage.k8s.io" "csinodes storageclasses volumeattachments" $read)
   (list "" "remuda.dev" "fleets" "list watch patch")

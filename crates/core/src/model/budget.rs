@@ -1,6 +1,6 @@
 //! A PodDisruptionBudget.
 
-use super::Selector;
+use super::{Owner, Selector};
 use crate::amount::Amount;
 
 /// The limit that a budget states.
@@ -15,6 +15,8 @@ pub enum BudgetLimit {
 pub struct Budget {
     pub namespace: String,
     pub name: String,
+    /// Its controller, or else its first owner.
+    pub owner: Option<Owner>,
     /// `None` selects no pod; an empty selector selects the whole namespace.
     pub selector: Option<Selector>,
     pub limit: Option<BudgetLimit>,

@@ -2,6 +2,7 @@
 //!
 //! Nothing else is kept, so nothing else can leak into a snapshot or a report.
 
+mod admission;
 mod budget;
 mod marks;
 mod moves;
@@ -14,6 +15,7 @@ mod taint;
 mod traffic;
 mod workload;
 
+pub use admission::*;
 pub use budget::*;
 pub use marks::*;
 pub use moves::*;
@@ -52,6 +54,8 @@ pub enum Object {
     Attachment(Attachment),
     Service(Box<Service>),
     Webhooks(Webhooks),
+    Quota(Box<Quota>),
+    LimitRange(Box<LimitRange>),
     /// The ConfigMap of a Fleet.
     Record(Box<Record>),
     UnreadableRecord(Unreadable),
@@ -69,6 +73,7 @@ pub enum Kind {
     StatefulSet,
     DaemonSet,
     ReplicationController,
+    Job,
     Autoscaler,
     Volume,
     Claim,
@@ -78,5 +83,7 @@ pub enum Kind {
     Service,
     ValidatingWebhooks,
     MutatingWebhooks,
+    Quota,
+    LimitRange,
     Record,
 }

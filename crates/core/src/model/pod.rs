@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Labels, NodeTerm, Owner, OwnerKind, Resources, Selector, Taint, Toleration};
+use super::{Bound, Labels, NodeTerm, Owner, OwnerKind, Resources, Selector, Taint, Toleration};
 use crate::time::Time;
 
 /// A pod that became ready later than this has probably been ready before, and says nothing about starting.
@@ -107,6 +107,8 @@ pub struct PodTemplate {
     pub overhead: Resources,
     /// Pod-level `spec.resources.requests`.
     pub pod_requests: Resources,
+    /// Pod-level `spec.resources.limits`.
+    pub pod_limits: Resources,
     pub node_selector: Labels,
     /// Required node affinity: any one term must match.
     pub node_affinity: Option<Vec<NodeTerm>>,
@@ -120,6 +122,9 @@ pub struct PodTemplate {
     pub spread: Vec<Spread>,
     pub tolerations: Vec<Toleration>,
     pub priority: i32,
+    pub priority_class: Option<String>,
+    /// Whether it has `activeDeadlineSeconds`.
+    pub has_deadline: bool,
     /// `preemptionPolicy: Never`.
     pub never_preempts: bool,
     /// `spec.os.name`. The scheduler ignores it, and a kubelet of another OS rejects the pod.
@@ -163,6 +168,11 @@ pub struct Container {
     pub kind: ContainerKind,
     /// Its requests, with a limit standing in for a missing one, as the API server defaults it.
     pub requests: Resources,
+    pub limits: Resources,
+    /// The CPU and memory amounts that it states as zero, which admission tells from absent ones.
+    pub zeroes: Vec<(Bound, String)>,
+    /// The amounts that a LimitRange gave it. Its replacement gets the defaults of its own day.
+    pub defaulted: Vec<(Bound, String)>,
     pub host_ports: Vec<HostPort>,
 }
 

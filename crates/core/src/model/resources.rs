@@ -16,7 +16,7 @@ pub struct Resources {
 impl Resources {
     /// Sets a resource from a Kubernetes quantity. Returns `None`, and changes nothing, if it is not one.
     pub fn set(&mut self, name: &str, quantity: &str) -> Option<()> {
-        let amount = parse_quantity(quantity, if name == "cpu" { 3 } else { 0 })?;
+        let amount = parse_quantity(quantity, scale_of(name))?;
         *self.slot(name) = amount;
         Some(())
     }
@@ -76,8 +76,18 @@ impl Resources {
     }
 }
 
+/// The power of ten by which amounts of a resource are multiplied. A quota's names, such as `limits.cpu`, work too.
+pub fn scale_of(name: &str) -> i32 {
+    if unprefixed(name) == "cpu" { 3 } else { 0 }
+}
+
+fn unprefixed(name: &str) -> &str {
+    name.strip_prefix("requests.").or_else(|| name.strip_prefix("limits.")).unwrap_or(name)
+}
+
 /// Writes an amount of the named resource as an exact Kubernetes quantity.
 pub fn format_quantity(name: &str, amount: i64) -> String {
+    let name = unprefixed(name);
     if name == "cpu" {
         return if amount % 1000 == 0 { (amount / 1000).to_string() } else { format!("{amount}m") };
     }
@@ -89,7 +99,7 @@ pub fn format_quantity(name: &str, amount: i64) -> String {
 }
 
 /// Reads a quantity, multiplies it by ten to the power of `scale`, and rounds up as Kubernetes does.
-fn parse_quantity(text: &str, scale: i32) -> Option<i64> {
+pub fn parse_quantity(text: &str, scale: i32) -> Option<i64> {
     let text = text.trim();
     let text = text.strip_prefix('+').unwrap_or(text);
     let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));

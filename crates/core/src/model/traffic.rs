@@ -1,6 +1,6 @@
 //! What sends requests to pods.
 
-use super::Labels;
+use super::{Labels, Selector};
 
 /// A Service.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -43,4 +43,10 @@ pub struct Webhook {
     pub fails_closed: bool,
     /// Whether its rules cover the creation of pods.
     pub admits_pods: bool,
+    /// Empty matches every namespace.
+    pub namespace_selector: Selector,
+    /// Empty matches every object.
+    pub object_selector: Selector,
+    /// Whether it has `matchConditions`, which remuda cannot evaluate.
+    pub has_conditions: bool,
 }

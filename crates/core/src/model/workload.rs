@@ -53,6 +53,7 @@ impl fmt::Display for WorkloadKey {
 pub struct Workload {
     pub key: WorkloadKey,
     pub uid: String,
+    /// Its controller. Except for a ReplicaSet, another owner stands in: some operators do not set `controller`.
     pub owner: Option<Owner>,
     /// `None` for a DaemonSet and a Job.
     pub replicas: Option<u32>,
@@ -93,4 +94,11 @@ pub struct PodAutoscaler {
     pub target: WorkloadKey,
     pub min_replicas: u32,
     pub max_replicas: u32,
+}
+
+impl PodAutoscaler {
+    /// One that nothing owns.
+    pub fn new(name: String, target: WorkloadKey, min_replicas: u32, max_replicas: u32) -> PodAutoscaler {
+        PodAutoscaler { name, target, min_replicas, max_replicas }
+    }
 }

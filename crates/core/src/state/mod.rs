@@ -25,7 +25,8 @@ pub(crate) use room::{Room, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
 use crate::model::{
-    AttachLimits, Attachment, Claim, Kind, Namespace, Object, PodAutoscaler, Service, StorageClass, Volume, Webhooks,
+    AttachLimits, Attachment, Claim, Kind, LimitRange, Namespace, Object, PodAutoscaler, Quota, Service, StorageClass,
+    Volume, Webhooks,
 };
 use crate::record::{Record, Unreadable};
 
@@ -55,6 +56,8 @@ pub struct ClusterState {
     pub services: Namespaced<Service>,
     /// By whether they mutate, and name.
     pub webhooks: BTreeMap<(bool, String), Webhooks>,
+    pub quotas: Namespaced<Quota>,
+    pub limit_ranges: Namespaced<LimitRange>,
     /// By Fleet.
     pub records: BTreeMap<String, Record>,
     /// By Fleet. A Fleet that is here is not in `records`.
@@ -121,6 +124,8 @@ impl ClusterState {
             Object::Attachment(it) => insert(&mut self.attachments, it.node.clone(), it.name.clone(), it),
             Object::Service(it) => insert(&mut self.services, it.namespace.clone(), it.name.clone(), *it),
             Object::Webhooks(it) => _ = self.webhooks.insert((it.mutating, it.name.clone()), it),
+            Object::Quota(it) => insert(&mut self.quotas, it.namespace.clone(), it.name.clone(), *it),
+            Object::LimitRange(it) => insert(&mut self.limit_ranges, it.namespace.clone(), it.name.clone(), *it),
             Object::Record(it) => {
                 self.unreadable_records.remove(&it.fleet);
                 self.records.insert(it.fleet.clone(), *it);
@@ -151,6 +156,8 @@ impl ClusterState {
             Object::Attachment(it) => delete(&mut self.attachments, &it.node, &it.name),
             Object::Service(it) => delete(&mut self.services, &it.namespace, &it.name),
             Object::Webhooks(it) => _ = self.webhooks.remove(&(it.mutating, it.name.clone())),
+            Object::Quota(it) => delete(&mut self.quotas, &it.namespace, &it.name),
+            Object::LimitRange(it) => delete(&mut self.limit_ranges, &it.namespace, &it.name),
             Object::Record(it) => _ = self.records.remove(&it.fleet),
             Object::UnreadableRecord(it) => _ = self.unreadable_records.remove(&it.fleet),
         }

@@ -36,6 +36,7 @@ fn needs(fleets: &[Fleet]) -> Vec<Need> {
         Vec::from_iter(ALL_KINDS.iter().flat_map(|kind| ["list", "watch"].map(|verb| Need::on(verb, *kind))));
     needs.extend(["list", "watch", "patch"].map(|verb| need(verb, "remuda.dev", "fleets", None)));
     needs.extend([need("patch", "remuda.dev", "fleets/status", None), need("create", "", "events", Some("default"))]);
+    needs.push(Need::EVENTS);
     if fleets.is_empty() {
         needs.extend(rights::apply("").into_iter().map(|need| Need { name: None, ..need }));
         return needs;

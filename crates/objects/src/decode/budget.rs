@@ -36,6 +36,7 @@ impl Batch<'_, '_> {
         Ok(Budget {
             namespace: meta.namespace(),
             name: meta.name.string(),
+            owner: meta.owner(),
             // In policy/v1beta1, an empty selector selects nothing.
             selector: selector(&spec.selector)?.filter(|selector| !(is_beta && selector.is_empty())),
             limit: most.map(BudgetLimit::MaxUnavailable).or(least.map(BudgetLimit::MinAvailable)),

@@ -2,7 +2,7 @@
 
 use remuda_core::model::{Kind, Owner, OwnerKind};
 
-use crate::kinds::{group_of, kind_named};
+use crate::kinds::kind_named;
 use crate::wire::{Envelope, List, Pairs, Scalar, shapes};
 
 shapes! {
@@ -48,6 +48,12 @@ impl Meta<'_> {
         namespace_or_default(self.namespace)
     }
 
+    /// Its controller, or else its first owner: some operators do not set `controller`.
+    pub fn owner(&self) -> Option<Owner> {
+        let reference = controlling(&self.owner_references).or(self.owner_references.first())?;
+        Some(reference.owner(&self.namespace()))
+    }
+
     /// The UID of an object in a namespace.
     pub fn uid(&self, kind: &str) -> String {
         self.uid.optional().unwrap_or_else(|| derived_uid(kind, &self.namespace(), self.name))
@@ -55,6 +61,11 @@ impl Meta<'_> {
 }
 
 impl Reference<'_> {
+    fn owner(&self, namespace: &str) -> Owner {
+        let uid = self.uid.optional().unwrap_or_else(|| derived_uid(&self.kind.text(), namespace, self.name));
+        Owner { kind: self.owner_kind(), name: self.name.string(), uid }
+    }
+
     pub fn owner_kind(&self) -> OwnerKind {
         owner_kind(&self.api_version.text(), &self.kind.text())
     }
@@ -75,10 +86,7 @@ pub(super) fn controlling<'r, 'a>(references: &'r [Reference<'a>]) -> Option<&'r
 }
 
 pub(super) fn controller(references: &[Reference], namespace: &str) -> Option<Owner> {
-    let reference = controlling(references)?;
-    let uid =
-        reference.uid.optional().unwrap_or_else(|| derived_uid(&reference.kind.text(), namespace, reference.name));
-    Some(Owner { kind: reference.owner_kind(), name: reference.name.string(), uid })
+    controlling(references).map(|reference| reference.owner(namespace))
 }
 
 pub(super) fn owner_kind(api_version: &str, kind: &str) -> OwnerKind {
@@ -88,7 +96,7 @@ pub(super) fn owner_kind(api_version: &str, kind: &str) -> OwnerKind {
         Some(Kind::StatefulSet) => OwnerKind::StatefulSet,
         Some(Kind::DaemonSet) => OwnerKind::DaemonSet,
         Some(Kind::ReplicationController) => OwnerKind::ReplicationController,
-        _ if kind == "Job" && (api_version.is_empty() || group_of(api_version) == "batch") => OwnerKind::Job,
+        Some(Kind::Job) => OwnerKind::Job,
         _ => OwnerKind::Other { api_version: api_version.to_owned(), kind: kind.to_owned() },
     }
 }

@@ -1,6 +1,8 @@
 //! One Kubernetes object's JSON, to the model.
 
+mod admission;
 mod budget;
+mod job;
 mod meta;
 mod node;
 mod placement;
@@ -104,9 +106,12 @@ impl<'a> Batch<'_, 'a> {
             Kind::Node => Object::Node(Box::new(self.node(&meta, created, envelope)?)),
             Kind::Pod => Object::Pod(self.pod(meta, created, envelope)?),
             Kind::Budget => Object::Budget(Box::new(self.budget(&meta, is_beta, envelope)?)),
-            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet | Kind::ReplicationController => {
-                Object::Workload(Box::new(self.workload(api(kind).kind, &meta, envelope)?))
-            }
+            Kind::Deployment
+            | Kind::ReplicaSet
+            | Kind::StatefulSet
+            | Kind::DaemonSet
+            | Kind::ReplicationController
+            | Kind::Job => Object::Workload(Box::new(self.workload(api(kind).kind, &meta, envelope)?)),
             Kind::Autoscaler => Object::Autoscaler(Box::new(workload::autoscaler(&meta, envelope)?)),
             Kind::Volume => Object::Volume(Box::new(storage::volume(meta, envelope)?)),
             Kind::Claim => Object::Claim(Box::new(storage::claim(&meta, envelope)?)),
@@ -117,6 +122,8 @@ impl<'a> Batch<'_, 'a> {
             Kind::ValidatingWebhooks | Kind::MutatingWebhooks => {
                 Object::Webhooks(traffic::webhooks(&meta, kind == Kind::MutatingWebhooks, is_beta, envelope)?)
             }
+            Kind::Quota => Object::Quota(Box::new(admission::quota(&meta, envelope)?)),
+            Kind::LimitRange => Object::LimitRange(Box::new(admission::limit_range(&meta, envelope)?)),
             Kind::Record => return record::record(&meta, envelope),
         }))
     }

@@ -94,7 +94,12 @@ pub(super) fn selector(fields: &Option<SelectorFields>) -> Parsed<Option<Selecto
 }
 
 fn requirement(fields: &RequirementFields) -> Parsed<Requirement> {
-    let operator = match &*fields.operator.text() {
+    let operator = operator(fields.key, fields.operator)?;
+    Ok(Requirement { key: fields.key.string(), operator, values: fields.values.strings() })
+}
+
+pub(super) fn operator(key: Scalar, operator: Scalar) -> Parsed<Operator> {
+    Ok(match &*operator.text() {
         "In" => Operator::In,
         "NotIn" => Operator::NotIn,
         "Exists" => Operator::Exists,
@@ -102,11 +107,10 @@ fn requirement(fields: &RequirementFields) -> Parsed<Requirement> {
         "Gt" => Operator::Gt,
         "Lt" => Operator::Lt,
         _ => {
-            let place = if fields.operator.is_absent() { fields.key } else { fields.operator };
+            let place = if operator.is_absent() { key } else { operator };
             return Err(place.fault(Problem::Expected("the operator In, NotIn, Exists, DoesNotExist, Gt or Lt")));
         }
-    };
-    Ok(Requirement { key: fields.key.string(), operator, values: fields.values.strings() })
+    })
 }
 
 pub(super) fn node_terms(selector: &Option<NodeSelector>) -> Parsed<Option<Vec<NodeTerm>>> {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use remuda_core::model::{OwnerKind, Phase, Pod, PodTemplate};
+use remuda_core::model::{OwnerKind, Phase, Pod, PodTemplate, UnreadyContainer};
 use remuda_core::time::Time;
 
 use super::Batch;
 use super::meta::{Condition, Meta, condition, controlling};
 use super::template::{PodSpec, TemplateFields};
-use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
+use crate::wire::{Envelope, List, Parsed, Raw, Scalar, shapes};
 
 shapes! {
     struct Status<'a> {
@@ -19,7 +19,21 @@ shapes! {
     }
 
     struct ContainerStatus<'a> {
+        name: Scalar<'a>,
+        ready: Scalar<'a>,
         restart_count: Scalar<'a>,
+        state: Raw<'a>,
+        last_state: Raw<'a>,
+    }
+
+    struct State<'a> {
+        waiting: Option<Detail<'a>>,
+        terminated: Option<Detail<'a>>,
+    }
+
+    struct Detail<'a> {
+        reason: Scalar<'a>,
+        exit_code: Scalar<'a>,
     }
 }
 
@@ -36,7 +50,7 @@ impl<'a> Batch<'_, 'a> {
             controlling(&meta.owner_references).is_some_and(|it| it.owner_kind() == OwnerKind::DaemonSet);
         let made_for = if of_daemon_set { spec.affinity.node_affinity.take_pinned_node() } else { None };
         Ok(Pod {
-            unready_container: None,
+            unready_container: if ready.is_some() { None } else { unready_container(&status)? },
             name: meta.name.string(),
             uid: meta.uid("Pod"),
             node: spec.node_name.optional(),
@@ -49,7 +63,7 @@ impl<'a> Batch<'_, 'a> {
             ready_at: since(ready.filter(|_| !restarted))?,
             deleted_by: meta.deletion_timestamp.time()?,
             finalizers: meta.finalizers.strings(),
-            template: self.template(TemplateFields::new(meta, spec))?,
+            template: self.template(TemplateFields::new(meta, spec)?)?,
         })
     }
 
@@ -61,6 +75,19 @@ impl<'a> Batch<'_, 'a> {
         self.last_pod = Some((fields, Arc::clone(&template)));
         Ok(template)
     }
+}
+
+/// Init containers come first, as the others only wait for them.
+fn unready_container(status: &Status) -> Parsed<Option<Box<UnreadyContainer>>> {
+    let mut containers = status.init_container_statuses.iter().chain(status.container_statuses.iter());
+    let Some(container) = containers.find(|it| !it.ready.is_true()) else { return Ok(None) };
+    let (state, last): (State, State) = (container.state.parse_part()?, container.last_state.parse_part()?);
+    let exit = |it: Detail| Ok((it.exit_code.number()?.unwrap_or(0), it.reason.string()));
+    Ok(Some(Box::new(UnreadyContainer {
+        name: container.name.string(),
+        waiting: state.waiting.and_then(|it| it.reason.optional()),
+        last_exit: state.terminated.or(last.terminated).map(exit).transpose()?,
+    })))
 }
 
 fn phase(phase: Scalar) -> Parsed<Phase> {

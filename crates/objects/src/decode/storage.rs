@@ -5,7 +5,7 @@ use remuda_core::model::{
 };
 use remuda_core::names;
 
-use super::meta::Meta;
+use super::meta::{Meta, Named, controlling, namespace_or_default};
 use super::placement::{NodeSelector, RequirementFields, node_terms};
 use crate::disks::{EBS, PLUGINS, Sharing};
 use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
@@ -16,7 +16,10 @@ const TOPOLOGY_LABELS: [&str; 4] =
 shapes! {
     struct VolumeSpec<'a> {
         node_affinity: VolumeAffinity<'a>,
+        claim_ref: Named<'a>,
         csi: Option<Csi<'a>>,
+        local: Option<HostPath<'a>>,
+        host_path: Option<HostPath<'a>>,
         aws_elastic_block_store: Option<Box<InTree<'a>>>,
         gce_persistent_disk: Option<Box<InTree<'a>>>,
         azure_disk: Option<Box<InTree<'a>>>,
@@ -24,12 +27,21 @@ shapes! {
         vsphere_volume: Option<Box<InTree<'a>>>,
     }
 
+    struct VolumeStatus<'a> {
+        phase: Scalar<'a>,
+    }
+
+    pub(super) struct HostPath<'a> {
+        pub path: Scalar<'a>,
+        pub r#type: Scalar<'a>,
+    }
+
     struct VolumeAffinity<'a> {
         required: Option<NodeSelector<'a>>,
     }
 
-    struct Csi<'a> {
-        driver: Scalar<'a>,
+    pub(super) struct Csi<'a> {
+        pub driver: Scalar<'a>,
         volume_handle: Scalar<'a>,
     }
 
@@ -89,14 +101,17 @@ pub(super) fn volume(mut meta: Meta, envelope: &Envelope) -> Parsed<Volume> {
     };
     meta.labels.keep_only(&TOPOLOGY_LABELS);
     let node_affinity = node_terms(&spec.node_affinity.required)?;
+    // A volume keeps its `claimRef` once it is released, and may have one before it is bound.
+    let is_bound = matches!(&*envelope.status.parse::<VolumeStatus>()?.phase.text(), "Bound" | "");
+    let claim = spec.claim_ref.name.optional().filter(|_| is_bound);
     Ok(Volume {
         name: meta.name.string(),
         labels: meta.labels.labels(),
         node_affinity,
         driver,
         handle,
-        is_on_host: false,
-        claim: None,
+        is_on_host: spec.local.is_some() || spec.host_path.is_some(),
+        claim: claim.map(|name| (namespace_or_default(spec.claim_ref.namespace), name)),
     })
 }
 
@@ -128,7 +143,7 @@ pub(super) fn claim(meta: &Meta, envelope: &Envelope) -> Parsed<Claim> {
     let spec: ClaimSpec = envelope.spec.parse()?;
     let class = meta.annotations.get("volume.beta.kubernetes.io/storage-class").unwrap_or(spec.storage_class_name);
     Ok(Claim {
-        is_ephemeral: false,
+        is_ephemeral: controlling(&meta.owner_references).is_some_and(|it| it.kind.is("Pod")),
         namespace: meta.namespace(),
         name: meta.name.string(),
         volume: spec.volume_name.optional(),

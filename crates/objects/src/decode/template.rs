@@ -1,17 +1,22 @@
 //! What a pod shares with its siblings.
 
-use remuda_core::model::{Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources};
+use remuda_core::model::{
+    Bound, Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources, RestartPolicy,
+};
 use serde::de::IgnoredAny;
 
 use super::meta::{Meta, Named, Reference, controller, namespace_or_default};
 use super::placement::{self, Affinity, SpreadFields, TolerationFields};
-use super::storage::{InTree, in_tree_disk};
+use super::storage::{Csi, HostPath, InTree, in_tree_disk};
 use crate::kinds::MIRROR_ANNOTATION;
-use crate::wire::{List, Pairs, Parsed, Scalar, shapes};
+use crate::limit_ranger;
+use crate::wire::{List, Pairs, Parsed, Raw, Scalar, shapes};
 
 /// The annotations that ask tools not to evict a pod.
 const KEPT_ANNOTATIONS: [&str; 3] =
     ["cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
+/// The types of `hostPath` that hold no files.
+const DEVICES: [&str; 3] = ["Socket", "CharDevice", "BlockDevice"];
 
 shapes! {
     pub(super) struct PodSpec<'a> {
@@ -26,6 +31,9 @@ shapes! {
         topology_spread_constraints: List<SpreadFields<'a>>,
         tolerations: List<TolerationFields<'a>>,
         priority: Scalar<'a>,
+        priority_class_name: Scalar<'a>,
+        active_deadline_seconds: Scalar<'a>,
+        restart_policy: Scalar<'a>,
         preemption_policy: Scalar<'a>,
         os: Named<'a>,
         scheduler_name: Scalar<'a>,
@@ -40,6 +48,17 @@ shapes! {
         restart_policy: Scalar<'a>,
         resources: Requirements<'a>,
         ports: List<Port<'a>>,
+        lifecycle: Lifecycle<'a>,
+        volume_mounts: Raw<'a>,
+    }
+
+    struct Lifecycle<'a> {
+        pre_stop: Option<Raw<'a>>,
+    }
+
+    struct Mount<'a> {
+        name: Scalar<'a>,
+        read_only: Scalar<'a>,
     }
 
     struct Requirements<'a> {
@@ -76,6 +95,10 @@ struct VolumeFields<'a> {
     name: Scalar<'a>,
     empty_dir: Option<IgnoredAny>,
     #[serde(borrow)]
+    host_path: Option<HostPath<'a>>,
+    #[serde(borrow)]
+    csi: Option<Csi<'a>>,
+    #[serde(borrow)]
     ephemeral: Option<Ephemeral<'a>>,
     #[serde(borrow)]
     persistent_volume_claim: Option<ClaimFields<'a>>,
@@ -110,7 +133,23 @@ impl VolumeFields<'_> {
     }
 }
 
-impl PodSpec<'_> {
+impl<'a> PodSpec<'a> {
+    /// The paths of the `hostPath` volumes that it can write files to. It drops the mounts, which differ between siblings.
+    fn take_writable_host_paths(&mut self) -> Parsed<Vec<Scalar<'a>>> {
+        let has_host_paths = self.volumes.iter().any(|volume| volume.host_path.is_some());
+        let mut written = Vec::new();
+        for container in self.containers.iter_mut().chain(self.init_containers.iter_mut()) {
+            let mounts = std::mem::take(&mut container.volume_mounts);
+            if has_host_paths {
+                let mounts: List<Mount> = mounts.parse_part()?;
+                written.extend(mounts.iter().filter(|it| !it.read_only.is_true()).map(|it| it.name));
+            }
+        }
+        let volumes = self.volumes.iter().filter(|volume| written.contains(&volume.name));
+        let sources = volumes.filter_map(|volume| volume.host_path.as_ref());
+        Ok(sources.filter(|it| !DEVICES.contains(&&*it.r#type.text())).map(|it| it.path).collect())
+    }
+
     /// The PersistentVolumeClaims that it names.
     pub fn claims(&self) -> Vec<String> {
         self.volumes
@@ -128,17 +167,31 @@ pub(super) struct TemplateFields<'a> {
     annotations: Pairs<'a>,
     owners: List<Reference<'a>>,
     mirror: bool,
+    limit_ranger_note: Scalar<'a>,
+    writable_host_paths: Vec<Scalar<'a>>,
     spec: PodSpec<'a>,
 }
 
 impl<'a> TemplateFields<'a> {
-    pub fn new(meta: Meta<'a>, mut spec: PodSpec<'a>) -> Self {
+    pub fn new(meta: Meta<'a>, mut spec: PodSpec<'a>) -> Parsed<Self> {
         let Meta { namespace, labels, mut annotations, owner_references: owners, .. } = meta;
         let mirror = annotations.get(MIRROR_ANNOTATION).is_some();
+        let limit_ranger_note = annotations.get(limit_ranger::ANNOTATION).unwrap_or_default();
+        let writable_host_paths = spec.take_writable_host_paths()?;
         annotations.keep_only(&KEPT_ANNOTATIONS);
         spec.node_name = Scalar::default();
-        spec.volumes.retain(|it| it.empty_dir.is_some() || it.ephemeral.is_some() || it.disk().is_some());
-        TemplateFields { namespace, labels, annotations, owners, mirror, spec }
+        spec.volumes
+            .retain(|it| it.empty_dir.is_some() || it.ephemeral.is_some() || it.csi.is_some() || it.disk().is_some());
+        Ok(TemplateFields {
+            namespace,
+            labels,
+            annotations,
+            owners,
+            mirror,
+            limit_ranger_note,
+            writable_host_paths,
+            spec,
+        })
     }
 
     pub fn build(&self) -> Parsed<PodTemplate> {
@@ -151,18 +204,15 @@ impl<'a> TemplateFields<'a> {
         };
         let grace = spec.termination_grace_period_seconds.number::<i64>()?;
         Ok(PodTemplate {
-            csi_drivers: Vec::new(),
-            writable_host_paths: Vec::new(),
-            restart_policy: Default::default(),
-            has_pre_stop: false,
             labels: self.labels.labels(),
             owner: controller(&self.owners, &namespace),
             namespace,
             mirror: self.mirror,
             annotations: self.annotations.labels(),
-            containers: containers(spec)?,
+            containers: containers(spec, &self.limit_ranger_note.text())?,
             overhead: spec.overhead.resources()?,
             pod_requests: spec.resources.requests.resources()?,
+            pod_limits: spec.resources.limits.resources()?,
             node_selector: spec.node_selector.labels(),
             node_affinity: node_affinity.required()?,
             preferred_nodes: node_affinity.preferred()?,
@@ -172,6 +222,8 @@ impl<'a> TemplateFields<'a> {
             spread: spec.topology_spread_constraints.each(placement::spread)?,
             tolerations: spec.tolerations.each(placement::toleration)?,
             priority: spec.priority.number()?.unwrap_or(0),
+            priority_class: spec.priority_class_name.optional(),
+            has_deadline: !spec.active_deadline_seconds.is_empty(),
             never_preempts: spec.preemption_policy.is("Never"),
             os: spec.os.name.optional(),
             scheduler: spec.scheduler_name.optional().filter(|name| name != "default-scheduler"),
@@ -180,27 +232,61 @@ impl<'a> TemplateFields<'a> {
             empty_dirs: spec.volumes.iter().filter(|it| it.empty_dir.is_some()).map(|it| it.name.string()).collect(),
             ephemeral_volumes: spec.volumes.iter().filter_map(ephemeral).collect(),
             inline_disks: spec.volumes.iter().filter_map(VolumeFields::disk).collect(),
+            csi_drivers: spec.volumes.iter().filter_map(|it| it.csi.as_ref()?.driver.optional()).collect(),
+            writable_host_paths: self.writable_host_paths.iter().map(|path| path.string()).collect(),
+            restart_policy: restart_policy(spec.restart_policy)?,
+            has_pre_stop: spec
+                .containers
+                .iter()
+                .chain(&*spec.init_containers)
+                .any(|it| it.lifecycle.pre_stop.is_some()),
             // Kubernetes reads a negative grace period as one second.
             grace_seconds: grace.map(|seconds| if seconds < 0 { 1 } else { seconds.try_into().unwrap_or(u32::MAX) }),
         })
     }
 }
 
-fn containers(spec: &PodSpec) -> Parsed<Vec<Container>> {
+fn restart_policy(policy: Scalar) -> Parsed<RestartPolicy> {
+    let policy = policy.parse("the restartPolicy Always, OnFailure or Never", |text| match text {
+        "Always" => Some(RestartPolicy::Always),
+        "OnFailure" => Some(RestartPolicy::OnFailure),
+        "Never" => Some(RestartPolicy::Never),
+        _ => None,
+    })?;
+    Ok(policy.unwrap_or_default())
+}
+
+fn containers(spec: &PodSpec, note: &str) -> Parsed<Vec<Container>> {
     let host_network = spec.host_network.flag()?;
     let init_kind = |it: &ContainerFields| {
         if it.restart_policy.is("Always") { ContainerKind::Sidecar } else { ContainerKind::Init }
     };
-    let init = spec.init_containers.iter().map(|each| container(each, init_kind(each), host_network));
-    init.chain(spec.containers.iter().map(|each| container(each, ContainerKind::App, host_network))).collect()
+    let init = spec.init_containers.iter().map(|each| container(each, init_kind(each), host_network, note));
+    init.chain(spec.containers.iter().map(|each| container(each, ContainerKind::App, host_network, note))).collect()
 }
 
-fn container(fields: &ContainerFields, kind: ContainerKind, host_network: bool) -> Parsed<Container> {
-    let requests: Resources = fields.resources.requests.resources_over(fields.resources.limits.resources()?)?;
+fn container(fields: &ContainerFields, kind: ContainerKind, host_network: bool, note: &str) -> Parsed<Container> {
+    let limits = fields.resources.limits.resources()?;
+    let requests = fields.resources.requests.resources_over(limits.clone())?;
     // The scheduler reserves no port for a container that ends before the pod runs.
     let ports = fields.ports.iter().filter(|_| kind != ContainerKind::Init);
     let host_ports = ports.filter_map(|port| host_port(port, host_network).transpose()).collect::<Parsed<_>>()?;
-    Ok(Container { name: fields.name.string(), kind, requests, host_ports })
+    let (name, zeroes) = (fields.name.string(), zeroes(&fields.resources, &requests, &limits));
+    Ok(Container { defaulted: limit_ranger::defaulted(note, &name), name, kind, requests, limits, zeroes, host_ports })
+}
+
+fn zeroes(stated: &Requirements, requests: &Resources, limits: &Resources) -> Vec<(Bound, String)> {
+    let mut zeroes = Vec::new();
+    for (bound, stated, amounts) in
+        [(Bound::Request, &stated.requests, requests), (Bound::Limit, &stated.limits, limits)]
+    {
+        for (name, amount) in [("cpu", amounts.cpu), ("memory", amounts.memory)] {
+            if amount == 0 && stated.get(name).is_some_and(|it| !it.is_absent()) {
+                zeroes.push((bound, name.to_owned()));
+            }
+        }
+    }
+    zeroes
 }
 
 fn host_port(fields: &Port, host_network: bool) -> Parsed<Option<HostPort>> {

@@ -3,6 +3,7 @@
 use remuda_core::model::{Service, ServiceKind, Webhook, Webhooks};
 
 use super::meta::{Meta, Named, namespace_or_default};
+use super::placement::{SelectorFields, selector};
 use crate::wire::{Envelope, List, Pairs, Parsed, Scalar, shapes};
 
 shapes! {
@@ -17,6 +18,9 @@ shapes! {
         client_config: ClientConfig<'a>,
         failure_policy: Scalar<'a>,
         rules: List<Rule<'a>>,
+        namespace_selector: Option<SelectorFields<'a>>,
+        object_selector: Option<SelectorFields<'a>>,
+        match_conditions: List<Named<'a>>,
     }
 
     struct ClientConfig<'a> {
@@ -47,18 +51,22 @@ pub(super) fn service(meta: &Meta, envelope: &Envelope) -> Parsed<Service> {
 }
 
 pub(super) fn webhooks(meta: &Meta, mutating: bool, is_beta: bool, envelope: &Envelope) -> Parsed<Webhooks> {
-    let hook = |hook: &Hook| {
-        let service = hook.client_config.service.as_ref()?;
-        Some(Webhook {
+    let hook = |hook: &Hook, service: &Named| {
+        Ok(Webhook {
             name: hook.name.string(),
             service_namespace: namespace_or_default(service.namespace),
             service_name: service.name.string(),
             // The default changed from Ignore to Fail in v1.
             fails_closed: hook.failure_policy.optional().map_or(!is_beta, |policy| policy == "Fail"),
             admits_pods: hook.rules.iter().any(covers_pod_creation),
+            namespace_selector: selector(&hook.namespace_selector)?.unwrap_or_default(),
+            object_selector: selector(&hook.object_selector)?.unwrap_or_default(),
+            has_conditions: !hook.match_conditions.is_empty(),
         })
     };
-    let hooks = envelope.field("webhooks").parse::<List<Hook>>()?.iter().filter_map(hook).collect();
+    let hooks = envelope.field("webhooks").parse::<List<Hook>>()?;
+    let hooks =
+        hooks.iter().filter_map(|it| Some(hook(it, it.client_config.service.as_ref()?))).collect::<Parsed<_>>()?;
     Ok(Webhooks { name: meta.name.string(), mutating, hooks })
 }
 

@@ -6,14 +6,16 @@ use remuda_core::model::{
 };
 use remuda_core::names;
 
-use super::Batch;
-use super::meta::{Condition, Meta, Reference, controller, owner_kind};
+use super::meta::{Condition, Meta, Reference, condition, controller, owner_kind};
 use super::template::{PodSpec, TemplateFields};
+use super::{Batch, job};
+use crate::redact;
 use crate::wire::{Envelope, List, Parsed, Scalar, shapes};
 
 shapes! {
     struct Spec<'a> {
         replicas: Scalar<'a>,
+        min_ready_seconds: Scalar<'a>,
         strategy: Strategy<'a>,
         pod_management_policy: Scalar<'a>,
         template: PinnedTemplate<'a>,
@@ -58,9 +60,12 @@ impl Batch<'_, '_> {
         let status: Status = envelope.status.parse()?;
         self.note_times(&status.conditions)?;
         let key = WorkloadKey { namespace: meta.namespace(), kind: owner_kind("", kind), name: meta.name.string() };
+        let failure = condition(&status.conditions, "ReplicaFailure").filter(|it| it.status.is_true());
+        let is_replica_set = key.kind == OwnerKind::ReplicaSet;
+        let spec: Spec = envelope.spec.parse()?;
         let mut workload = Workload {
             uid: meta.uid(kind),
-            owner: controller(&meta.owner_references, &key.namespace),
+            owner: if is_replica_set { controller(&meta.owner_references, &key.namespace) } else { meta.owner() },
             key,
             replicas: None,
             template: None,
@@ -69,21 +74,23 @@ impl Batch<'_, '_> {
             pinned_to: None,
             update: None,
             surged_by: meta.labels.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::of_label),
-            min_ready_seconds: 0,
+            min_ready_seconds: spec.min_ready_seconds.number()?.unwrap_or(0),
             retries_left: None,
-            replica_failure: None,
+            replica_failure: failure.map(|it| redact::message(&it.message.text())),
         };
         if workload.key.kind == OwnerKind::DaemonSet {
             workload.template = Some(self.decoder.intern(daemon_template(&workload, envelope)?));
+        } else if workload.key.kind == OwnerKind::Job {
+            workload.retries_left = job::retries_left(envelope)?;
+            workload.pinned_to = spec.template.spec.node_name.optional();
         } else {
-            let spec: Spec = envelope.spec.parse()?;
             workload.replicas = Some(spec.replicas.number()?.unwrap_or(1));
             workload.recreates = spec.strategy.r#type.is("Recreate");
             workload.parallel = spec.pod_management_policy.is("Parallel");
             workload.pinned_to = spec.template.spec.node_name.optional();
             if let Some(revision) = status.update_revision.optional().filter(|it| !status.current_revision.is(it)) {
                 let Template { metadata, spec } = envelope.spec.parse::<SpecWithTemplate>()?.template;
-                let template = self.decoder.intern(TemplateFields::new(metadata, spec).build()?);
+                let template = self.decoder.intern(TemplateFields::new(metadata, spec)?.build()?);
                 workload.update = Some(PendingUpdate { revision, template });
             }
         }
@@ -95,7 +102,7 @@ impl Batch<'_, '_> {
 fn daemon_template(set: &Workload, envelope: &Envelope) -> Parsed<PodTemplate> {
     let Template { metadata, spec } = envelope.spec.parse::<SpecWithTemplate>()?.template;
     let host_network = spec.host_network.flag()?;
-    let mut template = TemplateFields::new(metadata, spec).build()?;
+    let mut template = TemplateFields::new(metadata, spec)?.build()?;
     template.namespace = set.key.namespace.clone();
     template.owner = Some(Owner { kind: OwnerKind::DaemonSet, name: set.key.name.clone(), uid: set.uid.clone() });
     add_daemon_tolerations(&mut template.tolerations, host_network);

@@ -1,5 +1,6 @@
 //! The model, to JSON in the shapes that kubectl prints.
 
+mod admission;
 mod node;
 mod placement;
 mod pod;
@@ -7,6 +8,7 @@ mod storage;
 mod traffic;
 mod workload;
 
+pub(crate) use admission::{limit_range, quota};
 pub(crate) use node::node;
 pub use node::node_patch;
 pub(crate) use pod::pod;
@@ -106,14 +108,15 @@ fn listed_kind(kind: &OwnerKind) -> Option<Kind> {
         OwnerKind::StatefulSet => Some(Kind::StatefulSet),
         OwnerKind::DaemonSet => Some(Kind::DaemonSet),
         OwnerKind::ReplicationController => Some(Kind::ReplicationController),
-        OwnerKind::Job | OwnerKind::Other { .. } => None,
+        OwnerKind::Job => Some(Kind::Job),
+        OwnerKind::Other { .. } => None,
     }
 }
 
 fn owner_api_version(kind: &OwnerKind) -> String {
     match kind {
         OwnerKind::Other { api_version, .. } => api_version.clone(),
-        known => listed_kind(known).map_or_else(|| "batch/v1".to_owned(), api_version),
+        known => listed_kind(known).map(api_version).unwrap_or_default(),
     }
 }
 

@@ -1,6 +1,9 @@
 //! Pods and their templates.
 
-use remuda_core::model::{Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources};
+use remuda_core::model::{
+    Bound, Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources, RestartPolicy,
+    UnreadyContainer,
+};
 use serde_json::Value;
 
 use super::{
@@ -8,6 +11,7 @@ use super::{
 };
 use crate::disks::{PLUGINS, Sharing};
 use crate::kinds::MIRROR_ANNOTATION;
+use crate::limit_ranger;
 
 pub(crate) fn pod(pod: &Pod) -> Value {
     let template = &*pod.template;
@@ -27,8 +31,19 @@ pub(crate) fn pod(pod: &Pod) -> Value {
         condition("Ready", truth(pod.ready), pod.ready_at),
         condition("PodScheduled", truth(pod.node.is_some() || pod.scheduled_at.is_some()), pod.scheduled_at),
     ];
-    let status = object! { "phase": format!("{:?}", pod.phase), "conditions": conditions };
+    let status = object! { "phase": format!("{:?}", pod.phase), "conditions": conditions, "containerStatuses": pod.unready_container.as_deref().map(|it| [container_status(it)]) };
     item(Kind::Pod, object! { "metadata": metadata, "spec": spec(template, Some(pod)), "status": status })
+}
+
+fn container_status(it: &UnreadyContainer) -> Value {
+    let exit =
+        |(code, reason): &(i32, String)| object! { "terminated": object! { "exitCode": *code, "reason": &**reason } };
+    object! {
+        "name": &*it.name,
+        "ready": false,
+        "state": it.waiting.as_deref().map(|reason| object! { "waiting": object! { "reason": reason } }),
+        "lastState": it.last_exit.as_ref().map(exit),
+    }
 }
 
 /// A controller's `spec.template`.
@@ -42,12 +57,18 @@ fn annotations(template: &PodTemplate) -> Value {
     if template.mirror {
         annotations[MIRROR_ANNOTATION] = "true".into();
     }
+    if let Some(note) = limit_ranger::note(&template.containers) {
+        annotations[limit_ranger::ANNOTATION] = note.into();
+    }
     annotations
 }
 
 fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
     let containers = |apps: bool| -> Value {
-        template.containers.iter().filter(|it| (it.kind == ContainerKind::App) == apps).map(container).collect()
+        let all = template.containers.iter().enumerate().filter(|(_, it)| (it.kind == ContainerKind::App) == apps);
+        // The model does not say which container has a hook or a mount, so the last stands for all.
+        all.map(|(index, it)| container(it, Some(template).filter(|_| index + 1 == template.containers.len())))
+            .collect()
     };
     let named = |name: &String| object! { "name": &**name };
     object! {
@@ -55,12 +76,15 @@ fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
         "containers": containers(true),
         "initContainers": containers(false),
         "overhead": quantities(&template.overhead),
-        "resources": unless_empty(requests(&template.pod_requests)),
+        "resources": unless_empty(resources(&template.pod_requests, &template.pod_limits)),
         "nodeSelector": labels(&template.node_selector),
         "affinity": placement::affinity(template, pod.and_then(|pod| pod.made_for.as_deref())),
         "topologySpreadConstraints": list(&template.spread, placement::spread),
         "tolerations": list(&template.tolerations, placement::toleration),
         "priority": template.priority,
+        "priorityClassName": template.priority_class.as_deref(),
+        "activeDeadlineSeconds": template.has_deadline.then_some(i32::MAX),
+        "restartPolicy": Some(template.restart_policy).filter(|it| *it != RestartPolicy::Always).map(|it| format!("{it:?}")),
         "preemptionPolicy": template.never_preempts.then_some("Never"),
         "os": template.os.as_ref().map(named),
         "schedulerName": template.scheduler.as_deref(),
@@ -71,11 +95,29 @@ fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
     }
 }
 
-fn requests(requests: &Resources) -> Value {
-    object! { "requests": quantities(requests) }
+fn resources(requests: &Resources, limits: &Resources) -> Value {
+    object! { "requests": quantities(requests), "limits": quantities(limits) }
 }
 
-fn container(it: &Container) -> Value {
+fn container_resources(it: &Container) -> Value {
+    let mut resources = resources(&it.requests, &it.limits);
+    // A limit would stand in for a request that is left out.
+    let unrequested =
+        it.limits.iter().map(|(name, _)| (Bound::Request, name)).filter(|(_, name)| it.requests.get(name) == 0);
+    for (bound, name) in it.zeroes.iter().map(|(bound, name)| (*bound, &**name)).chain(unrequested) {
+        resources[format!("{}s", bound.noun())][name] = "0".into();
+    }
+    resources
+}
+
+fn host_path_name(index: usize) -> String {
+    format!("host-path-{index}")
+}
+
+/// With the `preStop` hook and the mounts of `pod`.
+fn container(it: &Container, pod: Option<&PodTemplate>) -> Value {
+    let mounts =
+        (0..pod.map_or(0, |it| it.writable_host_paths.len())).map(|index| object! { "name": host_path_name(index) });
     let port = |it: &HostPort| {
         object! {
             "containerPort": it.port,
@@ -87,7 +129,9 @@ fn container(it: &Container) -> Value {
     object! {
         "name": &*it.name,
         "restartPolicy": (it.kind == ContainerKind::Sidecar).then_some("Always"),
-        "resources": requests(&it.requests),
+        "resources": container_resources(it),
+        "lifecycle": pod.filter(|it| it.has_pre_stop).map(|_| object! { "preStop": object! {} }),
+        "volumeMounts": Value::from_iter(mounts),
         "ports": list(&it.host_ports, port),
     }
 }
@@ -101,7 +145,18 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
         let claim = object! { "spec": object! { "storageClassName": it.storage_class.as_deref() } };
         object! { "name": &*it.name, "ephemeral": object! { "volumeClaimTemplate": claim } }
     });
-    claims.chain(empty_dirs).chain(ephemeral).chain(template.inline_disks.iter().filter_map(inline_disk)).collect()
+    let csi = template
+        .csi_drivers
+        .iter()
+        .enumerate()
+        .map(|(index, driver)| object! { "name": format!("csi-{index}"), "csi": object! { "driver": &**driver } });
+    let host_paths = template
+        .writable_host_paths
+        .iter()
+        .enumerate()
+        .map(|(index, path)| object! { "name": host_path_name(index), "hostPath": object! { "path": &**path } });
+    let disks = template.inline_disks.iter().filter_map(inline_disk);
+    claims.chain(empty_dirs).chain(ephemeral).chain(disks).chain(csi).chain(host_paths).collect()
 }
 
 fn inline_disk(it: &InlineDisk) -> Option<Value> {

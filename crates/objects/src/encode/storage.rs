@@ -2,13 +2,15 @@
 
 use remuda_core::model::{AttachLimits, Attachment, Claim, Kind, NodeTerm, Requirement, StorageClass, Volume};
 use remuda_core::time::Time;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{item, labels, list, object, placement, time, unless_empty};
 
 pub(crate) fn volume(it: &Volume) -> Value {
     let spec = object! {
         "csi": unless_empty(object! { "driver": it.driver.as_deref(), "volumeHandle": it.handle.as_deref() }),
+        "local": it.is_on_host.then(|| object! {}),
+        "claimRef": it.claim.as_ref().map(|(namespace, name)| object! { "namespace": &**namespace, "name": &**name }),
         "nodeAffinity": it.node_affinity.as_deref().map(|terms| object! { "required": placement::node_selector(terms) }),
     };
     let metadata = object! { "name": &*it.name, "labels": labels(&it.labels) };
@@ -21,6 +23,7 @@ pub(crate) fn claim(it: &Claim, now: Time) -> Value {
         "name": &*it.name,
         "namespace": &*it.namespace,
         "deletionTimestamp": it.deleting.then(|| time(now)),
+        "ownerReferences": it.is_ephemeral.then(|| json!([{ "apiVersion": "v1", "kind": "Pod", "controller": true }])),
     };
     let spec = object! {
         "volumeName": it.volume.as_deref(),

@@ -1,9 +1,9 @@
 //! Services and admission webhooks.
 
-use remuda_core::model::{Kind, Service, ServiceKind, Webhook, Webhooks};
+use remuda_core::model::{Kind, Selector, Service, ServiceKind, Webhook, Webhooks};
 use serde_json::{Value, json};
 
-use super::{item, labels, list, object};
+use super::{item, labels, list, object, placement};
 
 pub(crate) fn service(it: &Service) -> Value {
     let kind = match it.kind {
@@ -24,11 +24,15 @@ pub(crate) fn webhooks(it: &Webhooks) -> Value {
 fn hook(it: &Webhook) -> Value {
     let pods =
         || json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }]);
+    let selector = |it: &Selector| placement::selector(&Some(it.clone()).filter(|it| !it.is_empty()));
     let service = object! { "namespace": &*it.service_namespace, "name": &*it.service_name };
     object! {
         "name": &*it.name,
         "clientConfig": object! { "service": service },
         "failurePolicy": if it.fails_closed { "Fail" } else { "Ignore" },
         "rules": it.admits_pods.then(pods),
+        "namespaceSelector": selector(&it.namespace_selector),
+        "objectSelector": selector(&it.object_selector),
+        "matchConditions": it.has_conditions.then(|| json!([{ "name": "omitted" }])),
     }
 }

@@ -1,11 +1,11 @@
 //! Controllers, autoscalers and budgets.
 
 use remuda_core::amount::Amount;
-use remuda_core::model::{Budget, BudgetLimit, BudgetStatus, Kind, PodAutoscaler, Workload};
+use remuda_core::model::{Budget, BudgetLimit, BudgetStatus, Kind, OwnerKind, PodAutoscaler, Workload};
 use remuda_core::names;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{item, listed_kind, object, owner_api_version, owner_references, placement, pod};
+use super::{item, listed_kind, object, owner_api_version, owner_references, placement, pod, unless_empty};
 
 /// `None` for a kind of controller that remuda does not list.
 pub(crate) fn workload(it: &Workload) -> Option<Value> {
@@ -21,11 +21,20 @@ pub(crate) fn workload(it: &Workload) -> Option<Value> {
     if let Some(node) = &it.pinned_to {
         template["spec"]["nodeName"] = node.as_str().into();
     }
-    let status = it.update.as_ref().map(|update| object! { "updateRevision": &*update.revision });
+    let failure = |message: &String| [object! { "type": "ReplicaFailure", "status": "True", "message": &**message }];
+    let status = unless_empty(object! {
+        "updateRevision": it.update.as_ref().map(|update| &*update.revision),
+        "conditions": it.replica_failure.as_ref().map(failure),
+    });
+    let ignores_evictions =
+        || json!({ "rules": [{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] }] });
     let spec = object! {
         "replicas": it.replicas,
         "strategy": it.recreates.then(|| object! { "type": "Recreate" }),
         "podManagementPolicy": it.parallel.then_some("Parallel"),
+        "minReadySeconds": Some(it.min_ready_seconds).filter(|seconds| *seconds > 0),
+        "backoffLimit": it.retries_left,
+        "podFailurePolicy": (it.key.kind == OwnerKind::Job && it.retries_left.is_none()).then(ignores_evictions),
         "template": template,
     };
     Some(item(listed_kind(&it.key.kind)?, object! { "metadata": metadata, "spec": spec, "status": status }))
@@ -50,7 +59,7 @@ pub(crate) fn budget(it: &Budget, status: Option<&BudgetStatus>) -> Value {
         None => (None, None),
     };
     let generation = if status.is_some_and(|status| status.stale) { 2 } else { 1 };
-    let metadata = object! { "name": &*it.name, "namespace": &*it.namespace, "generation": generation };
+    let metadata = object! { "name": &*it.name, "namespace": &*it.namespace, "generation": generation, "ownerReferences": owner_references(&it.owner) };
     let spec = object! {
         "selector": placement::selector(&it.selector),
         "minAvailable": least.map(amount),

@@ -11,7 +11,7 @@ use std::ops::{Deref, DerefMut};
 
 pub(crate) use envelope::Envelope;
 pub(crate) use raw::Raw;
-use remuda_core::model::{Labels, Resources};
+use remuda_core::model::{Labels, Quantities, Resources, parse_quantity};
 use rustc_hash::FxHashSet;
 pub(crate) use scalar::Scalar;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
@@ -122,6 +122,15 @@ impl<'a> Pairs<'a> {
 
     pub fn labels(&self) -> Labels {
         self.0.iter().map(|(key, value)| (key.string(), value.string())).collect()
+    }
+
+    /// Each amount, times ten to the power that `scale` gives for its name.
+    pub fn quantities(&self, scale: impl Fn(&str) -> i32) -> Parsed<Quantities> {
+        let amount = |(name, quantity): &(Scalar, Scalar)| {
+            let amount = parse_quantity(&quantity.text(), scale(&name.text()));
+            Ok((name.string(), amount.ok_or_else(|| quantity.fault(Problem::Quantity))?))
+        };
+        self.0.iter().filter(|(_, quantity)| !quantity.is_absent()).map(amount).collect()
     }
 
     pub fn resources(&self) -> Parsed<Resources> {

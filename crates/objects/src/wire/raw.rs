@@ -37,6 +37,12 @@ impl<'a> Raw<'a> {
         }
     }
 
+    /// Parses a part that few objects need. It does not know where it came from, so it is not proofread.
+    pub fn parse_part<T: Deserialize<'a> + Default>(mut self) -> Parsed<T> {
+        self.trust();
+        self.parse()
+    }
+
     /// The text of a string, and nothing for any other value.
     pub fn text(self) -> Cow<'a, str> {
         if self.json.starts_with('"') { Scalar(self.json).text() } else { Cow::Borrowed("") }
@@ -51,7 +57,13 @@ impl<'a> Raw<'a> {
     }
 }
 
-impl<'de> Deserialize<'de> for Raw<'de> {
+impl PartialEq for Raw<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        Scalar(self.json) == Scalar(other.json)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         <&RawValue>::deserialize(input).map(|raw| Raw { json: raw.get(), is_trusted: false })
     }

@@ -212,3 +212,82 @@ fn an_inline_disk_has_its_csi_driver_and_id() {
     let disks: Vec<_> = template.inline_disks.iter().map(|it| (&*it.id, it.driver.as_deref(), it.exclusive)).collect();
     assert_eq!(disks, [("vol-1", Some("ebs.csi.aws.com"), true), ("shared", Some("pd.csi.storage.gke.io"), false)]);
 }
+
+fn retries_left(spec: Value, status: Value) -> Option<u32> {
+    let Object::Workload(job) = decode(Kind::Job, json!({"metadata": {"name": "a"}, "spec": spec, "status": status}))
+    else {
+        panic!("not a workload")
+    };
+    assert_eq!((job.key.kind, job.replicas), (OwnerKind::Job, None));
+    job.retries_left
+}
+
+#[test]
+fn a_jobs_retries_are_its_limit_less_its_failures() {
+    assert_eq!(retries_left(json!({}), json!({})), Some(6));
+    assert_eq!(retries_left(json!({"backoffLimit": 0}), json!({})), Some(0));
+    let status = json!({"failed": 1, "uncountedTerminatedPods": {"failed": ["x"], "succeeded": ["y"]}});
+    assert_eq!(retries_left(json!({"backoffLimit": 3}), status.clone()), Some(1));
+    assert_eq!(retries_left(json!({"backoffLimit": 1}), status), Some(0));
+    assert_eq!(retries_left(json!({"backoffLimit": i32::MAX, "backoffLimitPerIndex": 0}), json!({})), Some(0));
+    assert_eq!(retries_left(json!({"backoffLimitPerIndex": 9}), json!({})), Some(9));
+}
+
+#[test]
+fn the_first_rule_that_an_eviction_matches_decides() {
+    let with =
+        |rules: &[Value]| retries_left(json!({"backoffLimit": 2, "podFailurePolicy": {"rules": rules}}), json!({}));
+    let disruption = |action| json!({"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]});
+    let codes = |action, operator, values: &[i32]| json!({"action": action, "onExitCodes": {"operator": operator, "values": values}});
+    assert_eq!(with(&[disruption("Ignore")]), None);
+    assert_eq!(with(&[disruption("FailJob")]), Some(0));
+    assert_eq!(with(&[disruption("Count"), disruption("Ignore")]), Some(2));
+    assert_eq!(with(&[codes("FailJob", "In", &[42]), disruption("Ignore")]), None);
+    assert_eq!(with(&[codes("FailJob", "NotIn", &[42]), disruption("Ignore")]), Some(0));
+    assert_eq!(with(&[codes("Ignore", "In", &[143])]), Some(2));
+}
+
+#[test]
+fn only_host_paths_that_take_files_are_writable() {
+    let volume = |name: &str, kind| json!({"name": name, "hostPath": {"path": format!("/{name}"), "type": kind}});
+    let volumes =
+        [volume("data", ""), volume("init", "File"), volume("read", ""), volume("idle", ""), volume("sock", "Socket")];
+    let mounts = json!([{"name": "data"}, {"name": "read", "readOnly": true}, {"name": "sock"}, {"name": "init", "readOnly": true}]);
+    let spec = json!({
+        "volumes": volumes,
+        "containers": [{"name": "a", "volumeMounts": mounts, "lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}],
+        "initContainers": [{"name": "b", "volumeMounts": [{"name": "init"}]}],
+    });
+    let template = pod(json!({"metadata": {"name": "a"}, "spec": spec})).template;
+    assert_eq!(template.writable_host_paths, ["/data", "/init"]);
+    assert!(template.has_pre_stop);
+}
+
+#[test]
+fn an_init_container_is_the_cause_before_those_that_wait_for_it() {
+    let crashing = json!({
+        "name": "setup",
+        "state": {"waiting": {"reason": "CrashLoopBackOff", "message": "hunter2"}},
+        "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}},
+    });
+    let status = json!({"initContainerStatuses": [{"name": "done", "ready": true}, crashing], "containerStatuses": [{"name": "app"}]});
+    let found = pod(json!({"metadata": {"name": "a"}, "status": status})).unready_container.unwrap();
+    assert_eq!((&*found.name, found.waiting.as_deref()), ("setup", Some("CrashLoopBackOff")));
+    assert_eq!(found.last_exit, Some((137, "OOMKilled".to_owned())));
+}
+
+#[test]
+fn a_released_volume_has_no_claim() {
+    let claim = |phase| {
+        let spec = json!({"local": {"path": "/d"}, "claimRef": {"namespace": "shop", "name": "data"}});
+        let Object::Volume(it) =
+            decode(Kind::Volume, json!({"metadata": {"name": "a"}, "spec": spec, "status": {"phase": phase}}))
+        else {
+            panic!("not a volume")
+        };
+        assert!(it.is_on_host);
+        it.claim
+    };
+    assert_eq!(claim("Bound"), Some(("shop".to_owned(), "data".to_owned())));
+    assert_eq!((claim("Released"), claim("Available")), (None, None));
+}

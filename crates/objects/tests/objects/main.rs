@@ -45,6 +45,7 @@ fn pod(json: Value) -> Pod {
 fn contents(state: &ClusterState) -> Vec<String> {
     let mut all = vec![
         format!("{:?}", (&state.namespaces, &state.autoscalers, &state.services, &state.webhooks, &state.records)),
+        format!("{:?}", (&state.quotas, &state.limit_ranges)),
         format!("{:?}", (&state.volumes, &state.claims, &state.storage_classes)),
         format!("{:?}", (&state.attach_limits, &state.attachments, &state.listed)),
     ];

@@ -111,7 +111,18 @@ impl Dice {
         let kind = self.one_of(kinds);
         let port = |d: &mut Dice| HostPort { port: d.0.u16(1..), protocol: d.word(), address: d.maybe(Dice::word) };
         let host_ports = if kind == ContainerKind::Init { Vec::new() } else { self.some(port) };
-        Container { name: self.word(), kind, requests: self.resources(), host_ports }
+        let (requests, limits) = (self.resources(), self.maybe(Dice::resources).unwrap_or_default());
+        let mut zeroes = Vec::new();
+        for (bound, amounts) in [(Bound::Request, &requests), (Bound::Limit, &limits)] {
+            for name in ["cpu", "memory"].into_iter().filter(|name| amounts.get(name) == 0) {
+                // Only a stated zero keeps a limit from standing in for a request.
+                if limits.get(name) != 0 || self.flag() {
+                    zeroes.push((bound, name.to_owned()));
+                }
+            }
+        }
+        let defaulted = self.some(|d| (d.one_of(&[Bound::Request, Bound::Limit]), "cpu".to_owned()));
+        Container { name: format!("c{}", self.0.u64(..)), kind, requests, limits, zeroes, defaulted, host_ports }
     }
 
     fn spread(&mut self) -> Spread {
@@ -147,7 +158,12 @@ impl Dice {
             owner: self.owner(),
             mirror: self.flag(),
             annotations: self.some(|d| ("karpenter.sh/do-not-evict".to_owned(), d.value())),
-            containers: [init, self.some(|d| d.container(&[ContainerKind::App]))].concat(),
+            containers: [
+                init,
+                self.some(|d| d.container(&[ContainerKind::App])),
+                vec![self.container(&[ContainerKind::App])],
+            ]
+            .concat(),
             overhead: self.resources(),
             pod_requests: self.resources(),
             node_selector: self.labels(),
@@ -167,6 +183,13 @@ impl Dice {
             empty_dirs: self.some(Dice::word),
             ephemeral_volumes: self.some(|d| EphemeralVolume { name: d.word(), storage_class: d.maybe(Dice::word) }),
             inline_disks: self.some(Dice::inline_disk),
+            csi_drivers: self.some(Dice::word),
+            writable_host_paths: self.some(Dice::word),
+            restart_policy: self.one_of(&[RestartPolicy::Always, RestartPolicy::OnFailure, RestartPolicy::Never]),
+            has_pre_stop: self.flag(),
+            pod_limits: self.resources(),
+            priority_class: self.maybe(Dice::word),
+            has_deadline: self.flag(),
             grace_seconds: self.maybe(Dice::count),
         }
     }
@@ -208,7 +231,40 @@ impl Dice {
             ready_at: self.maybe(Dice::time).filter(|_| ready),
             deleted_by: self.maybe(Dice::time),
             finalizers: self.some(Dice::word),
+            unready_container: self.maybe(Dice::unready_container).filter(|_| !ready).map(Box::new),
         }
+    }
+
+    fn unready_container(&mut self) -> UnreadyContainer {
+        let last_exit = self.maybe(|d| (d.0.i32(..), d.value()));
+        UnreadyContainer { name: self.word(), waiting: self.maybe(Dice::word), last_exit }
+    }
+
+    fn moved_pod(&mut self) -> MovedPod {
+        let json = serde_json::json!({"uid": self.word(), "namespace": self.word(), "kind": self.word(), "workload": self.word(), "ready": self.count(), "overdue": self.flag()});
+        serde_json::from_value(json).unwrap()
+    }
+
+    fn quantities(&mut self) -> Quantities {
+        let names = ["cpu", "limits.cpu", "requests.memory", "count/pods"];
+        self.some(|d| (d.one_of(&names).to_owned(), d.one_of(&[0, 1, 1500, 3 << 29])))
+    }
+
+    fn admission(&mut self) -> Object {
+        let (namespace, name, owner) = (self.word(), self.word(), self.owner());
+        if self.flag() {
+            let (hard, used, scopes) = (self.quantities(), self.quantities(), self.some(Dice::requirement));
+            return Object::Quota(Box::new(Quota { namespace, name, owner, hard, used, scopes }));
+        }
+        let limits = self.some(|d| Limit {
+            is_for_pod: d.flag(),
+            min: d.quantities(),
+            max: d.quantities(),
+            default_limits: d.quantities(),
+            default_requests: d.quantities(),
+            max_ratio: d.quantities(),
+        });
+        Object::LimitRange(Box::new(LimitRange { namespace, name, owner, limits }))
     }
 
     fn node(&mut self) -> Node {
@@ -235,6 +291,7 @@ impl Dice {
             volumes_attached: self.some(Dice::word),
             scale_down_disabled: self.flag(),
             marks: self.maybe(marks),
+            moved: self.some(Dice::moved_pod),
             has_newer_notes: self.flag(),
             managed: self.maybe(|d| Managed { labels: d.some(Dice::word), taints: d.some(Dice::taint) }),
         }
@@ -253,6 +310,7 @@ impl Dice {
         Budget {
             namespace: self.word(),
             name: self.word(),
+            owner: self.owner(),
             selector: self.selector(),
             limit: self.maybe(|d| d.one_of(&[BudgetLimit::MinAvailable(amount), BudgetLimit::MaxUnavailable(amount)])),
             always_allows_unhealthy: self.flag(),
@@ -262,7 +320,7 @@ impl Dice {
 
     fn workload(&mut self) -> Workload {
         use OwnerKind::*;
-        let kind = self.one_of(&[Deployment, ReplicaSet, StatefulSet, DaemonSet, ReplicationController]);
+        let kind = self.one_of(&[Deployment, ReplicaSet, StatefulSet, DaemonSet, ReplicationController, Job]);
         let (key, uid) = (WorkloadKey { namespace: self.word(), kind, name: self.word() }, self.word());
         let template = (key.kind == DaemonSet).then(|| {
             let mut template = self.template();
@@ -275,15 +333,15 @@ impl Dice {
             recreates: key.kind == Deployment && self.flag(),
             pinned_to: self.maybe(Dice::word).filter(|_| key.kind != DaemonSet),
             update: self.maybe(Dice::update).filter(|_| key.kind == StatefulSet),
+            retries_left: self.maybe(Dice::count).filter(|_| key.kind == Job),
+            replicas: (!matches!(key.kind, DaemonSet | Job)).then(|| self.count()),
             key,
             uid,
             owner: self.owner(),
-            replicas: template.is_none().then(|| self.count()),
             template,
             surged_by: self.maybe(Dice::actor),
-            min_ready_seconds: 0,
-            retries_left: None,
-            replica_failure: None,
+            min_ready_seconds: self.count(),
+            replica_failure: self.maybe(|d| d.one_of(&["", "exceeded quota: team"]).to_owned()),
         }
     }
 
@@ -300,6 +358,8 @@ impl Dice {
                 node_affinity: self.maybe(|d| d.some(Dice::node_term)),
                 driver: self.maybe(Dice::word),
                 handle: self.maybe(Dice::word),
+                is_on_host: self.flag(),
+                claim: self.maybe(|d| (d.word(), d.word())),
             })),
             1 => Object::Claim(Box::new(Claim {
                 namespace: self.word(),
@@ -308,6 +368,7 @@ impl Dice {
                 storage_class: self.maybe(Dice::word),
                 access_modes: self.some(Dice::word),
                 deleting: self.flag(),
+                is_ephemeral: self.flag(),
             })),
             2 => Object::StorageClass(Box::new(StorageClass {
                 name,
@@ -335,8 +396,11 @@ impl Dice {
             service_name: d.word(),
             fails_closed: d.flag(),
             admits_pods: d.flag(),
+            namespace_selector: d.selector().unwrap_or_default(),
+            object_selector: d.selector().unwrap_or_default(),
+            has_conditions: d.flag(),
         };
-        match self.0.u8(0..16) {
+        match self.0.u8(0..17) {
             0 => Object::Namespace(Namespace { name: self.word(), uid: self.value(), labels: self.labels() }),
             1 | 2 => Object::Node(Box::new(self.node())),
             3 | 4 => Object::Budget(Box::new(self.budget())),
@@ -357,6 +421,7 @@ impl Dice {
             })),
             10 => Object::Webhooks(Webhooks { name: self.word(), mutating: self.flag(), hooks: self.some(hook) }),
             11 => Object::Record(Box::new(Record { paused: self.flag(), ..Record::new(&self.word()) })),
+            12 => self.admission(),
             _ => Object::Pod(self.pod(format!("pod-{index}"))),
         }
     }
