@@ -4,16 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use remuda_objects::{Snapshot, Source, read_snapshot};
+use remuda_skip::shared;
 
 use crate::{contents, read, written};
-
-fn shared(path: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
-    if !path.exists() {
-        println!("skipped: {} does not exist", path.display());
-    }
-    path.exists().then_some(path)
-}
 
 fn dumps_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
