@@ -80,6 +80,7 @@ pub fn owned(all: &Labels, stamp: &str) -> Owned {
             security_groups: tags::list(all, tags::SECURITY_GROUPS),
             template_version: value(tags::TEMPLATE_VERSION).parse().ok(),
             release: all.get(tags::RELEASE).cloned(),
+            is_inherited: false,
         },
         stamp: stamp.to_owned(),
     }

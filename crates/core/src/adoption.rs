@@ -1,11 +1,14 @@
 //! Making an existing group a pool's own, with no node replaced.
 
+mod succession;
+
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+pub use succession::{Predecessor, Succession};
 
 use crate::cloud::{Group, Inventory, Machine, Owned, span_of};
-use crate::fleet::{CLUSTER_GROUPS, MachineSpec, Os, Pool, Settings};
+use crate::fleet::{CLUSTER_GROUPS, MachineSpec, Os, Pool, Settings, Size};
 use crate::generation::{Generation, Pins, is_under};
 use crate::model::Labels;
 
@@ -29,7 +32,21 @@ pub struct Candidate {
     pub gaps: Vec<String>,
     /// Whether its backend could run it as one of its own.
     pub adoptable: bool,
+    /// What adoption changes on it apart from its tags, as phrases.
+    pub guards: Vec<String>,
+    /// The tags by which an autoscaler finds it. A pool of a fixed size removes them.
+    pub discovery_tags: Vec<String>,
 }
+
+/// What adoption changes on a group that has none of remuda's guards yet.
+pub fn usual_guards(needs_protection: bool) -> Vec<String> {
+    [SUSPENDS_REBALANCING].into_iter().chain(needs_protection.then_some(PROTECTS)).map(str::to_owned).collect()
+}
+
+/// One of [`Candidate::guards`].
+pub const SUSPENDS_REBALANCING: &str = "suspends its process AZRebalance";
+/// One of [`Candidate::guards`].
+pub const PROTECTS: &str = "turns on scale-in protection for its machines, running and new";
 
 /// A group that a pool is to make its own.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,7 +78,9 @@ impl Candidate {
         if !self.adoptable {
             return Err(format!("Group {name} cannot be adopted. {}", self.gaps.join(" ")).trim_end().to_owned());
         }
-        Ok(Adoption { candidate: self.clone(), generation: Generation::new(spec, self.pins.clone()) })
+        let is_inherited = spec.subnets.is_empty() || spec.security_groups.is_empty();
+        let pins = Pins { is_inherited, ..self.pins.clone() };
+        Ok(Adoption { candidate: self.clone(), generation: Generation::new(spec, pins) })
     }
 
     fn differences(&self, spec: &MachineSpec, zones: &[String]) -> Vec<String> {
@@ -108,7 +127,7 @@ impl Adoption {
             backend: self.generation.spec.backend.clone(),
             generation: self.generation.name.clone(),
             zone: self.candidate.span(),
-            pins: self.generation.pins.clone(),
+            pins: Pins { is_inherited: false, ..self.generation.pins.clone() },
             stamp: String::new(),
         }
     }
@@ -121,6 +140,28 @@ impl Adoption {
         let members: BTreeSet<&String> = machines.iter().map(|machine| &machine.id).collect();
         inventory.machines.retain(|machine| !members.contains(&machine.id));
         inventory.machines.extend(machines.iter().map(|it| Machine { group: Some(group.id.clone()), ..it.clone() }));
+    }
+
+    /// What changes on the group, as phrases.
+    pub(crate) fn effects(&self, settings: &Settings) -> Vec<String> {
+        let Candidate { guards, discovery_tags, settings: had, .. } = &self.candidate;
+        let mut effects = guards.clone();
+        effects.push("adds remuda's tags, remuda.dev/*, to it and to its machines and their volumes".to_owned());
+        let name = (!had.tags.contains_key("Name") && !settings.tags.contains_key("Name")).then_some("Name");
+        let set = settings.tags.iter().filter(|(key, value)| had.tags.get(*key) != Some(value));
+        let set = Vec::from_iter(set.map(|(key, _)| key.as_str()).chain(name));
+        effects.extend((!set.is_empty()).then(|| format!("sets the tags {}", set.join(", "))));
+        match settings.size {
+            Size::Range { .. } => {
+                effects.push("sets Cluster Autoscaler's tags, k8s.io/cluster-autoscaler/*".to_owned())
+            }
+            Size::Fixed(_) if discovery_tags.is_empty() => {}
+            Size::Fixed(_) => effects
+                .push(format!("removes the tags by which Cluster Autoscaler finds it: {}", discovery_tags.join(", "))),
+        }
+        let attached = settings.target_groups.iter().filter(|arn| !had.target_groups.contains(arn));
+        effects.extend(attached.map(|arn| format!("attaches target group {arn}")));
+        effects
     }
 
     /// What a plan says of it.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::adoption::Succession;
 use crate::fleet::{Settings, Size};
 use crate::generation::{Generation, Pins, digest};
 use crate::model::{Labels, Resources};
@@ -192,6 +193,7 @@ pub struct Launch {
     pub abilities: Abilities,
     /// The pool's zones, divided into one span for each group.
     pub spans: Vec<String>,
+    pub succession: Succession,
 }
 
 impl Launch {
@@ -205,6 +207,7 @@ impl Launch {
             settings,
             shape: found.shape.clone(),
             abilities: found.abilities.clone(),
+            succession: Succession::default(),
         }
     }
 

@@ -34,6 +34,9 @@ pub struct Pins {
     /// The release of an `amiType` that `image` belongs to, where the backend launches by release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
+    /// The subnets or security groups are those of a group that was there before, and later generations keep them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_inherited: bool,
 }
 
 impl Generation {

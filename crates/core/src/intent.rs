@@ -1,9 +1,10 @@
 //! From a Fleet to what a run works towards: each pool's target generation, written into the record.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::adoption::{Adoption, Candidate};
+use crate::accept::Acceptances;
+use crate::adoption::{Adoption, Candidate, Predecessor, Succession};
 use crate::cloud::{Inventory, Launch, LookUp, Owned};
 use crate::fleet::{Fleet, MachineSpec, Pool, Strategy};
 use crate::generation::{Generation, hash_in};
@@ -23,6 +24,8 @@ pub struct Options {
     pub retry: bool,
     /// Change only these pools. With none, change all.
     pub pools: Vec<String>,
+    /// The findings that do not block, for pools that have left the file.
+    pub accept: Acceptances,
 }
 
 impl Options {
@@ -49,6 +52,8 @@ pub struct Goal {
     pub launches: Vec<Arc<Launch>>,
     /// A group that is to become the pool's own.
     pub adoption: Option<Box<Adoption>>,
+    /// The group in `adopts` cannot be adopted, and no `replaces` takes its nodes over.
+    pub strands_group: bool,
     /// The generation that the backend's own update is to bring the pool's groups to.
     pub handed_over: Option<String>,
     /// What the file describes has failed or was rolled back, and is not the target.
@@ -67,8 +72,8 @@ impl Goal {
     }
 
     fn new(pool: Pool, listing: Listing) -> Goal {
-        let (launches, adoption, handed_over, is_refused, held, steady, notes) = Default::default();
-        Goal { pool, listing, launches, adoption, handed_over, is_refused, held, steady, notes }
+        let (launches, adoption, strands_group, handed_over, is_refused, held, steady, notes) = Default::default();
+        Goal { pool, listing, launches, adoption, strands_group, handed_over, is_refused, held, steady, notes }
     }
 
     fn left_out(pool: Pool) -> Goal {
@@ -116,11 +121,11 @@ impl Intent {
     }
 }
 
-/// The first pool whose `replaces` names this node, unless it is one that is never taken over.
-pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, fleet: &str, node: &Node) -> Option<usize> {
+/// The first pool whose `replaces` names this node, unless a Fleet owns it or it is one that is never taken over.
+pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, _fleet: &str, node: &Node) -> Option<usize> {
     let names_it = |pool: &Pool| pool.replaces.as_ref().is_some_and(|it| !it.is_empty() && has_all(&node.labels, it));
     let taker = pools.into_iter().position(names_it)?;
-    (node.label(names::FLEET) != Some(fleet) && node.untouchable_as().is_none()).then_some(taker)
+    (node.label(names::FLEET).is_none() && node.untouchable_as().is_none()).then_some(taker)
 }
 
 /// The machines behind the nodes that these pools take over.
@@ -168,8 +173,15 @@ pub fn adopt<E>(
         groups.entry(&owned.pool).or_default().push(owned);
     }
 
+    let mut taken = vec![BTreeSet::new(); fleet.pools.len()];
+    for (_, node) in existing.state.nodes() {
+        if let Some(pool) = taker_of(&fleet.pools, &fleet.name, node) {
+            taken[pool].extend(node.machine_id());
+        }
+    }
+
     let mut goals = Vec::new();
-    for pool in &fleet.pools {
+    for (pool, taken) in fleet.pools.iter().zip(&taken) {
         if !options.covers(&pool.name) {
             goals.push(Goal::left_out(pool.clone()));
             continue;
@@ -183,6 +195,8 @@ pub fn adopt<E>(
         }
         if let Some(name) = wants_adoption(pool, stored, existing.inventory) {
             goal.adoption = adoption_of(name, pool, existing.candidates, &mut goal.notes);
+            let exists = existing.candidates.iter().any(|candidate| candidate.name == name);
+            goal.strands_group = exists && goal.adoption.is_none() && pool.replaces.is_none();
         }
         let adopted = goal.adoption.as_ref().map(|adoption| adoption.owned_by(&pool.name));
         let groups: Vec<&Owned> =
@@ -193,9 +207,21 @@ pub fn adopt<E>(
         };
         let found = look_up(pool, &spec)?;
         goal.notes.extend(found.notes.clone());
+        let to_adopt = goal.adoption.as_ref().map(|it| Predecessor {
+            group: it.candidate.group.id.clone(),
+            generation: Some(it.generation.name.clone()),
+            settings: Vec::new(),
+        });
+        let mut succession = Succession::of(pool, existing.inventory, taken, to_adopt);
         let target = match &goal.adoption {
             Some(adoption) => adoption.generation.clone(),
-            None => choose_target(spec, &found, &entry, &groups, options, &mut goal.notes),
+            None => {
+                let mut fresh = Generation::new(spec, found.pins.clone());
+                known_target(&fresh, &entry, &groups, options, &mut goal.notes).unwrap_or_else(|| {
+                    goal.notes.extend(succession.keep_network(pool, entry.current.as_ref(), &mut fresh));
+                    fresh
+                })
+            }
         };
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
             (entry.revision, record.revision) = (revision, revision);
@@ -203,6 +229,7 @@ pub fn adopt<E>(
         let mixed = |group| handover::note_on_mixed(group, &pool.name, &target.name);
         goal.notes.extend(existing.inventory.groups.iter().filter_map(mixed));
         goal.is_refused = entry.failure_of(&target.name).is_some();
+        succession.has_history = entry.previous.is_some() || entry.settled.is_some();
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
             // The record has only the digests of the user's additions.
@@ -213,6 +240,7 @@ pub fn adopt<E>(
             // An earlier generation's image may be gone. That must not stop a rollout away from it.
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             let mut launch = launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
+            launch.succession.clone_from(&succession);
             let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| it.zone.as_str());
             launch.spans = spans::divide(&launch, pool, kept.clone(), existing.state);
             if let Some(settled) = entry.settled.as_ref().filter(|it| it.generation == generation.name) {
@@ -298,16 +326,14 @@ fn versioned_spec(
         .unwrap_or_else(|| at(existing.cluster_version.map(str::to_owned)))
 }
 
-/// The generation that exists for this spec, with its pins, or else a new one.
-fn choose_target(
-    spec: MachineSpec,
-    found: &LookUp,
+/// The generation that exists for the spec of one that was just looked up, with its own pins.
+fn known_target(
+    fresh: &Generation,
     entry: &PoolRecord,
     groups: &[&Owned],
     options: &Options,
     notes: &mut Vec<String>,
-) -> Generation {
-    let fresh = Generation::new(spec, found.pins.clone());
+) -> Option<Generation> {
     let is_same = |name: &str| {
         if options.update_images { name == fresh.name } else { hash_in(name) == hash_in(&fresh.name) }
     };
@@ -319,15 +345,14 @@ fn choose_target(
         let siblings = groups.iter().filter(|owned| owned.generation == first.generation);
         pins.subnets.extend(siblings.flat_map(|owned| owned.pins.subnets.clone()));
         Some(Generation { name: first.generation.clone(), spec: fresh.spec.clone(), pins })
-    });
-    let Some(known) = known else { return fresh };
-    if known.pins.image != found.pins.image {
+    })?;
+    if known.pins.image != fresh.pins.image {
         notes.push(format!(
             "A newer image is available: {} (the pool runs {}). --update-images replaces the nodes with it.",
-            found.pins.image, known.pins.image
+            fresh.pins.image, known.pins.image
         ));
     }
-    known
+    Some(known)
 }
 
 /// Makes `target` the record's current generation, unless it has failed before. Returns whether that is a change.
@@ -374,7 +399,8 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
 }
 
 fn unlisted_goal(name: &str, options: &Options) -> Goal {
-    let pool = Pool { name: name.to_owned(), ..Pool::default() };
+    let mut pool = Pool { name: name.to_owned(), ..Pool::default() };
+    pool.rollout.drain.accept = options.accept.clone();
     if !options.covers(name) {
         return Goal::left_out(pool);
     }

@@ -28,6 +28,14 @@ pub enum Remedy {
     Mends,
     /// It could not be checked, or it may do no harm.
     Warns,
+    /// A group's settings would be lost. Nothing but `--accept` lets a run start.
+    Loses,
+    /// That loss, once the user has accepted it.
+    Accepted,
+    /// No run could make the file true, so none starts.
+    Refuses,
+    /// Nothing is to be done. The plan mentions it.
+    Informs,
 }
 
 /// Something that does not hold, or could not be checked.
@@ -46,8 +54,13 @@ pub struct Prerequisite {
 impl Prerequisite {
     /// It as a blocker, if it blocks.
     pub fn blocker(&self) -> Option<Blocker> {
-        (self.remedy == Remedy::Blocks).then(|| Blocker {
-            reason: BlockReason::Prerequisite,
+        let reason = match self.remedy {
+            Remedy::Blocks | Remedy::Refuses => BlockReason::Prerequisite,
+            Remedy::Loses => BlockReason::SettingsLost,
+            Remedy::Mends | Remedy::Warns | Remedy::Accepted | Remedy::Informs => return None,
+        };
+        Some(Blocker {
+            reason,
             pod: None,
             node: None,
             cause: self.subject.clone(),
@@ -56,10 +69,20 @@ impl Prerequisite {
         })
     }
 
+    /// It as a blocker, if `--allow-blocked` does not pass it.
+    pub fn firm_blocker(&self) -> Option<Blocker> {
+        self.blocker().filter(|_| self.remedy != Remedy::Blocks)
+    }
+
     /// It as a warning, if it warns.
     pub fn warning(&self) -> Option<Warning> {
-        (self.remedy == Remedy::Warns).then(|| Warning {
-            reason: WarnReason::Prerequisite,
+        let reason = match self.remedy {
+            Remedy::Warns => WarnReason::Prerequisite,
+            Remedy::Accepted => WarnReason::Accepted,
+            Remedy::Blocks | Remedy::Mends | Remedy::Loses | Remedy::Refuses | Remedy::Informs => return None,
+        };
+        Some(Warning {
+            reason,
             pod: None,
             node: None,
             cause: self.subject.clone(),

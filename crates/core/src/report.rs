@@ -73,12 +73,39 @@ pub struct PoolPlan {
     pub launches: u32,
     /// The nodes that will be drained and removed, or the machine's id where there is no node.
     pub removes: Vec<String>,
+    /// The groups that will be created, adopted, emptied or deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupPlan>,
     /// The servers whose disks will be erased.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub erases: Vec<String>,
     /// What `apply` puts right before it launches anything, as sentences.
     pub mends: Vec<String>,
     pub notes: Vec<String>,
+}
+
+/// What happens to a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupAction {
+    Adopt,
+    Create,
+    /// A foreign group loses the machines that `replaces` names, and stays.
+    Shrink,
+    Delete,
+}
+
+/// One group's part of a plan.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct GroupPlan {
+    pub action: GroupAction,
+    /// `None` for one that its backend has yet to name.
+    pub name: Option<String>,
+    /// `None` for a foreign group.
+    pub generation: Option<String>,
+    pub zones: Vec<String>,
+    /// What changes on a group that was there before, as phrases.
+    pub changes: Vec<String>,
 }
 
 /// One field that differs. A missing value is null.

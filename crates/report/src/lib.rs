@@ -3,6 +3,7 @@
 //! Names and messages come from users and servers, so each format escapes all of them.
 
 mod causes;
+mod groups;
 pub mod html;
 pub mod markdown;
 mod summary;

@@ -8,6 +8,7 @@ use remuda_core::fleet::{MachineSpec, Os, Settings, Size, Spot};
 use remuda_core::generation::Pins;
 use remuda_core::model::Node;
 use remuda_core::names;
+use remuda_core::plan::is_system_key;
 use remuda_core::state::ClusterState;
 
 /// The label that names a node's group, and the backend that it implies. The first that a node has counts.
@@ -29,6 +30,15 @@ const UNKNOWN: [&str; 13] = [
     "subnets",
     "volumes",
 ];
+
+/// In a system domain, but written by users.
+const USERS_KEYS: [&str; 3] =
+    ["node.kubernetes.io/lifecycle", "node.kubernetes.io/role", "k8s.amazonaws.com/accelerator"];
+/// How the keys start that agents set on a running node, outside the system domains.
+const AGENTS_KEYS: [&str; 5] =
+    ["nvidia.com/", "bottlerocket.aws/", "karpenter.sh/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOf"];
+/// Users set this one, to keep other pods off their GPUs.
+const GPU_TAINT: &str = "nvidia.com/gpu";
 
 /// A candidate for each group that has a node which no Fleet owns.
 pub(crate) fn of_nodes(state: &ClusterState) -> Vec<Candidate> {
@@ -81,7 +91,25 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
         },
         adoptable: !zones.is_empty(),
         gaps: Vec::from_iter(zones.is_empty().then(|| "Its nodes have no zone label.".to_owned())),
-        settings: Settings { size: Size::Fixed(count), zones, ..Settings::default() },
+        settings: Settings { size: Size::Fixed(count), zones, ..registered(&nodes) },
+        guards: remuda_core::adoption::usual_guards(backend == "asg"),
+        discovery_tags: Vec::new(),
         node_labels: [(key.to_owned(), name.to_owned())].into(),
     }
+}
+
+/// The labels and taints that all of these nodes have, and that no controller or agent has put there.
+fn registered(nodes: &[&Node]) -> Settings {
+    let Some((first, rest)) = nodes.split_first() else { return Settings::default() };
+    let (mut labels, mut taints) = (first.labels.clone(), first.taints.clone());
+    labels.retain(|key, value| is_users(key) && rest.iter().all(|node| node.labels.get(key) == Some(value)));
+    taints.retain(|taint| {
+        let is_chosen = is_users(&taint.key) && !taint.key.starts_with("node.kubernetes.io/") || taint.key == GPU_TAINT;
+        is_chosen && rest.iter().all(|node| node.taints.contains(taint))
+    });
+    Settings { labels, taints, ..Settings::default() }
+}
+
+fn is_users(key: &str) -> bool {
+    USERS_KEYS.contains(&key) || !is_system_key(key) && !AGENTS_KEYS.iter().any(|start| key.starts_with(start))
 }

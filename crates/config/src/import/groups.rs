@@ -58,12 +58,12 @@ fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
         gaps.push(format!("remuda could not read `{fields}`; the pool has remuda's defaults there, so check them"));
     }
     let replaces = Some(candidate.node_labels.clone()).filter(|labels| !labels.is_empty());
-    match (&replaces, candidate.adoptable) {
-        (None, _) => gaps.push(
-            "no label sets its nodes apart; label them and add `replaces`, or the pool launches beside it".to_owned(),
-        ),
-        (Some(_), false) => gaps.push("it cannot be adopted, so applying this replaces its nodes".to_owned()),
-        (Some(_), true) => {}
+    if !candidate.adoptable {
+        gaps.push(match replaces {
+            Some(_) => "the pool is paused, since applying it would replace the group's nodes".to_owned(),
+            None => "the pool is paused, since it would launch beside the group; label its nodes and add `replaces`"
+                .to_owned(),
+        });
     }
     let mut machine = candidate.spec.clone();
     let has_image = machine.ami_type.is_some() || machine.image.is_some() || machine.launch_template.is_some();
@@ -75,7 +75,8 @@ fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {
         name,
         machine,
         settings,
-        adopts: (candidate.adoptable && replaces.is_some()).then(|| candidate.name.clone()),
+        adopts: candidate.adoptable.then(|| candidate.name.clone()),
+        paused: !candidate.adoptable,
         replaces,
         rollout: fleet::default_rollout(&candidate.spec),
         ..Pool::default()

@@ -64,8 +64,5 @@ fn adoption(pool: &MergedPool, problems: &mut Problems) {
     if pool.backend.as_deref() == Some("ec2") {
         let fix = "use `backend: asg` or `eks`; or remove `adopts`, and `replaces` takes the nodes over";
         problems.error(&adopts.key_place(), Fault::new("the `ec2` backend has no groups, so it adopts none", fix));
-    } else if pool.fields.get("replaces").is_none() {
-        let fix = "add the labels of the group's nodes, as in `replaces: {eks.amazonaws.com/nodegroup: legacy}`";
-        problems.error(&adopts.key_place(), Fault::new("`adopts` needs `replaces`", fix));
     }
 }

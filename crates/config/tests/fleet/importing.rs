@@ -93,9 +93,10 @@ fn groups_become_pools_that_adopt_them() {
     let pools = valid(&document.to_yaml()).pools;
     let outline =
         Vec::from_iter(pools.iter().map(|it| (it.name.as_str(), it.adopts.as_deref(), it.replaces.is_some())));
-    assert_eq!(outline, [("web-1", Some("Web_1"), true), ("batch", None, true), ("plain", None, false)]);
+    assert_eq!(outline, [("web-1", Some("Web_1"), true), ("batch", None, true), ("plain", Some("plain"), false)]);
+    assert_eq!(Vec::from_iter(pools.iter().map(|it| it.paused)), [false, true, false]);
     assert_eq!(Vec::from_iter(pools.iter().map(|it| it.machine.hash())), groups.each_ref().map(|it| it.spec.hash()));
-    let words = ["aws:cloudformation", "`maxPods`", "warm pool", "replaces its nodes", "no label sets its nodes apart"];
+    let words = ["aws:cloudformation", "`maxPods`", "warm pool", "the pool is paused"];
     assert!(
         warnings.len() == words.len() && warnings.iter().zip(words).all(|(it, words)| it.contains(words)),
         "{warnings:?}"

@@ -69,11 +69,9 @@ fn kubelet_settings_merge_and_keep_their_types() {
 
 #[test]
 fn a_group_is_adopted_once_and_with_its_nodes_named() {
+    assert_eq!(pool("", "adopts: unlabelled").replaces, None);
     assert_eq!(pool("", "adopts: Old_1, replaces: {a: b}, labels: {a: b}").adopts.as_deref(), Some("Old_1"));
-    refuses(&[
-        ("adopts: old", "adopts", "needs `replaces`"),
-        ("adopts: old, replaces: {a: b}, backend: ec2", "adopts", "no groups"),
-    ]);
+    refuses(&[("adopts: old, replaces: {a: b}, backend: ec2", "adopts", "no groups")]);
     let twice = ["adopts: old, replaces: {a: b}", "name: b, adopts: old, replaces: {a: c}"];
     error(&file("", &twice), "spec.pools[1].adopts", "an earlier pool");
     error(&file("adopts: old", &[""]), "spec.defaults.adopts", "no default");

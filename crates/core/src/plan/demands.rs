@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{groups, kubelets, takeover};
 use crate::cloud::{Launch, zones_in};
 use crate::explain::counted;
 use crate::fleet::Os;
@@ -31,8 +32,7 @@ fn demand(pool: &Survey<'_>) -> Option<Demand> {
         let peak_extra = launch.abilities.delegated_surge_per_zone * widest as u32;
         return Some(Demand { launch, new_groups: 0, launches, peak_extra, lasting_extra });
     }
-    let is_needed = |want: u32| !launch.abilities.groupless && (want > 0 || launch.is_autoscaled());
-    let new_groups = pool.zones.iter().filter(|it| it.listed && it.group.is_none() && is_needed(it.want)).count();
+    let new_groups = groups::new_spans(pool).count();
     let peak_extra = pool.most_machines().saturating_sub(pool.alive()).min(launches);
     Some(Demand { launch, new_groups: new_groups as u32, launches, peak_extra, lasting_extra })
 }
@@ -40,7 +40,8 @@ fn demand(pool: &Survey<'_>) -> Option<Demand> {
 /// What the cluster itself lacks for the machines that will be launched.
 pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Option<&str>) -> Vec<Prerequisite> {
     let launching = pools.iter().filter(|pool| pool.deficit() > 0);
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(pools.iter().filter_map(|pool| kubelets::obstacle(pool, state)));
+    found.extend(pools.iter().flat_map(takeover::obstacles));
     for launch in launching.filter_map(Survey::launch) {
         let (spec, pool) = (&launch.generation.spec, Some(launch.pool.clone()));
         if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {

@@ -2,9 +2,12 @@
 
 mod changes;
 mod demands;
+mod groups;
+mod kubelets;
 mod takeover;
 
 pub use demands::{demands, of_cluster as cluster_prerequisites};
+pub use kubelets::{lagging_kubelet, wrong_kubelet};
 use serde_json::json;
 pub use takeover::is_system_key;
 
@@ -27,11 +30,16 @@ pub fn describe(
     now: Time,
 ) -> Vec<PoolPlan> {
     let (pools, _) = survey(intent, record, (state, inventory), (now, now));
-    pools.iter().map(|pool| describe_pool(pool, intent, state, inventory)).collect()
+    pools.iter().map(|pool| describe_pool(pool, intent, state)).collect()
 }
 
 /// Notes what `apply` will mend with the pools that need it. That is a change, even where there is no other.
+/// What only informs becomes a note.
 pub fn add_mends(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
+    for pool in pools.iter_mut() {
+        let notes = prerequisites.iter().filter(|it| it.remedy == Remedy::Informs);
+        pool.notes.extend(notes.filter(|it| it.pool.as_ref() == Some(&pool.name)).map(|it| it.message.clone()));
+    }
     for mend in prerequisites.iter().filter(|it| it.remedy == Remedy::Mends) {
         let rank = |pool: &&mut PoolPlan| (Some(&pool.name) != mend.pool.as_ref(), pool.action == Action::None);
         if let Some(pool) = pools.iter_mut().min_by_key(rank) {
@@ -41,7 +49,7 @@ pub fn add_mends(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
     }
 }
 
-fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inventory: &Inventory) -> PoolPlan {
+fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState) -> PoolPlan {
     let goal = pool.goal;
     let stored = state.records.get(&intent.fleet).and_then(|record| record.pools.get(&goal.pool.name));
     let target = pool.entry.and_then(|entry| entry.current.as_ref());
@@ -52,6 +60,7 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inven
         generation: target.filter(|_| goal.listing != Listing::Pruned).map(|it| it.name.clone()),
         launches: pool.deficit(),
         removes: pool.leaving().map(|member| member.name().to_owned()).collect(),
+        groups: groups::of_pool(pool),
         notes: goal.notes.clone(),
         ..PoolPlan::default()
     };
@@ -69,7 +78,7 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState, inven
         Aim::Retreat => Action::Update,
         Aim::Launch(launch) => {
             plan.changes = changes::of_pool(pool, launch, stored);
-            plan.notes.extend(takeover::notes(pool, launch, &intent.fleet, state, inventory));
+            plan.notes.extend(takeover::notes(pool, launch, state));
             let drift = changes::drift(pool, launch);
             let is_first = changes::is_first(pool, stored);
             let drifted = !drift.is_empty();

@@ -2,33 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use crate::cloud::{ForeignSetting, Inventory, Launch};
+use crate::adoption::Predecessor;
+use crate::cloud::{ForeignSetting, Launch};
 use crate::explain::counted;
 use crate::model::has_all;
 use crate::names;
 use crate::pool::{Origin, Survey};
+use crate::prerequisite::{Prerequisite, Remedy};
 use crate::state::ClusterState;
 
 /// Domains whose labels and taints the kubelet, the cloud or another tool sets for itself.
 const SYSTEM_DOMAINS: [&str; 7] =
     ["kubernetes.io", "k8s.io", "amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "remuda.dev"];
 
-pub(super) fn notes(
-    pool: &Survey<'_>,
-    launch: &Launch,
-    fleet: &str,
-    state: &ClusterState,
-    inventory: &Inventory,
-) -> Vec<String> {
+pub(super) fn notes(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Vec<String> {
     let Some(replaces) = &pool.goal.pool.replaces else { return Vec::new() };
     let foreign: Vec<_> = pool.leaving().filter(|member| member.origin == Origin::Foreign).collect();
     let mut notes = Vec::new();
 
-    let named = state
-        .nodes()
-        .map(|(_, node)| node)
-        .filter(|it| has_all(&it.labels, replaces) && it.label(names::FLEET) != Some(fleet));
-    let spared: Vec<_> = named.filter_map(|node| node.untouchable_as()).collect();
+    let named = Vec::from_iter(state.nodes().map(|(_, node)| node).filter(|it| has_all(&it.labels, replaces)));
+    if named.is_empty() && pool.goal.adoption.is_none() {
+        notes.push(format!(
+            "`replaces` matches no node, so the pool takes none over. If it has done so already, remove the field; \
+             if not, check the labels: {}.",
+            Vec::from_iter(replaces.iter().map(|(key, value)| format!("{key}={value}"))).join(", ")
+        ));
+    }
+    let others = named.iter().filter(|node| node.label(names::FLEET) != Some(&launch.fleet));
+    let spared: Vec<_> = others.filter_map(|node| node.untouchable_as()).collect();
     for kind in BTreeSet::from_iter(&spared) {
         let count = spared.iter().filter(|it| *it == kind).count();
         notes.push(format!(
@@ -37,12 +38,10 @@ pub(super) fn notes(
         ));
     }
 
-    let group_ids: BTreeSet<_> = foreign.iter().filter_map(|member| member.machine?.group.as_ref()).collect();
-    for group in inventory.groups.iter().filter(|group| group_ids.contains(&group.id)) {
-        let lost = group.settings.iter().filter(|setting| !is_kept(setting, launch));
-        notes.extend(
-            lost.map(|it| format!("Group {} has {}: {}, which the pool would lose.", group.id, it.field, it.value)),
-        );
+    // The backend tells what becomes of the others.
+    for Predecessor { group, settings, .. } in &launch.succession.predecessors {
+        let lost = settings.iter().filter(|it| is_of_machine(it, launch) && !launch.keeps(it));
+        notes.extend(lost.map(|it| format!("Group {group} has {}: {}, which the pool does not.", it.field, it.value)));
     }
 
     let (mut labels, mut taints) = (BTreeSet::new(), BTreeSet::new());
@@ -68,17 +67,32 @@ pub fn is_system_key(key: &str) -> bool {
     domain != "node-role.kubernetes.io" && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
 }
 
-fn is_kept(ForeignSetting { field, value }: &ForeignSetting, launch: &Launch) -> bool {
-    let (spec, settings) = (&launch.generation.spec, &launch.settings);
-    match field.as_str() {
-        "targetGroups" => settings.target_groups.contains(value),
-        "securityGroups" => launch.generation.pins.security_groups.contains(value),
-        "keyPair" => spec.key_pair.as_ref() == Some(value),
-        "instanceProfile" => {
-            spec.instance_profile.as_ref().is_some_and(|own| own.rsplit('/').next() == value.rsplit('/').next())
-        }
-        "spot" => spec.spot.is_some(),
-        "volumes" => spec.volumes.iter().any(|volume| value.contains(&volume.device)),
-        other => other.strip_prefix("tags.").is_some_and(|key| settings.tags.get(key) == Some(value)),
+/// What stops a take-over, whatever the backend finds.
+pub(super) fn obstacles(pool: &Survey<'_>) -> Vec<Prerequisite> {
+    let Some(launch) = pool.launch() else { return Vec::new() };
+    let stranded = pool.goal.pool.adopts.iter().filter(|_| pool.goal.strands_group).map(|name| Prerequisite {
+        remedy: Remedy::Refuses,
+        pool: Some(launch.pool.clone()),
+        subject: format!("group {name}"),
+        message: format!("Pool {} cannot adopt group {name}, and would launch its machines beside it.", launch.pool),
+        fix: Some("# apply the pool as `remuda import` prints it, and change it afterwards".to_owned()),
+    });
+    // No backend of servers can carry anything over from a cloud's group.
+    let left = launch.succession.predecessors.iter().filter(|_| launch.generation.spec.takes_servers());
+    let lost = left.filter_map(|Predecessor { group, settings, .. }| {
+        let lost = settings.iter().filter(|it| !is_of_machine(it, launch));
+        let lost = Vec::from_iter(lost.map(|it| format!("{}: {}", it.field, it.value)));
+        let message = format!("Group {group} has what servers cannot: {}.", lost.join("; "));
+        (!lost.is_empty()).then(|| launch.loss(&[group.rsplit('/').next().unwrap_or(group), group], message))
+    });
+    stranded.chain(lost).collect()
+}
+
+/// Whether a setting describes the machine itself, which is what the pool's file is there to choose anew.
+fn is_of_machine(setting: &ForeignSetting, launch: &Launch) -> bool {
+    match setting.field.as_str() {
+        "user data" | "launch configuration" => launch.generation.spec.takes_servers(),
+        "targetGroups" => false,
+        _ => setting.has_field(),
     }
 }

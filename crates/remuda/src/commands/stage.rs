@@ -36,7 +36,13 @@ pub struct Staged {
 
 impl FleetArgs {
     pub fn options(&self) -> Options {
-        Options { prune: self.prune, update_images: self.update_images, retry: self.retry, pools: self.pool.clone() }
+        Options {
+            prune: self.prune,
+            update_images: self.update_images,
+            retry: self.retry,
+            pools: self.pool.clone(),
+            accept: self.accept.all(),
+        }
     }
 
     /// Reads the files and the cluster.

@@ -6,7 +6,7 @@ use remuda_core::report::{Chain, Plan, PoolPlan, Rehearsal};
 use super::axis::Axis;
 use super::{capacity, figures, findings, page, timeline};
 use crate::words::{clipped_sides, count, duration, first, harmless};
-use crate::{causes, summary};
+use crate::{causes, groups, summary};
 
 const CHAINS: usize = 10;
 const VALUE_LENGTH: usize = 600;
@@ -62,6 +62,10 @@ fn pool(pool: &PoolPlan) -> Markup {
             }
             @if !pool.changes.is_empty() { (changes(pool)) }
             @for mend in &pool.mends { p { b { "Mends first: " } (harmless(mend)) } }
+            @for group in &pool.groups {
+                p { (harmless(&groups::heading(group, str::to_owned))) }
+                @if !group.changes.is_empty() { ul { @for change in &group.changes { li { (harmless(change)) } } } }
+            }
             @if pool.launches > 0 {
                 p {
                     "Launches " (count(pool.launches, "node"))

@@ -3,11 +3,12 @@
 mod comment;
 mod escape;
 
-use remuda_core::report::{Check, Plan, PoolPlan, Rehearsal};
+use remuda_core::report::{Check, GroupPlan, Plan, PoolPlan, Rehearsal};
 
 use self::comment::{Comment, Layout, row};
 use self::escape::{code, commands, prose};
 use crate::causes::{self, Cause, Topic};
+use crate::groups;
 use crate::summary::{self, Tone, Verdict};
 use crate::words::{clipped_sides, count, duration, first, more_fixes, number, plural, some_of};
 
@@ -110,6 +111,14 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
     let mend = |pool: &PoolPlan, mend| format!("{} **mends first:** {}", code(&pool.name), prose(mend));
     let mends = pools.iter().flat_map(|pool| pool.mends.iter().map(|each| mend(pool, each)));
     comment.list(Layout::Bullets, SMALL, "mend", mends);
+
+    let group = |pool: &PoolPlan, group: &GroupPlan| {
+        let line =
+            format!("{}: {} {}", code(&pool.name), groups::heading(group, code), prose(&group.changes.join("; ")));
+        line.trim_end().to_owned()
+    };
+    let groups = pools.iter().flat_map(|pool| pool.groups.iter().map(|each| group(pool, each)));
+    comment.list(Layout::Bullets, SMALL, "group", groups);
 
     let erased = |pool: &PoolPlan, server| format!("{} **erases the disks of** {}", code(&pool.name), code(server));
     let erasures = pools.iter().flat_map(|pool| pool.erases.iter().map(|each| erased(pool, each)));

@@ -1,13 +1,13 @@
 //! A plan: from each changed field to the nodes replaced, then the rehearsal.
 
-use remuda_core::report::{Action, Change, Plan, PoolPlan, Rehearsal};
+use remuda_core::report::{Action, Change, GroupAction, Plan, PoolPlan, Rehearsal};
 
 use super::Style;
 use super::findings::{write_assumptions, write_blockers, write_warnings};
 use super::page::{Ink, Page};
-use crate::causes;
 use crate::summary::{self, Figure};
 use crate::words::{clipped_sides, count, sides};
+use crate::{causes, groups};
 
 const REMOVED_NODES: usize = 10;
 const VALUE_LENGTH: usize = 200;
@@ -83,6 +83,11 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
     }
     for mend in &pool.mends {
         page.prose("    Mends first: ", Ink::Yellow, mend);
+    }
+    for group in &pool.groups {
+        let ink = if group.action == GroupAction::Delete { Ink::Red } else { Ink::Plain };
+        page.prose("    ", ink, &groups::heading(group, str::to_owned));
+        group.changes.iter().for_each(|change| page.prose("      - ", Ink::Plain, change));
     }
     if pool.launches > 0 {
         let generation = pool.generation.as_ref().map(|name| format!(" of generation {name}")).unwrap_or_default();

@@ -112,6 +112,14 @@ pub fn plan(size: usize) -> Plan {
                 launches: size as u32,
                 mends: Vec::new(),
                 removes: (0..size).map(node_name).collect(),
+                groups: vec![
+                    GroupPlan {
+                        changes: vec!["suspends its process AZRebalance".into(), "sets the tags Name".into()],
+                        ..group(GroupAction::Adopt, Some("workers"), "eu-west-1b")
+                    },
+                    group(GroupAction::Create, None, "eu-west-1a"),
+                    group(GroupAction::Delete, Some("legacy"), "eu-west-1a"),
+                ],
                 erases: Vec::new(),
                 notes: vec!["A newer AMI is available. Pass --update-images to use it.".into()],
             },
@@ -200,6 +208,11 @@ pub fn check(size: usize) -> Check {
     Check { together: false, nodes: (0..size).map(node).collect(), assumptions }
 }
 
+fn group(action: GroupAction, name: Option<&str>, zone: &str) -> GroupPlan {
+    let (name, generation) = (name.map(str::to_owned), Some("8c1f42d7-1".to_owned()));
+    GroupPlan { action, name, generation, zones: vec![zone.into()], changes: Vec::new() }
+}
+
 /// A plan with `text` in every string, and `copies` of everything that comes in lists.
 pub fn plan_of(text: &str, copies: usize) -> Plan {
     let texts = || (0..copies).map(|index| format!("{index}{text}"));
@@ -212,6 +225,9 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
         launches: 1,
         mends: texts().collect(),
         removes: texts().collect(),
+        groups: texts()
+            .map(|name| GroupPlan { changes: vec![text.into()], ..group(GroupAction::Adopt, Some(&name), text) })
+            .collect(),
         erases: texts().collect(),
         notes: texts().collect(),
     };
