@@ -21,6 +21,7 @@ mod aws;
 pub mod capi;
 mod form;
 mod k8s;
+pub mod kubelets;
 mod observer;
 mod poller;
 mod process;

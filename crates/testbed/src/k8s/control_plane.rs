@@ -1,6 +1,7 @@
 //! Starts etcd, the API server, the controller manager and the scheduler.
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -27,6 +28,41 @@ const CLIENT_FLAGS: [&str; 5] = [
     "--kube-api-qps=500",
     "--kube-api-burst=1000",
 ];
+
+/// What runs the pods.
+#[derive(Clone, Copy)]
+enum Nodes {
+    StandIn,
+    /// They reach the API server at this address.
+    Real(Ipv4Addr),
+}
+
+impl Nodes {
+    fn server_address(self) -> Ipv4Addr {
+        match self {
+            Nodes::StandIn => Ipv4Addr::LOCALHOST,
+            Nodes::Real(address) => address,
+        }
+    }
+
+    fn apiserver_flags(self) -> &'static [&'static str] {
+        match self {
+            Nodes::StandIn => {
+                &["--disable-admission-plugins=TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection"]
+            }
+            Nodes::Real(_) => &[],
+        }
+    }
+
+    fn controller_flags(self) -> &'static [&'static str] {
+        match self {
+            // The long grace periods spare the nodes their heartbeats.
+            Nodes::StandIn => &[CONTROLLERS, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"],
+            // It would make the drivers' default folder on the machine.
+            Nodes::Real(_) => &["--root-ca-file=certs/apiserver.crt", "--flex-volume-plugin-dir=drivers"],
+        }
+    }
+}
 
 /// A real control plane with no nodes. Dropping it ends its processes.
 pub struct ControlPlane {
@@ -57,9 +93,10 @@ impl SpareServer {
     /// Kills it, and returns once a new one is ready on the same port.
     pub fn restart(&mut self) {
         self.server = None;
-        let started = start_apiserver(&self.dir, &self.etcd_url, self.port).and_then(|(mut server, _)| {
-            server.wait_for("become ready", || self.admin.send("GET", "/readyz", &Value::Null).ok()).map(|_| server)
-        });
+        let started =
+            start_apiserver(&self.dir, &self.etcd_url, self.port, Nodes::StandIn).and_then(|(mut server, _)| {
+                server.wait_for("become ready", || self.admin.send("GET", "/readyz", &Value::Null).ok()).map(|_| server)
+            });
         self.server = Some(started.unwrap_or_else(|error| panic!("{}", error.message)));
     }
 }
@@ -70,10 +107,19 @@ impl ControlPlane {
 
     /// Starts the servers, and returns once controllers and scheduler are at work.
     pub fn start() -> Self {
+        Self::start_for(Nodes::StandIn)
+    }
+
+    /// The same at this address, with every default controller and admission plugin.
+    pub(crate) fn start_for_real_nodes(address: Ipv4Addr) -> Self {
+        Self::start_for(Nodes::Real(address))
+    }
+
+    fn start_for(nodes: Nodes) -> Self {
         let mut attempt = 1;
         loop {
             let dir = Scratch::new();
-            match launch(dir.path()) {
+            match launch(dir.path(), nodes) {
                 Ok(Launched { servers, url, etcd_url, admin, user }) => {
                     return Self { servers, dir, url, etcd_url, admin, user };
                 }
@@ -217,12 +263,12 @@ struct Launched {
     user: Api,
 }
 
-fn launch(dir: &Path) -> Result<Launched, StartError> {
+fn launch(dir: &Path, nodes: Nodes) -> Result<Launched, StartError> {
     let (etcd, etcd_url) = start_etcd(dir)?;
     let [admin_token, user_token] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
     let tokens = format!("{admin_token},{ADMIN},1,system:masters\n{user_token},{},2\n", ControlPlane::USER);
     fs::write(dir.join("tokens.csv"), tokens).expect("write the tokens");
-    let (mut apiserver, url) = start_apiserver(dir, &etcd_url, free_port())?;
+    let (mut apiserver, url) = start_apiserver(dir, &etcd_url, free_port(), nodes)?;
 
     let authority = fs::read(dir.join("certs/apiserver.crt")).expect("read the certificate");
     let client = |user: &str, token: &str| {
@@ -234,9 +280,7 @@ fn launch(dir: &Path) -> Result<Launched, StartError> {
     let exists = |path: &str| admin.send("GET", path, &Value::Null).ok();
     apiserver.wait_for("become ready", || exists("/readyz"))?;
 
-    // The long grace periods spare the nodes their heartbeats.
-    let flags = [CONTROLLERS, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"];
-    let flags = [&flags[..], &CLIENT_FLAGS].concat();
+    let flags = [nodes.controller_flags(), &CLIENT_FLAGS].concat();
     let mut controllers = Server::spawn("k8s/bin/kube-controller-manager", dir, &flags, &[]);
     let mut scheduler = Server::spawn("k8s/bin/kube-scheduler", dir, &CLIENT_FLAGS, &[]);
     controllers.wait_for("make a service account", || exists(&Kind::SERVICE_ACCOUNT.path("default")))?;
@@ -268,13 +312,14 @@ fn start_etcd(dir: &Path) -> Result<(Server, String), StartError> {
     Ok((etcd, client))
 }
 
-fn start_apiserver(dir: &Path, etcd_url: &str, port: u16) -> Result<(Server, String), StartError> {
-    let url = format!("https://127.0.0.1:{port}");
+fn start_apiserver(dir: &Path, etcd_url: &str, port: u16, nodes: Nodes) -> Result<(Server, String), StartError> {
+    let address = nodes.server_address();
+    let url = format!("https://{address}:{port}");
     let flags = [
         &format!("--etcd-servers={etcd_url}"),
         &format!("--secure-port={port}"),
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
+        &format!("--bind-address={address}"),
+        &format!("--advertise-address={address}"),
         "--endpoint-reconciler-type=none",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--cert-dir=certs",
@@ -285,13 +330,13 @@ fn start_apiserver(dir: &Path, etcd_url: &str, port: u16) -> Result<(Server, Str
         "--service-account-key-file=certs/apiserver.key",
         "--service-account-signing-key-file=certs/apiserver.key",
         &format!("--service-account-issuer={url}"),
-        "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection",
-        // A webhook's Service then resolves to pod addresses. Pods have none, so nothing is dialled.
+        // A webhook's Service then resolves to pod addresses. A stand-in's pods have none, so nothing is dialled.
         "--enable-aggregator-routing=true",
         "--enable-priority-and-fairness=false",
         "--delete-collection-workers=4",
         "--allow-privileged=true",
     ];
+    let flags = [&flags, nodes.apiserver_flags()].concat();
     let mut apiserver = Server::spawn("k8s/bin/kube-apiserver", dir, &flags, &[]);
     apiserver.wait_for_log("Serving securely on")?;
     Ok((apiserver, url))
