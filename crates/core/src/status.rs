@@ -1,14 +1,18 @@
 //! Where a Fleet stands, read from its record and its nodes alone.
 
+use crate::accept::Acceptances;
 use crate::cloud::Inventory;
-use crate::fleet::{Fleet, MachineSpec};
+use crate::decide::{awaits_moved_pods, overdue_pods};
+use crate::fleet::{DrainPolicy, Fleet, MachineSpec};
 use crate::intent::taker_of;
 use crate::model::{Actor, Stage};
 use crate::names;
-use crate::record::{Canary, PoolRecord, Record};
+use crate::plan::lagging_kubelet;
+use crate::record::{Canary, Failure, PoolRecord, Record};
 use crate::report::{PoolState, PoolStatus, ServerStatus, Status};
 use crate::state::ClusterState;
 use crate::supply::Server;
+use crate::time::Time;
 
 /// The status of the Fleet with this name. Its file, if there is one, adds pools that have yet to be applied.
 pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Option<String>) -> Status {
@@ -16,6 +20,8 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
     let listed = file.map_or(&[][..], |fleet| &fleet.pools);
     let mut pools: Vec<&String> = listed.iter().map(|pool| &pool.name).collect();
     pools.extend(record.pools.keys().filter(|name| listed.iter().all(|pool| pool.name != **name)));
+    let unborn = Vec::from_iter(record.blocked.keys().filter(|name| !pools.contains(name)));
+    pools.extend(unborn);
     let actor = Actor::Fleet(name.into());
     let rolling = record.pools.iter().find(|(_, entry)| entry.rollout.is_some()).map(|(name, _)| name.as_str());
 
@@ -37,6 +43,7 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
             previous_generation: entry.and_then(|entry| entry.previous.as_ref()).map(|it| it.name.clone()),
             ..PoolStatus::default()
         };
+        let mut lagging = None;
         for (_, node) in state.nodes() {
             let stage = node.stage_for(&actor);
             let belongs_to = match (node.label(names::FLEET) == Some(name), file) {
@@ -49,6 +56,12 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
                 let is_current =
                     status.generation.is_some() && node.label(names::GENERATION) == status.generation.as_deref();
                 *(if is_current { &mut status.current } else { &mut status.old }) += 1;
+                if let Some(version) = written.filter(|_| is_current).and_then(|pool| lagging_kubelet(pool, node)) {
+                    lagging.get_or_insert(format!(
+                        "{} runs kubelet {version}, which is older than the file says.",
+                        node.name
+                    ));
+                }
                 status.ready += u32::from(node.is_ready());
                 status
                     .draining
@@ -56,10 +69,13 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
             }
         }
         status.draining.sort();
-        status.notes.extend(entry.into_iter().flat_map(|entry| &entry.failed).map(|failure| match &failure.cause {
-            Some(cause) => format!("Generation {} failed its canary. {cause}", failure.generation),
+        let failures = entry.into_iter().flat_map(|entry| entry.failed.iter().map(move |failure| (entry, failure)));
+        status.notes.extend(failures.map(|(entry, failure)| match &failure.cause {
+            Some(cause) => format!("Generation {} {}. {cause}", failure.generation, how_it_failed(entry, failure)),
             None => format!("Generation {} was rolled back.", failure.generation),
         }));
+        let unattended = record.blocked.get(pool).map(|why| format!("The operator cannot go on. {why}"));
+        unattended.into_iter().chain(lagging).for_each(|why| block(&mut status, why));
         if writer.is_none() && matches!(status.state, PoolState::Canary | PoolState::Rolling | PoolState::RollingBack) {
             status.notes.push("No run is working on it. `remuda apply` goes on from here.".to_owned());
         }
@@ -67,6 +83,29 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
     };
     let pools = pools.into_iter().map(describe).collect();
     Status { fleet: name.to_owned(), paused: record.paused, pools, writer, servers: Vec::new() }
+}
+
+fn block(pool: &mut PoolStatus, why: String) {
+    if !matches!(pool.state, PoolState::Failed | PoolState::Paused) {
+        pool.state = PoolState::Blocked;
+    }
+    pool.notes.push(why);
+}
+
+/// Adds the moved pods that do not run yet. No pool is settled before they do, and one that is overdue blocks them all.
+pub fn add_moved_pods(status: &mut Status, file: Option<&Fleet>, state: &ClusterState, now: Time) {
+    let pools = file.into_iter().flat_map(|fleet| &fleet.pools);
+    let accept = Acceptances(pools.flat_map(|pool| pool.rollout.drain.accept.0.clone()).collect());
+    let overdue = overdue_pods(state, &DrainPolicy { accept, ..DrainPolicy::default() }, now);
+    let is_awaited = state.records.get(&status.fleet).is_some_and(|record| awaits_moved_pods(state, &record.moved));
+    let is_busy = |pool: &PoolStatus| !matches!(pool.state, PoolState::Settled | PoolState::Absent);
+    let any_busy = status.pools.iter().any(is_busy);
+    for pool in status.pools.iter_mut().filter(|pool| pool.state != PoolState::Absent && (!any_busy || is_busy(pool))) {
+        if is_awaited && pool.state == PoolState::Settled {
+            pool.state = PoolState::Rolling;
+        }
+        overdue.iter().for_each(|blocker| block(pool, blocker.message.clone()));
+    }
 }
 
 /// Adds the servers that the Fleet's pools have, or that these specs admit.
@@ -94,6 +133,13 @@ pub fn add_health(status: &mut Status, inventory: &Inventory) {
         pool.health.extend(issues.into_iter().map(|issue| format!("Group {}: {issue}", group.id)));
         pool.notes.extend(group.busy.iter().map(|doing| format!("Group {} is {doing}.", group.id)));
     }
+}
+
+/// To follow a generation's name.
+pub(crate) fn how_it_failed(entry: &PoolRecord, failure: &Failure) -> &'static str {
+    let is_target = entry.current.as_ref().is_some_and(|it| it.name == failure.generation);
+    let was_past_it = is_target && entry.rollout.as_ref().is_some_and(|it| it.canary == Canary::Passed);
+    if was_past_it { "failed after its canary" } else { "failed its canary" }
 }
 
 fn state_of(entry: &PoolRecord, paused: bool) -> PoolState {

@@ -1,7 +1,6 @@
-//! The one setting that would shorten a task most.
+//! The one setting that would shorten a task most. It is never a safeguard: the canary, its soak, or a wait for traffic.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use remuda_core::amount::Amount;
 use remuda_core::decide::{DrainRequest, Task};
@@ -10,7 +9,6 @@ use remuda_core::intent::Intent;
 use remuda_core::model::{Budget, BudgetLimit};
 use remuda_core::report::Advice;
 use remuda_core::state::{BudgetId, ClusterState};
-use remuda_core::time::spell;
 
 use crate::bound::{Bottleneck, Limiter, Work};
 
@@ -72,7 +70,7 @@ impl Tweak {
     }
 }
 
-/// Each setting doubled or halved. Of two that save the same the earlier is advised, so the safer come first.
+/// Each setting doubled. Of two that save the same the earlier is advised, so the safer come first.
 fn of_fleet(intent: &Intent, work: &Work) -> Vec<Tweak> {
     let mut tweaks = Vec::new();
     let pools = work.busiest_pools(intent);
@@ -111,10 +109,6 @@ fn faster(rollout: &Rollout, size: u32) -> Vec<(&'static str, String, String, Ro
         let max_surge = doubled(now.max_surge, surge, size);
         all.push(("maxSurge", now.max_surge.to_string(), max_surge.to_string(), Rollout { max_surge, ..now.clone() }));
     }
-    if now.canary && !now.soak.is_zero() {
-        let soak = half(now.soak);
-        all.push(("soak", spell(now.soak), spell(soak), Rollout { soak, ..now.clone() }));
-    }
     for ([field, _], from, to, drain) in faster_drains(&now.drain) {
         all.push((field, from, to, Rollout { drain, ..now.clone() }));
     }
@@ -126,19 +120,12 @@ fn faster(rollout: &Rollout, size: u32) -> Vec<(&'static str, String, String, Ro
         let changed = Rollout { max_unavailable, ..now.clone() };
         all.push(("maxUnavailable", now.max_unavailable.to_string(), max_unavailable.to_string(), changed));
     }
-    if now.canary {
-        all.push(("canary", "true".to_owned(), "false".to_owned(), Rollout { canary: false, ..now }));
-    }
     all
 }
 
 /// The same for how pods leave, with each field's name in a Fleet and as a flag.
 fn faster_drains(now: &DrainPolicy) -> Vec<([&'static str; 2], String, String, DrainPolicy)> {
-    let (mut all, wait, pace) = (Vec::new(), now.load_balancer_wait, now.unbudgeted_max_unavailable);
-    if !wait.is_zero() {
-        let policy = DrainPolicy { load_balancer_wait: half(wait), ..now.clone() };
-        all.push((["loadBalancerWait", "--load-balancer-wait"], spell(wait), spell(half(wait)), policy));
-    }
+    let (mut all, pace) = (Vec::new(), now.unbudgeted_max_unavailable);
     let quicker = match pace {
         Amount::Count(pods) => Amount::Count(pods.max(1).saturating_mul(2)),
         Amount::Percent(percent) => Amount::Percent(percent.saturating_mul(2).clamp(25, 50).max(percent)),
@@ -149,10 +136,6 @@ fn faster_drains(now: &DrainPolicy) -> Vec<([&'static str; 2], String, String, D
         all.push((names, pace.to_string(), quicker.to_string(), policy));
     }
     all
-}
-
-fn half(span: Duration) -> Duration {
-    Duration::from_secs(span.as_secs() / 2)
 }
 
 /// Twice an amount that comes to `nodes`, in the same form where that is more, and no more than the pool.

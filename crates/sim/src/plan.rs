@@ -1,13 +1,14 @@
 //! A plan: a Fleet's changes, with their rehearsal.
 
 use remuda_core::decide::Task;
-use remuda_core::explain::warnings;
+use remuda_core::explain::{static_pods, warnings};
 use remuda_core::pool::survey;
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::report::Plan;
 use remuda_engine::{Cluster, Prepared};
 
 use crate::cluster::Simulation;
+use crate::patience::end_waits;
 use crate::rehearse::{Advise, rehearse_with};
 
 /// Rehearses what was prepared. The simulation is left as the rollout leaves it.
@@ -22,16 +23,27 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     plan.pools.clone_from(&prepared.pools);
 
     let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
+    let (mut leaving, mut foreseen) = (Vec::new(), Vec::new());
     for pool in survey(intent, record, (state, inventory), (now, now)).0 {
-        let nodes: Vec<_> = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
-        plan.warnings.extend(warnings(state, &nodes, &pool.goal.pool.rollout.drain));
+        let nodes: Vec<_> = pool.leaving().filter(|it| it.is_alive()).filter_map(|it| Some(it.node?.0)).collect();
+        let policy = &pool.goal.pool.rollout.drain;
+        plan.warnings.extend(warnings(state, &nodes, policy));
+        plan.warnings.extend(static_pods(state, &nodes));
+        leaving.push(nodes);
+    }
+    let mut rehearsed = intent.clone();
+    for (nodes, goal) in leaving.iter().zip(&mut rehearsed.goals) {
+        let (blockers, warnings) = end_waits(simulation, nodes, &mut goal.pool.rollout.drain);
+        foreseen.extend(blockers);
+        plan.warnings.extend(warnings);
     }
     plan.warnings.extend(prepared.prerequisites.iter().filter_map(Prerequisite::warning));
     if plan.has_changes() {
         plan.assumptions.clone_from(&simulation.assumptions);
     }
     simulation.begin(intent, record);
-    plan.rehearsal = rehearse_with(simulation, &Task::Apply(intent.clone()), advise);
+    plan.rehearsal = rehearse_with(simulation, &Task::Apply(rehearsed), advise);
+    plan.rehearsal.blockers.extend(foreseen);
     plan.rehearsal.blockers.splice(..0, prepared.prerequisites.iter().filter_map(Prerequisite::blocker));
     plan.rehearsal.extra_cost = crate::cost::extra_cost(intent, &plan.rehearsal);
     plan.rehearsal.completes = plan.rehearsal.blockers.is_empty();

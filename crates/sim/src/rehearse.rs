@@ -97,7 +97,7 @@ fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) 
 
 /// What is known before the first step.
 struct Outlook {
-    /// The pods to move whose placement cannot be predicted.
+    /// The blockers that a simulated run may not meet: what it cannot predict, and what lies behind an earlier one.
     unknown: Vec<Blocker>,
     /// How many nodes a Fleet's pools end up with.
     final_size: Option<u32>,
@@ -108,7 +108,9 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
     let timing = &simulation.cluster.timing().clone();
     let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
     let unknown = |nodes: Vec<NodeId>, policy| {
-        let is_unsimulated = |it: &Blocker| matches!(it.reason, BlockReason::Unknown | BlockReason::PodReturns);
+        let is_unsimulated = |it: &Blocker| {
+            matches!(it.reason, BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted)
+        };
         standing_blockers(state, &nodes, policy).into_iter().filter(is_unsimulated)
     };
     match task {
@@ -127,10 +129,8 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
             }
             let (pools, _) = survey(intent, record, (state, &inventory), (now, now));
             let blockers = pools.iter().flat_map(|pool| {
-                unknown(
-                    pool.leaving().filter_map(|member| Some(member.node?.0)).collect(),
-                    &pool.goal.pool.rollout.drain,
-                )
+                let nodes = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
+                unknown(nodes, &pool.goal.pool.rollout.drain).chain(pool.losses(state))
             });
             let final_size = Some(pools.iter().map(|pool| pool.launch().map_or(0, |_| pool.size)).sum());
             // Each reads every pod that moves.

@@ -107,7 +107,8 @@ pub(super) const POOL_ONLY: &[Field] = &[
         "adopts",
         Text(&GROUP),
         "An existing group of the pool's backend. If its machines are what the pool describes, it becomes the \
-         pool's own and no node is replaced. Otherwise `replaces`, which it needs, takes the nodes over.",
+         pool's own and no node is replaced. Otherwise `replaces` takes the nodes over, and without that the plan \
+         is blocked.",
     ),
 ];
 

@@ -11,14 +11,19 @@ mod trial;
 
 use rustc_hash::FxHashMap;
 
-use crate::explain::{Warner, doubt, forbidden, held_pods, leavers};
+use crate::decide::overdue_pods;
+use crate::explain::{Warner, doubt, forbidden, held_pods, leavers, leftovers};
 use crate::finding::{BlockReason, Blocker, Warning};
 use crate::fleet::DrainPolicy;
 use crate::report::{Check, NodeVerdict};
 use crate::schedule::{Placer, assumptions, unlisted_volume};
 use crate::state::{ClusterState, NodeId, PodEntry};
+use crate::time::Time;
 use scene::{Drain, Scene};
 use trial::Trial;
+
+/// How many leftovers on nodes that are not checked are named.
+const MOST_LEFTOVERS: usize = 5;
 
 /// Judges each node alone, or all as one drain.
 pub fn check(state: &ClusterState, nodes: &[NodeId], together: bool, policy: &DrainPolicy) -> Check {
@@ -30,6 +35,28 @@ pub fn check(state: &ClusterState, nodes: &[NodeId], together: bool, policy: &Dr
     let drains = nodes.chunks(if together { nodes.len().max(1) } else { 1 });
     let nodes = drains.flat_map(|nodes| judge(&scene, &mut placer, nodes, warner.about(nodes))).collect();
     Check { together, nodes, assumptions: assumptions(state) }
+}
+
+/// Adds what earlier runs have left: their marks, and the moved pods that stop every drain.
+pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPolicy, now: Time) {
+    let overdue = overdue_pods(state, policy, now);
+    for verdict in &mut report.nodes {
+        // The drain of the node that a pod is stuck on moves that pod first.
+        let elsewhere = overdue.iter().filter(|it| it.node.as_ref() != Some(&verdict.name));
+        verdict.blockers.extend(elsewhere.cloned());
+        verdict.drainable = verdict.blockers.is_empty();
+    }
+    let places = FxHashMap::from_iter(report.nodes.iter().enumerate().map(|(place, it)| (it.name.clone(), place)));
+    let mut unchecked = Vec::new();
+    for warning in leftovers(state) {
+        match warning.node.as_ref().and_then(|name| places.get(name)) {
+            Some(place) => report.nodes[*place].warnings.push(warning),
+            None => unchecked.push(warning.message),
+        }
+    }
+    let more = unchecked.len().saturating_sub(MOST_LEFTOVERS);
+    report.assumptions.extend(unchecked.into_iter().take(MOST_LEFTOVERS));
+    report.assumptions.extend((more > 0).then(|| format!("`remuda check` with no node lists {more} more like that.")));
 }
 
 fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warnings: Vec<Warning>) -> Vec<NodeVerdict> {

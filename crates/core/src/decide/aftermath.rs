@@ -1,8 +1,13 @@
 //! What must still happen after pods have left a node.
 
+use std::time::Duration;
+
+use super::moves::is_replaced;
 use super::{Decision, Observed, Wait};
+use crate::explain::must_leave;
+use crate::fleet::DrainPolicy;
 use crate::model::{Actor, Attachment, Node, Readiness, Stage};
-use crate::state::{ClusterState, NodeId, PodEntry, WorkloadId};
+use crate::state::{ClusterState, NodeId, PodEntry, WorkloadEntry};
 
 /// Whether volumes are attached to a node that no pod staying on it uses.
 pub(super) fn has_stray_volumes(state: &ClusterState, id: NodeId, node: &Node) -> bool {
@@ -34,8 +39,14 @@ pub fn stray_volumes<'a>(
     )
 }
 
-/// Returns each surged Deployment to one replica once its first pod has left.
-pub(super) fn restore_lone_replicas(state: &ClusterState, actor: &Actor, out: &mut Decision) -> bool {
+/// Returns each surged Deployment to one replica once its first pod has left the nodes that this run empties.
+/// Returns whether any is still surged.
+pub(super) fn restore_lone_replicas(
+    state: &ClusterState,
+    actor: &Actor,
+    is_ours: impl Fn(NodeId) -> bool,
+    out: &mut Decision,
+) -> bool {
     let mut any_left = false;
     for (_, workload) in state.surged_workloads() {
         if workload.object.as_ref().is_none_or(|it| it.surged_by.as_ref() != Some(actor)) {
@@ -43,7 +54,7 @@ pub(super) fn restore_lone_replicas(state: &ClusterState, actor: &Actor, out: &m
         }
         any_left = true;
         let on_its_way = |entry: &PodEntry| {
-            let stage = entry.node.and_then(|id| state.node(id)?.stage_for(actor));
+            let stage = entry.node.filter(|id| is_ours(*id)).and_then(|id| state.node(id)?.stage_for(actor));
             entry.pod.is_active() && matches!(stage, Some(Stage::Draining | Stage::Clearing))
         };
         let still_needed = workload.classes.iter().flat_map(|class| state.pods_of(*class)).any(on_its_way);
@@ -57,12 +68,31 @@ pub(super) fn restore_lone_replicas(state: &ClusterState, actor: &Actor, out: &m
 
 /// Waits for the workloads that lost pods to have as many ready as before.
 pub(super) fn await_replacements(observed: Observed<'_>, out: &mut Decision) {
-    let is_short = |(id, before): &(&WorkloadId, &u32)| {
-        let workload = observed.state.workload(**id);
-        let deleted = workload.object.is_none() && workload.active + workload.terminating == 0;
-        !deleted && workload.healthy < workload.scale().min(**before)
+    let moves = &observed.memory.moves;
+    let wait = |workload| match moves.overdue().contains(&workload) {
+        true => Wait::Overdue { workload },
+        false => Wait::Replacement { workload },
     };
-    let mut short: Vec<WorkloadId> = observed.memory.moved.iter().filter(is_short).map(|(id, _)| *id).collect();
-    short.sort();
-    out.waits.extend(short.into_iter().map(|workload| Wait::Replacement { workload }));
+    out.waits.extend(moves.short().into_iter().map(wait));
+}
+
+/// Waits for what a drain, which looks for no room first, may have left: pods with no node, and pods that were given
+/// up on, whose controllers replace them only once they are gone.
+pub(super) fn await_stranded(observed: Observed<'_>, nodes: &[NodeId], policy: &DrainPolicy, out: &mut Decision) {
+    let Observed { state, memory, .. } = observed;
+    // Creation times are cut to the second.
+    let is_new = |entry: &&PodEntry| entry.pod.created.is_some_and(|at| at + Duration::from_secs(1) > memory.started);
+    let unplaced = state.pending_pods().filter(is_new).filter_map(|entry| state.class(entry.class).workload);
+    let untracked = unplaced.filter(|id| memory.moves.has_touched(*id) && !memory.moves.is_short(*id));
+    out.waits.extend(untracked.map(|workload| Wait::Replacement { workload }));
+
+    let left = nodes.iter().flat_map(|id| state.pods_on(*id)).filter(|it| must_leave(state, it, policy));
+    for entry in left.filter(|it| !it.pod.is_finished() && is_replaced(state, it)) {
+        let holds_its_name = |it: &WorkloadEntry| {
+            it.replaces_in_turn() && !memory.moves.patience.waives(&it.key.namespace, &it.key.name)
+        };
+        if state.workload_of(entry.class).is_some_and(holds_its_name) {
+            out.waits.push(Wait::Terminating { pod: entry.id });
+        }
+    }
 }

@@ -1,24 +1,16 @@
-//! A new generation proves itself on one node before more follow.
+//! A new generation proves itself on one node before more follow: in rounds, one for each thing that pods need of it.
 
-use std::cmp::Reverse;
-
+use super::cause::{culprit, short_blocker};
 use super::fleet::PoolTick;
-use super::forecast::downtime;
-use super::{Wait, grow};
+use super::{Wait, grow, needs, probes};
 use crate::event::Event;
-use crate::eviction::{Verdict, verdict};
-use crate::explain::{is_forbidden, must_leave};
-use crate::model::{OwnerKind, Phase, Pod, Stage};
+use crate::model::{Phase, Pod, Stage};
+use crate::plan::wrong_kubelet;
 use crate::pool::Member;
 use crate::record::{Canary, Failure, Probe};
-use crate::state::{ClusterState, PodEntry, WorkloadId};
+use crate::state::{ClusterState, WorkloadId};
 use crate::steer::roll_back_pool;
 use crate::time::spell;
-
-/// How many pods are risked on a new generation.
-const MOST_PROBES: usize = 3;
-/// How many old nodes are searched for good probes, once some have been found.
-const NODES_SEARCHED: usize = 20;
 
 /// What the canary lets the rest of the rollout do.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,11 +27,18 @@ pub(super) enum Trial<'a> {
 pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
     let (pool, now) = (tick.pool, tick.observed.now);
     let rollout = &pool.goal.pool.rollout;
-    let (Some(progress), Some(entry), Some(_)) = (pool.progress(), pool.entry, pool.launch()) else {
+    let (Some(progress), Some(entry), Some(launch)) = (pool.progress(), pool.entry, pool.launch()) else {
         return Trial::Passed;
     };
+    if let Some(cause) = late_failure(tick) {
+        return fail(tick, cause);
+    }
+    let mut new_nodes = pool.staying().filter(|member| member.is_new).filter_map(|member| member.node);
+    if let Some(cause) = new_nodes.find_map(|(_, node)| wrong_kubelet(pool.goal, launch, node)) {
+        return fail(tick, cause);
+    }
     if entry.is_proven() || pool.size == 0 || progress.canary == Canary::Passed {
-        return Trial::Passed;
+        return passed(tick);
     }
     if !rollout.canary {
         tick.write_progress(|progress| progress.canary = Canary::Passed);
@@ -56,11 +55,14 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
         (Canary::Starting, Some(canary)) => {
             // Probes are chosen once the old nodes are cordoned, so that they land on the new one.
             let is_open = |it: &&Member<'_>| it.is_alive() && it.node.is_some() && it.stage.is_none();
-            if pool.leaving().any(|it| canary.stage != Some(Stage::Serving) || is_open(&it)) {
+            let is_halted = !tick.observed.memory.moves.overdue().is_empty();
+            if pool.leaving().any(|it| is_halted || canary.stage != Some(Stage::Serving) || is_open(&it)) {
                 return Trial::Waiting;
             }
-            let probes =
-                Some(casualties(tick)).filter(|it| !it.is_empty()).unwrap_or_else(|| choose_probes(tick, canary));
+            let mut probes = probes::casualties(tick);
+            if probes.is_empty() {
+                probes = probes::first_round(tick, canary);
+            }
             advance(tick, Canary::Probing { since: now, probes })
         }
         (Canary::Probing { .. }, None) if pool.staying().all(|member| member.joining) => {
@@ -77,8 +79,9 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
             if pods.any(|it| it.pod.is_active() && it.node.is_some_and(is_leaving)) {
                 return Trial::Probing(probes);
             }
-            let Some(workload) = probes.iter().find_map(|probe| unrecovered(state, probe)) else {
-                return advance(tick, Canary::Soaking { since: now, probes: probes.clone() });
+            let is_short = |id| tick.observed.memory.moves.is_short(id);
+            let Some(workload) = probes.iter().find_map(|probe| unrecovered(state, probe, is_short)) else {
+                return next_round(tick, probes);
             };
             let wait = Wait::Replacement { workload };
             if tick.observed.memory.last_progress.max(*since) + rollout.drain.stall_timeout <= now {
@@ -96,7 +99,8 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
             };
             let mut unready =
                 canary.node.into_iter().flat_map(|(id, _)| state.pods_on(id)).filter(|it| has_failed(&it.pod));
-            let relapsed: Vec<_> = probes.iter().filter_map(|probe| unrecovered(state, probe)).map(Some).collect();
+            let relapsed: Vec<_> =
+                probes.iter().filter_map(|probe| unrecovered(state, probe, |_| false)).map(Some).collect();
             if let Some(entry) = unready.find(|entry| relapsed.contains(&state.class(entry.class).workload)) {
                 return fail(tick, format!("Pod {} stopped being ready during the soak.", entry.pod.full_name()));
             }
@@ -124,7 +128,10 @@ fn fail<'a>(tick: &mut PoolTick<'a, '_>, cause: String) -> Trial<'a> {
     let generation = tick.pool.launch().map(|launch| launch.generation.name.clone()).unwrap_or_default();
     tick.out.failed.push(pool.clone());
     let event = Event::CanaryFailed { pool: pool.clone(), cause: cause.clone() };
-    tick.write(Some(event), |entry| entry.fail(Failure { generation, at, cause: Some(cause) }));
+    tick.write(Some(event), |entry| {
+        entry.proven.retain(|name| *name != generation);
+        entry.fail(Failure { generation, at, cause: Some(cause) });
+    });
     if tick.pool.goal.pool.rollout.auto_rollback {
         let mut returned_to = None;
         tick.write(None, |entry| returned_to = roll_back_pool(&pool, entry, at).ok().map(|()| entry.current.clone()));
@@ -134,78 +141,52 @@ fn fail<'a>(tick: &mut PoolTick<'a, '_>, cause: String) -> Trial<'a> {
     Trial::Changed
 }
 
-/// The probe's workload, if it has fewer ready pods than before the probe moved.
-fn unrecovered(state: &ClusterState, probe: &Probe) -> Option<WorkloadId> {
+/// The probe's workload, if it has fewer ready pods than before the probe moved, or `is_short` says so.
+fn unrecovered(state: &ClusterState, probe: &Probe, is_short: impl Fn(WorkloadId) -> bool) -> Option<WorkloadId> {
     let mut named =
         state.workloads().filter(|(_, it)| it.key.name == probe.workload && it.key.namespace == probe.namespace);
-    named.find(|(_, it)| !it.classes.is_empty() && it.healthy < probe.healthy.min(it.scale())).map(|(id, _)| id)
+    let lacks = |id, healthy| healthy < state.ready_owed(id, probe.healthy) || is_short(id);
+    named.find(|(id, it)| !it.classes.is_empty() && lacks(*id, it.healthy)).map(|(id, _)| id)
 }
 
-/// The pods that an earlier canary left unready. They hold their budgets, so no sibling could go in their place.
-fn casualties(tick: &mut PoolTick<'_, '_>) -> Vec<Probe> {
-    let (state, pool) = (tick.observed.state, tick.pool);
-    let policy = &pool.goal.pool.rollout.drain;
-    let failed = pool.leaving().filter_map(|member| member.node).filter(|(_, node)| state.has_failed_canary(node));
-    let unready = failed.flat_map(|(id, _)| state.pods_on(id)).filter(|it| it.pod.is_active() && !it.pod.ready);
-    let can_go = |it: &&PodEntry| {
-        must_leave(state, it, policy) && !is_forbidden(it, policy) && verdict(state, it, |_| 0).allows()
+/// Starts the round for the next need that a pod can try now. With none, the soak begins.
+fn next_round<'a>(tick: &mut PoolTick<'a, '_>, earlier: &[Probe]) -> Trial<'a> {
+    let since = tick.observed.now;
+    let untried = needs::untried(tick.observed.state, tick.pool);
+    let mut probes = earlier.to_vec();
+    if let Some(probe) = untried.iter().find_map(|need| probes::for_need(tick, need)) {
+        probes.push(probe);
+        return advance(tick, Canary::Probing { since, probes });
+    }
+    tick.write_progress(|progress| progress.untried = untried);
+    advance(tick, Canary::Soaking { since, probes })
+}
+
+/// After the canary, strikes off the needs that it could not try once a pod has met them.
+fn passed<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
+    if let Some(stored) = tick.pool.progress().map(|it| &it.untried).filter(|it| !it.is_empty()) {
+        let proven = needs::needs_on(tick.observed.state, tick.pool.staying());
+        if stored.iter().any(|need| proven.contains(need)) {
+            tick.write_progress(|progress| progress.untried.retain(|need| !proven.contains(need)));
+        }
+    }
+    Trial::Passed
+}
+
+/// Why the generation has failed after its canary, if it has: a moved pod has stayed down on it until the deadline.
+fn late_failure(tick: &PoolTick<'_, '_>) -> Option<String> {
+    let (pool, observed) = (tick.pool, tick.observed);
+    let timeout = pool.goal.pool.rollout.drain.stall_timeout;
+    let (entry, target) = (pool.entry?, &pool.launch()?.generation.name);
+    let is_new = entry.settled.as_ref().is_none_or(|it| it.generation != *target);
+    if !is_new || observed.memory.last_progress + timeout > observed.now || !pool.leaving().any(Member::is_ready) {
+        return None;
+    }
+    let is_stuck_here = |id: &&WorkloadId| {
+        let host = culprit(observed.state, **id).filter(|it| it.pod.is_active()).and_then(|it| it.node);
+        pool.staying().any(|member| member.is_ready() && member.node.map(|(id, _)| id) == host)
     };
-    let probes = unready.filter(can_go).filter_map(|entry| {
-        let workload = state.workload_of(entry.class).filter(|it| it.key.kind != OwnerKind::Job)?;
-        tick.evictor.room.reserve(entry).ok()?;
-        let (namespace, name) = (workload.key.namespace.clone(), workload.key.name.clone());
-        Some(Probe { uid: entry.pod.uid.clone(), namespace, workload: name, healthy: workload.healthy + 1 })
-    });
-    probes.take(MOST_PROBES).collect()
-}
-
-/// A few pods of one old node: ones that will land on the canary, can go now, and are not their workload's only pod.
-fn choose_probes(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe> {
-    let (state, pool) = (tick.observed.state, tick.pool);
-    let policy = &pool.goal.pool.rollout.drain;
-    let mut old: Vec<_> = pool.leaving().filter(|member| member.is_ready()).collect();
-    old.sort_by_key(|member| Reverse((member.is_in_flight(), member.zone == canary.zone)));
-
-    let mut best: Option<(_, Vec<&PodEntry>)> = None;
-    for (searched, (member, (id, _))) in old.iter().filter_map(|it| Some((it, it.node?))).enumerate() {
-        if best.is_some() && searched >= NODES_SEARCHED {
-            break;
-        }
-        let movable = state
-            .pods_on(id)
-            .filter(|it| it.pod.is_healthy() && must_leave(state, it, policy) && !is_forbidden(it, policy));
-        let mut rated: Vec<([bool; 4], &PodEntry)> = movable
-            .filter_map(|entry| {
-                let workload = state.workload_of(entry.class).filter(|it| it.key.kind != OwnerKind::Job)?;
-                let lands = tick.evictor.room.placer().best(entry)?;
-                let whole = workload.healthy >= workload.scale();
-                let goes_now = whole && matches!(verdict(state, entry, |_| 0), Verdict::Free | Verdict::Spends(_));
-                let on_canary = canary.node.is_some_and(|(id, _)| id == lands);
-                Some(([goes_now, on_canary, workload.healthy > 1, entry.pod.claims.is_empty()], entry))
-            })
-            .collect();
-        // All else waits for the probes, so of equally good ones the quickest to start are taken.
-        rated.sort_by_key(|(merit, entry)| (Reverse(*merit), downtime(state, entry), &entry.pod.name));
-        let Some((top, _)) = rated.first().copied() else { continue };
-        let mut pods: Vec<_> = rated.into_iter().filter(|(merit, _)| *merit == top).map(|(_, entry)| entry).collect();
-        pods.dedup_by_key(|entry| state.class(entry.class).workload);
-        let count = pods.len().min(MOST_PROBES);
-        let slowest = Reverse(downtime(state, pods[count - 1]));
-        let rank = (top, member.is_in_flight(), member.zone == canary.zone, count, slowest);
-        if best.as_ref().is_none_or(|(it, _)| rank > *it) {
-            best = Some((rank, pods));
-        }
-    }
-
-    let mut probes: Vec<Probe> = Vec::new();
-    for entry in best.into_iter().flat_map(|(_, pods)| pods) {
-        let Some(workload) = state.workload_of(entry.class) else { continue };
-        let is_new =
-            probes.iter().all(|it| (&it.namespace, &it.workload) != (&workload.key.namespace, &workload.key.name));
-        if is_new && probes.len() < MOST_PROBES && tick.evictor.room.reserve(entry).is_ok() {
-            let (namespace, name) = (workload.key.namespace.clone(), workload.key.name.clone());
-            probes.push(Probe { uid: entry.pod.uid.clone(), namespace, workload: name, healthy: workload.healthy });
-        }
-    }
-    probes
+    let workload = observed.memory.moves.overdue().iter().find(is_stuck_here)?;
+    let cause = short_blocker(observed.state, *workload, &observed.memory.events);
+    Some(format!("After {}: {}", spell(timeout), cause.message))
 }

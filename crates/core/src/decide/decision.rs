@@ -5,7 +5,7 @@ use crate::event::{Event, Headway};
 use crate::finding::Blocker;
 use crate::model::{Actor, Node, NodeEdit, Stage};
 use crate::record::Record;
-use crate::state::{NodeId, WorkloadId};
+use crate::state::{NodeId, PodId, WorkloadId};
 use crate::step::ClusterStep;
 use crate::time::Time;
 
@@ -43,8 +43,10 @@ pub struct Decision {
     /// By pool, the nodes that all pods are to leave.
     pub(super) emptying: Vec<(String, Vec<NodeId>)>,
     pub(super) mandate: Option<Mandate>,
-    /// Workloads losing a pod now, and how many healthy pods each had.
-    pub(super) moved: Vec<(WorkloadId, u32)>,
+    /// The pods that are evicted now, take a Service's requests, and have no `preStop` hook.
+    pub(super) abrupt: Vec<PodId>,
+    /// Since when such a pod has waited for its turn.
+    pub(super) turn_awaited_since: Option<Time>,
     /// Pods that came back to a node being emptied.
     pub(super) returned: Vec<(NodeId, WorkloadId, String)>,
     /// Machines that are terminated now, and have no node.
@@ -59,6 +61,11 @@ impl Decision {
     /// Whether there is anything to do now.
     pub fn has_steps(&self) -> bool {
         self.record.is_some() || !self.cluster.is_empty() || !self.cloud.is_empty()
+    }
+
+    /// Whether it gives up on something, and so should first know what the cluster's events say.
+    pub fn gives_up(&self) -> bool {
+        matches!(self.end, Some(End::Blocked(_))) || !self.failed.is_empty()
     }
 
     pub(super) fn wake_at(&mut self, time: Time) {

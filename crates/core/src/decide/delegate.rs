@@ -7,7 +7,7 @@ use super::fleet::PoolTick;
 use super::{End, Wait, in_place};
 use crate::cloud::CloudStep;
 use crate::event::Event;
-use crate::explain::{comment, standing_blockers};
+use crate::explain::{comment, holds, losses, standing_blockers};
 use crate::finding::{BlockReason, Blocker};
 use crate::pool::{Origin, OwnGroup};
 
@@ -58,7 +58,14 @@ pub(super) fn hand_over(tick: &mut PoolTick<'_, '_>) {
 fn blockers_of(tick: &PoolTick<'_, '_>, own: &OwnGroup<'_>) -> Vec<Blocker> {
     let members = tick.pool.members.iter().filter(|member| member.origin == Origin::Own(own.owned));
     let nodes: Vec<_> = members.filter_map(|member| Some(member.node?.0)).collect();
-    standing_blockers(tick.observed.state, &nodes, &tick.pool.goal.pool.rollout.drain)
+    let (state, policy) = (tick.observed.state, &tick.pool.goal.pool.rollout.drain);
+    // The backend evicts whatever it finds, so a pod that remuda would wait for blocks here.
+    let mut blockers = standing_blockers(state, &nodes, policy);
+    blockers.extend(holds(state, &nodes, policy));
+    blockers.extend(losses(state, &nodes, tick.pool.launch().map(|it| &**it), &policy.accept));
+    let overdue = tick.observed.memory.moves.overdue().iter();
+    blockers.extend(overdue.map(|id| Wait::Overdue { workload: *id }.blocker(tick.observed)));
+    blockers
 }
 
 fn failed(group: &str, failure: &str) -> Blocker {

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::aftermath::{await_replacements, has_stray_volumes, restore_lone_replicas};
-use super::evict::{Evictor, Rules, Scope, seniority};
+use super::aftermath::{await_replacements, await_stranded, has_stray_volumes, restore_lone_replicas};
+use super::evict::{Evictor, Rules, Scope, goes_before_jobs, seniority};
 use super::wait::{blockers, enforce_deadlines};
-use super::{Decision, End, Observed, Wait};
+use super::{Decision, End, Observed, Wait, notes};
 use crate::event::Event;
 use crate::explain::standing_blockers;
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
-use crate::model::{Actor, Phase, Stage};
+use crate::model::{Actor, Node, Phase, Stage};
 use crate::state::{ClusterState, NodeId};
 use crate::step::ClusterStep;
 use crate::time::{Time, spell};
@@ -52,13 +52,22 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     nodes.sort_by_cached_key(|(id, node)| seniority(*id, node));
     let ids: Vec<_> = nodes.iter().map(|(id, _)| *id).collect();
 
-    // Every node is cordoned before any pod moves, so that none moves twice.
-    for (_, node) in nodes.iter().filter(|(_, node)| node.marks.is_none() || !node.unschedulable) {
-        out.enter(node, &actor, Stage::Draining, observed.now);
-    }
+    let is_halted = !observed.memory.moves.overdue().is_empty();
+    let is_open =
+        |node: &Node| node.marks.is_none() || !node.unschedulable || node.stage_for(&actor) == Some(Stage::Waiting);
+    let mut evictor = Evictor::new(observed, &actor, ids.clone());
     out.headway.nodes_left = nodes.len() as u32;
-    if !out.has_steps() {
-        let mut evictor = Evictor::new(observed, &actor, ids.clone());
+    if is_halted {
+        rescue_overdue(&nodes, &request.policy, observed, &mut evictor, &mut out);
+    } else {
+        // Every node is cordoned before any pod moves, so that none moves twice.
+        for (_, node) in nodes.iter().filter(|(_, node)| is_open(node)) {
+            out.enter(node, &actor, Stage::Draining, observed.now);
+        }
+    }
+    if !out.has_steps() && !nodes.iter().any(|(_, node)| is_open(node)) {
+        let mut pods = ids.iter().flat_map(|id| state.pods_on(*id));
+        evictor.defers_jobs = pods.any(|entry| goes_before_jobs(state, entry, &request.policy));
         let rules = Rules { policy: &request.policy, needs_room: false, in_target_groups: false };
         for (id, node) in &nodes {
             let earlier_waits = out.waits.len();
@@ -78,14 +87,16 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
         longest_chain_first(state, &mut out);
     }
     out.headway.draining = out.headway.nodes_left;
-    let surged = restore_lone_replicas(state, &actor, &mut out);
+    let surged = restore_lone_replicas(state, &actor, |id| ids.contains(&id), &mut out);
     if out.headway.nodes_left == 0 && request.awaits_replacements {
         await_replacements(observed, &mut out);
+        await_stranded(observed, &ids, &request.policy, &mut out);
     }
     if out.headway.nodes_left == 0 && out.waits.is_empty() && !out.has_steps() && !surged {
         for (_, node) in nodes.iter().filter(|(_, node)| node.stage_for(&actor).is_some()) {
             out.release(node, true);
         }
+        notes::tidy(observed, &mut out);
         out.end = Some(End::Done);
         return out;
     }
@@ -94,8 +105,12 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     if let Some(timeout) = request.timeout {
         let limit = observed.memory.started + timeout;
         if limit <= observed.now {
+            await_replacements(observed, &mut out);
             let mut all = blockers(&out.waits, observed, standing());
-            all.push(timed_out(timeout));
+            // More time helps only where nothing else is wrong.
+            let is_only_slow =
+                observed.memory.moves.short().is_empty() && all.iter().all(|it| it.reason == BlockReason::Timeout);
+            all.push(timed_out(timeout, is_only_slow));
             return Decision { end: Some(End::Blocked(all)), ..Decision::default() };
         }
         out.wake_at(limit);
@@ -103,6 +118,29 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     enforce_deadlines(&mut out, observed, request.policy.stall_timeout, standing);
     out.deadline = out.deadline.into_iter().chain(request.timeout.map(|it| observed.memory.started + it)).min();
     out
+}
+
+/// While a moved pod is overdue, no drain starts. Only that pod is evicted, if it is stuck on one of these nodes.
+fn rescue_overdue(
+    nodes: &[(NodeId, &Node)],
+    policy: &DrainPolicy,
+    observed: Observed<'_>,
+    evictor: &mut Evictor<'_>,
+    out: &mut Decision,
+) {
+    let (state, overdue) = (observed.state, observed.memory.moves.overdue());
+    out.waits.extend(overdue.iter().map(|id| Wait::Overdue { workload: *id }));
+    for (id, node) in nodes {
+        let mut unready = state.pods_on(*id).filter(|it| it.pod.is_active() && !it.pod.ready);
+        if !unready.any(|it| state.class(it.class).workload.is_some_and(|id| overdue.contains(&id))) {
+            continue;
+        }
+        if node.unschedulable {
+            evictor.send_back(*id, policy, |it| overdue.contains(&it), out);
+        } else {
+            out.enter(node, &Actor::Drain, Stage::Waiting, observed.now);
+        }
+    }
 }
 
 /// Sends first the evictions that the most others are waiting behind.
@@ -120,13 +158,14 @@ fn longest_chain_first(state: &ClusterState, out: &mut Decision) {
     });
 }
 
-fn timed_out(timeout: Duration) -> Blocker {
+fn timed_out(timeout: Duration, is_only_slow: bool) -> Blocker {
+    let longer = format!("# run it again with --timeout {}", spell(timeout.saturating_mul(4)));
     Blocker {
         reason: BlockReason::Timeout,
         pod: None,
         node: None,
         cause: format!("--timeout {}", spell(timeout)),
         message: format!("The drain did not finish within {}.", spell(timeout)),
-        fix: format!("# run it again with --timeout {}", spell(timeout.saturating_mul(4))),
+        fix: if is_only_slow { longer } else { "# see the other blockers".to_owned() },
     }
 }

@@ -6,13 +6,15 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::balancers::{Balancers, Exit, serves};
+use super::guards::Guards;
+use super::moves::is_replaced;
 use super::room::{Room, Shortage};
 use super::{Decision, Observed, Wait};
 use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
-use crate::explain::{can_surge, is_forbidden, must_leave};
+use crate::explain::{can_surge, finality, hold, is_forbidden, job_of, must_leave};
 use crate::fleet::{DrainPolicy, Pool};
-use crate::model::{Actor, Node, NodeEdit, OwnerKind, Readiness, Taint};
+use crate::model::{Actor, Node, NodeEdit, Readiness, Taint};
 use crate::names;
 use crate::record::Probe;
 use crate::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
@@ -76,7 +78,11 @@ pub(super) struct Evictor<'a> {
     balancers: Option<Balancers<'a>>,
     spent: FxHashMap<BudgetId, u32>,
     paced: FxHashMap<WorkloadId, u32>,
+    guards: Guards<'a>,
+    sources: Option<FxHashMap<NodeId, Vec<WorkloadId>>>,
     sparing: bool,
+    /// Jobs wait, because other nodes still have other pods to lose.
+    pub defers_jobs: bool,
 }
 
 /// The order in which nodes get disruptions: those furthest along first, so that they finish first.
@@ -89,7 +95,19 @@ impl<'a> Evictor<'a> {
     pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
         let room = Room::new(observed.state, in_flight);
         let (spent, paced) = Default::default();
-        Evictor { observed, actor, room, balancers: None, spent, paced, sparing: false }
+        let guards = Guards::new(observed, actor);
+        Evictor {
+            observed,
+            actor,
+            room,
+            balancers: None,
+            spent,
+            paced,
+            guards,
+            sources: None,
+            sparing: false,
+            defers_jobs: false,
+        }
     }
 
     /// Whether to spare the search for room for pods that load balancers still hold back, once their node is sure to
@@ -119,6 +137,18 @@ impl<'a> Evictor<'a> {
             } else if !entry.pod.is_finished() && self.awaits_deletion(entry, node, rules.policy, out) {
                 outcome.empty = false;
             }
+        }
+        // A node that is down has nothing left to harm, and may hold the very pod that is overdue.
+        if let (true, Some(workload)) = (node.is_ready(), self.observed.memory.moves.overdue().first()) {
+            out.waits.push(Wait::Overdue { workload: *workload });
+            return outcome;
+        }
+        // A Job may yet finish while the others go.
+        let is_running_job = |entry: &PodEntry| entry.pod.is_active() && job_of(state, entry).is_some();
+        if pods.iter().any(|it| is_running_job(it))
+            && (self.defers_jobs || pods.iter().any(|it| goes_before_jobs(state, it, rules.policy)))
+        {
+            pods.retain(|entry| !is_running_job(entry));
         }
         if pods.iter().any(|entry| state.class(entry.class).tolerates_cordon)
             && node.marks.is_some()
@@ -162,10 +192,22 @@ impl<'a> Evictor<'a> {
         outcome
     }
 
+    /// A workload whose pod has left this node and is not ready yet. The machine is kept until it is, as a place to
+    /// return to. A pod that fits nowhere keeps none, since it may be waiting for that machine's successor.
+    pub fn awaited_from(&mut self, id: NodeId) -> Option<WorkloadId> {
+        let Observed { state, memory, .. } = self.observed;
+        let workloads = self.sources.get_or_insert_with(|| memory.moves.by_source()).get(&id)?;
+        let homeless = if state.pending_pods().next().is_some() { self.room.homeless() } else { Vec::new() };
+        let has_room = |id: &WorkloadId| homeless.iter().all(|it| state.class(it.class).workload != Some(*id));
+        workloads.iter().copied().filter(has_room).min()
+    }
+
     /// Whether these are all the pods that a node has yet to lose, and their budgets let them go together.
     pub fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], rules: Rules<'_>) -> bool {
         let (state, policy) = (self.observed.state, rules.policy);
-        let left = state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy)).count();
+        let staying = || state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy));
+        let before_jobs = staying().filter(|entry| job_of(state, entry).is_none()).count();
+        let left = if before_jobs > 0 { before_jobs } else { staying().count() };
         let before = (self.spent.clone(), self.paced.clone());
         let all_may_go = pods.iter().all(|entry| {
             let allowed = self.budget_for(entry, policy).ok().zip(self.pace_for(entry, policy).ok());
@@ -201,6 +243,28 @@ impl<'a> Evictor<'a> {
                 Gate::Open | Gate::Unlabelled => self.evict(entry, rules, out),
                 Gate::Closed => self.leave_load_balancers(id, node, out),
                 Gate::Until(_) => {}
+            }
+        }
+    }
+
+    /// Evicts the pods of the `wanted` workloads that are not ready on a cordoned node, if they have room elsewhere.
+    /// They take no traffic, so the node stays in its load balancers.
+    pub fn send_back(
+        &mut self,
+        id: NodeId,
+        policy: &DrainPolicy,
+        wanted: impl Fn(WorkloadId) -> bool,
+        out: &mut Decision,
+    ) {
+        let (state, rules) = (self.observed.state, Rules { policy, needs_room: true, in_target_groups: false });
+        let Some(node) = state.node(id) else { return };
+        for entry in state.pods_on(id).filter(|it| it.pod.is_active() && !it.pod.ready && is_replaced(state, it)) {
+            if state.class(entry.class).workload.is_some_and(&wanted) {
+                match self.clear(entry, node, rules, out) {
+                    Ok(Move::Evict) => self.evict(entry, rules, out),
+                    Err(wait @ Wait::Refused { .. }) => out.waits.push(wait),
+                    _ => {}
+                }
             }
         }
     }
@@ -272,11 +336,12 @@ impl<'a> Evictor<'a> {
         if is_forbidden(entry, policy) {
             return Err(Wait::Forbidden { pod });
         }
+        self.guards.check_hold(entry, policy)?;
         if let Some(refusal) = memory.refusals.get(&entry.pod.uid).filter(|refusal| refusal.retry_at > now) {
             out.wake_at(refusal.retry_at);
             return Err(Wait::Refused { pod });
         }
-        let replaced = class.workload.filter(|_| !entry.pod.is_finished());
+        let replaced = class.workload.filter(|_| !entry.pod.is_finished() && finality(state, entry, 0).is_none());
         if let (true, Some(workload), Some(id)) = (class.tolerates_cordon, replaced, entry.node) {
             let seen = memory.returns.get(&(id, workload));
             if seen.is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid)) {
@@ -286,7 +351,8 @@ impl<'a> Evictor<'a> {
         let surged =
             replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
         match replaced {
-            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 => {
+            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 + self.warming(id) => {
+                self.wake_when_available(entry, out);
                 return Err(Wait::SecondReplica { pod });
             }
             Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
@@ -299,8 +365,13 @@ impl<'a> Evictor<'a> {
             _ => {}
         }
 
-        let budget = self.budget_for(entry, policy)?;
-        let paced = self.pace_for(entry, policy)?;
+        let limits = self.budget_for(entry, policy).and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
+        let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
+        let tries = match entry.pod.ready && rules.needs_room && self.guards.has_untried_needs() {
+            true => self.guards.check_needs(entry, self.room.placer())?,
+            false => Vec::new(),
+        };
+        self.guards.check_proxies(entry, out)?;
         // A pod of negative priority only holds a place for others, and may wait for room afterwards.
         let needs_room = rules.needs_room && replaced.is_some() && !surged && class.template.priority >= 0;
         if needs_room {
@@ -310,6 +381,7 @@ impl<'a> Evictor<'a> {
             })?;
         }
         self.spend(budget, paced);
+        self.guards.spend(entry, tries);
         let came_back = class.tolerates_cordon
             && node
                 .marks
@@ -327,7 +399,10 @@ impl<'a> Evictor<'a> {
         if policy.disable_eviction {
             return Ok(None);
         }
-        match verdict(self.observed.state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0)) {
+        let state = self.observed.state;
+        // Kubernetes lets a budget count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
+        let warming = |budget| state.budget(budget).workloads().map(|id| self.warming(id)).sum::<u32>();
+        match verdict(state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0) + warming(budget)) {
             Verdict::Free => Ok(None),
             Verdict::Spends(budget) => Ok(Some(budget)),
             verdict => Err(Wait::Budget { pod: entry.id, verdict }),
@@ -337,21 +412,32 @@ impl<'a> Evictor<'a> {
     /// The workload with no budget that this eviction would take a healthy pod from.
     fn pace_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<WorkloadId>, Wait> {
         let state = self.observed.state;
-        let Some((id, most)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
+        let Some((id, _)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
             return Ok(None);
         };
-        let workload = state.workload(id);
-        let up = workload.healthy.saturating_sub(self.paced.get(&id).copied().unwrap_or(0));
-        if workload.scale().saturating_sub(up) < most { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
+        let scale = self.observed.memory.moves.scale(state, id);
+        let up = state.workload(id).healthy.saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.warming(id));
+        if scale.saturating_sub(up) < policy.pace(scale) { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
     }
 
-    fn evict(&self, entry: &PodEntry, rules: Rules<'_>, out: &mut Decision) {
-        let (pod, state) = (&entry.pod, self.observed.state);
+    /// How many of a workload's ready pods have not been so for its `minReadySeconds`.
+    fn warming(&self, id: WorkloadId) -> u32 {
+        let Observed { state, memory, now, .. } = self.observed;
+        memory.history.warming(state, id, now).count() as u32
+    }
+
+    /// Nothing changes in the cluster when a pod has been ready for long enough, so nothing else would wake the run.
+    fn wake_when_available(&self, entry: &PodEntry, out: &mut Decision) {
+        let Observed { state, memory, now, .. } = self.observed;
+        let class = state.class(entry.class);
+        let workloads = class.budgets.iter().flat_map(|id| state.budget(*id).workloads()).chain(class.workload);
+        workloads.flat_map(|id| memory.history.warming(state, id, now)).for_each(|time| out.wake_at(time));
+    }
+
+    fn evict(&mut self, entry: &PodEntry, rules: Rules<'_>, out: &mut Decision) {
+        let pod = &entry.pod;
         let node = pod.node.clone().unwrap_or_default();
-        let workload = state.class(entry.class).workload.filter(|id| state.workload(*id).key.kind != OwnerKind::Job);
-        if let (true, Some(id)) = (pod.is_healthy(), workload) {
-            out.moved.push((id, state.workload(id).healthy));
-        }
+        out.abrupt.extend(self.guards.is_abrupt(entry).then_some(entry.id));
         let event = Event::Evicted { pod: pod.full_name(), node };
         out.cluster.push((ClusterStep::Evict(Eviction::of(pod, rules.policy)), Some(event)));
     }
@@ -384,10 +470,18 @@ impl Scope<'_> {
     }
 }
 
+/// Whether Jobs wait for this pod to leave first.
+pub(super) fn goes_before_jobs(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> bool {
+    entry.pod.is_active()
+        && must_leave(state, entry, policy)
+        && job_of(state, entry).is_none()
+        && hold(state, entry, policy, 0).is_none()
+}
+
 /// For a pod with no budget: its workload, and how many of that one's pods may be down at once.
 pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> Option<(WorkloadId, u32)> {
     let class = state.class(entry.class);
     let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
     let workload = state.workload(id);
-    (workload.key.kind != OwnerKind::Job).then(|| (id, policy.pace(workload.scale())))
+    is_replaced(state, entry).then(|| (id, policy.pace(workload.scale())))
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::aftermath::{await_replacements, restore_lone_replicas};
 use super::canary::{self, Trial};
 use super::evict::Evictor;
@@ -9,15 +11,17 @@ use super::release::may_lift;
 use super::tend::tend;
 use super::wait::enforce_deadlines;
 use super::{
-    Decision, End, Observed, Task, Wait, delegate, grow, in_place, interim, outgrown, release, retire, wording,
+    Decision, End, Observed, Task, Wait, delegate, failed, grow, in_place, interim, notes, outgrown, release, retire,
+    wording,
 };
 use crate::cloud::CloudStep;
 use crate::event::Event;
-use crate::explain::standing_blockers;
+use crate::explain::{Losses, standing_blockers};
+use crate::finding::Blocker;
 use crate::fleet::DrainPolicy;
 use crate::intent::Intent;
 use crate::model::{Actor, Stage};
-use crate::pool::{Aim, Survey, Turn, survey};
+use crate::pool::{Aim, Member, Survey, Turn, survey};
 use crate::record::{PoolRecord, Progress, Record, Settled};
 use crate::state::NodeId;
 use crate::step::ClusterStep;
@@ -32,10 +36,27 @@ pub(super) struct PoolTick<'a, 'd> {
     pub record: &'a Record,
     pub pool: &'d Survey<'a>,
     pub evictor: &'d mut Evictor<'a>,
+    /// Made when first asked for, and shared by all pools.
+    pub losses: &'d mut Option<Losses<'a>>,
     pub out: &'d mut Decision,
 }
 
 impl PoolTick<'_, '_> {
+    /// What would be lost with a member's machine, and is not accepted.
+    pub fn losses_of(&mut self, member: &Member<'_>) -> Vec<Blocker> {
+        let Some((id, _)) = member.node.filter(|_| member.is_alive()) else { return Vec::new() };
+        let losses = self.losses.get_or_insert_with(|| Losses::new(self.observed.state));
+        losses.of(id, self.pool.successor_of(member), &self.pool.goal.pool.rollout.drain.accept)
+    }
+
+    /// Waits for the user if a member's machine would take something with it. Returns whether it would.
+    pub fn awaits_acceptance(&mut self, member: &Member<'_>) -> bool {
+        let losses = self.losses_of(member);
+        let is_blocked = !losses.is_empty();
+        self.out.waits.extend(losses.into_iter().map(|it| Wait::Unaccepted(Box::new(it))));
+        is_blocked
+    }
+
     pub fn name(&self) -> String {
         self.pool.goal.pool.name.clone()
     }
@@ -86,24 +107,47 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         let failed = pool.entry.into_iter().flat_map(|entry| &entry.failed).filter(|it| it.cause.is_some());
         let in_this_run = failed.clone().next_back().filter(|_| memory.failed.contains(&pool.goal.pool.name));
         let stops = in_this_run.or(failed.clone().find(|it| matches!(pool.aim, Aim::Failed(own) if own == *it)));
-        Vec::from_iter(stops.map(|it| (in_this_run.is_some(), wording::canary_failed(&pool.goal.pool.name, it))))
+        let blocker = |(entry, it)| (in_this_run.is_some(), wording::canary_failed(&pool.goal.pool.name, entry, it));
+        Vec::from_iter(pool.entry.zip(stops).map(blocker))
     };
     let halted = pools.iter().any(|pool| failures(pool).iter().any(|(now, _)| *now));
     let turns: Vec<Option<Turn>> =
         pools.iter().map(|pool| pool.turn().filter(|_| !halted || !failures(pool).is_empty())).collect();
     let active = whose_turn(&pools, &turns, intent.max_parallel_pools);
 
-    let mut unfinished = false;
+    let (mut unfinished, mut losses) = (false, None);
     for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| !halted || !failures(pool).is_empty()) {
-        let mut tick = PoolTick { observed, actor: &actor, record, pool, evictor: &mut evictor, out: &mut out };
+        let mut tick = PoolTick {
+            observed,
+            actor: &actor,
+            record,
+            pool,
+            evictor: &mut evictor,
+            losses: &mut losses,
+            out: &mut out,
+        };
         unfinished |= !tick_pool(&mut tick, turns[index].is_some(), active.contains(&index));
+    }
+    // The pools that a failure has halted give up their cordons, as the stuck pods may need their nodes.
+    for pool in pools.iter().filter(|pool| halted && failures(pool).is_empty()) {
+        let mut tick = PoolTick {
+            observed,
+            actor: &actor,
+            record,
+            pool,
+            evictor: &mut evictor,
+            losses: &mut losses,
+            out: &mut out,
+        };
+        release_members(&mut tick, &failed::quarantined(state));
     }
     if out.end.is_some() {
         return Decision { end: out.end, ..Decision::default() };
     }
-    unfinished |= restore_lone_replicas(state, &actor, &mut out);
+    unfinished |= restore_lone_replicas(state, &actor, |_| true, &mut out);
     retire::hold_for_returning_pods(state, &mut out);
     retire::delete_late_nodes(observed, &mut out);
+    notes::pass_to_record(observed, record, &mut out);
     out.cloud.extend(inventory.has_untended_servers().then_some((CloudStep::Tend, None)));
 
     if !unfinished && !out.has_steps() {
@@ -111,12 +155,20 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         if !blockers.is_empty() {
             return Decision { end: Some(End::Blocked(blockers)), ..Decision::default() };
         }
-        await_replacements(observed, &mut out);
+        // A run that only keeps counts up does not answer for what an earlier one moved.
+        if !intent.goals.iter().all(|goal| goal.held) {
+            await_replacements(observed, &mut out);
+        }
         if out.waits.is_empty() {
-            out.record = record.accepted.is_some().then(|| (Record { accepted: None, ..record.clone() }, Vec::new()));
-            out.end = out.record.is_none().then_some(End::Done);
+            let moved = notes::remaining(state, &record.moved, &memory.moves.patience);
+            let is_current = record.accepted.is_none() && moved == record.moved;
+            out.record = (!is_current).then(|| (Record { accepted: None, moved, ..record.clone() }, Vec::new()));
+            notes::tidy(observed, &mut out);
+            out.end = is_current.then_some(End::Done);
             return out;
         }
+    } else {
+        out.waits.extend(memory.moves.overdue().iter().map(|id| Wait::Overdue { workload: *id }));
     }
     let busy = pools.iter().enumerate().filter(|(index, _)| active.is_empty() || active.contains(index));
     let stall_timeout = busy.map(|(_, pool)| pool.goal.pool.rollout.drain.stall_timeout).max();
@@ -125,7 +177,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
             let nodes: Vec<_> = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
             standing_blockers(state, &nodes, &pool.goal.pool.rollout.drain)
         });
-        ahead.collect()
+        pools.iter().flat_map(failures).map(|(_, blocker)| blocker).chain(ahead).collect()
     });
     interim::grant(&mut out, record, machines, now);
     out
@@ -141,8 +193,10 @@ fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> Dec
     let is_ordered_out = |node: &str| pools.iter().flat_map(|pool| &pool.discharged).any(|it| it.name() == node);
     out.cluster.retain(|(step, _)| !matches!(step, ClusterStep::EditNode { name, .. } if is_ordered_out(name)));
     let mut evictor = Evictor::new(observed, &actor, in_flight(&pools));
+    let mut losses = None;
     for pool in &pools {
-        tend(&mut PoolTick { observed, actor: &actor, record, pool, evictor: &mut evictor, out: &mut out }, false);
+        let (evictor, losses) = (&mut evictor, &mut losses);
+        tend(&mut PoolTick { observed, actor: &actor, record, pool, evictor, losses, out: &mut out }, false);
     }
     out.waits.push(Wait::Paused { deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE });
     enforce_deadlines(&mut out, observed, LONGEST_PAUSE, Vec::new);
@@ -175,7 +229,9 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
     tick.out.headway.nodes_left += pool.deficit() + pool.leaving().count() as u32;
     tend(tick, is_its_turn);
     if pool.goal.held || matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
-        release_members(tick);
+        let is_untouched = matches!(pool.aim, Aim::Hold) && !pool.goal.held;
+        let cordoned = if is_untouched { failed::quarantined(tick.observed.state) } else { failed::contain(tick) };
+        release_members(tick, &cordoned);
         return is_idle(tick.out);
     }
     if in_place::adopt(tick) || delegate::await_update(tick) {
@@ -217,7 +273,7 @@ fn begin(tick: &mut PoolTick<'_, '_>) {
 fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
     let (pool, name) = (tick.pool, tick.name());
     // While the rollout is on record, a new node with no marks would be marked again.
-    if pool.progress().is_none() && !release_members(tick) || !in_place::settle_groups(tick) {
+    if pool.progress().is_none() && !release_members(tick, &FxHashSet::default()) || !in_place::settle_groups(tick) {
         return false;
     }
     let mut entry = pool.entry.cloned().unwrap_or_default();
@@ -247,10 +303,10 @@ fn finish(tick: &mut PoolTick<'_, '_>) -> bool {
     false
 }
 
-/// Returns whether no member had marks left to lift.
-fn release_members(tick: &mut PoolTick<'_, '_>) -> bool {
+/// Lifts the marks of all members but those that stay `cordoned`. Returns whether none had any left.
+fn release_members(tick: &mut PoolTick<'_, '_>, cordoned: &FxHashSet<NodeId>) -> bool {
     let marked = tick.pool.members.iter().filter(|it| may_lift(it.stage, it.is_alive()));
-    let nodes: Vec<_> = marked.filter_map(|member| member.node).collect();
+    let nodes: Vec<_> = marked.filter_map(|member| member.node).filter(|(id, _)| !cordoned.contains(id)).collect();
     nodes.iter().for_each(|(_, node)| tick.out.release(node, false));
     nodes.is_empty()
 }

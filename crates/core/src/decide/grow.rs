@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::Wait;
 use super::fleet::PoolTick;
+use super::needs::needs_on;
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::model::Stage;
 use crate::pool::{Survey, ZoneTally, vacant_node};
+use crate::record::Need;
 
 /// Adds what an autoscaler has launched since the rollout began to the pool's live target.
 /// Returns whether the record was up to date already.
@@ -34,6 +36,14 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     }
     let allowed = if on_trial { headroom(pool).min(allowed_on_trial(pool)) } else { headroom(pool) };
 
+    // The canary goes where the most needs can be tried, as a pod with a zonal volume cannot leave its zone.
+    let is_canary = on_trial && allowed.min(pool.deficit()) > 0 && pool.staying().next().is_none();
+    let needs_in =
+        |zone: usize| needs_on(tick.observed.state, pool.leaving().filter(|it| is_canary && it.zone == zone));
+    let is_volume = |need: &Need| matches!(need, Need::Volume(_));
+    let drivers =
+        Vec::from_iter((0..pool.zones.len()).map(|zone| needs_in(zone).into_iter().filter(is_volume).count()));
+
     let mut adding = vec![0; pool.zones.len()];
     for _ in 0..allowed.min(pool.deficit()) {
         let lacking = pool.zones.iter().enumerate().filter(|(index, zone)| zone.kept + adding[*index] < zone.want);
@@ -42,6 +52,7 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
         let rank = |(index, zone): &(usize, &ZoneTally<'_>)| {
             (
                 zone.alive + zone.group.map_or(0, |it| it.unfilled()) + adding[*index] >= zone.want,
+                Reverse(drivers[*index]),
                 u64::from(zone.kept + adding[*index]) * 1_000_000 / u64::from(zone.want),
                 Reverse(zone.alive.saturating_sub(zone.kept)),
             )

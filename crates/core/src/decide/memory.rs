@@ -1,13 +1,17 @@
-//! What one run has seen of its own steps. Losing it only restarts the clocks.
+//! What one run has seen of its own steps. A later run recalls the moved pods, and restarts the clocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::cause::{EventSubject, Events, event_subject};
+use super::history::History;
 use super::interim::Mandate;
-use super::{Decision, Wait};
+use super::moves::{Moves, Patience};
+use super::{Decision, Task, Wait};
 use crate::cloud::CloudStep;
+use crate::explain::{job_of, retries_left};
 use crate::intent::Intent;
 use crate::model::{NodeEdit, Stage};
 use crate::state::{ClusterState, NodeId, WorkloadId};
@@ -16,6 +20,8 @@ use crate::time::Time;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// For how many workloads a run that gives up reads events.
+const MOST_EXPLAINED: usize = 10;
 
 /// The clocks and tallies of one run.
 #[derive(Debug, Clone, Default)]
@@ -31,8 +37,15 @@ pub struct Memory {
     /// By pod UID.
     pub(super) refusals: FxHashMap<String, Refusal>,
     pub(super) returns: BTreeMap<(NodeId, WorkloadId), BTreeSet<String>>,
-    /// How many healthy pods each workload had before it lost one.
-    pub(super) moved: FxHashMap<WorkloadId, u32>,
+    pub(super) moves: Moves,
+    has_recalled_moves: bool,
+    pub(super) history: History,
+    /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
+    jobs: FxHashMap<WorkloadId, (u32, BTreeSet<String>)>,
+    /// Since when a pod with no `preStop` hook has waited for its turn.
+    pub(super) turn_awaited_since: Option<Time>,
+    /// What the cluster has said of the moved pods that are not ready.
+    pub events: Events,
     pub(super) tidied: BTreeSet<String>,
     /// The machines that this run terminated before they had a node.
     pub(super) unjoined: BTreeSet<String>,
@@ -78,11 +91,39 @@ impl Memory {
         if changed && paused {
             self.paused_since = Some(now);
         } else if changed {
-            let (moved, failed) = (std::mem::take(&mut self.moved), std::mem::take(&mut self.failed));
-            *self = Memory { moved, failed, ..Memory::new(now) };
+            let Memory { moves, has_recalled_moves, history, jobs, failed, .. } = std::mem::take(self);
+            *self = Memory { moves, has_recalled_moves, history, jobs, failed, ..Memory::new(now) };
         }
         self.now = now;
         changed
+    }
+
+    /// Notes what has become of the pods before a decision.
+    pub fn observe(&mut self, task: &Task, state: &ClusterState) {
+        if !std::mem::replace(&mut self.has_recalled_moves, true) {
+            self.moves = Moves::recall(state, Patience::of(task), self.now);
+        }
+        self.history.observe(state, self.now);
+        self.moves.observe(state, &self.history, self.now);
+    }
+
+    /// The objects whose events may say why moved pods are not ready.
+    pub fn event_subjects(&self, state: &ClusterState) -> Vec<EventSubject> {
+        let workloads = self.moves.overdue().iter().copied().chain(self.moves.short());
+        let mut subjects = Vec::from_iter(workloads.take(MOST_EXPLAINED).map(|id| event_subject(state, id)));
+        subjects.sort();
+        subjects.dedup();
+        subjects
+    }
+
+    /// How many of a Job's pods other than this one have been evicted, and may not show in its status yet.
+    pub(super) fn uncounted_retries(&self, state: &ClusterState, job: WorkloadId, uid: &str) -> u32 {
+        let workload = state.workload(job);
+        let unseen = self.jobs.get(&job).map_or(0, |(before, evicted)| {
+            let counted = before.saturating_sub(retries_left(workload).unwrap_or(0));
+            (evicted.iter().filter(|it| *it != uid).count() as u32).saturating_sub(counted)
+        });
+        unseen.max(workload.terminating)
     }
 
     /// Since when a machine's termination, or a launch in `POOL/ZONE`, has been waited for.
@@ -106,7 +147,7 @@ impl Memory {
     }
 
     /// Notes a decision.
-    pub fn decided(&mut self, decision: &mut Decision) {
+    pub fn decided(&mut self, decision: &mut Decision, state: &ClusterState) {
         if !decision.is_interim {
             self.mandate = decision.mandate.take();
             self.patient = decision.patient;
@@ -119,9 +160,16 @@ impl Memory {
             });
             self.waiting_since = awaited.map(|it| (it.clone(), self.waiting_since(&it))).collect();
         }
-        for (workload, healthy) in decision.moved.drain(..) {
-            let before = self.moved.entry(workload).or_default();
-            *before = healthy.max(*before);
+        self.turn_awaited_since = decision.turn_awaited_since;
+        // Before they are sent, as one may take effect and get no answer.
+        for (step, _) in &decision.cluster {
+            let ClusterStep::Evict(eviction) = step else { continue };
+            let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { continue };
+            self.moves.evicting(state, entry, self.now);
+            if let Some(job) = job_of(state, entry).filter(|_| entry.pod.is_active()) {
+                let before = retries_left(state.workload(job)).unwrap_or(0);
+                self.jobs.entry(job).or_insert((before, BTreeSet::new())).1.insert(eviction.uid.clone());
+            }
         }
         for (node, workload, uid) in decision.returned.drain(..) {
             self.returns.entry((node, workload)).or_default().insert(uid);

@@ -6,18 +6,27 @@
 mod aftermath;
 mod balancers;
 mod canary;
+mod cause;
 mod decision;
 mod delegate;
 mod drain;
 mod evict;
+mod failed;
 mod fleet;
 mod forecast;
 mod grow;
+mod guards;
+mod history;
 mod in_place;
 mod interim;
 mod memory;
+mod moves;
+mod needs;
+mod notes;
 mod order;
 mod outgrown;
+mod probes;
+mod proxies;
 mod release;
 mod reopen;
 mod retire;
@@ -28,11 +37,14 @@ mod wait;
 mod wording;
 
 pub use aftermath::stray_volumes;
+pub use cause::{EventSubject, Events};
 pub use decision::{Decision, End};
 pub use drain::{DrainRequest, assume_replacements_start};
 pub use evict::pace_of;
 pub use memory::Memory;
-pub use release::release;
+pub use notes::{awaits_moved_pods, overdue_pods};
+pub use proxies::PROXY_SYNC;
+pub use release::{give_up, release, uncordon};
 pub use wait::Wait;
 
 use crate::cloud::Inventory;
@@ -69,11 +81,15 @@ pub struct Observed<'a> {
 
 /// What to do next.
 pub fn decide(task: &Task, observed: Observed<'_>) -> Decision {
-    match task {
+    let mut out = match task {
         Task::Apply(intent) => match observed.memory.mandate_for(intent, observed.state, observed.now) {
             Some(mandate) => interim::decide(intent, mandate, observed),
             None => fleet::decide(intent, observed),
         },
         Task::Drain(request) => drain::decide(request, observed),
-    }
+    };
+    notes::attach(observed, &mut out);
+    proxies::take_turns(observed, &mut out);
+    observed.memory.moves.next_available.into_iter().for_each(|time| out.wake_at(time));
+    out
 }

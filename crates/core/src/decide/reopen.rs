@@ -75,8 +75,10 @@ fn reopen_for(tick: &mut PoolTick<'_, '_>, idle: &[&Member<'_>], needy: &[&PodEn
     if needy.is_empty() {
         return false;
     }
-    let is_ours =
-        |node: &Node| node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting && marks.cordoned);
+    let is_ours = |node: &Node| {
+        node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting && marks.cordoned)
+            && !tick.observed.state.has_failed_canary(node)
+    };
     let mut candidates: Vec<NodeId> =
         idle.iter().filter_map(|it| it.node).filter(|(_, node)| is_ours(node)).map(|(id, _)| id).collect();
     let (mut opened, mut hopeless) = (Vec::new(), Vec::new());

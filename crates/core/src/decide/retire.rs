@@ -6,7 +6,7 @@ use super::aftermath::has_stray_volumes;
 use super::canary::Trial;
 use super::evict::{Outcome, Rules, Scope, seniority};
 use super::fleet::PoolTick;
-use super::{Decision, Observed, Wait, outgrown, reopen, victims};
+use super::{Decision, Observed, Wait, failed, outgrown, reopen, victims};
 use crate::cloud::{CloudStep, Machine};
 use crate::event::Event;
 use crate::model::{Node, Stage};
@@ -47,7 +47,13 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         return;
     }
 
-    let started = victims::start_drains(tick, trial, &idle, draining.len(), more_room_coming || going);
+    failed::rescue_overdue(tick, &[&draining[..], &idle[..]].concat());
+    let edits = tick.out.cluster.len();
+    let started = victims::start_drains(tick, trial, &idle, &draining, more_room_coming || going);
+    // A drain that has just been called off must lose no more pods.
+    if started.is_empty() && tick.out.cluster.len() > edits {
+        return;
+    }
     idle.retain(|member| !started.iter().any(|it| std::ptr::eq(*it, *member)));
     let scope = match trial {
         Trial::Probing(probes) => Scope::Probes(probes),
@@ -57,6 +63,7 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     };
     let rules = Rules::of(&pool.goal.pool);
     draining.sort_by_cached_key(|member| member.node.map(|(id, node)| seniority(id, node)));
+    draining.retain(|member| !tick.awaits_acceptance(member));
     if matches!(scope, Scope::All) {
         let nodes = draining.iter().chain(&started).filter_map(|member| Some(member.node?.0));
         tick.out.emptying.push((tick.name(), nodes.collect()));
@@ -95,16 +102,22 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     }
 }
 
-/// Whether a draining node has no pods, traffic or volumes left. One that got a pod again returns to draining.
+/// Whether a draining node has no pods, traffic or volumes left, and its pods run elsewhere.
+/// One that got a pod again returns to draining.
 pub(super) fn is_clear(tick: &mut PoolTick<'_, '_>, member: &Member<'_>, outcome: &Outcome<'_>) -> bool {
     let Some((id, node)) = member.node else { return true };
     if member.stage == Some(Stage::Removing) && !outcome.empty {
         tick.out.enter(node, tick.actor, Stage::Draining, tick.observed.now);
     }
-    let is_empty = outcome.empty && outcome.unbalanced;
-    let has_volumes = is_empty && has_stray_volumes(tick.observed.state, id, node);
-    tick.out.waits.extend(has_volumes.then_some(Wait::Volumes { node: id }));
-    is_empty && !has_volumes
+    if !outcome.empty || !outcome.unbalanced {
+        return false;
+    }
+    let volumes = has_stray_volumes(tick.observed.state, id, node).then_some(Wait::Volumes { node: id });
+    let moved = node.is_ready().then(|| tick.evictor.awaited_from(id)).flatten();
+    let wait = volumes.or(moved.map(|workload| Wait::Replacement { workload }));
+    let is_clear = wait.is_none();
+    tick.out.waits.extend(wait);
+    is_clear
 }
 
 /// Notes on a clear node that its machine goes, and once that note is seen, terminates it.

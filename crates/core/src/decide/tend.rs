@@ -2,7 +2,7 @@
 
 use super::evict::{Rules, Scope};
 use super::fleet::PoolTick;
-use super::{grow, in_place, retire};
+use super::{Wait, grow, in_place, retire};
 use crate::event::Event;
 use crate::fleet::Size;
 use crate::model::Stage;
@@ -55,6 +55,13 @@ fn remove(tick: &mut PoolTick<'_, '_>) {
             retire::dispose(tick, member);
             continue;
         };
+        if tick.awaits_acceptance(member) {
+            continue;
+        }
+        if let (true, Some(workload)) = (node.is_ready(), tick.observed.memory.moves.overdue().first()) {
+            tick.out.waits.push(Wait::Overdue { workload: *workload });
+            continue;
+        }
         if !member.is_in_flight() || !node.unschedulable {
             tick.out.enter(node, tick.actor, Stage::Draining, tick.observed.now);
             continue;

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::canary::Trial;
 use super::fleet::PoolTick;
 use super::{Wait, forecast, grow, order, retire};
-use crate::explain::must_leave;
-use crate::model::{NodeEdit, Stage};
+use crate::explain::{held_pods, job_of, must_leave};
+use crate::model::{Node, NodeEdit, Stage};
 use crate::pool::{Member, Survey};
 
 /// Starts as many drains as the pool's limits allow, and returns their members.
@@ -16,23 +16,36 @@ pub(super) fn start_drains<'a, 'm>(
     tick: &mut PoolTick<'a, '_>,
     trial: &Trial<'_>,
     idle: &[&'m Member<'a>],
-    draining: usize,
+    in_flight: &[&Member<'a>],
     change_coming: bool,
 ) -> Vec<&'m Member<'a>> {
     let (pool, state) = (tick.pool, tick.observed.state);
     let has_successor = pool.staying().any(|member| member.serving);
+    let (draining, waits) = (in_flight.len(), tick.out.waits.len());
+    let is_halted = !tick.observed.memory.moves.overdue().is_empty();
     let chosen = match trial {
+        // A node that is down has nothing left to harm.
+        _ if is_halted => idle.iter().copied().filter(|it| !it.is_ready() && !tick.awaits_acceptance(it)).collect(),
         Trial::Probing(probes) => {
             let pods = probes.iter().filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
             let hosts: Vec<_> = pods.filter(|entry| entry.pod.is_active()).filter_map(|entry| entry.node).collect();
             let is_host = |member: &Member<'_>| member.node.is_some_and(|(id, _)| hosts.contains(&id));
-            idle.iter().copied().filter(|member| is_host(member) || !member.is_ready()).collect()
+            // One round's node goes back into service before the next round's leaves it.
+            let is_done = |it: &&&Member<'_>| it.is_ready() && it.stage == Some(Stage::Draining) && !is_host(it);
+            let done = Vec::from_iter(in_flight.iter().filter(is_done).filter_map(|member| member.node));
+            if !done.is_empty() && idle.iter().any(|member| is_host(member)) {
+                done.into_iter().for_each(|(_, node)| call_off(tick, node));
+                return Vec::new();
+            }
+            idle.iter().copied().filter(|it| (is_host(it) || !it.is_ready()) && !tick.awaits_acceptance(it)).collect()
         }
         // Before the first new node is in service, an old one goes only to make a place for it.
         _ if pool.launch().is_some() && pool.size > 0 && !has_successor => {
             let needs_place = !change_coming && draining == 0 && grow::headroom(pool) == 0;
             pick(tick, idle, usize::from(needs_place))
         }
+        // The canary's node may hold a pod that is waited for. It gives its turn to the others.
+        Trial::Passed if !idle.is_empty() && call_off_held(tick, in_flight) => return Vec::new(),
         Trial::Passed => {
             // While the target is still growing, its room is shared by no more nodes than the limits let it replace.
             let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
@@ -46,7 +59,8 @@ pub(super) fn start_drains<'a, 'm>(
     for (_, node) in chosen.iter().filter_map(|member| member.node) {
         tick.out.enter(node, tick.actor, Stage::Draining, tick.observed.now);
     }
-    if chosen.is_empty() && !idle.is_empty() && draining == 0 && !change_coming && !matches!(trial, Trial::Probing(_)) {
+    let has_reason = change_coming || is_halted || tick.out.waits.len() > waits || matches!(trial, Trial::Probing(_));
+    if chosen.is_empty() && !idle.is_empty() && draining == 0 && !has_reason {
         wait_for_ready_nodes(tick);
     }
     chosen
@@ -55,19 +69,55 @@ pub(super) fn start_drains<'a, 'm>(
 /// Calls off a drain that is stuck in a zone with no node to spare, and starts one in a zone that has.
 /// That frees a place for a new node where the stuck pods need it. Returns whether there was such a pair.
 pub(super) fn swap_for_fuller_zone(tick: &mut PoolTick<'_, '_>, idle: &[&Member<'_>], stuck: &[&Member<'_>]) -> bool {
-    let zones = &tick.pool.zones;
+    let pool = tick.pool;
+    let zones = &pool.zones;
     let surplus = |member: &Member<'_>| i64::from(zones[member.zone].serving) - i64::from(zones[member.zone].want);
     let lacks = |member: &Member<'_>| zones[member.zone].kept < zones[member.zone].want;
     let short = stuck.iter().filter(|it| it.is_ready() && lacks(it) && surplus(it) < 0).min_by_key(|it| surplus(it));
-    let spare = idle.iter().filter(|it| it.serving && surplus(it) > 0).max_by_key(|it| surplus(it));
+    let spare = idle.iter().filter(|it| short.is_some() && it.serving && surplus(it) > 0);
+    let spare = spare.filter(|it| obstacles(tick, it).is_empty()).max_by_key(|it| surplus(it));
     let Some(((_, short), (_, spare))) = short.and_then(|it| it.node).zip(spare.and_then(|it| it.node)) else {
         return false;
     };
-    let (actor, at) = (tick.actor.clone(), tick.observed.now);
-    let edits = vec![NodeEdit::Release { keep_cordon: false }, NodeEdit::Enter { actor, stage: Stage::Waiting, at }];
-    tick.out.edit(short, edits, None);
-    tick.out.enter(spare, tick.actor, Stage::Draining, at);
+    call_off(tick, short);
+    tick.out.enter(spare, tick.actor, Stage::Draining, tick.observed.now);
     true
+}
+
+/// Returns a draining node to its load balancers. It stays cordoned, and waits for its turn.
+fn call_off(tick: &mut PoolTick<'_, '_>, node: &Node) {
+    let wait = NodeEdit::Enter { actor: tick.actor.clone(), stage: Stage::Waiting, at: tick.observed.now };
+    tick.out.edit(node, vec![NodeEdit::Release { keep_cordon: false }, wait], None);
+}
+
+/// Calls off the drains that could not finish. Returns whether there were any.
+fn call_off_held(tick: &mut PoolTick<'_, '_>, in_flight: &[&Member<'_>]) -> bool {
+    let draining = in_flight.iter().filter(|it| it.is_ready() && it.stage == Some(Stage::Draining));
+    let held = Vec::from_iter(draining.filter(|it| !obstacles(tick, it).is_empty()).filter_map(|it| it.node));
+    held.iter().for_each(|(_, node)| call_off(tick, node));
+    !held.is_empty()
+}
+
+/// Why a member's drain does not start: it could not finish, and would hold a place in the surge meanwhile.
+fn obstacles(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> Vec<Wait> {
+    let nodes = Vec::from_iter(member.node.map(|(id, _)| id));
+    let held = held_pods(tick.observed.state, &nodes, &tick.pool.goal.pool.rollout.drain);
+    let losses = tick.losses_of(member).into_iter().map(|it| Wait::Unaccepted(Box::new(it)));
+    losses.chain(held.into_iter().map(|(entry, hold)| Wait::Held { pod: entry.id, hold })).collect()
+}
+
+/// Whether a member's drain can start. If not, waits for what stands in its way.
+fn can_start(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> bool {
+    let waits = obstacles(tick, member);
+    let is_free = waits.is_empty();
+    tick.out.waits.extend(waits);
+    is_free
+}
+
+pub(super) fn runs_a_job(tick: &PoolTick<'_, '_>, member: &Member<'_>) -> bool {
+    let state = tick.observed.state;
+    let mut pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id));
+    pods.any(|entry| entry.pod.is_active() && job_of(state, entry).is_some())
 }
 
 pub(super) fn wait_for_ready_nodes(tick: &mut PoolTick<'_, '_>) {
@@ -76,10 +126,10 @@ pub(super) fn wait_for_ready_nodes(tick: &mut PoolTick<'_, '_>) {
 }
 
 /// Up to `most` members: those that serve nothing anyway, then from the zone with the most to spare,
-/// and within a zone those that let the rollout end soonest.
-fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -> Vec<&'m Member<'a>> {
+/// and within a zone those that let the rollout end soonest. Those that run a Job come last.
+fn pick<'a, 'm>(tick: &mut PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -> Vec<&'m Member<'a>> {
     let pool = tick.pool;
-    let mut chosen: Vec<_> = idle.iter().copied().filter(|member| !member.serving).take(most).collect();
+    let mut chosen: Vec<_> = idle.iter().copied().filter(|it| !it.serving && can_start(tick, it)).take(most).collect();
     let slots = (pool.serving().saturating_sub(retire::floor(tick)) as usize).min(most - chosen.len());
     if slots == 0 {
         return chosen;
@@ -89,17 +139,24 @@ fn pick<'a, 'm>(tick: &PoolTick<'a, '_>, idle: &[&'m Member<'a>], most: usize) -
         return chosen;
     }
     let mut zones = zone_queues(pool, idle);
-    let mut queue = Vec::new();
-    for _ in 0..if order::is_worthwhile(pool.leaving().count(), slots) { idle.len() } else { slots } {
+    let (mut queue, mut with_jobs) = (Vec::new(), Vec::new());
+    let wanted = if order::is_worthwhile(pool.leaving().count(), slots) { idle.len() } else { slots };
+    while queue.len() < wanted {
         let open = zones.iter_mut().filter(|(_, zone)| !zone.old.is_empty());
         let rank = |((span, name), zone): &(&(usize, &'a str), &mut ZoneQueue<'a, 'm>)| {
             (zone.surplus, pool.zones[*span].kept, Reverse((*span, *name)))
         };
         let Some((_, zone)) = open.max_by_key(rank) else { break };
-        zone.surplus -= 1;
-        queue.extend(zone.old.pop());
+        let Some(member) = zone.old.pop().filter(|member| can_start(tick, member)) else { continue };
+        if runs_a_job(tick, member) {
+            with_jobs.push(member);
+        } else {
+            zone.surplus -= 1;
+            queue.push(member);
+        }
     }
     order::improve(tick, &mut queue, slots, |member| (member.real_zone().to_owned(), urgency(member)));
+    queue.extend(with_jobs);
     for member in queue.into_iter().take(slots) {
         chosen.push(member);
         room = room.map(|cpu| cpu - requested(tick, member));

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{Decision, End, Observed};
 use crate::eviction::Verdict;
+use crate::explain::Hold;
 use crate::finding::{BlockReason, Blocker};
-use crate::state::{Class, ClusterState, NodeId, PodId, WorkloadId};
+use crate::state::{Class, NodeId, PodId, WorkloadId};
 use crate::time::Time;
 
 /// Why something cannot happen yet. Its ids refer to the state that it was decided on.
@@ -43,6 +44,25 @@ pub enum Wait {
     /// A workload that lost pods has fewer ready than before.
     Replacement {
         workload: WorkloadId,
+    },
+    /// That has lasted too long, and stops every drain.
+    Overdue {
+        workload: WorkloadId,
+    },
+    /// It is left to end by itself.
+    Held {
+        pod: PodId,
+        hold: Hold,
+    },
+    /// Something would be lost with a machine, or a replacement would be refused, and that is not accepted.
+    Unaccepted(Box<Blocker>),
+    /// The proxies have yet to take in its Service's last change.
+    Proxies {
+        pod: PodId,
+    },
+    /// Another pod is the first to try on the new generation what this one needs.
+    Untried {
+        pod: PodId,
     },
     LoadBalancer {
         node: NodeId,
@@ -130,11 +150,11 @@ impl Wait {
     /// The wait that best explains why nothing moves: a cause before its effects.
     pub fn most_pressing(waits: &[Wait]) -> Option<&Wait> {
         waits.iter().min_by_key(|wait| match wait {
-            Wait::Paused { .. } | Wait::Soak { .. } => 0,
+            Wait::Paused { .. } | Wait::Soak { .. } | Wait::Overdue { .. } => 0,
             Wait::Forbidden { .. } | Wait::Refused { .. } | Wait::Returns { .. } | Wait::MachineMissing { .. } => 1,
             Wait::Budget { .. } | Wait::Pace { .. } | Wait::SecondReplica { .. } => 2,
             Wait::Launch { .. } | Wait::Join { .. } => 3,
-            Wait::Group { .. } => 5,
+            Wait::Group { .. } | Wait::Held { .. } | Wait::Unaccepted(_) => 5,
             Wait::TooFewReady { .. } => 6,
             _ => 4,
         })
@@ -164,8 +184,12 @@ pub(super) fn enforce_deadlines(
     decision.deadline = Some(deadline);
     decision.wake_at(expected.map_or(deadline, |it| it.min(deadline)));
 
-    let only_returns = !decision.waits.is_empty() && decision.waits.iter().all(|it| matches!(it, Wait::Returns { .. }));
-    if deadline <= now && (hard.is_some() || !decision.has_steps()) || only_returns && !decision.has_steps() {
+    let is_final = |wait: &Wait| match wait {
+        Wait::Unaccepted(blocker) => blocker.reason != BlockReason::NotAdmitted,
+        wait => matches!(wait, Wait::Returns { .. }),
+    };
+    let is_hopeless = !decision.waits.is_empty() && decision.waits.iter().all(is_final);
+    if deadline <= now && (hard.is_some() || !decision.has_steps()) || is_hopeless && !decision.has_steps() {
         let is_due = |wait: &&Wait| match wait.patience(observed) {
             Patience::Deadline(time) => time <= now,
             _ => hard.is_none(),
@@ -178,13 +202,17 @@ pub(super) fn enforce_deadlines(
 
 /// The waits as blockers, with one for each pod and reason.
 pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
-    let is_cause = |wait: &&Wait| !matches!(wait, Wait::TooFewReady { .. });
+    let is_cause = |wait: &&Wait| match wait {
+        Wait::TooFewReady { .. } | Wait::Untried { .. } | Wait::Proxies { .. } => false,
+        Wait::Replacement { workload } => !observed.memory.moves.overdue().contains(workload),
+        _ => true,
+    };
     let has_cause = waits.iter().any(|wait| is_cause(&wait));
     let shown = waits.iter().filter(|wait| !has_cause || is_cause(wait));
     let mut all = ahead;
     for wait in shown {
         let mut blocker = wait.blocker(observed);
-        if let Some(cause) = unplaced_sibling(wait, observed.state).map(|it| it.blocker(observed)) {
+        if let Some(cause) = unready_sibling(wait, observed).map(|it| it.blocker(observed)) {
             // Loosening the budget would only take a second pod down.
             if blocker.reason == BlockReason::BudgetExhausted {
                 blocker.fix.clone_from(&cause.fix);
@@ -199,12 +227,14 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
     all
 }
 
-/// A budget is often spent on a pod that was moved and fits nowhere, which is then the thing to mend.
-fn unplaced_sibling(wait: &Wait, state: &ClusterState) -> Option<Wait> {
+/// A budget is often spent on a pod that was moved and does not run, which is then the thing to mend.
+fn unready_sibling(wait: &Wait, observed: Observed<'_>) -> Option<Wait> {
+    let state = observed.state;
     let (Wait::Budget { pod, .. } | Wait::Pace { pod }) = wait else { return None };
     let held = state.class(state.pod(*pod)?.class);
     let is_sibling =
         |it: &&Class| it.workload == held.workload || it.budgets.iter().any(|id| held.budgets.contains(id));
     let unplaced = state.pending_pods().map(|entry| state.class(entry.class)).filter(is_sibling);
-    unplaced.filter_map(|it| it.workload).min().map(|workload| Wait::Replacement { workload })
+    let moved = held.workload.filter(|id| observed.memory.moves.is_short(*id));
+    unplaced.filter_map(|it| it.workload).min().or(moved).map(|workload| Wait::Replacement { workload })
 }

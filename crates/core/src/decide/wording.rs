@@ -1,5 +1,6 @@
 //! Waits in words: a phrase while they last, and a blocker once their time is up.
 
+use super::cause::{overdue_blocker, short_blocker};
 use super::{Observed, Wait};
 use crate::cloud::NO_ZONE;
 use crate::eviction::Verdict;
@@ -7,9 +8,10 @@ use crate::explain::{blocker, comment, forbidden, kubectl, quote, refusal, subje
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
 use crate::pool::missing_daemon;
-use crate::record::{self, Failure};
-use crate::schedule::{Placer, unmodelled};
-use crate::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
+use crate::record::{self, Failure, PoolRecord};
+use crate::schedule::Placer;
+use crate::state::{ClusterState, NodeId, PodEntry, PodId};
+use crate::status::how_it_failed;
 
 impl Wait {
     /// What is being waited for, to follow "waiting for".
@@ -27,6 +29,13 @@ impl Wait {
             Wait::Returns { pod } => format!("{}, which keeps coming back, to go", name(pod)),
             Wait::Terminating { pod } => format!("{} to stop", name(pod)),
             Wait::SecondReplica { pod } => format!("a second replica beside {}", name(pod)),
+            Wait::Overdue { workload } => {
+                format!("an overdue pod of {} to be ready, before anything else moves", state.workload(*workload).key)
+            }
+            Wait::Held { pod, .. } => format!("{} to end by itself", name(pod)),
+            Wait::Unaccepted(blocker) => format!("{} to be dealt with, or accepted", blocker.cause),
+            Wait::Proxies { pod } => format!("the proxies to catch up with the Service of {}", name(pod)),
+            Wait::Untried { pod } => format!("the first pod like {} to be ready on a new node", name(pod)),
             Wait::Replacement { workload } => {
                 format!("the moved pods of {} to be ready", state.workload(*workload).key)
             }
@@ -71,8 +80,11 @@ impl Wait {
             | Wait::Refused { pod }
             | Wait::Returns { pod }
             | Wait::Terminating { pod }
+            | Wait::Held { pod, .. }
             | Wait::SecondReplica { pod } => state.pod(*pod).and_then(|entry| self.pod_blocker(entry, observed)),
-            Wait::Replacement { workload } => unready_pod(state, *workload),
+            Wait::Replacement { workload } => Some(short_blocker(state, *workload, &observed.memory.events)),
+            Wait::Overdue { workload } => Some(overdue_blocker(state, *workload, &observed.memory.events)),
+            Wait::Unaccepted(blocker) => Some(Blocker::clone(blocker)),
             Wait::LastTarget { node, service } => Some(general(
                 BlockReason::LastTarget,
                 Some(*node),
@@ -143,7 +155,7 @@ impl Wait {
                 format!("pool {pool}"),
                 format!("Pool {pool} has {ready} ready nodes in service and must keep {needed}, so no more can go."),
                 format!("kubectl get nodes -l {}", quote(&format!("remuda.dev/pool={pool}")))
-                    + &comment("mend or terminate those that are not Ready, or raise rollout.maxUnavailable"),
+                    + &comment("mend or terminate those that are not Ready"),
             )),
             Wait::Paused { .. } => Some(general(
                 BlockReason::Paused,
@@ -152,7 +164,12 @@ impl Wait {
                 "The Fleet is paused.".to_owned(),
                 "remuda resume".to_owned(),
             )),
-            Wait::LoadBalancer { .. } | Wait::Soak { .. } | Wait::Group { .. } | Wait::Handover { .. } => None,
+            Wait::Proxies { .. }
+            | Wait::Untried { .. }
+            | Wait::LoadBalancer { .. }
+            | Wait::Soak { .. }
+            | Wait::Group { .. }
+            | Wait::Handover { .. } => None,
         };
         specific.unwrap_or_else(|| {
             let phrase = self.phrase(state);
@@ -171,18 +188,17 @@ impl Wait {
                 let force = pod.template.owner.is_some();
                 forbidden(entry, &DrainPolicy { force, delete_empty_dir_data: false, ..DrainPolicy::default() })?
             }
+            Wait::Held { hold, .. } => hold.blocker(state, entry),
             Wait::Room { .. } => Placer::new(state).why_not(entry),
             Wait::Pace { .. } => {
                 let workload = state.workload_of(entry.class)?;
                 let message = format!(
                     "{owner} has {} of {} pods ready and no budget, so remuda will not take {name} down as well.",
                     workload.healthy,
-                    workload.scale()
+                    observed.memory.moves.scale(state, state.class(entry.class).workload?)
                 );
-                let look = unready_pod(state, state.class(entry.class).workload?).map(|it| it.fix);
-                let look = look.filter(|it| !it.contains(" # ")).unwrap_or_else(|| command("describe"));
-                let hint = "mend it, or set rollout.unbudgetedMaxUnavailable or --unbudgeted-max-unavailable to 100%";
-                blocker(BlockReason::NotReady, pod, owner, message, look + &comment(hint))
+                let cause = short_blocker(state, state.class(entry.class).workload?, &observed.memory.events);
+                blocker(BlockReason::NotReady, pod, owner, format!("{message} {}", cause.message), cause.fix)
             }
             Wait::Refused { .. } => {
                 let why = &observed.memory.refusals.get(&pod.uid)?.message;
@@ -208,31 +224,13 @@ impl Wait {
                     command("describe") + &comment("delete it with --force only once its containers have stopped");
                 blocker(BlockReason::StuckTerminating, pod, "pods that do not stop".to_owned(), message, fix)
             }
-            _ => unready_pod(state, state.class(entry.class).workload?)?,
+            _ => short_blocker(state, state.class(entry.class).workload?, &observed.memory.events),
         })
     }
 }
 
 fn node_name(state: &ClusterState, id: NodeId) -> String {
     state.node(id).map(|node| node.name.clone()).unwrap_or_default()
-}
-
-/// Why a workload is short of a ready pod, going by its newest one that is not.
-fn unready_pod(state: &ClusterState, id: WorkloadId) -> Option<Blocker> {
-    let workload = state.workload(id);
-    let pods = workload.classes.iter().flat_map(|class| state.pods_of(*class));
-    let entry = pods
-        .filter(|it| !it.pod.is_healthy() && !it.pod.is_finished())
-        .max_by_key(|it| (it.pod.is_active(), it.pod.created))?;
-    let (pod, mut placer) = (&entry.pod, Placer::new(state));
-    if pod.node.is_none() && placer.best(entry).is_none() {
-        return Some(placer.why_not(entry));
-    }
-    let place = pod.node.as_ref().map_or("has no node".to_owned(), |node| format!("is not ready on {node}"));
-    let message = format!("{} {place}.", pod.full_name());
-    let fix = kubectl(&pod.template.namespace, "describe", "pod", &pod.name);
-    let unknown = pod.node.is_none().then(|| unmodelled(state, entry)).flatten();
-    unknown.or_else(|| Some(blocker(BlockReason::NotReady, pod, workload.key.to_string(), message, fix)))
 }
 
 fn unjoined(state: &ClusterState, machine: &str) -> Blocker {
@@ -254,14 +252,14 @@ fn unjoined(state: &ClusterState, machine: &str) -> Blocker {
     Blocker { reason: BlockReason::JoinFailed, pod: None, node, cause: format!("machine {machine}"), message, fix }
 }
 
-pub(super) fn canary_failed(pool: &str, failure: &Failure) -> Blocker {
+pub(super) fn canary_failed(pool: &str, entry: &PoolRecord, failure: &Failure) -> Blocker {
     let cause = failure.cause.as_deref().unwrap_or_default();
     Blocker {
         reason: BlockReason::CanaryFailed,
         pod: None,
         node: None,
         cause: format!("pool {pool}"),
-        message: format!("Generation {} of pool {pool} failed its canary. {cause}", failure.generation),
+        message: format!("Generation {} of pool {pool} {}. {cause}", failure.generation, how_it_failed(entry, failure)),
         fix: "remuda status".to_owned()
             + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
     }

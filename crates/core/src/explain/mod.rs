@@ -3,6 +3,7 @@
 mod budgets;
 mod commands;
 mod holds;
+mod leftovers;
 mod losses;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ pub use commands::quote;
 pub(crate) use commands::{comment, kubectl, spec_patch};
 pub use holds::{Hold, finality, held_pods, hold, holds};
 pub(crate) use holds::{job_of, retries_left};
+pub use leftovers::leftovers;
 pub(crate) use losses::Losses;
 pub use losses::losses;
 pub(crate) use warnings::Warner;

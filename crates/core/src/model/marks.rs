@@ -2,10 +2,12 @@
 //!
 //! A note and the change that it describes are always one write, so a crash cannot separate them.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Labels, Node, Taint};
+use super::{Effect, Labels, MovedPod, Node, Taint};
 use crate::names;
 use crate::time::Time;
 
@@ -129,6 +131,10 @@ pub enum NodeEdit {
     Release {
         keep_cordon: bool,
     },
+    /// Lifts the cordon, whoever set it.
+    Uncordon,
+    /// Replaces the note of the pods that are moved off it.
+    NoteMoved(Arc<[MovedPod]>),
 }
 
 impl Node {
@@ -150,6 +156,8 @@ impl Node {
             NodeEdit::Repel => self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule)),
             NodeEdit::Dress { labels, taints } => self.dress(labels, taints),
             NodeEdit::Release { keep_cordon } => self.release(*keep_cordon),
+            NodeEdit::Uncordon => self.unschedulable = false,
+            NodeEdit::NoteMoved(pods) => self.moved = Arc::clone(pods),
         }
     }
 

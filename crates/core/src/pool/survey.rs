@@ -9,7 +9,8 @@ use super::upkeep::{is_aged, trusted};
 use super::{Outfit, fullest_zone_first, level, missing_daemon};
 use crate::cloud::{Inventory, Launch, zones_in};
 use crate::eviction::{Verdict, verdict};
-use crate::explain::{is_forbidden, must_leave};
+use crate::explain::{Losses, hold, is_forbidden, must_leave};
+use crate::finding::Blocker;
 use crate::fleet::Size;
 use crate::intent::{Goal, Intent, Listing};
 use crate::model::{Node, Stage};
@@ -185,6 +186,22 @@ impl<'a> Survey<'a> {
         self.members.iter().filter(|member| member.leaving)
     }
 
+    /// What launches the machine that takes a leaving member's place, if one of another generation does.
+    pub(crate) fn successor_of(&self, member: &Member<'_>) -> Option<&'a Launch> {
+        self.launch().filter(|_| member.leaving && !member.in_target && self.size > 0).map(|it| &**it)
+    }
+
+    /// What would be lost with the machines that go, and is not accepted.
+    pub fn losses(&self, state: &ClusterState) -> Vec<Blocker> {
+        let going = self.leaving().chain(&self.discharged).filter(|member| member.is_alive());
+        let (mut finder, mut all) = (None, Vec::new());
+        for (member, (id, _)) in going.filter_map(|member| Some((member, member.node?))) {
+            let finder = finder.get_or_insert_with(|| Losses::new(state));
+            all.extend(finder.of(id, self.successor_of(member), &self.goal.pool.rollout.drain.accept));
+        }
+        all
+    }
+
     /// The members of the target generation that stay.
     pub fn staying(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
         self.members.iter().filter(|member| member.in_target && !member.leaving && member.is_alive())
@@ -353,16 +370,19 @@ impl<'a> Survey<'a> {
         let policy = &self.goal.pool.rollout.drain;
         let mut candidates: Vec<&mut Member<'_>> =
             self.members.iter_mut().filter(|it| it.is_alive() && !it.leaving && eligible(it)).collect();
+        let mut losses = Losses::new(state);
         candidates.sort_by_cached_key(|member| {
+            let has_data = member.node.is_some_and(|(id, _)| !losses.of(id, None, &policy.accept).is_empty());
             let chosen = matches!(member.stage, Some(Stage::Waiting | Stage::Reopened));
             let pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id));
             let (mut held, mut moving) = (false, 0);
             for entry in pods.filter(|entry| must_leave(state, entry, policy)) {
                 moving += 1;
                 held |= is_forbidden(entry, policy)
+                    || hold(state, entry, policy, 0).is_some()
                     || !matches!(verdict(state, entry, |_| 0), Verdict::Free | Verdict::Spends(_));
             }
-            (Reverse((member.is_in_flight(), chosen)), member.is_ready(), held, moving, member.name())
+            (Reverse((member.is_in_flight(), chosen)), has_data, member.is_ready(), held, moving, member.name())
         });
         let settled =
             candidates.iter().take_while(|it| it.stage.is_some_and(Stage::is_leaving) || !it.is_ready()).count();

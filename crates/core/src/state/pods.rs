@@ -33,7 +33,14 @@ pub struct PodEntry {
     pub pod: Pod,
     pub class: ClassId,
     pub node: Option<NodeId>,
+    /// The change by which it last became healthy, or stopped being so.
+    pub(crate) health_changed: Revision,
 }
+
+/// Counts the changes to pods that a state has taken in. A run notes when it first saw each, and so needs no clock
+/// but its own to tell how long ago a pod changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Revision(u64);
 
 /// The pods with one template, and what follows from it.
 #[derive(Debug, Clone)]
@@ -48,6 +55,8 @@ pub struct Class {
     pub stays_with_node: bool,
     pub tolerates_cordon: bool,
     pub(crate) has_host_ports: bool,
+    /// The change by which it last gained or lost a healthy pod.
+    pub(crate) health_changed: Revision,
     /// Where each of `pods` is, packed so that counting them by domain reads little memory.
     pub(crate) seats: Vec<Option<Seat>>,
     pub(super) ties: OnceLock<Ties>,
@@ -85,9 +94,19 @@ pub(super) struct Pods {
     class_by_address: FxHashMap<usize, ClassId>,
     class_by_template: FxHashMap<Arc<PodTemplate>, ClassId>,
     lowest_priority: i32,
+    revision: Revision,
 }
 
 impl Pods {
+    /// Notes a change to a pod. `health` says that its class has gained or lost a healthy one.
+    fn revise(&mut self, entry: &mut PodEntry, health: bool) {
+        self.revision.0 += 1;
+        if health {
+            entry.health_changed = self.revision;
+            self.classes[entry.class.index()].health_changed = self.revision;
+        }
+    }
+
     /// Makes room for these pods at once, because a growing table hashes every template again.
     pub(super) fn reserve(&mut self, pods: &[Pod]) {
         self.entries.reserve(pods.len());
@@ -137,6 +156,11 @@ impl ClusterState {
         (0..).map(ClassId).zip(&self.pods.classes)
     }
 
+    /// The latest change to any pod.
+    pub(crate) fn revision(&self) -> Revision {
+        self.pods.revision
+    }
+
     /// No pod has a lower priority than this.
     pub(crate) fn lowest_priority(&self) -> i32 {
         self.pods.lowest_priority
@@ -156,7 +180,9 @@ impl ClusterState {
         self.pods.by_uid.insert(pod.uid.as_str().into(), id);
         let class = self.intern_class(&pod.template);
         let node = pod.node.as_deref().map(|name| self.nodes.intern(name));
-        let entry = PodEntry { id, pod, class, node };
+        let is_healthy = pod.is_healthy();
+        let mut entry = PodEntry { id, pod, class, node, health_changed: Revision::default() };
+        self.pods.revise(&mut entry, is_healthy);
         self.join_class(id, class);
         self.join_node(id, node);
         self.count(&entry, true);
@@ -170,6 +196,7 @@ impl ClusterState {
         let Some(mut entry) = self.pods.entries.get_mut(id.0 as usize).and_then(Option::take) else { return };
         self.count(&entry, false);
         let (class, seat) = (entry.class, entry.seat());
+        let was_healthy = entry.pod.is_healthy();
         change(&mut entry.pod);
         if !Arc::ptr_eq(&entry.pod.template, &self.class(entry.class).template) {
             self.leave_class(id, entry.class);
@@ -183,6 +210,12 @@ impl ClusterState {
             entry.node = node;
         }
         self.count(&entry, true);
+        // New labels take a pod out of its Services, and perhaps into others.
+        let health = was_healthy != entry.pod.is_healthy() || was_healthy && class != entry.class;
+        self.pods.revise(&mut entry, health);
+        if health {
+            self.pods.classes[class.index()].health_changed = entry.health_changed;
+        }
         if class != entry.class || seat.map(|it| it.node) != entry.seat().map(|it| it.node) {
             self.reseat(seat, entry.seat());
         }
@@ -191,7 +224,9 @@ impl ClusterState {
 
     /// Removes a pod, if it exists.
     pub fn remove_pod(&mut self, id: PodId) -> Option<PodEntry> {
-        let entry = self.pods.entries.get_mut(id.0 as usize)?.take()?;
+        let mut entry = self.pods.entries.get_mut(id.0 as usize)?.take()?;
+        let was_healthy = entry.pod.is_healthy();
+        self.pods.revise(&mut entry, was_healthy);
         self.count(&entry, false);
         self.leave_class(id, entry.class);
         self.leave_node(id, entry.node);
@@ -218,6 +253,7 @@ impl ClusterState {
             pods: Vec::new(),
             seats: Vec::new(),
             ties: OnceLock::new(),
+            health_changed: Revision::default(),
             has_host_ports: template.containers.iter().any(|container| !container.host_ports.is_empty()),
             stays_with_node: template.stays_with_node(),
             tolerates_cordon: template.tolerates(&Taint::cordon()),

@@ -1,12 +1,13 @@
 //! The controllers of a cluster, and how many of each one's pods are up.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{ClassId, ClusterState, tally};
-use crate::model::{Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload, WorkloadKey};
+use super::{ClassId, ClusterState, PodEntry, tally};
+use crate::model::{Kind, Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload, WorkloadKey};
 
 /// Stands for a controller's name for as long as the state lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +46,11 @@ impl WorkloadEntry {
     /// How many pods it should have: as stated, or else as counted.
     pub fn scale(&self) -> u32 {
         self.stated_scale().or(self.assumed_scale).unwrap_or(self.active + self.awaiting_replacement())
+    }
+
+    /// How long a new pod must be ready before it counts as available.
+    pub fn min_ready(&self) -> Duration {
+        Duration::from_secs(self.object.as_ref().map_or(0, |it| it.min_ready_seconds.into()))
     }
 
     /// Whether a replacement has the old pod's name, and so comes only once that is gone.
@@ -90,6 +96,29 @@ impl ClusterState {
     /// The topmost controller of a class.
     pub fn workload_of(&self, class: ClassId) -> Option<&WorkloadEntry> {
         self.class(class).workload.map(|id| self.workload(id))
+    }
+
+    /// A controller's pods.
+    pub fn pods_of_workload(&self, id: WorkloadId) -> impl Iterator<Item = &PodEntry> + Clone {
+        let pods = self.workload(id).classes.iter().flat_map(|class| &self.class(*class).pods);
+        pods.filter_map(|pod| self.pod(*pod))
+    }
+
+    /// How many ready pods a controller is to get back to, if it had `before`. Its user may have scaled it down since.
+    ///
+    /// The count of its pods says nothing here: that of a custom controller shrinks with each eviction.
+    pub fn ready_owed(&self, id: WorkloadId, before: u32) -> u32 {
+        let workload = self.workload(id);
+        let kind = match workload.key.kind {
+            OwnerKind::Deployment => Some(Kind::Deployment),
+            OwnerKind::ReplicaSet => Some(Kind::ReplicaSet),
+            OwnerKind::StatefulSet => Some(Kind::StatefulSet),
+            OwnerKind::ReplicationController => Some(Kind::ReplicationController),
+            _ => None,
+        };
+        let is_deleted =
+            workload.object.is_none() && workload.active == 0 && kind.is_some_and(|kind| self.listed.contains(&kind));
+        if is_deleted { 0 } else { workload.stated_scale().map_or(before, |scale| scale.min(before)) }
     }
 
     /// Whether a drain is under way, and a controller has yet to replace a pod that is gone.

@@ -8,6 +8,7 @@ use remuda_core::event::{Event, Headway};
 use remuda_core::intent::foreign_machines;
 use remuda_core::model::{Node, NodeEdit, Stage};
 use remuda_core::step::ClusterStep;
+use remuda_core::time::Time;
 
 use super::{Listing, Run, WAIT_REPORTS};
 use crate::Fault;
@@ -44,9 +45,13 @@ impl Run<'_> {
         if surveys && !paused {
             self.mend(&inventory)?;
         }
+        self.memory.observe(self.task, self.cluster.state());
+        let mut decision = self.decide(&inventory, now);
+        if decision.gives_up() && self.read_events() {
+            decision = self.decide(&inventory, now);
+        }
         let state = self.cluster.state();
-        let mut decision = decide(self.task, Observed { state, inventory: &inventory, memory: &self.memory, now });
-        self.memory.decided(&mut decision);
+        self.memory.decided(&mut decision, state);
 
         let waiting =
             Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
@@ -64,6 +69,21 @@ impl Run<'_> {
         }
         self.audience.headway(&Headway { evictions: self.totals.evictions, waiting, ..decision.headway.clone() });
         Ok(decision)
+    }
+
+    fn decide(&self, inventory: &Inventory, now: Time) -> Decision {
+        decide(self.task, Observed { state: self.cluster.state(), inventory, memory: &self.memory, now })
+    }
+
+    /// Asks the cluster why moved pods are not ready. Returns whether it has said anything.
+    fn read_events(&mut self) -> bool {
+        let subjects = self.memory.event_subjects(self.cluster.state()).into_iter();
+        let newest = subjects.filter_map(|it| {
+            let event = self.cluster.warning_events(&it.namespace, &it.kind, &it.name).into_iter().next()?;
+            Some((it, event))
+        });
+        self.memory.events = newest.collect();
+        !self.memory.events.is_empty()
     }
 
     /// Whoever hears that a node is drained may switch it off, and a `NoExecute` taint throws out any pod that was

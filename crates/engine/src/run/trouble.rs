@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::decide::release;
+use remuda_core::decide::{give_up, release};
 use remuda_core::event::Event;
 use remuda_core::model::Stage;
 use remuda_core::time::spell;
@@ -54,11 +54,12 @@ impl Run<'_> {
     /// Lifts the run's own cordons and labels. If that fails, so has the run.
     pub(super) fn clean_up(&mut self, outcome: Outcome) -> Outcome {
         let deadline = self.cluster.now() + RELEASE_PATIENCE;
+        let undo = if matches!(outcome, Outcome::Blocked(_)) { give_up } else { release };
         let last_error = loop {
             self.listing = None;
             let released = self.cluster.refresh().and_then(|()| {
                 let inventory = self.inventory();
-                self.act(release(self.task, self.cluster.state(), inventory.as_deref().ok()))?;
+                self.act(undo(self.task, self.cluster.state(), inventory.as_deref().ok()))?;
                 // Only a listing tells whether the machine of a node that was to be removed lives on.
                 let actor = self.task.actor();
                 let is_in_doubt =

@@ -25,6 +25,10 @@ pub fn of(command: &str) -> &'static [Example] {
             ("Only rehearse", "remuda drain -l team=web --dry-run"),
             ("In a script", "remuda drain -l team=web --timeout 30m --yes -o json"),
         ],
+        "uncordon" => &[
+            ("Clean up after a killed run", "remuda uncordon"),
+            ("Return a drained node to service", "remuda uncordon node-a"),
+        ],
         "init" => &[("Write fleet.yaml", "remuda init"), ("Print it instead", "remuda init -f -")],
         "import" => &[
             ("The cluster's groups", "remuda import > fleet.yaml"),

@@ -21,7 +21,7 @@ pub use common::{AcceptArgs, ClusterArgs, DocumentFormat, Format, JsonOnly, Repo
 pub use fleet::{
     ApplyArgs, FleetArgs, ImportArgs, InitArgs, PlanArgs, RollbackArgs, StatusArgs, SteerArgs, ValidateArgs, WhichFleet,
 };
-pub use nodes::{CheckArgs, DrainArgs, DryRun, NodeArgs, PodArgs};
+pub use nodes::{CheckArgs, DrainArgs, DryRun, NodeArgs, PodArgs, UncordonArgs};
 pub use render::{Caller, CapiArgs, HardwareArgs, IamArgs, Render, RenderArgs};
 pub use serve::{AutoscalerArgs, CertifyArgs, CloudProvider, ImageArg, Issuer, OperatorArgs, ServeArgs};
 
@@ -58,6 +58,11 @@ pub enum Command {
     /// It rehearses and asks first. It needs no Fleet, and works on any cluster. The flags that kubectl drain has mean
     /// the same here.
     Drain(DrainArgs),
+    /// Lift all that remuda has left on nodes, as after a killed run
+    ///
+    /// It lifts remuda's own cordons, returns nodes to their load balancers, and restores surged Deployments. A node that
+    /// is named or selected loses any cordon, also that of a finished drain. It refuses while a run is under way.
+    Uncordon(UncordonArgs),
     /// Write a commented starter Fleet
     ///
     /// It never overwrites a file. To start from the groups that a cluster has, use import.

@@ -1,4 +1,4 @@
-//! The arguments of `check` and `drain`.
+//! The arguments of `check`, `drain` and `uncordon`.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use remuda_core::amount::Amount;
 use remuda_core::model::Selector;
 
-use super::common::{AcceptArgs, ReportFormat, RunArgs, duration};
+use super::common::{AcceptArgs, Format, ReportFormat, RunArgs, duration};
 
 #[derive(Debug, Args)]
 pub struct NodeArgs {
@@ -98,6 +98,18 @@ pub struct DrainArgs {
     pub chunk_size: Option<u64>,
     #[command(flatten)]
     pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct UncordonArgs {
+    #[command(flatten)]
+    pub nodes: NodeArgs,
+    /// Do not ask. With no terminal, it never does
+    #[arg(short, long)]
+    pub yes: bool,
+    /// The form of events: json prints one on each line
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    pub output: Format,
 }
 
 fn amount(text: &str) -> Result<Amount, &'static str> {

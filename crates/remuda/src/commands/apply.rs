@@ -1,6 +1,8 @@
 //! `apply`.
 
 use remuda_core::decide::Task;
+use remuda_core::finding::Blocker;
+use remuda_core::prerequisite::Prerequisite;
 use remuda_core::record::Accepted;
 use remuda_engine::{Cluster, Prepared, prepare, run};
 use remuda_report::text;
@@ -26,6 +28,9 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let place =
         real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
     let agreed = accept(&prepared, args.expect.as_deref()).and_then(|accepted| {
+        if !firm_blockers(&prepared).is_empty() {
+            args.run.pass_unless_firmly(&plan.rehearsal.blockers, "the plan is blocked")?;
+        }
         args.run.pass(&plan.rehearsal)?;
         if plan.has_changes() {
             args.run.ask(&place, "Apply these changes?")?;
@@ -57,11 +62,17 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     if !fresh.stays_within(&prepared) {
         return Err(Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again"));
     }
+    args.run.pass_unless_firmly(&firm_blockers(&fresh), "the plan is blocked")?;
     note_as_applied(&mut fresh, accepted);
     real.save(&fresh.record)?;
     let mut progress = Progress::start(args.run.output);
     let (outcome, _) = run(&Task::Apply(fresh.intent), real.as_mut(), Some(provider.backend.as_mut()), &mut progress);
     Ok(Code::from(&outcome))
+}
+
+/// The blockers that a run would not meet again, and that `--allow-blocked` therefore does not pass.
+fn firm_blockers(prepared: &Prepared) -> Vec<Blocker> {
+    prepared.prerequisites.iter().filter_map(Prerequisite::firm_blocker).collect()
 }
 
 /// Notes the plan in the record, and tells `serve` not to undo it.

@@ -1,5 +1,7 @@
 //! `check`.
 
+use remuda_core::check::add_leftovers;
+use remuda_core::explain::assume_budgets_yield;
 use remuda_core::model::Kind;
 use remuda_report::{html, markdown, text};
 
@@ -14,8 +16,14 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     // Budgets are judged over the whole drain, not by what their status says this instant.
     reading.state.live = false;
     let together = args.nodes.are_given() && !args.each;
-    let judge = || remuda_core::check::check(&reading.state, &nodes, together, &args.pods.policy(true));
-    let mut report = console::busy("Checking", judge);
+    let policy = args.pods.policy(true);
+    let accepted = assume_budgets_yield(&mut reading.state, &nodes, &policy);
+    let mut report = console::busy("Checking", || remuda_core::check::check(&reading.state, &nodes, together, &policy));
+    for warning in accepted {
+        let verdict = report.nodes.iter_mut().find(|it| Some(&it.name) == warning.node.as_ref());
+        verdict.into_iter().for_each(|it| it.warnings.push(warning.clone()));
+    }
+    add_leftovers(&mut report, &reading.state, &policy, reading.now);
     report.assumptions.splice(..0, reading.notes);
     if args.pods.surge_lone_replicas && !reading.state.listed.contains(&Kind::Deployment) {
         report.assumptions.push("No Deployments were listed, so no lone replica can be given a second pod.".to_owned());

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use remuda_core::check::check;
 use remuda_core::decide::{DrainRequest, Task, assume_replacements_start};
-use remuda_core::explain::counted;
-use remuda_core::finding::Warning;
+use remuda_core::explain::{counted, warnings};
+use remuda_core::finding::{WarnReason, Warning};
 use remuda_core::fleet::DrainPolicy;
 use remuda_core::report::Rehearsal;
 use remuda_core::state::NodeId;
 use remuda_engine::{Cluster, run};
 use remuda_report::text;
-use remuda_sim::{Advise, Simulation, rehearse_with};
+use remuda_sim::{Advise, Simulation, end_waits, rehearse_with};
 
 use super::gate::SIMULATED;
 use crate::args::{ClusterArgs, DrainArgs, DryRun};
@@ -42,15 +42,14 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
             text::assumptions(&simulation.assumptions, style),
         ])
     });
-    args.run.pass(&rehearsal)?;
     if args.dry_run != DryRun::None {
+        args.run.pass_unless_insisting(&rehearsal.blockers, "the rehearsal is blocked")?;
         return Ok(args.run.end_idle([]));
     }
+    args.run.pass(&rehearsal)?;
     let place = live.as_ref().map_or(SIMULATED.to_owned(), |live| live.description());
     args.run.ask(&place, &format!("Drain {}?", counted(request.nodes.len(), "node")))?;
 
-    // A user who insists knows that some pod will not run again.
-    request.awaits_replacements = rehearsal.completes;
     if !args.timeout.is_zero() {
         (request.timeout, request.policy.stall_timeout) = (Some(args.timeout), args.timeout);
     }
@@ -64,14 +63,21 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
 
 /// Checks and rehearses a drain of these nodes.
 pub(super) fn foresee(simulation: &Simulation, ids: &[NodeId], request: &DrainRequest) -> (Rehearsal, Vec<Warning>) {
-    let verdicts = check(simulation.cluster.state(), ids, true, &request.policy).nodes;
-    let mut rehearsal = rehearse_with(&mut simulation.fork(), &Task::Drain(request.clone()), Advise::IfSmall);
+    let (mut copy, mut request) = (simulation.fork(), request.clone());
+    let mut warnings = warnings(simulation.cluster.state(), ids, &request.policy);
+    let (awaited, accepted) = end_waits(&mut copy, ids, &mut request.policy);
+    let verdicts = check(copy.cluster.state(), ids, true, &request.policy).nodes;
+    let mut rehearsal = rehearse_with(&mut copy, &Task::Drain(request), Advise::IfSmall);
     // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
     let foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
     if !foreseen.is_empty() {
-        (rehearsal.completes, rehearsal.blockers, rehearsal.advice) = (false, foreseen, None);
+        (rehearsal.blockers, rehearsal.advice) = (foreseen, None);
     }
-    (rehearsal, verdicts.into_iter().flat_map(|node| node.warnings).collect())
+    rehearsal.blockers.extend(awaited);
+    rehearsal.completes = rehearsal.blockers.is_empty();
+    warnings.extend(verdicts.into_iter().flat_map(|node| node.warnings).filter(|it| it.reason == WarnReason::Preempts));
+    warnings.extend(accepted);
+    (rehearsal, warnings)
 }
 
 fn policy(args: &DrainArgs) -> DrainPolicy {

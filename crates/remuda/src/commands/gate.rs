@@ -58,6 +58,11 @@ impl RunArgs {
             }
             return Ok(());
         }
+        self.pass_unless_insisting(blockers, what)
+    }
+
+    /// The same where no run of remuda's would wait for a pod to end.
+    pub fn pass_unless_insisting(&self, blockers: &[Blocker], what: &str) -> Result<()> {
         let blockers = if self.allow_blocked { &[] } else { blockers };
         let hint =
             |failure: Failure| Failure { message: failure.message + "; --allow-blocked starts anyway", ..failure };

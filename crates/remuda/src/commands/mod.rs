@@ -24,6 +24,7 @@ mod snapshot;
 pub mod stage;
 mod status;
 mod steer;
+mod uncordon;
 mod validate;
 
 use crate::args::{ClusterArgs, Command, Render};
@@ -44,6 +45,7 @@ pub fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
         Command::Man { out } => manuals::man(&out),
         Command::Check(args) => check::check(&args, cluster),
         Command::Drain(args) => drain::drain(&args, cluster),
+        Command::Uncordon(args) => uncordon::uncordon(&args, cluster),
         Command::Validate(args) => validate::validate(&args),
         Command::Plan(args) => plan::plan(&args, cluster),
         Command::Apply(args) => apply::apply(&args, cluster),

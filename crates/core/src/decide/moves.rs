@@ -1,0 +1,274 @@
+//! The pods that remuda has moved, until their workloads are whole again. One that takes too long is overdue.
+//!
+//! A replacement does not say which pod it replaces, so moves are counted by workload, and the oldest are taken to be
+//! the first that are made good.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Task;
+use super::history::History;
+use crate::accept::Acceptances;
+use crate::amount::Amount;
+use crate::finding::BlockReason;
+use crate::fleet::DrainPolicy;
+use crate::intent::Listing;
+use crate::model::{MovedPod, OwnerKind, Pod, RestartPolicy};
+use crate::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
+use crate::time::Time;
+
+/// No replacement is overdue sooner, unless the drain's own deadline is. Its image may have to be pulled.
+const LEAST_PATIENCE: Duration = Duration::from_secs(2 * 60);
+/// A replacement gets this many times as long as its predecessor took to start.
+const SLOWER_START: u32 = 3;
+
+/// How long a task gives moved pods.
+#[derive(Debug, Clone)]
+pub(super) struct Patience {
+    longest: Duration,
+    /// For a pod with no node, where it may have to wait for the successor of its old one.
+    unplaced: Option<Duration>,
+    accept: Acceptances,
+}
+
+impl Default for Patience {
+    fn default() -> Patience {
+        Patience::of_drain(&DrainPolicy::default())
+    }
+}
+
+impl Patience {
+    pub fn of_drain(policy: &DrainPolicy) -> Patience {
+        Patience { longest: policy.stall_timeout, unplaced: None, accept: policy.accept.clone() }
+    }
+
+    pub fn of(task: &Task) -> Patience {
+        let goals = match task {
+            Task::Drain(request) => return Patience::of_drain(&request.policy),
+            Task::Apply(intent) => &intent.goals,
+        };
+        let listed = goals.iter().filter(|goal| goal.listing == Listing::Listed).map(|goal| &goal.pool.rollout);
+        let is_none = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
+        let goes_first = listed.clone().filter(|it| !is_none(it.max_unavailable) || is_none(it.max_surge));
+        Patience {
+            longest: listed.map(|it| it.drain.stall_timeout).min().unwrap_or(DrainPolicy::default().stall_timeout),
+            unplaced: goes_first.map(|it| it.join_timeout).max(),
+            accept: Acceptances(goals.iter().flat_map(|goal| goal.pool.rollout.drain.accept.0.clone()).collect()),
+        }
+    }
+
+    /// Whether the user has accepted that this workload's moved pods stay down.
+    pub fn waives(&self, namespace: &str, workload: &str) -> bool {
+        self.accept.cover(BlockReason::NotReady, || [format!("{namespace}/{workload}")])
+    }
+
+    fn for_pod(&self, pod: &Pod) -> Duration {
+        (pod.start_time().unwrap_or_default() * SLOWER_START).max(LEAST_PATIENCE).min(self.longest)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Move {
+    /// `None` if an earlier run moved it.
+    pod: Option<PodId>,
+    from: Option<NodeId>,
+    at: Time,
+}
+
+/// What one workload still lacks.
+#[derive(Debug, Clone, Default)]
+struct Shortfall {
+    /// How many ready pods it had.
+    ready: u32,
+    /// Since when it has been short.
+    since: Time,
+    patience: Duration,
+    /// Oldest first.
+    moves: VecDeque<Move>,
+    /// A controller that replaces its pods in turn can make no replacement before this.
+    stopped_at: Time,
+    grace_ends: Time,
+    is_stopping: bool,
+    /// It cannot be overdue before then.
+    next_check: Time,
+    /// Once set, this holds until the workload is whole.
+    is_overdue: bool,
+    /// This run has evicted a stuck replacement, so that it runs elsewhere.
+    is_sent_back: bool,
+}
+
+impl Shortfall {
+    /// When the first of its replacements is overdue.
+    fn due(&self, state: &ClusterState, id: WorkloadId, unplaced: Option<Duration>) -> Option<Time> {
+        let oldest = self.moves.front()?.at;
+        let unready = state.pods_of_workload(id).map(|it| &it.pod).filter(|pod| pod.is_active() && !pod.ready);
+        let due = unready.map(|pod| {
+            let began = pod.scheduled_at.filter(|_| unplaced.is_some()).or(pod.created);
+            // Creation times are cut to the second. An older pod is no replacement, and gets as long as one.
+            let began = began.filter(|time| *time + Duration::from_secs(1) > self.since).unwrap_or(oldest);
+            began + unplaced.filter(|_| pod.node.is_none()).unwrap_or_default().max(self.patience)
+        });
+        let is_missing = state.workload(id).active < state.ready_owed(id, self.ready);
+        due.chain(is_missing.then(|| oldest.max(self.stopped_at) + self.patience)).min()
+    }
+}
+
+/// Every workload that is short of a moved pod.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Moves {
+    pub patience: Patience,
+    short: FxHashMap<WorkloadId, Shortfall>,
+    /// Sorted.
+    overdue: Vec<WorkloadId>,
+    /// When the next replacement will have been ready for its `minReadySeconds`.
+    pub next_available: Option<Time>,
+    /// The workloads that this run has evicted any pod of, ready or not.
+    touched: FxHashSet<WorkloadId>,
+}
+
+impl Moves {
+    /// The moves that earlier runs have stored, on nodes and in records.
+    pub fn recall(state: &ClusterState, patience: Patience, now: Time) -> Moves {
+        let on_nodes = state.nodes().flat_map(|(id, node)| {
+            let since = node.marks.as_ref().map(|marks| marks.since);
+            node.moved.iter().map(move |note| (note, Some(id), since))
+        });
+        let in_records = state.records.values().flat_map(|record| &record.moved).map(|note| (note, None, None));
+        let mut moves = Moves { patience, ..Moves::default() };
+        for (note, from, since) in on_nodes.chain(in_records) {
+            let Some(id) = outstanding(state, note).filter(|_| !moves.patience.waives(&note.namespace, &note.workload))
+            else {
+                continue;
+            };
+            let usual = state.pods_of_workload(id).map(|it| moves.patience.for_pod(&it.pod)).min();
+            let shortfall = moves.short.entry(id).or_insert(Shortfall { since: now, ..Shortfall::default() });
+            shortfall.ready = shortfall.ready.max(note.ready);
+            shortfall.since = shortfall.since.min(since.unwrap_or_default());
+            shortfall.patience = usual.unwrap_or_else(|| moves.patience.for_pod(&Pod::default()));
+            let stopping = state.pods_of_workload(id).filter_map(|it| it.pod.deleted_by);
+            shortfall.grace_ends = stopping.max().unwrap_or_default();
+            shortfall.is_overdue |= note.overdue;
+            shortfall.moves.push_back(Move { pod: None, from, at: now });
+        }
+        moves
+    }
+
+    /// Notes that a pod is being evicted.
+    pub fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
+        let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
+        let workload = state.workload(id);
+        if self.patience.waives(&workload.key.namespace, &workload.key.name) {
+            return;
+        }
+        self.touched.insert(id);
+        if !entry.pod.ready {
+            self.short.get_mut(&id).into_iter().for_each(|it| it.is_sent_back |= it.is_overdue);
+        } else if is_replaced(state, entry) {
+            let patience = self.patience.for_pod(&entry.pod);
+            let new = || Shortfall { since: now, next_check: now + patience, ..Shortfall::default() };
+            let shortfall = self.short.entry(id).or_insert_with(new);
+            shortfall.ready = shortfall.ready.max(workload.healthy);
+            shortfall.patience = shortfall.patience.max(patience);
+            shortfall.grace_ends = now + entry.pod.template.grace();
+            // An eviction that was refused is sent again.
+            if shortfall.moves.back().is_none_or(|last| last.pod != Some(entry.id) || last.from != entry.node) {
+                shortfall.moves.push_back(Move { pod: Some(entry.id), from: entry.node, at: now });
+            }
+        }
+    }
+
+    /// Forgets the moves that have been made good, and finds those that are overdue.
+    pub fn observe(&mut self, state: &ClusterState, history: &History, now: Time) {
+        let Moves { short, overdue, next_available, patience, .. } = self;
+        overdue.clear();
+        *next_available = None;
+        short.retain(|id, shortfall| {
+            let workload = state.workload(*id);
+            let mut lacking = state.ready_owed(*id, shortfall.ready);
+            for time in history.warming(state, *id, now) {
+                lacking += 1;
+                *next_available = Some(next_available.map_or(time, |next| next.min(time)));
+            }
+            let lacking = lacking.saturating_sub(workload.healthy) as usize;
+            shortfall.moves.drain(..shortfall.moves.len().saturating_sub(lacking));
+
+            let is_stopping = workload.terminating > 0 && workload.replaces_in_turn();
+            if std::mem::replace(&mut shortfall.is_stopping, is_stopping) || is_stopping {
+                shortfall.stopped_at = now.min(shortfall.grace_ends);
+            }
+            if !shortfall.is_overdue && shortfall.next_check <= now {
+                let due = shortfall.due(state, *id, patience.unplaced);
+                shortfall.is_overdue = due.is_some_and(|due| due <= now);
+                shortfall.next_check = due.unwrap_or(Time(i64::MAX)).min(now + shortfall.patience);
+            }
+            overdue.extend((lacking > 0 && shortfall.is_overdue).then_some(*id));
+            lacking > 0
+        });
+        overdue.sort_unstable();
+    }
+
+    /// The workloads whose moved pods are overdue. While there is one, no healthy pod and no working machine goes.
+    pub fn overdue(&self) -> &[WorkloadId] {
+        &self.overdue
+    }
+
+    /// The workloads that are short of a moved pod, in order.
+    pub fn short(&self) -> Vec<WorkloadId> {
+        let mut all = Vec::from_iter(self.short.keys().copied());
+        all.sort_unstable();
+        all
+    }
+
+    pub fn is_short(&self, id: WorkloadId) -> bool {
+        self.short.contains_key(&id)
+    }
+
+    /// Whether a stuck pod that this run has sent elsewhere is not ready yet.
+    pub fn awaits_return(&self) -> bool {
+        self.short.values().any(|it| it.is_sent_back)
+    }
+
+    pub fn has_touched(&self, id: WorkloadId) -> bool {
+        self.touched.contains(&id)
+    }
+
+    /// How many pods a workload should have. That of a custom controller is known only from before its pods moved.
+    pub fn scale(&self, state: &ClusterState, id: WorkloadId) -> u32 {
+        let before = self.short.get(&id).map_or(0, |it| state.ready_owed(id, it.ready));
+        state.workload(id).scale().max(before)
+    }
+
+    /// How many ready pods a workload is to have again, once this one has moved.
+    pub fn ready_after(&self, state: &ClusterState, id: WorkloadId) -> u32 {
+        state.workload(id).healthy.max(self.short.get(&id).map_or(0, |it| it.ready))
+    }
+
+    /// By node, the workloads that are short of a pod which left it.
+    pub fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
+        let mut sources: FxHashMap<NodeId, Vec<WorkloadId>> = FxHashMap::default();
+        for (id, shortfall) in &self.short {
+            for from in shortfall.moves.iter().filter_map(|it| it.from) {
+                sources.entry(from).or_default().push(*id);
+            }
+        }
+        sources
+    }
+}
+
+/// Whether a controller makes a lasting pod in this one's place, which can then be waited for.
+pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
+    let class = state.class(entry.class);
+    !class.stays_with_node
+        && class.template.restart_policy == RestartPolicy::Always
+        && state.workload_of(entry.class).is_some_and(|it| it.key.kind != OwnerKind::Job)
+}
+
+/// The workload of a noted pod, if the pod has left and the workload has yet to make up for it.
+pub(super) fn outstanding(state: &ClusterState, note: &MovedPod) -> Option<WorkloadId> {
+    if state.pod_id(&note.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active()) {
+        return None;
+    }
+    state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))
+}

@@ -1,0 +1,61 @@
+//! What a run has changed for the time being, and has not undone: it is still under way, or was killed.
+
+use super::{comment, quote};
+use crate::finding::{WarnReason, Warning};
+use crate::model::{Actor, Node};
+use crate::state::ClusterState;
+
+/// The nodes that a run has marked, and the Deployments that one has surged.
+pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
+    let mut found = Vec::from_iter(state.nodes().filter_map(|(_, node)| marked(state, node)));
+    for (id, workload) in state.surged_workloads() {
+        let Some(actor) = workload.object.as_ref().and_then(|it| it.surged_by.as_ref()) else { continue };
+        let first =
+            state.pods_of_workload(id).map(|it| &it.pod).filter(|it| it.node.is_some()).min_by_key(|it| it.created);
+        found.push(Warning {
+            reason: WarnReason::Leftover,
+            pod: first.map(|pod| pod.full_name()),
+            node: first.and_then(|pod| pod.node.clone()),
+            cause: workload.key.to_string(),
+            message: format!(
+                "{} has a second replica from {}, which is under way or was killed.",
+                workload.key,
+                run_of(actor)
+            ),
+            fix: Some("remuda uncordon".to_owned() + &comment("or run that command again")),
+        });
+    }
+    found
+}
+
+fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {
+    let marks = node.marks.as_ref()?;
+    let changes = [
+        (marks.cordoned, "cordoned"),
+        (marks.left_load_balancers.is_some(), "out of its load balancers"),
+        (marks.shielded, "kept from scale-down"),
+    ];
+    let changes = Vec::from_iter(changes.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what));
+    let what = if changes.is_empty() { "marked".to_owned() } else { changes.join(" and ") };
+    let (why, other_way) = match state.has_failed_canary(node) {
+        true => ("because its generation failed".to_owned(), "lets pods land on it again; remuda rollback replaces it"),
+        false => {
+            (format!("by {}, which is under way or was killed", run_of(&marks.actor)), "or run that command again")
+        }
+    };
+    Some(Warning {
+        reason: WarnReason::Leftover,
+        pod: None,
+        node: Some(node.name.clone()),
+        cause: format!("marks of {}", run_of(&marks.actor)),
+        message: format!("{} is {what} {why}.", node.name),
+        fix: Some(format!("remuda uncordon {}{}", quote(&node.name), comment(other_way))),
+    })
+}
+
+fn run_of(actor: &Actor) -> String {
+    match actor {
+        Actor::Drain => "a drain".to_owned(),
+        Actor::Fleet(name) => format!("a rollout of Fleet {name}"),
+    }
+}

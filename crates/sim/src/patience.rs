@@ -1,0 +1,36 @@
+//! What a rehearsal takes on trust, so that it can find what lies behind: waits that only others can end.
+
+use remuda_core::accept::Acceptance;
+use remuda_core::explain::{assume_budgets_yield, finality, held_pods, holds};
+use remuda_core::finding::{BlockReason, Blocker, Warning};
+use remuda_core::fleet::DrainPolicy;
+use remuda_core::model::Phase;
+use remuda_core::state::NodeId;
+use remuda_engine::Cluster;
+
+use crate::cluster::Simulation;
+
+/// Ends the waits of a drain of these nodes, in a simulation that is only rehearsed on: running work finishes, marked
+/// pods may go, and accepted budgets give way. Returns the pods that a real run would wait for, and those budgets.
+pub fn end_waits(
+    simulation: &mut Simulation,
+    nodes: &[NodeId],
+    policy: &mut DrainPolicy,
+) -> (Vec<Blocker>, Vec<Warning>) {
+    let state = simulation.cluster.state();
+    let blockers = holds(state, nodes, policy);
+    let has_budgets = policy.accept.0.iter().any(|it| it.reason == BlockReason::BudgetExhausted);
+    if blockers.is_empty() && !has_budgets {
+        return (Vec::new(), Vec::new());
+    }
+    let held = held_pods(state, nodes, policy).into_iter().map(|(entry, _)| entry);
+    let ending = Vec::from_iter(held.filter(|it| finality(state, it, u32::MAX).is_some()).map(|it| it.id));
+    let warnings = simulation.cluster.meddle(|state, _| {
+        for id in ending {
+            state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Succeeded, false));
+        }
+        assume_budgets_yield(state, nodes, policy)
+    });
+    policy.accept.0.push(Acceptance { reason: BlockReason::DoNotEvict, object: None });
+    (blockers, warnings)
+}

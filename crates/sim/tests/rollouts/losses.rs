@@ -1,0 +1,147 @@
+//! Nothing is lost unasked: data on a machine's disks, a DaemonSet's coverage, and work that would not be done again.
+
+use remuda_core::event::Event;
+use remuda_core::finding::{BlockReason, WarnReason};
+use remuda_core::model::OwnerKind;
+use remuda_core::names;
+
+use crate::harness::{App, Run, Site, labels};
+
+const REPLACED: &str = "size: 3, disk: {sizeGiB: 80}";
+
+fn shop() -> (Site, String) {
+    let site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
+    let first = site.node_names().remove(0);
+    (site, first)
+}
+
+fn evicted_at(run: &Run, app: &str) -> Vec<u64> {
+    let is_it = |event: &Event| matches!(event, Event::Evicted { pod, .. } if pod.starts_with(&format!("shop/{app}")));
+    run.events.iter().filter(|(_, event)| is_it(event)).map(|(second, _)| *second).collect()
+}
+
+/// The other nodes are replaced, this one is kept, and the flag that the blocker prints lets it go.
+#[track_caller]
+fn assert_kept_until_accepted(mut site: Site, node: &str, reason: BlockReason) {
+    assert!(site.plan(REPLACED).rehearsal.blockers.iter().any(|it| it.reason == reason));
+    let run = site.apply(REPLACED);
+    let fix = run.blocked_by(reason).fix.clone();
+    assert_eq!(run.count("terminating"), 2, "{}", run.story());
+    assert!(!site.node(node).unschedulable);
+
+    site.accept(&[fix.strip_prefix("--accept ").unwrap().split(' ').next().unwrap()]);
+    assert!(site.plan(REPLACED).rehearsal.completes);
+    site.apply(REPLACED).done();
+    assert!(!site.node_names().iter().any(|name| name == node));
+}
+
+#[test]
+fn a_local_volume_that_no_pod_mounts_keeps_its_machine() {
+    let (mut site, node) = shop();
+    site.outside(|it| it.add_local_volume("archive", &node));
+    assert_kept_until_accepted(site, &node, BlockReason::LocalData);
+}
+
+#[test]
+fn so_does_a_stateful_sets_host_path() {
+    let (site, node) = shop();
+    let db = App::new("db", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/mnt/db").on(&[&node]);
+    assert_kept_until_accepted(site.running(db), &node, BlockReason::LocalData);
+}
+
+#[test]
+fn a_deployments_host_path_and_a_runtime_directory_hold_no_data() {
+    let (site, node) = shop();
+    let agent = App::new("agent", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/var/run/agent").on(&[&node]);
+    site.running(App::new("cache", 1).writing_to_host("/mnt/cache")).running(agent).apply(REPLACED).done();
+}
+
+#[test]
+fn a_pool_that_shrinks_gives_up_the_machines_with_no_data() {
+    for keeper in 0..2 {
+        let mut site = Site::with("size: 2, zones: [eu-west-1a]");
+        let node = site.node_names().remove(keeper);
+        site.outside(|it| it.add_local_volume("archive", &node));
+        site.apply("size: 1, zones: [eu-west-1a]").done();
+        assert_eq!(site.node_names(), [node]);
+    }
+}
+
+#[test]
+fn a_daemon_set_that_the_new_nodes_would_not_run_blocks() {
+    let (mut site, node) = shop();
+    site.outside(|it| it.edit_node(&node, |node| _ = node.labels.insert("audited".to_owned(), "yes".to_owned())));
+    let agent =
+        App::new("agent", 1).owned_by(OwnerKind::DaemonSet).with(|it| it.node_selector = labels(&[("audited", "yes")]));
+    assert_kept_until_accepted(site.running(agent), &node, BlockReason::DaemonsetLost);
+}
+
+#[test]
+fn one_that_selects_the_pool_does_not() {
+    let agent = App::daemon("agent").with(|it| it.node_selector = labels(&[(names::POOL, "main")]));
+    shop().0.running(agent).apply(REPLACED).done();
+}
+
+#[test]
+fn a_static_pod_gets_a_warning() {
+    let (site, node) = shop();
+    let mut site = site.running(App::new("proxy", 1).ownerless().with(|it| it.mirror = true).on(&[&node]));
+    let plan = site.plan(REPLACED);
+    assert!(plan.rehearsal.completes && plan.warnings.iter().any(|it| it.reason == WarnReason::StaticPod));
+}
+
+#[test]
+fn a_pod_whose_eviction_is_final_keeps_its_node_until_the_deadline() {
+    let step = || App::custom("step", 1, 0).never_restarting();
+    let marked = |key, value| App::new("session", 1).annotated(key, value);
+    for (app, reason) in [
+        (App::job("train", 1, 0), BlockReason::RunningJob),
+        (step(), BlockReason::RunningJob),
+        (marked("karpenter.sh/do-not-disrupt", "true"), BlockReason::DoNotEvict),
+        (marked("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), BlockReason::DoNotEvict),
+    ] {
+        let (site, node) = shop();
+        assert_kept_until_accepted(site.running(app.on(&[&node])), &node, reason);
+    }
+}
+
+#[test]
+fn a_job_that_ends_in_time_is_waited_for() {
+    let site = Site::legacy(&["a1", "b1"]).running(App::new("web", 2).on(&["a1"]));
+    let mut site = site.running(App::job("train", 1, 0).finishing_after(700).on(&["a1"]));
+    let run = site.drain(&["a1"]).done();
+    assert_eq!((evicted_at(&run, "web"), run.seconds()), (vec![0, 15], 400));
+}
+
+#[test]
+fn a_job_needs_no_room_elsewhere_to_be_waited_for() {
+    let (site, node) = shop();
+    let train = App::job("train", 1, 0).with(|it| it.node_selector = labels(&[(names::HOSTNAME, &node)])).on(&[&node]);
+    let blockers = site.running(train).plan(REPLACED).rehearsal.blockers;
+    assert_eq!(Vec::from_iter(blockers.iter().map(|it| it.reason)), [BlockReason::RunningJob]);
+}
+
+#[test]
+fn a_job_loses_no_more_pods_than_it_has_retries() {
+    let mut site = Site::legacy(&["a1", "b1"]).running(App::job("train", 4, 2).on(&["a1"]));
+    let run = site.drain(&["a1"]);
+    run.blocked_by(BlockReason::RunningJob);
+    assert_eq!(evicted_at(&run, "train").len(), 2);
+}
+
+#[test]
+fn a_job_with_retries_goes_last_with_a_warning() {
+    let site = Site::legacy(&["a1", "a2", "b1"]).running(App::new("web", 3).on(&["a1"]));
+    let run = site.running(App::job("train", 1, 6).on(&["a2"])).drain(&["a1", "a2"]).done();
+    assert!(evicted_at(&run, "train")[0] >= evicted_at(&run, "web")[2], "{}", run.story());
+
+    for host in 0..3 {
+        let site = shop().0;
+        let node = site.node_names().remove(host);
+        let mut site = site.running(App::job("train", 1, 6).on(&[&node]));
+        assert!(site.plan(REPLACED).warnings.iter().any(|it| it.reason == WarnReason::RunningJob));
+        let run = site.apply(REPLACED).done();
+        let last = run.events.iter().rfind(|(_, event)| matches!(event, Event::Drained { .. })).unwrap();
+        assert_eq!(last.1, Event::Drained { node });
+    }
+}
