@@ -1,6 +1,7 @@
 //! A cluster and its pools as plain data, and every decision about them. There is no I/O here.
 
 pub mod accept;
+pub mod admission;
 pub mod adoption;
 pub mod amount;
 pub mod check;
@@ -14,6 +15,7 @@ pub mod finding;
 mod fixture;
 pub mod fleet;
 pub mod format;
+pub mod gaps;
 pub mod generation;
 mod handover;
 pub mod intent;

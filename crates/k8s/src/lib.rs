@@ -9,6 +9,7 @@ mod cluster;
 mod config_maps;
 mod connect_error;
 mod connection;
+mod dry_run;
 mod events;
 mod evict;
 mod failure;

@@ -26,13 +26,17 @@ impl Connection {
 }
 
 async fn is_allowed(client: &Client, need: &Need) -> Result<bool, Failure> {
+    is_allowed_in(client, need, need.namespace).await
+}
+
+pub(crate) async fn is_allowed_in(client: &Client, need: &Need, namespace: Option<&str>) -> Result<bool, Failure> {
     let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
     let review = json!({"spec": {"resourceAttributes": {
         "verb": need.verb,
         "group": need.group,
         "resource": resource,
         "subresource": subresource,
-        "namespace": need.namespace,
+        "namespace": namespace,
         "name": need.name,
     }}});
     let reply = client.send(Method::POST, REVIEWS, &review).await?;

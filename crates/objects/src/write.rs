@@ -2,11 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
+use remuda_core::gaps;
 use remuda_core::model::BudgetStatus;
 use remuda_core::state::{BudgetId, ClusterState, Namespaced};
 use remuda_core::time::Time;
 use remuda_core::visible::harmless_json;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::encode::{self, object};
 use crate::kinds::{HEADER_KIND, OWN_API_VERSION, api};
@@ -35,7 +36,8 @@ pub fn write_snapshot(
 
 fn header(state: &ClusterState, taken_at: Time, simulation: Option<&Value>) -> Value {
     let listed: Value = state.listed.iter().map(|kind| api(*kind).kind).collect();
-    let mut spec = object! { "takenAt": encode::time(taken_at), "listed": listed };
+    let mut spec =
+        object! { "takenAt": encode::time(taken_at), "listed": listed, "gaps": json!(gaps::to_store(&state.gaps)) };
     if let Some(simulation) = simulation {
         spec["simulation"] = simulation.clone();
     }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use remuda_capi::Listed;
 use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
-use remuda_core::fleet::{Fleet, MachineSpec};
+use remuda_core::finding::Blocker;
+use remuda_core::fleet::{DrainPolicy, Fleet, MachineSpec};
 use remuda_core::record::Record;
-use remuda_core::state::ClusterState;
+use remuda_core::state::{ClusterState, NodeId};
 use remuda_core::supply::Server;
 use remuda_core::time::Time;
 use remuda_core::version::minor_of;
@@ -71,6 +72,8 @@ pub trait Live {
     /// Those of Cluster API's management cluster, and that one's description.
     fn management(&self) -> Result<(Box<dyn Objects>, String)>;
     fn read(&self) -> Result<Reading>;
+    /// The pods on these nodes whose replacements the API server refuses in a dry run, where the user may ask for one.
+    fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
     /// A Fleet's servers, with their groups unless another controller runs those. It needs no cloud credentials.
     fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>>;

@@ -26,7 +26,10 @@ fn a_lone_replica_is_told_to_get_a_second_unless_it_may_surge() {
         (blocker.reason, blocker.cause.as_str()),
         (BlockReason::BudgetExhausted, "PodDisruptionBudget shop/web")
     );
-    assert_eq!(blocker.fix, "kubectl -n shop scale deployment web --replicas=2");
+    assert_eq!(
+        blocker.fix,
+        "kubectl -n shop scale deployment web --replicas=2  # or wait for the budget with --accept budget-exhausted=shop/web"
+    );
     let surging = DrainPolicy { surge_lone_replicas: true, ..DrainPolicy::default() };
     assert_eq!((standing(&state, &surging), warned(&state, &surging)), (vec![], vec![]));
     assert_eq!(standing(&state, &DrainPolicy { disable_eviction: true, ..DrainPolicy::default() }), []);
@@ -53,6 +56,7 @@ fn an_autoscaler_a_recreate_strategy_or_a_single_node_volume_rules_out_a_surge()
             target,
             min_replicas: 1,
             max_replicas: 5,
+            owner: None,
         })));
     });
     assert!(!can && fix.contains("patch hpa it") && fix.contains(r#""minReplicas":2"#), "{fix}");

@@ -176,6 +176,22 @@ pub struct Container {
     pub host_ports: Vec<HostPort>,
 }
 
+impl Container {
+    /// Its request or limit of a resource, if it states one.
+    pub fn amount(&self, bound: Bound, resource: &str) -> Option<i64> {
+        let amount = if bound == Bound::Request { &self.requests } else { &self.limits }.get(resource);
+        (amount != 0 || self.zeroes.iter().any(|it| it.0 == bound && it.1 == resource)).then_some(amount)
+    }
+
+    /// States a request or a limit, or with `None` takes it away.
+    pub fn set_amount(&mut self, bound: Bound, resource: &str, amount: Option<i64>) {
+        self.zeroes.retain(|it| it.0 != bound || it.1 != resource);
+        self.zeroes.extend((amount == Some(0)).then(|| (bound, resource.to_owned())));
+        let amounts = if bound == Bound::Request { &mut self.requests } else { &mut self.limits };
+        *amounts.slot(resource) = amount.unwrap_or(0);
+    }
+}
+
 /// A port opened on the node itself.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct HostPort {
@@ -243,23 +259,29 @@ pub struct Spread {
 impl PodTemplate {
     /// What the scheduler reserves for one such pod, its pod slot included.
     pub fn requests(&self) -> Resources {
+        let mut requests = self.peak(|container| &container.requests);
+        requests.overlay(&self.pod_requests);
+        requests.add(&self.overhead);
+        requests.pods = 1;
+        requests
+    }
+
+    /// The most that its containers ever have of their requests or limits, all together.
+    pub fn peak(&self, amounts: impl Fn(&Container) -> &Resources) -> Resources {
         let (mut running, mut sidecars, mut starting) = <(Resources, Resources, Resources)>::default();
         for container in &self.containers {
             match container.kind {
-                ContainerKind::App => running.add(&container.requests),
-                ContainerKind::Sidecar => sidecars.add(&container.requests),
+                ContainerKind::App => running.add(amounts(container)),
+                ContainerKind::Sidecar => sidecars.add(amounts(container)),
                 ContainerKind::Init => {
                     let mut beside_sidecars = sidecars.clone();
-                    beside_sidecars.add(&container.requests);
+                    beside_sidecars.add(amounts(container));
                     starting.raise_to(&beside_sidecars);
                 }
             }
         }
         running.add(&sidecars);
         running.raise_to(&starting);
-        running.overlay(&self.pod_requests);
-        running.add(&self.overhead);
-        running.pods = 1;
         running
     }
 

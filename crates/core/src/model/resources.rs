@@ -65,7 +65,7 @@ impl Resources {
         }
     }
 
-    fn slot(&mut self, name: &str) -> &mut i64 {
+    pub(super) fn slot(&mut self, name: &str) -> &mut i64 {
         match name {
             "cpu" => &mut self.cpu,
             "memory" => &mut self.memory,

@@ -94,11 +94,13 @@ pub struct PodAutoscaler {
     pub target: WorkloadKey,
     pub min_replicas: u32,
     pub max_replicas: u32,
+    /// Such as the ScaledObject of KEDA that it is made from.
+    pub owner: Option<Owner>,
 }
 
 impl PodAutoscaler {
     /// One that nothing owns.
     pub fn new(name: String, target: WorkloadKey, min_replicas: u32, max_replicas: u32) -> PodAutoscaler {
-        PodAutoscaler { name, target, min_replicas, max_replicas }
+        PodAutoscaler { name, target, min_replicas, max_replicas, owner: None }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Placer;
 use super::filter::{ClaimProblem, Misfit, Needs};
-use crate::explain::{blocker, comment, kubectl, owner_name, quote, spec_patch, subject};
+use crate::explain::{blocker, comment, kubectl, owner_name, quote, subject};
 use crate::finding::{BlockReason, Blocker};
 use crate::model::{AffinityTerm, Node, PodTemplate, Resources, format_quantity};
 use crate::state::{ClusterState, PodEntry};
@@ -177,17 +177,10 @@ impl Refused<'_> {
     fn fix(&self, state: &ClusterState, pod: &PodEntry) -> String {
         let (template, node) = (&*pod.pod.template, quote(&self.example.name));
         let add_node = |which: &str| format!("kubectl describe node {node}{}", comment(&format!("add a node {which}")));
-        let patch = |operation: serde_json::Value, effect: &str, otherwise: &str| {
-            spec_patch(state, pod.class, operation).map_or_else(
-                || add_node(otherwise),
-                |it| it + &comment(&format!("{effect}; or add a node {otherwise}")),
-            )
-        };
+        // Taints, spreads and anti-affinity are there to protect something, so no fix lifts one.
         match self.misfit {
             Misfit::Cordoned | Misfit::NotReady => no_other_node().1,
-            Misfit::Taint(taint) => {
-                format!("kubectl taint node {node} {}  # or add a node without it", quote(&format!("{taint}-")))
-            }
+            Misfit::Taint(taint) => add_node(&format!("without the taint {taint}")),
             Misfit::Selector => format!(
                 "kubectl get nodes --show-labels{}",
                 comment(&format!("add a node with {}", wanted_labels(template)))
@@ -210,26 +203,9 @@ impl Refused<'_> {
             }
             Misfit::AttachLimit(_) => add_node("that can attach the volume"),
             Misfit::NoTopologyLabel(key) => add_node(&format!("with the label {key}")),
-            Misfit::Spread(spread) => {
-                let index = template.spread.iter().position(|it| it == spread).unwrap_or(0);
-                let path = format!("/spec/template/spec/topologySpreadConstraints/{index}");
-                let mut operations = vec![
-                    serde_json::json!({"op": "replace", "path": format!("{path}/whenUnsatisfiable"), "value": "ScheduleAnyway"}),
-                ];
-                if spread.min_domains.is_some() {
-                    operations.push(serde_json::json!({"op": "remove", "path": format!("{path}/minDomains")}));
-                }
-                patch(operations.into(), "makes the spread a preference", "in the emptiest domain")
-            }
+            Misfit::Spread(spread) => add_node(&format!("in the {} with the fewest such pods", spread.topology_key)),
             Misfit::Affinity(term) => add_node(&format!("beside a pod with {}", neighbour(term))),
-            Misfit::AntiAffinity(term) => {
-                let index = template.anti_affinity.iter().position(|it| it == term).unwrap_or(0);
-                let path = format!(
-                    "/spec/template/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/{index}"
-                );
-                let otherwise = format!("in another {}", term.topology_key);
-                patch(serde_json::json!([{"op": "remove", "path": path}]), "drops the rule", &otherwise)
-            }
+            Misfit::AntiAffinity(term) => add_node(&format!("in another {}", term.topology_key)),
             Misfit::Repelled { key, .. } => add_node(&format!("in another {key}")),
         }
     }

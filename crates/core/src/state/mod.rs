@@ -24,6 +24,7 @@ pub use prefetch::PREFETCH_BATCH;
 pub(crate) use room::{Room, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
+use crate::gaps::Gap;
 use crate::model::{
     AttachLimits, Attachment, Claim, Kind, LimitRange, Namespace, Object, PodAutoscaler, Quota, Service, StorageClass,
     Volume, Webhooks,
@@ -64,6 +65,8 @@ pub struct ClusterState {
     pub unreadable_records: BTreeMap<String, Unreadable>,
     /// The kinds that were read. Having none of another kind means unknown, not empty.
     pub listed: BTreeSet<Kind>,
+    /// What a dump shows itself to lack. A live cluster is read whole or not at all.
+    pub gaps: BTreeSet<Gap>,
     /// Whether a disruption controller keeps the budgets' status current. Not so in a snapshot or a rehearsal.
     pub live: bool,
 }

@@ -142,5 +142,6 @@ pub(super) fn autoscaler(meta: &Meta, envelope: &Envelope) -> Parsed<PodAutoscal
         target: WorkloadKey { namespace: meta.namespace(), kind: target.owner_kind(), name: target.name.string() },
         min_replicas,
         max_replicas: spec.max_replicas.number()?.unwrap_or(min_replicas),
+        owner: meta.owner(),
     })
 }

@@ -41,7 +41,7 @@ pub(crate) fn workload(it: &Workload) -> Option<Value> {
 }
 
 pub(crate) fn autoscaler(it: &PodAutoscaler) -> Value {
-    let metadata = object! { "name": &*it.name, "namespace": &*it.target.namespace };
+    let metadata = object! { "name": &*it.name, "namespace": &*it.target.namespace, "ownerReferences": owner_references(&it.owner) };
     let target = object! {
         "apiVersion": owner_api_version(&it.target.kind),
         "kind": it.target.kind.to_string(),

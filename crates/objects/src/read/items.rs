@@ -1,7 +1,8 @@
 //! Finds the objects in documents and lists, and the kind of each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use remuda_core::gaps::Gap;
 use remuda_core::model::Kind;
 use remuda_core::time::Time;
 use serde_json::Value;
@@ -23,8 +24,9 @@ shapes! {
 }
 
 #[derive(Default, serde::Deserialize)]
-struct SavedSimulation {
+struct Saved {
     simulation: Option<Value>,
+    gaps: Option<Vec<Value>>,
 }
 
 /// An object of a kind that remuda reads.
@@ -40,6 +42,7 @@ pub(super) struct Item<'e, 'a> {
 pub(super) struct Header {
     pub taken_at: Option<Time>,
     pub simulation: Option<Value>,
+    pub gaps: Vec<Gap>,
 }
 
 /// The kind and `apiVersion` that a typed list gives to items without their own.
@@ -53,6 +56,8 @@ pub(super) struct Items<'e, 'a> {
     pub header: Option<Header>,
     /// A list has a `continue` token.
     pub is_one_page: bool,
+    /// Whether the last list of a kind has one. `None` stands for a list that states no kind.
+    pub goes_on: BTreeMap<Option<Kind>, bool>,
     /// The API server's refusal stands in place of a list.
     pub has_failure: bool,
     /// What is wrong with the file if it holds nothing else.
@@ -117,6 +122,7 @@ impl<'e, 'a> Items<'e, 'a> {
         };
         self.listed.extend(kind);
         self.is_one_page |= !meta.r#continue.is_empty();
+        self.goes_on.insert(kind, !meta.r#continue.is_empty());
         self.items.reserve(items.len());
         for item in items {
             if item.is_scalar {
@@ -137,9 +143,12 @@ impl<'e, 'a> Items<'e, 'a> {
         if envelope.api_version.text() != OWN_API_VERSION {
             return Err(envelope.fault(Problem::NewerSnapshot));
         }
-        let (spec, SavedSimulation { simulation }) = (envelope.spec.parse::<HeaderSpec>()?, envelope.spec.parse()?);
+        let (spec, Saved { simulation, gaps }) = (envelope.spec.parse::<HeaderSpec>()?, envelope.spec.parse()?);
         self.listed.extend(spec.listed.iter().filter_map(|name| kind_named("", &name.text())));
-        self.header = Some(Header { taken_at: spec.taken_at.time()?, simulation });
+        let gaps =
+            gaps.into_iter().flatten().filter(|it| !it.is_null()).map(serde_json::from_value).collect::<Result<_, _>>();
+        let gaps = gaps.map_err(|_| envelope.fault(Problem::NewerSnapshot))?;
+        self.header = Some(Header { taken_at: spec.taken_at.time()?, simulation, gaps });
         Ok(())
     }
 }

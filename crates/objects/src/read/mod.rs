@@ -6,8 +6,9 @@ mod parallel;
 mod whole;
 mod yaml;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use remuda_core::gaps::{self, Gap};
 use remuda_core::model::{Kind, Object};
 use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
@@ -72,6 +73,7 @@ struct Reader {
     decoder: Decoder,
     objects: Vec<Object>,
     listed: BTreeSet<Kind>,
+    goes_on: BTreeMap<Option<Kind>, bool>,
     header: Option<Header>,
     newest: Option<Time>,
     notes: Vec<String>,
@@ -95,15 +97,16 @@ impl Reader {
         ];
         self.notes.extend(doubts.iter().filter(|(applies, _)| *applies).map(|(_, doubt)| format!("{file} {doubt}")));
         self.listed.extend(found.listed);
+        self.goes_on.extend(found.goes_on);
         self.header = found.header.or(self.header.take());
         Ok(())
     }
 
     fn finish(self) -> Snapshot {
-        let Reader { decoder, objects, listed, header, newest, mut notes } = self;
+        let Reader { decoder, objects, listed, goes_on, header, newest, mut notes } = self;
         drop(decoder);
         let pods = objects.iter().filter(|object| matches!(object, Object::Pod(_))).count();
-        let state = ClusterState::from_objects(objects, listed);
+        let mut state = ClusterState::from_objects(objects, listed);
         let repeated = pods - state.pods().count();
         if repeated > 0 {
             notes.push(format!(
@@ -115,7 +118,19 @@ impl Reader {
         if homeless > 0 {
             notes.push(format!("{} on nodes that are not in the snapshot", counted(homeless, "pod is", "pods are")));
         }
-        let Header { taken_at, simulation } = header.unwrap_or_default();
+        let mut found = BTreeSet::from_iter(gaps::unlisted(&state));
+        found.extend(goes_on.into_values().any(|it| it).then_some(Gap::LastPage));
+        // remuda itself lists every namespace.
+        if let Some(only) = gaps::only_namespace(&state).filter(|_| header.is_none()) {
+            match gaps::other_namespace(&state, only) {
+                Some(gap) => _ = found.insert(gap),
+                None => notes.push(format!(
+                    "the dump seems to hold one namespace, {only}, so it is incomplete if kubectl ran without -A"
+                )),
+            }
+        }
+        let Header { taken_at, simulation, gaps: stored } = header.unwrap_or_default();
+        state.gaps = found.into_iter().chain(stored).collect();
         Snapshot { state, taken_at: taken_at.or(newest), simulation, notes }
     }
 }

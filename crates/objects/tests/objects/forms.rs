@@ -104,6 +104,7 @@ fn signs_of_an_incomplete_dump_are_noted() {
         "empty holds no objects of the kinds that remuda reads",
         "1 pod has the UID of an earlier one, and replaced it",
         "1 pod is on nodes that are not in the snapshot",
+        "the dump seems to hold one namespace, default, so it is incomplete if kubectl ran without -A",
     ];
     assert_eq!(read_snapshot(sources.into()).unwrap().notes, expected);
 }

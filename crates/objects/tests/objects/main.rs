@@ -3,6 +3,7 @@
 mod decoding;
 mod errors;
 mod forms;
+mod gaps;
 mod mutations;
 mod promises;
 mod round_trip;

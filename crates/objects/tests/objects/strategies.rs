@@ -410,6 +410,7 @@ impl Dice {
                 target: WorkloadKey { namespace: self.word(), kind: self.owner_kind(), name: self.word() },
                 min_replicas: self.count(),
                 max_replicas: self.count(),
+                owner: self.owner(),
             })),
             7 | 8 => self.storage(),
             9 => Object::Service(Box::new(Service {

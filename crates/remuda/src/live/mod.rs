@@ -10,11 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_capi::CapiBackend;
+use remuda_core::admission;
 use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
-use remuda_core::fleet::Fleet;
+use remuda_core::finding::Blocker;
+use remuda_core::fleet::{DrainPolicy, Fleet};
 use remuda_core::record::{Record, config_map_name};
-use remuda_core::state::ClusterState;
+use remuda_core::state::{ClusterState, NodeId};
 use remuda_core::time::spell;
 use remuda_engine::{Cluster, Objects};
 use remuda_k8s::{Connection, rights};
@@ -117,6 +119,11 @@ impl Live for Site {
             }
         }
         Ok(Reading { state: reading.state, now: reading.now, notes: reading.notes, cloud: None })
+    }
+
+    fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+        let answers = self.cluster.dry_run(&admission::samples(state, nodes, policy));
+        admission::refused_by_server(state, nodes, policy, &answers)
     }
 
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {

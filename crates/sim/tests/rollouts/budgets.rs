@@ -142,7 +142,7 @@ fn a_lone_replica_is_restored_when_its_second_pod_never_runs() {
 #[test]
 fn a_lone_replica_under_an_hpa_is_not_scaled() {
     let (mut site, app) = lone();
-    let hpa = PodAutoscaler { name: "db".to_owned(), target: app.key().unwrap(), min_replicas: 1, max_replicas: 3 };
+    let hpa = PodAutoscaler::new("db".to_owned(), app.key().unwrap(), 1, 3);
     site.outside(|it| it.cluster.meddle(|state, _| state.put(Object::Autoscaler(Box::new(hpa)))));
     let run = site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true);
     run.blocked_by(BlockReason::BudgetExhausted);

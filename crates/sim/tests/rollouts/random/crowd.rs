@@ -54,7 +54,7 @@ impl Crowd {
         let scaled = apps.iter().find(is_plain).cloned();
         if let Some((app, target)) = scaled.as_ref().and_then(|app| Some((app, app.key()?))) {
             let (name, min_replicas) = (app.name.clone(), app.replicas);
-            let scaler = PodAutoscaler { name, target, min_replicas, max_replicas: min_replicas + 3 };
+            let scaler = PodAutoscaler::new(name, target, min_replicas, min_replicas + 3);
             site.outside(|it| it.cluster.meddle(|state, _| state.put(Object::Autoscaler(Box::new(scaler)))));
         }
         // Leaving some out lets the others run further before they are disturbed.
