@@ -43,7 +43,7 @@ pub use drain::{DrainRequest, assume_replacements_start};
 pub use evict::pace_of;
 pub use memory::Memory;
 pub use notes::{awaits_moved_pods, overdue_pods};
-pub use proxies::PROXY_SYNC;
+pub use proxies::{PROXY_SYNC, services_of};
 pub use release::{give_up, release, uncordon};
 pub use wait::Wait;
 

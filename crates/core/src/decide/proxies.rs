@@ -21,7 +21,7 @@ const MOST_IN_TURN: usize = 4;
 const LONGEST_TURN: Duration = Duration::from_secs(3);
 
 /// The Services that select a class's pods.
-pub(super) fn services_of(state: &ClusterState, class: ClassId) -> impl Iterator<Item = &Service> {
+pub fn services_of(state: &ClusterState, class: ClassId) -> impl Iterator<Item = &Service> {
     let template = &state.class(class).template;
     let all = state.services.get(&template.namespace).into_iter().flat_map(|it| it.values());
     all.filter(|service| !service.selector.is_empty() && has_all(&template.labels, &service.selector))

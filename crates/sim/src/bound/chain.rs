@@ -3,6 +3,7 @@
 //! An evicted pod is down until its replacement is ready: its *cycle*. A limiter lets `k` pods be down at once, so of
 //! any `k + 1` of its evictions, the last comes at least a cycle after the first.
 
+use remuda_core::decide::{PROXY_SYNC, services_of};
 use remuda_core::fleet::DrainPolicy;
 use remuda_core::model::OwnerKind;
 use remuda_core::state::{BudgetId, ClusterState, WorkloadId};
@@ -49,6 +50,8 @@ pub(super) struct Queue {
     shortest: u64,
     longest: u64,
     sum: u64,
+    /// From a replacement's being available to the next eviction, which waits for the proxies of their Service.
+    pub rest: u64,
 }
 
 impl Queue {
@@ -61,7 +64,16 @@ impl Queue {
                 (workload.active.saturating_sub(workload.scale()), workload.scale())
             }
         };
-        Some(Queue { limiter, pods: 0, spare, scale, shortest: u64::MAX, longest: 0, sum: 0 })
+        Some(Queue {
+            limiter,
+            pods: 0,
+            spare,
+            scale,
+            shortest: u64::MAX,
+            longest: 0,
+            sum: 0,
+            rest: rest_of(state, limiter),
+        })
     }
 
     pub fn add(&mut self, cycle: u64) {
@@ -92,7 +104,8 @@ impl Queue {
     pub fn span(&self, pods: u32, at_once: u32) -> u64 {
         let rounds = u64::from(pods.saturating_sub(1) / at_once);
         let left_out = u64::from(self.pods - pods) + u64::from(at_once);
-        (rounds * self.shortest).max(self.sum.saturating_sub(left_out * self.longest).div_ceil(at_once.into()))
+        (rounds * (self.shortest + self.rest))
+            .max(self.sum.saturating_sub(left_out * self.longest).div_ceil(at_once.into()))
     }
 
     /// From the first eviction to the last.
@@ -103,6 +116,21 @@ impl Queue {
     /// From the first eviction until all are ready again.
     pub fn total(&self, at_once: u32) -> u64 {
         (self.until_last(at_once) + self.shortest).max(self.sum.div_ceil(at_once.into())).max(self.longest)
+    }
+}
+
+/// Only pods of one class are sure to share their Services.
+fn rest_of(state: &ClusterState, limiter: Limiter) -> u64 {
+    let classes = match limiter {
+        Limiter::Budget(id) => &state.budget(id).classes[..],
+        Limiter::Pace(id) => &state.workload(id).classes[..],
+    };
+    let mut peopled = classes.iter().filter(|class| !state.class(**class).pods.is_empty());
+    match (peopled.next(), peopled.next()) {
+        (Some(class), None) if services_of(state, *class).next().is_some() => {
+            PROXY_SYNC.saturating_sub(state.workload_of(*class).map(|it| it.min_ready()).unwrap_or_default()).as_secs()
+        }
+        _ => 0,
     }
 }
 

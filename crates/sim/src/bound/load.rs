@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use remuda_core::decide::pace_of;
 use remuda_core::explain::{can_surge, must_leave};
 use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::{Node, OwnerKind};
+use remuda_core::model::{Node, OwnerKind, RestartPolicy};
 use remuda_core::state::{ClusterState, NodeId, PodEntry};
 use rustc_hash::FxHashMap;
 
@@ -116,6 +116,17 @@ impl Load {
         load
     }
 
+    /// Counts each node as busy until its pods run elsewhere, as a rollout keeps its machine that long.
+    pub(super) fn keeping_machines(mut self) -> Load {
+        let of_nodes = self.nodes.iter_mut().flat_map(|node| node.slowest.iter_mut().flatten());
+        let of_chains = self
+            .chains
+            .iter_mut()
+            .flat_map(|chain| chain.shares.iter_mut().map(|share| &mut share.quickest).chain([&mut chain.quickest]));
+        of_nodes.chain(of_chains).for_each(|passage| passage.gone = passage.gone.max(passage.awaited));
+        self
+    }
+
     /// For each node, the least time from the start of its drain until it is empty, with every limiter to itself.
     pub(super) fn emptying(&self, policy: &DrainPolicy, wider: Wider) -> Vec<u64> {
         let wait = policy.load_balancer_wait.as_secs();
@@ -123,7 +134,7 @@ impl Load {
         for chain in &self.chains {
             let at_once = chain.queue.at_once(policy, wider);
             for Share { node, pods, quickest } in chain.shares.iter().take_while(|it| it.pods > at_once) {
-                let span = u64::from((pods - 1) / at_once) * u64::from(quickest.cycle);
+                let span = u64::from((pods - 1) / at_once) * (u64::from(quickest.cycle) + chain.queue.rest);
                 let time = &mut times[*node as usize];
                 *time = (quickest.lead(wait) + span + u64::from(quickest.gone)).max(*time);
             }
@@ -190,8 +201,11 @@ fn passage_of(
     let workload = state.workload_of(entry.class);
     // A StatefulSet's pod is made again only once it has stopped.
     let delay = if workload.is_some_and(|it| it.replaces_in_turn()) { stop } else { 0 };
-    let cycle = delay + timing.start_of(state, entry.class).as_secs() as u32;
-    let is_awaited = is_whole(state, entry) && !(policy.surge_lone_replicas && can_surge(state, entry));
+    let available = timing.start_of(state, entry.class) + workload.map(|it| it.min_ready()).unwrap_or_default();
+    let cycle = delay.saturating_add(available.as_secs() as u32);
+    let is_awaited = is_whole(state, entry)
+        && policy.accept.0.is_empty()
+        && !(policy.surge_lone_replicas && can_surge(state, entry));
     Passage { waits: false, gone: stop + detach, cycle, awaited: if is_awaited { cycle } else { 0 } }
 }
 
@@ -199,7 +213,9 @@ fn passage_of(
 /// missing or to spare, others may make up the count.
 pub(super) fn is_whole(state: &ClusterState, entry: &PodEntry) -> bool {
     let workload = state.workload_of(entry.class);
-    workload.is_some_and(|it| it.key.kind != OwnerKind::Job && it.healthy == it.scale() && it.active == it.scale())
+    entry.pod.template.restart_policy == RestartPolicy::Always
+        && workload
+            .is_some_and(|it| it.key.kind != OwnerKind::Job && it.healthy == it.scale() && it.active == it.scale())
 }
 
 /// Whether the pod has a volume that is attached to its node, and that no pod staying there could keep.

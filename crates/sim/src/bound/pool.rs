@@ -80,6 +80,8 @@ impl PoolWork {
         let old = pool.leaving().filter(|it| it.is_alive()).map(|it| Some(it.node.filter(|_| is_certain(it))?.0));
         let balanced = traffic.has_load_balancers() || !pool.goal.pool.settings.target_groups.is_empty();
         let load = Load::new(state, timing, old, &rollout.drain, balanced, &skippers);
+        // Where nodes may be unavailable, a machine can go before its pods have room.
+        let load = if rollout.limits(pool.size).1 == 0 { load.keeping_machines() } else { load };
 
         let launch = pool.launch().filter(|_| pool.size > 0);
         let in_zones = launch.iter().flat_map(|it| it.settings.zones.iter().map(|zone| vacant_node(state, it, zone)));

@@ -42,7 +42,7 @@ fn a_node_on_which_a_daemon_set_fails() {
 #[test]
 fn a_node_on_which_pods_fail() {
     let (why, ready) = stopped_by(|it| &mut it.broken_pods);
-    assert!(why.contains("is not ready on") && ready == 11, "{why}");
+    assert!(why.contains("is not ready on") && ready == 12, "{why}");
 }
 
 #[test]
@@ -137,8 +137,10 @@ fn a_mended_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
         let mut site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
         let pools = |gib: u32| format!("size: 3, disk: {{sizeGiB: {gib}}}, rollout: {{maxSurge: {surge}}}");
         site.spoil(&pools(80), |it| &mut it.broken_pods);
-        site.apply(&pools(80)).blocked_by(BlockReason::CanaryFailed);
-        assert_eq!(site.ready("web"), 5);
+        // It is stopped before it can send the stuck pod back.
+        site.script.interrupt = Some(When::After("canary-failed", 1));
+        site.apply(&pools(80));
+        assert_eq!((site.ready("web"), site.status()), (5, PoolState::Failed));
         site.apply(&pools(90)).done();
         assert_eq!(site.ready("web"), 6);
     }
