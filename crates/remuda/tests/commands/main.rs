@@ -1,5 +1,6 @@
 //! The binary on snapshots, as a user runs it.
 
+mod accept;
 mod adopt;
 mod apply;
 mod deploy;

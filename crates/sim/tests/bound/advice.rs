@@ -31,13 +31,24 @@ fn following_rehearsed_advice_saves_what_it_says() {
 fn each_kind_of_limit_is_named_when_it_is_the_one_that_binds() {
     let slow = Family { replicas: &[12], start_seconds: &[120], fill: 10..=10, ..all_at_once(3) };
     let cases = [
-        (Family { canary: &[true], ..all_at_once(3) }, "rollout.canary of pool pool0: true to false"),
         (Family { pools: 2..=2, ..all_at_once(2) }, "maxParallelPools: 1 to 2"),
         (Family { limits: &[("0", "1")], ..plain(9) }, "rollout.maxSurge of pool pool0: 0 to 1"),
         (Family { fill: 60..=60, ..slow.clone() }, "rollout.unbudgetedMaxUnavailable of pool pool0: 25% to 50%"),
     ];
     for (family, expected) in cases {
         assert_eq!(advice_for(&family).as_deref(), Some(expected));
+    }
+}
+
+#[test]
+fn no_safeguard_is_given_up_although_it_is_all_that_takes_time() {
+    for family in [
+        Family { canary: &[true], ..all_at_once(3) },
+        Family { canary: &[true], soak_seconds: &[600], ..all_at_once(3) },
+        Family { balanced: 100, ..all_at_once(3) },
+    ] {
+        let advice = advice_for(&family).unwrap_or_default();
+        assert!(["canary", "soak", "loadBalancerWait"].iter().all(|it| !advice.contains(it)), "{advice}");
     }
 }
 
