@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::pages::{self, Listing};
 use crate::resource::{self, selection};
 use crate::rights::{Need, REQUIRED};
+use crate::watch::persist;
 
 /// A cluster, read once.
 #[derive(Debug)]
@@ -30,8 +31,11 @@ impl Connection {
     /// Lists every kind, concurrently. It needs only the verb `list`.
     pub fn read(&self) -> Result<Reading, Fault> {
         let Gathered { kinds, notes } = self.gather(|client, kind| async move {
-            let mut decoder = Decoder::default();
-            list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
+            let read = || async {
+                let mut decoder = Decoder::default();
+                list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
+            };
+            persist(read).await
         })?;
         let listed: BTreeSet<_> = kinds.iter().map(|(kind, _)| *kind).collect();
         let objects = kinds.into_iter().flat_map(|(_, listing)| listing.items).flatten().collect();

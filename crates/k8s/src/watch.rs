@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
 use remuda_core::model::Kind;
+use remuda_engine::Fault;
 use remuda_objects::Decoder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -72,8 +73,12 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    /// Lists a kind, and watches it from there.
+    /// Lists a kind, and watches it from there. A version that expires in between calls for a new list.
     pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), Unread> {
+        persist(|| Watch::attempt(client.clone(), kind)).await
+    }
+
+    async fn attempt(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), Unread> {
         let mut decoder = Decoder::default();
         let listing = list(&client, kind, |json| Stored::decode(&mut decoder, kind, json)).await?;
         let version = listing.version.clone();
@@ -96,7 +101,7 @@ impl Watch {
                 _ = updates.send(Update::Broken { kind, why: unread.fault().to_string(), since });
                 sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
-                match Watch::start(self.client.clone(), kind).await {
+                match Watch::attempt(self.client.clone(), kind).await {
                     Ok(started) => break started,
                     Err(again) => unread = again,
                 }
@@ -155,6 +160,20 @@ impl Watch {
             }
             _ => Err(broken(kind, serde_json::from_str::<kube::core::Status>(json).map_err(|_| garbled())?.into())),
         }
+    }
+}
+
+/// Repeats a first reading for a while if its fault may pass. No run has begun, to sit that out.
+pub(crate) async fn persist<T, F: Future<Output = Result<T, Unread>>>(read: impl Fn() -> F) -> Result<T, Unread> {
+    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+    loop {
+        match read().await {
+            Err(Unread::Request(need, failure))
+                if began.elapsed() < SLACK && matches!(failure.fault(&need), Fault::Transient(_)) => {}
+            outcome => return outcome,
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 

@@ -64,7 +64,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     args.run.pass_unless_firmly(&firm_blockers(&fresh), "the plan is blocked")?;
     note_as_applied(&mut fresh, accepted);
-    real.save(&fresh.record)?;
+    remuda_engine::store(real.as_mut(), &fresh.record)?;
     let mut progress = Progress::start(args.run.output);
     let (outcome, _) = run(&Task::Apply(fresh.intent), real.as_mut(), Some(provider.backend.as_mut()), &mut progress);
     Ok(Code::from(&outcome))

@@ -158,7 +158,7 @@ impl Live for Site {
         })?;
         let mut cluster = self.cluster.watch()?;
         cluster.guard(lease);
-        cluster.refresh()?;
+        remuda_engine::catch_up(&mut cluster)?;
         Ok(Box::new(cluster))
     }
 
