@@ -12,6 +12,7 @@ use crate::json::{annotation, follow, items, kind_of, label, name, namespace, te
 use crate::keys;
 use crate::kinds::{CLUSTER, CoreVersion, MACHINE};
 
+const LONGEST_NAME: usize = 253;
 const ELSEWHERE: &str = "if the management cluster is another, pass --management-context or --management-kubeconfig";
 
 /// The version of Cluster API that a cluster prefers.
@@ -31,6 +32,12 @@ pub fn read(objects: &dyn Objects, api: &ClusterApi) -> Result<Value, Fault> {
 /// The name of the Cluster that an object is in.
 pub fn name_in(object: &Value) -> &str {
     object["spec"]["clusterName"].as_str().or(label(object, keys::CLUSTER_NAME)).unwrap_or_default()
+}
+
+/// The Lease in the management cluster that admits one writer of a Cluster's templates. No Fleet's has a dot there.
+pub fn lease_name(namespace: &str, cluster: &str) -> String {
+    let name = format!("remuda.cluster.{namespace}.{cluster}");
+    name.chars().take(LONGEST_NAME).collect::<String>().trim_end_matches(['.', '-']).to_owned()
 }
 
 /// A cluster's objects of one kind.

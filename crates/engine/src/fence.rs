@@ -19,6 +19,11 @@ impl Fence {
         Fence(Some(Arc::new(check)))
     }
 
+    /// A fence that is open while all of these are.
+    pub fn all(fences: Vec<Fence>) -> Fence {
+        Fence::new(move || fences.iter().try_for_each(Fence::check))
+    }
+
     /// Whether a write may be sent now.
     pub fn check(&self) -> Result<(), Fault> {
         self.0.as_ref().map_or(Ok(()), |check| check())

@@ -1,6 +1,6 @@
 //! What a backend needs where another controller runs the machines: that one's objects, and the groups it has made.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use remuda_core::cloud::Machine;
 use remuda_core::time::Time;
@@ -36,6 +36,11 @@ pub trait Objects {
     fn delete(&self, object: &Value) -> Result<(), Fault>;
     /// From now on, it sends no write once this fence has closed.
     fn guard(&self, _fence: Fence) {}
+    /// Takes the Lease of this name in their cluster, until the last copy of its fence is dropped. While another holds
+    /// it, `on_wait` gets the holder and the time left. Objects that cannot be written need none.
+    fn lease(&self, _name: &str, _on_wait: &mut dyn FnMut(&str, Duration)) -> Result<Fence, Fault> {
+        Ok(Fence::default())
+    }
     /// The time by their server's clock, which is the one that a run's deadlines go by.
     fn now(&self) -> Time {
         Time(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::time::Duration;
 
 use http::Method;
 use remuda_core::time::Time;
@@ -197,6 +198,10 @@ impl Objects for AnyObjects {
 
     fn guard(&self, fence: Fence) {
         self.fence.replace(fence);
+    }
+
+    fn lease(&self, name: &str, on_wait: &mut dyn FnMut(&str, Duration)) -> Result<Fence, Fault> {
+        self.connection.lease_as_fence(name, on_wait)
     }
 
     fn delete(&self, object: &Value) -> Result<(), Fault> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use remuda_capi::Pending;
 use remuda_core::event::{Event, Headway};
 use remuda_core::finding::{BlockReason, Blocker};
 use remuda_core::time::spell;
@@ -41,24 +42,26 @@ impl Follower {
     }
 
     /// Asks until there is no reason left to wait. Each new reason is progress, and gets `patience` afresh.
-    pub fn wait(
+    pub fn wait<P: Into<Pending>>(
         &mut self,
         patience: Duration,
         fix: &str,
-        mut reason: impl FnMut() -> Result<Option<String>, Fault>,
+        mut reason: impl FnMut() -> Result<Option<P>, Fault>,
     ) -> Result<(), Halt> {
         let (mut seen, mut since, mut reported) = (Vec::new(), Instant::now(), None::<Instant>);
         while !self.wants_stop() {
-            let waiting = match reason() {
+            let waiting = match reason().map(|it| it.map(P::into)) {
                 Ok(None) => return Ok(()),
-                Ok(Some(waiting)) => waiting,
+                Ok(Some(pending)) => {
+                    if !seen.contains(&pending.what) {
+                        seen.push(pending.what.clone());
+                        (since, reported) = (Instant::now(), None);
+                    }
+                    pending.to_string()
+                }
                 Err(Fault::Transient(why) | Fault::Conflict(why)) => format!("the cluster to answer ({why})"),
                 Err(fault) => return Err(failed(fault)),
             };
-            if !seen.contains(&waiting) {
-                seen.push(waiting.clone());
-                (since, reported) = (Instant::now(), None);
-            }
             let Some(left) = patience.checked_sub(since.elapsed()) else {
                 let message = format!("Nothing moved for {} while waiting for {waiting}.", spell(patience));
                 let blocker = Blocker {
@@ -111,5 +114,30 @@ impl Audience for Follower {
 
     fn wants_stop(&self) -> bool {
         self.progress.wants_stop()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a wait of one second runs out while it is given these five answers, which take twice as long.
+    fn runs_out(answer: fn(u32) -> Result<Option<Pending>, Fault>) -> bool {
+        let mut count = 0;
+        let reason = || {
+            count += 1;
+            if count > 5 { Ok(None) } else { answer(count) }
+        };
+        matches!(Follower::start(Format::Text).wait(Duration::from_secs(1), "", reason), Err(Outcome::Blocked(_)))
+    }
+
+    #[test]
+    fn only_progress_restarts_the_deadline() {
+        assert!(!runs_out(|count| Ok(Some(format!("{} machines", 9 - count).into()))));
+        assert!(runs_out(|count| Err(Fault::Transient(format!("request {count} failed")))));
+        assert!(runs_out(|count| Ok(Some(Pending {
+            what: "an update".into(),
+            complaint: Some(format!("try {count}"))
+        }))));
     }
 }

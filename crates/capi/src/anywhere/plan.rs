@@ -55,12 +55,37 @@ impl Roll {
     pub fn replaces(&self) -> bool {
         self.changes.iter().any(|it| it.replaces_nodes)
     }
+
+    /// Whether any of its machines may be removed. Where it only shrinks, Cluster API picks which.
+    pub fn removes_machines(&self) -> bool {
+        let shrinks = self.wish.count.zip(self.owner.as_ref()).is_some_and(|(count, it)| count < replicas(it));
+        self.is_dropped || self.replaces() || shrinks
+    }
 }
 
 impl Handover {
     /// Whether EKS Anywhere has the whole file already, so that all that is left is to wait.
     pub fn is_under_way(&self) -> bool {
         self.edits.is_empty() && !self.rotates
+    }
+
+    /// The Lease of its Cluster.
+    pub fn lease(&self) -> String {
+        crate::cluster::lease_name(&self.api.namespace, &self.api.cluster)
+    }
+
+    /// Whether it writes nothing, or else just what `agreed` does, and meets no other obstacle.
+    pub fn stays_within(&self, agreed: &Handover) -> bool {
+        let edits = |handover: &Handover| {
+            let spec = |it: &Value| it["spec"].clone();
+            Vec::from_iter(handover.edits.iter().map(|it| (it.stored.as_ref().map(spec), spec(&it.wanted))))
+        };
+        let changes = |handover: &Handover| {
+            Vec::from_iter(handover.rolls.iter().map(|it| (it.owner_name.clone(), it.changes.clone(), it.is_dropped)))
+        };
+        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|it| it.subject == obstacle.subject);
+        self.is_under_way()
+            || edits(self) == edits(agreed) && changes(self) == changes(agreed) && self.obstacles.iter().all(is_known)
     }
 }
 

@@ -9,8 +9,8 @@ use super::plan::{Handover, Roll, image_of};
 use crate::cluster::machines_of;
 use crate::json::{annotation, edit, name, namespace, remove, replicas, text, title};
 use crate::kinds::{KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, METAL_TEMPLATE, Role};
-use crate::naming;
 use crate::rotate::{self, Move, Pruned, Switch};
+use crate::{Pending, naming};
 
 pub(super) const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
 /// Beside a pause that is remuda's, so that the next run lifts it if this one is killed.
@@ -85,11 +85,12 @@ pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> 
 }
 
 /// What one group has left to do, as a phrase. An edit that was accepted and ignored never counts as done.
-pub fn unfinished(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<String>, Fault> {
+pub fn unfinished(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Pending>, Fault> {
     let cluster = handover.cluster.as_ref().map(|it| objects.stored(it)).transpose()?.flatten().unwrap_or_default();
-    let complaint =
-        cluster["status"]["failureMessage"].as_str().map(|it| format!(" (it says: {it})")).unwrap_or_default();
-    let awaits = |what: &str| Ok(Some(format!("EKS Anywhere to {what} {}{complaint}", roll.owner_name)));
+    let awaits = |verb: &str| {
+        let complaint = cluster["status"]["failureMessage"].as_str().map(str::to_owned);
+        Ok(Some(Pending { what: format!("EKS Anywhere to {verb} {}", roll.owner_name), complaint }))
+    };
     let owner = match (owner_now(objects, handover, roll)?, roll.is_dropped) {
         (None, true) => return Ok(None),
         (None, false) => return awaits("create"),
@@ -107,7 +108,8 @@ pub fn unfinished(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Re
     let machines = machines_of(objects, &owner)?;
     let is_old = |it: &Value| version_of(it).zip(version_of(&owner)).is_some_and(|(own, wanted)| own != wanted);
     let is_unsettled = machines.len() != replicas(&owner) as usize || machines.iter().any(is_old);
-    Ok(rotate::unfinished(objects, &owner)?.or(is_unsettled.then(|| format!("{} to settle", title(&owner)))))
+    let settling = is_unsettled.then(|| format!("{} to settle", title(&owner)));
+    Ok(rotate::unfinished(objects, &owner)?.or(settling).map(Pending::from))
 }
 
 /// Deletes the templates that this run or a killed one has replaced.

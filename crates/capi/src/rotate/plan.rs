@@ -1,5 +1,7 @@
 //! Compares manifests with a cluster. It writes nothing.
 
+use std::collections::BTreeSet;
+
 use remuda_core::amount::Amount;
 use remuda_core::prerequisite::{Prerequisite, Remedy};
 use remuda_core::version::minor_of;
@@ -9,7 +11,7 @@ use serde_json::{Value, json};
 use super::diff::{self, Change};
 use super::rename::{Renamed, is_owner};
 use crate::cluster::{self, obstacle, pause_of};
-use crate::json::{annotation, count, is_deleting, kind_of, machine_id, name, namespace, replicas, text, title};
+use crate::json::{annotation, count, is_deleting, items, kind_of, machine_id, name, namespace, replicas, text, title};
 use crate::keys::WRITTEN_AS;
 use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
 use crate::{hardware, owners, quorum};
@@ -42,13 +44,30 @@ pub struct Switch {
 }
 
 /// One reference that changes.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Move {
     pub(crate) role: Role,
     /// The name that it has now.
     pub from: String,
     pub template: Value,
     pub changes: Vec<Change>,
+}
+
+impl Rotation {
+    /// The Leases of the Clusters that it writes to, in the order in which every run takes them.
+    pub fn leases(&self) -> BTreeSet<String> {
+        self.switches.iter().map(|it| cluster::lease_name(namespace(&it.owner), cluster::name_in(&it.owner))).collect()
+    }
+
+    /// Whether it makes no switch but those of `agreed`, from the same templates, and meets no other obstacle.
+    pub fn stays_within(&self, agreed: &Rotation) -> bool {
+        let is_agreed = |switch: &Switch| {
+            let mut same = agreed.switches.iter().filter(|it| title(&it.owner) == title(&switch.owner));
+            same.any(|it| switch.moves.is_empty() || (&it.moves, &it.version) == (&switch.moves, &switch.version))
+        };
+        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|it| it.subject == obstacle.subject);
+        self.switches.iter().all(is_agreed) && self.obstacles.iter().all(is_known)
+    }
 }
 
 /// Where an owner has its machines' version.
@@ -124,8 +143,10 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
         }
         switch.version = differs.then(|| Change { field: "version".to_owned(), from, to });
         let machines = cluster::machines_of(objects, &switch.owner)?;
-        switch.machines =
-            machines.iter().filter_map(|it| machine_id(&it["spec"]["providerID"])).map(str::to_owned).collect();
+        // A MachinePool may have no Machines.
+        let ids =
+            machines.iter().map(|it| &it["spec"]["providerID"]).chain(items(&switch.owner["spec"]["providerIDList"]));
+        switch.machines = Vec::from_iter(BTreeSet::from_iter(ids.filter_map(machine_id).map(str::to_owned)));
         rotation.obstacles.extend(obstacles(objects, switch, &machines)?);
     }
     rotation.obstacles.dedup();

@@ -70,6 +70,15 @@ impl Connection {
         Err(last_fault)
     }
 
+    /// See [`Objects::lease`](remuda_engine::Objects::lease).
+    pub fn lease_as_fence(&self, name: &str, on_wait: &mut dyn FnMut(&str, Duration)) -> Result<Fence, Fault> {
+        let lease = self.lease(name, |holder, left| {
+            on_wait(holder, left);
+            true
+        })?;
+        Ok(Fence::new(move || lease.check()))
+    }
+
     /// Who holds the Lease, unless by the API server's clock it has lapsed. Only taking it settles that.
     pub fn lease_holder(&self, name: &str) -> Result<Option<String>, Fault> {
         let slot = Slot { client: self.client.clone(), name: name.to_owned() };

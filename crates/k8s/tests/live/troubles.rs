@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use remuda_core::record::Record;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::Time;
-use remuda_engine::{Cluster, Fault, Fence, ObjectKind, Objects, Reread};
+use remuda_engine::{Cluster, Fault, Fence, ObjectKind, Objects, Reread, catch_up, store};
 use remuda_k8s::Connection;
-use remuda_testbed::{Gateway, Kind, Trouble, Visit, build, object};
+use remuda_testbed::{Gateway, Kind, PATIENCE, Trouble, Visit, build, object, wait_until};
 use serde_json::json;
 
 use crate::support::{Bed, bed, draining, edit, eviction, node, pod, see, take};
@@ -222,4 +222,54 @@ fn a_stray_404_makes_no_kind_empty_and_no_object_gone() {
     assert!(objects.list(kind, "default").unwrap().iter().any(|it| it["metadata"]["name"] == "stray"));
     assert!(objects.delete(&deployment).is_err() && bed.api().get(Kind::DEPLOYMENT, "stray").is_some());
     assert_eq!(objects.list(ObjectKind { group: "absent.example.com", name: "Thing" }, ""), Ok(Vec::new()));
+}
+
+#[test]
+fn a_watch_that_fails_as_it_starts_calls_for_a_new_list() {
+    let bed = bed();
+    let of_records: fn(&Visit) -> bool = |it| it.is_watch() && it.path.contains("/configmaps");
+    // In the stream, as the answer's status, and for longer than one request is repeated.
+    for troubles in [vec![Trouble::Expire; 3], vec![Trouble::Status(410)], vec![Trouble::Status(503); 7]] {
+        let (gateway, connection) = through_gateway(&bed);
+        in_turn(&gateway, of_records, &troubles);
+        let mut live = connection.watch().unwrap();
+        if troubles[0] == Trouble::Expire {
+            wait_until("the expiry is seen", PATIENCE, || live.refresh().is_err());
+        }
+        catch_up(&mut live).unwrap();
+        let lists = gateway.visits().into_iter().filter(|it| it.path.contains("/configmaps") && !it.is_watch());
+        assert!(lists.count() > 1, "{troubles:?}");
+    }
+}
+
+#[test]
+fn a_first_reading_outlasts_passing_faults() {
+    let bed = bed();
+    for troubles in [vec![Trouble::Status(408)], vec![Trouble::Status(500); 7]] {
+        let (gateway, connection) = through_gateway(&bed);
+        in_turn(&gateway, |it| it.path.starts_with("/api/v1/nodes?limit"), &troubles);
+        connection.read().unwrap();
+    }
+}
+
+#[test]
+fn the_first_write_of_a_record_outlasts_passing_faults() {
+    let bed = bed();
+    let (gateway, connection) = through_gateway(&bed);
+    let (mut live, record) = (connection.watch().unwrap(), Record::new("first-write"));
+    in_turn(&gateway, Visit::is_write, &[Trouble::Status(500), Trouble::Status(503)]);
+    store(&mut live, &record).unwrap();
+    assert_eq!(live.state().records["first-write"], record);
+}
+
+#[test]
+fn objects_are_not_written_once_their_lease_is_lost() {
+    let bed = bed();
+    let (objects, node) = (bed.connect().objects(), bed.api().create(&build::node("leased").build()));
+    let fence = objects.lease("remuda.cluster.test.lost", &mut |_, _| {}).unwrap();
+    objects.guard(fence.clone());
+    bed.api().delete(Kind::LEASE, "kube-system/remuda.cluster.test.lost");
+    wait_until("the loss is seen", PATIENCE, || fence.check().is_err());
+    assert!(matches!(objects.delete(&node), Err(Fault::LeaseLost(_))));
+    assert!(bed.api().get(Kind::NODE, "leased").is_some());
 }

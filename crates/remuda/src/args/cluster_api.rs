@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::common::{RunArgs, duration};
+use super::common::{AcceptArgs, RunArgs, duration};
 
 #[derive(Debug, Args)]
 pub struct RotateArgs {
@@ -27,6 +27,8 @@ pub struct RotateArgs {
     /// Stop waiting after this long with no machine replaced
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub accept: AcceptArgs,
     #[command(flatten)]
     pub run: RunArgs,
 }
@@ -75,6 +77,8 @@ pub struct MigrateArgs {
     /// How long any other wait may go on with nothing moving
     #[arg(long, value_name = "DURATION", default_value = "20m", value_parser = duration)]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub accept: AcceptArgs,
     #[command(flatten)]
     pub run: RunArgs,
 }

@@ -106,6 +106,53 @@ fn a_template_alone_moves_only_its_own_users_and_a_stale_version_is_refused() {
 }
 
 #[test]
+fn what_a_rotation_would_lose_blocks_it_until_it_is_accepted() {
+    let desk = Desk::new();
+    let metadata = |name: &str| json!({"name": name, "namespace": "default"});
+    let template = |size: &str| json!({"apiVersion": "acme.example/v1", "kind": "AcmeMachineTemplate", "metadata": metadata("web"), "spec": {"size": size}});
+    let of_core = |kind: &str, spec: Value| {
+        let mut object =
+            json!({"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": kind, "metadata": metadata("web"), "spec": spec});
+        object["metadata"]["labels"] = json!({"cluster.x-k8s.io/deployment-name": "web"});
+        object
+    };
+    let reference = json!({"apiVersion": "acme.example/v1", "kind": "AcmeMachineTemplate", "name": "web"});
+    let owner = of_core("MachineDeployment", json!({"template": {"spec": {"infrastructureRef": reference}}}));
+    desk.write("in.json", &template("m").to_string());
+    let node = desk.all("Node").remove(0);
+    let name = &node["metadata"]["name"];
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [name]}]});
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {
+        "local": {"path": "/mnt"}, "claimRef": metadata("data"), "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }});
+    let mut step =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata("step"), "status": {"phase": "Running"}});
+    step["spec"] = json!({"nodeName": name, "restartPolicy": "Never", "containers": [{"name": "main"}]});
+    step["metadata"]["ownerReferences"] = json!([{"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "name": "flow", "uid": "1", "controller": true}]);
+
+    let here = &node["spec"]["providerID"];
+    for (provider_id, more, accepted, words) in [
+        (here, Some(volume), "local-data=disk", "destroys its data"),
+        (here, Some(step), "running-job=default/flow", "would lose its work. Cluster API would not wait for it"),
+        (&json!("acme:///elsewhere"), None, "incomplete-input=default/web", "were not checked"),
+    ] {
+        let machine = of_core("Machine", json!({"providerID": provider_id}));
+        let items = Vec::from_iter([template("s"), owner.clone(), machine].into_iter().chain(more));
+        desk.write("hub.json", &json!({"kind": "List", "items": items}).to_string());
+        let rotate = |flags: &str| {
+            desk.run(&format!(
+                "rotate -f in.json --dry-run -o json --snapshot cluster.json --snapshot hub.json {flags}"
+            ))
+        };
+        rotate("").exits(3).complains(words).complains(&format!("--accept {accepted}"));
+        rotate(&format!("--accept {accepted}")).exits(0);
+        if provider_id == here {
+            rotate("--allow-blocked").exits(3);
+        }
+    }
+}
+
+#[test]
 fn bad_manifests_are_refused() {
     let desk = Desk::new();
     let twice = format!("{MANIFESTS}---\n{}", MANIFESTS.replace("image: one", "image: two"));

@@ -2,9 +2,10 @@
 
 use remuda_capi::anywhere::{Roll, erased_by, shortages};
 use remuda_catalog::BARE_METAL;
+use remuda_core::accept::Acceptance;
 use remuda_core::explain::standing_blockers;
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::{DrainPolicy, Fleet, Pool, Size};
+use remuda_core::finding::{BlockReason, Blocker, WarnReason};
+use remuda_core::fleet::{Fleet, Pool, Size};
 use remuda_core::intent::Options;
 use remuda_core::plan::digest_of;
 use remuda_core::prerequisite::Prerequisite;
@@ -18,7 +19,7 @@ use remuda_sim::Simulation;
 use super::Owner;
 use crate::args::ClusterArgs;
 use crate::commands::hardware::nodes_of;
-use crate::commands::rotate::DELEGATED;
+use crate::commands::rotate::delegated::{self, DELEGATED};
 use crate::commands::stage::Input;
 use crate::console;
 use crate::exit::{Failure, Result};
@@ -32,10 +33,22 @@ const OTHER_FIELDS: &str = "Images, versions, counts, labels, taints, selectors 
     other fields are left to `eksctl anywhere`.";
 
 impl Owner {
-    pub fn plan(&self, Input { fleet, live, reading, servers, .. }: Input, cluster: &ClusterArgs) -> Result<Plan> {
+    pub fn plan(&self, input: Input, cluster: &ClusterArgs) -> Result<Plan> {
+        let is_live = input.live.is_some();
+        self.plan_of(input, is_live, cluster)
+    }
+
+    /// The data and the work that would be lost with the machines that may go.
+    pub(super) fn harms(&self, state: &ClusterState) -> Vec<Blocker> {
+        let rolls = self.handover.rolls.iter().filter(|it| it.removes_machines());
+        delegated::harms(state, &Vec::from_iter(rolls.flat_map(|it| nodes_in(it, state))), &self.accept)
+    }
+
+    pub(super) fn plan_of(&self, input: Input, is_live: bool, cluster: &ClusterArgs) -> Result<Plan> {
+        let Input { fleet, reading, servers, .. } = input;
         reading.save(cluster)?;
         let (objects, handover) = (self.objects.as_ref(), &self.handover);
-        let is_listed = live.is_some() || !objects.list(HARDWARE, "")?.is_empty();
+        let is_listed = is_live || !objects.list(HARDWARE, "")?.is_empty();
         let listed = || is_listed.then(|| hardware::read(objects, &nodes_of(&reading.state), &fleet.name)).transpose();
         let servers = servers.map_or_else(listed, |it| Ok(Some(it)))?;
         let mut pools =
@@ -52,9 +65,9 @@ impl Owner {
         // The rehearsal moves only workers that are replaced. The rest are checked for what would hang their drains.
         let unrehearsed = handover.rolls.iter().filter(|it| it.is_dropped || it.replaces() && it.wish.group.is_none());
         let nodes = Vec::from_iter(unrehearsed.flat_map(|it| nodes_in(it, &reading.state)));
-        let mut blockers =
-            standing_blockers(&reading.state, &nodes, &DrainPolicy { force: true, ..DrainPolicy::default() });
+        let mut blockers = standing_blockers(&reading.state, &nodes, &delegated::policy(&self.accept));
         blockers.retain(|it| it.reason != BlockReason::PodReturns);
+        blockers.extend(self.harms(&reading.state));
         let short = servers.iter().filter(|_| !handover.is_under_way()).flat_map(|it| shortages(&handover.rolls, it));
         blockers
             .splice(..0, handover.obstacles.iter().cloned().chain(short).filter_map(|it| Prerequisite::blocker(&it)));
@@ -107,6 +120,9 @@ fn rehearse(fleet: &Fleet, rolls: &[Roll], mut reading: Reading, servers: Option
         }
         let mut pool = Pool { replaces: Some([mark].into()), ..written.clone() };
         (pool.settings.size, pool.rollout.canary, pool.rollout.drain.force) = (Size::Fixed(size_of(roll)), false, true);
+        // `harms` has judged these, for every group and as Cluster API drains.
+        let judged = [BlockReason::LocalData, BlockReason::RunningJob, BlockReason::DoNotEvict];
+        pool.rollout.drain.accept.0.extend(judged.map(|reason| Acceptance { reason, object: None }));
         pools.push(pool);
     }
     let fleet = Fleet { max_parallel_pools: pools.len() as u32, pools, ..fleet.clone() };
@@ -117,5 +133,7 @@ fn rehearse(fleet: &Fleet, rolls: &[Roll], mut reading: Reading, servers: Option
     let mut prepared = prepared.map_err(Failure::invalid)?;
     // The owner's own needs were counted, and they are stricter.
     prepared.prerequisites.clear();
-    Ok(remuda_sim::plan(&mut simulation, &prepared))
+    let mut plan = remuda_sim::plan(&mut simulation, &prepared);
+    plan.warnings.retain(|it| it.reason != WarnReason::Accepted);
+    Ok(plan)
 }

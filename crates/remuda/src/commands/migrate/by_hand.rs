@@ -21,8 +21,9 @@ pub fn check_ready(args: &MigrateArgs, scene: &Scene, reading: Reading) -> Resul
         nodes_of(&reading.state, &scene.source_machines).iter().map(|(_, node)| quote(&node.name).into_owned()),
     );
     let unready = fit::unready(scene, None, &reading.state);
+    let losses = fit::losses(args, scene, &reading.state);
     let mut fit = console::busy("Rehearsing", || Fit::of(args, &scene.source_machines, reading))?;
-    fit.rehearsal.blockers.splice(..0, unready.map(|it| fit::not_ready(&scene.to, &it)));
+    fit.rehearsal.blockers.splice(..0, unready.map(|it| fit::not_ready(&scene.to, &it)).into_iter().chain(losses));
     fit.rehearsal.completes = fit.rehearsal.blockers.is_empty();
     // All are cordoned first, or a pod could move twice.
     let cordon = (!names.is_empty()).then(|| format!("kubectl cordon {}", names.join(" ")));

@@ -1,14 +1,16 @@
 //! Whether a source's pods fit once it is gone.
 
 use remuda_capi::migrate::{Journal, Scene, Target};
+use remuda_core::accept;
 use remuda_core::decide::{DrainRequest, assume_replacements_start};
-use remuda_core::explain::counted;
+use remuda_core::explain::{self, counted};
 use remuda_core::finding::{BlockReason, Blocker, Warning};
 use remuda_core::fleet::{DrainPolicy, Size};
 use remuda_core::intent::Options;
 use remuda_core::model::Node;
-use remuda_core::pool::missing_daemon;
+use remuda_core::pool::{daemon_template, missing_daemon};
 use remuda_core::report::Rehearsal;
+use remuda_core::schedule::runs_on;
 use remuda_core::state::{ClusterState, NodeId};
 use remuda_engine::{Backend, Cluster, prepare};
 use remuda_report::text::{self, Style};
@@ -36,8 +38,33 @@ pub fn nodes_of<'a>(state: &'a ClusterState, machines: &[String]) -> Vec<(NodeId
 
 /// A migration's drain of these nodes.
 pub fn drain(args: &MigrateArgs, nodes: Vec<String>) -> DrainRequest {
-    let policy = DrainPolicy { force: args.force, stall_timeout: args.timeout, ..DrainPolicy::default() };
+    let accept = args.accept.all();
+    let policy = DrainPolicy { force: args.force, stall_timeout: args.timeout, accept, ..DrainPolicy::default() };
     DrainRequest { nodes, policy, timeout: None, awaits_replacements: true }
+}
+
+/// What would be lost with the machines that the migration removes, or that its rollback does.
+pub fn losses(args: &MigrateArgs, scene: &Scene, state: &ClusterState) -> Vec<Blocker> {
+    let (accept, targets) = (args.accept.all(), scene.target_machines());
+    let removed = nodes_of(state, if args.rollback { &targets } else { &scene.source_machines });
+    let ids = Vec::from_iter(removed.iter().map(|(id, _)| *id));
+    let mut lost = explain::losses(state, &ids, None, &accept);
+    let successors = nodes_of(state, &targets);
+    // Only the pool's real nodes show all the labels that its provider gives them.
+    if args.rollback || successors.is_empty() || unready(scene, None, state).is_some() {
+        return lost;
+    }
+    for (_, set) in state.daemon_sets() {
+        let Some(template) = daemon_template(state, set) else { continue };
+        let covers = |nodes: &[(NodeId, &Node)]| nodes.iter().any(|(_, node)| runs_on(template, node));
+        let (reason, name) = (BlockReason::DaemonsetLost, format!("{}/{}", set.key.namespace, set.key.name));
+        if covers(&removed) && !covers(&successors) && !accept.cover(reason, || [&name]) {
+            let message = format!("{} runs on the nodes of {}, and on none of pool {}.", set.key, scene.from, scene.to);
+            let fix = accept::fix(reason, &name, "or give the pool the labels that it selects");
+            lost.push(Blocker { reason, pod: None, node: None, cause: set.key.to_string(), message, fix });
+        }
+    }
+    lost
 }
 
 /// What the target still lacks, as a phrase to follow "waiting for".

@@ -63,11 +63,13 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     )?;
 
     let workload = live.take_control(&Task::Drain(fit::drain(args, Vec::new())))?;
+    let nodes = live.objects();
+    [&objects, &nodes].into_iter().for_each(|it| it.guard(workload.fence()));
     if Scene::find(objects.as_ref(), &scene.api.namespace, &args.from, to)?.journal != scene.journal {
         return Err(Failure::failed("another run has moved this migration on, so nothing was done; run it again"));
     }
     let journal = journal.unwrap_or_else(|| Journal::new(&args.from, to));
-    let (follower, nodes) = (Follower::start(args.run.output), live.objects());
+    let follower = Follower::start(args.run.output);
     let mut migration =
         Migration { args, objects: objects.as_ref(), nodes: nodes.as_ref(), workload, scene, journal, follower };
     let result = match args.rollback {

@@ -36,6 +36,7 @@ impl Outlook {
         outlook.obstacles.extend(scene.pauses().iter().filter_map(Prerequisite::blocker));
         outlook.steps.push(format!("Lift the cordons on the nodes of {}.", scene.from));
         if journal.creates() {
+            outlook.obstacles.extend(fit::losses(args, scene, &reading.state));
             let sources = nodes_of(&reading.state, &scene.source_machines).into_iter().map(|(_, node)| node.clone());
             let ours = Vec::from_iter(
                 sources.filter(|it| journal.stage >= Stage::Draining && !journal.cordoned.contains(&it.name)),
@@ -60,6 +61,9 @@ impl Outlook {
     ) -> Result<Outlook> {
         let (mut outlook, stage) = (Outlook::idle(), journal.map_or(Stage::Preparing, |it| it.stage));
         outlook.obstacles.extend(scene.preflight(objects)?.iter().filter_map(Prerequisite::blocker));
+        if stage <= Stage::Draining {
+            outlook.obstacles.extend(fit::losses(args, scene, &reading.state));
+        }
         if stage == Stage::Preparing {
             let gates = GateChange::due(objects)?.into_iter().chain(journal.and_then(|it| it.unproven.clone()));
             let say = |it: GateChange| {

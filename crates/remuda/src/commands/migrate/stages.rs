@@ -4,10 +4,11 @@ use remuda_capi::json::edit;
 use remuda_capi::migrate::{GateChange, Journal, OperatorChange, Scene, Stage, Target};
 use remuda_core::decide::Task;
 use remuda_core::explain::{counted, must_leave};
+use remuda_core::finding::Blocker;
 use remuda_core::model::{self, Actor, Node, NodeEdit};
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::step::ClusterStep;
-use remuda_engine::{Cluster, Fault, Objects, Outcome, run};
+use remuda_engine::{Cluster, Fault, Objects, Outcome, catch_up, run};
 use serde_json::json;
 
 use super::fit::{self, Fit, nodes_of};
@@ -186,7 +187,13 @@ impl Migration<'_> {
             self.look()?;
             let (state, machines) = (self.workload.state(), machines_of(&self.scene));
             let nodes = nodes_of(state, &machines);
-            let mut request = fit::drain(self.args, nodes.iter().map(|(_, node)| node.name.clone()).collect());
+            let request = fit::drain(self.args, nodes.iter().map(|(_, node)| node.name.clone()).collect());
+            // Also where the nodes are empty, as this is the last look before their machines go.
+            let losses = fit::losses(self.args, &self.scene, state);
+            if !losses.is_empty() {
+                self.release(&Actor::Drain, |node| request.nodes.contains(&node.name)).map_err(failed)?;
+                return Err(Outcome::Blocked(losses));
+            }
             let has_pods =
                 |id| state.pods_on(id).any(|it| !it.pod.is_finished() && must_leave(state, it, &request.policy));
             if nodes.iter().all(|(id, node)| node.unschedulable && node.marks.is_none() && !has_pods(*id)) {
@@ -194,12 +201,11 @@ impl Migration<'_> {
             }
             let reading = Reading { state: state.clone(), now: self.workload.now(), notes: Vec::new(), cloud: None };
             let rehearsal = Fit::of(self.args, &machines, reading).map_err(|it| failed(it.message))?.rehearsal;
-            if !rehearsal.completes && !self.args.run.allow_blocked {
+            if !rehearsal.blockers.iter().all(Blocker::is_waited_for) && !self.args.run.allow_blocked {
                 // A run that was killed has left its cordons.
                 self.release(&Actor::Drain, |node| request.nodes.contains(&node.name)).map_err(failed)?;
                 return Err(Outcome::Blocked(rehearsal.blockers));
             }
-            request.awaits_replacements = rehearsal.completes;
             self.follower.step("draining", format!("Draining {} of {group}", counted(request.nodes.len(), "node")));
             match run(&Task::Drain(request), self.workload.as_mut(), None, &mut self.follower).0 {
                 Outcome::Done => {}
@@ -225,7 +231,7 @@ impl Migration<'_> {
 
     fn edit_nodes(&mut self, edit: NodeEdit, is_due: impl Fn(&Node) -> bool) -> Result<(), Fault> {
         remuda_capi::json::insist(|| {
-            self.workload.refresh()?;
+            catch_up(self.workload.as_mut())?;
             let step = |node: &Node| ClusterStep::EditNode {
                 name: node.name.clone(),
                 uid: node.uid.clone(),

@@ -75,3 +75,12 @@ fn run_deployment(management: &Management, name: &str, replicas: u32) {
         json!({"spec": {"clusterName": CLUSTER, "replicas": replicas, "template": {"spec": machine}}}),
     ));
 }
+
+/// A bound PersistentVolume `disk`, on this node's own disks.
+pub fn local_volume(node: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {
+        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/mnt/disk"},
+        "claimRef": {"namespace": "default", "name": "data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }})
+}

@@ -1,11 +1,11 @@
 //! A changed image, on templates that admission keeps immutable.
 
 use remuda_testbed::capi::{self, CLUSTER, Management};
-use remuda_testbed::{ControlPlane, KubeletOptions, build, object};
+use remuda_testbed::{Api, ControlPlane, Gateway, Kind, KubeletOptions, PATIENCE, build, object, wait_until};
 use serde_json::{Value, json};
 
 use super::revisions;
-use crate::run::{remuda, run};
+use crate::run::{Run, remuda, run};
 
 const TEMPLATE: &str = "TinkerbellMachineTemplate";
 
@@ -48,9 +48,7 @@ fn workers_and_control_plane_rotate_once() {
     let rotate = || run(&mut remuda(&plane, "rotate -f manifests.json --yes"));
     let old = manifests(&management, "http://images/1.gz");
     old.iter().for_each(|it| management.create(it));
-    remuda_testbed::wait_until("the machines exist", remuda_testbed::PATIENCE, || {
-        management.list("Machine").len() == 3
-    });
+    wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == 3);
     let (machines, untouched) = (management.names("Machine"), revisions(&management));
     write(&old);
     assert!(rotate().exits(0).stdout.contains("nothing rolls"));
@@ -86,7 +84,7 @@ fn workers_and_control_plane_rotate_once() {
     api.wait_for_ready_pods("app=db", 1);
     api.wait_for_budgets();
     assert!(rotate().exits(3).stdout.contains("PodDisruptionBudget default/db"));
-    api.delete(remuda_testbed::Kind::BUDGET, "db");
+    api.delete(Kind::BUDGET, "db");
 
     let holder = json!({"spec": {"template": {"spec": {"infrastructureRef": management.reference(TEMPLATE, "md-1")}}}});
     management.create(&management.object("MachineSet", "earlier", holder));
@@ -108,4 +106,53 @@ fn workers_and_control_plane_rotate_once() {
     assert!(
         matches!(&management.names(TEMPLATE)[..], [same, newer] if *same == control && *newer != workers && newer.starts_with("md-1-"))
     );
+}
+
+/// Holds a Lease as a run that has died would, for as long as a test may take.
+fn hold(api: &Api, name: &str) {
+    let spec = json!({"holderIdentity": "someone", "leaseDurationSeconds": 600});
+    let metadata = json!({"name": name, "namespace": "kube-system"});
+    api.create(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}));
+}
+
+#[test]
+fn a_rotation_writes_only_with_the_lease_and_only_what_was_agreed_to() {
+    let plane = ControlPlane::start();
+    let (api, management) = (plane.api(), capi::install(plane.api(), "v1beta2"));
+    let (lease, key) = (format!("remuda.cluster.cluster-shop.{CLUSTER}"), "manifests.json");
+    let old = manifests(&management, "http://images/1.gz");
+    [&old[0], &old[1], &old[2]].into_iter().for_each(|it| management.create(it));
+    management.create(&management.object("Hardware", "spare", json!({"metadata": {"labels": {"type": "metal"}}})));
+    std::fs::write(plane.dir().join(key), manifests(&management, "http://images/2.gz")[0].to_string()).unwrap();
+    hold(api, &lease);
+    let patch_lease = |spec: Value| _ = api.patch(Kind::LEASE, &format!("kube-system/{lease}"), &json!({"spec": spec}));
+    let gateway = Gateway::start(api, plane.dir());
+    let start = || {
+        let asks = || gateway.visits().iter().filter(|it| it.path.ends_with(&lease)).count();
+        let (before, mut command) = (asks(), remuda(&plane, "rotate -f manifests.json --yes --no-wait"));
+        let run = Run::start(command.env("KUBECONFIG", gateway.kubeconfig()));
+        wait_until("it waits for the Lease", PATIENCE, || asks() > before + 1);
+        run
+    };
+
+    let (untouched, run) = (revisions(&management), start());
+    patch_lease(json!({"renewTime": "2026-01-01T00:00:00.000000Z"}));
+    run.finish().exits(1).says("another run by someone");
+    assert_eq!(revisions(&management), untouched);
+
+    // The holder pauses the owner before it lets go.
+    let run = start();
+    management.patch("MachineDeployment", "md", &json!({"spec": {"paused": true}}));
+    let paused = revisions(&management);
+    patch_lease(json!({"holderIdentity": null}));
+    run.finish().exits(1).says("changed after the plan was made");
+    assert_eq!(revisions(&management), paused);
+
+    management.patch("MachineDeployment", "md", &json!({"spec": {"paused": null}}));
+    patch_lease(json!({"holderIdentity": "someone", "leaseDurationSeconds": 600}));
+    let run = start();
+    patch_lease(json!({"holderIdentity": null}));
+    run.finish().exits(0);
+    assert_eq!(management.names(TEMPLATE).len(), 3);
+    assert!(api.get(Kind::LEASE, &format!("kube-system/{lease}")).unwrap()["spec"]["holderIdentity"].is_null());
 }

@@ -8,6 +8,7 @@ use remuda_testbed::{Kind, PATIENCE, wait_until};
 use serde_json::{Value, json};
 
 use super::{NEW, OLD, Yard, erased, reach_step, template};
+use crate::cluster_api::local_volume;
 use crate::site::{APPLY, FLEET, deploy};
 
 const RECENT: &str = "v0.22.0";
@@ -123,7 +124,21 @@ impl Owned {
 
         let mut run = yard.spawn(APPLY);
         run.expect("waiting");
+        let leases = [format!("remuda-{FLEET}"), format!("remuda.cluster.eksa-system.{FLEET}")];
+        for lease in &leases {
+            assert!(
+                yard.api().get(Kind::LEASE, &format!("kube-system/{lease}")).unwrap()["spec"]["holderIdentity"]
+                    .is_string()
+            );
+        }
         let steps = run.kill().events("step");
+        for lease in &leases {
+            yard.api().patch(
+                Kind::LEASE,
+                &format!("kube-system/{lease}"),
+                &json!({"spec": {"leaseDurationSeconds": 1}}),
+            );
+        }
         yard.run(APPLY).exits(0);
         assert_eq!(self.images(), [NEW, NEW, NEW, PLANE_IMAGE]);
         assert_eq!((plane(), revision(&yard.rack.hardware("spare"))), before);
@@ -141,6 +156,18 @@ fn a_new_image_for_the_same_version_goes_through_its_objects() {
     let holders = items(&status["servers"]).iter().map(|it| text(&it["heldBy"]).starts_with("machine "));
     assert_eq!(Vec::from_iter(holders), [true, true, true, false], "{status}");
     assert_eq!(owned.change_the_image(), ["edited"]);
+}
+
+#[test]
+fn data_on_a_server_that_would_go_blocks_until_it_is_accepted() {
+    let owned = Owned::start(RECENT, &File::new(2), &["spare"]);
+    let machines = owned.management.list("Machine");
+    let worker = machines.iter().find(|it| label(it, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
+    owned.yard.api().create(&local_volume(text(&worker["status"]["nodeRef"]["name"])));
+    owned.refuses(&File { worker_image: NEW, ..File::new(2) }, 3, "local-data");
+    owned.yard.run(&format!("{APPLY} --allow-blocked")).exits(3);
+    owned.refuses(&File::new(1), 3, "local-data");
+    owned.yard.run(&format!("{APPLY} --accept local-data=disk")).exits(0);
 }
 
 #[test]

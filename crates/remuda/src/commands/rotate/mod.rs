@@ -1,13 +1,15 @@
 //! `rotate`.
 
+pub(super) mod delegated;
+
 use remuda_capi::json::{name, text as text_of, title};
 use remuda_capi::rotate::{self, Change, Pruned, Rotation, Switch};
+use remuda_core::accept::Acceptances;
 use remuda_core::check::check;
 use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::fleet::DrainPolicy;
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::state::ClusterState;
-use remuda_engine::Objects;
+use remuda_engine::{Fence, Objects};
 use remuda_report::text::{self, Style};
 
 use super::gate::SIMULATED;
@@ -16,10 +18,9 @@ use crate::args::{ClusterArgs, DocumentFormat, Format, RotateArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::follow::{Follower, Halt, failed};
 use crate::{console, files, source};
+use delegated::DELEGATED;
 
-pub const DELEGATED: &str = "Cluster API picks and drains these machines itself. It keeps disruption budgets, until a drain \
-    timeout that you have set. It has no canary, does not wait for load balancers, does not pace workloads with no \
-    budget, may move a pod twice, and goes on if this command is stopped.";
+const BLOCKED: &str = "the rotation is blocked";
 
 pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let manifests = files::manifests(&args.file)?;
@@ -44,17 +45,20 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
         )));
     }
     let has_changes = rotation.switches.iter().any(|it| !it.moves.is_empty());
-    let mut blockers = Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::blocker));
-    if has_changes {
-        let mut state = source::read(cluster, live.as_deref())?.state;
-        state.live = false;
-        for switch in rotation.switches.iter().filter(|it| !it.moves.is_empty()) {
-            blockers.extend(drain_blockers(switch, &state, &mut rotation.notes));
+    let blockers_of = |rotation: &Rotation| {
+        let mut blockers = Vec::from_iter(rotation.obstacles.iter().filter_map(Prerequisite::blocker));
+        let changed = Vec::from_iter(rotation.switches.iter().filter(|it| !it.moves.is_empty()));
+        if !changed.is_empty() {
+            let mut state = source::read(cluster, live.as_deref())?.state;
+            state.live = false;
+            blockers.extend(changed.into_iter().flat_map(|it| drain_blockers(it, &state, &args.accept.all())));
         }
-        rotation.notes.push(DELEGATED.to_owned());
-    }
+        Ok::<_, Failure>(blockers)
+    };
+    let blockers = blockers_of(&rotation)?;
+    rotation.notes.extend(has_changes.then(|| DELEGATED.to_owned()));
     args.run.show(|style| report(&rotation, &blockers, style));
-    args.run.pass_unless(&blockers, "the rotation is blocked")?;
+    delegated::pass(&args.run, &blockers, BLOCKED)?;
     if args.dry_run {
         let planned = rotation.switches.iter().flat_map(|switch| {
             lines_of(switch).into_iter().map(|line| format!("{}: {}", title(&switch.owner), line.trim()))
@@ -64,27 +68,34 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     if has_changes {
         args.run.ask(if live.is_some() { &place } else { SIMULATED }, "Roll these machines?")?;
     }
+
+    // Time has passed, at the question and at the Lease. What is done must still be what was agreed to.
+    let leases = rotation.leases().into_iter().map(|name| delegated::lease(objects.as_ref(), &name));
+    objects.guard(Fence::all(leases.collect::<Result<_>>()?));
+    let fresh = rotate::plan(objects.as_ref(), &renamed, &args.namespace)?;
+    if !fresh.stays_within(&rotation) {
+        return Err(delegated::outdated());
+    }
+    let blockers = if live.is_some() { blockers_of(&fresh)? } else { blockers };
+    delegated::pass(&args.run, &blockers, BLOCKED)
+        .inspect_err(|_| args.run.show(|it| text::blockers(&blockers, it)))?;
     let mut follower = Follower::start(args.run.output);
-    let result = carry_out(objects.as_ref(), &rotation, args, &mut follower);
+    let result = carry_out(objects.as_ref(), &fresh, args, &mut follower);
     Ok(follower.finish(result))
 }
 
-/// What would hang an owner's drains. With a surge, room is no concern: a new node is there first.
-fn drain_blockers(switch: &Switch, state: &ClusterState, notes: &mut Vec<String>) -> Vec<Blocker> {
+/// What would hang an owner's drains, or be lost in them. With a surge, room is no concern: a new node is there first.
+fn drain_blockers(switch: &Switch, state: &ClusterState, accept: &Acceptances) -> Vec<Blocker> {
     let nodes = Vec::from_iter(switch.machines.iter().filter_map(|id| Some(state.node_of_machine(id)?.0)));
-    if nodes.is_empty() && !switch.machines.is_empty() {
-        notes.push(format!(
-            "The nodes of {} are in another cluster, so their drains were not checked. To check them, name that one with \
-             --context, and this one with --management-context.",
-            title(&switch.owner)
-        ));
-    }
-    let policy = DrainPolicy { force: true, ..DrainPolicy::default() };
-    let found = match switch.surge {
+    let policy = delegated::policy(accept);
+    let mut found: Vec<Blocker> = match switch.surge {
         0 => check(state, &nodes, false, &policy).nodes.into_iter().flat_map(|node| node.blockers).collect(),
         _ => remuda_core::explain::standing_blockers(state, &nodes, &policy),
     };
-    Vec::from_iter(found.into_iter().filter(|it: &Blocker| it.reason != BlockReason::PodReturns))
+    found.retain(|it| it.reason != BlockReason::PodReturns && !it.is_waited_for());
+    found.extend(delegated::harms(state, &nodes, accept));
+    found.extend(delegated::unseen(&title(&switch.owner), &switch.machines, state, accept));
+    found
 }
 
 /// What changes for an owner.
