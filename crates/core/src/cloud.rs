@@ -160,6 +160,9 @@ pub struct Machine {
     /// It is switched off, and no group will replace it. It is drained and removed like an outdated one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stopped: bool,
+    /// For a foreign machine, the Fleet that its tags name.
+    #[serde(skip)]
+    pub fleet: Option<String>,
 }
 
 /// What a new node of a pool looks like before the pool's own labels.
@@ -194,6 +197,8 @@ pub struct Launch {
     /// The pool's zones, divided into one span for each group.
     pub spans: Vec<String>,
     pub succession: Succession,
+    /// The keys of its taints that have been lifted from a running node, and must not be put back there.
+    pub lifted: Vec<String>,
 }
 
 impl Launch {
@@ -208,6 +213,7 @@ impl Launch {
             shape: found.shape.clone(),
             abilities: found.abilities.clone(),
             succession: Succession::default(),
+            lifted: Vec::new(),
         }
     }
 

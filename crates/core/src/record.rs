@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::{AwsCluster, ClusterApi, Settings};
 use crate::generation::Generation;
-use crate::model::MovedPod;
+use crate::model::{Labels, MovedPod};
 use crate::orders::Orders;
 use crate::time::Time;
 
@@ -124,6 +124,12 @@ pub struct PoolRecord {
     pub failed: Vec<Failure>,
     #[serde(skip_serializing_if = "Orders::is_blank")]
     pub orders: Orders,
+    /// By key: since when new machines boot with a taint. The taints of `settled` need no entry.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tainted_since: BTreeMap<String, Time>,
+    /// The pool's `replaces`, once that has named a node, so that no other Fleet takes the same ones.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub replaces: Labels,
 }
 
 impl PoolRecord {
@@ -137,6 +143,12 @@ impl PoolRecord {
         self.failed.retain(|each| each.generation != failure.generation);
         self.failed.push(failure);
         self.failed.drain(..self.failed.len().saturating_sub(10));
+    }
+
+    /// Whether the last change has finished, and no other has been stored.
+    pub fn is_settled(&self) -> bool {
+        self.rollout.is_none()
+            && self.settled.as_ref().map(|it| &it.generation) == self.current.as_ref().map(|it| &it.name)
     }
 
     /// Whether the target has passed its canary.

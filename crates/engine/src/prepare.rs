@@ -5,10 +5,10 @@ use std::sync::Arc;
 use remuda_core::cloud::Inventory;
 use remuda_core::decide::{Task, release};
 use remuda_core::fleet::Fleet;
-use remuda_core::intent::{Existing, Intent, Options, adopt, foreign_machines, wants_adoption};
+use remuda_core::intent::{Existing, Intent, Listing, Options, adopt, foreign_machines, wants_adoption};
 use remuda_core::model::{Node, has_all};
 use remuda_core::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
-use remuda_core::pool::survey;
+use remuda_core::pool::{Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses};
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::record::Record;
 use remuda_core::report::PoolPlan;
@@ -92,7 +92,8 @@ pub fn prepare(
     // Neither way sees the other's machines, so they would be launched twice.
     if state.records.get(&fleet.name).is_some_and(|it| !it.pools.is_empty() && it.cluster_api != fleet.cluster_api) {
         return Err(Fault::Fatal(format!(
-            "Fleet {} was applied with another `spec.clusterApi`, or none; restore that, or write a Fleet of another name",
+            "Fleet {} was applied with another `spec.clusterApi`, or none; restore that, or apply a Fleet of another name \
+             beside it and then prune this one's pools",
             fleet.name
         )));
     }
@@ -102,7 +103,7 @@ pub fn prepare(
         candidates.extend(backend.candidates(Some(name))?);
     }
     let existing = Existing { state, inventory: &inventory, candidates: &candidates, cluster_version };
-    let (mut intent, record) = adopt(fleet, existing, &options, |pool, spec| {
+    let (mut intent, mut record) = adopt(fleet, existing, &options, |pool, spec| {
         let mut found = backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
             Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
             other => other,
@@ -135,8 +136,14 @@ pub fn prepare(
         allot(&survey(&intent, &record, (state, &inventory), (now, now)).0, servers, intent.max_parallel_pools)
     });
     allotments.iter().for_each(|it| it.impose(&mut intent));
+    note_taints(&mut intent, &mut record, (state, &inventory), now);
+    let mut prerequisites = keep_apart(&mut intent, &mut record, (state, &inventory), backend)?;
+    // The operator notes again whatever still blocks it.
+    record.blocked.retain(|pool, _| !options.covers(pool));
     let (surveys, _) = survey(&intent, &record, (state, &inventory), (now, now));
-    let mut prerequisites = cluster_prerequisites(&surveys, state, cluster_version);
+    let stored = |pool: &str| state.records.get(&fleet.name)?.pools.get(pool);
+    prerequisites.extend(surveys.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
+    prerequisites.extend(cluster_prerequisites(&surveys, state, cluster_version));
     prerequisites.extend(backend.preflight(&demands(&surveys))?);
     let mut pools = describe(&intent, &record, state, &inventory, now);
     add_mends(&mut pools, &prerequisites);
@@ -146,4 +153,50 @@ pub fn prepare(
     }
     let (digest, destination) = (digest_of(&fleet.name, &pools), destination_of(&intent, &record));
     Ok(Prepared { intent, record, inventory, prerequisites, allotments, pools, digest, destination })
+}
+
+/// Notes since when each pool has had its taints, and which of them have been lifted from its nodes.
+fn note_taints(intent: &mut Intent, record: &mut Record, seen: (&ClusterState, &Inventory), now: Time) {
+    let has_taints = intent.goals.iter().any(|goal| !goal.pool.settings.taints.is_empty());
+    if !has_taints && record.pools.values().all(|entry| entry.tainted_since.is_empty()) {
+        return;
+    }
+    let found = |pool: &Survey<'_>| {
+        let lifted = Vec::from_iter(pool.lifted_taints().into_iter().map(|(taint, _)| taint.key.clone()));
+        (pool.tainted_since(now), lifted, pool.notes_on_lifted_taints())
+    };
+    let found = Vec::from_iter(survey(intent, record, seen, (now, now)).0.iter().map(found));
+    for (goal, (since, lifted, notes)) in intent.goals.iter_mut().zip(found) {
+        if let Some((entry, since)) = record.pools.get_mut(&goal.pool.name).zip(since) {
+            entry.tainted_since = since;
+        }
+        goal.launches.iter_mut().for_each(|launch| Arc::make_mut(launch).lifted.clone_from(&lifted));
+        goal.notes.extend(notes);
+    }
+}
+
+/// Claims the nodes that each pool takes over, and refuses those that are another Fleet's.
+fn keep_apart(
+    intent: &mut Intent,
+    record: &mut Record,
+    (state, inventory): (&ClusterState, &Inventory),
+    backend: &mut dyn Backend,
+) -> Result<Vec<Prerequisite>, Fault> {
+    let (fleet, mut refusals) = (&intent.fleet, Vec::new());
+    for goal in intent.goals.iter_mut().filter(|goal| goal.listing == Listing::Listed && !goal.pool.paused) {
+        let pool = &goal.pool;
+        refusals.extend(trespasses(fleet, pool, (state, inventory)));
+        goal.notes.extend(namesakes(fleet, pool, state));
+        if let Some(entry) = record.pools.get_mut(&pool.name) {
+            entry.replaces = claim(fleet, pool, entry, (state, inventory));
+        }
+        if goal.adoption.is_none() && wants_adoption(pool, state.records.get(fleet), inventory).is_some() {
+            let theirs = state.nodes().filter(|(_, node)| node.label(names::FLEET).is_some_and(|it| it != fleet));
+            let theirs = Vec::from_iter(theirs.filter_map(|(_, node)| node.machine_id().map(str::to_owned)));
+            if !theirs.is_empty() {
+                refusals.extend(adoption_of_anothers(fleet, pool, (state, backend.list(&theirs)?.as_ref())));
+            }
+        }
+    }
+    Ok(refusals)
 }

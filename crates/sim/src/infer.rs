@@ -81,7 +81,8 @@ impl Cloud {
             }
             Arc::make_mut(&mut cloud.inventory).groups.push(group);
         }
-        for machine in saved.machines {
+        for mut machine in saved.machines {
+            machine.fleet = machine.group.as_ref().and_then(|it| Some(cloud.others.get(it)?.0.clone()));
             if cloud.machine(&machine.id).is_none() {
                 cloud.add(machine);
             }

@@ -107,6 +107,7 @@ pub fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Tim
             zone: instance.zone.clone(),
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
+            fleet: instance.tags.get(tags::FLEET).cloned(),
             ..Machine::default()
         };
         machines.insert(id, machine);
@@ -122,6 +123,7 @@ pub fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Tim
         for member in &group.members {
             if let Some(machine) = machines.get_mut(member.id.as_str()) {
                 machine.group = Some(group.id());
+                machine.fleet = group.setup.tags.get(tags::FLEET).cloned().or(machine.fleet.take());
                 machine.terminating |= member.stage == Stage::Terminating;
             }
         }
@@ -190,6 +192,16 @@ mod tests {
         instances.values_mut().for_each(|instance| instance.tags = group.setup.tags.clone());
         let groups: Vec<_> = machines(&[group], &[], &instances, Time(9)).into_iter().map(|it| it.group).collect();
         assert_eq!(groups, [None, Some("g".to_owned())]);
+    }
+
+    #[test]
+    fn a_machine_is_a_fleets_by_its_own_tag_or_its_groups() {
+        let mut group = Group { members: vec![member("1-member", Stage::InService)], ..Group::default() };
+        group.setup.tags.insert(tags::FLEET.to_owned(), "a".to_owned());
+        let mut instances = Instances::from(["1-member", "2-alone", "3-free"].map(|id| instance(id, Life::Live)));
+        instances.get_mut("2-alone").unwrap().tags.insert(tags::FLEET.to_owned(), "b".to_owned());
+        let fleets = Vec::from_iter(machines(&[], &[group], &instances, Time(9)).into_iter().map(|it| it.fleet));
+        assert_eq!(fleets, [Some("a".to_owned()), Some("b".to_owned()), None]);
     }
 
     #[test]

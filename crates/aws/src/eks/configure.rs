@@ -60,7 +60,7 @@ impl Eks<'_> {
     pub(super) async fn converge(&mut self, managed: &mut Managed, launch: &Launch) -> Result<bool, Fault> {
         let mut wear = Wear::of(launch)?;
         if !managed.is_empty() {
-            wear.spare_running_nodes(&managed.group);
+            wear.spare_running_nodes(&managed.group, &launch.lifted);
         }
         let Managed { group, scaling } = managed;
         let place = Place::read(&group.tags);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_eks::types::{self as sdk, TaintEffect};
 use remuda_core::cloud::Launch;
-use remuda_core::model::{Effect, Labels, Taint, lasting};
+use remuda_core::model::{Effect, Labels, Taint};
 use remuda_engine::Fault;
 
 use super::group::Nodegroup;
@@ -48,10 +48,12 @@ impl Wear {
         Wear { labels: group.labels.clone(), taints: group.taints.clone() }
     }
 
-    /// Leaves out start-up taints that would evict: EKS would put them on running nodes, which no one clears first.
-    pub fn spare_running_nodes(&mut self, group: &Nodegroup) {
-        let lasting = lasting(&self.taints);
-        self.taints.retain(|it| it.effect != Effect::NoExecute || lasting.contains(it) || group.taints.contains(it));
+    /// Leaves the group's start-up taints as they are: EKS would put a new or changed one on the running nodes.
+    pub fn spare_running_nodes(&mut self, group: &Nodegroup, lifted: &[String]) {
+        let (start_up, lasting): (Vec<_>, Vec<_>) =
+            self.taints.drain(..).partition(|it| it.is_start_up() || lifted.contains(&it.key));
+        let kept = group.taints.iter().filter(|it| start_up.iter().any(|wanted| wanted.key == it.key));
+        self.taints = lasting.into_iter().chain(kept.cloned()).collect();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -125,6 +127,19 @@ mod tests {
             assert!(!takes_label(key, "x"), "{key}");
         }
         assert!(!takes_label("tier", ""));
+    }
+
+    #[test]
+    fn no_update_puts_a_start_up_taint_on_running_nodes() {
+        let [known, plain, before] =
+            ["cni.istio.io/not-ready", "team", "agent"].map(|it| Taint::bare(it, Effect::NoSchedule));
+        let mut group = Nodegroup { taints: vec![before], ..Nodegroup::default() };
+        let set = Wear::on(&group).marks();
+        tags::set_list(&mut group.tags, tags::MANAGED, set);
+        let mut wear =
+            Wear { taints: vec![known, plain.clone(), Taint::bare("agent", Effect::NoExecute)], ..Wear::default() };
+        wear.spare_running_nodes(&group, &["agent".to_owned()]);
+        assert_eq!(wear.changes_to(&group), (Wear { taints: vec![plain], ..Wear::default() }, Wear::default()));
     }
 
     #[test]

@@ -61,6 +61,7 @@ impl CapiBackend {
             let placed = machines.into_iter().map(|it| Machine {
                 group: Some(group.id.clone()),
                 terminating: it.terminating || is_deleting(&owner),
+                fleet: label(&owner, names::FLEET).map(str::to_owned),
                 ..it
             });
             inventory.machines.extend(placed);

@@ -169,7 +169,7 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
                 let next = if member.serving { Stage::Serving } else { Stage::Joining };
                 if stage != Some(next) && stage != Some(Stage::Serving) {
                     let mut edits = vec![NodeEdit::Enter { actor: tick.actor.clone(), stage: next, at: now }];
-                    edits.extend(node.managed.is_none().then(|| outfit.edit()));
+                    edits.extend(outfit.notes(node));
                     let event = (member.serving && member.is_new).then(|| Event::NodeReady { node: node.name.clone() });
                     tick.out.edit(node, edits, event);
                 }

@@ -122,7 +122,13 @@ pub enum NodeEdit {
     },
     /// Adds a `PreferNoSchedule` taint, for pods that tolerate the cordon.
     Repel,
-    /// Sets the pool's labels and taints, and removes those that it no longer has.
+    /// Notes the keys of the pool's labels, and its taints, that a node booted with, unless it has such a note.
+    Note {
+        labels: Vec<String>,
+        taints: Vec<Taint>,
+    },
+    /// Sets the pool's labels and taints, and removes those that it no longer has. A taint that the node was given
+    /// and has lost stays off.
     Dress {
         labels: Labels,
         taints: Vec<Taint>,
@@ -154,6 +160,9 @@ impl Node {
                 }
             }
             NodeEdit::Repel => self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule)),
+            NodeEdit::Note { labels, taints } => {
+                self.managed.get_or_insert_with(|| Managed { labels: labels.clone(), taints: taints.clone() });
+            }
             NodeEdit::Dress { labels, taints } => self.dress(labels, taints),
             NodeEdit::Release { keep_cordon } => self.release(*keep_cordon),
             NodeEdit::Uncordon => self.unschedulable = false,
@@ -190,8 +199,10 @@ impl Node {
         let before = self.managed.take().unwrap_or_default();
         self.labels.retain(|key, _| !before.labels.contains(key));
         self.labels.extend(labels.clone());
+        let has_key = |all: &[Taint], taint: &Taint| all.iter().any(|it| it.key == taint.key);
+        let due = Vec::from_iter(taints.iter().filter(|it| has_key(&self.taints, it) || !has_key(&before.taints, it)));
         self.taints.retain(|taint| taints.contains(taint) || !before.taints.contains(taint));
-        for taint in taints {
+        for taint in due {
             self.set_taint(taint.clone());
         }
         self.managed = Some(Managed { labels: labels.keys().cloned().collect(), taints: taints.to_vec() });

@@ -6,6 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::names;
 
+const START_UP_KEYS: [&str; 3] =
+    ["cni.istio.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized", "node.cluster.x-k8s.io/uninitialized"];
+/// What Cluster Autoscaler takes for start-up taints.
+const START_UP_PREFIXES: [&str; 2] =
+    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+
 /// What a taint does to a pod that does not tolerate it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Effect {
@@ -32,6 +38,13 @@ impl Taint {
     /// The taint that a cordon stands for.
     pub fn cordon() -> Taint {
         Taint::bare(names::UNSCHEDULABLE_TAINT, Effect::NoSchedule)
+    }
+
+    /// Whether it is known to be one that a node boots with, and that an agent lifts once it is ready.
+    pub fn is_start_up(&self) -> bool {
+        self.key.ends_with("/agent-not-ready")
+            || START_UP_KEYS.contains(&self.key.as_str())
+            || START_UP_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
     }
 
     /// Whether a node can hold only one of the two.
@@ -83,8 +96,7 @@ impl Toleration {
     }
 }
 
-/// The taints without start-up ones.
-/// A network or storage agent removes its own, and putting it back would empty the node.
+/// The taints that a node is expected to keep.
 pub fn lasting(taints: &[Taint]) -> Vec<Taint> {
-    taints.iter().filter(|taint| !taint.key.ends_with("/agent-not-ready")).cloned().collect()
+    taints.iter().filter(|taint| !taint.is_start_up()).cloned().collect()
 }

@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use rustc_hash::FxHashMap;
 
+use super::rivals::rival;
 use crate::cloud::{Group, Inventory, Machine, Owned};
 use crate::intent::{Intent, taker_of};
 use crate::model::{Actor, Node, Stage};
@@ -170,7 +171,8 @@ pub(super) fn take<'a>(
             let ours = node.label(names::FLEET) == Some(&intent.fleet) && node.machine_id().is_some();
             pool_named(node.label(names::POOL).filter(|_| ours)?)
         };
-        if let Some(pool) = taker_of(intent.goals.iter().map(|goal| &goal.pool), &intent.fleet, node) {
+        let taker = taker_of(intent.goals.iter().map(|goal| &goal.pool), &intent.fleet, node);
+        if let Some(pool) = taker.filter(|_| rival(&intent.fleet, node, machine, state).is_none()) {
             pools[pool].members.push(Member::new(Origin::Foreign, machine, Some((id, node)), &actor));
         } else if let Some(pool) = labelled() {
             pools[pool].members.push(Member::new(Origin::Orphan, machine, Some((id, node)), &actor));

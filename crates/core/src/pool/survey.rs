@@ -144,8 +144,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(crate) fn outfit(&self) -> Option<Outfit<'a>> {
-        let earlier = self.entry.and_then(|entry| entry.settled.as_ref()).map(|settled| &settled.settings);
-        self.launch().map(|launch| Outfit::new(launch, earlier))
+        Outfit::of(self)
     }
 
     /// Machines that have yet to be asked for.

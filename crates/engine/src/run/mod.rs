@@ -12,6 +12,7 @@ use remuda_core::cloud::{CloudStep, Inventory};
 use remuda_core::decide::{End, Memory, Task};
 use remuda_core::event::Event;
 use remuda_core::finding::Blocker;
+use remuda_core::steer::Steering;
 use remuda_core::step::ClusterStep;
 use remuda_core::time::Time;
 
@@ -48,6 +49,7 @@ pub fn run<'a>(
         audience,
         started,
         memory: Memory::new(started),
+        steering: Steering::default(),
         listing: None,
         mended_for: None,
         trouble: None,
@@ -83,6 +85,7 @@ struct Run<'a> {
     audience: &'a mut dyn Audience,
     started: Time,
     memory: Memory,
+    steering: Steering,
     listing: Option<Listing>,
     /// The groups that there were when the backend last mended what they need.
     mended_for: Option<Vec<String>>,

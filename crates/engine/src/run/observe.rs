@@ -45,6 +45,11 @@ impl Run<'_> {
         if surveys && !paused {
             self.mend(&inventory)?;
         }
+        if let Task::Apply(intent) = self.task
+            && let Some(record) = self.cluster.state().records.get(&intent.fleet)
+        {
+            self.steering.follow(record).map_err(|went_back| Fault::Fatal(went_back.to_string()))?;
+        }
         self.memory.observe(self.task, self.cluster.state());
         let mut decision = self.decide(&inventory, now);
         if decision.gives_up() && self.read_events() {

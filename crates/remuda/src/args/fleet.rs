@@ -105,8 +105,8 @@ pub struct RollbackArgs {
     /// A pool to roll back (repeatable) [default: those that the latest apply changed]
     #[arg(long, value_name = "NAME")]
     pub pool: Vec<String>,
-    /// Accepted so that scripts can treat it like apply. It never asks
-    #[arg(short, long, hide = true)]
+    /// Do not ask. With no terminal it never does
+    #[arg(short, long)]
     pub yes: bool,
 }
 

@@ -1,14 +1,20 @@
 //! `pause`, `resume` and `rollback`. They write a Fleet's record, and need no Lease.
 
+use std::io::{IsTerminal, stdin};
+
+use remuda_core::explain::counted;
 use remuda_core::fleet::Fleet;
+use remuda_core::generation::Generation;
 use remuda_core::record::Record;
 use remuda_core::state::ClusterState;
-use remuda_core::steer::roll_back;
-use remuda_core::time::Time;
+use remuda_core::steer::{Reversal, roll_back};
+use remuda_report::text;
 
+use super::gate::SIMULATED;
 use super::pools;
 use crate::args::{ClusterArgs, Format, RollbackArgs, SteerArgs, WhichFleet};
 use crate::exit::{Code, Failure, Result};
+use crate::source::{Live, Reading};
 use crate::{console, files, source};
 
 impl WhichFleet {
@@ -41,56 +47,115 @@ fn never_applied(name: &str) -> Failure {
 }
 
 pub fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
-    steer(args, cluster, |record, _| {
+    Helm::take(args, cluster)?.steer(args, cluster, |record| {
         record.paused = paused;
         Ok(format!("Fleet {} is {}.", record.fleet, if paused { "paused" } else { "no longer paused" }))
     })
 }
 
 pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
-    steer(&args.steer, cluster, |record, now| {
+    let helm = Helm::take(&args.steer, cluster)?;
+    let (state, now) = (&helm.reading.state, helm.reading.now);
+    let reverse = |record: &mut Record| {
         pools::check_known(&args.pool, None, Some(record))?;
         let pools = roll_back(record, &args.pool, now).map_err(Failure::failed)?;
-        let target = |pool: &String| match record.pools.get(pool).and_then(|entry| entry.current.as_ref()) {
+        Ok::<_, Failure>(Vec::from_iter(pools.iter().map(|pool| Reversal::of(pool, record))))
+    };
+    let shown = reverse(&mut state.records.get(&helm.name).cloned().ok_or_else(|| never_applied(&helm.name))?)?;
+    let report = |style| {
+        let pool = |it: &Reversal| text::lines(&format!("Pool {}", it.pool), &lines_of(it, &helm.name, state), style);
+        text::joined(shown.iter().map(pool)) + "\n"
+    };
+    match args.steer.output {
+        Format::Text => console::print(&report(console::style())),
+        Format::Json => console::aside(&report(console::side_style())),
+    }
+    if !args.yes && stdin().is_terminal() {
+        let place = helm.live.as_ref().map_or(SIMULATED.to_owned(), |live| live.description());
+        console::say(&format!("Target: {place}"));
+        console::confirm("Roll back?")?;
+    }
+    helm.steer(&args.steer, cluster, |record| {
+        if reverse(record)? != shown {
+            return Err(Failure::failed(
+                "the Fleet has changed since it was read, so nothing was done; run this again",
+            ));
+        }
+        let target = |Reversal { pool, to, .. }: &Reversal| match to {
             Some(generation) => format!("Pool {pool} is to return to generation {}.", generation.name),
             None => format!("Pool {pool} is to keep the nodes that it was taking over from."),
         };
-        Ok(pools.iter().map(target).collect::<Vec<_>>().join(" "))
+        Ok(Vec::from_iter(shown.iter().map(target)).join(" "))
     })
 }
 
-/// Changes a Fleet's record, and says what `change` did and who will act on it.
-fn steer(
-    args: &SteerArgs,
-    cluster: &ClusterArgs,
-    change: impl Fn(&mut Record, Time) -> Result<String>,
-) -> Result<Code> {
-    let (file, live) = (args.which.load()?, source::connect(cluster)?);
-    let mut reading = source::read(cluster, live.as_deref())?;
-    let (name, now) = (args.which.name(file.as_ref(), &reading.state)?, reading.now);
-    let mut done = String::new();
-    let mut edit = |stored: Option<Record>| {
-        let mut record = stored.ok_or_else(|| never_applied(&name))?;
-        done = change(&mut record, now)?;
-        Ok(record)
+/// What a rollback does to a pool.
+fn lines_of(reversal: &Reversal, fleet: &str, state: &ClusterState) -> Vec<String> {
+    let spell = |generation: &Option<Generation>| {
+        let Some(Generation { name, spec, pins }) = generation else {
+            return "the nodes that it was taking over from".to_owned();
+        };
+        let image = (!pins.image.is_empty()).then(|| format!(", image {}", pins.image));
+        let version = spec.kubernetes_version.as_ref().map(|it| format!(", Kubernetes {it}"));
+        format!("generation {name}{}{}", image.unwrap_or_default(), version.unwrap_or_default())
     };
-    let record = match &live {
-        Some(live) => live.edit_record(&name, &mut edit)?,
-        None => edit(reading.state.records.remove(&name))?,
-    };
-    reading.state.records.insert(name.clone(), record);
-    reading.save(cluster)?;
+    let (fields, nodes) = (reversal.fields(), counted(reversal.nodes_to_replace(fleet, state), "node"));
+    let mut lines = vec![format!("From {}", spell(&reversal.from)), format!("To {}", spell(&reversal.to))];
+    lines.extend((!fields.is_empty()).then(|| format!("They differ in {}.", fields.join(", "))));
+    lines.push(match reversal.to {
+        Some(_) => format!("That replaces {nodes}."),
+        None => format!("That removes up to {nodes}."),
+    });
+    lines
+}
 
-    let status =
-        remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
-    let next = match (&status.writer, status.paused) {
-        (Some(writer), _) => format!("The run of {writer} follows this."),
-        (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),
-        (None, false) => "No run is under way; `remuda apply` does what is left.".to_owned(),
-    };
-    match args.output {
-        Format::Text => [done, next].iter().for_each(|it| console::tell(it)),
-        Format::Json => console::print_json(&status),
+/// A Fleet that is about to be steered, and its cluster as it was read.
+struct Helm {
+    name: String,
+    file: Option<Fleet>,
+    live: Option<Box<dyn Live>>,
+    reading: Reading,
+}
+
+impl Helm {
+    fn take(args: &SteerArgs, cluster: &ClusterArgs) -> Result<Helm> {
+        let (file, live) = (args.which.load()?, source::connect(cluster)?);
+        let reading = source::read(cluster, live.as_deref())?;
+        Ok(Helm { name: args.which.name(file.as_ref(), &reading.state)?, file, live, reading })
     }
-    Ok(Code::Done)
+
+    /// Changes the Fleet's record, and says what `change` did and who will act on it.
+    fn steer(
+        self,
+        args: &SteerArgs,
+        cluster: &ClusterArgs,
+        change: impl Fn(&mut Record) -> Result<String>,
+    ) -> Result<Code> {
+        let Helm { name, file, live, mut reading } = self;
+        let mut done = String::new();
+        let mut edit = |stored: Option<Record>| {
+            let mut record = stored.ok_or_else(|| never_applied(&name))?;
+            done = change(&mut record)?;
+            Ok(record)
+        };
+        let record = match &live {
+            Some(live) => live.edit_record(&name, &mut edit)?,
+            None => edit(reading.state.records.remove(&name))?,
+        };
+        reading.state.records.insert(name.clone(), record);
+        reading.save(cluster)?;
+
+        let status =
+            remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
+        let next = match (&status.writer, status.paused) {
+            (Some(writer), _) => format!("The run of {writer} follows this."),
+            (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),
+            (None, false) => "No run is under way; `remuda apply` does what is left.".to_owned(),
+        };
+        match args.output {
+            Format::Text => [done, next].iter().for_each(|it| console::tell(it)),
+            Format::Json => console::print_json(&status),
+        }
+        Ok(Code::Done)
+    }
 }

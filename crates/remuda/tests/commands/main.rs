@@ -13,6 +13,7 @@ mod layers;
 mod limits;
 mod manners;
 mod metal;
+mod owners;
 mod plan;
 mod render;
 mod reports;

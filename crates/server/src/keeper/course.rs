@@ -13,6 +13,7 @@ use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 use remuda_engine::Prepared;
 
+use super::report::{clipped, obstacle};
 use super::windows::{is_open, next_opening};
 use super::{Hold, Phase, Wish};
 
@@ -104,6 +105,22 @@ impl Course {
         if of_all.is_none() {
             course.prepared.record.served = Some(served);
         }
+        // No rehearsal would meet what blocks a pool that has nothing to change.
+        let is_idle =
+            |name: &String| course.prepared.pools.iter().any(|it| it.name == *name && it.action == Action::None);
+        let standing = course
+            .prepared
+            .prerequisites
+            .iter()
+            .filter(|_| of_all.is_none())
+            .filter_map(|it| Some((it.pool.clone().filter(is_idle)?, obstacle(&[it.blocker()?])?)));
+        for (pool, why) in Vec::from_iter(standing) {
+            course.holds.push(Hold::Blocked(why.clone()));
+            course.prepared.record.blocked.entry(pool).or_insert(why);
+        }
+        if let Some(Hold::Invalid(problem)) = &of_all {
+            course.note_blocked(problem);
+        }
         (0..held.len()).filter(|index| held[*index]).for_each(|index| course.hold(index, is_overridden));
         course
     }
@@ -130,11 +147,18 @@ impl Course {
     pub fn block(&mut self, why: &str, until: Time) {
         for index in 0..self.prepared.pools.len() {
             if self.prepared.pools[index].action != Action::None {
+                self.prepared.record.blocked.insert(self.prepared.pools[index].name.clone(), clipped(why).to_owned());
                 self.hold(index, false);
             }
         }
         self.holds.push(Hold::Blocked(why.to_owned()));
         self.until = until;
+    }
+
+    /// Has the record say, for `status`, that no pool can be kept as the Fleet describes it.
+    pub fn note_blocked(&mut self, why: &str) {
+        let Prepared { pools, record, .. } = &mut self.prepared;
+        record.blocked.extend(pools.iter().map(|pool| (pool.name.clone(), clipped(why).to_owned())));
     }
 
     /// Whether a run would do more than carry out orders and keep up the pools' counts.

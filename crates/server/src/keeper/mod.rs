@@ -16,12 +16,14 @@ use remuda_core::decide::Task;
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::{Intent, Options, foreign_machines};
 use remuda_core::record::Record;
+use remuda_core::report::PoolState;
 use remuda_core::time::Time;
-use remuda_engine::{Backend, Cluster, Fault, Outcome, prepare, run};
+use remuda_engine::{Backend, Cluster, Fault, Outcome, catch_up_within, prepare, run};
 use remuda_sim::{Simulation, plan};
 
 use crate::Hub;
 use course::{Course, steering};
+pub(crate) use report::clipped;
 pub use report::{Hold, Phase, Report};
 use watcher::{Watcher, show};
 pub use wish::{Inbox, Wish, fleet_or_problem};
@@ -65,7 +67,14 @@ pub fn keep(name: &str, site: &mut dyn Site, inbox: &Inbox, hub: &Hub) {
     while let Some(wish) = inbox.wish().filter(|_| !hub.is_stopping()) {
         let pause = keeper.turn(&wish).unwrap_or_else(|fault| {
             (keeper.opened, keeper.course) = (None, None);
-            let pools = hub.report(name).map(|report| report.pools).unwrap_or_default();
+            let mut pools = hub.report(name).map(|report| report.pools).unwrap_or_default();
+            if let Fault::Fatal(why) = &fault {
+                keeper.note_failure(why);
+                pools
+                    .iter_mut()
+                    .filter(|it| it.state == PoolState::Settled)
+                    .for_each(|it| it.state = PoolState::Blocked);
+            }
             hub.publish(name, Report { revision: wish.revision, phase: Phase::Failing(fault.to_string()), pools });
             RETRY_AFTER
         });
@@ -109,7 +118,7 @@ impl Keeper<'_> {
     /// Looks once, and runs if there is work. Returns how long to rest.
     fn turn(&mut self, wish: &Wish) -> Result<Duration, Fault> {
         let cluster = self.site.cluster();
-        cluster.refresh()?;
+        catch_up_within(cluster, LOOK_EVERY)?;
         let (now, record) = (cluster.now(), cluster.state().records.get(self.name));
         self.setback.take_if(|it| it.revision != wish.revision);
         self.last_run.take_if(|(revision, ..)| *revision != wish.revision);
@@ -126,8 +135,9 @@ impl Keeper<'_> {
         let inventory = self.inventory(&course.prepared.intent)?;
         let state = self.site.cluster().state();
         let has_work = self.hub.is_leading() && course.has_work(state, &inventory, now);
-        if !has_work {
-            self.setback.take_if(|it| it.until.is_none_or(|until| until <= now));
+        if !has_work && self.setback.take_if(|it| it.until.is_none_or(|until| until <= now)).is_some() {
+            // The course has that setback worked in.
+            return Ok(Duration::ZERO);
         }
         let writer = has_work.then(|| self.site.writer(self.name)).flatten();
         let starts = has_work && writer.is_none() && !is_repeat;
@@ -163,16 +173,22 @@ impl Keeper<'_> {
             course => course?,
         };
         self.last_good = Some(course.fleet.clone());
+        let now = self.site.cluster().now();
         if !course.is_change() {
+            if let Some(Setback { why, until: None, .. }) = &self.setback {
+                course.note_blocked(why);
+            }
             return Ok(course);
         }
-        let now = self.site.cluster().now();
         if let Some(Setback { why, until: Some(until), .. }) = self.setback.as_ref().filter(|it| it.until > Some(now)) {
             course.block(why, *until);
             return Ok(course);
         }
         let mut simulation = self.site.simulation(&course.fleet, &course.prepared.inventory);
-        if let Some(why) = report::obstacle(&plan(&mut simulation, &course.prepared).rehearsal.blockers) {
+        let mut blockers = plan(&mut simulation, &course.prepared).rehearsal.blockers;
+        // As in `apply`, the run starts and waits for a pod that may end by itself.
+        blockers.retain(|it| !it.is_waited_for());
+        if let Some(why) = report::obstacle(&blockers) {
             let until = self.site.cluster().now() + FIRST_BACK_OFF;
             course.block(&why, until);
             let attempts = self.setback.as_ref().map_or(0, |it| it.attempts);
@@ -216,7 +232,7 @@ impl Keeper<'_> {
     /// Runs the engine, with the Lease held. `None` if someone has changed the Fleet's record since the review.
     fn act(&mut self, course: &Course, phase: Phase) -> Result<Option<Outcome>, Fault> {
         let (cluster, backend) = self.site.parts()?;
-        cluster.refresh()?;
+        catch_up_within(cluster, LOOK_EVERY)?;
         let stored = cluster.state().records.get(self.name);
         if steering(stored) != course.steering {
             return Ok(None);
@@ -256,6 +272,21 @@ impl Keeper<'_> {
             (_, Some(of_a_change)) if !course.is_change() => Some(of_a_change),
             (why, _) => why.map(|why| Setback { revision: course.revision, why, until: None, attempts }),
         };
+    }
+
+    /// Has the record say, for `status`, that the Fleet is not being kept. Like `pause`, this needs no Lease.
+    fn note_failure(&mut self, why: &str) {
+        let cluster = self.site.cluster();
+        let Some(stored) = cluster.state().records.get(self.name).filter(|_| self.hub.is_leading()) else { return };
+        let mut record = stored.clone();
+        for pool in stored.pools.keys() {
+            // An error's text may differ at each attempt, which is no reason for a write.
+            record.blocked.entry(pool.clone()).or_insert_with(|| clipped(why).to_owned());
+        }
+        if record != *stored {
+            // The phase reports the failure even so.
+            _ = cluster.save(&record);
+        }
     }
 
     /// Ends early when there is a new wish or the record changes, as it does with an autoscaler's order.

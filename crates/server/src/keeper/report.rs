@@ -5,6 +5,9 @@ use remuda_core::report::PoolStatus;
 
 use crate::News;
 
+/// The most that Kubernetes' own Events take.
+const LONGEST_MESSAGE: usize = 1000;
+
 /// What a keeper last saw.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Report {
@@ -109,4 +112,9 @@ pub(super) fn obstacle(blockers: &[Blocker]) -> Option<String> {
     let (first, rest) = blockers.split_first()?;
     let more = if rest.is_empty() { String::new() } else { format!(" (And {} more.)", rest.len()) };
     Some(format!("{}{more} Fix: {}", first.message, first.fix.trim_start_matches("# ")))
+}
+
+/// A message cut to what an Event takes.
+pub(crate) fn clipped(message: &str) -> &str {
+    &message[..(0..=LONGEST_MESSAGE.min(message.len())).rfind(|end| message.is_char_boundary(*end)).unwrap_or(0)]
 }

@@ -6,8 +6,9 @@ use remuda_core::cloud::Inventory;
 use remuda_core::event::Event;
 use remuda_core::pool::survey;
 use remuda_core::record::Record;
+use remuda_core::report::PoolState;
 use remuda_core::state::ClusterState;
-use remuda_core::status::{add_health, status};
+use remuda_core::status::{add_health, add_moved_pods, status};
 use remuda_core::time::Time;
 use remuda_engine::Audience;
 
@@ -21,6 +22,7 @@ pub(super) fn show(hub: &Hub, course: &Course, phase: &Phase, seen: (&ClusterSta
     hub.board.publish(intent, seen, now);
     let mut status = status(&fleet.name, Some(fleet), seen.0, None);
     add_health(&mut status, seen.1);
+    add_moved_pods(&mut status, Some(fleet), seen.0, now);
     let mut phase = phase.clone();
     let may_repair = fleet.pools.iter().any(|pool| pool.upkeep.repair.is_some());
     if let Some(record) =
@@ -28,6 +30,17 @@ pub(super) fn show(hub: &Hub, course: &Course, phase: &Phase, seen: (&ClusterSta
         && let Some(pool) = survey(intent, record, seen, (now, now)).0.iter().find(|pool| pool.repairs_stopped)
     {
         phase = Phase::Held(Hold::RepairsStopped { pool: pool.goal.pool.name.clone() });
+    }
+    // The machines may all be right while a pod that was moved is still down.
+    if phase == Phase::Settled {
+        let in_state = |state| status.pools.iter().filter(move |it| it.state == state);
+        let is_listed = |name: &String| fleet.pools.iter().any(|pool| pool.name == *name);
+        let awaited = Vec::from_iter(in_state(PoolState::Rolling).map(|it| it.name.clone()).filter(is_listed));
+        match in_state(PoolState::Blocked).next() {
+            Some(pool) => phase = Phase::Held(Hold::Blocked(pool.notes.join(" "))),
+            None if !awaited.is_empty() => phase = Phase::Changing(awaited),
+            None => {}
+        }
     }
     hub.publish(&fleet.name, Report { revision: course.revision, phase, pools: status.pools });
 }

@@ -5,8 +5,9 @@ use remuda_core::event::Event;
 use serde_json::{Value, json};
 
 use super::resource::Resource;
-use super::status::{clipped, to_the_second};
+use super::status::to_the_second;
 use crate::News;
+use crate::keeper::clipped;
 
 /// The reason, whether it is a warning, and the message. A line for each pod or node would drown the rest.
 fn describe(news: &News) -> Option<(&'static str, bool, String)> {

@@ -4,14 +4,7 @@ use jiff::Timestamp;
 use remuda_core::report::PoolStatus;
 use serde_json::{Value, json};
 
-use crate::keeper::{Phase, Report};
-
-/// The most that Kubernetes' own Events take.
-const LONGEST_MESSAGE: usize = 1000;
-
-pub(super) fn clipped(message: &str) -> &str {
-    &message[..(0..=LONGEST_MESSAGE.min(message.len())).rfind(|end| message.is_char_boundary(*end)).unwrap_or(0)]
-}
+use crate::keeper::{Phase, Report, clipped};
 
 pub(super) fn to_the_second(time: Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
