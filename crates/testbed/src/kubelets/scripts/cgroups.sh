@@ -9,7 +9,9 @@ own_cgroups() {
     done </proc/self/cgroup
 }
 
-# Moves the calling shell into new cgroups of this name.
+# enter_cgroups NAME THREADS
+# Moves the calling shell into new cgroups, which weigh as much as that many busy threads. By default a whole cgroup
+# weighs as much as one, and on a loaded machine its pods would starve until they dropped requests.
 enter_cgroups() {
     local controllers parent
     while read -r controllers parent; do
@@ -18,6 +20,7 @@ enter_cgroups() {
             cat "$parent/cpuset.cpus" >"$parent/$1/cpuset.cpus"
             cat "$parent/cpuset.mems" >"$parent/$1/cpuset.mems"
         fi
+        [[ ,$controllers, != *,cpu,* ]] || echo $(($2 * 1024)) >"$parent/$1/cpu.shares"
         echo "$BASHPID" >"$parent/$1/cgroup.procs"
     done <<<"$(own_cgroups)"
 }

@@ -8,7 +8,7 @@ if (($$ != 1)); then
     cgroup=remuda-kubelets-$$-$RANDOM
     trap 'remove_cgroups "$cgroup" || exit 1' EXIT
     (
-        enter_cgroups "$cgroup"
+        enter_cgroups "$cgroup" 24
         exec unshare --net --mount --pid --mount-proc --kill-child bash "$0" "$@"
     )
     exit

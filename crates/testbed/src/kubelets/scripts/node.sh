@@ -15,7 +15,7 @@ pods=10.244.$NUMBER.0/24
 
 if (($$ != 1)); then
     ip route add "$pods" via "$address" dev br0
-    enter_cgroups "node-$NUMBER"
+    enter_cgroups "node-$NUMBER" 4
     namespaces=(--mount --pid --uts --ipc --cgroup)
     ((NUMBER == 1)) || namespaces+=(--net)
     exec unshare "${namespaces[@]}" --mount-proc --kill-child bash "$0" "$@" 3</proc/self/ns/net
