@@ -121,6 +121,11 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
     .inspect(|it| console::detail(|| format!("Nodes: {}. Kinds read: {:?}", it.state.nodes().count(), it.state.listed)))
 }
 
+/// What a live cluster's admission refuses. A snapshot has no server to ask.
+pub fn dry_run(live: Option<&dyn Live>, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+    live.map(|it| console::busy("Asking admission", || it.dry_run(state, nodes, policy))).unwrap_or_default()
+}
+
 /// The objects of Cluster API's management cluster, or else those in the snapshots, and where they are.
 pub fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dyn Objects>, String)> {
     if let Some(live) = live {

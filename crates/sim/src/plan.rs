@@ -2,6 +2,7 @@
 
 use remuda_core::decide::Task;
 use remuda_core::explain::{static_pods, warnings};
+use remuda_core::gaps;
 use remuda_core::pool::survey;
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::report::Plan;
@@ -23,12 +24,14 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     plan.pools.clone_from(&prepared.pools);
 
     let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
-    let (mut leaving, mut foreseen) = (Vec::new(), Vec::new());
+    let (mut leaving, mut foreseen, mut unseen) = (Vec::new(), Vec::new(), Vec::new());
     for pool in survey(intent, record, (state, inventory), (now, now)).0 {
         let nodes: Vec<_> = pool.leaving().filter(|it| it.is_alive()).filter_map(|it| Some(it.node?.0)).collect();
         let policy = &pool.goal.pool.rollout.drain;
         plan.warnings.extend(warnings(state, &nodes, policy));
         plan.warnings.extend(static_pods(state, &nodes));
+        let lacking = [gaps::for_draining, gaps::for_removing].map(|find| find(state, &nodes, &policy.accept));
+        unseen.extend(lacking.into_iter().flatten().filter(|it| !unseen.contains(it)).collect::<Vec<_>>());
         leaving.push(nodes);
     }
     let mut rehearsed = intent.clone();
@@ -45,6 +48,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     plan.rehearsal = rehearse_with(simulation, &Task::Apply(rehearsed), advise);
     plan.rehearsal.blockers.extend(foreseen);
     plan.rehearsal.blockers.splice(..0, prepared.prerequisites.iter().filter_map(Prerequisite::blocker));
+    plan.rehearsal.blockers.splice(..0, unseen);
     plan.rehearsal.extra_cost = crate::cost::extra_cost(intent, &plan.rehearsal);
     plan.rehearsal.completes = plan.rehearsal.blockers.is_empty();
     plan

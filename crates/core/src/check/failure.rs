@@ -128,12 +128,12 @@ pub(super) fn stuck(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
         Some(finalizer) => (
             format!("finalizer {finalizer}"),
             format!("{name} is terminating, and its finalizer {finalizer} has not let it go."),
-            on_pod("patch") + r#" --type=merge -p '{"metadata":{"finalizers":null}}'"# + &comment("skips its clean-up"),
+            on_pod("describe") + &comment(&format!("repair the controller that is to remove {finalizer}")),
         ),
         None => (
             "pods that do not terminate".to_owned(),
             format!("{name} is still there long after its grace period ended."),
-            on_pod("delete") + " --force --grace-period=0" + &comment("only once its containers have stopped"),
+            on_pod("describe") + &comment("see why its kubelet cannot stop it, or shut its machine down"),
         ),
     };
     let reason = if scene.is_overdue(pod) { BlockReason::StuckTerminating } else { BlockReason::Unknown };

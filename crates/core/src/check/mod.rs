@@ -12,13 +12,14 @@ mod trial;
 use rustc_hash::FxHashMap;
 
 use crate::decide::overdue_pods;
-use crate::explain::{Warner, doubt, forbidden, held_pods, leavers, leftovers};
+use crate::explain::{Warner, doubt, forbidden, held_pods, leavers, leftovers, needs_admitting};
 use crate::finding::{BlockReason, Blocker, Warning};
 use crate::fleet::DrainPolicy;
 use crate::report::{Check, NodeVerdict};
 use crate::schedule::{Placer, assumptions, unlisted_volume};
 use crate::state::{ClusterState, NodeId, PodEntry};
 use crate::time::Time;
+use crate::{admission, gaps};
 use scene::{Drain, Scene};
 use trial::Trial;
 
@@ -63,7 +64,8 @@ fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warni
     let (state, mut verdicts, mut pods) = (scene.state, FxHashMap::default(), Vec::new());
     for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
         let leaving = leavers(state, id, scene.policy);
-        let blockers = leaving.iter().filter_map(|pod| objection(scene, pod)).collect();
+        let mut blockers = gaps::for_draining(state, &[id], &scene.policy.accept);
+        blockers.extend(leaving.iter().filter_map(|pod| objection(scene, pod)));
         let verdict =
             NodeVerdict { name: node.name.clone(), pods: leaving.len() as u32, blockers, ..NodeVerdict::default() };
         verdicts.insert(id, verdict);
@@ -92,6 +94,7 @@ fn objection(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
     let state = scene.state;
     failure::stuck(scene, pod)
         .or_else(|| forbidden(pod, scene.policy))
+        .or_else(|| admission::refusal(state, pod, &|_| false).filter(|_| needs_admitting(state, pod, scene.policy)))
         .or_else(|| scene.is_replaced(pod).then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?)
 }
 

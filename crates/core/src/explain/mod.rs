@@ -20,13 +20,13 @@ pub use losses::losses;
 pub(crate) use warnings::Warner;
 pub use warnings::{static_pods, warnings};
 
-use crate::accept;
 use crate::eviction::{Verdict, judge};
 use crate::finding::{BlockReason, Blocker, Warning};
 use crate::fleet::DrainPolicy;
 use crate::model::{OwnerKind, Phase, Pod};
 use crate::schedule::unmodelled;
 use crate::state::{Allowance, BudgetId, ClassId, ClusterState, NodeId, PodEntry};
+use crate::{accept, admission};
 
 /// Whether a drain has to get this pod off its node.
 pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
@@ -80,6 +80,12 @@ pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
         && !workload.recreates
         && state.autoscaler_of(&workload.key).is_none()
         && pod.pod.claims.iter().all(shareable)
+        && admission::admits_a_second(state, pod)
+}
+
+/// Whether admission must be asked about the pod's replacement. A surge has its second pod before the first goes.
+pub(crate) fn needs_admitting(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    !(admission::is_accepted(state, pod, policy) || (policy.surge_lone_replicas && can_surge(state, pod)))
 }
 
 /// What blocks these nodes however long one waits and whatever nodes are added, and what is unknown.
@@ -89,6 +95,7 @@ pub fn standing_blockers(state: &ClusterState, nodes: &[NodeId], policy: &DrainP
     let blocks = |pod: &PodEntry| {
         forbidden(pod, policy)
             .or_else(|| standing_refusal(state, pod, policy))
+            .or_else(|| admission::standing_refusal(state, pod).filter(|_| needs_admitting(state, pod, policy)))
             .or_else(|| is_replaced(pod).then(|| doubt(state, pod))?)
     };
     nodes.iter().flat_map(|node| leavers(state, *node, policy)).filter_map(blocks).collect()

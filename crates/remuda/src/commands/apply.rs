@@ -20,8 +20,10 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(owner) = super::anywhere::owner_of(&input, &args.fleet, cluster)? {
         return owner.apply(input, args, cluster);
     }
-    let Staged { fleet, mut prepared, mut simulation, real } = args.fleet.stage(input)?;
-    let plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), &prepared, Advise::IfSmall));
+    let Staged { fleet, mut prepared, mut simulation, refused, real } = args.fleet.stage(input)?;
+    let mut plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), &prepared, Advise::IfSmall));
+    plan.rehearsal.completes &= refused.is_empty();
+    plan.rehearsal.blockers.extend(refused);
     args.run.show(|style| text::changes(&plan, style));
 
     let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());

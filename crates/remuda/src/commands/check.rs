@@ -10,7 +10,8 @@ use crate::exit::{Code, Result};
 use crate::{console, source};
 
 pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
-    let mut reading = source::read(cluster, source::connect(cluster)?.as_deref())?;
+    let live = source::connect(cluster)?;
+    let mut reading = source::read(cluster, live.as_deref())?;
     let nodes = args.nodes.choose(&reading.state)?;
     reading.save(cluster)?;
     // Budgets are judged over the whole drain, not by what their status says this instant.
@@ -22,6 +23,12 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     for warning in accepted {
         let verdict = report.nodes.iter_mut().find(|it| Some(&it.name) == warning.node.as_ref());
         verdict.into_iter().for_each(|it| it.warnings.push(warning.clone()));
+    }
+    for refused in source::dry_run(live.as_deref(), &reading.state, &nodes, &policy) {
+        if let Some(verdict) = report.nodes.iter_mut().find(|it| Some(&it.name) == refused.node.as_ref()) {
+            verdict.blockers.push(refused);
+            verdict.drainable = false;
+        }
     }
     add_leftovers(&mut report, &reading.state, &policy, reading.now);
     report.assumptions.splice(..0, reading.notes);

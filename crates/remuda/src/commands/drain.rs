@@ -1,11 +1,12 @@
 //! `drain`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use remuda_core::check::check;
 use remuda_core::decide::{DrainRequest, Task, assume_replacements_start};
 use remuda_core::explain::{counted, warnings};
-use remuda_core::finding::{WarnReason, Warning};
+use remuda_core::finding::{BlockReason, WarnReason, Warning};
 use remuda_core::fleet::DrainPolicy;
 use remuda_core::report::Rehearsal;
 use remuda_core::state::NodeId;
@@ -30,11 +31,14 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let nodes = ids.iter().filter_map(|id| reading.state.node(*id)).map(|node| node.name.clone()).collect();
     let mut request = DrainRequest { nodes, policy: policy(args), timeout: None, awaits_replacements: true };
     reading.save(cluster)?;
+    let refused = source::dry_run(live.as_deref(), &reading.state, &ids, &request.policy);
     assume_replacements_start(&mut reading.state, &ids, reading.now);
     let mut simulation = reading.simulate(None, None)?;
 
     // The rehearsal's times are guesses, so it runs without the user's time limit.
-    let (rehearsal, warnings) = console::busy("Rehearsing", || foresee(&simulation, &ids, &request));
+    let (mut rehearsal, warnings) = console::busy("Rehearsing", || foresee(&simulation, &ids, &request));
+    rehearsal.completes &= refused.is_empty();
+    rehearsal.blockers.extend(refused);
     args.run.show(|style| {
         text::joined([
             text::rehearsal(&rehearsal, style),
@@ -69,7 +73,9 @@ pub(super) fn foresee(simulation: &Simulation, ids: &[NodeId], request: &DrainRe
     let verdicts = check(copy.cluster.state(), ids, true, &request.policy).nodes;
     let mut rehearsal = rehearse_with(&mut copy, &Task::Drain(request), Advise::IfSmall);
     // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
-    let foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
+    let mut foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
+    let mut gaps = BTreeSet::new();
+    foreseen.retain(|it| it.reason != BlockReason::IncompleteInput || gaps.insert(it.cause.clone()));
     if !foreseen.is_empty() {
         (rehearsal.blockers, rehearsal.advice) = (foreseen, None);
     }

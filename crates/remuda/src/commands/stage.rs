@@ -1,7 +1,9 @@
 //! The reads that `plan` and `apply` both begin with.
 
+use remuda_core::finding::Blocker;
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::Options;
+use remuda_core::pool::survey;
 use remuda_core::supply::Server;
 use remuda_core::version::{Skew, skew};
 use remuda_engine::{Cluster, Prepared, prepare};
@@ -30,6 +32,8 @@ pub struct Staged {
     pub fleet: Fleet,
     pub prepared: Prepared,
     pub simulation: Simulation,
+    /// The pods that are to move, and whose replacements the API server refuses.
+    pub refused: Vec<Blocker>,
     /// `None` on a snapshot.
     pub real: Option<(Box<dyn Live>, Provider)>,
 }
@@ -68,7 +72,7 @@ impl FleetArgs {
             let Simulation { cluster: copy, backend, .. } = &mut simulation;
             let prepared = prepare(&fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
             let prepared = prepared.map_err(Failure::invalid)?;
-            return Ok(Staged { fleet, prepared, simulation, real: None });
+            return Ok(Staged { fleet, prepared, simulation, refused: Vec::new(), real: None });
         };
         let (provider, prepared) = console::busy("Reading the machines", || {
             let mut provider = live.provider(&fleet, &reading.state)?;
@@ -80,9 +84,20 @@ impl FleetArgs {
             let prepared = prepare(&fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
             Ok::<_, Failure>((provider, prepared))
         })?;
+        let refused = refused_by_server(live.as_ref(), &reading, &prepared);
         let simulation = reading.simulate(Some(&fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
-        Ok(Staged { fleet, prepared, simulation, real: Some((live, provider)) })
+        Ok(Staged { fleet, prepared, simulation, refused, real: Some((live, provider)) })
     }
+}
+
+fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) -> Vec<Blocker> {
+    let (state, now) = (&reading.state, reading.now);
+    let (pools, _) = survey(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
+    let refused = pools.iter().flat_map(|pool| {
+        let nodes = Vec::from_iter(pool.leaving().filter_map(|member| Some(member.node?.0)));
+        source::dry_run(Some(live), state, &nodes, &pool.goal.pool.rollout.drain)
+    });
+    refused.collect()
 }
 
 /// Comes before any look-up, as the image of such a version may not even exist.
