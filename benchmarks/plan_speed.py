@@ -85,6 +85,8 @@ class Case:
     def plan(self, remuda: Path) -> Cost:
         blocked = "blocked" in self.variants
         command: list[str | Path] = [remuda, "plan", "-f", self.folder / "fleet.yaml", "--snapshot", self.dump]
+        if "bare" in self.variants:
+            command += ["--accept", "incomplete-input=volumes"]
         cost, output = run([*command, "-o", "json"], EXIT_BLOCKED if blocked else 0)
         rehearsal = json.loads(output)["rehearsal"]
         moved, expected = rehearsal["evictions"] - rehearsal["repeatEvictions"], self.nodes * PODS_PER_NODE

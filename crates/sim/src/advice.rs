@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use remuda_core::amount::Amount;
 use remuda_core::decide::{DrainRequest, Task};
+use remuda_core::explain::may_loosen;
 use remuda_core::fleet::{DrainPolicy, Rollout};
 use remuda_core::intent::Intent;
 use remuda_core::model::{Budget, BudgetLimit};
@@ -154,7 +155,7 @@ fn widened(state: &ClusterState, task: &Task, slow: &Bottleneck) -> Option<Tweak
     let (budget, allowance) = (&state.budget(id).budget, state.allowance(id));
     let (pods, allowed) = (allowance.expected, allowance.expected.saturating_sub(allowance.desired_healthy));
     let wanted = allowed.saturating_mul(2).min(pods / 2);
-    if wanted <= allowed {
+    if wanted <= allowed || !may_loosen(state, id) {
         return None;
     }
     // Budgets round percentages up.

@@ -367,6 +367,9 @@ impl<'a> Evictor<'a> {
 
         let limits = self.budget_for(entry, policy).and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
         let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
+        if !surged {
+            self.guards.check_admission(entry, policy)?;
+        }
         let tries = match entry.pod.ready && rules.needs_room && self.guards.has_untried_needs() {
             true => self.guards.check_needs(entry, self.room.placer())?,
             false => Vec::new(),

@@ -1,17 +1,18 @@
 //! What keeps a pod in place although its budget would let it go.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::needs::needs_of;
 use super::proxies::Proxies;
 use super::{Decision, Observed, Wait};
-use crate::explain::{hold, job_of};
+use crate::admission;
+use crate::explain::{hold, job_of, needs_admitting};
 use crate::fleet::DrainPolicy;
 use crate::model::Actor;
 use crate::names;
 use crate::record::{Canary, Need};
 use crate::schedule::Placer;
-use crate::state::{PodEntry, WorkloadId};
+use crate::state::{PodEntry, PodId, WorkloadId};
 
 /// The guards' tallies for one decision.
 pub(super) struct Guards<'a> {
@@ -23,6 +24,8 @@ pub(super) struct Guards<'a> {
     untried: Vec<(&'a str, &'a [Need])>,
     /// The untried needs that this decision moves a pod with.
     trying: Vec<Need>,
+    /// The pods that this decision evicts, where there are webhooks that they might serve.
+    chosen: FxHashSet<PodId>,
 }
 
 impl<'a> Guards<'a> {
@@ -38,6 +41,7 @@ impl<'a> Guards<'a> {
             retries: FxHashMap::default(),
             untried: untried.collect(),
             trying: Vec::new(),
+            chosen: FxHashSet::default(),
         }
     }
 
@@ -48,6 +52,15 @@ impl<'a> Guards<'a> {
             memory.uncounted_retries(state, job, &entry.pod.uid) + self.retries.get(&job).unwrap_or(&0)
         });
         hold(state, entry, policy, spent).map_or(Ok(()), |hold| Err(Wait::Held { pod: entry.id, hold }))
+    }
+
+    /// Waits until the API server would create the pod's replacement.
+    pub fn check_admission(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
+        let state = self.observed.state;
+        let refusal = admission::refusal(state, entry, &|other| self.chosen.contains(&other.id));
+        refusal
+            .filter(|_| needs_admitting(state, entry, policy))
+            .map_or(Ok(()), |it| Err(Wait::Unaccepted(Box::new(it))))
     }
 
     /// Waits until the proxies have taken in the last change of the pod's Services.
@@ -94,6 +107,7 @@ impl<'a> Guards<'a> {
     /// Notes that the pod is cleared to go.
     pub fn spend(&mut self, entry: &PodEntry, tries: Vec<Need>) {
         self.trying.extend(tries);
+        self.chosen.extend((!self.observed.state.webhooks.is_empty()).then_some(entry.id));
         if let Some(job) = job_of(self.observed.state, entry).filter(|_| entry.pod.is_active()) {
             *self.retries.entry(job).or_default() += 1;
         }

@@ -185,7 +185,7 @@ pub(super) fn enforce_deadlines(
     decision.wake_at(expected.map_or(deadline, |it| it.min(deadline)));
 
     let is_final = |wait: &Wait| match wait {
-        Wait::Unaccepted(blocker) => blocker.reason != BlockReason::NotAdmitted,
+        Wait::Unaccepted(blocker) => matches!(blocker.reason, BlockReason::LocalData | BlockReason::DaemonsetLost),
         wait => matches!(wait, Wait::Returns { .. }),
     };
     let is_hopeless = !decision.waits.is_empty() && decision.waits.iter().all(is_final);

@@ -33,6 +33,9 @@ impl Wait {
                 format!("an overdue pod of {} to be ready, before anything else moves", state.workload(*workload).key)
             }
             Wait::Held { pod, .. } => format!("{} to end by itself", name(pod)),
+            Wait::Unaccepted(blocker) if matches!(blocker.reason, BlockReason::NotAdmitted | BlockReason::Unknown) => {
+                format!("{} to admit the replacement of {}", blocker.cause, blocker.pod.as_deref().unwrap_or("a pod"))
+            }
             Wait::Unaccepted(blocker) => format!("{} to be dealt with, or accepted", blocker.cause),
             Wait::Proxies { pod } => format!("the proxies to catch up with the Service of {}", name(pod)),
             Wait::Untried { pod } => format!("the first pod like {} to be ready on a new node", name(pod)),
@@ -220,8 +223,7 @@ impl Wait {
                     format!(" It has the finalizers {}.", pod.finalizers.join(", "))
                 };
                 let message = format!("{name} was told to stop and is still there.{held}");
-                let fix =
-                    command("describe") + &comment("delete it with --force only once its containers have stopped");
+                let fix = command("describe") + &comment("see why its kubelet or a finalizer holds it");
                 blocker(BlockReason::StuckTerminating, pod, "pods that do not stop".to_owned(), message, fix)
             }
             _ => short_blocker(state, state.class(entry.class).workload?, &observed.memory.events),

@@ -22,6 +22,8 @@ pub enum Hold {
     NoRetryLeft,
     /// Its Job was not read, so it may have no retry left.
     UnknownJob,
+    /// Its Job ignores evictions, but it would be deleted.
+    Deleted,
     /// It has `restartPolicy: Never`, and no Job that would run it again.
     RunsOnce,
 }
@@ -47,6 +49,7 @@ impl Hold {
                 ),
             },
             Hold::UnknownJob => format!("{owner} was not read, so evicting {name} may fail it for good"),
+            Hold::Deleted => format!("{owner} ignores evictions, but deleting {name} may fail it for good"),
             Hold::RunsOnce => format!("{name} has restartPolicy: Never, so evicting it would lose its work"),
         };
         let message = format!("{why}. remuda waits for it to end, until the drain's deadline.");
@@ -62,7 +65,10 @@ pub fn hold(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy, spent: u
     }
     let marked = annotation(pod).map(|_| Hold::Marked);
     let is_accepted = |hold: &Hold| policy.accept.cover(hold.reason(), || names_of(state, pod));
-    marked.into_iter().chain(finality(state, pod, spent)).find(|hold| !is_accepted(hold))
+    // A deleted pod gets no DisruptionTarget condition, so a policy that ignores evictions may count it.
+    let is_uncounted = job_of(state, pod).is_some_and(|job| retries_left(state.workload(job)).is_none());
+    let deleted = (policy.disable_eviction && is_uncounted).then_some(Hold::Deleted);
+    marked.into_iter().chain(finality(state, pod, spent).or(deleted)).find(|hold| !is_accepted(hold))
 }
 
 /// Why nothing would take the pod's place if it were evicted.

@@ -9,7 +9,7 @@ mod losses;
 mod tests;
 mod warnings;
 
-pub use budgets::refusal;
+pub use budgets::{may_loosen, refusal};
 pub use commands::quote;
 pub(crate) use commands::{comment, kubectl, spec_patch};
 pub use holds::{Hold, finality, held_pods, hold, holds};
@@ -78,6 +78,8 @@ pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
         && workload.key.kind == OwnerKind::Deployment
         && workload.replicas == Some(1)
         && !workload.recreates
+        // An operator would take the second pod away again.
+        && workload.owner.is_none()
         && state.autoscaler_of(&workload.key).is_none()
         && pod.pod.claims.iter().all(shareable)
         && admission::admits_a_second(state, pod)

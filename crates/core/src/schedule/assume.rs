@@ -67,6 +67,11 @@ pub(crate) fn assumptions(state: &ClusterState) -> Vec<String> {
     if unlisted(Kind::AttachLimits) && movers().any(attaches) {
         assumed.push("No CSINodes were listed, so a node is taken to attach any number of volumes.".to_owned());
     }
+    if unlisted(Kind::Service)
+        && state.webhooks.values().flat_map(|it| &it.hooks).any(|it| it.fails_closed && it.admits_pods)
+    {
+        assumed.push("No Services were listed, so each admission webhook is taken to keep answering.".to_owned());
+    }
     assumed
 }
 

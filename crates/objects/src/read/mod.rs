@@ -107,6 +107,7 @@ impl Reader {
         drop(decoder);
         let pods = objects.iter().filter(|object| matches!(object, Object::Pod(_))).count();
         let mut state = ClusterState::from_objects(objects, listed);
+        bind_volumes(&mut state);
         let repeated = pods - state.pods().count();
         if repeated > 0 {
             notes.push(format!(
@@ -132,6 +133,15 @@ impl Reader {
         let Header { taken_at, simulation, gaps: stored } = header.unwrap_or_default();
         state.gaps = found.into_iter().chain(stored).collect();
         Snapshot { state, taken_at: taken_at.or(newest), simulation, notes }
+    }
+}
+
+/// Older snapshots say only on a claim which volume it is bound to.
+fn bind_volumes(state: &mut ClusterState) {
+    for claim in state.claims.values().flat_map(|it| it.values()) {
+        if let Some(volume) = claim.volume.as_ref().and_then(|name| state.volumes.get_mut(name)) {
+            volume.claim.get_or_insert_with(|| (claim.namespace.clone(), claim.name.clone()));
+        }
     }
 }
 

@@ -291,3 +291,10 @@ fn a_released_volume_has_no_claim() {
     assert_eq!(claim("Bound"), Some(("shop".to_owned(), "data".to_owned())));
     assert_eq!((claim("Released"), claim("Available")), (None, None));
 }
+
+#[test]
+fn a_claim_binds_a_volume_that_does_not_name_it() {
+    let volume = json!({"kind": "PersistentVolume", "metadata": {"name": "v"}});
+    let claim = json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": {"volumeName": "v"}});
+    assert_eq!(read(dump([volume, claim])).state.volumes["v"].claim, Some(("default".to_owned(), "data".to_owned())));
+}

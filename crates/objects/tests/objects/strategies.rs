@@ -364,7 +364,7 @@ impl Dice {
             1 => Object::Claim(Box::new(Claim {
                 namespace: self.word(),
                 name,
-                volume: self.maybe(Dice::word),
+                volume: self.maybe(|d| d.word() + "-unlisted"),
                 storage_class: self.maybe(Dice::word),
                 access_modes: self.some(Dice::word),
                 deleting: self.flag(),

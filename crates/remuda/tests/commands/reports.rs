@@ -208,3 +208,81 @@ fn every_report_names_tests_that_exist() {
         assert!(!names.is_empty() && names.iter().all(|name| has_test(&repository().join("crates"), name)), "{row}");
     }
 }
+
+#[test]
+fn a_namespace_over_its_quota_blocks_and_one_at_its_quota_does_not() {
+    let desk = |pods: u32| {
+        let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team", "namespace": "x"}, "spec": {"hard": {"pods": pods}}});
+        with([app("x", &[true; 2]), vec![quota]].concat())
+    };
+    let over = desk(1);
+    assert_shows(plan(&over).exits(3), &["ResourceQuota x/team", "not-admitted=x/app"]);
+    assert_shows(over.run(&format!("drain {NODE} --yes --snapshot cluster.json")).exits(3), &["ResourceQuota x/team"]);
+    over.run("plan -f fleet.yaml --snapshot cluster.json --accept not-admitted=x/app").exits(0);
+    plan(&desk(2)).exits(0);
+}
+
+/// A fail-closed webhook on the pods of its own namespace, under a budget that would let them all go.
+fn webhook(pods: usize) -> Desk {
+    let rule = json!({"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]});
+    let hook = json!({
+        "name": "admit.example.com", "clientConfig": {"service": {"namespace": "x", "name": "admit"}}, "rules": [rule],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "x"}},
+    });
+    let objects = vec![
+        json!({"kind": "MutatingWebhookConfiguration", "metadata": {"name": "admit"}, "webhooks": [hook]}),
+        json!({"kind": "Service", "metadata": {"name": "admit", "namespace": "x"}, "spec": {"selector": {"app": "a"}}}),
+        budget("x", "loose", json!({"maxUnavailable": "100%", "selector": {}})),
+    ];
+    with([app("x", &vec![true; pods]), objects].concat())
+}
+
+#[test]
+fn a_webhook_keeps_a_pod_to_admit_its_successors() {
+    assert_shows(plan(&webhook(1)).exits(3), &["x/app-0", "last ready pod"]);
+
+    let output = webhook(2).run("apply -f fleet.yaml --yes --snapshot cluster.json -o json").exits(0);
+    let events = output.out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let evictions = events.filter(|it| it["event"] == "evicted" && it["pod"].as_str().unwrap().starts_with("x/"));
+    let [first, second] = evictions.map(|it| it["seconds"].as_f64().unwrap()).collect::<Vec<_>>()[..] else {
+        panic!("{}", output.out)
+    };
+    // A simulated pod takes 5 s to stop, and its replacement 15 s to start.
+    assert!(second - first >= 20.0, "{first} {second}");
+}
+
+/// The example, as kubectl would have dumped it without this kind.
+fn without(kind: &str) -> Desk {
+    let desk = Desk::new();
+    let mut dump: Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
+    dump["items"].as_array_mut().unwrap().retain(|it| it["kind"] != kind && it["kind"] != "Snapshot");
+    desk.write("cluster.json", &dump.to_string());
+    desk
+}
+
+#[test]
+fn a_dump_without_pods_or_budgets_is_never_green() {
+    let commands = [
+        format!("check {NODE}"),
+        format!("drain {NODE} --yes"),
+        "plan -f fleet.yaml".to_owned(),
+        "apply -f fleet.yaml --yes".to_owned(),
+    ];
+    for (kind, flag) in [("Pod", "incomplete-input=pods"), ("PodDisruptionBudget", "incomplete-input=budgets")] {
+        let desk = without(kind);
+        for command in &commands {
+            assert_shows(desk.run(&format!("{command} --snapshot cluster.json")).exits(3), &[flag, "remuda snapshot"]);
+        }
+    }
+    let desk = without("PodDisruptionBudget");
+    desk.run("plan -f fleet.yaml --snapshot cluster.json --accept incomplete-input=budgets").exits(0);
+    desk.write("none.json", r#"{"apiVersion": "policy/v1", "kind": "PodDisruptionBudgetList", "items": []}"#);
+    desk.run("plan -f fleet.yaml --snapshot cluster.json --snapshot none.json").exits(0);
+}
+
+#[test]
+fn no_machine_is_removed_while_the_volumes_are_unknown() {
+    let desk = without("PersistentVolume");
+    assert_shows(plan(&desk).exits(3), &["PersistentVolumes were not listed"]);
+    desk.run("plan -f fleet.yaml --snapshot cluster.json --accept incomplete-input=volumes").exits(0);
+}

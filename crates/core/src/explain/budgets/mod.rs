@@ -25,6 +25,12 @@ pub fn refusal(state: &ClusterState, pod: &PodEntry, verdict: Verdict) -> Option
     }
 }
 
+/// Whether a looser budget may be advised: it is the user's own, and does no more than pace a workload.
+pub fn may_loosen(state: &ClusterState, id: BudgetId) -> bool {
+    let mut examples = state.budget(id).classes.iter().filter_map(|class| state.pods_of(*class).next());
+    examples.all(|pod| hands_off(state, pod, id).is_none())
+}
+
 fn title(budget: &Budget) -> String {
     format!("PodDisruptionBudget {}", budget.full_name())
 }

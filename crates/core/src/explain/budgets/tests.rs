@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::explain::{standing_blockers, warnings};
+use crate::explain::{can_surge, may_loosen, standing_blockers, warnings};
 use crate::fixture::*;
 use crate::fleet::DrainPolicy;
 use crate::model::*;
@@ -52,6 +52,9 @@ fn a_primary_is_switched_over() {
     let selector = Selector { labels: labels(&[("vault-active", "true")]), expressions: Vec::new() };
     state.protect("db", min_available("1"), |it| it.selector = Some(selector));
     assert_shows(&state, "pdb db", "switch the primary over");
+    assert!(!may_loosen(&state, state.budgets().next().unwrap().0));
+    state.protect("db", min_available("1"), |_| ());
+    assert!(may_loosen(&state, state.budgets().next().unwrap().0));
 }
 
 #[test]
@@ -59,6 +62,7 @@ fn what_an_operator_owns_is_neither_scaled_nor_patched() {
     let mut state = guarded(OwnerKind::Deployment, &["a1"], min_available("1"));
     state.edit_workload("db-0", |it| it.owner = owner("Grafana"));
     assert_shows(&state, "grafana.example.com main", "add a replica there");
+    assert!(!can_surge(&state, state.named("db-0")));
     let warning = warnings(&state, &[state.id("a1")], &DrainPolicy::default()).remove(0);
     assert!(warning.fix.unwrap().starts_with("kubectl -n shop describe grafana.example.com main"));
     state.protect("db", max_unavailable("1"), |_| ());
