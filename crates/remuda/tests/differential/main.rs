@@ -72,4 +72,8 @@ fn predictions_match_real_drains() {
     }
     println!("By (predicted, real): {tally:?}\nForms of fix that the API server accepted: {}", fixes.0.len());
     assert!(wrong.is_empty(), "wrong for seeds {wrong:?}, whose dumps are in {}", folder.display());
+    // An answer of "unknown" is never wrong, so it must be rare. About one in twenty is.
+    let all: u32 = tally.whole_dump.values().sum();
+    let unknown: u32 = tally.whole_dump.iter().filter(|((it, _), _)| *it == Answer::Unknown).map(|(_, n)| n).sum();
+    assert!(all < 12 || unknown * 4 <= all, "{unknown} of {all} answers are unknown");
 }

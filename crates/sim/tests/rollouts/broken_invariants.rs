@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use remuda_core::cloud::{CloudStep, Launch};
 use remuda_core::model::{Actor, Effect, NodeEdit, Stage, Taint};
+use remuda_core::record::{Canary, Probe};
 use remuda_core::step::{ClusterStep, Eviction};
 use remuda_engine::{Backend, Cluster, Outcome};
 
-use crate::checker::Rule;
+use crate::checker::{Allowance, Rule, Tally};
 use crate::harness::weather::Side;
 use crate::harness::{App, FLEET, NAMESPACE, Site, zone};
 
@@ -237,4 +238,61 @@ fn launching_for_nothing_or_in_the_wrong_zone() {
         rogue.end(Outcome::Done);
         rogue.broke(rule, words);
     }
+}
+
+#[test]
+fn an_allowance_for_one_pool_excuses_no_other() {
+    let pools =
+        |gib| format!("{{name: main, size: 3, disk: {{sizeGiB: {gib}}}}}, {{name: other, size: {{min: 3, max: 9}}}}");
+    let mut rogue = Rogue::on(Site::with(&pools(20)), &pools(50));
+    rogue.nodes.sort();
+    let (now, others) = (rogue.site.sim.cluster.now(), rogue.nodes[3].clone());
+    assert!(others.starts_with("other"));
+    rogue.site.checker.borrow_mut().edit_failed(&others, now);
+    rogue.enter(3, Stage::Draining);
+    rogue.is_blameless();
+    assert_eq!(Tally::take().times(Allowance::UnconfirmedEdit), 1);
+    rogue.enter(3, Stage::Waiting);
+    rogue.enter(0, Stage::Draining);
+    rogue.broke(Rule::SurgeAndFloor, "leaves 2 of 3");
+}
+
+#[test]
+fn doubt_about_an_autoscalers_count_ends_at_its_range() {
+    let pools = "size: {min: 3, max: 4}, rollout: {maxSurge: 1}";
+    let mut rogue = Rogue::on(Site::with(pools), pools);
+    rogue.site.checker.borrow_mut().doubts_count("main", 10);
+    rogue.grow('a', 1, 3);
+    rogue.is_blameless();
+    rogue.grow('b', 1, 2);
+    rogue.broke(Rule::SurgeAndFloor, "6 of 4 machines");
+    rogue.enter(0, Stage::Draining);
+    rogue.broke(Rule::SurgeAndFloor, "leaves 2 of 3");
+}
+
+#[test]
+fn the_canary_excuses_only_one_node_and_one_that_holds_its_pods() {
+    let site = Site::with(THREE);
+    let nodes = site.node_names();
+    let mut rogue = Rogue::on(site.running(App::new("web", 2).on(&nodes)), REPLACED);
+    let probe = |uid: &str| Probe { uid: uid.into(), namespace: NAMESPACE.into(), workload: "web".into(), healthy: 2 };
+    let canary = Canary::Probing { since: rogue.site.sim.cluster.now(), probes: vec![probe("web-0"), probe("web-1")] };
+    rogue.site.sim.cluster.meddle(|state, _| {
+        let entry = state.records.get_mut(FLEET).unwrap().pools.get_mut("main").unwrap();
+        entry.rollout.get_or_insert_default().canary = canary;
+    });
+    rogue.enter(0, Stage::Draining);
+    rogue.is_blameless();
+    rogue.enter(1, Stage::Draining);
+    rogue.broke(Rule::SurgeAndFloor, "leaves 1 of 3");
+    rogue.enter(2, Stage::Draining);
+    rogue.broke(Rule::SurgeAndFloor, "leaves 0 of 3");
+}
+
+#[test]
+fn a_failure_excuses_a_cordon_only_while_calls_fail() {
+    let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
+    rogue.enter(0, Stage::Waiting);
+    rogue.end(Outcome::Failed("some nodes may still be cordoned".to_owned()));
+    rogue.broke(Rule::NothingLeftBehind, "cordoned: true");
 }

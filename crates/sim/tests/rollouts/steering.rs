@@ -116,5 +116,5 @@ fn nothing_is_done_while_the_cloud_cannot_be_listed() {
 
     let mut site = shop();
     site.script.blind = Some((110, u64::MAX));
-    assert!(matches!(site.apply(REPLACED).outcome, Outcome::Failed(why) if why.contains("does not answer")));
+    assert!(site.apply(REPLACED).failed_on_a_fault);
 }

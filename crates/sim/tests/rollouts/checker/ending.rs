@@ -1,7 +1,5 @@
 //! What must be true once a run has ended.
 
-use std::time::Duration;
-
 use remuda_core::fleet::{Pool, Size};
 use remuda_core::model::{Node, Readiness};
 use remuda_engine::Outcome;
@@ -10,7 +8,7 @@ use remuda_sim::View;
 use super::machines::{alive_in, generation_of, group_of, groups_of, is_behind, node_of};
 use super::pods::{has_ended, is_fixture};
 use super::traffic::is_excluded;
-use super::{Brief, Checker, Rule, all_nodes, all_pods, includes, is_handed_over, target_of};
+use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, includes, is_handed_over, target_of};
 
 /// What both remuda and a person may set on a node.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -62,10 +60,8 @@ impl Checker {
                 !blockers.is_empty() && blockers.iter().all(|it| !it.message.is_empty() && !it.fix.is_empty());
             self.require(says_why, Rule::Deadlines, || "the run is blocked, and does not say why".to_owned());
         }
-        // It could not reach the cluster, and has said so.
-        if matches!(outcome, Outcome::Failed(why) if why.contains("may still be cordoned")) {
-            return self.killed(view);
-        }
+        let could_not_clean_up = matches!(outcome, Outcome::Failed(_)) && self.last_failure == Some(view.now);
+        let no_clean_up = [(Allowance::NoCleanUp, could_not_clean_up)];
         let done = *outcome == Outcome::Done;
         if let (true, Some(Brief::Drain(request))) = (done, self.brief.clone()) {
             request.nodes.iter().for_each(|name| self.theirs.entry(name.clone()).or_default().cordoned = true);
@@ -85,10 +81,12 @@ impl Checker {
         for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !was_handed_over(it)) {
             let is_clean =
                 node.marks.is_none() && Switches::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
-            self.require(is_clean, Rule::NothingLeftBehind, || format!("{} has {:?}", node.name, Switches::of(node)));
+            self.require_unless(is_clean, Rule::NothingLeftBehind, no_clean_up, || {
+                format!("{} has {:?}", node.name, Switches::of(node))
+            });
         }
         for workload in view.state.workloads().filter_map(|(_, it)| it.object.as_ref()) {
-            self.require(workload.surged_by.is_none(), Rule::NothingLeftBehind, || {
+            self.require_unless(workload.surged_by.is_none(), Rule::NothingLeftBehind, no_clean_up, || {
                 format!("{} is surged", workload.key)
             });
         }
@@ -98,6 +96,9 @@ impl Checker {
                 let is_pruned = self.pool(&owned.pool).is_none() && self.may_change(view, &owned.pool);
                 self.require(!is_pruned, Rule::NothingLeftBehind, || format!("pool {} was not pruned", owned.pool));
             }
+        }
+        if could_not_clean_up {
+            self.killed(view);
         }
         self.brief = None;
     }
@@ -126,20 +127,34 @@ impl Checker {
         }
 
         let book = &self.books[name];
-        // The run's last listing may be too old to show a loss.
-        if self.shown.inventory.is_some() && view.now - book.last_loss <= Duration::from_secs(180) {
+        let (size, doubt, needed, launched) = (book.size, book.doubt, book.needed, book.launched);
+        let unlisted = if self.shown.inventory.is_some() { book.late_losses(view.now) } else { 0 };
+        let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
+        let (rule, allowance) = if is_fixed {
+            (Rule::NothingLeftBehind, (Allowance::UnlistedLoss, count < size && count + unlisted >= size))
+        } else {
+            (
+                Rule::AutoscalersCount,
+                (Allowance::CountInDoubt, count + doubt.fewer >= size && count <= size + doubt.more),
+            )
+        };
+        self.require_unless(count == size, rule, [allowance], || format!("{name} has {count} machines, not {size}"));
+        let in_doubt = (Allowance::LaunchesInDoubt, needed.is_none());
+        self.require_unless(needed == Some(launched), Rule::ExactLaunches, [in_doubt], || {
+            format!("{name} launched {launched} for {needed:?}")
+        });
+        // An autoscaler's pool is as uneven as that has left it.
+        if !is_fixed {
             return;
         }
-        let (size, lost, needed, launched) = (book.size, book.lost, book.needed, book.launched);
-        let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
-        let rule = if is_fixed { Rule::NothingLeftBehind } else { Rule::AutoscalersCount };
-        self.require(count.abs_diff(size) <= lost, rule, || format!("{name} has {count} machines, not {size}"));
-        let is_exact = needed.is_none_or(|needed| needed == launched);
-        self.require(is_exact, Rule::ExactLaunches, || format!("{name} launched {launched} for {needed:?}"));
         let counts: Vec<_> =
             pool.settings.zones.iter().map(|zone| machines.iter().filter(|it| it.zone == *zone).count()).collect();
-        let is_even = counts.iter().all(|a| counts.iter().all(|b| *a <= b + 1));
-        self.require(is_even || !is_fixed || self.may_be_uneven(view, name), Rule::ZoneBalance, || {
+        let differ_by = |most: u32| counts.iter().all(|a| counts.iter().all(|b| *a <= b + most as usize));
+        let allowances = [
+            (Allowance::UnlistedLossInZone, differ_by(1 + unlisted)),
+            (Allowance::CloudChoosesZone, self.may_be_uneven(view, name)),
+        ];
+        self.require_unless(differ_by(1), Rule::ZoneBalance, allowances, || {
             format!("{name} has {counts:?} in its zones")
         });
     }

@@ -1,17 +1,20 @@
-//! How machines come and go: within the limits, and only once empty.
+//! How machines come and go: as many as are needed, and only once empty.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use remuda_core::cloud::{CloudStep, Group, Inventory, Machine};
 use remuda_core::fleet::{Pool, Size};
 use remuda_core::model::{Labels, Node, Pod, Readiness, Stage};
-use remuda_core::record::{Canary, Record};
+use remuda_core::record::Record;
 use remuda_core::time::Time;
 use remuda_sim::View;
 
 use super::pods::{has_ended, is_fixture};
-use super::{Checker, Rule, all_nodes, all_pods, as_in, includes, share, target_of};
-use crate::harness::weather::LONGEST_LAG;
+use super::{Allowance, Checker, Rule, all_nodes, all_pods, includes, target_of};
+
+/// A reclaimed machine runs on for two minutes, and a listing may be older still.
+const LOSS_SHOWS_WITHIN: Duration = Duration::from_secs(180);
 
 /// What the checker knows of one pool's change.
 #[derive(Debug, Default)]
@@ -21,19 +24,60 @@ pub(super) struct Book {
     /// The labels of the nodes that it takes over.
     replaces: Option<Labels>,
     /// Its machines when the change began.
-    start_count: u32,
+    pub start_count: u32,
     /// Its size, which for an autoscaled pool is the autoscaler's.
     pub size: u32,
     /// Of that, what the autoscaler has added so lately that a listing may not show it.
     pub unseen: u32,
     pub last_growth: Time,
-    /// The machines that others took from an autoscaled pool during the change. Its size may err by as many.
-    pub lost: u32,
-    pub last_loss: Time,
-    in_service_at_first: u32,
-    /// The fewest launches that reach the goal, while only remuda acts.
+    pub doubt: Doubt,
+    /// When others took its machines.
+    losses: Vec<Time>,
+    pub in_service_at_first: u32,
+    /// The fewest launches that reach the goal, unless that is in doubt.
     pub needed: Option<u32>,
     pub launched: u32,
+    /// When an edit to one of its nodes last failed, or seemed to.
+    pub last_failed_edit: Option<Time>,
+    /// When a draining node was put back in service, until another drains in its place.
+    pub last_return: Option<Time>,
+    /// The node that was last let drain below the floor, to give the canary its pods.
+    pub canary_host: Option<String>,
+}
+
+/// By how many machines remuda may err about an autoscaled pool's size, each way.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub(super) struct Doubt {
+    pub fewer: u32,
+    pub more: u32,
+}
+
+impl Book {
+    /// The sizes that remuda may take the pool to have. None lies outside its range.
+    pub fn possible_sizes(&self) -> RangeInclusive<u32> {
+        let (min, max) = self.range.unwrap_or((self.size, self.size));
+        let least = self.size.saturating_sub(self.unseen + self.doubt.fewer).max(min);
+        least.min(self.size)..=(self.size + self.doubt.more).min(max).max(self.size)
+    }
+
+    /// How many machines it has lost so lately that a listing may not show it.
+    pub fn late_losses(&self, now: Time) -> u32 {
+        self.losses.iter().filter(|at| now - **at <= LOSS_SHOWS_WITHIN).count() as u32
+    }
+
+    fn doubt_either_way(&mut self, machines: u32) {
+        if self.range.is_some() {
+            self.doubt.fewer += machines;
+            self.doubt.more += machines;
+        }
+    }
+
+    /// The pool has this many machines, and remuda cannot tell which of them are a surge.
+    fn doubt_up_to(&mut self, count: u32) {
+        if self.range.is_some() {
+            self.doubt.more = self.doubt.more.max(count.saturating_sub(self.size));
+        }
+    }
 }
 
 impl Checker {
@@ -53,15 +97,32 @@ impl Checker {
         for (pool, book) in &mut self.books {
             let is_taken_over = labels.zip(book.replaces.as_ref()).is_some_and(|(has, wanted)| includes(has, wanted));
             if is_taken_over || owned.is_some_and(|it| it.pool == *pool) {
-                (book.lost, book.last_loss) = (book.lost + u32::from(book.range.is_some()), view.now);
+                book.doubt_either_way(1);
+                book.losses.push(view.now);
             }
         }
     }
 
     /// remuda cannot be sure of an autoscaler's count. That has asked for machines that remuda is about to ask for too,
     /// or that an old group cannot launch. Or a removal went unanswered, so that a stale listing looks like growth.
-    pub fn blurs(&mut self, pool: &str, more: u32) {
-        self.books.get_mut(pool).into_iter().filter(|it| it.range.is_some()).for_each(|book| book.lost += more);
+    pub fn doubts_count(&mut self, pool: &str, machines: u32) {
+        self.books.get_mut(pool).into_iter().for_each(|book| book.doubt_either_way(machines));
+    }
+
+    /// An edit to a node has failed, or seemed to.
+    pub fn edit_failed(&mut self, node: &str, now: Time) {
+        let pool = self.nodes.get(node).and_then(|node| self.pool_of(node));
+        pool.and_then(|it| self.books.get_mut(&it)).into_iter().for_each(|book| book.last_failed_edit = Some(now));
+    }
+
+    /// A backend's own update has launched or terminated a machine. If it fails, its surge stays.
+    pub(super) fn updated(&mut self, view: View<'_>, machine: &Machine) {
+        let Some(owned) = group_of(view, machine).and_then(|group| group.owned.as_ref()) else { return };
+        let count = groups_of(view, &owned.pool).map(|it| it.desired.max(alive_in(view.inventory, it))).sum();
+        if let Some(book) = self.books.get_mut(&owned.pool) {
+            book.needed = None;
+            book.doubt_up_to(count);
+        }
     }
 
     /// remuda stores its record.
@@ -77,13 +138,16 @@ impl Checker {
                 continue;
             };
             if now.asked != earlier.asked {
-                book.lost += book.unseen;
+                book.doubt_either_way(book.unseen);
             }
             // Its workloads have grown into the surge, and it adds a node as an autoscaler would.
             if now.pods > earlier.pods {
                 (book.size, book.start_count, book.needed) = (book.size + 1, book.start_count + 1, None);
-                let fits = book.range.is_some_and(|(_, max)| book.size <= max + book.lost);
-                self.require(fits, Rule::AutoscalersCount, || format!("{pool} was grown past its range"));
+                let max = book.range.map_or(0, |(_, max)| max);
+                let (fits, may_fit) = (book.size <= max, book.size <= max + book.doubt.fewer);
+                self.require_unless(fits, Rule::AutoscalersCount, [(Allowance::CountInDoubt, may_fit)], || {
+                    format!("{pool} was grown past its range")
+                });
             }
         }
     }
@@ -91,7 +155,7 @@ impl Checker {
     /// How many machines an autoscaler may take from a pool, and how many it may add.
     pub fn room_in(&self, pool: &str) -> (u32, u32) {
         let Some((book, (min, max))) = self.books.get(pool).and_then(|it| Some((it, it.range?))) else { return (0, 0) };
-        (book.size.saturating_sub(min + book.lost), max.saturating_sub(book.size + book.lost))
+        (book.size.saturating_sub(min + book.doubt.fewer), max.saturating_sub(book.size + book.doubt.more))
     }
 
     pub(super) fn open_books(&mut self, view: View<'_>, resumes: bool) {
@@ -108,9 +172,10 @@ impl Checker {
             let is_even = !self.may_be_uneven(view, &pool.name);
             let book = self.books.entry(pool.name.clone()).or_default();
             if !under_way {
-                // A reclaimed machine runs on for two minutes.
-                let is_settled = view.now - book.last_loss > Duration::from_secs(180);
-                (book.start_count, book.lost) = (alive, if is_settled { 0 } else { book.lost });
+                book.start_count = alive;
+                if book.late_losses(view.now) == 0 {
+                    book.doubt = Doubt::default();
+                }
             }
             // In a storm, one change may have ended and the next begun within the last run.
             book.start_count = book.start_count.max(if self.is_stormy { alive } else { 0 });
@@ -118,12 +183,9 @@ impl Checker {
             book.range = if let Size::Range { min, max } = pool.settings.size { Some((min, max)) } else { None };
             let had = if under_way { book.size } else { alive + asked };
             if let Some((min, max)) = book.range.filter(|_| self.is_stormy) {
-                // An autoscaler's launch may only make up for a shortfall, and a failed update leaves its surge.
-                let was_handed_over = groups_of(view, &pool.name).any(|it| it.handover.is_some());
-                // A run may end before it has stored a new range's limit.
-                book.lost += had.saturating_sub(max);
-                // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
-                book.lost += if was_handed_over || was_fixed && under_way { max } else { min.saturating_sub(had) };
+                // A run may end before it has stored a new range's limit, and an autoscaler's launch may only make up
+                // for a shortfall.
+                book.doubt_either_way(had.saturating_sub(max) + min.saturating_sub(had));
             }
             (book.unseen, book.replaces) = (0, pool.replaces.clone());
             if !pool.paused {
@@ -133,10 +195,15 @@ impl Checker {
                     Size::Range { min, max } => (alive + asked - surge).clamp(min, max),
                 };
             }
+            // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
+            let was_handed_over = groups_of(view, &pool.name).any(|it| it.handover.is_some());
+            if self.is_stormy && (was_handed_over || was_fixed && under_way) {
+                book.doubt_up_to(alive + asked);
+            }
             book.in_service_at_first = in_service;
             if !resumes {
-                (book.needed, book.launched) =
-                    (fewest_launches(view, &pool, book.size).filter(|_| book.lost == 0 && is_even), 0);
+                let is_sure = book.doubt == Doubt::default() && is_even;
+                (book.needed, book.launched) = (fewest_launches(view, &pool, book.size).filter(|_| is_sure), 0);
             }
         }
     }
@@ -153,26 +220,20 @@ impl Checker {
         });
         // A backend reads a group again before it cuts it, and refuses if a stale listing hid a machine.
         let shown = self.shown.inventory.clone();
-        let would = |id: &str, harms: &dyn Fn(&Group, u32) -> bool| {
-            let mut listings = [inventory].into_iter().chain(shown.as_deref());
-            listings.all(|seen| seen.groups.iter().any(|it| it.id == id && harms(it, alive_in(seen, it))))
+        let mut spares = |id: &str, harms: &dyn Fn(&Group, u32) -> bool, what: &str| {
+            let is_spared =
+                |seen: &Inventory| !seen.groups.iter().any(|it| it.id == id && harms(it, alive_in(seen, it)));
+            let stale = (Allowance::StaleGroup, shown.as_deref().is_some_and(is_spared));
+            self.require_unless(is_spared(inventory), Rule::DrainedFirst, [stale], || format!("{id} was {what}"));
         };
         match step {
+            // With another size than `from`, the backend refuses it.
+            CloudStep::CancelLaunches { group, from, to } => {
+                spares(group, &|it, alive| it.desired == *from && alive > *to, "lowered below its machines");
+            }
+            CloudStep::DeleteGroup { group } => spares(group, &|_, alive| alive > 0, "deleted with machines in it"),
             CloudStep::Grow { from, to, zone, .. } => {
                 self.require(to >= from, Rule::AutoscalersCount, || format!("{zone} was set from {from} to {to}"));
-            }
-            // With another size than `from`, the backend refuses it.
-            CloudStep::CancelLaunches { group: id, from, to } => {
-                let cuts = would(id, &|it, alive| it.desired == *from && alive > *to);
-                self.require(!cuts, Rule::DrainedFirst, || format!("{id} was lowered below its machines"));
-            }
-            // If it fails, its surge stays.
-            CloudStep::Delegate { .. } if self.is_stormy => {
-                self.books.values_mut().for_each(|book| book.lost += book.range.map_or(0, |(_, max)| max));
-            }
-            CloudStep::DeleteGroup { group: id } => {
-                let in_use = would(id, &|_, alive| alive > 0);
-                self.require(!in_use, Rule::DrainedFirst, || format!("{id} was deleted with machines in it"));
             }
             _ => {}
         }
@@ -182,53 +243,28 @@ impl Checker {
         let Some(owned) = group_of(view, machine).and_then(|group| group.owned.as_ref()) else { return };
         let pool = self.pool(&owned.pool).cloned();
         let may = |it: &Checker, view: View<'_>| pool.is_some() && it.may_change(view, &owned.pool);
-        self.require_leave(view, may, &format!("pool {} was grown", owned.pool));
+        self.require_permission(view, may, &format!("pool {} was grown", owned.pool));
         let (Some(pool), Some(book)) = (pool, self.books.get_mut(&owned.pool)) else { return };
         book.launched += 1;
-        let size = book.size + book.lost;
-        let most = size.max(book.start_count) + limits(&pool, size).0;
-        let machines = self.machines_of(view, &pool.name);
-        let count = machines.len() as u32;
-        let holds = self.seems(view, |seen| {
-            // A listing from before the launch shows it as a size that its group has yet to fill.
-            let is_earlier = seen.inventory.machines.iter().all(|it| it.id != machine.id);
-            let asked = groups_of(seen, &pool.name).map(|it| it.desired.saturating_sub(alive_in(seen.inventory, it)));
-            self.machines_of(seen, &pool.name).len() as u32 + if is_earlier { asked.sum() } else { 0 } <= most
-        });
-        self.require(holds, Rule::SurgeAndFloor, || format!("{} has {count} of {most} machines", pool.name));
+        self.keeps_surge(view, &pool, machine);
 
         if pool.rollout.canary && self.bad_generations.contains(&owned.generation) {
+            let machines = self.machines_of(view, &pool.name);
             let like_it =
                 machines.iter().filter(|it| !it.terminating && generation_of(view, it) == Some(&owned.generation));
             self.require(like_it.count() == 1, Rule::BadGenerationStops, || format!("{} is a second", machine.id));
         }
     }
 
-    pub(super) fn starts_draining(&mut self, view: View<'_>, node: &Node) {
-        let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
-        let (book, left) = (&self.books[&pool.name], self.in_service(view, &pool.name));
-        let fewest = floor(&pool, book, book.start_count.min(book.in_service_at_first));
-        // If an earlier edit failed or does not show yet, one node more may be draining. It is still Ready.
-        let is_in_doubt = view.now - self.last_failure <= Duration::from_secs(LONGEST_LAG);
-        let fewest = fewest.saturating_sub(u32::from(is_in_doubt));
-        // The node that gives the canary its few pods is not being emptied yet.
-        let mut rollouts = view.state.records.values().filter_map(|it| it.pools.get(&pool.name)?.rollout.as_ref());
-        let is_probing = rollouts.any(|it| matches!(it.canary, Canary::Probing { .. }));
-        let is_swap = self.last_return == view.now;
-        let holds = is_probing
-            || is_swap
-            || self.seems(view, |view| {
-                let seen = as_in(view, node);
-                let is_counted = seen.readiness == Readiness::Ready && !is_draining(seen);
-                self.in_service(view, &pool.name) >= fewest + u32::from(is_counted) || !serves(view, seen)
-            });
-        self.require(holds, Rule::SurgeAndFloor, || format!("draining {} leaves {left} of {fewest}", node.name));
-    }
-
     pub(super) fn terminating(&mut self, view: View<'_>, machine: &Machine) {
         let (id, pool) = (&machine.id, self.pool_of_machine(view, machine));
         let may = |it: &Checker, view: View<'_>| pool.as_ref().is_some_and(|pool| it.may_change(view, pool));
-        self.require_leave(view, may, &format!("{id} was terminated"));
+        self.require_permission(view, may, &format!("{id} was terminated"));
+        // After others have acted, a new machine may be broken and need a successor.
+        let is_broken = self.others_acted && node_of(view, machine).is_none_or(|node| !serves(view, node));
+        if let Some(book) = pool.as_ref().filter(|_| is_broken).and_then(|it| self.books.get_mut(it)) {
+            book.needed = None;
+        }
         let Some(node) = node_of(view, machine) else { return };
 
         let is_lost = node.readiness == Readiness::Unreachable;
@@ -242,20 +278,14 @@ impl Checker {
         self.require(self.takes_no_traffic(view, node), Rule::DrainedFirst, || format!("{id} still took traffic"));
 
         let Some(pool) = pool.and_then(|name| self.pool(&name)).cloned() else { return };
-        let fewest = floor(&pool, &self.books[&pool.name], u32::MAX);
-        let ready = |view: View<'_>| {
-            let others = self.machines_of(view, &pool.name).into_iter().filter(|it| !it.terminating && it.id != *id);
-            others.filter_map(|it| node_of(view, it)).filter(|it| it.readiness == Readiness::Ready).count() as u32
-        };
-        let (left, holds) = (ready(view), self.seems(view, |view| ready(view) >= fewest || !serves(view, node)));
-        self.require(holds, Rule::SurgeAndFloor, || format!("without {id}, {left} of {fewest} are ready"));
+        self.keeps_floor_without(view, &pool, machine, node);
     }
 
     pub(super) fn deleting(&mut self, view: View<'_>, node: &Node) {
         let name = &node.name;
         let runs = view.inventory.machines.iter().any(|machine| is_behind(machine, node));
         self.require(!runs, Rule::DrainedFirst, || format!("{name} was deleted before its machine was gone"));
-        self.require_leave(view, |it, view| it.may_touch(view, node), &format!("{name} was deleted"));
+        self.require_permission(view, |it, view| it.may_touch(view, node), &format!("{name} was deleted"));
     }
 
     pub(super) fn machines_of<'a>(&self, view: View<'a>, pool: &str) -> Vec<&'a Machine> {
@@ -266,12 +296,6 @@ impl Checker {
         let owned = group_of(view, machine).and_then(|group| group.owned.as_ref());
         owned.map(|it| it.pool.clone()).or_else(|| self.pool_of(node_of(view, machine)?))
     }
-
-    fn in_service(&self, view: View<'_>, pool: &str) -> u32 {
-        let nodes =
-            self.machines_of(view, pool).into_iter().filter(|it| !it.terminating).filter_map(|it| node_of(view, it));
-        nodes.filter(|node| node.readiness == Readiness::Ready && !is_draining(node)).count() as u32
-    }
 }
 
 pub(super) fn is_draining(node: &Node) -> bool {
@@ -279,7 +303,7 @@ pub(super) fn is_draining(node: &Node) -> bool {
 }
 
 /// Whether it is Ready, and so are its DaemonSets' pods.
-fn serves(view: View<'_>, node: &Node) -> bool {
+pub(super) fn serves(view: View<'_>, node: &Node) -> bool {
     let mut fixtures = all_pods(view).filter(|pod| is_fixture(pod) && pod.node.as_ref() == Some(&node.name));
     node.readiness == Readiness::Ready && fixtures.all(|pod| pod.ready)
 }
@@ -287,18 +311,6 @@ fn serves(view: View<'_>, node: &Node) -> bool {
 /// Whether a DaemonSet's pod for it is Pending. A new node in that state has failed to join, and `--retry` replaces it.
 fn lacks_room_for_a_fixture(view: View<'_>, node: &Node) -> bool {
     all_pods(view).any(|pod| pod.node.is_none() && pod.made_for.as_ref() == Some(&node.name))
-}
-
-/// The surge, and how many nodes may be missing.
-fn limits(pool: &Pool, size: u32) -> (u32, u32) {
-    let surge = share(pool.rollout.max_surge, size, f64::ceil);
-    (surge, share(pool.rollout.max_unavailable, size, f64::floor).max(u32::from(surge == 0)))
-}
-
-/// The fewest nodes that a pool may be left with, if it had no more than `had`.
-fn floor(pool: &Pool, book: &Book, had: u32) -> u32 {
-    let sizes = book.size.saturating_sub(book.unseen + book.lost)..=book.size + book.lost;
-    sizes.map(|size| size.min(had).saturating_sub(limits(pool, size).1)).min().unwrap_or(0)
 }
 
 /// Whether its group's own update is running.

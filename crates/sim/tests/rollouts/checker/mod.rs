@@ -3,7 +3,9 @@
 //! It reads the simulator's plain data and calls nothing that the planner calls: it matches selectors, rounds
 //! percentages and counts pods and machines by itself, always from scratch.
 
+mod allowances;
 mod ending;
+mod limits;
 mod machines;
 mod pods;
 mod shown;
@@ -19,7 +21,8 @@ use remuda_core::model::{Labels, Node, Pod, Stage};
 use remuda_core::time::Time;
 use remuda_sim::{Sight, View, Witness};
 
-use crate::harness::second_of;
+pub use allowances::{Allowance, Tally};
+
 use crate::harness::weather::Side;
 
 /// The ten invariants in order, and three more promises.
@@ -38,6 +41,40 @@ pub enum Rule {
     MovesOnce,
     ExactLaunches,
     ZoneBalance,
+}
+
+impl Rule {
+    pub const ALL: [Rule; 13] = [
+        Rule::EvictionOnly,
+        Rule::DrainedFirst,
+        Rule::OwnMachinesOnly,
+        Rule::SurgeAndFloor,
+        Rule::UnknownIsNotEmpty,
+        Rule::NothingLeftBehind,
+        Rule::BadGenerationStops,
+        Rule::AutoscalersCount,
+        Rule::Deadlines,
+        Rule::Traffic,
+        Rule::MovesOnce,
+        Rule::ExactLaunches,
+        Rule::ZoneBalance,
+    ];
+}
+
+/// A run that is set aside while someone else acts, with how each pool stood then.
+pub struct Aside {
+    brief: Option<Brief>,
+    pools: BTreeMap<String, Standing>,
+}
+
+/// What decides how many machines a pool has yet to launch.
+#[derive(PartialEq)]
+struct Standing {
+    target: Option<String>,
+    is_paused: bool,
+    desired: u32,
+    /// Each machine's id, whether it is terminating, and whether its node is cordoned.
+    machines: Vec<(String, bool, bool)>,
 }
 
 /// What a run was asked to do.
@@ -66,18 +103,18 @@ pub struct Checker {
     left_balancers: BTreeMap<String, Time>,
     /// Pools whose pods have begun to move to their last nodes.
     moving: BTreeSet<String>,
-    /// The UIDs of pods that were bound since then.
-    settled_pods: BTreeSet<String>,
+    /// The pods that were bound since then, by UID.
+    landings: BTreeMap<String, pods::Landing>,
+    /// Whether anyone else has acted during this change.
+    others_acted: bool,
     /// The goal of the last run, if that was killed.
     unfinished: Option<(Brief, Vec<Option<String>>)>,
     /// By side, whether the last read failed.
     blind: [bool; 2],
     last_activity: Time,
     last_reason: Time,
-    /// When a draining node was last put back in service, so that another can drain in its place.
-    last_return: Time,
-    /// When a write to the cluster last failed, or seemed to.
-    pub last_failure: Time,
+    /// When a call last failed, or seemed to.
+    pub last_failure: Option<Time>,
 }
 
 impl Checker {
@@ -88,23 +125,31 @@ impl Checker {
         self.brief = Some(brief);
         let resumes = self.unfinished.take() == self.goal(view);
         if !resumes {
-            self.forget_moves();
+            self.moving.clear();
+            self.landings.clear();
+            self.others_acted = false;
         }
         self.open_books(view, resumes);
         self.note_nodes(view);
     }
 
     /// Someone else acts in the middle of a run, until [`Checker::step_back_in`].
-    pub fn step_aside(&mut self) -> Option<Brief> {
-        self.brief.take()
+    pub fn step_aside(&mut self, view: View<'_>) -> Aside {
+        let pools = self.books.keys().map(|pool| (pool.clone(), self.standing_of(view, pool))).collect();
+        Aside { brief: self.brief.take(), pools }
     }
 
-    /// After an outside change, more pods may move and more machines be needed than were at first.
-    pub fn step_back_in(&mut self, brief: Option<Brief>, view: View<'_>) {
-        self.brief = brief;
-        self.last_activity = view.now;
-        self.forget_moves();
-        self.books.values_mut().for_each(|book| book.needed = None);
+    /// After an outside change, more pods may move. A pool that it touched may need more machines than it did at first.
+    pub fn step_back_in(&mut self, aside: Aside, view: View<'_>) {
+        (self.brief, self.last_activity, self.others_acted) = (aside.brief, view.now, true);
+        for pool in self.moving.clone() {
+            self.unsettle(&pool, Allowance::OthersActed);
+        }
+        for (pool, before) in aside.pools {
+            if self.standing_of(view, &pool) != before {
+                self.books.entry(pool).or_default().needed = None;
+            }
+        }
         self.note_nodes(view);
     }
 
@@ -139,27 +184,33 @@ impl Checker {
                 own.max().unwrap_or_default().max(minutes(15))
             }
         };
-        // A pod's grace period comes on top, and in a storm the time for which calls may fail.
-        let longest = longest + minutes(if self.is_stormy { 5 } else { 0 });
-        let quiet = view.now - self.last_activity;
-        self.require(quiet <= longest + minutes(2), Rule::Deadlines, || format!("nothing has happened for {quiet:?}"));
+        // A pod's grace period comes on top.
+        let (longest, quiet) = (longest + minutes(2), view.now - self.last_activity);
+        let has_had_faults = self.last_failure.is_some_and(|at| at >= self.last_activity);
+        let failing_calls = (Allowance::FailingCalls, has_had_faults && quiet <= longest + minutes(5));
+        self.require_unless(quiet <= longest, Rule::Deadlines, [failing_calls], || {
+            format!("nothing has happened for {quiet:?}")
+        });
         let is_explained = quiet <= minutes(2) || self.last_activity - self.last_reason <= minutes(1);
-        self.require(is_explained || self.is_blind(), Rule::Deadlines, || format!("no reason for a wait of {quiet:?}"));
-    }
-
-    fn require(&mut self, holds: bool, rule: Rule, complaint: impl FnOnce() -> String) {
-        if !holds {
-            self.violations.push((rule, format!("{} @{}", complaint(), second_of(self.last_activity))));
-        }
+        self.require_unless(is_explained, Rule::Deadlines, [(Allowance::FailingCalls, self.is_blind())], || {
+            format!("no reason for a wait of {quiet:?}")
+        });
     }
 
     fn goal(&self, view: View<'_>) -> Option<(Brief, Vec<Option<String>>)> {
         Some((self.brief.clone()?, self.pools().iter().map(|pool| target_of(view, &pool.name)).collect()))
     }
 
-    fn forget_moves(&mut self) {
-        self.moving.clear();
-        self.settled_pods.clear();
+    fn standing_of(&self, view: View<'_>, pool: &str) -> Standing {
+        let is_cordoned = |it| machines::node_of(view, it).is_some_and(|node| node.unschedulable);
+        let machines =
+            self.machines_of(view, pool).into_iter().map(|it| (it.id.clone(), it.terminating, is_cordoned(it)));
+        Standing {
+            target: target_of(view, pool),
+            is_paused: view.state.records.values().any(|record| record.paused),
+            desired: machines::groups_of(view, pool).map(|group| group.desired).sum(),
+            machines: machines.collect(),
+        }
     }
 
     fn pools(&self) -> &[Pool] {
@@ -208,13 +259,13 @@ impl Checker {
     fn edited(&mut self, view: View<'_>, node: &Node) {
         let before = self.nodes.insert(node.name.clone(), node.clone()).unwrap_or_default();
         let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
-        self.require_leave(
+        self.require_permission(
             view,
             |it, view| only_lifts || it.may_touch(view, node),
             &format!("{} was edited", node.name),
         );
         if only_lifts && before.marks.as_ref().is_some_and(|marks| marks.stage != Stage::Clearing) {
-            self.forget_moves();
+            self.unsettle(&self.pool_of(node).unwrap_or_default(), Allowance::CordonsLifted);
         }
         match (traffic::is_excluded(&before), traffic::is_excluded(node)) {
             (false, true) => self.leaves_balancers(view, node),
@@ -222,8 +273,11 @@ impl Checker {
             _ => {}
         }
         match (machines::is_draining(&before), machines::is_draining(node)) {
-            (false, true) => self.starts_draining(view, node),
-            (true, false) if node.marks.is_some() => self.last_return = view.now,
+            (false, true) => self.keeps_floor_while_draining(view, node),
+            (true, false) if node.marks.is_some() => {
+                let book = self.pool_of(node).and_then(|pool| self.books.get_mut(&pool));
+                book.into_iter().for_each(|book| book.last_return = Some(view.now));
+            }
             _ => {}
         }
     }
@@ -231,15 +285,18 @@ impl Checker {
 
 impl Witness for Checker {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
+        // Of a backend's own update, a plan promises only that it keeps budgets. It goes on between runs.
+        let is_of_update =
+            matches!(sight, Sight::Launched(it) | Sight::Terminating(it) if machines::is_handed_over(view, it));
+        if let (true, Sight::Launched(machine) | Sight::Terminating(machine)) = (is_of_update, sight) {
+            self.updated(view, machine);
+        }
         if self.brief.is_none() || matches!(sight, Sight::Ready(_) | Sight::Removed(_)) {
             return;
         }
         self.last_activity = view.now;
         match sight {
-            // Of a backend's own update, a plan promises only that it keeps budgets.
-            Sight::Launched(it) | Sight::Terminating(it) if machines::is_handed_over(view, it) => {
-                self.books.values_mut().for_each(|book| book.needed = None);
-            }
+            _ if is_of_update => {}
             Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|it| is_handed_over(view, it)) => {
                 self.keeps_budgets(view, &entry.pod);
             }

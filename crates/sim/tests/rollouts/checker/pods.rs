@@ -5,20 +5,27 @@ use std::collections::BTreeSet;
 use remuda_core::amount::Amount;
 use remuda_core::cloud::Group;
 use remuda_core::model::{
-    Budget, BudgetLimit, Effect, Operator, Owner, OwnerKind, Phase, Pod, Readiness, Stage, Taint, TolerationOperator,
+    Budget, BudgetLimit, Effect, Node, Operator, Owner, OwnerKind, Phase, Pod, Readiness, Stage, Taint,
+    TolerationOperator,
 };
 use remuda_core::step::Eviction;
 use remuda_sim::View;
 
 use super::machines::{group_of, lies_within, node_of};
-use super::{Checker, Rule, all_pods, host_of, includes, share, target_of};
+use super::{Allowance, Checker, Rule, all_pods, host_of, includes, share, target_of};
+
+/// A pod was bound after its pool's pods had begun to move, and so is to stay.
+pub(super) struct Landing {
+    pool: String,
+    allowance: Option<Allowance>,
+}
 
 impl Checker {
     pub(super) fn evicting(&mut self, view: View<'_>, pod: &Pod, eviction: &Eviction) {
         let Some(node) = host_of(view, pod) else { return };
         let (name, policy) = (&pod.name, self.policy_for(node));
         self.require(!self.is_blind(), Rule::UnknownIsNotEmpty, || format!("{name} was evicted after a failed read"));
-        self.require_leave(view, |it, view| it.may_touch(view, node), &format!("{name} left {}", node.name));
+        self.require_permission(view, |it, view| it.may_touch(view, node), &format!("{name} left {}", node.name));
 
         let is_allowed = (policy.disable_eviction || !eviction.bypass_budgets)
             && (policy.force || pod.template.owner.is_some() || has_ended(pod))
@@ -34,18 +41,19 @@ impl Checker {
                 let is_up = all_pods(view).any(|it| it.uid == pod.uid && is_up(it));
                 (is_up && up + most <= scale).then(|| format!("{name} left with {up}/{scale} up"))
             };
-            let holds = self.seems(view, |view| shortfall(view).is_none());
-            self.require(holds, Rule::Traffic, || shortfall(view).unwrap_or_default());
+            let holds = |_: &Checker, view: View<'_>| shortfall(view).is_none();
+            self.require_as_shown(view, Allowance::StaleTraffic, holds, || shortfall(view).unwrap_or_default());
         }
         self.loses_pod(view, node, pod);
 
-        // While cordons are slow to be written or seen, a pod may land on a node that is about to get one.
-        let moves_once = self.shown.state.is_some() || !self.settled_pods.contains(&pod.uid);
-        self.require(moves_once, Rule::MovesOnce, || format!("{name} moves again"));
-        // A new taint does not wait for its pool's turn to shrink.
-        if self.is_stormy && node.marks.as_ref().is_some_and(|it| it.stage == Stage::Clearing) {
-            return;
-        }
+        self.moves_once(view, node, pod);
+    }
+
+    fn moves_once(&mut self, view: View<'_>, node: &Node, pod: &Pod) {
+        let landing = self.landings.get(&pod.uid);
+        let allowances = landing.and_then(|it| it.allowance).map(|allowance| (allowance, true));
+        let allowances = allowances.into_iter().chain([(Allowance::LaggingCordon, self.shown.state.is_some())]);
+        self.require_unless(landing.is_none(), Rule::MovesOnce, allowances, || format!("{} moves again", pod.name));
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();
         let target = self.pool(&pool).and_then(|_| target_of(view, &pool));
@@ -79,9 +87,17 @@ impl Checker {
             return;
         };
         let was_reopened = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Reopened);
-        if !was_reopened && self.moving.contains(&self.pool_of(node).unwrap_or_default()) {
-            self.settled_pods.insert(pod.uid.clone());
+        let pool = self.pool_of(node).unwrap_or_default();
+        if !was_reopened && self.moving.contains(&pool) {
+            self.landings.insert(pod.uid.clone(), Landing { pool, allowance: None });
         }
+    }
+
+    /// A pool's pods may now have to move again.
+    pub(super) fn unsettle(&mut self, pool: &str, allowance: Allowance) {
+        self.moving.remove(pool);
+        let landings = self.landings.values_mut().filter(|it| it.pool == pool);
+        landings.for_each(|landing| _ = landing.allowance.get_or_insert(allowance));
     }
 
     /// Preemption is the scheduler's doing, but a taint is remuda's.

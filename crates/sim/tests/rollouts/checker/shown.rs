@@ -1,6 +1,6 @@
 //! What a run could know, where its reads lag.
 //!
-//! No program can heed news that has not reached it. So the rules that rest on what others do elsewhere in the cluster
+//! A run cannot act on what its watches have yet to show. So the rules that rest on what others do elsewhere in the cluster
 //! are broken only if they fail both on the world as it is and on the world as the run saw it, with all of its own
 //! writes. Budgets, and what is on a machine when it goes, are judged on the world as it is alone.
 
@@ -14,7 +14,7 @@ use remuda_core::time::Time;
 use remuda_sim::View;
 
 use super::machines::Book;
-use super::{Checker, Rule};
+use super::{Allowance, Checker};
 use crate::harness::weather::LONGEST_LAG;
 
 /// What the run under way last read. Each is `None` where it sees the world as it is.
@@ -33,16 +33,14 @@ impl Checker {
         self.books.values_mut().filter(is_old_news).for_each(|book| book.unseen = 0);
     }
 
-    /// Whether something holds, or looked as if it did.
-    pub(super) fn seems(&self, view: View<'_>, holds: impl Fn(View<'_>) -> bool) -> bool {
-        let Shown { state, inventory } = &self.shown;
-        let inventory = inventory.as_deref().unwrap_or(view.inventory);
-        holds(view) || state.as_ref().is_some_and(|state| holds(View { state, inventory, now: view.now }))
+    /// The world as the run last read it, unless it sees the world as it is.
+    pub(super) fn as_shown<'a>(&'a self, view: View<'a>) -> Option<View<'a>> {
+        let inventory = self.shown.inventory.as_deref().unwrap_or(view.inventory);
+        Some(View { state: self.shown.state.as_ref()?, inventory, now: view.now })
     }
 
     /// Requires that remuda only changes what it may, as far as it could know of a pause.
-    pub(super) fn require_leave(&mut self, view: View<'_>, may: impl Fn(&Self, View<'_>) -> bool, what: &str) {
-        let holds = self.seems(view, |view| may(self, view));
-        self.require(holds, Rule::OwnMachinesOnly, || what.to_owned());
+    pub(super) fn require_permission(&mut self, view: View<'_>, may: impl Fn(&Self, View<'_>) -> bool, what: &str) {
+        self.require_as_shown(view, Allowance::StalePause, may, || what.to_owned());
     }
 }

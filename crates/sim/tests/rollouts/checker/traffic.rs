@@ -5,15 +5,17 @@ use remuda_sim::View;
 
 use super::machines::is_draining;
 use super::pods::{has_ended, is_up, scale_of};
-use super::{Checker, Rule, all_nodes, all_pods, as_in, includes};
+use super::{Allowance, Checker, Rule, all_nodes, all_pods, as_in, includes};
 
 impl Checker {
     pub(super) fn leaves_balancers(&mut self, view: View<'_>, node: &Node) {
         let name = &node.name;
         self.left_balancers.insert(name.clone(), view.now);
         self.require(is_draining(node), Rule::Traffic, || format!("{name} left its load balancers before its turn"));
-        let was_spare = self.seems(view, |view| !is_last_target(view, as_in(view, node)));
-        self.require(was_spare, Rule::Traffic, || format!("{name} left its load balancers as their last target"));
+        let was_spare = |_: &Checker, view: View<'_>| !is_last_target(view, as_in(view, node));
+        self.require_as_shown(view, Allowance::StaleTraffic, was_spare, || {
+            format!("{name} left its load balancers as their last target")
+        });
     }
 
     /// A node that cannot leave its load balancers loses its pods while in them. So does one that is to stay.
@@ -21,19 +23,25 @@ impl Checker {
         let stays = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
         let has_siblings = scale_of(view, pod).is_some_and(|(_, scale)| scale > 1);
         for service in balancers(view).filter(|it| it.local && has_siblings && !stays && is_endpoint(it, pod)) {
-            let is_spare = self.seems(view, |view| {
+            let is_spare = |_: &Checker, view: View<'_>| {
                 let endpoints: Vec<_> = all_pods(view).filter(|it| is_endpoint(service, it)).collect();
-                endpoints.len() != 1 || endpoints[0].uid != pod.uid || scale_of(view, pod).is_some_and(|it| it.1 < 2)
+                is_excluded(node)
+                    || endpoints.len() != 1
+                    || endpoints[0].uid != pod.uid
+                    || scale_of(view, pod).is_some_and(|it| it.1 < 2)
+            };
+            self.require_as_shown(view, Allowance::StaleTraffic, is_spare, || {
+                format!("{} was its Service's last endpoint", pod.name)
             });
-            let holds = is_spare || is_excluded(node);
-            self.require(holds, Rule::Traffic, || format!("{} was its Service's last endpoint", pod.name));
         }
-        let holds = self.seems(view, |view| {
+        let holds = |checker: &Checker, view: View<'_>| {
             let node = as_in(view, node);
             let is_exempt = stays || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
-            is_exempt || self.takes_no_traffic(view, node)
+            is_exempt || checker.takes_no_traffic(view, node)
+        };
+        self.require_as_shown(view, Allowance::StaleTraffic, holds, || {
+            format!("{} left {}, which still takes traffic", pod.name, node.name)
         });
-        self.require(holds, Rule::Traffic, || format!("{} left {}, which still takes traffic", pod.name, node.name));
     }
 
     pub(super) fn takes_no_traffic(&self, view: View<'_>, node: &Node) -> bool {

@@ -1,5 +1,6 @@
 //! What a run is shown where reads lag: an old copy of the world, with the run's own writes laid over it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -68,17 +69,33 @@ impl Watches {
         }
     }
 
-    /// Takes in these nodes, with their pods and volumes.
-    pub fn reread(&mut self, names: &[String], truth: &ClusterState) {
-        let seen = Rc::make_mut(&mut self.state);
-        copy_nodes(seen, truth, |it| names.iter().any(|name| name == it));
-        copy_pods(seen, truth, |pod| pod.node.as_ref().is_some_and(|it| names.contains(it)));
+    /// Takes in these nodes, with their pods and volumes. Returns whether any of that was news.
+    pub fn reread(&mut self, names: &[String], truth: &ClusterState) -> bool {
+        let is_named = |name: &str| names.iter().any(|it| it == name);
+        let is_there = |pod: &Pod| pod.node.as_deref().is_some_and(is_named);
+        let picture = |state: &ClusterState| {
+            let nodes = names.iter().map(|name| state.node_named(name).map(|(_, node)| node.clone()));
+            let pods = state.pods().map(|it| &it.pod).filter(|pod| is_there(pod));
+            let volumes = names.iter().map(|name| state.attachments.get(name).cloned());
+            (
+                Vec::from_iter(nodes),
+                BTreeSet::from_iter(pods.map(|it| (it.uid.clone(), it.ready))),
+                Vec::from_iter(volumes),
+            )
+        };
+        let (before, seen) = (picture(&self.state), Rc::make_mut(&mut self.state));
+        copy_nodes(seen, truth, is_named);
+        copy_pods(seen, truth, is_there);
         let attached = names.iter().filter_map(|name| truth.attachments.get_key_value(name));
         seen.attachments.extend(attached.map(|(name, all)| (name.clone(), all.clone())));
+        picture(seen) != before
     }
 
-    pub fn reread_nodes(&mut self, truth: &ClusterState) {
+    /// Takes in every node. Returns whether any was new.
+    pub fn reread_nodes(&mut self, truth: &ClusterState) -> bool {
+        let is_news = truth.nodes().any(|(_, node)| self.state.node_named(&node.name).is_none());
         copy_nodes(Rc::make_mut(&mut self.state), truth, |_| true);
+        is_news
     }
 }
 

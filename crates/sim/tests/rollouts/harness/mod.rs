@@ -253,20 +253,19 @@ impl Site {
     #[track_caller]
     fn run(&mut self, task: &Task) -> Run {
         let (script, now) = (std::mem::take(&mut self.script), self.sim.cluster.now());
-        let (checker, events) = (&*self.checker, Vec::new());
-        let tape =
-            RefCell::new(Tape { script, checker, started: now, now, events, points: 0, saves: 0, killed: false });
+        let tape = RefCell::new(Tape::new(script, &self.checker, now));
         let Simulation { cluster, backend, .. } = &mut self.sim;
         let mut cluster = ClusterTap::new(cluster, backend.clone(), &tape);
         let mut backend = CloudTap { backend, tape: &tape, replica: Default::default() };
         let (outcome, _) = remuda_engine::run(task, &mut cluster, Some(&mut backend), &mut Listener(&tape));
         drop(cluster);
 
-        let Tape { script, events, points, saves, killed, .. } = tape.into_inner();
+        let failed_on_a_fault = tape.borrow().explains(&outcome);
+        let Tape { script, events, points, saves, killed, roomless, .. } = tape.into_inner();
         self.script = script.rest();
         self.sim.cluster.refresh().unwrap();
         self.hand().tell(|checker, view| if killed { checker.killed(view) } else { checker.end(view, &outcome) });
-        let run = Run { outcome, killed, events, pools: Vec::new(), points, saves };
+        let run = Run { outcome, killed, events, pools: Vec::new(), points, saves, failed_on_a_fault, roomless };
         let violations = &self.checker.borrow().violations;
         assert!(violations.is_empty(), "{:?}\n{}", &violations[..violations.len().min(5)], run.story());
         run

@@ -28,20 +28,20 @@ pub struct Outside<'a> {
 impl Outside<'_> {
     /// Does something that the checker does not hold against remuda.
     pub(super) fn act<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
-        let brief = self.checker.borrow_mut().step_aside();
+        let aside = self.tell(|checker, view| checker.step_aside(view));
         let result = act(self);
         self.cluster.refresh().unwrap();
-        self.tell(|checker, view| checker.step_back_in(brief, view));
+        self.tell(|checker, view| checker.step_back_in(aside, view));
         result
     }
 
     /// Shows the checker the world as it is.
-    pub fn tell(&mut self, tell: impl FnOnce(&mut Checker, View<'_>)) {
+    pub fn tell<T>(&mut self, tell: impl FnOnce(&mut Checker, View<'_>) -> T) -> T {
         let inventory = self.backend.list(&[]).unwrap();
         tell(
             &mut self.checker.borrow_mut(),
             View { state: self.cluster.state(), inventory: &inventory, now: self.cluster.now() },
-        );
+        )
     }
 
     pub fn pass(&mut self, seconds: u64) {
@@ -140,7 +140,7 @@ impl Outside<'_> {
         let overlaps = asked.is_some_and(|asked| *asked > group.desired);
         self.cluster.meddle(|_, cloud| cloud.resize(&group.id, group.desired + more));
         if overlaps || self.backend.list(&[]).unwrap().machines.len() == inventory.machines.len() {
-            self.checker.borrow_mut().blurs(pool, more);
+            self.checker.borrow_mut().doubts_count(pool, more);
         }
         self.checker.borrow_mut().autoscaled(pool, more, self.cluster.now());
         true

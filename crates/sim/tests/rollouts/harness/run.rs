@@ -19,6 +19,10 @@ pub struct Run {
     pub points: u32,
     /// How often it stored the record.
     pub saves: u32,
+    /// It failed, and the cause was a fault that the test gave it.
+    pub failed_on_a_fault: bool,
+    /// The seconds at which some pod had no node.
+    pub(super) roomless: Vec<u64>,
 }
 
 impl Run {
@@ -38,6 +42,11 @@ impl Run {
     /// The seconds of the events with this name.
     pub fn times(&self, name: &str) -> Vec<u64> {
         self.events.iter().filter(|(_, event)| name_of(event) == name).map(|(second, _)| *second).collect()
+    }
+
+    /// Whether some pod had no node when an event with this name came.
+    pub fn lacked_room_at(&self, name: &str) -> bool {
+        self.times(name).iter().any(|second| self.roomless.contains(second))
     }
 
     pub fn count(&self, name: &str) -> usize {

@@ -1,16 +1,19 @@
 //! What befalls a run, and the run as it goes.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use remuda_core::event::Event;
 use remuda_core::time::Time;
-use remuda_engine::{Audience, Fault};
+use remuda_engine::{Audience, Fault, Outcome};
 
 use super::Outside;
 use super::weather::{Luck, Side, Weather, count};
 use crate::checker::Checker;
+
+/// How long a run that is ending tries to lift its marks.
+const LONGEST_CLEAN_UP: Duration = Duration::from_secs(30);
 
 /// When something happens during a run.
 #[derive(Debug, Clone, Copy)]
@@ -60,9 +63,38 @@ pub(super) struct Tape<'a> {
     pub points: u32,
     pub saves: u32,
     pub killed: bool,
+    /// Every fault that a call was answered with.
+    pub faults: BTreeSet<String>,
+    /// When a look at the source last showed what the watches had not.
+    pub last_surprise: Option<Time>,
+    /// The seconds at which a wait ended with a pod that no node had room for.
+    pub roomless: Vec<u64>,
 }
 
-impl Tape<'_> {
+impl<'a> Tape<'a> {
+    pub fn new(script: Script, checker: &'a RefCell<Checker>, now: Time) -> Tape<'a> {
+        Tape {
+            script,
+            checker,
+            started: now,
+            now,
+            events: Vec::new(),
+            points: 0,
+            saves: 0,
+            killed: false,
+            faults: BTreeSet::new(),
+            last_surprise: None,
+            roomless: Vec::new(),
+        }
+    }
+
+    /// Whether the run failed with a fault that it was given, or just as a look at the source overturned a decision.
+    pub fn explains(&self, outcome: &Outcome) -> bool {
+        let Outcome::Failed(why) = outcome else { return false };
+        self.faults.iter().any(|fault| why.contains(fault))
+            || self.last_surprise.is_some_and(|at| self.now - at <= LONGEST_CLEAN_UP)
+    }
+
     fn pass_point(&mut self) -> Result<(), Fault> {
         if !self.killed && self.script.kill_at == Some(self.points) {
             count(["a crash before a write", "a crash after a write"][self.points as usize % 2]);
@@ -99,7 +131,13 @@ impl Tape<'_> {
         let is_blind = side == Side::Cloud && self.script.blind.is_some_and(|(from, to)| (from..to).contains(&second));
         let works = !is_blind && self.script.weather.as_mut().is_none_or(|it| it.read(side, self.now));
         self.checker.borrow_mut().read(side, works);
-        works.then_some(()).ok_or_else(|| Fault::Transient(format!("the {side:?} does not answer").to_lowercase()))
+        let silence = || Fault::Transient(format!("the {side:?} does not answer").to_lowercase());
+        works.then_some(()).ok_or_else(silence).inspect_err(|fault| self.note(fault))
+    }
+
+    fn note(&mut self, fault: &Fault) {
+        self.checker.borrow_mut().last_failure = Some(self.now);
+        self.faults.insert(fault.to_string());
     }
 }
 
@@ -112,14 +150,15 @@ pub(super) fn write(
     tape.borrow_mut().pass_point()?;
     let now = tape.borrow().now;
     let luck = tape.borrow_mut().script.weather.as_mut().map_or(Luck::Works, |it| it.write(side, now));
-    if luck != Luck::Works && side == Side::Cluster {
-        tape.borrow().checker.borrow_mut().last_failure = now;
-    }
     let result = match luck {
         Luck::Works => change(true),
         Luck::Throttled => Err(Fault::Transient("too many requests".to_owned())),
         Luck::Unanswered => change(false).and(Err(Fault::Transient("no answer in time".to_owned()))),
     };
+    // A budget's refusal is an answer.
+    if let Err(fault @ (Fault::Transient(_) | Fault::Conflict(_))) = &result {
+        tape.borrow_mut().note(fault);
+    }
     tape.borrow_mut().pass_point().and(result)
 }
 

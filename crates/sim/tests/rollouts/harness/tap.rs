@@ -73,11 +73,15 @@ impl<'a, 't> ClusterTap<'a, 't> {
             return Err(fault.clone());
         }
         self.race();
-        write(self.tape, Side::Cluster, |_| {
+        let result = write(self.tape, Side::Cluster, |_| {
             self.cluster.perform(std::slice::from_ref(step)).remove(0)?;
             self.show(|watches, truth| watches.wrote(step, truth));
             Ok(())
-        })
+        });
+        if let (ClusterStep::EditNode { name, .. }, Err(Fault::Transient(_))) = (step, &result) {
+            self.tape.borrow().checker.borrow_mut().edit_failed(name, self.now());
+        }
+        result
     }
 }
 
@@ -106,10 +110,16 @@ impl Cluster for ClusterTap<'_, '_> {
     fn reread(&mut self, what: Reread<'_>) -> Result<(), Fault> {
         self.race();
         self.tape.borrow_mut().read(Side::Cluster)?;
-        self.show(|watches, truth| match what {
-            Reread::Nodes(names) => watches.reread(names, truth),
-            Reread::NewNodes => watches.reread_nodes(truth),
+        let mut is_news = false;
+        self.show(|watches, truth| {
+            is_news = match what {
+                Reread::Nodes(names) => watches.reread(names, truth),
+                Reread::NewNodes => watches.reread_nodes(truth),
+            }
         });
+        if is_news {
+            self.tape.borrow_mut().last_surprise = Some(self.now());
+        }
         Ok(())
     }
 
@@ -145,6 +155,10 @@ impl Cluster for ClusterTap<'_, '_> {
         drop(tape);
         self.cluster.wait(until);
         self.tape.borrow_mut().now = self.cluster.now();
+        if self.cluster.state().pending_pods().next().is_some() {
+            let second = (self.now() - self.tape.borrow().started).as_secs();
+            self.tape.borrow_mut().roomless.push(second);
+        }
         Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing: false }
             .tell(|it, view| it.waited(view));
     }
@@ -178,7 +192,7 @@ impl Backend for CloudTap<'_, '_> {
             if let (false, CloudStep::Remove { group: Some(group), .. }) = (is_answered, step) {
                 let listing = self.backend.list(&[])?;
                 let owned = listing.groups.iter().find(|it| it.id == *group).and_then(|it| it.owned.as_ref());
-                owned.into_iter().for_each(|it| checker.borrow_mut().blurs(&it.pool, 1));
+                owned.into_iter().for_each(|it| checker.borrow_mut().doubts_count(&it.pool, 1));
             }
             self.backend.perform(step)?;
             let truth = self.backend.list(&[])?;

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use remuda_core::event::Event;
 use remuda_core::finding::{BlockReason, Blocker};
+use remuda_core::names;
 use remuda_core::report::Action;
 use remuda_engine::{Cluster, Outcome};
 
@@ -19,6 +20,8 @@ pub(super) struct Case {
     pools: Vec<PoolText>,
     /// Whether nothing is under way.
     at_rest: bool,
+    /// Whether some pod had no node when a canary last failed.
+    canary_lacked_room: bool,
     pub is_replay: bool,
 }
 
@@ -66,7 +69,7 @@ impl Case {
         }
         // Pods that never fitted would block a rollout through no fault of its own.
         let pressure = if site.state().pending_pods().next().is_some() { Pressure::Hostile } else { pressure };
-        Case { rng, pressure, site, apps, pools, at_rest: true, is_replay }
+        Case { rng, pressure, site, apps, pools, at_rest: true, canary_lacked_room: false, is_replay }
     }
 
     pub fn edit(&mut self) {
@@ -107,6 +110,9 @@ impl Case {
             print!("{}", run.story());
         }
         self.at_rest = run.outcome == Outcome::Done;
+        if run.count("canary-failed") > 0 {
+            self.canary_lacked_room = run.lacked_room_at("canary-failed");
+        }
         run
     }
 
@@ -125,21 +131,28 @@ impl Case {
     pub fn judge(&self, run: &Run) {
         // With no surge, a zone's only node may hold more pods with volumes than can be down together.
         let is_tight = self.pressure == Pressure::Loose && self.file().contains("maxSurge: 0");
-        let lacks_zone = |it: &Blocker| it.message.contains("cannot reach the volume");
+        let lack_room = |blockers: &[Blocker]| {
+            blockers.iter().any(|it| match it.reason {
+                // A backend's own update does not say that room was what it lacked.
+                BlockReason::Unschedulable | BlockReason::UpdateFailed => true,
+                BlockReason::CanaryFailed => self.canary_lacked_room,
+                _ => false,
+            })
+        };
         let is_excused = match (&run.outcome, if is_tight { Pressure::Tight } else { self.pressure }) {
             (Outcome::Done, _) | (Outcome::Blocked(_), Pressure::Hostile) => true,
             // A storm may have left a group of several zones with no node in one, where a volume is.
-            (Outcome::Blocked(blockers), _) if blockers.iter().any(lacks_zone) && self.may_be_uneven() => true,
+            (Outcome::Blocked(blockers), _)
+                if self.may_be_uneven() && self.lacks_a_volumes_zone() && lack_room(blockers) =>
+            {
+                true
+            }
             // Two pods that take ten minutes each to stop outlast a backend's own update.
             (Outcome::Blocked(blockers), Pressure::Loose) => {
                 self.apps.iter().any(|app| app.template.grace_seconds == Some(600))
-                    && blockers.iter().all(|it| it.message.contains("could not be evicted within 15 minutes"))
+                    && blockers.iter().all(|it| it.reason == BlockReason::UpdateFailed)
             }
-            (Outcome::Blocked(blockers), Pressure::Tight) => {
-                // A backend's own update does not say that room was what it lacked.
-                let reasons = [BlockReason::Unschedulable, BlockReason::UpdateFailed];
-                blockers.iter().any(|it| reasons.contains(&it.reason) || it.message.contains("No node fits"))
-            }
+            (Outcome::Blocked(blockers), Pressure::Tight) => lack_room(blockers),
             _ => run.killed,
         };
         assert!(is_excused, "{:?} {:?}", self.pressure, run.outcome);
@@ -147,6 +160,18 @@ impl Case {
 
     fn may_be_uneven(&self) -> bool {
         self.site.checker.borrow().is_stormy && self.site.inventory().groups.iter().any(|it| it.id.contains('+'))
+    }
+
+    /// Whether a pool has no node of its target in a zone where volumes may be.
+    fn lacks_a_volumes_zone(&self) -> bool {
+        let (state, nodes) = (self.site.state(), self.site.nodes());
+        let mut targets = state.records.values().flat_map(|it| it.pools.values()).filter_map(|it| it.current.as_ref());
+        let has_node = |generation: &str, zone: &str| {
+            nodes.iter().any(|it| it.label(names::GENERATION) == Some(generation) && it.zone() == Some(zone))
+        };
+        let terms = state.volumes.values().flat_map(|volume| volume.node_affinity.iter().flatten());
+        let zones = Vec::from_iter(terms.flat_map(|term| &term.expressions).flat_map(|it| &it.values));
+        targets.any(|target| zones.iter().any(|zone| !has_node(&target.name, zone)))
     }
 
     fn apply_as_planned(&mut self) {

@@ -11,7 +11,10 @@ mod storm;
 use fastrand::Rng;
 use remuda_storm::{chosen_seeds, for_seeds};
 
+use crate::checker::{Rule, Tally};
 use crate::harness::weather::TALLY;
+
+const USUAL_SEEDS: u64 = 150;
 
 /// How hard a case is.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,19 +31,37 @@ fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-fn play_all(play: fn(u64, bool)) {
+/// Plays the seeds, and requires of each rule that `least_share` percent of its checks held with no allowance.
+fn play_all(play: fn(u64, bool), least_share: fn(Rule) -> f64) {
     let is_replay = chosen_seeds().is_some_and(|seeds| seeds.count() == 1);
-    for_seeds(0..150, |seed| play(seed, is_replay));
+    for_seeds(0..USUAL_SEEDS, |seed| play(seed, is_replay));
+    let tally = Tally::take();
+    print!("{tally}");
+    // Shares of fewer seeds are a matter of luck.
+    if chosen_seeds().is_none_or(|seeds| seeds.count() >= USUAL_SEEDS as usize) {
+        let weak = Vec::from_iter(Rule::ALL.into_iter().filter(|rule| tally.share(*rule) < least_share(*rule)));
+        assert!(weak.is_empty(), "too seldom enforced: {weak:?}");
+    }
 }
 
 #[test]
 fn random_cases_keep_every_invariant() {
-    play_all(case::play);
+    play_all(case::play, |rule| match rule {
+        // A run that resumes a killed one often meets machines that are still booting.
+        Rule::ExactLaunches => 65.0,
+        Rule::MovesOnce => 97.0,
+        _ => 99.9,
+    });
 }
 
 #[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
-    play_all(storm::play);
+    play_all(storm::play, |rule| match rule {
+        // A storm's defects come and go, so no generation is bad for sure.
+        Rule::BadGenerationStops => 0.0,
+        Rule::ExactLaunches => 50.0,
+        _ => 97.0,
+    });
     let tally = TALLY.take();
     tally.iter().for_each(|(fault, times)| println!("{times:>10} {fault}"));
     assert!(chosen_seeds().is_some() || tally.len() == 25, "some kind of fault never struck");

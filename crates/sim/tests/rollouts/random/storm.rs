@@ -29,10 +29,7 @@ pub fn play(seed: u64, is_replay: bool) {
         case.site.options.retry = case.rng.u8(..4) > 0;
         let run = case.apply();
         if let (Outcome::Failed(why), false) = (&run.outcome, run.killed) {
-            // After a clock jump, a conflict too can be the last straw.
-            let is_the_weathers =
-                ["does not answer", "too many requests", "no answer in time", "someone else", "has just"];
-            assert!(is_the_weathers.iter().any(|words| why.contains(words)), "{why}\n{}", run.story());
+            assert!(run.failed_on_a_fault, "{why}\n{}", run.story());
         }
         // A dead run's Lease takes 15 seconds to lapse.
         let pause = Duration::from_secs(one_of(&mut case.rng, &[15, 15, 60, 300]));
