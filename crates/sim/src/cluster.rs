@@ -72,6 +72,8 @@ impl Simulation {
             timing: timing.clone(),
             defects: defects.clone(),
             behaviours: self.cluster.world.behaviours.clone(),
+            enforces_quotas: self.cluster.world.enforces_quotas,
+            refused: self.cluster.world.refused.clone(),
             agenda: agenda.clone(),
             failing: failing.clone(),
             detached_at: self.cluster.world.detached_at.clone(),
@@ -124,6 +126,11 @@ impl SimCluster {
                 self.world.start_work(id);
             }
         }
+    }
+
+    /// Has ResourceQuotas that count pods refuse those beyond them from now on.
+    pub fn enforce_quotas(&mut self) {
+        self.world.enforces_quotas = true;
     }
 
     /// Lets a running pod succeed now.

@@ -26,7 +26,7 @@ pub struct Behaviour {
 /// A pod to be created.
 #[derive(Debug, Clone)]
 pub(crate) struct Draft {
-    pod: Pod,
+    pub pod: Pod,
     /// Its predecessor never became ready, so neither will it.
     failing: bool,
 }
@@ -118,6 +118,10 @@ impl World {
     }
 
     pub fn create(&mut self, draft: Draft) {
+        if let Some(refusal) = self.refusal_of(&draft.pod) {
+            self.note_refusal(&draft.pod, Some(refusal));
+            return self.refused.push(draft);
+        }
         if draft.failing {
             self.failing.insert(draft.pod.uid.clone());
         }

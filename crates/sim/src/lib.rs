@@ -15,6 +15,7 @@ mod infer;
 mod kubelet;
 mod patience;
 mod plan;
+mod quotas;
 mod rehearse;
 mod servers;
 mod timing;

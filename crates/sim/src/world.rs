@@ -38,6 +38,10 @@ pub(crate) struct World {
     pub timing: Timing,
     pub defects: Defects,
     pub behaviours: BTreeMap<WorkloadKey, Behaviour>,
+    /// A rehearsal leaves quotas to the planner, which knows all their kinds.
+    pub enforces_quotas: bool,
+    /// The pods that a quota has refused.
+    pub refused: Vec<Draft>,
     pub agenda: BTreeMap<Time, Vec<Due>>,
     /// Pods that will never be ready, because the ones that they replace were not.
     pub failing: FxHashSet<String>,
@@ -57,6 +61,8 @@ impl World {
             timing,
             defects: Defects::default(),
             behaviours: BTreeMap::new(),
+            enforces_quotas: false,
+            refused: Vec::new(),
             agenda: BTreeMap::new(),
             failing: FxHashSet::default(),
             detached_at: BTreeMap::new(),
@@ -85,6 +91,7 @@ impl World {
             {
                 self.happen_in_order(due);
             } else if std::mem::take(&mut self.unsettled) {
+                self.retry_refused();
                 self.schedule();
             } else {
                 break;

@@ -61,3 +61,22 @@ fn a_partial_defect_fails_only_its_victims() {
         assert_eq!(site.pods(stuck)[0].phase, phase);
     }
 }
+
+#[test]
+fn a_quota_refuses_a_replacement_until_it_has_room() {
+    let app = App::new("web", 3).in_own_namespace();
+    let (key, mut site) = (app.key().unwrap(), Site::legacy(&["a1"]).running(app));
+    let has_failure = |site: &Site| {
+        let workload = site.state().workload(site.state().workload_id(&key).unwrap());
+        workload.object.as_ref().unwrap().replica_failure.is_some()
+    };
+    // A full quota has room once the old pod has stopped.
+    site.outside(|it| it.set_quota("web", 3));
+    delete_one(&mut site, "web", 20);
+    assert_eq!((site.ready("web"), has_failure(&site)), (3, false));
+    site.outside(|it| it.set_quota("web", 2));
+    delete_one(&mut site, "web", 600);
+    assert_eq!((site.pods("web").len(), has_failure(&site)), (2, true));
+    site.outside(|it| it.set_quota("web", 9));
+    assert_eq!((site.pods("web").len(), has_failure(&site)), (3, false));
+}

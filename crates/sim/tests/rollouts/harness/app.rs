@@ -70,6 +70,12 @@ impl App {
         self
     }
 
+    /// Moves it to a namespace of its own name, for a quota. Comes before its budget, Service or volumes.
+    pub fn in_own_namespace(self) -> App {
+        let namespace = self.name.clone();
+        self.with(|it| it.namespace = namespace)
+    }
+
     pub fn never_restarting(self) -> App {
         self.with(|it| it.restart_policy = RestartPolicy::Never)
     }

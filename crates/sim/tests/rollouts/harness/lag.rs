@@ -17,7 +17,10 @@ const WATCHES: [fn(&mut ClusterState, &ClusterState); 5] = [
     |seen, truth| copy_nodes(seen, truth, |_| true),
     |seen, truth| copy_pods(seen, truth, |_| true),
     copy_workloads,
-    |seen, truth| seen.attachments.clone_from(&truth.attachments),
+    |seen, truth| {
+        seen.attachments.clone_from(&truth.attachments);
+        seen.quotas.clone_from(&truth.quotas);
+    },
     |seen, truth| {
         if seen.records != truth.records {
             seen.records.clone_from(&truth.records);

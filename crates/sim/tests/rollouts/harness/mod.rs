@@ -111,6 +111,7 @@ impl Site {
         let cloud = Cloud::of_snapshot(Some(&fleet), &mut state, None).unwrap();
         let (mut sim, checker) =
             (Simulation::new(state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
+        sim.cluster.enforce_quotas();
         sim.cluster.add_witness(checker.clone());
         sim.cluster.refresh().unwrap();
         let (options, script, accepted) = Default::default();

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use remuda_core::cloud::{CloudStep, zones_in};
-use remuda_core::model::{Effect, Node, Phase, Pod, Readiness, Taint};
+use remuda_core::model::{Effect, Node, Object, Phase, Pod, Quota, Readiness, Taint};
 use remuda_core::names;
 use remuda_core::record::Record;
 use remuda_core::steer::{RollbackError, roll_back};
@@ -59,6 +59,13 @@ impl Outside<'_> {
         let now = self.cluster.now();
         self.cluster.meddle(|state, _| app.install(state, now));
         app.key().iter().for_each(|key| self.cluster.set_behaviour(key, app.behaviour));
+    }
+
+    /// Sets how many pods a namespace's ResourceQuota `pods` allows.
+    pub fn set_quota(&mut self, namespace: &str, pods: i64) {
+        let (namespace, name, hard) = (namespace.to_owned(), "pods".to_owned(), [("pods".into(), pods)].into());
+        let quota = Quota { namespace, name, hard, ..Quota::default() };
+        self.cluster.meddle(|state, _| state.put(Object::Quota(Box::new(quota))));
     }
 
     /// Binds a claim that no pod mounts to a local volume `data-NAME` on a node.

@@ -1,0 +1,57 @@
+//! ResourceQuotas that count pods, as the API server enforces them.
+
+use remuda_core::model::{Pod, Workload, WorkloadKey};
+
+use crate::controllers::Draft;
+use crate::world::World;
+
+impl World {
+    /// Why the API server would not create this pod. One that is stopping still counts.
+    pub fn refusal_of(&self, pod: &Pod) -> Option<String> {
+        let namespace = &pod.template.namespace;
+        let quotas = self.state.quotas.get(namespace).filter(|_| self.enforces_quotas)?;
+        let used =
+            self.state.pods().filter(|it| it.pod.template.namespace == *namespace && !it.pod.is_finished()).count();
+        quotas.values().filter(|quota| quota.scopes.is_empty()).find_map(|quota| {
+            let most = *quota.hard.get("pods").filter(|most| used as i64 >= **most)?;
+            Some(format!(
+                "pods \"{}\" is forbidden: exceeded quota: {}, requested: pods=1, used: pods={used}, limited: pods={most}",
+                pod.name, quota.name
+            ))
+        })
+    }
+
+    /// Sets or clears the `ReplicaFailure` condition of the pod's controller.
+    pub fn note_refusal(&mut self, pod: &Pod, refusal: Option<String>) {
+        if let Some(object) = self.controller_of(pod).filter(|it| it.replica_failure != refusal).cloned() {
+            self.state.put_workload(Workload { replica_failure: refusal, ..object });
+        }
+    }
+
+    /// Controllers try again to create the pods that were refused, and that they still lack.
+    pub fn retry_refused(&mut self) {
+        for draft in std::mem::take(&mut self.refused) {
+            self.note_refusal(&draft.pod, None);
+            if self.is_lacking(&draft) {
+                self.create(draft);
+            }
+        }
+    }
+
+    fn is_lacking(&self, draft: &Draft) -> bool {
+        let workload = self.controller_of(&draft.pod).and_then(|it| self.state.workload_id(&it.key));
+        workload
+            .map(|id| self.state.workload(id))
+            .is_none_or(|it| it.stated_scale().is_none_or(|scale| it.active < scale))
+    }
+
+    fn controller_of(&self, pod: &Pod) -> Option<&Workload> {
+        let owner = pod.template.owner.as_ref()?;
+        let key = WorkloadKey {
+            namespace: pod.template.namespace.clone(),
+            kind: owner.kind.clone(),
+            name: owner.name.clone(),
+        };
+        self.state.workload(self.state.workload_id(&key)?).object.as_ref()
+    }
+}
