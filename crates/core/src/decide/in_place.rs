@@ -10,7 +10,8 @@ use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::fleet::Size;
 use crate::model::{NodeEdit, Stage};
-use crate::pool::{Origin, OwnGroup, Survey, ZoneTally, level};
+use crate::pool::{Member, Origin, OwnGroup, Survey, ZoneTally, level};
+use crate::record::Canary;
 
 /// How long a group may stay busy. One that is being created waits for its first node to join.
 const LONGEST_GROUP_CHANGE: Duration = Duration::from_secs(60 * 60);
@@ -160,6 +161,8 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
         match (outfit.edits_for(node), member.stage) {
             // If someone lifts the cordon, evicted pods come straight back.
             (Some(edits), Some(Stage::Clearing)) if node.unschedulable => clearing.push((id, node, taints, edits)),
+            // Which nodes stay is settled only in the pool's turn.
+            (Some(_), _) if !taints.is_empty() && pool.progress().is_none() && has_open_leavers(pool) => {}
             (Some(_), _) if !taints.is_empty() => tick.out.enter(node, tick.actor, Stage::Clearing, now),
             (Some(edits), _) => {
                 tick.out.edit(node, edits, member.serving.then(|| Event::NodeUpdated { node: node.name.clone() }))
@@ -170,6 +173,7 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
                 if stage != Some(next) && stage != Some(Stage::Serving) {
                     let mut edits = vec![NodeEdit::Enter { actor: tick.actor.clone(), stage: next, at: now }];
                     edits.extend(outfit.notes(node));
+                    edits.extend((!member.serving && is_kept_empty(pool)).then_some(NodeEdit::Cordon));
                     let event = (member.serving && member.is_new).then(|| Event::NodeReady { node: node.name.clone() });
                     tick.out.edit(node, edits, event);
                 }
@@ -178,8 +182,8 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
         }
     }
     tick.out.headway.nodes_left += clearing.len() as u32;
-    // No pod moves until every node that is to get the taint is cordoned.
-    if tick.out.cluster.len() > edits_before {
+    // No pod moves until every node that is to get the taint, or to go, is cordoned.
+    if clearing.is_empty() || tick.out.cluster.len() > edits_before || has_open_leavers(pool) {
         return;
     }
     let rules = Rules { policy: &pool.goal.pool.rollout.drain, needs_room: true, in_target_groups: false };
@@ -189,4 +193,23 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
             tick.out.edit(node, edits, Some(Event::NodeUpdated { node: node.name.clone() }));
         }
     }
+}
+
+/// Whether a pod could still land on a node that is to go, and that its pool's turn will cordon.
+fn has_open_leavers(pool: &Survey<'_>) -> bool {
+    let is_open = |member: &Member<'_>| {
+        member.is_alive()
+            && member.stage != Some(Stage::Reopened)
+            && member.node.is_some_and(|(_, it)| !it.unschedulable)
+    };
+    pool.leaving().any(is_open) && pool.staying().any(|member| member.serving)
+}
+
+/// Whether a new node takes no pods until its DaemonSets run. The first of a generation may never get there.
+///
+/// With no old node in service, its DaemonSets may depend on a pod, such as the cluster's DNS, that has nowhere else.
+fn is_kept_empty(pool: &Survey<'_>) -> bool {
+    pool.progress().is_some_and(|progress| progress.canary == Canary::Starting)
+        && pool.entry.is_some_and(|entry| !entry.is_proven())
+        && pool.leaving().any(|member| member.serving)
 }

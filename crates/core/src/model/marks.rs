@@ -120,6 +120,8 @@ pub enum NodeEdit {
     LeaveLoadBalancers {
         at: Time,
     },
+    /// Cordons a node whose stage has no cordon, until it enters another.
+    Cordon,
     /// Adds a `PreferNoSchedule` taint, for pods that tolerate the cordon.
     Repel,
     /// Notes the keys of the pool's labels, and its taints, that a node booted with, unless it has such a note.
@@ -153,6 +155,11 @@ impl Node {
     pub fn apply(&mut self, edit: &NodeEdit) {
         match edit {
             NodeEdit::Enter { actor, stage, at } => self.enter(actor, *stage, *at),
+            NodeEdit::Cordon => {
+                if let Some(marks) = &mut self.marks {
+                    marks.cordoned = claim(&mut self.unschedulable, marks.cordoned, true);
+                }
+            }
             NodeEdit::LeaveLoadBalancers { at } => {
                 if let (false, Some(marks)) = (self.is_out_of_load_balancers(), &mut self.marks) {
                     marks.left_load_balancers = Some(*at);

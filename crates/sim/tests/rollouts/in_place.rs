@@ -1,6 +1,8 @@
-//! Labels, taints and tags change without a new machine.
+//! Labels, taints and tags change without a new machine, and pods keep off the nodes that they would have to leave.
 
 use remuda_core::finding::BlockReason;
+use remuda_core::model::{NodeEdit, Pod};
+use remuda_core::names;
 use remuda_core::report::Action;
 
 use crate::harness::{App, Site, When};
@@ -72,4 +74,63 @@ fn a_node_that_is_being_cleared_for_a_taint_gets_its_cordon_back() {
     site = site.running(App::new("web", 4).max_unavailable("1").on(&[&node]));
     site.during(When::After("evicted", 1), move |it| it.cordon(&node, false));
     assert_eq!(site.apply(&pools("'new:NoExecute'")).done().count("evicted"), 4);
+}
+
+/// One zone, so that which nodes go depends only on their pods.
+fn in_one_zone(size: u32, rest: &str) -> String {
+    format!("{{name: main, size: {size}, zones: [eu-west-1a], {rest}}}")
+}
+
+const NEW_TAINT: &str = "taints: ['new:NoExecute']";
+
+#[test]
+fn no_node_is_cleared_for_a_taint_onto_one_that_is_about_to_go() {
+    let site = Site::with(&in_one_zone(2, ""));
+    let nodes = site.node_names();
+    let mut site = site.running(App::new("web", 3).max_unavailable("100%").on(&nodes));
+    // The new pool has the first turn.
+    let run = site.apply(&(in_one_zone(1, NEW_TAINT) + ", {name: extra, size: 1}")).done();
+    assert_eq!((run.count("evicted"), site.ready("web")), (3, 3));
+}
+
+#[test]
+fn nor_does_clearing_go_on_once_the_file_has_come_to_shrink_the_pool() {
+    let site = Site::with(&in_one_zone(3, ""));
+    let nodes = site.node_names();
+    let mut site = site.running(App::new("web", 4).max_unavailable("1").on(&nodes[1..]));
+    site.script.kill_at = Some(5);
+    assert_eq!(site.apply(&in_one_zone(3, NEW_TAINT)).count("evicted"), 0);
+    // A person lifts what the killed run left on the empty node.
+    site.outside(|it| it.edit_node(&nodes[0], |node| node.apply(&NodeEdit::Release { keep_cordon: false })));
+    let run = site.apply(&(in_one_zone(2, NEW_TAINT) + ", {name: extra, size: 1}")).done();
+    assert_eq!((run.count("evicted"), site.ready("web")), (4, 4));
+}
+
+/// Two pools roll side by side, and the first one's DaemonSets never start. Then it is mended, and tried again.
+fn retry_beside_another_rollout(limits: &str) {
+    let pools = |gib: u32| {
+        let disk = format!("disk: {{sizeGiB: {gib}}}");
+        format!(
+            "{{name: main, size: 3, {disk}, rollout: {{{limits}}}}}, {{name: second, size: 3, {disk}, instanceTypes: [m7i.xlarge]}}"
+        )
+    };
+    let mut site = Site::with(&pools(20)).running(App::daemon("agent")).running(App::new("web", 18).cpu(500));
+    site.parallel_pools = 2;
+    let bad = site.spoil(&pools(50), |it| &mut it.broken_daemons);
+    site.apply(&pools(50)).blocked_by(BlockReason::CanaryFailed);
+    let is_on_bad_node = |pod: &&Pod| site.node(pod.node.as_ref().unwrap()).label(names::GENERATION) == Some(&bad);
+    assert_eq!(site.pods("web").into_iter().filter(is_on_bad_node).count(), 0);
+    site.mend();
+    site.options.retry = true;
+    site.apply(&pools(50)).done();
+}
+
+#[test]
+fn another_pools_pods_keep_off_a_first_node_whose_daemon_sets_fail() {
+    retry_beside_another_rollout("maxSurge: 1, maxUnavailable: 1");
+}
+
+#[test]
+fn so_they_do_where_there_is_no_surge() {
+    retry_beside_another_rollout("maxSurge: 0, maxUnavailable: 1");
 }

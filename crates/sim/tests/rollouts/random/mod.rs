@@ -55,6 +55,11 @@ fn random_cases_keep_every_invariant() {
 }
 
 #[test]
+fn cases_in_which_a_pod_once_moved_twice() {
+    [5069, 5219, 6282, 9652].into_iter().for_each(|seed| case::play(seed, false));
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
