@@ -99,8 +99,9 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     let (mut pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
     pools.retain(|pool| !pool.goal.is_left_out());
     strays.into_iter().for_each(|node| out.release(node, false));
-    let machines = pools.iter().map(|pool| pool.members.len()).sum();
-    let mut evictor = Evictor::new(observed, &actor, in_flight(&pools)).sparing(interim::is_large(machines));
+    let machines: usize = pools.iter().map(|pool| pool.members.len()).sum();
+    let is_large = machines >= intent.large_from;
+    let mut evictor = Evictor::new(observed, &actor, in_flight(&pools)).sparing(is_large);
 
     // A canary that fails in this run stops every pool but its own way back.
     let failures = |pool: &Survey<'_>| {
@@ -179,7 +180,9 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
         });
         pools.iter().flat_map(failures).map(|(_, blocker)| blocker).chain(ahead).collect()
     });
-    interim::grant(&mut out, record, machines, now);
+    if is_large {
+        interim::grant(&mut out, record, machines, now);
+    }
     out
 }
 

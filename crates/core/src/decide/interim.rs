@@ -15,8 +15,6 @@ use crate::record::Record;
 use crate::state::NodeId;
 use crate::time::Time;
 
-/// With fewer machines than this, every decision is a survey.
-const LARGE: usize = 200;
 /// A mandate lasts a second for each this many machines, so that surveys take the same share of time at any size.
 const MACHINES_A_SECOND: usize = 1000;
 /// How soon steps are followed up if nothing else happens.
@@ -33,16 +31,11 @@ pub(super) struct Mandate {
     headway: Headway,
 }
 
-/// Whether a Fleet of this many machines is too large to survey for every decision.
-pub(super) fn is_large(machines: usize) -> bool {
-    machines >= LARGE
-}
-
-/// Leaves a mandate for the nodes that this survey is emptying, if the Fleet is large.
+/// Leaves a mandate for the nodes that this survey of a large Fleet is emptying.
 pub(super) fn grant(out: &mut Decision, record: &Record, machines: usize, now: Time) {
     let mut pools = std::mem::take(&mut out.emptying);
     pools.retain(|(_, nodes)| !nodes.is_empty());
-    if is_large(machines) && !pools.is_empty() && out.record.is_none() && out.end.is_none() {
+    if !pools.is_empty() && out.record.is_none() && out.end.is_none() {
         let until = now + Duration::from_secs((machines / MACHINES_A_SECOND).max(1) as u64);
         out.mandate = Some(Mandate { until, record: record.clone(), pools, headway: out.headway.clone() });
         rest(out, until, now);

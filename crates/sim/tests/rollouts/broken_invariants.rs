@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use remuda_core::cloud::{CloudStep, Launch};
-use remuda_core::model::{Actor, Effect, NodeEdit, Stage, Taint};
+use remuda_core::model::{Actor, Effect, NodeEdit, OwnerKind, Stage, Taint};
+use remuda_core::names;
 use remuda_core::record::{Canary, Probe};
 use remuda_core::step::{ClusterStep, Eviction};
 use remuda_engine::{Backend, Cluster, Outcome};
+use remuda_sim::{Symptom, Victims};
 
 use crate::checker::{Allowance, Rule, Tally};
 use crate::harness::weather::Side;
-use crate::harness::{App, FLEET, NAMESPACE, Site, zone};
+use crate::harness::{App, FLEET, NAMESPACE, Site, labels, zone};
 
 const THREE: &str = "size: 3, rollout: {maxSurge: 1}";
 const REPLACED: &str = "size: 3, rollout: {maxSurge: 1}, disk: {sizeGiB: 50}";
@@ -75,6 +77,20 @@ impl Rogue {
         self.site.hand().tell(|checker, view| checker.end(view, &outcome));
     }
 
+    fn pass(&mut self, seconds: u64) {
+        self.site.hand().pass(seconds);
+    }
+
+    /// The checker has made each of these complaints.
+    #[track_caller]
+    fn broke_each(&mut self, rule: Rule, all: &[&str]) {
+        let seen = self.site.checker.borrow().violations.clone();
+        for words in all {
+            self.site.checker.borrow_mut().violations.clone_from(&seen);
+            self.broke(rule, words);
+        }
+    }
+
     /// The checker has just complained like this.
     #[track_caller]
     fn broke(&mut self, rule: Rule, words: &str) {
@@ -108,11 +124,7 @@ fn removing_a_machine_that_is_in_use() {
     let site = Site::with(THREE).running(App::new("db", 1).volumes_in("a").behind_load_balancer(false));
     let mut rogue = Rogue::on(site, SHRUNK);
     rogue.remove(0);
-    let seen = rogue.site.checker.borrow().violations.clone();
-    for words in ["under db-0", "still had volumes", "still took traffic"] {
-        rogue.site.checker.borrow_mut().violations.clone_from(&seen);
-        rogue.broke(Rule::DrainedFirst, words);
-    }
+    rogue.broke_each(Rule::DrainedFirst, &["under db-0", "still had volumes", "still took traffic"]);
     let group = rogue.site.inventory().groups[1].id.clone();
     rogue.cloud(CloudStep::CancelLaunches { group: group.clone(), from: 1, to: 0 });
     rogue.broke(Rule::DrainedFirst, "lowered");
@@ -214,6 +226,123 @@ fn dropping_traffic() {
     rogue.broke(Rule::Traffic, "still takes traffic");
     rogue.evict("web", false);
     rogue.broke(Rule::Traffic, "2/3 up");
+}
+
+/// A pool that is to shrink, with an app's first pod on its first node, and others on its last.
+fn shrinking(app: App) -> Site {
+    let site = Site::with(THREE);
+    let nodes = site.node_names();
+    site.running(app.on(&nodes)).running(App::new("other", 8).max_unavailable("100%").on(&nodes[2..]))
+}
+
+#[test]
+fn going_on_while_a_moved_pod_stays_down() {
+    let mut site = shrinking(App::new("db", 1));
+    site.spoil_for(THREE, Victims::Workload("db".into()), Symptom::StaysPending);
+    let mut rogue = Rogue::on(site, SHRUNK);
+    rogue.evict("db", false);
+    rogue.pass(120);
+    rogue.evict("other", false);
+    rogue.is_blameless();
+    rogue.remove(0);
+    rogue.broke(Rule::HarmStops, "before its pods ran elsewhere");
+    rogue.pass(1);
+    rogue.evict("other", false);
+    rogue.broke(Rule::HarmStops, "was evicted while the replacement of db-0 is overdue");
+    rogue.end(Outcome::Done);
+    rogue.broke(Rule::HarmStops, "db-0 has no ready replacement");
+
+    // The next run is held to it too.
+    rogue.site.begin(SHRUNK);
+    rogue.enter(1, Stage::Draining);
+    rogue.remove(1);
+    rogue.broke_each(Rule::HarmStops, &["began to drain while", "was terminated while"]);
+}
+
+#[test]
+fn outrunning_a_slow_controller() {
+    let mut rogue = Rogue::on(shrinking(App::custom("db", 3, 600)), SHRUNK);
+    rogue.evict("db", false);
+    rogue.pass(60);
+    rogue.is_blameless();
+    rogue.evict("db", false);
+    rogue.broke(Rule::Traffic, "2/3 up");
+    rogue.pass(126);
+    rogue.evict("other", false);
+    rogue.broke(Rule::HarmStops, "is overdue");
+}
+
+#[test]
+fn evicting_a_pod_for_good() {
+    let marked = |key, value| App::new("work", 1).annotated(key, value);
+    for (app, reason, words) in [
+        (App::job("work", 1, 0), "running-job", "is lost"),
+        (App::custom("work", 1, 0).never_restarting(), "running-job", "is lost"),
+        (marked("karpenter.sh/do-not-disrupt", "true"), "do-not-evict", "asked not to"),
+        (marked("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), "do-not-evict", "asked not to"),
+    ] {
+        let evict_accepting = |object: &str| {
+            let mut site = shrinking(app.clone());
+            site.accept(&[&format!("{reason}={object}")]);
+            let mut rogue = Rogue::on(site, SHRUNK);
+            rogue.evict("work", false);
+            rogue
+        };
+        evict_accepting("shop/work").is_blameless();
+        evict_accepting("shop/other").broke(Rule::NothingLost, words);
+    }
+}
+
+#[test]
+fn removing_a_machine_with_data_on_it() {
+    let mut site = shrinking(App::new("logs", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/data"));
+    let first = site.node_names().remove(0);
+    site.outside(|it| it.add_local_volume("unmounted", &first));
+    let mut rogue = Rogue::on(site, SHRUNK);
+    rogue.enter(0, Stage::Draining);
+    rogue.evict("logs", false);
+    rogue.pass(60);
+    rogue.is_blameless();
+    rogue.remove(0);
+    rogue.broke_each(Rule::NothingLost, &["volume data-unmounted", "hostPath of logs-0"]);
+}
+
+#[test]
+fn leaving_a_daemon_set_with_no_node() {
+    let site = Site::with(THREE);
+    let old = labels(&[(names::GENERATION, site.nodes()[0].label(names::GENERATION).unwrap())]);
+    let mut rogue = Rogue::on(site.running(App::daemon("agent").with(|it| it.node_selector = old)), REPLACED);
+    rogue.grow('a', 0, 1);
+    rogue.pass(120);
+    rogue.remove(0);
+    rogue.broke(Rule::NothingLost, "no new node runs");
+}
+
+#[test]
+fn outrunning_the_proxies() {
+    let mut rogue = Rogue::on(shrinking(App::new("web", 6).behind_service().max_unavailable("100%")), SHRUNK);
+    rogue.evict("web", false);
+    rogue.evict("web", false);
+    rogue.is_blameless();
+    rogue.pass(1);
+    rogue.evict("web", false);
+    rogue.broke(Rule::Requests, "another eviction too soon");
+    // The last replacement is ready 15 seconds later.
+    rogue.pass(16);
+    rogue.evict("web", false);
+    rogue.broke(Rule::Requests, "before the proxies knew");
+}
+
+#[test]
+fn counting_on_a_pod_that_is_warming_up() {
+    let app = App::new("web", 3).min_ready(30);
+    for (app, words) in [(app.clone().max_unavailable("1"), "still warming up"), (app, "2/3 up")] {
+        let mut rogue = Rogue::on(shrinking(app), SHRUNK);
+        rogue.evict("web", false);
+        rogue.pass(44);
+        rogue.evict("web", false);
+        rogue.broke(Rule::Requests, words);
+    }
 }
 
 #[test]

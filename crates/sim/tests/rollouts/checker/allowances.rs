@@ -39,6 +39,16 @@ pub enum Allowance {
     FailingCalls,
     /// The pace and the load balancers were heeded on the cluster that the run was shown.
     StaleTraffic,
+    /// No replacement was overdue or outstanding on the cluster that the run was shown.
+    StaleReplacement,
+    /// The last run was cut short, and nothing says since when a replacement has been missing. It gets its time anew.
+    ClockRestarted,
+    /// News that the Job had used up its last retry had not reached the run.
+    StaleRetries,
+    /// News of the Service's last change had not reached the run.
+    StaleEndpoints,
+    /// The pod is stuck where it landed, and is sent to another node.
+    SentBack,
     /// While cordons are slow to be written or seen, a pod may land on a node that is about to get one.
     LaggingCordon,
     /// Someone else changed the cluster after the pod had landed.
@@ -64,7 +74,10 @@ impl Allowance {
             CountInDoubt => Rule::AutoscalersCount,
             FailingCalls => Rule::Deadlines,
             StaleTraffic => Rule::Traffic,
-            LaggingCordon | OthersActed | CordonsLifted => Rule::MovesOnce,
+            StaleReplacement | ClockRestarted => Rule::HarmStops,
+            StaleRetries => Rule::NothingLost,
+            StaleEndpoints => Rule::Requests,
+            SentBack | LaggingCordon | OthersActed | CordonsLifted => Rule::MovesOnce,
             LaunchesInDoubt => Rule::ExactLaunches,
             UnlistedLossInZone | CloudChoosesZone => Rule::ZoneBalance,
         }

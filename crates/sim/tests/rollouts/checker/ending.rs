@@ -1,14 +1,14 @@
 //! What must be true once a run has ended.
 
 use remuda_core::fleet::{Pool, Size};
-use remuda_core::model::{Node, Readiness};
+use remuda_core::model::{Node, Readiness, Stage};
 use remuda_engine::Outcome;
 use remuda_sim::View;
 
 use super::machines::{alive_in, generation_of, group_of, groups_of, is_behind, node_of};
 use super::pods::{has_ended, is_fixture};
 use super::traffic::is_excluded;
-use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, includes, is_handed_over, target_of};
+use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, has_failed, includes, is_handed_over, target_of};
 
 /// What both remuda and a person may set on a node.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -50,6 +50,7 @@ impl Checker {
     /// The run was killed, and the next one is to finish its work.
     pub fn killed(&mut self, view: View<'_>) {
         self.unfinished = self.goal(view);
+        self.was_cut_short = true;
         self.brief = None;
     }
 
@@ -63,6 +64,7 @@ impl Checker {
         let could_not_clean_up = matches!(outcome, Outcome::Failed(_)) && self.last_failure == Some(view.now);
         let no_clean_up = [(Allowance::NoCleanUp, could_not_clean_up)];
         let done = *outcome == Outcome::Done;
+        self.was_cut_short = !done && !matches!(outcome, Outcome::Blocked(_));
         if let (true, Some(Brief::Drain(request))) = (done, self.brief.clone()) {
             request.nodes.iter().for_each(|name| self.theirs.entry(name.clone()).or_default().cordoned = true);
             for pod in all_pods(view).filter(|pod| pod.node.as_ref().is_some_and(|it| request.nodes.contains(it))) {
@@ -81,6 +83,9 @@ impl Checker {
         for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !was_handed_over(it)) {
             let is_clean =
                 node.marks.is_none() && Switches::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
+            // A failed generation keeps its cordons.
+            let is_waiting = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting);
+            let is_clean = is_clean || is_waiting && !is_excluded(node) && has_failed(view, node);
             self.require_unless(is_clean, Rule::NothingLeftBehind, no_clean_up, || {
                 format!("{} has {:?}", node.name, Switches::of(node))
             });
@@ -91,6 +96,7 @@ impl Checker {
             });
         }
         if done {
+            self.leaves_none_outstanding(view);
             self.pools().to_vec().iter().filter(|pool| !pool.paused).for_each(|pool| self.has_arrived(view, pool));
             for owned in view.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {
                 let is_pruned = self.pool(&owned.pool).is_none() && self.may_change(view, &owned.pool);

@@ -101,7 +101,7 @@ impl Checker {
 }
 
 /// The surge, and how many nodes may be missing.
-fn limits(pool: &Pool, size: u32) -> (u32, u32) {
+pub(super) fn limits(pool: &Pool, size: u32) -> (u32, u32) {
     let surge = share(pool.rollout.max_surge, size, f64::ceil);
     (surge, share(pool.rollout.max_unavailable, size, f64::floor).max(u32::from(surge == 0)))
 }

@@ -266,6 +266,8 @@ impl Checker {
             book.needed = None;
         }
         let Some(node) = node_of(view, machine) else { return };
+        self.removes_machine_of(view, node);
+        self.loses_nothing_with(view, machine, node);
 
         let is_lost = node.readiness == Readiness::Unreachable;
         let is_written_off = |pod: &Pod| is_lost && pod.deleted_by.is_some_and(|end| end <= view.now);

@@ -6,8 +6,11 @@
 mod allowances;
 mod ending;
 mod limits;
+mod losses;
 mod machines;
+mod moved;
 mod pods;
+mod requests;
 mod shown;
 mod traffic;
 
@@ -25,7 +28,7 @@ pub use allowances::{Allowance, Tally};
 
 use crate::harness::weather::Side;
 
-/// The ten invariants in order, and three more promises.
+/// The thirteen invariants in order, and three more promises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
     EvictionOnly,
@@ -38,13 +41,16 @@ pub enum Rule {
     AutoscalersCount,
     Deadlines,
     Traffic,
+    HarmStops,
+    NothingLost,
+    Requests,
     MovesOnce,
     ExactLaunches,
     ZoneBalance,
 }
 
 impl Rule {
-    pub const ALL: [Rule; 13] = [
+    pub const ALL: [Rule; 16] = [
         Rule::EvictionOnly,
         Rule::DrainedFirst,
         Rule::OwnMachinesOnly,
@@ -55,6 +61,9 @@ impl Rule {
         Rule::AutoscalersCount,
         Rule::Deadlines,
         Rule::Traffic,
+        Rule::HarmStops,
+        Rule::NothingLost,
+        Rule::Requests,
         Rule::MovesOnce,
         Rule::ExactLaunches,
         Rule::ZoneBalance,
@@ -105,6 +114,16 @@ pub struct Checker {
     moving: BTreeSet<String>,
     /// The pods that were bound since then, by UID.
     landings: BTreeMap<String, pods::Landing>,
+    /// The moved pods that are still owed, of this run and of earlier ones.
+    moves: Vec<moved::Move>,
+    /// By node name, the evicted pods whose data is still there.
+    host_data: BTreeMap<String, Vec<Pod>>,
+    /// The ready pods that were evicted in the last moments.
+    evictions: Vec<(Pod, Time)>,
+    /// When this run began.
+    began: Time,
+    /// Whether the last run ended before it could give up on a moved pod.
+    was_cut_short: bool,
     /// Whether anyone else has acted during this change.
     others_acted: bool,
     /// The goal of the last run, if that was killed.
@@ -121,6 +140,7 @@ impl Checker {
     /// A run begins. Its record is stored.
     pub fn begin(&mut self, brief: Brief, view: View<'_>) {
         (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), [false; 2]);
+        self.began = view.now;
         self.shown = Default::default();
         self.brief = Some(brief);
         let resumes = self.unfinished.take() == self.goal(view);
@@ -142,6 +162,7 @@ impl Checker {
     /// After an outside change, more pods may move. A pool that it touched may need more machines than it did at first.
     pub fn step_back_in(&mut self, aside: Aside, view: View<'_>) {
         (self.brief, self.last_activity, self.others_acted) = (aside.brief, view.now, true);
+        self.forget_recovered(view);
         for pool in self.moving.clone() {
             self.unsettle(&pool, Allowance::OthersActed);
         }
@@ -249,6 +270,14 @@ impl Checker {
         }
     }
 
+    /// The policy of the drain, or those of all pools.
+    fn policies(&self) -> Vec<&DrainPolicy> {
+        match &self.brief {
+            Some(Brief::Drain(request)) => vec![&request.policy],
+            _ => self.pools().iter().map(|pool| &pool.rollout.drain).collect(),
+        }
+    }
+
     fn policy_for(&self, node: &Node) -> DrainPolicy {
         match &self.brief {
             Some(Brief::Drain(request)) => request.policy.clone(),
@@ -258,10 +287,12 @@ impl Checker {
 
     fn edited(&mut self, view: View<'_>, node: &Node) {
         let before = self.nodes.insert(node.name.clone(), node.clone()).unwrap_or_default();
+        // Any run keeps the notes of moved pods up to date, wherever they are.
+        let only_notes = Node { moved: before.moved.clone(), ..node.clone() } == before;
         let only_lifts = before.marks.is_some() && node.marks.is_none() && before.managed == node.managed;
         self.require_permission(
             view,
-            |it, view| only_lifts || it.may_touch(view, node),
+            |it, view| only_lifts || only_notes || it.may_touch(view, node),
             &format!("{} was edited", node.name),
         );
         if only_lifts && before.marks.as_ref().is_some_and(|marks| marks.stage != Stage::Clearing) {
@@ -273,7 +304,10 @@ impl Checker {
             _ => {}
         }
         match (machines::is_draining(&before), machines::is_draining(node)) {
-            (false, true) => self.keeps_floor_while_draining(view, node),
+            (false, true) => {
+                self.keeps_floor_while_draining(view, node);
+                self.starts_draining(view, node);
+            }
             (true, false) if node.marks.is_some() => {
                 let book = self.pool_of(node).and_then(|pool| self.books.get_mut(&pool));
                 book.into_iter().for_each(|book| book.last_return = Some(view.now));
@@ -291,8 +325,11 @@ impl Witness for Checker {
         if let (true, Sight::Launched(machine) | Sight::Terminating(machine)) = (is_of_update, sight) {
             self.updated(view, machine);
         }
-        if self.brief.is_none() || matches!(sight, Sight::Ready(_) | Sight::Removed(_)) {
-            return;
+        match sight {
+            Sight::Ready(entry) => return self.makes_good(view, &entry.pod),
+            Sight::Removed(entry) => return self.removed(view, &entry.pod),
+            _ if self.brief.is_none() => return,
+            _ => {}
         }
         self.last_activity = view.now;
         match sight {
@@ -343,6 +380,13 @@ fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
 
 fn is_handed_over(view: View<'_>, node: &Node) -> bool {
     view.inventory.machines.iter().any(|it| machines::is_behind(it, node) && machines::is_handed_over(view, it))
+}
+
+/// Whether the record says that the node's generation has failed.
+fn has_failed(view: View<'_>, node: &Node) -> bool {
+    let pool = node.labels.get("remuda.dev/pool");
+    let failures = view.state.records.values().filter_map(|record| record.pools.get(pool?)).flat_map(|it| &it.failed);
+    failures.filter(|it| it.cause.is_some()).any(|it| node.labels.get("remuda.dev/generation") == Some(&it.generation))
 }
 
 fn target_of(view: View<'_>, pool: &str) -> Option<String> {

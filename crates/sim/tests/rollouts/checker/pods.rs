@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_core::amount::Amount;
 use remuda_core::cloud::Group;
+use remuda_core::fleet::DrainPolicy;
 use remuda_core::model::{
     Budget, BudgetLimit, Effect, Node, Operator, Owner, OwnerKind, Phase, Pod, Readiness, Stage, Taint,
     TolerationOperator,
@@ -12,7 +13,11 @@ use remuda_core::step::Eviction;
 use remuda_sim::View;
 
 use super::machines::{group_of, lies_within, node_of};
-use super::{Allowance, Checker, Rule, all_pods, host_of, includes, share, target_of};
+use super::requests::is_available;
+use super::{Allowance, Checker, Rule, all_pods, has_failed, host_of, includes, share, target_of};
+
+/// Whether a pod counts towards a budget or a pace.
+type Counts = fn(View<'_>, &Pod) -> bool;
 
 /// A pod was bound after its pool's pods had begun to move, and so is to stay.
 pub(super) struct Landing {
@@ -32,27 +37,60 @@ impl Checker {
             && !is_fixture(pod)
             && eviction.name == *name;
         self.require(is_allowed, Rule::EvictionOnly, || format!("{name} may not be removed like this"));
-        if is_up(pod) && !policy.disable_eviction && !self.keeps_budgets(view, pod) {
-            let shortfall = |view: View<'_>| {
-                let (owner, scale) = scale_of(view, pod)?;
-                let others = all_pods(view).filter(|it| it.template.owner.as_ref() == Some(owner) && it.uid != pod.uid);
-                let up = others.filter(|it| is_up(it)).count() as u32 + 1;
-                let most = share(policy.unbudgeted_max_unavailable, scale, f64::floor).max(1);
-                let is_up = all_pods(view).any(|it| it.uid == pod.uid && is_up(it));
-                (is_up && up + most <= scale).then(|| format!("{name} left with {up}/{scale} up"))
-            };
-            let holds = |_: &Checker, view: View<'_>| shortfall(view).is_none();
-            self.require_as_shown(view, Allowance::StaleTraffic, holds, || shortfall(view).unwrap_or_default());
+        if is_up(pod) && !policy.disable_eviction {
+            if !self.keeps_budgets(view, pod) {
+                self.keeps_pace(view, pod, &policy, Allowance::StaleTraffic, |_, pod| is_up(pod));
+            }
+            self.lets_pods_warm_up(view, pod, &policy);
         }
+        self.waits_for_proxies(view, pod);
+        self.loses_no_work(view, node, pod);
         self.loses_pod(view, node, pod);
 
         self.moves_once(view, node, pod);
+        self.moves_pod(view, pod);
+    }
+
+    /// Requires that a workload with no budget keeps enough pods that `count`.
+    fn keeps_pace(&mut self, view: View<'_>, pod: &Pod, policy: &DrainPolicy, stale: Allowance, counts: Counts) {
+        let shortfall = |checker: &Checker, view: View<'_>| {
+            let scale = scale_of(view, pod).map(|(_, scale)| scale).or_else(|| checker.scale_before(view, pod))?;
+            let others = all_pods(view).filter(|it| it.template.owner == pod.template.owner && it.uid != pod.uid);
+            let up = others.filter(|it| counts(view, it)).count() as u32 + 1;
+            let most = share(policy.unbudgeted_max_unavailable, scale, f64::floor).max(1);
+            let is_up = all_pods(view).any(|it| it.uid == pod.uid && counts(view, it));
+            (is_up && up + most <= scale).then(|| format!("{} left with {up}/{scale} up", pod.name))
+        };
+        let complaint = shortfall(self, view).unwrap_or_default();
+        self.require_as_shown(view, stale, |checker, view| shortfall(checker, view).is_none(), || complaint);
+    }
+
+    /// Requires that budgets and the pace hold without the pods that have yet to be ready for `minReadySeconds`.
+    fn lets_pods_warm_up(&mut self, view: View<'_>, pod: &Pod, policy: &DrainPolicy) {
+        if !is_available(view, pod) || all_pods(view).all(|it| !is_up(it) || is_available(view, it)) {
+            return;
+        }
+        let budgets = budgets_of(view, pod);
+        if budgets.is_empty() {
+            self.keeps_pace(view, pod, policy, Allowance::StaleEndpoints, is_available);
+        }
+        for budget in budgets {
+            self.require_as_shown(
+                view,
+                Allowance::StaleEndpoints,
+                |_, view| has_room(view, budget, is_available),
+                || format!("{} left while {} counts on a pod that is still warming up", pod.name, budget.name),
+            );
+        }
     }
 
     fn moves_once(&mut self, view: View<'_>, node: &Node, pod: &Pod) {
         let landing = self.landings.get(&pod.uid);
         let allowances = landing.and_then(|it| it.allowance).map(|allowance| (allowance, true));
-        let allowances = allowances.into_iter().chain([(Allowance::LaggingCordon, self.shown.state.is_some())]);
+        let is_stuck = self.is_stuck(view, pod) || !pod.ready && has_failed(view, node);
+        let allowances = allowances
+            .into_iter()
+            .chain([(Allowance::SentBack, is_stuck), (Allowance::LaggingCordon, self.shown.state.is_some())]);
         self.require_unless(landing.is_none(), Rule::MovesOnce, allowances, || format!("{} moves again", pod.name));
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();
@@ -75,9 +113,10 @@ impl Checker {
 
     /// Requires that the pod's budgets can spare it. Returns whether it has any.
     pub(super) fn keeps_budgets(&mut self, view: View<'_>, pod: &Pod) -> bool {
-        let budgets: Vec<_> = view.state.budgets().map(|it| &it.1.budget).filter(|it| selects(it, pod)).collect();
+        let budgets = budgets_of(view, pod);
         for budget in budgets.iter().filter(|_| is_up(pod)) {
-            self.require(has_room(view, budget), Rule::EvictionOnly, || format!("{} breaks {}", pod.name, budget.name));
+            let holds = has_room(view, budget, |_, pod| is_up(pod));
+            self.require(holds, Rule::EvictionOnly, || format!("{} breaks {}", pod.name, budget.name));
         }
         !budgets.is_empty()
     }
@@ -129,6 +168,10 @@ fn bears(pod: &Pod, taint: &Taint) -> bool {
     })
 }
 
+fn budgets_of<'a>(view: View<'a>, pod: &Pod) -> Vec<&'a Budget> {
+    view.state.budgets().map(|it| &it.1.budget).filter(|it| selects(it, pod)).collect()
+}
+
 fn selects(budget: &Budget, pod: &Pod) -> bool {
     let (Some(selector), labels) = (&budget.selector, &pod.template.labels) else { return false };
     let meets = selector.expressions.iter().all(|it| match (it.operator, labels.get(&it.key)) {
@@ -147,7 +190,7 @@ pub(super) fn scale_of<'a>(view: View<'_>, pod: &'a Pod) -> Option<(&'a Owner, u
 }
 
 /// Whether a budget still holds with one healthy pod fewer.
-fn has_room(view: View<'_>, budget: &Budget) -> bool {
+fn has_room(view: View<'_>, budget: &Budget, counts: Counts) -> bool {
     let pods: Vec<_> = all_pods(view).filter(|pod| selects(budget, pod)).collect();
     let scales: BTreeSet<_> = pods.iter().filter_map(|pod| scale_of(view, pod)).map(|(it, n)| (&it.name, n)).collect();
     let expected: u32 = scales.iter().map(|(_, scale)| scale).sum();
@@ -157,5 +200,5 @@ fn has_room(view: View<'_>, budget: &Budget) -> bool {
         Some(BudgetLimit::MaxUnavailable(most)) => expected - share(most, expected, f64::ceil).min(expected),
         None => return false,
     };
-    pods.iter().filter(|pod| is_up(pod)).count() as u32 > needed
+    pods.iter().filter(|pod| counts(view, pod)).count() as u32 > needed
 }

@@ -36,7 +36,9 @@ impl Checker {
         }
         let holds = |checker: &Checker, view: View<'_>| {
             let node = as_in(view, node);
-            let is_exempt = stays || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
+            // A stuck pod takes no traffic, and is sent back from a node whose drain has not begun.
+            let is_sent_back = !pod.ready && !is_draining(node);
+            let is_exempt = stays || is_sent_back || has_ended(pod) || !is_excluded(node) && is_last_target(view, node);
             is_exempt || checker.takes_no_traffic(view, node)
         };
         self.require_as_shown(view, Allowance::StaleTraffic, holds, || {

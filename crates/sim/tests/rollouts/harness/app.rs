@@ -39,7 +39,7 @@ impl App {
         let template = PodTemplate {
             namespace: NAMESPACE.to_owned(),
             labels: labels(&[("app", name)]),
-            containers: vec![Container::default()],
+            containers: vec![Container { name: name.to_owned(), ..Container::default() }],
             ..PodTemplate::default()
         };
         let app = App { name: name.to_owned(), replicas, template, ..App::default() };

@@ -96,6 +96,8 @@ pub struct Site {
     pub options: Options,
     pub script: Script,
     pub parallel_pools: u32,
+    /// Whether the Fleet is planned as a large one, whatever its size.
+    pub is_large: bool,
     accepted: Acceptances,
     /// What a look-up of an `amiType` finds.
     pub newest_image: String,
@@ -115,7 +117,16 @@ impl Site {
         sim.cluster.add_witness(checker.clone());
         sim.cluster.refresh().unwrap();
         let (options, script, accepted) = Default::default();
-        Site { sim, checker, options, script, accepted, parallel_pools: 1, newest_image: "ami-1".to_owned() }
+        Site {
+            sim,
+            checker,
+            options,
+            script,
+            accepted,
+            is_large: false,
+            parallel_pools: 1,
+            newest_image: "ami-1".to_owned(),
+        }
     }
 
     /// A cluster of [`foreign`] nodes.
@@ -156,6 +167,12 @@ impl Site {
     /// Has someone act during the next run, after those added before.
     pub fn during(&mut self, when: When, act: impl FnOnce(&mut Outside<'_>) + 'static) {
         self.script.acts.push_back((when, Box::new(act)));
+    }
+
+    /// Has someone act at this time, among the others who act at set times.
+    pub fn at(&mut self, time: Time, act: impl FnOnce(&mut Outside<'_>) + 'static) {
+        let place = self.script.acts.partition_point(|(when, _)| matches!(when, When::At(other) if *other <= time));
+        self.script.acts.insert(place, (When::At(time), Box::new(act)));
     }
 
     /// Lets time pass between two runs, while those who are due act.
@@ -205,7 +222,11 @@ impl Site {
         let mut backend = WithImage(backend, &self.newest_image);
         let prepared =
             prepare(&fleet, self.options.clone(), (cluster.state(), Some("1.34")), &mut backend, cluster.now());
-        (fleet, prepared.unwrap())
+        let mut prepared = prepared.unwrap();
+        if self.is_large {
+            prepared.intent.large_from = 0;
+        }
+        (fleet, prepared)
     }
 
     /// Plans as for a real cluster: on a copy that knows only what can be read.

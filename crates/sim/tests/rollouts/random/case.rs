@@ -8,6 +8,7 @@ use remuda_core::report::Action;
 use remuda_engine::{Cluster, Outcome};
 
 use super::apps::random_apps;
+use super::hazards::Hazards;
 use super::pools::{PoolText, file_of};
 use super::{Pressure, one_of};
 use crate::harness::{App, Run, Site, When, foreign, second_of};
@@ -43,6 +44,11 @@ pub fn play(seed: u64, is_replay: bool) {
         case.site.outside(|it| it.pass(seconds));
     }
     case.finish();
+    let mut hazards = Hazards::new(seed);
+    if hazards.one_in(2) {
+        case.site.is_large = hazards.one_in(3);
+        hazards.play(&mut case);
+    }
 }
 
 impl Case {
@@ -88,11 +94,16 @@ impl Case {
     /// Edits the file so that the first pool needs new machines, among other things.
     pub fn replace_machines(&mut self) {
         self.edit();
+        self.replace_first_pool();
+    }
+
+    /// The same, and no other edit.
+    pub fn replace_first_pool(&mut self) {
         self.pools[0].disk += 1;
     }
 
     /// Only a storm uses a backend's own update. The other cases hold a run to its plan, which that does not promise.
-    fn file(&self) -> String {
+    pub fn file(&self) -> String {
         file_of(&self.pools, self.site.checker.borrow().is_stormy)
     }
 

@@ -5,6 +5,7 @@
 mod apps;
 mod case;
 mod crowd;
+mod hazards;
 mod pools;
 mod storm;
 
@@ -69,5 +70,5 @@ fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     });
     let tally = TALLY.take();
     tally.iter().for_each(|(fault, times)| println!("{times:>10} {fault}"));
-    assert!(chosen_seeds().is_some() || tally.len() == 25, "some kind of fault never struck");
+    assert!(chosen_seeds().is_some() || tally.len() == 27, "some kind of fault never struck");
 }

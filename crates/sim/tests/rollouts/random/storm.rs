@@ -6,6 +6,7 @@ use remuda_engine::{Cluster, Outcome};
 
 use super::case::Case;
 use super::crowd::Crowd;
+use super::hazards::{Hazards, finish_jobs};
 use super::one_of;
 use crate::harness::weather::{Weather, count};
 
@@ -15,10 +16,19 @@ const AFTERMATH: Duration = Duration::from_secs(40 * 60);
 pub fn play(seed: u64, is_replay: bool) {
     let mut case = Case::new(seed, is_replay);
     case.site.checker.borrow_mut().is_stormy = true;
+    let mut hazards = Hazards::new(seed);
+    case.site.is_large = hazards.one_in(3);
+    let has_hazards = hazards.one_in(2);
+    if has_hazards {
+        hazards.deploy(&mut case);
+    }
     case.replace_machines();
     let until = case.site.sim.cluster.now() + Duration::from_secs(case.rng.u64(100..1500));
     case.site.script.weather = Some(Weather::new(case.rng.fork(), until));
     Crowd::gather(&mut case.site, &case.apps, until, case.rng.fork(), is_replay);
+    if has_hazards {
+        hazards.join_storm(&mut case, until);
+    }
 
     while case.site.sim.cluster.now() < until {
         match case.rng.u8(..6) {
@@ -49,6 +59,7 @@ pub fn play(seed: u64, is_replay: bool) {
     for _ in 0..2 {
         case.site.idle_until(case.site.sim.cluster.now() + AFTERMATH);
         case.site.outside(|it| it.heal_pods());
+        case.site.outside(finish_jobs);
         let run = case.apply();
         if !case.site.outside(|it| it.delete_dead_nodes()) && run.count("canary-failed") == 0 {
             case.judge(&run);

@@ -1,0 +1,178 @@
+//! Harm does not spread: what must wait while a moved pod stays down.
+
+use std::time::Duration;
+
+use remuda_core::fleet::Pool;
+use remuda_core::model::{Node, Owner, OwnerKind, Pod, Readiness, RestartPolicy};
+use remuda_core::time::Time;
+use remuda_sim::View;
+
+use super::limits::limits;
+use super::losses::waives_readiness;
+use super::pods::{is_fixture, is_up, scale_of};
+use super::{Allowance, Brief, Checker, Rule, all_pods, as_in};
+
+/// A healthy pod that remuda has evicted, until its workload has as many ready pods again.
+pub(super) struct Move {
+    pod: Pod,
+    at: Time,
+    ready_before: u32,
+    /// How long its workload's pods take to start, at the most.
+    start: Duration,
+    /// When the last of its workload's pods went, if one has since.
+    last_removal: Option<Time>,
+    /// Whether any of its workload's pods has become ready since.
+    has_successor: bool,
+}
+
+impl Move {
+    fn siblings<'a>(&'a self, view: View<'a>) -> impl Iterator<Item = &'a Pod> {
+        all_pods(view).filter(|it| is_sibling(it, &self.pod))
+    }
+
+    fn owed(&self, view: View<'_>) -> usize {
+        scale_of(view, &self.pod).map_or(self.ready_before, |(_, scale)| scale.min(self.ready_before)) as usize
+    }
+
+    fn is_outstanding(&self, view: View<'_>) -> bool {
+        self.siblings(view).filter(|it| is_up(it)).count() < self.owed(view)
+    }
+}
+
+impl Checker {
+    pub(super) fn moves_pod(&mut self, view: View<'_>, pod: &Pod) {
+        if !is_up(pod) {
+            return;
+        }
+        self.requires_none_overdue(view, &format!("{} was evicted", pod.name), |_| false);
+        let is_for_good =
+            |owner: &Owner| owner.kind == OwnerKind::Job || pod.template.restart_policy != RestartPolicy::Always;
+        if pod.template.owner.as_ref().is_none_or(is_for_good) || is_fixture(pod) {
+            return;
+        }
+        let siblings = Vec::from_iter(all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)));
+        let start = siblings.iter().filter_map(|it| Some(it.ready_at? - it.scheduled_at.or(it.created)?)).max();
+        self.moves.push(Move {
+            pod: pod.clone(),
+            at: view.now,
+            ready_before: siblings.len() as u32,
+            start: start.unwrap_or_default(),
+            last_removal: None,
+            has_successor: false,
+        });
+    }
+
+    /// A pod has become ready, be it during a run or between two.
+    pub(super) fn makes_good(&mut self, view: View<'_>, pod: &Pod) {
+        self.moves.iter_mut().filter(|it| is_sibling(pod, &it.pod)).for_each(|it| it.has_successor = true);
+        self.forget_recovered(view);
+    }
+
+    pub(super) fn forget_recovered(&mut self, view: View<'_>) {
+        self.moves.retain(|it| it.is_outstanding(view));
+    }
+
+    pub(super) fn removed(&mut self, view: View<'_>, pod: &Pod) {
+        self.moves.iter_mut().filter(|it| is_sibling(pod, &it.pod)).for_each(|it| it.last_removal = Some(view.now));
+    }
+
+    /// How many pods a custom controller had before remuda moved any. Its count of pods shrinks as they go.
+    pub(super) fn scale_before(&self, view: View<'_>, pod: &Pod) -> Option<u32> {
+        let is_custom = matches!(pod.template.owner.as_ref()?.kind, OwnerKind::Other { .. });
+        let counted = all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)).count() as u32;
+        let before = self.moves.iter().filter(|it| is_sibling(pod, &it.pod)).map(|it| it.ready_before);
+        before.chain([counted]).max().filter(|_| is_custom && pod.template.restart_policy == RestartPolicy::Always)
+    }
+
+    pub(super) fn starts_draining(&mut self, view: View<'_>, node: &Node) {
+        let is_down = |view: View<'_>| as_in(view, node).readiness != Readiness::Ready;
+        self.requires_none_overdue(view, &format!("{} began to drain", node.name), is_down);
+    }
+
+    pub(super) fn removes_machine_of(&mut self, view: View<'_>, node: &Node) {
+        let is_down = |view: View<'_>| as_in(view, node).readiness != Readiness::Ready;
+        self.requires_none_overdue(view, &format!("the machine of {} was terminated", node.name), is_down);
+        // A pod that fits nowhere may be waiting for this machine's successor.
+        let is_awaited = |it: &Move, view: View<'_>| {
+            let has_room = it.siblings(view).all(|pod| pod.node.is_some());
+            it.pod.node.as_ref() == Some(&node.name) && !it.has_successor && it.is_outstanding(view) && has_room
+        };
+        let holds =
+            |checker: &Checker, view: View<'_>| is_down(view) || !checker.heeded_moves().any(|it| is_awaited(it, view));
+        self.require_as_shown(view, Allowance::StaleReplacement, holds, || {
+            format!("the machine of {} was terminated before its pods ran elsewhere", node.name)
+        });
+    }
+
+    /// The run has ended Done.
+    pub(super) fn leaves_none_outstanding(&mut self, view: View<'_>) {
+        if matches!(&self.brief, Some(Brief::Drain(request)) if !request.awaits_replacements) {
+            return;
+        }
+        let outstanding = |checker: &Checker, view: View<'_>| {
+            checker.heeded_moves().find(|it| it.is_outstanding(view)).map(|it| it.pod.name.clone())
+        };
+        let name = outstanding(self, view).unwrap_or_default();
+        self.require_as_shown(
+            view,
+            Allowance::StaleReplacement,
+            |it, view| outstanding(it, view).is_none(),
+            || format!("the run is done, and {name} has no ready replacement"),
+        );
+    }
+
+    /// Whether this is an unready replacement that has had its time.
+    pub(super) fn is_stuck(&self, view: View<'_>, pod: &Pod) -> bool {
+        let is_late = |it: &Move| is_sibling(pod, &it.pod) && self.is_overdue(view, it, Time(0));
+        !pod.ready && self.moves.iter().any(is_late)
+    }
+
+    fn requires_none_overdue(&mut self, view: View<'_>, what: &str, is_exempt: impl Fn(View<'_>) -> bool) {
+        let overdue = |view: View<'_>, clock_began: Time| {
+            let late = self.heeded_moves().find(|it| self.is_overdue(view, it, clock_began));
+            late.filter(|_| !is_exempt(view)).map(|it| it.pod.name.clone())
+        };
+        let seems_none = |began| {
+            overdue(view, began).is_none() || self.as_shown(view).is_some_and(|shown| overdue(shown, began).is_none())
+        };
+        let late = overdue(view, Time(0));
+        let allowances = [
+            (Allowance::StaleReplacement, late.is_some() && seems_none(Time(0))),
+            (Allowance::ClockRestarted, late.is_some() && self.was_cut_short && seems_none(self.began)),
+        ];
+        self.require_unless(late.is_none(), Rule::HarmStops, allowances, || {
+            format!("{what} while the replacement of {} is overdue", late.clone().unwrap_or_default())
+        });
+    }
+
+    /// A replacement that is missing counts as such from `clock_began` at the earliest.
+    fn is_overdue(&self, view: View<'_>, moved: &Move, clock_began: Time) -> bool {
+        let timeouts = self.policies().into_iter().map(|it| it.stall_timeout);
+        let patience = timeouts.fold((3 * moved.start).max(Duration::from_secs(120)), Duration::min);
+        let allows_unavailable = |pool: &&Pool| limits(pool, 100).1 > 0;
+        let join_timeout = self.pools().iter().filter(allows_unavailable).map(|it| it.rollout.join_timeout).max();
+        let is_late = |pod: &Pod| {
+            let (began, patience) = match (join_timeout, &pod.node) {
+                (Some(timeout), None) => (pod.created, timeout.max(patience)),
+                (Some(_), Some(_)) => (pod.scheduled_at.or(pod.created), patience),
+                (None, _) => (pod.created, patience),
+            };
+            !pod.ready && pod.created >= Some(moved.at) && began.is_some_and(|began| view.now - began > patience)
+        };
+        let (stopping, present): (Vec<_>, Vec<_>) = moved.siblings(view).partition(|it| it.deleted_by.is_some());
+        let is_missing = stopping.is_empty()
+            && present.len() < moved.owed(view)
+            && moved.last_removal.is_some_and(|at| view.now - at.max(clock_began) > patience);
+        moved.is_outstanding(view) && (is_missing || present.into_iter().any(is_late))
+    }
+
+    /// The moves that the user has not waived.
+    fn heeded_moves(&self) -> impl Iterator<Item = &Move> {
+        let policies = self.policies();
+        self.moves.iter().filter(move |it| !policies.iter().any(|policy| waives_readiness(policy, &it.pod)))
+    }
+}
+
+fn is_sibling(pod: &Pod, other: &Pod) -> bool {
+    pod.template.namespace == other.template.namespace && pod.template.owner == other.template.owner
+}
