@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 
 use crate::account::Account;
 use crate::dispatch::{Backends, Kind};
+use crate::inherit;
 use crate::preflight::Preflight;
 use crate::preflight::needs::Ledger;
 use crate::session::Session;
@@ -125,7 +126,9 @@ impl Backend for AwsBackend {
     }
 
     fn preflight(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
-        Ok(run(&self.runtime, self.preflight.check(demands)))
+        let mut found = run(&self.runtime, inherit::check(&self.session, demands))?;
+        found.extend(run(&self.runtime, self.preflight.check(demands)));
+        Ok(found)
     }
 
     fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {

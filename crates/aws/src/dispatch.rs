@@ -46,7 +46,7 @@ impl Kind {
     }
 
     /// A group's id says whose it is, so that a step needs no listing before it.
-    fn of_group(id: &str) -> Kind {
+    pub fn of_group(id: &str) -> Kind {
         match id.split_once('/') {
             Some(("ec2", _)) => Kind::Ec2,
             _ if id.starts_with(eks::ID_PREFIX) => Kind::Eks,

@@ -85,7 +85,7 @@ pub enum Cause {
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub cause: Cause,
-    action: &'static str,
+    pub action: &'static str,
     code: String,
     message: String,
 }
@@ -205,9 +205,10 @@ impl From<Failure> for Fault {
             Cause::RejectedCredentials => {
                 fatal("AWS rejected the credentials; check AWS_PROFILE or the access keys, and this computer's clock")
             }
-            Cause::Denied => {
-                Fault::Fatal(format!("AWS denied {}; allow it in your IAM policy", failure.denied_action()))
-            }
+            Cause::Denied => Fault::Fatal(format!(
+                "AWS denied {}; allow it in your IAM policy, as `remuda render iam` does",
+                failure.denied_action()
+            )),
             Cause::Invalid => Fault::Fatal(format!("AWS refused {action}: {detail}")),
             Cause::Unreachable => {
                 Fault::Transient(format!("cannot reach AWS for {action} ({detail}); check the network"))

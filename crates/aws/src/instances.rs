@@ -136,9 +136,14 @@ pub async fn retag(aws: &Account, instances: &[Instance], wanted: &Labels, dropp
     let live = instances.iter().filter(|instance| instance.life == Life::Live);
     let resources: Vec<String> = live.flat_map(|it| it.own_volumes.iter().chain([&it.id])).cloned().collect();
     let dropped: Vec<Tag> = dropped.iter().map(|key| Tag::builder().key(key).build()).collect();
+    let mut owner = wanted.clone();
+    owner.retain(|key, _| [tags::FLEET, tags::CLUSTER].contains(&key.as_str()));
     for batch in resources.chunks(BATCH) {
         // With no keys, DeleteTags would delete every tag.
         if !dropped.is_empty() {
+            // The policy lets remuda take tags only off what has the Fleet's, which an adopted machine does not yet.
+            let call = aws.ec2.create_tags().set_resources(Some(batch.to_vec())).set_tags(Some(tags::to_ec2(&owner)));
+            call.send().await.called("ec2:CreateTags")?;
             let call = aws.ec2.delete_tags().set_resources(Some(batch.to_vec())).set_tags(Some(dropped.clone()));
             call.send().await.called("ec2:DeleteTags")?;
         }

@@ -16,6 +16,7 @@ mod ec2;
 mod eks;
 mod facts;
 mod fault;
+mod inherit;
 mod instances;
 mod login;
 mod look_up;

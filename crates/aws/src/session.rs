@@ -6,6 +6,7 @@ use remuda_engine::Fault;
 use crate::account::{Account, authority};
 use crate::cluster::EksCluster;
 use crate::fault::{Called, Cause};
+use crate::inherit::Known;
 use crate::owner::Owner;
 
 /// A checked connection.
@@ -14,6 +15,7 @@ pub struct Session {
     pub account_id: String,
     pub cluster: EksCluster,
     pub owner: Owner,
+    pub inherited: Known,
 }
 
 impl Session {
@@ -25,7 +27,7 @@ impl Session {
         };
         let account_id = caller.account.unwrap_or_default();
         let cluster = EksCluster::describe(&aws, &account_id, cluster).await?;
-        Ok(Session { aws, account_id, cluster, owner: Owner(identity) })
+        Ok(Session { inherited: Known::default(), aws, account_id, cluster, owner: Owner(identity) })
     }
 
     /// The partition in the account's ARNs.

@@ -27,6 +27,8 @@ pub const HANDOVER: &str = "remuda.dev/handover";
 pub const BOOT_TAINTS: &str = "remuda.dev/boot-taints";
 /// On a launch template whose user data holds a user's additions: the form of that data.
 pub const ADDITIONS: &str = "remuda.dev/additions";
+/// On a launch template that launches nothing: which part of what its generation inherits it holds.
+pub const INHERITED: &str = "remuda.dev/inherited";
 /// On a launch template: the instance profile that remuda made for it.
 pub const INSTANCE_PROFILE: &str = "remuda.dev/instance-profile";
 

@@ -3,6 +3,7 @@
 use remuda_core::fleet::MachineSpec;
 use serde_json::json;
 
+use crate::inherited::Piece;
 use crate::join::{Join, kubelet_arguments, stated};
 use crate::mime::{Section, multipart};
 use crate::{Form, Part, Refusal, text};
@@ -27,21 +28,29 @@ END
 const ADD_FLAGS: &str = r#"sed -i 's|KUBELET_EXTRA_ARGS=$2$|KUBELET_EXTRA_ARGS="$2 $(cat /etc/eks/remuda-kubelet.flags)"|' /etc/eks/bootstrap.sh
 "#;
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>) -> String {
+pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
     let mut script = String::new();
     if !spec.kubelet.config.is_empty() {
         script += &write(&json!(spec.kubelet.config).to_string(), "/etc/eks/remuda-kubelet.json");
         script += MERGE_CONFIG;
     }
+    // The call of bootstrap.sh stays where it was among the inherited parts.
+    let (early, late) = inherited.split_at(inherited.iter().position(Piece::joins).unwrap_or(inherited.len()));
     match (join, kubelet_arguments(spec, join)) {
+        _ if !late.is_empty() => {}
         (Some(join), flags) => script += &call(spec, join, &flags),
         (None, flags) if flags.is_empty() => {}
         (None, flags) => script += &(write(&flags, "/etc/eks/remuda-kubelet.flags") + ADD_FLAGS),
     }
     let own = (!script.is_empty()).then(|| format!("{START}{script}"));
     match (text(&spec.bootstrap.before), own, text(&spec.bootstrap.after)) {
-        (None, Some(own), None) if join.is_some() => own,
-        (before, own, after) => multipart([before, own.as_deref(), after].map(|text| text.map(Section::script))),
+        (None, Some(own), None) if join.is_some() && inherited.is_empty() => own,
+        (before, own, after) => multipart(
+            (early.iter().map(Piece::section))
+                .chain([before, own.as_deref()].map(|text| text.map(Section::script)))
+                .chain(late.iter().map(Piece::section))
+                .chain([after.map(Section::script)]),
+        ),
     }
 }
 

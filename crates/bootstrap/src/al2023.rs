@@ -3,22 +3,23 @@
 use remuda_core::fleet::MachineSpec;
 use serde_json::{Map, Value, json};
 
+use crate::inherited::Piece;
 use crate::join::{Join, flags, stated};
 use crate::mime::{Section, multipart};
 use crate::{Part, Refusal, text};
 
 const GROUP: &str = "node.eks.aws";
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>) -> String {
+pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
     let (before, settings) = (text(&spec.bootstrap.before), text(&spec.bootstrap.settings));
     match node_config(spec, join) {
-        Some(own) if join.is_some() && before.is_none() && settings.is_none() => own,
+        Some(own) if join.is_some() && before.is_none() && settings.is_none() && inherited.is_empty() => own,
         // Of two NodeConfigs, the later wins.
-        own => multipart([
+        own => multipart(inherited.iter().map(Piece::section).chain([
             own.as_deref().map(Section::node_config),
             settings.map(Section::node_config),
             before.map(Section::script),
-        ]),
+        ])),
     }
 }
 

@@ -3,8 +3,11 @@
 use remuda_core::fleet::MachineSpec;
 use toml::{Table, Value};
 
+use crate::inherited::Piece;
 use crate::join::{Join, stated};
 use crate::{Part, Refusal, text};
+
+const DNS: &str = "cluster-dns-ip";
 
 /// Fields of a KubeletConfiguration, and the keys under `settings.kubernetes` that take the same value.
 const KUBELET_SETTINGS: &[(&str, &str)] = &[
@@ -52,13 +55,27 @@ pub fn settings_as_toml(settings: &serde_json::Value) -> Option<String> {
     Some(table("settings", Value::try_from(settings).ok()?).to_string())
 }
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>) -> Result<String, Refusal> {
+pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> Result<String, Refusal> {
     let mut kubernetes = join.map(membership).unwrap_or_default();
     kubernetes.extend(spec.max_pods.map(|count| ("max-pods".to_owned(), count.into())));
     for (key, value) in &spec.kubelet.config {
         kubernetes.extend([kubelet_setting(key, value)?]);
     }
-    let mut all = if kubernetes.is_empty() { Table::new() } else { table("settings", table("kubernetes", kubernetes)) };
+    let mut all = Table::new();
+    for piece in inherited {
+        if let Piece::Toml(settings) = piece {
+            merge(&mut all, settings.clone());
+        }
+    }
+    // The address is only worked out, and someone may have chosen another.
+    if all.get("settings").and_then(|it| it.get("kubernetes")?.get(DNS)).is_some()
+        && !spec.kubelet.config.contains_key("clusterDNS")
+    {
+        kubernetes.remove(DNS);
+    }
+    if !kubernetes.is_empty() {
+        merge(&mut all, table("settings", table("kubernetes", kubernetes)));
+    }
     if let Some(text) = text(&spec.bootstrap.settings) {
         merge(&mut all, read_settings(text)?);
     }

@@ -6,6 +6,7 @@
 mod al2;
 mod al2023;
 mod bottlerocket;
+mod inherited;
 mod join;
 mod mime;
 mod refusal;
@@ -17,6 +18,7 @@ use remuda_core::fleet::{Confidential, MachineSpec, Os, Settings};
 use remuda_core::model::{Labels, Taint};
 
 pub use bottlerocket::settings_as_toml;
+pub use inherited::Inherited;
 pub use join::{Cluster, kubelet_may_set};
 pub use refusal::{Part, Refusal};
 
@@ -45,22 +47,32 @@ impl Form {
 
 /// All the user data of a launch.
 pub fn user_data(cluster: &Cluster, launch: &Launch) -> Result<String, Refusal> {
+    user_data_with(cluster, launch, &Inherited::default())
+}
+
+/// The same, with the parts of an earlier group's user data.
+pub fn user_data_with(cluster: &Cluster, launch: &Launch, inherited: &Inherited) -> Result<String, Refusal> {
     let spec = &launch.generation.spec;
     first_objection(spec, Form::Whole)?;
     let labels = launch.node_labels();
     let needed = |key: &String| !launch.settings.labels.contains_key(key);
     let own = labels.iter().filter(|(key, _)| needed(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
     // Labels can follow through the API. Taints cannot: pods would get there first.
-    match whole(spec, cluster, labels, &launch.settings.taints) {
-        Err(Refusal { part: Part::Size, .. }) => whole(spec, cluster, own, &launch.settings.taints),
+    match whole(spec, cluster, labels, &launch.settings.taints, inherited) {
+        Err(Refusal { part: Part::Size, .. }) => whole(spec, cluster, own, &launch.settings.taints, inherited),
         result => result,
     }
 }
 
 /// What a spec adds to EKS's own bootstrap, if anything. It holds no label or taint: EKS passes those.
 pub fn additions(spec: &MachineSpec) -> Result<Option<String>, Refusal> {
+    additions_with(spec, &Inherited::default())
+}
+
+/// The same, with the parts of an earlier group's user data.
+pub fn additions_with(spec: &MachineSpec, inherited: &Inherited) -> Result<Option<String>, Refusal> {
     first_objection(spec, Form::Merged)?;
-    let text = render(spec, None)?;
+    let text = render(spec, None, inherited)?;
     Ok(Some(within(text, MOST_BYTES - ROOM_FOR_EKS)?).filter(|text| !text.is_empty()))
 }
 
@@ -70,24 +82,34 @@ pub fn check(spec: &MachineSpec, settings: &Settings) -> Vec<Refusal> {
     let mut found = objections(spec, form);
     if found.is_empty() {
         found.extend(match form {
-            Form::Whole => whole(spec, &Cluster::typical(), join::longest_own_labels(), &settings.taints).err(),
+            Form::Whole => {
+                whole(spec, &Cluster::typical(), join::longest_own_labels(), &settings.taints, &Inherited::default())
+                    .err()
+            }
             Form::Merged => additions(spec).err(),
         });
     }
     found
 }
 
-fn whole(spec: &MachineSpec, cluster: &Cluster, labels: Labels, taints: &[Taint]) -> Result<String, Refusal> {
-    within(render(spec, Some(&Join::new(cluster, labels, taints)?))?, MOST_BYTES)
+fn whole(
+    spec: &MachineSpec,
+    cluster: &Cluster,
+    labels: Labels,
+    taints: &[Taint],
+    inherited: &Inherited,
+) -> Result<String, Refusal> {
+    within(render(spec, Some(&Join::new(cluster, labels, taints)?), inherited)?, MOST_BYTES)
 }
 
 /// With no `join`, the merged form, which is empty if there is nothing to add.
-fn render(spec: &MachineSpec, join: Option<&Join>) -> Result<String, Refusal> {
+fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &Inherited) -> Result<String, Refusal> {
+    let inherited = &inherited.fit(spec, join)?;
     match spec.os {
-        Os::Al2023 => Ok(al2023::render(spec, join)),
-        Os::Al2 => Ok(al2::render(spec, join)),
-        Os::Bottlerocket => bottlerocket::render(spec, join),
-        Os::Windows => Ok(windows::render(spec, join)),
+        Os::Al2023 => Ok(al2023::render(spec, join, inherited)),
+        Os::Al2 => Ok(al2::render(spec, join, inherited)),
+        Os::Bottlerocket => bottlerocket::render(spec, join, inherited),
+        Os::Windows => Ok(windows::render(spec, join, inherited)),
     }
 }
 

@@ -23,13 +23,17 @@ impl Section {
             _ if text.starts_with("#!") => ("x-shellscript", ""),
             _ => ("x-shellscript", "#!/bin/bash\n"),
         };
-        let body = format!("{start}{text}\n");
+        Section::text(&format!("text/{kind}"), &format!("{start}{text}\n"))
+    }
+
+    /// A part of any type.
+    pub fn text(kind: &str, body: &str) -> Section {
         if body.is_ascii() {
-            return Section(format!("Content-Type: text/{kind}; charset=\"us-ascii\"\n\n{body}"));
+            return Section(format!("Content-Type: {kind}; charset=\"us-ascii\"\n\n{body}"));
         }
         // cloud-init's mail parser garbles other characters unless they are encoded.
         let lines = body.as_bytes().chunks(BYTES_IN_A_LINE).map(|line| BASE64_STANDARD.encode(line) + "\n");
-        let headers = format!("Content-Type: text/{kind}; charset=\"utf-8\"\nContent-Transfer-Encoding: base64");
+        let headers = format!("Content-Type: {kind}; charset=\"utf-8\"\nContent-Transfer-Encoding: base64");
         Section(format!("{headers}\n\n{}", String::from_iter(lines)))
     }
 }

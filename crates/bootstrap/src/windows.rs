@@ -2,15 +2,20 @@
 
 use remuda_core::fleet::MachineSpec;
 
+use crate::inherited::Piece;
 use crate::join::{Join, kubelet_arguments, stated};
 use crate::{Form, Part, Refusal, text};
 
 /// PowerShell takes each of these for a single quote.
 const QUOTES: [char; 5] = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>) -> String {
-    let call = join.map(|join| call(spec, join));
-    let parts = [text(&spec.bootstrap.before), call.as_deref(), text(&spec.bootstrap.after)];
+pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> String {
+    let theirs = inherited.iter().find_map(Piece::text);
+    let (early, call) = match inherited.iter().any(Piece::joins) {
+        true => (None, theirs.map(str::to_owned)),
+        false => (theirs, join.map(|join| call(spec, join))),
+    };
+    let parts = [early, text(&spec.bootstrap.before), call.as_deref(), text(&spec.bootstrap.after)];
     match Vec::from_iter(parts.into_iter().flatten()).join("\n\n") {
         script if script.is_empty() => script,
         script => format!("<powershell>\n{script}\n</powershell>\n"),

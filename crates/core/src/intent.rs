@@ -305,6 +305,7 @@ fn hand_over(launch: &mut Launch, entry: &PoolRecord, groups: &[&Owned], notes: 
         Ok(old) if old.is_empty() => None,
         Ok(_) => {
             notes.push(handover::note(backend));
+            launch.succession.keeps_groups = true;
             launch.spans = groups.iter().map(|owned| owned.zone.clone()).collect();
             Some(launch.generation.name.clone())
         }

@@ -25,7 +25,6 @@ pub enum When {
     AmiType,
     KeyPair,
     SecurityGroups,
-    Additions,
     OwnTemplate,
     OwnProfile,
     MayMakeProfile,
@@ -63,24 +62,24 @@ const fn grant(
 
 const RESIZE: &str = "SetDesiredCapacity SuspendProcesses TerminateInstanceInAutoScalingGroup UpdateAutoScalingGroup";
 const CONFIGURE: &str = "CreateOrUpdateTags DeleteTags SetInstanceProtection";
+const INHERIT: &str = "AttachLoadBalancers EnableMetricsCollection PutLifecycleHook PutNotificationConfiguration";
 const TARGET_GROUPS: &str = "AttachLoadBalancerTargetGroups DetachLoadBalancerTargetGroups";
 
 /// All grants.
 #[rustfmt::skip]
 pub const GRANTS: &[Grant] = &[
     grant(Read, &[Always], Anything, "sts", "GetCallerIdentity"),
-    grant(Read, &[Always], Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypes DescribeRouteTables DescribeSubnets"),
+    grant(Read, &[Always], Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypes DescribeLaunchTemplates DescribeLaunchTemplateVersions DescribeRouteTables DescribeSubnets"),
     grant(Read, &[KeyPair], Anything, "ec2", "DescribeKeyPairs"),
     grant(Read, &[SecurityGroups], Anything, "ec2", "DescribeSecurityGroups"),
-    grant(Read, &[Eks, Additions, Replaces], Anything, "ec2", "DescribeLaunchTemplates DescribeLaunchTemplateVersions"),
-    grant(Read, &[Eks, Asg, Replaces], Anything, "autoscaling", "DescribeAutoScalingGroups"),
+    grant(Read, &[Eks, Asg, Replaces], Anything, "autoscaling", "DescribeAutoScalingGroups DescribeLifecycleHooks DescribeNotificationConfigurations DescribePolicies DescribeScheduledActions"),
     grant(Read, &[Eks, Asg], Anything, "autoscaling", "DescribeAccountLimits DescribeScalingActivities"),
-    grant(Read, &[Replaces], Anything, "autoscaling", "DescribeLifecycleHooks DescribePolicies DescribeScheduledActions"),
+    grant(Read, &[Replaces, Adopts], Anything, "autoscaling", "DescribeLaunchConfigurations"),
     grant(Read, &[Eks], Anything, "servicequotas", "GetAWSDefaultServiceQuota"),
     grant(Read, &[Always], Quotas, "servicequotas", "GetServiceQuota"),
     grant(Read, &[AmiType], PublicParameters, "ssm", "GetParameter"),
     grant(Read, &[Always], Cluster, "eks", "DescribeAccessEntry DescribeCluster"),
-    grant(Read, &[Eks, Windows, Replaces], Cluster, "eks", "DescribeNodegroup ListNodegroups"),
+    grant(Read, &[Eks, Windows, Replaces, Adopts], Cluster, "eks", "DescribeNodegroup ListNodegroups"),
     grant(Read, &[Eks, Replaces], Cluster, "eks", "DescribeUpdate"),
     grant(Read, &[Always], NodeRoles, "iam", "GetRole ListInstanceProfilesForRole"),
     grant(Read, &[Eks, CreateRole], NodeRoles, "iam", "ListAttachedRolePolicies"),
@@ -88,7 +87,6 @@ pub const GRANTS: &[Grant] = &[
     grant(Read, &[OwnProfile, Adopts], NamedProfiles, "iam", "GetInstanceProfile"),
     grant(Read, &[CreateRole, Windows], Policies, "iam", "GetPolicy"),
 
-    grant(Write, &[Always], Anything, "ec2", "DescribeLaunchTemplates"),
     grant(Write, &[Always], NewInEc2, "ec2", "CreateLaunchTemplate RunInstances"),
     grant(Write, &[Always], LaunchParts, "ec2", "RunInstances"),
     grant(Write, &[Always], AtCreation, "ec2", "CreateTags"),
@@ -103,9 +101,11 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[Asg], OwnGroups, "autoscaling", RESIZE),
     grant(Write, &[Asg], OwnGroups, "autoscaling", CONFIGURE),
     grant(Write, &[Asg], OwnGroups, "autoscaling", "DeleteAutoScalingGroup"),
+    grant(Write, &[Asg], OwnGroups, "autoscaling", INHERIT),
     grant(Write, &[AsgTargetGroups], OwnGroups, "autoscaling", TARGET_GROUPS),
     grant(Write, &[Eks], UnderNodeGroups, "autoscaling", RESIZE),
     grant(Write, &[Eks], UnderNodeGroups, "autoscaling", CONFIGURE),
+    grant(Write, &[Eks], UnderNodeGroups, "autoscaling", INHERIT),
     grant(Write, &[EksTargetGroups], UnderNodeGroups, "autoscaling", TARGET_GROUPS),
     grant(Write, &[Replaces], ClusterTagged, "autoscaling", RESIZE),
     grant(Write, &[Adopts], ClusterTagged, "autoscaling", "CreateOrUpdateTags"),
@@ -119,6 +119,7 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[CreateRole, Windows], NodeEntries, "eks", "DeleteAccessEntry"),
 
     grant(Write, &[Always], NodeRoles, "iam", "PassRole"),
+    grant(Write, &[Replaces, Adopts], HookRoles, "iam", "PassRole"),
     grant(Write, &[Eks, Asg, Spot], ServiceRoles, "iam", "CreateServiceLinkedRole"),
     grant(Write, &[Eks], AnyRole, "iam", "GetRole"),
     grant(Write, &[MayMakeProfile], MadeProfiles, "iam", "AddRoleToInstanceProfile CreateInstanceProfile DeleteInstanceProfile GetInstanceProfile RemoveRoleFromInstanceProfile TagInstanceProfile"),
@@ -153,7 +154,6 @@ impl When {
             AmiType => spec.ami_type.is_some(),
             KeyPair => spec.key_pair.is_some(),
             SecurityGroups => !spec.security_groups.is_empty(),
-            Additions => spec.bootstrap != MachineSpec::default().bootstrap,
             OwnTemplate => spec.launch_template.is_some(),
             OwnProfile => spec.instance_profile.is_some(),
             MayMakeProfile => !on("eks") && spec.instance_profile.is_none(),

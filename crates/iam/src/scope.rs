@@ -40,6 +40,8 @@ pub enum Scope {
     NodeRoles,
     /// For reading roles that no file names.
     AnyRole,
+    /// For the role of an inherited lifecycle hook, which no file names.
+    HookRoles,
     ServiceRoles,
     NamedProfiles,
     MadeProfiles,
@@ -84,8 +86,9 @@ impl Subject<'_> {
                 let mut parts = vec!["image", "network-interface", "security-group", "snapshot", "subnet", "volume"];
                 parts.extend(self.any(When::KeyPair).then_some("key-pair"));
                 parts.extend(self.any(When::Spot).then_some("spot-instances-request"));
-                // Another's template can name anything, and tags nothing.
-                plain(ec2(if self.any(When::OwnTemplate) || self.any(When::Adopts) { &["*"] } else { &parts }))
+                // Another's template can name anything, and tags nothing. So can one that inherits from it.
+                let is_open = [When::OwnTemplate, When::Adopts, When::Replaces].into_iter().any(|when| self.any(when));
+                plain(ec2(if is_open { &["*"] } else { &parts }))
             }
             Scope::AtCreation => {
                 (ec2(&["*"]), equals("ec2:CreateAction", json!(["CreateLaunchTemplate", "RunInstances"])))
@@ -123,6 +126,9 @@ impl Subject<'_> {
             }
             Scope::NodeRoles => plain(self.pools.iter().flat_map(|pool| self.role_arns(pool)).collect()),
             Scope::AnyRole => plain(self.global(["role/*".to_owned()])),
+            Scope::HookRoles => {
+                (self.global(["role/*".to_owned()]), equals("iam:PassedToService", json!("autoscaling.amazonaws.com")))
+            }
             Scope::ServiceRoles => {
                 let services = [(When::Asg, "autoscaling"), (When::Eks, "eks-nodegroup"), (When::Spot, "spot")];
                 let services = services.into_iter().filter(|(when, _)| self.any(*when));

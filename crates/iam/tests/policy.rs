@@ -124,7 +124,6 @@ fn words(when: &When) -> &'static str {
         When::AmiType => "`amiType`",
         When::KeyPair => "`keyPair`",
         When::SecurityGroups => "`securityGroups`",
-        When::Additions => "`bootstrap`",
         When::OwnTemplate => "`launchTemplate`",
         When::OwnProfile => "`instanceProfile`",
         When::MayMakeProfile => "`asg` or `ec2` with no `instanceProfile`",

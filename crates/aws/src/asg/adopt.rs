@@ -13,7 +13,7 @@ use crate::facts::{self, Place, gone};
 use crate::{profile, tags};
 
 /// eksctl puts it on a group as a tag, and on the group's nodes as a label.
-const EKSCTL_NAME: &str = "alpha.eksctl.io/nodegroup-name";
+pub const EKSCTL_NAME: &str = "alpha.eksctl.io/nodegroup-name";
 
 impl Asg {
     /// The cluster's self-managed groups that no Fleet owns: all, or those of this name.
@@ -40,7 +40,7 @@ impl Asg {
         let mut portrait = Portrait::of(&self.session, name, super::NAME, &group.extras.subnets).await?;
         let template = portrait.add_group(group).await?;
         portrait.add_user_data(template.as_ref());
-        let mut found = portrait.finish();
+        let mut found = portrait.finish().await?;
 
         let label = group.setup.tags.get_key_value(EKSCTL_NAME);
         found.node_labels.extend(label.map(|(key, value)| (key.clone(), value.clone())));
@@ -52,7 +52,7 @@ impl Asg {
             spot(group).or_else(|| template.as_ref().filter(|it| it.asks_for_spot()).map(|_| Spot::default()));
 
         if template.is_none() {
-            candidate::refuse(&mut found, "it does not launch from a launch template that still exists");
+            candidate::refuse(&mut found, "its launch template no longer exists");
         }
         let overrides = group.setup.overrides();
         if overrides.iter().any(|it| it.weighted_capacity().is_some_and(|weight| weight != "1")) {

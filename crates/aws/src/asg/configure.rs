@@ -15,6 +15,7 @@ use super::setup::{discovery_tags, group_tags, mix, owned};
 use crate::account::Account;
 use crate::facts::{self, Place, gone, mark, marks};
 use crate::fault::Called;
+use crate::inherit::{self, GroupSetting};
 use crate::session::Session;
 use crate::template::{self, machine_tags, signed};
 use crate::{instances, tags};
@@ -28,6 +29,7 @@ impl Asg {
     /// Creates a group at size zero, so that nothing launches before it is guarded.
     pub(super) async fn create(&mut self, name: &str, launch: &Launch, zone: &str, max: u32) -> Result<Group, Fault> {
         let place = Place::of(launch, zone)?;
+        let heritage = Box::pin(inherit::settle(&self.session, launch)).await?;
         let wanted = self.wanted(launch, &place, None).await?;
         // AWS refuses a maximum below the on-demand base.
         let max = max.max(launch.generation.spec.spot.as_ref().map_or(0, |spot| spot.on_demand_base));
@@ -43,6 +45,7 @@ impl Asg {
             .max_size(signed(max))
             .new_instances_protected_from_scale_in(true)
             .set_tags(Some(tag_requests(name, &setup.tags, &Labels::new())));
+        let call = heritage.group.iter().fold(call, |call, setting| setting.add_to(call));
         call.send().await.called("autoscaling:CreateAutoScalingGroup")?;
 
         let mut group =
@@ -111,9 +114,16 @@ impl Asg {
         tags.extend(self.session.owner.tags(&launch.pool));
         tags.insert(tags::BACKEND.to_owned(), launch.generation.spec.backend.clone());
         tags::set_list(&mut tags, tags::MANAGED, set_before.union(&marks(&wanted.tags)));
+        // Once a group has machines, what hangs on it is the user's to change.
+        let is_new = group.size.desired == 0 && group.members.is_empty() && group.origin() != Origin::Adopted;
+        let inherited = if is_new { Box::pin(inherit::of(&self.session, launch)).await?.group } else { Vec::new() };
+        for (key, value) in inherited.iter().filter_map(GroupSetting::tag) {
+            tags.entry(key.clone()).or_insert_with(|| value.clone());
+        }
         write_tags(&self.session, group, launch, tags.clone()).await?;
 
         suspend_rebalancing(aws, group).await?;
+        Box::pin(inherit::group::attach(aws, &group.name, &inherited)).await?;
         if group.origin() != Origin::Managed {
             protect(aws, &group.name, &group.exposed(), true).await?;
         }
@@ -158,7 +168,9 @@ pub(super) async fn protect(aws: &Account, group: &str, members: &[String], prot
 /// Suspends AZRebalance, unless it is suspended.
 pub(super) async fn suspend_rebalancing(aws: &Account, group: &mut Group) -> Result<(), Fault> {
     if group.setup.rebalances {
-        let call = aws.scaling.suspend_processes().auto_scaling_group_name(&group.name).scaling_processes(REBALANCE);
+        // Naming the suspended ones again changes nothing at AWS, and moto resumes any that is left out.
+        let call = aws.scaling.suspend_processes().set_scaling_processes(Some(group.extras.suspended.clone()));
+        let call = call.auto_scaling_group_name(&group.name).scaling_processes(REBALANCE);
         call.send().await.called("autoscaling:SuspendProcesses")?;
         group.setup.rebalances = false;
     }

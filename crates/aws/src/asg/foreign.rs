@@ -6,12 +6,10 @@ use remuda_engine::Fault;
 
 use super::group::{Group, Origin};
 use crate::account::Account;
-use crate::fault::Called;
+use crate::inherit::{self, GroupSetting};
 use crate::template::Version;
 use crate::{profile, tags};
 
-/// EKS puts these on the group under every managed node group.
-const EKS_HOOKS: &[&str] = &["Launch-LC-Hook", "Terminate-LC-Hook"];
 const USUAL_ROOT_DEVICES: &[&str] = &["/dev/xvda", "/dev/sda1"];
 
 #[derive(Default)]
@@ -19,32 +17,32 @@ struct Settings(Vec<ForeignSetting>);
 
 /// Reads a group's settings. `root_device` is that of one of its machines.
 pub async fn settings(aws: &Account, group: &Group, root_device: Option<&str>) -> Result<Vec<ForeignSetting>, Fault> {
-    let (scaling, name) = (&aws.scaling, &group.name);
+    let reading = Box::pin(inherit::group::read(aws, &group.name)).await?;
+    let carried = reading.carried.iter().filter(|it| !it.is_moot_elsewhere()).map(GroupSetting::outline);
+    let mut all = Vec::from_iter(carried.chain(reading.lost.iter().cloned()));
+    all.extend(stated(aws, group, root_device).await?);
+    Ok(sorted(all))
+}
+
+/// Those of them that a pool's fields speak of.
+pub async fn stated(aws: &Account, group: &Group, root_device: Option<&str>) -> Result<Vec<ForeignSetting>, Fault> {
     let mut settings = Settings::default();
     settings.add_group(group);
-
-    let hooks = scaling.describe_lifecycle_hooks().auto_scaling_group_name(name).send().await;
-    let hooks = hooks.called("autoscaling:DescribeLifecycleHooks")?;
-    let hooks = hooks.lifecycle_hooks().iter().filter_map(|hook| hook.lifecycle_hook_name());
-    settings.add("lifecycle hook", hooks.filter(|name| !EKS_HOOKS.contains(name)));
-
-    let pages = scaling.describe_policies().auto_scaling_group_name(name).into_paginator();
-    let policies = pages.items().send().try_collect().await.called("autoscaling:DescribePolicies")?;
-    settings.add("scaling policy", policies.iter().filter_map(|policy| policy.policy_name()));
-
-    let pages = scaling.describe_scheduled_actions().auto_scaling_group_name(name).into_paginator();
-    let actions = pages.items().send().try_collect().await.called("autoscaling:DescribeScheduledActions")?;
-    settings.add("scheduled action", actions.iter().filter_map(|action| action.scheduled_action_name()));
-
-    if let Some(template) = &group.setup.template
-        && let Some(version) = Version::get(aws, &template.id, &template.version).await?
-    {
+    if let Some(version) = group.version(aws).await? {
         settings.add_template(&version, root_device, group.origin() == Origin::Managed);
     }
-    let Settings(mut all) = settings;
+    Ok(sorted(settings.0))
+}
+
+/// Whether a pool's `disk` may stand for a device: a root device, or Bottlerocket's data volume.
+pub fn is_main_disk(device: Option<&str>) -> bool {
+    device.is_some_and(|device| USUAL_ROOT_DEVICES.contains(&device) || device == "/dev/xvdb")
+}
+
+fn sorted(mut all: Vec<ForeignSetting>) -> Vec<ForeignSetting> {
     all.sort_by(|a, b| (&a.field, &a.value).cmp(&(&b.field, &b.value)));
     all.dedup();
-    Ok(all)
+    all
 }
 
 impl Settings {
@@ -59,15 +57,9 @@ impl Settings {
         }
     }
 
-    fn add_group(&mut self, Group { setup, extras, .. }: &Group) {
+    fn add_group(&mut self, Group { setup, .. }: &Group) {
         self.add_tags(&setup.tags);
         self.add("targetGroups", &setup.target_groups);
-        self.add("classic load balancer", &extras.load_balancers);
-        self.add("VPC Lattice target group", &extras.lattice_targets);
-        self.add("launch configuration", &extras.launch_configuration);
-        self.add("placement group", &extras.placement_group);
-        self.add("max instance lifetime", extras.max_lifetime_seconds.map(|seconds| format!("{seconds}s")));
-        self.add("warm pool", extras.warm_pool_min.map(|min| format!("at least {min}")));
         if let Some(mix) = setup.mix.as_ref().and_then(|mix| mix.instances_distribution())
             && let Some(percent) = mix.on_demand_percentage_above_base_capacity().filter(|percent| *percent < 100)
         {

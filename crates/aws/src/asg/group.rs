@@ -11,7 +11,7 @@ use crate::account::Account;
 use crate::fault::Called;
 use crate::session::Session;
 use crate::tags;
-use crate::template::Template;
+use crate::template::{Template, Version};
 
 /// The process that evens out zones by terminating machines, undrained.
 pub const REBALANCE: &str = "AZRebalance";
@@ -75,13 +75,8 @@ pub struct Setup {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Extras {
     pub subnets: Vec<String>,
-    pub load_balancers: Vec<String>,
-    /// VPC Lattice's target groups, which no other field lists.
-    pub lattice_targets: Vec<String>,
     pub launch_configuration: Option<String>,
-    pub placement_group: Option<String>,
-    pub max_lifetime_seconds: Option<i32>,
-    pub warm_pool_min: Option<i32>,
+    pub suspended: Vec<String>,
 }
 
 /// An instance as its group reports it.
@@ -156,6 +151,15 @@ impl Group {
         Origin::of(&self.setup.tags)
     }
 
+    /// What it launches from, unless that has been deleted.
+    pub async fn version(&self, aws: &Account) -> Result<Option<Version>, Fault> {
+        match (&self.setup.template, &self.extras.launch_configuration) {
+            (Some(template), _) => Version::get(aws, &template.id, &template.version).await,
+            (None, Some(name)) => Version::of_configuration(aws, name).await,
+            (None, None) => Ok(None),
+        }
+    }
+
     /// One of its tags, or nothing.
     pub fn tag(&self, key: &str) -> &str {
         tags::value(&self.setup.tags, key)
@@ -189,15 +193,8 @@ impl Group {
                 subnets: (group.vpc_zone_identifier().unwrap_or_default().split_terminator(','))
                     .map(|id| id.trim().to_owned())
                     .collect(),
-                load_balancers: group.load_balancer_names().to_vec(),
-                lattice_targets: (group.traffic_sources().iter())
-                    .filter(|source| source.r#type() == Some("vpc-lattice"))
-                    .filter_map(|source| stated(source.identifier()))
-                    .collect(),
                 launch_configuration: stated(group.launch_configuration_name()),
-                placement_group: stated(group.placement_group()),
-                max_lifetime_seconds: group.max_instance_lifetime().filter(|seconds| *seconds > 0),
-                warm_pool_min: group.warm_pool_configuration().map(|pool| pool.min_size().unwrap_or(0)),
+                suspended: group.suspended_processes().iter().filter_map(|it| stated(it.process_name())).collect(),
             },
         })
     }

@@ -20,12 +20,13 @@ use remuda_engine::Fault;
 
 use crate::facts::not_ours;
 use crate::session::Session;
-pub use group::{Group, Size, by_name};
+pub use adopt::EKSCTL_NAME;
+pub use group::{Group, REBALANCE, Size, by_name};
 pub use list::{machines, now, outline};
 pub use recent::LONGEST_LAG;
 use recent::Recent;
 pub use remove::check_empty;
-pub use setup::{AUTOSCALER, group_tags, stamp};
+pub use setup::{AUTOSCALER, discovery_tags, group_tags, stamp};
 pub use size::check_desired;
 
 /// The backend's name in a Fleet.

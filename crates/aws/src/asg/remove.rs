@@ -7,11 +7,11 @@ use remuda_engine::Fault;
 
 use super::Asg;
 use super::configure::suspend_rebalancing;
-use super::group::{Group, Member, Size, Stage};
+use super::group::{Group, Member, Origin, Size, Stage};
 use crate::account::Account;
 use crate::fault::{Called, Cause};
 use crate::instances::{self, Life};
-use crate::tags;
+use crate::{inherit, tags};
 
 impl Asg {
     pub async fn remove(&mut self, id: &str, listed_in: Option<&str>) -> Result<(), Fault> {
@@ -82,6 +82,9 @@ impl Asg {
         self.check_owned(&group)?;
         let aws = &self.session.aws;
         check_empty(aws, &group).await?;
+        if group.origin() == Origin::Adopted {
+            Box::pin(inherit::preserve(&self.session, name, &super::setup::owned(&group))).await?;
+        }
         // Without force, AWS too refuses a group that has machines.
         let call = aws.scaling_once.delete_auto_scaling_group().auto_scaling_group_name(name);
         call.send().await.called("autoscaling:DeleteAutoScalingGroup")?;

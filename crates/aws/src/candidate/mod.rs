@@ -1,14 +1,17 @@
 //! Describes someone else's group as the pool that it would be, for `import` and for adoption. It only reads.
 
 mod image;
-mod registration;
+pub mod registration;
 
 use aws_sdk_ec2::types::LaunchTemplateEbsBlockDevice;
-use remuda_core::adoption::Candidate;
+use remuda_bootstrap::Inherited;
+use remuda_core::adoption::{Candidate, PROTECTS, Predecessor, SUSPENDS_REBALANCING};
+use remuda_core::cloud::ForeignSetting;
 use remuda_core::fleet::{Disk, DiskKind, ExtraVolume, InstanceMetadata, Os, Size};
 use remuda_engine::Fault;
 
 use crate::asg::{self, Group};
+use crate::inherit::Source;
 use crate::instances;
 use crate::look_up::image::Image;
 use crate::look_up::network::zones_of;
@@ -16,8 +19,6 @@ use crate::session::Session;
 use crate::template::Version;
 pub use registration::is_system_label;
 
-/// Foreign settings that a portrait reads for itself.
-const READ_HERE: &[&str] = &["keyPair", "securityGroups", "instanceProfile", "volumes", "spot", "user data"];
 const FROM_TEMPLATE: &[&str] = &["disk.type", "disk.encrypted", "instanceMetadata", "securityGroups"];
 const FROM_USER_DATA: &[&str] = &["bootstrap", "kubelet", "maxPods"];
 
@@ -55,8 +56,20 @@ impl<'a> Portrait<'a> {
         Ok(Portrait { session, found })
     }
 
-    pub fn finish(self) -> Candidate {
-        self.found
+    /// Adds what a later generation could not inherit.
+    pub async fn finish(self) -> Result<Candidate, Fault> {
+        let mut found = self.found;
+        let it = Predecessor { group: found.group.id.clone(), ..Predecessor::default() };
+        let Some(source) = Box::pin(Source::read(self.session, "", &it)).await? else { return Ok(found) };
+        let lost = source.lost.iter().map(|ForeignSetting { field, value }| {
+            format!("It has {field}: {value}, which its successor cannot; replacing it takes `--accept settings-lost`.")
+        });
+        found.gaps.splice(..0, lost);
+        Ok(found)
+    }
+
+    pub fn set_id(&mut self, id: String) {
+        self.found.group.id = id;
     }
 
     pub fn set_size(&mut self, asg::Size { min, desired, max }: asg::Size) {
@@ -83,10 +96,14 @@ impl<'a> Portrait<'a> {
         let instances = instances::by_id(aws, &ids).await?.into_iter().map(|it| (it.id.clone(), it)).collect();
         self.found.machines = asg::machines(std::slice::from_ref(group), &[], &instances, asg::now());
 
-        let template = match &group.setup.template {
-            Some(template) => Version::get(aws, &template.id, &template.version).await?,
-            None => None,
-        };
+        let is_exposed = !group.setup.protects_new_members || !group.exposed().is_empty();
+        let is_managed = group.setup.tags.contains_key(crate::tags::NODEGROUP);
+        let guards = [(group.setup.rebalances, SUSPENDS_REBALANCING), (is_exposed && !is_managed, PROTECTS)];
+        self.found.guards = guards.into_iter().filter(|(is_due, _)| *is_due).map(|(_, it)| it.to_owned()).collect();
+        let discovery = asg::discovery_tags(&self.session.cluster.name).into_iter().map(|(key, _)| key);
+        self.found.discovery_tags = discovery.filter(|key| group.setup.tags.contains_key(key)).collect();
+
+        let template = group.version(aws).await?;
         self.add_template(template.as_ref()).await?;
         let Candidate { spec, settings, gaps, .. } = &mut self.found;
         let types: Vec<_> = group.setup.overrides().iter().filter_map(|it| it.instance_type()).collect();
@@ -94,12 +111,11 @@ impl<'a> Portrait<'a> {
             spec.instance_types = types.into_iter().map(str::to_owned).collect();
         }
         registration::add_from_tags(settings, &group.setup.tags);
-        for setting in Box::pin(asg::foreign::settings(aws, group, None)).await? {
+        for setting in Box::pin(asg::foreign::stated(aws, group, None)).await? {
             match (setting.field.as_str(), setting.field.strip_prefix("tags.")) {
                 (_, Some(key)) => _ = settings.tags.insert(key.to_owned(), setting.value),
                 ("targetGroups", _) => settings.target_groups.push(setting.value),
-                (field, _) if READ_HERE.contains(&field) => {}
-                (field, _) => gaps.push(format!("It has {field}: {}, which a pool cannot say.", setting.value)),
+                _ => {}
             }
         }
         if let Some(stack) = group.setup.tags.get("aws:cloudformation:stack-name") {
@@ -167,10 +183,12 @@ impl<'a> Portrait<'a> {
     /// Adds the labels and taints that a template's user data plainly registers. The rest of it is never shown.
     pub fn add_user_data(&mut self, template: Option<&Version>) {
         let Some(template) = template.filter(|template| template.has_user_data()) else { return };
-        registration::add_from_user_data(&mut self.found.settings, &template.user_data().unwrap_or_default());
-        self.found.unknown.extend(FROM_USER_DATA.iter().map(|field| (*field).to_owned()));
-        let gap = "It has user data, which may set labels, taints and kubelet settings that the pool does not.";
-        self.found.gaps.push(gap.to_owned());
+        let (found, user_data) = (&mut self.found, Inherited::read(&template.user_data_bytes()));
+        registration::add_from_user_data(&mut found.settings, &user_data);
+        found.spec.os = user_data.os().filter(|_| found.unknown.iter().any(|it| it == "os")).unwrap_or(found.spec.os);
+        found.unknown.extend(FROM_USER_DATA.iter().map(|field| (*field).to_owned()));
+        let gap = "It has user data, which later generations inherit. If one cannot, its plan is blocked.";
+        found.gaps.extend((!user_data.is_empty()).then(|| gap.to_owned()));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The labels and taints that a self-managed group's nodes register with, as far as they can be read.
 
+use remuda_bootstrap::Inherited;
 use remuda_core::fleet::Settings;
 use remuda_core::model::{Labels, Taint};
 
@@ -22,21 +23,10 @@ pub fn add_from_tags(settings: &mut Settings, tags: &Labels) {
     }
 }
 
-/// Adds what the kubelet's flags in a script or a NodeConfig say.
-pub fn add_from_user_data(settings: &mut Settings, text: &str) {
-    flag_values(text, "--node-labels=").for_each(|label| add_label(settings, label));
-    flag_values(text, "--register-with-taints=").for_each(|taint| add_taint(settings, taint));
-}
-
-/// Leaves out a value that a script works out when it runs.
-fn flag_values<'a>(text: &'a str, flag: &'a str) -> impl Iterator<Item = &'a str> {
-    let is_quote = |c| matches!(c, '"' | '\'' | '\\');
-    let lists = text.split(flag).skip(1).filter_map(move |rest| {
-        rest.trim_start_matches(is_quote).split(|c: char| c.is_whitespace() || is_quote(c)).next()
-    });
-    lists
-        .flat_map(|list| list.split(','))
-        .filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c)))
+/// Adds what user data writes out. A value that a script works out when it runs is left out.
+pub fn add_from_user_data(settings: &mut Settings, user_data: &Inherited) {
+    user_data.labels.iter().for_each(|label| add_label(settings, label));
+    user_data.taints.iter().for_each(|taint| add_taint(settings, taint));
 }
 
 fn add_label(settings: &mut Settings, text: &str) {
@@ -64,7 +54,7 @@ mod tests {
         let mut settings = Settings::default();
         let script = "bootstrap.sh --kubelet-extra-args '--node-labels=tier=web,id=$ID,alpha.eksctl.io/a=b \
                       --register-with-taints=\"team=ml:NoSchedule,odd:Never\"'";
-        add_from_user_data(&mut settings, script);
+        add_from_user_data(&mut settings, &Inherited::read(script.as_bytes()));
         let tag = |key: &str, value: &str| (format!("{AUTOSCALER}/node-template/{key}"), value.to_owned());
         add_from_tags(&mut settings, &[tag("label/a.io/b", "c"), tag("taint/team", "ml:NoSchedule")].into());
         assert_eq!(format!("{:?}", settings.labels), r#"{"a.io/b": "c", "tier": "web"}"#);

@@ -65,6 +65,7 @@ impl Ec2 {
         let (spec, poll) = (&launch.generation.spec, session.aws.poll_interval());
         let place = Place::of(&launch, &order.zone)?;
         let (subnets, tags) = (&place.subnet_ids(), instance_tags(&session, &launch, &place)?);
+        Box::pin(crate::inherit::settle(&session, &launch)).await?;
         let template = Box::pin(template::ensure(&session, &launch)).await?;
         let is_listing_whole = self.first_launch.get_or_insert(began).elapsed() >= self.longest_lag();
         let group = digest(session.owner.group_name(&launch.pool, &launch.generation.name, &order.zone).as_bytes(), 32);

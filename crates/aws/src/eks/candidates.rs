@@ -51,8 +51,8 @@ impl Eks<'_> {
             portrait.add_user_data(theirs.as_ref());
         }
 
-        let mut found = portrait.finish();
-        found.group.id = group.id();
+        portrait.set_id(group.id());
+        let mut found = portrait.finish().await?;
         (found.group.busy, found.group.health) = (group.busy().map(str::to_owned), list::health(group));
         found.node_labels.insert(NAME_LABEL.to_owned(), group.name.clone());
         found.pins.release = group.release.clone().filter(|_| group.ami_type.is_some());
@@ -104,9 +104,6 @@ fn defer_to_template(found: &mut Candidate, theirs: &Version, has_ami_type: bool
 fn add_gaps(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegroup) {
     if full.resources().is_some_and(|it| it.remote_access_security_group().is_some()) {
         found.gaps.push("It has a security group for remote access, which EKS deletes with it.".to_owned());
-    }
-    if full.node_repair_config().is_some_and(|config| config.enabled() == Some(true)) {
-        found.gaps.push("It has EKS repair its nodes, which a pool cannot say.".to_owned());
     }
     if full.capacity_type() == Some(&CapacityTypes::CapacityBlock) {
         candidate::refuse(found, "it launches in a capacity block");

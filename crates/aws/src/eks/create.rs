@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use aws_sdk_eks::types::{CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig};
+use aws_sdk_eks::types::{CapacityTypes, LaunchTemplateSpecification, NodeRepairConfig, NodegroupScalingConfig};
 use remuda_core::cloud::Launch;
 use remuda_core::fleet::Size;
 use remuda_core::generation::digest;
@@ -16,6 +16,7 @@ use super::wear::{Wear, takes_label};
 use super::{Eks, Managed, explain, name_in};
 use crate::facts::Place;
 use crate::fault::Called;
+use crate::inherit::{self, GroupSetting};
 use crate::owner::Owner;
 use crate::template::{self, Form, Template, signed};
 use crate::{asg, tags};
@@ -34,6 +35,12 @@ fn name(owner: &Owner, (pool, generation, span): (&str, &str, &str), taken: &[No
     let unique = owner.group_name(pool, generation, span);
     let mut names = (0..=taken.len()).map(|n| format!("{start}-{}", digest(format!("{unique}\n{n}").as_bytes(), 8)));
     names.find(|name| taken.iter().all(|group| group.name != *name)).unwrap_or(start.clone())
+}
+
+/// Whether a group's name is of the form that [`name`] gives, so that it was not adopted.
+pub fn is_own_name(name: &str) -> bool {
+    let digest = name.rsplit('-').next().unwrap_or_default();
+    name.starts_with("remuda-") && digest.len() == 8 && digest.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 /// The launch that a group's user data is made from. That data cannot change without a new machine, so it has only
@@ -66,6 +73,7 @@ impl Eks<'_> {
         let role = role_arn(session, spec).await?;
         let theirs = users_template(session, spec, pins.template_version).await?;
         let form = form(session, spec, theirs.as_ref())?;
+        let heritage = Box::pin(inherit::settle(session, launch)).await?;
         let template = match theirs {
             Some(version) => version.template,
             None => {
@@ -95,6 +103,9 @@ impl Eks<'_> {
             .set_taints(wear.sdk_taints())
             .set_labels(Some(wear.labels.into_iter().collect()))
             .set_tags(Some(tags.into_iter().collect()));
+        if heritage.group.contains(&GroupSetting::NodeRepair) {
+            call = call.node_repair_config(NodeRepairConfig::builder().enabled(true).build());
+        }
         if form == Form::Additions {
             call = call.set_ami_type(spec.ami_type.as_deref().map(Into::into));
             call = call.set_version(spec.kubernetes_version.clone()).set_release_version(pins.release.clone());
@@ -156,6 +167,9 @@ impl Eks<'_> {
             ..asg::Group::default()
         };
         asg::check_empty(&session.aws, scaling.as_ref().unwrap_or(&stand_in)).await?;
+        if !is_own_name(&group.name) && group.status == Status::Ready {
+            Box::pin(inherit::preserve(session, &group.id(), &group.owned())).await?;
+        }
         let call = session.aws.eks.delete_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(&group.name);
         let reply = call.send().await.called_unless("eks:DeleteNodegroup", IN_USE)?;
         reply.ok_or_else(|| super::update::in_use(group))?;

@@ -94,8 +94,8 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
     if form == Form::Whole {
         Image::describe(&session.aws, &pins.image).await?;
     }
-    if theirs.is_none() {
-        user_data::of(session, &super::create::at_boot(launch), form).await?;
+    if theirs.is_none() && crate::inherit::of(session, launch).await?.original_user_data(form).is_none() {
+        user_data::of(session, &super::create::at_boot(launch), form, &Default::default()).await?;
     }
     Ok(())
 }

@@ -25,9 +25,10 @@ use remuda_engine::Fault;
 use crate::asg::{self, Asg};
 use crate::facts::{gone, not_ours};
 use crate::session::Session;
-pub use group::describe;
-use group::{Nodegroup, Status};
-pub use look_up::{look_up, obstacles};
+pub use create::is_own_name;
+use group::Status;
+pub use group::{Nodegroup, describe, describe_in_full};
+pub use look_up::{form, look_up, obstacles, users_template};
 pub use recent::Recent;
 
 /// The backend's name in a Fleet.
@@ -40,7 +41,8 @@ pub fn id_of(name: &str) -> String {
     format!("{ID_PREFIX}{name}")
 }
 
-fn name_in(id: &str) -> &str {
+/// The name in such an id.
+pub fn name_in(id: &str) -> &str {
     id.strip_prefix(ID_PREFIX).unwrap_or(id)
 }
 

@@ -7,6 +7,7 @@ use aws_sdk_ec2::types::{
     LaunchTemplateTagSpecificationRequest, RequestLaunchTemplateData, ResourceType, VolumeType,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
+use remuda_bootstrap::Inherited;
 use remuda_core::cloud::Launch;
 use remuda_core::fleet::{Disk, DiskKind, ExtraVolume, InstanceMetadata, MachineSpec};
 use remuda_core::generation::digest;
@@ -15,6 +16,7 @@ use remuda_engine::Fault;
 use serde::Serialize;
 
 use super::user_data;
+use crate::inherit::{self, MachineSetting};
 use crate::look_up::image::Image;
 use crate::session::Session;
 use crate::tags;
@@ -42,6 +44,11 @@ pub struct Content {
     ipv6: bool,
     user_data: Option<String>,
     pub tags: Labels,
+    /// An adopted group's user data as it was, in base64, in place of `user_data`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original_user_data: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inherited: Vec<MachineSetting>,
 }
 
 /// The tags of a launch's instances and volumes. A pool's own can replace `Name`, and no other.
@@ -65,6 +72,12 @@ impl Content {
             Form::Additions if pinned.is_empty() => Image::published_for(spec.os),
             Form::Additions => Image::find(&session.aws, pinned).await?.unwrap_or(Image::published_for(spec.os)),
         };
+        let heritage = Box::pin(inherit::of(session, launch)).await?;
+        let original_user_data = heritage.original_user_data(form).map(|bytes| BASE64_STANDARD.encode(bytes));
+        let user_data = match original_user_data {
+            Some(_) => None,
+            None => Box::pin(user_data::of(session, launch, form, &Inherited::read(&heritage.user_data))).await?,
+        };
         Ok(Content {
             image: (form == Form::Whole).then(|| pinned.clone()),
             instance_type: None,
@@ -74,8 +87,10 @@ impl Content {
             volumes: volumes(spec, &image),
             metadata: spec.instance_metadata.clone(),
             ipv6: session.cluster.is_ipv6(),
-            user_data: Box::pin(user_data::of(session, launch, form)).await?,
+            user_data,
             tags: machine_tags(session, launch),
+            original_user_data,
+            inherited: heritage.machine,
         })
     }
 
@@ -113,7 +128,8 @@ impl Content {
             LaunchTemplateTagSpecificationRequest::builder().resource_type(resource).set_tags(tags).build()
         });
         let profile = |name| LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(name).build();
-        RequestLaunchTemplateData::builder()
+        let rendered = self.user_data.as_ref().map(|text| BASE64_STANDARD.encode(text));
+        let own = RequestLaunchTemplateData::builder()
             .set_image_id(self.image.clone())
             .set_instance_type(self.instance_type.as_deref().map(Into::into))
             .set_iam_instance_profile(self.profile.as_ref().map(profile))
@@ -121,9 +137,9 @@ impl Content {
             .set_key_name(self.key_pair.clone())
             .set_block_device_mappings(Some(self.volumes.iter().map(mapping).collect()))
             .metadata_options(metadata.build())
-            .set_user_data(self.user_data.as_ref().map(|text| BASE64_STANDARD.encode(text)))
-            .set_tag_specifications(Some(tag_specifications.into()))
-            .build()
+            .set_user_data(self.original_user_data.clone().or(rendered))
+            .set_tag_specifications(Some(tag_specifications.into()));
+        self.inherited.iter().fold(own, |data, setting| setting.add_to(data)).build()
     }
 }
 

@@ -3,19 +3,21 @@
 //! EC2 keeps names unique, so no crash or stale read can make a second. Changed content is a new template.
 //! Only EKS's own update, which cannot change a group's template, takes a new version.
 
+mod configuration;
 mod content;
 pub mod user_data;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{Filter, LaunchTemplate, ResourceType, TagSpecification};
+use aws_sdk_ec2::types::{Filter, LaunchTemplate, RequestLaunchTemplateData, ResourceType, TagSpecification};
 use remuda_core::cloud::Launch;
 use remuda_core::model::Labels;
 use remuda_engine::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
+use crate::inherit;
 use crate::instances::filter;
 use crate::profile::{self, Profile};
 use crate::session::Session;
@@ -25,7 +27,7 @@ pub use content::{Form, machine_tags, signed};
 pub use versions::Version;
 
 /// The version that remuda writes. Groups pin it, so a version that someone adds reaches no machine.
-const VERSION: &str = "1";
+pub const VERSION: &str = "1";
 
 /// One version of a launch template.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,9 +37,9 @@ pub struct Template {
 }
 
 /// One of the Fleet's templates.
-struct Own {
-    id: String,
-    tags: Labels,
+pub struct Own {
+    pub id: String,
+    pub tags: Labels,
 }
 
 /// Finds or makes the template for a launch, and its instance profile.
@@ -63,20 +65,31 @@ async fn find_or_create(
     content: &Content,
     made_profile: Option<String>,
 ) -> Result<Template, Fault> {
-    let (aws, generation) = (&session.aws, &launch.generation);
+    let generation = &launch.generation;
     let name = format!("{}-{}-{}", session.owner.prefix(&launch.pool), generation.name, content.digest());
-    let template = match describe(aws, vec![filter("launch-template-name", [&name])]).await?.pop() {
+    let mut tags = content.tags.clone();
+    tags.extend(made_profile.map(|name| (tags::INSTANCE_PROFILE.to_owned(), name)));
+    let additions = user_data::tag(&generation.spec, content.form());
+    tags.extend(additions.map(|form| (tags::ADDITIONS.to_owned(), form.to_owned())));
+    find_or_create_named(session, &name, &tags, &content.digest(), content.to_request()).await
+}
+
+/// The template of this name, which must follow from its content.
+pub async fn find_or_create_named(
+    Session { aws, .. }: &Session,
+    name: &str,
+    tags: &Labels,
+    description: &str,
+    data: RequestLaunchTemplateData,
+) -> Result<Template, Fault> {
+    let template = match describe(aws, vec![filter("launch-template-name", [name])]).await?.pop() {
         Some(found) => Some(found),
         None => {
-            let mut tags = content.tags.clone();
-            tags.extend(made_profile.map(|name| (tags::INSTANCE_PROFILE.to_owned(), name)));
-            let additions = user_data::tag(&generation.spec, content.form());
-            tags.extend(additions.map(|form| (tags::ADDITIONS.to_owned(), form.to_owned())));
             let tags = TagSpecification::builder()
                 .resource_type(ResourceType::LaunchTemplate)
-                .set_tags(Some(tags::to_ec2(&tags)));
-            let call = aws.ec2.create_launch_template().launch_template_name(&name).tag_specifications(tags.build());
-            let call = call.version_description(content.digest()).launch_template_data(content.to_request());
+                .set_tags(Some(tags::to_ec2(tags)));
+            let call = aws.ec2.create_launch_template().launch_template_name(name).tag_specifications(tags.build());
+            let call = call.version_description(description).launch_template_data(data);
             call.send().await.called("ec2:CreateLaunchTemplate")?.launch_template
         }
     };
@@ -96,6 +109,7 @@ pub async fn ensure_version(
     if own(session).await?.iter().all(|template| template.id != id) {
         return Ok(None);
     }
+    Box::pin(inherit::settle(session, launch)).await?;
     let (aws, content) = (&session.aws, Content::new(session, launch, form).await?);
     let digest = content.digest();
     let version = match Version::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
@@ -111,7 +125,8 @@ pub async fn ensure_version(
 }
 
 /// Deletes a pool's templates, and the instance profiles that only they needed. It keeps those whose ids are `used`,
-/// and for each `spare` generation the newest that holds a user's additions, which the record does not.
+/// and for each `spare` generation what it inherits and the newest that holds a user's additions, which the record
+/// does not.
 pub async fn delete_unused(
     session: &Session,
     pool: &str,
@@ -123,7 +138,18 @@ pub async fn delete_unused(
     let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
     let newest: BTreeMap<_, _> = with_additions.map(|it| (tags::value(&it.tags, tags::GENERATION), &it.id)).collect();
     let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
-    let (kept, unused): (Vec<_>, Vec<_>) = all.iter().partition(|it| used.contains(&it.id) || is_spared(&it.id));
+    let heir = |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned();
+    let mut heirs = spare.to_vec();
+    // A pool with no group has nothing else to inherit from, however many generations it goes through.
+    if !spare.is_empty() && all.iter().all(|template| !used.contains(&template.id)) {
+        heirs.extend(all.iter().rev().find_map(heir));
+    }
+    let is_needed =
+        |it: &&Own| used.contains(&it.id) || is_spared(&it.id) || heir(it).is_some_and(|it| heirs.contains(&it));
+    let (kept, mut unused): (Vec<_>, Vec<_>) = all.iter().partition(is_needed);
+    // Inherited settings name their user data, which is older, and must not outlive it.
+    unused.sort_by_key(|it| tags::value(&it.tags, tags::INHERITED) != inherit::SETTINGS);
+    session.inherited.forget();
     for Own { id, tags } in unused {
         if let Some(name) = tags.get(tags::INSTANCE_PROFILE)
             && kept.iter().all(|template| template.tags.get(tags::INSTANCE_PROFILE) != Some(name))
@@ -137,7 +163,7 @@ pub async fn delete_unused(
 }
 
 /// The Fleet's templates, oldest first.
-async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
+pub async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
     let mut all = describe(&session.aws, filters.into()).await?;
     all.sort_by_key(|template| template.create_time);

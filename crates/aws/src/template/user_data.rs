@@ -1,5 +1,6 @@
 //! The user data of a template: rendered anew, or taken from an earlier template where the file no longer has it.
 
+use remuda_bootstrap::Inherited;
 use remuda_core::cloud::Launch;
 use remuda_core::fleet::{Bootstrap, MachineSpec};
 use remuda_core::generation::hash_in;
@@ -10,13 +11,18 @@ use crate::session::Session;
 use crate::{bootstrap, tags};
 
 /// The user data for a launch. `None` if EKS's own is enough.
-pub async fn of(session: &Session, launch: &Launch, form: Form) -> Result<Option<String>, Fault> {
+pub async fn of(
+    session: &Session,
+    launch: &Launch,
+    form: Form,
+    inherited: &Inherited,
+) -> Result<Option<String>, Fault> {
     match form {
         _ if !launch.generation.spec.bootstrap.is_legible() => {
             earlier(session, &launch.generation.spec, form).await.map(Some)
         }
-        Form::Whole => bootstrap::user_data(&session.cluster, launch).map(Some),
-        Form::Additions => bootstrap::additions(launch),
+        Form::Whole => bootstrap::user_data(&session.cluster, launch, inherited).map(Some),
+        Form::Additions => bootstrap::additions(launch, inherited),
     }
 }
 

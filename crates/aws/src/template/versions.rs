@@ -89,6 +89,12 @@ impl Version {
         self.data.user_data().is_some_and(|data| !data.is_empty())
     }
 
+    /// Its user data, which often holds secrets.
+    pub fn user_data_bytes(&self) -> Vec<u8> {
+        let encoded = self.data.user_data().unwrap_or_default().replace(char::is_whitespace, "");
+        BASE64_STANDARD.decode(&encoded).unwrap_or_else(|_| encoded.into_bytes())
+    }
+
     /// Its user data, if that is text. It often holds secrets.
     pub fn user_data(&self) -> Option<String> {
         String::from_utf8(BASE64_STANDARD.decode(self.data.user_data()?).ok()?).ok()

@@ -7,6 +7,7 @@ use crate::cloud::{ForeignSetting, Inventory, Launch};
 use crate::finding::BlockReason;
 use crate::fleet::{MachineSpec, Pool};
 use crate::generation::{Generation, Pins};
+use crate::model::Labels;
 use crate::prerequisite::{Prerequisite, Remedy};
 
 /// Where a generation's groups get the settings that no field of a pool holds.
@@ -16,6 +17,10 @@ pub struct Succession {
     pub predecessors: Vec<Predecessor>,
     /// The pool has had an earlier generation, of which a backend may have kept something.
     pub has_history: bool,
+    /// The backend's own update brings the groups to the generation, so none is given up.
+    pub keeps_groups: bool,
+    /// The pool's `replaces`: labels that only the old nodes are meant to have.
+    pub selector: Labels,
     pub accept: Acceptances,
 }
 
@@ -46,7 +51,8 @@ impl Succession {
         }));
         predecessors.extend(adopted);
         predecessors.sort_by_key(|it| (it.generation.is_none(), it.group.clone()));
-        Succession { predecessors, has_history: false, accept: pool.rollout.drain.accept.clone() }
+        let (selector, accept) = (pool.replaces.clone().unwrap_or_default(), pool.rollout.drain.accept.clone());
+        Succession { predecessors, selector, accept, ..Succession::default() }
     }
 
     /// Gives a new generation the network of the machines before it, where its pool leaves that open.
@@ -90,8 +96,8 @@ impl Succession {
 impl Launch {
     /// What stops this launch from following a group, unless the user has accepted it. `names` are those that the
     /// user may know the group by, the usual one first.
-    pub fn loss(&self, names: &[&str], message: String) -> Prerequisite {
-        let name = names.first().copied().unwrap_or_default();
+    pub fn loss(&self, names: &[impl AsRef<str>], message: String) -> Prerequisite {
+        let name = names.first().map_or("", AsRef::as_ref);
         let is_accepted = self.succession.accept.cover(BlockReason::SettingsLost, || names);
         Prerequisite {
             remedy: if is_accepted { Remedy::Accepted } else { Remedy::Loses },

@@ -91,7 +91,7 @@ pub(super) fn obstacles(pool: &Survey<'_>) -> Vec<Prerequisite> {
 /// Whether a setting describes the machine itself, which is what the pool's file is there to choose anew.
 fn is_of_machine(setting: &ForeignSetting, launch: &Launch) -> bool {
     match setting.field.as_str() {
-        "user data" | "launch configuration" => launch.generation.spec.takes_servers(),
+        "user data" => launch.generation.spec.takes_servers(),
         "targetGroups" => false,
         _ => setting.has_field(),
     }
