@@ -7,6 +7,7 @@ mod eks;
 mod faults;
 mod formats;
 mod grow;
+mod inherit;
 mod look_up;
 mod preflight;
 mod remove;

@@ -1,6 +1,7 @@
 //! The real binary, against a real control plane and moto.
 
 mod access;
+mod adoption;
 mod canary;
 mod cluster_api;
 mod drain;

@@ -1,5 +1,7 @@
 //! What exists in an account before remuda comes to it.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
@@ -128,18 +130,37 @@ impl AwsClient {
         self.query("iam", "AddRoleToInstanceProfile", &[profile, role]);
     }
 
+    /// Makes a launch template. The keys of `fields` are those under `LaunchTemplateData`.
+    pub fn seed_template(&self, name: &str, user_data: &[u8], fields: &[(&str, &str)]) {
+        let user_data = BASE64_STANDARD.encode(user_data);
+        let fields = fields.iter().copied().chain([("UserData", user_data.as_str())]);
+        let fields = Vec::from_iter(fields.map(|(key, value)| (format!("LaunchTemplateData.{key}"), value)));
+        let params = fields.iter().map(|(key, value)| (key.as_str(), *value)).chain([("LaunchTemplateName", name)]);
+        self.query("ec2", "CreateLaunchTemplate", &Vec::from_iter(params));
+    }
+
     /// Makes a launch template and a group of `m6i.xlarge` instances, both of the group's name.
     pub fn seed_group(&self, seeded: &Seeded, group: &ForeignGroup) -> Group {
         let user_data = format!("#!/bin/sh\nkubelet --node-labels={}\n", group.labels);
-        let template = [
-            ("LaunchTemplateName", group.name),
-            ("LaunchTemplateData.ImageId", &seeded.image),
-            ("LaunchTemplateData.InstanceType", "m6i.xlarge"),
-            ("LaunchTemplateData.IamInstanceProfile.Name", &seeded.node_role),
-            ("LaunchTemplateData.SecurityGroupId.1", &seeded.network.security_group),
-            ("LaunchTemplateData.UserData", &BASE64_STANDARD.encode(user_data)),
-        ];
-        self.query("ec2", "CreateLaunchTemplate", &template);
+        self.seed_group_with(seeded, group, user_data.as_bytes(), &[])
+    }
+
+    /// The same, with this user data in place of the group's `labels`, and more fields in the template.
+    pub fn seed_group_with(
+        &self,
+        seeded: &Seeded,
+        group: &ForeignGroup,
+        data: &[u8],
+        fields: &[(&str, &str)],
+    ) -> Group {
+        let mut template = BTreeMap::from([
+            ("ImageId", &*seeded.image),
+            ("InstanceType", "m6i.xlarge"),
+            ("IamInstanceProfile.Name", &seeded.node_role),
+            ("SecurityGroupId.1", &seeded.network.security_group),
+        ]);
+        template.extend(fields.iter().copied());
+        self.seed_template(group.name, data, &Vec::from_iter(template));
         let subnets: Vec<_> = group.subnets.iter().map(|subnet| subnet.id.as_str()).collect();
         let params = [
             ("AutoScalingGroupName", group.name),
