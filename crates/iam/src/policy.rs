@@ -71,6 +71,9 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     for grant in GRANTS.iter().filter(|grant| grant.access <= access && grant.when.iter().any(applies)) {
         actions.entry(grant.scope).or_default().extend(grant.actions());
     }
+    if !has_ids {
+        drop_covered(&mut actions);
+    }
     let mut statements: Vec<Statement> = Vec::new();
     for (scope, action) in actions {
         let (resource, condition) = subject.limits(scope);
@@ -88,11 +91,30 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     Policy { version: "2012-10-17", statement: statements, notes: Vec::new() }
 }
 
+/// Takes an action out of a scope that lies within another which has it too.
+fn drop_covered(actions: &mut BTreeMap<Scope, BTreeSet<String>>) {
+    use Scope::*;
+    let within =
+        [(OwnGroups, ClusterTagged), (UnderNodeGroups, ClusterTagged), (OwnInEc2, ClusterTagged), (NodeRoles, AnyRole)];
+    for (narrow, wide) in within {
+        let covered = actions.get(&wide).cloned().unwrap_or_default();
+        // Putting the cluster's tag back must not depend on that tag.
+        let is_needed = |action: &String| !covered.contains(action) || action.ends_with("Tags");
+        actions.entry(narrow).and_modify(|own| own.retain(is_needed));
+    }
+}
+
 impl Statement {
-    /// Whether the two allow no more as one. An action never applies to another service's resources.
+    /// Whether the two allow no more as one. An action never applies to another service's resources, and each of IAM's
+    /// applies to one kind of them.
     fn can_hold(&self, other: &Statement) -> bool {
         let services = |it: &Statement| {
-            BTreeSet::from_iter(it.action.iter().filter_map(|action| Some(action.split_once(':')?.0.to_owned())))
+            let of = |arn: &String| match Vec::from_iter(arn.split([':', '/']))[..] {
+                [_, _, "iam", _, _, kind, ..] => Some(format!("iam:{kind}")),
+                [_, _, service, ..] => Some(service.to_owned()),
+                _ => None,
+            };
+            BTreeSet::from_iter(it.resource.iter().filter_map(of))
         };
         self.condition == other.condition
             && services(self).is_disjoint(&services(other))

@@ -86,9 +86,13 @@ impl Subject<'_> {
                 let mut parts = vec!["image", "network-interface", "security-group", "snapshot", "subnet", "volume"];
                 parts.extend(self.any(When::KeyPair).then_some("key-pair"));
                 parts.extend(self.any(When::Spot).then_some("spot-instances-request"));
-                // Another's template can name anything, and tags nothing. So can one that inherits from it.
-                let is_open = [When::OwnTemplate, When::Adopts, When::Replaces].into_iter().any(|when| self.any(when));
-                plain(ec2(if is_open { &["*"] } else { &parts }))
+                if self.any(When::Replaces) {
+                    // An inherited template may name a reservation, and a placement group beside its security groups.
+                    parts.retain(|part| *part != "security-group");
+                    parts.extend(["*-group", "capacity-reservation"]);
+                }
+                // Another's template can name anything, and tags nothing.
+                plain(ec2(if self.any(When::OwnTemplate) || self.any(When::Adopts) { &["*"] } else { &parts }))
             }
             Scope::AtCreation => {
                 (ec2(&["*"]), equals("ec2:CreateAction", json!(["CreateLaunchTemplate", "RunInstances"])))

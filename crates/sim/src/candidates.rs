@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use remuda_catalog::{AmiType, WINDOWS_BUILD};
 use remuda_core::adoption::Candidate;
 use remuda_core::cloud::{Group, Machine};
 use remuda_core::fleet::{MachineSpec, Os, Settings, Size, Spot};
@@ -40,6 +41,9 @@ const AGENTS_KEYS: [&str; 5] =
 /// Users set this one, to keep other pods off their GPUs.
 const GPU_TAINT: &str = "nvidia.com/gpu";
 
+/// What no `amiType` gives.
+const OTHER_SYSTEMS: [&str; 7] = ["Ubuntu", "Debian", "Red Hat", "Rocky", "Flatcar", "Talos", "SUSE"];
+
 /// A candidate for each group that has a node which no Fleet owns.
 pub(crate) fn of_nodes(state: &ClusterState) -> Vec<Candidate> {
     let mut groups: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
@@ -58,9 +62,19 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
     };
     let labelled = |key: &str| values(&|node| node.label(key).map(str::to_owned));
     let (zones, count) = (values(&|node| node.zone().map(str::to_owned)), nodes.len() as u32);
-    let (is_windows, capacity) = (labelled(names::OS) == ["windows"], labelled("eks.amazonaws.com/capacityType"));
+    let (capacity, pinned) =
+        (labelled("eks.amazonaws.com/capacityType"), labelled("eks.amazonaws.com/nodegroup-image").pop());
+    let (systems, mut spec) = (values(&|node| node.os_image.clone()), MachineSpec::default());
+    let ami_type = nodes.first().and_then(|node| ami_type_of(node));
+    let is_windows = labelled(names::OS) == ["windows"];
+    spec.os = ami_type.map_or(if is_windows { Os::Windows } else { Os::default() }, |it| it.os);
+    spec.ami_type = ami_type.map(|it| it.name.to_owned());
+    // By default the pool would get Amazon Linux.
+    if systems.iter().any(|system| OTHER_SYSTEMS.iter().any(|name| system.contains(name))) {
+        spec.image = Some(pinned.clone().unwrap_or_else(|| "<image>".to_owned()));
+    }
     let mut unknown = UNKNOWN.map(str::to_owned).to_vec();
-    unknown.extend((!is_windows).then(|| "os".to_owned()));
+    unknown.extend((!is_windows && ami_type.is_none()).then(|| "os".to_owned()));
     unknown.extend(capacity.is_empty().then(|| "spot".to_owned()));
     let machine = |node: &&Node| {
         Some(Machine {
@@ -79,13 +93,12 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
             backend: backend.to_owned(),
             kubernetes_version: values(&Node::minor_version).into_iter().next(),
             instance_types: labelled(names::INSTANCE_TYPE),
-            os: if is_windows { Os::Windows } else { Os::default() },
             spot: (capacity == ["SPOT"]).then(Spot::default),
-            ..MachineSpec::default()
+            ..spec
         },
         unknown,
         pins: Pins {
-            image: labelled("eks.amazonaws.com/nodegroup-image").pop().unwrap_or(crate::backend::STAND_IN_IMAGE.into()),
+            image: pinned.unwrap_or(crate::backend::STAND_IN_IMAGE.into()),
             subnets: zones.iter().map(|zone| (zone.clone(), Vec::new())).collect(),
             ..Pins::default()
         },
@@ -112,4 +125,28 @@ fn registered(nodes: &[&Node]) -> Settings {
 
 fn is_users(key: &str) -> bool {
     USERS_KEYS.contains(&key) || !is_system_key(key) && !AGENTS_KEYS.iter().any(|start| key.starts_with(start))
+}
+
+/// The published image that is most like a node's, by its OS, architecture and accelerators.
+fn ami_type_of(node: &Node) -> Option<&'static AmiType> {
+    let system = node.os_image.as_deref().unwrap_or_default();
+    let arch = if node.label(names::ARCH) == Some("arm64") { "ARM_64" } else { "x86_64" };
+    let has_gpu = node.allocatable.get(names::NVIDIA_GPU) > 0 || system.contains("-nvidia");
+    let has_neuron = node.allocatable.get("aws.amazon.com/neuron") > 0;
+    let part = |is_so: bool, name: &'static str| if is_so { name } else { "" };
+    let name = if node.label(names::OS) == Some("windows") {
+        let build = node.label(WINDOWS_BUILD).or(remuda_catalog::windows_build_in(system))?;
+        // No node tells Core from Full.
+        return remuda_catalog::AMI_TYPES.iter().find(|it| it.windows_build() == Some(build));
+    } else if system.starts_with("Bottlerocket") {
+        format!("BOTTLEROCKET_{arch}{}{}", part(has_gpu, "_NVIDIA"), part(system.contains("-fips"), "_FIPS"))
+    } else if system.starts_with("Amazon Linux 2023") {
+        let accelerated = [(has_gpu, "NVIDIA"), (has_neuron, "NEURON")].into_iter().find(|(is_so, _)| *is_so);
+        format!("AL2023_{arch}_{}", accelerated.map_or("STANDARD", |(_, name)| name))
+    } else if system.starts_with("Amazon Linux 2") {
+        format!("AL2_{arch}{}", part((has_gpu || has_neuron) && arch == "x86_64", "_GPU"))
+    } else {
+        return None;
+    };
+    remuda_catalog::ami_type(&name)
 }

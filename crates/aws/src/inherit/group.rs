@@ -20,6 +20,8 @@ use crate::tags;
 const EKS_HOOKS: &[&str] = &["Launch-LC-Hook", "Terminate-LC-Hook"];
 /// With one of these suspended, a new group could not take the old one's place.
 const VITAL_PROCESSES: &[&str] = &["Launch", "Terminate", "AddToLoadBalancer"];
+/// The default of the console and of Terraform, where the API's is none. Nobody has chosen it.
+const USUAL_GRACE: i32 = 300;
 const DEFAULT_COOLDOWN: i32 = 300;
 
 /// See [`fields::unknown`].
@@ -336,7 +338,8 @@ impl Reading {
         let min_percent = maintenance.and_then(|it| it.min_healthy_percentage()).filter(|percent| *percent >= 0);
         let max_percent = maintenance.and_then(|it| it.max_healthy_percentage()).filter(|percent| *percent >= 0);
         let set = [
-            (kind != "EC2" || grace_seconds.is_some()).then_some(HealthCheck { kind, grace_seconds }),
+            (kind != "EC2" || grace_seconds.is_some_and(|it| it != USUAL_GRACE))
+                .then_some(HealthCheck { kind, grace_seconds }),
             (!metrics.is_empty()).then(|| Metrics(Vec::from_iter(metrics))),
             group.default_cooldown().filter(|seconds| *seconds != DEFAULT_COOLDOWN).map(Cooldown),
             group.default_instance_warmup().filter(|seconds| *seconds >= 0).map(Warmup),

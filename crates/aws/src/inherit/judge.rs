@@ -134,7 +134,8 @@ fn unrestorable(launch: &Launch, heritage: &Heritage) -> Option<Prerequisite> {
         original.lost.iter().chain(unsaid.filter(|it| is_unsaid(it, Origin::Adopted, launch))).map(phrase),
     );
     let message = format!(
-        "Generation {} was group {name}, which is deleted, and remuda cannot restore all that it had: {}.",
+        "Generation {} was group {name}, which is deleted, and remuda cannot restore all that it had: {}. \
+         `apply --retry` keeps the generation in the file.",
         launch.generation.name,
         lost.join("; ")
     );

@@ -20,7 +20,7 @@ use crate::{asg, eks, tags};
 /// See [`fields::unknown`].
 const KNOWN_OF_NODEGROUP: &[&str] = &[
     // What it is and how it stands.
-    "nodegroup_name nodegroup_arn cluster_name created_at modified_at status health resources.auto_scaling_groups",
+    "nodegroup_name nodegroup_arn cluster_name created_at modified_at status health resources",
     // What a pool says. The pace of EKS's own update follows from its `rollout`.
     "version release_version capacity_type scaling_config instance_types subnets remote_access.ec2_ssh_key ami_type
      node_role labels taints disk_size launch_template tags update_config",

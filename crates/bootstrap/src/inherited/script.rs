@@ -69,7 +69,9 @@ impl Shell {
         }
         let is_live = |sign: &str| text.match_indices(sign).any(|(at, _)| !is_comment(line_before(&text, at)));
         let is_present = |flag: &String| match flag.split('=').next() {
-            Some(name @ (LABELS | TAINTS)) => is_live(name),
+            Some(name @ (LABELS | TAINTS)) => {
+                lists(&text, name).any(|it| !is_comment(line_before(&text, it.place.start)))
+            }
             _ => is_live(flag),
         };
         wanted.retain(|flag| !is_present(flag));

@@ -31,6 +31,8 @@ pub struct Node {
     pub readiness_since: Option<Time>,
     pub created: Option<Time>,
     pub kubelet_version: Option<String>,
+    /// Such as `Bottlerocket OS 1.50.0 (aws-k8s-1.34)`.
+    pub os_image: Option<String>,
     /// The names in `status.volumesAttached`.
     pub volumes_attached: Vec<String>,
     /// Whether Cluster Autoscaler's `scale-down-disabled` annotation is `true`.

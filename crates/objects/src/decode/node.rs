@@ -35,6 +35,7 @@ shapes! {
 
     struct Info<'a> {
         kubelet_version: Scalar<'a>,
+        os_image: Scalar<'a>,
     }
 }
 
@@ -66,6 +67,7 @@ impl Batch<'_, '_> {
             readiness_since: ready.map_or(Ok(None), |ready| ready.last_transition_time.time())?,
             created,
             kubelet_version: status.node_info.kubelet_version.optional(),
+            os_image: status.node_info.os_image.optional(),
             volumes_attached: status.volumes_attached.iter().map(|volume| volume.name.string()).collect(),
             scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|it| it.is("true")),
             marks: own_annotation(meta, names::MARKS),

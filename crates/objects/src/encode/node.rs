@@ -27,7 +27,10 @@ pub(crate) fn node(node: &Node) -> Value {
     let status = object! {
         "allocatable": quantities(&node.allocatable),
         "conditions": [condition("Ready", ready, node.readiness_since)],
-        "nodeInfo": unless_empty(object! { "kubeletVersion": node.kubelet_version.as_deref() }),
+        "nodeInfo": unless_empty(object! {
+            "kubeletVersion": node.kubelet_version.as_deref(),
+            "osImage": node.os_image.as_deref(),
+        }),
         "volumesAttached": list(&node.volumes_attached, |name| object! { "name": &**name }),
     };
     item(Kind::Node, object! { "metadata": metadata, "spec": spec, "status": status })

@@ -288,6 +288,7 @@ impl Dice {
             readiness_since: self.maybe(Dice::time),
             created: self.maybe(Dice::time),
             kubelet_version: self.maybe(Dice::word),
+            os_image: self.maybe(Dice::word),
             volumes_attached: self.some(Dice::word),
             scale_down_disabled: self.flag(),
             marks: self.maybe(marks),

@@ -51,3 +51,45 @@ fn only_what_cannot_be_read_exits_2() {
     desk.write("fleet.yaml", "nodeGroups: [");
     assert_eq!(desk.run("import -f fleet.yaml").exits(2).complains("never closed").out, "");
 }
+
+#[test]
+fn a_snapshots_import_keeps_labels_taints_and_the_os() {
+    for (system, ami_type) in [
+        ("Bottlerocket OS 1.50.0 (aws-k8s-1.33-nvidia)", "BOTTLEROCKET_x86_64_NVIDIA"),
+        ("Amazon Linux 2", "AL2_x86_64"),
+        ("Windows Server 2022 Datacenter", "WINDOWS_CORE_2022_x86_64"),
+    ] {
+        let desk = Desk::new();
+        let mut dump: serde_json::Value = serde_json::from_str(&desk.read("cluster.json")).unwrap();
+        let nodes = dump["items"].as_array_mut().unwrap().iter_mut().filter(|it| it["kind"] == "Node");
+        for (index, node) in nodes.enumerate() {
+            let os = if system.starts_with("Windows") { "windows" } else { "linux" };
+            let labels = json!({
+                "team": "ml", "node-role.kubernetes.io/gpu": "", "serial": index.to_string(), "nvidia.com/gpu.count": "1",
+                "kubernetes.io/os": os,
+            });
+            node["metadata"]["labels"].as_object_mut().unwrap().extend(labels.as_object().unwrap().clone());
+            node["spec"]["taints"] = json!([
+                {"key": "team", "value": "ml", "effect": "PreferNoSchedule"},
+                {"key": "DeletionCandidateOfClusterAutoscaler", "value": "1", "effect": "PreferNoSchedule"},
+            ]);
+            node["status"]["nodeInfo"]["osImage"] = system.into();
+            node["status"]["nodeInfo"]["kubeletVersion"] = "v1.32.1".into();
+        }
+        desk.write("cluster.json", &dump.to_string());
+        let fleet = desk.run("import --snapshot cluster.json --cluster storefront -o json").exits(0).json();
+        let pool = &fleet["spec"]["pools"][0];
+        let labels = &pool["labels"];
+        assert_eq!([&pool["amiType"], &labels["team"], &labels["node-role.kubernetes.io/gpu"]], [ami_type, "ml", ""]);
+        assert!(labels["serial"].is_null() && labels["nvidia.com/gpu.count"].is_null(), "{labels}");
+        let taints = pool["taints"].as_array().unwrap();
+        assert!(taints.len() == 1 && taints[0].to_string().contains("team"), "{taints:?}");
+
+        desk.write("fleet.yaml", &fleet.to_string());
+        let plan = &desk.plan()["pools"][0];
+        assert_eq!(
+            json!([plan["launches"], plan["removes"], plan["changes"].as_array().unwrap().len()]),
+            json!([0, [], 1])
+        );
+    }
+}
