@@ -85,7 +85,8 @@ impl Candidate {
 
     fn differences(&self, spec: &MachineSpec, zones: &[String]) -> Vec<String> {
         let (mut has, wants) = (self.spec.fields(), spec.fields());
-        // Its fields lack the version where its image is unknown.
+        // Only an `amiType` goes by version, and the group's fields lack that where its image is unknown.
+        has.remove("kubernetesVersion");
         if let Some(version) = self.spec.kubernetes_version.as_deref().filter(|_| spec.ami_type.is_some()) {
             has.insert("kubernetesVersion".to_owned(), version.into());
         }

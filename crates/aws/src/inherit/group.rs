@@ -48,6 +48,7 @@ const KNOWN: &[&str] = &[
      instance_lifecycle_policy.retention_triggers.terminate_hook_abandon=Terminate
      mixed_instances_policy.launch_template.overrides.weighted_capacity=1
      mixed_instances_policy.instances_distribution.on_demand_allocation_strategy=prioritized
+     mixed_instances_policy.instances_distribution.spot_instance_pools=0
      mixed_instances_policy.instances_distribution.spot_instance_pools=2",
 ];
 

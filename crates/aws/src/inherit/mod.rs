@@ -132,10 +132,14 @@ impl Lineage {
     }
 
     fn add_sibling(&mut self, sibling: Source) {
-        match sibling.origin {
-            Origin::Adopted => self.own = Some(sibling.as_original()),
-            _ if self.has_groups && self.own.is_some() => {}
-            _ => self.own.get_or_insert(sibling.heritage.clone()).group = sibling.heritage.group.clone(),
+        match (&mut self.own, sibling.origin) {
+            (_, Origin::Adopted) => self.own = Some(sibling.as_original()),
+            (None, _) => self.own = Some(sibling.heritage),
+            // A run that was killed may have left it without what is stored, which the next one adds.
+            (Some(own), _) => {
+                let more = Vec::from_iter(sibling.heritage.group.into_iter().filter(|it| !own.group.contains(it)));
+                own.group.extend(more);
+            }
         }
         self.has_groups = true;
     }

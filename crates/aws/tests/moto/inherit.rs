@@ -2,11 +2,11 @@ use std::sync::Arc;
 
 use remuda_core::adoption::Predecessor;
 use remuda_core::cloud::{CloudStep, Launch};
-use remuda_core::fleet::{MachineSpec, Settings};
+use remuda_core::fleet::{MachineSpec, Settings, Spot};
 use remuda_core::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_engine::Backend;
 use remuda_testbed::object::{items, text};
-use remuda_testbed::{ForeignGroup, ForeignNodegroup};
+use remuda_testbed::{Fault, ForeignGroup, ForeignNodegroup};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -221,8 +221,10 @@ fn a_managed_groups_successor_gets_its_hooks_user_data_and_repair() {
 #[test]
 fn a_hook_that_was_put_on_remudas_own_group_is_handed_on() {
     let mut world = World::new();
-    let first = world.plain_launch();
-    let (name, ..) = world.launched(&first);
+    let instance_types = vec!["m6i.xlarge".into(), "m5.xlarge".into()];
+    let first = world.after(MachineSpec { instance_types, spot: Some(Spot::default()), ..world.spec() }, &[]);
+    world.perform(grow(&first, 0, 1));
+    let name = world.group().name;
     world.scaling("PutLifecycleHook", &name, &HOOK);
     let next = world.after(MachineSpec { max_pods: Some(30), ..world.spec() }, &[(&name, Some(&first))]);
     assert_eq!((world.losses(&next), world.launched(&next).1), (String::new(), vec!["bye 77".to_owned()]));
@@ -255,4 +257,21 @@ fn a_launch_configuration_is_read_like_a_template() {
     let launch = world.after(world.spec(), &[("legacy", None)]);
     assert_eq!(world.losses(&launch), "");
     assert!(world.launched(&launch).3.contains(SCRIPT));
+}
+
+#[test]
+fn a_group_that_a_failed_run_left_without_its_hook_blocks_nothing_and_gets_it_before_any_machine() {
+    let mut world = World::new();
+    world.legacy(SCRIPT.as_bytes(), &[]);
+    world.scaling("PutLifecycleHook", "legacy", &HOOK);
+    let launch = world.after(world.spec(), &[("legacy", None)]);
+    world.front.inject("PutLifecycleHook", Fault::Deny);
+    assert!(fatal(world.backend.perform(&grow(&launch, 0, 1))).contains("denied autoscaling:PutLifecycleHook"));
+    let bare = world.aws.groups().into_iter().find(|group| group.name != "legacy").unwrap();
+    assert_eq!(bare.desired, 0);
+
+    world.front.clear_faults();
+    world.restart();
+    let resumed = world.after(world.spec(), &[(&bare.name, Some(&launch)), ("legacy", None)]);
+    assert_eq!((world.losses(&resumed), world.launched(&resumed).1), (String::new(), vec!["bye 77".to_owned()]));
 }
