@@ -15,7 +15,7 @@ use crate::amount::Amount;
 use crate::finding::BlockReason;
 use crate::fleet::DrainPolicy;
 use crate::intent::Listing;
-use crate::model::{MovedPod, OwnerKind, Pod, RestartPolicy};
+use crate::model::{Marks, MovedPod, OwnerKind, Pod, RestartPolicy, Stage};
 use crate::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
 use crate::time::Time;
 
@@ -77,6 +77,12 @@ struct Move {
     at: Time,
 }
 
+impl Move {
+    fn has_stayed(&self, state: &ClusterState) -> bool {
+        self.pod.and_then(|id| state.pod(id)).is_some_and(|it| it.node == self.from && it.pod.is_healthy())
+    }
+}
+
 /// What one workload still lacks.
 #[derive(Debug, Clone, Default)]
 struct Shortfall {
@@ -132,12 +138,17 @@ impl Moves {
     /// The moves that earlier runs have stored, on nodes and in records.
     pub fn recall(state: &ClusterState, patience: Patience, now: Time) -> Moves {
         let on_nodes = state.nodes().flat_map(|(id, node)| {
-            let since = node.marks.as_ref().map(|marks| marks.since);
+            // A stage that follows a drain which was called off says nothing of when the pods left.
+            let is_emptied = |it: &&Marks| matches!(it.stage, Stage::Draining | Stage::Clearing | Stage::Removing);
+            let since = node.marks.as_ref().filter(is_emptied).map(|marks| marks.since);
             node.moved.iter().map(move |note| (note, Some(id), since))
         });
         let in_records = state.records.values().flat_map(|record| &record.moved).map(|note| (note, None, None));
         let mut moves = Moves { patience, ..Moves::default() };
-        for (note, from, since) in on_nodes.chain(in_records) {
+        // Oldest first: those of machines that have gone, and last those of nodes that are still being emptied.
+        let mut notes = Vec::from_iter(in_records.chain(on_nodes));
+        notes.sort_by_key(|(_, _, since)| *since);
+        for (note, from, since) in notes {
             let Some(id) = outstanding(state, note).filter(|_| !moves.patience.waives(&note.namespace, &note.workload))
             else {
                 continue;
@@ -192,6 +203,11 @@ impl Moves {
                 *next_available = Some(next_available.map_or(time, |next| next.min(time)));
             }
             let lacking = lacking.saturating_sub(workload.healthy) as usize;
+            if shortfall.moves.len() > lacking {
+                // An eviction that was refused must not take the place of one that is still awaited.
+                let latest = shortfall.moves.back().map(|it| it.at);
+                shortfall.moves.retain(|it| Some(it.at) != latest || !it.has_stayed(state));
+            }
             shortfall.moves.drain(..shortfall.moves.len().saturating_sub(lacking));
 
             let is_stopping = workload.terminating > 0 && workload.replaces_in_turn();

@@ -1,11 +1,15 @@
 //! The shape of the workspace, as the architecture page has it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::desk::repository;
 
 const BACKENDS: [&str; 3] = ["aws", "capi", "metal"];
+const PROVIDERS_WORDS: [&str; 10] = ["aws", "eks", "asg", "ec2", "ami", "ebs", "gp3", "al2", "al2023", "tinkerbell"];
+/// The parts of `core` that hold or describe the Fleet's fields, some of which are a provider's. No decision is here.
+const WITH_PROVIDERS_FIELDS: [&str; 8] =
+    ["adoption.rs", "fleet", "generation.rs", "intent.rs", "model/node.rs", "plan", "record.rs", "version.rs"];
 
 /// A crate's dependencies, without those of its tests.
 fn dependencies(name: &str) -> Vec<String> {
@@ -14,13 +18,31 @@ fn dependencies(name: &str) -> Vec<String> {
     section.filter_map(|line| Some(line.split_once(['.', ' '])?.0.to_owned())).collect()
 }
 
-/// The code under a folder, without its tests.
-fn source(path: &Path) -> String {
+/// Each file under a folder, with its code: without comments and tests.
+fn sources(path: &Path) -> Vec<(PathBuf, String)> {
     if path.is_dir() {
         let entries = fs::read_dir(path).unwrap().map(|it| it.unwrap().path());
-        return entries.filter(|it| it.file_stem().is_some_and(|it| it != "tests")).map(|it| source(&it)).collect();
+        return entries
+            .filter(|it| it.file_stem().is_some_and(|it| it != "tests"))
+            .flat_map(|it| sources(&it))
+            .collect();
     }
-    fs::read_to_string(path).unwrap().split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned()
+    let text = fs::read_to_string(path).unwrap();
+    let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+    let code = Vec::from_iter(lines.filter(|line| !line.trim_start().starts_with("//")));
+    vec![(path.to_owned(), code.join("\n"))]
+}
+
+/// Whether a provider's word stands in some code, alone or as part of a name.
+fn names_a_provider(code: &str) -> bool {
+    let mut spaced = String::new();
+    for (before, letter) in " ".chars().chain(code.chars()).zip(code.chars()) {
+        if letter.is_uppercase() && before.is_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(letter.to_ascii_lowercase());
+    }
+    spaced.split(|it: char| !it.is_alphanumeric()).any(|word| PROVIDERS_WORDS.contains(&word))
 }
 
 #[test]
@@ -44,10 +66,20 @@ fn backends_do_not_know_each_other() {
 
 #[test]
 fn the_rollout_names_no_backend() {
-    for name in ["core", "engine"] {
-        let code = source(&repository().join("crates").join(name).join("src"));
+    let crates = repository().join("crates");
+    for (path, code) in ["core", "engine"].iter().flat_map(|name| sources(&crates.join(name).join("src"))) {
         for backend in ["eks", "asg", "ec2", "tinkerbell"] {
-            assert!(!code.contains(&format!("\"{backend}\"")), "{name} names {backend}");
+            assert!(!code.contains(&format!("\"{backend}\"")), "{} names {backend}", path.display());
         }
+        let may_name = WITH_PROVIDERS_FIELDS.iter().any(|known| path.starts_with(crates.join("core/src").join(known)));
+        assert!(may_name || !names_a_provider(&code), "{} names a provider", path.display());
     }
+}
+
+#[test]
+fn a_providers_name_is_found_within_others() {
+    for code in ["fleet.eks_cluster", "AwsCluster", "spec.amiType", "LAST_WITH_AL2"] {
+        assert!(names_a_provider(code), "{code}");
+    }
+    assert!(!names_a_provider("let weeks = family.draws();"));
 }

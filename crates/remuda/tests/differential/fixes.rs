@@ -21,7 +21,7 @@ pub struct Fixes(pub BTreeSet<String>);
 
 impl Fixes {
     pub fn try_new_ones(&mut self, plane: &ControlPlane, prediction: &Prediction) {
-        for fix in prediction.blockers().map(|blocker| text(&blocker["fix"])) {
+        for fix in prediction.blockers().map(|blocker| text(&blocker["fix"])).filter(|fix| !fix.starts_with("--")) {
             let words = fix.split(' ').take_while(|word| *word != "#");
             let is_fixed = |word: &&str| word.chars().all(char::is_alphabetic) || word.starts_with('\'');
             let form = words.filter(is_fixed).filter(|word| !crate::workloads::NAMESPACES.contains(word));

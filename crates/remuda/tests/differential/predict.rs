@@ -21,7 +21,10 @@ pub struct Prediction(pub Value);
 impl Prediction {
     pub fn of(snapshots: &[impl AsRef<Path>], arguments: &[impl AsRef<str>]) -> Prediction {
         let mut command = Command::new(env!("CARGO_BIN_EXE_remuda"));
-        command.args(["check", "-o", "json"]).args(arguments.iter().map(AsRef::as_ref));
+        // A random cluster may have no budget.
+        command
+            .args(["check", "-o", "json", "--accept", "incomplete-input=budgets"])
+            .args(arguments.iter().map(AsRef::as_ref));
         for snapshot in snapshots {
             command.arg("--snapshot").arg(snapshot.as_ref());
         }
@@ -34,7 +37,8 @@ impl Prediction {
         }
         for blocker in prediction.blockers() {
             assert!(blocker["pod"].is_string() && blocker["cause"] != "", "{blocker}");
-            assert!(blocker["fix"].as_str().is_some_and(|fix| fix.starts_with("kubectl ")), "{blocker}");
+            let is_command_or_flag = |fix: &str| fix.starts_with("kubectl ") || fix.starts_with("--");
+            assert!(blocker["fix"].as_str().is_some_and(is_command_or_flag), "{blocker}");
         }
         prediction
     }

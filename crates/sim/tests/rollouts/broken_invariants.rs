@@ -46,7 +46,8 @@ impl Rogue {
     }
 
     fn evict(&mut self, app: &str, bypass_budgets: bool) {
-        let pod = self.site.pods(app).into_iter().find(|pod| pod.is_active()).unwrap().clone();
+        let active = self.site.pods(app).into_iter().filter(|pod| pod.is_active());
+        let pod = active.min_by_key(|pod| pod.created).unwrap().clone();
         let (namespace, node) = (NAMESPACE.to_owned(), pod.node.unwrap());
         self.step(ClusterStep::Evict(Eviction {
             namespace,
@@ -157,7 +158,7 @@ fn passing_the_surge_or_the_floor() {
 #[test]
 fn acting_on_a_failed_read() {
     let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
-    rogue.site.checker.borrow_mut().read(Side::Cloud, false);
+    rogue.site.checker.borrow_mut().read(Side::Cloud, false, rogue.site.sim.cluster.now());
     rogue.grow('a', 0, 1);
     rogue.broke(Rule::UnknownIsNotEmpty, "failed read");
 }
@@ -305,6 +306,17 @@ fn removing_a_machine_with_data_on_it() {
     rogue.is_blameless();
     rogue.remove(0);
     rogue.broke_each(Rule::NothingLost, &["volume data-unmounted", "hostPath of logs-0"]);
+}
+
+#[test]
+fn removing_a_machine_under_a_local_volumes_pod() {
+    let site = Site::with(THREE);
+    let nodes = site.node_names();
+    let mut rogue = Rogue::on(site.running(App::new("db", 1).local_volumes_on(&nodes)), SHRUNK);
+    rogue.remove(1);
+    rogue.is_blameless();
+    rogue.remove(0);
+    rogue.broke(Rule::NothingLost, "volume data-db-0");
 }
 
 #[test]

@@ -36,15 +36,15 @@ fn there_is_no_wait_where_the_cluster_has_no_load_balancer() {
 fn nodes_leave_a_local_services_load_balancer_in_turn() {
     let app = App::new("ingress", 2).max_unavailable("2").behind_load_balancer(true).on(&["a1", "a2"]);
     let run = site().running(app).drain(&["a1", "a2"]).done();
-    assert_eq!((run.times("left-load-balancers")[0], run.times("evicted")[0]), (0, 30));
+    assert_eq!((run.times("left-load-balancers")[0], run.times("evicted")[0]), (2, 32));
     // The second goes only once the first one's replacement is ready.
-    assert!(run.times("evicted")[1] >= 45, "{}", run.story());
+    assert!(run.times("evicted")[1] >= 47, "{}", run.story());
 }
 
 #[test]
 fn a_service_keeps_an_endpoint_although_its_budget_would_let_all_go() {
     let app = App::new("ingress", 2).max_unavailable("2").behind_load_balancer(true).on(&["a1"]);
-    assert_eq!(site().running(app).drain(&["a1"]).done().times("evicted"), [0, 45]);
+    assert_eq!(site().running(app).drain(&["a1"]).done().times("evicted"), [2, 49]);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_services_last_target_is_not_removed() {
 fn a_lone_ingress_pod_is_never_without_a_target_when_it_is_surged() {
     let mut site = site().running(App::new("ingress", 1).behind_load_balancer(true).on(&["a1"]));
     let run = site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true).done();
-    assert_eq!((run.times("left-load-balancers"), run.times("evicted")), (vec![15], vec![45]));
+    assert_eq!((run.times("left-load-balancers"), run.times("evicted")), (vec![17], vec![47]));
 }
 
 #[test]

@@ -101,6 +101,8 @@ fn a_budget_that_was_spent_on_another_workloads_pod_is_not_to_be_loosened() {
         })
     });
     site.drain_with(&["a1"], |request| request.awaits_replacements = false).done();
+    // Or else the moved pod alone would stop the next drain.
+    site.accept(&["not-ready=shop/one"]);
     let run = site.drain(&["b1"]);
     let cause = run.blocked_by(BlockReason::Unschedulable);
     assert!(cause.pod.as_ref().unwrap().contains("/one-"));

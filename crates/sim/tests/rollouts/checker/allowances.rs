@@ -41,8 +41,10 @@ pub enum Allowance {
     StaleTraffic,
     /// No replacement was overdue or outstanding on the cluster that the run was shown.
     StaleReplacement,
-    /// The last run was cut short, and nothing says since when a replacement has been missing. It gets its time anew.
+    /// The last run was cut short. A replacement that is missing, or that waits for a launch, gets its time anew.
     ClockRestarted,
+    /// An earlier run noted the move on a Node, which someone else has deleted since.
+    NoteLost,
     /// News that the Job had used up its last retry had not reached the run.
     StaleRetries,
     /// News of the Service's last change had not reached the run.
@@ -74,7 +76,7 @@ impl Allowance {
             CountInDoubt => Rule::AutoscalersCount,
             FailingCalls => Rule::Deadlines,
             StaleTraffic => Rule::Traffic,
-            StaleReplacement | ClockRestarted => Rule::HarmStops,
+            StaleReplacement | ClockRestarted | NoteLost => Rule::HarmStops,
             StaleRetries => Rule::NothingLost,
             StaleEndpoints => Rule::Requests,
             SentBack | LaggingCordon | OthersActed | CordonsLifted => Rule::MovesOnce,

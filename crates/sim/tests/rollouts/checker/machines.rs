@@ -6,7 +6,7 @@ use std::time::Duration;
 use remuda_core::cloud::{CloudStep, Group, Inventory, Machine};
 use remuda_core::fleet::{Pool, Size};
 use remuda_core::model::{Labels, Node, Pod, Readiness, Stage};
-use remuda_core::record::Record;
+use remuda_core::record::{PoolRecord, Record};
 use remuda_core::time::Time;
 use remuda_sim::View;
 
@@ -128,6 +128,11 @@ impl Checker {
     /// remuda stores its record.
     pub fn stores(&mut self, before: Option<&Record>, after: &Record, inventory: &Inventory) {
         for (pool, entry) in &after.pools {
+            // A rollback has changed the goal.
+            let target = |entry: &PoolRecord| entry.current.as_ref().map(|it| it.name.clone());
+            if before.and_then(|it| it.pools.get(pool)).is_some_and(|it| target(it) != target(entry)) {
+                self.books.get_mut(pool).into_iter().for_each(|book| book.needed = None);
+            }
             let earlier = before.and_then(|it| it.pools.get(pool)?.rollout.as_ref());
             let (Some(now), Some(book)) = (&entry.rollout, self.books.get_mut(pool)) else { continue };
             let Some(earlier) = earlier else {

@@ -120,8 +120,9 @@ pub struct Checker {
     host_data: BTreeMap<String, Vec<Pod>>,
     /// The ready pods that were evicted in the last moments.
     evictions: Vec<(Pod, Time)>,
-    /// When this run began.
+    /// When this run first read the cluster, or else when it began.
     began: Time,
+    has_looked: bool,
     /// Whether the last run ended before it could give up on a moved pod.
     was_cut_short: bool,
     /// Whether anyone else has acted during this change.
@@ -140,7 +141,7 @@ impl Checker {
     /// A run begins. Its record is stored.
     pub fn begin(&mut self, brief: Brief, view: View<'_>) {
         (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), [false; 2]);
-        self.began = view.now;
+        (self.began, self.has_looked) = (view.now, false);
         self.shown = Default::default();
         self.brief = Some(brief);
         let resumes = self.unfinished.take() == self.goal(view);
@@ -155,6 +156,7 @@ impl Checker {
 
     /// Someone else acts in the middle of a run, until [`Checker::step_back_in`].
     pub fn step_aside(&mut self, view: View<'_>) -> Aside {
+        self.forget_recovered(view);
         let pools = self.books.keys().map(|pool| (pool.clone(), self.standing_of(view, pool))).collect();
         Aside { brief: self.brief.take(), pools }
     }
@@ -175,7 +177,10 @@ impl Checker {
     }
 
     /// A read of the cluster or the cloud has worked, or failed.
-    pub fn read(&mut self, side: Side, worked: bool) {
+    pub fn read(&mut self, side: Side, worked: bool, now: Time) {
+        if side == Side::Cluster && worked && !std::mem::replace(&mut self.has_looked, true) {
+            self.began = now;
+        }
         self.blind[side as usize] = !worked;
     }
 

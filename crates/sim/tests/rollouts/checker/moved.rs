@@ -10,7 +10,8 @@ use remuda_sim::View;
 use super::limits::limits;
 use super::losses::waives_readiness;
 use super::pods::{is_fixture, is_up, scale_of};
-use super::{Allowance, Brief, Checker, Rule, all_pods, as_in};
+use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, as_in};
+use crate::harness::weather::LONGEST_LAG;
 
 /// A healthy pod that remuda has evicted, until its workload has as many ready pods again.
 pub(super) struct Move {
@@ -23,6 +24,8 @@ pub(super) struct Move {
     last_removal: Option<Time>,
     /// Whether any of its workload's pods has become ready since.
     has_successor: bool,
+    /// Whether remuda has terminated the machine that it left.
+    is_machine_removed: bool,
 }
 
 impl Move {
@@ -59,6 +62,7 @@ impl Checker {
             start: start.unwrap_or_default(),
             last_removal: None,
             has_successor: false,
+            is_machine_removed: false,
         });
     }
 
@@ -92,6 +96,8 @@ impl Checker {
     pub(super) fn removes_machine_of(&mut self, view: View<'_>, node: &Node) {
         let is_down = |view: View<'_>| as_in(view, node).readiness != Readiness::Ready;
         self.requires_none_overdue(view, &format!("the machine of {} was terminated", node.name), is_down);
+        let from_here = self.moves.iter_mut().filter(|it| it.pod.node.as_ref() == Some(&node.name));
+        from_here.for_each(|it| it.is_machine_removed = true);
         // A pod that fits nowhere may be waiting for this machine's successor.
         let is_awaited = |it: &Move, view: View<'_>| {
             let has_room = it.siblings(view).all(|pod| pod.node.is_some());
@@ -109,16 +115,18 @@ impl Checker {
         if matches!(&self.brief, Some(Brief::Drain(request)) if !request.awaits_replacements) {
             return;
         }
-        let outstanding = |checker: &Checker, view: View<'_>| {
-            checker.heeded_moves().find(|it| it.is_outstanding(view)).map(|it| it.pod.name.clone())
+        let outstanding = |view: View<'_>, only_on_record: bool| {
+            let mut moves = self.heeded_moves().filter(|it| !only_on_record || self.is_on_record(view, it));
+            moves.find(|it| it.is_outstanding(view)).map(|it| it.pod.name.clone())
         };
-        let name = outstanding(self, view).unwrap_or_default();
-        self.require_as_shown(
-            view,
-            Allowance::StaleReplacement,
-            |it, view| outstanding(it, view).is_none(),
-            || format!("the run is done, and {name} has no ready replacement"),
-        );
+        let seems_none = |only_on_record| {
+            [view].into_iter().chain(self.as_shown(view)).any(|seen| outstanding(seen, only_on_record).is_none())
+        };
+        let name = outstanding(view, false);
+        let allowances = [(Allowance::StaleReplacement, seems_none(false)), (Allowance::NoteLost, seems_none(true))];
+        self.require_unless(name.is_none(), Rule::HarmStops, allowances, || {
+            format!("the run is done, and {} has no ready replacement", name.clone().unwrap_or_default())
+        });
     }
 
     /// Whether this is an unready replacement that has had its time.
@@ -128,24 +136,28 @@ impl Checker {
     }
 
     fn requires_none_overdue(&mut self, view: View<'_>, what: &str, is_exempt: impl Fn(View<'_>) -> bool) {
-        let overdue = |view: View<'_>, clock_began: Time| {
-            let late = self.heeded_moves().find(|it| self.is_overdue(view, it, clock_began));
+        let overdue = |view: View<'_>, clock_began: Time, only_on_record: bool| {
+            let mut moves = self.heeded_moves().filter(|it| !only_on_record || self.is_on_record(view, it));
+            let late = moves.find(|it| self.is_overdue(view, it, clock_began));
             late.filter(|_| !is_exempt(view)).map(|it| it.pod.name.clone())
         };
-        let seems_none = |began| {
-            overdue(view, began).is_none() || self.as_shown(view).is_some_and(|shown| overdue(shown, began).is_none())
+        let late = overdue(view, Time(0), false);
+        let seems_none = |clock_began, only_on_record| {
+            let mut views = [view].into_iter().chain(self.as_shown(view));
+            late.is_some() && views.any(|seen| overdue(seen, clock_began, only_on_record).is_none())
         };
-        let late = overdue(view, Time(0));
+        let restarted = if self.was_cut_short { self.began } else { Time(0) };
         let allowances = [
-            (Allowance::StaleReplacement, late.is_some() && seems_none(Time(0))),
-            (Allowance::ClockRestarted, late.is_some() && self.was_cut_short && seems_none(self.began)),
+            (Allowance::StaleReplacement, seems_none(Time(0), false)),
+            (Allowance::ClockRestarted, seems_none(restarted, false)),
+            (Allowance::NoteLost, seems_none(restarted, true)),
         ];
         self.require_unless(late.is_none(), Rule::HarmStops, allowances, || {
             format!("{what} while the replacement of {} is overdue", late.clone().unwrap_or_default())
         });
     }
 
-    /// A replacement that is missing counts as such from `clock_began` at the earliest.
+    /// A replacement that is missing, or waits for a launch, counts as such from `clock_began` at the earliest.
     fn is_overdue(&self, view: View<'_>, moved: &Move, clock_began: Time) -> bool {
         let timeouts = self.policies().into_iter().map(|it| it.stall_timeout);
         let patience = timeouts.fold((3 * moved.start).max(Duration::from_secs(120)), Duration::min);
@@ -153,17 +165,26 @@ impl Checker {
         let join_timeout = self.pools().iter().filter(allows_unavailable).map(|it| it.rollout.join_timeout).max();
         let is_late = |pod: &Pod| {
             let (began, patience) = match (join_timeout, &pod.node) {
-                (Some(timeout), None) => (pod.created, timeout.max(patience)),
+                (Some(timeout), None) => (pod.created.max(Some(clock_began)), timeout.max(patience)),
                 (Some(_), Some(_)) => (pod.scheduled_at.or(pod.created), patience),
                 (None, _) => (pod.created, patience),
             };
             !pod.ready && pod.created >= Some(moved.at) && began.is_some_and(|began| view.now - began > patience)
         };
         let (stopping, present): (Vec<_>, Vec<_>) = moved.siblings(view).partition(|it| it.deleted_by.is_some());
+        // A watch that lags shows late that the old pod has gone.
+        let is_shown = self.shown.state.as_deref().is_some_and(|shown| std::ptr::eq(shown, view.state));
+        let lag = Duration::from_secs(if is_shown { LONGEST_LAG } else { 0 });
         let is_missing = stopping.is_empty()
             && present.len() < moved.owed(view)
-            && moved.last_removal.is_some_and(|at| view.now - at.max(clock_began) > patience);
+            && moved.last_removal.is_some_and(|at| view.now - (at + lag).max(clock_began) > patience);
         moved.is_outstanding(view) && (is_missing || present.into_iter().any(is_late))
+    }
+
+    /// Whether the run can know of a move: it has made it, or the note that an earlier run left has not been deleted.
+    fn is_on_record(&self, view: View<'_>, moved: &Move) -> bool {
+        let has_its_node = all_nodes(view).any(|node| moved.pod.node.as_ref() == Some(&node.name));
+        moved.at >= self.began || moved.is_machine_removed || has_its_node
     }
 
     /// The moves that the user has not waived.

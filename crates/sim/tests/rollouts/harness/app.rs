@@ -214,7 +214,8 @@ impl App {
                 replica_failure: None,
             });
         }
-        let everywhere: Vec<String> = state.nodes().map(|(_, node)| node.name.clone()).collect();
+        let selected = state.nodes().filter(|(_, node)| has_all(&node.labels, &template.node_selector));
+        let everywhere: Vec<String> = selected.map(|(_, node)| node.name.clone()).collect();
         let (nodes, count) =
             if is_daemon { (&everywhere, everywhere.len()) } else { (&self.nodes, self.replicas as usize) };
         for index in 0..count {

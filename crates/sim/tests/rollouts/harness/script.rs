@@ -130,7 +130,7 @@ impl<'a> Tape<'a> {
         let second = (self.now - self.started).as_secs();
         let is_blind = side == Side::Cloud && self.script.blind.is_some_and(|(from, to)| (from..to).contains(&second));
         let works = !is_blind && self.script.weather.as_mut().is_none_or(|it| it.read(side, self.now));
-        self.checker.borrow_mut().read(side, works);
+        self.checker.borrow_mut().read(side, works, self.now);
         let silence = || Fault::Transient(format!("the {side:?} does not answer").to_lowercase());
         works.then_some(()).ok_or_else(silence).inspect_err(|fault| self.note(fault))
     }

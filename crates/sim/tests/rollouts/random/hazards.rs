@@ -81,20 +81,20 @@ impl Hazards {
         self.deploy(case);
         let nodes = case.site.node_names();
         case.replace_first_pool();
-        match self.rng.u8(..12) {
-            0..5 => {
+        match self.rng.u8(..11) {
+            // A pool that is paused or rolled back has no new generation.
+            0..5 if case.site.prepare(&case.file()).1.pools[0].generation.is_some() => {
                 let ((victims, symptom), file) = (self.partial_defect(), case.file());
                 case.site.spoil_for(&file, victims, symptom);
             }
             5 => case.site.outside(|it| it.set_quota(LIMITED, i64::from(LIMITED_REPLICAS) - 1)),
             6 => deploy(case, App::new("marked", 1).annotated("karpenter.sh/do-not-disrupt", "true")),
+            7 if self.rng.bool() => {
+                let node = self.rng.choice(&nodes).cloned();
+                node.into_iter().for_each(|node| case.site.outside(|it| it.add_local_volume("old", &node)));
+            }
             7 => deploy(case, App::custom("step", 1, 0).never_restarting()),
             8 => deploy(case, App::new("logs", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/var/lib/logs")),
-            9 => self
-                .rng
-                .choice(&nodes)
-                .into_iter()
-                .for_each(|node| case.site.outside(|it| it.add_local_volume("old", node))),
             _ => {}
         }
         for _ in 0..self.rng.u8(..4) {
