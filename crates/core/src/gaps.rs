@@ -64,7 +64,7 @@ impl Gap {
                     .to_owned(),
             ),
         };
-        let remark = format!("or kubectl get -A -o json {WHOLE_DUMP}. To go on without: {flag}");
+        let remark = format!("{flag} goes on without. Else run this, or kubectl get -A -o json {WHOLE_DUMP}");
         let fix = "remuda snapshot > whole-cluster.json".to_owned() + &comment(&remark);
         Blocker { reason: BlockReason::IncompleteInput, pod: None, node: None, cause: cause.to_owned(), message, fix }
     }

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{contents, dump, read, try_read};
 
+const ONE_NAMESPACE: &str =
+    "the dump seems to hold one namespace, default, so it is incomplete if kubectl ran without -A";
 const NODE: &str = r#"{"apiVersion":"v1","kind":"Node","metadata":{"name":"a","labels":{"v":"1.30","on":"true"}},
     "status":{"allocatable":{"cpu":"500m","pods":"8"}}}"#;
 const POD: &str = r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p"},"spec":{"nodeName":"a"}}"#;
@@ -46,7 +48,11 @@ fn every_form_reads_alike() {
         let line_ends = ["\n", "\r\n", "\r"].map(|end| form.replace('\n', end).into_bytes());
         for bytes in line_ends.into_iter().chain([utf16]) {
             let snapshot = try_read(bytes).unwrap_or_else(|error| panic!("{error}\n{form}"));
-            assert_eq!((contents(&snapshot.state), snapshot.notes), (expected.clone(), vec![]), "{form}");
+            assert_eq!(
+                (contents(&snapshot.state), snapshot.notes),
+                (expected.clone(), vec![ONE_NAMESPACE.to_owned()]),
+                "{form}"
+            );
         }
     }
 }
@@ -104,7 +110,7 @@ fn signs_of_an_incomplete_dump_are_noted() {
         "empty holds no objects of the kinds that remuda reads",
         "1 pod has the UID of an earlier one, and replaced it",
         "1 pod is on nodes that are not in the snapshot",
-        "the dump seems to hold one namespace, default, so it is incomplete if kubectl ran without -A",
+        ONE_NAMESPACE,
     ];
     assert_eq!(read_snapshot(sources.into()).unwrap().notes, expected);
 }

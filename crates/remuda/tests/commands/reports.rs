@@ -121,7 +121,8 @@ fn an_unreachable_node_under_a_budget_is_blocked_with_a_deadline_and_a_way_out()
     assert_shows(plan(&desk).exits(3), &["x/app-0", "is unreachable", "AlwaysAllow"]);
     let drain = |flags| desk.run(&format!("drain {NODE} --yes --allow-blocked --snapshot cluster.json {flags}"));
     drain("").exits(3);
-    drain("--disable-eviction").exits(0);
+    // Deleting passes the budget, but nothing confirms that the pod has stopped, so it is not replaced.
+    assert_shows(drain("--disable-eviction").exits(3), &["x/app-0", "kubectl delete node"]);
 }
 
 #[test]

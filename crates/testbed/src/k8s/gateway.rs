@@ -101,7 +101,7 @@ impl Visit {
 
     /// Whether it asks for a change. A review of rights does not.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !self.path.contains("accessreviews")
+        self.method != "GET" && !self.path.contains("accessreviews") && !self.path.contains("dryRun=All")
     }
 }
 
