@@ -196,11 +196,11 @@ fn of_two_writers_one_acts_and_no_stale_view_is_acted_on() {
 
 /// Both find the Lease free, and only then does either write it.
 fn two_applies_start_together(shop: &mut Shop) {
-    let (observer, arrivals) = (shop.outdate(80), Arc::new([0, 0].map(AtomicUsize::new)));
+    let (observer, arrivals) = (shop.outdate(80), Arc::new([0, 0, 0].map(AtomicUsize::new)));
     let gateways = [(); 2].map(|()| {
         let (gateway, arrivals) = (shop.gateway(), Arc::clone(&arrivals));
-        // A write to the Lease has a short deadline, so they first meet just before it.
-        let mut meetings = ["accessreviews", "/leases"].into_iter().enumerate().peekable();
+        // A write to the Lease has a short deadline, so they first meet just before it, at the reviews that follow the plan.
+        let mut meetings = ["dryRun", "accessreviews", "/leases"].into_iter().enumerate().peekable();
         gateway.inject(move |visit| {
             let (index, _) = meetings.next_if(|(_, path)| visit.method != "GET" && visit.path.contains(path))?;
             arrivals[index].fetch_add(1, SeqCst);
