@@ -1,6 +1,6 @@
 //! A plan: a Fleet's changes, with their rehearsal.
 
-use remuda_core::decide::Task;
+use remuda_core::decide::{Task, turned_back};
 use remuda_core::explain::{static_pods, warnings};
 use remuda_core::gaps;
 use remuda_core::pool::survey;
@@ -49,6 +49,10 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     plan.rehearsal.blockers.extend(foreseen);
     plan.rehearsal.blockers.splice(..0, prepared.prerequisites.iter().filter_map(Prerequisite::blocker));
     plan.rehearsal.blockers.splice(..0, unseen);
+    // Other changes go ahead, but "no changes" would be untrue.
+    if !plan.has_changes() {
+        plan.rehearsal.blockers.extend(turned_back(intent, record));
+    }
     plan.rehearsal.extra_cost = crate::cost::extra_cost(intent, &plan.rehearsal);
     plan.rehearsal.completes = plan.rehearsal.blockers.is_empty();
     plan

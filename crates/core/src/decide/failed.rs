@@ -44,7 +44,7 @@ pub(super) fn contain(tick: &mut PoolTick<'_, '_>) -> FxHashSet<NodeId> {
     }
     let moves = &tick.observed.memory.moves;
     let has_just_failed = tick.observed.memory.failed.contains(&pool.goal.pool.name);
-    let is_undoing = has_just_failed && !moves.overdue().is_empty();
+    let is_undoing = has_just_failed && !moves.short().is_empty();
     let lasting = quarantined(state);
     let cordoned = Vec::from_iter(failed.into_iter().filter(|(id, _)| is_undoing || lasting.contains(id)));
 
@@ -60,9 +60,7 @@ pub(super) fn contain(tick: &mut PoolTick<'_, '_>) -> FxHashSet<NodeId> {
             tick.evictor.send_back(*id, &pool.goal.pool.rollout.drain, |_| true, tick.out);
         }
     }
-    if moves.awaits_return() {
-        tick.out.waits.extend(moves.overdue().iter().map(|id| Wait::Overdue { workload: *id }));
-    }
+    tick.out.waits.extend(moves.sent_back().map(|workload| Wait::Replacement { workload }));
     cordoned.into_iter().map(|(id, _)| id).collect()
 }
 

@@ -46,6 +46,7 @@ pub use notes::{awaits_moved_pods, overdue_pods};
 pub use proxies::{PROXY_SYNC, services_of};
 pub use release::{give_up, release, uncordon};
 pub use wait::Wait;
+pub use wording::turned_back;
 
 use crate::cloud::Inventory;
 use crate::intent::Intent;

@@ -175,7 +175,8 @@ impl Moves {
         }
         self.touched.insert(id);
         if !entry.pod.ready {
-            self.short.get_mut(&id).into_iter().for_each(|it| it.is_sent_back |= it.is_overdue);
+            let has_failed = entry.node.and_then(|id| state.node(id)).is_some_and(|it| state.has_failed_canary(it));
+            self.short.get_mut(&id).into_iter().for_each(|it| it.is_sent_back |= it.is_overdue || has_failed);
         } else if is_replaced(state, entry) {
             let patience = self.patience.for_pod(&entry.pod);
             let new = || Shortfall { since: now, next_check: now + patience, ..Shortfall::default() };
@@ -241,9 +242,9 @@ impl Moves {
         self.short.contains_key(&id)
     }
 
-    /// Whether a stuck pod that this run has sent elsewhere is not ready yet.
-    pub fn awaits_return(&self) -> bool {
-        self.short.values().any(|it| it.is_sent_back)
+    /// The workloads whose stuck pods this run has sent elsewhere, and which are not whole yet.
+    pub fn sent_back(&self) -> impl Iterator<Item = WorkloadId> {
+        self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|it| it.is_sent_back))
     }
 
     pub fn has_touched(&self, id: WorkloadId) -> bool {

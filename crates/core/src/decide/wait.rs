@@ -204,7 +204,7 @@ pub(super) fn enforce_deadlines(
 pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
     let is_cause = |wait: &&Wait| match wait {
         Wait::TooFewReady { .. } | Wait::Untried { .. } | Wait::Proxies { .. } => false,
-        Wait::Replacement { workload } => !observed.memory.moves.overdue().contains(workload),
+        Wait::Replacement { workload } => !waits.contains(&Wait::Overdue { workload: *workload }),
         _ => true,
     };
     let has_cause = waits.iter().any(|wait| is_cause(&wait));

@@ -7,8 +7,9 @@ use crate::eviction::Verdict;
 use crate::explain::{blocker, comment, forbidden, kubectl, quote, refusal, subject};
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
+use crate::intent::Intent;
 use crate::pool::missing_daemon;
-use crate::record::{self, Failure, PoolRecord};
+use crate::record::{self, Failure, PoolRecord, Record};
 use crate::schedule::Placer;
 use crate::state::{ClusterState, NodeId, PodEntry, PodId};
 use crate::status::how_it_failed;
@@ -265,6 +266,18 @@ pub(super) fn canary_failed(pool: &str, entry: &PoolRecord, failure: &Failure) -
         fix: "remuda status".to_owned()
             + &comment("then change the pool, or apply with --retry, or run remuda rollback"),
     }
+}
+
+/// The pools that have turned back by themselves from what the file describes, and so are not what it says.
+pub fn turned_back(intent: &Intent, record: &Record) -> Vec<Blocker> {
+    let refused = intent.goals.iter().filter(|goal| goal.is_refused && goal.pool.rollout.auto_rollback);
+    let blockers = refused.filter_map(|goal| {
+        let entry = record.pools.get(&goal.pool.name)?;
+        let failure = entry.failure_of(&entry.previous.as_ref()?.name).filter(|it| it.cause.is_some())?;
+        let fix = "remuda status".to_owned() + &comment("then change the pool, or apply with --retry");
+        Some(Blocker { fix, ..canary_failed(&goal.pool.name, entry, failure) })
+    });
+    blockers.collect()
 }
 
 pub(super) fn record_lost(fleet: &str) -> Blocker {

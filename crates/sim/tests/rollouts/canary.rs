@@ -93,6 +93,8 @@ fn a_failure_rolls_back_where_the_pool_asks_for_it() {
     let run = site.apply(pools);
     assert_eq!((site.node_names(), site.ready("web"), site.status()), (old, 12, PoolState::Settled));
     insta::assert_snapshot!(run.story());
+    assert_eq!(site.plan(pools).rehearsal.blockers[0].reason, BlockReason::CanaryFailed);
+    assert!(site.plan("size: 6, rollout: {autoRollback: true}").rehearsal.completes);
 }
 
 #[test]
