@@ -1,6 +1,7 @@
 //! Verdicts and sentences that read the same in every format. Nothing here is escaped yet.
 
 use remuda_core::finding::BlockReason;
+use remuda_core::finding::Blocker;
 use remuda_core::report::{Action, Advice, Chain, Check, NodeVerdict, Plan, PoolPlan, Rehearsal};
 
 use crate::words::{count, duration, number};
@@ -82,6 +83,10 @@ pub fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
     let (tone, word, sentence) = match (rehearsal.completes, rehearsal.seconds) {
         (true, 0) => (Tone::Good, "Completes", "the rehearsal finishes at once.".to_owned()),
         (true, _) => (Tone::Good, "Completes", format!("the rehearsal finishes in {time}.")),
+        _ if !rehearsal.blockers.is_empty() && rehearsal.blockers.iter().all(Blocker::is_waited_for) => {
+            let sentence = format!("the rehearsal finishes in {time}, but only once the pods below have ended.");
+            (Tone::Bad, "Waits", sentence)
+        }
         (false, 0) => (Tone::Bad, "Blocked", "the rehearsal stops at the start.".to_owned()),
         (false, _) => (Tone::Bad, "Blocked", format!("the rehearsal makes no progress after {time}.")),
     };

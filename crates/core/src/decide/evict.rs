@@ -133,8 +133,10 @@ impl<'a> Evictor<'a> {
         for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, rules.policy) && scope.holds(entry)) {
             if entry.pod.deleted_by.is_none() {
                 outcome.empty &= entry.pod.is_finished();
-                pods.push(entry);
-            } else if !entry.pod.is_finished() && self.awaits_deletion(entry, node, rules.policy, out) {
+                // Its controller may not have read the result of a pod that has only just ended.
+                let has_just_ended = entry.pod.is_finished() && self.observed.memory.history.has_seen_change(entry);
+                pods.extend((!has_just_ended).then_some(entry));
+            } else if self.awaits_deletion(entry, node, rules.policy, out) {
                 outcome.empty = false;
             }
         }
@@ -314,6 +316,13 @@ impl<'a> Evictor<'a> {
 
     /// Whether a pod that is being deleted is still waited for.
     fn awaits_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
+        // A kubelet reports that a pod has ended before it unmounts its volumes. A finalizer holds up nothing.
+        if entry.pod.is_finished() {
+            let deadline = entry.pod.deleted_by.filter(|it| *it > self.observed.now && node.is_ready());
+            deadline.into_iter().for_each(|it| out.wake_at(it));
+            out.waits.extend(deadline.map(|_| Wait::Terminating { pod: entry.id }));
+            return deadline.is_some();
+        }
         let unreachable = (node.readiness == Readiness::Unreachable).then_some(Duration::ZERO);
         let given_up_at =
             entry.pod.deleted_by.zip(unreachable.or(policy.skip_wait_for_delete)).map(|(end, more)| end + more);

@@ -45,13 +45,16 @@ impl History {
         ready_at.map(move |time| time + min_ready).filter(move |time| *time > now)
     }
 
+    /// Whether the pod became healthy, or stopped being so, during this run.
+    pub fn has_seen_change(&self, entry: &PodEntry) -> bool {
+        self.0.first().is_some_and(|(first, _)| entry.health_changed > *first)
+    }
+
     fn ready_since(&self, entry: &PodEntry) -> Option<Time> {
-        match self.0.first() {
-            Some((first, _)) if entry.health_changed > *first => Some(self.seen_at(entry.health_changed)),
-            first => {
-                let stated = entry.pod.ready_at? + Duration::from_secs(1);
-                Some(first.map_or(stated, |(_, start)| stated.min(*start)))
-            }
+        if self.has_seen_change(entry) {
+            return Some(self.seen_at(entry.health_changed));
         }
+        let stated = entry.pod.ready_at? + Duration::from_secs(1);
+        Some(self.0.first().map_or(stated, |(_, start)| stated.min(*start)))
     }
 }

@@ -2,10 +2,10 @@
 
 use remuda_core::event::Event;
 use remuda_core::finding::{BlockReason, WarnReason};
-use remuda_core::model::OwnerKind;
+use remuda_core::model::{OwnerKind, Phase};
 use remuda_core::names;
 
-use crate::harness::{App, Run, Site, labels};
+use crate::harness::{App, Run, Site, When, labels};
 
 const REPLACED: &str = "size: 3, disk: {sizeGiB: 80}";
 
@@ -111,6 +111,14 @@ fn a_job_that_ends_in_time_is_waited_for() {
     let mut site = site.running(App::job("train", 1, 0).finishing_after(700).on(&["a1"]));
     let run = site.drain(&["a1"]).done();
     assert_eq!((evicted_at(&run, "web"), run.seconds()), (vec![0, 15], 400));
+    assert_eq!(run.count("evicted"), 2);
+}
+
+#[test]
+fn a_node_is_not_drained_before_an_evicted_pod_that_has_ended_is_gone() {
+    let mut site = Site::legacy(&["a1", "b1"]).running(App::new("web", 1).on(&["a1"]));
+    site.during(When::Second(1), |it| it.edit_pod("web-0", |pod| pod.phase = Phase::Succeeded));
+    assert_eq!(site.drain(&["a1"]).done().times("drained"), [5]);
 }
 
 #[test]
