@@ -2,13 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Wait;
 use super::fleet::PoolTick;
+use super::{Observed, Wait};
 use crate::event::Event;
 use crate::model::{Node, NodeEdit, Stage};
 use crate::names;
 use crate::pool::Member;
-use crate::state::{ClusterState, NodeId};
+use crate::state::{ClusterState, NodeId, PodEntry};
 
 /// The nodes of failed generations that stay cordoned between runs.
 ///
@@ -66,6 +66,18 @@ pub(super) fn contain(tick: &mut PoolTick<'_, '_>) -> FxHashSet<NodeId> {
 
 fn is_waiting(node: &Node) -> bool {
     node.unschedulable && node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting)
+}
+
+/// Whether a node that is to go is cordoned before it has a successor: it has failed, or an overdue pod is stuck on it.
+pub(super) fn is_suspect(observed: Observed<'_>, member: &Member<'_>) -> bool {
+    let (state, overdue) = (observed.state, observed.memory.moves.overdue());
+    let is_stuck = |entry: &PodEntry| {
+        entry.pod.is_active()
+            && !entry.pod.ready
+            && state.class(entry.class).workload.is_some_and(|it| overdue.contains(&it))
+    };
+    let holds_one = |id| !overdue.is_empty() && state.pods_on(id).any(is_stuck);
+    member.node.is_some_and(|(id, node)| state.has_failed_canary(node) || holds_one(id))
 }
 
 /// Evicts the overdue pods from cordoned nodes that are to go. That may be all it takes for them to run.

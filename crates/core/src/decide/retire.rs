@@ -32,8 +32,8 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
 
     // Once there is somewhere better to go, no pod may land on a node that it would have to leave again.
     let has_successor = pool.launch().is_none() || pool.size == 0 || pool.staying().any(|member| member.serving);
-    let mut cordoning = false;
-    for member in draining.iter().chain(idle.iter().filter(|_| has_successor)) {
+    let (mut cordoning, observed) = (false, tick.observed);
+    for member in draining.iter().chain(idle.iter().filter(|it| has_successor || failed::is_suspect(observed, it))) {
         let Some((_, node)) = member.node else { continue };
         let stage = member
             .stage
