@@ -4,7 +4,7 @@ use remuda_testbed::capi::{self, CLUSTER, Controllers, Management};
 use remuda_testbed::{AwsClient, JoinerOptions, Kind, PATIENCE, build, object, wait_until};
 use serde_json::{Value, json};
 
-use super::{PROVIDER, local_volume, revisions, run_controller, run_deployment};
+use super::{PROVIDER, bind_local_volume, revisions, run_controller, run_deployment};
 use crate::run::shorten_lease;
 use crate::site::{Site, launch, marked_nodes, unhurried_pods};
 
@@ -47,7 +47,7 @@ fn a_source_with_local_data_is_removed_only_once_that_is_accepted() {
     let (site, management, _controllers) = site_with("workers", "capa:v2.9.2");
     site.run(&format!("{MIGRATE} --keep-source")).exits(0);
     let source = site.api().list(Kind::NODE).into_iter().find(object::is_cordoned).unwrap();
-    site.api().create(&local_volume(object::name(&source)));
+    bind_local_volume(site.api(), object::name(&source));
     for command in [&format!("{MIGRATE} --allow-blocked"), "migrate --from workers --check-ready pool"] {
         assert!(site.run(command).exits(3).stdout.contains("--accept local-data=disk"));
     }

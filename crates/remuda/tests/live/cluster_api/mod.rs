@@ -76,11 +76,18 @@ fn run_deployment(management: &Management, name: &str, replicas: u32) {
     ));
 }
 
-/// A bound PersistentVolume `disk`, on this node's own disks.
-pub fn local_volume(node: &str) -> Value {
+/// Makes a bound PersistentVolume `disk`, on this node's own disks.
+pub fn bind_local_volume(api: &Api, node: &str) {
+    let claim = api.create(
+        &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": {
+            "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "disk",
+        }}),
+    );
     let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
-    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {
+    api.create(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {
         "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/mnt/disk"},
-        "claimRef": {"namespace": "default", "name": "data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
-    }})
+        "claimRef": {"namespace": "default", "name": "data", "uid": object::uid(&claim)},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }}));
+    api.send("PATCH", "/api/v1/persistentvolumes/disk/status", &json!({"status": {"phase": "Bound"}})).unwrap();
 }

@@ -8,7 +8,7 @@ use remuda_testbed::{Kind, PATIENCE, wait_until};
 use serde_json::{Value, json};
 
 use super::{NEW, OLD, Yard, erased, reach_step, template};
-use crate::cluster_api::local_volume;
+use crate::cluster_api::bind_local_volume;
 use crate::site::{APPLY, FLEET, deploy};
 
 const RECENT: &str = "v0.22.0";
@@ -163,7 +163,7 @@ fn data_on_a_server_that_would_go_blocks_until_it_is_accepted() {
     let owned = Owned::start(RECENT, &File::new(2), &["spare"]);
     let machines = owned.management.list("Machine");
     let worker = machines.iter().find(|it| label(it, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
-    owned.yard.api().create(&local_volume(text(&worker["status"]["nodeRef"]["name"])));
+    bind_local_volume(owned.yard.api(), text(&worker["status"]["nodeRef"]["name"]));
     owned.refuses(&File { worker_image: NEW, ..File::new(2) }, 3, "local-data");
     owned.yard.run(&format!("{APPLY} --allow-blocked")).exits(3);
     owned.refuses(&File::new(1), 3, "local-data");
