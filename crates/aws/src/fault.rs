@@ -205,10 +205,9 @@ impl From<Failure> for Fault {
             Cause::RejectedCredentials => {
                 fatal("AWS rejected the credentials; check AWS_PROFILE or the access keys, and this computer's clock")
             }
-            Cause::Denied => Fault::Fatal(format!(
-                "AWS denied {}; allow it in your IAM policy, as `remuda render iam` does",
-                failure.denied_action()
-            )),
+            Cause::Denied => {
+                Fault::Fatal(format!("AWS denied {}; allow it in your IAM policy", failure.denied_action()))
+            }
             Cause::Invalid => Fault::Fatal(format!("AWS refused {action}: {detail}")),
             Cause::Unreachable => {
                 Fault::Transient(format!("cannot reach AWS for {action} ({detail}); check the network"))
