@@ -12,13 +12,14 @@ use crate::fault::one_line;
 use crate::preflight::finding::About;
 use crate::session::Session;
 
-/// Checks each pool that gives a group up, or is to get its first. Changes nothing.
+/// Checks each pool that gives a group up, or gets a new one after others. Changes nothing.
 pub async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
     let mut found = Vec::new();
     for Demand { launch, launches, new_groups, .. } in demands {
         let (all, target) = (&launch.succession.predecessors, Some(&launch.generation.name));
         let comes_back = all.is_empty() && launch.succession.has_history && launches + new_groups > 0;
-        if !comes_back && *new_groups == 0 && all.iter().all(|it| it.generation.as_ref() == target) {
+        let adds_group = !all.is_empty() && *new_groups > 0;
+        if !comes_back && !adds_group && all.iter().all(|it| it.generation.as_ref() == target) {
             continue;
         }
         match Box::pin(Lineage::read(session, launch)).await {
