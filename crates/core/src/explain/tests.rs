@@ -120,9 +120,10 @@ fn a_workload_is_warned_of_once_for_each_reason() {
         it.annotations = labels(&[("karpenter.sh/do-not-disrupt", "true")]);
     });
     state.edit_node("a1", |it| it.readiness = Readiness::Unreachable);
+    let accept = crate::accept::Acceptances(vec!["do-not-evict".parse().unwrap()]);
     use WarnReason::*;
     assert_eq!(
-        warned(&state, &DrainPolicy { force: true, ..DrainPolicy::default() }),
+        warned(&state, &DrainPolicy { force: true, accept, ..DrainPolicy::default() }),
         [NodeUnreachable, NoController, LoneReplica, EmptyDir, ToleratesCordon, DoNotEvict]
     );
 }
