@@ -130,16 +130,20 @@ fn rescue_overdue(
 ) {
     let (state, overdue) = (observed.state, observed.memory.moves.overdue());
     out.waits.extend(overdue.iter().map(|id| Wait::Overdue { workload: *id }));
-    for (id, node) in nodes {
+    let holds_one = |id: &NodeId| {
         let mut unready = state.pods_on(*id).filter(|it| it.pod.is_active() && !it.pod.ready);
-        if !unready.any(|it| state.class(it.class).workload.is_some_and(|id| overdue.contains(&id))) {
-            continue;
-        }
-        if node.unschedulable {
-            evictor.send_back(*id, policy, |it| overdue.contains(&it), out);
-        } else {
-            out.enter(node, &Actor::Drain, Stage::Waiting, observed.now);
-        }
+        unready.any(|it| state.class(it.class).workload.is_some_and(|id| overdue.contains(&id)))
+    };
+    let hosts = Vec::from_iter(nodes.iter().map(|(id, _)| *id).filter(holds_one));
+    if hosts.is_empty() {
+        return;
+    }
+    // All are cordoned first, or the pod would land on the next.
+    for (_, node) in nodes.iter().filter(|(_, node)| !node.unschedulable) {
+        out.enter(node, &Actor::Drain, Stage::Waiting, observed.now);
+    }
+    if !out.has_steps() {
+        hosts.into_iter().for_each(|id| evictor.send_back(id, policy, |it| overdue.contains(&it), out));
     }
 }
 

@@ -93,6 +93,8 @@ struct Shortfall {
     patience: Duration,
     /// Oldest first.
     moves: VecDeque<Move>,
+    /// The nodes that earlier runs moved its pods off. Nothing says in which order, so each waits for all those pods.
+    earlier_sources: Vec<NodeId>,
     /// A controller that replaces its pods in turn can make no replacement before this.
     stopped_at: Time,
     grace_ends: Time,
@@ -145,10 +147,7 @@ impl Moves {
         });
         let in_records = state.records.values().flat_map(|record| &record.moved).map(|note| (note, None, None));
         let mut moves = Moves { patience, ..Moves::default() };
-        // Oldest first: those of machines that have gone, and last those of nodes that are still being emptied.
-        let mut notes = Vec::from_iter(in_records.chain(on_nodes));
-        notes.sort_by_key(|(_, _, since)| *since);
-        for (note, from, since) in notes {
+        for (note, from, since) in on_nodes.chain(in_records) {
             let Some(id) = outstanding(state, note).filter(|_| !moves.patience.waives(&note.namespace, &note.workload))
             else {
                 continue;
@@ -161,6 +160,7 @@ impl Moves {
             let stopping = state.pods_of_workload(id).filter_map(|it| it.pod.deleted_by);
             shortfall.grace_ends = stopping.max().unwrap_or_default();
             shortfall.is_overdue |= note.overdue;
+            shortfall.earlier_sources.extend(from);
             shortfall.moves.push_back(Move { pod: None, from, at: now });
         }
         moves
@@ -266,7 +266,9 @@ impl Moves {
     pub fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
         let mut sources: FxHashMap<NodeId, Vec<WorkloadId>> = FxHashMap::default();
         for (id, shortfall) in &self.short {
-            for from in shortfall.moves.iter().filter_map(|it| it.from) {
+            let awaits_earlier = shortfall.moves.front().is_some_and(|it| it.pod.is_none());
+            let earlier = shortfall.earlier_sources.iter().copied().filter(|_| awaits_earlier);
+            for from in shortfall.moves.iter().filter_map(|it| it.from).chain(earlier) {
                 sources.entry(from).or_default().push(*id);
             }
         }

@@ -155,3 +155,13 @@ fn a_slow_drain_is_no_stall_while_pods_keep_moving() {
     site.sim.cluster.timing().start = Duration::from_secs(600);
     assert_eq!(site.drain(&["a1"]).done().times("evicted"), [0, 600, 1200]);
 }
+
+#[test]
+fn an_overdue_pod_is_not_sent_to_another_node_of_the_same_drain() {
+    let mut site = Site::legacy(&["a1", "a2", "b1"]).running(App::new("web", 1).on(&["a1"]));
+    site.drain(&["a1", "a2", "b1"]).blocked_by(BlockReason::Unschedulable);
+    // With the cordons lifted it has a node again, but is not ready yet.
+    let host = site.pods("web")[0].node.clone().unwrap();
+    let other = site.node_names().into_iter().find(|name| *name != host).unwrap();
+    assert_eq!(site.drain(&[&host, &other]).done().count("evicted"), 1);
+}

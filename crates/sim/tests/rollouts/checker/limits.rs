@@ -9,7 +9,7 @@ use remuda_core::record::Canary;
 use remuda_sim::View;
 
 use super::machines::{Book, alive_in, groups_of, is_draining, node_of, serves};
-use super::{Allowance, Checker, Rule, all_nodes, all_pods, as_in, share};
+use super::{Allowance, Checker, Rule, all_pods, as_in, share};
 use crate::harness::weather::LONGEST_LAG;
 
 impl Checker {
@@ -75,7 +75,11 @@ impl Checker {
             _ => false,
         });
         let earlier = self.books[&pool.name].canary_host.as_ref().filter(|name| **name != node.name);
-        hosts_one && !all_nodes(view).any(|it| Some(&it.name) == earlier && is_draining(it) && serves(view, it))
+        let alive = view.inventory.machines.iter().filter(|it| !it.terminating);
+        hosts_one
+            && !alive
+                .filter_map(|it| node_of(view, it))
+                .any(|it| Some(&it.name) == earlier && is_draining(it) && serves(view, it))
     }
 
     pub(super) fn keeps_floor_without(&mut self, view: View<'_>, pool: &Pool, machine: &Machine, node: &Node) {

@@ -47,6 +47,8 @@ impl Checker {
         if !is_up(pod) {
             return;
         }
+        // An eviction may have taken only a pod that its workload had to spare.
+        self.forget_recovered(view);
         self.requires_none_overdue(view, &format!("{} was evicted", pod.name), |_| false);
         let is_for_good =
             |owner: &Owner| owner.kind == OwnerKind::Job || pod.template.restart_policy != RestartPolicy::Always;
@@ -100,7 +102,9 @@ impl Checker {
         from_here.for_each(|it| it.is_machine_removed = true);
         // A pod that fits nowhere may be waiting for this machine's successor.
         let is_awaited = |it: &Move, view: View<'_>| {
-            let has_room = it.siblings(view).all(|pod| pod.node.is_some());
+            // One that has waited for a node until this very moment had none when the removal was decided.
+            let had_none = |pod: &Pod| pod.scheduled_at == Some(view.now) && pod.created < pod.scheduled_at;
+            let has_room = it.siblings(view).all(|pod| pod.node.is_some() && !had_none(pod));
             it.pod.node.as_ref() == Some(&node.name) && !it.has_successor && it.is_outstanding(view) && has_room
         };
         let holds =

@@ -61,6 +61,11 @@ fn cases_in_which_a_pod_once_moved_twice() {
 }
 
 #[test]
+fn cases_in_which_a_resumed_run_once_removed_a_machine_before_its_pods_ran() {
+    [112, 931, 1175].into_iter().for_each(|seed| case::play(seed, false));
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
