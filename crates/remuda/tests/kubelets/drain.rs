@@ -104,7 +104,8 @@ fn a_job_with_no_retry_finishes_before_its_node_is_drained() {
 
         let address = (text(&job["status"]["podIP"]), 8080);
         wait_until("the Job takes the call", PATIENCE, || TcpStream::connect(address).is_ok());
-        assert_eq!(run.finish().exits(0).events("drained").len(), 2);
+        let ended = run.finish().exits(0);
+        assert_eq!((ended.events("drained").len(), ended.events("evicted").len()), (2, web.replicas as usize));
         let status = wait_for("the Job has ended", PATIENCE, || {
             let job = api.get(Kind::JOB, "report").unwrap();
             let has_ended = ["Complete", "Failed"].iter().any(|end| object::condition(&job, end) == Some("True"));
