@@ -1,9 +1,12 @@
 //! Harm does not spread: what must wait while a moved pod stays down.
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use remuda_core::cloud::Inventory;
 use remuda_core::fleet::Pool;
 use remuda_core::model::{Node, Owner, OwnerKind, Pod, Readiness, RestartPolicy};
+use remuda_core::state::ClusterState;
 use remuda_core::time::Time;
 use remuda_sim::View;
 
@@ -24,6 +27,8 @@ pub(super) struct Move {
     last_removal: Option<Time>,
     /// Whether any of its workload's pods has become ready since.
     has_successor: bool,
+    /// Whether a run's lagging watches have shown its workload whole, as with a pod that a deploy had just deleted.
+    was_shown_whole: bool,
     /// Whether remuda has terminated the machine that it left.
     is_machine_removed: bool,
 }
@@ -64,6 +69,7 @@ impl Checker {
             start: start.unwrap_or_default(),
             last_removal: None,
             has_successor: false,
+            was_shown_whole: false,
             is_machine_removed: false,
         });
     }
@@ -76,6 +82,13 @@ impl Checker {
 
     pub(super) fn forget_recovered(&mut self, view: View<'_>) {
         self.moves.retain(|it| it.is_outstanding(view));
+    }
+
+    /// The run is shown the cluster like this.
+    pub fn is_shown(&mut self, state: Rc<ClusterState>, now: Time) {
+        let view = View { state: &state, inventory: &Inventory::default(), now };
+        self.moves.iter_mut().for_each(|it| it.was_shown_whole |= !it.is_outstanding(view));
+        self.shown.state = Some(state);
     }
 
     pub(super) fn removed(&mut self, view: View<'_>, pod: &Pod) {
@@ -107,8 +120,9 @@ impl Checker {
             let has_room = it.siblings(view).all(|pod| pod.node.is_some() && !had_none(pod));
             it.pod.node.as_ref() == Some(&node.name) && !it.has_successor && it.is_outstanding(view) && has_room
         };
-        let holds =
-            |checker: &Checker, view: View<'_>| is_down(view) || !checker.heeded_moves().any(|it| is_awaited(it, view));
+        let holds = |checker: &Checker, view: View<'_>| {
+            is_down(view) || !checker.heeded_moves(view).any(|it| is_awaited(it, view))
+        };
         self.require_as_shown(view, Allowance::StaleReplacement, holds, || {
             format!("the machine of {} was terminated before its pods ran elsewhere", node.name)
         });
@@ -120,7 +134,7 @@ impl Checker {
             return;
         }
         let outstanding = |view: View<'_>, only_on_record: bool| {
-            let mut moves = self.heeded_moves().filter(|it| !only_on_record || self.is_on_record(view, it));
+            let mut moves = self.heeded_moves(view).filter(|it| !only_on_record || self.is_on_record(view, it));
             moves.find(|it| it.is_outstanding(view)).map(|it| it.pod.name.clone())
         };
         let seems_none = |only_on_record| {
@@ -141,7 +155,7 @@ impl Checker {
 
     fn requires_none_overdue(&mut self, view: View<'_>, what: &str, is_exempt: impl Fn(View<'_>) -> bool) {
         let overdue = |view: View<'_>, clock_began: Time, only_on_record: bool| {
-            let mut moves = self.heeded_moves().filter(|it| !only_on_record || self.is_on_record(view, it));
+            let mut moves = self.heeded_moves(view).filter(|it| !only_on_record || self.is_on_record(view, it));
             let late = moves.find(|it| self.is_overdue(view, it, clock_began));
             late.filter(|_| !is_exempt(view)).map(|it| it.pod.name.clone())
         };
@@ -177,8 +191,7 @@ impl Checker {
         };
         let (stopping, present): (Vec<_>, Vec<_>) = moved.siblings(view).partition(|it| it.deleted_by.is_some());
         // A watch that lags shows late that the old pod has gone.
-        let is_shown = self.shown.state.as_deref().is_some_and(|shown| std::ptr::eq(shown, view.state));
-        let lag = Duration::from_secs(if is_shown { LONGEST_LAG } else { 0 });
+        let lag = Duration::from_secs(if self.is_as_shown(view) { LONGEST_LAG } else { 0 });
         let is_missing = stopping.is_empty()
             && present.len() < moved.owed(view)
             && moved.last_removal.is_some_and(|at| view.now - (at + lag).max(clock_began) > patience);
@@ -191,10 +204,17 @@ impl Checker {
         moved.at >= self.began || moved.is_machine_removed || has_its_node
     }
 
-    /// The moves that the user has not waived.
-    fn heeded_moves(&self) -> impl Iterator<Item = &Move> {
-        let policies = self.policies();
-        self.moves.iter().filter(move |it| !policies.iter().any(|policy| waives_readiness(policy, &it.pod)))
+    fn is_as_shown(&self, view: View<'_>) -> bool {
+        self.shown.state.as_deref().is_some_and(|shown| std::ptr::eq(shown, view.state))
+    }
+
+    /// The moves that count in this view, and that the user has not waived.
+    fn heeded_moves(&self, view: View<'_>) -> impl Iterator<Item = &Move> {
+        let (policies, is_as_shown) = (self.policies(), self.is_as_shown(view));
+        self.moves
+            .iter()
+            .filter(move |it| !(is_as_shown && it.was_shown_whole))
+            .filter(move |it| !policies.iter().any(|policy| waives_readiness(policy, &it.pod)))
     }
 }
 

@@ -45,7 +45,7 @@ impl<'a, 't> ClusterTap<'a, 't> {
         let (Some(watches), checker) = (&mut self.watches, self.tape.borrow().checker) else { return };
         checker.borrow_mut().shown.state = None;
         change(watches, self.cluster.state());
-        checker.borrow_mut().shown.state = Some(Rc::clone(&watches.state));
+        checker.borrow_mut().is_shown(Rc::clone(&watches.state), self.cluster.now());
     }
 
     fn let_act(&mut self, is_racing: bool) {
