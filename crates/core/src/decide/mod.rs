@@ -91,6 +91,7 @@ pub fn decide(task: &Task, observed: Observed<'_>) -> Decision {
     };
     notes::attach(observed, &mut out);
     proxies::take_turns(observed, &mut out);
+    notes::amend(observed, &mut out);
     observed.memory.moves.next_available.into_iter().for_each(|time| out.wake_at(time));
     out
 }

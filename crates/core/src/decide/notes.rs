@@ -48,6 +48,34 @@ pub(super) fn attach(observed: Observed<'_>, out: &mut Decision) {
     }
 }
 
+/// Before a pod leaves that has landed, or whose workload has grown, since its node's note was written, corrects that.
+pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
+    let Observed { state, memory, .. } = observed;
+    let mut outdated = Vec::new();
+    for (step, _) in &out.cluster {
+        let ClusterStep::Evict(eviction) = step else { continue };
+        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { continue };
+        let Some(workload) = state.class(entry.class).workload.filter(|_| entry.pod.ready && is_replaced(state, entry))
+        else {
+            continue;
+        };
+        let Some((id, node)) = entry.node.and_then(|id| Some((id, state.node(id)?))) else { continue };
+        let owed = state.ready_owed(workload, memory.moves.ready_after(state, workload));
+        let is_noted = node.moved.iter().any(|note| note.ready >= owed && note.uid == entry.pod.uid);
+        if !is_noted && outdated.iter().all(|(other, _)| *other != id) {
+            outdated.push((id, node));
+        }
+    }
+    let steps = out.cluster.len();
+    for (id, node) in outdated {
+        if let Some(edit) = edit_for(node, before_drain(state, &memory.moves, id, node)) {
+            out.edit(node, vec![edit], None);
+        }
+    }
+    let added = out.cluster.len() - steps;
+    out.cluster.rotate_right(added);
+}
+
 fn before_drain(state: &ClusterState, moves: &Moves, id: NodeId, node: &Node) -> Vec<MovedPod> {
     let mut notes = remaining(state, &node.moved, &moves.patience);
     for entry in state.pods_on(id).filter(|it| it.pod.is_active() && is_replaced(state, it)) {

@@ -29,6 +29,8 @@ pub(super) struct Move {
     has_successor: bool,
     /// Whether a run's lagging watches have shown its workload whole, as with a pod that a deploy had just deleted.
     was_shown_whole: bool,
+    /// When they last showed one of its workload's pods with no node.
+    shown_unplaced: Option<Time>,
     /// Whether remuda has terminated the machine that it left.
     is_machine_removed: bool,
 }
@@ -70,6 +72,7 @@ impl Checker {
             last_removal: None,
             has_successor: false,
             was_shown_whole: false,
+            shown_unplaced: None,
             is_machine_removed: false,
         });
     }
@@ -87,7 +90,12 @@ impl Checker {
     /// The run is shown the cluster like this.
     pub fn is_shown(&mut self, state: Rc<ClusterState>, now: Time) {
         let view = View { state: &state, inventory: &Inventory::default(), now };
-        self.moves.iter_mut().for_each(|it| it.was_shown_whole |= !it.is_outstanding(view));
+        for moved in &mut self.moves {
+            moved.was_shown_whole |= !moved.is_outstanding(view);
+            if moved.siblings(view).any(|pod| pod.node.is_none()) {
+                moved.shown_unplaced = Some(now);
+            }
+        }
         self.shown.state = Some(state);
     }
 
@@ -121,7 +129,10 @@ impl Checker {
             it.pod.node.as_ref() == Some(&node.name) && !it.has_successor && it.is_outstanding(view) && has_room
         };
         let holds = |checker: &Checker, view: View<'_>| {
-            is_down(view) || !checker.heeded_moves(view).any(|it| is_awaited(it, view))
+            is_down(view)
+                || !checker.heeded_moves(view).any(|it| {
+                    is_awaited(it, view) && !(checker.is_as_shown(view) && it.shown_unplaced == Some(view.now))
+                })
         };
         self.require_as_shown(view, Allowance::StaleReplacement, holds, || {
             format!("the machine of {} was terminated before its pods ran elsewhere", node.name)
