@@ -12,6 +12,9 @@ use crate::state::{ClusterState, WorkloadId};
 use crate::steer::roll_back_pool;
 use crate::time::spell;
 
+/// In how many rounds one workload gives a pod.
+const MOST_TRIES: usize = 2;
+
 /// What the canary lets the rest of the rollout do.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Trial<'a> {
@@ -154,7 +157,12 @@ fn next_round<'a>(tick: &mut PoolTick<'a, '_>, earlier: &[Probe]) -> Trial<'a> {
     let since = tick.observed.now;
     let untried = needs::untried(tick.observed.state, tick.pool);
     let mut probes = earlier.to_vec();
-    if let Some(probe) = untried.iter().find_map(|need| probes::for_need(tick, need)) {
+    // A pod may land elsewhere than foreseen, and so leave its need untried however often it moves.
+    let has_tries_left = |probe: &Probe| {
+        earlier.iter().filter(|it| (&it.namespace, &it.workload) == (&probe.namespace, &probe.workload)).count()
+            < MOST_TRIES
+    };
+    if let Some(probe) = untried.iter().find_map(|need| probes::for_need(tick, need).filter(has_tries_left)) {
         probes.push(probe);
         return advance(tick, Canary::Probing { since, probes });
     }

@@ -53,8 +53,9 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     let ids: Vec<_> = nodes.iter().map(|(id, _)| *id).collect();
 
     let is_halted = !observed.memory.moves.overdue().is_empty();
-    let is_open =
-        |node: &Node| node.marks.is_none() || !node.unschedulable || node.stage_for(&actor) == Some(Stage::Waiting);
+    let is_open = |node: &Node| {
+        node.marks.is_none() || !node.unschedulable || node.marks.as_ref().is_some_and(|it| it.stage == Stage::Waiting)
+    };
     let mut evictor = Evictor::new(observed, &actor, ids.clone());
     out.headway.nodes_left = nodes.len() as u32;
     if is_halted {

@@ -8,6 +8,7 @@ use super::{Decision, Task, notes};
 use crate::cloud::Inventory;
 use crate::event::Event;
 use crate::model::{Actor, Node, NodeEdit, Stage, WorkloadKey};
+use crate::names;
 use crate::state::{ClusterState, NodeId};
 use crate::step::ClusterStep;
 
@@ -37,6 +38,12 @@ fn lift(task: &Task, state: &ClusterState, inventory: Option<&Inventory>, is_ove
         let stays_cordoned = actor != Actor::Drain && stage == Some(Stage::Waiting) && quarantined.contains(&id);
         let lifts = may_lift(stage, lives_on(node)) && is_ours(node) && !stays_cordoned;
         let mut edits = Vec::from_iter(lifts.then_some(NodeEdit::Release { keep_cordon: false }));
+        // A drain that has not finished hands a failed generation's node back to its Fleet.
+        if let (true, Some(fleet), Some(marks)) =
+            (lifts && actor == Actor::Drain && quarantined.contains(&id), node.label(names::FLEET), &node.marks)
+        {
+            edits.push(NodeEdit::Enter { actor: Actor::Fleet(fleet.into()), stage: Stage::Waiting, at: marks.since });
+        }
         if lifts || node.marks.is_none() {
             let mut notes = notes::remaining(state, &node.moved, &patience);
             notes.iter_mut().for_each(|note| note.overdue |= is_overdue);

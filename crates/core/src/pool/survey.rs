@@ -271,7 +271,7 @@ impl<'a> Survey<'a> {
             // Ages count from the start, or a long rollout would never end.
             member.is_aged = member.machine.is_some_and(|it| is_aged(it, max_age, started.unwrap_or(run_started)));
             let is_spent = given_up || member.is_aged || member.machine.is_some_and(|it| it.stopped);
-            member.leaving = !held && member.stage == Some(Stage::Removing)
+            member.leaving = !held && !self.goal.pool.paused && member.stage == Some(Stage::Removing)
                 || match self.aim {
                     _ if held => false,
                     Aim::Launch(_) => !member.in_target || is_spent,

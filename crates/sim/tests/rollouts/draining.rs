@@ -165,3 +165,16 @@ fn an_overdue_pod_is_not_sent_to_another_node_of_the_same_drain() {
     let other = site.node_names().into_iter().find(|name| *name != host).unwrap();
     assert_eq!(site.drain(&[&host, &other]).done().count("evicted"), 1);
 }
+
+#[test]
+fn a_drain_takes_a_failed_generations_node_over_and_never_opens_it() {
+    let (mut site, pools) = (Site::with("size: 3").running(App::daemon("agent")), "size: 3, disk: {sizeGiB: 80}");
+    site.spoil(pools, |it| &mut it.broken_daemons);
+    site.apply(pools).blocked_by(BlockReason::CanaryFailed);
+    let failed = site.node_names().pop().unwrap();
+    let mut site = site.running(App::new("held", 1).max_unavailable("0").on(&[&failed]));
+    site.drain(&[&failed]).blocked_by(BlockReason::BudgetExhausted);
+    assert!(site.node(&failed).unschedulable);
+    site.drain_with(&[&failed], |it| it.policy.disable_eviction = true).done();
+    assert!(site.node(&failed).unschedulable && site.node(&failed).marks.is_none());
+}

@@ -51,6 +51,8 @@ pub enum Allowance {
     StaleEndpoints,
     /// The pod is stuck where it landed, and is sent to another node.
     SentBack,
+    /// The pod tolerates cordons, so nothing keeps it off a node that it will have to leave.
+    ToleratesCordon,
     /// While cordons are slow to be written or seen, a pod may land on a node that is about to get one.
     LaggingCordon,
     /// Someone else changed the cluster after the pod had landed.
@@ -79,7 +81,7 @@ impl Allowance {
             StaleReplacement | ClockRestarted | NoteLost => Rule::HarmStops,
             StaleRetries => Rule::NothingLost,
             StaleEndpoints => Rule::Requests,
-            SentBack | LaggingCordon | OthersActed | CordonsLifted => Rule::MovesOnce,
+            SentBack | ToleratesCordon | LaggingCordon | OthersActed | CordonsLifted => Rule::MovesOnce,
             LaunchesInDoubt => Rule::ExactLaunches,
             UnlistedLossInZone | CloudChoosesZone => Rule::ZoneBalance,
         }

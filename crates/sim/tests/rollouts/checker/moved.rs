@@ -21,6 +21,8 @@ pub(super) struct Move {
     pod: Pod,
     at: Time,
     ready_before: u32,
+    /// The same, as the run was shown it.
+    shown_before: usize,
     /// How long its workload's pods take to start, at the most.
     start: Duration,
     /// When the last of its workload's pods went, if one has since.
@@ -64,10 +66,13 @@ impl Checker {
         }
         let siblings = Vec::from_iter(all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)));
         let start = siblings.iter().filter_map(|it| Some(it.ready_at? - it.scheduled_at.or(it.created)?)).max();
+        let shown = self.as_shown(view).unwrap_or(view);
+        let shown_before = all_pods(shown).filter(|it| is_sibling(it, pod) && is_up(it)).count();
         self.moves.push(Move {
             pod: pod.clone(),
             at: view.now,
             ready_before: siblings.len() as u32,
+            shown_before,
             start: start.unwrap_or_default(),
             last_removal: None,
             has_successor: false,
@@ -91,7 +96,8 @@ impl Checker {
     pub fn is_shown(&mut self, state: Rc<ClusterState>, now: Time) {
         let view = View { state: &state, inventory: &Inventory::default(), now };
         for moved in &mut self.moves {
-            moved.was_shown_whole |= !moved.is_outstanding(view);
+            let ready = moved.siblings(view).filter(|it| is_up(it)).count();
+            moved.was_shown_whole |= ready >= moved.owed(view).min(moved.shown_before);
             if moved.siblings(view).any(|pod| pod.node.is_none()) {
                 moved.shown_unplaced = Some(now);
             }

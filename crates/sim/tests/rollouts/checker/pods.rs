@@ -88,9 +88,14 @@ impl Checker {
         let landing = self.landings.get(&pod.uid);
         let allowances = landing.and_then(|it| it.allowance).map(|allowance| (allowance, true));
         let is_stuck = self.is_stuck(view, pod) || !pod.ready && has_failed(view, node);
-        let allowances = allowances
-            .into_iter()
-            .chain([(Allowance::SentBack, is_stuck), (Allowance::LaggingCordon, self.shown.state.is_some())]);
+        let allowances = allowances.into_iter().chain([
+            (Allowance::SentBack, is_stuck),
+            (
+                Allowance::ToleratesCordon,
+                bears(pod, &Taint::bare("node.kubernetes.io/unschedulable", Effect::NoSchedule)),
+            ),
+            (Allowance::LaggingCordon, self.shown.state.is_some()),
+        ]);
         self.require_unless(landing.is_none(), Rule::MovesOnce, allowances, || format!("{} moves again", pod.name));
         // Until a node of the target runs, pods have only old ones to go to.
         let pool = self.pool_of(node).unwrap_or_default();

@@ -66,6 +66,11 @@ fn cases_in_which_a_resumed_run_once_removed_a_machine_before_its_pods_ran() {
 }
 
 #[test]
+fn a_storm_in_which_the_canarys_rounds_once_had_no_end() {
+    storm::play(1937, false);
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
