@@ -108,7 +108,7 @@ impl Intent {
         let own = node.label(names::POOL).filter(|_| node.label(names::FLEET) == Some(&self.fleet));
         let pools = || self.goals.iter().map(|goal| &goal.pool);
         let index = pools().position(|pool| Some(pool.name.as_str()) == own);
-        index.or_else(|| taker_of(pools(), &self.fleet, node)).is_some_and(|it| self.goals[it].is_left_out())
+        index.or_else(|| taker_of(pools(), node)).is_some_and(|it| self.goals[it].is_left_out())
     }
 
     /// The same, with every pool held.
@@ -127,19 +127,15 @@ impl Intent {
 }
 
 /// The first pool whose `replaces` names this node, unless a Fleet owns it or it is one that is never taken over.
-pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, _fleet: &str, node: &Node) -> Option<usize> {
+pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, node: &Node) -> Option<usize> {
     let names_it = |pool: &Pool| pool.replaces.as_ref().is_some_and(|it| !it.is_empty() && has_all(&node.labels, it));
     let taker = pools.into_iter().position(names_it)?;
     (node.label(names::FLEET).is_none() && node.untouchable_as().is_none()).then_some(taker)
 }
 
 /// The machines behind the nodes that these pools take over.
-pub fn foreign_machines<'a>(
-    pools: impl IntoIterator<Item = &'a Pool> + Clone,
-    fleet: &str,
-    state: &ClusterState,
-) -> Vec<String> {
-    let taken = state.nodes().filter(|(_, node)| taker_of(pools.clone(), fleet, node).is_some());
+pub fn foreign_machines<'a>(pools: impl IntoIterator<Item = &'a Pool> + Clone, state: &ClusterState) -> Vec<String> {
+    let taken = state.nodes().filter(|(_, node)| taker_of(pools.clone(), node).is_some());
     taken.filter_map(|(_, node)| node.machine_id().map(str::to_owned)).collect()
 }
 
@@ -180,7 +176,7 @@ pub fn adopt<E>(
 
     let mut taken = vec![BTreeSet::new(); fleet.pools.len()];
     for (_, node) in existing.state.nodes() {
-        if let Some(pool) = taker_of(&fleet.pools, &fleet.name, node) {
+        if let Some(pool) = taker_of(&fleet.pools, node) {
             taken[pool].extend(node.machine_id());
         }
     }

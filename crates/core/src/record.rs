@@ -193,23 +193,6 @@ pub struct Progress {
     /// For an autoscaled pool, how many pods its size is known to hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<u32>,
-    /// What the pool's pods need, and no pod has yet been ready with on the target.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub untried: Vec<Need>,
-}
-
-/// Something that pods need of a node, which a new generation may lack.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Need {
-    /// What any pod needs.
-    Node,
-    /// Traffic from a Service.
-    Service,
-    /// An extended resource.
-    Resource(String),
-    /// A volume driver, empty if unknown.
-    Volume(String),
 }
 
 /// How far a new generation has proved itself.

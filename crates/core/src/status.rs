@@ -48,7 +48,7 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
             let stage = node.stage_for(&actor);
             let belongs_to = match (node.label(names::FLEET) == Some(name), file) {
                 (true, _) => node.label(names::POOL),
-                (false, Some(_)) => taker_of(listed, name, node).map(|index| listed[index].name.as_str()),
+                (false, Some(_)) => taker_of(listed, node).map(|index| listed[index].name.as_str()),
                 // Without the file, a foreign node is known only by its marks.
                 (false, None) => rolling.filter(|_| stage.is_some()),
             };

@@ -97,7 +97,7 @@ pub fn prepare(
             fleet.name
         )));
     }
-    let mut inventory = backend.list(&foreign_machines(&fleet.pools, &fleet.name, state))?;
+    let mut inventory = backend.list(&foreign_machines(&fleet.pools, state))?;
     let mut candidates = Vec::new();
     for name in fleet.pools.iter().filter_map(|pool| wants_adoption(pool, state.records.get(&fleet.name), &inventory)) {
         candidates.extend(backend.candidates(Some(name))?);

@@ -1,7 +1,7 @@
 //! What a rehearsal takes on trust, so that it can find what lies behind: waits that only others can end.
 
 use remuda_core::accept::Acceptance;
-use remuda_core::explain::{assume_budgets_yield, finality, held_pods, holds};
+use remuda_core::explain::{Hold, assume_budgets_yield, finality, held_pods, holds};
 use remuda_core::finding::{BlockReason, Blocker, Warning};
 use remuda_core::fleet::DrainPolicy;
 use remuda_core::model::Phase;
@@ -11,7 +11,7 @@ use remuda_engine::Cluster;
 use crate::cluster::Simulation;
 
 /// Ends the waits of a drain of these nodes, in a simulation that is only rehearsed on: running work finishes, marked
-/// pods may go, and accepted budgets give way. Returns the pods that a real run would wait for, and those budgets.
+/// pods and those with data on their node may go, and accepted budgets give way. Returns the pods that a real run would wait for, and those budgets.
 pub fn end_waits(
     simulation: &mut Simulation,
     nodes: &[NodeId],
@@ -23,14 +23,20 @@ pub fn end_waits(
     if blockers.is_empty() && !has_budgets {
         return (Vec::new(), Vec::new());
     }
-    let held = held_pods(state, nodes, policy).into_iter().map(|(entry, _)| entry);
-    let ending = Vec::from_iter(held.filter(|it| finality(state, it, u32::MAX).is_some()).map(|it| it.id));
+    let held = held_pods(state, nodes, policy);
+    let ending =
+        Vec::from_iter(held.iter().filter(|(it, _)| finality(state, it, u32::MAX).is_some()).map(|(it, _)| it.id));
+    let with_data = held.iter().filter(|(_, hold)| *hold == Hold::HostData);
+    let freed = Vec::from_iter(
+        with_data.map(|(it, hold)| Acceptance { reason: hold.reason(), object: Some(it.pod.full_name()) }),
+    );
     let warnings = simulation.cluster.meddle(|state, _| {
         for id in ending {
             state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Succeeded, false));
         }
         assume_budgets_yield(state, nodes, policy)
     });
+    policy.accept.0.extend(freed);
     policy.accept.0.push(Acceptance { reason: BlockReason::DoNotEvict, object: None });
     (blockers, warnings)
 }

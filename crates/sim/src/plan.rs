@@ -30,8 +30,8 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
         let policy = &pool.goal.pool.rollout.drain;
         plan.warnings.extend(warnings(state, &nodes, policy));
         plan.warnings.extend(static_pods(state, &nodes));
-        let lacking = [gaps::for_draining, gaps::for_removing].map(|find| find(state, &nodes, &policy.accept));
-        unseen.extend(lacking.into_iter().flatten().filter(|it| !unseen.contains(it)).collect::<Vec<_>>());
+        let lacking = gaps::for_draining(state, &nodes, &policy.accept);
+        unseen.extend(lacking.into_iter().filter(|it| !unseen.contains(it)).collect::<Vec<_>>());
         leaving.push(nodes);
     }
     let mut rehearsed = intent.clone();

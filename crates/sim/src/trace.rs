@@ -45,7 +45,7 @@ impl Trace {
                 .collect(),
             Task::Apply(intent) => {
                 let pools = || intent.goals.iter().map(|goal| &goal.pool);
-                let pool_of = |node: &'_ Node| match taker_of(pools(), &intent.fleet, node) {
+                let pool_of = |node: &'_ Node| match taker_of(pools(), node) {
                     Some(index) => Some(index),
                     None => pools().position(|pool| {
                         node.label(names::FLEET) == Some(&intent.fleet) && node.label(names::POOL) == Some(&pool.name)

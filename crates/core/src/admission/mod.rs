@@ -17,7 +17,7 @@ use crate::explain::{blocker, comment, finality, kubectl, leavers, names_of, sub
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
 use crate::model::Owner;
-use crate::state::{ClusterState, NodeId, PodEntry};
+use crate::state::{ClusterState, NodeId, PodEntry, WorkloadId};
 
 /// What stands in a replacement's way.
 struct Denial {
@@ -67,6 +67,28 @@ pub fn refusal(state: &ClusterState, pod: &PodEntry, evicted_now: &dyn Fn(&PodEn
 /// The refusal that is left once every pod on its way has arrived.
 pub fn standing_refusal(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     Some(denial(state, pod, Outlook::Settled, Turn::AfterThePod)?.blocker(state, pod))
+}
+
+/// The first of the `unmade` workloads whose next pod only this pod could admit, as the last of a fail-closed webhook.
+pub(crate) fn still_needed_by(
+    state: &ClusterState,
+    pod: &PodEntry,
+    evicted_now: &dyn Fn(&PodEntry) -> bool,
+    unmade: impl FnOnce() -> Vec<WorkloadId>,
+) -> Option<WorkloadId> {
+    let mut hooks = state.webhooks.values().flat_map(|all| &all.hooks);
+    if !pod.pod.ready || !hooks.any(|it| it.fails_closed && it.service_namespace == pod.pod.template.namespace) {
+        return None;
+    }
+    let needs_it = |id: &WorkloadId| {
+        state.workload(*id).classes.last().is_some_and(|class| {
+            let is_denied = |leaving| {
+                webhooks::denial(state, &state.class(*class).template, leaving, Outlook::Now(evicted_now)).is_some()
+            };
+            is_denied(Some(pod)) && !is_denied(None)
+        })
+    };
+    unmade().into_iter().filter(needs_it).min()
 }
 
 /// Whether a second such pod would be admitted while this one still runs.

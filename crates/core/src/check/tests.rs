@@ -99,6 +99,11 @@ fn a_replacement_waits_for_the_pod_that_it_shuns_or_follows() {
 fn jobs_are_replaced_and_finished_pods_are_not() {
     let mut state = cluster(&["a1"]);
     state.run(OwnerKind::Job, "report", &["a1"], |_| ());
+    assert_eq!(reasons(&state), [RunningJob]);
+    let key = state.workload_of(state.named("report-0").class).unwrap().key.clone();
+    state.deploy("shape", &[], |_| ());
+    let (_, shape) = state.workloads().last().unwrap();
+    state.put_workload(Workload { key, replicas: None, retries_left: Some(1), ..shape.object.clone().unwrap() });
     assert_eq!(reasons(&state), [Unschedulable]);
     state.edit_pod("report-0", |it| it.phase = Phase::Succeeded);
     assert_eq!(reasons(&state), []);

@@ -7,7 +7,7 @@ use super::{Decision, Observed, Wait};
 use crate::explain::must_leave;
 use crate::fleet::DrainPolicy;
 use crate::model::{Actor, Attachment, Node, Readiness, Stage};
-use crate::state::{ClusterState, NodeId, PodEntry, WorkloadEntry};
+use crate::state::{ClusterState, NodeId, PodEntry, WorkloadEntry, WorkloadId};
 
 /// Whether volumes are attached to a node that no pod staying on it uses.
 pub(super) fn has_stray_volumes(state: &ClusterState, id: NodeId, node: &Node) -> bool {
@@ -82,9 +82,14 @@ pub(super) fn await_stranded(observed: Observed<'_>, nodes: &[NodeId], policy: &
     let Observed { state, memory, .. } = observed;
     // Creation times are cut to the second.
     let is_new = |entry: &&PodEntry| entry.pod.created.is_some_and(|at| at + Duration::from_secs(1) > memory.started);
-    let unplaced = state.pending_pods().filter(is_new).filter_map(|entry| state.class(entry.class).workload);
-    let untracked = unplaced.filter(|id| memory.moves.has_touched(*id) && !memory.moves.is_short(*id));
-    out.waits.extend(untracked.map(|workload| Wait::Replacement { workload }));
+    // A pod that was failing may fail again, but one that was only down with its node is to run.
+    let is_stranded = |(id, was_down): &(WorkloadId, bool)| {
+        let mut new = state.pods_of_workload(*id).filter(is_new).map(|it| &it.pod).filter(|it| it.is_active());
+        new.any(|pod| pod.node.is_none() || *was_down && !pod.ready)
+    };
+    let mut stranded = Vec::from_iter(memory.moves.uncounted().filter(is_stranded).map(|(id, _)| id));
+    stranded.sort_unstable();
+    out.waits.extend(stranded.into_iter().map(|workload| Wait::Replacement { workload }));
 
     let left = nodes.iter().flat_map(|id| state.pods_on(*id)).filter(|it| must_leave(state, it, policy));
     for entry in left.filter(|it| !it.pod.is_finished() && is_replaced(state, it)) {

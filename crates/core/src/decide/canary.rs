@@ -6,7 +6,7 @@ use super::{Wait, grow, needs, probes};
 use crate::event::Event;
 use crate::model::{Phase, Pod, Stage};
 use crate::plan::wrong_kubelet;
-use crate::pool::Member;
+use crate::pool::{Member, Origin};
 use crate::record::{Canary, Failure, Probe};
 use crate::state::{ClusterState, WorkloadId};
 use crate::steer::roll_back_pool;
@@ -41,7 +41,7 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
         return fail(tick, cause);
     }
     if entry.is_proven() || pool.size == 0 || progress.canary == Canary::Passed {
-        return passed(tick);
+        return Trial::Passed;
     }
     if !rollout.canary {
         tick.write_progress(|progress| progress.canary = Canary::Passed);
@@ -166,19 +166,7 @@ fn next_round<'a>(tick: &mut PoolTick<'a, '_>, earlier: &[Probe]) -> Trial<'a> {
         probes.push(probe);
         return advance(tick, Canary::Probing { since, probes });
     }
-    tick.write_progress(|progress| progress.untried = untried);
     advance(tick, Canary::Soaking { since, probes })
-}
-
-/// After the canary, strikes off the needs that it could not try once a pod has met them.
-fn passed<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
-    if let Some(stored) = tick.pool.progress().map(|it| &it.untried).filter(|it| !it.is_empty()) {
-        let proven = needs::needs_on(tick.observed.state, tick.pool.staying());
-        if stored.iter().any(|need| proven.contains(need)) {
-            tick.write_progress(|progress| progress.untried.retain(|need| !proven.contains(need)));
-        }
-    }
-    Trial::Passed
 }
 
 /// Why the generation has failed after its canary, if it has: a moved pod has stayed down on it until the deadline.
@@ -186,7 +174,8 @@ fn late_failure(tick: &PoolTick<'_, '_>) -> Option<String> {
     let (pool, observed) = (tick.pool, tick.observed);
     let timeout = pool.goal.pool.rollout.drain.stall_timeout;
     let (entry, target) = (pool.entry?, &pool.launch()?.generation.name);
-    let is_new = entry.settled.as_ref().is_none_or(|it| it.generation != *target);
+    let is_new = entry.settled.as_ref().is_none_or(|it| it.generation != *target)
+        || pool.leaving().any(|member| member.origin == Origin::Foreign);
     if !is_new || observed.memory.last_progress + timeout > observed.now || !pool.leaving().any(Member::is_ready) {
         return None;
     }

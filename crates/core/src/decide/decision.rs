@@ -1,5 +1,7 @@
 //! The result of one call of `decide`.
 
+use std::collections::BTreeSet;
+
 use crate::cloud::CloudStep;
 use crate::event::{Event, Headway};
 use crate::finding::Blocker;
@@ -11,6 +13,7 @@ use crate::time::Time;
 
 use super::Wait;
 use super::interim::Mandate;
+use super::needs::{Lineage, Need};
 
 /// How a run ends.
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +48,8 @@ pub struct Decision {
     pub(super) mandate: Option<Mandate>,
     /// The pods that are evicted now, take a Service's requests, and have no `preStop` hook.
     pub(super) abrupt: Vec<PodId>,
+    /// The needs that it has found to be met.
+    pub(super) met: Vec<(Lineage, BTreeSet<Need>)>,
     /// Since when such a pod has waited for its turn.
     pub(super) turn_awaited_since: Option<Time>,
     /// Pods that came back to a node being emptied.

@@ -69,7 +69,7 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     if !out.has_steps() && !nodes.iter().any(|(_, node)| is_open(node)) {
         let mut pods = ids.iter().flat_map(|id| state.pods_on(*id));
         evictor.defers_jobs = pods.any(|entry| goes_before_jobs(state, entry, &request.policy));
-        let rules = Rules { policy: &request.policy, needs_room: false, in_target_groups: false };
+        let rules = Rules { policy: &request.policy, needs_room: false, in_target_groups: false, tries_needs: false };
         for (id, node) in &nodes {
             let earlier_waits = out.waits.len();
             if !evictor.empty(*id, node, Scope::All, rules, &mut out).empty {

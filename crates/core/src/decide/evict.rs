@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
 use crate::explain::{can_surge, finality, hold, is_forbidden, job_of, must_leave};
 use crate::fleet::{DrainPolicy, Pool};
-use crate::model::{Actor, Node, NodeEdit, Readiness, Taint};
+use crate::model::{Actor, Node, NodeEdit, OwnerKind, Readiness, RestartPolicy, Taint};
 use crate::names;
 use crate::record::Probe;
 use crate::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
@@ -41,6 +41,8 @@ pub(super) struct Rules<'a> {
     pub needs_room: bool,
     /// Whether the node is a load balancer's target even if no Service says so.
     pub in_target_groups: bool,
+    /// Whether pods go one at a time to a generation that has yet to meet their needs.
+    pub tries_needs: bool,
 }
 
 impl Rules<'_> {
@@ -50,6 +52,7 @@ impl Rules<'_> {
             policy: &pool.rollout.drain,
             needs_room: true,
             in_target_groups: !pool.settings.target_groups.is_empty(),
+            tries_needs: pool.rollout.canary,
         }
     }
 }
@@ -95,7 +98,7 @@ impl<'a> Evictor<'a> {
     pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
         let room = Room::new(observed.state, in_flight);
         let (spent, paced) = Default::default();
-        let guards = Guards::new(observed, actor);
+        let guards = Guards::new(observed);
         Evictor {
             observed,
             actor,
@@ -169,7 +172,9 @@ impl<'a> Evictor<'a> {
         let mut any_movable = false;
         for entry in pods {
             let spared = self.sparing && (any_movable || matches!(gate, Gate::Until(_)));
-            let rules = Rules { needs_room: rules.needs_room && !spared, ..rules };
+            // The canary has chosen how many pods it risks.
+            let tries_needs = rules.tries_needs && !matches!(scope, Scope::Probes(_));
+            let rules = Rules { needs_room: rules.needs_room && !spared, tries_needs, ..rules };
             match self.clear(entry, node, rules, out) {
                 Ok(Move::Surge(workload)) => self.surge(workload, out),
                 Ok(Move::Evict) if matches!(gate, Gate::Open | Gate::Unlabelled) => self.evict(entry, rules, out),
@@ -258,7 +263,8 @@ impl<'a> Evictor<'a> {
         wanted: impl Fn(WorkloadId) -> bool,
         out: &mut Decision,
     ) {
-        let (state, rules) = (self.observed.state, Rules { policy, needs_room: true, in_target_groups: false });
+        let (state, rules) =
+            (self.observed.state, Rules { policy, needs_room: true, in_target_groups: false, tries_needs: false });
         let Some(node) = state.node(id) else { return };
         for entry in state.pods_on(id).filter(|it| it.pod.is_active() && !it.pod.ready && is_replaced(state, it)) {
             if state.class(entry.class).workload.is_some_and(&wanted) {
@@ -379,18 +385,19 @@ impl<'a> Evictor<'a> {
         if !surged {
             self.guards.check_admission(entry, policy)?;
         }
-        let tries = match entry.pod.ready && rules.needs_room && self.guards.has_untried_needs() {
-            true => self.guards.check_needs(entry, self.room.placer())?,
-            false => Vec::new(),
-        };
+        self.guards.check_webhooks(entry)?;
         self.guards.check_proxies(entry, out)?;
         // A pod of negative priority only holds a place for others, and may wait for room afterwards.
         let needs_room = rules.needs_room && replaced.is_some() && !surged && class.template.priority >= 0;
+        let mut tries = Vec::new();
         if needs_room {
-            self.room.reserve(entry).map_err(|shortage| match shortage {
+            let lands = self.room.reserve(entry).map_err(|shortage| match shortage {
                 Shortage::Full => Wait::Room { pod },
                 Shortage::Displaces(workload) => Wait::Replacement { workload },
             })?;
+            if rules.tries_needs && entry.pod.ready && is_replaced(state, entry) {
+                tries = self.guards.check_needs(entry, lands, out)?;
+            }
         }
         self.spend(budget, paced);
         self.guards.spend(entry, tries);
@@ -495,5 +502,6 @@ pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> 
     let class = state.class(entry.class);
     let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
     let workload = state.workload(id);
-    is_replaced(state, entry).then(|| (id, policy.pace(workload.scale())))
+    let is_paced = workload.key.kind != OwnerKind::Job && class.template.restart_policy != RestartPolicy::Never;
+    is_paced.then(|| (id, policy.pace(workload.scale())))
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use super::Wait;
 use super::fleet::PoolTick;
-use super::needs::needs_on;
+use super::needs::{Need, needs_on};
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::model::Stage;
 use crate::pool::{Survey, ZoneTally, vacant_node};
-use crate::record::Need;
 
 /// Adds what an autoscaler has launched since the rollout began to the pool's live target.
 /// Returns whether the record was up to date already.

@@ -1,18 +1,16 @@
 //! What keeps a pod in place although its budget would let it go.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::needs::needs_of;
+use super::needs::{Need, lineage_of, met_on, needs_of};
 use super::proxies::Proxies;
 use super::{Decision, Observed, Wait};
 use crate::admission;
 use crate::explain::{hold, job_of, needs_admitting};
 use crate::fleet::DrainPolicy;
-use crate::model::Actor;
-use crate::names;
-use crate::record::{Canary, Need};
-use crate::schedule::Placer;
-use crate::state::{PodEntry, PodId, WorkloadId};
+use crate::state::{NodeId, PodEntry, PodId, WorkloadId};
 
 /// The guards' tallies for one decision.
 pub(super) struct Guards<'a> {
@@ -20,8 +18,8 @@ pub(super) struct Guards<'a> {
     proxies: Proxies,
     /// The retries that this decision's evictions use up, by Job.
     retries: FxHashMap<WorkloadId, u32>,
-    /// The generations that have passed their canary, each with the needs that it could not try.
-    untried: Vec<(&'a str, &'a [Need])>,
+    /// The needs that are met now, for the lineages that had to be looked at.
+    met: FxHashMap<[&'a str; 3], BTreeSet<Need>>,
     /// The untried needs that this decision moves a pod with.
     trying: Vec<Need>,
     /// The pods that this decision evicts, where there are webhooks that they might serve.
@@ -29,17 +27,12 @@ pub(super) struct Guards<'a> {
 }
 
 impl<'a> Guards<'a> {
-    pub fn new(observed: Observed<'a>, actor: &Actor) -> Guards<'a> {
-        let pools = observed.state.records.get(actor.label()).into_iter().flat_map(|record| record.pools.values());
-        let untried = pools.filter_map(|entry| {
-            let progress = entry.rollout.as_ref().filter(|it| it.canary == Canary::Passed && !it.untried.is_empty())?;
-            Some((entry.current.as_ref()?.name.as_str(), &progress.untried[..]))
-        });
+    pub fn new(observed: Observed<'a>) -> Guards<'a> {
         Guards {
             observed,
             proxies: Proxies::default(),
             retries: FxHashMap::default(),
-            untried: untried.collect(),
+            met: FxHashMap::default(),
             trying: Vec::new(),
             chosen: FxHashSet::default(),
         }
@@ -79,22 +72,23 @@ impl<'a> Guards<'a> {
         entry.pod.ready && !entry.pod.template.has_pre_stop && self.proxies.settled_at(self.observed, entry).is_some()
     }
 
-    pub fn has_untried_needs(&self) -> bool {
-        !self.untried.is_empty()
-    }
-
-    /// Lets one pod at a time try a need that its new node has yet to prove. Returns the needs that this one tries.
-    pub fn check_needs(&self, entry: &PodEntry, placer: &mut Placer<'a>) -> Result<Vec<Need>, Wait> {
+    /// Lets one pod at a time try a need that no ready pod has met on the generation of its new node. So what a canary
+    /// could not try, or never saw, is risked on one pod too. Returns the needs that this one tries.
+    pub fn check_needs(&mut self, entry: &PodEntry, lands: NodeId, out: &mut Decision) -> Result<Vec<Need>, Wait> {
         let Observed { state, memory, .. } = self.observed;
+        let Some(lineage) = state.node(lands).and_then(lineage_of) else { return Ok(Vec::new()) };
         let mut needs = needs_of(state, entry);
-        needs.retain(|need| self.untried.iter().any(|(_, untried)| untried.contains(need)));
-        if needs.is_empty() {
-            return Ok(needs);
+        if let Some((_, known)) = memory.met.iter().find(|(known, _)| **known == lineage) {
+            needs.retain(|need| !known.contains(need));
         }
-        let generation = placer.best(entry).and_then(|id| state.node(id)?.label(names::GENERATION));
-        needs.retain(|need| {
-            self.untried.iter().any(|(name, untried)| Some(*name) == generation && untried.contains(need))
-        });
+        if !needs.is_empty() {
+            let met = self.met.entry(lineage).or_insert_with(|| {
+                let met = met_on(state, lineage);
+                out.met.push((lineage.map(str::to_owned), met.clone()));
+                met
+            });
+            needs.retain(|need| !met.contains(need));
+        }
         let shares_one = |others: &[Need]| needs.iter().any(|need| others.contains(need));
         let is_trying =
             |id: &WorkloadId| state.pods_of_workload(*id).next().is_none_or(|it| shares_one(&needs_of(state, it)));
@@ -102,6 +96,23 @@ impl<'a> Guards<'a> {
             return Err(Wait::Untried { pod: entry.id });
         }
         Ok(needs)
+    }
+
+    /// Keeps a fail-closed webhook's last pod until the replacements that it must admit have been made.
+    pub fn check_webhooks(&self, entry: &PodEntry) -> Result<(), Wait> {
+        let Observed { state, memory, .. } = self.observed;
+        let is_chosen = |other: &PodEntry| self.chosen.contains(&other.id);
+        let unmade = || {
+            let short = memory
+                .moves
+                .short()
+                .into_iter()
+                .filter(|id| state.workload(*id).active < memory.moves.scale(state, *id));
+            let chosen = self.chosen.iter().filter_map(|id| state.class(state.pod(*id)?.class).workload);
+            Vec::from_iter(short.chain(chosen))
+        };
+        admission::still_needed_by(state, entry, &is_chosen, unmade)
+            .map_or(Ok(()), |workload| Err(Wait::Replacement { workload }))
     }
 
     /// Notes that the pod is cleared to go.

@@ -186,7 +186,7 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
     if clearing.is_empty() || tick.out.cluster.len() > edits_before || has_open_leavers(pool) {
         return;
     }
-    let rules = Rules { policy: &pool.goal.pool.rollout.drain, needs_room: true, in_target_groups: false };
+    let rules = Rules { in_target_groups: false, ..Rules::of(&pool.goal.pool) };
     for (id, node, taints, mut edits) in clearing {
         if tick.evictor.empty(id, node, Scope::Intolerant(&taints), rules, tick.out).empty {
             edits.push(NodeEdit::Release { keep_cordon: false });

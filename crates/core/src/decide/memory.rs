@@ -9,6 +9,7 @@ use super::cause::{EventSubject, Events, event_subject};
 use super::history::History;
 use super::interim::Mandate;
 use super::moves::{Moves, Patience};
+use super::needs::{Lineage, Need};
 use super::{Decision, Task, Wait};
 use crate::cloud::CloudStep;
 use crate::explain::{job_of, retries_left};
@@ -42,6 +43,8 @@ pub struct Memory {
     pub(super) history: History,
     /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
     jobs: FxHashMap<WorkloadId, (u32, BTreeSet<String>)>,
+    /// The needs that ready pods have been seen to meet, which spares looking again.
+    pub(super) met: BTreeMap<Lineage, BTreeSet<Need>>,
     /// Since when a pod with no `preStop` hook has waited for its turn.
     pub(super) turn_awaited_since: Option<Time>,
     /// What the cluster has said of the moved pods that are not ready.
@@ -159,6 +162,9 @@ impl Memory {
                 _ => None,
             });
             self.waiting_since = awaited.map(|it| (it.clone(), self.waiting_since(&it))).collect();
+        }
+        for (lineage, needs) in decision.met.drain(..) {
+            self.met.entry(lineage).or_default().extend(needs);
         }
         self.turn_awaited_since = decision.turn_awaited_since;
         // Before they are sent, as one may take effect and get no answer.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Task;
 use super::history::History;
@@ -15,7 +15,7 @@ use crate::amount::Amount;
 use crate::finding::BlockReason;
 use crate::fleet::DrainPolicy;
 use crate::intent::Listing;
-use crate::model::{Marks, MovedPod, OwnerKind, Pod, RestartPolicy, Stage};
+use crate::model::{Marks, MovedPod, OwnerKind, Pod, RestartPolicy, Stage, UnreadyContainer};
 use crate::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
 use crate::time::Time;
 
@@ -23,6 +23,9 @@ use crate::time::Time;
 const LEAST_PATIENCE: Duration = Duration::from_secs(2 * 60);
 /// A replacement gets this many times as long as its predecessor took to start.
 const SLOWER_START: u32 = 3;
+
+/// A pod that was made this long after a move is in trouble of its own.
+const UNRELATED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// How long a task gives moved pods.
 #[derive(Debug, Clone)]
@@ -132,8 +135,8 @@ pub(super) struct Moves {
     overdue: Vec<WorkloadId>,
     /// When the next replacement will have been ready for its `minReadySeconds`.
     pub next_available: Option<Time>,
-    /// The workloads that this run has evicted any pod of, ready or not.
-    touched: FxHashSet<WorkloadId>,
+    /// The workloads that this run has evicted any pod of, ready or not, and whether one was on a node that is down.
+    touched: FxHashMap<WorkloadId, bool>,
 }
 
 impl Moves {
@@ -159,7 +162,7 @@ impl Moves {
             shortfall.patience = usual.unwrap_or_else(|| moves.patience.for_pod(&Pod::default()));
             let stopping = state.pods_of_workload(id).filter_map(|it| it.pod.deleted_by);
             shortfall.grace_ends = stopping.max().unwrap_or_default();
-            shortfall.is_overdue |= note.overdue;
+            shortfall.is_overdue |= note.overdue && !has_only_later_trouble(state, id, note);
             shortfall.earlier_sources.extend(from);
             shortfall.moves.push_back(Move { pod: None, from, at: now });
         }
@@ -170,10 +173,11 @@ impl Moves {
     pub fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
         let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
         let workload = state.workload(id);
-        if self.patience.waives(&workload.key.namespace, &workload.key.name) {
+        if self.patience.waives(&workload.key.namespace, &workload.key.name) || entry.pod.template.priority < 0 {
             return;
         }
-        self.touched.insert(id);
+        let is_from_dead_node = entry.node.and_then(|id| state.node(id)).is_some_and(|it| !it.is_ready());
+        *self.touched.entry(id).or_default() |= is_from_dead_node && is_replaced(state, entry);
         if !entry.pod.ready {
             let has_failed = entry.node.and_then(|id| state.node(id)).is_some_and(|it| state.has_failed_canary(it));
             self.short.get_mut(&id).into_iter().for_each(|it| it.is_sent_back |= it.is_overdue || has_failed);
@@ -247,8 +251,9 @@ impl Moves {
         self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|it| it.is_sent_back))
     }
 
-    pub fn has_touched(&self, id: WorkloadId) -> bool {
-        self.touched.contains(&id)
+    /// The workloads that have lost a pod and are not counted as short, each with whether that pod's node was down.
+    pub fn uncounted(&self) -> impl Iterator<Item = (WorkloadId, bool)> {
+        self.touched.iter().map(|(id, was_down)| (*id, *was_down)).filter(|(id, _)| !self.is_short(*id))
     }
 
     /// How many pods a workload should have. That of a custom controller is known only from before its pods moved.
@@ -284,10 +289,41 @@ pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
         && state.workload_of(entry.class).is_some_and(|it| it.key.kind != OwnerKind::Job)
 }
 
+/// The same, and it is no placeholder. A pod of negative priority only holds room for others, and may wait for its own.
+pub(super) fn is_awaited(state: &ClusterState, entry: &PodEntry) -> bool {
+    is_replaced(state, entry) && entry.pod.template.priority >= 0
+}
+
+/// Whether a pod that is not ready is young, and shows no sign of failing.
+pub(super) fn is_starting(pod: &Pod, now: Time) -> bool {
+    let is_failing = |it: &UnreadyContainer| {
+        it.last_exit.is_some()
+            || it.waiting.as_deref().is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
+    };
+    !pod.ready
+        && pod.created.is_some_and(|at| at + LEAST_PATIENCE > now)
+        && !pod.unready_container.as_deref().is_some_and(is_failing)
+}
+
+/// Whether a workload has all its pods, and those that are not ready came long after the move.
+fn has_only_later_trouble(state: &ClusterState, id: WorkloadId, note: &MovedPod) -> bool {
+    let mut unready = state.pods_of_workload(id).filter(|it| it.pod.is_active() && !it.pod.ready);
+    state.workload(id).active >= state.ready_owed(id, note.ready)
+        && unready.all(|it| it.pod.created.is_some_and(|at| at > note.since + UNRELATED_AFTER))
+}
+
 /// The workload of a noted pod, if the pod has left and the workload has yet to make up for it.
 pub(super) fn outstanding(state: &ClusterState, note: &MovedPod) -> Option<WorkloadId> {
     if state.pod_id(&note.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active()) {
         return None;
     }
-    state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))
+    let id =
+        state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))?;
+    // Only a run drops a note, so one can outlast the trouble that it speaks of.
+    let has_run_since = || {
+        state
+            .pods_of_workload(id)
+            .any(|it| it.pod.is_healthy() && it.pod.created.is_some_and(|at| at + Duration::from_secs(1) > note.since))
+    };
+    (!has_only_later_trouble(state, id, note) || !has_run_since()).then_some(id)
 }

@@ -6,9 +6,34 @@ use rustc_hash::FxHashSet;
 
 use super::moves::is_replaced;
 use super::proxies::services_of;
+use crate::model::Node;
+use crate::names;
 use crate::pool::{Member, Survey};
-use crate::record::Need;
-use crate::state::{ClusterState, PodEntry};
+use crate::state::{ClusterState, NodeId, PodEntry};
+
+/// Something that a pod needs to work on its node. The most basic comes first.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    Node,
+    /// Traffic from a Service.
+    Service,
+    /// An extended resource.
+    Resource(String),
+    /// A volume driver. Its name is empty if it is unknown, or built into Kubernetes.
+    Volume(String),
+}
+
+/// The Fleet, pool and generation of a node that remuda has launched.
+pub(super) type Lineage = [String; 3];
+
+pub(super) fn lineage_of(node: &Node) -> Option<[&str; 3]> {
+    Some([node.label(names::FLEET)?, node.label(names::POOL)?, node.label(names::GENERATION)?])
+}
+
+/// The needs that ready pods have met on the nodes of one lineage.
+pub(super) fn met_on(state: &ClusterState, lineage: [&str; 3]) -> BTreeSet<Need> {
+    needs_on_nodes(state, state.nodes().filter(|(_, node)| lineage_of(node) == Some(lineage)).map(|(id, _)| id))
+}
 
 /// Everything that the pod needs.
 pub(super) fn needs_of(state: &ClusterState, entry: &PodEntry) -> Vec<Need> {
@@ -36,7 +61,11 @@ pub(super) fn needs_on<'m, 'a: 'm>(
     state: &ClusterState,
     members: impl Iterator<Item = &'m Member<'a>>,
 ) -> BTreeSet<Need> {
-    let pods = members.filter_map(|member| member.node).flat_map(|(id, _)| state.pods_on(id));
+    needs_on_nodes(state, members.filter_map(|member| Some(member.node?.0)))
+}
+
+fn needs_on_nodes(state: &ClusterState, nodes: impl Iterator<Item = NodeId>) -> BTreeSet<Need> {
+    let pods = nodes.flat_map(|id| state.pods_on(id));
     let (mut needs, mut seen) = (BTreeSet::new(), FxHashSet::default());
     for entry in pods.filter(|it| it.pod.is_healthy()) {
         // The pods of a class differ only in their claims.
@@ -47,7 +76,7 @@ pub(super) fn needs_on<'m, 'a: 'm>(
     needs
 }
 
-/// What the pods that are to move need, and no pod has yet been ready with on the target. The most basic comes first.
+/// What the pods that are to move need, and no pod has yet been ready with on the target.
 pub(super) fn untried(state: &ClusterState, pool: &Survey<'_>) -> Vec<Need> {
     let proven = needs_on(state, pool.staying());
     needs_on(state, pool.leaving()).into_iter().filter(|need| !proven.contains(need)).collect()

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use super::cause::overdue_blocker;
 use super::history::History;
-use super::moves::{Moves, Patience, is_replaced, outstanding};
+use super::moves::{Moves, Patience, is_awaited, is_starting, outstanding};
 use super::{Decision, Events, Observed};
 use crate::cloud::CloudStep;
 use crate::finding::Blocker;
 use crate::fleet::DrainPolicy;
-use crate::model::{MovedPod, Node, NodeEdit, Phase, Stage};
+use crate::model::{MovedPod, Node, NodeEdit, Stage};
 use crate::record::Record;
 use crate::state::{ClusterState, NodeId};
 use crate::step::ClusterStep;
@@ -38,9 +38,11 @@ pub(super) fn attach(observed: Observed<'_>, out: &mut Decision) {
         let Some((id, node)) = state.node_named(name) else { continue };
         let starts = |edit: &NodeEdit| matches!(edit, NodeEdit::Enter { stage: Stage::Draining | Stage::Clearing, .. });
         let notes = if edits.iter().any(starts) {
-            before_drain(state, &memory.moves, id, node)
+            before_drain(state, &memory.moves, (id, node), observed.now)
         } else if edits.iter().any(|edit| matches!(edit, NodeEdit::Release { .. })) {
-            remaining(state, &node.moved, &memory.moves.patience)
+            let mut notes = remaining(state, &node.moved, &memory.moves.patience);
+            notes.retain(|note| outstanding(state, note).is_some_and(|id| memory.moves.is_short(id)));
+            notes
         } else {
             continue;
         };
@@ -55,7 +57,7 @@ pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
     for (step, _) in &out.cluster {
         let ClusterStep::Evict(eviction) = step else { continue };
         let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { continue };
-        let Some(workload) = state.class(entry.class).workload.filter(|_| entry.pod.ready && is_replaced(state, entry))
+        let Some(workload) = state.class(entry.class).workload.filter(|_| entry.pod.ready && is_awaited(state, entry))
         else {
             continue;
         };
@@ -68,7 +70,7 @@ pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
     }
     let steps = out.cluster.len();
     for (id, node) in outdated {
-        if let Some(edit) = edit_for(node, before_drain(state, &memory.moves, id, node)) {
+        if let Some(edit) = edit_for(node, before_drain(state, &memory.moves, (id, node), observed.now)) {
             out.edit(node, vec![edit], None);
         }
     }
@@ -76,15 +78,15 @@ pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
     out.cluster.rotate_right(added);
 }
 
-fn before_drain(state: &ClusterState, moves: &Moves, id: NodeId, node: &Node) -> Vec<MovedPod> {
+fn before_drain(state: &ClusterState, moves: &Moves, (id, node): (NodeId, &Node), now: Time) -> Vec<MovedPod> {
     let mut notes = remaining(state, &node.moved, &moves.patience);
-    for entry in state.pods_on(id).filter(|it| it.pod.is_active() && is_replaced(state, it)) {
+    for entry in state.pods_on(id).filter(|it| it.pod.is_active() && is_awaited(state, it)) {
         let Some(workload) = state.class(entry.class).workload else { continue };
         // A pod that is starting may be ready by its turn.
-        let is_starting = entry.pod.phase == Phase::Pending && !entry.pod.ready && node.is_ready();
+        let is_starting = is_starting(&entry.pod, now) && node.is_ready();
         if entry.pod.ready || is_starting {
             let ready = moves.ready_after(state, workload) + u32::from(is_starting);
-            notes.push(MovedPod::new(&entry.pod.uid, &state.workload(workload).key, ready));
+            notes.push(MovedPod::new(&entry.pod.uid, &state.workload(workload).key, ready, now));
         }
     }
     notes

@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use super::fleet::PoolTick;
 use super::forecast::downtime;
 use super::moves::is_replaced;
-use super::needs::needs_of;
+use super::needs::{Need, needs_of};
 use super::proxies::services_of;
 use super::victims::runs_a_job;
 use crate::eviction::verdict;
 use crate::explain::{hold, is_forbidden, must_leave};
 use crate::pool::Member;
-use crate::record::{Need, Probe};
+use crate::record::Probe;
 use crate::state::{ClusterState, PodEntry};
 
 /// How many pods are risked in the first round.

@@ -71,8 +71,8 @@ impl<'a> Room<'a> {
         }
     }
 
-    /// Sets room aside for a pod's replacement, if there is any.
-    pub fn reserve(&mut self, entry: &'a PodEntry) -> Result<(), Shortage> {
+    /// Sets room aside for a pod's replacement, if there is any, and returns where.
+    pub fn reserve(&mut self, entry: &'a PodEntry) -> Result<NodeId, Shortage> {
         let twins = entry.pod.claims.is_empty().then_some((entry.class, entry.node));
         if twins.is_some_and(|it| self.full_for.contains(&it)) {
             return Err(Shortage::Full);
@@ -83,17 +83,17 @@ impl<'a> Room<'a> {
             true => self.placer().try_move_anywhere(entry),
             false => self.placer().try_move(entry),
         };
-        if node.is_none() {
+        let Some(node) = node else {
             self.full_for.extend(twins);
             return Err(Shortage::Full);
-        }
+        };
         if let Some(start) = start {
             Race::enter(&mut self.race, &start, entry);
         } else if let Some(loser) = self.run_race(entry, is_late) {
             self.placer().roll_back(before);
             return Err(self.state.class(loser.class).workload.map_or(Shortage::Full, Shortage::Displaces));
         }
-        Ok(())
+        Ok(node)
     }
 
     /// Adds a pod to the race, unless that costs a late pod its node. Returns that pod.

@@ -178,6 +178,9 @@ pub(super) fn enforce_deadlines(
             _ => {}
         }
     }
+    // A replacement that is ready has only its `minReadySeconds` left to wait out.
+    let moves = &observed.memory.moves;
+    expected = expected.max(moves.next_available.filter(|_| moves.overdue().is_empty()));
     decision.patient = hard.is_some() || expected.is_some();
     let stalls_at = expected.unwrap_or(observed.memory.last_progress) + stall_timeout;
     let deadline = hard.unwrap_or(stalls_at);
@@ -185,8 +188,10 @@ pub(super) fn enforce_deadlines(
     decision.wake_at(expected.map_or(deadline, |it| it.min(deadline)));
 
     let is_final = |wait: &Wait| match wait {
-        Wait::Unaccepted(blocker) => matches!(blocker.reason, BlockReason::LocalData | BlockReason::DaemonsetLost),
-        wait => matches!(wait, Wait::Returns { .. }),
+        Wait::Unaccepted(blocker) => {
+            matches!(blocker.reason, BlockReason::LocalData | BlockReason::DaemonsetLost | BlockReason::IncompleteInput)
+        }
+        wait => matches!(wait, Wait::Returns { .. } | Wait::Held { hold: Hold::HostData, .. }),
     };
     let is_hopeless = !decision.waits.is_empty() && decision.waits.iter().all(is_final);
     if deadline <= now && (hard.is_some() || !decision.has_steps()) || is_hopeless && !decision.has_steps() {

@@ -1,7 +1,8 @@
-//! The pods that are waited for, and not evicted: those whose work would be lost, and those that ask to stay.
+//! The pods that are not evicted: those whose work or data would be lost, and those that ask to stay.
 
 use rustc_hash::FxHashMap;
 
+use super::losses::{host_data_blocker, keeps_host_data};
 use super::{blocker, counted, leavers, names_of, subject};
 use crate::accept;
 use crate::finding::{BlockReason, Blocker};
@@ -24,13 +25,20 @@ pub enum Hold {
     UnknownJob,
     /// Its Job ignores evictions, but it would be deleted.
     Deleted,
-    /// It has `restartPolicy: Never`, and no Job that would run it again.
+    /// It runs to completion, and has no Job that would run it again.
     RunsOnce,
+    /// It keeps data in a directory of its node, and would start elsewhere without it.
+    HostData,
 }
 
 impl Hold {
-    fn reason(self) -> BlockReason {
-        if self == Hold::Marked { BlockReason::DoNotEvict } else { BlockReason::RunningJob }
+    /// The finding that it is, and is accepted as.
+    pub fn reason(self) -> BlockReason {
+        match self {
+            Hold::Marked => BlockReason::DoNotEvict,
+            Hold::HostData => BlockReason::LocalData,
+            _ => BlockReason::RunningJob,
+        }
     }
 
     /// The blocker of a pod that has not ended in time.
@@ -50,7 +58,13 @@ impl Hold {
             },
             Hold::UnknownJob => format!("{owner} was not read, so evicting {name} may fail it for good"),
             Hold::Deleted => format!("{owner} ignores evictions, but deleting {name} may fail it for good"),
-            Hold::RunsOnce => format!("{name} has restartPolicy: Never, so evicting it would lose its work"),
+            Hold::RunsOnce => {
+                format!(
+                    "{name} has restartPolicy: {:?}, so evicting it would lose its work",
+                    pod.pod.template.restart_policy
+                )
+            }
+            Hold::HostData => return host_data_blocker(state, pod),
         };
         let message = format!("{why}. remuda waits for it to end, until the drain's deadline.");
         let [_, workload] = names_of(state, pod);
@@ -62,6 +76,9 @@ impl Hold {
 pub fn hold(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy, spent: u32) -> Option<Hold> {
     if !pod.pod.is_active() {
         return None;
+    }
+    if keeps_host_data(state, pod, &policy.accept) {
+        return Some(Hold::HostData);
     }
     let marked = annotation(pod).map(|_| Hold::Marked);
     let is_accepted = |hold: &Hold| policy.accept.cover(hold.reason(), || names_of(state, pod));
@@ -76,7 +93,7 @@ pub fn finality(state: &ClusterState, pod: &PodEntry, spent: u32) -> Option<Hold
     match job_of(state, pod).map(|id| state.workload(id)) {
         Some(job) if job.object.is_none() => Some(Hold::UnknownJob),
         Some(job) => retries_left(job).is_some_and(|left| left <= spent).then_some(Hold::NoRetryLeft),
-        None => (pod.pod.template.restart_policy == RestartPolicy::Never).then_some(Hold::RunsOnce),
+        None => (pod.pod.template.restart_policy != RestartPolicy::Always).then_some(Hold::RunsOnce),
     }
 }
 

@@ -1,11 +1,14 @@
 //! What would be lost with a machine: the data on its disks, and a DaemonSet that its successors would not run.
 
+use std::fmt;
+
 use rustc_hash::FxHashMap;
 
 use super::{blocker, names_of, subject};
 use crate::accept::{self, Acceptances};
 use crate::cloud::Launch;
 use crate::finding::{BlockReason, Blocker};
+use crate::gaps;
 use crate::model::{Node, NodeTerm, Operator, OwnerKind, Volume};
 use crate::names;
 use crate::pool::{daemon_template, expected_node};
@@ -13,7 +16,8 @@ use crate::schedule::runs_on;
 use crate::state::{ClusterState, NodeId, PodEntry, WorkloadId};
 
 /// Where a node keeps what its kernel and its daemons make anew, so that no pod's data lies there.
-const RUNTIME_PATHS: [&str; 7] = ["/dev", "/proc", "/sys", "/run", "/var/run", "/lib/modules", "/etc/localtime"];
+const RUNTIME_PATHS: [&str; 8] =
+    ["/var/lib/kubelet", "/dev", "/proc", "/sys", "/run", "/var/run", "/lib/modules", "/etc/localtime"];
 
 /// What removing these nodes' machines would lose, unless it is accepted. `successor` launches their replacements.
 pub fn losses(
@@ -23,7 +27,14 @@ pub fn losses(
     accept: &Acceptances,
 ) -> Vec<Blocker> {
     let mut finder = Losses::new(state);
-    nodes.iter().flat_map(|node| finder.of(*node, successor, accept)).collect()
+    without_repeats(nodes.iter().flat_map(|node| finder.of(*node, successor, accept)).collect())
+}
+
+/// A gap in the input is the same for every node.
+pub(crate) fn without_repeats(mut losses: Vec<Blocker>) -> Vec<Blocker> {
+    let mut has_gap = false;
+    losses.retain(|it| it.reason != BlockReason::IncompleteInput || !std::mem::replace(&mut has_gap, true));
+    losses
 }
 
 /// Finds the losses of one node after another.
@@ -61,8 +72,12 @@ impl<'a> Losses<'a> {
         let state = self.state;
         let Some(node) = state.node(id) else { return Vec::new() };
         let mut found = Vec::from_iter(self.volumes_on(node).filter_map(|volume| lost_volume(volume, node, accept)));
+        found.extend(gaps::for_removing(state, &[id], accept));
         for pod in state.pods_on(id).filter(|it| !it.pod.is_finished()) {
-            found.extend(lost_host_path(state, pod, node, accept));
+            // One that is not yet being deleted is held in place, and reported so.
+            if !pod.pod.is_active() && keeps_host_data(state, pod, accept) {
+                found.push(host_data_blocker(state, pod));
+            }
             if let Some(launch) = successor.filter(|_| state.class(pod.class).stays_with_node) {
                 found.extend(self.lost_daemon_set(pod, node, launch, accept));
             }
@@ -93,7 +108,14 @@ impl<'a> Losses<'a> {
         let is_covered = *known.entry(id).or_insert_with(|| {
             let mut hosts =
                 set.classes.iter().flat_map(|class| state.pods_of(*class)).filter_map(|it| state.node(it.node?));
-            runs_on(template, &expected_node(state, launch, "next", zone))
+            let mut next = expected_node(state, launch, "next", zone);
+            next.labels.extend(
+                node.labels
+                    .iter()
+                    .filter(|(key, _)| is_discovered(key))
+                    .map(|(key, value)| (key.clone(), value.clone())),
+            );
+            runs_on(template, &next)
                 || hosts.any(|host| is_of(host, launch) && host.name != node.name && runs_on(template, host))
         });
         let name = format!("{}/{}", set.key.namespace, set.key.name);
@@ -107,6 +129,14 @@ impl<'a> Losses<'a> {
         let fix = accept::fix(BlockReason::DaemonsetLost, &name, "or give the pool the labels that it selects");
         Some(blocker(BlockReason::DaemonsetLost, &pod.pod, set.key.to_string(), message, fix))
     }
+}
+
+/// Whether an agent sets this label wherever it finds the hardware. A DaemonSet that selects it follows that hardware.
+fn is_discovered(key: &str) -> bool {
+    const DOMAINS: [&str; 6] =
+        ["feature.node.kubernetes.io", "nvidia.com", "amd.com", "intel.com", "habana.ai", "vpc.amazonaws.com"];
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    DOMAINS.iter().any(|known| domain.strip_suffix(known).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
 }
 
 fn is_of(node: &Node, launch: &Launch) -> bool {
@@ -154,8 +184,28 @@ fn lost_volume(volume: &Volume, node: &Node, accept: &Acceptances) -> Option<Blo
     })
 }
 
-/// The directory of its node in which a StatefulSet's pod may keep data.
-pub(super) fn host_data<'a>(state: &ClusterState, pod: &'a PodEntry) -> Option<&'a String> {
+/// Data that a pod keeps on its node, and that nothing makes it follow or stay with.
+pub(super) enum HostData<'a> {
+    Path(&'a str),
+    /// A `hostPath` volume with no affinity, and its claim.
+    Volume(&'a Volume, &'a str),
+}
+
+impl fmt::Display for HostData<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            HostData::Path(path) => write!(f, "hostPath {path}"),
+            HostData::Volume(volume, _) => write!(f, "the hostPath of PersistentVolume {}", volume.name),
+        }
+    }
+}
+
+pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Option<HostData<'a>> {
+    let namespace = &pod.pod.template.namespace;
+    let mut volumes = pod.pod.claims.iter().filter_map(|claim| Some((state.volume_of(namespace, claim)?, claim)));
+    if let Some((volume, claim)) = volumes.find(|(it, _)| it.is_on_host && it.node_affinity.is_none()) {
+        return Some(HostData::Volume(volume, claim));
+    }
     let is_runtime = |path: &str| {
         RUNTIME_PATHS.iter().any(|root| path.strip_prefix(root).is_some_and(|it| it.is_empty() || it.starts_with('/')))
     };
@@ -164,17 +214,29 @@ pub(super) fn host_data<'a>(state: &ClusterState, pod: &'a PodEntry) -> Option<&
         OwnerKind::Other { kind, .. } => kind == "StatefulSet",
         kind => *kind == OwnerKind::StatefulSet,
     };
-    is_stateful.then_some(path)
+    is_stateful.then_some(HostData::Path(path))
 }
 
-fn lost_host_path(state: &ClusterState, pod: &PodEntry, node: &Node, accept: &Acceptances) -> Option<Blocker> {
-    let path = host_data(state, pod)?;
-    let [name, workload] = names_of(state, pod);
-    if accept.cover(BlockReason::LocalData, || [&name, &workload, &node.name]) {
-        return None;
-    }
-    let message =
-        format!("{name} writes to hostPath {path} on {}, so removing that machine destroys its data.", node.name);
-    let fix = accept::fix(BlockReason::LocalData, &workload, "loses it, so move or back up the data first");
-    Some(blocker(BlockReason::LocalData, &pod.pod, subject(state, pod), message, fix))
+/// Whether the pod has such data, and losing it is not accepted.
+pub(super) fn keeps_host_data(state: &ClusterState, pod: &PodEntry, accept: &Acceptances) -> bool {
+    let Some(data) = host_data(state, pod) else { return false };
+    !accept.cover(BlockReason::LocalData, || {
+        let mut names = Vec::from_iter(names_of(state, pod).into_iter().chain(pod.pod.node.clone()));
+        if let HostData::Volume(volume, claim) = data {
+            names.extend([volume.name.clone(), format!("{}/{claim}", pod.pod.template.namespace)]);
+        }
+        names
+    })
+}
+
+pub(super) fn host_data_blocker(state: &ClusterState, pod: &PodEntry) -> Blocker {
+    let ([name, workload], data) = (names_of(state, pod), host_data(state, pod));
+    let message = format!(
+        "{name} keeps data in {} on {}. It would start elsewhere without that, and removing the machine destroys it.",
+        data.as_ref().map(ToString::to_string).unwrap_or_default(),
+        pod.pod.node.as_deref().unwrap_or_default()
+    );
+    let object = if let Some(HostData::Volume(volume, _)) = data { &volume.name } else { &workload };
+    let fix = accept::fix(BlockReason::LocalData, object, "loses it, so move or back up the data first");
+    blocker(BlockReason::LocalData, &pod.pod, subject(state, pod), message, fix)
 }

@@ -15,8 +15,8 @@ pub(crate) use commands::{comment, kubectl, spec_patch};
 pub use holds::{Hold, finality, held_pods, hold, holds};
 pub(crate) use holds::{job_of, retries_left};
 pub use leftovers::leftovers;
-pub(crate) use losses::Losses;
 pub use losses::losses;
+pub(crate) use losses::{Losses, without_repeats};
 pub(crate) use warnings::Warner;
 pub use warnings::{static_pods, warnings};
 

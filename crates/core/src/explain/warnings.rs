@@ -79,7 +79,7 @@ impl<'a> Warner<'a> {
             (WarnReason::ToleratesCordon, state.class(pod.class).tolerates_cordon && template.owner.is_some()),
             (WarnReason::DoNotEvict, goes && annotation(pod).is_some()),
             (WarnReason::RunningJob, goes && (is_final || job_of(state, pod).is_some())),
-            (WarnReason::LocalData, host_data(state, pod).is_some()),
+            (WarnReason::LocalData, goes && host_data(state, pod).is_some()),
             (WarnReason::NoController, template.owner.is_none() && !is_forbidden(pod, policy)),
         ]
         .into_iter()
@@ -113,8 +113,8 @@ impl<'a> Warner<'a> {
                 (format!("{subject} is running. Its pod goes last, and then starts its work again."), None)
             }
             WarnReason::LocalData => {
-                let path = host_data(state, pod)?;
-                (format!("{subject} writes to hostPath {path}, and starts without that data on another node."), None)
+                let data = host_data(state, pod)?;
+                (format!("{subject} starts on another node without its data in {data}, which is accepted."), None)
             }
             WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
             _ => return None,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{OwnerKind, WorkloadKey};
+use crate::time::Time;
 
 /// A pod that is to leave a node, or has left it. This is a stored format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub struct MovedPod {
     pub workload: String,
     /// How many ready pods the controller is to have again.
     pub ready: u32,
+    /// When its node's drain began.
+    pub since: Time,
     /// A run has given up waiting for its replacement.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overdue: bool,
@@ -26,7 +29,7 @@ pub struct MovedPod {
 
 impl MovedPod {
     /// The note for a pod of this controller.
-    pub fn new(uid: &str, workload: &WorkloadKey, ready: u32) -> MovedPod {
+    pub fn new(uid: &str, workload: &WorkloadKey, ready: u32, since: Time) -> MovedPod {
         let api_version = match &workload.kind {
             OwnerKind::Other { api_version, .. } => Some(api_version.clone()),
             _ => None,
@@ -38,6 +41,7 @@ impl MovedPod {
             api_version,
             workload: workload.name.clone(),
             ready,
+            since,
             overdue: false,
         }
     }

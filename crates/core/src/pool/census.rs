@@ -171,7 +171,7 @@ pub(super) fn take<'a>(
             let ours = node.label(names::FLEET) == Some(&intent.fleet) && node.machine_id().is_some();
             pool_named(node.label(names::POOL).filter(|_| ours)?)
         };
-        let taker = taker_of(intent.goals.iter().map(|goal| &goal.pool), &intent.fleet, node);
+        let taker = taker_of(intent.goals.iter().map(|goal| &goal.pool), node);
         if let Some(pool) = taker.filter(|_| rival(&intent.fleet, node, machine, state).is_none()) {
             pools[pool].members.push(Member::new(Origin::Foreign, machine, Some((id, node)), &actor));
         } else if let Some(pool) = labelled() {

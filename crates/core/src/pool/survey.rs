@@ -9,7 +9,7 @@ use super::upkeep::{is_aged, trusted};
 use super::{Outfit, fullest_zone_first, level, missing_daemon};
 use crate::cloud::{Inventory, Launch, zones_in};
 use crate::eviction::{Verdict, verdict};
-use crate::explain::{Losses, hold, is_forbidden, must_leave};
+use crate::explain::{Losses, hold, is_forbidden, must_leave, without_repeats};
 use crate::finding::Blocker;
 use crate::fleet::Size;
 use crate::intent::{Goal, Intent, Listing};
@@ -198,7 +198,7 @@ impl<'a> Survey<'a> {
             let finder = finder.get_or_insert_with(|| Losses::new(state));
             all.extend(finder.of(id, self.successor_of(member), &self.goal.pool.rollout.drain.accept));
         }
-        all
+        without_repeats(all)
     }
 
     /// The members of the target generation that stay.

@@ -100,6 +100,10 @@ impl ClusterState {
         if let Some(machine) = node.machine_id() {
             self.nodes.by_machine.insert(machine.into(), id);
         }
+        // A custom controller is known only by its pods, and a note may outlast the last of them.
+        for note in node.moved.iter().filter(|note| note.api_version.is_some()) {
+            self.intern_workload(note.key());
+        }
         self.nodes.entries[id.index()].node = Some(node);
         self.lay_out(id);
         id

@@ -7,7 +7,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{ClassId, ClusterState, PodEntry, tally};
-use crate::model::{Kind, Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload, WorkloadKey};
+use crate::amount::Amount;
+use crate::model::{
+    BudgetLimit, Kind, Owner, OwnerKind, Pod, PodAutoscaler, PodTemplate, Stage, Workload, WorkloadKey,
+};
 
 /// Stands for a controller's name for as long as the state lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -118,7 +121,19 @@ impl ClusterState {
         };
         let is_deleted =
             workload.object.is_none() && workload.active == 0 && kind.is_some_and(|kind| self.listed.contains(&kind));
-        if is_deleted { 0 } else { workload.stated_scale().map_or(before, |scale| scale.min(before)) }
+        if is_deleted {
+            return 0;
+        }
+        workload.stated_scale().or_else(|| self.scale_in_budget(workload)).map_or(before, |scale| scale.min(before))
+    }
+
+    /// The scale that the disruption controller has read from a custom controller, with any others of the same budget.
+    fn scale_in_budget(&self, workload: &WorkloadEntry) -> Option<u32> {
+        let budget = &self.budget(*self.class(*workload.classes.last()?).budgets.first()?).budget;
+        // For a plain minimum it only counts pods.
+        let reads_scale = !matches!(budget.limit?, BudgetLimit::MinAvailable(Amount::Count(_)));
+        let status = budget.status.as_ref().filter(|it| reads_scale && !it.stale && it.sync_failure.is_none())?;
+        (status.expected_pods > 0 && workload.active > 0).then_some(status.expected_pods)
     }
 
     /// Whether a drain is under way, and a controller has yet to replace a pod that is gone.
@@ -193,7 +208,7 @@ impl ClusterState {
         Some(self.intern_workload(deployment.unwrap_or(direct)))
     }
 
-    fn intern_workload(&mut self, key: WorkloadKey) -> WorkloadId {
+    pub(super) fn intern_workload(&mut self, key: WorkloadKey) -> WorkloadId {
         if let Some(id) = self.workload_id(&key) {
             return id;
         }

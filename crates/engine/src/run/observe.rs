@@ -144,7 +144,7 @@ impl Run<'_> {
             return Ok(Arc::default());
         };
         let Some(interval) = backend.poll_interval() else { return backend.list(&[]) };
-        let foreign = foreign_machines(intent.goals.iter().map(|goal| &goal.pool), &intent.fleet, self.cluster.state());
+        let foreign = foreign_machines(intent.goals.iter().map(|goal| &goal.pool), self.cluster.state());
         let now = self.cluster.now();
         if let Some(listing) = self.listing.as_ref().filter(|it| now < it.good_until && it.foreign == foreign) {
             return Ok(Arc::clone(&listing.inventory));

@@ -126,7 +126,7 @@ impl MetalBackend {
         if let Some(owner) = owner(hardware) {
             return Err(Fault::Fatal(format!("{} belongs to {owner}, so it is left alone", title(hardware))));
         }
-        let pool = taker_of(&self.pools, &self.fleet, &super::preflight::labelled(node));
+        let pool = taker_of(&self.pools, &super::preflight::labelled(node));
         let Some(pool) = pool.filter(|_| self.named.contains(machine) && !is_ambiguous) else {
             return Err(Fault::Fatal(format!(
                 "{machine} is not this Fleet's, nor named by `replaces`, so it is left alone"

@@ -67,7 +67,7 @@ impl MetalBackend {
         }
         let nodes = Nodes::new(&scene.nodes);
         for (hardware, node) in scene.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
-            let taker = taker_of(&self.pools, &self.fleet, &labelled(node)).map(|at| &self.pools[at]);
+            let taker = taker_of(&self.pools, &labelled(node)).map(|at| &self.pools[at]);
             let is_ours = scene.claims.iter().any(|(claim, _)| Claim::on(hardware).is_some_and(|it| it.id == claim.id));
             if is_ours || taker.is_none_or(|pool| pool.paused) {
                 continue;

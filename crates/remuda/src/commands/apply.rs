@@ -22,6 +22,8 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     let Staged { fleet, mut prepared, mut simulation, refused, real } = args.fleet.stage(input)?;
     let mut plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), &prepared, Advise::IfSmall));
+    // A run asks the server nothing more, so it would not meet its refusals again.
+    let is_firm = !refused.is_empty() || !firm_blockers(&prepared).is_empty();
     plan.rehearsal.completes &= refused.is_empty();
     plan.rehearsal.blockers.extend(refused);
     args.run.show(|style| text::changes(&plan, style));
@@ -30,7 +32,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let place =
         real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
     let agreed = accept(&prepared, args.expect.as_deref()).and_then(|accepted| {
-        if !firm_blockers(&prepared).is_empty() {
+        if is_firm {
             args.run.pass_unless_firmly(&plan.rehearsal.blockers, "the plan is blocked")?;
         }
         args.run.pass(&plan.rehearsal)?;

@@ -38,7 +38,7 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     // The rehearsal's times are guesses, so it runs without the user's time limit.
     let (mut rehearsal, warnings) = console::busy("Rehearsing", || foresee(&simulation, &ids, &request));
     rehearsal.completes &= refused.is_empty();
-    rehearsal.blockers.extend(refused);
+    rehearsal.blockers.extend(refused.iter().cloned());
     args.run.show(|style| {
         text::joined([
             text::rehearsal(&rehearsal, style),
@@ -46,6 +46,10 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
             text::assumptions(&simulation.assumptions, style),
         ])
     });
+    // A run asks the server nothing more, so it would not meet its refusals again.
+    if !refused.is_empty() {
+        args.run.pass_unless_firmly(&rehearsal.blockers, "the API server would refuse a replacement")?;
+    }
     if args.dry_run != DryRun::None {
         args.run.pass_unless_insisting(&rehearsal.blockers, "the rehearsal is blocked")?;
         return Ok(args.run.end_idle([]));

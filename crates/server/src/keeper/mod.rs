@@ -15,6 +15,7 @@ use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::{Intent, Options, foreign_machines};
+use remuda_core::prerequisite::Prerequisite;
 use remuda_core::record::Record;
 use remuda_core::report::PoolState;
 use remuda_core::time::Time;
@@ -178,6 +179,11 @@ impl Keeper<'_> {
             if let Some(Setback { why, until: None, .. }) = &self.setback {
                 course.note_blocked(why);
             }
+            // Nothing is to be done, and yet the file may not be true.
+            let untrue = Vec::from_iter(course.prepared.prerequisites.iter().filter_map(Prerequisite::firm_blocker));
+            if let Some(why) = report::obstacle(&untrue) {
+                course.note_blocked(&why);
+            }
             return Ok(course);
         }
         if let Some(Setback { why, until: Some(until), .. }) = self.setback.as_ref().filter(|it| it.until > Some(now)) {
@@ -221,7 +227,7 @@ impl Keeper<'_> {
             return Ok(Arc::clone(&listing.inventory));
         }
         let pools = intent.goals.iter().map(|goal| &goal.pool);
-        let inventory = backend.list(&foreign_machines(pools, self.name, state))?;
+        let inventory = backend.list(&foreign_machines(pools, state))?;
         let is_busy = record.is_some_and(|it| it.pools.values().any(|it| it.rollout.is_some() || it.orders.are_open()));
         let life = backend.poll_interval().map_or(Duration::ZERO, |poll| if is_busy { poll } else { LIST_EVERY });
         self.listing =

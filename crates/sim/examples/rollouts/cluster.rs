@@ -35,7 +35,7 @@ pub struct Case {
 impl Case {
     pub fn draw(family: &Family, seed: u64) -> Case {
         let salt = family.name.bytes().fold(0_u64, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
-        let listed = BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget, Kind::Attachment]);
+        let listed = BTreeSet::from([Kind::Node, Kind::Pod, Kind::Budget, Kind::Volume, Kind::Claim, Kind::Attachment]);
         let state = ClusterState::from_objects(Vec::new(), listed);
         let mut builder = Builder { family, random: Rng::with_seed(seed ^ salt), state };
         let fleet = builder.pools();

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use remuda_core::decide::pace_of;
 use remuda_core::explain::{can_surge, must_leave};
+use remuda_core::finding::BlockReason;
 use remuda_core::fleet::DrainPolicy;
 use remuda_core::model::{Node, OwnerKind, RestartPolicy};
 use remuda_core::state::{ClusterState, NodeId, PodEntry};
@@ -204,7 +205,7 @@ fn passage_of(
     let available = timing.start_of(state, entry.class) + workload.map(|it| it.min_ready()).unwrap_or_default();
     let cycle = delay.saturating_add(available.as_secs() as u32);
     let is_awaited = is_whole(state, entry)
-        && policy.accept.0.is_empty()
+        && policy.accept.0.iter().all(|it| it.reason != BlockReason::NotReady)
         && !(policy.surge_lone_replicas && can_surge(state, entry));
     Passage { waits: false, gone: stop + detach, cycle, awaited: if is_awaited { cycle } else { 0 } }
 }

@@ -124,6 +124,7 @@ fn vary_policy(random: &mut Rng, policy: &mut DrainPolicy) {
     policy.load_balancer_wait = Duration::from_secs(random.choice([0, 30, 30, 120]).unwrap());
     policy.unbudgeted_max_unavailable = Amount::parse(random.choice(["25%", "25%", "1", "100%"]).unwrap()).unwrap();
     (policy.surge_lone_replicas, policy.force) = (random.u8(..4) == 0, true);
+    policy.accept.0.push("running-job".parse().unwrap());
 }
 
 /// Makes one thing about the cluster less tidy.

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use remuda_core::decide::overdue_pods;
 use remuda_core::event::Event;
 use remuda_core::finding::BlockReason;
-use remuda_core::model::UnreadyContainer;
+use remuda_core::fleet::DrainPolicy;
+use remuda_core::model::{Object, Phase, UnreadyContainer};
 use remuda_core::names;
 use remuda_core::report::PoolState;
+use remuda_core::state::ClusterState;
 use remuda_core::status::{add_moved_pods, status};
 use remuda_engine::Cluster;
 use remuda_sim::{Symptom, Victims};
@@ -118,6 +121,61 @@ fn a_need_that_the_canary_could_not_try_is_risked_on_one_pod() {
     let run = site.apply(pools);
     assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("after its canary"), "{}", run.story());
     assert_eq!((evicted(&run, "db"), DATABASES.map(|name| site.ready(name))), (2, [1; 6]), "{}", run.story());
+}
+
+#[test]
+fn so_is_one_of_a_pool_that_was_made_before_any_pod_was_to_move() {
+    let both = "{name: main, size: 6}, {name: next, size: 6, disk: {sizeGiB: 80}}";
+    let mut site = databases();
+    site.spoil_for("{name: next, size: 6, disk: {sizeGiB: 80}}", Victims::WithVolumes, Symptom::StaysPending);
+    site.apply(both).done();
+    site.options.prune = true;
+    let run = site.apply("{name: next, size: 6, disk: {sizeGiB: 80}}");
+    run.blocked_by(BlockReason::NotReady);
+    assert_eq!(evicted(&run, "db"), 1, "{}", run.story());
+}
+
+#[test]
+fn a_pod_that_was_broken_before_its_move_stops_no_later_drain() {
+    let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 1).on(&["a1"]));
+    site.outside(|it| it.edit_pod("api-0", |pod| (pod.phase, pod.ready) = (Phase::Pending, false)));
+    site.sim.cluster.timing().start = Duration::from_secs(100_000);
+    site.drain(&["a1"]).done();
+    assert!(site.nodes().iter().all(|node| node.moved.is_empty()));
+}
+
+#[test]
+fn a_drain_of_a_dead_node_waits_for_its_pods_to_run() {
+    let mut site = Site::legacy(&["a1", "b1"]).running(App::new("api", 1).on(&["a1"]));
+    site.outside(|it| it.cut_off("a1"));
+    let run = site.drain_with(&["a1"], |it| it.policy.grace_period = Some(Duration::from_secs(1))).done();
+    assert_eq!((run.seconds(), site.ready("api")), (15, 1));
+}
+
+#[test]
+fn a_placeholder_with_no_room_holds_nothing_up() {
+    let spare = App::new("spare", 2).cpu(3000).with(|it| it.priority = -10).on(&["a1", "b1"]);
+    Site::legacy(&["a1", "b1"]).running(spare).drain(&["a1"]).done();
+}
+
+#[test]
+fn a_note_says_nothing_of_trouble_that_comes_days_after_its_pod_ran_again() {
+    let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 2).on(&["a1", "b1"]));
+    site.drain_with(&["a1"], |it| it.timeout = Some(Duration::from_secs(10))).blocked_by(BlockReason::NotReady);
+    site.outside(|it| it.pass(8 * 86_400));
+    let now = site.sim.cluster.now();
+    site.outside(|it| it.edit_pod("api-1", |pod| (pod.ready, pod.created) = (false, Some(now))));
+    assert_eq!(overdue_pods(site.state(), &DrainPolicy::default(), now + Duration::from_secs(600)), []);
+}
+
+#[test]
+fn a_later_run_misses_a_custom_controllers_only_pod() {
+    let mut site = Site::legacy(&["a1", "b1"]).running(App::custom("db", 1, 100_000).on(&["a1"]));
+    site.drain(&["a1"]).blocked_by(BlockReason::NotReady);
+    let nodes = site.nodes().into_iter().map(|node| Object::Node(Box::new(node.clone())));
+    let read_anew = ClusterState::from_objects(nodes.collect(), site.state().listed.clone());
+    let blockers = overdue_pods(&read_anew, &DrainPolicy::default(), site.sim.cluster.now());
+    assert!(blockers[0].message.contains("shop/db has not replaced"), "{blockers:?}");
 }
 
 #[test]

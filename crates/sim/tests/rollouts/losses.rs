@@ -2,7 +2,7 @@
 
 use remuda_core::event::Event;
 use remuda_core::finding::{BlockReason, WarnReason};
-use remuda_core::model::{OwnerKind, Phase};
+use remuda_core::model::{Kind, OwnerKind, Phase, RestartPolicy};
 use remuda_core::names;
 
 use crate::harness::{App, Run, Site, When, labels};
@@ -50,6 +50,23 @@ fn so_does_a_stateful_sets_host_path() {
 }
 
 #[test]
+fn a_drain_does_not_part_a_stateful_set_from_its_host_path() {
+    let db = App::new("db", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/mnt/db").on(&["a1"]);
+    let run = Site::legacy(&["a1", "b1"]).running(db).drain(&["a1"]);
+    run.blocked_by(BlockReason::LocalData);
+    assert_eq!((run.count("evicted"), run.seconds()), (0, 0));
+}
+
+#[test]
+fn no_machine_goes_while_it_is_unknown_where_the_claims_volumes_are() {
+    let mut site = shop().0.running(App::new("db", 1).volumes_in("a"));
+    site.outside(|it| it.cluster.meddle(|state, _| state.listed.remove(&Kind::Volume)));
+    let run = site.apply(REPLACED);
+    run.blocked_by(BlockReason::IncompleteInput);
+    assert_eq!(run.count("terminating"), 0);
+}
+
+#[test]
 fn a_deployments_host_path_and_a_runtime_directory_hold_no_data() {
     let (site, node) = shop();
     let agent = App::new("agent", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/var/run/agent").on(&[&node]);
@@ -83,6 +100,15 @@ fn one_that_selects_the_pool_does_not() {
 }
 
 #[test]
+fn nor_does_one_that_follows_hardware_which_an_agent_finds() {
+    let (mut site, node) = shop();
+    let has_gpu = labels(&[("nvidia.com/gpu.present", "true")]);
+    site.outside(|it| it.edit_node(&node, |node| node.labels.extend(has_gpu.clone())));
+    let plugin = App::daemon("plugin").with(|it| it.node_selector = has_gpu);
+    assert!(site.running(plugin).plan(REPLACED).rehearsal.completes);
+}
+
+#[test]
 fn a_static_pod_gets_a_warning() {
     let (site, node) = shop();
     let mut site = site.running(App::new("proxy", 1).ownerless().with(|it| it.mirror = true).on(&[&node]));
@@ -97,6 +123,7 @@ fn a_pod_whose_eviction_is_final_keeps_its_node_until_the_deadline() {
     for (app, reason) in [
         (App::job("train", 1, 0), BlockReason::RunningJob),
         (step(), BlockReason::RunningJob),
+        (step().with(|it| it.restart_policy = RestartPolicy::OnFailure), BlockReason::RunningJob),
         (marked("karpenter.sh/do-not-disrupt", "true"), BlockReason::DoNotEvict),
         (marked("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), BlockReason::DoNotEvict),
     ] {

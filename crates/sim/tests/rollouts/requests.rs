@@ -36,6 +36,12 @@ fn a_replacement_counts_only_after_its_min_ready_seconds() {
 }
 
 #[test]
+fn waiting_that_out_is_no_stall() {
+    let mut site = Site::legacy(&["a1", "b1"]).running(web().min_ready(1200).on(&["a1"]));
+    assert_eq!(site.drain(&["a1"]).done().times("evicted"), [0, 1215, 2430]);
+}
+
+#[test]
 fn a_drain_ends_only_once_the_last_replacement_is_available() {
     let mut site = Site::legacy(&["a1", "b1"]).running(App::new("api", 1).min_ready(20).on(&["a1"]));
     assert_eq!(site.drain(&["a1"]).done().seconds(), 35);
