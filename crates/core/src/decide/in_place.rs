@@ -12,6 +12,7 @@ use crate::fleet::Size;
 use crate::model::{NodeEdit, Stage};
 use crate::pool::{Member, Origin, OwnGroup, Survey, ZoneTally, level};
 use crate::record::Canary;
+use crate::step::ClusterStep;
 
 /// How long a group may stay busy. One that is being created waits for its first node to join.
 const LONGEST_GROUP_CHANGE: Duration = Duration::from_secs(60 * 60);
@@ -147,7 +148,13 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
     for member in pool.members.iter().filter(|member| !member.leaving && member.is_alive()) {
         let Some((id, node)) = member.node else { continue };
         if matches!(member.stage, Some(Stage::Waiting | Stage::Reopened | Stage::Draining)) {
+            // What it booted with can be told only until its group gets the new settings, which is about to happen.
+            let mut note = outfit.as_ref().filter(|_| member.in_target).map(|it| it.notes(node)).unwrap_or_default();
+            note.retain(|edit| matches!(edit, NodeEdit::Note { .. }));
             tick.out.release(node, false);
+            if let Some((ClusterStep::EditNode { edits, .. }, _)) = tick.out.cluster.last_mut() {
+                edits.extend(note);
+            }
             continue;
         }
         let Some(outfit) = outfit.as_ref().filter(|_| member.in_target) else { continue };

@@ -85,7 +85,8 @@ fn before_drain(state: &ClusterState, moves: &Moves, (id, node): (NodeId, &Node)
         // A pod that is starting may be ready by its turn.
         let is_starting = is_starting(&entry.pod, now) && node.is_ready();
         if entry.pod.ready || is_starting {
-            let ready = moves.ready_after(state, workload) + u32::from(is_starting);
+            let ready =
+                moves.ready_after(state, workload).max(state.workload(workload).healthy + u32::from(is_starting));
             notes.push(MovedPod::new(&entry.pod.uid, &state.workload(workload).key, ready, now));
         }
     }

@@ -71,6 +71,11 @@ fn a_storm_in_which_the_canarys_rounds_once_had_no_end() {
 }
 
 #[test]
+fn storms_that_once_left_a_node_untainted_or_a_custom_controller_owing_a_pod_too_many() {
+    [3477, 4384, 2871].into_iter().for_each(|seed| storm::play(seed, false));
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
