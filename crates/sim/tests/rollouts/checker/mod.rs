@@ -210,8 +210,10 @@ impl Checker {
                 own.max().unwrap_or_default().max(minutes(15))
             }
         };
-        // A pod's grace period comes on top.
-        let (longest, quiet) = (longest + minutes(2), view.now - self.last_activity);
+        // A pod's grace period comes on top, and the time for which a new one must be ready.
+        let objects = view.state.workloads().filter_map(|(_, it)| it.object.as_ref());
+        let warm_up = Duration::from_secs(objects.map(|it| it.min_ready_seconds).max().unwrap_or(0).into());
+        let (longest, quiet) = (longest + minutes(2) + warm_up, view.now - self.last_activity);
         let has_had_faults = self.last_failure.is_some_and(|at| at >= self.last_activity);
         let failing_calls = (Allowance::FailingCalls, has_had_faults && quiet <= longest + minutes(5));
         self.require_unless(quiet <= longest, Rule::Deadlines, [failing_calls], || {

@@ -61,7 +61,8 @@ impl Checker {
         self.requires_none_overdue(view, &format!("{} was evicted", pod.name), |_| false);
         let is_for_good =
             |owner: &Owner| owner.kind == OwnerKind::Job || pod.template.restart_policy != RestartPolicy::Always;
-        if pod.template.owner.as_ref().is_none_or(is_for_good) || is_fixture(pod) {
+        // A pod of negative priority only holds room for others, and may wait for its own.
+        if pod.template.owner.as_ref().is_none_or(is_for_good) || is_fixture(pod) || pod.template.priority < 0 {
             return;
         }
         let siblings = Vec::from_iter(all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)));
