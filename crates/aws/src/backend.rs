@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::adoption::Candidate;
+use remuda_core::adoption::{Candidate, Predecessor};
 use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch, LookUp};
 use remuda_core::fleet::{AwsCluster, MachineSpec};
 use remuda_core::prerequisite::{Demand, Prerequisite};
@@ -129,6 +129,10 @@ impl Backend for AwsBackend {
         let mut found = run(&self.runtime, inherit::check(&self.session, demands))?;
         found.extend(run(&self.runtime, self.preflight.check(demands)));
         Ok(found)
+    }
+
+    fn unstated(&mut self, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+        run(&self.runtime, inherit::unstated(&self.session, pool, groups))
     }
 
     fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {

@@ -43,7 +43,7 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
             previous_generation: entry.and_then(|entry| entry.previous.as_ref()).map(|it| it.name.clone()),
             ..PoolStatus::default()
         };
-        let mut lagging = None;
+        let (mut lagging, mut unrecorded) = (None, None);
         for (_, node) in state.nodes() {
             let stage = node.stage_for(&actor);
             let belongs_to = match (node.label(names::FLEET) == Some(name), file) {
@@ -62,11 +62,24 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
                         node.name
                     ));
                 }
+                if !is_current
+                    && node.is_ready()
+                    && node.label(names::GENERATION).is_some()
+                    && status.generation.is_some()
+                {
+                    unrecorded.get_or_insert(&node.name);
+                }
                 status.ready += u32::from(node.is_ready());
                 status
                     .draining
                     .extend(matches!(stage, Some(Stage::Draining | Stage::Removing)).then(|| node.name.clone()));
             }
+        }
+        if let (Some(node), PoolState::Settled, 0) = (unrecorded, status.state, status.current) {
+            block(
+                &mut status,
+                format!("No node is of the generation on record, and {node} is of another. `remuda plan` says more."),
+            );
         }
         status.draining.sort();
         let failures = entry.into_iter().flat_map(|entry| entry.failed.iter().map(move |failure| (entry, failure)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::adoption::Candidate;
+use remuda_core::adoption::{Candidate, Predecessor};
 use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_core::fleet::MachineSpec;
 use remuda_core::prerequisite::{Demand, Prerequisite};
@@ -84,6 +84,10 @@ impl Backend for Beside {
         let (ours, others): (Vec<_>, Vec<_>) =
             demands.iter().cloned().partition(|it| it.launch.generation.spec.takes_servers());
         Ok([self.servers.preflight(&ours)?, self.cloud.preflight(&others)?].concat())
+    }
+
+    fn unstated(&mut self, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+        self.cloud.unstated(pool, groups)
     }
 
     fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {

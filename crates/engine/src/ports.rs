@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::adoption::Candidate;
+use remuda_core::adoption::{Candidate, Predecessor};
 use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_core::event::{Event, Headway};
 use remuda_core::fleet::MachineSpec;
@@ -117,6 +117,11 @@ pub trait Backend {
     /// Checks what the pools need beyond their own groups, such as quotas and access. Changes nothing.
     /// There is a demand for every pool, in the order in which they roll, also for one that does not change.
     fn preflight(&mut self, _demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+        Ok(Vec::new())
+    }
+
+    /// What these groups of a pool have that no field of a pool says, such as user data, as phrases. Changes nothing.
+    fn unstated(&mut self, _pool: &str, _groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
 

@@ -7,6 +7,7 @@ use remuda_core::decide::{Task, release};
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::{Existing, Intent, Listing, Options, adopt, foreign_machines, wants_adoption};
 use remuda_core::model::{Node, has_all};
+use remuda_core::plan::renaming;
 use remuda_core::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
 use remuda_core::pool::{Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses};
 use remuda_core::prerequisite::Prerequisite;
@@ -145,6 +146,10 @@ pub fn prepare(
     prerequisites.extend(surveys.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
     prerequisites.extend(cluster_prerequisites(&surveys, state, cluster_version));
     prerequisites.extend(backend.preflight(&demands(&surveys))?);
+    for pool in surveys.iter().filter(|pool| renaming::seems_renamed(pool, &surveys, &intent.fleet, state)) {
+        let unstated = backend.unstated(&pool.goal.pool.name, &renaming::groups_of(pool))?;
+        prerequisites.extend(renaming::loss(pool, &unstated));
+    }
     let mut pools = describe(&intent, &record, state, &inventory, now);
     add_mends(&mut pools, &prerequisites);
     for Allotment { pool, erases, shortage, .. } in &allotments {

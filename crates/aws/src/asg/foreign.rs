@@ -36,7 +36,11 @@ pub async fn stated(aws: &Account, group: &Group, root_device: Option<&str>) -> 
 
 /// Whether a pool's `disk` may stand for a device: a root device, or Bottlerocket's data volume.
 pub fn is_main_disk(device: Option<&str>) -> bool {
-    device.is_some_and(|device| USUAL_ROOT_DEVICES.contains(&device) || device == "/dev/xvdb")
+    is_root_device(device) || device == Some("/dev/xvdb")
+}
+
+pub fn is_root_device(device: Option<&str>) -> bool {
+    device.is_some_and(|device| USUAL_ROOT_DEVICES.contains(&device))
 }
 
 fn sorted(mut all: Vec<ForeignSetting>) -> Vec<ForeignSetting> {

@@ -1,6 +1,9 @@
 //! What a plan says of the groups that a generation follows: what it inherits, and what would be lost.
 
+use std::collections::BTreeSet;
+
 use remuda_bootstrap::Inherited;
+use remuda_core::adoption::Predecessor;
 use remuda_core::cloud::{ForeignSetting, Launch};
 use remuda_core::fleet::Os;
 use remuda_core::prerequisite::{Demand, Prerequisite, Remedy};
@@ -11,6 +14,10 @@ use super::{Heritage, Lineage};
 use crate::fault::one_line;
 use crate::preflight::finding::About;
 use crate::session::Session;
+
+/// What a disk has when its pool says nothing. The throughput is in MiB/s.
+const GP3_IOPS: u32 = 3000;
+const GP3_THROUGHPUT: u32 = 125;
 
 /// Checks each pool that gives a group up, or gets a new one after others. Changes nothing.
 pub async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
@@ -33,6 +40,19 @@ pub async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequi
         }
     }
     Ok(found)
+}
+
+/// What a pool's groups have that no field of a pool says, as phrases. It goes when the pool is deleted.
+pub async fn unstated(session: &Session, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+    let mut found = BTreeSet::new();
+    for group in groups {
+        let Some(Source { heritage, lost, .. }) = Box::pin(Source::read(session, pool, group)).await? else { continue };
+        let of_group = heritage.group.iter().filter(|it| !it.is_moot_elsewhere()).map(|it| it.outline());
+        found.extend(of_group.chain(lost).map(|it| phrase(&it)));
+        found.extend(heritage.machine.iter().map(|it| it.name().to_owned()));
+        found.extend((!Inherited::read(&heritage.user_data).is_empty()).then(|| "user data".to_owned()));
+    }
+    Ok(Vec::from_iter(found))
 }
 
 async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<Vec<Prerequisite>, Fault> {
@@ -80,7 +100,8 @@ fn phrase(it: &ForeignSetting) -> String {
 
 fn of_group(source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
     let left = source.heritage.group.iter().filter(|it| !has.group.contains(it) && !it.is_moot_elsewhere());
-    let mut lost = Vec::from_iter(left.map(|it| it.outline()).chain(source.lost.clone()).map(|it| phrase(&it)));
+    let beyond_template = source.lost.iter().filter(|it| !source.lost_with_template.contains(it)).cloned();
+    let mut lost = Vec::from_iter(left.map(|it| it.outline()).chain(beyond_template).map(|it| phrase(&it)));
     for setting in source.stated.iter().filter(|it| is_unsaid(it, source.origin, launch)) {
         let text = format!("{}, which the pool can state", phrase(setting));
         lost.extend((!lost.contains(&text)).then_some(text));
@@ -91,6 +112,7 @@ fn of_group(source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
 fn of_template(session: &Session, source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
     let left = source.heritage.machine.iter().filter(|it| !has.machine.contains(it));
     let mut lost = Vec::from_iter(left.map(|it| it.name().to_owned()));
+    lost.extend(source.lost_with_template.iter().map(phrase));
     let user_data = Inherited::read(&source.heritage.user_data);
     if !user_data.is_empty() && !user_data.does_the_same_as(&Inherited::read(&has.user_data)) {
         let why = super::objection(session, launch, &user_data);
@@ -114,6 +136,10 @@ fn is_unsaid(setting: &ForeignSetting, origin: Origin, launch: &Launch) -> bool 
         "disk.kmsKey" => is_new_machine && spec.disk.kms_key.is_none(),
         "disk.sizeGiB" => {
             is_new_machine && spec.disk.size_gib.is_none() && value.parse().is_ok_and(|it: u32| it > spec.root_gib())
+        }
+        "disk.iops" => is_new_machine && spec.disk.iops.is_none() && value.parse().is_ok_and(|it: u32| it > GP3_IOPS),
+        "disk.throughput" => {
+            is_new_machine && spec.disk.throughput.is_none() && value.parse().is_ok_and(|it: u32| it > GP3_THROUGHPUT)
         }
         // A take-over is rehearsed with the pool's own labels and taints, and its plan lists the others.
         "labels" => {

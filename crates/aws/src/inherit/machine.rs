@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields;
 use super::group::{setting, stated};
+use crate::asg::foreign::is_root_device;
 use crate::dispatch::Kind;
 use crate::tags;
 
@@ -19,7 +20,7 @@ const KNOWN: &[&str] = &[
      instance_market_options.market_type=Spot network_interfaces.groups network_interfaces.subnet_id
      placement.availability_zone placement.availability_zone_id block_device_mappings.device_name
      block_device_mappings.ebs.encrypted block_device_mappings.ebs.iops block_device_mappings.ebs.kms_key_id
-     block_device_mappings.ebs.throughput block_device_mappings.ebs.volume_size block_device_mappings.ebs.volume_type",
+     block_device_mappings.ebs.snapshot_id block_device_mappings.ebs.throughput block_device_mappings.ebs.volume_size block_device_mappings.ebs.volume_type",
     // What is read below.
     "capacity_reservation_specification cpu_options.core_count cpu_options.threads_per_core credit_specification
      ebs_optimized enclave_options instance_initiated_shutdown_behavior license_specifications maintenance_options
@@ -141,6 +142,9 @@ pub fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<Fore
         (!other_tags.is_empty()).then_some(Tags(other_tags)),
     ];
     let mut lost = fields::unknown(data, KNOWN);
+    // A root disk's snapshot is that of the image, and a new image brings its own.
+    let others = data.block_device_mappings().iter().filter(|it| !is_root_device(it.device_name()));
+    lost.extend(others.filter_map(|it| Some(setting("disk from a snapshot", stated(it.ebs()?.snapshot_id())?))));
     // This one is set by being present and empty.
     let suppressed = data.block_device_mappings().iter().filter(|it| it.no_device().is_some() && it.ebs().is_none());
     lost.extend(suppressed.filter_map(|it| Some(setting("suppressed device", it.device_name()?))));

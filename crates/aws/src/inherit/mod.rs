@@ -21,7 +21,7 @@ use crate::session::Session;
 use crate::template::Form;
 use crate::{bootstrap, eks};
 pub use group::GroupSetting;
-pub use judge::check;
+pub use judge::{check, unstated};
 pub use machine::MachineSetting;
 use source::Origin;
 pub use source::Source;

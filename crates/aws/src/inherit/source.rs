@@ -46,6 +46,8 @@ pub struct Source {
     pub heritage: Heritage,
     /// What none can.
     pub lost: Vec<ForeignSetting>,
+    /// Those of them that are in its template, and so stay with a pool that keeps that.
+    pub lost_with_template: Vec<ForeignSetting>,
     /// What only a pool's fields can keep, apart from what the pool itself has set.
     pub stated: Vec<ForeignSetting>,
     /// The actions that AWS denied, so that there may be more.
@@ -166,12 +168,15 @@ impl Source {
     fn add_template(&mut self, version: &Version) {
         let (carried, lost) = machine::read(&version.data);
         (self.heritage.machine, self.heritage.user_data) = (carried, version.user_data_bytes());
-        self.lost.extend(lost);
+        self.lost.extend(lost.iter().cloned());
+        self.lost_with_template = lost;
         self.template = Some(version.template.id.clone());
         for disk in
             version.data.block_device_mappings().iter().filter(|it| asg::foreign::is_main_disk(it.device_name()))
         {
             self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.sizeGiB", it.volume_size()?))));
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.iops", it.iops()?))));
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.throughput", it.throughput()?))));
             self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.kmsKey", group::stated(it.kms_key_id())?))));
         }
         let mut registered = Settings::default();

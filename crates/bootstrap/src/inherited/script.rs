@@ -13,7 +13,7 @@ pub const TAINTS: &str = "--register-with-taints";
 pub const BOOTSTRAP: &str = "/etc/eks/bootstrap.sh";
 /// The options of bootstrap.sh that remuda works out for itself.
 const CLUSTER_OPTIONS: [&str; 5] =
-    ["--apiserver-endpoint", "--b64-cluster-ca", "--dns-cluster-ip", "--ip-family", "--service-ipv6-cidr"];
+    ["--apiserver-endpoint", "--b64-cluster-ca", "--ip-family", "--service-ipv4-cidr", "--service-ipv6-cidr"];
 /// The variables in which Terraform's EKS module keeps two of those.
 const CLUSTER_VARIABLES: [&str; 2] = ["API_SERVER_URL=", "B64_CLUSTER_CA="];
 
@@ -205,9 +205,15 @@ fn names_only_the_cluster(arguments: &[&str]) -> bool {
         ["--kubelet-extra-args", flags, rest @ ..] => {
             flags.split_whitespace().all(is_registration) && names_only_the_cluster(rest)
         }
+        ["--dns-cluster-ip", address, rest @ ..] => is_usual_dns_address(address) && names_only_the_cluster(rest),
         [option, _, rest @ ..] if CLUSTER_OPTIONS.contains(option) => names_only_the_cluster(rest),
         [name, rest @ ..] => !name.starts_with(['-', '$']) && names_only_the_cluster(rest),
     }
+}
+
+/// The tenth address of a Service range, which remuda works out too. A link-local one is a cache on the node.
+fn is_usual_dns_address(address: &str) -> bool {
+    address.ends_with("::a") || address.ends_with(".10") && !address.starts_with("169.254.")
 }
 
 fn is_registration(word: &str) -> bool {

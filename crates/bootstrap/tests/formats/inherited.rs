@@ -36,6 +36,15 @@ fn what_only_joins_leaves_nothing_to_carry_to_any_os() {
 }
 
 #[test]
+fn a_chosen_dns_address_is_more_than_joining_and_the_clusters_own_facts_are_not() {
+    let only_joins = |options: &str| {
+        Inherited::read(format!("#!/bin/bash\n/etc/eks/bootstrap.sh shop {options}").as_bytes()).is_empty()
+    };
+    assert!(only_joins("--dns-cluster-ip 172.20.0.10 --ip-family ipv4 --service-ipv4-cidr 172.20.0.0/16"));
+    assert!(!only_joins("--dns-cluster-ip 169.254.20.10") && !only_joins("--dns-cluster-ip 172.20.0.53"));
+}
+
+#[test]
 fn a_call_of_bootstrap_sh_keeps_its_place_and_options_and_gets_the_pools_flags() {
     let [(_, script)] = &parts(&carried(AL2, &spec(Os::Al2)).unwrap())[..] else { panic!("it joins once") };
     let flags = format!("{TAINTS} {LABELS},id=i-1 --v=2");

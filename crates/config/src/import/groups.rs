@@ -24,7 +24,9 @@ pub fn import_groups(cluster: &AwsCluster, candidates: &[Candidate]) -> (Documen
     });
     let pools: Vec<Pool> = pools.collect();
     if pools.is_empty() {
-        warnings.push("the cluster has no group that is not a Fleet's already".to_owned());
+        warnings.push(
+            "no group was found that is not a Fleet's already; in a snapshot, only nodes' labels show one".to_owned(),
+        );
     }
     let fleet = Fleet {
         name: fleet_name(&cluster.eks_cluster),
@@ -41,11 +43,11 @@ pub fn import_groups(cluster: &AwsCluster, candidates: &[Candidate]) -> (Documen
     (Document { root, needs_edits }, warnings)
 }
 
-/// `None` if a pool's image would change by inheriting it.
+/// `None` if a pool would inherit it: its image would change, or it would claim a version that its own image may lack.
 fn newest_version(fleet: &Fleet) -> Option<&str> {
     let specs = || fleet.pools.iter().map(|pool| &pool.machine);
     let newest = specs().filter_map(|spec| spec.kubernetes_version.as_deref()).max_by_key(|it| minor_version(it));
-    newest.filter(|_| specs().all(|spec| spec.kubernetes_version.is_some() || spec.ami_type.is_none()))
+    newest.filter(|_| specs().all(|spec| spec.kubernetes_version.is_some()))
 }
 
 fn pool(candidate: &Candidate, name: String) -> (Pool, Vec<String>) {

@@ -4,6 +4,7 @@ mod changes;
 mod demands;
 mod groups;
 mod kubelets;
+pub mod renaming;
 mod takeover;
 
 pub use demands::{demands, of_cluster as cluster_prerequisites};

@@ -23,8 +23,8 @@ pub(super) fn notes(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) ->
     let named = Vec::from_iter(state.nodes().map(|(_, node)| node).filter(|it| has_all(&it.labels, replaces)));
     if named.is_empty() && pool.goal.adoption.is_none() {
         notes.push(format!(
-            "`replaces` matches no node, so the pool takes none over. If it has done so already, remove the field; \
-             if not, check the labels: {}.",
+            "`replaces` matches no node, so the pool takes none over. Unless it has done so already, \
+             check the labels: {}.",
             Vec::from_iter(replaces.iter().map(|(key, value)| format!("{key}={value}"))).join(", ")
         ));
     }

@@ -103,6 +103,11 @@ fn an_unlabelled_group_keeps_its_user_data_and_hooks_through_a_rollback_and_late
         site.run(APPLY).exits(0);
         assert!(site.inherited().contains(SCRIPT));
     }
+
+    (pool["name"], pool["adopts"]) = ("renamed".into(), Value::Null);
+    site.write(&[&pool]);
+    let refused = site.run(&format!("{APPLY} --prune --allow-blocked")).exits(3).says("user data");
+    assert!(refused.reasons().contains(&"settings-lost".to_owned()));
 }
 
 #[test]

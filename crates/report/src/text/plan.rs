@@ -39,6 +39,8 @@ fn plan_page(plan: &Plan, style: Style) -> Page {
     if plan.has_changes() {
         page.heading(Ink::Bold, &format!("Plan for fleet {}", plan.fleet));
         page.prose("", Ink::Plain, &summary::plan_totals(plan));
+    } else if summary::is_rehearsed(plan) {
+        page.heading(Ink::Bold, &format!("Plan for fleet {}", plan.fleet));
     } else {
         page.heading(Ink::Green, &format!("No changes: fleet {} has nothing to apply.", plan.fleet));
     }
