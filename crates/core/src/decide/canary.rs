@@ -4,7 +4,7 @@ use super::cause::{culprit, short_blocker};
 use super::fleet::PoolTick;
 use super::{Wait, grow, needs, probes};
 use crate::event::Event;
-use crate::model::{Phase, Pod, Stage};
+use crate::model::{Effect, Phase, Pod, Stage, Taint};
 use crate::plan::wrong_kubelet;
 use crate::pool::{Member, Origin};
 use crate::record::{Canary, Failure, Probe};
@@ -61,6 +61,9 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
             let is_halted = !tick.observed.memory.moves.overdue().is_empty();
             if pool.leaving().any(|it| is_halted || canary.stage != Some(Stage::Serving) || is_open(&it)) {
                 return Trial::Waiting;
+            }
+            if let Some(trial) = await_start_up_taints(tick, canary) {
+                return trial;
             }
             let mut probes = probes::casualties(tick);
             if probes.is_empty() {
@@ -150,6 +153,24 @@ fn unrecovered(state: &ClusterState, probe: &Probe, is_short: impl Fn(WorkloadId
         state.workloads().filter(|(_, it)| it.key.name == probe.workload && it.key.namespace == probe.namespace);
     let lacks = |id, healthy| healthy < state.ready_owed(id, probe.healthy) || is_short(id);
     named.find(|(id, it)| !it.classes.is_empty() && lacks(*id, it.healthy)).map(|(id, _)| id)
+}
+
+/// A node is Ready a moment before its controllers and agents lift their taints. No pod fits it until then, and the
+/// canary would pass with none.
+fn await_start_up_taints<'a>(tick: &mut PoolTick<'a, '_>, canary: &Member<'_>) -> Option<Trial<'a>> {
+    let ((_, node), machine) = canary.node.zip(canary.machine)?;
+    let is_passing = |taint: &&Taint| taint.is_start_up() || taint.key.starts_with("node.kubernetes.io/");
+    let taint = node.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule).find(is_passing)?;
+    if needs::untried(tick.observed.state, tick.pool).is_empty() {
+        return None;
+    }
+    let began = machine.launched.max(tick.observed.memory.started);
+    let deadline = began + tick.pool.goal.pool.rollout.join_timeout;
+    if deadline <= tick.observed.now {
+        return Some(fail(tick, format!("{} still has the taint {taint}.", node.name)));
+    }
+    tick.out.waits.push(Wait::Join { machine: machine.id.clone(), deadline });
+    Some(Trial::Waiting)
 }
 
 /// Starts the round for the next need that a pod can try now. With none, the soak begins.

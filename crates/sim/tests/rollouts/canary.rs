@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use remuda_core::finding::BlockReason;
-use remuda_core::model::Pod;
+use remuda_core::model::{Effect, Pod, Taint};
 use remuda_core::report::PoolState;
 use remuda_engine::Cluster;
 use remuda_sim::Defects;
 
-use crate::harness::{App, Site, When};
+use crate::harness::{App, Outside, Site, When};
 
 const REPLACED: &str = "size: 6, disk: {sizeGiB: 80}, rollout: {maxSurge: 100%}";
 
@@ -52,6 +52,23 @@ fn pods_are_tried_on_the_canary_although_another_pool_has_room() {
     site.apply("{name: main, size: 3}, {name: extra, size: 1}").done();
     site.spoil(pools, |it| &mut it.broken_pods);
     site.apply(pools).blocked_by(BlockReason::CanaryFailed);
+}
+
+#[test]
+fn a_node_that_is_ready_before_its_taint_is_lifted_is_still_tried_with_pods() {
+    let mut site = shop();
+    site.spoil(REPLACED, |it| &mut it.broken_pods);
+    let set = |taints: Vec<Taint>| {
+        move |it: &mut Outside<'_>| {
+            let newest = it.node_names().pop().unwrap();
+            it.edit_node(&newest, |node| node.taints = taints);
+        }
+    };
+    site.during(When::Second(100), set(vec![Taint::bare("node.kubernetes.io/not-ready", Effect::NoSchedule)]));
+    site.during(When::Second(110), set(Vec::new()));
+    let run = site.apply(REPLACED);
+    run.blocked_by(BlockReason::CanaryFailed);
+    assert_eq!((run.count("canary-passed"), run.times("evicted")[0]), (0, 110));
 }
 
 #[test]
