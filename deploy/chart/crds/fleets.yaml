@@ -347,6 +347,13 @@ spec:
                   rollout:
                     description: How fast and how carefully nodes are replaced.
                     properties:
+                      accept:
+                        description: >-
+                          Findings that do not block, each as `REASON` or `REASON=OBJECT`, like
+                          `--accept`.
+                        items:
+                          type: string
+                        type: array
                       autoRollback:
                         description: "Whether a failed canary brings back the previous generation. Default: false."
                         type: boolean
@@ -515,8 +522,8 @@ spec:
                     adopts:
                       description: >-
                         An existing group of the pool's backend. If its machines are what the pool
-                        describes, it becomes the pool's own and no node is replaced. Otherwise `replaces`,
-                        which it needs, takes the nodes over.
+                        describes, it becomes the pool's own and no node is replaced. Otherwise `replaces`
+                        takes the nodes over, and without that the plan is blocked.
                       type: string
                     amiType:
                       description: "An image family that EKS publishes. Excludes `image`. Default: `BOTTLEROCKET_x86_64` on `eks`, and otherwise standard AL2023 for the instance types' architecture."
@@ -799,6 +806,13 @@ spec:
                     rollout:
                       description: How fast and how carefully nodes are replaced.
                       properties:
+                        accept:
+                          description: >-
+                            Findings that do not block, each as `REASON` or `REASON=OBJECT`, like
+                            `--accept`.
+                          items:
+                            type: string
+                          type: array
                         autoRollback:
                           description: "Whether a failed canary brings back the previous generation. Default: false."
                           type: boolean

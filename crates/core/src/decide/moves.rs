@@ -213,7 +213,9 @@ impl Moves {
                 let latest = shortfall.moves.back().map(|it| it.at);
                 shortfall.moves.retain(|it| Some(it.at) != latest || !it.has_stayed(state));
             }
-            shortfall.moves.drain(..shortfall.moves.len().saturating_sub(lacking));
+            // Of pods that left at one instant, nothing says whose replacement has come, so all stay awaited.
+            let oldest = shortfall.moves.get(shortfall.moves.len().saturating_sub(lacking)).map(|it| it.at);
+            shortfall.moves.retain(|it| oldest.is_some_and(|oldest| it.at >= oldest));
 
             let is_stopping = workload.terminating > 0 && workload.replaces_in_turn();
             if std::mem::replace(&mut shortfall.is_stopping, is_stopping) || is_stopping {
