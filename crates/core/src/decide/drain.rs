@@ -14,7 +14,7 @@ use crate::explain::standing_blockers;
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
 use crate::model::{Actor, Node, Phase, Stage};
-use crate::state::{ClusterState, NodeId};
+use crate::state::{ClusterState, NodeId, PodEntry};
 use crate::step::ClusterStep;
 use crate::time::{Time, spell};
 
@@ -131,10 +131,8 @@ fn rescue_overdue(
 ) {
     let (state, overdue) = (observed.state, observed.memory.moves.overdue());
     out.waits.extend(overdue.iter().map(|id| Wait::Overdue { workload: *id }));
-    let holds_one = |id: &NodeId| {
-        let mut unready = state.pods_on(*id).filter(|it| it.pod.is_active() && !it.pod.ready);
-        unready.any(|it| state.class(it.class).workload.is_some_and(|id| overdue.contains(&id)))
-    };
+    let is_stuck = |entry: &PodEntry| observed.memory.moves.is_stuck(state, entry, observed.now);
+    let holds_one = |id: &NodeId| state.pods_on(*id).any(is_stuck);
     let hosts = Vec::from_iter(nodes.iter().map(|(id, _)| *id).filter(holds_one));
     if hosts.is_empty() {
         return;
@@ -144,7 +142,7 @@ fn rescue_overdue(
         out.enter(node, &Actor::Drain, Stage::Waiting, observed.now);
     }
     if !out.has_steps() {
-        hosts.into_iter().for_each(|id| evictor.send_back(id, policy, |it| overdue.contains(&it), out));
+        hosts.into_iter().for_each(|id| evictor.send_back(id, policy, is_stuck, out));
     }
 }
 

@@ -254,20 +254,20 @@ impl<'a> Evictor<'a> {
         }
     }
 
-    /// Evicts the pods of the `wanted` workloads that are not ready on a cordoned node, if they have room elsewhere.
+    /// Evicts the `wanted` pods that are not ready on a cordoned node, if they have room elsewhere.
     /// They take no traffic, so the node stays in its load balancers.
     pub fn send_back(
         &mut self,
         id: NodeId,
         policy: &DrainPolicy,
-        wanted: impl Fn(WorkloadId) -> bool,
+        wanted: impl Fn(&PodEntry) -> bool,
         out: &mut Decision,
     ) {
         let (state, rules) =
             (self.observed.state, Rules { policy, needs_room: true, in_target_groups: false, tries_needs: false });
         let Some(node) = state.node(id) else { return };
         for entry in state.pods_on(id).filter(|it| it.pod.is_active() && !it.pod.ready && is_replaced(state, it)) {
-            if state.class(entry.class).workload.is_some_and(&wanted) {
+            if wanted(entry) {
                 match self.clear(entry, node, rules, out) {
                     Ok(Move::Evict) => self.evict(entry, rules, out),
                     Err(wait @ Wait::Refused { .. }) => out.waits.push(wait),

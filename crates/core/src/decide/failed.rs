@@ -70,23 +70,20 @@ fn is_waiting(node: &Node) -> bool {
 
 /// Whether a node that is to go is cordoned before it has a successor: it has failed, or an overdue pod is stuck on it.
 pub(super) fn is_suspect(observed: Observed<'_>, member: &Member<'_>) -> bool {
-    let (state, overdue) = (observed.state, observed.memory.moves.overdue());
-    let is_stuck = |entry: &PodEntry| {
-        entry.pod.is_active()
-            && !entry.pod.ready
-            && state.class(entry.class).workload.is_some_and(|it| overdue.contains(&it))
-    };
-    let holds_one = |id| !overdue.is_empty() && state.pods_on(id).any(is_stuck);
+    let (state, moves) = (observed.state, &observed.memory.moves);
+    let is_stuck = |entry: &PodEntry| moves.is_stuck(state, entry, observed.now);
+    let holds_one = |id| !moves.overdue().is_empty() && state.pods_on(id).any(is_stuck);
     member.node.is_some_and(|(id, node)| state.has_failed_canary(node) || holds_one(id))
 }
 
 /// Evicts the overdue pods from cordoned nodes that are to go. That may be all it takes for them to run.
 pub(super) fn rescue_overdue(tick: &mut PoolTick<'_, '_>, members: &[&Member<'_>]) {
-    let overdue = tick.observed.memory.moves.overdue();
-    if overdue.is_empty() {
+    let Observed { state, memory, now, .. } = tick.observed;
+    if memory.moves.overdue().is_empty() {
         return;
     }
+    let is_stuck = |entry: &PodEntry| memory.moves.is_stuck(state, entry, now);
     for (id, _) in members.iter().filter_map(|it| it.node).filter(|(_, it)| it.unschedulable && it.is_ready()) {
-        tick.evictor.send_back(id, &tick.pool.goal.pool.rollout.drain, |it| overdue.contains(&it), tick.out);
+        tick.evictor.send_back(id, &tick.pool.goal.pool.rollout.drain, is_stuck, tick.out);
     }
 }

@@ -237,6 +237,14 @@ impl Moves {
         &self.overdue
     }
 
+    /// Whether this is an unready pod of an overdue workload, and not merely a sibling that has just been made.
+    pub fn is_stuck(&self, state: &ClusterState, entry: &PodEntry, now: Time) -> bool {
+        let shortfall = state.class(entry.class).workload.and_then(|id| self.short.get(&id));
+        let is_young =
+            |it: &Shortfall| is_starting(&entry.pod, now) && entry.pod.created.is_some_and(|at| at + it.patience > now);
+        entry.pod.is_active() && !entry.pod.ready && shortfall.is_some_and(|it| it.is_overdue && !is_young(it))
+    }
+
     /// The workloads that are short of a moved pod, in order.
     pub fn short(&self) -> Vec<WorkloadId> {
         let mut all = Vec::from_iter(self.short.keys().copied());

@@ -76,6 +76,16 @@ fn storms_that_once_left_a_node_untainted_or_a_custom_controller_owing_a_pod_too
 }
 
 #[test]
+fn a_storm_in_which_a_machine_once_went_before_one_of_two_pods_evicted_together_ran() {
+    storm::play(2301, false);
+}
+
+#[test]
+fn a_storm_in_which_a_starting_sibling_was_once_taken_for_the_overdue_pod() {
+    storm::play(3405, false);
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
