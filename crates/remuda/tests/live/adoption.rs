@@ -104,7 +104,8 @@ fn an_unlabelled_group_keeps_its_user_data_and_hooks_through_a_rollback_and_late
         assert!(site.inherited().contains(SCRIPT));
     }
 
-    (pool["name"], pool["adopts"]) = ("renamed".into(), Value::Null);
+    pool["name"] = "renamed".into();
+    pool.as_object_mut().unwrap().remove("adopts");
     site.write(&[&pool]);
     let refused = site.run(&format!("{APPLY} --prune --allow-blocked")).exits(3).says("user data");
     assert!(refused.reasons().contains(&"settings-lost".to_owned()));
