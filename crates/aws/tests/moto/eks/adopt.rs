@@ -28,7 +28,9 @@ fn adopt_and_grow(world: &mut World, found: &Candidate) {
     let group = world.listed();
     let owned = group.owned.unwrap();
     assert_eq!((&group.id, &owned.pins, &*owned.stamp), (&found.group.id, &found.pins, ""));
-    assert_eq!(world.list().machines, found.machines);
+    let mut listed = world.list().machines;
+    listed.iter_mut().for_each(|machine| machine.fleet = None);
+    assert_eq!(listed, found.machines);
     world.configure_fully(&launch);
     world.settle(grow_span(&launch, 2, 3));
     world.perform(tidy());
@@ -120,6 +122,7 @@ fn a_self_managed_group_is_described_and_adopted_with_its_own_template() {
     assert!(found.adoptable && found.gaps[0].contains("scaling policy: cpu"));
 
     adopt_and_grow(&mut world, found);
+    assert!(world.list().machines.iter().all(|machine| machine.fleet.as_deref() == Some("shop")));
     let after = world.group();
     assert_eq!((after.launch_template_id, after.protected.len()), (group.launch_template_id, 3));
 }
