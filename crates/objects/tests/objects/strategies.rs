@@ -241,8 +241,16 @@ impl Dice {
     }
 
     fn moved_pod(&mut self) -> MovedPod {
-        let json = serde_json::json!({"uid": self.word(), "namespace": self.word(), "kind": self.word(), "workload": self.word(), "ready": self.count(), "overdue": self.flag()});
-        serde_json::from_value(json).unwrap()
+        MovedPod {
+            uid: self.word(),
+            namespace: self.word(),
+            kind: self.word(),
+            api_version: self.maybe(Dice::word),
+            workload: self.word(),
+            ready: self.count(),
+            since: self.time(),
+            overdue: self.flag(),
+        }
     }
 
     fn quantities(&mut self) -> Quantities {

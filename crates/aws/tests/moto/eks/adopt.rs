@@ -28,7 +28,7 @@ fn adopt_and_grow(world: &mut World, found: &Candidate) {
     let group = world.listed();
     let owned = group.owned.unwrap();
     assert_eq!((&group.id, &owned.pins, &*owned.stamp), (&found.group.id, &found.pins, ""));
-    let mut listed = world.list().machines;
+    let mut listed = world.list().machines.clone();
     listed.iter_mut().for_each(|machine| machine.fleet = None);
     assert_eq!(listed, found.machines);
     world.configure_fully(&launch);
