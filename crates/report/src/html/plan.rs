@@ -63,8 +63,15 @@ fn pool(pool: &PoolPlan) -> Markup {
             @if !pool.changes.is_empty() { (changes(pool)) }
             @for mend in &pool.mends { p { b { "Mends first: " } (harmless(mend)) } }
             @for group in &pool.groups {
-                p { (harmless(&groups::heading(group, str::to_owned))) }
-                @if !group.changes.is_empty() { ul { @for change in &group.changes { li { (harmless(change)) } } } }
+                @let heading = groups::heading(group, str::to_owned);
+                @if group.changes.is_empty() {
+                    p { (harmless(&heading)) }
+                } @else {
+                    details {
+                        summary { (harmless(&heading)) " " (count(group.changes.len(), "change")) }
+                        ul { @for change in &group.changes { li { (harmless(change)) } } }
+                    }
+                }
             }
             @if pool.launches > 0 {
                 p {
