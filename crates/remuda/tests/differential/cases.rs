@@ -46,12 +46,20 @@ fn every_node_of_the_public_dumps_gets_a_verdict() {
     let mut causes = Vec::new();
     for cluster in entries(&folder).iter().filter(|path| path.is_dir()) {
         let files = entries(cluster);
-        let alone = Prediction::of(&files, &EVERY_NODE);
+        let has_pods = files.iter().any(|file| file.file_name().unwrap().to_string_lossy().starts_with("pods"));
+        let mut flags = Vec::new();
+        if !has_pods {
+            let refused = Prediction::of(&files, &EVERY_NODE);
+            assert_eq!(refused.answer(), Answer::Blocked, "{refused:?}");
+            assert!(refused.blockers().all(|blocker| blocker["reason"] == "incomplete-input"), "{refused:?}");
+            flags.extend(["--accept", "incomplete-input=pods"]);
+        }
+        let alone = Prediction::of(&files, &flags);
         assert!(!alone.nodes().is_empty() && !items(&alone.0["assumptions"]).is_empty(), "{alone:?}");
         causes.extend(alone.blockers().map(|blocker| text(&blocker["cause"]).to_owned()));
 
         let names: Vec<_> = alone.nodes().iter().map(|node| text(&node["name"])).collect();
-        let together = Prediction::of(&files, &names);
+        let together = Prediction::of(&files, &[flags, names.clone()].concat());
         assert_eq!(together.nodes().len(), names.len());
         for node in together.nodes() {
             assert_eq!(node["drainable"], node["pods"] == 0, "with no node left: {node}");

@@ -35,7 +35,8 @@ impl Prediction {
         for node in prediction.nodes() {
             assert_eq!(node["drainable"], items(&node["blockers"]).is_empty());
         }
-        for blocker in prediction.blockers() {
+        // Input that is incomplete has no pod to blame.
+        for blocker in prediction.blockers().filter(|blocker| blocker["reason"] != "incomplete-input") {
             assert!(blocker["pod"].is_string() && blocker["cause"] != "", "{blocker}");
             let is_command_or_flag = |fix: &str| fix.starts_with("kubectl ") || fix.starts_with("--");
             assert!(blocker["fix"].as_str().is_some_and(is_command_or_flag), "{blocker}");
