@@ -193,6 +193,9 @@ pub struct Progress {
     /// For an autoscaled pool, how many pods its size is known to hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<u32>,
+    /// For a fixed size, the most machines that remuda may have given the pool in this change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<u32>,
 }
 
 /// How far a new generation has proved itself.

@@ -58,7 +58,7 @@ pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
         (Canary::Starting, Some(canary)) => {
             // Probes are chosen once the old nodes are cordoned, so that they land on the new one.
             let is_open = |it: &&Member<'_>| it.is_alive() && it.node.is_some() && it.stage.is_none();
-            let is_halted = !tick.observed.memory.moves.overdue().is_empty();
+            let is_halted = tick.observed.memory.moves.is_halted();
             if pool.leaving().any(|it| is_halted || canary.stage != Some(Stage::Serving) || is_open(&it)) {
                 return Trial::Waiting;
             }

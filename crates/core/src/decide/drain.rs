@@ -14,7 +14,7 @@ use crate::explain::standing_blockers;
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
 use crate::model::{Actor, Node, Phase, Stage};
-use crate::state::{ClusterState, NodeId, PodEntry};
+use crate::state::{ClusterState, NodeId};
 use crate::step::ClusterStep;
 use crate::time::{Time, spell};
 
@@ -52,13 +52,12 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
     nodes.sort_by_cached_key(|(id, node)| seniority(*id, node));
     let ids: Vec<_> = nodes.iter().map(|(id, _)| *id).collect();
 
-    let is_halted = !observed.memory.moves.overdue().is_empty();
     let is_open = |node: &Node| {
         node.marks.is_none() || !node.unschedulable || node.marks.as_ref().is_some_and(|it| it.stage == Stage::Waiting)
     };
     let mut evictor = Evictor::new(observed, &actor, ids.clone());
     out.headway.nodes_left = nodes.len() as u32;
-    if is_halted {
+    if observed.memory.moves.is_halted() {
         rescue_overdue(&nodes, &request.policy, observed, &mut evictor, &mut out);
     } else {
         // Every node is cordoned before any pod moves, so that none moves twice.
@@ -129,20 +128,18 @@ fn rescue_overdue(
     evictor: &mut Evictor<'_>,
     out: &mut Decision,
 ) {
-    let (state, overdue) = (observed.state, observed.memory.moves.overdue());
-    out.waits.extend(overdue.iter().map(|id| Wait::Overdue { workload: *id }));
-    let is_stuck = |entry: &PodEntry| observed.memory.moves.is_stuck(state, entry, observed.now);
-    let holds_one = |id: &NodeId| state.pods_on(*id).any(is_stuck);
-    let hosts = Vec::from_iter(nodes.iter().map(|(id, _)| *id).filter(holds_one));
+    let Observed { state, memory, now, .. } = observed;
+    out.waits.extend(memory.moves.overdue().iter().map(|id| Wait::Overdue { workload: *id }));
+    let hosts = Vec::from_iter(nodes.iter().map(|(id, _)| *id).filter(|id| memory.moves.is_stuck_on(state, *id, now)));
     if hosts.is_empty() {
         return;
     }
     // All are cordoned first, or the pod would land on the next.
     for (_, node) in nodes.iter().filter(|(_, node)| !node.unschedulable) {
-        out.enter(node, &Actor::Drain, Stage::Waiting, observed.now);
+        out.enter(node, &Actor::Drain, Stage::Waiting, now);
     }
     if !out.has_steps() {
-        hosts.into_iter().for_each(|id| evictor.send_back(id, policy, is_stuck, out));
+        hosts.into_iter().for_each(|id| evictor.rescue_overdue(id, policy, out));
     }
 }
 

@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::eviction::{Verdict, verdict};
 use crate::explain::{can_surge, finality, hold, is_forbidden, job_of, must_leave};
 use crate::fleet::{DrainPolicy, Pool};
-use crate::model::{Actor, Node, NodeEdit, OwnerKind, Readiness, RestartPolicy, Taint};
+use crate::model::{Actor, Node, NodeEdit, OwnerKind, Readiness, RestartPolicy, Stage, Taint};
 use crate::names;
 use crate::record::Probe;
 use crate::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
@@ -224,6 +224,11 @@ impl<'a> Evictor<'a> {
         all_may_go && left == pods.len()
     }
 
+    /// The budget or the pace that keeps a pod from going now.
+    pub fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
+        self.budget_for(entry, policy).err().or_else(|| self.pace_for(entry, policy).err())
+    }
+
     fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
         if let Some(budget) = budget {
             *self.spent.entry(budget).or_default() += 1;
@@ -274,6 +279,14 @@ impl<'a> Evictor<'a> {
                     _ => {}
                 }
             }
+        }
+    }
+
+    /// Evicts the overdue pods that are stuck on a cordoned node. That may be all it takes for them to run.
+    pub fn rescue_overdue(&mut self, id: NodeId, policy: &DrainPolicy, out: &mut Decision) {
+        let Observed { state, memory, now, .. } = self.observed;
+        if memory.moves.is_halted() {
+            self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
         }
     }
 
@@ -366,7 +379,7 @@ impl<'a> Evictor<'a> {
         let surged =
             replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
         match replaced {
-            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 + self.warming(id) => {
+            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 + self.unavailable(id) => {
                 self.wake_when_available(entry, out);
                 return Err(Wait::SecondReplica { pod });
             }
@@ -420,8 +433,8 @@ impl<'a> Evictor<'a> {
         }
         let state = self.observed.state;
         // Kubernetes lets a budget count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
-        let warming = |budget| state.budget(budget).workloads().map(|id| self.warming(id)).sum::<u32>();
-        match verdict(state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0) + warming(budget)) {
+        let unavailable = |budget| state.budget(budget).workloads().map(|id| self.unavailable(id)).sum::<u32>();
+        match verdict(state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)) {
             Verdict::Free => Ok(None),
             Verdict::Spends(budget) => Ok(Some(budget)),
             verdict => Err(Wait::Budget { pod: entry.id, verdict }),
@@ -435,14 +448,19 @@ impl<'a> Evictor<'a> {
             return Ok(None);
         };
         let scale = self.observed.memory.moves.scale(state, id);
-        let up = state.workload(id).healthy.saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.warming(id));
+        let up = state.workload(id).healthy.saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.unavailable(id));
         if scale.saturating_sub(up) < policy.pace(scale) { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
     }
 
-    /// How many of a workload's ready pods have not been so for its `minReadySeconds`.
-    fn warming(&self, id: WorkloadId) -> u32 {
+    /// How many of a workload's ready pods cannot be counted on: they have not been ready for its `minReadySeconds`,
+    /// or they tolerate cordons and have landed on a machine that is going.
+    fn unavailable(&self, id: WorkloadId) -> u32 {
         let Observed { state, memory, now, .. } = self.observed;
-        memory.history.warming(state, id, now).count() as u32
+        let tolerant = state.workload(id).classes.iter().filter(|class| state.class(**class).tolerates_cordon);
+        let hosts = tolerant.flat_map(|class| state.pods_of(*class)).filter(|it| it.pod.is_healthy());
+        let stages = hosts.filter_map(|entry| Some(state.node(entry.node?)?.marks.as_ref()?.stage));
+        let doomed = stages.filter(|stage| *stage == Stage::Removing).count();
+        (doomed + memory.history.warming(state, id, now).count()) as u32
     }
 
     /// Nothing changes in the cluster when a pod has been ready for long enough, so nothing else would wake the run.

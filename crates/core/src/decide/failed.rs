@@ -8,7 +8,7 @@ use crate::event::Event;
 use crate::model::{Node, NodeEdit, Stage};
 use crate::names;
 use crate::pool::Member;
-use crate::state::{ClusterState, NodeId, PodEntry};
+use crate::state::{ClusterState, NodeId};
 
 /// The nodes of failed generations that stay cordoned between runs.
 ///
@@ -35,7 +35,7 @@ pub(super) fn quarantined(state: &ClusterState) -> FxHashSet<NodeId> {
 
 /// Cordons the nodes of the pool's failed generations, and evicts the pods that are not ready there.
 /// Returns the nodes that keep their cordon for now.
-pub(super) fn contain(tick: &mut PoolTick<'_, '_>) -> FxHashSet<NodeId> {
+pub(super) fn contain(tick: &mut PoolTick<'_, '_>, quarantined: &FxHashSet<NodeId>) -> FxHashSet<NodeId> {
     let (pool, state, now) = (tick.pool, tick.observed.state, tick.observed.now);
     let nodes = pool.members.iter().filter(|member| member.is_alive()).filter_map(|member| member.node);
     let failed = Vec::from_iter(nodes.filter(|(_, node)| state.has_failed_canary(node)));
@@ -45,8 +45,7 @@ pub(super) fn contain(tick: &mut PoolTick<'_, '_>) -> FxHashSet<NodeId> {
     let moves = &tick.observed.memory.moves;
     let has_just_failed = tick.observed.memory.failed.contains(&pool.goal.pool.name);
     let is_undoing = has_just_failed && !moves.short().is_empty();
-    let lasting = quarantined(state);
-    let cordoned = Vec::from_iter(failed.into_iter().filter(|(id, _)| is_undoing || lasting.contains(id)));
+    let cordoned = Vec::from_iter(failed.into_iter().filter(|(id, _)| is_undoing || quarantined.contains(id)));
 
     let steps = tick.out.cluster.len();
     for (_, node) in cordoned.iter().filter(|(_, node)| !is_waiting(node)) {
@@ -70,20 +69,6 @@ fn is_waiting(node: &Node) -> bool {
 
 /// Whether a node that is to go is cordoned before it has a successor: it has failed, or an overdue pod is stuck on it.
 pub(super) fn is_suspect(observed: Observed<'_>, member: &Member<'_>) -> bool {
-    let (state, moves) = (observed.state, &observed.memory.moves);
-    let is_stuck = |entry: &PodEntry| moves.is_stuck(state, entry, observed.now);
-    let holds_one = |id| !moves.overdue().is_empty() && state.pods_on(id).any(is_stuck);
-    member.node.is_some_and(|(id, node)| state.has_failed_canary(node) || holds_one(id))
-}
-
-/// Evicts the overdue pods from cordoned nodes that are to go. That may be all it takes for them to run.
-pub(super) fn rescue_overdue(tick: &mut PoolTick<'_, '_>, members: &[&Member<'_>]) {
-    let Observed { state, memory, now, .. } = tick.observed;
-    if memory.moves.overdue().is_empty() {
-        return;
-    }
-    let is_stuck = |entry: &PodEntry| memory.moves.is_stuck(state, entry, now);
-    for (id, _) in members.iter().filter_map(|it| it.node).filter(|(_, it)| it.unschedulable && it.is_ready()) {
-        tick.evictor.send_back(id, &tick.pool.goal.pool.rollout.drain, is_stuck, tick.out);
-    }
+    let Observed { state, memory, now, .. } = observed;
+    member.node.is_some_and(|(id, node)| state.has_failed_canary(node) || memory.moves.is_stuck_on(state, id, now))
 }

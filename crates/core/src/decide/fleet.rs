@@ -11,8 +11,8 @@ use super::release::may_lift;
 use super::tend::tend;
 use super::wait::enforce_deadlines;
 use super::{
-    Decision, End, Observed, Task, Wait, delegate, failed, grow, in_place, interim, notes, outgrown, release, retire,
-    wording,
+    Decision, End, Memory, Observed, Task, Wait, delegate, failed, grow, in_place, interim, notes, outgrown, release,
+    retire, wording,
 };
 use crate::cloud::CloudStep;
 use crate::event::Event;
@@ -104,43 +104,26 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     let mut evictor = Evictor::new(observed, &actor, in_flight(&pools)).sparing(is_large);
 
     // A canary that fails in this run stops every pool but its own way back.
-    let failures = |pool: &Survey<'_>| {
-        let failed = pool.entry.into_iter().flat_map(|entry| &entry.failed).filter(|it| it.cause.is_some());
-        let in_this_run = failed.clone().next_back().filter(|_| memory.failed.contains(&pool.goal.pool.name));
-        let stops = in_this_run.or(failed.clone().find(|it| matches!(pool.aim, Aim::Failed(own) if own == *it)));
-        let blocker = |(entry, it)| (in_this_run.is_some(), wording::canary_failed(&pool.goal.pool.name, entry, it));
-        Vec::from_iter(pool.entry.zip(stops).map(blocker))
-    };
-    let halted = pools.iter().any(|pool| failures(pool).iter().any(|(now, _)| *now));
-    let turns: Vec<Option<Turn>> =
-        pools.iter().map(|pool| pool.turn().filter(|_| !halted || !failures(pool).is_empty())).collect();
+    let failures = Vec::from_iter(pools.iter().map(|pool| failure(pool, memory)));
+    let has_just_failed = failures.iter().flatten().any(|it| it.is_of_this_run);
+    let is_halted = |index: usize| has_just_failed && failures[index].is_none();
+    let failure_blockers = || failures.iter().flatten().map(|it| it.blocker.clone());
+    let turns = Vec::from_iter(pools.iter().enumerate().map(|(index, pool)| pool.turn().filter(|_| !is_halted(index))));
     let active = whose_turn(&pools, &turns, intent.max_parallel_pools);
+    let quarantined = failed::quarantined(state);
 
+    let mut order = Vec::from_iter(0..pools.len());
+    order.sort_by_key(|index| is_halted(*index));
     let (mut unfinished, mut losses) = (false, None);
-    for (index, pool) in pools.iter().enumerate().filter(|(_, pool)| !halted || !failures(pool).is_empty()) {
-        let mut tick = PoolTick {
-            observed,
-            actor: &actor,
-            record,
-            pool,
-            evictor: &mut evictor,
-            losses: &mut losses,
-            out: &mut out,
-        };
-        unfinished |= !tick_pool(&mut tick, turns[index].is_some(), active.contains(&index));
-    }
-    // The pools that a failure has halted give up their cordons, as the stuck pods may need their nodes.
-    for pool in pools.iter().filter(|pool| halted && failures(pool).is_empty()) {
-        let mut tick = PoolTick {
-            observed,
-            actor: &actor,
-            record,
-            pool,
-            evictor: &mut evictor,
-            losses: &mut losses,
-            out: &mut out,
-        };
-        release_members(&mut tick, &failed::quarantined(state));
+    for index in order {
+        let (pool, evictor, losses) = (&pools[index], &mut evictor, &mut losses);
+        let mut tick = PoolTick { observed, actor: &actor, record, pool, evictor, losses, out: &mut out };
+        if is_halted(index) {
+            // It gives up its cordons, as the stuck pods may need its nodes.
+            release_members(&mut tick, &quarantined);
+        } else {
+            unfinished |= !tick_pool(&mut tick, turns[index].is_some(), active.contains(&index), &quarantined);
+        }
     }
     if out.end.is_some() {
         return Decision { end: out.end, ..Decision::default() };
@@ -152,7 +135,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     out.cloud.extend(inventory.has_untended_servers().then_some((CloudStep::Tend, None)));
 
     if !unfinished && !out.has_steps() {
-        let blockers: Vec<_> = pools.iter().flat_map(failures).map(|(_, blocker)| blocker).collect();
+        let blockers = Vec::from_iter(failure_blockers());
         if !blockers.is_empty() {
             return Decision { end: Some(End::Blocked(blockers)), ..Decision::default() };
         }
@@ -178,12 +161,26 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
             let nodes: Vec<_> = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
             standing_blockers(state, &nodes, &pool.goal.pool.rollout.drain)
         });
-        pools.iter().flat_map(failures).map(|(_, blocker)| blocker).chain(ahead).collect()
+        failure_blockers().chain(ahead).collect()
     });
     if is_large {
         interim::grant(&mut out, record, machines, now);
     }
     out
+}
+
+/// A generation that has failed its canary, and stops its pool.
+struct Failure {
+    is_of_this_run: bool,
+    blocker: Blocker,
+}
+
+fn failure(pool: &Survey<'_>, memory: &Memory) -> Option<Failure> {
+    let (name, entry) = (&pool.goal.pool.name, pool.entry?);
+    let mut failed = entry.failed.iter().filter(|it| it.cause.is_some());
+    let of_this_run = failed.clone().next_back().filter(|_| memory.failed.contains(name));
+    let stops = of_this_run.or_else(|| failed.find(|it| matches!(pool.aim, Aim::Failed(own) if own == *it)))?;
+    Some(Failure { is_of_this_run: of_this_run.is_some(), blocker: wording::canary_failed(name, entry, stops) })
 }
 
 /// Lifts the run's marks and waits. An autoscaler knows no pause, so its orders are still carried out.
@@ -225,7 +222,12 @@ fn whose_turn(pools: &[Survey<'_>], turns: &[Option<Turn>], at_once: u32) -> Vec
 }
 
 /// Takes one pool a step further. Returns whether it is finished.
-fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool) -> bool {
+fn tick_pool(
+    tick: &mut PoolTick<'_, '_>,
+    has_node_work: bool,
+    is_its_turn: bool,
+    quarantined: &FxHashSet<NodeId>,
+) -> bool {
     let pool = tick.pool;
     let (steps, waits) = (tick.out.cluster.len() + tick.out.cloud.len(), tick.out.waits.len());
     let is_idle = |out: &Decision| (out.cluster.len() + out.cloud.len(), out.waits.len()) == (steps, waits);
@@ -233,8 +235,8 @@ fn tick_pool(tick: &mut PoolTick<'_, '_>, has_node_work: bool, is_its_turn: bool
     tend(tick, is_its_turn);
     if pool.goal.held || matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
         let is_untouched = matches!(pool.aim, Aim::Hold) && !pool.goal.held;
-        let cordoned = if is_untouched { failed::quarantined(tick.observed.state) } else { failed::contain(tick) };
-        release_members(tick, &cordoned);
+        let cordoned = if is_untouched { quarantined } else { &failed::contain(tick, quarantined) };
+        release_members(tick, cordoned);
         return is_idle(tick.out);
     }
     if in_place::adopt(tick) || delegate::await_update(tick) {

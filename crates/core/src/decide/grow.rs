@@ -1,6 +1,7 @@
 //! Launching the target generation within the surge, and waiting for its nodes.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Wait;
@@ -10,6 +11,7 @@ use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::model::Stage;
 use crate::pool::{Survey, ZoneTally, vacant_node};
+use crate::state::PodEntry;
 
 /// Adds what an autoscaler has launched since the rollout began to the pool's live target.
 /// Returns whether the record was up to date already.
@@ -73,22 +75,29 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     coming
 }
 
-/// The zones that have lost every machine, where pods wait for their volumes. Those pods may hold the very budgets that
-/// the canary's probes need, so once it has joined they do not wait for its verdict.
-fn stranding_zones(tick: &mut PoolTick<'_, '_>) -> Vec<usize> {
+/// The pods that wait for their volumes in a zone that has lost every machine, each with that zone.
+pub(super) fn stranded_pods<'a>(tick: &mut PoolTick<'a, '_>) -> Vec<(usize, &'a PodEntry)> {
     let (pool, state) = (tick.pool, tick.observed.state);
-    let is_replacing = pool.leaving().next().is_some() && pool.staying().any(|member| member.serving);
     let empty =
         pool.zones.iter().enumerate().filter(|(_, it)| it.want > 0 && it.alive + it.kept == 0 && it.width() == 1);
-    let may_strand = is_replacing && empty.clone().next().is_some() && state.pending_pods().next().is_some();
+    let may_strand = empty.clone().next().is_some() && state.pending_pods().next().is_some();
     let Some(launch) = pool.launch().filter(|_| may_strand) else { return Vec::new() };
     let tied = Vec::from_iter(tick.evictor.room.homeless().into_iter().filter(|it| !it.pod.claims.is_empty()));
     let placer = tick.evictor.room.placer();
-    let needed = empty.filter(|(_, zone)| {
+    let mut stranded = Vec::new();
+    for (index, zone) in empty {
         let node = vacant_node(state, launch, zone.name);
-        tied.iter().any(|entry| placer.fits_new(entry, &node))
-    });
-    needed.map(|(index, _)| index).collect()
+        stranded.extend(tied.iter().filter(|entry| placer.fits_new(entry, &node)).map(|entry| (index, *entry)));
+    }
+    stranded
+}
+
+/// Stranded pods may hold the very budgets that the canary's probes need, so once it has joined their zones do not wait
+/// for its verdict.
+fn stranding_zones(tick: &mut PoolTick<'_, '_>) -> BTreeSet<usize> {
+    let is_replacing = tick.pool.leaving().next().is_some() && tick.pool.staying().any(|member| member.serving);
+    let stranded = if is_replacing { stranded_pods(tick) } else { Vec::new() };
+    stranded.into_iter().map(|(zone, _)| zone).collect()
 }
 
 /// Whether a whole pool with no surge waits only for a server, which then has to be one of its own.

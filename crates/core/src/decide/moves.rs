@@ -232,7 +232,17 @@ impl Moves {
         overdue.sort_unstable();
     }
 
-    /// The workloads whose moved pods are overdue. While there is one, no healthy pod and no working machine goes.
+    /// While a moved pod is overdue, no healthy pod and no working machine goes.
+    pub fn is_halted(&self) -> bool {
+        !self.overdue.is_empty()
+    }
+
+    /// Whether an overdue pod is stuck on this node.
+    pub fn is_stuck_on(&self, state: &ClusterState, node: NodeId, now: Time) -> bool {
+        self.is_halted() && state.pods_on(node).any(|entry| self.is_stuck(state, entry, now))
+    }
+
+    /// The workloads whose moved pods are overdue.
     pub fn overdue(&self) -> &[WorkloadId] {
         &self.overdue
     }

@@ -47,7 +47,10 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
         return;
     }
 
-    failed::rescue_overdue(tick, &[&draining[..], &idle[..]].concat());
+    let cordoned = draining.iter().chain(&idle).filter_map(|it| it.node).filter(|(_, node)| node.unschedulable);
+    for (id, _) in cordoned.filter(|(_, node)| node.is_ready()) {
+        tick.evictor.rescue_overdue(id, &pool.goal.pool.rollout.drain, tick.out);
+    }
     let edits = tick.out.cluster.len();
     let started = victims::start_drains(tick, trial, &idle, &draining, more_room_coming || going);
     // A drain that has just been called off must lose no more pods.

@@ -9,6 +9,7 @@ use super::{Wait, forecast, grow, order, retire};
 use crate::explain::{held_pods, job_of, must_leave};
 use crate::model::{Node, NodeEdit, Stage};
 use crate::pool::{Member, Survey};
+use crate::state::PodEntry;
 
 /// Starts as many drains as the pool's limits allow, and returns their members.
 /// `change_coming` says that a machine is already booting or terminating.
@@ -22,7 +23,7 @@ pub(super) fn start_drains<'a, 'm>(
     let (pool, state) = (tick.pool, tick.observed.state);
     let has_successor = pool.staying().any(|member| member.serving);
     let (draining, waits) = (in_flight.len(), tick.out.waits.len());
-    let is_halted = !tick.observed.memory.moves.overdue().is_empty();
+    let is_halted = tick.observed.memory.moves.is_halted();
     let chosen = match trial {
         // A node that is down has nothing left to harm.
         _ if is_halted => idle.iter().copied().filter(|it| !it.is_ready() && !tick.awaits_acceptance(it)).collect(),
@@ -103,7 +104,25 @@ fn obstacles(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> Vec<Wait> {
     let nodes = Vec::from_iter(member.node.map(|(id, _)| id));
     let held = held_pods(tick.observed.state, &nodes, &tick.pool.goal.pool.rollout.drain);
     let losses = tick.losses_of(member).into_iter().map(|it| Wait::Unaccepted(Box::new(it)));
-    losses.chain(held.into_iter().map(|(entry, hold)| Wait::Held { pod: entry.id, hold })).collect()
+    let held = held.into_iter().map(|(entry, hold)| Wait::Held { pod: entry.id, hold });
+    losses.chain(held).chain(behind_stranded_pods(tick, member)).collect()
+}
+
+/// The member's pods that cannot go until a stranded pod runs, while that one's zone waits for a place in the surge.
+fn behind_stranded_pods(tick: &mut PoolTick<'_, '_>, member: &Member<'_>) -> Vec<Wait> {
+    let (pool, state) = (tick.pool, tick.observed.state);
+    let stranded = grow::stranded_pods(tick);
+    let is_place_coming = || grow::headroom(pool) > 0 || !pool.members.iter().all(Member::is_alive);
+    if stranded.is_empty() || is_place_coming() {
+        return Vec::new();
+    }
+    let is_tied = |entry: &&PodEntry| {
+        let own = state.class(entry.class);
+        let mut classes = stranded.iter().map(|(_, other)| state.class(other.class));
+        classes.any(|it| it.workload == own.workload || it.budgets.iter().any(|budget| own.budgets.contains(budget)))
+    };
+    let pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id)).filter(|it| it.pod.is_active());
+    pods.filter(is_tied).filter_map(|entry| tick.evictor.limit_on(entry, &pool.goal.pool.rollout.drain)).collect()
 }
 
 /// Whether a member's drain can start. If not, waits for what stands in its way.

@@ -180,7 +180,7 @@ pub(super) fn enforce_deadlines(
     }
     // A replacement that is ready has only its `minReadySeconds` left to wait out.
     let moves = &observed.memory.moves;
-    expected = expected.max(moves.next_available.filter(|_| moves.overdue().is_empty()));
+    expected = expected.max(moves.next_available.filter(|_| !moves.is_halted()));
     decision.patient = hard.is_some() || expected.is_some();
     let stalls_at = expected.unwrap_or(observed.memory.last_progress) + stall_timeout;
     let deadline = hard.unwrap_or(stalls_at);

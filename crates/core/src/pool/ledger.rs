@@ -29,7 +29,25 @@ impl Survey<'_> {
             progress.latecomers = self.members.iter().filter_map(|it| recent_id(it, now)).cloned().collect();
             self.follow_target(&mut progress);
         }
+        self.raise_ceiling(&mut progress);
         progress
+    }
+
+    fn raise_ceiling(&self, progress: &mut Progress) {
+        if let Size::Fixed(size) = self.goal.pool.settings.size {
+            let most = size.max(progress.start_count).saturating_add(self.goal.pool.rollout.limits(size).0);
+            progress.ceiling = progress.ceiling.max(Some(most));
+        }
+    }
+
+    /// A size has become a range in mid-change, so nothing notes remuda's own launches. Those stayed under the ceiling.
+    fn count_above_ceiling(&self, progress: &mut Progress) {
+        let Some(ceiling) = progress.ceiling.take() else { return };
+        let mut alive = Vec::from_iter(self.members.iter().filter(|member| member.is_alive()));
+        alive.sort_by_key(|member| member.machine.map(|it| it.launched));
+        for member in alive.into_iter().skip(ceiling as usize) {
+            *progress.live_target.entry(self.zones[member.zone].name.to_owned()).or_default() += 1;
+        }
     }
 
     fn target_name(&self) -> &str {
@@ -48,6 +66,7 @@ impl Survey<'_> {
     pub(crate) fn caught_up(&self) -> Option<Progress> {
         let mut progress = self.progress()?.clone();
         if matches!(self.goal.pool.settings.size, Size::Fixed(_)) {
+            self.raise_ceiling(&mut progress);
             (progress.asked_of, progress.asked, progress.latecomers) = Default::default();
             return Some(progress);
         }
@@ -70,6 +89,7 @@ impl Survey<'_> {
                 *progress.live_target.entry(zone).or_default() += u32::from(!was_asked && followed.is_some());
             }
         }
+        self.count_above_ceiling(&mut progress);
         if retargeted {
             self.follow_target(&mut progress);
         }

@@ -86,6 +86,21 @@ fn a_storm_in_which_a_starting_sibling_was_once_taken_for_the_overdue_pod() {
 }
 
 #[test]
+fn a_storm_in_which_a_size_became_a_range_in_mid_rollout_and_the_autoscalers_node_was_once_lost() {
+    storm::play(3270, false);
+}
+
+#[test]
+fn a_storm_in_which_the_only_drain_once_waited_for_a_zone_that_waited_for_its_place() {
+    storm::play(3732, false);
+}
+
+#[test]
+fn a_storm_in_which_a_second_replica_on_a_terminating_machine_was_once_counted_on() {
+    storm::play(5813, false);
+}
+
+#[test]
 fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     play_all(storm::play, |rule| match rule {
         // A storm's defects come and go, so no generation is bad for sure.
