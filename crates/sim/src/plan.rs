@@ -3,6 +3,7 @@
 use remuda_core::decide::{Task, turned_back};
 use remuda_core::explain::{static_pods, warnings};
 use remuda_core::gaps;
+use remuda_core::model::Kind;
 use remuda_core::pool::survey;
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::report::Plan;
@@ -34,6 +35,8 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
         unseen.extend(lacking.into_iter().filter(|it| !unseen.contains(it)).collect::<Vec<_>>());
         leaving.push(nodes);
     }
+    let of_volumes = (!state.listed.contains(&Kind::Volume) && leaving.iter().any(|nodes| !nodes.is_empty()))
+        .then_some("No PersistentVolumes were listed, so none is taken to be on the machines that go.");
     let mut rehearsed = intent.clone();
     for (nodes, goal) in leaving.iter().zip(&mut rehearsed.goals) {
         let (blockers, warnings) = end_waits(simulation, nodes, &mut goal.pool.rollout.drain);
@@ -43,6 +46,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     plan.warnings.extend(prepared.prerequisites.iter().filter_map(Prerequisite::warning));
     if plan.has_changes() {
         plan.assumptions.clone_from(&simulation.assumptions);
+        plan.assumptions.extend(of_volumes.map(str::to_owned));
     }
     simulation.begin(intent, record);
     plan.rehearsal = rehearse_with(simulation, &Task::Apply(rehearsed), advise);

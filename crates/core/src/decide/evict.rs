@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::balancers::{Balancers, Exit, serves};
 use super::guards::Guards;
-use super::moves::is_replaced;
+use super::moves::{is_placeholder, is_replaced};
 use super::room::{Room, Shortage};
 use super::{Decision, Observed, Wait};
 use crate::event::Event;
@@ -400,8 +400,7 @@ impl<'a> Evictor<'a> {
         }
         self.guards.check_webhooks(entry)?;
         self.guards.check_proxies(entry, out)?;
-        // A pod of negative priority only holds a place for others, and may wait for room afterwards.
-        let needs_room = rules.needs_room && replaced.is_some() && !surged && class.template.priority >= 0;
+        let needs_room = rules.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
         let mut tries = Vec::new();
         if needs_room {
             let lands = self.room.reserve(entry).map_err(|shortage| match shortage {

@@ -164,8 +164,14 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
         if is_dressed && (member.stage == Some(Stage::Serving) || !member.serving) {
             continue;
         }
+        let (edits, accept) = (outfit.edits_for(node), &pool.goal.pool.rollout.drain.accept);
+        let losses = if edits.is_some() { outfit.losses(tick.observed.state, member, accept) } else { Vec::new() };
+        if !losses.is_empty() {
+            tick.out.waits.extend(losses.into_iter().map(|it| Wait::Unaccepted(Box::new(it))));
+            continue;
+        }
         let taints = outfit.evicting_taints(node);
-        match (outfit.edits_for(node), member.stage) {
+        match (edits, member.stage) {
             // If someone lifts the cordon, evicted pods come straight back.
             (Some(edits), Some(Stage::Clearing)) if node.unschedulable => clearing.push((id, node, taints, edits)),
             // Which nodes stay is settled only in the pool's turn.

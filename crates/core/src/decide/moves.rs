@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::Task;
 use super::history::History;
+use super::{Task, services_of};
 use crate::accept::Acceptances;
 use crate::amount::Amount;
 use crate::finding::BlockReason;
@@ -173,7 +173,7 @@ impl Moves {
     pub fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
         let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
         let workload = state.workload(id);
-        if self.patience.waives(&workload.key.namespace, &workload.key.name) || entry.pod.template.priority < 0 {
+        if self.patience.waives(&workload.key.namespace, &workload.key.name) || is_placeholder(state, entry) {
             return;
         }
         let is_from_dead_node = entry.node.and_then(|id| state.node(id)).is_some_and(|it| !it.is_ready());
@@ -309,9 +309,20 @@ pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
         && state.workload_of(entry.class).is_some_and(|it| it.key.kind != OwnerKind::Job)
 }
 
-/// The same, and it is no placeholder. A pod of negative priority only holds room for others, and may wait for its own.
+/// The same, and it is no placeholder.
 pub(super) fn is_awaited(state: &ClusterState, entry: &PodEntry) -> bool {
-    is_replaced(state, entry) && entry.pod.template.priority >= 0
+    is_replaced(state, entry) && !is_placeholder(state, entry)
+}
+
+/// Whether a pod only holds room for others, and may wait for its own. A negative priority alone does not say so: nothing
+/// may depend on it either.
+pub(super) fn is_placeholder(state: &ClusterState, entry: &PodEntry) -> bool {
+    let class = state.class(entry.class);
+    class.template.priority < 0
+        && entry.pod.claims.is_empty()
+        && class.template.writable_host_paths.is_empty()
+        && services_of(state, entry.class).next().is_none()
+        && class.budgets.iter().all(|budget| state.allowance(*budget).desired_healthy == 0)
 }
 
 /// Whether a pod that is not ready is young, and shows no sign of failing.

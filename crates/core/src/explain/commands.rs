@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use crate::model::{Owner, OwnerKind};
 use crate::state::{ClassId, ClusterState};
 
+pub(super) const PRIMARY_ROLES: [&str; 3] = ["leader", "master", "primary"];
+
 /// Makes text one word for a POSIX shell. Control characters, which no Kubernetes name has, become `?`.
 pub fn quote(text: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@%+".contains(c);
@@ -97,6 +99,11 @@ pub(crate) fn spec_patch(state: &ClusterState, class: ClassId, operations: serde
     change(state, class, "patch", &format!(" --type=json -p {}", quote(&operations.to_string())))
 }
 
+/// Whether a label's value says that its pod is the one that takes writes.
+pub(super) fn is_primary_role(value: &str) -> bool {
+    PRIMARY_ROLES.iter().any(|role| value.eq_ignore_ascii_case(role))
+}
+
 /// Whether a second pod beside a class's own might corrupt their data, or serve other data.
 pub(super) fn is_singleton(state: &ClusterState, class: ClassId) -> bool {
     let Some(workload) = state.workload_of(class) else { return false };
@@ -108,6 +115,9 @@ pub(super) fn is_singleton(state: &ClusterState, class: ClassId) -> bool {
     let mut claims = state.pods_of(class).flat_map(|it| &it.pod.claims);
     let has_own_disk = !template.inline_disks.is_empty() || !template.writable_host_paths.is_empty();
     let is_alone = workload.scale() <= 1;
+    if is_alone && template.labels.values().any(|value| is_primary_role(value)) {
+        return true;
+    }
     if workload.key.kind == OwnerKind::StatefulSet {
         return is_alone && (has_own_disk || claims.next().is_some());
     }

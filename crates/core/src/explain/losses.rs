@@ -4,20 +4,22 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
+use super::coverage::{Coverage, Successor};
 use super::{blocker, names_of, subject};
 use crate::accept::{self, Acceptances};
 use crate::cloud::Launch;
 use crate::finding::{BlockReason, Blocker};
 use crate::gaps;
-use crate::model::{Node, NodeTerm, Operator, OwnerKind, Volume};
+use crate::model::{Node, NodeTerm, Operator, OwnerKind, RestartPolicy, Volume};
 use crate::names;
-use crate::pool::{daemon_template, expected_node};
-use crate::schedule::runs_on;
-use crate::state::{ClusterState, NodeId, PodEntry, WorkloadId};
+use crate::state::{ClusterState, NodeId, PodEntry};
 
 /// Where a node keeps what its kernel and its daemons make anew, so that no pod's data lies there.
-const RUNTIME_PATHS: [&str; 8] =
-    ["/var/lib/kubelet", "/dev", "/proc", "/sys", "/run", "/var/run", "/lib/modules", "/etc/localtime"];
+const RUNTIME_PATHS: [&str; 7] =
+    ["/var/lib/kubelet", "/proc", "/sys", "/run", "/var/run", "/lib/modules", "/etc/localtime"];
+
+/// Kinds of other API groups whose pods are as alike as a Deployment's.
+const STATELESS_KINDS: [&str; 3] = ["DaemonSet", "Rollout", "CloneSet"];
 
 /// What removing these nodes' machines would lose, unless it is accepted. `successor` launches their replacements.
 pub fn losses(
@@ -27,7 +29,9 @@ pub fn losses(
     accept: &Acceptances,
 ) -> Vec<Blocker> {
     let mut finder = Losses::new(state);
-    without_repeats(nodes.iter().flat_map(|node| finder.of(*node, successor, accept)).collect())
+    without_repeats(
+        nodes.iter().flat_map(|node| finder.of(*node, successor.map(Successor::Generation), accept)).collect(),
+    )
 }
 
 /// A gap in the input is the same for every node.
@@ -44,14 +48,14 @@ pub(crate) struct Losses<'a> {
     pinned: FxHashMap<&'a str, Vec<&'a Volume>>,
     /// Bound `local` and `hostPath` volumes that name no single node.
     unpinned: Vec<&'a Volume>,
-    /// By pool and zone: whether new nodes would run a DaemonSet.
-    covered: FxHashMap<(String, &'a str), FxHashMap<WorkloadId, bool>>,
+    coverage: Coverage<'a>,
 }
 
 impl<'a> Losses<'a> {
     pub fn new(state: &'a ClusterState) -> Losses<'a> {
         let mut losses =
-            Losses { state, pinned: FxHashMap::default(), unpinned: Vec::new(), covered: FxHashMap::default() };
+            Losses { state, pinned: FxHashMap::default(), unpinned: Vec::new(), coverage: Coverage::new(state) };
+        let mut pins = Pins::default();
         let outlives_its_pod = |volume: &&Volume| {
             volume
                 .claim
@@ -59,7 +63,7 @@ impl<'a> Losses<'a> {
                 .is_some_and(|(space, name)| state.claim(space, name).is_none_or(|it| !it.is_ephemeral))
         };
         for volume in state.volumes.values().filter(outlives_its_pod) {
-            match only_node(state, volume) {
+            match pins.only_node(state, volume) {
                 Some(node) => losses.pinned.entry(node).or_default().push(volume),
                 None if volume.is_on_host => losses.unpinned.push(volume),
                 None => {}
@@ -68,7 +72,7 @@ impl<'a> Losses<'a> {
         losses
     }
 
-    pub fn of(&mut self, id: NodeId, successor: Option<&Launch>, accept: &Acceptances) -> Vec<Blocker> {
+    pub fn of(&mut self, id: NodeId, successor: Option<Successor<'_>>, accept: &Acceptances) -> Vec<Blocker> {
         let state = self.state;
         let Some(node) = state.node(id) else { return Vec::new() };
         let mut found = Vec::from_iter(self.volumes_on(node).filter_map(|volume| lost_volume(volume, node, accept)));
@@ -78,10 +82,8 @@ impl<'a> Losses<'a> {
             if !pod.pod.is_active() && keeps_host_data(state, pod, accept) {
                 found.push(host_data_blocker(state, pod));
             }
-            if let Some(launch) = successor.filter(|_| state.class(pod.class).stays_with_node) {
-                found.extend(self.lost_daemon_set(pod, node, launch, accept));
-            }
         }
+        found.extend(successor.into_iter().flat_map(|it| self.coverage.lost_with(id, it, accept)));
         found
     }
 
@@ -91,66 +93,41 @@ impl<'a> Losses<'a> {
             hostname.into_iter().chain([node.name.as_str()]).filter_map(|name| self.pinned.get(name)).flatten();
         pinned.chain(self.unpinned.iter().filter(move |volume| may_lie_on(self.state, volume, node))).copied()
     }
+}
 
-    fn lost_daemon_set(
-        &mut self,
-        pod: &PodEntry,
-        node: &'a Node,
-        launch: &Launch,
-        accept: &Acceptances,
-    ) -> Option<Blocker> {
-        let state = self.state;
-        let id = state.class(pod.class).workload?;
-        let set = state.workload(id);
-        let template = daemon_template(state, set)?;
-        let zone = node.zone().unwrap_or_default();
-        let known = self.covered.entry((launch.pool.clone(), zone)).or_default();
-        let is_covered = *known.entry(id).or_insert_with(|| {
-            let mut hosts =
-                set.classes.iter().flat_map(|class| state.pods_of(*class)).filter_map(|it| state.node(it.node?));
-            let mut next = expected_node(state, launch, "next", zone);
-            next.labels.extend(
-                node.labels
-                    .iter()
-                    .filter(|(key, _)| is_discovered(key))
-                    .map(|(key, value)| (key.clone(), value.clone())),
-            );
-            runs_on(template, &next)
-                || hosts.any(|host| is_of(host, launch) && host.name != node.name && runs_on(template, host))
-        });
-        let name = format!("{}/{}", set.key.namespace, set.key.name);
-        if is_covered || !runs_on(template, node) || accept.cover(BlockReason::DaemonsetLost, || [&name, &node.name]) {
-            return None;
-        }
-        let message = format!(
-            "{} runs on {}, but its node selector, affinity or tolerations keep it off the new nodes of pool {}.",
-            set.key, node.name, launch.pool
-        );
-        let fix = accept::fix(BlockReason::DaemonsetLost, &name, "or give the pool the labels that it selects");
-        Some(blocker(BlockReason::DaemonsetLost, &pod.pod, set.key.to_string(), message, fix))
+/// Finds the node that a volume's affinity ties it to. CSI drivers of local disks name it under keys of their own.
+#[derive(Default)]
+struct Pins<'a>(FxHashMap<&'a str, FxHashMap<&'a str, Option<&'a str>>>);
+
+impl<'a> Pins<'a> {
+    fn only_node(&mut self, state: &'a ClusterState, volume: &'a Volume) -> Option<&'a str> {
+        let [term] = volume.node_affinity.as_deref()? else { return None };
+        term.expressions.iter().chain(&term.fields).filter(|it| it.operator == Operator::In).find_map(|requirement| {
+            let ([value], key) = (&requirement.values[..], requirement.key.as_str()) else { return None };
+            let is_zone = key.ends_with("/zone") || key.ends_with("/region");
+            if key == names::HOSTNAME || !is_zone && state.node_named(value).is_some() {
+                return Some(value.as_str());
+            }
+            is_node_id(key).then(|| self.by_label(state, key).get(value.as_str()).copied().flatten()).flatten()
+        })
+    }
+
+    /// For each value of a label, the node that has it, unless several do.
+    fn by_label(&mut self, state: &'a ClusterState, key: &'a str) -> &FxHashMap<&'a str, Option<&'a str>> {
+        self.0.entry(key).or_insert_with(|| {
+            let mut nodes = FxHashMap::default();
+            for (value, node) in state.nodes().filter_map(|(_, node)| Some((node.label(key)?, node))) {
+                nodes.entry(value).and_modify(|it| *it = None).or_insert(Some(node.name.as_str()));
+            }
+            nodes
+        })
     }
 }
 
-/// Whether an agent sets this label wherever it finds the hardware. A DaemonSet that selects it follows that hardware.
-fn is_discovered(key: &str) -> bool {
-    const DOMAINS: [&str; 6] =
-        ["feature.node.kubernetes.io", "nvidia.com", "amd.com", "intel.com", "habana.ai", "vpc.amazonaws.com"];
-    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    DOMAINS.iter().any(|known| domain.strip_suffix(known).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
-}
-
-fn is_of(node: &Node, launch: &Launch) -> bool {
-    node.label(names::GENERATION) == Some(&launch.generation.name) && node.label(names::POOL) == Some(&launch.pool)
-}
-
-/// The node that a volume's affinity ties it to. CSI drivers of local disks name it under keys of their own.
-fn only_node<'a>(state: &ClusterState, volume: &'a Volume) -> Option<&'a str> {
-    let [term] = volume.node_affinity.as_deref()? else { return None };
-    term.expressions.iter().chain(&term.fields).filter(|it| it.operator == Operator::In).find_map(|requirement| {
-        let [value] = &requirement.values[..] else { return None };
-        let is_zone = requirement.key.ends_with("/zone") || requirement.key.ends_with("/region");
-        (requirement.key == names::HOSTNAME || !is_zone && state.node_named(value).is_some()).then_some(value.as_str())
-    })
+/// Whether a label's key says that it identifies a node, as `openebs.io/nodeid` does.
+fn is_node_id(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
+    ["node", "host"].iter().any(|it| name.contains(it)) && ["group", "pool"].iter().all(|it| !name.contains(it))
 }
 
 /// A `hostPath` volume with no affinity has its data wherever its pods run. With no pod, that may be any node.
@@ -206,15 +183,31 @@ pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Optio
     if let Some((volume, claim)) = volumes.find(|(it, _)| it.is_on_host && it.node_affinity.is_none()) {
         return Some(HostData::Volume(volume, claim));
     }
-    let is_runtime = |path: &str| {
-        RUNTIME_PATHS.iter().any(|root| path.strip_prefix(root).is_some_and(|it| it.is_empty() || it.starts_with('/')))
+    let workload = state.workload_of(pod.class)?;
+    let (is_stateful_set, may_be_stateful) = match &workload.key.kind {
+        OwnerKind::StatefulSet => (true, true),
+        OwnerKind::Other { kind, .. } => (kind == "StatefulSet", !STATELESS_KINDS.contains(&kind.as_str())),
+        // One pod that must stop before the next starts is how a Deployment runs a database.
+        _ => (false, workload.scale() == 1 && workload.object.as_ref().is_some_and(|it| it.recreates)),
     };
-    let path = pod.pod.template.writable_host_paths.iter().find(|path| !is_runtime(path))?;
-    let is_stateful = match &state.workload_of(pod.class)?.key.kind {
-        OwnerKind::Other { kind, .. } => kind == "StatefulSet",
-        kind => *kind == OwnerKind::StatefulSet,
-    };
-    is_stateful.then_some(HostData::Path(path))
+    let is_lasting = pod.pod.template.restart_policy == RestartPolicy::Always;
+    let mut paths = written_paths(pod).filter(|_| may_be_stateful && is_lasting);
+    paths.find(|path| is_stateful_set || !is_nodes_own(path)).map(HostData::Path)
+}
+
+/// The host paths that a pod may leave files or a disk's contents in.
+pub(super) fn written_paths(pod: &PodEntry) -> impl Iterator<Item = &str> {
+    let paths = pod.pod.template.writable_host_paths.iter().map(String::as_str);
+    paths.filter(|path| !RUNTIME_PATHS.iter().any(|root| is_under(path, root)))
+}
+
+/// Agents mount these to work on the node, not to keep anything.
+pub(super) fn is_nodes_own(path: &str) -> bool {
+    path == "/" || ["/var/log", "/tmp", "/etc"].iter().any(|root| is_under(path, root))
+}
+
+fn is_under(path: &str, root: &str) -> bool {
+    path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// Whether the pod has such data, and losing it is not accepted.

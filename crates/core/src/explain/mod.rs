@@ -2,6 +2,7 @@
 
 mod budgets;
 mod commands;
+mod coverage;
 mod holds;
 mod leftovers;
 mod losses;
@@ -12,6 +13,7 @@ mod warnings;
 pub use budgets::{may_loosen, refusal};
 pub use commands::quote;
 pub(crate) use commands::{comment, kubectl, spec_patch};
+pub(crate) use coverage::{Successor, lost_in_place};
 pub use holds::{Hold, finality, held_pods, hold, holds};
 pub(crate) use holds::{job_of, retries_left};
 pub use leftovers::leftovers;
@@ -70,18 +72,13 @@ pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
 /// Whether the pod is a lone replica that can safely have a second one beside it for a while.
 pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
     let Some(workload) = state.workload_of(pod.class).and_then(|it| it.object.as_ref()) else { return false };
-    let shareable = |name: &String| {
-        let modes = state.claim(&pod.pod.template.namespace, name).map_or(&[][..], |claim| &claim.access_modes);
-        !modes.is_empty() && modes.iter().all(|mode| !mode.starts_with("ReadWriteOnce"))
-    };
     pod.pod.is_healthy()
         && workload.key.kind == OwnerKind::Deployment
         && workload.replicas == Some(1)
-        && !workload.recreates
         // An operator would take the second pod away again.
         && workload.owner.is_none()
         && state.autoscaler_of(&workload.key).is_none()
-        && pod.pod.claims.iter().all(shareable)
+        && !commands::is_singleton(state, pod.class)
         && admission::admits_a_second(state, pod)
 }
 

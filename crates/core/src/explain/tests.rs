@@ -63,6 +63,37 @@ fn an_autoscaler_a_recreate_strategy_or_a_single_node_volume_rules_out_a_surge()
 }
 
 #[test]
+fn a_primary_or_a_writer_to_its_host_gets_no_second_pod() {
+    let shapes: [fn(&mut PodTemplate); 2] = [
+        |it| _ = it.labels.insert("role".to_owned(), "master".to_owned()),
+        |it| it.writable_host_paths.push("/mnt/db".to_owned()),
+    ];
+    for shape in shapes {
+        let mut state = cluster(&["a1", "a2"]);
+        state.deploy("db", &["a1"], shape);
+        assert!(!can_surge(&state, state.named("db-0")));
+        let found = warnings(&state, &[state.id("a1")], &DrainPolicy::default());
+        assert_eq!(found.iter().find(|it| it.reason == WarnReason::LoneReplica).unwrap().fix, None);
+    }
+}
+
+#[test]
+fn a_volume_that_names_its_node_by_a_drivers_own_id_is_on_that_node() {
+    for (key, is_local) in [("openebs.io/nodeid", true), ("example.com/nodegroup", false), ("example.com/site", false)]
+    {
+        let mut state = cluster(&["a1", "a2"]);
+        state.edit_node("a1", |it| _ = it.labels.insert(key.to_owned(), "id-7".to_owned()));
+        state.deploy("db", &["a1"], |_| ());
+        state.mount("db-0", "data", "ReadWriteOnce", |it| {
+            (it.node_affinity, it.claim) = (Some(vec![node_term(key, "id-7")]), Some(("shop".into(), "data".into())));
+        });
+        state.listed.insert(Kind::Volume);
+        let lost = |node| losses(&state, &[state.id(node)], None, &Default::default()).len();
+        assert_eq!((lost("a1"), lost("a2")), (usize::from(is_local), 0), "{key}");
+    }
+}
+
+#[test]
 fn a_budget_that_waits_for_a_pending_pod_is_no_standing_blocker_but_a_crashing_one_is() {
     let mut state = cluster(&["a1", "a2"]);
     state.deploy("web", &["a1", ""], |_| ());

@@ -7,10 +7,13 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Origin, Survey};
-use crate::explain::{counted, quote};
+use super::{Member, Origin, Survey};
+use crate::accept::Acceptances;
+use crate::explain::{counted, lost_in_place, quote};
+use crate::finding::Blocker;
 use crate::fleet::Settings;
 use crate::model::{Effect, Labels, Node, NodeEdit, Taint};
+use crate::state::ClusterState;
 use crate::time::Time;
 
 /// How far a cloud's launch times, which are cut to the second, may be behind the cluster's clock.
@@ -62,9 +65,18 @@ impl<'a> Outfit<'a> {
 
     /// The edits that bring a node in line, or `None` if it is.
     pub fn edits_for(&self, node: &Node) -> Option<Vec<NodeEdit>> {
-        let edits = self.edits(node);
-        let dressed = after(node, &edits);
-        (dressed.labels != node.labels || dressed.taints != node.taints).then_some(edits)
+        self.changed(node).map(|_| self.edits(node))
+    }
+
+    /// The DaemonSets that would leave a member's node. A new one was never meant to be without its labels and taints.
+    pub fn losses(&self, state: &ClusterState, member: &Member<'_>, accept: &Acceptances) -> Vec<Blocker> {
+        let changed = member.node.filter(|_| !member.is_new).and_then(|(id, node)| Some((id, self.changed(node)?)));
+        changed.map(|(id, node)| lost_in_place(state, id, node, accept)).unwrap_or_default()
+    }
+
+    /// The node with the pool's labels and taints, unless it has them already.
+    fn changed(&self, node: &Node) -> Option<Node> {
+        Some(after(node, &self.edits(node))).filter(|it| it.labels != node.labels || it.taints != node.taints)
     }
 
     /// The `NoExecute` taints that a node has yet to get.

@@ -9,7 +9,7 @@ use super::upkeep::{is_aged, trusted};
 use super::{Outfit, fullest_zone_first, level, missing_daemon};
 use crate::cloud::{Inventory, Launch, zones_in};
 use crate::eviction::{Verdict, verdict};
-use crate::explain::{Losses, hold, is_forbidden, must_leave, without_repeats};
+use crate::explain::{Losses, Successor, hold, is_forbidden, must_leave, without_repeats};
 use crate::finding::Blocker;
 use crate::fleet::Size;
 use crate::intent::{Goal, Intent, Listing};
@@ -86,6 +86,8 @@ pub struct Survey<'a> {
     pub broken: Vec<&'a str>,
     /// Repairs are due, but too many nodes are unready.
     pub repairs_stopped: bool,
+    /// For a pool that is pruned, what the Fleet's other pools launch.
+    heirs: Vec<&'a Launch>,
 }
 
 /// Surveys every pool. Also returns the nodes that the Fleet has marked but that are in none.
@@ -101,7 +103,15 @@ pub fn survey<'a>(
         let entry = record.pools.get(&goal.pool.name);
         members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
         let (aim, (zones, size, discharged, broken, repairs_stopped)) = (aim_of(goal, entry), Default::default());
-        let mut survey = Survey { goal, entry, aim, members, groups, zones, size, discharged, broken, repairs_stopped };
+        let others = intent.goals.iter().filter(|_| matches!(aim, Aim::Delete));
+        let heirs = others
+            .filter_map(|other| match aim_of(other, record.pools.get(&other.pool.name)) {
+                Aim::Launch(launch) => Some(&**launch),
+                _ => None,
+            })
+            .collect();
+        let mut survey =
+            Survey { goal, entry, aim, members, groups, zones, size, discharged, broken, repairs_stopped, heirs };
         survey.discharge(state, (!record.paused).then_some(now));
         survey.classify(state, run_started);
         survey.share_size();
@@ -185,18 +195,26 @@ impl<'a> Survey<'a> {
         self.members.iter().filter(|member| member.leaving)
     }
 
-    /// What launches the machine that takes a leaving member's place, if one of another generation does.
-    pub(crate) fn successor_of(&self, member: &Member<'_>) -> Option<&'a Launch> {
-        self.launch().filter(|_| member.leaving && !member.in_target && self.size > 0).map(|it| &**it)
+    /// What takes a leaving member's pods, unless that is nodes like itself.
+    pub(crate) fn successor_of(&self, member: &Member<'_>) -> Option<Successor<'_>> {
+        match self.aim {
+            _ if !member.leaving => None,
+            Aim::Delete => Some(Successor::OtherPools(&self.heirs)),
+            _ => self.launch().filter(|_| !member.in_target && self.size > 0).map(|it| Successor::Generation(it)),
+        }
     }
 
-    /// What would be lost with the machines that go, and is not accepted.
+    /// What would be lost with the machines that go and the labels that change, and is not accepted.
     pub fn losses(&self, state: &ClusterState) -> Vec<Blocker> {
         let going = self.leaving().chain(&self.discharged).filter(|member| member.is_alive());
-        let (mut finder, mut all) = (None, Vec::new());
+        let (mut finder, mut all, accept) = (None, Vec::new(), &self.goal.pool.rollout.drain.accept);
         for (member, (id, _)) in going.filter_map(|member| Some((member, member.node?))) {
             let finder = finder.get_or_insert_with(|| Losses::new(state));
-            all.extend(finder.of(id, self.successor_of(member), &self.goal.pool.rollout.drain.accept));
+            all.extend(finder.of(id, self.successor_of(member), accept));
+        }
+        if let Some(outfit) = self.outfit().filter(|_| !self.goal.held) {
+            let own = self.staying().filter(|member| member.in_target);
+            all.extend(own.flat_map(|member| outfit.losses(state, member, accept)));
         }
         without_repeats(all)
     }

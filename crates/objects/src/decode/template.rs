@@ -15,8 +15,8 @@ use crate::wire::{List, Pairs, Parsed, Raw, Scalar, shapes};
 /// The annotations that ask tools not to evict a pod.
 const KEPT_ANNOTATIONS: [&str; 3] =
     ["cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
-/// The types of `hostPath` that hold no files.
-const DEVICES: [&str; 3] = ["Socket", "CharDevice", "BlockDevice"];
+/// What follows `/dev/` in the path of a disk.
+const DISKS: [&str; 7] = ["nvme", "sd", "xvd", "vd", "md", "disk/", "mapper/"];
 
 shapes! {
     pub(super) struct PodSpec<'a> {
@@ -133,8 +133,19 @@ impl VolumeFields<'_> {
     }
 }
 
+/// Whether a `hostPath` is a directory, a file or a disk, and not a socket or another device.
+fn holds_data(path: &str, r#type: &str) -> bool {
+    match r#type {
+        "BlockDevice" => true,
+        "Socket" | "CharDevice" => false,
+        _ => {
+            path != "/dev" && path.strip_prefix("/dev/").is_none_or(|it| DISKS.iter().any(|disk| it.starts_with(disk)))
+        }
+    }
+}
+
 impl<'a> PodSpec<'a> {
-    /// The paths of the `hostPath` volumes that it can write files to. It drops the mounts, which differ between siblings.
+    /// The paths of the `hostPath` volumes that it can write data to. It drops the mounts, which differ between siblings.
     fn take_writable_host_paths(&mut self) -> Parsed<Vec<Scalar<'a>>> {
         let has_host_paths = self.volumes.iter().any(|volume| volume.host_path.is_some());
         let mut written = Vec::new();
@@ -147,7 +158,7 @@ impl<'a> PodSpec<'a> {
         }
         let volumes = self.volumes.iter().filter(|volume| written.contains(&volume.name));
         let sources = volumes.filter_map(|volume| volume.host_path.as_ref());
-        Ok(sources.filter(|it| !DEVICES.contains(&&*it.r#type.text())).map(|it| it.path).collect())
+        Ok(sources.filter(|it| holds_data(&it.path.text(), &it.r#type.text())).map(|it| it.path).collect())
     }
 
     /// The PersistentVolumeClaims that it names.

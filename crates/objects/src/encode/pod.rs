@@ -150,11 +150,10 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
         .iter()
         .enumerate()
         .map(|(index, driver)| object! { "name": format!("csi-{index}"), "csi": object! { "driver": &**driver } });
-    let host_paths = template
-        .writable_host_paths
-        .iter()
-        .enumerate()
-        .map(|(index, path)| object! { "name": host_path_name(index), "hostPath": object! { "path": &**path } });
+    let host_paths = template.writable_host_paths.iter().enumerate().map(|(index, path)| {
+        let source = object! { "path": &**path, "type": path.starts_with("/dev/").then_some("BlockDevice") };
+        object! { "name": host_path_name(index), "hostPath": source }
+    });
     let disks = template.inline_disks.iter().filter_map(inline_disk);
     claims.chain(empty_dirs).chain(ephemeral).chain(disks).chain(csi).chain(host_paths).collect()
 }

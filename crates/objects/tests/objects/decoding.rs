@@ -264,6 +264,16 @@ fn only_host_paths_that_take_files_are_writable() {
 }
 
 #[test]
+fn of_devices_only_a_disk_holds_data() {
+    let devices = [("/dev/vg0/db", "BlockDevice"), ("/dev/nvme1n1", ""), ("/dev/fuse", ""), ("/dev", "Directory")];
+    let volumes = devices.map(|(path, kind)| json!({"name": path, "hostPath": {"path": path, "type": kind}}));
+    let mounts = devices.map(|(path, _)| json!({"name": path}));
+    let spec = json!({"volumes": volumes, "containers": [{"name": "a", "volumeMounts": mounts}]});
+    let template = pod(json!({"metadata": {"name": "a"}, "spec": spec})).template;
+    assert_eq!(template.writable_host_paths, ["/dev/vg0/db", "/dev/nvme1n1"]);
+}
+
+#[test]
 fn an_init_container_is_the_cause_before_those_that_wait_for_it() {
     let crashing = json!({
         "name": "setup",

@@ -159,6 +159,15 @@ fn a_placeholder_with_no_room_holds_nothing_up() {
 }
 
 #[test]
+fn a_pod_of_negative_priority_that_something_depends_on_is_no_placeholder() {
+    let cheap = || App::new("cheap", 2).cpu(3000).with(|it| it.priority = -10).on(&["a1", "b1"]);
+    for app in [cheap().behind_service(), cheap().volumes_in("ab"), cheap().min_available("1")] {
+        let run = Site::legacy(&["a1", "b1"]).running(app).drain(&["a1"]);
+        run.blocked_by(BlockReason::Unschedulable);
+    }
+}
+
+#[test]
 fn a_note_says_nothing_of_trouble_that_comes_days_after_its_pod_ran_again() {
     let mut site = Site::legacy(&["a1", "b1", "c1"]).running(App::new("api", 2).on(&["a1", "b1"]));
     site.drain_with(&["a1"], |it| it.timeout = Some(Duration::from_secs(10))).blocked_by(BlockReason::NotReady);

@@ -50,6 +50,15 @@ fn so_does_a_stateful_sets_host_path() {
 }
 
 #[test]
+fn so_does_its_raw_disk_and_a_custom_controllers_host_path() {
+    let raw = App::new("db", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/dev/nvme1n1");
+    for app in [raw, App::custom("broker", 1, 5).writing_to_host("/mnt/kafka")] {
+        let (site, node) = shop();
+        assert_kept_until_accepted(site.running(app.on(&[&node])), &node, BlockReason::LocalData);
+    }
+}
+
+#[test]
 fn a_drain_does_not_part_a_stateful_set_from_its_host_path() {
     let db = App::new("db", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/mnt/db").on(&["a1"]);
     let run = Site::legacy(&["a1", "b1"]).running(db).drain(&["a1"]);
@@ -70,7 +79,12 @@ fn no_machine_goes_while_it_is_unknown_where_the_claims_volumes_are() {
 fn a_deployments_host_path_and_a_runtime_directory_hold_no_data() {
     let (site, node) = shop();
     let agent = App::new("agent", 1).owned_by(OwnerKind::StatefulSet).writing_to_host("/var/run/agent").on(&[&node]);
-    site.running(App::new("cache", 1).writing_to_host("/mnt/cache")).running(agent).apply(REPLACED).done();
+    let shipper = App::custom("shipper", 1, 5).writing_to_host("/var/log");
+    let mut site = site.running(App::new("cache", 1).writing_to_host("/mnt/cache")).running(agent).running(shipper);
+    let warnings = site.plan(REPLACED).warnings;
+    let of_data = Vec::from_iter(warnings.iter().filter(|it| it.reason == WarnReason::LocalData));
+    assert!(matches!(of_data[..], [it] if it.message.contains("/mnt/cache")), "{of_data:?}");
+    site.apply(REPLACED).done();
 }
 
 #[test]
@@ -91,6 +105,32 @@ fn a_daemon_set_that_the_new_nodes_would_not_run_blocks() {
     let agent =
         App::new("agent", 1).owned_by(OwnerKind::DaemonSet).with(|it| it.node_selector = labels(&[("audited", "yes")]));
     assert_kept_until_accepted(site.running(agent), &node, BlockReason::DaemonsetLost);
+}
+
+fn selecting_gold() -> Site {
+    let agent = App::daemon("agent").with(|it| it.node_selector = labels(&[("tier", "gold")]));
+    Site::with("size: 3, labels: {tier: gold}").running(App::new("web", 6)).running(agent)
+}
+
+#[test]
+fn so_does_one_whose_label_is_removed_in_place() {
+    let mut site = selecting_gold();
+    let blockers = site.plan("size: 3").rehearsal.blockers;
+    assert!(!blockers.is_empty() && blockers.iter().all(|it| it.reason == BlockReason::DaemonsetLost), "{blockers:?}");
+    assert!(site.plan("size: 3, labels: {tier: gold, team: shop}").rehearsal.completes);
+    site.apply("size: 3").blocked_by(BlockReason::DaemonsetLost);
+    assert!(site.nodes().iter().all(|node| node.label("tier") == Some("gold")));
+    site.accept(&["daemonset-lost=shop/agent"]);
+    assert!(site.plan("size: 3").rehearsal.completes);
+}
+
+#[test]
+fn so_does_one_that_a_renamed_pool_would_not_run() {
+    let mut site = selecting_gold();
+    site.options.prune = true;
+    let blockers = site.plan("{name: other, size: 3}").rehearsal.blockers;
+    assert!(blockers.iter().any(|it| it.reason == BlockReason::DaemonsetLost), "{blockers:?}");
+    site.apply("{name: other, size: 3, labels: {tier: gold}}").done();
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Tells the budget that guards a primary from one that only paces a workload.
 
+use crate::explain::commands::PRIMARY_ROLES;
 use crate::model::{Operator, OwnerKind};
 use crate::state::{BudgetId, ClusterState};
 
 /// Operators put these in a label's key, as in `spilo-role` and `vault-active`.
 const ROLE_KEYS: [&str; 5] = ["role", "leader", "master", "primary", "active"];
-const PRIMARY_VALUES: [&str; 3] = ["leader", "master", "primary"];
 
 /// Whether a budget picks its pods by the role that they have at the moment.
 pub(super) fn guards_a_primary(state: &ClusterState, id: BudgetId) -> bool {
@@ -19,7 +19,7 @@ pub(super) fn guards_a_primary(state: &ClusterState, id: BudgetId) -> bool {
     let listed = listed.flat_map(|it| it.values.iter().map(|value| (&it.key, value)));
     selector.labels.iter().chain(listed).any(|(key, value)| {
         let names_a_role = ROLE_KEYS.iter().any(|it| key.to_lowercase().contains(it));
-        let is_primary = PRIMARY_VALUES.iter().any(|it| value.to_lowercase().contains(it));
-        (selects_a_part && (names_a_role || is_primary)) || (is_stateful && is_primary)
+        let is_primary = PRIMARY_ROLES.iter().any(|it| value.to_lowercase().contains(it));
+        (selects_a_part && (names_a_role || is_primary)) || ((is_stateful || names_a_role) && is_primary)
     })
 }

@@ -13,6 +13,7 @@ use remuda_sim::View;
 use super::limits::limits;
 use super::losses::waives_readiness;
 use super::pods::{is_fixture, is_up, scale_of};
+use super::requests::selects;
 use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, as_in};
 use crate::harness::weather::LONGEST_LAG;
 
@@ -61,8 +62,10 @@ impl Checker {
         self.requires_none_overdue(view, &format!("{} was evicted", pod.name), |_| false);
         let is_for_good =
             |owner: &Owner| owner.kind == OwnerKind::Job || pod.template.restart_policy != RestartPolicy::Always;
-        // A pod of negative priority only holds room for others, and may wait for its own.
-        if pod.template.owner.as_ref().is_none_or(is_for_good) || is_fixture(pod) || pod.template.priority < 0 {
+        // A pod of negative priority that serves and stores nothing only holds room for others.
+        let mut services = view.state.services.values().flat_map(|it| it.values());
+        let is_placeholder = pod.template.priority < 0 && pod.claims.is_empty() && !services.any(|it| selects(it, pod));
+        if pod.template.owner.as_ref().is_none_or(is_for_good) || is_fixture(pod) || is_placeholder {
             return;
         }
         let siblings = Vec::from_iter(all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)));

@@ -48,7 +48,7 @@ pub(super) fn is_available(view: View<'_>, pod: &Pod) -> bool {
     is_up(pod) && pod.ready_at.is_none_or(|at| view.now - at >= warm_up)
 }
 
-fn selects(service: &Service, pod: &Pod) -> bool {
+pub(super) fn selects(service: &Service, pod: &Pod) -> bool {
     let template = &pod.template;
     !service.selector.is_empty()
         && template.namespace == service.namespace
