@@ -1,7 +1,5 @@
 //! What must still happen after pods have left a node.
 
-use std::time::Duration;
-
 use super::moves::is_replaced;
 use super::{Decision, Observed, Wait};
 use crate::explain::must_leave;
@@ -80,8 +78,7 @@ pub(super) fn await_replacements(observed: Observed<'_>, out: &mut Decision) {
 /// up on, whose controllers replace them only once they are gone.
 pub(super) fn await_stranded(observed: Observed<'_>, nodes: &[NodeId], policy: &DrainPolicy, out: &mut Decision) {
     let Observed { state, memory, .. } = observed;
-    // Creation times are cut to the second.
-    let is_new = |entry: &&PodEntry| entry.pod.created.is_some_and(|at| at + Duration::from_secs(1) > memory.started);
+    let is_new = |entry: &&PodEntry| entry.pod.is_made_since(memory.started);
     // A pod that was failing may fail again, but one that was only down with its node is to run.
     let is_stranded = |(id, was_down): &(WorkloadId, bool)| {
         let mut new = state.pods_of_workload(*id).filter(is_new).map(|it| &it.pod).filter(|it| it.is_active());

@@ -13,7 +13,7 @@ use crate::event::Event;
 use crate::explain::standing_blockers;
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
-use crate::model::{Actor, Node, Phase, Stage};
+use crate::model::{Actor, Node, Phase, Pod, Stage};
 use crate::state::{ClusterState, NodeId};
 use crate::step::ClusterStep;
 use crate::time::{Time, spell};
@@ -37,11 +37,10 @@ pub struct DrainRequest {
 pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now: Time) {
     let marks = nodes.iter().filter_map(|id| state.node(*id)?.marks.as_ref());
     let Some(began) = marks.filter(|it| it.actor == Actor::Drain).map(|it| it.since).min() else { return };
-    // Creation times are cut to the second.
-    let is_recent = |created: Time| created + Duration::from_secs(1) > began && created + LONGEST_START > now;
+    let is_recent = |pod: &Pod| pod.is_made_since(began) && pod.created.is_some_and(|at| at + LONGEST_START > now);
     let unready = state.pods().filter(|it| it.pod.is_active() && !it.pod.ready);
     let elsewhere = unready.filter(|it| it.node.is_some_and(|node| !nodes.contains(&node)));
-    for id in elsewhere.filter(|it| it.pod.created.is_some_and(is_recent)).map(|it| it.id).collect::<Vec<_>>() {
+    for id in elsewhere.filter(|it| is_recent(&it.pod)).map(|it| it.id).collect::<Vec<_>>() {
         state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Running, true));
     }
 }

@@ -413,12 +413,8 @@ impl<'a> Evictor<'a> {
         }
         self.spend(budget, paced);
         self.guards.spend(entry, tries);
-        let came_back = class.tolerates_cordon
-            && node
-                .marks
-                .as_ref()
-                .zip(entry.pod.created)
-                .is_some_and(|(marks, created)| created + Duration::from_secs(1) > marks.since);
+        let came_back =
+            class.tolerates_cordon && node.marks.as_ref().is_some_and(|it| entry.pod.is_made_since(it.since));
         if let (true, Some(workload), Some(id)) = (came_back, replaced, entry.node) {
             out.returned.push((id, workload, entry.pod.uid.clone()));
         }

@@ -52,6 +52,11 @@ impl PoolTick<'_, '_> {
     /// Waits for the user if a member's machine would take something with it. Returns whether it would.
     pub fn awaits_acceptance(&mut self, member: &Member<'_>) -> bool {
         let losses = self.losses_of(member);
+        self.awaits(losses)
+    }
+
+    /// Waits for the user to accept these losses. Returns whether there are any.
+    pub fn awaits(&mut self, losses: Vec<Blocker>) -> bool {
         let is_blocked = !losses.is_empty();
         self.out.waits.extend(losses.into_iter().map(|it| Wait::Unaccepted(Box::new(it))));
         is_blocked

@@ -165,9 +165,7 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
             continue;
         }
         let (edits, accept) = (outfit.edits_for(node), &pool.goal.pool.rollout.drain.accept);
-        let losses = if edits.is_some() { outfit.losses(tick.observed.state, member, accept) } else { Vec::new() };
-        if !losses.is_empty() {
-            tick.out.waits.extend(losses.into_iter().map(|it| Wait::Unaccepted(Box::new(it))));
+        if edits.as_ref().is_some_and(|edits| tick.awaits(member.lost_by(edits, tick.observed.state, accept))) {
             continue;
         }
         let taints = outfit.evicting_taints(node);

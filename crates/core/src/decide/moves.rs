@@ -351,10 +351,6 @@ pub(super) fn outstanding(state: &ClusterState, note: &MovedPod) -> Option<Workl
     let id =
         state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))?;
     // Only a run drops a note, so one can outlast the trouble that it speaks of.
-    let has_run_since = || {
-        state
-            .pods_of_workload(id)
-            .any(|it| it.pod.is_healthy() && it.pod.created.is_some_and(|at| at + Duration::from_secs(1) > note.since))
-    };
+    let has_run_since = || state.pods_of_workload(id).any(|it| it.pod.is_healthy() && it.pod.is_made_since(note.since));
     (!has_only_later_trouble(state, id, note) || !has_run_since()).then_some(id)
 }

@@ -5,6 +5,7 @@
 use super::fleet::PoolTick;
 use crate::cloud::zones_in;
 use crate::event::Event;
+use crate::explain::is_movable;
 use crate::fleet::Size;
 use crate::pool::{Survey, vacant_node};
 use crate::state::{ClusterState, PodEntry};
@@ -46,8 +47,4 @@ pub(super) fn add_node(tick: &mut PoolTick<'_, '_>, roomless: &[&PodEntry]) {
 fn running(state: &ClusterState, pool: &Survey<'_>) -> u32 {
     let pods = pool.members.iter().filter_map(|member| member.node).flat_map(|(id, _)| state.pods_on(id));
     pods.filter(|entry| is_movable(state, entry)).count() as u32
-}
-
-fn is_movable(state: &ClusterState, entry: &PodEntry) -> bool {
-    entry.pod.is_active() && !state.class(entry.class).stays_with_node
 }

@@ -100,7 +100,7 @@ pub(crate) fn spec_patch(state: &ClusterState, class: ClassId, operations: serde
 }
 
 /// Whether a label's value says that its pod is the one that takes writes.
-pub(super) fn is_primary_role(value: &str) -> bool {
+fn is_primary_role(value: &str) -> bool {
     PRIMARY_ROLES.iter().any(|role| value.eq_ignore_ascii_case(role))
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::blocker;
+use super::{blocker, is_movable};
 use crate::accept::{self, Acceptances};
 use crate::cloud::Launch;
 use crate::finding::{BlockReason, Blocker};
@@ -39,7 +39,7 @@ impl<'a> Coverage<'a> {
         let (pool, place) = match successor {
             Successor::Generation(launch) => (launch.pool.as_str(), format!("the new nodes of pool {}", launch.pool)),
             // A pool with no pods to move takes its DaemonSets' whole job with it.
-            Successor::OtherPools(_) if !has_pods_to_move(state, id) => return Vec::new(),
+            Successor::OtherPools(_) if !state.pods_on(id).any(|it| is_movable(state, it)) => return Vec::new(),
             Successor::OtherPools(_) => (node.label(names::POOL).unwrap_or_default(), "the nodes that remain".into()),
         };
         let known = self.known.entry((pool.to_owned(), node.zone().unwrap_or_default())).or_default();
@@ -58,10 +58,6 @@ pub(crate) fn lost_in_place(state: &ClusterState, id: NodeId, mut changed: Node,
     let lost = daemons_on(state, id, node).filter(|(_, _, template)| !runs_on(template, &changed));
     let place = "that node once it has its pool's new labels and taints";
     lost.filter_map(|(pod, set, _)| lost_daemon_set(state, pod, set, place, accept)).collect()
-}
-
-fn has_pods_to_move(state: &ClusterState, id: NodeId) -> bool {
-    state.pods_on(id).any(|entry| entry.pod.is_active() && !state.class(entry.class).stays_with_node)
 }
 
 /// The pods on a node whose DaemonSets still select it.

@@ -183,6 +183,10 @@ pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Optio
     if let Some((volume, claim)) = volumes.find(|(it, _)| it.is_on_host && it.node_affinity.is_none()) {
         return Some(HostData::Volume(volume, claim));
     }
+    let template = &pod.pod.template;
+    if template.writable_host_paths.is_empty() || template.restart_policy != RestartPolicy::Always {
+        return None;
+    }
     let workload = state.workload_of(pod.class)?;
     let (is_stateful_set, may_be_stateful) = match &workload.key.kind {
         OwnerKind::StatefulSet => (true, true),
@@ -190,19 +194,23 @@ pub(super) fn host_data<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> Optio
         // One pod that must stop before the next starts is how a Deployment runs a database.
         _ => (false, workload.scale() == 1 && workload.object.as_ref().is_some_and(|it| it.recreates)),
     };
-    let is_lasting = pod.pod.template.restart_policy == RestartPolicy::Always;
-    let mut paths = written_paths(pod).filter(|_| may_be_stateful && is_lasting);
-    paths.find(|path| is_stateful_set || !is_nodes_own(path)).map(HostData::Path)
+    let path = if is_stateful_set { written_paths(pod).next() } else { data_path(pod) };
+    path.filter(|_| may_be_stateful).map(HostData::Path)
+}
+
+/// The first host path that a pod writes to, other than those that agents mount.
+pub(super) fn data_path(pod: &PodEntry) -> Option<&str> {
+    written_paths(pod).find(|path| !is_nodes_own(path))
 }
 
 /// The host paths that a pod may leave files or a disk's contents in.
-pub(super) fn written_paths(pod: &PodEntry) -> impl Iterator<Item = &str> {
+fn written_paths(pod: &PodEntry) -> impl Iterator<Item = &str> {
     let paths = pod.pod.template.writable_host_paths.iter().map(String::as_str);
     paths.filter(|path| !RUNTIME_PATHS.iter().any(|root| is_under(path, root)))
 }
 
 /// Agents mount these to work on the node, not to keep anything.
-pub(super) fn is_nodes_own(path: &str) -> bool {
+fn is_nodes_own(path: &str) -> bool {
     path == "/" || ["/var/log", "/tmp", "/etc"].iter().any(|root| is_under(path, root))
 }
 

@@ -36,6 +36,11 @@ pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) ->
         && policy.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.pod.template.labels))
 }
 
+/// Whether it is a live pod that does not belong to its node.
+pub(crate) fn is_movable(state: &ClusterState, pod: &PodEntry) -> bool {
+    pod.pod.is_active() && !state.class(pod.class).stays_with_node
+}
+
 /// Whether the policy forbids evicting the pod. [`forbidden`] says why.
 pub fn is_forbidden(pod: &PodEntry, policy: &DrainPolicy) -> bool {
     objection(&pod.pod, policy).is_some()

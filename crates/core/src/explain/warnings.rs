@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::commands::{comment, kubectl, quote, scale};
 use super::holds::annotation;
-use super::losses::{host_data, is_nodes_own, written_paths};
+use super::losses::{data_path, host_data};
 use super::{can_surge, counted, finality, hold, is_forbidden, job_of, leavers, subject};
 use crate::finding::{WarnReason, Warning};
 use crate::fleet::DrainPolicy;
@@ -79,7 +79,7 @@ impl<'a> Warner<'a> {
             (WarnReason::ToleratesCordon, state.class(pod.class).tolerates_cordon && template.owner.is_some()),
             (WarnReason::DoNotEvict, goes && annotation(pod).is_some()),
             (WarnReason::RunningJob, goes && (is_final || job_of(state, pod).is_some())),
-            (WarnReason::LocalData, goes && (host_data(state, pod).is_some() || scratch_path(pod).is_some())),
+            (WarnReason::LocalData, goes && (host_data(state, pod).is_some() || data_path(pod).is_some())),
             (WarnReason::NoController, template.owner.is_none() && !is_forbidden(pod, policy)),
         ]
         .into_iter()
@@ -117,10 +117,7 @@ impl<'a> Warner<'a> {
                     (format!("{subject} starts on another node without its data in {data}, which is accepted."), None)
                 }
                 None => (
-                    format!(
-                        "{subject} starts on another node without what it wrote to hostPath {}.",
-                        scratch_path(pod)?
-                    ),
+                    format!("{subject} starts on another node without what it wrote to hostPath {}.", data_path(pod)?),
                     None,
                 ),
             },
@@ -136,11 +133,6 @@ impl<'a> Warner<'a> {
             fix,
         })
     }
-}
-
-/// Where a pod that is free to start on any node writes to its own.
-fn scratch_path(pod: &PodEntry) -> Option<&str> {
-    written_paths(pod).find(|path| !is_nodes_own(path))
 }
 
 /// The static pods that end with these nodes' machines.

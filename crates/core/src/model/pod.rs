@@ -81,6 +81,11 @@ impl Pod {
         self.deleted_by.is_none() && !self.is_finished()
     }
 
+    /// Whether it was made at or after this time. Creation times are cut to the second.
+    pub fn is_made_since(&self, time: Time) -> bool {
+        self.created.is_some_and(|at| at + Duration::from_secs(1) > time)
+    }
+
     /// How long it took from binding to ready, if its conditions say.
     pub fn start_time(&self) -> Option<Duration> {
         Some(self.ready_at? - self.scheduled_at.or(self.created)?).filter(|span| *span <= LONGEST_START)

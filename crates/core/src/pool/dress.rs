@@ -65,18 +65,9 @@ impl<'a> Outfit<'a> {
 
     /// The edits that bring a node in line, or `None` if it is.
     pub fn edits_for(&self, node: &Node) -> Option<Vec<NodeEdit>> {
-        self.changed(node).map(|_| self.edits(node))
-    }
-
-    /// The DaemonSets that would leave a member's node. A new one was never meant to be without its labels and taints.
-    pub fn losses(&self, state: &ClusterState, member: &Member<'_>, accept: &Acceptances) -> Vec<Blocker> {
-        let changed = member.node.filter(|_| !member.is_new).and_then(|(id, node)| Some((id, self.changed(node)?)));
-        changed.map(|(id, node)| lost_in_place(state, id, node, accept)).unwrap_or_default()
-    }
-
-    /// The node with the pool's labels and taints, unless it has them already.
-    fn changed(&self, node: &Node) -> Option<Node> {
-        Some(after(node, &self.edits(node))).filter(|it| it.labels != node.labels || it.taints != node.taints)
+        let edits = self.edits(node);
+        let dressed = after(node, &edits);
+        (dressed.labels != node.labels || dressed.taints != node.taints).then_some(edits)
     }
 
     /// The `NoExecute` taints that a node has yet to get.
@@ -163,6 +154,14 @@ impl Survey<'_> {
 
 fn has_key(taints: &[Taint], taint: &Taint) -> bool {
     taints.iter().any(|it| it.key == taint.key)
+}
+
+impl Member<'_> {
+    /// The DaemonSets that these edits would take off its node. A new one was never meant to be without them.
+    pub(crate) fn lost_by(&self, edits: &[NodeEdit], state: &ClusterState, accept: &Acceptances) -> Vec<Blocker> {
+        let node = self.node.filter(|_| !self.is_new);
+        node.map(|(id, node)| lost_in_place(state, id, after(node, edits), accept)).unwrap_or_default()
+    }
 }
 
 fn after(node: &Node, edits: &[NodeEdit]) -> Node {

@@ -35,8 +35,7 @@ impl Survey<'_> {
 
     fn raise_ceiling(&self, progress: &mut Progress) {
         if let Size::Fixed(size) = self.goal.pool.settings.size {
-            let most = size.max(progress.start_count).saturating_add(self.goal.pool.rollout.limits(size).0);
-            progress.ceiling = progress.ceiling.max(Some(most));
+            progress.ceiling = progress.ceiling.max(Some(self.most_machines_at(size, progress.start_count)));
         }
     }
 

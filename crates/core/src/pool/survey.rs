@@ -174,8 +174,12 @@ impl<'a> Survey<'a> {
 
     /// The most machines that the pool may have.
     pub fn most_machines(&self) -> u32 {
-        let (surge, _) = self.goal.pool.rollout.limits(self.size);
-        self.size.max(self.progress().map_or(self.alive(), |it| it.start_count)).saturating_add(surge)
+        self.most_machines_at(self.size, self.progress().map_or(self.alive(), |it| it.start_count))
+    }
+
+    /// The same, for a change to `size` that began with `start_count` machines.
+    pub(super) fn most_machines_at(&self, size: u32, start_count: u32) -> u32 {
+        size.max(start_count).saturating_add(self.goal.pool.rollout.limits(size).0)
     }
 
     /// Whether the backend's own update has groups left to bring to the target.
@@ -214,7 +218,8 @@ impl<'a> Survey<'a> {
         }
         if let Some(outfit) = self.outfit().filter(|_| !self.goal.held) {
             let own = self.staying().filter(|member| member.in_target);
-            all.extend(own.flat_map(|member| outfit.losses(state, member, accept)));
+            let changing = own.filter_map(|member| Some((member, outfit.edits_for(member.node?.1)?)));
+            all.extend(changing.flat_map(|(member, edits)| member.lost_by(&edits, state, accept)));
         }
         without_repeats(all)
     }
