@@ -25,7 +25,9 @@ pub mod kubelets;
 mod observer;
 mod poller;
 mod process;
+mod rerun;
 pub mod tinkerbell;
+pub mod upstream;
 mod wait;
 
 pub use autoscaler::{Autoscaler, Release};

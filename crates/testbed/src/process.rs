@@ -57,12 +57,17 @@ pub(crate) struct Server {
 impl Server {
     /// Starts an installed program with a clean environment, logging to `NAME.log` in `dir`.
     pub fn spawn(program: &str, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
-        let name = program.rsplit('/').next().unwrap_or(program).to_owned();
+        Self::spawn_at(&installed(program), dir, args, env)
+    }
+
+    /// The same for a program anywhere.
+    pub fn spawn_at(program: &Path, dir: &Path, args: &[&str], env: &[(&str, &str)]) -> Self {
+        let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let log = dir.join(format!("{name}.log"));
         let file = File::create(&log).expect("create a log file");
         let child = Command::new("/bin/sh")
             .args(["-c", WATCHDOG, "sh"])
-            .arg(installed(program))
+            .arg(program)
             .args(args)
             .env_clear()
             .env("HOME", dir)
@@ -79,6 +84,10 @@ impl Server {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        read_log(&self.log)
     }
 
     /// Waits for a log line and returns what follows the marker. Only its own log proves that

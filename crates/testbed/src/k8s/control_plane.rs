@@ -229,7 +229,12 @@ impl ControlPlane {
 
     /// A kubeconfig with a real token of a service account in `kube-system`.
     pub fn account_kubeconfig(&self, account: &str) -> PathBuf {
-        let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&format!("kube-system/{account}")));
+        self.account_kubeconfig_in("kube-system", account)
+    }
+
+    /// The same in any namespace.
+    pub fn account_kubeconfig_in(&self, namespace: &str, account: &str) -> PathBuf {
+        let path = format!("{}/token", Kind::SERVICE_ACCOUNT.path(&format!("{namespace}/{account}")));
         let token = self.admin.send("POST", &path, &json!({"spec": {}})).unwrap()["status"]["token"].take();
         let mut config: Value = serde_json::from_slice(&std::fs::read(self.kubeconfig()).unwrap()).unwrap();
         config["users"][0]["user"]["token"] = token;

@@ -3,8 +3,8 @@
 use std::net::Ipv4Addr;
 
 use super::instances::Instances;
-use super::isolation::{end_with_starter, is_isolated};
 use super::node::{Boot, Node, Starter};
+use crate::rerun::{end_with_starter, is_isolated};
 use crate::{Api, Aws, ControlPlane, Instance};
 
 /// As in `isolate.sh`.

@@ -21,9 +21,10 @@ mod isolation;
 mod node;
 mod traffic;
 
+pub use crate::rerun::is_isolated;
 pub use app::{App, container};
 pub use cluster::Cluster;
 pub use instances::Instances;
-pub use isolation::{is_isolated, obstacle, rerun_isolated, test};
+pub use isolation::{obstacle, rerun_isolated, test};
 pub use node::Node;
 pub use traffic::{Failure, Tally, Traffic};

@@ -6,9 +6,10 @@ use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::isolation::{script, search_path};
+use super::isolation::script;
 use crate::object::{self, items, text};
 use crate::process::installed;
+use crate::rerun::search_path;
 use crate::{Api, ControlPlane, Kind, PATIENCE, wait_until};
 
 /// What differs between nodes.
