@@ -16,6 +16,16 @@ pub struct ObjectKind<'a> {
     pub name: &'a str,
 }
 
+/// What a server would make of a write.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Admission {
+    Admitted,
+    /// By its schema, a webhook or a policy, in these words.
+    Refused(String),
+    /// There is no server, or the user may not write.
+    Unknown,
+}
+
 /// Objects of any kind, as JSON with `apiVersion` and `kind`.
 pub trait Objects {
     /// The version that a kind is served in, such as `v1beta2`. `None` if it is not served.
@@ -30,6 +40,10 @@ pub trait Objects {
     fn apply(&self, object: &Value) -> Result<Value, Fault>;
     /// What [`Objects::apply`] would store, after defaults and admission. It writes nothing.
     fn try_apply(&self, object: &Value) -> Result<Value, Fault>;
+    /// A dry run of this merge patch, or with none of the object's apply.
+    fn admission(&self, _object: &Value, _patch: Option<&Value>) -> Result<Admission, Fault> {
+        Ok(Admission::Unknown)
+    }
     /// A JSON merge patch. Is a conflict if the object has changed since it was read.
     fn patch(&self, object: &Value, patch: Value) -> Result<Value, Fault>;
     /// Is a conflict if the object has changed since it was read. It may be gone already.

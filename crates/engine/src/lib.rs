@@ -13,7 +13,7 @@ mod run;
 
 pub use beside::Beside;
 pub use fence::Fence;
-pub use indirect::{CloudGroup, GroupName, ObjectKind, Objects, ScalingGroups};
+pub use indirect::{Admission, CloudGroup, GroupName, ObjectKind, Objects, ScalingGroups};
 pub use patience::{catch_up, catch_up_within, store};
 pub use ports::{Audience, Backend, Cluster, ConfigMap, ConfigMaps, Fault, Reread};
 pub use prepare::{Prepared, prepare};

@@ -124,7 +124,7 @@ impl From<Status> for Failure {
             budgets.fold(status.message.clone(), |text, cause| format!("{text} {}", cause.message))
         };
         let about = details.map(|details| details.kind.clone()).unwrap_or_default();
-        Failure::Status { code, message: one_line(&message), about }
+        Failure::Status { code, message: one_line(&without_objects(&message)), about }
     }
 }
 
@@ -159,6 +159,35 @@ pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error
     }
 }
 
+/// A validator may repeat a whole object before its reason. That may hold credentials, and would crowd the reason out.
+fn without_objects(message: &str) -> String {
+    const MARK: &str = "Invalid value: ";
+    let (mut kept, mut rest) = (String::new(), message);
+    while let Some((head, value)) = rest.split_once(MARK) {
+        kept = kept + head + MARK;
+        rest = after_object(value).unwrap_or(value);
+    }
+    kept + rest
+}
+
+/// What follows the JSON or Go literal that a text starts with, if that has braces.
+fn after_object(text: &str) -> Option<&str> {
+    let (mut depth, mut has_braces, mut is_quoted, mut is_escaped) = (0_u32, false, false, false);
+    for (at, c) in text.char_indices() {
+        match c {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = true,
+            '"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            '{' => (depth, has_braces) = (depth + 1, true),
+            '}' => depth = depth.saturating_sub(1),
+            ':' if depth == 0 => return has_braces.then(|| text[at + 1..].trim_start()),
+            _ => {}
+        }
+    }
+    has_braces.then_some("")
+}
+
 /// Makes others' text safe for one line of a terminal.
 pub(crate) fn one_line(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty()).collect();
@@ -179,6 +208,19 @@ mod tests {
             let failure = Failure::of_reply(404, page.as_bytes());
             assert_eq!(failure.to_string(), "the server answered 404 Not Found");
             assert!(!failure.is_gone("pods"));
+        }
+    }
+
+    #[test]
+    fn an_object_that_a_validator_repeats_is_left_out() {
+        for (value, kept) in [
+            (r#"{"licenseToken":"s3cret\"}: ","a":[{"b":1}]}: "#, ""),
+            (r#"[]v1.Group{v1.Group{Name:"s3cret", Count:(*int)(nil)}}: "#, ""),
+            (r#""a{b": "#, r#""a{b": "#),
+            ("3: ", "3: "),
+        ] {
+            let said = |value: &str| format!("[spec: Invalid value: {value}why, x: Invalid value: {value}and why]");
+            assert_eq!(without_objects(&said(value)), said(kept));
         }
     }
 

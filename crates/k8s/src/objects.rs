@@ -6,12 +6,16 @@ use std::time::Duration;
 
 use http::Method;
 use remuda_core::time::Time;
-use remuda_engine::{Fault, Fence, ObjectKind, Objects};
+use remuda_engine::{Admission, Fault, Fence, ObjectKind, Objects};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::resource::escape;
 use crate::{Connection, pages};
+
+const APPLY_OPTIONS: &str = "fieldManager=remuda&force=true&fieldValidation=Strict";
+/// The API server answers 500 to an object that does not fit its schema.
+const MISFIT: &str = "failed to create typed patch object";
 
 /// A cluster's objects. What it learns of a kind holds for as long as it lives.
 #[derive(Debug)]
@@ -132,12 +136,9 @@ impl AnyObjects {
 
     fn apply_with(&self, object: &Value, options: &str) -> Result<Value, Fault> {
         let (path, need) = self.locate(object, "patch")?;
-        let path = format!("{path}?fieldManager=remuda&force=true&fieldValidation=Strict{options}");
+        let path = format!("{path}?{APPLY_OPTIONS}{options}");
         self.write(self.connection.client.apply(&path, object))?.map_err(|failure| match failure {
-            // The API server answers 500 to an object that does not fit its schema.
-            _ if failure.says("failed to create typed patch object") => {
-                Fault::Fatal(format!("cannot {need}: {failure}"))
-            }
+            _ if failure.says(MISFIT) => Fault::Fatal(format!("cannot {need}: {failure}")),
             _ => failure.fault(need),
         })
     }
@@ -181,6 +182,25 @@ impl Objects for AnyObjects {
 
     fn try_apply(&self, object: &Value) -> Result<Value, Fault> {
         self.apply_with(object, "&dryRun=All")
+    }
+
+    fn admission(&self, object: &Value, patch: Option<&Value>) -> Result<Admission, Fault> {
+        let ((path, need), client) = (self.locate(object, "patch")?, &self.connection.client);
+        let reply = match patch {
+            Some(patch) => {
+                self.write(client.send(Method::PATCH, &format!("{path}?fieldValidation=Strict&dryRun=All"), patch))?
+            }
+            None => self.write(client.apply(&format!("{path}?{APPLY_OPTIONS}&dryRun=All"), object))?,
+        };
+        let Err(failure) = reply else { return Ok(Admission::Admitted) };
+        if failure.lacks_right() {
+            Ok(Admission::Unknown)
+        } else if failure.is_denied_by_admission() || failure.says(MISFIT) || matches!(failure.code(), Some(400 | 422))
+        {
+            Ok(Admission::Refused(failure.to_string()))
+        } else {
+            Err(failure.fault(need))
+        }
     }
 
     fn patch(&self, object: &Value, mut patch: Value) -> Result<Value, Fault> {
