@@ -5,13 +5,28 @@ use serde_json::Value;
 
 const ACTIONS: &str = "quay.io/tinkerbell/actions";
 const IMAGE_KEY: &str = "IMG_URL";
+/// The endings by which image2disk picks a way to unpack.
+const PACKED: [&str; 6] = [".gz", ".xz", ".bz2", ".bzip2", ".zs", ".zst"];
+/// Where EKS Anywhere serves metadata from v0.25, and where it did before. Its files do not say which.
+const METADATA_PORTS: [&str; 2] = [":7172", ":50061"];
 
 /// A spec's Template. `own` is the text of the user's, if it has one. An empty `IMG_URL` there becomes the spec's image.
 pub fn template(spec: &MachineSpec, own: Option<&str>) -> String {
     let image = spec.image.as_deref().unwrap_or_default();
-    let Some(own) = own else { return streaming(image, spec) };
+    let Some(own) = own else {
+        let stated = spec.install.metadata_url.as_deref();
+        let [recent, earlier] = METADATA_PORTS;
+        let fallback = stated.and_then(|url| url.strip_suffix(recent)).map(|host| format!("{host}{earlier}"));
+        return streaming(spec, &Vec::from_iter(stated.into_iter().chain(fallback.as_deref())));
+    };
     let as_yaml = as_json(own).and_then(to_yaml);
     replace_image(as_yaml.as_deref().unwrap_or(own), "", image)
+}
+
+/// The default Template, for Cluster API. A machine template is named by this text, so a change to it has a sync of
+/// `render capi` reimage every server.
+pub fn for_provider(spec: &MachineSpec) -> String {
+    streaming(spec, spec.install.metadata_url.as_deref().as_slice())
 }
 
 /// Tinkerbell runs Go's `{{ }}` before it reads the YAML, so what is between those must be neither escaped nor folded.
@@ -82,11 +97,12 @@ fn image_on(line: &str) -> Option<(&str, &str)> {
 }
 
 /// Streams an image to the first disk, and restarts. URLs are checked to hold no quotes, braces or line ends.
-fn streaming(image: &str, spec: &MachineSpec) -> String {
-    let is_compressed = [".gz", ".xz", ".bz2", ".zs"].iter().any(|end| image.ends_with(end));
-    let datasource = spec.install.metadata_url.as_ref().map(|url| {
-        let partition = spec.install.root_partition.unwrap_or(1);
-        let source = format!("datasource: {{Ec2: {{metadata_urls: ['{url}'], strict_id: false}}}}");
+fn streaming(spec: &MachineSpec, metadata_urls: &[&str]) -> String {
+    let image = spec.image.as_deref().unwrap_or_default();
+    let is_compressed = PACKED.iter().any(|end| image.ends_with(end));
+    let datasource = (!metadata_urls.is_empty()).then(|| {
+        let (partition, urls) = (spec.install.root_partition.unwrap_or(1), metadata_urls.join("', '"));
+        let source = format!("datasource: {{Ec2: {{metadata_urls: ['{urls}'], strict_id: false}}}}");
         write_file("name the metadata service", partition, "cloud.cfg.d/10_tinkerbell.cfg", &source)
             + &write_file("choose that data source", partition, "ds-identify.cfg", "datasource: Ec2")
     });
@@ -155,8 +171,18 @@ mod tests {
         assert_eq!(actions[0]["environment"]["IMG_URL"], "http://images/new.gz");
         assert_eq!(actions[1]["environment"]["DEST_DISK"], "{{ formatPartition ( index .Hardware.Disks 0 ) 2 }}");
         let config: Value = serde_saphyr::from_str(actions[1]["environment"]["CONTENTS"].as_str().unwrap()).unwrap();
-        assert_eq!(config["datasource"]["Ec2"]["metadata_urls"][0], "http://10.0.0.2:7172");
+        let urls = &config["datasource"]["Ec2"]["metadata_urls"];
+        assert_eq!(*urls, serde_json::json!(["http://10.0.0.2:7172", "http://10.0.0.2:50061"]));
         assert_eq!(actions[3]["name"], "restart");
+    }
+
+    #[test]
+    fn every_image_that_can_be_unpacked_is() {
+        for end in ["gz", "xz", "bz2", "bzip2", "zs", "zst", "raw", "img"] {
+            let spec = MachineSpec { image: Some(format!("http://images/new.{end}")), ..spec() };
+            let is_packed = !["raw", "img"].contains(&end);
+            assert!(template(&spec, None).contains(&format!("COMPRESSED: \"{is_packed}\"")), "{end}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use remuda_core::generation::digest;
 use remuda_core::supply::SetAside;
 use remuda_core::time::Time;
 use remuda_core::{format, names};
-use remuda_engine::json::{annotation, items, name, title};
+use remuda_engine::json::{annotation, items, label, name, title};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -42,8 +42,9 @@ pub struct Claim {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
+    /// Its BMC is told to boot it, and then its Workflow is written.
     Claimed,
-    /// Its Workflow exists, and its BMC has been told to boot it.
+    /// Tinkerbell has taken its Workflow up.
     Installing,
     #[default]
     Joined,
@@ -53,7 +54,20 @@ pub enum Stage {
 impl Claim {
     /// The claim on a Hardware object, whoever's it is.
     pub fn on(hardware: &Value) -> Option<Claim> {
+        Claim::noted_on(hardware).filter(|it| !it.is_overwritten(hardware))
+    }
+
+    /// The claim that another owner has written over. Cluster API's provider does not compare before it writes.
+    pub fn lost_on(hardware: &Value) -> Option<Claim> {
+        Claim::noted_on(hardware).filter(|it| it.is_overwritten(hardware))
+    }
+
+    fn noted_on(hardware: &Value) -> Option<Claim> {
         serde_json::from_str(annotation(hardware, CLAIM)?).ok()
+    }
+
+    fn is_overwritten(&self, hardware: &Value) -> bool {
+        label(hardware, OWNER_NAME).is_some_and(|owner| owner != self.id)
     }
 
     /// Refuses Hardware that states a newer format.
@@ -94,6 +108,15 @@ impl Claim {
         let mut patch = self.at(Stage::Releasing);
         patch["metadata"]["annotations"][SET_ASIDE] = json!(why).to_string().into();
         patch
+    }
+
+    /// The patch that leaves a server, as it is, to the owner who has written over the claim.
+    pub fn concede(hardware: &Value) -> Value {
+        json!({"metadata": {
+            "labels": {names::FLEET: null, names::POOL: null, names::GENERATION: null},
+            "annotations": {CLAIM: null},
+            "finalizers": Value::from_iter(other_finalizers(hardware)),
+        }})
     }
 
     /// The patch that frees a server, and clears its user data.

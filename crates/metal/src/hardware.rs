@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::claim::{Claim, LAST_POOL, OWNER_NAME, OWNER_NAMESPACE, SET_ASIDE};
-use crate::progress::{Actions, state_of};
+use crate::progress::{Actions, has_ended, state_of};
 use crate::{HARDWARE, WORKFLOW};
 
 /// The servers that these objects describe, by name. `nodes` are the cluster's, and `fleet` is the one that asks.
@@ -45,18 +45,29 @@ pub fn servers(hardware: &[Value], nodes: &[Value], fleet: &str) -> Vec<Server> 
 
 /// Reads every server, with the step of any Workflow that is at work on it.
 pub fn read(tinkerbell: &dyn Objects, nodes: &[Value], fleet: &str) -> Result<Vec<Server>, Fault> {
-    let mut servers = servers(&tinkerbell.list(HARDWARE, "")?, nodes, fleet);
-    add_workflows(&mut servers, &tinkerbell.list(WORKFLOW, "")?);
+    let hardware = tinkerbell.list(HARDWARE, "")?;
+    let mut servers = servers(&hardware, nodes, fleet);
+    add_workflows(&mut servers, &hardware, &tinkerbell.list(WORKFLOW, "")?);
     Ok(servers)
 }
 
+/// Whether Tinkerbell would serve a Workflow to this server, which it knows by its agent's id alone.
+pub(crate) fn is_for(workflow: &Value, hardware: &Value) -> bool {
+    let spec = &workflow["spec"];
+    let mapped = spec["hardwareMap"].as_object().into_iter().flat_map(|it| it.values());
+    let of_tasks = items(&workflow["status"]["tasks"]).iter().flat_map(|it| [&it["agentID"], &it["worker"]]);
+    let is_its =
+        |id: &str| [mac(hardware), text(&hardware["spec"]["agentID"])].iter().any(|it| it.eq_ignore_ascii_case(id));
+    spec["hardwareRef"] == name(hardware) || mapped.chain(of_tasks).map(text).any(|id| !id.is_empty() && is_its(id))
+}
+
 /// An unfinished Workflow holds its server, whoever wrote it.
-pub(crate) fn add_workflows(servers: &mut [Server], workflows: &[Value]) {
+pub(crate) fn add_workflows(servers: &mut [Server], hardware: &[Value], workflows: &[Value]) {
     for workflow in workflows.iter().filter(|it| state_of(&it["status"]) != "SUCCESS") {
         let (state, actions) = (state_of(&workflow["status"]), Actions::of(&workflow["status"]));
-        let is_its = |it: &&mut Server| workflow["spec"]["hardwareRef"] == it.id;
-        for server in servers.iter_mut().filter(is_its) {
-            if !["FAILED", "TIMEOUT"].contains(&state) {
+        let targets = Vec::from_iter(hardware.iter().filter(|it| is_for(workflow, it)).map(name));
+        for server in servers.iter_mut().filter(|it| targets.contains(&it.id.as_str())) {
+            if !has_ended(workflow) {
                 server.held_by.get_or_insert_with(|| format!("Workflow {}", name(workflow)));
             }
             server.step = server.held_by.as_ref().map(|_| match (state, actions.open()) {
@@ -85,7 +96,15 @@ pub(crate) fn owner(hardware: &Value) -> Option<String> {
 /// A person may write the annotation too, with any text.
 fn set_aside(hardware: &Value) -> Option<SetAside> {
     let Some(note) = annotation(hardware, SET_ASIDE) else {
-        let lacks = [(mac(hardware), "MAC address"), (text(&hardware["spec"]["disks"][0]["device"]), "disk")];
+        let spec = &hardware["spec"];
+        let address = items(&spec["interfaces"]).iter().find_map(|it| it["dhcp"]["ip"]["address"].as_str());
+        // The metadata service finds a server by its address, and cloud-init takes no user data without an id.
+        let lacks = [
+            (mac(hardware), "MAC address"),
+            (text(&spec["disks"][0]["device"]), "disk"),
+            (address.unwrap_or_default(), "IP address"),
+            (text(&spec["metadata"]["instance"]["id"]), "metadata.instance.id"),
+        ];
         let (_, what) = lacks.into_iter().find(|(value, _)| value.is_empty())?;
         return Some(SetAside { cause: format!("its Hardware names no {what}"), ..SetAside::default() });
     };
@@ -118,11 +137,11 @@ pub(crate) fn may_netboot(hardware: &Value) -> bool {
     items(&hardware["spec"]["interfaces"]).iter().any(|it| it["netboot"]["allowPXE"] == true)
 }
 
-/// Adds that setting to a patch.
+/// Adds that setting to a patch. Tinkerbell switches it on every interface, and older releases crash on one without.
 pub(crate) fn allow_netboot(hardware: &Value, allowed: bool, patch: &mut Value) {
     let mut interfaces = items(&hardware["spec"]["interfaces"]).to_vec();
-    for (index, interface) in interfaces.iter_mut().enumerate() {
-        if interface["netboot"].is_object() || index == 0 && interface.is_object() && interface["netboot"].is_null() {
+    for interface in interfaces.iter_mut().filter(|it| it.is_object()) {
+        if interface["netboot"].is_object() || interface["netboot"].is_null() {
             interface["netboot"]["allowPXE"] = allowed.into();
             interface["netboot"]["allowWorkflow"] = true.into();
         }
@@ -174,6 +193,47 @@ mod tests {
         let mut hardware = json!({"metadata": metadata, "spec": {"interfaces": [{"dhcp": dhcp}]}});
         (hardware["metadata"]["name"], hardware["metadata"]["namespace"]) = ("a".into(), "tink".into());
         servers(&[hardware], &[node], "shop").remove(0).held_by
+    }
+
+    fn complete() -> Value {
+        let dhcp = json!({"mac": "02:00:00:00:00:0a", "ip": {"address": "10.0.0.5"}});
+        let spec = json!({
+            "disks": [{"device": "/dev/sda"}], "interfaces": [{"dhcp": dhcp}],
+            "metadata": {"instance": {"id": dhcp["mac"]}},
+        });
+        json!({"metadata": {"name": "a"}, "spec": spec})
+    }
+
+    #[test]
+    fn a_server_that_could_not_join_is_never_erased() {
+        assert_eq!(set_aside(&complete()), None);
+        for (field, what) in [
+            ("/spec/interfaces/0/dhcp/mac", "MAC address"),
+            ("/spec/disks", "disk"),
+            ("/spec/interfaces/0/dhcp/ip", "IP address"),
+            ("/spec/metadata", "metadata.instance.id"),
+        ] {
+            let mut hardware = complete();
+            hardware.pointer_mut(field).unwrap().take();
+            assert_eq!(set_aside(&hardware).unwrap().cause, format!("its Hardware names no {what}"));
+        }
+    }
+
+    #[test]
+    fn an_unfinished_workflow_holds_the_server_that_would_run_it() {
+        let by_mac = json!({"hardwareMap": {"device_1": "02:00:00:00:00:0A"}});
+        for (spec, status, is_held) in [
+            (json!({"hardwareRef": "a"}), json!({}), true),
+            (by_mac.clone(), json!({"state": "PENDING"}), true),
+            (json!({}), json!({"state": "RUNNING", "tasks": [{"agentID": "02:00:00:00:00:0a"}]}), true),
+            (by_mac, json!({"state": "FAILED"}), false),
+            (json!({"hardwareRef": "b", "hardwareMap": {"device_1": ""}}), json!({"tasks": [{}]}), false),
+        ] {
+            let (hardware, workflow) = ([complete()], json!({"spec": spec, "status": status}));
+            let mut all = servers(&hardware, &[], "shop");
+            add_workflows(&mut all, &hardware, std::slice::from_ref(&workflow));
+            assert_eq!(all[0].held_by.is_some(), is_held, "{workflow}");
+        }
     }
 
     #[test]

@@ -9,11 +9,16 @@ use serde_json::Value;
 
 use crate::claim::{Claim, Stage};
 
+/// Tinkerbell reports a Template as missing until its cache has it, and then tries again.
+const RENDERING_GRACE: Duration = Duration::from_secs(30);
+
 /// A claim, and all that bears on it.
 #[derive(Debug, Clone, Copy)]
 pub struct Sight<'a> {
     pub claim: &'a Claim,
     pub has_bmc: bool,
+    /// Tinkerbell then tells the BMC itself.
+    pub boots_from_iso: bool,
     pub workflow: Option<&'a Value>,
     pub netboot: Option<&'a Value>,
     pub power_off: Option<&'a Value>,
@@ -26,8 +31,13 @@ pub struct Sight<'a> {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Due {
     Nothing,
-    /// Write its Workflow, and boot it.
-    Start,
+    /// Have its BMC restart it from the network.
+    Boot,
+    WriteWorkflow,
+    /// Delete its Workflow, which failed only because someone else wrote to the Hardware.
+    WithdrawWorkflow,
+    /// Tinkerbell has taken its Workflow up.
+    Begin,
     /// Keep its token good. Once the image is `written`, it must boot from its disk.
     Wait {
         written: bool,
@@ -75,6 +85,16 @@ pub fn state_of(holder: &Value) -> &str {
     holder["state"].as_str().unwrap_or(text(&holder["status"])).trim_start_matches("STATE_")
 }
 
+/// Whether Tinkerbell is done with a Workflow.
+pub fn has_ended(workflow: &Value) -> bool {
+    ["SUCCESS", "FAILED", "TIMEOUT"].contains(&state_of(&workflow["status"]))
+}
+
+/// What Tinkerbell last said of a Workflow.
+fn last_word(status: &Value) -> &Value {
+    items(&status["conditions"]).last().map_or(&Value::Null, |it| &it["message"])
+}
+
 /// A Workflow's actions, in order.
 pub struct Actions<'a>(Vec<&'a Value>);
 
@@ -102,7 +122,7 @@ impl Sight<'_> {
             // A node outranks its Workflow, which never ends if its last action is a kexec.
             _ if is_ready => Progress { due: Due::Finish, step: None, needs_hand: false },
             _ if self.node.is_some() => doing(Due::Wait { written: true }, "joined, and not Ready yet"),
-            Stage::Claimed => doing(Due::Start, "claimed"),
+            Stage::Claimed => self.prepare(),
             Stage::Installing => self.install(),
         }
     }
@@ -124,6 +144,40 @@ impl Sight<'_> {
         doing(Due::GiveUp(SetAside { cause: cause.clone(), generation, ..SetAside::default() }), cause)
     }
 
+    /// The Workflow follows the restart, as a server that waits in the installer would begin it and be cut short.
+    /// The claim then stays as it is while Tinkerbell writes to the Hardware.
+    fn prepare(&self) -> Progress {
+        if self.has_bmc && !self.boots_from_iso {
+            if self.netboot.is_none() {
+                return doing(Due::Boot, "claimed");
+            }
+            if condition(self.netboot, "Completed").is_none() {
+                return self.boot("restarting from the network");
+            }
+        }
+        let Some(status) = self.workflow.map(|it| &it["status"]) else {
+            return doing(Due::WriteWorkflow, "writing its Workflow");
+        };
+        let lost_a_race = text(last_word(status)).contains("the object has been modified");
+        match state_of(status) {
+            "" | "PREPARING" => self.install(),
+            "FAILED" if lost_a_race && Actions::of(status).open() == Some(0) => {
+                doing(Due::WithdrawWorkflow, "writing its Workflow")
+            }
+            _ => Progress { due: Due::Begin, ..self.install() },
+        }
+    }
+
+    fn boot(&self, step: &str) -> Progress {
+        match condition(self.netboot, "Failed") {
+            Some(why) => self.give_up(format!("its BMC could not boot it{why}"), false),
+            None if self.claim.since + self.boot_timeout <= self.now => {
+                self.give_up(format!("it did not boot within {}", spell(self.boot_timeout)), false)
+            }
+            None => doing(Due::Wait { written: false }, step),
+        }
+    }
+
     fn install(&self) -> Progress {
         let Some(status) = self.workflow.map(|it| &it["status"]) else {
             return self.give_up("its Workflow was deleted".to_owned(), true);
@@ -134,12 +188,17 @@ impl Sight<'_> {
         let is_last = |at: usize| at > 0 && at + 1 == actions.len();
         let waiting = Due::Wait { written: false };
         let joining = || doing(Due::Wait { written: true }, "installed, and joining");
-        if ["templateRendering", "templateRending"].iter().any(|key| status[key] == "failed") {
-            let why = items(&status["conditions"]).last().map(|it| detail(&it["message"])).unwrap_or_default();
-            return self.give_up(format!("its template does not render{why}"), true);
+        let is_unrendered = ["templateRendering", "templateRending"].iter().any(|key| status[key] == "failed");
+        if is_unrendered && self.claim.since + RENDERING_GRACE <= self.now {
+            return self.give_up(format!("its template does not render{}", detail(last_word(status))), true);
         }
         match (state_of(status), open) {
             ("SUCCESS" | "POST", _) => joining(),
+            // Only Tinkerbell's own tidying has failed.
+            ("FAILED" | "TIMEOUT", None) if !actions.is_empty() => joining(),
+            ("FAILED", Some(0)) if state_of(actions[0]) == "PENDING" => {
+                self.give_up(format!("Tinkerbell could not boot it{}", detail(last_word(status))), false)
+            }
             ("TIMEOUT", Some(at)) if is_last(at) => joining(),
             ("TIMEOUT", Some(at)) => self.give_up(format!("{}, timed out", named(at)), true),
             ("FAILED", Some(at)) if state_of(actions[at]) == "FAILED" => {
@@ -149,13 +208,7 @@ impl Sight<'_> {
             ("RUNNING", Some(at)) => doing(Due::Wait { written: is_last(at) }, named(at)),
             ("RUNNING", None) => joining(),
             _ if !self.has_bmc => asking(waiting, "it has no BMC: reboot it from the network, unless it waits there"),
-            _ => match condition(self.netboot, "Failed") {
-                Some(why) => self.give_up(format!("its BMC could not boot it{why}"), false),
-                None if self.claim.since + self.boot_timeout <= self.now => {
-                    self.give_up(format!("it did not boot within {}", spell(self.boot_timeout)), false)
-                }
-                None => doing(waiting, "booting the installer"),
-            },
+            _ => self.boot("booting the installer"),
         }
     }
 }
@@ -166,13 +219,42 @@ mod tests {
 
     use super::*;
 
+    fn sight(claim: &Claim, minutes: u64) -> Sight<'_> {
+        let (boot_timeout, now) = (Duration::from_secs(600), Time(0) + Duration::from_secs(60 * minutes));
+        let (workflow, netboot, power_off, node) = (None, None, None, None);
+        Sight { claim, has_bmc: true, boots_from_iso: false, workflow, netboot, power_off, node, boot_timeout, now }
+    }
+
     fn progress(status: Value, has_bmc: bool, minutes: u64) -> Progress {
         let claim = Claim { stage: Stage::Installing, generation: "g".into(), ..Claim::default() };
-        let (boot_timeout, now) = (Duration::from_secs(600), Time(0) + Duration::from_secs(60 * minutes));
-        let workflow = json!({"status": status});
-        let (netboot, power_off, node) = (None, None, None);
-        Sight { claim: &claim, has_bmc, workflow: Some(&workflow), netboot, power_off, node, boot_timeout, now }
-            .progress()
+        Sight { has_bmc, workflow: Some(&json!({"status": status})), ..sight(&claim, minutes) }.progress()
+    }
+
+    #[test]
+    fn the_workflow_follows_the_restart_and_the_claim_follows_the_workflow() {
+        let claim = Claim { stage: Stage::Claimed, ..Claim::default() };
+        let job = |kind: &str| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
+        let workflow = |state: &str, message: &str| {
+            let tasks = json!([{"actions": [{"state": "PENDING"}]}]);
+            json!({"status": {"state": state, "tasks": tasks, "conditions": [{"message": message}]}})
+        };
+        let (done, waiting) = (Some(job("Completed")), Due::Wait { written: false });
+        for (netboot, workflow, due) in [
+            (None, None, Due::Boot),
+            (Some(job("Running")), None, waiting.clone()),
+            (done.clone(), None, Due::WriteWorkflow),
+            (done.clone(), Some(workflow("PREPARING", "")), waiting),
+            (done.clone(), Some(workflow("FAILED", "x: the object has been modified; y")), Due::WithdrawWorkflow),
+            (done, Some(workflow("PENDING", "")), Due::Begin),
+        ] {
+            let seen = Sight { netboot: netboot.as_ref(), workflow: workflow.as_ref(), ..sight(&claim, 1) };
+            assert_eq!(seen.progress().due, due);
+        }
+        assert_eq!(Sight { boots_from_iso: true, ..sight(&claim, 1) }.progress().due, Due::WriteWorkflow);
+        for (netboot, minutes) in [(job("Failed"), 1), (job("Running"), 10)] {
+            let due = Sight { netboot: Some(&netboot), ..sight(&claim, minutes) }.progress().due;
+            assert!(matches!(due, Due::GiveUp(SetAside { generation: None, .. })), "{due:?}");
+        }
     }
 
     #[test]
@@ -192,6 +274,8 @@ mod tests {
                 (["FAILED", "FAILED", "PENDING"], ("action 1 of 2, \"write\", failed", true)),
                 (["TIMEOUT", "RUNNING", "PENDING"], ("action 1 of 2, \"write\", timed out", true)),
                 (["TIMEOUT", "SUCCESS", "RUNNING"], ("installed, and joining", false)),
+                (["FAILED", "PENDING", "PENDING"], ("Tinkerbell could not boot it", true)),
+                (["FAILED", "SUCCESS", "SUCCESS"], ("installed, and joining", false)),
                 (["POST", "SUCCESS", "SUCCESS"], ("installed, and joining", false)),
                 (["SUCCESS", "SUCCESS", "SUCCESS"], ("installed, and joining", false)),
             ] {
@@ -205,7 +289,13 @@ mod tests {
         let Due::GiveUp(why) = progress(json!({"state": "PENDING"}), true, 10).due else { panic!() };
         assert_eq!((why.cause.as_str(), why.generation), ("it did not boot within 10m", None));
         assert!(progress(json!({"state": "PENDING"}), false, 100).needs_hand);
-        let Due::GiveUp(why) = progress(json!({"templateRendering": "failed"}), true, 0).due else { panic!() };
+    }
+
+    #[test]
+    fn a_template_gets_a_moment_to_render() {
+        let due = |minutes| progress(json!({"templateRendering": "failed"}), true, minutes).due;
+        assert_eq!(due(0), Due::Wait { written: false });
+        let Due::GiveUp(why) = due(1) else { panic!() };
         assert_eq!(why.generation.as_deref(), Some("g"));
     }
 }

@@ -6,16 +6,19 @@ use remuda_core::fleet::{Confidential, Os};
 use remuda_core::intent::taker_of;
 use remuda_core::model::Node;
 use remuda_core::prerequisite::{Demand, Prerequisite, Remedy};
+use remuda_core::supply::Server;
 use remuda_engine::Fault;
-use remuda_engine::json::{label, name, text, title};
+use remuda_engine::json::{label, name, namespace, text, title};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::MetalBackend;
 use super::launch::NO_DISCOVERY;
+use super::scene::Scene;
 use crate::JOB;
 use crate::claim::{Claim, OWNER_NAME, OWNER_NAMESPACE};
-use crate::hardware::{Nodes, bmc, owner, provider_id};
+use crate::hardware::{Nodes, bmc, is_for, owner, provider_id};
+use crate::progress::has_ended;
 
 /// A Node with only its labels.
 pub(super) fn labelled(node: &Value) -> Node {
@@ -24,6 +27,22 @@ pub(super) fn labelled(node: &Value) -> Node {
 
 fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
     Prerequisite { remedy: Remedy::Blocks, pool: None, subject, message, fix: Some(fix) }
+}
+
+/// Recent releases of Tinkerbell turn a server away whenever they meet its old Workflow first. It then asks again.
+fn ended_workflows(scene: &Scene, demands: &[Demand]) -> Vec<Prerequisite> {
+    let launching = || demands.iter().filter(|it| it.launches > 0);
+    let is_wanted =
+        |it: &&Server| it.held_by.is_none() && launching().any(|demand| it.suits(&demand.launch.generation));
+    let wanted = Vec::from_iter(scene.servers.iter().filter(is_wanted).map(|it| it.id.as_str()));
+    let warning = |workflow: &Value| {
+        let server = name(scene.hardware.iter().find(|it| wanted.contains(&name(it)) && is_for(workflow, it))?);
+        let message = format!("{} has ended, but can delay the next install of {server}.", title(workflow));
+        let (within, name) = (quote(namespace(workflow)), quote(name(workflow)));
+        let fix = format!("kubectl -n {within} delete workflow.tinkerbell.org {name}");
+        Some(Prerequisite { remedy: Remedy::Warns, ..obstacle(title(workflow), message, fix) })
+    };
+    scene.workflows.iter().filter(|it| has_ended(it)).filter_map(warning).collect()
 }
 
 impl MetalBackend {
@@ -65,6 +84,7 @@ impl MetalBackend {
                 found.push(obstacle(format!("owner of pool {pool}"), message, fix));
             }
         }
+        found.extend(ended_workflows(&scene, demands));
         let nodes = Nodes::new(&scene.nodes);
         for (hardware, node) in scene.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
             let taker = taker_of(&self.pools, &labelled(node)).map(|at| &self.pools[at]);

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::MetalBackend;
 use crate::claim::{Claim, Stage};
 use crate::hardware::{self, Nodes, bmc};
-use crate::ledger::{Ledger, group_id};
+use crate::ledger::{Entry, Ledger, group_id};
 use crate::orders::Orders;
 use crate::progress::Sight;
 use crate::{HARDWARE, JOB, NODE, WORKFLOW};
@@ -20,11 +20,13 @@ pub(super) struct Scene {
     pub ledger: Ledger,
     pub hardware: Vec<Value>,
     pub nodes: Vec<Value>,
-    workflows: Vec<Value>,
+    pub workflows: Vec<Value>,
     jobs: Vec<Value>,
     pub servers: Vec<Server>,
     /// The Fleet's own claims, each with its Hardware.
     pub claims: Vec<(Claim, Value)>,
+    /// Those that another owner has written over.
+    pub lost: Vec<(Claim, Value)>,
 }
 
 impl MetalBackend {
@@ -38,10 +40,12 @@ impl MetalBackend {
         let mut own = hardware.iter().filter(|it| label(it, names::FLEET) == Some(&self.fleet));
         own.try_for_each(Claim::check_format).map_err(Fault::Fatal)?;
         let mut servers = hardware::servers(&hardware, &nodes, &self.fleet);
-        hardware::add_workflows(&mut servers, &workflows);
+        hardware::add_workflows(&mut servers, &hardware, &workflows);
+        let is_own = |claim: &Claim| claim.fleet == self.fleet && claim.cluster_uid == self.cluster_uid;
+        let lost = hardware.iter().filter_map(|it| Some((Claim::lost_on(it).filter(is_own)?, it.clone()))).collect();
         let mut claims = Vec::new();
         for (mut claim, object) in hardware.iter().filter_map(|it| Some((Claim::on(it)?, it))) {
-            if claim.fleet == self.fleet && claim.cluster_uid == self.cluster_uid {
+            if is_own(&claim) {
                 let entry = ledger.groups.get(&group_id(&claim.pool, &claim.generation));
                 if entry.is_some_and(|it| it.leaving.contains(&claim.id)) {
                     claim.stage = Stage::Releasing;
@@ -51,7 +55,7 @@ impl MetalBackend {
                 (server.held_by, server.pool) = (Some(format!("another cluster's Fleet {}", claim.fleet)), None);
             }
         }
-        Ok(Scene { ledger, hardware, nodes, workflows, jobs, servers, claims })
+        Ok(Scene { ledger, hardware, nodes, workflows, jobs, servers, claims, lost })
     }
 
     pub(super) fn sight<'a>(&self, scene: &'a Scene, nodes: &Nodes<'a>, orders: &Orders<'a>) -> Sight<'a> {
@@ -61,6 +65,7 @@ impl MetalBackend {
         Sight {
             claim: orders.claim,
             has_bmc: bmc(orders.hardware).is_some(),
+            boots_from_iso: scene.entry_of(orders.claim).is_some_and(|it| it.generation.spec.install.iso_url.is_some()),
             workflow: find(&scene.workflows, Some(orders.workflow(None))),
             netboot: find(&scene.jobs, orders.netboot()),
             power_off: find(&scene.jobs, orders.power_off()),
@@ -139,6 +144,11 @@ fn machine(hardware: &Value) -> Machine {
 }
 
 impl Scene {
+    /// A claim's group, unless that is gone.
+    pub fn entry_of(&self, claim: &Claim) -> Option<&Entry> {
+        self.ledger.groups.get(&group_id(&claim.pool, &claim.generation))
+    }
+
     /// A group's claims, also those that are being released.
     pub fn claims_in(&self, group: &str) -> impl Iterator<Item = &Claim> {
         self.claims.iter().map(|(claim, _)| claim).filter(move |it| group_id(&it.pool, &it.generation) == group)

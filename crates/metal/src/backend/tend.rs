@@ -1,4 +1,4 @@
-//! Does what is due for each claimed server. Every part is safe to repeat, and the claim moves on last.
+//! Does what is due for each claimed server. Every part is safe to repeat, and the claim changes its stage last.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,6 @@ use super::scene::Scene;
 use crate::claim::{Claim, Stage};
 use crate::hardware::{Nodes, allow_netboot, may_netboot, provider_id};
 use crate::kubeadm::Token;
-use crate::ledger::group_id;
 use crate::orders::Orders;
 use crate::progress::{Due, Sight, condition};
 use crate::{SECRET, SYSTEM};
@@ -33,6 +32,10 @@ impl MetalBackend {
                 outcome => outcome?,
             };
         }
+        for (claim, hardware) in &scene.lost {
+            self.call_off(&Orders { hardware, claim })?;
+            edit(self.tinkerbell.as_ref(), hardware, |it| Claim::lost_on(it).map(|_| Claim::concede(it)))?;
+        }
         Ok(changed)
     }
 
@@ -48,8 +51,14 @@ impl MetalBackend {
         }
         let (mut patch, netboots) = match sight.progress().due {
             Due::Nothing => (json!({}), false),
+            due @ (Due::Boot | Due::WriteWorkflow) => return self.start(scene, orders, &due).map(|()| true),
+            Due::WithdrawWorkflow => {
+                return sight.workflow.map_or(Ok(()), |it| self.tinkerbell.delete(it)).map(|()| true);
+            }
             // A Workflow that a killed run wrote may have ended since, and switched that off for the reboot.
-            Due::Start => (self.start(scene, orders)?, sight.workflow.is_none() || may_netboot(hardware)),
+            Due::Begin => {
+                (self.renew_token(orders).map(|()| self.afresh(claim, Stage::Installing))?, may_netboot(hardware))
+            }
             Due::Wait { written } => (self.renew_token(orders).map(|()| json!({}))?, !written),
             Due::Finish => (self.delete_token(orders).map(|()| claim.at(Stage::Joined))?, false),
             Due::GiveUp(why) => (claim.give_up(&why), true),
@@ -62,30 +71,36 @@ impl MetalBackend {
         if patch == json!({}) { Ok(false) } else { self.tinkerbell.patch(hardware, patch).map(|_| true) }
     }
 
-    /// Returns the patch that notes it.
-    fn start(&self, scene: &Scene, orders: &Orders<'_>) -> Result<Value, Fault> {
-        let claim = orders.claim;
-        let Some(entry) = scene.ledger.groups.get(&group_id(&claim.pool, &claim.generation)) else {
-            return Ok(claim.at(Stage::Releasing));
+    /// The patch that gives a claim its time to boot from now, however long ago a killed run left it.
+    fn afresh(&self, claim: &Claim, stage: Stage) -> Value {
+        Claim { since: self.cluster.now(), ..claim.clone() }.at(stage)
+    }
+
+    /// Gives the next order that installs a server. The write before it fails if the claim no longer stands.
+    fn start(&self, scene: &Scene, orders: &Orders<'_>, due: &Due) -> Result<(), Fault> {
+        let Orders { hardware, claim } = orders;
+        let Some(entry) = scene.entry_of(claim) else {
+            return self.tinkerbell.patch(hardware, claim.at(Stage::Releasing)).map(drop);
         };
         let (spec, own) = (&entry.generation.spec, self.kept_text(&claim.pool, &entry.generation, TEMPLATE_KEY)?);
-        let iso = spec.install.iso_url.as_deref();
+        let mut patch = self.afresh(claim, Stage::Claimed);
+        allow_netboot(hardware, true, &mut patch);
+        self.tinkerbell.patch(hardware, patch)?;
         self.renew_token(orders)?;
         self.tinkerbell.apply(&orders.template(&workflow::template(spec, own.as_deref())))?;
+        if *due == Due::Boot {
+            return orders.netboot().map_or(Ok(()), |job| self.tinkerbell.apply(&job).map(drop));
+        }
+        let iso = spec.install.iso_url.as_deref();
         let mut order = orders.workflow(iso);
         match self.tinkerbell.apply(&order) {
             // Up to v0.10, tink has no boot options.
             Err(Fault::Fatal(why)) if iso.is_none() && why.contains("bootOptions") => {
                 order["spec"].as_object_mut().map(|it| it.remove("bootOptions"));
-                self.tinkerbell.apply(&order)?
+                self.tinkerbell.apply(&order).map(drop)
             }
-            outcome => outcome?,
-        };
-        if let Some(job) = orders.netboot().filter(|_| iso.is_none()) {
-            self.tinkerbell.apply(&job)?;
+            outcome => outcome.map(drop),
         }
-        // Its time to boot starts now, however long ago a killed run made the claim.
-        Ok(Claim { since: self.cluster.now(), ..claim.clone() }.at(Stage::Installing))
     }
 
     /// The user data has the token, so one that has expired and been cleaned up is made again.

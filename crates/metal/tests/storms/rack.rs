@@ -139,11 +139,15 @@ impl Yard {
         let store = Store::new(Rack::default(), "v1alpha1", weather, seed);
         store.with(|shelf, _| {
             for (index, server) in SERVERS.into_iter().enumerate() {
-                let interface = json!({"dhcp": {"mac": format!("02:00:00:00:00:0{index}")}, "netboot": {}});
+                let (mac, address) = (format!("02:00:00:00:00:0{index}"), format!("192.0.2.1{index}"));
+                let interface = json!({"dhcp": {"mac": mac, "ip": {"address": address}}, "netboot": {}});
                 shelf.put(&json!({
                     "apiVersion": "tinkerbell.org/v1alpha1", "kind": "Hardware",
                     "metadata": {"name": server, "namespace": "tink", "labels": {"type": "worker"}},
-                    "spec": {"bmcRef": {"name": server}, "disks": [{"device": "/dev/sda"}], "interfaces": [interface]},
+                    "spec": {
+                        "bmcRef": {"name": server}, "disks": [{"device": "/dev/sda"}], "interfaces": [interface],
+                        "metadata": {"instance": {"id": mac}},
+                    },
                 }));
             }
             let authority = BASE64_STANDARD.encode(&*AUTHORITY);

@@ -5,7 +5,7 @@ use remuda_core::fleet::Settings;
 use remuda_storm::{Site, Weather, launch, settle};
 use serde_json::json;
 
-use crate::rack::Yard;
+use crate::rack::{Power, Yard};
 
 #[test]
 fn a_release_that_only_the_ledger_knows_of_outlives_its_group() {
@@ -26,4 +26,27 @@ fn a_release_that_only_the_ledger_knows_of_outlives_its_group() {
         yard.pass_time();
     }
     assert_eq!((backend.list(&[]).unwrap().machines.len(), yard.truth().running.len()), (0, 0));
+}
+
+#[test]
+fn a_server_whose_claim_was_written_over_is_left_on_for_its_new_owner() {
+    let mut yard = Yard::new(&Weather::calm(), 0);
+    let launch = launch(&mut yard, 0, Settings::default());
+    let mut backend = yard.start().unwrap();
+    backend.perform(&CloudStep::Grow { launch, zone: yard.span().to_owned(), from: 0, to: 1 }).unwrap();
+    backend.list(&[]).unwrap();
+    yard.pass_time();
+    let owner = "v1alpha1.tinkerbell.org/ownerName";
+    yard.patch("Hardware", "a", json!({"metadata": {"labels": {owner: "theirs"}}, "spec": {"userData": "theirs"}}));
+    for _ in 0..10 {
+        assert!(backend.list(&[]).unwrap().machines.iter().all(|it| it.id == "b"));
+        backend.relaunch().unwrap();
+        yard.pass_time();
+    }
+    let (conceded, truth) = (yard.named("Hardware", "a"), yard.truth());
+    let metadata = &conceded["metadata"];
+    assert_eq!([&metadata["labels"][owner], &conceded["spec"]["userData"]], ["theirs"; 2]);
+    assert!(!json!([metadata["annotations"], metadata["finalizers"]]).to_string().contains("remuda"), "{metadata}");
+    assert_eq!(yard.0.with(|_, rack| rack.power["a"]), Power::InInstaller);
+    assert_eq!((truth.launched, Vec::from_iter(truth.running)), (1, vec!["b".to_owned()]));
 }

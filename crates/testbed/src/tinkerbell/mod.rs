@@ -35,7 +35,8 @@ pub const TEMPLATE: Kind = kind("tinkerbell.org/v1alpha1", "Template", "template
 pub const WORKFLOW: Kind = kind("tinkerbell.org/v1alpha1", "Workflow", "workflows");
 /// Orders for a BMC.
 pub const JOB: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Job", "jobs");
-const BMC: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Machine", "machines");
+/// A BMC.
+pub const BMC: Kind = kind("bmc.tinkerbell.org/v1alpha1", "Machine", "machines");
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -52,6 +53,8 @@ pub enum Quirk {
     Kexec,
     /// Its kubelet sets no providerID.
     NoProviderId,
+    /// Tinkerbell's next write to its Hardware is a conflict, which older releases do not try again.
+    LosesARace,
     /// Its Workflow has the states of tink up to v0.12.
     OldStates,
 }
@@ -113,20 +116,7 @@ impl Rack {
 
     /// Adds servers with a BMC and the label `type`. They are off.
     pub fn add(&self, names: &[&str], of_type: &str) {
-        for name in names {
-            let number = self.api.list(HARDWARE).len() + 10;
-            let dhcp =
-                json!({"mac": format!("02:00:00:00:00:{number:02x}"), "ip": {"address": format!("192.0.2.{number}")}});
-            let spec = json!({
-                "disks": [{"device": "/dev/sda"}],
-                "interfaces": [{"dhcp": dhcp, "netboot": {"allowPXE": false}}],
-                "bmcRef": {"kind": "Machine", "name": format!("bmc-{name}")},
-            });
-            let metadata = json!({"name": name, "labels": {"type": of_type}});
-            let object =
-                json!({"apiVersion": HARDWARE.api_version, "kind": HARDWARE.name, "metadata": metadata, "spec": spec});
-            self.api.send("POST", &HARDWARE.collection(Some(NAMESPACE)), &object).expect("create Hardware");
-        }
+        names.iter().for_each(|name| _ = register(&self.api, NAMESPACE, name, of_type));
     }
 
     /// Has a server run a node that something else installed, with these labels.
@@ -188,6 +178,28 @@ impl Rack {
     }
 }
 
+/// Creates the Hardware of a server with a BMC and the label `type`. Its address is on loopback.
+pub fn register(api: &Api, namespace: &str, name: &str, of_type: &str) -> Value {
+    let number = api.list(HARDWARE).len() + 10;
+    let (mac, address) = (format!("02:00:00:00:00:{number:02x}"), format!("127.0.2.{number}"));
+    let spec = json!({
+        "disks": [{"device": "/dev/sda"}],
+        "interfaces": [{"dhcp": {"mac": mac, "ip": {"address": address}}, "netboot": {"allowPXE": false}}],
+        "metadata": {"instance": {"id": mac, "hostname": name}},
+        "bmcRef": {"kind": "Machine", "name": format!("bmc-{name}")},
+    });
+    let metadata = json!({"name": name, "labels": {"type": of_type}});
+    let object = json!({"apiVersion": HARDWARE.api_version, "kind": HARDWARE.name, "metadata": metadata, "spec": spec});
+    api.send("POST", &HARDWARE.collection(Some(namespace)), &object).expect("create Hardware")
+}
+
+/// Whether Cluster API's provider would leave the next server off. With no boot mode, it tells no BMC anything.
+pub(crate) fn stays_off(template: &Value, hardware: &[Value]) -> bool {
+    template["kind"] == "TinkerbellMachineTemplate"
+        && template["spec"]["template"]["spec"]["bootOptions"]["bootMode"].is_null()
+        && hardware.iter().any(|it| label(it, OWNER).is_none() && it["spec"]["bmcRef"].is_object())
+}
+
 /// Writes `kube-public/cluster-info`, with these certificates as the cluster's authority.
 pub fn publish(plane: &ControlPlane, authority_pem: &str) {
     let (url, authority) = (plane.url(), BASE64_STANDARD.encode(authority_pem));
@@ -216,7 +228,8 @@ impl State {
             for job in jobs.iter().filter(|it| it["spec"]["machineRef"]["name"] == *bmc) {
                 self.run_job(job, each)?;
             }
-            match Vec::from_iter(workflows.iter().filter(|it| it["spec"]["hardwareRef"] == name(each)))[..] {
+            let is_open = |it: &&Value| it["spec"]["hardwareRef"] == name(each) && it["status"]["state"] != "SUCCESS";
+            match Vec::from_iter(workflows.iter().filter(is_open))[..] {
                 [] => {}
                 [workflow] => self.run_workflow(workflow, each)?,
                 _ => _ = self.violations.insert(format!("{} has two Workflows", name(each))),

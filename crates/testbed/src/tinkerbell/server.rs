@@ -62,6 +62,10 @@ impl State {
         if self.server(name(hardware)).phase != Phase::Joining {
             return Ok(());
         }
+        // The metadata service finds it by the one, and cloud-init waits for the other.
+        for field in ["/spec/interfaces/0/dhcp/ip/address", "/spec/metadata/instance/id"] {
+            hardware.pointer(field).ok_or("no user data is served")?;
+        }
         let cloud_config =
             text(&hardware["spec"]["userData"]).strip_prefix("#cloud-config\n").ok_or("no cloud-config")?;
         let cloud_config: Value = serde_saphyr::from_str(cloud_config)?;

@@ -14,6 +14,10 @@ impl State {
         let (field, prefix) = if is_old { ("status", "STATE_") } else { ("state", "") };
         let state = |name: &str| json!(format!("{prefix}{name}"));
         let mut status = workflow["status"].clone();
+        if status.is_null() && !is_old {
+            // The controller's cache may lack the Template at first.
+            return self.set_status(WORKFLOW, workflow, json!({"templateRendering": "failed"}));
+        }
         if status["state"].is_null() {
             let template =
                 self.api.get(TEMPLATE, &format!("{NAMESPACE}/{}", text(&spec["templateRef"]))).ok_or("no Template")?;
@@ -24,10 +28,17 @@ impl State {
                 &spec["hardwareMap"]["device_1"],
             );
             let task = json!({"id": "0", "name": data["tasks"][0]["name"], "worker": worker, "agentID": worker, "actions": actions});
-            if spec["bootOptions"]["isoURL"].is_string() {
+            status = json!({"state": state("PENDING"), "tasks": [task]});
+            if !is_old {
+                status["templateRendering"] = "successful".into();
+            }
+            if self.server(id).quirks.remove(&Quirk::LosesARace) {
+                let why = "error setting allowPXE to true: the object has been modified";
+                (status["state"], status["conditions"]) = (state("FAILED"), json!([{"message": why}]));
+            } else if spec["bootOptions"]["isoURL"].is_string() {
                 self.netboot(hardware);
             }
-            return self.set_status(WORKFLOW, workflow, json!({"state": state("PENDING"), "tasks": [task]}));
+            return self.set_status(WORKFLOW, workflow, status);
         }
         let is_for_it = spec["hardwareMap"]["device_1"] == hardware["spec"]["interfaces"][0]["dhcp"]["mac"];
         let (actions, server) = (items(&workflow["status"]["tasks"][0]["actions"]), self.server(id));
@@ -35,6 +46,10 @@ impl State {
         let Some(at) = actions.iter().position(|it| it[field] != state("SUCCESS")).filter(|_| is_open) else {
             return Ok(());
         };
+        if server.job_began.is_some() && at == 0 && actions[at][field] == state("PENDING") {
+            self.violations.insert(format!("{id} ran an action while its BMC was about to switch it off"));
+        }
+        let server = self.server(id);
         let (image, is_last) = (actions[at]["environment"]["IMG_URL"].as_str(), at + 1 == actions.len());
         let (of_action, of_workflow) = match image {
             _ if actions[at][field] == state("PENDING") => ("RUNNING", "RUNNING"),

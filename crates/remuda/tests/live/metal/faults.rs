@@ -1,7 +1,7 @@
 //! Servers, BMCs and images that do not work, and servers with no BMC.
 
-use remuda_testbed::object::{label, text};
-use remuda_testbed::tinkerbell::{OWNER, Quirk};
+use remuda_testbed::object::{items, label, text};
+use remuda_testbed::tinkerbell::{NAMESPACE, OWNER, Quirk, WORKFLOW};
 use serde_json::json;
 
 use super::{NEW, OLD, Yard, erased, kubectl, pool, reach_step};
@@ -88,4 +88,35 @@ fn with_no_bmc_it_says_which_server_to_reboot_and_waits() {
         });
         assert_eq!(yard.rack.running()["a"], image);
     }
+}
+
+#[test]
+fn a_server_that_waits_in_the_installer_is_restarted_before_it_gets_a_workflow() {
+    let yard = Yard::start(&["a"]);
+    yard.rack.patch("a", &json!({"spec": {"bmcRef": null}}));
+    let mut interfaces = yard.rack.hardware("a")["spec"]["interfaces"].take();
+    interfaces[0]["netboot"]["allowPXE"] = true.into();
+    yard.rack.patch("a", &json!({"spec": {"interfaces": interfaces}}));
+    yard.rack.reboot("a");
+    yard.rack.patch("a", &json!({"spec": {"bmcRef": {"name": "bmc-a"}}}));
+    yard.rack.set_quirks("a", &[Quirk::LosesARace]);
+    assert_eq!(erased(&yard.apply(&[&pool(1)])), ["a"]);
+}
+
+#[test]
+fn a_server_that_would_get_no_user_data_is_passed_over_and_an_old_workflow_is_named() {
+    let yard = Yard::start(&["a", "b"]);
+    yard.rack.patch("a", &json!({"spec": {"metadata": null}}));
+    let mac = &yard.rack.hardware("b")["spec"]["interfaces"][0]["dhcp"]["mac"];
+    let old = json!({
+        "apiVersion": WORKFLOW.api_version, "kind": WORKFLOW.name, "metadata": {"name": "burn-in"},
+        "spec": {"hardwareMap": {"device_1": mac}}, "status": {"state": "SUCCESS"},
+    });
+    yard.api().send("POST", &WORKFLOW.collection(Some(NAMESPACE)), &old).unwrap();
+    yard.write(&[&pool(1)]);
+    let plan = yard.plan(0);
+    let warning = items(&plan["warnings"]).iter().find(|it| it["cause"] == "Workflow tink/burn-in").unwrap();
+    kubectl(&yard.plane, yard.plane.dir(), text(&warning["fix"]).trim_start_matches("kubectl "));
+    assert_eq!(erased(&yard.apply(&[&pool(1)])), ["b"]);
+    assert_eq!(yard.status_of("a")["setAside"], "its Hardware names no metadata.instance.id");
 }
