@@ -2,7 +2,9 @@
 
 use remuda_core::explain::counted;
 use remuda_core::fleet::HardwareAffinity;
+use remuda_core::model::Labels;
 use remuda_core::prerequisite::Prerequisite;
+use remuda_core::supply::Server;
 use remuda_engine::{Fault, Objects};
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,6 +14,20 @@ use crate::json::{is_deleting, kind_of, label};
 use crate::kinds::{HARDWARE, METAL_TEMPLATE};
 
 const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
+
+/// Whether the provider takes a server with these labels for free. It looks at nothing else.
+pub fn seems_free(labels: &Labels) -> bool {
+    !labels.contains_key(OWNER)
+}
+
+/// Says so if the provider would erase a server that is in use, or that cannot be installed.
+pub fn wrongly_in_reach(server: &Server) -> Option<Prerequisite> {
+    let held = server.held_by.as_ref().map(|holder| format!("is held by {holder}"));
+    let why = held.or_else(|| Some(format!("is set aside: {}", server.set_aside.as_ref()?.cause)))?;
+    let message = format!("Cluster API's provider may take and erase server {}, though that {why}.", server.id);
+    let fix = "# mend its Hardware, or change its labels so that they no longer match".to_owned();
+    seems_free(&server.labels).then(|| obstacle(format!("server {}", server.id), message, fix))
+}
 
 /// Says so if a template is for bare metal, and fewer than `needed` free servers match it.
 pub fn shortage(

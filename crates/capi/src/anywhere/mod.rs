@@ -5,11 +5,12 @@
 
 mod edits;
 mod plan;
+mod refusals;
 mod run;
 mod spares;
 mod wish;
 
 pub use plan::{Handover, Roll, plan};
-pub use run::{prune, rotate_image, unfinished, write};
+pub use run::{Nudges, prune, rotate_image, unfinished, write};
 pub use spares::{erased_by, shortages};
 pub use wish::Wish;

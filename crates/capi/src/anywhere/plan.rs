@@ -9,15 +9,16 @@ use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
 
 use super::edits::{Edit, edits, stored_with};
+use super::refusals::refusals;
 use super::run::{PAUSED, PAUSED_BY};
 use super::wish::{Wish, is_cluster, wishes};
 use crate::cluster::{kubectl, machines_of, obstacle, pause_of};
-use crate::json::{annotation, follow, machine_id, name, replicas, text, title};
-use crate::kinds::{ANYWHERE_CLUSTER, CLUSTER, DEPLOYMENT, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, Role};
-use crate::{owners, quorum};
+use crate::json::{annotation, follow, machine_id, name, namespace, replicas, text, title};
+use crate::kinds::{ANYWHERE_CLUSTER, CLUSTER, DEPLOYMENT, HARDWARE, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, Role};
+use crate::{owners, quorum, rotate};
 
 /// Where EKS Anywhere keeps Cluster API's objects, and its controller.
-const SYSTEM: &str = "eksa-system";
+pub(super) const SYSTEM: &str = "eksa-system";
 /// The first release whose controller rolls machines for a new image alone.
 const NOTICES_IMAGES: semver::Version = semver::Version::new(0, 20, 5);
 
@@ -32,6 +33,10 @@ pub struct Handover {
     pub rolls: Vec<Roll>,
     /// Whether remuda has to rotate the machine templates itself.
     pub rotates: bool,
+    /// Whether machines are due to be replaced and none is being, as when the controller never heard of an edit.
+    is_stalled: bool,
+    /// The servers outside its namespace, which EKS Anywhere does not count as spares.
+    pub(super) uncounted: Vec<String>,
     pub obstacles: Vec<Prerequisite>,
 }
 
@@ -51,6 +56,14 @@ pub struct Roll {
 }
 
 impl Roll {
+    pub(super) fn subject(&self) -> String {
+        format!("{SYSTEM}/{}", self.owner_name)
+    }
+
+    pub(super) fn changes(&self, field: &str) -> bool {
+        self.changes.iter().any(|it| it.field == field)
+    }
+
     /// Whether its machines get new ones in their place.
     pub fn replaces(&self) -> bool {
         self.changes.iter().any(|it| it.replaces_nodes)
@@ -64,9 +77,9 @@ impl Roll {
 }
 
 impl Handover {
-    /// Whether EKS Anywhere has the whole file already, so that all that is left is to wait.
+    /// Whether EKS Anywhere has the whole file and is at work on it, so that all that is left is to wait.
     pub fn is_under_way(&self) -> bool {
-        self.edits.is_empty() && !self.rotates
+        self.edits.is_empty() && !self.rotates && !self.is_stalled
     }
 
     /// The Lease of its Cluster.
@@ -133,15 +146,31 @@ pub fn plan(
         let roll = roll(objects, &api, wish, had.iter().find(|it| it.group == wish.group), is_dropped)?;
         rolls.extend(Some(roll).filter(|it| it.owner.is_some() || cluster.is_some()));
     }
-    let is_new_image = |roll: &Roll| roll.changes.iter().any(|it| it.field == "image");
-    let rotates = rolls.iter().any(is_new_image) && (cluster.is_none() || ignores_images(objects));
-    let mut handover = Handover { api, cluster, edits, rolls, rotates, obstacles: Vec::new() };
+    let rotates = rolls.iter().any(|it| it.changes("image")) && (cluster.is_none() || ignores_images(objects));
+    let is_stalled = rolls.iter().any(Roll::replaces) && !is_any_rolling(objects, &rolls)?;
+    let (uncounted, found) = Default::default();
+    let mut handover = Handover { api, cluster, edits, rolls, rotates, is_stalled, uncounted, obstacles: found };
     if !handover.is_under_way() {
         handover.obstacles = obstacles(objects, &handover, workload, prune)?;
+        if handover.cluster.is_some() {
+            let (refused, hardware) = (refusals(objects, &handover)?, objects.list(HARDWARE, "")?);
+            handover.obstacles.extend(refused);
+            let elsewhere = hardware.iter().filter(|it| namespace(it) != SYSTEM);
+            handover.uncounted = elsewhere.map(|it| name(it).to_owned()).collect();
+        }
         let is_ours = is_paused_by_us(&handover);
         handover.obstacles.extend(run_by.iter().filter(|_| !is_ours).filter_map(pause_of));
     }
     Ok(Some(handover))
+}
+
+fn is_any_rolling(objects: &dyn Objects, rolls: &[Roll]) -> Result<bool, Fault> {
+    for owner in rolls.iter().filter_map(|it| it.owner.as_ref()) {
+        if rotate::unfinished(objects, owner)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn is_paused_by_us(handover: &Handover) -> bool {
@@ -209,8 +238,7 @@ fn obstacles(
         }
     }
     for roll in &handover.rolls {
-        let has = |field: &str| roll.changes.iter().any(|it| it.field == field);
-        let subject = format!("{}/{}", handover.api.namespace, roll.owner_name);
+        let subject = roll.subject();
         if roll.is_dropped && !prune {
             add(
                 &subject,
@@ -218,16 +246,12 @@ fn obstacles(
                 "# put it back, or pass --prune".to_owned(),
             );
         }
-        if has("size") && has("kubernetesVersion") && roll.owner.is_some() {
-            let message = format!("EKS Anywhere does not resize {subject} during an upgrade.");
-            add(&subject, message, "# change the size and the version one after the other".to_owned());
-        }
         let has_own_etcd = |it: &Value| it["spec"]["externalEtcdConfiguration"].is_object();
         if roll.wish.group.is_none() && roll.replaces() && handover.cluster.as_ref().is_some_and(has_own_etcd) {
             let message = "EKS Anywhere does not upgrade a bare metal control plane with external etcd.".to_owned();
             add(&subject, message, "# leave the control plane as it is".to_owned());
         }
-        if roll.wish.is_in_place && has("image") && !has("kubernetesVersion") {
+        if roll.wish.is_in_place && roll.changes("image") && !roll.changes("kubernetesVersion") {
             let fix = "# use RollingUpdate; with maxSurge: 0 it needs no spare".to_owned();
             add(&subject, format!("{subject} is upgraded InPlace, which never installs a new image."), fix);
         }

@@ -1,5 +1,7 @@
 //! Writes a handover, and follows it.
 
+use std::time::{Duration, Instant};
+
 use remuda_core::version::minor_of;
 use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use super::edits::Edit;
 use super::plan::{Handover, Roll, image_of};
 use crate::cluster::machines_of;
 use crate::json::{annotation, edit, name, namespace, remove, replicas, text, title};
+use crate::keys::NUDGED;
 use crate::kinds::{KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, METAL_TEMPLATE, Role};
 use crate::rotate::{self, Move, Pruned, Switch};
 use crate::{Pending, naming};
@@ -16,14 +19,38 @@ pub(super) const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
 /// Beside a pause that is remuda's, so that the next run lifts it if this one is killed.
 pub(super) const PAUSED_BY: &str = "remuda.dev/paused";
 
+const NUDGE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// Makes the controller look again while a run waits for it, as it may have read a template before its cache had the edit.
+pub struct Nudges(Instant);
+
+impl Default for Nudges {
+    fn default() -> Nudges {
+        Nudges(Instant::now())
+    }
+}
+
+impl Nudges {
+    fn send(&mut self, objects: &dyn Objects, cluster: &Value) -> Result<(), Fault> {
+        if cluster.is_null() || self.0.elapsed() < NUDGE_INTERVAL {
+            return Ok(());
+        }
+        self.0 = Instant::now();
+        edit(objects, cluster, |_| {
+            Some(json!({"metadata": {"annotations": {NUDGED: jiff::Timestamp::now().to_string()}}}))
+        })
+    }
+}
+
 /// Writes the file's changes into EKS Anywhere's objects, and returns their titles.
-/// Its controller is paused while several change, so that no machine rolls twice.
+///
+/// Its controller is paused meanwhile, so that no machine rolls twice. It does not watch templates, so only the end
+/// of that pause tells it of an edit to one.
 pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, Fault> {
     let Some(cluster) = &handover.cluster else { return Ok(Vec::new()) };
     let mark = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED: value, PAUSED_BY: value}}});
-    let pauses = handover.edits.len() > 1;
-    if pauses {
-        edit(objects, cluster, |it| annotation(it, PAUSED).is_none().then(|| mark(Some("true"))))?;
+    if !handover.is_under_way() {
+        edit(objects, cluster, |it| (annotation(it, PAUSED) != Some("true")).then(|| mark(Some("true"))))?;
     }
     let unpause = || edit(objects, cluster, |it| annotation(it, PAUSED_BY).map(|_| mark(None)));
     let make = |each: &Edit| match &each.stored {
@@ -85,9 +112,15 @@ pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> 
 }
 
 /// What one group has left to do, as a phrase. An edit that was accepted and ignored never counts as done.
-pub fn unfinished(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Pending>, Fault> {
+pub fn unfinished(
+    objects: &dyn Objects,
+    handover: &Handover,
+    roll: &Roll,
+    nudges: &mut Nudges,
+) -> Result<Option<Pending>, Fault> {
     let cluster = handover.cluster.as_ref().map(|it| objects.stored(it)).transpose()?.flatten().unwrap_or_default();
-    let awaits = |verb: &str| {
+    let mut awaits = |verb: &str| {
+        nudges.send(objects, &cluster)?;
         let complaint = cluster["status"]["failureMessage"].as_str().map(str::to_owned);
         Ok(Some(Pending { what: format!("EKS Anywhere to {verb} {}", roll.owner_name), complaint }))
     };

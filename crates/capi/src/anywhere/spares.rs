@@ -6,9 +6,14 @@ use remuda_core::explain::counted;
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::supply::Server;
 
-use super::Roll;
+use super::wish::{selects, spell};
+use super::{Handover, Roll};
 use crate::cluster::obstacle;
+use crate::hardware::{seems_free, wrongly_in_reach};
 use crate::json::replicas;
+
+const MORE_SERVERS: &str =
+    "# add servers, as with `remuda render hardware`; or lower maxSurge, which at 0 needs no spare";
 
 impl Roll {
     /// How many servers it takes for good.
@@ -22,14 +27,48 @@ impl Roll {
         if self.replaces() { self.wish.surge.min(self.machines.len() as u32) } else { 0 }
     }
 
+    fn takes_servers(&self) -> bool {
+        self.replaces() || self.growth() > 0
+    }
+
     fn may_take(&self, server: &Server) -> bool {
         server.held_by.is_none() && self.wish.affinity.admits(&server.labels)
     }
 }
 
-/// The groups that lack servers. The control plane rolls first, and then all worker groups at once, so theirs add up.
-pub fn shortages(rolls: &[Roll], servers: &[Server]) -> Vec<Prerequisite> {
-    let (mut stock, mut rolls, mut found) = (Vec::from_iter(servers), Vec::from_iter(rolls), Vec::new());
+/// The groups that lack servers, and the servers that must not be taken and could be.
+pub fn shortages(handover: &Handover, servers: &[Server]) -> Vec<Prerequisite> {
+    let (uncounted, stock): (Vec<_>, Vec<_>) = servers.iter().partition(|it| handover.uncounted.contains(&it.id));
+    let mut found = too_few(&handover.rolls, &stock);
+    if found.is_empty() && handover.cluster.is_some() {
+        found.extend(handover.rolls.iter().filter_map(|it| short_selector(it, &stock)));
+    }
+    if let Some(server) = uncounted.iter().find(|server| handover.rolls.iter().any(|it| it.may_take(server))) {
+        let note =
+            format!(" EKS Anywhere counts only Hardware in {}, which {} is not.", handover.api.namespace, server.id);
+        found.iter_mut().for_each(|it| it.message += &note);
+    }
+    let is_wanted = |server: &&Server| {
+        handover.rolls.iter().all(|it| !it.machines.contains(&server.id))
+            && handover.rolls.iter().any(|it| it.takes_servers() && it.wish.affinity.admits(&server.labels))
+    };
+    found.extend(servers.iter().filter(is_wanted).filter_map(wrongly_in_reach));
+    found
+}
+
+/// The controller wants a whole surge for each of a group's selectors, however few machines that has.
+fn short_selector(roll: &Roll, servers: &[&Server]) -> Option<Prerequisite> {
+    let free = |selector| servers.iter().filter(|it| seems_free(&it.labels) && selects(selector, &it.labels)).count();
+    let selector = roll.wish.selectors().find(|it| roll.replaces() && free(it) < roll.wish.surge as usize)?;
+    let (wanted, owner) = (counted(roll.wish.surge as usize, "free server"), &roll.owner_name);
+    let message =
+        format!("EKS Anywhere wants {wanted} with {} for {owner}, and has {}.", spell(selector), free(selector));
+    Some(obstacle(format!("servers for {owner}"), message, MORE_SERVERS.to_owned()))
+}
+
+/// The control plane rolls first, and then all worker groups at once, so their needs add up.
+fn too_few(rolls: &[Roll], servers: &[&Server]) -> Vec<Prerequisite> {
+    let (mut stock, mut rolls, mut found) = (servers.to_vec(), Vec::from_iter(rolls), Vec::new());
     let free = |roll: &Roll| servers.iter().filter(|it| roll.may_take(it)).count();
     // A group with little choice picks before one that could take its servers.
     rolls.sort_by_key(|roll| (roll.wish.group.is_some(), free(roll)));
@@ -42,8 +81,7 @@ pub fn shortages(rolls: &[Roll], servers: &[Server]) -> Vec<Prerequisite> {
                 roll.owner_name,
                 counted(needed as usize, "matching server")
             );
-            let fix = "# add servers, as with `remuda render hardware`; or lower maxSurge, which at 0 needs no spare";
-            found.push(obstacle(format!("servers for {}", roll.owner_name), message, fix.to_owned()));
+            found.push(obstacle(format!("servers for {}", roll.owner_name), message, MORE_SERVERS.to_owned()));
         }
         let mut kept = if roll.wish.group.is_some() { needed } else { roll.growth() };
         stock.retain(|server| {
@@ -57,7 +95,7 @@ pub fn shortages(rolls: &[Roll], servers: &[Server]) -> Vec<Prerequisite> {
 
 /// Cluster API's provider picks among all the free servers that match, and those that the group gives back.
 pub fn erased_by(roll: &Roll, servers: &[Server]) -> Vec<String> {
-    let free = servers.iter().filter(|it| roll.may_take(it) && (roll.replaces() || roll.growth() > 0)).map(|it| &it.id);
+    let free = servers.iter().filter(|it| roll.may_take(it) && roll.takes_servers()).map(|it| &it.id);
     let own = roll.machines.iter().filter(|_| roll.replaces());
     BTreeSet::from_iter(free.chain(own).cloned()).into_iter().collect()
 }

@@ -3,6 +3,7 @@
 use remuda_bootstrap::workflow::image_in;
 use remuda_core::fleet::HardwareAffinity;
 use remuda_core::generation::digest;
+use remuda_core::model::Labels;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,10 +34,30 @@ pub struct Wish {
     pub is_in_place: bool,
     /// The URL that reaches its workflow.
     pub image: Option<String>,
+    /// Its `osImageURL`, which the controller checks even where a template has its own.
+    pub(super) stated_image: Option<String>,
+    pub(super) os_family: String,
     pub affinity: HardwareAffinity,
     pub version: String,
     /// By name: a value to compare and show, and whether a change to it replaces the machines.
     pub(super) fields: Vec<(&'static str, Value, bool)>,
+}
+
+impl Wish {
+    /// Its selectors as the controller counts servers: each term's `matchLabels`, and none of its expressions.
+    pub(super) fn selectors(&self) -> impl Iterator<Item = &Labels> {
+        self.affinity.required.iter().map(|it| &it.label_selector.match_labels).filter(|it| !it.is_empty())
+    }
+}
+
+/// Whether these labels have all of a selector's.
+pub(super) fn selects(selector: &Labels, labels: &Labels) -> bool {
+    selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+}
+
+/// A selector as kubectl takes it.
+pub(super) fn spell(selector: &Labels) -> String {
+    Vec::from_iter(selector.iter().map(|(key, value)| format!("{key}={value}"))).join(",")
 }
 
 /// A Cluster's worker groups, each with its name filled in.
@@ -98,6 +119,8 @@ pub fn wishes(objects: &[Value]) -> Vec<Wish> {
             surge,
             is_in_place: strategy["type"] == "InPlace",
             image,
+            stated_image: stated.map(str::to_owned),
+            os_family: text(&machine["osFamily"]).to_owned(),
             affinity: HardwareAffinity::deserialize(&affinity).unwrap_or_default(),
             version: version.unwrap_or_default().to_owned(),
             fields: compared,

@@ -34,7 +34,7 @@ impl CapiBackend {
             .clone()
             .into_iter()
             .chain(parts.without_secret())
-            .try_for_each(|it| self.objects.apply(&it).map(drop))
+            .try_for_each(|it| self.objects.apply(&self.fit_for_provider(it)?).map(drop))
     }
 
     /// Keeps every size, and all that would roll the group: its references, its version and its machine template.

@@ -6,6 +6,7 @@
 mod configure;
 mod deployments;
 mod list;
+mod metal;
 mod pools;
 mod preflight;
 
@@ -175,6 +176,7 @@ impl CapiBackend {
         let Some(owner) = known.map(|group| self.own_writable(&group.id)).transpose()? else {
             return self.create(launch, span, to);
         };
+        self.mend_template(launch)?;
         if is_pool(&owner) { self.grow_pool(&owner, from, to) } else { self.grow_deployment(&owner, from, to) }
     }
 
@@ -312,8 +314,8 @@ impl Backend for CapiBackend {
         self.check(demands)
     }
 
-    fn mend(&mut self, _: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.is_running = true;
-        Ok(Vec::new())
+        self.mend_templates(launches)
     }
 }

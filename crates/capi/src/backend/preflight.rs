@@ -69,6 +69,7 @@ impl CapiBackend {
             ));
         }
         found.extend(self.check_tags(launch)?);
+        found.extend(self.check_servers(demand)?);
         Ok(found)
     }
 
@@ -115,7 +116,7 @@ impl CapiBackend {
         }))
     }
 
-    fn group_of(&self, owner: &Value) -> Option<&remuda_core::cloud::Owned> {
+    pub(super) fn group_of(&self, owner: &Value) -> Option<&remuda_core::cloud::Owned> {
         self.seen.0.groups.iter().find(|group| group.id == id_of(owner))?.owned.as_ref()
     }
 

@@ -13,7 +13,10 @@ impl Group<'_> {
         if !spec.hardware_selector.is_empty() {
             affinity["required"] = json!([{"labelSelector": {"matchLabels": spec.hardware_selector}}]);
         }
-        let machine = json!({"hardwareAffinity": affinity, "templateOverride": workflow::template(spec, None)});
-        self.template(METAL_TEMPLATE, "v1beta1", machine)
+        let machine = json!({"hardwareAffinity": affinity, "templateOverride": workflow::for_provider(spec)});
+        let mut template = self.template(METAL_TEMPLATE, "v1beta1", machine);
+        // Without it, the provider switches no server on. It shapes no machine, so the name leaves it out.
+        template["spec"]["template"]["spec"]["bootOptions"] = json!({"bootMode": "netboot"});
+        template
     }
 }

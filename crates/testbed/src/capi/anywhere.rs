@@ -1,17 +1,23 @@
 //! EKS Anywhere's controller: a KubeadmControlPlane, and a MachineDeployment for each worker group.
+//!
+//! Like the real one, it wakes for its Cluster and its datacenter and machine configs, but not for a template.
 
 use serde_json::{Value, json};
 
 use super::crds::{admit_updates, await_refusal, define};
 use super::deployments::infrastructure_of;
 use super::{CLUSTER, Management, Outcome, State};
-use crate::object::{annotation, items, name, text};
+use crate::object::{annotation, condition, items, label, name, namespace, revision, text};
+use crate::tinkerbell::{BMC, OWNER};
 use crate::{Api, Kind, build};
 
 /// Where Cluster API's objects are. EKS Anywhere's own are in `default`.
-const SYSTEM: &str = "eksa-system";
+pub const SYSTEM: &str = "eksa-system";
+const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
 const CONTROLLER: &str = "eksa-controller-manager";
 const TEMPLATE: &str = "TinkerbellMachineTemplate";
+/// On Cluster API's Cluster: the revisions of the objects that the controller last woke for.
+const WOKE_FOR: &str = "testbed.remuda.dev/woke-for";
 /// The release that rolls nothing for a new image alone.
 pub const IGNORES_IMAGES: &str = "v0.18.0";
 
@@ -30,7 +36,7 @@ pub const KINDS: [Kind; 4] = [
 /// Makes a cluster its own management cluster, with this release of EKS Anywhere and a file's objects.
 pub fn install(api: &Api, release: &str, objects: &[Value]) -> Management {
     let management = define(api, "v1beta1", SYSTEM);
-    api.define(&KINDS);
+    api.define(&[&KINDS[..], &[BMC]].concat());
     management.create(&management.object("Cluster", CLUSTER, json!({"spec": {}})));
     let containers = json!([{"name": "manager", "image": format!("cluster-controller:{release}-eks-a-1")}]);
     api.create(&build::deployment(CONTROLLER, 0).namespace(SYSTEM).pod_spec("containers", containers).build());
@@ -38,11 +44,41 @@ pub fn install(api: &Api, release: &str, objects: &[Value]) -> Management {
         let kind = KINDS.iter().find(|it| object["kind"] == it.name).expect("one of EKS Anywhere's kinds");
         api.send("POST", &kind.collection(Some("default")), object).expect("create the object");
     }
-    let kept = "object.spec.controlPlaneConfiguration.machineGroupRef == oldObject.spec.controlPlaneConfiguration.machineGroupRef";
-    admit_updates(api, "anywhere", &KINDS[..1], kept, "machineGroupRef");
-    let moved = json!({"spec": {"controlPlaneConfiguration": {"machineGroupRef": {"name": "probe"}}}});
-    await_refusal(api, KINDS[0], &format!("default/{CLUSTER}"), &moved);
+    stand_in_for_webhooks(api, release);
     management
+}
+
+/// The rules of updates. A pause lifts the one on labels and taints, and a selector is immutable before v0.25.
+fn stand_in_for_webhooks(api: &Api, release: &str) {
+    let plane = |object: &str| format!("{object}.spec.controlPlaneConfiguration");
+    let workers = |object: &str| format!("{object}.spec.?workerNodeGroupConfigurations.orValue([])");
+    let alike = |new: &str, old: &str| format!("{new}.?labels == {old}.?labels && {new}.?taints == {old}.?taints");
+    let ([new_plane, old_plane], [new, old]) =
+        (["object", "oldObject"].map(plane), ["object", "oldObject"].map(workers));
+    let frozen = format!(
+        "oldObject.metadata.?annotations[?'{PAUSED}'].orValue('') == 'true' || {} && {new}.all(n, {old}.all(o, \
+         n.?name.orValue('md-0') != o.?name.orValue('md-0') || {}))",
+        alike(&new_plane, &old_plane),
+        alike("n", "o")
+    );
+    let [to, from] = ["object", "oldObject"].map(|it| format!("int({it}.spec.kubernetesVersion.split('.')[1])"));
+    let sized = format!(
+        "{to} == {from} || {new_plane}.count == {old_plane}.count && {new}.map(it, it.count) == {old}.map(it, it.count)"
+    );
+    admit_updates(api, "anywhere-frozen", &KINDS[..1], &frozen, "labels and taints");
+    admit_updates(api, "anywhere-sized", &KINDS[..1], &sized, "count in an upgrade");
+    if release < "v0.25" {
+        let kept = "object.spec.?hardwareSelector == oldObject.spec.?hardwareSelector";
+        admit_updates(api, "anywhere-selector", &KINDS[2..3], kept, "hardwareSelector");
+    }
+    admit_updates(
+        api,
+        "anywhere-skew",
+        &KINDS[..1],
+        &format!("{to} - {from} in [0, 1]"),
+        "kubernetesVersion but for one minor",
+    );
+    await_refusal(api, KINDS[0], &format!("default/{CLUSTER}"), &json!({"spec": {"kubernetesVersion": "1.99"}}));
 }
 
 impl State {
@@ -55,9 +91,56 @@ impl State {
     pub(super) fn reconcile_anywhere(&mut self) -> Outcome {
         let api = &self.management.api;
         let cluster = (self.management.namespace == SYSTEM).then(|| api.get(KINDS[0], &format!("default/{CLUSTER}")));
-        let is_active = |it: &Value| annotation(it, "anywhere.eks.amazonaws.com/paused").is_none();
+        let is_active = |it: &Value| annotation(it, PAUSED) != Some("true");
         let Some(cluster) = cluster.flatten().filter(is_active) else { return Ok(()) };
-        let (spec, mut names) = (&cluster["spec"], Vec::new());
+        let configs = KINDS[1..3].iter().flat_map(|kind| api.list(*kind));
+        let watched = json!([revision(&cluster), Vec::from_iter(configs.map(|it| revision(&it)))]).to_string();
+        if self.management.get("Cluster", CLUSTER).is_some_and(|it| annotation(&it, WOKE_FOR) == Some(&watched)) {
+            return Ok(());
+        }
+        let objection = self.objection(&cluster["spec"]);
+        self.management.api.patch(
+            KINDS[0],
+            &format!("default/{CLUSTER}"),
+            &json!({"status": {"failureMessage": objection}}),
+        );
+        if objection.is_none() {
+            self.reconcile_groups(&cluster["spec"])?;
+            self.management.patch("Cluster", CLUSTER, &json!({"metadata": {"annotations": {WOKE_FOR: watched}}}));
+        }
+        Ok(())
+    }
+
+    /// The checks that it makes after the write. It tries again until they pass.
+    fn objection(&self, cluster: &Value) -> Option<&'static str> {
+        let groups =
+            items(&cluster["workerNodeGroupConfigurations"]).iter().chain([&cluster["controlPlaneConfiguration"]]);
+        let machines = Vec::from_iter(groups.map(|it| self.config(KINDS[2], &it["machineGroupRef"])));
+        let shared = self.config(KINDS[1], &cluster["datacenterRef"]);
+        let lacks_version = |machine: &Value| {
+            [machine, &shared].iter().all(|it| !text(&it["osImageURL"]).contains(text(&cluster["kubernetesVersion"])))
+        };
+        let own = |all: Vec<Value>| all.into_iter().filter(|it| namespace(it) == Some(SYSTEM));
+        let is_selected_twice = |hardware: Value| {
+            let has = |(key, value): (&String, &Value)| label(&hardware, key) == value.as_str();
+            let selectors = machines.iter().filter_map(|it| it["hardwareSelector"].as_object());
+            let matching = Vec::from_iter(selectors.filter(|it| it.iter().all(has)));
+            label(&hardware, OWNER).is_none() && matching.iter().any(|it| *it != matching[0])
+        };
+        let is_down = |bmc: Value| {
+            condition(&bmc, "Contactable") == Some("False")
+                && label(&bmc, "bmc.tinkerbell.org/skip-contact-check").is_none()
+        };
+        let checks = [
+            (machines.iter().any(lacks_version), "an image's URL lacks the version"),
+            (own(self.management.list("Hardware")).any(is_selected_twice), "a server matches two selectors"),
+            (own(self.management.api.list(BMC)).any(is_down), "a BMC is not contactable"),
+        ];
+        checks.into_iter().find_map(|(fails, message)| fails.then_some(message))
+    }
+
+    fn reconcile_groups(&mut self, spec: &Value) -> Outcome {
+        let mut names = Vec::new();
         self.reconcile_group(spec, &spec["controlPlaneConfiguration"], "KubeadmControlPlane", CLUSTER)?;
         for (at, group) in items(&spec["workerNodeGroupConfigurations"]).iter().enumerate() {
             names.push(format!("{CLUSTER}-{}", group["name"].as_str().unwrap_or(&format!("md-{at}"))));
@@ -88,7 +171,8 @@ impl State {
         let template = current.as_ref().map_or(format!("{owner_name}-{}", self.serial), |it| name(it).to_owned());
         if current.is_none() {
             let actions = format!("tasks:\n- actions:\n  - environment:\n      IMG_URL: {image}\n");
-            let fields = json!({"spec": {"template": {"spec": {"templateOverride": actions}}}});
+            let fields = json!({"templateOverride": actions, "bootOptions": {"bootMode": "netboot"}});
+            let fields = json!({"spec": {"template": {"spec": fields}}});
             management.try_create(&management.object(TEMPLATE, &template, fields))?;
         }
         let machine = json!({"infrastructureRef": management.reference(TEMPLATE, &template)});

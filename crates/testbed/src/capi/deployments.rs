@@ -89,11 +89,15 @@ impl State {
             if kind == "AWSMachine" { format!("aws:///{zone}/{id}") } else { format!("tinkerbell://{NAMESPACE}/{id}") };
         let cloned = json!({"metadata": {"annotations": {"cluster.x-k8s.io/cloned-from-name": name(&template)}}});
         management.try_create(&management.object(kind, &id, cloned))?;
-        let machine = json!({
+        let mut machine = json!({
             "metadata": {"labels": {key: name(owner)}, "annotations": {MADE_FROM: made_from(owner)}},
             "spec": {"clusterName": CLUSTER, "providerID": provider_id, "infrastructureRef": management.reference(kind, &id)},
             "status": {"nodeRef": {"name": id}},
         });
+        if crate::tinkerbell::stays_off(&template, &management.list("Hardware")) {
+            (machine["spec"]["providerID"], machine["status"]) = (Value::Null, json!({}));
+            return management.try_create(&management.object("Machine", &id, machine));
+        }
         let labels = management.follow(&spec["bootstrap"]["configRef"]).map(|it| node_labels(&it)).unwrap_or_default();
         let node = build::node(&id).provider_id(&provider_id);
         let node = if kind == "AWSMachine" { node.zone(zone) } else { node };

@@ -2,7 +2,7 @@
 
 mod plan;
 
-use remuda_capi::anywhere::{self, Handover};
+use remuda_capi::anywhere::{self, Handover, Nudges};
 use remuda_capi::json::title;
 use remuda_capi::rotate::Pruned;
 use remuda_core::accept::Acceptances;
@@ -91,6 +91,7 @@ impl Owner {
         for written in anywhere::write(objects, handover).map_err(failed)? {
             follower.step("edited", format!("Updated {written}"));
         }
+        let mut nudges = Nudges::default();
         for roll in &handover.rolls {
             if handover.rotates
                 && let Some(template) = anywhere::rotate_image(objects, handover, roll).map_err(failed)?
@@ -99,8 +100,9 @@ impl Owner {
             }
             let fix =
                 "kubectl get machines.cluster.x-k8s.io,workflows.tinkerbell.org -A  # apply again to keep waiting";
-            follower
-                .wait(Rollout::for_servers().join_timeout, fix, || anywhere::unfinished(objects, handover, roll))?;
+            follower.wait(Rollout::for_servers().join_timeout, fix, || {
+                anywhere::unfinished(objects, handover, roll, &mut nudges)
+            })?;
         }
         for outcome in anywhere::prune(objects, handover).map_err(failed)? {
             if let Pruned::Deleted(template) = outcome {

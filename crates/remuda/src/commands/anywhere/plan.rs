@@ -29,7 +29,7 @@ use crate::source::Reading;
 const GROUP: &str = "rehearsal.remuda.dev/group";
 const CONTROL_PLANE: &str = "control-plane";
 const IMAGE_ONLY: &str = "Cluster API runs these machines without EKS Anywhere, so only the file's images are applied.";
-const OTHER_FIELDS: &str = "Images, versions, counts, labels, taints, selectors and strategies are applied. The file's \
+const OTHER_FIELDS: &str = "Images, versions, counts, selectors, strategies and whole groups are applied. The file's \
     other fields are left to `eksctl anywhere`.";
 
 impl Owner {
@@ -68,12 +68,13 @@ impl Owner {
         let mut blockers = standing_blockers(&reading.state, &nodes, &delegated::policy(&self.accept));
         blockers.retain(|it| it.reason != BlockReason::PodReturns);
         blockers.extend(self.harms(&reading.state));
-        let short = servers.iter().filter(|_| !handover.is_under_way()).flat_map(|it| shortages(&handover.rolls, it));
+        let short = servers.iter().filter(|_| !handover.is_under_way()).flat_map(|it| shortages(handover, it));
         blockers
             .splice(..0, handover.obstacles.iter().cloned().chain(short).filter_map(|it| Prerequisite::blocker(&it)));
 
         let mut plan = console::busy("Rehearsing", || rehearse(&fleet, &handover.rolls, reading, servers))?;
         plan.rehearsal.blockers.splice(..0, blockers);
+        plan.warnings.extend(handover.obstacles.iter().filter_map(Prerequisite::warning));
         plan.rehearsal.completes = plan.rehearsal.blockers.is_empty();
         Ok(Plan { digest: digest_of(&fleet.name, &pools), pools, ..plan })
     }

@@ -133,9 +133,7 @@ fn rendered_objects_are_the_pools_own_and_what_is_missing_is_named() {
     });
     write_fleet(plane.dir(), &[&pool, &metal]);
     run(&mut remuda(&plane, APPLY)).exits(3).says("servers for pool metal");
-    let spec = json!({"disks": [{"device": "/dev/sda"}], "interfaces": [{"dhcp": {"mac": "02:00:00:00:00:01"}}]});
-    let spare = json!({"metadata": {"labels": {"type": "worker"}}, "spec": spec});
-    management.create(&management.object("Hardware", "spare", spare));
+    remuda_testbed::tinkerbell::register(api, capi::NAMESPACE, "spare", "worker");
     run(&mut remuda(&plane, APPLY)).exits(0);
     api.wait_for_ready_nodes("remuda.dev/pool=metal", 1);
     run(&mut remuda(&plane, PLAN)).exits(0);

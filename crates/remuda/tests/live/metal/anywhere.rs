@@ -1,14 +1,15 @@
 //! EKS Anywhere files, where its controller owns the machines and where nothing does.
 
-use remuda_testbed::capi::anywhere::{self, IGNORES_IMAGES, KINDS};
+use remuda_testbed::capi::anywhere::{self, IGNORES_IMAGES, KINDS, SYSTEM};
 use remuda_testbed::capi::{Controllers, Management};
 use remuda_testbed::object::{annotation, items, label, name, revision, text};
-use remuda_testbed::tinkerbell::OWNER;
+use remuda_testbed::tinkerbell::{BMC, HARDWARE, OWNER, register};
 use remuda_testbed::{Kind, PATIENCE, wait_until};
 use serde_json::{Value, json};
 
-use super::{NEW, OLD, Yard, erased, reach_step, template};
+use super::{NEW, OLD, Yard, erased, kubectl, reach_step, template};
 use crate::cluster_api::bind_local_volume;
+use crate::run::{remuda, run};
 use crate::site::{APPLY, FLEET, deploy};
 
 const RECENT: &str = "v0.22.0";
@@ -22,6 +23,9 @@ struct File {
     cluster: Value,
     plane_image: &'static str,
     worker_image: &'static str,
+    /// The workers' `osImageURL`, which their template overrides.
+    stated_image: &'static str,
+    selector: Value,
 }
 
 impl File {
@@ -33,7 +37,8 @@ impl File {
             "controlPlaneConfiguration": group("plane", 1),
             WORKERS: Value::from_iter((workers > 0).then(|| group("worker", workers))),
         });
-        File { cluster, plane_image: PLANE_IMAGE, worker_image: OLD }
+        let selector = json!({"type": "worker"});
+        File { cluster, plane_image: PLANE_IMAGE, worker_image: OLD, stated_image: PLANE_IMAGE, selector }
     }
 
     fn objects(&self) -> Vec<Value> {
@@ -41,7 +46,9 @@ impl File {
         let plane =
             json!({"hardwareSelector": {"type": "plane"}, "osFamily": "ubuntu", "osImageURL": self.plane_image});
         let reference = json!({"kind": KINDS[3].name, "name": "own"});
-        let worker = json!({"hardwareSelector": {"type": "worker"}, "osFamily": "ubuntu", "templateRef": reference});
+        let worker = json!({
+            "hardwareSelector": self.selector, "osFamily": "ubuntu", "templateRef": reference, "osImageURL": self.stated_image,
+        });
         vec![
             object(KINDS[1], FLEET, json!({"tinkerbellIP": "192.0.2.3"})),
             object(KINDS[2], "plane", plane),
@@ -65,8 +72,9 @@ struct Owned {
 
 impl Owned {
     fn start(release: &str, file: &File, spares: &[&str]) -> Owned {
-        let yard = Yard::start(spares);
+        let yard = Yard::start(&[]);
         let management = anywhere::install(yard.api(), release, &file.objects());
+        spares.iter().for_each(|it| _ = register(yard.api(), SYSTEM, it, "worker"));
         let controllers = management.start(yard.api(), None);
         let count = 1 + file.cluster[WORKERS][0]["count"].as_u64().unwrap_or(0) as usize;
         wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == count);
@@ -75,8 +83,8 @@ impl Owned {
         for machine in management.list("Machine") {
             let is_worker = label(&machine, "cluster.x-k8s.io/control-plane-name").is_none();
             let server = text(&machine["spec"]["providerID"]).rsplit('/').next().unwrap();
-            yard.rack.add(&[server], if is_worker { "worker" } else { "plane" });
-            yard.rack.patch(server, &json!({"metadata": {"labels": {OWNER: name(&machine)}}}));
+            register(yard.api(), SYSTEM, server, if is_worker { "worker" } else { "plane" });
+            management.patch("Hardware", server, &json!({"metadata": {"labels": {OWNER: name(&machine)}}}));
         }
         file.write(&yard);
         yard.run("plan -f fleet.json --exit-code").exits(0);
@@ -114,7 +122,8 @@ impl Owned {
 
     fn change_the_image(&self) -> Vec<Value> {
         let (yard, plane) = (&self.yard, || revision(&self.management.list("KubeadmControlPlane")[0]));
-        let before = (plane(), revision(&yard.rack.hardware("spare")));
+        let spare = || revision(&self.management.get("Hardware", "spare").unwrap());
+        let before = (plane(), spare());
         File { worker_image: NEW, ..File::new(3) }.write(yard);
         let plan = yard.plan(0);
         let [control, workers] = items(&plan["pools"]) else { panic!("{plan}") };
@@ -141,7 +150,7 @@ impl Owned {
         }
         yard.run(APPLY).exits(0);
         assert_eq!(self.images(), [NEW, NEW, NEW, PLANE_IMAGE]);
-        assert_eq!((plane(), revision(&yard.rack.hardware("spare"))), before);
+        assert_eq!((plane(), spare()), before);
         yard.run("plan -f fleet.json --exit-code").exits(0);
         steps.iter().map(|it| it["step"].clone()).collect()
     }
@@ -195,7 +204,7 @@ fn the_control_plane_rolls_only_with_a_spare_and_its_quorum() {
         json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0}});
     owned.refuses(&in_place, 3, "would stop etcd");
 
-    owned.yard.rack.add(&["second"], "plane");
+    register(owned.yard.api(), SYSTEM, "second", "plane");
     let members = owned
         .yard
         .api()
@@ -224,16 +233,8 @@ fn the_first_workers_are_known_to_roll_the_control_plane_and_to_need_servers() {
 }
 
 #[test]
-fn groups_grow_and_go_and_a_refused_file_changes_nothing() {
+fn groups_grow_and_go() {
     let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
-    let mut file = File { worker_image: NEW, ..File::new(1) };
-    file.cluster["controlPlaneConfiguration"]["machineGroupRef"]["name"] = "worker".into();
-    owned.refuses(&file, 1, "machineGroupRef is immutable");
-
-    let mut file = File::new(2);
-    file.cluster["kubernetesVersion"] = "1.33".into();
-    owned.refuses(&file, 3, "does not resize");
-
     let mut file = File::new(2);
     let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
     file.cluster[WORKERS].as_array_mut().unwrap().push(second);
@@ -245,6 +246,84 @@ fn groups_grow_and_go_and_a_refused_file_changes_nothing() {
     owned.refuses(&File::new(2), 3, "--prune");
     owned.yard.run(&format!("{APPLY} --prune")).exits(0);
     assert_eq!(owned.management.names("MachineDeployment"), ["shop-md-0"]);
+}
+
+#[test]
+fn what_its_webhooks_would_refuse_blocks_the_plan() {
+    let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
+    register(owned.yard.api(), SYSTEM, "second", "plane");
+    let upgrade = |version: &str, image: &'static str, workers| {
+        let mut file = File { plane_image: image, stated_image: image, ..File::new(workers) };
+        file.cluster["kubernetesVersion"] = version.into();
+        file
+    };
+    let next = |workers| upgrade("1.35", "http://images.example.com/1.35.gz", workers);
+    owned.refuses(&next(2), 3, "does not resize");
+    owned.refuses(&next(0), 3, "does not delete");
+    let mut file = next(1);
+    let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
+    file.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    owned.refuses(&file, 3, "does not create");
+
+    // The pause would let this one through.
+    let mut file = File { worker_image: NEW, ..File::new(1) };
+    file.cluster[WORKERS][0]["labels"] = json!({"tier": "web"});
+    owned.refuses(&file, 3, "does not change the labels of group md-0");
+
+    // Only a dry run tells of these.
+    owned.refuses(&File { selector: json!({"type": "other"}), ..File::new(1) }, 3, "hardwareSelector is immutable");
+    owned.refuses(&upgrade("1.36", "http://images.example.com/1.36.gz", 1), 3, "but for one minor");
+    owned.yard.plane.grant(&["get", "list"], &["*"]);
+    let mut as_reader = remuda(&owned.yard.plane, "plan -f fleet.json -o json");
+    let plan = run(as_reader.env("KUBECONFIG", owned.yard.plane.user_kubeconfig())).exits(0).json();
+    assert!(plan["warnings"].to_string().contains("takes the right to patch"), "{plan}");
+}
+
+#[test]
+fn what_its_controller_would_stop_at_blocks_the_plan() {
+    let owned = Owned::start(RECENT, &File::new(1), &[]);
+    let (api, file) = (owned.yard.api(), File { worker_image: NEW, ..File::new(1) });
+    owned.yard.rack.add(&["far"], "worker");
+    owned.refuses(&file, 3, "counts only Hardware in eksa-system, which far is not");
+    api.delete(HARDWARE, "tink/far");
+    register(api, SYSTEM, "spare", "worker");
+    owned.refuses(&File { stated_image: OLD, ..file.clone() }, 3, "does not hold its Kubernetes version");
+
+    let mut in_place = File::new(1);
+    in_place.cluster[WORKERS][0]["upgradeRolloutStrategy"] = json!({"type": "InPlace"});
+    owned.refuses(&in_place, 3, "another type of upgradeRolloutStrategy");
+
+    register(api, SYSTEM, "both", "plane");
+    owned.management.patch("Hardware", "both", &json!({"metadata": {"labels": {"rack": "1"}}}));
+    let twice = File { selector: json!({"rack": "1"}), ..file.clone() };
+    owned.refuses(&twice, 3, "both is free and matches both rack=1 and type=plane");
+
+    let bmc = json!({
+        "apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs"},
+        "status": {"conditions": [{"type": "Contactable", "status": "False"}]},
+    });
+    api.send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+    owned.refuses(&file, 3, "BMC theirs does not answer");
+    let fix = owned.yard.plan(3)["rehearsal"]["blockers"][0]["fix"].take();
+    kubectl(
+        &owned.yard.plane,
+        owned.yard.plane.dir(),
+        text(&fix).trim_start_matches("kubectl ").split("  #").next().unwrap(),
+    );
+    owned.yard.run(APPLY).exits(0);
+    assert_eq!(owned.images(), [NEW, PLANE_IMAGE]);
+}
+
+#[test]
+fn an_edit_that_its_controller_never_heard_of_is_checked_afresh_and_then_announced() {
+    let owned = Owned::start(RECENT, &File::new(1), &[]);
+    let file = File { worker_image: NEW, ..File::new(1) };
+    owned.yard.api().patch(KINDS[3], "default/own", &json!({"spec": {"template": template(NEW)}}));
+    owned.refuses(&file, 3, "shop-md-0 needs 1 matching server");
+    assert_eq!(owned.images(), [OLD, PLANE_IMAGE]);
+    register(owned.yard.api(), SYSTEM, "spare", "worker");
+    owned.yard.run(APPLY).exits(0);
+    assert_eq!(owned.images(), [NEW, PLANE_IMAGE]);
 }
 
 #[test]

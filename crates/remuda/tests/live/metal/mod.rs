@@ -5,6 +5,7 @@ mod autoscaling;
 mod faults;
 mod joining;
 mod operator;
+mod provider;
 mod race;
 mod reimage;
 mod supply;

@@ -1,0 +1,105 @@
+//! A pool of servers under Cluster API.
+
+use remuda_testbed::capi::{self, Controllers, Management, NAMESPACE};
+use remuda_testbed::object::{items, name, uid};
+use remuda_testbed::tinkerbell::register;
+use remuda_testbed::{ControlPlane, Kubelet, KubeletOptions, build};
+use serde_json::{Value, json};
+
+use super::pool;
+use crate::cluster_api::write_fleet;
+use crate::run::{Ended, remuda, run};
+use crate::site::APPLY;
+
+const TEMPLATE: &str = "TinkerbellMachineTemplate";
+
+struct Hall {
+    _running: (Controllers, Kubelet),
+    management: Management,
+    plane: ControlPlane,
+}
+
+impl Hall {
+    /// With one pool of one server in its file.
+    fn on(plane: ControlPlane) -> Hall {
+        let management = capi::install(plane.api(), "v1beta2");
+        let running = (management.start(plane.api(), None), plane.kubelet(KubeletOptions::default()));
+        ["a", "b"].iter().for_each(|it| _ = register(plane.api(), NAMESPACE, it, "worker"));
+        write_fleet(plane.dir(), &[&pool(1)]);
+        Hall { _running: running, management, plane }
+    }
+
+    #[track_caller]
+    fn run(&self, arguments: &str) -> Ended {
+        run(&mut remuda(&self.plane, arguments))
+    }
+
+    fn boot_mode(&self) -> Value {
+        self.management.list(TEMPLATE)[0]["spec"]["template"]["spec"]["bootOptions"]["bootMode"].clone()
+    }
+}
+
+#[test]
+fn a_template_with_no_boot_mode_is_made_again_and_no_machine_is_replaced() {
+    let hall = Hall::on(ControlPlane::start());
+    let (management, api) = (&hall.management, hall.plane.api());
+    // Someone has switched this pool's server on by hand.
+    let bmc = |bmc: Value| ["a", "b"].map(|it| management.patch("Hardware", it, &json!({"spec": {"bmcRef": bmc}})));
+    bmc(Value::Null);
+    let rendered = hall.run("render capi -f fleet.json --api-version v1beta2 -o json").exits(0).json();
+    for mut object in items(&rendered["items"]).iter().cloned() {
+        if object["kind"] == TEMPLATE {
+            // Under another name, a sync would roll the pool.
+            assert_eq!(name(&object), "shop-workers-5f76ed9ace");
+            object["spec"]["template"]["spec"].as_object_mut().unwrap().remove("bootOptions").unwrap();
+        }
+        management.create(&object);
+    }
+    api.wait_for_ready_nodes("remuda.dev/pool=workers", 1);
+    bmc(json!({"name": "bmc"}));
+    let machines = || Vec::from_iter(management.list("Machine").iter().map(|it| uid(it).to_owned()));
+    let (before, owner) = (machines(), management.list("MachineDeployment").remove(0));
+
+    let plan = hall.run("plan -f fleet.json -o json").exits(0).json();
+    assert_eq!((&plan["pools"][0]["action"], items(&plan["pools"][0]["mends"]).len()), (&json!("update"), 1), "{plan}");
+    hall.run(APPLY).exits(0);
+    assert_eq!((hall.boot_mode(), machines()), (json!("netboot"), before));
+    hall.run("plan -f fleet.json --exit-code").exits(0);
+
+    // As if the run had been killed between the two writes.
+    api.delete(capi::kind(TEMPLATE, "v1beta2"), &format!("{NAMESPACE}/{}", management.names(TEMPLATE)[0]));
+    hall.run(APPLY).exits(0);
+    management.patch("MachineDeployment", name(&owner), &json!({"spec": {"replicas": 2}}));
+    api.wait_for_ready_nodes("remuda.dev/pool=workers", 2);
+}
+
+#[test]
+fn a_new_pool_boots_once_the_provider_can_reach_no_server_that_is_in_use() {
+    let hall = Hall::on(ControlPlane::start());
+    hall.plane.api().create(&build::node("a").build());
+    hall.run(APPLY).exits(3).says("may take and erase server a, though that is held by node a");
+    hall.management.patch("Hardware", "a", &json!({"metadata": {"labels": {"type": "other"}}}));
+    hall.run(APPLY).exits(0);
+    assert_eq!(hall.boot_mode(), "netboot");
+}
+
+#[test]
+fn a_provider_with_no_boot_options_gets_none() {
+    let (plane, kind) = (ControlPlane::start(), capi::kind(TEMPLATE, "v1beta2"));
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let machine =
+        json!({"type": "object", "properties": {"hardwareAffinity": open, "templateOverride": {"type": "string"}}});
+    let schema = ["spec", "template", "spec"]
+        .iter()
+        .fold(machine, |inner, key| json!({"type": "object", "properties": {*key: inner}}));
+    let versions = [json!({"name": "v1beta1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}})];
+    let (group, names) = ("infrastructure.cluster.x-k8s.io", json!({"kind": kind.name, "plural": kind.plural}));
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": versions});
+    let crd = json!({"metadata": {"name": format!("{}.{group}", kind.plural)}, "spec": spec});
+    plane.api().send("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).unwrap();
+    let hall = Hall::on(plane);
+    ["a", "b"].iter().for_each(|it| hall.management.patch("Hardware", it, &json!({"spec": {"bmcRef": null}})));
+    hall.run(APPLY).exits(0);
+    assert_eq!(hall.boot_mode(), Value::Null);
+    hall.run("plan -f fleet.json --exit-code").exits(0);
+}
