@@ -116,6 +116,8 @@ impl Steering {
     /// Takes in the record as it is now. While a run holds the Lease, only a rollback changes a target, and that
     /// leaves the former one on record as failed.
     pub fn follow(&mut self, record: &Record) -> Result<(), WentBack> {
+        // A pruned pool comes back, with no target, if one of its Nodes turns out to have outlived its machine.
+        self.targets.retain(|name, _| record.pools.contains_key(name));
         let mut is_steered = false;
         for (name, entry) in &record.pools {
             let seen = self.targets.get(name);
@@ -161,6 +163,9 @@ mod tests {
             records.iter().all(|record| steering.follow(record).is_ok())
         };
         assert!(follows(&[&rolling, &rolling, &rolled_back, &rolled_back]));
+        let pruned = Record { revision: 2, ..Record::new("shop") };
+        let tidying = Record { pools: [("main".to_owned(), PoolRecord::default())].into(), ..pruned.clone() };
+        assert!(follows(&[&rolling, &pruned, &tidying]));
         assert!(!follows(&[&rolling, &backup]));
         assert!(!follows(&[&rolling, &rolled_back, &rolling]));
         assert!(!follows(&[&rolling, &Record { revision: 1, ..Record::new("shop") }]));
