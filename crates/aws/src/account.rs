@@ -15,6 +15,7 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Clients that retry a few times, and `_once` clients for writes that must be decided again before a repeat.
 pub struct Account {
     pub region: String,
+    pub balancing: aws_sdk_elasticloadbalancingv2::Client,
     pub ec2: aws_sdk_ec2::Client,
     pub ec2_once: aws_sdk_ec2::Client,
     pub eks: aws_sdk_eks::Client,
@@ -55,6 +56,7 @@ impl Account {
         };
         Account {
             region: region.to_owned(),
+            balancing: aws_sdk_elasticloadbalancingv2::Client::new(config),
             ec2: aws_sdk_ec2::Client::new(config),
             ec2_once: aws_sdk_ec2::Client::new(&attempts(1)),
             eks: aws_sdk_eks::Client::new(config),

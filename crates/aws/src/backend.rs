@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::adoption::{Candidate, Predecessor};
-use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch, LookUp};
+use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch, LookUp, WorkingNode};
 use remuda_core::fleet::{AwsCluster, MachineSpec};
 use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::record::Record;
@@ -80,6 +80,7 @@ impl AwsBackend {
     /// Gives it the cluster's ConfigMaps, for node access, and the Fleet's record, for earlier generations' roles.
     pub fn in_cluster(mut self, maps: Box<dyn ConfigMaps>, record: &Record) -> AwsBackend {
         (self.preflight.maps.0, self.preflight.ledger) = (Some(maps), Ledger::of(record));
+        record.deregistered.suspended.iter().for_each(|group| self.session.suspensions.note(group, None));
         self
     }
 
@@ -95,6 +96,10 @@ impl AwsBackend {
 }
 
 impl Backend for AwsBackend {
+    fn model_on(&mut self, nodes: &[WorkingNode]) {
+        self.session.model.set(nodes);
+    }
+
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         run(&self.runtime, self.backends.look_up(spec, zones))
     }

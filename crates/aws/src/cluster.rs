@@ -77,9 +77,10 @@ impl EksCluster {
 
     /// Refuses a kubeconfig's server that is another EKS cluster. A tunnel or proxy cannot be judged, and passes.
     pub fn check_is_at(&self, api_endpoint: Option<&str>) -> Result<(), Fault> {
-        let eks_host = |url: Option<&str>| url.map(host).filter(|host| host.ends_with(".eks.amazonaws.com"));
+        let eks_host = |url: Option<&str>| url.map(host).filter(|host| is_endpoint(host));
+        let id = |host: &str| host.split('.').next().map(str::to_owned);
         match (eks_host(api_endpoint), eks_host(self.endpoint.as_deref())) {
-            (Some(theirs), Some(ours)) if theirs != ours => Err(Fault::Fatal(format!(
+            (Some(theirs), Some(ours)) if id(&theirs) != id(&ours) => Err(Fault::Fatal(format!(
                 "wrong context: the kubeconfig points to {theirs}, but EKS cluster {} is at {ours}; \
                  check --context and spec.aws",
                 self.name
@@ -92,6 +93,16 @@ impl EksCluster {
     pub fn is_ipv6(&self) -> bool {
         self.service_cidr.as_deref().is_some_and(|cidr| cidr.contains(':'))
     }
+}
+
+/// Whether a host is a cluster's own, in any partition and for either IP family. It starts with the cluster's id.
+fn is_endpoint(host: &str) -> bool {
+    const DOMAINS: [&str; 5] =
+        [".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws", ".api.amazonwebservices.com.cn"];
+    let names_eks = host.split('.').skip(1).any(|label| label == "eks" || label == "eks-cluster");
+    // The form for IPv6 may name no service: `ID.gr7.REGION.api.aws`.
+    let has_id = host.split('.').next().is_some_and(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()));
+    (names_eks || has_id && host.contains(".api.")) && DOMAINS.iter().any(|it| host.ends_with(it))
 }
 
 #[cfg(test)]
@@ -108,5 +119,23 @@ mod tests {
         assert!(cluster.check_is_at(Some("https://127.0.0.1:6443")).is_ok());
         assert!(cluster.check_is_at(None).is_ok());
         assert!(EksCluster::default().check_is_at(other).is_ok());
+    }
+
+    #[test]
+    fn every_form_of_an_endpoint_is_judged_by_its_id() {
+        let [ours, theirs] = ["ab", "cd"].map(|digits| digits.repeat(16));
+        let domains = [
+            "gr7.eu-west-1.eks.amazonaws.com",
+            "gr7.eks-cluster.eu-west-1.api.aws",
+            "gr7.eu-west-1.api.aws",
+            "yl4.cn-north-1.eks.amazonaws.com.cn",
+            "yl4.eks-cluster.cn-north-1.api.amazonwebservices.com.cn",
+        ];
+        for own in domains {
+            let cluster = EksCluster { endpoint: Some(format!("https://{ours}.{own}")), ..EksCluster::default() };
+            let is_at = |id: &str, domain: &str| cluster.check_is_at(Some(&format!("https://{id}.{domain}"))).is_ok();
+            assert!(domains.iter().all(|domain| is_at(&ours, domain) && !is_at(&theirs, domain)), "{own}");
+            assert!(is_at(&theirs, "elb.eu-west-1.amazonaws.com") && is_at(&theirs, "eks.example.com"));
+        }
     }
 }

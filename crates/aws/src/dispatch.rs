@@ -14,7 +14,7 @@ use crate::eks::{self, Eks};
 use crate::instances::{self, Instance, Life};
 use crate::look_up::look_up;
 use crate::session::Session;
-use crate::{tags, template};
+use crate::{pinned, tags, template};
 
 /// One of the AWS backends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,6 +121,7 @@ impl Backends {
                 let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
                 self.eks().amend(&mut inventory, &managed, &groups)?;
                 self.ec2.amend(&mut inventory, &owned);
+                Box::pin(pinned::amend(&self.session, &mut inventory)).await;
                 return Ok(inventory);
             }
         }
@@ -142,7 +143,7 @@ impl Backends {
             | CloudStep::DeleteGroup { group }
             | CloudStep::Remove { group: Some(group), .. } => Kind::of_group(group),
             // It also takes over machines that stand alone.
-            CloudStep::Remove { group: None, .. } => Kind::Asg,
+            CloudStep::Remove { group: None, .. } | CloudStep::Targets(_) => Kind::Asg,
             CloudStep::Tend => return Ok(()),
             CloudStep::Tidy { pool, spare } => return Box::pin(self.tidy(pool, spare)).await,
         };

@@ -147,6 +147,8 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
     let message = message.to_lowercase();
     match code {
         _ if EXPIRED.contains(&code) => Cause::ExpiredCredentials,
+        // EC2 uses the code for bad keys also for an image that is not shared with the account.
+        "AuthFailure" if message.contains("not authorized for") => Cause::Invalid,
         _ if BAD_KEYS.contains(&code) => Cause::RejectedCredentials,
         _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
         _ if CUT_SHORT.contains(&code) || status == 408 => Cause::Broken,
@@ -239,6 +241,8 @@ mod tests {
             (503, "RequestLimitExceeded", "", Cause::Throttled),
             (403, "ExpiredToken", "", Cause::ExpiredCredentials),
             (403, "InvalidClientTokenId", "", Cause::RejectedCredentials),
+            (400, "AuthFailure", "Not authorized for images: [ami-1]", Cause::Invalid),
+            (401, "AuthFailure", "AWS was not able to validate the credentials", Cause::RejectedCredentials),
             (400, "AccessDeniedException", "", Cause::Denied),
             (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", Cause::Unsettled),
             (400, "ValidationError", "The key pair 'x' does not exist", Cause::Invalid),

@@ -1,18 +1,20 @@
 //! Reads, retags and terminates EC2 instances.
 
+use std::collections::BTreeSet;
+
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use remuda_core::model::Labels;
 use remuda_core::time::Time;
 use remuda_engine::Fault;
 
 use crate::account::Account;
-use crate::fault::Called;
+use crate::fault::{Called, one_line};
 use crate::profile::name_in;
 use crate::session::Session;
 use crate::tags;
 
 /// The most values that one filter takes, and a modest batch for tagging.
-const BATCH: usize = 200;
+pub const BATCH: usize = 200;
 
 /// How far along an instance is to being gone.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -42,6 +44,17 @@ pub struct Instance {
     pub is_spot: bool,
     pub is_stopped: bool,
     pub is_windows: bool,
+    pub vpc: String,
+    pub subnet: String,
+    pub security_groups: BTreeSet<String>,
+    pub has_public_address: bool,
+    /// Why EC2 ended it, unless a person did or its spot capacity was taken back.
+    pub failure: Option<String>,
+}
+
+fn failure(reason: &ec2::StateReason) -> Option<String> {
+    let code = reason.code().filter(|it| !it.is_empty() && !it.contains("UserInitiated") && !it.contains("Spot"))?;
+    Some(one_line(reason.message().unwrap_or(code)))
 }
 
 /// What the kubelet of an instance registers as.
@@ -73,6 +86,16 @@ impl Instance {
             is_spot: instance.instance_lifecycle().is_some_and(|it| it.as_str() == "spot"),
             is_stopped: matches!(state, Some(InstanceStateName::Stopping | InstanceStateName::Stopped)),
             is_windows: instance.platform().is_some_and(|it| it.as_str().eq_ignore_ascii_case("windows")),
+            vpc: instance.vpc_id().unwrap_or_default().to_owned(),
+            subnet: instance.subnet_id().unwrap_or_default().to_owned(),
+            security_groups: instance
+                .security_groups()
+                .iter()
+                .filter_map(|it| it.group_id())
+                .map(str::to_owned)
+                .collect(),
+            has_public_address: instance.public_ip_address().is_some_and(|it| !it.is_empty()),
+            failure: instance.state_reason().and_then(failure),
         })
     }
 

@@ -20,12 +20,15 @@ mod inherit;
 mod instances;
 mod login;
 mod look_up;
+mod network;
 mod owner;
+mod pinned;
 mod preflight;
 mod profile;
 mod role;
 mod session;
 mod tags;
+mod targets;
 mod template;
 
 pub use backend::AwsBackend;

@@ -7,7 +7,10 @@ use crate::account::{Account, authority};
 use crate::cluster::EksCluster;
 use crate::fault::{Called, Cause};
 use crate::inherit::Known;
+use crate::network::working::Model;
 use crate::owner::Owner;
+use crate::pinned::Standings;
+use crate::targets::Suspensions;
 
 /// A checked connection.
 pub struct Session {
@@ -16,6 +19,9 @@ pub struct Session {
     pub cluster: EksCluster,
     pub owner: Owner,
     pub inherited: Known,
+    pub model: Model,
+    pub images: Standings,
+    pub suspensions: Suspensions,
 }
 
 impl Session {
@@ -27,7 +33,8 @@ impl Session {
         };
         let account_id = caller.account.unwrap_or_default();
         let cluster = EksCluster::describe(&aws, &account_id, cluster).await?;
-        Ok(Session { inherited: Known::default(), aws, account_id, cluster, owner: Owner(identity) })
+        let (inherited, model, images, suspensions) = Default::default();
+        Ok(Session { aws, account_id, cluster, owner: Owner(identity), inherited, model, images, suspensions })
     }
 
     /// The partition in the account's ARNs.

@@ -11,6 +11,7 @@ use crate::generation::{Generation, Pins, digest};
 use crate::model::{Labels, Resources};
 use crate::names;
 use crate::supply::Server;
+use crate::targets::{TargetStatus, TargetStep};
 use crate::time::Time;
 
 /// Whose machines these are. A backend tags what it creates with all three, and touches nothing with others.
@@ -163,6 +164,9 @@ pub struct Machine {
     /// For a foreign machine, the Fleet that its tags name.
     #[serde(skip)]
     pub fleet: Option<String>,
+    /// How it stands in each target group that is attached to its group.
+    #[serde(skip)]
+    pub targets: Vec<TargetStatus>,
 }
 
 /// What a new node of a pool looks like before the pool's own labels.
@@ -172,6 +176,14 @@ pub struct Shape {
     pub allocatable: Resources,
     /// What the kubelet and the cloud set, such as OS, architecture, instance type and region, but not zone.
     pub labels: Labels,
+}
+
+/// A Ready node's machine, which shows what network works.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WorkingNode {
+    pub machine: String,
+    /// It runs a pod of the cluster's DNS.
+    pub serves_dns: bool,
 }
 
 /// What a backend finds out about a pool, without changing anything.
@@ -286,4 +298,6 @@ pub enum CloudStep {
     Tidy { pool: String, spare: Vec<String> },
     /// Takes up the servers that an earlier run left half installed or half released.
     Tend,
+    /// Only for machines that are listed with targets.
+    Targets(TargetStep),
 }

@@ -219,7 +219,7 @@ pub fn adopt<E>(
             None => {
                 let mut fresh = Generation::new(spec, found.pins.clone());
                 known_target(&fresh, &entry, &groups, options, &mut goal.notes).unwrap_or_else(|| {
-                    goal.notes.extend(succession.keep_network(pool, entry.current.as_ref(), &mut fresh));
+                    goal.notes.extend(succession.keep_network(pool, &entry, &mut fresh));
                     fresh
                 })
             }

@@ -34,6 +34,7 @@ pub mod status;
 pub mod steer;
 pub mod step;
 pub mod supply;
+pub mod targets;
 pub mod time;
 pub mod version;
 pub mod visible;

@@ -11,6 +11,7 @@ use crate::fleet::{AwsCluster, ClusterApi, Settings};
 use crate::generation::Generation;
 use crate::model::{Labels, MovedPod};
 use crate::orders::Orders;
+use crate::targets::Deregistered;
 use crate::time::Time;
 
 /// The newest format that this release reads, and the one that it writes.
@@ -55,6 +56,8 @@ pub struct Record {
     /// The pools that `serve` cannot bring to what the Fleet describes, each with the reason and its fix.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub blocked: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Deregistered::is_empty")]
+    pub deregistered: Deregistered,
 }
 
 /// Lets `serve` tell a person's `apply` from drift, so that it does not undo one.
@@ -149,6 +152,11 @@ impl PoolRecord {
     pub fn is_settled(&self) -> bool {
         self.rollout.is_none()
             && self.settled.as_ref().map(|it| &it.generation) == self.current.as_ref().map(|it| &it.name)
+    }
+
+    /// The newest generation whose machines are known to have joined.
+    pub fn last_sound(&self) -> Option<&Generation> {
+        [&self.current, &self.previous].into_iter().flatten().find(|it| self.proven.contains(&it.name))
     }
 
     /// Whether the target has passed its canary.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::adoption::{Candidate, Predecessor};
-use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp};
+use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
 use remuda_core::fleet::MachineSpec;
 use remuda_core::prerequisite::{Demand, Prerequisite};
 
@@ -34,6 +34,10 @@ impl Beside {
 }
 
 impl Backend for Beside {
+    fn model_on(&mut self, nodes: &[WorkingNode]) {
+        self.cloud.model_on(nodes);
+    }
+
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         self.side(spec.takes_servers()).look_up(spec, zones)
     }
@@ -58,6 +62,7 @@ impl Backend for Beside {
             | CloudStep::DeleteGroup { group } => self.seen.groups.iter().any(|it| it.id == *group),
             CloudStep::Remove { machine, .. } => self.is_server(machine),
             CloudStep::Tend => true,
+            CloudStep::Targets(_) => false,
             CloudStep::Tidy { .. } => return self.servers.perform(step).and_then(|()| self.cloud.perform(step)),
         };
         self.side(takes_servers).perform(step)

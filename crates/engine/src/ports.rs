@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_core::adoption::{Candidate, Predecessor};
-use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp};
+use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
 use remuda_core::event::{Event, Headway};
 use remuda_core::fleet::MachineSpec;
 use remuda_core::prerequisite::{Demand, Prerequisite};
@@ -85,6 +85,9 @@ pub trait Cluster {
 
 /// Launches, lists and removes one Fleet's machines. It decides nothing.
 pub trait Backend {
+    /// Names the nodes that new ones should be like, for the look-ups and checks that follow.
+    fn model_on(&mut self, _nodes: &[WorkingNode]) {}
+
     /// Finds what a new generation of this spec would pin, and what its nodes would look like.
     /// `zones` is empty if the pool names none. Changes nothing.
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault>;

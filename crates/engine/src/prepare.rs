@@ -9,7 +9,9 @@ use remuda_core::intent::{Existing, Intent, Listing, Options, adopt, foreign_mac
 use remuda_core::model::{Node, has_all};
 use remuda_core::plan::renaming;
 use remuda_core::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
-use remuda_core::pool::{Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses};
+use remuda_core::pool::{
+    Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses, working_nodes,
+};
 use remuda_core::prerequisite::Prerequisite;
 use remuda_core::record::Record;
 use remuda_core::report::PoolPlan;
@@ -50,6 +52,7 @@ impl Prepared {
         let task = Task::Apply(self.intent.clone());
         unsettled
             || self.record.accepted.is_some()
+            || !self.record.deregistered.is_empty()
             || self.inventory.has_untended_servers()
             || state.records.get(&self.intent.fleet) != Some(&self.record)
             || release(&task, state, Some(&self.inventory)).has_steps()
@@ -103,6 +106,7 @@ pub fn prepare(
     for name in fleet.pools.iter().filter_map(|pool| wants_adoption(pool, state.records.get(&fleet.name), &inventory)) {
         candidates.extend(backend.candidates(Some(name))?);
     }
+    backend.model_on(&working_nodes(state));
     let existing = Existing { state, inventory: &inventory, candidates: &candidates, cluster_version };
     let (mut intent, mut record) = adopt(fleet, existing, &options, |pool, spec| {
         let mut found = backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {

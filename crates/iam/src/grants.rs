@@ -24,7 +24,6 @@ pub enum When {
     Ec2,
     AmiType,
     KeyPair,
-    SecurityGroups,
     OwnTemplate,
     OwnProfile,
     MayMakeProfile,
@@ -69,9 +68,9 @@ const TARGET_GROUPS: &str = "AttachLoadBalancerTargetGroups DetachLoadBalancerTa
 #[rustfmt::skip]
 pub const GRANTS: &[Grant] = &[
     grant(Read, &[Always], Anything, "sts", "GetCallerIdentity"),
-    grant(Read, &[Always], Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypes DescribeLaunchTemplates DescribeLaunchTemplateVersions DescribeRouteTables DescribeSubnets"),
+    grant(Read, &[Always], Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeLaunchTemplates DescribeLaunchTemplateVersions DescribeRouteTables DescribeSecurityGroups DescribeSubnets DescribeVpcEndpoints GetEbsDefaultKmsKeyId"),
     grant(Read, &[KeyPair], Anything, "ec2", "DescribeKeyPairs"),
-    grant(Read, &[SecurityGroups], Anything, "ec2", "DescribeSecurityGroups"),
+    grant(Read, &[AsgTargetGroups, EksTargetGroups, Replaces], Anything, "elasticloadbalancing", "DescribeTargetHealth"),
     grant(Read, &[Eks, Asg, Replaces], Anything, "autoscaling", "DescribeAutoScalingGroups DescribeLifecycleHooks DescribeNotificationConfigurations DescribePolicies DescribeScheduledActions"),
     grant(Read, &[Eks, Asg], Anything, "autoscaling", "DescribeAccountLimits DescribeScalingActivities"),
     grant(Read, &[Replaces, Adopts], Anything, "autoscaling", "DescribeLaunchConfigurations"),
@@ -94,7 +93,8 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[Asg, Ec2], OwnInEc2, "ec2", "TerminateInstances"),
     grant(Write, &[EksUpdate], OwnInEc2, "ec2", "CreateLaunchTemplateVersion"),
     grant(Write, &[Replaces], ClusterTagged, "ec2", "TerminateInstances"),
-    grant(Write, &[OwnTemplate, Adopts], NewInEc2, "ec2", "CreateTags"),
+    grant(Write, &[OwnTemplate, Adopts], TakenInstances, "ec2", "CreateTags"),
+    grant(Write, &[OwnTemplate, Adopts], TakenVolumes, "ec2", "CreateTags"),
     grant(Write, &[Ec2Key], Keys, "kms", "CreateGrant Decrypt DescribeKey GenerateDataKeyWithoutPlaintext ReEncryptFrom ReEncryptTo"),
 
     grant(Write, &[Asg], NewGroups, "autoscaling", "CreateAutoScalingGroup CreateOrUpdateTags"),
@@ -108,6 +108,8 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[EksTargetGroups], UnderNodeGroups, "autoscaling", TARGET_GROUPS),
     grant(Write, &[Replaces], ClusterTagged, "autoscaling", RESIZE),
     grant(Write, &[Adopts], ClusterTagged, "autoscaling", "CreateOrUpdateTags"),
+    grant(Write, &[AsgTargetGroups, EksTargetGroups, Replaces], ClusterTagged, "autoscaling", "ResumeProcesses"),
+    grant(Write, &[AsgTargetGroups, EksTargetGroups, Replaces], TargetGroups, "elasticloadbalancing", "DeregisterTargets RegisterTargets"),
 
     grant(Write, &[Eks], NewInEks, "eks", "CreateNodegroup"),
     grant(Write, &[Always], NewInEks, "eks", "TagResource"),
@@ -152,7 +154,6 @@ impl When {
             Ec2 => on("ec2"),
             AmiType => spec.ami_type.is_some(),
             KeyPair => spec.key_pair.is_some(),
-            SecurityGroups => !spec.security_groups.is_empty(),
             OwnTemplate => spec.launch_template.is_some(),
             OwnProfile => spec.instance_profile.is_some(),
             MayMakeProfile => !on("eks") && spec.instance_profile.is_none(),

@@ -2,6 +2,7 @@
 //!
 //! [`GRANTS`] lists every action that remuda can need, with when and on what. [`policy`] picks a Fleet's from it.
 
+mod abridge;
 pub mod cluster_api;
 mod grants;
 pub mod names;

@@ -6,6 +6,7 @@ use remuda_core::fleet::{AwsCluster, Pool};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use crate::abridge::abridge;
 use crate::scope::Subject;
 use crate::{Access, GRANTS, Scope, When};
 
@@ -77,6 +78,7 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     let mut statements: Vec<Statement> = Vec::new();
     for (scope, action) in actions {
         let (resource, condition) = subject.limits(scope);
+        let resource = if has_ids { resource } else { resource.into_iter().map(|it| abridge(scope, it)).collect() };
         let new =
             Statement { sid: has_ids.then(|| format!("{scope:?}")), effect: "Allow", action, resource, condition };
         match statements.iter_mut().find(|earlier| !has_ids && earlier.can_hold(&new)) {

@@ -28,6 +28,11 @@ pub enum Scope {
     OwnInEc2,
     /// Instances and Auto Scaling groups with the cluster's tag.
     ClusterTagged,
+    /// The cluster's instances, as they are given the Fleet's tags.
+    TakenInstances,
+    /// Their volumes, which have no tag to tell them by.
+    TakenVolumes,
+    TargetGroups,
     Keys,
     NewGroups,
     OwnGroups,
@@ -72,6 +77,7 @@ impl Subject<'_> {
         let ec2 = |kinds: &[&str]| self.regional("ec2", kinds.iter().map(|kind| format!("{kind}/*")));
         let groups = |name: &str| self.regional("autoscaling", [format!("autoScalingGroup:*{name}")]);
         let eks = |within: Vec<String>| self.regional("eks", within.into_iter().chain([format!("cluster/{cluster}")]));
+        let in_cluster = json!({format!("aws:ResourceTag/kubernetes.io/cluster/{cluster}"): "false"});
         let plain = |resources| (resources, Value::Null);
         let (own, stem) = (["instance", "launch-template", "volume"], format!("remuda-{}-*", readable(cluster)));
         match scope {
@@ -98,10 +104,18 @@ impl Subject<'_> {
                 (ec2(&["*"]), equals("ec2:CreateAction", json!(["CreateLaunchTemplate", "RunInstances"])))
             }
             Scope::OwnInEc2 => (ec2(&["*"]), tagged("Resource")),
-            Scope::ClusterTagged => {
-                let key = format!("aws:ResourceTag/kubernetes.io/cluster/{cluster}");
-                (&ec2(&["instance"]) | &groups(""), json!({"Null": {key: "false"}}))
+            Scope::ClusterTagged => (&ec2(&["instance"]) | &groups(""), json!({"Null": in_cluster})),
+            Scope::TakenInstances => {
+                let mut condition = tagged("Request");
+                condition["Null"] = in_cluster;
+                (ec2(&["instance"]), condition)
             }
+            Scope::TakenVolumes => (ec2(&["volume"]), tagged("Request")),
+            // No file names those of a group that is taken over.
+            Scope::TargetGroups if self.any(When::Replaces) => {
+                plain(self.regional("elasticloadbalancing", ["targetgroup/*".to_owned()]))
+            }
+            Scope::TargetGroups => plain(self.pools.iter().flat_map(|it| it.settings.target_groups.clone()).collect()),
             Scope::Keys => {
                 // IAM does not resolve an alias.
                 let key = |key: &String| if key.contains("alias/") { "*".to_owned() } else { name_in(key).to_owned() };

@@ -123,7 +123,6 @@ fn words(when: &When) -> &'static str {
         When::Ec2 => "`ec2`",
         When::AmiType => "`amiType`",
         When::KeyPair => "`keyPair`",
-        When::SecurityGroups => "`securityGroups`",
         When::OwnTemplate => "`launchTemplate`",
         When::OwnProfile => "`instanceProfile`",
         When::MayMakeProfile => "`asg` or `ec2` with no `instanceProfile`",

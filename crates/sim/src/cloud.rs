@@ -6,6 +6,7 @@ use std::sync::Arc;
 use remuda_core::adoption::{Adoption, Candidate};
 use remuda_core::cloud::{CloudStep, Group, Handover, Inventory, Launch, Machine, Owned, zones_in};
 use remuda_core::generation::Pins;
+use remuda_core::targets::TargetHealth;
 use remuda_core::time::Time;
 use remuda_engine::Fault;
 use rustc_hash::FxHashMap;
@@ -30,6 +31,8 @@ pub struct Cloud {
     pub(crate) news: Vec<News>,
     /// Zones that have no capacity.
     pub(crate) sold_out: Vec<String>,
+    /// What a target is once it is registered, if not healthy.
+    pub new_targets: Option<TargetHealth>,
     places: FxHashMap<String, usize>,
     /// Machines that are not terminating, by group.
     alive: FxHashMap<String, u32>,
@@ -167,6 +170,7 @@ impl Cloud {
                 machine.id = format!("i-sim{:05}", self.next_serial());
             }
             machine.provider_id = Some(format!("aws:///{}/{}", machine.zone, machine.id));
+            machine.targets = self.targets_of(&machine);
             self.news.push(News::Launched(machine.clone()));
             self.add(machine);
         }
@@ -264,6 +268,7 @@ impl Cloud {
                 (found.handover, found.busy) = (Some(handover), Some("being updated".to_owned()));
                 self.start_update(group, *max_unavailable, *surges);
             }
+            CloudStep::Targets(step) => self.retarget(step),
             CloudStep::Tidy { .. } | CloudStep::Tend => {}
         }
         Ok(())

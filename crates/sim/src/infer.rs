@@ -54,7 +54,8 @@ impl Cloud {
         let mut cloud = Cloud::default();
         cloud.fleet = fleet.to_owned();
         cloud.inventory = Arc::new(Inventory { groups: inventory.groups.clone(), ..Inventory::default() });
-        inventory.machines.iter().for_each(|machine| cloud.add(machine.clone()));
+        // No load balancer checks a copy, so a target that is unhealthy now would stay so.
+        inventory.machines.iter().for_each(|it| cloud.add(Machine { targets: Vec::new(), ..it.clone() }));
         inventory.servers.iter().for_each(|servers| cloud.stock(servers.clone()));
         cloud
     }

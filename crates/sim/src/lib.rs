@@ -18,6 +18,7 @@ mod plan;
 mod quotas;
 mod rehearse;
 mod servers;
+mod targets;
 mod timing;
 mod trace;
 mod updater;

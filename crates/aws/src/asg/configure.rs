@@ -127,11 +127,11 @@ impl Asg {
         if group.origin() != Origin::Managed {
             protect(aws, &group.name, &group.exposed(), true).await?;
         }
-        if (&group.setup.template, group.setup.protects_new_members) != (&wanted.template, wanted.protects_new_members)
-        {
+        let is_new_template = group.setup.template != wanted.template;
+        if is_new_template || group.setup.protects_new_members != wanted.protects_new_members {
             let call = (aws.scaling.update_auto_scaling_group().auto_scaling_group_name(&group.name))
-                .set_launch_template(wanted.plain_request())
-                .set_mixed_instances_policy(wanted.mix_request())
+                .set_launch_template(wanted.plain_request().filter(|_| is_new_template))
+                .set_mixed_instances_policy(wanted.mix_request().filter(|_| is_new_template))
                 .new_instances_protected_from_scale_in(true);
             call.send().await.called("autoscaling:UpdateAutoScalingGroup")?;
         }
@@ -168,9 +168,7 @@ pub(super) async fn protect(aws: &Account, group: &str, members: &[String], prot
 /// Suspends AZRebalance, unless it is suspended.
 pub(super) async fn suspend_rebalancing(aws: &Account, group: &mut Group) -> Result<(), Fault> {
     if group.setup.rebalances {
-        // Naming the suspended ones again changes nothing at AWS, and moto resumes any that is left out.
-        let call = aws.scaling.suspend_processes().set_scaling_processes(Some(group.extras.suspended.clone()));
-        let call = call.auto_scaling_group_name(&group.name).scaling_processes(REBALANCE);
+        let call = aws.scaling.suspend_processes().auto_scaling_group_name(&group.name).scaling_processes(REBALANCE);
         call.send().await.called("autoscaling:SuspendProcesses")?;
         group.setup.rebalances = false;
     }

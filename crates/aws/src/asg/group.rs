@@ -27,7 +27,6 @@ pub struct Group {
     pub setup: Setup,
     pub members: Vec<Member>,
     pub is_deleting: bool,
-    /// What only a foreign group has.
     pub extras: Extras,
 }
 
@@ -71,12 +70,14 @@ pub struct Setup {
     pub rebalances: bool,
 }
 
-/// Settings that matter only in a foreign group.
+/// Settings that `Configure` does not write.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Extras {
     pub subnets: Vec<String>,
     pub launch_configuration: Option<String>,
     pub suspended: Vec<String>,
+    /// Its health check is its load balancers'.
+    pub checks_targets: bool,
 }
 
 /// An instance as its group reports it.
@@ -193,6 +194,7 @@ impl Group {
                 subnets: (group.vpc_zone_identifier().unwrap_or_default().split_terminator(','))
                     .map(|id| id.trim().to_owned())
                     .collect(),
+                checks_targets: group.health_check_type().is_some_and(|kinds| kinds.contains("ELB")),
                 launch_configuration: stated(group.launch_configuration_name()),
                 suspended: group.suspended_processes().iter().filter_map(|it| stated(it.process_name())).collect(),
             },

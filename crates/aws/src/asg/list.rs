@@ -31,6 +31,7 @@ impl Asg {
         for machine in &mut machines {
             machine.terminating |= self.recent.has_terminated(&machine.id);
         }
+        Box::pin(self.targets.amend(&mut machines, own, &others)).await?;
         let mut groups = Vec::new();
         for group in own.iter().filter(|group| !group.is_deleting) {
             let (owned, launch_error) = (Some(setup::owned(group)), self.launch_error(group).await);

@@ -20,6 +20,7 @@ use remuda_engine::Fault;
 
 use crate::facts::not_ours;
 use crate::session::Session;
+use crate::targets::Targets;
 pub use adopt::EKSCTL_NAME;
 pub use group::{Group, REBALANCE, Size, by_name};
 pub use list::{machines, now, outline};
@@ -36,6 +37,7 @@ pub const NAME: &str = "asg";
 pub struct Asg {
     session: Arc<Session>,
     recent: Recent,
+    targets: Targets,
     /// The foreign machines that a listing asked for. No other foreign machine is ever touched.
     named: BTreeSet<String>,
     /// The groups of those machines, with their settings.
@@ -47,7 +49,14 @@ pub struct Asg {
 impl Asg {
     pub fn new(session: Arc<Session>) -> Asg {
         let (named, managed) = (BTreeSet::new(), BTreeSet::new());
-        Asg { session, recent: Recent::default(), named, foreign: BTreeMap::new(), managed }
+        Asg {
+            targets: Targets::new(session.clone()),
+            session,
+            recent: Recent::default(),
+            named,
+            foreign: BTreeMap::new(),
+            managed,
+        }
     }
 
     /// Takes one step.
@@ -59,6 +68,7 @@ impl Asg {
             CloudStep::CancelLaunches { group, from, to } => Box::pin(self.cancel_launches(group, *from, *to)).await,
             CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
+            CloudStep::Targets(step) => Box::pin(self.targets.perform(step)).await,
             // Templates are shared between the backends, so the dispatcher tidies them.
             CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
             CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,

@@ -104,11 +104,10 @@ impl Asg {
                 call.set_desired_capacity(desired).send().await.called("autoscaling:SetDesiredCapacity")?;
             }
             (min, max) => {
-                // Restating our own mix changes nothing at AWS, and moto forgets one that is left out.
-                let mix = group.setup.mix_request().filter(|_| self.owns(group) && group.origin() != Origin::Managed);
+                // With a mix restated, AWS would check the template, whose image or key pair may be long gone.
                 let call = scaling.update_auto_scaling_group().auto_scaling_group_name(&group.name);
                 let call = call.set_min_size(min).set_max_size(max).set_desired_capacity(desired);
-                call.set_mixed_instances_policy(mix).send().await.called("autoscaling:UpdateAutoScalingGroup")?;
+                call.send().await.called("autoscaling:UpdateAutoScalingGroup")?;
             }
         }
         self.note_size(group, size).await;

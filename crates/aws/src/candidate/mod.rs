@@ -14,7 +14,7 @@ use crate::asg::{self, Group};
 use crate::inherit::Source;
 use crate::instances;
 use crate::look_up::image::Image;
-use crate::look_up::network::zones_of;
+use crate::network::choose::zones_of;
 use crate::session::Session;
 use crate::template::Version;
 pub use registration::is_system_label;

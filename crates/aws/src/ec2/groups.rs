@@ -83,7 +83,7 @@ pub fn listing(
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
             stopped: instance.is_stopped,
-            fleet: None,
+            ..Machine::default()
         }));
     }
     inventory

@@ -70,6 +70,11 @@ impl Ec2 {
         let is_listing_whole = self.first_launch.get_or_insert(began).elapsed() >= self.longest_lag();
         let group = digest(session.owner.group_name(&launch.pool, &launch.generation.name, &order.zone).as_bytes(), 32);
 
+        if let Some(why) = self.recent.failures(&members) {
+            (order.error, order.next_try) = (Some(why), Instant::now() + poll * 4);
+            return Ok(false);
+        }
+
         let (mut error, mut pause) = (None, Duration::ZERO);
         for slot in choice::free_slots(&members, now()) {
             let token = format!("remuda-{group}-{slot}");

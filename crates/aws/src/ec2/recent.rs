@@ -10,6 +10,9 @@ use crate::instances::{Instance, Life};
 /// After this long, EC2 is believed even if it still does not show a write.
 const LONGEST_LAG: Duration = Duration::from_secs(300);
 
+/// How many launches in a row EC2 may accept and then end, before no more are tried.
+const MOST_FAILURES: usize = 3;
+
 /// Recent writes.
 #[derive(Default)]
 pub struct Recent {
@@ -18,6 +21,8 @@ pub struct Recent {
     retagged: BTreeMap<String, (Instant, Labels)>,
     /// A termination cannot be undone, so these never lapse.
     terminated: BTreeSet<String>,
+    /// Every instance that this process has launched, in order.
+    sequence: Vec<String>,
     /// By group, for those that have no live machine to carry one.
     stamps: BTreeMap<String, String>,
     /// Client tokens that can launch nothing any more.
@@ -26,7 +31,20 @@ pub struct Recent {
 
 impl Recent {
     pub fn launched(&mut self, instance: Instance, now: Instant) {
+        self.sequence.push(instance.id.clone());
         self.launched.insert(instance.id.clone(), (now, instance));
+    }
+
+    /// Why a group launches no more, if this process's last launches in it have all failed. That lasts while EC2
+    /// lists them, which is about an hour.
+    pub fn failures(&self, members: &[Instance]) -> Option<String> {
+        let newest = self.sequence.iter().rev().filter_map(|id| members.iter().find(|it| it.id == *id));
+        let failed = newest.map_while(|it| it.failure.as_ref().filter(|_| it.life != Life::Live));
+        let failed = Vec::from_iter(failed.take(MOST_FAILURES));
+        let latest = failed.first().filter(|_| failed.len() == MOST_FAILURES)?;
+        Some(format!(
+            "EC2 ended the last {MOST_FAILURES} as they started ({latest}). Check that their disks' key may be used."
+        ))
     }
 
     pub fn retagged(&mut self, id: &str, tags: Labels, now: Instant) {

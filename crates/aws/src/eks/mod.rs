@@ -53,7 +53,7 @@ pub struct Eks<'a> {
     pub asg: &'a mut Asg,
 }
 
-/// A node group, and the Auto Scaling group under it. There is none while it is created, and none in a plain moto.
+/// A node group, and the Auto Scaling group under it. There is none while it is created, or if someone has deleted it.
 struct Managed {
     group: Nodegroup,
     scaling: Option<asg::Group>,
@@ -83,6 +83,7 @@ impl Eks<'_> {
             CloudStep::Delegate { launch, group, max_unavailable, surges } => {
                 Box::pin(self.delegate(launch, group, group::Pace::new(*max_unavailable, *surges))).await
             }
+            CloudStep::Targets(_) => self.asg.perform(step).await,
             // Templates are shared between the backends, so the dispatcher tidies them.
             CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
         }

@@ -1,8 +1,10 @@
 //! Machine images: which one a spec means, and whether it can boot.
 
+use aws_sdk_ec2::primitives::{DateTime, DateTimeFormat};
 use aws_sdk_ec2::types::ImageState;
 use remuda_catalog::{AmiType, InstanceType, ami_type};
 use remuda_core::fleet::{MachineSpec, Os};
+use remuda_core::time::Time;
 use remuda_engine::Fault;
 
 use crate::account::Account;
@@ -20,6 +22,7 @@ pub struct Image {
     pub public_name: Option<String>,
     pub root_device: String,
     pub is_windows: bool,
+    pub created: Option<Time>,
     state: Option<ImageState>,
     /// As EC2 names it.
     architecture: Option<String>,
@@ -91,9 +94,11 @@ impl Image {
         let snapshots = image.block_device_mappings().iter().filter_map(|mapping| {
             Some((mapping.device_name()?.to_owned(), u32::try_from(mapping.ebs()?.volume_size()?).ok()?))
         });
+        let created = image.creation_date().and_then(|date| DateTime::from_str(date, DateTimeFormat::DateTime).ok());
         Ok(Some(Image {
             state: image.state().cloned(),
             id: id.to_owned(),
+            created: created.and_then(|time| time.to_millis().ok()).map(Time),
             public_name: image.name().filter(|_| image.public() == Some(true)).map(str::to_owned),
             root_device: image.root_device_name().unwrap_or("/dev/xvda").to_owned(),
             is_windows: image.platform().is_some_and(|platform| platform.as_str().eq_ignore_ascii_case("windows")),

@@ -1,8 +1,7 @@
 //! Finds what a new generation would pin, and refuses a spec that could never launch. It only reads.
 
 pub mod image;
-pub mod network;
-mod types;
+pub mod types;
 
 use remuda_core::cloud::LookUp;
 use remuda_core::fleet::{MachineSpec, Os};
@@ -12,6 +11,7 @@ use remuda_engine::Fault;
 use crate::account::Account;
 use crate::fault::Called;
 use crate::instances::filter;
+use crate::network::choose;
 use crate::profile::Profile;
 use crate::session::Session;
 use crate::template::{Form, user_data};
@@ -52,8 +52,16 @@ pub async fn with_image(
         notes.push(format!("image {} {is} a Windows image, so its machines may not join; check os", image.id));
     }
 
-    let subnets = network::subnets(session, &spec.subnets, zones, &mut notes).await?;
-    let security_groups = network::security_groups(session, &spec.security_groups).await?;
+    let mut subnets = choose::subnets(session, &spec.subnets, zones).await?;
+    // A pool that leaves its zones open goes where its types are. If that cannot be read, the plan warns of it.
+    if spec.subnets.is_empty()
+        && zones.is_empty()
+        && let Ok(Some(offering)) = types::zones_offering(aws, &spec.instance_types).await
+        && subnets.keys().any(|zone| offering.contains(zone))
+    {
+        subnets.retain(|zone, _| offering.contains(zone));
+    }
+    let security_groups = choose::security_groups(session, spec).await?;
     if security_groups.is_empty() {
         notes.push(format!("cluster {} has no security group, so machines get the VPC's default", cluster.name));
     }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use aws_sdk_ec2::types::InstanceTypeInfo;
+use aws_sdk_ec2::types::{InstanceTypeInfo, LocationType};
 use remuda_catalog::{Arch, InstanceType};
 use remuda_engine::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
+use crate::instances::filter;
 
 /// Describes each of these types, in order.
 pub async fn describe(aws: &Account, names: &[String]) -> Result<Vec<InstanceType>, Fault> {
@@ -24,6 +25,18 @@ pub async fn describe(aws: &Account, names: &[String]) -> Result<Vec<InstanceTyp
     };
     let named = |name: &String| found.iter().find(|it| it.name == *name).cloned().ok_or_else(|| missing(name));
     names.iter().map(named).collect()
+}
+
+/// The zones that have any of these types. `None` if EC2 names no zone at all, as for an Outpost's types.
+pub async fn zones_offering(aws: &Account, names: &[String]) -> Result<Option<BTreeSet<String>>, Fault> {
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let call = aws.ec2.describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
+    let pages = call.filters(filter("instance-type", names)).into_paginator();
+    let found = pages.items().send().try_collect().await.called("ec2:DescribeInstanceTypeOfferings")?;
+    let zones = BTreeSet::from_iter(found.into_iter().filter_map(|offering| offering.location));
+    Ok((!zones.is_empty()).then_some(zones))
 }
 
 async fn fetch(aws: &Account, names: &[String]) -> Result<Option<Vec<InstanceType>>, Fault> {

@@ -81,6 +81,10 @@ impl About {
         self.finding(Remedy::Warns, message)
     }
 
+    pub fn informs(&self, message: String) -> Finding {
+        self.finding(Remedy::Informs, message)
+    }
+
     pub fn mends(&self, message: String, mends: impl IntoIterator<Item = Mend>) -> Finding {
         Finding { mends: mends.into_iter().collect(), ..self.finding(Remedy::Mends, message) }
     }

@@ -1,10 +1,11 @@
-//! What pools need beyond their own groups: roles, node access, Windows support and room.
+//! What pools need beyond their own groups: roles, node access, a network, Windows support and room.
 //!
 //! Each check reads facts, any of which may be unknown, and hands them to a pure judge. Mending judges afresh
 //! and makes the writes that the findings carry, so a plan and a run cannot disagree about what is to be done.
 
 pub mod finding;
 mod identity;
+mod launchable;
 pub mod needs;
 mod quotas;
 mod room;
@@ -19,11 +20,11 @@ use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_engine::Fault;
 
 use crate::access::{self, SystemMaps};
-use crate::eks;
 use crate::profile::name_in;
 use crate::role::{self, users};
 use crate::session::Session;
-use finding::{About, Mend};
+use crate::{eks, network, pinned};
+use finding::{About, Finding, Mend};
 use needs::Ledger;
 
 /// A new role can take this many polling intervals to show in EKS.
@@ -53,6 +54,13 @@ impl Preflight {
         let mut findings = Box::pin(self.check_identities()).await;
         findings.extend(demands.iter().flat_map(|demand| settings::check(&self.session, &demand.launch)));
         findings.extend(Box::pin(quotas::check(&self.session, demands)).await);
+        for demand in demands {
+            findings.extend(Box::pin(self.check_image(demand, launches(demand))).await);
+            if launches(demand) {
+                findings.extend(Box::pin(network::check::check(&self.session, &demand.launch)).await);
+                findings.extend(Box::pin(launchable::check(&self.session, &demand.launch)).await);
+            }
+        }
         let mut found: Vec<_> = findings.into_iter().map(|finding| finding.prerequisite).collect();
         for demand in demands {
             let about = About::pool(&demand.launch.pool, "managed node group");
@@ -60,6 +68,17 @@ impl Preflight {
             found.extend(Box::pin(eks::obstacles(&self.session, demand)).await.unwrap_or_else(unread));
         }
         found
+    }
+
+    /// EKS chooses an `amiType`'s image itself, and `eks::obstacles` judges any other when a group is to be made.
+    async fn check_image(&self, Demand { launch, .. }: &Demand, launches: bool) -> Option<Finding> {
+        let (spec, image) = (&launch.generation.spec, &launch.generation.pins.image);
+        let is_managed = spec.backend == eks::NAME;
+        if image.is_empty() || is_managed && (launches || spec.ami_type.is_some()) {
+            return None;
+        }
+        let is_needed = launches || !is_managed && self.ledger.is_restamped(launch);
+        launchable::check_image(launch, pinned::read(&self.session, image).await.ok()?, is_needed)
     }
 
     /// Makes the writes that the checks offer, and says what it did.

@@ -24,6 +24,8 @@ pub struct Use {
     /// The plan launches machines or creates groups from it.
     pub launches: bool,
     pub has_machines: bool,
+    /// The stamps of its groups.
+    pub stamps: BTreeSet<String>,
     /// No rollback can return to it.
     pub is_retired: bool,
 }
@@ -59,7 +61,18 @@ impl Ledger {
         let running = BTreeSet::from_iter(running);
         let owned = inventory.groups.iter().filter(|it| running.contains(&it.id)).filter_map(|it| it.owned.as_ref());
         let owned = BTreeSet::from_iter(owned.map(|it| (&it.pool, &it.generation)));
-        self.0.iter_mut().for_each(|((pool, name), each)| each.has_machines = owned.contains(&(pool, name)));
+        for ((pool, name), each) in &mut self.0 {
+            let groups = inventory.groups.iter().filter_map(|group| group.owned.as_ref());
+            each.stamps =
+                groups.filter(|it| it.pool == *pool && it.generation == *name).map(|it| it.stamp.clone()).collect();
+            each.has_machines = owned.contains(&(pool, name));
+        }
+    }
+
+    /// Whether a group of the launch's generation has other settings than the launch.
+    pub fn is_restamped(&self, launch: &Launch) -> bool {
+        let each = self.0.get(&(launch.pool.clone(), launch.generation.name.clone()));
+        each.is_some_and(|each| each.stamps.iter().any(|stamp| *stamp != launch.stamp()))
     }
 
     /// Gives up a pool's generations but those in `spare`.

@@ -7,6 +7,7 @@ use remuda_core::cloud::{CloudStep, Identity, Inventory, Launch};
 use remuda_core::fleet::{AwsCluster, MachineSpec, Settings};
 use remuda_core::generation::Generation;
 use remuda_core::model::Labels;
+use remuda_core::prerequisite::{Demand, Remedy};
 use remuda_engine::{Backend, Fault};
 use remuda_testbed::object::{items, text};
 use remuda_testbed::{Aws, Front, Group, Seeded};
@@ -82,7 +83,7 @@ impl World {
     }
 
     pub fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
-        let found = self.backend.look_up(&spec, &[]).unwrap();
+        let found = self.backend.look_up(&spec, &settings.zones).unwrap();
         let generation = Generation::new(spec, found.pins.clone());
         Arc::new(Launch::new("shop", "web", generation, settings, &found))
     }
@@ -99,6 +100,14 @@ impl World {
     #[track_caller]
     pub fn list(&mut self) -> Arc<Inventory> {
         self.backend.list(&[]).unwrap()
+    }
+
+    /// What a plan that launches one machine says of these subjects.
+    pub fn said_of(&mut self, launch: &Arc<Launch>, subjects: &[&str]) -> Vec<(Remedy, String)> {
+        let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 1, peak_extra: 1, lasting_extra: 1 };
+        let found = self.backend.preflight(&[demand]).unwrap().into_iter();
+        let found = found.filter(|it| subjects.iter().any(|subject| it.subject.starts_with(subject)));
+        found.map(|it| (it.remedy, it.message)).collect()
     }
 
     /// The account's only group.
@@ -134,8 +143,6 @@ impl World {
     }
 
     pub fn target_group(&self, name: &str) -> String {
-        let params = [("Name", name), ("Protocol", "HTTP"), ("Port", "80"), ("VpcId", &self.seeded.network.vpc)];
-        let reply = self.aws.query("elasticloadbalancing", "CreateTargetGroup", &params);
-        text(&reply["TargetGroups"][0]["TargetGroupArn"]).to_owned()
+        self.aws.seed_target_group(&self.seeded.network.vpc, name)
     }
 }

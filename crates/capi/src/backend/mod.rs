@@ -289,7 +289,7 @@ impl Backend for CapiBackend {
             },
             CloudStep::Remove { machine, group } => self.remove(machine, group.as_deref().unwrap_or_default()),
             CloudStep::DeleteGroup { group } => self.delete_group(group),
-            CloudStep::Tend => Ok(()),
+            CloudStep::Tend | CloudStep::Targets(_) => Ok(()),
             CloudStep::Tidy { pool, .. } => self.settle_pools(pool).and_then(|()| self.delete_unused(pool)),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
                 Err(Fault::Fatal(format!("under Cluster API, {group} can be neither adopted nor updated by EKS")))

@@ -9,6 +9,7 @@ use crate::fleet::{MachineSpec, Pool};
 use crate::generation::{Generation, Pins};
 use crate::model::Labels;
 use crate::prerequisite::{Prerequisite, Remedy};
+use crate::record::PoolRecord;
 
 /// Where a generation's groups get the settings that no field of a pool holds.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -56,15 +57,18 @@ impl Succession {
     }
 
     /// Gives a new generation the network of the machines before it, where its pool leaves that open.
-    /// `earlier` is the pool's last generation. Returns what a plan says of it.
-    pub(crate) fn keep_network(&self, pool: &Pool, earlier: Option<&Generation>, new: &mut Generation) -> Vec<String> {
+    /// Returns what a plan says of it.
+    pub(crate) fn keep_network(&self, pool: &Pool, entry: &PoolRecord, new: &mut Generation) -> Vec<String> {
         let Generation { spec, pins, .. } = new;
         let found = pins.clone();
         if spec.takes_servers() {
             return Vec::new();
         }
         let names_no_groups = |spec: &MachineSpec| spec.security_groups.is_empty() && spec.launch_template.is_none();
-        if let Some(earlier) = earlier.filter(|it| it.pins.is_inherited || pool.adopts.is_some()) {
+        let earlier = entry.current.as_ref();
+        let inherited = earlier.filter(|it| it.pins.is_inherited || pool.adopts.is_some());
+        // What a generation was given by default is kept only once it has worked: it may be why that one failed.
+        if let Some(earlier) = inherited.or(entry.last_sound()).filter(|it| !it.spec.takes_servers()) {
             if names_no_groups(spec) && names_no_groups(&earlier.spec) {
                 pins.security_groups.clone_from(&earlier.pins.security_groups);
             }

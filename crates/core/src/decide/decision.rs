@@ -9,9 +9,11 @@ use crate::model::{Actor, Node, NodeEdit, Stage};
 use crate::record::Record;
 use crate::state::{NodeId, PodId, WorkloadId};
 use crate::step::ClusterStep;
+use crate::targets::TargetStatus;
 use crate::time::Time;
 
 use super::Wait;
+use super::deaths::Deaths;
 use super::interim::Mandate;
 use super::needs::{Lineage, Need};
 
@@ -56,6 +58,10 @@ pub struct Decision {
     pub(super) returned: Vec<(NodeId, WorkloadId, String)>,
     /// Machines that are terminated now, and have no node.
     pub(super) unjoined: Vec<String>,
+    /// By pool.
+    pub(super) deaths: Vec<(String, Deaths)>,
+    /// The targets that draining machines give up now.
+    pub(super) deregistering: Vec<TargetStatus>,
     /// Pools whose canary fails now.
     pub(super) failed: Vec<String>,
     /// Something is under way that has a deadline of its own, so standing still is no stall.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::balancers::{Balancers, Exit, serves};
+use super::gate::{Gate, Gatekeeper};
 use super::guards::Guards;
 use super::moves::{is_placeholder, is_replaced};
 use super::room::{Room, Shortage};
@@ -78,7 +78,7 @@ pub(super) struct Evictor<'a> {
     observed: Observed<'a>,
     actor: &'a Actor,
     pub room: Room<'a>,
-    balancers: Option<Balancers<'a>>,
+    gatekeeper: Gatekeeper<'a>,
     spent: FxHashMap<BudgetId, u32>,
     paced: FxHashMap<WorkloadId, u32>,
     guards: Guards<'a>,
@@ -103,7 +103,7 @@ impl<'a> Evictor<'a> {
             observed,
             actor,
             room,
-            balancers: None,
+            gatekeeper: Gatekeeper::new(observed, actor),
             spent,
             paced,
             guards,
@@ -163,7 +163,7 @@ impl<'a> Evictor<'a> {
             return outcome;
         }
 
-        let gate = self.load_balancer_gate(id, node, scope, rules, &mut pods, out);
+        let gate = self.gatekeeper.gate(id, node, scope, rules, &mut pods, out);
         if self.sparing && matches!(gate, Gate::Open) {
             state.prefetch(pods.iter().filter(|it| self.budget_for(it, rules.policy).is_ok()).map(|it| it.id));
         }
@@ -189,7 +189,9 @@ impl<'a> Evictor<'a> {
         }
         match gate {
             Gate::Open => outcome.unbalanced = true,
-            Gate::Closed if any_movable || outcome.empty => self.leave_load_balancers(id, node, out),
+            Gate::Closed | Gate::Registered if any_movable || outcome.empty => {
+                self.gatekeeper.leave(id, node, gate, out)
+            }
             Gate::Until(until) if until > now => {
                 out.waits.push(Wait::LoadBalancer { node: id, until });
                 out.wake_at(until);
@@ -249,11 +251,11 @@ impl<'a> Evictor<'a> {
     ) {
         let rules = Rules { needs_room: false, ..rules };
         let mut pods = vec![entry];
-        let gate = self.load_balancer_gate(id, node, Scope::All, rules, &mut pods, &mut Decision::default());
+        let gate = self.gatekeeper.gate(id, node, Scope::All, rules, &mut pods, &mut Decision::default());
         if !pods.is_empty() && matches!(self.clear(entry, node, rules, out), Ok(Move::Evict)) {
             match gate {
                 Gate::Open | Gate::Unlabelled => self.evict(entry, rules, out),
-                Gate::Closed => self.leave_load_balancers(id, node, out),
+                Gate::Closed | Gate::Registered => self.gatekeeper.leave(id, node, gate, out),
                 Gate::Until(_) => {}
             }
         }
@@ -288,49 +290,6 @@ impl<'a> Evictor<'a> {
         if memory.moves.is_halted() {
             self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
         }
-    }
-
-    fn leave_load_balancers(&mut self, id: NodeId, node: &Node, out: &mut Decision) {
-        if self.balancers().leave(id) {
-            let event = self.balancers().exist().then(|| Event::LeftLoadBalancers { node: node.name.clone() });
-            out.edit(node, vec![NodeEdit::LeaveLoadBalancers { at: self.observed.now }], event);
-        }
-    }
-
-    /// Where the node stands with its load balancers. Drops the pods that must stay until it can leave them.
-    fn load_balancer_gate(
-        &mut self,
-        id: NodeId,
-        node: &Node,
-        scope: Scope<'_>,
-        rules: Rules<'_>,
-        pods: &mut Vec<&'a PodEntry>,
-        out: &mut Decision,
-    ) -> Gate {
-        if matches!(scope, Scope::Intolerant(_)) {
-            return Gate::Open;
-        }
-        if node.is_out_of_load_balancers() {
-            let left = node.marks.as_ref().and_then(|marks| marks.left_load_balancers);
-            let had_traffic = node.is_ready() && (rules.in_target_groups || self.balancers().exist());
-            let until = left.filter(|_| had_traffic).map(|left| left + rules.policy.load_balancer_wait);
-            return until.filter(|until| *until > self.observed.now).map_or(Gate::Open, Gate::Until);
-        }
-        let (service, is_last) = match self.balancers().exit_for(id, node) {
-            Exit::Free => return Gate::Closed,
-            Exit::AfterOthers(service) => (service, false),
-            Exit::LastTarget(service) => (service, true),
-        };
-        out.waits.push(Wait::LastTarget { node: id, service: format!("{}/{}", service.namespace, service.name) });
-        // The Service's own pods go first: once one is ready elsewhere, the node is no longer its last target.
-        let has_own = service.local && pods.iter().any(|entry| serves(service, entry));
-        pods.retain(|entry| is_last && (!has_own || serves(service, entry)));
-        self.balancers().keep_last_endpoints(id, pods);
-        Gate::Unlabelled
-    }
-
-    fn balancers(&mut self) -> &mut Balancers<'a> {
-        self.balancers.get_or_insert_with(|| Balancers::new(self.observed.state))
     }
 
     /// Whether a pod that is being deleted is still waited for.
@@ -479,17 +438,6 @@ impl<'a> Evictor<'a> {
         let event = Event::Surged { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
         out.cluster.push((ClusterStep::Surge { deployment, actor: self.actor.clone() }, Some(event)));
     }
-}
-
-/// Whether load balancers let a node's pods go.
-enum Gate {
-    Open,
-    /// It has yet to leave them.
-    Closed,
-    /// It has left, and they need until then to notice.
-    Until(Time),
-    /// It cannot leave them, and some pods go regardless.
-    Unlabelled,
 }
 
 impl Scope<'_> {

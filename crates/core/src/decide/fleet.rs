@@ -11,8 +11,8 @@ use super::release::may_lift;
 use super::tend::tend;
 use super::wait::enforce_deadlines;
 use super::{
-    Decision, End, Memory, Observed, Task, Wait, delegate, failed, grow, in_place, interim, notes, outgrown, release,
-    retire, wording,
+    Decision, End, Memory, Observed, Task, Wait, delegate, failed, grow, in_place, interim, notes, outgrown,
+    registration, release, retire, wording,
 };
 use crate::cloud::CloudStep;
 use crate::event::Event;
@@ -137,6 +137,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> Decision {
     retire::hold_for_returning_pods(state, &mut out);
     retire::delete_late_nodes(observed, &mut out);
     notes::pass_to_record(observed, record, &mut out);
+    registration::reconcile(observed, record, &mut out);
     out.cloud.extend(inventory.has_untended_servers().then_some((CloudStep::Tend, None)));
 
     if !unfinished && !out.has_steps() {
@@ -203,6 +204,7 @@ fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> Dec
         let (evictor, losses) = (&mut evictor, &mut losses);
         tend(&mut PoolTick { observed, actor: &actor, record, pool, evictor, losses, out: &mut out }, false);
     }
+    registration::reconcile(observed, record, &mut out);
     out.waits.push(Wait::Paused { deadline: memory.paused_since.unwrap_or(now) + LONGEST_PAUSE });
     enforce_deadlines(&mut out, observed, LONGEST_PAUSE, Vec::new);
     out

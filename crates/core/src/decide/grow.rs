@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Wait;
 use super::fleet::PoolTick;
 use super::needs::{Need, needs_on};
+use super::{Wait, deaths};
 use crate::cloud::CloudStep;
 use crate::event::Event;
 use crate::model::Stage;
@@ -35,6 +35,7 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
     if pool.launch().is_none() {
         return false;
     }
+    deaths::count(tick);
     let allowed = if on_trial { headroom(pool).min(allowed_on_trial(pool)) } else { headroom(pool) };
 
     // The canary goes where the most needs can be tried, as a pod with a zonal volume cannot leave its zone.
@@ -157,7 +158,7 @@ pub(super) fn arrivals(tick: &PoolTick<'_, '_>) -> Vec<Wait> {
     let unjoined = tick.pool.staying().filter(|member| member.joining && member.stage != Some(Stage::Clearing));
     let joins = unjoined.filter_map(|member| member.machine);
     let joins = joins.map(|it| Wait::Join { machine: it.id.clone(), deadline: it.launched + timeout });
-    unlaunched(tick).into_iter().chain(joins).collect()
+    unlaunched(tick).into_iter().chain(joins).chain(deaths::verdict(tick)).collect()
 }
 
 /// The launches that are wanted, have been asked for, and have not happened.

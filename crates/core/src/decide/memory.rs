@@ -6,10 +6,12 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::cause::{EventSubject, Events, event_subject};
+use super::deaths::Deaths;
 use super::history::History;
 use super::interim::Mandate;
 use super::moves::{Moves, Patience};
 use super::needs::{Lineage, Need};
+use super::registration::Restored;
 use super::{Decision, Task, Wait};
 use crate::cloud::CloudStep;
 use crate::explain::{job_of, retries_left};
@@ -52,6 +54,9 @@ pub struct Memory {
     pub(super) tidied: BTreeSet<String>,
     /// The machines that this run terminated before they had a node.
     pub(super) unjoined: BTreeSet<String>,
+    /// By pool.
+    pub(super) deaths: BTreeMap<String, Deaths>,
+    pub(super) restored: Restored,
     /// The pools whose canary has failed in this run.
     pub(super) failed: BTreeSet<String>,
     /// Since when each launch or termination has been waited for. Others than remuda start them too.
@@ -155,6 +160,7 @@ impl Memory {
             self.mandate = decision.mandate.take();
             self.patient = decision.patient;
             self.failed.extend(decision.failed.drain(..));
+            self.deaths.extend(decision.deaths.drain(..));
             self.unjoined.extend(decision.unjoined.drain(..));
             let awaited = decision.waits.iter().filter_map(|wait| match wait {
                 Wait::Launch { pool, zone, .. } => Some(format!("{pool}/{zone}")),
@@ -201,6 +207,10 @@ impl Memory {
             CloudStep::Remove { .. } => (self.last_configuration, self.last_progress) = (now, now),
             CloudStep::Tidy { pool, .. } => _ = self.tidied.insert(pool.clone()),
             CloudStep::Delegate { group, .. } => _ = self.delegated.insert(group.clone()),
+            CloudStep::Targets(step) => {
+                self.restored.note(step);
+                self.last_progress = now;
+            }
             _ => self.last_configuration = now,
         }
     }

@@ -68,7 +68,9 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
     draining.sort_by_cached_key(|member| member.node.map(|(id, node)| seniority(id, node)));
     draining.retain(|member| !tick.awaits_acceptance(member));
     if matches!(scope, Scope::All) {
-        let nodes = draining.iter().chain(&started).filter_map(|member| Some(member.node?.0));
+        // Only a survey sees target groups.
+        let is_out = |it: &&&Member<'_>| it.machine.is_none_or(|it| it.targets.iter().all(|it| !it.is_registered()));
+        let nodes = draining.iter().chain(&started).filter(is_out).filter_map(|member| Some(member.node?.0));
         tick.out.emptying.push((tick.name(), nodes.collect()));
     }
     let mut spare = spare_nodes(tick);

@@ -7,6 +7,7 @@ use crate::eviction::Verdict;
 use crate::explain::Hold;
 use crate::finding::{BlockReason, Blocker};
 use crate::state::{Class, NodeId, PodId, WorkloadId};
+use crate::targets::Target;
 use crate::time::Time;
 
 /// Why something cannot happen yet. Its ids refer to the state that it was decided on.
@@ -72,6 +73,11 @@ pub enum Wait {
     LastTarget {
         node: NodeId,
         service: String,
+    },
+    /// Its target group cannot spare it until other nodes have finished their move.
+    NeededTarget {
+        node: NodeId,
+        target: Target,
     },
     Volumes {
         node: NodeId,

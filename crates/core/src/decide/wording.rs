@@ -8,11 +8,12 @@ use crate::explain::{blocker, comment, forbidden, kubectl, quote, refusal, subje
 use crate::finding::{BlockReason, Blocker};
 use crate::fleet::DrainPolicy;
 use crate::intent::Intent;
-use crate::pool::missing_daemon;
+use crate::pool::{TargetGroups, missing_daemon};
 use crate::record::{self, Failure, PoolRecord, Record};
 use crate::schedule::Placer;
 use crate::state::{ClusterState, NodeId, PodEntry, PodId};
 use crate::status::how_it_failed;
+use crate::targets::{Target, TargetHealth, TargetStatus};
 
 impl Wait {
     /// What is being waited for, to follow "waiting for".
@@ -46,6 +47,10 @@ impl Wait {
             Wait::LoadBalancer { node, .. } => format!("load balancers to let go of {}", node_name(state, *node)),
             Wait::LastTarget { node, service } => {
                 format!("Service {service} to have targets other than {}", node_name(state, *node))
+            }
+            Wait::NeededTarget { node, target } => {
+                let (group, node) = (target.group_name(), node_name(state, *node));
+                format!("target group {group} to have enough healthy targets besides {node}")
             }
             Wait::Volumes { node } => format!("volumes to detach from {}", node_name(state, *node)),
             Wait::Launch { pool, zone, error, .. } if zone == NO_ZONE => {
@@ -100,6 +105,17 @@ impl Wait {
                     .unwrap_or_default()
                     + &comment("give it a ready pod on another node"),
             )),
+            Wait::NeededTarget { node, target } => Some(general(
+                BlockReason::LastTarget,
+                Some(*node),
+                format!("target group {}", target.group_name()),
+                format!(
+                    "Target group {} has too few healthy targets besides {} for it to leave.",
+                    target.group_name(),
+                    node_name(state, *node)
+                ),
+                describe_health(target),
+            )),
             Wait::Volumes { node } => Some(general(
                 BlockReason::VolumeAttached,
                 Some(*node),
@@ -135,7 +151,7 @@ impl Wait {
                 ),
                 "# add instance types, raise the quota or drop the zone, then apply again".to_owned(),
             )),
-            Wait::Join { machine, .. } => Some(unjoined(state, machine)),
+            Wait::Join { machine, .. } => Some(unjoined(observed, machine)),
             Wait::Termination { machine, .. } => Some(general(
                 BlockReason::MachineStuck,
                 None,
@@ -236,9 +252,23 @@ fn node_name(state: &ClusterState, id: NodeId) -> String {
     state.node(id).map(|node| node.name.clone()).unwrap_or_default()
 }
 
-fn unjoined(state: &ClusterState, machine: &str) -> Blocker {
+fn describe_health(target: &Target) -> String {
+    format!("aws elbv2 describe-target-health --target-group-arn {}", quote(&target.target_group))
+}
+
+fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &str) -> Blocker {
     let node = state.node_of_machine(machine);
     let (message, fix) = match node {
+        Some((id, node))
+            if node.is_ready()
+                && missing_daemon(state, id, node).is_none()
+                && let Some(TargetStatus { target, health, .. }) =
+                    TargetGroups::new(state, inventory).awaited(machine) =>
+        {
+            let why = if let TargetHealth::Unhealthy(why) = health { why } else { "not registered" };
+            let group = target.group_name();
+            (format!("{} is not a healthy target of {group}: {why}.", node.name), describe_health(target))
+        }
         None => (
             format!("{machine} did not join the cluster in time."),
             "# read its console output, and check that the cluster admits its node role and can be reached".to_owned(),

@@ -3,7 +3,9 @@
 use super::{comment, quote};
 use crate::finding::{WarnReason, Warning};
 use crate::model::{Actor, Node};
+use crate::record::Record;
 use crate::state::ClusterState;
+use crate::targets::Target;
 
 /// The nodes that a run has marked, and the Deployments that one has surged.
 pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
@@ -25,7 +27,27 @@ pub fn leftovers(state: &ClusterState) -> Vec<Warning> {
             fix: Some("remuda uncordon".to_owned() + &comment("or run that command again")),
         });
     }
+    found.extend(state.records.values().flat_map(|record| deregistered(state, record)));
     found
+}
+
+fn deregistered<'a>(state: &'a ClusterState, record: &'a Record) -> impl Iterator<Item = Warning> {
+    record.deregistered.machines.iter().filter_map(|(machine, entry)| {
+        let (_, node) = state.node_of_machine(machine)?;
+        let groups = Vec::from_iter(entry.targets.iter().map(Target::group_name)).join(", ");
+        let run = run_of(&Actor::Fleet(record.fleet.as_str().into()));
+        Some(Warning {
+            reason: WarnReason::Leftover,
+            pod: None,
+            node: Some(node.name.clone()),
+            cause: format!("targets of {run}"),
+            message: format!(
+                "{} is out of target group {groups} until Fleet {} is applied again.",
+                node.name, record.fleet
+            ),
+            fix: Some("# apply the Fleet; with `paused: true` on the pool, that only puts it back".to_owned()),
+        })
+    })
 }
 
 fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {

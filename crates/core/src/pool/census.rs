@@ -40,7 +40,7 @@ pub struct Member<'a> {
     pub is_new: bool,
     /// It has reached the pool's greatest age.
     pub is_aged: bool,
-    /// The rollout is waiting for it to become a Ready node that runs its DaemonSets.
+    /// The rollout is waiting for it to become a Ready node that runs its DaemonSets, and a healthy target.
     pub joining: bool,
     /// It counts towards the pool's ready nodes.
     pub serving: bool,

@@ -10,7 +10,9 @@ mod ledger;
 mod restored;
 mod rivals;
 mod survey;
+mod target_groups;
 mod upkeep;
+mod working;
 mod zones;
 
 pub use census::{Member, Origin, OwnGroup};
@@ -21,5 +23,7 @@ pub use restored::stale_record;
 pub use rivals::{adoption_of_anothers, claim, namesakes, trespasses};
 pub(crate) use survey::is_dead;
 pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
+pub(crate) use target_groups::TargetGroups;
+pub use working::working_nodes;
 pub(crate) use zones::fullest_zone_first;
 pub use zones::level;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::census::{self, Census, Member, Origin, OwnGroup};
 use super::upkeep::{is_aged, trusted};
-use super::{Outfit, fullest_zone_first, level, missing_daemon};
+use super::{Outfit, TargetGroups, fullest_zone_first, level, missing_daemon};
 use crate::cloud::{Inventory, Launch, zones_in};
 use crate::eviction::{Verdict, verdict};
 use crate::explain::{Losses, Successor, hold, is_forbidden, must_leave, without_repeats};
@@ -99,6 +99,7 @@ pub fn survey<'a>(
     (run_started, now): (Time, Time),
 ) -> (Vec<Survey<'a>>, Vec<&'a Node>) {
     let (censuses, strays) = census::take(intent, state, inventory);
+    let target_groups = TargetGroups::new(state, inventory);
     let surveys = intent.goals.iter().zip(censuses).map(|(goal, Census { mut members, groups })| {
         let entry = record.pools.get(&goal.pool.name);
         members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
@@ -113,7 +114,7 @@ pub fn survey<'a>(
         let mut survey =
             Survey { goal, entry, aim, members, groups, zones, size, discharged, broken, repairs_stopped, heirs };
         survey.discharge(state, (!record.paused).then_some(now));
-        survey.classify(state, run_started);
+        survey.classify(state, &target_groups, run_started);
         survey.share_size();
         survey.choose_excess(state);
         survey
@@ -262,7 +263,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Sorts members into zones, and says which are old and which are in service.
-    fn classify(&mut self, state: &ClusterState, run_started: Time) {
+    fn classify(&mut self, state: &ClusterState, target_groups: &TargetGroups<'_>, run_started: Time) {
         let target = self.launch().map(|launch| launch.generation.name.as_str());
         for name in self.launch().map_or(&[][..], |launch| &launch.spans) {
             let here = |it: &&OwnGroup<'_>| it.owned.zone == *name && Some(it.owned.generation.as_str()) == target;
@@ -285,8 +286,9 @@ impl<'a> Survey<'a> {
                 member.origin != Origin::Foreign && started.is_some_and(|it| launched + Duration::from_secs(1) > it);
             let on_trial =
                 member.is_new && member.stage != Some(Stage::Serving) && (member.in_target || target.is_none());
-            let joined = member.is_ready()
-                && (!on_trial || member.node.is_some_and(|(id, node)| missing_daemon(state, id, node).is_none()));
+            let has_daemons = || member.node.is_some_and(|(id, node)| missing_daemon(state, id, node).is_none());
+            let is_healthy = || member.machine.is_none_or(|it| target_groups.awaited(&it.id).is_none());
+            let joined = member.is_ready() && (!on_trial || has_daemons() && (member.is_in_flight() || is_healthy()));
             member.joining = !joined && (on_trial || member.node.is_none()) && started.is_some();
             let given_up = member.joining && launched + join_timeout <= run_started;
 

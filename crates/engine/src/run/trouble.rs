@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::decide::{give_up, release};
+use remuda_core::decide::{Observed, Task, give_up, release, restore_targets};
 use remuda_core::event::Event;
 use remuda_core::model::Stage;
 use remuda_core::time::spell;
@@ -51,6 +51,22 @@ impl Run<'_> {
         }
     }
 
+    /// Returns released machines to their target groups, and then resumes their groups' health checks.
+    fn restore_targets(&mut self) -> Result<(), Fault> {
+        let Task::Apply(intent) = self.task else { return Ok(()) };
+        while self.cluster.state().records.get(&intent.fleet).is_some_and(|it| !it.deregistered.is_empty()) {
+            self.cluster.refresh()?;
+            let inventory = self.inventory()?;
+            let (state, memory, now) = (self.cluster.state(), &self.memory, self.cluster.now());
+            let decision = restore_targets(&intent.fleet, Observed { state, inventory: &inventory, memory, now });
+            if !decision.has_steps() {
+                break;
+            }
+            self.act(decision)?;
+        }
+        Ok(())
+    }
+
     /// Lifts the run's own cordons and labels. If that fails, so has the run.
     pub(super) fn clean_up(&mut self, outcome: Outcome) -> Outcome {
         let deadline = self.cluster.now() + RELEASE_PATIENCE;
@@ -60,6 +76,7 @@ impl Run<'_> {
             let released = self.cluster.refresh().and_then(|()| {
                 let inventory = self.inventory();
                 self.act(undo(self.task, self.cluster.state(), inventory.as_deref().ok()))?;
+                self.restore_targets()?;
                 // Only a listing tells whether the machine of a node that was to be removed lives on.
                 let actor = self.task.actor();
                 let is_in_doubt =

@@ -121,7 +121,7 @@ impl Backend for MetalBackend {
             CloudStep::Remove { machine, .. } => insist(|| self.remove(machine)),
             CloudStep::DeleteGroup { group } => self.delete_group(group),
             // From now on, each listing does it.
-            CloudStep::Tend => Ok(()),
+            CloudStep::Tend | CloudStep::Targets(_) => Ok(()),
             CloudStep::Tidy { pool, spare } => self.tidy(pool, spare),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
                 Err(Fault::Fatal(format!("on bare metal, {group} can be neither adopted nor left to update itself")))

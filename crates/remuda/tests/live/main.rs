@@ -1,5 +1,6 @@
 //! The real binary, against a real control plane and moto.
 
+mod acceptance;
 mod access;
 mod adoption;
 mod canary;
@@ -11,11 +12,13 @@ mod lifecycle;
 mod logins;
 mod managed;
 mod metal;
+mod network;
 mod refusals;
 mod run;
 mod serve;
 mod single;
 mod site;
 mod steering;
+mod target_groups;
 mod troubles;
 mod windows;

@@ -181,6 +181,7 @@ impl Course {
     /// The record to store before a run, with what has been ordered and done since the course was plotted.
     pub fn record_after(&self, stored: Option<&Record>) -> Record {
         let mut record = self.prepared.record.clone();
+        record.deregistered = stored.map(|it| it.deregistered.clone()).unwrap_or_default();
         for (name, entry) in &mut record.pools {
             let [then, now] = [self.stored.as_ref(), stored].map(|it| it.and_then(|record| record.pools.get(name)));
             let Some((then, now)) = then.zip(now) else { continue };

@@ -177,3 +177,25 @@ fn a_zone_that_has_lost_its_nodes_gets_one_before_the_verdict() {
     site.apply(new).done();
     assert_eq!((site.zone_counts(), site.ready("db")), ([1, 1, 1], 3));
 }
+
+#[test]
+fn machines_that_keep_ending_before_they_join_fail_the_canary() {
+    for backend in ["asg", "ec2"] {
+        let mut site = Site::with(&format!("size: 2, backend: {backend}")).running(App::new("web", 2));
+        for second in (5..3000).step_by(5) {
+            site.during(When::Second(second), |it| {
+                let listed = remuda_engine::Backend::list(it.backend, &[]).unwrap();
+                let has_node = |id: &str| remuda_engine::Cluster::state(it.cluster).node_of_machine(id).is_some();
+                let booting = Vec::from_iter(listed.machines.iter().filter(|it| !it.terminating && !has_node(&it.id)));
+                for machine in booting {
+                    it.tell(|checker, view| checker.loses(view, &machine.id));
+                    it.cluster.reclaim(&machine.id);
+                }
+            });
+        }
+        let run = site.apply(&format!("size: 2, backend: {backend}, disk: {{sizeGiB: 80}}"));
+        let message = &run.blocked_by(BlockReason::CanaryFailed).message;
+        assert!(message.contains("4 in a row ended before they joined"), "{message}");
+        assert_eq!(run.count("evicted"), 0);
+    }
+}

@@ -20,3 +20,4 @@ mod servers;
 mod simulator;
 mod sizes;
 mod steering;
+mod target_groups;

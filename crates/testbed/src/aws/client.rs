@@ -64,6 +64,17 @@ impl Reply {
         Self { status, headers: vec![("content-type".into(), media.into())], body }
     }
 
+    /// A reply in the protocol of IAM, Auto Scaling and Elastic Load Balancing.
+    pub fn query(action: &str, result: &str) -> Self {
+        let body = format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>");
+        Self::new(200, "text/xml", body)
+    }
+
+    /// A reply in EC2's protocol.
+    pub fn ec2(action: &str, fields: &str) -> Self {
+        Self::new(200, "text/xml", format!("<{action}Response>{fields}</{action}Response>"))
+    }
+
     fn parse(self) -> Result<Value, AwsError> {
         let value = serde_json::from_str(&self.body).ok().or_else(|| xml::to_json(&self.body));
         let value = value.unwrap_or_default();

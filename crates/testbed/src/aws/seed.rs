@@ -20,9 +20,11 @@ pub struct Subnet {
 #[derive(Clone, Debug)]
 pub struct Network {
     pub vpc: String,
+    /// These have a route to a NAT gateway.
     pub private_subnets: Vec<Subnet>,
     /// These give public addresses, and have a route to an internet gateway.
     pub public_subnets: Vec<Subnet>,
+    /// It admits all traffic from itself.
     pub security_group: String,
 }
 
@@ -77,8 +79,43 @@ impl AwsClient {
         for subnet in &public_subnets {
             ec2("ModifySubnetAttribute", &[("SubnetId", &subnet.id), ("MapPublicIpOnLaunch.Value", "true")]);
         }
-        let group = ec2("CreateSecurityGroup", &[in_vpc, ("GroupName", "cluster"), ("GroupDescription", "cluster")]);
-        Network { security_group: string(&group["groupId"]), vpc, private_subnets, public_subnets }
+        let nat =
+            string(&ec2("CreateNatGateway", &[("SubnetId", &public_subnets[0].id)])["natGateway"]["natGatewayId"]);
+        ec2(
+            "CreateRoute",
+            &[("RouteTableId", &private_routes), ("DestinationCidrBlock", "0.0.0.0/0"), ("NatGatewayId", &nat)],
+        );
+        Network { security_group: self.seed_security_group(&vpc, "cluster"), vpc, private_subnets, public_subnets }
+    }
+
+    /// Makes a security group that admits all traffic from itself, and none from others.
+    pub fn seed_security_group(&self, vpc: &str, name: &str) -> String {
+        let params = [("VpcId", vpc), ("GroupName", name), ("GroupDescription", name)];
+        let id = string(&self.query("ec2", "CreateSecurityGroup", &params)["groupId"]);
+        self.admit(&id, &id);
+        id
+    }
+
+    /// Lets all traffic from one security group into another.
+    pub fn admit(&self, from: &str, to: &str) {
+        let rule = [("GroupId", to), ("IpPermissions.1.IpProtocol", "-1"), ("IpPermissions.1.Groups.1.GroupId", from)];
+        self.query("ec2", "AuthorizeSecurityGroupIngress", &rule);
+    }
+
+    /// Makes a subnet in each zone that has no route out of the VPC, as a control plane's may be.
+    pub fn seed_isolated_subnets(&self, vpc: &str) -> Vec<Subnet> {
+        let subnet = |(letter, block): (char, u8)| {
+            let zone = format!("{}{letter}", self.region());
+            let params = [("VpcId", vpc), ("AvailabilityZone", &zone), ("CidrBlock", &format!("10.0.{block}.0/24"))];
+            Subnet { id: string(&self.query("ec2", "CreateSubnet", &params)["subnet"]["subnetId"]), zone }
+        };
+        ('a'..='c').zip(200..).map(subnet).collect()
+    }
+
+    /// Makes a target group, and returns its ARN.
+    pub fn seed_target_group(&self, vpc: &str, name: &str) -> String {
+        let params = [("Name", name), ("Protocol", "HTTP"), ("Port", "80"), ("VpcId", vpc)];
+        string(&self.query("elasticloadbalancing", "CreateTargetGroup", &params)["TargetGroups"][0]["TargetGroupArn"])
     }
 
     fn seed_subnets(&self, vpc: &str, first_block: u8, routes: &str, role: &str) -> Vec<Subnet> {

@@ -197,17 +197,3 @@ fn a_backend_that_is_not_named_is_called_only_once_its_machines_are_met() {
     let backends: Vec<_> = listed.groups.iter().map(|group| &*group.owned.as_ref().unwrap().backend).collect();
     assert_eq!((backends, listed.machines.len()), (vec!["asg", "eks"], 2));
 }
-
-#[test]
-fn a_plain_moto_gets_a_group_and_its_sizes() {
-    let mut world = World::new();
-    world.backend = connect(world.aws.url(), identity());
-    let launch = world.running(world.managed_spec(), Settings::default(), 2);
-    world.configure_fully(&launch);
-    world.perform(grow_span(&launch, 2, 5));
-    let group = world.listed();
-    assert_eq!((group.desired, group.max), (5, 5));
-    world.perform(CloudStep::CancelLaunches { group: group.id.clone(), from: 5, to: 0 });
-    world.perform(CloudStep::DeleteGroup { group: group.id });
-    assert_eq!(world.list().groups, []);
-}

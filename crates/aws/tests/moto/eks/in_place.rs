@@ -82,9 +82,7 @@ fn an_autoscalers_count_survives_a_stale_size_at_eks() {
     world.settle(CloudStep::Bound { group: id, min: 2, max: 3 });
     let group = world.listed();
     assert_eq!((group.min, group.desired, group.max, world.aws.live_instances().len()), (2, 4, 4, 4));
-    assert_eq!(world.nodegroup()["scalingConfig"]["maxSize"], 4);
-    let updates = world.front.calls_of("UpdateNodegroupConfig");
-    assert!(updates.iter().all(|call| call.status == 200 && call.param("scalingConfig.desiredSize").is_none()));
+    assert_eq!(world.front.calls_of("UpdateNodegroupConfig"), []);
     assert_eq!(world.front.forced_removals(), [""; 0]);
 }
 
@@ -99,8 +97,8 @@ fn a_foreign_group_is_emptied_and_cannot_launch_again() {
 
     let listed = world.backend.list(&machines).unwrap();
     assert_eq!((&*listed.groups[0].id, &listed.groups[0].owned), ("nodegroup/legacy", &None));
-    machines.iter().for_each(|machine| world.perform(remove(machine, "nodegroup/legacy")));
-    world.front.settle_nodegroups();
+    world.settle_after_update(remove(&machines[0], "nodegroup/legacy"));
+    machines[1..].iter().for_each(|machine| world.perform(remove(machine, "nodegroup/legacy")));
     let scaling = world.group();
     assert_eq!((scaling.min, scaling.desired, &world.nodegroup()["scalingConfig"]["minSize"]), (0, 0, &json!(0)));
     assert_eq!((world.aws.live_instances().len(), world.aws.instances().len()), (0, 3));

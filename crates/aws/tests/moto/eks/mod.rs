@@ -1,6 +1,7 @@
 //! The `eks` backend, against the front's managed node groups. They move on only when a test settles them.
 
 mod adopt;
+mod bounds;
 mod create;
 mod handover;
 mod in_place;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use remuda_core::cloud::{self, CloudStep, Launch};
 use remuda_core::fleet::{MachineSpec, Os, Settings};
+use remuda_engine::{Backend, Fault};
 use serde_json::Value;
 
 use crate::world::*;
@@ -42,6 +44,14 @@ impl World {
     fn settle(&mut self, step: CloudStep) {
         self.perform(step);
         self.front.settle_nodegroups();
+    }
+
+    /// The same for a step that must first wait for EKS to take new bounds.
+    #[track_caller]
+    fn settle_after_update(&mut self, step: CloudStep) {
+        assert!(matches!(self.backend.perform(&step), Err(Fault::Conflict(_))));
+        self.front.settle_nodegroups();
+        self.settle(step);
     }
 
     /// Creates a group, and grows it.

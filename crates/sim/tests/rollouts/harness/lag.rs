@@ -164,13 +164,14 @@ pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &I
         | CloudStep::DeleteGroup { group }
         | CloudStep::Adopt { group, .. }
         | CloudStep::Delegate { group, .. } => *group == it.id,
-        CloudStep::Tidy { .. } | CloudStep::Tend => false,
+        CloudStep::Tidy { .. } | CloudStep::Tend | CloudStep::Targets(_) => false,
     };
     let listing = Arc::make_mut(listing);
     listing.groups.retain(|it| !is_it(it));
     listing.groups.extend(truth.groups.iter().filter(|it| is_it(it)).cloned());
     listing.groups.sort_by_key(|group| truth.groups.iter().position(|it| it.id == group.id));
     match step {
+        CloudStep::Targets(step) => listing.machines.iter_mut().for_each(|it| step.lay_over(&mut it.targets)),
         CloudStep::Remove { machine, .. } => {
             listing.machines.iter_mut().filter(|it| it.id == *machine).for_each(|it| it.terminating = true);
         }

@@ -4,9 +4,11 @@ mod account;
 mod activities;
 mod call;
 mod faults;
+mod groups;
 mod nodegroups;
 mod pages;
 mod parameters;
+mod targets;
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -50,6 +52,8 @@ struct State {
     rules: Rules,
     failures: Vec<Failure>,
     newer_images: bool,
+    withdrawn: Vec<String>,
+    targets: targets::Targets,
     hook: Option<Hook>,
     chooser: Option<Chooser>,
     /// The latest requests' paths and bodies, with their answers, newest first.
@@ -238,7 +242,16 @@ impl Proxy {
         if let Some(reply) = parameters::serve(call, self.moto.region(), newer) {
             return Ok(reply);
         }
-        let reply = self.nodegroups.lock().unwrap().serve(call, request, newer)?;
+        if let Some(reply) = self.serve_groups(call)? {
+            return Ok(reply);
+        }
+        let reply = match self.serve_targets(call)? {
+            Some(reply) => reply,
+            None => {
+                let request = self.restate(call, request)?;
+                self.nodegroups.lock().unwrap().serve(call, &request, newer)?
+            }
+        };
         if call.is_write() {
             let listeners = self.listeners.lock().unwrap().clone();
             listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener());

@@ -1,18 +1,23 @@
 //! Client tokens, capacity and stale listings for single instances.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use roxmltree::Document;
 
 use super::super::faults::error;
 use super::{Call, Proxy};
 use crate::aws::client::{AwsError, Reply, Request};
+use crate::aws::xml;
 
 #[derive(Default)]
 pub(super) struct Launches {
     pub sold_out: Vec<String>,
     pub binds_refusals: bool,
     pub hidden: Vec<String>,
+    pub ends_with: Option<String>,
+    /// The state reason of each instance that has ended so.
+    ended: BTreeMap<String, String>,
     /// By token: the parameters, and the reply if there was an instance.
     tokens: BTreeMap<String, (BTreeMap<String, String>, Option<String>)>,
 }
@@ -41,6 +46,12 @@ impl Proxy {
             true => error("ec2", 500, "InsufficientInstanceCapacity", "There is not enough capacity in that zone."),
             false => self.perform(call, request)?,
         };
+        let launched =
+            xml::to_json(&reply.body).and_then(|it| Some(it["instancesSet"][0]["instanceId"].as_str()?.to_owned()));
+        if let Some((id, code)) = launched.zip(self.account(|account| account.launches.ends_with.clone())) {
+            self.moto.try_query("ec2", "TerminateInstances", &[("InstanceId.1", &id)])?;
+            self.account(|account| account.launches.ended.insert(id, code));
+        }
         let body = (reply.status < 300).then(|| reply.body.clone());
         self.account(|account| {
             if let Some(token) = token.filter(|_| body.is_some() || is_sold_out && account.launches.binds_refusals) {
@@ -53,15 +64,23 @@ impl Proxy {
     pub(super) fn describe_instances(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
         let mut reply = self.perform(call, request)?;
         for id in self.account(|account| account.launches.hidden.clone()) {
-            let range = Document::parse(&reply.body).ok().and_then(|document| {
-                let named =
-                    document.descendants().find(|it| it.tag_name().name() == "instanceId" && it.text() == Some(&id))?;
-                let is_instance =
-                    |it: &roxmltree::Node| it.parent().is_some_and(|it| it.tag_name().name() == "instancesSet");
-                Some(named.ancestors().find(is_instance)?.range())
-            });
-            reply.body.replace_range(range.unwrap_or_default(), "");
+            reply.body.replace_range(range_of(&reply.body, &id), "");
+        }
+        for (id, code) in self.account(|account| account.launches.ended.clone()) {
+            let range = range_of(&reply.body, &id);
+            let instance = reply.body[range.clone()].replace("Client.UserInitiatedShutdown", &code);
+            reply.body.replace_range(range, &instance.replace("User initiated shutdown", "Client error on launch"));
         }
         Ok(reply)
     }
+}
+
+/// Where a listing has an instance. It is empty if it has none.
+fn range_of(listing: &str, id: &str) -> Range<usize> {
+    let range = Document::parse(listing).ok().and_then(|document| {
+        let named = document.descendants().find(|it| it.tag_name().name() == "instanceId" && it.text() == Some(id))?;
+        let is_instance = |it: &roxmltree::Node| it.parent().is_some_and(|it| it.tag_name().name() == "instancesSet");
+        Some(named.ancestors().find(is_instance)?.range())
+    });
+    range.unwrap_or_default()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::super::faults::error;
-use super::{Call, Proxy, query_reply};
+use super::{Call, Proxy};
 use crate::aws::client::{AwsError, Reply, Request};
 use crate::object::{items, text};
 
@@ -49,7 +49,7 @@ impl Proxy {
             }
             _ => return self.perform(call, request),
         };
-        Ok(query_reply(&call.action, &result))
+        Ok(Reply::query(&call.action, &result))
     }
 
     /// The ARN of a role that exists.

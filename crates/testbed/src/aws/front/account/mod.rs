@@ -6,6 +6,7 @@ mod managed_policies;
 mod needs;
 mod policy;
 mod quotas;
+mod region;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub(super) struct Account {
     launches: launches::Launches,
     managed_policies: managed_policies::Attachments,
     quotas: BTreeMap<String, u32>,
+    region: region::Region,
     hooks: Vec<(String, Hook)>,
 }
 
@@ -59,6 +61,11 @@ impl Front {
         self.account(|account| account.launches.sold_out = types_or_subnets.iter().map(|it| (*it).into()).collect());
     }
 
+    /// Makes each instance that RunInstances launches end at once with this state reason, or with `None` no more.
+    pub fn end_launches(&self, code: Option<&str>) {
+        self.account(|account| account.launches.ends_with = code.map(str::to_owned));
+    }
+
     /// Makes a client token stay bound to a request that found no capacity, as users report of EC2.
     pub fn bind_refused_tokens(&self) {
         self.account(|account| account.launches.binds_refusals = true);
@@ -91,6 +98,8 @@ impl Proxy {
             ("eks", action) if action.contains("AccessEntr") => self.serve_entries(call, request),
             ("ec2", "RunInstances") => self.run_instances(call, request)?,
             ("ec2", "DescribeInstances") => self.describe_instances(call, request)?,
+            ("ec2", "DescribeInstanceTypeOfferings") => self.describe_offerings(call),
+            ("ec2", "GetEbsDefaultKmsKeyId") => self.default_disk_key(call),
             ("iam", _) => self.serve_iam(call, request)?,
             ("servicequotas", _) | ("autoscaling", "DescribeAccountLimits") => self.serve_quota(call),
             _ => self.perform(call, request)?,
@@ -107,7 +116,7 @@ impl Proxy {
         self.account(|account| account.denied.insert(format!("{action} on {resource}")));
         let code = match call.service.as_str() {
             "ec2" => "UnauthorizedOperation",
-            "autoscaling" | "iam" => "AccessDenied",
+            "autoscaling" | "elasticloadbalancing" | "iam" => "AccessDenied",
             _ => "AccessDeniedException",
         };
         let message = format!("User: moto is not authorized to perform: {action} on resource: {resource}");
@@ -117,13 +126,4 @@ impl Proxy {
     fn account<T>(&self, with: impl FnOnce(&mut Account) -> T) -> T {
         with(&mut self.state.lock().unwrap().account)
     }
-}
-
-/// A reply in the protocol of IAM and Auto Scaling.
-fn query_reply(action: &str, result: &str) -> Reply {
-    Reply::new(
-        200,
-        "text/xml",
-        format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>"),
-    )
 }

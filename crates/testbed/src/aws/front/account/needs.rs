@@ -43,6 +43,7 @@ impl Proxy {
             "eks" => return self.eks_needs(call, request, &action),
             "ec2" if call.is_write() => return self.ec2_needs(call, &action),
             "autoscaling" if call.is_write() => return self.scaling_needs(call, &action),
+            "elasticloadbalancing" if call.is_write() => param("TargetGroupArn").to_owned(),
             "ssm" => format!("arn:aws:ssm:{}::parameter{}", self.moto.region(), param("Name")),
             "servicequotas" if call.action == "GetServiceQuota" => {
                 self.arn("servicequotas", &format!("{}/{}", param("ServiceCode"), param("QuotaCode")))

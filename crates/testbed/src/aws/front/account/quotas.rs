@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Call, Proxy, query_reply};
+use super::{Call, Proxy};
 use crate::aws::client::Reply;
 
 const MANAGED_GROUPS: &str = "L-6D54EA21";
@@ -18,6 +18,6 @@ impl Proxy {
         }
         let fields =
             [("MaxNumberOfAutoScalingGroups", limit as usize), ("NumberOfAutoScalingGroups", self.moto.groups().len())];
-        query_reply(&call.action, &fields.map(|(name, count)| format!("<{name}>{count}</{name}>")).concat())
+        Reply::query(&call.action, &fields.map(|(name, count)| format!("<{name}>{count}</{name}>")).concat())
     }
 }

@@ -55,6 +55,17 @@ impl Front {
         eks.groups[&(seeded.cluster.clone(), group.name.to_owned())].shown.clone()
     }
 
+    /// Copies the sizes of each node group's Auto Scaling group, as EKS does now and then.
+    pub fn copy_sizes(&self) {
+        let mut eks = self.nodegroups.lock().unwrap();
+        for scaling in eks.moto.groups() {
+            for group in eks.groups.values_mut().filter(|group| group.scaling.name == scaling.name) {
+                group.shown["scalingConfig"] =
+                    json!({"minSize": scaling.min, "desiredSize": scaling.desired, "maxSize": scaling.max.max(1)});
+            }
+        }
+    }
+
     /// Keeps every node group in the status that it has, or lets them move on again.
     pub fn hold_nodegroups(&self, is_held: bool) {
         self.nodegroups.lock().unwrap().is_held = is_held;

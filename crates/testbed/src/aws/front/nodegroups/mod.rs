@@ -1,7 +1,8 @@
 //! Managed node groups, each with a real Auto Scaling group in moto.
 //!
 //! A group moves on from a passing status when a call comes in and a little time has gone by. EKS copies an Auto
-//! Scaling group's sizes only now and then; here it never does, so that `scalingConfig` always reads stale.
+//! Scaling group's sizes only now and then; here it does only when told, so `scalingConfig` reads stale. At its worst,
+//! it writes that stale size along with any bound, and takes no new bounds for a group that has health issues.
 
 mod control;
 mod create;
@@ -21,6 +22,7 @@ use crate::object::text;
 pub use control::ForeignNodegroup;
 use rules::{Refusal, require};
 use scaling::Scaling;
+pub(super) use scaling::flatten;
 use update::Update;
 
 /// How long a passing status, or one step of a version update, takes at least.

@@ -171,7 +171,7 @@ fn query(moto: &AwsClient, service: &str, action: &str, request: &Value) -> Resu
     moto.try_query(service, action, &Vec::from_iter(params.iter().map(|(key, value)| (key.as_str(), value.as_str()))))
 }
 
-fn flatten(name: &str, value: &Value, into: &mut Params) {
+pub fn flatten(name: &str, value: &Value, into: &mut Params) {
     let mut nest = |key: &str, value| flatten(format!("{name}.{key}").trim_start_matches('.'), value, into);
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, value)| match key.trim_end_matches("Set") {

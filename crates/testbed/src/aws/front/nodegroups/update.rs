@@ -18,7 +18,7 @@ pub struct Update {
 }
 
 enum Work {
-    /// Only the sizes that were given reach the Auto Scaling group.
+    /// The sizes that were given reach the Auto Scaling group, with the stored desired size.
     Configure { sizes: Value },
     /// The template's new data, until the Auto Scaling group has it.
     Start { data: Value },
@@ -57,9 +57,15 @@ impl Nodegroups {
         }
         require(result != group.shown || has(sizes), "No changes needed to the nodegroup configuration")?;
 
-        let least = sizes["desiredSize"].as_u64().or(sizes["maxSize"].as_u64()).map(|size| size as u32);
+        require(!has(sizes) || group.status() != "DEGRADED", "Nodegroup health has issues")?;
+
+        let mut sizes = sizes.clone();
+        if has(&sizes) {
+            sizes["desiredSize"] = result["scalingConfig"]["desiredSize"].clone();
+        }
+        let least = sizes["desiredSize"].as_u64().map(|size| size as u32);
         let forced = group.scaling.shrinkage(&moto, "UpdateNodegroupConfig", least)?;
-        let answer = group.start("ConfigUpdate", result, Work::Configure { sizes: sizes.clone() });
+        let answer = group.start("ConfigUpdate", result, Work::Configure { sizes });
         self.forced_removals.extend(forced);
         Ok(answer)
     }

@@ -1,0 +1,65 @@
+//! Where Auto Scaling differs from moto: it keeps what an update leaves out, and checks a template that one names.
+
+use serde_json::{Value, json};
+
+use super::nodegroups::flatten;
+use super::{Call, Front, Proxy, faults};
+use crate::aws::client::{AwsError, Reply, Request};
+use crate::form;
+use crate::object::text;
+
+impl Front {
+    /// Makes DescribeImages leave an image out, and Auto Scaling refuse a launch template that has it.
+    pub fn withdraw_image(&self, id: &str) {
+        self.state.lock().unwrap().withdrawn.push(id.to_owned());
+    }
+}
+
+impl Proxy {
+    /// Answers a call that moto would get wrong, if it is one.
+    pub(super) fn serve_groups(&self, call: &Call) -> Result<Option<Reply>, AwsError> {
+        let withdrawn = self.state.lock().unwrap().withdrawn.clone();
+        let is_withdrawn = |image: &str| withdrawn.iter().any(|it| it == image);
+        let template = call.params.iter().find(|(key, _)| key.ends_with(".LaunchTemplateId"));
+        Ok(match (call.action.as_str(), template) {
+            ("DescribeImages", _) if call.param("ImageId.1").is_some_and(is_withdrawn) => {
+                Some(Reply::ec2(&call.action, "<imagesSet/>"))
+            }
+            ("CreateAutoScalingGroup" | "UpdateAutoScalingGroup", Some((_, id))) if !withdrawn.is_empty() => {
+                let found =
+                    self.moto.try_query("ec2", "DescribeLaunchTemplateVersions", &[("LaunchTemplateId", id)])?;
+                let refusal = "You must use a valid fully-formed launch template. The image id does not exist";
+                is_withdrawn(text(&found["launchTemplateVersionSet"][0]["launchTemplateData"]["imageId"]))
+                    .then(|| faults::error("autoscaling", 400, "ValidationError", refusal))
+            }
+            ("DescribeNotificationConfigurations", _) => {
+                Some(Reply::query(&call.action, "<NotificationConfigurations/>"))
+            }
+            _ => None,
+        })
+    }
+
+    /// The request with the mixed instances policy that moto would otherwise forget.
+    pub(super) fn restate(&self, call: &Call, request: &Request) -> Result<Request, AwsError> {
+        let mut request = request.clone();
+        if call.action != "UpdateAutoScalingGroup" || call.params.keys().any(|key| key.contains("LaunchTemplate")) {
+            return Ok(request);
+        }
+        let (mut mix, mut more) = (self.group_in(call)?["MixedInstancesPolicy"].clone(), Vec::new());
+        if let Some(launch) = mix.get_mut("LaunchTemplate") {
+            launch["LaunchTemplateSpecification"]["LaunchTemplateName"].take();
+            launch["Overrides"] = json!({"member": launch["Overrides"].take()});
+            flatten("MixedInstancesPolicy", &mix, &mut more);
+        }
+        for (key, value) in &more {
+            request.body += &format!("&{}", form::encode([(key.as_str(), value.as_str())]));
+        }
+        Ok(request)
+    }
+
+    fn group_in(&self, call: &Call) -> Result<Value, AwsError> {
+        let name = [("AutoScalingGroupNames.member.1", call.param("AutoScalingGroupName").unwrap_or_default())];
+        let found = self.moto.try_query("autoscaling", "DescribeAutoScalingGroups", &name)?;
+        Ok(found["AutoScalingGroups"][0].clone())
+    }
+}
