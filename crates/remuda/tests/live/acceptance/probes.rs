@@ -1,0 +1,133 @@
+//! Each claim about AWS, and the calls that try it.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use remuda_testbed::object::{items, text};
+use serde_json::Value;
+
+use super::account::Account;
+
+pub const JOINS: &str = "Nodes of every backend join: with the default network, a role that is seconds old, \
+    the release that SSM names, and Bottlerocket settings that EKS merges";
+pub const POLICY: &str = "IAM knows each action, resource and condition key of the rendered policy";
+pub const TOKENS: &str = "A client token gives one instance, refuses other parameters, and launches no second";
+pub const STAYS_OUT: &str = "With HealthCheck suspended, a group neither replaces nor registers a deregistered machine";
+pub const RESIZES: &str = "A group whose key pair is gone can still lower its minimum and lose its machine";
+pub const COPIES_SIZES: &str = "EKS copies its Auto Scaling group's desired size";
+pub const KEEPS_SIZE: &str =
+    "EKS leaves the desired size alone when it is told only a bound (remuda does not rely on it)";
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Holds,
+    /// remuda relies on it, and must change.
+    Fails(String),
+    /// It does not hold, or could not be tried, and remuda is safe all the same.
+    Open(String),
+}
+
+impl Verdict {
+    pub fn of(holds: bool, otherwise: impl ToString) -> Verdict {
+        if holds { Verdict::Holds } else { Verdict::Fails(otherwise.to_string()) }
+    }
+}
+
+/// Whether it comes to hold in time.
+fn comes(patience: Duration, holds: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !holds() {
+        if start.elapsed() >= patience {
+            return false;
+        }
+        sleep(patience / 100);
+    }
+    true
+}
+
+fn tag<'a>(instance: &'a Value, key: &str) -> &'a str {
+    items(&instance["Tags"]).iter().find(|tag| tag["Key"] == key).map_or("", |tag| text(&tag["Value"]))
+}
+
+pub fn policy(account: &Account) -> Verdict {
+    let policy = account.remuda("render iam -f fleet.json").output().unwrap().stdout;
+    std::fs::write(account.dir.path().join("policy.json"), policy).unwrap();
+    match account
+        .try_aws("accessanalyzer validate-policy --policy-type IDENTITY_POLICY --policy-document file://policy.json")
+    {
+        Err(refusal) => Verdict::Open(refusal),
+        Ok(reply) => {
+            let is_fault = |it: &&Value| it["findingType"] == "ERROR" || text(&it["issueCode"]).contains("UNSUPPORTED");
+            let faults =
+                Vec::from_iter(items(&reply["findings"]).iter().filter(is_fault).map(|it| text(&it["findingDetails"])));
+            Verdict::of(faults.is_empty(), faults.join(" "))
+        }
+    }
+}
+
+/// Its instance has no role and no user data, and does not join.
+pub fn client_tokens(account: &mut Account) -> Verdict {
+    let like = account.instances("single").remove(0);
+    let place = format!("--image-id {} --subnet-id {}", text(&like["ImageId"]), text(&like["SubnetId"]));
+    let mut launch = |kind: &str| {
+        let reply = account
+            .try_aws(&format!("ec2 run-instances {place} --instance-type {kind} --client-token {}", account.name));
+        let id = reply.map(|reply| text(&reply["Instances"][0]["InstanceId"]).to_owned());
+        account.undo.extend(id.iter().map(|id| format!("ec2 terminate-instances --instance-ids {id}")));
+        id
+    };
+    let [first, again, other] = ["t3.micro", "t3.micro", "t3.small"].map(&mut launch);
+    let is_refused = other.as_ref().is_err_and(|it| it.contains("IdempotentParameterMismatch"));
+    Verdict::of(first.is_ok() && first == again && is_refused, format!("{first:?}, {again:?}, {other:?}"))
+}
+
+pub fn deregistration(account: &Account, target_group: &str) -> Verdict {
+    let instance = account.instances("grouped").remove(0);
+    let (id, group) = (text(&instance["InstanceId"]), tag(&instance, "aws:autoscaling:groupName"));
+    let scaling = |action: &str| account.aws(&format!("autoscaling {action} --auto-scaling-group-name {group}"));
+    let balancing =
+        |action: &str| account.aws(&format!("elbv2 {action} --target-group-arn {target_group} --targets Id={id}"));
+    scaling("suspend-processes --scaling-processes HealthCheck");
+    scaling("update-auto-scaling-group --health-check-type ELB --health-check-grace-period 0");
+    balancing("deregister-targets");
+    sleep(account.patience / 5);
+    let health = balancing("describe-target-health")["TargetHealthDescriptions"][0]["TargetHealth"].take();
+    let is_out = health["State"] == "draining" || health["Reason"] == "Target.NotRegistered";
+    let lives = account.instances("grouped").iter().any(|it| it["InstanceId"] == id);
+    if lives {
+        balancing("register-targets");
+    }
+    scaling("update-auto-scaling-group --health-check-type EC2");
+    scaling("resume-processes --scaling-processes HealthCheck");
+    Verdict::of(is_out && lives, format!("its target is {health}, and it {}", if lives { "runs" } else { "has gone" }))
+}
+
+/// It comes last, as it may cost the pool its node.
+pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
+    let instance = account.instances("managed").remove(0);
+    let group = tag(&instance, "aws:autoscaling:groupName");
+    let named = format!("--cluster-name {} --nodegroup-name {}", account.cluster, tag(&instance, "eks:nodegroup-name"));
+    let stored = || account.aws(&format!("eks describe-nodegroup {named}"))["nodegroup"].take();
+    let resize = |size: u32| {
+        let sizes = format!("--max-size 2 --desired-capacity {size}");
+        account.aws(&format!("autoscaling update-auto-scaling-group --auto-scaling-group-name {group} {sizes}"))
+    };
+    let copies = match comes(account.patience, || stored()["scalingConfig"]["desiredSize"] == 1) {
+        true => Verdict::Holds,
+        false => Verdict::Open(format!("it has not after {:?}, so its own bounds stay out of date", account.patience)),
+    };
+
+    resize(2);
+    let stale = stored()["scalingConfig"]["desiredSize"] != 2;
+    let update = account.aws(&format!("eks update-nodegroup-config {named} --scaling-config maxSize=7"));
+    let which = format!("{} --update-id {}", named.replace("--cluster-name", "--name"), text(&update["update"]["id"]));
+    let has_ended = || account.aws(&format!("eks describe-update {which}"))["update"]["status"] != "InProgress";
+    assert!(comes(account.patience.max(Duration::from_secs(60)), has_ended), "EKS is still updating the group");
+    let after = account.aws(&format!("autoscaling describe-auto-scaling-groups --auto-scaling-group-names {group}"));
+    let keeps = match &after["AutoScalingGroups"][0]["DesiredCapacity"] {
+        _ if !stale => Verdict::Open("EKS copied the size too soon to tell".to_owned()),
+        size if size == 2 => Verdict::Holds,
+        size => Verdict::Open(format!("it wrote its stale size, {size}")),
+    };
+    [(COPIES_SIZES, copies), (KEEPS_SIZE, keeps)]
+}
