@@ -40,6 +40,8 @@ class Row(NamedTuple):
     nvidia_gpus: int
     amd_gpus: int
     neuron_devices: int
+    network_cards: int
+    efa_interfaces: int
 
 
 def gpus(description: Description, maker: str) -> int:
@@ -69,6 +71,7 @@ def row(description: Description) -> Row | None:
     if arch is None:
         return None
     neuron = description.get("NeuronInfo", {}).get("NeuronDevices", [])
+    efa = description["NetworkInfo"].get("EfaInfo", {})
     return Row(
         name=description["InstanceType"],
         arch=arch,
@@ -79,6 +82,8 @@ def row(description: Description) -> Row | None:
         nvidia_gpus=gpus(description, "NVIDIA"),
         amd_gpus=gpus(description, "AMD"),
         neuron_devices=sum(device.get("Count", 0) for device in neuron),
+        network_cards=description["NetworkInfo"].get("MaximumNetworkCards", 1),
+        efa_interfaces=efa.get("MaximumEfaInterfaces", 0),
     )
 
 

@@ -109,7 +109,10 @@ pub async fn get(aws: &Account, name: &str) -> Result<Option<InstanceProfile>, F
 fn is_lasting(path: &str, name: &str) -> bool {
     let ends_in_uuid = name.rsplit('-').map(str::len).take(4).eq([12, 4, 4, 4]);
     let is_a_node_groups = name.starts_with("eks-") && ends_in_uuid;
-    !is_a_node_groups && path != PATH && !path.starts_with("/karpenter/")
+    // Karpenter's older ones are at the root, and named after their cluster and a hash.
+    let is_hash = |text: &str| text.len() >= 10 && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_karpenters = path.starts_with("/karpenter/") || name.rsplit_once('_').is_some_and(|(_, end)| is_hash(end));
+    !is_a_node_groups && path != PATH && !is_karpenters
 }
 
 #[cfg(test)]
@@ -120,6 +123,7 @@ mod tests {
     fn profiles_that_a_controller_deletes_are_not_borrowed() {
         assert!(is_lasting("/", "shop-nodes") && is_lasting("/", "eks-nodes"));
         assert!(!is_lasting("/", "eks-legacy-52c6e2a1-7b3c-4f1d-9a0e-0123456789ab"));
+        assert!(!is_lasting("/", "shop_15263850527011415321") && is_lasting("/", "nodes_2024"));
         assert!(!is_lasting(PATH, "any") && !is_lasting("/karpenter/eu-west-1/shop/", "any"));
     }
 }

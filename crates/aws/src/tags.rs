@@ -17,6 +17,8 @@ pub const SECURITY_GROUPS: &str = "remuda.dev/security-groups";
 pub const STAMP: &str = "remuda.dev/stamp";
 /// A list of digests, one for each tag key, target group, label and taint that the pool set.
 pub const MANAGED: &str = "remuda.dev/managed";
+/// On an Auto Scaling group: a list of digests, one for each lifecycle hook that the pool set.
+pub const HOOKS: &str = "remuda.dev/hooks";
 /// On a single instance: the number of its launch, which its client token ends in.
 pub const SLOT: &str = "remuda.dev/slot";
 /// On an Auto Scaling group that someone else made, and that keeps its own launch template.

@@ -79,7 +79,34 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> R
     if let Some(text) = text(&spec.bootstrap.settings) {
         merge(&mut all, read_settings(text)?);
     }
-    Ok(all.to_string())
+    Ok(if join.is_none() && has_quoted_header(&all) { for_eks(&all, "") } else { all.to_string() })
+}
+
+fn is_bare(key: &str) -> bool {
+    !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
+/// Whether its usual text has a header such as `[a."b.c"]`, which EKS cannot merge.
+fn has_quoted_header(all: &Table) -> bool {
+    all.iter().any(|(key, value)| {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        items.iter().filter_map(Value::as_table).any(|inner| !is_bare(key) || has_quoted_header(inner))
+    })
+}
+
+/// The text of the table at `path`, with inline tables wherever a header would need quotes.
+fn for_eks(all: &Table, path: &str) -> String {
+    let (mut values, mut tables) = (String::new(), String::new());
+    for (key, value) in all {
+        match value {
+            Value::Table(inner) if is_bare(key) => {
+                tables += &format!("[{path}{key}]\n{}", for_eks(inner, &format!("{path}{key}.")));
+            }
+            _ if is_bare(key) => values += &format!("{key} = {value}\n"),
+            _ => values += &format!("{} = {value}\n", serde_json::Value::from(key.as_str())),
+        }
+    }
+    values + &tables
 }
 
 pub fn objections(spec: &MachineSpec) -> Vec<Refusal> {

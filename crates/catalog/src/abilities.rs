@@ -37,9 +37,13 @@ pub fn abilities(spec: &MachineSpec) -> Abilities {
 
 /// What UpdateNodegroupVersion changes: the version, and whatever a new version of the launch template holds.
 fn eks_updates(spec: &MachineSpec) -> Vec<String> {
+    // EKS updates a group in a Capacity Block only while that is empty.
+    if spec.capacity_reservation.block {
+        return Vec::new();
+    }
     let in_template: &[&str] = match spec.launch_template {
         Some(_) => &["launchTemplate.version"],
         None => &["image", "disk", "volumes", "keyPair", "instanceMetadata", "maxPods", "kubelet", "bootstrap"],
     };
-    ["kubernetesVersion"].iter().chain(in_template).map(|field| (*field).to_owned()).collect()
+    ["kubernetesVersion", "releaseVersion"].iter().chain(in_template).map(|field| (*field).to_owned()).collect()
 }

@@ -14,6 +14,15 @@ pub struct AmiType {
     variant: &'static str,
 }
 
+/// How to find an image.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Published {
+    /// An SSM parameter holds its id.
+    Parameter(String),
+    /// It is Amazon's image of this name.
+    Named(String),
+}
+
 const fn ami(name: &'static str, os: Os, arch: Arch, variant: &'static str) -> AmiType {
     AmiType { name, os, arch, variant }
 }
@@ -66,11 +75,54 @@ pub fn windows_build_in(text: &str) -> Option<&'static str> {
 impl AmiType {
     /// The SSM parameter that holds the newest image's id for a Kubernetes version such as `1.34`.
     pub fn ssm_parameter(&self, version: &str) -> String {
+        self.parameter_in(version, if self.os == Os::Bottlerocket { "latest" } else { "recommended" })
+    }
+
+    /// Where the image of one release is published.
+    pub fn release_at(&self, version: &str, release: &str) -> Published {
+        let (arch, variant, build) = (self.arch, self.variant, release.rsplit('-').next().unwrap_or(release));
+        let folder = match self.os {
+            Os::Al2023 => format!("amazon-eks-node-al2023-{arch}-{variant}-{version}-v{build}"),
+            Os::Al2 => format!("amazon-eks{variant}-node-{version}-v{build}"),
+            Os::Bottlerocket => release.to_owned(),
+            Os::Windows => return Published::Named(format!("Windows_Server-{variant}-EKS_Optimized-{release}")),
+        };
+        Published::Parameter(self.parameter_in(version, &folder))
+    }
+
+    /// What one of its releases looks like.
+    pub fn release_example(&self) -> &'static str {
+        match self.os {
+            Os::Al2023 | Os::Al2 => "1.34.1-20251101",
+            Os::Bottlerocket => "1.50.0-0123abcd",
+            Os::Windows => "1.34-2025.11.11",
+        }
+    }
+
+    /// Whether a text has the form of its releases.
+    pub fn is_release(&self, text: &str) -> bool {
+        let parts = |text: &str| {
+            let (version, build) = text.split_once('-')?;
+            let is_numbers = version.split('.').all(|it| it.parse::<u32>().is_ok());
+            let is_hash = |c: char| self.os == Os::Bottlerocket && c.is_ascii_hexdigit();
+            let is_build = build.chars().all(|c| c.is_ascii_digit() || c == '.' || is_hash(c));
+            (is_numbers && is_build).then(|| (version.split('.').count(), build.len()))
+        };
+        parts(text) == parts(self.release_example())
+    }
+
+    /// The Kubernetes version that a release is for. Bottlerocket's are for several.
+    pub fn version_in(&self, release: &str) -> Option<String> {
+        let numbers = Vec::from_iter(release.split(['.', '-']).take(2));
+        (self.os != Os::Bottlerocket).then(|| numbers.join("."))
+    }
+
+    fn parameter_in(&self, version: &str, folder: &str) -> String {
         let (arch, variant) = (self.arch, self.variant);
         let path = match self.os {
-            Os::Al2023 => format!("eks/optimized-ami/{version}/amazon-linux-2023/{arch}/{variant}/recommended"),
-            Os::Al2 => format!("eks/optimized-ami/{version}/amazon-linux-2{variant}/recommended"),
-            Os::Bottlerocket => format!("bottlerocket/aws-k8s-{version}{variant}/{arch}/latest"),
+            Os::Al2023 => format!("eks/optimized-ami/{version}/amazon-linux-2023/{arch}/{variant}/{folder}"),
+            Os::Al2 => format!("eks/optimized-ami/{version}/amazon-linux-2{variant}/{folder}"),
+            Os::Bottlerocket => format!("bottlerocket/aws-k8s-{version}{variant}/{arch}/{folder}"),
             Os::Windows => format!("ami-windows-latest/Windows_Server-{variant}-EKS_Optimized-{version}"),
         };
         format!("/aws/service/{path}/image_id")
@@ -109,6 +161,33 @@ mod tests {
         ] {
             assert_eq!(windows_build_in(name), build, "{name}");
         }
+    }
+
+    #[test]
+    fn a_release_is_found_by_its_parameter_or_its_name() {
+        for (name, release, folder) in [
+            (
+                "AL2023_x86_64_STANDARD",
+                "1.29.3-20240605",
+                "eks/optimized-ami/1.29/amazon-linux-2023/x86_64/standard/amazon-eks-node-al2023-x86_64-standard-1.29-v20240605",
+            ),
+            ("AL2_x86_64", "1.29.0-20240117", "eks/optimized-ami/1.29/amazon-linux-2/amazon-eks-node-1.29-v20240117"),
+            (
+                "BOTTLEROCKET_x86_64_NVIDIA",
+                "1.20.1-7c3e9198",
+                "bottlerocket/aws-k8s-1.29-nvidia/x86_64/1.20.1-7c3e9198",
+            ),
+        ] {
+            let ami = ami_type(name).unwrap();
+            assert!(ami.is_release(release) && !ami.is_release("1.29-2024.06.17") && !ami.is_release("latest"));
+            assert_eq!(
+                ami.release_at("1.29", release),
+                Published::Parameter(format!("/aws/service/{folder}/image_id"))
+            );
+        }
+        let name = "Windows_Server-2022-English-Core-EKS_Optimized-1.29-2024.06.17".to_owned();
+        let windows = ami_type("WINDOWS_CORE_2022_x86_64").unwrap();
+        assert_eq!(windows.release_at("1.29", "1.29-2024.06.17"), Published::Named(name));
     }
 
     #[test]

@@ -57,6 +57,9 @@ pub struct InstanceType {
     pub amd_gpus: u32,
     /// Inferentia and Trainium chips.
     pub neuron_devices: u32,
+    pub network_cards: u32,
+    /// Elastic Fabric Adapters. A card takes one at most.
+    pub efa_interfaces: u32,
 }
 
 /// Every built-in instance type, sorted by name. AWS may have newer ones.
@@ -89,6 +92,8 @@ fn parse(row: &str) -> Option<InstanceType> {
         nvidia_gpus: number()?,
         amd_gpus: number()?,
         neuron_devices: number()?,
+        network_cards: number()?,
+        efa_interfaces: number()?,
     })
 }
 

@@ -5,7 +5,7 @@ use remuda_core::fleet::{MachineSpec, Os};
 use remuda_core::model::{Labels, Resources};
 use remuda_core::names;
 
-use crate::{AmiType, InstanceType, ami_type};
+use crate::{AmiType, InstanceType, ami_type, is_managed};
 
 const MIB: i64 = 1 << 20;
 const GIB: i64 = 1 << 30;
@@ -23,6 +23,14 @@ pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 /// EKS has each Windows pod ask for one of these.
 const POD_ADDRESS: &str = "vpc.amazonaws.com/PrivateIPv4Address";
 const ADDRESSES_IN_A_PREFIX: u32 = 16;
+/// The resource that the EFA device plugin offers.
+pub const EFA: &str = "vpc.amazonaws.com/efa";
+const HUGE_PAGES: &str = "hugepages-2Mi";
+/// What EFA's driver takes out of a machine's memory as huge pages.
+const EFA_HUGE_PAGES_MIB: i64 = 5128 * 2;
+/// From this many vCPUs on, a managed node may have the larger number of pods.
+const LARGE_VCPUS: u32 = 30;
+const MANAGED_MAX_PODS: (u32, u32) = (110, 250);
 
 /// What a new node of this spec looks like. `types` are the spec's instance types, in its order.
 ///
@@ -38,10 +46,20 @@ pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> Shape 
         (names::INSTANCE_TYPE, first.map(|each| &each.name).or(spec.instance_types.first()).map(String::as_str)),
         (names::REGION, Some(region).filter(|region| !region.is_empty())),
         (WINDOWS_BUILD, ami.and_then(AmiType::windows_build)),
+        (names::CAPACITY_TYPE, is_managed(spec).then(|| capacity_type(spec))),
     ];
     let labels: Labels =
         labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect();
     Shape { allocatable, labels }
+}
+
+/// How a managed node group's machines are bought, as EKS spells it.
+pub fn capacity_type(spec: &MachineSpec) -> &'static str {
+    match (spec.capacity_reservation.block, &spec.spot) {
+        (true, _) => "CAPACITY_BLOCK",
+        (false, Some(_)) => "SPOT",
+        (false, None) => "ON_DEMAND",
+    }
 }
 
 /// How many pods the VPC CNI has addresses for, without prefix delegation.
@@ -67,9 +85,16 @@ fn reserved_millicores(vcpus: u32) -> i64 {
 
 fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceType) -> Resources {
     let by_addresses = max_pods(spec.os, instance);
-    let pods = spec.max_pods.unwrap_or(by_addresses);
+    let cap = match is_managed(spec) && spec.ami_type.is_some() {
+        true if instance.vcpus < LARGE_VCPUS => MANAGED_MAX_PODS.0,
+        true => MANAGED_MAX_PODS.1,
+        false => u32::MAX,
+    };
+    let pods = spec.max_pods.unwrap_or(by_addresses.min(cap));
     let reserved_mib = match spec.os {
-        Os::Al2023 | Os::Bottlerocket => reserved_memory_mib(pods),
+        Os::Bottlerocket => reserved_memory_mib(pods),
+        // nodeadm does not hear of EKS's cap.
+        Os::Al2023 => reserved_memory_mib(spec.max_pods.unwrap_or(by_addresses)),
         // Its bootstrap script reserves before it reads the kubelet's flags.
         Os::Al2 => reserved_memory_mib(by_addresses),
         Os::Windows => reserved_memory_mib(pods) + WINDOWS_MEMORY_MIB,
@@ -87,7 +112,10 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
         ("nvidia.com/gpu", instance.nvidia_gpus, ami.is_none_or(AmiType::drives_nvidia)),
         ("amd.com/gpu", instance.amd_gpus, ami.is_none()),
         ("aws.amazon.com/neuron", instance.neuron_devices, ami.is_none_or(AmiType::drives_neuron)),
+        (EFA, instance.efa_interfaces, spec.efa),
     ];
+    let has_efa_driver = ami.is_some_and(|it| it.os != Os::Bottlerocket && (it.drives_nvidia() || it.drives_neuron()));
+    let huge_pages = (spec.efa && has_efa_driver).then_some(EFA_HUGE_PAGES_MIB * MIB);
     let left = |resource: &str, seen: i64, reserved: i64, eviction: i64| {
         let stated = |setting: Setting| stated_share(spec, setting, resource, seen);
         let kept =
@@ -97,13 +125,16 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
     let disk_eviction = (seen_disk - seen_disk * (100 - EVICTION_DISK_PERCENT) / 100) * MIB;
     Resources {
         cpu: left("cpu", i64::from(instance.vcpus) * 1000, reserved_millicores(instance.vcpus), 0),
-        memory: left("memory", seen_mib * MIB, reserved_mib * MIB, EVICTION_MEMORY_MIB * MIB),
+        memory: left("memory", seen_mib * MIB, reserved_mib * MIB, EVICTION_MEMORY_MIB * MIB)
+            .saturating_sub(huge_pages.unwrap_or(0))
+            .max(0),
         ephemeral_storage: left("ephemeral-storage", seen_disk * MIB, RESERVED_DISK, disk_eviction),
         pods: pods.into(),
         other: devices
             .into_iter()
             .filter(|(_, count, driven)| *count > 0 && *driven)
             .map(|(name, count, _)| (name.to_owned(), count.into()))
+            .chain(huge_pages.map(|bytes| (HUGE_PAGES.to_owned(), bytes)))
             .collect(),
     }
 }
@@ -169,6 +200,43 @@ mod tests {
             let offered = shape_of(&MachineSpec::default(), &[name]).allocatable;
             assert_eq!((offered.cpu, offered.pods), (cpu, pods), "{name}");
         }
+    }
+
+    #[test]
+    fn a_managed_group_caps_its_pods_unless_the_pool_has_its_own_limit_or_image() {
+        let managed = |ami| MachineSpec { backend: "eks".into(), ..with_ami(ami) };
+        let offered = |spec: &MachineSpec, name| shape_of(spec, &[name]).allocatable;
+        let (al2023, bottlerocket) = (managed("AL2023_x86_64_STANDARD"), managed("BOTTLEROCKET_x86_64"));
+        let pods = ["m5.xlarge", "m5.4xlarge", "m5.8xlarge", "p4d.24xlarge"].map(|name| offered(&al2023, name).pods);
+        assert_eq!(pods, [58, 110, 234, 250]);
+        assert_eq!(offered(&MachineSpec { max_pods: Some(200), ..al2023.clone() }, "m5.4xlarge").pods, 200);
+        assert_eq!(offered(&MachineSpec { ami_type: None, ..al2023.clone() }, "m5.4xlarge").pods, 234);
+
+        let uncapped = offered(&MachineSpec::default(), "m5.4xlarge").memory;
+        assert_eq!(offered(&al2023, "m5.4xlarge").memory, uncapped);
+        assert_eq!(offered(&bottlerocket, "m5.4xlarge").memory - uncapped, 11 * (234 - 110) * MIB);
+    }
+
+    #[test]
+    fn a_managed_node_says_how_it_was_bought() {
+        let label = |spec: &MachineSpec| shape_of(spec, &["m5.xlarge"]).labels.remove(names::CAPACITY_TYPE);
+        let mut spec = MachineSpec { backend: "eks".into(), ..MachineSpec::default() };
+        assert_eq!(label(&spec).unwrap(), "ON_DEMAND");
+        assert_eq!(label(&MachineSpec { spot: Some(Default::default()), ..spec.clone() }).unwrap(), "SPOT");
+        spec.capacity_reservation.block = true;
+        assert_eq!(label(&spec).unwrap(), "CAPACITY_BLOCK");
+        assert_eq!(label(&MachineSpec { backend: "asg".into(), ..spec }), None);
+    }
+
+    #[test]
+    fn efa_brings_its_devices_and_with_its_driver_huge_pages() {
+        let plain = with_ami("AL2023_x86_64_NVIDIA");
+        let offered = |spec: &MachineSpec, names: &[&str]| shape_of(spec, names).allocatable;
+        let (without, spec) = (offered(&plain, &["p5.48xlarge"]), MachineSpec { efa: true, ..plain });
+        let with = offered(&spec, &["p5.48xlarge"]);
+        assert_eq!((without.get(EFA), with.get(EFA), with.get(HUGE_PAGES)), (0, 32, 10_256 * MIB));
+        assert_eq!(without.memory - with.memory, with.get(HUGE_PAGES));
+        assert_eq!(offered(&spec, &["p5.48xlarge", "p4d.24xlarge"]).get(EFA), 4);
     }
 
     #[test]

@@ -54,7 +54,9 @@ impl Secrets {
                         self.add(entry.key_span, &entry.key, path);
                         self.collect(&entry.value, path, true);
                     } else {
-                        self.collect(&entry.value, &path_to(path, &entry.key), is_secret || holds_one(&entry.key));
+                        let is_for_a_hook = entry.key.ends_with("etadata") && path.contains("lifecycleHooks[");
+                        let is_secret = is_secret || is_for_a_hook || holds_one(&entry.key);
+                        self.collect(&entry.value, &path_to(path, &entry.key), is_secret);
                     }
                 }
             }

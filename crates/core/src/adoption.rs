@@ -34,6 +34,8 @@ pub struct Candidate {
     pub adoptable: bool,
     /// What adoption changes on it apart from its tags, as phrases.
     pub guards: Vec<String>,
+    /// How its image's name and release end, if EKS publishes that image.
+    pub build: Option<String>,
     /// The tags by which an autoscaler finds it. A pool of a fixed size removes them.
     pub discovery_tags: Vec<String>,
 }
@@ -57,7 +59,10 @@ pub struct Adoption {
 }
 
 /// Where a pool leaves these out, it takes whatever the group has.
-const LEFT_OPEN: [&str; 5] = ["nodeRole", "instanceProfile", "subnets", "securityGroups", "launchTemplate.version"];
+const LEFT_OPEN: [&str; 6] =
+    ["nodeRole", "instanceProfile", "subnets", "securityGroups", "launchTemplate.version", "releaseVersion"];
+/// The same for these, which later generations inherit. Like `instanceMetadata`, only a launch template shows them.
+const INHERITED: [&str; 3] = ["placement", "efa", "capacityReservation"];
 /// A group does not show these. They apply from the pool's next generation on.
 const UNSEEN: [&str; 3] = ["createRole", "kubelet", "bootstrap"];
 
@@ -90,8 +95,18 @@ impl Candidate {
         if let Some(version) = self.spec.kubernetes_version.as_deref().filter(|_| spec.ami_type.is_some()) {
             has.insert("kubernetesVersion".to_owned(), version.into());
         }
+        has.extend(self.pins.release.clone().map(|release| ("releaseVersion".to_owned(), release.into())));
         let is_unknown = |field: &str| self.unknown.iter().any(|it| is_under(field, it));
+        let is_inherited = |field: &str| INHERITED.iter().any(|it| is_under(field, it));
         let is_alike = |field: &str| match (field, has.get(field), wants.get(field)) {
+            (_, _, wants) if is_inherited(field) && (wants.is_none() || is_unknown("instanceMetadata")) => true,
+            // Replacing such a group takes `--accept settings-lost`.
+            (_, _, None) if field.ends_with(".snapshot") => true,
+            ("releaseVersion", _, Some(Value::String(wants))) => match (&self.pins.release, &self.build) {
+                (Some(release), _) => release == wants,
+                (None, Some(build)) => wants.ends_with(build),
+                (None, None) => is_unknown("image"),
+            },
             // Its nodes show only the types that happen to run.
             ("instanceTypes", ..) if is_unknown(field) => {
                 self.spec.instance_types.iter().all(|it| spec.instance_types.contains(it))
@@ -162,6 +177,10 @@ impl Adoption {
         }
         let attached = settings.target_groups.iter().filter(|arn| !had.target_groups.contains(arn));
         effects.extend(attached.map(|arn| format!("attaches target group {arn}")));
+        let hooks = settings.lifecycle_hooks.iter().filter(|hook| !had.lifecycle_hooks.contains(hook));
+        effects.extend(hooks.map(|hook| format!("sets lifecycle hook {}", hook.name)));
+        let sets_repair = settings.node_repair.is_some() && settings.node_repair != had.node_repair;
+        effects.extend(sets_repair.then(|| "sets its node repair".to_owned()));
         effects
     }
 

@@ -211,6 +211,8 @@ pub struct Launch {
     pub succession: Succession,
     /// The keys of its taints that have been lifted from a running node, and must not be put back there.
     pub lifted: Vec<String>,
+    /// How many machines a rollout may add to the pool at its greatest size.
+    pub surge: u32,
 }
 
 impl Launch {
@@ -226,6 +228,7 @@ impl Launch {
             abilities: found.abilities.clone(),
             succession: Succession::default(),
             lifted: Vec::new(),
+            surge: 0,
         }
     }
 
@@ -263,10 +266,17 @@ impl Settings {
         taints.sort();
         target_groups.sort();
         let autoscaled = matches!(self.size, Size::Range { .. });
-        digest(
-            serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string().as_bytes(),
-            10,
-        )
+        let mut text = serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string();
+        if !self.lifecycle_hooks.is_empty() || self.node_repair.is_some() {
+            text += &serde_json::json!([self.lifecycle_hooks, self.node_repair]).to_string();
+        }
+        digest(text.as_bytes(), 10)
+    }
+
+    /// The most nodes that the pool is to have.
+    pub fn greatest_size(&self) -> u32 {
+        let (Size::Fixed(most) | Size::Range { max: most, .. }) = self.size;
+        most
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::cloud::{Group, Launch, Owned, zones_in};
 use crate::generation::{Generation, is_under};
+use crate::intent::Existing;
 use crate::record::PoolRecord;
+use crate::spans::may_host_zonal_volumes;
 use crate::version::minor_of;
 
 /// Why remuda replaces a pool's nodes itself, although the pool asks for its backend's own update.
@@ -14,6 +16,8 @@ pub(crate) enum Obstacle {
     /// No backend updates to an older version or image.
     Backwards,
     Zones,
+    /// It relies on the rebalancing of zones to put a node where the old one was, and remuda keeps that suspended.
+    ZonalVolumes,
     /// The pool's groups are of a generation that is not on record, or stand beside their replacements.
     UnderWay,
 }
@@ -32,7 +36,7 @@ pub(crate) fn groups_to_update<'a>(
     let previous = entry.previous.as_ref().filter(|previous| old.iter().all(|it| it.generation == previous.name));
     let previous = previous.filter(|_| entry.rollout.is_none()).ok_or(Obstacle::UnderWay)?;
     let minor = |it: &Generation| it.spec.kubernetes_version.as_deref().and_then(minor_of);
-    if entry.failure_of(&previous.name).is_some() || minor(target) < minor(previous) {
+    if entry.failure_of(&previous.name).is_some() || minor(target) < minor(previous) || is_older(target, previous) {
         return Err(Obstacle::Backwards);
     }
 
@@ -53,6 +57,24 @@ pub(crate) fn groups_to_update<'a>(
     covered.sort_unstable();
     wanted.sort_unstable();
     if covered == wanted { Ok(old) } else { Err(Obstacle::Zones) }
+}
+
+/// Whether a generation has chosen an earlier release than another's. Releases read `1.34.1-20251101`.
+fn is_older(chosen: &Generation, other: &Generation) -> bool {
+    let numbers = |release: &String| Vec::from_iter(release.split(['.', '-']).map_while(|it| it.parse::<u64>().ok()));
+    let before = other.spec.release_version.as_ref().or(other.pins.release.as_ref());
+    chosen.spec.release_version.as_ref().zip(before).is_some_and(|(chosen, before)| numbers(chosen) < numbers(before))
+}
+
+/// Refuses to start on a group of several zones whose pods may be tied to one. An update that has begun goes on.
+pub(crate) fn check_volumes(launch: &Launch, old: &[&Owned], existing: Existing<'_>) -> Result<(), Obstacle> {
+    let has_begun = existing.inventory.groups.iter().any(|group| {
+        let own = group.owned.as_ref().filter(|it| it.pool == launch.pool);
+        own.is_some_and(|it| it.generation == launch.generation.name || group.handover.is_some())
+    });
+    let spans_zones = old.iter().any(|it| zones_in(&it.zone).count() > 1);
+    let may_strand = spans_zones && !has_begun && may_host_zonal_volumes(launch, existing.state);
+    if may_strand { Err(Obstacle::ZonalVolumes) } else { Ok(()) }
 }
 
 /// What a plan says of a change that is left to the backend.
@@ -81,6 +103,7 @@ impl Obstacle {
             Obstacle::Fields(fields) => format!("cannot change {}", fields.join(", ")),
             Obstacle::Backwards => "cannot go back to an earlier version or image".to_owned(),
             Obstacle::Zones => "cannot change zones".to_owned(),
+            Obstacle::ZonalVolumes => "may not replace a node in the zone of its pods' volumes".to_owned(),
             Obstacle::UnderWay => "cannot take over a rollout that has begun".to_owned(),
         };
         format!("Backend {backend}'s own update {why}, so remuda replaces the nodes itself.")

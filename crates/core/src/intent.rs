@@ -1,5 +1,7 @@
 //! From a Fleet to what a run works towards: each pool's target generation, written into the record.
 
+mod lesser;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -7,11 +9,12 @@ use crate::accept::Acceptances;
 use crate::adoption::{Adoption, Candidate, Predecessor, Succession};
 use crate::cloud::{Inventory, Launch, LookUp, Owned};
 use crate::fleet::{Fleet, MachineSpec, Pool, Strategy};
-use crate::generation::{Generation, hash_in};
+use crate::generation::{Generation, Pins, hash_in};
 use crate::model::{Actor, Node, has_all};
 use crate::record::{PoolRecord, Record};
 use crate::state::ClusterState;
 use crate::{handover, names, spans};
+use lesser::lesser_forms;
 
 /// The flags of `plan` and `apply` that change what is done.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -218,7 +221,9 @@ pub fn adopt<E>(
             Some(adoption) => adoption.generation.clone(),
             None => {
                 let mut fresh = Generation::new(spec, found.pins.clone());
-                known_target(&fresh, &entry, &groups, options, &mut goal.notes).unwrap_or_else(|| {
+                let known = known_target(&fresh, &entry, &groups, options, &mut goal.notes);
+                let known = known.or_else(|| lesser_target(pool, &fresh, &entry, &groups, options, &mut goal.notes));
+                known.unwrap_or_else(|| {
                     goal.notes.extend(succession.keep_network(pool, &entry, &mut fresh));
                     fresh
                 })
@@ -231,6 +236,7 @@ pub fn adopt<E>(
         goal.notes.extend(existing.inventory.groups.iter().filter_map(mixed));
         goal.is_refused = entry.failure_of(&target.name).is_some();
         succession.has_history = entry.previous.is_some() || entry.settled.is_some();
+        succession.earlier = entry.previous.as_ref().map(|it| it.spec.clone());
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
             // The record has only the digests of the user's additions.
@@ -252,7 +258,7 @@ pub fn adopt<E>(
             launches.push(launch);
         }
         if let (Strategy::Delegate, Some(launch)) = (pool.rollout.strategy, launches.first_mut()) {
-            goal.handed_over = hand_over(launch, &entry, &groups, &mut goal.notes);
+            goal.handed_over = hand_over(launch, &entry, &groups, existing, &mut goal.notes);
         }
         let is_served = record.served.is_some();
         goal.notes
@@ -295,9 +301,16 @@ fn adoption_of(name: &str, pool: &Pool, candidates: &[Candidate], notes: &mut Ve
 }
 
 /// Leaves the change to the backend if it can do it, and returns the generation that it leads to.
-fn hand_over(launch: &mut Launch, entry: &PoolRecord, groups: &[&Owned], notes: &mut Vec<String>) -> Option<String> {
+fn hand_over(
+    launch: &mut Launch,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    existing: Existing<'_>,
+    notes: &mut Vec<String>,
+) -> Option<String> {
     let backend = &launch.generation.spec.backend;
-    match handover::groups_to_update(launch, entry, groups) {
+    let old = handover::groups_to_update(launch, entry, groups);
+    match old.and_then(|old| handover::check_volumes(launch, &old, existing).map(|()| old)) {
         Ok(old) if old.is_empty() => None,
         Ok(_) => {
             notes.push(handover::note(backend));
@@ -331,8 +344,12 @@ fn versioned_spec(
     let of_pool = |node: &&Node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == Some(&pool.name);
     let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
     let mut earlier = recorded.filter_map(|it| it.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
+    let is_known = |spec: &MachineSpec| known.iter().any(|name| hash_in(name) == spec.hash());
+    let running = running_generation(entry, groups).map(|(_, pins)| pins);
+    let has_lesser =
+        |spec: &MachineSpec| lesser_forms(pool, spec, running, options).iter().any(|it| is_known(&it.spec));
     earlier
-        .find(|spec| !options.update_images && known.iter().any(|name| hash_in(name) == spec.hash()))
+        .find(|spec| !options.update_images && (is_known(spec) || has_lesser(spec)))
         .unwrap_or_else(|| at(existing.cluster_version.map(str::to_owned)))
 }
 
@@ -362,6 +379,29 @@ fn known_target(
             fresh.pins.image, known.pins.image
         ));
     }
+    Some(known)
+}
+
+/// The name and the pins of the pool's present generation, by its record or else by its groups' tags.
+fn running_generation<'a>(entry: &'a PoolRecord, groups: &[&'a Owned]) -> Option<(&'a str, &'a Pins)> {
+    let recorded = entry.current.as_ref().map(|it| (it.name.as_str(), &it.pins));
+    recorded.or_else(|| groups.first().map(|it| (it.generation.as_str(), &it.pins)))
+}
+
+/// The pool's present generation, if that lacks only fields which need no new machines.
+fn lesser_target(
+    pool: &Pool,
+    fresh: &Generation,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Option<Generation> {
+    let (name, pins) = running_generation(entry, groups)?;
+    let mut forms = lesser_forms(pool, &fresh.spec, Some(pins), options).into_iter();
+    let form = forms.find(|form| form.spec.hash() == hash_in(name))?;
+    let known = known_target(&Generation::new(form.spec, fresh.pins.clone()), entry, groups, options, notes)?;
+    notes.extend(form.note);
     Some(known)
 }
 
@@ -405,6 +445,7 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
     }
     let mut launch = Launch::new(fleet, &pool.name, generation.clone(), settings, found);
     launch.shape.allocatable.overlay(&pool.capacity);
+    launch.surge = pool.rollout.limits(pool.settings.greatest_size()).0;
     launch
 }
 

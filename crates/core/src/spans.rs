@@ -48,7 +48,7 @@ pub(crate) fn advice(launch: &Launch, pool: &Pool, state: &ClusterState) -> Opti
 }
 
 /// Whether a pod that is tied to a zone by a volume could run in the pool.
-fn may_host_zonal_volumes(launch: &Launch, state: &ClusterState) -> bool {
+pub(crate) fn may_host_zonal_volumes(launch: &Launch, state: &ClusterState) -> bool {
     let nodes: Vec<_> = launch.settings.zones.iter().map(|zone| expected_node(state, launch, "next", zone)).collect();
     let is_tied = |entry: &PodEntry, claim: &String| {
         let names_a_zone = |terms: &Vec<NodeTerm>| !terms.is_empty();

@@ -34,6 +34,12 @@ pub enum When {
     Spot,
     Windows,
     CreateRole,
+    Boundary,
+    NoBoundary,
+    PlacementGroup,
+    Reservation,
+    Snapshot,
+    HookRole,
     Replaces,
     Adopts,
 }
@@ -61,7 +67,8 @@ const fn grant(
 
 const RESIZE: &str = "SetDesiredCapacity SuspendProcesses TerminateInstanceInAutoScalingGroup UpdateAutoScalingGroup";
 const CONFIGURE: &str = "CreateOrUpdateTags DeleteTags SetInstanceProtection";
-const INHERIT: &str = "AttachLoadBalancers EnableMetricsCollection PutLifecycleHook PutNotificationConfiguration";
+const INHERIT: &str =
+    "AttachLoadBalancers DeleteLifecycleHook EnableMetricsCollection PutLifecycleHook PutNotificationConfiguration";
 const TARGET_GROUPS: &str = "AttachLoadBalancerTargetGroups DetachLoadBalancerTargetGroups";
 
 /// All grants.
@@ -71,6 +78,9 @@ pub const GRANTS: &[Grant] = &[
     grant(Read, &[Always], Anything, "ec2", "DescribeImages DescribeInstances DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeLaunchTemplates DescribeLaunchTemplateVersions DescribeRouteTables DescribeSecurityGroups DescribeSubnets DescribeVpcEndpoints GetEbsDefaultKmsKeyId"),
     grant(Read, &[KeyPair], Anything, "ec2", "DescribeKeyPairs"),
     grant(Read, &[AsgTargetGroups, EksTargetGroups, Replaces], Anything, "elasticloadbalancing", "DescribeTargetHealth"),
+    grant(Read, &[PlacementGroup], Anything, "ec2", "DescribePlacementGroups"),
+    grant(Read, &[Reservation], Anything, "ec2", "DescribeCapacityReservations"),
+    grant(Read, &[Snapshot], Anything, "ec2", "DescribeSnapshots"),
     grant(Read, &[Eks, Asg, Replaces], Anything, "autoscaling", "DescribeAutoScalingGroups DescribeLifecycleHooks DescribeNotificationConfigurations DescribePolicies DescribeScheduledActions"),
     grant(Read, &[Eks, Asg], Anything, "autoscaling", "DescribeAccountLimits DescribeScalingActivities"),
     grant(Read, &[Replaces, Adopts], Anything, "autoscaling", "DescribeLaunchConfigurations"),
@@ -120,11 +130,13 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[CreateRole, Windows], NodeEntries, "eks", "DeleteAccessEntry"),
 
     grant(Write, &[Always], NodeRoles, "iam", "PassRole"),
-    grant(Write, &[Replaces, Adopts], HookRoles, "iam", "PassRole"),
+    grant(Write, &[HookRole, Replaces, Adopts], HookRoles, "iam", "PassRole"),
     grant(Write, &[Eks, Asg, Spot], ServiceRoles, "iam", "CreateServiceLinkedRole"),
     grant(Write, &[Eks], AnyRole, "iam", "GetRole"),
     grant(Write, &[MayMakeProfile], MadeProfiles, "iam", "AddRoleToInstanceProfile CreateInstanceProfile DeleteInstanceProfile GetInstanceProfile RemoveRoleFromInstanceProfile TagInstanceProfile"),
-    grant(Write, &[CreateRole], MadeRoles, "iam", "CreateRole DeleteRole DetachRolePolicy TagRole"),
+    grant(Write, &[CreateRole], MadeRoles, "iam", "DeleteRole DetachRolePolicy TagRole"),
+    grant(Write, &[NoBoundary], MadeRoles, "iam", "CreateRole DeleteRolePermissionsBoundary"),
+    grant(Write, &[Boundary], BoundedRoles, "iam", "CreateRole PutRolePermissionsBoundary"),
     grant(Write, &[CreateRole], MadeRolePolicies, "iam", "AttachRolePolicy"),
     grant(Write, &[Windows], ClusterRolePolicy, "iam", "AttachRolePolicy"),
 ];
@@ -164,6 +176,12 @@ impl When {
             Spot => spec.spot.is_some(),
             Windows => spec.os == Os::Windows,
             CreateRole => spec.create_role,
+            Boundary => spec.create_role && pool.settings.role_boundary.is_some(),
+            NoBoundary => spec.create_role && pool.settings.role_boundary.is_none(),
+            PlacementGroup => spec.placement.group.is_some(),
+            Reservation => spec.capacity_reservation.id.is_some(),
+            Snapshot => spec.disks().any(|disk| disk.snapshot.is_some()),
+            HookRole => pool.settings.lifecycle_hooks.iter().any(|hook| hook.role.is_some()),
             Replaces => pool.replaces.is_some(),
             Adopts => pool.adopts.is_some(),
         }

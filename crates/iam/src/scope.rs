@@ -45,13 +45,15 @@ pub enum Scope {
     NodeRoles,
     /// For reading roles that no file names.
     AnyRole,
-    /// For the role of an inherited lifecycle hook, which no file names.
+    /// For the role of a lifecycle hook. No file names that of an inherited one.
     HookRoles,
     ServiceRoles,
     NamedProfiles,
     MadeProfiles,
     Policies,
     MadeRoles,
+    /// The same, within the permissions boundaries that pools name.
+    BoundedRoles,
     MadeRolePolicies,
     ClusterRolePolicy,
 }
@@ -92,13 +94,20 @@ impl Subject<'_> {
                 let mut parts = vec!["image", "network-interface", "security-group", "snapshot", "subnet", "volume"];
                 parts.extend(self.any(When::KeyPair).then_some("key-pair"));
                 parts.extend(self.any(When::Spot).then_some("spot-instances-request"));
+                parts.extend(self.any(When::PlacementGroup).then_some("placement-group"));
+                parts.extend(self.any(When::Reservation).then_some("capacity-reservation"));
                 if self.any(When::Replaces) {
                     // An inherited template may name a reservation, and a placement group beside its security groups.
-                    parts.retain(|part| *part != "security-group");
+                    parts.retain(|part| !part.ends_with("-group"));
                     parts.extend(["*-group", "capacity-reservation"]);
                 }
                 // Another's template can name anything, and tags nothing.
-                plain(ec2(if self.any(When::OwnTemplate) || self.any(When::Adopts) { &["*"] } else { &parts }))
+                let mut all = ec2(if self.any(When::OwnTemplate) || self.any(When::Adopts) { &["*"] } else { &parts });
+                let specs = self.pools.iter().map(|pool| &pool.machine);
+                let groups =
+                    specs.flat_map(|it| [&it.capacity_reservation.resource_group, &it.placement.host_resource_group]);
+                all.extend(groups.flatten().cloned());
+                plain(all)
             }
             Scope::AtCreation => {
                 (ec2(&["*"]), equals("ec2:CreateAction", json!(["CreateLaunchTemplate", "RunInstances"])))
@@ -145,7 +154,12 @@ impl Subject<'_> {
             Scope::NodeRoles => plain(self.pools.iter().flat_map(|pool| self.role_arns(pool)).collect()),
             Scope::AnyRole => plain(self.global(["role/*".to_owned()])),
             Scope::HookRoles => {
-                (self.global(["role/*".to_owned()]), equals("iam:PassedToService", json!("autoscaling.amazonaws.com")))
+                let hooks = self.pools.iter().flat_map(|pool| &pool.settings.lifecycle_hooks);
+                let roles = match self.any(When::Replaces) || self.any(When::Adopts) {
+                    true => self.global(["role/*".to_owned()]),
+                    false => hooks.filter_map(|hook| hook.role.clone()).collect(),
+                };
+                (roles, equals("iam:PassedToService", json!("autoscaling.amazonaws.com")))
             }
             Scope::ServiceRoles => {
                 let services = [(When::Asg, "autoscaling"), (When::Eks, "eks-nodegroup"), (When::Spot, "spot")];
@@ -166,6 +180,11 @@ impl Subject<'_> {
             }
             Scope::Policies => plain(self.global(["policy/*".to_owned()])),
             Scope::MadeRoles => plain(self.made_roles()),
+            Scope::BoundedRoles => {
+                let names = self.having(When::Boundary).filter_map(|pool| pool.settings.role_boundary.as_ref());
+                let arns = BTreeSet::from_iter(names.map(|name| policy_arn(partition, name)));
+                (self.made_roles(), equals("iam:PermissionsBoundary", arns.into_iter().collect()))
+            }
             Scope::MadeRolePolicies => {
                 let of =
                     |pool: &Pool| nodes::policies(partition, When::Windows.holds(pool), &pool.settings.role_policies);

@@ -133,6 +133,12 @@ fn words(when: &When) -> &'static str {
         When::Spot => "`spot`",
         When::Windows => "Windows",
         When::CreateRole => "`createRole`",
+        When::Boundary => "`permissionsBoundary`",
+        When::NoBoundary => "`createRole` with no `permissionsBoundary`",
+        When::PlacementGroup => "`placement.group`",
+        When::Reservation => "`capacityReservation.id`",
+        When::Snapshot => "`snapshot`",
+        When::HookRole => "a hook's `role`",
         When::Replaces => "`replaces`",
         When::Adopts => "`adopts`",
     }

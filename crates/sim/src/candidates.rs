@@ -106,6 +106,7 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
         gaps: Vec::from_iter(zones.is_empty().then(|| "Its nodes have no zone label.".to_owned())),
         settings: Settings { size: Size::Fixed(count), zones, ..registered(&nodes) },
         guards: remuda_core::adoption::usual_guards(backend == "asg"),
+        build: None,
         discovery_tags: Vec::new(),
         node_labels: [(key.to_owned(), name.to_owned())].into(),
     }

@@ -114,6 +114,7 @@ impl Asg {
         tags.extend(self.session.owner.tags(&launch.pool));
         tags.insert(tags::BACKEND.to_owned(), launch.generation.spec.backend.clone());
         tags::set_list(&mut tags, tags::MANAGED, set_before.union(&marks(&wanted.tags)));
+        crate::hooks::claim(&mut tags, launch);
         // Once a group has machines, what hangs on it is the user's to change.
         let is_new = group.size.desired == 0 && group.members.is_empty() && group.origin() != Origin::Adopted;
         let inherited = if is_new { Box::pin(inherit::of(&self.session, launch)).await?.group } else { Vec::new() };
@@ -124,6 +125,7 @@ impl Asg {
 
         suspend_rebalancing(aws, group).await?;
         Box::pin(inherit::group::attach(aws, &group.name, &inherited)).await?;
+        Box::pin(crate::hooks::converge(aws, &group.name, launch, &mut tags)).await?;
         if group.origin() != Origin::Managed {
             protect(aws, &group.name, &group.exposed(), true).await?;
         }

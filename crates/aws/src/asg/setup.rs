@@ -14,8 +14,8 @@ use remuda_engine::Fault;
 use super::group::{Group, Member, Origin, Setup};
 use crate::facts::{self, Place, mark, marks};
 use crate::session::Session;
-use crate::tags;
 use crate::template::{Template, machine_tags, signed};
+use crate::{hooks, tags};
 
 /// How the keys of Cluster Autoscaler's tags start.
 pub const AUTOSCALER: &str = "k8s.io/cluster-autoscaler";
@@ -30,6 +30,7 @@ pub fn group_tags(session: &Session, launch: &Launch, place: &Place) -> Result<L
     all.extend(facts::claim(session, launch, place));
     all.insert(tags::STAMP.to_owned(), launch.stamp());
     tags::set_list(&mut all, tags::MANAGED, marks);
+    hooks::claim(&mut all, launch);
     facts::check_count(&all, launch, if launch.is_autoscaled() { "tags, labels or taints" } else { "tags" })?;
     Ok(all)
 }
@@ -43,7 +44,8 @@ pub fn discovery_tags(cluster: &str) -> [(String, String); 2] {
 fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
     let mut labels = launch.node_labels();
     // It works out the others, such as zone and instance type, from the group itself.
-    let told = launch.shape.labels.iter().filter(|(key, _)| *key != names::INSTANCE_TYPE && *key != names::REGION);
+    let is_known = |key: &str| [names::INSTANCE_TYPE, names::REGION, names::CAPACITY_TYPE].contains(&key);
+    let told = launch.shape.labels.iter().filter(|(key, _)| !is_known(key));
     labels.extend(told.map(|(key, value)| (key.clone(), value.clone())));
     let labels = labels.into_iter().map(|(key, value)| (format!("label/{key}"), value));
     let taints = launch.settings.taints.iter();

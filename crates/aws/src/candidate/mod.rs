@@ -7,11 +7,12 @@ use aws_sdk_ec2::types::LaunchTemplateEbsBlockDevice;
 use remuda_bootstrap::Inherited;
 use remuda_core::adoption::{Candidate, PROTECTS, Predecessor, SUSPENDS_REBALANCING};
 use remuda_core::cloud::ForeignSetting;
-use remuda_core::fleet::{Disk, DiskKind, ExtraVolume, InstanceMetadata, Os, Size};
+use remuda_core::fleet::{Disk, DiskKind, ExtraVolume, InstanceMetadata, LifecycleHook, Os, Size};
 use remuda_engine::Fault;
 
 use crate::asg::{self, Group};
-use crate::inherit::Source;
+use crate::inherit::group::WARM_POOL;
+use crate::inherit::{GroupSetting, Source, stated};
 use crate::instances;
 use crate::look_up::image::Image;
 use crate::network::choose::zones_of;
@@ -56,14 +57,30 @@ impl<'a> Portrait<'a> {
         Ok(Portrait { session, found })
     }
 
-    /// Adds what a later generation could not inherit.
+    /// Adds what hangs on the group, and what a later generation could not inherit.
     pub async fn finish(self) -> Result<Candidate, Fault> {
         let mut found = self.found;
         let it = Predecessor { group: found.group.id.clone(), ..Predecessor::default() };
         let Some(source) = Box::pin(Source::read(self.session, "", &it)).await? else { return Ok(found) };
-        let lost = source.lost.iter().map(|ForeignSetting { field, value }| {
+        // A hook's metadata may be a secret, so such a hook is left to be inherited.
+        let is_sayable =
+            |it: &LifecycleHook| it.metadata.is_none() && it.role.is_some() == it.notification_target.is_some();
+        found.settings.lifecycle_hooks = source.hooks.into_iter().filter(is_sayable).collect();
+        found.settings.lifecycle_hooks.sort_by(|a, b| a.name.cmp(&b.name));
+        found.settings.node_repair = source.node_repair;
+        for setting in source.heritage.group {
+            if let GroupSetting::PlacementGroup(name) = setting {
+                found.spec.placement.group = Some(name);
+            }
+        }
+        if source.lost.iter().any(|it| it.field == WARM_POOL) {
+            refuse(&mut found, "it has a warm pool, whose machines would keep remuda from ever deleting it");
+        }
+        let lost = source.lost.iter().filter(|it| !stated::keeps(it, &found.spec, &found.settings));
+        let lost = lost.map(|ForeignSetting { field, value }| {
             format!("It has {field}: {value}, which its successor cannot; replacing it takes `--accept settings-lost`.")
         });
+        let lost = Vec::from_iter(lost);
         found.gaps.splice(..0, lost);
         Ok(found)
     }
@@ -134,6 +151,7 @@ impl<'a> Portrait<'a> {
         let Candidate { spec, pins, .. } = &mut self.found;
         spec.instance_types.extend(template.instance_type().map(str::to_owned));
         spec.key_pair = template.key_pair().map(str::to_owned);
+        stated::read_into(spec, &template.data);
         let groups = template.security_groups();
         if !groups.is_empty() && groups != pins.security_groups {
             (spec.security_groups, pins.security_groups) = (groups.clone(), groups);
@@ -155,6 +173,8 @@ impl<'a> Portrait<'a> {
                 _ => {}
             }
         }
+        // A root disk's snapshot is that of the image.
+        spec.disk.snapshot.take_if(|_| own == image.root_device);
         spec.disk.size_gib = spec.disk.size_gib.or(image.snapshot_gib(own));
         Ok(())
     }
@@ -166,6 +186,8 @@ impl<'a> Portrait<'a> {
         };
         self.found.pins.image = id.unwrap_or_default().to_owned();
         let name = image.as_ref().and_then(|image| image.public_name.as_deref());
+        let build = name.filter(|name| image::published_as(name).is_some()).and_then(|name| name.rsplit('-').next());
+        self.found.build = build.map(|build| build.trim_start_matches('v').to_owned());
         if self.found.spec.ami_type.is_some() {
             // EKS has said which it is.
         } else if let Some((ami, version)) = name.and_then(image::published_as) {
@@ -203,5 +225,6 @@ fn disk(ebs: &LaunchTemplateEbsBlockDevice) -> Disk {
         throughput: count(ebs.throughput()),
         encrypted: ebs.encrypted() == Some(true),
         kms_key: ebs.kms_key_id().map(str::to_owned),
+        snapshot: ebs.snapshot_id().filter(|id| !id.is_empty()).map(str::to_owned),
     }
 }

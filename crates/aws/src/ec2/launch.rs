@@ -17,6 +17,7 @@ use crate::facts::Place;
 use crate::fault::{Called, Cause};
 use crate::instances::{Instance, Life};
 use crate::tags;
+use crate::template::adapters::{self, Adapter};
 use crate::template::{self, Template};
 
 /// After this long the engine gets its turn again, and the rest of the order waits.
@@ -27,10 +28,12 @@ const NO_ROOM: &[&str] = &[
     "InstanceLimitExceeded",
     "InsufficientCapacity",
     "InsufficientFreeAddressesInSubnet",
+    "InsufficientHostCapacity",
     "InsufficientInstanceCapacity",
     "InsufficientVolumeCapacity",
     "MaxSpotInstanceCountExceeded",
     "PendingVerification",
+    "ReservationCapacityExceeded",
     "SpotMaxPriceTooLow",
     "UnfulfillableCapacity",
     "Unsupported",
@@ -44,6 +47,7 @@ struct Request<'a> {
     template: &'a Template,
     tags: Labels,
     is_spot: bool,
+    adapters: &'a [Adapter],
 }
 
 /// What EC2 made of a client token.
@@ -67,6 +71,7 @@ impl Ec2 {
         let (subnets, tags) = (&place.subnet_ids(), instance_tags(&session, &launch, &place)?);
         Box::pin(crate::inherit::settle(&session, &launch)).await?;
         let template = Box::pin(template::ensure(&session, &launch)).await?;
+        let adapters = &adapters::of(&session.aws, spec).await?;
         let is_listing_whole = self.first_launch.get_or_insert(began).elapsed() >= self.longest_lag();
         let group = digest(session.owner.group_name(&launch.pool, &launch.generation.name, &order.zone).as_bytes(), 32);
 
@@ -86,7 +91,8 @@ impl Ec2 {
             }
             let mut tags = tags.clone();
             tags.insert(tags::SLOT.to_owned(), slot.to_string());
-            let request = Request { order, template: &template, tags, is_spot: choice::is_spot(spec, &members) };
+            let request =
+                Request { order, template: &template, tags, is_spot: choice::is_spot(spec, &members), adapters };
             match Box::pin(self.launch_one(&request, &token, &choice::candidates(spec, subnets, slot))).await? {
                 // One that is listed under this token has merely lost its slot tag.
                 Answer::Instance(instance) if members.iter().all(|it| it.id != instance.id) => {
@@ -145,7 +151,7 @@ impl Ec2 {
     }
 
     async fn run(&self, request: &Request<'_>, token: &str, (kind, subnet): (&str, &str)) -> Result<Answer, Fault> {
-        let Request { order: Order { launch, zone, .. }, template, tags, is_spot } = request;
+        let Request { order: Order { launch, zone, .. }, template, tags, is_spot, adapters } = request;
         let template =
             LaunchTemplateSpecification::builder().launch_template_id(&template.id).version(&template.version);
         let tagged = |resource, tags| {
@@ -160,11 +166,10 @@ impl Ec2 {
             InstanceMarketOptionsRequest::builder().market_type(MarketType::Spot).spot_options(options.build()).build()
         });
         // Never repeated unseen: the listing is read first, in case the token is not honoured.
-        let call = (self.session.aws.ec2_once.run_instances())
+        let call = adapters::place(self.session.aws.ec2_once.run_instances(), adapters, launch, subnet)
             .client_token(token)
             .launch_template(template.build())
             .instance_type(kind.into())
-            .subnet_id(subnet)
             .set_instance_market_options(spot)
             .min_count(1)
             .max_count(1)

@@ -105,9 +105,6 @@ fn add_gaps(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegroup) {
     if full.resources().is_some_and(|it| it.remote_access_security_group().is_some()) {
         found.gaps.push("It has a security group for remote access, which EKS deletes with it.".to_owned());
     }
-    if full.capacity_type() == Some(&CapacityTypes::CapacityBlock) {
-        candidate::refuse(found, "it launches in a capacity block");
-    }
     if !matches!(group.status, Status::Ready | Status::Updating) {
         candidate::refuse(found, "EKS has not finished creating or deleting it");
     }

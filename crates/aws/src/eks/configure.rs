@@ -10,7 +10,7 @@ use remuda_engine::Fault;
 use super::group::{Nodegroup, Status};
 use super::update::{Change, Outcome};
 use super::wear::Wear;
-use super::{Eks, Managed, name_in};
+use super::{Eks, Managed, name_in, repair};
 use crate::facts::{self, Place, gone, mark, marks};
 use crate::fault::Called;
 use crate::session::Session;
@@ -24,7 +24,8 @@ const UNTAGGABLE: &[&str] = &["ResourceNotFound"];
 pub fn group_tags(session: &Session, launch: &Launch, place: &Place, wear: &Wear) -> Result<Labels, Fault> {
     asg::group_tags(session, launch, place)?;
     let mut all = launch.settings.tags.clone();
-    let set: BTreeSet<_> = all.keys().map(|key| mark(key)).chain(wear.marks()).collect();
+    let mut set: BTreeSet<_> = all.keys().map(|key| mark(key)).chain(wear.marks()).collect();
+    set.extend(launch.settings.node_repair.as_ref().map(repair::mark));
     all.extend(facts::claim(session, launch, place));
     all.insert(tags::STAMP.to_owned(), launch.stamp());
     tags::set_list(&mut all, tags::MANAGED, set);
@@ -41,7 +42,8 @@ pub fn note_boot_taints(all: &mut Labels, launch: &Launch, form: Form) {
 /// A group's stamp, or nothing if it or the group under it has lost something since.
 pub fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&asg::Group>) -> &'a str {
     let stamp = tags::value(&group.tags, tags::STAMP);
-    let present: BTreeSet<_> = group.tags.keys().map(|key| mark(key)).chain(Wear::on(group).marks()).collect();
+    let mut present: BTreeSet<_> = group.tags.keys().map(|key| mark(key)).chain(Wear::on(group).marks()).collect();
+    present.insert(repair::mark(&group.repair));
     let is_whole = marks(&group.tags).is_subset(&present) && scaling.is_none_or(|it| asg::stamp(it) == stamp);
     if is_whole && group.handover.is_none() { stamp } else { "" }
 }
@@ -56,7 +58,7 @@ impl Eks<'_> {
         Ok(())
     }
 
-    /// Returns whether it is done. If EKS has to change labels or taints first, a later call does the rest.
+    /// Returns whether it is done. If EKS has to change labels, taints or repair first, a later call does the rest.
     pub(super) async fn converge(&mut self, managed: &mut Managed, launch: &Launch) -> Result<bool, Fault> {
         let mut wear = Wear::of(launch)?;
         if !managed.is_empty() {
@@ -75,6 +77,9 @@ impl Eks<'_> {
         self.write_tags(group, all.clone()).await?;
         if !added.is_empty() || !removed.is_empty() {
             return self.update(group, Change::Wear { added, removed }).await.map(|()| false);
+        }
+        if let Some(wanted) = group.repair_due(launch) {
+            return self.update(group, Change::Repair(wanted)).await.map(|()| false);
         }
         if let Some(scaling) = scaling {
             Box::pin(self.asg.furnish(scaling, launch, &place)).await?;

@@ -2,20 +2,23 @@
 
 use std::time::Instant;
 
-use aws_sdk_eks::types::{CapacityTypes, LaunchTemplateSpecification, NodeRepairConfig, NodegroupScalingConfig};
+use aws_sdk_eks::operation::create_nodegroup::builders::CreateNodegroupFluentBuilder;
+use aws_sdk_eks::types::{CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig};
+use remuda_catalog::capacity_type;
 use remuda_core::cloud::Launch;
-use remuda_core::fleet::Size;
+use remuda_core::fleet::NodeRepair;
 use remuda_core::generation::digest;
 use remuda_engine::Fault;
 
 use super::configure::{group_tags, note_boot_taints};
 use super::group::{self, Nodegroup, Status};
 use super::look_up::{form, role_arn, users_template};
-use super::update::{IN_USE, only_replays, tokens};
+use super::update::{IN_USE, objects_to, only_replays, tokens};
 use super::wear::{Wear, takes_label};
-use super::{Eks, Managed, explain, name_in};
-use crate::facts::Place;
-use crate::fault::Called;
+use super::{Eks, Managed, explain, name_in, repair};
+use crate::facts::{self, Place};
+use crate::fault::{Called, Failure};
+use crate::inherit::stated::is_capacity_block;
 use crate::inherit::{self, GroupSetting};
 use crate::owner::Owner;
 use crate::template::{self, Form, Template, signed};
@@ -24,6 +27,8 @@ use crate::{asg, tags};
 /// These keep a name within EKS's 63 characters.
 const LONGEST_POOL: usize = 28;
 const LONGEST_GENERATION: usize = 17;
+/// A group's quota of nodes, unless AWS has raised it.
+const MOST_NODES: u32 = 450;
 
 /// The name of a generation's group in a span. A group keeps its name through EKS's own update, so a generation that
 /// returns may find its first name `taken`.
@@ -56,6 +61,18 @@ pub fn specification(template: &Template) -> LaunchTemplateSpecification {
     LaunchTemplateSpecification::builder().id(&template.id).version(&template.version).build()
 }
 
+/// EKS may not take the release that AWS published as the newest. Unless the pool chose that, the next best is what EKS
+/// picked for the generation's other groups, and then whatever it picks now.
+fn releases_to_try(launch: &Launch, own: &[Nodegroup]) -> Vec<Option<String>> {
+    let mut releases = vec![launch.generation.pins.release.clone()];
+    if launch.generation.spec.release_version.is_none() {
+        let sibling = own.iter().find(|it| it.ami_type.is_some() && facts::holds(&it.owned(), launch));
+        releases.extend([sibling.and_then(|it| it.release.clone()), None]);
+        releases.dedup();
+    }
+    releases
+}
+
 impl Eks<'_> {
     /// Creates a group with no machines. None then launches before the group is guarded and in its target groups,
     /// and EKS's own deadline for joining cannot fail the group for good.
@@ -74,6 +91,7 @@ impl Eks<'_> {
         let theirs = users_template(session, spec, pins.template_version).await?;
         let form = form(session, spec, theirs.as_ref())?;
         let heritage = Box::pin(inherit::settle(session, launch)).await?;
+        let is_block = spec.capacity_reservation.block || theirs.as_ref().is_some_and(|it| is_capacity_block(&it.data));
         let template = match theirs {
             Some(version) => version.template,
             None => {
@@ -81,15 +99,17 @@ impl Eks<'_> {
                 Box::pin(template::ensure_managed(session, &at_boot(launch), form)).await?
             }
         };
-        let max = match launch.settings.size {
-            Size::Fixed(size) => size.max(to),
-            Size::Range { .. } => to,
-        };
-        let sizes = NodegroupScalingConfig::builder().min_size(0).desired_size(0).max_size(signed(max.max(1)));
+        // All that it may need, since EKS might write the size that it has stored along with a later change of bounds.
+        let max = launch.settings.greatest_size().saturating_add(launch.surge).min(MOST_NODES).max(to).max(1);
+        let sizes = NodegroupScalingConfig::builder().min_size(0).desired_size(0).max_size(signed(max));
         let mut types = Vec::new();
-        for name in &spec.instance_types {
+        for name in spec.instance_types.iter().filter(|_| !spec.capacity_reservation.block) {
             types.extend((!types.contains(name)).then(|| name.clone()));
         }
+        let capacity = if is_block { CapacityTypes::CapacityBlock } else { capacity_type(spec).into() };
+        let inherited = heritage.group.contains(&GroupSetting::NodeRepair);
+        let inherited = inherited.then(|| NodeRepair { enabled: true, ..NodeRepair::default() });
+        let repairs = launch.settings.node_repair.clone().or(inherited).filter(|it| it.enabled);
 
         let name = name(&session.owner, (&launch.pool, &launch.generation.name, span), own);
         let request = format!("{name} {tags:?} {template:?} {role} {max} {types:?}");
@@ -97,37 +117,62 @@ impl Eks<'_> {
             .node_role(role)
             .set_subnets(Some(place.subnet_ids()))
             .set_instance_types(Some(types).filter(|types| !types.is_empty()))
-            .capacity_type(if spec.spot.is_some() { CapacityTypes::Spot } else { CapacityTypes::OnDemand })
+            .capacity_type(capacity)
             .launch_template(specification(&template))
             .scaling_config(sizes.build())
+            .set_node_repair_config(repairs.as_ref().map(repair::config))
             .set_taints(wear.sdk_taints())
             .set_labels(Some(wear.labels.into_iter().collect()))
             .set_tags(Some(tags.into_iter().collect()));
-        if heritage.group.contains(&GroupSetting::NodeRepair) {
-            call = call.node_repair_config(NodeRepairConfig::builder().enabled(true).build());
-        }
+        let mut releases = vec![None];
         if form == Form::Additions {
             call = call.set_ami_type(spec.ami_type.as_deref().map(Into::into));
-            call = call.set_version(spec.kubernetes_version.clone()).set_release_version(pins.release.clone());
+            call = call.set_version(spec.kubernetes_version.clone());
+            releases = releases_to_try(launch, own);
         }
+        let mut releases = releases.into_iter().peekable();
+        while let Some(release) = releases.next() {
+            let request = format!("{request} {release:?}");
+            match Box::pin(self.send(call.clone().set_release_version(release), &name, request)).await? {
+                Ok(()) => break,
+                Err(failure) if objects_to(&failure, "release version") && releases.peek().is_some() => {}
+                // IAM takes some seconds to show a new role, and its policies, to EKS.
+                Err(failure) if objects_to(&failure, "role") && spec.create_role => {
+                    return Err(Fault::Transient(format!("EKS does not take the new role yet: {}", failure.detail())));
+                }
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        Ok(())
+    }
 
+    /// Sends a request for a group of this name, and returns EKS's refusal if there is one.
+    async fn send(
+        &mut self,
+        call: CreateNodegroupFluentBuilder,
+        name: &str,
+        request: String,
+    ) -> Result<Result<(), Failure>, Fault> {
         let mut unseen = None;
         for token in tokens(request) {
             let reply = call.clone().client_request_token(token).send().await;
-            let Some(reply) = reply.called_unless("eks:CreateNodegroup", IN_USE)? else {
+            let group = match reply.called_unless("eks:CreateNodegroup", IN_USE) {
+                Err(failure) => return Ok(Err(failure)),
                 // The name is taken: by the group that EKS was slow to show just now, or by an earlier run's.
-                let group = unseen.ok_or_else(|| Fault::Transient(format!("EKS does not list group {name} yet")))?;
-                self.recent.created(group, Instant::now());
-                return Ok(());
+                Ok(None) => unseen.ok_or_else(|| Fault::Transient(format!("EKS does not list group {name} yet")))?,
+                // EKS replays its answer for a day, also for a group that has been deleted since.
+                Ok(Some(reply)) => match group::describe(self.session, name).await? {
+                    Some(group) => group,
+                    None => {
+                        unseen = reply.nodegroup.as_ref().map(Nodegroup::read).transpose()?;
+                        continue;
+                    }
+                },
             };
-            // EKS replays its answer for a day, also for a group that has been deleted since.
-            if let Some(group) = group::describe(session, &name).await? {
-                self.recent.created(group, Instant::now());
-                return Ok(());
-            }
-            unseen = reply.nodegroup.as_ref().map(Nodegroup::read).transpose()?;
+            self.recent.created(group, Instant::now());
+            return Ok(Ok(()));
         }
-        Err(only_replays(&name))
+        Err(only_replays(name))
     }
 
     /// A group that failed to be created or deleted takes no other change. It is deleted, for a later step to create

@@ -38,6 +38,18 @@ impl Issue {
         codes.contains(&self.code.as_str())
     }
 
+    /// Whether EKS refuses its own update of a group that has it.
+    pub fn stops_updates(&self) -> bool {
+        let tolerated = [
+            "AsgInstanceLaunchFailures",
+            "ClusterUnreachable",
+            "Ec2LaunchTemplateVersionMismatch",
+            "InstanceLimitExceeded",
+            "InsufficientFreeAddresses",
+        ];
+        !tolerated.contains(&self.code.as_str())
+    }
+
     /// EKS's words, and then the fix.
     pub fn sentences(&self) -> String {
         let on = if self.resources.is_empty() { String::new() } else { format!(" ({})", self.resources.join(", ")) };

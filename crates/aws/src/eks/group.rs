@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use aws_sdk_eks::types::{self as sdk, NodegroupStatus, NodegroupUpdateStrategies};
 use remuda_core::cloud::Owned;
+use remuda_core::fleet::NodeRepair;
 use remuda_core::model::{Labels, Taint};
 use remuda_engine::Fault;
 
 use super::explain::Issue;
 use super::handover::Handover;
-use super::wear;
+use super::{repair, wear};
 use crate::asg::{self, Size};
 use crate::facts;
 use crate::fault::Called;
@@ -43,6 +44,7 @@ pub struct Nodegroup {
     /// The template that it was given, not EKS's copy of it.
     pub template: Option<Template>,
     pub pace: Option<Pace>,
+    pub repair: NodeRepair,
     /// Set by [`handover::follow`](super::handover::follow).
     pub handover: Option<Handover>,
 }
@@ -147,6 +149,7 @@ impl Nodegroup {
                 let surges = config.update_strategy() != Some(&NodegroupUpdateStrategies::Minimal);
                 Some(Pace { max_unavailable: count(config.max_unavailable())?, surges })
             }),
+            repair: repair::read(group.node_repair_config()),
             handover: None,
         })
     }

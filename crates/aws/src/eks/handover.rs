@@ -13,7 +13,7 @@ use super::Eks;
 use super::create::{at_boot, specification};
 use super::group::{Nodegroup, Pace, Status};
 use super::look_up::users_template;
-use super::update::{Change, IN_USE, Outcome, in_use, only_replays, tokens};
+use super::update::{Change, IN_USE, Outcome, in_use, objects_to, only_replays, tokens};
 use crate::fault::Called;
 use crate::session::Session;
 use crate::template::{self, Form, Template};
@@ -151,12 +151,23 @@ impl Eks<'_> {
 
         let call = (session.aws.eks.update_nodegroup_version().cluster_name(&session.cluster.name))
             .nodegroup_name(&group.name)
-            .set_release_version(release.filter(|_| version.is_some()))
-            .set_version(version)
             .set_launch_template(template.as_ref().or(group.template.as_ref()).map(specification));
+        let mut release = release.filter(|_| version.is_some());
         for token in tokens(request) {
-            let reply = call.clone().client_request_token(token).send().await;
-            let reply = reply.called_unless("eks:UpdateNodegroupVersion", IN_USE)?.ok_or_else(|| in_use(&group))?;
+            let call = call.clone().set_version(version.clone()).set_release_version(release.clone());
+            let reply =
+                match call.client_request_token(token).send().await.called_unless("eks:UpdateNodegroupVersion", IN_USE)
+                {
+                    // EKS may not take the release that AWS published as the newest. Unless the pool chose that, EKS picks.
+                    Err(failure)
+                        if objects_to(&failure, "release version") && generation.spec.release_version.is_none() =>
+                    {
+                        release.take().ok_or(failure)?;
+                        handover.release.clear();
+                        continue;
+                    }
+                    reply => reply?.ok_or_else(|| in_use(&group))?,
+                };
             if let Some(update) = reply.update.filter(|update| !matches!(Outcome::of(update), Outcome::Failed(_))) {
                 handover.update = update.id.unwrap_or_default();
                 handover.write(&mut all);
@@ -179,8 +190,13 @@ async fn next_template(session: &Session, group: &Nodegroup, launch: &Launch) ->
     {
         return Ok(Some(next));
     }
-    let as_before = MachineSpec { kubernetes_version: group.version.clone(), ..spec.clone() };
-    if form == Form::Additions && as_before.hash() == hash_in(&group.owned().generation) {
+    let as_before = |release_version| {
+        MachineSpec { kubernetes_version: group.version.clone(), release_version, ..spec.clone() }.hash()
+    };
+    let generation = group.owned().generation;
+    if form == Form::Additions
+        && [None, group.release.clone()].map(as_before).iter().any(|it| it == hash_in(&generation))
+    {
         return Ok(None);
     }
     Err(cannot(&group.id(), "this change needs a launch template that remuda made, and the group has none"))

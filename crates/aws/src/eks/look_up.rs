@@ -8,13 +8,14 @@ use remuda_engine::Fault;
 
 use super::configure::group_tags;
 use super::wear::Wear;
+use super::{explain, group, name_in};
 use crate::facts::Place;
 use crate::fault::Called;
 use crate::look_up::image::{self, Image};
 use crate::look_up::with_image;
-use crate::role;
 use crate::session::Session;
 use crate::template::{Form, Version, user_data};
+use crate::{inherit, role};
 
 /// Looks up a spec of backend `eks`.
 pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
@@ -26,6 +27,7 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
         effective.image = theirs.image().map(str::to_owned);
         effective.instance_types.extend(theirs.instance_type().map(str::to_owned));
         effective.security_groups = theirs.security_groups();
+        inherit::stated::read_into(&mut effective, &theirs.data);
     }
     let (image, release) = match effective.image.is_some() {
         true => (Image::describe(&session.aws, &image::resolve(session, &effective).await?).await?, None),
@@ -83,6 +85,9 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
     for span in &launch.spans {
         group_tags(session, launch, &Place::of(launch, span)?, &wear)?;
     }
+    if launch.succession.keeps_groups {
+        check_health(session, launch).await?;
+    }
     if !creates {
         return Ok(());
     }
@@ -94,8 +99,25 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
     if form == Form::Whole {
         Image::describe(&session.aws, &pins.image).await?;
     }
-    if theirs.is_none() && crate::inherit::of(session, launch).await?.original_user_data(form).is_none() {
+    if theirs.is_none() && inherit::of(session, launch).await?.original_user_data(form).is_none() {
         user_data::of(session, &super::create::at_boot(launch), form, &Default::default()).await?;
+    }
+    Ok(())
+}
+
+/// Refuses a degraded group that is yet to be given to EKS's own update.
+async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
+    let is_old = |name: &String| *name != launch.generation.name;
+    for old in launch.succession.predecessors.iter().filter(|it| it.generation.as_ref().is_some_and(is_old)) {
+        let found = group::describe(session, name_in(&old.group)).await?.filter(|it| it.busy().is_none());
+        let issues = Vec::from_iter(found.into_iter().flat_map(|it| it.issues).filter(|it| it.stops_updates()));
+        if !issues.is_empty() {
+            return Err(Fault::Fatal(format!(
+                "group {} is degraded, and EKS updates no such group. {} Or set `rollout.strategy: replace`",
+                old.group,
+                explain::all(&issues)
+            )));
+        }
     }
     Ok(())
 }
@@ -148,13 +170,25 @@ fn only_at_cluster_version(session: &Session) -> String {
     format!("EKS creates groups only at the cluster's version, {}", session.cluster.version.as_deref().unwrap_or("?"))
 }
 
-/// The newest image of a spec's `amiType`, and its release.
+/// The chosen or else the newest image of a spec's `amiType`, and its release.
 async fn published(
     session: &Session,
     spec: &MachineSpec,
     notes: &mut Vec<String>,
 ) -> Result<(Image, Option<String>), Fault> {
     let (aws, (ami, version)) = (&session.aws, image::family(session, spec)?);
+    if let Some(release) = &spec.release_version {
+        let id = match ami.os {
+            // AWS hides these after some months. EKS finds a release by itself, if it still has it.
+            Os::Windows => Box::pin(crate::release::find(aws, ami, version, release)).await?,
+            _ => Some(Box::pin(crate::release::resolve(aws, ami, version, release)).await?),
+        };
+        let Some(id) = id else {
+            notes.push(format!("AWS shows no image of release {release}, so EKS may refuse it; check releaseVersion"));
+            return Ok((Image::published_for(ami.os), Some(release.clone())));
+        };
+        return Ok((Image::describe(aws, &id).await?, Some(release.clone())));
+    }
     let image = match image::parameter(aws, &ami.ssm_parameter(version)).await? {
         Some(id) => Image::describe(aws, &id).await?,
         None if session.cluster.version.as_deref() == Some(version) && ami.os != Os::Al2 => {
@@ -204,6 +238,10 @@ fn check_template(spec: &MachineSpec, theirs: &Version) -> Result<(), Fault> {
     let rules = [
         (data.network_interfaces().iter().any(|it| it.subnet_id().is_some()), "names a subnet; use the pool's subnets"),
         (theirs.profile().is_some(), "names an instance profile; use the pool's nodeRole"),
+        (
+            inherit::stated::is_capacity_block(data) && (spec.spot.is_some() || !has_type),
+            "is for a Capacity Block; name the instance type there, and remove the pool's spot",
+        ),
         (theirs.asks_for_spot(), "asks for spot machines; use the pool's spot"),
         (
             data.hibernation_options().is_some_and(|it| it.configured() == Some(true)),

@@ -12,6 +12,7 @@ mod handover;
 mod list;
 mod look_up;
 mod recent;
+mod repair;
 mod size;
 mod update;
 mod wear;

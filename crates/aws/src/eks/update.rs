@@ -5,14 +5,15 @@ use aws_sdk_eks::types::{
     NodegroupScalingConfig, NodegroupUpdateConfig, NodegroupUpdateStrategies, Update, UpdateLabelsPayload,
     UpdateStatus, UpdateTaintsPayload,
 };
+use remuda_core::fleet::NodeRepair;
 use remuda_core::generation::digest;
 use remuda_engine::Fault;
 
-use super::Eks;
 use super::explain::{self, Issue};
 use super::group::{Nodegroup, Pace};
 use super::wear::Wear;
-use crate::fault::Called;
+use super::{Eks, repair};
+use crate::fault::{Called, Failure};
 use crate::session::Session;
 use crate::template::signed;
 
@@ -44,6 +45,7 @@ pub enum Change {
         max: Option<u32>,
     },
     Pace(Pace),
+    Repair(NodeRepair),
 }
 
 /// The client request tokens for a request, in order. A run that was killed repeats its first, and EKS replays its
@@ -60,6 +62,11 @@ pub fn only_replays(group: &str) -> Fault {
 /// A fault for an update that was refused because another is under way.
 pub fn in_use(group: &Nodegroup) -> Fault {
     Fault::Conflict(format!("group {} is being updated", group.id()))
+}
+
+/// Whether EKS has refused a request for the sake of something that these words name.
+pub fn objects_to(failure: &Failure, words: &str) -> bool {
+    failure.code().starts_with("InvalidParameter") && failure.detail().to_lowercase().contains(words)
 }
 
 impl Outcome {
@@ -135,6 +142,7 @@ impl Change {
                     NodegroupScalingConfig::builder().set_min_size(min.map(signed)).set_max_size(max.map(signed));
                 call.scaling_config(sizes.set_desired_size(desired.map(signed)).build())
             }
+            Change::Repair(wanted) => call.node_repair_config(repair::config(wanted)),
             Change::Pace(Pace { max_unavailable, surges }) => {
                 let strategy =
                     if *surges { NodegroupUpdateStrategies::Default } else { NodegroupUpdateStrategies::Minimal };

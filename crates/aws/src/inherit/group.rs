@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::operation::create_auto_scaling_group::builders::CreateAutoScalingGroupFluentBuilder;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, InstanceMaintenancePolicy, LifecycleHook};
+use remuda_catalog::EKS_HOOKS;
 use remuda_core::cloud::ForeignSetting;
+use remuda_core::fleet;
 use remuda_engine::Fault;
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +16,12 @@ use crate::asg::AUTOSCALER;
 use crate::dispatch::Kind;
 use crate::facts::{mark, marks};
 use crate::fault::{Called, Cause, Failure};
-use crate::tags;
+use crate::{hooks, tags};
 
-/// EKS puts these on the group under every managed node group.
-const EKS_HOOKS: &[&str] = &["Launch-LC-Hook", "Terminate-LC-Hook"];
+/// EKS puts it on the group under a managed node group in a Capacity Block.
+const EKS_SCALE_DOWN: &str = "Amazon EKS Node Group Capacity Scaledown Before Reservation End";
+/// The name of a warm pool among what is lost.
+pub const WARM_POOL: &str = "warm pool";
 /// With one of these suspended, a new group could not take the old one's place.
 const VITAL_PROCESSES: &[&str] = &["Launch", "Terminate", "AddToLoadBalancer"];
 /// The default of the console and of Terraform, where the API's is none. Nobody has chosen it.
@@ -85,7 +89,7 @@ pub enum GroupSetting {
 /// A lifecycle hook. Its metadata may be a secret.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hook {
-    name: String,
+    pub(super) name: String,
     transition: Option<String>,
     target: Option<String>,
     role: Option<String>,
@@ -99,6 +103,8 @@ pub struct Hook {
 pub struct Reading {
     pub carried: Vec<GroupSetting>,
     pub lost: Vec<ForeignSetting>,
+    /// The hooks among `carried`, as a pool would state them.
+    pub hooks: Vec<fleet::LifecycleHook>,
     /// The actions that AWS denied, so that there may be more.
     pub denied: Vec<&'static str>,
 }
@@ -249,8 +255,12 @@ pub async fn read(aws: &Account, name: &str) -> Result<Reading, Fault> {
 
     let hooks = scaling.describe_lifecycle_hooks().auto_scaling_group_name(name).send().await;
     let hooks = reading.unless_denied(hooks.called("autoscaling:DescribeLifecycleHooks"))?;
-    let hooks = hooks.iter().flat_map(|reply| reply.lifecycle_hooks()).filter_map(hook);
-    reading.carried.extend(hooks.filter(|it| !is_managed || !EKS_HOOKS.contains(&&*it.name)).map(GroupSetting::Hook));
+    let all = tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value())));
+    let is_users = |name: &str| !(is_managed && EKS_HOOKS.contains(&name) || hooks::is_claimed(&all, name));
+    let hooks = hooks.iter().flat_map(|reply| reply.lifecycle_hooks());
+    let hooks = Vec::from_iter(hooks.filter(|it| it.lifecycle_hook_name().is_some_and(is_users)));
+    reading.carried.extend(hooks.iter().copied().filter_map(hook).map(GroupSetting::Hook));
+    reading.hooks.extend(hooks.into_iter().filter_map(hooks::read));
 
     // Both of these set one group's size, which remuda divides between zones and must choose the victims of.
     let pages = scaling.describe_policies().auto_scaling_group_name(name).into_paginator();
@@ -259,7 +269,8 @@ pub async fn read(aws: &Account, name: &str) -> Result<Reading, Fault> {
     reading.lost.extend(policies.iter().filter_map(|it| Some(setting("scaling policy", it.policy_name()?))));
     let pages = scaling.describe_scheduled_actions().auto_scaling_group_name(name).into_paginator();
     let actions = pages.items().send().try_collect().await.called("autoscaling:DescribeScheduledActions");
-    let actions = reading.unless_denied(actions)?.unwrap_or_default();
+    let mut actions = reading.unless_denied(actions)?.unwrap_or_default();
+    actions.retain(|it| !is_managed || it.scheduled_action_name() != Some(EKS_SCALE_DOWN));
     reading.lost.extend(actions.iter().filter_map(|it| Some(setting("scheduled action", it.scheduled_action_name()?))));
 
     Box::pin(reading.add_notifications(aws, name)).await?;
@@ -312,7 +323,7 @@ impl Reading {
         let sources = group.traffic_sources().iter().filter(|it| !matches!(it.r#type(), Some("elb" | "elbv2")));
         self.lost.extend(sources.filter_map(|it| Some(setting("VPC Lattice target group", it.identifier()?))));
         let warm = group.warm_pool_configuration().map(|pool| pool.min_size().unwrap_or(0));
-        self.lost.extend(warm.map(|min| setting("warm pool", format!("at least {min}"))));
+        self.lost.extend(warm.map(|min| setting(WARM_POOL, format!("at least {min}"))));
         // It passes over machines that are protected from scale-in. `upkeep.maxNodeAge` drains them instead.
         let lifetime = group.max_instance_lifetime().filter(|seconds| *seconds > 0);
         self.lost.extend(lifetime.map(|seconds| setting("max instance lifetime", format!("{seconds}s"))));

@@ -10,7 +10,7 @@ use remuda_core::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_engine::Fault;
 
 use super::source::{Origin, Source};
-use super::{Heritage, Lineage};
+use super::{Heritage, Lineage, stated};
 use crate::fault::one_line;
 use crate::preflight::finding::About;
 use crate::session::Session;
@@ -98,10 +98,18 @@ fn phrase(it: &ForeignSetting) -> String {
     one_line(&format!("{}: {}", it.field, it.value))
 }
 
+/// A phrase for a setting that is not inherited, unless the pool's file has dealt with it.
+fn unkept(it: &ForeignSetting, launch: &Launch) -> Option<String> {
+    let hint = stated::field_for(&it.field, launch).map(|field| format!(", which the pool can state in `{field}`"));
+    (!stated::is_settled(it, launch)).then(|| phrase(it) + &hint.unwrap_or_default())
+}
+
 fn of_group(source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
     let left = source.heritage.group.iter().filter(|it| !has.group.contains(it) && !it.is_moot_elsewhere());
+    let left = left.filter(|it| !stated::is_overruled(it, launch));
     let beyond_template = source.lost.iter().filter(|it| !source.lost_with_template.contains(it)).cloned();
-    let mut lost = Vec::from_iter(left.map(|it| it.outline()).chain(beyond_template).map(|it| phrase(&it)));
+    let mut lost =
+        Vec::from_iter(left.map(|it| it.outline()).chain(beyond_template).filter_map(|it| unkept(&it, launch)));
     for setting in source.stated.iter().filter(|it| is_unsaid(it, source.origin, launch)) {
         let text = format!("{}, which the pool can state", phrase(setting));
         lost.extend((!lost.contains(&text)).then_some(text));
@@ -111,8 +119,9 @@ fn of_group(source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
 
 fn of_template(session: &Session, source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
     let left = source.heritage.machine.iter().filter(|it| !has.machine.contains(it));
+    let left = left.filter_map(|it| stated::rest_of(it, launch)).filter(|it| !has.machine.contains(it));
     let mut lost = Vec::from_iter(left.map(|it| it.name().to_owned()));
-    lost.extend(source.lost_with_template.iter().map(phrase));
+    lost.extend(source.lost_with_template.iter().filter_map(|it| unkept(it, launch)));
     let user_data = Inherited::read(&source.heritage.user_data);
     if !user_data.is_empty() && !user_data.does_the_same_as(&Inherited::read(&has.user_data)) {
         let why = super::objection(session, launch, &user_data);
@@ -157,9 +166,8 @@ fn unrestorable(launch: &Launch, heritage: &Heritage) -> Option<Prerequisite> {
     let (original, name) = (heritage.original.as_ref()?, &heritage.from);
     // Its user data comes back as it was, with its labels and taints.
     let unsaid = original.stated.iter().filter(|it| it.field == "targetGroups" || it.field.starts_with("tags."));
-    let lost = Vec::from_iter(
-        original.lost.iter().chain(unsaid.filter(|it| is_unsaid(it, Origin::Adopted, launch))).map(phrase),
-    );
+    let gone = original.lost.iter().filter(|it| !stated::is_settled(it, launch));
+    let lost = Vec::from_iter(gone.chain(unsaid.filter(|it| is_unsaid(it, Origin::Adopted, launch))).map(phrase));
     let message = format!(
         "Generation {} was group {name}, which is deleted, and remuda cannot restore all that it had: {}. \
          `apply --retry` keeps the generation in the file.",

@@ -1,4 +1,4 @@
-//! What a launch template has that no field of a pool says: how it is read, and put in a new template.
+//! What a launch template has that a pool need not say: how it is read, and put in a new template.
 
 use aws_sdk_ec2::types::builders::RequestLaunchTemplateDataBuilder;
 use aws_sdk_ec2::types::{self as sdk, ResponseLaunchTemplateData};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields;
 use super::group::{setting, stated};
+use super::stated::{CAPACITY_TYPE, SNAPSHOT, is_capacity_block};
 use crate::asg::foreign::is_root_device;
 use crate::dispatch::Kind;
 use crate::tags;
@@ -23,6 +24,7 @@ const KNOWN: &[&str] = &[
      block_device_mappings.ebs.snapshot_id block_device_mappings.ebs.throughput block_device_mappings.ebs.volume_size block_device_mappings.ebs.volume_type",
     // What is read below.
     "capacity_reservation_specification cpu_options.core_count cpu_options.threads_per_core credit_specification
+     instance_market_options.market_type=CapacityBlock
      ebs_optimized enclave_options instance_initiated_shutdown_behavior license_specifications maintenance_options
      metadata_options.http_protocol_ipv6 monitoring private_dns_name_options tag_specifications
      placement.group_id placement.group_name placement.host_resource_group_arn placement.partition_number
@@ -72,25 +74,25 @@ pub enum MachineSetting {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
-    group_id: Option<String>,
-    group_name: Option<String>,
-    host_resource_group: Option<String>,
-    partition: Option<i32>,
-    tenancy: Option<String>,
+    pub(super) group_id: Option<String>,
+    pub(super) group_name: Option<String>,
+    pub(super) host_resource_group: Option<String>,
+    pub(super) partition: Option<i32>,
+    pub(super) tenancy: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interface {
-    card: Option<i32>,
-    device: Option<i32>,
-    kind: Option<String>,
-    description: Option<String>,
-    has_public_address: Option<bool>,
-    outlives_machine: bool,
-    ipv4_prefixes: Option<i32>,
-    ipv6_addresses: Option<i32>,
-    ipv6_prefixes: Option<i32>,
-    secondary_addresses: Option<i32>,
+    pub(super) card: Option<i32>,
+    pub(super) device: Option<i32>,
+    pub(super) kind: Option<String>,
+    pub(super) description: Option<String>,
+    pub(super) has_public_address: Option<bool>,
+    pub(super) outlives_machine: bool,
+    pub(super) ipv4_prefixes: Option<i32>,
+    pub(super) ipv6_addresses: Option<i32>,
+    pub(super) ipv6_prefixes: Option<i32>,
+    pub(super) secondary_addresses: Option<i32>,
 }
 
 fn name_of(value: Option<&impl AsRef<str>>) -> Option<String> {
@@ -144,7 +146,8 @@ pub fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<Fore
     let mut lost = fields::unknown(data, KNOWN);
     // A root disk's snapshot is that of the image, and a new image brings its own.
     let others = data.block_device_mappings().iter().filter(|it| !is_root_device(it.device_name()));
-    lost.extend(others.filter_map(|it| Some(setting("disk from a snapshot", stated(it.ebs()?.snapshot_id())?))));
+    lost.extend(others.filter_map(|it| Some(setting(SNAPSHOT, stated(it.ebs()?.snapshot_id())?))));
+    lost.extend(is_capacity_block(data).then(|| setting(CAPACITY_TYPE, "capacity block")));
     // This one is set by being present and empty.
     let suppressed = data.block_device_mappings().iter().filter(|it| it.no_device().is_some() && it.ebs().is_none());
     lost.extend(suppressed.filter_map(|it| Some(setting("suppressed device", it.device_name()?))));

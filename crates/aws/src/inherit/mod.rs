@@ -8,6 +8,7 @@ pub mod group;
 mod judge;
 mod machine;
 mod source;
+pub mod stated;
 mod store;
 
 use remuda_bootstrap::Inherited;
@@ -70,11 +71,12 @@ impl Heritage {
     fn add(&mut self, session: &Session, launch: &Launch, earlier: &Heritage) {
         let (spec, was_empty) = (&launch.generation.spec, self.is_empty());
         let Some(backend) = Kind::named(&spec.backend) else { return };
-        for setting in earlier.group.iter().filter(|it| it.suits(backend)) {
+        for setting in earlier.group.iter().filter(|it| it.suits(backend) && !stated::is_overruled(it, launch)) {
             self.group.extend(self.group.iter().all(|it| !it.excludes(setting)).then(|| setting.clone()));
         }
         for setting in earlier.machine.iter().filter(|it| it.suits(backend) && spec.launch_template.is_none()) {
-            self.machine.extend(self.machine.iter().all(|it| it.name() != setting.name()).then(|| setting.clone()));
+            let is_new = self.machine.iter().all(|it| it.name() != setting.name());
+            self.machine.extend(stated::rest_of(setting, launch).filter(|_| is_new));
         }
         let user_data = Inherited::read(&earlier.user_data);
         if self.user_data.is_empty() && !user_data.is_empty() && objection(session, launch, &user_data).is_none() {

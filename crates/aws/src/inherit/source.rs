@@ -1,14 +1,15 @@
 //! Reads all that one of a pool's earlier groups has.
 
-use aws_sdk_eks::types::{CapacityTypes, Nodegroup};
+use aws_sdk_eks::types::Nodegroup;
 use remuda_bootstrap::Inherited;
 use remuda_core::adoption::Predecessor;
 use remuda_core::cloud::ForeignSetting;
-use remuda_core::fleet::Settings;
+use remuda_core::fleet::{LifecycleHook, NodeRepair, Settings};
 use remuda_core::model::Labels;
 use remuda_engine::Fault;
 
 use super::group::{self, GroupSetting, setting};
+use super::stated::REPAIR_LIMITS;
 use super::{Heritage, Original, fields, machine, store};
 use crate::candidate::registration;
 use crate::dispatch::Kind;
@@ -24,7 +25,7 @@ const KNOWN_OF_NODEGROUP: &[&str] = &[
     // What a pool says. The pace of EKS's own update follows from its `rollout`.
     "version release_version capacity_type scaling_config instance_types subnets remote_access.ec2_ssh_key ami_type
      node_role labels taints disk_size launch_template tags update_config",
-    "node_repair_config.enabled warm_pool_config.enabled=false",
+    "node_repair_config warm_pool_config",
 ];
 
 /// How a group came to a pool.
@@ -54,6 +55,9 @@ pub struct Source {
     pub denied: Vec<&'static str>,
     /// The id of the template that its user gave it.
     pub template: Option<String>,
+    /// Its users' lifecycle hooks and its node repair, as a pool would state them.
+    pub hooks: Vec<LifecycleHook>,
+    pub node_repair: Option<NodeRepair>,
     /// EKS adds its own bootstrap to the user data.
     is_merged: bool,
 }
@@ -122,7 +126,7 @@ impl Source {
         {
             self.add_scaling(session, &scaling).await?;
         }
-        self.add_nodegroup(&full);
+        self.add_nodegroup(&group, &full);
         if self.origin == Origin::Own {
             return Ok(true);
         }
@@ -139,17 +143,24 @@ impl Source {
         Ok(true)
     }
 
-    fn add_nodegroup(&mut self, full: &Nodegroup) {
-        let repairs = full.node_repair_config().is_some_and(|config| config.enabled() == Some(true));
-        self.heritage.group.extend(repairs.then_some(GroupSetting::NodeRepair));
-        let is_block = full.capacity_type() == Some(&CapacityTypes::CapacityBlock);
-        self.lost.extend(is_block.then(|| setting("capacity type", "capacity block")));
+    fn add_nodegroup(&mut self, group: &eks::Nodegroup, full: &Nodegroup) {
+        if group.repair.enabled && !group.has_pools_repair() {
+            self.heritage.group.push(GroupSetting::NodeRepair);
+            let has_limits = group.repair != NodeRepair { enabled: true, ..NodeRepair::default() };
+            self.lost.extend(has_limits.then(|| setting(REPAIR_LIMITS, "set")));
+            self.node_repair = Some(group.repair.clone());
+        }
+        let has_warm_pool = full.warm_pool_config().is_some_and(|config| config.enabled() == Some(true));
+        if has_warm_pool && self.lost.iter().all(|it| it.field != group::WARM_POOL) {
+            self.lost.push(setting(group::WARM_POOL, "on"));
+        }
         self.lost.extend(fields::unknown(full, KNOWN_OF_NODEGROUP));
     }
 
     async fn add_scaling(&mut self, session: &Session, scaling: &asg::Group) -> Result<(), Fault> {
         let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
         (self.heritage.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
+        self.hooks = reading.hooks;
         let stated = match self.origin {
             Origin::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
             _ => Box::pin(asg::foreign::stated(&session.aws, scaling, None)).await?,

@@ -36,6 +36,9 @@ pub async fn resolve(session: &Session, spec: &MachineSpec) -> Result<String, Fa
         return Ok(image.clone());
     }
     let (ami, version) = family(session, spec)?;
+    if let Some(release) = &spec.release_version {
+        return Box::pin(crate::release::resolve(&session.aws, ami, version, release)).await;
+    }
     let name = ami.ssm_parameter(version);
     parameter(&session.aws, &name).await?.ok_or_else(|| {
         Fault::Fatal(format!(

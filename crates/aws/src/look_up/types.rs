@@ -70,5 +70,7 @@ fn condense(info: &InstanceTypeInfo) -> Option<InstanceType> {
         nvidia_gpus: gpus("NVIDIA"),
         amd_gpus: gpus("AMD"),
         neuron_devices: neuron.iter().filter_map(|device| count(device.count())).sum(),
+        network_cards: count(network.maximum_network_cards()).unwrap_or(1),
+        efa_interfaces: count(network.efa_info().and_then(|it| it.maximum_efa_interfaces())).unwrap_or(0),
     })
 }

@@ -17,15 +17,23 @@ pub enum Mend {
     },
     CreateRole {
         role: String,
+        boundary: Option<String>,
     },
     Detach {
         role: String,
         policy: String,
     },
-    /// Between the two, so that a policy has its mark for as long as it is attached.
+    Unbound {
+        role: String,
+    },
+    /// Between these, so that a policy or a boundary has its mark for as long as the role has it.
     Mark {
         role: String,
         marks: BTreeSet<String>,
+    },
+    Bound {
+        role: String,
+        boundary: String,
     },
     Attach {
         role: String,

@@ -101,7 +101,10 @@ impl Preflight {
         if role.is_some() {
             policies.attached = role::policies(aws, &need.role).await?.unwrap_or_default();
         }
-        for arn in wanted.difference(&policies.attached) {
+        let arn = |name: &String| policy_arn(self.session.partition(), name);
+        policies.boundaries = need.boundaries.iter().map(|name| name.as_ref().map(arn)).collect();
+        let is_new = |arn: &&String| role.as_ref().is_none_or(|role| role.boundary.as_ref() != Some(arn));
+        for arn in wanted.difference(&policies.attached).chain(policies.boundaries.iter().flatten().filter(is_new)) {
             if role::lacks_policy(aws, arn).await {
                 policies.unknown.insert(arn.clone());
             }

@@ -10,6 +10,7 @@ pub mod needs;
 mod quotas;
 mod room;
 mod settings;
+mod siting;
 mod windows;
 
 use std::collections::BTreeSet;
@@ -60,6 +61,7 @@ impl Preflight {
                 findings.extend(Box::pin(network::check::check(&self.session, &demand.launch)).await);
                 findings.extend(Box::pin(launchable::check(&self.session, &demand.launch)).await);
             }
+            findings.extend(Box::pin(siting::check(&self.session.aws, demand)).await);
         }
         let mut found: Vec<_> = findings.into_iter().map(|finding| finding.prerequisite).collect();
         for demand in demands {
@@ -138,13 +140,21 @@ impl Preflight {
                 access::delete_entry(session, arn).await?;
                 format!("deleted the stale access entry of role {}", name_in(arn))
             }
-            Mend::CreateRole { role } => {
-                role::create(session, role).await?;
+            Mend::CreateRole { role, boundary } => {
+                role::create(session, role, boundary.as_deref()).await?;
                 format!("created role {role}")
             }
             Mend::Detach { role, policy } => {
                 role::detach(aws, role, policy).await?;
                 format!("detached {} from role {role}", name_in(policy))
+            }
+            Mend::Unbound { role } => {
+                role::boundary::remove(aws, role).await?;
+                format!("removed the permissions boundary of role {role}")
+            }
+            Mend::Bound { role, boundary } => {
+                role::boundary::put(aws, role, boundary).await?;
+                format!("bounded role {role} by {}", name_in(boundary))
             }
             Mend::Mark { role, marks } => return role::write_marks(aws, role, marks).await.map(|()| None),
             Mend::Attach { role, policy } => {

@@ -20,6 +20,7 @@ pub struct Use {
     pub spec: MachineSpec,
     /// The pool's own policies for a role that remuda creates.
     pub policies: Vec<String>,
+    pub boundary: Option<String>,
     pub is_target: bool,
     /// The plan launches machines or creates groups from it.
     pub launches: bool,
@@ -35,9 +36,10 @@ impl Ledger {
         let mut ledger = Ledger::default();
         for (pool, entry) in &record.pools {
             let policies = entry.settled.as_ref().map(|it| it.settings.role_policies.clone()).unwrap_or_default();
+            let boundary = entry.settled.as_ref().and_then(|it| it.settings.role_boundary.clone());
             for generation in [&entry.current, &entry.previous].into_iter().flatten() {
                 let (spec, policies) = (generation.spec.clone(), policies.clone());
-                let each = Use { pool: pool.clone(), spec, policies, ..Use::default() };
+                let each = Use { pool: pool.clone(), spec, policies, boundary: boundary.clone(), ..Use::default() };
                 ledger.0.insert((pool.clone(), generation.name.clone()), each);
             }
         }
@@ -52,6 +54,7 @@ impl Ledger {
             (each.pool, each.spec) = (launch.pool.clone(), launch.generation.spec.clone());
             (each.is_target, each.launches, each.is_retired) = (true, launches, false);
             each.policies = launch.settings.role_policies.clone();
+            each.boundary.clone_from(&launch.settings.role_boundary);
         }
     }
 
@@ -120,6 +123,8 @@ pub struct Need {
     pub linux_pools: Vec<String>,
     /// The pools' own policies, if remuda is to create it.
     pub creation: Option<Vec<String>>,
+    /// The permissions boundary that each of those pools asks for.
+    pub boundaries: BTreeSet<Option<String>>,
 }
 
 impl Need {
@@ -141,6 +146,7 @@ impl Need {
             last_managed: (active().find(|each| each.is_managed()).map(|each| each.pool.clone()))
                 .filter(|_| !uses.iter().any(|each| each.is_managed() && each.is_target)),
             linux_pools: active().filter(|each| !each.is_windows()).map(|each| format!("pool {}", each.pool)).collect(),
+            boundaries: asking.clone().map(|each| each.boundary.clone()).collect(),
             creation: (uses.iter().any(|each| each.is_target && each.spec.create_role))
                 .then(|| asking.flat_map(|each| each.policies.clone()).collect()),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_iam::nodes::is_built_in;
 
-use super::Role;
+use super::{Role, boundary};
 use crate::facts::mark;
 use crate::preflight::finding::{Finding, Mend, Reading};
 use crate::preflight::needs::Need;
@@ -16,28 +16,34 @@ pub struct Policies {
     pub attached: BTreeSet<String>,
     /// Those that are wanted and that IAM does not know.
     pub unknown: BTreeSet<String>,
+    /// The permissions boundary that each of its pools asks for.
+    pub boundaries: BTreeSet<Option<String>>,
 }
 
 /// Judges a role that pools ask for with `createRole`, and so want these policies.
 pub fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Role>, Policies)>) -> Vec<Finding> {
     let (name, about) = (&need.role, need.about("role"));
-    let (role, Policies { attached, unknown }) = match found {
+    let (role, policies @ Policies { attached, unknown, .. }) = match found {
         Ok(found) => found,
         Err(fault) => return vec![about.unread("whether it exists", fault)],
     };
     let missing: BTreeSet<_> = wanted.iter().filter(|it| !attached.contains(*it) && !unknown.contains(*it)).collect();
-    let mut findings = Vec::from_iter(unknown.iter().map(|arn| match is_built_in(arn) {
+    let mut findings = Vec::from_iter(unknown.intersection(wanted).map(|arn| match is_built_in(arn) {
         true => about.warns(format!("IAM has no policy {arn}, so the role does without it.")),
         false => about.blocks(format!("IAM has no policy {arn}. Check createRole.policies.")),
     }));
-    let marks: BTreeSet<_> = wanted.iter().map(|arn| mark(arn)).collect();
+    let (bound, obstacle) = boundary::choose(&about, role.as_ref(), policies);
+    findings.extend(obstacle);
+    let marks: BTreeSet<_> = wanted.iter().map(|arn| mark(arn)).chain(bound.as_deref().map(boundary::mark)).collect();
     let attach = || missing.iter().map(|arn| Mend::Attach { role: name.clone(), policy: (*arn).clone() });
     let note = |marks| Mend::Mark { role: name.clone(), marks };
     match role {
         None => {
             let with = if missing.is_empty() { String::new() } else { format!(", with {}", names(missing.clone())) };
-            let mends = [Mend::CreateRole { role: name.clone() }, note(marks)].into_iter().chain(attach());
-            findings.push(about.mends(format!("It does not exist. `apply` creates it{with}."), mends));
+            let within = bound.as_deref().map(|arn| format!(", bounded by {}", name_in(arn))).unwrap_or_default();
+            let mends = [Mend::CreateRole { role: name.clone(), boundary: bound }, note(marks)];
+            let message = format!("It does not exist. `apply` creates it{with}{within}.");
+            findings.push(about.mends(message, mends.into_iter().chain(attach())));
         }
         Some(role) if !role.is_ours && !missing.is_empty() => {
             findings.push(about.warns(format!(
@@ -46,6 +52,19 @@ pub fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Rol
             )))
         }
         Some(role) if role.is_ours => {
+            match (bound, role.own_boundary()) {
+                (Some(arn), _) if role.boundary.as_ref() != Some(&arn) => {
+                    let message = format!("`apply` makes {} its permissions boundary.", name_in(&arn));
+                    let bound = Mend::Bound { role: name.clone(), boundary: arn };
+                    findings.push(about.mends(message, [note(marks.clone()), bound]));
+                }
+                (None, Some(arn)) => {
+                    let message =
+                        format!("No pool asks for the boundary {} any more. `apply` removes it.", name_in(arn));
+                    findings.push(about.mends(message, [Mend::Unbound { role: name.clone() }, note(marks.clone())]));
+                }
+                _ => {}
+            }
             let dropped: Vec<_> = attached.difference(wanted).filter(|arn| role.marks.contains(&mark(arn))).collect();
             if !dropped.is_empty() {
                 let message = format!("No pool asks for {} any more. `apply` detaches that.", names(dropped.clone()));
@@ -77,7 +96,7 @@ mod tests {
     }
 
     fn judged(role: Option<Role>, wanted: &[&str], attached: &[&str], unknown: &[&str]) -> Vec<Finding> {
-        let policies = Policies { attached: set(attached), unknown: set(unknown) };
+        let policies = Policies { attached: set(attached), unknown: set(unknown), ..Policies::default() };
         judge(&Need { launches: true, ..Need::default() }, &set(wanted), &Ok((role, policies)))
     }
 

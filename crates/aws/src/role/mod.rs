@@ -1,5 +1,6 @@
 //! The IAM role of a pool's machines: its name, and the life of one that remuda creates.
 
+pub mod boundary;
 pub mod judge;
 pub mod users;
 
@@ -29,6 +30,8 @@ pub struct Role {
     pub is_ours: bool,
     /// The marks of the policies that remuda attached.
     pub marks: BTreeSet<String>,
+    /// The ARN of its permissions boundary.
+    pub boundary: Option<String>,
 }
 
 /// The name of the role that a spec names, or that remuda creates for it. `None` if it names only a profile.
@@ -50,7 +53,8 @@ pub async fn get(session: &Session, name: &str) -> Result<Option<Role>, Fault> {
     Ok(reply.and_then(|reply| reply.role).map(|role| {
         let all = tags::collect(role.tags().iter().map(|tag| (Some(tag.key()), Some(tag.value()))));
         let created = Time(role.create_date().to_millis().unwrap_or_default());
-        Role { created, is_ours: session.owner.owns(&all), marks: facts::marks(&all), arn: role.arn }
+        let boundary = role.permissions_boundary.and_then(|it| it.permissions_boundary_arn);
+        Role { boundary, created, is_ours: session.owner.owns(&all), marks: facts::marks(&all), arn: role.arn }
     }))
 }
 
@@ -68,12 +72,13 @@ pub async fn lacks_policy(aws: &Account, arn: &str) -> bool {
 }
 
 /// Creates a role for nodes, with no policy yet. Pools can share it, so no tag names one.
-pub async fn create(session: &Session, name: &str) -> Result<(), Fault> {
+pub async fn create(session: &Session, name: &str, boundary: Option<&str>) -> Result<(), Fault> {
     let mut all = session.owner.tags("");
     all.remove(tags::POOL);
     let call = (session.aws.iam.create_role().role_name(name))
         .assume_role_policy_document(nodes::trust(session.partition()))
         .description(format!("Nodes of EKS cluster {}, kept by remuda", session.cluster.name))
+        .set_permissions_boundary(boundary.map(str::to_owned))
         .set_tags(Some(to_iam(all)));
     call.send().await.called_unless("iam:CreateRole", &["EntityAlreadyExists"])?;
     Ok(())

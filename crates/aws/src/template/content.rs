@@ -2,9 +2,10 @@
 
 use aws_sdk_ec2::types::{
     LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateHttpTokensState,
-    LaunchTemplateIamInstanceProfileSpecificationRequest, LaunchTemplateInstanceMetadataEndpointState,
-    LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceMetadataProtocolIpv6,
-    LaunchTemplateTagSpecificationRequest, RequestLaunchTemplateData, ResourceType, VolumeType,
+    LaunchTemplateIamInstanceProfileSpecificationRequest, LaunchTemplateInstanceMarketOptionsRequest,
+    LaunchTemplateInstanceMetadataEndpointState, LaunchTemplateInstanceMetadataOptionsRequest,
+    LaunchTemplateInstanceMetadataProtocolIpv6, LaunchTemplateInstanceMetadataTagsState,
+    LaunchTemplateTagSpecificationRequest, MarketType, RequestLaunchTemplateData, ResourceType, VolumeType,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use remuda_bootstrap::Inherited;
@@ -15,7 +16,7 @@ use remuda_core::model::Labels;
 use remuda_engine::Fault;
 use serde::Serialize;
 
-use super::user_data;
+use super::{adapters, user_data};
 use crate::inherit::{self, MachineSetting};
 use crate::look_up::image::Image;
 use crate::session::Session;
@@ -47,8 +48,11 @@ pub struct Content {
     /// An adopted group's user data as it was, in base64, in place of `user_data`.
     #[serde(skip_serializing_if = "Option::is_none")]
     original_user_data: Option<String>,
+    /// With the pool's placement, adapters and reservation laid over them. The name is part of the digest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     inherited: Vec<MachineSetting>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_capacity_block: bool,
 }
 
 /// The tags of a launch's instances and volumes. A pool's own can replace `Name`, and no other.
@@ -78,9 +82,11 @@ impl Content {
             Some(_) => None,
             None => Box::pin(user_data::of(session, launch, form, &Inherited::read(&heritage.user_data))).await?,
         };
+        let (adapters, is_capacity_block) = (adapters::of(&session.aws, spec).await?, spec.capacity_reservation.block);
         Ok(Content {
             image: (form == Form::Whole).then(|| pinned.clone()),
-            instance_type: None,
+            // EKS wants a block's type in the template.
+            instance_type: spec.instance_types.first().filter(|_| is_capacity_block).cloned(),
             profile: None,
             security_groups: launch.generation.pins.security_groups.clone(),
             key_pair: spec.key_pair.clone(),
@@ -90,7 +96,8 @@ impl Content {
             user_data,
             tags: machine_tags(session, launch),
             original_user_data,
-            inherited: heritage.machine,
+            inherited: inherit::stated::lay_over(heritage.machine, spec, &adapters),
+            is_capacity_block,
         })
     }
 
@@ -121,6 +128,8 @@ impl Content {
         let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
             .http_endpoint(LaunchTemplateInstanceMetadataEndpointState::Enabled)
             .http_tokens(tokens)
+            // Where an account turns them on by default, a tag with a `/` in its key fails the launch.
+            .instance_metadata_tags(LaunchTemplateInstanceMetadataTagsState::Disabled)
             .http_put_response_hop_limit(signed(self.metadata.hop_limit))
             .set_http_protocol_ipv6(self.ipv6.then_some(LaunchTemplateInstanceMetadataProtocolIpv6::Enabled));
         let tag_specifications = [ResourceType::Instance, ResourceType::Volume].map(|resource| {
@@ -129,6 +138,7 @@ impl Content {
         });
         let profile = |name| LaunchTemplateIamInstanceProfileSpecificationRequest::builder().name(name).build();
         let rendered = self.user_data.as_ref().map(|text| BASE64_STANDARD.encode(text));
+        let block = LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(MarketType::CapacityBlock);
         let own = RequestLaunchTemplateData::builder()
             .set_image_id(self.image.clone())
             .set_instance_type(self.instance_type.as_deref().map(Into::into))
@@ -137,6 +147,7 @@ impl Content {
             .set_key_name(self.key_pair.clone())
             .set_block_device_mappings(Some(self.volumes.iter().map(mapping).collect()))
             .metadata_options(metadata.build())
+            .set_instance_market_options(self.is_capacity_block.then(|| block.build()))
             .set_user_data(self.original_user_data.clone().or(rendered))
             .set_tag_specifications(Some(tag_specifications.into()));
         self.inherited.iter().fold(own, |data, setting| setting.add_to(data)).build()
@@ -176,6 +187,7 @@ fn mapping(ExtraVolume { device, disk }: &ExtraVolume) -> LaunchTemplateBlockDev
         // An explicit `false` is an error where the snapshot is encrypted.
         .set_encrypted(disk.encrypted.then_some(true))
         .set_kms_key_id(disk.kms_key.clone())
+        .set_snapshot_id(disk.snapshot.clone())
         .delete_on_termination(true);
     LaunchTemplateBlockDeviceMappingRequest::builder().device_name(device).ebs(ebs.build()).build()
 }

@@ -3,6 +3,7 @@
 //! EC2 keeps names unique, so no crash or stale read can make a second. Changed content is a new template.
 //! Only EKS's own update, which cannot change a group's template, takes a new version.
 
+pub mod adapters;
 mod configuration;
 mod content;
 pub mod user_data;

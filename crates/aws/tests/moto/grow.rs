@@ -113,7 +113,7 @@ fn every_field_reaches_the_machine() {
             "encrypted": "true", "deleteOnTermination": "true"}},
     ]);
     assert_eq!(data["blockDeviceMappingSet"], volumes);
-    let metadata = json!({"httpEndpoint": "enabled", "httpTokens": "required", "httpPutResponseHopLimit": "1"});
+    let metadata = json!({"httpEndpoint": "enabled", "httpTokens": "required", "httpPutResponseHopLimit": "1", "instanceMetadataTags": "disabled"});
     assert_eq!(data["metadataOptions"], metadata);
     assert_eq!((text(&data["keyName"]), text(&data["iamInstanceProfile"]["name"])), ("ops", "shop-nodes"));
     assert_eq!(data["securityGroupIdSet"], json!([world.seeded.network.security_group]));

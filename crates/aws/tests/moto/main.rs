@@ -5,6 +5,7 @@ mod connect;
 mod ec2;
 mod eks;
 mod faults;
+mod fields;
 mod formats;
 mod grow;
 mod inherit;

@@ -35,3 +35,15 @@ fn the_users_settings_merge_over_remudas_in_both_forms() {
     let all = settings(&whole("shop", &spec));
     assert_eq!(json!([all["kubernetes"]["cluster-name"], all["kubernetes"]["registry-qps"]]), json!(["shop", 20]));
 }
+
+#[test]
+fn what_eks_merges_has_no_header_with_a_quoted_key() {
+    let written = "[settings.host-containers.\"a.b\"]\nenabled = true\n[settings.host-containers.\"a.b\".more]\nx = 1\n\
+                   [[settings.container-registry.mirrors]]\nregistry = 'docker.io'\n\
+                   [settings.kernel.sysctl]\n\"vm.max_map_count\" = '9'";
+    let mut spec = spec(Os::Bottlerocket);
+    spec.bootstrap.settings = secret(written);
+    let text = merged(&spec);
+    assert!(text.lines().all(|line| !line.starts_with('[') || !line.contains(['"', '\''])), "{text}");
+    assert_eq!(settings(&text), settings(written));
+}

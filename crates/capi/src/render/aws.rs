@@ -5,7 +5,7 @@ use remuda_core::model::{Effect, Labels};
 use remuda_iam::names::{name_in, partition, policy_arn};
 use serde_json::{Value, json};
 
-use super::Group;
+use super::{Group, siting};
 use crate::kinds::{AWS_TEMPLATE, MANAGED_POOL, SCALING_POOL};
 
 /// The only version that the provider serves.
@@ -54,6 +54,7 @@ impl Group<'_> {
         let (mut machine, spec) = (self.machine(), self.spec());
         machine["iamInstanceProfile"] =
             spec.instance_profile.as_deref().or(spec.node_role.as_deref()).map_or(USUAL_PROFILE, name_in).into();
+        siting::reserve(&mut machine, spec);
         machine
     }
 
@@ -80,6 +81,7 @@ impl Group<'_> {
         machine["spotMarketOptions"] = json!(self.spec().spot.as_ref().map(|it| json!({"maxPrice": it.max_price})));
         // nodeadm reads its configuration from the user data itself, not from Secrets Manager.
         machine["cloudInit"] = json!({"insecureSkipSecretsManager": true});
+        siting::place(&mut machine, self.spec());
         self.template(AWS_TEMPLATE, VERSION, machine)
     }
 
@@ -96,7 +98,7 @@ impl Group<'_> {
         });
         template["spotMarketOptions"] =
             json!(spec.spot.as_ref().filter(|_| !is_mixed).map(|it| json!({"maxPrice": it.max_price})));
-        let pool = json!({
+        let mut pool = json!({
             "awsLaunchTemplate": template,
             "minSize": self.sizes.min,
             "maxSize": self.sizes.max.max(1),
@@ -109,6 +111,7 @@ impl Group<'_> {
             "refreshPreferences": {"disable": true},
             "suspendProcesses": {"processes": {"azRebalance": true}},
         });
+        siting::hook(&mut pool, &self.launch.settings);
         self.object(SCALING_POOL, VERSION, &self.name(), pool)
     }
 
@@ -147,6 +150,7 @@ impl Group<'_> {
             pool["diskSize"] = spec.root_gib().into();
             pool["remoteAccess"] = json!(spec.key_pair.as_ref().map(|key| json!({"sshKeyName": key})));
         }
+        siting::manage(&mut pool, settings, partition(region));
         self.object(MANAGED_POOL, VERSION, &self.name(), pool)
     }
 

@@ -5,6 +5,7 @@ mod bootstrap;
 mod group;
 mod metal;
 mod scaling;
+mod siting;
 
 use remuda_catalog::BARE_METAL;
 use remuda_core::cloud::{Launch, LookUp, span_of};

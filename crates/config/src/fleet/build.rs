@@ -12,7 +12,7 @@ use remuda_core::time::parse_duration;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::{MergedPool, servers, serving};
+use super::{MergedPool, lifecycle, servers, serving, siting};
 use crate::rules::kubernetes::taint_of;
 use crate::shape::{Item, Value};
 
@@ -75,6 +75,7 @@ pub fn pool(pool: &MergedPool) -> Option<Pool> {
         autoscaling: serving::autoscaling(fields),
         upkeep: serving::upkeep(fields),
         hourly_price: fields.text("hourlyPrice").and_then(|price| price.parse().ok()),
+        is_translated: false,
     })
 }
 
@@ -105,6 +106,10 @@ fn machine(pool: &MergedPool) -> Option<MachineSpec> {
         hardware_selector: fields.pairs("hardwareSelector"),
         hardware_affinity: servers::affinity(fields),
         install: servers::install(fields),
+        release_version: owned(fields, "releaseVersion"),
+        placement: siting::placement(fields),
+        efa: fields.flag("efa").unwrap_or(false),
+        capacity_reservation: siting::capacity_reservation(fields),
         launch_template: fields.get("launchTemplate").and_then(launch_template),
         kubelet: Kubelet { config: kubelet_config(fields), flags: all_owned(fields, "kubelet.flags") },
         bootstrap: Bootstrap {
@@ -140,7 +145,7 @@ fn json(item: &Item, as_text: bool) -> Option<serde_json::Value> {
     }
 }
 
-fn confidential(fields: &Item, path: &str) -> Option<Confidential> {
+pub(super) fn confidential(fields: &Item, path: &str) -> Option<Confidential> {
     fields.text(path).filter(|text| !text.trim().is_empty()).map(Confidential::new)
 }
 
@@ -161,6 +166,7 @@ fn disk(fields: &Item) -> Disk {
         throughput: fields.count("throughput"),
         encrypted: fields.flag("encrypted").unwrap_or(default.encrypted),
         kms_key: owned(fields, "kmsKey"),
+        snapshot: owned(fields, "snapshot"),
     }
 }
 
@@ -184,6 +190,9 @@ fn settings(fields: &Item) -> Option<Settings> {
         tags: fields.pairs("tags"),
         target_groups: all_owned(fields, "targetGroups"),
         role_policies: role_policies(fields),
+        role_boundary: owned(fields, "createRole.permissionsBoundary"),
+        lifecycle_hooks: lifecycle::hooks(fields),
+        node_repair: lifecycle::node_repair(fields),
     })
 }
 
@@ -223,7 +232,7 @@ fn rollout(pool: &Item, spec: &MachineSpec) -> Rollout {
     }
 }
 
-fn owned(fields: &Item, path: &str) -> Option<String> {
+pub(super) fn owned(fields: &Item, path: &str) -> Option<String> {
     fields.text(path).map(str::to_owned)
 }
 

@@ -1,8 +1,10 @@
 //! Every field of a Fleet. The descriptions appear in editors, in the CRD and in `docs/reference/fleet.md`.
 
 use super::formats::*;
+use super::lifecycle::{HOOK, NODE_REPAIR};
 use super::servers::{AFFINITY, INSTALL};
 use super::serving::{AUTOSCALER, AUTOSCALING, HOURLY_PRICE, OPERATOR, UPKEEP};
+use super::siting::{CAPACITY_RESERVATION, PLACEMENT};
 use crate::problem::Fault;
 use crate::shape::Field;
 use crate::shape::Shape::{self, Anything, Count, Document, Either, Flag, List, Map, Record, Refused, Text};
@@ -151,6 +153,12 @@ pub(super) const MACHINE: &[Field] = &[
          otherwise standard AL2023 for the instance types' architecture.",
     )
     .known_as(&["amiFamily"]),
+    Field::new(
+        "releaseVersion",
+        Text(&RELEASE),
+        "The release of the `amiType` to run, as EKS spells it. Default: the newest, looked up once.",
+    )
+    .known_as(&["amiVersion", "amiReleaseVersion"]),
     Field::new("image", Text(&IMAGE), "An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.")
         .known_as(&["ami", "amiId", "imageId", "nodeImage"]),
     Field::new("os", Text(&OS), "How `image` joins the cluster. Default: `al2023`, or what `amiType` implies."),
@@ -172,11 +180,15 @@ pub(super) const MACHINE: &[Field] = &[
     Field::new(
         "volumes",
         List(&Record(&[DEVICE_NAME, DISK])),
-        "More disks. Each has a `device` and the fields of `disk`, and needs `sizeGiB`.",
+        "More disks. Each has a `device` and the fields of `disk`, and needs `sizeGiB` or `snapshot`.",
     )
     .known_as(&["extraVolumes", "additionalVolumes"]),
     Field::new("spot", Either(&Flag, &Record(&[SPOT])), "`true` for spot machines only, or a mix. Default: false.")
         .known_as(&["capacityType"]),
+    Field::new("capacityReservation", Record(&[CAPACITY_RESERVATION]), "Reserved capacity, or a Capacity Block."),
+    Field::new("placement", Record(&[PLACEMENT]), "A placement group, and tenancy."),
+    Field::new("efa", Flag, "Whether a machine gets every Elastic Fabric Adapter that it takes. Default: false.")
+        .known_as(&["efaEnabled", "enableEfaSupport"]),
     Field::new("subnets", List(&Text(&SUBNET)), "Subnet ids. Default: the cluster's.").known_as(&["subnetIds"]),
     Field::new(
         "securityGroups",
@@ -235,6 +247,13 @@ pub(super) const SETTINGS: &[Field] = &[
     Field::new("tags", Map(&TAG_KEY, &TAG_VALUE), "AWS tags."),
     Field::new("targetGroups", List(&Text(&TARGET_GROUP)), "The ARNs of load balancer target groups to join.")
         .known_as(&["targetGroupArns"]),
+    Field::new("lifecycleHooks", List(&Record(&[HOOK])), "Auto Scaling's lifecycle hooks. Only for `eks` and `asg`."),
+    Field::new(
+        "nodeRepair",
+        Either(&Flag, &Record(&[NODE_REPAIR])),
+        "Whether EKS repairs unhealthy nodes, or how. Only for `eks`. Default: off, unless a group inherits it.",
+    )
+    .known_as(&["nodeRepairConfig"]),
     Field::new(
         "capacity",
         Map(&RESOURCE, &QUANTITY),
@@ -264,6 +283,8 @@ const NEW_ROLE: &[Field] = &[
         "More policies: ARNs, or the names of AWS's own, such as `AmazonSSMManagedInstanceCore`.",
     )
     .known_as(&["attachPolicyARNs"]),
+    Field::new("permissionsBoundary", Text(&POLICY), "A policy that bounds the role, named like those in `policies`.")
+        .known_as(&["instanceRolePermissionsBoundary", "rolePermissionsBoundary"]),
 ];
 
 const KUBELET: &[Field] = &[
@@ -322,6 +343,12 @@ const DISK: &[Field] = &[
         "A KMS key's id, ARN or `alias/NAME`. Needs encryption. Default: the account's key for EBS.",
     )
     .known_as(&["kmsKeyId", "encryptionKey"]),
+    Field::new(
+        "snapshot",
+        Text(&SNAPSHOT),
+        "The EBS snapshot that it starts as. Only in `volumes`, or in `disk` on Bottlerocket.",
+    )
+    .known_as(&["snapshotId"]),
 ];
 
 const SPOT: &[Field] = &[

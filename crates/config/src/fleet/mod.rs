@@ -4,11 +4,13 @@ mod build;
 mod document;
 mod fields;
 mod formats;
+mod lifecycle;
 mod pool;
 #[cfg(test)]
 mod reference;
 pub mod servers;
 mod serving;
+mod siting;
 mod write;
 
 use remuda_core::fleet::Fleet;

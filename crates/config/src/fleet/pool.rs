@@ -8,8 +8,20 @@ use crate::rules::aws::likely_arch;
 use crate::shape::{Item, Value};
 
 /// The fields that a launch template of the user's own sets instead.
-pub const HELD_BY_A_TEMPLATE: &[&str] =
-    &["image", "disk", "volumes", "securityGroups", "keyPair", "instanceMetadata", "maxPods", "kubelet", "bootstrap"];
+pub const HELD_BY_A_TEMPLATE: &[&str] = &[
+    "image",
+    "disk",
+    "volumes",
+    "securityGroups",
+    "keyPair",
+    "instanceMetadata",
+    "maxPods",
+    "kubelet",
+    "bootstrap",
+    "placement",
+    "efa",
+    "capacityReservation",
+];
 
 /// A pool's effective fields. Each keeps the place where it was written.
 #[derive(Debug)]
@@ -41,8 +53,8 @@ impl MergedPool {
         let overridden = |name: &str| match name {
             _ if HELD_BY_A_TEMPLATE.contains(&name) && pool.get("launchTemplate").is_some() => true,
             "image" | "os" => pool.get("amiType").is_some(),
-            "amiType" => pool.get("image").is_some(),
-            "size" | "launchTemplate" => pool.get(name).is_some(),
+            "amiType" | "releaseVersion" => pool.get("image").is_some(),
+            "size" | "launchTemplate" | "capacityReservation" => pool.get(name).is_some(),
             "name" | "replaces" | "adopts" => true,
             _ => false,
         };

@@ -85,10 +85,15 @@ fn pool(pool: &Pool, version: Option<&str>) -> Node {
         kubelet(&mut out, spec);
     } else {
         image(&mut out, spec);
-        role(&mut out, spec, &settings.role_policies);
+        role(&mut out, spec, settings);
         machine(&mut out, spec);
     }
     out.put("targetGroups", &settings.target_groups);
+    out.0.set("lifecycleHooks", Node::list(Span::default(), settings.lifecycle_hooks.iter().map(hook)));
+    match &settings.node_repair {
+        Some(repair) if repair.enabled => out.put_switch("nodeRepair", node_repair(repair)),
+        other => out.put("nodeRepair", other.as_ref().map(|_| false)),
+    }
     let capacity = pool.capacity.iter().filter(|(_, amount)| *amount != 0);
     out.put("capacity", Value::from_iter(capacity.map(|(name, amount)| (name, format_quantity(name, amount)))));
     out.put("labels", &settings.labels);
@@ -108,6 +113,7 @@ fn pool(pool: &Pool, version: Option<&str>) -> Node {
 fn image(out: &mut Fields, spec: &MachineSpec) {
     out.put("instanceTypes", &spec.instance_types);
     out.put("amiType", &spec.ami_type);
+    out.put("releaseVersion", &spec.release_version);
     out.put("image", &spec.image);
     let is_own = spec.ami_type.is_none() && (spec.image.is_some() || spec.launch_template.is_some());
     out.put("os", is_own.then_some(spec.os));
@@ -120,14 +126,15 @@ fn image(out: &mut Fields, spec: &MachineSpec) {
     }
 }
 
-fn role(out: &mut Fields, spec: &MachineSpec, policies: &[String]) {
+fn role(out: &mut Fields, spec: &MachineSpec, settings: &Settings) {
     out.put("nodeRole", &spec.node_role);
     out.put("instanceProfile", &spec.instance_profile);
     if spec.create_role {
-        let (ebs_csi, others): (Vec<_>, Vec<_>) = policies.iter().partition(|policy| *policy == EBS_CSI_POLICY);
+        let (ebs_csi, others): (Vec<_>, Vec<_>) = settings.role_policies.iter().partition(|it| *it == EBS_CSI_POLICY);
         let mut record = Fields::new();
         record.put_unless("ebsCsi", !ebs_csi.is_empty(), false);
         record.put("policies", others);
+        record.put("permissionsBoundary", &settings.role_boundary);
         out.put_switch("createRole", record);
     }
 }
@@ -148,11 +155,52 @@ fn machine(out: &mut Fields, spec: &MachineSpec) {
     out.put("securityGroups", &spec.security_groups);
     out.0.set("disk", disk(None, &Disk { size_gib: Some(spec.root_gib()), ..spec.disk.clone() }));
     out.0.set("volumes", Node::list(Span::default(), spec.volumes.iter().map(|it| disk(Some(&it.device), &it.disk))));
+    siting(out, spec);
     out.put("keyPair", &spec.key_pair);
     let (metadata, usual) = (&spec.instance_metadata, InstanceMetadata::default());
     out.put_unless("instanceMetadata.requireTokens", metadata.require_tokens, usual.require_tokens);
     out.put_unless("instanceMetadata.hopLimit", metadata.hop_limit, usual.hop_limit);
     kubelet(out, spec);
+}
+
+fn siting(out: &mut Fields, MachineSpec { placement, efa, capacity_reservation: reserved, .. }: &MachineSpec) {
+    out.put("capacityReservation.id", &reserved.id);
+    out.put("capacityReservation.resourceGroup", &reserved.resource_group);
+    out.put_unless("capacityReservation.preference", reserved.preference, ReservationPreference::default());
+    out.put_unless("capacityReservation.block", reserved.block, false);
+    out.put("placement.group", &placement.group);
+    out.put("placement.partition", placement.partition);
+    out.put_unless("placement.tenancy", placement.tenancy, Tenancy::default());
+    out.put("placement.hostResourceGroup", &placement.host_resource_group);
+    out.put_unless("efa", *efa, false);
+}
+
+fn hook(hook: &LifecycleHook) -> Node {
+    let mut out = Fields::new();
+    out.put("name", &hook.name);
+    out.put("transition", hook.transition);
+    out.put("timeout", duration(Duration::from_secs(hook.timeout_seconds.into())));
+    out.put("defaultResult", hook.default_result);
+    out.put("notificationTarget", &hook.notification_target);
+    out.put("role", &hook.role);
+    out.put("metadata", hook.metadata.as_ref().and_then(Confidential::text));
+    out.0
+}
+
+fn node_repair(repair: &NodeRepair) -> Fields {
+    let exception = |it: &RepairOverride| {
+        let mut out = Fields::new();
+        out.put("condition", &it.condition);
+        out.put("reason", &it.reason);
+        out.put("after", format!("{}m", it.after_minutes));
+        out.put("action", it.action);
+        out.0
+    };
+    let mut out = Fields::new();
+    out.put("maxUnhealthy", repair.max_unhealthy.map(amount));
+    out.put("maxParallel", repair.max_parallel.map(amount));
+    out.0.set("overrides", Node::list(Span::default(), repair.overrides.iter().map(exception)));
+    out
 }
 
 fn kubelet(out: &mut Fields, spec: &MachineSpec) {
@@ -174,6 +222,7 @@ fn disk(device: Option<&str>, disk: &Disk) -> Node {
     out.put("throughput", disk.throughput);
     out.put("encrypted", disk.encrypted);
     out.put("kmsKey", &disk.kms_key);
+    out.put("snapshot", &disk.snapshot);
     out.0
 }
 

@@ -55,7 +55,8 @@ pub fn read(documents: &[Node], problems: &mut Problems) -> Option<(Node, Option
 
     let (mut placeholders, mut by_rules, mut paths) = (Problems::default(), Problems::default(), HashMap::new());
     report_placeholders(&translation, &mut placeholders);
-    let fleet = fleet::read(&translation, &mut by_rules);
+    let mut fleet = fleet::read(&translation, &mut by_rules);
+    fleet.iter_mut().flat_map(|fleet| &mut fleet.pools).for_each(|pool| pool.is_translated = true);
     index(original, "", &mut paths);
     problems.absorb(placeholders, &paths);
     problems.absorb(by_rules, &paths);

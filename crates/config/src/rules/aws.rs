@@ -10,8 +10,10 @@ use crate::problem::{Fault, quoted};
 /// What a target group's ARN looks like.
 pub const TARGET_GROUP_EXAMPLE: &str =
     "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/0123456789abcdef";
+/// What a resource group's ARN looks like.
+pub const RESOURCE_GROUP_EXAMPLE: &str = "arn:aws:resource-groups:eu-west-1:111122223333:group/training";
 
-fn expect(holds: bool, text: &str, what: &str, fix: &str) -> Result<(), Fault> {
+pub(super) fn expect(holds: bool, text: &str, what: &str, fix: &str) -> Result<(), Fault> {
     require(holds, || Fault::new(format!("{} is not {what}", quoted(text)), fix))
 }
 
@@ -20,7 +22,7 @@ fn is_lower(text: &str, extra: &str) -> bool {
 }
 
 /// What follows the account in an ARN of this service.
-fn arn_resource<'a>(text: &'a str, service: &str) -> Option<&'a str> {
+pub(super) fn arn_resource<'a>(text: &'a str, service: &str) -> Option<&'a str> {
     match text.splitn(6, ':').collect::<Vec<_>>()[..] {
         ["arn", partition, found, _, _, resource] if partition.starts_with("aws") && found == service => {
             Some(resource).filter(|_| text.chars().all(|c| c.is_ascii_graphic()))
@@ -134,6 +136,24 @@ pub fn key_pair(text: &str) -> Result<(), Fault> {
 pub fn target_group(text: &str) -> Result<(), Fault> {
     let holds = arn_resource(text, "elasticloadbalancing").is_some_and(|resource| resource.starts_with("targetgroup/"));
     expect(holds, text, "a target group's ARN", &format!("write it like `{TARGET_GROUP_EXAMPLE}`"))
+}
+
+/// A resource group's ARN.
+pub fn resource_group(text: &str) -> Result<(), Fault> {
+    let holds = arn_resource(text, "resource-groups").is_some_and(|resource| resource.starts_with("group/"));
+    expect(holds, text, "a resource group's ARN", &format!("write it like `{RESOURCE_GROUP_EXAMPLE}`"))
+}
+
+/// A placement group's name. An id has the same form.
+pub fn placement_group(text: &str) -> Result<(), Fault> {
+    let holds = (1..=255).contains(&text.len()) && text.chars().all(|c| (' '..='~').contains(&c));
+    expect(holds && !text.starts_with("arn:"), text, "a placement group's name or id", "write its name, not its ARN")
+}
+
+/// A release of any of EKS's image families. A rule holds it against the pool's own.
+pub fn release(text: &str) -> Result<(), Fault> {
+    let fix = "write it like `1.34.1-20251101`, on Bottlerocket `1.50.0-0123abcd`, or on Windows `1.34-2025.11.11`";
+    expect(AMI_TYPES.iter().any(|ami| ami.is_release(text)), text, "the release of an image", fix)
 }
 
 /// The letters that tell one device from another: `/dev/sdf` and `/dev/xvdf` are both `f`.

@@ -38,6 +38,11 @@ pub fn check(pool: &MergedPool, problems: &mut Problems) {
     if let Some(fields) = pool.fields.get("disk") {
         let default_gib = pool.os().map(|os| MachineSpec { os, ..MachineSpec::default() }.root_gib());
         encryption(fields, problems);
+        let boots = pool.os().is_some_and(|os| os != Os::Bottlerocket);
+        if let Some(snapshot) = fields.get("snapshot").filter(|item| item.is_valid() && boots) {
+            let fix = "list the disk under `volumes`, or make an `image` of it; only Bottlerocket's `disk` holds no OS";
+            problems.error(&snapshot.key_place(), Fault::new("the root disk starts as the image's own snapshot", fix));
+        }
         match StatedDisk::new(fields) {
             Some(disk) if matches!(disk.kind, DiskKind::St1 | DiskKind::Sc1) => {
                 let message = format!("a machine cannot boot from {}", disk.name);
@@ -49,7 +54,7 @@ pub fn check(pool: &MergedPool, problems: &mut Problems) {
         }
     }
     for fields in pool.fields.list("volumes") {
-        if fields.get("sizeGiB").is_none() {
+        if fields.get("sizeGiB").is_none() && fields.get("snapshot").is_none() {
             let place = Place::new(&path_to(&fields.place.path, "sizeGiB"), fields.key_span);
             problems.error(&place, Fault::new("`sizeGiB` is missing", "add it, as in `sizeGiB: 200`"));
         }

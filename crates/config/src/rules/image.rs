@@ -16,6 +16,30 @@ pub fn check(pool: &MergedPool, problems: &mut Problems) {
     stated_os(pool, problems);
     architecture(pool, problems);
     amazon_linux_2(pool, problems);
+    release(pool, problems);
+}
+
+fn release(pool: &MergedPool, problems: &mut Problems) {
+    let Some(item) = pool.fields.get("releaseVersion").filter(|_| pool.is_on_aws()) else { return };
+    let Some(release) = item.as_text() else { return };
+    let (place, fault) = match pool.image {
+        Image::Unknown => return,
+        Image::Own | Image::InTemplate => {
+            let message = "`releaseVersion` picks an image of an `amiType`, and the pool has none";
+            (blame(item, pool.fields.get("image")), Fault::new(message, "remove it, or name an `amiType`"))
+        }
+        Image::Stated(ami) | Image::Implied(ami) if !ami.is_release(release) => {
+            let message = format!("`{release}` is no release of `{}`", ami.name);
+            (&item.place, Fault::new(message, format!("write it like `{}`", ami.release_example())))
+        }
+        Image::Stated(ami) | Image::Implied(ami) => {
+            let versions = ami.version_in(release).zip(pool.fields.text("kubernetesVersion"));
+            let Some((its, own)) = versions.filter(|(its, own)| its != own) else { return };
+            let message = format!("`{release}` is for Kubernetes {its}, and the pool runs {own}");
+            (&item.place, Fault::new(message, format!("name a release for {own}, or remove it for the newest")))
+        }
+    };
+    problems.error(place, fault);
 }
 
 /// The plainest family with this OS for this architecture.

@@ -8,7 +8,7 @@ use crate::fleet::{MergedPool, servers};
 use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::shape::Item;
 
-const OF_AWS: [&str; 18] = [
+const OF_AWS: [&str; 24] = [
     "zones",
     "instanceTypes",
     "amiType",
@@ -24,6 +24,12 @@ const OF_AWS: [&str; 18] = [
     "keyPair",
     "instanceMetadata",
     "tags",
+    "releaseVersion",
+    "placement",
+    "efa",
+    "capacityReservation",
+    "lifecycleHooks",
+    "nodeRepair",
     "bootstrap.after",
     "bootstrap.settings",
     "kubelet.config",

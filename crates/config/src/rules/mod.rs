@@ -10,11 +10,14 @@ mod image;
 pub mod kubelet;
 pub mod kubernetes;
 mod layer;
+pub mod lifecycle;
 pub mod metal;
 mod node;
 mod pool;
 mod pools;
+mod provider_fields;
 pub mod reserved;
+mod siting;
 pub mod user_data;
 
 use std::collections::HashSet;
@@ -38,11 +41,14 @@ pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, probl
             metal::check(each, is_indirect, problems);
             if is_indirect {
                 cluster_api::check(each, problems);
+                provider_fields::check(each, problems);
             }
             pool::check(each, misplaced, is_indirect, problems);
             image::check(each, problems);
             disk::check(each, problems);
             node::check(each, problems);
+            siting::check(each, problems);
+            lifecycle::check(each, problems);
         }
     }
     pools::check(spec, pools, misplaced, problems);

@@ -45,7 +45,7 @@ fn launch_template(pool: &MergedPool, problems: &mut Problems) {
         return;
     }
     let says_something = |item: &&Item| match &item.value {
-        Value::Invalid => false,
+        Value::Invalid | Value::Flag(false) => false,
         Value::List(items) => !items.is_empty(),
         Value::Map(entries) => !entries.is_empty(),
         _ => true,

@@ -72,17 +72,24 @@ pub struct Format {
     pub choices: fn() -> Vec<&'static str>,
     /// The JSON types that editors should accept. With `null`, no value means the empty string.
     pub types: &'static [&'static str],
+    /// A regular expression that every valid value matches, for an API server.
+    pub pattern: Option<&'static str>,
 }
 
 impl Format {
     /// A string that passes `check`.
     pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Fault>) -> Format {
-        Format { example, check, choices: Vec::new, types: &["string"] }
+        Format { example, check, choices: Vec::new, types: &["string"], pattern: None }
     }
 
     /// Lists the valid values, for editors.
     pub const fn choices(self, choices: fn() -> Vec<&'static str>) -> Format {
         Format { choices, ..self }
+    }
+
+    /// Adds as much of `check` as a regular expression can say.
+    pub const fn pattern(self, pattern: &'static str) -> Format {
+        Format { pattern: Some(pattern), ..self }
     }
 
     /// Names the JSON types that the text is commonly written as.

@@ -58,7 +58,7 @@ fn every_field_reaches_the_fleet() {
         ],
         tags: labels(&[("team", "web")]),
         target_groups: vec!["arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/0a1b".into()],
-        role_policies: Vec::new(),
+        ..Settings::default()
     };
     let rollout = Rollout {
         strategy: Strategy::Replace,

@@ -159,19 +159,19 @@ fn subnets_are_found_by_name_and_by_kind() {
 
 #[test]
 fn each_field_that_is_not_carried_over_is_reported() {
-    let fields = "iam: {withAddonPolicies: {ebs: true, xRay: true}}, placement: {groupName: a}, volumeType: gp2, \
-                  volumeIOPS: 9, additionalVolumes: [{volumeName: /dev/sdf, snapshotID: snap-0a}], \
+    let fields = "iam: {withAddonPolicies: {ebs: true, xRay: true}}, placement: {spreadLevel: a}, volumeType: gp2, \
+                  volumeIOPS: 9, additionalVolumes: [{volumeName: /dev/sdf, colour: red}], \
                   labels: {kubernetes.io/os: linux}, taints: [{key: a, effect: NoSchedule, colour: red}], \
-                  overrideBootstrapCommand: hunter2, efaEnabled: false";
+                  overrideBootstrapCommand: hunter2, enclaveEnabled: false";
     let paths = [
         "iam.withAddonPolicies.xRay",
-        "placement.groupName",
+        "placement.spreadLevel",
         "volumeIOPS",
-        "additionalVolumes[0].snapshotID",
+        "additionalVolumes[0].colour",
         "labels[\"kubernetes.io/os\"]",
         "taints[0].colour",
         "overrideBootstrapCommand",
-        "efaEnabled",
+        "enclaveEnabled",
     ];
     let text = file("nodeGroups", fields);
     assert_eq!(warned_at(&text), paths.map(|path| format!("nodeGroups[0].{path}")));

@@ -26,7 +26,8 @@ pub fn survives_import(text: &str) -> Fleet {
     imported(text);
     let (before, after) = (fleet_of(text), fleet_of(&import("", text.as_bytes()).document.unwrap().to_yaml()));
     let effective = |fleet: &Fleet| {
-        let split = |pool: &Pool| (pool.machine.fields(), Pool { machine: Default::default(), ..pool.clone() });
+        let rest = |pool: &Pool| Pool { machine: Default::default(), is_translated: false, ..pool.clone() };
+        let split = |pool: &Pool| (pool.machine.fields(), rest(pool));
         (Fleet { pools: Vec::new(), ..fleet.clone() }, Vec::from_iter(fleet.pools.iter().map(split)))
     };
     assert_eq!(effective(&before), effective(&after));

@@ -10,6 +10,7 @@ mod files;
 mod hardware;
 mod hashing;
 mod importing;
+mod lifecycle;
 mod machines;
 mod promises;
 mod rendering;
@@ -18,6 +19,7 @@ mod schema;
 mod secrets;
 mod selectors;
 mod servers;
+mod siting;
 
 use remuda_config::{Loaded, Severity, load};
 use remuda_core::fleet::{Fleet, Pool};

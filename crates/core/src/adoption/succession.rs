@@ -18,6 +18,8 @@ pub struct Succession {
     pub predecessors: Vec<Predecessor>,
     /// The pool has had an earlier generation, of which a backend may have kept something.
     pub has_history: bool,
+    /// The spec of the generation before the target. What that stated, the file has since changed or given up.
+    pub earlier: Option<MachineSpec>,
     /// The backend's own update brings the groups to the generation, so none is given up.
     pub keeps_groups: bool,
     /// The pool's `replaces`: labels that only the old nodes are meant to have.

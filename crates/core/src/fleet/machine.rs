@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Confidential, HardwareAffinity, Install};
+use super::{CapacityReservation, Confidential, HardwareAffinity, Install, Placement, is_default};
 
 /// Among a pool's security groups, stands for those that it would get by default.
 pub const CLUSTER_GROUPS: &str = "cluster";
@@ -47,6 +47,16 @@ pub struct MachineSpec {
     pub hardware_affinity: HardwareAffinity,
     #[serde(skip_serializing_if = "Install::is_empty")]
     pub install: Install,
+    /// The release of `ami_type` to run. `None` is the newest at the time of the look-up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release_version: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// Whether a machine gets every Elastic Fabric Adapter that its type takes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub efa: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub capacity_reservation: CapacityReservation,
 }
 
 /// A launch template that the user keeps.
@@ -113,11 +123,15 @@ pub struct Disk {
     pub throughput: Option<u32>,
     pub encrypted: bool,
     pub kms_key: Option<String>,
+    /// The id of the snapshot that it starts as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
 }
 
 impl Default for Disk {
     fn default() -> Disk {
-        Disk { size_gib: None, kind: DiskKind::Gp3, iops: None, throughput: None, encrypted: true, kms_key: None }
+        let (size_gib, iops, throughput, kms_key, snapshot) = Default::default();
+        Disk { size_gib, kind: DiskKind::Gp3, iops, throughput, encrypted: true, kms_key, snapshot }
     }
 }
 
@@ -185,5 +199,10 @@ impl MachineSpec {
     /// The root disk's size: as written, or 50 GiB on Windows and 20 elsewhere.
     pub fn root_gib(&self) -> u32 {
         self.disk.size_gib.unwrap_or(if self.os == Os::Windows { 50 } else { 20 })
+    }
+
+    /// The root disk, and then the others.
+    pub fn disks(&self) -> impl Iterator<Item = &Disk> {
+        std::iter::once(&self.disk).chain(self.volumes.iter().map(|volume| &volume.disk))
     }
 }

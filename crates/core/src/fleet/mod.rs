@@ -1,18 +1,22 @@
 //! What the user asked for, valid and with every default filled in.
 
 mod confidential;
+mod lifecycle;
 mod machine;
 mod rollout;
 mod servers;
 mod serving;
+mod siting;
 
 use serde::{Deserialize, Serialize};
 
 pub use confidential::Confidential;
+pub use lifecycle::*;
 pub use machine::*;
 pub use rollout::*;
 pub use servers::*;
 pub use serving::*;
+pub use siting::*;
 
 use crate::model::{Labels, Resources, Taint};
 
@@ -66,6 +70,8 @@ pub struct Pool {
     pub upkeep: Upkeep,
     /// What one machine costs in an hour, in the user's currency.
     pub hourly_price: Option<f64>,
+    /// It was read from another tool's file, whose groups may be older than remuda's reading of a field.
+    pub is_translated: bool,
 }
 
 /// The fields of a pool that change without replacing a machine.
@@ -82,6 +88,15 @@ pub struct Settings {
     pub target_groups: Vec<String>,
     /// More policies for a role that remuda creates: ARNs, or the names of AWS's own.
     pub role_policies: Vec<String>,
+    /// The permissions boundary of such a role, named like a policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role_boundary: Option<String>,
+    /// Sorted by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lifecycle_hooks: Vec<LifecycleHook>,
+    /// `None` leaves a group with what others have set, or it has inherited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_repair: Option<NodeRepair>,
 }
 
 /// How many nodes a pool has.

@@ -140,7 +140,13 @@ fn in_place_fields(settings: &Settings) -> Fields {
     for list in [&mut settings.zones, &mut settings.target_groups, &mut settings.role_policies, &mut taints] {
         list.sort();
     }
+    let hooks = std::mem::take(&mut settings.lifecycle_hooks);
     let mut fields = flatten("", &settings);
+    for hook in hooks {
+        let prefix = format!("lifecycleHooks[{}]", hook.name);
+        fields.extend(flatten(&prefix, &hook));
+        fields.remove(&format!("{prefix}.name"));
+    }
     fields.extend(flatten("taints", &taints));
     fields
 }

@@ -28,6 +28,9 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
             }
         }
     }
+    if labels.contains_key(names::CAPACITY_TYPE) {
+        labels.extend(group_labels(launch));
+    }
     labels.extend(launch.node_labels());
     Node {
         name: name.to_owned(),
@@ -38,6 +41,15 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
         kubelet_version: launch.generation.spec.kubernetes_version.as_ref().map(|version| format!("v{version}.0")),
         ..Node::default()
     }
+}
+
+/// What else a managed group's nodes are labelled with. A group that does not exist yet has a stand-in name.
+fn group_labels(launch: &Launch) -> [(String, String); 2] {
+    let Launch { pool, generation, succession, .. } = launch;
+    let mut own = succession.predecessors.iter().filter(|it| it.generation.is_some());
+    let kept = own.find(|it| succession.keeps_groups || it.generation.as_ref() == Some(&generation.name));
+    let name = kept.and_then(|it| it.group.rsplit('/').next()).map_or_else(|| format!("remuda-{pool}"), str::to_owned);
+    [(names::NODEGROUP.to_owned(), name), (names::NODEGROUP_IMAGE.to_owned(), generation.pins.image.clone())]
 }
 
 /// The same, offering only what its DaemonSets leave for other pods.

@@ -6,6 +6,7 @@ mod apply;
 mod deploy;
 mod desk;
 mod drain;
+mod fields;
 mod guides;
 mod import;
 mod keos;

@@ -6,6 +6,7 @@ mod adoption;
 mod canary;
 mod cluster_api;
 mod drain;
+mod fields;
 mod iam;
 mod kills;
 mod lifecycle;

@@ -32,7 +32,10 @@ fn adopt_and_grow(world: &mut World, found: &Candidate) {
     listed.iter_mut().for_each(|machine| machine.fleet = None);
     assert_eq!(listed, found.machines);
     world.configure_fully(&launch);
-    world.settle_after_update(grow_span(&launch, 2, 3));
+    match found.spec.backend.as_str() {
+        "eks" => world.settle_after_update(grow_span(&launch, 2, 3)),
+        _ => world.settle(grow_span(&launch, 2, 3)),
+    }
     world.perform(tidy());
     let instances = world.aws.instances();
     assert!(instances.iter().all(|it| it.is_live() && it.tags["remuda.dev/pool"] == "web" && it.tags["added"] == "1"));

@@ -1,32 +1,33 @@
 //! What to do about each field of a node group that a pool cannot state.
 
 const AS_A_MAP: &str = "write them as a map, like `{tier: web}`";
+const IN_ITS_TEMPLATE: &str = "with `launchTemplate`, set it in the template; otherwise new machines go without it";
 const IN_A_TEMPLATE: &str = "new machines go without it; an `eks` pool can have it in a `launchTemplate` of your own";
 
 /// By the field's path within its group. An entry also covers all below it.
 const ADVICE: &[(&str, &str)] = &[
-    ("additionalVolumes", "new machines get an empty volume, with only the settings that its type takes"),
+    ("additionalVolumes", "new machines get a volume with only the settings that its type takes"),
     ("asgMetricsCollection", "new groups publish no metrics until you enable them"),
     ("asgSuspendProcesses", "remuda decides which processes its groups suspend"),
-    ("capacityReservation", IN_A_TEMPLATE),
+    ("capacityReservation", IN_ITS_TEMPLATE),
     ("classicLoadBalancerNames", "new machines do not join it; move to a target group, and use `targetGroupARNs`"),
     ("containerRuntime", "new machines run their image's own container runtime"),
     ("cpuCredits", IN_A_TEMPLATE),
     ("ebsOptimized", "new machines get their instance type's default"),
-    ("efaEnabled", IN_A_TEMPLATE),
+    ("efaEnabled", IN_ITS_TEMPLATE),
     ("enableDetailedMonitoring", IN_A_TEMPLATE),
     ("enclaveEnabled", IN_A_TEMPLATE),
     ("iam", "a role that remuda creates lacks it; to keep the group's role, name it in `iam.instanceRoleARN`"),
-    ("instanceMarketOptions", "remuda launches only on-demand and spot machines"),
+    ("instanceMarketOptions", IN_ITS_TEMPLATE),
     ("instanceSelector", "list the types that you want instead"),
     ("instancesDistribution", "new groups go without it"),
     ("labels", AS_A_MAP),
     ("maxInstanceLifetime", "AWS would end machines without draining them, so remuda's groups set no lifetime"),
-    ("nodeRepairConfig", "new groups do not have EKS repair their nodes"),
+    ("nodeRepairConfig", "only a managed group takes it, with `enabled: true`"),
     ("outpostARN", "list the Outpost's subnets in `subnets`"),
-    ("placement", IN_A_TEMPLATE),
+    ("placement", IN_ITS_TEMPLATE),
     ("propagateASGTags", "remuda tags the groups of a pool with a size range for the autoscaler by itself"),
-    ("releaseVersion", "remuda pins the image that it first finds, and only `--update-images` changes it"),
+    ("releaseVersion", "it must be a release of a managed group's image family, for `metadata.version`"),
     ("spot", "only managed groups take it; here, use `instancesDistribution`"),
     ("ssh.enableSsm", "nothing to do if the nodes' role has the policy AmazonSSMManagedInstanceCore"),
     ("ssh.publicKey", "import the key into EC2, and name it in `ssh.publicKeyName`"),

@@ -25,6 +25,7 @@ impl Group<'_> {
             // eksctl skips a volume with no name too.
             let mut start = Node::map(volume.key_span);
             start.set("device", volume.take_text("volumeName")?);
+            start.set("snapshot", volume.take_text("snapshotID"));
             Some(self.disk(&volume, start))
         });
         pool.set("volumes", self.list(volumes.collect()));

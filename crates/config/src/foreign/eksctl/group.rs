@@ -36,6 +36,7 @@ impl Group<'_> {
         if !self.launch_template(&mut pool) {
             self.machine(family, &mut pool);
         }
+        self.node_repair(&mut pool);
         pool.set("labels", self.labels(own_name.as_ref()));
         pool.set("taints", self.taints());
         pool.set("tags", self.tags(own_name.as_ref()));
@@ -79,6 +80,7 @@ impl Group<'_> {
     fn machine(&self, family: Family, pool: &mut Node) {
         self.security_groups(pool);
         self.disks(family.os, pool);
+        self.siting(pool);
         // `sshPublicKeyName` is from before v1alpha5.
         pool.set(
             "keyPair",

@@ -33,6 +33,7 @@ impl Group<'_> {
         policies.extend(ADD_ONS.iter().filter(|(add_on, _)| wants(add_on)).map(|(_, policy)| self.text(policy)));
         pool.set("createRole.ebsCsi", wants("ebs").then(|| self.plain(true)));
         pool.set("createRole.policies", self.list(policies));
+        pool.set("createRole.permissionsBoundary", fields.take_text("iam.instanceRolePermissionsBoundary"));
         if let Some(inline) = fields.peek("iam.attachPolicy") {
             inline.lose("iam.attachPolicy", "make it a managed policy, and list that in `iam.attachPolicyARNs`");
         }

@@ -62,6 +62,7 @@ impl Group<'_> {
             }
             (None, Some(ami)) if stated.is_some() || !self.has_template() => {
                 pool.set("amiType", Node::text(at.node.span, ami.name));
+                pool.set("releaseVersion", self.release(ami));
             }
             (None, _) if self.has_template() => {
                 pool.set("os", os);
@@ -77,14 +78,27 @@ impl Group<'_> {
         }
         family
     }
+
+    /// A file whose version has moved on still has the release that its group was created with.
+    fn release(&self, ami: &AmiType) -> Option<Node> {
+        let release = self.fields.peek("releaseVersion").filter(|_| self.managed)?;
+        let text = release.text().filter(|text| ami.is_release(text))?;
+        let version = self.config.peek("metadata.version").and_then(|it| it.text()).filter(|it| it.starts_with("1."));
+        let is_current = ami.version_in(text).zip(version).is_none_or(|(its, own)| its == own);
+        is_current.then(|| self.fields.take_text("releaseVersion"))?
+    }
+}
+
+pub fn instance_types(pool: &Node) -> Vec<&str> {
+    match pool.entry("instanceTypes").map(|entry| &entry.value.content) {
+        Some(Content::List(items)) => items.iter().filter_map(Node::as_text).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// The family's image for the pool's architecture, with the drivers for its accelerators if there is one.
 fn ami_type(family: Family, pool: &Node) -> Option<&'static AmiType> {
-    let names: Vec<&str> = match pool.entry("instanceTypes").map(|entry| &entry.value.content) {
-        Some(Content::List(items)) => items.iter().filter_map(Node::as_text).collect(),
-        _ => Vec::new(),
-    };
+    let names = instance_types(pool);
     let known: Vec<_> = names.iter().filter_map(|name| instance_type(name)).collect();
     let arch = known.first().map(|it| it.arch).or(names.first().map(|name| likely_arch(name))).unwrap_or(Arch::Amd64);
     let (nvidia, neuron) = (known.iter().any(|it| it.nvidia_gpus > 0), known.iter().any(|it| it.neuron_devices > 0));

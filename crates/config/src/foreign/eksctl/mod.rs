@@ -8,6 +8,8 @@ mod iam;
 mod image;
 mod instances;
 mod network;
+mod repair;
+mod siting;
 
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};

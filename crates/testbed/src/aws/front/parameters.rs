@@ -38,7 +38,22 @@ pub(super) fn serve(call: &Call, region: &str, newer: bool) -> Option<Reply> {
 
 fn value(name: &str, newer: bool) -> Option<String> {
     let (folder, leaf) = name.strip_prefix(PUBLIC)?.rsplit_once('/')?;
+    let (folder, release) = folder.rsplit_once('/').filter(|(above, _)| above.contains('/')).unwrap_or((folder, ""));
     let (family, version, arm) = image_at(folder)?;
+    let is_named = |newer: &bool| {
+        let own = Image { family, arm, newer: *newer }.release(version);
+        let date = own.rsplit('-').next().unwrap_or_default();
+        match family {
+            Family::Bottlerocket => release == own,
+            _ => release.starts_with("amazon-eks-") && release.ends_with(&format!("-{version}-v{date}")),
+        }
+    };
+    let newer = match (family, release) {
+        (Family::Al2023 | Family::Al2, "recommended") | (Family::Bottlerocket, "latest") | (Family::Windows, "") => {
+            newer
+        }
+        _ => [false, true].into_iter().find(is_named)?,
+    };
     let minor: u32 = version.strip_prefix("1.")?.parse().ok()?;
     let image = Image { family, arm, newer };
     match (family, leaf) {
@@ -54,14 +69,14 @@ fn value(name: &str, newer: bool) -> Option<String> {
 /// The family, the Kubernetes version, and whether it is for Arm.
 fn image_at(folder: &str) -> Option<(Family, &str, bool)> {
     match *folder.split('/').collect::<Vec<_>>() {
-        ["eks", "optimized-ami", version, ref flavour @ .., "recommended"] => match *flavour {
+        ["eks", "optimized-ami", version, ref flavour @ ..] => match *flavour {
             ["amazon-linux-2023", "x86_64", "standard" | "nvidia" | "neuron"] => Some((Family::Al2023, version, false)),
             ["amazon-linux-2023", "arm64", "standard" | "nvidia"] => Some((Family::Al2023, version, true)),
             ["amazon-linux-2" | "amazon-linux-2-gpu"] => Some((Family::Al2, version, false)),
             ["amazon-linux-2-arm64"] => Some((Family::Al2, version, true)),
             _ => None,
         },
-        ["bottlerocket", variant, arch @ ("x86_64" | "arm64"), "latest"] => {
+        ["bottlerocket", variant, arch @ ("x86_64" | "arm64")] => {
             let version = variant.strip_prefix("aws-k8s-")?;
             let version = version.trim_end_matches("-fips").trim_end_matches("-nvidia");
             Some((Family::Bottlerocket, version, arch == "arm64"))

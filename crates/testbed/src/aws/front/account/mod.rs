@@ -1,12 +1,14 @@
 //! What an account has and moto lacks: IAM's verdicts, access entries, client tokens, quotas and AWS's own policies.
 
 mod entries;
+mod hooks;
 mod launches;
 mod managed_policies;
 mod needs;
 mod policy;
 mod quotas;
 mod region;
+mod siting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,6 +29,8 @@ pub(super) struct Account {
     managed_policies: managed_policies::Attachments,
     quotas: BTreeMap<String, u32>,
     region: region::Region,
+    lifecycle_hooks: hooks::Hooks,
+    sitings: siting::Sitings,
     hooks: Vec<(String, Hook)>,
 }
 
@@ -89,8 +93,8 @@ impl Front {
 impl Proxy {
     /// Answers a call as the account would, and has the rest performed.
     pub(super) fn govern(&self, call: &Call, request: &Request) -> Result<Reply, AwsError> {
-        if let Some(refusal) = self.authorize(call, request) {
-            return Ok(refusal);
+        if let Some(reply) = self.authorize(call, request).or_else(|| self.serve_siting(call)) {
+            return Ok(reply);
         }
         let reply = match (call.service.as_str(), call.action.as_str()) {
             ("eks", "DescribeCluster") => self.describe_cluster(call, request)?,
@@ -100,6 +104,7 @@ impl Proxy {
             ("ec2", "DescribeInstances") => self.describe_instances(call, request)?,
             ("ec2", "DescribeInstanceTypeOfferings") => self.describe_offerings(call),
             ("ec2", "GetEbsDefaultKmsKeyId") => self.default_disk_key(call),
+            ("autoscaling", action) if action.contains("LifecycleHook") => self.serve_hooks(call, request)?,
             ("iam", _) => self.serve_iam(call, request)?,
             ("servicequotas", _) | ("autoscaling", "DescribeAccountLimits") => self.serve_quota(call),
             _ => self.perform(call, request)?,

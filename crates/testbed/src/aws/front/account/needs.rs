@@ -62,6 +62,7 @@ impl Proxy {
         });
         let resource = profile.or(role.clone()).or(call.param("PolicyArn").map(str::to_owned)).unwrap_or("*".into());
         let own = Need::new(action, resource.clone()).with("iam:PolicyARN", call.param("PolicyArn"));
+        let own = own.with("iam:PermissionsBoundary", call.param("PermissionsBoundary"));
         let implied = match call.action.as_str() {
             "CreateRole" => Some(Need::new("iam:TagRole", resource)),
             "CreateInstanceProfile" => Some(Need::new("iam:TagInstanceProfile", resource)),
@@ -159,6 +160,12 @@ impl Proxy {
         let image = format!("arn:aws:ec2:{}::image/{}", self.moto.region(), text(&data["imageId"]));
         let mut needs = vec![instance, self.on_ec2(ACTION, template)];
         needs.extend(parts.into_iter().chain([image]).map(|part| Need::new(ACTION, part)));
+        let reserved = &data["capacityReservationSpecification"]["capacityReservationTarget"]["capacityReservationId"];
+        let disks = items(&data["blockDeviceMappingSet"]).iter().map(|disk| ("snapshot", &disk["ebs"]["snapshotId"]));
+        let named =
+            disks.chain([("placement-group", &data["placement"]["groupName"]), ("capacity-reservation", reserved)]);
+        let named = named.filter(|(_, name)| !text(name).is_empty());
+        needs.extend(named.map(|(kind, name)| Need::new(ACTION, self.arn("ec2", &format!("{kind}/{}", text(name))))));
         let profile = data["iamInstanceProfile"]["name"].as_str().map(|name| self.profile(name)).unwrap_or_default();
         needs.extend(profile["Roles"][0]["Arn"].as_str().map(|role| Need::new("iam:PassRole", role.to_owned())));
         needs
@@ -177,6 +184,10 @@ impl Proxy {
         };
         let mut needs = vec![on_group(action)];
         needs.extend((call.action == "CreateAutoScalingGroup").then(|| on_group("autoscaling:CreateOrUpdateTags")));
+        let passing = |role: &str| Need::new("iam:PassRole", role.to_owned());
+        needs.extend(
+            call.param("RoleARN").map(|it| passing(it).with("iam:PassedToService", Some("autoscaling.amazonaws.com"))),
+        );
         let template = call.params.iter().find(|(key, _)| key.ends_with("LaunchTemplateId"));
         needs.extend(template.into_iter().flat_map(|(_, id)| self.launch_needs(id, &Tags::new())));
         needs

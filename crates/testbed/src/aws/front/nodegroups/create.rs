@@ -67,6 +67,7 @@ fn check(group: &Value, version: &str) -> Result<(), Refusal> {
     require(text(&group["nodeRole"]).starts_with("arn:"), "The node role must be an ARN")?;
     require(items(&group["instanceTypes"]).len() <= 20, "A node group takes 20 instance types")?;
     rules::sizes(&group["scalingConfig"])?;
+    rules::repair(&group["nodeRepairConfig"])?;
     rules::labels(&group["labels"])?;
     rules::taints(&group["taints"])?;
     rules::tags(&group["tags"])

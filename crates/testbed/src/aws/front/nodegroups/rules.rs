@@ -100,13 +100,37 @@ pub fn sizes(config: &Value) -> Result<[u32; 3], Refusal> {
     Ok([min, desired, max])
 }
 
+/// A `nodeRepairConfig`, if there is one.
+pub fn repair(config: &Value) -> Result<(), Refusal> {
+    ["maxUnhealthyNodeThreshold", "maxParallelNodesRepaired"].into_iter().try_for_each(|limit| {
+        let [count, percentage] = ["Count", "Percentage"].map(|unit| has(&config[format!("{limit}{unit}")]));
+        require(!(count && percentage), "Give a count or a percentage, not both")
+    })
+}
+
+/// Refuses a version update for a group with any health issue but these.
+pub fn health(group: &Value) -> Result<(), Refusal> {
+    const TOLERATED: &str = "AsgInstanceLaunchFailures, InstanceLimitExceeded, InsufficientFreeAddresses, \
+                             ClusterUnreachable, Ec2LaunchTemplateVersionMismatch";
+    let is_tolerated = |issue: &Value| TOLERATED.split(", ").any(|code| issue["code"] == code);
+    let message = format!("Nodegroup health has issues other than [ {TOLERATED} ]");
+    require(items(&group["health"]["issues"]).iter().all(is_tolerated), &message)
+        .map_err(|refusal| Refusal { code: "InvalidRequestException", ..refusal })
+}
+
 /// The data of a launch template, beside the request that names it.
 pub fn template(data: &Value, request: &Value) -> Result<(), Refusal> {
     let names_subnet = items(&data["networkInterfaceSet"]).iter().any(|interface| has(&interface["subnetId"]));
     require(!names_subnet, "The launch template cannot name a subnet")?;
-    for field in
-        ["iamInstanceProfile", "instanceMarketOptions", "hibernationOptions", "instanceInitiatedShutdownBehavior"]
-    {
+    let is_block = data["instanceMarketOptions"]["marketType"] == "capacity-block";
+    require(is_block || !has(&data["instanceMarketOptions"]), "The launch template cannot have instanceMarketOptions")?;
+    if has(&request["nodegroupName"]) {
+        let reserved = &data["capacityReservationSpecification"]["capacityReservationTarget"]["capacityReservationId"];
+        let is_whole = is_block && has(reserved) && has(&data["instanceType"]);
+        let fits = if request["capacityType"] == "CAPACITY_BLOCK" { is_whole } else { !is_block };
+        require(fits, "CAPACITY_BLOCK goes with a launch template that has the market, a reservation and a type")?;
+    }
+    for field in ["iamInstanceProfile", "hibernationOptions", "instanceInitiatedShutdownBehavior"] {
         require(!has(&data[field]), &format!("The launch template cannot have {field}"))?;
     }
     for field in ["diskSize", "remoteAccess"] {

@@ -55,6 +55,10 @@ impl Nodegroups {
             require(is_paced != has(&config["maxUnavailablePercentage"]), "Give one limit, from 1 to 100")?;
             result["updateConfig"] = config.clone();
         }
+        if let Some(config) = body.get("nodeRepairConfig") {
+            rules::repair(config)?;
+            result["nodeRepairConfig"] = config.clone();
+        }
         require(result != group.shown || has(sizes), "No changes needed to the nodegroup configuration")?;
 
         require(!has(sizes) || group.status() != "DEGRADED", "Nodegroup health has issues")?;
@@ -80,6 +84,7 @@ impl Nodegroups {
         let (moto, cluster_version) = (self.moto.clone(), self.cluster_version(&key.0)?);
         let group = self.idle_group(key)?;
         let (before, mut result) = (&group.shown, group.shown.clone());
+        rules::health(before)?;
         if let Some(asked) = body.get("launchTemplate") {
             let is_same = |field| has(&asked[field]) && asked[field] == before["launchTemplate"][field];
             require(
