@@ -21,6 +21,7 @@ use super::{Hold, Phase, Wish};
 const REVIEW_EVERY: Duration = Duration::from_secs(10 * 60);
 
 /// A prepared Fleet, with its holds worked into the intent and the record.
+#[derive(Clone)]
 pub(super) struct Course {
     pub revision: u64,
     pub fleet: Fleet,
@@ -32,6 +33,8 @@ pub(super) struct Course {
     pub is_leading: bool,
     /// When it is to be plotted again.
     pub until: Time,
+    /// Some change is held back, and any other is in place.
+    pub is_blocked: bool,
     holds: Vec<Hold>,
     open_windows: Vec<bool>,
 }
@@ -99,6 +102,7 @@ impl Course {
             steering: steering(stored),
             is_leading,
             until: now + REVIEW_EVERY,
+            is_blocked: false,
             holds,
             open_windows: open_windows(&wish.fleet, now),
         };
@@ -143,9 +147,21 @@ impl Course {
         record.revision = revisions.chain(self.stored.as_ref().map(|it| it.revision)).max().unwrap_or(0);
     }
 
-    /// Holds every pool that was to change.
-    pub fn block(&mut self, why: &str, until: Time) {
-        for index in 0..self.prepared.pools.len() {
+    /// The pools whose change takes no node away.
+    pub fn in_place(&self) -> Vec<usize> {
+        let pools = self.prepared.pools.iter().enumerate();
+        pools.filter(|(_, pool)| pool.action == Action::Update && pool.removes.is_empty()).map(|it| it.0).collect()
+    }
+
+    /// How many pools are to change.
+    pub fn changes(&self) -> usize {
+        self.prepared.pools.iter().filter(|pool| pool.action != Action::None).count()
+    }
+
+    /// Holds every pool that was to change, but for the `spared` ones.
+    pub fn block(&mut self, why: &str, until: Time, spared: &[usize]) {
+        self.is_blocked = true;
+        for index in (0..self.prepared.pools.len()).filter(|index| !spared.contains(index)) {
             if self.prepared.pools[index].action != Action::None {
                 self.prepared.record.blocked.insert(self.prepared.pools[index].name.clone(), clipped(why).to_owned());
                 self.hold(index, false);
@@ -163,7 +179,7 @@ impl Course {
 
     /// Whether a run would do more than carry out orders and keep up the pools' counts.
     pub fn is_change(&self) -> bool {
-        self.prepared.pools.iter().any(|pool| pool.action != Action::None)
+        self.changes() > 0
     }
 
     /// Whether all that it rests on still holds.

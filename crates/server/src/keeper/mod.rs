@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
+use remuda_core::finding::Blocker;
 use remuda_core::fleet::Fleet;
 use remuda_core::intent::{Intent, Options, foreign_machines};
 use remuda_core::prerequisite::Prerequisite;
@@ -107,12 +108,15 @@ struct Listing {
 }
 
 /// Why the last run did not finish, or the last rehearsal.
+#[derive(Clone)]
 struct Setback {
     revision: u64,
     why: String,
     /// No change starts until then. `None` if it was not a change that failed.
     until: Option<Time>,
     attempts: u32,
+    /// It was a run of nothing but changes in place that failed, so those wait too.
+    holds_all: bool,
 }
 
 impl Keeper<'_> {
@@ -186,21 +190,48 @@ impl Keeper<'_> {
             }
             return Ok(course);
         }
-        if let Some(Setback { why, until: Some(until), .. }) = self.setback.as_ref().filter(|it| it.until > Some(now)) {
-            course.block(why, *until);
-            return Ok(course);
+        if self.setback.as_ref().is_none_or(|it| it.until <= Some(now)) {
+            let Some(why) = report::obstacle(&self.rehearse(&course)) else { return Ok(course) };
+            let until = Some(self.site.cluster().now() + FIRST_BACK_OFF);
+            let attempts = self.setback.as_ref().map_or(0, |it| it.attempts);
+            self.setback = Some(Setback { revision: wish.revision, why, until, attempts, holds_all: false });
         }
+        if let Some(Setback { why, until: Some(until), holds_all, .. }) = self.setback.clone() {
+            let spared = if holds_all { Vec::new() } else { self.unaffected(&course, until) };
+            course.block(&why, until, &spared);
+        }
+        Ok(course)
+    }
+
+    /// What would block a course.
+    fn rehearse(&mut self, course: &Course) -> Vec<Blocker> {
         let mut simulation = self.site.simulation(&course.fleet, &course.prepared.inventory);
         let mut blockers = plan(&mut simulation, &course.prepared).rehearsal.blockers;
         // As in `apply`, the run starts and waits for a pod that may end by itself.
         blockers.retain(|it| !it.is_waited_for());
-        if let Some(why) = report::obstacle(&blockers) {
-            let until = self.site.cluster().now() + FIRST_BACK_OFF;
-            course.block(&why, until);
-            let attempts = self.setback.as_ref().map_or(0, |it| it.attempts);
-            self.setback = Some(Setback { revision: wish.revision, why, until: Some(until), attempts });
+        blockers
+    }
+
+    /// The changes in place of a blocked course that can be made while its other changes are held.
+    fn unaffected(&mut self, course: &Course, until: Time) -> Vec<usize> {
+        let (in_place, mut spared) = (course.in_place(), Vec::new());
+        if in_place.is_empty() || course.changes() == 1 {
+            return spared;
         }
-        Ok(course)
+        let mut rehearse_only = |spared: &[usize]| {
+            let mut part = course.clone();
+            part.block("", until, spared);
+            self.rehearse(&part)
+        };
+        // A pool that is held in mid-rollout has blockers whatever the others do.
+        let standing = rehearse_only(&[]);
+        for pool in in_place {
+            let more = [spared.as_slice(), &[pool]].concat();
+            if rehearse_only(&more).iter().all(|blocker| standing.contains(blocker)) {
+                spared = more;
+            }
+        }
+        spared
     }
 
     fn plot(&mut self, wish: &Wish) -> Result<Course, Fault> {
@@ -273,10 +304,13 @@ impl Keeper<'_> {
         self.setback = match (why, earlier.filter(|it| it.until.is_some())) {
             (Some(why), _) if course.is_change() => {
                 let until = Some(now + FIRST_BACK_OFF * (1 << attempts.min(5)));
-                Some(Setback { revision: course.revision, why, until, attempts: attempts + 1 })
+                let holds_all = course.in_place().len() == course.changes();
+                Some(Setback { revision: course.revision, why, until, attempts: attempts + 1, holds_all })
             }
-            (_, Some(of_a_change)) if !course.is_change() => Some(of_a_change),
-            (why, _) => why.map(|why| Setback { revision: course.revision, why, until: None, attempts }),
+            (_, Some(of_a_change)) if !course.is_change() || course.is_blocked => Some(of_a_change),
+            (why, _) => {
+                why.map(|why| Setback { revision: course.revision, why, until: None, attempts, holds_all: false })
+            }
         };
     }
 

@@ -7,6 +7,8 @@ use crate::keeper::fleet_or_problem;
 
 /// Keeps a Fleet with `operator.deleteMachines` until its machines are gone. It is stored in users' clusters.
 const FINALIZER: &str = "remuda.dev/delete-machines";
+/// How a problem names such a field.
+const UNKNOWN_FIELD: &str = "unknown field `";
 
 pub(super) struct Resource {
     pub value: Value,
@@ -40,6 +42,11 @@ impl Resource {
             "spec": self.value["spec"],
         });
         let mut fleet = fleet_or_problem(remuda_config::load(self.name(), format!("{file:#}").as_bytes()))?;
+        if let Some(name) = self.dropped_field() {
+            return Err(format!(
+                "{UNKNOWN_FIELD}{name}` is no longer shown by the API server; correct it, or edit the spec"
+            ));
+        }
         if self.is_deleted() && fleet.operator.delete_machines {
             (fleet.pools, fleet.operator.prune) = (Vec::new(), true);
         }
@@ -54,6 +61,18 @@ impl Resource {
         (has != needs).then(|| others.chain(needs.then_some(FINALIZER)).collect())
     }
 
+    /// A misspelt field that made this very spec invalid, and that a stricter definition has since pruned from it.
+    /// To go on without the field could replace nodes.
+    fn dropped_field(&self) -> Option<&str> {
+        let status = &self.value["status"];
+        let is_current = status["observedGeneration"] == self.value["metadata"]["generation"];
+        let message =
+            status["conditions"][0]["message"].as_str().filter(|_| is_current && status["phase"] == "Invalid")?;
+        let spec = self.value["spec"].to_string();
+        let mut names = message.split(UNKNOWN_FIELD).skip(1).filter_map(|rest| rest.split('`').next());
+        names.find(|name| !spec.contains(&format!("\"{name}\":")))
+    }
+
     fn wants_machines_deleted(&self) -> bool {
         self.value["spec"]["operator"]["deleteMachines"] == true
     }
@@ -64,5 +83,24 @@ impl Resource {
 
     fn finalizers(&self) -> impl Iterator<Item = &str> {
         self.value["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spec_stays_invalid_once_its_misspelt_field_is_pruned_until_it_is_edited() {
+        let pool = json!({"name": "a", "size": 1, "instanceTypes": ["m6i.large"], "disk": {"sizeGib": 80}});
+        let spec = json!({"aws": {"region": "eu-west-1", "eksCluster": "shop"}, "pools": [pool]});
+        let mut resource = Resource::new(json!({"metadata": {"name": "shop", "generation": 4}, "spec": spec}));
+        for _ in 0..3 {
+            let conditions = json!([{"message": resource.fleet().unwrap_err()}]);
+            resource.value["status"] = json!({"observedGeneration": 4, "phase": "Invalid", "conditions": conditions});
+            resource.value["spec"]["pools"][0]["disk"] = json!({});
+        }
+        resource.value["metadata"]["generation"] = 5.into();
+        assert!(resource.fleet().is_ok());
     }
 }

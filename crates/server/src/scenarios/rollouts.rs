@@ -64,6 +64,31 @@ fn a_change_that_would_block_is_not_started_and_starts_once_it_can() {
 }
 
 #[test]
+fn a_blocked_pool_holds_back_no_change_in_place_of_another() {
+    let with_side = |main: &str, side: &str| {
+        fleet(&format!("{RANGE}, {main}}}, {{name: side, taints: ['side:NoSchedule'], zones: [eu-west-1a], {side}"))
+    };
+    let side = |stage: &Stage| {
+        let nodes = stage.nodes().into_iter().filter(|it| it.label(names::POOL) == Some("side"));
+        Vec::from_iter(nodes.map(|it| it.label("team").unwrap_or_default().to_owned()))
+    };
+    let mut stage = Stage::with(RANGE);
+    stage.fleet = with_side("paused: false", "size: 2");
+    assert_eq!(stage.pass(HOUR), "Settled");
+    stage.history.take();
+
+    stage.fleet = with_side("instanceTypes: [t3.nano]", "size: 3, labels: {team: a}");
+    assert_eq!((stage.pass(HOUR), side(&stage)), ("Blocked", vec!["a".to_owned(); 3]));
+    assert_eq!(Vec::from_iter(stage.sim.cluster.state().records["shop"].blocked.keys()), ["main"]);
+
+    // The other pool may be meant to take over from what goes, so nothing is taken away.
+    stage.fleet = with_side("instanceTypes: [t3.nano]", "size: 1, labels: {team: b}");
+    assert_eq!((stage.pass(HOUR), side(&stage)), ("Blocked", vec!["a".to_owned(); 3]));
+    let history = stage.history.borrow();
+    assert_eq!((history.launches.len(), history.evictions.len(), history.terminated.len()), (1, 0, 0));
+}
+
+#[test]
 fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
     remuda_storm::for_seeds(0..9, |seed| {
         let mut dice = fastrand::Rng::with_seed(seed);

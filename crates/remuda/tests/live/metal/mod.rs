@@ -7,7 +7,6 @@ mod joining;
 mod operator;
 mod provider;
 mod race;
-mod real;
 mod reimage;
 mod supply;
 mod upstream;
@@ -80,10 +79,7 @@ impl Yard {
     }
 
     fn on(plane: ControlPlane, servers: &[&str]) -> Yard {
-        Yard::with(Rack::start(&plane), plane, servers)
-    }
-
-    fn with(rack: Rack, plane: ControlPlane, servers: &[&str]) -> Yard {
+        let rack = Rack::start(&plane);
         rack.add(servers, "worker");
         Yard { rack, _kubelet: plane.kubelet(unhurried_pods()), plane }
     }
@@ -144,14 +140,6 @@ impl Yard {
         assert_eq!(self.api().list(Kind::NODE).len(), self.rack.running().len());
         self.run("plan -f fleet.json --exit-code").exits(0);
         report
-    }
-
-    /// Has a server boot from the network before anything has claimed it.
-    fn leave_in_the_installer(&self, server: &str) {
-        let mut interfaces = self.rack.hardware(server)["spec"]["interfaces"].take();
-        interfaces[0]["netboot"]["allowPXE"] = true.into();
-        self.rack.patch(server, &json!({"spec": {"interfaces": interfaces}}));
-        self.rack.reboot(server);
     }
 
     /// A server's row in `status`.

@@ -1,5 +1,6 @@
 //! `serve`, with grpcurl as its autoscaler.
 
+mod admission;
 mod cloud;
 mod manifests;
 mod operator;

@@ -105,12 +105,12 @@ fn a_bad_fleet_stops_no_other_and_only_one_that_says_so_takes_its_machines_along
         let fleet = json!({"apiVersion": "remuda.dev/v1", "kind": "Fleet", "metadata": {"name": name}, "spec": spec});
         api.send("POST", &FLEETS.collection(None), &fleet).unwrap();
     };
-    let mut misspelt = pool(&seeded, "asg", 1);
-    misspelt["lables"] = json!({"a": "b"});
-    create("misspelt", "shop", misspelt);
+    let mut invalid = pool(&seeded, "asg", 1);
+    invalid["size"] = json!({"min": 2, "max": 1});
+    create("invalid", "shop", invalid);
     create("astray", "absent", pool(&seeded, "asg", 1));
     create("shop", "shop", pool(&seeded, "ec2", 2));
-    for (name, phase, words) in [("misspelt", "Invalid", "labels"), ("astray", "Failing", "absent")] {
+    for (name, phase, words) in [("invalid", "Invalid", "above max"), ("astray", "Failing", "absent")] {
         let degraded = await_status(api, name, phase)["conditions"][2].take();
         assert!(degraded["status"] == "True" && text(&degraded["message"]).contains(words), "{degraded}");
     }
