@@ -31,7 +31,7 @@ metadata: {name: keoscluster-controller-manager, namespace: kube-system}
 spec:
   template:
     spec:
-      containers: [{name: manager, image: "example.com/cluster-operator:0.6.1"}]
+      containers: [{name: manager, image: "example.com/cluster-operator:0.7.0"}]
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSMachineTemplate

@@ -158,6 +158,10 @@ impl ScalingGroups for AwsBackend {
         self.fence = fence;
     }
 
+    fn role_tags(&mut self, role: &str) -> Result<Option<remuda_core::model::Labels>, Fault> {
+        run(&self.runtime, crate::asg::lender::role_tags(&self.session, role))
+    }
+
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
         write(&self.runtime, &self.fence, self.backends.asg.resize_lent(name, from, to))
     }

@@ -6,9 +6,9 @@ use remuda_core::explain::quote;
 use remuda_core::fleet::ClusterApi;
 use remuda_core::prerequisite::{Prerequisite, Remedy};
 use remuda_engine::{Fault, ObjectKind, Objects};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::json::{annotation, follow, items, kind_of, label, name, namespace, text, title};
+use crate::json::{annotation, edit, follow, items, kind_of, label, name, namespace, text, title};
 use crate::keys;
 use crate::kinds::{CLUSTER, CoreVersion, MACHINE};
 
@@ -95,8 +95,26 @@ pub fn missing_crd(objects: &dyn Objects, kind: ObjectKind<'_>) -> Result<Option
     let crd = format!("{}s.{}", kind.name.to_lowercase(), kind.group);
     Ok(objects.version(kind)?.is_none().then(|| {
         let message = format!("The management cluster lacks the CRD {crd}, for {}.", kind.name);
-        obstacle(format!("CRD {crd}"), message, "# install or upgrade its provider, as with clusterctl".to_owned())
+        let fix = match kind.name.starts_with("Nodeadm") {
+            true => "# upgrade the AWS provider to v2.11.0 or later, or use `backend: eks` with an `amiType`",
+            false => "# install or upgrade its provider, as with clusterctl",
+        };
+        obstacle(format!("CRD {crd}"), message, fix.to_owned())
     }))
+}
+
+/// Makes a controller look at an object again. It only saves time, so it may fail.
+pub fn nudge(objects: &dyn Objects, object: &Value) {
+    let now = jiff::Timestamp::now().to_string();
+    _ = edit(objects, object, |_| Some(json!({"metadata": {"annotations": {keys::NUDGED: now}}})));
+}
+
+/// The provider lets a new group's role join only when it next looks at the control plane, up to ten minutes later.
+pub fn hasten_role_mapping(objects: &dyn Objects, cluster: &Value) {
+    let reference = &cluster["spec"]["controlPlaneRef"];
+    if reference["kind"] == "AWSManagedControlPlane" {
+        follow(objects, cluster, reference).ok().flatten().inspect(|plane| nudge(objects, plane));
+    }
 }
 
 /// The zones that a cluster can launch in, each with the ids of its subnets there.

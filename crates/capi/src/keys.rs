@@ -5,6 +5,8 @@ pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 pub const SET_NAME: &str = "cluster.x-k8s.io/set-name";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+/// On a MachineDeployment, which hands it to its MachineSets without rolling them.
+pub const SKIP_CHECKS: &str = "machineset.cluster.x-k8s.io/skip-preflight-checks";
 pub const CLONED_FROM: &str = "cluster.x-k8s.io/cloned-from-name";
 /// With any value but `false`, the provider follows the scaling group's size instead of setting it.
 pub const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";

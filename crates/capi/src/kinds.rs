@@ -40,6 +40,7 @@ pub const KEOS_CLUSTER: Kind = kind("installer.stratio.com", "KeosCluster");
 pub const ANYWHERE_CLUSTER: Kind = kind("anywhere.eks.amazonaws.com", "Cluster");
 pub const HELM_RELEASE: Kind = kind("helm.toolkit.fluxcd.io", "HelmRelease");
 pub const DEPLOYMENT: Kind = kind("apps", "Deployment");
+pub const SERVICE: Kind = kind("", "Service");
 pub const CONFIG_MAP: Kind = kind("", "ConfigMap");
 
 /// A version of Cluster API's own kinds.

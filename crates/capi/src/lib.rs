@@ -8,6 +8,8 @@ pub mod anywhere;
 mod backend;
 mod cluster;
 mod controllers;
+mod failure;
+mod fitness;
 mod hardware;
 pub mod json;
 mod keys;
@@ -22,6 +24,7 @@ pub mod render;
 pub mod rotate;
 
 pub use backend::{CapiBackend, Connect, ReadServers};
+pub use fitness::dns::address as dns_address;
 pub use keys::AUTOSCALED;
 pub use kinds::{BOOTSTRAP, CORE, CoreVersion, INFRASTRUCTURE};
 pub use listed::Listed;

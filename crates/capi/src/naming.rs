@@ -1,7 +1,10 @@
 //! Names that come from content.
 
 use remuda_core::generation::digest;
+use remuda_core::names;
 use serde_json::{Value, json};
+
+use crate::json::label;
 
 const DIGITS: usize = 10;
 /// Names end up in labels, and in EKS.
@@ -18,7 +21,14 @@ pub fn hashed(stem: &str, content: &Value) -> String {
 
 /// A template's name by its content.
 pub fn of_template(stem: &str, template: &Value) -> String {
-    hashed(stem, &json!([template["kind"], template["spec"]]))
+    let mut spec = template["spec"].clone();
+    // A Fleet's template has one name whether or not it spells out these two. Another would roll its machines.
+    if let Some(machine) = spec.pointer_mut("/template/spec").and_then(Value::as_object_mut)
+        && label(template, names::FLEET).is_some()
+    {
+        machine.retain(|field, value| field != "bootOptions" && (field != "sshKeyName" || value != ""));
+    }
+    hashed(stem, &json!([template["kind"], spec]))
 }
 
 /// A template's name without the hash that it may end in. Ten decimal digits are more likely a timestamp.

@@ -76,6 +76,11 @@ pub struct CloudGroup {
     pub desired: u32,
     pub max: u32,
     pub machines: Vec<Machine>,
+    /// The size that the managed group above it shows, which trails its own.
+    pub desired_on_file: Option<u32>,
+    pub range_on_file: Option<(u32, u32)>,
+    /// That group is in a state in which its controller stops before it looks at sizes.
+    pub is_impaired: bool,
 }
 
 /// Scaling groups that another controller has made. The caller vouches that they may be changed.
@@ -86,6 +91,8 @@ pub trait ScalingGroups {
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault>;
     /// Terminates one machine, and lowers the size with it. It is safe to repeat.
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault>;
+    /// The tags of the role that their machines would have, if there is one of this name.
+    fn role_tags(&mut self, role: &str) -> Result<Option<remuda_core::model::Labels>, Fault>;
     /// From now on, it sends no write once this fence has closed.
     fn guard(&mut self, _fence: Fence) {}
 }

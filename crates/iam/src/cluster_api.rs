@@ -28,7 +28,10 @@ enum When {
     MachinePools,
     Managed,
     CreatesRole,
+    NamesRole,
     Writes,
+    /// The provider does not change the range of a degraded group.
+    WritesManaged,
 }
 
 /// What a statement applies to. Its name is the statement's `Sid`.
@@ -53,7 +56,7 @@ const PROVIDER: &[Grant] = &[
     (Always, Anything, "ec2", "DescribeSecurityGroups DescribeSubnets DescribeVolumes"),
     (Always, Anything, "ec2", "RunInstances CreateTags DeleteTags"),
     (Always, Images, "ssm", "GetParameter"),
-    (Always, NodeRoles, "iam", "PassRole"),
+    (Always, NodeRoles, "iam", "GetRole PassRole"),
     (Always, ServiceRoles, "iam", "GetRole CreateServiceLinkedRole"),
     (Machines, Anything, "ec2", "TerminateInstances ModifyInstanceMetadataOptions DescribeNetworkInterfaces"),
     (Machines, Anything, "ec2", "DescribeNetworkInterfaceAttribute ModifyNetworkInterfaceAttribute"),
@@ -67,7 +70,7 @@ const PROVIDER: &[Grant] = &[
     (MachinePools, Groups, "autoscaling", "StartInstanceRefresh SuspendProcesses ResumeProcesses"),
     (Managed, Cluster, "eks", "CreateNodegroup DescribeNodegroup DeleteNodegroup TagResource UntagResource"),
     (Managed, Cluster, "eks", "UpdateNodegroupConfig UpdateNodegroupVersion"),
-    (Managed, NodeRoles, "iam", "GetRole ListAttachedRolePolicies TagRole UntagRole"),
+    (Managed, NodeRoles, "iam", "ListAttachedRolePolicies TagRole UntagRole"),
     (Managed, Anything, "iam", "GetPolicy"),
     (CreatesRole, NodeRoles, "iam", "CreateRole DeleteRole AttachRolePolicy DetachRolePolicy UpdateAssumeRolePolicy"),
 ];
@@ -76,6 +79,8 @@ const REMUDA: &[Grant] = &[
     (Always, Anything, "autoscaling", "DescribeAutoScalingGroups"),
     (Always, Anything, "ec2", "DescribeInstances"),
     (Always, Cluster, "eks", "DescribeCluster DescribeNodegroup"),
+    (NamesRole, NodeRoles, "iam", "GetRole"),
+    (WritesManaged, ClusterGroups, "autoscaling", "UpdateAutoScalingGroup"),
     (Writes, ClusterGroups, "autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses"),
     (Writes, ClusterGroups, "autoscaling", "TerminateInstanceInAutoScalingGroup"),
 ];
@@ -98,7 +103,9 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
         MachinePools => has("eks") || has("asg"),
         Managed => has("eks"),
         CreatesRole => pools.iter().any(|it| it.machine.create_role),
+        NamesRole => pools.iter().any(|it| it.machine.node_role.is_some() || it.machine.instance_profile.is_some()),
         Writes => party != Party::Remuda(Access::Read),
+        WritesManaged => party != Party::Remuda(Access::Read) && has("eks"),
     };
     let grants = match party {
         Party::Provider => PROVIDER,
@@ -125,7 +132,9 @@ fn resources(on: On, AwsCluster { region, eks_cluster }: &AwsCluster, pools: &[P
     let arn = |rest: String| format!("arn:{}:{rest}", partition(region));
     let role = |path: &str| arn(format!("iam::*:role/{path}"));
     // The provider's own names may be hashed, and only IAM knows the role in a profile.
-    let named: Option<Vec<&str>> = pools.iter().map(|it| it.machine.node_role.as_deref().map(name_in)).collect();
+    let roles = pools.iter().map(|it| it.machine.node_role.as_deref());
+    let profiles = pools.iter().map(|it| it.machine.instance_profile.as_deref()).filter(Option::is_some);
+    let named: Option<Vec<&str>> = roles.chain(profiles).map(|it| it.map(name_in)).collect();
     match (on, named.filter(|it| !it.is_empty())) {
         (Anything, _) => ["*".to_owned()].into(),
         (Images, _) => [arn(format!("ssm:{region}::parameter/aws/service/eks/optimized-ami/*"))].into(),

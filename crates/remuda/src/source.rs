@@ -75,6 +75,8 @@ pub trait Live {
     /// The pods on these nodes whose replacements the API server refuses in a dry run, where the user may ask for one.
     fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
+    /// The way to the cloud behind a Fleet's MachinePools.
+    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> remuda_capi::Connect;
     /// A Fleet's servers, with their groups unless another controller runs those. It needs no cloud credentials.
     fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.

@@ -58,7 +58,9 @@
     (list . "cluster.x-k8s.io" "machinedeployments machinepools" $all)
     (list . "infrastructure.cluster.x-k8s.io" "awsmachinetemplates awsmachinepools awsmanagedmachinepools tinkerbellmachinetemplates" $all)
     (list . "bootstrap.cluster.x-k8s.io" "eksconfigs eksconfigtemplates nodeadmconfigs nodeadmconfigtemplates kubeadmconfigtemplates" $all)
-    (list . "controlplane.cluster.x-k8s.io" "awsmanagedcontrolplanes" "get")
+    (list . "controlplane.cluster.x-k8s.io" "awsmanagedcontrolplanes" "get patch")
+    (list . "controlplane.cluster.x-k8s.io" "kubeadmcontrolplanes" "get")
+    (list . "infrastructure.cluster.x-k8s.io" "awsmachines tinkerbellmachines" "get")
     (list . "installer.stratio.com" "keosclusters" "get list")
     (list . "anywhere.eks.amazonaws.com" "clusters" "get list")
   ) }}

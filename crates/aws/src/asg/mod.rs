@@ -4,6 +4,7 @@ mod adopt;
 mod configure;
 pub mod foreign;
 mod group;
+pub mod lender;
 mod lent;
 mod list;
 mod recent;

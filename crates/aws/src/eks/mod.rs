@@ -28,7 +28,7 @@ use crate::facts::{gone, not_ours};
 use crate::session::Session;
 pub use create::is_own_name;
 use group::Status;
-pub use group::{Nodegroup, describe, describe_in_full};
+pub use group::{Nodegroup, describe_in_full};
 pub use look_up::{form, look_up, obstacles, users_template};
 pub use recent::Recent;
 

@@ -7,7 +7,7 @@ use remuda_engine::Fault;
 use serde_json::{Value, json};
 
 use super::{CapiBackend, is_pool, pools};
-use crate::cluster::members;
+use crate::cluster::{self, members};
 use crate::json::{annotation, is_deleting, kind_of, label, name, remove, replicas, title};
 use crate::keys;
 use crate::kinds::*;
@@ -15,7 +15,8 @@ use crate::render::{Group, Parts, Sizes};
 
 impl CapiBackend {
     pub(super) fn parts(&self, launch: &Launch, span: &str, sizes: Sizes) -> Parts {
-        let mut parts = Group { api: &self.api, version: self.version, launch, span, sizes }.parts();
+        let full_version = self.full_version.as_deref();
+        let mut parts = Group { api: &self.api, version: self.version, full_version, launch, span, sizes }.parts();
         parts.owner["metadata"]["annotations"][keys::CLUSTER_UID] = json!(self.cluster_uid);
         parts
     }
@@ -29,12 +30,22 @@ impl CapiBackend {
             let state = if is_deleting(&earlier) { "is still being deleted" } else { "exists already" };
             return Err(Fault::Conflict(format!("{} {state}", title(&earlier))));
         }
-        parts
-            .secret
-            .clone()
-            .into_iter()
-            .chain(parts.without_secret())
-            .try_for_each(|it| self.objects.apply(&self.fit_for_provider(it)?).map(drop))
+        let (objects, kind) = (self.objects.as_ref(), kind_of(&parts.infrastructure));
+        let infrastructure = self.fit_for_provider(parts.infrastructure.clone())?;
+        // Groups share a machine template, which is named by its content and cannot be changed.
+        let mut shared = if is_pool(&parts.owner) { None } else { objects.stored(&infrastructure)? };
+        let boots = |template: &Value| template["spec"]["template"]["spec"]["bootOptions"]["bootMode"].is_string();
+        if let Some(useless) = shared.take_if(|it| boots(&infrastructure) && !boots(it)) {
+            remove(objects, &useless)?;
+        }
+        let infrastructure = shared.is_none().then_some(&infrastructure);
+        for object in parts.secret.iter().chain(&parts.bootstrap).chain(infrastructure).chain([&parts.owner]) {
+            objects.apply(object)?;
+        }
+        if [AWS_TEMPLATE, SCALING_POOL].contains(&kind) {
+            cluster::read(objects, &self.api).iter().for_each(|it| cluster::hasten_role_mapping(objects, it));
+        }
+        Ok(())
     }
 
     /// Keeps every size, and all that would roll the group: its references, its version and its machine template.
@@ -64,6 +75,9 @@ impl CapiBackend {
         wanted["version"] = kept["version"].clone();
         if let Some(name) = wanted.pointer_mut("/bootstrap/configRef/name") {
             *name = Role::Bootstrap.of(&stored)["name"].clone();
+        }
+        if let Some(skipped) = annotation(&stored, keys::SKIP_CHECKS) {
+            owner["metadata"]["annotations"][keys::SKIP_CHECKS] = skipped.into();
         }
         owner["metadata"]["name"] = name(&stored).into();
         owner["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use remuda_core::cloud::Group;
 use remuda_engine::Fault;
 use serde_json::{Value, json};
 
 use super::{CapiBackend, check_size, check_unpaused};
 use crate::cluster::machines_of;
+use crate::fitness::version::TOPOLOGY_CHECK;
 use crate::json::{annotation, is_deleting, items, label, machine_id, name, replicas, text, title};
-use crate::keys::{DELETE_MACHINE, MAX_SIZE, SET_NAME};
+use crate::keys::{DELETE_MACHINE, MAX_SIZE, SET_NAME, SKIP_CHECKS};
 
 const OUR_MARK: &str = "remuda";
 
@@ -39,6 +41,21 @@ impl CapiBackend {
             patch["metadata"]["annotations"][MAX_SIZE] = to.to_string().into();
         }
         self.objects.patch(owner, patch).map(drop)
+    }
+
+    /// Lifts that check from the Fleet's groups that it holds back. Only then is the release known to have it.
+    pub(super) fn waive_topology_check(&self) {
+        let is_held = |it: &&Group| it.launch_error.as_ref().is_some_and(|it| it.contains(TOPOLOGY_CHECK));
+        for owner in self.seen.0.groups.iter().filter(is_held).filter_map(|it| self.own_writable(&it.id).ok()) {
+            let skipped = annotation(&owner, SKIP_CHECKS).unwrap_or_default();
+            if !skipped.contains(TOPOLOGY_CHECK) {
+                let all = format!("{skipped},{TOPOLOGY_CHECK}");
+                // The next round tries again.
+                _ = self
+                    .objects
+                    .patch(&owner, json!({"metadata": {"annotations": {SKIP_CHECKS: all.trim_start_matches(',')}}}));
+            }
+        }
     }
 
     pub(super) fn remove_from_deployment(&self, owner: &Value, id: &str) -> Result<(), Fault> {

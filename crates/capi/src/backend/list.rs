@@ -10,22 +10,12 @@ use serde_json::Value;
 use super::{CapiBackend, deployments, id_of, is_pool};
 use crate::cluster::{is_machine_of, members};
 use crate::json::{annotation, created, follow, is_deleting, items, label, machine_id, replicas, text, time};
-use crate::keys;
 use crate::kinds::{MACHINE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
+use crate::{failure, keys};
 
 /// The zone in a providerID like `aws:///eu-west-1a/i-0123`.
 fn zone_in(provider_id: &Value) -> &str {
     text(provider_id).strip_prefix("aws:///").and_then(|rest| rest.split_once('/')).map_or(NO_ZONE, |(zone, _)| zone)
-}
-
-/// What a controller says has gone wrong with an object, on one line.
-fn failure(object: &Value) -> Option<String> {
-    let status = &object["status"];
-    let old = [status, &status["deprecated"]["v1beta1"]];
-    let is_error = |it: &&Value| it["status"] == "False" && it["severity"] == "Error";
-    let in_condition = || old.iter().flat_map(|it| items(&it["conditions"])).find(is_error)?["message"].as_str();
-    let message = old.iter().find_map(|it| it["failureMessage"].as_str()).or_else(in_condition)?;
-    Some(Vec::from_iter(message.split_whitespace().take(60)).join(" "))
 }
 
 impl CapiBackend {
@@ -56,7 +46,8 @@ impl CapiBackend {
             let machines = if is_pool(&owner) {
                 self.read_pool(&owner, &mut group)?
             } else {
-                read_deployment(&owner, &own, &mut group)
+                group.launch_error = failure::of_launch(self.objects.as_ref(), &owner, &own);
+                read_deployment(&owner, &own)
             };
             let placed = machines.into_iter().map(|it| Machine {
                 group: Some(group.id.clone()),
@@ -94,7 +85,7 @@ impl CapiBackend {
 
     fn read_pool(&mut self, owner: &Value, group: &mut Group) -> Result<Vec<Machine>, Fault> {
         let infrastructure = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
-        group.health.extend(failure(&infrastructure).or_else(|| failure(owner)));
+        group.health.extend(failure::of(&infrastructure).or_else(|| failure::of(owner)));
         group.launch_error = group.health.first().cloned();
         let ids = items(&owner["spec"]["providerIDList"]);
         let seems_unmade = infrastructure["status"]["ready"] != true && ids.is_empty();
@@ -120,8 +111,7 @@ impl CapiBackend {
 }
 
 /// A Machine counts as launched once it has a providerID.
-fn read_deployment(owner: &Value, machines: &[&Value], group: &mut Group) -> Vec<Machine> {
-    group.launch_error = machines.iter().filter(|it| !it["spec"]["providerID"].is_string()).find_map(|it| failure(it));
+fn read_deployment(owner: &Value, machines: &[&Value]) -> Vec<Machine> {
     let are_marks_due = deployments::are_marks_due(owner, machines);
     let machine = |object: &&Value| {
         let provider_id = &object["spec"]["providerID"];

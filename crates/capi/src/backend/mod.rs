@@ -5,12 +5,14 @@
 
 mod configure;
 mod deployments;
+mod fitness;
 mod list;
 mod metal;
 mod pools;
 mod preflight;
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -40,12 +42,15 @@ pub struct CapiBackend {
     objects: Box<dyn Objects>,
     api: ClusterApi,
     version: CoreVersion,
+    full_version: Option<String>,
     fleet: String,
     region: String,
     /// The UID of the workload cluster's `kube-system`.
     cluster_uid: String,
     /// The cluster's zones, each with its subnets.
     zones: std::collections::BTreeMap<String, Vec<String>>,
+    /// The address of its Service kube-dns.
+    dns: Option<IpAddr>,
     fence: Fence,
     connect: Connect,
     cloud: Option<Box<dyn ScalingGroups>>,
@@ -104,10 +109,12 @@ impl CapiBackend {
             objects,
             api: api.clone(),
             version,
+            full_version: fleet.full_version.clone(),
             fleet: fleet.name.clone(),
             region: fleet.aws.as_ref().map(|aws| aws.region.clone()).unwrap_or_default(),
             cluster_uid: workload.cluster_uid().ok_or_else(unknown)?.to_owned(),
             zones,
+            dns: None,
             fence: Fence::default(),
             connect,
             cloud: None,
@@ -124,6 +131,11 @@ impl CapiBackend {
     /// Makes each listing count the servers.
     pub fn counting(self, servers: Option<ReadServers>) -> CapiBackend {
         CapiBackend { servers, ..self }
+    }
+
+    /// Makes each plan check that new nodes would find the cluster's DNS.
+    pub fn with_dns(self, dns: Option<IpAddr>) -> CapiBackend {
+        CapiBackend { dns, ..self }
     }
 
     fn cloud(&mut self) -> Result<&mut dyn ScalingGroups, Fault> {
@@ -203,11 +215,11 @@ impl CapiBackend {
             true => self.is_pool_empty(&owner)?,
             false => replicas(&owner) == 0 && cluster::machines_of(self.objects.as_ref(), &owner)?.is_empty(),
         };
-        if is_empty {
-            self.objects.delete(&owner)
-        } else {
-            Err(Fault::Conflict(format!("{} is not empty", title(&owner))))
+        if !is_empty {
+            return Err(Fault::Conflict(format!("{} is not empty", title(&owner))));
         }
+        self.spare_shared_role(&owner)?;
+        self.objects.delete(&owner)
     }
 }
 
@@ -303,6 +315,7 @@ impl Backend for CapiBackend {
     }
 
     fn relaunch(&mut self) -> Result<(), Fault> {
+        self.waive_topology_check();
         self.nudge_unfilled_pools()
     }
 

@@ -4,6 +4,9 @@
 //! So remuda holds the size, by the annotation that makes the provider follow the scaling group, terminates drained
 //! machines there, and hands the size back when the pool settles. A run that is killed meanwhile leaves it held, which
 //! is safe. An autoscaled pool's size is always the scaling group's.
+//!
+//! The provider gives up on a managed group that is degraded, which is a usual reason to replace one. Its range is
+//! then changed in the cloud, where the provider cannot undo that either.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -13,11 +16,11 @@ use remuda_engine::{CloudGroup, Fault, GroupName};
 use serde_json::{Value, json};
 
 use super::{CapiBackend, check_size, check_unpaused, id_of, is_pool, now};
-use crate::cluster::members;
+use crate::cluster::{self, members};
 use crate::json::{
     annotation, count, follow, is_deleting, items, kind_of, label, machine_id, name, replicas, text, title,
 };
-use crate::keys::{GROWN, MANAGED_BY, MAX_SIZE, MIN_SIZE, NUDGED};
+use crate::keys::{GROWN, MANAGED_BY, MAX_SIZE, MIN_SIZE};
 use crate::kinds::{MACHINE_POOL, MANAGED_POOL, Role, SCALING_POOL};
 
 /// The provider looks at a pool only every few minutes, unless its object changes.
@@ -92,8 +95,7 @@ impl CapiBackend {
     fn nudge(&mut self, infrastructure: &Value) {
         if self.nudged.elapsed() >= NUDGE_PAUSE {
             self.nudged = Instant::now();
-            // It only saves time.
-            _ = self.objects.patch(infrastructure, json!({"metadata": {"annotations": {NUDGED: now().to_string()}}}));
+            cluster::nudge(self.objects.as_ref(), infrastructure);
         }
     }
 
@@ -114,16 +116,23 @@ impl CapiBackend {
         Ok(())
     }
 
-    /// Writes a pool's range. The provider sends `replicas` to EKS along with it, so that must have caught up.
+    /// Writes a pool's range. The provider sends a size to EKS along with it: `replicas`, or EKS's own copy of the
+    /// scaling group's. Both must have caught up, or AWS would pick machines to end.
     fn write_range(&mut self, owner: &Value, (min, max): (u32, u32)) -> Result<(), Fault> {
         let (infrastructure, max) = (self.infrastructure(owner)?, max.max(1));
         let (sizes, is_managed) = (json!({"minSize": min, "maxSize": max}), kind_of(&infrastructure) == MANAGED_POOL);
         if range(&infrastructure) == (min, max) {
             return Ok(());
         }
-        if is_managed && is_followed(owner) && self.read_cloud(&infrastructure)?.desired != replicas(owner) {
-            self.nudge(&infrastructure);
-            return Err(Fault::Conflict(format!("{} does not show its group's size yet", title(owner))));
+        if is_managed && is_followed(owner) {
+            let real = self.read_cloud(&infrastructure)?;
+            if real.desired_on_file.is_some_and(|it| it != real.desired) {
+                return Err(Fault::Conflict(format!("EKS has yet to copy the size of the group of {}", title(owner))));
+            }
+            if real.desired != replicas(owner) && !real.is_impaired {
+                self.nudge(&infrastructure);
+                return Err(Fault::Conflict(format!("{} does not show its group's size yet", title(owner))));
+            }
         }
         self.objects
             .patch(&infrastructure, json!({"spec": if is_managed { json!({"scaling": sizes}) } else { sizes }}))
@@ -134,11 +143,18 @@ impl CapiBackend {
     fn make_room(&mut self, owner: &Value, size: u32) -> Result<GroupName, Fault> {
         let infrastructure = self.infrastructure(owner)?;
         let (real, (min, max)) = (self.read_cloud(&infrastructure)?, range(&infrastructure));
-        if (real.min..=real.max).contains(&size) && min <= size && (size <= max || max == 0) {
+        let fits = (real.min..=real.max).contains(&size) && min <= size && (size <= max || max == 0);
+        // A range that the provider has yet to send would bring along a size from before our change.
+        let is_sent = max == 0 || real.range_on_file.is_none_or(|it| it == (min, max));
+        if fits && is_sent {
             return group_name(&infrastructure);
         }
-        self.write_range(owner, (if size < min.max(real.min) { 0 } else { min }, max.max(size).max(real.desired)))?;
-        Err(Fault::Conflict(format!("the provider has yet to widen the range of {}", title(owner))))
+        let wider = (if size < min.max(real.min) { 0 } else { min }, max.max(size).max(real.desired));
+        match if fits { Ok(()) } else { self.write_range(owner, wider) } {
+            Ok(()) | Err(Fault::Conflict(_)) if real.is_impaired => group_name(&infrastructure),
+            Ok(()) => Err(Fault::Conflict(format!("the provider has yet to set the range of {}", title(owner)))),
+            Err(fault) => Err(fault),
+        }
     }
 
     pub(super) fn grow_pool(&mut self, owner: &Value, from: u32, to: u32) -> Result<(), Fault> {
@@ -200,15 +216,19 @@ impl CapiBackend {
     }
 
     /// A held pool's size, once its object lists the group's machines. Later runs will go by that list.
-    fn shown_size(&mut self, owner: &Value) -> Result<u32, Fault> {
+    /// `None` while the provider cannot take the size back.
+    fn shown_size(&mut self, owner: &Value) -> Result<Option<u32>, Fault> {
         let infrastructure = self.infrastructure(owner)?;
         let real = self.read_cloud(&infrastructure)?;
+        if real.is_impaired {
+            return Ok(None);
+        }
         let shown = BTreeSet::from_iter(items(&owner["spec"]["providerIDList"]).iter().filter_map(machine_id));
         if shown != real.machines.iter().map(|it| it.id.as_str()).collect() {
             self.nudge(&infrastructure);
             return Err(Fault::Conflict(format!("{} does not show its group's machines yet", title(owner))));
         }
-        Ok(real.desired)
+        Ok(Some(real.desired))
     }
 
     /// Hands back the sizes that the Fleet holds, and closes the range of this pool's groups of fixed size: EKS tags
@@ -221,8 +241,9 @@ impl CapiBackend {
             if is_ours && label(&owner, names::POOL) != Some(pool) {
                 continue;
             }
-            if annotation(&owner, MANAGED_BY) == Some(&self.holder()) {
-                let size = self.shown_size(&owner)?;
+            if annotation(&owner, MANAGED_BY) == Some(&self.holder())
+                && let Some(size) = self.shown_size(&owner)?
+            {
                 self.ahead.insert(name(&owner).to_owned());
                 owner = self.objects.patch(
                     &owner,

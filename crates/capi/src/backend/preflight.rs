@@ -23,7 +23,7 @@ impl CapiBackend {
     pub(super) fn check(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
         let mut found = Vec::from_iter(pause_of(&cluster::read(self.objects.as_ref(), &self.api)?));
         for demand in demands {
-            let of_pool = self.check_pool(demand)?.into_iter();
+            let of_pool = self.check_pool(demand)?.into_iter().chain(self.check_fitness(demand)?);
             found.extend(of_pool.map(|it| Prerequisite { pool: Some(demand.launch.pool.clone()), ..it }));
         }
         found.extend(self.check_groups(demands)?);
@@ -99,11 +99,7 @@ impl CapiBackend {
 
     /// Tags are part of an immutable template, or of a launch template whose next version would roll the group.
     fn check_tags(&self, launch: &Launch) -> Result<Option<Prerequisite>, Fault> {
-        let is_current = |it: &&Value| {
-            self.group_of(it)
-                .is_some_and(|owned| owned.pool == launch.pool && owned.generation == launch.generation.name)
-        };
-        let Some(owner) = self.seen.1.iter().find(is_current) else { return Ok(None) };
+        let Some(owner) = self.current_group(launch) else { return Ok(None) };
         let stored = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
         let wanted = self.parts(launch, "", Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
         let is_fixed =
@@ -114,6 +110,14 @@ impl CapiBackend {
                 "Cluster API cannot change these machines' tags in place, so they wait for the next generation.";
             doubt(format!("tags of pool {}", launch.pool), message.to_owned())
         }))
+    }
+
+    /// One of the groups of a launch's generation.
+    pub(super) fn current_group(&self, launch: &Launch) -> Option<&Value> {
+        self.seen.1.iter().find(|it| {
+            self.group_of(it)
+                .is_some_and(|owned| owned.pool == launch.pool && owned.generation == launch.generation.name)
+        })
     }
 
     pub(super) fn group_of(&self, owner: &Value) -> Option<&remuda_core::cloud::Owned> {

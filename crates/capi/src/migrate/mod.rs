@@ -3,6 +3,7 @@
 //! Every write is safe to repeat, and the [`Journal`] is written before the stage that it names. Draining and waiting
 //! are the caller's.
 
+mod fitness;
 mod journal;
 mod preflight;
 mod prepare;

@@ -13,7 +13,25 @@ use crate::kinds::{MACHINE_POOL, MANAGED_POOL};
 use crate::owners::reverter;
 
 const LEAST_PROVIDER: Version = Version::new(2, 9, 2);
-pub(super) const LEAST_OPERATOR: Version = Version::new(0, 6, 1);
+/// The earliest operator that can be moved to one with machine pools.
+const LEAST_OPERATOR: Version = Version::new(0, 6, 1);
+/// An earlier one makes MachineDeployments of every worker.
+pub(super) const POOL_OPERATOR: Version = Version::new(0, 7, 0);
+
+/// Whether this version of Keos's operator has machine pools, as the pre-releases of the first do.
+pub(super) fn has_machine_pools(tag: &str) -> bool {
+    controllers::is_at_least(tag.split('-').next().unwrap_or(tag), &POOL_OPERATOR) == Some(true)
+}
+
+fn lacks_machine_pools(objects: &dyn Objects, can_move: bool) -> Result<Option<Prerequisite>, Fault> {
+    let found = controllers::KEOS.find(objects)?;
+    Ok(found.as_ref().map(controllers::tag).filter(|tag| !has_machine_pools(tag)).map(|tag| {
+        let message = format!("Keos's operator is at {tag}, and has machine pools only from {POOL_OPERATOR}.");
+        let first = if can_move { "" } else { "run this with --rollback, and then " };
+        let fix = format!("# {first}pass --cluster-operator-version {POOL_OPERATOR}, or a later one");
+        obstacle(format!("version of {}", controllers::KEOS.name), message, fix)
+    }))
+}
 
 fn too_old(objects: &dyn Objects, controller: Controller, least: &Version) -> Result<Option<Prerequisite>, Fault> {
     let found = controller.find(objects)?;
@@ -41,8 +59,8 @@ impl Scene {
         std::iter::once(&self.cluster).chain(&self.sources).chain(&self.targets).filter_map(pause_of).collect()
     }
 
-    /// All that stands in the way, at once.
-    pub fn preflight(&self, objects: &dyn Objects) -> Result<Vec<Prerequisite>, Fault> {
+    /// All that stands in the way, at once. `moves_operator` says whether the user has named a version for Keos's.
+    pub fn preflight(&self, objects: &dyn Objects, moves_operator: bool) -> Result<Vec<Prerequisite>, Fault> {
         let (mut found, top) = (self.pauses(), self.keos.as_ref().unwrap_or(&self.cluster));
         let is_managed =
             |it: &Value| it["spec"]["infra_provider"] == "aws" && it["spec"]["control_plane"]["managed"] == true;
@@ -74,7 +92,15 @@ impl Scene {
             found.extend(missing_crd(objects, kind)?);
         }
         match &self.keos {
-            Some(_) => found.extend(too_old(objects, controllers::KEOS, &LEAST_OPERATOR)?),
+            Some(_) => {
+                let can_move =
+                    !is_under_way || self.journal.iter().all(|it| matches!(it.stage, Stage::Preparing | Stage::Done));
+                let needs_pools = self.targets.is_empty() && !(moves_operator && can_move);
+                found.extend(match too_old(objects, controllers::KEOS, &LEAST_OPERATOR)? {
+                    None if needs_pools => lacks_machine_pools(objects, can_move)?,
+                    other => other,
+                });
+            }
             None => {
                 for source in &self.sources {
                     found.extend(reverter(objects, source)?);

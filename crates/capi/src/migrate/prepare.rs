@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Scene;
-use super::preflight::LEAST_OPERATOR;
+use super::preflight::{POOL_OPERATOR, has_machine_pools};
 use crate::controllers::{self, ADD_ROLES, ENABLE_IAM, MACHINE_POOL};
 use crate::json::{edit, name, namespace, text};
 use crate::kinds::{CONFIG_MAP, DEPLOYMENT, HELM_RELEASE, KEOS_CLUSTER};
@@ -107,9 +107,9 @@ impl OperatorChange {
     pub fn due(objects: &dyn Objects, scene: &Scene, version: &str) -> Result<Option<OperatorChange>, Fault> {
         let missing =
             |what: &str| Fault::Fatal(format!("cannot change the cluster operator's version: there is no {what}"));
-        if controllers::is_at_least(version, &LEAST_OPERATOR) != Some(true) {
+        if !has_machine_pools(version) {
             return Err(Fault::Fatal(format!(
-                "a migration needs cluster operator {LEAST_OPERATOR} or later, not {version}"
+                "a migration needs cluster operator {POOL_OPERATOR} or later, not {version}"
             )));
         }
         scene.keos.as_ref().ok_or_else(|| missing("KeosCluster with this worker"))?;

@@ -9,7 +9,7 @@ use super::Journal;
 use crate::cluster::{self, machines_of, members, name_in};
 use crate::json::{edit, is_deleting, items, label, machine_id, name, namespace, remove, replicas, text};
 use crate::keys::DEPLOYMENT_NAME;
-use crate::kinds::{MACHINE_DEPLOYMENT, MACHINE_POOL};
+use crate::kinds::{MACHINE_DEPLOYMENT, MACHINE_POOL, SCALING_POOL};
 use crate::owners::{is_of_worker, keos_cluster, workers};
 
 /// A source, a target and their Cluster.
@@ -141,6 +141,9 @@ impl Scene {
             if objects.stored(object)?.is_none() {
                 objects.apply(object)?;
             }
+        }
+        if journal.objects.iter().any(|it| it["kind"] == SCALING_POOL.name) {
+            cluster::hasten_role_mapping(objects, &self.cluster);
         }
         Ok(())
     }

@@ -165,7 +165,8 @@ impl Target {
             }
             for (index, (span, size)) in groups.iter().enumerate() {
                 let sizes = Sizes { replicas: Some(*size), min: ranges[0][index], max: ranges[1][index] };
-                let mut parts = Group { api: &scene.api, version, launch: &launch, span, sizes }.parts();
+                let full_version = self.fleet.full_version.as_deref();
+                let mut parts = Group { api: &scene.api, version, full_version, launch: &launch, span, sizes }.parts();
                 secret = parts.secret.take();
                 journal.objects.extend(parts.without_secret());
             }

@@ -24,6 +24,12 @@ fn volume(disk: &Disk, size: Option<u32>, device: Option<&str>) -> Value {
     })
 }
 
+/// A price as EC2 writes them. The provider makes a new template version whenever the two texts differ.
+fn padded(price: &str) -> String {
+    let (whole, fraction) = price.split_once('.').unwrap_or((price, ""));
+    format!("{whole}.{fraction:0<6}")
+}
+
 impl Group<'_> {
     /// What a launch template and a single machine have in common.
     fn machine(&self) -> Value {
@@ -77,6 +83,8 @@ impl Group<'_> {
     pub fn machine_template(&self) -> Value {
         let mut machine = self.machine_with_profile();
         machine["additionalTags"] = unless_empty(self.launch.settings.tags.clone());
+        // Left out, it is the control plane's key, or else one named `default`.
+        machine["sshKeyName"] = self.spec().key_pair.as_deref().unwrap_or_default().into();
         machine["subnet"] = json!(self.subnet_filter());
         machine["spotMarketOptions"] = json!(self.spec().spot.as_ref().map(|it| json!({"maxPrice": it.max_price})));
         // nodeadm reads its configuration from the user data itself, not from Secrets Manager.
@@ -96,8 +104,9 @@ impl Group<'_> {
                 "spotAllocationStrategy": spec.spot.as_ref().map(|it| it.allocation_strategy),
             },
         });
-        template["spotMarketOptions"] =
-            json!(spec.spot.as_ref().filter(|_| !is_mixed).map(|it| json!({"maxPrice": it.max_price})));
+        template["spotMarketOptions"] = json!(
+            spec.spot.as_ref().filter(|_| !is_mixed).map(|it| json!({"maxPrice": it.max_price.as_deref().map(padded)}))
+        );
         let mut pool = json!({
             "awsLaunchTemplate": template,
             "minSize": self.sizes.min,

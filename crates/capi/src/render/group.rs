@@ -7,7 +7,8 @@ use remuda_core::names;
 use remuda_engine::ObjectKind;
 use serde_json::{Value, json};
 
-use super::is_machine_pool;
+use super::{has_own_bootstrap, is_machine_pool};
+use crate::fitness::version::TOPOLOGY_CHECK;
 use crate::json::compact;
 use crate::kinds::{CoreVersion, MACHINE_DEPLOYMENT, MACHINE_POOL};
 use crate::{keys, naming};
@@ -25,6 +26,8 @@ pub struct Sizes {
 pub struct Group<'a> {
     pub api: &'a ClusterApi,
     pub version: CoreVersion,
+    /// The Fleet's full Kubernetes version.
+    pub full_version: Option<&'a str>,
     pub launch: &'a Launch,
     /// Empty for all of the cluster's zones.
     pub span: &'a str,
@@ -93,7 +96,7 @@ impl Group<'_> {
     pub fn parts(&self) -> Parts {
         let (infrastructure, bootstrap) = match self.spec().backend.as_str() {
             BARE_METAL => (self.metal_template(), Some(self.kubeadm_template())),
-            "eks" => (self.managed_pool(), self.spec().image.as_ref().map(|_| self.amazon_linux())),
+            "eks" => (self.managed_pool(), has_own_bootstrap(self.spec()).then(|| self.amazon_linux())),
             "asg" => (self.scaling_pool(), Some(self.amazon_linux())),
             _ => (self.machine_template(), Some(self.amazon_linux())),
         };
@@ -101,11 +104,16 @@ impl Group<'_> {
         Parts { secret: bootstrap.as_ref().and_then(|_| self.scripts()), bootstrap, infrastructure, owner }
     }
 
+    fn kubernetes_version(&self) -> Option<String> {
+        let stem = format!("v{}.", self.spec().kubernetes_version.as_ref()?);
+        Some(self.full_version.filter(|it| it.starts_with(&stem)).map_or(format!("{stem}0"), str::to_owned))
+    }
+
     fn owner(&self, infrastructure: &Value, bootstrap: Option<&Value>) -> Value {
         let (name, launch, cluster) = (self.name(), self.launch, &self.api.cluster);
         let machine = json!({
             "clusterName": cluster,
-            "version": self.spec().kubernetes_version.as_ref().map(|minor| format!("v{minor}.0")),
+            "version": self.kubernetes_version(),
             "infrastructureRef": self.version.reference(infrastructure),
             "bootstrap": match bootstrap {
                 Some(config) => json!({"configRef": self.version.reference(config)}),
@@ -129,6 +137,9 @@ impl Group<'_> {
             metadata["labels"][keys::AUTOSCALED] = json!(launch.fleet);
         }
         metadata["annotations"] = json!(self.autoscaler_annotations());
+        if kind == MACHINE_DEPLOYMENT && self.version == CoreVersion::V1Beta2 {
+            metadata["annotations"][keys::SKIP_CHECKS] = TOPOLOGY_CHECK.into();
+        }
         let own = [
             (keys::BACKEND, self.spec().backend.clone()),
             (keys::ZONE, self.span.to_owned()),

@@ -9,7 +9,7 @@ mod siting;
 
 use remuda_catalog::BARE_METAL;
 use remuda_core::cloud::{Launch, LookUp, span_of};
-use remuda_core::fleet::{ClusterApi, Fleet, MachineSpec, Pool, Size};
+use remuda_core::fleet::{ClusterApi, Fleet, MachineSpec, Os, Pool, Size};
 use remuda_core::generation::Generation;
 use serde_json::Value;
 
@@ -33,6 +33,11 @@ pub struct Rendered {
 /// Whether a spec's groups are MachinePools, as against MachineDeployments.
 pub fn is_machine_pool(spec: &MachineSpec) -> bool {
     matches!(spec.backend.as_str(), "eks" | "asg")
+}
+
+/// Whether a bootstrap provider writes a spec's user data, as against EKS.
+pub(crate) fn has_own_bootstrap(spec: &MachineSpec) -> bool {
+    spec.backend != "eks" || spec.image.is_some()
 }
 
 /// What is known of a spec without a cluster. The provider looks images up, so only the user's own is pinned.
@@ -69,7 +74,8 @@ pub fn fleet(fleet: &Fleet, api: &ClusterApi, version: CoreVersion) -> Rendered 
                 Size::Fixed(size) => Sizes { replicas: Some(share(size)), min: share(size), max: share(size) },
                 Size::Range { min, max } => Sizes { replicas: None, min: share(min), max: share(max) },
             };
-            let parts = Group { api, version, launch: &launch, span, sizes }.parts();
+            let full_version = fleet.full_version.as_deref();
+            let parts = Group { api, version, full_version, launch: &launch, span, sizes }.parts();
             rendered.notes.extend(parts.secret.iter().filter(|_| index == 0).map(|secret| secret_note(pool, secret)));
             for mut object in parts.without_secret() {
                 KEPT_BY_GITOPS
@@ -105,6 +111,14 @@ fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
         (
             is_machine_pool(spec),
             "is a MachinePool: lower its size with `remuda apply` before you sync that, or AWS picks the machines to end",
+        ),
+        (
+            has_own_bootstrap(spec) && spec.backend != BARE_METAL && spec.os == Os::Al2023,
+            "takes its DNS address from the Cluster's `clusterNetwork.services`; `remuda plan` checks that before you sync",
+        ),
+        (
+            spec.backend == "eks" && settings.taints.iter().any(|it| it.value.is_empty()),
+            "has a taint with no value, which can keep the provider from ever resizing it; give it one",
         ),
         (is_in_one_zone, "names no zones, so its machines all land in one; name `zones`, or pass --zones"),
         (

@@ -1,5 +1,6 @@
 //! The backend against an API server in memory, with a stand-in for Cluster API and its AWS provider.
 
+mod fitness;
 mod formats;
 mod hub;
 mod providers;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use remuda_capi::json::{annotation, count, is_deleting, label, machine_id, name, replicas, text};
 use remuda_core::cloud::Machine;
+use remuda_core::model::Labels;
 use remuda_engine::{CloudGroup, Fault, GroupName, ScalingGroups};
 use remuda_storm::{Controllers, Shelf, Store, Truth};
 use serde_json::{Value, json};
@@ -18,6 +19,10 @@ pub struct Providers {
     pub truth: Truth,
     /// The provider looks at no MachinePool, as while it is down.
     pub is_absent: bool,
+    /// Nor does Cluster API look at any MachineDeployment or Machine.
+    pub is_core_absent: bool,
+    /// The tags of each IAM role.
+    pub roles: BTreeMap<String, Labels>,
     machines_made: usize,
 }
 
@@ -85,13 +90,22 @@ impl Providers {
         let range = if spec["scaling"].is_object() { &spec["scaling"] } else { spec };
         let new = || CloudGroup { desired: replicas(owner), ..CloudGroup::default() };
         let group = self.groups.entry(name(&infrastructure).to_owned()).or_insert_with(new);
-        if annotation(owner, "cluster.x-k8s.io/replicas-managed-by").is_none() {
-            group.desired = replicas(owner);
-        } else {
-            shelf.merge(owner, &json!({"spec": {"replicas": group.desired}}));
+        if group.is_impaired {
+            return;
         }
-        (group.min, group.max) = (count(&range["minSize"]).unwrap(), count(&range["maxSize"]).unwrap());
-        group.desired = group.desired.clamp(group.min, group.max);
+        let is_managed = infrastructure["kind"] == "AWSManagedMachinePool";
+        let follows = annotation(owner, "cluster.x-k8s.io/replicas-managed-by").is_some();
+        let size = if follows { group.desired_on_file.unwrap_or(group.desired) } else { replicas(owner) };
+        shelf.merge(owner, &json!({"spec": {"replicas": size}}));
+        let (min, max) = (count(&range["minSize"]).unwrap(), count(&range["maxSize"]).unwrap());
+        let on_file = (Some(size), Some((min, max)));
+        if !is_managed {
+            (group.min, group.desired, group.max) = (min, size.clamp(min, max), max);
+        } else if on_file != (group.desired_on_file, group.range_on_file) && (min..=max).contains(&size) {
+            // Any change sends all three sizes to EKS.
+            (group.min, group.desired, group.max) = (min, size, max);
+            (group.desired_on_file, group.range_on_file) = on_file;
+        }
         let ids = Value::from_iter(group.machines.iter().map(|it| provider_id(&it.id)));
         shelf.merge(owner, &json!({"spec": {"providerIDList": ids}}));
         shelf.merge(&infrastructure, &json!({"status": {"ready": true}}));
@@ -115,6 +129,9 @@ impl Providers {
 
 impl Controllers for Providers {
     fn turn(&mut self, shelf: &mut Shelf, rng: &mut Rng) {
+        if self.is_core_absent {
+            return;
+        }
         for owner in shelf.all("MachineDeployment").iter().filter(|_| rng.bool()) {
             self.scale_deployment(shelf, owner);
         }
@@ -124,6 +141,10 @@ impl Controllers for Providers {
         let pools = shelf.all("MachinePool");
         if !self.is_absent {
             pools.iter().filter(|_| rng.u8(..3) == 0).for_each(|owner| self.sync_pool(shelf, owner));
+        }
+        // EKS copies a scaling group's size only now and then.
+        for group in self.groups.values_mut().filter(|it| !it.is_impaired && rng.u8(..6) == 0) {
+            group.desired_on_file = group.desired_on_file.and(Some(group.desired));
         }
         if rng.bool() {
             self.run_groups(&pools.iter().map(|it| name(&infrastructure(shelf, it)).to_owned()).collect());
@@ -151,6 +172,11 @@ impl ScalingGroups for Cloud {
         self.call(("read", false), name, |group| Ok(group.cloned()))
     }
 
+    fn role_tags(&mut self, role: &str) -> Result<Option<Labels>, Fault> {
+        let role = role.to_owned();
+        self.0.call(("read a role", false), move |_, cloud| Ok(cloud.roles.get(&role).cloned()))
+    }
+
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
         self.call(("resize", true), name, move |group| {
             let group = group.filter(|it| it.desired == from).ok_or(Fault::Conflict("the size has changed".into()))?;
@@ -165,7 +191,8 @@ impl ScalingGroups for Cloud {
         self.call(("terminate in", true), name, move |group| {
             let group = group.ok_or(Fault::Conflict("the group is gone".into()))?;
             if let Some(machine) = group.machines.iter_mut().find(|it| it.id == id && !it.terminating) {
-                assert!(group.desired > group.min, "the minimum would launch {id} again");
+                assert!(group.desired > group.min || group.is_impaired, "the provider would restore the minimum");
+                group.min = group.min.min(group.desired - 1);
                 (machine.terminating, group.desired) = (true, group.desired - 1);
             }
             Ok(())

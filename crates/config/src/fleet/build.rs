@@ -44,6 +44,7 @@ pub fn fleet(root: &Item, pools: Vec<Pool>) -> Option<Fleet> {
             cluster,
             namespace: owned(root, "spec.clusterApi.namespace").unwrap_or_else(|| "default".to_owned()),
         }),
+        full_version: owned(root, "spec.clusterApi.version"),
         max_parallel_pools: root.count("spec.maxParallelPools").unwrap_or(1),
         pools,
         autoscaler: serving::autoscaler(root),

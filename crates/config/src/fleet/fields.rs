@@ -80,6 +80,11 @@ const CLUSTER_API: &[Field] = &[
         .required()
         .known_as(&["clusterName", "name"]),
     Field::new("namespace", Text(&NAMESPACE), "Its namespace in the management cluster. Default: default."),
+    Field::new(
+        "version",
+        Text(&FULL_VERSION),
+        "The full version in the objects of new groups of its minor version, such as v1.34.2. Default: patch 0.",
+    ),
 ];
 
 const AWS: &[Field] = &[

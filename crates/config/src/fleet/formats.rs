@@ -7,7 +7,7 @@ use remuda_core::amount::Amount;
 use remuda_core::time::parse_duration;
 
 use crate::problem::{Fault, quoted};
-use crate::rules::{aws, kubelet, kubernetes, metal, one_of, reserved};
+use crate::rules::{aws, cluster_api, kubelet, kubernetes, metal, one_of, reserved};
 use crate::shape::Format;
 
 const ANY_SCALAR: &[&str] = &["string", "number", "boolean", "null"];
@@ -48,6 +48,7 @@ pub const POOL_NAME: Format = Format::new("general", kubernetes::pool_name).patt
 pub const NAMESPACE: Format = Format::new("cluster-shop", kubernetes::namespace).pattern(DNS_LABEL);
 pub const VERSION: Format =
     Format::new("1.34", kubernetes::version).types(STRING_OR_NUMBER).pattern(r"^1\.[1-9][0-9]$");
+pub const FULL_VERSION: Format = Format::new("v1.34.2", cluster_api::full_version).pattern(r"^v1\.[0-9]+\.[0-9]+$");
 pub const LABEL_KEY: Format = Format::new("tier", kubernetes::label_key).pattern(QUALIFIED_NAME);
 pub const NODE_LABEL_KEY: Format = Format::new("tier", reserved::node_label_key);
 pub const LABEL_VALUE: Format = Format::new("web", kubernetes::label_value)

@@ -51,6 +51,7 @@ pub fn document(fleet: &Fleet, version: Option<&str>) -> Node {
     spec.put("aws.region", fleet.aws.as_ref().map(|aws| &aws.region));
     spec.put("aws.eksCluster", fleet.aws.as_ref().map(|aws| &aws.eks_cluster));
     spec.put("clusterApi", &fleet.cluster_api);
+    spec.put("clusterApi.version", &fleet.full_version);
     spec.put_unless("maxParallelPools", fleet.max_parallel_pools, 1);
     spec.put("autoscaler.expanders", &fleet.autoscaler.expanders);
     spec.put("autoscaler.options", &fleet.autoscaler.options);

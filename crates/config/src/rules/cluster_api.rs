@@ -3,7 +3,7 @@
 use remuda_core::fleet::Os;
 
 use crate::fleet::MergedPool;
-use crate::problem::{Fault, Problems};
+use crate::problem::{Fault, Problems, quoted};
 use crate::shape::{Item, Value};
 
 const DIRECT: &str = "remove it, or manage the pool in a Fleet without `clusterApi`";
@@ -12,6 +12,15 @@ const SMALLEST_DISK: u32 = 8;
 /// What only a launch template can set.
 const IN_A_TEMPLATE: [&str; 7] =
     ["volumes", "securityGroups", "instanceMetadata", "maxPods", "kubelet", "bootstrap", "disk.kmsKey"];
+
+/// A version with all three numbers.
+pub fn full_version(text: &str) -> Result<(), Fault> {
+    let is_number = |part: &str| part.parse::<u16>().is_ok_and(|number| number.to_string() == part);
+    match text.strip_prefix("v1.").and_then(|rest| rest.split_once('.')) {
+        Some((minor, patch)) if is_number(minor) && is_number(patch) => Ok(()),
+        _ => Err(Fault::new(format!("{} is not a full Kubernetes version", quoted(text)), "write it as in `v1.34.2`")),
+    }
+}
 
 /// Checks a pool of a Fleet that has `spec.clusterApi`.
 pub fn check(pool: &MergedPool, problems: &mut Problems) {
@@ -44,6 +53,7 @@ pub fn check(pool: &MergedPool, problems: &mut Problems) {
             "use `backend: asg` for several",
         );
     }
+    rules.refuse_tags_beyond_ascii();
     if pool.os() == Some(Os::Al2) {
         rules.refuse(
             "kubelet.config",
@@ -79,7 +89,8 @@ fn managed(pool: &MergedPool, rules: &mut Rules) {
         rules.refuse("amiType", format!("an AWSManagedMachinePool cannot have `{name}`"), "choose another `amiType`");
     }
     if pool.switched_on("createRole").is_some() {
-        let message = "if the provider creates this role, it deletes it with the first generation that goes".to_owned();
+        let message =
+            "a plan is blocked unless this role exists: the provider would delete its own with the first group that goes".to_owned();
         rules.warn("nodeRole", message, "create the role beforehand, or leave it out and each generation gets its own");
     }
     rules.refuse("instanceProfile", "a managed group takes a role, not a profile".to_owned(), "write `nodeRole`");
@@ -89,9 +100,14 @@ fn self_managed(pool: &MergedPool, backend: &str, rules: &mut Rules) {
     bootstrap_provider(pool, rules);
     if pool.switched_on("createRole").is_some() {
         let message = "the Cluster API provider creates roles only for managed groups".to_owned();
-        rules.refuse("createRole", message, "name an `instanceProfile`");
+        rules.refuse("createRole", message, "name a `nodeRole` that is in an instance profile of its own name");
     }
-    if let Some(ami) = pool.ami_type().filter(|it| it.name.ends_with("NEURON")) {
+    let [role, profile] = ["nodeRole", "instanceProfile"].map(|it| pool.fields.text(it)?.rsplit('/').next());
+    if role.is_some() && role != profile {
+        let message = "the Cluster API provider takes a profile's name for the name of its role".to_owned();
+        rules.warn("instanceProfile", message, "use a profile that is named like `nodeRole`");
+    }
+    if let Some(ami) = pool.ami_type().filter(|it| it.name.ends_with("NEURON") || it.name.ends_with("ARM_64_NVIDIA")) {
         rules.refuse("amiType", format!("the Cluster API provider cannot look up `{}`", ami.name), "name an `image`");
     }
     let has_on_demand = ["spot.onDemandBase", "spot.onDemandPercent"].iter().any(|it| pool.fields.count(it) > Some(0));
@@ -138,6 +154,15 @@ impl<'a> Rules<'a> {
     fn refuse(&mut self, path: &str, message: String, fix: &str) {
         if let Some(item) = self.stated(path) {
             self.problems.error(&item.key_place(), Fault::new(message, fix));
+        }
+    }
+
+    fn refuse_tags_beyond_ascii(&mut self) {
+        let Some(Value::Map(tags)) = self.stated("tags").map(|it| &it.value) else { return };
+        let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || " _.:/=+-@".contains(c));
+        for (_, tag) in tags.iter().filter(|(key, tag)| !is_plain(key) || !tag.as_text().is_none_or(is_plain)) {
+            let message = "the Cluster API provider takes only ASCII letters, digits, spaces and `_.:/=+-@` in a tag";
+            self.problems.error(&tag.key_place(), Fault::new(message, "write it without the other characters"));
         }
     }
 

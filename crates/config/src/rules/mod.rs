@@ -4,7 +4,7 @@
 //! Their messages never name the pool, so that a mistake in the defaults reads the same for all and is told once.
 
 pub mod aws;
-mod cluster_api;
+pub mod cluster_api;
 mod disk;
 mod image;
 pub mod kubelet;

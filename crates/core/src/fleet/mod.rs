@@ -27,6 +27,8 @@ pub struct Fleet {
     pub aws: Option<AwsCluster>,
     /// With this, the pools are Cluster API objects.
     pub cluster_api: Option<ClusterApi>,
+    /// Such as `v1.34.2`: what those objects call their pools' minor version.
+    pub full_version: Option<String>,
     /// How many pools may replace or remove nodes at once. At least 1.
     pub max_parallel_pools: u32,
     pub pools: Vec<Pool>,

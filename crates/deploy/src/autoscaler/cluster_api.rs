@@ -33,6 +33,11 @@ pub(super) fn render(
              pass --role-arn, or use Pod Identity",
         ),
         (
+            aws.is_some() && autoscaled(fleet).any(|it| !is_machine_pool(&it.machine)),
+            "neither autoscaler knows of the other's launches, so both grow for a pod that fits a pool of each; \
+             keep those pools apart with taints, or have one autoscaler with --provider externalgrpc",
+        ),
+        (
             management_secret.is_some(),
             "the Role in the Cluster's namespace belongs in the management cluster, bound to the user of that kubeconfig",
         ),

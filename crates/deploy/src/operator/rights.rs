@@ -83,7 +83,9 @@ fn cluster_api_rules() -> Vec<Value> {
             "eksconfigs eksconfigtemplates nodeadmconfigs nodeadmconfigtemplates kubeadmconfigtemplates",
             &all,
         ),
-        rule("controlplane.cluster.x-k8s.io", "awsmanagedcontrolplanes", &["get"]),
+        rule("controlplane.cluster.x-k8s.io", "awsmanagedcontrolplanes", &["get", "patch"]),
+        rule("controlplane.cluster.x-k8s.io", "kubeadmcontrolplanes", &["get"]),
+        rule(INFRASTRUCTURE, "awsmachines tinkerbellmachines", &["get"]),
         rule("installer.stratio.com", "keosclusters", &["get", "list"]),
         rule("anywhere.eks.amazonaws.com", "clusters", &["get", "list"]),
     ]

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_capi::CapiBackend;
+use remuda_capi::{CapiBackend, Connect, dns_address};
 use remuda_core::admission;
 use remuda_core::cloud::Inventory;
 use remuda_core::decide::Task;
@@ -136,8 +136,13 @@ impl Live for Site {
         let (objects, place) = self.management()?;
         let backend = CapiBackend::open(objects, fleet, api, state, aws::scaling_groups(fleet, state))?;
         let backend = backend.counting(has_servers.then(|| self.server_reader(fleet)));
+        let backend = backend.with_dns(dns_address(self.objects().as_ref()));
         let description = format!("Cluster {}/{} in {place}", api.namespace, api.cluster);
         Ok(Provider { backend: Box::new(backend), description, version: self.version().to_owned() })
+    }
+
+    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> Connect {
+        aws::scaling_groups(fleet, state)
     }
 
     fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>> {

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::desk::Desk;
+use crate::desk::{Desk, repository, unwrapped};
 use crate::render::{each, objects};
 
 const DESCRIPTOR: &str = "apiVersion: installer.stratio.com/v1beta1
@@ -55,7 +55,7 @@ fn both_kinds_of_worker_are_carried_over() {
     let spec = &imported.json()["spec"];
     assert_eq!(
         (&spec["pools"], &spec["clusterApi"]),
-        (&json!([pooled, imaged]), &json!({"cluster": "shop", "namespace": "cluster-shop"}))
+        (&json!([pooled, imaged]), &json!({"cluster": "shop", "namespace": "cluster-shop", "version": "v1.33.4"}))
     );
 
     desk.write("imported.json", &imported.out);
@@ -65,6 +65,10 @@ fn both_kinds_of_worker_are_carried_over() {
         each(&direct, "/kind"),
         ["AWSManagedMachinePool", "MachinePool", "EKSConfigTemplate", "AWSMachineTemplate", "MachineDeployment"]
     );
+    assert_eq!(each(&direct, "/spec/template/spec/version"), ["v1.33.4"; 2]);
+    desk.edit("v1.33.4", "v1.33.0");
+    let names = |objects: &[serde_json::Value]| each(objects, "/metadata/name");
+    assert_eq!(names(&objects(&desk, "render capi -f fleet.yaml")), names(&direct));
     desk.edit("      spot: true", "      os: al2023");
     assert_eq!(objects(&desk, "render capi -f fleet.yaml")[2]["kind"], "NodeadmConfigTemplate");
     assert_eq!(desk.plan()["pools"][1]["action"], "create");
@@ -110,5 +114,21 @@ fn each_public_descriptor_imports_or_names_the_cause() {
             _ if name == "eks-current.yaml" => output.exits(0).complains("`v1.32.x`"),
             _ => output.exits(0),
         };
+    }
+}
+
+#[test]
+fn a_migration_needs_an_operator_with_pools_and_counts_the_whole_new_pool_and_its_boot() {
+    const MIGRATE: &str = "migrate --from workers --to general --dry-run --snapshot storefront-cluster.json --snapshot keos-management.yaml";
+    let desk = Desk::empty();
+    for name in ["storefront-cluster.json", "keos-management.yaml"] {
+        desk.copy(&repository().join("examples").join(name), name);
+    }
+    let shown = unwrapped(&desk.run(MIGRATE).exits(0).out);
+    assert!(shown.contains("finishes in 4m26s") && shown.contains("Peak extra nodes: 6"), "{shown}");
+    let objects = desk.read("keos-management.yaml");
+    for (version, code) in [("0.6.2", 3), ("0.7.0-m.1", 0), ("0.7.0-rc.1", 0)] {
+        desk.write("keos-management.yaml", &objects.replace("operator:0.7.0", &format!("operator:{version}")));
+        assert_eq!(desk.run(MIGRATE).exits(code).out.contains("--cluster-operator-version 0.7.0"), code == 3);
     }
 }

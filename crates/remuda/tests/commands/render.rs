@@ -57,6 +57,23 @@ fn an_autoscaled_pool_has_a_range_and_a_shape_and_no_replicas() {
     }
 }
 
+#[test]
+fn nothing_is_left_to_the_providers_own_key_or_its_comparison_of_prices() {
+    let desk = desk();
+    assert_eq!(each(&of_pool(&desk, "single"), "/spec/template/spec/sshKeyName"), [""]);
+    assert_eq!(each(&of_pool(&desk, "legacy"), "/spec/awsLaunchTemplate/spotMarketOptions/maxPrice"), ["0.200000"]);
+}
+
+#[test]
+fn only_a_version_whose_webhook_knows_the_topologys_check_skips_it() {
+    let (desk, skipped) = (desk(), "/metadata/annotations/machineset.cluster.x-k8s.io~1skip-preflight-checks");
+    assert!(each(&objects(&desk, "render capi -f fleet.yaml"), skipped).is_empty());
+    assert_eq!(
+        each(&objects(&desk, "render capi -f fleet.yaml --api-version v1beta2"), skipped),
+        ["ControlPlaneVersionSkew"; 5]
+    );
+}
+
 /// Users' clusters hold these names.
 #[test]
 fn names_are_pinned_and_follow_only_the_machines() {
@@ -88,6 +105,9 @@ fn what_cluster_api_cannot_say_is_refused() {
     for (from, to, words) in [
         ("os: al2,", "os: bottlerocket,", "only for Amazon Linux"),
         ("AL2023_x86_64_NVIDIA", "WINDOWS_CORE_2025_x86_64", "cannot have"),
+        ("[m5.large], amiType: AL2_x86_64", "[g5g.xlarge], amiType: AL2023_ARM_64_NVIDIA", "cannot look up"),
+        ("tags: {team: web}", "tags: {owner: Müller}", "only ASCII"),
+        ("tags: {team: web}", "tags: {\"a,b\": web}", "only ASCII"),
         ("https://images", "https://me:hunter3@images", "not a plain http"),
         (", hardwareSelector: {type: worker}", "", "`hardwareSelector` is missing"),
         ("  clusterApi:", "  # clusterApi:", "has no `spec.clusterApi`"),
@@ -109,6 +129,7 @@ fn a_mixed_cluster_gets_two_autoscalers_that_share_no_lease() {
         each(&all, "/spec/template/spec/containers/0/image")[0],
         "registry.k8s.io/autoscaling/cluster-autoscaler:v1.32.5"
     );
+    desk.run("render autoscaler -f fleet.yaml").exits(0).complains("both grow for a pod that fits a pool of each");
     let role = all.iter().find(|it| it["metadata"]["namespace"] == "cluster-shop").unwrap().to_string();
     assert!(["machinepools/scale", "awsmanagedmachinepools", "awsmachinetemplates"].iter().all(|it| role.contains(it)));
     desk.run("render autoscaler -f fleet.yaml --kubernetes-version 1.99")
@@ -134,6 +155,8 @@ fn each_party_has_its_own_policy() {
             .map(|it| policy(it).contains("TerminateInstanceInAutoScalingGroup")),
         [true, true, false]
     );
+    assert_eq!(["--for remuda", "--read-only"].map(|it| policy(it).contains("UpdateAutoScalingGroup")), [true, false]);
+    assert!(policy("--read-only").contains("iam:GetRole"));
 }
 
 #[test]

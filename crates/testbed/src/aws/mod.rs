@@ -7,5 +7,6 @@ pub mod inventory;
 pub mod joiner;
 pub mod moto;
 pub(crate) mod node;
+pub(crate) mod provider_front;
 pub mod seed;
 mod xml;

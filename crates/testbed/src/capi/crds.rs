@@ -20,6 +20,7 @@ macro_rules! kinds {
             (concat!("controlplane.cluster.x-k8s.io/", $version), "KubeadmControlPlane", "kubeadmcontrolplanes"),
             (concat!("bootstrap.cluster.x-k8s.io/", $version), "KubeadmConfigTemplate", "kubeadmconfigtemplates"),
             ("controlplane.cluster.x-k8s.io/v1beta2", "AWSManagedControlPlane", "awsmanagedcontrolplanes"),
+            (AWS, "AWSManagedCluster", "awsmanagedclusters"),
             (AWS, "AWSMachine", "awsmachines"),
             (AWS, "AWSMachineTemplate", "awsmachinetemplates"),
             (AWS, "AWSMachinePool", "awsmachinepools"),

@@ -1,8 +1,9 @@
-//! Keos's operator: a MachinePool for each worker with no image, and no group for a worker that is gone.
+//! Keos's operator: from 0.7, a MachinePool for each worker with no image; and no group for a worker that is gone.
 
 use serde_json::json;
 
 use super::{CLUSTER, Outcome, State};
+use crate::Kind;
 use crate::object::{items, name, text};
 
 impl State {
@@ -16,7 +17,9 @@ impl State {
             };
             management.names(kind).into_iter().filter(is_gone).for_each(|it| management.delete(kind, &it));
         }
-        for worker in workers.iter().filter(|it| it["node_image"].is_null()) {
+        let operator = management.api.get(Kind::DEPLOYMENT, "kube-system/keoscluster-controller-manager");
+        let has_pools = operator.is_none_or(|it| !it["spec"]["template"].to_string().contains(":0.6."));
+        for worker in workers.iter().filter(|it| has_pools && it["node_image"].is_null()) {
             let pool = json!({"spec": {
                 "eksNodegroupName": worker["name"], "amiType": "BOTTLEROCKET_x86_64", "instanceType": worker["size"],
                 "labels": worker["labels"], "scaling": {"minSize": 0, "maxSize": worker["quantity"]},

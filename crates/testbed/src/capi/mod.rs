@@ -35,6 +35,11 @@ pub struct Management {
 }
 
 impl Management {
+    /// The objects in one namespace of a cluster that serves their kinds already.
+    pub fn of(api: &Api, version: &'static str, namespace: &'static str) -> Management {
+        Management { api: api.clone(), version, namespace }
+    }
+
     fn kind(&self, name: &str) -> Kind {
         kind(name, self.version)
     }

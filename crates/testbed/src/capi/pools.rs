@@ -14,13 +14,14 @@ fn nodegroup_path(pool: &Value) -> String {
     format!("/clusters/{CLUSTER}/node-groups/{}", text(&pool["spec"]["eksNodegroupName"]))
 }
 
-fn group_of(aws: &AwsClient, pool: &Value) -> Outcome<Option<Group>> {
+/// A pool's scaling group once it has been made, and its node group or null.
+fn group_of(aws: &AwsClient, pool: &Value) -> Outcome<Option<(Group, Value)>> {
     if !is_managed(pool) {
-        return Ok(aws.try_group(name(pool))?);
+        return Ok(aws.try_group(name(pool))?.map(|it| (it, Value::Null)));
     }
-    let group = aws.eks("GET", &nodegroup_path(pool), &Value::Null)?["nodegroup"].take();
-    let scaling = group["resources"]["autoScalingGroups"][0]["name"].as_str().filter(|_| group["status"] == "ACTIVE");
-    Ok(scaling.map(|name| aws.try_group(name)).transpose()?.flatten())
+    let nodegroup = aws.eks("GET", &nodegroup_path(pool), &Value::Null)?["nodegroup"].take();
+    let scaling = nodegroup["resources"]["autoScalingGroups"][0]["name"].as_str();
+    Ok(scaling.map(|name| aws.try_group(name)).transpose()?.flatten().map(|it| (it, nodegroup)))
 }
 
 fn resize(aws: &AwsClient, group: &Group, sizes: [Option<u64>; 3]) -> Outcome {
@@ -55,35 +56,46 @@ impl State {
                 create(aws, seeded, &pool, &config)?;
                 self.groups.push(pool.clone());
             }
-            group_of(aws, &pool)?.map_or(Ok(()), |group| self.follow_pool(aws, name(owner), &pool, &group))?;
+            // The provider waits out an update, and gives up on a degraded group.
+            let group = group_of(aws, &pool)?.filter(|(_, it)| it.is_null() || it["status"] == "ACTIVE");
+            group.map_or(Ok(()), |group| self.follow_pool(aws, name(owner), &pool, &group))?;
         }
         Ok(())
     }
 
-    fn follow_pool(&self, aws: &AwsClient, owner: &str, pool: &Value, group: &Group) -> Outcome {
+    fn follow_pool(&self, aws: &AwsClient, owner: &str, pool: &Value, (group, nodegroup): &(Group, Value)) -> Outcome {
         // Read after the group, so that a change of size is never seen without the annotation that allows it.
         let Some(owner) = self.management.get("MachinePool", owner) else { return Ok(()) };
         let follows = annotation(&owner, "cluster.x-k8s.io/replicas-managed-by").is_some();
-        let range = if is_managed(pool) { &pool["spec"]["scaling"] } else { &pool["spec"] };
-        let differs = |wanted: &Value, is: u32| wanted.as_u64().filter(|it| *it != u64::from(is));
-        let mut sizes = [differs(&range["minSize"], group.min), None, differs(&range["maxSize"], group.max)];
-        // The provider sends a managed group's size along with any change to its range.
-        if !follows || is_managed(pool) && sizes != [None; 3] {
-            sizes[1] = differs(&owner["spec"]["replicas"], group.desired);
-        }
-        if sizes != [None; 3] {
+        // Of a managed group it knows only the sizes that EKS has on file.
+        let real = json!({"minSize": group.min, "desiredSize": group.desired, "maxSize": group.max});
+        let (known, range) = if is_managed(pool) {
+            (&nodegroup["scalingConfig"], &pool["spec"]["scaling"])
+        } else {
+            (&real, &pool["spec"])
+        };
+        let desired = if follows { &known["desiredSize"] } else { &owner["spec"]["replicas"] };
+        let wanted = json!({"minSize": range["minSize"], "desiredSize": desired, "maxSize": range["maxSize"]});
+        if wanted != *known {
+            let sends_size = !follows || is_managed(pool);
+            let sizes =
+                [wanted["minSize"].as_u64(), desired.as_u64().filter(|_| sends_size), wanted["maxSize"].as_u64()];
             let shrinks = sizes[1..].iter().flatten().any(|it| *it < group.instances.len() as u64);
             self.forced.lock().unwrap().extend(shrinks.then(|| format!("{} shrank over its machines", group.name)));
-            return resize(aws, group, sizes);
+            if !is_managed(pool) {
+                return resize(aws, group, sizes);
+            }
+            aws.eks("POST", &format!("{}/update-config", nodegroup_path(pool)), &json!({"scalingConfig": wanted}))?;
+            return Ok(());
         }
         let instances = aws.try_instances()?.into_iter().filter(|it| group.instances.contains(&it.id));
         self.management.update(pool, "/status/ready", true.into())?;
         self.management.update(&owner, "/spec/providerIDList", instances.map(|it| it.provider_id()).collect())?;
-        if follows { self.management.update(&owner, "/spec/replicas", group.desired.into()) } else { Ok(()) }
+        if follows { self.management.update(&owner, "/spec/replicas", desired.clone()) } else { Ok(()) }
     }
 
     fn delete_pool(&self, aws: &AwsClient, pool: &Value) -> Outcome {
-        if let Some(group) = group_of(aws, pool)? {
+        if let Some((group, _)) = group_of(aws, pool)? {
             resize(aws, &group, [Some(0), Some(0), None])?;
             let is_its =
                 |node: &&Value| group.instances.iter().any(|id| text(&node["spec"]["providerID"]).ends_with(id));
@@ -97,6 +109,9 @@ impl State {
             true => aws.eks("DELETE", &nodegroup_path(pool), &Value::Null)?,
             false => aws.try_query("autoscaling", "DeleteAutoScalingGroup", &[("AutoScalingGroupName", name(pool))])?,
         };
+        if let Some(role) = pool["spec"]["roleName"].as_str() {
+            delete_if_owned(aws, role)?;
+        }
         self.management.delete(text(&pool["kind"]), name(pool));
         Ok(())
     }
@@ -121,5 +136,15 @@ fn create(aws: &AwsClient, seeded: &Seeded, pool: &Value, config: &Value) -> Out
         "scalingConfig": {"minSize": 0, "desiredSize": 0, "maxSize": 1},
     });
     aws.eks("POST", &format!("/clusters/{CLUSTER}/node-groups"), &group)?;
+    Ok(())
+}
+
+/// The provider deletes a role of its own with any group that names it.
+fn delete_if_owned(aws: &AwsClient, role: &str) -> Outcome {
+    let named = [("RoleName", role)];
+    let tags = aws.try_query("iam", "ListRoleTags", &named).unwrap_or_default();
+    if tags.to_string().contains(&format!("kubernetes.io/cluster/{CLUSTER}")) {
+        aws.try_query("iam", "DeleteRole", &named)?;
+    }
     Ok(())
 }

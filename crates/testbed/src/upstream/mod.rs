@@ -13,9 +13,11 @@
 //! });
 //! ```
 
+mod eks;
 mod isolation;
 mod manifest;
 mod program;
 
+pub use eks::Eks;
 pub use isolation::test;
 pub use program::{Program, Running};

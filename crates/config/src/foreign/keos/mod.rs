@@ -9,6 +9,7 @@ use super::names::{fleet_name, pool_names};
 use super::unfilled;
 use crate::near::nearest;
 use crate::problem::{Fault, Place, Problems, listed, quoted};
+use crate::rules::cluster_api::full_version;
 use crate::source::Span;
 use crate::yaml::{Content, Node, placeholder_in};
 use worker::Worker;
@@ -125,6 +126,8 @@ pub fn translate(root: &Cursor) -> Node {
     fields.set("aws.eksCluster", cluster.clone());
     fields.set("clusterApi.cluster", named(fleet_name(name)));
     fields.set("clusterApi.namespace", named(format!("cluster-{}", fleet_name(name))));
+    let full = spec.peek("k8s_version").filter(|at| at.text().is_some_and(|it| full_version(it).is_ok()));
+    fields.set("clusterApi.version", full.map(|at| at.as_text_node()));
     fields.insert("pools", top, Node::list(Span::default(), pools(&spec)));
     rules::cluster(root, &spec);
     root.refuse_slips(&|_| false);

@@ -100,7 +100,7 @@ impl Worker<'_> {
             let message = format!(
                 "this image is bootstrapped as AL2, by an EKSConfigTemplate, and AL2 ends at 1.{LAST_WITH_AL2}"
             );
-            at.warn(message, "for an AL2023 image add `os: al2023`, which gives it a NodeadmConfigTemplate");
+            at.warn(message, "for an AL2023 image add `os: al2023`, which needs the AWS provider at v2.11.0 or later");
         }
         pool.set("os", stated.unwrap_or_else(|| Node::text(image.span, "al2")));
         pool.set("image", image);

@@ -16,6 +16,7 @@ use remuda_engine::{Backend, Cluster, prepare};
 use remuda_report::text::{self, Style};
 use remuda_sim::{Cloud, Simulation};
 
+use super::whole::in_turn;
 use crate::args::MigrateArgs;
 use crate::commands::drain::foresee;
 use crate::exit::{Failure, Result};
@@ -24,7 +25,7 @@ use crate::source::Reading;
 /// A rehearsed drain of some machines' nodes.
 pub struct Fit {
     pub rehearsal: Rehearsal,
-    warnings: Vec<Warning>,
+    pub warnings: Vec<Warning>,
     /// If a pool was simulated: the span of zones and the size of each of its groups.
     pub groups: Vec<(String, u32)>,
 }
@@ -109,8 +110,7 @@ impl Fit {
             .map_err(Failure::invalid)?;
         let creation = remuda_sim::plan(&mut simulation, &prepared).rehearsal;
         let mut fit = Fit::in_simulation(args, &scene.source_machines, &simulation);
-        fit.rehearsal.blockers.splice(..0, creation.blockers);
-        fit.rehearsal.completes = fit.rehearsal.blockers.is_empty();
+        fit.rehearsal = in_turn(creation, fit.rehearsal);
         let inventory = simulation.backend.list(&[])?;
         let size_in = |span: &String| {
             inventory

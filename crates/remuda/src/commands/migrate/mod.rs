@@ -4,6 +4,7 @@ mod by_hand;
 mod fit;
 mod outlook;
 mod stages;
+mod whole;
 
 use remuda_capi::migrate::{Journal, Scene, Stage};
 use remuda_core::decide::Task;
@@ -44,7 +45,9 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
         (None, true) => Ok(Outlook::idle()),
         (Some(journal), true) => Outlook::of_rollback(args, &scene, journal, reading),
         (Some(journal), false) if journal.stage == Stage::Done => Ok(Outlook::idle()),
-        (journal, false) => Outlook::of(args, objects.as_ref(), &scene, journal.as_ref(), (reading, version)),
+        (journal, false) => {
+            Outlook::of(args, (objects.as_ref(), live.as_deref()), &scene, journal.as_ref(), (reading, version))
+        }
     })?;
     args.run.show(|style| outlook.report(&scene, args.rollback, style));
     args.run.pass_unless_firmly(&outlook.obstacles, "the migration cannot start")?;

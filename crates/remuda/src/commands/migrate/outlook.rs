@@ -14,7 +14,7 @@ use super::fit::{self, Fit, nodes_of};
 use crate::args::MigrateArgs;
 use crate::exit::{Failure, Result};
 use crate::files;
-use crate::source::Reading;
+use crate::source::{Live, Reading};
 
 /// What is left to do, and whether it can be done.
 pub struct Outlook {
@@ -54,13 +54,14 @@ impl Outlook {
 
     pub fn of(
         args: &MigrateArgs,
-        objects: &dyn Objects,
+        (objects, live): (&dyn Objects, Option<&dyn Live>),
         scene: &Scene,
         journal: Option<&Journal>,
         (reading, version): (Reading, Option<String>),
     ) -> Result<Outlook> {
         let (mut outlook, stage) = (Outlook::idle(), journal.map_or(Stage::Preparing, |it| it.stage));
-        outlook.obstacles.extend(scene.preflight(objects)?.iter().filter_map(Prerequisite::blocker));
+        let moves_operator = args.cluster_operator_version.is_some();
+        outlook.obstacles.extend(scene.preflight(objects, moves_operator)?.iter().filter_map(Prerequisite::blocker));
         if stage <= Stage::Draining {
             outlook.obstacles.extend(fit::losses(args, scene, &reading.state));
         }
@@ -103,7 +104,13 @@ impl Outlook {
                     counted(target.size as usize, "node")
                 ));
             }
-            outlook.fit = Some(Fit::with_new_pool(args, scene, &target, reading)?);
+            let (workload, cloud) =
+                live.map(|it| (it.objects(), it.scaling_groups(&target.fleet, &reading.state))).unzip();
+            let doubts = target.check(scene, workload.as_deref().unwrap_or(objects), cloud);
+            outlook.obstacles.extend(doubts.iter().filter_map(Prerequisite::blocker));
+            let mut fit = Fit::with_new_pool(args, scene, &target, reading)?;
+            fit.warnings.extend(doubts.iter().filter_map(Prerequisite::warning));
+            outlook.fit = Some(fit);
             outlook.target = Some(target);
         } else if stage <= Stage::Draining && fit::unready(scene, journal, &reading.state).is_none() {
             outlook.fit = Some(Fit::of(args, &scene.source_machines, reading)?);

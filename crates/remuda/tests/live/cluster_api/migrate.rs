@@ -63,6 +63,7 @@ fn a_migration_is_rolled_back_and_then_finishes_though_killed_at_each_stage() {
     let (api, untouched) = (site.api(), revisions(&management));
     site.run(MIGRATE).exits(3).says("is at v2.9.1");
     set_image(&site, PROVIDER, "capa:v2.9.2-vendor.1");
+    site.run(&format!("{MIGRATE} --node-role absent")).exits(3).says("Role absent does not exist");
     site.run("migrate --from worker --to pool --yes").exits(1).says("there are workers");
     assert!(site.run("migrate --from workers --to pool --dry-run").exits(0).stdout.contains("Completes"));
     assert_eq!((revisions(&management), arguments(&site)), (untouched, json!(["--leader-elect", GATES])));
@@ -138,7 +139,8 @@ fn under_keos_only_the_keos_cluster_changes() {
     management.patch("KeosCluster", CLUSTER, &json!({"status": {"ready": true}}));
     site.run("migrate --from web-md-0 --to web-pool --yes").exits(1).says("pass --from web");
     let untouched = revisions(&management);
-    site.run(&MIGRATE.replace("0.7.0", "0.5.0")).exits(1).says("0.6.1 or later, not 0.5.0");
+    site.run(&MIGRATE.replace("0.7.0", "0.6.2")).exits(1).says("0.7.0 or later, not 0.6.2");
+    site.run("migrate --from web --to web-pool --yes").exits(3).says("has machine pools only from 0.7.0");
     site.run(&format!("{MIGRATE} --node-role x")).exits(1).says("mp_role_name");
     site.run(MIGRATE).exits(2).says("--operator-available");
     assert_eq!(revisions(&management), untouched);

@@ -3,6 +3,7 @@
 mod deployments;
 mod migrate;
 mod pools;
+mod real;
 mod rendered;
 mod rotate;
 
@@ -36,6 +37,15 @@ fn run_controller(api: &Api, key: &str, image: &str, arguments: &[&str]) {
         .node_selector("kubernetes.io/hostname", "system");
     api.create(&workload.pod_spec("containers", containers).build());
     api.wait_for_ready_pods(&format!("app={name}"), 1);
+}
+
+/// Makes the Service kube-dns.
+fn run_dns(api: &Api, address: &str) {
+    let (metadata, spec) = (
+        json!({"name": "kube-dns", "namespace": "kube-system"}),
+        json!({"clusterIP": address, "ports": [{"port": 53}]}),
+    );
+    api.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}));
 }
 
 /// Every object of the kinds that remuda may write, with its version.

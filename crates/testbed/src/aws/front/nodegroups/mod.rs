@@ -5,6 +5,7 @@
 //! it writes that stale size along with any bound, and takes no new bounds for a group that has health issues.
 
 mod control;
+mod copying;
 mod create;
 mod rules;
 mod scaling;

@@ -1,0 +1,68 @@
+//! What the controllers say has gone wrong.
+
+use remuda_engine::Objects;
+use serde_json::Value;
+
+use crate::json::{follow, items, label, name, namespace, replicas, text};
+use crate::keys::DEPLOYMENT_NAME;
+use crate::kinds::{MACHINE_SET, Role};
+
+const MOST_WORDS: usize = 60;
+
+/// A summary such as `1 of 2 completed`, which `Ready` has and an owner's conditions mirror.
+fn is_step_counter(message: &str) -> bool {
+    matches!(Vec::from_iter(message.split(' '))[..], [_, "of", _, "completed"])
+}
+
+/// An object's failure, or else the message of a condition of these severities, on one line.
+fn said_by(object: &Value, severities: &[&str]) -> Option<String> {
+    let status = &object["status"];
+    let statuses = [status, &status["deprecated"]["v1beta1"], &status["v1beta2"]];
+    let tells = |it: &&Value| {
+        let message = text(&it["message"]);
+        let has_failed = it["status"] == "False" && severities.contains(&text(&it["severity"]));
+        let is_held = it["type"] == "ScalingUp" && message.contains("is blocked because");
+        (has_failed || is_held) && !message.is_empty() && !is_step_counter(message)
+    };
+    let conditions = statuses.iter().flat_map(|it| items(&it["conditions"])).filter(tells);
+    let in_condition = || conditions.min_by_key(|it| it["type"] == "Ready")?["message"].as_str();
+    let message = statuses.iter().find_map(|it| it["failureMessage"].as_str()).or_else(in_condition)?;
+    Some(Vec::from_iter(message.split_whitespace().take(MOST_WORDS)).join(" "))
+}
+
+/// An object's error.
+pub fn of(object: &Value) -> Option<String> {
+    said_by(object, &["Error"])
+}
+
+/// Why a MachineDeployment lacks a machine. What cannot be read gives no reason, and fails nothing.
+pub fn of_launch(objects: &dyn Objects, deployment: &Value, machines: &[&Value]) -> Option<String> {
+    let unlaunched = Vec::from_iter(machines.iter().filter(|it| !it["spec"]["providerID"].is_string()));
+    let of_parts = unlaunched.first().and_then(|machine| {
+        let mut parts = Role::ALL.into_iter().filter_map(|role| follow(objects, machine, role.of(machine)).ok()?);
+        parts.find_map(|it| said_by(&it, &["Error", "Warning"]))
+    });
+    let of_sets = || {
+        let is_short = machines.len() < replicas(deployment) as usize;
+        let sets = is_short.then(|| objects.list(MACHINE_SET, namespace(deployment)))?.ok()?;
+        sets.iter().filter(|it| label(it, DEPLOYMENT_NAME) == Some(name(deployment))).find_map(of)
+    };
+    of_parts.or_else(|| unlaunched.iter().find_map(|it| of(it))).or_else(of_sets)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_cause_is_told_and_not_the_summary_before_it() {
+        let failed = |kind, message| json!({"type": kind, "status": "False", "severity": "Error", "message": message});
+        let (counter, cause) = (failed("Ready", "1 of 2 completed"), failed("EKSNodegroupReady", "no\n  capacity"));
+        let conditions = [counter.clone(), failed("LaunchTemplateReady", ""), cause];
+        assert_eq!(of(&json!({"status": {"conditions": conditions}})).unwrap(), "no capacity");
+        let mirrored = [counter, failed("InfrastructureReady", "0 of 2 completed")];
+        assert_eq!(of(&json!({"status": {"deprecated": {"v1beta1": {"conditions": mirrored}}}})), None);
+    }
+}

@@ -1,0 +1,144 @@
+//! What the controllers admit and then get wrong blocks a plan, and what they say of a failure is passed on.
+
+use std::sync::Arc;
+
+use remuda_capi::json::{annotation, insist, name};
+use remuda_core::cloud::{CloudStep, Launch};
+use remuda_core::fleet::{Settings, Size};
+use remuda_core::model::{Effect, Taint};
+use remuda_core::prerequisite::{Demand, Remedy};
+use remuda_engine::Fault;
+use remuda_storm::{Site, Weather, launch, settle};
+use serde_json::{Value, json};
+
+use crate::hub::Hub;
+
+fn of_size(size: u32) -> Settings {
+    Settings { size: Size::Fixed(size), ..Settings::default() }
+}
+
+fn settled(backend: &str, size: u32) -> (Hub, Arc<Launch>) {
+    let mut hub = Hub::new(backend, &Weather::calm(), 0);
+    let launch = launch(&mut hub, 0, of_size(size));
+    settle(&mut hub, &launch, size);
+    (hub, launch)
+}
+
+/// What is said of a subject.
+fn verdict(hub: &mut Hub, launch: &Arc<Launch>, new_groups: u32, subject: &str) -> Option<Remedy> {
+    let mut backend = hub.start().unwrap();
+    backend.list(&[]).unwrap();
+    let demand = Demand { launch: launch.clone(), new_groups, launches: new_groups, peak_extra: 0, lasting_extra: 0 };
+    backend.preflight(&[demand]).unwrap().into_iter().find(|it| it.subject.starts_with(subject)).map(|it| it.remedy)
+}
+
+fn set_role(hub: &Hub, role: &str, owner: &str) {
+    let tags = [(format!("kubernetes.io/cluster/{owner}"), "owned".to_owned())];
+    hub.store.with(|_, providers| providers.roles.insert(role.to_owned(), tags.into()));
+}
+
+#[test]
+fn a_role_that_the_provider_would_delete_blocks_the_next_generation() {
+    let (mut hub, first) = settled("eks", 1);
+    let next = launch(&mut hub, 1, of_size(1));
+    assert_eq!(verdict(&mut hub, &next, 1, "role"), Some(Remedy::Blocks), "it is missing");
+    set_role(&hub, "shop-nodes", "another");
+    assert_eq!(verdict(&mut hub, &next, 1, "role"), None);
+    set_role(&hub, "shop-nodes", "shop");
+    assert_eq!(verdict(&mut hub, &next, 1, "role"), Some(Remedy::Blocks));
+    assert_eq!(verdict(&mut hub, &first, 0, "role"), None, "no group comes or goes");
+}
+
+#[test]
+fn no_group_is_deleted_with_a_role_that_another_has() {
+    let (mut hub, _) = settled("eks", 1);
+    let (next, zone, mut backend) = (launch(&mut hub, 1, of_size(0)), hub.span().to_owned(), hub.start().unwrap());
+    backend.perform(&CloudStep::Grow { launch: next, zone, from: 0, to: 0 }).unwrap();
+    let group = backend.list(&[]).unwrap().groups.iter().find(|it| it.desired == 0).unwrap().id.clone();
+    set_role(&hub, "shop-nodes", "shop");
+    let refusal = backend.perform(&CloudStep::DeleteGroup { group: group.clone() });
+    assert!(matches!(&refusal, Err(Fault::Fatal(why)) if why.contains("untag-role")), "{refusal:?}");
+    set_role(&hub, "shop-nodes", "another");
+    insist(|| backend.perform(&CloudStep::DeleteGroup { group: group.clone() })).unwrap();
+}
+
+#[test]
+fn a_profile_needs_a_role_of_its_name() {
+    let mut hub = Hub::new("asg", &Weather::calm(), 0);
+    let mut launch = launch(&mut hub, 0, of_size(1));
+    Arc::make_mut(&mut launch).generation.spec.instance_profile = Some("eksctl-profile".to_owned());
+    assert_eq!(verdict(&mut hub, &launch, 1, "instance profile"), Some(Remedy::Blocks));
+    set_role(&hub, "eksctl-profile", "another");
+    assert_eq!(verdict(&mut hub, &launch, 1, "instance profile"), None);
+}
+
+#[test]
+fn a_managed_group_gains_no_taint_without_a_value_and_keeps_one_that_it_has() {
+    let (mut hub, _) = settled("eks", 1);
+    let with = |value: &str| {
+        let taint = Taint { key: "gpu".into(), value: value.into(), effect: Effect::NoSchedule };
+        Settings { taints: vec![taint], ..of_size(1) }
+    };
+    let (bare, valued) = (launch(&mut hub, 0, with("")), launch(&mut hub, 0, with("true")));
+    assert_eq!([&bare, &valued].map(|it| verdict(&mut hub, it, 0, "taints")), [Some(Remedy::Blocks), None]);
+    settle(&mut hub, &bare, 1);
+    assert_eq!([0, 1].map(|groups| verdict(&mut hub, &bare, groups, "taints")), [None, Some(Remedy::Blocks)]);
+}
+
+fn put(hub: &Hub, group: &str, kind: &str, labels: Value, conditions: Value) -> Value {
+    let metadata = json!({"name": "failing", "namespace": "hub", "labels": labels});
+    let object = json!({"apiVersion": format!("{group}/v1beta1"), "kind": kind, "metadata": metadata, "status": {"conditions": conditions}});
+    hub.store.with(|shelf, _| shelf.put(&object))
+}
+
+fn failed(kind: &str, message: &str) -> Value {
+    json!({"type": kind, "status": "False", "severity": "Error", "message": message})
+}
+
+/// A MachineDeployment that is short of one Machine, and stays so.
+fn short_of_a_machine() -> (Hub, Value) {
+    let (hub, _) = settled("ec2", 1);
+    hub.store.with(|_, providers| providers.is_core_absent = true);
+    let owner = hub.first("MachineDeployment");
+    hub.patch(&owner, json!({"spec": {"replicas": 2}}));
+    let labels = json!({"cluster.x-k8s.io/deployment-name": name(&owner), "cluster.x-k8s.io/cluster-name": "shop"});
+    (hub, labels)
+}
+
+#[test]
+fn a_failed_launch_has_the_providers_reason() {
+    let (mut hub, labels) = short_of_a_machine();
+    let conditions = json!([failed("Ready", "0 of 2 completed"), failed("InstanceReady", "no capacity")]);
+    let instance = put(&hub, "infrastructure.cluster.x-k8s.io", "AWSMachine", json!({}), conditions);
+    let conditions = json!([failed("Ready", "1 of 2 completed"), failed("InfrastructureReady", "0 of 2 completed")]);
+    let reference = json!({"apiVersion": instance["apiVersion"], "kind": "AWSMachine", "name": "failing"});
+    let machine = put(&hub, "cluster.x-k8s.io", "Machine", labels, conditions);
+    hub.patch(&machine, json!({"spec": {"infrastructureRef": reference}}));
+    assert_eq!(hub.start().unwrap().list(&[]).unwrap().groups[0].launch_error.as_deref(), Some("no capacity"));
+}
+
+#[test]
+fn a_machine_sets_hold_is_told_and_only_the_topologys_is_lifted() {
+    for (check, skipped) in [("KubeadmVersionSkew", None), ("ControlPlaneVersionSkew", Some("ControlPlaneVersionSkew"))]
+    {
+        let ((mut hub, labels), hold) = (short_of_a_machine(), format!("the check {check} failed"));
+        put(&hub, "cluster.x-k8s.io", "MachineSet", labels, json!([failed("MachinesCreated", &hold)]));
+        let mut backend = hub.start().unwrap();
+        assert_eq!(backend.list(&[]).unwrap().groups[0].launch_error, Some(hold));
+        backend.relaunch().unwrap();
+        let owner = hub.first("MachineDeployment");
+        assert_eq!(annotation(&owner, "machineset.cluster.x-k8s.io/skip-preflight-checks"), skipped);
+    }
+}
+
+#[test]
+fn a_template_that_names_no_key_is_kept_as_it_is() {
+    let (mut hub, first) = settled("ec2", 1);
+    let template = hub.first("AWSMachineTemplate");
+    assert_eq!(template["spec"]["template"]["spec"]["sshKeyName"], "");
+    hub.patch(&template, json!({"spec": {"template": {"spec": {"sshKeyName": null}}}}));
+    let stored = hub.first("AWSMachineTemplate");
+    let another_zone = CloudStep::Grow { launch: first, zone: "eu-west-1b".to_owned(), from: 0, to: 1 };
+    hub.start().unwrap().perform(&another_zone).unwrap();
+    assert_eq!(hub.store.with(|shelf, _| shelf.all("AWSMachineTemplate")), [stored]);
+}

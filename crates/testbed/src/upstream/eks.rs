@@ -1,0 +1,69 @@
+//! An EKS cluster that Cluster API's core and its AWS provider run, and that is its own management cluster.
+
+use serde_json::{Value, json};
+
+use super::{Program, Running};
+use crate::aws::provider_front::ProviderFront;
+use crate::capi::{CLUSTER, Management, NAMESPACE};
+use crate::process::Server;
+use crate::{AwsClient, ControlPlane, Seeded, object};
+
+/// The controllers. Dropping this ends them.
+pub struct Eks {
+    pub management: Management,
+    pub provider: Running,
+    pub core: Running,
+    _front: ProviderFront,
+    _proxy: Server,
+}
+
+impl Eks {
+    /// The provider's feature gates.
+    pub const GATES: &str = "--feature-gates=MachinePool=true,EKSEnableIAM=true,EKSAllowAddRoles=true";
+
+    /// Starts `$REMUDA_CLUSTER_API` and `$REMUDA_CLUSTER_API_AWS`, and returns once the seeded cluster is ready.
+    pub fn start(plane: &ControlPlane, front: &AwsClient, seeded: &Seeded) -> Eks {
+        let [core, provider] =
+            ["REMUDA_CLUSTER_API", "REMUDA_CLUSTER_API_AWS"].map(|it| Program::new(it, plane).install());
+        let (proxy, endpoint) = proxy(plane);
+        let front = ProviderFront::start(front, &endpoint);
+        let env = front.client.env();
+        let env = Vec::from_iter(env.iter().map(|(name, value)| (*name, value.as_str())));
+        let core = core.start_manager(&[], &[]);
+        let mut provider = provider.start_manager(&[Self::GATES, "--wait-infra-period=2s"], &env);
+
+        let management = Management::of(plane.api(), "v1beta2", NAMESPACE);
+        plane.api().namespace(NAMESPACE);
+        objects(&management, front.client.region(), seeded).iter().for_each(|it| management.create(it));
+        provider.wait_for("make the control plane ready", || {
+            let (plane, cluster) =
+                (management.get("AWSManagedControlPlane", CLUSTER)?, management.get("Cluster", CLUSTER)?);
+            let conditions = [(&plane, "IAMAuthenticatorConfigured"), (&cluster, "RemoteConnectionProbe")];
+            conditions.iter().all(|(it, kind)| object::condition(it, kind) == Some("True")).then_some(())
+        });
+        Eks { management, provider, core, _front: front, _proxy: proxy }
+    }
+}
+
+/// The controllers reach the workload cluster with a token for EKS, so they get an address that asks for none.
+fn proxy(plane: &ControlPlane) -> (Server, String) {
+    let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig().display());
+    let mut proxy = Server::spawn("k8s/bin/kubectl", plane.dir(), &["proxy", "--port=0", &kubeconfig], &[]);
+    let address = proxy.wait_for_log("Starting to serve on ").unwrap_or_else(|error| panic!("{}", error.message));
+    (proxy, format!("http://{address}"))
+}
+
+fn objects(management: &Management, region: &str, seeded: &Seeded) -> [Value; 3] {
+    let network = &seeded.network;
+    let subnets = Value::from_iter(network.private_subnets.iter().map(|it| json!({"id": it.id})));
+    let plane = json!({
+        "region": region, "eksClusterName": seeded.cluster, "version": "v1.34.0", "roleName": seeded.node_role,
+        "network": {"vpc": {"id": network.vpc}, "subnets": subnets}, "vpcCni": {"disable": true},
+    });
+    let cluster = json!({
+        "controlPlaneRef": management.reference("AWSManagedControlPlane", CLUSTER),
+        "infrastructureRef": management.reference("AWSManagedCluster", CLUSTER),
+    });
+    [("AWSManagedControlPlane", plane), ("AWSManagedCluster", json!({})), ("Cluster", cluster)]
+        .map(|(kind, spec)| management.object(kind, CLUSTER, json!({"spec": spec})))
+}
