@@ -25,6 +25,9 @@ impl Eks {
     pub fn start(plane: &ControlPlane, front: &AwsClient, seeded: &Seeded) -> Eks {
         let [core, provider] =
             ["REMUDA_CLUSTER_API", "REMUDA_CLUSTER_API_AWS"].map(|it| Program::new(it, plane).install());
+        // By this tag of EKS's, the provider knows to leave the cluster's security group alone.
+        let (group, tag) = (&*seeded.network.security_group, format!("kubernetes.io/cluster/{CLUSTER}"));
+        front.query("ec2", "CreateTags", &[("ResourceId.1", group), ("Tag.1.Key", &tag), ("Tag.1.Value", "owned")]);
         let (proxy, endpoint) = proxy(plane);
         let front = ProviderFront::start(front, &endpoint);
         let env = front.client.env();

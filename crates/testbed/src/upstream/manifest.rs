@@ -73,8 +73,10 @@ impl Manifest {
         for kind in INSTALLED {
             for object in self.all(kind) {
                 let mut object = object.clone();
-                // They are for cert-manager and the cloud, and may be a variable that clusterctl fills in.
-                object["metadata"]["annotations"] = object["metadata"]["annotations"].as_object().cloned().into();
+                if kind == Kind::SERVICE_ACCOUNT {
+                    // They are for the cloud, and may hold a variable that clusterctl fills in.
+                    object["metadata"]["annotations"] = Value::Null;
+                }
                 match api.send("POST", &kind.collection(object::namespace(&object)), &object) {
                     Err(error) if error.status != Some(409) => panic!("cannot make {}: {error}", object::key(&object)),
                     _ => {}

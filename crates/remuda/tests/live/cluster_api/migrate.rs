@@ -140,7 +140,7 @@ fn under_keos_only_the_keos_cluster_changes() {
     site.run("migrate --from web-md-0 --to web-pool --yes").exits(1).says("pass --from web");
     let untouched = revisions(&management);
     site.run(&MIGRATE.replace("0.7.0", "0.6.2")).exits(1).says("0.7.0 or later, not 0.6.2");
-    site.run("migrate --from web --to web-pool --yes").exits(3).says("has machine pools only from 0.7.0");
+    site.run("migrate --from web --to web-pool --yes -o json").exits(3).says("has machine pools only from 0.7.0");
     site.run(&format!("{MIGRATE} --node-role x")).exits(1).says("mp_role_name");
     site.run(MIGRATE).exits(2).says("--operator-available");
     assert_eq!(revisions(&management), untouched);
