@@ -30,8 +30,6 @@ enum When {
     CreatesRole,
     NamesRole,
     Writes,
-    /// The provider does not change the range of a degraded group.
-    WritesManaged,
 }
 
 /// What a statement applies to. Its name is the statement's `Sid`.
@@ -80,9 +78,8 @@ const REMUDA: &[Grant] = &[
     (Always, Anything, "ec2", "DescribeInstances"),
     (Always, Cluster, "eks", "DescribeCluster DescribeNodegroup"),
     (NamesRole, NodeRoles, "iam", "GetRole"),
-    (WritesManaged, ClusterGroups, "autoscaling", "UpdateAutoScalingGroup"),
     (Writes, ClusterGroups, "autoscaling", "SetDesiredCapacity SetInstanceProtection SuspendProcesses"),
-    (Writes, ClusterGroups, "autoscaling", "TerminateInstanceInAutoScalingGroup"),
+    (Writes, ClusterGroups, "autoscaling", "TerminateInstanceInAutoScalingGroup UpdateAutoScalingGroup"),
 ];
 
 const AUTOSCALER: &[Grant] = &[
@@ -105,7 +102,6 @@ pub fn policy(party: Party, aws: &AwsCluster, pools: &[Pool]) -> Value {
         CreatesRole => pools.iter().any(|it| it.machine.create_role),
         NamesRole => pools.iter().any(|it| it.machine.node_role.is_some() || it.machine.instance_profile.is_some()),
         Writes => party != Party::Remuda(Access::Read),
-        WritesManaged => party != Party::Remuda(Access::Read) && has("eks"),
     };
     let grants = match party {
         Party::Provider => PROVIDER,

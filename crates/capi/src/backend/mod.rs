@@ -61,6 +61,8 @@ pub struct CapiBackend {
     seen: (Arc<Inventory>, Vec<Value>),
     /// The MachinePools whose size this process has changed in the cloud, which their objects are slow to show.
     ahead: BTreeSet<String>,
+    /// Since when each MachinePool has waited for its provider to set a range.
+    awaited: HashMap<String, Time>,
     /// A MachinePool does not say when its machines were launched.
     first_seen: HashMap<String, Time>,
     is_running: bool,
@@ -122,6 +124,7 @@ impl CapiBackend {
             named: BTreeSet::new(),
             seen: Default::default(),
             ahead: BTreeSet::new(),
+            awaited: HashMap::new(),
             first_seen: HashMap::new(),
             is_running: false,
             nudged: Instant::now(),

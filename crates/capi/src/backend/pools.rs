@@ -5,8 +5,8 @@
 //! machines there, and hands the size back when the pool settles. A run that is killed meanwhile leaves it held, which
 //! is safe. An autoscaled pool's size is always the scaling group's.
 //!
-//! The provider gives up on a managed group that is degraded, which is a usual reason to replace one. Its range is
-//! then changed in the cloud, where the provider cannot undo that either.
+//! The provider gives up on a managed group that is degraded, which is a usual reason to replace one, and on any pool
+//! whose launch template it cannot reconcile. The range is then changed in the cloud, where it cannot undo that either.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::{CapiBackend, check_size, check_unpaused, id_of, is_pool, now};
 use crate::cluster::{self, members};
+use crate::failure;
 use crate::json::{
     annotation, count, follow, is_deleting, items, kind_of, label, machine_id, name, replicas, text, title,
 };
@@ -25,6 +26,8 @@ use crate::kinds::{MACHINE_POOL, MANAGED_POOL, Role, SCALING_POOL};
 
 /// The provider looks at a pool only every few minutes, unless its object changes.
 const NUDGE_PAUSE: Duration = Duration::from_secs(20);
+/// A provider whose reconcile fails must not keep a drained node for good.
+const RANGE_PATIENCE: Duration = Duration::from_secs(90);
 
 fn group_name(infrastructure: &Value) -> Result<GroupName, Fault> {
     match kind_of(infrastructure) {
@@ -147,12 +150,20 @@ impl CapiBackend {
         // A range that the provider has yet to send would bring along a size from before our change.
         let is_sent = max == 0 || real.range_on_file.is_none_or(|it| it == (min, max));
         if fits && is_sent {
+            self.awaited.remove(name(owner));
             return group_name(&infrastructure);
         }
         let wider = (if size < min.max(real.min) { 0 } else { min }, max.max(size).max(real.desired));
+        let now = self.objects.now();
+        let is_overdue = now >= *self.awaited.entry(name(owner).to_owned()).or_insert(now) + RANGE_PATIENCE;
         match if fits { Ok(()) } else { self.write_range(owner, wider) } {
             Ok(()) | Err(Fault::Conflict(_)) if real.is_impaired => group_name(&infrastructure),
-            Ok(()) => Err(Fault::Conflict(format!("the provider has yet to set the range of {}", title(owner)))),
+            // At worst, a provider that comes back launches the machine again.
+            Ok(()) if is_overdue && size < real.desired => group_name(&infrastructure),
+            Ok(()) => {
+                let why = failure::of(&infrastructure).map(|it| format!(" (it says: {it})")).unwrap_or_default();
+                Err(Fault::Conflict(format!("the provider has yet to set the range of {}{why}", title(owner))))
+            }
             Err(fault) => Err(fault),
         }
     }

@@ -187,11 +187,14 @@ impl ScalingGroups for Cloud {
     }
 
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
-        let id = machine.to_owned();
+        let (id, is_absent) = (machine.to_owned(), self.0.with(|_, it| it.is_absent));
         self.call(("terminate in", true), name, move |group| {
             let group = group.ok_or(Fault::Conflict("the group is gone".into()))?;
             if let Some(machine) = group.machines.iter_mut().find(|it| it.id == id && !it.terminating) {
-                assert!(group.desired > group.min || group.is_impaired, "the provider would restore the minimum");
+                assert!(
+                    group.desired > group.min || group.is_impaired || is_absent,
+                    "the provider would restore the minimum"
+                );
                 group.min = group.min.min(group.desired - 1);
                 (machine.terminating, group.desired) = (true, group.desired - 1);
             }

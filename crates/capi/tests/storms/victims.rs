@@ -68,3 +68,21 @@ fn no_size_changes_while_the_provider_could_send_eks_an_older_one() {
     let growth = backend.perform(&CloudStep::Grow { launch, zone, from: 1, to: 2 });
     assert!(matches!(growth, Err(Fault::Conflict(_))), "{growth:?}");
 }
+
+#[test]
+fn a_drained_machine_goes_though_the_provider_never_lowers_the_minimum() {
+    for backend in ["asg", "eks"] {
+        let mut hub = Hub::new(backend, &Weather::calm(), 0);
+        let launch = launch(&mut hub, 0, Settings { size: Size::Fixed(2), ..Settings::default() });
+        settle(&mut hub, &launch, 2);
+        hub.truth();
+        hub.store.with(|_, providers| providers.is_absent = true);
+        let mut backend = hub.start().unwrap();
+        let [drained, other] = <[_; 2]>::try_from(backend.list(&[]).unwrap().machines.clone()).unwrap();
+        let removal = CloudStep::Remove { machine: drained.id, group: drained.group };
+        assert!(matches!(backend.perform(&removal), Err(Fault::Conflict(_))));
+        (0..90).for_each(|_| hub.pass_time());
+        backend.perform(&removal).unwrap();
+        assert_eq!(hub.truth().running, [other.id].into());
+    }
+}

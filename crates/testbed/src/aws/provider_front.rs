@@ -69,6 +69,12 @@ impl Proxy {
         if request.path.contains("/addons") {
             return Ok(Reply::new(200, "application/json", json!({"addons": []}).to_string()));
         }
+        if request.body.contains("Action=DescribeInstanceRefreshes") {
+            let none = "<DescribeInstanceRefreshesResponse><DescribeInstanceRefreshesResult/></DescribeInstanceRefreshesResponse>";
+            return Ok(Reply::new(200, "text/xml", none.to_owned()));
+        }
+        // moto takes only numbers for these, and they leave out no version.
+        request.body = request.body.replace("&MaxVersion=%24Latest", "").replace("&MinVersion=0", "");
         // EKS tags the cluster's security group, and moto does not.
         if request.body.contains("tag%3Aaws%3Aeks%3Acluster-name") {
             request.body =

@@ -78,19 +78,28 @@ fn machine_deployments_are_changed_in_place_and_replaced_through_kills() {
         let left =
             || ["MachineDeployment", "AWSMachineTemplate", "NodeadmConfigTemplate"].map(|it| management.list(it).len());
         wait_until("the old generation's objects are gone", PATIENCE, || left() == [2, 1, 1]);
+    });
+}
 
-        front(site).sell_out(&["m5.xlarge"]);
-        (pool["instanceTypes"], pool["rollout"]) = (json!(["m5.xlarge"]), json!({"joinTimeout": "30s"}));
+#[test]
+#[ignore = "needs $REMUDA_CLUSTER_API and $REMUDA_CLUSTER_API_AWS, with their manifests"]
+fn a_launch_that_fails_or_is_withheld_says_why() {
+    with_controllers(|site, seeded, _| {
+        let (mut pool, file) = (pool(seeded, "ec2", 1), site.plane.dir().join("fleet.json"));
+        let blocked = |flags: &str, why: &str| {
+            let said = site.run(&format!("{APPLY} {flags}")).exits(3).events("blocked");
+            assert!(json!(said).to_string().contains(why), "{why} is not in {said:?}");
+        };
+        front(site).sell_out(&["m6i.xlarge"]);
+        pool["rollout"] = json!({"joinTimeout": "45s"});
         write_fleet(site.plane.dir(), &[&pool]);
-        site.run(&format!("{APPLY} --allow-blocked")).exits(3).says("InsufficientInstanceCapacity");
+        blocked("--allow-blocked", "InsufficientInstanceCapacity");
 
-        // The file is ahead of the control plane, so the MachineSet makes no Machine.
-        pool["instanceTypes"] = json!(["m6a.xlarge"]);
+        (pool["instanceTypes"], pool["rollout"]) = (json!(["m7i.xlarge"]), json!({"joinTimeout": "20s"}));
         write_fleet(site.plane.dir(), &[&pool]);
-        let file = site.plane.dir().join("fleet.json");
         fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"1.34\"", "\"1.30\"")).unwrap();
-        site.run(APPLY).exits(3).says("creates no Machine at v1.30.0");
-        site.run(&format!("{APPLY} --allow-blocked")).exits(3).says("KubernetesVersionSkew");
+        blocked("", "creates no Machine at v1.30.0");
+        blocked("--allow-blocked", "KubernetesVersionSkew");
     });
 }
 
