@@ -169,6 +169,14 @@ fn kubeadms_nodes_are_rotated_and_then_migrated_through_kills() {
     with_controllers(|site, seeded, management| {
         let (api, dir) = (site.api(), site.plane.dir());
         let _bootstrap = Program::new("REMUDA_KUBEADM_BOOTSTRAP", &site.plane).install().start_manager(&[], &[]);
+        // It reads the control plane's version, and has that right only for kubeadm's own.
+        let account = "capi-kubeadm-bootstrap-system:capi-kubeadm-bootstrap-manager";
+        for grant in [
+            "create clusterrole planes --verb=get,list,watch --resource=awsmanagedcontrolplanes".to_owned(),
+            format!("create clusterrolebinding planes --clusterrole=planes --serviceaccount={account}"),
+        ] {
+            assert!(site.plane.kubectl().args(grant.split(' ')).status().unwrap().success());
+        }
         let labels = json!({"cluster.x-k8s.io/cluster-name": CLUSTER});
         let [certificate, key] =
             ["crt", "key"].map(|it| fs::read_to_string(dir.join(format!("certs/apiserver.{it}"))).unwrap());
