@@ -5,14 +5,16 @@ use serde_json::{Value, json};
 use super::{Program, Running};
 use crate::aws::provider_front::ProviderFront;
 use crate::capi::{CLUSTER, Management, NAMESPACE};
+use crate::poller::Poller;
 use crate::process::Server;
-use crate::{AwsClient, ControlPlane, Seeded, object};
+use crate::{Api, AwsClient, ControlPlane, Kind, Seeded, object};
 
 /// The controllers. Dropping this ends them.
 pub struct Eks {
     pub management: Management,
     pub provider: Running,
     pub core: Running,
+    _health: Poller,
     _front: ProviderFront,
     _proxy: Server,
 }
@@ -44,8 +46,25 @@ impl Eks {
             let conditions = [(&plane, "IAMAuthenticatorConfigured"), (&cluster, "RemoteConnectionProbe")];
             conditions.iter().all(|(it, kind)| object::condition(it, kind) == Some("True")).then_some(())
         });
-        Eks { management, provider, core, _front: front, _proxy: proxy }
+        Eks {
+            management,
+            provider,
+            core,
+            _health: report_no_pressure(plane.api().clone()),
+            _front: front,
+            _proxy: proxy,
+        }
     }
+}
+
+/// A Machine counts as available only once its Node has these conditions too, as a real kubelet's does.
+fn report_no_pressure(api: Api) -> Poller {
+    let conditions = ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|it| json!({"type": it, "status": "False"}));
+    Poller::start(move || {
+        for node in api.list(Kind::NODE).iter().filter(|it| object::condition(it, "PIDPressure").is_none()) {
+            _ = api.try_patch_status(Kind::NODE, object::name(node), &json!({"status": {"conditions": conditions}}));
+        }
+    })
 }
 
 /// The controllers reach the workload cluster with a token for EKS, so they get an address that asks for none.
