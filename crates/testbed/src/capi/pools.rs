@@ -95,7 +95,7 @@ impl State {
     }
 
     fn delete_pool(&self, aws: &AwsClient, pool: &Value) -> Outcome {
-        if let Some((group, _)) = group_of(aws, pool)? {
+        if let Some((group, _)) = group_of(aws, pool)?.filter(|(it, _)| !it.instances.is_empty()) {
             resize(aws, &group, [Some(0), Some(0), None])?;
             let is_its =
                 |node: &&Value| group.instances.iter().any(|id| text(&node["spec"]["providerID"]).ends_with(id));

@@ -90,10 +90,20 @@ pub fn replace_a_degraded_group(site: &Site, seeded: &Seeded, management: &Manag
 }
 
 #[test]
-fn a_degraded_managed_group_is_replaced_and_its_role_is_spared() {
+fn a_degraded_managed_group_is_replaced_with_the_least_rights_and_its_role_is_spared() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let (front, management) = (site.front.as_ref().unwrap(), capi::install(site.api(), "v1beta2"));
     let controllers = management.start(site.api(), Some((AwsClient::clone(front), seeded.clone())));
+    let with_role = |name: &str| json!({"name": name, "size": 1, "instanceTypes": ["m6i.xlarge"], "nodeRole": name});
+    write_fleet(site.plane.dir(), &[&with_role("absent"), &with_role(&seeded.node_role)]);
+    let mut policy = site.run("render iam -f fleet.json --for remuda").exits(0).json();
+    // The stand-in calls the same front.
+    let its = ["eks:CreateNodegroup", "eks:UpdateNodegroupConfig", "eks:DeleteNodegroup", "iam:ListRoleTags"];
+    let with_those = ["iam:PassRole", "iam:ListAttachedRolePolicies", "ec2:DescribeSubnets", "ec2:RunInstances"];
+    let actions = [its, with_those].concat();
+    policy["Statement"].as_array_mut().unwrap().push(json!({"Effect": "Allow", "Action": actions, "Resource": "*"}));
+    front.enforce(&policy);
     replace_a_degraded_group(&site, &seeded, &management);
+    assert_eq!(front.denied(), [""; 0]);
     assert_eq!((controllers.forced_removals(), front.forced_removals()), (vec![], vec![]));
 }
