@@ -95,6 +95,10 @@ spec:
                     description: "Its namespace in the management cluster. Default: default."
                     pattern: ^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$
                     type: string
+                  version:
+                    description: "The full version in the objects of new groups of its minor version, such as v1.34.2. Default: patch 0."
+                    pattern: ^v1\.[0-9]+\.[0-9]+$
+                    type: string
                 required:
                 - cluster
                 type: object

@@ -99,8 +99,8 @@ fn a_degraded_managed_group_is_replaced_with_the_least_rights_and_its_role_is_sp
     let mut policy = site.run("render iam -f fleet.json --for remuda").exits(0).json();
     // The stand-in calls the same front.
     let its = ["eks:CreateNodegroup", "eks:UpdateNodegroupConfig", "eks:DeleteNodegroup", "iam:ListRoleTags"];
-    let with_those = ["iam:PassRole", "iam:ListAttachedRolePolicies", "ec2:DescribeSubnets", "ec2:RunInstances"];
-    let actions = [its, with_those].concat();
+    let with_those = ["iam:PassRole", "iam:ListAttachedRolePolicies", "eks:TagResource"];
+    let actions = [&its[..], &with_those].concat();
     policy["Statement"].as_array_mut().unwrap().push(json!({"Effect": "Allow", "Action": actions, "Resource": "*"}));
     front.enforce(&policy);
     replace_a_degraded_group(&site, &seeded, &management);
