@@ -24,7 +24,7 @@ pub fn address(workload: &dyn Objects) -> Option<IpAddr> {
 /// The tenth address, which nodeadm takes for DNS.
 fn tenth_of(range: &str) -> Option<IpAddr> {
     Some(match range.split('/').next()?.parse().ok()? {
-        IpAddr::V4(first) => IpAddr::V4((first.to_bits() & !0xff | 10).into()),
+        IpAddr::V4(first) => IpAddr::V4(((first.to_bits() & !0xff) | 10).into()),
         IpAddr::V6(first) => IpAddr::V6((first.to_bits() | 10).into()),
     })
 }
