@@ -51,7 +51,7 @@ impl Edit {
 
 /// An edit for each of the file's objects, with the Cluster last. `cluster` is the stored one.
 pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<Edit>, Fault> {
-    let mut all = Vec::new();
+    let (mut all, file) = (Vec::new(), Vec::from_iter(file.iter().map(as_its_tool_sends)));
     for (kind, keys) in [
         (TEMPLATE, &["template"][..]),
         (MACHINE, &["osImageURL", "templateRef", "hardwareSelector", "hardwareAffinity"]),
@@ -83,6 +83,37 @@ pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<V
     Ok(all)
 }
 
+/// `eksctl anywhere` writes a zero for each required field that a file leaves out, and none for an optional one.
+fn as_its_tool_sends(written: &Value) -> Value {
+    fn fill(holder: &mut Value, zeros: Value) {
+        let Some((fields, Value::Object(zeros))) = holder.as_object_mut().zip(Some(zeros)) else { return };
+        fields.retain(|_, it| !it.is_null());
+        zeros.into_iter().for_each(|(key, zero)| _ = fields.entry(key).or_insert(zero));
+    }
+    fn each<'a>(holder: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+        holder.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+    }
+    const LIMITS: &str = "/upgradeRolloutStrategy/rollingUpdate";
+    let mut object = written.clone();
+    if let Some(template) = object.pointer_mut("/spec/template") {
+        fill(template, json!({"version": "", "name": "", "id": "", "global_timeout": 0}));
+        for task in each(template, "/tasks") {
+            fill(task, json!({"name": "", "worker": ""}));
+            each(task, "/actions").for_each(|it| fill(it, json!({"name": "", "image": "", "timeout": 0})));
+        }
+    }
+    if let Some(limits) = object.pointer_mut(&format!("/spec/controlPlaneConfiguration{LIMITS}")) {
+        fill(limits, json!({"maxSurge": 0}));
+    }
+    for group in each(&mut object, &format!("/spec/{WORKERS}")) {
+        group.pointer_mut(LIMITS).into_iter().for_each(|it| fill(it, json!({"maxSurge": 0, "maxUnavailable": 0})));
+        if let Some(Value::Object(range)) = group.get_mut("autoscalingConfiguration") {
+            range.retain(|_, it| *it != 0);
+        }
+    }
+    object
+}
+
 /// The stored objects that a Cluster leads to, which the file need not all have.
 pub fn stored_with(objects: &dyn Objects, cluster: &Value) -> Result<Vec<Value>, Fault> {
     let mut all = vec![cluster.clone()];
@@ -109,4 +140,32 @@ fn carry(stored: &Value, written: &Value, keys: &[&str]) -> Value {
         }
     }
     fields.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_its_own_tool_fills_in_or_drops_is_no_edit() {
+        let object = |kind: &str, spec: Value| {
+            let metadata = json!({"name": "shop", "namespace": "default"});
+            json!({"apiVersion": "anywhere.eks.amazonaws.com/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})
+        };
+        let cluster = |limits: Value, range: Value| {
+            let group = json!({"name": "a", "upgradeRolloutStrategy": {"rollingUpdate": limits}, "autoscalingConfiguration": range});
+            object("Cluster", json!({"controlPlaneConfiguration": {"count": 1}, WORKERS: [group]}))
+        };
+        let template = |template: Value| object(TEMPLATE, json!({"template": template}));
+        let stored = crate::Listed(vec![
+            cluster(json!({"maxSurge": 0, "maxUnavailable": 1}), json!({"maxCount": 3})),
+            template(json!({"id": "", "global_timeout": 0, "tasks": [{"actions": [{"name": "a", "timeout": 0}]}]})),
+        ]);
+        let file = [
+            cluster(json!({"maxUnavailable": 1}), json!({"minCount": 0, "maxCount": 3})),
+            template(json!({"tasks": [{"actions": [{"name": "a"}]}]})),
+        ];
+        let edits = edits(&stored, &file, &stored.0[0]).unwrap();
+        assert_eq!(Vec::from_iter(edits.iter().map(Edit::changes_something)), [false, false]);
+    }
 }
