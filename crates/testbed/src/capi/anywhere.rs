@@ -2,6 +2,8 @@
 //!
 //! Like the real one, it wakes for its Cluster and its datacenter and machine configs, but not for a template.
 
+mod real;
+
 use serde_json::{Value, json};
 
 use super::crds::{admit_updates, await_refusal, define};
@@ -10,6 +12,7 @@ use super::{CLUSTER, Management, Outcome, State};
 use crate::object::{annotation, condition, items, label, name, namespace, revision, text};
 use crate::tinkerbell::{BMC, OWNER};
 use crate::{Api, Kind, build};
+pub use real::Controller;
 
 /// Where Cluster API's objects are. EKS Anywhere's own are in `default`.
 pub const SYSTEM: &str = "eksa-system";
@@ -40,12 +43,18 @@ pub fn install(api: &Api, release: &str, objects: &[Value]) -> Management {
     management.create(&management.object("Cluster", CLUSTER, json!({"spec": {}})));
     let containers = json!([{"name": "manager", "image": format!("cluster-controller:{release}-eks-a-1")}]);
     api.create(&build::deployment(CONTROLLER, 0).namespace(SYSTEM).pod_spec("containers", containers).build());
-    for object in objects {
-        let kind = KINDS.iter().find(|it| object["kind"] == it.name).expect("one of EKS Anywhere's kinds");
-        api.send("POST", &kind.collection(Some("default")), object).expect("create the object");
+    for (kind, object) in objects.iter().map(as_its_tool_sends) {
+        api.send("POST", &kind.collection(Some("default")), &object).expect("create the object");
     }
     stand_in_for_webhooks(api, release);
     management
+}
+
+fn as_its_tool_sends(object: &Value) -> (Kind, Value) {
+    let kind = KINDS.into_iter().find(|it| object["kind"] == it.name).expect("one of EKS Anywhere's kinds");
+    let mut object = object.clone();
+    object.pointer_mut("/spec/template").into_iter().for_each(|it| it["id"] = "".into());
+    (kind, object)
 }
 
 /// The rules of updates. A pause lifts the one on labels and taints, and a selector is immutable before v0.25.
@@ -67,6 +76,8 @@ fn stand_in_for_webhooks(api: &Api, release: &str) {
     );
     admit_updates(api, "anywhere-frozen", &KINDS[..1], &frozen, "labels and taints");
     admit_updates(api, "anywhere-sized", &KINDS[..1], &sized, "count in an upgrade");
+    // Its CRD requires this field, which files leave out.
+    admit_updates(api, "anywhere-id", &KINDS[3..], "has(object.spec.template.id)", "template.id");
     if release < "v0.25" {
         let kept = "object.spec.?hardwareSelector == oldObject.spec.?hardwareSelector";
         admit_updates(api, "anywhere-selector", &KINDS[2..3], kept, "hardwareSelector");
@@ -90,7 +101,9 @@ impl State {
 
     pub(super) fn reconcile_anywhere(&mut self) -> Outcome {
         let api = &self.management.api;
-        let cluster = (self.management.namespace == SYSTEM).then(|| api.get(KINDS[0], &format!("default/{CLUSTER}")));
+        let is_installed = self.management.namespace == SYSTEM
+            && api.get(Kind::DEPLOYMENT, &self.management.key(CONTROLLER)).is_some();
+        let cluster = is_installed.then(|| api.get(KINDS[0], &format!("default/{CLUSTER}")));
         let is_active = |it: &Value| annotation(it, PAUSED) != Some("true");
         let Some(cluster) = cluster.flatten().filter(is_active) else { return Ok(()) };
         let configs = KINDS[1..3].iter().flat_map(|kind| api.list(*kind));

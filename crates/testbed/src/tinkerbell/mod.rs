@@ -3,6 +3,7 @@
 //! A server joins only if the API server accepts the token in its user data.
 
 mod bmc;
+mod real;
 mod server;
 mod workflows;
 
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use crate::object::{key, label, name};
 use crate::poller::Poller;
 use crate::{Api, ControlPlane, Instance, Kind, Report, build};
+pub use real::Provider;
 use server::{Phase, Server};
 
 /// The namespace of every object.
@@ -66,6 +68,7 @@ pub struct Rack {
     api: Api,
     cluster: Api,
     _poller: Poller,
+    real: Option<real::Real>,
 }
 
 struct State {
@@ -88,26 +91,17 @@ impl Rack {
 
     /// The same, with Tinkerbell in `hub`, and servers that join `plane`.
     pub fn apart(hub: &ControlPlane, plane: &ControlPlane) -> Rack {
-        let (api, cluster) = (hub.api().clone(), plane.api().clone());
-        api.namespace(NAMESPACE);
-        api.define(&[HARDWARE, TEMPLATE, WORKFLOW, JOB, BMC]);
-        publish(
-            plane,
-            &std::fs::read_to_string(plane.dir().join("certs/apiserver.crt")).expect("read the certificate"),
-        );
-        let (servers, installs, most_on, violations) = Default::default();
-        let state = Arc::new(Mutex::new(State {
-            api: api.clone(),
-            cluster: cluster.clone(),
-            servers,
-            installs,
-            most_on,
-            violations,
-        }));
+        hub.api().define(&[HARDWARE, TEMPLATE, WORKFLOW, JOB, BMC]);
+        let state = State::shared(hub, plane);
         let shared = state.clone();
         // A conflict only means another round.
         let round = move || shared.lock().unwrap().reconcile().unwrap_or_else(|error| eprintln!("tinkerbell: {error}"));
-        Rack { state, api, cluster, _poller: Poller::start(round) }
+        Rack::of(state, Poller::start(round), None)
+    }
+
+    fn of(state: Arc<Mutex<State>>, poller: Poller, real: Option<real::Real>) -> Rack {
+        let (api, cluster) = state.lock().map(|it| (it.api.clone(), it.cluster.clone())).unwrap();
+        Rack { state, api, cluster, _poller: poller, real }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -116,7 +110,10 @@ impl Rack {
 
     /// Adds servers with a BMC and the label `type`. They are off.
     pub fn add(&self, names: &[&str], of_type: &str) {
-        names.iter().for_each(|name| _ = register(&self.api, NAMESPACE, name, of_type));
+        for name in names {
+            self.real.iter().for_each(|it| it.connect(&self.api, name));
+            register(&self.api, NAMESPACE, name, of_type);
+        }
     }
 
     /// Has a server run a node that something else installed, with these labels.
@@ -200,6 +197,10 @@ pub(crate) fn stays_off(template: &Value, hardware: &[Value]) -> bool {
         && hardware.iter().any(|it| label(it, OWNER).is_none() && it["spec"]["bmcRef"].is_object())
 }
 
+fn authority_of(plane: &ControlPlane) -> String {
+    std::fs::read_to_string(plane.dir().join("certs/apiserver.crt")).expect("read the certificate")
+}
+
 /// Writes `kube-public/cluster-info`, with these certificates as the cluster's authority.
 pub fn publish(plane: &ControlPlane, authority_pem: &str) {
     let (url, authority) = (plane.url(), BASE64_STANDARD.encode(authority_pem));
@@ -213,6 +214,15 @@ pub fn publish(plane: &ControlPlane, authority_pem: &str) {
 }
 
 impl State {
+    /// Also says where the cluster is, as kubeadm does.
+    fn shared(hub: &ControlPlane, plane: &ControlPlane) -> Arc<Mutex<State>> {
+        let (api, cluster) = (hub.api().clone(), plane.api().clone());
+        api.namespace(NAMESPACE);
+        publish(plane, &authority_of(plane));
+        let (servers, installs, most_on, violations) = Default::default();
+        Arc::new(Mutex::new(State { api, cluster, servers, installs, most_on, violations }))
+    }
+
     fn server(&mut self, name: &str) -> &mut Server {
         self.servers.entry(name.to_owned()).or_default()
     }
@@ -236,8 +246,12 @@ impl State {
             }
             self.join(each)?;
         }
-        self.most_on = self.most_on.max(self.servers.values().filter(|it| it.phase != Phase::Off).count());
+        self.take_stock();
         Ok(())
+    }
+
+    fn take_stock(&mut self) {
+        self.most_on = self.most_on.max(self.servers.values().filter(|it| it.phase != Phase::Off).count());
     }
 
     /// Upstream's CRDs have a status subresource, and the minimal ones do not.

@@ -26,6 +26,7 @@ pub(super) struct Server {
     pub phase: Phase,
     pub image: String,
     pub quirks: BTreeSet<Quirk>,
+    pub power_cuts: u32,
     pub job_began: Option<Instant>,
     /// Who owned it when its BMC switched it on.
     booted_for: Option<String>,
@@ -41,7 +42,8 @@ impl State {
                 None => _ = self.violations.insert(format!("the Node of {name} was deleted while it ran")),
             }
         }
-        (self.server(name).phase, self.server(name).booted_for) = (Phase::Off, None);
+        let server = self.server(name);
+        (server.phase, server.booted_for, server.power_cuts) = (Phase::Off, None, server.power_cuts + 1);
     }
 
     pub(super) fn netboot(&mut self, hardware: &Value) {
@@ -57,7 +59,6 @@ impl State {
         }
     }
 
-    /// What cloud-init and kubeadm do. With a token that does not work, they try again.
     pub(super) fn join(&mut self, hardware: &Value) -> Outcome {
         if self.server(name(hardware)).phase != Phase::Joining {
             return Ok(());
@@ -66,10 +67,16 @@ impl State {
         for field in ["/spec/interfaces/0/dhcp/ip/address", "/spec/metadata/instance/id"] {
             hardware.pointer(field).ok_or("no user data is served")?;
         }
-        let cloud_config =
-            text(&hardware["spec"]["userData"]).strip_prefix("#cloud-config\n").ok_or("no cloud-config")?;
+        self.run_cloud_init(name(hardware), text(&hardware["spec"]["userData"]))
+    }
+
+    /// What cloud-init and kubeadm do. With a token that does not work, they try again.
+    pub(super) fn run_cloud_init(&mut self, host: &str, user_data: &str) -> Outcome {
+        let user_data = user_data.trim_start_matches("## template: jinja\n");
+        let cloud_config = user_data.strip_prefix("#cloud-config\n").ok_or("no cloud-config")?;
         let cloud_config: Value = serde_saphyr::from_str(cloud_config)?;
-        let path = text(&cloud_config["runcmd"][0]).split_once("kubeadm join --config ").ok_or("no kubeadm join")?.1;
+        let join = items(&cloud_config["runcmd"]).iter().find_map(|it| text(it).split_once("kubeadm join --config "));
+        let path = join.and_then(|(_, rest)| rest.split(' ').next()).ok_or("no kubeadm join")?;
         let file =
             items(&cloud_config["write_files"]).iter().find(|it| it["path"] == path).ok_or("no join configuration")?;
         let config: Value = serde_saphyr::from_str(text(&file["content"]))?;
@@ -82,21 +89,22 @@ impl State {
             .find(|it| *it == "system:bootstrappers:kubeadm:default-node-token")
             .ok_or("the token is not for nodes")?;
 
-        let (registration, server) = (&config["nodeRegistration"], self.server(name(hardware)));
+        let (registration, server) = (&config["nodeRegistration"], self.server(host));
         let arguments = &registration["kubeletExtraArgs"];
         let argument = |name: &str| {
             text(items(arguments).iter().find(|it| it["name"] == name).map_or(&arguments[name], |it| &it["value"]))
         };
         let labels = argument("node-labels").split(',').filter_map(|pair| pair.split_once('='));
-        let mut node =
-            labels.fold(build::node(text(&registration["name"])), |node, (key, value)| node.label(key, value));
+        let mut node = labels.fold(build::node(registration["name"].as_str().unwrap_or(host)), |node, (key, value)| {
+            node.label(key, value)
+        });
         if !server.quirks.contains(&Quirk::NoProviderId) {
             node = node.provider_id(argument("provider-id"));
         }
         let mut node = node.build();
         node["spec"]["taints"] = registration["taints"].clone();
         self.cluster.try_create(&node)?;
-        self.server(name(hardware)).phase = Phase::Running;
+        self.server(host).phase = Phase::Running;
         Ok(())
     }
 }

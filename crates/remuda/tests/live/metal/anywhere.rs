@@ -13,44 +13,52 @@ use crate::run::{remuda, run};
 use crate::site::{APPLY, FLEET, deploy};
 
 const RECENT: &str = "v0.22.0";
-const PLANE_IMAGE: &str = "http://images.example.com/plane-1.34.gz";
-const WORKERS: &str = "workerNodeGroupConfigurations";
+pub(super) const PLANE_IMAGE: &str = "http://images.example.com/plane-1.34.gz";
+pub(super) const WORKERS: &str = "workerNodeGroupConfigurations";
+const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
 
 /// The documents of an EKS Anywhere file.
 #[derive(Clone)]
-struct File {
-    cluster: Value,
-    plane_image: &'static str,
-    worker_image: &'static str,
+pub(super) struct File {
+    pub cluster: Value,
+    pub plane_image: &'static str,
+    pub worker_image: &'static str,
     /// The workers' `osImageURL`, which their template overrides.
-    stated_image: &'static str,
-    selector: Value,
+    pub stated_image: &'static str,
+    pub selector: Value,
 }
 
 impl File {
     /// One control plane node, and a nameless group of workers whose template has the image.
-    fn new(workers: u32) -> File {
+    pub fn new(workers: u32) -> File {
         let group = |name, count| json!({"count": count, "machineGroupRef": {"kind": KINDS[2].name, "name": name}});
-        let cluster = json!({
+        let network = json!({
+            "pods": {"cidrBlocks": ["10.1.0.0/16"]}, "services": {"cidrBlocks": ["10.2.0.0/16"]},
+            "cniConfig": {"cilium": {"skipUpgrade": true}},
+        });
+        let mut cluster = json!({
+            "clusterNetwork": network,
             "kubernetesVersion": "1.34", "datacenterRef": {"kind": KINDS[1].name, "name": FLEET},
             "controlPlaneConfiguration": group("plane", 1),
             WORKERS: Value::from_iter((workers > 0).then(|| group("worker", workers))),
         });
+        cluster["controlPlaneConfiguration"]["endpoint"] = json!({"host": "127.0.0.2"});
         let selector = json!({"type": "worker"});
         File { cluster, plane_image: PLANE_IMAGE, worker_image: OLD, stated_image: PLANE_IMAGE, selector }
     }
 
-    fn objects(&self) -> Vec<Value> {
+    pub fn objects(&self) -> Vec<Value> {
         let object = |kind: Kind, name: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
-        let plane =
-            json!({"hardwareSelector": {"type": "plane"}, "osFamily": "ubuntu", "osImageURL": self.plane_image});
+        let users = json!([{"name": "ops", "sshAuthorizedKeys": [SSH_KEY]}]);
+        let plane = json!({"hardwareSelector": {"type": "plane"}, "osFamily": "ubuntu", "osImageURL": self.plane_image, "users": users});
         let reference = json!({"kind": KINDS[3].name, "name": "own"});
         let worker = json!({
             "hardwareSelector": self.selector, "osFamily": "ubuntu", "templateRef": reference, "osImageURL": self.stated_image,
+            "users": users,
         });
         vec![
-            object(KINDS[1], FLEET, json!({"tinkerbellIP": "192.0.2.3"})),
+            object(KINDS[1], FLEET, json!({"tinkerbellIP": "127.0.0.3"})),
             object(KINDS[2], "plane", plane),
             object(KINDS[2], "worker", worker),
             object(KINDS[3], "own", json!({"template": template(self.worker_image)})),
@@ -58,16 +66,16 @@ impl File {
         ]
     }
 
-    fn write(&self, yard: &Yard) {
+    pub fn write(&self, yard: &Yard) {
         yard.write_file("fleet.json", &String::from_iter(self.objects().iter().map(|it| format!("---\n{it:#}\n"))));
     }
 }
 
 /// A cluster that EKS Anywhere has made from a file.
-struct Owned {
+pub(super) struct Owned {
     _controllers: Controllers,
-    management: Management,
-    yard: Yard,
+    pub management: Management,
+    pub yard: Yard,
 }
 
 impl Owned {
@@ -75,6 +83,11 @@ impl Owned {
         let yard = Yard::start(&[]);
         let management = anywhere::install(yard.api(), release, &file.objects());
         spares.iter().for_each(|it| _ = register(yard.api(), SYSTEM, it, "worker"));
+        Owned::once_made(yard, management, file)
+    }
+
+    /// Once its controller has the file's objects.
+    pub fn once_made(yard: Yard, management: Management, file: &File) -> Owned {
         let controllers = management.start(yard.api(), None);
         let count = 1 + file.cluster[WORKERS][0]["count"].as_u64().unwrap_or(0) as usize;
         wait_until("the machines exist", PATIENCE, || management.list("Machine").len() == count);
@@ -92,13 +105,13 @@ impl Owned {
     }
 
     /// The image that each machine was made from, sorted.
-    fn images(&self) -> Vec<String> {
+    pub fn images(&self) -> Vec<String> {
         let image = |machine: &Value| {
             let copy = self.management.get("TinkerbellMachine", name(machine)).unwrap();
             let source = annotation(&copy, "cluster.x-k8s.io/cloned-from-name").unwrap();
             let template = self.management.get("TinkerbellMachineTemplate", source).unwrap();
             let actions = text(&template["spec"]["template"]["spec"]["templateOverride"]);
-            actions.split_once("IMG_URL: ").unwrap().1.trim().trim_matches('"').to_owned()
+            actions.split_once("IMG_URL: ").unwrap().1.lines().next().unwrap().trim_matches('"').to_owned()
         };
         let mut images = Vec::from_iter(self.management.list("Machine").iter().map(image));
         images.sort();
@@ -112,7 +125,7 @@ impl Owned {
     }
 
     #[track_caller]
-    fn refuses(&self, file: &File, code: i32, words: &str) {
+    pub fn refuses(&self, file: &File, code: i32, words: &str) {
         let before = self.stored();
         file.write(&self.yard);
         let ended = self.yard.run(APPLY).exits(code);

@@ -93,12 +93,7 @@ fn with_no_bmc_it_says_which_server_to_reboot_and_waits() {
 #[test]
 fn a_server_that_waits_in_the_installer_is_restarted_before_it_gets_a_workflow() {
     let yard = Yard::start(&["a"]);
-    yard.rack.patch("a", &json!({"spec": {"bmcRef": null}}));
-    let mut interfaces = yard.rack.hardware("a")["spec"]["interfaces"].take();
-    interfaces[0]["netboot"]["allowPXE"] = true.into();
-    yard.rack.patch("a", &json!({"spec": {"interfaces": interfaces}}));
-    yard.rack.reboot("a");
-    yard.rack.patch("a", &json!({"spec": {"bmcRef": {"name": "bmc-a"}}}));
+    yard.leave_in_the_installer("a");
     yard.rack.set_quirks("a", &[Quirk::LosesARace]);
     assert_eq!(erased(&yard.apply(&[&pool(1)])), ["a"]);
 }

@@ -7,6 +7,7 @@ mod joining;
 mod operator;
 mod provider;
 mod race;
+mod real;
 mod reimage;
 mod supply;
 mod upstream;
@@ -79,7 +80,10 @@ impl Yard {
     }
 
     fn on(plane: ControlPlane, servers: &[&str]) -> Yard {
-        let rack = Rack::start(&plane);
+        Yard::with(Rack::start(&plane), plane, servers)
+    }
+
+    fn with(rack: Rack, plane: ControlPlane, servers: &[&str]) -> Yard {
         rack.add(servers, "worker");
         Yard { rack, _kubelet: plane.kubelet(unhurried_pods()), plane }
     }
@@ -140,6 +144,14 @@ impl Yard {
         assert_eq!(self.api().list(Kind::NODE).len(), self.rack.running().len());
         self.run("plan -f fleet.json --exit-code").exits(0);
         report
+    }
+
+    /// Has a server boot from the network before anything has claimed it.
+    fn leave_in_the_installer(&self, server: &str) {
+        let mut interfaces = self.rack.hardware(server)["spec"]["interfaces"].take();
+        interfaces[0]["netboot"]["allowPXE"] = true.into();
+        self.rack.patch(server, &json!({"spec": {"interfaces": interfaces}}));
+        self.rack.reboot(server);
     }
 
     /// A server's row in `status`.
