@@ -10,14 +10,21 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::obstacle;
-use crate::json::{is_deleting, kind_of, label};
-use crate::kinds::{HARDWARE, METAL_TEMPLATE};
+use crate::json::{is_deleting, kind_of, label, namespace, text};
+use crate::kinds::{HARDWARE, METAL_TEMPLATE, Role};
 
 const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
+const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
 
 /// Whether the provider takes a server with these labels for free. It looks at nothing else.
 pub fn seems_free(labels: &Labels) -> bool {
     !labels.contains_key(OWNER)
+}
+
+/// Whether the provider has claimed the server with these labels for a Machine.
+pub fn is_claimed_for(labels: &Labels, machine: &Value) -> bool {
+    let has = |key: &str, value: &str| labels.get(key).is_some_and(|it| it == value);
+    has(OWNER, text(&Role::Infrastructure.of(machine)["name"])) && has(OWNER_NAMESPACE, namespace(machine))
 }
 
 /// Says so if the provider would erase a server that is in use, or that cannot be installed.

@@ -70,6 +70,9 @@ pub(crate) fn add_workflows(servers: &mut [Server], hardware: &[Value], workflow
             if !has_ended(workflow) {
                 server.held_by.get_or_insert_with(|| format!("Workflow {}", name(workflow)));
             }
+            server.needs_hand = server.held_by.is_some()
+                && has_ended(workflow)
+                && actions.open().is_some_and(|at| !actions.is_last(at));
             server.step = server.held_by.as_ref().map(|_| match (state, actions.open()) {
                 ("RUNNING", Some(at)) => actions.named(at),
                 ("FAILED" | "TIMEOUT", Some(at)) => format!("{}, did not succeed", actions.named(at)),

@@ -108,6 +108,11 @@ impl Actions<'_> {
         self.0.iter().position(|it| state_of(it) != "SUCCESS")
     }
 
+    /// Whether it is the last of several, which restarts the server. That may then never report.
+    pub fn is_last(&self, at: usize) -> bool {
+        at > 0 && at + 1 == self.0.len()
+    }
+
     pub fn named(&self, at: usize) -> String {
         format!("action {} of {}, {}", at + 1, self.0.len(), self.0[at]["name"])
     }
@@ -184,8 +189,6 @@ impl Sight<'_> {
         };
         let all = Actions::of(status);
         let (actions, open, named) = (&all.0, all.open(), |at: usize| all.named(at));
-        // The last one restarts the server, which may then never report.
-        let is_last = |at: usize| at > 0 && at + 1 == actions.len();
         let waiting = Due::Wait { written: false };
         let joining = || doing(Due::Wait { written: true }, "installed, and joining");
         let is_unrendered = ["templateRendering", "templateRending"].iter().any(|key| status[key] == "failed");
@@ -199,13 +202,13 @@ impl Sight<'_> {
             ("FAILED", Some(0)) if state_of(actions[0]) == "PENDING" => {
                 self.give_up(format!("Tinkerbell could not boot it{}", detail(last_word(status))), false)
             }
-            ("TIMEOUT", Some(at)) if is_last(at) => joining(),
+            ("TIMEOUT", Some(at)) if all.is_last(at) => joining(),
             ("TIMEOUT", Some(at)) => self.give_up(format!("{}, timed out", named(at)), true),
             ("FAILED", Some(at)) if state_of(actions[at]) == "FAILED" => {
                 self.give_up(format!("{}, failed{}", named(at), detail(&actions[at]["message"])), true)
             }
             ("FAILED" | "TIMEOUT", _) => self.give_up("its Workflow failed".to_owned(), true),
-            ("RUNNING", Some(at)) => doing(Due::Wait { written: is_last(at) }, named(at)),
+            ("RUNNING", Some(at)) => doing(Due::Wait { written: all.is_last(at) }, named(at)),
             ("RUNNING", None) => joining(),
             _ if !self.has_bmc => asking(waiting, "it has no BMC: reboot it from the network, unless it waits there"),
             _ => self.boot("booting the installer"),

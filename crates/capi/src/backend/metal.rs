@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use remuda_catalog::BARE_METAL;
-use remuda_core::cloud::{Launch, NO_ZONE};
+use remuda_core::cloud::{Inventory, Launch, NO_ZONE};
 use remuda_core::prerequisite::{Demand, Prerequisite, Remedy};
+use remuda_core::supply::Server;
 use remuda_engine::{Admission, Fault};
 use serde_json::Value;
 
-use super::CapiBackend;
-use crate::hardware::wrongly_in_reach;
-use crate::json::{follow, kind_of, name, remove, title};
-use crate::kinds::{METAL_TEMPLATE, Role};
+use super::{CapiBackend, id_of};
+use crate::cluster::{is_machine_of, members};
+use crate::hardware::{is_claimed_for, wrongly_in_reach};
+use crate::json::{follow, is_deleting, kind_of, name, remove, title};
+use crate::kinds::{MACHINE, METAL_TEMPLATE, Role};
 use crate::naming;
 use crate::render::Sizes;
 
@@ -62,6 +64,27 @@ impl CapiBackend {
 
     pub(super) fn mend_templates(&self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         launches.iter().filter_map(|it| self.mend_template(it).transpose()).collect()
+    }
+
+    /// A Machine gets its providerID only once its server is installed, and until then its launch is still owed. So
+    /// that server counts as its pool's next one, and not as another's.
+    pub(super) fn credit_installs(&self, inventory: &mut Inventory, owners: &[Value]) -> Result<(), Fault> {
+        let Some(servers) = &mut inventory.servers else { return Ok(()) };
+        let machines = members(self.objects.as_ref(), &self.api, MACHINE)?;
+        for machine in machines.iter().filter(|it| !is_deleting(it)) {
+            let owner = owners.iter().find(|it| is_machine_of(it, machine)).map(id_of);
+            let group = inventory.groups.iter_mut().find(|it| Some(&it.id) == owner.as_ref());
+            let is_its = |it: &&mut Server| {
+                is_claimed_for(&it.labels, machine) && inventory.machines.iter().all(|own| own.id != it.id)
+            };
+            let Some((server, group)) = servers.iter_mut().find(is_its).zip(group) else { continue };
+            let Some(owned) = &group.owned else { continue };
+            (server.held_by, server.pool) = (None, Some(owned.pool.clone()));
+            if let Some(step) = server.step.as_ref().filter(|_| server.needs_hand) {
+                group.launch_error = Some(format!("server {}: {step}", server.id));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn check_servers(&self, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {

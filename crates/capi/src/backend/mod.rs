@@ -280,6 +280,7 @@ impl Backend for CapiBackend {
         self.named.extend(foreign.iter().cloned());
         let (mut inventory, owners) = self.read()?;
         inventory.servers = self.servers.as_ref().map(|read| read(self.objects.as_ref())).transpose()?;
+        self.credit_installs(&mut inventory, &owners)?;
         // One that was paused from the start is in no pool that changes, or the plan was blocked.
         let was_running =
             |owner: &Value| self.seen.1.iter().any(|it| id_of(it) == id_of(owner) && cluster::pause_of(it).is_none());

@@ -1,9 +1,9 @@
 //! A pool of servers under Cluster API.
 
 use remuda_testbed::capi::{self, Controllers, Management, NAMESPACE};
-use remuda_testbed::object::{items, name, uid};
-use remuda_testbed::tinkerbell::register;
-use remuda_testbed::{ControlPlane, Kubelet, KubeletOptions, build};
+use remuda_testbed::object::{items, name, text, uid};
+use remuda_testbed::tinkerbell::{OWNER, WORKFLOW, register};
+use remuda_testbed::{ControlPlane, Kubelet, KubeletOptions, PATIENCE, build, wait_for};
 use serde_json::{Value, json};
 
 use super::pool;
@@ -34,6 +34,14 @@ impl Hall {
         run(&mut remuda(&self.plane, arguments))
     }
 
+    fn create_without_a_boot_mode(&self) {
+        let rendered = self.run("render capi -f fleet.json --api-version v1beta2 -o json").exits(0).json();
+        for mut object in items(&rendered["items"]).iter().cloned() {
+            object["spec"]["template"]["spec"].as_object_mut().unwrap().remove("bootOptions");
+            self.management.create(&object);
+        }
+    }
+
     fn boot_mode(&self) -> Value {
         self.management.list(TEMPLATE)[0]["spec"]["template"]["spec"]["bootOptions"]["bootMode"].clone()
     }
@@ -46,15 +54,9 @@ fn a_template_with_no_boot_mode_is_made_again_and_no_machine_is_replaced() {
     // Someone has switched this pool's server on by hand.
     let bmc = |bmc: Value| ["a", "b"].map(|it| management.patch("Hardware", it, &json!({"spec": {"bmcRef": bmc}})));
     bmc(Value::Null);
-    let rendered = hall.run("render capi -f fleet.json --api-version v1beta2 -o json").exits(0).json();
-    for mut object in items(&rendered["items"]).iter().cloned() {
-        if object["kind"] == TEMPLATE {
-            // Under another name, a sync would roll the pool.
-            assert_eq!(name(&object), "shop-workers-5f76ed9ace");
-            object["spec"]["template"]["spec"].as_object_mut().unwrap().remove("bootOptions").unwrap();
-        }
-        management.create(&object);
-    }
+    hall.create_without_a_boot_mode();
+    // Under another name, a sync would roll the pool.
+    assert_eq!(management.names(TEMPLATE), ["shop-workers-5f76ed9ace"]);
     api.wait_for_ready_nodes("remuda.dev/pool=workers", 1);
     bmc(json!({"name": "bmc"}));
     let machines = || Vec::from_iter(management.list("Machine").iter().map(|it| uid(it).to_owned()));
@@ -102,4 +104,32 @@ fn a_provider_with_no_boot_options_gets_none() {
     hall.run(APPLY).exits(0);
     assert_eq!(hall.boot_mode(), Value::Null);
     hall.run("plan -f fleet.json --exit-code").exits(0);
+}
+
+#[test]
+fn a_server_that_is_being_installed_counts_for_its_pool() {
+    let hall = Hall::on(ControlPlane::start());
+    let (management, api) = (&hall.management, hall.plane.api());
+    api.define(&[WORKFLOW]);
+    hall.create_without_a_boot_mode();
+    // The provider has claimed its server. It gets a providerID only once that is installed.
+    let machine = wait_for("there is a Machine", PATIENCE, || management.list("Machine").pop());
+    let labels = json!({OWNER: name(&machine), "v1alpha1.tinkerbell.org/ownerNamespace": NAMESPACE});
+    management.patch("Hardware", "a", &json!({"metadata": {"labels": labels}}));
+    let mut workers = pool(2);
+    workers["rollout"] = json!({"joinTimeout": "5s"});
+    write_fleet(hall.plane.dir(), &[&workers]);
+    let plan = hall.run("plan -f fleet.json -o json").json();
+    assert!(!plan["rehearsal"]["blockers"].to_string().contains("servers for pool"), "{plan}");
+
+    let status = json!({"state": "FAILED", "tasks": [{"actions": [{"name": "write", "state": "FAILED"}]}]});
+    let workflow = json!({
+        "apiVersion": WORKFLOW.api_version, "kind": WORKFLOW.name, "metadata": {"name": name(&machine)},
+        "spec": {"hardwareRef": "a"}, "status": status,
+    });
+    api.send("POST", &WORKFLOW.collection(Some(NAMESPACE)), &workflow).unwrap();
+    let ended = hall.run(&format!("{APPLY} --allow-blocked")).exits(3);
+    let failure = r#"a: action 1 of 1, "write", did not succeed"#;
+    assert_eq!(ended.events("step")[0]["what"], format!("Server {failure}"));
+    assert!(text(&ended.events("blocked")[0]["blockers"][0]["message"]).ends_with(failure));
 }

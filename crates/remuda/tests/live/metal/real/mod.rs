@@ -1,6 +1,7 @@
 //! Servers under the real controllers, with stand-ins only for their BMCs and their agents.
 
 mod anywhere;
+mod provider;
 
 use remuda_testbed::object::text;
 use remuda_testbed::tinkerbell::{Quirk, Rack};
