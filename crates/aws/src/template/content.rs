@@ -196,3 +196,38 @@ fn mapping(ExtraVolume { device, disk }: &ExtraVolume) -> LaunchTemplateBlockDev
 pub fn signed(count: u32) -> i32 {
     i32::try_from(count).unwrap_or(i32::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A template is found by its digest. With another, every unchanged group would be given a new template.
+    #[test]
+    fn the_digest_covers_no_field_at_its_default_and_not_the_metadata_tags() {
+        let (image, instance_type, profile, key_pair, user_data, original_user_data) = Default::default();
+        let (security_groups, metadata, ipv6, tags, is_capacity_block) = Default::default();
+        let content = Content {
+            image,
+            instance_type,
+            profile,
+            security_groups,
+            key_pair,
+            volumes: vec![ExtraVolume::default()],
+            metadata,
+            ipv6,
+            user_data,
+            tags,
+            original_user_data,
+            inherited: inherit::stated::lay_over(Vec::new(), &MachineSpec::default(), &[]),
+            is_capacity_block,
+        };
+        let released = concat!(
+            r#"{"image":null,"instance_type":null,"profile":null,"security_groups":[],"key_pair":null,"volumes":["#,
+            r#"{"device":"","sizeGiB":null,"type":"gp3","iops":null,"throughput":null,"encrypted":true,"kmsKey":null}],"#,
+            r#""metadata":{"requireTokens":true,"hopLimit":2},"ipv6":false,"user_data":null,"tags":{}}"#
+        );
+        assert_eq!(content.digest(), digest(released.as_bytes(), 12));
+        let in_metadata = content.to_request().metadata_options.and_then(|it| it.instance_metadata_tags);
+        assert_eq!(in_metadata, Some(LaunchTemplateInstanceMetadataTagsState::Disabled));
+    }
+}

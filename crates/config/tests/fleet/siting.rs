@@ -110,6 +110,8 @@ fn an_eksctl_group_keeps_them() {
     assert_eq!(machine.volumes[0].disk.snapshot.as_deref(), Some("snap-0a"));
     survives_import(&text);
 
+    let unversioned = eksctl("releaseVersion: 1.34.1-20251101").replace(", version: '1.34'", "");
+    crate::warning(&unversioned, "managedNodeGroups[0].releaseVersion", "metadata.version");
     crate::warning(
         &eksctl("releaseVersion: 1.33.1-20250101"),
         "managedNodeGroups[0].releaseVersion",

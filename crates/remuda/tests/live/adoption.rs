@@ -77,9 +77,10 @@ fn an_unlabelled_group_keeps_its_user_data_and_hooks_through_a_rollback_and_late
     let (site, seeded) = start();
     let original = user_data("'--node-labels=tier=web'");
     self_managed(&site, &seeded, &original);
-    site.add_hook();
     let mut pool = site.adopt();
     assert!(pool["replaces"].is_null());
+    // After the import, so that the pool does not state it.
+    site.add_hook();
 
     (pool["image"], pool["labels"]["tier"]) = (Image::AL2023.newer().id().into(), "shop".into());
     site.write(&[&pool]);

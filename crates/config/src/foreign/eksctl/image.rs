@@ -79,12 +79,12 @@ impl Group<'_> {
         family
     }
 
-    /// A file whose version has moved on still has the release that its group was created with.
+    /// A file keeps the release that its group was created with, while its version or the cluster's moves on.
     fn release(&self, ami: &AmiType) -> Option<Node> {
         let release = self.fields.peek("releaseVersion").filter(|_| self.managed)?;
         let text = release.text().filter(|text| ami.is_release(text))?;
-        let version = self.config.peek("metadata.version").and_then(|it| it.text()).filter(|it| it.starts_with("1."));
-        let is_current = ami.version_in(text).zip(version).is_none_or(|(its, own)| its == own);
+        let version = self.config.peek("metadata.version").and_then(|it| it.text());
+        let is_current = ami.version_in(text).is_none_or(|its| Some(its.as_str()) == version);
         is_current.then(|| self.fields.take_text("releaseVersion"))?
     }
 }

@@ -1,6 +1,9 @@
 //! A managed node group's `nodeRepairConfig`.
 
+use remuda_core::fleet::RepairAction;
+
 use super::group::Group;
+use crate::fleet::word;
 use crate::foreign::cursor::Cursor;
 use crate::yaml::Node;
 
@@ -17,8 +20,8 @@ impl Group<'_> {
                 let count = config.take_plain(&format!("{theirs}Count"));
                 repair.set(own, count.or_else(|| with_unit(&config, &format!("{theirs}Percentage"), "%")));
             }
-            repair
-                .set("overrides", self.list(config.items("nodeRepairConfigOverrides").iter().map(exception).collect()));
+            let exceptions = config.items("nodeRepairConfigOverrides").iter().filter_map(exception).collect();
+            repair.set("overrides", self.list(exceptions));
         }
         pool.set(
             "nodeRepair",
@@ -27,13 +30,18 @@ impl Group<'_> {
     }
 }
 
-fn exception(item: &Cursor) -> Node {
+fn exception(item: &Cursor) -> Option<Node> {
+    let action = item.peek("repairAction");
+    if action.as_ref().and_then(|it| it.text()).is_some_and(|it| word::<RepairAction>(it).is_none()) {
+        item.lose("nodeRepairConfigOverrides", "EKS takes only the actions `Replace`, `Reboot` and `NoAction`");
+        return None;
+    }
     let mut exception = Node::map(item.node.span);
     exception.set("condition", item.take_text("nodeMonitoringCondition"));
     exception.set("reason", item.take_text("nodeUnhealthyReason"));
     exception.set("after", with_unit(item, "minRepairWaitTimeMins", "m"));
     exception.set("action", item.take_text("repairAction"));
-    exception
+    Some(exception)
 }
 
 fn with_unit(fields: &Cursor, name: &str, unit: &str) -> Option<Node> {

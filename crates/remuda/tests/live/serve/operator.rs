@@ -157,6 +157,35 @@ fn the_operator_and_a_person_take_turns_and_the_persons_file_stands() {
 }
 
 #[test]
+fn a_blocked_pool_holds_back_anothers_labels_under_apply_unless_left_out_and_never_under_the_operator() {
+    let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
+    let (plane, api, mut general) = (&site.plane, site.api(), pool(&seeded, "ec2", 1));
+    let mut side = general.clone();
+    (side["name"], side["taints"]) = ("side".into(), json!(["side:NoSchedule"]));
+    site.write(&[&general, &side]);
+    site.run(APPLY).exits(0);
+    api.create(&build::pod("ownerless").build());
+    api.wait_for_ready_pods("app=ownerless", 1);
+    let (machines, labelled) = (site.machines(), |team: &str| api.select(Kind::NODE, &format!("team={team}")).len());
+
+    (general["instanceTypes"], side["labels"]) = (json!(["m6i.2xlarge"]), json!({"team": "a"}));
+    site.write(&[&general, &side]);
+    site.run(APPLY).exits(3);
+    assert_eq!(labelled("a"), 0);
+    site.run(&format!("{APPLY} --pool side")).exits(0);
+    assert_eq!(labelled("a"), 1);
+
+    side["labels"]["team"] = "b".into();
+    site.write(&[&general, &side]);
+    install(plane, "operator -f fleet.json");
+    api.delete(Kind::DEPLOYMENT, "kube-system/remuda");
+    let _operator = operator(plane, site.command(SERVE));
+    kubectl(plane, "apply -f fleet.json");
+    assert!(await_status(api, "shop", "Blocked").to_string().contains("ownerless"));
+    assert_eq!((labelled("b"), site.machines(), marked_nodes(api)), (1, machines, vec![]));
+}
+
+#[test]
 fn its_rights_cover_a_pool_of_cluster_api_that_is_autoscaled_and_rolled() {
     let plane = ControlPlane::start();
     let (api, _kubelet, management) =
