@@ -1,10 +1,14 @@
 //! Pools whose machines are targets of a load balancer.
 
+use std::time::Duration;
+
+use fastrand::Rng;
 use remuda_core::finding::BlockReason;
 use remuda_core::model::HostPort;
 use remuda_core::targets::TargetHealth;
 use remuda_engine::{Backend, Cluster, Outcome};
 
+use crate::harness::weather::Weather;
 use crate::harness::{App, Site, When};
 
 const POOL: &str = "targetGroups: ['arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/0a1b']";
@@ -138,5 +142,19 @@ fn killed_at_any_write_and_then_sent_back_no_machine_stays_out() {
         assert!(site.apply(&replaced()).killed);
         site.apply(&pool("")).done();
         assert_eq!((registered(&site), site.nodes().len(), is_on_record(&site)), (3, 3, false), "{point}");
+    }
+}
+
+#[test]
+fn in_bad_weather_every_machine_ends_as_a_target() {
+    for seed in 0..30 {
+        let mut site = if seed % 2 == 0 {
+            shop()
+        } else {
+            shop().running(App::new("edge", 3).one_per_node().behind_load_balancer(true))
+        };
+        site.script.weather = Some(Weather::new(Rng::with_seed(seed), site.cluster.now() + Duration::from_secs(1800)));
+        assert!((0..20).any(|_| site.apply(&replaced()).outcome == Outcome::Done), "{seed}");
+        assert_eq!((registered(&site), site.nodes().len(), is_on_record(&site)), (3, 3, false), "{seed}");
     }
 }

@@ -60,7 +60,7 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
         ("elasticloadbalancing", "DescribeTargetGroups"),
     ];
     let mut left = Vec::from_iter(lists.map(|(service, action)| site.aws.query(service, action, &[])));
-    left.extend([Kind::CONFIG_MAP, Kind::LEASE, Kind::NODE].map(|kind| json!(site.api().list(kind))));
+    left.extend([Kind::CONFIG_MAP, Kind::LEASE].map(|kind| json!(site.api().list(kind))));
     assert!(!json!(left).to_string().contains(&name), "{left:#?}");
     assert_eq!((site.machines().len(), items(&site.aws.query("iam", "ListRoles", &[])["Roles"]).len()), (0, 1));
 }

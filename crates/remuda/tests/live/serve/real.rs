@@ -1,15 +1,14 @@
 //! The real Cluster Autoscaler, with its rendered flags, rights and certificates.
 
 use std::fs;
-use std::process::Command;
 
 use remuda_testbed::object::{items, text};
+use remuda_testbed::upstream::{self, Program, Running};
 use remuda_testbed::{JoinerOptions, Kind, PATIENCE, build, wait_until};
 use serde_json::json;
 
 use super::tls::{SECRETS, TLS, mount};
 use super::{SERVE, Server, install, succeed};
-use crate::run::Run;
 use crate::site::{Site, launch, pool, unhurried_pods};
 
 const NAME: &str = "cluster-autoscaler-remuda";
@@ -17,26 +16,30 @@ const IN_A_HURRY: &str = "--scan-interval=1s --scale-down-unneeded-time=3s --sca
     --unremovable-node-recheck-timeout=1s --node-delete-delay-after-taint=1s --address=127.0.0.1:0 --v=1";
 
 /// Starts the program as its Deployment would.
-fn autoscaler(site: &Site, program: &str, port: u16) -> Run {
+fn autoscaler(site: &Site, port: u16) -> Running {
     let (api, plane, key) = (site.api(), &site.plane, format!("kube-system/{NAME}"));
+    let dir = plane.dir().display();
     let deployment = api.get(Kind::DEPLOYMENT, &key).unwrap();
     api.delete(Kind::DEPLOYMENT, &key);
     mount(plane, SECRETS[1], &plane.dir().join("client"));
     let config = text(&api.get(Kind::CONFIG_MAP, &key).unwrap()["data"]["cloud-config"]).to_owned();
-    let config = config.replace("/etc/remuda/tls", "client").replace(":8086", &format!(":{port}"));
+    let config = config.replace("/etc/remuda/tls", &format!("{dir}/client")).replace(":8086", &format!(":{port}"));
     fs::write(plane.dir().join("cloud-config"), config).unwrap();
 
     let flags = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
-    let mut command = Command::new(program);
-    command.args(flags.iter().map(|it| text(it).replace("/etc/remuda/config/", "")));
-    command.args(IN_A_HURRY.split_whitespace()).arg("--kubeconfig").arg(plane.account_kubeconfig(NAME));
-    Run::start(command.env_clear().current_dir(plane.dir()))
+    let mut flags = Vec::from_iter(flags.iter().map(|it| text(it).replace("/etc/remuda/config", &dir.to_string())));
+    flags.push(format!("--kubeconfig={}", plane.account_kubeconfig(NAME).display()));
+    let flags = Vec::from_iter(flags.iter().map(String::as_str).chain(IN_A_HURRY.split_whitespace()));
+    Program::new("REMUDA_CLUSTER_AUTOSCALER", plane).start(&flags, &[])
 }
 
 #[test]
 #[ignore = "needs Cluster Autoscaler's binary in $REMUDA_CLUSTER_AUTOSCALER"]
 fn it_grows_from_zero_past_a_sold_out_pool_and_through_a_rollout_and_shrinks_to_zero() {
-    let program = std::env::var("REMUDA_CLUSTER_AUTOSCALER").unwrap();
+    upstream::test(grow_roll_and_shrink);
+}
+
+fn grow_roll_and_shrink() {
     let (site, seeded) = Site::start(unhurried_pods(), JoinerOptions::default());
     let (plane, api, mut general) = (&site.plane, site.api(), pool(&seeded, "asg", 0));
     (general["size"], general["labels"]) = (json!({"min": 0, "max": 8}), json!({"workload": "web"}));
@@ -56,7 +59,7 @@ fn it_grows_from_zero_past_a_sold_out_pool_and_through_a_rollout_and_shrinks_to_
     mount(plane, SECRETS[0], &plane.dir().join("tls"));
     let mut server = Server::start(&mut site.command(&format!("{SERVE} -f fleet.json {TLS}")));
     server.await_phase("Settled");
-    let _autoscaler = autoscaler(&site, &program, server.port);
+    let _autoscaler = autoscaler(&site, server.port);
 
     // One pod fills a node.
     let observer = site.observe();
