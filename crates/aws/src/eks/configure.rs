@@ -17,9 +17,6 @@ use crate::session::Session;
 use crate::template::Form;
 use crate::{asg, candidate, tags};
 
-/// How moto, which cannot tag a node group, refuses. EKS's own code for a missing group is `NotFoundException`.
-const UNTAGGABLE: &[&str] = &["ResourceNotFound"];
-
 /// A node group's tags once it is configured. It is an error if AWS would not take so many, here or underneath.
 pub fn group_tags(session: &Session, launch: &Launch, place: &Place, wear: &Wear) -> Result<Labels, Fault> {
     asg::group_tags(session, launch, place)?;
@@ -114,13 +111,13 @@ impl Eks<'_> {
         let dropped: Vec<_> = group.tags.keys().filter(|key| !all.contains_key(*key)).cloned().collect();
         if !dropped.is_empty() {
             let call = eks.untag_resource().resource_arn(&group.arn).set_tag_keys(Some(dropped));
-            call.send().await.called_unless("eks:UntagResource", UNTAGGABLE)?;
+            call.send().await.called("eks:UntagResource")?;
         }
         let changed: Vec<_> =
             all.clone().into_iter().filter(|(key, value)| group.tags.get(key) != Some(value)).collect();
         if !changed.is_empty() {
             let call = eks.tag_resource().resource_arn(&group.arn).set_tags(Some(changed.into_iter().collect()));
-            call.send().await.called_unless("eks:TagResource", UNTAGGABLE)?;
+            call.send().await.called("eks:TagResource")?;
         }
         if group.tags != all {
             group.tags = all;

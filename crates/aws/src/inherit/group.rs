@@ -224,15 +224,14 @@ impl GroupSetting {
 
 /// Puts on a group those settings that take a call of their own. It is safe to repeat.
 pub async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]) -> Result<(), Fault> {
-    let mut processes = vec![crate::asg::REBALANCE.to_owned()];
+    let mut processes = Vec::new();
     for setting in settings {
         match setting {
             GroupSetting::Suspended(process) => processes.push(process.clone()),
             other => Box::pin(other.attach_to(aws, group)).await?,
         }
     }
-    if processes.len() > 1 {
-        // AWS adds these to the suspended ones, and moto keeps only these.
+    if !processes.is_empty() {
         let call =
             aws.scaling.suspend_processes().auto_scaling_group_name(group).set_scaling_processes(Some(processes));
         call.send().await.called("autoscaling:SuspendProcesses")?;

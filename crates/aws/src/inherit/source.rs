@@ -15,6 +15,7 @@ use crate::candidate::registration;
 use crate::dispatch::Kind;
 use crate::facts::{mark, marks};
 use crate::session::Session;
+use crate::targets::HEALTH_CHECK;
 use crate::template::Version;
 use crate::{asg, eks, tags};
 
@@ -161,6 +162,9 @@ impl Source {
         let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
         (self.heritage.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
         self.hooks = reading.hooks;
+        if session.suspensions.is_ours(&scaling.name) {
+            self.heritage.group.retain(|it| *it != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
+        }
         let stated = match self.origin {
             Origin::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
             _ => Box::pin(asg::foreign::stated(&session.aws, scaling, None)).await?,

@@ -153,7 +153,8 @@ fn in_bad_weather_every_machine_ends_as_a_target() {
         } else {
             shop().running(App::new("edge", 3).one_per_node().behind_load_balancer(true))
         };
-        site.script.weather = Some(Weather::new(Rng::with_seed(seed), site.cluster.now() + Duration::from_secs(1800)));
+        site.script.weather =
+            Some(Weather::new(Rng::with_seed(seed), site.sim.cluster.now() + Duration::from_secs(1800)));
         assert!((0..20).any(|_| site.apply(&replaced()).outcome == Outcome::Done), "{seed}");
         assert_eq!((registered(&site), site.nodes().len(), is_on_record(&site)), (3, 3, false), "{seed}");
     }
