@@ -194,12 +194,11 @@ pub(super) const MACHINE: &[Field] = &[
     Field::new("placement", Record(&[PLACEMENT]), "A placement group, and tenancy."),
     Field::new("efa", Flag, "Whether a machine gets every Elastic Fabric Adapter that it takes. Default: false.")
         .known_as(&["efaEnabled", "enableEfaSupport"]),
-    Field::new("subnets", List(&Text(&SUBNET)), "Subnet ids. Default: the cluster's.").known_as(&["subnetIds"]),
+    Field::new("subnets", List(&Text(&SUBNET)), "Subnet ids. Default: those of the Ready nodes.").known_as(&["subnetIds"]),
     Field::new(
         "securityGroups",
         List(&Text(&SECURITY_GROUP)),
-        "Security group ids. They replace the cluster's, unless the list also holds the word `cluster`. Default: \
-         the cluster's.",
+        "Security group ids, among which the word `cluster` stands for the cluster's own. Default: those of the Ready nodes.",
     )
     .known_as(&["securityGroupIds"]),
     Field::new("keyPair", Text(&KEY_PAIR), "The name of an EC2 key pair, for SSH.").known_as(&["keyName", "sshKey"]),

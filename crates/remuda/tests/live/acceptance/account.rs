@@ -60,6 +60,13 @@ impl Account {
         found.as_array().cloned().unwrap_or_default()
     }
 
+    /// The list of one of the Fleet's pools' Nodes.
+    pub fn nodes(&self, pool: &str) -> Value {
+        let arguments = format!("get nodes -o json -l remuda.dev/fleet={},remuda.dev/pool={pool}", self.name);
+        let output = self.command(&self.programs[1], &arguments).output().expect("run kubectl");
+        serde_json::from_slice(&output.stdout).unwrap_or_default()
+    }
+
     fn command(&self, program: &PathBuf, arguments: &str) -> Command {
         let mut command = Command::new(program);
         (self.configure)(&mut command);

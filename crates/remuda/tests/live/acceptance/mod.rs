@@ -24,7 +24,7 @@ fn on_a_real_account() {
     let cluster = named(CLUSTER).unwrap_or_else(|| panic!("set {CLUSTER} to a cluster that you can afford to lose"));
     let region = named("AWS_REGION").expect("set AWS_REGION to the cluster's region");
     let account = account(cluster, region, ["aws".into(), "kubectl".into()], Box::new(|_| {}));
-    let verdicts = settle(account, named("REMUDA_ACCEPTANCE_WINDOWS").is_some());
+    let verdicts = settle(account, named("REMUDA_ACCEPTANCE_COSTLY").is_some());
     assert!(verdicts.iter().all(|(_, verdict)| !matches!(verdict, Verdict::Fails(_))));
 }
 
@@ -48,11 +48,11 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     let mut account = account(FLEET.into(), site.aws.region().into(), programs, Box::new(configure));
     account.patience = Duration::ZERO;
     let name = account.name.clone();
-    let verdicts = settle(account, false);
+    let verdicts = settle(account, true);
 
-    // The front is EKS at its worst, and has no Access Analyzer.
+    // The front is EKS at its worst, and has no Access Analyzer. No driver runs on its machines.
     let open = Vec::from_iter(verdicts.iter().filter(|(_, it)| *it != Verdict::Holds).map(|(claim, _)| *claim));
-    assert_eq!(open, [probes::POLICY, probes::COPIES_SIZES, probes::KEEPS_SIZE]);
+    assert_eq!(open, [probes::POLICY, probes::HUGE_PAGES, probes::COPIES_SIZES, probes::KEEPS_SIZE]);
     let lists = [
         ("ec2", "DescribeLaunchTemplates"),
         ("ec2", "DescribeKeyPairs"),
@@ -95,7 +95,7 @@ fn pool(name: &str, fields: Value) -> Value {
 }
 
 /// Prints each claim with its verdict.
-fn settle(mut account: Account, with_windows: bool) -> Vec<(&'static str, Verdict)> {
+fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict)> {
     let name = account.name.clone();
     let cluster = account.aws(&format!("eks describe-cluster --name {}", account.cluster))["cluster"].take();
     let vpc = text(&cluster["resourcesVpcConfig"]["vpcId"]);
@@ -120,16 +120,21 @@ fn settle(mut account: Account, with_windows: bool) -> Vec<(&'static str, Verdic
         ),
     ];
     let windows = json!({"backend": "eks", "amiType": "WINDOWS_CORE_2022_x86_64", "instanceTypes": ["m5.large"]});
-    pools.extend(with_windows.then(|| pool("windows", windows)));
+    let adapted =
+        json!({"backend": "ec2", "amiType": "AL2023_x86_64_NVIDIA", "instanceTypes": ["g4dn.8xlarge"], "efa": true});
+    pools.extend([pool("windows", windows), pool("adapted", adapted)].into_iter().filter(|_| with_costly));
 
     let mut verdicts = vec![(probes::JOINS, Verdict::of(account.apply(&pools), "see the output of apply above"))];
     if verdicts[0].1 == Verdict::Holds {
         verdicts.push((probes::POLICY, probes::policy(&account)));
         verdicts.push((probes::TOKENS, probes::client_tokens(&mut account)));
+        verdicts.push((probes::KEEPS_PRICE, probes::spot_price(&mut account)));
+        verdicts.extend(with_costly.then(|| (probes::HUGE_PAGES, probes::huge_pages(&account))));
         verdicts.push((probes::STAYS_OUT, probes::deregistration(&account, &target_group)));
         account.aws(&format!("ec2 delete-key-pair --key-name {name}"));
         pools[0].as_object_mut().unwrap().remove("keyPair");
         verdicts.push((probes::RESIZES, Verdict::of(account.apply(&pools), "see the output of apply above")));
+        verdicts.extend(probes::managed_settings(&account));
         verdicts.extend(probes::managed_sizes(&account));
     }
     verdicts.iter().for_each(|(claim, verdict)| println!("{verdict:?}: {claim}"));

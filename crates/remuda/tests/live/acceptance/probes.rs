@@ -17,6 +17,10 @@ pub const RESIZES: &str = "A group whose key pair is gone can still lower its mi
 pub const COPIES_SIZES: &str = "EKS copies its Auto Scaling group's desired size";
 pub const KEEPS_SIZE: &str =
     "EKS leaves the desired size alone when it is told only a bound (remuda does not rely on it)";
+pub const REPLACES_REPAIR: &str = "An update of a managed group's repair drops the limits that it leaves out";
+pub const KEEPS_TAINT: &str = "EKS returns a taint's empty value (remuda does not rely on it)";
+pub const KEEPS_PRICE: &str = "EC2 returns a spot price of six decimals as it was written";
+pub const HUGE_PAGES: &str = "A machine with EFA joins, and offers one adapter and 5,128 huge pages";
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -102,12 +106,73 @@ pub fn deregistration(account: &Account, target_group: &str) -> Verdict {
     Verdict::of(is_out && lives, format!("its target is {health}, and it {}", if lives { "runs" } else { "has gone" }))
 }
 
+/// The managed pool's node group.
+struct Nodegroup<'a> {
+    account: &'a Account,
+    name: String,
+}
+
+impl<'a> Nodegroup<'a> {
+    fn of(account: &'a Account, instance: &Value) -> Self {
+        Nodegroup { account, name: tag(instance, "eks:nodegroup-name").to_owned() }
+    }
+
+    fn call(&self, action: &str) -> Value {
+        self.account
+            .aws(&format!("eks {action} --cluster-name {} --nodegroup-name {}", self.account.cluster, self.name))
+    }
+
+    fn stored(&self) -> Value {
+        self.call("describe-nodegroup")["nodegroup"].take()
+    }
+
+    /// Returns once EKS has carried the update out.
+    fn update(&self, change: &str) {
+        let Nodegroup { account, name } = self;
+        let update = self.call(&format!("update-nodegroup-config {change}"));
+        let which =
+            format!("--name {} --nodegroup-name {name} --update-id {}", account.cluster, text(&update["update"]["id"]));
+        let has_ended = || account.aws(&format!("eks describe-update {which}"))["update"]["status"] != "InProgress";
+        assert!(comes(account.patience.max(Duration::from_secs(60)), has_ended), "EKS is still updating the group");
+    }
+}
+
+pub fn managed_settings(account: &Account) -> [(&'static str, Verdict); 2] {
+    let group = Nodegroup::of(account, &account.instances("managed").remove(0));
+    group.update("--node-repair-config enabled=true,maxUnhealthyNodeThresholdCount=2");
+    group.update("--node-repair-config enabled=true");
+    let repair = group.stored()["nodeRepairConfig"].take();
+    group.update(r#"--taints {"addOrUpdateTaints":[{"key":"bare","value":"","effect":"PREFER_NO_SCHEDULE"}]}"#);
+    let taint = match items(&group.stored()["taints"]).iter().any(|it| it["key"] == "bare" && it["value"] == "") {
+        true => Verdict::Holds,
+        false => Verdict::Open("it drops it, so such a taint stays blocked under Cluster API".to_owned()),
+    };
+    [(REPLACES_REPAIR, Verdict::of(repair["maxUnhealthyNodeThresholdCount"].is_null(), repair)), (KEEPS_TAINT, taint)]
+}
+
+pub fn spot_price(account: &mut Account) -> Verdict {
+    const PRICE: &str = "0.050000";
+    let named = format!("--launch-template-name {}", account.name);
+    let data = format!("InstanceMarketOptions={{MarketType=spot,SpotOptions={{MaxPrice={PRICE}}}}}");
+    account.aws(&format!("ec2 create-launch-template {named} --launch-template-data {data}"));
+    account.undo.push(format!("ec2 delete-launch-template {named}"));
+    let query = "LaunchTemplateVersions[0].LaunchTemplateData.InstanceMarketOptions.SpotOptions.MaxPrice";
+    let price = account.aws(&format!("ec2 describe-launch-template-versions {named} --query {query}"));
+    Verdict::of(price == PRICE, format!("it returns {price}"))
+}
+
+pub fn huge_pages(account: &Account) -> Verdict {
+    let instance = account.instances("adapted").remove(0);
+    let adapters = items(&instance["NetworkInterfaces"]).iter().filter(|it| it["InterfaceType"] == "efa").count();
+    let pages = account.nodes("adapted")["items"][0]["status"]["capacity"]["hugepages-2Mi"].take();
+    Verdict::of(adapters == 1 && pages == "10256Mi", format!("it has {adapters} adapters, and {pages} of huge pages"))
+}
+
 /// It comes last, as it may cost the pool its node.
 pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
     let instance = account.instances("managed").remove(0);
-    let group = tag(&instance, "aws:autoscaling:groupName");
-    let named = format!("--cluster-name {} --nodegroup-name {}", account.cluster, tag(&instance, "eks:nodegroup-name"));
-    let stored = || account.aws(&format!("eks describe-nodegroup {named}"))["nodegroup"].take();
+    let (group, nodegroup) = (tag(&instance, "aws:autoscaling:groupName"), Nodegroup::of(account, &instance));
+    let stored = || nodegroup.stored();
     let resize = |size: u32| {
         let sizes = format!("--max-size 2 --desired-capacity {size}");
         account.aws(&format!("autoscaling update-auto-scaling-group --auto-scaling-group-name {group} {sizes}"))
@@ -119,10 +184,7 @@ pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
 
     resize(2);
     let stale = stored()["scalingConfig"]["desiredSize"] != 2;
-    let update = account.aws(&format!("eks update-nodegroup-config {named} --scaling-config maxSize=7"));
-    let which = format!("{} --update-id {}", named.replace("--cluster-name", "--name"), text(&update["update"]["id"]));
-    let has_ended = || account.aws(&format!("eks describe-update {which}"))["update"]["status"] != "InProgress";
-    assert!(comes(account.patience.max(Duration::from_secs(60)), has_ended), "EKS is still updating the group");
+    nodegroup.update("--scaling-config maxSize=7");
     let after = account.aws(&format!("autoscaling describe-auto-scaling-groups --auto-scaling-group-names {group}"));
     let keeps = match &after["AutoScalingGroups"][0]["DesiredCapacity"] {
         _ if !stale => Verdict::Open("EKS copied the size too soon to tell".to_owned()),
