@@ -156,7 +156,10 @@ fn health(described: &TargetHealthDescription) -> TargetHealth {
         (Some(State::Draining), _) | (_, Some(Reason::NotRegistered | Reason::DeregistrationInProgress)) => {
             TargetHealth::Absent
         }
-        (Some(State::Unused | State::Unavailable) | None, reason) if reason != Some(&Reason::InvalidState) => {
+        // A target is also not in use where its load balancer lacks the zone.
+        (Some(State::Unused | State::Unavailable) | None, reason)
+            if !matches!(reason, Some(Reason::InvalidState | Reason::NotInUse)) =>
+        {
             TargetHealth::Unchecked
         }
         (state, _) => {
@@ -180,7 +183,7 @@ mod tests {
             ("initial", Some("Elb.InitialHealthChecking"), unhealthy("initial")),
             ("unhealthy", Some("Target.Timeout"), unhealthy("unhealthy")),
             ("unused", Some("Target.InvalidState"), unhealthy("unused")),
-            ("unused", Some("Target.NotInUse"), TargetHealth::Unchecked),
+            ("unused", Some("Target.NotInUse"), unhealthy("unused")),
             ("unavailable", Some("Target.HealthCheckDisabled"), TargetHealth::Unchecked),
             ("unused", Some("Target.NotRegistered"), TargetHealth::Absent),
             ("draining", Some("Target.DeregistrationInProgress"), TargetHealth::Absent),

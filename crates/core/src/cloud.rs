@@ -89,6 +89,9 @@ pub struct Group {
     /// The last [`CloudStep::Delegate`], unless that has succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<Handover>,
+    /// It was adopted with a launch template, which remuda does not write.
+    #[serde(skip)]
+    pub keeps_template: bool,
 }
 
 /// An update that the backend carries out by itself.

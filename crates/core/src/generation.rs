@@ -48,6 +48,12 @@ impl Generation {
     }
 }
 
+/// Releases read `1.34.1-20251101`.
+pub(crate) fn is_earlier_release(one: &str, other: &str) -> bool {
+    let numbers = |release: &str| Vec::from_iter(release.split(['.', '-']).map_while(|it| it.parse::<u64>().ok()));
+    numbers(one) < numbers(other)
+}
+
 /// The spec's hash within a generation's name.
 pub fn hash_in(generation: &str) -> &str {
     generation.split('-').next().unwrap_or(generation)

@@ -59,11 +59,15 @@ pub(crate) fn groups_to_update<'a>(
     if covered == wanted { Ok(old) } else { Err(Obstacle::Zones) }
 }
 
-/// Whether a generation has chosen an earlier release than another's. Releases read `1.34.1-20251101`.
+/// Whether a generation has chosen an earlier release than another's.
 fn is_older(chosen: &Generation, other: &Generation) -> bool {
-    let numbers = |release: &String| Vec::from_iter(release.split(['.', '-']).map_while(|it| it.parse::<u64>().ok()));
     let before = other.spec.release_version.as_ref().or(other.pins.release.as_ref());
-    chosen.spec.release_version.as_ref().zip(before).is_some_and(|(chosen, before)| numbers(chosen) < numbers(before))
+    chosen
+        .spec
+        .release_version
+        .as_ref()
+        .zip(before)
+        .is_some_and(|(chosen, before)| crate::generation::is_earlier_release(chosen, before))
 }
 
 /// Refuses to start on a group of several zones whose pods may be tied to one. An update that has begun goes on.

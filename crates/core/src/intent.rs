@@ -9,12 +9,12 @@ use crate::accept::Acceptances;
 use crate::adoption::{Adoption, Candidate, Predecessor, Succession};
 use crate::cloud::{Inventory, Launch, LookUp, Owned};
 use crate::fleet::{Fleet, MachineSpec, Pool, Strategy};
-use crate::generation::{Generation, Pins, hash_in};
+use crate::generation::{Generation, hash_in};
 use crate::model::{Actor, Node, has_all};
 use crate::record::{PoolRecord, Record};
 use crate::state::ClusterState;
 use crate::{handover, names, spans};
-use lesser::lesser_forms;
+use lesser::{drop_stale_release, lesser_form, running_generations};
 
 /// The flags of `plan` and `apply` that change what is done.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -190,8 +190,11 @@ pub fn adopt<E>(
             goals.push(Goal::left_out(pool.clone()));
             continue;
         }
-        let mut goal = Goal::new(pool.clone(), Listing::Listed);
         let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
+        let mut goal = Goal::new(pool.clone(), Listing::Listed);
+        let own = groups.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice);
+        goal.notes.extend(drop_stale_release(&mut goal.pool, &entry, own, existing.candidates));
+        let pool = &goal.pool.clone();
         if pool.paused {
             goal.notes.push("The pool has `paused: true`, so nothing about it changes.".to_owned());
             goals.push(goal);
@@ -203,13 +206,19 @@ pub fn adopt<E>(
             goal.strands_group = exists && goal.adoption.is_none() && pool.replaces.is_none();
         }
         let adopted = goal.adoption.as_ref().map(|adoption| adoption.owned_by(&pool.name));
-        let groups: Vec<&Owned> =
-            groups.get(pool.name.as_str()).into_iter().flatten().copied().chain(&adopted).collect();
+        let groups: Vec<&Owned> = own.iter().copied().chain(&adopted).collect();
         let spec = match &goal.adoption {
             Some(adoption) => adoption.generation.spec.clone(),
             None => versioned_spec(&fleet.name, pool, &entry, &groups, existing, options),
         };
-        let found = look_up(pool, &spec)?;
+        // A zone's subnets may be out of sight while it has no Ready node. Those that are pinned need no finding.
+        let (found, zone_fault) = match look_up(pool, &spec) {
+            Ok(found) => (found, None),
+            Err(fault) => match without_pinned_zones(pool, &entry, &groups) {
+                Some(rest) => (look_up(&rest, &spec)?, Some(fault)),
+                None => return Err(fault),
+            },
+        };
         goal.notes.extend(found.notes.clone());
         let to_adopt = goal.adoption.as_ref().map(|it| Predecessor {
             group: it.candidate.group.id.clone(),
@@ -229,6 +238,10 @@ pub fn adopt<E>(
                 })
             }
         };
+        let has_subnets = |zone: &String| [&target.pins, &found.pins].iter().any(|it| it.subnets.contains_key(zone));
+        if let Some(fault) = zone_fault.filter(|_| !pool.settings.zones.iter().all(has_subnets)) {
+            return Err(fault);
+        }
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
             (entry.revision, record.revision) = (revision, revision);
         }
@@ -282,6 +295,13 @@ pub fn adopt<E>(
         },
         record,
     ))
+}
+
+/// The pool with only those zones for which none of its generations has subnets, if that is fewer.
+fn without_pinned_zones(pool: &Pool, entry: &PoolRecord, groups: &[&Owned]) -> Option<Pool> {
+    let mut rest = pool.clone();
+    rest.settings.zones.retain(|zone| running_generations(entry, groups).all(|(_, it)| !it.subnets.contains_key(zone)));
+    (rest.settings.zones != pool.settings.zones).then_some(rest)
 }
 
 fn adoption_of(name: &str, pool: &Pool, candidates: &[Candidate], notes: &mut Vec<String>) -> Option<Box<Adoption>> {
@@ -345,9 +365,7 @@ fn versioned_spec(
     let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
     let mut earlier = recorded.filter_map(|it| it.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
     let is_known = |spec: &MachineSpec| known.iter().any(|name| hash_in(name) == spec.hash());
-    let running = running_generation(entry, groups).map(|(_, pins)| pins);
-    let has_lesser =
-        |spec: &MachineSpec| lesser_forms(pool, spec, running, options).iter().any(|it| is_known(&it.spec));
+    let has_lesser = |spec: &MachineSpec| lesser_form(pool, spec, entry, groups, options).is_some();
     earlier
         .find(|spec| !options.update_images && (is_known(spec) || has_lesser(spec)))
         .unwrap_or_else(|| at(existing.cluster_version.map(str::to_owned)))
@@ -382,13 +400,7 @@ fn known_target(
     Some(known)
 }
 
-/// The name and the pins of the pool's present generation, by its record or else by its groups' tags.
-fn running_generation<'a>(entry: &'a PoolRecord, groups: &[&'a Owned]) -> Option<(&'a str, &'a Pins)> {
-    let recorded = entry.current.as_ref().map(|it| (it.name.as_str(), &it.pins));
-    recorded.or_else(|| groups.first().map(|it| (it.generation.as_str(), &it.pins)))
-}
-
-/// The pool's present generation, if that lacks only fields which need no new machines.
+/// A generation that the pool runs, if that lacks only fields which need no new machines.
 fn lesser_target(
     pool: &Pool,
     fresh: &Generation,
@@ -397,9 +409,7 @@ fn lesser_target(
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Option<Generation> {
-    let (name, pins) = running_generation(entry, groups)?;
-    let mut forms = lesser_forms(pool, &fresh.spec, Some(pins), options).into_iter();
-    let form = forms.find(|form| form.spec.hash() == hash_in(name))?;
+    let form = lesser_form(pool, &fresh.spec, entry, groups, options)?;
     let known = known_target(&Generation::new(form.spec, fresh.pins.clone()), entry, groups, options, notes)?;
     notes.extend(form.note);
     Some(known)

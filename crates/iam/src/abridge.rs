@@ -14,8 +14,10 @@ pub(crate) fn abridge(scope: Scope, arn: String) -> String {
         ("ec2", Scope::LaunchParts, "security-group" | "snapshot" | "spot-instances-request" | "subnet") => {
             "s*".to_owned()
         }
-        ("ec2", Scope::LaunchParts, "capacity-reservation" | "network-interface") => format!("{}*", &kind[..3]),
-        ("eks", Scope::Cluster, "access-entry" | "nodegroup") => format!("*/{rest}"),
+        ("ec2", Scope::LaunchParts, "capacity-reservation" | "image" | "network-interface" | "volume") => {
+            format!("{}*", &kind[..3])
+        }
+        ("elasticloadbalancing", ..) if rest == "*" => "*".to_owned(),
         _ => return arn,
     };
     format!("{}{short}", &arn[..arn.len() - resource.len()])

@@ -43,7 +43,11 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
         foreseen.extend(blockers);
         plan.warnings.extend(warnings);
     }
-    plan.warnings.extend(prepared.prerequisites.iter().filter_map(Prerequisite::warning));
+    // Pools may share a prerequisite, which is told once.
+    let mut told = std::collections::BTreeSet::new();
+    let is_new = |it: &&Prerequisite| told.insert((it.remedy, it.subject.clone(), it.message.clone()));
+    let prerequisites = Vec::from_iter(prepared.prerequisites.iter().filter(is_new));
+    plan.warnings.extend(prerequisites.iter().filter_map(|it| it.warning()));
     if plan.has_changes() {
         plan.assumptions.clone_from(&simulation.assumptions);
         plan.assumptions.extend(of_volumes.map(str::to_owned));
@@ -51,7 +55,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     simulation.begin(intent, record);
     plan.rehearsal = rehearse_with(simulation, &Task::Apply(rehearsed), advise);
     plan.rehearsal.blockers.extend(foreseen);
-    plan.rehearsal.blockers.splice(..0, prepared.prerequisites.iter().filter_map(Prerequisite::blocker));
+    plan.rehearsal.blockers.splice(..0, prerequisites.iter().filter_map(|it| it.blocker()));
     plan.rehearsal.blockers.splice(..0, unseen);
     // Other changes go ahead, but "no changes" would be untrue.
     if !plan.has_changes() {

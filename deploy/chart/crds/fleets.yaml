@@ -906,7 +906,7 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   securityGroups:
-                    description: "Security group ids. They replace the cluster's, unless the list also holds the word `cluster`. Default: the cluster's."
+                    description: "Security group ids, among which the word `cluster` stands for the cluster's own. Default: those of the Ready nodes."
                     items:
                       pattern: ^(cluster|sg-[a-z0-9]+)$
                       type: string
@@ -1061,7 +1061,7 @@ spec:
                         type: integer
                     x-kubernetes-preserve-unknown-fields: true
                   subnets:
-                    description: "Subnet ids. Default: the cluster's."
+                    description: "Subnet ids. Default: those of the Ready nodes."
                     items:
                       pattern: ^subnet-[a-z0-9]+$
                       type: string
@@ -2125,7 +2125,7 @@ spec:
                           x-kubernetes-int-or-string: true
                       type: object
                     securityGroups:
-                      description: "Security group ids. They replace the cluster's, unless the list also holds the word `cluster`. Default: the cluster's."
+                      description: "Security group ids, among which the word `cluster` stands for the cluster's own. Default: those of the Ready nodes."
                       items:
                         pattern: ^(cluster|sg-[a-z0-9]+)$
                         type: string
@@ -2280,7 +2280,7 @@ spec:
                           type: integer
                       x-kubernetes-preserve-unknown-fields: true
                     subnets:
-                      description: "Subnet ids. Default: the cluster's."
+                      description: "Subnet ids. Default: those of the Ready nodes."
                       items:
                         pattern: ^subnet-[a-z0-9]+$
                         type: string

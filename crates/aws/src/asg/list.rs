@@ -35,7 +35,8 @@ impl Asg {
         let mut groups = Vec::new();
         for group in own.iter().filter(|group| !group.is_deleting) {
             let (owned, launch_error) = (Some(setup::owned(group)), self.launch_error(group).await);
-            groups.push(cloud::Group { owned, launch_error, ..outline(group) });
+            let keeps_template = group.origin() == super::group::Origin::Adopted;
+            groups.push(cloud::Group { owned, launch_error, keeps_template, ..outline(group) });
         }
         for group in &others {
             let settings = self.foreign.get(&group.name).cloned().unwrap_or_default();

@@ -52,6 +52,7 @@ fn listed(group: &Nodegroup, scaling: Option<&asg::Group>, activity: Option<Stri
         _ => activity.or_else(|| group.issues.iter().find(|it| is_short && it.stops_launches()).map(Issue::sentences)),
     };
     cloud::Group {
+        keeps_template: false,
         id: group.id(),
         owned: Some(Owned { stamp: stamp(group, scaling).to_owned(), ..group.owned() }),
         desired,

@@ -25,7 +25,7 @@ pub struct Use {
     /// The plan launches machines or creates groups from it.
     pub launches: bool,
     pub has_machines: bool,
-    /// The stamps of its groups.
+    /// The stamps of those of its groups whose template remuda writes.
     pub stamps: BTreeSet<String>,
     /// No rollback can return to it.
     pub is_retired: bool,
@@ -65,7 +65,7 @@ impl Ledger {
         let owned = inventory.groups.iter().filter(|it| running.contains(&it.id)).filter_map(|it| it.owned.as_ref());
         let owned = BTreeSet::from_iter(owned.map(|it| (&it.pool, &it.generation)));
         for ((pool, name), each) in &mut self.0 {
-            let groups = inventory.groups.iter().filter_map(|group| group.owned.as_ref());
+            let groups = inventory.groups.iter().filter(|it| !it.keeps_template).filter_map(|it| it.owned.as_ref());
             each.stamps =
                 groups.filter(|it| it.pool == *pool && it.generation == *name).map(|it| it.stamp.clone()).collect();
             each.has_machines = owned.contains(&(pool, name));
@@ -160,7 +160,24 @@ impl Need {
 
 #[cfg(test)]
 mod tests {
+    use remuda_core::cloud::{Group, LookUp, Owned};
+    use remuda_core::generation::{Generation, Pins};
+
     use super::*;
+
+    #[test]
+    fn new_settings_need_a_new_template_only_where_remuda_writes_that() {
+        let generation = Generation::new(MachineSpec::default(), Pins::default());
+        let owned = Owned { pool: "web".into(), generation: generation.name.clone(), ..Owned::default() };
+        let (launch, mut ledger) =
+            (Launch::new("shop", "web", generation, Default::default(), &LookUp::default()), Ledger::default());
+        ledger.aim([(&launch, false)]);
+        for keeps_template in [true, false] {
+            let group = Group { owned: Some(owned.clone()), keeps_template, ..Group::default() };
+            ledger.observe(&Inventory { groups: vec![group], ..Inventory::default() });
+            assert_eq!(ledger.is_restamped(&launch), !keeps_template);
+        }
+    }
 
     fn asking(pool: &str, policy: &str, is_target: bool, has_machines: bool) -> Use {
         let spec = MachineSpec { backend: "eks".into(), create_role: true, ..MachineSpec::default() };

@@ -164,9 +164,10 @@ pub fn plan(
     Ok(Some(handover))
 }
 
+/// A machine that merely comes or goes is no sign that the controller has heard of an edit.
 fn is_any_rolling(objects: &dyn Objects, rolls: &[Roll]) -> Result<bool, Fault> {
     for owner in rolls.iter().filter_map(|it| it.owner.as_ref()) {
-        if rotate::unfinished(objects, owner)?.is_some() {
+        if !rotate::cloned_from_another(objects, owner, &machines_of(objects, owner)?)?.is_empty() {
             return Ok(true);
         }
     }
@@ -208,12 +209,17 @@ fn roll(
     Ok(Roll { wish: wish.clone(), owner_name, owner, machines, changes, is_dropped })
 }
 
-/// Goes by the tag of the controller's image. One that cannot be read is taken to be recent.
+/// A release that cannot be read is taken to be recent.
 fn ignores_images(objects: &dyn Objects) -> bool {
+    release(objects).is_some_and(|it| it < NOTICES_IMAGES)
+}
+
+/// Goes by the tag of the controller's image.
+pub(super) fn release(objects: &dyn Objects) -> Option<semver::Version> {
     let controller = objects.get(DEPLOYMENT, SYSTEM, "eksa-controller-manager").ok().flatten().unwrap_or_default();
     let image = text(&controller["spec"]["template"]["spec"]["containers"][0]["image"]);
     let tag = image.split('@').next().and_then(|it| it.rsplit_once(":v")?.1.split('-').next());
-    tag.and_then(|it| semver::Version::parse(it).ok()).is_some_and(|it| it < NOTICES_IMAGES)
+    tag.and_then(|it| semver::Version::parse(it).ok())
 }
 
 fn obstacles(

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::edits::Edit;
-use super::plan::{Handover, Roll, SYSTEM};
+use super::plan::{Handover, Roll, SYSTEM, release};
 use super::wish::{is_cluster, named_workers, plain, selects, spell};
 use crate::cluster::{kubectl, obstacle};
 use crate::hardware::seems_free;
@@ -33,8 +33,9 @@ pub fn refusals(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Prereq
     found.extend(staying.iter().filter_map(|it| misnamed_image(it)));
     found.extend(staying.iter().filter_map(|it| mismatch(it, staying.first()?)));
     found.extend(objects.list(HARDWARE, SYSTEM)?.iter().filter_map(|it| selected_twice(it, &staying)));
+    let can_skip = release(objects).is_none_or(|it| knows_skip_label(&it));
     match objects.list(BMC, SYSTEM) {
-        Ok(all) => found.extend(all.iter().filter_map(out_of_contact)),
+        Ok(all) => found.extend(all.iter().filter_map(|it| out_of_contact(it, can_skip))),
         Err(Fault::Fatal(why)) => found.push(doubt(format!("It is unknown whether every BMC answers: {why}."))),
         Err(fault) => return Err(fault),
     }
@@ -135,13 +136,21 @@ fn selected_twice(hardware: &Value, rolls: &[&Roll]) -> Option<Prerequisite> {
     Some(obstacle(title(hardware), message, kubectl("edit", hardware) + "  # leave it the labels of one selector"))
 }
 
+fn knows_skip_label(release: &semver::Version) -> bool {
+    let number = (release.major, release.minor, release.patch);
+    number >= (0, 23, 6) && number != (0, 24, 0)
+}
+
 /// Any in its namespace counts, even one of another cluster's.
-fn out_of_contact(bmc: &Value) -> Option<Prerequisite> {
+fn out_of_contact(bmc: &Value, can_skip: bool) -> Option<Prerequisite> {
     let is_down = |it: &Value| it["type"] == "Contactable" && it["status"] == "False";
-    let counts = label(bmc, SKIP_CONTACT_CHECK) != Some("true");
+    let counts = !can_skip || label(bmc, SKIP_CONTACT_CHECK) != Some("true");
     (counts && items(&bmc["status"]["conditions"]).iter().any(is_down)).then(|| {
         let message = format!("BMC {} does not answer, so EKS Anywhere would not go on.", name(bmc));
-        let fix = format!("{} {SKIP_CONTACT_CHECK}=true  # or mend it", kubectl("label", bmc));
+        let fix = match can_skip {
+            true => format!("{} {SKIP_CONTACT_CHECK}=true  # or mend it", kubectl("label", bmc)),
+            false => kubectl("describe", bmc) + "  # and mend it",
+        };
         obstacle(format!("BMC {}", name(bmc)), message, fix)
     })
 }

@@ -6,7 +6,7 @@ use remuda_core::names;
 use remuda_engine::Fault;
 use serde_json::{Value, json};
 
-use super::{CapiBackend, is_pool, pools};
+use super::{CapiBackend, is_pool, pools, templates};
 use crate::cluster::{self, members};
 use crate::json::{annotation, is_deleting, kind_of, label, name, remove, replicas, title};
 use crate::keys;
@@ -34,8 +34,7 @@ impl CapiBackend {
         let infrastructure = self.fit_for_provider(parts.infrastructure.clone())?;
         // Groups share a machine template, which is named by its content and cannot be changed.
         let mut shared = if is_pool(&parts.owner) { None } else { objects.stored(&infrastructure)? };
-        let boots = |template: &Value| template["spec"]["template"]["spec"]["bootOptions"]["bootMode"].is_string();
-        if let Some(useless) = shared.take_if(|it| boots(&infrastructure) && !boots(it)) {
+        if let Some(useless) = shared.take_if(|it| templates::lack(it, &infrastructure).is_some()) {
             remove(objects, &useless)?;
         }
         let infrastructure = shared.is_none().then_some(&infrastructure);

@@ -10,6 +10,7 @@ mod list;
 mod metal;
 mod pools;
 mod preflight;
+mod templates;
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -191,7 +192,7 @@ impl CapiBackend {
         let Some(owner) = known.map(|group| self.own_writable(&group.id)).transpose()? else {
             return self.create(launch, span, to);
         };
-        self.mend_template(launch)?;
+        self.mend_templates_of(launch)?;
         if is_pool(&owner) { self.grow_pool(&owner, from, to) } else { self.grow_deployment(&owner, from, to) }
     }
 

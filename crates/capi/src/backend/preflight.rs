@@ -1,5 +1,7 @@
 //! What must hold in the management cluster before anything changes.
 
+use std::collections::BTreeSet;
+
 use remuda_core::cloud::Launch;
 use remuda_core::explain::quote;
 use remuda_core::fleet::Size;
@@ -28,13 +30,8 @@ impl CapiBackend {
         }
         found.extend(self.check_groups(demands)?);
         found.extend(self.check_cloud(demands));
-        let mut said = Vec::new();
-        found.retain(|it| {
-            !said.contains(&it.message) && {
-                said.push(it.message.clone());
-                true
-            }
-        });
+        let mut said = BTreeSet::new();
+        found.retain(|it| said.insert((it.pool.clone(), it.subject.clone(), it.message.clone())));
         Ok(found)
     }
 
@@ -69,7 +66,8 @@ impl CapiBackend {
             ));
         }
         found.extend(self.check_tags(launch)?);
-        found.extend(self.check_servers(demand)?);
+        found.extend(self.check_templates(launch)?);
+        found.extend(self.check_servers(demand));
         Ok(found)
     }
 

@@ -53,9 +53,25 @@ pub fn unfinished(objects: &dyn Objects, owner: &Value) -> Result<Option<String>
     if machines.is_empty() && (kind_of(owner) == MACHINE_POOL || owner["status"].is_null()) {
         return Ok(None);
     }
-    let (mut listings, mut outdated) = (HashMap::new(), 0);
-    for machine in &machines {
-        let mut is_outdated = is_deleting(machine);
+    let cloned = cloned_from_another(objects, owner, &machines)?;
+    let outdated = machines.iter().filter(|it| is_deleting(it) || cloned.contains(it)).count();
+    let joined = machines.iter().filter(|it| it["status"]["nodeRef"].is_object()).count();
+    Ok(match (outdated, machines.len().max(replicas(owner) as usize) - joined) {
+        (0, 0) => None,
+        (0, missing) => Some(format!("{} of {} to join", counted(missing, "machine"), title(owner))),
+        _ => Some(format!("{} to replace {}", title(owner), counted(outdated, "machine"))),
+    })
+}
+
+/// Those of an owner's Machines that were made from other templates than it now has.
+pub fn cloned_from_another<'a>(
+    objects: &dyn Objects,
+    owner: &Value,
+    machines: &'a [Value],
+) -> Result<Vec<&'a Value>, Fault> {
+    let (mut listings, mut found) = (HashMap::new(), Vec::new());
+    for machine in machines {
+        let mut is_outdated = false;
         for role in Role::ALL.into_iter().filter(|role| role.find(owner).is_some() && role.find(machine).is_some()) {
             let reference = role.of(machine);
             if !listings.contains_key(text(&reference["kind"])) {
@@ -65,14 +81,9 @@ pub fn unfinished(objects: &dyn Objects, owner: &Value) -> Result<Option<String>
             is_outdated |=
                 copy.and_then(|it| annotation(it, CLONED_FROM)).is_some_and(|it| role.of(owner)["name"] != it);
         }
-        outdated += usize::from(is_outdated);
+        found.extend(is_outdated.then_some(machine));
     }
-    let joined = machines.iter().filter(|it| it["status"]["nodeRef"].is_object()).count();
-    Ok(match (outdated, machines.len().max(replicas(owner) as usize) - joined) {
-        (0, 0) => None,
-        (0, missing) => Some(format!("{} of {} to join", counted(missing, "machine"), title(owner))),
-        _ => Some(format!("{} to replace {}", title(owner), counted(outdated, "machine"))),
-    })
+    Ok(found)
 }
 
 /// What became of a template that a rotation replaced.

@@ -132,13 +132,15 @@ fn a_machine_sets_hold_is_told_and_only_the_topologys_is_lifted() {
 }
 
 #[test]
-fn a_template_that_names_no_key_is_kept_as_it_is() {
+fn a_template_that_leaves_the_key_to_the_provider_is_made_again_under_its_name() {
     let (mut hub, first) = settled("ec2", 1);
     let template = hub.first("AWSMachineTemplate");
     assert_eq!(template["spec"]["template"]["spec"]["sshKeyName"], "");
     hub.patch(&template, json!({"spec": {"template": {"spec": {"sshKeyName": null}}}}));
-    let stored = hub.first("AWSMachineTemplate");
-    let another_zone = CloudStep::Grow { launch: first, zone: "eu-west-1b".to_owned(), from: 0, to: 1 };
-    hub.start().unwrap().perform(&another_zone).unwrap();
-    assert_eq!(hub.store.with(|shelf, _| shelf.all("AWSMachineTemplate")), [stored]);
+    let (owner, mut backend) = (hub.first("MachineDeployment"), hub.start().unwrap());
+    backend.list(&[]).unwrap();
+    let mended = [0, 1].map(|_| backend.mend(std::slice::from_ref(&first)).unwrap().len());
+    let made = hub.first("AWSMachineTemplate");
+    assert_eq!((&made["metadata"]["name"], &made["spec"]), (&template["metadata"]["name"], &template["spec"]));
+    assert_eq!((mended, hub.first("MachineDeployment")), ([1, 0], owner));
 }

@@ -114,7 +114,7 @@ impl Wait {
                     target.group_name(),
                     node_name(state, *node)
                 ),
-                describe_health(target),
+                see_health(target),
             )),
             Wait::Volumes { node } => Some(general(
                 BlockReason::VolumeAttached,
@@ -252,8 +252,8 @@ fn node_name(state: &ClusterState, id: NodeId) -> String {
     state.node(id).map(|node| node.name.clone()).unwrap_or_default()
 }
 
-fn describe_health(target: &Target) -> String {
-    format!("aws elbv2 describe-target-health --target-group-arn {}", quote(&target.target_group))
+fn see_health(target: &Target) -> String {
+    format!("# see the health checks and the zones of {}", quote(&target.target_group))
 }
 
 fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &str) -> Blocker {
@@ -267,7 +267,7 @@ fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &str) -> B
         {
             let why = if let TargetHealth::Unhealthy(why) = health { why } else { "not registered" };
             let group = target.group_name();
-            (format!("{} is not a healthy target of {group}: {why}.", node.name), describe_health(target))
+            (format!("{} is not a healthy target of {group}: {why}.", node.name), see_health(target))
         }
         None => (
             format!("{machine} did not join the cluster in time."),

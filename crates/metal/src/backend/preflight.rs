@@ -29,6 +29,10 @@ fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
     Prerequisite { remedy: Remedy::Blocks, pool: None, subject, message, fix: Some(fix) }
 }
 
+fn of_pool(pool: &str, what: &str, message: String, fix: String) -> Prerequisite {
+    Prerequisite { pool: Some(pool.to_owned()), ..obstacle(format!("{what} of pool {pool}"), message, fix) }
+}
+
 /// Recent releases of Tinkerbell turn a server away whenever they meet its old Workflow first. It then asks again.
 fn ended_workflows(scene: &Scene, demands: &[Demand]) -> Vec<Prerequisite> {
     let launching = || demands.iter().filter(|it| it.launches > 0);
@@ -62,7 +66,7 @@ impl MetalBackend {
         for Demand { launch, .. } in demands.iter().filter(|it| it.launch.generation.spec.os == Os::Bottlerocket) {
             let message = "remuda joins a server through cloud-init, which Bottlerocket does not have.".to_owned();
             let fix = "# use an image with cloud-init and kubeadm, or let EKS Anywhere launch the pool".to_owned();
-            found.push(obstacle(format!("image of pool {}", launch.pool), message, fix));
+            found.push(of_pool(&launch.pool, "image", message, fix));
         }
         for Demand { launch, .. } in demands.iter().filter(|it| it.launches > 0) {
             let spec = &launch.generation.spec;
@@ -70,7 +74,7 @@ impl MetalBackend {
             if own.is_some() && image_in(&template(spec, own)).is_some_and(|it| it.is_empty()) {
                 let message = format!("The template of pool {} has an empty IMG_URL.", launch.pool);
                 let fix = "# write the image's URL there".to_owned();
-                found.push(obstacle(format!("image of pool {}", launch.pool), message, fix));
+                found.push(of_pool(&launch.pool, "image", message, fix));
             }
             // EKS Anywhere names a group's machines after its cluster and the group.
             let (pool, stem) = (&launch.pool, format!("{}-{}-", self.fleet, launch.pool));
@@ -81,7 +85,7 @@ impl MetalBackend {
             if let Some(hardware) = scene.hardware.iter().find(is_theirs) {
                 let message = format!("EKS Anywhere runs a group {pool} already, as on {}.", title(hardware));
                 let fix = "# apply the EKS Anywhere file itself, or give the pool another name".to_owned();
-                found.push(obstacle(format!("owner of pool {pool}"), message, fix));
+                found.push(of_pool(pool, "owner", message, fix));
             }
         }
         found.extend(ended_workflows(&scene, demands));

@@ -1,4 +1,4 @@
-//! A group behind a load balancer is adopted and replaced, under the policy of `render iam`.
+//! Groups behind a load balancer are adopted, replaced and taken over, under the policy of `render iam`.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -7,7 +7,7 @@ use remuda_testbed::object::{items, text};
 use remuda_testbed::{ForeignGroup, JoinerOptions, Kind, KubeletOptions};
 use serde_json::json;
 
-use crate::site::{APPLY, Site, deploy};
+use crate::site::{APPLY, Site, deploy, pool};
 
 #[test]
 fn no_pod_leaves_a_registered_target_and_no_old_target_goes_before_a_new_one_is_healthy() {
@@ -76,4 +76,42 @@ fn no_pod_leaves_a_registered_target_and_no_old_target_goes_before_a_new_one_is_
     let groups = site.aws.query("autoscaling", "DescribeAutoScalingGroups", &[]);
     let [heir] = items(&groups["AutoScalingGroups"]) else { panic!("{groups}") };
     assert_eq!((text(&heir["HealthCheckType"]), suspended()), ("ELB", ["AZRebalance".to_owned()].into()));
+}
+
+#[test]
+fn a_managed_pools_machines_are_deregistered() {
+    let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
+    let (front, arn) = (site.front.as_ref().unwrap(), site.aws.seed_target_group(&seeded.network.vpc, "web"));
+    let mut pool = pool(&seeded, "eks", 1);
+    (pool["targetGroups"], pool["rollout"]) = (json!([arn]), json!({"loadBalancerWait": "1s"}));
+    site.write(&[&pool]);
+    front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
+    site.run(APPLY).exits(0);
+    pool["disk"] = json!({"sizeGiB": 40});
+    site.write(&[&pool]);
+    site.run(APPLY).exits(0);
+    let deregistered = front.calls_of("DeregisterTargets").len();
+    assert_eq!((deregistered, front.targets_of(&arn), front.denied()), (1, site.machines(), vec![]));
+}
+
+#[test]
+fn a_group_that_is_taken_over_is_deregistered_though_no_file_names_its_target_group() {
+    let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
+    let (front, arn) = (site.front.as_ref().unwrap(), site.aws.seed_target_group(&seeded.network.vpc, "web"));
+    let subnets = &seeded.network.private_subnets[..1];
+    site.aws.seed_group(&seeded, &ForeignGroup { name: "legacy", size: 1, subnets, labels: "group=legacy" });
+    for (action, param) in [
+        ("AttachLoadBalancerTargetGroups", ("TargetGroupARNs.member.1", arn.as_str())),
+        ("UpdateAutoScalingGroup", ("HealthCheckType", "ELB")),
+    ] {
+        site.aws.query("autoscaling", action, &[param, ("AutoScalingGroupName", "legacy")]);
+    }
+    site.api().wait_for_ready_nodes("group=legacy", 1);
+    let mut pool = pool(&seeded, "asg", 1);
+    (pool["replaces"], pool["rollout"]) = (json!({"group": "legacy"}), json!({"loadBalancerWait": "1s"}));
+    site.write(&[&pool]);
+    front.enforce(&site.run("render iam -f fleet.json").exits(0).json());
+    site.run(&format!("{APPLY} --accept settings-lost")).exits(0);
+    let deregistered = front.calls_of("DeregisterTargets").len();
+    assert_eq!((deregistered, front.replaced_targets(), front.denied()), (1, vec![], vec![]));
 }

@@ -215,7 +215,8 @@ impl Keeper<'_> {
     /// The changes in place of a blocked course that can be made while its other changes are held.
     fn unaffected(&mut self, course: &Course, until: Time) -> Vec<usize> {
         let (in_place, mut spared) = (course.in_place(), Vec::new());
-        if in_place.is_empty() || course.changes() == 1 {
+        let blocks_all = |it: &Prerequisite| it.pool.is_none() && it.blocker().is_some();
+        if in_place.is_empty() || course.changes() == 1 || course.prepared.prerequisites.iter().any(blocks_all) {
             return spared;
         }
         let mut rehearse_only = |spared: &[usize]| {

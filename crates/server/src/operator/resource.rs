@@ -7,8 +7,8 @@ use crate::keeper::fleet_or_problem;
 
 /// Keeps a Fleet with `operator.deleteMachines` until its machines are gone. It is stored in users' clusters.
 const FINALIZER: &str = "remuda.dev/delete-machines";
-/// How a problem names such a field.
-const UNKNOWN_FIELD: &str = "unknown field `";
+/// What a problem says after such a field's path.
+const UNKNOWN_FIELD: &str = ": unknown field";
 
 pub(super) struct Resource {
     pub value: Value,
@@ -42,9 +42,9 @@ impl Resource {
             "spec": self.value["spec"],
         });
         let mut fleet = fleet_or_problem(remuda_config::load(self.name(), format!("{file:#}").as_bytes()))?;
-        if let Some(name) = self.dropped_field() {
+        if let Some(path) = self.dropped_field() {
             return Err(format!(
-                "{UNKNOWN_FIELD}{name}` is no longer shown by the API server; correct it, or edit the spec"
+                "{path}{UNKNOWN_FIELD}, which the API server no longer shows; correct it, or edit the spec"
             ));
         }
         if self.is_deleted() && fleet.operator.delete_machines {
@@ -61,16 +61,15 @@ impl Resource {
         (has != needs).then(|| others.chain(needs.then_some(FINALIZER)).collect())
     }
 
-    /// A misspelt field that made this very spec invalid, and that a stricter definition has since pruned from it.
+    /// The path of a field that made this very spec invalid, and that a stricter definition has since pruned from it.
     /// To go on without the field could replace nodes.
     fn dropped_field(&self) -> Option<&str> {
         let status = &self.value["status"];
         let is_current = status["observedGeneration"] == self.value["metadata"]["generation"];
         let message =
             status["conditions"][0]["message"].as_str().filter(|_| is_current && status["phase"] == "Invalid")?;
-        let spec = self.value["spec"].to_string();
-        let mut names = message.split(UNKNOWN_FIELD).skip(1).filter_map(|rest| rest.split('`').next());
-        names.find(|name| !spec.contains(&format!("\"{name}\":")))
+        let mut paths = message.match_indices(UNKNOWN_FIELD).filter_map(|(at, _)| message[..at].rsplit(' ').next());
+        paths.find(|path| self.value.pointer(&format!("/{}", path.replace(['.', '['], "/").replace(']', ""))).is_none())
     }
 
     fn wants_machines_deleted(&self) -> bool {
@@ -92,7 +91,7 @@ mod tests {
 
     #[test]
     fn a_spec_stays_invalid_once_its_misspelt_field_is_pruned_until_it_is_edited() {
-        let pool = json!({"name": "a", "size": 1, "instanceTypes": ["m6i.large"], "disk": {"sizeGib": 80}});
+        let pool = json!({"name": "a", "size": 1, "instanceTypes": ["m6i.large"], "disk": {"size": 80}});
         let spec = json!({"aws": {"region": "eu-west-1", "eksCluster": "shop"}, "pools": [pool]});
         let mut resource = Resource::new(json!({"metadata": {"name": "shop", "generation": 4}, "spec": spec}));
         for _ in 0..3 {
@@ -101,6 +100,12 @@ mod tests {
             resource.value["spec"]["pools"][0]["disk"] = json!({});
         }
         resource.value["metadata"]["generation"] = 5.into();
+        assert!(resource.fleet().is_ok());
+
+        // An earlier release did not know this one.
+        resource.value["spec"]["pools"][0]["efa"] = false.into();
+        let conditions = json!([{"message": "spec.pools[0].efa: unknown field `efa` (remove it)"}]);
+        resource.value["status"] = json!({"observedGeneration": 5, "phase": "Invalid", "conditions": conditions});
         assert!(resource.fleet().is_ok());
     }
 }

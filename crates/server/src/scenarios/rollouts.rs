@@ -89,6 +89,23 @@ fn a_blocked_pool_holds_back_no_change_in_place_of_another() {
 }
 
 #[test]
+fn what_blocks_the_whole_fleet_holds_back_changes_in_place_too() {
+    let with_windows = |main: &str, size: u32| {
+        let windows =
+            format!("name: windows, backend: eks, nodeRole: win, amiType: WINDOWS_CORE_2022_x86_64, size: {size}");
+        fleet(&format!("{RANGE}, {main}}}, {{{windows}, zones: [eu-west-1a]"))
+    };
+    let mut stage = Stage::with(RANGE);
+    stage.fleet = with_windows("paused: false", 1);
+    assert_eq!(stage.pass(HOUR), "Settled");
+    stage.history.take();
+    // CoreDNS would have no node left.
+    stage.fleet = with_windows("taints: ['own:NoSchedule']", 2);
+    assert_eq!((stage.pass(HOUR), stage.history.borrow().launches.len()), ("Blocked", 0));
+    assert!(stage.nodes().iter().all(|node| node.taints.iter().all(|it| it.key != "own")));
+}
+
+#[test]
 fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
     remuda_storm::for_seeds(0..9, |seed| {
         let mut dice = fastrand::Rng::with_seed(seed);

@@ -94,7 +94,7 @@ fn pool(name: &str, fields: Value) -> Value {
     pool
 }
 
-/// Prints each claim with its verdict.
+/// Prints each verdict as it is reached, since a later call may fail.
 fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict)> {
     let name = account.name.clone();
     let cluster = account.aws(&format!("eks describe-cluster --name {}", account.cluster))["cluster"].take();
@@ -124,19 +124,26 @@ fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict
         json!({"backend": "ec2", "amiType": "AL2023_x86_64_NVIDIA", "instanceTypes": ["g4dn.8xlarge"], "efa": true});
     pools.extend([pool("windows", windows), pool("adapted", adapted)].into_iter().filter(|_| with_costly));
 
-    let mut verdicts = vec![(probes::JOINS, Verdict::of(account.apply(&pools), "see the output of apply above"))];
-    if verdicts[0].1 == Verdict::Holds {
-        verdicts.push((probes::POLICY, probes::policy(&account)));
-        verdicts.push((probes::TOKENS, probes::client_tokens(&mut account)));
-        verdicts.push((probes::KEEPS_PRICE, probes::spot_price(&mut account)));
-        verdicts.extend(with_costly.then(|| (probes::HUGE_PAGES, probes::huge_pages(&account))));
-        verdicts.push((probes::STAYS_OUT, probes::deregistration(&account, &target_group)));
+    let mut verdicts = Vec::new();
+    let mut tell = |claim: &'static str, verdict: Verdict| {
+        println!("{verdict:?}: {claim}");
+        verdicts.push((claim, verdict));
+    };
+    let has_joined = account.apply(&pools);
+    tell(probes::JOINS, Verdict::of(has_joined, "see the output of apply above"));
+    if has_joined {
+        tell(probes::POLICY, probes::policy(&account));
+        tell(probes::TOKENS, probes::client_tokens(&mut account));
+        tell(probes::KEEPS_PRICE, probes::spot_price(&mut account));
+        if with_costly {
+            tell(probes::HUGE_PAGES, probes::huge_pages(&account));
+        }
+        tell(probes::STAYS_OUT, probes::deregistration(&account, &target_group));
         account.aws(&format!("ec2 delete-key-pair --key-name {name}"));
         pools[0].as_object_mut().unwrap().remove("keyPair");
-        verdicts.push((probes::RESIZES, Verdict::of(account.apply(&pools), "see the output of apply above")));
-        verdicts.extend(probes::managed_settings(&account));
-        verdicts.extend(probes::managed_sizes(&account));
+        tell(probes::RESIZES, Verdict::of(account.apply(&pools), "see the output of apply above"));
+        probes::managed_settings(&account).into_iter().for_each(|(claim, verdict)| tell(claim, verdict));
+        probes::managed_sizes(&account).into_iter().for_each(|(claim, verdict)| tell(claim, verdict));
     }
-    verdicts.iter().for_each(|(claim, verdict)| println!("{verdict:?}: {claim}"));
     verdicts
 }

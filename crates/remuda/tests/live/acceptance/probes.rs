@@ -73,9 +73,12 @@ pub fn policy(account: &Account) -> Verdict {
 pub fn client_tokens(account: &mut Account) -> Verdict {
     let like = account.instances("single").remove(0);
     let place = format!("--image-id {} --subnet-id {}", text(&like["ImageId"]), text(&like["SubnetId"]));
+    let tags = format!("--tag-specifications ResourceType=instance,Tags=[{{Key=Name,Value={}}}]", account.name);
     let mut launch = |kind: &str| {
-        let reply = account
-            .try_aws(&format!("ec2 run-instances {place} --instance-type {kind} --client-token {}", account.name));
+        let reply = account.try_aws(&format!(
+            "ec2 run-instances {place} {tags} --instance-type {kind} --client-token {}",
+            account.name
+        ));
         let id = reply.map(|reply| text(&reply["Instances"][0]["InstanceId"]).to_owned());
         account.undo.extend(id.iter().map(|id| format!("ec2 terminate-instances --instance-ids {id}")));
         id
@@ -179,7 +182,10 @@ pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
     };
     let copies = match comes(account.patience, || stored()["scalingConfig"]["desiredSize"] == 1) {
         true => Verdict::Holds,
-        false => Verdict::Open(format!("it has not after {:?}, so its own bounds stay out of date", account.patience)),
+        false => Verdict::Fails(format!(
+            "it has not after {:?}, and a pool under Cluster API waits for that",
+            account.patience
+        )),
     };
 
     resize(2);

@@ -294,7 +294,7 @@ fn what_its_webhooks_would_refuse_blocks_the_plan() {
 
 #[test]
 fn what_its_controller_would_stop_at_blocks_the_plan() {
-    let owned = Owned::start(RECENT, &File::new(1), &[]);
+    let owned = Owned::start("v0.23.6", &File::new(1), &[]);
     let (api, file) = (owned.yard.api(), File { worker_image: NEW, ..File::new(1) });
     owned.yard.rack.add(&["far"], "worker");
     owned.refuses(&file, 3, "counts only Hardware in eksa-system, which far is not");
@@ -328,11 +328,34 @@ fn what_its_controller_would_stop_at_blocks_the_plan() {
 }
 
 #[test]
+fn a_release_that_cannot_skip_a_bmc_is_not_told_to() {
+    let owned = Owned::start("v0.24.0", &File::new(1), &["spare"]);
+    let bmc = json!({
+        "apiVersion": BMC.api_version, "kind": BMC.name,
+        "metadata": {"name": "theirs", "labels": {"bmc.tinkerbell.org/skip-contact-check": "true"}},
+        "status": {"conditions": [{"type": "Contactable", "status": "False"}]},
+    });
+    owned.yard.api().send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+    owned.refuses(&File { worker_image: NEW, ..File::new(1) }, 3, "BMC theirs does not answer");
+    assert!(text(&owned.yard.plan(3)["rehearsal"]["blockers"][0]["fix"]).contains("describe"));
+}
+
+#[test]
 fn an_edit_that_its_controller_never_heard_of_is_checked_afresh_and_then_announced() {
     let owned = Owned::start(RECENT, &File::new(1), &[]);
     let file = File { worker_image: NEW, ..File::new(1) };
     owned.yard.api().patch(KINDS[3], "default/own", &json!({"spec": {"template": template(NEW)}}));
     owned.refuses(&file, 3, "shop-md-0 needs 1 matching server");
+    // A Machine that is slow to go is no rollout.
+    let machines = owned.management.list("Machine");
+    let worker = machines.iter().find(|it| label(it, "cluster.x-k8s.io/control-plane-name").is_none()).unwrap();
+    let metadata = json!({"name": "slow", "labels": worker["metadata"]["labels"], "finalizers": ["example.com/slow"]});
+    let (kind, api) = (remuda_testbed::capi::kind("Machine", "v1beta1"), owned.yard.api());
+    let slow = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": {}});
+    api.send("POST", &kind.collection(Some(SYSTEM)), &slow).unwrap();
+    api.delete(kind, &format!("{SYSTEM}/slow"));
+    owned.refuses(&file, 3, "matching server");
+    owned.management.patch("Machine", "slow", &json!({"metadata": {"finalizers": null}}));
     assert_eq!(owned.images(), [OLD, PLANE_IMAGE]);
     register(owned.yard.api(), SYSTEM, "spare", "worker");
     owned.yard.run(APPLY).exits(0);
