@@ -8,7 +8,7 @@ mod shape;
 pub use abilities::{BACKENDS, BARE_METAL, abilities, abilities_through_cluster_api, is_managed};
 pub use ami::{AMI_TYPES, AmiType, Published, ami_type, windows_build_in};
 pub use instance::{Arch, InstanceType, instance_type, instance_types};
-pub use shape::{EFA, WINDOWS_BUILD, capacity_type, max_pods, reserved_memory_mib, shape};
+pub use shape::{CAPACITY_TYPE, EFA, WINDOWS_BUILD, capacity_type, max_pods, reserved_memory_mib, shape};
 
 /// AWS's policy for the EBS CSI driver, which `createRole.ebsCsi` attaches.
 pub const EBS_CSI_POLICY: &str = "service-role/AmazonEBSCSIDriverPolicy";

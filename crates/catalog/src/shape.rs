@@ -31,6 +31,9 @@ const EFA_HUGE_PAGES_MIB: i64 = 5128 * 2;
 /// From this many vCPUs on, a managed node may have the larger number of pods.
 const LARGE_VCPUS: u32 = 30;
 const MANAGED_MAX_PODS: (u32, u32) = (110, 250);
+/// Label: how the machines of a managed node group are bought.
+pub const CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
+const GROUP_KEYS: [&str; 2] = ["eks.amazonaws.com/nodegroup", "eks.amazonaws.com/nodegroup-image"];
 
 /// What a new node of this spec looks like. `types` are the spec's instance types, in its order.
 ///
@@ -46,11 +49,11 @@ pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> Shape 
         (names::INSTANCE_TYPE, first.map(|each| &each.name).or(spec.instance_types.first()).map(String::as_str)),
         (names::REGION, Some(region).filter(|region| !region.is_empty())),
         (WINDOWS_BUILD, ami.and_then(AmiType::windows_build)),
-        (names::CAPACITY_TYPE, is_managed(spec).then(|| capacity_type(spec))),
+        (CAPACITY_TYPE, is_managed(spec).then(|| capacity_type(spec))),
     ];
     let labels: Labels =
         labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect();
-    Shape { allocatable, labels }
+    Shape { allocatable, labels, group_keys: is_managed(spec).then_some(GROUP_KEYS) }
 }
 
 /// How a managed node group's machines are bought, as EKS spells it.
@@ -219,7 +222,7 @@ mod tests {
 
     #[test]
     fn a_managed_node_says_how_it_was_bought() {
-        let label = |spec: &MachineSpec| shape_of(spec, &["m5.xlarge"]).labels.remove(names::CAPACITY_TYPE);
+        let label = |spec: &MachineSpec| shape_of(spec, &["m5.xlarge"]).labels.remove(CAPACITY_TYPE);
         let mut spec = MachineSpec { backend: "eks".into(), ..MachineSpec::default() };
         assert_eq!(label(&spec).unwrap(), "ON_DEMAND");
         assert_eq!(label(&MachineSpec { spot: Some(Default::default()), ..spec.clone() }).unwrap(), "SPOT");

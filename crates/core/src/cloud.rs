@@ -179,6 +179,8 @@ pub struct Shape {
     pub allocatable: Resources,
     /// What the kubelet and the cloud set, such as OS, architecture, instance type and region, but not zone.
     pub labels: Labels,
+    /// The labels under which the cloud names a node's group and its image, if it does.
+    pub group_keys: Option<[&'static str; 2]>,
 }
 
 /// A Ready node's machine, which shows what network works.

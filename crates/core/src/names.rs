@@ -46,9 +46,3 @@ pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// The resource that NVIDIA's device plugin offers.
 pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
-/// Label: how the machines of a managed node group are bought.
-pub const CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
-/// Label: a node's managed node group.
-pub const NODEGROUP: &str = "eks.amazonaws.com/nodegroup";
-/// Label: the image that such a node runs.
-pub const NODEGROUP_IMAGE: &str = "eks.amazonaws.com/nodegroup-image";

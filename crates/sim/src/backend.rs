@@ -13,6 +13,7 @@ use remuda_core::fleet::{Fleet, MachineSpec, Os};
 use remuda_core::generation::{Generation, Pins};
 use remuda_core::model::Resources;
 use remuda_core::names;
+use remuda_core::prerequisite::{Demand, Prerequisite};
 use remuda_core::state::ClusterState;
 use remuda_engine::{Backend, Fault};
 
@@ -26,6 +27,8 @@ const DEFAULT_MAX_PODS: u32 = 110;
 /// Stands in for every backend. Machine shapes come from the built-in catalogue.
 #[derive(Debug, Clone)]
 pub struct SimBackend {
+    /// What its preflight finds.
+    pub unmet: Vec<Prerequisite>,
     cloud: Rc<RefCell<Cloud>>,
     region: String,
     /// The zones that the cluster has nodes in.
@@ -45,6 +48,7 @@ impl SimBackend {
         let windows_builds =
             state.nodes().filter_map(|(_, node)| Some(node.label(WINDOWS_BUILD)?.to_owned())).collect();
         let mut backend = SimBackend {
+            unmet: Vec::new(),
             cloud,
             region,
             zones: BTreeSet::new(),
@@ -83,6 +87,10 @@ pub(crate) fn image_of(spec: &MachineSpec) -> String {
 }
 
 impl Backend for SimBackend {
+    fn preflight(&mut self, _: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+        Ok(self.unmet.clone())
+    }
+
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         let mut zones: Vec<String> =
             if zones.is_empty() { self.zones.iter().cloned().collect() } else { zones.to_vec() };

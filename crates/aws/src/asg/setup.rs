@@ -44,7 +44,7 @@ pub fn discovery_tags(cluster: &str) -> [(String, String); 2] {
 fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
     let mut labels = launch.node_labels();
     // It works out the others, such as zone and instance type, from the group itself.
-    let is_known = |key: &str| [names::INSTANCE_TYPE, names::REGION, names::CAPACITY_TYPE].contains(&key);
+    let is_known = |key: &str| [names::INSTANCE_TYPE, names::REGION, remuda_catalog::CAPACITY_TYPE].contains(&key);
     let told = launch.shape.labels.iter().filter(|(key, _)| !is_known(key));
     labels.extend(told.map(|(key, value)| (key.clone(), value.clone())));
     let labels = labels.into_iter().map(|(key, value)| (format!("label/{key}"), value));

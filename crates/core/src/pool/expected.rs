@@ -28,8 +28,8 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
             }
         }
     }
-    if labels.contains_key(names::CAPACITY_TYPE) {
-        labels.extend(group_labels(launch));
+    if let Some(keys) = launch.shape.group_keys {
+        labels.extend(keys.map(str::to_owned).into_iter().zip(group_and_image(launch)));
     }
     labels.extend(launch.node_labels());
     Node {
@@ -43,13 +43,13 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
     }
 }
 
-/// What else a managed group's nodes are labelled with. A group that does not exist yet has a stand-in name.
-fn group_labels(launch: &Launch) -> [(String, String); 2] {
+/// A group that does not exist yet has a stand-in name.
+fn group_and_image(launch: &Launch) -> [String; 2] {
     let Launch { pool, generation, succession, .. } = launch;
     let mut own = succession.predecessors.iter().filter(|it| it.generation.is_some());
     let kept = own.find(|it| succession.keeps_groups || it.generation.as_ref() == Some(&generation.name));
     let name = kept.and_then(|it| it.group.rsplit('/').next()).map_or_else(|| format!("remuda-{pool}"), str::to_owned);
-    [(names::NODEGROUP.to_owned(), name), (names::NODEGROUP_IMAGE.to_owned(), generation.pins.image.clone())]
+    [name, generation.pins.image.clone()]
 }
 
 /// The same, offering only what its DaemonSets leave for other pods.

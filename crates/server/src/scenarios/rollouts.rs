@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use remuda_core::names;
+use remuda_core::prerequisite::{Prerequisite, Remedy};
 use remuda_engine::Cluster;
 use remuda_sim::Defects;
 
@@ -90,19 +91,15 @@ fn a_blocked_pool_holds_back_no_change_in_place_of_another() {
 
 #[test]
 fn what_blocks_the_whole_fleet_holds_back_changes_in_place_too() {
-    let with_windows = |main: &str, size: u32| {
-        let windows =
-            format!("name: windows, backend: eks, nodeRole: win, amiType: WINDOWS_CORE_2022_x86_64, size: {size}");
-        fleet(&format!("{RANGE}, {main}}}, {{{windows}, zones: [eu-west-1a]"))
-    };
+    let both = |labels: &str| fleet(&format!("{RANGE}, {labels}}}, {{name: side, size: 1, {labels}"));
     let mut stage = Stage::with(RANGE);
-    stage.fleet = with_windows("paused: false", 1);
+    stage.fleet = both("labels: {team: a}");
     assert_eq!(stage.pass(HOUR), "Settled");
-    stage.history.take();
-    // CoreDNS would have no node left.
-    stage.fleet = with_windows("taints: ['own:NoSchedule']", 2);
-    assert_eq!((stage.pass(HOUR), stage.history.borrow().launches.len()), ("Blocked", 0));
-    assert!(stage.nodes().iter().all(|node| node.taints.iter().all(|it| it.key != "own")));
+    let (subject, message) = ("Cluster shop".to_owned(), "It is paused.".to_owned());
+    stage.sim.backend.unmet.push(Prerequisite { remedy: Remedy::Blocks, pool: None, subject, message, fix: None });
+    stage.fleet = both("labels: {team: b}");
+    assert_eq!(stage.pass(HOUR), "Blocked");
+    assert!(stage.nodes().iter().all(|node| node.label("team") == Some("a")));
 }
 
 #[test]
