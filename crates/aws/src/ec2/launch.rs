@@ -53,7 +53,7 @@ struct Request<'a> {
 /// What EC2 made of a client token.
 enum Answer {
     /// A new instance, or the one that an earlier run launched with it.
-    Instance(Instance),
+    Instance(Box<Instance>),
     /// Its instance has been terminated.
     Spent,
     /// It was used with other parameters.
@@ -96,8 +96,8 @@ impl Ec2 {
             match Box::pin(self.launch_one(&request, &token, &choice::candidates(spec, subnets, slot))).await? {
                 // One that is listed under this token has merely lost its slot tag.
                 Answer::Instance(instance) if members.iter().all(|it| it.id != instance.id) => {
-                    self.recent.launched(instance.clone(), Instant::now());
-                    members.push(instance);
+                    self.recent.launched((*instance).clone(), Instant::now());
+                    members.push(*instance);
                 }
                 Answer::Instance(_) | Answer::Spent => {}
                 Answer::Taken if is_listing_whole => {}
@@ -189,7 +189,9 @@ impl Ec2 {
         };
         match reply.instances().first().and_then(Instance::read) {
             Some(instance) if instance.life != Life::Live => Ok(Answer::Spent),
-            Some(instance) => Ok(Answer::Instance(Instance { tags: tags.clone(), zone: zone.clone(), ..instance })),
+            Some(instance) => {
+                Ok(Answer::Instance(Box::new(Instance { tags: tags.clone(), zone: zone.clone(), ..instance })))
+            }
             None => Err(Fault::Transient("EC2 did not say which instance it launched".to_owned())),
         }
     }

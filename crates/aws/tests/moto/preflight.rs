@@ -124,13 +124,13 @@ fn what_cannot_be_read_only_warns() {
     let launch = world.launch(world.spec(), in_zone());
     let mut plain = connect(world.aws.url(), identity()).in_cluster(Box::new(maps.clone()), &Record::default());
     let found = plain.preflight(&[demand(&launch, 3)]).unwrap();
-    assert!(found.len() == 3 && found.iter().all(|it| it.remedy == Warns), "{found:?}");
+    assert!(found.len() == 4 && found.iter().all(|it| it.remedy == Warns), "{found:?}");
     assert_eq!((plain.mend(std::slice::from_ref(&launch)), maps.roles()), (Ok(Vec::new()), String::new()));
 
     world.front.inject("*", Injected::Deny);
     let found = world.backend.preflight(&[demand(&launch, 3)]).unwrap();
     assert!(
-        found.len() == 4 && found.iter().all(|it| it.remedy == Warns && it.message.contains("denied")),
+        found.len() == 7 && found.iter().all(|it| it.remedy == Warns && it.message.contains("denied")),
         "{found:?}"
     );
     assert_eq!(mend(&mut world, &launch), [""; 0]);

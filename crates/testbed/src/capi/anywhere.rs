@@ -112,11 +112,11 @@ impl State {
             return Ok(());
         }
         let objection = self.objection(&cluster["spec"]);
-        self.management.api.patch(
-            KINDS[0],
-            &format!("default/{CLUSTER}"),
-            &json!({"status": {"failureMessage": objection}}),
-        );
+        // A needless write would wake it again.
+        if cluster["status"]["failureMessage"] != json!(objection) {
+            let status = json!({"status": {"failureMessage": objection}});
+            self.management.api.patch(KINDS[0], &format!("default/{CLUSTER}"), &status);
+        }
         if objection.is_none() {
             self.reconcile_groups(&cluster["spec"])?;
             self.management.patch("Cluster", CLUSTER, &json!({"metadata": {"annotations": {WOKE_FOR: watched}}}));

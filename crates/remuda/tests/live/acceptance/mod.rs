@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use remuda_testbed::object::{items, text};
-use remuda_testbed::{JoinerOptions, Kind, KubeletOptions, servers_dir};
+use remuda_testbed::{JoinerOptions, Kind, KubeletOptions, build, servers_dir};
 use serde_json::{Value, json};
 
 use crate::site::{FLEET, Site};
@@ -39,6 +39,8 @@ fn it_refuses_to_start_without_a_cluster() {
 #[test]
 fn on_moto_it_runs_through_and_leaves_nothing() {
     let (site, _) = Site::start(KubeletOptions::default(), JoinerOptions::default());
+    // For CoreDNS, without which Windows is refused.
+    site.api().create(&build::node("linux").build());
     let (front, kubeconfig, home) =
         ((**site.front.as_ref().unwrap()).clone(), site.plane.kubeconfig(), site.plane.dir().to_owned());
     let configure = move |command: &mut Command| {

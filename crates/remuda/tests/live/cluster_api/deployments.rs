@@ -123,6 +123,9 @@ fn rendered_objects_are_the_pools_own_and_what_is_missing_is_named() {
     let rendered = run(&mut remuda(&plane, "render capi -f fleet.json -o json")).exits(0).json();
     object::items(&rendered["items"]).iter().for_each(|it| management.create(it));
     api.wait_for_ready_nodes("remuda.dev/pool=general", 2);
+    remuda_testbed::wait_until("the Machines exist", remuda_testbed::PATIENCE, || {
+        management.names("Machine").len() == 2
+    });
     let machines = management.names("Machine");
     run(&mut remuda(&plane, APPLY)).exits(0);
     assert_eq!(management.names("Machine"), machines);
