@@ -112,7 +112,15 @@ impl CapiBackend {
 
     /// One of the groups of a launch's generation.
     pub(super) fn current_group(&self, launch: &Launch) -> Option<&Value> {
-        self.seen.1.iter().find(|it| {
+        self.current_groups(launch).next()
+    }
+
+    /// The groups of a launch's generation.
+    pub(super) fn current_groups<'a, 'b>(
+        &'a self,
+        launch: &'b Launch,
+    ) -> impl Iterator<Item = &'a Value> + use<'a, 'b> {
+        self.seen.1.iter().filter(|it| {
             self.group_of(it)
                 .is_some_and(|owned| owned.pool == launch.pool && owned.generation == launch.generation.name)
         })

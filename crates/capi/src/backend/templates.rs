@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::{Launch, Owned};
+use remuda_core::cloud::Launch;
 use remuda_core::prerequisite::{Prerequisite, Remedy};
 use remuda_engine::{Admission, Fault};
 use serde_json::Value;
@@ -46,9 +46,8 @@ impl CapiBackend {
 
     /// The templates that a launch's groups should have, each with what is wrong with the present one.
     fn templates_due(&self, launch: &Launch) -> Result<Vec<(Value, &'static str)>, Fault> {
-        let is_its = |it: &Owned| it.pool == launch.pool && it.generation == launch.generation.name;
         let mut due: Vec<(Value, &str)> = Vec::new();
-        for owner in self.seen.1.iter().filter(|it| !is_pool(it) && self.group_of(it).is_some_and(is_its)) {
+        for owner in self.current_groups(launch).filter(|it| !is_pool(it)) {
             let (reference, span) = (Role::Infrastructure.of(owner), annotation(owner, keys::ZONE).unwrap_or_default());
             let mut wanted = self.parts(launch, span, Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
             wanted["metadata"]["name"] = reference["name"].clone();

@@ -54,7 +54,8 @@ pub fn unfinished(objects: &dyn Objects, owner: &Value) -> Result<Option<String>
         return Ok(None);
     }
     let cloned = cloned_from_another(objects, owner, &machines)?;
-    let outdated = machines.iter().filter(|it| is_deleting(it) || cloned.contains(it)).count();
+    let staying = cloned.iter().filter(|it| !is_deleting(it)).count();
+    let outdated = staying + machines.iter().filter(|it| is_deleting(it)).count();
     let joined = machines.iter().filter(|it| it["status"]["nodeRef"].is_object()).count();
     Ok(match (outdated, machines.len().max(replicas(owner) as usize) - joined) {
         (0, 0) => None,
