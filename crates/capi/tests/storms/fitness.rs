@@ -144,3 +144,15 @@ fn a_template_that_leaves_the_key_to_the_provider_is_made_again_under_its_name()
     assert_eq!((&made["metadata"]["name"], &made["spec"]), (&template["metadata"]["name"], &template["spec"]));
     assert_eq!((mended, hub.first("MachineDeployment")), ([1, 0], owner));
 }
+
+#[test]
+fn a_new_group_makes_the_template_that_it_shares_again_if_that_leaves_the_key_to_the_provider() {
+    let (mut hub, first) = settled("ec2", 1);
+    let template = hub.first("AWSMachineTemplate");
+    hub.patch(&template, json!({"spec": {"template": {"spec": {"sshKeyName": null}}}}));
+    let another_zone = CloudStep::Grow { launch: first, zone: "eu-west-1b".to_owned(), from: 0, to: 1 };
+    hub.start().unwrap().perform(&another_zone).unwrap();
+    let all = hub.store.with(|shelf, _| shelf.all("AWSMachineTemplate"));
+    let made = Vec::from_iter(all.iter().map(|it| (&it["metadata"]["name"], &it["spec"])));
+    assert_eq!(made, [(&template["metadata"]["name"], &template["spec"])]);
+}

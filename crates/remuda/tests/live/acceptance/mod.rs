@@ -7,7 +7,7 @@ use std::env;
 use std::process::Command;
 use std::time::Duration;
 
-use remuda_testbed::object::{items, text};
+use remuda_testbed::object::{items, label, text};
 use remuda_testbed::{JoinerOptions, Kind, KubeletOptions, build, servers_dir};
 use serde_json::{Value, json};
 
@@ -63,6 +63,8 @@ fn on_moto_it_runs_through_and_leaves_nothing() {
     ];
     let mut left = Vec::from_iter(lists.map(|(service, action)| site.aws.query(service, action, &[])));
     left.extend([Kind::CONFIG_MAP, Kind::LEASE].map(|kind| json!(site.api().list(kind))));
+    // The probe of sizes has the front end this pool's machines, and no cloud controller is here to delete their Nodes.
+    left.extend(site.api().list(Kind::NODE).into_iter().filter(|it| label(it, "remuda.dev/pool") != Some("managed")));
     assert!(!json!(left).to_string().contains(&name), "{left:#?}");
     assert_eq!((site.machines().len(), items(&site.aws.query("iam", "ListRoles", &[])["Roles"]).len()), (0, 1));
 }
