@@ -25,6 +25,8 @@ pub const CLUSTER_UID: &str = "remuda.dev/cluster-uid";
 pub const GROWN: &str = "remuda.dev/grown";
 /// Written only to make a controller look again.
 pub const NUDGED: &str = "remuda.dev/nudged";
+/// On EKS Anywhere's Cluster: the changes that remuda has written, until the machines have them.
+pub const AWAITED: &str = "remuda.dev/awaited";
 /// A MachineDeployment's label, and a scaling group's tag, by which an autoscaler finds it. Its value is the Fleet.
 pub const AUTOSCALED: &str = "remuda.dev/autoscaled";
 /// On a template that `rotate` has made: its name in the user's file.

@@ -3,6 +3,7 @@
 //! The edits go into EKS Anywhere's own objects, and its controller rolls the machines, so this is a delegated rollout.
 //! Where that controller is absent, or too old to notice a new image, the machine templates are rotated as well.
 
+mod awaited;
 mod edits;
 mod plan;
 mod refusals;

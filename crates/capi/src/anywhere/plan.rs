@@ -8,12 +8,13 @@ use remuda_core::state::ClusterState;
 use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
 
+use super::awaited::Awaited;
 use super::edits::{Edit, edits, stored_with};
 use super::refusals::refusals;
 use super::run::{PAUSED, PAUSED_BY};
 use super::wish::{Wish, is_cluster, wishes};
 use crate::cluster::{kubectl, machines_of, obstacle, pause_of};
-use crate::json::{annotation, follow, machine_id, name, namespace, replicas, text, title};
+use crate::json::{annotation, follow, is_deleting, machine_id, name, namespace, replicas, text, title};
 use crate::kinds::{ANYWHERE_CLUSTER, CLUSTER, DEPLOYMENT, HARDWARE, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, Role};
 use crate::{owners, quorum, rotate};
 
@@ -33,7 +34,8 @@ pub struct Handover {
     pub rolls: Vec<Roll>,
     /// Whether remuda has to rotate the machine templates itself.
     pub rotates: bool,
-    /// Whether machines are due to be replaced and none is being, as when the controller never heard of an edit.
+    /// Whether machines are due to go and none is going, as when the controller never heard of an edit, or a killed
+    /// run has left it paused.
     is_stalled: bool,
     /// The servers outside its namespace, which EKS Anywhere does not count as spares.
     pub(super) uncounted: Vec<String>,
@@ -131,7 +133,7 @@ pub fn plan(
     }
     let api = ClusterApi { cluster: name(written).to_owned(), namespace: SYSTEM.to_owned() };
     crate::backend::check_is_workload_of(objects, &api, workload)?;
-    let (mut edits, had, wanted) = match &cluster {
+    let (mut edits, mut had, wanted) = match &cluster {
         Some(cluster) => {
             let edits = edits(objects, file, cluster)?;
             let wanted = wishes(&Vec::from_iter(edits.iter().map(|it| it.wanted.clone())));
@@ -140,14 +142,23 @@ pub fn plan(
         None => (Vec::new(), wishes(file), wishes(file)),
     };
     edits.retain(Edit::changes_something);
+    let awaited = cluster.as_ref().map(Awaited::on).unwrap_or_default();
+    let gone = Vec::from_iter(awaited.groups().filter(|group| had.iter().all(|it| it.group.as_ref() != Some(group))));
     let mut rolls = Vec::new();
+    for group in gone.into_iter().filter(|group| wanted.iter().all(|it| it.group.as_ref() != Some(group))) {
+        if objects.get(MACHINE_DEPLOYMENT, SYSTEM, &deployment_name(&api, group))?.is_some() {
+            had.push(Wish { group: Some(group.clone()), ..Wish::default() });
+        }
+    }
     for wish in wanted.iter().chain(had.iter().filter(|old| wanted.iter().all(|it| it.group != old.group))) {
         let is_dropped = wanted.iter().all(|it| it.group != wish.group);
-        let roll = roll(objects, &api, wish, had.iter().find(|it| it.group == wish.group), is_dropped)?;
+        let roll = roll(objects, &api, wish, had.iter().find(|it| it.group == wish.group), &awaited, is_dropped)?;
         rolls.extend(Some(roll).filter(|it| it.owner.is_some() || cluster.is_some()));
     }
     let rotates = rolls.iter().any(|it| it.changes("image")) && (cluster.is_none() || ignores_images(objects));
-    let is_stalled = rolls.iter().any(Roll::replaces) && !is_any_rolling(objects, &rolls)?;
+    let is_due = |it: &Roll| it.replaces() || it.is_dropped && it.owner.as_ref().is_some_and(|it| !is_deleting(it));
+    let is_stalled = cluster.as_ref().is_some_and(|it| annotation(it, PAUSED_BY).is_some())
+        || rolls.iter().any(is_due) && !is_any_rolling(objects, &rolls)?;
     let (uncounted, found) = Default::default();
     let mut handover = Handover { api, cluster, edits, rolls, rotates, is_stalled, uncounted, obstacles: found };
     if !handover.is_under_way() {
@@ -178,15 +189,20 @@ fn is_paused_by_us(handover: &Handover) -> bool {
     handover.cluster.as_ref().is_some_and(|it| annotation(it, PAUSED_BY).is_some())
 }
 
+fn deployment_name(api: &ClusterApi, group: &str) -> String {
+    format!("{}-{group}", api.cluster)
+}
+
 fn roll(
     objects: &dyn Objects,
     api: &ClusterApi,
     wish: &Wish,
     had: Option<&Wish>,
+    awaited: &Awaited,
     is_dropped: bool,
 ) -> Result<Roll, Fault> {
     let (kind, owner_name) = match &wish.group {
-        Some(group) => (MACHINE_DEPLOYMENT, format!("{}-{group}", api.cluster)),
+        Some(group) => (MACHINE_DEPLOYMENT, deployment_name(api, group)),
         None => (KUBEADM_CONTROL_PLANE, api.cluster.clone()),
     };
     let owner = objects.get(kind, SYSTEM, &owner_name)?;
@@ -201,7 +217,8 @@ fn roll(
     let image = running.zip(wish.image.clone()).filter(|(from, to)| from != to && !is_dropped);
     let mut changes = Vec::from_iter(image.map(|(from, to)| change("image", shown(&from), shown(&to), true)));
     for (at, (field, to, replaces)) in wish.fields.iter().enumerate() {
-        let from = had.map_or(Value::Null, |it| it.fields[at].1.clone());
+        let in_use = owner.as_ref().and_then(|it| awaited.value_in_use(it, field));
+        let from = in_use.or(had.map(|it| &it.fields[at].1)).cloned().unwrap_or_default();
         changes.extend((from != *to).then(|| change(field, from, to.clone(), *replaces)));
     }
     let machines = owner.as_ref().map(|it| machines_of(objects, it)).transpose()?.unwrap_or_default();

@@ -6,11 +6,12 @@ use remuda_core::version::minor_of;
 use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
 
+use super::awaited::Awaited;
 use super::edits::Edit;
 use super::plan::{Handover, Roll, image_of};
 use crate::cluster::machines_of;
 use crate::json::{annotation, edit, name, namespace, remove, replicas, text, title};
-use crate::keys::NUDGED;
+use crate::keys::{AWAITED, NUDGED};
 use crate::kinds::{KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, METAL_TEMPLATE, Role};
 use crate::rotate::{self, Move, Pruned, Switch};
 use crate::{Pending, naming};
@@ -51,6 +52,7 @@ pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, 
     let mark = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED: value, PAUSED_BY: value}}});
     if !handover.is_under_way() {
         edit(objects, cluster, |it| (annotation(it, PAUSED) != Some("true")).then(|| mark(Some("true"))))?;
+        note_awaited(objects, cluster, Awaited::describe(&handover.rolls).as_deref())?;
     }
     let unpause = || edit(objects, cluster, |it| annotation(it, PAUSED_BY).map(|_| mark(None)));
     let make = |each: &Edit| match &each.stored {
@@ -71,6 +73,12 @@ pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, 
     }
     unpause()?;
     Ok(handover.edits.iter().map(|it| title(&it.wanted)).collect())
+}
+
+fn note_awaited(objects: &dyn Objects, cluster: &Value, value: Option<&str>) -> Result<(), Fault> {
+    edit(objects, cluster, |it| {
+        (annotation(it, AWAITED) != value).then(|| json!({"metadata": {"annotations": {AWAITED: value}}}))
+    })
 }
 
 fn owner_now(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> Result<Option<Value>, Fault> {
@@ -145,7 +153,10 @@ pub fn unfinished(
     Ok(rotate::unfinished(objects, &owner)?.or(settling).map(Pending::from))
 }
 
-/// Deletes the templates that this run or a killed one has replaced.
+/// Deletes the templates that this run or a killed one has replaced, and its note of what it awaited.
 pub fn prune(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Pruned>, Fault> {
+    if let Some(cluster) = &handover.cluster {
+        note_awaited(objects, cluster, None)?;
+    }
     rotate::prune(objects, &objects.list(METAL_TEMPLATE, &handover.api.namespace)?)
 }

@@ -21,7 +21,7 @@ pub fn is_cluster(object: &Value) -> bool {
 }
 
 /// The control plane, or a worker group.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Wish {
     /// `None` for the control plane.
     pub group: Option<String>,

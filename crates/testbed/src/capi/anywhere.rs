@@ -176,14 +176,17 @@ impl State {
 
         let (management, owner) = (&self.management, self.management.get(kind, owner_name));
         let controller = management.api.get(Kind::DEPLOYMENT, &management.key(CONTROLLER)).unwrap_or_default();
+        // The timeout stands for all else that a template holds.
+        let timeout = format!("global_timeout: {}\n", own["template"]["global_timeout"].as_u64().unwrap_or(6000));
         let current = owner.as_ref().and_then(|it| management.follow(infrastructure_of(it))).filter(|it| {
-            text(&it["spec"]["template"]["spec"]["templateOverride"]).contains(image)
+            let actions = text(&it["spec"]["template"]["spec"]["templateOverride"]);
+            actions.contains(image) && actions.contains(&timeout)
                 || controller["spec"].to_string().contains(IGNORES_IMAGES)
         });
         self.serial += u32::from(current.is_none());
         let template = current.as_ref().map_or(format!("{owner_name}-{}", self.serial), |it| name(it).to_owned());
         if current.is_none() {
-            let actions = format!("tasks:\n- actions:\n  - environment:\n      IMG_URL: {image}\n");
+            let actions = format!("{timeout}tasks:\n- actions:\n  - environment:\n      IMG_URL: {image}\n");
             let fields = json!({"templateOverride": actions, "bootOptions": {"bootMode": "netboot"}});
             let fields = json!({"spec": {"template": {"spec": fields}}});
             management.try_create(&management.object(TEMPLATE, &template, fields))?;

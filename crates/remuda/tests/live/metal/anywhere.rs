@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 
 use super::{NEW, OLD, Yard, erased, kubectl, reach_step, template};
 use crate::cluster_api::bind_local_volume;
-use crate::run::{remuda, run};
+use crate::run::{remuda, run, shorten_lease};
 use crate::site::{APPLY, FLEET, deploy};
 
 const RECENT: &str = "v0.22.0";
 pub(super) const PLANE_IMAGE: &str = "http://images.example.com/plane-1.34.gz";
 pub(super) const WORKERS: &str = "workerNodeGroupConfigurations";
 const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+const LEASES: [&str; 2] = ["remuda-shop", "remuda.cluster.eksa-system.shop"];
 const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
 
 /// The documents of an EKS Anywhere file.
@@ -27,6 +28,8 @@ pub(super) struct File {
     /// The workers' `osImageURL`, which their template overrides.
     pub stated_image: &'static str,
     pub selector: Value,
+    /// The `global_timeout` of the workers' template.
+    pub install_timeout: u32,
 }
 
 impl File {
@@ -45,7 +48,14 @@ impl File {
         });
         cluster["controlPlaneConfiguration"]["endpoint"] = json!({"host": "127.0.0.2"});
         let selector = json!({"type": "worker"});
-        File { cluster, plane_image: PLANE_IMAGE, worker_image: OLD, stated_image: PLANE_IMAGE, selector }
+        File {
+            cluster,
+            plane_image: PLANE_IMAGE,
+            worker_image: OLD,
+            stated_image: PLANE_IMAGE,
+            selector,
+            install_timeout: 900,
+        }
     }
 
     pub fn objects(&self) -> Vec<Value> {
@@ -57,11 +67,13 @@ impl File {
             "hardwareSelector": self.selector, "osFamily": "ubuntu", "templateRef": reference, "osImageURL": self.stated_image,
             "users": users,
         });
+        let mut template = template(self.worker_image);
+        template["global_timeout"] = self.install_timeout.into();
         vec![
             object(KINDS[1], FLEET, json!({"tinkerbellIP": "127.0.0.3"})),
             object(KINDS[2], "plane", plane),
             object(KINDS[2], "worker", worker),
-            object(KINDS[3], "own", json!({"template": template(self.worker_image)})),
+            object(KINDS[3], "own", json!({"template": template})),
             object(KINDS[0], FLEET, self.cluster.clone()),
         ]
     }
@@ -133,6 +145,39 @@ impl Owned {
         assert_eq!(self.stored(), before);
     }
 
+    /// Has a run write a file that the controller then leaves for later, and kills the run.
+    fn kill_while_a_bmc_is_down(&self, file: &File, flags: &str) {
+        let (yard, status) = (&self.yard, json!({"conditions": [{"type": "Contactable", "status": "False"}]}));
+        let bmc =
+            json!({"apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs"}, "status": status});
+        yard.api().send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+        file.write(yard);
+        let mut run = yard.spawn(&format!("{APPLY} --allow-blocked {flags}"));
+        run.expect("waiting");
+        run.kill();
+        LEASES.iter().for_each(|lease| shorten_lease(&yard.plane, lease));
+    }
+
+    /// Under the stand-in, or under the real controller.
+    pub fn resume_an_edit_that_is_no_image(&self) {
+        let (api, cluster) = (self.yard.api(), format!("default/{FLEET}"));
+        let (file, before) = (File { install_timeout: 1200, ..File::new(1) }, self.management.names("Machine"));
+        self.kill_while_a_bmc_is_down(&file, "");
+        let workers = self.yard.plan(3)["pools"][1].take();
+        assert_eq!([&workers["action"], &workers["changes"][0]["field"]], ["replace", "install.template"]);
+
+        // As a kill between the last write and the end of the pause leaves it.
+        let marks = json!({PAUSED: "true", "remuda.dev/paused": "true"});
+        api.patch(KINDS[0], &cluster, &json!({"metadata": {"annotations": marks}}));
+        self.refuses(&file, 3, "BMC theirs does not answer");
+        api.delete(BMC, &format!("{SYSTEM}/theirs"));
+        self.yard.run(APPLY).exits(0);
+        let kept = Vec::from_iter(self.management.names("Machine").into_iter().map(|it| before.contains(&it)));
+        assert_eq!((kept.len(), kept.iter().filter(|it| **it).count()), (2, 1), "only the control plane's stays");
+        self.yard.run("plan -f fleet.json --exit-code").exits(0);
+        assert_eq!(annotation(&api.get(KINDS[0], &cluster).unwrap(), "remuda.dev/awaited"), None);
+    }
+
     fn change_the_image(&self) -> Vec<Value> {
         let (yard, plane) = (&self.yard, || revision(&self.management.list("KubeadmControlPlane")[0]));
         let spare = || revision(&self.management.get("Hardware", "spare").unwrap());
@@ -146,21 +191,14 @@ impl Owned {
 
         let mut run = yard.spawn(APPLY);
         run.expect("waiting");
-        let leases = [format!("remuda-{FLEET}"), format!("remuda.cluster.eksa-system.{FLEET}")];
-        for lease in &leases {
+        for lease in LEASES {
             assert!(
                 yard.api().get(Kind::LEASE, &format!("kube-system/{lease}")).unwrap()["spec"]["holderIdentity"]
                     .is_string()
             );
         }
         let steps = run.kill().events("step");
-        for lease in &leases {
-            yard.api().patch(
-                Kind::LEASE,
-                &format!("kube-system/{lease}"),
-                &json!({"spec": {"leaseDurationSeconds": 1}}),
-            );
-        }
+        LEASES.iter().for_each(|lease| shorten_lease(&yard.plane, lease));
         yard.run(APPLY).exits(0);
         assert_eq!(self.images(), [NEW, NEW, NEW, PLANE_IMAGE]);
         assert_eq!((plane(), spare()), before);
@@ -360,6 +398,35 @@ fn an_edit_that_its_controller_never_heard_of_is_checked_afresh_and_then_announc
     register(owned.yard.api(), SYSTEM, "spare", "worker");
     owned.yard.run(APPLY).exits(0);
     assert_eq!(owned.images(), [NEW, PLANE_IMAGE]);
+}
+
+#[test]
+fn a_killed_edit_that_is_no_image_is_checked_afresh_and_waited_for() {
+    Owned::start(RECENT, &File::new(1), &["spare"]).resume_an_edit_that_is_no_image();
+}
+
+#[test]
+fn a_killed_prune_is_checked_afresh_and_waited_for() {
+    let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
+    let mut file = File::new(1);
+    let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
+    file.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    file.write(&owned.yard);
+    owned.yard.run(APPLY).exits(0);
+
+    owned.kill_while_a_bmc_is_down(&File::new(1), "--prune");
+    let dropped = owned.yard.plan(3)["pools"][2].take();
+    assert_eq!([&dropped["name"], &dropped["action"]], ["more", "delete"]);
+    owned.yard.api().patch(
+        KINDS[0],
+        &format!("default/{FLEET}"),
+        &json!({"metadata": {"annotations": {
+            PAUSED: "true", "remuda.dev/paused": "true",
+        }}}),
+    );
+    owned.yard.api().delete(BMC, &format!("{SYSTEM}/theirs"));
+    owned.yard.run(&format!("{APPLY} --prune")).exits(0);
+    assert_eq!(owned.management.names("MachineDeployment"), ["shop-md-0"]);
 }
 
 #[test]

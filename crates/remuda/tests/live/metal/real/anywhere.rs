@@ -54,6 +54,12 @@ fn it_hears_of_a_new_image_only_from_remuda() {
 
 #[test]
 #[ignore = "needs $REMUDA_EKS_ANYWHERE, with its manifest"]
+fn a_killed_edit_that_is_no_image_is_checked_afresh_and_waited_for() {
+    with_controller(|owned, _| owned.resume_an_edit_that_is_no_image());
+}
+
+#[test]
+#[ignore = "needs $REMUDA_EKS_ANYWHERE, with its manifest"]
 fn what_it_refuses_or_stops_at_blocks_the_plan() {
     with_controller(|owned, _| {
         let (api, image) = (owned.yard.api(), "http://images.example.com/1.36.gz");
