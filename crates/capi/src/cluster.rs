@@ -117,6 +117,12 @@ pub fn hasten_role_mapping(objects: &dyn Objects, cluster: &Value) {
     }
 }
 
+/// A cluster's name in EKS, which the provider's tags hold. By default it is not the Cluster's.
+pub fn eks_name(objects: &dyn Objects, cluster: &Value) -> Result<String, Fault> {
+    let plane = follow(objects, cluster, &cluster["spec"]["controlPlaneRef"])?.unwrap_or_default();
+    Ok(plane["spec"]["eksClusterName"].as_str().unwrap_or(name(cluster)).to_owned())
+}
+
 /// The zones that a cluster can launch in, each with the ids of its subnets there.
 pub fn zones(objects: &dyn Objects, cluster: &Value) -> Result<BTreeMap<String, Vec<String>>, Fault> {
     let domains = &cluster["status"]["failureDomains"];

@@ -42,12 +42,13 @@ pub fn of_launch(objects: &dyn Objects, deployment: &Value, machines: &[&Value])
         let mut parts = Role::ALL.into_iter().filter_map(|role| follow(objects, machine, role.of(machine)).ok()?);
         parts.find_map(|it| said_by(&it, &["Error", "Warning"]))
     });
+    let is_short = machines.len() < replicas(deployment) as usize;
     let of_sets = || {
-        let is_short = machines.len() < replicas(deployment) as usize;
         let sets = is_short.then(|| objects.list(MACHINE_SET, namespace(deployment)))?.ok()?;
         sets.iter().filter(|it| label(it, DEPLOYMENT_NAME) == Some(name(deployment))).find_map(of)
     };
-    of_parts.or_else(|| unlaunched.iter().find_map(|it| of(it))).or_else(of_sets)
+    let own = || of(deployment).filter(|_| is_short);
+    of_parts.or_else(|| unlaunched.iter().find_map(|it| of(it))).or_else(of_sets).or_else(own)
 }
 
 #[cfg(test)]

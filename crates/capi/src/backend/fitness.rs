@@ -35,11 +35,12 @@ impl CapiBackend {
             let stored = current.map(|it| follow(objects, it, Role::Infrastructure.of(it))).transpose()?.flatten();
             found.extend(taints::check(&launch.pool, &launch.settings.taints, &stored.unwrap_or_default()));
         }
-        found.extend(self.check_roles(demand));
+        let eks_name = if spec.backend == "eks" { cluster::eks_name(objects, &cluster)? } else { String::new() };
+        found.extend(self.check_roles(demand, &eks_name));
         Ok(found)
     }
 
-    fn check_roles(&mut self, demand: &Demand) -> Option<Prerequisite> {
+    fn check_roles(&mut self, demand: &Demand, eks_name: &str) -> Option<Prerequisite> {
         let (launch, creates) = (&demand.launch, demand.new_groups > 0);
         let spec = &launch.generation.spec;
         if let Some(profile) = roles::doubtful_profile(spec).filter(|_| creates) {
@@ -50,7 +51,7 @@ impl CapiBackend {
             owned.any(|it| it.pool == launch.pool && it.backend == "eks" && it.generation != launch.generation.name);
         let role = roles::shared_by(spec).filter(|_| (creates || deletes) && self.may_provider_own_roles())?;
         let reading = self.read_role(role);
-        roles::check_shared(role, &self.api.cluster, &reading, deletes || spec.create_role)
+        roles::check_shared(role, eks_name, &reading, deletes || spec.create_role)
     }
 
     fn read_role(&mut self, role: &str) -> roles::Reading {
@@ -77,8 +78,9 @@ impl CapiBackend {
         if !is_shared || !self.may_provider_own_roles() {
             return Ok(());
         }
+        let eks_name = cluster::eks_name(objects, &cluster::read(objects, &self.api)?)?;
         let reading @ Ok(Some(_)) = self.read_role(role) else { return Ok(()) };
-        roles::check_shared(role, &self.api.cluster, &reading, false).map_or(Ok(()), |it| {
+        roles::check_shared(role, &eks_name, &reading, false).map_or(Ok(()), |it| {
             Err(Fault::Fatal(format!("{} Run this first: {}", it.message, it.fix.unwrap_or_default())))
         })
     }

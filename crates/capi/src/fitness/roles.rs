@@ -23,8 +23,8 @@ pub fn shared_by(spec: &MachineSpec) -> Option<&str> {
 }
 
 /// Says so if the provider would delete a role under nodes that use it. With `must_know`, so does not knowing.
-pub fn check_shared(role: &str, cluster: &str, reading: &Reading, must_know: bool) -> Option<Prerequisite> {
-    let (subject, tag) = (format!("role {role}"), format!("kubernetes.io/cluster/{cluster}"));
+pub fn check_shared(role: &str, eks_name: &str, reading: &Reading, must_know: bool) -> Option<Prerequisite> {
+    let (subject, tag) = (format!("role {role}"), format!("kubernetes.io/cluster/{eks_name}"));
     let harm = "with the first group that names it, while other nodes still use it";
     match reading {
         Ok(Some(tags)) if tags.get(&tag).is_none_or(|it| it != "owned") => None,

@@ -16,6 +16,7 @@ impl Target {
             None => Err(Fault::Fatal("a snapshot does not show IAM".to_owned())),
         };
         let of_keos = scene.keos.as_ref().and_then(|it| it["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
+        let eks_name = self.fleet.aws.as_ref().map_or(&scene.api.cluster, |it| &it.eks_cluster);
         let mut found = Vec::new();
         for pool in &self.fleet.pools {
             let spec = &pool.machine;
@@ -28,7 +29,7 @@ impl Target {
             }
             if let Some(role) = roles::shared_by(spec).or(of_keos).filter(|it| !it.is_empty()) {
                 let is_to_be_created = spec.create_role && spec.node_role.is_some();
-                found.extend(roles::check_shared(role, &scene.api.cluster, &read_role(role), is_to_be_created));
+                found.extend(roles::check_shared(role, eks_name, &read_role(role), is_to_be_created));
             }
         }
         found

@@ -63,6 +63,29 @@ fn no_group_is_deleted_with_a_role_that_another_has() {
 }
 
 #[test]
+fn the_providers_tag_has_the_clusters_name_in_eks() {
+    let (mut hub, _) = settled("eks", 1);
+    let plane = put(&hub, "controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", json!({}), json!([]));
+    hub.patch(&plane, json!({"spec": {"eksClusterName": "hub_shop-control-plane"}}));
+    let reference = json!({"apiVersion": plane["apiVersion"], "kind": plane["kind"], "name": name(&plane)});
+    hub.patch(&hub.first("Cluster"), json!({"spec": {"controlPlaneRef": reference}}));
+    let next = launch(&mut hub, 1, of_size(0));
+    set_role(&hub, "shop-nodes", "shop");
+    assert_eq!(verdict(&mut hub, &next, 1, "role"), None);
+    set_role(&hub, "shop-nodes", "hub_shop-control-plane");
+    assert_eq!(verdict(&mut hub, &next, 1, "role"), Some(Remedy::Blocks));
+
+    let (zone, mut backend) = (hub.span().to_owned(), hub.start().unwrap());
+    backend.perform(&CloudStep::Grow { launch: next, zone, from: 0, to: 0 }).unwrap();
+    let group = backend.list(&[]).unwrap().groups.iter().find(|it| it.desired == 0).unwrap().id.clone();
+    let refusal = backend.perform(&CloudStep::DeleteGroup { group });
+    assert!(
+        matches!(&refusal, Err(Fault::Fatal(why)) if why.contains("cluster/hub_shop-control-plane")),
+        "{refusal:?}"
+    );
+}
+
+#[test]
 fn a_profile_needs_a_role_of_its_name() {
     let mut hub = Hub::new("asg", &Weather::calm(), 0);
     let mut launch = launch(&mut hub, 0, of_size(1));
@@ -115,6 +138,15 @@ fn a_failed_launch_has_the_providers_reason() {
     let machine = put(&hub, "cluster.x-k8s.io", "Machine", labels, conditions);
     hub.patch(&machine, json!({"spec": {"infrastructureRef": reference}}));
     assert_eq!(hub.start().unwrap().list(&[]).unwrap().groups[0].launch_error.as_deref(), Some("no capacity"));
+}
+
+#[test]
+fn a_deployments_own_hold_is_told() {
+    let ((mut hub, _), hold) =
+        (short_of_a_machine(), "Scaling up is blocked because AWSMachineTemplate does not exist");
+    let conditions = json!([{"type": "ScalingUp", "status": "True", "message": hold}]);
+    hub.patch(&hub.first("MachineDeployment"), json!({"status": {"v1beta2": {"conditions": conditions}}}));
+    assert_eq!(hub.start().unwrap().list(&[]).unwrap().groups[0].launch_error.as_deref(), Some(hold));
 }
 
 #[test]
