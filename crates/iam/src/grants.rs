@@ -135,7 +135,7 @@ pub const GRANTS: &[Grant] = &[
     grant(Write, &[Eks], AnyRole, "iam", "GetRole"),
     grant(Write, &[MayMakeProfile], MadeProfiles, "iam", "AddRoleToInstanceProfile CreateInstanceProfile DeleteInstanceProfile GetInstanceProfile RemoveRoleFromInstanceProfile TagInstanceProfile"),
     grant(Write, &[CreateRole], MadeRoles, "iam", "DeleteRole DetachRolePolicy TagRole"),
-    grant(Write, &[NoBoundary], MadeRoles, "iam", "CreateRole DeleteRolePermissionsBoundary"),
+    grant(Write, &[NoBoundary], UnboundedRoles, "iam", "CreateRole DeleteRolePermissionsBoundary"),
     grant(Write, &[Boundary], BoundedRoles, "iam", "CreateRole PutRolePermissionsBoundary"),
     grant(Write, &[CreateRole], MadeRolePolicies, "iam", "AttachRolePolicy"),
     grant(Write, &[Windows], ClusterRolePolicy, "iam", "AttachRolePolicy"),

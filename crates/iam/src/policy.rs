@@ -70,7 +70,10 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     // A Fleet with no pools still has to find that it has no machines.
     let applies = |when: &When| subject.any(*when) || *when == When::Always;
     for grant in GRANTS.iter().filter(|grant| grant.access <= access && grant.when.iter().any(applies)) {
-        actions.entry(grant.scope).or_default().extend(grant.actions());
+        // With no boundary the two are the same roles, and one statement takes less room.
+        let is_every_role = grant.scope == Scope::UnboundedRoles && !subject.any(When::Boundary);
+        let scope = if is_every_role { Scope::MadeRoles } else { grant.scope };
+        actions.entry(scope).or_default().extend(grant.actions());
     }
     if !has_ids {
         drop_covered(&mut actions);

@@ -52,8 +52,10 @@ pub enum Scope {
     MadeProfiles,
     Policies,
     MadeRoles,
-    /// The same, within the permissions boundaries that pools name.
+    /// Those of the pools that name a permissions boundary, within it.
     BoundedRoles,
+    /// Those of the pools that name none.
+    UnboundedRoles,
     MadeRolePolicies,
     ClusterRolePolicy,
 }
@@ -179,17 +181,18 @@ impl Subject<'_> {
                 plain(self.global(["/", PROFILE_PATH].map(|path| format!("instance-profile{path}{stem}"))))
             }
             Scope::Policies => plain(self.global(["policy/*".to_owned()])),
-            Scope::MadeRoles => plain(self.made_roles()),
+            Scope::MadeRoles => plain(self.made_roles(When::CreateRole)),
+            Scope::UnboundedRoles => plain(self.made_roles(When::NoBoundary)),
             Scope::BoundedRoles => {
                 let names = self.having(When::Boundary).filter_map(|pool| pool.settings.role_boundary.as_ref());
                 let arns = BTreeSet::from_iter(names.map(|name| policy_arn(partition, name)));
-                (self.made_roles(), equals("iam:PermissionsBoundary", arns.into_iter().collect()))
+                (self.made_roles(When::Boundary), equals("iam:PermissionsBoundary", arns.into_iter().collect()))
             }
             Scope::MadeRolePolicies => {
                 let of =
                     |pool: &Pool| nodes::policies(partition, When::Windows.holds(pool), &pool.settings.role_policies);
                 (
-                    self.made_roles(),
+                    self.made_roles(When::CreateRole),
                     equals(
                         "iam:PolicyARN",
                         BTreeSet::from_iter(self.having(When::CreateRole).flat_map(of)).into_iter().collect(),
@@ -251,7 +254,7 @@ impl Subject<'_> {
         }
     }
 
-    fn made_roles(&self) -> BTreeSet<String> {
-        self.global(self.having(When::CreateRole).filter_map(|pool| Some(format!("role/{}", self.role_of(pool)?))))
+    fn made_roles(&self, when: When) -> BTreeSet<String> {
+        self.global(self.having(when).filter_map(|pool| Some(format!("role/{}", self.role_of(pool)?))))
     }
 }

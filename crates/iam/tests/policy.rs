@@ -67,6 +67,38 @@ fn reading_changes_nothing_and_every_write_is_limited() {
     }
 }
 
+/// The resources of the statements that allow an action, each with their condition.
+fn grants_of(pools: &[Pool], action: &str) -> Vec<(String, Value)> {
+    let all = statements(&render("eu-west-1", pools, Access::Write)).into_iter();
+    let allowing = all.filter(|it| it["Action"].as_array().unwrap().contains(&action.into()));
+    allowing.map(|it| (it["Resource"].to_string(), it["Condition"].clone())).collect()
+}
+
+#[test]
+fn a_pool_with_no_boundary_lifts_no_other_pools() {
+    let mut pools = [pool("eks", "fenced"), pool("eks", "free")];
+    pools.iter_mut().for_each(|it| it.machine.create_role = true);
+    pools[0].settings.role_boundary = Some("arn:aws:iam::111122223333:policy/fence".into());
+    for action in ["iam:CreateRole", "iam:DeleteRolePermissionsBoundary"] {
+        let unconditional = Vec::from_iter(grants_of(&pools, action).into_iter().filter(|it| it.1.is_null()));
+        assert_eq!(unconditional, [(r#""arn:aws:iam::*:role/free""#.to_owned(), Value::Null)], "{action}");
+    }
+    let [(resource, _)] = &grants_of(&pools, "iam:PutRolePermissionsBoundary")[..] else { panic!() };
+    assert_eq!(resource, r#""arn:aws:iam::*:role/fenced""#);
+}
+
+#[test]
+fn an_adoption_may_tag_only_the_clusters_instances() {
+    let adopting = Pool { adopts: Some("legacy".into()), ..pool("asg", "nodes") };
+    let all = grants_of(&[adopting], "ec2:CreateTags");
+    let of_instances = Vec::from_iter(all.iter().filter(|it| it.0.contains(":instance/") || it.0.contains(":*/*")));
+    assert!(of_instances.iter().any(|it| it.0.contains(":instance/")), "{all:?}");
+    for (resource, condition) in of_instances {
+        let is_limited = ["aws:ResourceTag/", "ec2:CreateAction"].iter().any(|key| condition.to_string().contains(key));
+        assert!(is_limited, "{resource}: {condition}");
+    }
+}
+
 #[test]
 fn arns_are_of_the_regions_partition() {
     let text = serde_json::to_string(&render("cn-north-1", &mixed(), Access::Write)).unwrap();
