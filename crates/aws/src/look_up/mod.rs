@@ -52,7 +52,7 @@ pub async fn with_image(
         notes.push(format!("image {} {is} a Windows image, so its machines may not join; check os", image.id));
     }
 
-    let mut subnets = choose::subnets(session, &spec.subnets, zones).await?;
+    let mut subnets = choose::subnets(session, spec, zones).await?;
     // A pool that leaves its zones open goes where its types are. If that cannot be read, the plan warns of it.
     if spec.subnets.is_empty()
         && zones.is_empty()

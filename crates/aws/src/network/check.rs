@@ -15,6 +15,7 @@ use crate::instances::filter;
 use crate::preflight::finding::{About, Finding};
 use crate::session::Session;
 use crate::tags;
+use crate::template::adapters;
 
 /// What stands between a launch's machines and a working node.
 pub async fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
@@ -56,12 +57,14 @@ impl<'a> Scene<'a> {
 
     async fn check_routes(&self, about: &About) -> Result<Vec<Finding>, Fault> {
         let tables = route_tables(&self.session.aws, &self.subnets).await?;
-        let routing = Routing { tables: &tables, subnets: &self.subnets, working: &self.working };
+        let spec = &self.launch.generation.spec;
+        let has_several_interfaces = adapters::are_several(&self.session.aws, spec).await;
+        let routing =
+            Routing { tables: &tables, subnets: &self.subnets, working: &self.working, has_several_interfaces };
         let mut ways: BTreeMap<WayOut, Vec<&str>> = BTreeMap::new();
         self.own_subnets().for_each(|subnet| ways.entry(routing.way_out(subnet)).or_default().push(id(subnet)));
         let is_closed = ways.keys().any(|way| matches!(way, WayOut::Partial | WayOut::None));
         let has_endpoints = is_closed && self.has_endpoints().await?;
-        let spec = &self.launch.generation.spec;
         // A template can ask for an address itself, and so can one that the pool inherits from.
         let may_ask = spec.launch_template.is_some()
             || self.working.iter().any(|it| it.has_public_address) && !self.launch.succession.predecessors.is_empty();
@@ -75,6 +78,10 @@ impl<'a> Scene<'a> {
                 WayOut::Public if !spec.subnets.is_empty() || !self.launch.succession.predecessors.is_empty() => return None,
                 WayOut::Public => return Some(about.informs(format!("Its machines get public addresses in {ids}."))),
                 WayOut::Partial | WayOut::None if has_endpoints => return None,
+                WayOut::NoAddress if has_several_interfaces => (
+                    true,
+                    format!("The only way out of {ids} is an internet gateway, and a machine with several EFA interfaces gets no public address."),
+                ),
                 WayOut::NoAddress => {
                     (!may_ask, format!("The only way out of {ids} is an internet gateway, and machines get no public address there."))
                 }

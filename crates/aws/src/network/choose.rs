@@ -11,17 +11,21 @@ use super::{describe_groups, describe_subnets, id, route_tables, working, zone};
 use crate::account::Account;
 use crate::session::Session;
 use crate::tags;
+use crate::template::adapters;
 
 /// Subnet ids by zone.
 pub type Subnets = BTreeMap<String, Vec<String>>;
 
 /// The named subnets, or else those that suit a node best. Each of `zones` must have one.
-pub async fn subnets(session: &Session, named: &[String], zones: &[String]) -> Result<Subnets, Fault> {
+pub async fn subnets(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<Subnets, Fault> {
     let Session { aws, cluster, .. } = session;
+    let named = &spec.subnets;
     let (chosen, source) = if named.is_empty() {
         let working = working::read(session).await?;
         let subnets = describe_subnets(aws, working.iter().map(|it| &it.subnet).chain(&cluster.subnets)).await?;
-        let routing = Routing { tables: &route_tables(aws, &subnets).await?, subnets: &subnets, working: &working };
+        let tables = route_tables(aws, &subnets).await?;
+        let has_several_interfaces = adapters::are_several(aws, spec).await;
+        let routing = Routing { tables: &tables, subnets: &subnets, working: &working, has_several_interfaces };
         (by_zone(best(&routing, &cluster.subnets, zones)), format!("cluster {}", cluster.name))
     } else {
         let found = describe_subnets(aws, named).await?;

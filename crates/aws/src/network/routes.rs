@@ -24,6 +24,8 @@ pub struct Routing<'a> {
     pub tables: &'a [RouteTable],
     pub subnets: &'a [Subnet],
     pub working: &'a [Working],
+    /// EC2 gives no public address to a machine that launches with several interfaces.
+    pub has_several_interfaces: bool,
 }
 
 impl Routing<'_> {
@@ -33,7 +35,7 @@ impl Routing<'_> {
         let leaves = |route: &Route| route.gateway_id().is_none_or(|it| it != "local" && !it.starts_with("vpce-"));
         match routes().find(|route| is_default(route)) {
             Some(route) if !is_internet(route) => WayOut::Private,
-            Some(_) if subnet.map_public_ip_on_launch() == Some(true) => WayOut::Public,
+            Some(_) if subnet.map_public_ip_on_launch() == Some(true) && !self.has_several_interfaces => WayOut::Public,
             _ if self.has_private_node_like(subnet) => WayOut::Private,
             Some(_) => WayOut::NoAddress,
             None if routes().any(leaves) => WayOut::Partial,
@@ -91,7 +93,7 @@ mod tests {
         let main = RouteTableAssociation::builder().main(true).build();
         let tables = [RouteTable::builder().associations(main).set_routes(Some(routes)).build()];
         let subnets = ["a", "b"].map(|id| Subnet::builder().subnet_id(id).map_public_ip_on_launch(maps).build());
-        Routing { tables: &tables, subnets: &subnets, working }.way_out(&subnets[0])
+        Routing { tables: &tables, subnets: &subnets, working, has_several_interfaces: false }.way_out(&subnets[0])
     }
 
     #[test]

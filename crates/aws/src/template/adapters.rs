@@ -39,6 +39,11 @@ pub async fn of(aws: &Account, spec: &MachineSpec) -> Result<Vec<Adapter>, Fault
     }
 }
 
+/// Whether a spec's machines launch with more than one interface. The plan's check of `efa` reports what fails here.
+pub async fn are_several(aws: &Account, spec: &MachineSpec) -> bool {
+    Box::pin(of(aws, spec)).await.is_ok_and(|all| all.len() > 1)
+}
+
 /// An adapter on each network card that takes one.
 fn layout(info: &InstanceTypeInfo) -> Vec<Adapter> {
     let Some(network) = info.network_info() else { return Vec::new() };

@@ -61,3 +61,18 @@ fn a_new_pool_is_like_the_working_nodes_and_keeps_its_network_when_they_change()
     site.run(APPLY).exits(0);
     assert_eq!((network_of_pool(), front.denied()), ([private[0].id.clone(), theirs], vec![]));
 }
+
+#[test]
+fn several_adapters_get_no_public_address() {
+    let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
+    let mut general = pool(&seeded, "asg", 1);
+    general["subnets"] = json!([seeded.network.public_subnets[0].id]);
+    general["efa"] = true.into();
+    general["instanceTypes"] = json!(["c5n.18xlarge"]);
+    site.write(&[&general]);
+    site.run("plan -f fleet.json -o json").exits(0);
+    general["instanceTypes"] = json!(["p4d.24xlarge"]);
+    site.write(&[&general]);
+    let blocked = site.run("plan -f fleet.json -o json").exits(3).stdout;
+    assert!(blocked.contains("several EFA interfaces gets no public address"), "{blocked}");
+}
