@@ -73,8 +73,11 @@ impl Account {
 
     /// How long a listing stays good. A mock on loopback has no rate limit to spare.
     pub fn poll_interval(&self) -> Duration {
-        let is_local = self.endpoint.as_deref().is_some_and(is_loopback);
-        Duration::from_millis(if is_local { 500 } else { 5000 })
+        Duration::from_millis(if self.is_on_loopback() { 500 } else { 5000 })
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        self.endpoint.as_deref().is_some_and(is_loopback)
     }
 }
 

@@ -300,13 +300,13 @@ impl Reading {
     }
 
     async fn add_notifications(&mut self, aws: &Account, name: &str) -> Result<(), Fault> {
-        let is_aws = aws.endpoint.is_none();
+        let is_aws = !aws.is_on_loopback();
         let call = if is_aws { &aws.scaling } else { &aws.scaling_once }.describe_notification_configurations();
         let pages = call.auto_scaling_group_names(name).into_paginator();
         let all =
             match pages.items().send().try_collect().await.called("autoscaling:DescribeNotificationConfigurations") {
-                // moto has no notifications, and answers with a page that is none of AWS's errors.
-                Err(failure) if !is_aws && failure.detail().starts_with("HTTP status 50") => Vec::new(),
+                // An emulator that lacks this call answers with a page that is none of AWS's errors.
+                Err(failure) if !is_aws && failure.detail() == "HTTP status 500" => Vec::new(),
                 reply => self.unless_denied(reply)?.unwrap_or_default(),
             };
         for topic in BTreeSet::from_iter(all.iter().filter_map(|it| it.topic_arn())) {
