@@ -138,6 +138,7 @@ fn settle(mut account: Account, with_costly: bool) -> Vec<(&'static str, Verdict
     if has_joined {
         tell(probes::POLICY, probes::policy(&account));
         tell(probes::TOKENS, probes::client_tokens(&mut account));
+        tell(probes::NAMES_CAUSES, probes::refusals(&mut account));
         tell(probes::KEEPS_PRICE, probes::spot_price(&mut account));
         if with_costly {
             tell(probes::HUGE_PAGES, probes::huge_pages(&account));

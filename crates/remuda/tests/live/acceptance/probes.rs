@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use remuda_testbed::object::{items, text};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::account::Account;
 
@@ -14,7 +14,9 @@ pub const POLICY: &str = "IAM knows each action, resource and condition key of t
 pub const TOKENS: &str = "A client token gives one instance, refuses other parameters, and launches no second";
 pub const STAYS_OUT: &str = "With HealthCheck suspended, a group neither replaces nor registers a deregistered machine";
 pub const RESIZES: &str = "A group whose key pair is gone can still lower its minimum and lose its machine";
-pub const COPIES_SIZES: &str = "EKS copies its Auto Scaling group's desired size";
+pub const COPIES_SIZES: &str = "EKS copies its Auto Scaling group's desired size and bounds";
+pub const NAMES_CAUSES: &str =
+    "EKS's refusal of a new group names the release version, or the role, that it objects to";
 pub const KEEPS_SIZE: &str =
     "EKS leaves the desired size alone when it is told only a bound (remuda does not rely on it)";
 pub const REPLACES_REPAIR: &str = "An update of a managed group's repair drops the limits that it leaves out";
@@ -153,6 +155,27 @@ pub fn managed_settings(account: &Account) -> [(&'static str, Verdict); 2] {
     [(REPLACES_REPAIR, Verdict::of(repair["maxUnhealthyNodeThresholdCount"].is_null(), repair)), (KEEPS_TAINT, taint)]
 }
 
+/// Neither group should be made, and one that is has no machines.
+pub fn refusals(account: &mut Account) -> Verdict {
+    let like = Nodegroup::of(account, &account.instances("managed").remove(0)).stored();
+    let (role, subnet) = (text(&like["nodeRole"]), text(&like["subnets"][0]));
+    let release = format!("--node-role {role} --release-version {}.0-20000101", text(&like["version"]));
+    let mut unexplained = Vec::new();
+    for (words, flags) in [("release version", release), ("role", format!("--node-role {role}-absent"))] {
+        let named = format!("--cluster-name {} --nodegroup-name {}-{}", account.cluster, account.name, words.len());
+        let rest = "--ami-type AL2023_x86_64_STANDARD --scaling-config minSize=0,maxSize=1,desiredSize=0";
+        match account.try_aws(&format!("eks create-nodegroup {named} --subnets {subnet} {rest} {flags}")) {
+            Err(refusal) if refusal.contains("InvalidParameter") && refusal.to_lowercase().contains(words) => {}
+            Err(refusal) => unexplained.push(refusal),
+            Ok(_) => {
+                account.undo.push(format!("eks delete-nodegroup {named}"));
+                unexplained.push(format!("it takes a group with a wrong {words}"));
+            }
+        }
+    }
+    Verdict::of(unexplained.is_empty(), unexplained.join("; "))
+}
+
 pub fn spot_price(account: &mut Account) -> Verdict {
     const PRICE: &str = "0.050000";
     let named = format!("--launch-template-name {}", account.name);
@@ -180,7 +203,11 @@ pub fn managed_sizes(account: &Account) -> [(&'static str, Verdict); 2] {
         let sizes = format!("--max-size 2 --desired-capacity {size}");
         account.aws(&format!("autoscaling update-auto-scaling-group --auto-scaling-group-name {group} {sizes}"))
     };
-    let copies = match comes(account.patience, || stored()["scalingConfig"]["desiredSize"] == 1) {
+    account.aws(&format!(
+        "autoscaling update-auto-scaling-group --auto-scaling-group-name {group} --min-size 0 --max-size 3"
+    ));
+    let sizes = json!({"minSize": 0, "maxSize": 3, "desiredSize": 1});
+    let copies = match comes(account.patience, || stored()["scalingConfig"] == sizes) {
         true => Verdict::Holds,
         false => Verdict::Fails(format!(
             "it has not after {:?}, and a pool under Cluster API waits for that",
