@@ -52,7 +52,7 @@ pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, 
     let mark = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED: value, PAUSED_BY: value}}});
     if !handover.is_under_way() {
         edit(objects, cluster, |it| (annotation(it, PAUSED) != Some("true")).then(|| mark(Some("true"))))?;
-        note_awaited(objects, cluster, Awaited::describe(&handover.rolls).as_deref())?;
+        note_awaited(objects, cluster, Awaited::on(cluster).with(&handover.rolls).as_deref())?;
     }
     let unpause = || edit(objects, cluster, |it| annotation(it, PAUSED_BY).map(|_| mark(None)));
     let make = |each: &Edit| match &each.stored {

@@ -107,7 +107,9 @@ impl State {
         let is_active = |it: &Value| annotation(it, PAUSED) != Some("true");
         let Some(cluster) = cluster.flatten().filter(is_active) else { return Ok(()) };
         let configs = KINDS[1..3].iter().flat_map(|kind| api.list(*kind));
-        let watched = json!([revision(&cluster), Vec::from_iter(configs.map(|it| revision(&it)))]).to_string();
+        let configs = Vec::from_iter(configs.map(|it| revision(&it)));
+        let seen = |cluster: &Value| json!([revision(cluster), configs]).to_string();
+        let mut watched = seen(&cluster);
         if self.management.get("Cluster", CLUSTER).is_some_and(|it| annotation(&it, WOKE_FOR) == Some(&watched)) {
             return Ok(());
         }
@@ -118,7 +120,17 @@ impl State {
             self.management.api.patch(KINDS[0], &format!("default/{CLUSTER}"), &status);
         }
         if objection.is_none() {
+            let children = KINDS[1..].iter().flat_map(|kind| self.management.api.list(*kind));
+            let generation: i64 = children.filter_map(|it| it["metadata"]["generation"].as_i64()).sum();
             self.reconcile_groups(&cluster["spec"])?;
+            if cluster["status"]["childrenReconciledGeneration"] != generation {
+                // Its own write does not wake it. Another's makes this one fail, so that it looks again.
+                let unchanged = json!({"resourceVersion": cluster["metadata"]["resourceVersion"]});
+                let patch = json!({"metadata": unchanged, "status": {"childrenReconciledGeneration": generation}});
+                let path = KINDS[0].path(&format!("default/{CLUSTER}"));
+                let Ok(written) = self.management.api.send("PATCH", &path, &patch) else { return Ok(()) };
+                watched = seen(&written);
+            }
             self.management.patch("Cluster", CLUSTER, &json!({"metadata": {"annotations": {WOKE_FOR: watched}}}));
         }
         Ok(())

@@ -406,6 +406,20 @@ fn a_killed_edit_that_is_no_image_is_checked_afresh_and_waited_for() {
 }
 
 #[test]
+fn an_edit_that_its_controller_has_reconciled_and_ignored_is_not_awaited_again() {
+    let owned = Owned::start(IGNORES_IMAGES, &File::new(1), &["spare"]);
+    let (yard, cluster) = (&owned.yard, format!("default/{FLEET}"));
+    let reconciled = || yard.api().get(KINDS[0], &cluster).unwrap()["status"]["childrenReconciledGeneration"].take();
+    let before = reconciled();
+    File { install_timeout: 1200, ..File::new(1) }.write(yard);
+    let mut run = yard.spawn(APPLY);
+    run.expect("waiting");
+    run.kill();
+    wait_until("it has reconciled", PATIENCE, || reconciled() != before);
+    yard.run("plan -f fleet.json --exit-code").exits(0);
+}
+
+#[test]
 fn a_killed_prune_is_checked_afresh_and_waited_for() {
     let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
     let mut file = File::new(1);
@@ -417,6 +431,9 @@ fn a_killed_prune_is_checked_afresh_and_waited_for() {
     owned.kill_while_a_bmc_is_down(&File::new(1), "--prune");
     let dropped = owned.yard.plan(3)["pools"][2].take();
     assert_eq!([&dropped["name"], &dropped["action"]], ["more", "delete"]);
+    file.write(&owned.yard);
+    assert_eq!(owned.yard.plan(3)["pools"][2]["action"], "none", "the group is put back");
+    File::new(1).write(&owned.yard);
     owned.yard.api().patch(
         KINDS[0],
         &format!("default/{FLEET}"),
