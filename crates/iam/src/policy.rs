@@ -80,17 +80,18 @@ fn draft(subject: &Subject<'_>, access: Access, has_ids: bool) -> Policy {
     }
     let mut statements: Vec<Statement> = Vec::new();
     for (scope, action) in actions {
-        let (resource, condition) = subject.limits(scope);
-        let resource = if has_ids { resource } else { resource.into_iter().map(|it| abridge(scope, it)).collect() };
-        let new =
-            Statement { sid: has_ids.then(|| format!("{scope:?}")), effect: "Allow", action, resource, condition };
-        match statements.iter_mut().find(|earlier| !has_ids && earlier.can_hold(&new)) {
-            _ if new.resource.is_empty() => {}
-            Some(earlier) => {
-                earlier.action.extend(new.action);
-                earlier.resource.extend(new.resource);
+        for (at, (resource, condition)) in subject.statements(scope).into_iter().enumerate() {
+            let resource = if has_ids { resource } else { resource.into_iter().map(|it| abridge(scope, it)).collect() };
+            let sid = has_ids.then(|| if at == 0 { format!("{scope:?}") } else { format!("{scope:?}{}", at + 1) });
+            let new = Statement { sid, effect: "Allow", action: action.clone(), resource, condition };
+            match statements.iter_mut().find(|earlier| !has_ids && earlier.can_hold(&new)) {
+                _ if new.resource.is_empty() => {}
+                Some(earlier) => {
+                    earlier.action.extend(new.action);
+                    earlier.resource.extend(new.resource);
+                }
+                None => statements.push(new),
             }
-            None => statements.push(new),
         }
     }
     Policy { version: "2012-10-17", statement: statements, notes: Vec::new() }

@@ -1,6 +1,6 @@
 //! The resources and conditions that a statement is limited to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_core::fleet::{AwsCluster, Os, Pool};
 use remuda_core::names::FLEET;
@@ -70,8 +70,20 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// A scope's resources, and its condition or null.
-    pub fn limits(&self, scope: Scope) -> (BTreeSet<String>, Value) {
+    /// The resources of each of a scope's statements, and its condition or null.
+    pub fn statements(&self, scope: Scope) -> Vec<(BTreeSet<String>, Value)> {
+        if scope != Scope::BoundedRoles {
+            return vec![self.limits(scope)];
+        }
+        // One statement for all would let each role take any other's boundary.
+        let mut sharing: BTreeMap<_, Vec<Pool>> = BTreeMap::new();
+        for pool in self.having(When::Boundary) {
+            sharing.entry(&pool.settings.role_boundary).or_default().push(pool.clone());
+        }
+        sharing.values().map(|pools| Subject { pools, ..*self }.limits(scope)).collect()
+    }
+
+    fn limits(&self, scope: Scope) -> (BTreeSet<String>, Value) {
         let (cluster, partition) = (&self.aws.eks_cluster, partition(&self.aws.region));
         let tagged = |kind: &str| {
             let (fleet, of) = (format!("aws:{kind}Tag/{FLEET}"), format!("aws:{kind}Tag/{CLUSTER_TAG}"));

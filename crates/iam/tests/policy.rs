@@ -6,7 +6,7 @@ use std::path::Path;
 
 use remuda_core::fleet::{AwsCluster, MachineSpec, Os, Pool, Spot, Strategy};
 use remuda_iam::{Access, GRANTS, LONGEST_POLICY, Policy, When, policy};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// AWS checks these on behalf of other calls. The first is called, but its failure is never reported.
 const IMPLIED: &[&str] =
@@ -85,6 +85,22 @@ fn a_pool_with_no_boundary_lifts_no_other_pools() {
     }
     let [(resource, _)] = &grants_of(&pools, "iam:PutRolePermissionsBoundary")[..] else { panic!() };
     assert_eq!(resource, r#""arn:aws:iam::*:role/fenced""#);
+}
+
+#[test]
+fn a_role_may_have_only_its_own_boundary() {
+    let arn = |name: &str| format!("arn:aws:iam::111122223333:policy/{name}");
+    let pools = ["loose", "strict"].map(|name| {
+        let mut pool = pool("eks", name);
+        (pool.machine.create_role, pool.settings.role_boundary) = (true, Some(arn(name)));
+        pool
+    });
+    let own = ["loose", "strict"].map(|name| {
+        (format!(r#""arn:aws:iam::*:role/{name}""#), json!({"StringEquals": {"iam:PermissionsBoundary": [arn(name)]}}))
+    });
+    for action in ["iam:CreateRole", "iam:PutRolePermissionsBoundary"] {
+        assert_eq!(grants_of(&pools, action), own, "{action}");
+    }
 }
 
 #[test]
