@@ -79,7 +79,7 @@ impl<'a> Scene<'a> {
                 WayOut::Public => return Some(about.informs(format!("Its machines get public addresses in {ids}."))),
                 WayOut::Partial | WayOut::None if has_endpoints => return None,
                 WayOut::NoAddress if has_several_interfaces => (
-                    true,
+                    !may_ask,
                     format!("The only way out of {ids} is an internet gateway, and a machine with several EFA interfaces gets no public address."),
                 ),
                 WayOut::NoAddress => {
