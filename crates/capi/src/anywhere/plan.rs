@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::awaited::Awaited;
 use super::edits::{Edit, edits, stored_with};
 use super::refusals::refusals;
-use super::run::{PAUSED, PAUSED_BY};
+use super::run::{PAUSED, is_paused_by_us};
 use super::wish::{Wish, is_cluster, wishes};
 use crate::cluster::{kubectl, machines_of, obstacle, pause_of};
 use crate::json::{annotation, follow, is_deleting, machine_id, name, namespace, replicas, text, title};
@@ -143,13 +143,14 @@ pub fn plan(
     };
     edits.retain(Edit::changes_something);
     let awaited = cluster.as_ref().map(Awaited::on).unwrap_or_default();
-    let gone = Vec::from_iter(awaited.groups().filter(|group| had.iter().all(|it| it.group.as_ref() != Some(group))));
-    let mut rolls = Vec::new();
-    for group in gone.into_iter().filter(|group| wanted.iter().all(|it| it.group.as_ref() != Some(group))) {
-        if objects.get(MACHINE_DEPLOYMENT, SYSTEM, &deployment_name(&api, group))?.is_some() {
+    // A group that a killed run has dropped is in neither the file nor the stored objects.
+    for group in awaited.groups() {
+        let is_listed = had.iter().chain(&wanted).any(|it| it.group.as_ref() == Some(group));
+        if !is_listed && objects.get(MACHINE_DEPLOYMENT, SYSTEM, &deployment_name(&api, group))?.is_some() {
             had.push(Wish { group: Some(group.clone()), ..Wish::default() });
         }
     }
+    let mut rolls = Vec::new();
     for wish in wanted.iter().chain(had.iter().filter(|old| wanted.iter().all(|it| it.group != old.group))) {
         let is_dropped = wanted.iter().all(|it| it.group != wish.group);
         let roll = roll(objects, &api, wish, had.iter().find(|it| it.group == wish.group), &awaited, is_dropped)?;
@@ -157,8 +158,8 @@ pub fn plan(
     }
     let rotates = rolls.iter().any(|it| it.changes("image")) && (cluster.is_none() || ignores_images(objects));
     let is_due = |it: &Roll| it.replaces() || it.is_dropped && it.owner.as_ref().is_some_and(|it| !is_deleting(it));
-    let is_stalled = cluster.as_ref().is_some_and(|it| annotation(it, PAUSED_BY).is_some())
-        || rolls.iter().any(is_due) && !is_any_rolling(objects, &rolls)?;
+    let is_ours = cluster.as_ref().is_some_and(is_paused_by_us);
+    let is_stalled = is_ours || rolls.iter().any(is_due) && !is_any_rolling(objects, &rolls)?;
     let (uncounted, found) = Default::default();
     let mut handover = Handover { api, cluster, edits, rolls, rotates, is_stalled, uncounted, obstacles: found };
     if !handover.is_under_way() {
@@ -169,7 +170,6 @@ pub fn plan(
             let elsewhere = hardware.iter().filter(|it| namespace(it) != SYSTEM);
             handover.uncounted = elsewhere.map(|it| name(it).to_owned()).collect();
         }
-        let is_ours = is_paused_by_us(&handover);
         handover.obstacles.extend(run_by.iter().filter(|_| !is_ours).filter_map(pause_of));
     }
     Ok(Some(handover))
@@ -183,10 +183,6 @@ fn is_any_rolling(objects: &dyn Objects, rolls: &[Roll]) -> Result<bool, Fault> 
         }
     }
     Ok(false)
-}
-
-fn is_paused_by_us(handover: &Handover) -> bool {
-    handover.cluster.as_ref().is_some_and(|it| annotation(it, PAUSED_BY).is_some())
 }
 
 fn deployment_name(api: &ClusterApi, group: &str) -> String {
@@ -248,7 +244,7 @@ fn obstacles(
     let mut found = Vec::new();
     let mut add = |subject: &str, message: String, fix: String| found.push(obstacle(subject.to_owned(), message, fix));
     if let Some(cluster) = &handover.cluster {
-        if annotation(cluster, PAUSED) == Some("true") && !is_paused_by_us(handover) {
+        if annotation(cluster, PAUSED) == Some("true") && !is_paused_by_us(cluster) {
             let fix = format!("{} {PAUSED}-  # once whoever paused it is done", kubectl("annotate", cluster));
             add(&title(cluster), format!("EKS Anywhere's {} is paused.", title(cluster)), fix);
         }
@@ -281,7 +277,7 @@ fn obstacles(
     }
     for (roll, owner) in handover.rolls.iter().filter_map(|it| Some((it, it.owner.as_ref()?))) {
         let shrinks = roll.wish.count.is_some_and(|it| it < replicas(owner));
-        if !roll.changes.is_empty() && !is_paused_by_us(handover) {
+        if !roll.changes.is_empty() && !handover.cluster.as_ref().is_some_and(is_paused_by_us) {
             found.extend(pause_of(owner));
         }
         if handover.cluster.is_none() && roll.replaces() {

@@ -18,7 +18,11 @@ use crate::{Pending, naming};
 
 pub(super) const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
 /// Beside a pause that is remuda's, so that the next run lifts it if this one is killed.
-pub(super) const PAUSED_BY: &str = "remuda.dev/paused";
+const PAUSED_BY: &str = "remuda.dev/paused";
+
+pub(super) fn is_paused_by_us(cluster: &Value) -> bool {
+    annotation(cluster, PAUSED_BY).is_some()
+}
 
 const NUDGE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -54,7 +58,7 @@ pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, 
         edit(objects, cluster, |it| (annotation(it, PAUSED) != Some("true")).then(|| mark(Some("true"))))?;
         note_awaited(objects, cluster, Awaited::on(cluster).with(&handover.rolls).as_deref())?;
     }
-    let unpause = || edit(objects, cluster, |it| annotation(it, PAUSED_BY).map(|_| mark(None)));
+    let unpause = || edit(objects, cluster, |it| is_paused_by_us(it).then(|| mark(None)));
     let make = |each: &Edit| match &each.stored {
         Some(stored) => edit(objects, stored, |_| Some(each.patch())),
         None => objects.apply(&each.wanted).map(drop),
@@ -62,7 +66,7 @@ pub fn write(objects: &dyn Objects, handover: &Handover) -> Result<Vec<String>, 
     for (at, each) in handover.edits.iter().enumerate() {
         let Err(fault) = make(each) else { continue };
         // Half of a change must not be acted on. A killed run's half cannot be taken back, nor a write that may count.
-        let is_whole = annotation(cluster, PAUSED_BY).is_none() && !matches!(fault, Fault::Transient(_));
+        let is_whole = !is_paused_by_us(cluster) && !matches!(fault, Fault::Transient(_));
         let undo = |done: &Edit| done.reversed().map_or_else(|| remove(objects, &done.wanted), |it| make(&it));
         let is_undone =
             is_whole && handover.edits[..at].iter().rev().try_for_each(undo).and_then(|()| unpause()).is_ok();
