@@ -58,6 +58,12 @@ impl File {
         }
     }
 
+    fn add_second_group(&mut self) {
+        let second =
+            json!({"name": "more", "count": 1, "machineGroupRef": self.cluster[WORKERS][0]["machineGroupRef"]});
+        self.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    }
+
     pub fn objects(&self) -> Vec<Value> {
         let object = |kind: Kind, name: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": spec});
         let users = json!([{"name": "ops", "sshAuthorizedKeys": [SSH_KEY]}]);
@@ -145,12 +151,25 @@ impl Owned {
         assert_eq!(self.stored(), before);
     }
 
+    /// Its name is `theirs`.
+    pub fn add_unreachable_bmc(&self, labels: Value) {
+        let bmc = json!({
+            "apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs", "labels": labels},
+            "status": {"conditions": [{"type": "Contactable", "status": "False", "message": "no route"}]},
+        });
+        self.yard.api().send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+    }
+
+    /// As a kill between the last write and the end of the pause leaves it.
+    fn leave_paused(&self) {
+        let marks = json!({PAUSED: "true", "remuda.dev/paused": "true"});
+        self.yard.api().patch(KINDS[0], &format!("default/{FLEET}"), &json!({"metadata": {"annotations": marks}}));
+    }
+
     /// Has a run write a file that the controller then leaves for later, and kills the run.
     fn kill_while_a_bmc_is_down(&self, file: &File, flags: &str) {
-        let (yard, status) = (&self.yard, json!({"conditions": [{"type": "Contactable", "status": "False"}]}));
-        let bmc =
-            json!({"apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs"}, "status": status});
-        yard.api().send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+        let yard = &self.yard;
+        self.add_unreachable_bmc(json!({}));
         file.write(yard);
         let mut run = yard.spawn(&format!("{APPLY} --allow-blocked {flags}"));
         run.expect("waiting");
@@ -166,9 +185,7 @@ impl Owned {
         let workers = self.yard.plan(3)["pools"][1].take();
         assert_eq!([&workers["action"], &workers["changes"][0]["field"]], ["replace", "install.template"]);
 
-        // As a kill between the last write and the end of the pause leaves it.
-        let marks = json!({PAUSED: "true", "remuda.dev/paused": "true"});
-        api.patch(KINDS[0], &cluster, &json!({"metadata": {"annotations": marks}}));
+        self.leave_paused();
         self.refuses(&file, 3, "BMC theirs does not answer");
         api.delete(BMC, &format!("{SYSTEM}/theirs"));
         self.yard.run(APPLY).exits(0);
@@ -287,8 +304,7 @@ fn the_first_workers_are_known_to_roll_the_control_plane_and_to_need_servers() {
 fn groups_grow_and_go() {
     let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
     let mut file = File::new(2);
-    let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
-    file.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    file.add_second_group();
     owned.refuses(&File { worker_image: NEW, ..file.clone() }, 3, "once the groups that share them have theirs");
     file.write(&owned.yard);
     owned.yard.run(APPLY).exits(0);
@@ -312,8 +328,7 @@ fn what_its_webhooks_would_refuse_blocks_the_plan() {
     owned.refuses(&next(2), 3, "does not resize");
     owned.refuses(&next(0), 3, "does not delete");
     let mut file = next(1);
-    let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
-    file.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    file.add_second_group();
     owned.refuses(&file, 3, "does not create");
 
     // The pause would let this one through.
@@ -349,11 +364,7 @@ fn what_its_controller_would_stop_at_blocks_the_plan() {
     let twice = File { selector: json!({"rack": "1"}), ..file.clone() };
     owned.refuses(&twice, 3, "both is free and matches both rack=1 and type=plane");
 
-    let bmc = json!({
-        "apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs"},
-        "status": {"conditions": [{"type": "Contactable", "status": "False"}]},
-    });
-    api.send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+    owned.add_unreachable_bmc(json!({}));
     owned.refuses(&file, 3, "BMC theirs does not answer");
     let fix = owned.yard.plan(3)["rehearsal"]["blockers"][0]["fix"].take();
     kubectl(
@@ -368,12 +379,7 @@ fn what_its_controller_would_stop_at_blocks_the_plan() {
 #[test]
 fn a_release_that_cannot_skip_a_bmc_is_not_told_to() {
     let owned = Owned::start("v0.24.0", &File::new(1), &["spare"]);
-    let bmc = json!({
-        "apiVersion": BMC.api_version, "kind": BMC.name,
-        "metadata": {"name": "theirs", "labels": {"bmc.tinkerbell.org/skip-contact-check": "true"}},
-        "status": {"conditions": [{"type": "Contactable", "status": "False"}]},
-    });
-    owned.yard.api().send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+    owned.add_unreachable_bmc(json!({"bmc.tinkerbell.org/skip-contact-check": "true"}));
     owned.refuses(&File { worker_image: NEW, ..File::new(1) }, 3, "BMC theirs does not answer");
     assert!(text(&owned.yard.plan(3)["rehearsal"]["blockers"][0]["fix"]).contains("describe"));
 }
@@ -423,8 +429,7 @@ fn an_edit_that_its_controller_has_reconciled_and_ignored_is_not_awaited_again()
 fn a_killed_prune_is_checked_afresh_and_waited_for() {
     let owned = Owned::start(RECENT, &File::new(1), &["a", "b"]);
     let mut file = File::new(1);
-    let second = json!({"name": "more", "count": 1, "machineGroupRef": file.cluster[WORKERS][0]["machineGroupRef"]});
-    file.cluster[WORKERS].as_array_mut().unwrap().push(second);
+    file.add_second_group();
     file.write(&owned.yard);
     owned.yard.run(APPLY).exits(0);
 
@@ -434,13 +439,7 @@ fn a_killed_prune_is_checked_afresh_and_waited_for() {
     file.write(&owned.yard);
     assert_eq!(owned.yard.plan(3)["pools"][2]["action"], "none", "the group is put back");
     File::new(1).write(&owned.yard);
-    owned.yard.api().patch(
-        KINDS[0],
-        &format!("default/{FLEET}"),
-        &json!({"metadata": {"annotations": {
-            PAUSED: "true", "remuda.dev/paused": "true",
-        }}}),
-    );
+    owned.leave_paused();
     owned.yard.api().delete(BMC, &format!("{SYSTEM}/theirs"));
     owned.yard.run(&format!("{APPLY} --prune")).exits(0);
     assert_eq!(owned.management.names("MachineDeployment"), ["shop-md-0"]);

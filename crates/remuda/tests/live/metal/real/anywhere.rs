@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remuda_testbed::capi::anywhere::{Controller, KINDS, SYSTEM};
 use remuda_testbed::object::text;
-use remuda_testbed::tinkerbell::{BMC, register};
+use remuda_testbed::tinkerbell::register;
 use remuda_testbed::{PATIENCE, upstream, wait_until};
 use serde_json::json;
 
@@ -92,10 +92,7 @@ fn what_it_refuses_or_stops_at_blocks_the_plan() {
             });
         };
         let file = File { worker_image: NEW, ..File::new(1) };
-        let down = json!({"conditions": [{"type": "Contactable", "status": "False", "message": "no route"}]});
-        let bmc =
-            json!({"apiVersion": BMC.api_version, "kind": BMC.name, "metadata": {"name": "theirs"}, "status": down});
-        api.send("POST", &BMC.collection(Some(SYSTEM)), &bmc).unwrap();
+        owned.add_unreachable_bmc(json!({}));
         owned.refuses(&file, 3, "BMC theirs does not answer");
         api.patch(KINDS[3], "default/own", &json!({"spec": {"template": template(NEW)}}));
         objects("no route");
