@@ -1,6 +1,6 @@
 //! Amazon Linux 2: shell scripts around its bootstrap script.
 
-use remuda_core::fleet::MachineSpec;
+use remuda_model::fleet::MachineSpec;
 use serde_json::json;
 
 use crate::inherited::Piece;

@@ -1,6 +1,6 @@
 //! Amazon Linux 2023: a NodeConfig for nodeadm, which starts the kubelet after cloud-init's scripts.
 
-use remuda_core::fleet::MachineSpec;
+use remuda_model::fleet::MachineSpec;
 use serde_json::{Map, Value, json};
 
 use crate::inherited::Piece;

@@ -1,6 +1,6 @@
 //! Bottlerocket: settings in TOML. It runs no scripts, and passes the kubelet only what it has a setting for.
 
-use remuda_core::fleet::MachineSpec;
+use remuda_model::fleet::MachineSpec;
 use toml::{Table, Value};
 
 use crate::inherited::Piece;

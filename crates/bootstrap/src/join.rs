@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use remuda_core::fleet::MachineSpec;
-use remuda_core::model::{Labels, Taint};
-use remuda_core::names;
+use remuda_model::api::{Labels, Taint};
+use remuda_model::fleet::MachineSpec;
+use remuda_model::names;
 
 use crate::{Part, Refusal};
 

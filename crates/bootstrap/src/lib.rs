@@ -13,9 +13,9 @@ mod refusal;
 mod windows;
 pub mod workflow;
 
-use remuda_core::cloud::Launch;
-use remuda_core::fleet::{Confidential, MachineSpec, Os, Settings};
-use remuda_core::model::{Labels, Taint};
+use remuda_model::api::{Labels, Taint};
+use remuda_model::cloud::Launch;
+use remuda_model::fleet::{Confidential, MachineSpec, Os, Settings};
 
 pub use bottlerocket::settings_as_toml;
 pub use inherited::Inherited;

@@ -1,7 +1,7 @@
 //! MIME multipart, as cloud-init and nodeadm read it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use remuda_core::generation::digest;
+use remuda_model::generation::digest;
 
 /// How many bytes fill a line of 76 base64 digits.
 const BYTES_IN_A_LINE: usize = 57;

@@ -1,6 +1,6 @@
 //! Windows: PowerShell around its bootstrap script.
 
-use remuda_core::fleet::MachineSpec;
+use remuda_model::fleet::MachineSpec;
 
 use crate::inherited::Piece;
 use crate::join::{Join, kubelet_arguments, stated};

@@ -1,6 +1,6 @@
 //! The actions that install a server, as the text of a Tinkerbell Template.
 
-use remuda_core::fleet::MachineSpec;
+use remuda_model::fleet::MachineSpec;
 use serde_json::Value;
 
 const ACTIONS: &str = "quay.io/tinkerbell/actions";

@@ -1,7 +1,7 @@
 //! The backends, and what each can do, for the real one and the simulated one alike.
 
-use remuda_core::cloud::Abilities;
-use remuda_core::fleet::MachineSpec;
+use remuda_model::cloud::Abilities;
+use remuda_model::fleet::MachineSpec;
 
 /// Every name that a pool's `backend` may have.
 pub const BACKENDS: &[&str] = &["eks", "asg", "ec2", BARE_METAL];

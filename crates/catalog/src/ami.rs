@@ -1,6 +1,6 @@
 //! EKS's names for its images, and where their ids are published.
 
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use crate::Arch::{self, Amd64, Arm64};
 

@@ -1,9 +1,9 @@
 //! What a node offers to pods, after the OS and the EKS kubelet have taken their share.
 
-use remuda_core::cloud::Shape;
-use remuda_core::fleet::{MachineSpec, Os};
-use remuda_core::model::{Labels, Resources};
-use remuda_core::names;
+use remuda_model::api::{Labels, Resources};
+use remuda_model::cloud::Shape;
+use remuda_model::fleet::{MachineSpec, Os};
+use remuda_model::names;
 
 use crate::{AmiType, InstanceType, ami_type, is_managed};
 

@@ -1,6 +1,6 @@
 //! What is settled before a Fleet's fields are read: where it is, whether its format is known, and that it is not vast.
 
-use remuda_core::fleet::{Fleet, Size};
+use remuda_model::fleet::{Fleet, Size};
 
 use crate::fleet::is_fleet;
 use crate::limits;

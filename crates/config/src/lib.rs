@@ -29,7 +29,7 @@ mod source;
 mod typed;
 mod yaml;
 
-use remuda_core::fleet::Fleet;
+use remuda_model::fleet::Fleet;
 
 pub use hardware::HardwareFile;
 pub use import::{Document, Imported, import, import_groups};

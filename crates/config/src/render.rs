@@ -1,7 +1,7 @@
 //! Problems as a compiler shows them: the cause, the line, a caret and the fix.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use remuda_core::wrap::{WIDTH, fill};
+use remuda_model::wrap::{WIDTH, fill};
 
 use crate::problem::{Problem, Severity, harmless, is_unprintable};
 use crate::source::Source;

@@ -1,6 +1,6 @@
 //! Label selectors as kubectl's `-l` takes them.
 
-use remuda_core::model::{Operator, Requirement, Selector};
+use remuda_model::api::{Operator, Requirement, Selector};
 
 use crate::problem::{Fault, harmless, quoted};
 use crate::rules::kubernetes::{label_key, label_value};

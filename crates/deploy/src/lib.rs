@@ -10,4 +10,4 @@ mod workload;
 pub use address::Address;
 
 /// Where a Fleet's record and Lease are, and where pods may be critical to the cluster.
-const NAMESPACE: &str = remuda_core::record::NAMESPACE;
+const NAMESPACE: &str = remuda_model::record::NAMESPACE;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::adoption::{Candidate, Predecessor};
-use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
-use remuda_core::fleet::MachineSpec;
-use remuda_core::prerequisite::{Demand, Prerequisite};
+use remuda_model::adoption::{Candidate, Predecessor};
+use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
+use remuda_model::fleet::MachineSpec;
+use remuda_model::prerequisite::{Demand, Prerequisite};
 
 use crate::{Backend, Fault, Fence};
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use remuda_core::cloud::Machine;
-use remuda_core::time::Time;
+use remuda_model::cloud::Machine;
+use remuda_model::time::Time;
 use serde_json::Value;
 
 use crate::{Fault, Fence};
@@ -92,7 +92,7 @@ pub trait ScalingGroups {
     /// Terminates one machine, and lowers the size with it. It is safe to repeat.
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault>;
     /// The tags of the role that their machines would have, if there is one of this name.
-    fn role_tags(&mut self, role: &str) -> Result<Option<remuda_core::model::Labels>, Fault>;
+    fn role_tags(&mut self, role: &str) -> Result<Option<remuda_model::api::Labels>, Fault>;
     /// From now on, it sends no write once this fence has closed.
     fn guard(&mut self, _fence: Fence) {}
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_core::record::Record;
+use remuda_model::record::Record;
 
 use crate::{Cluster, Fault};
 

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::adoption::{Candidate, Predecessor};
-use remuda_core::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
-use remuda_core::event::{Event, Headway};
-use remuda_core::fleet::MachineSpec;
-use remuda_core::prerequisite::{Demand, Prerequisite};
-use remuda_core::record::Record;
-use remuda_core::state::ClusterState;
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
+use remuda_model::adoption::{Candidate, Predecessor};
+use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
+use remuda_model::event::{Event, Headway};
+use remuda_model::fleet::MachineSpec;
+use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
 
 use crate::Fence;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::cloud::CloudStep;
-use remuda_core::model::{Node, Readiness};
-use remuda_core::state::{ClusterState, NodeId};
+use remuda_model::api::{Node, Readiness};
+use remuda_model::cloud::CloudStep;
+use remuda_model::state::{ClusterState, NodeId};
 
 use crate::{Cluster, Fault, Reread};
 
@@ -88,9 +88,9 @@ impl Ground {
 
 #[cfg(test)]
 mod tests {
-    use remuda_core::record::Record;
-    use remuda_core::step::ClusterStep;
-    use remuda_core::time::Time;
+    use remuda_model::record::Record;
+    use remuda_model::step::ClusterStep;
+    use remuda_model::time::Time;
 
     use super::*;
 

@@ -2,23 +2,24 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::Inventory;
-use remuda_core::decide::{Task, release};
-use remuda_core::fleet::Fleet;
-use remuda_core::intent::{Existing, Intent, Listing, Options, adopt, foreign_machines, wants_adoption};
-use remuda_core::model::{Node, has_all};
-use remuda_core::plan::renaming;
-use remuda_core::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
-use remuda_core::pool::{
+use remuda_model::api::{Node, has_all};
+use remuda_model::cloud::Inventory;
+use remuda_model::fleet::Fleet;
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::record::Record;
+use remuda_model::report::PoolPlan;
+use remuda_model::state::ClusterState;
+use remuda_model::supply::guess_shape;
+use remuda_model::time::Time;
+use remuda_model::{format, names};
+use remuda_planner::allot::{Allotment, allot};
+use remuda_planner::decide::{Task, release};
+use remuda_planner::intent::{Existing, Intent, Listing, Options, adopt, foreign_machines, wants_adoption};
+use remuda_planner::plan::renaming;
+use remuda_planner::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
+use remuda_planner::pool::{
     Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses, working_nodes,
 };
-use remuda_core::prerequisite::Prerequisite;
-use remuda_core::record::Record;
-use remuda_core::report::PoolPlan;
-use remuda_core::state::ClusterState;
-use remuda_core::supply::{Allotment, allot, guess_shape};
-use remuda_core::time::Time;
-use remuda_core::{format, names};
 
 use crate::{Backend, Fault};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::fleet::{AwsCluster, Pool};
+use remuda_model::fleet::{AwsCluster, Pool};
 use serde_json::{Value, json};
 
 use crate::Access;

@@ -1,6 +1,6 @@
 //! Every action that remuda calls, or that AWS checks on its behalf.
 
-use remuda_core::fleet::{MachineSpec, Os, Pool, Strategy};
+use remuda_model::fleet::{MachineSpec, Os, Pool, Strategy};
 
 use crate::Scope::{self, *};
 use Access::*;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::fleet::{AwsCluster, Os, Pool};
-use remuda_core::names::FLEET;
+use remuda_model::fleet::{AwsCluster, Os, Pool};
+use remuda_model::names::FLEET;
 use serde_json::{Value, json};
 
 use crate::When;

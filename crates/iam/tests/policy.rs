@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use remuda_core::fleet::{AwsCluster, MachineSpec, Os, Pool, Spot, Strategy};
 use remuda_iam::{Access, GRANTS, LONGEST_POLICY, Policy, When, policy};
+use remuda_model::fleet::{AwsCluster, MachineSpec, Os, Pool, Spot, Strategy};
 use serde_json::{Value, json};
 
 /// AWS checks these on behalf of other calls. The first is called, but its failure is never reported.
@@ -158,7 +158,7 @@ fn actions_in(folder: &Path, found: &mut BTreeSet<String>) {
 #[test]
 fn the_grants_are_exactly_the_calls_in_the_code() {
     let mut called = IMPLIED.iter().map(|action| (*action).to_owned()).collect();
-    actions_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../aws/src"), &mut called);
+    actions_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../providers/aws/src"), &mut called);
     let granted = BTreeSet::from_iter(GRANTS.iter().filter(|it| it.service != "kms").flat_map(|it| it.actions()));
     assert_eq!(Vec::from_iter(called.symmetric_difference(&granted)), [""; 0]);
 }

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use remuda_core::time::Time;
+use remuda_model::time::Time;
 
 /// The time at one instant, and so at every later one.
 #[derive(Debug, Clone, Copy)]

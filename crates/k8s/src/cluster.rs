@@ -6,12 +6,12 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use remuda_core::model::Kind;
-use remuda_core::record::Record;
-use remuda_core::state::ClusterState;
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
 use remuda_engine::{Cluster, Fault, Fence, Reread};
+use remuda_model::api::Kind;
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
 use tokio::task::JoinSet;
 
 use crate::clock::Clock;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use http::Method;
-use remuda_core::model::Kind;
 use remuda_engine::{ConfigMap, ConfigMaps, Fault};
+use remuda_model::api::Kind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

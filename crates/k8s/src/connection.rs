@@ -7,8 +7,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use http::Method;
-use remuda_core::time::Time;
 use remuda_engine::Fault;
+use remuda_model::time::Time;
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use http::Method;
-use remuda_core::model::{Kind, OwnerKind, Pod, parse_quantity};
-use remuda_core::state::PodEntry;
+use remuda_model::api::{Kind, OwnerKind, Pod, parse_quantity};
+use remuda_model::state::PodEntry;
 use remuda_objects::redact;
 use serde_json::{Value, json};
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use http::Method;
-use remuda_core::model::Kind;
-use remuda_core::step::Eviction;
 use remuda_engine::Fault;
+use remuda_model::api::Kind;
+use remuda_model::step::Eviction;
 use serde_json::json;
 
 use crate::failure::Failure;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::model::Kind;
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
 use remuda_engine::Fault;
+use remuda_model::api::Kind;
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 use remuda_objects::{ALL_KINDS, Decoder};
 use tokio::task::JoinSet;
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use remuda_core::model::{Kind, Object};
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
+use remuda_model::api::{Kind, Object};
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 
 use crate::pages::Listing;
 use crate::resource::{Key, Stored, Version};
@@ -151,7 +151,7 @@ impl Mirror {
 
 #[cfg(test)]
 mod tests {
-    use remuda_core::model::{Node, Pod};
+    use remuda_model::api::{Node, Pod};
 
     use super::*;
 

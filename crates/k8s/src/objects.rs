@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use http::Method;
-use remuda_core::time::Time;
 use remuda_engine::{Admission, Fault, Fence, ObjectKind, Objects};
+use remuda_model::time::Time;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use http::Method;
-use remuda_core::model::{Kind, Object};
-use remuda_core::names;
-use remuda_core::record::{DATA_KEY, NAMESPACE, Record, config_map_name};
 use remuda_engine::Fault;
+use remuda_model::api::{Kind, Object};
+use remuda_model::names;
+use remuda_model::record::{DATA_KEY, NAMESPACE, Record, config_map_name};
 use remuda_objects::record_config_map;
 use serde_json::Value;
 

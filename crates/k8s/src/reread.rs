@@ -1,9 +1,9 @@
 //! Reads single objects from the source, where a watch that lags is not good enough.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use remuda_core::model::Kind;
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Fault, Reread};
+use remuda_model::api::Kind;
+use remuda_model::step::ClusterStep;
 
 use crate::list::{Unread, list_at};
 use crate::mirror::Learnt;

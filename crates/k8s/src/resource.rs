@@ -1,8 +1,8 @@
 //! Where objects live in the API, and how one is told from another.
 
-use remuda_core::model::{Kind, Object};
-use remuda_core::{names, record};
 use remuda_engine::Fault;
+use remuda_model::api::{Kind, Object};
+use remuda_model::{names, record};
 use remuda_objects::{Decoder, api};
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,8 +6,8 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
-use remuda_core::model::Kind;
 use remuda_engine::Fault;
+use remuda_model::api::Kind;
 use remuda_objects::Decoder;
 use serde::Deserialize;
 use serde_json::value::RawValue;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use http::Method;
-use remuda_core::model::{Actor, Kind, NodeEdit, Object, WorkloadKey};
-use remuda_core::names;
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Fault, Fence};
+use remuda_model::api::{Actor, Kind, NodeEdit, Object, WorkloadKey};
+use remuda_model::names;
+use remuda_model::step::ClusterStep;
 use remuda_objects::{api, node_patch};
 use serde_json::{Value, json};
 

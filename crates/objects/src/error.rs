@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use remuda_core::model::Kind;
+use remuda_model::api::Kind;
 use serde_json::error::Category;
 
 use crate::kinds::api;

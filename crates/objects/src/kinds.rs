@@ -1,6 +1,6 @@
 //! Where each kind lives in the Kubernetes API.
 
-use remuda_core::model::Kind;
+use remuda_model::api::Kind;
 
 use crate::spelling::{is_one_edit, is_slip};
 

@@ -1,6 +1,6 @@
 //! The note that the LimitRanger admission plugin leaves on a pod whose amounts it has filled in.
 
-use remuda_core::model::{Bound, Container, ContainerKind};
+use remuda_model::api::{Bound, Container, ContainerKind};
 
 pub(crate) const ANNOTATION: &str = "kubernetes.io/limit-ranger";
 const START: &str = "LimitRanger plugin set: ";

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use remuda_core::model::Kind;
-use remuda_core::record;
+use remuda_model::api::Kind;
+use remuda_model::record;
 
 /// Nothing can be decided without these.
 pub const REQUIRED: [Kind; 3] = [Kind::Node, Kind::Pod, Kind::Budget];

@@ -2,11 +2,11 @@
 
 use std::io::{self, BufWriter, Write};
 
-use remuda_core::gaps;
-use remuda_core::model::BudgetStatus;
-use remuda_core::state::{BudgetId, ClusterState, Namespaced};
-use remuda_core::time::Time;
-use remuda_core::visible::harmless_json;
+use remuda_model::api::BudgetStatus;
+use remuda_model::gaps;
+use remuda_model::state::{BudgetId, ClusterState, Namespaced};
+use remuda_model::time::Time;
+use remuda_model::visible::harmless_json;
 use serde_json::{Value, json};
 
 use crate::encode::{self, object};

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use remuda_server::autoscaler::wire::cloud_provider_client::CloudProviderClient;
-use remuda_server::autoscaler::wire::{NodeRef, Nothing, OneGroup, OneNode};
+use remuda_operator::autoscaler::wire::cloud_provider_client::CloudProviderClient;
+use remuda_operator::autoscaler::wire::{NodeRef, Nothing, OneGroup, OneNode};
 use serde_json::Value;
 use tonic::transport::Channel;
 

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
-use remuda_core::visible::harmless_json;
-use remuda_core::wrap::fill;
+use remuda_model::visible::harmless_json;
+use remuda_model::wrap::fill;
 use remuda_report::text::{Style, harmless};
 use serde::Serialize;
 

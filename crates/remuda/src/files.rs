@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use remuda_config::{HardwareFile, Loaded, Manifests, Severity};
-use remuda_core::fleet::Fleet;
+use remuda_model::fleet::Fleet;
 use remuda_objects::Source;
 use remuda_objects::limits::{FILE_BYTES, STREAM_BYTES};
 

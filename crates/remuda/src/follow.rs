@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use remuda_capi::Pending;
-use remuda_core::event::{Event, Headway};
-use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::time::spell;
 use remuda_engine::{Audience, Fault, Outcome};
+use remuda_model::event::{Event, Headway};
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::time::spell;
 
 use crate::args::Format;
 use crate::exit::Code;

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use remuda_core::event::{Event, Headway};
-use remuda_core::visible::harmless_json;
 use remuda_engine::Audience;
+use remuda_model::event::{Event, Headway};
+use remuda_model::visible::harmless_json;
 use remuda_report::text;
 use serde::Serialize;
 

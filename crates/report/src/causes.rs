@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use remuda_core::finding::{BlockReason, Blocker, WarnReason, Warning};
-use remuda_core::report::Check;
+use remuda_model::finding::{BlockReason, Blocker, WarnReason, Warning};
+use remuda_model::report::Check;
 
 use crate::words::count;
 

@@ -1,6 +1,6 @@
 //! A plan's groups, in the words that every format uses.
 
-use remuda_core::report::{GroupAction, GroupPlan};
+use remuda_model::report::{GroupAction, GroupPlan};
 
 /// Such as `Deletes group legacy in eu-west-1a`. `name` marks up what the cloud or the user wrote.
 pub fn heading(group: &GroupPlan, name: impl Fn(&str) -> String) -> String {

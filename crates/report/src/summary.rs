@@ -1,8 +1,8 @@
 //! Verdicts and sentences that read the same in every format. Nothing here is escaped yet.
 
-use remuda_core::finding::BlockReason;
-use remuda_core::finding::Blocker;
-use remuda_core::report::{Action, Advice, Chain, Check, NodeVerdict, Plan, PoolPlan, Rehearsal};
+use remuda_model::finding::BlockReason;
+use remuda_model::finding::Blocker;
+use remuda_model::report::{Action, Advice, Chain, Check, NodeVerdict, Plan, PoolPlan, Rehearsal};
 
 use crate::words::{count, duration, number};
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::time::spell;
-use remuda_core::visible::is_hidden;
+use remuda_model::time::spell;
+use remuda_model::visible::is_hidden;
 use serde_json::Value;
 
 /// Makes control, bidirectional and invisible characters visible, so that the text cannot drive a terminal,

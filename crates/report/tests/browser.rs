@@ -99,7 +99,7 @@ fn a_plan_of_a_thousand_nodes_stays_small() {
 fn a_blocked_plan_has_open_ends() {
     let plan = samples::blocked_plan(9);
     let nodes = &plan.rehearsal.timeline;
-    let busy = |node: &&remuda_core::report::NodeTimeline| match node.launched {
+    let busy = |node: &&remuda_model::report::NodeTimeline| match node.launched {
         Some(_) => node.ready.is_none(),
         None => node.draining.is_some() && node.gone.is_none(),
     };

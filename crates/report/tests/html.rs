@@ -2,7 +2,7 @@
 
 mod samples;
 
-use remuda_core::report::{CapacityPoint, Check, Plan};
+use remuda_model::report::{CapacityPoint, Check, Plan};
 use remuda_report::html;
 use samples::HOSTILE;
 

@@ -5,10 +5,10 @@ mod samples;
 use std::time::Duration;
 
 use insta::assert_snapshot;
-use remuda_core::event::{Event, Headway};
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::Size;
-use remuda_core::report::{Action, Check, PoolPlan, PoolState, PoolStatus, Status};
+use remuda_model::event::{Event, Headway};
+use remuda_model::finding::BlockReason;
+use remuda_model::fleet::Size;
+use remuda_model::report::{Action, Check, PoolPlan, PoolState, PoolStatus, Status};
 use remuda_report::text::{self, Style};
 use samples::HOSTILE;
 use serde_json::{Value, json};

@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use remuda_core::amount::Amount;
-use remuda_core::decide::{DrainRequest, Task};
-use remuda_core::explain::may_loosen;
-use remuda_core::fleet::{DrainPolicy, Rollout};
-use remuda_core::intent::Intent;
-use remuda_core::model::{Budget, BudgetLimit};
-use remuda_core::report::Advice;
-use remuda_core::state::{BudgetId, ClusterState};
+use remuda_model::amount::Amount;
+use remuda_model::api::{Budget, BudgetLimit};
+use remuda_model::fleet::{DrainPolicy, Rollout};
+use remuda_model::report::Advice;
+use remuda_model::state::{BudgetId, ClusterState};
+use remuda_planner::decide::{DrainRequest, Task};
+use remuda_planner::explain::may_loosen;
+use remuda_planner::intent::Intent;
 
 use crate::bound::{Bottleneck, Limiter, Work};
 

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_catalog::WINDOWS_BUILD;
-use remuda_core::adoption::Candidate;
-use remuda_core::cloud::{Abilities, CloudStep, Inventory, LookUp, NO_ZONE};
-use remuda_core::fleet::{Fleet, MachineSpec, Os};
-use remuda_core::generation::{Generation, Pins};
-use remuda_core::model::Resources;
-use remuda_core::names;
-use remuda_core::prerequisite::{Demand, Prerequisite};
-use remuda_core::state::ClusterState;
 use remuda_engine::{Backend, Fault};
+use remuda_model::adoption::Candidate;
+use remuda_model::api::Resources;
+use remuda_model::cloud::{Abilities, CloudStep, Inventory, LookUp, NO_ZONE};
+use remuda_model::fleet::{Fleet, MachineSpec, Os};
+use remuda_model::generation::{Generation, Pins};
+use remuda_model::names;
+use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::state::ClusterState;
 
 use crate::cloud::Cloud;
 

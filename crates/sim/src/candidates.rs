@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_catalog::{AmiType, WINDOWS_BUILD};
-use remuda_core::adoption::Candidate;
-use remuda_core::cloud::{Group, Machine};
-use remuda_core::fleet::{MachineSpec, Os, Settings, Size, Spot};
-use remuda_core::generation::Pins;
-use remuda_core::model::Node;
-use remuda_core::names;
-use remuda_core::plan::is_system_key;
-use remuda_core::state::ClusterState;
+use remuda_model::adoption::Candidate;
+use remuda_model::api::Node;
+use remuda_model::cloud::{Group, Machine};
+use remuda_model::fleet::{MachineSpec, Os, Settings, Size, Spot};
+use remuda_model::generation::Pins;
+use remuda_model::names;
+use remuda_model::state::ClusterState;
+use remuda_planner::plan::is_system_key;
 
 /// The label that names a node's group, and the backend that it implies. The first that a node has counts.
 const GROUP_LABELS: [(&str, &str); 2] =
@@ -105,7 +105,7 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
         adoptable: !zones.is_empty(),
         gaps: Vec::from_iter(zones.is_empty().then(|| "Its nodes have no zone label.".to_owned())),
         settings: Settings { size: Size::Fixed(count), zones, ..registered(&nodes) },
-        guards: remuda_core::adoption::usual_guards(backend == "asg"),
+        guards: remuda_model::adoption::usual_guards(backend == "asg"),
         build: None,
         discovery_tags: Vec::new(),
         node_labels: [(key.to_owned(), name.to_owned())].into(),

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remuda_core::adoption::{Adoption, Candidate};
-use remuda_core::cloud::{CloudStep, Group, Handover, Inventory, Launch, Machine, Owned, zones_in};
-use remuda_core::generation::Pins;
-use remuda_core::targets::TargetHealth;
-use remuda_core::time::Time;
 use remuda_engine::Fault;
+use remuda_model::adoption::{Adoption, Candidate};
+use remuda_model::cloud::{CloudStep, Group, Handover, Inventory, Launch, Machine, Owned, zones_in};
+use remuda_model::generation::Pins;
+use remuda_model::targets::TargetHealth;
+use remuda_model::time::Time;
 use rustc_hash::FxHashMap;
 
 use crate::updater::Update;

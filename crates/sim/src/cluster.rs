@@ -4,16 +4,16 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use remuda_core::eviction::verdict;
-use remuda_core::fleet::Fleet;
-use remuda_core::intent::Intent;
-use remuda_core::model::{NodeEdit, Object, Workload, WorkloadKey};
-use remuda_core::record::Record;
-use remuda_core::schedule::assume_missing;
-use remuda_core::state::{ClusterState, PREFETCH_BATCH};
-use remuda_core::step::{ClusterStep, Eviction};
-use remuda_core::time::{Time, spell};
 use remuda_engine::{Cluster, Fault};
+use remuda_model::api::{NodeEdit, Object, Workload, WorkloadKey};
+use remuda_model::eviction::verdict;
+use remuda_model::fleet::Fleet;
+use remuda_model::record::Record;
+use remuda_model::schedule::assume_missing;
+use remuda_model::state::{ClusterState, PREFETCH_BATCH};
+use remuda_model::step::{ClusterStep, Eviction};
+use remuda_model::time::{Time, spell};
+use remuda_planner::intent::Intent;
 
 use crate::backend::SimBackend;
 use crate::cloud::Cloud;
@@ -197,7 +197,7 @@ impl SimCluster {
                     edits.iter().for_each(|edit| node.apply(edit));
                     // The node lifecycle controller keeps this taint in step with the cordon.
                     let cordoned = node.unschedulable;
-                    node.taints.retain(|taint| cordoned || taint.key != remuda_core::names::UNSCHEDULABLE_TAINT);
+                    node.taints.retain(|taint| cordoned || taint.key != remuda_model::names::UNSCHEDULABLE_TAINT);
                 });
                 world.state.node(id).into_iter().for_each(|node| world.show(Sight::Edited(node)));
                 if edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. })) {

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::model::{Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey};
-use remuda_core::pool::daemon_template;
-use remuda_core::schedule::{Placer, runs_on};
-use remuda_core::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId, WorkloadId};
 use remuda_engine::Fault;
+use remuda_model::api::{Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey};
+use remuda_model::schedule::{Placer, runs_on};
+use remuda_model::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId, WorkloadId};
+use remuda_planner::pool::daemon_template;
 use rustc_hash::FxHashSet;
 
 use crate::witness::Sight;
@@ -154,7 +154,7 @@ impl World {
         Some(draft)
     }
 
-    fn is_all_failing(&self, set: &remuda_core::state::WorkloadEntry) -> bool {
+    fn is_all_failing(&self, set: &remuda_model::state::WorkloadEntry) -> bool {
         set.classes
             .iter()
             .flat_map(|class| self.state.pods_of(*class))
@@ -167,7 +167,7 @@ impl World {
         let is_unwelcome = |entry: &&PodEntry| {
             let template = &entry.pod.template;
             let deselected = template.is_owned_by(&OwnerKind::DaemonSet)
-                && !remuda_core::model::has_all(&node.labels, &template.node_selector);
+                && !remuda_model::api::has_all(&node.labels, &template.node_selector);
             deselected
                 || node.taints.iter().any(|taint| taint.effect == Effect::NoExecute && !template.tolerates(taint))
         };

@@ -1,7 +1,7 @@
 //! What a rollout's extra machines cost.
 
-use remuda_core::intent::Intent;
-use remuda_core::report::Rehearsal;
+use remuda_model::report::Rehearsal;
+use remuda_planner::intent::Intent;
 
 /// `None` unless some pool has a price, and so has each that gets extra machines.
 pub(crate) fn extra_cost(intent: &Intent, rehearsal: &Rehearsal) -> Option<f64> {

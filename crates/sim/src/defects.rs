@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::model::{Phase, Pod, UnreadyContainer};
+use remuda_model::api::{Phase, Pod, UnreadyContainer};
 
 /// What is wrong with generations and zones.
 #[derive(Debug, Clone, Default)]

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use remuda_core::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
-use remuda_core::fleet::{Fleet, MachineSpec, Size};
-use remuda_core::generation::Generation;
-use remuda_core::model::{Node, Stage};
-use remuda_core::names;
-use remuda_core::pool::level;
-use remuda_core::state::{ClusterState, NodeId};
-use remuda_core::supply::Server;
+use remuda_model::api::{Node, Stage};
+use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
+use remuda_model::fleet::{Fleet, MachineSpec, Size};
+use remuda_model::generation::Generation;
+use remuda_model::names;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::supply::Server;
+use remuda_planner::pool::level;
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Cloud, owned_by, pins_in};
@@ -178,7 +178,7 @@ fn applied_settings<'a>(
     fleet: &'a Fleet,
     state: &'a ClusterState,
     pool: &str,
-) -> Option<&'a remuda_core::fleet::Settings> {
+) -> Option<&'a remuda_model::fleet::Settings> {
     let settled = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool)?.settled.as_ref());
     settled.map(|it| &it.settings).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.settings))
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use remuda_core::cloud::Machine;
-use remuda_core::decide::stray_volumes;
-use remuda_core::model::{AttachLimits, Attachment, Kind, Object, Phase, Readiness};
-use remuda_core::names;
-use remuda_core::pool::expected_node;
-use remuda_core::state::{NodeId, PodEntry, PodId};
+use remuda_model::api::{AttachLimits, Attachment, Kind, Object, Phase, Readiness};
+use remuda_model::cloud::Machine;
+use remuda_model::names;
+use remuda_model::state::{NodeId, PodEntry, PodId};
+use remuda_planner::decide::stray_volumes;
+use remuda_planner::pool::expected_node;
 
 use crate::witness::Sight;
 use crate::world::{Due, World};
@@ -97,7 +97,7 @@ impl World {
         };
         let Some((zone, launch)) = found else { return };
         let node = match self.state.node_of_machine(id) {
-            Some((_, registered)) => remuda_core::model::Node { readiness: Readiness::Ready, ..registered.clone() },
+            Some((_, registered)) => remuda_model::api::Node { readiness: Readiness::Ready, ..registered.clone() },
             None => {
                 let is_server = self.cloud.borrow().inventory.server(id).is_some();
                 let name =
@@ -167,7 +167,7 @@ impl World {
         let (start, uid) = (self.timing.start_of(&self.state, entry.class), entry.pod.uid.clone());
         let volumes =
             entry.pod.claims.iter().filter_map(|claim| self.state.volume_of(&entry.pod.template.namespace, claim));
-        let attach = |volume: &remuda_core::model::Volume| {
+        let attach = |volume: &remuda_model::api::Volume| {
             let node = entry.pod.node.clone().filter(|_| self.state.listed.contains(&Kind::Attachment))?;
             Some(Attachment {
                 name: format!("{}-{node}", volume.name),

@@ -1,12 +1,12 @@
 //! What a rehearsal takes on trust, so that it can find what lies behind: waits that only others can end.
 
-use remuda_core::accept::Acceptance;
-use remuda_core::explain::{Hold, assume_budgets_yield, finality, held_pods, holds};
-use remuda_core::finding::{BlockReason, Blocker, Warning};
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::Phase;
-use remuda_core::state::NodeId;
 use remuda_engine::Cluster;
+use remuda_model::accept::Acceptance;
+use remuda_model::api::Phase;
+use remuda_model::finding::{BlockReason, Blocker, Warning};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::NodeId;
+use remuda_planner::explain::{Hold, assume_budgets_yield, finality, held_pods, holds};
 
 use crate::cluster::Simulation;
 

@@ -1,13 +1,13 @@
 //! A plan: a Fleet's changes, with their rehearsal.
 
-use remuda_core::decide::{Task, turned_back};
-use remuda_core::explain::{static_pods, warnings};
-use remuda_core::gaps;
-use remuda_core::model::Kind;
-use remuda_core::pool::survey;
-use remuda_core::prerequisite::Prerequisite;
-use remuda_core::report::Plan;
 use remuda_engine::{Cluster, Prepared};
+use remuda_model::api::Kind;
+use remuda_model::gaps;
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::report::Plan;
+use remuda_planner::decide::{Task, turned_back};
+use remuda_planner::explain::{static_pods, warnings};
+use remuda_planner::pool::survey;
 
 use crate::cluster::Simulation;
 use crate::patience::end_waits;

@@ -1,6 +1,6 @@
 //! ResourceQuotas that count pods, as the API server enforces them.
 
-use remuda_core::model::{Pod, Workload, WorkloadKey};
+use remuda_model::api::{Pod, Workload, WorkloadKey};
 
 use crate::controllers::Draft;
 use crate::world::World;

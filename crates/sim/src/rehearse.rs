@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use remuda_core::decide::Task;
-use remuda_core::event::Event;
-use remuda_core::explain::standing_blockers;
-use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::pool::survey;
-use remuda_core::report::Rehearsal;
-use remuda_core::state::NodeId;
 use remuda_engine::{Audience, Backend, Cluster, Outcome, run};
+use remuda_model::event::Event;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::report::Rehearsal;
+use remuda_model::state::NodeId;
+use remuda_planner::decide::Task;
+use remuda_planner::explain::standing_blockers;
+use remuda_planner::pool::survey;
 
 use crate::advice::{Candidates, Tweak};
 use crate::bound::Work;

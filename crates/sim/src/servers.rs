@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::{Machine, NO_ZONE};
-use remuda_core::generation::Generation;
-use remuda_core::supply::{Server, choose, exhausted};
+use remuda_model::cloud::{Machine, NO_ZONE};
+use remuda_model::generation::Generation;
+use remuda_model::supply::{Server, choose, exhausted};
 
 use crate::cloud::{Cloud, News};
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::Machine;
-use remuda_core::targets::{Target, TargetHealth, TargetStatus, TargetStep};
+use remuda_model::cloud::Machine;
+use remuda_model::targets::{Target, TargetHealth, TargetStatus, TargetStep};
 
 use crate::cloud::Cloud;
 

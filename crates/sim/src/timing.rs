@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use remuda_core::fleet::{MachineSpec, Os};
-use remuda_core::model::Pod;
-use remuda_core::state::{ClassId, ClusterState};
-use remuda_core::time::spell;
+use remuda_model::api::Pod;
+use remuda_model::fleet::{MachineSpec, Os};
+use remuda_model::state::{ClassId, ClusterState};
+use remuda_model::time::spell;
 
 /// Durations, in whole seconds.
 #[derive(Debug, Clone)]

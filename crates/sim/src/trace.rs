@@ -1,12 +1,12 @@
 //! Notes what happens in a rehearsal, for its report.
 
-use remuda_core::decide::Task;
-use remuda_core::intent::taker_of;
-use remuda_core::model::{Node, Stage};
-use remuda_core::names;
-use remuda_core::report::{CapacityPoint, NodeTimeline, Rehearsal};
-use remuda_core::state::{ClusterState, NodeId};
-use remuda_core::time::Time;
+use remuda_model::api::{Node, Stage};
+use remuda_model::names;
+use remuda_model::report::{CapacityPoint, NodeTimeline, Rehearsal};
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::time::Time;
+use remuda_planner::decide::Task;
+use remuda_planner::intent::taker_of;
 use rustc_hash::FxHashMap;
 
 use crate::witness::{Sight, View, Witness};

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use remuda_core::cloud::{Machine, zones_in};
-use remuda_core::eviction::verdict;
-use remuda_core::explain::must_leave;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::pool::missing_daemon;
-use remuda_core::state::{NodeId, PodId};
-use remuda_core::step::Eviction;
-use remuda_core::time::Time;
+use remuda_model::cloud::{Machine, zones_in};
+use remuda_model::eviction::verdict;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{NodeId, PodId};
+use remuda_model::step::Eviction;
+use remuda_model::time::Time;
+use remuda_planner::explain::must_leave;
+use remuda_planner::pool::missing_daemon;
 
 use crate::cloud::{News, pins_in};
 use crate::witness::Sight;

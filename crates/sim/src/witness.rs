@@ -1,10 +1,10 @@
 //! Watching a simulation from outside.
 
-use remuda_core::cloud::{Inventory, Machine};
-use remuda_core::model::Node;
-use remuda_core::state::{ClusterState, PodEntry};
-use remuda_core::step::Eviction;
-use remuda_core::time::Time;
+use remuda_model::api::Node;
+use remuda_model::cloud::{Inventory, Machine};
+use remuda_model::state::{ClusterState, PodEntry};
+use remuda_model::step::Eviction;
+use remuda_model::time::Time;
 
 /// The simulated world at one moment.
 #[derive(Debug, Clone, Copy)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use remuda_core::model::WorkloadKey;
-use remuda_core::state::{ClusterState, NodeId, PREFETCH_BATCH, PodId};
-use remuda_core::time::Time;
+use remuda_model::api::WorkloadKey;
+use remuda_model::state::{ClusterState, NodeId, PREFETCH_BATCH, PodId};
+use remuda_model::time::Time;
 use rustc_hash::FxHashSet;
 
 use crate::cloud::{Cloud, News};

@@ -5,8 +5,8 @@
 mod script;
 
 use mailparse::ParsedMail;
-use remuda_core::fleet::{MachineSpec, Os};
-use remuda_core::version::minor_of;
+use remuda_model::fleet::{MachineSpec, Os};
+use remuda_model::version::minor_of;
 use serde_json::Value;
 use toml::Table;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use remuda_core::fleet::MachineSpec;
+use remuda_model::fleet::MachineSpec;
 
 use super::refusal;
 use crate::Refusal;

@@ -1,5 +1,5 @@
 use remuda_bootstrap::{Cluster, user_data};
-use remuda_core::fleet::{MachineSpec, Os};
+use remuda_model::fleet::{MachineSpec, Os};
 use serde_json::{Value, json};
 
 use crate::*;

@@ -11,10 +11,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use remuda_bootstrap::Cluster;
-use remuda_core::cloud::{Launch, LookUp};
-use remuda_core::fleet::{Confidential, MachineSpec, Os, Settings};
-use remuda_core::generation::{Generation, Pins};
-use remuda_core::model::{Effect, Taint};
+use remuda_model::api::{Effect, Taint};
+use remuda_model::cloud::{Launch, LookUp};
+use remuda_model::fleet::{Confidential, MachineSpec, Os, Settings};
+use remuda_model::generation::{Generation, Pins};
 
 /// Text that some format would take for something else.
 const AWKWARD: [&str; 5] = ["007", "true", "1e3", "a: #b \"c\" \\ 'd' $HOME `id` $(id) %s", "it\u{2019}s año\n[x]"];

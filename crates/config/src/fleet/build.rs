@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use remuda_catalog::EBS_CSI_POLICY;
-use remuda_core::accept::Acceptances;
-use remuda_core::amount::Amount;
-use remuda_core::fleet::*;
-use remuda_core::model::Resources;
-use remuda_core::time::parse_duration;
+use remuda_model::accept::Acceptances;
+use remuda_model::amount::Amount;
+use remuda_model::api::Resources;
+use remuda_model::fleet::*;
+use remuda_model::time::parse_duration;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 

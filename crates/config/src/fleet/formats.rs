@@ -2,9 +2,9 @@
 
 use remuda_catalog::AMI_TYPES;
 use remuda_catalog::BACKENDS;
-use remuda_core::accept::{Acceptance, AcceptanceError};
-use remuda_core::amount::Amount;
-use remuda_core::time::parse_duration;
+use remuda_model::accept::{Acceptance, AcceptanceError};
+use remuda_model::amount::Amount;
+use remuda_model::time::parse_duration;
 
 use crate::problem::{Fault, quoted};
 use crate::rules::{aws, cluster_api, kubelet, kubernetes, metal, one_of, reserved};

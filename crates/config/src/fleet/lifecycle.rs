@@ -1,8 +1,8 @@
 //! Lifecycle hooks and node repair: their tables, and their way to the core's types.
 
-use remuda_core::amount::Amount;
-use remuda_core::fleet::{LifecycleHook, NodeRepair, RepairOverride};
-use remuda_core::time::parse_duration;
+use remuda_model::amount::Amount;
+use remuda_model::fleet::{LifecycleHook, NodeRepair, RepairOverride};
+use remuda_model::time::parse_duration;
 
 use super::build::{confidential, owned, word};
 use super::formats::{AMOUNT_PATTERN, DURATION_PATTERN, STRING_OR_INTEGER, choice};

@@ -13,7 +13,7 @@ mod serving;
 mod siting;
 mod write;
 
-use remuda_core::fleet::Fleet;
+use remuda_model::fleet::Fleet;
 
 pub use build::{default_rollout, word};
 pub use document::{find, is_fleet};

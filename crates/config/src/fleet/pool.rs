@@ -1,7 +1,7 @@
 //! A pool with the Fleet's defaults merged in, and its backend and image settled.
 
 use remuda_catalog::{AmiType, Arch, ami_type};
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use super::build::word;
 use crate::rules::aws::likely_arch;

@@ -1,7 +1,7 @@
 //! The fields that only a bare metal pool has.
 
 use remuda_bootstrap::workflow::{as_json, image_in};
-use remuda_core::fleet::{
+use remuda_model::fleet::{
     Confidential, HardwareAffinity, HardwarePreference, HardwareTerm, Install, LabelExpression, LabelSelector, User,
 };
 use serde_json::{Value, json};

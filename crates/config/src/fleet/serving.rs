@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_core::amount::Amount;
-use remuda_core::fleet::{Autoscaler, Autoscaling, Operator, Repair, Upkeep, WEEKDAYS, Window};
-use remuda_core::time::parse_duration;
+use remuda_model::amount::Amount;
+use remuda_model::fleet::{Autoscaler, Autoscaling, Operator, Repair, Upkeep, WEEKDAYS, Window};
+use remuda_model::time::parse_duration;
 
 use super::formats::{DEADLINE, SHARE};
 use crate::near::suggest;

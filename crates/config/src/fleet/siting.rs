@@ -1,6 +1,6 @@
 //! The fields that say which hardware a machine runs on: their tables, and their way to the core's types.
 
-use remuda_core::fleet::{CapacityReservation, Placement};
+use remuda_model::fleet::{CapacityReservation, Placement};
 
 use super::build::{owned, word};
 use super::formats::choice;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use remuda_bootstrap::workflow::image_in;
 use remuda_catalog::EBS_CSI_POLICY;
-use remuda_core::amount::Amount;
-use remuda_core::fleet::*;
-use remuda_core::model::format_quantity;
-use remuda_core::time::{parse_duration, spell};
+use remuda_model::amount::Amount;
+use remuda_model::api::format_quantity;
+use remuda_model::fleet::*;
+use remuda_model::time::{parse_duration, spell};
 use serde::Serialize;
 use serde_json::{Value, json};
 

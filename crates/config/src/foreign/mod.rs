@@ -11,7 +11,7 @@ pub mod names;
 
 use std::collections::HashMap;
 
-use remuda_core::fleet::Fleet;
+use remuda_model::fleet::Fleet;
 
 use crate::problem::{Fault, Place, Problems, path_to, quoted};
 use crate::source::Span;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use remuda_core::generation::digest;
+use remuda_model::generation::digest;
 
 use crate::rules::kubernetes;
 use crate::yaml::placeholder_in;

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use remuda_core::model::Labels;
+use remuda_model::api::Labels;
 
 use crate::problem::Fault;
 use crate::rules::kubernetes::{label_key, label_value};

@@ -9,7 +9,7 @@ mod table;
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use remuda_core::model::Labels;
+use remuda_model::api::Labels;
 use serde_json::Value;
 
 use crate::limits;
@@ -81,7 +81,7 @@ impl HardwareFile {
     pub fn render(&self, name: &str) -> String {
         let lines = self.problems.iter().map(|it| {
             let severity = if it.severity == Severity::Error { "error" } else { "warning" };
-            let fill = |text: &str, lead| remuda_core::wrap::fill(text, lead, lead);
+            let fill = |text: &str, lead| remuda_model::wrap::fill(text, lead, lead);
             let message = fill(&format!("{}: {}", harmless(name), it.message), severity.len() + 2);
             format!("{severity}: {message}\n  help: {}\n", fill(&it.fix, 8))
         });

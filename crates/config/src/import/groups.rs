@@ -1,8 +1,8 @@
 //! A cluster's existing groups as the Fleet that adopts them.
 
-use remuda_core::adoption::Candidate;
-use remuda_core::fleet::{AwsCluster, Fleet, Os, Pool};
-use remuda_core::model::Labels;
+use remuda_model::adoption::Candidate;
+use remuda_model::api::Labels;
+use remuda_model::fleet::{AwsCluster, Fleet, Os, Pool};
 
 use super::Document;
 use crate::foreign::names::{fleet_name, pool_names};

@@ -1,7 +1,7 @@
 //! AWS's rules for names, ids and tags.
 
 use remuda_catalog::{AMI_TYPES, Arch, instance_types};
-use remuda_core::fleet::CLUSTER_GROUPS;
+use remuda_model::fleet::CLUSTER_GROUPS;
 
 use super::{made_of, require, reserved};
 use crate::near::{nearest, suggest};

@@ -1,6 +1,6 @@
 //! What a pool cannot say through Cluster API's objects.
 
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use crate::fleet::MergedPool;
 use crate::problem::{Fault, Problems, quoted};

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use remuda_core::fleet::{Disk, DiskKind, MachineSpec, Os};
+use remuda_model::fleet::{Disk, DiskKind, MachineSpec, Os};
 
 use super::aws::device_slot;
 use super::blame;

@@ -1,7 +1,7 @@
 //! Whether a pool's image suits its `os`, its instance types and its Kubernetes version.
 
 use remuda_catalog::{AMI_TYPES, AmiType, Arch, InstanceType, instance_type};
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use super::blame;
 use super::kubernetes::minor_version;
@@ -9,7 +9,7 @@ use crate::fleet::{Image, MergedPool, word};
 use crate::problem::{Fault, Problems};
 use crate::shape::Item;
 
-const LAST_MINOR_WITH_AL2: u16 = remuda_core::version::LAST_WITH_AL2 as u16;
+const LAST_MINOR_WITH_AL2: u16 = remuda_model::version::LAST_WITH_AL2 as u16;
 
 /// Checks a pool's image.
 pub fn check(pool: &MergedPool, problems: &mut Problems) {

@@ -1,6 +1,6 @@
 //! Kubernetes' rules for names, labels, taints, versions and resources.
 
-use remuda_core::model::{Resources, Taint};
+use remuda_model::api::{Resources, Taint};
 
 use super::{made_of, one_of, require};
 use crate::fleet::word;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use remuda_catalog::instance_type;
-use remuda_core::model::Resources;
+use remuda_model::api::Resources;
 
 use super::aws::{device_slot, is_in_region};
 use super::kubelet;

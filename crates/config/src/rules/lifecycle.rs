@@ -1,7 +1,7 @@
 //! What Auto Scaling demands of lifecycle hooks, and EKS of node repair.
 
-use remuda_core::amount::Amount;
-use remuda_core::time::parse_duration;
+use remuda_model::amount::Amount;
+use remuda_model::time::parse_duration;
 
 use super::aws::{arn_resource, expect};
 use super::layer::repeats;

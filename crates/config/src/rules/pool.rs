@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use remuda_catalog::instance_type;
-use remuda_core::amount::Amount;
-use remuda_core::fleet::Rollout;
-use remuda_core::model::has_all;
+use remuda_model::amount::Amount;
+use remuda_model::api::has_all;
+use remuda_model::fleet::Rollout;
 
 use super::aws::known_instance_types;
 use super::blame;

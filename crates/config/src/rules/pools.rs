@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use super::aws::iam_short_name;
 use super::blame;

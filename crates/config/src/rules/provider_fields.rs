@@ -1,7 +1,7 @@
 //! What Cluster API's AWS provider cannot do of a pool's siting, release, hooks, repair and boundary.
 
 use remuda_catalog::instance_type;
-use remuda_core::fleet::Placement;
+use remuda_model::fleet::Placement;
 
 use crate::fleet::MergedPool;
 use crate::problem::{Fault, Problems};

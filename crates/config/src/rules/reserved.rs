@@ -1,6 +1,6 @@
 //! Keys that belong to remuda, the kubelet, the cloud or the control plane.
 
-use remuda_core::names;
+use remuda_model::names;
 
 use super::kubernetes::label_key;
 use super::require;

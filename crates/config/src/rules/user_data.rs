@@ -1,7 +1,7 @@
 //! Whether a pool's OS takes its kubelet settings and bootstrap text, and whether they fit.
 
 use remuda_bootstrap::{Part, Refusal};
-use remuda_core::fleet::Pool;
+use remuda_model::fleet::Pool;
 
 use crate::problem::{Fault, Problems};
 use crate::shape::Item;

@@ -1,6 +1,6 @@
 //! Builds trees that no file holds, and prints them.
 
-use remuda_core::visible::{harmless_json, is_hidden};
+use remuda_model::visible::{harmless_json, is_hidden};
 use serde::ser::{Serialize, Serializer};
 use serde_json::Value;
 

@@ -1,8 +1,8 @@
 //! EKS Anywhere files.
 
 use remuda_config::Severity;
-use remuda_core::amount::Amount;
-use remuda_core::fleet::Size;
+use remuda_model::amount::Amount;
+use remuda_model::fleet::Size;
 
 use crate::{read, valid};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_core::amount::Amount;
-use remuda_core::fleet::*;
-use remuda_core::model::{Effect, Labels, Resources, Taint};
+use remuda_model::amount::Amount;
+use remuda_model::api::{Effect, Labels, Resources, Taint};
+use remuda_model::fleet::*;
 
 use crate::{FULL, HEAD, error, file, pool, valid};
 

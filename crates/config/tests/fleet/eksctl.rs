@@ -1,8 +1,8 @@
 //! eksctl's files, as they are.
 
 use remuda_config::{Severity, import};
-use remuda_core::amount::Amount;
-use remuda_core::fleet::{Disk, DiskKind, Os, Pool, Size, Spot, SpotStrategy};
+use remuda_model::amount::Amount;
+use remuda_model::fleet::{Disk, DiskKind, Os, Pool, Size, Spot, SpotStrategy};
 use serde_json::{Value, json};
 
 use crate::importing::{imported, survives_import};

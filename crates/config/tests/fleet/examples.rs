@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::check::check;
-use remuda_core::model::has_all;
+use remuda_model::api::has_all;
 use remuda_objects::{Source, read_snapshot};
+use remuda_planner::check::check;
 
 /// How many nodes of a cluster the example Fleet takes over, and the workloads that block their drain.
 fn take_over(cluster: &[u8]) -> (usize, BTreeSet<String>) {

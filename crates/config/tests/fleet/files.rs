@@ -63,7 +63,7 @@ fn anchors_and_merge_keys_work() {
     let pools = "  pools:\n  - &a {name: a, size: 1, instanceTypes: [m5.large], nodeRole: r, tags: &t {x: y}}\n";
     let fleet = valid(&format!("{HEAD}{pools}  - {{name: b, <<: [{{size: 2}}, *a], labels: *t}}"));
     assert_eq!(fleet.pools[1].machine, fleet.pools[0].machine);
-    assert_eq!(fleet.pools[1].settings.size, remuda_core::fleet::Size::Fixed(2));
+    assert_eq!(fleet.pools[1].settings.size, remuda_model::fleet::Size::Fixed(2));
     assert_eq!(fleet.pools[1].settings.labels["x"], "y");
     assert_eq!(error(&format!("{HEAD}{pools}  - {{<<: *a}}"), "spec.pools[1].name", "duplicate").0, 8);
     let mistaken = format!("{HEAD}{pools}  - {{<<: *a, name: b}}").replace("size: 1", "size: x");

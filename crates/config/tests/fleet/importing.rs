@@ -1,8 +1,8 @@
 //! What `import` prints, for a Fleet and for a cluster's groups.
 
 use remuda_config::{Severity, import, import_groups};
-use remuda_core::adoption::Candidate;
-use remuda_core::fleet::{AwsCluster, Fleet, Pool};
+use remuda_model::adoption::Candidate;
+use remuda_model::fleet::{AwsCluster, Fleet, Pool};
 use serde_json::{Value, json};
 
 use crate::{FULL, HEAD, file, pool, read, valid};

@@ -1,7 +1,7 @@
 //! Lifecycle hooks, node repair and the permissions boundary.
 
-use remuda_core::amount::Amount;
-use remuda_core::fleet::*;
+use remuda_model::amount::Amount;
+use remuda_model::fleet::*;
 
 use crate::importing::survives_import;
 use crate::rules::refuses;

@@ -1,6 +1,6 @@
 //! Roles, launch templates, kubelet settings, adoption and the limits of managed node groups.
 
-use remuda_core::fleet::{LaunchTemplate, Os, Strategy};
+use remuda_model::fleet::{LaunchTemplate, Os, Strategy};
 use serde_json::json;
 
 use crate::rules::refuses;

@@ -22,7 +22,7 @@ mod servers;
 mod siting;
 
 use remuda_config::{Loaded, Severity, load};
-use remuda_core::fleet::{Fleet, Pool};
+use remuda_model::fleet::{Fleet, Pool};
 
 /// A Fleet that states every field.
 const FULL: &str = include_str!("full.yaml");

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use remuda_config::{HardwareFile, Manifests, Severity, import, load, parse_selector, to_yaml_stream};
-use remuda_core::amount::Amount;
-use remuda_core::model::{Resources, format_quantity};
-use remuda_core::time::{parse_duration, spell};
-use remuda_core::version::skew;
+use remuda_model::amount::Amount;
+use remuda_model::api::{Resources, format_quantity};
+use remuda_model::time::{parse_duration, spell};
+use remuda_model::version::skew;
 
 fn is_inert(text: &str) -> bool {
-    !text.contains(|c| remuda_core::visible::is_hidden(c) && c != '\n')
+    !text.contains(|c| remuda_model::visible::is_hidden(c) && c != '\n')
 }
 
 /// A file is valid or has located problems, and what is printed from it reads the same again.
@@ -23,7 +23,7 @@ pub fn of_a_file(bytes: &[u8]) {
         assert!(is_inert(&printed), "{printed:?}");
         if let Some(fleet) = loaded.fleet {
             let again = load("", printed.as_bytes());
-            let hashes = |it: &remuda_core::fleet::Fleet| Vec::from_iter(it.pools.iter().map(|it| it.machine.hash()));
+            let hashes = |it: &remuda_model::fleet::Fleet| Vec::from_iter(it.pools.iter().map(|it| it.machine.hash()));
             assert_eq!(again.fleet.as_ref().map(hashes), Some(hashes(&fleet)), "{printed}{}", again.render(false));
         }
     }
@@ -64,7 +64,7 @@ pub fn of_a_word(word: &str) {
         assert_eq!(Amount::parse(&amount.to_string()), Some(amount));
         assert!(amount.rounded_up(u32::MAX) - amount.rounded_down(u32::MAX) <= 1);
     }
-    assert_eq!(skew(word, word), remuda_core::version::Skew::Allowed);
+    assert_eq!(skew(word, word), remuda_model::version::Skew::Allowed);
     match parse_selector(word) {
         Ok(selector) => assert!(word.trim().is_empty() || selector != Default::default()),
         Err(message) => assert!(is_inert(&message)),

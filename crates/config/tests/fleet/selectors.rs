@@ -1,7 +1,7 @@
 //! kubectl's `-l` syntax.
 
 use remuda_config::parse_selector;
-use remuda_core::model::Labels;
+use remuda_model::api::Labels;
 
 #[test]
 fn each_form_selects_as_in_kubectl() {

@@ -1,6 +1,6 @@
 //! Placement, EFA, reservations, snapshots and releases.
 
-use remuda_core::fleet::*;
+use remuda_model::fleet::*;
 
 use crate::importing::survives_import;
 use crate::rules::refuses;

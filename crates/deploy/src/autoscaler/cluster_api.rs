@@ -5,7 +5,7 @@
 
 use remuda_capi::render::{Rendered, is_machine_pool};
 use remuda_capi::{AUTOSCALED, CORE, INFRASTRUCTURE};
-use remuda_core::fleet::{AwsCluster, ClusterApi, Fleet};
+use remuda_model::fleet::{AwsCluster, ClusterApi, Fleet};
 use serde_json::{Value, json};
 
 use super::autoscaled;

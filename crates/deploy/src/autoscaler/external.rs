@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_capi::render::Rendered;
-use remuda_core::fleet::Fleet;
+use remuda_model::fleet::Fleet;
 use serde_json::{Value, json};
 
 use super::autoscaled;

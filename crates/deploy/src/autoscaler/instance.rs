@@ -1,7 +1,7 @@
 //! One Cluster Autoscaler, whichever its provider.
 
-use remuda_core::fleet::Autoscaler;
-use remuda_core::version::minor_of;
+use remuda_model::fleet::Autoscaler;
+use remuda_model::version::minor_of;
 use serde_json::{Value, json};
 
 use crate::rbac::{READ, account, grant, named, rule};

@@ -5,7 +5,7 @@ mod external;
 mod instance;
 
 use remuda_capi::render::Rendered;
-use remuda_core::fleet::{ClusterApi, Fleet, Pool, Size};
+use remuda_model::fleet::{ClusterApi, Fleet, Pool, Size};
 
 use crate::Address;
 use crate::certificates::Source;

@@ -3,7 +3,7 @@
 mod rights;
 
 use remuda_capi::render::Rendered;
-use remuda_core::fleet::Fleet;
+use remuda_model::fleet::Fleet;
 use serde_json::{Value, json};
 
 use crate::certificates::SERVER_SECRET;
@@ -44,7 +44,7 @@ pub fn definition() -> Value {
         "type": "object",
         "description": "The node pools of this cluster.",
         "required": ["spec"],
-        "properties": {"spec": remuda_config::resource_schema(), "status": remuda_server::operator::status_schema()},
+        "properties": {"spec": remuda_config::resource_schema(), "status": remuda_operator::operator::status_schema()},
     });
     let version = json!({
         "name": "v1", "served": true, "storage": true,

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_capi::{BOOTSTRAP, CORE, INFRASTRUCTURE};
-use remuda_core::fleet::Fleet;
-use remuda_core::model::Kind;
+use remuda_model::api::Kind;
+use remuda_model::fleet::Fleet;
 use remuda_objects::ALL_KINDS;
 use remuda_objects::rights::{self, Need};
 use serde_json::Value;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::decide::{Decision, Wait};
-use remuda_core::step::ClusterStep;
+use remuda_model::step::ClusterStep;
+use remuda_planner::decide::{Decision, Wait};
 
 use super::{Run, Steps, ends_the_run};
 use crate::Fault;

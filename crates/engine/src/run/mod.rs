@@ -8,13 +8,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::cloud::{CloudStep, Inventory};
-use remuda_core::decide::{End, Memory, Task};
-use remuda_core::event::Event;
-use remuda_core::finding::Blocker;
-use remuda_core::steer::Steering;
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
+use remuda_model::cloud::{CloudStep, Inventory};
+use remuda_model::event::Event;
+use remuda_model::finding::Blocker;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
+use remuda_planner::decide::{End, Memory, Task};
+use remuda_planner::steer::Steering;
 
 use crate::{Audience, Backend, Cluster, Fault, Fence};
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::Inventory;
-use remuda_core::decide::{Decision, End, Observed, Task, Wait, decide};
-use remuda_core::event::{Event, Headway};
-use remuda_core::intent::foreign_machines;
-use remuda_core::model::{Node, NodeEdit, Stage};
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
+use remuda_model::api::{Node, NodeEdit, Stage};
+use remuda_model::cloud::Inventory;
+use remuda_model::event::{Event, Headway};
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
+use remuda_planner::decide::{Decision, End, Observed, Task, Wait, decide};
+use remuda_planner::intent::foreign_machines;
 
 use super::{Listing, Run, WAIT_REPORTS};
 use crate::Fault;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use remuda_core::decide::{Observed, Task, give_up, release, restore_targets};
-use remuda_core::event::Event;
-use remuda_core::model::Stage;
-use remuda_core::time::spell;
+use remuda_model::api::Stage;
+use remuda_model::event::Event;
+use remuda_model::time::spell;
+use remuda_planner::decide::{Observed, Task, give_up, release, restore_targets};
 
 use super::{Outcome, RETRY_PAUSE, Run, WAIT_REPORTS, ends_the_run};
 use crate::Fault;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
-use remuda_core::record::NAMESPACE;
-use remuda_core::time::Time;
 use remuda_engine::Fault;
+use remuda_model::record::NAMESPACE;
+use remuda_model::time::Time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

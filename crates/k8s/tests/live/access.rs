@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use remuda_core::model::{Actor, OwnerKind, WorkloadKey};
-use remuda_core::record::Record;
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::rights;
+use remuda_model::api::{Actor, OwnerKind, WorkloadKey};
+use remuda_model::record::Record;
+use remuda_model::step::ClusterStep;
 use remuda_testbed::object::uid;
 use remuda_testbed::{Kind, PATIENCE, build, wait_until};
 use serde_json::json;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::step::{ClusterStep, Eviction};
 use remuda_engine::{Cluster, Fault};
+use remuda_model::step::{ClusterStep, Eviction};
 use remuda_testbed::object::{is_deleting, key};
 use remuda_testbed::{Kind, PATIENCE, annotation, build, wait_until};
 use serde_json::{Value, json};

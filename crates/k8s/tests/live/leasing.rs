@@ -1,8 +1,8 @@
 //! The Lease: one writer, a dead holder, a live one, and losing it.
 
-use remuda_core::record::Record;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::{Connection, Lease};
+use remuda_model::record::Record;
 use remuda_testbed::object::is_cordoned;
 use remuda_testbed::{Kind, PATIENCE, build, wait_for, wait_until};
 use serde_json::json;

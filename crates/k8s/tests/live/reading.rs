@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use remuda_core::model::Kind;
-use remuda_core::record::Record;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::Reading;
+use remuda_model::api::Kind;
+use remuda_model::record::Record;
 use remuda_objects::{ALL_KINDS, record_config_map};
 use remuda_testbed::build;
 use serde_json::{Value, json};

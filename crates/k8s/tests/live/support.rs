@@ -3,12 +3,12 @@
 use std::fs;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use remuda_core::model::{Actor, Node, NodeEdit, Pod, Stage};
-use remuda_core::state::ClusterState;
-use remuda_core::step::{ClusterStep, Eviction};
-use remuda_core::time::Time;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::{ConnectError, Connection, LiveCluster};
+use remuda_model::api::{Actor, Node, NodeEdit, Pod, Stage};
+use remuda_model::state::ClusterState;
+use remuda_model::step::{ClusterStep, Eviction};
+use remuda_model::time::Time;
 use remuda_testbed::{Api, ControlPlane, Kubelet, KubeletOptions, PATIENCE, object, wait_until};
 use serde_json::{Value, json};
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use remuda_core::record::Record;
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
 use remuda_engine::{Cluster, Fault, Fence, ObjectKind, Objects, Reread, catch_up, store};
 use remuda_k8s::Connection;
+use remuda_model::record::Record;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
 use remuda_testbed::{Gateway, Kind, PATIENCE, Trouble, Visit, build, object, wait_until};
 use serde_json::json;
 

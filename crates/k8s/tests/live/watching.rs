@@ -1,8 +1,8 @@
 //! Watches: what they show, and what happens when they break.
 
-use remuda_core::record::Record;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::LiveCluster;
+use remuda_model::record::Record;
 use remuda_objects::record_config_map;
 use remuda_testbed::{Kind, PATIENCE, build, wait_for};
 

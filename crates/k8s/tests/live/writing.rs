@@ -1,11 +1,11 @@
 //! Writes to nodes, Deployments and records. Where a test does not refresh, the state is stale on purpose.
 
-use remuda_core::model::{Actor, NodeEdit, OwnerKind, WorkloadKey};
-use remuda_core::names;
-use remuda_core::record::{PoolRecord, Record};
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Cluster, Fault};
 use remuda_k8s::LiveCluster;
+use remuda_model::api::{Actor, NodeEdit, OwnerKind, WorkloadKey};
+use remuda_model::names;
+use remuda_model::record::{PoolRecord, Record};
+use remuda_model::step::ClusterStep;
 use remuda_testbed::object::{annotation, is_cordoned, items, label, uid};
 use remuda_testbed::{Kind, PATIENCE, build, wait_until};
 use serde_json::json;

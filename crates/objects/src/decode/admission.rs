@@ -1,6 +1,6 @@
 //! ResourceQuotas and LimitRanges.
 
-use remuda_core::model::{Limit, LimitRange, Operator, Quota, Requirement, scale_of};
+use remuda_model::api::{Limit, LimitRange, Operator, Quota, Requirement, scale_of};
 
 use super::meta::Meta;
 use super::placement::operator;

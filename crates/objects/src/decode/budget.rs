@@ -1,7 +1,7 @@
 //! PodDisruptionBudgets.
 
-use remuda_core::amount::Amount;
-use remuda_core::model::{Budget, BudgetLimit, BudgetStatus};
+use remuda_model::amount::Amount;
+use remuda_model::api::{Budget, BudgetLimit, BudgetStatus};
 
 use super::Batch;
 use super::meta::{Condition, Meta};

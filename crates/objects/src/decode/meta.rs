@@ -1,6 +1,6 @@
 //! What all objects have: metadata, owners and conditions.
 
-use remuda_core::model::{Kind, Owner, OwnerKind};
+use remuda_model::api::{Kind, Owner, OwnerKind};
 
 use crate::kinds::kind_named;
 use crate::wire::{Envelope, List, Pairs, Scalar, shapes};

@@ -15,8 +15,8 @@ mod workload;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use remuda_core::model::{Kind, Namespace, Object, PodTemplate};
-use remuda_core::time::Time;
+use remuda_model::api::{Kind, Namespace, Object, PodTemplate};
+use remuda_model::time::Time;
 use rustc_hash::FxHashSet;
 
 use self::meta::{Condition, Meta};

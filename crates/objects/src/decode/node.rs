@@ -1,8 +1,8 @@
 //! Nodes.
 
-use remuda_core::model::{Node, Readiness, Stage, Taint};
-use remuda_core::time::Time;
-use remuda_core::{format, names};
+use remuda_model::api::{Node, Readiness, Stage, Taint};
+use remuda_model::time::Time;
+use remuda_model::{format, names};
 use serde::de::{Deserialize, DeserializeOwned};
 use serde_json::Value;
 

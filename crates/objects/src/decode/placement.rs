@@ -1,6 +1,6 @@
 //! Selectors, affinity, spread and tolerations.
 
-use remuda_core::model::{
+use remuda_model::api::{
     AffinityTerm, Effect, NodeTerm, Operator, Requirement, Selector, Spread, Toleration, TolerationOperator,
 };
 

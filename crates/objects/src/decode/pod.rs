@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use remuda_core::model::{OwnerKind, Phase, Pod, PodTemplate, UnreadyContainer};
-use remuda_core::time::Time;
+use remuda_model::api::{OwnerKind, Phase, Pod, PodTemplate, UnreadyContainer};
+use remuda_model::time::Time;
 
 use super::Batch;
 use super::meta::{Condition, Meta, condition, controlling};

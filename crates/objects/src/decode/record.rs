@@ -1,8 +1,8 @@
 //! The ConfigMap that holds a Fleet's record.
 
-use remuda_core::model::Object;
-use remuda_core::record::{self, Record, Unreadable};
-use remuda_core::{format, names};
+use remuda_model::api::Object;
+use remuda_model::record::{self, Record, Unreadable};
+use remuda_model::{format, names};
 
 use super::meta::Meta;
 use crate::wire::{Envelope, Pairs, Parsed};

@@ -1,9 +1,9 @@
 //! Volumes, claims, storage classes and attachments.
 
-use remuda_core::model::{
+use remuda_model::api::{
     AttachLimits, Attachment, Claim, InlineDisk, NodeTerm, Operator, Requirement, StorageClass, Volume,
 };
-use remuda_core::names;
+use remuda_model::names;
 
 use super::meta::{Meta, Named, controlling, namespace_or_default};
 use super::placement::{NodeSelector, RequirementFields, node_terms};

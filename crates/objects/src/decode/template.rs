@@ -1,6 +1,6 @@
 //! What a pod shares with its siblings.
 
-use remuda_core::model::{
+use remuda_model::api::{
     Bound, Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources, RestartPolicy,
 };
 use serde::de::IgnoredAny;

@@ -1,6 +1,6 @@
 //! Services and admission webhooks.
 
-use remuda_core::model::{Service, ServiceKind, Webhook, Webhooks};
+use remuda_model::api::{Service, ServiceKind, Webhook, Webhooks};
 
 use super::meta::{Meta, Named, namespace_or_default};
 use super::placement::{SelectorFields, selector};

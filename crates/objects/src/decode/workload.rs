@@ -1,10 +1,10 @@
 //! Controllers, and the autoscalers that scale them.
 
-use remuda_core::model::{
+use remuda_model::api::{
     Actor, Effect, Owner, OwnerKind, PendingUpdate, PodAutoscaler, PodTemplate, Toleration, TolerationOperator,
     Workload, WorkloadKey,
 };
-use remuda_core::names;
+use remuda_model::names;
 
 use super::meta::{Condition, Meta, Reference, condition, controller, owner_kind};
 use super::template::{PodSpec, TemplateFields};

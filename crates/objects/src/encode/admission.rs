@@ -1,6 +1,6 @@
 //! ResourceQuotas and LimitRanges.
 
-use remuda_core::model::{Kind, Limit, LimitRange, Owner, Quantities, Quota, Requirement, format_quantity};
+use remuda_model::api::{Kind, Limit, LimitRange, Owner, Quantities, Quota, Requirement, format_quantity};
 use serde_json::Value;
 
 use super::{item, list, object, owner_references, unless_empty};

@@ -1,7 +1,7 @@
 //! Nodes, and patches to them.
 
-use remuda_core::model::{Kind, Labels, Node, Readiness, Taint};
-use remuda_core::{format, names};
+use remuda_model::api::{Kind, Labels, Node, Readiness, Taint};
+use remuda_model::{format, names};
 use serde_json::{Map, Value};
 
 use super::{condition, item, json_text, labels, list, object, quantities, time, unless_empty};

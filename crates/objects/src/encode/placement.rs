@@ -1,6 +1,6 @@
 //! Selectors, affinity, spread and tolerations. The model's enums are spelled as in the API.
 
-use remuda_core::model::{AffinityTerm, NodeTerm, Operator, PodTemplate, Requirement, Selector, Spread, Toleration};
+use remuda_model::api::{AffinityTerm, NodeTerm, Operator, PodTemplate, Requirement, Selector, Spread, Toleration};
 use serde_json::{Value, json};
 
 use super::{labels, list, object, unless_empty};

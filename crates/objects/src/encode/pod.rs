@@ -1,6 +1,6 @@
 //! Pods and their templates.
 
-use remuda_core::model::{
+use remuda_model::api::{
     Bound, Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources, RestartPolicy,
     UnreadyContainer,
 };

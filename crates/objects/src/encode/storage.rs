@@ -1,7 +1,7 @@
 //! Volumes, claims, storage classes and attachments.
 
-use remuda_core::model::{AttachLimits, Attachment, Claim, Kind, NodeTerm, Requirement, StorageClass, Volume};
-use remuda_core::time::Time;
+use remuda_model::api::{AttachLimits, Attachment, Claim, Kind, NodeTerm, Requirement, StorageClass, Volume};
+use remuda_model::time::Time;
 use serde_json::{Value, json};
 
 use super::{item, labels, list, object, placement, time, unless_empty};

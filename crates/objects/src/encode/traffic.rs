@@ -1,6 +1,6 @@
 //! Services and admission webhooks.
 
-use remuda_core::model::{Kind, Selector, Service, ServiceKind, Webhook, Webhooks};
+use remuda_model::api::{Kind, Selector, Service, ServiceKind, Webhook, Webhooks};
 use serde_json::{Value, json};
 
 use super::{item, labels, list, object, placement};

@@ -1,8 +1,8 @@
 //! Controllers, autoscalers and budgets.
 
-use remuda_core::amount::Amount;
-use remuda_core::model::{Budget, BudgetLimit, BudgetStatus, Kind, OwnerKind, PodAutoscaler, Workload};
-use remuda_core::names;
+use remuda_model::amount::Amount;
+use remuda_model::api::{Budget, BudgetLimit, BudgetStatus, Kind, OwnerKind, PodAutoscaler, Workload};
+use remuda_model::names;
 use serde_json::{Value, json};
 
 use super::{item, listed_kind, object, owner_api_version, owner_references, placement, pod, unless_empty};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::gaps::Gap;
-use remuda_core::model::Kind;
-use remuda_core::time::Time;
+use remuda_model::api::Kind;
+use remuda_model::gaps::Gap;
+use remuda_model::time::Time;
 use serde_json::Value;
 
 use crate::error::{Fault, Problem};

@@ -8,10 +8,10 @@ mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_core::gaps::{self, Gap};
-use remuda_core::model::{Kind, Object};
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
+use remuda_model::api::{Kind, Object};
+use remuda_model::gaps::{self, Gap};
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 
 use self::documents::Json;
 use self::items::{Header, Items};

@@ -4,8 +4,8 @@ use std::num::NonZero;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use remuda_core::model::Object;
-use remuda_core::time::Time;
+use remuda_model::api::Object;
+use remuda_model::time::Time;
 
 use super::items::Item;
 use crate::decode::Decoder;

@@ -11,7 +11,7 @@ use std::ops::{Deref, DerefMut};
 
 pub(crate) use envelope::Envelope;
 pub(crate) use raw::Raw;
-use remuda_core::model::{Labels, Quantities, Resources, parse_quantity};
+use remuda_model::api::{Labels, Quantities, Resources, parse_quantity};
 use rustc_hash::FxHashSet;
 pub(crate) use scalar::Scalar;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use remuda_core::time::Time;
+use remuda_model::time::Time;
 use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::value::RawValue;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use remuda_core::model::*;
-use remuda_core::record::Record;
-use remuda_core::time::Time;
+use remuda_model::api::*;
+use remuda_model::record::Record;
+use remuda_model::time::Time;
 use remuda_objects::{ALL_KINDS, Decoder, record_config_map};
 use serde_json::{Value, json};
 
@@ -183,7 +183,7 @@ fn a_record_is_read_ignored_or_unreadable() {
     assert_eq!(edited("/metadata/name", "coredns".into()), Ok(None));
     assert_eq!(edited("/metadata/namespace", "backup".into()), Ok(None));
     let unreadable = |newer_version| {
-        Ok(Some(Object::UnreadableRecord(remuda_core::record::Unreadable { fleet: "shop".into(), newer_version })))
+        Ok(Some(Object::UnreadableRecord(remuda_model::record::Unreadable { fleet: "shop".into(), newer_version })))
     };
     assert_eq!(edited("/data/record.json", r#"{"version": 99, "pools": 1}"#.into()), unreadable(Some(99)));
     for text in ["", "{", "{}", r#"{"version":1,"fleet":"other"}"#, r#"{"version":1,"fleet":"shop","pools":1}"#] {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use remuda_core::model::Kind;
-use remuda_core::time::Time;
+use remuda_model::api::Kind;
+use remuda_model::time::Time;
 use remuda_objects::{Source, read_snapshot};
 use serde_json::{Value, json};
 

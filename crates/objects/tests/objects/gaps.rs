@@ -1,6 +1,6 @@
 //! What a dump shows itself to lack.
 
-use remuda_core::gaps::{Gap, WHOLE_DUMP};
+use remuda_model::gaps::{Gap, WHOLE_DUMP};
 use remuda_objects::ALL_KINDS;
 use serde_json::{Value, json};
 

@@ -11,8 +11,8 @@ mod samples;
 mod strategies;
 mod writing;
 
-use remuda_core::model::{Kind, Object, Pod};
-use remuda_core::state::ClusterState;
+use remuda_model::api::{Kind, Object, Pod};
+use remuda_model::state::ClusterState;
 use remuda_objects::{Decoder, Snapshot, SnapshotError, Source, read_snapshot};
 use serde_json::{Value, json};
 

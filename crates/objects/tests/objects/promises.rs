@@ -1,7 +1,7 @@
 //! What holds for any dump. The seeded tests and the fuzzer in `fuzz/` both assert it.
 
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 use remuda_objects::{Source, read_snapshot, read_whole, write_snapshot};
 
 /// The state as a snapshot.

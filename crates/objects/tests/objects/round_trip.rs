@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use remuda_core::model::Object;
-use remuda_core::state::ClusterState;
+use remuda_model::api::Object;
+use remuda_model::state::ClusterState;
 use remuda_objects::ALL_KINDS;
 use serde_json::Value;
 

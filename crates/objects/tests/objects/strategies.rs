@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use proptest::prelude::*;
-use remuda_core::amount::Amount;
-use remuda_core::model::*;
-use remuda_core::record::Record;
-use remuda_core::time::Time;
+use remuda_model::amount::Amount;
+use remuda_model::api::*;
+use remuda_model::record::Record;
+use remuda_model::time::Time;
 
 /// Up to a dozen objects, from a seed that a failure prints.
 pub fn objects() -> impl Strategy<Value = Vec<Object>> {
@@ -363,7 +363,7 @@ impl Dice {
         match self.0.u8(0..5) {
             0 => Object::Volume(Box::new(Volume {
                 name,
-                labels: self.some(|d| (remuda_core::names::ZONE.to_owned(), d.word())),
+                labels: self.some(|d| (remuda_model::names::ZONE.to_owned(), d.word())),
                 node_affinity: self.maybe(|d| d.some(Dice::node_term)),
                 driver: self.maybe(Dice::word),
                 handle: self.maybe(Dice::word),

@@ -1,7 +1,7 @@
 //! What is written: snapshots and patches.
 
-use remuda_core::model::*;
-use remuda_core::time::Time;
+use remuda_model::api::*;
+use remuda_model::time::Time;
 use remuda_objects::{node_patch, write_snapshot};
 use serde_json::{Value, json};
 

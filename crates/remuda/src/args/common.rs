@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
-use remuda_core::accept::{Acceptance, Acceptances};
+use remuda_model::accept::{Acceptance, Acceptances};
 
 #[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Cluster")]
@@ -94,5 +94,5 @@ impl AcceptArgs {
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
-    remuda_core::time::parse_duration(text).ok_or("write a number with a unit, such as 90s, 10m or 1h30m")
+    remuda_model::time::parse_duration(text).ok_or("write a number with a unit, such as 90s, 10m or 1h30m")
 }

@@ -1,7 +1,7 @@
 //! The parser, with all that its help shows.
 
 use clap::{Arg, Command, CommandFactory};
-use remuda_core::wrap::WIDTH;
+use remuda_model::wrap::WIDTH;
 
 use super::{Cli, examples};
 

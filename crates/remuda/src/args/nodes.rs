@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
-use remuda_core::amount::Amount;
-use remuda_core::model::Selector;
+use remuda_model::amount::Amount;
+use remuda_model::api::Selector;
 
 use super::common::{AcceptArgs, Format, ReportFormat, RunArgs, duration};
 

@@ -1,10 +1,10 @@
 //! `apply`.
 
-use remuda_core::decide::Task;
-use remuda_core::finding::Blocker;
-use remuda_core::prerequisite::Prerequisite;
-use remuda_core::record::Accepted;
 use remuda_engine::{Cluster, Prepared, prepare, run};
+use remuda_model::finding::Blocker;
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::record::Accepted;
+use remuda_planner::decide::Task;
 use remuda_report::text;
 use remuda_sim::{Advise, plan_with};
 

@@ -2,7 +2,7 @@
 
 use remuda_capi::render;
 use remuda_catalog::BARE_METAL;
-use remuda_core::fleet::{ClusterApi, Fleet};
+use remuda_model::fleet::{ClusterApi, Fleet};
 
 use super::output::print;
 use crate::args::CapiArgs;

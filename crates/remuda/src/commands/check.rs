@@ -1,8 +1,8 @@
 //! `check`.
 
-use remuda_core::check::add_leftovers;
-use remuda_core::explain::assume_budgets_yield;
-use remuda_core::model::Kind;
+use remuda_model::api::Kind;
+use remuda_planner::check::add_leftovers;
+use remuda_planner::explain::assume_budgets_yield;
 use remuda_report::{html, markdown, text};
 
 use crate::args::{CheckArgs, ClusterArgs, ReportFormat};
@@ -19,7 +19,8 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     let together = args.nodes.are_given() && !args.each;
     let policy = args.pods.policy(true);
     let accepted = assume_budgets_yield(&mut reading.state, &nodes, &policy);
-    let mut report = console::busy("Checking", || remuda_core::check::check(&reading.state, &nodes, together, &policy));
+    let mut report =
+        console::busy("Checking", || remuda_planner::check::check(&reading.state, &nodes, together, &policy));
     for warning in accepted {
         let verdict = report.nodes.iter_mut().find(|it| Some(&it.name) == warning.node.as_ref());
         verdict.into_iter().for_each(|it| it.warnings.push(warning.clone()));

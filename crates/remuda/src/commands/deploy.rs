@@ -1,11 +1,11 @@
 //! `render autoscaler`, `render operator` and `certify`.
 
 use remuda_capi::render::Rendered;
-use remuda_core::fleet::Fleet;
-use remuda_core::version::minor_of;
 use remuda_deploy::autoscaler::{self, Provider};
 use remuda_deploy::certificates::{self, Certified, Source};
 use remuda_deploy::operator;
+use remuda_model::fleet::Fleet;
+use remuda_model::version::minor_of;
 
 use super::capi::cluster_api;
 use super::output::print;

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use remuda_core::check::check;
-use remuda_core::decide::{DrainRequest, Task, assume_replacements_start};
-use remuda_core::explain::{counted, warnings};
-use remuda_core::finding::{BlockReason, WarnReason, Warning};
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::report::Rehearsal;
-use remuda_core::state::NodeId;
 use remuda_engine::{Cluster, run};
+use remuda_model::finding::{BlockReason, WarnReason, Warning};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::phrase::counted;
+use remuda_model::report::Rehearsal;
+use remuda_model::state::NodeId;
+use remuda_planner::check::check;
+use remuda_planner::decide::{DrainRequest, Task, assume_replacements_start};
+use remuda_planner::explain::warnings;
 use remuda_report::text;
 use remuda_sim::{Advise, Simulation, end_waits, rehearse_with};
 
@@ -27,7 +28,7 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let live = source::connect(cluster)?;
     let mut reading = source::read(cluster, live.as_deref())?;
     let ids = args.nodes.choose(&reading.state)?;
-    remuda_core::format::check_nodes(ids.iter().filter_map(|id| reading.state.node(*id))).map_err(Failure::failed)?;
+    remuda_model::format::check_nodes(ids.iter().filter_map(|id| reading.state.node(*id))).map_err(Failure::failed)?;
     let nodes = ids.iter().filter_map(|id| reading.state.node(*id)).map(|node| node.name.clone()).collect();
     let mut request = DrainRequest { nodes, policy: policy(args), timeout: None, awaits_replacements: true };
     reading.save(cluster)?;

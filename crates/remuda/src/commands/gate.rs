@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_core::event::Event;
-use remuda_core::finding::Blocker;
-use remuda_core::report::Rehearsal;
+use remuda_model::event::Event;
+use remuda_model::finding::Blocker;
+use remuda_model::report::Rehearsal;
 use remuda_report::text::Style;
 
 use crate::args::{Format, RunArgs};

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use remuda_config::HardwareFile;
-use remuda_core::state::ClusterState;
-use remuda_core::supply::Server;
+use remuda_model::state::ClusterState;
+use remuda_model::supply::Server;
 use serde_json::{Value, json};
 
 use super::output::print_objects;
@@ -30,8 +30,8 @@ pub fn render(args: &HardwareArgs) -> Result<Code> {
 /// A file's servers. Those that run one of the cluster's nodes are held.
 pub fn servers(path: &Path, state: &ClusterState, fleet: &str) -> Result<Vec<Server>> {
     let mut hardware = objects(path, "")?;
-    hardware.retain(|it| it["kind"] == remuda_metal::HARDWARE.name);
-    Ok(remuda_metal::hardware::servers(&hardware, &nodes_of(state), fleet))
+    hardware.retain(|it| it["kind"] == remuda_tinkerbell::HARDWARE.name);
+    Ok(remuda_tinkerbell::hardware::servers(&hardware, &nodes_of(state), fleet))
 }
 
 /// As much of each Node as ties it to a server.

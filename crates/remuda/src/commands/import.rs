@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use remuda_config::{Document, Imported, Severity};
-use remuda_core::fleet::{AwsCluster, Fleet};
-use remuda_core::names;
-use remuda_core::state::ClusterState;
 use remuda_engine::Backend;
+use remuda_model::fleet::{AwsCluster, Fleet};
+use remuda_model::names;
+use remuda_model::state::ClusterState;
 
 use crate::args::{ClusterArgs, DocumentFormat, ImportArgs};
 use crate::exit::{Code, Failure, Result};

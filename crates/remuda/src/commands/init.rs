@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use remuda_core::explain::quote;
+use remuda_model::phrase::quote;
 
 use crate::args::InitArgs;
 use crate::console;

@@ -7,7 +7,7 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-use remuda_core::explain::counted;
+use remuda_model::phrase::counted;
 
 use crate::args::help;
 use crate::exit::{Code, Failure, Result};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::state::{ClusterState, NodeId};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{ClusterState, NodeId};
 
 use crate::args::{NodeArgs, PodArgs};
 use crate::exit::{Failure, Result};

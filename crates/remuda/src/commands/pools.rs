@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::fleet::Fleet;
-use remuda_core::record::Record;
+use remuda_model::fleet::Fleet;
+use remuda_model::record::Record;
 
 use crate::exit::{Failure, Result};
 

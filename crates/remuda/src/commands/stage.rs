@@ -1,12 +1,12 @@
 //! The reads that `plan` and `apply` both begin with.
 
-use remuda_core::finding::Blocker;
-use remuda_core::fleet::Fleet;
-use remuda_core::intent::Options;
-use remuda_core::pool::survey;
-use remuda_core::supply::Server;
-use remuda_core::version::{Skew, skew};
 use remuda_engine::{Cluster, Prepared, prepare};
+use remuda_model::finding::Blocker;
+use remuda_model::fleet::Fleet;
+use remuda_model::supply::Server;
+use remuda_model::version::{Skew, skew};
+use remuda_planner::intent::Options;
+use remuda_planner::pool::survey;
 use remuda_sim::{Cloud, Simulation};
 use serde_json::Value;
 

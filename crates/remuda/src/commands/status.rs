@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::Inventory;
-use remuda_core::decide::overdue_pods;
-use remuda_core::fleet::{DrainPolicy, Fleet};
-use remuda_core::state::ClusterState;
-use remuda_core::status::{add_health, add_moved_pods, add_servers};
+use remuda_model::cloud::Inventory;
+use remuda_model::fleet::{DrainPolicy, Fleet};
+use remuda_model::state::ClusterState;
+use remuda_planner::decide::overdue_pods;
+use remuda_planner::status::{add_health, add_moved_pods, add_servers};
 use remuda_report::text;
 use remuda_sim::Cloud;
 
@@ -29,7 +29,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
     let name = args.which.name(file.as_ref(), &reading.state).inspect_err(tell_of_overdue_pods)?;
     pools::check_known(named, file.as_ref(), reading.state.records.get(&name))?;
     let writer = live.as_ref().and_then(|it| it.writer(&name));
-    let mut status = remuda_core::status::status(&name, file.as_ref(), &reading.state, writer);
+    let mut status = remuda_planner::status::status(&name, file.as_ref(), &reading.state, writer);
     add_moved_pods(&mut status, file.as_ref(), &reading.state, reading.now);
     let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
     let specs = Vec::from_iter(specs_in_use(&fleet, &reading.state).filter(|it| it.takes_servers()));

@@ -2,12 +2,12 @@
 
 use std::io::{IsTerminal, stdin};
 
-use remuda_core::explain::counted;
-use remuda_core::fleet::Fleet;
-use remuda_core::generation::Generation;
-use remuda_core::record::Record;
-use remuda_core::state::ClusterState;
-use remuda_core::steer::{Reversal, roll_back};
+use remuda_model::fleet::Fleet;
+use remuda_model::generation::Generation;
+use remuda_model::phrase::counted;
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
+use remuda_planner::steer::{Reversal, roll_back};
 use remuda_report::text;
 
 use super::gate::SIMULATED;
@@ -146,7 +146,7 @@ impl Helm {
         reading.save(cluster)?;
 
         let status =
-            remuda_core::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
+            remuda_planner::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
         let next = match (&status.writer, status.paused) {
             (Some(writer), _) => format!("The run of {writer} follows this."),
             (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
-use remuda_core::decide::{Decision, DrainRequest, Task};
-use remuda_core::event::Event;
-use remuda_core::explain::leftovers;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::Actor;
-use remuda_core::state::ClusterState;
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Audience, Cluster};
+use remuda_model::api::Actor;
+use remuda_model::event::Event;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::ClusterState;
+use remuda_model::step::ClusterStep;
+use remuda_planner::decide::{Decision, DrainRequest, Task};
+use remuda_planner::explain::leftovers;
 
 use crate::args::{ClusterArgs, UncordonArgs};
 use crate::exit::{Code, Failure, Result};
@@ -59,7 +59,7 @@ pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
 fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) -> Result<Decision> {
     let ids = args.nodes.choose(state)?;
     let nodes = Vec::from_iter(ids.iter().filter_map(|id| state.node(*id)));
-    remuda_core::format::check_nodes(nodes.iter().copied()).map_err(Failure::failed)?;
+    remuda_model::format::check_nodes(nodes.iter().copied()).map_err(Failure::failed)?;
     let fleets = nodes.iter().filter_map(|node| match &node.marks.as_ref()?.actor {
         Actor::Fleet(name) => Some(name.as_str()),
         Actor::Drain => None,
@@ -73,7 +73,7 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
         }
     }
     let is_abandoned = |actor: &Actor| *actor == Actor::Drain || writer_of(actor.label()).is_none();
-    Ok(remuda_core::decide::uncordon(state, &ids, args.nodes.are_given(), is_abandoned))
+    Ok(remuda_planner::decide::uncordon(state, &ids, args.nodes.are_given(), is_abandoned))
 }
 
 fn edits(step: &ClusterStep, node: &str) -> bool {

@@ -1,7 +1,7 @@
 //! `validate`.
 
 use remuda_config::{HardwareFile, Severity};
-use remuda_core::explain::counted;
+use remuda_model::phrase::counted;
 use serde_json::{Value, json};
 
 use crate::args::{Format, ValidateArgs};

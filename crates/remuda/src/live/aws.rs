@@ -3,11 +3,11 @@
 use remuda_aws::AwsBackend;
 use remuda_capi::Connect;
 use remuda_catalog::is_managed;
-use remuda_core::cloud::Identity;
-use remuda_core::fleet::{AwsCluster, Fleet};
-use remuda_core::state::ClusterState;
 use remuda_engine::Fault;
 use remuda_k8s::Connection;
+use remuda_model::cloud::Identity;
+use remuda_model::fleet::{AwsCluster, Fleet};
+use remuda_model::state::ClusterState;
 
 use crate::exit::Result;
 use crate::source::Provider;

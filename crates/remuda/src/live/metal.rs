@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use remuda_capi::ReadServers;
-use remuda_core::cloud::Inventory;
-use remuda_core::fleet::{Fleet, MachineSpec};
-use remuda_core::intent::Intent;
-use remuda_core::state::ClusterState;
 use remuda_engine::{Backend, Beside, Objects};
 use remuda_k8s::rights;
-use remuda_metal::{MetalBackend, NODE, hardware};
+use remuda_model::cloud::Inventory;
+use remuda_model::fleet::{Fleet, MachineSpec};
+use remuda_model::state::ClusterState;
+use remuda_planner::intent::Intent;
+use remuda_tinkerbell::{MetalBackend, NODE, hardware};
 
 use super::{Site, aws, require_rights};
 use crate::exit::Result;

@@ -10,17 +10,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remuda_capi::{CapiBackend, Connect, dns_address};
-use remuda_core::admission;
-use remuda_core::cloud::Inventory;
-use remuda_core::decide::Task;
-use remuda_core::finding::Blocker;
-use remuda_core::fleet::{DrainPolicy, Fleet};
-use remuda_core::record::{Record, config_map_name};
-use remuda_core::state::{ClusterState, NodeId};
-use remuda_core::time::spell;
 use remuda_engine::{Cluster, Objects};
 use remuda_k8s::{Connection, rights};
-use remuda_server::Hub;
+use remuda_model::cloud::Inventory;
+use remuda_model::finding::Blocker;
+use remuda_model::fleet::{DrainPolicy, Fleet};
+use remuda_model::record::{Record, config_map_name};
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::time::spell;
+use remuda_operator::Hub;
+use remuda_planner::admission;
+use remuda_planner::decide::Task;
 
 use crate::args::ClusterArgs;
 use crate::console;

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use remuda_core::cloud::Inventory;
-use remuda_core::decide::Task;
-use remuda_core::fleet::Fleet;
-use remuda_core::intent::Intent;
-use remuda_core::record::{Record, config_map_name};
-use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster, Fault, FleetResources};
 use remuda_k8s::LiveCluster;
 use remuda_k8s::rights::LEADER_LEASE;
-use remuda_server::autoscaler::{Records, Refusal};
-use remuda_server::{Hub, keeper};
+use remuda_model::cloud::Inventory;
+use remuda_model::fleet::Fleet;
+use remuda_model::record::{Record, config_map_name};
+use remuda_model::time::Time;
+use remuda_operator::autoscaler::{Records, Refusal};
+use remuda_operator::{Hub, keeper};
+use remuda_planner::decide::Task;
+use remuda_planner::intent::Intent;
 use remuda_sim::{Cloud, Simulation};
 
 use super::Site;

@@ -1,10 +1,10 @@
 //! What a build with no AWS support says instead.
 
 use remuda_capi::Connect;
-use remuda_core::fleet::Fleet;
-use remuda_core::state::ClusterState;
 use remuda_engine::Fault;
 use remuda_k8s::Connection;
+use remuda_model::fleet::Fleet;
+use remuda_model::state::ClusterState;
 
 use crate::exit::{Failure, Result};
 use crate::source::Provider;

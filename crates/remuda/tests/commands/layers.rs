@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use crate::desk::repository;
 
-const BACKENDS: [&str; 3] = ["aws", "capi", "metal"];
+const BACKENDS: [&str; 3] = ["aws", "capi", "tinkerbell"];
 const PROVIDERS_WORDS: [&str; 10] = ["aws", "eks", "asg", "ec2", "ami", "ebs", "gp3", "al2", "al2023", "tinkerbell"];
 /// The parts of `core` that hold or describe the Fleet's fields, some of which are a provider's. No decision is here.
 const WITH_PROVIDERS_FIELDS: [&str; 8] =
-    ["adoption.rs", "fleet", "generation.rs", "intent.rs", "model/node.rs", "plan", "record.rs", "version.rs"];
+    ["adoption.rs", "fleet", "generation.rs", "intent.rs", "api/node.rs", "plan", "record.rs", "version.rs"];
 
 /// A crate's dependencies, without those of its tests.
 fn dependencies(name: &str) -> Vec<String> {
@@ -47,7 +47,9 @@ fn names_a_provider(code: &str) -> bool {
 
 #[test]
 fn the_rollout_depends_on_no_client_and_no_backend() {
-    for (name, allowed) in [("core", &[][..]), ("engine", &["remuda-core"])] {
+    for (name, allowed) in
+        [("model", &[][..]), ("planner", &["remuda-model"]), ("engine", &["remuda-model", "remuda-planner"])]
+    {
         for dependency in dependencies(name) {
             let is_outer = ["remuda-", "aws-", "kube", "k8s-", "tokio"].iter().any(|it| dependency.starts_with(it));
             assert!(!is_outer || allowed.contains(&dependency.as_str()), "{name} depends on {dependency}");
@@ -58,7 +60,7 @@ fn the_rollout_depends_on_no_client_and_no_backend() {
 #[test]
 fn backends_do_not_know_each_other() {
     for (name, other) in BACKENDS.into_iter().flat_map(|name| BACKENDS.map(|other| (name, other))) {
-        let dependencies = dependencies(name);
+        let dependencies = dependencies(&format!("providers/{name}"));
         assert!(dependencies.contains(&"remuda-engine".to_owned()));
         assert!(!dependencies.contains(&format!("remuda-{other}")), "{name} depends on {other}");
     }
@@ -67,11 +69,13 @@ fn backends_do_not_know_each_other() {
 #[test]
 fn the_rollout_names_no_backend() {
     let crates = repository().join("crates");
-    for (path, code) in ["core", "engine"].iter().flat_map(|name| sources(&crates.join(name).join("src"))) {
+    for (path, code) in ["model", "planner", "engine"].iter().flat_map(|name| sources(&crates.join(name).join("src"))) {
         for backend in ["eks", "asg", "ec2", "tinkerbell"] {
             assert!(!code.contains(&format!("\"{backend}\"")), "{} names {backend}", path.display());
         }
-        let may_name = WITH_PROVIDERS_FIELDS.iter().any(|known| path.starts_with(crates.join("core/src").join(known)));
+        let may_name = WITH_PROVIDERS_FIELDS.iter().any(|known| {
+            ["model/src", "planner/src"].iter().any(|source| path.starts_with(crates.join(source).join(known)))
+        });
         assert!(may_name || !names_a_provider(&code), "{} names a provider", path.display());
     }
 }

@@ -46,7 +46,7 @@ fn predictions_match_real_drains() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
     std::fs::create_dir_all(&folder).unwrap();
     let (mut tally, mut fixes, mut wrong) = (Tally::default(), Fixes::default(), Vec::new());
-    for seed in remuda_storm::chosen_seeds().unwrap_or(1..13) {
+    for seed in remuda_conformance::chosen_seeds().unwrap_or(1..13) {
         let mut rng = Rng::with_seed(seed);
         let stop_delay = Duration::from_millis(if rng.bool() { 30 } else { 200 });
         let kubelet = plane.kubelet(KubeletOptions::default().stop_delay(stop_delay));

@@ -1,7 +1,7 @@
 //! The time axis that the charts share.
 
 use maud::{Markup, html};
-use remuda_core::report::Rehearsal;
+use remuda_model::report::Rehearsal;
 
 use super::phases::moments;
 use crate::words::duration;

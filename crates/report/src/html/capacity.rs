@@ -1,7 +1,7 @@
 //! Machines and ready nodes over time.
 
 use maud::{Markup, html};
-use remuda_core::report::CapacityPoint;
+use remuda_model::report::CapacityPoint;
 
 use super::axis::{Axis, percent};
 use crate::words::number;
@@ -73,7 +73,7 @@ fn steps(points: &[CapacityPoint], axis: &Axis, top: u64, value: impl Fn(&Capaci
 
 #[cfg(test)]
 mod tests {
-    use remuda_core::report::Rehearsal;
+    use remuda_model::report::Rehearsal;
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use remuda_core::report::{Check, NodeVerdict};
+use remuda_model::report::{Check, NodeVerdict};
 
 use super::{figures, findings, page, tone_class, tone_sign};
 use crate::causes;

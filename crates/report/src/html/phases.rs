@@ -1,6 +1,6 @@
 //! Turns the moments of a node's life into the stretches between them.
 
-use remuda_core::report::NodeTimeline;
+use remuda_model::report::NodeTimeline;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {

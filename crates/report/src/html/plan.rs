@@ -1,7 +1,7 @@
 //! The page of a plan.
 
 use maud::{Markup, html};
-use remuda_core::report::{Chain, Plan, PoolPlan, Rehearsal};
+use remuda_model::report::{Chain, Plan, PoolPlan, Rehearsal};
 
 use super::axis::Axis;
 use super::{capacity, figures, findings, page, timeline};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use remuda_core::report::{NodeTimeline, Rehearsal};
+use remuda_model::report::{NodeTimeline, Rehearsal};
 
 use super::axis::{Axis, percent};
 use super::phases::{Phase, Stretch, moments, stretches};

@@ -3,7 +3,7 @@
 mod comment;
 mod escape;
 
-use remuda_core::report::{Check, GroupPlan, Plan, PoolPlan, Rehearsal};
+use remuda_model::report::{Check, GroupPlan, Plan, PoolPlan, Rehearsal};
 
 use self::comment::{Comment, Layout, row};
 use self::escape::{code, commands, prose};

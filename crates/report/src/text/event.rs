@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_core::cloud::{NO_ZONE, zones_in};
-use remuda_core::event::{Event, Headway};
-use remuda_core::wrap::{WIDTH, wrap};
+use remuda_model::cloud::{NO_ZONE, zones_in};
+use remuda_model::event::{Event, Headway};
+use remuda_model::wrap::{WIDTH, wrap};
 
 use super::page::Ink;
 use super::{Style, blockers};

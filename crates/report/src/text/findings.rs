@@ -1,7 +1,7 @@
 //! Blockers and warnings by cause, and the check that is made of them.
 
-use remuda_core::finding::{Blocker, Warning};
-use remuda_core::report::Check;
+use remuda_model::finding::{Blocker, Warning};
+use remuda_model::report::Check;
 
 use super::Style;
 use super::page::{Ink, Page};

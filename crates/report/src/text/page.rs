@@ -1,6 +1,6 @@
 //! Wraps, indents and colours lines. All text passes through [`harmless`] here.
 
-use remuda_core::wrap::{WIDTH, wrap};
+use remuda_model::wrap::{WIDTH, wrap};
 
 use super::{Style, shell};
 use crate::summary::{Tone, Verdict};

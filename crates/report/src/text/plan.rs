@@ -1,6 +1,6 @@
 //! A plan: from each changed field to the nodes replaced, then the rehearsal.
 
-use remuda_core::report::{Action, Change, GroupAction, Plan, PoolPlan, Rehearsal};
+use remuda_model::report::{Action, Change, GroupAction, Plan, PoolPlan, Rehearsal};
 
 use super::Style;
 use super::findings::{write_assumptions, write_blockers, write_warnings};

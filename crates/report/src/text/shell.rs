@@ -1,6 +1,6 @@
 //! Breaks a long command into lines that a POSIX shell reads as the same command.
 
-use remuda_core::wrap::{columns, pack, wrap};
+use remuda_model::wrap::{columns, pack, wrap};
 
 /// A command that is too wide gets its comment on lines above it, and a backslash at each break.
 pub fn lines(command: &str, width: usize) -> Vec<String> {

@@ -1,8 +1,8 @@
 //! Where each pool stands, as a table like kubectl's.
 
-use remuda_core::fleet::Size;
-use remuda_core::report::{PoolState, PoolStatus, ServerStatus, Status};
-use remuda_core::wrap::{WIDTH, columns, wrap};
+use remuda_model::fleet::Size;
+use remuda_model::report::{PoolState, PoolStatus, ServerStatus, Status};
+use remuda_model::wrap::{WIDTH, columns, wrap};
 
 use super::Style;
 use super::page::{Ink, Page};

@@ -3,8 +3,8 @@
 // Each test binary uses its own part of these.
 #![allow(dead_code)]
 
-use remuda_core::finding::{BlockReason, Blocker, WarnReason, Warning};
-use remuda_core::report::*;
+use remuda_model::finding::{BlockReason, Blocker, WarnReason, Warning};
+use remuda_model::report::*;
 use serde_json::{Value, json};
 
 const ZONES: [&str; 3] = ["eu-west-1a", "eu-west-1b", "eu-west-1c"];

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use remuda_core::amount::Amount;
-use remuda_core::decide::{DrainRequest, Task};
-use remuda_core::fleet::{DrainPolicy, Fleet};
-use remuda_core::intent::Options;
-use remuda_core::model::*;
-use remuda_core::names;
-use remuda_core::schedule::Placer;
-use remuda_core::state::{ClusterState, NodeId};
-use remuda_core::time::Time;
 use remuda_engine::{Cluster, prepare};
+use remuda_model::amount::Amount;
+use remuda_model::api::*;
+use remuda_model::fleet::{DrainPolicy, Fleet};
+use remuda_model::names;
+use remuda_model::schedule::Placer;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::time::Time;
+use remuda_planner::decide::{DrainRequest, Task};
+use remuda_planner::intent::Options;
 use remuda_sim::{Cloud, Simulation};
 
 use super::families::Family;

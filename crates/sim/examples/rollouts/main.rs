@@ -8,9 +8,9 @@ mod families;
 
 use cluster::Case;
 use families::{FAMILIES, Family};
-use remuda_core::amount::Amount;
-use remuda_core::decide::{DrainRequest, Task};
-use remuda_core::report::Rehearsal;
+use remuda_model::amount::Amount;
+use remuda_model::report::Rehearsal;
+use remuda_planner::decide::{DrainRequest, Task};
 use remuda_sim::rehearse;
 
 const TARGET: f64 = 1.2;

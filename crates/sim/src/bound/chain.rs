@@ -3,10 +3,10 @@
 //! An evicted pod is down until its replacement is ready: its *cycle*. A limiter lets `k` pods be down at once, so of
 //! any `k + 1` of its evictions, the last comes at least a cycle after the first.
 
-use remuda_core::decide::{PROXY_SYNC, services_of};
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::OwnerKind;
-use remuda_core::state::{BudgetId, ClusterState, WorkloadId};
+use remuda_model::api::OwnerKind;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{BudgetId, ClusterState, WorkloadId};
+use remuda_planner::decide::{PROXY_SYNC, services_of};
 
 /// A budget, and how many pods it is taken to allow at once.
 pub(super) type Wider = Option<(BudgetId, u32)>;

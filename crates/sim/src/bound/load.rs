@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use remuda_core::decide::pace_of;
-use remuda_core::explain::{can_surge, must_leave};
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::{Node, OwnerKind, RestartPolicy};
-use remuda_core::state::{ClusterState, NodeId, PodEntry};
+use remuda_model::api::{Node, OwnerKind, RestartPolicy};
+use remuda_model::finding::BlockReason;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{ClusterState, NodeId, PodEntry};
+use remuda_planner::decide::pace_of;
+use remuda_planner::explain::{can_surge, must_leave};
 use rustc_hash::FxHashMap;
 
 use super::chain::{Limiter, Queue, Wider};

@@ -1,11 +1,11 @@
 //! What a pool's new machines are sure to wait for.
 
-use remuda_core::explain::{is_forbidden, must_leave};
-use remuda_core::model::{Node, OwnerKind};
-use remuda_core::names;
-use remuda_core::pool::{Survey, daemon_template};
-use remuda_core::schedule::{Placer, runs_on};
-use remuda_core::state::{ClusterState, NodeId, PodEntry, WorkloadEntry};
+use remuda_model::api::{Node, OwnerKind};
+use remuda_model::names;
+use remuda_model::schedule::{Placer, runs_on};
+use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadEntry};
+use remuda_planner::explain::{is_forbidden, must_leave};
+use remuda_planner::pool::{Survey, daemon_template};
 
 use super::load::is_whole;
 use crate::timing::Timing;

@@ -15,12 +15,12 @@ mod traffic;
 
 use std::cmp::Reverse;
 
-use remuda_core::decide::Task;
-use remuda_core::fleet::{DrainPolicy, Rollout};
-use remuda_core::intent::Intent;
-use remuda_core::pool::{Survey, Turn};
-use remuda_core::report::Chain;
-use remuda_core::state::{BudgetId, ClusterState, NodeId};
+use remuda_model::fleet::{DrainPolicy, Rollout};
+use remuda_model::report::Chain;
+use remuda_model::state::{BudgetId, ClusterState, NodeId};
+use remuda_planner::decide::Task;
+use remuda_planner::intent::Intent;
+use remuda_planner::pool::{Survey, Turn};
 
 use crate::timing::Timing;
 pub(crate) use chain::Limiter;

@@ -4,10 +4,10 @@
 //! terminated frees a place, and a machine launched there becomes a ready node to spare. So these permits go round and
 //! their number is fixed. Each is a *lane*, in which old nodes follow one another with a boot between two.
 
-use remuda_core::fleet::Rollout;
-use remuda_core::pool::{Aim, Member, Survey, Turn, vacant_node};
-use remuda_core::record::Canary;
-use remuda_core::state::ClusterState;
+use remuda_model::fleet::Rollout;
+use remuda_model::record::Canary;
+use remuda_model::state::ClusterState;
+use remuda_planner::pool::{Aim, Member, Survey, Turn, vacant_node};
 
 use super::chain::Wider;
 use super::lanes::Lanes;

@@ -3,8 +3,8 @@
 //! A node leaves its load balancers and waits before any pod goes, unless it is a Service's last target: that one
 //! cannot leave, so pods go without the wait.
 
-use remuda_core::model::{Selector, ServiceKind};
-use remuda_core::state::{ClusterState, NodeId};
+use remuda_model::api::{Selector, ServiceKind};
+use remuda_model::state::{ClusterState, NodeId};
 
 pub(super) struct Traffic {
     has_load_balancers: bool,

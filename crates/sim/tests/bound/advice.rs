@@ -1,7 +1,7 @@
 //! Advice names the setting that holds the work back, and says how it knows.
 
-use remuda_core::amount::Amount;
-use remuda_core::report::Advice;
+use remuda_model::amount::Amount;
+use remuda_model::report::Advice;
 use remuda_sim::Advise;
 
 use crate::cluster::Case;

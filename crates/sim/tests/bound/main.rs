@@ -10,7 +10,7 @@ mod sound;
 
 use cluster::Case;
 use families::{FAMILIES, Family};
-use remuda_core::report::Rehearsal;
+use remuda_model::report::Rehearsal;
 use remuda_sim::{Advise, rehearse_with};
 
 /// Pods that start in 20 s, in one zone, with no budget, no canary and a surge of one.

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::amount::Amount;
-use remuda_core::decide::Task;
-use remuda_core::event::Event;
-use remuda_core::fleet::{DrainPolicy, Fleet, Size};
-use remuda_core::intent::Options;
-use remuda_core::model::*;
-use remuda_core::names;
-use remuda_core::state::ClusterState;
+use remuda_conformance::chosen_seeds;
 use remuda_engine::{Audience, run};
+use remuda_model::amount::Amount;
+use remuda_model::api::*;
+use remuda_model::event::Event;
+use remuda_model::fleet::{DrainPolicy, Fleet, Size};
+use remuda_model::names;
+use remuda_model::state::ClusterState;
+use remuda_planner::decide::Task;
+use remuda_planner::intent::Options;
 use remuda_sim::{Simulation, rehearse};
-use remuda_storm::chosen_seeds;
 
 use crate::cluster::{Case, NOW, begin};
 use crate::families::{FAMILIES, Family};

@@ -1,9 +1,9 @@
 //! Pools whose count belongs to an autoscaler.
 
-use remuda_core::finding::BlockReason;
-use remuda_core::model::Node;
-use remuda_core::report::Action;
 use remuda_engine::Cluster;
+use remuda_model::api::Node;
+use remuda_model::finding::BlockReason;
+use remuda_model::report::Action;
 
 use crate::harness::{App, Site, When};
 

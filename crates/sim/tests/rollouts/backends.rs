@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use remuda_core::decide::Task;
-use remuda_core::event::Event;
-use remuda_core::finding::{BlockReason, WarnReason};
-use remuda_core::model::Taint;
-use remuda_core::names;
-use remuda_core::report::Action;
 use remuda_engine::{Audience, Cluster, Outcome, run};
+use remuda_model::api::Taint;
+use remuda_model::event::Event;
+use remuda_model::finding::{BlockReason, WarnReason};
+use remuda_model::names;
+use remuda_model::report::Action;
+use remuda_planner::decide::Task;
 
 use crate::harness::{App, Site, When, labels};
 
@@ -124,7 +124,7 @@ fn windows_needs_linux_nodes_for_dns() {
     assert_eq!(Site::legacy(&["a1"]).plan(&format!("{windows}, {{name: linux, size: 1}}")).warnings, []);
 
     let mut tainted = Site::legacy(&["a1"]);
-    let taint = Taint::bare("gpu", remuda_core::model::Effect::NoSchedule);
+    let taint = Taint::bare("gpu", remuda_model::api::Effect::NoSchedule);
     tainted.outside(|it| it.edit_node("a1", |node| node.taints.push(taint)));
     assert!(!tainted.plan(windows).rehearsal.completes);
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use remuda_core::cloud::{CloudStep, Launch};
-use remuda_core::model::{Actor, Effect, NodeEdit, OwnerKind, Stage, Taint};
-use remuda_core::names;
-use remuda_core::record::{Canary, Probe};
-use remuda_core::step::{ClusterStep, Eviction};
 use remuda_engine::{Backend, Cluster, Outcome};
+use remuda_model::api::{Actor, Effect, NodeEdit, OwnerKind, Stage, Taint};
+use remuda_model::cloud::{CloudStep, Launch};
+use remuda_model::names;
+use remuda_model::record::{Canary, Probe};
+use remuda_model::step::{ClusterStep, Eviction};
 use remuda_sim::{Symptom, Victims};
 
 use crate::checker::{Allowance, Rule, Tally};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_core::amount::Amount;
-use remuda_core::finding::BlockReason;
-use remuda_core::model::{Object, PodAutoscaler, Selector};
+use remuda_model::amount::Amount;
+use remuda_model::api::{Object, PodAutoscaler, Selector};
+use remuda_model::finding::BlockReason;
 
 use crate::harness::{App, Site};
 

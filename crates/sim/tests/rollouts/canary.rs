@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::finding::BlockReason;
-use remuda_core::model::{Effect, Pod, Taint};
-use remuda_core::report::PoolState;
 use remuda_engine::Cluster;
+use remuda_model::api::{Effect, Pod, Taint};
+use remuda_model::finding::BlockReason;
+use remuda_model::report::PoolState;
 use remuda_sim::Defects;
 
 use crate::harness::{App, Outside, Site, When};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::finding::BlockReason;
 use remuda_engine::{Cluster, Fault};
+use remuda_model::finding::BlockReason;
 
 use crate::harness::{App, Site, When};
 

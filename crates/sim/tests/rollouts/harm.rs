@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use remuda_core::decide::overdue_pods;
-use remuda_core::event::Event;
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::{Object, Phase, UnreadyContainer};
-use remuda_core::names;
-use remuda_core::report::PoolState;
-use remuda_core::state::ClusterState;
-use remuda_core::status::{add_moved_pods, status};
 use remuda_engine::Cluster;
+use remuda_model::api::{Object, Phase, UnreadyContainer};
+use remuda_model::event::Event;
+use remuda_model::finding::BlockReason;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::names;
+use remuda_model::report::PoolState;
+use remuda_model::state::ClusterState;
+use remuda_planner::decide::overdue_pods;
+use remuda_planner::status::{add_moved_pods, status};
 use remuda_sim::{Symptom, Victims};
 
 use crate::harness::{App, FLEET, Run, Site, When};

@@ -1,9 +1,9 @@
 //! Labels, taints and tags change without a new machine, and pods keep off the nodes that they would have to leave.
 
-use remuda_core::finding::BlockReason;
-use remuda_core::model::{NodeEdit, Pod};
-use remuda_core::names;
-use remuda_core::report::Action;
+use remuda_model::api::{NodeEdit, Pod};
+use remuda_model::finding::BlockReason;
+use remuda_model::names;
+use remuda_model::report::Action;
 
 use crate::harness::{App, Site, When};
 

@@ -1,6 +1,6 @@
 //! A pool so large that most decisions are made between surveys.
 
-use remuda_core::finding::BlockReason;
+use remuda_model::finding::BlockReason;
 
 use crate::harness::{App, Site, When, foreign};
 

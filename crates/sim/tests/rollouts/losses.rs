@@ -1,9 +1,9 @@
 //! Nothing is lost unasked: data on a machine's disks, a DaemonSet's coverage, and work that would not be done again.
 
-use remuda_core::event::Event;
-use remuda_core::finding::{BlockReason, WarnReason};
-use remuda_core::model::{Kind, OwnerKind, Phase, RestartPolicy};
-use remuda_core::names;
+use remuda_model::api::{Kind, OwnerKind, Phase, RestartPolicy};
+use remuda_model::event::Event;
+use remuda_model::finding::{BlockReason, WarnReason};
+use remuda_model::names;
 
 use crate::harness::{App, Run, Site, When, labels};
 

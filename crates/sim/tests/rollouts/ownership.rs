@@ -1,8 +1,8 @@
 //! Which nodes and pools a run may touch, and in what order.
 
-use remuda_core::event::Event;
-use remuda_core::finding::BlockReason;
-use remuda_core::report::Action;
+use remuda_model::event::Event;
+use remuda_model::finding::BlockReason;
+use remuda_model::report::Action;
 
 use crate::harness::{App, Run, Site, foreign, labels};
 

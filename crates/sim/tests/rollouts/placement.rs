@@ -1,10 +1,10 @@
 //! Pods that need a particular place: volumes, and room that only an old node has.
 
-use remuda_core::amount::Amount;
-use remuda_core::event::Event;
-use remuda_core::finding::BlockReason;
-use remuda_core::model::{Attachment, Budget, BudgetLimit, Object, Selector};
-use remuda_core::names::HOSTNAME;
+use remuda_model::amount::Amount;
+use remuda_model::api::{Attachment, Budget, BudgetLimit, Object, Selector};
+use remuda_model::event::Event;
+use remuda_model::finding::BlockReason;
+use remuda_model::names::HOSTNAME;
 
 use crate::harness::{App, Site, When, labels};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::finding::BlockReason;
-use remuda_core::supply::Server;
+use remuda_model::finding::BlockReason;
+use remuda_model::supply::Server;
 
 use crate::harness::{App, Site, When, labels};
 

@@ -1,6 +1,6 @@
 //! The simulated controllers and defects that other tests rest on, with no run of remuda's.
 
-use remuda_core::model::Phase;
+use remuda_model::api::Phase;
 use remuda_sim::{Symptom, Victims};
 
 use crate::harness::{App, Site};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_core::finding::BlockReason;
-use remuda_core::report::Action;
 use remuda_engine::Outcome;
+use remuda_model::finding::BlockReason;
+use remuda_model::report::Action;
 use remuda_sim::Defects;
 
 use crate::harness::{App, Site, When, zone};

@@ -1,8 +1,8 @@
 //! Pausing, rolling back, interrupting and killing a rollout.
 
-use remuda_core::finding::BlockReason;
-use remuda_core::report::PoolState;
 use remuda_engine::{Cluster, Outcome};
+use remuda_model::finding::BlockReason;
+use remuda_model::report::PoolState;
 
 use crate::harness::{App, Site, When};
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::finding::BlockReason;
-use remuda_core::model::HostPort;
-use remuda_core::targets::TargetHealth;
 use remuda_engine::{Backend, Cluster, Outcome};
+use remuda_model::api::HostPort;
+use remuda_model::finding::BlockReason;
+use remuda_model::targets::TargetHealth;
 
 use crate::harness::weather::Weather;
 use crate::harness::{App, Site, When};
@@ -56,7 +56,7 @@ fn a_machine_is_deregistered_for_the_whole_wait_before_its_first_pod_goes() {
 fn a_node_that_a_person_has_labelled_still_leaves_its_target_groups_first() {
     let mut site = shop();
     for name in site.node_names() {
-        let label = remuda_core::names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned();
+        let label = remuda_model::names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned();
         site.outside(|it| it.edit_node(&name, |node| _ = node.labels.insert(label, "true".to_owned())));
     }
     let run = site.apply(&pool("disk: {sizeGiB: 80}, rollout: {loadBalancerWait: 90s}")).done();

@@ -1,6 +1,6 @@
 //! A node group's commands, kubelet settings and Bottlerocket settings.
 
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 use serde_json::{Value, json};
 
 use super::group::Group;

@@ -1,6 +1,6 @@
 //! A node group's root volume and additional volumes.
 
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use super::group::Group;
 use crate::foreign::cursor::Cursor;

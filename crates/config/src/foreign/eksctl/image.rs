@@ -1,7 +1,7 @@
 //! A node group's `ami` and `amiFamily`.
 
 use remuda_catalog::{AMI_TYPES, AmiType, Arch, instance_type};
-use remuda_core::fleet::Os;
+use remuda_model::fleet::Os;
 
 use super::group::Group;
 use crate::problem::quoted;

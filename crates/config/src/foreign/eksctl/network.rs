@@ -1,6 +1,6 @@
 //! A node group's zones, subnets and security groups.
 
-use remuda_core::fleet::CLUSTER_GROUPS;
+use remuda_model::fleet::CLUSTER_GROUPS;
 
 use super::group::Group;
 use crate::foreign::cursor::Cursor;

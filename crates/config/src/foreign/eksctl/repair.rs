@@ -1,6 +1,6 @@
 //! A managed node group's `nodeRepairConfig`.
 
-use remuda_core::fleet::RepairAction;
+use remuda_model::fleet::RepairAction;
 
 use super::group::Group;
 use crate::fleet::word;

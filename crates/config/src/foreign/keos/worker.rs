@@ -1,7 +1,7 @@
 //! One worker as a pool.
 
 use remuda_catalog::{Arch, instance_type};
-use remuda_core::version::{LAST_WITH_AL2, minor_of};
+use remuda_model::version::{LAST_WITH_AL2, minor_of};
 
 use crate::foreign::cursor::Cursor;
 use crate::foreign::unfilled;

@@ -5,10 +5,10 @@ mod plan;
 use remuda_capi::anywhere::{self, Handover, Nudges};
 use remuda_capi::json::title;
 use remuda_capi::rotate::Pruned;
-use remuda_core::accept::Acceptances;
-use remuda_core::fleet::Rollout;
-use remuda_core::record::config_map_name;
 use remuda_engine::{Fence, Objects};
+use remuda_model::accept::Acceptances;
+use remuda_model::fleet::Rollout;
+use remuda_model::record::config_map_name;
 use remuda_report::text;
 
 use super::gate::unexpected;

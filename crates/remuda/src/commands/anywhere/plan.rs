@@ -2,19 +2,19 @@
 
 use remuda_capi::anywhere::{Roll, erased_by, shortages};
 use remuda_catalog::BARE_METAL;
-use remuda_core::accept::Acceptance;
-use remuda_core::explain::standing_blockers;
-use remuda_core::finding::{BlockReason, Blocker, WarnReason};
-use remuda_core::fleet::{Fleet, Pool, Size};
-use remuda_core::intent::Options;
-use remuda_core::plan::digest_of;
-use remuda_core::prerequisite::Prerequisite;
-use remuda_core::report::{Action, Plan, PoolPlan};
-use remuda_core::state::{ClusterState, NodeId};
-use remuda_core::supply::Server;
 use remuda_engine::{Cluster, prepare};
-use remuda_metal::{HARDWARE, hardware};
+use remuda_model::accept::Acceptance;
+use remuda_model::finding::{BlockReason, Blocker, WarnReason};
+use remuda_model::fleet::{Fleet, Pool, Size};
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::report::{Action, Plan, PoolPlan};
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::supply::Server;
+use remuda_planner::explain::standing_blockers;
+use remuda_planner::intent::Options;
+use remuda_planner::plan::digest_of;
 use remuda_sim::Simulation;
+use remuda_tinkerbell::{HARDWARE, hardware};
 
 use super::Owner;
 use crate::args::ClusterArgs;

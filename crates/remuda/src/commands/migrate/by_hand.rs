@@ -1,7 +1,7 @@
 //! `migrate --check-ready`, for those who drain by hand.
 
 use remuda_capi::migrate::Scene;
-use remuda_core::explain::quote;
+use remuda_model::phrase::quote;
 use remuda_report::text;
 
 use super::fit::{self, Fit, nodes_of};

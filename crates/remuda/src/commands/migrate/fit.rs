@@ -1,18 +1,19 @@
 //! Whether a source's pods fit once it is gone.
 
 use remuda_capi::migrate::{Journal, Scene, Target};
-use remuda_core::accept;
-use remuda_core::decide::{DrainRequest, assume_replacements_start};
-use remuda_core::explain::{self, counted};
-use remuda_core::finding::{BlockReason, Blocker, Warning};
-use remuda_core::fleet::{DrainPolicy, Size};
-use remuda_core::intent::Options;
-use remuda_core::model::Node;
-use remuda_core::pool::{daemon_template, missing_daemon};
-use remuda_core::report::Rehearsal;
-use remuda_core::schedule::runs_on;
-use remuda_core::state::{ClusterState, NodeId};
 use remuda_engine::{Backend, Cluster, prepare};
+use remuda_model::accept;
+use remuda_model::api::Node;
+use remuda_model::finding::{BlockReason, Blocker, Warning};
+use remuda_model::fleet::{DrainPolicy, Size};
+use remuda_model::phrase::counted;
+use remuda_model::report::Rehearsal;
+use remuda_model::schedule::runs_on;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_planner::decide::{DrainRequest, assume_replacements_start};
+use remuda_planner::explain::{self};
+use remuda_planner::intent::Options;
+use remuda_planner::pool::{daemon_template, missing_daemon};
 use remuda_report::text::{self, Style};
 use remuda_sim::{Cloud, Simulation};
 

@@ -7,7 +7,7 @@ mod stages;
 mod whole;
 
 use remuda_capi::migrate::{Journal, Scene, Stage};
-use remuda_core::decide::Task;
+use remuda_planner::decide::Task;
 
 use crate::args::{ClusterArgs, MigrateArgs};
 use crate::console;

@@ -2,12 +2,12 @@
 
 use remuda_capi::json::title;
 use remuda_capi::migrate::{GateChange, Journal, OperatorChange, Scene, Stage, Target};
-use remuda_core::explain::counted;
-use remuda_core::finding::Blocker;
-use remuda_core::model::{Node, NodeEdit};
-use remuda_core::names;
-use remuda_core::prerequisite::Prerequisite;
 use remuda_engine::Objects;
+use remuda_model::api::{Node, NodeEdit};
+use remuda_model::finding::Blocker;
+use remuda_model::names;
+use remuda_model::phrase::counted;
+use remuda_model::prerequisite::Prerequisite;
 use remuda_report::text::{self, Style};
 
 use super::fit::{self, Fit, nodes_of};

@@ -2,13 +2,14 @@
 
 use remuda_capi::json::edit;
 use remuda_capi::migrate::{GateChange, Journal, OperatorChange, Scene, Stage, Target};
-use remuda_core::decide::Task;
-use remuda_core::explain::{counted, must_leave};
-use remuda_core::finding::Blocker;
-use remuda_core::model::{self, Actor, Node, NodeEdit};
-use remuda_core::prerequisite::Prerequisite;
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Cluster, Fault, Objects, Outcome, catch_up, run};
+use remuda_model::api::{self, Actor, Node, NodeEdit};
+use remuda_model::finding::Blocker;
+use remuda_model::phrase::counted;
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::step::ClusterStep;
+use remuda_planner::decide::Task;
+use remuda_planner::explain::must_leave;
 use serde_json::json;
 
 use super::fit::{self, Fit, nodes_of};
@@ -217,7 +218,7 @@ impl Migration<'_> {
 
     /// Keeps an autoscaler from removing the new nodes while they are still empty.
     fn shield_target(&mut self) -> Done {
-        let edit = NodeEdit::Enter { actor: shielder(), stage: model::Stage::Serving, at: self.workload.now() };
+        let edit = NodeEdit::Enter { actor: shielder(), stage: api::Stage::Serving, at: self.workload.now() };
         let machines = self.scene.target_machines();
         let is_new = |node: &Node| {
             node.marks.is_none() && node.machine_id().is_some_and(|id| machines.iter().any(|it| it == id))

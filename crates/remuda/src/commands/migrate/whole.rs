@@ -1,6 +1,6 @@
 //! A whole migration's figures, from those of its parts.
 
-use remuda_core::report::{CapacityPoint, Rehearsal};
+use remuda_model::report::{CapacityPoint, Rehearsal};
 
 /// The new pool's creation, and then the source's drain. All of the pool is extra until the source has gone.
 pub fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {

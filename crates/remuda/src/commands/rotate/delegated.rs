@@ -1,12 +1,12 @@
 //! What comes before a rollout that Cluster API carries out: its gate, and its Leases.
 
-use remuda_core::accept::{self, Acceptances};
-use remuda_core::explain::{holds, losses};
-use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::state::{ClusterState, NodeId};
-use remuda_core::time::spell;
 use remuda_engine::{Fence, Objects};
+use remuda_model::accept::{self, Acceptances};
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::time::spell;
+use remuda_planner::explain::{holds, losses};
 
 use crate::args::RunArgs;
 use crate::console;

@@ -4,12 +4,12 @@ pub(super) mod delegated;
 
 use remuda_capi::json::{name, text as text_of, title};
 use remuda_capi::rotate::{self, Change, Pruned, Rotation, Switch};
-use remuda_core::accept::Acceptances;
-use remuda_core::check::check;
-use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::prerequisite::Prerequisite;
-use remuda_core::state::ClusterState;
 use remuda_engine::{Fence, Objects};
+use remuda_model::accept::Acceptances;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::state::ClusterState;
+use remuda_planner::check::check;
 use remuda_report::text::{self, Style};
 
 use super::gate::SIMULATED;
@@ -90,7 +90,7 @@ fn drain_blockers(switch: &Switch, state: &ClusterState, accept: &Acceptances) -
     let policy = delegated::policy(accept);
     let mut found: Vec<Blocker> = match switch.surge {
         0 => check(state, &nodes, false, &policy).nodes.into_iter().flat_map(|node| node.blockers).collect(),
-        _ => remuda_core::explain::standing_blockers(state, &nodes, &policy),
+        _ => remuda_planner::explain::standing_blockers(state, &nodes, &policy),
     };
     found.retain(|it| it.reason != BlockReason::PodReturns && !it.is_waited_for());
     found.extend(delegated::harms(state, &nodes, accept));

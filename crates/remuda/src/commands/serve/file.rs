@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use remuda_core::fleet::Fleet;
-use remuda_server::Hub;
-use remuda_server::keeper::{Inbox, fleet_or_problem};
+use remuda_model::fleet::Fleet;
+use remuda_operator::Hub;
+use remuda_operator::keeper::{Inbox, fleet_or_problem};
 
 use crate::exit::Result;
 use crate::files;

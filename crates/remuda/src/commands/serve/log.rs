@@ -1,9 +1,9 @@
 //! The server's log: lines on standard error, or JSON on standard output.
 
 use jiff::Timestamp;
-use remuda_core::event::Event;
+use remuda_model::event::Event;
+use remuda_operator::{Entry, News};
 use remuda_report::text;
-use remuda_server::{Entry, News};
 use serde_json::{Value, json};
 
 use crate::args::Format;

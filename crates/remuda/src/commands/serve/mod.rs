@@ -7,11 +7,11 @@ mod sockets;
 use std::sync::Arc;
 use std::thread;
 
-use remuda_core::fleet::Fleet;
 use remuda_engine::Fault;
-use remuda_server::keeper::{Site, keep};
-use remuda_server::simulated::Simulated;
-use remuda_server::{Hub, Milestone, operator};
+use remuda_model::fleet::Fleet;
+use remuda_operator::keeper::{Site, keep};
+use remuda_operator::simulated::Simulated;
+use remuda_operator::{Hub, Milestone, operator};
 
 use crate::args::{ClusterArgs, ServeArgs};
 use crate::exit::{Code, Failure, Result};
@@ -92,7 +92,7 @@ impl Drop for StopOnDrop<'_> {
 impl FleetFile {
     /// Keeps the file's Fleet until the server stops. Only the Fleet's Lease keeps two such servers apart.
     fn keep(&self, fleet: Fleet, site: &mut dyn Site, hub: &Hub) {
-        let (name, inbox) = (fleet.name.clone(), remuda_server::keeper::Inbox::new(0, fleet, false));
+        let (name, inbox) = (fleet.name.clone(), remuda_operator::keeper::Inbox::new(0, fleet, false));
         hub.set_leading(true);
         thread::scope(|scope| {
             scope.spawn(|| self.follow(&name, &inbox, hub));

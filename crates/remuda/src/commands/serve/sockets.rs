@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
-use remuda_server::autoscaler::{self, Records, Tls, TlsFiles};
-use remuda_server::{Hub, Listeners, monitor};
+use remuda_operator::autoscaler::{self, Records, Tls, TlsFiles};
+use remuda_operator::{Hub, Listeners, monitor};
 
 use crate::args::ServeArgs;
 use crate::exit::{Failure, Result};

@@ -1,8 +1,8 @@
 //! How a server gets into the cluster, and what remuda needs for that.
 
 use rcgen::PublicKeyData;
-use remuda_core::generation::digest;
 use remuda_k8s::rights;
+use remuda_model::generation::digest;
 use remuda_testbed::object::{self, text};
 use remuda_testbed::tinkerbell::{Quirk, Rack, WORKFLOW, publish};
 use remuda_testbed::{ControlPlane, Kind, PATIENCE, wait_for, wait_until};

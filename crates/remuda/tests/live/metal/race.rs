@@ -1,12 +1,12 @@
 //! The backend in this process, with a rival that always wins the race for one server.
 
-use remuda_core::cloud::{CloudStep, NO_ZONE};
-use remuda_core::time::Time;
 use remuda_engine::{Backend, Fault, ObjectKind, Objects, prepare};
 use remuda_k8s::Connection;
-use remuda_metal::MetalBackend;
+use remuda_model::cloud::{CloudStep, NO_ZONE};
+use remuda_model::time::Time;
 use remuda_testbed::object::{label, name};
 use remuda_testbed::tinkerbell::OWNER;
+use remuda_tinkerbell::MetalBackend;
 use serde_json::{Value, json};
 
 use super::{Yard, pool};

@@ -1,8 +1,8 @@
 //! What must be true once a run has ended.
 
-use remuda_core::fleet::{Pool, Size};
-use remuda_core::model::{Node, Readiness, Stage};
 use remuda_engine::Outcome;
+use remuda_model::api::{Node, Readiness, Stage};
+use remuda_model::fleet::{Pool, Size};
 use remuda_sim::View;
 
 use super::machines::{alive_in, generation_of, group_of, groups_of, is_behind, node_of};

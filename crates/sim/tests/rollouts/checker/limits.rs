@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use remuda_core::cloud::Machine;
-use remuda_core::fleet::Pool;
-use remuda_core::model::{Node, Readiness};
-use remuda_core::record::Canary;
+use remuda_model::api::{Node, Readiness};
+use remuda_model::cloud::Machine;
+use remuda_model::fleet::Pool;
+use remuda_model::record::Canary;
 use remuda_sim::View;
 
 use super::machines::{Book, alive_in, groups_of, is_draining, node_of, serves};

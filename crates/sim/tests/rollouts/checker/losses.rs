@@ -1,9 +1,9 @@
 //! Nothing is lost unasked: data, work that cannot be rerun, and a DaemonSet's coverage.
 
-use remuda_core::cloud::Machine;
-use remuda_core::finding::BlockReason;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::{Node, OwnerKind, Pod, Readiness, RestartPolicy, Volume};
+use remuda_model::api::{Node, OwnerKind, Pod, Readiness, RestartPolicy, Volume};
+use remuda_model::cloud::Machine;
+use remuda_model::finding::BlockReason;
+use remuda_model::fleet::DrainPolicy;
 use remuda_sim::View;
 
 use super::machines::{generation_of, node_of};

@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use remuda_core::cloud::{CloudStep, Group, Inventory, Machine};
-use remuda_core::fleet::{Pool, Size};
-use remuda_core::model::{Labels, Node, Pod, Readiness, Stage};
-use remuda_core::record::{PoolRecord, Record};
-use remuda_core::time::Time;
+use remuda_model::api::{Labels, Node, Pod, Readiness, Stage};
+use remuda_model::cloud::{CloudStep, Group, Inventory, Machine};
+use remuda_model::fleet::{Pool, Size};
+use remuda_model::record::{PoolRecord, Record};
+use remuda_model::time::Time;
 use remuda_sim::View;
 
 use super::pods::{has_ended, is_fixture};

@@ -17,11 +17,11 @@ mod traffic;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use remuda_core::amount::Amount;
-use remuda_core::decide::DrainRequest;
-use remuda_core::fleet::{DrainPolicy, Fleet, Pool};
-use remuda_core::model::{Labels, Node, Pod, Stage};
-use remuda_core::time::Time;
+use remuda_model::amount::Amount;
+use remuda_model::api::{Labels, Node, Pod, Stage};
+use remuda_model::fleet::{DrainPolicy, Fleet, Pool};
+use remuda_model::time::Time;
+use remuda_planner::decide::DrainRequest;
 use remuda_sim::{Sight, View, Witness};
 
 pub use allowances::{Allowance, Tally};

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use remuda_core::cloud::Inventory;
-use remuda_core::fleet::Pool;
-use remuda_core::model::{Node, Owner, OwnerKind, Pod, Readiness, RestartPolicy};
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
+use remuda_model::api::{Node, Owner, OwnerKind, Pod, Readiness, RestartPolicy};
+use remuda_model::cloud::Inventory;
+use remuda_model::fleet::Pool;
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 use remuda_sim::View;
 
 use super::limits::limits;

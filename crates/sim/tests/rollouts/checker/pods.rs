@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use remuda_core::amount::Amount;
-use remuda_core::cloud::Group;
-use remuda_core::fleet::DrainPolicy;
-use remuda_core::model::{
+use remuda_model::amount::Amount;
+use remuda_model::api::{
     Budget, BudgetLimit, Effect, Node, Operator, Owner, OwnerKind, Phase, Pod, Readiness, Stage, Taint,
     TolerationOperator,
 };
-use remuda_core::step::Eviction;
+use remuda_model::cloud::Group;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::step::Eviction;
 use remuda_sim::View;
 
 use super::machines::{group_of, lies_within, node_of};

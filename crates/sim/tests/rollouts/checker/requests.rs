@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_core::model::{Pod, Service};
-use remuda_core::time::Time;
+use remuda_model::api::{Pod, Service};
+use remuda_model::time::Time;
 use remuda_sim::View;
 
 use super::pods::is_up;

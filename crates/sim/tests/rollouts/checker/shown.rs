@@ -8,9 +8,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::cloud::Inventory;
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
+use remuda_model::cloud::Inventory;
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 use remuda_sim::View;
 
 use super::machines::Book;

@@ -1,6 +1,6 @@
 //! When a node may leave its load balancers, and what must wait for that.
 
-use remuda_core::model::{Node, Pod, Readiness, Service, ServiceKind, Stage};
+use remuda_model::api::{Node, Pod, Readiness, Service, ServiceKind, Stage};
 use remuda_sim::View;
 
 use super::machines::is_draining;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::amount::Amount;
-use remuda_core::model::*;
-use remuda_core::names;
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
+use remuda_model::amount::Amount;
+use remuda_model::api::*;
+use remuda_model::names;
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
 use remuda_sim::Behaviour;
 
 use super::{labels, zone};

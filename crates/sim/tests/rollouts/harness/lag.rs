@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use remuda_core::cloud::{CloudStep, Group, Inventory};
-use remuda_core::model::{Object, Pod};
-use remuda_core::state::ClusterState;
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
+use remuda_model::api::{Object, Pod};
+use remuda_model::cloud::{CloudStep, Group, Inventory};
+use remuda_model::state::ClusterState;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
 
 use super::weather::{Weather, count};
 

@@ -13,18 +13,18 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use remuda_core::accept::Acceptances;
-use remuda_core::amount::Amount;
-use remuda_core::cloud::{Inventory, NO_ZONE};
-use remuda_core::decide::{DrainRequest, Task};
-use remuda_core::fleet::{DrainPolicy, Fleet};
-use remuda_core::intent::Options;
-use remuda_core::model::{Kind, Labels, Node, Object, Pod, Readiness, Resources};
-use remuda_core::names;
-use remuda_core::report::{Plan, PoolState};
-use remuda_core::state::ClusterState;
-use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster, Prepared, prepare};
+use remuda_model::accept::Acceptances;
+use remuda_model::amount::Amount;
+use remuda_model::api::{Kind, Labels, Node, Object, Pod, Readiness, Resources};
+use remuda_model::cloud::{Inventory, NO_ZONE};
+use remuda_model::fleet::{DrainPolicy, Fleet};
+use remuda_model::names;
+use remuda_model::report::{Plan, PoolState};
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
+use remuda_planner::decide::{DrainRequest, Task};
+use remuda_planner::intent::Options;
 use remuda_sim::{Cloud, Defects, PartialDefect, Simulation, Symptom, Victims};
 
 pub use app::{App, NAMESPACE};
@@ -299,7 +299,7 @@ impl Site {
 
     /// Where the first pool stands.
     pub fn status(&self) -> PoolState {
-        remuda_core::status::status(FLEET, None, self.state(), None).pools[0].state
+        remuda_planner::status::status(FLEET, None, self.state(), None).pools[0].state
     }
 
     pub fn inventory(&self) -> Arc<Inventory> {

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use remuda_core::cloud::{CloudStep, zones_in};
-use remuda_core::model::{Effect, Node, Object, Phase, Pod, Quota, Readiness, Taint};
-use remuda_core::names;
-use remuda_core::record::Record;
-use remuda_core::steer::{RollbackError, roll_back};
-use remuda_core::step::ClusterStep;
 use remuda_engine::{Backend, Cluster};
+use remuda_model::api::{Effect, Node, Object, Phase, Pod, Quota, Readiness, Taint};
+use remuda_model::cloud::{CloudStep, zones_in};
+use remuda_model::names;
+use remuda_model::record::Record;
+use remuda_model::step::ClusterStep;
+use remuda_planner::steer::{RollbackError, roll_back};
 use remuda_sim::{SimBackend, SimCluster, View};
 
 use super::app::provision;

@@ -1,9 +1,9 @@
 //! What came of one run.
 
-use remuda_core::event::Event;
-use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::report::PoolPlan;
 use remuda_engine::Outcome;
+use remuda_model::event::Event;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::report::PoolPlan;
 
 use super::script::name_of;
 

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use remuda_core::event::Event;
-use remuda_core::time::Time;
 use remuda_engine::{Audience, Fault, Outcome};
+use remuda_model::event::Event;
+use remuda_model::time::Time;
 
 use super::Outside;
 use super::weather::{Luck, Side, Weather, count};

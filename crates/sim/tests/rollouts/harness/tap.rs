@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_core::cloud::{CloudStep, Inventory, LookUp};
-use remuda_core::fleet::MachineSpec;
-use remuda_core::record::Record;
-use remuda_core::state::ClusterState;
-use remuda_core::step::ClusterStep;
-use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster, Fault, Reread};
+use remuda_model::cloud::{CloudStep, Inventory, LookUp};
+use remuda_model::fleet::MachineSpec;
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
 use remuda_sim::{SimBackend, SimCluster};
 
 use super::lag::{Replica, Watches, lay_over};

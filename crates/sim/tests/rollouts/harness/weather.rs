@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::time::Time;
+use remuda_model::time::Time;
 
 /// The most that a read lags, and the longest outage, in seconds.
 pub const LONGEST_LAG: u64 = 30;

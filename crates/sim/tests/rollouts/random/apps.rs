@@ -1,8 +1,8 @@
 //! Random workloads.
 
 use fastrand::Rng;
-use remuda_core::model::{Operator, OwnerKind, Requirement, Selector};
-use remuda_core::names;
+use remuda_model::api::{Operator, OwnerKind, Requirement, Selector};
+use remuda_model::names;
 
 use super::{Pressure, one_of};
 use crate::harness::App;

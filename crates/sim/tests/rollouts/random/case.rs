@@ -1,11 +1,11 @@
 //! One case: a cluster, then a few rounds of an edit and a mishap.
 
 use fastrand::Rng;
-use remuda_core::event::Event;
-use remuda_core::finding::{BlockReason, Blocker};
-use remuda_core::names;
-use remuda_core::report::Action;
 use remuda_engine::{Cluster, Outcome};
+use remuda_model::event::Event;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::names;
+use remuda_model::report::Action;
 
 use super::apps::random_apps;
 use super::hazards::Hazards;

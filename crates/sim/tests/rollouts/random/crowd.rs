@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::model::{Node, Object, OwnerKind, Pod, PodAutoscaler, Readiness};
-use remuda_core::names;
-use remuda_core::time::Time;
 use remuda_engine::{Backend, Cluster};
+use remuda_model::api::{Node, Object, OwnerKind, Pod, PodAutoscaler, Readiness};
+use remuda_model::names;
+use remuda_model::time::Time;
 use remuda_sim::Defects;
 
 use super::one_of;

@@ -5,9 +5,9 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_core::model::OwnerKind;
-use remuda_core::time::Time;
 use remuda_engine::{Cluster, Outcome};
+use remuda_model::api::OwnerKind;
+use remuda_model::time::Time;
 use remuda_sim::{Defects, PartialDefect, Symptom, Victims};
 
 use super::case::Case;

@@ -10,7 +10,7 @@ mod pools;
 mod storm;
 
 use fastrand::Rng;
-use remuda_storm::{chosen_seeds, for_seeds};
+use remuda_conformance::{chosen_seeds, for_seeds};
 
 use crate::checker::{Rule, Tally};
 use crate::harness::weather::TALLY;

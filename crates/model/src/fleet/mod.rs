@@ -1,0 +1,120 @@
+//! What the user asked for, valid and with every default filled in.
+
+mod confidential;
+mod lifecycle;
+mod machine;
+mod rollout;
+mod servers;
+mod serving;
+mod siting;
+
+use serde::{Deserialize, Serialize};
+
+pub use confidential::Confidential;
+pub use lifecycle::*;
+pub use machine::*;
+pub use rollout::*;
+pub use servers::*;
+pub use serving::*;
+pub use siting::*;
+
+use crate::api::{Labels, Resources, Taint};
+
+/// The node pools of one cluster.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Fleet {
+    pub name: String,
+    pub aws: Option<AwsCluster>,
+    /// With this, the pools are Cluster API objects.
+    pub cluster_api: Option<ClusterApi>,
+    /// Such as `v1.34.2`: what those objects call their pools' minor version.
+    pub full_version: Option<String>,
+    /// How many pools may replace or remove nodes at once. At least 1.
+    pub max_parallel_pools: u32,
+    pub pools: Vec<Pool>,
+    pub autoscaler: Autoscaler,
+    pub operator: Operator,
+}
+
+/// Where a Fleet's AWS machines live.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AwsCluster {
+    pub region: String,
+    pub eks_cluster: String,
+}
+
+/// The Cluster that a Fleet's Cluster API objects belong to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterApi {
+    pub cluster: String,
+    /// In the management cluster.
+    pub namespace: String,
+}
+
+/// A set of like nodes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pool {
+    pub name: String,
+    /// What needs new machines to change.
+    pub machine: MachineSpec,
+    /// What changes in place.
+    pub settings: Settings,
+    /// The labels of existing nodes to take over from. Never empty.
+    pub replaces: Option<Labels>,
+    /// An existing group to make the pool's own, if its machines are what the pool describes. Needs `replaces`.
+    pub adopts: Option<String>,
+    pub rollout: Rollout,
+    /// What pods can use on one node, where the user knows better than the catalogue. Zero means not stated.
+    pub capacity: Resources,
+    pub paused: bool,
+    pub autoscaling: Autoscaling,
+    pub upkeep: Upkeep,
+    /// What one machine costs in an hour, in the user's currency.
+    pub hourly_price: Option<f64>,
+    /// It was read from another tool's file, whose groups may be older than remuda's reading of a field.
+    pub is_translated: bool,
+}
+
+/// The fields of a pool that change without replacing a machine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub size: Size,
+    /// Empty means every zone that the pool has a subnet in.
+    pub zones: Vec<String>,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub tags: Labels,
+    /// Load balancer target groups, by ARN.
+    pub target_groups: Vec<String>,
+    /// More policies for a role that remuda creates: ARNs, or the names of AWS's own.
+    pub role_policies: Vec<String>,
+    /// The permissions boundary of such a role, named like a policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role_boundary: Option<String>,
+    /// Sorted by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lifecycle_hooks: Vec<LifecycleHook>,
+    /// `None` leaves a group with what others have set, or it has inherited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_repair: Option<NodeRepair>,
+}
+
+/// How many nodes a pool has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Size {
+    Fixed(u32),
+    /// An autoscaler owns the count.
+    Range {
+        min: u32,
+        max: u32,
+    },
+}
+
+impl Default for Size {
+    fn default() -> Size {
+        Size::Fixed(0)
+    }
+}

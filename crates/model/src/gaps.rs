@@ -1,0 +1,164 @@
+//! What an input lacks that decides a verdict. No verdict on such input is green.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::accept::{self, Acceptances};
+use crate::api::{Kind, OwnerKind};
+use crate::finding::{BlockReason, Blocker};
+use crate::phrase::comment;
+use crate::state::{ClusterState, NodeId};
+
+/// The kinds of a whole dump, as kubectl names them.
+pub const WHOLE_DUMP: &str = "namespaces,nodes,pods,pdb,deploy,rs,sts,ds,rc,jobs,hpa,quota,limits,pv,pvc,sc,csinodes,\
+    volumeattachments,services,validatingwebhookconfigurations,mutatingwebhookconfigurations";
+
+/// Something that an input lacks. A snapshot stores those that its objects no longer show.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Gap {
+    NoPods,
+    NoBudgets,
+    /// A list ends in a `continue` token.
+    LastPage,
+    /// All its pods are in one namespace, and this other one has pods too.
+    Namespace(String),
+    /// There are claims, and nothing shows where their data is.
+    NoVolumes,
+}
+
+impl Gap {
+    /// Its name in `--accept incomplete-input=NAME`.
+    fn name(&self) -> &'static str {
+        match self {
+            Gap::NoPods => "pods",
+            Gap::NoBudgets => "budgets",
+            Gap::LastPage => "pages",
+            Gap::Namespace(_) => "namespaces",
+            Gap::NoVolumes => "volumes",
+        }
+    }
+
+    fn blocker(&self) -> Blocker {
+        let flag = accept::flag(BlockReason::IncompleteInput, self.name());
+        let none =
+            |list: &str| format!("If there are none, pass {flag}, or add an empty {list} as one more --snapshot.");
+        let (cause, message) = match self {
+            Gap::NoPods => (
+                "no pods in the input",
+                format!("The dump has no pods, so nothing shows what runs on the nodes. {}", none("PodList")),
+            ),
+            Gap::NoBudgets => (
+                "no PodDisruptionBudgets in the input",
+                format!("Nothing in the dump shows that PodDisruptionBudgets were listed. {}", none("PodDisruptionBudgetList")),
+            ),
+            Gap::LastPage => ("part of a list in the input", "The dump lacks the last page of a list.".to_owned()),
+            Gap::Namespace(other) => (
+                "one namespace in the input",
+                format!("The dump holds the pods of one namespace, and lacks those of {other}. Was -A left out?"),
+            ),
+            Gap::NoVolumes => (
+                "no PersistentVolumes in the input",
+                "There are claims, but PersistentVolumes were not listed, so a machine that is to be removed may hold their data."
+                    .to_owned(),
+            ),
+        };
+        let remark = format!("{flag} goes on without. Else run this, or kubectl get -A -o json {WHOLE_DUMP}");
+        let fix = "remuda snapshot > whole-cluster.json".to_owned() + &comment(&remark);
+        Blocker { reason: BlockReason::IncompleteInput, pod: None, node: None, cause: cause.to_owned(), message, fix }
+    }
+}
+
+/// The gaps that the kinds in a dump show.
+pub fn unlisted(state: &ClusterState) -> impl Iterator<Item = Gap> + use<> {
+    let lacks = |kind| !state.listed.contains(&kind);
+    [lacks(Kind::Pod).then_some(Gap::NoPods), lacks(Kind::Budget).then_some(Gap::NoBudgets)].into_iter().flatten()
+}
+
+/// The namespace that has all of the pods, if there is one.
+pub fn only_namespace(state: &ClusterState) -> Option<&str> {
+    let mut namespaces = state.classes().filter(|(_, it)| !it.pods.is_empty()).map(|(_, it)| &*it.template.namespace);
+    let first = namespaces.next()?;
+    namespaces.all(|it| it == first).then_some(first)
+}
+
+/// Evidence of a namespace besides `only` that has pods. A small cluster may really have them all in one.
+pub fn other_namespace(state: &ClusterState, only: &str) -> Option<Gap> {
+    let budgets = state.budgets().map(|(_, it)| &it.budget);
+    let guarded =
+        budgets.filter(|it| it.status.as_ref().is_some_and(|it| it.current_healthy > 0)).map(|it| &it.namespace);
+    let workloads = state.workloads().filter_map(|(_, it)| it.object.as_ref());
+    // A StatefulSet does not say so when it fails to make its pods.
+    let scaled = workloads
+        .filter(|it| it.key.kind == OwnerKind::Deployment && it.replica_failure.is_none() && it.replicas > Some(0));
+    // Volumes belong to no namespace, so `kubectl get -n` lists those of every claim.
+    let claims = state.volumes.values().filter_map(|it| it.claim.as_ref()).map(|(namespace, _)| namespace);
+    let claimed = claims.filter(|it| state.listed.contains(&Kind::Claim) && !state.claims.contains_key(*it));
+    let mut others = guarded.chain(scaled.map(|it| &it.key.namespace)).chain(claimed);
+    others.find(|it| *it != only).map(|it| Gap::Namespace(it.clone()))
+}
+
+/// What the input lacks for a verdict on emptying these nodes, unless that is accepted.
+pub fn for_draining(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
+    blockers(state.gaps.iter().filter(|_| !nodes.is_empty()), accept)
+}
+
+/// What else it lacks for a verdict on removing their machines. This holds for a live cluster too.
+pub fn for_removing(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
+    if nodes.is_empty() || state.listed.contains(&Kind::Volume) {
+        return Vec::new();
+    }
+    let mut claims = state.claims.values().flat_map(|it| it.values());
+    let mut pods = nodes.iter().flat_map(|node| state.pods_on(*node));
+    let has_claims =
+        claims.any(|it| it.volume.is_some() && !it.is_ephemeral) || pods.any(|it| !it.pod.claims.is_empty());
+    blockers(has_claims.then_some(&Gap::NoVolumes), accept)
+}
+
+fn blockers<'a>(gaps: impl IntoIterator<Item = &'a Gap>, accept: &Acceptances) -> Vec<Blocker> {
+    let open = gaps.into_iter().filter(|gap| !accept.cover(BlockReason::IncompleteInput, || [gap.name()]));
+    open.map(Gap::blocker).collect()
+}
+
+/// The gaps that a snapshot has to store, because reading it would not find them again.
+pub fn to_store(gaps: &BTreeSet<Gap>) -> Vec<&Gap> {
+    gaps.iter().filter(|gap| matches!(gap, Gap::LastPage | Gap::Namespace(_))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::*;
+
+    fn accepting(text: &str) -> Acceptances {
+        Acceptances(vec![text.parse().unwrap()])
+    }
+
+    #[test]
+    fn a_gap_blocks_only_what_moves_pods_and_is_accepted_by_name() {
+        let mut state = cluster(&["a1"]);
+        state.gaps = [Gap::NoPods, Gap::NoBudgets].into();
+        let found = |accept| for_draining(&state, &[state.id("a1")], &accept);
+        assert_eq!(found(accepting("local-data")).len(), 2);
+        let [budgets] = &found(accepting("incomplete-input=pods"))[..] else { panic!("one is left") };
+        assert!(budgets.message.contains("--accept incomplete-input=budgets") && budgets.fix.contains(WHOLE_DUMP));
+        assert_eq!(found(accepting("incomplete-input")), []);
+        assert_eq!(for_draining(&state, &[], &Acceptances::default()), []);
+    }
+
+    #[test]
+    fn a_machine_is_not_removed_while_the_volumes_of_claims_are_unknown() {
+        let mut state = cluster(&["a1", "a2"]);
+        state.deploy("db", &["a1"], |_| ());
+        let blocks =
+            |state: &ClusterState, node| !for_removing(state, &[state.id(node)], &Acceptances::default()).is_empty();
+        assert!(!blocks(&state, "a1"));
+        state.edit_pod("db-0", |it| it.claims.push("data".to_owned()));
+        assert!(blocks(&state, "a1") && !blocks(&state, "a2"));
+        state.mount("db-0", "data", "ReadWriteOnce", |_| ());
+        assert!(blocks(&state, "a2"));
+        state.listed.insert(Kind::Volume);
+        assert!(!blocks(&state, "a1"));
+    }
+}

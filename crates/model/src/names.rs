@@ -1,0 +1,48 @@
+//! Label, annotation and taint keys. Those under `remuda.dev` are stored in users' clusters: never rename one.
+
+/// Label: the pool that a node belongs to.
+pub const POOL: &str = "remuda.dev/pool";
+/// Label: the generation that a node was launched from.
+pub const GENERATION: &str = "remuda.dev/generation";
+/// Label: the Fleet that owns a node.
+pub const FLEET: &str = "remuda.dev/fleet";
+/// Label: the kind of an autoscaled node's GPUs. An autoscaler waits until such a node offers them.
+pub const GPU: &str = "remuda.dev/gpu";
+/// Tag or annotation: the [format](crate::format) of the others beside it. Only a later release writes it.
+pub const FORMAT: &str = "remuda.dev/format";
+/// Node annotation: [`Marks`](crate::api::Marks) as JSON.
+pub const MARKS: &str = "remuda.dev/state";
+/// Node annotation: [`Managed`](crate::api::Managed) as JSON.
+pub const MANAGED: &str = "remuda.dev/managed";
+/// Node annotation: a list of [`MovedPod`](crate::api::MovedPod) as JSON.
+pub const MOVED: &str = "remuda.dev/moved";
+/// Deployment label: who raised it from one replica to two. An annotation would be copied to its ReplicaSet for good,
+/// and from there back again by `kubectl rollout undo`.
+pub const SURGED_BY: &str = "remuda.dev/surged-by";
+/// `PreferNoSchedule` taint that steers away pods which tolerate a cordon.
+pub const DRAINING_TAINT: &str = "remuda.dev/draining";
+
+/// A node's zone.
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The same before Kubernetes 1.17, which old volumes still name.
+pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+/// A node's region.
+pub const REGION: &str = "topology.kubernetes.io/region";
+/// The same before Kubernetes 1.17.
+pub const LEGACY_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+/// The topology key of a single node.
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// `linux` or `windows`.
+pub const OS: &str = "kubernetes.io/os";
+/// `amd64` or `arm64`.
+pub const ARCH: &str = "kubernetes.io/arch";
+/// A node's machine type.
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// Label that takes a node out of its load balancers.
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The taint that stands for a cordon.
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// Annotation that keeps Cluster Autoscaler from removing a node.
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// The resource that NVIDIA's device plugin offers.
+pub const NVIDIA_GPU: &str = "nvidia.com/gpu";

@@ -1,0 +1,118 @@
+//! Choosing a node, moving, preempting and explaining.
+
+use crate::api::*;
+use crate::fixture::*;
+use crate::names::{HOSTNAME, ZONE};
+use crate::schedule::Placer;
+use crate::state::ClusterState;
+
+fn best<'s>(state: &'s ClusterState, pod: &str) -> &'s str {
+    &state.node(Placer::new(state).best(state.named(pod)).unwrap()).unwrap().name
+}
+
+#[test]
+fn the_emptiest_node_wins_unless_it_is_discouraged() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    state.fill("load", &["a1", "a1", "a3"], 1000);
+    state.deploy("web", &[""], |_| ());
+    assert_eq!(best(&state, "web-0"), "a2");
+    state.edit_node("a2", |it| it.taints.push(Taint::bare("spot", Effect::PreferNoSchedule)));
+    assert_eq!(best(&state, "web-0"), "a3");
+}
+
+#[test]
+fn siblings_spread_over_nodes_and_zones() {
+    let mut state = cluster(&["a1", "a2", "b1"]);
+    state.fill("load", &["a2", "b1", "b1"], 300);
+    state.deploy("web", &["", "a1"], |_| ());
+    assert_eq!(best(&state, "web-0"), "b1");
+    state.edit_node("b1", |it| it.unschedulable = true);
+    assert_eq!(best(&state, "web-0"), "a2");
+}
+
+#[test]
+fn preferences_outweigh_room() {
+    let mut state = cluster(&["a1", "a2", "b1"]);
+    state.fill("load", &["a2", "b1"], 2000);
+    state.deploy("zonal", &[""], |it| it.preferred_nodes.push((1, node_term(ZONE, "b"))));
+    state.deploy("clingy", &[""], |it| it.preferred_pods.push((1, pod_term("load", HOSTNAME))));
+    assert_eq!((best(&state, "zonal-0"), best(&state, "clingy-0")), ("b1", "a2"));
+}
+
+#[test]
+fn moves_use_up_room_and_a_failed_one_changes_nothing() {
+    let mut state = cluster(&["a1", "a2"]);
+    state.fill("web", &["a1", "a1"], 2000);
+    state.fill("load", &["a2"], 1000);
+    state.fill("late", &[""], 3000);
+    let mut placer = Placer::new(&state);
+    assert_eq!(placer.try_move(state.named("web-0")), Some(state.id("a2")));
+    assert_eq!(placer.try_move(state.named("web-1")), None);
+    assert_eq!(placer.best(state.named("late-0")), None);
+    placer.vacate(state.named("web-1"));
+    assert_eq!(placer.best(state.named("late-0")), Some(state.id("a1")));
+    placer.cordon(state.id("a1"));
+    assert_eq!(placer.best(state.named("late-0")), None);
+}
+
+#[test]
+fn a_cordon_can_be_imagined_away() {
+    let mut state = cluster(&["a1", "a2", "a3"]);
+    state.fill("web", &["a1", "a2"], 3000);
+    let nodes = ["a2", "a1", "a3"].map(|name| state.id(name));
+    nodes.iter().for_each(|id| state.update_node(*id, |it| it.unschedulable = true));
+    let (mut placer, pod) = (Placer::new(&state), state.named("web-0"));
+    assert_eq!(placer.first_fit_if_uncordoned(pod, &nodes), Some(state.id("a1")));
+    assert!(placer.fits_if_uncordoned(pod, state.id("a3")));
+    assert_eq!(placer.best(pod), None);
+}
+
+#[test]
+fn a_new_node_is_a_new_host_but_not_a_new_zone() {
+    let mut state = cluster(&["a1", "b1"]);
+    state.deploy("hosts", &["a1", "b1"], |it| it.anti_affinity.push(pod_term("hosts", HOSTNAME)));
+    state.deploy("zones", &["a1", "b1"], |it| it.anti_affinity.push(pod_term("zones", ZONE)));
+    state.fill("huge", &[""], 4001);
+    let mut placer = Placer::new(&state);
+    let mut fits = |pod, name| placer.fits_new(state.named(pod), &node(name));
+    assert!(fits("hosts-0", "b2") && fits("zones-0", "a2") && fits("zones-0", "c1"));
+    assert!(!fits("zones-0", "b2") && !fits("huge-0", "a2"));
+}
+
+fn add(state: &mut ClusterState, name: &str, nodes: &[&str], millis: i64, priority: i32) {
+    state.deploy(name, nodes, |it| (it.containers[0].requests, it.priority) = (cpu(millis), priority));
+}
+
+fn victims<'s>(state: &'s ClusterState, pod: &str) -> Option<Vec<&'s str>> {
+    let (_, victims) = Placer::new(state).preemption(state.named(pod))?;
+    Some(victims.into_iter().map(|id| state.pod(id).unwrap().pod.name.as_str()).collect())
+}
+
+#[test]
+fn preemption_takes_the_fewest_and_lowest_and_spares_budgets() {
+    let mut state = cluster(&["a1", "a2"]);
+    add(&mut state, "mid", &["a1", "a2", "a2"], 2000, 5);
+    add(&mut state, "low", &["a1"], 2000, 1);
+    add(&mut state, "high", &[""], 2000, 10);
+    assert_eq!(victims(&state, "high-0").unwrap(), ["low-0"]);
+    state.protect("low", min_available("1"), |_| ());
+    assert_eq!(victims(&state, "high-0").unwrap(), ["mid-0"]);
+    add(&mut state, "peer", &[""], 2000, 1);
+    state.deploy("polite", &[""], |it| (it.priority, it.never_preempts) = (10, true));
+    assert_eq!((victims(&state, "peer-0"), victims(&state, "polite-0")), (None, None));
+}
+
+#[test]
+fn why_not_counts_every_node_and_blames_the_closest_miss() {
+    let mut state = cluster(&["a1", "a2", "a3", "a4", "a5", "a6"]);
+    state.fill("load", &["a1", "a2", "a3", "a4", "a5"], 3000);
+    state.edit_node("a6", |it| it.taints.push(Taint::bare("team", Effect::NoSchedule)));
+    let mut placer = Placer::new(&state);
+    placer.cordon(state.id("a2"));
+    let blocker = placer.why_not(state.named("load-1"));
+    assert_eq!(
+        blocker.message,
+        "No node fits shop/load-1: 4 nodes have too little free cpu, 1 node has the taint team:NoSchedule, 1 node is cordoned."
+    );
+    assert_eq!(blocker.cause, "too little free cpu");
+}

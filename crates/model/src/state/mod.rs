@@ -1,0 +1,203 @@
+//! A whole cluster in memory, indexed so that one change costs the same however large it is.
+//!
+//! The live watcher and the simulator both keep one, and every decision reads one.
+
+mod budgets;
+mod layout;
+mod matching;
+mod nodes;
+mod pods;
+mod prefetch;
+mod room;
+mod ties;
+mod workloads;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use budgets::{Allowance, BudgetEntry, BudgetId};
+pub use layout::{Domain, Topology};
+pub use matching::NAMESPACE_NAME;
+pub use nodes::{NodeEntry, NodeId};
+pub use pods::{Class, ClassId, PodEntry, PodId};
+pub use pods::{Revision, Seat};
+pub use prefetch::PREFETCH_BATCH;
+pub use room::{Room, RoomTree};
+pub use workloads::{WorkloadEntry, WorkloadId};
+
+use crate::api::{
+    AttachLimits, Attachment, Claim, Kind, LimitRange, Namespace, Object, PodAutoscaler, Quota, Service, StorageClass,
+    Volume, Webhooks,
+};
+use crate::gaps::Gap;
+use crate::record::{Record, Unreadable};
+
+/// Objects of one kind, by namespace and then by name.
+pub type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
+
+/// Everything that remuda knows about a cluster.
+#[derive(Debug, Clone, Default)]
+pub struct ClusterState {
+    nodes: nodes::Nodes,
+    pods: pods::Pods,
+    budgets: budgets::Budgets,
+    workloads: workloads::Workloads,
+    matching: matching::Matching,
+    /// Set once any class has worked out its ties.
+    has_ties: std::sync::OnceLock<()>,
+    pub layout: layout::Layout,
+    pub namespaces: BTreeMap<String, Namespace>,
+    pub autoscalers: Namespaced<PodAutoscaler>,
+    pub volumes: BTreeMap<String, Volume>,
+    pub claims: Namespaced<Claim>,
+    pub storage_classes: BTreeMap<String, StorageClass>,
+    /// By node.
+    pub attach_limits: BTreeMap<String, AttachLimits>,
+    /// By node, and then by name.
+    pub attachments: Namespaced<Attachment>,
+    pub services: Namespaced<Service>,
+    /// By whether they mutate, and name.
+    pub webhooks: BTreeMap<(bool, String), Webhooks>,
+    pub quotas: Namespaced<Quota>,
+    pub limit_ranges: Namespaced<LimitRange>,
+    /// By Fleet.
+    pub records: BTreeMap<String, Record>,
+    /// By Fleet. A Fleet that is here is not in `records`.
+    pub unreadable_records: BTreeMap<String, Unreadable>,
+    /// The kinds that were read. Having none of another kind means unknown, not empty.
+    pub listed: BTreeSet<Kind>,
+    /// What a dump shows itself to lack. A live cluster is read whole or not at all.
+    pub gaps: BTreeSet<Gap>,
+    /// Whether a disruption controller keeps the budgets' status current. Not so in a snapshot or a rehearsal.
+    pub live: bool,
+}
+
+impl ClusterState {
+    /// Builds a state from objects in any order. Of two objects with one name, the later wins.
+    pub fn from_objects(objects: Vec<Object>, listed: BTreeSet<Kind>) -> ClusterState {
+        let mut state = ClusterState { listed, ..ClusterState::default() };
+        let (mut nodes, mut workloads, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut pods, mut budgets) = (Vec::with_capacity(objects.len()), Vec::new());
+        for object in objects {
+            match object {
+                Object::Node(node) => nodes.push(node),
+                Object::Workload(workload) => workloads.push(workload),
+                Object::Pod(pod) => pods.push(pod),
+                Object::Budget(budget) => budgets.push(*budget),
+                other => others.push(other),
+            }
+        }
+        // Ids break ties in decisions, so they follow the names, not the order of the input.
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        workloads.sort_by(|a, b| a.key.cmp(&b.key));
+        pods.sort_by(|a, b| (&a.template.namespace, &a.name).cmp(&(&b.template.namespace, &b.name)));
+        budgets.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+
+        let named = nodes.into_iter().map(Object::Node).chain(workloads.into_iter().map(Object::Workload));
+        named.chain(others).for_each(|object| state.put(object));
+        state.pods.reserve(&pods);
+        // Controllers first so that pods find them, and budgets last so that they use the label index.
+        for pod in pods {
+            state.put_pod(pod);
+        }
+        for budget in budgets {
+            state.put_budget(budget);
+        }
+        state
+    }
+
+    /// Adds an object, or replaces the one with its identity.
+    pub fn put(&mut self, object: Object) {
+        match object {
+            Object::Node(node) => _ = self.put_node(*node),
+            Object::Pod(pod) => _ = self.put_pod(pod),
+            Object::Budget(budget) => self.put_budget(*budget),
+            Object::Workload(workload) => self.put_workload(*workload),
+            Object::Namespace(it) => {
+                self.forget_ties();
+                self.namespaces.insert(it.name.clone(), it);
+            }
+            Object::Autoscaler(it) => insert(&mut self.autoscalers, it.target.namespace.clone(), it.name.clone(), *it),
+            Object::Volume(it) => {
+                self.track_terms(it.node_affinity.iter().flatten());
+                self.volumes.insert(it.name.clone(), *it);
+            }
+            Object::Claim(it) => insert(&mut self.claims, it.namespace.clone(), it.name.clone(), *it),
+            Object::StorageClass(it) => _ = self.storage_classes.insert(it.name.clone(), *it),
+            Object::AttachLimits(it) => _ = self.attach_limits.insert(it.node.clone(), it),
+            Object::Attachment(it) => insert(&mut self.attachments, it.node.clone(), it.name.clone(), it),
+            Object::Service(it) => insert(&mut self.services, it.namespace.clone(), it.name.clone(), *it),
+            Object::Webhooks(it) => _ = self.webhooks.insert((it.mutating, it.name.clone()), it),
+            Object::Quota(it) => insert(&mut self.quotas, it.namespace.clone(), it.name.clone(), *it),
+            Object::LimitRange(it) => insert(&mut self.limit_ranges, it.namespace.clone(), it.name.clone(), *it),
+            Object::Record(it) => {
+                self.unreadable_records.remove(&it.fleet);
+                self.records.insert(it.fleet.clone(), *it);
+            }
+            Object::UnreadableRecord(it) => {
+                self.records.remove(&it.fleet);
+                self.unreadable_records.insert(it.fleet.clone(), it);
+            }
+        }
+    }
+
+    /// Removes the object with this one's identity: a pod's UID, or else its name.
+    pub fn remove(&mut self, object: &Object) {
+        match object {
+            Object::Node(node) => self.remove_node(&node.name),
+            Object::Pod(pod) => _ = self.pod_id(&pod.uid).and_then(|id| self.remove_pod(id)),
+            Object::Budget(budget) => self.remove_budget(&budget.namespace, &budget.name),
+            Object::Workload(workload) => self.remove_workload(&workload.key),
+            Object::Namespace(it) => {
+                self.forget_ties();
+                self.namespaces.remove(&it.name);
+            }
+            Object::Autoscaler(it) => delete(&mut self.autoscalers, &it.target.namespace, &it.name),
+            Object::Volume(it) => _ = self.volumes.remove(&it.name),
+            Object::Claim(it) => delete(&mut self.claims, &it.namespace, &it.name),
+            Object::StorageClass(it) => _ = self.storage_classes.remove(&it.name),
+            Object::AttachLimits(it) => _ = self.attach_limits.remove(&it.node),
+            Object::Attachment(it) => delete(&mut self.attachments, &it.node, &it.name),
+            Object::Service(it) => delete(&mut self.services, &it.namespace, &it.name),
+            Object::Webhooks(it) => _ = self.webhooks.remove(&(it.mutating, it.name.clone())),
+            Object::Quota(it) => delete(&mut self.quotas, &it.namespace, &it.name),
+            Object::LimitRange(it) => delete(&mut self.limit_ranges, &it.namespace, &it.name),
+            Object::Record(it) => _ = self.records.remove(&it.fleet),
+            Object::UnreadableRecord(it) => _ = self.unreadable_records.remove(&it.fleet),
+        }
+    }
+
+    /// The UID of `kube-system`, which identifies the cluster.
+    pub fn cluster_uid(&self) -> Option<&str> {
+        self.namespaces.get("kube-system").map(|it| it.uid.as_str()).filter(|uid| !uid.is_empty())
+    }
+
+    /// A claim, by namespace and name.
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        self.claims.get(namespace)?.get(name)
+    }
+
+    /// The volume that a claim is bound to.
+    pub fn volume_of(&self, namespace: &str, claim: &str) -> Option<&Volume> {
+        self.volumes.get(self.claim(namespace, claim)?.volume.as_ref()?)
+    }
+}
+
+fn insert<T>(map: &mut Namespaced<T>, outer: String, inner: String, value: T) {
+    map.entry(outer).or_default().insert(inner, value);
+}
+
+fn delete<T>(map: &mut Namespaced<T>, outer: &str, inner: &str) {
+    if let Some(inners) = map.get_mut(outer) {
+        inners.remove(inner);
+        if inners.is_empty() {
+            map.remove(outer);
+        }
+    }
+}
+
+/// Adds one to a tally, or takes one away.
+fn tally(count: &mut u32, applies: bool, adding: bool) {
+    if applies {
+        *count = if adding { count.saturating_add(1) } else { count.saturating_sub(1) };
+    }
+}

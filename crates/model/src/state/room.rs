@@ -1,0 +1,118 @@
+//! A tournament tree over nodes, which finds the roomiest one that has enough.
+
+use super::NodeId;
+use crate::api::Resources;
+
+/// What a node has free or, for a group of nodes, the most that any of them has of each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Room {
+    cpu: i64,
+    memory: i64,
+    /// The scheduler's least-allocated score, in units of [`Room::POINT`]. Negative if no pod fits.
+    pub score: i64,
+}
+
+impl Room {
+    pub const NONE: Room = Room { cpu: 0, memory: 0, score: -1 };
+    /// One of the hundred points that a scheduler plugin can give.
+    pub const POINT: i64 = 10_000;
+
+    pub fn of(allocatable: &Resources, used: &Resources) -> Room {
+        let free = |of: fn(&Resources) -> i64| of(allocatable).saturating_sub(of(used)).max(0);
+        let (cpu, memory, pods) = (free(|it| it.cpu), free(|it| it.memory), free(|it| it.pods));
+        if pods == 0 {
+            return Room { cpu, memory, ..Room::NONE };
+        }
+        let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
+        // Pod slots stand in for the nominal request that the scheduler scores a pod without requests by.
+        let points = 48.0 * (share(cpu, allocatable.cpu) + share(memory, allocatable.memory))
+            + 4.0 * share(pods, allocatable.pods);
+        Room { cpu, memory, score: (points * Room::POINT as f64) as i64 }
+    }
+
+    pub fn most(self, other: Room) -> Room {
+        Room { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory), score: self.score.max(other.score) }
+    }
+
+    /// True if there is surely too little of the named resource.
+    pub fn lacks(self, name: &str, requests: &Resources) -> bool {
+        match name {
+            "cpu" => self.cpu < requests.cpu,
+            "memory" => self.memory < requests.memory,
+            _ => name == "pods" && self.score < 0,
+        }
+    }
+
+    /// False if the requests surely do not fit.
+    pub fn may_hold(self, requests: &Resources) -> bool {
+        self.score >= 0 && self.cpu >= requests.cpu && self.memory >= requests.memory
+    }
+}
+
+/// A binary tree in an array: the root is at 1, and the children of `i` are at `2i` and `2i + 1`.
+#[derive(Debug, Clone, Default)]
+pub struct RoomTree {
+    rooms: Vec<Room>,
+    members: Vec<NodeId>,
+}
+
+impl RoomTree {
+    pub const ROOT: usize = 1;
+
+    pub fn members(&self) -> &[NodeId] {
+        &self.members
+    }
+
+    pub fn room(&self, at: usize) -> Room {
+        self.rooms.get(at).copied().unwrap_or(Room::NONE)
+    }
+
+    /// Where the member in this slot stands in the tree.
+    pub fn leaf(&self, slot: usize) -> usize {
+        self.rooms.len() / 2 + slot
+    }
+
+    /// The member at this place, if it is a leaf that has one.
+    pub fn member_at(&self, at: usize) -> Option<NodeId> {
+        self.members.get(at.checked_sub(self.leaf(0))?).copied()
+    }
+
+    /// Adds a member, and returns its slot.
+    pub(super) fn push(&mut self, node: NodeId, room: Room) -> usize {
+        let slot = self.members.len();
+        if self.leaf(slot) == self.rooms.len() {
+            self.grow();
+        }
+        self.members.push(node);
+        self.set(slot, room);
+        slot
+    }
+
+    /// Removes a member, and returns the one that takes its slot.
+    pub(super) fn swap_remove(&mut self, slot: usize) -> Option<NodeId> {
+        self.members.swap_remove(slot);
+        let last = self.members.len();
+        self.set(slot, self.room(self.leaf(last)));
+        self.set(last, Room::NONE);
+        self.members.get(slot).copied()
+    }
+
+    pub(super) fn set(&mut self, slot: usize, mut room: Room) {
+        let mut at = self.leaf(slot);
+        while at >= RoomTree::ROOT && self.rooms[at] != room {
+            self.rooms[at] = room;
+            room = room.most(self.rooms[at ^ 1]);
+            at /= 2;
+        }
+    }
+
+    fn grow(&mut self) {
+        let (old, width) = (self.leaf(0), self.rooms.len().max(1));
+        let mut rooms = vec![Room::NONE; 2 * width];
+        rooms[width..width + old].copy_from_slice(&self.rooms[old..]);
+        for at in (RoomTree::ROOT..width).rev() {
+            rooms[at] = rooms[2 * at].most(rooms[2 * at + 1]);
+        }
+        self.rooms = rooms;
+    }
+}

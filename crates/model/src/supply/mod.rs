@@ -1,0 +1,93 @@
+//! A finite supply of machines: servers that are taken, given back and taken again.
+
+mod shape;
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+pub use shape::guess_shape;
+
+use crate::api::Labels;
+use crate::generation::Generation;
+
+/// How many servers may fail with a generation, with none in service, before no more are risked on it.
+pub const MOST_FAILURES: usize = 3;
+
+/// A server, in use or not. While it is a machine, that has its id.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Server {
+    pub id: String,
+    pub labels: Labels,
+    /// What has it, such as `pool general` or `node a`. `None` if nothing does.
+    pub held_by: Option<String>,
+    /// The Fleet's pool that has it, or that had it last.
+    pub pool: Option<String>,
+    pub set_aside: Option<SetAside>,
+    /// What is happening to it, as a phrase, while it is installed or released.
+    pub step: Option<String>,
+    /// Whether that step waits for a person.
+    pub needs_hand: bool,
+    /// It is being installed and has no Node. One that a lagging watch still shows is from its earlier life.
+    pub awaits_node: bool,
+    /// It is half installed or half released, and no run is seeing to it.
+    #[serde(skip)]
+    pub is_untended: bool,
+    /// Whether only a person can switch it on and off.
+    pub is_manual: bool,
+}
+
+/// Why a server is not tried again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SetAside {
+    /// A phrase, such as `action "stream the image" failed`.
+    pub cause: String,
+    /// The generation that it failed with, where that may be to blame. Others may then still take it, last of all.
+    pub generation: Option<String>,
+    /// A command that lets it be tried again.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub undo: String,
+}
+
+impl Server {
+    /// Whether it failed in a way that may be this generation's fault.
+    pub fn blames(&self, generation: &Generation) -> bool {
+        self.set_aside.as_ref().is_some_and(|it| it.generation.as_ref() == Some(&generation.name))
+    }
+
+    /// Whether this generation could take it, were it not held.
+    pub fn suits(&self, generation: &Generation) -> bool {
+        let is_barred = |it: &SetAside| it.generation.as_ref().is_none_or(|name| *name == generation.name);
+        generation.spec.admits(&self.labels) && !self.set_aside.as_ref().is_some_and(is_barred)
+    }
+}
+
+/// The servers that a pool may take now, best first. One that it has just given back comes before an untouched one,
+/// so that a rollout erases as few disks as it can.
+pub fn choose<'a>(
+    servers: impl IntoIterator<Item = &'a Server>,
+    pool: &str,
+    generation: &Generation,
+) -> Vec<&'a Server> {
+    let mut free = Vec::from_iter(servers.into_iter().filter(|it| it.held_by.is_none() && it.suits(generation)));
+    free.sort_by_key(|it| {
+        let weight = generation.spec.hardware_affinity.weight(&it.labels);
+        (it.set_aside.is_some(), Reverse(weight), it.pool.as_deref() != Some(pool), it.is_manual, &it.id)
+    });
+    free
+}
+
+/// The servers that match a generation and are set aside from it, as sentences. Empty if there are none.
+pub fn set_aside_from(servers: &[Server], generation: &Generation) -> String {
+    let barred = servers.iter().filter(|it| generation.spec.admits(&it.labels) && !it.suits(generation));
+    let told =
+        barred.filter_map(|it| Some(format!(" Server {} is set aside: {}.", it.id, it.set_aside.as_ref()?.cause)));
+    told.take(MOST_FAILURES).collect()
+}
+
+/// Why a launch cannot happen when [`choose`] finds nothing.
+pub fn exhausted(servers: &[Server], generation: &Generation) -> String {
+    format!("no matching server is free.{}", set_aside_from(servers, generation))
+}

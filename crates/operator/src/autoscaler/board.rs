@@ -1,0 +1,140 @@
+//! The node groups of all Fleets, in memory.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use remuda_model::cloud::Inventory;
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
+use remuda_model::time::Time;
+use remuda_planner::intent::Intent;
+
+use super::group::Group;
+use super::requests::{Refusal, Request, grant};
+use super::view::{Ledger, PoolView, views};
+use crate::lock;
+
+/// For this long after an order, a view from before it comes from a watch that lags. Later, the record was restored.
+const LONGEST_LAG: Duration = Duration::from_secs(60);
+
+/// Where orders are made durable.
+pub trait Records: Send + Sync {
+    /// The time in the cluster.
+    fn now(&self) -> Time;
+
+    /// Reads a Fleet's record, changes it and stores it. After a conflict, `change` is called again.
+    fn edit(
+        &self,
+        fleet: &str,
+        change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>,
+    ) -> Result<(), Refusal>;
+}
+
+#[derive(Debug, Clone)]
+struct Pinned {
+    view: Arc<PoolView>,
+    ledger: Arc<Ledger>,
+    ordered_at: Option<Instant>,
+}
+
+impl Pinned {
+    fn has_name_of(&self, view: &PoolView) -> bool {
+        self.view.name == view.name
+    }
+}
+
+/// What an autoscaler's calls are answered from.
+#[derive(Debug, Default)]
+pub struct Board {
+    fleets: Mutex<BTreeMap<String, Vec<Pinned>>>,
+    /// Orders take turns, rather than spend their attempts on conflicts with each other.
+    ordering: Mutex<()>,
+}
+
+impl Board {
+    /// Replaces a Fleet's groups with what one look shows. The inventory must be no older than the record.
+    pub fn publish(&self, intent: &Intent, seen: (&ClusterState, &Inventory), now: Time) {
+        let views = views(intent, seen, now);
+        let mut fleets = lock(&self.fleets);
+        let earlier = fleets.remove(&intent.fleet).unwrap_or_default();
+        let pin = |(view, mut ledger): (PoolView, Ledger)| {
+            let recent =
+                |it: &&Pinned| it.has_name_of(&view) && it.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG);
+            let ordered = earlier.iter().find(recent);
+            if let Some(newer) = ordered.filter(|it| it.ledger.orders.serial > ledger.orders.serial) {
+                ledger.catch_up(&view, &newer.ledger.orders);
+            }
+            Pinned { view: Arc::new(view), ledger: Arc::new(ledger), ordered_at: ordered.and_then(|it| it.ordered_at) }
+        };
+        fleets.insert(intent.fleet.clone(), views.into_iter().map(pin).collect());
+    }
+
+    pub(crate) fn withdraw(&self, fleet: &str) {
+        lock(&self.fleets).remove(fleet);
+    }
+
+    /// Looks at all pools.
+    pub(super) fn read<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = (&PoolView, &Ledger)>) -> T) -> T {
+        look(&mut lock(&self.fleets).values().flatten().map(|it| (&*it.view, &*it.ledger)))
+    }
+
+    /// Looks at one group.
+    pub(crate) fn group<T>(&self, id: &str, look: impl FnOnce(Group<'_>) -> T) -> Result<T, Refusal> {
+        let Pinned { view, ledger, .. } = self.pool_of(id)?;
+        find(&view, &ledger, id).map(look)
+    }
+
+    /// Stores an order, and then shows it. Returns the Fleet and the group's new target, unless it was a repeat.
+    pub(crate) fn order(
+        &self,
+        id: &str,
+        request: &Request,
+        records: &dyn Records,
+    ) -> Result<Option<(String, u32)>, Refusal> {
+        let _turn = lock(&self.ordering);
+        let Pinned { view, ledger: known, .. } = self.pool_of(id)?;
+        find(&view, &known, id)?;
+        let (mut granted, mut is_repeat) = (Ledger::default(), false);
+        records.edit(&view.fleet, &mut |record| {
+            let gone = || Refusal::Unavailable(format!("pool {} is no longer in its Fleet's record", view.name));
+            let mut record = record.ok_or_else(gone)?;
+            let stored = &mut record.pools.get_mut(&view.name).ok_or_else(gone)?.orders;
+            let mut ledger = Ledger::clone(&known);
+            ledger.catch_up(&view, stored);
+            granted = grant(find(&view, &ledger, id)?, request, records.now())?;
+            is_repeat = granted == ledger;
+            stored.clone_from(&granted.orders);
+            Ok(record)
+        })?;
+
+        let mut fleets = lock(&self.fleets);
+        let pinned = fleets.get_mut(&view.fleet).into_iter().flatten().find(|it| it.has_name_of(&view));
+        if let Some(pinned) = pinned.filter(|it| it.ledger.orders.serial < granted.orders.serial) {
+            Arc::make_mut(&mut pinned.ledger).catch_up(&pinned.view, &granted.orders);
+            pinned.ordered_at = Some(Instant::now());
+        }
+        let target = find(&view, &granted, id)?.target();
+        Ok((!is_repeat).then(|| (view.fleet.clone(), target)))
+    }
+
+    fn pool_of(&self, id: &str) -> Result<Pinned, Refusal> {
+        let (fleets, mut parts) = (lock(&self.fleets), id.split('/'));
+        let pools = parts.next().and_then(|fleet| fleets.get(fleet));
+        let pool = pools.zip(parts.next()).and_then(|(pools, name)| pools.iter().find(|it| it.view.name == name));
+        pool.cloned().ok_or_else(|| unknown(id))
+    }
+}
+
+fn find<'a>(view: &'a PoolView, ledger: &'a Ledger, id: &str) -> Result<Group<'a>, Refusal> {
+    view.groups(ledger).find(|group| group.id() == id).ok_or_else(|| unknown(id))
+}
+
+fn unknown(id: &str) -> Refusal {
+    Refusal::UnknownGroup(clipped(id))
+}
+
+/// A caller's text, short enough for the header that a status travels in.
+pub(super) fn clipped(text: &str) -> String {
+    text.chars().take(200).collect()
+}

@@ -1,0 +1,120 @@
+//! Where a Fleet stands, for its status, the metrics and the log.
+
+use remuda_model::finding::Blocker;
+use remuda_model::report::PoolStatus;
+
+use crate::News;
+
+/// The most that Kubernetes' own Events take.
+const LONGEST_MESSAGE: usize = 1000;
+
+/// What a keeper last saw.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Report {
+    /// Of the wish that it speaks of.
+    pub revision: u64,
+    pub phase: Phase,
+    pub pools: Vec<PoolStatus>,
+}
+
+/// What a Fleet is doing.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Phase {
+    Settled,
+    /// These pools are being changed.
+    Changing(Vec<String>),
+    /// This holder has the Fleet's Lease.
+    Waiting(String),
+    Held(Hold),
+    /// The cluster or the backend cannot be read or written.
+    Failing(String),
+}
+
+/// Why a pool is not being changed, the most pressing first. A text is a sentence.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    Standby,
+    Invalid(String),
+    Blocked(String),
+    /// What the Fleet describes has failed its canary, or was rolled back.
+    Refused {
+        pool: String,
+    },
+    RepairsStopped {
+        pool: String,
+    },
+    Paused,
+    Overridden,
+    Window {
+        pool: String,
+        opens: String,
+    },
+}
+
+impl Phase {
+    /// Its name, in conditions, Events and metrics.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Phase::Settled => "Settled",
+            Phase::Changing(_) => "Changing",
+            Phase::Waiting(_) => "WaitingForLease",
+            Phase::Failing(_) => "Failing",
+            Phase::Held(Hold::Standby) => "Standby",
+            Phase::Held(Hold::Invalid(_)) => "Invalid",
+            Phase::Held(Hold::Blocked(_)) => "Blocked",
+            Phase::Held(Hold::Refused { .. }) => "RolledBack",
+            Phase::Held(Hold::RepairsStopped { .. }) => "RepairsStopped",
+            Phase::Held(Hold::Paused) => "Paused",
+            Phase::Held(Hold::Overridden) => "Overridden",
+            Phase::Held(Hold::Window { .. }) => "OutsideWindow",
+        }
+    }
+
+    /// Whether it needs a person.
+    pub fn is_trouble(&self) -> bool {
+        matches!(
+            self,
+            Phase::Failing(_)
+                | Phase::Held(Hold::Invalid(_) | Hold::Blocked(_) | Hold::Refused { .. } | Hold::RepairsStopped { .. })
+        )
+    }
+
+    /// What it means, for people.
+    pub fn message(&self) -> String {
+        match self {
+            Phase::Settled => "Every pool is as the Fleet describes it".to_owned(),
+            Phase::Changing(pools) => format!("Working on {}", pools.join(", ")),
+            Phase::Waiting(holder) => format!("{holder} holds the Fleet's Lease"),
+            Phase::Failing(why) | Phase::Held(Hold::Invalid(why) | Hold::Blocked(why)) => why.clone(),
+            Phase::Held(Hold::Standby) => "Another replica leads".to_owned(),
+            Phase::Held(Hold::Refused { pool }) => format!(
+                "The new machines of pool {pool} failed their canary or were rolled back; \
+                 mend the Fleet, or run `remuda apply --retry`"
+            ),
+            Phase::Held(Hold::RepairsStopped { pool }) => {
+                format!("So many nodes are unready that those of pool {pool} are not being replaced")
+            }
+            Phase::Held(Hold::Paused) => "No change starts until `remuda resume`".to_owned(),
+            Phase::Held(Hold::Overridden) => {
+                "Someone has applied another file. That stands until this Fleet is changed or applied".to_owned()
+            }
+            Phase::Held(Hold::Window { pool, opens }) => format!("Pool {pool} waits for its window, at {opens}"),
+        }
+    }
+
+    pub(crate) fn news(&self) -> News {
+        News::Phase { reason: self.reason(), is_trouble: self.is_trouble(), message: self.message() }
+    }
+}
+
+/// The first blocker and its fix, if there is one.
+pub(super) fn obstacle(blockers: &[Blocker]) -> Option<String> {
+    let (first, rest) = blockers.split_first()?;
+    let more = if rest.is_empty() { String::new() } else { format!(" (And {} more.)", rest.len()) };
+    Some(format!("{}{more} Fix: {}", first.message, first.fix.trim_start_matches("# ")))
+}
+
+/// A message cut to what an Event takes.
+pub(crate) fn clipped(message: &str) -> &str {
+    &message[..(0..=LONGEST_MESSAGE.min(message.len())).rfind(|end| message.is_char_boundary(*end)).unwrap_or(0)]
+}

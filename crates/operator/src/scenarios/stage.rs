@@ -1,0 +1,302 @@
+//! The example shop under a keeper, with someone who acts every ten seconds.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use remuda_engine::{Backend, Cluster, Fault};
+use remuda_model::api::{Node, Readiness};
+use remuda_model::cloud::Inventory;
+use remuda_model::fleet::Fleet;
+use remuda_model::names;
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
+use remuda_objects::{Source, read_snapshot};
+use remuda_planner::intent::Intent;
+use remuda_sim::{Cloud, Sight, SimBackend, SimCluster, Simulation, View, Witness};
+
+use crate::Hub;
+use crate::autoscaler::group::{Instance, State};
+use crate::autoscaler::requests::Request;
+use crate::autoscaler::{Records, Refusal};
+use crate::keeper::{Inbox, Site, keep};
+
+pub const GROUP: &str = "shop/main";
+pub const HOUR: u64 = 3600;
+const LOOP: Duration = Duration::from_secs(10);
+/// Friday 2027-01-15, 08:00 UTC.
+const START: Time = Time(1_800_000_000_000);
+
+/// A Fleet whose only pool has these fields.
+pub fn fleet(pool: &str) -> Fleet {
+    let text = format!(
+        "apiVersion: remuda.dev/v1
+kind: Fleet
+metadata: {{name: shop}}
+spec:
+  kubernetesVersion: '1.34'
+  aws: {{region: eu-west-1, eksCluster: shop}}
+  defaults:
+    backend: asg
+    nodeRole: nodes
+    instanceTypes: [m7i.xlarge]
+    zones: [eu-west-1a, eu-west-1b, eu-west-1c]
+    labels: {{workload: general}}
+  pools: [{{name: main, replaces: {{eks.amazonaws.com/nodegroup: legacy}}, {pool}}}]
+"
+    );
+    let loaded = remuda_config::load("fleet.yaml", text.as_bytes());
+    loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
+}
+
+/// What has happened since the shop was taken over.
+#[derive(Debug, Default)]
+pub struct History {
+    pub launches: Vec<Time>,
+    pub evictions: Vec<Time>,
+    pub terminated: BTreeSet<String>,
+    /// How often the record or the cluster was written.
+    pub writes: usize,
+}
+
+impl Witness for History {
+    fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
+        match sight {
+            Sight::Launched(_) => self.launches.push(view.now),
+            Sight::Evicting(..) => self.evictions.push(view.now),
+            Sight::Terminating(machine) => {
+                let ready = view.state.node_of_machine(&machine.id).filter(|(_, node)| node.is_ready());
+                let pods = ready.into_iter().flat_map(|(id, _)| view.state.pods_on(id));
+                let left = pods.filter(|it| !it.pod.template.stays_with_node() && !it.pod.is_finished()).count();
+                assert_eq!(left, 0, "{} was terminated with pods on it", machine.id);
+                self.terminated.insert(machine.id.clone());
+            }
+            _ => {}
+        }
+    }
+}
+
+pub struct Stage {
+    pub sim: Simulation,
+    pub history: Rc<RefCell<History>>,
+    pub fleet: Fleet,
+    /// The latest server's.
+    pub hub: Arc<Hub>,
+}
+
+impl Stage {
+    /// The shop, once this pool has taken it over.
+    pub fn with(pool: &str) -> Stage {
+        let bytes = include_bytes!("../../../../examples/storefront-cluster.json").to_vec();
+        let (mut state, fleet) =
+            (read_snapshot(vec![Source { name: String::new(), bytes }]).unwrap().state, fleet(pool));
+        let cloud = Cloud::of_snapshot(Some(&fleet), &mut state, None).unwrap();
+        let mut sim = Simulation::new(state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
+        let history = Rc::<RefCell<History>>::default();
+        sim.cluster.add_witness(history.clone());
+        let mut stage = Stage { sim, history, fleet, hub: Arc::new(Hub::new(|_| {})) };
+        let windows = std::mem::take(&mut stage.fleet.pools[0].upkeep.windows);
+        assert_eq!(stage.pass(HOUR), "Settled");
+        stage.fleet.pools[0].upkeep.windows = windows;
+        stage.history.take();
+        stage
+    }
+
+    /// Runs a new server for this long, and ends it without tidying up. Returns its last phase.
+    pub fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
+        let (now, inbox) = (self.sim.cluster.now(), Inbox::new(0, self.fleet.clone(), true));
+        self.hub = Arc::new(Hub::new(|entry| println!("{:?}", entry.news)));
+        self.hub.set_leading(true);
+        let (backend, hub, history) = (self.sim.backend.clone(), &*self.hub, &*self.history);
+        let scene =
+            Scene { sim: &mut self.sim, hub, inbox: &inbox, history, began: now, seconds, next: now, act: &mut act };
+        keep("shop", &mut Scripted { scene, backend }, &inbox, hub);
+        self.fleet = inbox.wish().unwrap().fleet.clone();
+        hub.report("shop").unwrap().phase.reason()
+    }
+
+    pub fn pass(&mut self, seconds: u64) -> &'static str {
+        self.serve(seconds, |_| {})
+    }
+
+    pub fn nodes(&self) -> Vec<&Node> {
+        self.sim.cluster.state().nodes().map(|(_, node)| node).collect()
+    }
+
+    /// How many nodes there are in zones a, b and c.
+    pub fn spread(&self) -> [usize; 3] {
+        ['a', 'b', 'c'].map(|zone| self.nodes().iter().filter(|it| it.zone().unwrap().ends_with(zone)).count())
+    }
+
+    /// Asserts that there are this many machines, each a ready node of one generation with no mark of remuda's.
+    #[track_caller]
+    pub fn assert_has(&self, count: usize) {
+        let (nodes, machines) = (self.nodes(), self.sim.backend.clone().list(&[]).unwrap().machines.len());
+        assert_eq!((nodes.len(), machines), (count, count));
+        assert!(nodes.iter().all(|it| it.is_ready() && !it.unschedulable && !it.scale_down_disabled), "{nodes:#?}");
+        assert!(nodes.iter().all(|it| it.label(names::GENERATION) == nodes[0].label(names::GENERATION)));
+    }
+}
+
+/// An autoscaler, a person or an accident.
+pub struct Hand<'a> {
+    /// Since this server started.
+    pub second: u64,
+    pub cluster: &'a mut SimCluster,
+    hub: &'a Hub,
+    inbox: &'a Inbox,
+}
+
+struct Stored(Mutex<Option<Record>>, Time);
+
+impl Records for Stored {
+    fn now(&self) -> Time {
+        self.1
+    }
+
+    fn edit(&self, _: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record, Refusal>) -> Result<(), Refusal> {
+        let mut stored = self.0.lock().unwrap();
+        *stored = Some(change(stored.clone())?);
+        Ok(())
+    }
+}
+
+impl Hand<'_> {
+    pub fn order(&mut self, group: &str, request: Request) -> Result<(), Refusal> {
+        let stored = Stored(Mutex::new(self.cluster.state().records.get("shop").cloned()), self.cluster.now());
+        self.hub.board.order(group, &request, &stored)?;
+        println!("{group}: {request:?}");
+        Ok(self.cluster.save(&stored.0.into_inner().unwrap().unwrap())?)
+    }
+
+    pub fn delete(&mut self, group: &str, node: &str) -> Result<(), Refusal> {
+        self.order(group, Request::Delete(vec![node.to_owned()]))
+    }
+
+    pub fn target(&self, group: &str) -> u32 {
+        self.hub.board.group(group, |group| group.target()).unwrap()
+    }
+
+    pub fn bounds(&self, group: &str) -> (u32, u32) {
+        self.hub.board.group(group, |group| group.bounds()).unwrap()
+    }
+
+    pub fn instances(&self, group: &str) -> Vec<Instance> {
+        self.hub.board.group(group, |group| group.instances()).unwrap()
+    }
+
+    /// The providerIDs of the machines that run.
+    pub fn running(&self, group: &str) -> Vec<String> {
+        self.instances(group).into_iter().filter(|it| it.state == State::Running).map(|it| it.id).collect()
+    }
+
+    pub fn phase(&self) -> &'static str {
+        self.hub.report("shop").unwrap().phase.reason()
+    }
+
+    pub fn edit(&self, edit: Result<Fleet, String>) {
+        self.inbox.post(self.inbox.revision().unwrap() + 1, edit);
+    }
+
+    /// The first `count` nodes stop reporting, though their machines run on.
+    pub fn cut_off(&mut self, count: usize) {
+        let now = self.cluster.now();
+        self.cluster.meddle(|state, _| {
+            for id in Vec::from_iter(state.nodes().map(|(id, _)| id).take(count)) {
+                state.update_node(id, |node| {
+                    (node.readiness, node.readiness_since) = (Readiness::Unreachable, Some(now))
+                });
+                for pod in Vec::from_iter(state.pods_on(id).map(|it| it.id)) {
+                    state.update_pod(pod, |pod| pod.ready = false);
+                }
+            }
+        });
+    }
+}
+
+struct Scene<'a> {
+    sim: &'a mut Simulation,
+    hub: &'a Hub,
+    inbox: &'a Inbox,
+    history: &'a RefCell<History>,
+    began: Time,
+    seconds: u64,
+    next: Time,
+    act: &'a mut dyn FnMut(&mut Hand<'_>),
+}
+
+struct Scripted<'a> {
+    scene: Scene<'a>,
+    backend: SimBackend,
+}
+
+impl Cluster for Scene<'_> {
+    fn now(&self) -> Time {
+        self.sim.cluster.now()
+    }
+
+    fn refresh(&mut self) -> Result<(), Fault> {
+        self.sim.cluster.refresh()
+    }
+
+    fn state(&self) -> &ClusterState {
+        self.sim.cluster.state()
+    }
+
+    fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
+        self.history.borrow_mut().writes += steps.len();
+        self.sim.cluster.perform(steps)
+    }
+
+    fn save(&mut self, record: &Record) -> Result<(), Fault> {
+        self.history.borrow_mut().writes += 1;
+        self.sim.cluster.save(record)
+    }
+
+    fn wait(&mut self, until: Time) {
+        self.sim.cluster.wait(until.min(self.next));
+        if self.now() < self.next {
+            return;
+        }
+        let second = (self.next - self.began).as_secs();
+        self.next = self.next + LOOP;
+        (self.act)(&mut Hand { second, cluster: &mut self.sim.cluster, hub: self.hub, inbox: self.inbox });
+        if second >= self.seconds {
+            self.hub.stop();
+        }
+    }
+}
+
+impl Site for Scripted<'_> {
+    fn cluster(&mut self) -> &mut dyn Cluster {
+        &mut self.scene
+    }
+
+    fn open(&mut self, _: &Fleet) -> Result<Option<String>, Fault> {
+        Ok(Some("1.34".to_owned()))
+    }
+
+    fn parts(&mut self) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+        Ok((&mut self.scene, &mut self.backend))
+    }
+
+    fn simulation(&mut self, fleet: &Fleet, inventory: &Inventory) -> Simulation {
+        Simulation::new(self.scene.state().clone(), Cloud::copy_of("shop", inventory), self.scene.now(), Some(fleet))
+    }
+
+    fn writer(&mut self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn take_control(&mut self, intent: &Intent) -> Result<(), Fault> {
+        self.scene.history.borrow_mut().writes += 1;
+        self.scene.sim.learn(intent);
+        Ok(())
+    }
+
+    fn give_up_control(&mut self) {}
+}

@@ -1,0 +1,147 @@
+//! Whether nodes can be emptied with every pod running again.
+//!
+//! A drain is a race between evictions, terminations and the scheduler. So it is played several times, in different
+//! orders and with different tie-breaks, and a node is drainable only if every one of these trials ends well.
+
+mod failure;
+mod scene;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use rustc_hash::FxHashMap;
+
+use crate::admission;
+use crate::decide::overdue_pods;
+use crate::explain::{Warner, doubt, forbidden, held_pods, leavers, leftovers, needs_admitting};
+use remuda_model::finding::{BlockReason, Blocker, Warning};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::gaps;
+use remuda_model::report::{Check, NodeVerdict};
+use remuda_model::schedule::{Placer, assumptions, unlisted_volume};
+use remuda_model::state::{ClusterState, NodeId, PodEntry};
+use remuda_model::time::Time;
+use scene::{Drain, Scene};
+use trial::Trial;
+
+/// How many leftovers on nodes that are not checked are named.
+const MOST_LEFTOVERS: usize = 5;
+
+/// Judges each node alone, or all as one drain.
+pub fn check(state: &ClusterState, nodes: &[NodeId], together: bool, policy: &DrainPolicy) -> Check {
+    let mut placer = Placer::new(state);
+    let (scene, warner) = (Scene::new(state, policy, &mut placer), Warner::new(state, policy));
+    let mut seen = vec![false; state.node_slots()];
+    let first_time = |id: &NodeId| state.node(*id).is_some() && !std::mem::replace(&mut seen[id.index()], true);
+    let nodes: Vec<NodeId> = nodes.iter().copied().filter(first_time).collect();
+    let drains = nodes.chunks(if together { nodes.len().max(1) } else { 1 });
+    let nodes = drains.flat_map(|nodes| judge(&scene, &mut placer, nodes, warner.about(nodes))).collect();
+    Check { together, nodes, assumptions: assumptions(state) }
+}
+
+/// Adds what earlier runs have left: their marks, and the moved pods that stop every drain.
+pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPolicy, now: Time) {
+    let overdue = overdue_pods(state, policy, now);
+    for verdict in &mut report.nodes {
+        // The drain of the node that a pod is stuck on moves that pod first.
+        let elsewhere = overdue.iter().filter(|it| it.node.as_ref() != Some(&verdict.name));
+        verdict.blockers.extend(elsewhere.cloned());
+        verdict.drainable = verdict.blockers.is_empty();
+    }
+    let places = FxHashMap::from_iter(report.nodes.iter().enumerate().map(|(place, it)| (it.name.clone(), place)));
+    let mut unchecked = Vec::new();
+    for warning in leftovers(state) {
+        match warning.node.as_ref().and_then(|name| places.get(name)) {
+            Some(place) => report.nodes[*place].warnings.push(warning),
+            None => unchecked.push(warning.message),
+        }
+    }
+    let more = unchecked.len().saturating_sub(MOST_LEFTOVERS);
+    report.assumptions.extend(unchecked.into_iter().take(MOST_LEFTOVERS));
+    report.assumptions.extend((more > 0).then(|| format!("`remuda check` with no node lists {more} more like that.")));
+}
+
+fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warnings: Vec<Warning>) -> Vec<NodeVerdict> {
+    let (state, mut verdicts, mut pods) = (scene.state, FxHashMap::default(), Vec::new());
+    for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
+        let leaving = leavers(state, id, scene.policy);
+        let mut blockers = gaps::for_draining(state, &[id], &scene.policy.accept);
+        blockers.extend(leaving.iter().filter_map(|pod| objection(scene, pod)));
+        let verdict =
+            NodeVerdict { name: node.name.clone(), pods: leaving.len() as u32, blockers, ..NodeVerdict::default() };
+        verdicts.insert(id, verdict);
+        pods.extend(leaving);
+    }
+    for (pod, hold) in held_pods(state, nodes, scene.policy) {
+        if let Some(verdict) = pod.node.and_then(|id| verdicts.get_mut(&id)) {
+            verdict.blockers.push(hold.blocker(state, pod));
+        }
+    }
+    for warning in warnings {
+        let node = warning.node.as_deref().and_then(|name| state.node_named(name));
+        if let Some(verdict) = node.and_then(|(id, _)| verdicts.get_mut(&id)) {
+            verdict.warnings.push(warning);
+        }
+    }
+    nodes.iter().for_each(|node| placer.cordon(*node));
+    play(scene, placer, &Drain::new(scene, nodes, pods), &mut verdicts);
+    nodes.iter().for_each(|node| placer.uncordon(*node));
+    let in_order = nodes.iter().filter_map(|id| verdicts.remove(id));
+    in_order.map(|verdict| NodeVerdict { drainable: verdict.blockers.is_empty(), ..verdict }).collect()
+}
+
+/// What stops a pod whatever the order.
+fn objection(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
+    let state = scene.state;
+    failure::stuck(scene, pod)
+        .or_else(|| forbidden(pod, scene.policy))
+        .or_else(|| admission::refusal(state, pod, &|_| false).filter(|_| needs_admitting(state, pod, scene.policy)))
+        .or_else(|| scene.is_replaced(pod).then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?)
+}
+
+/// Runs the trials. A node gets the blockers of the first trial that fails it.
+fn play<'a>(
+    scene: &Scene<'a>,
+    placer: &mut Placer<'a>,
+    drain: &Drain<'a>,
+    verdicts: &mut FxHashMap<NodeId, NodeVerdict>,
+) {
+    let mut found = FxHashMap::<NodeId, Vec<(bool, Blocker)>>::default();
+    let (mut ever_placed_all, mut ever_evicted_all) = (false, false);
+    for number in 0..scene.trials {
+        let before = placer.checkpoint();
+        let outcome = Trial::new(scene, drain, placer, number).run();
+        ever_placed_all |= outcome.failures.iter().all(|it| it.is_refusal());
+        ever_evicted_all |= outcome.failures.iter().all(|it| !it.is_refusal());
+        let fresh: Vec<_> = outcome.failures.iter().filter(|it| !found.contains_key(&it.node)).collect();
+        for failure in fresh {
+            let blocker = failure.explain(scene.state, placer);
+            found.entry(failure.node).or_default().extend(blocker.map(|it| (number == 0, it)));
+        }
+        for preempted in outcome.preemptions.iter().filter(|_| number == 0) {
+            if let Some(verdict) = verdicts.get_mut(&preempted.for_node) {
+                verdict.warnings.push(preempted.warning(scene.state));
+            }
+        }
+        placer.roll_back(before);
+        if ever_placed_all && ever_evicted_all && found.len() == verdicts.len() {
+            break;
+        }
+    }
+    for (node, blockers) in found {
+        let Some(verdict) = verdicts.get_mut(&node) else { continue };
+        verdict.blockers.extend(blockers.into_iter().map(|(in_first_trial, blocker)| {
+            let refusal = matches!(
+                blocker.reason,
+                BlockReason::BudgetExhausted | BlockReason::BudgetOverlap | BlockReason::BudgetBroken
+            );
+            let avoidable = if refusal { ever_evicted_all } else { ever_placed_all };
+            if in_first_trial && !avoidable { blocker } else { by_chance(blocker) }
+        }));
+    }
+}
+
+fn by_chance(blocker: Blocker) -> Blocker {
+    let message = format!("{} That happens only in some of the ways in which the drain can go.", blocker.message);
+    Blocker { reason: BlockReason::Unknown, message, ..blocker }
+}

@@ -1,0 +1,151 @@
+//! What is the same in every trial: the pods that are on the move before any drain begins.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use crate::explain::{finality, must_leave};
+use remuda_model::api::{OwnerKind, Readiness};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::schedule::Placer;
+use remuda_model::state::{ClusterState, NodeId, PodEntry};
+use remuda_model::time::Time;
+
+/// Checking every node costs about this many placements, unless that leaves too few trials.
+const PLACEMENTS: usize = 120_000;
+const FEWEST_TRIALS: usize = 4;
+const MOST_TRIALS: usize = 96;
+/// How many waiting pods race with a drain's own. Any more are taken to be placed before it begins.
+const MOST_RIVALS: usize = 32;
+/// How long after its grace period a pod that is still there counts as stuck.
+const OVERDUE: Duration = Duration::from_secs(300);
+/// The Job controller removes this finalizer by itself.
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+
+pub(super) struct Scene<'a> {
+    pub(super) state: &'a ClusterState,
+    pub(super) policy: &'a DrainPolicy,
+    /// It depends on the cluster alone, so that a node's verdict does not depend on which others are checked.
+    pub(super) trials: usize,
+    /// Waiting pods that can take room now.
+    rivals: Vec<&'a PodEntry>,
+    /// Waiting pods that fit nowhere because of where other pods are, which a drain can change.
+    held_back: Vec<&'a PodEntry>,
+    /// Waiting pods that fit nowhere and tolerate a cordon, so that they may take the room that a drain frees.
+    lurking: Vec<&'a PodEntry>,
+    /// The newest timestamp on any pod. The present is no earlier.
+    latest: Option<Time>,
+}
+
+impl<'a> Scene<'a> {
+    /// Also lets the pods that are terminating go.
+    pub(super) fn new(state: &'a ClusterState, policy: &'a DrainPolicy, placer: &mut Placer<'a>) -> Scene<'a> {
+        let trials = (PLACEMENTS / state.pods().count().max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS);
+        let latest = state.pods().flat_map(|it| [it.pod.created, it.pod.scheduled_at, it.pod.ready_at]).max().flatten();
+        let (rivals, held_back, lurking) = Default::default();
+        let mut scene = Scene { state, policy, trials, rivals, held_back, lurking, latest };
+        let mut waiting: Vec<_> =
+            state.pending_pods().filter(|it| it.pod.template.scheduling_gates.is_empty()).collect();
+        for pod in state.pods().filter(|it| it.pod.deleted_by.is_some() && scene.goes_away(it)) {
+            placer.vacate(pod);
+            waiting.extend(scene.is_replaced(pod).then_some(pod));
+        }
+        waiting.sort_by_key(|it| (-i64::from(it.pod.template.priority), &it.pod.template.namespace, &it.pod.name));
+        for pod in waiting {
+            let template = &pod.pod.template;
+            match placer.best(pod) {
+                Some(node) if scene.rivals.len() >= MOST_RIVALS && pod.node.is_none() => placer.assume(pod, node),
+                Some(_) => scene.rivals.push(pod),
+                None if scene.may_intrude(pod) => scene.lurking.push(pod),
+                None if template.affinity.len() + template.anti_affinity.len() + template.spread.len() > 0 => {
+                    scene.held_back.push(pod);
+                }
+                None if scene.rivals.len() < MOST_RIVALS && placer.preemption(pod).is_some() => scene.rivals.push(pod),
+                None => {}
+            }
+        }
+        scene
+    }
+
+    /// Whether a controller has yet to make another pod in this one's place, once it is evicted.
+    pub(super) fn is_replaced(&self, pod: &PodEntry) -> bool {
+        !pod.pod.is_finished()
+            && finality(self.state, pod, 0).is_none()
+            && self.state.workload_of(pod.class).is_some_and(|it| pod.pod.deleted_by.is_none() || it.replaces_in_turn())
+    }
+
+    /// Whether the pod can land on a cordoned node, and would then have to leave it.
+    pub(super) fn may_intrude(&self, pod: &PodEntry) -> bool {
+        self.state.class(pod.class).tolerates_cordon && must_leave(self.state, pod, self.policy)
+    }
+
+    /// Whether the pod's replacement can be made only once the pod is gone.
+    pub(super) fn is_replaced_in_turn(&self, pod: &PodEntry) -> bool {
+        self.state.workload_of(pod.class).is_some_and(|it| it.replaces_in_turn())
+    }
+
+    /// Whether the pod disappears once it has been deleted.
+    pub(super) fn goes_away(&self, pod: &PodEntry) -> bool {
+        !self.is_out_of_reach(pod) && !self.is_overdue(pod) && self.holding_finalizer(pod).is_none()
+    }
+
+    pub(super) fn is_out_of_reach(&self, pod: &PodEntry) -> bool {
+        pod.node.and_then(|id| self.state.node(id)).is_some_and(|node| node.readiness == Readiness::Unreachable)
+    }
+
+    pub(super) fn is_overdue(&self, pod: &PodEntry) -> bool {
+        pod.pod.deleted_by.zip(self.latest).is_some_and(|(deadline, now)| now - deadline > OVERDUE)
+    }
+
+    /// A finalizer that is seen to hold up a deletion.
+    pub(super) fn holding_finalizer<'p>(&self, pod: &'p PodEntry) -> Option<&'p String> {
+        pod.pod.deleted_by.and(pod.pod.finalizers.iter().find(|name| *name != JOB_TRACKING))
+    }
+
+    /// Whether the pod's replacement can be expected to become ready.
+    pub(super) fn recovers(&self, pod: &PodEntry) -> bool {
+        let node_is_sound = pod.node.and_then(|id| self.state.node(id)).is_some_and(|node| node.is_ready());
+        // Only a pod that has had its chance on a sound node has shown that it does not become ready.
+        pod.pod.ready
+            || ((!node_is_sound || pod.pod.deleted_by.is_some()) && (pod.node.is_some() || self.may_recover(pod)))
+    }
+
+    /// Whether the pod has ready siblings, so that its trouble may be its own and end with it.
+    pub(super) fn may_recover(&self, pod: &PodEntry) -> bool {
+        self.state.workload_of(pod.class).is_some_and(|it| it.healthy > 0)
+    }
+
+    /// The pods that an `OrderedReady` StatefulSet needs ready before it makes this one.
+    pub(super) fn predecessors(&self, pod: &PodEntry) -> impl Iterator<Item = &'a PodEntry> {
+        let ordinal = |pod: &PodEntry| pod.pod.name.rsplit_once('-')?.1.parse::<u32>().ok();
+        let set = self.state.workload_of(pod.class).filter(|it| it.key.kind == OwnerKind::StatefulSet);
+        let ordered = set.filter(|it| it.object.as_ref().is_none_or(|it| !it.parallel) && pod.node.is_some());
+        let members = ordered.into_iter().flat_map(|it| &it.classes).flat_map(|class| self.state.pods_of(*class));
+        members.filter(move |other| !other.pod.is_finished() && ordinal(other) < ordinal(pod))
+    }
+}
+
+/// One set of nodes to be emptied.
+pub(super) struct Drain<'a> {
+    pub(super) nodes: FxHashSet<NodeId>,
+    /// The pods that must leave.
+    pub(super) pods: Vec<&'a PodEntry>,
+    /// Pods that want room too, and that are not this drain's to answer for.
+    pub(super) rivals: Vec<&'a PodEntry>,
+}
+
+impl<'a> Drain<'a> {
+    pub(super) fn new(scene: &Scene<'a>, nodes: &[NodeId], pods: Vec<&'a PodEntry>) -> Drain<'a> {
+        let nodes: FxHashSet<NodeId> = nodes.iter().copied().collect();
+        let namespaces: FxHashSet<&str> = pods.iter().map(|it| it.pod.template.namespace.as_str()).collect();
+        let held_back = scene.held_back.iter().filter(|it| namespaces.contains(it.pod.template.namespace.as_str()));
+        let all = scene
+            .rivals
+            .iter()
+            .chain(held_back.take(MOST_RIVALS))
+            .chain(scene.lurking.iter().take(MOST_RIVALS))
+            .copied();
+        let rivals = all.filter(|it| it.node.is_none_or(|node| !nodes.contains(&node))).collect();
+        Drain { nodes, pods, rivals }
+    }
+}

@@ -1,0 +1,468 @@
+//! Emptying nodes: which pods may go now, across every node in flight.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::gate::{Gate, Gatekeeper};
+use super::guards::Guards;
+use super::moves::{is_placeholder, is_replaced};
+use super::room::{Room, Shortage};
+use super::{Decision, Observed, Wait};
+use crate::explain::{can_surge, finality, hold, is_forbidden, job_of, must_leave};
+use remuda_model::api::{Actor, Node, NodeEdit, OwnerKind, Readiness, RestartPolicy, Stage, Taint};
+use remuda_model::event::Event;
+use remuda_model::eviction::{Verdict, verdict};
+use remuda_model::fleet::{DrainPolicy, Pool};
+use remuda_model::names;
+use remuda_model::record::Probe;
+use remuda_model::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
+use remuda_model::step::{ClusterStep, Eviction};
+use remuda_model::time::Time;
+
+/// How often a workload's pods may come back to a node before that counts as a loop.
+const RETURNS_ALLOWED: usize = 3;
+
+/// Which of a node's pods are to go.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    All,
+    Probes(&'a [Probe]),
+    /// Those that would not tolerate one of these taints. The node stays in its load balancers.
+    Intolerant(&'a [Taint]),
+}
+
+/// The rules for one pool, or for one drain.
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    pub policy: &'a DrainPolicy,
+    /// Whether a pod goes only once its replacement has somewhere to run.
+    pub needs_room: bool,
+    /// Whether the node is a load balancer's target even if no Service says so.
+    pub in_target_groups: bool,
+    /// Whether pods go one at a time to a generation that has yet to meet their needs.
+    pub tries_needs: bool,
+}
+
+impl Rules<'_> {
+    /// For the nodes that leave a pool.
+    pub fn of(pool: &Pool) -> Rules<'_> {
+        Rules {
+            policy: &pool.rollout.drain,
+            needs_room: true,
+            in_target_groups: !pool.settings.target_groups.is_empty(),
+            tries_needs: pool.rollout.canary,
+        }
+    }
+}
+
+/// How far a node's drain has come.
+#[derive(Default)]
+pub(super) struct Outcome<'a> {
+    /// No pod in scope is left to wait for.
+    pub empty: bool,
+    /// It has been out of its load balancers for long enough.
+    pub unbalanced: bool,
+    /// Pods that could go now if their replacements had room.
+    pub roomless: Vec<&'a PodEntry>,
+}
+
+enum Move {
+    Evict,
+    Surge(WorkloadId),
+}
+
+/// Hands out disruptions and room for the length of one decision.
+pub(super) struct Evictor<'a> {
+    observed: Observed<'a>,
+    actor: &'a Actor,
+    pub room: Room<'a>,
+    gatekeeper: Gatekeeper<'a>,
+    spent: FxHashMap<BudgetId, u32>,
+    paced: FxHashMap<WorkloadId, u32>,
+    guards: Guards<'a>,
+    sources: Option<FxHashMap<NodeId, Vec<WorkloadId>>>,
+    sparing: bool,
+    /// Jobs wait, because other nodes still have other pods to lose.
+    pub defers_jobs: bool,
+}
+
+/// The order in which nodes get disruptions: those furthest along first, so that they finish first.
+pub(super) fn seniority(id: NodeId, node: &Node) -> impl Ord + use<> {
+    let marks = node.marks.as_ref();
+    (marks.and_then(|it| it.left_load_balancers).unwrap_or(Time(i64::MAX)), marks.map(|it| it.since), id)
+}
+
+impl<'a> Evictor<'a> {
+    pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
+        let room = Room::new(observed.state, in_flight);
+        let (spent, paced) = Default::default();
+        let guards = Guards::new(observed);
+        Evictor {
+            observed,
+            actor,
+            room,
+            gatekeeper: Gatekeeper::new(observed, actor),
+            spent,
+            paced,
+            guards,
+            sources: None,
+            sparing: false,
+            defers_jobs: false,
+        }
+    }
+
+    /// Whether to spare the search for room for pods that load balancers still hold back, once their node is sure to
+    /// leave those. In a large Fleet it would be repeated for thousands of pods. No pod goes without that search.
+    /// The search then also takes the first roomy node.
+    pub fn sparing(mut self, sparing: bool) -> Self {
+        (self.sparing, self.room.is_rough) = (sparing, sparing);
+        self
+    }
+
+    /// Takes a cordoned node one step further.
+    pub fn empty(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        scope: Scope<'_>,
+        rules: Rules<'_>,
+        out: &mut Decision,
+    ) -> Outcome<'a> {
+        let (state, now) = (self.observed.state, self.observed.now);
+        let mut outcome = Outcome { empty: true, ..Outcome::default() };
+        let mut pods = Vec::new();
+        for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, rules.policy) && scope.holds(entry)) {
+            if entry.pod.deleted_by.is_none() {
+                outcome.empty &= entry.pod.is_finished();
+                // Its controller may not have read the result of a pod that has only just ended.
+                let has_just_ended = entry.pod.is_finished() && self.observed.memory.history.has_seen_change(entry);
+                pods.extend((!has_just_ended).then_some(entry));
+            } else if self.awaits_deletion(entry, node, rules.policy, out) {
+                outcome.empty = false;
+            }
+        }
+        // A node that is down has nothing left to harm, and may hold the very pod that is overdue.
+        if let (true, Some(workload)) = (node.is_ready(), self.observed.memory.moves.overdue().first()) {
+            out.waits.push(Wait::Overdue { workload: *workload });
+            return outcome;
+        }
+        // A Job may yet finish while the others go.
+        let is_running_job = |entry: &PodEntry| entry.pod.is_active() && job_of(state, entry).is_some();
+        if pods.iter().any(|it| is_running_job(it))
+            && (self.defers_jobs || pods.iter().any(|it| goes_before_jobs(state, it, rules.policy)))
+        {
+            pods.retain(|entry| !is_running_job(entry));
+        }
+        if pods.iter().any(|entry| state.class(entry.class).tolerates_cordon)
+            && node.marks.is_some()
+            && node.taints.iter().all(|taint| taint.key != names::DRAINING_TAINT)
+        {
+            out.edit(node, vec![NodeEdit::Repel], None);
+            return outcome;
+        }
+
+        let gate = self.gatekeeper.gate(id, node, scope, rules, &mut pods, out);
+        if self.sparing && matches!(gate, Gate::Open) {
+            state.prefetch(pods.iter().filter(|it| self.budget_for(it, rules.policy).is_ok()).map(|it| it.id));
+        }
+        // Large pods first, as they are the hardest to place.
+        pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
+        let mut any_movable = false;
+        for entry in pods {
+            let spared = self.sparing && (any_movable || matches!(gate, Gate::Until(_)));
+            // The canary has chosen how many pods it risks.
+            let tries_needs = rules.tries_needs && !matches!(scope, Scope::Probes(_));
+            let rules = Rules { needs_room: rules.needs_room && !spared, tries_needs, ..rules };
+            match self.clear(entry, node, rules, out) {
+                Ok(Move::Surge(workload)) => self.surge(workload, out),
+                Ok(Move::Evict) if matches!(gate, Gate::Open | Gate::Unlabelled) => self.evict(entry, rules, out),
+                Ok(Move::Evict) => any_movable = true,
+                Err(wait) => {
+                    if matches!(wait, Wait::Room { .. }) {
+                        outcome.roomless.push(entry);
+                    }
+                    out.waits.push(wait);
+                }
+            }
+        }
+        match gate {
+            Gate::Open => outcome.unbalanced = true,
+            Gate::Closed | Gate::Registered if any_movable || outcome.empty => {
+                self.gatekeeper.leave(id, node, gate, out)
+            }
+            Gate::Until(until) if until > now => {
+                out.waits.push(Wait::LoadBalancer { node: id, until });
+                out.wake_at(until);
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// A workload whose pod has left this node and is not ready yet. The machine is kept until it is, as a place to
+    /// return to. A pod that fits nowhere keeps none, since it may be waiting for that machine's successor.
+    pub fn awaited_from(&mut self, id: NodeId) -> Option<WorkloadId> {
+        let Observed { state, memory, .. } = self.observed;
+        let workloads = self.sources.get_or_insert_with(|| memory.moves.by_source()).get(&id)?;
+        let homeless = if state.pending_pods().next().is_some() { self.room.homeless() } else { Vec::new() };
+        let has_room = |id: &WorkloadId| homeless.iter().all(|it| state.class(it.class).workload != Some(*id));
+        workloads.iter().copied().filter(has_room).min()
+    }
+
+    /// Whether these are all the pods that a node has yet to lose, and their budgets let them go together.
+    pub fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], rules: Rules<'_>) -> bool {
+        let (state, policy) = (self.observed.state, rules.policy);
+        let staying = || state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy));
+        let before_jobs = staying().filter(|entry| job_of(state, entry).is_none()).count();
+        let left = if before_jobs > 0 { before_jobs } else { staying().count() };
+        let before = (self.spent.clone(), self.paced.clone());
+        let all_may_go = pods.iter().all(|entry| {
+            let allowed = self.budget_for(entry, policy).ok().zip(self.pace_for(entry, policy).ok());
+            allowed.map(|(budget, paced)| self.spend(budget, paced)).is_some()
+        });
+        (self.spent, self.paced) = before;
+        all_may_go && left == pods.len()
+    }
+
+    /// The budget or the pace that keeps a pod from going now.
+    pub fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
+        self.budget_for(entry, policy).err().or_else(|| self.pace_for(entry, policy).err())
+    }
+
+    fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
+        if let Some(budget) = budget {
+            *self.spent.entry(budget).or_default() += 1;
+        }
+        if let Some(workload) = paced {
+            *self.paced.entry(workload).or_default() += 1;
+        }
+    }
+
+    /// Evicts a pod whose replacement has no room yet, if its budget allows.
+    pub fn evict_without_room(
+        &mut self,
+        entry: &'a PodEntry,
+        node: &Node,
+        id: NodeId,
+        rules: Rules<'_>,
+        out: &mut Decision,
+    ) {
+        let rules = Rules { needs_room: false, ..rules };
+        let mut pods = vec![entry];
+        let gate = self.gatekeeper.gate(id, node, Scope::All, rules, &mut pods, &mut Decision::default());
+        if !pods.is_empty() && matches!(self.clear(entry, node, rules, out), Ok(Move::Evict)) {
+            match gate {
+                Gate::Open | Gate::Unlabelled => self.evict(entry, rules, out),
+                Gate::Closed | Gate::Registered => self.gatekeeper.leave(id, node, gate, out),
+                Gate::Until(_) => {}
+            }
+        }
+    }
+
+    /// Evicts the `wanted` pods that are not ready on a cordoned node, if they have room elsewhere.
+    /// They take no traffic, so the node stays in its load balancers.
+    pub fn send_back(
+        &mut self,
+        id: NodeId,
+        policy: &DrainPolicy,
+        wanted: impl Fn(&PodEntry) -> bool,
+        out: &mut Decision,
+    ) {
+        let (state, rules) =
+            (self.observed.state, Rules { policy, needs_room: true, in_target_groups: false, tries_needs: false });
+        let Some(node) = state.node(id) else { return };
+        for entry in state.pods_on(id).filter(|it| it.pod.is_active() && !it.pod.ready && is_replaced(state, it)) {
+            if wanted(entry) {
+                match self.clear(entry, node, rules, out) {
+                    Ok(Move::Evict) => self.evict(entry, rules, out),
+                    Err(wait @ Wait::Refused { .. }) => out.waits.push(wait),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Evicts the overdue pods that are stuck on a cordoned node. That may be all it takes for them to run.
+    pub fn rescue_overdue(&mut self, id: NodeId, policy: &DrainPolicy, out: &mut Decision) {
+        let Observed { state, memory, now, .. } = self.observed;
+        if memory.moves.is_halted() {
+            self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
+        }
+    }
+
+    /// Whether a pod that is being deleted is still waited for.
+    fn awaits_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
+        // A kubelet reports that a pod has ended before it unmounts its volumes. A finalizer holds up nothing.
+        if entry.pod.is_finished() {
+            let deadline = entry.pod.deleted_by.filter(|it| *it > self.observed.now && node.is_ready());
+            deadline.into_iter().for_each(|it| out.wake_at(it));
+            out.waits.extend(deadline.map(|_| Wait::Terminating { pod: entry.id }));
+            return deadline.is_some();
+        }
+        let unreachable = (node.readiness == Readiness::Unreachable).then_some(Duration::ZERO);
+        let given_up_at =
+            entry.pod.deleted_by.zip(unreachable.or(policy.skip_wait_for_delete)).map(|(end, more)| end + more);
+        match given_up_at {
+            Some(time) if time <= self.observed.now => {
+                out.notices.push(Event::Abandoned { pod: entry.pod.full_name(), node: node.name.clone() });
+                return false;
+            }
+            Some(time) => out.wake_at(time),
+            None => {}
+        }
+        out.waits.push(Wait::Terminating { pod: entry.id });
+        true
+    }
+
+    /// Whether a pod may go now. If so, its disruption and its replacement's room are set aside.
+    fn clear(&mut self, entry: &'a PodEntry, node: &Node, rules: Rules<'_>, out: &mut Decision) -> Result<Move, Wait> {
+        let Observed { state, memory, now, .. } = self.observed;
+        let (pod, policy, class) = (entry.id, rules.policy, state.class(entry.class));
+        if is_forbidden(entry, policy) {
+            return Err(Wait::Forbidden { pod });
+        }
+        self.guards.check_hold(entry, policy)?;
+        if let Some(refusal) = memory.refusals.get(&entry.pod.uid).filter(|refusal| refusal.retry_at > now) {
+            out.wake_at(refusal.retry_at);
+            return Err(Wait::Refused { pod });
+        }
+        let replaced = class.workload.filter(|_| !entry.pod.is_finished() && finality(state, entry, 0).is_none());
+        if let (true, Some(workload), Some(id)) = (class.tolerates_cordon, replaced, entry.node) {
+            let seen = memory.returns.get(&(id, workload));
+            if seen.is_some_and(|uids| uids.len() >= RETURNS_ALLOWED && !uids.contains(&entry.pod.uid)) {
+                return Err(Wait::Returns { pod });
+            }
+        }
+        let surged =
+            replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
+        match replaced {
+            Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 + self.unavailable(id) => {
+                self.wake_when_available(entry, out);
+                return Err(Wait::SecondReplica { pod });
+            }
+            Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
+                return if !rules.needs_room || self.room.reserve_beside(entry) {
+                    Ok(Move::Surge(id))
+                } else {
+                    Err(Wait::Room { pod })
+                };
+            }
+            _ => {}
+        }
+
+        let limits = self.budget_for(entry, policy).and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
+        let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
+        if !surged {
+            self.guards.check_admission(entry, policy)?;
+        }
+        self.guards.check_webhooks(entry)?;
+        self.guards.check_proxies(entry, out)?;
+        let needs_room = rules.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
+        let mut tries = Vec::new();
+        if needs_room {
+            let lands = self.room.reserve(entry).map_err(|shortage| match shortage {
+                Shortage::Full => Wait::Room { pod },
+                Shortage::Displaces(workload) => Wait::Replacement { workload },
+            })?;
+            if rules.tries_needs && entry.pod.ready && is_replaced(state, entry) {
+                tries = self.guards.check_needs(entry, lands, out)?;
+            }
+        }
+        self.spend(budget, paced);
+        self.guards.spend(entry, tries);
+        let came_back =
+            class.tolerates_cordon && node.marks.as_ref().is_some_and(|it| entry.pod.is_made_since(it.since));
+        if let (true, Some(workload), Some(id)) = (came_back, replaced, entry.node) {
+            out.returned.push((id, workload, entry.pod.uid.clone()));
+        }
+        Ok(Move::Evict)
+    }
+
+    /// The budget that this eviction would spend a disruption of.
+    fn budget_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<BudgetId>, Wait> {
+        if policy.disable_eviction {
+            return Ok(None);
+        }
+        let state = self.observed.state;
+        // Kubernetes lets a budget count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
+        let unavailable = |budget| state.budget(budget).workloads().map(|id| self.unavailable(id)).sum::<u32>();
+        match verdict(state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)) {
+            Verdict::Free => Ok(None),
+            Verdict::Spends(budget) => Ok(Some(budget)),
+            verdict => Err(Wait::Budget { pod: entry.id, verdict }),
+        }
+    }
+
+    /// The workload with no budget that this eviction would take a healthy pod from.
+    fn pace_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<WorkloadId>, Wait> {
+        let state = self.observed.state;
+        let Some((id, _)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
+            return Ok(None);
+        };
+        let scale = self.observed.memory.moves.scale(state, id);
+        let up = state.workload(id).healthy.saturating_sub(self.paced.get(&id).unwrap_or(&0) + self.unavailable(id));
+        if scale.saturating_sub(up) < policy.pace(scale) { Ok(Some(id)) } else { Err(Wait::Pace { pod: entry.id }) }
+    }
+
+    /// How many of a workload's ready pods cannot be counted on: they have not been ready for its `minReadySeconds`,
+    /// or they tolerate cordons and have landed on a machine that is going.
+    fn unavailable(&self, id: WorkloadId) -> u32 {
+        let Observed { state, memory, now, .. } = self.observed;
+        let tolerant = state.workload(id).classes.iter().filter(|class| state.class(**class).tolerates_cordon);
+        let hosts = tolerant.flat_map(|class| state.pods_of(*class)).filter(|it| it.pod.is_healthy());
+        let stages = hosts.filter_map(|entry| Some(state.node(entry.node?)?.marks.as_ref()?.stage));
+        let doomed = stages.filter(|stage| *stage == Stage::Removing).count();
+        (doomed + memory.history.warming(state, id, now).count()) as u32
+    }
+
+    /// Nothing changes in the cluster when a pod has been ready for long enough, so nothing else would wake the run.
+    fn wake_when_available(&self, entry: &PodEntry, out: &mut Decision) {
+        let Observed { state, memory, now, .. } = self.observed;
+        let class = state.class(entry.class);
+        let workloads = class.budgets.iter().flat_map(|id| state.budget(*id).workloads()).chain(class.workload);
+        workloads.flat_map(|id| memory.history.warming(state, id, now)).for_each(|time| out.wake_at(time));
+    }
+
+    fn evict(&mut self, entry: &PodEntry, rules: Rules<'_>, out: &mut Decision) {
+        let pod = &entry.pod;
+        let node = pod.node.clone().unwrap_or_default();
+        out.abrupt.extend(self.guards.is_abrupt(entry).then_some(entry.id));
+        let event = Event::Evicted { pod: pod.full_name(), node };
+        out.cluster.push((ClusterStep::Evict(Eviction::of(pod, rules.policy)), Some(event)));
+    }
+
+    fn surge(&self, workload: WorkloadId, out: &mut Decision) {
+        let deployment = self.observed.state.workload(workload).key.clone();
+        let event = Event::Surged { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
+        out.cluster.push((ClusterStep::Surge { deployment, actor: self.actor.clone() }, Some(event)));
+    }
+}
+
+impl Scope<'_> {
+    fn holds(self, entry: &PodEntry) -> bool {
+        match self {
+            Scope::All => true,
+            Scope::Probes(probes) => probes.iter().any(|probe| probe.uid == entry.pod.uid),
+            Scope::Intolerant(taints) => taints.iter().any(|taint| !entry.pod.template.tolerates(taint)),
+        }
+    }
+}
+
+/// Whether Jobs wait for this pod to leave first.
+pub(super) fn goes_before_jobs(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> bool {
+    entry.pod.is_active()
+        && must_leave(state, entry, policy)
+        && job_of(state, entry).is_none()
+        && hold(state, entry, policy, 0).is_none()
+}
+
+/// For a pod with no budget: its workload, and how many of that one's pods may be down at once.
+pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> Option<(WorkloadId, u32)> {
+    let class = state.class(entry.class);
+    let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;
+    let workload = state.workload(id);
+    let is_paced = workload.key.kind != OwnerKind::Job && class.template.restart_policy != RestartPolicy::Never;
+    is_paced.then(|| (id, policy.pace(workload.scale())))
+}

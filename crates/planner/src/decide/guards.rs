@@ -1,0 +1,126 @@
+//! What keeps a pod in place although its budget would let it go.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::needs::{Need, lineage_of, met_on, needs_of};
+use super::proxies::Proxies;
+use super::{Decision, Observed, Wait};
+use crate::admission;
+use crate::explain::{hold, job_of, needs_admitting};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
+
+/// The guards' tallies for one decision.
+pub(super) struct Guards<'a> {
+    observed: Observed<'a>,
+    proxies: Proxies,
+    /// The retries that this decision's evictions use up, by Job.
+    retries: FxHashMap<WorkloadId, u32>,
+    /// The needs that are met now, for the lineages that had to be looked at.
+    met: FxHashMap<[&'a str; 3], BTreeSet<Need>>,
+    /// The untried needs that this decision moves a pod with.
+    trying: Vec<Need>,
+    /// The pods that this decision evicts, where there are webhooks that they might serve.
+    chosen: FxHashSet<PodId>,
+}
+
+impl<'a> Guards<'a> {
+    pub fn new(observed: Observed<'a>) -> Guards<'a> {
+        Guards {
+            observed,
+            proxies: Proxies::default(),
+            retries: FxHashMap::default(),
+            met: FxHashMap::default(),
+            trying: Vec::new(),
+            chosen: FxHashSet::default(),
+        }
+    }
+
+    /// Waits for a pod whose work would be lost, or that asks to stay.
+    pub fn check_hold(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
+        let Observed { state, memory, .. } = self.observed;
+        let spent = job_of(state, entry).map_or(0, |job| {
+            memory.uncounted_retries(state, job, &entry.pod.uid) + self.retries.get(&job).unwrap_or(&0)
+        });
+        hold(state, entry, policy, spent).map_or(Ok(()), |hold| Err(Wait::Held { pod: entry.id, hold }))
+    }
+
+    /// Waits until the API server would create the pod's replacement.
+    pub fn check_admission(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<(), Wait> {
+        let state = self.observed.state;
+        let refusal = admission::refusal(state, entry, &|other| self.chosen.contains(&other.id));
+        refusal
+            .filter(|_| needs_admitting(state, entry, policy))
+            .map_or(Ok(()), |it| Err(Wait::Unaccepted(Box::new(it))))
+    }
+
+    /// Waits until the proxies have taken in the last change of the pod's Services.
+    pub fn check_proxies(&mut self, entry: &PodEntry, out: &mut Decision) -> Result<(), Wait> {
+        match entry.pod.ready.then(|| self.proxies.settled_at(self.observed, entry)).flatten() {
+            Some(time) if time > self.observed.now => {
+                out.wake_at(time);
+                Err(Wait::Proxies { pod: entry.id })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the pod takes a Service's requests, and may stop before the proxies know.
+    pub fn is_abrupt(&mut self, entry: &PodEntry) -> bool {
+        entry.pod.ready && !entry.pod.template.has_pre_stop && self.proxies.settled_at(self.observed, entry).is_some()
+    }
+
+    /// Lets one pod at a time try a need that no ready pod has met on the generation of its new node. So what a canary
+    /// could not try, or never saw, is risked on one pod too. Returns the needs that this one tries.
+    pub fn check_needs(&mut self, entry: &PodEntry, lands: NodeId, out: &mut Decision) -> Result<Vec<Need>, Wait> {
+        let Observed { state, memory, .. } = self.observed;
+        let Some(lineage) = state.node(lands).and_then(lineage_of) else { return Ok(Vec::new()) };
+        let mut needs = needs_of(state, entry);
+        if let Some((_, known)) = memory.met.iter().find(|(known, _)| **known == lineage) {
+            needs.retain(|need| !known.contains(need));
+        }
+        if !needs.is_empty() {
+            let met = self.met.entry(lineage).or_insert_with(|| {
+                let met = met_on(state, lineage);
+                out.met.push((lineage.map(str::to_owned), met.clone()));
+                met
+            });
+            needs.retain(|need| !met.contains(need));
+        }
+        let shares_one = |others: &[Need]| needs.iter().any(|need| others.contains(need));
+        let is_trying =
+            |id: &WorkloadId| state.pods_of_workload(*id).next().is_none_or(|it| shares_one(&needs_of(state, it)));
+        if !needs.is_empty() && (shares_one(&self.trying) || memory.moves.short().iter().any(is_trying)) {
+            return Err(Wait::Untried { pod: entry.id });
+        }
+        Ok(needs)
+    }
+
+    /// Keeps a fail-closed webhook's last pod until the replacements that it must admit have been made.
+    pub fn check_webhooks(&self, entry: &PodEntry) -> Result<(), Wait> {
+        let Observed { state, memory, .. } = self.observed;
+        let is_chosen = |other: &PodEntry| self.chosen.contains(&other.id);
+        let unmade = || {
+            let short = memory
+                .moves
+                .short()
+                .into_iter()
+                .filter(|id| state.workload(*id).active < memory.moves.scale(state, *id));
+            let chosen = self.chosen.iter().filter_map(|id| state.class(state.pod(*id)?.class).workload);
+            Vec::from_iter(short.chain(chosen))
+        };
+        admission::still_needed_by(state, entry, &is_chosen, unmade)
+            .map_or(Ok(()), |workload| Err(Wait::Replacement { workload }))
+    }
+
+    /// Notes that the pod is cleared to go.
+    pub fn spend(&mut self, entry: &PodEntry, tries: Vec<Need>) {
+        self.trying.extend(tries);
+        self.chosen.extend((!self.observed.state.webhooks.is_empty()).then_some(entry.id));
+        if let Some(job) = job_of(self.observed.state, entry).filter(|_| entry.pod.is_active()) {
+            *self.retries.entry(job).or_default() += 1;
+        }
+    }
+}

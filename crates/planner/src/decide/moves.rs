@@ -1,0 +1,356 @@
+//! The pods that remuda has moved, until their workloads are whole again. One that takes too long is overdue.
+//!
+//! A replacement does not say which pod it replaces, so moves are counted by workload, and the oldest are taken to be
+//! the first that are made good.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::history::History;
+use super::{Task, services_of};
+use crate::intent::Listing;
+use remuda_model::accept::Acceptances;
+use remuda_model::amount::Amount;
+use remuda_model::api::{Marks, MovedPod, OwnerKind, Pod, RestartPolicy, Stage, UnreadyContainer};
+use remuda_model::finding::BlockReason;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
+use remuda_model::time::Time;
+
+/// No replacement is overdue sooner, unless the drain's own deadline is. Its image may have to be pulled.
+const LEAST_PATIENCE: Duration = Duration::from_secs(2 * 60);
+/// A replacement gets this many times as long as its predecessor took to start.
+const SLOWER_START: u32 = 3;
+
+/// A pod that was made this long after a move is in trouble of its own.
+const UNRELATED_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// How long a task gives moved pods.
+#[derive(Debug, Clone)]
+pub(super) struct Patience {
+    longest: Duration,
+    /// For a pod with no node, where it may have to wait for the successor of its old one.
+    unplaced: Option<Duration>,
+    accept: Acceptances,
+}
+
+impl Default for Patience {
+    fn default() -> Patience {
+        Patience::of_drain(&DrainPolicy::default())
+    }
+}
+
+impl Patience {
+    pub fn of_drain(policy: &DrainPolicy) -> Patience {
+        Patience { longest: policy.stall_timeout, unplaced: None, accept: policy.accept.clone() }
+    }
+
+    pub fn of(task: &Task) -> Patience {
+        let goals = match task {
+            Task::Drain(request) => return Patience::of_drain(&request.policy),
+            Task::Apply(intent) => &intent.goals,
+        };
+        let listed = goals.iter().filter(|goal| goal.listing == Listing::Listed).map(|goal| &goal.pool.rollout);
+        let is_none = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
+        let goes_first = listed.clone().filter(|it| !is_none(it.max_unavailable) || is_none(it.max_surge));
+        Patience {
+            longest: listed.map(|it| it.drain.stall_timeout).min().unwrap_or(DrainPolicy::default().stall_timeout),
+            unplaced: goes_first.map(|it| it.join_timeout).max(),
+            accept: Acceptances(goals.iter().flat_map(|goal| goal.pool.rollout.drain.accept.0.clone()).collect()),
+        }
+    }
+
+    /// Whether the user has accepted that this workload's moved pods stay down.
+    pub fn waives(&self, namespace: &str, workload: &str) -> bool {
+        self.accept.cover(BlockReason::NotReady, || [format!("{namespace}/{workload}")])
+    }
+
+    fn for_pod(&self, pod: &Pod) -> Duration {
+        (pod.start_time().unwrap_or_default() * SLOWER_START).max(LEAST_PATIENCE).min(self.longest)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Move {
+    /// `None` if an earlier run moved it.
+    pod: Option<PodId>,
+    from: Option<NodeId>,
+    at: Time,
+}
+
+impl Move {
+    fn has_stayed(&self, state: &ClusterState) -> bool {
+        self.pod.and_then(|id| state.pod(id)).is_some_and(|it| it.node == self.from && it.pod.is_healthy())
+    }
+}
+
+/// What one workload still lacks.
+#[derive(Debug, Clone, Default)]
+struct Shortfall {
+    /// How many ready pods it had.
+    ready: u32,
+    /// Since when it has been short.
+    since: Time,
+    patience: Duration,
+    /// Oldest first.
+    moves: VecDeque<Move>,
+    /// The nodes that earlier runs moved its pods off. Nothing says in which order, so each waits for all those pods.
+    earlier_sources: Vec<NodeId>,
+    /// A controller that replaces its pods in turn can make no replacement before this.
+    stopped_at: Time,
+    grace_ends: Time,
+    is_stopping: bool,
+    /// It cannot be overdue before then.
+    next_check: Time,
+    /// Once set, this holds until the workload is whole.
+    is_overdue: bool,
+    /// This run has evicted a stuck replacement, so that it runs elsewhere.
+    is_sent_back: bool,
+}
+
+impl Shortfall {
+    /// When the first of its replacements is overdue.
+    fn due(&self, state: &ClusterState, id: WorkloadId, unplaced: Option<Duration>) -> Option<Time> {
+        let oldest = self.moves.front()?.at;
+        let unready = state.pods_of_workload(id).map(|it| &it.pod).filter(|pod| pod.is_active() && !pod.ready);
+        let due = unready.map(|pod| {
+            let began = pod.scheduled_at.filter(|_| unplaced.is_some()).or(pod.created);
+            // Creation times are cut to the second. An older pod is no replacement, and gets as long as one.
+            let began = began.filter(|time| *time + Duration::from_secs(1) > self.since).unwrap_or(oldest);
+            began + unplaced.filter(|_| pod.node.is_none()).unwrap_or_default().max(self.patience)
+        });
+        let is_missing = state.workload(id).active < state.ready_owed(id, self.ready);
+        due.chain(is_missing.then(|| oldest.max(self.stopped_at) + self.patience)).min()
+    }
+}
+
+/// Every workload that is short of a moved pod.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Moves {
+    pub patience: Patience,
+    short: FxHashMap<WorkloadId, Shortfall>,
+    /// Sorted.
+    overdue: Vec<WorkloadId>,
+    /// When the next replacement will have been ready for its `minReadySeconds`.
+    pub next_available: Option<Time>,
+    /// The workloads that this run has evicted any pod of, ready or not, and whether one was on a node that is down.
+    touched: FxHashMap<WorkloadId, bool>,
+}
+
+impl Moves {
+    /// The moves that earlier runs have stored, on nodes and in records.
+    pub fn recall(state: &ClusterState, patience: Patience, now: Time) -> Moves {
+        let on_nodes = state.nodes().flat_map(|(id, node)| {
+            // A stage that follows a drain which was called off says nothing of when the pods left.
+            let is_emptied = |it: &&Marks| matches!(it.stage, Stage::Draining | Stage::Clearing | Stage::Removing);
+            let since = node.marks.as_ref().filter(is_emptied).map(|marks| marks.since);
+            node.moved.iter().map(move |note| (note, Some(id), since))
+        });
+        let in_records = state.records.values().flat_map(|record| &record.moved).map(|note| (note, None, None));
+        let mut moves = Moves { patience, ..Moves::default() };
+        for (note, from, since) in on_nodes.chain(in_records) {
+            let Some(id) = outstanding(state, note).filter(|_| !moves.patience.waives(&note.namespace, &note.workload))
+            else {
+                continue;
+            };
+            let usual = state.pods_of_workload(id).map(|it| moves.patience.for_pod(&it.pod)).min();
+            let shortfall = moves.short.entry(id).or_insert(Shortfall { since: now, ..Shortfall::default() });
+            shortfall.ready = shortfall.ready.max(note.ready);
+            shortfall.since = shortfall.since.min(since.unwrap_or_default());
+            shortfall.patience = usual.unwrap_or_else(|| moves.patience.for_pod(&Pod::default()));
+            let stopping = state.pods_of_workload(id).filter_map(|it| it.pod.deleted_by);
+            shortfall.grace_ends = stopping.max().unwrap_or_default();
+            shortfall.is_overdue |= note.overdue && !has_only_later_trouble(state, id, note);
+            shortfall.earlier_sources.extend(from);
+            shortfall.moves.push_back(Move { pod: None, from, at: now });
+        }
+        moves
+    }
+
+    /// Notes that a pod is being evicted.
+    pub fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
+        let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
+        let workload = state.workload(id);
+        if self.patience.waives(&workload.key.namespace, &workload.key.name) || is_placeholder(state, entry) {
+            return;
+        }
+        let is_from_dead_node = entry.node.and_then(|id| state.node(id)).is_some_and(|it| !it.is_ready());
+        *self.touched.entry(id).or_default() |= is_from_dead_node && is_replaced(state, entry);
+        if !entry.pod.ready {
+            let has_failed = entry.node.and_then(|id| state.node(id)).is_some_and(|it| state.has_failed_canary(it));
+            self.short.get_mut(&id).into_iter().for_each(|it| it.is_sent_back |= it.is_overdue || has_failed);
+        } else if is_replaced(state, entry) {
+            let patience = self.patience.for_pod(&entry.pod);
+            let new = || Shortfall { since: now, next_check: now + patience, ..Shortfall::default() };
+            let shortfall = self.short.entry(id).or_insert_with(new);
+            shortfall.ready = shortfall.ready.max(workload.healthy);
+            shortfall.patience = shortfall.patience.max(patience);
+            shortfall.grace_ends = now + entry.pod.template.grace();
+            // An eviction that was refused is sent again.
+            if shortfall.moves.back().is_none_or(|last| last.pod != Some(entry.id) || last.from != entry.node) {
+                shortfall.moves.push_back(Move { pod: Some(entry.id), from: entry.node, at: now });
+            }
+        }
+    }
+
+    /// Forgets the moves that have been made good, and finds those that are overdue.
+    pub fn observe(&mut self, state: &ClusterState, history: &History, now: Time) {
+        let Moves { short, overdue, next_available, patience, .. } = self;
+        overdue.clear();
+        *next_available = None;
+        short.retain(|id, shortfall| {
+            let workload = state.workload(*id);
+            let mut lacking = state.ready_owed(*id, shortfall.ready);
+            for time in history.warming(state, *id, now) {
+                lacking += 1;
+                *next_available = Some(next_available.map_or(time, |next| next.min(time)));
+            }
+            let lacking = lacking.saturating_sub(workload.healthy) as usize;
+            if shortfall.moves.len() > lacking {
+                // An eviction that was refused must not take the place of one that is still awaited.
+                let latest = shortfall.moves.back().map(|it| it.at);
+                shortfall.moves.retain(|it| Some(it.at) != latest || !it.has_stayed(state));
+            }
+            // Of pods that left at one instant, nothing says whose replacement has come, so all stay awaited.
+            let oldest = shortfall.moves.get(shortfall.moves.len().saturating_sub(lacking)).map(|it| it.at);
+            shortfall.moves.retain(|it| oldest.is_some_and(|oldest| it.at >= oldest));
+
+            let is_stopping = workload.terminating > 0 && workload.replaces_in_turn();
+            if std::mem::replace(&mut shortfall.is_stopping, is_stopping) || is_stopping {
+                shortfall.stopped_at = now.min(shortfall.grace_ends);
+            }
+            if !shortfall.is_overdue && shortfall.next_check <= now {
+                let due = shortfall.due(state, *id, patience.unplaced);
+                shortfall.is_overdue = due.is_some_and(|due| due <= now);
+                shortfall.next_check = due.unwrap_or(Time(i64::MAX)).min(now + shortfall.patience);
+            }
+            overdue.extend((lacking > 0 && shortfall.is_overdue).then_some(*id));
+            lacking > 0
+        });
+        overdue.sort_unstable();
+    }
+
+    /// While a moved pod is overdue, no healthy pod and no working machine goes.
+    pub fn is_halted(&self) -> bool {
+        !self.overdue.is_empty()
+    }
+
+    /// Whether an overdue pod is stuck on this node.
+    pub fn is_stuck_on(&self, state: &ClusterState, node: NodeId, now: Time) -> bool {
+        self.is_halted() && state.pods_on(node).any(|entry| self.is_stuck(state, entry, now))
+    }
+
+    /// The workloads whose moved pods are overdue.
+    pub fn overdue(&self) -> &[WorkloadId] {
+        &self.overdue
+    }
+
+    /// Whether this is an unready pod of an overdue workload, and not merely a sibling that has just been made.
+    pub fn is_stuck(&self, state: &ClusterState, entry: &PodEntry, now: Time) -> bool {
+        let shortfall = state.class(entry.class).workload.and_then(|id| self.short.get(&id));
+        let is_young =
+            |it: &Shortfall| is_starting(&entry.pod, now) && entry.pod.created.is_some_and(|at| at + it.patience > now);
+        entry.pod.is_active() && !entry.pod.ready && shortfall.is_some_and(|it| it.is_overdue && !is_young(it))
+    }
+
+    /// The workloads that are short of a moved pod, in order.
+    pub fn short(&self) -> Vec<WorkloadId> {
+        let mut all = Vec::from_iter(self.short.keys().copied());
+        all.sort_unstable();
+        all
+    }
+
+    pub fn is_short(&self, id: WorkloadId) -> bool {
+        self.short.contains_key(&id)
+    }
+
+    /// The workloads whose stuck pods this run has sent elsewhere, and which are not whole yet.
+    pub fn sent_back(&self) -> impl Iterator<Item = WorkloadId> {
+        self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|it| it.is_sent_back))
+    }
+
+    /// The workloads that have lost a pod and are not counted as short, each with whether that pod's node was down.
+    pub fn uncounted(&self) -> impl Iterator<Item = (WorkloadId, bool)> {
+        self.touched.iter().map(|(id, was_down)| (*id, *was_down)).filter(|(id, _)| !self.is_short(*id))
+    }
+
+    /// How many pods a workload should have. That of a custom controller is known only from before its pods moved.
+    pub fn scale(&self, state: &ClusterState, id: WorkloadId) -> u32 {
+        let before = self.short.get(&id).map_or(0, |it| state.ready_owed(id, it.ready));
+        state.workload(id).scale().max(before)
+    }
+
+    /// How many ready pods a workload is to have again, once this one has moved.
+    pub fn ready_after(&self, state: &ClusterState, id: WorkloadId) -> u32 {
+        state.workload(id).healthy.max(self.short.get(&id).map_or(0, |it| it.ready))
+    }
+
+    /// By node, the workloads that are short of a pod which left it.
+    pub fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
+        let mut sources: FxHashMap<NodeId, Vec<WorkloadId>> = FxHashMap::default();
+        for (id, shortfall) in &self.short {
+            let awaits_earlier = shortfall.moves.front().is_some_and(|it| it.pod.is_none());
+            let earlier = shortfall.earlier_sources.iter().copied().filter(|_| awaits_earlier);
+            for from in shortfall.moves.iter().filter_map(|it| it.from).chain(earlier) {
+                sources.entry(from).or_default().push(*id);
+            }
+        }
+        sources
+    }
+}
+
+/// Whether a controller makes a lasting pod in this one's place, which can then be waited for.
+pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
+    let class = state.class(entry.class);
+    !class.stays_with_node
+        && class.template.restart_policy == RestartPolicy::Always
+        && state.workload_of(entry.class).is_some_and(|it| it.key.kind != OwnerKind::Job)
+}
+
+/// The same, and it is no placeholder.
+pub(super) fn is_awaited(state: &ClusterState, entry: &PodEntry) -> bool {
+    is_replaced(state, entry) && !is_placeholder(state, entry)
+}
+
+/// Whether a pod only holds room for others, and may wait for its own. A negative priority alone does not say so: nothing
+/// may depend on it either.
+pub(super) fn is_placeholder(state: &ClusterState, entry: &PodEntry) -> bool {
+    let class = state.class(entry.class);
+    class.template.priority < 0
+        && entry.pod.claims.is_empty()
+        && class.template.writable_host_paths.is_empty()
+        && services_of(state, entry.class).next().is_none()
+        && class.budgets.iter().all(|budget| state.allowance(*budget).desired_healthy == 0)
+}
+
+/// Whether a pod that is not ready is young, and shows no sign of failing.
+pub(super) fn is_starting(pod: &Pod, now: Time) -> bool {
+    let is_failing = |it: &UnreadyContainer| {
+        it.last_exit.is_some()
+            || it.waiting.as_deref().is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
+    };
+    !pod.ready
+        && pod.created.is_some_and(|at| at + LEAST_PATIENCE > now)
+        && !pod.unready_container.as_deref().is_some_and(is_failing)
+}
+
+/// Whether a workload has all its pods, and those that are not ready came long after the move.
+fn has_only_later_trouble(state: &ClusterState, id: WorkloadId, note: &MovedPod) -> bool {
+    let mut unready = state.pods_of_workload(id).filter(|it| it.pod.is_active() && !it.pod.ready);
+    state.workload(id).active >= state.ready_owed(id, note.ready)
+        && unready.all(|it| it.pod.created.is_some_and(|at| at > note.since + UNRELATED_AFTER))
+}
+
+/// The workload of a noted pod, if the pod has left and the workload has yet to make up for it.
+pub(super) fn outstanding(state: &ClusterState, note: &MovedPod) -> Option<WorkloadId> {
+    if state.pod_id(&note.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active()) {
+        return None;
+    }
+    let id =
+        state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))?;
+    // Only a run drops a note, so one can outlast the trouble that it speaks of.
+    let has_run_since = || state.pods_of_workload(id).any(|it| it.pod.is_healthy() && it.pod.is_made_since(note.since));
+    (!has_only_later_trouble(state, id, note) || !has_run_since()).then_some(id)
+}

@@ -1,0 +1,140 @@
+//! Storing moved pods, so that a later run and `status` know of one that stays down.
+//!
+//! A node's pods are noted on it in the write that starts its drain, and so before any of them leaves. A note goes once
+//! its pod's replacement is ready. If the machine goes first, the note passes to the Fleet's record.
+
+use std::sync::Arc;
+
+use super::cause::overdue_blocker;
+use super::history::History;
+use super::moves::{Moves, Patience, is_awaited, is_starting, outstanding};
+use super::{Decision, Events, Observed};
+use remuda_model::api::{MovedPod, Node, NodeEdit, Stage};
+use remuda_model::cloud::CloudStep;
+use remuda_model::finding::Blocker;
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::record::Record;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
+
+/// The moved pods that earlier runs have left overdue, and that the policy does not accept.
+pub fn overdue_pods(state: &ClusterState, policy: &DrainPolicy, now: Time) -> Vec<Blocker> {
+    let mut moves = Moves::recall(state, Patience::of_drain(policy), now);
+    moves.observe(state, &History::default(), now);
+    moves.overdue().iter().map(|id| overdue_blocker(state, *id, &Events::default())).collect()
+}
+
+/// Whether any of these moved pods has yet to be made up for.
+pub fn awaits_moved_pods(state: &ClusterState, notes: &[MovedPod]) -> bool {
+    notes.iter().any(|note| outstanding(state, note).is_some())
+}
+
+/// Adds the note to each write that starts a node's drain, and trims it in each that ends one.
+pub(super) fn attach(observed: Observed<'_>, out: &mut Decision) {
+    let Observed { state, memory, .. } = observed;
+    for (step, _) in &mut out.cluster {
+        let ClusterStep::EditNode { name, edits, .. } = step else { continue };
+        let Some((id, node)) = state.node_named(name) else { continue };
+        let starts = |edit: &NodeEdit| matches!(edit, NodeEdit::Enter { stage: Stage::Draining | Stage::Clearing, .. });
+        let notes = if edits.iter().any(starts) {
+            before_drain(state, &memory.moves, (id, node), observed.now)
+        } else if edits.iter().any(|edit| matches!(edit, NodeEdit::Release { .. })) {
+            let mut notes = remaining(state, &node.moved, &memory.moves.patience);
+            notes.retain(|note| outstanding(state, note).is_some_and(|id| memory.moves.is_short(id)));
+            notes
+        } else {
+            continue;
+        };
+        edits.extend(edit_for(node, notes));
+    }
+}
+
+/// Before a pod leaves that has landed, or whose workload has grown, since its node's note was written, corrects that.
+pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
+    let Observed { state, memory, .. } = observed;
+    let mut outdated = Vec::new();
+    for (step, _) in &out.cluster {
+        let ClusterStep::Evict(eviction) = step else { continue };
+        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { continue };
+        let Some(workload) = state.class(entry.class).workload.filter(|_| entry.pod.ready && is_awaited(state, entry))
+        else {
+            continue;
+        };
+        let Some((id, node)) = entry.node.and_then(|id| Some((id, state.node(id)?))) else { continue };
+        let owed = state.ready_owed(workload, memory.moves.ready_after(state, workload));
+        let is_noted = node.moved.iter().any(|note| note.ready >= owed && note.uid == entry.pod.uid);
+        if !is_noted && outdated.iter().all(|(other, _)| *other != id) {
+            outdated.push((id, node));
+        }
+    }
+    let steps = out.cluster.len();
+    for (id, node) in outdated {
+        if let Some(edit) = edit_for(node, before_drain(state, &memory.moves, (id, node), observed.now)) {
+            out.edit(node, vec![edit], None);
+        }
+    }
+    let added = out.cluster.len() - steps;
+    out.cluster.rotate_right(added);
+}
+
+fn before_drain(state: &ClusterState, moves: &Moves, (id, node): (NodeId, &Node), now: Time) -> Vec<MovedPod> {
+    let mut notes = remaining(state, &node.moved, &moves.patience);
+    for entry in state.pods_on(id).filter(|it| it.pod.is_active() && is_awaited(state, it)) {
+        let Some(workload) = state.class(entry.class).workload else { continue };
+        // A pod that is starting may be ready by its turn.
+        let is_starting = is_starting(&entry.pod, now) && node.is_ready();
+        if entry.pod.ready || is_starting {
+            let ready =
+                moves.ready_after(state, workload).max(state.workload(workload).healthy + u32::from(is_starting));
+            notes.push(MovedPod::new(&entry.pod.uid, &state.workload(workload).key, ready, now));
+        }
+    }
+    notes
+}
+
+/// The notes that still matter once no drain is under way.
+pub(super) fn remaining(state: &ClusterState, notes: &[MovedPod], patience: &Patience) -> Vec<MovedPod> {
+    let matters =
+        |note: &&MovedPod| outstanding(state, note).is_some() && !patience.waives(&note.namespace, &note.workload);
+    notes.iter().filter(matters).cloned().collect()
+}
+
+/// The edit that gives a node these notes, unless it has them.
+pub(super) fn edit_for(node: &Node, notes: Vec<MovedPod>) -> Option<NodeEdit> {
+    (notes[..] != node.moved[..]).then(|| NodeEdit::NoteMoved(Arc::from(notes)))
+}
+
+/// Drops the notes that no longer matter from the nodes that no run is working on.
+pub(super) fn tidy(observed: Observed<'_>, out: &mut Decision) {
+    let Observed { state, memory, .. } = observed;
+    for (_, node) in state.nodes().filter(|(_, node)| node.marks.is_none() && !node.moved.is_empty()) {
+        if let Some(edit) = edit_for(node, remaining(state, &node.moved, &memory.moves.patience)) {
+            out.edit(node, vec![edit], None);
+        }
+    }
+}
+
+/// Stores in the record what would be lost with the nodes of the machines that this decision removes.
+pub(super) fn pass_to_record(observed: Observed<'_>, record: &Record, out: &mut Decision) {
+    let Observed { state, memory, .. } = observed;
+    let removed = out.cloud.iter().filter_map(|(step, _)| match step {
+        CloudStep::Remove { machine, .. } => state.node_of_machine(machine),
+        _ => None,
+    });
+    let removed = Vec::from_iter(removed);
+    if removed.is_empty() {
+        return;
+    }
+    let sources = memory.moves.by_source();
+    let mut passed = Vec::new();
+    for (awaited, node) in removed.into_iter().filter_map(|(id, node)| Some((sources.get(&id)?, node))) {
+        let is_awaited = |note: &&MovedPod| outstanding(state, note).is_some_and(|id| awaited.contains(&id));
+        passed.extend(node.moved.iter().filter(is_awaited).filter(|note| !record.moved.contains(note)).cloned());
+    }
+    if !passed.is_empty() {
+        let (next, _) = out.record.get_or_insert_with(|| (record.clone(), Vec::new()));
+        next.moved = remaining(state, &record.moved, &memory.moves.patience);
+        next.moved.extend(passed);
+    }
+}

@@ -1,0 +1,108 @@
+//! Undoing a run's temporary changes when it stops early.
+
+use rustc_hash::FxHashSet;
+
+use super::failed::quarantined;
+use super::moves::Patience;
+use super::{Decision, Task, notes};
+use remuda_model::api::{Actor, Node, NodeEdit, Stage, WorkloadKey};
+use remuda_model::cloud::Inventory;
+use remuda_model::event::Event;
+use remuda_model::names;
+use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::step::ClusterStep;
+
+/// Lifts the task's own cordons, labels and shields, and restores the Deployments that it surged.
+/// A failed generation keeps its cordons. `inventory` is `None` if it could not be read.
+pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>) -> Decision {
+    lift(task, state, inventory, false)
+}
+
+/// The same for a run whose time is up. The moved pods that it has waited for in vain are stored as overdue.
+pub fn give_up(task: &Task, state: &ClusterState, inventory: Option<&Inventory>) -> Decision {
+    lift(task, state, inventory, true)
+}
+
+fn lift(task: &Task, state: &ClusterState, inventory: Option<&Inventory>, is_overdue: bool) -> Decision {
+    let (actor, mut out) = (task.actor(), Decision::default());
+    let (patience, quarantined) = (Patience::of(task), quarantined(state));
+    let machines = inventory.into_iter().flat_map(|it| &it.machines);
+    let alive: FxHashSet<&str> = machines.filter(|it| !it.terminating).map(|it| it.id.as_str()).collect();
+    let lives_on = |node: &Node| node.machine_id().is_some_and(|id| alive.contains(id));
+    let is_ours = |node: &Node| match task {
+        Task::Apply(intent) => !intent.leaves_out(node),
+        Task::Drain(request) => request.nodes.contains(&node.name),
+    };
+    for (id, node) in state.nodes().filter(|(_, node)| node.marks.is_some() || !node.moved.is_empty()) {
+        let stage = node.stage_for(&actor);
+        let stays_cordoned = actor != Actor::Drain && stage == Some(Stage::Waiting) && quarantined.contains(&id);
+        let lifts = may_lift(stage, lives_on(node)) && is_ours(node) && !stays_cordoned;
+        let mut edits = Vec::from_iter(lifts.then_some(NodeEdit::Release { keep_cordon: false }));
+        // A drain that has not finished hands a failed generation's node back to its Fleet.
+        if let (true, Some(fleet), Some(marks)) =
+            (lifts && actor == Actor::Drain && quarantined.contains(&id), node.label(names::FLEET), &node.marks)
+        {
+            edits.push(NodeEdit::Enter { actor: Actor::Fleet(fleet.into()), stage: Stage::Waiting, at: marks.since });
+        }
+        if lifts || node.marks.is_none() {
+            let mut notes = notes::remaining(state, &node.moved, &patience);
+            notes.iter_mut().for_each(|note| note.overdue |= is_overdue);
+            edits.extend(notes::edit_for(node, notes));
+        }
+        undo(node, edits, &mut out);
+    }
+    for (_, workload) in state.surged_workloads() {
+        if workload.object.as_ref().is_some_and(|it| it.surged_by.as_ref() == Some(&actor)) {
+            unsurge(&workload.key, &mut out);
+        }
+    }
+    out
+}
+
+/// Lifts all that any run has left on these nodes, and restores the Deployments that `is_abandoned` runs have surged.
+/// `is_named` says that the user has named the nodes, so that any cordon goes, also that of a finished drain.
+pub fn uncordon(
+    state: &ClusterState,
+    nodes: &[NodeId],
+    is_named: bool,
+    is_abandoned: impl Fn(&Actor) -> bool,
+) -> Decision {
+    let mut out = Decision::default();
+    for node in nodes.iter().filter_map(|id| state.node(*id)) {
+        let stage = node.marks.as_ref().map(|marks| marks.stage);
+        let mut edits = Vec::from_iter(
+            may_lift(stage, is_named || node.is_ready()).then_some(NodeEdit::Release { keep_cordon: false }),
+        );
+        edits.extend((is_named && node.unschedulable).then_some(NodeEdit::Uncordon));
+        // A moved pod that is still down stays on record: only `--accept` waives that.
+        edits.extend(notes::edit_for(node, notes::remaining(state, &node.moved, &Patience::default())));
+        undo(node, edits, &mut out);
+    }
+    for (id, workload) in state.surged_workloads() {
+        let is_here = !is_named || state.pods_of_workload(id).any(|it| it.node.is_some_and(|it| nodes.contains(&it)));
+        if is_here && workload.object.as_ref().and_then(|it| it.surged_by.as_ref()).is_some_and(&is_abandoned) {
+            unsurge(&workload.key, &mut out);
+        }
+    }
+    out
+}
+
+fn undo(node: &Node, edits: Vec<NodeEdit>, out: &mut Decision) {
+    if edits.is_empty() {
+        return;
+    }
+    let mut after = node.clone();
+    edits.iter().for_each(|edit| after.apply(edit));
+    let is_lifted = node.unschedulable && !after.unschedulable;
+    out.edit(node, edits, is_lifted.then(|| Event::Uncordoned { node: node.name.clone(), pod: None }));
+}
+
+/// Whether a node has marks that can be lifted. One whose machine may be terminating stays cordoned.
+pub(super) fn may_lift(stage: Option<Stage>, is_alive: bool) -> bool {
+    stage.is_some_and(|stage| stage != Stage::Removing || is_alive)
+}
+
+pub(super) fn unsurge(deployment: &WorkloadKey, out: &mut Decision) {
+    let event = Event::Restored { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
+    out.cluster.push((ClusterStep::Unsurge { deployment: deployment.clone() }, Some(event)));
+}

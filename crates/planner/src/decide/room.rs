@@ -1,0 +1,161 @@
+//! Where replacements would run, given all that is already on its way.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use remuda_model::schedule::Placer;
+use remuda_model::state::{ClassId, ClusterState, NodeId, PodEntry, WorkloadId};
+
+/// More late replacements than this are not played against each other pod.
+const MOST_LATE: usize = 32;
+
+/// Why a pod's replacement cannot be counted on to run.
+pub(super) enum Shortage {
+    Full,
+    /// It would be scheduled first, and take the room of this workload's late replacement.
+    Displaces(WorkloadId),
+}
+
+/// A StatefulSet replaces a pod only once that has stopped. The scheduler keeps no room for it meanwhile, so every
+/// other replacement chooses first.
+struct Race<'a> {
+    /// With all replacements but the late ones.
+    placer: Placer<'a>,
+    late: Vec<&'a PodEntry>,
+}
+
+impl<'a> Race<'a> {
+    fn enter(race: &mut Option<Race<'a>>, before: &Placer<'a>, entry: &'a PodEntry) {
+        race.get_or_insert_with(|| Race { placer: before.clone(), late: Vec::new() }).late.push(entry);
+    }
+
+    /// The first late pod that is left without a node.
+    fn loser(&mut self) -> Option<&'a PodEntry> {
+        if self.late.len() > MOST_LATE {
+            return None;
+        }
+        let before = self.placer.checkpoint();
+        let loser = self.late.iter().copied().find(|entry| self.placer.try_move(entry).is_none());
+        self.placer.roll_back(before);
+        loser
+    }
+}
+
+fn is_late(state: &ClusterState, entry: &PodEntry) -> bool {
+    state.workload_of(entry.class).is_some_and(|it| it.replaces_in_turn())
+}
+
+/// A [`Placer`] that has set room aside for pending pods. It is made only when first asked.
+pub(super) struct Room<'a> {
+    state: &'a ClusterState,
+    in_flight: Vec<NodeId>,
+    placer: Option<Placer<'a>>,
+    race: Option<Race<'a>>,
+    /// Pending pods that fit nowhere.
+    homeless: Vec<&'a PodEntry>,
+    /// Spares the search for a pod whose twin on the same node did not fit.
+    full_for: FxHashSet<(ClassId, Option<NodeId>)>,
+    /// Room is set aside on a roomy node, without asking which the scheduler would prefer.
+    pub is_rough: bool,
+}
+
+impl<'a> Room<'a> {
+    pub fn new(state: &'a ClusterState, in_flight: Vec<NodeId>) -> Self {
+        Room {
+            state,
+            in_flight,
+            placer: None,
+            race: None,
+            homeless: Vec::new(),
+            full_for: FxHashSet::default(),
+            is_rough: false,
+        }
+    }
+
+    /// Sets room aside for a pod's replacement, if there is any, and returns where.
+    pub fn reserve(&mut self, entry: &'a PodEntry) -> Result<NodeId, Shortage> {
+        let twins = entry.pod.claims.is_empty().then_some((entry.class, entry.node));
+        if twins.is_some_and(|it| self.full_for.contains(&it)) {
+            return Err(Shortage::Full);
+        }
+        let (is_late, before) = (!self.is_rough && is_late(self.state, entry), self.placer().checkpoint());
+        let start = (is_late && self.race.is_none()).then(|| self.placer().clone());
+        let node = match self.is_rough {
+            true => self.placer().try_move_anywhere(entry),
+            false => self.placer().try_move(entry),
+        };
+        let Some(node) = node else {
+            self.full_for.extend(twins);
+            return Err(Shortage::Full);
+        };
+        if let Some(start) = start {
+            Race::enter(&mut self.race, &start, entry);
+        } else if let Some(loser) = self.run_race(entry, is_late) {
+            self.placer().roll_back(before);
+            return Err(self.state.class(loser.class).workload.map_or(Shortage::Full, Shortage::Displaces));
+        }
+        Ok(node)
+    }
+
+    /// Adds a pod to the race, unless that costs a late pod its node. Returns that pod.
+    fn run_race(&mut self, entry: &'a PodEntry, is_late: bool) -> Option<&'a PodEntry> {
+        let race = self.race.as_mut()?;
+        if is_late {
+            race.late.push(entry);
+            return race.loser().inspect(|_| _ = race.late.pop());
+        }
+        let before = race.placer.checkpoint();
+        race.placer.try_move(entry);
+        race.loser().inspect(|_| race.placer.roll_back(before))
+    }
+
+    /// Sets room aside for a second pod beside this one, if there is any.
+    pub fn reserve_beside(&mut self, entry: &PodEntry) -> bool {
+        let placer = self.placer();
+        placer.best(entry).map(|node| placer.assume(entry, node)).is_some()
+    }
+
+    /// The pending pods that fit nowhere.
+    pub fn homeless(&mut self) -> Vec<&'a PodEntry> {
+        self.placer();
+        self.homeless.clone()
+    }
+
+    pub fn placer(&mut self) -> &mut Placer<'a> {
+        let (state, in_flight, homeless) = (self.state, &self.in_flight, &mut self.homeless);
+        let (race, is_rough) = (&mut self.race, self.is_rough);
+        self.placer.get_or_insert_with(|| {
+            let mut placer = Placer::new(state);
+            let mut hopeless = FxHashSet::default();
+            for entry in state.pending_pods().filter(|entry| !state.class(entry.class).stays_with_node) {
+                let twins = entry.pod.claims.is_empty().then_some(entry.class);
+                match twins.is_none_or(|it| !hopeless.contains(&it)).then(|| placer.best(entry)).flatten() {
+                    Some(node) => placer.assume(entry, node),
+                    None => {
+                        hopeless.extend(twins);
+                        homeless.push(entry);
+                    }
+                }
+            }
+            // Replacements that their controllers have yet to create.
+            let (mut expected, mut late) = (FxHashMap::default(), Vec::new());
+            for entry in in_flight.iter().flat_map(|id| state.pods_on(*id)).filter(|it| it.pod.deleted_by.is_some()) {
+                let Some(id) = state.class(entry.class).workload else { continue };
+                let workload = state.workload(id);
+                if workload.active < workload.scale() {
+                    let count: &mut u32 = expected.entry(id).or_default();
+                    if workload.active + *count < workload.scale() {
+                        *count += 1;
+                        if is_late(state, entry) && !is_rough { late.push(entry) } else { _ = placer.try_move(entry) }
+                    }
+                }
+            }
+            let before = (!late.is_empty()).then(|| placer.clone());
+            for entry in late {
+                if let (Some(_), Some(before)) = (placer.try_move(entry), &before) {
+                    Race::enter(race, before, entry);
+                }
+            }
+            placer
+        })
+    }
+}

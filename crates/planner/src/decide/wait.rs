@@ -1,0 +1,251 @@
+//! The reasons for waiting, and when each becomes a blocker.
+
+use std::time::Duration;
+
+use super::{Decision, End, Observed};
+use crate::explain::Hold;
+use remuda_model::eviction::Verdict;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::state::{Class, NodeId, PodId, WorkloadId};
+use remuda_model::targets::Target;
+use remuda_model::time::Time;
+
+/// Why something cannot happen yet. Its ids refer to the state that it was decided on.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Wait {
+    Budget {
+        pod: PodId,
+        verdict: Verdict,
+    },
+    /// Its workload has no budget, and enough of its pods are down already.
+    Pace {
+        pod: PodId,
+    },
+    /// It may not be evicted without a flag.
+    Forbidden {
+        pod: PodId,
+    },
+    /// Its replacement would fit nowhere.
+    Room {
+        pod: PodId,
+    },
+    Refused {
+        pod: PodId,
+    },
+    Returns {
+        pod: PodId,
+    },
+    Terminating {
+        pod: PodId,
+    },
+    /// A lone replica's second pod is not ready.
+    SecondReplica {
+        pod: PodId,
+    },
+    /// A workload that lost pods has fewer ready than before.
+    Replacement {
+        workload: WorkloadId,
+    },
+    /// That has lasted too long, and stops every drain.
+    Overdue {
+        workload: WorkloadId,
+    },
+    /// It is left to end by itself.
+    Held {
+        pod: PodId,
+        hold: Hold,
+    },
+    /// Something would be lost with a machine, or a replacement would be refused, and that is not accepted.
+    Unaccepted(Box<Blocker>),
+    /// The proxies have yet to take in its Service's last change.
+    Proxies {
+        pod: PodId,
+    },
+    /// Another pod is the first to try on the new generation what this one needs.
+    Untried {
+        pod: PodId,
+    },
+    LoadBalancer {
+        node: NodeId,
+        until: Time,
+    },
+    /// Leaving its load balancers would take too much of this Service away.
+    LastTarget {
+        node: NodeId,
+        service: String,
+    },
+    /// Its target group cannot spare it until other nodes have finished their move.
+    NeededTarget {
+        node: NodeId,
+        target: Target,
+    },
+    Volumes {
+        node: NodeId,
+    },
+    Launch {
+        pool: String,
+        zone: String,
+        error: Option<String>,
+        deadline: Time,
+    },
+    Join {
+        machine: String,
+        deadline: Time,
+    },
+    Termination {
+        machine: String,
+        deadline: Time,
+    },
+    /// A group takes no other change until it has finished this one.
+    Group {
+        group: String,
+        doing: String,
+        deadline: Time,
+    },
+    /// The backend's own update of a group is running.
+    Handover {
+        group: String,
+        deadline: Time,
+    },
+    /// `replaces` names a live node whose machine the backend cannot find.
+    MachineMissing {
+        node: NodeId,
+    },
+    TooFewReady {
+        pool: String,
+        ready: u32,
+        needed: u32,
+    },
+    Soak {
+        pool: String,
+        until: Time,
+    },
+    Paused {
+        deadline: Time,
+    },
+}
+
+/// How a wait bears on the run's deadline.
+enum Patience {
+    /// It becomes a blocker once nothing at all has moved for too long.
+    WhileOthersMove,
+    /// It is expected to last until then, and is no stall.
+    Expected(Time),
+    /// It becomes a blocker then, whatever else moves.
+    Deadline(Time),
+}
+
+impl Wait {
+    fn patience(&self, observed: Observed<'_>) -> Patience {
+        match self {
+            Wait::Terminating { pod } => {
+                let grace_ends = observed.state.pod(*pod).and_then(|entry| entry.pod.deleted_by);
+                grace_ends.map_or(Patience::WhileOthersMove, Patience::Expected)
+            }
+            Wait::LoadBalancer { until, .. } | Wait::Soak { until, .. } => Patience::Expected(*until),
+            Wait::Launch { deadline, .. }
+            | Wait::Join { deadline, .. }
+            | Wait::Termination { deadline, .. }
+            | Wait::Group { deadline, .. }
+            | Wait::Handover { deadline, .. }
+            | Wait::Paused { deadline } => Patience::Deadline(*deadline),
+            _ => Patience::WhileOthersMove,
+        }
+    }
+
+    /// The wait that best explains why nothing moves: a cause before its effects.
+    pub fn most_pressing(waits: &[Wait]) -> Option<&Wait> {
+        waits.iter().min_by_key(|wait| match wait {
+            Wait::Paused { .. } | Wait::Soak { .. } | Wait::Overdue { .. } => 0,
+            Wait::Forbidden { .. } | Wait::Refused { .. } | Wait::Returns { .. } | Wait::MachineMissing { .. } => 1,
+            Wait::Budget { .. } | Wait::Pace { .. } | Wait::SecondReplica { .. } => 2,
+            Wait::Launch { .. } | Wait::Join { .. } => 3,
+            Wait::Group { .. } | Wait::Held { .. } | Wait::Unaccepted(_) => 5,
+            Wait::TooFewReady { .. } => 6,
+            _ => 4,
+        })
+    }
+}
+
+/// Sets the decision's deadline, and ends the run as blocked if that has passed.
+/// `standing` adds the blockers that lie ahead, so that the user can mend them all at once.
+pub(super) fn enforce_deadlines(
+    decision: &mut Decision,
+    observed: Observed<'_>,
+    stall_timeout: Duration,
+    standing: impl FnOnce() -> Vec<Blocker>,
+) {
+    let now = observed.now;
+    let (mut hard, mut expected): (Option<Time>, Option<Time>) = (None, None);
+    for wait in &decision.waits {
+        match wait.patience(observed) {
+            Patience::Deadline(time) => hard = Some(hard.map_or(time, |it| it.min(time))),
+            Patience::Expected(time) if time > now => expected = expected.max(Some(time)),
+            _ => {}
+        }
+    }
+    // A replacement that is ready has only its `minReadySeconds` left to wait out.
+    let moves = &observed.memory.moves;
+    expected = expected.max(moves.next_available.filter(|_| !moves.is_halted()));
+    decision.patient = hard.is_some() || expected.is_some();
+    let stalls_at = expected.unwrap_or(observed.memory.last_progress) + stall_timeout;
+    let deadline = hard.unwrap_or(stalls_at);
+    decision.deadline = Some(deadline);
+    decision.wake_at(expected.map_or(deadline, |it| it.min(deadline)));
+
+    let is_final = |wait: &Wait| match wait {
+        Wait::Unaccepted(blocker) => {
+            matches!(blocker.reason, BlockReason::LocalData | BlockReason::DaemonsetLost | BlockReason::IncompleteInput)
+        }
+        wait => matches!(wait, Wait::Returns { .. } | Wait::Held { hold: Hold::HostData, .. }),
+    };
+    let is_hopeless = !decision.waits.is_empty() && decision.waits.iter().all(is_final);
+    if deadline <= now && (hard.is_some() || !decision.has_steps()) || is_hopeless && !decision.has_steps() {
+        let is_due = |wait: &&Wait| match wait.patience(observed) {
+            Patience::Deadline(time) => time <= now,
+            _ => hard.is_none(),
+        };
+        let due: Vec<Wait> = decision.waits.iter().filter(is_due).cloned().collect();
+        let ahead = if hard.is_none() { standing() } else { Vec::new() };
+        *decision = Decision { end: Some(End::Blocked(blockers(&due, observed, ahead))), ..Decision::default() };
+    }
+}
+
+/// The waits as blockers, with one for each pod and reason.
+pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocker>) -> Vec<Blocker> {
+    let is_cause = |wait: &&Wait| match wait {
+        Wait::TooFewReady { .. } | Wait::Untried { .. } | Wait::Proxies { .. } => false,
+        Wait::Replacement { workload } => !waits.contains(&Wait::Overdue { workload: *workload }),
+        _ => true,
+    };
+    let has_cause = waits.iter().any(|wait| is_cause(&wait));
+    let shown = waits.iter().filter(|wait| !has_cause || is_cause(wait));
+    let mut all = ahead;
+    for wait in shown {
+        let mut blocker = wait.blocker(observed);
+        if let Some(cause) = unready_sibling(wait, observed).map(|it| it.blocker(observed)) {
+            // Loosening the budget would only take a second pod down.
+            if blocker.reason == BlockReason::BudgetExhausted {
+                blocker.fix.clone_from(&cause.fix);
+            }
+            all.push(cause);
+        }
+        all.push(blocker);
+    }
+    let key = |it: &Blocker| (it.reason, it.pod.clone(), it.node.clone(), it.pod.is_none().then(|| it.cause.clone()));
+    all.sort_by_cached_key(key);
+    all.dedup_by_key(|it| key(it));
+    all
+}
+
+/// A budget is often spent on a pod that was moved and does not run, which is then the thing to mend.
+fn unready_sibling(wait: &Wait, observed: Observed<'_>) -> Option<Wait> {
+    let state = observed.state;
+    let (Wait::Budget { pod, .. } | Wait::Pace { pod }) = wait else { return None };
+    let held = state.class(state.pod(*pod)?.class);
+    let is_sibling =
+        |it: &&Class| it.workload == held.workload || it.budgets.iter().any(|id| held.budgets.contains(id));
+    let unplaced = state.pending_pods().map(|entry| state.class(entry.class)).filter(is_sibling);
+    let moved = held.workload.filter(|id| observed.memory.moves.is_short(*id));
+    unplaced.filter_map(|it| it.workload).min().or(moved).map(|workload| Wait::Replacement { workload })
+}

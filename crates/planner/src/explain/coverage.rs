@@ -1,0 +1,130 @@
+//! The DaemonSets that run on a pool's nodes, and would no longer run where its pods do.
+
+use rustc_hash::FxHashMap;
+
+use super::is_movable;
+use crate::pool::{daemon_template, expected_node};
+use remuda_model::accept::{self, Acceptances};
+use remuda_model::api::{Effect, Node, PodTemplate};
+use remuda_model::cloud::Launch;
+use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::names;
+use remuda_model::phrase::blocker;
+use remuda_model::schedule::runs_on;
+use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadId};
+
+/// What takes a leaving node's pods.
+#[derive(Clone, Copy)]
+pub(crate) enum Successor<'s> {
+    /// Its pool's new generation.
+    Generation(&'s Launch),
+    /// The Fleet's other pools, and the rest of the cluster. Its own pool is pruned.
+    OtherPools(&'s [&'s Launch]),
+}
+
+/// Finds the lost DaemonSets of one node after another.
+pub(super) struct Coverage<'a> {
+    state: &'a ClusterState,
+    /// By pool and zone: whether the successors would run a DaemonSet.
+    known: FxHashMap<(String, &'a str), FxHashMap<WorkloadId, bool>>,
+}
+
+impl<'a> Coverage<'a> {
+    pub fn new(state: &'a ClusterState) -> Self {
+        Coverage { state, known: FxHashMap::default() }
+    }
+
+    pub fn lost_with(&mut self, id: NodeId, successor: Successor<'_>, accept: &Acceptances) -> Vec<Blocker> {
+        let state = self.state;
+        let Some(node) = state.node(id) else { return Vec::new() };
+        let (pool, place) = match successor {
+            Successor::Generation(launch) => (launch.pool.as_str(), format!("the new nodes of pool {}", launch.pool)),
+            // A pool with no pods to move takes its DaemonSets' whole job with it.
+            Successor::OtherPools(_) if !state.pods_on(id).any(|it| is_movable(state, it)) => return Vec::new(),
+            Successor::OtherPools(_) => (node.label(names::POOL).unwrap_or_default(), "the nodes that remain".into()),
+        };
+        let known = self.known.entry((pool.to_owned(), node.zone().unwrap_or_default())).or_default();
+        let lost = daemons_on(state, id, node).filter(|(_, set, template)| {
+            !*known.entry(*set).or_insert_with(|| is_covered(state, *set, template, node, successor))
+        });
+        lost.filter_map(|(pod, set, _)| lost_daemon_set(state, pod, set, &place, accept)).collect()
+    }
+}
+
+/// The DaemonSets that would leave a node once it has the labels and taints of `changed`.
+pub(crate) fn lost_in_place(state: &ClusterState, id: NodeId, mut changed: Node, accept: &Acceptances) -> Vec<Blocker> {
+    let Some(node) = state.node(id) else { return Vec::new() };
+    // Other taints leave a running pod where it is.
+    changed.taints.retain(|taint| taint.effect == Effect::NoExecute);
+    let lost = daemons_on(state, id, node).filter(|(_, _, template)| !runs_on(template, &changed));
+    let place = "that node once it has its pool's new labels and taints";
+    lost.filter_map(|(pod, set, _)| lost_daemon_set(state, pod, set, place, accept)).collect()
+}
+
+/// The pods on a node whose DaemonSets still select it.
+fn daemons_on<'a>(
+    state: &'a ClusterState,
+    id: NodeId,
+    node: &'a Node,
+) -> impl Iterator<Item = (&'a PodEntry, WorkloadId, &'a PodTemplate)> {
+    let fixtures = state.pods_on(id).filter(|it| !it.pod.is_finished() && state.class(it.class).stays_with_node);
+    fixtures.filter_map(move |pod| {
+        let set = state.class(pod.class).workload?;
+        let template = daemon_template(state, state.workload(set)).filter(|it| runs_on(it, node))?;
+        Some((pod, set, &**template))
+    })
+}
+
+fn is_covered(
+    state: &ClusterState,
+    set: WorkloadId,
+    template: &PodTemplate,
+    node: &Node,
+    successor: Successor<'_>,
+) -> bool {
+    let would_run = |launch: &Launch| {
+        let mut next = expected_node(state, launch, "next", node.zone().unwrap_or_default());
+        let discovered = node.labels.iter().filter(|(key, _)| is_discovered(key));
+        next.labels.extend(discovered.map(|(key, value)| (key.clone(), value.clone())));
+        runs_on(template, &next)
+    };
+    let hosts = state.pods_of_workload(set).filter_map(|it| state.node(it.node?));
+    let mut hosts = hosts.filter(|host| host.name != node.name && runs_on(template, host));
+    match successor {
+        Successor::Generation(launch) => would_run(launch) || hosts.any(|host| is_of(host, launch)),
+        Successor::OtherPools(launches) => {
+            let is_of_its_pool =
+                |host: &Node| [names::FLEET, names::POOL].iter().all(|it| host.label(it) == node.label(it));
+            launches.iter().any(|launch| would_run(launch)) || hosts.any(|host| !is_of_its_pool(host))
+        }
+    }
+}
+
+fn lost_daemon_set(
+    state: &ClusterState,
+    pod: &PodEntry,
+    set: WorkloadId,
+    place: &str,
+    accept: &Acceptances,
+) -> Option<Blocker> {
+    let (key, node) = (&state.workload(set).key, pod.pod.node.as_ref()?);
+    let name = format!("{}/{}", key.namespace, key.name);
+    if accept.cover(BlockReason::DaemonsetLost, || [&name, node]) {
+        return None;
+    }
+    let message = format!("{key} runs on {node}, but its node selector, affinity or tolerations keep it off {place}.");
+    let fix = accept::fix(BlockReason::DaemonsetLost, &name, "or give the pool the labels that it selects");
+    Some(blocker(BlockReason::DaemonsetLost, &pod.pod, key.to_string(), message, fix))
+}
+
+/// Whether an agent sets this label wherever it finds the hardware. A DaemonSet that selects it follows that hardware.
+fn is_discovered(key: &str) -> bool {
+    const DOMAINS: [&str; 6] =
+        ["feature.node.kubernetes.io", "nvidia.com", "amd.com", "intel.com", "habana.ai", "vpc.amazonaws.com"];
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    DOMAINS.iter().any(|known| domain.strip_suffix(known).is_some_and(|rest| rest.is_empty() || rest.ends_with('.')))
+}
+
+fn is_of(node: &Node, launch: &Launch) -> bool {
+    node.label(names::GENERATION) == Some(&launch.generation.name) && node.label(names::POOL) == Some(&launch.pool)
+}

@@ -1,0 +1,185 @@
+//! What stands in a drain's way, in words, with a command that removes it.
+
+mod budgets;
+mod commands;
+mod coverage;
+mod holds;
+mod leftovers;
+mod losses;
+#[cfg(test)]
+mod tests;
+mod warnings;
+
+pub use budgets::{may_loosen, refusal};
+pub(crate) use commands::spec_patch;
+pub(crate) use coverage::{Successor, lost_in_place};
+pub use holds::{Hold, finality, held_pods, hold, holds};
+pub(crate) use holds::{job_of, retries_left};
+pub use leftovers::leftovers;
+pub use losses::losses;
+pub(crate) use losses::{Losses, without_repeats};
+pub(crate) use warnings::Warner;
+pub use warnings::{static_pods, warnings};
+
+use crate::admission;
+use remuda_model::accept;
+use remuda_model::api::{OwnerKind, Phase, Pod};
+use remuda_model::eviction::{Verdict, judge};
+use remuda_model::finding::{BlockReason, Blocker, Warning};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::phrase::{blocker, comment};
+use remuda_model::schedule::unmodelled;
+use remuda_model::state::{Allowance, BudgetId, ClusterState, NodeId, PodEntry};
+
+/// Whether a drain has to get this pod off its node.
+pub fn must_leave(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    !state.class(pod.class).stays_with_node
+        && policy.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.pod.template.labels))
+}
+
+/// Whether it is a live pod that does not belong to its node.
+pub(crate) fn is_movable(state: &ClusterState, pod: &PodEntry) -> bool {
+    pod.pod.is_active() && !state.class(pod.class).stays_with_node
+}
+
+/// Whether the policy forbids evicting the pod. [`forbidden`] says why.
+pub fn is_forbidden(pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    objection(&pod.pod, policy).is_some()
+}
+
+fn objection(pod: &Pod, policy: &DrainPolicy) -> Option<BlockReason> {
+    let accepts = |reason| policy.accept.cover(reason, || [pod.full_name()]);
+    if pod.is_finished() {
+        None
+    } else if pod.template.owner.is_none() && !policy.force && !accepts(BlockReason::NoController) {
+        Some(BlockReason::NoController)
+    } else if !pod.template.empty_dirs.is_empty() && !policy.delete_empty_dir_data && !accepts(BlockReason::LocalData) {
+        Some(BlockReason::LocalData)
+    } else {
+        None
+    }
+}
+
+/// Why the policy forbids evicting the pod, as kubectl would.
+pub fn forbidden(pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
+    let (pod, reason) = (&pod.pod, objection(&pod.pod, policy)?);
+    let name = pod.full_name();
+    Some(if reason == BlockReason::NoController {
+        let message = format!("{name} has no controller, so nothing would replace it.");
+        let fix = accept::fix(reason, &name, "or --force for all such pods; it is then gone for good");
+        blocker(reason, pod, "pods with no controller".to_owned(), message, fix)
+    } else {
+        let message = format!("{name} would lose the data in emptyDir {}.", pod.template.empty_dirs.join(", "));
+        let fix = "--delete-emptydir-data".to_owned() + &comment("the data is then lost");
+        blocker(reason, pod, "emptyDir data".to_owned(), message, fix)
+    })
+}
+
+/// Whether the pod is a lone replica that can safely have a second one beside it for a while.
+pub fn can_surge(state: &ClusterState, pod: &PodEntry) -> bool {
+    let Some(workload) = state.workload_of(pod.class).and_then(|it| it.object.as_ref()) else { return false };
+    pod.pod.is_healthy()
+        && workload.key.kind == OwnerKind::Deployment
+        && workload.replicas == Some(1)
+        // An operator would take the second pod away again.
+        && workload.owner.is_none()
+        && state.autoscaler_of(&workload.key).is_none()
+        && !commands::is_singleton(state, pod.class)
+        && admission::admits_a_second(state, pod)
+}
+
+/// Whether admission must be asked about the pod's replacement. A surge has its second pod before the first goes.
+pub(crate) fn needs_admitting(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> bool {
+    !(admission::is_accepted(state, pod, policy) || (policy.surge_lone_replicas && can_surge(state, pod)))
+}
+
+/// What blocks these nodes however long one waits and whatever nodes are added, and what is unknown.
+pub fn standing_blockers(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
+    let is_replaced =
+        |pod: &PodEntry| pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none();
+    let blocks = |pod: &PodEntry| {
+        forbidden(pod, policy)
+            .or_else(|| standing_refusal(state, pod, policy))
+            .or_else(|| admission::standing_refusal(state, pod).filter(|_| needs_admitting(state, pod, policy)))
+            .or_else(|| is_replaced(pod).then(|| doubt(state, pod))?)
+    };
+    nodes.iter().flat_map(|node| leavers(state, *node, policy)).filter_map(blocks).collect()
+}
+
+/// Why the pod's replacement cannot be counted on to run elsewhere, whatever room there is.
+pub(crate) fn doubt(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    pinned(state, pod).or_else(|| unmodelled(state, pod))
+}
+
+fn pinned(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
+    let workload = state.workload_of(pod.class)?.object.as_ref()?;
+    let node = workload.pinned_to.as_ref().filter(|it| pod.pod.node.as_ref() == Some(it))?;
+    let message = format!(
+        "{} comes back, because {} sets nodeName: {node}, which no cordon stops.",
+        pod.pod.full_name(),
+        workload.key
+    );
+    let unpin = serde_json::json!([{"op": "remove", "path": "/spec/template/spec/nodeName"}]);
+    let fix = spec_patch(state, pod.class, unpin)?;
+    Some(blocker(BlockReason::PodReturns, &pod.pod, format!("nodeName of {}", workload.key), message, fix))
+}
+
+/// The refusal that the pod would meet even once every pod on its way had arrived.
+fn standing_refusal(state: &ClusterState, pod: &PodEntry, policy: &DrainPolicy) -> Option<Blocker> {
+    if policy.disable_eviction {
+        return None;
+    }
+    let extra = u32::from(policy.surge_lone_replicas && can_surge(state, pod));
+    match judge(state, pod, |id| state.allowance_with(id, 0, extra)) {
+        Verdict::Wait(id) if judge(state, pod, |_| at_best(state, id, extra)).allows() => None,
+        verdict => refusal(state, pod, verdict),
+    }
+}
+
+/// Takes the accepted budgets that allow nothing out of a copy of the cluster, so that all else can still be judged.
+/// The user expects something to loosen them in time. A real run keeps them.
+pub fn assume_budgets_yield(state: &mut ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let accepted =
+        state.budgets().filter(|(_, it)| policy.accept.cover(BlockReason::BudgetExhausted, || [it.budget.full_name()]));
+    for id in accepted.map(|(id, _)| id).collect::<Vec<_>>() {
+        let pods = state.budget(id).classes.iter().flat_map(|class| state.pods_of(*class));
+        let leaving =
+            pods.filter(|it| it.node.is_some_and(|node| nodes.contains(&node)) && must_leave(state, it, policy));
+        let is_exhausted = |it: &Blocker| it.reason == BlockReason::BudgetExhausted;
+        let found = leaving.filter_map(|pod| standing_refusal(state, pod, policy)).find(is_exhausted);
+        if let Some(refusal) = found {
+            let message = format!("{} The budget still holds, so a run waits for it.", refusal.message);
+            warnings.push(Blocker { message, ..refusal }.accepted());
+            let budget = state.budget(id).budget.clone();
+            state.remove_budget(&budget.namespace, &budget.name);
+        }
+    }
+    warnings
+}
+
+/// What a budget would allow once its controllers had replaced every pod that is missing or has yet to start.
+fn at_best(state: &ClusterState, id: BudgetId, extra: u32) -> Allowance {
+    let entry = state.budget(id);
+    let missing: u32 = entry
+        .workloads()
+        .map(|it| state.workload(it))
+        .map(|it| it.scale().saturating_sub(it.active))
+        .fold(0, u32::saturating_add);
+    let pods = entry.classes.iter().flat_map(|class| state.pods_of(*class));
+    let starting = pods.filter(|it| it.pod.is_active() && !it.pod.ready && it.pod.phase == Phase::Pending).count();
+    state.allowance_with(id, i64::from(missing) + starting as i64, extra)
+}
+
+/// The pods that have to leave a node, by name.
+pub(crate) fn leavers<'a>(state: &'a ClusterState, node: NodeId, policy: &DrainPolicy) -> Vec<&'a PodEntry> {
+    let mut pods: Vec<_> = state.pods_on(node).filter(|pod| must_leave(state, pod, policy)).collect();
+    pods.sort_unstable_by_key(|it| (&it.pod.template.namespace, &it.pod.name));
+    pods
+}
+
+/// The names by which a pod's findings are accepted: its own, and its controller's if it has one.
+pub(crate) fn names_of(state: &ClusterState, pod: &PodEntry) -> [String; 2] {
+    let workload = state.workload_of(pod.class).map(|it| format!("{}/{}", it.key.namespace, it.key.name));
+    [pod.pod.full_name(), workload.unwrap_or_else(|| pod.pod.full_name())]
+}

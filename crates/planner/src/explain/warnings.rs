@@ -1,0 +1,194 @@
+//! What a drain would hurt without being stopped by it.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::commands::scale;
+use super::holds::annotation;
+use super::losses::{data_path, host_data};
+use super::{can_surge, finality, hold, is_forbidden, job_of, leavers};
+use remuda_model::api::{OwnerKind, Readiness, Selector, Webhook};
+use remuda_model::finding::{WarnReason, Warning};
+use remuda_model::fleet::DrainPolicy;
+use remuda_model::phrase::{comment, kubectl, quote};
+use remuda_model::phrase::{counted, subject};
+use remuda_model::state::{ClusterState, NodeId, PodEntry};
+
+/// What the user should know before these nodes are drained. A workload is warned of once for each reason.
+pub fn warnings(state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Warning> {
+    Warner::new(state, policy).about(nodes)
+}
+
+/// Finds warnings for one set of nodes after another.
+pub(crate) struct Warner<'a> {
+    state: &'a ClusterState,
+    policy: &'a DrainPolicy,
+    /// Each fail-closed webhook, its configuration's kind and name, and the ready pods that serve it.
+    webhooks: Vec<(&'a Webhook, String, Vec<&'a PodEntry>)>,
+}
+
+impl<'a> Warner<'a> {
+    pub(crate) fn new(state: &'a ClusterState, policy: &'a DrainPolicy) -> Warner<'a> {
+        let mut webhooks = Vec::new();
+        for configuration in state.webhooks.values() {
+            let kind = if configuration.mutating { "Mutating" } else { "Validating" };
+            let mut hooks: Vec<_> = configuration.hooks.iter().filter(|hook| hook.fails_closed).collect();
+            hooks.sort_by_key(|it| (&it.service_namespace, &it.service_name, !it.admits_pods));
+            hooks.dedup_by_key(|it| (&it.service_namespace, &it.service_name));
+            for hook in hooks {
+                let service = state.services.get(&hook.service_namespace).and_then(|it| it.get(&hook.service_name));
+                let Some(service) = service.filter(|it| !it.selector.is_empty()) else { continue };
+                let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
+                let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
+                let title = format!("{kind}WebhookConfiguration {}", configuration.name);
+                webhooks.push((hook, title, pods.filter(|it| it.pod.is_healthy()).collect()));
+            }
+        }
+        Warner { state, policy, webhooks }
+    }
+
+    pub(crate) fn about(&self, nodes: &[NodeId]) -> Vec<Warning> {
+        let (state, mut found) = (self.state, Vec::new());
+        let (mut warned, mut leaving) = (BTreeSet::new(), FxHashSet::default());
+        for node in nodes {
+            let pods = leavers(state, *node, self.policy);
+            found.extend(unreachable(state, *node, pods.len()));
+            for pod in pods.into_iter().filter(|it| it.pod.is_active()) {
+                leaving.insert(pod.id);
+                let workload = state.class(pod.class).workload;
+                let new = |reason: &WarnReason| workload.is_none() || warned.insert((*reason, workload));
+                found.extend(self.reasons(pod).filter(new).filter_map(|reason| self.explain(pod, reason)));
+            }
+        }
+        for (hook, title, pods) in &self.webhooks {
+            if pods.iter().all(|it| leaving.contains(&it.id)) {
+                found.extend(webhook(state, hook, title, pods));
+            }
+        }
+        found
+    }
+
+    fn reasons(&self, pod: &PodEntry) -> impl Iterator<Item = WarnReason> {
+        let (state, policy, template) = (self.state, self.policy, &pod.pod.template);
+        let lone = state.workload_of(pod.class).is_some_and(|it| it.scale() == 1 && it.key.kind != OwnerKind::Job);
+        let goes = hold(state, pod, policy, 0).is_none();
+        let is_final = finality(state, pod, 0).is_some();
+        let surges = || policy.surge_lone_replicas && can_surge(state, pod);
+        [
+            (WarnReason::LoneReplica, lone && !is_final && pod.pod.ready && !surges()),
+            (WarnReason::EmptyDir, policy.delete_empty_dir_data && !template.empty_dirs.is_empty()),
+            (WarnReason::ToleratesCordon, state.class(pod.class).tolerates_cordon && template.owner.is_some()),
+            (WarnReason::DoNotEvict, goes && annotation(pod).is_some()),
+            (WarnReason::RunningJob, goes && (is_final || job_of(state, pod).is_some())),
+            (WarnReason::LocalData, goes && (host_data(state, pod).is_some() || data_path(pod).is_some())),
+            (WarnReason::NoController, template.owner.is_none() && !is_forbidden(pod, policy)),
+        ]
+        .into_iter()
+        .filter_map(|(reason, applies)| applies.then_some(reason))
+    }
+
+    fn explain(&self, pod: &PodEntry, reason: WarnReason) -> Option<Warning> {
+        let (state, template) = (self.state, &pod.pod.template);
+        let subject = subject(state, pod);
+        let (message, fix) = match reason {
+            WarnReason::LoneReplica => (
+                format!("{subject} has one replica, so it is down while that pod moves."),
+                pod.pod.claims.is_empty().then(|| scale(state, pod.class, 2)).flatten(),
+            ),
+            WarnReason::EmptyDir => {
+                (format!("{subject} loses the data in emptyDir {}.", template.empty_dirs.join(", ")), None)
+            }
+            WarnReason::ToleratesCordon => (
+                format!("{subject} tolerates the cordon, so its pods can land on a node that is being drained."),
+                super::commands::on_workload(state, pod.class, "edit")
+                    .map(|it| it + &comment("give its catch-all toleration a key")),
+            ),
+            WarnReason::DoNotEvict => {
+                let (key, value) = annotation(pod)?;
+                (format!("{subject} asks not to be evicted ({key}: {value}), but evicting it is accepted."), None)
+            }
+            WarnReason::RunningJob if finality(state, pod, 0).is_some() => {
+                (format!("{subject} may lose its work for good, which is accepted."), None)
+            }
+            WarnReason::RunningJob => {
+                (format!("{subject} is running. Its pod goes last, and then starts its work again."), None)
+            }
+            WarnReason::LocalData => match host_data(state, pod) {
+                Some(data) => {
+                    (format!("{subject} starts on another node without its data in {data}, which is accepted."), None)
+                }
+                None => (
+                    format!("{subject} starts on another node without what it wrote to hostPath {}.", data_path(pod)?),
+                    None,
+                ),
+            },
+            WarnReason::NoController => (format!("{subject} has no controller, so it is gone for good."), None),
+            _ => return None,
+        };
+        Some(Warning {
+            reason,
+            pod: Some(pod.pod.full_name()),
+            node: pod.pod.node.clone(),
+            cause: subject,
+            message,
+            fix,
+        })
+    }
+}
+
+/// The static pods that end with these nodes' machines.
+pub fn static_pods(state: &ClusterState, nodes: &[NodeId]) -> Vec<Warning> {
+    let mirrors = nodes.iter().flat_map(|node| state.pods_on(*node)).filter(|it| it.pod.template.mirror);
+    let warn = |entry: &PodEntry| {
+        let (name, node) = (entry.pod.full_name(), entry.pod.node.clone());
+        // The kubelet names a mirror pod after its manifest and its node.
+        let manifest = name.strip_suffix(&format!("-{}", node.as_deref().unwrap_or_default())).unwrap_or(&name);
+        Warning {
+            reason: WarnReason::StaticPod,
+            cause: format!("static pod {manifest}"),
+            message: format!(
+                "{name} is a static pod. It ends with its machine, and runs on a new one only if that has its manifest."
+            ),
+            pod: Some(name),
+            node,
+            fix: None,
+        }
+    };
+    mirrors.map(warn).collect()
+}
+
+fn unreachable(state: &ClusterState, id: NodeId, pods: usize) -> Option<Warning> {
+    let node = state.node(id).filter(|node| node.readiness == Readiness::Unreachable && pods > 0)?;
+    Some(Warning {
+        reason: WarnReason::NodeUnreachable,
+        pod: None,
+        node: Some(node.name.clone()),
+        cause: format!("Node {}", node.name),
+        message: format!(
+            "{} is unreachable, so nothing will confirm that its {} stopped: an evicted pod stays Terminating until the Node is deleted.",
+            node.name,
+            counted(pods, "pod")
+        ),
+        fix: Some(format!("kubectl delete node {}{}", quote(&node.name), comment("only once its machine is off"))),
+    })
+}
+
+fn webhook(state: &ClusterState, hook: &Webhook, title: &str, pods: &[&PodEntry]) -> Option<Warning> {
+    let first = pods.iter().min_by_key(|it| &it.pod.name)?;
+    let harm =
+        if hook.admits_pods { "no pod that it covers can be created" } else { "the requests that it covers fail" };
+    let more = state.workload_of(first.class).and_then(|it| scale(state, first.class, it.scale().saturating_add(1)));
+    let look = || kubectl(&hook.service_namespace, "describe", "service", &hook.service_name);
+    Some(Warning {
+        reason: WarnReason::Webhook,
+        pod: Some(first.pod.full_name()),
+        node: first.pod.node.clone(),
+        cause: title.to_owned(),
+        message: format!(
+            "Webhook {} fails closed, and every pod of its Service {}/{} will move. While none is ready, {harm}.",
+            hook.name, hook.service_namespace, hook.service_name
+        ),
+        fix: Some(more.unwrap_or_else(look) + &comment("keep a replica on another node")),
+    })
+}

@@ -1,0 +1,115 @@
+//! Whether a change can be left to a backend's own update.
+
+use std::collections::BTreeSet;
+
+use crate::intent::Existing;
+use crate::spans::may_host_zonal_volumes;
+use remuda_model::cloud::{Group, Launch, Owned, zones_in};
+use remuda_model::generation::{Generation, is_under};
+use remuda_model::record::PoolRecord;
+use remuda_model::version::minor_of;
+
+/// Why remuda replaces a pool's nodes itself, although the pool asks for its backend's own update.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    Fields(Vec<String>),
+    /// No backend updates to an older version or image.
+    Backwards,
+    Zones,
+    /// It relies on the rebalancing of zones to put a node where the old one was, and remuda keeps that suspended.
+    ZonalVolumes,
+    /// The pool's groups are of a generation that is not on record, or stand beside their replacements.
+    UnderWay,
+}
+
+/// The groups to update to `launch`, which are all that are of another generation.
+pub(crate) fn groups_to_update<'a>(
+    launch: &Launch,
+    entry: &PoolRecord,
+    groups: &[&'a Owned],
+) -> Result<Vec<&'a Owned>, Obstacle> {
+    let target = &launch.generation;
+    let old: Vec<&Owned> = groups.iter().copied().filter(|it| it.generation != target.name).collect();
+    if old.is_empty() {
+        return Ok(old);
+    }
+    let previous = entry.previous.as_ref().filter(|previous| old.iter().all(|it| it.generation == previous.name));
+    let previous = previous.filter(|_| entry.rollout.is_none()).ok_or(Obstacle::UnderWay)?;
+    let minor = |it: &Generation| it.spec.kubernetes_version.as_deref().and_then(minor_of);
+    if entry.failure_of(&previous.name).is_some() || minor(target) < minor(previous) || is_older(target, previous) {
+        return Err(Obstacle::Backwards);
+    }
+
+    let (from, to) = (previous.spec.fields(), target.spec.fields());
+    let is_supported = |field: &str| {
+        // A group launches either its own image or its backend's, for good.
+        let changes_kind = field == "image" && from.contains_key(field) != to.contains_key(field);
+        !changes_kind && launch.abilities.delegates.iter().any(|it| is_under(field, it))
+    };
+    let changed = from.keys().chain(to.keys()).filter(|field| from.get(*field) != to.get(*field));
+    let unsupported: BTreeSet<&String> = changed.filter(|field| !is_supported(field)).collect();
+    if !unsupported.is_empty() {
+        return Err(Obstacle::Fields(unsupported.into_iter().cloned().collect()));
+    }
+
+    let mut covered: Vec<&str> = groups.iter().flat_map(|it| zones_in(&it.zone)).collect();
+    let mut wanted: Vec<&str> = launch.settings.zones.iter().map(String::as_str).collect();
+    covered.sort_unstable();
+    wanted.sort_unstable();
+    if covered == wanted { Ok(old) } else { Err(Obstacle::Zones) }
+}
+
+/// Whether a generation has chosen an earlier release than another's.
+fn is_older(chosen: &Generation, other: &Generation) -> bool {
+    let before = other.spec.release_version.as_ref().or(other.pins.release.as_ref());
+    chosen
+        .spec
+        .release_version
+        .as_ref()
+        .zip(before)
+        .is_some_and(|(chosen, before)| remuda_model::generation::is_earlier_release(chosen, before))
+}
+
+/// Refuses to start on a group of several zones whose pods may be tied to one. An update that has begun goes on.
+pub(crate) fn check_volumes(launch: &Launch, old: &[&Owned], existing: Existing<'_>) -> Result<(), Obstacle> {
+    let has_begun = existing.inventory.groups.iter().any(|group| {
+        let own = group.owned.as_ref().filter(|it| it.pool == launch.pool);
+        own.is_some_and(|it| it.generation == launch.generation.name || group.handover.is_some())
+    });
+    let spans_zones = old.iter().any(|it| zones_in(&it.zone).count() > 1);
+    let may_strand = spans_zones && !has_begun && may_host_zonal_volumes(launch, existing.state);
+    if may_strand { Err(Obstacle::ZonalVolumes) } else { Ok(()) }
+}
+
+/// What a plan says of a change that is left to the backend.
+pub(crate) fn note(backend: &str) -> String {
+    format!(
+        "Backend {backend} replaces these nodes by its own update; remuda checks for blockers, starts it and watches. \
+         It keeps disruption budgets. It does not keep maxSurge, the canary, the waits for load balancers and \
+         volumes, or the pace of workloads with no budget, and `pause` and `rollback` do not stop it."
+    )
+}
+
+/// What a plan says of a group that stays in generation `target` after its update to another has failed.
+pub(crate) fn note_on_mixed(group: &Group, pool: &str, target: &str) -> Option<String> {
+    group.owned.as_ref().filter(|it| it.pool == pool && it.generation == target)?;
+    let failed = group.handover.as_ref().filter(|it| it.failure.is_some())?;
+    Some(format!(
+        "An update of group {} to generation {} failed, and machines that it launched may remain. They are taken to be \
+         of the group's generation, and go when that is next replaced.",
+        group.id, failed.generation
+    ))
+}
+
+impl Obstacle {
+    pub(crate) fn note(&self, backend: &str) -> String {
+        let why = match self {
+            Obstacle::Fields(fields) => format!("cannot change {}", fields.join(", ")),
+            Obstacle::Backwards => "cannot go back to an earlier version or image".to_owned(),
+            Obstacle::Zones => "cannot change zones".to_owned(),
+            Obstacle::ZonalVolumes => "may not replace a node in the zone of its pods' volumes".to_owned(),
+            Obstacle::UnderWay => "cannot take over a rollout that has begun".to_owned(),
+        };
+        format!("Backend {backend}'s own update {why}, so remuda replaces the nodes itself.")
+    }
+}

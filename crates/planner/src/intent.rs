@@ -1,0 +1,475 @@
+//! From a Fleet to what a run works towards: each pool's target generation, written into the record.
+
+mod lesser;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::{handover, spans};
+use lesser::{drop_stale_release, lesser_form, running_generations};
+use remuda_model::accept::Acceptances;
+use remuda_model::adoption::{Adoption, Candidate, Predecessor, Succession};
+use remuda_model::api::{Actor, Node, has_all};
+use remuda_model::cloud::{Inventory, Launch, LookUp, Owned};
+use remuda_model::fleet::{Fleet, MachineSpec, Pool, Strategy};
+use remuda_model::generation::{Generation, hash_in};
+use remuda_model::names;
+use remuda_model::record::{PoolRecord, Record};
+use remuda_model::state::ClusterState;
+
+/// The flags of `plan` and `apply` that change what is done.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Delete pools that have left the file.
+    pub prune: bool,
+    /// Look images up again, and replace nodes where there is a newer one.
+    pub update_images: bool,
+    /// Try a failed or rolled-back generation again.
+    pub retry: bool,
+    /// Change only these pools. With none, change all.
+    pub pools: Vec<String>,
+    /// The findings that do not block, for pools that have left the file.
+    pub accept: Acceptances,
+}
+
+impl Options {
+    /// Whether this pool may be changed.
+    pub fn covers(&self, pool: &str) -> bool {
+        self.pools.is_empty() || self.pools.iter().any(|name| name == pool)
+    }
+}
+
+/// With fewer machines than this, every decision is a survey.
+const LARGE: usize = 200;
+
+/// What a run works towards. The record says which generation is the target, so that a rollback can steer it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Intent {
+    pub fleet: String,
+    pub max_parallel_pools: u32,
+    /// With this many machines or more, most decisions are made between surveys.
+    pub large_from: usize,
+    pub goals: Vec<Goal>,
+}
+
+/// One pool's part of an [`Intent`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Goal {
+    pub pool: Pool,
+    pub listing: Listing,
+    /// How to launch the record's current generation, and its previous one.
+    pub launches: Vec<Arc<Launch>>,
+    /// A group that is to become the pool's own.
+    pub adoption: Option<Box<Adoption>>,
+    /// The group in `adopts` cannot be adopted, and no `replaces` takes its nodes over.
+    pub strands_group: bool,
+    /// The generation that the backend's own update is to bring the pool's groups to.
+    pub handed_over: Option<String>,
+    /// What the file describes has failed or was rolled back, and is not the target.
+    pub is_refused: bool,
+    /// No change to the pool starts or goes on. Its count is kept up, and its orders are carried out.
+    pub held: bool,
+    /// How to launch the pool as it last settled, for while it is held.
+    pub steady: Option<Arc<Launch>>,
+    pub notes: Vec<String>,
+}
+
+impl Goal {
+    /// See [`Listing::LeftOut`].
+    pub fn is_left_out(&self) -> bool {
+        self.listing == Listing::LeftOut
+    }
+
+    fn new(pool: Pool, listing: Listing) -> Goal {
+        let (launches, adoption, strands_group, handed_over, is_refused, held, steady, notes) = Default::default();
+        Goal { pool, listing, launches, adoption, strands_group, handed_over, is_refused, held, steady, notes }
+    }
+
+    fn left_out(pool: Pool) -> Goal {
+        Goal { notes: vec!["--pool leaves it out.".to_owned()], ..Goal::new(pool, Listing::LeftOut) }
+    }
+}
+
+/// Whether a pool is still in the file, and part of the run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Listed,
+    /// It has left the file, and stays as it is.
+    Unlisted,
+    Pruned,
+    /// The run is limited to other pools. Not even its marks or its orders are touched.
+    LeftOut,
+}
+
+impl Intent {
+    /// The name that this Fleet marks nodes with.
+    pub fn actor(&self) -> Actor {
+        Actor::Fleet(self.fleet.as_str().into())
+    }
+
+    /// Whether this node is in a pool that the run leaves out.
+    pub fn leaves_out(&self, node: &Node) -> bool {
+        let own = node.label(names::POOL).filter(|_| node.label(names::FLEET) == Some(&self.fleet));
+        let pools = || self.goals.iter().map(|goal| &goal.pool);
+        let index = pools().position(|pool| Some(pool.name.as_str()) == own);
+        index.or_else(|| taker_of(pools(), node)).is_some_and(|it| self.goals[it].is_left_out())
+    }
+
+    /// The same, with every pool held.
+    pub fn held(&self) -> Intent {
+        Intent { goals: self.goals.iter().map(|goal| Goal { held: true, ..goal.clone() }).collect(), ..self.clone() }
+    }
+
+    /// How to launch each pool's target, as the record has it now.
+    pub fn targets(&self, state: &ClusterState) -> Vec<Arc<Launch>> {
+        let is_target = |launch: &&Arc<Launch>| {
+            let target = state.records.get(&self.fleet).and_then(|it| it.pools.get(&launch.pool)?.current.as_ref());
+            target.is_some_and(|it| it.name == launch.generation.name)
+        };
+        self.goals.iter().flat_map(|goal| &goal.launches).filter(is_target).cloned().collect()
+    }
+}
+
+/// The first pool whose `replaces` names this node, unless a Fleet owns it or it is one that is never taken over.
+pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, node: &Node) -> Option<usize> {
+    let names_it = |pool: &Pool| pool.replaces.as_ref().is_some_and(|it| !it.is_empty() && has_all(&node.labels, it));
+    let taker = pools.into_iter().position(names_it)?;
+    (node.label(names::FLEET).is_none() && node.untouchable_as().is_none()).then_some(taker)
+}
+
+/// The machines behind the nodes that these pools take over.
+pub fn foreign_machines<'a>(pools: impl IntoIterator<Item = &'a Pool> + Clone, state: &ClusterState) -> Vec<String> {
+    let taken = state.nodes().filter(|(_, node)| taker_of(pools.clone(), node).is_some());
+    taken.filter_map(|(_, node)| node.machine_id().map(str::to_owned)).collect()
+}
+
+/// What exists already, for [`adopt`].
+#[derive(Debug, Clone, Copy)]
+pub struct Existing<'a> {
+    pub state: &'a ClusterState,
+    pub inventory: &'a Inventory,
+    /// The groups that pools name in `adopts`. See [`wants_adoption`].
+    pub candidates: &'a [Candidate],
+    /// The control plane's minor version, such as `1.34`.
+    pub cluster_version: Option<&'a str>,
+}
+
+/// The group that a pool would adopt. Only a pool that has never had a group of its own does.
+pub fn wants_adoption<'a>(pool: &'a Pool, record: Option<&Record>, inventory: &Inventory) -> Option<&'a str> {
+    let has_settled = record.and_then(|it| it.pools.get(&pool.name)).is_some_and(|it| it.settled.is_some());
+    let has_group = inventory.groups.iter().any(|it| it.owned.as_ref().is_some_and(|owned| owned.pool == pool.name));
+    pool.adopts.as_deref().filter(|_| !has_settled && !has_group && !pool.paused)
+}
+
+/// Chooses each pool's target generation. Returns the intent, and the record to store before acting on it.
+pub fn adopt<E>(
+    fleet: &Fleet,
+    existing: Existing<'_>,
+    options: &Options,
+    mut look_up: impl FnMut(&Pool, &MachineSpec) -> Result<LookUp, E>,
+) -> Result<(Intent, Record), E> {
+    let stored = existing.state.records.get(&fleet.name);
+    let mut record = stored.cloned().unwrap_or_else(|| Record::new(&fleet.name));
+    record.aws.clone_from(&fleet.aws);
+    record.cluster_api.clone_from(&fleet.cluster_api);
+    let revision = record.revision + 1;
+    let mut groups: BTreeMap<&str, Vec<&Owned>> = BTreeMap::new();
+    for owned in existing.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {
+        groups.entry(&owned.pool).or_default().push(owned);
+    }
+
+    let mut taken = vec![BTreeSet::new(); fleet.pools.len()];
+    for (_, node) in existing.state.nodes() {
+        if let Some(pool) = taker_of(&fleet.pools, node) {
+            taken[pool].extend(node.machine_id());
+        }
+    }
+
+    let mut goals = Vec::new();
+    for (pool, taken) in fleet.pools.iter().zip(&taken) {
+        if !options.covers(&pool.name) {
+            goals.push(Goal::left_out(pool.clone()));
+            continue;
+        }
+        let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
+        let mut goal = Goal::new(pool.clone(), Listing::Listed);
+        let own = groups.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice);
+        goal.notes.extend(drop_stale_release(&mut goal.pool, &entry, own, existing.candidates));
+        let pool = &goal.pool.clone();
+        if pool.paused {
+            goal.notes.push("The pool has `paused: true`, so nothing about it changes.".to_owned());
+            goals.push(goal);
+            continue;
+        }
+        if let Some(name) = wants_adoption(pool, stored, existing.inventory) {
+            goal.adoption = adoption_of(name, pool, existing.candidates, &mut goal.notes);
+            let exists = existing.candidates.iter().any(|candidate| candidate.name == name);
+            goal.strands_group = exists && goal.adoption.is_none() && pool.replaces.is_none();
+        }
+        let adopted = goal.adoption.as_ref().map(|adoption| adoption.owned_by(&pool.name));
+        let groups: Vec<&Owned> = own.iter().copied().chain(&adopted).collect();
+        let spec = match &goal.adoption {
+            Some(adoption) => adoption.generation.spec.clone(),
+            None => versioned_spec(&fleet.name, pool, &entry, &groups, existing, options),
+        };
+        // A zone's subnets may be out of sight while it has no Ready node. Those that are pinned need no finding.
+        let (found, zone_fault) = match look_up(pool, &spec) {
+            Ok(found) => (found, None),
+            Err(fault) => match without_pinned_zones(pool, &entry, &groups) {
+                Some(rest) => (look_up(&rest, &spec)?, Some(fault)),
+                None => return Err(fault),
+            },
+        };
+        goal.notes.extend(found.notes.clone());
+        let to_adopt = goal.adoption.as_ref().map(|it| Predecessor {
+            group: it.candidate.group.id.clone(),
+            generation: Some(it.generation.name.clone()),
+            settings: Vec::new(),
+        });
+        let mut succession = Succession::of(pool, existing.inventory, taken, to_adopt);
+        let target = match &goal.adoption {
+            Some(adoption) => adoption.generation.clone(),
+            None => {
+                let mut fresh = Generation::new(spec, found.pins.clone());
+                let known = known_target(&fresh, &entry, &groups, options, &mut goal.notes);
+                let known = known.or_else(|| lesser_target(pool, &fresh, &entry, &groups, options, &mut goal.notes));
+                known.unwrap_or_else(|| {
+                    goal.notes.extend(succession.keep_network(pool, &entry, &mut fresh));
+                    fresh
+                })
+            }
+        };
+        let has_subnets = |zone: &String| [&target.pins, &found.pins].iter().any(|it| it.subnets.contains_key(zone));
+        if let Some(fault) = zone_fault.filter(|_| !pool.settings.zones.iter().all(has_subnets)) {
+            return Err(fault);
+        }
+        if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
+            (entry.revision, record.revision) = (revision, revision);
+        }
+        let mixed = |group| handover::note_on_mixed(group, &pool.name, &target.name);
+        goal.notes.extend(existing.inventory.groups.iter().filter_map(mixed));
+        goal.is_refused = entry.failure_of(&target.name).is_some();
+        succession.has_history = entry.previous.is_some() || entry.settled.is_some();
+        succession.earlier = entry.previous.as_ref().map(|it| it.spec.clone());
+        let mut launches = Vec::new();
+        for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
+            // The record has only the digests of the user's additions.
+            if generation.spec.bootstrap == pool.machine.bootstrap {
+                generation.spec.bootstrap = pool.machine.bootstrap.clone();
+            }
+            generation.spec.refresh_install(&pool.machine);
+            // An earlier generation's image may be gone. That must not stop a rollout away from it.
+            let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
+            let mut launch = launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
+            launch.succession.clone_from(&succession);
+            let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| it.zone.as_str());
+            launch.spans = spans::divide(&launch, pool, kept.clone(), existing.state);
+            if let Some(settled) = entry.settled.as_ref().filter(|it| it.generation == generation.name) {
+                let mut steady = Launch { settings: settled.settings.clone(), ..launch.clone() };
+                steady.spans = spans::divide(&steady, pool, kept, existing.state);
+                goal.steady = Some(Arc::new(steady));
+            }
+            launches.push(launch);
+        }
+        if let (Strategy::Delegate, Some(launch)) = (pool.rollout.strategy, launches.first_mut()) {
+            goal.handed_over = hand_over(launch, &entry, &groups, existing, &mut goal.notes);
+        }
+        let is_served = record.served.is_some();
+        goal.notes
+            .extend(launches.first().filter(|_| is_served).and_then(|it| spans::advice(it, pool, existing.state)));
+        goal.launches = launches.into_iter().map(Arc::new).collect();
+        record.pools.insert(pool.name.clone(), entry);
+        goals.push(goal);
+    }
+
+    let mut unlisted: Vec<&str> = record.pools.keys().map(String::as_str).chain(groups.keys().copied()).collect();
+    unlisted.sort_unstable();
+    unlisted.dedup();
+    unlisted.retain(|name| fleet.pools.iter().all(|pool| pool.name != *name));
+    goals.extend(unlisted.into_iter().map(|name| unlisted_goal(name, options)));
+    Ok((
+        Intent {
+            fleet: fleet.name.clone(),
+            max_parallel_pools: fleet.max_parallel_pools.max(1),
+            large_from: LARGE,
+            goals,
+        },
+        record,
+    ))
+}
+
+/// The pool with only those zones for which none of its generations has subnets, if that is fewer.
+fn without_pinned_zones(pool: &Pool, entry: &PoolRecord, groups: &[&Owned]) -> Option<Pool> {
+    let mut rest = pool.clone();
+    rest.settings.zones.retain(|zone| running_generations(entry, groups).all(|(_, it)| !it.subnets.contains_key(zone)));
+    (rest.settings.zones != pool.settings.zones).then_some(rest)
+}
+
+fn adoption_of(name: &str, pool: &Pool, candidates: &[Candidate], notes: &mut Vec<String>) -> Option<Box<Adoption>> {
+    let named = candidates.iter().filter(|candidate| candidate.name == name);
+    let candidate = named.max_by_key(|candidate| candidate.spec.backend == pool.machine.backend);
+    let missing = || format!("There is no group {name} to adopt, so the pool gets its own.");
+    match candidate.ok_or_else(missing).and_then(|candidate| candidate.adopt_into(pool)) {
+        Ok(adoption) => {
+            notes.extend(adoption.notes());
+            Some(Box::new(adoption))
+        }
+        Err(why) => {
+            notes.push(why);
+            None
+        }
+    }
+}
+
+/// Leaves the change to the backend if it can do it, and returns the generation that it leads to.
+fn hand_over(
+    launch: &mut Launch,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    existing: Existing<'_>,
+    notes: &mut Vec<String>,
+) -> Option<String> {
+    let backend = &launch.generation.spec.backend;
+    let old = handover::groups_to_update(launch, entry, groups);
+    match old.and_then(|old| handover::check_volumes(launch, &old, existing).map(|()| old)) {
+        Ok(old) if old.is_empty() => None,
+        Ok(_) => {
+            notes.push(handover::note(backend));
+            launch.succession.keeps_groups = true;
+            launch.spans = groups.iter().map(|owned| owned.zone.clone()).collect();
+            Some(launch.generation.name.clone())
+        }
+        Err(obstacle) => {
+            notes.push(obstacle.note(backend));
+            None
+        }
+    }
+}
+
+/// Fills in a missing version: the one that the pool already runs if nothing else changed, or else the cluster's.
+fn versioned_spec(
+    fleet: &str,
+    pool: &Pool,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    existing: Existing<'_>,
+    options: &Options,
+) -> MachineSpec {
+    if pool.machine.kubernetes_version.is_some() {
+        return pool.machine.clone();
+    }
+    let at = |version: Option<String>| MachineSpec { kubernetes_version: version, ..pool.machine.clone() };
+    let recorded = [&entry.current, &entry.previous].into_iter().flatten();
+    let known: Vec<&String> =
+        recorded.clone().map(|it| &it.name).chain(groups.iter().map(|it| &it.generation)).collect();
+    let of_pool = |node: &&Node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == Some(&pool.name);
+    let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
+    let mut earlier = recorded.filter_map(|it| it.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
+    let is_known = |spec: &MachineSpec| known.iter().any(|name| hash_in(name) == spec.hash());
+    let has_lesser = |spec: &MachineSpec| lesser_form(pool, spec, entry, groups, options).is_some();
+    earlier
+        .find(|spec| !options.update_images && (is_known(spec) || has_lesser(spec)))
+        .unwrap_or_else(|| at(existing.cluster_version.map(str::to_owned)))
+}
+
+/// The generation that exists for the spec of one that was just looked up, with its own pins.
+fn known_target(
+    fresh: &Generation,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Option<Generation> {
+    let is_same = |name: &str| {
+        if options.update_images { name == fresh.name } else { hash_in(name) == hash_in(&fresh.name) }
+    };
+    let recorded = [&entry.current, &entry.previous].into_iter().flatten().find(|it| is_same(&it.name)).cloned();
+    let known = recorded.or_else(|| {
+        // The record is lost, so the groups' tags stand in for it.
+        let first = groups.iter().find(|owned| is_same(&owned.generation))?;
+        let mut pins = first.pins.clone();
+        let siblings = groups.iter().filter(|owned| owned.generation == first.generation);
+        pins.subnets.extend(siblings.flat_map(|owned| owned.pins.subnets.clone()));
+        Some(Generation { name: first.generation.clone(), spec: fresh.spec.clone(), pins })
+    })?;
+    if known.pins.image != fresh.pins.image {
+        notes.push(format!(
+            "A newer image is available: {} (the pool runs {}). --update-images replaces the nodes with it.",
+            fresh.pins.image, known.pins.image
+        ));
+    }
+    Some(known)
+}
+
+/// A generation that the pool runs, if that lacks only fields which need no new machines.
+fn lesser_target(
+    pool: &Pool,
+    fresh: &Generation,
+    entry: &PoolRecord,
+    groups: &[&Owned],
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Option<Generation> {
+    let form = lesser_form(pool, &fresh.spec, entry, groups, options)?;
+    let known = known_target(&Generation::new(form.spec, fresh.pins.clone()), entry, groups, options, notes)?;
+    notes.extend(form.note);
+    Some(known)
+}
+
+/// Makes `target` the record's current generation, unless it has failed before. Returns whether that is a change.
+fn aim_at(entry: &mut PoolRecord, target: Generation, options: &Options, notes: &mut Vec<String>) -> bool {
+    let retried = options.retry && entry.failure_of(&target.name).is_some();
+    if retried {
+        entry.failed.retain(|failure| failure.generation != target.name);
+        entry.proven.retain(|name| *name != target.name);
+    }
+    if let Some(failure) = entry.failure_of(&target.name) {
+        let what =
+            failure.cause.as_ref().map_or("was rolled back".to_owned(), |it| format!("failed its canary ({it})"));
+        notes.push(format!("Generation {} {what}. Change the pool, or pass --retry to try it again.", target.name));
+        return false;
+    }
+    let (current, previous) = (entry.current.clone(), entry.previous.clone());
+    if current.as_ref().is_some_and(|it| it.name == target.name) {
+        if retried {
+            entry.retarget(current, previous);
+        }
+        return retried;
+    }
+    // A generation that never proved itself is no place to roll back to.
+    let settled = entry.settled.as_ref().map(|it| &it.generation);
+    let sound = entry.is_proven() || current.as_ref().is_some_and(|it| Some(&it.name) == settled);
+    let previous = previous.filter(|it| it.name != target.name);
+    entry.retarget(Some(target), if sound { current } else { previous });
+    true
+}
+
+fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &LookUp) -> Launch {
+    let mut settings = pool.settings.clone();
+    for zone in &settings.zones {
+        if let (false, Some(subnets)) = (generation.pins.subnets.contains_key(zone), found.pins.subnets.get(zone)) {
+            generation.pins.subnets.insert(zone.clone(), subnets.clone());
+        }
+    }
+    if settings.zones.is_empty() {
+        settings.zones = generation.pins.subnets.keys().cloned().collect();
+    }
+    let mut launch = Launch::new(fleet, &pool.name, generation.clone(), settings, found);
+    launch.shape.allocatable.overlay(&pool.capacity);
+    launch.surge = pool.rollout.limits(pool.settings.greatest_size()).0;
+    launch
+}
+
+fn unlisted_goal(name: &str, options: &Options) -> Goal {
+    let mut pool = Pool { name: name.to_owned(), ..Pool::default() };
+    pool.rollout.drain.accept = options.accept.clone();
+    if !options.covers(name) {
+        return Goal::left_out(pool);
+    }
+    let (listing, notes) = if options.prune {
+        (Listing::Pruned, Vec::new())
+    } else {
+        (Listing::Unlisted, vec!["The pool is not in the file. It stays as it is; --prune deletes it.".to_owned()])
+    };
+    Goal { notes, ..Goal::new(pool, listing) }
+}

@@ -1,0 +1,18 @@
+//! Every decision about a cluster and its pools, as pure functions. It knows no provider.
+
+pub mod admission;
+pub mod allot;
+pub mod check;
+pub mod decide;
+pub mod explain;
+mod handover;
+pub mod intent;
+pub mod plan;
+pub mod pool;
+mod spans;
+pub mod status;
+pub mod steer;
+
+#[cfg(test)]
+#[path = "../../model/src/fixture.rs"]
+mod fixture;

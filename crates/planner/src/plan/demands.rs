@@ -1,0 +1,139 @@
+//! What a plan asks of its backends, and what it needs of the cluster itself.
+
+use std::sync::Arc;
+
+use super::{groups, kubelets, takeover};
+use crate::pool::{Survey, Turn, expected_node};
+use remuda_model::api::{Effect, Taint};
+use remuda_model::cloud::{Launch, zones_in};
+use remuda_model::fleet::Os;
+use remuda_model::names;
+use remuda_model::phrase::counted;
+use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
+use remuda_model::schedule::runs_on;
+use remuda_model::state::ClusterState;
+use remuda_model::version::{LAST_WITH_AL2, Skew, minor_of, skew};
+
+/// CoreDNS has two replicas, which should not share a node.
+const LINUX_NODES_ADVISED: usize = 2;
+
+/// A demand for each pool that has a target, in the order in which they act.
+pub fn demands(pools: &[Survey<'_>]) -> Vec<Demand> {
+    let mut pools: Vec<&Survey<'_>> = pools.iter().collect();
+    pools.sort_by_key(|pool| pool.turn().unwrap_or(Turn::Grow));
+    pools.into_iter().filter_map(demand).collect()
+}
+
+fn demand(pool: &Survey<'_>) -> Option<Demand> {
+    let (launch, launches) = (Arc::clone(pool.launch()?), pool.deficit());
+    let lasting_extra = pool.size.saturating_sub(pool.alive()).min(launches);
+    if pool.is_handed_over() {
+        let widest = launch.spans.iter().map(|span| zones_in(span).count()).max().unwrap_or(0);
+        let peak_extra = launch.abilities.delegated_surge_per_zone * widest as u32;
+        return Some(Demand { launch, new_groups: 0, launches, peak_extra, lasting_extra });
+    }
+    let new_groups = groups::new_spans(pool).count();
+    let peak_extra = pool.most_machines().saturating_sub(pool.alive()).min(launches);
+    Some(Demand { launch, new_groups: new_groups as u32, launches, peak_extra, lasting_extra })
+}
+
+/// What the cluster itself lacks for the machines that will be launched.
+pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Option<&str>) -> Vec<Prerequisite> {
+    let launching = pools.iter().filter(|pool| pool.deficit() > 0);
+    let mut found = Vec::from_iter(pools.iter().filter_map(|pool| kubelets::obstacle(pool, state)));
+    found.extend(pools.iter().flat_map(takeover::obstacles));
+    for launch in launching.filter_map(Survey::launch) {
+        let (spec, pool) = (&launch.generation.spec, Some(launch.pool.clone()));
+        if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {
+            let gap = match skew(kubelet, control_plane) {
+                Skew::Allowed => None,
+                Skew::Ahead => Some("ahead of".to_owned()),
+                Skew::Behind(most) => Some(format!("more than {most} minor versions behind")),
+            };
+            found.extend(gap.map(|gap| Prerequisite {
+                // The version of a user's own image is only what the file says, and a snapshot's only a guess.
+                remedy: if spec.ami_type.is_some() && state.live { Remedy::Blocks } else { Remedy::Warns },
+                pool: pool.clone(),
+                subject: format!("version of pool {}", launch.pool),
+                message: match state.live {
+                    true => format!("Kubernetes {kubelet} is {gap} the control plane, which runs {control_plane}."),
+                    false => format!(
+                        "Kubernetes {kubelet} is {gap} the newest kubelet, {control_plane}. A snapshot does not show \
+ the control plane's version; check it before you apply."
+                    ),
+                },
+                fix: Some(match state.live {
+                    true => format!("# set kubernetesVersion: \"{control_plane}\""),
+                    false => "kubectl version  # shows the control plane's".to_owned(),
+                }),
+            }));
+        }
+        let minor = spec.kubernetes_version.as_deref().and_then(minor_of);
+        if let Some(minor) = minor.filter(|it| spec.os == Os::Al2 && spec.ami_type.is_some() && *it > LAST_WITH_AL2) {
+            found.push(Prerequisite {
+                remedy: Remedy::Blocks,
+                pool: pool.clone(),
+                subject: format!("image of pool {}", launch.pool),
+                message: format!("No Amazon Linux 2 image is published for Kubernetes 1.{minor}."),
+                fix: Some("# set amiType to an AL2023 or Bottlerocket one".to_owned()),
+            });
+        }
+        if spec.os == Os::Windows {
+            found.extend(linux_pods_may_land(launch, state));
+            found.extend(linux_for_dns(pools, state).map(|it| Prerequisite { pool, ..it }));
+        }
+    }
+    found
+}
+
+/// The scheduler knows nothing of a pod's OS, so only a taint or a selector keeps Linux pods off Windows.
+fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequisite> {
+    let node = expected_node(state, launch, "next", launch.settings.zones.first()?);
+    let on_linux = state.nodes().filter(|(_, node)| node.label(names::OS) == Some("linux"));
+    let pods = on_linux.flat_map(|(id, _)| state.pods_on(id)).map(|entry| &entry.pod);
+    let strays = Vec::from_iter(
+        pods.filter(|it| it.is_active() && !it.template.stays_with_node() && runs_on(&it.template, &node)),
+    );
+    Some(Prerequisite {
+        remedy: Remedy::Warns,
+        pool: Some(launch.pool.clone()),
+        subject: format!("Linux pods on pool {}", launch.pool),
+        message: format!(
+            "Nothing keeps {} that now run on Linux, such as {}, off these Windows nodes, where they cannot start.",
+            counted(strays.len(), "pod"),
+            strays.iter().map(|pod| pod.full_name()).min()?
+        ),
+        fix: Some(r#"# give the pool taints: ["os=windows:NoSchedule"]"#.to_owned()),
+    })
+}
+
+/// CoreDNS does not run on Windows.
+fn linux_for_dns(pools: &[Survey<'_>], state: &ClusterState) -> Option<Prerequisite> {
+    let admits_dns = |taints: &[Taint]| {
+        let is_tolerated = |key: &str| key == "CriticalAddonsOnly" || key.starts_with("node-role.kubernetes.io/");
+        taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || is_tolerated(&it.key))
+    };
+    let changing: Vec<&Survey<'_>> = pools.iter().filter(|it| it.launch().is_some() || it.turn().is_some()).collect();
+    let mut in_pools = vec![false; state.node_slots()];
+    for (id, _) in changing.iter().flat_map(|pool| &pool.members).filter_map(|member| member.node) {
+        in_pools[id.index()] = true;
+    }
+    let outside = state.nodes().filter(|(id, node)| {
+        let is_usable = node.untouchable_as() == Some("Fargate") || admits_dns(&node.taints);
+        !in_pools[id.index()] && node.is_ready() && node.label(names::OS) != Some("windows") && is_usable
+    });
+    let planned = changing.iter().filter(|pool| {
+        pool.launch().is_some_and(|it| it.generation.spec.os != Os::Windows && admits_dns(&it.settings.taints))
+    });
+    let count = outside.count() + planned.map(|pool| pool.size as usize).sum::<usize>();
+    (count < LINUX_NODES_ADVISED).then(|| Prerequisite {
+        remedy: if count == 0 { Remedy::Blocks } else { Remedy::Warns },
+        pool: None,
+        subject: "Linux capacity for CoreDNS".to_owned(),
+        message: format!(
+            "CoreDNS does not run on Windows, and the cluster will have {} that can take it. It should have two.",
+            counted(count, "Linux node")
+        ),
+        fix: Some("# add a Linux pool with size: 2 and no taints".to_owned()),
+    })
+}

@@ -1,0 +1,53 @@
+//! The groups that a plan creates, adopts, shrinks and deletes.
+
+use crate::pool::{Aim, Survey};
+use remuda_model::adoption::SUSPENDS_REBALANCING;
+use remuda_model::cloud::{NO_ZONE, zones_in};
+use remuda_model::report::{GroupAction, GroupPlan};
+
+pub(super) fn of_pool(pool: &Survey<'_>) -> Vec<GroupPlan> {
+    if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) || pool.is_handed_over() {
+        return Vec::new();
+    }
+    let group = |action, name: Option<&String>, generation: Option<&String>, span: &str| GroupPlan {
+        action,
+        name: name.cloned(),
+        generation: generation.cloned(),
+        zones: zones_in(span).filter(|zone| !zone.is_empty() && *zone != NO_ZONE).map(str::to_owned).collect(),
+        changes: Vec::new(),
+    };
+    let mut groups = Vec::new();
+    if let Some(launch) = pool.launch() {
+        let target = Some(&launch.generation.name);
+        groups.extend(pool.goal.adoption.iter().map(|it| GroupPlan {
+            changes: it.effects(&launch.settings),
+            ..group(GroupAction::Adopt, Some(&it.candidate.group.id), target, &it.candidate.span())
+        }));
+        groups.extend(new_spans(pool).map(|span| group(GroupAction::Create, None, target, span)));
+        let foreign = launch.succession.predecessors.iter().filter(|it| it.generation.is_none());
+        groups.extend(foreign.map(|it| GroupPlan {
+            changes: vec![SUSPENDS_REBALANCING.to_owned(), "lowers its size, and its minimum if need be".to_owned()],
+            ..group(GroupAction::Shrink, Some(&it.group), None, "")
+        }));
+    }
+    // A retreat keeps the groups that still have a machine which stays.
+    let stays = |id: &String| {
+        let mut kept = pool.members.iter().filter(|it| !it.leaving && it.is_alive()).filter_map(|it| it.machine);
+        kept.any(|machine| machine.group.as_ref() == Some(id))
+    };
+    let is_real = |backend: &str| {
+        !pool.goal.launches.iter().any(|it| it.abilities.groupless && it.generation.spec.backend == backend)
+    };
+    let old = pool.groups.iter().filter(|it| !pool.is_target(it) && is_real(&it.owned.backend) && !stays(&it.group.id));
+    groups.extend(
+        old.map(|it| group(GroupAction::Delete, Some(&it.group.id), Some(&it.owned.generation), &it.owned.zone)),
+    );
+    groups
+}
+
+/// The spans in which the target lacks a group that it needs.
+pub(super) fn new_spans<'a>(pool: &Survey<'a>) -> impl Iterator<Item = &'a str> {
+    let launch = pool.launch().filter(|launch| !launch.abilities.groupless);
+    let is_needed = move |want: u32| launch.is_some_and(|launch| want > 0 || launch.is_autoscaled());
+    pool.zones.iter().filter(move |it| it.listed && it.group.is_none() && is_needed(it.want)).map(|it| it.name)
+}

@@ -1,0 +1,58 @@
+//! Whether the kubelets of a pool's own image are of the version that its file states.
+//!
+//! An `amiType` is looked up by version. Any other image brings its kubelet with it, and only a node shows which.
+
+use crate::intent::Goal;
+use crate::pool::{Origin, Survey};
+use remuda_model::api::Node;
+use remuda_model::cloud::{Launch, Owned};
+use remuda_model::fleet::Pool;
+use remuda_model::phrase::counted;
+use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::state::ClusterState;
+use remuda_model::version::minor_of;
+
+/// The minor version of a node's kubelet, if the node runs the pool's own image and is older than the file says.
+pub fn lagging_kubelet(pool: &Pool, node: &Node) -> Option<String> {
+    let stated = pool.machine.kubernetes_version.as_deref().filter(|_| pool.machine.ami_type.is_none())?;
+    let running = node.minor_version()?;
+    (minor_of(&running)? < minor_of(stated)?).then_some(running)
+}
+
+/// Why a new node of this launch fails its canary for the version of its kubelet, as a sentence.
+pub fn wrong_kubelet(goal: &Goal, launch: &Launch, node: &Node) -> Option<String> {
+    // The file does not describe the generation that a rollback returns to.
+    let is_the_files = !goal.is_refused && goal.launches.first().is_some_and(|it| it.generation == launch.generation);
+    let running = lagging_kubelet(&goal.pool, node).filter(|_| is_the_files)?;
+    Some(format!(
+        "Node {} runs kubelet {running}, and kubernetesVersion is {}; use an image of that version.",
+        node.name,
+        goal.pool.machine.kubernetes_version.as_deref()?
+    ))
+}
+
+/// Refuses a version that the nodes which already run the target's image show to be untrue.
+pub(super) fn obstacle(pool: &Survey<'_>, state: &ClusterState) -> Option<Prerequisite> {
+    let (launch, wanted) = (pool.launch()?, pool.goal.pool.machine.kubernetes_version.as_deref()?);
+    let target = &launch.generation;
+    // A snapshot does not show which image a launch template names.
+    let is_known = state.live || target.spec.image.is_some();
+    let runs_it = |owned: &Owned| owned.generation == target.name || is_known && owned.pins.image == target.pins.image;
+    let members =
+        pool.members.iter().filter(|it| it.is_alive() && matches!(it.origin, Origin::Own(own) if runs_it(own)));
+    let lagging = Vec::from_iter(members.filter_map(|it| lagging_kubelet(&pool.goal.pool, it.node?.1)));
+    let running = lagging.iter().min().filter(|_| !pool.goal.is_refused)?;
+    let field = if target.spec.image.is_some() { "image" } else { "launchTemplate" };
+    Some(Prerequisite {
+        remedy: Remedy::Refuses,
+        pool: Some(launch.pool.clone()),
+        subject: format!("version of pool {}", launch.pool),
+        message: format!(
+            "kubernetesVersion is {wanted}, but the pool's {field} chooses the kubelet, and that is {running} on {}.",
+            counted(lagging.len(), "node")
+        ),
+        fix: Some(format!(
+            "# change {field} to one with kubelet {wanted}, or give the pool kubernetesVersion: \"{running}\""
+        )),
+    })
+}

@@ -1,0 +1,184 @@
+//! Matches machines to nodes, and both to pools.
+
+use std::hint::black_box;
+
+use rustc_hash::FxHashMap;
+
+use super::rivals::rival;
+use crate::intent::{Intent, taker_of};
+use remuda_model::api::{Actor, Node, Stage};
+use remuda_model::cloud::{Group, Inventory, Machine, Owned};
+use remuda_model::names;
+use remuda_model::state::{ClusterState, NodeId};
+
+/// How a member came to be in its pool.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Origin<'a> {
+    /// Its machine is in one of the Fleet's groups.
+    Own(&'a Owned),
+    /// `replaces` names its node.
+    Foreign,
+    /// Its node has the pool's labels, but the machine is gone.
+    Orphan,
+}
+
+/// A machine, a node, or both.
+#[derive(Debug, Clone, Copy)]
+pub struct Member<'a> {
+    pub origin: Origin<'a>,
+    pub machine: Option<&'a Machine>,
+    pub node: Option<(NodeId, &'a Node)>,
+    /// The stage that this Fleet has put its node in.
+    pub stage: Option<Stage>,
+    /// Its place in [`Survey::zones`](super::Survey::zones).
+    pub zone: usize,
+    /// It is in one of the target generation's groups.
+    pub in_target: bool,
+    /// It is to be drained and removed.
+    pub leaving: bool,
+    /// It was launched during the change under way.
+    pub is_new: bool,
+    /// It has reached the pool's greatest age.
+    pub is_aged: bool,
+    /// The rollout is waiting for it to become a Ready node that runs its DaemonSets, and a healthy target.
+    pub joining: bool,
+    /// It counts towards the pool's ready nodes.
+    pub serving: bool,
+}
+
+impl<'a> Member<'a> {
+    fn new(origin: Origin<'a>, machine: Option<&'a Machine>, node: Option<(NodeId, &'a Node)>, actor: &Actor) -> Self {
+        let stage = node.and_then(|(_, node)| node.stage_for(actor));
+        Member {
+            origin,
+            machine,
+            node,
+            stage,
+            zone: 0,
+            in_target: false,
+            leaving: false,
+            is_new: false,
+            is_aged: false,
+            joining: false,
+            serving: false,
+        }
+    }
+
+    /// Its node's name, or else its machine's id.
+    pub fn name(&self) -> &'a str {
+        self.node.map(|(_, node)| node.name.as_str()).or(self.machine.map(|it| it.id.as_str())).unwrap_or_default()
+    }
+
+    /// Its machine's id, also once the machine is gone.
+    pub fn machine_id(&self) -> Option<&'a str> {
+        self.machine.map(|it| it.id.as_str()).or_else(|| self.node?.1.machine_id())
+    }
+
+    /// The zone that it is in, which [`Member::zone`] may span with others.
+    pub fn real_zone(&self) -> &'a str {
+        self.machine.map(|it| it.zone.as_str()).or_else(|| self.node?.1.zone()).unwrap_or_default()
+    }
+
+    /// Whether its machine exists and is not terminating.
+    pub fn is_alive(&self) -> bool {
+        self.machine.is_some_and(|machine| !machine.terminating)
+    }
+
+    /// Whether it is alive, with a Ready node.
+    pub fn is_ready(&self) -> bool {
+        self.is_alive() && self.node.is_some_and(|(_, node)| node.is_ready())
+    }
+
+    /// Whether its drain has begun.
+    pub fn is_in_flight(&self) -> bool {
+        matches!(self.stage, Some(Stage::Draining | Stage::Removing))
+    }
+}
+
+/// One pool's members and groups.
+#[derive(Debug, Default)]
+pub(super) struct Census<'a> {
+    pub members: Vec<Member<'a>>,
+    pub groups: Vec<OwnGroup<'a>>,
+}
+
+/// One of the Fleet's groups.
+#[derive(Debug, Clone, Copy)]
+pub struct OwnGroup<'a> {
+    pub group: &'a Group,
+    pub owned: &'a Owned,
+    /// Its machines that are not terminating.
+    pub alive: u32,
+    pub terminating: u32,
+}
+
+impl OwnGroup<'_> {
+    /// Machines that it has been asked for and has not launched.
+    pub fn unfilled(&self) -> u32 {
+        self.group.desired.saturating_sub(self.alive)
+    }
+}
+
+/// A census for each goal, and the nodes that this Fleet has marked but that are in no pool.
+pub(super) fn take<'a>(
+    intent: &Intent,
+    state: &'a ClusterState,
+    inventory: &'a Inventory,
+) -> (Vec<Census<'a>>, Vec<&'a Node>) {
+    let actor = intent.actor();
+    let pool_named = |name: &str| intent.goals.iter().position(|goal| goal.pool.name == name);
+    let mut pools: Vec<Census<'a>> = intent.goals.iter().map(|_| Census::default()).collect();
+
+    let mut places: FxHashMap<&str, (usize, usize)> = FxHashMap::default();
+    for group in &inventory.groups {
+        if let Some((owned, pool)) = group.owned.as_ref().and_then(|owned| Some((owned, pool_named(&owned.pool)?))) {
+            places.insert(&group.id, (pool, pools[pool].groups.len()));
+            pools[pool].groups.push(OwnGroup { group, owned, alive: 0, terminating: 0 });
+        }
+    }
+
+    let mut own = vec![false; state.node_slots()];
+    let mut foreign: Vec<Option<&Machine>> = vec![None; state.node_slots()];
+    // In loops of their own, the cache misses of these reads overlap.
+    let node_of =
+        |id: &str| state.node_id_of_machine(id).filter(|_| !inventory.server(id).is_some_and(|it| it.awaits_node));
+    let ids: Vec<_> = inventory.machines.iter().map(|machine| node_of(&machine.id)).collect();
+    for (machine, id) in inventory.machines.iter().zip(&ids) {
+        let node = id.and_then(|id| state.node(id)).map(|it| (it.readiness, it.marks.as_ref().map(|it| it.stage)));
+        black_box((node, machine.zone.bytes().next(), machine.group.as_ref().map(|it| it.bytes().next_back())));
+    }
+    for (machine, id) in inventory.machines.iter().zip(ids) {
+        let node = id.and_then(|id| Some((id, state.node(id)?)));
+        match (machine.group.as_deref().and_then(|group| places.get(group)), node) {
+            (Some(&(pool, group)), _) => {
+                let group = &mut pools[pool].groups[group];
+                *(if machine.terminating { &mut group.terminating } else { &mut group.alive }) += 1;
+                let member = Member::new(Origin::Own(group.owned), Some(machine), node, &actor);
+                pools[pool].members.push(member);
+                if let Some((id, _)) = node {
+                    own[id.index()] = true;
+                }
+            }
+            (None, Some((id, _))) => foreign[id.index()] = Some(machine),
+            (None, None) => {}
+        }
+    }
+
+    let mut strays = Vec::new();
+    for (id, node) in state.nodes().filter(|(id, _)| !own[id.index()]) {
+        let machine = foreign[id.index()];
+        let labelled = || {
+            let ours = node.label(names::FLEET) == Some(&intent.fleet) && node.machine_id().is_some();
+            pool_named(node.label(names::POOL).filter(|_| ours)?)
+        };
+        let taker = taker_of(intent.goals.iter().map(|goal| &goal.pool), node);
+        if let Some(pool) = taker.filter(|_| rival(&intent.fleet, node, machine, state).is_none()) {
+            pools[pool].members.push(Member::new(Origin::Foreign, machine, Some((id, node)), &actor));
+        } else if let Some(pool) = labelled() {
+            pools[pool].members.push(Member::new(Origin::Orphan, machine, Some((id, node)), &actor));
+        } else if node.stage_for(&actor).is_some() {
+            strays.push(node);
+        }
+    }
+    (pools, strays)
+}

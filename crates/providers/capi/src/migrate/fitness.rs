@@ -1,0 +1,37 @@
+//! Whether the provider would run the new pool, and leave the source's role alone.
+
+use remuda_engine::{Fault, Objects};
+use remuda_model::prerequisite::Prerequisite;
+use serde_json::Value;
+
+use super::{Scene, Target};
+use crate::Connect;
+use crate::fitness::{dns, roles, taints};
+
+impl Target {
+    /// What is wrong with the pool, or could not be checked. Only a named role or profile is looked up in the cloud.
+    pub fn check(&self, scene: &Scene, workload: &dyn Objects, mut connect: Option<Connect>) -> Vec<Prerequisite> {
+        let mut read_role = |role: &str| match &mut connect {
+            Some(connect) => connect()?.role_tags(role),
+            None => Err(Fault::Fatal("a snapshot does not show IAM".to_owned())),
+        };
+        let of_keos = scene.keos.as_ref().and_then(|it| it["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
+        let eks_name = self.fleet.aws.as_ref().map_or(&scene.api.cluster, |it| &it.eks_cluster);
+        let mut found = Vec::new();
+        for pool in &self.fleet.pools {
+            let spec = &pool.machine;
+            found.extend(dns::check(&scene.cluster, &pool.name, spec, dns::address(workload)));
+            if spec.backend == "eks" {
+                found.extend(taints::check(&pool.name, &pool.settings.taints, &Value::Null));
+            }
+            if let Some(profile) = roles::doubtful_profile(spec) {
+                found.extend(roles::check_profile(profile, spec, &read_role(profile)));
+            }
+            if let Some(role) = roles::shared_by(spec).or(of_keos).filter(|it| !it.is_empty()) {
+                let is_to_be_created = spec.create_role && spec.node_role.is_some();
+                found.extend(roles::check_shared(role, eks_name, &read_role(role), is_to_be_created));
+            }
+        }
+        found
+    }
+}

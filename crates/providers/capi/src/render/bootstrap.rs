@@ -1,0 +1,120 @@
+//! The objects that a bootstrap provider writes user data from.
+
+use std::collections::BTreeMap;
+
+use remuda_bootstrap::kubelet_may_set;
+use remuda_engine::ObjectKind;
+use remuda_model::api::{Labels, Taint};
+use remuda_model::fleet::{Confidential, Os, User};
+use serde_json::{Value, json};
+
+use super::{Group, aws, is_machine_pool};
+use crate::kinds::*;
+use crate::naming;
+
+const SCRIPTS: &str = "/etc/remuda";
+
+impl Group<'_> {
+    /// The labels that a node may register with. `apply` puts on the rest.
+    pub fn registered_labels(&self) -> Labels {
+        self.launch.node_labels().into_iter().filter(|(key, _)| kubelet_may_set(key)).collect()
+    }
+
+    /// As kubectl writes them, sorted.
+    pub fn taints(&self, taints: &[Taint]) -> Vec<String> {
+        let mut taints = Vec::from_iter(taints.iter().map(ToString::to_string));
+        taints.sort();
+        taints
+    }
+
+    /// By name, without dashes. A flag with no value is a switch.
+    fn kubelet_arguments(&self) -> BTreeMap<String, String> {
+        let (mut labels, mut taints) = (self.registered_labels(), self.taints(&self.launch.settings.taints));
+        if self.spec().backend == "eks" {
+            // The group carries these. Here, a change to them would make a new template version, which rolls it.
+            labels.retain(|key, _| !self.launch.settings.labels.contains_key(key));
+            taints.clear();
+        }
+        let labels = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}")));
+        let own = [("node-labels", labels.join(",")), ("register-with-taints", taints.join(","))];
+        let own = own.into_iter().chain(self.spec().max_pods.map(|count| ("max-pods", count.to_string())));
+        let stated = self.spec().kubelet.flags.iter().map(|flag| {
+            let flag = flag.trim_start_matches('-');
+            flag.split_once('=').map_or((flag, "true".to_owned()), |(name, value)| (name, value.to_owned()))
+        });
+        own.filter(|(_, value)| !value.is_empty()).chain(stated).map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    fn commands(&self) -> impl Iterator<Item = (&'static str, &Confidential)> {
+        let bootstrap = &self.spec().bootstrap;
+        [("before", &bootstrap.before), ("after", &bootstrap.after)]
+            .into_iter()
+            .filter_map(|(key, it)| Some((key, it.as_ref()?)))
+    }
+
+    fn secret_name(&self) -> String {
+        naming::hashed(
+            &format!("{}-commands", self.stem()),
+            &json!([self.launch.fleet, self.launch.pool, self.spec().bootstrap]),
+        )
+    }
+
+    /// The user's commands may hold credentials, so they travel in a Secret. An earlier generation's is there already.
+    pub fn scripts(&self) -> Option<Value> {
+        let script =
+            |text: &str| format!("{}{text}\n", if text.starts_with("#!") { "" } else { "#!/bin/bash\nset -eu\n" });
+        let data: BTreeMap<_, _> =
+            self.commands().map(|(key, it)| Some((key, script(it.text()?)))).collect::<Option<_>>()?;
+        let mut secret = self.object(ObjectKind { group: "", name: "Secret" }, "v1", &self.secret_name(), Value::Null);
+        secret["stringData"] = json!(data);
+        (!data.is_empty()).then_some(secret)
+    }
+
+    fn files(&self) -> Value {
+        let source = |key| json!({"secret": {"name": self.secret_name(), "key": key}});
+        let file = |key| json!({"path": format!("{SCRIPTS}/{key}"), "permissions": "0700", "contentFrom": source(key)});
+        self.commands().map(|(key, _)| file(key)).collect()
+    }
+
+    fn run(&self, key: &str) -> Value {
+        self.commands().filter(|(own, _)| *own == key).map(|_| format!("{SCRIPTS}/{key}")).collect()
+    }
+
+    /// A MachinePool refers to a config, and a MachineDeployment to a template of one.
+    pub fn amazon_linux(&self) -> Value {
+        let (spec, arguments) = (self.spec(), self.kubelet_arguments());
+        let (kinds, config) = if spec.os == Os::Al2 {
+            let config = json!({
+                "kubeletExtraArgs": arguments, "useMaxPods": spec.max_pods.map(|_| false), "files": self.files(),
+                "preBootstrapCommands": self.run("before"), "postBootstrapCommands": self.run("after"),
+            });
+            ((EKS_CONFIG, EKS_CONFIG_TEMPLATE), config)
+        } else {
+            let flags = Value::from_iter(arguments.iter().map(|(name, value)| format!("--{name}={value}")));
+            let kubelet = json!({"flags": flags, "config": Some(&spec.kubelet.config).filter(|it| !it.is_empty())});
+            let config = json!({"kubelet": kubelet, "files": self.files(), "preNodeadmCommands": self.run("before")});
+            ((NODEADM_CONFIG, NODEADM_CONFIG_TEMPLATE), config)
+        };
+        match is_machine_pool(spec) {
+            true => self.object(kinds.0, aws::VERSION, &self.name(), config),
+            false => self.template(kinds.1, aws::VERSION, config),
+        }
+    }
+
+    pub fn kubeadm_template(&self) -> Value {
+        let mut arguments = self.kubelet_arguments();
+        // The Tinkerbell provider puts the server's own in its place.
+        arguments.insert("provider-id".to_owned(), "PROVIDER_ID".to_owned());
+        let arguments = match self.version {
+            CoreVersion::V1Beta1 => json!(arguments),
+            CoreVersion::V1Beta2 => {
+                arguments.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+            }
+        };
+        let join = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}});
+        let user = |it: &User| json!({"name": it.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "sshAuthorizedKeys": it.ssh_authorized_keys});
+        let users = Value::from_iter(self.spec().install.users.iter().map(user));
+        let config = json!({"joinConfiguration": join, "users": users, "files": self.files(), "preKubeadmCommands": self.run("before")});
+        self.template(KUBEADM_CONFIG_TEMPLATE, self.version.name(), config)
+    }
+}

@@ -1,0 +1,134 @@
+//! A pool's objects. `render capi` prints the very ones that `apply` would create.
+
+mod aws;
+mod bootstrap;
+mod group;
+mod metal;
+mod scaling;
+mod siting;
+
+use remuda_catalog::BARE_METAL;
+use remuda_model::cloud::{Launch, LookUp, span_of};
+use remuda_model::fleet::{ClusterApi, Fleet, MachineSpec, Os, Pool, Size};
+use remuda_model::generation::Generation;
+use serde_json::Value;
+
+use crate::CoreVersion;
+use crate::json::{name, namespace};
+pub(crate) use group::{Group, Parts, Sizes};
+
+/// Pruning an earlier generation would delete all of its nodes at once.
+const KEPT_BY_GITOPS: [(&str, &str); 2] =
+    [("argocd.argoproj.io/sync-options", "Prune=false"), ("kustomize.toolkit.fluxcd.io/prune", "disabled")];
+
+/// A Fleet as objects.
+#[derive(Debug, Default)]
+pub struct Rendered {
+    /// Each after all that it refers to.
+    pub objects: Vec<Value>,
+    /// What the user must still see to.
+    pub notes: Vec<String>,
+}
+
+/// Whether a spec's groups are MachinePools, as against MachineDeployments.
+pub fn is_machine_pool(spec: &MachineSpec) -> bool {
+    matches!(spec.backend.as_str(), "eks" | "asg")
+}
+
+/// Whether a bootstrap provider writes a spec's user data, as against EKS.
+pub(crate) fn has_own_bootstrap(spec: &MachineSpec) -> bool {
+    spec.backend != "eks" || spec.image.is_some()
+}
+
+/// What is known of a spec without a cluster. The provider looks images up, so only the user's own is pinned.
+pub(crate) fn look_up(spec: &MachineSpec, region: &str) -> LookUp {
+    let types = Vec::from_iter(spec.instance_types.iter().filter_map(|it| remuda_catalog::instance_type(it)).cloned());
+    let shape = remuda_catalog::shape(spec, &types, region);
+    let mut found =
+        LookUp { shape, abilities: remuda_catalog::abilities_through_cluster_api(spec), ..LookUp::default() };
+    found.pins.image = spec.image.clone().unwrap_or_default();
+    found.pins.security_groups.clone_from(&spec.security_groups);
+    found
+}
+
+/// How a pool's machines are launched, as far as the file says.
+pub(crate) fn launch_of(fleet: &Fleet, pool: &Pool) -> Launch {
+    let found = look_up(&pool.machine, fleet.aws.as_ref().map_or("", |aws| &aws.region));
+    let generation = Generation::new(pool.machine.clone(), found.pins.clone());
+    let mut launch = Launch::new(&fleet.name, &pool.name, generation, pool.settings.clone(), &found);
+    launch.shape.allocatable.overlay(&pool.capacity);
+    launch
+}
+
+/// Every pool's objects: a MachinePool over all of its zones, or a MachineDeployment in each.
+pub fn fleet(fleet: &Fleet, api: &ClusterApi, version: CoreVersion) -> Rendered {
+    let mut rendered = Rendered::default();
+    for pool in &fleet.pools {
+        let (launch, mut zones) = (launch_of(fleet, pool), pool.settings.zones.clone());
+        zones.sort();
+        let spans = if is_machine_pool(&pool.machine) || zones.is_empty() { vec![span_of(&zones)] } else { zones };
+        for (index, span) in spans.iter().enumerate() {
+            let share =
+                |total: u32| total / spans.len() as u32 + u32::from((index as u32) < total % spans.len() as u32);
+            let sizes = match pool.settings.size {
+                Size::Fixed(size) => Sizes { replicas: Some(share(size)), min: share(size), max: share(size) },
+                Size::Range { min, max } => Sizes { replicas: None, min: share(min), max: share(max) },
+            };
+            let full_version = fleet.full_version.as_deref();
+            let parts = Group { api, version, full_version, launch: &launch, span, sizes }.parts();
+            rendered.notes.extend(parts.secret.iter().filter(|_| index == 0).map(|secret| secret_note(pool, secret)));
+            for mut object in parts.without_secret() {
+                KEPT_BY_GITOPS
+                    .into_iter()
+                    .for_each(|(key, value)| object["metadata"]["annotations"][key] = value.into());
+                if !rendered.objects.contains(&object) {
+                    rendered.objects.push(object);
+                }
+            }
+        }
+        rendered.notes.extend(gaps(pool).map(|gap| format!("pool {} {gap}", pool.name)));
+    }
+    rendered
+}
+
+fn secret_note(pool: &Pool, secret: &Value) -> String {
+    let keys = Vec::from_iter(secret["stringData"].as_object().into_iter().flat_map(|it| it.keys().cloned()));
+    format!(
+        "pool {} reads its bootstrap commands from Secret {}/{}, which is not printed; create it with the keys {}",
+        pool.name,
+        namespace(secret),
+        name(secret),
+        keys.join(" and ")
+    )
+}
+
+fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
+    let (spec, settings) = (&pool.machine, &pool.settings);
+    let is_in_one_zone = !is_machine_pool(spec) && spec.backend != BARE_METAL && settings.zones.is_empty();
+    let is_shapeless =
+        spec.instance_types.iter().all(|it| remuda_catalog::instance_type(it).is_none()) && pool.capacity.cpu == 0;
+    let gaps = [
+        (
+            is_machine_pool(spec),
+            "is a MachinePool: lower its size with `remuda apply` before you sync that, or AWS picks the machines to end",
+        ),
+        (
+            has_own_bootstrap(spec) && spec.backend != BARE_METAL && spec.os == Os::Al2023,
+            "takes its DNS address from the Cluster's `clusterNetwork.services`; `remuda plan` checks that before you sync",
+        ),
+        (
+            spec.backend == "eks" && settings.taints.iter().any(|it| it.value.is_empty()),
+            "has a taint with no value, which can keep the provider from ever resizing it; give it one",
+        ),
+        (is_in_one_zone, "names no zones, so its machines all land in one; name `zones`, or pass --zones"),
+        (
+            spec.ami_type.is_some() && spec.kubernetes_version.is_none(),
+            "has no `kubernetesVersion`; state it, or `apply` will take these objects for an earlier generation",
+        ),
+        (
+            is_shapeless && matches!(settings.size, Size::Range { .. }),
+            "has no `capacity`, so it cannot be scaled from zero",
+        ),
+    ];
+    gaps.into_iter().filter_map(|(holds, gap)| holds.then_some(gap))
+}

@@ -1,0 +1,242 @@
+//! Compares manifests with a cluster. It writes nothing.
+
+use std::collections::BTreeSet;
+
+use remuda_engine::{Fault, Objects};
+use remuda_model::amount::Amount;
+use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::version::minor_of;
+use serde_json::{Value, json};
+
+use super::diff::{self, Change};
+use super::rename::{Renamed, is_owner};
+use crate::cluster::{self, obstacle, pause_of};
+use crate::json::{annotation, count, is_deleting, items, kind_of, machine_id, name, namespace, replicas, text, title};
+use crate::keys::WRITTEN_AS;
+use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
+use crate::{hardware, owners, quorum};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// What `rotate` would do.
+#[derive(Debug, Default)]
+pub struct Rotation {
+    /// Each owner of one of the templates, changed or not. Control planes come first.
+    pub switches: Vec<Switch>,
+    /// The templates, under their new names.
+    pub templates: Vec<Value>,
+    pub obstacles: Vec<Prerequisite>,
+    pub notes: Vec<String>,
+}
+
+/// One owner's part.
+#[derive(Debug)]
+pub struct Switch {
+    /// As it is stored.
+    pub owner: Value,
+    pub moves: Vec<Move>,
+    /// A new image and its version must arrive in one write, or the machines would roll twice.
+    pub version: Option<Change>,
+    /// The ids of its machines.
+    pub machines: Vec<String>,
+    /// How many machines it adds before it removes one.
+    pub surge: u32,
+}
+
+/// One reference that changes.
+#[derive(Debug, PartialEq)]
+pub struct Move {
+    pub(crate) role: Role,
+    /// The name that it has now.
+    pub from: String,
+    pub template: Value,
+    pub changes: Vec<Change>,
+}
+
+impl Rotation {
+    /// The Leases of the Clusters that it writes to, in the order in which every run takes them.
+    pub fn leases(&self) -> BTreeSet<String> {
+        self.switches.iter().map(|it| cluster::lease_name(namespace(&it.owner), cluster::name_in(&it.owner))).collect()
+    }
+
+    /// Whether it makes no switch but those of `agreed`, from the same templates, and meets no other obstacle.
+    pub fn stays_within(&self, agreed: &Rotation) -> bool {
+        let is_agreed = |switch: &Switch| {
+            let mut same = agreed.switches.iter().filter(|it| title(&it.owner) == title(&switch.owner));
+            same.any(|it| switch.moves.is_empty() || (&it.moves, &it.version) == (&switch.moves, &switch.version))
+        };
+        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|it| it.subject == obstacle.subject);
+        self.switches.iter().all(is_agreed) && self.obstacles.iter().all(is_known)
+    }
+}
+
+/// Where an owner has its machines' version.
+pub(super) fn version_pointer(owner: &Value) -> &'static str {
+    if owner["spec"]["template"].is_object() { "/spec/template/spec/version" } else { "/spec/version" }
+}
+
+/// Only what a user writes, in `default_namespace` unless it names another.
+fn as_written(object: &Value, default_namespace: &str) -> Value {
+    let metadata = &object["metadata"];
+    let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.retain(|key, _| key != LAST_APPLIED && key != crate::keys::SUPERSEDED_BY);
+    let within = Some(namespace(object)).filter(|it| !it.is_empty()).unwrap_or(default_namespace);
+    let metadata =
+        json!({"name": name(object), "namespace": within, "labels": metadata["labels"], "annotations": annotations});
+    let metadata = crate::json::compact(metadata);
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": object["spec"]})
+}
+
+/// Finds what differs, and what stands in the way.
+pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -> Result<Rotation, Fault> {
+    cluster::core_version(objects)?;
+    let written = Vec::from_iter(renamed.objects.iter().map(|it| as_written(it, default_namespace)));
+    let noted = |(at, as_written): &(usize, String)| {
+        let mut template = written[*at].clone();
+        template["metadata"]["annotations"][WRITTEN_AS] = as_written.as_str().into();
+        template
+    };
+    let mut rotation = Rotation { templates: renamed.templates.iter().map(noted).collect(), ..Rotation::default() };
+    for template in &rotation.templates {
+        let users = users_of(objects, template, &written)?;
+        if users.is_empty() {
+            rotation.notes.push(format!("Nothing refers to {}, so it is left out.", title(template)));
+        }
+        for (owner, role) in users {
+            let change = compare(objects, &owner, role, template)?;
+            let known = rotation.switches.iter().position(|it| title(&it.owner) == title(&owner));
+            let at = known.unwrap_or(rotation.switches.len());
+            if known.is_none() {
+                rotation.switches.push(Switch {
+                    surge: surge_of(&owner),
+                    owner,
+                    moves: Vec::new(),
+                    version: None,
+                    machines: Vec::new(),
+                });
+            }
+            rotation.switches[at].moves.extend(change);
+        }
+    }
+    rotation.switches.sort_by_key(|it| !text(&it.owner["kind"]).ends_with("ControlPlane"));
+    for switch in &mut rotation.switches {
+        let owner = title(&switch.owner);
+        let (stated, pointer) = (written.iter().find(|it| title(it) == owner), version_pointer(&switch.owner));
+        let [from, to] = [Some(&switch.owner), stated].map(|it| Some(it?.pointer(pointer)?.as_str()?.to_owned()));
+        let differs = to.is_some() && from != to;
+        if switch.moves.is_empty() {
+            rotation.notes.extend(differs.then(|| {
+                format!(
+                    "The file has another version for {owner}. With no changed template, that is left for you to apply."
+                )
+            }));
+            continue;
+        }
+        let [now, next] = [&from, &to].map(|it| it.as_deref().and_then(minor_of));
+        if next.is_some() && next < now {
+            let message = format!("The file would take {owner} back to an earlier minor version.");
+            rotation.obstacles.push(obstacle(
+                format!("version of {owner}"),
+                message,
+                "# bring the file up to date".to_owned(),
+            ));
+        }
+        switch.version = differs.then(|| Change { field: "version".to_owned(), from, to });
+        let machines = cluster::machines_of(objects, &switch.owner)?;
+        // A MachinePool may have no Machines.
+        let ids =
+            machines.iter().map(|it| &it["spec"]["providerID"]).chain(items(&switch.owner["spec"]["providerIDList"]));
+        switch.machines = Vec::from_iter(BTreeSet::from_iter(ids.filter_map(machine_id).map(str::to_owned)));
+        rotation.obstacles.extend(obstacles(objects, switch, &machines)?);
+    }
+    rotation.obstacles.dedup();
+    Ok(rotation)
+}
+
+/// The stored owners that the manifests point at a template. If they hold none: those that use it, by any earlier name.
+fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Result<Vec<(Value, Role)>, Fault> {
+    let role_in = |owner: &Value, is_it: &dyn Fn(&str) -> bool| {
+        let uses = |role: &Role| role.of(owner)["kind"] == template["kind"] && is_it(text(&role.of(owner)["name"]));
+        Role::ALL.into_iter().find(uses).filter(|_| namespace(owner) == namespace(template))
+    };
+    let mut users = Vec::new();
+    for owner in written.iter().filter(|it| is_owner(it)) {
+        let Some(role) = role_in(owner, &|it| it == name(template)) else { continue };
+        let missing =
+            || Fault::Fatal(format!("there is no {}; to create it, apply what `rotate --print` prints", title(owner)));
+        users.push((objects.get(kind_of(owner), namespace(owner), name(owner))?.ok_or_else(missing)?, role));
+    }
+    if users.is_empty() {
+        let (as_written, stored) =
+            (annotation(template, WRITTEN_AS), objects.list(kind_of(template), namespace(template))?);
+        let is_earlier = |used: &str| {
+            let was_rotated = |it: &Value| name(it) == used && annotation(it, WRITTEN_AS) == as_written;
+            used == name(template) || Some(used) == as_written || stored.iter().any(was_rotated)
+        };
+        for kind in [KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL] {
+            users.extend(
+                objects
+                    .list(kind, namespace(template))?
+                    .into_iter()
+                    .filter_map(|it| role_in(&it, &is_earlier).map(|role| (it, role))),
+            );
+        }
+    }
+    Ok(users)
+}
+
+/// The server fills in defaults, so a template is compared as it would be stored, and in its own version.
+fn compare(objects: &dyn Objects, owner: &Value, role: Role, template: &Value) -> Result<Option<Move>, Fault> {
+    let (reference, mut like) = (role.of(owner), template.clone());
+    like["metadata"]["name"] = reference["name"].clone();
+    let current = if reference["kind"] == template["kind"] { objects.stored(&like)? } else { None };
+    let differences = |wanted: &Value| {
+        diff::between("spec", current.as_ref().map_or(&Value::Null, |it| &it["spec"]), &wanted["spec"])
+    };
+    let changes =
+        if differences(template).is_empty() { Vec::new() } else { differences(&objects.try_apply(template)?) };
+    let is_same = changes.is_empty() && current.is_some();
+    Ok((!is_same).then(|| Move {
+        role,
+        from: text(&reference["name"]).to_owned(),
+        template: template.clone(),
+        changes,
+    }))
+}
+
+fn surge_of(owner: &Value) -> u32 {
+    let spec = &owner["spec"];
+    let strategies = [&spec["strategy"], &spec["rolloutStrategy"], &spec["rollout"]["strategy"]];
+    if strategies.iter().any(|it| it["type"] == "InPlace" || it["type"] == "OnDelete") || replicas(owner) == 0 {
+        return 0;
+    }
+    let stated = strategies.iter().map(|it| &it["rollingUpdate"]["maxSurge"]).find(|it| !it.is_null());
+    let surge =
+        stated.and_then(|it| count(it).or_else(|| Some(Amount::parse(it.as_str()?)?.rounded_up(replicas(owner)))));
+    surge.unwrap_or(1).min(replicas(owner))
+}
+
+fn obstacles(objects: &dyn Objects, switch: &Switch, machines: &[Value]) -> Result<Vec<Prerequisite>, Fault> {
+    let (owner, mut found) = (&switch.owner, Vec::new());
+    found.extend(owners::reverter(objects, owner)?);
+    let is_its_cluster = |it: &Value| {
+        name(it) == cluster::name_in(owner)
+            || it["spec"]["controlPlaneRef"]["name"] == name(owner)
+                && it["spec"]["controlPlaneRef"]["kind"] == owner["kind"]
+    };
+    let cluster = objects.list(CLUSTER, namespace(owner))?.into_iter().find(is_its_cluster);
+    found.extend(cluster.iter().chain([owner]).filter_map(pause_of));
+    let moved = switch.moves.iter().find(|it| it.role == Role::Infrastructure).map(|it| it.template.clone());
+    let template =
+        moved.map_or_else(|| crate::json::follow(objects, owner, Role::Infrastructure.of(owner)), |it| Ok(Some(it)))?;
+    // One spare is enough: the others wait for the servers that it frees.
+    found.extend(hardware::shortage(objects, &template.unwrap_or_default(), switch.surge.min(1), &title(owner))?);
+    if kind_of(owner) == KUBEADM_CONTROL_PLANE && !machines.is_empty() {
+        found.extend(quorum::obstacles(owner, machines, switch.surge, None));
+    } else if let Some(unready) = machines.iter().find(|it| is_deleting(it) || !it["status"]["nodeRef"].is_object()) {
+        let message = format!("{} has no node, so {} is not whole to begin with.", title(unready), title(owner));
+        let remedy = if text(&owner["kind"]).ends_with("ControlPlane") { Remedy::Blocks } else { Remedy::Warns };
+        found.push(Prerequisite { remedy, ..obstacle(title(unready), message, cluster::kubectl("describe", unready)) });
+    }
+    Ok(found)
+}

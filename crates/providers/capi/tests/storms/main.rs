@@ -1,0 +1,30 @@
+//! The backend against an API server in memory, with a stand-in for Cluster API and its AWS provider.
+
+mod fitness;
+mod formats;
+mod hub;
+mod providers;
+mod victims;
+
+use remuda_conformance::{Weather, at_each_write, for_seeds, live};
+
+use crate::hub::Hub;
+
+const BACKENDS: [&str; 3] = ["ec2", "asg", "eks"];
+
+#[test]
+fn groups_survive_each_mishap_at_each_write() {
+    for backend in BACKENDS {
+        at_each_write(|weather| Hub::new(backend, weather, 0));
+    }
+}
+
+#[test]
+fn groups_survive_random_faults() {
+    for_seeds(0..40, |seed| {
+        for backend in BACKENDS {
+            let weather = Weather::random(seed);
+            live(&mut Hub::new(backend, &weather, seed), &weather);
+        }
+    });
+}

@@ -1,0 +1,138 @@
+//! The steps that change a group's entry in the ledger.
+
+use remuda_engine::Fault;
+use remuda_engine::json::{name, title};
+use remuda_model::cloud::Launch;
+use remuda_model::supply::SetAside;
+use remuda_model::time::spell;
+use remuda_planner::intent::taker_of;
+
+use super::MetalBackend;
+use super::scene::Scene;
+use crate::claim::{Claim, Stage};
+use crate::hardware::{Nodes, bmc, owner};
+use crate::ledger::{Entry, Ledger, group_id};
+
+fn resized(group: &str) -> Fault {
+    Fault::Conflict(format!("the size of group {group} has changed"))
+}
+
+impl MetalBackend {
+    fn save(&self, ledger: &mut Ledger) -> Result<(), Fault> {
+        ledger.write(self.cluster.as_ref(), &self.fleet)
+    }
+
+    /// Changes a group's entry, given how many machines it has. With a launch, a missing entry is made.
+    fn edit(
+        &self,
+        group: &str,
+        launch: Option<&Launch>,
+        change: impl FnOnce(&mut Entry, u32) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut scene = self.read()?;
+        let alive = scene.alive_in(group);
+        if let Some(launch) = launch {
+            self.keep_texts(launch)?;
+            let entry = scene.ledger.groups.entry(group.to_owned());
+            let entry = entry.or_insert(Entry { desired: alive, max: alive, ..Entry::new(launch) });
+            entry.generation = launch.generation.clone();
+        }
+        let gone = || Fault::Conflict(format!("group {group} is gone"));
+        change(scene.ledger.groups.get_mut(group).ok_or_else(gone)?, alive)?;
+        self.save(&mut scene.ledger)
+    }
+
+    pub(super) fn grow(&mut self, launch: &Launch, from: u32, to: u32) -> Result<(), Fault> {
+        let group = group_id(&launch.pool, &launch.generation.name);
+        self.edit(&group, Some(launch), |entry, _| {
+            if entry.desired != from && entry.desired != to {
+                return Err(resized(&group));
+            }
+            (entry.desired, entry.max) = (entry.desired.max(to), entry.max.max(to));
+            Ok(())
+        })?;
+        // A rollback changes the target in the middle of a run.
+        self.targets.iter_mut().filter(|it| !it.contains(&group)).for_each(|it| it.push(group.clone()));
+        self.fill(&group)
+    }
+
+    pub(super) fn configure(&self, launch: &Launch) -> Result<(), Fault> {
+        self.edit(&group_id(&launch.pool, &launch.generation.name), Some(launch), |entry, _| {
+            entry.settings = launch.settings.clone();
+            Ok(())
+        })
+    }
+
+    pub(super) fn bound(&self, group: &str, min: u32, max: u32) -> Result<(), Fault> {
+        self.edit(group, None, |entry, _| {
+            (entry.min, entry.max) = (min.min(entry.desired), max.max(entry.desired));
+            Ok(())
+        })
+    }
+
+    pub(super) fn cancel(&self, group: &str, from: u32, to: u32) -> Result<(), Fault> {
+        self.edit(group, None, |entry, alive| {
+            if entry.desired != from || alive > to {
+                return Err(resized(group));
+            }
+            (entry.desired, entry.min) = (to, entry.min.min(to));
+            Ok(())
+        })
+    }
+
+    pub(super) fn delete_group(&self, group: &str) -> Result<(), Fault> {
+        let mut scene = self.read()?;
+        if scene.alive_in(group) + scene.shortfall(group) > 0 {
+            return Err(Fault::Conflict(format!("group {group} is not empty")));
+        }
+        scene.ledger.groups.remove(group).map_or(Ok(()), |_| self.save(&mut scene.ledger))
+    }
+
+    /// Starts to release a server. The listings that follow switch it off, and then free it.
+    pub(super) fn remove(&self, machine: &str) -> Result<(), Fault> {
+        let mut scene = self.read()?;
+        let Some((claim, hardware)) = scene.claims.iter().find(|(_, it)| name(it) == machine).cloned() else {
+            return self.take_over(&scene, machine);
+        };
+        if claim.stage == Stage::Releasing {
+            return Ok(());
+        }
+        let group = group_id(&claim.pool, &claim.generation);
+        let (alive, held) = (scene.alive_in(&group), Vec::from_iter(scene.claims_in(&group).map(|it| it.id.clone())));
+        if let Some(entry) = scene.ledger.groups.get_mut(&group) {
+            entry.leaving.retain(|id| held.contains(id));
+            entry.leaving.push(claim.id.clone());
+            entry.desired -= u32::from(entry.desired >= alive.max(1));
+            entry.min = entry.min.min(entry.desired);
+            self.save(&mut scene.ledger)?;
+        }
+        let timeout = self.rollout_of(&claim.pool).join_timeout;
+        let is_overdue =
+            claim.stage == Stage::Installing && claim.since + timeout <= self.cluster.now() && bmc(&hardware).is_some();
+        let cause = format!("it did not join within {}", spell(timeout));
+        let why = SetAside { cause, generation: Some(claim.generation.clone()), ..SetAside::default() };
+        self.tinkerbell
+            .patch(&hardware, if is_overdue { claim.give_up(&why) } else { claim.at(Stage::Releasing) })
+            .map(drop)
+    }
+
+    /// Claims the server under a node that `replaces` names, only to release it.
+    fn take_over(&self, scene: &Scene, machine: &str) -> Result<(), Fault> {
+        let nodes = Nodes::new(&scene.nodes);
+        let mut running =
+            scene.hardware.iter().filter(|it| name(it) == machine).filter_map(|it| Some((it, nodes.of(it)?)));
+        let Some((hardware, node)) = running.next() else { return Ok(()) };
+        let is_ambiguous = running.next().is_some();
+        if let Some(owner) = owner(hardware) {
+            return Err(Fault::Fatal(format!("{} belongs to {owner}, so it is left alone", title(hardware))));
+        }
+        let pool = taker_of(&self.pools, &super::preflight::labelled(node));
+        let Some(pool) = pool.filter(|_| self.named.contains(machine) && !is_ambiguous) else {
+            return Err(Fault::Fatal(format!(
+                "{machine} is not this Fleet's, nor named by `replaces`, so it is left alone"
+            )));
+        };
+        let claim = Claim { stage: Stage::Releasing, ..self.claim_on(hardware, &self.pools[pool].name) };
+        self.tinkerbell.patch(hardware, claim.take(hardware)).map(drop)
+    }
+}

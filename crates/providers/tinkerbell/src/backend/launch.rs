@@ -1,0 +1,121 @@
+//! Claims servers, and keeps the user's texts for as long as a rollback may need them.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use remuda_engine::Fault;
+use remuda_engine::json::{label, name, remove};
+use remuda_model::cloud::{Launch, LookUp};
+use remuda_model::fleet::{Confidential, MachineSpec};
+use remuda_model::generation::Generation;
+use remuda_model::names;
+use serde_json::{Value, json};
+
+use super::MetalBackend;
+use crate::claim::{Claim, Stage};
+use crate::hardware::provider_id;
+use crate::kubeadm::{Discovery, Join, Token, secret_text};
+use crate::ledger::Entry;
+use crate::{CONFIG_MAP, SECRET, SYSTEM};
+
+pub(super) const NO_DISCOVERY: &str =
+    "ConfigMap kube-public/cluster-info does not give the cluster's address and CA, which kubeadm needs to join it";
+pub(super) const TEMPLATE_KEY: &str = "template";
+const BEFORE_KEY: &str = "before";
+/// How often a group looks again when others were quicker to claim.
+const ROUNDS: u32 = 20;
+
+/// The texts of a spec that its record has only as digests.
+fn texts(spec: &MachineSpec) -> impl Iterator<Item = (&'static str, &Confidential)> {
+    let all = [(TEMPLATE_KEY, &spec.install.template), (BEFORE_KEY, &spec.bootstrap.before)];
+    all.into_iter().filter_map(|(key, it)| Some((key, it.as_ref()?)))
+}
+
+impl MetalBackend {
+    pub(super) fn discovery(&self) -> Result<Option<Discovery>, Fault> {
+        Ok(self.cluster.get(CONFIG_MAP, "kube-public", "cluster-info")?.as_ref().and_then(Discovery::of))
+    }
+
+    pub(super) fn claim_on(&self, hardware: &Value, pool: &str) -> Claim {
+        let (fleet, cluster_uid) = (self.fleet.clone(), self.cluster_uid.clone());
+        Claim {
+            id: Claim::id_for(hardware),
+            cluster_uid,
+            fleet,
+            pool: pool.to_owned(),
+            since: self.cluster.now(),
+            ..Claim::default()
+        }
+    }
+
+    /// Claims the servers that a group lacks, as far as there are any.
+    pub(super) fn fill(&self, group: &str) -> Result<(), Fault> {
+        for _ in 0..ROUNDS {
+            let scene = self.read()?;
+            let (Some(entry), Ok(best)) = (scene.ledger.groups.get(group), scene.next_servers(group)) else { break };
+            let wanted = best.iter().take(scene.shortfall(group) as usize);
+            let mut chosen = wanted.filter_map(|server| scene.hardware.iter().find(|it| name(it) == server.id));
+            match chosen.try_for_each(|hardware| self.claim(hardware, entry)) {
+                Err(Fault::Conflict(_)) => {}
+                outcome => return outcome,
+            }
+        }
+        Ok(())
+    }
+
+    /// One write, which fails if anyone has touched the Hardware since it was seen to be free.
+    fn claim(&self, hardware: &Value, entry: &Entry) -> Result<(), Fault> {
+        let Entry { pool, generation, settings, .. } = entry;
+        let launch = Launch::new(&self.fleet, pool, generation.clone(), settings.clone(), &LookUp::default());
+        let token = Token::random().ok_or_else(|| Fault::Fatal("the system gives no random numbers".to_owned()))?;
+        let before = self.kept_text(pool, generation, BEFORE_KEY)?;
+        let join = Join {
+            launch: &launch,
+            discovery: &self.discovery()?.ok_or_else(|| Fault::Fatal(NO_DISCOVERY.to_owned()))?,
+            token: &token,
+            node: name(hardware),
+            provider_id: &provider_id(hardware),
+            before: before.as_deref(),
+        };
+        let (generation, token_id) = (generation.name.clone(), token.id.clone());
+        let claim = Claim { generation, token_id, stage: Stage::Claimed, ..self.claim_on(hardware, pool) };
+        let mut patch = claim.take(hardware);
+        patch["spec"]["userData"] = join.user_data().into();
+        crate::hardware::allow_netboot(hardware, true, &mut patch);
+        self.tinkerbell.patch(hardware, patch).map(drop)
+    }
+
+    fn texts_name(&self, pool: &str, generation: &str) -> String {
+        format!("remuda.{}.{pool}.{generation}", self.fleet)
+    }
+
+    /// Stores a generation's texts, if they are at hand. An earlier generation's are stored already.
+    pub(super) fn keep_texts(&self, launch: &Launch) -> Result<(), Fault> {
+        let Launch { pool, generation, .. } = launch;
+        let data = texts(&generation.spec).map(|(key, it)| Some((key, STANDARD.encode(it.text()?))));
+        let Some(data) = data.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty()) else { return Ok(()) };
+        let labels = json!({names::FLEET: self.fleet, names::POOL: pool, names::GENERATION: generation.name});
+        let metadata = json!({"name": self.texts_name(pool, &generation.name), "namespace": SYSTEM, "labels": labels});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": Value::from_iter(data)});
+        self.cluster.apply(&secret).map(drop)
+    }
+
+    /// One of a generation's texts. `None` if it has no such text.
+    pub(super) fn kept_text(&self, pool: &str, generation: &Generation, key: &str) -> Result<Option<String>, Fault> {
+        let Some((_, expected)) = texts(&generation.spec).find(|(each, _)| *each == key) else { return Ok(None) };
+        let name = self.texts_name(pool, &generation.name);
+        let text = self.cluster.get(SECRET, SYSTEM, &name)?.and_then(|it| secret_text(&it, key));
+        let lost = || Fault::Fatal(format!("Secret {SYSTEM}/{name} is gone or changed; apply the file that made it"));
+        text.filter(|it| Confidential::new(it) == *expected).map(Some).ok_or_else(lost)
+    }
+
+    /// Deletes the texts of the generations that no rollback can return to.
+    pub(super) fn tidy(&self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+        let is_unused = |secret: &&Value| {
+            let generation = label(secret, names::GENERATION).unwrap_or_default();
+            name(secret) == self.texts_name(pool, generation) && spare.iter().all(|it| it != generation)
+        };
+        let secrets = self.cluster.list(SECRET, SYSTEM)?;
+        secrets.iter().filter(is_unused).try_for_each(|it| remove(self.cluster.as_ref(), it))
+    }
+}

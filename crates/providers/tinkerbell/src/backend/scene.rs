@@ -1,0 +1,179 @@
+//! One reading of everything, and the inventory that it amounts to.
+
+use remuda_engine::Fault;
+use remuda_engine::json::{is_deleting, label, name, namespace, text};
+use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
+use remuda_model::names;
+use remuda_model::phrase::counted;
+use remuda_model::supply::{MOST_FAILURES, Server, choose, exhausted, set_aside_from};
+use serde_json::Value;
+
+use super::MetalBackend;
+use crate::claim::{Claim, Stage};
+use crate::hardware::{self, Nodes, bmc};
+use crate::ledger::{Entry, Ledger, group_id};
+use crate::orders::Orders;
+use crate::progress::Sight;
+use crate::{HARDWARE, JOB, NODE, WORKFLOW};
+
+pub(super) struct Scene {
+    pub ledger: Ledger,
+    pub hardware: Vec<Value>,
+    pub nodes: Vec<Value>,
+    pub workflows: Vec<Value>,
+    jobs: Vec<Value>,
+    pub servers: Vec<Server>,
+    /// The Fleet's own claims, each with its Hardware.
+    pub claims: Vec<(Claim, Value)>,
+    /// Those that another owner has written over.
+    pub lost: Vec<(Claim, Value)>,
+}
+
+impl MetalBackend {
+    pub(super) fn read(&self) -> Result<Scene, Fault> {
+        let (tinkerbell, cluster) = (self.tinkerbell.as_ref(), self.cluster.as_ref());
+        let ledger = Ledger::read(cluster, &self.fleet)?;
+        // Hardware first: a claim moves on only after its objects are written, so none can seem to be missing.
+        let hardware = tinkerbell.list(HARDWARE, "")?;
+        let (workflows, jobs) = (tinkerbell.list(WORKFLOW, "")?, tinkerbell.list(JOB, "")?);
+        let nodes = cluster.list(NODE, "")?;
+        let mut own = hardware.iter().filter(|it| label(it, names::FLEET) == Some(&self.fleet));
+        own.try_for_each(Claim::check_format).map_err(Fault::Fatal)?;
+        let mut servers = hardware::servers(&hardware, &nodes, &self.fleet);
+        hardware::add_workflows(&mut servers, &hardware, &workflows);
+        let is_own = |claim: &Claim| claim.fleet == self.fleet && claim.cluster_uid == self.cluster_uid;
+        let lost = hardware.iter().filter_map(|it| Some((Claim::lost_on(it).filter(is_own)?, it.clone()))).collect();
+        let mut claims = Vec::new();
+        for (mut claim, object) in hardware.iter().filter_map(|it| Some((Claim::on(it)?, it))) {
+            if is_own(&claim) {
+                let entry = ledger.groups.get(&group_id(&claim.pool, &claim.generation));
+                if entry.is_some_and(|it| it.leaving.contains(&claim.id)) {
+                    claim.stage = Stage::Releasing;
+                }
+                claims.push((claim, object.clone()));
+            } else if let Some(server) = servers.iter_mut().find(|it| it.id == name(object) && it.pool.is_some()) {
+                (server.held_by, server.pool) = (Some(format!("another cluster's Fleet {}", claim.fleet)), None);
+            }
+        }
+        Ok(Scene { ledger, hardware, nodes, workflows, jobs, servers, claims, lost })
+    }
+
+    pub(super) fn sight<'a>(&self, scene: &'a Scene, nodes: &Nodes<'a>, orders: &Orders<'a>) -> Sight<'a> {
+        let find = |all: &'a [Value], like: Option<Value>| {
+            like.and_then(|like| all.iter().find(|it| name(it) == name(&like) && namespace(it) == namespace(&like)))
+        };
+        Sight {
+            claim: orders.claim,
+            has_bmc: bmc(orders.hardware).is_some(),
+            boots_from_iso: scene.entry_of(orders.claim).is_some_and(|it| it.generation.spec.install.iso_url.is_some()),
+            workflow: find(&scene.workflows, Some(orders.workflow(None))),
+            netboot: find(&scene.jobs, orders.netboot()),
+            power_off: find(&scene.jobs, orders.power_off()),
+            node: nodes.of(orders.hardware),
+            boot_timeout: self.rollout_of(&orders.claim.pool).boot_timeout,
+            now: self.cluster.now(),
+        }
+    }
+
+    pub(super) fn inventory(&self, scene: &Scene) -> Inventory {
+        let (nodes, mut servers, mut machines) = (Nodes::new(&scene.nodes), scene.servers.clone(), Vec::new());
+        let mut groups = Vec::from_iter(scene.ledger.groups.iter().map(|(id, entry)| Group {
+            owned: Some(Owned {
+                pins: entry.generation.pins.clone(),
+                stamp: entry.settings.stamp(),
+                ..owned(&entry.pool, &entry.generation.name)
+            }),
+            id: id.clone(),
+            desired: entry.desired,
+            min: entry.min,
+            max: entry.max,
+            launch_error: scene.next_servers(id).err().filter(|_| scene.shortfall(id) > 0),
+            ..Group::default()
+        }));
+        for (claim, hardware) in &scene.claims {
+            let progress = self.sight(scene, &nodes, &Orders { hardware, claim }).progress();
+            let server = servers.iter_mut().find(|it| it.id == name(hardware));
+            // One that failed is no machine any more, even if its BMC never confirms that it is off.
+            let has_failed = server.as_ref().is_some_and(|it| it.set_aside.is_some()) && nodes.of(hardware).is_none();
+            let is_discarded = has_failed && claim.stage == Stage::Releasing;
+            if let Some(server) = server {
+                // A plan counts on it, as it is free in a moment. A claim goes by the scene, and waits for that.
+                server.held_by.take_if(|_| is_discarded && !progress.needs_hand);
+                server.is_untended = !self.is_writer && claim.stage != Stage::Joined;
+                (server.step, server.needs_hand) = (progress.step, progress.needs_hand);
+                server.awaits_node = claim.stage != Stage::Releasing && nodes.of(hardware).is_none();
+            }
+            if is_discarded {
+                continue;
+            }
+            let group = (!claim.generation.is_empty()).then(|| group_id(&claim.pool, &claim.generation));
+            if let Some(id) = group.clone().filter(|id| groups.iter().all(|it| it.id != *id)) {
+                // The ledger is lost, so the claims stand in for it.
+                let (mut owned, size) = (owned(&claim.pool, &claim.generation), scene.alive_in(&id));
+                owned.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
+                groups.push(Group { id, owned: Some(owned), desired: size, max: size, ..Group::default() });
+            }
+            let (launched, terminating) = (claim.since, claim.stage == Stage::Releasing);
+            machines.push(Machine {
+                group,
+                launched,
+                terminating,
+                stopped: is_deleting(hardware),
+                ..machine(hardware)
+            });
+        }
+        let is_foreign = |it: &&Value| self.named.contains(name(it)) && Claim::on(it).is_none();
+        let has_its_id = |it: &&Value| nodes.of(it).is_some_and(|node| !text(&node["spec"]["providerID"]).is_empty());
+        machines.extend(scene.hardware.iter().filter(is_foreign).filter(has_its_id).map(machine));
+        Inventory { groups, machines, servers: Some(servers) }
+    }
+}
+
+fn owned(pool: &str, generation: &str) -> Owned {
+    let [pool, backend, generation, zone] = [pool, remuda_catalog::BARE_METAL, generation, NO_ZONE].map(str::to_owned);
+    Owned { pool, backend, generation, zone, ..Owned::default() }
+}
+
+fn machine(hardware: &Value) -> Machine {
+    Machine {
+        id: name(hardware).to_owned(),
+        provider_id: Some(hardware::provider_id(hardware)),
+        zone: NO_ZONE.to_owned(),
+        ..Machine::default()
+    }
+}
+
+impl Scene {
+    /// A claim's group, unless that is gone.
+    pub fn entry_of(&self, claim: &Claim) -> Option<&Entry> {
+        self.ledger.groups.get(&group_id(&claim.pool, &claim.generation))
+    }
+
+    /// A group's claims, also those that are being released.
+    pub fn claims_in(&self, group: &str) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().map(|(claim, _)| claim).filter(move |it| group_id(&it.pool, &it.generation) == group)
+    }
+
+    pub fn alive_in(&self, group: &str) -> u32 {
+        self.claims_in(group).filter(|it| it.stage != Stage::Releasing).count() as u32
+    }
+
+    /// How many machines a group has yet to launch.
+    pub fn shortfall(&self, group: &str) -> u32 {
+        self.ledger.groups.get(group).map_or(0, |it| it.desired.saturating_sub(self.alive_in(group)))
+    }
+
+    /// The servers that a group may take, best first, or why there are none.
+    pub fn next_servers(&self, group: &str) -> Result<Vec<&Server>, String> {
+        let entry = self.ledger.groups.get(group).ok_or("the group is gone.")?;
+        let generation = &entry.generation;
+        let failures = self.servers.iter().filter(|it| it.blames(generation)).count();
+        if failures >= MOST_FAILURES && self.claims_in(group).all(|it| it.stage != Stage::Joined) {
+            let (count, causes) = (counted(failures, "server"), set_aside_from(&self.servers, generation));
+            return Err(format!("{count} failed and none has joined, so no more are erased.{causes}"));
+        }
+        Some(choose(&self.servers, &entry.pool, generation))
+            .filter(|it| !it.is_empty())
+            .ok_or_else(|| exhausted(&self.servers, generation))
+    }
+}

@@ -1,0 +1,39 @@
+//! The objects in `stored/` stand for those in users' clusters. Never edit one: if a test here fails, mend the code.
+
+use remuda_conformance::{Site, Weather, launch};
+use remuda_engine::Fault;
+use remuda_model::fleet::Settings;
+use serde_json::{Value, json};
+
+use crate::rack::{Power, Yard};
+
+/// Server `a` is a node.
+fn joined() -> Yard {
+    let yard = Yard::new(&Weather::calm(), 0);
+    let objects: Vec<Value> = serde_json::from_str(include_str!("stored/v1-joined.json")).unwrap();
+    yard.0.with(|shelf, rack| {
+        rack.power.insert("a".to_owned(), Power::Running);
+        objects.iter().for_each(|it| _ = shelf.put(it));
+    });
+    yard
+}
+
+#[test]
+fn a_stored_claim_and_group_are_still_the_unchanged_pools_own() {
+    let mut yard = joined();
+    let wanted = launch(&mut yard, 0, Settings::default());
+    let listed = yard.start().unwrap().list(&[]).unwrap();
+    let ([group], [machine]) = (&listed.groups[..], &listed.machines[..]) else { panic!("{listed:?}") };
+    let owned = group.owned.clone().unwrap();
+    assert_eq!((&owned.generation, owned.stamp, group.desired), (&wanted.generation.name, wanted.stamp(), 1));
+    assert_eq!((machine.id.as_str(), machine.group.as_ref(), machine.terminating), ("a", Some(&group.id), false));
+    assert!(!listed.has_untended_servers());
+}
+
+#[test]
+fn hardware_in_a_newer_format_stops_the_run() {
+    let mut yard = joined();
+    yard.patch("Hardware", "a", json!({"metadata": {"annotations": {"remuda.dev/format": "2"}}}));
+    let listed = yard.start().unwrap().list(&[]);
+    assert!(matches!(&listed, Err(Fault::Fatal(why)) if why.contains("upgrade remuda")), "{listed:?}");
+}
