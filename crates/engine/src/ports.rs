@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use remuda_model::adoption::{Candidate, Predecessor};
 use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
-use remuda_model::event::{Event, Headway};
+use remuda_model::event::{Event, Progress};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::record::Record;
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
-use remuda_model::time::Time;
+use remuda_model::time::{Time, spell};
 
 use crate::Fence;
 
@@ -34,6 +34,51 @@ pub enum Fault {
     /// Another writer may hold the Lease now. Nothing more may be written, not even to clean up.
     #[error("{0}")]
     LeaseLost(String),
+
+    // The rest are what a run itself concludes. No cluster or backend returns them.
+    /// A look at the source has overturned a decision about this node.
+    #[error("node {0} has just changed")]
+    NodeChanged(String),
+    /// This machine was about to be removed for having no node.
+    #[error("machine {0} has just joined")]
+    MachineJoined(String),
+    /// A step succeeded, and was then decided again.
+    #[error("a change was accepted, but does not show")]
+    NoEffect,
+    #[error("nodes keep being edited to no end; is something undoing the edits?")]
+    EditLoop,
+    /// The Fleet's record is damaged, or a newer release's.
+    #[error("{0}")]
+    UnreadableRecord(String),
+    /// The Fleet's record has been replaced with an older one.
+    #[error("{0}")]
+    RecordWentBack(String),
+    /// Faults that may pass have not.
+    #[error("gave up after {}: {last}", spell(*after))]
+    GaveUp { after: Duration, last: Box<Fault> },
+    /// A run stopped short and could not clean up. It holds why it failed, or else why the clean-up did.
+    #[error("{0}; some nodes may still be cordoned until the next run")]
+    NotCleanedUp(Box<Fault>),
+}
+
+impl Fault {
+    /// Whether a new look may be all that is needed.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Fault::Conflict(_) | Fault::NodeChanged(_) | Fault::MachineJoined(_) | Fault::NoEffect)
+    }
+
+    /// Whether trying again cannot help.
+    pub fn is_final(&self) -> bool {
+        !self.is_conflict() && !matches!(self, Fault::Refused(_) | Fault::Transient(_))
+    }
+
+    /// The fault that this one comes down to.
+    pub fn root_cause(&self) -> &Fault {
+        match self {
+            Fault::GaveUp { last: cause, .. } | Fault::NotCleanedUp(cause) => cause.root_cause(),
+            _ => self,
+        }
+    }
 }
 
 /// What to read from the source, past the watches.
@@ -156,7 +201,7 @@ pub trait ConfigMaps {
 }
 
 /// Whoever follows a run.
-pub trait Audience {
+pub trait EventSink {
     /// Something happened, this long after the run began.
     fn event(&mut self, elapsed: Duration, event: &Event);
 
@@ -164,7 +209,7 @@ pub trait Audience {
     fn observed(&mut self, _state: &ClusterState, _inventory: &Inventory, _now: Time) {}
 
     /// How far the run has come.
-    fn headway(&mut self, _headway: &Headway) {}
+    fn progress(&mut self, _progress: &Progress) {}
 
     /// Whether the run should undo its temporary changes and stop.
     fn wants_stop(&self) -> bool {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::finding::Blocker;
 
 /// Something that was done or noticed.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Event {
     PoolStarted {
@@ -49,7 +49,7 @@ pub enum Event {
     },
     /// A server, `rotate` or `migrate` has taken a step. `what` is for people.
     Step {
-        step: &'static str,
+        step: Step,
         what: String,
     },
     /// A node has been unready for too long, and will be replaced.
@@ -134,9 +134,31 @@ pub enum Event {
     },
 }
 
+/// The kinds of [`Event::Step`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    /// What a dry run would do.
+    Planned,
+    Server,
+    /// A person must see to a server.
+    NeedsHand,
+    Edited,
+    Switched,
+    Pruned,
+    Kept,
+    Gates,
+    Restored,
+    Operator,
+    Creating,
+    Draining,
+    Removing,
+    Reopened,
+}
+
 /// How far the work has come, for a progress display.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Headway {
+pub struct Progress {
     /// Nodes still to be launched, updated, drained or removed.
     pub nodes_left: u32,
     pub booting: u32,

@@ -62,7 +62,7 @@ pub enum BlockReason {
 }
 
 /// Something that stops a drain or a rollout.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Blocker {
     pub reason: BlockReason,
     /// `namespace/name`.

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use remuda_capi::Pending;
-use remuda_engine::{Audience, Fault, Outcome};
-use remuda_model::event::{Event, Headway};
+use remuda_engine::{EventSink, Fault, Outcome};
+use remuda_model::event::{Event, Progress, Step};
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::time::spell;
 
 use crate::args::Format;
 use crate::exit::Code;
-use crate::progress::Progress;
+use crate::progress::Reporter;
 
 const POLL: Duration = Duration::from_millis(500);
 const LONGEST_POLL: Duration = Duration::from_secs(5);
@@ -19,25 +19,25 @@ const REPORTS: Duration = Duration::from_secs(20);
 /// Why the work stops early.
 pub type Halt = Outcome;
 
-/// The audience of a run that has several parts, such as drains, with one clock and one end.
+/// The sink of a run that has several parts, such as drains, with one clock and one end.
 pub struct Follower {
-    progress: Progress,
+    progress: Reporter,
     started: Instant,
     evictions: u32,
 }
 
 /// A fault as the end of the work.
 pub fn failed(fault: impl ToString) -> Halt {
-    Outcome::Failed(fault.to_string())
+    Outcome::Failed(Fault::Fatal(fault.to_string()))
 }
 
 impl Follower {
     pub fn start(format: Format) -> Follower {
-        Follower { progress: Progress::start(format), started: Instant::now(), evictions: 0 }
+        Follower { progress: Reporter::start(format), started: Instant::now(), evictions: 0 }
     }
 
     /// Says what is being done. `step` is for programs.
-    pub fn step(&mut self, step: &'static str, what: String) {
+    pub fn step(&mut self, step: Step, what: String) {
         self.event(Duration::ZERO, &Event::Step { step, what });
     }
 
@@ -78,7 +78,7 @@ impl Follower {
                 reported = Some(Instant::now());
                 self.event(Duration::ZERO, &Event::Waiting { reason: waiting.clone(), seconds_left: left.as_secs() });
             }
-            self.headway(&Headway { waiting: Some(waiting), ..Headway::default() });
+            self.progress(&Progress { waiting: Some(waiting), ..Progress::default() });
             std::thread::sleep((since.elapsed() / 10).clamp(POLL, LONGEST_POLL));
         }
         Err(Outcome::Interrupted)
@@ -92,14 +92,14 @@ impl Follower {
             Outcome::Done => Event::Finished { evictions: self.evictions, launched: 0, removed: 0 },
             Outcome::Blocked(blockers) => Event::Blocked { blockers },
             Outcome::Interrupted => Event::Interrupted,
-            Outcome::Failed(error) => Event::Failed { error },
+            Outcome::Failed(error) => Event::Failed { error: error.to_string() },
         };
         self.progress.event(self.started.elapsed(), &event);
         code
     }
 }
 
-impl Audience for Follower {
+impl EventSink for Follower {
     fn event(&mut self, _: Duration, event: &Event) {
         self.evictions += u32::from(matches!(event, Event::Evicted { .. }));
         if !matches!(event, Event::Finished { .. } | Event::Blocked { .. } | Event::Interrupted | Event::Failed { .. })
@@ -108,8 +108,8 @@ impl Audience for Follower {
         }
     }
 
-    fn headway(&mut self, headway: &Headway) {
-        self.progress.headway(headway);
+    fn progress(&mut self, progress: &Progress) {
+        self.progress.progress(progress);
     }
 
     fn wants_stop(&self) -> bool {

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use remuda_engine::Audience;
-use remuda_model::event::{Event, Headway};
+use remuda_engine::EventSink;
+use remuda_model::event::{Event, Progress};
 use remuda_model::visible::harmless_json;
 use remuda_report::text;
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::exit::Code;
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
-pub struct Progress {
+pub struct Reporter {
     format: Format,
     /// Only on a terminal.
     bar: Option<ProgressBar>,
@@ -29,9 +29,9 @@ struct Line<'a> {
     seconds: f64,
 }
 
-impl Progress {
+impl Reporter {
     /// From here on, Ctrl-C asks the run to stop, and a second one ends the process.
-    pub fn start(format: Format) -> Progress {
+    pub fn start(format: Format) -> Reporter {
         // Without a handler Ctrl-C kills the process, which the next run recovers from.
         _ = ctrlc::set_handler(|| {
             if STOP.swap(true, Ordering::Relaxed) {
@@ -43,7 +43,7 @@ impl Progress {
         let bar = style.ok().map(|style| ProgressBar::new(1).with_style(style));
         let bar = bar.filter(|bar| format == Format::Text && !bar.is_hidden());
         bar.iter().for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
-        Progress { format, bar }
+        Reporter { format, bar }
     }
 }
 
@@ -53,7 +53,7 @@ pub fn print_json_line(elapsed: Duration, event: &Event) {
     console::print(&(harmless_json(serde_json::to_string(&line).unwrap_or_default()) + "\n"));
 }
 
-impl Audience for Progress {
+impl EventSink for Reporter {
     fn event(&mut self, elapsed: Duration, event: &Event) {
         let is_result = matches!(event, Event::Finished { .. } | Event::Blocked { .. });
         let is_routine = matches!(event, Event::Evicted { .. } | Event::Waiting { .. });
@@ -77,13 +77,13 @@ impl Audience for Progress {
         }
     }
 
-    fn headway(&mut self, headway: &Headway) {
+    fn progress(&mut self, progress: &Progress) {
         let Some(bar) = &self.bar else { return };
-        let (left, done) = (u64::from(headway.nodes_left), bar.position());
+        let (left, done) = (u64::from(progress.nodes_left), bar.position());
         let total = bar.length().unwrap_or(0).max(left);
         bar.set_length(total);
         bar.set_position(done.max(total - left));
-        bar.set_message(text::headway(headway));
+        bar.set_message(text::progress(progress));
     }
 
     fn wants_stop(&self) -> bool {

@@ -5,7 +5,7 @@ mod samples;
 use std::time::Duration;
 
 use insta::assert_snapshot;
-use remuda_model::event::{Event, Headway};
+use remuda_model::event::{Event, Progress};
 use remuda_model::finding::BlockReason;
 use remuda_model::fleet::Size;
 use remuda_model::report::{Action, Check, PoolPlan, PoolState, PoolStatus, Status};
@@ -186,10 +186,10 @@ fn events_are_lines() {
 }
 
 #[test]
-fn headway_leaves_out_zeros() {
-    assert_eq!(text::headway(&Headway { nodes_left: 1, ..Headway::default() }), "1 node left");
-    let busy = Headway { nodes_left: 6, booting: 2, draining: 1, evictions: 14, waiting: Some("a\nb".into()) };
-    assert_eq!(text::headway(&busy), r"6 nodes left, 2 booting, 1 draining, 14 evicted; waiting for a\nb");
+fn progress_leaves_out_zeros() {
+    assert_eq!(text::progress(&Progress { nodes_left: 1, ..Progress::default() }), "1 node left");
+    let busy = Progress { nodes_left: 6, booting: 2, draining: 1, evictions: 14, waiting: Some("a\nb".into()) };
+    assert_eq!(text::progress(&busy), r"6 nodes left, 2 booting, 1 draining, 14 evicted; waiting for a\nb");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use remuda_engine::{Audience, Backend, Cluster, Outcome, run};
+use remuda_engine::{Backend, Cluster, EventSink, Outcome, run};
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::report::Rehearsal;
@@ -83,14 +83,14 @@ fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) 
     trace.borrow_mut().final_size = final_size;
     simulation.cluster.add_witness(trace.clone());
 
-    let mut audience = DrainWatcher { trace: matches!(task, Task::Drain(_)).then_some(&trace) };
-    let (outcome, last_progress) = run(task, &mut simulation.cluster, Some(&mut simulation.backend), &mut audience);
+    let mut sink = DrainWatcher { trace: matches!(task, Task::Drain(_)).then_some(&trace) };
+    let (outcome, last_progress) = run(task, &mut simulation.cluster, Some(&mut simulation.backend), &mut sink);
     let end = if outcome == Outcome::Done { simulation.cluster.now() } else { last_progress };
     let mut rehearsal = trace.take().into_rehearsal((end - start).as_secs());
     rehearsal.blockers = match outcome {
         Outcome::Done | Outcome::Interrupted => Vec::new(),
         Outcome::Blocked(blockers) => blockers,
-        Outcome::Failed(error) => vec![failed(error)],
+        Outcome::Failed(error) => vec![failed(error.to_string())],
     };
     rehearsal
 }
@@ -158,7 +158,7 @@ struct DrainWatcher<'a> {
     trace: Option<&'a RefCell<Trace>>,
 }
 
-impl Audience for DrainWatcher<'_> {
+impl EventSink for DrainWatcher<'_> {
     fn event(&mut self, elapsed: Duration, event: &Event) {
         if let (Some(trace), Event::Drained { node }) = (self.trace, event) {
             trace.borrow_mut().note_drained(node, elapsed.as_secs());

@@ -296,7 +296,7 @@ impl Keeper<'_> {
             Outcome::Interrupted => return,
             Outcome::Done => None,
             Outcome::Blocked(blockers) => report::obstacle(blockers),
-            Outcome::Failed(error) => Some(error.clone()),
+            Outcome::Failed(error) => Some(error.to_string()),
         };
         // A run that left the record as it found it has either had no effect, or one that may be slow to show.
         self.last_run = (record == course.stored).then_some((course.revision, record, now));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_engine::Audience;
+use remuda_engine::EventSink;
 use remuda_model::cloud::Inventory;
 use remuda_model::event::Event;
 use remuda_model::record::Record;
@@ -61,7 +61,7 @@ impl<'a> Watcher<'a> {
     }
 }
 
-impl Audience for Watcher<'_> {
+impl EventSink for Watcher<'_> {
     fn event(&mut self, _elapsed: Duration, event: &Event) {
         // A run that gives way to the next has not been interrupted, as people see it.
         let is_noise = matches!(event, Event::Interrupted) && !self.hub.is_stopping() && self.hands_over()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_model::api::{Actor, Node, NodeEdit, Stage};
 use remuda_model::cloud::CloudStep;
-use remuda_model::event::{Event, Headway};
+use remuda_model::event::{Event, Progress};
 use remuda_model::finding::Blocker;
 use remuda_model::record::Record;
 use remuda_model::state::{NodeId, PodId, WorkloadId};
@@ -40,7 +40,7 @@ pub struct Decision {
     /// When the waits become blockers.
     pub deadline: Option<Time>,
     pub end: Option<End>,
-    pub headway: Headway,
+    pub progress: Progress,
     /// It only moves pods, between two surveys of a large Fleet.
     pub is_interim: bool,
     /// Even after its steps, the next decision can wait for a change or for `wake`.

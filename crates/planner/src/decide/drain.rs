@@ -55,7 +55,7 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
         node.marks.is_none() || !node.unschedulable || node.marks.as_ref().is_some_and(|it| it.stage == Stage::Waiting)
     };
     let mut evictor = Evictor::new(observed, &actor, ids.clone());
-    out.headway.nodes_left = nodes.len() as u32;
+    out.progress.nodes_left = nodes.len() as u32;
     if observed.memory.moves.is_halted() {
         rescue_overdue(&nodes, &request.policy, observed, &mut evictor, &mut out);
     } else {
@@ -79,19 +79,19 @@ pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision
             if has_stray_volumes(state, *id, node) {
                 out.waits.push(Wait::Volumes { node: *id });
             } else {
-                out.headway.nodes_left -= 1;
+                out.progress.nodes_left -= 1;
                 out.notices.push(Event::Drained { node: node.name.clone() });
             }
         }
         longest_chain_first(state, &mut out);
     }
-    out.headway.draining = out.headway.nodes_left;
+    out.progress.draining = out.progress.nodes_left;
     let surged = restore_lone_replicas(state, &actor, |id| ids.contains(&id), &mut out);
-    if out.headway.nodes_left == 0 && request.awaits_replacements {
+    if out.progress.nodes_left == 0 && request.awaits_replacements {
         await_replacements(observed, &mut out);
         await_stranded(observed, &ids, &request.policy, &mut out);
     }
-    if out.headway.nodes_left == 0 && out.waits.is_empty() && !out.has_steps() && !surged {
+    if out.progress.nodes_left == 0 && out.waits.is_empty() && !out.has_steps() && !surged {
         for (_, node) in nodes.iter().filter(|(_, node)| node.stage_for(&actor).is_some()) {
             out.release(node, true);
         }

@@ -238,7 +238,7 @@ fn tick_pool(
     let pool = tick.pool;
     let (steps, waits) = (tick.out.cluster.len() + tick.out.cloud.len(), tick.out.waits.len());
     let is_idle = |out: &Decision| (out.cluster.len() + out.cloud.len(), out.waits.len()) == (steps, waits);
-    tick.out.headway.nodes_left += pool.deficit() + pool.leaving().count() as u32;
+    tick.out.progress.nodes_left += pool.deficit() + pool.leaving().count() as u32;
     tend(tick, is_its_turn);
     if pool.goal.held || matches!(pool.aim, Aim::Hold | Aim::Failed(_)) {
         let is_untouched = matches!(pool.aim, Aim::Hold) && !pool.goal.held;

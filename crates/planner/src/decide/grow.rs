@@ -70,8 +70,8 @@ pub(super) fn grow(tick: &mut PoolTick<'_, '_>, on_trial: bool) -> bool {
 
     let waits = arrivals(tick);
     let coming = adding.iter().any(|count| *count > 0) || !waits.is_empty() && !awaits_own_server(pool, &waits);
-    tick.out.headway.booting += waits.len() as u32;
-    tick.out.headway.nodes_left += waits.len() as u32;
+    tick.out.progress.booting += waits.len() as u32;
+    tick.out.progress.nodes_left += waits.len() as u32;
     tick.out.waits.extend(waits);
     coming
 }

@@ -192,7 +192,7 @@ pub(super) fn nodes(tick: &mut PoolTick<'_, '_>) {
             (None, _) => {}
         }
     }
-    tick.out.headway.nodes_left += clearing.len() as u32;
+    tick.out.progress.nodes_left += clearing.len() as u32;
     // No pod moves until every node that is to get the taint, or to go, is cordoned.
     if clearing.is_empty() || tick.out.cluster.len() > edits_before || has_open_leavers(pool) {
         return;

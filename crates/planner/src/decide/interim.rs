@@ -10,7 +10,7 @@ use super::evict::{Evictor, Rules, Scope};
 use super::{Decision, Observed};
 use crate::intent::Intent;
 use remuda_model::api::Stage;
-use remuda_model::event::Headway;
+use remuda_model::event::Progress;
 use remuda_model::record::Record;
 use remuda_model::state::NodeId;
 use remuda_model::time::Time;
@@ -28,7 +28,7 @@ pub(super) struct Mandate {
     pub record: Record,
     /// By pool, in the order in which they get disruptions.
     pools: Vec<(String, Vec<NodeId>)>,
-    headway: Headway,
+    progress: Progress,
 }
 
 /// Leaves a mandate for the nodes that this survey of a large Fleet is emptying.
@@ -37,7 +37,7 @@ pub(super) fn grant(out: &mut Decision, record: &Record, machines: usize, now: T
     pools.retain(|(_, nodes)| !nodes.is_empty());
     if !pools.is_empty() && out.record.is_none() && out.end.is_none() {
         let until = now + Duration::from_secs((machines / MACHINES_A_SECOND).max(1) as u64);
-        out.mandate = Some(Mandate { until, record: record.clone(), pools, headway: out.headway.clone() });
+        out.mandate = Some(Mandate { until, record: record.clone(), pools, progress: out.progress.clone() });
         rest(out, until, now);
     }
 }
@@ -45,7 +45,7 @@ pub(super) fn grant(out: &mut Decision, record: &Record, machines: usize, now: T
 /// Evicts what can go now from the mandate's nodes.
 pub(super) fn decide(intent: &Intent, mandate: &Mandate, observed: Observed<'_>) -> Decision {
     let (state, actor) = (observed.state, intent.actor());
-    let mut out = Decision { headway: mandate.headway.clone(), is_interim: true, ..Decision::default() };
+    let mut out = Decision { progress: mandate.progress.clone(), is_interim: true, ..Decision::default() };
     let in_flight = mandate.pools.iter().flat_map(|(_, nodes)| nodes).copied().collect();
     let mut evictor = Evictor::new(observed, &actor, in_flight).sparing(true);
     for (name, nodes) in &mandate.pools {

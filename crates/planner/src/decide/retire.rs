@@ -28,7 +28,7 @@ pub(super) fn retire(tick: &mut PoolTick<'_, '_>, trial: &Trial<'_>, more_room_c
             _ => idle.push(member),
         }
     }
-    tick.out.headway.draining += draining.len() as u32;
+    tick.out.progress.draining += draining.len() as u32;
 
     // Once there is somewhere better to go, no pod may land on a node that it would have to leave again.
     let has_successor = pool.launch().is_none() || pool.size == 0 || pool.staying().any(|member| member.serving);

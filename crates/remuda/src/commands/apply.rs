@@ -12,7 +12,7 @@ use super::gate::{SIMULATED, unexpected};
 use super::stage::Staged;
 use crate::args::{ApplyArgs, ClusterArgs};
 use crate::exit::{Code, Failure, Result};
-use crate::progress::Progress;
+use crate::progress::Reporter;
 use crate::{console, source};
 
 pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
@@ -51,7 +51,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let Some((live, mut provider)) = real else {
         note_as_applied(&mut prepared, accepted);
         simulation.begin(&prepared.intent, &prepared.record);
-        let mut progress = Progress::start(args.run.output);
+        let mut progress = Reporter::start(args.run.output);
         let (outcome, _) =
             run(&Task::Apply(prepared.intent), &mut simulation.cluster, Some(&mut simulation.backend), &mut progress);
         source::save(cluster, &simulation)?;
@@ -69,7 +69,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.pass_unless_firmly(&firm_blockers(&fresh), "the plan is blocked")?;
     note_as_applied(&mut fresh, accepted);
     remuda_engine::store(real.as_mut(), &fresh.record)?;
-    let mut progress = Progress::start(args.run.output);
+    let mut progress = Reporter::start(args.run.output);
     let (outcome, _) = run(&Task::Apply(fresh.intent), real.as_mut(), Some(provider.backend.as_mut()), &mut progress);
     Ok(Code::from(&outcome))
 }

@@ -18,7 +18,7 @@ use remuda_sim::{Advise, Simulation, end_waits, rehearse_with};
 use super::gate::SIMULATED;
 use crate::args::{ClusterArgs, DrainArgs, DryRun};
 use crate::exit::{Code, Failure, Result};
-use crate::progress::Progress;
+use crate::progress::Reporter;
 use crate::{console, source};
 
 pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
@@ -65,7 +65,7 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let task = Task::Drain(request);
     let mut real = live.map(|live| live.take_control(&task)).transpose()?;
     let target: &mut dyn Cluster = real.as_deref_mut().unwrap_or(&mut simulation.cluster);
-    let (outcome, _) = run(&task, target, None, &mut Progress::start(args.run.output));
+    let (outcome, _) = run(&task, target, None, &mut Reporter::start(args.run.output));
     source::save(cluster, &simulation)?;
     Ok(Code::from(&outcome))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_model::event::Event;
+use remuda_model::event::{Event, Step};
 use remuda_model::finding::Blocker;
 use remuda_model::report::Rehearsal;
 use remuda_report::text::Style;
@@ -31,7 +31,7 @@ impl RunArgs {
 
     /// Ends a run that was to do nothing, after the steps that it would take otherwise.
     pub fn end_idle(&self, planned: impl IntoIterator<Item = String>) -> Code {
-        planned.into_iter().for_each(|what| self.announce(&Event::Step { step: "planned", what }));
+        planned.into_iter().for_each(|what| self.announce(&Event::Step { step: Step::Planned, what }));
         self.announce(&Event::Finished { evictions: 0, launched: 0, removed: 0 });
         Code::Done
     }

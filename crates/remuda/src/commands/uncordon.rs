@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
-use remuda_engine::{Audience, Cluster};
+use remuda_engine::{Cluster, EventSink};
 use remuda_model::api::Actor;
 use remuda_model::event::Event;
 use remuda_model::fleet::DrainPolicy;
@@ -15,7 +15,7 @@ use remuda_planner::explain::leftovers;
 
 use crate::args::{ClusterArgs, UncordonArgs};
 use crate::exit::{Code, Failure, Result};
-use crate::progress::Progress;
+use crate::progress::Reporter;
 use crate::source::Live;
 use crate::{console, source};
 
@@ -41,7 +41,7 @@ pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
     let target: &mut dyn Cluster = real.as_deref_mut().unwrap_or(&mut simulation.cluster);
     // Time has passed, at the question and at the Lease.
     let (steps, events): (Vec<_>, Vec<_>) = decide(args, target.state(), live.as_deref())?.cluster.into_iter().unzip();
-    let mut progress = Progress::start(args.output);
+    let mut progress = Reporter::start(args.output);
     let mut first_fault = None;
     for (result, event) in target.perform(&steps).into_iter().zip(events) {
         match result {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use remuda_model::cloud::{NO_ZONE, zones_in};
-use remuda_model::event::{Event, Headway};
+use remuda_model::event::{Event, Progress};
 use remuda_model::wrap::{WIDTH, wrap};
 
 use super::page::Ink;
@@ -34,17 +34,17 @@ pub fn sentence(event: &Event) -> String {
 }
 
 /// A short line to show beside a progress bar.
-pub fn headway(headway: &Headway) -> String {
-    let mut parts = vec![format!("{} left", count(headway.nodes_left, "node"))];
+pub fn progress(progress: &Progress) -> String {
+    let mut parts = vec![format!("{} left", count(progress.nodes_left, "node"))];
     for (amount, state) in
-        [(headway.booting, "booting"), (headway.draining, "draining"), (headway.evictions, "evicted")]
+        [(progress.booting, "booting"), (progress.draining, "draining"), (progress.evictions, "evicted")]
     {
         if amount > 0 {
             parts.push(format!("{} {state}", number(amount)));
         }
     }
     let counts = parts.join(", ");
-    match &headway.waiting {
+    match &progress.waiting {
         Some(reason) => format!("{counts}; waiting for {}", clip(&harmless(reason), WAITING_LENGTH)),
         None => counts,
     }

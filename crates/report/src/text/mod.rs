@@ -1,6 +1,6 @@
 //! Output for a terminal or a log. It fits 80 columns, unless a single name or quoted word is wider.
 //!
-//! Reports end with a newline, or are empty. [`event`] and [`headway`] have none.
+//! Reports end with a newline, or are empty. [`event`] and [`progress`] have none.
 
 mod event;
 mod findings;
@@ -10,7 +10,7 @@ mod plan;
 mod shell;
 mod status;
 
-pub use event::{event, headway, sentence};
+pub use event::{event, progress, sentence};
 pub use findings::{blockers, check, warnings};
 pub use outline::{commands, joined, lines, sentences};
 pub use plan::{assumptions, changes, plan, rehearsal};

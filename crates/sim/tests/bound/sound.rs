@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use remuda_conformance::chosen_seeds;
-use remuda_engine::{Audience, run};
+use remuda_engine::{EventSink, run};
 use remuda_model::amount::Amount;
 use remuda_model::api::*;
 use remuda_model::event::Event;
@@ -61,7 +61,7 @@ fn no_rehearsal_beats_its_bound() {
 
 struct StopsAfter(u32);
 
-impl Audience for StopsAfter {
+impl EventSink for StopsAfter {
     fn event(&mut self, _: Duration, _: &Event) {
         self.0 = self.0.saturating_sub(1);
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_engine::{Audience, Cluster, Outcome, run};
+use remuda_engine::{Cluster, EventSink, Outcome, run};
 use remuda_model::api::Taint;
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, WarnReason};
@@ -150,7 +150,7 @@ const OWN_UPDATE: &str = "backend: eks, size: 3, rollout: {strategy: eksUpdate}"
 
 struct Listener(Vec<Event>);
 
-impl Audience for Listener {
+impl EventSink for Listener {
     fn event(&mut self, _: Duration, event: &Event) {
         self.0.push(event.clone());
     }

@@ -434,6 +434,6 @@ fn the_canary_excuses_only_one_node_and_one_that_holds_its_pods() {
 fn a_failure_excuses_a_cordon_only_while_calls_fail() {
     let mut rogue = Rogue::on(Site::with(THREE), REPLACED);
     rogue.enter(0, Stage::Waiting);
-    rogue.end(Outcome::Failed("some nodes may still be cordoned".to_owned()));
+    rogue.end(Outcome::Failed(remuda_engine::Fault::NotCleanedUp(Box::new(remuda_engine::Fault::NoEffect))));
     rogue.broke(Rule::NothingLeftBehind, "cordoned: true");
 }

@@ -7,6 +7,7 @@ use remuda_capi::json::title;
 use remuda_capi::rotate::Pruned;
 use remuda_engine::{Fence, Objects};
 use remuda_model::accept::Acceptances;
+use remuda_model::event::Step;
 use remuda_model::fleet::Rollout;
 use remuda_model::record::config_map_name;
 use remuda_report::text;
@@ -89,14 +90,14 @@ impl Owner {
     fn carry_out(&self, follower: &mut Follower) -> std::result::Result<(), Halt> {
         let (objects, handover) = (self.objects.as_ref(), &self.handover);
         for written in anywhere::write(objects, handover).map_err(failed)? {
-            follower.step("edited", format!("Updated {written}"));
+            follower.step(Step::Edited, format!("Updated {written}"));
         }
         let mut nudges = Nudges::default();
         for roll in &handover.rolls {
             if handover.rotates
                 && let Some(template) = anywhere::rotate_image(objects, handover, roll).map_err(failed)?
             {
-                follower.step("switched", format!("Pointed {} at {}", roll.owner_name, title(&template)));
+                follower.step(Step::Switched, format!("Pointed {} at {}", roll.owner_name, title(&template)));
             }
             let fix =
                 "kubectl get machines.cluster.x-k8s.io,workflows.tinkerbell.org -A  # apply again to keep waiting";
@@ -106,7 +107,7 @@ impl Owner {
         }
         for outcome in anywhere::prune(objects, handover).map_err(failed)? {
             if let Pruned::Deleted(template) = outcome {
-                follower.step("pruned", format!("Deleted {template}"));
+                follower.step(Step::Pruned, format!("Deleted {template}"));
             }
         }
         Ok(())

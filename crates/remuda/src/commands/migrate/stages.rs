@@ -4,6 +4,7 @@ use remuda_capi::json::edit;
 use remuda_capi::migrate::{GateChange, Journal, OperatorChange, Scene, Stage, Target};
 use remuda_engine::{Cluster, Fault, Objects, Outcome, catch_up, run};
 use remuda_model::api::{self, Actor, Node, NodeEdit};
+use remuda_model::event::Step;
 use remuda_model::finding::Blocker;
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::Prerequisite;
@@ -57,8 +58,10 @@ impl Migration<'_> {
         }
         if self.journal.stage == Stage::Creating {
             self.scene.create_target(self.objects, &self.journal).map_err(failed)?;
-            self.follower
-                .step("creating", format!("{} pool {to}", if self.journal.creates() { "Asked for" } else { "Found" }));
+            self.follower.step(
+                Step::Creating,
+                format!("{} pool {to}", if self.journal.creates() { "Asked for" } else { "Found" }),
+            );
         }
         if self.journal.stage <= Stage::Draining {
             self.wait(|scene, journal, workload| Ok(fit::unready(scene, Some(journal), workload.state())))?;
@@ -70,13 +73,13 @@ impl Migration<'_> {
             self.empty(&from, |scene| scene.source_machines.clone())?;
             if self.args.keep_source {
                 self.follower
-                    .step("kept", format!("Kept {from}, drained; run this again to remove it, or with --rollback"));
+                    .step(Step::Kept, format!("Kept {from}, drained; run this again to remove it, or with --rollback"));
                 return Ok(());
             }
             self.enter(Stage::Removing)?;
         }
         self.scene.remove_source(self.objects).map_err(failed)?;
-        self.follower.step("removing", format!("Removing {from}"));
+        self.follower.step(Step::Removing, format!("Removing {from}"));
         self.wait(|scene, _, _| {
             Ok((!scene.sources.is_empty())
                 .then(|| format!("{} and {} to be gone", scene.from, counted(scene.source_machines.len(), "machine"))))
@@ -93,11 +96,11 @@ impl Migration<'_> {
         }
         self.enter(Stage::RollingBack)?;
         self.reopen_source().map_err(failed)?;
-        self.follower.step("reopened", format!("Lifted the cordons of {from}"));
+        self.follower.step(Step::Reopened, format!("Lifted the cordons of {from}"));
         self.release(&shielder(), |_| true).map_err(failed)?;
         if self.journal.creates() {
             self.empty(&to, Scene::target_machines)?;
-            self.follower.step("removing", format!("Removing pool {to}"));
+            self.follower.step(Step::Removing, format!("Removing pool {to}"));
             let objects = self.objects;
             self.wait(|scene, journal, _| {
                 scene.remove_target(objects, journal)?;
@@ -152,7 +155,7 @@ impl Migration<'_> {
         let Some(change) = operator else { return Ok(()) };
         self.enter(Stage::Preparing)?;
         change.make(self.objects).map_err(failed)?;
-        self.follower.step("operator", format!("Asked for cluster operator {}", change.to));
+        self.follower.step(Step::Operator, format!("Asked for cluster operator {}", change.to));
         let (objects, scene, fix) =
             (self.objects, &self.scene, "kubectl -n kube-system describe helmrelease cluster-operator");
         let waiting = || {
@@ -169,14 +172,14 @@ impl Migration<'_> {
         let mut outcome = Ok(());
         if !self.args.rollback {
             change.make(objects).map_err(failed)?;
-            self.follower.step("gates", format!("Turned on {} in {controller}", change.gates.join(", ")));
+            self.follower.step(Step::Gates, format!("Turned on {} in {controller}", change.gates.join(", ")));
             let fix = format!("kubectl -n {} get events  # its arguments have been restored", change.namespace);
             let waiting = || Ok((!change.has_taken(objects)?).then(|| format!("{controller} to come back")));
             outcome = self.follower.wait(self.args.controller_timeout, &fix, waiting);
         }
         if outcome.is_err() || self.args.rollback {
             change.undo(objects).map_err(failed)?;
-            self.follower.step("restored", format!("Restored the arguments of {controller}"));
+            self.follower.step(Step::Restored, format!("Restored the arguments of {controller}"));
         }
         self.journal.unproven = None;
         self.journal.write(objects, &self.scene.api).map_err(failed).and(outcome)
@@ -207,7 +210,7 @@ impl Migration<'_> {
                 self.release(&Actor::Drain, |node| request.nodes.contains(&node.name)).map_err(failed)?;
                 return Err(Outcome::Blocked(rehearsal.blockers));
             }
-            self.follower.step("draining", format!("Draining {} of {group}", counted(request.nodes.len(), "node")));
+            self.follower.step(Step::Draining, format!("Draining {} of {group}", counted(request.nodes.len(), "node")));
             match run(&Task::Drain(request), self.workload.as_mut(), None, &mut self.follower).0 {
                 Outcome::Done => {}
                 halt => return Err(halt),

@@ -6,6 +6,7 @@ use remuda_capi::json::{name, text as text_of, title};
 use remuda_capi::rotate::{self, Change, Pruned, Rotation, Switch};
 use remuda_engine::{Fence, Objects};
 use remuda_model::accept::Acceptances;
+use remuda_model::event::Step;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::state::ClusterState;
@@ -133,7 +134,7 @@ fn carry_out(
     for switch in &rotation.switches {
         if !switch.moves.is_empty() {
             rotate::start(objects, switch).map_err(failed)?;
-            follower.step("switched", format!("Pointed {} at its new templates", title(&switch.owner)));
+            follower.step(Step::Switched, format!("Pointed {} at its new templates", title(&switch.owner)));
         }
         if !args.no_wait {
             let fix = "kubectl get machines.cluster.x-k8s.io -A  # the rollout goes on; run this again to keep waiting";
@@ -146,9 +147,9 @@ fn carry_out(
     }
     for outcome in rotate::prune(objects, &rotation.templates).map_err(failed)? {
         match outcome {
-            Pruned::Deleted(template) => follower.step("pruned", format!("Deleted {template}")),
+            Pruned::Deleted(template) => follower.step(Step::Pruned, format!("Deleted {template}")),
             Pruned::Kept(template, holder) => {
-                follower.step("kept", format!("Kept {template}, which {holder} refers to"))
+                follower.step(Step::Kept, format!("Kept {template}, which {holder} refers to"))
             }
         }
     }

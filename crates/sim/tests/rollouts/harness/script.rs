@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use remuda_engine::{Audience, Fault, Outcome};
+use remuda_engine::{EventSink, Fault, Outcome};
 use remuda_model::event::Event;
 use remuda_model::time::Time;
 
@@ -91,7 +91,7 @@ impl<'a> Tape<'a> {
     /// Whether the run failed with a fault that it was given, or just as a look at the source overturned a decision.
     pub fn explains(&self, outcome: &Outcome) -> bool {
         let Outcome::Failed(why) = outcome else { return false };
-        self.faults.iter().any(|fault| why.contains(fault))
+        self.faults.iter().any(|fault| why.to_string().contains(fault))
             || self.last_surprise.is_some_and(|at| self.now - at <= LONGEST_CLEAN_UP)
     }
 
@@ -170,7 +170,7 @@ pub fn name_of(event: &Event) -> String {
 /// Notes a run's events.
 pub(super) struct Listener<'a, 't>(pub &'a RefCell<Tape<'t>>);
 
-impl Audience for Listener<'_, '_> {
+impl EventSink for Listener<'_, '_> {
     fn event(&mut self, elapsed: Duration, event: &Event) {
         let mut tape = self.0.borrow_mut();
         if matches!(event, Event::Waiting { .. } | Event::Retrying { .. }) {

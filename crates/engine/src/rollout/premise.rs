@@ -47,9 +47,7 @@ impl Premise {
         let state = cluster.state();
         let is_outdated =
             |it: &&Premise| state.node_named(&it.name).is_some_and(|node| !it.covers(&Premise::of(state, node)));
-        all.iter()
-            .find(is_outdated)
-            .map_or(Ok(()), |it| Err(Fault::Conflict(format!("node {} has just changed", it.name))))
+        all.iter().find(is_outdated).map_or(Ok(()), |it| Err(Fault::NodeChanged(it.name.clone())))
     }
 
     fn covers(&self, now: &Premise) -> bool {
@@ -80,7 +78,7 @@ impl Ground {
             *has_all_nodes = true;
         }
         match cluster.state().node_of_machine(&machine) {
-            Some(_) => Err(Fault::Conflict(format!("machine {machine} has just joined"))),
+            Some(_) => Err(Fault::MachineJoined(machine)),
             None => Ok(()),
         }
     }

@@ -1,0 +1,131 @@
+//! The operation that applies a Fleet or drains nodes: all that feeds `decide`, and takes its steps.
+
+mod act;
+mod clean_up;
+mod observe;
+mod premise;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use remuda_model::cloud::{CloudStep, Inventory};
+use remuda_model::step::ClusterStep;
+use remuda_model::time::Time;
+use remuda_planner::decide::{End, Memory, Task};
+use remuda_planner::steer::Steering;
+
+use crate::{Backend, Cluster, EventSink, Fault, Fence, Next, Operation, Outcome, Run, drive};
+
+/// This many decisions in a row that move no pod and no machine are a loop.
+const MOST_IDLE_ROUNDS: u32 = 1000;
+
+/// Carries out a task. For a Fleet, its record must be stored already. Also returns when something last moved.
+pub fn run<'a>(
+    task: &Task,
+    cluster: &'a mut dyn Cluster,
+    backend: Option<&'a mut dyn Backend>,
+    sink: &'a mut dyn EventSink,
+) -> (Outcome, Time) {
+    let mut rollout = Rollout::new(task.clone(), cluster, backend);
+    let outcome = drive(&mut rollout, cluster, sink);
+    (outcome, rollout.memory.last_progress())
+}
+
+/// A task under way. Another operation may drive one as a part of itself.
+pub struct Rollout<'a> {
+    task: Task,
+    backend: Option<&'a mut dyn Backend>,
+    memory: Memory,
+    steering: Steering,
+    listing: Option<Listing>,
+    /// The groups that there were when the backend last mended what they need.
+    mended_for: Option<Vec<String>>,
+    /// The step that was last reported for each server.
+    server_steps: HashMap<String, String>,
+    of_survey: Steps,
+    of_interim: Steps,
+    idle_rounds: u32,
+}
+
+struct Listing {
+    inventory: Arc<Inventory>,
+    foreign: Vec<String>,
+    good_until: Time,
+}
+
+/// The steps of one decision.
+#[derive(Default, PartialEq)]
+struct Steps {
+    cluster: Vec<ClusterStep>,
+    cloud: Vec<CloudStep>,
+}
+
+impl Steps {
+    fn move_something(&self) -> bool {
+        let edits_only = self.cluster.iter().all(|step| matches!(step, ClusterStep::EditNode { .. }));
+        !edits_only || self.cloud.iter().any(|step| matches!(step, CloudStep::Remove { .. } | CloudStep::Tidy { .. }))
+    }
+}
+
+impl<'a> Rollout<'a> {
+    pub fn new(task: Task, cluster: &dyn Cluster, mut backend: Option<&'a mut dyn Backend>) -> Rollout<'a> {
+        backend.iter_mut().for_each(|backend| backend.guard(cluster.fence()));
+        Rollout {
+            task,
+            backend,
+            memory: Memory::new(cluster.now()),
+            steering: Steering::default(),
+            listing: None,
+            mended_for: None,
+            server_steps: HashMap::new(),
+            of_survey: Steps::default(),
+            of_interim: Steps::default(),
+            idle_rounds: 0,
+        }
+    }
+}
+
+impl<'a> Operation<'a> for Rollout<'_> {
+    fn round(&mut self, run: &mut Run<'a>) -> Result<Next, Fault> {
+        let mut decision = self.observe_and_decide(run)?;
+        let (end, wake, acts) = (decision.end.take(), decision.wake, decision.has_steps());
+        let (is_interim, rests) = (decision.is_interim, decision.rests);
+        let steps = self.act(run, decision)?;
+        let previous = if is_interim { &mut self.of_interim } else { &mut self.of_survey };
+        if steps == *previous && steps != Steps::default() {
+            return Err(Fault::NoEffect);
+        }
+        *previous = steps;
+        if acts || !is_interim {
+            self.idle_rounds = if acts && !previous.move_something() { self.idle_rounds + 1 } else { 0 };
+        }
+        if self.idle_rounds > MOST_IDLE_ROUNDS {
+            return Err(Fault::EditLoop);
+        }
+        Ok(match end {
+            Some(End::Done) => Next::End(Outcome::Done),
+            Some(End::Blocked(blockers)) => Next::End(Outcome::Blocked(blockers)),
+            None if acts && !rests => Next::Now,
+            None => {
+                let next_listing = self.listing.as_ref().filter(|_| !rests).map(|listing| listing.good_until);
+                Next::Wait(wake.into_iter().chain(next_listing).min())
+            }
+        })
+    }
+
+    fn invalidate(&mut self) {
+        self.listing = None;
+        self.memory.doubt();
+    }
+
+    fn clean_up(&mut self, run: &mut Run<'a>, outcome: &Outcome) -> Result<(), Fault> {
+        self.release_nodes(run, outcome)
+    }
+
+    fn conclude(&mut self, outcome: &Outcome) {
+        if let Some(backend) = &mut self.backend {
+            backend.conclude(*outcome == Outcome::Done);
+            backend.guard(Fence::default());
+        }
+    }
+}
