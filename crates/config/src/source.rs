@@ -1,16 +1,10 @@
 //! A file's text, and positions in it.
 
-use remuda_objects::chatter;
+use remuda_objects::kubectl_stderr;
+pub use remuda_objects::text::Span;
 
 use crate::limits::FILE_BYTES;
 use crate::problem::{Fault, Place, Problems};
-
-/// A range of bytes in a [`Source`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Span {
-    pub start: usize,
-    pub end: usize,
-}
 
 /// Decoded text whose lines all end in a line feed. kubectl's warnings are empty lines.
 #[derive(Debug, Clone)]
@@ -31,7 +25,7 @@ impl Source {
         match remuda_objects::text::decode(bytes) {
             Ok(text) => {
                 let source = Source::new(&text);
-                if let Some(index) = source.text.lines().position(chatter::is_error) {
+                if let Some(index) = source.text.lines().position(kubectl_stderr::is_error) {
                     let message = "this line is an error from kubectl, so objects may be missing";
                     let fault = Fault::new(message, "save the output again once kubectl succeeds, or remove the line");
                     problems.error(&Place::new("", source.line_span(index + 1)), fault);
@@ -48,7 +42,7 @@ impl Source {
 
     fn new(text: &str) -> Source {
         let text = text.replace("\r\n", "\n");
-        let text = chatter::blanked(&text, chatter::is_warning).into_owned();
+        let text = kubectl_stderr::blanked(&text, kubectl_stderr::is_warning).into_owned();
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Source { text, line_starts }
     }

@@ -17,6 +17,8 @@ const DUMP: &str = "`kubectl get nodes,pods,pdb -A -o json`";
 pub(crate) enum Problem {
     #[error("this is not {0} text; save the file as UTF-8, and unpack it first if it is compressed")]
     Encoding(&'static str),
+    #[error("a byte order mark stands inside the file; remove it, or give each joined file its own `--snapshot`")]
+    ByteOrderMark,
     #[error("the dump is cut short; take it again, and check that kubectl finishes and the whole file is copied")]
     Truncated,
     #[error("this is not valid JSON ({0}); correct it, or take the dump again")]
@@ -35,10 +37,7 @@ pub(crate) enum Problem {
     TooManyObjects,
     #[error("this object holds more than {} values, which no API server stores; take the dump again", limits::VALUES)]
     TooManyValues,
-    #[error(
-        "this many YAML aliases expand to more than {} MiB; write the values out, as kubectl does",
-        limits::COPIED_BYTES >> 20
-    )]
+    #[error("this many YAML aliases expand to more than {} values; write them out, as kubectl does", limits::COPIES)]
     TooManyAliases,
     #[error("{0} cannot be read in a snapshot; write the values out, as kubectl does")]
     YamlFeature(&'static str),
@@ -53,7 +52,7 @@ pub(crate) enum Problem {
     #[error("the object has no `metadata.name`; add it, or take the dump again")]
     NoName,
     #[error("a key appears twice in one object; remove one, or put `---` between YAML documents")]
-    RepeatedKey,
+    DuplicateKey,
     #[error("this is not a valid quantity; write it as in `500m`, `2` or `1.5Gi`")]
     Quantity,
     #[error("expected {0}; correct the value")]
@@ -89,12 +88,14 @@ impl Fault {
             Category::Syntax if message == "invalid number" && offset + 1 >= json.len() => {
                 return Fault::at(&json[json.len()..], Problem::Truncated);
             }
+            Category::Syntax if json.starts_with('\u{feff}') => Problem::ByteOrderMark,
             Category::Syntax if message == "recursion limit exceeded" => Problem::TooDeep,
             Category::Data if message == TOO_MANY => Problem::TooManyObjects,
             Category::Syntax => Problem::Json(message.to_owned()),
-            Category::Data if message.starts_with("duplicate field") => Problem::RepeatedKey,
+            Category::Data if message.starts_with("duplicate field") => Problem::DuplicateKey,
             Category::Data => {
-                let shape = ["a list", "an object", "a single value"].into_iter().find(|it| message.ends_with(it));
+                let shape =
+                    ["a list", "an object", "a single value"].into_iter().find(|shape| message.ends_with(shape));
                 Problem::Expected(shape.unwrap_or("another type of value"))
             }
         };

@@ -2,7 +2,7 @@
 
 use remuda_model::api::Kind;
 
-use crate::spelling::{is_one_edit, is_slip};
+use crate::spelling::{is_one_edit, is_typo};
 
 /// The `apiVersion` of remuda's own objects.
 pub(crate) const OWN_API_VERSION: &str = "remuda.dev/v1";
@@ -88,11 +88,10 @@ pub(crate) fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// Whether an unknown kind is more likely a slip, such as `pod`. Skipping that would hide the object.
+/// Whether an unknown kind is more likely a typo, such as `pod`. Skipping that would hide the object.
 pub(crate) fn is_misspelt(api_version: &str, name: &str) -> bool {
     let resembles = |own: Api| {
-        (is_slip(name, own.kind) || is_one_edit(name.as_bytes(), own.kind.as_bytes()))
-            && kind_named(api_version, own.kind).is_some()
+        (is_typo(name, own.kind) || is_one_edit(name, own.kind)) && kind_named(api_version, own.kind).is_some()
     };
     !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') || ALL_KINDS.into_iter().map(api).any(resembles)
 }

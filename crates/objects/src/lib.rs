@@ -3,22 +3,22 @@
 //! Reading has three stages: `read` finds the objects in a file, `wire` borrows the fields that matter from their
 //! JSON, and `decode` turns those into the model. `encode` goes back from the model, and `write` makes a file of it.
 
-pub mod chatter;
 mod decode;
 mod disks;
 mod encode;
 mod error;
 mod kinds;
+pub mod kubectl_stderr;
 mod limit_ranger;
 pub mod limits;
 mod read;
 pub mod redact;
 pub mod rights;
 pub mod spelling;
-pub mod tabs;
 pub mod text;
 mod wire;
 mod write;
+pub mod yaml;
 
 pub use decode::Decoder;
 pub use encode::{node_patch, record_config_map};

@@ -10,5 +10,5 @@ pub(crate) const OBJECTS: usize = 2_000_000;
 pub(crate) const VALUES: usize = 1_000_000;
 /// Levels of YAML, which is also serde_json's limit.
 pub(crate) const DEPTH: usize = 128;
-/// Bytes that a file's YAML anchors, aliases and merge keys may copy.
-pub(crate) const COPIED_BYTES: usize = 64 << 20;
+/// Values that a file's YAML anchors, aliases and merge keys may copy.
+pub(crate) const COPIES: usize = 2_000_000;

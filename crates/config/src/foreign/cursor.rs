@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use remuda_objects::spelling::is_slip;
+use remuda_objects::spelling::is_typo;
 
 use crate::limits;
 use crate::near::nearest;
@@ -195,7 +195,7 @@ impl<'a> Cursor<'a> {
         let is_absent = |name: &&String| !self.own_entries().iter().any(|it| it.key.eq_ignore_ascii_case(name));
         let absent = Vec::from_iter(sought.iter().filter(is_absent));
         for (key, field) in self.entries().into_iter().filter(|(_, field)| !field.is_settled()) {
-            match absent.iter().find(|name| is_slip(key, name)).filter(|_| !sought.contains(key) && !is_known(&field)) {
+            match absent.iter().find(|name| is_typo(key, name)).filter(|_| !sought.contains(key) && !is_known(&field)) {
                 Some(_) if self.ledger.problems.borrow().has_error_at(field.key_span) => {}
                 Some(meant) => {
                     field.settle();

@@ -1,6 +1,6 @@
 //! Finds the separator and the header, and splits the rows below into cells.
 
-use remuda_objects::spelling::is_slip;
+use remuda_objects::spelling::is_typo;
 
 use super::problem;
 use crate::limits;
@@ -133,7 +133,7 @@ impl Table {
                         Fault::new("duplicate column", "remove one"),
                     ));
                 }
-                None if let Some(meant) = known().find(|it| is_slip(cell, it) && self.position(it).is_none()) => {
+                None if let Some(meant) = known().find(|it| is_typo(cell, it) && self.position(it).is_none()) => {
                     let fault = Fault::new(format!("unknown column; did you mean `{meant}`?"), "rename it");
                     found.push(problem(Severity::Error, (row, at + 1), cell, fault));
                     misspelt.push(meant);

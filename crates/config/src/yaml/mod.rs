@@ -7,6 +7,7 @@ mod template;
 
 pub use compose::is_plain_to_see;
 pub use parse::parse;
+pub use remuda_objects::yaml::weight_of;
 pub use syntax::too_many_objects;
 pub use template::{parse_template, placeholder_in};
 
@@ -103,11 +104,6 @@ impl Node {
             Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
         }
     }
-}
-
-/// How many values a text counts as, against a limit on copies.
-pub fn weight_of(text: &str) -> usize {
-    1 + text.len() / 32
 }
 
 /// kubectl reads YAML 1.1, where `yes` and `off` are booleans too.

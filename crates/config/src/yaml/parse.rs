@@ -1,229 +1,126 @@
-//! Builds the tree from the parser's events.
+//! Builds the tree from the reader's tokens.
 
-use std::collections::{HashMap, HashSet};
-
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
+use remuda_objects::yaml::{self, Mistake, Sink, Step, Style, Token};
 use serde::de::IgnoredAny;
 
 use super::{Content, Entry, Node, syntax};
 use crate::limits;
-use crate::problem::{Fault, Place, Problems, path_to, quoted};
+use crate::problem::{Fault, Place, Problems, Severity, path_to};
 use crate::source::Span;
 
-/// Each value gets a copy of its path, so one with a long path counts as several.
+/// Each value gets a copy of its path later, so one with a long path counts as several.
 const BYTES_IN_A_PATH: usize = 128;
-/// Any other may be a password that starts with `!`, and is not repeated.
-const WELL_KNOWN_TAGS: [&str; 7] = ["!include", "!Ref", "!Sub", "!ImportValue", "!GetAtt", "!vault", "!env"];
 
 /// The documents of a file, without the empty ones. `None` if it is not YAML, which is reported.
 pub fn parse(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
-    let (mut documents, mut spent) = (Vec::new(), Spent::default());
-    for Span { start, end } in pieces(text) {
-        let parser =
-            Parser::new_from_str_with_options(&text[start..end], granit_parser::options! { emit_comments: false });
-        let mut builder = Builder { text, start, parser, anchors: HashMap::new(), spent: &mut spent, problems };
-        documents.extend(builder.documents().map_err(|(place, fault)| problems.error(&place, fault)).ok()?);
+    let mut builder = Builder { text, start: 0, documents: Vec::new(), open: Vec::new(), values: 0, problems };
+    for end in piece_ends(text) {
+        let piece = &text[builder.start..end];
+        yaml::read(piece, &mut builder).map_err(|(place, fault)| builder.problems.error(&place, fault)).ok()?;
+        builder.start = end;
     }
-    Some(documents)
+    Some(builder.documents)
 }
 
-/// JSON objects that follow each other, which kubectl takes and YAML does not. Any other text is one piece.
-fn pieces(text: &str) -> Vec<Span> {
+/// Splits JSON objects that follow each other, which kubectl takes and YAML does not. Any other text is one piece.
+fn piece_ends(text: &str) -> Vec<usize> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let mut pieces = Vec::new();
-    let mut start = 0;
-    while text[start..].trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
-        let end = stream.byte_offset();
-        if !text[end..].trim_start().starts_with('{') {
-            break;
-        }
-        pieces.push(Span { start, end });
-        start = end;
-    }
-    pieces.push(Span { start, end: text.len() });
-    pieces
+    let is_object_next = |offset: &usize| text[*offset..].trim_start().starts_with('{');
+    let ends = std::iter::from_fn(|| stream.next()?.ok().map(|_| stream.byte_offset()));
+    std::iter::once(0).chain(ends).take_while(is_object_next).skip(1).chain([text.len()]).collect()
 }
-
-/// How much of the limits a file has used.
-#[derive(Default)]
-struct Spent {
-    documents: usize,
-    values: usize,
-    copied: usize,
-}
-
-/// A problem after which nothing more can be read.
-type Fatal = (Place, Fault);
 
 struct Builder<'a> {
     text: &'a str,
-    /// Where the parser's piece of the text starts.
+    /// Where the reader's piece of the text starts.
     start: usize,
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
-    spent: &'a mut Spent,
+    documents: Vec<Node>,
+    /// The lists and maps that have not ended, each with the length of its path.
+    open: Vec<(Node, usize)>,
+    values: usize,
     problems: &'a mut Problems,
 }
 
-impl<'a> Builder<'a> {
-    fn documents(&mut self) -> Result<Vec<Node>, Fatal> {
-        let mut documents = Vec::new();
-        while let Some(root) = self.next_node("", 0)? {
-            if matches!(root.content, Content::Null) {
-                continue;
-            }
-            self.spent.documents += 1;
-            if self.spent.documents > limits::OBJECTS {
-                return Err((Place::new("", root.span), syntax::too_many_objects()));
-            }
-            documents.push(root);
-        }
-        Ok(documents)
-    }
+impl Sink for Builder<'_> {
+    type Error = (Place, Fault);
 
-    /// The next event that starts a node, or `None` at the end of a collection or of the file.
-    fn next_start(&mut self, path: &str) -> Result<Option<(Event<'a>, Span)>, Fatal> {
-        while let Some(next) = self.parser.next_event() {
-            let (event, span) = next.map_err(|error| {
-                let (span, fault) = syntax::explain(self.text, self.start, &error);
-                (Place::new(path, span), fault)
-            })?;
-            match event {
-                Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => break,
-                _ if event.is_node() => {
-                    let range = span.byte_range().unwrap_or_default();
-                    return Ok(Some((event, Span { start: self.start + range.start, end: self.start + range.end })));
+    const DEPTH: usize = limits::DEPTH;
+    const COPIES: usize = limits::COPIED;
+    const IS_DUMP: bool = false;
+
+    fn token(&mut self, token: Token, span: Span) -> Result<(), Self::Error> {
+        let span = self.in_file(span);
+        let path_length = self.path_length();
+        self.values += if matches!(token, Token::End) { 0 } else { 1 + path_length / BYTES_IN_A_PATH };
+        if self.values > limits::VALUES {
+            return Err((Place::new("", span), syntax::too_many_values()));
+        }
+        let node = |content| Node { span, content };
+        match token {
+            Token::List => self.open.push((node(Content::List(Vec::new())), path_length)),
+            Token::Map => self.open.push((Node::map(span), path_length)),
+            Token::End => self.open.pop().into_iter().for_each(|(collection, _)| self.add(collection)),
+            Token::Key(key) => {
+                if let Some((Node { content: Content::Map(entries), .. }, _)) = self.open.last_mut() {
+                    entries.push(Entry { key: key.into(), key_span: span, value: node(Content::Null) });
                 }
-                _ => {}
             }
-        }
-        Ok(None)
-    }
-
-    fn next_node(&mut self, path: &str, depth: usize) -> Result<Option<Node>, Fatal> {
-        let Some((event, mut span)) = self.next_start(path)? else { return Ok(None) };
-        let place = Place::new(path, span);
-        check_depth(depth, &place)?;
-        self.spent.values += weight(path);
-        if self.spent.values > limits::VALUES {
-            let message = format!("the file holds more than {} values", limits::VALUES);
-            return Err((place, Fault::new(message, "check that this is the right file, or split it")));
-        }
-        let mut content = match &event {
-            Event::Alias { anchor_id, .. } => return self.expand(*anchor_id, depth, &place).map(Some),
-            Event::Scalar { value, style, .. } => scalar(value, *style, event.tag(), span),
-            Event::SequenceStart { .. } => Content::List(self.items(path, depth + 1)?),
-            Event::MappingStart { style, .. } => {
-                let (entries, first_key) = self.entries(path, depth + 1)?;
-                span = first_key.filter(|_| *style == StructureStyle::Block).unwrap_or(span);
-                Content::Map(entries)
+            // An entry starts out as null, at the position of its key.
+            Token::Scalar(_, Style::Null) if !matches!(self.innermost(), Some(Content::List(_))) => {}
+            Token::Scalar(_, Style::Null) => self.add(node(Content::Null)),
+            Token::Scalar(text, style) => {
+                self.add(node(Content::Scalar { text: text.into(), plain: style == Style::Plain }));
             }
-            _ => Content::Broken,
-        };
-        if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
-            let name = WELL_KNOWN_TAGS.into_iter().find(|name| *name == tag.original());
-            let what = name.map_or("this YAML tag".to_owned(), |name| format!("the YAML tag `{name}`"));
-            let message = format!("{what} means nothing to remuda");
-            self.problems.error(&place, Fault::new(message, "write the value itself, in quotes if it starts with `!`"));
-            content = Content::Broken;
+            Token::Broken => self.add(node(Content::Broken)),
         }
-        let node = Node { span, content };
-        if let Some(id) = event.anchor_id() {
-            self.charge(node.measure().0, &place)?;
-            self.anchors.insert(id, node.clone());
-        }
-        Ok(Some(node))
+        let excess = self.documents.get(limits::OBJECTS);
+        excess.map_or(Ok(()), |document| Err((Place::new("", document.span), syntax::too_many_objects())))
     }
 
-    fn expand(&mut self, anchor: usize, depth: usize, place: &Place) -> Result<Node, Fatal> {
-        let Some(node) = self.anchors.get(&anchor).cloned() else {
-            let fault = Fault::new("this alias is inside the value that it refers to", "refer to an earlier value");
-            return Err((place.clone(), fault));
-        };
-        let (size, height) = node.measure();
-        self.charge(size, place)?;
-        check_depth(depth + height, place)?;
-        Ok(node)
+    fn error(&self, mistake: Mistake, steps: &[Step], span: Span) -> Self::Error {
+        let path = steps.iter().fold(String::new(), |path, step| match step {
+            Step::Key(key) => path_to(&path, key),
+            Step::Index(index) => format!("{path}[{index}]"),
+        });
+        let (span, fault) = syntax::explain(self.text, mistake, steps.len(), self.in_file(span));
+        (Place::new(&path, span), fault)
     }
 
-    fn charge(&mut self, size: usize, place: &Place) -> Result<(), Fatal> {
-        self.spent.copied += size * weight(&place.path);
-        if self.spent.copied > limits::COPIED {
-            let message = format!("aliases expand to more than {} values", limits::COPIED);
-            return Err((place.clone(), Fault::new(message, "use fewer aliases within aliases")));
+    fn report(&mut self, mistake: Mistake, steps: &[Step], span: Span) -> Result<(), Self::Error> {
+        if !self.problems.is_moot(Severity::Error, self.in_file(span)) {
+            let (place, fault) = self.error(mistake, steps, span);
+            self.problems.error(&place, fault);
         }
         Ok(())
     }
+}
 
-    fn items(&mut self, path: &str, depth: usize) -> Result<Vec<Node>, Fatal> {
-        let mut items = Vec::new();
-        while let Some(item) = self.next_node(&format!("{path}[{}]", items.len()), depth)? {
-            items.push(item);
-        }
-        Ok(items)
+impl Builder<'_> {
+    fn in_file(&self, span: Span) -> Span {
+        Span { start: self.start + span.start, end: self.start + span.end }
     }
 
-    /// A map's entries, and where its first key is.
-    fn entries(&mut self, path: &str, depth: usize) -> Result<(Vec<Entry>, Option<Span>), Fatal> {
-        let (mut entries, mut merged, mut keys, mut first_key) = (Vec::new(), Vec::new(), HashSet::new(), None);
-        while let Some(Node { span: key_span, content }) = self.next_node(path, depth)? {
-            first_key.get_or_insert(key_span);
-            let (key, plain) = match content {
-                Content::Scalar { text, plain } => (text, plain),
-                Content::Null => (self.text.get(key_span.start..key_span.end).unwrap_or_default().to_owned(), true),
-                _ => return Err((Place::new(path, key_span), syntax::key_is_not_text())),
-            };
-            let place = Place::new(&path_to(path, &key), key_span);
-            let Some(mut value) = self.next_node(&place.path, depth)? else { break };
-            if matches!(value.content, Content::Null) {
-                value.span = key_span;
+    fn innermost(&mut self) -> Option<&mut Content> {
+        self.open.last_mut().map(|(collection, _)| &mut collection.content)
+    }
+
+    /// Of the next value, roughly.
+    fn path_length(&self) -> usize {
+        self.open.last().map_or(0, |(collection, length)| match &collection.content {
+            Content::Map(entries) => length + 1 + entries.last().map_or(0, |entry| entry.key.len()),
+            _ => length + "[0]".len(),
+        })
+    }
+
+    fn add(&mut self, node: Node) {
+        match self.innermost() {
+            Some(Content::List(items)) => items.push(node),
+            Some(Content::Map(entries)) => {
+                if let Some(entry) = entries.last_mut() {
+                    entry.value = node;
+                }
             }
-            if plain && key == "<<" {
-                self.merge(value, &Place::new(path, key_span), &mut merged);
-            } else if keys.insert(key.clone()) {
-                entries.push(Entry { key, key_span, value });
-            } else {
-                let fix = match path {
-                    "" => "keep one of the two, or put `---` before the second of two joined files",
-                    _ => "keep one of the two, or add a `-` if a list item starts here",
-                };
-                self.problems.error(&place, Fault::new(format!("duplicate key {}", quoted(&key)), fix));
-            }
-        }
-        entries.extend(merged.into_iter().filter(|entry: &Entry| keys.insert(entry.key.clone())));
-        Ok((entries, first_key))
-    }
-
-    /// Collects what `<<` brings in. Of two maps, the earlier wins.
-    fn merge(&mut self, value: Node, place: &Place, merged: &mut Vec<Entry>) {
-        match value.content {
-            Content::Map(entries) => merged.extend(entries),
-            Content::List(maps) => maps.into_iter().for_each(|map| self.merge(map, place, merged)),
-            Content::Broken => {}
-            _ => self
-                .problems
-                .error(place, Fault::new("`<<` merges only maps", "write `<<: *name`, with a map's anchor")),
+            _ => self.documents.push(node),
         }
     }
-}
-
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, span: Span) -> Content {
-    let plain =
-        matches!(style, ScalarStyle::Plain { .. }) && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-    match text {
-        "" | "~" | "null" | "Null" | "NULL" if plain => Content::Null,
-        _ if plain && span.start == span.end => Content::Null,
-        _ => Content::Scalar { text: text.to_owned(), plain },
-    }
-}
-
-fn weight(path: &str) -> usize {
-    1 + path.len() / BYTES_IN_A_PATH
-}
-
-fn check_depth(depth: usize, place: &Place) -> Result<(), Fatal> {
-    if depth > limits::DEPTH {
-        return Err((Place::new("", place.span), syntax::too_deep()));
-    }
-    Ok(())
 }

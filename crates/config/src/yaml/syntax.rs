@@ -1,24 +1,61 @@
-//! The parser's errors, in the words of someone who has to mend the file.
+//! Mistakes in YAML, in the words of someone who has to fix the file.
 
 use granit_parser::{ErrorKind, ScanError};
-use remuda_objects::tabs;
+use remuda_objects::yaml::Mistake;
 
-use crate::problem::Fault;
+use crate::limits;
+use crate::problem::{Fault, quoted};
 use crate::source::Span;
 
-/// Where the text stops being YAML, and why. The parser began at `start`.
-pub fn explain(text: &str, start: usize, error: &ScanError) -> (Span, Fault) {
-    let marked = text.floor_char_boundary(start + error.marker().byte_offset().unwrap_or(0));
+/// Any other may be a password that starts with `!`, and is not repeated.
+const WELL_KNOWN_TAGS: [&str; 7] = ["!include", "!Ref", "!Sub", "!ImportValue", "!GetAtt", "!vault", "!env"];
+
+/// Where to point, and what to say. `depth` is 1 for a document's own keys.
+pub(super) fn explain(text: &str, mistake: Mistake, depth: usize, span: Span) -> (Span, Fault) {
+    let fault = match mistake {
+        Mistake::Syntax(error) => return explain_syntax(text, span.start, error),
+        Mistake::Tab => Fault::new("YAML does not allow a tab in indentation", "indent with spaces"),
+        Mistake::TooDeep => Fault::new(
+            format!("values are nested too deeply: the limit is {} levels", limits::DEPTH),
+            "check that this is the right file",
+        ),
+        Mistake::TooManyCopies => Fault::new(
+            format!("aliases expand to more than {} values", limits::COPIED),
+            "use fewer aliases within aliases",
+        ),
+        Mistake::AliasInOwnAnchor => {
+            Fault::new("this alias is inside the value that it refers to", "refer to an earlier value")
+        }
+        // That is how `{{ name }}` reads.
+        Mistake::KeyIsNotText => {
+            Fault::new("a key must be text", "if this is a template's `{{ placeholder }}`, fill it in first")
+        }
+        Mistake::DuplicateKey(key) => {
+            let fix = match depth {
+                1 => "keep one of the two, or put `---` before the second of two joined files",
+                _ => "keep one of the two, or add a `-` if a list item starts here",
+            };
+            Fault::new(format!("duplicate key {}", quoted(key)), fix)
+        }
+        Mistake::MergeOfNoMap => Fault::new("`<<` merges only maps", "write `<<: *name`, with a map's anchor"),
+        Mistake::UnknownTag(tag) => {
+            let what = if WELL_KNOWN_TAGS.contains(&tag) { &format!("the YAML tag `{tag}`") } else { "this YAML tag" };
+            let message = format!("{what} means nothing to remuda");
+            Fault::new(message, "write the value itself, in quotes if it starts with `!`")
+        }
+    };
+    (span, fault)
+}
+
+fn explain_syntax(text: &str, marked: usize, error: &ScanError) -> (Span, Fault) {
     // An error at the very end belongs to the last line that has something on it.
     let at = marked.min(text.trim_end().len());
     let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
-    let line = text[line_start..].lines().next().unwrap_or_default();
-    let (start, fault) = match tabs::culprit(text, at, error.kind()) {
-        Some(tab) => (tab, Fault::new("YAML does not allow a tab in indentation", "indent with spaces")),
-        _ if line.starts_with("<<<<<<<") || line.starts_with("=======") || line.starts_with(">>>>>>>") => {
+    let (start, fault) = match &text[line_start..] {
+        line if line.starts_with("<<<<<<<") || line.starts_with("=======") || line.starts_with(">>>>>>>") => {
             (line_start, Fault::new("the file holds a merge conflict", "resolve it, and remove the markers"))
         }
-        _ if line.starts_with("```") => {
+        line if line.starts_with("```") => {
             (line_start, Fault::new("a Markdown code fence is not YAML", "remove it, here and at the end"))
         }
         _ => no_break_space(text, line_start).unwrap_or_else(|| (at, fault(error))),
@@ -56,7 +93,10 @@ fn fault(error: &ScanError) -> Fault {
         ErrorKind::UnknownAnchor => {
             Fault::new("this alias has no anchor", "define `&name` above it, or quote a value that starts with `*`")
         }
-        ErrorKind::RecursionLimitExceeded => too_deep(),
+        ErrorKind::BomInsideDocument => Fault::new(
+            "a byte order mark stands inside the file",
+            "remove this invisible character, which joining files leaves",
+        ),
         ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => Fault::new(
             "a key cannot start here",
             "line it up with the keys beside it, check the colon on the line above, or quote a value that holds `: `",
@@ -68,21 +108,13 @@ fn fault(error: &ScanError) -> Fault {
     }
 }
 
-/// The fault of a document that is nested beyond reason.
-pub fn too_deep() -> Fault {
-    Fault::new(
-        format!("values are nested too deeply: the limit is {} levels", crate::limits::DEPTH),
-        "check that this is the right file",
-    )
+pub(super) fn too_many_values() -> Fault {
+    let message = format!("the file holds more than {} values", limits::VALUES);
+    Fault::new(message, "check that this is the right file, or split it")
 }
 
 /// The fault of a file with more documents, or more items in its Lists, than any task needs.
 pub fn too_many_objects() -> Fault {
-    let message = format!("the file holds more than {} objects", crate::limits::OBJECTS);
+    let message = format!("the file holds more than {} objects", limits::OBJECTS);
     Fault::new(message, "keep only those that the command is about; a dump goes after `--snapshot`")
-}
-
-/// The fault of a list or map in the place of a key, which is how `{{ name }}` reads.
-pub fn key_is_not_text() -> Fault {
-    Fault::new("a key must be text", "if this is a template's `{{ placeholder }}`, fill it in first")
 }

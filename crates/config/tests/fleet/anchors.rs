@@ -1,4 +1,4 @@
-//! remuda resolves anchors and merge keys twice, for Fleets and for snapshots. Both must agree with a third reader.
+//! Anchors and merge keys, in manifests and in snapshots, must read as they do with serde-saphyr.
 
 use proptest::prelude::*;
 use proptest::sample::Index;

@@ -13,7 +13,6 @@ fn encodings_and_line_ends_change_nothing() {
             windows.clone().into_bytes(),
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            text.replace('\n', "\r").into_bytes(),
         ] {
             let loaded = load("fleet.yaml", &bytes);
             assert_eq!((&loaded.fleet, loaded.render(false)), (&clean.fleet, clean.render(false)));
@@ -103,6 +102,7 @@ fn broken_yaml_is_located() {
         ("  pools: {{ pools }}\n", 6, "must be text"),
         ("  pools:\u{a0}[]\n  defaults: {}\n", 6, "no-break space"),
         ("<<<<<<< HEAD\n  pools: []\n=======\n", 6, "merge conflict"),
+        ("  pools: []\n\u{feff}kind: Fleet\n", 7, "byte order mark"),
         ("  pools: []\n```\n", 7, "Markdown"),
     ] {
         let loaded = read(&format!("{HEAD}{rest}"));

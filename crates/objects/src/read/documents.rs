@@ -6,8 +6,8 @@ use std::cell::Cell;
 use serde::Deserialize;
 
 use super::yaml;
-use crate::chatter;
 use crate::error::{Fault, Problem};
+use crate::kubectl_stderr;
 use crate::text::position;
 use crate::wire::{Envelope, Parsed, Raw};
 
@@ -28,23 +28,23 @@ pub(super) struct Documents<'a> {
 
 impl<'t> Json<'t> {
     pub fn new(text: &'t str) -> Result<Json<'t>, ((usize, usize), Problem)> {
-        let (start, _) = skip_chatter(text);
+        let (start, _) = skip_noise(text);
         if is_for_people(start) {
             return Err((position(text, text.len() - start.len()), Problem::Table));
         }
         if is_json(start) {
             return Ok(Json { json: Cow::Borrowed(text), yaml: None, kubectl_failed: false });
         }
-        let yaml = chatter::blanked(text, is_chatter);
-        let json = Cow::Owned(yaml::to_json(&yaml)?);
-        Ok(Json { json, yaml: Some(yaml), kubectl_failed: text.lines().any(chatter::is_error) })
+        let yaml = kubectl_stderr::blanked(text, is_noise);
+        let json = Cow::Owned(yaml::to_json(&yaml).map_err(|(at, problem)| (position(&yaml, at), problem))?);
+        Ok(Json { json, yaml: Some(yaml), kubectl_failed: text.lines().any(kubectl_stderr::is_error) })
     }
 
     /// The JSON of one of this file's objects.
     pub fn text_of(&self, object: &Envelope) -> Parsed<Raw<'_>> {
         let before = &self.json[..object.fault(Problem::NoKind).offset_in(&self.json)];
         let text = &self.json[before.rfind('{').unwrap_or(0)..];
-        Raw::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|it| Fault::from_json(text, &it))
+        Raw::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| Fault::from_json(text, &error))
     }
 
     pub fn is_from_yaml(&self) -> bool {
@@ -53,9 +53,10 @@ impl<'t> Json<'t> {
 
     pub fn documents(&self) -> Parsed<Documents<'_>> {
         let mut documents = Documents { values: Vec::new(), kubectl_failed: self.kubectl_failed };
-        let (mut rest, count) = (&*self.json, Cell::new(0));
+        let mut rest = &*self.json;
+        let count = Cell::new(0);
         loop {
-            let (start, failed) = skip_chatter(rest);
+            let (start, failed) = skip_noise(rest);
             documents.kubectl_failed |= failed;
             if start.is_empty() {
                 return Ok(documents);
@@ -63,7 +64,7 @@ impl<'t> Json<'t> {
             if start.starts_with("apiVersion:") {
                 return Err(Fault::at(start, Problem::MixedSyntax));
             }
-            let (value, length) = Envelope::first_of(start, &count).map_err(|it| Fault::from_json(start, &it))?;
+            let (value, length) = Envelope::first_of(start, &count).map_err(|error| Fault::from_json(start, &error))?;
             if value.is_scalar {
                 return Err(Fault::at(start, Problem::NoKind));
             }
@@ -75,29 +76,31 @@ impl<'t> Json<'t> {
     /// The line and column in the file.
     pub fn position_of(&self, fault: &Fault) -> (usize, usize) {
         let offset = fault.offset_in(&self.json);
-        self.yaml.as_ref().map_or_else(|| position(&self.json, offset), |yaml| yaml::position(yaml, offset))
+        match &self.yaml {
+            Some(yaml) => position(yaml, yaml::origin(yaml, offset)),
+            None => position(&self.json, offset),
+        }
     }
 }
 
 /// The text from the next document on, and whether an error from kubectl stood before it.
-fn skip_chatter(mut text: &str) -> (&str, bool) {
+fn skip_noise(mut text: &str) -> (&str, bool) {
     let mut failed = false;
     loop {
-        // Joined files each bring their own byte order mark.
-        text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        text = text.trim_start();
         let is_marker =
-            |marker| text.strip_prefix(marker).is_some_and(|it| it.is_empty() || it.starts_with(['\r', '\n']));
-        if !(is_chatter(text) || text.starts_with('#') || is_marker("---") || is_marker("...")) {
+            |marker| text.strip_prefix(marker).is_some_and(|rest| rest.lines().next().is_none_or(str::is_empty));
+        if !(is_noise(text) || text.starts_with('#') || is_marker("---") || is_marker("...")) {
             return (text, failed);
         }
-        failed |= chatter::is_error(text);
+        failed |= kubectl_stderr::is_error(text);
         text = text.split_once('\n').map_or("", |(_, rest)| rest);
     }
 }
 
 /// Whether `line` is from kubectl's standard error, or is the fence of a pasted block.
-fn is_chatter(line: &str) -> bool {
-    chatter::is_warning(line) || chatter::is_error(line) || line.starts_with("```")
+fn is_noise(line: &str) -> bool {
+    kubectl_stderr::is_warning(line) || kubectl_stderr::is_error(line) || line.starts_with("```")
 }
 
 /// Whether it is the output of `kubectl get` without `-o`, or of `kubectl describe`.

@@ -8,7 +8,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use super::{Parsed, Raw, Scalar};
 use crate::error::{Fault, Problem, TOO_MANY};
 use crate::limits;
-use crate::spelling::is_slip;
+use crate::spelling::is_typo;
 
 /// An object or a list of any kind. kubectl prints a list's `kind` last, so nothing here depends on key order.
 #[derive(Default)]
@@ -33,7 +33,7 @@ struct Extras<'a> {
     /// Those of [`OTHER_FIELDS`] that it has.
     fields: Vec<(&'static str, Raw<'a>)>,
     /// A key, and the field that it resembles.
-    slip: Option<(Scalar<'a>, &'static str)>,
+    typo: Option<(Scalar<'a>, &'static str)>,
 }
 
 const USUAL_FIELDS: [&str; 6] = ["apiVersion", "kind", "metadata", "spec", "status", "items"];
@@ -63,10 +63,10 @@ impl<'a> Envelope<'a> {
         fields.find(|(each, _)| *each == name).map(|(_, raw)| *raw).unwrap_or_default()
     }
 
-    /// Refuses a top-level key that is a slip of the hand.
+    /// Refuses a top-level key that is a typo.
     pub fn check_spelling(&self) -> Parsed<()> {
-        let slip = self.extras.as_ref().and_then(|it| it.slip);
-        slip.map_or(Ok(()), |(key, meant)| Err(key.fault(Problem::Misspelt(meant))))
+        let typo = self.extras.as_ref().and_then(|it| it.typo);
+        typo.map_or(Ok(()), |(key, meant)| Err(key.fault(Problem::Misspelt(meant))))
     }
 
     pub fn has_keys(&self) -> bool {
@@ -144,9 +144,9 @@ impl<'de> Visitor<'de> for AnyValue<'_> {
                 }
                 other => {
                     let Some(name) = OTHER_FIELDS.into_iter().find(|name| *name == other) else {
-                        if let Some(meant) = USUAL_FIELDS.into_iter().chain(OTHER_FIELDS).find(|it| is_slip(other, it))
+                        if let Some(meant) = USUAL_FIELDS.into_iter().chain(OTHER_FIELDS).find(|it| is_typo(other, it))
                         {
-                            envelope.extras.get_or_insert_default().slip = Some((key, meant));
+                            envelope.extras.get_or_insert_default().typo = Some((key, meant));
                         }
                         input.next_value::<IgnoredAny>()?;
                         continue;

@@ -1,9 +1,9 @@
 //! Borrowed, forgiving views of JSON: null is the same as absent, and any scalar can be read as text.
 
 mod envelope;
-mod proofread;
 mod raw;
 mod scalar;
+mod typos;
 
 use std::fmt;
 use std::marker::PhantomData;

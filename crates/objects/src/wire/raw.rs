@@ -6,7 +6,7 @@ use std::cell::Cell;
 use serde::de::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::proofread::Proofreader;
+use super::typos::TypoFinder;
 use super::{Parsed, Scalar};
 use crate::error::{Fault, Problem};
 use crate::limits;
@@ -29,15 +29,15 @@ impl<'a> Raw<'a> {
         if json.len() > limits::VALUES && json.bytes().filter(|it| b",[{".contains(it)).nth(limits::VALUES).is_some() {
             return Err(Fault::at(json, Problem::TooManyValues));
         }
-        let slip = Cell::new(None);
-        let parsed = T::deserialize(Proofreader::new(&mut serde_json::Deserializer::from_str(json), &slip));
-        match slip.take().filter(|_| !self.is_trusted) {
+        let typo = Cell::new(None);
+        let parsed = T::deserialize(TypoFinder::new(&mut serde_json::Deserializer::from_str(json), &typo));
+        match typo.take().filter(|_| !self.is_trusted) {
             Some(fault) => Err(fault),
             None => parsed.map_err(|error| Fault::from_json(json, &error)),
         }
     }
 
-    /// Parses a part that few objects need. It does not know where it came from, so it is not proofread.
+    /// Parses a part that few objects need. It does not know where it came from, so it is not checked for typos.
     pub fn parse_part<T: Deserialize<'a> + Default>(mut self) -> Parsed<T> {
         self.trust();
         self.parse()

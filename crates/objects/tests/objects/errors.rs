@@ -112,7 +112,7 @@ fn a_misspelt_field_is_not_skipped() {
 }
 
 #[test]
-fn a_new_field_is_no_slip_beside_the_old_one_as_a_plural_or_from_a_server() {
+fn a_new_field_is_no_typo_beside_the_old_one_as_a_plural_or_from_a_server() {
     let pod = |spec| json!({"kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
     for spec in
         [json!({"modeName": "a", "nodeName": "a"}), json!({"nodeNames": ["a"]}), json!({"later": {"nodeNme": 1}})]
@@ -126,6 +126,13 @@ fn a_new_field_is_no_slip_beside_the_old_one_as_a_plural_or_from_a_server() {
 fn a_repeated_label_is_located() {
     let node = "{\"kind\": \"Node\", \"metadata\": {\"name\": \"a\", \"labels\": {\n\"b\": 1, \"a\": 2,\n\"b\": 3,\n\"c\": 4}}}";
     assert_error(node, "dump:3:3: a key appears twice");
+}
+
+#[test]
+fn the_byte_order_mark_of_a_joined_file_is_named() {
+    for dump in ["{\"kind\": \"Node\"}\n", "kind: Node\n"] {
+        assert_error(format!("\u{feff}{dump}\u{feff}{dump}"), "dump:2:1: a byte order mark stands inside the file");
+    }
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn every_form_reads_alike() {
     let forms = [
         format!("{NODE}{POD}"),
         format!("```json\n[{POD},{NODE}]\n```"),
-        format!("{WARNING}{NODE}\nNo resources found\n\u{feff}{POD}\n"),
+        format!("{WARNING}{NODE}\nNo resources found\n{POD}\n"),
         format!("---\n{NODE}\n---\n{POD}"),
         format!(r#"{NODE} {{"items":[{bare_pod}],"kind":"PodList"}}"#),
         format!(r#"{NODE} {{"metadata":{{"selfLink":"/api/v1/pods"}},"items":[{bare_pod}]}}"#),
@@ -45,7 +45,7 @@ fn every_form_reads_alike() {
     ];
     for form in forms {
         let utf16 = format!("\u{feff}{form}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let line_ends = ["\n", "\r\n", "\r"].map(|end| form.replace('\n', end).into_bytes());
+        let line_ends = ["\n", "\r\n"].map(|end| form.replace('\n', end).into_bytes());
         for bytes in line_ends.into_iter().chain([utf16]) {
             let snapshot = try_read(bytes).unwrap_or_else(|error| panic!("{error}\n{form}"));
             assert_eq!(

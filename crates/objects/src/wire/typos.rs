@@ -1,7 +1,7 @@
 //! Finds misspelt fields while serde reads a struct.
 //!
-//! Unknown fields must be skipped, as each version of Kubernetes adds some. But a budget whose `minAvailible` is
-//! skipped protects nothing. So a key is a fault if it is one slip from a field that the struct reads and lacks.
+//! Unknown fields must be skipped, as each version of Kubernetes adds some. But a PDB whose `minAvailible` is
+//! skipped protects nothing. So a key is a fault if it is one typo from a field that the struct reads and lacks.
 
 use std::cell::Cell;
 use std::fmt;
@@ -11,24 +11,24 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::Scalar;
 use crate::error::{Fault, Problem};
-use crate::spelling::is_slip;
+use crate::spelling::is_typo;
 
 /// Wraps a deserializer, and in turn each visitor, seed and sequence below it.
-pub(super) struct Proofreader<'s, T> {
+pub(super) struct TypoFinder<'s, T> {
     inner: T,
     /// Those of the struct being visited.
     fields: &'static [&'static str],
-    slip: &'s Cell<Option<Fault>>,
+    typo: &'s Cell<Option<Fault>>,
 }
 
-impl<'s, T> Proofreader<'s, T> {
-    /// A misspelt key is put in `slip`, and skipped.
-    pub fn new(inner: T, slip: &'s Cell<Option<Fault>>) -> Self {
-        Proofreader { inner, fields: &[], slip }
+impl<'s, T> TypoFinder<'s, T> {
+    /// A misspelt key is put in `typo`, and skipped.
+    pub fn new(inner: T, typo: &'s Cell<Option<Fault>>) -> Self {
+        TypoFinder { inner, fields: &[], typo }
     }
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Proofreader<'_, D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for TypoFinder<'_, D> {
     type Error = D::Error;
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -37,15 +37,15 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Proofreader<'_, D> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_struct(name, fields, Proofreader { inner: visitor, fields, slip: self.slip })
+        self.inner.deserialize_struct(name, fields, TypoFinder { inner: visitor, fields, typo: self.typo })
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_seq(Proofreader::new(visitor, self.slip))
+        self.inner.deserialize_seq(TypoFinder::new(visitor, self.typo))
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_option(Proofreader::new(visitor, self.slip))
+        self.inner.deserialize_option(TypoFinder::new(visitor, self.typo))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
@@ -70,7 +70,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Proofreader<'_, D> {
     }
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Proofreader<'_, V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for TypoFinder<'_, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -82,32 +82,32 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Proofreader<'_, V> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, input: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_some(Proofreader::new(input, self.slip))
+        self.inner.visit_some(TypoFinder::new(input, self.typo))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, input: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_seq(Proofreader::new(input, self.slip))
+        self.inner.visit_seq(TypoFinder::new(input, self.typo))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, input: A) -> Result<V::Value, A::Error> {
-        let Proofreader { inner, fields, slip } = self;
-        inner.visit_map(Keys { input, fields, slip, present: 0, suspect: None })
+        let TypoFinder { inner, fields, typo } = self;
+        inner.visit_map(Keys { input, fields, typo, present: 0, suspect: None })
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Proofreader<'_, S> {
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for TypoFinder<'_, S> {
     type Value = S::Value;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<S::Value, D::Error> {
-        self.inner.deserialize(Proofreader::new(input, self.slip))
+        self.inner.deserialize(TypoFinder::new(input, self.typo))
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Proofreader<'_, A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for TypoFinder<'_, A> {
     type Error = A::Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_element_seed(Proofreader::new(seed, self.slip))
+        self.inner.next_element_seed(TypoFinder::new(seed, self.typo))
     }
 }
 
@@ -120,7 +120,7 @@ fn is_plural(key: &str, field: &str) -> bool {
 struct Keys<'s, 'de, A> {
     input: A,
     fields: &'static [&'static str],
-    slip: &'s Cell<Option<Fault>>,
+    typo: &'s Cell<Option<Fault>>,
     /// A bit for each of `fields`.
     present: u64,
     /// A key, and which of `fields` it resembles.
@@ -133,7 +133,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'_, 'de, A> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
         let Some(key) = self.input.next_key::<Scalar>()? else {
             if let Some((key, meant)) = self.suspect.filter(|(_, meant)| self.present & (1 << meant) == 0) {
-                self.slip.set(Some(key.fault(Problem::Misspelt(self.fields[meant]))));
+                self.typo.set(Some(key.fault(Problem::Misspelt(self.fields[meant]))));
             }
             return Ok(None);
         };
@@ -141,7 +141,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'_, 'de, A> {
         if let Some(field) = self.fields.iter().position(|field| *field == text) {
             self.present |= 1 << field;
         } else if let Some(meant) =
-            self.fields.iter().position(|field| is_slip(&text, field) && !is_plural(&text, field))
+            self.fields.iter().position(|field| is_typo(&text, field) && !is_plural(&text, field))
         {
             self.suspect = Some((key, meant));
         }
@@ -149,6 +149,6 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'_, 'de, A> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.input.next_value_seed(Proofreader::new(seed, self.slip))
+        self.input.next_value_seed(TypoFinder::new(seed, self.typo))
     }
 }

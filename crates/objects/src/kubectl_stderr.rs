@@ -18,12 +18,9 @@ pub fn is_error(line: &str) -> bool {
 }
 
 /// The text with some lines left empty, so that the others keep their numbers.
-///
-/// The byte order marks that joined files bring go too.
 pub fn blanked(text: &str, is_unwanted: fn(&str) -> bool) -> Cow<'_, str> {
-    if !text.lines().any(|line| is_unwanted(line) || line.starts_with('\u{feff}')) {
+    if !text.lines().any(is_unwanted) {
         return Cow::Borrowed(text);
     }
-    let lines = text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{feff}'));
-    lines.map(|line| if is_unwanted(line) { "\n" } else { line }).collect()
+    text.split_inclusive('\n').map(|line| if is_unwanted(line) { "\n" } else { line }).collect()
 }

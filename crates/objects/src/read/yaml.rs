@@ -1,0 +1,121 @@
+//! YAML to JSON text, so that one reader serves both.
+
+use granit_parser::ErrorKind;
+
+use crate::error::Problem;
+use crate::limits;
+use crate::text::{Span, position};
+use crate::yaml::{self, Mistake, Sink, Step, Style, Token};
+
+/// One JSON value for each document, or a problem and its offset.
+pub(super) fn to_json(yaml: &str) -> Result<String, (usize, Problem)> {
+    convert(yaml, 0).map(|writer| writer.json)
+}
+
+/// Where in the YAML a byte of its JSON came from. Only errors need this, so it converts again and keeps no map.
+pub(super) fn origin(yaml: &str, offset: usize) -> usize {
+    convert(yaml, offset).map_or(0, |writer| writer.origin)
+}
+
+fn convert(yaml: &str, traced: usize) -> Result<Writer<'_>, (usize, Problem)> {
+    let mut writer = Writer { yaml, json: String::new(), open: Vec::new(), documents: 0, traced, origin: 0 };
+    yaml::read(yaml, &mut writer).map(|()| writer)
+}
+
+struct Writer<'a> {
+    yaml: &'a str,
+    json: String,
+    /// The closing bracket of each open collection, and how many keys and values it has so far.
+    open: Vec<(char, usize)>,
+    documents: usize,
+    /// An offset in the JSON, and that in the YAML which it came from.
+    traced: usize,
+    origin: usize,
+}
+
+impl Sink for Writer<'_> {
+    type Error = (usize, Problem);
+
+    const DEPTH: usize = limits::DEPTH;
+    const COPIES: usize = limits::COPIES;
+    const IS_DUMP: bool = true;
+
+    fn token(&mut self, token: Token, span: Span) -> Result<(), Self::Error> {
+        if matches!(token, Token::End) {
+            self.json.extend(self.open.pop().map(|(bracket, _)| bracket));
+            return Ok(());
+        }
+        if self.json.len() <= self.traced {
+            self.origin = span.start;
+        }
+        let (separator, count) = match self.open.last_mut() {
+            Some(('}', count)) if *count % 2 == 1 => (':', count),
+            Some((_, count)) => (',', count),
+            None => ('\n', &mut self.documents),
+        };
+        if *count > 0 {
+            self.json.push(separator);
+        }
+        *count += 1;
+        // Counted here too, so that a vast file is refused before all of it is converted.
+        if *count > limits::OBJECTS {
+            return Err((
+                span.start,
+                if self.open.len() > 2 { Problem::TooManyValues } else { Problem::TooManyObjects },
+            ));
+        }
+        match token {
+            Token::Scalar(text, Style::Plain) if is_literal(&text) => self.json.push_str(&text),
+            Token::Key(text) | Token::Scalar(text, Style::Plain | Style::Text) => push_string(&mut self.json, &text),
+            Token::List => self.start('[', ']'),
+            Token::Map => self.start('{', '}'),
+            _ => self.json.push_str("null"),
+        }
+        Ok(())
+    }
+
+    fn error(&self, mistake: Mistake, _: &[Step], span: Span) -> Self::Error {
+        let problem = match mistake {
+            Mistake::Syntax(error) if *error.kind() == ErrorKind::BomInsideDocument => Problem::ByteOrderMark,
+            Mistake::Syntax(_) | Mistake::UnknownTag(_) => syntax_problem(self.yaml, span.start),
+            Mistake::Tab => Problem::Tab,
+            Mistake::TooDeep => Problem::TooDeep,
+            Mistake::TooManyCopies => Problem::TooManyAliases,
+            Mistake::AliasInOwnAnchor => Problem::YamlFeature("a YAML alias within its own anchor"),
+            Mistake::KeyIsNotText => Problem::YamlFeature("a YAML key that is not plain text"),
+            Mistake::DuplicateKey(_) => Problem::DuplicateKey,
+            Mistake::MergeOfNoMap => Problem::Expected("a map, or a list of maps, after `<<`"),
+        };
+        (span.start, problem)
+    }
+}
+
+impl Writer<'_> {
+    fn start(&mut self, opening: char, closing: char) {
+        self.json.push(opening);
+        self.open.push((closing, 0));
+    }
+}
+
+fn syntax_problem(yaml: &str, offset: usize) -> Problem {
+    let (number, _) = position(yaml, offset);
+    match yaml.lines().nth(number - 1).unwrap_or_default() {
+        line if line == "{" || line.starts_with("{\"apiVersion\"") => Problem::MixedSyntax,
+        _ if !yaml[offset..].contains('\n') && !yaml.ends_with('\n') => Problem::Truncated,
+        _ => Problem::Yaml,
+    }
+}
+
+/// Whether JSON has it as a boolean or a number. Numbers keep their spelling.
+fn is_literal(plain: &str) -> bool {
+    let may_be_number = plain.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+    matches!(plain, "true" | "false") || may_be_number && serde_json::from_str::<serde_json::Number>(plain).is_ok()
+}
+
+fn push_string(json: &mut String, text: &str) {
+    if text.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        json.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        json.extend(["\"", text, "\""]);
+    }
+}
