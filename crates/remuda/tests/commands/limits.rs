@@ -55,7 +55,7 @@ fn content_past_a_limit_is_refused_with_that_limit() {
         ("rotate --print -f in", object.repeat(5001), "5000 objects"),
         (READ, "[".repeat(130), "128 levels"),
         (READ, format!("{NODE}spec: {}{}", "[".repeat(130), "]".repeat(130)), "128 levels"),
-        (READ, format!("{NODE}a0: &a0 x\n{laughs}"), "64 MiB"),
+        (READ, format!("{NODE}a0: &a0 x\n{laughs}"), "2000000 values"),
         (READ, format!("[{}1]", "1,".repeat(2_000_000)), "2000000 objects"),
         (READ, format!(r#"{{"kind": "Node", "metadata": {{"x": [{}1]}}}}"#, "1,".repeat(1_000_000)), "1000000 values"),
         ("plan -f fleet.yaml --snapshot in", cloud.to_owned(), "200000 machines"),
