@@ -19,7 +19,7 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
-    pub fn driver(&self) -> Option<String> {
+    pub(crate) fn driver(&self) -> Option<String> {
         self.migration.map(|(_, driver)| driver.to_owned())
     }
 }

@@ -72,12 +72,12 @@ pub(crate) struct Fault {
 
 impl Fault {
     /// A problem at the start of `slice`.
-    pub fn at(slice: &str, problem: Problem) -> Fault {
+    pub(crate) fn at(slice: &str, problem: Problem) -> Fault {
         Fault { address: slice.as_ptr().addr(), problem }
     }
 
     /// A failure to parse `json`. serde's messages about data quote the value, so they are not passed on.
-    pub fn from_json(json: &str, error: &serde_json::Error) -> Fault {
+    pub(crate) fn from_json(json: &str, error: &serde_json::Error) -> Fault {
         let message = error.to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
         let lines_before = json.split_inclusive('\n').take(error.line().saturating_sub(1));
@@ -103,7 +103,7 @@ impl Fault {
     }
 
     /// The byte offset in `whole`, the string that was parsed.
-    pub fn offset_in(&self, whole: &str) -> usize {
+    pub(crate) fn offset_in(&self, whole: &str) -> usize {
         self.address.checked_sub(whole.as_ptr().addr()).filter(|offset| *offset <= whole.len()).unwrap_or(0)
     }
 }

@@ -99,7 +99,8 @@ pub(crate) fn is_misspelt(api_version: &str, name: &str) -> bool {
 /// The kind with this name, unless `api_version` puts it in another group. An empty `api_version` fits any.
 pub(crate) fn kind_named(api_version: &str, name: &str) -> Option<Kind> {
     let kind = ALL_KINDS.into_iter().find(|kind| api(*kind).kind == name)?;
-    let (stated, own) = (group_of(api_version), api(kind).group);
+    let stated = group_of(api_version);
+    let own = api(kind).group;
     // Controllers were served from `extensions` until Kubernetes 1.16.
     (api_version.is_empty() || stated == own || (stated, own) == ("extensions", "apps")).then_some(kind)
 }

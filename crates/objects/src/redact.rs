@@ -25,7 +25,7 @@ fn word(text: &str) -> String {
         let name = before.rsplit([',', '=']).next().unwrap_or_default().trim_start_matches(['"', '\'', '(', '[']);
         let is_variable =
             name.len() > 1 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-        is_variable || SECRET_NAMES.iter().any(|it| name.to_ascii_lowercase().contains(it))
+        is_variable || SECRET_NAMES.iter().any(|word| name.to_ascii_lowercase().contains(word))
     };
     match text.match_indices('=').map(|(at, _)| &text[..at]).find(|before| is_secret(before)) {
         Some(before) => format!("{before}={HIDDEN}"),

@@ -115,7 +115,10 @@ pub fn join_servers(fleet: &str) -> Vec<Need> {
 
 /// What counting servers takes, in the cluster that Tinkerbell runs in.
 pub fn count_servers() -> Vec<Need> {
-    ["hardware", "workflows"].into_iter().flat_map(|it| all_of(&["list"], "tinkerbell.org", it, None)).collect()
+    ["hardware", "workflows"]
+        .into_iter()
+        .flat_map(|resource| all_of(&["list"], "tinkerbell.org", resource, None))
+        .collect()
 }
 
 /// What a bare metal pool adds in the cluster that Tinkerbell runs in.

@@ -43,13 +43,14 @@ shapes! {
 }
 
 pub(super) fn quota(meta: &Meta, envelope: &Envelope) -> Parsed<Quota> {
-    let (spec, status): (QuotaSpec, QuotaStatus) = (envelope.spec.parse()?, envelope.status.parse()?);
+    let spec: QuotaSpec = envelope.spec.parse()?;
+    let status: QuotaStatus = envelope.status.parse()?;
     let exists = |scope: &Scalar| Requirement { key: scope.string(), operator: Operator::Exists, values: Vec::new() };
-    let selected = spec.scope_selector.match_expressions.each(|it| {
+    let selected = spec.scope_selector.match_expressions.each(|scope| {
         Ok(Requirement {
-            key: it.scope_name.string(),
-            operator: operator(it.scope_name, it.operator)?,
-            values: it.values.strings(),
+            key: scope.scope_name.string(),
+            operator: operator(scope.scope_name, scope.operator)?,
+            values: scope.values.strings(),
         })
     })?;
     // Admission reads the status, which follows the spec within moments.
@@ -66,16 +67,17 @@ pub(super) fn quota(meta: &Meta, envelope: &Envelope) -> Parsed<Quota> {
 
 pub(super) fn limit_range(meta: &Meta, envelope: &Envelope) -> Parsed<LimitRange> {
     let spec: RangeSpec = envelope.spec.parse()?;
-    let limits = spec.limits.iter().filter(|it| it.r#type.is("Pod") || it.r#type.is("Container")).map(|it| {
-        Ok(Limit {
-            is_for_pod: it.r#type.is("Pod"),
-            min: it.min.quantities(scale_of)?,
-            max: it.max.quantities(scale_of)?,
-            default_limits: it.default.quantities(scale_of)?,
-            default_requests: it.default_request.quantities(scale_of)?,
-            max_ratio: it.max_limit_request_ratio.quantities(|_| 3)?,
-        })
-    });
+    let limits =
+        spec.limits.iter().filter(|limit| limit.r#type.is("Pod") || limit.r#type.is("Container")).map(|limit| {
+            Ok(Limit {
+                is_for_pod: limit.r#type.is("Pod"),
+                min: limit.min.quantities(scale_of)?,
+                max: limit.max.quantities(scale_of)?,
+                default_limits: limit.default.quantities(scale_of)?,
+                default_requests: limit.default_request.quantities(scale_of)?,
+                max_ratio: limit.max_limit_request_ratio.quantities(|_| 3)?,
+            })
+        });
     let limits = limits.collect::<Parsed<_>>()?;
     Ok(LimitRange { namespace: meta.namespace(), name: meta.name.string(), owner: meta.owner(), limits })
 }

@@ -28,11 +28,13 @@ shapes! {
 
 impl Batch<'_, '_> {
     pub(super) fn budget(&mut self, meta: &Meta, is_beta: bool, envelope: &Envelope) -> Parsed<Budget> {
-        let (spec, status): (Spec, Option<Status>) = (envelope.spec.parse()?, envelope.status.parse()?);
+        let spec: Spec = envelope.spec.parse()?;
+        let status: Option<Status> = envelope.status.parse()?;
         if let Some(status) = &status {
             self.note_times(&status.conditions)?;
         }
-        let (most, least) = (amount(spec.max_unavailable)?, amount(spec.min_available)?);
+        let most = amount(spec.max_unavailable)?;
+        let least = amount(spec.min_available)?;
         Ok(Budget {
             namespace: meta.namespace(),
             name: meta.name.string(),
@@ -61,6 +63,10 @@ fn budget_status(meta: &Meta, status: &Status) -> Parsed<BudgetStatus> {
         current_healthy: count(status.current_healthy)?,
         desired_healthy: count(status.desired_healthy)?,
         expected_pods: count(status.expected_pods)?,
-        sync_failure: status.conditions.iter().find(|it| it.reason.is("SyncFailed")).map(|it| it.message.string()),
+        sync_failure: status
+            .conditions
+            .iter()
+            .find(|condition| condition.reason.is("SyncFailed"))
+            .map(|condition| condition.message.string()),
     })
 }

@@ -41,7 +41,8 @@ shapes! {
 
 /// `None` if evictions do not count against the Job.
 pub(super) fn retries_left(envelope: &Envelope) -> Parsed<Option<u32>> {
-    let (spec, status): (Spec, Status) = (envelope.spec.parse()?, envelope.status.parse()?);
+    let spec: Spec = envelope.spec.parse()?;
+    let status: Status = envelope.status.parse()?;
     // The pod may end with either code, and the worse outcome stands.
     let actions = EXIT_CODES.map(|code| {
         let rule = spec.pod_failure_policy.rules.iter().find(|rule| rule.matches_eviction(code));
@@ -63,10 +64,11 @@ pub(super) fn retries_left(envelope: &Envelope) -> Parsed<Option<u32>> {
 
 impl Rule<'_> {
     fn matches_eviction(&self, exit_code: &str) -> bool {
-        let is_disruption =
-            |it: &Condition| it.r#type.is("DisruptionTarget") && (it.status.is_empty() || it.status.is_true());
+        let is_disruption = |condition: &Condition| {
+            condition.r#type.is("DisruptionTarget") && (condition.status.is_empty() || condition.status.is_true())
+        };
         match &self.on_exit_codes {
-            Some(codes) => codes.values.iter().any(|it| it.is(exit_code)) != codes.operator.is("NotIn"),
+            Some(codes) => codes.values.iter().any(|code| code.is(exit_code)) != codes.operator.is("NotIn"),
             None => self.on_pod_conditions.iter().any(is_disruption),
         }
     }

@@ -44,18 +44,18 @@ shapes! {
 }
 
 impl Meta<'_> {
-    pub fn namespace(&self) -> String {
+    pub(super) fn namespace(&self) -> String {
         namespace_or_default(self.namespace)
     }
 
     /// Its controller, or else its first owner: some operators do not set `controller`.
-    pub fn owner(&self) -> Option<Owner> {
+    pub(super) fn owner(&self) -> Option<Owner> {
         let reference = controlling(&self.owner_references).or(self.owner_references.first())?;
         Some(reference.owner(&self.namespace()))
     }
 
     /// The UID of an object in a namespace.
-    pub fn uid(&self, kind: &str) -> String {
+    pub(super) fn uid(&self, kind: &str) -> String {
         self.uid.optional().unwrap_or_else(|| derived_uid(kind, &self.namespace(), self.name))
     }
 }
@@ -66,7 +66,7 @@ impl Reference<'_> {
         Owner { kind: self.owner_kind(), name: self.name.string(), uid }
     }
 
-    pub fn owner_kind(&self) -> OwnerKind {
+    pub(super) fn owner_kind(&self) -> OwnerKind {
         owner_kind(&self.api_version.text(), &self.kind.text())
     }
 }

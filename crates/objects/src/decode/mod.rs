@@ -89,7 +89,7 @@ pub(crate) struct Batch<'d, 'a> {
 
 impl<'a> Batch<'_, 'a> {
     /// Converts an object. `api_version` may be empty, which means the current one.
-    pub fn object(&mut self, kind: Kind, api_version: &str, envelope: &Envelope<'a>) -> Parsed<Option<Object>> {
+    pub(crate) fn object(&mut self, kind: Kind, api_version: &str, envelope: &Envelope<'a>) -> Parsed<Option<Object>> {
         let meta: Meta = envelope.metadata.parse()?;
         if meta.name.is_empty() {
             return Err(envelope.fault(Problem::NoName));
@@ -100,7 +100,8 @@ impl<'a> Batch<'_, 'a> {
         Ok(Some(match kind {
             Kind::Namespace => {
                 // No UID is made up here, because that of kube-system is taken for the cluster's identity.
-                let (name, uid) = (meta.name.string(), meta.uid.string());
+                let name = meta.name.string();
+                let uid = meta.uid.string();
                 Object::Namespace(Namespace { name, uid, labels: meta.labels.labels() })
             }
             Kind::Node => Object::Node(Box::new(self.node(&meta, created, envelope)?)),

@@ -41,7 +41,8 @@ shapes! {
 
 impl Batch<'_, '_> {
     pub(super) fn node(&mut self, meta: &Meta, created: Option<Time>, envelope: &Envelope) -> Parsed<Node> {
-        let (spec, status): (Spec, Status) = (envelope.spec.parse()?, envelope.status.parse()?);
+        let spec: Spec = envelope.spec.parse()?;
+        let status: Status = envelope.status.parse()?;
         self.note_times(&status.conditions)?;
         let ready = condition(&status.conditions, "Ready");
         // The API server defaults the one to the other.
@@ -69,7 +70,7 @@ impl Batch<'_, '_> {
             kubelet_version: status.node_info.kubelet_version.optional(),
             os_image: status.node_info.os_image.optional(),
             volumes_attached: status.volumes_attached.iter().map(|volume| volume.name.string()).collect(),
-            scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|it| it.is("true")),
+            scale_down_disabled: meta.annotations.get(names::SCALE_DOWN_DISABLED).is_some_and(|value| value.is("true")),
             marks: own_annotation(meta, names::MARKS),
             managed: own_annotation(meta, names::MANAGED),
             moved: own_annotation(meta, names::MOVED).unwrap_or_default(),
@@ -86,9 +87,9 @@ fn own_annotation<T: DeserializeOwned>(meta: &Meta, key: &str) -> Option<T> {
 /// Whether the node states a newer format, or is in a stage that this release has never heard of.
 fn has_newer_notes(meta: &Meta) -> bool {
     let stage = own_annotation::<Value>(meta, names::MARKS)
-        .filter(|it| it["actor"].is_string())
+        .filter(|state| state["actor"].is_string())
         .map(|mut it| it["stage"].take());
     let stated = meta.annotations.get(names::FORMAT).map(Scalar::text);
     format::check("", stated.as_deref()).is_err()
-        || stage.is_some_and(|it| it.is_string() && Stage::deserialize(it).is_err())
+        || stage.is_some_and(|stage| stage.is_string() && Stage::deserialize(stage).is_err())
 }

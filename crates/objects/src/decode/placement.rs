@@ -125,16 +125,16 @@ fn node_term(fields: &NodeTermFields) -> Parsed<NodeTerm> {
 }
 
 impl<'a> NodeAffinity<'a> {
-    pub fn required(&self) -> Parsed<Option<Vec<NodeTerm>>> {
+    pub(super) fn required(&self) -> Parsed<Option<Vec<NodeTerm>>> {
         node_terms(&self.required)
     }
 
-    pub fn preferred(&self) -> Parsed<Vec<(i32, NodeTerm)>> {
+    pub(super) fn preferred(&self) -> Parsed<Vec<(i32, NodeTerm)>> {
         self.preferred.each(|each| Ok((each.weight.number()?.unwrap_or(1), node_term(&each.preference)?)))
     }
 
     /// Takes out the condition with which the DaemonSet controller pins a pod, and returns the node that it names.
-    pub fn take_pinned_node(&mut self) -> Option<Scalar<'a>> {
+    pub(super) fn take_pinned_node(&mut self) -> Option<Scalar<'a>> {
         let pinned = |field: &RequirementFields<'a>| match field.values[..] {
             [node] if field.key.is("metadata.name") && field.operator.is("In") => Some(node),
             _ => None,
@@ -156,12 +156,12 @@ impl<'a> NodeAffinity<'a> {
 }
 
 impl PodAffinity<'_> {
-    pub fn required(&self) -> Parsed<Vec<AffinityTerm>> {
+    pub(super) fn required(&self) -> Parsed<Vec<AffinityTerm>> {
         self.required.each(pod_term)
     }
 
     /// The preferred terms, with each weight multiplied by `sign`.
-    pub fn preferred(&self, sign: i32) -> Parsed<Vec<(i32, AffinityTerm)>> {
+    pub(super) fn preferred(&self, sign: i32) -> Parsed<Vec<(i32, AffinityTerm)>> {
         self.preferred.each(|each| {
             Ok((sign.saturating_mul(each.weight.number()?.unwrap_or(1)), pod_term(&each.pod_affinity_term)?))
         })

@@ -117,7 +117,7 @@ pub(super) fn volume(mut meta: Meta, envelope: &Envelope) -> Parsed<Volume> {
 
 /// The disk that one of these fields describes. They stand in the order of [`PLUGINS`].
 pub(super) fn in_tree_disk<const N: usize>(sources: [&Option<Box<InTree>>; N]) -> Option<InlineDisk> {
-    let (plugin, source) = PLUGINS.iter().zip(sources).find_map(|(plugin, it)| Some((plugin, it.as_ref()?)))?;
+    let (plugin, source) = PLUGINS.iter().zip(sources).find_map(|(plugin, source)| Some((plugin, source.as_ref()?)))?;
     let id = source.id.string();
     Some(InlineDisk {
         name: String::new(),
@@ -143,7 +143,7 @@ pub(super) fn claim(meta: &Meta, envelope: &Envelope) -> Parsed<Claim> {
     let spec: ClaimSpec = envelope.spec.parse()?;
     let class = meta.annotations.get("volume.beta.kubernetes.io/storage-class").unwrap_or(spec.storage_class_name);
     Ok(Claim {
-        is_ephemeral: controlling(&meta.owner_references).is_some_and(|it| it.kind.is("Pod")),
+        is_ephemeral: controlling(&meta.owner_references).is_some_and(|owner| owner.kind.is("Pod")),
         namespace: meta.namespace(),
         name: meta.name.string(),
         volume: spec.volume_name.optional(),
@@ -154,10 +154,10 @@ pub(super) fn claim(meta: &Meta, envelope: &Envelope) -> Parsed<Claim> {
 }
 
 pub(super) fn class(meta: &Meta, envelope: &Envelope) -> Parsed<StorageClass> {
-    let requirement = |it: &RequirementFields| Requirement {
-        key: it.key.string(),
+    let requirement = |expression: &RequirementFields| Requirement {
+        key: expression.key.string(),
         operator: Operator::In,
-        values: it.values.strings(),
+        values: expression.values.strings(),
     };
     let term = |topology: &Topology| NodeTerm {
         expressions: topology.match_label_expressions.iter().map(requirement).collect(),

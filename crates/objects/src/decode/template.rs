@@ -139,7 +139,8 @@ fn holds_data(path: &str, r#type: &str) -> bool {
         "BlockDevice" => true,
         "Socket" | "CharDevice" => false,
         _ => {
-            path != "/dev" && path.strip_prefix("/dev/").is_none_or(|it| DISKS.iter().any(|disk| it.starts_with(disk)))
+            path != "/dev"
+                && path.strip_prefix("/dev/").is_none_or(|device| DISKS.iter().any(|disk| device.starts_with(disk)))
         }
     }
 }
@@ -153,16 +154,19 @@ impl<'a> PodSpec<'a> {
             let mounts = std::mem::take(&mut container.volume_mounts);
             if has_host_paths {
                 let mounts: List<Mount> = mounts.parse_part()?;
-                written.extend(mounts.iter().filter(|it| !it.read_only.is_true()).map(|it| it.name));
+                written.extend(mounts.iter().filter(|mount| !mount.read_only.is_true()).map(|mount| mount.name));
             }
         }
         let volumes = self.volumes.iter().filter(|volume| written.contains(&volume.name));
         let sources = volumes.filter_map(|volume| volume.host_path.as_ref());
-        Ok(sources.filter(|it| holds_data(&it.path.text(), &it.r#type.text())).map(|it| it.path).collect())
+        Ok(sources
+            .filter(|source| holds_data(&source.path.text(), &source.r#type.text()))
+            .map(|source| source.path)
+            .collect())
     }
 
     /// The PersistentVolumeClaims that it names.
-    pub fn claims(&self) -> Vec<String> {
+    pub(super) fn claims(&self) -> Vec<String> {
         self.volumes
             .iter()
             .filter_map(|volume| volume.persistent_volume_claim.as_ref()?.claim_name.optional())
@@ -184,15 +188,16 @@ pub(super) struct TemplateFields<'a> {
 }
 
 impl<'a> TemplateFields<'a> {
-    pub fn new(meta: Meta<'a>, mut spec: PodSpec<'a>) -> Parsed<Self> {
+    pub(super) fn new(meta: Meta<'a>, mut spec: PodSpec<'a>) -> Parsed<Self> {
         let Meta { namespace, labels, mut annotations, owner_references: owners, .. } = meta;
         let mirror = annotations.get(MIRROR_ANNOTATION).is_some();
         let limit_ranger_note = annotations.get(limit_ranger::ANNOTATION).unwrap_or_default();
         let writable_host_paths = spec.take_writable_host_paths()?;
         annotations.keep_only(&KEPT_ANNOTATIONS);
         spec.node_name = Scalar::default();
-        spec.volumes
-            .retain(|it| it.empty_dir.is_some() || it.ephemeral.is_some() || it.csi.is_some() || it.disk().is_some());
+        spec.volumes.retain(|volume| {
+            volume.empty_dir.is_some() || volume.ephemeral.is_some() || volume.csi.is_some() || volume.disk().is_some()
+        });
         Ok(TemplateFields {
             namespace,
             labels,
@@ -205,8 +210,9 @@ impl<'a> TemplateFields<'a> {
         })
     }
 
-    pub fn build(&self) -> Parsed<PodTemplate> {
-        let (spec, namespace) = (&self.spec, namespace_or_default(self.namespace));
+    pub(super) fn build(&self) -> Parsed<PodTemplate> {
+        let spec = &self.spec;
+        let namespace = namespace_or_default(self.namespace);
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &spec.affinity;
         let names = |list: &[Named]| list.iter().map(|each| each.name.string()).collect();
         let ephemeral = |volume: &VolumeFields| {
@@ -240,17 +246,22 @@ impl<'a> TemplateFields<'a> {
             scheduler: spec.scheduler_name.optional().filter(|name| name != "default-scheduler"),
             scheduling_gates: names(&spec.scheduling_gates),
             resource_claims: names(&spec.resource_claims),
-            empty_dirs: spec.volumes.iter().filter(|it| it.empty_dir.is_some()).map(|it| it.name.string()).collect(),
+            empty_dirs: spec
+                .volumes
+                .iter()
+                .filter(|volume| volume.empty_dir.is_some())
+                .map(|volume| volume.name.string())
+                .collect(),
             ephemeral_volumes: spec.volumes.iter().filter_map(ephemeral).collect(),
             inline_disks: spec.volumes.iter().filter_map(VolumeFields::disk).collect(),
-            csi_drivers: spec.volumes.iter().filter_map(|it| it.csi.as_ref()?.driver.optional()).collect(),
+            csi_drivers: spec.volumes.iter().filter_map(|volume| volume.csi.as_ref()?.driver.optional()).collect(),
             writable_host_paths: self.writable_host_paths.iter().map(|path| path.string()).collect(),
             restart_policy: restart_policy(spec.restart_policy)?,
             has_pre_stop: spec
                 .containers
                 .iter()
                 .chain(&*spec.init_containers)
-                .any(|it| it.lifecycle.pre_stop.is_some()),
+                .any(|container| container.lifecycle.pre_stop.is_some()),
             // Kubernetes reads a negative grace period as one second.
             grace_seconds: grace.map(|seconds| if seconds < 0 { 1 } else { seconds.try_into().unwrap_or(u32::MAX) }),
         })
@@ -269,8 +280,8 @@ fn restart_policy(policy: Scalar) -> Parsed<RestartPolicy> {
 
 fn containers(spec: &PodSpec, note: &str) -> Parsed<Vec<Container>> {
     let host_network = spec.host_network.flag()?;
-    let init_kind = |it: &ContainerFields| {
-        if it.restart_policy.is("Always") { ContainerKind::Sidecar } else { ContainerKind::Init }
+    let init_kind = |fields: &ContainerFields| {
+        if fields.restart_policy.is("Always") { ContainerKind::Sidecar } else { ContainerKind::Init }
     };
     let init = spec.init_containers.iter().map(|each| container(each, init_kind(each), host_network, note));
     init.chain(spec.containers.iter().map(|each| container(each, ContainerKind::App, host_network, note))).collect()
@@ -282,7 +293,8 @@ fn container(fields: &ContainerFields, kind: ContainerKind, host_network: bool, 
     // The scheduler reserves no port for a container that ends before the pod runs.
     let ports = fields.ports.iter().filter(|_| kind != ContainerKind::Init);
     let host_ports = ports.filter_map(|port| host_port(port, host_network).transpose()).collect::<Parsed<_>>()?;
-    let (name, zeroes) = (fields.name.string(), zeroes(&fields.resources, &requests, &limits));
+    let name = fields.name.string();
+    let zeroes = zeroes(&fields.resources, &requests, &limits);
     Ok(Container { defaulted: limit_ranger::defaulted(note, &name), name, kind, requests, limits, zeroes, host_ports })
 }
 
@@ -292,7 +304,7 @@ fn zeroes(stated: &Requirements, requests: &Resources, limits: &Resources) -> Ve
         [(Bound::Request, &stated.requests, requests), (Bound::Limit, &stated.limits, limits)]
     {
         for (name, amount) in [("cpu", amounts.cpu), ("memory", amounts.memory)] {
-            if amount == 0 && stated.get(name).is_some_and(|it| !it.is_absent()) {
+            if amount == 0 && stated.get(name).is_some_and(|quantity| !quantity.is_absent()) {
                 zeroes.push((bound, name.to_owned()));
             }
         }

@@ -65,8 +65,10 @@ pub(super) fn webhooks(meta: &Meta, mutating: bool, is_beta: bool, envelope: &En
         })
     };
     let hooks = envelope.field("webhooks").parse::<List<Hook>>()?;
-    let hooks =
-        hooks.iter().filter_map(|it| Some(hook(it, it.client_config.service.as_ref()?))).collect::<Parsed<_>>()?;
+    let hooks = hooks
+        .iter()
+        .filter_map(|fields| Some(hook(fields, fields.client_config.service.as_ref()?)))
+        .collect::<Parsed<_>>()?;
     Ok(Webhooks { name: meta.name.string(), mutating, hooks })
 }
 

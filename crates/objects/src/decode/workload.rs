@@ -60,7 +60,7 @@ impl Batch<'_, '_> {
         let status: Status = envelope.status.parse()?;
         self.note_times(&status.conditions)?;
         let key = WorkloadKey { namespace: meta.namespace(), kind: owner_kind("", kind), name: meta.name.string() };
-        let failure = condition(&status.conditions, "ReplicaFailure").filter(|it| it.status.is_true());
+        let failure = condition(&status.conditions, "ReplicaFailure").filter(|condition| condition.status.is_true());
         let is_replica_set = key.kind == OwnerKind::ReplicaSet;
         let spec: Spec = envelope.spec.parse()?;
         let mut workload = Workload {
@@ -76,7 +76,7 @@ impl Batch<'_, '_> {
             surged_by: meta.labels.get(names::SURGED_BY).and_then(Scalar::optional).map(Actor::of_label),
             min_ready_seconds: spec.min_ready_seconds.number()?.unwrap_or(0),
             retries_left: None,
-            replica_failure: failure.map(|it| redact::message(&it.message.text())),
+            replica_failure: failure.map(|condition| redact::message(&condition.message.text())),
         };
         if workload.key.kind == OwnerKind::DaemonSet {
             workload.template = Some(self.decoder.intern(daemon_template(&workload, envelope)?));
@@ -88,7 +88,9 @@ impl Batch<'_, '_> {
             workload.recreates = spec.strategy.r#type.is("Recreate");
             workload.parallel = spec.pod_management_policy.is("Parallel");
             workload.pinned_to = spec.template.spec.node_name.optional();
-            if let Some(revision) = status.update_revision.optional().filter(|it| !status.current_revision.is(it)) {
+            if let Some(revision) =
+                status.update_revision.optional().filter(|revision| !status.current_revision.is(revision))
+            {
                 let Template { metadata, spec } = envelope.spec.parse::<SpecWithTemplate>()?.template;
                 let template = self.decoder.intern(TemplateFields::new(metadata, spec)?.build()?);
                 workload.update = Some(PendingUpdate { revision, template });

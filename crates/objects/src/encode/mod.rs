@@ -43,8 +43,11 @@ pub fn record_config_map(record: &Record) -> Value {
 }
 
 /// A ConfigMap that is unreadable in the same way, without the text that it held.
-pub(crate) fn unreadable_record(it: &record::Unreadable) -> Value {
-    config_map(&it.fleet, it.newer_version.map_or("damaged".to_owned(), |it| format!("{{\"version\":{it}}}")))
+pub(crate) fn unreadable_record(record: &record::Unreadable) -> Value {
+    config_map(
+        &record.fleet,
+        record.newer_version.map_or("damaged".to_owned(), |version| format!("{{\"version\":{version}}}")),
+    )
 }
 
 fn config_map(fleet: &str, json: String) -> Value {
@@ -56,8 +59,8 @@ fn config_map(fleet: &str, json: String) -> Value {
     item(Kind::Record, object! { "metadata": metadata, "data": Value::from_iter([(record::DATA_KEY, json)]) })
 }
 
-pub(crate) fn namespace(it: &Namespace) -> Value {
-    let metadata = object! { "name": &*it.name, "uid": &*it.uid, "labels": labels(&it.labels) };
+pub(crate) fn namespace(namespace: &Namespace) -> Value {
+    let metadata = object! { "name": &*namespace.name, "uid": &*namespace.uid, "labels": labels(&namespace.labels) };
     item(Kind::Namespace, object! { "metadata": metadata })
 }
 

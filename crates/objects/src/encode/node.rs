@@ -2,7 +2,7 @@
 
 use remuda_model::api::{Kind, Labels, Node, Readiness, Taint};
 use remuda_model::{format, names};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{condition, item, json_text, labels, list, object, quantities, time, unless_empty};
 
@@ -72,5 +72,5 @@ fn difference(before: &Labels, after: &Labels) -> Value {
 }
 
 fn taint(taint: &Taint) -> Value {
-    object! { "key": &*taint.key, "value": &*taint.value, "effect": format!("{:?}", taint.effect) }
+    object! { "key": &*taint.key, "value": &*taint.value, "effect": json!(taint.effect) }
 }

@@ -13,8 +13,8 @@ pub(super) fn selector(selector: &Option<Selector>) -> Option<Value> {
     })
 }
 
-fn requirement(it: &Requirement) -> Value {
-    object! { "key": &*it.key, "operator": format!("{:?}", it.operator), "values": &*it.values }
+fn requirement(requirement: &Requirement) -> Value {
+    object! { "key": &*requirement.key, "operator": json!(requirement.operator), "values": &*requirement.values }
 }
 
 pub(super) fn node_selector(terms: &[NodeTerm]) -> Value {
@@ -66,25 +66,25 @@ fn pod_term(term: &AffinityTerm) -> Value {
     }
 }
 
-pub(super) fn spread(it: &Spread) -> Value {
+pub(super) fn spread(spread: &Spread) -> Value {
     object! {
-        "maxSkew": it.max_skew,
-        "topologyKey": &*it.topology_key,
-        "whenUnsatisfiable": if it.required { "DoNotSchedule" } else { "ScheduleAnyway" },
-        "labelSelector": selector(&it.selector),
-        "matchLabelKeys": &*it.match_label_keys,
-        "minDomains": it.min_domains,
-        "nodeAffinityPolicy": it.ignores_node_affinity.then_some("Ignore"),
-        "nodeTaintsPolicy": it.honours_taints.then_some("Honor"),
+        "maxSkew": spread.max_skew,
+        "topologyKey": &*spread.topology_key,
+        "whenUnsatisfiable": if spread.required { "DoNotSchedule" } else { "ScheduleAnyway" },
+        "labelSelector": selector(&spread.selector),
+        "matchLabelKeys": &*spread.match_label_keys,
+        "minDomains": spread.min_domains,
+        "nodeAffinityPolicy": spread.ignores_node_affinity.then_some("Ignore"),
+        "nodeTaintsPolicy": spread.honours_taints.then_some("Honor"),
     }
 }
 
-pub(super) fn toleration(it: &Toleration) -> Value {
+pub(super) fn toleration(toleration: &Toleration) -> Value {
     object! {
-        "key": &*it.key,
-        "operator": format!("{:?}", it.operator),
-        "value": &*it.value,
-        "effect": it.effect.map(|effect| format!("{effect:?}")),
-        "tolerationSeconds": it.seconds,
+        "key": &*toleration.key,
+        "operator": json!(toleration.operator),
+        "value": &*toleration.value,
+        "effect": toleration.effect.map(|effect| json!(effect)),
+        "tolerationSeconds": toleration.seconds,
     }
 }

@@ -4,7 +4,7 @@ use remuda_model::api::{
     Bound, Container, ContainerKind, HostPort, InlineDisk, Kind, Pod, PodTemplate, Resources, RestartPolicy,
     UnreadyContainer,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     condition, item, labels, list, object, owner_references, placement, quantities, time, unless_empty, without_blanks,
@@ -31,18 +31,18 @@ pub(crate) fn pod(pod: &Pod) -> Value {
         condition("Ready", truth(pod.ready), pod.ready_at),
         condition("PodScheduled", truth(pod.node.is_some() || pod.scheduled_at.is_some()), pod.scheduled_at),
     ];
-    let status = object! { "phase": format!("{:?}", pod.phase), "conditions": conditions, "containerStatuses": pod.unready_container.as_deref().map(|it| [container_status(it)]) };
+    let status = object! { "phase": json!(pod.phase), "conditions": conditions, "containerStatuses": pod.unready_container.as_deref().map(|container| [container_status(container)]) };
     item(Kind::Pod, object! { "metadata": metadata, "spec": spec(template, Some(pod)), "status": status })
 }
 
-fn container_status(it: &UnreadyContainer) -> Value {
+fn container_status(container: &UnreadyContainer) -> Value {
     let exit =
         |(code, reason): &(i32, String)| object! { "terminated": object! { "exitCode": *code, "reason": &**reason } };
     object! {
-        "name": &*it.name,
+        "name": &*container.name,
         "ready": false,
-        "state": it.waiting.as_deref().map(|reason| object! { "waiting": object! { "reason": reason } }),
-        "lastState": it.last_exit.as_ref().map(exit),
+        "state": container.waiting.as_deref().map(|reason| object! { "waiting": object! { "reason": reason } }),
+        "lastState": container.last_exit.as_ref().map(exit),
     }
 }
 
@@ -65,9 +65,13 @@ fn annotations(template: &PodTemplate) -> Value {
 
 fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
     let containers = |apps: bool| -> Value {
-        let all = template.containers.iter().enumerate().filter(|(_, it)| (it.kind == ContainerKind::App) == apps);
+        let all = template
+            .containers
+            .iter()
+            .enumerate()
+            .filter(|(_, container)| (container.kind == ContainerKind::App) == apps);
         // The model does not say which container has a hook or a mount, so the last stands for all.
-        all.map(|(index, it)| container(it, Some(template).filter(|_| index + 1 == template.containers.len())))
+        all.map(|(index, each)| container(each, Some(template).filter(|_| index + 1 == template.containers.len())))
             .collect()
     };
     let named = |name: &String| object! { "name": &**name };
@@ -84,7 +88,7 @@ fn spec(template: &PodTemplate, pod: Option<&Pod>) -> Value {
         "priority": template.priority,
         "priorityClassName": template.priority_class.as_deref(),
         "activeDeadlineSeconds": template.has_deadline.then_some(i32::MAX),
-        "restartPolicy": Some(template.restart_policy).filter(|it| *it != RestartPolicy::Always).map(|it| format!("{it:?}")),
+        "restartPolicy": Some(template.restart_policy).filter(|policy| *policy != RestartPolicy::Always).map(|policy| json!(policy)),
         "preemptionPolicy": template.never_preempts.then_some("Never"),
         "os": template.os.as_ref().map(named),
         "schedulerName": template.scheduler.as_deref(),
@@ -99,12 +103,15 @@ fn resources(requests: &Resources, limits: &Resources) -> Value {
     object! { "requests": quantities(requests), "limits": quantities(limits) }
 }
 
-fn container_resources(it: &Container) -> Value {
-    let mut resources = resources(&it.requests, &it.limits);
+fn container_resources(container: &Container) -> Value {
+    let mut resources = resources(&container.requests, &container.limits);
     // A limit would stand in for a request that is left out.
-    let unrequested =
-        it.limits.iter().map(|(name, _)| (Bound::Request, name)).filter(|(_, name)| it.requests.get(name) == 0);
-    for (bound, name) in it.zeroes.iter().map(|(bound, name)| (*bound, &**name)).chain(unrequested) {
+    let unrequested = container
+        .limits
+        .iter()
+        .map(|(name, _)| (Bound::Request, name))
+        .filter(|(_, name)| container.requests.get(name) == 0);
+    for (bound, name) in container.zeroes.iter().map(|(bound, name)| (*bound, &**name)).chain(unrequested) {
         resources[format!("{}s", bound.noun())][name] = "0".into();
     }
     resources
@@ -115,24 +122,24 @@ fn host_path_name(index: usize) -> String {
 }
 
 /// With the `preStop` hook and the mounts of `pod`.
-fn container(it: &Container, pod: Option<&PodTemplate>) -> Value {
+fn container(container: &Container, pod: Option<&PodTemplate>) -> Value {
     let mounts =
-        (0..pod.map_or(0, |it| it.writable_host_paths.len())).map(|index| object! { "name": host_path_name(index) });
-    let port = |it: &HostPort| {
+        (0..pod.map_or(0, |pod| pod.writable_host_paths.len())).map(|index| object! { "name": host_path_name(index) });
+    let port = |port: &HostPort| {
         object! {
-            "containerPort": it.port,
-            "hostPort": it.port,
-            "protocol": &*it.protocol,
-            "hostIP": it.address.as_deref(),
+            "containerPort": port.port,
+            "hostPort": port.port,
+            "protocol": &*port.protocol,
+            "hostIP": port.address.as_deref(),
         }
     };
     object! {
-        "name": &*it.name,
-        "restartPolicy": (it.kind == ContainerKind::Sidecar).then_some("Always"),
-        "resources": container_resources(it),
-        "lifecycle": pod.filter(|it| it.has_pre_stop).map(|_| object! { "preStop": object! {} }),
+        "name": &*container.name,
+        "restartPolicy": (container.kind == ContainerKind::Sidecar).then_some("Always"),
+        "resources": container_resources(container),
+        "lifecycle": pod.filter(|pod| pod.has_pre_stop).map(|_| object! { "preStop": object! {} }),
         "volumeMounts": Value::from_iter(mounts),
-        "ports": list(&it.host_ports, port),
+        "ports": list(&container.host_ports, port),
     }
 }
 
@@ -141,9 +148,9 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
         .iter()
         .map(|name| object! { "name": &**name, "persistentVolumeClaim": object! { "claimName": &**name } });
     let empty_dirs = template.empty_dirs.iter().map(|name| object! { "name": &**name, "emptyDir": object! {} });
-    let ephemeral = template.ephemeral_volumes.iter().map(|it| {
-        let claim = object! { "spec": object! { "storageClassName": it.storage_class.as_deref() } };
-        object! { "name": &*it.name, "ephemeral": object! { "volumeClaimTemplate": claim } }
+    let ephemeral = template.ephemeral_volumes.iter().map(|volume| {
+        let claim = object! { "spec": object! { "storageClassName": volume.storage_class.as_deref() } };
+        object! { "name": &*volume.name, "ephemeral": object! { "volumeClaimTemplate": claim } }
     });
     let csi = template
         .csi_drivers
@@ -158,9 +165,9 @@ fn volumes(template: &PodTemplate, claims: &[String]) -> Value {
     claims.chain(empty_dirs).chain(ephemeral).chain(disks).chain(csi).chain(host_paths).collect()
 }
 
-fn inline_disk(it: &InlineDisk) -> Option<Value> {
-    let plugin = PLUGINS.iter().find(|plugin| plugin.field == it.plugin)?;
-    let mut source = object! { "readOnly": (plugin.sharing == Sharing::IfReadOnly).then_some(!it.exclusive) };
-    source[plugin.id_field] = it.id.as_str().into();
-    Some(without_blanks([("name", it.name.as_str().into()), (plugin.field, source)]))
+fn inline_disk(disk: &InlineDisk) -> Option<Value> {
+    let plugin = PLUGINS.iter().find(|plugin| plugin.field == disk.plugin)?;
+    let mut source = object! { "readOnly": (plugin.sharing == Sharing::IfReadOnly).then_some(!disk.exclusive) };
+    source[plugin.id_field] = disk.id.as_str().into();
+    Some(without_blanks([("name", disk.name.as_str().into()), (plugin.field, source)]))
 }

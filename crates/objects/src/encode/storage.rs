@@ -6,58 +6,58 @@ use serde_json::{Value, json};
 
 use super::{item, labels, list, object, placement, time, unless_empty};
 
-pub(crate) fn volume(it: &Volume) -> Value {
+pub(crate) fn volume(volume: &Volume) -> Value {
     let spec = object! {
-        "csi": unless_empty(object! { "driver": it.driver.as_deref(), "volumeHandle": it.handle.as_deref() }),
-        "local": it.is_on_host.then(|| object! {}),
-        "claimRef": it.claim.as_ref().map(|(namespace, name)| object! { "namespace": &**namespace, "name": &**name }),
-        "nodeAffinity": it.node_affinity.as_deref().map(|terms| object! { "required": placement::node_selector(terms) }),
+        "csi": unless_empty(object! { "driver": volume.driver.as_deref(), "volumeHandle": volume.handle.as_deref() }),
+        "local": volume.is_on_host.then(|| object! {}),
+        "claimRef": volume.claim.as_ref().map(|(namespace, name)| object! { "namespace": &**namespace, "name": &**name }),
+        "nodeAffinity": volume.node_affinity.as_deref().map(|terms| object! { "required": placement::node_selector(terms) }),
     };
-    let metadata = object! { "name": &*it.name, "labels": labels(&it.labels) };
+    let metadata = object! { "name": &*volume.name, "labels": labels(&volume.labels) };
     item(Kind::Volume, object! { "metadata": metadata, "spec": spec })
 }
 
 /// The model knows only that a claim is being deleted, so `now` stands for when that began.
-pub(crate) fn claim(it: &Claim, now: Time) -> Value {
+pub(crate) fn claim(claim: &Claim, now: Time) -> Value {
     let metadata = object! {
-        "name": &*it.name,
-        "namespace": &*it.namespace,
-        "deletionTimestamp": it.deleting.then(|| time(now)),
-        "ownerReferences": it.is_ephemeral.then(|| json!([{ "apiVersion": "v1", "kind": "Pod", "controller": true }])),
+        "name": &*claim.name,
+        "namespace": &*claim.namespace,
+        "deletionTimestamp": claim.deleting.then(|| time(now)),
+        "ownerReferences": claim.is_ephemeral.then(|| json!([{ "apiVersion": "v1", "kind": "Pod", "controller": true }])),
     };
     let spec = object! {
-        "volumeName": it.volume.as_deref(),
-        "storageClassName": it.storage_class.as_deref(),
-        "accessModes": &*it.access_modes,
+        "volumeName": claim.volume.as_deref(),
+        "storageClassName": claim.storage_class.as_deref(),
+        "accessModes": &*claim.access_modes,
     };
     item(Kind::Claim, object! { "metadata": metadata, "spec": spec })
 }
 
-pub(crate) fn storage_class(it: &StorageClass) -> Value {
-    let requirement = |it: &Requirement| object! { "key": &*it.key, "values": &*it.values };
+pub(crate) fn storage_class(class: &StorageClass) -> Value {
+    let requirement = |term: &Requirement| object! { "key": &*term.key, "values": &*term.values };
     let topology = |term: &NodeTerm| object! { "matchLabelExpressions": list(&term.expressions, requirement) };
     let fields = object! {
-        "metadata": object! { "name": &*it.name },
-        "provisioner": &*it.provisioner,
-        "volumeBindingMode": if it.waits_for_pod { "WaitForFirstConsumer" } else { "Immediate" },
-        "allowedTopologies": list(&it.allowed_topologies, topology),
+        "metadata": object! { "name": &*class.name },
+        "provisioner": &*class.provisioner,
+        "volumeBindingMode": if class.waits_for_pod { "WaitForFirstConsumer" } else { "Immediate" },
+        "allowedTopologies": list(&class.allowed_topologies, topology),
     };
     item(Kind::StorageClass, fields)
 }
 
-pub(crate) fn attach_limits(it: &AttachLimits) -> Value {
-    let drivers = it.drivers.iter().map(|(name, count)| {
+pub(crate) fn attach_limits(limits: &AttachLimits) -> Value {
+    let drivers = limits.drivers.iter().map(|(name, count)| {
         object! { "name": &**name, "allocatable": count.map(|count| object! { "count": count }) }
     });
     let spec = object! { "drivers": Value::from_iter(drivers) };
-    item(Kind::AttachLimits, object! { "metadata": object! { "name": &*it.node }, "spec": spec })
+    item(Kind::AttachLimits, object! { "metadata": object! { "name": &*limits.node }, "spec": spec })
 }
 
-pub(crate) fn attachment(it: &Attachment) -> Value {
+pub(crate) fn attachment(attachment: &Attachment) -> Value {
     let spec = object! {
-        "attacher": &*it.driver,
-        "nodeName": &*it.node,
-        "source": object! { "persistentVolumeName": it.volume.as_deref() },
+        "attacher": &*attachment.driver,
+        "nodeName": &*attachment.node,
+        "source": object! { "persistentVolumeName": attachment.volume.as_deref() },
     };
-    item(Kind::Attachment, object! { "metadata": object! { "name": &*it.name }, "spec": spec })
+    item(Kind::Attachment, object! { "metadata": object! { "name": &*attachment.name }, "spec": spec })
 }

@@ -5,34 +5,35 @@ use serde_json::{Value, json};
 
 use super::{item, labels, list, object, placement};
 
-pub(crate) fn service(it: &Service) -> Value {
-    let kind = match it.kind {
+pub(crate) fn service(service: &Service) -> Value {
+    let kind = match service.kind {
         ServiceKind::Internal => "ClusterIP",
         ServiceKind::NodePort => "NodePort",
         ServiceKind::LoadBalancer => "LoadBalancer",
     };
-    let spec = object! { "type": kind, "selector": labels(&it.selector), "externalTrafficPolicy": it.local.then_some("Local") };
-    let metadata = object! { "name": &*it.name, "namespace": &*it.namespace };
+    let spec = object! { "type": kind, "selector": labels(&service.selector), "externalTrafficPolicy": service.local.then_some("Local") };
+    let metadata = object! { "name": &*service.name, "namespace": &*service.namespace };
     item(Kind::Service, object! { "metadata": metadata, "spec": spec })
 }
 
-pub(crate) fn webhooks(it: &Webhooks) -> Value {
-    let kind = if it.mutating { Kind::MutatingWebhooks } else { Kind::ValidatingWebhooks };
-    item(kind, object! { "metadata": object! { "name": &*it.name }, "webhooks": list(&it.hooks, hook) })
+pub(crate) fn webhooks(webhooks: &Webhooks) -> Value {
+    let kind = if webhooks.mutating { Kind::MutatingWebhooks } else { Kind::ValidatingWebhooks };
+    item(kind, object! { "metadata": object! { "name": &*webhooks.name }, "webhooks": list(&webhooks.hooks, hook) })
 }
 
-fn hook(it: &Webhook) -> Value {
+fn hook(hook: &Webhook) -> Value {
     let pods =
         || json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }]);
-    let selector = |it: &Selector| placement::selector(&Some(it.clone()).filter(|it| !it.is_empty()));
-    let service = object! { "namespace": &*it.service_namespace, "name": &*it.service_name };
+    let selector =
+        |selector: &Selector| placement::selector(&Some(selector.clone()).filter(|selector| !selector.is_empty()));
+    let service = object! { "namespace": &*hook.service_namespace, "name": &*hook.service_name };
     object! {
-        "name": &*it.name,
+        "name": &*hook.name,
         "clientConfig": object! { "service": service },
-        "failurePolicy": if it.fails_closed { "Fail" } else { "Ignore" },
-        "rules": it.admits_pods.then(pods),
-        "namespaceSelector": selector(&it.namespace_selector),
-        "objectSelector": selector(&it.object_selector),
-        "matchConditions": it.has_conditions.then(|| json!([{ "name": "omitted" }])),
+        "failurePolicy": if hook.fails_closed { "Fail" } else { "Ignore" },
+        "rules": hook.admits_pods.then(pods),
+        "namespaceSelector": selector(&hook.namespace_selector),
+        "objectSelector": selector(&hook.object_selector),
+        "matchConditions": hook.has_conditions.then(|| json!([{ "name": "omitted" }])),
     }
 }

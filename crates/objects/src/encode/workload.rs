@@ -8,63 +8,63 @@ use serde_json::{Value, json};
 use super::{item, listed_kind, object, owner_api_version, owner_references, placement, pod, unless_empty};
 
 /// `None` for a kind of controller that remuda does not list.
-pub(crate) fn workload(it: &Workload) -> Option<Value> {
+pub(crate) fn workload(workload: &Workload) -> Option<Value> {
     let metadata = object! {
-        "name": &*it.key.name,
-        "namespace": &*it.key.namespace,
-        "uid": &*it.uid,
-        "labels": it.surged_by.as_ref().map(|actor| Value::from_iter([(names::SURGED_BY, actor.label())])),
-        "ownerReferences": owner_references(&it.owner),
+        "name": &*workload.key.name,
+        "namespace": &*workload.key.namespace,
+        "uid": &*workload.uid,
+        "labels": workload.surged_by.as_ref().map(|actor| Value::from_iter([(names::SURGED_BY, actor.label())])),
+        "ownerReferences": owner_references(&workload.owner),
     };
-    let template = it.template.as_ref().or(it.update.as_ref().map(|update| &update.template));
+    let template = workload.template.as_ref().or(workload.update.as_ref().map(|update| &update.template));
     let mut template = template.map_or(Value::Null, |template| pod::template(template));
-    if let Some(node) = &it.pinned_to {
+    if let Some(node) = &workload.pinned_to {
         template["spec"]["nodeName"] = node.as_str().into();
     }
     let failure = |message: &String| [object! { "type": "ReplicaFailure", "status": "True", "message": &**message }];
     let status = unless_empty(object! {
-        "updateRevision": it.update.as_ref().map(|update| &*update.revision),
-        "conditions": it.replica_failure.as_ref().map(failure),
+        "updateRevision": workload.update.as_ref().map(|update| &*update.revision),
+        "conditions": workload.replica_failure.as_ref().map(failure),
     });
     let ignores_evictions =
         || json!({ "rules": [{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] }] });
     let spec = object! {
-        "replicas": it.replicas,
-        "strategy": it.recreates.then(|| object! { "type": "Recreate" }),
-        "podManagementPolicy": it.parallel.then_some("Parallel"),
-        "minReadySeconds": Some(it.min_ready_seconds).filter(|seconds| *seconds > 0),
-        "backoffLimit": it.retries_left,
-        "podFailurePolicy": (it.key.kind == OwnerKind::Job && it.retries_left.is_none()).then(ignores_evictions),
+        "replicas": workload.replicas,
+        "strategy": workload.recreates.then(|| object! { "type": "Recreate" }),
+        "podManagementPolicy": workload.parallel.then_some("Parallel"),
+        "minReadySeconds": Some(workload.min_ready_seconds).filter(|seconds| *seconds > 0),
+        "backoffLimit": workload.retries_left,
+        "podFailurePolicy": (workload.key.kind == OwnerKind::Job && workload.retries_left.is_none()).then(ignores_evictions),
         "template": template,
     };
-    Some(item(listed_kind(&it.key.kind)?, object! { "metadata": metadata, "spec": spec, "status": status }))
+    Some(item(listed_kind(&workload.key.kind)?, object! { "metadata": metadata, "spec": spec, "status": status }))
 }
 
-pub(crate) fn autoscaler(it: &PodAutoscaler) -> Value {
-    let metadata = object! { "name": &*it.name, "namespace": &*it.target.namespace, "ownerReferences": owner_references(&it.owner) };
+pub(crate) fn autoscaler(autoscaler: &PodAutoscaler) -> Value {
+    let metadata = object! { "name": &*autoscaler.name, "namespace": &*autoscaler.target.namespace, "ownerReferences": owner_references(&autoscaler.owner) };
     let target = object! {
-        "apiVersion": owner_api_version(&it.target.kind),
-        "kind": it.target.kind.to_string(),
-        "name": &*it.target.name,
+        "apiVersion": owner_api_version(&autoscaler.target.kind),
+        "kind": autoscaler.target.kind.to_string(),
+        "name": &*autoscaler.target.name,
     };
-    let spec = object! { "scaleTargetRef": target, "minReplicas": it.min_replicas, "maxReplicas": it.max_replicas };
+    let spec = object! { "scaleTargetRef": target, "minReplicas": autoscaler.min_replicas, "maxReplicas": autoscaler.max_replicas };
     item(Kind::Autoscaler, object! { "metadata": metadata, "spec": spec })
 }
 
 /// A budget, with `status` in place of its own.
-pub(crate) fn budget(it: &Budget, status: Option<&BudgetStatus>) -> Value {
-    let (least, most) = match it.limit {
+pub(crate) fn budget(pdb: &Budget, status: Option<&BudgetStatus>) -> Value {
+    let (least, most) = match pdb.limit {
         Some(BudgetLimit::MinAvailable(least)) => (Some(least), None),
         Some(BudgetLimit::MaxUnavailable(most)) => (None, Some(most)),
         None => (None, None),
     };
     let generation = if status.is_some_and(|status| status.stale) { 2 } else { 1 };
-    let metadata = object! { "name": &*it.name, "namespace": &*it.namespace, "generation": generation, "ownerReferences": owner_references(&it.owner) };
+    let metadata = object! { "name": &*pdb.name, "namespace": &*pdb.namespace, "generation": generation, "ownerReferences": owner_references(&pdb.owner) };
     let spec = object! {
-        "selector": placement::selector(&it.selector),
+        "selector": placement::selector(&pdb.selector),
         "minAvailable": least.map(amount),
         "maxUnavailable": most.map(amount),
-        "unhealthyPodEvictionPolicy": it.always_allows_unhealthy.then_some("AlwaysAllow"),
+        "unhealthyPodEvictionPolicy": pdb.always_allows_unhealthy.then_some("AlwaysAllow"),
     };
     item(Kind::Budget, object! { "metadata": metadata, "spec": spec, "status": status.map(budget_status) })
 }
@@ -76,19 +76,19 @@ fn amount(amount: Amount) -> Value {
     }
 }
 
-fn budget_status(it: &BudgetStatus) -> Value {
-    let (allowed, reason) = match (&it.sync_failure, it.disruptions_allowed) {
+fn budget_status(status: &BudgetStatus) -> Value {
+    let (allowed, reason) = match (&status.sync_failure, status.disruptions_allowed) {
         (Some(_), _) => ("False", "SyncFailed"),
         (None, 0) => ("False", "InsufficientPods"),
         (None, _) => ("True", "SufficientPods"),
     };
-    let message = it.sync_failure.as_deref();
+    let message = status.sync_failure.as_deref();
     object! {
         "observedGeneration": 1,
-        "disruptionsAllowed": it.disruptions_allowed,
-        "currentHealthy": it.current_healthy,
-        "desiredHealthy": it.desired_healthy,
-        "expectedPods": it.expected_pods,
+        "disruptionsAllowed": status.disruptions_allowed,
+        "currentHealthy": status.current_healthy,
+        "desiredHealthy": status.desired_healthy,
+        "expectedPods": status.expected_pods,
         "conditions": [object! { "type": "DisruptionAllowed", "status": allowed, "reason": reason, "message": message }],
     }
 }

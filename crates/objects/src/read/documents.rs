@@ -27,7 +27,7 @@ pub(super) struct Documents<'a> {
 }
 
 impl<'t> Json<'t> {
-    pub fn new(text: &'t str) -> Result<Json<'t>, ((usize, usize), Problem)> {
+    pub(super) fn new(text: &'t str) -> Result<Json<'t>, ((usize, usize), Problem)> {
         let (start, _) = skip_noise(text);
         if is_for_people(start) {
             return Err((position(text, text.len() - start.len()), Problem::Table));
@@ -41,17 +41,17 @@ impl<'t> Json<'t> {
     }
 
     /// The JSON of one of this file's objects.
-    pub fn text_of(&self, object: &Envelope) -> Parsed<Raw<'_>> {
+    pub(super) fn text_of(&self, object: &Envelope) -> Parsed<Raw<'_>> {
         let before = &self.json[..object.fault(Problem::NoKind).offset_in(&self.json)];
         let text = &self.json[before.rfind('{').unwrap_or(0)..];
         Raw::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| Fault::from_json(text, &error))
     }
 
-    pub fn is_from_yaml(&self) -> bool {
+    pub(super) fn is_from_yaml(&self) -> bool {
         self.yaml.is_some()
     }
 
-    pub fn documents(&self) -> Parsed<Documents<'_>> {
+    pub(super) fn documents(&self) -> Parsed<Documents<'_>> {
         let mut documents = Documents { values: Vec::new(), kubectl_failed: self.kubectl_failed };
         let mut rest = &*self.json;
         let count = Cell::new(0);
@@ -74,7 +74,7 @@ impl<'t> Json<'t> {
     }
 
     /// The line and column in the file.
-    pub fn position_of(&self, fault: &Fault) -> (usize, usize) {
+    pub(super) fn position_of(&self, fault: &Fault) -> (usize, usize) {
         let offset = fault.offset_in(&self.json);
         match &self.yaml {
             Some(yaml) => position(yaml, yaml::origin(yaml, offset)),

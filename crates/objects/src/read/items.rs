@@ -65,12 +65,15 @@ pub(super) struct Items<'e, 'a> {
 }
 
 impl<'e, 'a> Items<'e, 'a> {
-    pub fn find(documents: &'e [Envelope<'a>], from_yaml: bool) -> Parsed<Self> {
+    pub(super) fn find(documents: &'e [Envelope<'a>], from_yaml: bool) -> Parsed<Self> {
         let mut found = Items::default();
         for document in documents {
             // YAML that is cut short is still YAML. But kubectl prints a List's kind after its items.
             let lost_its_kind = !document.api_version.text().is_empty() && document.kind.text().is_empty();
-            if let (true, Some(items)) = (from_yaml && lost_its_kind, &document.items) {
+            if from_yaml
+                && lost_its_kind
+                && let Some(items) = &document.items
+            {
                 document.check_spelling()?;
                 return Err(items.iter().rfind(|item| item.has_keys()).unwrap_or(document).fault(Problem::Truncated));
             }
@@ -83,7 +86,8 @@ impl<'e, 'a> Items<'e, 'a> {
     }
 
     fn visit(&mut self, envelope: &'e Envelope<'a>, implied: Implied<'a>) -> Parsed<()> {
-        let (api_version, name) = (envelope.api_version.text(), envelope.kind.text());
+        let api_version = envelope.api_version.text();
+        let name = envelope.kind.text();
         if let Some(kind) = kind_named(&api_version, &name) {
             let inherited = implied.filter(|_| api_version.is_empty());
             return self.add(kind, inherited.map_or(envelope.api_version, |(_, of_list)| of_list), envelope);
@@ -143,10 +147,15 @@ impl<'e, 'a> Items<'e, 'a> {
         if envelope.api_version.text() != OWN_API_VERSION {
             return Err(envelope.fault(Problem::NewerSnapshot));
         }
-        let (spec, Saved { simulation, gaps }) = (envelope.spec.parse::<HeaderSpec>()?, envelope.spec.parse()?);
+        let spec: HeaderSpec = envelope.spec.parse()?;
+        let Saved { simulation, gaps } = envelope.spec.parse()?;
         self.listed.extend(spec.listed.iter().filter_map(|name| kind_named("", &name.text())));
-        let gaps =
-            gaps.into_iter().flatten().filter(|it| !it.is_null()).map(serde_json::from_value).collect::<Result<_, _>>();
+        let gaps = gaps
+            .into_iter()
+            .flatten()
+            .filter(|gap| !gap.is_null())
+            .map(serde_json::from_value)
+            .collect::<Result<_, _>>();
         let gaps = gaps.map_err(|_| envelope.fault(Problem::NewerSnapshot))?;
         self.header = Some(Header { taken_at: spec.taken_at.time()?, simulation, gaps });
         Ok(())

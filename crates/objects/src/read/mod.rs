@@ -33,8 +33,8 @@ impl Source {
     /// Reads the file as JSON, and gives a fault its place in the file.
     fn parse<T>(&self, read: impl FnOnce(&Json) -> Parsed<T>) -> Result<T, SnapshotError> {
         let failed = |position, problem| SnapshotError { file: self.name.clone(), position: Some(position), problem };
-        let text =
-            text::decode(&self.bytes).map_err(|it| failed((it.line, it.column), Problem::Encoding(it.encoding)))?;
+        let text = text::decode(&self.bytes)
+            .map_err(|error| failed((error.line, error.column), Problem::Encoding(error.encoding)))?;
         let json = Json::new(&text).map_err(|(position, problem)| failed(position, problem))?;
         read(&json).map_err(|fault| failed(json.position_of(&fault), fault.problem))
     }
@@ -90,12 +90,13 @@ impl Reader {
             self.objects.append(&mut objects);
         }
         self.newest = self.newest.max(newest);
-        let doubts = [
+        let warnings = [
             (documents.kubectl_failed || found.has_failure, "holds an error from kubectl, so objects may be missing"),
             (found.is_one_page, "holds one page of a longer list, so objects may be missing"),
             (found.listed.is_empty() && found.header.is_none(), "holds no objects of the kinds that remuda reads"),
         ];
-        self.notes.extend(doubts.iter().filter(|(applies, _)| *applies).map(|(_, doubt)| format!("{file} {doubt}")));
+        self.notes
+            .extend(warnings.iter().filter(|(applies, _)| *applies).map(|(_, warning)| format!("{file} {warning}")));
         self.listed.extend(found.listed);
         self.goes_on.extend(found.goes_on);
         self.header = found.header.or(self.header.take());
@@ -115,12 +116,12 @@ impl Reader {
                 counted(repeated, "pod has", "pods have")
             ));
         }
-        let homeless = state.pods().filter(|it| it.node.is_some_and(|node| state.node(node).is_none())).count();
-        if homeless > 0 {
-            notes.push(format!("{} on nodes that are not in the snapshot", counted(homeless, "pod is", "pods are")));
+        let orphans = state.pods().filter(|entry| entry.node.is_some_and(|node| state.node(node).is_none())).count();
+        if orphans > 0 {
+            notes.push(format!("{} on nodes that are not in the snapshot", counted(orphans, "pod is", "pods are")));
         }
         let mut found = BTreeSet::from_iter(gaps::unlisted(&state));
-        found.extend(goes_on.into_values().any(|it| it).then_some(Gap::LastPage));
+        found.extend(goes_on.into_values().any(|has_more| has_more).then_some(Gap::LastPage));
         // remuda itself lists every namespace.
         if let Some(only) = gaps::only_namespace(&state).filter(|_| header.is_none()) {
             match gaps::other_namespace(&state, only) {
@@ -138,7 +139,7 @@ impl Reader {
 
 /// Older snapshots say only on a claim which volume it is bound to.
 fn bind_volumes(state: &mut ClusterState) {
-    for claim in state.claims.values().flat_map(|it| it.values()) {
+    for claim in state.claims.values().flat_map(|claims| claims.values()) {
         if let Some(volume) = claim.volume.as_ref().and_then(|name| state.volumes.get_mut(name)) {
             volume.claim.get_or_insert_with(|| (claim.namespace.clone(), claim.name.clone()));
         }

@@ -1,9 +1,9 @@
 //! Decodes a file's items on several cores, with the same result as on one.
 
-use std::num::NonZero;
+use std::sync::LazyLock;
 
-use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use remuda_model::api::Object;
 use remuda_model::time::Time;
 
@@ -13,8 +13,12 @@ use crate::wire::Parsed;
 
 /// How many items a thread takes at a time.
 const CHUNK: usize = 1024;
-/// More would mostly wait for each other's templates.
-const MOST_THREADS: usize = 4;
+
+/// The caller works too, in the memory that it has freed. More threads would mostly wait for each other's templates.
+static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()
+});
 
 /// The objects in the order of their items and the newest time in them, or else the first fault.
 pub(super) fn decode(decoder: &Decoder, items: &[Item]) -> Parsed<(Vec<Object>, Option<Time>)> {
@@ -26,9 +30,7 @@ pub(super) fn decode(decoder: &Decoder, items: &[Item]) -> Parsed<(Vec<Object>, 
         Ok(batch.newest)
     };
     let mut slots = vec![None; items.len()];
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-    let pool = (items.len() > CHUNK).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
-    let results: Vec<Parsed<_>> = match pool {
+    let results: Vec<Parsed<_>> = match (items.len() > CHUNK).then(|| &*POOL) {
         Some(Ok(pool)) => {
             pool.install(|| items.par_chunks(CHUNK).zip(slots.par_chunks_mut(CHUNK)).map(decode_chunk).collect())
         }

@@ -42,38 +42,38 @@ const OTHER_FIELDS: [&str; 5] = ["data", "webhooks", "provisioner", "volumeBindi
 
 impl<'a> Envelope<'a> {
     /// The first value in a file's text, and its length. `count` is of the file's objects so far.
-    pub fn first_of(json: &'a str, count: &Cell<usize>) -> serde_json::Result<(Envelope<'a>, usize)> {
+    pub(crate) fn first_of(json: &'a str, count: &Cell<usize>) -> serde_json::Result<(Envelope<'a>, usize)> {
         let mut input = serde_json::Deserializer::from_str(json);
         let envelope = AnyValue(count).deserialize(&mut input)?;
         Ok((envelope, input.into_iter::<IgnoredAny>().byte_offset()))
     }
 
     /// An object from the API server, whose unknown fields are new ones and never misspelt.
-    pub fn of_server(json: &'a str) -> serde_json::Result<Envelope<'a>> {
+    pub(crate) fn of_server(json: &'a str) -> serde_json::Result<Envelope<'a>> {
         let mut input = serde_json::Deserializer::from_str(json);
         let mut envelope = AnyValue(&Cell::new(0)).deserialize(&mut input)?;
-        let others = envelope.extras.iter_mut().flat_map(|it| &mut it.fields).map(|(_, raw)| raw);
+        let others = envelope.extras.iter_mut().flat_map(|extras| &mut extras.fields).map(|(_, raw)| raw);
         others.chain([&mut envelope.metadata, &mut envelope.spec, &mut envelope.status]).for_each(Raw::trust);
         input.end().map(|()| envelope)
     }
 
     /// One of [`OTHER_FIELDS`].
-    pub fn field(&self, name: &str) -> Raw<'a> {
-        let mut fields = self.extras.iter().flat_map(|it| &it.fields);
+    pub(crate) fn field(&self, name: &str) -> Raw<'a> {
+        let mut fields = self.extras.iter().flat_map(|extras| &extras.fields);
         fields.find(|(each, _)| *each == name).map(|(_, raw)| *raw).unwrap_or_default()
     }
 
     /// Refuses a top-level key that is a typo.
-    pub fn check_spelling(&self) -> Parsed<()> {
-        let typo = self.extras.as_ref().and_then(|it| it.typo);
+    pub(crate) fn check_spelling(&self) -> Parsed<()> {
+        let typo = self.extras.as_ref().and_then(|extras| extras.typo);
         typo.map_or(Ok(()), |(key, meant)| Err(key.fault(Problem::Misspelt(meant))))
     }
 
-    pub fn has_keys(&self) -> bool {
+    pub(crate) fn has_keys(&self) -> bool {
         !self.first_key.is_absent()
     }
 
-    pub fn fault(&self, problem: Problem) -> Fault {
+    pub(crate) fn fault(&self, problem: Problem) -> Fault {
         self.first_key.fault(problem)
     }
 }
@@ -144,7 +144,8 @@ impl<'de> Visitor<'de> for AnyValue<'_> {
                 }
                 other => {
                     let Some(name) = OTHER_FIELDS.into_iter().find(|name| *name == other) else {
-                        if let Some(meant) = USUAL_FIELDS.into_iter().chain(OTHER_FIELDS).find(|it| is_typo(other, it))
+                        if let Some(meant) =
+                            USUAL_FIELDS.into_iter().chain(OTHER_FIELDS).find(|field| is_typo(other, field))
                         {
                             envelope.extras.get_or_insert_default().typo = Some((key, meant));
                         }

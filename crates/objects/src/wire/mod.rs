@@ -47,13 +47,13 @@ pub(crate) struct List<T>(Vec<T>);
 
 impl<T> List<T> {
     /// Converts each element.
-    pub fn each<U>(&self, convert: impl FnMut(&T) -> Parsed<U>) -> Parsed<Vec<U>> {
+    pub(crate) fn each<U>(&self, convert: impl FnMut(&T) -> Parsed<U>) -> Parsed<Vec<U>> {
         self.iter().map(convert).collect()
     }
 }
 
 impl List<Scalar<'_>> {
-    pub fn strings(&self) -> Vec<String> {
+    pub(crate) fn strings(&self) -> Vec<String> {
         self.iter().map(|each| each.string()).collect()
     }
 }
@@ -107,25 +107,25 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
 pub(crate) struct Pairs<'a>(Vec<(Scalar<'a>, Scalar<'a>)>);
 
 impl<'a> Pairs<'a> {
-    pub fn get(&self, key: &str) -> Option<Scalar<'a>> {
+    pub(crate) fn get(&self, key: &str) -> Option<Scalar<'a>> {
         self.0.iter().rfind(|(each, _)| each.is(key)).map(|(_, value)| *value)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Drops all other keys.
-    pub fn keep_only(&mut self, keys: &[&str]) {
+    pub(crate) fn keep_only(&mut self, keys: &[&str]) {
         self.0.retain(|(key, _)| keys.contains(&&*key.text()));
     }
 
-    pub fn labels(&self) -> Labels {
+    pub(crate) fn labels(&self) -> Labels {
         self.0.iter().map(|(key, value)| (key.string(), value.string())).collect()
     }
 
     /// Each amount, times ten to the power that `scale` gives for its name.
-    pub fn quantities(&self, scale: impl Fn(&str) -> i32) -> Parsed<Quantities> {
+    pub(crate) fn quantities(&self, scale: impl Fn(&str) -> i32) -> Parsed<Quantities> {
         let amount = |(name, quantity): &(Scalar, Scalar)| {
             let amount = parse_quantity(&quantity.text(), scale(&name.text()));
             Ok((name.string(), amount.ok_or_else(|| quantity.fault(Problem::Quantity))?))
@@ -133,12 +133,12 @@ impl<'a> Pairs<'a> {
         self.0.iter().filter(|(_, quantity)| !quantity.is_absent()).map(amount).collect()
     }
 
-    pub fn resources(&self) -> Parsed<Resources> {
+    pub(crate) fn resources(&self) -> Parsed<Resources> {
         self.resources_over(Resources::default())
     }
 
     /// `base`, with each stated quantity in place of its own.
-    pub fn resources_over(&self, mut base: Resources) -> Parsed<Resources> {
+    pub(crate) fn resources_over(&self, mut base: Resources) -> Parsed<Resources> {
         for (name, quantity) in self.0.iter().filter(|(_, quantity)| !quantity.is_absent()) {
             base.set(&name.text(), &quantity.text()).ok_or_else(|| quantity.fault(Problem::Quantity))?;
         }
@@ -160,7 +160,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Pairs<'de>, A::Error> {
-                let (mut pairs, mut keys) = (Vec::<(Scalar, Scalar)>::new(), None::<FxHashSet<&str>>);
+                let mut pairs: Vec<(Scalar, Scalar)> = Vec::new();
+                let mut keys: Option<FxHashSet<&str>> = None;
                 while let Some(key) = input.next_key::<Scalar>()? {
                     // The API server sorts keys, and then no set is needed to see that they differ.
                     if keys.is_some() || pairs.last().is_some_and(|(last, _)| last.0 >= key.0) {

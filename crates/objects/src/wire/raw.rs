@@ -20,13 +20,15 @@ pub(crate) struct Raw<'a> {
 }
 
 impl<'a> Raw<'a> {
-    pub fn parse<T: Deserialize<'a> + Default>(self) -> Parsed<T> {
+    pub(crate) fn parse<T: Deserialize<'a> + Default>(self) -> Parsed<T> {
         let json = self.json;
         if matches!(json, "" | "null") {
             return Ok(T::default());
         }
         // Each value follows one of these, and once parsed takes many times its length in memory.
-        if json.len() > limits::VALUES && json.bytes().filter(|it| b",[{".contains(it)).nth(limits::VALUES).is_some() {
+        if json.len() > limits::VALUES
+            && json.bytes().filter(|byte| b",[{".contains(byte)).nth(limits::VALUES).is_some()
+        {
             return Err(Fault::at(json, Problem::TooManyValues));
         }
         let typo = Cell::new(None);
@@ -38,13 +40,13 @@ impl<'a> Raw<'a> {
     }
 
     /// Parses a part that few objects need. It does not know where it came from, so it is not checked for typos.
-    pub fn parse_part<T: Deserialize<'a> + Default>(mut self) -> Parsed<T> {
+    pub(crate) fn parse_part<T: Deserialize<'a> + Default>(mut self) -> Parsed<T> {
         self.trust();
         self.parse()
     }
 
     /// The text of a string, and nothing for any other value.
-    pub fn text(self) -> Cow<'a, str> {
+    pub(crate) fn text(self) -> Cow<'a, str> {
         if self.json.starts_with('"') { Scalar(self.json).text() } else { Cow::Borrowed("") }
     }
 

@@ -24,12 +24,12 @@ impl PartialEq for Scalar<'_> {
 }
 
 impl<'a> Scalar<'a> {
-    pub fn is_absent(self) -> bool {
+    pub(crate) fn is_absent(self) -> bool {
         self.0.is_empty()
     }
 
     /// The text, which is empty if it is absent.
-    pub fn text(self) -> Cow<'a, str> {
+    pub(crate) fn text(self) -> Cow<'a, str> {
         match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(inner) if inner.bytes().any(|byte| byte == b'\\') => {
                 serde_json::from_str(self.0).map_or(Cow::Borrowed(inner), Cow::Owned)
@@ -39,31 +39,31 @@ impl<'a> Scalar<'a> {
         }
     }
 
-    pub fn is(self, text: &str) -> bool {
+    pub(crate) fn is(self, text: &str) -> bool {
         self.text() == text
     }
 
     /// Whether it is absent or an empty string.
-    pub fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         matches!(self.0.as_bytes(), [] | [b'"', b'"'])
     }
 
-    pub fn string(self) -> String {
+    pub(crate) fn string(self) -> String {
         self.text().into_owned()
     }
 
     /// The text, unless it is empty.
-    pub fn optional(self) -> Option<String> {
+    pub(crate) fn optional(self) -> Option<String> {
         (!self.is_empty()).then(|| self.string())
     }
 
     /// Whether it is `true`, as a boolean, an annotation or a condition's `True`.
-    pub fn is_true(self) -> bool {
+    pub(crate) fn is_true(self) -> bool {
         self.text().eq_ignore_ascii_case("true")
     }
 
     /// A boolean field, which is false if it is absent.
-    pub fn flag(self) -> Parsed<bool> {
+    pub(crate) fn flag(self) -> Parsed<bool> {
         match &*self.text().to_ascii_lowercase() {
             "true" | "yes" | "on" => Ok(true),
             "false" | "no" | "off" | "" => Ok(false),
@@ -71,14 +71,14 @@ impl<'a> Scalar<'a> {
         }
     }
 
-    pub fn number<T: FromStr>(self) -> Parsed<Option<T>> {
+    pub(crate) fn number<T: FromStr>(self) -> Parsed<Option<T>> {
         // Tools that hold every number as a float write `3.0`.
         self.parse("a whole number within the field's range", |text| {
             text.strip_suffix(".0").unwrap_or(text).parse().ok()
         })
     }
 
-    pub fn time(self) -> Parsed<Option<Time>> {
+    pub(crate) fn time(self) -> Parsed<Option<Time>> {
         /// What Go writes for a time that was never set.
         const UNSET: Time = Time(-62_135_596_800_000);
         let parse = |text: &str| text.parse::<jiff::Timestamp>().ok().map(|time| Time(time.as_millisecond()));
@@ -86,14 +86,14 @@ impl<'a> Scalar<'a> {
     }
 
     /// `None` if the text is empty, and a fault if `parse` refuses it.
-    pub fn parse<T>(self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Parsed<Option<T>> {
+    pub(crate) fn parse<T>(self, expected: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Parsed<Option<T>> {
         if self.is_empty() {
             return Ok(None);
         }
         parse(&self.text()).map(Some).ok_or_else(|| self.fault(Problem::Expected(expected)))
     }
 
-    pub fn fault(self, problem: Problem) -> Fault {
+    pub(crate) fn fault(self, problem: Problem) -> Fault {
         Fault::at(self.0, problem)
     }
 }

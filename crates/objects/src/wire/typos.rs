@@ -23,7 +23,7 @@ pub(super) struct TypoFinder<'s, T> {
 
 impl<'s, T> TypoFinder<'s, T> {
     /// A misspelt key is put in `typo`, and skipped.
-    pub fn new(inner: T, typo: &'s Cell<Option<Fault>>) -> Self {
+    pub(super) fn new(inner: T, typo: &'s Cell<Option<Fault>>) -> Self {
         TypoFinder { inner, fields: &[], typo }
     }
 }
