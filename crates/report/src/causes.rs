@@ -10,7 +10,7 @@ use crate::words::count;
 
 /// Every finding with one reason and cause. The lists are in the findings' order, without repeats.
 #[derive(Debug, Default)]
-pub struct Cause<'a> {
+pub(crate) struct Cause<'a> {
     /// The reason, in words.
     pub title: &'static str,
     pub name: &'a str,
@@ -23,7 +23,7 @@ pub struct Cause<'a> {
 
 impl<'a> Cause<'a> {
     /// `3 pods on 2 nodes`, or nothing when it names neither.
-    pub fn extent(&self) -> Option<String> {
+    pub(crate) fn extent(&self) -> Option<String> {
         match (self.pods.len(), self.nodes.len()) {
             (0, 0) => None,
             (0, nodes) => Some(count(nodes, "node")),
@@ -33,7 +33,7 @@ impl<'a> Cause<'a> {
     }
 
     /// The pods and the nodes under their nouns, where there are any.
-    pub fn subjects(&self) -> impl Iterator<Item = (&'static str, &[&'a str])> {
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = (&'static str, &[&'a str])> {
         [("Pod", self.pods.as_slice()), ("Node", self.nodes.as_slice())]
             .into_iter()
             .filter(|(_, names)| !names.is_empty())
@@ -63,22 +63,22 @@ impl<'a> Cause<'a> {
 
 /// The causes of warnings that share a reason, widest first.
 #[derive(Debug)]
-pub struct Topic<'a> {
+pub(crate) struct Topic<'a> {
     pub title: &'static str,
     pub causes: Vec<Cause<'a>>,
 }
 
 /// The causes of these blockers, widest first.
-pub fn of_blockers(blockers: &[Blocker]) -> Vec<Cause<'_>> {
+pub(crate) fn of_blockers(blockers: &[Blocker]) -> Vec<Cause<'_>> {
     gather_blockers(blockers.iter().map(|blocker| (blocker, None)))
 }
 
-pub fn of_warnings(warnings: &[Warning]) -> Vec<Topic<'_>> {
+pub(crate) fn of_warnings(warnings: &[Warning]) -> Vec<Topic<'_>> {
     gather_warnings(warnings.iter().map(|warning| (warning, None)))
 }
 
 /// A check's blockers and warnings. Each counts against the node that it is listed under.
-pub fn of_check(check: &Check) -> (Vec<Cause<'_>>, Vec<Topic<'_>>) {
+pub(crate) fn of_check(check: &Check) -> (Vec<Cause<'_>>, Vec<Topic<'_>>) {
     let nodes = || check.nodes.iter().map(|node| (node, Some(node.name.as_str())));
     (
         gather_blockers(nodes().flat_map(|(node, name)| node.blockers.iter().map(move |found| (found, name)))),
@@ -87,7 +87,7 @@ pub fn of_check(check: &Check) -> (Vec<Cause<'_>>, Vec<Topic<'_>>) {
 }
 
 /// How many causes these topics have in all.
-pub fn total(topics: &[Topic]) -> usize {
+pub(crate) fn total(topics: &[Topic]) -> usize {
     topics.iter().map(|topic| topic.causes.len()).sum()
 }
 

@@ -3,7 +3,7 @@
 use remuda_model::report::{GroupAction, GroupPlan};
 
 /// Such as `Deletes group legacy in eu-west-1a`. `name` marks up what the cloud or the user wrote.
-pub fn heading(group: &GroupPlan, name: impl Fn(&str) -> String) -> String {
+pub(crate) fn heading(group: &GroupPlan, name: impl Fn(&str) -> String) -> String {
     let verb = match group.action {
         GroupAction::Adopt => "Adopts",
         GroupAction::Create => "Creates",

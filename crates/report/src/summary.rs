@@ -8,21 +8,21 @@ use crate::words::{count, duration, number};
 
 /// What a verdict means for the reader.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tone {
+pub(crate) enum Tone {
     Bad,
     Unsure,
     Good,
 }
 
 /// The answer, in a word and a sentence. It holds no text from outside.
-pub struct Verdict {
+pub(crate) struct Verdict {
     pub tone: Tone,
     pub word: &'static str,
     pub sentence: String,
 }
 
 /// A node is unsure when all that stops it is what remuda cannot model.
-pub fn node_tone(node: &NodeVerdict) -> Tone {
+pub(crate) fn node_tone(node: &NodeVerdict) -> Tone {
     if node.drainable {
         Tone::Good
     } else if !node.blockers.is_empty() && node.blockers.iter().all(|found| found.reason == BlockReason::Unknown) {
@@ -32,7 +32,7 @@ pub fn node_tone(node: &NodeVerdict) -> Tone {
     }
 }
 
-pub fn node_word(tone: Tone) -> &'static str {
+pub(crate) fn node_word(tone: Tone) -> &'static str {
     match tone {
         Tone::Bad => "Blocked",
         Tone::Unsure => "Unknown",
@@ -41,11 +41,11 @@ pub fn node_word(tone: Tone) -> &'static str {
 }
 
 /// The names of the nodes with this tone.
-pub fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
+pub(crate) fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
     check.nodes.iter().filter(|node| node_tone(node) == tone).map(|node| node.name.as_str()).collect()
 }
 
-pub fn check_verdict(check: &Check) -> Verdict {
+pub(crate) fn check_verdict(check: &Check) -> Verdict {
     let total = check.nodes.len();
     if total == 0 {
         return Verdict { tone: Tone::Unsure, word: "No nodes", sentence: "there is nothing to check.".to_owned() };
@@ -68,7 +68,7 @@ pub fn check_verdict(check: &Check) -> Verdict {
 }
 
 /// How the nodes were judged, and how many pods they hold.
-pub fn check_scope(check: &Check) -> Option<String> {
+pub(crate) fn check_scope(check: &Check) -> Option<String> {
     let pods = count(check.nodes.iter().map(|node| u64::from(node.pods)).sum::<u64>(), "pod");
     match check.nodes.len() {
         0 => None,
@@ -78,7 +78,7 @@ pub fn check_scope(check: &Check) -> Option<String> {
     }
 }
 
-pub fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
+pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
     let time = duration(rehearsal.seconds);
     let (tone, word, sentence) = match (rehearsal.completes, rehearsal.seconds) {
         (true, 0) => (Tone::Good, "Completes", "the rehearsal finishes at once.".to_owned()),
@@ -94,11 +94,11 @@ pub fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
 }
 
 /// Whether there is a rehearsal to show. One that is blocked is shown even when no pool changes.
-pub fn is_rehearsed(plan: &Plan) -> bool {
+pub(crate) fn is_rehearsed(plan: &Plan) -> bool {
     plan.has_changes() || !plan.rehearsal.blockers.is_empty()
 }
 
-pub fn plan_verdict(plan: &Plan) -> Verdict {
+pub(crate) fn plan_verdict(plan: &Plan) -> Verdict {
     if is_rehearsed(plan) {
         rehearsal_verdict(&plan.rehearsal)
     } else {
@@ -107,7 +107,7 @@ pub fn plan_verdict(plan: &Plan) -> Verdict {
 }
 
 /// `1 pool to create, 2 to replace; 9 machines to launch, 6 nodes to remove.`
-pub fn plan_totals(plan: &Plan) -> String {
+pub(crate) fn plan_totals(plan: &Plan) -> String {
     let mut pools = Vec::new();
     for action in [Action::Create, Action::Update, Action::Replace, Action::Delete] {
         let matching = plan.pools.iter().filter(|pool| pool.action == action).count();
@@ -130,7 +130,7 @@ pub fn plan_totals(plan: &Plan) -> String {
     format!("{}; {nodes}.", pools.join(", "))
 }
 
-pub fn action_word(action: Action) -> &'static str {
+pub(crate) fn action_word(action: Action) -> &'static str {
     match action {
         Action::None => "no changes",
         Action::Create => "create",
@@ -141,7 +141,7 @@ pub fn action_word(action: Action) -> &'static str {
 }
 
 /// Terraform's signs.
-pub fn action_sign(action: Action) -> &'static str {
+pub(crate) fn action_sign(action: Action) -> &'static str {
     match action {
         Action::None => "=",
         Action::Create => "+",
@@ -152,7 +152,7 @@ pub fn action_sign(action: Action) -> &'static str {
 }
 
 /// What a change does to the pool's nodes. A new or deleted pool has none to keep or replace.
-pub fn effect(pool: &PoolPlan, replaces_nodes: bool) -> Option<&'static str> {
+pub(crate) fn effect(pool: &PoolPlan, replaces_nodes: bool) -> Option<&'static str> {
     match pool.action {
         Action::Create | Action::Delete => None,
         _ if replaces_nodes => Some("replaces nodes"),
@@ -161,18 +161,18 @@ pub fn effect(pool: &PoolPlan, replaces_nodes: bool) -> Option<&'static str> {
 }
 
 /// The pools that change or have a note.
-pub fn notable_pools(plan: &Plan) -> Vec<&PoolPlan> {
+pub(crate) fn notable_pools(plan: &Plan) -> Vec<&PoolPlan> {
     plan.pools.iter().filter(|pool| pool.action != Action::None || !pool.notes.is_empty()).collect()
 }
 
 /// One figure of a rehearsal. It holds no text from outside.
-pub struct Figure {
+pub(crate) struct Figure {
     pub label: &'static str,
     pub value: String,
     pub aside: Option<String>,
 }
 
-pub fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
+pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
     let time = duration(rehearsal.seconds);
     let bound = format!("lower bound {}", duration(rehearsal.lower_bound_seconds));
     let repeats = (rehearsal.repeat_evictions > 0).then(|| count(rehearsal.repeat_evictions, "repeat"));
@@ -199,18 +199,18 @@ pub fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
 }
 
 /// The longest chain under its label. It is said to set the pace only if it takes at least half the time.
-pub fn pace(rehearsal: &Rehearsal) -> Option<(&'static str, &Chain)> {
+pub(crate) fn pace(rehearsal: &Rehearsal) -> Option<(&'static str, &Chain)> {
     let chain = rehearsal.pace.first()?;
     let dominates = rehearsal.completes && chain.seconds >= rehearsal.seconds / 2;
     Some((if dominates { "Pace set by" } else { "Slowest to move" }, chain))
 }
 
 /// `12 pods, 1 at a time, at least 6m`.
-pub fn chain_cost(chain: &Chain) -> String {
+pub(crate) fn chain_cost(chain: &Chain) -> String {
     format!("{}, {} at a time, at least {}", count(chain.pods, "pod"), number(chain.at_once), duration(chain.seconds))
 }
 
-pub fn advice(advice: &Advice) -> String {
+pub(crate) fn advice(advice: &Advice) -> String {
     let Advice { setting, from, to, saves_seconds, rehearsed } = advice;
     let saving = duration(*saves_seconds);
     if *rehearsed {
@@ -221,6 +221,6 @@ pub fn advice(advice: &Advice) -> String {
 }
 
 /// The arguments that pin `apply` to this plan, or nothing when there is nothing that it would apply.
-pub fn expect_hint(plan: &Plan) -> Option<String> {
+pub(crate) fn expect_hint(plan: &Plan) -> Option<String> {
     (plan.has_changes() && plan.rehearsal.completes).then(|| format!("remuda apply -f FILE --expect {}", plan.digest))
 }

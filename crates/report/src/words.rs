@@ -21,7 +21,7 @@ pub fn harmless(text: &str) -> String {
 }
 
 /// Cuts text to `most` characters, the last of them an ellipsis.
-pub fn clip(text: &str, most: usize) -> String {
+pub(crate) fn clip(text: &str, most: usize) -> String {
     if text.chars().nth(most).is_none() {
         return text.to_owned();
     }
@@ -29,7 +29,7 @@ pub fn clip(text: &str, most: usize) -> String {
 }
 
 /// `1,234`.
-pub fn number(value: impl TryInto<u64>) -> String {
+pub(crate) fn number(value: impl TryInto<u64>) -> String {
     let digits = value.try_into().unwrap_or(u64::MAX).to_string();
     let mut grouped = String::new();
     for (index, digit) in digits.chars().enumerate() {
@@ -42,7 +42,7 @@ pub fn number(value: impl TryInto<u64>) -> String {
 }
 
 /// `1 node`, `2 nodes`, for nouns whose plural adds an s.
-pub fn count(value: impl TryInto<u64>, noun: &str) -> String {
+pub(crate) fn count(value: impl TryInto<u64>, noun: &str) -> String {
     match value.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
         value => format!("{} {noun}s", number(value)),
@@ -50,34 +50,34 @@ pub fn count(value: impl TryInto<u64>, noun: &str) -> String {
 }
 
 /// `Pod` or `Pods`, to head a list.
-pub fn plural(len: usize, noun: &str) -> String {
+pub(crate) fn plural(len: usize, noun: &str) -> String {
     if len == 1 { noun.to_owned() } else { format!("{noun}s") }
 }
 
 /// `and 3 more fixes`.
-pub fn more_fixes(left: usize) -> String {
+pub(crate) fn more_fixes(left: usize) -> String {
     format!("and {} more {}", number(left), if left == 1 { "fix" } else { "fixes" })
 }
 
-pub fn duration(seconds: u64) -> String {
+pub(crate) fn duration(seconds: u64) -> String {
     spell(Duration::from_secs(seconds))
 }
 
 /// The first `most` items, and how many are left over.
-pub fn first<T>(items: &[T], most: usize) -> (&[T], usize) {
+pub(crate) fn first<T>(items: &[T], most: usize) -> (&[T], usize) {
     let (shown, rest) = items.split_at(most.min(items.len()));
     (shown, rest.len())
 }
 
 /// `a, b, c and 4 more`, with each name written by `write`.
-pub fn some_of(names: &[impl AsRef<str>], most: usize, write: impl Fn(&str) -> String) -> String {
+pub(crate) fn some_of(names: &[impl AsRef<str>], most: usize, write: impl Fn(&str) -> String) -> String {
     let (shown, left) = first(names, most);
     let list = shown.iter().map(|name| write(name.as_ref())).collect::<Vec<_>>().join(", ");
     if left == 0 { list } else { format!("{list} and {} more", number(left)) }
 }
 
 /// Both sides of a change. Strings are bare unless that would make the sides look alike.
-pub fn sides(from: &Value, to: &Value) -> (String, String) {
+pub(crate) fn sides(from: &Value, to: &Value) -> (String, String) {
     let bare = (value(from), value(to));
     if bare.0 == bare.1 { (from.to_string(), to.to_string()) } else { bare }
 }
@@ -97,7 +97,7 @@ fn value(of: &Value) -> String {
 }
 
 /// Cuts both sides of a change to about `most` characters, keeping the place where they first differ.
-pub fn clipped_sides(from: &Value, to: &Value, most: usize) -> (String, String) {
+pub(crate) fn clipped_sides(from: &Value, to: &Value, most: usize) -> (String, String) {
     let (from, to) = sides(from, to);
     let shared = from.chars().zip(to.chars()).take_while(|(a, b)| a == b).count();
     let too_long = from.chars().count().max(to.chars().count()) > most;

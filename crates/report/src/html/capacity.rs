@@ -9,7 +9,7 @@ use crate::words::number;
 /// Changes closer together than this share of the width are drawn at one place.
 const COLUMNS_PER_PERCENT: f64 = 10.0;
 
-pub fn section(points: &[CapacityPoint], axis: &Axis) -> Markup {
+pub(super) fn section(points: &[CapacityPoint], axis: &Axis) -> Markup {
     let Some(peak) = points.iter().map(|point| point.machines.max(point.ready)).max() else { return html! {} };
     let most = points.iter().map(|point| point.machines).max().unwrap_or(0);
     let fewest = points.iter().map(|point| point.ready).min().unwrap_or(0);

@@ -10,7 +10,7 @@ const CAUSES: usize = 200;
 const NAMES: usize = 5;
 const FIXES: usize = 3;
 
-pub fn blockers(causes: &[Cause]) -> Markup {
+pub(super) fn blockers(causes: &[Cause]) -> Markup {
     let (open, folded) = causes.split_at(OPEN_CAUSES.min(causes.len()));
     html! {
         @if !causes.is_empty() {
@@ -25,7 +25,7 @@ pub fn blockers(causes: &[Cause]) -> Markup {
     }
 }
 
-pub fn warnings(topics: &[Topic]) -> Markup {
+pub(super) fn warnings(topics: &[Topic]) -> Markup {
     let total = causes::total(topics);
     html! {
         @if total > 0 {
@@ -46,7 +46,7 @@ pub fn warnings(topics: &[Topic]) -> Markup {
     }
 }
 
-pub fn assumptions(assumptions: &[String]) -> Markup {
+pub(super) fn assumptions(assumptions: &[String]) -> Markup {
     html! {
         @if !assumptions.is_empty() {
             section {
@@ -58,7 +58,7 @@ pub fn assumptions(assumptions: &[String]) -> Markup {
 }
 
 /// Says how much of a list was cut, if any was.
-pub fn left_out(left: usize) -> Markup {
+pub(super) fn left_out(left: usize) -> Markup {
     html! { @if left > 0 { p.muted { "and " (number(left)) " more; " code { "-o json" } " has everything." } } }
 }
 

@@ -3,7 +3,7 @@
 use remuda_model::report::NodeTimeline;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
+pub(super) enum Phase {
     Booting,
     Serving,
     Cordoned,
@@ -12,10 +12,11 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Phase; 5] = [Phase::Booting, Phase::Serving, Phase::Cordoned, Phase::Draining, Phase::Terminating];
+    pub(super) const ALL: [Phase; 5] =
+        [Phase::Booting, Phase::Serving, Phase::Cordoned, Phase::Draining, Phase::Terminating];
 
     /// Also its CSS class.
-    pub fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Phase::Booting => "booting",
             Phase::Serving => "serving",
@@ -28,19 +29,19 @@ impl Phase {
 
 /// A node's time in one phase. It has no end if the rehearsal ended first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stretch {
+pub(super) struct Stretch {
     pub phase: Phase,
     pub from: u64,
     pub to: Option<u64>,
 }
 
 /// What may happen to a node, in order.
-pub fn moments(node: &NodeTimeline) -> [Option<u64>; 6] {
+pub(super) fn moments(node: &NodeTimeline) -> [Option<u64>; 6] {
     [node.launched, node.ready, node.cordoned, node.draining, node.drained, node.gone]
 }
 
 /// The node's stretches in order, without those that take no time.
-pub fn stretches(node: &NodeTimeline, completes: bool) -> Vec<Stretch> {
+pub(super) fn stretches(node: &NodeTimeline, completes: bool) -> Vec<Stretch> {
     // A rollout that ends lifts its cordons, so a node that it emptied and kept serves again.
     let kept = completes && node.gone.is_none();
     let starts = [

@@ -40,12 +40,13 @@ impl Row {
     }
 }
 
-pub fn section(rehearsal: &Rehearsal, axis: &Axis) -> Markup {
+pub(super) fn section(rehearsal: &Rehearsal, axis: &Axis) -> Markup {
     let nodes = &rehearsal.timeline;
     if nodes.is_empty() {
         return html! {};
     }
-    let (groups, row) = (groups(nodes), Row::among(nodes.len()));
+    let groups = groups(nodes);
+    let row = Row::among(nodes.len());
     html! {
         section #timeline {
             h2 { "Timeline " small { (count(nodes.len(), "node")) } }
@@ -166,7 +167,8 @@ fn is_stuck(stretch: &Stretch, axis: &Axis) -> bool {
 fn tooltip(node: &NodeTimeline, stretches: &[Stretch], axis: &Axis) -> String {
     let mut lines = vec![harmless(&node.node)];
     for stretch in stretches {
-        let (phase, from) = (stretch.phase.name(), duration(stretch.from));
+        let phase = stretch.phase.name();
+        let from = duration(stretch.from);
         lines.push(match stretch.to {
             Some(to) => format!("{phase} {from} to {}", duration(to)),
             None if is_stuck(stretch, axis) => format!("{phase} from {from}, never ends"),

@@ -9,34 +9,34 @@ const RESERVE: usize = 4_000;
 
 /// How the items of a list are set out.
 #[derive(Clone, Copy)]
-pub enum Layout<'a> {
+pub(super) enum Layout<'a> {
     Blocks,
     Bullets,
     Table(&'a [&'a str]),
 }
 
 #[derive(Default)]
-pub struct Comment {
+pub(super) struct Comment {
     text: String,
     cut: bool,
 }
 
 impl Comment {
     /// A block whose length has a small bound.
-    pub fn block(&mut self, block: &str) {
+    pub(super) fn block(&mut self, block: &str) {
         self.text.push_str(block);
         self.text.push_str("\n\n");
     }
 
     /// A folded part. `summary` must not hold outside text.
-    pub fn details(&mut self, summary: &str, write: impl FnOnce(&mut Comment)) {
+    pub(super) fn details(&mut self, summary: &str, write: impl FnOnce(&mut Comment)) {
         self.block(&format!("<details><summary>{summary}</summary>"));
         write(self);
         self.block("</details>");
     }
 
     /// As many items as fit in `share` bytes, then a count of the `noun`s left out.
-    pub fn list(&mut self, layout: Layout, share: usize, noun: &str, mut items: impl Iterator<Item = String>) {
+    pub(super) fn list(&mut self, layout: Layout, share: usize, noun: &str, mut items: impl Iterator<Item = String>) {
         let (mut body, lead, end) = match layout {
             Layout::Blocks => (String::new(), "", "\n\n"),
             Layout::Bullets => (String::new(), "- ", "\n"),
@@ -63,11 +63,11 @@ impl Comment {
     }
 
     /// Records that a list inside an item was cut.
-    pub fn note_cut(&mut self, cut: bool) {
+    pub(super) fn note_cut(&mut self, cut: bool) {
         self.cut |= cut;
     }
 
-    pub fn finish(mut self) -> String {
+    pub(super) fn finish(mut self) -> String {
         if self.cut {
             self.block("_Long lists were cut; `-o json` has everything._");
         }
@@ -77,6 +77,6 @@ impl Comment {
 }
 
 /// A table row of cells that are already escaped.
-pub fn row(cells: &[impl AsRef<str>]) -> String {
+pub(super) fn row(cells: &[impl AsRef<str>]) -> String {
     format!("| {} |", cells.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(" | "))
 }

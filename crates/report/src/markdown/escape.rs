@@ -7,7 +7,7 @@ const PROSE_LENGTH: usize = 600;
 const COMMAND_LENGTH: usize = 2000;
 
 /// Inline code, which is safe in a table cell too. GitHub makes no mentions or links inside it.
-pub fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     let text = clip(&harmless(text), CODE_LENGTH);
     if !text.trim().is_empty() && !text.contains(['`', '|', '\\', '<']) {
         return format!("`{text}`");
@@ -18,7 +18,7 @@ pub fn code(text: &str) -> String {
 }
 
 /// A sentence, safe at the start of a line or in a table cell.
-pub fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     let text = clip(&harmless(text), PROSE_LENGTH);
     let words = text.split_whitespace().enumerate();
     words.map(|(index, each)| word(each, index == 0)).collect::<Vec<_>>().join(" ")
@@ -47,7 +47,7 @@ fn word(word: &str, starts_line: bool) -> String {
 }
 
 /// A block of commands, one a line, in a fence longer than any run of backticks in them.
-pub fn commands(commands: &[&str]) -> String {
+pub(super) fn commands(commands: &[&str]) -> String {
     // Half a command must never be pasted.
     let whole = |command: &&str| match harmless(command) {
         command if command.len() <= COMMAND_LENGTH => command,

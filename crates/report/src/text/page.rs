@@ -1,13 +1,13 @@
 //! Wraps, indents and colours lines. All text passes through [`harmless`] here.
 
-use remuda_model::wrap::{WIDTH, wrap};
+use remuda_model::wrap::{WIDTH, columns, wrap};
 
 use super::{Style, shell};
 use crate::summary::{Tone, Verdict};
 use crate::words::{first, harmless, number, some_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ink {
+pub(super) enum Ink {
     Plain,
     Bold,
     Dim,
@@ -29,7 +29,7 @@ impl From<Tone> for Ink {
 
 impl Ink {
     /// Colours text that is already harmless.
-    pub fn paint(self, text: &str, style: Style) -> String {
+    pub(super) fn paint(self, text: &str, style: Style) -> String {
         let code = match self {
             Ink::Plain => None,
             Ink::Bold => Some("1"),
@@ -47,7 +47,7 @@ impl Ink {
 }
 
 /// A report being written.
-pub struct Page {
+pub(super) struct Page {
     text: String,
     style: Style,
     /// Whether anything was left out.
@@ -55,54 +55,54 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn new(style: Style) -> Page {
+    pub(super) fn new(style: Style) -> Page {
         Page { text: String::new(), style, cut: false }
     }
 
     /// One blank line, except at the top.
-    pub fn gap(&mut self) {
+    pub(super) fn gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
     }
 
-    pub fn heading(&mut self, ink: Ink, text: &str) {
+    pub(super) fn heading(&mut self, ink: Ink, text: &str) {
         self.gap();
         self.prose("", ink, text);
     }
 
-    pub fn verdict(&mut self, verdict: &Verdict) {
+    pub(super) fn verdict(&mut self, verdict: &Verdict) {
         self.heading(verdict.tone.into(), &format!("{}: {}", verdict.word, verdict.sentence));
     }
 
     /// Wrapped text after `lead`, with later lines hanging under its start.
-    pub fn prose(&mut self, lead: &str, ink: Ink, text: &str) {
-        let hang = " ".repeat(lead.chars().count());
+    pub(super) fn prose(&mut self, lead: &str, ink: Ink, text: &str) {
+        let hang = " ".repeat(columns(lead));
         for (index, line) in wrap(&harmless(text), WIDTH.saturating_sub(hang.len())).iter().enumerate() {
             self.push(if index == 0 { lead } else { &hang }, ink, line);
         }
     }
 
     /// Text after `lead` that is never wrapped.
-    pub fn line(&mut self, lead: &str, ink: Ink, text: &str) {
+    pub(super) fn line(&mut self, lead: &str, ink: Ink, text: &str) {
         self.push(lead, ink, &harmless(text));
     }
 
     /// A command after an indent. Selecting its lines selects nothing else.
-    pub fn command(&mut self, indent: &str, ink: Ink, command: &str) {
+    pub(super) fn command(&mut self, indent: &str, ink: Ink, command: &str) {
         for line in shell::lines(&harmless(command), WIDTH.saturating_sub(indent.len())) {
             self.push(indent, ink, &line);
         }
     }
 
     /// The first `most` names, and a count of the rest.
-    pub fn names(&mut self, lead: &str, names: &[impl AsRef<str>], most: usize) {
+    pub(super) fn names(&mut self, lead: &str, names: &[impl AsRef<str>], most: usize) {
         self.cut |= names.len() > most;
         self.prose(lead, Ink::Plain, &some_of(names, most, str::to_owned));
     }
 
     /// The first `most` sentences, each after `lead`.
-    pub fn sentences(&mut self, lead: &str, sentences: &[String], most: usize) {
+    pub(super) fn sentences(&mut self, lead: &str, sentences: &[String], most: usize) {
         let (shown, left) = first(sentences, most);
         for sentence in shown {
             self.prose(lead, Ink::Plain, sentence);
@@ -113,23 +113,23 @@ impl Page {
     }
 
     /// Says what was left out of a list.
-    pub fn left_out(&mut self, lead: &str, what: &str) {
+    pub(super) fn left_out(&mut self, lead: &str, what: &str) {
         self.note_cut();
         self.prose(lead, Ink::Dim, what);
     }
 
-    pub fn note_cut(&mut self) {
+    pub(super) fn note_cut(&mut self) {
         self.cut = true;
     }
 
     /// Says where to find what has been left out so far, if anything has.
-    pub fn point_to_json(&mut self) {
+    pub(super) fn point_to_json(&mut self) {
         if std::mem::take(&mut self.cut) {
             self.heading(Ink::Dim, "Long lists were cut; -o json has everything.");
         }
     }
 
-    pub fn finish(mut self) -> String {
+    pub(super) fn finish(mut self) -> String {
         self.point_to_json();
         self.text
     }

@@ -3,7 +3,7 @@
 use remuda_model::wrap::{columns, pack, wrap};
 
 /// A command that is too wide gets its comment on lines above it, and a backslash at each break.
-pub fn lines(command: &str, width: usize) -> Vec<String> {
+pub(super) fn lines(command: &str, width: usize) -> Vec<String> {
     if columns(command) <= width {
         return vec![command.to_owned()];
     }
@@ -17,7 +17,10 @@ pub fn lines(command: &str, width: usize) -> Vec<String> {
 
 /// The words, with their quotes, and the comment after them.
 fn split(command: &str) -> (Vec<&str>, &str) {
-    let (mut words, mut start, mut quote, mut is_escaped) = (Vec::new(), 0, None, false);
+    let mut words = Vec::new();
+    let mut start = 0;
+    let mut quote = None;
+    let mut is_escaped = false;
     for (at, c) in command.char_indices() {
         match (quote, c) {
             _ if std::mem::take(&mut is_escaped) => {}

@@ -35,7 +35,7 @@ pub fn status(status: &Status, style: Style) -> String {
     if !status.servers.is_empty() {
         write_table(&mut page, SERVER_HEADER, status.servers.iter().map(server_row));
     }
-    for (server, fix) in status.servers.iter().filter_map(|it| Some((&it.name, it.fix.as_ref()?))) {
+    for (server, fix) in status.servers.iter().filter_map(|server| Some((&server.name, server.fix.as_ref()?))) {
         page.gap();
         page.prose("", Ink::Plain, &format!("To let {server} be tried again:"));
         page.command("  ", Ink::Cyan, fix);
