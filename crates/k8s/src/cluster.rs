@@ -16,16 +16,16 @@ use tokio::task::JoinSet;
 
 use crate::clock::Clock;
 use crate::list::Gathered;
-use crate::mirror::{Learnt, Mirror};
+use crate::mirror::{Mirror, Observed};
 use crate::reread::subject;
 use crate::resource::Key;
-use crate::watch::{Update, Watch, is_vital};
+use crate::watch::{Update, Watch, is_required};
 use crate::writer::{AT_ONCE, Writer};
 use crate::{Connection, Lease, events, records};
 
 /// The longest `wait`, so that the caller can see Ctrl-C.
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
-/// How long the last known objects of a kind that is not vital stand in for its broken watch.
+/// How long the last known objects of a kind that is not required stand in for its broken watch.
 const STALE_AFTER: Duration = Duration::from_secs(30);
 
 /// A running cluster, kept current by watches.
@@ -37,7 +37,7 @@ pub struct LiveCluster {
     woken_by: Option<Update>,
     broken: BTreeMap<Kind, (Instant, String)>,
     /// Objects that a write may have changed, although it had no answer.
-    in_doubt: Vec<Key>,
+    unconfirmed: Vec<Key>,
     clock: Clock,
     lease: Option<Lease>,
     _watches: JoinSet<()>,
@@ -49,7 +49,8 @@ impl Connection {
     pub fn watch(&self) -> Result<LiveCluster, Fault> {
         let Gathered { kinds, notes } = self.gather(Watch::start)?;
         let (sender, updates) = mpsc::channel();
-        let (mut watches, mut listings) = (JoinSet::new(), Vec::new());
+        let mut watches = JoinSet::new();
+        let mut listings = Vec::new();
         for (kind, (watch, listing)) in kinds {
             watches.spawn_on(watch.run(sender.clone()), self.runtime());
             listings.push((kind, listing));
@@ -60,7 +61,7 @@ impl Connection {
             updates,
             woken_by: None,
             broken: BTreeMap::new(),
-            in_doubt: Vec::new(),
+            unconfirmed: Vec::new(),
             clock: self.client.clock(),
             lease: None,
             _watches: watches,
@@ -89,13 +90,13 @@ impl LiveCluster {
         Writer { client: &self.connection.client, mirror: &self.mirror, fence: self.fence(), clock: self.clock }
     }
 
-    fn learn(&mut self, learnt: Vec<Learnt>) {
-        learnt.into_iter().for_each(|each| self.mirror.learn(each));
+    fn observe(&mut self, observed: Vec<Observed>) {
+        observed.into_iter().for_each(|each| self.mirror.observe(each));
     }
 
-    /// Notes an object whose write ended like this, if that leaves it in doubt.
-    fn doubt<T>(&mut self, key: impl FnOnce() -> Key, answer: &Result<T, Fault>) {
-        self.in_doubt.extend(matches!(answer, Err(Fault::Transient(_))).then(key));
+    /// Notes an object whose write ended like this, if it may have landed even so.
+    fn note_if_unconfirmed<T>(&mut self, key: impl FnOnce() -> Key, answer: &Result<T, Fault>) {
+        self.unconfirmed.extend(matches!(answer, Err(Fault::Transient(_))).then(key));
     }
 }
 
@@ -123,12 +124,12 @@ impl Cluster for LiveCluster {
             }
         }
         self.fence().check()?;
-        if !self.in_doubt.is_empty() {
-            let learnt = self.connection.runtime().block_on(self.writer().reread_each(&self.in_doubt))?;
-            self.in_doubt.clear();
-            self.learn(learnt);
+        if !self.unconfirmed.is_empty() {
+            let observed = self.connection.runtime().block_on(self.writer().reread_each(&self.unconfirmed))?;
+            self.unconfirmed.clear();
+            self.observe(observed);
         }
-        match self.broken.iter().find(|(kind, (since, _))| is_vital(**kind) || since.elapsed() > STALE_AFTER) {
+        match self.broken.iter().find(|(kind, (since, _))| is_required(**kind) || since.elapsed() > STALE_AFTER) {
             Some((_, (_, why))) => Err(Fault::Transient(why.clone())),
             None => Ok(()),
         }
@@ -139,8 +140,8 @@ impl Cluster for LiveCluster {
     }
 
     fn reread(&mut self, what: Reread<'_>) -> Result<(), Fault> {
-        let learnt = self.connection.runtime().block_on(self.writer().reread(what))?;
-        self.learn(learnt);
+        let observed = self.connection.runtime().block_on(self.writer().reread(what))?;
+        self.observe(observed);
         Ok(())
     }
 
@@ -159,8 +160,8 @@ impl Cluster for LiveCluster {
             .buffer_unordered(AT_ONCE);
         let mut answers: Vec<_> = self.connection.runtime().block_on(calls.collect());
         answers.sort_by_key(|(index, _)| *index);
-        answers.iter().for_each(|(index, answer)| self.doubt(|| subject(&steps[*index]), answer));
-        answers.into_iter().map(|(_, answer)| answer.map(|learnt| self.learn(learnt))).collect()
+        answers.iter().for_each(|(index, answer)| self.note_if_unconfirmed(|| subject(&steps[*index]), answer));
+        answers.into_iter().map(|(_, answer)| answer.map(|observed| self.observe(observed))).collect()
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {
@@ -171,8 +172,8 @@ impl Cluster for LiveCluster {
         let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
         let write = records::write(&self.connection.client, record, known);
         let answer = self.connection.runtime().block_on(self.fence().around(write));
-        self.doubt(|| records::key(&record.fleet), &answer);
-        self.mirror.learn(Learnt::stored(answer?));
+        self.note_if_unconfirmed(|| records::key(&record.fleet), &answer);
+        self.mirror.observe(Observed::stored(answer?));
         Ok(())
     }
 

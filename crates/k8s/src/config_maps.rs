@@ -23,7 +23,7 @@ struct Reply {
 impl ConfigMaps for Connection {
     fn get(&self, namespace: &str, name: &str) -> Result<ConfigMap, Fault> {
         let answer = self.runtime().block_on(self.client.get(&Key::new(Kind::Record, namespace, name).path()));
-        match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| Failure::Garbled)) {
+        match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| Failure::Malformed)) {
             Ok(Reply { metadata, data }) => Ok(ConfigMap { data, version: Some(metadata.resource_version.0) }),
             Err(failure) if failure.is_gone("configmaps") => Ok(ConfigMap::default()),
             Err(failure) => Err(failure.fault(need("get", name))),

@@ -14,10 +14,10 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::client::Client;
 use crate::failure::{Failure, one_line};
-use crate::kubeconfig::{self, Surroundings};
+use crate::kubeconfig::{self, Environment};
 use crate::{ConnectError, pages};
 
-const FIRST_ANSWER: Duration = Duration::from_secs(10);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 const PLUGIN_ALONE: Duration = Duration::from_secs(30);
 /// At a terminal, a credential plugin may be waiting for a person.
 const PLUGIN_ATTENDED: Duration = Duration::from_secs(300);
@@ -35,7 +35,7 @@ pub struct Connection {
 impl Connection {
     /// Finds the cluster as kubectl does, and asks for its version.
     pub fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection, ConnectError> {
-        let (context, config) = kubeconfig::load(kubeconfig, context, &Surroundings::of_process())?;
+        let (context, config) = kubeconfig::load(kubeconfig, context, &Environment::of_process())?;
         let server = without_password(&config.cluster_url);
         let threads = Threads::start().map_err(|error| {
             ConnectError::Unreachable(format!("cannot start threads ({error}); raise the process's limits"))
@@ -109,8 +109,8 @@ impl Drop for Threads {
 
 async fn log_in(context: &str, config: kube::Config) -> Result<Client, ConnectError> {
     let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
-    let patience = if io::stdin().is_terminal() { PLUGIN_ATTENDED } else { PLUGIN_ALONE };
-    match tokio::time::timeout(patience, tokio::task::spawn_blocking(|| Client::new(config))).await {
+    let limit = if io::stdin().is_terminal() { PLUGIN_ATTENDED } else { PLUGIN_ALONE };
+    match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| Client::new(config))).await {
         Ok(Ok(built)) => built.map_err(|error| ConnectError::of_client(context, plugin.as_deref(), &error)),
         _ => Err(ConnectError::Credentials(format!(
             "the credential plugin of context {context:?} gave no usable answer; run it by hand to see why"
@@ -119,8 +119,8 @@ async fn log_in(context: &str, config: kube::Config) -> Result<Client, ConnectEr
 }
 
 async fn version(client: &Client) -> Result<String, Failure> {
-    let reply = client.send_within(FIRST_ANSWER, Method::GET, "/version", &Value::Null).await?;
-    pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(Failure::Garbled)
+    let reply = client.send_within(VERSION_TIMEOUT, Method::GET, "/version", &Value::Null).await?;
+    pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(Failure::Malformed)
 }
 
 fn minor_version(git_version: &str) -> Option<String> {

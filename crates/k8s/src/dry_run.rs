@@ -12,14 +12,14 @@ use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::resource::{collection, escape};
+use crate::resource::collection;
 use crate::review::is_allowed_in;
 use crate::rights::Need;
 use crate::{Connection, pages};
 
 const AT_ONCE: usize = 8;
 /// For all pods together. It outlasts the 10 s that the API server gives a webhook by default.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 /// A shorter value is no secret, and hiding it would garble the message.
 const SHORTEST_SECRET: usize = 4;
 
@@ -29,12 +29,13 @@ impl Connection {
     pub fn dry_run<'a>(&self, pods: &[&'a PodEntry]) -> Vec<(&'a PodEntry, String)> {
         let client = &self.client;
         self.runtime().block_on(async {
-            let deadline = tokio::time::Instant::now() + PATIENCE;
-            let namespaces = pods.iter().map(|it| &*it.pod.template.namespace).collect();
+            let deadline = tokio::time::Instant::now() + TIMEOUT;
+            let namespaces = pods.iter().map(|entry| &*entry.pod.template.namespace).collect();
             let allowed =
                 tokio::time::timeout_at(deadline, open_namespaces(client, namespaces)).await.unwrap_or_default();
-            let asked = pods.iter().filter(|it| allowed.contains(&*it.pod.template.namespace));
-            let answers = stream::iter(asked).map(|it| async move { Some((*it, refusal(client, &it.pod).await?)) });
+            let asked = pods.iter().filter(|entry| allowed.contains(&*entry.pod.template.namespace));
+            let answers =
+                stream::iter(asked).map(|entry| async move { Some((*entry, refusal(client, &entry.pod).await?)) });
             let answers = answers.buffer_unordered(AT_ONCE).take_until(tokio::time::sleep_until(deadline));
             answers.filter_map(std::future::ready).collect().await
         })
@@ -48,7 +49,7 @@ async fn open_namespaces<'a>(client: &Client, namespaces: BTreeSet<&'a str>) -> 
         return namespaces;
     }
     let reviews = stream::iter(namespaces)
-        .map(|it| async move { is_allowed_in(client, need, Some(it)).await.ok()?.then_some(it) });
+        .map(|namespace| async move { is_allowed_in(client, need, Some(namespace)).await.ok()?.then_some(namespace) });
     reviews.buffer_unordered(AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
@@ -64,8 +65,7 @@ async fn refusal(client: &Client, pod: &Pod) -> Option<String> {
 
 /// It lists by name, as the roles grant no `get`.
 async fn read(client: &Client, kind: Kind, namespace: &str, name: &str) -> Option<Value> {
-    let path = format!("{}?fieldSelector={}", collection(kind, namespace), escape(&format!("metadata.name={name}")));
-    pages::object(&client.get(&path).await.ok()?).ok()?["items"].get(0).cloned()
+    pages::best_effort(client, TIMEOUT, &collection(kind, namespace), &format!("metadata.name={name}")).await.pop()
 }
 
 /// The truest source of a replacement: admission has already changed the running pod, and may refuse to do so twice.
@@ -89,15 +89,15 @@ fn replacement(running: &Value, template: Option<&Value>) -> Option<Value> {
     }
     // A StatefulSet adds the volumes of its claim templates to each pod.
     let mut volumes = Vec::from_iter(elements(&source["spec"]["volumes"]).cloned());
-    for claim in elements(&running["spec"]["volumes"]).filter(|it| it["persistentVolumeClaim"].is_object()) {
-        if volumes.iter().all(|it| it["name"] != claim["name"]) {
+    for claim in elements(&running["spec"]["volumes"]).filter(|volume| volume["persistentVolumeClaim"].is_object()) {
+        if volumes.iter().all(|volume| volume["name"] != claim["name"]) {
             volumes.push(claim.clone());
         }
     }
     spec.insert("volumes".to_owned(), volumes.into());
     // `blockOwnerDeletion` would take a right on the owner.
-    let owners = elements(&running["metadata"]["ownerReferences"]).map(|it| {
-        json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "name": it["name"], "uid": it["uid"], "controller": it["controller"]})
+    let owners = elements(&running["metadata"]["ownerReferences"]).map(|owner| {
+        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["name"], "uid": owner["uid"], "controller": owner["controller"]})
     });
     let name = running["metadata"]["name"].as_str()?;
     let metadata = json!({
@@ -135,7 +135,7 @@ fn is_refusal(failure: &Failure, is_from_template: bool) -> bool {
 /// The message ends as in `used: cpu=3,pods=4, limited: cpu=2,pods=4`.
 fn is_over_quota(message: &str) -> bool {
     let amounts =
-        |list: &str| -> Vec<_> { list.split(',').map(|it| parse_quantity(it.split_once('=')?.1, 3)).collect() };
+        |list: &str| -> Vec<_> { list.split(',').map(|pair| parse_quantity(pair.split_once('=')?.1, 3)).collect() };
     let lists = message.split_once(", used: ").and_then(|(_, rest)| rest.split_once(", limited: "));
     lists.is_some_and(|(used, limited)| {
         amounts(used).into_iter().zip(amounts(limited)).any(|(used, most)| most.is_some() && used > most)
@@ -144,15 +144,18 @@ fn is_over_quota(message: &str) -> bool {
 
 /// A webhook may quote the environment values, commands and annotations that it has seen.
 fn without_settings(message: String, pod: &Value) -> String {
-    let containers = ["containers", "initContainers"].into_iter().flat_map(|it| elements(&pod["spec"][it]));
-    let settings = containers.flat_map(|it| {
-        elements(&it["env"]).map(|it| &it["value"]).chain(elements(&it["command"])).chain(elements(&it["args"]))
+    let containers = ["containers", "initContainers"].into_iter().flat_map(|field| elements(&pod["spec"][field]));
+    let settings = containers.flat_map(|container| {
+        elements(&container["env"])
+            .map(|variable| &variable["value"])
+            .chain(elements(&container["command"]))
+            .chain(elements(&container["args"]))
     });
-    let annotations = pod["metadata"]["annotations"].as_object().into_iter().flat_map(|it| it.values());
+    let annotations = pod["metadata"]["annotations"].as_object().into_iter().flat_map(|map| map.values());
     // By the word, because the message has been put on one line.
     let words = settings.chain(annotations).filter_map(Value::as_str).flat_map(str::split_whitespace);
-    let mut secrets = Vec::from_iter(words.filter(|it| it.len() >= SHORTEST_SECRET));
-    secrets.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    let mut secrets = Vec::from_iter(words.filter(|word| word.len() >= SHORTEST_SECRET));
+    secrets.sort_by_key(|word| std::cmp::Reverse(word.len()));
     let is_cut = message.ends_with("...");
     let hidden = secrets.into_iter().fold(message, |message, secret| message.replace(secret, "***"));
     // What is left of a value that was cut would not be found.

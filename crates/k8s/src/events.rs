@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use http::Method;
 use remuda_objects::redact;
 use serde_json::Value;
 
 use crate::client::Client;
 use crate::failure::one_line;
 use crate::pages;
-use crate::resource::escape;
+use crate::resource::collection_at;
 
 /// The run is over, and the user is waiting for its last words.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const MOST: usize = 3;
 /// The reasons whose messages never quote a container's command, environment or output.
 const PLAIN_REASONS: [&str; 14] = [
@@ -70,16 +69,14 @@ pub(crate) async fn warnings(client: &Client, about: Subject<'_>) -> Vec<String>
 }
 
 async fn list(client: &Client, namespace: &str, fields: &str) -> Vec<Value> {
-    let selector = escape(&format!("type=Warning,{fields}"));
-    let path = format!("/api/v1/namespaces/{}/events?fieldSelector={selector}&limit=500", escape(namespace));
-    let reply = client.send_within(PATIENCE, Method::GET, &path, &Value::Null).await;
-    let page = reply.and_then(|text| pages::object(&text)).unwrap_or_default();
-    page["items"].as_array().cloned().unwrap_or_default()
+    let events = collection_at("v1", namespace, "events");
+    pages::best_effort(client, TIMEOUT, &events, &format!("type=Warning,{fields}")).await
 }
 
 fn summarise(mut events: Vec<Value>) -> Vec<String> {
     events.sort_by(|a, b| last_seen(b).cmp(&last_seen(a)));
-    let (mut reasons, mut lines) = (Vec::new(), Vec::new());
+    let mut reasons = Vec::new();
+    let mut lines = Vec::new();
     for event in &events {
         let [reason, message] = ["reason", "message"].map(|field| event[field].as_str().unwrap_or_default());
         if !reasons.contains(&reason) && lines.len() < MOST {

@@ -9,7 +9,7 @@ use remuda_model::step::Eviction;
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::mirror::Learnt;
+use crate::mirror::Observed;
 use crate::resource::Key;
 use crate::rights::Need;
 use crate::writer::Writer;
@@ -18,7 +18,7 @@ use crate::writer::Writer;
 const DEFAULT_GRACE: u32 = 30;
 
 impl Writer<'_> {
-    pub(crate) async fn evict(&self, eviction: &Eviction) -> Result<Learnt, Fault> {
+    pub(crate) async fn evict(&self, eviction: &Eviction) -> Result<Observed, Fault> {
         let Eviction { namespace, name, uid, .. } = eviction;
         let key = Key::new(Kind::Pod, namespace, name);
         // Rounded up, because zero would not wait for the kubelet at all.
@@ -41,10 +41,10 @@ impl Writer<'_> {
                 let state = self.mirror.state();
                 let own = || state.pod(state.pod_id(uid)?)?.pod.template.grace_seconds;
                 let grace = Duration::from_secs(seconds.or_else(own).unwrap_or(DEFAULT_GRACE).into());
-                Ok(Learnt::Leaving { uid: uid.clone(), by: self.clock.now() + grace })
+                Ok(Observed::Terminating { uid: uid.clone(), by: self.clock.now() + grace })
             }
             Err(failure) if failure.is_gone("pods") || failure.is_other_uid() => {
-                Ok(Learnt::Gone { key, uid: uid.clone() })
+                Ok(Observed::Gone { key, uid: uid.clone() })
             }
             Err(failure) => Err(fault(&failure, need)),
         }
@@ -57,9 +57,9 @@ fn fault(failure: &Failure, need: Need) -> Fault {
         _ if failure.is_denied_by_admission() => refused(),
         Some(429) if !failure.is_overload() => refused(),
         Some(500) if failure.says("more than one PodDisruptionBudget") => refused(),
-        // A terminating namespace, or a budget with too many evictions pending.
+        // A terminating namespace, or a PDB with too many evictions pending.
         Some(403) if !failure.lacks_right() => refused(),
-        // The budget was deleted while the server was charging it.
+        // The PDB was deleted while the server was charging it.
         Some(404) if failure.is_gone("poddisruptionbudgets") => Fault::Conflict(failure.to_string()),
         _ => failure.fault(need),
     }

@@ -27,7 +27,7 @@ pub(crate) enum Failure {
     /// The credentials could not be renewed.
     Credentials,
     /// The answer is not what an API server sends.
-    Garbled,
+    Malformed,
 }
 
 impl Failure {
@@ -48,7 +48,7 @@ impl Failure {
         matches!(self, Failure::Status { code: 404, about, .. } if !about.is_empty())
     }
 
-    /// Whether the server was too busy to look at the request. Budgets and webhooks refuse with the same code.
+    /// Whether the server was too busy to look at the request. PDBs and webhooks refuse with the same code.
     pub(crate) fn is_overload(&self) -> bool {
         self.code() == Some(429) && !self.says("disruption budget") && !self.is_denied_by_admission()
     }
@@ -93,8 +93,8 @@ impl Failure {
     /// An answer with a status other than success.
     pub(crate) fn of_reply(code: u16, body: &[u8]) -> Failure {
         // Only the API server's own words are quoted. A proxy's, also in JSON, may echo our headers.
-        let reply = serde_json::from_slice::<Value>(body).ok().filter(|it| it["kind"] == "Status");
-        let status: Status = reply.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
+        let reply = serde_json::from_slice::<Value>(body).ok().filter(|reply| reply["kind"] == "Status");
+        let status: Status = reply.and_then(|reply| serde_json::from_value(reply).ok()).unwrap_or_default();
         status.with_code(code).into()
     }
 
@@ -114,7 +114,8 @@ impl Failure {
 
 impl From<Status> for Failure {
     fn from(status: Status) -> Failure {
-        let (code, details) = (status.code, status.details.as_ref());
+        let code = status.code;
+        let details = status.details.as_ref();
         let message = if status.message.is_empty() {
             let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
             format!("the server answered {code} {}", reason.unwrap_or_default())
@@ -138,6 +139,12 @@ impl From<kube::Error> for Failure {
     }
 }
 
+impl From<kube::core::request::Error> for Failure {
+    fn from(error: kube::core::request::Error) -> Failure {
+        Failure::Network(error.to_string())
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -146,7 +153,7 @@ impl fmt::Display for Failure {
             Failure::Tls(TlsFault::Theirs(cause)) => write!(f, "the server's certificate {cause}"),
             Failure::Tls(TlsFault::Ours) => f.write_str("the server rejected the client certificate"),
             Failure::Credentials => f.write_str("the credentials could not be renewed"),
-            Failure::Garbled => f.write_str("the answer is not a Kubernetes API server's"),
+            Failure::Malformed => f.write_str("the answer is not a Kubernetes API server's"),
         }
     }
 }
@@ -162,7 +169,8 @@ pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error
 /// A validator may repeat a whole object before its reason. That may hold credentials, and would crowd the reason out.
 fn without_objects(message: &str) -> String {
     const MARK: &str = "Invalid value: ";
-    let (mut kept, mut rest) = (String::new(), message);
+    let mut kept = String::new();
+    let mut rest = message;
     while let Some((head, value)) = rest.split_once(MARK) {
         kept = kept + head + MARK;
         rest = after_object(value).unwrap_or(value);
@@ -172,7 +180,10 @@ fn without_objects(message: &str) -> String {
 
 /// What follows the JSON or Go literal that a text starts with, if that has braces.
 fn after_object(text: &str) -> Option<&str> {
-    let (mut depth, mut has_braces, mut is_quoted, mut is_escaped) = (0_u32, false, false, false);
+    let mut depth = 0_u32;
+    let mut has_braces = false;
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     for (at, c) in text.char_indices() {
         match c {
             _ if is_escaped => is_escaped = false,

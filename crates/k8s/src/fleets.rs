@@ -5,21 +5,20 @@ use std::time::Duration;
 
 use futures::AsyncBufReadExt;
 use http::Method;
+use kube::core::params::WatchParams;
 use remuda_engine::{Fault, FleetResources};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::client::Client;
+use crate::client::{Client, WATCH_SLACK};
 use crate::failure::Failure;
-use crate::resource::escape;
-use crate::{Connection, pages};
+use crate::resource::{Version, escape};
+use crate::{Connection, backoff, pages};
 
 const FLEETS: &str = "/apis/remuda.dev/v1/fleets";
-const WATCH_SECONDS: u64 = 30;
-const SLACK: Duration = Duration::from_secs(10);
+const WATCH_SECONDS: u32 = 30;
 const SHORTEST_ROUND: Duration = Duration::from_millis(200);
-const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 type Listing = Result<Vec<Value>, Fault>;
 
@@ -34,7 +33,8 @@ pub struct Fleets {
 impl Connection {
     /// Starts to watch the Fleet resources.
     pub fn fleets(&self) -> Fleets {
-        let ((sender, listings), mut watch) = (mpsc::channel(), JoinSet::new());
+        let (sender, listings) = mpsc::channel();
+        let mut watch = JoinSet::new();
         watch.spawn_on(follow(self.client.clone(), sender), self.runtime());
         Fleets { listings, _watch: watch, connection: self.clone() }
     }
@@ -42,27 +42,31 @@ impl Connection {
 
 /// Fleets are few, so each event is only a cue to list them all. A missed event is then a late one.
 async fn follow(client: Client, listings: Sender<Listing>) {
+    let mut pauses = backoff::after_failure();
     loop {
         let outcome = async {
             let listing = pages::objects(&client, FLEETS).await.map_err(|failure| fault(failure, "list"))?;
             _ = listings.send(Ok(listing.items));
-            next_event(&client, &listing.version.0).await.map_err(|failure| fault(failure, "watch"))
+            next_event(&client, &listing.version).await.map_err(|failure| fault(failure, "watch"))
         };
         match outcome.await {
-            Ok(()) => sleep(SHORTEST_ROUND).await,
+            Ok(()) => {
+                pauses = backoff::after_failure();
+                sleep(SHORTEST_ROUND).await;
+            }
             Err(fault) => {
                 _ = listings.send(Err(fault));
-                sleep(RETRY_AFTER).await;
+                sleep(pauses.next().unwrap_or(SHORTEST_ROUND)).await;
             }
         }
     }
 }
 
 /// Returns at the first event, or when the watch ends.
-async fn next_event(client: &Client, version: &str) -> Result<(), Failure> {
-    let path = format!("{FLEETS}?watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", escape(version));
-    let mut events = Box::pin(client.stream(SLACK, &path).await?);
-    _ = timeout(Duration::from_secs(WATCH_SECONDS) + SLACK, events.read_line(&mut String::new())).await;
+async fn next_event(client: &Client, from: &Version) -> Result<(), Failure> {
+    let mut events =
+        Box::pin(client.watch(FLEETS, &WatchParams::default().timeout(WATCH_SECONDS).disable_bookmarks(), from).await?);
+    _ = timeout(Duration::from_secs(WATCH_SECONDS.into()) + WATCH_SLACK, events.read_line(&mut String::new())).await;
     Ok(())
 }
 
@@ -89,8 +93,8 @@ impl Fleets {
 }
 
 impl FleetResources for Fleets {
-    fn changed(&mut self, patience: Duration) -> Option<Listing> {
-        self.listings.recv_timeout(patience).ok()
+    fn changed(&mut self, limit: Duration) -> Option<Listing> {
+        self.listings.recv_timeout(limit).ok()
     }
 
     fn set_status(&self, resource: &Value, status: &Value) -> Result<(), Fault> {

@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
+use remuda_objects::text;
 
 use crate::ConnectError;
 use crate::client::with_present_token;
@@ -16,16 +17,16 @@ const SUGGESTED: usize = 6;
 
 /// What the process's environment says about where the cluster is.
 #[derive(Debug, Default)]
-pub(crate) struct Surroundings {
+pub(crate) struct Environment {
     list: Option<OsString>,
     home: Option<PathBuf>,
     in_pod: bool,
 }
 
-impl Surroundings {
-    pub(crate) fn of_process() -> Surroundings {
+impl Environment {
+    pub(crate) fn of_process() -> Environment {
         let in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
-        Surroundings { list: env::var_os("KUBECONFIG"), home: env::home_dir(), in_pod }
+        Environment { list: env::var_os("KUBECONFIG"), home: env::home_dir(), in_pod }
     }
 }
 
@@ -33,14 +34,14 @@ impl Surroundings {
 pub(crate) fn load(
     flag: Option<&Path>,
     context: Option<&str>,
-    around: &Surroundings,
+    environment: &Environment,
 ) -> Result<(String, Config), ConnectError> {
     let context = context.filter(|name| !name.is_empty());
-    let files = files(flag, around)?;
+    let files = files(flag, environment)?;
     if !files.is_empty() {
         return choose(&files, context);
     }
-    if !around.in_pod || context.is_some() {
+    if !environment.in_pod || context.is_some() {
         let text = "no kubeconfig found at ~/.kube/config; pass --kubeconfig or set KUBECONFIG";
         return Err(ConnectError::Config(text.to_owned()));
     }
@@ -51,15 +52,15 @@ pub(crate) fn load(
 }
 
 /// The files to merge. None at all only if the user named none.
-fn files(flag: Option<&Path>, around: &Surroundings) -> Result<Vec<PathBuf>, ConnectError> {
+fn files(flag: Option<&Path>, environment: &Environment) -> Result<Vec<PathBuf>, ConnectError> {
     if let Some(path) = flag.filter(|path| !path.as_os_str().is_empty()) {
         return Ok(vec![path.to_owned()]);
     }
     let is_there = |path: &PathBuf| path.try_exists().unwrap_or(true);
     let listed: Vec<_> =
-        around.list.iter().flat_map(env::split_paths).filter(|path| !path.as_os_str().is_empty()).collect();
+        environment.list.iter().flat_map(env::split_paths).filter(|path| !path.as_os_str().is_empty()).collect();
     if listed.is_empty() {
-        return Ok(around.home.iter().map(|home| home.join(".kube").join("config")).filter(is_there).collect());
+        return Ok(environment.home.iter().map(|home| home.join(".kube").join("config")).filter(is_there).collect());
     }
     let present: Vec<_> = listed.iter().filter(|path| is_there(path)).cloned().collect();
     if present.is_empty() {
@@ -99,10 +100,11 @@ fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), 
 }
 
 fn read(path: &Path) -> Result<Kubeconfig, ConnectError> {
-    // kube panics on UTF-16 that ends in half a character.
-    let is_odd = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() % 2 == 1);
-    if is_odd && fs::read(path).is_ok_and(|bytes| matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])) {
-        return Err(not_a_kubeconfig(path, ""));
+    // kube panics on UTF-16 that ends in half a character. A pipe can be read only once.
+    if path.is_file()
+        && let Err(error) = text::decode(&fs::read(path).unwrap_or_default())
+    {
+        return Err(not_a_kubeconfig(path, &format!(" (line {} is not {} text)", error.line, error.encoding)));
     }
     let mut config = Kubeconfig::read_from(path).map_err(|error| match error {
         KubeconfigError::ReadConfig(error, _) => ConnectError::config(format!(
@@ -146,8 +148,8 @@ mod tests {
         )
     }
 
-    fn chosen(flag: Option<&Path>, context: Option<&str>, around: &Surroundings) -> String {
-        let (name, config) = load(flag, context, around).unwrap();
+    fn chosen(flag: Option<&Path>, context: Option<&str>, environment: &Environment) -> String {
+        let (name, config) = load(flag, context, environment).unwrap();
         assert_eq!(config.cluster_url.host().unwrap(), format!("{name}.invalid"));
         name
     }
@@ -161,20 +163,20 @@ mod tests {
         for (name, current) in [("flag", "flag"), ("a", ""), ("b", "b"), ("c", "c")] {
             fs::write(path(name), kubeconfig(name, current)).unwrap();
         }
-        let mut around = Surroundings { list: Some("".into()), home: Some(dir.path().to_owned()), in_pod: true };
-        assert_eq!(chosen(None, None, &around), "home");
-        around.list = env::join_paths(["absent", "a", "b", "c"].map(path)).ok();
-        assert_eq!(chosen(None, None, &around), "b");
-        assert_eq!(chosen(None, Some("c"), &around), "c");
-        assert_eq!(chosen(Some(&path("flag")), None, &around), "flag");
+        let mut environment = Environment { list: Some("".into()), home: Some(dir.path().to_owned()), in_pod: true };
+        assert_eq!(chosen(None, None, &environment), "home");
+        environment.list = env::join_paths(["absent", "a", "b", "c"].map(path)).ok();
+        assert_eq!(chosen(None, None, &environment), "b");
+        assert_eq!(chosen(None, Some("c"), &environment), "c");
+        assert_eq!(chosen(Some(&path("flag")), None, &environment), "flag");
 
-        around.list = Some(path("absent").into());
-        assert!(load(None, None, &around).unwrap_err().to_string().contains("correct KUBECONFIG"));
+        environment.list = Some(path("absent").into());
+        assert!(load(None, None, &environment).unwrap_err().to_string().contains("correct KUBECONFIG"));
     }
 
     #[test]
     fn there_is_no_default_address() {
-        let error = load(None, None, &Surroundings::default()).unwrap_err();
+        let error = load(None, None, &Environment::default()).unwrap_err();
         assert!(error.is_usage() && error.to_string().starts_with("no kubeconfig found"), "{error}");
     }
 
@@ -185,9 +187,9 @@ mod tests {
         let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &wide] {
             fs::write(&file, bytes).unwrap();
-            assert_eq!(chosen(Some(file.path()), None, &Surroundings::default()), "a");
+            assert_eq!(chosen(Some(file.path()), None, &Environment::default()), "a");
         }
         fs::write(&file, &wide[..wide.len() - 1]).unwrap();
-        assert!(load(Some(file.path()), None, &Surroundings::default()).unwrap_err().is_usage());
+        assert!(load(Some(file.path()), None, &Environment::default()).unwrap_err().is_usage());
     }
 }

@@ -3,6 +3,7 @@
 //! The API is synchronous, over a tokio runtime that a [`Connection`] owns. Objects travel as raw JSON and are
 //! decoded by `remuda_objects`, as those of a snapshot are.
 
+mod backoff;
 mod client;
 mod clock;
 mod cluster;

@@ -1,7 +1,10 @@
 //! Lists the kinds that make up a cluster's state.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
+use backon::Retryable;
+use kube::core::params::ListParams;
 use remuda_engine::Fault;
 use remuda_model::api::Kind;
 use remuda_model::state::ClusterState;
@@ -9,13 +12,15 @@ use remuda_model::time::Time;
 use remuda_objects::{ALL_KINDS, Decoder};
 use tokio::task::JoinSet;
 
-use crate::Connection;
 use crate::client::Client;
 use crate::failure::Failure;
 use crate::pages::{self, Listing};
 use crate::resource::{self, selection};
 use crate::rights::{Need, REQUIRED};
-use crate::watch::persist;
+use crate::{Connection, backoff};
+
+/// How long a first reading is retried.
+const RETRY_FOR: Duration = Duration::from_secs(10);
 
 /// A cluster, read once.
 #[derive(Debug)]
@@ -35,7 +40,7 @@ impl Connection {
                 let mut decoder = Decoder::default();
                 list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
             };
-            persist(read).await
+            with_retries(read).await
         })?;
         let listed: BTreeSet<_> = kinds.iter().map(|(kind, _)| *kind).collect();
         let objects = kinds.into_iter().flat_map(|(_, listing)| listing.items).flatten().collect();
@@ -48,7 +53,7 @@ impl Connection {
     pub(crate) fn gather<T, F>(&self, read: impl Fn(Client, Kind) -> F) -> Result<Gathered<T>, Fault>
     where
         T: Send + 'static,
-        F: Future<Output = Result<T, Unread>> + Send + 'static,
+        F: Future<Output = Result<T, ListError>> + Send + 'static,
     {
         let mut tasks = JoinSet::new();
         for kind in ALL_KINDS.iter().copied() {
@@ -62,9 +67,9 @@ impl Connection {
         for (kind, result) in results {
             match result {
                 Ok(value) => gathered.kinds.push((kind, value)),
-                Err(unread) => match unread.note() {
+                Err(error) => match error.note() {
                     Some(note) if !REQUIRED.contains(&kind) => gathered.notes.push(note),
-                    _ => return Err(unread.fault()),
+                    _ => return Err(error.fault()),
                 },
             }
         }
@@ -79,21 +84,21 @@ pub(crate) struct Gathered<T> {
 
 /// Why a kind could not be listed or watched.
 #[derive(Debug)]
-pub(crate) enum Unread {
+pub(crate) enum ListError {
     Request(Box<Need>, Failure),
     Object(Fault),
 }
 
-impl Unread {
+impl ListError {
     pub(crate) fn fault(self) -> Fault {
         match self {
-            Unread::Request(need, failure) => failure.fault(*need),
-            Unread::Object(fault) => fault,
+            ListError::Request(need, failure) => failure.fault(*need),
+            ListError::Object(fault) => fault,
         }
     }
 
     fn note(&self) -> Option<String> {
-        let Unread::Request(need, failure) = self else { return None };
+        let ListError::Request(need, failure) = self else { return None };
         match failure.code()? {
             403 => Some(format!("not allowed to {need}, so they are unknown")),
             404 => Some(format!("this cluster does not serve {}, so they are unknown", need.resource)),
@@ -102,21 +107,34 @@ impl Unread {
     }
 }
 
+/// Repeats a first reading for a while if its fault may pass. No run has begun, to sit that out.
+pub(crate) async fn with_retries<T, F: Future<Output = Result<T, ListError>>>(
+    read: impl Fn() -> F,
+) -> Result<T, ListError> {
+    let began = Instant::now();
+    let may_pass = |error: &ListError| {
+        began.elapsed() < RETRY_FOR
+            && matches!(error, ListError::Request(need, failure) if matches!(failure.fault(need), Fault::Transient(_)))
+    };
+    read.retry(backoff::after_failure()).sleep(tokio::time::sleep).when(may_pass).await
+}
+
 pub(crate) async fn list<T>(
     client: &Client,
     kind: Kind,
     decode: impl FnMut(&str) -> Result<T, Fault>,
-) -> Result<Listing<T>, Unread> {
-    list_at(client, kind, &selection(kind), decode).await
+) -> Result<Listing<T>, ListError> {
+    let (collection, label_selector) = selection(kind);
+    list_at(client, kind, &collection, ListParams { label_selector, ..ListParams::default() }, decode).await
 }
 
-/// `selection` is a path and the start of its query.
 pub(crate) async fn list_at<T>(
     client: &Client,
     kind: Kind,
-    selection: &str,
+    collection: &str,
+    params: ListParams,
     mut decode: impl FnMut(&str) -> Result<T, Fault>,
-) -> Result<Listing<T>, Unread> {
-    let unread = |failure| Unread::Request(Need::on("list", kind).into(), failure);
-    pages::read(client, selection, |json| decode(json).map_err(Unread::Object), unread).await
+) -> Result<Listing<T>, ListError> {
+    let error = |failure| ListError::Request(Need::on("list", kind).into(), failure);
+    pages::read(client, collection, params, |json| decode(json).map_err(ListError::Object), error).await
 }

@@ -11,22 +11,22 @@ use crate::resource::{Key, Stored, Version};
 
 /// What a request of ours showed, perhaps before any watch does.
 #[derive(Debug)]
-pub(crate) enum Learnt {
+pub(crate) enum Observed {
     Stored(Box<Stored>),
     Gone {
         key: Key,
         uid: String,
     },
     /// A pod is being deleted. The Eviction API does not send the pod back.
-    Leaving {
+    Terminating {
         uid: String,
         by: Time,
     },
 }
 
-impl Learnt {
-    pub(crate) fn stored(stored: Stored) -> Learnt {
-        Learnt::Stored(Box::new(stored))
+impl Observed {
+    pub(crate) fn stored(stored: Stored) -> Observed {
+        Observed::Stored(Box::new(stored))
     }
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Mirror {
     /// UIDs that are gone, until the watch says so too.
     gone: HashSet<String>,
     /// Pods that are being deleted, by UID, until the watch says so too.
-    leaving: HashMap<String, Time>,
+    terminating: HashMap<String, Time>,
 }
 
 impl Mirror {
@@ -55,7 +55,7 @@ impl Mirror {
         let entry = |stored: Stored| (stored.key.clone(), Entry { stored, ahead: false });
         let entries =
             listings.into_iter().map(|(kind, listing)| (kind, listing.items.into_iter().map(entry).collect()));
-        Mirror { state, entries: entries.collect(), gone: HashSet::new(), leaving: HashMap::new() }
+        Mirror { state, entries: entries.collect(), gone: HashSet::new(), terminating: HashMap::new() }
     }
 
     pub(crate) fn state(&self) -> &ClusterState {
@@ -93,21 +93,21 @@ impl Mirror {
         }
     }
 
-    pub(crate) fn learn(&mut self, learnt: Learnt) {
-        match learnt {
+    pub(crate) fn observe(&mut self, observed: Observed) {
+        match observed {
             // Without a watch to keep it current, a kind stays unknown.
-            Learnt::Stored(stored) if !self.state.listed.contains(&stored.key.kind) => {}
-            Learnt::Stored(stored) => self.store(*stored, true),
-            Learnt::Gone { key, uid } => {
+            Observed::Stored(stored) if !self.state.listed.contains(&stored.key.kind) => {}
+            Observed::Stored(stored) => self.store(*stored, true),
+            Observed::Gone { key, uid } => {
                 if self.get(&key).is_some_and(|known| known.uid == uid) {
                     self.remove(&key);
                     self.gone.insert(uid);
                 }
             }
-            Learnt::Leaving { uid, by } => {
+            Observed::Terminating { uid, by } => {
                 if let Some(id) = self.state.pod_id(&uid) {
                     self.state.update_pod(id, |pod| _ = pod.deleted_by.get_or_insert(by));
-                    self.leaving.entry(uid).or_insert(by);
+                    self.terminating.entry(uid).or_insert(by);
                 }
             }
         }
@@ -130,8 +130,8 @@ impl Mirror {
         }
         if let Some(Object::Pod(pod)) = &mut stored.object {
             match pod.deleted_by {
-                Some(_) => _ = self.leaving.remove(&stored.uid),
-                None => pod.deleted_by = self.leaving.get(&stored.uid).copied(),
+                Some(_) => _ = self.terminating.remove(&stored.uid),
+                None => pod.deleted_by = self.terminating.get(&stored.uid).copied(),
             }
         }
         if let Some(object) = &stored.object {
@@ -142,7 +142,7 @@ impl Mirror {
 
     fn remove(&mut self, key: &Key) {
         let Some(entry) = self.entries.get_mut(&key.kind).and_then(|entries| entries.remove(key)) else { return };
-        self.leaving.remove(&entry.stored.uid);
+        self.terminating.remove(&entry.stored.uid);
         if let Some(object) = &entry.stored.object {
             self.state.remove(object);
         }
@@ -160,7 +160,8 @@ mod tests {
     }
 
     fn stored(kind: Kind, name: &str, uid: &str, number: u32, object: Object) -> Stored {
-        let (key, uid) = (Key::new(kind, "", name), uid.to_owned());
+        let key = Key::new(kind, "", name);
+        let uid = uid.to_owned();
         Stored { key, uid, version: version(number), object: Some(object), taints: Vec::new() }
     }
 
@@ -190,7 +191,7 @@ mod tests {
     #[test]
     fn old_news_does_not_undo_a_reply() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(7, &[node("a", "u1", 7)]))]);
-        mirror.learn(Learnt::stored(node("a", "u2", 11)));
+        mirror.observe(Observed::stored(node("a", "u2", 11)));
         mirror.put(node("a", "u1", 8));
         mirror.delete(&Key::new(Kind::Node, "", "a"), "u1", &version(9));
         mirror.replace(Kind::Node, listing(9, &[]));
@@ -203,7 +204,7 @@ mod tests {
     #[test]
     fn a_listing_replaces_its_kind() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(2, &[node("a", "a", 1), node("b", "b", 2)]))]);
-        mirror.learn(Learnt::stored(node("b", "b", 3)));
+        mirror.observe(Observed::stored(node("b", "b", 3)));
         mirror.replace(Kind::Node, listing(9, &[node("c", "c", 8)]));
         assert_eq!(nodes(&mirror), ["c@8"]);
     }
@@ -211,7 +212,7 @@ mod tests {
     #[test]
     fn what_we_deleted_stays_gone_but_its_name_is_free() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(1, &[node("a", "u1", 1)]))]);
-        mirror.learn(Learnt::Gone { key: Key::new(Kind::Node, "", "a"), uid: "u1".into() });
+        mirror.observe(Observed::Gone { key: Key::new(Kind::Node, "", "a"), uid: "u1".into() });
         mirror.put(node("a", "u1", 2));
         mirror.replace(Kind::Node, listing(3, &[node("a", "u1", 2)]));
         assert!(nodes(&mirror).is_empty());
@@ -220,9 +221,9 @@ mod tests {
     }
 
     #[test]
-    fn an_evicted_pod_is_leaving_until_its_successor_comes() {
+    fn an_evicted_pod_is_terminating_until_its_successor_comes() {
         let mut mirror = Mirror::new(vec![(Kind::Pod, listing(1, &[pod("u1", 1, None)]))]);
-        mirror.learn(Learnt::Leaving { uid: "u1".into(), by: Time(30) });
+        mirror.observe(Observed::Terminating { uid: "u1".into(), by: Time(30) });
         assert_eq!(pods(&mirror), [("u1", Some(Time(30)))]);
         mirror.put(pod("u1", 2, None));
         assert_eq!(pods(&mirror), [("u1", Some(Time(30)))]);

@@ -10,7 +10,7 @@ use remuda_model::time::Time;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
-use crate::resource::escape;
+use crate::resource::{api_root, collection_at, escape};
 use crate::{Connection, pages};
 
 const APPLY_OPTIONS: &str = "fieldManager=remuda&force=true&fieldValidation=Strict";
@@ -34,12 +34,7 @@ struct Served {
 
 impl Served {
     fn collection(&self, namespace: &str) -> String {
-        let scope = if self.namespaced && !namespace.is_empty() {
-            format!("/namespaces/{}", escape(namespace))
-        } else {
-            String::new()
-        };
-        format!("{}{scope}/{}", root(&self.api_version), self.plural)
+        collection_at(&self.api_version, if self.namespaced { namespace } else { "" }, &self.plural)
     }
 
     /// As `kubectl auth can-i` takes it.
@@ -48,11 +43,6 @@ impl Served {
         let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
         format!("{verb} {}{group}{place}", self.plural)
     }
-}
-
-fn root(api_version: &str) -> String {
-    let escaped = Vec::from_iter(api_version.split('/').map(escape)).join("/");
-    format!("/{}/{escaped}", if api_version.contains('/') { "apis" } else { "api" })
 }
 
 fn text(value: &Value) -> &str {
@@ -74,7 +64,9 @@ impl AnyObjects {
     /// The answer to a write, unless the fence closes before its last attempt.
     fn write(&self, call: impl Future<Output = Result<String, Failure>>) -> Result<Result<Value, Failure>, Fault> {
         let fence = self.fence.borrow().clone();
-        self.connection.runtime().block_on(fence.around(async { Ok(call.await.and_then(|it| pages::object(&it))) }))
+        self.connection
+            .runtime()
+            .block_on(fence.around(async { Ok(call.await.and_then(|reply| pages::object(&reply))) }))
     }
 
     fn served(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Fault> {
@@ -97,7 +89,8 @@ impl AnyObjects {
 
     fn has_group(&self, name: &str) -> Result<bool, Failure> {
         let all = self.read("/apis")?;
-        Ok(name.is_empty() || all["groups"].as_array().ok_or(Failure::Garbled)?.iter().any(|it| it["name"] == name))
+        Ok(name.is_empty()
+            || all["groups"].as_array().ok_or(Failure::Malformed)?.iter().any(|group| group["name"] == name))
     }
 
     /// A group lists its versions in the order that the server prefers.
@@ -106,15 +99,17 @@ impl AnyObjects {
             "" => json!({"versions": [{"groupVersion": "v1"}]}),
             group => self.read(&format!("/apis/{}", escape(group)))?,
         };
-        for version in group["versions"].as_array().ok_or(Failure::Garbled)? {
+        for version in group["versions"].as_array().ok_or(Failure::Malformed)? {
             let api_version = text(&version["groupVersion"]).to_owned();
-            let resources = self.read(&root(&api_version))?;
-            let mut resources = resources["resources"].as_array().ok_or(Failure::Garbled)?.iter();
-            if let Some(it) = resources.find(|it| it["kind"] == kind.name && !text(&it["name"]).contains('/')) {
+            let resources = self.read(&api_root(&api_version))?;
+            let mut resources = resources["resources"].as_array().ok_or(Failure::Malformed)?.iter();
+            if let Some(resource) =
+                resources.find(|each| each["kind"] == kind.name && !text(&each["name"]).contains('/'))
+            {
                 return Ok(Some(Served {
                     api_version,
-                    plural: escape(text(&it["name"])),
-                    namespaced: it["namespaced"] == true,
+                    plural: text(&resource["name"]).to_owned(),
+                    namespaced: resource["namespaced"] == true,
                 }));
             }
         }
@@ -123,14 +118,16 @@ impl AnyObjects {
 
     /// An object's path, in its own version, and the right that a verb on it needs.
     fn locate(&self, object: &Value, verb: &str) -> Result<(String, String), Fault> {
-        let (api_version, name) = (text(&object["apiVersion"]), text(&object["kind"]));
+        let api_version = text(&object["apiVersion"]);
+        let name = text(&object["kind"]);
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let missing = || Fault::Fatal(format!("the cluster does not serve {name} in {api_version}; install its CRD"));
         let served = Served {
             api_version: api_version.to_owned(),
             ..self.served(ObjectKind { group, name })?.ok_or_else(missing)?
         };
-        let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+        let namespace = text(&object["metadata"]["namespace"]);
+        let name = text(&object["metadata"]["name"]);
         Ok((format!("{}/{}", served.collection(namespace), escape(name)), served.need(verb, namespace)))
     }
 
@@ -146,7 +143,7 @@ impl AnyObjects {
 
 impl Objects for AnyObjects {
     fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
-        Ok(self.served(kind)?.and_then(|it| it.api_version.rsplit('/').next().map(str::to_owned)))
+        Ok(self.served(kind)?.and_then(|served| served.api_version.rsplit('/').next().map(str::to_owned)))
     }
 
     fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
@@ -155,7 +152,8 @@ impl Objects for AnyObjects {
         let listing = self.connection.runtime().block_on(pages::objects(client, &served.collection(namespace)));
         let mut all = listing.map_err(|failure| failure.fault(served.need("list", namespace)))?.items;
         for item in &mut all {
-            (item["apiVersion"], item["kind"]) = (served.api_version.as_str().into(), kind.name.into());
+            item["apiVersion"] = served.api_version.as_str().into();
+            item["kind"] = kind.name.into();
         }
         Ok(all)
     }
@@ -185,7 +183,8 @@ impl Objects for AnyObjects {
     }
 
     fn admission(&self, object: &Value, patch: Option<&Value>) -> Result<Admission, Fault> {
-        let ((path, need), client) = (self.locate(object, "patch")?, &self.connection.client);
+        let (path, need) = self.locate(object, "patch")?;
+        let client = &self.connection.client;
         let reply = match patch {
             Some(patch) => {
                 self.write(client.send(Method::PATCH, &format!("{path}?fieldValidation=Strict&dryRun=All"), patch))?
@@ -225,7 +224,8 @@ impl Objects for AnyObjects {
     }
 
     fn delete(&self, object: &Value) -> Result<(), Fault> {
-        let ((path, need), seen) = (self.locate(object, "delete")?, &object["metadata"]);
+        let (path, need) = self.locate(object, "delete")?;
+        let seen = &object["metadata"];
         let options = json!({"preconditions": {"uid": seen["uid"], "resourceVersion": seen["resourceVersion"]}});
         match self.write(self.connection.client.send(Method::DELETE, &path, &options))? {
             Err(failure) if failure.is_any_gone() => Ok(()),

@@ -3,20 +3,21 @@
 use std::convert::identity;
 use std::time::Duration;
 
-use http::Method;
+use kube::core::params::ListParams;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::backoff;
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::resource::{Metadata, Version, escape};
+use crate::resource::{Metadata, Version};
 
 const PAGE_SIZE: u32 = 500;
 /// The API server's own limit for a request.
-const PAGE_PATIENCE: Duration = Duration::from_secs(60);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a listing may begin again because it outlived its version.
-const RESTARTS: u32 = 5;
+const RESTARTS: usize = 5;
 
 /// All objects of a kind, as of one version.
 #[derive(Debug)]
@@ -33,47 +34,55 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
-/// `selection` is a path and the start of its query. Only a page with no token is the last, however short it is.
+/// Only a page with no token is the last, however short it is.
 pub(crate) async fn read<T, E>(
     client: &Client,
-    selection: &str,
+    collection: &str,
+    params: ListParams,
     mut decode: impl FnMut(&str) -> Result<T, E>,
     failed: impl Fn(Failure) -> E,
 ) -> Result<Listing<T>, E> {
-    let (mut items, mut token, mut restarts) = (Vec::new(), String::new(), 0);
+    let mut params = params.limit(PAGE_SIZE);
+    let mut items = Vec::new();
+    let mut restarts = backoff::after_failure().take(RESTARTS);
     loop {
-        let path = format!("{selection}limit={PAGE_SIZE}&continue={}", escape(&token));
-        let text = match client.send_within(PAGE_PATIENCE, Method::GET, &path, &Value::Null).await {
+        let text = match client.list(PAGE_TIMEOUT, collection, &params).await {
             Ok(text) => text,
             // The answer holds a token to go on with, but its pages would be of another version.
-            Err(Failure::Status { code: 410, .. }) if restarts < RESTARTS => {
-                restarts += 1;
+            Err(Failure::Status { code: 410, .. }) if let Some(pause) = restarts.next() => {
                 items.clear();
-                token.clear();
-                tokio::time::sleep(Duration::from_millis(500) * restarts).await;
+                params.continue_token = None;
+                tokio::time::sleep(pause).await;
                 continue;
             }
             Err(failure) => return Err(failed(failure)),
         };
-        let page: Page = serde_json::from_str(&text).map_err(|_| failed(Failure::Garbled))?;
+        let page: Page = serde_json::from_str(&text).map_err(|_| failed(Failure::Malformed))?;
         for item in page.items.into_iter().flatten() {
             items.push(decode(item.get())?);
         }
         match page.metadata.r#continue {
             next if next.is_empty() => return Ok(Listing { version: page.metadata.resource_version, items }),
             // A proxy that drops the query would send this page for ever.
-            next if next == token => return Err(failed(Failure::Garbled)),
-            next => token = next,
+            next if params.continue_token.as_ref() == Some(&next) => return Err(failed(Failure::Malformed)),
+            next => params.continue_token = Some(next),
         }
     }
 }
 
 /// A whole collection, as JSON objects.
 pub(crate) async fn objects(client: &Client, collection: &str) -> Result<Listing<Value>, Failure> {
-    read(client, &format!("{collection}?"), object, identity).await
+    read(client, collection, ListParams::default(), object, identity).await
+}
+
+/// The first page of the objects with these fields. It is empty after any failure, so it can only add to what is known.
+pub(crate) async fn best_effort(client: &Client, limit: Duration, collection: &str, fields: &str) -> Vec<Value> {
+    let reply = client.list(limit, collection, &ListParams::default().fields(fields).limit(PAGE_SIZE)).await;
+    let page = reply.and_then(|text| object(&text)).unwrap_or_default();
+    page["items"].as_array().cloned().unwrap_or_default()
 }
 
 /// An answer that must be a JSON object.
 pub(crate) fn object(json: &str) -> Result<Value, Failure> {
-    serde_json::from_str(json).ok().filter(Value::is_object).ok_or(Failure::Garbled)
+    serde_json::from_str(json).ok().filter(Value::is_object).ok_or(Failure::Malformed)
 }

@@ -13,8 +13,8 @@ use serde_json::Value;
 use crate::client::Client;
 use crate::resource::{Key, Stored, Version, collection};
 use crate::rights::Need;
-use crate::writer::{ATTEMPTS, back_off, get};
-use crate::{Connection, pages};
+use crate::writer::get;
+use crate::{Connection, backoff, pages};
 
 /// The API server's limit for a ConfigMap's data.
 const LARGEST: usize = 1 << 20;
@@ -29,7 +29,7 @@ impl Connection {
         fleet: &str,
         mut change: impl FnMut(Option<Record>) -> Result<Record, E>,
     ) -> Result<Record, E> {
-        for attempt in 0..ATTEMPTS {
+        for pause in backoff::after_conflict() {
             let (version, before) = self.runtime().block_on(read(&self.client, fleet))?.unzip();
             let after = change(before.clone())?;
             if before.as_ref() == Some(&after) {
@@ -37,7 +37,7 @@ impl Connection {
             }
             match self.runtime().block_on(write(&self.client, &after, version.as_ref())) {
                 Ok(_) => return Ok(after),
-                Err(Fault::Conflict(_)) => self.runtime().block_on(back_off(attempt)),
+                Err(Fault::Conflict(_)) => std::thread::sleep(pause),
                 Err(fault) => return Err(fault.into()),
             }
         }
@@ -53,7 +53,7 @@ async fn read(client: &Client, fleet: &str) -> Result<Option<(Version, Record)>,
     match get(client, &key(fleet)).await? {
         None => Ok(None),
         Some(Stored { version, object: Some(Object::Record(record)), .. }) => Ok(Some((version, *record))),
-        Some(Stored { object: Some(Object::UnreadableRecord(it)), .. }) => Err(Fault::Fatal(it.to_string())),
+        Some(Stored { object: Some(Object::UnreadableRecord(why)), .. }) => Err(Fault::Fatal(why.to_string())),
         Some(Stored { key, .. }) => Err(Fault::Fatal(format!(
             "ConfigMap {NAMESPACE}/{} exists but is not a record with the label {}; restore it or rename the Fleet",
             key.name,

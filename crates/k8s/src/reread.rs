@@ -1,13 +1,14 @@
 //! Reads single objects from the source, where a watch that lags is not good enough.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::core::params::ListParams;
 use remuda_engine::{Fault, Reread};
 use remuda_model::api::Kind;
 use remuda_model::step::ClusterStep;
 
-use crate::list::{Unread, list_at};
-use crate::mirror::Learnt;
-use crate::resource::{Key, Stored, collection, escape};
+use crate::list::{ListError, list_at};
+use crate::mirror::Observed;
+use crate::resource::{Key, Stored, collection};
 use crate::writer::{AT_ONCE, Writer};
 
 /// The object that a step writes to.
@@ -22,31 +23,32 @@ pub(crate) fn subject(step: &ClusterStep) -> Key {
 }
 
 impl Writer<'_> {
-    pub(crate) async fn reread(&self, what: Reread<'_>) -> Result<Vec<Learnt>, Fault> {
+    pub(crate) async fn reread(&self, what: Reread<'_>) -> Result<Vec<Observed>, Fault> {
         let Reread::Nodes(names) = what else { return self.select(Kind::Node, "", "").await };
         let keys = Vec::from_iter(names.iter().map(|name| Key::new(Kind::Node, "", name)));
         let pods = stream::iter(names)
             .map(|name| async move { self.select(Kind::Pod, "", &format!("spec.nodeName={name}")).await });
-        let mut learnt: Vec<Learnt> = pods.buffer_unordered(AT_ONCE).try_concat().await?;
-        learnt.extend(self.reread_each(&keys).await?);
-        Ok(learnt)
+        let mut observed: Vec<Observed> = pods.buffer_unordered(AT_ONCE).try_concat().await?;
+        observed.extend(self.reread_each(&keys).await?);
+        Ok(observed)
     }
 
     /// These objects as they are now, or that they are gone.
-    pub(crate) async fn reread_each(&self, keys: &[Key]) -> Result<Vec<Learnt>, Fault> {
+    pub(crate) async fn reread_each(&self, keys: &[Key]) -> Result<Vec<Observed>, Fault> {
         let reads = stream::iter(keys).map(|key| async move {
             let mut found = self.select(key.kind, &key.namespace, &format!("metadata.name={}", key.name)).await?;
             let lost = self.mirror.get(key).filter(|_| found.is_empty());
-            found.extend(lost.map(|known| Learnt::Gone { key: key.clone(), uid: known.uid.clone() }));
+            found.extend(lost.map(|known| Observed::Gone { key: key.clone(), uid: known.uid.clone() }));
             Ok(found)
         });
         reads.buffer_unordered(AT_ONCE).try_concat().await
     }
 
     /// It lists, as that needs no right beyond those that the watches do.
-    async fn select(&self, kind: Kind, namespace: &str, fields: &str) -> Result<Vec<Learnt>, Fault> {
-        let path = format!("{}?fieldSelector={}&", collection(kind, namespace), escape(fields));
-        let listing = list_at(self.client, kind, &path, |json| Stored::of(kind, json).map(Learnt::stored)).await;
-        listing.map(|listing| listing.items).map_err(Unread::fault)
+    async fn select(&self, kind: Kind, namespace: &str, fields: &str) -> Result<Vec<Observed>, Fault> {
+        let params = ListParams::default().fields(fields);
+        let decode = |json: &str| Stored::of(kind, json).map(Observed::stored);
+        let listing = list_at(self.client, kind, &collection(kind, namespace), params, decode).await;
+        listing.map(|listing| listing.items).map_err(ListError::fault)
     }
 }

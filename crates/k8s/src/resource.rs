@@ -1,5 +1,6 @@
 //! Where objects live in the API, and how one is told from another.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use remuda_engine::Fault;
 use remuda_model::api::{Kind, Object};
 use remuda_model::{names, record};
@@ -12,25 +13,34 @@ use crate::failure::one_line;
 /// The path of a kind's collection, in one namespace or with "" in all.
 pub(crate) fn collection(kind: Kind, namespace: &str) -> String {
     let api = api(kind);
-    let root = if api.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", api.group) };
-    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-    format!("{root}/{}{scope}/{}", api.version, api.plural)
+    collection_at(&kube::core::GroupVersion::gv(api.group, api.version).api_version(), namespace, api.plural)
 }
 
-/// The path and the start of the query for all that remuda reads of a kind. It ends in `?` or `&`.
-pub(crate) fn selection(kind: Kind) -> String {
-    match kind {
-        Kind::Record => format!("{}?labelSelector={}&", collection(kind, record::NAMESPACE), escape(names::FLEET)),
-        _ => format!("{}?", collection(kind, "")),
+/// The same for any resource.
+pub(crate) fn collection_at(api_version: &str, namespace: &str, plural: &str) -> String {
+    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
+    format!("{}{scope}/{}", api_root(api_version), escape(plural))
+}
+
+pub(crate) fn api_root(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
+        None => format!("/api/{}", escape(api_version)),
     }
 }
 
-/// Percent-encodes a path segment or a query value.
-pub(crate) fn escape(text: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-    text.bytes()
-        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
+/// The collection and the label selector for all that remuda reads of a kind.
+pub(crate) fn selection(kind: Kind) -> (String, Option<String>) {
+    match kind {
+        Kind::Record => (collection(kind, record::NAMESPACE), Some(names::FLEET.to_owned())),
+        _ => (collection(kind, ""), None),
+    }
+}
+
+/// Percent-encodes a path segment.
+pub(crate) fn escape(segment: &str) -> PercentEncode<'_> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(segment, RESERVED)
 }
 
 /// An object's place. The namespace is empty for a kind that has none.

@@ -18,7 +18,8 @@ impl Connection {
     pub fn missing_rights(&self, needs: &[Need]) -> Result<Vec<String>, Fault> {
         let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);
         let allowed: Vec<bool> = self.runtime().block_on(reviews.try_collect()).map_err(|failure| {
-            let (group, resource) = ("authorization.k8s.io", "selfsubjectaccessreviews");
+            let group = "authorization.k8s.io";
+            let resource = "selfsubjectaccessreviews";
             failure.fault(Need { verb: "create", group, resource, namespace: None, name: None })
         })?;
         Ok(needs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(need, _)| need.to_string()).collect())
@@ -40,5 +41,5 @@ pub(crate) async fn is_allowed_in(client: &Client, need: &Need, namespace: Optio
         "name": need.name,
     }}});
     let reply = client.send(Method::POST, REVIEWS, &review).await?;
-    pages::object(&reply)?["status"]["allowed"].as_bool().ok_or(Failure::Garbled)
+    pages::object(&reply)?["status"]["allowed"].as_bool().ok_or(Failure::Malformed)
 }

@@ -1,4 +1,7 @@
 //! Follows one kind: lists it, watches it, and lists it again after any break.
+//!
+//! kube's `watcher` cannot stand in. It reopens a silent watch without a word, and hides each listing's version, so the
+//! mirror would know neither that it is stale nor whether a listing is older than a write.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -6,24 +9,23 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
-use remuda_engine::Fault;
+use kube::core::params::WatchParams;
 use remuda_model::api::Kind;
 use remuda_objects::Decoder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
-use crate::client::Client;
+use crate::backoff::{self, FIRST_PAUSE};
+use crate::client::{Client, WATCH_SLACK};
 use crate::failure::Failure;
-use crate::list::{Unread, list};
+use crate::list::{ListError, list, with_retries};
 use crate::pages::Listing;
-use crate::resource::{Key, Metadata, Stored, Version, escape, selection};
+use crate::resource::{Key, Metadata, Stored, Version, selection};
 use crate::rights::{Need, REQUIRED};
 
-/// How late the server may be, in opening or ending a watch, before the connection counts as dead.
-const SLACK: Duration = Duration::from_secs(10);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// A watch that has lasted this long starts the backoff afresh.
+const HEALTHY_AFTER: Duration = Duration::from_secs(3);
 
 /// News of one kind, in the order that it happened.
 #[derive(Debug)]
@@ -44,14 +46,14 @@ pub(crate) enum Update {
 }
 
 /// Whether nothing may be decided while this kind's watch is broken.
-pub(crate) fn is_vital(kind: Kind) -> bool {
+pub(crate) fn is_required(kind: Kind) -> bool {
     REQUIRED.contains(&kind) || kind == Kind::Record
 }
 
 /// How long one watch request lasts. A quiet watch looks like a dead one, so the server's punctual end of it
 /// is the heartbeat.
-fn span(kind: Kind) -> Duration {
-    Duration::from_secs(if is_vital(kind) { 5 } else { 30 })
+fn watch_seconds(kind: Kind) -> u32 {
+    if is_required(kind) { 5 } else { 30 }
 }
 
 type Events = Pin<Box<dyn AsyncBufRead + Send>>;
@@ -74,11 +76,11 @@ pub(crate) struct Watch {
 
 impl Watch {
     /// Lists a kind, and watches it from there. A version that expires in between calls for a new list.
-    pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), Unread> {
-        persist(|| Watch::attempt(client.clone(), kind)).await
+    pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), ListError> {
+        with_retries(|| Watch::attempt(client.clone(), kind)).await
     }
 
-    async fn attempt(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), Unread> {
+    async fn attempt(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), ListError> {
         let mut decoder = Decoder::default();
         let listing = list(&client, kind, |json| Stored::decode(&mut decoder, kind, json)).await?;
         let version = listing.version.clone();
@@ -88,22 +90,22 @@ impl Watch {
 
     /// Sends updates until its task is aborted.
     pub(crate) async fn run(mut self, updates: Sender<Update>) {
-        let (kind, mut pause) = (self.kind, FIRST_PAUSE);
+        let kind = self.kind;
+        let mut pauses = backoff::after_failure();
         loop {
             let began = Instant::now();
-            let Err(mut unread) = self.follow(&updates).await;
-            if began.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+            let Err(mut error) = self.follow(&updates).await;
+            if began.elapsed() > HEALTHY_AFTER {
+                pauses = backoff::after_failure();
             }
             // Resuming would be cheaper, but only a listing says when we have caught up.
             let since = Instant::now();
             let (watch, listing) = loop {
-                _ = updates.send(Update::Broken { kind, why: unread.fault().to_string(), since });
-                sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_PAUSE);
+                _ = updates.send(Update::Broken { kind, why: error.fault().to_string(), since });
+                sleep(pauses.next().unwrap_or(FIRST_PAUSE)).await;
                 match Watch::attempt(self.client.clone(), kind).await {
                     Ok(started) => break started,
-                    Err(again) => unread = again,
+                    Err(again) => error = again,
                 }
             };
             self = watch;
@@ -111,11 +113,14 @@ impl Watch {
         }
     }
 
-    async fn follow(&mut self, updates: &Sender<Update>) -> Result<Infallible, Unread> {
-        let (kind, mut line, mut opened) = (self.kind, String::new(), Instant::now());
+    async fn follow(&mut self, updates: &Sender<Update>) -> Result<Infallible, ListError> {
+        let kind = self.kind;
+        let silence = Duration::from_secs(watch_seconds(kind).into()) + WATCH_SLACK;
+        let mut line = String::new();
+        let mut opened = Instant::now();
         loop {
             line.clear();
-            match timeout(span(kind) + SLACK, self.events.read_line(&mut line)).await {
+            match timeout(silence, self.events.read_line(&mut line)).await {
                 Err(_) => {
                     self.client.reconnect();
                     return Err(broken(kind, Failure::TimedOut));
@@ -138,52 +143,38 @@ impl Watch {
         }
     }
 
-    fn take(&mut self, line: &str) -> Result<Option<Update>, Unread> {
+    fn take(&mut self, line: &str) -> Result<Option<Update>, ListError> {
         let kind = self.kind;
-        let garbled = || broken(kind, Failure::Garbled);
-        let event: Event = serde_json::from_str(line).map_err(|_| garbled())?;
+        let malformed = || broken(kind, Failure::Malformed);
+        let event: Event = serde_json::from_str(line).map_err(|_| malformed())?;
         let json = event.object.get();
         match event.r#type {
             "ADDED" | "MODIFIED" => {
-                let stored = Stored::decode(&mut self.decoder, kind, json).map_err(Unread::Object)?;
+                let stored = Stored::decode(&mut self.decoder, kind, json).map_err(ListError::Object)?;
                 self.version = stored.version.clone();
                 Ok(Some(Update::Put(stored.into())))
             }
             "DELETED" => {
-                let Metadata { namespace, name, uid, resource_version, .. } = Metadata::of(json).ok_or_else(garbled)?;
+                let Metadata { namespace, name, uid, resource_version, .. } =
+                    Metadata::of(json).ok_or_else(malformed)?;
                 self.version = resource_version.clone();
                 Ok(Some(Update::Deleted { key: Key { kind, namespace, name }, uid, version: resource_version }))
             }
             "BOOKMARK" => {
-                self.version = Metadata::of(json).ok_or_else(garbled)?.resource_version;
+                self.version = Metadata::of(json).ok_or_else(malformed)?.resource_version;
                 Ok(None)
             }
-            _ => Err(broken(kind, serde_json::from_str::<kube::core::Status>(json).map_err(|_| garbled())?.into())),
+            _ => Err(broken(kind, serde_json::from_str::<kube::core::Status>(json).map_err(|_| malformed())?.into())),
         }
     }
 }
 
-/// Repeats a first reading for a while if its fault may pass. No run has begun, to sit that out.
-pub(crate) async fn persist<T, F: Future<Output = Result<T, Unread>>>(read: impl Fn() -> F) -> Result<T, Unread> {
-    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
-    loop {
-        match read().await {
-            Err(Unread::Request(need, failure))
-                if began.elapsed() < SLACK && matches!(failure.fault(&need), Fault::Transient(_)) => {}
-            outcome => return outcome,
-        }
-        sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
-    }
+async fn open(client: &Client, kind: Kind, from: &Version) -> Result<Events, ListError> {
+    let (collection, label_selector) = selection(kind);
+    let params = WatchParams { label_selector, ..WatchParams::default() }.timeout(watch_seconds(kind));
+    Ok(Box::pin(client.watch(&collection, &params, from).await.map_err(|failure| broken(kind, failure))?))
 }
 
-async fn open(client: &Client, kind: Kind, from: &Version) -> Result<Events, Unread> {
-    let (selection, seconds, from) = (selection(kind), span(kind).as_secs(), escape(&from.0));
-    let path =
-        format!("{selection}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}");
-    Ok(Box::pin(client.stream(SLACK, &path).await.map_err(|failure| broken(kind, failure))?))
-}
-
-fn broken(kind: Kind, failure: Failure) -> Unread {
-    Unread::Request(Need::on("watch", kind).into(), failure)
+fn broken(kind: Kind, failure: Failure) -> ListError {
+    ListError::Request(Need::on("watch", kind).into(), failure)
 }

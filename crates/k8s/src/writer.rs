@@ -1,7 +1,5 @@
 //! Turns steps into conditional writes.
 
-use std::time::Duration;
-
 use http::Method;
 use remuda_engine::{Fault, Fence};
 use remuda_model::api::{Actor, Kind, NodeEdit, Object, WorkloadKey};
@@ -10,18 +8,17 @@ use remuda_model::step::ClusterStep;
 use remuda_objects::{api, node_patch};
 use serde_json::{Value, json};
 
+use crate::backoff;
 use crate::client::Client;
 use crate::clock::Clock;
-use crate::mirror::{Learnt, Mirror};
+use crate::mirror::{Mirror, Observed};
 use crate::resource::{Key, Stored};
 use crate::rights::Need;
 
 /// How many requests are in flight at most.
 pub(crate) const AT_ONCE: usize = 32;
-/// How often a compare-and-swap is tried before its conflict is passed on.
-pub(crate) const ATTEMPTS: u32 = 8;
 
-/// What a step needs. It answers with what it learnt about the cluster.
+/// What a step needs. It answers with what it observed about the cluster.
 pub(crate) struct Writer<'a> {
     pub client: &'a Client,
     pub mirror: &'a Mirror,
@@ -30,11 +27,11 @@ pub(crate) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub(crate) async fn perform(&self, step: &ClusterStep) -> Result<Vec<Learnt>, Fault> {
+    pub(crate) async fn perform(&self, step: &ClusterStep) -> Result<Vec<Observed>, Fault> {
         self.fence.around(self.take(step)).await
     }
 
-    async fn take(&self, step: &ClusterStep) -> Result<Vec<Learnt>, Fault> {
+    async fn take(&self, step: &ClusterStep) -> Result<Vec<Observed>, Fault> {
         match step {
             ClusterStep::EditNode { name, uid, edits } => self.edit_node(name, uid, edits).await,
             ClusterStep::DeleteNode { name, uid } => self.delete_node(name, uid).await,
@@ -44,15 +41,17 @@ impl Writer<'_> {
         }
     }
 
-    async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Learnt>, Fault> {
+    async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Observed>, Fault> {
         let key = Key::new(Kind::Node, "", name);
-        let newest = self.swap(&key, |stored| Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten())).await?;
+        let newest = self
+            .compare_and_swap(&key, |stored| Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten()))
+            .await?;
         let is_gone = newest.as_ref().is_none_or(|stored| stored.uid != uid);
-        let gone = is_gone.then(|| Learnt::Gone { key, uid: uid.to_owned() });
-        Ok(gone.into_iter().chain(newest.map(Learnt::stored)).collect())
+        let gone = is_gone.then(|| Observed::Gone { key, uid: uid.to_owned() });
+        Ok(gone.into_iter().chain(newest.map(Observed::stored)).collect())
     }
 
-    async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Learnt>, Fault> {
+    async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Observed>, Fault> {
         let key = Key::new(Kind::Node, "", name);
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
         match self.client.send(Method::DELETE, &key.path(), &options).await {
@@ -60,28 +59,28 @@ impl Writer<'_> {
                 Err(failure.fault(Need::on("delete", Kind::Node)))
             }
             // A node that a finalizer holds back is as good as gone: there is nothing more to do to it.
-            _ => Ok(vec![Learnt::Gone { key, uid: uid.to_owned() }]),
+            _ => Ok(vec![Observed::Gone { key, uid: uid.to_owned() }]),
         }
     }
 
     /// Surges a Deployment for `actor`, or with `None` restores it.
-    async fn scale(&self, deployment: &WorkloadKey, actor: Option<&Actor>) -> Result<Vec<Learnt>, Fault> {
+    async fn scale(&self, deployment: &WorkloadKey, actor: Option<&Actor>) -> Result<Vec<Observed>, Fault> {
         let key = Key::new(Kind::Deployment, &deployment.namespace, &deployment.name);
-        let newest = self.swap(&key, |stored| scale(stored, actor)).await?;
-        let gone = || self.mirror.get(&key).map(|known| Learnt::Gone { key: key.clone(), uid: known.uid.clone() });
-        Ok(newest.map(Learnt::stored).or_else(gone).into_iter().collect())
+        let newest = self.compare_and_swap(&key, |stored| scale(stored, actor)).await?;
+        let gone = || self.mirror.get(&key).map(|known| Observed::Gone { key: key.clone(), uid: known.uid.clone() });
+        Ok(newest.map(Observed::stored).or_else(gone).into_iter().collect())
     }
 
     /// Applies the merge patch that `change` makes for the newest copy, if it makes one, and only to that copy.
     /// Returns the object as it is then, or `None` if it is gone.
-    async fn swap(
+    async fn compare_and_swap(
         &self,
         key: &Key,
         change: impl Fn(&Stored) -> Result<Option<Value>, Fault>,
     ) -> Result<Option<Stored>, Fault> {
         // The watch's copy saves a request, but only the server can vouch that there is nothing to write.
         let mut watched = self.mirror.get(key).filter(|stored| matches!(change(stored), Ok(Some(_)))).cloned();
-        for attempt in 0..ATTEMPTS {
+        for pause in backoff::after_conflict() {
             let stored = match watched.take() {
                 Some(stored) => stored,
                 None => match get(self.client, key).await? {
@@ -94,7 +93,7 @@ impl Writer<'_> {
             match self.client.send(Method::PATCH, &key.path(), &patch).await {
                 Ok(reply) => return Stored::of(key.kind, &reply).map(Some),
                 Err(failure) if failure.is_gone(api(key.kind).plural) => return Ok(None),
-                Err(failure) if failure.code() == Some(409) => back_off(attempt).await,
+                Err(failure) if failure.code() == Some(409) => tokio::time::sleep(pause).await,
                 Err(failure) => return Err(failure.fault(Need::on("patch", key.kind))),
             }
         }
@@ -111,13 +110,6 @@ pub(crate) async fn get(client: &Client, key: &Key) -> Result<Option<Stored>, Fa
     }
 }
 
-/// Pauses after a conflict, but not after the first: that one is usually just a lagging watch.
-pub(crate) async fn back_off(attempt: u32) {
-    if attempt > 0 {
-        tokio::time::sleep(Duration::from_millis(10) * attempt).await;
-    }
-}
-
 /// The patch for these edits, or `None` if they change nothing.
 fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
     let Some(Object::Node(before)) = &stored.object else { return None };
@@ -130,7 +122,8 @@ fn edit(stored: &Stored, edits: &[NodeEdit]) -> Option<Value> {
     // A merge patch replaces the whole list, and `timeAdded` is where a toleration's seconds count from.
     for taint in patch.pointer_mut("/spec/taints").and_then(Value::as_array_mut).into_iter().flatten() {
         let text = |taint: &Value, field: &str| taint[field].as_str().unwrap_or_default().to_owned();
-        let is_same = |old: &&Value| ["key", "value", "effect"].iter().all(|it| text(old, it) == text(taint, it));
+        let is_same =
+            |old: &&Value| ["key", "value", "effect"].iter().all(|field| text(old, field) == text(taint, field));
         if let Some(old) = stored.taints.iter().find(is_same) {
             *taint = old.clone();
         }

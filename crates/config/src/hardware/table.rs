@@ -41,7 +41,7 @@ fn known() -> impl Iterator<Item = &'static str> + Clone {
 /// Case, spaces and dashes do not count.
 fn column_named(cell: &str) -> Option<&'static str> {
     let plain = cell.to_ascii_lowercase().replace([' ', '\t', '\u{a0}', '_', '-'], "");
-    known().find(|it| it.replace('_', "") == plain)
+    known().find(|column| column.replace('_', "") == plain)
 }
 
 fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
@@ -50,21 +50,21 @@ fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let rows = reader.into_records().map_while(Result::ok).map(move |record| {
         // A record's position is that of any empty lines before it.
-        let rest = text.get(record.position().map_or(0, |it| it.byte() as usize)..).unwrap_or_default();
+        let rest = text.get(record.position().map_or(0, |position| position.byte() as usize)..).unwrap_or_default();
         let start = text.len() - rest.trim_start_matches('\n').len();
         Row {
             number: source.position(start).0,
             cells: record.iter().take(limits::COLUMNS + 1).map(str::to_owned).collect(),
         }
     });
-    rows.filter(|row| row.cells.iter().any(|it| !it.trim().is_empty()))
+    rows.filter(|row| row.cells.iter().any(|cell| !cell.trim().is_empty()))
 }
 
 impl Table {
     /// The header is the row that names the most columns, and at least two.
     pub fn read(source: &Source) -> Option<Table> {
         let starts = |separator: u8| {
-            let named = |row: Row| row.cells.iter().filter_map(|it| column_named(it)).count();
+            let named = |row: Row| row.cells.iter().filter_map(|cell| column_named(cell)).count();
             rows(source, separator)
                 .take(FIRST_ROWS)
                 .map(named)
@@ -75,8 +75,8 @@ impl Table {
         let (_, at, separator) = candidates.min_by_key(|(named, ..)| std::cmp::Reverse(*named))?;
         let mut rows = rows(source, separator).skip(at);
         let header = rows.next()?;
-        let (columns, rows) =
-            (header.cells.iter().map(|it| column_named(it)).collect(), rows.take(limits::SERVERS + 1).collect());
+        let columns = header.cells.iter().map(|cell| column_named(cell)).collect();
+        let rows = rows.take(limits::SERVERS + 1).collect();
         Some(Table { columns, header, rows, ends_in_mid_line: !source.text().ends_with('\n') })
     }
 
@@ -87,17 +87,17 @@ impl Table {
 
     /// Whether it has the columns of EKS Anywhere's first releases, which knew neither labels nor disks.
     pub fn is_early(&self) -> bool {
-        LATER.iter().all(|it| self.position(it).is_none())
+        LATER.iter().all(|column| self.position(column).is_none())
     }
 
     /// Where a column is, from 0.
     pub fn position(&self, column: &str) -> Option<usize> {
-        self.columns.iter().position(|it| *it == Some(column))
+        self.columns.iter().position(|known| *known == Some(column))
     }
 
     /// How many cells the header has, up to its last that is not empty.
     pub fn width(&self) -> usize {
-        self.header.cells.iter().rposition(|it| !it.trim().is_empty()).map_or(0, |at| at + 1)
+        self.header.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |at| at + 1)
     }
 
     /// Why the rows cannot be read at all: there is too much of them, or too little.
@@ -110,7 +110,8 @@ impl Table {
                 "split the file",
             );
         }
-        if let Some(row) = std::iter::once(&self.header).chain(&self.rows).find(|it| it.cells.len() > limits::COLUMNS) {
+        if let Some(row) = std::iter::once(&self.header).chain(&self.rows).find(|row| row.cells.len() > limits::COLUMNS)
+        {
             let message = format!("the row has more than {} cells", limits::COLUMNS);
             return error((row.number, row.cells.len()), message, "delete the columns that are not used");
         }
@@ -122,8 +123,10 @@ impl Table {
 
     /// What is wrong with the header.
     pub fn problems(&self) -> Vec<Problem> {
-        let (row, mut found, mut misspelt) = (self.header.number, Vec::new(), Vec::new());
-        for (at, (cell, column)) in self.header.cells.iter().map(|it| it.trim()).zip(&self.columns).enumerate() {
+        let row = self.header.number;
+        let mut found = Vec::new();
+        let mut misspelt = Vec::new();
+        for (at, (cell, column)) in self.header.cells.iter().map(|cell| cell.trim()).zip(&self.columns).enumerate() {
             match column {
                 Some(name) if self.position(name) != Some(at) => {
                     found.push(problem(
@@ -133,7 +136,9 @@ impl Table {
                         Fault::new("duplicate column", "remove one"),
                     ));
                 }
-                None if let Some(meant) = known().find(|it| is_typo(cell, it) && self.position(it).is_none()) => {
+                None if let Some(meant) =
+                    known().find(|known| is_typo(cell, known) && self.position(known).is_none()) =>
+                {
                     let fault = Fault::new(format!("unknown column; did you mean `{meant}`?"), "rename it");
                     found.push(problem(Severity::Error, (row, at + 1), cell, fault));
                     misspelt.push(meant);
@@ -150,15 +155,15 @@ impl Table {
                 _ => {}
             }
         }
-        let has_bmc = OF_A_BMC.iter().any(|it| self.position(it).is_some());
+        let has_bmc = OF_A_BMC.iter().any(|column| self.position(column).is_some());
         let needed = REQUIRED.into_iter().chain(OF_A_BMC.into_iter().filter(|_| has_bmc));
-        let needed = needed.filter(|it| !(self.is_early() && LATER.contains(it) || misspelt.contains(it)));
+        let needed = needed.filter(|column| !(self.is_early() && LATER.contains(column) || misspelt.contains(column)));
         if self.is_early() {
             let message = "with no `labels` and no `disk`, no pool can take these servers";
             let fault = Fault::new(message, "add both columns, as in `type=worker` and `/dev/sda`");
             found.push(problem(Severity::Warning, (row, self.width() + 1), "", fault));
         }
-        for (count, name) in needed.filter(|it| self.position(it).is_none()).enumerate() {
+        for (count, name) in needed.filter(|column| self.position(column).is_none()).enumerate() {
             let fault = Fault::new("the header lacks this column", "add it, with a value in each row");
             found.push(problem(Severity::Error, (row, self.width() + count + 1), name, fault));
         }

@@ -96,7 +96,7 @@ impl Node {
     pub fn to_yaml(&self) -> String {
         // JSON is YAML too, and can escape the invisible characters that the serialiser leaves as they are.
         let as_json = || harmless_json(serde_json::to_string_pretty(self).unwrap_or_default()) + "\n";
-        serde_saphyr::to_string(self).ok().filter(|it| is_plain_to_see(it)).unwrap_or_else(as_json)
+        serde_saphyr::to_string(self).ok().filter(|yaml| is_plain_to_see(yaml)).unwrap_or_else(as_json)
     }
 }
 

@@ -40,10 +40,13 @@ pub fn parse_template(text: &str, problems: &mut Problems) -> Option<Vec<Node>> 
     if text.contains(|c| STAND_INS.contains(&c)) {
         return None;
     }
-    let (mut masked, mut pieces) = (String::with_capacity(text.len()), Vec::new());
+    let mut masked = String::with_capacity(text.len());
+    let mut pieces = Vec::new();
     for line in text.split_inclusive('\n') {
-        let (content, start) = (line.trim(), masked.len());
-        let (mut rest, mut has_text) = (line, false);
+        let content = line.trim();
+        let start = masked.len();
+        let mut rest = line;
+        let mut has_text = false;
         while let Some(next) = rest.chars().next() {
             let length = markup_length(rest);
             match length {

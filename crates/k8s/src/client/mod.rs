@@ -13,19 +13,23 @@ use futures::{AsyncBufRead, TryStreamExt};
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use kube::core::params::{ListParams, WatchParams};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
 use crate::failure::Failure;
-use crate::lock;
+use crate::resource::Version;
+use crate::{backoff, lock};
 use rate::Rate;
-use retry::{Effect, Setback};
+use retry::{Effect, Failed, RETRIES, is_retriable};
 pub(crate) use session::with_present_token;
 use session::{Session, Sessions};
 
 /// How long a request may take. The API server itself retries an eviction for up to 10 s.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
+/// How late the server may be, in opening or ending a watch, before the connection counts as dead.
+pub(crate) const WATCH_SLACK: Duration = Duration::from_secs(10);
 
 /// A cheap handle on the API server. It repeats no write that the server may have acted on.
 #[derive(Clone)]
@@ -42,9 +46,9 @@ struct Shared {
 impl Client {
     /// Runs the credential plugin, if there is one, and so may block.
     pub(crate) fn new(mut config: kube::Config) -> Result<Client, kube::Error> {
-        // kube would retry a 429, and so hide a budget's refusal.
+        // kube would retry a 429, and so hide a PDB's refusal.
         config.default_retry = false;
-        config.connect_timeout = Some(PATIENCE);
+        config.connect_timeout = Some(TIMEOUT);
         // The API server names the field manager after this.
         let agent = concat!("remuda/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
@@ -67,17 +71,22 @@ impl Client {
 
     /// A `PATCH` is a JSON merge patch, and `Value::Null` is no body.
     pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String, Failure> {
-        self.send_within(PATIENCE, method, path, body).await
+        self.send_within(TIMEOUT, method, path, body).await
     }
 
     pub(crate) async fn send_within(
         &self,
-        patience: Duration,
+        limit: Duration,
         method: Method,
         path: &str,
         body: &Value,
     ) -> Result<String, Failure> {
-        self.call(patience, &request(method, path, body)?, text).await
+        self.call(limit, &request(method, path, body)?, text).await
+    }
+
+    /// One page of a collection.
+    pub(crate) async fn list(&self, limit: Duration, collection: &str, params: &ListParams) -> Result<String, Failure> {
+        self.call(limit, &kube::core::Request::new(collection).list(params)?, text).await
     }
 
     /// A server-side apply.
@@ -85,12 +94,18 @@ impl Client {
         let mut request = request(Method::PATCH, path, object)?;
         let media = header::HeaderValue::from_static("application/apply-patch+yaml");
         request.headers_mut().insert(header::CONTENT_TYPE, media);
-        self.call(PATIENCE, &request, text).await
+        self.call(TIMEOUT, &request, text).await
     }
 
-    /// Begins a `GET` whose body comes piece by piece.
-    pub(crate) async fn stream(&self, patience: Duration, path: &str) -> Result<impl AsyncBufRead + use<>, Failure> {
-        let body = self.call(patience, &request(Method::GET, path, &Value::Null)?, |body| async { Ok(body) }).await?;
+    /// The lines of a watch, which starts after this version.
+    pub(crate) async fn watch(
+        &self,
+        collection: &str,
+        params: &WatchParams,
+        from: &Version,
+    ) -> Result<impl AsyncBufRead + use<>, Failure> {
+        let request = kube::core::Request::new(collection).watch(params, &from.0)?;
+        let body = self.call(WATCH_SLACK, &request, |body| async { Ok(body) }).await?;
         Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
     }
 
@@ -99,39 +114,36 @@ impl Client {
         self.0.sessions.reopen();
     }
 
-    /// Sends a request as often as [`Setback::pause`] allows, and reads the body of its success.
+    /// Sends a request again while that is safe and may help, and reads the body of its success.
     async fn call<T, F: Future<Output = Result<T, Failure>>>(
         &self,
-        patience: Duration,
+        limit: Duration,
         request: &Request<Vec<u8>>,
         read: impl Fn(Body) -> F,
     ) -> Result<T, Failure> {
-        let (began, effect) = (Instant::now(), Effect::of(request));
+        let began = Instant::now();
         let attempts = async {
-            let mut count = 0;
+            let mut pauses = backoff::after_failure().take(RETRIES);
             loop {
                 let session = self.0.sessions.current();
-                let setback = match self.exchange(&session, request.clone()).await {
-                    Ok(body) => match read(body).await {
-                        Ok(answer) => return Ok(answer),
-                        Err(failure) => failure.into(),
-                    },
-                    Err(setback) => setback,
+                let attempt = async { Ok(read(self.exchange(&session, request.clone()).await?).await?) };
+                let Failed { failure, retry_after } = match attempt.await {
+                    Ok(answer) => return Ok(answer),
+                    Err(failed) => failed,
                 };
-                count += 1;
-                let Some(pause) = setback.pause(effect, count, self.0.has_worked.load(Ordering::Relaxed)) else {
-                    return Err(setback.failure);
-                };
-                if setback.failure.is_about_credentials() && self.0.sessions.renew(&session).await {
+                let may_retry = is_retriable(&failure, Effect::of(request), self.0.has_worked.load(Ordering::Relaxed));
+                let Some(pause) = pauses.next().filter(|_| may_retry) else { return Err(failure) };
+                if failure.is_about_credentials() && self.0.sessions.renew(&session).await {
                     continue;
                 }
-                if began.elapsed() + pause >= patience {
-                    return Err(setback.failure);
+                let pause = pause.max(retry_after);
+                if began.elapsed() + pause >= limit {
+                    return Err(failure);
                 }
                 sleep(pause).await;
             }
         };
-        let result = timeout(patience, attempts).await.unwrap_or(Err(Failure::TimedOut));
+        let result = timeout(limit, attempts).await.unwrap_or(Err(Failure::TimedOut));
         // kube does not renew a client certificate that came from a plugin.
         if let Err(Failure::TimedOut | Failure::Tls(_)) = result {
             self.reconnect();
@@ -140,7 +152,7 @@ impl Client {
     }
 
     /// One attempt, up to the head of its answer.
-    async fn exchange(&self, session: &Session, request: Request<Vec<u8>>) -> Result<Body, Setback> {
+    async fn exchange(&self, session: &Session, request: Request<Vec<u8>>) -> Result<Body, Failed> {
         let turn = lock(&self.0.rate).reserve(Instant::now());
         if !turn.is_zero() {
             sleep(turn).await;
@@ -154,14 +166,14 @@ impl Client {
             self.0.has_worked.store(true, Ordering::Relaxed);
             return Ok(body);
         }
-        let asked = Duration::from_secs(text_of(header::RETRY_AFTER).parse::<u32>().unwrap_or(0).into());
+        let retry_after = Duration::from_secs(text_of(header::RETRY_AFTER).parse::<u32>().unwrap_or(0).into());
         let body = body.collect_bytes().await.map_err(Failure::from)?;
-        Err(Setback { failure: Failure::of_reply(head.status.as_u16(), &body), asked })
+        Err(Failed { failure: Failure::of_reply(head.status.as_u16(), &body), retry_after })
     }
 }
 
 async fn text(body: Body) -> Result<String, Failure> {
-    String::from_utf8(body.collect_bytes().await?.into()).map_err(|_| Failure::Garbled)
+    String::from_utf8(body.collect_bytes().await?.into()).map_err(|_| Failure::Malformed)
 }
 
 fn request(method: Method, path: &str, body: &Value) -> Result<Request<Vec<u8>>, Failure> {

@@ -1,4 +1,4 @@
-//! Which failed requests are sent again, and when.
+//! Which failed requests are sent again.
 
 use std::time::Duration;
 
@@ -6,9 +6,7 @@ use http::{Method, Request};
 
 use crate::failure::Failure;
 
-const ATTEMPTS: u32 = 6;
-/// It doubles with each attempt.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const RETRIES: usize = 5;
 
 /// What a request does to the cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,33 +24,28 @@ impl Effect {
 }
 
 /// A failed attempt.
-pub(super) struct Setback {
+pub(super) struct Failed {
     pub failure: Failure,
     /// How long the server asks to be left alone.
-    pub asked: Duration,
+    pub retry_after: Duration,
 }
 
-impl From<Failure> for Setback {
-    fn from(failure: Failure) -> Setback {
-        Setback { failure, asked: Duration::ZERO }
+impl From<Failure> for Failed {
+    fn from(failure: Failure) -> Failed {
+        Failed { failure, retry_after: Duration::ZERO }
     }
 }
 
-impl Setback {
-    /// The pause before the next attempt, if there is to be one after this many.
-    ///
-    /// Until some request `has_worked`, no connection and rejected credentials mean a wrong kubeconfig. Later they
-    /// mean a server that is restarting, or an authenticator in trouble.
-    pub(super) fn pause(&self, effect: Effect, attempts: u32, has_worked: bool) -> Option<Duration> {
-        let is_worth_it = match &self.failure {
-            failure if failure.is_overload() => true,
-            failure if failure.is_about_credentials() => has_worked,
-            // All else may have taken effect.
-            _ if effect == Effect::Write => false,
-            Failure::Network(_) => has_worked,
-            failure => matches!(failure.code(), Some(500 | 502..=504)),
-        };
-        (is_worth_it && attempts < ATTEMPTS).then(|| self.asked.max(FIRST_PAUSE * (1 << attempts) / 2))
+/// Until some request `has_worked`, no connection and rejected credentials mean a wrong kubeconfig. Later they mean a
+/// server that is restarting, or an authenticator in trouble.
+pub(super) fn is_retriable(failure: &Failure, effect: Effect, has_worked: bool) -> bool {
+    match failure {
+        _ if failure.is_overload() => true,
+        _ if failure.is_about_credentials() => has_worked,
+        // All else may have taken effect.
+        _ if effect == Effect::Write => false,
+        Failure::Network(_) => has_worked,
+        _ => matches!(failure.code(), Some(500 | 502..=504)),
     }
 }
 
@@ -66,7 +59,7 @@ mod tests {
 
     #[test]
     fn a_write_is_repeated_only_if_it_was_turned_away_at_the_door() {
-        let budget = "Cannot evict pod as it would violate the pod's disruption budget.";
+        let pdb = "Cannot evict pod as it would violate the pod's disruption budget.";
         let webhook = r#"admission webhook "db.example.com" denied the request: later"#;
         // A read, a write, and the first request of all.
         for (failure, expected) in [
@@ -75,26 +68,15 @@ mod tests {
             (Failure::Credentials, [true, true, false]),
             (status(503, ""), [true, false, true]),
             (Failure::Network("connection reset".into()), [true, false, false]),
-            (status(429, budget), [false; 3]),
+            (status(429, pdb), [false; 3]),
             (status(429, webhook), [false; 3]),
             (status(403, ""), [false; 3]),
             (status(409, ""), [false; 3]),
-            (Failure::Garbled, [false; 3]),
+            (Failure::Malformed, [false; 3]),
         ] {
-            let setback = Setback::from(failure);
             let cases = [(Effect::Read, true), (Effect::Write, true), (Effect::Read, false)];
-            let repeats = cases.map(|(effect, has_worked)| setback.pause(effect, 1, has_worked).is_some());
-            assert_eq!(repeats, expected, "{}", setback.failure);
+            let repeats = cases.map(|(effect, has_worked)| is_retriable(&failure, effect, has_worked));
+            assert_eq!(repeats, expected, "{failure}");
         }
-    }
-
-    #[test]
-    fn pauses_double_and_are_never_shorter_than_the_server_asks() {
-        let pauses = |asked| {
-            let setback = Setback { failure: status(429, ""), asked: Duration::from_secs(asked) };
-            Vec::from_iter((1..).map_while(|count| Some(setback.pause(Effect::Read, count, true)?.as_millis())))
-        };
-        assert_eq!(pauses(0), [100, 200, 400, 800, 1600]);
-        assert_eq!(pauses(1), [1000, 1000, 1000, 1000, 1600]);
     }
 }

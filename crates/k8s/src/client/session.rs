@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kube::config::AuthInfo;
+use secrecy::ExposeSecret;
 use tokio::task::spawn_blocking;
 
 use crate::lock;
@@ -89,18 +90,11 @@ impl Sessions {
 /// The user with the token that kubectl would send now: its file's, or else its own, and trimmed. `None` if that
 /// cannot be a header.
 pub(crate) fn with_present_token(user: AuthInfo) -> Option<AuthInfo> {
-    let mut fields = serde_json::to_value(&user).ok()?;
-    let is_there = |token: &String| !token.trim().is_empty();
-    let in_file = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok()).filter(is_there);
-    let Some(token) = in_file.clone().or(fields["token"].as_str().map(str::to_owned)).filter(is_there) else {
-        return Some(AuthInfo { token: None, ..user });
-    };
-    http::HeaderValue::from_str(token.trim()).ok()?;
+    let in_file = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok());
+    let sources = [in_file.as_deref(), user.token.as_ref().map(ExposeSecret::expose_secret)];
+    let token = sources.into_iter().flatten().map(str::trim).find(|token| !token.is_empty());
+    http::HeaderValue::from_str(token.unwrap_or_default()).ok()?;
     // A clean file is left to kube, which reads it again each minute.
-    if in_file.is_some_and(|it| it == token.trim()) {
-        return Some(AuthInfo { token: None, ..user });
-    }
-    fields["token"] = token.trim().into();
-    let trimmed: AuthInfo = serde_json::from_value(fields).ok()?;
-    Some(AuthInfo { token: trimmed.token, ..user })
+    let token = token.filter(|_| token != in_file.as_deref()).map(Into::into);
+    Some(AuthInfo { token, ..user })
 }

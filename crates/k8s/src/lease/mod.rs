@@ -1,6 +1,6 @@
 //! The Lease that admits one writer.
 
-mod slot;
+mod api;
 mod tenure;
 
 use std::sync::{Arc, Mutex};
@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use crate::backoff::CONFLICT_ATTEMPTS;
 use crate::failure::one_line;
-use crate::writer::ATTEMPTS;
 use crate::{Connection, lock};
-use slot::{Found, PATIENCE, Slot, Spec};
+use api::{Found, LeaseApi, Spec, TIMEOUT};
 use tenure::{DURATION, Moment, Tenure};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -37,28 +37,30 @@ impl Connection {
     /// While another holds it, `on_wait` gets the holder and the time left, several times a second, and may
     /// return false to give up (a `Conflict`). If the holder renews it, that is `Fatal`.
     pub fn lease(&self, name: &str, mut on_wait: impl FnMut(&str, Duration) -> bool) -> Result<Lease, Fault> {
-        let slot = Slot { client: self.client.clone(), name: name.to_owned() };
+        let api = LeaseApi { client: self.client.clone(), name: name.to_owned() };
         let mut first_seen: Option<(Spec, Instant)> = None;
-        let mut last_fault = Fault::Conflict(format!("{slot} keeps changing"));
-        for _ in 0..ATTEMPTS {
+        let mut last_fault = Fault::Conflict(format!("{api} keeps changing"));
+        for _ in 0..CONFLICT_ATTEMPTS {
             let found = loop {
-                let found = self.runtime().block_on(slot.read())?;
-                let Some(spec) = found.as_ref().map(|it| &it.spec).filter(|it| it.is_held()) else { break found };
+                let found = self.runtime().block_on(api.read())?;
+                let Some(spec) = found.as_ref().map(|found| &found.spec).filter(|spec| spec.is_held()) else {
+                    break found;
+                };
                 // The holder's clock may differ from ours, so only a change counts, not what `renewTime` says.
                 let (first, since) = first_seen.get_or_insert_with(|| (spec.clone(), Instant::now()));
                 let holder = spec.holder();
                 if first != spec {
                     return Err(Fault::Fatal(format!(
-                        "another run by {holder} holds {slot}; wait for it to end, or stop it"
+                        "another run by {holder} holds {api}; wait for it to end, or stop it"
                     )));
                 }
                 let Some(left) = spec.duration().checked_sub(since.elapsed()) else { break found };
                 if !on_wait(&holder, left) {
-                    return Err(Fault::Conflict(format!("gave up waiting for {slot}, held by {holder}")));
+                    return Err(Fault::Conflict(format!("gave up waiting for {api}, held by {holder}")));
                 }
                 thread::sleep(left.min(LOOK_EVERY));
             };
-            let claim = Claim { slot: slot.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
+            let claim = Claim { api: api.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
             let began = Moment::now();
             match self.runtime().block_on(claim.take(found.as_ref())) {
                 Ok(()) => return Ok(Lease::keep(self, claim, began)),
@@ -71,7 +73,7 @@ impl Connection {
     }
 
     /// See [`Objects::lease`](remuda_engine::Objects::lease).
-    pub fn lease_as_fence(&self, name: &str, on_wait: &mut dyn FnMut(&str, Duration)) -> Result<Fence, Fault> {
+    pub(crate) fn lease_as_fence(&self, name: &str, on_wait: &mut dyn FnMut(&str, Duration)) -> Result<Fence, Fault> {
         let lease = self.lease(name, |holder, left| {
             on_wait(holder, left);
             true
@@ -81,8 +83,8 @@ impl Connection {
 
     /// Who holds the Lease, unless by the API server's clock it has lapsed. Only taking it settles that.
     pub fn lease_holder(&self, name: &str) -> Result<Option<String>, Fault> {
-        let slot = Slot { client: self.client.clone(), name: name.to_owned() };
-        let spec = self.runtime().block_on(slot.read())?.map(|found| found.spec);
+        let api = LeaseApi { client: self.client.clone(), name: name.to_owned() };
+        let spec = self.runtime().block_on(api.read())?.map(|found| found.spec);
         Ok(spec.filter(|spec| spec.is_held() && !spec.looks_lapsed(self.now())).map(|spec| spec.holder()))
     }
 }
@@ -117,15 +119,15 @@ impl Drop for Lease {
         self.renewer.abort();
         if matches!(*lock(&self.tenure), Tenure::Held { .. }) {
             // If this fails, the Lease lapses by itself.
-            let release = self.claim.amend(json!({"holderIdentity": null}));
-            _ = self.connection.runtime().block_on(async { timeout(PATIENCE, release).await });
+            let release = self.claim.update(json!({"holderIdentity": null}));
+            _ = self.connection.runtime().block_on(async { timeout(TIMEOUT, release).await });
         }
     }
 }
 
 impl fmt::Debug for Lease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, held by {}", self.claim.slot, self.claim.holder)
+        write!(f, "{}, held by {}", self.claim.api, self.claim.holder)
     }
 }
 
@@ -146,7 +148,7 @@ async fn renew(claim: Claim, tenure: Arc<Mutex<Tenure>>) {
 /// One taking of a Lease. The time tells it from another by a process of the same name, as in a restarted pod.
 #[derive(Clone)]
 struct Claim {
-    slot: Slot,
+    api: LeaseApi,
     holder: String,
     acquired: String,
 }
@@ -160,7 +162,7 @@ impl Claim {
             "renewTime": self.now(),
             "leaseTransitions": found.map_or(0, |found| found.spec.lease_transitions.saturating_add(1)),
         });
-        match self.slot.write(found, &spec).await {
+        match self.api.write(found, &spec).await {
             // Only the answer may have been lost, and then nobody could have the Lease until it lapsed.
             Err(fault @ Fault::Transient(_)) => self.renew().await.or(Err(fault)),
             outcome => outcome,
@@ -168,27 +170,27 @@ impl Claim {
     }
 
     async fn renew(&self) -> Result<(), Fault> {
-        self.amend(json!({"renewTime": self.now()})).await
+        self.update(json!({"renewTime": self.now()})).await
     }
 
     /// By the API server's clock, which those who read the Lease share.
     fn now(&self) -> String {
-        stamp(Timestamp::from_millisecond(self.slot.client.clock().now().0).unwrap_or_else(|_| Timestamp::now()))
+        stamp(Timestamp::from_millisecond(self.api.client.clock().now().0).unwrap_or_else(|_| Timestamp::now()))
     }
 
     /// Changes the Lease's spec, if it is still ours.
-    async fn amend(&self, spec: Value) -> Result<(), Fault> {
-        let slot = &self.slot;
+    async fn update(&self, spec: Value) -> Result<(), Fault> {
+        let api = &self.api;
         let mut outcome = Ok(());
-        for _ in 0..ATTEMPTS {
-            let Some(found) = slot.read().await? else { return Err(Fault::LeaseLost(format!("{slot} was deleted"))) };
+        for _ in 0..CONFLICT_ATTEMPTS {
+            let Some(found) = api.read().await? else { return Err(Fault::LeaseLost(format!("{api} was deleted"))) };
             if !found.spec.is_held() {
-                return Err(Fault::LeaseLost(format!("{slot} was released by someone else")));
+                return Err(Fault::LeaseLost(format!("{api} was released by someone else")));
             }
             if found.spec.holder_identity != self.holder || found.spec.acquire_time.as_ref() != Some(&self.acquired) {
-                return Err(Fault::LeaseLost(format!("{slot} was taken by {}", found.spec.holder())));
+                return Err(Fault::LeaseLost(format!("{api} was taken by {}", found.spec.holder())));
             }
-            outcome = slot.write(Some(&found), &spec).await;
+            outcome = api.write(Some(&found), &spec).await;
             if !matches!(outcome, Err(Fault::Conflict(_))) {
                 break;
             }
@@ -203,7 +205,8 @@ fn stamp(time: Timestamp) -> String {
 }
 
 fn identity() -> String {
-    let user = ["USER", "LOGNAME", "USERNAME"].iter().find_map(|key| env::var(key).ok().filter(|it| !it.is_empty()));
+    let user =
+        ["USER", "LOGNAME", "USERNAME"].iter().find_map(|key| env::var(key).ok().filter(|name| !name.is_empty()));
     let host = hostname::get().map_or_else(|_| "unknown".to_owned(), |host| host.to_string_lossy().into_owned());
     one_line(&format!("{}@{host} (pid {})", user.as_deref().unwrap_or("remuda"), process::id()))
 }

@@ -93,7 +93,7 @@ fn an_outage_that_ends_with_the_lease_still_ours_is_transient() {
         Err(Fault::Transient(why)) => why.contains("has not been renewed").then_some(()),
         other => panic!("{other:?}"),
     });
-    proxy.mend();
+    proxy.restore();
     see(&mut live, "all is well again", |_| true);
     take(&mut live, edit(&node, &[draining()])).unwrap();
 }

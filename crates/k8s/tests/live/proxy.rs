@@ -54,7 +54,7 @@ impl Proxy {
     }
 
     /// Lets new connections through again.
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.shared.lock().unwrap().cut = false;
     }
 

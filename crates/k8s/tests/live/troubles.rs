@@ -70,7 +70,7 @@ fn a_list_and_a_watch_outlast_throttling_errors_and_broken_connections() {
     let bed = bed();
     let troubles = [Trouble::Throttle, Trouble::Status(503), Trouble::LoseAnswer];
     let of_nodes: [fn(&Visit) -> bool; 2] =
-        [|it| it.path.starts_with("/api/v1/nodes?limit"), |it| it.path.starts_with("/api/v1/nodes?watch")];
+        [|it| it.path.starts_with("/api/v1/nodes?&limit"), |it| it.path.starts_with("/api/v1/nodes?&watch")];
     for is_meant in of_nodes {
         let (gateway, connection) = through_gateway(&bed);
         in_turn(&gateway, is_meant, &troubles);
@@ -148,14 +148,14 @@ fn an_expired_watch_is_listed_again() {
     // The node comes after the listing, and the watch that would have told of it never does.
     let (api, mut late) = (bed.api().clone(), Some(build::node("expired").build()));
     gateway.inject(move |it| {
-        let node = late.take_if(|_| it.path.starts_with("/api/v1/nodes?watch"))?;
+        let node = late.take_if(|_| it.path.starts_with("/api/v1/nodes?&watch"))?;
         api.create(&node);
         Some(Trouble::Expire)
     });
     let mut live = connection.watch().unwrap();
     assert!(node(live.state(), "expired").is_none());
     see(&mut live, "the node shows", |state| node(state, "expired").is_some());
-    assert!(met(&gateway, |it| it.path.starts_with("/api/v1/nodes?limit")).len() >= 2);
+    assert!(met(&gateway, |it| it.path.starts_with("/api/v1/nodes?&limit")).len() >= 2);
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn a_first_reading_outlasts_passing_faults() {
     let bed = bed();
     for troubles in [vec![Trouble::Status(408)], vec![Trouble::Status(500); 7]] {
         let (gateway, connection) = through_gateway(&bed);
-        in_turn(&gateway, |it| it.path.starts_with("/api/v1/nodes?limit"), &troubles);
+        in_turn(&gateway, |it| it.path.starts_with("/api/v1/nodes?&limit"), &troubles);
         connection.read().unwrap();
     }
 }

@@ -51,7 +51,7 @@ fn a_broken_watch_is_transient_and_is_caught_up_whole() {
     api.create(&build::node("cut-new").build());
     assert!(live.refresh().is_err() && node(live.state(), "cut-old").is_some());
 
-    proxy.mend();
+    proxy.restore();
     see(&mut live, "the watches are back", |_| true);
     assert!(node(live.state(), "cut-old").is_none() && node(live.state(), "cut-new").is_some());
     api.cordon("cut-new", true);
@@ -68,7 +68,7 @@ fn a_dead_connection_is_noticed_and_a_live_one_is_renewed() {
     bed.api().create(&build::node("unheard").build());
     let why = wait_until_broken(&mut dead);
     assert!(why.starts_with("cannot ") && node(dead.state(), "unheard").is_none(), "{why}");
-    proxy.mend();
+    proxy.restore();
     see(&mut dead, "the news gets through", |state| node(state, "unheard").is_some());
 
     bed.api().cordon("unheard", true);

@@ -75,7 +75,7 @@ pub struct Gateway {
 impl Trouble {
     fn can_strike(&self, visit: &Visit) -> bool {
         match self {
-            Trouble::ShortPages => visit.page_token().is_some(),
+            Trouble::ShortPages => visit.path.contains("limit="),
             Trouble::Expire => visit.is_watch() || visit.is_later_page(),
             Trouble::Silence => visit.is_watch(),
             _ => true,

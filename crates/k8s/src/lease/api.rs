@@ -18,27 +18,27 @@ use crate::resource::{Metadata, escape};
 use crate::rights::Need;
 
 /// Short, so that one dead connection does not cost the Lease.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where a Lease is kept.
 #[derive(Clone)]
-pub(super) struct Slot {
+pub(super) struct LeaseApi {
     pub client: Client,
     pub name: String,
 }
 
-impl Slot {
+impl LeaseApi {
     fn collection() -> String {
         format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
     }
 
     fn path(&self) -> String {
-        format!("{}/{}", Slot::collection(), escape(&self.name))
+        format!("{}/{}", LeaseApi::collection(), escape(&self.name))
     }
 
     pub(super) async fn read(&self) -> Result<Option<Found>, Fault> {
-        let answer = self.client.send_within(PATIENCE, Method::GET, &self.path(), &Value::Null).await;
-        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Garbled)) {
+        let answer = self.client.send_within(TIMEOUT, Method::GET, &self.path(), &Value::Null).await;
+        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Malformed)) {
             Ok(found) => Ok(Some(found)),
             Err(failure) if failure.is_gone("leases") => Ok(None),
             Err(failure) => Err(failure.fault(Need::on_leases("get"))),
@@ -51,9 +51,9 @@ impl Slot {
             Some(found) => {
                 ("patch", Method::PATCH, self.path(), json!({"resourceVersion": found.metadata.resource_version.0}))
             }
-            None => ("create", Method::POST, Slot::collection(), json!({"name": self.name})),
+            None => ("create", Method::POST, LeaseApi::collection(), json!({"name": self.name})),
         };
-        match self.client.send_within(PATIENCE, method, &path, &json!({"metadata": metadata, "spec": spec})).await {
+        match self.client.send_within(TIMEOUT, method, &path, &json!({"metadata": metadata, "spec": spec})).await {
             Ok(_) => Ok(()),
             Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
             Err(failure) => Err(failure.fault(Need::on_leases(verb))),
@@ -61,7 +61,7 @@ impl Slot {
     }
 }
 
-impl fmt::Display for Slot {
+impl fmt::Display for LeaseApi {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the Lease {NAMESPACE}/{}", self.name)
     }
