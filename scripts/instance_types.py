@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import boto3  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 TABLE = (
-    Path(__file__).resolve().parent.parent / "crates/catalog/data/instance-types.tsv"
+    Path(__file__).resolve().parent.parent / "crates/providers/aws/data/instance-types.tsv"
 )
 # Mac and 32-bit architectures cannot be Kubernetes nodes.
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
@@ -29,7 +29,7 @@ Description = Mapping[str, Any]
 
 
 class Row(NamedTuple):
-    """One line of the table. crates/catalog reads the columns in this order."""
+    """One line of the table. The AWS catalog reads the columns in this order."""
 
     name: str
     arch: str

@@ -3,9 +3,9 @@
 use remuda_model::fleet::{Fleet, Size};
 
 use crate::fleet::is_fleet;
-use crate::limits;
-use crate::problem::{Fault, Place, Problems, quoted};
-use crate::yaml::{Content, Node};
+use remuda_document::limits;
+use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::yaml::{Content, Node};
 
 /// The documents, with the items of a `List` of Fleets in its place, as `kubectl get fleets -o yaml` prints one.
 pub fn unwrapped(documents: Vec<Node>) -> Vec<Node> {

@@ -2,8 +2,8 @@
 
 use remuda_model::api::{Operator, Requirement, Selector};
 
-use crate::problem::{Fault, harmless, quoted};
-use crate::rules::kubernetes::{label_key, label_value};
+use remuda_document::kubernetes::{label_key, label_value};
+use remuda_document::problem::{Fault, harmless, quoted};
 
 /// Reads `tier=web,zone in (a,b),!spot`. An empty text selects everything.
 pub fn parse_selector(text: &str) -> Result<Selector, String> {

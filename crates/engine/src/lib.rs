@@ -1,9 +1,5 @@
 //! The loop that observes, decides and acts.
 
-mod beside;
-mod fence;
-mod indirect;
-pub mod json;
 mod patience;
 mod ports;
 mod prepare;
@@ -11,12 +7,10 @@ mod resources;
 mod rollout;
 mod run;
 
-pub use beside::Beside;
-pub use fence::Fence;
-pub use indirect::{Admission, CloudGroup, GroupName, ObjectKind, Objects, ScalingGroups};
 pub use patience::{catch_up, catch_up_within, store};
-pub use ports::{Backend, Cluster, ConfigMap, ConfigMaps, EventSink, Fault, Reread};
+pub use ports::{Cluster, EventSink, Reread};
 pub use prepare::{Prepared, prepare};
+pub use remuda_provider::{Admission, Backend, ConfigMap, ConfigMaps, Fault, Fence, ObjectKind, Objects, json};
 pub use resources::FleetResources;
 pub use rollout::{Rollout, run};
 pub use run::{Clock, Next, Operation, Outcome, Run, drive};

@@ -6,7 +6,7 @@ use remuda_model::api::{Node, has_all};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
 use remuda_model::prerequisite::Prerequisite;
-use remuda_model::record::Record;
+use remuda_model::record::{Record, Unreadable};
 use remuda_model::report::PoolPlan;
 use remuda_model::state::ClusterState;
 use remuda_model::supply::guess_shape;
@@ -20,6 +20,7 @@ use remuda_planner::plan::{add_mends, cluster_prerequisites, demands, describe, 
 use remuda_planner::pool::{
     Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses, working_nodes,
 };
+use remuda_provider::Registry;
 
 use crate::{Backend, Fault};
 
@@ -79,6 +80,7 @@ impl Prepared {
 
 /// Looks at the backend, chooses each pool's target and describes the changes. Writes nothing.
 pub fn prepare(
+    providers: &Registry,
     fleet: &Fleet,
     options: Options,
     (state, cluster_version): (&ClusterState, Option<&str>),
@@ -87,6 +89,9 @@ pub fn prepare(
 ) -> Result<Prepared, Fault> {
     if let Some(record) = state.unreadable_records.get(&fleet.name) {
         return Err(Fault::Fatal(record.to_string()));
+    }
+    if state.records.get(&fleet.name).is_some_and(|record| !providers.understand(record)) {
+        return Err(Fault::Fatal(Unreadable { fleet: fleet.name.clone(), newer_version: None }.to_string()));
     }
     let is_concerned = |node: &&Node| {
         let mut selectors = fleet.pools.iter().filter_map(|pool| pool.replaces.as_ref());
@@ -109,13 +114,14 @@ pub fn prepare(
     }
     backend.model_on(&working_nodes(state));
     let existing = Existing { state, inventory: &inventory, candidates: &candidates, cluster_version };
-    let (mut intent, mut record) = adopt(fleet, existing, &options, |pool, spec| {
+    let (mut intent, mut record) = adopt(providers, fleet, existing, &options, |pool, spec| {
         let mut found = backend.look_up(spec, &pool.settings.zones).map_err(|fault| match fault {
             Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
             other => other,
         })?;
-        if spec.takes_servers() {
-            guess_shape(&mut found, pool, spec, inventory.servers.as_deref().unwrap_or_default(), state);
+        let traits = providers.of(spec).traits(spec);
+        if traits.takes_servers() {
+            guess_shape(&mut found, pool, &traits, inventory.servers.as_deref().unwrap_or_default(), state);
         }
         Ok::<_, Fault>(found)
     })?;
@@ -125,7 +131,7 @@ pub fn prepare(
             return Err(Fault::Fatal(format!("pool {pool} has no zone to launch in; name `zones` or `subnets`")));
         }
         if offered.cpu == 0 || offered.memory == 0 {
-            let types = match launch.generation.spec.instance_types.join(", ") {
+            let types = match launch.traits.instance_types.join(", ") {
                 types if types.is_empty() => "its launch template's machines".to_owned(),
                 types => types,
             };
@@ -149,13 +155,13 @@ pub fn prepare(
     let (surveys, _) = survey(&intent, &record, (state, &inventory), (now, now));
     let stored = |pool: &str| state.records.get(&fleet.name)?.pools.get(pool);
     prerequisites.extend(surveys.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
-    prerequisites.extend(cluster_prerequisites(&surveys, state, cluster_version));
+    prerequisites.extend(cluster_prerequisites(providers, &surveys, state, cluster_version));
     prerequisites.extend(backend.preflight(&demands(&surveys))?);
     for pool in surveys.iter().filter(|pool| renaming::seems_renamed(pool, &surveys, &intent.fleet, state)) {
         let unstated = backend.unstated(&pool.goal.pool.name, &renaming::groups_of(pool))?;
         prerequisites.extend(renaming::loss(pool, &unstated));
     }
-    let mut pools = describe(&intent, &record, state, &inventory, now);
+    let mut pools = describe(providers, &intent, &record, state, &inventory, now);
     add_mends(&mut pools, &prerequisites);
     for Allotment { pool, erases, shortage, .. } in &allotments {
         pools.iter_mut().filter(|it| it.name == *pool).for_each(|it| it.erases.clone_from(erases));

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::adoption::Succession;
 use crate::api::{Labels, Resources};
-use crate::fleet::{Settings, Size};
+use crate::fleet::{MachineTraits, Settings, Size};
 use crate::generation::{Generation, Pins, digest};
 use crate::names;
-use crate::supply::Server;
+use crate::supply::{Server, ServerRequest};
 use crate::targets::{TargetStatus, TargetStep};
 use crate::time::Time;
 
@@ -151,7 +151,7 @@ pub struct ForeignSetting {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Machine {
-    /// The last segment of its node's providerID.
+    /// See [`machine_id`](crate::api::machine_id).
     pub id: String,
     /// The providerID that its node has or will have, exactly. An autoscaler knows it by that.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -208,6 +208,8 @@ pub struct Launch {
     pub fleet: String,
     pub pool: String,
     pub generation: Generation,
+    /// What the provider says of the generation's spec.
+    pub traits: MachineTraits,
     pub settings: Settings,
     pub shape: Shape,
     pub abilities: Abilities,
@@ -221,19 +223,19 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// A launch with a group in each of the settings' zones.
-    pub fn new(fleet: &str, pool: &str, generation: Generation, settings: Settings, found: &LookUp) -> Launch {
-        Launch {
-            fleet: fleet.to_owned(),
-            pool: pool.to_owned(),
-            generation,
-            spans: settings.zones.clone(),
-            settings,
-            shape: found.shape.clone(),
-            abilities: found.abilities.clone(),
-            succession: Succession::default(),
-            lifted: Vec::new(),
-            surge: 0,
+    /// What it asks of a finite supply.
+    pub fn server_request(&self) -> ServerRequest<'_> {
+        ServerRequest { generation: &self.generation.name, selector: &self.traits.servers }
+    }
+
+    /// The providerID that a rehearsed machine gets.
+    pub fn rehearsed_provider_id(&self, zone: &str, machine: &str) -> String {
+        if machine.contains("://") {
+            return machine.to_owned();
+        }
+        match self.traits.scheme {
+            Some(scheme) => format!("{scheme}:///{zone}/{machine}"),
+            None => format!("simulated:///{machine}"),
         }
     }
 
@@ -248,7 +250,7 @@ impl Launch {
 
     /// What an autoscaler is to call its GPUs: the family of its machines.
     pub fn gpu_type(&self) -> Option<&str> {
-        let family = self.generation.spec.instance_types.first().and_then(|name| name.split('.').next());
+        let family = self.traits.instance_types.first().and_then(|name| name.split('.').next());
         (self.is_autoscaled() && self.shape.allocatable.get(names::NVIDIA_GPU) > 0).then(|| family.unwrap_or("nvidia"))
     }
 
@@ -259,21 +261,23 @@ impl Launch {
 
     /// [`Settings::stamp`] of its settings.
     pub fn stamp(&self) -> String {
-        self.settings.stamp()
+        self.settings.stamp(&self.traits)
     }
 }
 
 impl Settings {
     /// A digest of what a group must carry for machines yet to be launched.
-    pub fn stamp(&self) -> String {
+    pub fn stamp(&self, traits: &MachineTraits) -> String {
         let mut taints: Vec<String> = self.taints.iter().map(ToString::to_string).collect();
         let mut target_groups = self.target_groups.clone();
         taints.sort();
         target_groups.sort();
         let autoscaled = matches!(self.size, Size::Range { .. });
         let mut text = serde_json::json!([self.labels, taints, self.tags, target_groups, autoscaled]).to_string();
-        if !self.lifecycle_hooks.is_empty() || self.node_repair.is_some() {
-            text += &serde_json::json!([self.lifecycle_hooks, self.node_repair]).to_string();
+        let own = self.config.json();
+        if traits.stamped.iter().any(|(key, _)| own.contains_key(*key)) {
+            let spell = |(key, absent): &(&str, &str)| own.get(*key).map_or((*absent).to_owned(), ToString::to_string);
+            text += &format!("[{}]", Vec::from_iter(traits.stamped.iter().map(spell)).join(","));
         }
         digest(text.as_bytes(), 10)
     }

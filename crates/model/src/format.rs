@@ -37,6 +37,11 @@ pub fn loses_fields(stored: &Value, understood: &Value) -> bool {
     }
 }
 
+/// Whether a value is null or an empty list.
+pub fn is_blank(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

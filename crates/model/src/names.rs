@@ -46,3 +46,38 @@ pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// The resource that NVIDIA's device plugin offers.
 pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
+
+/// The labels in Kubernetes' own namespaces that a kubelet may still set.
+const KUBELET_LABELS: &[&str] = &[
+    HOSTNAME,
+    OS,
+    ARCH,
+    ZONE,
+    REGION,
+    LEGACY_ZONE,
+    LEGACY_REGION,
+    "beta.kubernetes.io/os",
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/instance-type",
+];
+
+/// Whether a kubelet may register with this label. Given any other, it does not start.
+pub fn kubelet_may_set(key: &str) -> bool {
+    let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
+    let within = |domain: &str| prefix.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let is_reserved = within("kubernetes.io") || within("k8s.io");
+    !is_reserved || within("node.kubernetes.io") || within("kubelet.kubernetes.io") || KUBELET_LABELS.contains(&key)
+}
+
+/// Domains whose labels and taints the kubelet, the cloud or another tool sets for itself.
+const SYSTEM_DOMAINS: [&str; 7] =
+    ["kubernetes.io", "k8s.io", "amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "remuda.dev"];
+
+/// Whether a label or a taint is one that the kubelet, the cloud or another tool sets for itself.
+pub fn is_system_key(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    domain != "node-role.kubernetes.io" && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
+}
+
+/// Label: the build of Windows, which a container's image must match.
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";

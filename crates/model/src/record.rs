@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Labels, MovedPod};
-use crate::fleet::{AwsCluster, ClusterApi, Settings};
+use crate::fleet::{ClusterApi, ProviderConfig, Sections, Settings};
 use crate::generation::Generation;
 use crate::orders::Orders;
 use crate::targets::Deregistered;
@@ -38,7 +38,8 @@ pub struct Record {
     pub version: u32,
     pub fleet: String,
     /// Where its machines are, for commands that are given no file.
-    pub aws: Option<AwsCluster>,
+    #[serde(flatten)]
+    pub sections: StoredSections,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_api: Option<ClusterApi>,
     pub paused: bool,
@@ -58,6 +59,28 @@ pub struct Record {
     pub blocked: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Deregistered::is_empty")]
     pub deregistered: Deregistered,
+}
+
+/// A Fleet's [`Sections`]. Format 1 has one of them beside the record's own fields.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoredSections {
+    aws: Option<ProviderConfig>,
+    #[serde(skip_serializing_if = "Sections::is_empty")]
+    sections: Sections,
+}
+
+impl From<Sections> for StoredSections {
+    fn from(mut sections: Sections) -> StoredSections {
+        StoredSections { aws: sections.remove("aws"), sections }
+    }
+}
+
+impl From<StoredSections> for Sections {
+    fn from(StoredSections { aws, mut sections }: StoredSections) -> Sections {
+        sections.extend(aws.map(|section| ("aws".to_owned(), section)));
+        sections
+    }
 }
 
 /// Lets `serve` tell a person's `apply` from drift, so that it does not undo one.

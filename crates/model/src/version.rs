@@ -1,8 +1,5 @@
 //! Kubernetes' rules for a kubelet's version.
 
-/// The last minor version that an Amazon Linux 2 image is published for.
-pub const LAST_WITH_AL2: u32 = 32;
-
 /// How a kubelet's version stands to the control plane's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skew {

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use remuda_model::event::Event;
 
+use remuda_provider::Registry;
+
 use crate::autoscaler::Board;
 use crate::keeper::{Phase, Report};
 use crate::lock;
@@ -55,6 +57,7 @@ impl Milestone {
 
 /// The state of one server.
 pub struct Hub {
+    pub providers: &'static Registry,
     pub board: Board,
     pub(crate) counters: Counters,
     leading: AtomicBool,
@@ -69,9 +72,9 @@ pub struct Hub {
 
 impl Hub {
     /// A server that neither leads nor is ready yet.
-    pub fn new(log: impl Fn(&Entry) + Send + Sync + 'static) -> Hub {
+    pub fn new(providers: &'static Registry, log: impl Fn(&Entry) + Send + Sync + 'static) -> Hub {
         let (board, counters, leading, ready, awaited, stopping, reports, backlog) = Default::default();
-        Hub { board, counters, leading, ready, awaited, stopping, reports, backlog, log: Box::new(log) }
+        Hub { providers, board, counters, leading, ready, awaited, stopping, reports, backlog, log: Box::new(log) }
     }
 
     /// Whether this server may act. One that may not still answers an autoscaler.
@@ -176,6 +179,8 @@ impl Hub {
 mod tests {
     use std::sync::{Arc, Weak};
 
+    use remuda_conformance::PROVIDERS;
+
     use super::*;
 
     /// Whether the server is ready as it logs each of these phases.
@@ -183,7 +188,7 @@ mod tests {
         let readiness = Arc::new(Mutex::new(Vec::new()));
         let hub = Arc::new_cyclic(|hub: &Weak<Hub>| {
             let (hub, readiness) = (hub.clone(), Arc::clone(&readiness));
-            Hub::new(move |_| lock(&readiness).push(hub.upgrade().unwrap().is_ready()))
+            Hub::new(&PROVIDERS, move |_| lock(&readiness).push(hub.upgrade().unwrap().is_ready()))
         });
         hub.set_ready_at(milestone, awaited.iter().map(|it| it.to_string()));
         for (fleet, phase) in phases {
@@ -202,7 +207,7 @@ mod tests {
 
     #[test]
     fn a_server_with_no_fleets_is_ready_once_it_knows_that() {
-        let hub = Hub::new(|_| {});
+        let hub = Hub::new(&PROVIDERS, |_| {});
         assert!(!hub.is_ready());
         hub.set_ready_at(Milestone::Seen, []);
         assert!(hub.is_ready());

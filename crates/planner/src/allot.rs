@@ -68,21 +68,22 @@ pub fn allot(pools: &[Survey<'_>], servers: &[Server], at_once: u32) -> Vec<Allo
 
 impl<'a> Claim<'a> {
     fn of(pool: &'a Survey<'a>, servers: &[Server]) -> Option<Claim<'a>> {
-        let launch = pool.launch().filter(|it| it.generation.spec.takes_servers())?;
+        let launch = pool.launch().filter(|it| it.traits.takes_servers())?;
         let launched = pool.staying().count();
         let owed = if pool.turn().is_some() { (pool.size as usize).saturating_sub(launched) } else { 0 };
         let going = pool.members.iter().filter(|member| member.leaving || !member.is_alive());
         let leaving = Vec::from_iter(
             going.filter(|it| !it.machine.is_some_and(|it| it.stopped)).filter_map(|it| Some(it.machine?.id.as_str())),
         );
-        let reusable = servers.iter().filter(|it| leaving.contains(&&*it.id) && it.suits(&launch.generation)).count();
+        let reusable =
+            servers.iter().filter(|it| leaving.contains(&&*it.id) && it.suits(launch.server_request())).count();
         let allotment = Allotment { pool: launch.pool.clone(), ..Allotment::default() };
         Some(Claim { pool, launch, owed, leaving, reusable, taken: Vec::new(), allotment })
     }
 
     /// Takes up to `count` servers, and returns how many there were.
     fn take(&mut self, stock: &mut [Server], count: usize) -> usize {
-        let best = choose(stock.iter(), &self.launch.pool, &self.launch.generation);
+        let best = choose(stock.iter(), &self.launch.pool, self.launch.server_request());
         let ids = Vec::from_iter(best.into_iter().take(count.min(self.owed)).map(|it| it.id.clone()));
         let taken = stock.iter_mut().filter(|it| ids.contains(&it.id));
         taken.for_each(|it| it.held_by = Some(format!("pool {}", self.launch.pool)));
@@ -97,8 +98,9 @@ impl<'a> Claim<'a> {
         if found == needed {
             return;
         }
-        let (pool, generation) = (&self.launch.pool, &self.launch.generation);
-        let matching = Vec::from_iter(stock.iter().filter(|it| generation.spec.admits(&it.labels)));
+        let pool = &self.launch.pool;
+        let request = self.launch.server_request();
+        let matching = Vec::from_iter(stock.iter().filter(|it| request.selector.admits(&it.labels)));
         let mut message = format!(
             "Pool {pool} needs {} beyond those that it can reuse, and {found} of the {} that match can be had.",
             counted(needed, "server"),
@@ -113,14 +115,15 @@ impl<'a> Claim<'a> {
     }
 
     fn block(&mut self, stock: &[Server], message: String, advice: &str) {
-        let (pool, generation) = (&self.launch.pool, &self.launch.generation);
-        let barred = stock.iter().filter(|it| generation.spec.admits(&it.labels) && !it.suits(generation));
+        let pool = &self.launch.pool;
+        let request = self.launch.server_request();
+        let barred = stock.iter().filter(|it| request.selector.admits(&it.labels) && !it.suits(request));
         let undo = barred.filter_map(|it| it.set_aside.as_ref()).map(|it| &it.undo).find(|it| !it.is_empty());
         self.allotment.shortage.get_or_insert(Prerequisite {
             remedy: Remedy::Blocks,
             pool: Some(pool.clone()),
             subject: format!("servers for pool {pool}"),
-            message: message + &set_aside_from(stock, generation),
+            message: message + &set_aside_from(stock, request),
             fix: Some(undo.map_or(format!("# {advice}"), |undo| format!("{undo}  # once it is mended; or {advice}"))),
         });
     }
@@ -136,7 +139,7 @@ impl<'a> Claim<'a> {
             return;
         }
         let surge = (held + found) as u32;
-        let generation = &self.launch.generation;
+        let generation = &self.launch.generation.name;
         if surge == 0 && !pool.entry.is_some_and(|it| it.is_proven()) && stock.iter().any(|it| it.blames(generation)) {
             let message = format!(
                 "The image of pool {} has failed, and no other server is spare to try it on.",
@@ -170,10 +173,10 @@ impl<'a> Claim<'a> {
         let reused = own.len();
         if reused > 0 {
             // Which of them goes last is decided as pods move.
-            let suits = |it: &&Server| leaving.contains(&&*it.id) && it.suits(&launch.generation);
+            let suits = |it: &&Server| leaving.contains(&&*it.id) && it.suits(launch.server_request());
             own = stock.iter().filter(suits).map(|it| it.id.clone()).collect();
         }
-        let free = choose(stock, &launch.pool, &launch.generation).into_iter().map(|it| it.id.clone());
+        let free = choose(stock, &launch.pool, launch.server_request()).into_iter().map(|it| it.id.clone());
         let (free, size) = (Vec::from_iter(free), self.pool.size as usize);
         let mut reserve = Vec::from_iter(free.iter().filter(|it| !leaving.contains(&it.as_str())).cloned());
         if launch.abilities.picks_servers && !reserve.is_empty() && reused + spares.len() > 0 {

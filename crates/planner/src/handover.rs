@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use crate::intent::Existing;
 use crate::spans::may_host_zonal_volumes;
 use remuda_model::cloud::{Group, Launch, Owned, zones_in};
-use remuda_model::generation::{Generation, is_under};
+use remuda_model::generation::{Generation, is_earlier_release, is_under};
 use remuda_model::record::PoolRecord;
 use remuda_model::version::minor_of;
+use remuda_provider::Registry;
 
 /// Why remuda replaces a pool's nodes itself, although the pool asks for its backend's own update.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,6 +25,7 @@ pub(crate) enum Obstacle {
 
 /// The groups to update to `launch`, which are all that are of another generation.
 pub(crate) fn groups_to_update<'a>(
+    providers: &Registry,
     launch: &Launch,
     entry: &PoolRecord,
     groups: &[&'a Owned],
@@ -36,11 +38,20 @@ pub(crate) fn groups_to_update<'a>(
     let previous = entry.previous.as_ref().filter(|previous| old.iter().all(|it| it.generation == previous.name));
     let previous = previous.filter(|_| entry.rollout.is_none()).ok_or(Obstacle::UnderWay)?;
     let minor = |it: &Generation| it.spec.kubernetes_version.as_deref().and_then(minor_of);
-    if entry.failure_of(&previous.name).is_some() || minor(target) < minor(previous) || is_older(target, previous) {
+    let provider = providers.of(&previous.spec);
+    let running = provider.traits(&previous.spec).release.or_else(|| previous.pins.release.clone());
+    let is_older = launch
+        .traits
+        .release
+        .as_ref()
+        .zip(running)
+        .is_some_and(|(chosen, running)| is_earlier_release(chosen, &running));
+    if entry.failure_of(&previous.name).is_some() || minor(target) < minor(previous) || is_older {
         return Err(Obstacle::Backwards);
     }
 
-    let (from, to) = (previous.spec.fields(), target.spec.fields());
+    let from = provider.fields(&previous.spec);
+    let to = providers.of(&target.spec).fields(&target.spec);
     let is_supported = |field: &str| {
         // A group launches either its own image or its backend's, for good.
         let changes_kind = field == "image" && from.contains_key(field) != to.contains_key(field);
@@ -57,17 +68,6 @@ pub(crate) fn groups_to_update<'a>(
     covered.sort_unstable();
     wanted.sort_unstable();
     if covered == wanted { Ok(old) } else { Err(Obstacle::Zones) }
-}
-
-/// Whether a generation has chosen an earlier release than another's.
-fn is_older(chosen: &Generation, other: &Generation) -> bool {
-    let before = other.spec.release_version.as_ref().or(other.pins.release.as_ref());
-    chosen
-        .spec
-        .release_version
-        .as_ref()
-        .zip(before)
-        .is_some_and(|(chosen, before)| remuda_model::generation::is_earlier_release(chosen, before))
 }
 
 /// Refuses to start on a group of several zones whose pods may be tied to one. An update that has begun goes on.

@@ -1,12 +1,12 @@
 //! From a Fleet to what a run works towards: each pool's target generation, written into the record.
 
-mod lesser;
+mod equivalent;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{handover, spans};
-use lesser::{drop_stale_release, lesser_form, running_generations};
+use equivalent::History;
 use remuda_model::accept::Acceptances;
 use remuda_model::adoption::{Adoption, Candidate, Predecessor, Succession};
 use remuda_model::api::{Actor, Node, has_all};
@@ -16,6 +16,7 @@ use remuda_model::generation::{Generation, hash_in};
 use remuda_model::names;
 use remuda_model::record::{PoolRecord, Record};
 use remuda_model::state::ClusterState;
+use remuda_provider::{Generations, Registry};
 
 /// The flags of `plan` and `apply` that change what is done.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -81,8 +82,18 @@ impl Goal {
     }
 
     fn new(pool: Pool, listing: Listing) -> Goal {
-        let (launches, adoption, strands_group, handed_over, is_refused, held, steady, notes) = Default::default();
-        Goal { pool, listing, launches, adoption, strands_group, handed_over, is_refused, held, steady, notes }
+        Goal {
+            pool,
+            listing,
+            launches: Vec::new(),
+            adoption: None,
+            strands_group: false,
+            handed_over: None,
+            is_refused: false,
+            held: false,
+            steady: None,
+            notes: Vec::new(),
+        }
     }
 
     fn left_out(pool: Pool) -> Goal {
@@ -163,6 +174,7 @@ pub fn wants_adoption<'a>(pool: &'a Pool, record: Option<&Record>, inventory: &I
 
 /// Chooses each pool's target generation. Returns the intent, and the record to store before acting on it.
 pub fn adopt<E>(
+    providers: &Registry,
     fleet: &Fleet,
     existing: Existing<'_>,
     options: &Options,
@@ -170,7 +182,7 @@ pub fn adopt<E>(
 ) -> Result<(Intent, Record), E> {
     let stored = existing.state.records.get(&fleet.name);
     let mut record = stored.cloned().unwrap_or_else(|| Record::new(&fleet.name));
-    record.aws.clone_from(&fleet.aws);
+    record.sections = fleet.sections.clone().into();
     record.cluster_api.clone_from(&fleet.cluster_api);
     let revision = record.revision + 1;
     let mut groups: BTreeMap<&str, Vec<&Owned>> = BTreeMap::new();
@@ -194,7 +206,12 @@ pub fn adopt<E>(
         let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
         let mut goal = Goal::new(pool.clone(), Listing::Listed);
         let own = groups.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice);
-        goal.notes.extend(drop_stale_release(&mut goal.pool, &entry, own, existing.candidates));
+        let provider = providers.of(&pool.machine);
+        let mut pins = History { provider, entry: &entry, groups: own }.running().map(|(_, pins)| pins);
+        let running = pins.next().or_else(|| Some(&candidate_of(pool, existing.candidates)?.pins));
+        goal.notes.extend(running.and_then(|pins| provider.drop_stale(&mut goal.pool, entry.current.as_ref(), pins)));
+        drop(pins);
+        goal.pool.traits = provider.traits(&goal.pool.machine);
         let pool = &goal.pool.clone();
         if pool.paused {
             goal.notes.push("The pool has `paused: true`, so nothing about it changes.".to_owned());
@@ -202,20 +219,21 @@ pub fn adopt<E>(
             continue;
         }
         if let Some(name) = wants_adoption(pool, stored, existing.inventory) {
-            goal.adoption = adoption_of(name, pool, existing.candidates, &mut goal.notes);
+            goal.adoption = adoption_of(provider, name, pool, existing.candidates, &mut goal.notes);
             let exists = existing.candidates.iter().any(|candidate| candidate.name == name);
             goal.strands_group = exists && goal.adoption.is_none() && pool.replaces.is_none();
         }
         let adopted = goal.adoption.as_ref().map(|adoption| adoption.owned_by(&pool.name));
         let groups: Vec<&Owned> = own.iter().copied().chain(&adopted).collect();
+        let history = History { provider, entry: &entry, groups: &groups };
         let spec = match &goal.adoption {
             Some(adoption) => adoption.generation.spec.clone(),
-            None => versioned_spec(&fleet.name, pool, &entry, &groups, existing, options),
+            None => versioned_spec(&fleet.name, pool, history, existing, options),
         };
         // A zone's subnets may be out of sight while it has no Ready node. Those that are pinned need no finding.
         let (found, zone_fault) = match look_up(pool, &spec) {
             Ok(found) => (found, None),
-            Err(fault) => match without_pinned_zones(pool, &entry, &groups) {
+            Err(fault) => match without_pinned_zones(pool, history) {
                 Some(rest) => (look_up(&rest, &spec)?, Some(fault)),
                 None => return Err(fault),
             },
@@ -230,11 +248,11 @@ pub fn adopt<E>(
         let target = match &goal.adoption {
             Some(adoption) => adoption.generation.clone(),
             None => {
-                let mut fresh = Generation::new(spec, found.pins.clone());
+                let mut fresh = provider.generation(spec, found.pins.clone());
                 let known = known_target(&fresh, &entry, &groups, options, &mut goal.notes);
-                let known = known.or_else(|| lesser_target(pool, &fresh, &entry, &groups, options, &mut goal.notes));
+                let known = known.or_else(|| equivalent_target(pool, &fresh, history, options, &mut goal.notes));
                 known.unwrap_or_else(|| {
-                    goal.notes.extend(succession.keep_network(pool, &entry, &mut fresh));
+                    goal.notes.extend(provider.inherit_pins(&succession, pool, &entry, &mut fresh));
                     fresh
                 })
             }
@@ -253,14 +271,11 @@ pub fn adopt<E>(
         succession.earlier = entry.previous.as_ref().map(|it| it.spec.clone());
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
-            // The record has only the digests of the user's additions.
-            if generation.spec.bootstrap == pool.machine.bootstrap {
-                generation.spec.bootstrap = pool.machine.bootstrap.clone();
-            }
-            generation.spec.refresh_install(&pool.machine);
+            let provider = providers.of(&generation.spec);
+            provider.refresh(&mut generation.spec, &pool.machine);
             // An earlier generation's image may be gone. That must not stop a rollout away from it.
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
-            let mut launch = launch_of(&fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
+            let mut launch = launch_of(provider, &fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
             launch.succession.clone_from(&succession);
             let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| it.zone.as_str());
             launch.spans = spans::divide(&launch, pool, kept.clone(), existing.state);
@@ -272,7 +287,7 @@ pub fn adopt<E>(
             launches.push(launch);
         }
         if let (Strategy::Delegate, Some(launch)) = (pool.rollout.strategy, launches.first_mut()) {
-            goal.handed_over = hand_over(launch, &entry, &groups, existing, &mut goal.notes);
+            goal.handed_over = hand_over(providers, launch, &entry, &groups, existing, &mut goal.notes);
         }
         let is_served = record.served.is_some();
         goal.notes
@@ -299,19 +314,30 @@ pub fn adopt<E>(
 }
 
 /// The pool with only those zones for which none of its generations has subnets, if that is fewer.
-fn without_pinned_zones(pool: &Pool, entry: &PoolRecord, groups: &[&Owned]) -> Option<Pool> {
+fn without_pinned_zones(pool: &Pool, history: History<'_>) -> Option<Pool> {
     let mut rest = pool.clone();
-    rest.settings.zones.retain(|zone| running_generations(entry, groups).all(|(_, it)| !it.subnets.contains_key(zone)));
+    rest.settings.zones.retain(|zone| history.running().all(|(_, it)| !it.subnets.contains_key(zone)));
     (rest.settings.zones != pool.settings.zones).then_some(rest)
 }
 
-fn adoption_of(name: &str, pool: &Pool, candidates: &[Candidate], notes: &mut Vec<String>) -> Option<Box<Adoption>> {
-    let named = candidates.iter().filter(|candidate| candidate.name == name);
-    let candidate = named.max_by_key(|candidate| candidate.spec.backend == pool.machine.backend);
+/// The group that a pool names in `adopts`. Backends may each have one of that name.
+fn candidate_of<'a>(pool: &Pool, candidates: &'a [Candidate]) -> Option<&'a Candidate> {
+    let named = candidates.iter().filter(|candidate| Some(&candidate.name) == pool.adopts.as_ref());
+    named.max_by_key(|candidate| candidate.spec.backend == pool.machine.backend)
+}
+
+fn adoption_of(
+    provider: &dyn Generations,
+    name: &str,
+    pool: &Pool,
+    candidates: &[Candidate],
+    notes: &mut Vec<String>,
+) -> Option<Box<Adoption>> {
+    let candidate = candidate_of(pool, candidates);
     let missing = || format!("There is no group {name} to adopt, so the pool gets its own.");
-    match candidate.ok_or_else(missing).and_then(|candidate| candidate.adopt_into(pool)) {
+    match candidate.ok_or_else(missing).and_then(|candidate| provider.adopt(candidate, pool)) {
         Ok(adoption) => {
-            notes.extend(adoption.notes());
+            notes.extend_from_slice(&adoption.notes);
             Some(Box::new(adoption))
         }
         Err(why) => {
@@ -323,6 +349,7 @@ fn adoption_of(name: &str, pool: &Pool, candidates: &[Candidate], notes: &mut Ve
 
 /// Leaves the change to the backend if it can do it, and returns the generation that it leads to.
 fn hand_over(
+    providers: &Registry,
     launch: &mut Launch,
     entry: &PoolRecord,
     groups: &[&Owned],
@@ -330,7 +357,7 @@ fn hand_over(
     notes: &mut Vec<String>,
 ) -> Option<String> {
     let backend = &launch.generation.spec.backend;
-    let old = handover::groups_to_update(launch, entry, groups);
+    let old = handover::groups_to_update(providers, launch, entry, groups);
     match old.and_then(|old| handover::check_volumes(launch, &old, existing).map(|()| old)) {
         Ok(old) if old.is_empty() => None,
         Ok(_) => {
@@ -350,11 +377,11 @@ fn hand_over(
 fn versioned_spec(
     fleet: &str,
     pool: &Pool,
-    entry: &PoolRecord,
-    groups: &[&Owned],
+    history: History<'_>,
     existing: Existing<'_>,
     options: &Options,
 ) -> MachineSpec {
+    let History { provider, entry, groups } = history;
     if pool.machine.kubernetes_version.is_some() {
         return pool.machine.clone();
     }
@@ -365,10 +392,10 @@ fn versioned_spec(
     let of_pool = |node: &&Node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == Some(&pool.name);
     let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
     let mut earlier = recorded.filter_map(|it| it.spec.kubernetes_version.clone()).chain(running).map(Some).map(at);
-    let is_known = |spec: &MachineSpec| known.iter().any(|name| hash_in(name) == spec.hash());
-    let has_lesser = |spec: &MachineSpec| lesser_form(pool, spec, entry, groups, options).is_some();
+    let is_known = |spec: &MachineSpec| known.iter().any(|name| hash_in(name) == provider.hash(spec));
+    let has_equivalent = |spec: &MachineSpec| history.equivalent(pool, spec, options).is_some();
     earlier
-        .find(|spec| !options.update_images && (is_known(spec) || has_lesser(spec)))
+        .find(|spec| !options.update_images && (is_known(spec) || has_equivalent(spec)))
         .unwrap_or_else(|| at(existing.cluster_version.map(str::to_owned)))
 }
 
@@ -402,16 +429,16 @@ fn known_target(
 }
 
 /// A generation that the pool runs, if that lacks only fields which need no new machines.
-fn lesser_target(
+fn equivalent_target(
     pool: &Pool,
     fresh: &Generation,
-    entry: &PoolRecord,
-    groups: &[&Owned],
+    history: History<'_>,
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Option<Generation> {
-    let form = lesser_form(pool, &fresh.spec, entry, groups, options)?;
-    let known = known_target(&Generation::new(form.spec, fresh.pins.clone()), entry, groups, options, notes)?;
+    let form = history.equivalent(pool, &fresh.spec, options)?;
+    let generation = history.provider.generation(form.spec, fresh.pins.clone());
+    let known = known_target(&generation, history.entry, history.groups, options, notes)?;
     notes.extend(form.note);
     Some(known)
 }
@@ -444,7 +471,13 @@ fn aim_at(entry: &mut PoolRecord, target: Generation, options: &Options, notes: 
     true
 }
 
-fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &LookUp) -> Launch {
+fn launch_of(
+    provider: &dyn Generations,
+    fleet: &str,
+    pool: &Pool,
+    generation: &mut Generation,
+    found: &LookUp,
+) -> Launch {
     let mut settings = pool.settings.clone();
     for zone in &settings.zones {
         if let (false, Some(subnets)) = (generation.pins.subnets.contains_key(zone), found.pins.subnets.get(zone)) {
@@ -454,7 +487,7 @@ fn launch_of(fleet: &str, pool: &Pool, generation: &mut Generation, found: &Look
     if settings.zones.is_empty() {
         settings.zones = generation.pins.subnets.keys().cloned().collect();
     }
-    let mut launch = Launch::new(fleet, &pool.name, generation.clone(), settings, found);
+    let mut launch = provider.launch(fleet, &pool.name, generation.clone(), settings, found);
     launch.shape.allocatable.overlay(&pool.capacity);
     launch.surge = pool.rollout.limits(pool.settings.greatest_size()).0;
     launch

@@ -6,7 +6,7 @@ use crate::plan::lagging_kubelet;
 use remuda_model::accept::Acceptances;
 use remuda_model::api::{Actor, Stage};
 use remuda_model::cloud::Inventory;
-use remuda_model::fleet::{DrainPolicy, Fleet, MachineSpec};
+use remuda_model::fleet::{DrainPolicy, Fleet, ServerSelector};
 use remuda_model::names;
 use remuda_model::record::{Canary, Failure, PoolRecord, Record};
 use remuda_model::report::{PoolState, PoolStatus, ServerStatus, Status};
@@ -121,10 +121,11 @@ pub fn add_moved_pods(status: &mut Status, file: Option<&Fleet>, state: &Cluster
     }
 }
 
-/// Adds the servers that the Fleet's pools have, or that these specs admit.
-pub fn add_servers(status: &mut Status, servers: &[Server], specs: &[&MachineSpec]) {
-    let is_ours =
-        |it: &&Server| it.pool.is_some() && it.held_by.is_some() || specs.iter().any(|spec| spec.admits(&it.labels));
+/// Adds the servers that the Fleet's pools have, or that these selectors admit.
+pub fn add_servers(status: &mut Status, servers: &[Server], selectors: &[ServerSelector]) {
+    let is_ours = |it: &&Server| {
+        it.pool.is_some() && it.held_by.is_some() || selectors.iter().any(|selector| selector.admits(&it.labels))
+    };
     status.servers.extend(servers.iter().filter(is_ours).map(|it| ServerStatus {
         name: it.id.clone(),
         held_by: it.held_by.clone(),

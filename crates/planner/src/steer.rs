@@ -7,6 +7,7 @@ use remuda_model::names;
 use remuda_model::record::{Failure, NAMESPACE, PoolRecord, Record, config_map_name};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
+use remuda_provider::Registry;
 
 /// Why a rollback cannot be done.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -86,9 +87,9 @@ impl Reversal {
     }
 
     /// The fields of the file that differ between the two generations.
-    pub fn fields(&self) -> Vec<String> {
+    pub fn fields(&self, providers: &Registry) -> Vec<String> {
         let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else { return Vec::new() };
-        let (from, to) = (from.spec.fields(), to.spec.fields());
+        let [from, to] = [from, to].map(|generation| providers.of(&generation.spec).fields(&generation.spec));
         let mut differing = Vec::from_iter(from.keys().chain(to.keys()).filter(|it| from.get(*it) != to.get(*it)));
         differing.sort();
         differing.dedup();

@@ -4,10 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use remuda_config::{HardwareFile, Loaded, Manifests, Severity};
+use crate::providers::PROVIDERS;
+use remuda_config::Loaded;
+use remuda_document::manifests::Manifests;
+use remuda_document::problem::Severity;
 use remuda_model::fleet::Fleet;
 use remuda_objects::Source;
 use remuda_objects::limits::{FILE_BYTES, STREAM_BYTES};
+use remuda_tinkerbell::HardwareFile;
 
 use crate::console;
 use crate::exit::{Failure, Result};
@@ -16,7 +20,7 @@ use crate::exit::{Failure, Result};
 ///
 /// It stops just past the limit of a Fleet, which the Fleet's reader then reports.
 pub fn read(path: &Path) -> Result<(String, Vec<u8>)> {
-    read_up_to(path, remuda_config::limits::FILE_BYTES as u64 + 1)
+    read_up_to(path, remuda_document::limits::FILE_BYTES as u64 + 1)
 }
 
 /// Reads a dump of a cluster.
@@ -68,7 +72,7 @@ pub fn fleet(path: &Path) -> Result<Fleet> {
 
 /// The same, with the file that it came from.
 pub fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
-    let mut loaded = read_yaml(path).map(|(name, bytes)| remuda_config::load(&name, &bytes))?;
+    let mut loaded = read_yaml(path).map(|(name, bytes)| remuda_import::load(&PROVIDERS, &name, &bytes))?;
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };

@@ -10,6 +10,7 @@ mod invocation;
 #[cfg(feature = "live")]
 mod live;
 mod progress;
+mod providers;
 mod relaunch;
 mod source;
 

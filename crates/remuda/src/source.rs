@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::providers::PROVIDERS;
 use remuda_capi::Listed;
 use remuda_engine::{Backend, Cluster, Fault, FleetResources, Objects};
 use remuda_model::cloud::Inventory;
 use remuda_model::finding::Blocker;
-use remuda_model::fleet::{DrainPolicy, Fleet, MachineSpec};
+use remuda_model::fleet::{DrainPolicy, Fleet};
 use remuda_model::record::Record;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::supply::Server;
@@ -47,16 +48,6 @@ pub struct Provider {
     pub description: String,
     /// The control plane's minor version.
     pub version: String,
-}
-
-/// The specs that a Fleet has machines of, or is to have.
-pub fn specs_in_use<'a>(fleet: &'a Fleet, state: &'a ClusterState) -> impl Iterator<Item = &'a MachineSpec> {
-    let entries = state.records.get(&fleet.name).into_iter().flat_map(|record| record.pools.values());
-    let recorded = entries.flat_map(|entry| {
-        let is_settled = entry.settled.as_ref().map(|it| &it.generation) == entry.current.as_ref().map(|it| &it.name);
-        entry.current.iter().chain(entry.previous.as_ref().filter(|_| !is_settled || entry.rollout.is_some()))
-    });
-    fleet.pools.iter().map(|pool| &pool.machine).chain(recorded.map(|it| &it.spec))
 }
 
 /// A connection to a real cluster.
@@ -160,17 +151,18 @@ impl Reading {
 
     /// A simulation of the cluster as the snapshot has it, with these servers if they are known.
     pub fn simulate_with(mut self, fleet: &Fleet, servers: Option<Vec<Server>>) -> Result<Simulation> {
-        let mut cloud =
-            Cloud::of_snapshot(Some(fleet), &mut self.state, self.cloud.as_ref()).map_err(Failure::invalid)?;
+        let mut cloud = Cloud::of_snapshot(&PROVIDERS, Some(fleet), &mut self.state, self.cloud.as_ref())
+            .map_err(Failure::invalid)?;
         servers.into_iter().for_each(|servers| cloud.stock(servers));
         self.simulate(Some(fleet), Some(cloud))
     }
 
     /// A simulation of the cluster. Its cloud is `real`, or else what the snapshot says.
     pub fn simulate(mut self, fleet: Option<&Fleet>, real: Option<Cloud>) -> Result<Simulation> {
-        let saved = || Cloud::of_snapshot(fleet, &mut self.state, self.cloud.as_ref()).map_err(Failure::invalid);
+        let saved =
+            || Cloud::of_snapshot(&PROVIDERS, fleet, &mut self.state, self.cloud.as_ref()).map_err(Failure::invalid);
         let cloud = real.map_or_else(saved, Ok)?;
-        let mut simulation = Simulation::new(self.state, cloud, self.now, fleet);
+        let mut simulation = Simulation::new(&PROVIDERS, self.state, cloud, self.now, fleet);
         simulation.assumptions.splice(..0, self.notes);
         Ok(simulation)
     }

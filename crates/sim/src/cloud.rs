@@ -148,7 +148,7 @@ impl Cloud {
     /// Launches machines in a group, each in the zone where it has fewest. Returns how many there was capacity for.
     pub(crate) fn launch(&mut self, id: &str, count: u32) -> u32 {
         if let Some(drawing) = self.drawing(id) {
-            return self.claim(id, drawing, count);
+            return self.claim(id, &drawing, count);
         }
         let sold_out = self.sold_out.clone();
         let Ok(group) = self.group_mut(id) else { return 0 };
@@ -169,7 +169,8 @@ impl Cloud {
             while machine.id.is_empty() || self.places.contains_key(&machine.id) {
                 machine.id = format!("i-sim{:05}", self.next_serial());
             }
-            machine.provider_id = Some(format!("aws:///{}/{}", machine.zone, machine.id));
+            machine.provider_id =
+                self.launch_of(&machine).map(|launch| launch.rehearsed_provider_id(&machine.zone, &machine.id));
             machine.targets = self.targets_of(&machine);
             self.news.push(News::Launched(machine.clone()));
             self.add(machine);
@@ -190,7 +191,8 @@ impl Cloud {
         let candidate = self.candidates.iter().find(|it| it.group.id == group).cloned();
         let candidate = candidate.ok_or_else(|| Fault::Conflict(format!("group {group} is gone")))?;
         let mut inventory = Inventory::clone(&self.inventory);
-        Adoption { candidate, generation: launch.generation.clone() }.foresee(&launch.pool, &mut inventory);
+        Adoption { candidate, generation: launch.generation.clone(), effects: Vec::new(), notes: Vec::new() }
+            .foresee(&launch.pool, &mut inventory);
         self.learn(launch);
         self.inventory =
             Arc::new(Inventory { groups: inventory.groups, machines: Vec::new(), servers: inventory.servers });

@@ -14,6 +14,7 @@ use remuda_model::state::{ClusterState, PREFETCH_BATCH};
 use remuda_model::step::{ClusterStep, Eviction};
 use remuda_model::time::{Time, spell};
 use remuda_planner::intent::Intent;
+use remuda_provider::Registry;
 
 use crate::backend::SimBackend;
 use crate::cloud::Cloud;
@@ -42,12 +43,18 @@ pub struct SimCluster {
 
 impl Simulation {
     /// Starts from a cluster as read at `now`. `fleet` is `None` for a drain.
-    pub fn new(mut state: ClusterState, mut cloud: Cloud, now: Time, fleet: Option<&Fleet>) -> Simulation {
+    pub fn new(
+        providers: &'static Registry,
+        mut state: ClusterState,
+        mut cloud: Cloud,
+        now: Time,
+        fleet: Option<&Fleet>,
+    ) -> Simulation {
         state.live = false;
         let mut assumptions = assume_missing(&mut state);
         let timing = Timing::measure(&state);
         let pools = fleet.map_or(&[][..], |it| &it.pools);
-        let servers = pools.iter().filter(|pool| pool.machine.takes_servers()).count();
+        let servers = pools.iter().filter(|pool| pool.traits.takes_servers()).count();
         assumptions.extend(timing.assumptions(&state, fleet.is_some() && servers < pools.len().max(1)));
         if servers > 0 {
             assumptions.push(format!("A server is taken to be installed and to join in {}.", spell(timing.install)));
@@ -56,7 +63,7 @@ impl Simulation {
         }
         cloud.now = now;
         let cloud = Rc::new(RefCell::new(cloud));
-        let backend = SimBackend::new(Rc::clone(&cloud), fleet, &state);
+        let backend = SimBackend::new(providers, Rc::clone(&cloud), fleet, &state);
         let world = World::new(state, now, cloud, timing);
         Simulation { cluster: SimCluster { world, resumed: false }, backend, assumptions }
     }

@@ -1,6 +1,6 @@
 //! A cloud from what a snapshot says, and back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use remuda_model::api::{Node, Stage};
@@ -11,6 +11,7 @@ use remuda_model::names;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::supply::Server;
 use remuda_planner::pool::level;
+use remuda_provider::{Evidence, Registry};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Cloud, owned_by, pins_in};
@@ -63,6 +64,7 @@ impl Cloud {
     /// The cloud that a snapshot saved, with a machine for each node that it does not account for.
     /// A node with no providerID of its own gets one. Without a Fleet, the saved cloud is only carried along.
     pub fn of_snapshot(
+        providers: &Registry,
         fleet: Option<&Fleet>,
         state: &mut ClusterState,
         saved: Option<&serde_json::Value>,
@@ -82,17 +84,23 @@ impl Cloud {
             }
             Arc::make_mut(&mut cloud.inventory).groups.push(group);
         }
+        let whole_ids = whole_ids(state);
         for mut machine in saved.machines {
+            if state.node_of_machine(&machine.id).is_none()
+                && let Some(id) = whole_ids.get(machine.id.as_str())
+            {
+                machine.id = (*id).to_owned();
+            }
             machine.fleet = machine.group.as_ref().and_then(|it| Some(cloud.others.get(it)?.0.clone()));
             if cloud.machine(&machine.id).is_none() {
                 cloud.add(machine);
             }
         }
         if let Some(fleet) = fleet {
-            cloud.infer(fleet, state);
+            cloud.infer(providers, fleet, state);
         }
         saved.servers.into_iter().for_each(|servers| cloud.stock(servers));
-        cloud.candidates = crate::candidates::of_nodes(state).into();
+        cloud.candidates = providers.all().flat_map(|provider| provider.candidates_in(state)).collect();
         Ok(cloud)
     }
 
@@ -114,7 +122,7 @@ impl Cloud {
         serde_json::to_value(saved).unwrap_or_default()
     }
 
-    fn infer(&mut self, fleet: &Fleet, state: &mut ClusterState) {
+    fn infer(&mut self, providers: &Registry, fleet: &Fleet, state: &mut ClusterState) {
         let is_nameless = |id: NodeId, node: &Node| {
             node.machine_id().and_then(|it| state.node_of_machine(it)).is_none_or(|(it, _)| it != id)
         };
@@ -137,10 +145,12 @@ impl Cloud {
                 .filter(|_| node.label(names::FLEET) == Some(&fleet.name));
             // A server's zone label, if it has one, is none of its pool's business.
             let is_server = own.is_some_and(|(pool, generation)| {
-                spec_of(fleet, state, pool, generation).is_some_and(MachineSpec::takes_servers)
+                spec_of(fleet, state, pool, generation)
+                    .is_some_and(|spec| providers.of(spec).traits(spec).takes_servers())
             });
             let zone = if is_server { NO_ZONE } else { node.zone().unwrap_or_default() };
-            let group = own.map(|(pool, generation)| self.own_group(tags_of(fleet, state, pool, generation, zone)));
+            let group =
+                own.map(|(pool, generation)| self.own_group(tags_of(providers, fleet, state, pool, generation, zone)));
             if let Some(found) = group.as_deref().and_then(|group| self.group_mut(group).ok()) {
                 found.desired += 1;
                 found.max = found.max.max(found.desired);
@@ -150,16 +160,19 @@ impl Cloud {
             self.add(Machine { id: id.to_owned(), group, zone: zone.to_owned(), launched, ..Machine::default() });
         }
         for (pool, generation) in inferred {
-            self.infer_range(fleet, state, &pool, &generation);
+            self.infer_range(providers, fleet, state, &pool, &generation);
         }
     }
 
     /// Gives an autoscaled pool's groups the range that it was last applied with.
-    fn infer_range(&mut self, fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str) {
+    fn infer_range(&mut self, providers: &Registry, fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str) {
         let Some(settings) = applied_settings(fleet, state, pool) else { return };
         let Size::Range { min, max } = settings.size else { return };
-        let ids: Vec<String> =
-            settings.zones.iter().map(|zone| self.own_group(tags_of(fleet, state, pool, generation, zone))).collect();
+        let ids: Vec<String> = settings
+            .zones
+            .iter()
+            .map(|zone| self.own_group(tags_of(providers, fleet, state, pool, generation, zone)))
+            .collect();
         let [mins, maxes] = [min, max].map(|total| {
             let mut shares: Vec<u32> = ids.iter().map(|id| self.alive_in(id)).collect();
             level(&mut shares, total, |_| 0);
@@ -171,6 +184,12 @@ impl Cloud {
             }
         }
     }
+}
+
+/// Machine ids by their last segment, under which format 1 may have saved them.
+fn whole_ids(state: &ClusterState) -> HashMap<&str, &str> {
+    let ids = state.nodes().filter_map(|(_, node)| node.machine_id());
+    ids.filter_map(|id| Some((id.rsplit_once('/')?.1, id))).collect()
 }
 
 /// A pool's settings as last applied, or as in the file where the snapshot has no record of that.
@@ -195,13 +214,23 @@ fn spec_of<'a>(fleet: &'a Fleet, state: &'a ClusterState, pool: &str, generation
 }
 
 /// The tags that the group behind one of the Fleet's nodes must have.
-fn tags_of(fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str, zone: &str) -> Owned {
+fn tags_of(
+    providers: &Registry,
+    fleet: &Fleet,
+    state: &ClusterState,
+    pool: &str,
+    generation: &str,
+    zone: &str,
+) -> Owned {
     let (recorded, spec) = (on_record(fleet, state, pool, generation), spec_of(fleet, state, pool, generation));
     let mut pins = recorded.map(|it| pins_in(&it.pins, zone)).unwrap_or_default();
     if let (None, Some(spec)) = (recorded, spec) {
-        pins.image = crate::backend::image_of(spec);
+        let estimate =
+            providers.named(&spec.backend).map(|provider| provider.estimate(spec, &[], &Evidence::default()));
+        pins.image = estimate.unwrap_or_default().pins.image;
         pins.subnets.insert(zone.to_owned(), Vec::new());
     }
-    let stamp = applied_settings(fleet, state, pool).map(|settings| settings.stamp()).unwrap_or_default();
+    let traits = spec.map(|spec| providers.of(spec).traits(spec)).unwrap_or_default();
+    let stamp = applied_settings(fleet, state, pool).map(|settings| settings.stamp(&traits)).unwrap_or_default();
     Owned { pins, stamp, ..owned_by(pool, spec.map_or("", |it| &it.backend), generation, zone) }
 }

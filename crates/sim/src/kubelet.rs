@@ -81,7 +81,7 @@ impl World {
     pub fn boot(&mut self, machine: &Machine) {
         let Some(launch) = self.cloud.borrow().launch_of(machine).cloned() else { return };
         if !self.defects.never_join.contains(&launch.generation.name) {
-            let joins = machine.launched + self.timing.boot_of(&launch.generation.spec);
+            let joins = machine.launched + self.timing.boot_of(&launch.traits);
             let left = Duration::from_secs((joins - self.now).as_secs().max(1));
             self.after(left, Due::Join { machine: machine.id.clone() });
         }
@@ -103,10 +103,9 @@ impl World {
                 let name =
                     if is_server { id.to_owned() } else { format!("{}-{}", launch.pool, id.trim_start_matches("i-")) };
                 let mut node = expected_node(&self.state, &launch, &name, &zone);
-                (node.uid, node.provider_id) = (format!("node-{id}"), Some(format!("aws:///{zone}/{id}")));
+                (node.uid, node.provider_id) = (format!("node-{id}"), Some(launch.rehearsed_provider_id(&zone, id)));
                 if is_server {
-                    (node.uid, node.provider_id) =
-                        (format!("node-{id}-{}", self.now.0), Some(format!("simulated:///{id}")));
+                    node.uid = format!("node-{id}-{}", self.now.0);
                 }
                 (node.created, node.readiness_since) = (Some(self.now), Some(self.now));
                 // The cluster's CSI drivers are taken to run here too, with the same limits.

@@ -5,7 +5,6 @@
 mod advice;
 mod backend;
 mod bound;
-mod candidates;
 mod cloud;
 mod cluster;
 mod controllers;

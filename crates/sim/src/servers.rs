@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_model::cloud::{Machine, NO_ZONE};
-use remuda_model::generation::Generation;
+use remuda_model::cloud::{Launch, Machine, NO_ZONE};
 use remuda_model::supply::{Server, choose, exhausted};
 
 use crate::cloud::{Cloud, News};
@@ -24,27 +23,29 @@ impl Cloud {
         Arc::make_mut(&mut self.inventory).servers = Some(servers);
     }
 
-    /// The pool and the generation of a group that draws on the supply.
-    pub(crate) fn drawing(&self, group: &str) -> Option<(String, Generation)> {
+    /// The launch of a group that draws on the supply.
+    pub(crate) fn drawing(&self, group: &str) -> Option<Launch> {
         self.inventory.servers.as_ref()?;
         let launch = self.launch_in(self.inventory.groups.iter().find(|it| it.id == group)?)?;
-        launch.generation.spec.takes_servers().then(|| (launch.pool.clone(), launch.generation.clone()))
+        launch.traits.takes_servers().then(|| Launch::clone(launch))
     }
 
     /// Launches machines on free servers, and returns how many there were.
-    pub(crate) fn claim(&mut self, group: &str, (pool, generation): (String, Generation), count: u32) -> u32 {
+    pub(crate) fn claim(&mut self, group: &str, launch: &Launch, count: u32) -> u32 {
+        let pool = &launch.pool;
         let servers = Arc::make_mut(&mut self.inventory).servers.get_or_insert_default();
-        let ids =
-            Vec::from_iter(choose(&*servers, &pool, &generation).iter().take(count as usize).map(|it| it.id.clone()));
+        let ids = Vec::from_iter(
+            choose(&*servers, pool, launch.server_request()).iter().take(count as usize).map(|it| it.id.clone()),
+        );
         for server in servers.iter_mut().filter(|it| ids.contains(&it.id)) {
             (server.held_by, server.pool, server.set_aside) = (Some(format!("pool {pool}")), Some(pool.clone()), None);
         }
-        let error = (ids.len() < count as usize).then(|| exhausted(servers, &generation));
+        let error = (ids.len() < count as usize).then(|| exhausted(servers, launch.server_request()));
         self.group_mut(group).into_iter().for_each(|it| it.launch_error.clone_from(&error));
         for id in &ids {
             let machine = Machine {
                 id: id.clone(),
-                provider_id: Some(format!("simulated:///{id}")),
+                provider_id: Some(launch.rehearsed_provider_id("", id)),
                 group: Some(group.to_owned()),
                 zone: NO_ZONE.to_owned(),
                 launched: self.now,

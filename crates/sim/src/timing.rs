@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use remuda_model::api::Pod;
-use remuda_model::fleet::{MachineSpec, Os};
+use remuda_model::fleet::MachineTraits;
 use remuda_model::state::{ClassId, ClusterState};
 use remuda_model::time::spell;
 
@@ -48,11 +48,13 @@ impl Timing {
     }
 
     /// How long a machine takes to become a Ready node.
-    pub fn boot_of(&self, spec: &MachineSpec) -> Duration {
-        match spec.os {
-            _ if spec.takes_servers() => self.install,
-            Os::Windows => self.windows_boot,
-            _ => self.boot,
+    pub fn boot_of(&self, traits: &MachineTraits) -> Duration {
+        if traits.takes_servers() {
+            self.install
+        } else if traits.is_windows {
+            self.windows_boot
+        } else {
+            self.boot
         }
     }
 

@@ -1,8 +1,8 @@
 //! Which of a file's documents is the Fleet, and what the file is if none is.
 
-use crate::near::nearest;
-use crate::problem::{Fault, Place, Problems, quoted};
-use crate::yaml::Node;
+use remuda_document::near::nearest;
+use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::yaml::Node;
 
 const START: &str = "a Fleet starts with `apiVersion: remuda.dev/v1` and `kind: Fleet`";
 

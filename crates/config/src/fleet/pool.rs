@@ -1,103 +1,78 @@
-//! A pool with the Fleet's defaults merged in, and its backend and image settled.
+//! Lays a pool over the Fleet's defaults, and settles its backend.
 
-use remuda_catalog::{AmiType, Arch, ami_type};
-use remuda_model::fleet::Os;
+use remuda_document::problem::{Fault, Place, Problems, path_to};
+use remuda_document::shape::{Item, Value, read_again};
+use remuda_provider::{ImpliedBackend, Provider, Registry, StatedPool};
 
-use super::build::word;
-use crate::rules::aws::likely_arch;
-use crate::shape::{Item, Value};
-
-/// The fields that a launch template of the user's own sets instead.
-pub const HELD_BY_A_TEMPLATE: &[&str] = &[
-    "image",
-    "disk",
-    "volumes",
-    "securityGroups",
-    "keyPair",
-    "instanceMetadata",
-    "maxPods",
-    "kubelet",
-    "bootstrap",
-    "placement",
-    "efa",
-    "capacityReservation",
-];
-
-/// A pool's effective fields. Each keeps the place where it was written.
-#[derive(Debug)]
-pub struct MergedPool {
-    pub fields: Item,
-    /// `None` if it depends on an invalid value.
-    pub backend: Option<String>,
-    pub image: Image,
+/// A pool with what `spec` says for all pools, read as its provider has it.
+pub fn merged(providers: &Registry, pool: &Item, spec: &Item, problems: &mut Problems) -> StatedPool {
+    let is_overridden = |name: &str| match name {
+        "name" | "replaces" | "adopts" => true,
+        "size" => pool.get(name).is_some(),
+        _ => providers.all().any(|provider| provider.overrides_default(pool, name)),
+    };
+    let version = spec.get("kubernetesVersion").map(|version| ("kubernetesVersion", version));
+    let defaults = Vec::from_iter(spec.entries("defaults").filter(|(name, _)| !is_overridden(name)).chain(version));
+    let merge = |mut fields: Item, provider: Option<&dyn Provider>, problems: &mut Problems| {
+        if let (Some(provider), Value::Map(own)) = (provider, &mut fields.value) {
+            own.iter_mut().for_each(|(name, item)| settle(provider, name, item, problems));
+        }
+        for (name, default) in &defaults {
+            let mut default = (*default).clone();
+            // A default that the pool overrides whole may be meant for another provider.
+            let is_used = fields.get(name).is_none_or(|own| matches!(own.value, Value::Map(_)));
+            provider
+                .filter(|_| is_used)
+                .into_iter()
+                .for_each(|provider| settle(provider, name, &mut default, problems));
+            inherit(&mut fields, name, &default);
+        }
+        fields
+    };
+    let unsettled = merge(pool.clone(), None, problems);
+    let backend = backend_of(providers, &unsettled, problems);
+    match backend.as_deref().and_then(|backend| providers.named(backend)) {
+        Some(provider) => StatedPool { fields: merge(pool.clone(), Some(provider), problems), backend },
+        None => StatedPool { fields: unsettled, backend },
+    }
 }
 
-/// What a pool's machines boot.
-#[derive(Debug, Clone, Copy)]
-pub enum Image {
-    /// The pool's `image`.
-    Own,
-    /// Whatever the pool's `launchTemplate` names.
-    InTemplate,
-    /// The pool's `amiType`.
-    Stated(&'static AmiType),
-    /// The backend's default.
-    Implied(&'static AmiType),
-    /// It depends on an invalid value.
-    Unknown,
+/// Reports the values that no provider takes, also where no pool's provider has read them.
+pub fn check_unsettled(providers: &Registry, written: &Item, problems: &mut Problems) {
+    let Value::Map(entries) = &written.value else { return };
+    for (name, item) in entries.iter().filter(|(_, item)| matches!(item.value, Value::Unread(_))) {
+        let mut owners = providers.all().filter(|provider| provider.tables().field(name).is_some()).peekable();
+        let first = owners.peek().copied();
+        let is_taken = owners.any(|provider| {
+            let mut found = Problems::default();
+            settle(provider, name, &mut item.clone(), &mut found);
+            !found.has_errors()
+        });
+        if let Some(first) = first.filter(|_| !is_taken && !problems.has_error_at(item.place.span)) {
+            settle(first, name, &mut item.clone(), problems);
+        }
+    }
 }
 
-impl MergedPool {
-    /// Lays a pool over what `spec` says for all pools.
-    pub fn new(pool: &Item, spec: &Item) -> MergedPool {
-        let overridden = |name: &str| match name {
-            _ if HELD_BY_A_TEMPLATE.contains(&name) && pool.get("launchTemplate").is_some() => true,
-            "image" | "os" => pool.get("amiType").is_some(),
-            "amiType" | "releaseVersion" => pool.get("image").is_some(),
-            "size" | "launchTemplate" | "capacityReservation" => pool.get(name).is_some(),
-            "name" | "replaces" | "adopts" => true,
-            _ => false,
-        };
-        let mut fields = pool.clone();
-        let defaults = spec.entries("defaults").filter(|(name, _)| !overridden(name));
-        let version = spec.get("kubernetesVersion").map(|version| ("kubernetesVersion", version));
-        for (name, default) in defaults.chain(version) {
-            inherit(&mut fields, name, default);
-        }
-        let backend = match (fields.get("backend"), fields.get("image"), fields.get("amiType")) {
-            (Some(backend), ..) => backend.as_text(),
-            (None, ..) if fields.get("launchTemplate").is_some() => Some("eks"),
-            (None, Some(_), Some(_)) => None,
-            (None, Some(_), None) => Some("ec2"),
-            (None, None, _) => Some("eks"),
-        };
-        MergedPool { image: image(&fields, backend), backend: backend.map(str::to_owned), fields }
+/// Reads a field whose shape differs between providers.
+fn settle(provider: &dyn Provider, name: &str, item: &mut Item, problems: &mut Problems) {
+    if let Some(field) = provider.tables().field(name) {
+        read_again(item, &field.shape, problems);
     }
+}
 
-    /// Whether its backend is known, and is one of AWS's.
-    pub fn is_on_aws(&self) -> bool {
-        self.backend.as_deref().is_some_and(|backend| backend != remuda_catalog::BARE_METAL)
+fn backend_of(providers: &Registry, pool: &Item, problems: &mut Problems) -> Option<String> {
+    if let Some(stated) = pool.get("backend") {
+        return stated.as_text().map(str::to_owned);
     }
-
-    /// A field that is a switch or a record, unless it is absent or `false`.
-    pub fn switched_on(&self, name: &str) -> Option<&Item> {
-        self.fields.get(name).filter(|_| self.fields.flag(name) != Some(false))
-    }
-
-    /// The image family, stated or implied.
-    pub fn ami_type(&self) -> Option<&'static AmiType> {
-        match self.image {
-            Image::Stated(ami) | Image::Implied(ami) => Some(ami),
-            Image::Own | Image::InTemplate | Image::Unknown => None,
-        }
-    }
-
-    /// `None` if it depends on an invalid value.
-    pub fn os(&self) -> Option<Os> {
-        match (self.image, self.fields.get("os")) {
-            (Image::Own | Image::InTemplate, Some(os)) => word(os.as_text()?),
-            (Image::Own | Image::InTemplate, None) => Some(Os::default()),
-            _ => self.ami_type().map(|ami| ami.os),
+    match providers.all().find_map(|provider| provider.implied_backend(pool)) {
+        Some(ImpliedBackend::Named(backend)) => Some(backend.to_owned()),
+        Some(ImpliedBackend::Contradictory) => None,
+        None => {
+            let place = Place::new(&path_to(&pool.place.path, "backend"), pool.key_span);
+            let fix = format!("add it, with one of: {}", providers.backends().join(", "));
+            problems.error(&place, Fault::new("`backend` is missing", fix));
+            None
         }
     }
 }
@@ -111,25 +86,5 @@ fn inherit(own: &mut Item, name: &str, default: &Item) {
         (Some(own), Value::Invalid) if matches!(own.value, Value::Map(_)) => *own = default.clone(),
         (Some(_), _) => {}
         (None, _) => _ = entries.insert(name.to_owned(), default.clone()),
-    }
-}
-
-fn image(fields: &Item, backend: Option<&str>) -> Image {
-    let implied = |name| ami_type(name).map_or(Image::Unknown, Image::Implied);
-    match (fields.get("image"), fields.get("amiType"), backend) {
-        (Some(_), Some(_), _) | (None, None, None) => Image::Unknown,
-        (Some(_), None, _) => Image::Own,
-        (None, Some(name), _) => name.as_text().and_then(ami_type).map_or(Image::Unknown, Image::Stated),
-        (None, None, Some(_)) if fields.get("launchTemplate").is_some() => Image::InTemplate,
-        (None, None, Some(remuda_catalog::BARE_METAL)) => Image::Own,
-        (None, None, Some("eks")) => implied("BOTTLEROCKET_x86_64"),
-        (None, None, Some(_)) => {
-            let names = || fields.texts("instanceTypes").map(|(name, _)| name);
-            let known = names().find_map(remuda_catalog::instance_type).map(|known| known.arch);
-            match known.or_else(|| names().next().map(likely_arch)) {
-                Some(Arch::Arm64) => implied("AL2023_ARM_64_STANDARD"),
-                _ => implied("AL2023_x86_64_STANDARD"),
-            }
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! The fields for running unattended: their tables, and their way to the core's types.
+//! The fields for running unattended: their tables, and their way to the model's types.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use remuda_model::amount::Amount;
 use remuda_model::fleet::{Autoscaler, Autoscaling, Operator, Repair, Upkeep, WEEKDAYS, Window};
 use remuda_model::time::parse_duration;
 
-use super::formats::{DEADLINE, SHARE};
-use crate::near::suggest;
-use crate::problem::{Fault, quoted};
-use crate::rules::one_of;
-use crate::shape::Shape::{Count, Either, Flag, List, Map, Record, Text};
-use crate::shape::{Field, Format, Item};
+use remuda_document::formats::{DEADLINE, SHARE};
+use remuda_document::near::suggest;
+use remuda_document::problem::Fault;
+use remuda_document::rule::expect;
+use remuda_document::shape::Shape::{Count, Either, Flag, List, Map, Record, Text};
+use remuda_document::shape::{Field, Format, Item};
 
 pub const AUTOSCALER: &[Field] = &[
     Field::new(
@@ -77,8 +77,7 @@ const OWN_OPTIONS: [&str; 5] =
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub const HOURLY_PRICE: Format = Format::new("0.192", price).types(&["string", "number"]);
-const EXPANDER: Format =
-    Format::new(EXPANDERS[0], |text| one_of(text, "expander", &EXPANDERS)).choices(|| EXPANDERS.to_vec());
+const EXPANDER: Format = Format::one_of("expander", &EXPANDERS);
 const OPTION: Format = Format::new("scale-down-unneeded-time", option);
 const OPTION_VALUE: Format = Format::new("5m", |_| Ok(())).types(&["string", "number", "boolean"]);
 const DAY: Format = Format::new("Sat", day);
@@ -86,10 +85,6 @@ const CLOCK: Format = Format::new("02:00", clock);
 const LENGTH: Format = Format::new("4h", length);
 const TIME_ZONE: Format = Format::new("Europe/Berlin", time_zone);
 const AGE: Format = Format::new("720h", age);
-
-fn expect(holds: bool, text: &str, what: &str, fix: impl Into<String>) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(Fault::new(format!("{} is not {what}", quoted(text)), fix.into())) }
-}
 
 fn price(text: &str) -> Result<(), Fault> {
     let holds = text.parse::<f64>().is_ok_and(|price| (0.0..1e9).contains(&price));
@@ -111,7 +106,7 @@ fn day_of(text: &str) -> Option<usize> {
 }
 
 fn day(text: &str) -> Result<(), Fault> {
-    expect(day_of(text).is_some(), text, "a day", format!("list each of {}", WEEKDAYS.join(", ")))
+    expect(day_of(text).is_some(), text, "a day", &format!("list each of {}", WEEKDAYS.join(", ")))
 }
 
 fn clock_of(text: &str) -> Option<(u8, u8)> {
@@ -135,14 +130,14 @@ fn time_zone(text: &str) -> Result<(), Fault> {
     }
     let known: Vec<String> = zones.available().map(|name| name.to_string()).collect();
     let usual = "write an IANA name, like `Europe/Berlin` or `UTC`".to_owned();
-    expect(false, text, "a time zone", suggest(text, known.iter().map(String::as_str), usual))
+    expect(false, text, "a time zone", &suggest(text, known.iter().map(String::as_str), usual))
 }
 
 fn age(text: &str) -> Result<(), Fault> {
     let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()).filter(|days| *days > 0);
     let fix =
         days.map_or("write `1h` or more, like `720h`".to_owned(), |it| format!("write `{}h`", u32::from(it) * 24));
-    expect(parse_duration(text).is_some_and(|span| span >= HOUR), text, "a node's greatest age", fix)
+    expect(parse_duration(text).is_some_and(|span| span >= HOUR), text, "a node's greatest age", &fix)
 }
 
 pub fn autoscaler(root: &Item) -> Autoscaler {

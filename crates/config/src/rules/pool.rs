@@ -1,85 +1,47 @@
 //! Rules for a pool with its defaults merged in.
 
-use std::collections::HashSet;
-
-use remuda_catalog::instance_type;
+use remuda_document::problem::{Fault, Place, Problems, path_to};
+use remuda_document::rule::blame;
+use remuda_document::shape::Item;
 use remuda_model::amount::Amount;
 use remuda_model::api::has_all;
 use remuda_model::fleet::Rollout;
+use remuda_provider::{Provider, Registry, StatedFleet, StatedPool};
 
-use super::aws::known_instance_types;
-use super::blame;
-use crate::fleet::MergedPool;
-use crate::near::nearest;
-use crate::problem::{Fault, Place, Problems, Severity, path_to, quoted};
-use crate::shape::Item;
-
-const MAX_TAGS: usize = 50;
-/// About how many the `asg` backend adds to a group. It has the exact count, and checks it.
-const OWN_TAGS: usize = 15;
-/// A quota, which AWS raises on request.
-const NODES_IN_A_MANAGED_GROUP: u32 = 450;
-
-/// Checks all but the image and the disks.
-pub fn check(pool: &MergedPool, misplaced: &HashSet<&str>, is_indirect: bool, problems: &mut Problems) {
-    completeness(pool, misplaced, is_indirect, problems);
-    unknown_instance_types(&pool.fields, problems);
-    room_to_roll(&pool.fields, problems);
-    replaces_itself(&pool.fields, problems);
-    at_most(&pool.fields, "tags", MAX_TAGS, "an AWS resource", problems);
-    match pool.backend.as_deref() {
-        Some("eks") => managed_group(&pool.fields, problems),
-        Some("asg") => room_for_own_tags(&pool.fields, problems),
-        _ => {}
-    }
-}
-
-fn completeness(pool: &MergedPool, misplaced: &HashSet<&str>, is_indirect: bool, problems: &mut Problems) {
+pub fn check(providers: &Registry, pool: &StatedPool, fleet: &StatedFleet<'_>, problems: &mut Problems) {
     let fields = &pool.fields;
-    let lacks = |name: &str| fields.get(name).is_none() && !misplaced.contains(name);
-    let place = |name: &str| Place::new(&path_to(&fields.place.path, name), fields.key_span);
-    if lacks("size") {
+    if fields.get("size").is_none() && !fleet.misplaced.contains("size") {
         let fix = "add `size: 3`, or `size: {min: 3, max: 20}` for an autoscaler";
-        problems.error(&place("size"), Fault::new("`size` is missing", fix));
+        let place = Place::new(&path_to(&fields.place.path, "size"), fields.key_span);
+        problems.error(&place, Fault::new("`size` is missing", fix));
     }
-    if !pool.is_on_aws() {
-        return;
-    }
-    let has_template = !lacks("launchTemplate");
-    if lacks("instanceTypes") && !has_template {
-        let fault = Fault::new("`instanceTypes` is missing", "add it, as in `instanceTypes: [m6i.xlarge]`");
-        problems.error(&place("instanceTypes"), fault);
-    }
-    if let Some(types) = fields
-        .get("instanceTypes")
-        .filter(|types| !has_template && types.is_valid() && fields.list("instanceTypes").is_empty())
-    {
-        problems.error(&types.place, Fault::new("`instanceTypes` is empty", "name at least one, as in `[m6i.xlarge]`"));
-    }
-    // Cluster API's provider has a default.
-    if !is_indirect && lacks("nodeRole") && lacks("instanceProfile") && pool.switched_on("createRole").is_none() {
-        let message =
-            "the pool has no `nodeRole` or `instanceProfile`, and its machines need one to join a real cluster";
-        problems.warning(
-            &place("nodeRole"),
-            Fault::new(message, "add `nodeRole`, with the name of the nodes' IAM role, or `createRole: true`"),
-        );
+    room_to_roll(fields, problems);
+    replaces_itself(fields, problems);
+    match pool.backend.as_deref().and_then(|backend| providers.named(backend)) {
+        Some(provider) => {
+            others_fields(providers, provider, fields, problems);
+            if fleet.is_under_cluster_api && !provider.runs_under_cluster_api() {
+                let message = format!("remuda runs no pool on {} through Cluster API", provider.title());
+                let place = &fields.get("backend").unwrap_or(fields).place;
+                problems.error(place, Fault::new(message, "manage the pool in a Fleet without `clusterApi`"));
+            }
+            provider.check_pool(pool, fleet, problems);
+        }
+        // Each says what is wrong whatever the backend was meant to be.
+        None => providers.all().for_each(|provider| provider.check_pool(pool, fleet, problems)),
     }
 }
 
-fn unknown_instance_types(fields: &Item, problems: &mut Problems) {
-    if fields.get("capacity.cpu").is_some() && fields.get("capacity.memory").is_some() {
-        return;
-    }
-    for (name, item) in fields.texts("instanceTypes").filter(|(name, _)| instance_type(name).is_none()) {
-        if problems.is_moot(Severity::Warning, item.place.span) {
-            continue;
+/// Refuses the fields that only other providers have.
+fn others_fields(providers: &Registry, own: &dyn Provider, pool: &Item, problems: &mut Problems) {
+    for other in providers.all() {
+        for field in other.tables().fields().filter(|field| own.tables().field(field.name).is_none()) {
+            if let Some(item) = pool.get(field.name).filter(|item| item.is_valid()) {
+                let message = format!("a pool on {} takes no `{}`", own.title(), field.name);
+                let fix = format!("remove it; it is for {}", other.title());
+                problems.error(&item.key_place(), Fault::new(message, fix));
+            }
         }
-        let question = nearest(name, known_instance_types()).map(|near| format!("did you mean `{near}`? "));
-        let fix = question.unwrap_or_default()
-            + "if the type is new, state what pods can use on it, as in `capacity: {cpu: 3920m, memory: 14Gi, pods: 58}`";
-        problems
-            .warning(&item.place, Fault::new(format!("instance type {} is not in remuda's table", quoted(name)), fix));
     }
 }
 
@@ -108,54 +70,5 @@ fn replaces_itself(fields: &Item, problems: &mut Problems) {
         let message =
             "`replaces` also matches this pool's own labels: it takes every such node that the Fleet did not launch";
         problems.warning(&replaces.key_place(), Fault::new(message, "add a label that only the old nodes have"));
-    }
-}
-
-fn at_most(fields: &Item, name: &str, limit: usize, holder: &str, problems: &mut Problems) {
-    let count = fields.list(name).len() + fields.entries(name).count();
-    if let Some(item) = fields.get(name).filter(|_| count > limit) {
-        let message = format!("{count} {name} are too many: {holder} takes {limit}");
-        problems.error(&item.key_place(), Fault::new(message, format!("remove {}", count - limit)));
-    }
-}
-
-fn room_for_own_tags(fields: &Item, problems: &mut Problems) {
-    let (count, room) = (fields.entries("tags").count(), MAX_TAGS - OWN_TAGS);
-    if let Some(tags) = fields.get("tags").filter(|_| (room + 1..=MAX_TAGS).contains(&count)) {
-        let message =
-            format!("{count} tags leave too little room: remuda needs about {OWN_TAGS} of a group's {MAX_TAGS}");
-        problems.warning(&tags.key_place(), Fault::new(message, format!("use {room} or fewer")));
-    }
-}
-
-/// EKS takes less than the Auto Scaling group under it.
-fn managed_group(fields: &Item, problems: &mut Problems) {
-    at_most(fields, "instanceTypes", 20, "a managed node group", problems);
-    at_most(fields, "taints", 50, "a managed node group", problems);
-    let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " +-=._:/@".contains(c));
-    for (key, item) in fields.entries("tags") {
-        if item.as_text().is_some_and(|value| !is_plain(key) || !is_plain(value)) {
-            let message = format!("the tag {} holds a character that EKS refuses", quoted(key));
-            problems.error(&item.key_place(), Fault::new(message, "use letters, digits, spaces and `+-=._:/@`"));
-        }
-    }
-    let mut mix = ["spot.onDemandBase", "spot.onDemandPercent"].into_iter().filter_map(|path| fields.get(path));
-    if let Some(item) = mix.find(|item| item.as_count().is_some_and(|count| count > 0)) {
-        let fault = Fault::new("a managed node group is all spot or all on demand", "use `backend: asg` for a mix");
-        problems.error(blame(item, fields.get("backend")), fault);
-    }
-    for name in ["maxPrice", "allocationStrategy"] {
-        let is_a_choice = |item: &&Item| item.as_text().is_some_and(|text| text != "price-capacity-optimized");
-        if let Some(item) = fields.get("spot").and_then(|spot| spot.get(name)).filter(is_a_choice) {
-            let fault =
-                Fault::new(format!("a managed node group takes no `{name}`"), "remove it, or use `backend: asg`");
-            problems.error(blame(item, fields.get("backend")), fault);
-        }
-    }
-    let mut sizes = ["size", "size.max"].into_iter().filter_map(|path| fields.get(path));
-    if let Some(item) = sizes.find(|item| item.as_count().is_some_and(|count| count > NODES_IN_A_MANAGED_GROUP)) {
-        let message =
-            format!("a managed node group holds {NODES_IN_A_MANAGED_GROUP} nodes, unless its quota was raised");
-        problems.warning(&item.place, Fault::new(message, "raise the quota, split the pool, or use `backend: asg`"));
     }
 }

@@ -1,23 +1,13 @@
 //! Rules that span pools.
 
-use std::collections::{HashMap, HashSet};
-
-use remuda_model::fleet::Os;
-
-use super::aws::iam_short_name;
-use super::blame;
-use super::kubernetes::minor_version;
-use super::layer::repeats;
-use crate::fleet::MergedPool;
-use crate::problem::{Fault, Place, Problems, quoted};
-use crate::shape::Item;
+use remuda_document::kubernetes::minor_version;
+use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::rule::repeats;
+use remuda_document::shape::Item;
+use remuda_provider::StatedPool;
 
 /// Checks the pools against each other and against the Fleet.
-pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, problems: &mut Problems) {
-    if spec.get("aws").is_none() && !misplaced.contains("aws") && pools.iter().any(MergedPool::is_on_aws) {
-        let fix = "add it, as in `aws: {region: eu-west-1, eksCluster: shop}`";
-        problems.error(&Place::new("spec.aws", spec.key_span), Fault::new("`aws` is missing", fix));
-    }
+pub fn check(spec: &Item, pools: &[StatedPool], problems: &mut Problems) {
     // A key with no value has the key's own position.
     if let Some(list) = spec.get("pools").filter(|list| list.is_valid() && list.place.span == list.key_span) {
         let fix = "write `pools: []` if there are none; if the file was cut short, restore the rest";
@@ -27,12 +17,9 @@ pub fn check(spec: &Item, pools: &[MergedPool], misplaced: &HashSet<&str>, probl
     one_successor(pools, problems);
     one_adopter(pools, problems);
     none_ahead(spec, pools, problems);
-    for field in ["nodeRole", "instanceProfile"] {
-        separate_windows_roles(pools, field, problems);
-    }
 }
 
-fn unique_names(pools: &[MergedPool], problems: &mut Problems) {
+fn unique_names(pools: &[StatedPool], problems: &mut Problems) {
     let names = pools.iter().filter_map(|pool| Some((pool.fields.text("name")?, (pool, pool.fields.get("name")?))));
     for (name, (pool, item)) in repeats(names) {
         // A name that a merge key brought in is written above its pool, where it is not wrong.
@@ -42,7 +29,7 @@ fn unique_names(pools: &[MergedPool], problems: &mut Problems) {
     }
 }
 
-fn one_successor(pools: &[MergedPool], problems: &mut Problems) {
+fn one_successor(pools: &[StatedPool], problems: &mut Problems) {
     let selectors = pools.iter().filter_map(|pool| {
         let labels = pool.fields.pairs("replaces");
         let is_sound = !labels.is_empty() && labels.len() == pool.fields.entries("replaces").count();
@@ -55,7 +42,7 @@ fn one_successor(pools: &[MergedPool], problems: &mut Problems) {
     }
 }
 
-fn one_adopter(pools: &[MergedPool], problems: &mut Problems) {
+fn one_adopter(pools: &[StatedPool], problems: &mut Problems) {
     let groups = pools
         .iter()
         .filter_map(|pool| Some(((pool.backend.as_deref()?, pool.fields.text("adopts")?), pool.fields.get("adopts")?)));
@@ -65,7 +52,7 @@ fn one_adopter(pools: &[MergedPool], problems: &mut Problems) {
 }
 
 /// The Fleet's version is all that a file says of the control plane's, which no kubelet may be ahead of.
-fn none_ahead(spec: &Item, pools: &[MergedPool], problems: &mut Problems) {
+fn none_ahead(spec: &Item, pools: &[StatedPool], problems: &mut Problems) {
     let Some(fleet) = spec.text("kubernetesVersion").and_then(minor_version) else { return };
     for item in pools.iter().filter_map(|pool| pool.fields.get("kubernetesVersion")) {
         if let Some(own) = item.as_text().and_then(minor_version).filter(|own| *own > fleet) {
@@ -75,24 +62,6 @@ fn none_ahead(spec: &Item, pools: &[MergedPool], problems: &mut Problems) {
                 "once the control plane is at 1.{own}, raise `spec.kubernetesVersion`, and state 1.{fleet} in the pools that wait"
             );
             problems.error(&item.place, Fault::new(message, fix));
-        }
-    }
-}
-
-/// A role has one access entry, whose type is Linux or Windows.
-fn separate_windows_roles(pools: &[MergedPool], field: &str, problems: &mut Problems) {
-    let mut first_use: HashMap<(String, bool), &Item> = HashMap::new();
-    for pool in pools {
-        let (Some(item), Some(role), Some(os)) = (pool.fields.get(field), pool.fields.text(field), pool.os()) else {
-            continue;
-        };
-        let (name, windows) = (iam_short_name(role), os == Os::Windows);
-        first_use.entry((name.to_lowercase(), windows)).or_insert(item);
-        if let Some(other) = first_use.get(&(name.to_lowercase(), !windows)) {
-            let message = format!("Windows and Linux pools share the {field} {}", quoted(name));
-            let fix = "give Windows a role of its own: it needs an EC2_WINDOWS access entry, or the group \
-                       eks:kube-proxy-windows in aws-auth, and a role can be mapped only once";
-            problems.error(blame(item, [*other]), Fault::new(message, fix));
         }
     }
 }

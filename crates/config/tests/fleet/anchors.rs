@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use remuda_config::Manifests;
+use remuda_document::manifests::Manifests;
 use remuda_objects::{Source, read_whole};
 use serde_json::Value;
 

@@ -3,7 +3,8 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use remuda_config::import;
+use remuda_conformance::PROVIDERS;
+use remuda_import::import;
 
 use crate::FULL;
 use crate::promises::{of_a_file, of_a_hardware_file, of_a_word};
@@ -73,7 +74,7 @@ proptest! {
     ) {
         let text = edited(original, edits);
         of_a_file(text.as_bytes());
-        if import("", text.as_bytes()).document.is_some() {
+        if import(&PROVIDERS, "", text.as_bytes()).document.is_some() {
             crate::importing::imported(&text);
         }
     }

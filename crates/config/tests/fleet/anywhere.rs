@@ -1,8 +1,9 @@
 //! EKS Anywhere files.
 
-use remuda_config::Severity;
+use remuda_document::problem::Severity;
 use remuda_model::amount::Amount;
 use remuda_model::fleet::Size;
+use remuda_tinkerbell::spec::OnMetal;
 
 use crate::{read, valid};
 
@@ -15,7 +16,7 @@ fn worker_groups_become_pools() {
     assert_eq!([plain.settings.size, custom.settings.size], [Size::Fixed(4), Size::Range { min: 1, max: 5 }]);
     assert_eq!(
         [plain, custom].map(|it| (
-            it.machine.image.as_deref().unwrap(),
+            it.machine.metal().image.as_deref().unwrap(),
             it.rollout.max_surge,
             it.rollout.max_unavailable
         )),
@@ -25,9 +26,12 @@ fn worker_groups_become_pools() {
         ]
     );
     assert_eq!(plain.machine.kubernetes_version.as_deref(), Some("1.30"));
-    assert_eq!(plain.machine.install.metadata_url.as_deref(), Some("http://10.0.0.2:7172"));
+    assert_eq!(plain.machine.metal().install.metadata_url.as_deref(), Some("http://10.0.0.2:7172"));
     assert_eq!((plain.settings.labels.len(), plain.settings.taints.len()), (1, 1));
-    assert!(custom.machine.admits(&[("gpu".into(), "a".into())].into()) && !custom.machine.admits(&[].into()));
+    assert!(
+        custom.machine.metal().servers.admits(&[("gpu".into(), "a".into())].into())
+            && !custom.machine.metal().servers.admits(&[].into())
+    );
 }
 
 #[test]

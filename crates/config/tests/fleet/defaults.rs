@@ -1,5 +1,7 @@
 //! What a valid file means.
 
+use remuda_aws::spec::*;
+use remuda_conformance::PROVIDERS;
 use std::time::Duration;
 
 use remuda_model::amount::Amount;
@@ -15,39 +17,38 @@ fn labels(pairs: &[(&str, &str)]) -> Labels {
 #[test]
 fn every_field_reaches_the_fleet() {
     let minutes = |count: u64| Duration::from_secs(count * 60);
-    let machine = MachineSpec {
-        backend: "asg".into(),
-        kubernetes_version: Some("1.33".into()),
-        instance_types: vec!["m6i.xlarge".into(), "m5.xlarge".into()],
-        ami_type: None,
-        image: Some("ami-0123456789abcdef0".into()),
-        os: Os::Bottlerocket,
-        node_role: Some("arn:aws:iam::111122223333:role/eks/nodes".into()),
-        instance_profile: Some("profile".into()),
-        disk: Disk {
-            size_gib: Some(80),
-            iops: Some(4000),
-            throughput: Some(250),
-            kms_key: Some("alias/nodes".into()),
-            ..Disk::default()
-        },
-        volumes: vec![ExtraVolume {
-            device: "/dev/xvdf".into(),
-            disk: Disk { size_gib: Some(500), kind: DiskKind::St1, encrypted: false, ..Disk::default() },
-        }],
-        spot: Some(Spot {
-            on_demand_base: 1,
-            on_demand_percent: 20,
-            allocation_strategy: SpotStrategy::LowestPrice,
-            max_price: Some("0.25".into()),
-        }),
-        subnets: vec!["subnet-0a1b2c3d".into()],
-        security_groups: vec!["sg-0a1b2c3d".into()],
-        key_pair: Some("ops".into()),
-        instance_metadata: InstanceMetadata { require_tokens: false, hop_limit: 1 },
-        max_pods: Some(110),
-        ..MachineSpec::default()
-    };
+    let machine =
+        MachineSpec { backend: "asg".into(), kubernetes_version: Some("1.33".into()), ..MachineSpec::default() }
+            .with_aws(|aws| {
+                aws.instance_types = vec!["m6i.xlarge".into(), "m5.xlarge".into()];
+                aws.ami_type = None;
+                aws.image = Some("ami-0123456789abcdef0".into());
+                aws.os = Os::Bottlerocket;
+                aws.node_role = Some("arn:aws:iam::111122223333:role/eks/nodes".into());
+                aws.instance_profile = Some("profile".into());
+                aws.disk = Disk {
+                    size_gib: Some(80),
+                    iops: Some(4000),
+                    throughput: Some(250),
+                    kms_key: Some("alias/nodes".into()),
+                    ..Disk::default()
+                };
+                aws.volumes = vec![ExtraVolume {
+                    device: "/dev/xvdf".into(),
+                    disk: Disk { size_gib: Some(500), kind: DiskKind::St1, encrypted: false, ..Disk::default() },
+                }];
+                aws.spot = Some(Spot {
+                    on_demand_base: 1,
+                    on_demand_percent: 20,
+                    allocation_strategy: SpotStrategy::LowestPrice,
+                    max_price: Some("0.25".into()),
+                });
+                aws.subnets = vec!["subnet-0a1b2c3d".into()];
+                aws.security_groups = vec!["sg-0a1b2c3d".into()];
+                aws.key_pair = Some("ops".into());
+                aws.instance_metadata = InstanceMetadata { require_tokens: false, hop_limit: 1 };
+                aws.max_pods = Some(110);
+            });
     let settings = Settings {
         size: Size::Range { min: 3, max: 20 },
         zones: vec!["eu-west-1b".into(), "eu-west-1a".into()],
@@ -82,6 +83,7 @@ fn every_field_reaches_the_fleet() {
         Resources { cpu: 3500, memory: 14 << 30, other: [("nvidia.com/gpu".into(), 1)].into(), ..Resources::default() };
     let replaces = Some(labels(&[("eks.amazonaws.com/nodegroup", "legacy")]));
     let pools = vec![Pool {
+        traits: PROVIDERS.of(&machine).traits(&machine),
         name: "general".into(),
         machine,
         settings,
@@ -92,8 +94,8 @@ fn every_field_reaches_the_fleet() {
         paused: true,
         ..Pool::default()
     }];
-    let aws = Some(AwsCluster { region: "eu-west-1".into(), eks_cluster: "shop".into() });
-    assert_eq!(valid(FULL), Fleet { name: "shop".into(), aws, max_parallel_pools: 2, pools, ..Fleet::default() });
+    let sections = AwsCluster { region: "eu-west-1".into(), eks_cluster: "shop".into() }.into_sections();
+    assert_eq!(valid(FULL), Fleet { name: "shop".into(), sections, max_parallel_pools: 2, pools, ..Fleet::default() });
 }
 
 #[test]
@@ -116,8 +118,12 @@ fn the_backend_and_the_image_have_defaults() {
         ("image: ami-0a, os: windows", "image: ami-0b", "ec2", None, Os::Windows),
     ] {
         let machine = pool(defaults, fields).machine;
-        assert_eq!((&*machine.backend, machine.ami_type.as_deref(), machine.os), (backend, ami_type, os), "{fields}");
-        assert_eq!(machine.image.is_some(), ami_type.is_none());
+        assert_eq!(
+            (&*machine.backend, machine.aws().ami_type.as_deref(), machine.aws().os),
+            (backend, ami_type, os),
+            "{fields}"
+        );
+        assert_eq!(machine.aws().image.is_some(), ami_type.is_none());
     }
 }
 
@@ -135,9 +141,9 @@ fn maps_merge_and_lists_replace() {
         "labels: {b: y}, disk: {sizeGiB: 60}, zones: [eu-west-1b], taints: [], spot: false",
     );
     assert_eq!(merged.settings.labels, labels(&[("a", "x"), ("b", "y")]));
-    assert_eq!((merged.machine.disk.size_gib, merged.machine.disk.iops), (Some(60), Some(5000)));
+    assert_eq!((merged.machine.aws().disk.size_gib, merged.machine.aws().disk.iops), (Some(60), Some(5000)));
     assert_eq!(merged.settings.zones, ["eu-west-1b"]);
-    assert_eq!((merged.settings.taints, merged.machine.spot), (Vec::new(), None));
+    assert_eq!((merged.settings.taints, merged.machine.aws().spot.clone()), (Vec::new(), None));
     error(&file("size: {min: 1, max: 9}", &["size: {min: 2}"]), "spec.pools[0].size.max", "missing");
 }
 

@@ -1,8 +1,12 @@
 //! eksctl's files, as they are.
 
-use remuda_config::{Severity, import};
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{Disk, DiskKind, Os, Spot, SpotStrategy};
+use remuda_conformance::PROVIDERS;
+use remuda_document::problem::Severity;
+use remuda_import::import;
 use remuda_model::amount::Amount;
-use remuda_model::fleet::{Disk, DiskKind, Os, Pool, Size, Spot, SpotStrategy};
+use remuda_model::fleet::{Pool, Size};
 use serde_json::{Value, json};
 
 use crate::importing::{imported, survives_import};
@@ -78,10 +82,10 @@ fn the_image_follows_the_family_and_the_instance_type() {
         ("amiFamily: WindowsServer2022FullContainer, instanceType: g5.xlarge", "WINDOWS_FULL_2022_x86_64"),
         ("launchTemplate: {id: lt-0a}, amiFamily: AmazonLinux2023", "AL2023_x86_64_STANDARD"),
     ] {
-        assert_eq!(pool("managedNodeGroups", fields).machine.ami_type.as_deref(), Some(ami_type), "{fields}");
+        assert_eq!(pool("managedNodeGroups", fields).machine.aws().ami_type.as_deref(), Some(ami_type), "{fields}");
     }
     let own = pool("managedNodeGroups", "amiFamily: Ubuntu2204, ami: ami-0a").machine;
-    assert_eq!((own.backend.as_str(), own.image.as_deref(), own.os), ("eks", Some("ami-0a"), Os::Al2));
+    assert_eq!((own.backend.as_str(), own.aws().image.as_deref(), own.aws().os), ("eks", Some("ami-0a"), Os::Al2));
     error(&file("nodeGroups", "amiFamily: Ubuntu2204"), "nodeGroups[0].amiFamily", "add `ami`");
     error(&file("nodeGroups", "amiFamily: Plan9"), "nodeGroups[0].amiFamily", "unknown amiFamily");
 }
@@ -98,22 +102,28 @@ fn a_full_group_is_carried_over_without_a_word() {
     let Pool { machine, settings, rollout, .. } = valid(&file("nodeGroups", fields)).pools.remove(0);
     let (strategy, max_price) = (SpotStrategy::LowestPrice, Some("0.1".to_owned()));
     assert_eq!(
-        machine.spot,
+        machine.aws().spot,
         Some(Spot { on_demand_base: 0, on_demand_percent: 25, allocation_strategy: strategy, max_price })
     );
-    assert_eq!(machine.disk, Disk { size_gib: Some(100), kind: DiskKind::Io1, iops: Some(100), ..Disk::default() });
-    assert_eq!(machine.volumes[0].disk, Disk { size_gib: Some(80), encrypted: false, ..Disk::default() });
-    assert_eq!(machine.security_groups, ["cluster", "sg-0a"]);
-    assert_eq!((machine.instance_metadata.hop_limit, machine.max_pods, machine.create_role), (1, Some(50), false));
     assert_eq!(
-        json!(machine.kubelet.config),
+        machine.aws().disk,
+        Disk { size_gib: Some(100), kind: DiskKind::Io1, iops: Some(100), ..Disk::default() }
+    );
+    assert_eq!(machine.aws().volumes[0].disk, Disk { size_gib: Some(80), encrypted: false, ..Disk::default() });
+    assert_eq!(machine.aws().security_groups, ["cluster", "sg-0a"]);
+    assert_eq!(
+        (machine.aws().instance_metadata.hop_limit, machine.aws().max_pods, machine.aws().create_role),
+        (1, Some(50), false)
+    );
+    assert_eq!(
+        json!(machine.aws().kubelet.config),
         json!({"clusterDNS": ["169.254.20.10"], "kubeReserved": {"cpu": "300m"}})
     );
-    assert_eq!(machine.bootstrap.before.unwrap().text(), Some("echo $HOME\n(\ntest -e a || exit 1\n)"));
+    assert_eq!(machine.aws().bootstrap.before.clone().unwrap().text(), Some("echo $HOME\n(\ntest -e a || exit 1\n)"));
     assert_eq!(Vec::from_iter(settings.taints.iter().map(ToString::to_string)), ["a=b:NoSchedule", "c:NoExecute"]);
     assert_eq!(json!([settings.labels["v"], settings.tags]), json!(["1.30", {"Name": "p-Shop_1-ng-Node", "t": "1"}]));
-    assert_eq!((rollout.max_unavailable, machine.key_pair.as_deref()), (Amount::Percent(10), Some("ops")));
-    assert_eq!(pool("nodeGroups", "instancesDistribution: {instanceTypes: [m5.large]}").machine.spot, None);
+    assert_eq!((rollout.max_unavailable, machine.aws().key_pair.as_deref()), (Amount::Percent(10), Some("ops")));
+    assert_eq!(pool("nodeGroups", "instancesDistribution: {instanceTypes: [m5.large]}").machine.aws().spot, None);
 }
 
 #[test]
@@ -121,15 +131,16 @@ fn bottlerocket_settings_become_toml() {
     let fields =
         "amiFamily: Bottlerocket, ssh: {publicKeyName: ops}, bottlerocket: {settings: {kernel: {sysctl: {a.b: '1'}}}}";
     assert_eq!(
-        pool("nodeGroups", fields).machine.bootstrap.settings.unwrap().text(),
+        pool("nodeGroups", fields).machine.aws().bootstrap.settings.clone().unwrap().text(),
         Some("[settings.host-containers.admin]\nenabled = true\n\n[settings.kernel.sysctl]\n\"a.b\" = \"1\"")
     );
 }
 
 #[test]
 fn a_selector_chooses_types_offline() {
-    let types =
-        |selector: &str| pool("managedNodeGroups", &format!("instanceSelector: {{{selector}}}")).machine.instance_types;
+    let types = |selector: &str| {
+        pool("managedNodeGroups", &format!("instanceSelector: {{{selector}}}")).machine.aws().instance_types.clone()
+    };
     // These are part of a generation's hash.
     assert_eq!(types("vCPUs: 2, memory: 2GiB"), ["t3.small", "t3a.small"]);
     assert_eq!(types("vCPUs: 2, memory: '4', cpuArchitecture: arm64"), ["c6g.large", "t4g.medium"]);
@@ -151,9 +162,9 @@ fn subnets_are_found_by_name_and_by_kind() {
         ("privateNetworking: true, availabilityZones: [eu-west-1b]", &["subnet-0b"]),
         ("subnets: [front, eu-west-1a, subnet-9]", &["subnet-1b", "subnet-1a", "subnet-9"]),
     ] {
-        assert_eq!(survives_import(&text(fields)).pools[0].machine.subnets, subnets, "{fields}");
+        assert_eq!(survives_import(&text(fields)).pools[0].machine.aws().subnets, subnets, "{fields}");
     }
-    let dangling = import("a.yaml", text("subnets: [fornt]").as_bytes());
+    let dangling = import(&PROVIDERS, "a.yaml", text("subnets: [fornt]").as_bytes());
     assert!(dangling.document.is_none() && dangling.loaded.render(false).contains("did you mean `front`?"));
 }
 
@@ -216,8 +227,8 @@ fn anchors_and_old_versions_are_read() {
                 nodeGroups:\n- &base {name: a, ami: static, sshPublicKeyName: ops, securityGroups: [sg-0a]}\n\
                 - {<<: *base, name: b}";
     let machine = survives_import(text).pools.remove(1).machine;
-    assert_eq!(json!([machine.kubernetes_version, machine.key_pair]), json!(["1.30", "ops"]));
-    assert_eq!(machine.security_groups, ["cluster", "sg-0a"]);
+    assert_eq!(json!([machine.kubernetes_version, machine.aws().key_pair]), json!(["1.30", "ops"]));
+    assert_eq!(machine.aws().security_groups, ["cluster", "sg-0a"]);
     assert_eq!(warned_at(text), ["apiVersion"]);
 }
 

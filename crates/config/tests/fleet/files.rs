@@ -1,6 +1,7 @@
 //! Files as people save them, and files that are broken.
 
-use remuda_config::load;
+use remuda_conformance::PROVIDERS;
+use remuda_import::load;
 
 use crate::{FULL, HEAD, error, file, pool, read, valid, warning};
 
@@ -14,7 +15,7 @@ fn encodings_and_line_ends_change_nothing() {
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ] {
-            let loaded = load("fleet.yaml", &bytes);
+            let loaded = load(&PROVIDERS, "fleet.yaml", &bytes);
             assert_eq!((&loaded.fleet, loaded.render(false)), (&clean.fleet, clean.render(false)));
         }
     }
@@ -22,7 +23,7 @@ fn encodings_and_line_ends_change_nothing() {
 
 #[test]
 fn bytes_that_are_not_text_are_located() {
-    let problems = load("fleet.yaml", b"kind: Fleet\n# a\xF1o").problems;
+    let problems = load(&PROVIDERS, "fleet.yaml", b"kind: Fleet\n# a\xF1o").problems;
     assert_eq!(problems.iter().map(|problem| (problem.line, problem.column)).collect::<Vec<_>>(), [(2, 4)]);
 }
 

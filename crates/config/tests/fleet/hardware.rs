@@ -1,6 +1,7 @@
 //! hardware.csv.
 
-use remuda_config::{HardwareFile, Severity};
+use remuda_document::problem::Severity;
+use remuda_tinkerbell::HardwareFile;
 use serde_json::{Value, json};
 
 const FILE: &str = "\

@@ -1,6 +1,7 @@
 //! Which edits to a file replace nodes.
 
 use crate::{pool, valid};
+use remuda_conformance::Hashed;
 
 fn hash(defaults: &str, fields: &str) -> String {
     pool(defaults, fields).machine.hash()

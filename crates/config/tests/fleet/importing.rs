@@ -1,8 +1,12 @@
 //! What `import` prints, for a Fleet and for a cluster's groups.
 
-use remuda_config::{Severity, import, import_groups};
+use remuda_aws::spec::AwsCluster;
+use remuda_conformance::Hashed;
+use remuda_conformance::PROVIDERS;
+use remuda_document::problem::Severity;
+use remuda_import::{import, import_groups};
 use remuda_model::adoption::Candidate;
-use remuda_model::fleet::{AwsCluster, Fleet, Pool};
+use remuda_model::fleet::{Fleet, Pool};
 use serde_json::{Value, json};
 
 use crate::{FULL, HEAD, file, pool, read, valid};
@@ -10,11 +14,11 @@ use crate::{FULL, HEAD, file, pool, read, valid};
 /// The printed Fleet. Importing that, as YAML or as JSON, prints the same again.
 #[track_caller]
 pub fn imported(text: &str) -> Value {
-    let first = import("in.yaml", text.as_bytes());
+    let first = import(&PROVIDERS, "in.yaml", text.as_bytes());
     let document = first.document.unwrap_or_else(|| panic!("{}", first.loaded.render(false)));
     assert_eq!(first.loaded.count(Severity::Error), 0);
     for printed in [document.to_yaml(), serde_json::to_string(&document).unwrap()] {
-        assert_eq!(import("out.yaml", printed.as_bytes()).document.unwrap().to_yaml(), document.to_yaml());
+        assert_eq!(import(&PROVIDERS, "out.yaml", printed.as_bytes()).document.unwrap().to_yaml(), document.to_yaml());
     }
     json!(document)
 }
@@ -24,10 +28,11 @@ pub fn imported(text: &str) -> Value {
 pub fn survives_import(text: &str) -> Fleet {
     let fleet_of = |text: &str| read(text).fleet.unwrap_or_else(|| panic!("{}", read(text).render(false)));
     imported(text);
-    let (before, after) = (fleet_of(text), fleet_of(&import("", text.as_bytes()).document.unwrap().to_yaml()));
+    let (before, after) =
+        (fleet_of(text), fleet_of(&import(&PROVIDERS, "", text.as_bytes()).document.unwrap().to_yaml()));
     let effective = |fleet: &Fleet| {
         let rest = |pool: &Pool| Pool { machine: Default::default(), is_translated: false, ..pool.clone() };
-        let split = |pool: &Pool| (pool.machine.fields(), rest(pool));
+        let split = |pool: &Pool| (PROVIDERS.of(&pool.machine).fields(&pool.machine), rest(pool));
         (Fleet { pools: Vec::new(), ..fleet.clone() }, Vec::from_iter(fleet.pools.iter().map(split)))
     };
     assert_eq!(effective(&before), effective(&after));
@@ -63,10 +68,10 @@ fn two_spellings_have_one_normal_form() {
 #[test]
 fn only_unreadable_input_gives_nothing() {
     for text in ["", "a: [", "kind: Deployment", "just text"] {
-        assert!(import("", text.as_bytes()).document.is_none(), "{text}");
+        assert!(import(&PROVIDERS, "", text.as_bytes()).document.is_none(), "{text}");
     }
     let unfinished = format!("{HEAD}  kubernetesVersion: 1.30\n  pools: [{{name: a, image: ami-...}}]");
-    assert!(import("", unfinished.as_bytes()).document.unwrap().needs_edits);
+    assert!(import(&PROVIDERS, "", unfinished.as_bytes()).document.unwrap().needs_edits);
     let spec = &imported(&unfinished)["spec"];
     assert_eq!(json!([spec["kubernetesVersion"], spec["pools"][0]["backend"]]), json!(["1.30", "ec2"]));
 }
@@ -90,7 +95,7 @@ fn groups_become_pools_that_adopt_them() {
     groups[2].node_labels.clear();
 
     let (document, warnings) =
-        import_groups(&AwsCluster { region: "eu-west-1".into(), eks_cluster: "Shop".into() }, &groups);
+        import_groups(&PROVIDERS, &AwsCluster { region: "eu-west-1".into(), eks_cluster: "Shop".into() }, &groups);
     let pools = valid(&document.to_yaml()).pools;
     let outline =
         Vec::from_iter(pools.iter().map(|it| (it.name.as_str(), it.adopts.as_deref(), it.replaces.is_some())));

@@ -1,5 +1,7 @@
 //! Lifecycle hooks, node repair and the permissions boundary.
 
+use remuda_aws::spec::*;
+use remuda_conformance::Hashed;
 use remuda_model::amount::Amount;
 use remuda_model::fleet::*;
 
@@ -27,9 +29,12 @@ fn repair() -> NodeRepair {
 fn they_change_in_place() {
     let (plain, Pool { machine, settings, .. }) = (pool("", "createRole: true"), pool("", ALL));
     assert_eq!(machine.hash(), plain.machine.hash());
-    assert_ne!(settings.stamp(), plain.settings.stamp());
-    assert_eq!((settings.role_boundary.as_deref(), &settings.node_repair), (Some("PowerUserAccess"), &Some(repair())));
-    let hooks = settings.lifecycle_hooks.iter().map(|it| (&*it.name, it.timeout_seconds, it.default_result));
+    assert_ne!(settings.stamp(&plain.traits), plain.settings.stamp(&plain.traits));
+    assert_eq!(
+        (settings.aws().role_boundary.as_deref(), &settings.aws().node_repair),
+        (Some("PowerUserAccess"), &Some(repair()))
+    );
+    let hooks = settings.aws().lifecycle_hooks.iter().map(|it| (&*it.name, it.timeout_seconds, it.default_result));
     assert_eq!(Vec::from_iter(hooks), [("a", 300, HookResult::Continue), ("z", 3600, HookResult::Abandon)]);
 
     let stored = serde_json::to_string(&settings).unwrap();
@@ -63,8 +68,8 @@ fn an_eksctl_group_keeps_its_repair_and_its_boundary() {
          [{nodeMonitoringCondition: Ready, nodeUnhealthyReason: Down, minRepairWaitTimeMins: 60, repairAction: Reboot}]}",
     );
     let settings = valid(&text).pools.remove(0).settings;
-    assert_eq!(settings.node_repair, Some(repair()));
-    assert_eq!(settings.role_boundary.as_deref(), Some("arn:aws:iam::111122223333:policy/a"));
-    let plain = valid(&eksctl("nodeRepairConfig: {enabled: true}")).pools.remove(0).settings.node_repair;
+    assert_eq!(settings.aws().node_repair, Some(repair()));
+    assert_eq!(settings.aws().role_boundary.as_deref(), Some("arn:aws:iam::111122223333:policy/a"));
+    let plain = valid(&eksctl("nodeRepairConfig: {enabled: true}")).pools.remove(0).settings.aws().node_repair.clone();
     assert_eq!(plain, Some(NodeRepair { enabled: true, ..NodeRepair::default() }));
 }

@@ -1,6 +1,8 @@
 //! Roles, launch templates, kubelet settings, adoption and the limits of managed node groups.
 
-use remuda_model::fleet::{LaunchTemplate, Os, Strategy};
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{LaunchTemplate, Os};
+use remuda_model::fleet::Strategy;
 use serde_json::json;
 
 use crate::rules::refuses;
@@ -9,13 +11,13 @@ use crate::{HEAD, error, file, pool, valid, warning};
 #[test]
 fn a_role_is_created_on_request() {
     let made = pool("createRole: {ebsCsi: true}", "createRole: {policies: ['arn:aws:iam::111122223333:policy/a/b']}");
-    assert!(made.machine.create_role);
+    assert!(made.machine.aws().create_role);
     assert_eq!(
-        made.settings.role_policies,
+        made.settings.aws().role_policies,
         ["arn:aws:iam::111122223333:policy/a/b", "service-role/AmazonEBSCSIDriverPolicy"]
     );
     let kept = pool("createRole: {ebsCsi: true}", "createRole: false");
-    assert!(!kept.machine.create_role && kept.settings.role_policies.is_empty());
+    assert!(!kept.machine.aws().create_role && kept.settings.aws().role_policies.is_empty());
     valid(&file("", &["createRole: true"]).replace(", nodeRole: nodes", ""));
     refuses(&[
         ("createRole: true, instanceProfile: p", "instanceProfile", "exclude each other"),
@@ -31,10 +33,10 @@ fn a_launch_template_may_hold_the_image_and_the_type() {
          - {{name: a, size: 1, nodeRole: r, os: windows, launchTemplate: {{id: lt-0a, version: '3'}}}}"
     );
     let spec = valid(&text).pools.remove(0).machine;
-    assert_eq!(spec.launch_template, Some(LaunchTemplate { name: "lt-0a".into(), version: Some(3) }));
-    assert_eq!((spec.backend.as_str(), spec.os, spec.disk.size_gib), ("eks", Os::Windows, None));
-    assert_eq!((spec.image, spec.ami_type), (None, None));
-    assert!(pool("", "launchTemplate: nodes, amiType: AL2023_x86_64_STANDARD").machine.ami_type.is_some());
+    assert_eq!(spec.aws().launch_template, Some(LaunchTemplate { name: "lt-0a".into(), version: Some(3) }));
+    assert_eq!((spec.backend.as_str(), spec.aws().os, spec.aws().disk.size_gib), ("eks", Os::Windows, None));
+    assert_eq!((spec.aws().image.clone(), spec.aws().ami_type.clone()), (None, None));
+    assert!(pool("", "launchTemplate: nodes, amiType: AL2023_x86_64_STANDARD").machine.aws().ami_type.is_some());
     refuses(&[
         ("launchTemplate: nodes, backend: asg", "launchTemplate", "`backend: eks`"),
         ("launchTemplate: nodes, image: ami-0a", "image", "exclude each other"),
@@ -57,7 +59,7 @@ fn kubelet_settings_merge_and_keep_their_types() {
         "podPidsLimit": -1,
         "clusterDNS": ["1", "10.0.0.1"],
     });
-    assert_eq!(json!(made.machine.kubelet), json!({"config": config, "flags": ["--v=2"]}));
+    assert_eq!(json!(made.machine.aws().kubelet), json!({"config": config, "flags": ["--v=2"]}));
     refuses(&[
         ("backend: asg, kubelet: {flags: ['--v 2']}", "kubelet.flags[0]", "like `--v=2`"),
         ("backend: asg, kubelet: {flags: ['--v=2 --a=b']}", "kubelet.flags[0]", "without spaces"),
@@ -81,7 +83,7 @@ fn a_group_is_adopted_once_and_with_its_nodes_named() {
 fn managed_groups_have_their_limits() {
     assert_eq!(pool("", "rollout: {strategy: eksUpdate}").rollout.strategy, Strategy::Delegate);
     let taints: Vec<_> = (0..51).map(|index| format!("'t{index}:NoSchedule'")).collect();
-    let x86 = remuda_catalog::instance_types().iter().filter(|it| it.arch == remuda_catalog::Arch::Amd64);
+    let x86 = remuda_aws::catalog::instance_types().iter().filter(|it| it.arch == remuda_aws::catalog::Arch::Amd64);
     let types: Vec<_> = x86.take(21).map(|it| it.name.as_str()).collect();
     refuses(&[
         ("backend: asg, rollout: {strategy: eksUpdate}", "rollout.strategy", "`backend: eks`"),

@@ -13,6 +13,7 @@ mod importing;
 mod lifecycle;
 mod machines;
 mod promises;
+mod reference;
 mod rendering;
 mod rules;
 mod schema;
@@ -21,7 +22,10 @@ mod selectors;
 mod servers;
 mod siting;
 
-use remuda_config::{Loaded, Severity, load};
+use remuda_config::Loaded;
+use remuda_conformance::PROVIDERS;
+use remuda_document::problem::Severity;
+use remuda_import::load;
 use remuda_model::fleet::{Fleet, Pool};
 
 /// A Fleet that states every field.
@@ -40,7 +44,7 @@ fn file(defaults: &str, pools: &[&str]) -> String {
 }
 
 fn read(text: &str) -> Loaded {
-    load("fleet.yaml", text.as_bytes())
+    load(&PROVIDERS, "fleet.yaml", text.as_bytes())
 }
 
 #[track_caller]

@@ -2,11 +2,18 @@
 
 use std::time::Duration;
 
-use remuda_config::{HardwareFile, Manifests, Severity, import, load, parse_selector, to_yaml_stream};
+use remuda_config::parse_selector;
+use remuda_conformance::Hashed;
+use remuda_conformance::PROVIDERS;
+use remuda_document::manifests::{Manifests, to_yaml_stream};
+use remuda_document::problem::Severity;
+use remuda_import::import;
+use remuda_import::load;
 use remuda_model::amount::Amount;
 use remuda_model::api::{Resources, format_quantity};
 use remuda_model::time::{parse_duration, spell};
 use remuda_model::version::skew;
+use remuda_tinkerbell::HardwareFile;
 
 fn is_inert(text: &str) -> bool {
     !text.contains(|c| remuda_model::visible::is_hidden(c) && c != '\n')
@@ -14,15 +21,15 @@ fn is_inert(text: &str) -> bool {
 
 /// A file is valid or has located problems, and what is printed from it reads the same again.
 pub fn of_a_file(bytes: &[u8]) {
-    let loaded = load("fleet.yaml", bytes);
+    let loaded = load(&PROVIDERS, "fleet.yaml", bytes);
     assert_eq!(loaded.fleet.is_some(), loaded.count(Severity::Error) == 0);
     assert!(loaded.problems.is_sorted_by_key(|problem| (problem.line, problem.column)));
     assert!(loaded.problems.iter().all(|problem| problem.line > 0 && problem.column > 0 && !problem.fix.is_empty()));
     assert!(is_inert(&loaded.render(false)));
-    if let Some(printed) = import("", bytes).document.map(|it| it.to_yaml()) {
+    if let Some(printed) = import(&PROVIDERS, "", bytes).document.map(|it| it.to_yaml()) {
         assert!(is_inert(&printed), "{printed:?}");
         if let Some(fleet) = loaded.fleet {
-            let again = load("", printed.as_bytes());
+            let again = load(&PROVIDERS, "", printed.as_bytes());
             let hashes = |it: &remuda_model::fleet::Fleet| Vec::from_iter(it.pools.iter().map(|it| it.machine.hash()));
             assert_eq!(again.fleet.as_ref().map(hashes), Some(hashes(&fleet)), "{printed}{}", again.render(false));
         }

@@ -1,6 +1,7 @@
 //! How problems are shown and serialised.
 
-use remuda_config::load;
+use remuda_conformance::PROVIDERS;
+use remuda_import::load;
 
 use crate::{FULL, HEAD, read};
 
@@ -35,7 +36,7 @@ fn a_problem_serialises_with_its_position_in_characters() {
 fn escapes_come_only_from_colour() {
     assert!(read(&mistaken()).render(true).contains('\x1b'));
     for key in ["\"\\e[2J\\n\\x9b\"", "a\x1b[2J", "a\u{202e}b\u{85}"] {
-        let shown = load("\x1b[2J.yaml", format!("{HEAD}  pools: []\n  {key}: 1").as_bytes()).render(false);
+        let shown = load(&PROVIDERS, "\x1b[2J.yaml", format!("{HEAD}  pools: []\n  {key}: 1").as_bytes()).render(false);
         assert!(shown.starts_with("error"));
         assert!(!shown.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{shown:?}");
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use remuda_config::{Problem, schema};
+use remuda_config::schema;
+use remuda_conformance::PROVIDERS;
+use remuda_document::problem::Problem;
 use serde_json::{Map, Value, json};
 
 use crate::read;
@@ -75,7 +77,7 @@ fn is_malformed(problem: &Problem) -> bool {
 
 #[test]
 fn load_accepts_what_the_schema_accepts() {
-    visit("", &schema(), &|document| document, &mut |path, schema, wrap| {
+    visit("", &schema(&PROVIDERS), &|document| document, &mut |path, schema, wrap| {
         let null = allows(schema, "null").then_some(Value::Null);
         for sample in samples(schema).into_iter().chain(null) {
             let problems = problems(&wrap(sample.clone()));
@@ -86,7 +88,7 @@ fn load_accepts_what_the_schema_accepts() {
 
 #[test]
 fn load_refuses_what_the_schema_refuses() {
-    visit("", &schema(), &|document| document, &mut |path, schema, wrap| {
+    visit("", &schema(&PROVIDERS), &|document| document, &mut |path, schema, wrap| {
         let mut refused = Vec::new();
         for form in forms(schema).into_iter().filter(|form| !path.is_empty() && form.get("type").is_some()) {
             refused.push(if allows(form, "array") { json!({}) } else { json!([]) });
@@ -114,7 +116,7 @@ fn load_refuses_what_the_schema_refuses() {
 #[test]
 fn every_field_is_described_and_documented() {
     let mut names = BTreeSet::new();
-    visit("", &schema(), &|document| document, &mut |path, schema, _| {
+    visit("", &schema(&PROVIDERS), &|document| document, &mut |path, schema, _| {
         assert!(
             path.ends_with(']') || schema["description"].as_str().is_some_and(|text| text.ends_with('.')),
             "{path}"

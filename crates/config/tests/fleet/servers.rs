@@ -1,6 +1,7 @@
 //! Bare metal pools.
 
 use crate::{error, file, valid, warning};
+use remuda_tinkerbell::spec::OnMetal;
 
 const SELECTOR: &str = "hardwareSelector: {type: worker}";
 const OWN: &str = "install: {template: {tasks: [{actions: [{environment: {IMG_URL: 'http://a/own.gz'}}]}]}}";
@@ -13,7 +14,7 @@ fn metal(fields: &str) -> String {
 #[test]
 fn a_pool_needs_an_image_and_its_servers_labels_and_no_aws() {
     let whole = format!("image: 'http://a/b.gz', {SELECTOR}");
-    assert!(valid(&metal(&whole)).aws.is_none());
+    assert!(valid(&metal(&whole)).sections.is_empty());
     error(&metal(SELECTOR), "spec.pools[0].image", "missing");
     error(&metal("image: 'http://a/b.gz'"), "spec.pools[0].hardwareSelector", "missing");
     error(&metal(&format!("{whole}, spot: true")), "spec.pools[0].spot", "takes no");
@@ -29,7 +30,10 @@ fn a_pool_needs_an_image_and_its_servers_labels_and_no_aws() {
 
 #[test]
 fn a_templates_own_image_is_the_one_that_counts() {
-    assert_eq!(valid(&metal(&format!("{SELECTOR}, {OWN}"))).pools[0].machine.image.as_deref(), Some("http://a/own.gz"));
+    assert_eq!(
+        valid(&metal(&format!("{SELECTOR}, {OWN}"))).pools[0].machine.metal().image.as_deref(),
+        Some("http://a/own.gz")
+    );
     warning(&metal(&format!("image: 'http://a/b.gz', {SELECTOR}, {OWN}")), "spec.pools[0].image", "will not reach");
 }
 
@@ -43,7 +47,7 @@ fn a_template_is_typed_as_tinkerbell_reads_it_whatever_is_in_quotes() {
         "{version: 0.10, global_timeout: 60, tasks: [{actions: [{timeout: 9, environment: {MODE: 0644, IMG_URL: }}]}]}";
     let quoted = "{version: '0.10', global_timeout: '60', tasks: [{actions: [{timeout: '9', environment: {MODE: '0644', IMG_URL: ''}}]}]}";
     assert_eq!(machine(bare), machine(quoted));
-    let text = machine(bare).install.template.unwrap().text().unwrap().to_owned();
+    let text = machine(bare).metal().install.template.clone().unwrap().text().unwrap().to_owned();
     for part in [r#""version":"0.10""#, r#""global_timeout":60"#, r#""timeout":9"#, r#""MODE":"0644""#] {
         assert!(text.contains(part), "{text}");
     }

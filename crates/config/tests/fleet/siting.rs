@@ -1,5 +1,7 @@
 //! Placement, EFA, reservations, snapshots and releases.
 
+use remuda_aws::spec::*;
+use remuda_conformance::Hashed;
 use remuda_model::fleet::*;
 
 use crate::importing::survives_import;
@@ -102,12 +104,12 @@ fn an_eksctl_group_keeps_them() {
          instanceMarketOptions: {marketType: capacity-block}, additionalVolumes: [{volumeName: /dev/sdf, snapshotID: snap-0a}]",
     );
     let Pool { machine, is_translated, .. } = valid(&text).pools.remove(0);
-    assert!(is_translated && machine.efa);
-    assert_eq!(machine.placement, Placement { group: Some("training".into()), ..Placement::default() });
+    assert!(is_translated && machine.aws().efa);
+    assert_eq!(machine.aws().placement, Placement { group: Some("training".into()), ..Placement::default() });
     let reserved = CapacityReservation { id: Some("cr-0a".into()), block: true, ..CapacityReservation::default() };
-    assert_eq!(machine.capacity_reservation, reserved);
-    assert_eq!(machine.release_version.as_deref(), Some("1.34.1-20251101"));
-    assert_eq!(machine.volumes[0].disk.snapshot.as_deref(), Some("snap-0a"));
+    assert_eq!(machine.aws().capacity_reservation, reserved);
+    assert_eq!(machine.aws().release_version.as_deref(), Some("1.34.1-20251101"));
+    assert_eq!(machine.aws().volumes[0].disk.snapshot.as_deref(), Some("snap-0a"));
     survives_import(&text);
 
     let unversioned = eksctl("releaseVersion: 1.34.1-20251101").replace(", version: '1.34'", "");

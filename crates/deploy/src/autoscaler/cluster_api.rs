@@ -3,9 +3,10 @@
 //! Its `clusterapi` provider cannot remove a chosen node from an AWS MachinePool, which has no Machines. So that one
 //! scales the MachineDeployments, and a second autoscaler with the `aws` provider scales the MachinePools.
 
+use remuda_aws::spec::AwsCluster;
 use remuda_capi::render::{Rendered, is_machine_pool};
 use remuda_capi::{AUTOSCALED, CORE, INFRASTRUCTURE};
-use remuda_model::fleet::{AwsCluster, ClusterApi, Fleet};
+use remuda_model::fleet::{ClusterApi, Fleet};
 use serde_json::{Value, json};
 
 use super::autoscaled;
@@ -22,7 +23,7 @@ pub(super) fn render(
     role: Option<&str>,
     management_secret: Option<&str>,
 ) -> Rendered {
-    let aws = fleet.aws.as_ref().filter(|_| autoscaled(fleet).any(|it| is_machine_pool(&it.machine)));
+    let aws = AwsCluster::of(fleet).filter(|_| autoscaled(fleet).any(|it| is_machine_pool(&it.machine)));
     let mut objects = for_deployments(fleet, api, management_secret).objects(release, &fleet.autoscaler);
     objects.extend(grant(&format!("{NAME}-machines"), NAME, Some(&api.namespace), machine_rules()));
     objects.extend(aws.into_iter().flat_map(|aws| for_pools(fleet, aws, role).objects(release, &fleet.autoscaler)));

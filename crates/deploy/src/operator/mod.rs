@@ -2,8 +2,10 @@
 
 mod rights;
 
+use remuda_aws::spec::AwsCluster;
 use remuda_capi::render::Rendered;
 use remuda_model::fleet::Fleet;
+use remuda_provider::Registry;
 use serde_json::{Value, json};
 
 use crate::certificates::SERVER_SECRET;
@@ -16,9 +18,9 @@ const METRICS_PORT: u16 = 8080;
 const TLS: &str = "/etc/remuda/tls";
 
 /// Every object of the operator. With `fleets`, it gets the rights of just those.
-pub fn render(fleets: &[Fleet], image: &str, iam_role: Option<&str>) -> Rendered {
-    let mut objects = vec![definition(), account(NAME, iam_role)];
-    objects.extend(rights::roles(fleets));
+pub fn render(providers: &'static Registry, fleets: &[Fleet], image: &str, iam_role: Option<&str>) -> Rendered {
+    let mut objects = vec![definition(providers), account(NAME, iam_role)];
+    objects.extend(rights::roles(providers, fleets));
     objects.extend(workload(image));
     let notes = [
         (
@@ -27,7 +29,7 @@ pub fn render(fleets: &[Fleet], image: &str, iam_role: Option<&str>) -> Rendered
              pass each Fleet with -f to get just what those need",
         ),
         (
-            iam_role.is_none() && (fleets.is_empty() || fleets.iter().any(|fleet| fleet.aws.is_some())),
+            iam_role.is_none() && (fleets.is_empty() || fleets.iter().any(|fleet| AwsCluster::of(fleet).is_some())),
             "on AWS it needs the policy of `render iam --for remuda`; pass --role-arn, or use Pod Identity",
         ),
     ];
@@ -35,7 +37,7 @@ pub fn render(fleets: &[Fleet], image: &str, iam_role: Option<&str>) -> Rendered
 }
 
 /// The CustomResourceDefinition of Fleets.
-pub fn definition() -> Value {
+pub fn definition(providers: &'static Registry) -> Value {
     let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let ready = |field: &str| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
     let mut message = column("Message", "string", &ready("message"));
@@ -44,7 +46,7 @@ pub fn definition() -> Value {
         "type": "object",
         "description": "The node pools of this cluster.",
         "required": ["spec"],
-        "properties": {"spec": remuda_config::resource_schema(), "status": remuda_operator::operator::status_schema()},
+        "properties": {"spec": remuda_config::resource_schema(providers), "status": remuda_operator::operator::status_schema()},
     });
     let version = json!({
         "name": "v1", "served": true, "storage": true,

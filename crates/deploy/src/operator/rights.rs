@@ -7,17 +7,15 @@ use remuda_model::api::Kind;
 use remuda_model::fleet::Fleet;
 use remuda_objects::ALL_KINDS;
 use remuda_objects::rights::{self, Need};
+use remuda_provider::{Registry, Rights};
 use serde_json::Value;
 
 use super::NAME;
 use crate::rbac::{grant, rule, rules};
 
-/// The ConfigMaps that say which nodes may join, and whether Windows pods get addresses.
-const PREREQUISITES: [&str; 2] = ["aws-auth", "amazon-vpc-cni"];
-
 /// A ClusterRole, and a Role in each namespace, with their bindings.
-pub(super) fn roles(fleets: &[Fleet]) -> Vec<Value> {
-    let needs = needs(fleets);
+pub(super) fn roles(providers: &Registry, fleets: &[Fleet]) -> Vec<Value> {
+    let needs = needs(providers, fleets);
     let namespaces = BTreeSet::from_iter(needs.iter().map(|need| need.namespace));
     let rules_in = |namespace| (namespace, rules(needs.iter().filter(|need| need.namespace == namespace)));
     let mut all = BTreeMap::from_iter(namespaces.into_iter().map(rules_in));
@@ -29,7 +27,7 @@ pub(super) fn roles(fleets: &[Fleet]) -> Vec<Value> {
     all.into_iter().flat_map(|(namespace, rules)| grant(NAME, NAME, namespace, rules)).collect()
 }
 
-fn needs(fleets: &[Fleet]) -> Vec<Need> {
+fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Need> {
     let need = |verb, group, resource, namespace| Need { verb, group, resource, namespace, name: None };
     let named = |name: &str, need| Need { name: Some(name.to_owned()), ..need };
     let mut needs =
@@ -53,15 +51,9 @@ fn needs(fleets: &[Fleet]) -> Vec<Need> {
             needs.extend(rights::count_servers());
             continue;
         }
-        if fleet.pools.iter().any(|pool| pool.machine.takes_servers()) {
-            needs.extend([rights::join_servers(&fleet.name), rights::install_servers()].concat());
-        }
-        if fleet.aws.is_some() {
-            needs.extend(
-                PREREQUISITES
-                    .iter()
-                    .flat_map(|it| ["get", "patch"].map(|verb| named(it, Need::on(verb, Kind::Record)))),
-            );
+        for provider in providers.used_by(fleet, fleet.pools.iter().map(|pool| &pool.machine)) {
+            let Rights { in_cluster, in_management, optional } = provider.rights(&fleet.name);
+            needs.extend([in_cluster, in_management, optional].concat());
         }
     }
     needs

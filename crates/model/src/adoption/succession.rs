@@ -7,9 +7,7 @@ use crate::api::Labels;
 use crate::cloud::{ForeignSetting, Inventory, Launch};
 use crate::finding::BlockReason;
 use crate::fleet::{MachineSpec, Pool};
-use crate::generation::{Generation, Pins};
 use crate::prerequisite::{Prerequisite, Remedy};
-use crate::record::PoolRecord;
 
 /// Where a generation's groups get the settings that no field of a pool holds.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -57,46 +55,6 @@ impl Succession {
         let (selector, accept) = (pool.replaces.clone().unwrap_or_default(), pool.rollout.drain.accept.clone());
         Succession { predecessors, selector, accept, ..Succession::default() }
     }
-
-    /// Gives a new generation the network of the machines before it, where its pool leaves that open.
-    /// Returns what a plan says of it.
-    pub fn keep_network(&self, pool: &Pool, entry: &PoolRecord, new: &mut Generation) -> Vec<String> {
-        let Generation { spec, pins, .. } = new;
-        let found = pins.clone();
-        if spec.takes_servers() {
-            return Vec::new();
-        }
-        let names_no_groups = |spec: &MachineSpec| spec.security_groups.is_empty() && spec.launch_template.is_none();
-        let earlier = entry.current.as_ref();
-        let inherited = earlier.filter(|it| it.pins.is_inherited || pool.adopts.is_some());
-        // What a generation was given by default is kept only once it has worked: it may be why that one failed.
-        if let Some(earlier) = inherited.or(entry.last_sound()).filter(|it| !it.spec.takes_servers()) {
-            if names_no_groups(spec) && names_no_groups(&earlier.spec) {
-                pins.security_groups.clone_from(&earlier.pins.security_groups);
-            }
-            if spec.subnets.is_empty() && earlier.spec.subnets.is_empty() && !earlier.pins.subnets.is_empty() {
-                pins.subnets.clone_from(&earlier.pins.subnets);
-            }
-        }
-        let first = self.predecessors.iter().find(|it| it.generation.is_none());
-        let theirs = first.into_iter().flat_map(|it| &it.settings).filter(|it| it.field == "securityGroups");
-        let theirs = Vec::from_iter(theirs.map(|setting| setting.value.clone()));
-        // A template may also call a group by its name, which one in a VPC cannot.
-        let are_ids = !theirs.is_empty() && theirs.iter().all(|id| id.starts_with("sg-"));
-        if earlier.is_none() && names_no_groups(spec) && are_ids {
-            pins.security_groups = theirs;
-        }
-        let groups = |pins: &Pins| BTreeSet::from_iter(pins.security_groups.clone());
-        let subnets = |pins: &Pins| BTreeSet::from_iter(pins.subnets.values().flatten().cloned());
-        let kept = [("securityGroups", groups(&found), groups(pins)), ("subnets", subnets(&found), subnets(pins))];
-        let notes = kept.into_iter().filter(|(_, usual, kept)| usual != kept).map(|(field, _, kept)| {
-            let kept = Vec::from_iter(kept).join(", ");
-            format!("The pool names no `{field}`, so new machines keep those of the old ones: {kept}.")
-        });
-        let notes = Vec::from_iter(notes);
-        pins.is_inherited = !notes.is_empty();
-        notes
-    }
 }
 
 impl Launch {
@@ -113,29 +71,5 @@ impl Launch {
             fix: (!is_accepted)
                 .then(|| accept::fix(BlockReason::SettingsLost, name, "the new machines go without them")),
         }
-    }
-
-    /// Whether the pool's own fields have a setting of another group.
-    pub fn keeps(&self, ForeignSetting { field, value }: &ForeignSetting) -> bool {
-        let (spec, settings) = (&self.generation.spec, &self.settings);
-        match field.as_str() {
-            "targetGroups" => settings.target_groups.contains(value),
-            "securityGroups" => self.generation.pins.security_groups.contains(value),
-            "keyPair" => spec.key_pair.as_ref() == Some(value),
-            "instanceProfile" => {
-                spec.instance_profile.as_ref().is_some_and(|own| own.rsplit('/').next() == value.rsplit('/').next())
-            }
-            "spot" => spec.spot.is_some(),
-            "volumes" => spec.volumes.iter().any(|volume| value.contains(&volume.device)),
-            other => other.strip_prefix("tags.").is_some_and(|key| settings.tags.get(key) == Some(value)),
-        }
-    }
-}
-
-impl ForeignSetting {
-    /// Whether a field of a pool can say it.
-    pub fn has_field(&self) -> bool {
-        let fields = ["targetGroups", "securityGroups", "keyPair", "instanceProfile", "spot", "volumes"];
-        fields.contains(&self.field.as_str()) || self.field.starts_with("tags.")
     }
 }

@@ -61,9 +61,9 @@ impl Node {
         self.label(names::ZONE).or_else(|| self.label(names::LEGACY_ZONE))
     }
 
-    /// The machine's id: the last segment of the providerID.
+    /// See [`machine_id`].
     pub fn machine_id(&self) -> Option<&str> {
-        self.provider_id.as_deref()?.rsplit('/').next().filter(|id| !id.is_empty())
+        machine_id(self.provider_id.as_deref()?)
     }
 
     /// The kubelet's minor version, such as `1.34`.
@@ -86,4 +86,15 @@ impl Node {
             _ => None,
         })
     }
+}
+
+/// Under these schemes, format 1 stores a machine by the last segment of its providerID, which is unique there.
+const SHORTENED_SCHEMES: [&str; 3] = ["aws://", "tinkerbell://", "simulated://"];
+
+/// The id of the machine behind a providerID. That is the whole providerID, as its end need not be unique: each Azure
+/// scale set has a machine `0`.
+pub fn machine_id(provider_id: &str) -> Option<&str> {
+    let is_shortened = SHORTENED_SCHEMES.iter().any(|scheme| provider_id.starts_with(scheme));
+    let id = if is_shortened { provider_id.rsplit('/').next()? } else { provider_id };
+    Some(id).filter(|id| !id.is_empty())
 }

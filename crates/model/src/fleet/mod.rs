@@ -1,22 +1,22 @@
 //! What the user asked for, valid and with every default filled in.
 
 mod confidential;
-mod lifecycle;
 mod machine;
+mod provider_config;
 mod rollout;
 mod servers;
 mod serving;
-mod siting;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use confidential::Confidential;
-pub use lifecycle::*;
 pub use machine::*;
+pub use provider_config::*;
 pub use rollout::*;
 pub use servers::*;
 pub use serving::*;
-pub use siting::*;
 
 use crate::api::{Labels, Resources, Taint};
 
@@ -24,7 +24,7 @@ use crate::api::{Labels, Resources, Taint};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fleet {
     pub name: String,
-    pub aws: Option<AwsCluster>,
+    pub sections: Sections,
     /// With this, the pools are Cluster API objects.
     pub cluster_api: Option<ClusterApi>,
     /// Such as `v1.34.2`: what those objects call their pools' minor version.
@@ -36,13 +36,8 @@ pub struct Fleet {
     pub operator: Operator,
 }
 
-/// Where a Fleet's AWS machines live.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AwsCluster {
-    pub region: String,
-    pub eks_cluster: String,
-}
+/// Each provider's part of a Fleet's `spec`, which says where its machines live, by that part's name.
+pub type Sections = BTreeMap<String, ProviderConfig>;
 
 /// The Cluster that a Fleet's Cluster API objects belong to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +53,8 @@ pub struct Pool {
     pub name: String,
     /// What needs new machines to change.
     pub machine: MachineSpec,
+    /// What its provider says of `machine`.
+    pub traits: MachineTraits,
     /// What changes in place.
     pub settings: Settings,
     /// The labels of existing nodes to take over from. Never empty.
@@ -86,19 +83,11 @@ pub struct Settings {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub tags: Labels,
-    /// Load balancer target groups, by ARN.
+    /// Load balancer target groups, as the provider names them.
     pub target_groups: Vec<String>,
-    /// More policies for a role that remuda creates: ARNs, or the names of AWS's own.
-    pub role_policies: Vec<String>,
-    /// The permissions boundary of such a role, named like a policy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub role_boundary: Option<String>,
-    /// Sorted by name.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub lifecycle_hooks: Vec<LifecycleHook>,
-    /// `None` leaves a group with what others have set, or it has inherited.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_repair: Option<NodeRepair>,
+    /// The provider's own.
+    #[serde(flatten)]
+    pub config: ProviderConfig,
 }
 
 /// How many nodes a pool has.

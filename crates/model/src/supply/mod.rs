@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use shape::guess_shape;
 
 use crate::api::Labels;
-use crate::generation::Generation;
+use crate::fleet::ServerSelector;
 
 /// How many servers may fail with a generation, with none in service, before no more are risked on it.
 pub const MOST_FAILURES: usize = 3;
@@ -51,16 +51,23 @@ pub struct SetAside {
     pub undo: String,
 }
 
+/// A generation, and the servers that it may take.
+#[derive(Debug, Clone, Copy)]
+pub struct ServerRequest<'a> {
+    pub generation: &'a str,
+    pub selector: &'a ServerSelector,
+}
+
 impl Server {
     /// Whether it failed in a way that may be this generation's fault.
-    pub fn blames(&self, generation: &Generation) -> bool {
-        self.set_aside.as_ref().is_some_and(|it| it.generation.as_ref() == Some(&generation.name))
+    pub fn blames(&self, generation: &str) -> bool {
+        self.set_aside.as_ref().is_some_and(|it| it.generation.as_deref() == Some(generation))
     }
 
     /// Whether this generation could take it, were it not held.
-    pub fn suits(&self, generation: &Generation) -> bool {
-        let is_barred = |it: &SetAside| it.generation.as_ref().is_none_or(|name| *name == generation.name);
-        generation.spec.admits(&self.labels) && !self.set_aside.as_ref().is_some_and(is_barred)
+    pub fn suits(&self, request: ServerRequest<'_>) -> bool {
+        let is_barred = |it: &SetAside| it.generation.as_ref().is_none_or(|name| *name == request.generation);
+        request.selector.admits(&self.labels) && !self.set_aside.as_ref().is_some_and(is_barred)
     }
 }
 
@@ -69,25 +76,25 @@ impl Server {
 pub fn choose<'a>(
     servers: impl IntoIterator<Item = &'a Server>,
     pool: &str,
-    generation: &Generation,
+    request: ServerRequest<'_>,
 ) -> Vec<&'a Server> {
-    let mut free = Vec::from_iter(servers.into_iter().filter(|it| it.held_by.is_none() && it.suits(generation)));
+    let mut free = Vec::from_iter(servers.into_iter().filter(|it| it.held_by.is_none() && it.suits(request)));
     free.sort_by_key(|it| {
-        let weight = generation.spec.hardware_affinity.weight(&it.labels);
+        let weight = request.selector.affinity.weight(&it.labels);
         (it.set_aside.is_some(), Reverse(weight), it.pool.as_deref() != Some(pool), it.is_manual, &it.id)
     });
     free
 }
 
 /// The servers that match a generation and are set aside from it, as sentences. Empty if there are none.
-pub fn set_aside_from(servers: &[Server], generation: &Generation) -> String {
-    let barred = servers.iter().filter(|it| generation.spec.admits(&it.labels) && !it.suits(generation));
+pub fn set_aside_from(servers: &[Server], request: ServerRequest<'_>) -> String {
+    let barred = servers.iter().filter(|it| request.selector.admits(&it.labels) && !it.suits(request));
     let told =
         barred.filter_map(|it| Some(format!(" Server {} is set aside: {}.", it.id, it.set_aside.as_ref()?.cause)));
     told.take(MOST_FAILURES).collect()
 }
 
 /// Why a launch cannot happen when [`choose`] finds nothing.
-pub fn exhausted(servers: &[Server], generation: &Generation) -> String {
-    format!("no matching server is free.{}", set_aside_from(servers, generation))
+pub fn exhausted(servers: &[Server], request: ServerRequest<'_>) -> String {
+    format!("no matching server is free.{}", set_aside_from(servers, request))
 }

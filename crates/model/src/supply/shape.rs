@@ -3,17 +3,18 @@
 use super::Server;
 use crate::api::{Node, Resources};
 use crate::cloud::LookUp;
-use crate::fleet::{MachineSpec, Pool};
+use crate::fleet::{MachineTraits, Pool};
 use crate::names;
 use crate::state::ClusterState;
 
 const GIB: i64 = 1 << 30;
 
 /// Gives a look-up the shape of the smallest node on a matching server, or else of the cluster's smallest, with a note.
-pub fn guess_shape(found: &mut LookUp, pool: &Pool, spec: &MachineSpec, servers: &[Server], state: &ClusterState) {
+pub fn guess_shape(found: &mut LookUp, pool: &Pool, traits: &MachineTraits, servers: &[Server], state: &ClusterState) {
     let size = |node: &&Node| (node.allocatable.cpu, node.allocatable.memory, node.name.clone());
     let is_sized = |node: &&Node| node.allocatable.cpu > 0 && node.allocatable.memory > 0;
-    let matching = servers.iter().filter(|it| spec.admits(&it.labels)).filter_map(|it| state.node_of_machine(&it.id));
+    let matching =
+        servers.iter().filter(|it| traits.servers.admits(&it.labels)).filter_map(|it| state.node_of_machine(&it.id));
     let all = || state.nodes().map(|(_, node)| node).filter(is_sized);
     let alike = matching.map(|(_, node)| node).filter(is_sized).min_by_key(size);
     let alike = alike.or_else(|| all().filter(|it| it.label(names::POOL) == Some(&pool.name)).min_by_key(size));
@@ -22,7 +23,7 @@ pub fn guess_shape(found: &mut LookUp, pool: &Pool, spec: &MachineSpec, servers:
     let modest =
         Resources { cpu: 4000, memory: 16 * GIB, ephemeral_storage: 100 * GIB, pods: 110, ..Default::default() };
     found.shape.allocatable = model.map_or(modest, |node| node.allocatable.clone());
-    found.shape.allocatable.pods = spec.max_pods.map_or(found.shape.allocatable.pods, i64::from);
+    found.shape.allocatable.pods = traits.max_pods.map_or(found.shape.allocatable.pods, i64::from);
     let arch = model.and_then(|node| node.label(names::ARCH)).unwrap_or("amd64");
     found.shape.labels = [(names::OS, "linux"), (names::ARCH, arch)].map(|(key, it)| (key.into(), it.into())).into();
     if alike.is_none() && (pool.capacity.cpu == 0 || pool.capacity.memory == 0) {

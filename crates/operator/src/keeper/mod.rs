@@ -245,7 +245,7 @@ impl Keeper<'_> {
         let (cluster, backend) = self.site.parts()?;
         let options = Options { prune: fleet.operator.prune, ..Options::default() };
         let (state, now) = (cluster.state(), cluster.now());
-        let prepared = prepare(fleet, options, (state, version.as_deref()), backend, now)?;
+        let prepared = prepare(self.hub.providers, fleet, options, (state, version.as_deref()), backend, now)?;
         self.listing = None;
         Ok(Course::plot(wish, prepared, self.hub.is_leading(), state, now))
     }

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use remuda_config::{Loaded, Severity};
+use remuda_config::Loaded;
+use remuda_document::problem::Severity;
 use remuda_model::fleet::Fleet;
 
 use crate::lock;

@@ -86,7 +86,9 @@ fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, hub: &Hub
         fleet.revision += 1;
         let inbox = fleet.keeper.as_ref().map(|(inbox, _)| inbox);
         match &fleet.resource {
-            Some(resource) => inbox.into_iter().for_each(|inbox| inbox.post(fleet.revision, resource.fleet())),
+            Some(resource) => {
+                inbox.into_iter().for_each(|inbox| inbox.post(fleet.revision, resource.fleet(hub.providers)))
+            }
             None => {
                 inbox.into_iter().for_each(|inbox| inbox.close());
                 hub.tell(Some(name), News::Note("The Fleet's resource is gone, and it is no longer kept".to_owned()));
@@ -117,7 +119,7 @@ impl Followed {
         if self.keeper.is_some() || self.ticks_to_restart > 0 {
             return true;
         }
-        match resource.fleet() {
+        match resource.fleet(hub.providers) {
             Err(problem) => {
                 hub.publish(name, report(Phase::Held(Hold::Invalid(problem))));
                 self.ticks_to_restart = u32::MAX;

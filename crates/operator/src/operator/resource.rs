@@ -1,6 +1,7 @@
 //! One Fleet resource.
 
 use remuda_model::fleet::Fleet;
+use remuda_provider::Registry;
 use serde_json::{Value, json};
 
 use crate::keeper::fleet_or_problem;
@@ -34,14 +35,14 @@ impl Resource {
     }
 
     /// The Fleet to keep true, or what is wrong with it. One that is being deleted with its machines has no pools.
-    pub fn fleet(&self) -> Result<Fleet, String> {
+    pub fn fleet(&self, providers: &'static Registry) -> Result<Fleet, String> {
         let file = json!({
             "apiVersion": "remuda.dev/v1",
             "kind": "Fleet",
             "metadata": {"name": self.name()},
             "spec": self.value["spec"],
         });
-        let mut fleet = fleet_or_problem(remuda_config::load(self.name(), format!("{file:#}").as_bytes()))?;
+        let mut fleet = fleet_or_problem(remuda_config::load(providers, self.name(), format!("{file:#}").as_bytes()))?;
         if let Some(path) = self.dropped_field() {
             return Err(format!(
                 "{path}{UNKNOWN_FIELD}, which the API server no longer shows; correct it, or edit the spec"
@@ -87,6 +88,8 @@ impl Resource {
 
 #[cfg(test)]
 mod tests {
+    use remuda_conformance::PROVIDERS;
+
     use super::*;
 
     #[test]
@@ -95,17 +98,17 @@ mod tests {
         let spec = json!({"aws": {"region": "eu-west-1", "eksCluster": "shop"}, "pools": [pool]});
         let mut resource = Resource::new(json!({"metadata": {"name": "shop", "generation": 4}, "spec": spec}));
         for _ in 0..3 {
-            let conditions = json!([{"message": resource.fleet().unwrap_err()}]);
+            let conditions = json!([{"message": resource.fleet(&PROVIDERS).unwrap_err()}]);
             resource.value["status"] = json!({"observedGeneration": 4, "phase": "Invalid", "conditions": conditions});
             resource.value["spec"]["pools"][0]["disk"] = json!({});
         }
         resource.value["metadata"]["generation"] = 5.into();
-        assert!(resource.fleet().is_ok());
+        assert!(resource.fleet(&PROVIDERS).is_ok());
 
         // An earlier release did not know this one.
         resource.value["spec"]["pools"][0]["efa"] = false.into();
         let conditions = json!([{"message": "spec.pools[0].efa: unknown field `efa` (remove it)"}]);
         resource.value["status"] = json!({"observedGeneration": 5, "phase": "Invalid", "conditions": conditions});
-        assert!(resource.fleet().is_ok());
+        assert!(resource.fleet(&PROVIDERS).is_ok());
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use remuda_conformance::PROVIDERS;
 use remuda_engine::{Backend, Cluster, Fault};
 use remuda_model::api::{Node, Readiness};
 use remuda_model::cloud::Inventory;
@@ -49,7 +50,7 @@ spec:
   pools: [{{name: main, replaces: {{eks.amazonaws.com/nodegroup: legacy}}, {pool}}}]
 "
     );
-    let loaded = remuda_config::load("fleet.yaml", text.as_bytes());
+    let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", text.as_bytes());
     loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
 }
 
@@ -94,11 +95,11 @@ impl Stage {
         let bytes = include_bytes!("../../../../examples/storefront-cluster.json").to_vec();
         let (mut state, fleet) =
             (read_snapshot(vec![Source { name: String::new(), bytes }]).unwrap().state, fleet(pool));
-        let cloud = Cloud::of_snapshot(Some(&fleet), &mut state, None).unwrap();
-        let mut sim = Simulation::new(state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
+        let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
+        let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
         sim.cluster.add_witness(history.clone());
-        let mut stage = Stage { sim, history, fleet, hub: Arc::new(Hub::new(|_| {})) };
+        let mut stage = Stage { sim, history, fleet, hub: Arc::new(Hub::new(&PROVIDERS, |_| {})) };
         let windows = std::mem::take(&mut stage.fleet.pools[0].upkeep.windows);
         assert_eq!(stage.pass(HOUR), "Settled");
         stage.fleet.pools[0].upkeep.windows = windows;
@@ -109,7 +110,7 @@ impl Stage {
     /// Runs a new server for this long, and ends it without tidying up. Returns its last phase.
     pub fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
         let (now, inbox) = (self.sim.cluster.now(), Inbox::new(0, self.fleet.clone(), true));
-        self.hub = Arc::new(Hub::new(|entry| println!("{:?}", entry.news)));
+        self.hub = Arc::new(Hub::new(&PROVIDERS, |entry| println!("{:?}", entry.news)));
         self.hub.set_leading(true);
         let (backend, hub, history) = (self.sim.backend.clone(), &*self.hub, &*self.history);
         let scene =
@@ -285,7 +286,13 @@ impl Site for Scripted<'_> {
     }
 
     fn simulation(&mut self, fleet: &Fleet, inventory: &Inventory) -> Simulation {
-        Simulation::new(self.scene.state().clone(), Cloud::copy_of("shop", inventory), self.scene.now(), Some(fleet))
+        Simulation::new(
+            &PROVIDERS,
+            self.scene.state().clone(),
+            Cloud::copy_of("shop", inventory),
+            self.scene.now(),
+            Some(fleet),
+        )
     }
 
     fn writer(&mut self, _: &str) -> Option<String> {

@@ -27,7 +27,7 @@ pub(super) struct Deaths {
 pub(super) fn count(tick: &mut PoolTick<'_, '_>) {
     let (pool, memory, now) = (tick.pool, tick.observed.memory, tick.observed.now);
     // A server that fails is set aside, so the supply ends the relaunching.
-    let Some(launch) = pool.launch().filter(|it| !it.generation.spec.takes_servers()) else { return };
+    let Some(launch) = pool.launch().filter(|it| !it.traits.takes_servers()) else { return };
     let known = memory.deaths.get(&launch.pool).filter(|it| it.generation == launch.generation.name).cloned();
     let mut deaths =
         known.unwrap_or_else(|| Deaths { generation: launch.generation.name.clone(), ..Deaths::default() });

@@ -103,7 +103,7 @@ fn stranding_zones(tick: &mut PoolTick<'_, '_>) -> BTreeSet<usize> {
 
 /// Whether a whole pool with no surge waits only for a server, which then has to be one of its own.
 fn awaits_own_server(pool: &Survey<'_>, waits: &[Wait]) -> bool {
-    pool.launch().is_some_and(|it| it.generation.spec.takes_servers())
+    pool.launch().is_some_and(|it| it.traits.takes_servers())
         && pool.goal.pool.rollout.limits(pool.size).0 == 0
         && pool.alive() >= pool.size
         && waits.iter().all(|it| matches!(it, Wait::Launch { error: Some(_), .. }))

@@ -112,7 +112,7 @@ fn fits_successor(tick: &mut PoolTick<'_, '_>, entry: &PodEntry) -> bool {
     let (pool, state) = (tick.pool, tick.observed.state);
     let placer = tick.evictor.room.placer();
     let (Some(launch), 1..) = (pool.launch(), pool.goal.pool.rollout.limits(pool.size).1) else { return false };
-    if pool.goal.pool.rollout.is_forced_in_place() && launch.generation.spec.takes_servers() {
+    if pool.goal.pool.rollout.is_forced_in_place() && launch.traits.takes_servers() {
         return false;
     }
     let mut lacking = pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zones_in(zone.name));

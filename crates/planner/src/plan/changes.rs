@@ -12,10 +12,18 @@ use remuda_model::names;
 use remuda_model::phrase::counted;
 use remuda_model::record::PoolRecord;
 use remuda_model::report::Change;
+use remuda_provider::Registry;
 
 /// `stored` is the pool's record before this plan.
-pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRecord>) -> Vec<Change> {
+pub(super) fn of_pool(
+    providers: &Registry,
+    pool: &Survey<'_>,
+    launch: &Launch,
+    stored: Option<&PoolRecord>,
+) -> Vec<Change> {
     let mut changes = Vec::new();
+    let provider = providers.of(&launch.generation.spec);
+    let in_place_fields = |settings: &Settings| in_place_fields(providers, settings);
     let (target, settled) = (&launch.generation, stored.and_then(|entry| entry.settled.as_ref()));
     let old_generations: BTreeSet<&str> = pool
         .leaving()
@@ -39,7 +47,8 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
         pool.leaving().filter(|member| member.origin == Origin::Foreign).filter_map(|it| it.node).collect();
 
     if let Some(baseline) = baseline {
-        let (mut from, mut to) = (baseline.spec.fields(), target.spec.fields());
+        let mut from = providers.of(&baseline.spec).fields(&baseline.spec);
+        let mut to = provider.fields(&target.spec);
         if from == to {
             from.insert("image".to_owned(), json!(baseline.pins.image));
             to.insert("image".to_owned(), json!(target.pins.image));
@@ -54,19 +63,20 @@ pub(super) fn of_pool(pool: &Survey<'_>, launch: &Launch, stored: Option<&PoolRe
     if !foreign.is_empty() {
         changes.push(change("replaces", Value::Null, json!(pool.goal.pool.replaces), true));
         let types: BTreeSet<_> = foreign.iter().filter_map(|(_, node)| node.label(names::INSTANCE_TYPE)).collect();
-        let wanted: BTreeSet<_> = target.spec.instance_types.iter().map(String::as_str).collect();
+        let wanted: BTreeSet<_> = launch.traits.instance_types.iter().map(String::as_str).collect();
         if !types.is_empty() && types != wanted && baseline.is_none() {
             changes.push(change("instanceTypes", json!(types), json!(wanted), true));
         }
         let versions: BTreeSet<_> = foreign.iter().filter_map(|(_, node)| node.minor_version()).collect();
         let version =
-            target.spec.kubernetes_version.as_ref().filter(|_| target.spec.ami_type.is_some() && baseline.is_none());
+            target.spec.kubernetes_version.as_ref().filter(|_| launch.traits.follows_version() && baseline.is_none());
         if let Some(version) = version.filter(|wanted| versions.iter().any(|it| it != *wanted)) {
             changes.push(change("kubernetesVersion", json!(Vec::from_iter(versions).join(", ")), json!(version), true));
         }
     } else if is_first && old_generations.is_empty() {
-        let defaults = remuda_model::fleet::MachineSpec::default().fields();
-        let stated = target.spec.fields().into_iter().filter(|(field, value)| defaults.get(field) != Some(value));
+        let defaults = provider.default_fields();
+        let stated =
+            provider.fields(&target.spec).into_iter().filter(|(field, value)| defaults.get(field) != Some(value));
         changes.extend(differences(&Fields::new(), &stated.collect(), |_| false));
     }
 
@@ -133,20 +143,17 @@ pub(super) fn upkeep(pool: &Survey<'_>) -> Vec<String> {
     facts.into_iter().filter(|(holds, _)| *holds).map(|(_, sentence)| sentence).collect()
 }
 
-fn in_place_fields(settings: &Settings) -> Fields {
-    let mut settings = settings.clone();
+fn in_place_fields(providers: &Registry, settings: &Settings) -> Fields {
+    // Stored settings may be from before the pool moved to another provider.
+    let reader = providers.all().find(|provider| provider.understands_settings(settings));
+    let mut fields = reader.map(|provider| provider.setting_fields(settings)).unwrap_or_default();
+    let mut settings = Settings { config: Default::default(), ..settings.clone() };
     settings.zones.retain(|zone| zone != NO_ZONE);
     let mut taints: Vec<String> = settings.taints.drain(..).map(|taint| taint.to_string()).collect();
-    for list in [&mut settings.zones, &mut settings.target_groups, &mut settings.role_policies, &mut taints] {
+    for list in [&mut settings.zones, &mut settings.target_groups, &mut taints] {
         list.sort();
     }
-    let hooks = std::mem::take(&mut settings.lifecycle_hooks);
-    let mut fields = flatten("", &settings);
-    for hook in hooks {
-        let prefix = format!("lifecycleHooks[{}]", hook.name);
-        fields.extend(flatten(&prefix, &hook));
-        fields.remove(&format!("{prefix}.name"));
-    }
+    fields.extend(flatten("", &settings));
     fields.extend(flatten("taints", &taints));
     fields
 }

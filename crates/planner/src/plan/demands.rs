@@ -6,13 +6,13 @@ use super::{groups, kubelets, takeover};
 use crate::pool::{Survey, Turn, expected_node};
 use remuda_model::api::{Effect, Taint};
 use remuda_model::cloud::{Launch, zones_in};
-use remuda_model::fleet::Os;
 use remuda_model::names;
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_model::schedule::runs_on;
 use remuda_model::state::ClusterState;
-use remuda_model::version::{LAST_WITH_AL2, Skew, minor_of, skew};
+use remuda_model::version::{Skew, skew};
+use remuda_provider::Registry;
 
 /// CoreDNS has two replicas, which should not share a node.
 const LINUX_NODES_ADVISED: usize = 2;
@@ -38,10 +38,15 @@ fn demand(pool: &Survey<'_>) -> Option<Demand> {
 }
 
 /// What the cluster itself lacks for the machines that will be launched.
-pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Option<&str>) -> Vec<Prerequisite> {
+pub fn of_cluster(
+    providers: &Registry,
+    pools: &[Survey<'_>],
+    state: &ClusterState,
+    control_plane: Option<&str>,
+) -> Vec<Prerequisite> {
     let launching = pools.iter().filter(|pool| pool.deficit() > 0);
     let mut found = Vec::from_iter(pools.iter().filter_map(|pool| kubelets::obstacle(pool, state)));
-    found.extend(pools.iter().flat_map(takeover::obstacles));
+    found.extend(pools.iter().flat_map(|pool| takeover::obstacles(providers, pool)));
     for launch in launching.filter_map(Survey::launch) {
         let (spec, pool) = (&launch.generation.spec, Some(launch.pool.clone()));
         if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {
@@ -52,7 +57,7 @@ pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Opt
             };
             found.extend(gap.map(|gap| Prerequisite {
                 // The version of a user's own image is only what the file says, and a snapshot's only a guess.
-                remedy: if spec.ami_type.is_some() && state.live { Remedy::Blocks } else { Remedy::Warns },
+                remedy: if launch.traits.follows_version() && state.live { Remedy::Blocks } else { Remedy::Warns },
                 pool: pool.clone(),
                 subject: format!("version of pool {}", launch.pool),
                 message: match state.live {
@@ -68,17 +73,8 @@ pub fn of_cluster(pools: &[Survey<'_>], state: &ClusterState, control_plane: Opt
                 }),
             }));
         }
-        let minor = spec.kubernetes_version.as_deref().and_then(minor_of);
-        if let Some(minor) = minor.filter(|it| spec.os == Os::Al2 && spec.ami_type.is_some() && *it > LAST_WITH_AL2) {
-            found.push(Prerequisite {
-                remedy: Remedy::Blocks,
-                pool: pool.clone(),
-                subject: format!("image of pool {}", launch.pool),
-                message: format!("No Amazon Linux 2 image is published for Kubernetes 1.{minor}."),
-                fix: Some("# set amiType to an AL2023 or Bottlerocket one".to_owned()),
-            });
-        }
-        if spec.os == Os::Windows {
+        found.extend(providers.of(spec).obstacles(launch));
+        if launch.traits.is_windows {
             found.extend(linux_pods_may_land(launch, state));
             found.extend(linux_for_dns(pools, state).map(|it| Prerequisite { pool, ..it }));
         }
@@ -122,9 +118,9 @@ fn linux_for_dns(pools: &[Survey<'_>], state: &ClusterState) -> Option<Prerequis
         let is_usable = node.untouchable_as() == Some("Fargate") || admits_dns(&node.taints);
         !in_pools[id.index()] && node.is_ready() && node.label(names::OS) != Some("windows") && is_usable
     });
-    let planned = changing.iter().filter(|pool| {
-        pool.launch().is_some_and(|it| it.generation.spec.os != Os::Windows && admits_dns(&it.settings.taints))
-    });
+    let planned = changing
+        .iter()
+        .filter(|pool| pool.launch().is_some_and(|it| !it.traits.is_windows && admits_dns(&it.settings.taints)));
     let count = outside.count() + planned.map(|pool| pool.size as usize).sum::<usize>();
     (count < LINUX_NODES_ADVISED).then(|| Prerequisite {
         remedy: if count == 0 { Remedy::Blocks } else { Remedy::Warns },

@@ -1,11 +1,11 @@
 //! The groups that a plan creates, adopts, shrinks and deletes.
 
 use crate::pool::{Aim, Survey};
-use remuda_model::adoption::SUSPENDS_REBALANCING;
 use remuda_model::cloud::{NO_ZONE, zones_in};
 use remuda_model::report::{GroupAction, GroupPlan};
+use remuda_provider::Registry;
 
-pub(super) fn of_pool(pool: &Survey<'_>) -> Vec<GroupPlan> {
+pub(super) fn of_pool(providers: &Registry, pool: &Survey<'_>) -> Vec<GroupPlan> {
     if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) || pool.is_handed_over() {
         return Vec::new();
     }
@@ -20,13 +20,15 @@ pub(super) fn of_pool(pool: &Survey<'_>) -> Vec<GroupPlan> {
     if let Some(launch) = pool.launch() {
         let target = Some(&launch.generation.name);
         groups.extend(pool.goal.adoption.iter().map(|it| GroupPlan {
-            changes: it.effects(&launch.settings),
+            changes: it.effects.clone(),
             ..group(GroupAction::Adopt, Some(&it.candidate.group.id), target, &it.candidate.span())
         }));
         groups.extend(new_spans(pool).map(|span| group(GroupAction::Create, None, target, span)));
+        let mut shrinking = Vec::from_iter(providers.all().flat_map(|provider| provider.takeover_effects()));
+        shrinking.push("lowers its size, and its minimum if need be".to_owned());
         let foreign = launch.succession.predecessors.iter().filter(|it| it.generation.is_none());
         groups.extend(foreign.map(|it| GroupPlan {
-            changes: vec![SUSPENDS_REBALANCING.to_owned(), "lowers its size, and its minimum if need be".to_owned()],
+            changes: shrinking.clone(),
             ..group(GroupAction::Shrink, Some(&it.group), None, "")
         }));
     }

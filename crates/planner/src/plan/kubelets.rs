@@ -1,12 +1,12 @@
 //! Whether the kubelets of a pool's own image are of the version that its file states.
 //!
-//! An `amiType` is looked up by version. Any other image brings its kubelet with it, and only a node shows which.
+//! An image that is not looked up by version brings its kubelet with it, and only a node shows which.
 
 use crate::intent::Goal;
 use crate::pool::{Origin, Survey};
 use remuda_model::api::Node;
 use remuda_model::cloud::{Launch, Owned};
-use remuda_model::fleet::Pool;
+use remuda_model::fleet::{ImageSource, Pool};
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
@@ -14,7 +14,7 @@ use remuda_model::version::minor_of;
 
 /// The minor version of a node's kubelet, if the node runs the pool's own image and is older than the file says.
 pub fn lagging_kubelet(pool: &Pool, node: &Node) -> Option<String> {
-    let stated = pool.machine.kubernetes_version.as_deref().filter(|_| pool.machine.ami_type.is_none())?;
+    let stated = pool.machine.kubernetes_version.as_deref().filter(|_| !pool.traits.follows_version())?;
     let running = node.minor_version()?;
     (minor_of(&running)? < minor_of(stated)?).then_some(running)
 }
@@ -36,13 +36,13 @@ pub(super) fn obstacle(pool: &Survey<'_>, state: &ClusterState) -> Option<Prereq
     let (launch, wanted) = (pool.launch()?, pool.goal.pool.machine.kubernetes_version.as_deref()?);
     let target = &launch.generation;
     // A snapshot does not show which image a launch template names.
-    let is_known = state.live || target.spec.image.is_some();
+    let is_known = state.live || launch.traits.named_image().is_some();
     let runs_it = |owned: &Owned| owned.generation == target.name || is_known && owned.pins.image == target.pins.image;
     let members =
         pool.members.iter().filter(|it| it.is_alive() && matches!(it.origin, Origin::Own(own) if runs_it(own)));
     let lagging = Vec::from_iter(members.filter_map(|it| lagging_kubelet(&pool.goal.pool, it.node?.1)));
     let running = lagging.iter().min().filter(|_| !pool.goal.is_refused)?;
-    let field = if target.spec.image.is_some() { "image" } else { "launchTemplate" };
+    let field = if let ImageSource::Behind(field) = launch.traits.image { field } else { "image" };
     Some(Prerequisite {
         remedy: Remedy::Refuses,
         pool: Some(launch.pool.clone()),

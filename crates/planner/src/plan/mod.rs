@@ -10,20 +10,22 @@ mod takeover;
 pub use demands::{demands, of_cluster as cluster_prerequisites};
 pub use kubelets::{lagging_kubelet, wrong_kubelet};
 use serde_json::json;
-pub use takeover::is_system_key;
 
 use crate::intent::{Intent, Listing};
 use crate::pool::{Aim, Origin, Survey, survey};
 use remuda_model::cloud::Inventory;
+use remuda_model::fleet::Size;
 use remuda_model::generation::digest;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::record::Record;
 use remuda_model::report::{Action, PoolPlan};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
+use remuda_provider::Registry;
 
 /// Describes each pool's changes. `record` is the one that [`adopt`](crate::intent::adopt) returned.
 pub fn describe(
+    providers: &Registry,
     intent: &Intent,
     record: &Record,
     state: &ClusterState,
@@ -31,7 +33,7 @@ pub fn describe(
     now: Time,
 ) -> Vec<PoolPlan> {
     let (pools, _) = survey(intent, record, (state, inventory), (now, now));
-    pools.iter().map(|pool| describe_pool(pool, intent, state)).collect()
+    pools.iter().map(|pool| describe_pool(providers, pool, intent, state)).collect()
 }
 
 /// Notes what `apply` will mend with the pools that need it. That is a change, even where there is no other.
@@ -50,7 +52,7 @@ pub fn add_mends(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
     }
 }
 
-fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState) -> PoolPlan {
+fn describe_pool(providers: &Registry, pool: &Survey<'_>, intent: &Intent, state: &ClusterState) -> PoolPlan {
     let goal = pool.goal;
     let stored = state.records.get(&intent.fleet).and_then(|record| record.pools.get(&goal.pool.name));
     let target = pool.entry.and_then(|entry| entry.current.as_ref());
@@ -61,7 +63,7 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState) -> Po
         generation: target.filter(|_| goal.listing != Listing::Pruned).map(|it| it.name.clone()),
         launches: pool.deficit(),
         removes: pool.leaving().map(|member| member.name().to_owned()).collect(),
-        groups: groups::of_pool(pool),
+        groups: groups::of_pool(providers, pool),
         notes: goal.notes.clone(),
         ..PoolPlan::default()
     };
@@ -78,8 +80,8 @@ fn describe_pool(pool: &Survey<'_>, intent: &Intent, state: &ClusterState) -> Po
         Aim::Retreat if plan.removes.is_empty() && pool.progress().is_none() => Action::None,
         Aim::Retreat => Action::Update,
         Aim::Launch(launch) => {
-            plan.changes = changes::of_pool(pool, launch, stored);
-            plan.notes.extend(takeover::notes(pool, launch, state));
+            plan.changes = changes::of_pool(providers, pool, launch, stored);
+            plan.notes.extend(takeover::notes(providers, pool, launch, state));
             let drift = changes::drift(pool, launch);
             let is_first = changes::is_first(pool, stored);
             let drifted = !drift.is_empty();
@@ -125,8 +127,8 @@ pub fn destination_of(intent: &Intent, record: &Record) -> String {
             json!([
                 pool.name,
                 target,
-                settings.stamp(),
-                format!("{:?}", settings.size),
+                settings.stamp(&pool.traits),
+                size_in_digest(settings.size),
                 settings.zones,
                 pool.replaces,
                 pool.paused
@@ -136,4 +138,12 @@ pub fn destination_of(intent: &Intent, record: &Record) -> String {
     let spared: Vec<_> =
         intent.goals.iter().filter(|it| it.listing == Listing::Unlisted).map(|it| &it.pool.name).collect();
     digest(json!([parts, spared]).to_string().as_bytes(), 16)
+}
+
+/// Records hold digests of exactly this text.
+fn size_in_digest(size: Size) -> String {
+    match size {
+        Size::Fixed(count) => format!("Fixed({count})"),
+        Size::Range { min, max } => format!("Range {{ min: {min}, max: {max} }}"),
+    }
 }

@@ -6,16 +6,13 @@ use crate::pool::{Origin, Survey};
 use remuda_model::adoption::Predecessor;
 use remuda_model::api::has_all;
 use remuda_model::cloud::{ForeignSetting, Launch};
-use remuda_model::names;
+use remuda_model::names::{self, is_system_key};
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
+use remuda_provider::Registry;
 
-/// Domains whose labels and taints the kubelet, the cloud or another tool sets for itself.
-const SYSTEM_DOMAINS: [&str; 7] =
-    ["kubernetes.io", "k8s.io", "amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "remuda.dev"];
-
-pub(super) fn notes(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Vec<String> {
+pub(super) fn notes(providers: &Registry, pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Vec<String> {
     let Some(replaces) = &pool.goal.pool.replaces else { return Vec::new() };
     let foreign: Vec<_> = pool.leaving().filter(|member| member.origin == Origin::Foreign).collect();
     let mut notes = Vec::new();
@@ -40,7 +37,9 @@ pub(super) fn notes(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) ->
 
     // The backend tells what becomes of the others.
     for Predecessor { group, settings, .. } in &launch.succession.predecessors {
-        let lost = settings.iter().filter(|it| is_of_machine(it, launch) && !launch.keeps(it));
+        let lost = settings.iter().filter(|it| {
+            is_of_machine(providers, it, launch) && !providers.of(&launch.generation.spec).keeps(launch, it)
+        });
         notes.extend(lost.map(|it| format!("Group {group} has {}: {}, which the pool does not.", it.field, it.value)));
     }
 
@@ -61,14 +60,8 @@ pub(super) fn notes(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) ->
     notes
 }
 
-/// Whether a label or a taint is one that the kubelet, the cloud or another tool sets for itself.
-pub fn is_system_key(key: &str) -> bool {
-    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    domain != "node-role.kubernetes.io" && SYSTEM_DOMAINS.iter().any(|system| domain.ends_with(system))
-}
-
 /// What stops a take-over, whatever the backend finds.
-pub(super) fn obstacles(pool: &Survey<'_>) -> Vec<Prerequisite> {
+pub(super) fn obstacles(providers: &Registry, pool: &Survey<'_>) -> Vec<Prerequisite> {
     let Some(launch) = pool.launch() else { return Vec::new() };
     let stranded = pool.goal.pool.adopts.iter().filter(|_| pool.goal.strands_group).map(|name| Prerequisite {
         remedy: Remedy::Refuses,
@@ -78,9 +71,9 @@ pub(super) fn obstacles(pool: &Survey<'_>) -> Vec<Prerequisite> {
         fix: Some("# apply the pool as `remuda import` prints it, and change it afterwards".to_owned()),
     });
     // No backend of servers can carry anything over from a cloud's group.
-    let left = launch.succession.predecessors.iter().filter(|_| launch.generation.spec.takes_servers());
+    let left = launch.succession.predecessors.iter().filter(|_| launch.traits.takes_servers());
     let lost = left.filter_map(|Predecessor { group, settings, .. }| {
-        let lost = settings.iter().filter(|it| !is_of_machine(it, launch));
+        let lost = settings.iter().filter(|it| !is_of_machine(providers, it, launch));
         let lost = Vec::from_iter(lost.map(|it| format!("{}: {}", it.field, it.value)));
         let message = format!("Group {group} has what servers cannot: {}.", lost.join("; "));
         (!lost.is_empty()).then(|| launch.loss(&[group.rsplit('/').next().unwrap_or(group), group], message))
@@ -89,10 +82,9 @@ pub(super) fn obstacles(pool: &Survey<'_>) -> Vec<Prerequisite> {
 }
 
 /// Whether a setting describes the machine itself, which is what the pool's file is there to choose anew.
-fn is_of_machine(setting: &ForeignSetting, launch: &Launch) -> bool {
+fn is_of_machine(providers: &Registry, setting: &ForeignSetting, launch: &Launch) -> bool {
     match setting.field.as_str() {
-        "user data" => launch.generation.spec.takes_servers(),
-        "targetGroups" => false,
-        _ => setting.has_field(),
+        "user data" => launch.traits.takes_servers(),
+        _ => providers.all().any(|provider| provider.describes_machine(setting)),
     }
 }

@@ -1,36 +1,17 @@
-//! The AWS backends.
-//!
-//! [`AwsBackend`] is the way in, and `dispatch` routes to `asg`, `ec2` and `eks`. A managed node group is an Auto
-//! Scaling group underneath, so `eks` builds on `asg`. The rest (look-ups, launch templates, bootstrap data, instance
-//! profiles, tags and faults) serves any backend.
+//! The AWS provider, without the SDK: its fields and rules, hashes, instance types and images, user data and IAM.
 
-mod access;
-mod account;
-mod asg;
-mod backend;
-mod bootstrap;
-mod candidate;
-mod cluster;
-mod dispatch;
-mod ec2;
-mod eks;
-mod facts;
-mod fault;
-mod hooks;
-mod inherit;
-mod instances;
-mod login;
-mod look_up;
-mod network;
-mod owner;
-mod pinned;
-mod preflight;
-mod profile;
-mod release;
-mod role;
-mod session;
-mod tags;
-mod targets;
-mod template;
+pub mod adoption;
+pub mod bootstrap;
+pub mod catalog;
+mod fields;
+mod hash;
+pub mod iam;
+mod pool;
+mod provider;
+pub mod rules;
+pub mod scaling_groups;
+mod snapshot;
+pub mod spec;
+pub mod succession;
 
-pub use backend::AwsBackend;
+pub use provider::{Aws, Connect};

@@ -1,10 +1,10 @@
 //! What remuda writes on a Hardware object. These are stored formats: add fields with defaults, and rename nothing.
 
-use remuda_engine::json::{annotation, items, label, name, title};
 use remuda_model::generation::digest;
 use remuda_model::supply::SetAside;
 use remuda_model::time::Time;
 use remuda_model::{format, names};
+use remuda_provider::json::{annotation, items, label, name, title};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

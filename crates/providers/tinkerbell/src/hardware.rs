@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use remuda_engine::json::{annotation, is_deleting, items, label, machine_id, name, namespace, text};
-use remuda_engine::{Fault, Objects};
+use remuda_model::cloud::Inventory;
 use remuda_model::phrase::quote;
 use remuda_model::supply::{Server, SetAside};
+use remuda_provider::json::{annotation, is_deleting, items, label, machine_id, name, namespace, text};
+use remuda_provider::{Fault, Objects};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -161,7 +162,7 @@ impl<'a> Nodes<'a> {
             let addresses = items(&node["status"]["addresses"]).iter().map(|it| text(&it["address"]));
             let all = addresses
                 .chain([name(node)])
-                .chain(machine_id(&node["spec"]["providerID"]))
+                .chain(text(&node["spec"]["providerID"]).rsplit('/').next())
                 .filter(|it| !it.is_empty());
             all.map(move |key| (key.to_lowercase(), node))
         };
@@ -182,6 +183,21 @@ impl<'a> Nodes<'a> {
     pub fn of(&self, hardware: &Value) -> Option<&'a Value> {
         let is_its = |id: &str| id.is_empty() || id.rsplit('/').next() == Some(name(hardware));
         self.on(hardware).filter(|node| is_its(text(&node["spec"]["providerID"])))
+    }
+
+    /// A server goes by its name, but while it runs a Node that another tool has joined, by that one's providerID.
+    pub fn machine_id(&self, hardware: &'a Value) -> &'a str {
+        self.of(hardware).and_then(|node| machine_id(&node["spec"]["providerID"])).unwrap_or(name(hardware))
+    }
+
+    /// Gives servers and machines, which are listed by name, those ids.
+    pub fn identify(&self, hardware: &'a [Value], inventory: &mut Inventory) {
+        let ids: HashMap<&str, &str> = hardware.iter().map(|server| (name(server), self.machine_id(server))).collect();
+        let servers = inventory.servers.iter_mut().flatten().map(|server| &mut server.id);
+        for id in servers.chain(inventory.machines.iter_mut().map(|machine| &mut machine.id)) {
+            ids.get(id.as_str()).into_iter().for_each(|whole| (*whole).clone_into(id));
+        }
+        inventory.servers.iter_mut().for_each(|servers| servers.sort_by(|a, b| a.id.cmp(&b.id)));
     }
 }
 

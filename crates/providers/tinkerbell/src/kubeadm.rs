@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use crate::spec::OnMetal;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use remuda_bootstrap::kubelet_may_set;
-use remuda_engine::json::{compact, text};
 use remuda_model::cloud::Launch;
 use remuda_model::generation::digest;
+use remuda_model::names::kubelet_may_set;
 use remuda_model::time::Time;
 use remuda_model::version::minor_of;
+use remuda_provider::json::{compact, text};
 use serde_json::{Value, json};
 use x509_cert::Certificate;
 use x509_cert::der::Encode;
@@ -128,7 +129,7 @@ impl Join<'_> {
             json!({"path": SCRIPT, "permissions": "0700", "encoding": "b64", "content": content})
         });
         let first = if script.is_some() { format!("{SCRIPT} && ") } else { String::new() };
-        let users = self.launch.generation.spec.install.users.iter().map(|user| {
+        let users = self.launch.generation.spec.metal().install.users.iter().map(|user| {
             let keys = &user.ssh_authorized_keys;
             json!({"name": user.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "shell": "/bin/bash", "ssh_authorized_keys": keys})
         });
@@ -144,12 +145,12 @@ impl Join<'_> {
         let spec = &self.launch.generation.spec;
         let labels = self.launch.node_labels().into_iter().filter(|(key, _)| kubelet_may_set(key));
         let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}"))).join(",");
-        let stated = spec.kubelet.flags.iter().map(|flag| {
+        let stated = spec.metal().kubelet.flags.iter().map(|flag| {
             let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
             (name.trim_start_matches('-'), value.to_owned())
         });
         let own = [("node-labels", labels), ("provider-id", self.provider_id.to_owned())];
-        let arguments = stated.chain(spec.max_pods.map(|it| ("max-pods", it.to_string()))).chain(own);
+        let arguments = stated.chain(spec.metal().max_pods.map(|it| ("max-pods", it.to_string()))).chain(own);
         let is_old = spec.kubernetes_version.as_deref().and_then(minor_of).is_some_and(|it| it < FIRST_WITH_V1BETA4);
         let (version, arguments) = match is_old {
             true => ("v1beta3", Value::from_iter(arguments)),

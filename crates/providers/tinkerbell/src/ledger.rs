@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use remuda_engine::json::text;
-use remuda_engine::{Fault, Objects};
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Settings;
 use remuda_model::generation::Generation;
 use remuda_model::record::ledger_name;
+use remuda_provider::json::text;
+use remuda_provider::{Fault, Objects};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

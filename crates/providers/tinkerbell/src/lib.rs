@@ -1,4 +1,4 @@
-//! The Tinkerbell backend.
+//! The Tinkerbell provider: bare metal.
 //!
 //! A machine is a claim on a Hardware object, which says how far its server has come. Each group's size is in a ledger.
 //! `progress` decides what is due for a claim, and `backend` does that whenever it lists, so no step depends on the
@@ -6,15 +6,27 @@
 
 mod backend;
 mod claim;
+mod csv_file;
+mod fields;
 pub mod hardware;
 mod kubeadm;
 mod ledger;
 mod orders;
 mod progress;
+mod provider;
+mod rules;
+pub mod spec;
+mod text;
+pub mod workflow;
 
 pub use backend::MetalBackend;
+pub use csv_file::HardwareFile;
+pub use provider::Tinkerbell;
 
-use remuda_engine::ObjectKind;
+use remuda_provider::ObjectKind;
+
+/// The name of its one backend.
+pub const BARE_METAL: &str = "tinkerbell";
 
 type Kind = ObjectKind<'static>;
 

@@ -1,7 +1,7 @@
 //! The objects that tell Tinkerbell and a BMC what to do with a claimed server.
 
-use remuda_engine::json::{name, namespace, text};
 use remuda_model::names;
+use remuda_provider::json::{name, namespace, text};
 use serde_json::{Value, json};
 
 use crate::claim::Claim;

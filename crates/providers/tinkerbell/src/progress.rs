@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use remuda_engine::json::{items, text};
 use remuda_model::supply::SetAside;
 use remuda_model::time::{Time, spell};
+use remuda_provider::json::{items, text};
 use serde_json::Value;
 
 use crate::claim::{Claim, Stage};

@@ -1,5 +1,6 @@
 //! `apply`.
 
+use crate::providers::PROVIDERS;
 use remuda_engine::{Cluster, Prepared, prepare, run};
 use remuda_model::finding::Blocker;
 use remuda_model::prerequisite::Prerequisite;
@@ -62,7 +63,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     // Time has passed, at the question and at the Lease. What is done must still be what was agreed to.
     let mut real = live.take_control(&Task::Apply(prepared.intent.clone()))?;
     let seen = (real.state(), Some(provider.version.as_str()));
-    let mut fresh = prepare(&fleet, args.fleet.options(), seen, provider.backend.as_mut(), real.now())?;
+    let mut fresh = prepare(&PROVIDERS, &fleet, args.fleet.options(), seen, provider.backend.as_mut(), real.now())?;
     if !fresh.stays_within(&prepared) {
         return Err(Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again"));
     }

@@ -1,8 +1,9 @@
 //! `render capi`.
 
+use remuda_aws::spec::AwsCluster;
 use remuda_capi::render;
-use remuda_catalog::BARE_METAL;
 use remuda_model::fleet::{ClusterApi, Fleet};
+use remuda_tinkerbell::BARE_METAL;
 
 use super::output::print;
 use crate::args::CapiArgs;
@@ -21,7 +22,7 @@ pub fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
 pub fn render(args: &CapiArgs) -> Result<Code> {
     let mut fleet = files::fleet(&args.render.file)?;
     let api = cluster_api(&fleet)?;
-    let region = fleet.aws.as_ref().map_or("", |aws| &aws.region);
+    let region = AwsCluster::of(&fleet).map_or("", |aws| &aws.region);
     let is_sound = |(at, zone): (usize, &String)| {
         zone.len() > region.len() && zone.starts_with(region) && !args.zones[..at].contains(zone)
     };

@@ -1,5 +1,6 @@
 //! `render autoscaler`, `render operator` and `certify`.
 
+use crate::providers::PROVIDERS;
 use remuda_capi::render::Rendered;
 use remuda_deploy::autoscaler::{self, Provider};
 use remuda_deploy::certificates::{self, Certified, Source};
@@ -62,10 +63,10 @@ fn provider(args: &AutoscalerArgs, fleet: &Fleet) -> Result<Provider> {
 
 pub fn operator(args: &OperatorArgs) -> Result<Code> {
     let rendered = if args.crd_only {
-        Rendered { objects: vec![operator::definition()], notes: Vec::new() }
+        Rendered { objects: vec![operator::definition(&PROVIDERS)], notes: Vec::new() }
     } else {
         let fleets = args.file.iter().map(|path| files::fleet(path)).collect::<Result<Vec<_>>>()?;
-        operator::render(&fleets, &args.image.or_default(), args.role_arn.as_deref())
+        operator::render(&PROVIDERS, &fleets, &args.image.or_default(), args.role_arn.as_deref())
     };
     Ok(print(&rendered, args.output))
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use remuda_config::HardwareFile;
 use remuda_model::state::ClusterState;
 use remuda_model::supply::Server;
+use remuda_tinkerbell::HardwareFile;
 use serde_json::{Value, json};
 
 use super::output::print_objects;

@@ -1,7 +1,8 @@
 //! `render iam`.
 
-use remuda_iam::cluster_api::{self, Party};
-use remuda_iam::{Access, policy};
+use remuda_aws::iam::cluster_api::{self, Party};
+use remuda_aws::iam::{Access, policy};
+use remuda_aws::spec::AwsCluster;
 
 use crate::args::{Caller, IamArgs};
 use crate::exit::{Code, Failure, Result};
@@ -9,10 +10,10 @@ use crate::{console, files};
 
 pub fn render(args: &IamArgs) -> Result<Code> {
     let fleets = args.file.iter().map(|path| files::fleet(path)).collect::<Result<Vec<_>>>()?;
-    let Some((name, aws)) = fleets.first().and_then(|fleet| Some((&fleet.name, fleet.aws.as_ref()?))) else {
+    let Some((name, aws)) = fleets.first().and_then(|fleet| Some((&fleet.name, AwsCluster::of(fleet)?))) else {
         return Err(Failure::invalid("the Fleet has no `spec.aws`, so it needs no IAM policy"));
     };
-    if fleets.iter().any(|fleet| fleet.name != *name || fleet.aws.as_ref() != Some(aws)) {
+    if fleets.iter().any(|fleet| fleet.name != *name || AwsCluster::of(fleet) != Some(aws)) {
         return Err(Failure::invalid("the files must be versions of one Fleet, with the same name and `spec.aws`"));
     }
     let pools: Vec<_> = fleets.iter().flat_map(|fleet| fleet.pools.clone()).collect();

@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
-use remuda_config::{Document, Imported, Severity};
+use crate::providers::PROVIDERS;
+use remuda_aws::spec::AwsCluster;
+use remuda_document::problem::Severity;
 use remuda_engine::Backend;
-use remuda_model::fleet::{AwsCluster, Fleet};
+use remuda_import::{Document, Imported};
+use remuda_model::fleet::Fleet;
 use remuda_model::names;
 use remuda_model::state::ClusterState;
 
@@ -33,7 +36,7 @@ pub fn import(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Code> {
 
 fn of_file(path: &Path) -> Result<Document> {
     let (name, bytes) = files::read_yaml(path)?;
-    let Imported { document, loaded } = remuda_config::import(&name, &bytes);
+    let Imported { document, loaded } = remuda_import::import(&PROVIDERS, &name, &bytes);
     console::aside(&loaded.render(console::side_style().colour));
     let cause = loaded.problems.iter().find(|problem| problem.severity == Severity::Error);
     let cause = cause.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
@@ -57,12 +60,17 @@ fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
         region: settle("region", &args.region, region, names::REGION)?,
         eks_cluster: settle("cluster", &args.cluster, name, EKSCTL_CLUSTER_LABEL)?,
     };
-    let asker = Fleet { name: ASKER.to_owned(), aws: Some(aws.clone()), max_parallel_pools: 1, ..Fleet::default() };
+    let asker = Fleet {
+        name: ASKER.to_owned(),
+        sections: aws.clone().into_sections(),
+        max_parallel_pools: 1,
+        ..Fleet::default()
+    };
     let candidates = console::busy("Reading the groups", || match &live {
         Some(live) => Ok::<_, Failure>(live.provider(&asker, &reading.state)?.backend.candidates(None)?),
         None => Ok(reading.simulate(Some(&asker), None)?.backend.candidates(None)?),
     })?;
-    let (document, warnings) = remuda_config::import_groups(&aws, &candidates);
+    let (document, warnings) = remuda_import::import_groups(&PROVIDERS, &aws, &candidates);
     warnings.iter().for_each(console::warn);
     Ok(document)
 }

@@ -29,6 +29,7 @@ mod validate;
 
 use crate::args::{ClusterArgs, Command, Render};
 use crate::exit::{Code, Failure, Result};
+use crate::providers::PROVIDERS;
 use crate::{console, files};
 
 pub fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
@@ -65,7 +66,7 @@ pub fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
         Command::Render(Render::Hardware(args)) => hardware::render(&args),
         Command::Render(Render::Iam(args)) => iam::render(&args),
         Command::Render(Render::Schema(_)) => {
-            console::print_json(&remuda_config::schema());
+            console::print_json(&remuda_config::schema(&PROVIDERS));
             Ok(Code::Done)
         }
     }

@@ -17,7 +17,7 @@ pub fn print(rendered: &Rendered, format: DocumentFormat) -> Code {
 /// Prints objects as YAML documents, or as a List in JSON.
 pub fn print_objects(objects: &[Value], format: DocumentFormat) {
     match format {
-        DocumentFormat::Yaml => console::print(&remuda_config::to_yaml_stream(objects)),
+        DocumentFormat::Yaml => console::print(&remuda_document::manifests::to_yaml_stream(objects)),
         DocumentFormat::Json => console::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
     }
 }

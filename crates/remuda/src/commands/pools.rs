@@ -17,5 +17,8 @@ pub fn check_known(named: &[String], file: Option<&Fleet>, record: Option<&Recor
         names if names.is_empty() => "it has no pools".to_owned(),
         names => format!("pass --pool once for each that you want, such as {names}"),
     };
-    Err(Failure::invalid(format!("the Fleet has no pool named `{name}`; {}", remuda_config::suggest(name, known, all))))
+    Err(Failure::invalid(format!(
+        "the Fleet has no pool named `{name}`; {}",
+        remuda_document::near::suggest(name, known, all)
+    )))
 }

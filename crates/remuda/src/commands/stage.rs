@@ -1,5 +1,6 @@
 //! The reads that `plan` and `apply` both begin with.
 
+use crate::providers::PROVIDERS;
 use remuda_engine::{Cluster, Prepared, prepare};
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Fleet;
@@ -59,7 +60,7 @@ impl FleetArgs {
         let reading = source::read(cluster, live.as_deref())?;
         pools::check_known(&self.pool, Some(&fleet), reading.state.records.get(&fleet.name))?;
         let servers = self.hardware.as_deref().map(|path| hardware::servers(path, &reading.state, &fleet.name));
-        Ok(Input { fleet, anywhere: file.anywhere_objects(), live, reading, servers: servers.transpose()? })
+        Ok(Input { fleet, anywhere: file.anywhere_objects, live, reading, servers: servers.transpose()? })
     }
 
     /// Does every other read that a plan needs.
@@ -70,7 +71,8 @@ impl FleetArgs {
             let unchecked = "Cluster API's objects were not read: no pause, CRD or feature gate was checked.";
             simulation.assumptions.extend(fleet.cluster_api.as_ref().map(|_| unchecked.to_owned()));
             let Simulation { cluster: copy, backend, .. } = &mut simulation;
-            let prepared = prepare(&fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
+            let prepared =
+                prepare(&PROVIDERS, &fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
             let prepared = prepared.map_err(Failure::invalid)?;
             return Ok(Staged { fleet, prepared, simulation, refused: Vec::new(), real: None });
         };
@@ -81,7 +83,7 @@ impl FleetArgs {
             chosen.pools.retain(|pool| self.options().covers(&pool.name));
             refuse_newer_kubelets(&chosen, &provider.version)?;
             let seen = (&reading.state, Some(provider.version.as_str()));
-            let prepared = prepare(&fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
+            let prepared = prepare(&PROVIDERS, &fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
             Ok::<_, Failure>((provider, prepared))
         })?;
         let refused = refused_by_server(live.as_ref(), &reading, &prepared);
@@ -102,7 +104,7 @@ fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) ->
 
 /// Comes before any look-up, as the image of such a version may not even exist.
 pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
-    for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.machine.ami_type.is_some()) {
+    for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.traits.follows_version()) {
         if let Some(version) =
             pool.machine.kubernetes_version.as_ref().filter(|it| skew(it, control_plane) == Skew::Ahead)
         {

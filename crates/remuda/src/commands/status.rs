@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::providers::PROVIDERS;
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::{DrainPolicy, Fleet};
 use remuda_model::state::ClusterState;
@@ -13,8 +14,9 @@ use remuda_sim::Cloud;
 use super::pools;
 use crate::args::{ClusterArgs, Format, StatusArgs};
 use crate::exit::{Code, Failure, Result};
-use crate::source::{Live, specs_in_use};
+use crate::source::Live;
 use crate::{console, source};
+use remuda_provider::specs_in_use;
 
 pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
     let (file, live) = (args.which.load()?, source::connect(cluster)?);
@@ -32,18 +34,19 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
     let mut status = remuda_planner::status::status(&name, file.as_ref(), &reading.state, writer);
     add_moved_pods(&mut status, file.as_ref(), &reading.state, reading.now);
     let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
-    let specs = Vec::from_iter(specs_in_use(&fleet, &reading.state).filter(|it| it.takes_servers()));
-    if !specs.is_empty() {
+    let selectors = specs_in_use(&fleet, &reading.state).map(|spec| PROVIDERS.of(spec).traits(spec).servers);
+    let selectors = Vec::from_iter(selectors.filter(|selector| !selector.is_empty()));
+    if !selectors.is_empty() {
         let saved = || {
             Ok(Arc::clone(
-                Cloud::of_snapshot(None, &mut reading.state.clone(), reading.cloud.as_ref())
+                Cloud::of_snapshot(&PROVIDERS, None, &mut reading.state.clone(), reading.cloud.as_ref())
                     .map_err(Failure::invalid)?
                     .inventory(),
             ))
         };
         match live.as_ref().map_or_else(saved, |live| live.servers(&fleet, &reading.state)) {
             Ok(inventory) => {
-                add_servers(&mut status, inventory.servers.as_deref().unwrap_or_default(), &specs);
+                add_servers(&mut status, inventory.servers.as_deref().unwrap_or_default(), &selectors);
                 add_health(&mut status, &inventory);
             }
             Err(failure) => console::note(format!("cannot read the servers: {}", failure.message)),
@@ -71,7 +74,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
 fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<Inventory>> {
     let Some(record) = state.records.get(name) else { return Ok(Arc::default()) };
     let generations = record.pools.values().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
-    if !generations.map(|generation| &generation.spec).any(remuda_catalog::is_managed) {
+    if !generations.map(|generation| &generation.spec).any(|spec| PROVIDERS.of(spec).traits(spec).reports_health) {
         return Ok(Arc::default());
     }
     let fleet = fleet_on_record(name, state);
@@ -80,7 +83,7 @@ fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<In
 
 /// As much of a Fleet as finds its machines.
 fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
-    let (aws, cluster_api) =
-        state.records.get(name).map(|it| (it.aws.clone(), it.cluster_api.clone())).unwrap_or_default();
-    Fleet { name: name.to_owned(), aws, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
+    let (sections, cluster_api) =
+        state.records.get(name).map(|it| (it.sections.clone().into(), it.cluster_api.clone())).unwrap_or_default();
+    Fleet { name: name.to_owned(), sections, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
 }

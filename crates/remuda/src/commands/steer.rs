@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, stdin};
 
+use crate::providers::PROVIDERS;
 use remuda_model::fleet::Fleet;
 use remuda_model::generation::Generation;
 use remuda_model::phrase::counted;
@@ -99,7 +100,7 @@ fn lines_of(reversal: &Reversal, fleet: &str, state: &ClusterState) -> Vec<Strin
         let version = spec.kubernetes_version.as_ref().map(|it| format!(", Kubernetes {it}"));
         format!("generation {name}{}{}", image.unwrap_or_default(), version.unwrap_or_default())
     };
-    let (fields, nodes) = (reversal.fields(), counted(reversal.nodes_to_replace(fleet, state), "node"));
+    let (fields, nodes) = (reversal.fields(&PROVIDERS), counted(reversal.nodes_to_replace(fleet, state), "node"));
     let mut lines = vec![format!("From {}", spell(&reversal.from)), format!("To {}", spell(&reversal.to))];
     lines.extend((!fields.is_empty()).then(|| format!("They differ in {}.", fields.join(", "))));
     lines.push(match reversal.to {

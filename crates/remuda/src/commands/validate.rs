@@ -1,7 +1,9 @@
 //! `validate`.
 
-use remuda_config::{HardwareFile, Severity};
+use crate::providers::PROVIDERS;
+use remuda_document::problem::Severity;
 use remuda_model::phrase::counted;
+use remuda_tinkerbell::HardwareFile;
 use serde_json::{Value, json};
 
 use crate::args::{Format, ValidateArgs};
@@ -34,7 +36,7 @@ pub fn validate(args: &ValidateArgs) -> Result<Code> {
 }
 
 fn of_fleet(name: &str, bytes: &[u8]) -> Findings {
-    let file = remuda_config::load(name, bytes);
+    let file = remuda_import::load(&PROVIDERS, name, bytes);
     Findings {
         valid: file.fleet.as_ref().map(|it| format!("Fleet {} is valid: {}", it.name, counted(it.pools.len(), "pool"))),
         severities: file.problems.iter().map(|it| it.severity).collect(),

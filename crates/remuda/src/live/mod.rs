@@ -1,15 +1,13 @@
 //! A real cluster, and the backends that this build has.
 
-#[cfg_attr(not(feature = "aws"), path = "without_aws.rs")]
-mod aws;
-mod metal;
+mod backends;
 mod served;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use remuda_capi::{CapiBackend, Connect, dns_address};
+use remuda_capi::Connect;
 use remuda_engine::{Cluster, Objects};
 use remuda_k8s::{Connection, rights};
 use remuda_model::cloud::Inventory;
@@ -21,6 +19,7 @@ use remuda_model::time::spell;
 use remuda_operator::Hub;
 use remuda_planner::admission;
 use remuda_planner::decide::Task;
+use remuda_provider::Connected;
 
 use crate::args::ClusterArgs;
 use crate::console;
@@ -75,7 +74,7 @@ impl Site {
         }
         require_rights(&self.cluster, &needs)?;
         if let Task::Apply(intent) = task {
-            self.check_rights_to_servers(intent)?;
+            self.check_providers_rights(intent)?;
         }
         Ok(lease)
     }
@@ -127,22 +126,12 @@ impl Live for Site {
     }
 
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {
-        let has_servers = metal::has_servers(fleet, state);
-        let api = match &fleet.cluster_api {
-            Some(api) => api,
-            None if has_servers => return self.metal_provider(fleet, state),
-            None => return aws::provider(&self.cluster, fleet, state),
-        };
-        let (objects, place) = self.management()?;
-        let backend = CapiBackend::open(objects, fleet, api, state, aws::scaling_groups(fleet, state))?;
-        let backend = backend.counting(has_servers.then(|| self.server_reader(fleet)));
-        let backend = backend.with_dns(dns_address(self.objects().as_ref()));
-        let description = format!("Cluster {}/{} in {place}", api.namespace, api.cluster);
-        Ok(Provider { backend: Box::new(backend), description, version: self.version().to_owned() })
+        let Connected { backend, description, version } = self.connect_backend(fleet, state)?;
+        Ok(Provider { backend, description, version: version.unwrap_or_else(|| self.version().to_owned()) })
     }
 
     fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> Connect {
-        aws::scaling_groups(fleet, state)
+        backends::scaling_groups(fleet, state)
     }
 
     fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
+use crate::providers::PROVIDERS;
 use remuda_engine::{Backend, Cluster, Fault, FleetResources};
 use remuda_k8s::LiveCluster;
 use remuda_k8s::rights::LEADER_LEASE;
@@ -116,7 +117,7 @@ impl keeper::Site for Kept {
 
     fn simulation(&mut self, fleet: &Fleet, inventory: &Inventory) -> Simulation {
         let cloud = Cloud::copy_of(&fleet.name, inventory);
-        Simulation::new(self.cluster.state().clone(), cloud, self.cluster.now(), Some(fleet))
+        Simulation::new(&PROVIDERS, self.cluster.state().clone(), cloud, self.cluster.now(), Some(fleet))
     }
 
     fn writer(&mut self, fleet: &str) -> Option<String> {

@@ -126,7 +126,7 @@ fn run(desk: &Desk, command: &str, bytes: impl AsRef<[u8]>) -> Output {
 }
 
 fn as_json(yaml: &str) -> Value {
-    remuda_config::Manifests::read("", yaml.as_bytes()).unwrap().objects.remove(0)
+    remuda_document::manifests::Manifests::read("", yaml.as_bytes()).unwrap().objects.remove(0)
 }
 
 #[test]

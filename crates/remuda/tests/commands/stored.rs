@@ -3,6 +3,8 @@
 //! The files in `stored/` stand for those in users' repositories and clusters. Never edit one, or a hash below:
 //! if a test here fails, mend the code. A new format gets new files.
 
+use remuda_conformance::Hashed;
+use remuda_conformance::PROVIDERS;
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, repository};
@@ -72,7 +74,8 @@ fn a_fleet_with_every_field_opens_whole() {
 
 #[test]
 fn each_backends_generations_keep_their_hashes() {
-    let pools = |name| remuda_config::load("", stored(&format!("{name}.yaml")).as_bytes()).fleet.unwrap().pools;
+    let pools =
+        |name| remuda_config::load(&PROVIDERS, "", stored(&format!("{name}.yaml")).as_bytes()).fleet.unwrap().pools;
     let hashes = FLEETS.into_iter().flat_map(pools).map(|it| format!("{} {}", it.machine.backend, it.machine.hash()));
     assert_eq!(
         Vec::from_iter(hashes),

@@ -67,6 +67,6 @@ fn no_text_in_a_file_acts_in_its_problems_or_in_what_is_printed_from_it() {
         assert_inert(command, &desk.run(command).exits(0));
     }
     let printed = desk.run("import -f in").exits(0).out;
-    let fleet = remuda_config::Manifests::read("", printed.as_bytes()).unwrap().objects.remove(0);
+    let fleet = remuda_document::manifests::Manifests::read("", printed.as_bytes()).unwrap().objects.remove(0);
     assert_eq!(fleet["spec"]["pools"][0]["labels"][HOSTILE], HOSTILE);
 }

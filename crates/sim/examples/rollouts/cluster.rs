@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use remuda_conformance::PROVIDERS;
 use remuda_engine::{Cluster, prepare};
 use remuda_model::amount::Amount;
 use remuda_model::api::*;
@@ -60,10 +61,11 @@ impl Case {
     /// A simulation that is ready to rehearse the task.
     pub fn stage(mut self) -> (Simulation, Task) {
         if let Some(request) = self.drain {
-            return (Simulation::new(self.state, Cloud::default(), NOW, None), Task::Drain(request));
+            return (Simulation::new(&PROVIDERS, self.state, Cloud::default(), NOW, None), Task::Drain(request));
         }
-        let cloud = Cloud::of_snapshot(Some(&self.fleet), &mut self.state, None).expect("there is no saved cloud");
-        let mut simulation = Simulation::new(self.state, cloud, NOW, Some(&self.fleet));
+        let cloud =
+            Cloud::of_snapshot(&PROVIDERS, Some(&self.fleet), &mut self.state, None).expect("there is no saved cloud");
+        let mut simulation = Simulation::new(&PROVIDERS, self.state, cloud, NOW, Some(&self.fleet));
         let task = begin(&mut simulation, &self.fleet, Options::default());
         (simulation, task)
     }
@@ -72,8 +74,8 @@ impl Case {
 /// Makes a Fleet the one that a simulation works towards.
 pub fn begin(simulation: &mut Simulation, fleet: &Fleet, options: Options) -> Task {
     let Simulation { cluster, backend, .. } = simulation;
-    let prepared =
-        prepare(fleet, options, (cluster.state(), None), backend, cluster.now()).expect("the Fleet is valid");
+    let prepared = prepare(&PROVIDERS, fleet, options, (cluster.state(), None), backend, cluster.now())
+        .expect("the Fleet is valid");
     simulation.begin(&prepared.intent, &prepared.record);
     Task::Apply(prepared.intent)
 }
@@ -127,7 +129,7 @@ impl Builder<'_> {
                 });
             }
         }
-        let loaded = remuda_config::load("fleet.yaml", file.as_bytes());
+        let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", file.as_bytes());
         loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
     }
 

@@ -102,7 +102,7 @@ impl PoolWork {
             launches: pool.deficit(),
             is_fresh,
             is_unproven,
-            boot: launch.map_or(0, |it| timing.boot_of(&it.generation.spec).as_secs()),
+            boot: launch.map_or(0, |it| timing.boot_of(&it.traits).as_secs()),
             daemons: launch.map_or([0; 2], |_| daemon_starts(state, timing, pool, &new_nodes, leaving)),
             terminate: timing.terminate.as_secs(),
             probe: may_probe.then(|| quickest_probe(state, timing, pool, &new_nodes, &skippers)).flatten(),

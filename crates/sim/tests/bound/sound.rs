@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use remuda_aws::spec::OnAws;
 use remuda_conformance::chosen_seeds;
 use remuda_engine::{EventSink, run};
 use remuda_model::amount::Amount;
@@ -189,7 +190,7 @@ fn change_again(random: &mut Rng, simulation: &mut Simulation, fleet: &mut Fleet
     }
     for pool in &mut fleet.pools {
         if random.bool() {
-            pool.machine.instance_types = vec!["m7i.xlarge".to_owned()];
+            pool.machine.aws_mut().instance_types = vec!["m7i.xlarge".to_owned()];
         }
         if let (Size::Fixed(size), true) = (pool.settings.size, random.bool()) {
             pool.settings.size = Size::Fixed(random.u32(size.div_ceil(2)..=size + 3));

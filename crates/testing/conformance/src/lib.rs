@@ -8,10 +8,29 @@ mod seeds;
 mod store;
 mod weather;
 
+use remuda_aws::Aws;
+use remuda_model::fleet::MachineSpec;
+use remuda_provider::Registry;
+use remuda_tinkerbell::Tinkerbell;
+
 pub use life::{Site, Truth, launch, live, settle};
 pub use seeds::{chosen_seeds, for_seeds};
 pub use store::{Controllers, Shelf, Store, workload};
 pub use weather::{Mishap, Weather};
+
+/// The built-in providers, for tests that reach no AWS.
+pub static PROVIDERS: Registry = Registry::new(&[&Aws::OFFLINE, &Tinkerbell]);
+
+/// A spec's hash, as its built-in provider has it.
+pub trait Hashed {
+    fn hash(&self) -> String;
+}
+
+impl Hashed for MachineSpec {
+    fn hash(&self) -> String {
+        PROVIDERS.of(self).hash(self)
+    }
+}
 
 /// Lives a pool's life once for each of its writes and each mishap that a write can have.
 pub fn at_each_write<S: Site>(site: impl Fn(&Weather) -> S) {

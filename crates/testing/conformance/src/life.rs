@@ -5,10 +5,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use remuda_engine::{Backend, Fault};
 use remuda_model::cloud::{CloudStep, Group, Inventory, Launch};
 use remuda_model::fleet::{MachineSpec, Settings, Size};
-use remuda_model::generation::Generation;
+use remuda_provider::{Backend, Fault, Registry};
 
 use crate::Weather;
 
@@ -16,6 +15,10 @@ const MOST_ROUNDS: u32 = 400;
 
 /// A backend, and the world behind it. The Fleet is `shop`, and its pool is `web`.
 pub trait Site {
+    /// The registry that its provider is in.
+    fn providers(&self) -> &'static Registry {
+        &crate::PROVIDERS
+    }
     /// Starts a process that remembers nothing.
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault>;
     /// The machines of two generations.
@@ -59,7 +62,8 @@ enum Next {
 pub fn launch(site: &mut impl Site, generation: usize, settings: Settings) -> Arc<Launch> {
     let spec = site.specs()[generation].clone();
     let found = site.start().and_then(|mut backend| backend.look_up(&spec, &[])).expect("the spec is looked up");
-    Arc::new(Launch::new("shop", "web", Generation::new(spec, found.pins.clone()), settings, &found))
+    let provider = site.providers().of(&spec);
+    Arc::new(provider.launch("shop", "web", provider.generation(spec, found.pins.clone()), settings, &found))
 }
 
 /// Takes the pool to a launch and a size, with no faults and no machine drained.
@@ -201,13 +205,16 @@ mod tests {
     use remuda_model::cloud::LookUp;
     use remuda_model::generation::Pins;
 
+    use remuda_provider::Generations;
+    use remuda_tinkerbell::Tinkerbell;
+
     use super::*;
 
     #[test]
     fn a_wrong_victim_a_double_launch_and_a_survivor_are_all_breaches() {
         let truth = |launched, ids: &str| Truth { launched, running: ids.chars().map(String::from).collect() };
-        let generation = Generation::new(MachineSpec::default(), Pins::default());
-        let launch = Arc::new(Launch::new("shop", "web", generation, Settings::default(), &LookUp::default()));
+        let generation = Tinkerbell.generation(MachineSpec::default(), Pins::default());
+        let launch = Arc::new(Tinkerbell.launch("shop", "web", generation, Settings::default(), &LookUp::default()));
         let goal = Goal { launch, span: String::new(), size: 2, drained: ["a".to_owned()].into() };
         let passes = |launched, ids| goal.judge(&truth(2, "ab"), &truth(launched, ids)).is_ok();
         assert!(passes(3, "bc"));

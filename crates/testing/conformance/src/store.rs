@@ -6,11 +6,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use remuda_engine::json::{kind_of, name, namespace, text, title};
-use remuda_engine::{Fault, ObjectKind, Objects};
 use remuda_model::api::{Namespace, Object};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
+use remuda_provider::json::{kind_of, name, namespace, text, title};
+use remuda_provider::{Fault, ObjectKind, Objects};
 use serde_json::{Value, json};
 
 use crate::{Mishap, Weather};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
-use remuda_engine::{Fault, Fence};
+use remuda_provider::{Fault, Fence};
 
 /// Random faults end after this many, for each change to a pool.
 const MOST_RANDOM: u32 = 12;

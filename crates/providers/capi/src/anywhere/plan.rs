@@ -1,11 +1,11 @@
 //! Compares a file with the objects that own its machines. It writes nothing.
 
-use remuda_bootstrap::workflow::image_in;
 use remuda_engine::{Fault, Objects};
 use remuda_model::fleet::ClusterApi;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::report::Change;
 use remuda_model::state::ClusterState;
+use remuda_tinkerbell::workflow::image_in;
 use serde_json::{Value, json};
 
 use super::awaited::Awaited;

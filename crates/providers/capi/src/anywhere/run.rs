@@ -111,7 +111,7 @@ pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> 
     let mut template =
         json!({"apiVersion": old["apiVersion"], "kind": old["kind"], "metadata": metadata, "spec": old["spec"]});
     let actions = &mut template["spec"]["template"]["spec"]["templateOverride"];
-    *actions = remuda_bootstrap::workflow::replace_image(text(actions), &running, image).into();
+    *actions = remuda_tinkerbell::workflow::replace_image(text(actions), &running, image).into();
     template["metadata"]["name"] = naming::of_template(&roll.owner_name, &template).into();
     let moved = Move {
         role: Role::Infrastructure,

@@ -1,9 +1,9 @@
 //! What a set of EKS Anywhere's objects asks of each group of machines.
 
-use remuda_bootstrap::workflow::image_in;
 use remuda_model::api::Labels;
 use remuda_model::fleet::HardwareAffinity;
 use remuda_model::generation::digest;
+use remuda_tinkerbell::workflow::image_in;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

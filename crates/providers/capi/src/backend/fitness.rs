@@ -1,5 +1,6 @@
 //! Gathers what [`crate::fitness`] judges a pool by.
 
+use remuda_aws::spec::OnAws;
 use remuda_engine::Fault;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use serde_json::Value;
@@ -51,7 +52,7 @@ impl CapiBackend {
             owned.any(|it| it.pool == launch.pool && it.backend == "eks" && it.generation != launch.generation.name);
         let role = roles::shared_by(spec).filter(|_| (creates || deletes) && self.may_provider_own_roles())?;
         let reading = self.read_role(role);
-        roles::check_shared(role, eks_name, &reading, deletes || spec.create_role)
+        roles::check_shared(role, eks_name, &reading, deletes || spec.aws().create_role)
     }
 
     fn read_role(&mut self, role: &str) -> roles::Reading {

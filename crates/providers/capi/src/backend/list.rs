@@ -1,10 +1,10 @@
 //! One whole reading of groups and machines.
 
-use remuda_catalog::BARE_METAL;
 use remuda_engine::Fault;
 use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned, span_of, zones_in};
 use remuda_model::generation::Pins;
 use remuda_model::names;
+use remuda_tinkerbell::BARE_METAL;
 use serde_json::Value;
 
 use super::{CapiBackend, deployments, id_of, is_pool};

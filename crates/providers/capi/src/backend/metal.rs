@@ -4,6 +4,7 @@ use remuda_engine::Fault;
 use remuda_model::cloud::Inventory;
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::supply::Server;
+use remuda_tinkerbell::spec::OnMetal;
 use serde_json::Value;
 
 use super::{CapiBackend, id_of};
@@ -39,6 +40,9 @@ impl CapiBackend {
         // The provider gives a server back a moment before its Machine and its Node go.
         let others =
             inventory.servers.iter().flatten().filter(|it| inventory.machines.iter().all(|own| own.id != it.id));
-        others.filter(|it| demand.launches > 0 && spec.admits(&it.labels)).filter_map(wrongly_in_reach).collect()
+        others
+            .filter(|it| demand.launches > 0 && spec.metal().servers.admits(&it.labels))
+            .filter_map(wrongly_in_reach)
+            .collect()
     }
 }

@@ -12,13 +12,15 @@ mod pools;
 mod preflight;
 mod templates;
 
+use remuda_aws::spec::AwsCluster;
+use remuda_aws::spec::OnAws;
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use remuda_catalog::BARE_METAL;
-use remuda_engine::{Backend, Fault, Fence, ObjectKind, Objects, ScalingGroups};
+use remuda_aws::scaling_groups::ScalingGroups;
+use remuda_engine::{Backend, Fault, Fence, ObjectKind, Objects};
 use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, NO_ZONE};
 use remuda_model::fleet::{ClusterApi, Fleet, MachineSpec};
 use remuda_model::names;
@@ -26,6 +28,7 @@ use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
 use remuda_model::supply::Server;
 use remuda_model::time::Time;
+use remuda_tinkerbell::BARE_METAL;
 use serde_json::Value;
 
 use crate::json::{annotation, is_deleting, items, kind_of, label, machine_id, name, replicas, title};
@@ -114,7 +117,7 @@ impl CapiBackend {
             version,
             full_version: fleet.full_version.clone(),
             fleet: fleet.name.clone(),
-            region: fleet.aws.as_ref().map(|aws| aws.region.clone()).unwrap_or_default(),
+            region: AwsCluster::of(fleet).map(|aws| aws.region.clone()).unwrap_or_default(),
             cluster_uid: workload.cluster_uid().ok_or_else(unknown)?.to_owned(),
             zones,
             dns: None,
@@ -265,10 +268,11 @@ impl Backend for CapiBackend {
                 self.api.cluster
             )));
         }
-        let own =
-            |subnets: &Vec<String>| Vec::from_iter(subnets.iter().filter(|id| spec.subnets.contains(id)).cloned());
+        let own = |subnets: &Vec<String>| {
+            Vec::from_iter(subnets.iter().filter(|id| spec.aws().subnets.contains(id)).cloned())
+        };
         found.pins.subnets = self.zones.iter().map(|(zone, subnets)| (zone.clone(), own(subnets))).collect();
-        found.pins.subnets.retain(|_, subnets| spec.subnets.is_empty() || !subnets.is_empty());
+        found.pins.subnets.retain(|_, subnets| spec.aws().subnets.is_empty() || !subnets.is_empty());
         zones.iter().for_each(|zone| _ = found.pins.subnets.entry(zone.clone()).or_default());
         Ok(found)
     }

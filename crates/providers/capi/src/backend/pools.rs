@@ -11,7 +11,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use remuda_engine::{CloudGroup, Fault, GroupName};
+use remuda_aws::scaling_groups::{CloudGroup, GroupName};
+use remuda_engine::Fault;
 use remuda_model::names;
 use serde_json::{Value, json};
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use remuda_aws::spec::OnAws;
 use remuda_engine::Fault;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
@@ -42,7 +43,8 @@ impl CapiBackend {
             found.extend(missing_crd(objects, kind_of(&object))?);
         }
         if is_machine_pool(spec) {
-            let for_role = [(spec.create_role, ENABLE_IAM), (!launch.settings.role_policies.is_empty(), ADD_ROLES)];
+            let for_role =
+                [(spec.aws().create_role, ENABLE_IAM), (!launch.settings.aws().role_policies.is_empty(), ADD_ROLES)];
             let gates = Vec::from_iter(
                 for_role.into_iter().filter_map(|(is_needed, gate)| is_needed.then_some(gate)).chain([MACHINE_POOL]),
             );
@@ -101,7 +103,7 @@ impl CapiBackend {
         let stored = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
         let wanted = self.parts(launch, "", Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
         let is_fixed =
-            !is_pool(owner) || launch.generation.spec.backend == "eks" && launch.generation.spec.image.is_some();
+            !is_pool(owner) || launch.generation.spec.backend == "eks" && launch.generation.spec.aws().image.is_some();
         let tags = if is_pool(owner) { "/spec/additionalTags" } else { "/spec/template/spec/additionalTags" };
         Ok((is_fixed && stored.pointer(tags) != wanted.pointer(tags)).then(|| {
             let message =

@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::Os;
 use remuda_engine::Objects;
-use remuda_model::fleet::{MachineSpec, Os};
+use remuda_model::fleet::MachineSpec;
 use remuda_model::prerequisite::Prerequisite;
 use serde_json::Value;
 
@@ -31,9 +33,9 @@ fn tenth_of(range: &str) -> Option<IpAddr> {
 
 /// Says so if a pool's pods would resolve no name.
 pub fn check(cluster: &Value, pool: &str, spec: &MachineSpec, dns: Option<IpAddr>) -> Option<Prerequisite> {
-    let is_stated = spec.kubelet.config.contains_key("clusterDNS")
-        || spec.kubelet.flags.iter().any(|it| it.starts_with("--cluster-dns"));
-    if !has_own_bootstrap(spec) || spec.takes_servers() || spec.os != Os::Al2023 || is_stated {
+    let is_stated = spec.aws().kubelet.config.contains_key("clusterDNS")
+        || spec.aws().kubelet.flags.iter().any(|it| it.starts_with("--cluster-dns"));
+    if !has_own_bootstrap(spec) || !remuda_aws::spec::is_on_aws(spec) || spec.aws().os != Os::Al2023 || is_stated {
         return None;
     }
     let stated = cluster["spec"]["clusterNetwork"]["services"]["cidrBlocks"][0].as_str();
@@ -65,7 +67,7 @@ mod tests {
 
     #[test]
     fn the_address_that_nodeadm_would_take_must_be_the_services() {
-        let spec = MachineSpec { backend: "asg".into(), os: Os::Al2023, ..MachineSpec::default() };
+        let spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| aws.os = Os::Al2023);
         for (range, dns, blocks) in [
             (None, "172.20.0.10", false),
             (None, "10.100.0.10", true),
@@ -81,12 +83,12 @@ mod tests {
 
     #[test]
     fn a_pool_whose_address_comes_from_elsewhere_passes() {
-        let spec = MachineSpec { backend: "ec2".into(), os: Os::Al2023, ..MachineSpec::default() };
+        let spec = MachineSpec { backend: "ec2".into(), ..MachineSpec::default() }.with_aws(|aws| aws.os = Os::Al2023);
         let mut stated = spec.clone();
-        stated.kubelet.config.insert("clusterDNS".into(), json!(["10.100.0.10"]));
+        stated.aws_mut().kubelet.config.insert("clusterDNS".into(), json!(["10.100.0.10"]));
         let managed = MachineSpec { backend: "eks".into(), ..spec.clone() };
-        let with_image = MachineSpec { image: Some("ami-0aaa".into()), ..managed.clone() };
-        let specs = [stated, managed, MachineSpec { os: Os::Al2, ..spec }, with_image];
+        let with_image = managed.clone().with_aws(|aws| aws.image = Some("ami-0aaa".into()));
+        let specs = [stated, managed, spec.with_aws(|aws| aws.os = Os::Al2), with_image];
         assert_eq!(specs.map(|it| is_blocked(None, &it, "10.100.0.10")), [false, false, false, true]);
     }
 }

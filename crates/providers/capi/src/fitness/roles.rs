@@ -3,8 +3,9 @@
 //! With `EKSEnableIAM` on, the provider creates a managed group's missing role, and tags it as its own. It deletes such
 //! a role with any group that names it, and detaches each policy that any of them does not list.
 
+use remuda_aws::iam::names::name_in;
+use remuda_aws::spec::OnAws;
 use remuda_engine::Fault;
-use remuda_iam::names::name_in;
 use remuda_model::api::Labels;
 use remuda_model::fleet::MachineSpec;
 use remuda_model::phrase::quote;
@@ -19,7 +20,7 @@ pub type Reading = Result<Option<Labels>, Fault>;
 
 /// The role that all of a managed pool's groups would share.
 pub fn shared_by(spec: &MachineSpec) -> Option<&str> {
-    spec.node_role.as_deref().filter(|_| spec.backend == "eks").map(name_in)
+    spec.aws().node_role.as_deref().filter(|_| spec.backend == "eks").map(name_in)
 }
 
 /// Says so if the provider would delete a role under nodes that use it. With `must_know`, so does not knowing.
@@ -49,7 +50,11 @@ pub fn check_shared(role: &str, eks_name: &str, reading: &Reading, must_know: bo
 
 /// A profile that may not be named like its role.
 pub fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
-    spec.instance_profile.as_deref().map(name_in).filter(|it| spec.node_role.as_deref().map(name_in) != Some(it))
+    spec.aws()
+        .instance_profile
+        .as_deref()
+        .map(name_in)
+        .filter(|it| spec.aws().node_role.as_deref().map(name_in) != Some(it))
 }
 
 /// The provider lets nodes join by the role of their profile's name. If there is none, it maps no role at all.
@@ -66,7 +71,7 @@ pub fn check_profile(profile: &str, spec: &MachineSpec, reading: &Reading) -> Op
         Err(fault) => {
             let message =
                 format!("{rule}, and stops updating aws-auth if there is none. It could not be read: {fault}.");
-            Some(unknown(subject, message, spec.node_role.is_some()))
+            Some(unknown(subject, message, spec.aws().node_role.is_some()))
         }
     }
 }

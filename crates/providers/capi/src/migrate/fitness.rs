@@ -1,5 +1,7 @@
 //! Whether the provider would run the new pool, and leave the source's role alone.
 
+use remuda_aws::spec::AwsCluster;
+use remuda_aws::spec::OnAws;
 use remuda_engine::{Fault, Objects};
 use remuda_model::prerequisite::Prerequisite;
 use serde_json::Value;
@@ -16,7 +18,7 @@ impl Target {
             None => Err(Fault::Fatal("a snapshot does not show IAM".to_owned())),
         };
         let of_keos = scene.keos.as_ref().and_then(|it| it["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
-        let eks_name = self.fleet.aws.as_ref().map_or(&scene.api.cluster, |it| &it.eks_cluster);
+        let eks_name = AwsCluster::of(&self.fleet).map_or(&scene.api.cluster, |it| &it.eks_cluster);
         let mut found = Vec::new();
         for pool in &self.fleet.pools {
             let spec = &pool.machine;
@@ -28,7 +30,7 @@ impl Target {
                 found.extend(roles::check_profile(profile, spec, &read_role(profile)));
             }
             if let Some(role) = roles::shared_by(spec).or(of_keos).filter(|it| !it.is_empty()) {
-                let is_to_be_created = spec.create_role && spec.node_role.is_some();
+                let is_to_be_created = spec.aws().create_role && spec.aws().node_role.is_some();
                 found.extend(roles::check_shared(role, eks_name, &read_role(role), is_to_be_created));
             }
         }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use remuda_catalog::{Arch, EBS_CSI_POLICY, instance_type};
+use remuda_aws::catalog::{Arch, EBS_CSI_POLICY, instance_type};
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{AwsCluster, Disk, Os, Spot};
 use remuda_engine::{Fault, Objects};
 use remuda_model::api::{Node, lasting};
-use remuda_model::fleet::{AwsCluster, Disk, Fleet, MachineSpec, Os, Pool, Settings, Size, Spot};
+use remuda_model::fleet::{Fleet, MachineSpec, Pool, Settings, Size};
 use remuda_model::names;
-use remuda_planner::plan::is_system_key;
+use remuda_model::names::is_system_key;
 use serde_json::{Value, json};
 
 use super::{Journal, Scene};
@@ -78,25 +80,23 @@ impl Target {
         refusal.map_or(Ok(()), |why| Err(Fault::Fatal(why)))?;
         // Keos has no image with a GPU's driver.
         let has_driver = gpus > 0 && scene.keos.is_none();
-        let machine = MachineSpec {
-            backend: "eks".to_owned(),
-            instance_types: vec![kind.to_owned()],
-            ami_type: Some(format!(
+        let machine = MachineSpec { backend: "eks".to_owned(), ..MachineSpec::default() }.with_aws(|aws| {
+            aws.instance_types = vec![kind.to_owned()];
+            aws.ami_type = Some(format!(
                 "BOTTLEROCKET_{}{}",
                 if arch == Arch::Arm64 { "ARM_64" } else { "x86_64" },
                 if has_driver { "_NVIDIA" } else { "" }
-            )),
-            os: Os::Bottlerocket,
-            node_role: role.map(str::to_owned),
-            create_role: role.is_none(),
-            disk: Disk { size_gib: count(&old["rootVolume"]["size"]), ..Disk::default() },
-            spot: old["spotMarketOptions"].is_object().then(Spot::default),
-            key_pair: old["sshKeyName"].as_str().filter(|it| !it.is_empty()).map(str::to_owned),
-            ..MachineSpec::default()
-        };
+            ));
+            aws.os = Os::Bottlerocket;
+            aws.node_role = role.map(str::to_owned);
+            aws.create_role = role.is_none();
+            aws.disk = Disk { size_gib: count(&old["rootVolume"]["size"]), ..Disk::default() };
+            aws.spot = old["spotMarketOptions"].is_object().then(Spot::default);
+            aws.key_pair = old["sshKeyName"].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+        });
         let mut settings = settings_like(scene, nodes);
         settings.tags = serde_json::from_value(old["additionalTags"].clone()).unwrap_or_default();
-        settings.role_policies.extend(role.is_none().then(|| EBS_CSI_POLICY.to_owned()));
+        settings.aws_mut().role_policies.extend(role.is_none().then(|| EBS_CSI_POLICY.to_owned()));
         let plane = follow(objects, &scene.cluster, &scene.cluster["spec"]["controlPlaneRef"])?.unwrap_or_default();
         let region =
             plane["spec"]["region"].as_str().or_else(|| nodes.first()?.label(names::REGION)).unwrap_or_default();
@@ -128,10 +128,10 @@ impl Target {
         }));
         let fleet = Fleet {
             name: scene.api.cluster.clone(),
-            aws: Some(aws),
+            sections: aws.into_sections(),
             cluster_api: Some(scene.api.clone()),
             max_parallel_pools: 1,
-            pools: vec![pool],
+            pools: vec![Pool { traits: render::PARTS.of(&pool.machine).traits(&pool.machine), ..pool }],
             ..Fleet::default()
         };
         Ok(Target { fleet, size: scene.source_size(), notes })

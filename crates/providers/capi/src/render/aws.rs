@@ -1,8 +1,9 @@
 //! The AWS provider's infrastructure objects.
 
-use remuda_iam::names::{name_in, partition, policy_arn};
+use remuda_aws::iam::names::{name_in, partition, policy_arn};
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{CLUSTER_GROUPS, Disk, Os};
 use remuda_model::api::{Effect, Labels};
-use remuda_model::fleet::{CLUSTER_GROUPS, Disk, Os};
 use serde_json::{Value, json};
 
 use super::{Group, siting};
@@ -34,23 +35,27 @@ impl Group<'_> {
     /// What a launch template and a single machine have in common.
     fn machine(&self) -> Value {
         let spec = self.spec();
-        let has_gpu = spec.ami_type.as_deref().and_then(remuda_catalog::ami_type).is_some_and(|it| it.drives_nvidia());
-        let lookup =
-            format!("AmazonLinux{}{}", if spec.os == Os::Al2 { "" } else { "2023" }, if has_gpu { "GPU" } else { "" });
-        let mut groups = Vec::from_iter(spec.security_groups.iter().filter(|id| *id != CLUSTER_GROUPS));
-        let mut volumes = Vec::from_iter(&spec.volumes);
+        let has_gpu =
+            spec.aws().ami_type.as_deref().and_then(remuda_aws::catalog::ami_type).is_some_and(|it| it.drives_nvidia());
+        let lookup = format!(
+            "AmazonLinux{}{}",
+            if spec.aws().os == Os::Al2 { "" } else { "2023" },
+            if has_gpu { "GPU" } else { "" }
+        );
+        let mut groups = Vec::from_iter(spec.aws().security_groups.iter().filter(|id| *id != CLUSTER_GROUPS));
+        let mut volumes = Vec::from_iter(&spec.aws().volumes);
         groups.sort();
         volumes.sort_by_key(|it| &it.device);
         json!({
-            "instanceType": spec.instance_types.first(),
-            "ami": spec.image.as_ref().map_or(json!({"eksLookupType": lookup}), |id| json!({"id": id})),
-            "sshKeyName": spec.key_pair,
-            "rootVolume": volume(&spec.disk, Some(spec.root_gib()), None),
+            "instanceType": spec.aws().instance_types.first(),
+            "ami": spec.aws().image.as_ref().map_or(json!({"eksLookupType": lookup}), |id| json!({"id": id})),
+            "sshKeyName": spec.aws().key_pair,
+            "rootVolume": volume(&spec.aws().disk, Some(spec.aws().root_gib()), None),
             "nonRootVolumes": Value::from_iter(volumes.iter().map(|it| volume(&it.disk, it.disk.size_gib, Some(&it.device)))),
             "additionalSecurityGroups": Value::from_iter(groups.iter().map(|id| json!({"id": id}))),
             "instanceMetadataOptions": {
-                "httpTokens": if spec.instance_metadata.require_tokens { "required" } else { "optional" },
-                "httpPutResponseHopLimit": spec.instance_metadata.hop_limit,
+                "httpTokens": if spec.aws().instance_metadata.require_tokens { "required" } else { "optional" },
+                "httpPutResponseHopLimit": spec.aws().instance_metadata.hop_limit,
             },
         })
     }
@@ -58,15 +63,20 @@ impl Group<'_> {
     /// A profile is taken to be named like its role, as the console and `clusterawsadm` do.
     fn machine_with_profile(&self) -> Value {
         let (mut machine, spec) = (self.machine(), self.spec());
-        machine["iamInstanceProfile"] =
-            spec.instance_profile.as_deref().or(spec.node_role.as_deref()).map_or(USUAL_PROFILE, name_in).into();
+        machine["iamInstanceProfile"] = spec
+            .aws()
+            .instance_profile
+            .as_deref()
+            .or(spec.aws().node_role.as_deref())
+            .map_or(USUAL_PROFILE, name_in)
+            .into();
         siting::reserve(&mut machine, spec);
         machine
     }
 
     /// Picks those of the pool's subnets that are in the group's zones, which a file does not say.
     fn subnet_filter(&self) -> Option<Value> {
-        let mut subnets = self.spec().subnets.clone();
+        let mut subnets = self.spec().aws().subnets.clone();
         subnets.sort();
         let in_zones = Some(self.zones())
             .filter(|zones| !zones.is_empty())
@@ -77,16 +87,17 @@ impl Group<'_> {
 
     /// Given zones alone, the provider takes their public subnets and those for pods too.
     fn subnet_type(&self) -> Option<&'static str> {
-        (self.spec().subnets.is_empty() && !self.zones().is_empty()).then_some("private")
+        (self.spec().aws().subnets.is_empty() && !self.zones().is_empty()).then_some("private")
     }
 
     pub fn machine_template(&self) -> Value {
         let mut machine = self.machine_with_profile();
         machine["additionalTags"] = unless_empty(self.launch.settings.tags.clone());
         // Left out, it is the control plane's key, or else one named `default`.
-        machine["sshKeyName"] = self.spec().key_pair.as_deref().unwrap_or_default().into();
+        machine["sshKeyName"] = self.spec().aws().key_pair.as_deref().unwrap_or_default().into();
         machine["subnet"] = json!(self.subnet_filter());
-        machine["spotMarketOptions"] = json!(self.spec().spot.as_ref().map(|it| json!({"maxPrice": it.max_price})));
+        machine["spotMarketOptions"] =
+            json!(self.spec().aws().spot.as_ref().map(|it| json!({"maxPrice": it.max_price})));
         // nodeadm reads its configuration from the user data itself, not from Secrets Manager.
         machine["cloudInit"] = json!({"insecureSkipSecretsManager": true});
         siting::place(&mut machine, self.spec());
@@ -95,17 +106,22 @@ impl Group<'_> {
 
     pub fn scaling_pool(&self) -> Value {
         let (spec, mut template) = (self.spec(), self.machine_with_profile());
-        let is_mixed = spec.instance_types.len() > 1 || spec.spot.as_ref().is_some_and(|it| it.max_price.is_none());
+        let is_mixed =
+            spec.aws().instance_types.len() > 1 || spec.aws().spot.as_ref().is_some_and(|it| it.max_price.is_none());
         let mix = json!({
-            "overrides": Value::from_iter(spec.instance_types.iter().map(|it| json!({"instanceType": it}))),
+            "overrides": Value::from_iter(spec.aws().instance_types.iter().map(|it| json!({"instanceType": it}))),
             "instancesDistribution": {
-                "onDemandBaseCapacity": spec.spot.as_ref().map_or(0, |it| it.on_demand_base),
-                "onDemandPercentageAboveBaseCapacity": spec.spot.as_ref().map_or(100, |it| it.on_demand_percent),
-                "spotAllocationStrategy": spec.spot.as_ref().map(|it| it.allocation_strategy),
+                "onDemandBaseCapacity": spec.aws().spot.as_ref().map_or(0, |it| it.on_demand_base),
+                "onDemandPercentageAboveBaseCapacity": spec.aws().spot.as_ref().map_or(100, |it| it.on_demand_percent),
+                "spotAllocationStrategy": spec.aws().spot.as_ref().map(|it| it.allocation_strategy),
             },
         });
         template["spotMarketOptions"] = json!(
-            spec.spot.as_ref().filter(|_| !is_mixed).map(|it| json!({"maxPrice": it.max_price.as_deref().map(padded)}))
+            spec.aws()
+                .spot
+                .as_ref()
+                .filter(|_| !is_mixed)
+                .map(|it| json!({"maxPrice": it.max_price.as_deref().map(padded)}))
         );
         let mut pool = json!({
             "awsLaunchTemplate": template,
@@ -137,27 +153,27 @@ impl Group<'_> {
             json!({"key": taint.key, "value": taint.value, "effect": effect})
         });
         let region = self.launch.shape.labels.get(remuda_model::names::REGION).map_or("", String::as_str);
-        let policies = settings.role_policies.iter().map(|it| policy_arn(partition(region), it));
+        let policies = settings.aws().role_policies.iter().map(|it| policy_arn(partition(region), it));
         let mut pool = json!({
             "eksNodegroupName": self.name(),
-            "amiType": spec.ami_type.as_deref().unwrap_or("CUSTOM"),
-            "capacityType": if spec.spot.is_some() { "spot" } else { "onDemand" },
+            "amiType": spec.aws().ami_type.as_deref().unwrap_or("CUSTOM"),
+            "capacityType": if spec.aws().spot.is_some() { "spot" } else { "onDemand" },
             "availabilityZones": self.zones(),
             "availabilityZoneSubnetType": self.subnet_type(),
             "subnetIDs": self.subnet_ids(),
-            "roleName": spec.node_role.as_deref().map(name_in),
+            "roleName": spec.aws().node_role.as_deref().map(name_in),
             "roleAdditionalPolicies": Value::from_iter(policies),
             "scaling": {"minSize": self.sizes.min, "maxSize": self.sizes.max.max(1)},
             "labels": self.registered_labels(),
             "taints": Value::from_iter(taints),
             "additionalTags": unless_empty(self.group_tags()),
         });
-        if spec.image.is_some() {
+        if spec.aws().image.is_some() {
             pool["awsLaunchTemplate"] = self.machine();
         } else {
-            pool["instanceType"] = json!(spec.instance_types.first());
-            pool["diskSize"] = spec.root_gib().into();
-            pool["remoteAccess"] = json!(spec.key_pair.as_ref().map(|key| json!({"sshKeyName": key})));
+            pool["instanceType"] = json!(spec.aws().instance_types.first());
+            pool["diskSize"] = spec.aws().root_gib().into();
+            pool["remoteAccess"] = json!(spec.aws().key_pair.as_ref().map(|key| json!({"sshKeyName": key})));
         }
         siting::manage(&mut pool, settings, partition(region));
         self.object(MANAGED_POOL, VERSION, &self.name(), pool)
@@ -168,7 +184,7 @@ impl Group<'_> {
         let pinned = self.zones().into_iter().filter_map(|zone| self.launch.generation.pins.subnets.get(zone));
         let mut ids = Some(Vec::from_iter(pinned.flatten().cloned()))
             .filter(|it| !it.is_empty())
-            .unwrap_or(self.spec().subnets.clone());
+            .unwrap_or(self.spec().aws().subnets.clone());
         ids.sort();
         ids
     }

@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use remuda_bootstrap::kubelet_may_set;
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::Os;
 use remuda_engine::ObjectKind;
 use remuda_model::api::{Labels, Taint};
-use remuda_model::fleet::{Confidential, Os, User};
+use remuda_model::fleet::Confidential;
+use remuda_model::names::kubelet_may_set;
+use remuda_provider::node::{Bootstrap, Kubelet};
+use remuda_tinkerbell::BARE_METAL;
+use remuda_tinkerbell::spec::OnMetal;
+use remuda_tinkerbell::spec::User;
 use serde_json::{Value, json};
 
 use super::{Group, aws, is_machine_pool};
@@ -15,6 +21,17 @@ use crate::naming;
 const SCRIPTS: &str = "/etc/remuda";
 
 impl Group<'_> {
+    /// The pool's `maxPods`, `kubelet` and `bootstrap`, which both providers have.
+    fn node_fields(&self) -> (Option<u32>, &Kubelet, &Bootstrap) {
+        if self.spec().backend == BARE_METAL {
+            let machine = self.spec().metal();
+            (machine.max_pods, &machine.kubelet, &machine.bootstrap)
+        } else {
+            let machine = self.spec().aws();
+            (machine.max_pods, &machine.kubelet, &machine.bootstrap)
+        }
+    }
+
     /// The labels that a node may register with. `apply` puts on the rest.
     pub fn registered_labels(&self) -> Labels {
         self.launch.node_labels().into_iter().filter(|(key, _)| kubelet_may_set(key)).collect()
@@ -37,8 +54,9 @@ impl Group<'_> {
         }
         let labels = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}")));
         let own = [("node-labels", labels.join(",")), ("register-with-taints", taints.join(","))];
-        let own = own.into_iter().chain(self.spec().max_pods.map(|count| ("max-pods", count.to_string())));
-        let stated = self.spec().kubelet.flags.iter().map(|flag| {
+        let (max_pods, kubelet, _) = self.node_fields();
+        let own = own.into_iter().chain(max_pods.map(|count| ("max-pods", count.to_string())));
+        let stated = kubelet.flags.iter().map(|flag| {
             let flag = flag.trim_start_matches('-');
             flag.split_once('=').map_or((flag, "true".to_owned()), |(name, value)| (name, value.to_owned()))
         });
@@ -46,17 +64,15 @@ impl Group<'_> {
     }
 
     fn commands(&self) -> impl Iterator<Item = (&'static str, &Confidential)> {
-        let bootstrap = &self.spec().bootstrap;
+        let (.., bootstrap) = self.node_fields();
         [("before", &bootstrap.before), ("after", &bootstrap.after)]
             .into_iter()
             .filter_map(|(key, it)| Some((key, it.as_ref()?)))
     }
 
     fn secret_name(&self) -> String {
-        naming::hashed(
-            &format!("{}-commands", self.stem()),
-            &json!([self.launch.fleet, self.launch.pool, self.spec().bootstrap]),
-        )
+        let (.., bootstrap) = self.node_fields();
+        naming::hashed(&format!("{}-commands", self.stem()), &json!([self.launch.fleet, self.launch.pool, bootstrap]))
     }
 
     /// The user's commands may hold credentials, so they travel in a Secret. An earlier generation's is there already.
@@ -83,15 +99,16 @@ impl Group<'_> {
     /// A MachinePool refers to a config, and a MachineDeployment to a template of one.
     pub fn amazon_linux(&self) -> Value {
         let (spec, arguments) = (self.spec(), self.kubelet_arguments());
-        let (kinds, config) = if spec.os == Os::Al2 {
+        let (kinds, config) = if spec.aws().os == Os::Al2 {
             let config = json!({
-                "kubeletExtraArgs": arguments, "useMaxPods": spec.max_pods.map(|_| false), "files": self.files(),
+                "kubeletExtraArgs": arguments, "useMaxPods": spec.aws().max_pods.map(|_| false), "files": self.files(),
                 "preBootstrapCommands": self.run("before"), "postBootstrapCommands": self.run("after"),
             });
             ((EKS_CONFIG, EKS_CONFIG_TEMPLATE), config)
         } else {
             let flags = Value::from_iter(arguments.iter().map(|(name, value)| format!("--{name}={value}")));
-            let kubelet = json!({"flags": flags, "config": Some(&spec.kubelet.config).filter(|it| !it.is_empty())});
+            let kubelet =
+                json!({"flags": flags, "config": Some(&spec.aws().kubelet.config).filter(|it| !it.is_empty())});
             let config = json!({"kubelet": kubelet, "files": self.files(), "preNodeadmCommands": self.run("before")});
             ((NODEADM_CONFIG, NODEADM_CONFIG_TEMPLATE), config)
         };
@@ -113,7 +130,7 @@ impl Group<'_> {
         };
         let join = json!({"nodeRegistration": {"kubeletExtraArgs": arguments}});
         let user = |it: &User| json!({"name": it.name, "sudo": "ALL=(ALL) NOPASSWD:ALL", "sshAuthorizedKeys": it.ssh_authorized_keys});
-        let users = Value::from_iter(self.spec().install.users.iter().map(user));
+        let users = Value::from_iter(self.spec().metal().install.users.iter().map(user));
         let config = json!({"joinConfiguration": join, "users": users, "files": self.files(), "preKubeadmCommands": self.run("before")});
         self.template(KUBEADM_CONFIG_TEMPLATE, self.version.name(), config)
     }

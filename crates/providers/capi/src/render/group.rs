@@ -1,10 +1,10 @@
 //! One generation in one span of zones: a MachineDeployment or a MachinePool, and what it refers to.
 
-use remuda_catalog::BARE_METAL;
 use remuda_engine::ObjectKind;
 use remuda_model::cloud::{Launch, NO_ZONE, zones_in};
 use remuda_model::fleet::{ClusterApi, MachineSpec};
 use remuda_model::names;
+use remuda_tinkerbell::BARE_METAL;
 use serde_json::{Value, json};
 
 use super::{has_own_bootstrap, is_machine_pool};

@@ -1,6 +1,7 @@
 //! The Tinkerbell provider's machine template.
 
-use remuda_bootstrap::workflow;
+use remuda_tinkerbell::spec::OnMetal;
+use remuda_tinkerbell::workflow;
 use serde_json::{Value, json};
 
 use super::Group;
@@ -9,9 +10,9 @@ use crate::kinds::METAL_TEMPLATE;
 impl Group<'_> {
     pub fn metal_template(&self) -> Value {
         let spec = self.spec();
-        let mut affinity = json!(spec.hardware_affinity);
-        if !spec.hardware_selector.is_empty() {
-            affinity["required"] = json!([{"labelSelector": {"matchLabels": spec.hardware_selector}}]);
+        let mut affinity = json!(spec.metal().servers.affinity);
+        if !spec.metal().servers.labels.is_empty() {
+            affinity["required"] = json!([{"labelSelector": {"matchLabels": spec.metal().servers.labels}}]);
         }
         let machine = json!({"hardwareAffinity": affinity, "templateOverride": workflow::for_provider(spec)});
         let mut template = self.template(METAL_TEMPLATE, "v1beta1", machine);

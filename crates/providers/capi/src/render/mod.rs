@@ -7,15 +7,24 @@ mod metal;
 mod scaling;
 mod siting;
 
-use remuda_catalog::BARE_METAL;
+use remuda_aws::spec::AwsCluster;
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::Os;
+use remuda_aws::{Aws, catalog};
+use remuda_model::cloud::Abilities;
 use remuda_model::cloud::{Launch, LookUp, span_of};
-use remuda_model::fleet::{ClusterApi, Fleet, MachineSpec, Os, Pool, Size};
-use remuda_model::generation::Generation;
+use remuda_model::fleet::{ClusterApi, Fleet, MachineSpec, Pool, Size};
+use remuda_provider::Registry;
+use remuda_tinkerbell::BARE_METAL;
+use remuda_tinkerbell::Tinkerbell;
 use serde_json::Value;
 
 use crate::CoreVersion;
 use crate::json::{name, namespace};
 pub(crate) use group::{Group, Parts, Sizes};
+
+/// The providers whose machines there are objects for.
+pub(crate) static PARTS: Registry = Registry::new(&[&Aws::OFFLINE, &Tinkerbell]);
 
 /// Pruning an earlier generation would delete all of its nodes at once.
 const KEPT_BY_GITOPS: [(&str, &str); 2] =
@@ -37,25 +46,26 @@ pub fn is_machine_pool(spec: &MachineSpec) -> bool {
 
 /// Whether a bootstrap provider writes a spec's user data, as against EKS.
 pub(crate) fn has_own_bootstrap(spec: &MachineSpec) -> bool {
-    spec.backend != "eks" || spec.image.is_some()
+    spec.backend != "eks" || spec.aws().image.is_some()
 }
 
 /// What is known of a spec without a cluster. The provider looks images up, so only the user's own is pinned.
 pub(crate) fn look_up(spec: &MachineSpec, region: &str) -> LookUp {
-    let types = Vec::from_iter(spec.instance_types.iter().filter_map(|it| remuda_catalog::instance_type(it)).cloned());
-    let shape = remuda_catalog::shape(spec, &types, region);
-    let mut found =
-        LookUp { shape, abilities: remuda_catalog::abilities_through_cluster_api(spec), ..LookUp::default() };
-    found.pins.image = spec.image.clone().unwrap_or_default();
-    found.pins.security_groups.clone_from(&spec.security_groups);
+    let shape = catalog::shape(spec, &catalog::known_types(spec), region);
+    let abilities =
+        Abilities { picks_servers: spec.backend == BARE_METAL, ..catalog::abilities_through_cluster_api(spec) };
+    let mut found = LookUp { shape, abilities, ..LookUp::default() };
+    found.pins.image = PARTS.of(spec).traits(spec).named_image().unwrap_or_default().to_owned();
+    found.pins.security_groups.clone_from(&spec.aws().security_groups);
     found
 }
 
 /// How a pool's machines are launched, as far as the file says.
 pub(crate) fn launch_of(fleet: &Fleet, pool: &Pool) -> Launch {
-    let found = look_up(&pool.machine, fleet.aws.as_ref().map_or("", |aws| &aws.region));
-    let generation = Generation::new(pool.machine.clone(), found.pins.clone());
-    let mut launch = Launch::new(&fleet.name, &pool.name, generation, pool.settings.clone(), &found);
+    let found = look_up(&pool.machine, AwsCluster::of(fleet).map_or("", |aws| &aws.region));
+    let provider = PARTS.of(&pool.machine);
+    let generation = provider.generation(pool.machine.clone(), found.pins.clone());
+    let mut launch = provider.launch(&fleet.name, &pool.name, generation, pool.settings.clone(), &found);
     launch.shape.allocatable.overlay(&pool.capacity);
     launch
 }
@@ -105,15 +115,15 @@ fn secret_note(pool: &Pool, secret: &Value) -> String {
 fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
     let (spec, settings) = (&pool.machine, &pool.settings);
     let is_in_one_zone = !is_machine_pool(spec) && spec.backend != BARE_METAL && settings.zones.is_empty();
-    let is_shapeless =
-        spec.instance_types.iter().all(|it| remuda_catalog::instance_type(it).is_none()) && pool.capacity.cpu == 0;
+    let is_shapeless = spec.aws().instance_types.iter().all(|it| remuda_aws::catalog::instance_type(it).is_none())
+        && pool.capacity.cpu == 0;
     let gaps = [
         (
             is_machine_pool(spec),
             "is a MachinePool: lower its size with `remuda apply` before you sync that, or AWS picks the machines to end",
         ),
         (
-            has_own_bootstrap(spec) && spec.backend != BARE_METAL && spec.os == Os::Al2023,
+            has_own_bootstrap(spec) && spec.backend != BARE_METAL && spec.aws().os == Os::Al2023,
             "takes its DNS address from the Cluster's `clusterNetwork.services`; `remuda plan` checks that before you sync",
         ),
         (
@@ -122,7 +132,7 @@ fn gaps(pool: &Pool) -> impl Iterator<Item = &'static str> {
         ),
         (is_in_one_zone, "names no zones, so its machines all land in one; name `zones`, or pass --zones"),
         (
-            spec.ami_type.is_some() && spec.kubernetes_version.is_none(),
+            spec.aws().ami_type.is_some() && spec.kubernetes_version.is_none(),
             "has no `kubernetesVersion`; state it, or `apply` will take these objects for an earlier generation",
         ),
         (

@@ -2,10 +2,11 @@
 //!
 //! A field that the pool does not state is left out, so that its objects stay as they are.
 
-use remuda_iam::names::policy_arn;
-use remuda_model::fleet::{
-    HookResult, LifecycleHook, MachineSpec, ReservationPreference, Settings, Tenancy, Transition,
-};
+use remuda_aws::iam::names::policy_arn;
+use remuda_aws::spec::AwsMachine;
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{HookResult, LifecycleHook, ReservationPreference, Tenancy, Transition};
+use remuda_model::fleet::{MachineSpec, Settings};
 use serde_json::{Value, json};
 
 fn set<const N: usize>(object: &mut Value, fields: [(&str, Value); N]) {
@@ -14,7 +15,7 @@ fn set<const N: usize>(object: &mut Value, fields: [(&str, Value); N]) {
 
 /// Adds to a machine's spec or a launch template.
 pub fn reserve(machine: &mut Value, spec: &MachineSpec) {
-    let reserved = &spec.capacity_reservation;
+    let reserved = &spec.aws().capacity_reservation;
     let preference = match reserved.preference {
         ReservationPreference::Open => None,
         ReservationPreference::None => Some("None"),
@@ -29,7 +30,8 @@ pub fn reserve(machine: &mut Value, spec: &MachineSpec) {
 }
 
 /// Adds to a machine's spec.
-pub fn place(machine: &mut Value, MachineSpec { placement, efa, .. }: &MachineSpec) {
+pub fn place(machine: &mut Value, spec: &MachineSpec) {
+    let AwsMachine { placement, efa, .. } = spec.aws();
     let fields = [
         ("placementGroupName", json!(placement.group)),
         ("placementGroupPartition", json!(placement.partition)),
@@ -52,15 +54,15 @@ pub fn hook(pool: &mut Value, settings: &Settings) {
             "roleARN": hook.role,
         })
     };
-    let hooks = Some(Vec::from_iter(settings.lifecycle_hooks.iter().map(hook))).filter(|all| !all.is_empty());
+    let hooks = Some(Vec::from_iter(settings.aws().lifecycle_hooks.iter().map(hook))).filter(|all| !all.is_empty());
     set(pool, [("lifecycleHooks", json!(hooks))]);
 }
 
 /// Adds to an AWSManagedMachinePool's spec.
 pub fn manage(pool: &mut Value, settings: &Settings, partition: &str) {
     let fields = [
-        ("nodeRepairConfig", json!(settings.node_repair.as_ref().map(|it| json!({"enabled": it.enabled})))),
-        ("rolePermissionsBoundary", json!(settings.role_boundary.as_ref().map(|it| policy_arn(partition, it)))),
+        ("nodeRepairConfig", json!(settings.aws().node_repair.as_ref().map(|it| json!({"enabled": it.enabled})))),
+        ("rolePermissionsBoundary", json!(settings.aws().role_boundary.as_ref().map(|it| policy_arn(partition, it)))),
     ];
     set(pool, fields);
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use remuda_aws::spec::OnAws;
 use remuda_capi::json::{annotation, insist, name};
 use remuda_conformance::{Site, Weather, launch, settle};
 use remuda_engine::Fault;
@@ -89,7 +90,7 @@ fn the_providers_tag_has_the_clusters_name_in_eks() {
 fn a_profile_needs_a_role_of_its_name() {
     let mut hub = Hub::new("asg", &Weather::calm(), 0);
     let mut launch = launch(&mut hub, 0, of_size(1));
-    Arc::make_mut(&mut launch).generation.spec.instance_profile = Some("eksctl-profile".to_owned());
+    Arc::make_mut(&mut launch).generation.spec.aws_mut().instance_profile = Some("eksctl-profile".to_owned());
     assert_eq!(verdict(&mut hub, &launch, 1, "instance profile"), Some(Remedy::Blocks));
     set_role(&hub, "eksctl-profile", "another");
     assert_eq!(verdict(&mut hub, &launch, 1, "instance profile"), None);

@@ -1,11 +1,14 @@
 //! A management cluster with one Cluster.
 
+use remuda_aws::spec::Disk;
+use remuda_aws::spec::OnAws;
 use remuda_capi::CapiBackend;
 use remuda_capi::json::{text, title};
+use remuda_conformance::PROVIDERS;
 use remuda_conformance::{Site, Store, Truth, Weather, workload};
 use remuda_engine::{Backend, Fault};
 use remuda_model::api::Node;
-use remuda_model::fleet::{Disk, Fleet, MachineSpec};
+use remuda_model::fleet::{Fleet, MachineSpec};
 use serde_json::{Value, json};
 
 use crate::providers::{Cloud, Providers, provider_id};
@@ -36,7 +39,7 @@ pub struct Hub {
 
 impl Hub {
     pub fn new(backend: &str, weather: &Weather, seed: u64) -> Hub {
-        let loaded = remuda_config::load("fleet.yaml", FILE.replace("BACKEND", backend).as_bytes());
+        let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", FILE.replace("BACKEND", backend).as_bytes());
         let store = Store::new(Providers::default(), "v1beta1", weather, seed);
         let cluster = json!({
             "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "metadata": {"name": "shop", "namespace": "hub"},
@@ -71,7 +74,7 @@ impl Site for Hub {
 
     fn specs(&self) -> [MachineSpec; 2] {
         let disk = |size| Disk { size_gib: Some(size), ..Disk::default() };
-        [40, 80].map(|size| MachineSpec { disk: disk(size), ..self.fleet.pools[0].machine.clone() })
+        [40, 80].map(|size| self.fleet.pools[0].machine.clone().with_aws(|aws| aws.disk = disk(size)))
     }
 
     fn span(&self) -> &str {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use remuda_aws::scaling_groups::{CloudGroup, GroupName, ScalingGroups};
 use remuda_capi::json::{annotation, count, is_deleting, label, machine_id, name, replicas, text};
 use remuda_conformance::{Controllers, Shelf, Store, Truth};
-use remuda_engine::{CloudGroup, Fault, GroupName, ScalingGroups};
+use remuda_engine::Fault;
 use remuda_model::api::Labels;
 use remuda_model::cloud::Machine;
 use serde_json::{Value, json};

@@ -1,11 +1,11 @@
 //! The steps that change a group's entry in the ledger.
 
-use remuda_engine::Fault;
-use remuda_engine::json::{name, title};
 use remuda_model::cloud::Launch;
 use remuda_model::supply::SetAside;
 use remuda_model::time::spell;
 use remuda_planner::intent::taker_of;
+use remuda_provider::Fault;
+use remuda_provider::json::{name, title};
 
 use super::MetalBackend;
 use super::scene::Scene;
@@ -91,7 +91,9 @@ impl MetalBackend {
     /// Starts to release a server. The listings that follow switch it off, and then free it.
     pub(super) fn remove(&self, machine: &str) -> Result<(), Fault> {
         let mut scene = self.read()?;
-        let Some((claim, hardware)) = scene.claims.iter().find(|(_, it)| name(it) == machine).cloned() else {
+        let nodes = Nodes::new(&scene.nodes);
+        let is_meant = |hardware| name(hardware) == machine || nodes.machine_id(hardware) == machine;
+        let Some((claim, hardware)) = scene.claims.iter().find(|(_, hardware)| is_meant(hardware)).cloned() else {
             return self.take_over(&scene, machine);
         };
         if claim.stage == Stage::Releasing {
@@ -119,8 +121,11 @@ impl MetalBackend {
     /// Claims the server under a node that `replaces` names, only to release it.
     fn take_over(&self, scene: &Scene, machine: &str) -> Result<(), Fault> {
         let nodes = Nodes::new(&scene.nodes);
-        let mut running =
-            scene.hardware.iter().filter(|it| name(it) == machine).filter_map(|it| Some((it, nodes.of(it)?)));
+        let mut running = scene
+            .hardware
+            .iter()
+            .filter(|server| nodes.machine_id(server) == machine)
+            .filter_map(|it| Some((it, nodes.of(it)?)));
         let Some((hardware, node)) = running.next() else { return Ok(()) };
         let is_ambiguous = running.next().is_some();
         if let Some(owner) = owner(hardware) {

@@ -1,21 +1,24 @@
 //! Claims servers, and keeps the user's texts for as long as a rollback may need them.
 
+use crate::spec::OnMetal;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use remuda_engine::Fault;
-use remuda_engine::json::{label, name, remove};
 use remuda_model::cloud::{Launch, LookUp};
 use remuda_model::fleet::{Confidential, MachineSpec};
 use remuda_model::generation::Generation;
 use remuda_model::names;
+use remuda_provider::Fault;
+use remuda_provider::json::{label, name, remove};
 use serde_json::{Value, json};
 
 use super::MetalBackend;
+use crate::Tinkerbell;
 use crate::claim::{Claim, Stage};
 use crate::hardware::provider_id;
 use crate::kubeadm::{Discovery, Join, Token, secret_text};
 use crate::ledger::Entry;
 use crate::{CONFIG_MAP, SECRET, SYSTEM};
+use remuda_provider::Generations;
 
 pub(super) const NO_DISCOVERY: &str =
     "ConfigMap kube-public/cluster-info does not give the cluster's address and CA, which kubeadm needs to join it";
@@ -26,7 +29,7 @@ const ROUNDS: u32 = 20;
 
 /// The texts of a spec that its record has only as digests.
 fn texts(spec: &MachineSpec) -> impl Iterator<Item = (&'static str, &Confidential)> {
-    let all = [(TEMPLATE_KEY, &spec.install.template), (BEFORE_KEY, &spec.bootstrap.before)];
+    let all = [(TEMPLATE_KEY, &spec.metal().install.template), (BEFORE_KEY, &spec.metal().bootstrap.before)];
     all.into_iter().filter_map(|(key, it)| Some((key, it.as_ref()?)))
 }
 
@@ -65,7 +68,7 @@ impl MetalBackend {
     /// One write, which fails if anyone has touched the Hardware since it was seen to be free.
     fn claim(&self, hardware: &Value, entry: &Entry) -> Result<(), Fault> {
         let Entry { pool, generation, settings, .. } = entry;
-        let launch = Launch::new(&self.fleet, pool, generation.clone(), settings.clone(), &LookUp::default());
+        let launch = Tinkerbell.launch(&self.fleet, pool, generation.clone(), settings.clone(), &LookUp::default());
         let token = Token::random().ok_or_else(|| Fault::Fatal("the system gives no random numbers".to_owned()))?;
         let before = self.kept_text(pool, generation, BEFORE_KEY)?;
         let join = Join {

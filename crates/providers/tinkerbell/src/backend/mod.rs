@@ -10,12 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use remuda_engine::json::insist;
-use remuda_engine::{Backend, Fault, Fence, Objects};
-use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, NO_ZONE};
+use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_model::fleet::{Fleet, MachineSpec, Pool, Rollout};
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
+use remuda_provider::json::insist;
+use remuda_provider::{Backend, Fault, Fence, Objects};
 
 use crate::ledger::group_id;
 use crate::{HARDWARE, TEMPLATE, WORKFLOW};
@@ -91,10 +91,7 @@ impl MetalBackend {
 
 impl Backend for MetalBackend {
     fn look_up(&mut self, spec: &MachineSpec, _: &[String]) -> Result<LookUp, Fault> {
-        let mut found = LookUp::default();
-        found.pins.image = spec.image.clone().unwrap_or_default();
-        found.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
-        Ok(found)
+        Ok(crate::provider::look_up(spec))
     }
 
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {

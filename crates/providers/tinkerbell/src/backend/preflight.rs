@@ -1,14 +1,16 @@
 //! What must hold before a server is taken. Whether there are enough is for the plan itself to say.
 
-use remuda_bootstrap::workflow::{image_in, template};
-use remuda_engine::Fault;
-use remuda_engine::json::{label, name, namespace, text, title};
+use crate::spec::OnMetal;
+use crate::spec::Os;
+use crate::workflow::{image_in, template};
 use remuda_model::api::Node;
-use remuda_model::fleet::{Confidential, Os};
+use remuda_model::fleet::Confidential;
 use remuda_model::phrase::quote;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_model::supply::Server;
 use remuda_planner::intent::taker_of;
+use remuda_provider::Fault;
+use remuda_provider::json::{label, name, namespace, text, title};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -37,7 +39,7 @@ fn of_pool(pool: &str, what: &str, message: String, fix: String) -> Prerequisite
 fn ended_workflows(scene: &Scene, demands: &[Demand]) -> Vec<Prerequisite> {
     let launching = || demands.iter().filter(|it| it.launches > 0);
     let is_wanted =
-        |it: &&Server| it.held_by.is_none() && launching().any(|demand| it.suits(&demand.launch.generation));
+        |it: &&Server| it.held_by.is_none() && launching().any(|demand| it.suits(demand.launch.server_request()));
     let wanted = Vec::from_iter(scene.servers.iter().filter(is_wanted).map(|it| it.id.as_str()));
     let warning = |workflow: &Value| {
         let server = name(scene.hardware.iter().find(|it| wanted.contains(&name(it)) && is_for(workflow, it))?);
@@ -63,14 +65,16 @@ impl MetalBackend {
                 found.push(obstacle("CRD jobs.bmc.tinkerbell.org".to_owned(), message, fix));
             }
         }
-        for Demand { launch, .. } in demands.iter().filter(|it| it.launch.generation.spec.os == Os::Bottlerocket) {
+        for Demand { launch, .. } in
+            demands.iter().filter(|it| it.launch.generation.spec.metal().os == Os::Bottlerocket)
+        {
             let message = "remuda joins a server through cloud-init, which Bottlerocket does not have.".to_owned();
             let fix = "# use an image with cloud-init and kubeadm, or let EKS Anywhere launch the pool".to_owned();
             found.push(of_pool(&launch.pool, "image", message, fix));
         }
         for Demand { launch, .. } in demands.iter().filter(|it| it.launches > 0) {
             let spec = &launch.generation.spec;
-            let own = spec.install.template.as_ref().and_then(Confidential::text);
+            let own = spec.metal().install.template.as_ref().and_then(Confidential::text);
             if own.is_some() && image_in(&template(spec, own)).is_some_and(|it| it.is_empty()) {
                 let message = format!("The template of pool {} has an empty IMG_URL.", launch.pool);
                 let fix = "# write the image's URL there".to_owned();

@@ -1,20 +1,23 @@
 //! One reading of everything, and the inventory that it amounts to.
 
-use remuda_engine::Fault;
-use remuda_engine::json::{is_deleting, label, name, namespace, text};
+use crate::spec::OnMetal;
 use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
 use remuda_model::names;
 use remuda_model::phrase::counted;
-use remuda_model::supply::{MOST_FAILURES, Server, choose, exhausted, set_aside_from};
+use remuda_model::supply::{MOST_FAILURES, Server, ServerRequest, choose, exhausted, set_aside_from};
+use remuda_provider::Fault;
+use remuda_provider::json::{is_deleting, label, name, namespace, text};
 use serde_json::Value;
 
 use super::MetalBackend;
+use crate::Tinkerbell;
 use crate::claim::{Claim, Stage};
 use crate::hardware::{self, Nodes, bmc};
 use crate::ledger::{Entry, Ledger, group_id};
 use crate::orders::Orders;
 use crate::progress::Sight;
 use crate::{HARDWARE, JOB, NODE, WORKFLOW};
+use remuda_provider::Generations;
 
 pub(super) struct Scene {
     pub ledger: Ledger,
@@ -65,7 +68,9 @@ impl MetalBackend {
         Sight {
             claim: orders.claim,
             has_bmc: bmc(orders.hardware).is_some(),
-            boots_from_iso: scene.entry_of(orders.claim).is_some_and(|it| it.generation.spec.install.iso_url.is_some()),
+            boots_from_iso: scene
+                .entry_of(orders.claim)
+                .is_some_and(|it| it.generation.spec.metal().install.iso_url.is_some()),
             workflow: find(&scene.workflows, Some(orders.workflow(None))),
             netboot: find(&scene.jobs, orders.netboot()),
             power_off: find(&scene.jobs, orders.power_off()),
@@ -80,7 +85,7 @@ impl MetalBackend {
         let mut groups = Vec::from_iter(scene.ledger.groups.iter().map(|(id, entry)| Group {
             owned: Some(Owned {
                 pins: entry.generation.pins.clone(),
-                stamp: entry.settings.stamp(),
+                stamp: entry.settings.stamp(&Tinkerbell.traits(&entry.generation.spec)),
                 ..owned(&entry.pool, &entry.generation.name)
             }),
             id: id.clone(),
@@ -122,15 +127,17 @@ impl MetalBackend {
                 ..machine(hardware)
             });
         }
-        let is_foreign = |it: &&Value| self.named.contains(name(it)) && Claim::on(it).is_none();
+        let is_foreign = |it: &&Value| self.named.contains(nodes.machine_id(it)) && Claim::on(it).is_none();
         let has_its_id = |it: &&Value| nodes.of(it).is_some_and(|node| !text(&node["spec"]["providerID"]).is_empty());
         machines.extend(scene.hardware.iter().filter(is_foreign).filter(has_its_id).map(machine));
-        Inventory { groups, machines, servers: Some(servers) }
+        let mut inventory = Inventory { groups, machines, servers: Some(servers) };
+        nodes.identify(&scene.hardware, &mut inventory);
+        inventory
     }
 }
 
 fn owned(pool: &str, generation: &str) -> Owned {
-    let [pool, backend, generation, zone] = [pool, remuda_catalog::BARE_METAL, generation, NO_ZONE].map(str::to_owned);
+    let [pool, backend, generation, zone] = [pool, crate::BARE_METAL, generation, NO_ZONE].map(str::to_owned);
     Owned { pool, backend, generation, zone, ..Owned::default() }
 }
 
@@ -166,14 +173,15 @@ impl Scene {
     /// The servers that a group may take, best first, or why there are none.
     pub fn next_servers(&self, group: &str) -> Result<Vec<&Server>, String> {
         let entry = self.ledger.groups.get(group).ok_or("the group is gone.")?;
-        let generation = &entry.generation;
+        let generation = &entry.generation.name;
+        let request = ServerRequest { generation, selector: &entry.generation.spec.metal().servers };
         let failures = self.servers.iter().filter(|it| it.blames(generation)).count();
         if failures >= MOST_FAILURES && self.claims_in(group).all(|it| it.stage != Stage::Joined) {
-            let (count, causes) = (counted(failures, "server"), set_aside_from(&self.servers, generation));
+            let (count, causes) = (counted(failures, "server"), set_aside_from(&self.servers, request));
             return Err(format!("{count} failed and none has joined, so no more are erased.{causes}"));
         }
-        Some(choose(&self.servers, &entry.pool, generation))
+        Some(choose(&self.servers, &entry.pool, request))
             .filter(|it| !it.is_empty())
-            .ok_or_else(|| exhausted(&self.servers, generation))
+            .ok_or_else(|| exhausted(&self.servers, request))
     }
 }

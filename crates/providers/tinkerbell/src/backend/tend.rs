@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use remuda_bootstrap::workflow;
-use remuda_engine::Fault;
-use remuda_engine::json::{edit, name, remove, text};
+use crate::spec::OnMetal;
+use crate::workflow;
+use remuda_provider::Fault;
+use remuda_provider::json::{edit, name, remove, text};
 use serde_json::{Value, json};
 
 use super::MetalBackend;
@@ -91,7 +92,7 @@ impl MetalBackend {
         if *due == Due::Boot {
             return orders.netboot().map_or(Ok(()), |job| self.tinkerbell.apply(&job).map(drop));
         }
-        let iso = spec.install.iso_url.as_deref();
+        let iso = spec.metal().install.iso_url.as_deref();
         let mut order = orders.workflow(iso);
         match self.tinkerbell.apply(&order) {
             // Up to v0.10, tink has no boot options.

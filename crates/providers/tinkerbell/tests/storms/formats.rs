@@ -1,8 +1,8 @@
 //! The objects in `stored/` stand for those in users' clusters. Never edit one: if a test here fails, mend the code.
 
 use remuda_conformance::{Site, Weather, launch};
-use remuda_engine::Fault;
 use remuda_model::fleet::Settings;
+use remuda_provider::Fault;
 use serde_json::{Value, json};
 
 use crate::rack::{Power, Yard};

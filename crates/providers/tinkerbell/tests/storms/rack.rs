@@ -1,15 +1,17 @@
 //! Four servers with BMCs, and Tinkerbell's controllers.
 
+use remuda_tinkerbell::spec::MetalMachine;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
+use remuda_conformance::PROVIDERS;
 use remuda_conformance::{Controllers, Shelf, Site, Store, Truth, Weather, workload};
-use remuda_engine::json::{items, name, text, title};
-use remuda_engine::{Backend, Fault};
 use remuda_model::cloud::NO_ZONE;
 use remuda_model::fleet::{Fleet, MachineSpec};
+use remuda_provider::json::{items, name, text, title};
+use remuda_provider::{Backend, Fault};
 use remuda_tinkerbell::MetalBackend;
 use serde_json::{Value, json};
 
@@ -28,7 +30,8 @@ spec:
       bootstrap: {before: echo hello}
 ";
 
-static FLEET: LazyLock<Fleet> = LazyLock::new(|| remuda_config::load("fleet.yaml", FILE.as_bytes()).fleet.unwrap());
+static FLEET: LazyLock<Fleet> =
+    LazyLock::new(|| remuda_config::load(&PROVIDERS, "fleet.yaml", FILE.as_bytes()).fleet.unwrap());
 static AUTHORITY: LazyLock<String> =
     LazyLock::new(|| rcgen::generate_simple_self_signed(["kubernetes".to_owned()]).unwrap().cert.pem());
 
@@ -179,7 +182,9 @@ impl Site for Yard {
 
     fn specs(&self) -> [MachineSpec; 2] {
         let old = FLEET.pools[0].machine.clone();
-        [old.clone(), MachineSpec { image: Some("http://images.example.com/new.gz".into()), ..old }]
+        let mut new = old.clone();
+        new.config.edit::<MetalMachine>().image = Some("http://images.example.com/new.gz".into());
+        [old, new]
     }
 
     fn span(&self) -> &str {

@@ -1,7 +1,7 @@
 //! A handover as a plan. Its rehearsal is remuda's own rollout of the same nodes, within the same limits.
 
+use crate::providers::PROVIDERS;
 use remuda_capi::anywhere::{Roll, erased_by, shortages};
-use remuda_catalog::BARE_METAL;
 use remuda_engine::{Cluster, prepare};
 use remuda_model::accept::Acceptance;
 use remuda_model::finding::{BlockReason, Blocker, WarnReason};
@@ -14,6 +14,7 @@ use remuda_planner::explain::standing_blockers;
 use remuda_planner::intent::Options;
 use remuda_planner::plan::digest_of;
 use remuda_sim::Simulation;
+use remuda_tinkerbell::BARE_METAL;
 use remuda_tinkerbell::{HARDWARE, hardware};
 
 use super::Owner;
@@ -130,7 +131,7 @@ fn rehearse(fleet: &Fleet, rolls: &[Roll], mut reading: Reading, servers: Option
     reading.state.records.remove(&fleet.name);
     let mut simulation = reading.simulate_with(&fleet, servers)?;
     let Simulation { cluster, backend, .. } = &mut simulation;
-    let prepared = prepare(&fleet, Options::default(), (cluster.state(), None), backend, cluster.now());
+    let prepared = prepare(&PROVIDERS, &fleet, Options::default(), (cluster.state(), None), backend, cluster.now());
     let mut prepared = prepared.map_err(Failure::invalid)?;
     // The owner's own needs were counted, and they are stricter.
     prepared.prerequisites.clear();

@@ -1,5 +1,6 @@
 //! Whether a source's pods fit once it is gone.
 
+use crate::providers::PROVIDERS;
 use remuda_capi::migrate::{Journal, Scene, Target};
 use remuda_engine::{Backend, Cluster, prepare};
 use remuda_model::accept;
@@ -107,7 +108,7 @@ impl Fit {
         let cloud = Cloud::copy_of(&fleet.name, &Default::default());
         let mut simulation = reading.simulate(Some(&fleet), Some(cloud))?;
         let Simulation { cluster, backend, .. } = &mut simulation;
-        let prepared = prepare(&fleet, Options::default(), (cluster.state(), None), backend, cluster.now())
+        let prepared = prepare(&PROVIDERS, &fleet, Options::default(), (cluster.state(), None), backend, cluster.now())
             .map_err(Failure::invalid)?;
         let creation = remuda_sim::plan(&mut simulation, &prepared).rehearsal;
         let mut fit = Fit::in_simulation(args, &scene.source_machines, &simulation);

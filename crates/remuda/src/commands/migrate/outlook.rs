@@ -1,5 +1,6 @@
 //! What is left of a migration.
 
+use remuda_aws::spec::OnAws;
 use remuda_capi::json::title;
 use remuda_capi::migrate::{GateChange, Journal, OperatorChange, Scene, Stage, Target};
 use remuda_engine::Objects;
@@ -97,7 +98,7 @@ impl Outlook {
             };
             for pool in &mut target.fleet.pools {
                 pool.machine.kubernetes_version = pool.machine.kubernetes_version.take().or(version.clone());
-                let types = pool.machine.instance_types.join(", ");
+                let types = pool.machine.aws().instance_types.join(", ");
                 outlook.steps.push(format!(
                     "Create MachinePool {} with {} of {types}{by}.",
                     scene.to,

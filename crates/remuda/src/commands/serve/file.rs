@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::providers::PROVIDERS;
 use remuda_model::fleet::Fleet;
 use remuda_operator::Hub;
 use remuda_operator::keeper::{Inbox, fleet_or_problem};
@@ -48,7 +49,7 @@ impl FleetFile {
     }
 
     fn fleet(&self, name: &str, contents: Contents) -> std::result::Result<Fleet, String> {
-        let fleet = fleet_or_problem(remuda_config::load(&self.path.display().to_string(), &contents?))?;
+        let fleet = fleet_or_problem(remuda_import::load(&PROVIDERS, &self.path.display().to_string(), &contents?))?;
         match fleet.name == name {
             true => Ok(fleet),
             false => Err(format!("the file now names Fleet {}; restore the name, or start again", fleet.name)),

@@ -7,6 +7,7 @@ mod sockets;
 use std::sync::Arc;
 use std::thread;
 
+use crate::providers::PROVIDERS;
 use remuda_engine::Fault;
 use remuda_model::fleet::Fleet;
 use remuda_operator::keeper::{Site, keep};
@@ -24,7 +25,7 @@ pub fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
     if file.is_none() && !cluster.snapshot.is_empty() {
         return Err(Failure::invalid("a snapshot holds no Fleet resources; pass -f FILE"));
     }
-    let (sockets, hub) = (Sockets::bind(args)?, Arc::new(Hub::new(log::writer(args.output))));
+    let (sockets, hub) = (Sockets::bind(args)?, Arc::new(Hub::new(&PROVIDERS, log::writer(args.output))));
     let signalled = Arc::clone(&hub);
     // Without a handler a signal kills the process, which the next run recovers from.
     _ = ctrlc::set_handler(move || match signalled.stop() {

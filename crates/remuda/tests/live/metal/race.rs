@@ -1,5 +1,6 @@
 //! The backend in this process, with a rival that always wins the race for one server.
 
+use remuda_conformance::PROVIDERS;
 use remuda_engine::{Backend, Fault, ObjectKind, Objects, prepare};
 use remuda_k8s::Connection;
 use remuda_model::cloud::{CloudStep, NO_ZONE};
@@ -55,12 +56,14 @@ impl<O: Objects> Objects for Rival<O> {
 fn the_loser_leaves_the_server_as_it_is_and_takes_the_next() {
     let yard = Yard::start(&["a", "b"]);
     yard.write(&[&pool(1)]);
-    let fleet = remuda_config::load("-", &std::fs::read(yard.plane.dir().join("fleet.json")).unwrap()).fleet.unwrap();
+    let fleet = remuda_config::load(&PROVIDERS, "-", &std::fs::read(yard.plane.dir().join("fleet.json")).unwrap())
+        .fleet
+        .unwrap();
     let cluster = Connection::open(Some(yard.plane.kubeconfig().as_ref()), None).unwrap();
     let state = cluster.read().unwrap().state;
     let mut backend =
         MetalBackend::open(Box::new(Rival(cluster.objects())), Box::new(cluster.objects()), &fleet, &state).unwrap();
-    let prepared = prepare(&fleet, Default::default(), (&state, None), &mut backend, Time(0)).unwrap();
+    let prepared = prepare(&PROVIDERS, &fleet, Default::default(), (&state, None), &mut backend, Time(0)).unwrap();
     assert_eq!(prepared.pools[0].erases, ["a"]);
 
     let launch = prepared.intent.goals[0].launches[0].clone();

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use remuda_conformance::PROVIDERS;
 use remuda_testbed::object::items;
 use remuda_testbed::{Api, ControlPlane};
 use serde_json::{Value, json};
@@ -93,7 +94,7 @@ fn try_all(api: &Api, schema: &Value, wrap: &dyn Fn(Value) -> Value) -> usize {
 fn the_definition_refuses_what_its_schema_can_tell_and_keeps_all_of_a_valid_fleet() {
     let plane = ControlPlane::start();
     install(&plane, "operator --crd-only");
-    let (api, schema) = (plane.api(), remuda_config::schema());
+    let (api, schema) = (plane.api(), remuda_config::schema(&PROVIDERS));
     assert!(try_all(api, &schema["properties"]["spec"], &|spec| spec) > 400);
 
     for (fields, words) in [

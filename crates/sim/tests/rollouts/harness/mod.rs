@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use remuda_conformance::PROVIDERS;
 use remuda_engine::{Backend, Cluster, Prepared, prepare};
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
@@ -71,7 +72,7 @@ spec:
   pools: [{pools}]
 "
     );
-    let loaded = remuda_config::load("fleet.yaml", text.as_bytes());
+    let loaded = remuda_config::load(&PROVIDERS, "fleet.yaml", text.as_bytes());
     loaded.fleet.clone().unwrap_or_else(|| panic!("{}", loaded.render(false)))
 }
 
@@ -110,9 +111,9 @@ impl Site {
             [Node, Pod, Budget, Deployment, StatefulSet, DaemonSet, Volume, Claim, Attachment, Service, Autoscaler];
         let nodes = nodes.into_iter().map(|node| Object::Node(Box::new(node))).collect();
         let (mut state, fleet) = (ClusterState::from_objects(nodes, BTreeSet::from(listed)), fleet(""));
-        let cloud = Cloud::of_snapshot(Some(&fleet), &mut state, None).unwrap();
+        let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
         let (mut sim, checker) =
-            (Simulation::new(state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
+            (Simulation::new(&PROVIDERS, state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
         sim.cluster.enforce_quotas();
         sim.cluster.add_witness(checker.clone());
         sim.cluster.refresh().unwrap();
@@ -220,8 +221,14 @@ impl Site {
         fleet.pools.iter_mut().for_each(|pool| pool.rollout.drain.accept.0.extend(self.accepted.0.clone()));
         let Simulation { cluster, backend, .. } = &mut self.sim;
         let mut backend = WithImage(backend, &self.newest_image);
-        let prepared =
-            prepare(&fleet, self.options.clone(), (cluster.state(), Some("1.34")), &mut backend, cluster.now());
+        let prepared = prepare(
+            &PROVIDERS,
+            &fleet,
+            self.options.clone(),
+            (cluster.state(), Some("1.34")),
+            &mut backend,
+            cluster.now(),
+        );
         let mut prepared = prepared.unwrap();
         if self.is_large {
             prepared.intent.large_from = 0;
@@ -233,7 +240,7 @@ impl Site {
     pub fn plan(&mut self, pools: &str) -> Plan {
         let (fleet, prepared) = self.prepare(pools);
         let cloud = Cloud::copy_of(FLEET, &prepared.inventory);
-        let mut copy = Simulation::new(self.state().clone(), cloud, self.sim.cluster.now(), Some(&fleet));
+        let mut copy = Simulation::new(&PROVIDERS, self.state().clone(), cloud, self.sim.cluster.now(), Some(&fleet));
         remuda_sim::plan(&mut copy, &prepared)
     }
 

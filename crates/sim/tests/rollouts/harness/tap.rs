@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use remuda_aws::spec::OnAws;
 use remuda_engine::{Backend, Cluster, Fault, Reread};
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::MachineSpec;
@@ -216,7 +217,7 @@ pub(super) struct WithImage<'a>(pub &'a mut SimBackend, pub &'a str);
 impl Backend for WithImage<'_> {
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         let mut found = self.0.look_up(spec, zones)?;
-        found.pins.image = spec.image.clone().unwrap_or(self.1.to_owned());
+        found.pins.image = spec.aws().image.clone().unwrap_or(self.1.to_owned());
         Ok(found)
     }
 

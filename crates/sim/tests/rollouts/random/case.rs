@@ -262,7 +262,8 @@ impl Case {
 
     fn meet_a_bad_generation(&mut self) {
         let known = self.site.state().records.values().map(|record| record.revision).sum::<u64>();
-        (self.pools[0].disk, self.pools[0].canary) = (100 + known as u32, true);
+        self.pools[0].disk = 100 + known as u32;
+        self.pools[0].canary = true;
         let file = self.file();
         if self.site.prepare(&file).1.pools[0].launches == 0 {
             return;

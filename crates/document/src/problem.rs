@@ -1,0 +1,218 @@
+//! What is wrong with a file, and where.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Serialize;
+
+use crate::limits;
+use crate::secrets::Secrets;
+use crate::source::{Source, Span};
+
+/// Whether a problem stops the file from being used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// One problem in a file. Its texts hold no control characters.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub severity: Severity,
+    /// Such as `spec.pools[0].disk.iops`. Empty for a problem with the file as a whole.
+    pub path: String,
+    /// From 1.
+    pub line: usize,
+    /// From 1, in characters.
+    pub column: usize,
+    pub message: String,
+    pub fix: String,
+    /// How many characters the caret covers.
+    #[serde(skip)]
+    pub width: usize,
+    /// Whether its line may hold a secret, or is too long to show.
+    #[serde(skip)]
+    pub hides_line: bool,
+}
+
+/// A cause and its fix, not yet tied to a place.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub message: String,
+    pub fix: String,
+}
+
+impl Fault {
+    /// A fault from its cause and its fix.
+    pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Fault {
+        Fault { message: message.into(), fix: fix.into() }
+    }
+}
+
+/// Where something is, both in the document and in the text.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Place {
+    pub path: String,
+    pub span: Span,
+}
+
+impl Place {
+    /// A place from its path and its span.
+    pub fn new(path: &str, span: Span) -> Place {
+        Place { path: path.to_owned(), span }
+    }
+}
+
+/// The path of a map's entry: `labels.tier`, or `labels["example.com/tier"]` where a dot would mislead.
+pub fn path_to(parent: &str, key: &str) -> String {
+    let plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let key = shortened(key, 320);
+    match (plain, parent.is_empty()) {
+        (true, true) => key,
+        (true, false) => format!("{parent}.{key}"),
+        (false, _) => format!("{parent}[{key:?}]"),
+    }
+}
+
+/// A user's text for a message: in backticks, and not endless.
+pub fn quoted(text: &str) -> String {
+    if text.is_empty() { "an empty string".to_owned() } else { format!("`{}`", shortened(text, 100)) }
+}
+
+/// Several names for a message, each quoted, and not endless.
+pub fn listed(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
+    const MOST: usize = 40;
+    let left = names.len().saturating_sub(MOST);
+    let shown = Vec::from_iter(names.take(MOST).map(|it| quoted(it.as_ref()))).join(", ");
+    if left == 0 { shown } else { format!("{shown} and {left} more") }
+}
+
+/// Stands for all the problems of one severity that are past the limit.
+pub fn too_many(severity: Severity) -> Fault {
+    let what = if severity == Severity::Error { "errors" } else { "warnings" };
+    let message = format!("there are more than {} {what}, and the rest are not listed", limits::PROBLEMS);
+    Fault::new(message, "mend these, and run again")
+}
+
+/// The text, cut after `limit` characters.
+pub fn shortened(text: &str, limit: usize) -> String {
+    text.char_indices().nth(limit).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+/// Whether a terminal would act on this character, reorder text for it, or hide it.
+pub fn is_unprintable(c: char) -> bool {
+    // Joiners belong in some scripts, but in no name or key.
+    remuda_model::visible::is_hidden(c) || matches!(c, '\u{200c}' | '\u{200d}')
+}
+
+/// The text with each unprintable character written as its escape.
+pub fn harmless(text: &str) -> String {
+    text.chars().fold(String::new(), |mut safe, c| {
+        if is_unprintable(c) || c == '\u{a0}' {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+        safe
+    })
+}
+
+/// The problems found so far.
+#[derive(Debug, Default)]
+pub struct Problems {
+    found: Vec<(Severity, Place, Fault)>,
+    /// Where decoding stopped. No span can say that, because there is no text.
+    undecodable_at: Option<(usize, usize)>,
+    /// Defaults and anchors are read once for each use, but are one mistake.
+    seen: HashSet<(Span, String)>,
+    /// How often one was found again.
+    repeats: usize,
+    reported_at: HashSet<(Severity, Span)>,
+    has_dangling: bool,
+    /// How many of each severity are listed.
+    counts: [usize; 2],
+}
+
+impl Problems {
+    /// Reports something that makes the file unusable.
+    pub fn error(&mut self, place: &Place, fault: Fault) {
+        self.report(Severity::Error, place, fault);
+    }
+
+    /// Reports something that is allowed, but probably not meant.
+    pub fn warning(&mut self, place: &Place, fault: Fault) {
+        self.report(Severity::Warning, place, fault);
+    }
+
+    /// Reports that the bytes at a line and column are not text.
+    pub fn undecodable(&mut self, line: usize, column: usize, fault: Fault) {
+        self.undecodable_at = Some((line, column));
+        self.error(&Place::default(), fault);
+    }
+
+    /// Reports a reference to something that the file does not define, which not even `import` gets past.
+    pub fn dangling(&mut self, place: &Place, fault: Fault) {
+        self.has_dangling = true;
+        self.error(place, fault);
+    }
+
+    /// Whether a dangling reference was reported.
+    pub fn has_dangling(&self) -> bool {
+        self.has_dangling
+    }
+
+    /// Whether an error was reported at exactly this position.
+    pub fn has_error_at(&self, span: Span) -> bool {
+        self.reported_at.contains(&(Severity::Error, span))
+    }
+
+    /// Takes in the problems of a translation, under the original's paths, except where an error explains them.
+    pub fn absorb(&mut self, mut others: Problems, paths: &HashMap<Span, String>) {
+        self.has_dangling |= others.has_dangling;
+        others.found.retain(|(_, place, _)| !self.has_error_at(place.span));
+        for (severity, Place { span, .. }, fault) in others.found {
+            self.report(severity, &Place::new(paths.get(&span).map_or("", String::as_str), span), fault);
+        }
+    }
+
+    fn report(&mut self, severity: Severity, place: &Place, fault: Fault) {
+        self.reported_at.insert((severity, place.span));
+        let count = &mut self.counts[severity as usize];
+        if *count > limits::PROBLEMS || !self.seen.insert((place.span, fault.message.clone())) {
+            self.repeats += 1;
+            return;
+        }
+        *count += 1;
+        self.found.push((severity, place.clone(), if *count > limits::PROBLEMS { too_many(severity) } else { fault }));
+    }
+
+    /// Whether a problem here would go unlisted, or is one more copy in a flood of them.
+    ///
+    /// Working out a fix costs far more than reading a value, so callers ask first.
+    pub fn is_moot(&self, severity: Severity, span: Span) -> bool {
+        self.counts[severity as usize] > limits::PROBLEMS
+            || self.repeats > limits::PROBLEMS && self.reported_at.contains(&(severity, span))
+    }
+
+    /// Whether any problem is an error.
+    pub fn has_errors(&self) -> bool {
+        self.counts[Severity::Error as usize] > 0
+    }
+
+    /// The problems with their lines and columns, from the top of the file down.
+    pub fn in_file_order(mut self, source: &Source, secrets: &Secrets) -> Vec<Problem> {
+        self.found.iter_mut().for_each(|(_, place, fault)| secrets.scrub(place, fault));
+        self.found.sort_by_key(|(_, place, _)| place.span.start);
+        let locate = |(severity, Place { path, span }, Fault { message, fix })| {
+            let (line, column) = self.undecodable_at.unwrap_or_else(|| source.position(span.start));
+            let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
+            let width = covered.map_or(0, |text| text.trim_end().chars().count());
+            let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
+            let is_endless = source.line(line).len() > limits::SHOWN_LINE_BYTES;
+            let hides_line = is_endless || secrets.hides(source.line(line), source.line_span(line), &path);
+            Problem { severity, path, line, column, message, fix, width, hides_line }
+        };
+        self.found.into_iter().map(locate).collect()
+    }
+}

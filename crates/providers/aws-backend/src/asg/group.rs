@@ -1,0 +1,231 @@
+//! An Auto Scaling group as plain data, and how to read one.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::DescribeAutoScalingGroupsFluentBuilder;
+use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, Filter, MixedInstancesPolicy};
+use remuda_model::api::Labels;
+use remuda_provider::Fault;
+
+use crate::account::Account;
+use crate::fault::Called;
+use crate::session::Session;
+use crate::tags;
+use crate::template::{Template, Version};
+
+/// The process that evens out zones by terminating machines, undrained.
+pub const REBALANCE: &str = "AZRebalance";
+const NAMES_PER_CALL: usize = 50;
+
+/// A group.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub size: Size,
+    /// The desired size as AWS last gave it, which may be from before this process's own write.
+    pub reported_desired: u32,
+    pub setup: Setup,
+    pub members: Vec<Member>,
+    pub is_deleting: bool,
+    pub extras: Extras,
+}
+
+/// Who made one of the Fleet's groups. Only in its own does remuda choose the template.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Own,
+    Adopted,
+    /// EKS, whose updates and deletions rely on scale-in, so its machines are not protected from that.
+    Managed,
+}
+
+impl Origin {
+    pub fn of(all: &Labels) -> Origin {
+        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == crate::eks::NAME {
+            Origin::Managed
+        } else if all.contains_key(tags::ADOPTED) {
+            Origin::Adopted
+        } else {
+            Origin::Own
+        }
+    }
+}
+
+/// A group's sizes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Size {
+    pub min: u32,
+    pub desired: u32,
+    pub max: u32,
+}
+
+/// All that `Configure` writes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Setup {
+    pub tags: Labels,
+    pub target_groups: BTreeSet<String>,
+    pub template: Option<Template>,
+    pub mix: Option<MixedInstancesPolicy>,
+    pub protects_new_members: bool,
+    pub rebalances: bool,
+}
+
+/// Settings that `Configure` does not write.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Extras {
+    pub subnets: Vec<String>,
+    pub launch_configuration: Option<String>,
+    pub suspended: Vec<String>,
+    /// Its health check is its load balancers'.
+    pub checks_targets: bool,
+}
+
+/// An instance as its group reports it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Member {
+    pub id: String,
+    pub zone: String,
+    pub stage: Stage,
+    pub is_protected: bool,
+    /// How much of the desired size it fills.
+    pub weight: u32,
+    pub template_id: Option<String>,
+}
+
+/// A member's lifecycle state, as far as it matters here.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Pending,
+    InService,
+    /// On standby, warm or being detached: it exists, and is no part of the desired size.
+    Aside,
+    Terminating,
+}
+
+impl Member {
+    /// Whether it fills part of the desired size.
+    pub fn is_live(&self) -> bool {
+        matches!(self.stage, Stage::Pending | Stage::InService)
+    }
+
+    /// Whether it could be protected from scale-in, and is not.
+    pub fn lacks_protection(&self) -> bool {
+        self.stage == Stage::InService && !self.is_protected
+    }
+
+    fn read(instance: &sdk::Instance) -> Option<Member> {
+        let state = instance.lifecycle_state().map_or("", |state| state.as_str());
+        Some(Member {
+            id: instance.instance_id()?.to_owned(),
+            zone: instance.availability_zone().unwrap_or_default().to_owned(),
+            stage: match state {
+                "InService" => Stage::InService,
+                _ if state.contains("Terminat") => Stage::Terminating,
+                _ if ["Standby", "Detach", "Warmed"].iter().any(|word| state.contains(word)) => Stage::Aside,
+                _ => Stage::Pending,
+            },
+            is_protected: instance.protected_from_scale_in() == Some(true),
+            weight: instance.weighted_capacity().and_then(|weight| weight.parse().ok()).unwrap_or(1),
+            template_id: instance.launch_template().and_then(|it| it.launch_template_id()).map(str::to_owned),
+        })
+    }
+}
+
+impl Group {
+    /// How much of the desired size is filled.
+    pub fn live(&self) -> u32 {
+        self.members.iter().filter(|member| member.is_live()).map(|member| member.weight).sum()
+    }
+
+    /// The members that could be protected from scale-in, and are not.
+    pub fn exposed(&self) -> Vec<String> {
+        self.members.iter().filter(|member| member.lacks_protection()).map(|member| member.id.clone()).collect()
+    }
+
+    /// Its id in a listing: its name, or that of the managed node group that it is under.
+    pub fn id(&self) -> String {
+        tags::nodegroup_id(&self.setup.tags).unwrap_or_else(|| self.name.clone())
+    }
+
+    /// Who made it.
+    pub fn origin(&self) -> Origin {
+        Origin::of(&self.setup.tags)
+    }
+
+    /// What it launches from, unless that has been deleted.
+    pub async fn version(&self, aws: &Account) -> Result<Option<Version>, Fault> {
+        match (&self.setup.template, &self.extras.launch_configuration) {
+            (Some(template), _) => Version::get(aws, &template.id, &template.version).await,
+            (None, Some(name)) => Version::of_configuration(aws, name).await,
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// One of its tags, or nothing.
+    pub fn tag(&self, key: &str) -> &str {
+        tags::value(&self.setup.tags, key)
+    }
+
+    fn read(group: &AutoScalingGroup) -> Result<Group, Fault> {
+        let partial = || Fault::Transient("AWS described an Auto Scaling group only in part".to_owned());
+        let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).ok_or_else(partial);
+        let stated = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
+        let mix = group.mixed_instances_policy();
+        let in_mix = mix.and_then(|mix| mix.launch_template()?.launch_template_specification());
+        let template = in_mix.or(group.launch_template()).and_then(|it| {
+            Some(Template { id: stated(it.launch_template_id())?, version: it.version().unwrap_or("$Default").into() })
+        });
+        let desired = count(group.desired_capacity())?;
+        Ok(Group {
+            name: stated(group.auto_scaling_group_name()).ok_or_else(partial)?,
+            size: Size { min: count(group.min_size())?, desired, max: count(group.max_size())? },
+            reported_desired: desired,
+            setup: Setup {
+                tags: tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
+                target_groups: group.target_group_arns().iter().cloned().collect(),
+                template,
+                mix: mix.cloned(),
+                protects_new_members: group.new_instances_protected_from_scale_in() == Some(true),
+                rebalances: group.suspended_processes().iter().all(|it| it.process_name() != Some(REBALANCE)),
+            },
+            members: group.instances().iter().filter_map(Member::read).collect(),
+            is_deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
+            extras: Extras {
+                subnets: (group.vpc_zone_identifier().unwrap_or_default().split_terminator(','))
+                    .map(|id| id.trim().to_owned())
+                    .collect(),
+                checks_targets: group.health_check_type().is_some_and(|kinds| kinds.contains("ELB")),
+                launch_configuration: stated(group.launch_configuration_name()),
+                suspended: group.suspended_processes().iter().filter_map(|it| stated(it.process_name())).collect(),
+            },
+        })
+    }
+}
+
+/// The groups that have this Fleet's name and its cluster's, whatever their UID.
+pub async fn with_tags_of(session: &Session) -> Result<Vec<Group>, Fault> {
+    let filters = session.owner.filters().map(|(name, value)| Filter::builder().name(name).values(value).build());
+    describe(session.aws.scaling.describe_auto_scaling_groups().set_filters(Some(filters.into()))).await
+}
+
+/// The groups that are tagged as the cluster's.
+pub async fn of_cluster(session: &Session) -> Result<Vec<Group>, Fault> {
+    let filter = Filter::builder().name("tag-key").values(tags::of_cluster(&session.cluster.name)).build();
+    describe(session.aws.scaling.describe_auto_scaling_groups().filters(filter)).await
+}
+
+/// Those of these groups that exist.
+pub async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Group>, Fault> {
+    let mut groups = Vec::new();
+    for batch in names.chunks(NAMES_PER_CALL) {
+        let names = batch.iter().map(|name| (*name).to_owned()).collect();
+        let call = aws.scaling.describe_auto_scaling_groups().set_auto_scaling_group_names(Some(names));
+        groups.extend(describe(call).await?);
+    }
+    Ok(groups)
+}
+
+async fn describe(call: DescribeAutoScalingGroupsFluentBuilder) -> Result<Vec<Group>, Fault> {
+    let groups = call.max_records(100).into_paginator().items().send().try_collect().await;
+    groups.called("autoscaling:DescribeAutoScalingGroups")?.iter().map(Group::read).collect()
+}

@@ -1,0 +1,184 @@
+//! The synchronous face of the AWS backends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use remuda_aws::scaling_groups::{CloudGroup, GroupName, ScalingGroups};
+use remuda_aws::spec::AwsCluster;
+use remuda_model::adoption::{Candidate, Predecessor};
+use remuda_model::cloud::{CloudStep, Identity, Inventory, Launch, LookUp, WorkingNode};
+use remuda_model::fleet::MachineSpec;
+use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::record::Record;
+use remuda_provider::{Backend, ConfigMaps, Fault, Fence};
+use tokio::runtime::Runtime;
+
+use crate::account::Account;
+use crate::dispatch::{Backends, Kind};
+use crate::inherit;
+use crate::preflight::Preflight;
+use crate::preflight::needs::Ledger;
+use crate::session::Session;
+
+/// One Fleet's machines on AWS. It owns a runtime, so it must not be used from asynchronous code.
+pub struct AwsBackend {
+    session: Arc<Session>,
+    backends: Backends,
+    preflight: Preflight,
+    runtime: Runtime,
+    fence: Fence,
+}
+
+impl AwsBackend {
+    /// Connects with the standard credential chain and `AWS_ENDPOINT_URL`, and reads the EKS cluster.
+    ///
+    /// `api_endpoint` is the kubeconfig's server. It is an error if that is plainly another EKS cluster.
+    pub fn connect(aws: &AwsCluster, identity: Identity, api_endpoint: Option<String>) -> Result<AwsBackend, Fault> {
+        crate::login::check_profile()?;
+        Self::open(Account::from_environment(&aws.region), aws, identity, api_endpoint)
+    }
+
+    /// Connects to a mock of AWS with dummy keys. It reads no AWS settings and never asks the metadata service.
+    pub fn connect_to_mock(
+        url: &str,
+        aws: &AwsCluster,
+        identity: Identity,
+        api_endpoint: Option<String>,
+    ) -> Result<AwsBackend, Fault> {
+        Self::open(async { Account::mock(url, &aws.region) }, aws, identity, api_endpoint)
+    }
+
+    fn open(
+        account: impl Future<Output = Account>,
+        aws: &AwsCluster,
+        identity: Identity,
+        api_endpoint: Option<String>,
+    ) -> Result<AwsBackend, Fault> {
+        // A worker notices connections that close while the engine is elsewhere.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .map_err(|error| Fault::Fatal(format!("cannot start the AWS client: {error}")))?;
+        let session = run(&runtime, async { Session::open(account.await, &aws.eks_cluster, identity).await })?;
+        session.cluster.check_is_at(api_endpoint.as_deref())?;
+        let session = Arc::new(session);
+        Ok(AwsBackend {
+            backends: Backends::new(session.clone()),
+            preflight: Preflight::new(session.clone()),
+            session,
+            runtime,
+            fence: Fence::default(),
+        })
+    }
+
+    /// Names the backends that the Fleet's file and record use, where the default is all. It then calls another's
+    /// service only once it meets a machine of that backend's.
+    pub fn using<'a>(mut self, backends: impl IntoIterator<Item = &'a str>) -> AwsBackend {
+        self.backends.used = backends.into_iter().filter_map(Kind::named).collect();
+        self
+    }
+
+    /// Gives it the cluster's ConfigMaps, for node access, and the Fleet's record, for earlier generations' roles.
+    pub fn in_cluster(mut self, maps: Box<dyn ConfigMaps>, record: &Record) -> AwsBackend {
+        (self.preflight.maps.0, self.preflight.ledger) = (Some(maps), Ledger::of(record));
+        record.deregistered.suspended.iter().for_each(|group| self.session.suspensions.note(group, None));
+        self
+    }
+
+    /// The id of the account that the credentials belong to.
+    pub fn account(&self) -> &str {
+        &self.session.account_id
+    }
+
+    /// The control plane's Kubernetes version, such as `1.34`.
+    pub fn cluster_version(&self) -> Option<&str> {
+        self.session.cluster.version.as_deref()
+    }
+}
+
+impl Backend for AwsBackend {
+    fn model_on(&mut self, nodes: &[WorkingNode]) {
+        self.session.model.set(nodes);
+    }
+
+    fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+        run(&self.runtime, self.backends.look_up(spec, zones))
+    }
+
+    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+        let inventory = run(&self.runtime, self.backends.list(foreign))?;
+        self.preflight.ledger.observe(&inventory);
+        Ok(Arc::new(inventory))
+    }
+
+    fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+        write(&self.runtime, &self.fence, self.backends.perform(step))?;
+        match step {
+            CloudStep::Tidy { pool, spare } => write(&self.runtime, &self.fence, self.preflight.release(pool, spare)),
+            _ => Ok(()),
+        }
+    }
+
+    fn guard(&mut self, fence: Fence) {
+        self.fence = fence;
+    }
+
+    fn relaunch(&mut self) -> Result<(), Fault> {
+        write(&self.runtime, &self.fence, self.backends.ec2.relaunch())
+    }
+
+    fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+        run(&self.runtime, self.backends.candidates(name))
+    }
+
+    fn preflight(&mut self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+        let mut found = run(&self.runtime, inherit::check(&self.session, demands))?;
+        found.extend(run(&self.runtime, self.preflight.check(demands)));
+        Ok(found)
+    }
+
+    fn unstated(&mut self, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+        run(&self.runtime, inherit::unstated(&self.session, pool, groups))
+    }
+
+    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+        write(&self.runtime, &self.fence, self.preflight.mend(launches))
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        Some(self.session.aws.poll_interval())
+    }
+}
+
+impl ScalingGroups for AwsBackend {
+    fn read(&mut self, name: &GroupName) -> Result<Option<CloudGroup>, Fault> {
+        run(&self.runtime, self.backends.asg.read_lent(name))
+    }
+
+    fn guard(&mut self, fence: Fence) {
+        self.fence = fence;
+    }
+
+    fn role_tags(&mut self, role: &str) -> Result<Option<remuda_model::api::Labels>, Fault> {
+        run(&self.runtime, crate::asg::lender::role_tags(&self.session, role))
+    }
+
+    fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
+        write(&self.runtime, &self.fence, self.backends.asg.resize_lent(name, from, to))
+    }
+
+    fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
+        write(&self.runtime, &self.fence, self.backends.asg.terminate_lent(name, machine))
+    }
+}
+
+/// The SDK's futures are too large for a small stack.
+fn run<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
+    runtime.block_on(Box::pin(work))
+}
+
+/// AWS has no conditional writes, so only the fence keeps one from following a read that is long past.
+fn write<T>(runtime: &Runtime, fence: &Fence, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    runtime.block_on(fence.around(Box::pin(work)))
+}

@@ -1,0 +1,154 @@
+//! Starts and follows EKS's updates of a node group. A group has one at a time.
+
+use aws_sdk_eks::operation::update_nodegroup_config::builders::UpdateNodegroupConfigFluentBuilder;
+use aws_sdk_eks::types::{
+    NodegroupScalingConfig, NodegroupUpdateConfig, NodegroupUpdateStrategies, Update, UpdateLabelsPayload,
+    UpdateStatus, UpdateTaintsPayload,
+};
+use remuda_aws::spec::NodeRepair;
+use remuda_model::generation::digest;
+use remuda_provider::Fault;
+
+use super::explain::{self, Issue};
+use super::group::{Nodegroup, Pace};
+use super::wear::Wear;
+use super::{Eks, repair};
+use crate::fault::{Called, Failure};
+use crate::session::Session;
+use crate::template::signed;
+
+/// How EKS refuses a second update, or a name that is taken.
+pub const IN_USE: &[&str] = &["ResourceInUse"];
+const MOST_REPLAYS: u32 = 50;
+
+/// How an update stands.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Outcome {
+    #[default]
+    Running,
+    Succeeded,
+    /// Why, and what to do, as sentences.
+    Failed(String),
+}
+
+/// A change that replaces no node.
+#[derive(Debug)]
+pub enum Change {
+    Wear {
+        added: Wear,
+        removed: Wear,
+    },
+    /// Only those that are given.
+    Sizes {
+        min: Option<u32>,
+        desired: Option<u32>,
+        max: Option<u32>,
+    },
+    Pace(Pace),
+    Repair(NodeRepair),
+}
+
+/// The client request tokens for a request, in order. A run that was killed repeats its first, and EKS replays its
+/// answer. The next is for when that answer is about an earlier request that was the same in every way.
+pub fn tokens(request: String) -> impl Iterator<Item = String> {
+    (0..MOST_REPLAYS).map(move |attempt| digest(format!("{request}\n{attempt}").as_bytes(), 64))
+}
+
+/// A fault for when [`tokens`] run out.
+pub fn only_replays(group: &str) -> Fault {
+    Fault::Fatal(format!("EKS answers every request for group {group} as it did an earlier one; try again later"))
+}
+
+/// A fault for an update that was refused because another is under way.
+pub fn in_use(group: &Nodegroup) -> Fault {
+    Fault::Conflict(format!("group {} is being updated", group.id()))
+}
+
+/// Whether EKS has refused a request for the sake of something that these words name.
+pub fn objects_to(failure: &Failure, words: &str) -> bool {
+    failure.code().starts_with("InvalidParameter") && failure.detail().to_lowercase().contains(words)
+}
+
+impl Outcome {
+    pub fn of(update: &Update) -> Outcome {
+        match update.status() {
+            Some(UpdateStatus::Successful) => Outcome::Succeeded,
+            Some(UpdateStatus::Cancelled) => Outcome::Failed("The update was cancelled.".to_owned()),
+            Some(UpdateStatus::Failed) => {
+                Outcome::Failed(explain::all(&Vec::from_iter(update.errors().iter().map(Issue::of_update))))
+            }
+            _ => Outcome::Running,
+        }
+    }
+
+    /// `None` if EKS no longer knows the update.
+    pub async fn read(session: &Session, group: &str, id: &str) -> Result<Option<Outcome>, Fault> {
+        let call = session.aws.eks.describe_update().name(&session.cluster.name).nodegroup_name(group).update_id(id);
+        let reply = call.send().await.called_unless("eks:DescribeUpdate", &["ResourceNotFound"])?;
+        Ok(reply.and_then(|reply| reply.update).as_ref().map(Outcome::of))
+    }
+}
+
+impl Eks<'_> {
+    /// Starts a change. Is a conflict while another update is under way.
+    pub(super) async fn update(&mut self, group: &Nodegroup, change: Change) -> Result<(), Fault> {
+        if let Some(failure) = self.recent.failures.get(&group.name) {
+            return Err(Fault::Fatal(format!("EKS failed to update group {}. {failure}", group.id())));
+        }
+        let call = self.session.aws.eks.update_nodegroup_config().cluster_name(&self.session.cluster.name);
+        let call = change.add_to(call.nodegroup_name(&group.name));
+        for token in tokens(format!("{} {} {change:?}", group.arn, group.modified)) {
+            let reply = call.clone().client_request_token(token).send().await;
+            let reply = reply.called_unless("eks:UpdateNodegroupConfig", IN_USE)?.ok_or_else(|| in_use(group))?;
+            match reply.update.map(|update| (Outcome::of(&update), update.id)) {
+                Some((Outcome::Failed(_), _)) => continue,
+                Some((Outcome::Running, Some(id))) => _ = self.recent.updates.insert(group.name.clone(), id),
+                _ => {}
+            }
+            return Ok(());
+        }
+        Err(only_replays(&group.id()))
+    }
+
+    /// Whether a change that this process started is still under way.
+    pub(super) async fn follow_update(&mut self, name: &str) -> Result<bool, Fault> {
+        let Some(id) = self.recent.updates.get(name) else { return Ok(false) };
+        match Outcome::read(self.session, name, id).await? {
+            Some(Outcome::Running) => return Ok(true),
+            Some(Outcome::Failed(why)) => _ = self.recent.failures.insert(name.to_owned(), why),
+            Some(Outcome::Succeeded) | None => {}
+        }
+        self.recent.updates.remove(name);
+        Ok(false)
+    }
+}
+
+impl Change {
+    fn add_to(&self, call: UpdateNodegroupConfigFluentBuilder) -> UpdateNodegroupConfigFluentBuilder {
+        match self {
+            // EKS refuses a payload, or a part of one, that is empty.
+            Change::Wear { added, removed } => {
+                let add = (!added.labels.is_empty()).then(|| added.labels.clone().into_iter().collect());
+                let remove = (!removed.labels.is_empty()).then(|| removed.labels.keys().cloned().collect());
+                let labels = (add.is_some() || remove.is_some())
+                    .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(add).set_remove_labels(remove));
+                let (add, remove) = (added.sdk_taints(), removed.sdk_taints());
+                let taints = (add.is_some() || remove.is_some())
+                    .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(add).set_remove_taints(remove));
+                call.set_labels(labels.map(|it| it.build())).set_taints(taints.map(|it| it.build()))
+            }
+            Change::Sizes { min, desired, max } => {
+                let sizes =
+                    NodegroupScalingConfig::builder().set_min_size(min.map(signed)).set_max_size(max.map(signed));
+                call.scaling_config(sizes.set_desired_size(desired.map(signed)).build())
+            }
+            Change::Repair(wanted) => call.node_repair_config(repair::config(wanted)),
+            Change::Pace(Pace { max_unavailable, surges }) => {
+                let strategy =
+                    if *surges { NodegroupUpdateStrategies::Default } else { NodegroupUpdateStrategies::Minimal };
+                let config = NodegroupUpdateConfig::builder().max_unavailable(signed(*max_unavailable));
+                call.update_config(config.update_strategy(strategy).build())
+            }
+        }
+    }
+}

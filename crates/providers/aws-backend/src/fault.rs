@@ -1,0 +1,277 @@
+//! Turns the SDK's errors into one short sentence, and says whether trying again can help.
+
+use std::error::Error;
+use std::iter::successors;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_sts::error::{DisplayErrorContext, ProvideErrorMetadata, SdkError};
+use remuda_provider::Fault;
+
+const LONGEST_MESSAGE: usize = 300;
+
+const DENIED: &[&str] = &["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
+/// In lower case.
+const DENIED_PHRASES: &[&str] = &["not authorized to", "missing permissions for"];
+const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired"];
+const BAD_KEYS: &[&str] = &[
+    "AuthFailure",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+];
+const THROTTLED: &[&str] = &[
+    "EC2ThrottledException",
+    "PriorRequestNotComplete",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "SlowDown",
+    "ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequestsException",
+];
+/// The call, or the listing that it was a page of, must begin again.
+const CUT_SHORT: &[&str] = &["InvalidNextToken", "InvalidPaginationToken", "RequestTimeout", "RequestTimeoutException"];
+/// AWS is busy with the resource, or does not show one that was just made.
+const UNSETTLED: &[&str] = &[
+    "AlreadyExists",
+    "ConcurrentModification",
+    "EntityAlreadyExists",
+    "IncorrectInstanceState",
+    "InstanceRefreshInProgress",
+    "InvalidInstanceID.NotFound",
+    "InvalidLaunchTemplateId.NotFound",
+    "InvalidLaunchTemplateName.AlreadyExistsException",
+    "InvalidLaunchTemplateName.NotFoundException",
+    "InvalidVolume.NotFound",
+    "NoSuchEntity",
+    "ResourceContention",
+    "ResourceInUse",
+    "ScalingActivityInProgress",
+];
+/// Auto Scaling calls nearly everything a `ValidationError`, so only its words tell. In lower case.
+const UNSETTLED_PHRASES: &[&str] = &[
+    "invalid iam instance profile",
+    "launch template does not exist",
+    "name not found",
+    "instance id not found",
+    "no managed instance found",
+    "not in inservice",
+    "not part of auto scaling group",
+    "pending delete",
+    "violate group's min size",
+];
+
+/// Why a call failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    NoCredentials,
+    UnusableCredentials,
+    LoggedOut,
+    ExpiredCredentials,
+    RejectedCredentials,
+    Unreachable,
+    Denied,
+    Throttled,
+    Unsettled,
+    /// AWS itself failed, or its reply was lost. A write may have taken effect.
+    Broken,
+    Invalid,
+}
+
+/// A failed call.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    pub cause: Cause,
+    pub action: &'static str,
+    code: String,
+    message: String,
+}
+
+/// Attaches the IAM action to a call's result.
+pub trait Called<T>: Sized {
+    /// The reply, or a failure that `?` turns into a [`Fault`].
+    fn called(self, action: &'static str) -> Result<T, Failure>;
+
+    /// Like [`Called::called`], but `None` if the error's code starts with one of these.
+    fn called_unless(self, action: &'static str, codes: &[&str]) -> Result<Option<T>, Failure> {
+        match self.called(action) {
+            Err(failure) if codes.iter().any(|code| failure.code.starts_with(code)) => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+}
+
+impl<T, E: ProvideErrorMetadata + Error + 'static> Called<T> for Result<T, SdkError<E>> {
+    fn called(self, action: &'static str) -> Result<T, Failure> {
+        self.map_err(|error| {
+            let code = error.code().unwrap_or_default().to_owned();
+            let status = error.raw_response().map(|response| response.status().as_u16());
+            let message = match (error.message(), status) {
+                (Some(message), _) => message.to_owned(),
+                (None, Some(status)) => format!("HTTP status {status}"),
+                (None, None) => causes(&error).last().map(ToString::to_string).unwrap_or_default(),
+            };
+            let cause = match (&error, status) {
+                (SdkError::ServiceError(_), Some(status)) => cause_of_reply(status, &code, &message),
+                _ => cause_without_reply(&error),
+            };
+            Failure { cause, action, code, message }
+        })
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    successors(Some(error), |error| (*error).source())
+}
+
+fn cause_without_reply<E: Error + 'static>(error: &SdkError<E>) -> Cause {
+    match (causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()), error) {
+        (Some(CredentialsError::CredentialsNotLoaded(_)), _) => Cause::NoCredentials,
+        (Some(cause), _) if crate::login::is_logged_out(&DisplayErrorContext(cause).to_string()) => Cause::LoggedOut,
+        (Some(_), _) => Cause::UnusableCredentials,
+        (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => Cause::Unreachable,
+        // The identity cache's own timeout has no public type.
+        (None, SdkError::DispatchFailure(_)) if DisplayErrorContext(error).to_string().contains("identity") => {
+            Cause::UnusableCredentials
+        }
+        (None, SdkError::DispatchFailure(_) | SdkError::TimeoutError(_)) => Cause::Unreachable,
+        (None, SdkError::ConstructionFailure(_)) => Cause::Invalid,
+        (None, _) => Cause::Broken,
+    }
+}
+
+fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
+    let message = message.to_lowercase();
+    match code {
+        _ if EXPIRED.contains(&code) => Cause::ExpiredCredentials,
+        // EC2 uses the code for bad keys also for an image that is not shared with the account.
+        "AuthFailure" if message.contains("not authorized for") => Cause::Invalid,
+        _ if BAD_KEYS.contains(&code) => Cause::RejectedCredentials,
+        _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
+        _ if CUT_SHORT.contains(&code) || status == 408 => Cause::Broken,
+        _ if DENIED.contains(&code) || status == 403 => Cause::Denied,
+        // EKS and Auto Scaling call a request invalid when a call that they make for it is denied.
+        _ if DENIED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Denied,
+        _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Unsettled,
+        // An error with a status of success is a reply that could not be read.
+        _ if !(400..500).contains(&status) => Cause::Broken,
+        _ => Cause::Invalid,
+    }
+}
+
+impl Failure {
+    /// AWS's code for it, or nothing.
+    pub fn code(&self) -> &str {
+        &self.code
+    }
+
+    /// AWS's code and message, on one line.
+    pub fn detail(&self) -> String {
+        one_line(&format!("{} {}", self.code, self.message))
+    }
+
+    /// One call can need several actions, and AWS's message may say which is missing.
+    fn denied_action(&self) -> String {
+        let named = self.message.split_once("perform: ").and_then(|(_, rest)| rest.split_whitespace().next());
+        let named = named.or_else(|| self.message.split_once("missing permissions for '")?.1.split('\'').next());
+        match named.map(|action| action.trim_end_matches(['.', ','])) {
+            Some(action) if action.contains(':') => one_line(action),
+            _ if self.message.contains("launch template") => {
+                format!("{} with the launch template (ec2:RunInstances, ec2:CreateTags, iam:PassRole)", self.action)
+            }
+            _ => self.action.to_owned(),
+        }
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Fault {
+        let fatal = |text: &str| Fault::Fatal(text.to_owned());
+        let action = failure.action;
+        let detail = failure.detail();
+        match failure.cause {
+            Cause::NoCredentials => {
+                fatal("no AWS credentials found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+            }
+            // The provider's own words are left out, as they can quote a credential process's output.
+            Cause::UnusableCredentials => {
+                fatal("cannot load the AWS credentials; check AWS_PROFILE, or renew them with `aws sso login`")
+            }
+            Cause::LoggedOut => crate::login::logged_out(),
+            Cause::ExpiredCredentials => {
+                fatal("the AWS credentials have expired; renew them, as with `aws sso login`, and run again")
+            }
+            Cause::RejectedCredentials => {
+                fatal("AWS rejected the credentials; check AWS_PROFILE or the access keys, and this computer's clock")
+            }
+            Cause::Denied => {
+                Fault::Fatal(format!("AWS denied {}; allow it in your IAM policy", failure.denied_action()))
+            }
+            Cause::Invalid => Fault::Fatal(format!("AWS refused {action}: {detail}")),
+            Cause::Unreachable => {
+                Fault::Transient(format!("cannot reach AWS for {action} ({detail}); check the network"))
+            }
+            Cause::Throttled => Fault::Transient(format!("AWS is throttling {action}")),
+            Cause::Unsettled => Fault::Transient(format!("AWS is not ready for {action}: {detail}")),
+            Cause::Broken => Fault::Transient(format!("{action} failed at AWS: {detail}")),
+        }
+    }
+}
+
+/// A remote message, made short and safe for a terminal.
+pub fn one_line(text: &str) -> String {
+    let words: Vec<_> = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).collect();
+    let line = words.join(" ");
+    match line.char_indices().nth(LONGEST_MESSAGE) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_are_sorted_by_whether_waiting_helps() {
+        for (status, code, message, cause) in [
+            (503, "RequestLimitExceeded", "", Cause::Throttled),
+            (403, "ExpiredToken", "", Cause::ExpiredCredentials),
+            (403, "InvalidClientTokenId", "", Cause::RejectedCredentials),
+            (400, "AuthFailure", "Not authorized for images: [ami-1]", Cause::Invalid),
+            (401, "AuthFailure", "AWS was not able to validate the credentials", Cause::RejectedCredentials),
+            (400, "AccessDeniedException", "", Cause::Denied),
+            (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", Cause::Unsettled),
+            (400, "ValidationError", "The key pair 'x' does not exist", Cause::Invalid),
+            (400, "InvalidRequestException", "User: me is not authorized to perform: iam:GetRole", Cause::Denied),
+            (400, "RequestThrottled", "", Cause::Throttled),
+            (400, "InvalidNextToken", "", Cause::Broken),
+            (400, "RequestTimeout", "", Cause::Broken),
+            (400, "InstanceRefreshInProgress", "", Cause::Unsettled),
+            (502, "", "", Cause::Broken),
+            (200, "", "", Cause::Broken),
+        ] {
+            assert_eq!(cause_of_reply(status, code, message), cause, "{code} {message}");
+        }
+    }
+
+    #[test]
+    fn a_denial_names_the_action_that_is_missing() {
+        let denied = |message: &str| {
+            let action = "iam:AddRoleToInstanceProfile";
+            Failure { cause: Cause::Denied, action, code: String::new(), message: message.into() }.denied_action()
+        };
+        assert_eq!(denied("User: me is not authorized to perform: iam:PassRole on resource: r"), "iam:PassRole");
+        assert_eq!(denied("Failed to validate SLR due to missing permissions for 'iam:GetRole'"), "iam:GetRole");
+        assert_eq!(denied("Encoded authorization failure message: abc"), "iam:AddRoleToInstanceProfile");
+    }
+
+    #[test]
+    fn messages_are_one_short_line() {
+        assert_eq!(one_line(" a\r\n\u{1b}[2Jb "), "a [2Jb");
+        assert_eq!(one_line(&"é".repeat(999)).chars().count(), LONGEST_MESSAGE + 3);
+    }
+}

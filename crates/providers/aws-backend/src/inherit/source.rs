@@ -1,0 +1,208 @@
+//! Reads all that one of a pool's earlier groups has.
+
+use aws_sdk_eks::types::Nodegroup;
+use remuda_aws::bootstrap::Inherited;
+use remuda_aws::spec::{LifecycleHook, NodeRepair};
+use remuda_model::adoption::Predecessor;
+use remuda_model::api::Labels;
+use remuda_model::cloud::ForeignSetting;
+use remuda_model::fleet::Settings;
+use remuda_provider::Fault;
+
+use super::group::{self, GroupSetting, setting};
+use super::stated::REPAIR_LIMITS;
+use super::{Heritage, Original, fields, machine, store};
+use crate::candidate::registration;
+use crate::dispatch::Kind;
+use crate::facts::{mark, marks};
+use crate::session::Session;
+use crate::targets::HEALTH_CHECK;
+use crate::template::Version;
+use crate::{asg, eks, tags};
+
+/// See [`fields::unknown`].
+const KNOWN_OF_NODEGROUP: &[&str] = &[
+    // What it is and how it stands.
+    "nodegroup_name nodegroup_arn cluster_name created_at modified_at status health resources",
+    // What a pool says. The pace of EKS's own update follows from its `rollout`.
+    "version release_version capacity_type scaling_config instance_types subnets remote_access.ec2_ssh_key ami_type
+     node_role labels taints disk_size launch_template tags update_config",
+    "node_repair_config warm_pool_config",
+];
+
+/// How a group came to a pool.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Own,
+    Adopted,
+    Foreign,
+}
+
+/// A group that a generation may follow.
+#[derive(Default)]
+pub struct Source {
+    /// What the user may call it, the usual name first.
+    pub names: Vec<String>,
+    pub origin: Origin,
+    /// What a later generation can be given.
+    pub heritage: Heritage,
+    /// What none can.
+    pub lost: Vec<ForeignSetting>,
+    /// Those of them that are in its template, and so stay with a pool that keeps that.
+    pub lost_with_template: Vec<ForeignSetting>,
+    /// What only a pool's fields can keep, apart from what the pool itself has set.
+    pub stated: Vec<ForeignSetting>,
+    /// The actions that AWS denied, so that there may be more.
+    pub denied: Vec<&'static str>,
+    /// The id of the template that its user gave it.
+    pub template: Option<String>,
+    /// Its users' lifecycle hooks and its node repair, as a pool would state them.
+    pub hooks: Vec<LifecycleHook>,
+    pub node_repair: Option<NodeRepair>,
+    /// EKS adds its own bootstrap to the user data.
+    is_merged: bool,
+}
+
+impl Source {
+    /// `None` if the group is gone.
+    pub async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<Source>, Fault> {
+        let origin = if of.generation.is_some() { Origin::Own } else { Origin::Foreign };
+        let mut source = Source { names: vec![of.group.clone()], origin, ..Source::default() };
+        let exists = match Kind::of_group(&of.group) {
+            Kind::Asg => Box::pin(source.add_self_managed(session, &of.group)).await?,
+            Kind::Eks => Box::pin(source.add_managed(session, eks::name_in(&of.group))).await?,
+            Kind::Ec2 => true,
+        };
+        if let Some(generation) = of.generation.as_deref().filter(|_| source.origin == Origin::Own)
+            && let Some(kept) = store::load(session, pool, Some(generation)).await?
+        {
+            // The group itself has the last word on what hangs on it.
+            source.heritage = Heritage { group: source.heritage.group, original: None, ..kept };
+        }
+        source.names.dedup();
+        if source.heritage.from.is_empty() {
+            source.heritage.from = source.names[0].clone();
+        }
+        Ok(exists.then_some(source))
+    }
+
+    /// Stands for a group that is gone, and whose heritage is stored.
+    pub fn of(heritage: Heritage) -> Source {
+        Source { names: vec![heritage.from.clone()], heritage, ..Source::default() }
+    }
+
+    /// All that it takes to make the group again, and what even that would lack.
+    pub fn as_original(&self) -> Heritage {
+        let original = Original { is_merged: self.is_merged, lost: self.lost.clone(), stated: self.stated.clone() };
+        Heritage { original: Some(original), ..self.heritage.clone() }
+    }
+
+    async fn add_self_managed(&mut self, session: &Session, name: &str) -> Result<bool, Fault> {
+        let Some(group) = asg::by_name(&session.aws, &[name]).await?.pop() else { return Ok(false) };
+        self.names.extend(group.setup.tags.get(asg::EKSCTL_NAME).cloned());
+        // One that is about to be adopted has no tag of remuda's yet.
+        let is_adopted = group.setup.tags.contains_key(tags::ADOPTED) || !session.owner.owns(&group.setup.tags);
+        if self.origin == Origin::Own && is_adopted {
+            self.origin = Origin::Adopted;
+        }
+        self.add_scaling(session, &group).await?;
+        if self.origin != Origin::Own {
+            match group.version(&session.aws).await? {
+                Some(version) => self.add_template(&version),
+                None => self.lost.push(setting("launch template", "deleted, so what it held is not known")),
+            }
+        }
+        Ok(true)
+    }
+
+    async fn add_managed(&mut self, session: &Session, name: &str) -> Result<bool, Fault> {
+        let Some(full) = eks::describe_in_full(session, name).await? else { return Ok(false) };
+        let group = eks::Nodegroup::read(&full)?;
+        self.names.insert(0, name.to_owned());
+        self.is_merged = group.ami_type.is_some();
+        if self.origin == Origin::Own && (!eks::is_own_name(name) || !session.owner.owns(&group.tags)) {
+            self.origin = Origin::Adopted;
+        }
+        if let Some(scaling) = asg::by_name(&session.aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop()
+        {
+            self.add_scaling(session, &scaling).await?;
+        }
+        self.add_nodegroup(&group, &full);
+        if self.origin == Origin::Own {
+            return Ok(true);
+        }
+        let theirs = group.tags.iter().filter(|(key, _)| !tags::is_system(key));
+        self.add_stated(theirs.map(|(key, value)| setting(&format!("tags.{key}"), value)), &group.tags);
+        self.add_registration(Settings { labels: group.labels, taints: group.taints, ..Settings::default() });
+        // A template that the pool names is in the file, and so is the choice to leave it.
+        if let Some(template) = group.template.filter(|_| !group.tags.contains_key(tags::TEMPLATE_VERSION)) {
+            match Version::get(&session.aws, &template.id, &template.version).await? {
+                Some(version) => self.add_template(&version),
+                None => self.lost.push(setting("launch template", "deleted, so what it held is not known")),
+            }
+        }
+        Ok(true)
+    }
+
+    fn add_nodegroup(&mut self, group: &eks::Nodegroup, full: &Nodegroup) {
+        if group.repair.enabled && !group.has_pools_repair() {
+            self.heritage.group.push(GroupSetting::NodeRepair);
+            let has_limits = group.repair != NodeRepair { enabled: true, ..NodeRepair::default() };
+            self.lost.extend(has_limits.then(|| setting(REPAIR_LIMITS, "set")));
+            self.node_repair = Some(group.repair.clone());
+        }
+        let has_warm_pool = full.warm_pool_config().is_some_and(|config| config.enabled() == Some(true));
+        if has_warm_pool && self.lost.iter().all(|it| it.field != group::WARM_POOL) {
+            self.lost.push(setting(group::WARM_POOL, "on"));
+        }
+        self.lost.extend(fields::unknown(full, KNOWN_OF_NODEGROUP));
+    }
+
+    async fn add_scaling(&mut self, session: &Session, scaling: &asg::Group) -> Result<(), Fault> {
+        let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
+        (self.heritage.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
+        self.hooks = reading.hooks;
+        if session.suspensions.is_ours(&scaling.name) {
+            self.heritage.group.retain(|it| *it != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
+        }
+        let stated = match self.origin {
+            Origin::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
+            _ => Box::pin(asg::foreign::stated(&session.aws, scaling, None)).await?,
+        };
+        self.add_stated(stated, &scaling.setup.tags);
+        Ok(())
+    }
+
+    /// What the pool has set, as these tags tell, it may also drop.
+    fn add_stated(&mut self, stated: impl IntoIterator<Item = ForeignSetting>, all: &Labels) {
+        let set_by_pool = marks(all);
+        let name = |it: &ForeignSetting| mark(it.field.strip_prefix("tags.").unwrap_or(&it.value));
+        self.stated.extend(stated.into_iter().filter(|it| !set_by_pool.contains(&name(it))));
+    }
+
+    fn add_template(&mut self, version: &Version) {
+        let (carried, lost) = machine::read(&version.data);
+        (self.heritage.machine, self.heritage.user_data) = (carried, version.user_data_bytes());
+        self.lost.extend(lost.iter().cloned());
+        self.lost_with_template = lost;
+        self.template = Some(version.template.id.clone());
+        for disk in
+            version.data.block_device_mappings().iter().filter(|it| asg::foreign::is_main_disk(it.device_name()))
+        {
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.sizeGiB", it.volume_size()?))));
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.iops", it.iops()?))));
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.throughput", it.throughput()?))));
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.kmsKey", group::stated(it.kms_key_id())?))));
+        }
+        let mut registered = Settings::default();
+        registration::add_from_user_data(&mut registered, &Inherited::read(&self.heritage.user_data));
+        self.add_registration(registered);
+    }
+
+    fn add_registration(&mut self, Settings { labels, taints, .. }: Settings) {
+        self.stated
+            .extend(labels.keys().filter(|key| !registration::is_system_label(key)).map(|it| setting("labels", it)));
+        self.stated.extend(taints.iter().map(|taint| setting("taints", &taint.key)));
+    }
+}

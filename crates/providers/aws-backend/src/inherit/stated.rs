@@ -1,0 +1,187 @@
+//! The settings that can be inherited and that a pool can also state. There is no I/O here.
+//!
+//! A pool's word comes first. So does its silence on what its last generation stated: that has been given up.
+
+use aws_sdk_ec2::types::{MarketType, ResponseLaunchTemplateData};
+use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{CapacityReservation, ReservationPreference, Tenancy, is_default};
+use remuda_model::cloud::{ForeignSetting, Launch};
+use remuda_model::fleet::{MachineSpec, Settings};
+use serde::de::DeserializeOwned;
+
+use super::GroupSetting;
+use super::machine::{self, Interface, MachineSetting, Placement};
+use crate::template::adapters::{Adapter, EFA};
+
+/// The names of what no generation inherits, and only a pool's fields keep.
+pub const SNAPSHOT: &str = "disk from a snapshot";
+pub const CAPACITY_TYPE: &str = "capacity type";
+pub const REPAIR_LIMITS: &str = "node repair limits";
+
+/// Whether a template launches in a Capacity Block.
+pub fn is_capacity_block(data: &ResponseLaunchTemplateData) -> bool {
+    data.instance_market_options().and_then(|it| it.market_type()) == Some(&MarketType::CapacityBlock)
+}
+
+/// Sets the fields of a spec that say what a template does of placement, adapters and reservations.
+pub fn read_into(spec: &mut MachineSpec, data: &ResponseLaunchTemplateData) {
+    for setting in machine::read(data).0 {
+        match setting {
+            MachineSetting::Interfaces(all) => spec.aws_mut().efa = all.iter().any(Interface::is_efa),
+            MachineSetting::Placement(it) => {
+                spec.aws_mut().placement = remuda_aws::spec::Placement {
+                    group: it.group_name.or(it.group_id),
+                    partition: it.partition.and_then(|number| u32::try_from(number).ok()),
+                    tenancy: if it.host_resource_group.is_some() { Tenancy::Host } else { word(it.tenancy) },
+                    host_resource_group: it.host_resource_group,
+                };
+            }
+            MachineSetting::CapacityReservation { preference, id, resource_group } => {
+                let (preference, block) = (word(preference), is_capacity_block(data));
+                spec.aws_mut().capacity_reservation = CapacityReservation { id, resource_group, preference, block };
+            }
+            _ => {}
+        }
+    }
+}
+
+fn word<T: DeserializeOwned + Default>(text: Option<String>) -> T {
+    serde_json::from_value(text.into()).unwrap_or_default()
+}
+
+/// The pool's spec, and its last generation's.
+fn specs(launch: &Launch) -> impl Iterator<Item = &MachineSpec> {
+    std::iter::once(&launch.generation.spec).chain(&launch.succession.earlier)
+}
+
+/// What is left to inherit of a template's setting.
+pub fn rest_of(setting: &MachineSetting, launch: &Launch) -> Option<MachineSetting> {
+    let states = |holds: fn(&MachineSpec) -> bool| specs(launch).any(holds);
+    match setting.clone() {
+        MachineSetting::CapacityReservation { .. } if states(|it| !is_default(&it.aws().capacity_reservation)) => None,
+        MachineSetting::Placement(mut rest) => {
+            if states(|it| it.aws().placement.group.is_some()) {
+                (rest.group_id, rest.group_name, rest.partition) = (None, None, None);
+            }
+            if states(|it| it.aws().placement.tenancy != Tenancy::Default) {
+                (rest.tenancy, rest.host_resource_group) = (None, None);
+            }
+            (!is_default(&rest)).then_some(MachineSetting::Placement(rest))
+        }
+        MachineSetting::Interfaces(all) if states(|it| it.aws().efa) && all.iter().any(Interface::is_efa) => {
+            // A layout of the user's own, as with EFA-only interfaces, holds for as long as the pool has `efa`.
+            let is_kept = launch.generation.spec.aws().efa && !all.iter().all(Interface::is_plain);
+            is_kept.then_some(MachineSetting::Interfaces(all))
+        }
+        other => Some(other),
+    }
+}
+
+/// Whether a group's setting is the pool's to say.
+pub fn is_overruled(setting: &GroupSetting, launch: &Launch) -> bool {
+    match setting {
+        GroupSetting::Hook(hook) => launch.settings.aws().lifecycle_hooks.iter().any(|it| it.name == hook.name),
+        GroupSetting::NodeRepair => launch.settings.aws().node_repair.is_some(),
+        GroupSetting::PlacementGroup(_) => specs(launch).any(|it| it.aws().placement.group.is_some()),
+        _ => false,
+    }
+}
+
+/// Whether a pool's fields keep what no generation inherits.
+pub fn keeps(lost: &ForeignSetting, spec: &MachineSpec, settings: &Settings) -> bool {
+    match lost.field.as_str() {
+        SNAPSHOT => spec.aws().disks().any(|disk| disk.snapshot.as_ref() == Some(&lost.value)),
+        CAPACITY_TYPE => spec.aws().capacity_reservation.block,
+        REPAIR_LIMITS => settings.aws().node_repair.is_some(),
+        _ => false,
+    }
+}
+
+/// Whether the pool keeps it, or has given it up in its file.
+pub fn is_settled(lost: &ForeignSetting, launch: &Launch) -> bool {
+    specs(launch).any(|spec| keeps(lost, spec, &launch.settings))
+}
+
+/// The field by which a launch's pool could keep a setting of this name.
+pub fn field_for(name: &str, launch: &Launch) -> Option<&'static str> {
+    match name {
+        SNAPSHOT => Some("snapshot"),
+        CAPACITY_TYPE => Some("capacityReservation.block"),
+        REPAIR_LIMITS if remuda_aws::catalog::is_managed(&launch.generation.spec) => Some("nodeRepair"),
+        "placement group" => Some("placement.group"),
+        _ => None,
+    }
+}
+
+/// A template's inherited settings, with those that its pool states.
+pub fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapters: &[Adapter]) -> Vec<MachineSetting> {
+    let inherited = |is_it: fn(&MachineSetting) -> bool| all.iter().find(|it| is_it(it)).cloned();
+    let placement = match inherited(|it| matches!(it, MachineSetting::Placement(_))) {
+        Some(MachineSetting::Placement(placement)) => placement,
+        _ => Placement::default(),
+    };
+    let interfaces = match inherited(|it| matches!(it, MachineSetting::Interfaces(_))) {
+        Some(MachineSetting::Interfaces(interfaces)) => interfaces,
+        _ => Vec::new(),
+    };
+    let own = [
+        (!is_default(&spec.aws().placement))
+            .then(|| MachineSetting::Placement(placed(placement, &spec.aws().placement))),
+        (!adapters.is_empty()).then(|| MachineSetting::Interfaces(adapted(interfaces, adapters))),
+        (!is_default(&spec.aws().capacity_reservation)).then(|| reservation(&spec.aws().capacity_reservation)),
+    ];
+    for setting in own.into_iter().flatten() {
+        all.retain(|it| it.name() != setting.name());
+        all.push(setting);
+    }
+    all
+}
+
+fn placed(mut placement: Placement, stated: &remuda_aws::spec::Placement) -> Placement {
+    if let Some(group) = stated.group.clone() {
+        (placement.group_id, placement.group_name) =
+            if stated.names_group_by_id() { (Some(group), None) } else { (None, Some(group)) };
+        placement.partition = stated.partition.map(crate::template::signed);
+    }
+    if stated.tenancy != Tenancy::Default {
+        placement.tenancy = Some(stated.tenancy.name().to_owned());
+        placement.host_resource_group.clone_from(&stated.host_resource_group);
+    }
+    placement
+}
+
+/// Inherited interfaces stay as they are if they have an adapter, and otherwise get theirs.
+fn adapted(mut all: Vec<Interface>, adapters: &[Adapter]) -> Vec<Interface> {
+    if all.iter().any(Interface::is_efa) {
+        return all;
+    }
+    for adapter in adapters {
+        let [card, device] = [adapter.card, adapter.device].map(|index| Some(index).filter(|index| *index > 0));
+        let kind = adapter.is_efa.then(|| EFA.to_owned());
+        match all.iter_mut().find(|it| (it.card, it.device) == (card, device)) {
+            Some(inherited) => inherited.kind = kind,
+            None => all.push(Interface { card, device, kind, ..Interface::default() }),
+        }
+    }
+    all
+}
+
+fn reservation(stated: &CapacityReservation) -> MachineSetting {
+    MachineSetting::CapacityReservation {
+        preference: (stated.preference != ReservationPreference::Open).then(|| stated.preference.name().to_owned()),
+        id: stated.id.clone(),
+        resource_group: stated.resource_group.clone(),
+    }
+}
+
+impl Interface {
+    fn is_efa(&self) -> bool {
+        self.kind.as_deref().is_some_and(|kind| kind.starts_with(EFA))
+    }
+
+    /// Whether `efa` alone would give one like it.
+    fn is_plain(&self) -> bool {
+        let rest = Interface { card: None, device: None, kind: None, description: None, ..self.clone() };
+        is_default(&rest) && self.kind.as_deref().map_or(self.card.or(self.device).is_none(), |kind| kind == EFA)
+    }
+}

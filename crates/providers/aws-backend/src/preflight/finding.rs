@@ -1,0 +1,112 @@
+//! What a check finds, and the writes that would mend it.
+
+use std::collections::BTreeSet;
+
+use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_provider::Fault;
+
+/// A fact, or why it is unknown.
+pub type Reading<T> = Result<T, Fault>;
+
+/// One write. They are made in this order.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mend {
+    /// An entry outlives its role, and admits no new role of the same name.
+    DeleteStaleEntry {
+        arn: String,
+    },
+    CreateRole {
+        role: String,
+        boundary: Option<String>,
+    },
+    Detach {
+        role: String,
+        policy: String,
+    },
+    Unbound {
+        role: String,
+    },
+    /// Between these, so that a policy or a boundary has its mark for as long as the role has it.
+    Mark {
+        role: String,
+        marks: BTreeSet<String>,
+    },
+    Bound {
+        role: String,
+        boundary: String,
+    },
+    Attach {
+        role: String,
+        policy: String,
+    },
+    CreateEntry {
+        arn: String,
+        is_windows: bool,
+        replaces: bool,
+    },
+    Map {
+        arn: String,
+        is_windows: bool,
+    },
+    EnableWindowsIpam,
+}
+
+/// A prerequisite that does not hold.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Finding {
+    pub prerequisite: Prerequisite,
+    pub mends: Vec<Mend>,
+    /// It could not be read, and another try may work.
+    pub may_pass: bool,
+}
+
+impl Finding {
+    /// With a command that does it by hand.
+    pub fn fix(mut self, command: String) -> Finding {
+        self.prerequisite.fix = Some(command);
+        self
+    }
+}
+
+/// What findings are about.
+pub struct About {
+    pub pool: Option<String>,
+    pub subject: String,
+    /// Whether the plan depends on it. What stops only a launch must not stop a pool that launches nothing.
+    pub matters_now: bool,
+}
+
+impl About {
+    pub fn pool(pool: &str, subject: impl Into<String>) -> About {
+        About { pool: Some(pool.to_owned()), subject: subject.into(), matters_now: true }
+    }
+
+    pub fn blocks(&self, message: String) -> Finding {
+        self.finding(if self.matters_now { Remedy::Blocks } else { Remedy::Warns }, message)
+    }
+
+    pub fn warns(&self, message: String) -> Finding {
+        self.finding(Remedy::Warns, message)
+    }
+
+    pub fn informs(&self, message: String) -> Finding {
+        self.finding(Remedy::Informs, message)
+    }
+
+    pub fn mends(&self, message: String, mends: impl IntoIterator<Item = Mend>) -> Finding {
+        Finding { mends: mends.into_iter().collect(), ..self.finding(Remedy::Mends, message) }
+    }
+
+    /// `question` follows "remuda cannot tell".
+    pub fn unread(&self, question: &str, fault: &Fault) -> Finding {
+        let why = fault.to_string();
+        let finding = self.warns(format!("remuda cannot tell {question}: {}.", why.trim_end_matches('.')));
+        Finding { may_pass: matches!(fault, Fault::Transient(_)), ..finding }
+    }
+
+    fn finding(&self, remedy: Remedy, message: String) -> Finding {
+        let (pool, subject) = (self.pool.clone(), self.subject.clone());
+        let prerequisite = Prerequisite { remedy, pool, subject, message, fix: None };
+        Finding { prerequisite, mends: Vec::new(), may_pass: false }
+    }
+}

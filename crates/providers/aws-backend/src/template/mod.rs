@@ -1,0 +1,179 @@
+//! Launch templates. Each is written once, and named after a digest of its content.
+//!
+//! EC2 keeps names unique, so no crash or stale read can make a second. Changed content is a new template.
+//! Only EKS's own update, which cannot change a group's template, takes a new version.
+
+pub mod adapters;
+mod configuration;
+mod content;
+pub mod user_data;
+mod versions;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_ec2::types::{Filter, LaunchTemplate, RequestLaunchTemplateData, ResourceType, TagSpecification};
+use remuda_model::api::Labels;
+use remuda_model::cloud::Launch;
+use remuda_provider::Fault;
+
+use crate::account::Account;
+use crate::fault::Called;
+use crate::inherit;
+use crate::instances::filter;
+use crate::profile::{self, Profile};
+use crate::session::Session;
+use crate::tags;
+use content::Content;
+pub use content::{Form, machine_tags, signed};
+pub use versions::Version;
+
+/// The version that remuda writes. Groups pin it, so a version that someone adds reaches no machine.
+pub const VERSION: &str = "1";
+
+/// One version of a launch template.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Template {
+    pub id: String,
+    pub version: String,
+}
+
+/// One of the Fleet's templates.
+pub struct Own {
+    pub id: String,
+    pub tags: Labels,
+}
+
+/// Finds or makes the template for a launch, and its instance profile.
+pub async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
+    let profile = Profile::choose(session, &launch.generation.spec).await?;
+    let name = profile.name(session, &launch.pool);
+    let content = Content::new(session, launch, Form::Whole).await?.standing_alone(launch, name.clone());
+    let made = matches!(profile, Profile::Made { .. }).then_some(name);
+    let template = find_or_create(session, launch, &content, made).await?;
+    // After the template, whose tag is how `delete_unused` finds the profile.
+    profile.ensure(session, &launch.pool).await?;
+    Ok(template)
+}
+
+/// Finds or makes the template for a managed node group, which has the instance types and the role itself.
+pub async fn ensure_managed(session: &Session, launch: &Launch, form: Form) -> Result<Template, Fault> {
+    find_or_create(session, launch, &Content::new(session, launch, form).await?, None).await
+}
+
+async fn find_or_create(
+    session: &Session,
+    launch: &Launch,
+    content: &Content,
+    made_profile: Option<String>,
+) -> Result<Template, Fault> {
+    let generation = &launch.generation;
+    let name = format!("{}-{}-{}", session.owner.prefix(&launch.pool), generation.name, content.digest());
+    let mut tags = content.tags.clone();
+    tags.extend(made_profile.map(|name| (tags::INSTANCE_PROFILE.to_owned(), name)));
+    let additions = user_data::tag(&generation.spec, content.form());
+    tags.extend(additions.map(|form| (tags::ADDITIONS.to_owned(), form.to_owned())));
+    find_or_create_named(session, &name, &tags, &content.digest(), content.to_request()).await
+}
+
+/// The template of this name, which must follow from its content.
+pub async fn find_or_create_named(
+    Session { aws, .. }: &Session,
+    name: &str,
+    tags: &Labels,
+    description: &str,
+    data: RequestLaunchTemplateData,
+) -> Result<Template, Fault> {
+    let template = match describe(aws, vec![filter("launch-template-name", [name])]).await?.pop() {
+        Some(found) => Some(found),
+        None => {
+            let tags = TagSpecification::builder()
+                .resource_type(ResourceType::LaunchTemplate)
+                .set_tags(Some(tags::to_ec2(tags)));
+            let call = aws.ec2.create_launch_template().launch_template_name(name).tag_specifications(tags.build());
+            let call = call.version_description(description).launch_template_data(data);
+            call.send().await.called("ec2:CreateLaunchTemplate")?.launch_template
+        }
+    };
+    let id = template.and_then(|template| template.launch_template_id);
+    let id = id.ok_or_else(|| Fault::Transient(format!("EC2 does not show launch template {name} yet")))?;
+    Ok(Template { id, version: VERSION.to_owned() })
+}
+
+/// Finds or adds the version of a managed node group's template that holds a launch.
+/// `None` if the template is not the Fleet's.
+pub async fn ensure_version(
+    session: &Session,
+    launch: &Launch,
+    id: &str,
+    form: Form,
+) -> Result<Option<Template>, Fault> {
+    if own(session).await?.iter().all(|template| template.id != id) {
+        return Ok(None);
+    }
+    Box::pin(inherit::settle(session, launch)).await?;
+    let (aws, content) = (&session.aws, Content::new(session, launch, form).await?);
+    let digest = content.digest();
+    let version = match Version::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
+        Some(found) => Some(found),
+        None => {
+            let call = aws.ec2.create_launch_template_version().launch_template_id(id).version_description(&digest);
+            let call = call.client_token(format!("{id}-{digest}")).launch_template_data(content.to_request());
+            call.send().await.called("ec2:CreateLaunchTemplateVersion")?.launch_template_version.and_then(Version::read)
+        }
+    };
+    let unseen = || Fault::Transient(format!("EC2 does not show the new version of launch template {id} yet"));
+    Ok(Some(version.ok_or_else(unseen)?.template))
+}
+
+/// Deletes a pool's templates, and the instance profiles that only they needed. It keeps those whose ids are `used`,
+/// and for each `spare` generation what it inherits and the newest that holds a user's additions, which the record
+/// does not.
+pub async fn delete_unused(
+    session: &Session,
+    pool: &str,
+    used: &BTreeSet<String>,
+    spare: &[String],
+) -> Result<(), Fault> {
+    let mut all = own(session).await?;
+    all.retain(|template| tags::value(&template.tags, tags::POOL) == pool);
+    let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
+    let newest: BTreeMap<_, _> = with_additions.map(|it| (tags::value(&it.tags, tags::GENERATION), &it.id)).collect();
+    let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
+    let heir = |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned();
+    let mut heirs = spare.to_vec();
+    // A pool with no group has nothing else to inherit from, however many generations it goes through.
+    if !spare.is_empty() && all.iter().all(|template| !used.contains(&template.id)) {
+        heirs.extend(all.iter().rev().find_map(heir));
+    }
+    let is_needed =
+        |it: &&Own| used.contains(&it.id) || is_spared(&it.id) || heir(it).is_some_and(|it| heirs.contains(&it));
+    let (kept, mut unused): (Vec<_>, Vec<_>) = all.iter().partition(is_needed);
+    // Inherited settings name their user data, which is older, and must not outlive it.
+    unused.sort_by_key(|it| tags::value(&it.tags, tags::INHERITED) != inherit::SETTINGS);
+    session.inherited.forget();
+    for Own { id, tags } in unused {
+        if let Some(name) = tags.get(tags::INSTANCE_PROFILE)
+            && kept.iter().all(|template| template.tags.get(tags::INSTANCE_PROFILE) != Some(name))
+        {
+            profile::delete(session, pool, name).await?;
+        }
+        let reply = session.aws.ec2.delete_launch_template().launch_template_id(id).send().await;
+        reply.called_unless("ec2:DeleteLaunchTemplate", &["InvalidLaunchTemplate"])?;
+    }
+    Ok(())
+}
+
+/// The Fleet's templates, oldest first.
+pub async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
+    let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
+    let mut all = describe(&session.aws, filters.into()).await?;
+    all.sort_by_key(|template| template.create_time);
+    let all =
+        all.into_iter().filter_map(|it| Some(Own { tags: tags::from_ec2(it.tags()), id: it.launch_template_id? }));
+    Ok(all.filter(|template| session.owner.owns(&template.tags)).collect())
+}
+
+async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<LaunchTemplate>, Fault> {
+    let pages = aws.ec2.describe_launch_templates().set_filters(Some(filters)).max_results(200).into_paginator();
+    Ok(pages.items().send().try_collect().await.called("ec2:DescribeLaunchTemplates")?)
+}

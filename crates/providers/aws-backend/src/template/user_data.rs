@@ -1,0 +1,54 @@
+//! The user data of a template: rendered anew, or taken from an earlier template where the file no longer has it.
+
+use remuda_aws::Aws;
+use remuda_aws::bootstrap::Inherited;
+use remuda_aws::spec::OnAws;
+use remuda_model::cloud::Launch;
+use remuda_model::fleet::MachineSpec;
+use remuda_model::generation::hash_in;
+use remuda_provider::Fault;
+use remuda_provider::Generations;
+use remuda_provider::node::Bootstrap;
+
+use super::{Form, VERSION, Version, own};
+use crate::session::Session;
+use crate::{bootstrap, tags};
+
+/// The user data for a launch. `None` if EKS's own is enough.
+pub async fn of(
+    session: &Session,
+    launch: &Launch,
+    form: Form,
+    inherited: &Inherited,
+) -> Result<Option<String>, Fault> {
+    match form {
+        _ if !launch.generation.spec.aws().bootstrap.is_legible() => {
+            earlier(session, &launch.generation.spec, form).await.map(Some)
+        }
+        Form::Whole => bootstrap::user_data(&session.cluster, launch, inherited).map(Some),
+        Form::Additions => bootstrap::additions(launch, inherited),
+    }
+}
+
+/// The value of [`tags::ADDITIONS`] on a template that holds the only copy of a user's text.
+pub fn tag(spec: &MachineSpec, form: Form) -> Option<&'static str> {
+    (spec.aws().bootstrap != Bootstrap::default()).then_some(if form == Form::Whole { "whole" } else { "merged" })
+}
+
+/// The user data of the newest template that was made for this spec.
+pub async fn earlier(session: &Session, spec: &MachineSpec, form: Form) -> Result<String, Fault> {
+    let hash = Aws::OFFLINE.hash(spec);
+    let mut all = own(session).await?;
+    all.retain(|it| hash_in(tags::value(&it.tags, tags::GENERATION)) == hash);
+    all.retain(|it| it.tags.get(tags::ADDITIONS).map(String::as_str) == tag(spec, form));
+    let version = match all.last() {
+        Some(newest) => Version::get(&session.aws, &newest.id, VERSION).await?,
+        None => None,
+    };
+    version.and_then(|version| version.user_data()).ok_or_else(|| {
+        Fault::Fatal(format!(
+            "generation {hash} has bootstrap additions that neither the file nor a launch template holds now; \
+             put that text back under `bootstrap`"
+        ))
+    })
+}

@@ -1,0 +1,148 @@
+//! An account with a cluster, and short ways to act on it.
+
+use remuda_aws::spec::OnAws;
+use remuda_provider::Generations;
+use std::sync::Arc;
+
+use remuda_aws::spec::AwsCluster;
+use remuda_aws_backend::AwsBackend;
+use remuda_model::api::Labels;
+use remuda_model::cloud::{CloudStep, Identity, Inventory, Launch};
+use remuda_model::fleet::{MachineSpec, Settings};
+use remuda_model::prerequisite::{Demand, Remedy};
+use remuda_provider::{Backend, Fault};
+use remuda_testbed::object::{items, text};
+use remuda_testbed::{Aws, Front, Group, Seeded};
+use serde_json::Value;
+
+pub const ZONE: &str = "eu-west-1a";
+
+pub struct World {
+    pub backend: AwsBackend,
+    pub front: Front,
+    pub aws: Aws,
+    pub seeded: Seeded,
+}
+
+pub fn identity() -> Identity {
+    Identity { fleet: "shop".into(), cluster_name: "shop".into(), cluster_uid: "uid-1".into() }
+}
+
+pub fn cluster(name: &str) -> AwsCluster {
+    AwsCluster { region: "eu-west-1".into(), eks_cluster: name.into() }
+}
+
+pub fn connect(url: &str, identity: Identity) -> AwsBackend {
+    AwsBackend::connect_to_mock(url, &cluster(&identity.cluster_name), identity, None).unwrap()
+}
+
+pub fn labels(pairs: &[(&str, &str)]) -> Labels {
+    pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+}
+
+pub fn grow(launch: &Arc<Launch>, from: u32, to: u32) -> CloudStep {
+    CloudStep::Grow { launch: launch.clone(), zone: ZONE.into(), from, to }
+}
+
+pub fn remove(machine: &str, group: &str) -> CloudStep {
+    CloudStep::Remove { machine: machine.into(), group: Some(group.into()) }
+}
+
+pub fn tidy() -> CloudStep {
+    CloudStep::Tidy { pool: "web".into(), spare: Vec::new() }
+}
+
+/// The text of a fault that must be fatal.
+#[track_caller]
+pub fn fatal<T>(result: Result<T, Fault>) -> String {
+    match result.err() {
+        Some(Fault::Fatal(text)) => text,
+        other => panic!("expected a fatal fault, got {other:?}"),
+    }
+}
+
+impl World {
+    /// The backend goes through the front.
+    pub fn new() -> World {
+        let aws = Aws::start();
+        let (seeded, front) = (aws.seed("shop", "1.34"), aws.front());
+        World { backend: connect(front.url(), identity()), front, aws, seeded }
+    }
+
+    /// Forgets all that the backend remembers, as a crash does.
+    pub fn restart(&mut self) {
+        self.backend = connect(self.front.url(), identity());
+    }
+
+    pub fn spec(&self) -> MachineSpec {
+        MachineSpec { backend: "asg".into(), ..MachineSpec::default() }.with_aws(|aws| {
+            aws.instance_types = vec!["m6i.xlarge".into()];
+            aws.image = Some(self.seeded.image.clone());
+            aws.node_role = Some(self.seeded.node_role.clone());
+        })
+    }
+
+    pub fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
+        let found = self.backend.look_up(&spec, &settings.zones).unwrap();
+        let generation = remuda_aws::Aws::OFFLINE.generation(spec, found.pins.clone());
+        Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", "web", generation, settings, &found))
+    }
+
+    pub fn plain_launch(&mut self) -> Arc<Launch> {
+        self.launch(self.spec(), Settings::default())
+    }
+
+    #[track_caller]
+    pub fn perform(&mut self, step: CloudStep) {
+        self.backend.perform(&step).unwrap();
+    }
+
+    #[track_caller]
+    pub fn list(&mut self) -> Arc<Inventory> {
+        self.backend.list(&[]).unwrap()
+    }
+
+    /// What a plan that launches one machine says of these subjects.
+    pub fn said_of(&mut self, launch: &Arc<Launch>, subjects: &[&str]) -> Vec<(Remedy, String)> {
+        let demand = Demand { launch: launch.clone(), new_groups: 1, launches: 1, peak_extra: 1, lasting_extra: 1 };
+        let found = self.backend.preflight(&[demand]).unwrap().into_iter();
+        let found = found.filter(|it| subjects.iter().any(|subject| it.subject.starts_with(subject)));
+        found.map(|it| (it.remedy, it.message)).collect()
+    }
+
+    /// The account's only group.
+    #[track_caller]
+    pub fn group(&self) -> Group {
+        let mut groups = self.aws.groups();
+        assert_eq!(groups.len(), 1);
+        groups.remove(0)
+    }
+
+    /// Acts on a group from outside.
+    #[track_caller]
+    pub fn scaling(&self, action: &str, group: &str, params: &[(&str, &str)]) -> Value {
+        self.aws.query("autoscaling", action, &[params, &[("AutoScalingGroupName", group)]].concat())
+    }
+
+    /// The account's first group, in full.
+    pub fn described_group(&self) -> Value {
+        self.aws.query("autoscaling", "DescribeAutoScalingGroups", &[])["AutoScalingGroups"][0].take()
+    }
+
+    pub fn templates(&self) -> Vec<String> {
+        let reply = self.aws.query("ec2", "DescribeLaunchTemplates", &[]);
+        items(&reply["launchTemplates"]).iter().map(|it| text(&it["launchTemplateId"]).to_owned()).collect()
+    }
+
+    pub fn profiles(&self) -> Vec<Value> {
+        items(&self.aws.query("iam", "ListInstanceProfiles", &[])["InstanceProfiles"]).to_vec()
+    }
+
+    pub fn bare_role(&self, name: &str) {
+        self.aws.query("iam", "CreateRole", &[("RoleName", name), ("AssumeRolePolicyDocument", "{}")]);
+    }
+
+    pub fn target_group(&self, name: &str) -> String {
+        self.aws.seed_target_group(&self.seeded.network.vpc, name)
+    }
+}
