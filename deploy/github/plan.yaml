@@ -1,4 +1,4 @@
-# Comments remuda's plan on each pull request that changes the Fleet. See docs/pull-requests.md.
+# Comments remuda's plan on each pull request that changes the Fleet. See docs/getting-started.md.
 name: remuda plan
 
 on:

@@ -1,4 +1,4 @@
-//! Times an autoscaler's loop over 5,000 nodes, against as many empty calls. See docs/benchmarks.md.
+//! Times an autoscaler's loop over 5,000 nodes, against as many empty calls. See docs/dev/benchmarks.md.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Empties 12 nodes onto 12 others on a real control plane, with kubectl and with remuda. See docs/benchmarks.md.
+//! Empties 12 nodes onto 12 others on a real control plane, with kubectl and with remuda. See docs/dev/benchmarks.md.
 //!
 //! Arguments choose among the contenders, and may repeat them: `kubectl`, `parallel`, `remuda`.
 

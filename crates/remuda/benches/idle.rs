@@ -1,4 +1,4 @@
-//! Watches an operator with nothing to do, on a real control plane and moto. See docs/benchmarks.md.
+//! Watches an operator with nothing to do, on a real control plane and moto. See docs/dev/benchmarks.md.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};

@@ -1,4 +1,4 @@
-//! Counts the requests that fail while kubectl and remuda drain real nodes. See docs/benchmarks.md.
+//! Counts the requests that fail while kubectl and remuda drain real nodes. See docs/dev/benchmarks.md.
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};

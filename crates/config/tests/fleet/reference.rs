@@ -12,7 +12,7 @@ const HEAD: &str = "<!-- Made from the tables of fields in crates/config and the
 
 # Fleet reference
 
-Every field of a Fleet. [The Fleet file](../fleet.md) has an example, and the rules that span several fields.
+Every field of a Fleet. [The Fleet file](../reference/fleet-file.md) has an example, and the rules that span several fields.
 ";
 
 fn kind(shape: &Shape) -> String {

@@ -133,6 +133,6 @@ fn every_field_is_described_and_documented() {
 
 #[test]
 fn the_page_on_the_file_opens_with_a_valid_fleet() {
-    let page = include_str!("../../../../docs/fleet.md");
+    let page = include_str!("../../../../docs/reference/fleet-file.md");
     crate::valid(page.split("```").nth(1).unwrap().trim_start_matches("yaml"));
 }

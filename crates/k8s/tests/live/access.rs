@@ -1,4 +1,4 @@
-//! The roles in docs/access.md are enough for their commands, and a reader can change nothing.
+//! The roles in docs/reference/access.md are enough for their commands, and a reader can change nothing.
 
 use std::fs;
 
@@ -28,7 +28,7 @@ fn bind(bed: &Bed, role: &str) {
 #[test]
 fn each_documented_role_adds_what_its_commands_need() {
     let bed = bed();
-    let blocks = include_str!("../../../../docs/access.md").split("```yaml").skip(1);
+    let blocks = include_str!("../../../../docs/reference/access.md").split("```yaml").skip(1);
     let roles: Vec<_> = blocks.filter_map(|block| block.split("```").next()).collect();
     let file = bed.plane.dir().join("roles.yaml");
     fs::write(&file, roles.join("---")).unwrap();

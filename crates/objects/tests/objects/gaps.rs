@@ -55,5 +55,5 @@ fn one_namespace_is_a_gap_only_with_evidence_of_another() {
 #[test]
 fn the_documented_dump_has_every_kind_but_the_records() {
     assert_eq!(WHOLE_DUMP.split(',').count(), ALL_KINDS.len() - 1);
-    assert!(include_str!("../../../../docs/snapshots.md").contains(WHOLE_DUMP));
+    assert!(include_str!("../../../../docs/reference/snapshots.md").contains(WHOLE_DUMP));
 }

@@ -200,7 +200,8 @@ fn words(when: &When) -> &'static str {
 
 #[test]
 fn the_manual_lists_every_grant() {
-    let manual = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../docs/iam.md")).unwrap();
+    let manual =
+        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../docs/reference/iam.md")).unwrap();
     let mut missing = Vec::new();
     for access in [Access::Read, Access::Write] {
         let mut rows: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
@@ -214,5 +215,5 @@ fn the_manual_lists_every_grant() {
         }
         missing.extend((!manual.contains(&format!("{table}\n"))).then_some(table));
     }
-    assert!(missing.is_empty(), "docs/iam.md should hold:\n{}", missing.join("\n"));
+    assert!(missing.is_empty(), "docs/reference/iam.md should hold:\n{}", missing.join("\n"));
 }

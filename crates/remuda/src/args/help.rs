@@ -90,7 +90,7 @@ mod tests {
             let text = fs::read_to_string(&path).unwrap().replace("\\\n", "");
             let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
             let parsed = blocks.flat_map(str::lines).filter(|line| line.starts_with("remuda ")).map(parse);
-            assert!(parsed.count() > 0 || path.ends_with("README.md"), "{path:?} has none");
+            assert!(parsed.count() > 0, "{path:?} has none");
         }
     }
 }

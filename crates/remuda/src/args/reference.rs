@@ -11,28 +11,28 @@ const HEAD: &str = "<!-- Made from crates/remuda/src/args. To rewrite it: REMUDA
 
 # Command reference
 
-[Using the commands](../commands.md) has the exit codes, the events and the environment.
+[Output](../reference/output.md) has the exit codes, the events and the environment.
 ";
 
 /// The page under `docs/` that explains a command.
 fn page_of(path: &str) -> Option<&'static str> {
     Some(match path {
-        "check" => "check.md",
-        "drain" => "rollouts.md#drain",
-        "init" | "validate" | "render schema" => "fleet.md",
-        "import" => "eksctl.md#import",
-        "plan" => "plans.md",
-        "apply" => "rollouts.md",
-        "status" | "pause" | "resume" | "rollback" => "rollouts.md#pause-resume-and-rollback",
-        "snapshot" => "snapshots.md",
-        "rotate" => "rotate.md",
-        "migrate" => "migrate.md",
+        "check" => "reference/check.md",
+        "drain" => "concepts.md#drain",
+        "init" | "validate" | "render schema" => "reference/fleet-file.md",
+        "import" => "providers/aws-adoption.md#import",
+        "plan" => "concepts.md#plans",
+        "apply" => "concepts.md#rollouts",
+        "status" | "pause" | "resume" | "rollback" => "concepts.md#pause-resume-and-rollback",
+        "snapshot" => "reference/snapshots.md",
+        "rotate" => "providers/cluster-api.md#rotating-templates",
+        "migrate" => "providers/cluster-api.md#migrating-to-machine-pools",
         "serve" => "operator.md",
-        "certify" => "autoscaler.md#tls",
-        "render iam" => "iam.md",
-        "render hardware" => "bare-metal.md#hardwarecsv",
-        "render capi" => "cluster-api.md",
-        "render autoscaler" => "autoscaler.md#deploying",
+        "certify" => "operator.md#tls",
+        "render iam" => "reference/iam.md",
+        "render hardware" => "providers/bare-metal.md#hardwarecsv",
+        "render capi" => "providers/cluster-api.md#gitops",
+        "render autoscaler" => "operator.md#cluster-autoscaler",
         "render operator" => "operator.md#installing",
         _ => return None,
     })

@@ -43,7 +43,7 @@ fn follow(page: &str) {
 #[test]
 fn every_guide_works_as_it_says() {
     let pages = fs::read_dir(repository().join("docs/guides")).unwrap().map(|it| it.unwrap().file_name());
-    let guides = Vec::from_iter(pages.filter(|name| name != "README.md"));
+    let guides = Vec::from_iter(pages);
     assert_eq!(guides.len(), 7);
     guides.iter().for_each(|name| follow(&format!("docs/guides/{}", name.display())));
 }
@@ -55,7 +55,8 @@ fn the_readme_shows_real_output() {
 
 #[test]
 fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
-    let folders = ["", "docs", "docs/guides", "docs/reference", "examples"].map(|it| repository().join(it));
+    let folders = ["", "docs", "docs/dev", "docs/guides", "docs/providers", "docs/reference", "examples"]
+        .map(|it| repository().join(it));
     let files = folders.iter().flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path());
     let anchor = |heading: &str| {
         let kept =

@@ -1,5 +1,5 @@
 //! Failures that users have reported of other tools, as a user of the binary would meet them.
-//! `docs/reports.md` links each report to its tests.
+//! `docs/dev/regressions.md` links each report to its tests.
 
 use std::fs;
 use std::path::Path;
@@ -201,7 +201,7 @@ fn has_test(folder: &Path, name: &str) -> bool {
 
 #[test]
 fn every_report_names_tests_that_exist() {
-    let page = fs::read_to_string(repository().join("docs/reports.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/dev/regressions.md")).unwrap();
     let rows = Vec::from_iter(page.lines().filter(|it| it.contains("](https://")));
     assert_eq!(rows.len(), 25);
     for row in rows {

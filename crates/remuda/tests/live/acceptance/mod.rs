@@ -1,4 +1,4 @@
-//! Settles on a real account what no source says of AWS. See "Acceptance on a real account" in docs/testing.md.
+//! Settles on a real account what no source says of AWS. See "Acceptance on a real account" in docs/dev/testing.md.
 
 mod account;
 mod probes;
