@@ -21,7 +21,8 @@ pub fn account(name: &str, iam_role: Option<&str>) -> Value {
 /// A role in one namespace or in all, and its binding to a service account.
 pub fn grant(name: &str, account: &str, namespace: Option<&str>, rules: Vec<Value>) -> [Value; 2] {
     let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-    let (version, metadata) = (format!("{RBAC}/v1"), compact(json!({"name": name, "namespace": namespace})));
+    let version = format!("{RBAC}/v1");
+    let metadata = compact(json!({"name": name, "namespace": namespace}));
     let binding = json!({
         "apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata,
         "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
@@ -50,7 +51,8 @@ pub fn rules<'a>(needs: impl Iterator<Item = &'a Need>) -> Vec<Value> {
     let mut resources = BTreeMap::<_, Vec<&str>>::new();
     for ((group, name, resource), own) in &verbs {
         let of_all = name.and_then(|_| verbs.get(&(*group, None, *resource)));
-        let left = Vec::from_iter(own.iter().copied().filter(|verb| of_all.is_none_or(|it| !it.contains(verb))));
+        let left =
+            Vec::from_iter(own.iter().copied().filter(|verb| of_all.is_none_or(|granted| !granted.contains(verb))));
         resources.entry((*group, *name, left)).or_default().push(resource);
     }
     let needed = resources.into_iter().filter(|((_, _, verbs), _)| !verbs.is_empty());

@@ -1,16 +1,22 @@
 //! The loop that observes, decides and acts.
 
+mod clock;
+mod deadline;
 mod patience;
 mod ports;
 mod prepare;
 mod resources;
 mod rollout;
 mod run;
+mod sequence;
 
+pub use clock::{Clock, ServerClock};
+pub use deadline::{Deadline, Wait};
 pub use patience::{catch_up, catch_up_within, store};
 pub use ports::{Cluster, EventSink, Reread};
 pub use prepare::{Prepared, prepare};
 pub use remuda_provider::{Admission, Backend, ConfigMap, ConfigMaps, Fault, Fence, ObjectKind, Objects, json};
 pub use resources::FleetResources;
 pub use rollout::{Rollout, run};
-pub use run::{Clock, Next, Operation, Outcome, Run, drive};
+pub use run::{Next, Operation, Outcome, Run, drive};
+pub use sequence::{Proposal, Site};

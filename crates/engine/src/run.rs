@@ -7,7 +7,7 @@ use remuda_model::event::{Event, Progress};
 use remuda_model::finding::Blocker;
 use remuda_model::time::Time;
 
-use crate::{Cluster, EventSink, Fault};
+use crate::{Clock, Cluster, EventSink, Fault};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// The least time between two reports of what is being waited for.
@@ -33,32 +33,9 @@ pub enum Next {
     Now,
     /// Another round when something may have changed: by this time at the latest, or with none in a moment.
     Wait(Option<Time>),
+    /// Another round after this long, whatever changes meanwhile.
+    Pause(Duration),
     End(Outcome),
-}
-
-/// The time, real or simulated.
-pub trait Clock {
-    fn now(&self) -> Time;
-
-    /// Returns when something may have changed, and by `until` at the latest.
-    fn wait(&mut self, until: Time);
-
-    /// Drops the news that would end every wait at once.
-    fn skip_changes(&mut self) {}
-}
-
-impl Clock for dyn Cluster + '_ {
-    fn now(&self) -> Time {
-        Cluster::now(self)
-    }
-
-    fn wait(&mut self, until: Time) {
-        Cluster::wait(self, until);
-    }
-
-    fn skip_changes(&mut self) {
-        _ = self.refresh();
-    }
 }
 
 /// Work that the loop can drive. `C` is the cluster whose clock it goes by.
@@ -163,6 +140,11 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
         self.sink.progress(&Progress { evictions: self.totals.evictions, ..progress });
     }
 
+    /// Has the next wait reported at once.
+    pub(crate) fn report_next_wait(&mut self) {
+        self.wait_reported = None;
+    }
+
     fn rounds(&mut self, operation: &mut dyn Operation<'a, C>) -> Result<Outcome, Fault> {
         while !self.sink.wants_stop() {
             let next = match operation.round(self) {
@@ -178,6 +160,7 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
             match next {
                 Next::Now => {}
                 Next::Wait(until) => self.cluster.wait(until.unwrap_or(self.cluster.now() + RETRY_PAUSE)),
+                Next::Pause(span) => self.pause(span, |run| run.sink.wants_stop()),
                 Next::End(outcome) => return Ok(outcome),
             }
         }
@@ -213,7 +196,8 @@ impl<'a, C: Clock + ?Sized> Run<'a, C> {
         let until = self.cluster.now() + span;
         while self.cluster.now() < until && !is_cut_short(self) {
             self.cluster.wait(until);
-            self.cluster.skip_changes();
+            // Unread changes would end every wait at once.
+            _ = self.cluster.refresh();
         }
     }
 

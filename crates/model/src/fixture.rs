@@ -1,6 +1,6 @@
 //! Small clusters for unit tests.
 
-#![allow(dead_code, reason = "each of the two crates that include it uses a part")]
+#![allow(dead_code, reason = "each crate that includes it uses a part")]
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

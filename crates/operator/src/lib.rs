@@ -1,20 +1,25 @@
-//! `serve`: keeps Fleets true with nobody at a terminal, and serves their pools to Cluster Autoscaler.
+//! `serve`: reconciles Fleets with nobody at a terminal, and serves their pools to Cluster Autoscaler.
 //!
-//! One [`keeper`] for each Fleet runs the engine, and publishes what it sees to the [`Hub`]. The [`autoscaler`] and the
-//! [`monitor`] answer from there. The [`operator`] starts a keeper for each Fleet resource.
+//! One [`reconciler`] for each Fleet runs the engine, and publishes what it sees to the [`SharedState`]. The [`autoscaler`] and the
+//! [`monitor`] answer from there. The [`operator`] starts a reconciler for each Fleet resource.
 
 pub mod autoscaler;
-mod hub;
-pub mod keeper;
+mod file;
 mod listen;
+mod log;
 pub mod monitor;
 pub mod operator;
+pub mod reconciler;
 #[cfg(test)]
 mod scenarios;
+mod shared;
 pub mod simulated;
 
-pub use hub::{Entry, Hub, Milestone, News};
+pub use file::FleetFile;
 pub use listen::Listeners;
+use log::LogEntry;
+pub use log::{LOG_TARGET, note};
+pub use shared::{Milestone, SharedState};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use remuda_model::event::Event;
 
-use crate::{Entry, Hub, Listeners, News};
+use crate::{Listeners, LogEntry, SharedState};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -33,8 +33,8 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    pub fn count(&self, entry: &Entry) {
-        let (Some(fleet), News::Event(event)) = (&entry.fleet, &entry.news) else { return };
+    pub fn count(&self, fleet: &str, entry: &LogEntry) {
+        let LogEntry::Event(event) = entry else { return };
         let (family, outcome, count) = match event {
             Event::Evicted { .. } => (&self.evictions, None, 1),
             Event::Launching { count, .. } => (&self.launches, None, *count),
@@ -46,8 +46,8 @@ impl Counters {
             Event::Failed { .. } => (&self.runs, Some("failed"), 1),
             _ => return,
         };
-        let mut labels = vec![("fleet", fleet.clone())];
-        labels.extend(outcome.map(|it| ("outcome", it.to_owned())));
+        let mut labels = vec![("fleet", fleet.to_owned())];
+        labels.extend(outcome.map(|outcome| ("outcome", outcome.to_owned())));
         family.get_or_create(&labels).inc_by(count.into());
     }
 
@@ -57,11 +57,11 @@ impl Counters {
 }
 
 /// Answers `/healthz`, `/readyz` and `/metrics` on the socket.
-pub fn serve(listeners: &Listeners, socket: TcpListener, hub: Arc<Hub>) -> io::Result<()> {
+pub fn serve(listeners: &Listeners, socket: TcpListener, shared: Arc<SharedState>) -> io::Result<()> {
     listeners.accept(socket, move |stream, _| {
-        let hub = Arc::clone(&hub);
+        let shared = Arc::clone(&shared);
         let service = service_fn(move |request: Request<_>| {
-            std::future::ready(Ok::<_, Infallible>(answer(&hub, request.uri().path())))
+            std::future::ready(Ok::<_, Infallible>(answer(&shared, request.uri().path())))
         });
         // The timer ends a connection that never sends its request.
         async {
@@ -70,10 +70,10 @@ pub fn serve(listeners: &Listeners, socket: TcpListener, hub: Arc<Hub>) -> io::R
     })
 }
 
-fn answer(hub: &Hub, path: &str) -> Response<String> {
+fn answer(shared: &SharedState, path: &str) -> Response<String> {
     let (status, kind, body) = match path {
-        "/metrics" => (StatusCode::OK, OPEN_METRICS, metrics(hub)),
-        "/readyz" if !hub.is_ready() || hub.is_stopping() => {
+        "/metrics" => (StatusCode::OK, OPEN_METRICS, metrics(shared)),
+        "/readyz" if !shared.is_ready() || shared.is_stopping() => {
             (StatusCode::SERVICE_UNAVAILABLE, "text/plain", "not ready\n".to_owned())
         }
         "/healthz" | "/readyz" => (StatusCode::OK, "text/plain", "ok\n".to_owned()),
@@ -82,9 +82,9 @@ fn answer(hub: &Hub, path: &str) -> Response<String> {
     Response::builder().status(status).header("content-type", kind).body(body).unwrap_or_default()
 }
 
-fn metrics(hub: &Hub) -> String {
+fn metrics(shared: &SharedState) -> String {
     let mut registry = Registry::with_prefix("remuda");
-    let Counters { evictions, launches, removals, repairs, runs, calls } = &hub.counters;
+    let Counters { evictions, launches, removals, repairs, runs, calls } = &shared.counters;
     for (name, help, family) in [
         ("evictions", "Pods evicted", evictions),
         ("launches", "Machines asked for", launches),
@@ -97,10 +97,12 @@ fn metrics(hub: &Hub) -> String {
     }
 
     let leader: Gauge = Gauge::default();
-    leader.set(hub.is_leading().into());
+    leader.set(shared.is_leading().into());
     registry.register("leader", "1 if this server is the one that acts", leader);
-    let [phases, degraded, nodes]: [Family<Labels, Gauge>; 3] = Default::default();
-    for (fleet, report) in hub.reports() {
+    let phases = Family::<Labels, Gauge>::default();
+    let degraded = Family::<Labels, Gauge>::default();
+    let nodes = Family::<Labels, Gauge>::default();
+    for (fleet, report) in shared.reports() {
         let fleet = ("fleet", fleet);
         phases.get_or_create(&vec![fleet.clone(), ("phase", report.phase.reason().to_owned())]).set(1);
         degraded.get_or_create(&vec![fleet.clone()]).set(report.phase.is_trouble().into());

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use remuda_engine::{Backend, Cluster, Fault};
+use remuda_engine::{Backend, Cluster, Fault, Site};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
 use remuda_model::record::Record;
@@ -14,16 +14,16 @@ use remuda_planner::intent::Intent;
 use remuda_sim::{SimBackend, Simulation};
 
 use crate::autoscaler::{Records, Refusal};
-use crate::keeper::Site;
-use crate::{Hub, Milestone, lock};
+use crate::reconciler::FleetSite;
+use crate::{Milestone, SharedState, lock};
 
-/// The longest real wait, so that the keeper can see a request to stop.
+/// The longest real wait, so that the reconciler can see a request to stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// Less than an autoscaler's deadline for a call.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Is shown the simulation whenever it should be made durable: after an order, and after a run.
-pub type Keepsake = Box<dyn FnMut(&Simulation) -> Result<(), Fault>>;
+pub type Checkpoint = Box<dyn FnMut(&Simulation) -> Result<(), Fault>>;
 
 /// The Fleet's record, where other threads can edit it.
 #[derive(Debug, Default)]
@@ -77,26 +77,27 @@ struct Paced {
     simulation: Simulation,
     /// Simulated seconds in a real one.
     speed: f64,
-    hub: Arc<Hub>,
+    shared: Arc<SharedState>,
     records: Arc<SimulatedRecords>,
-    keepsake: Keepsake,
+    checkpoint: Checkpoint,
 }
 
 impl Simulated {
-    /// `version` is the control plane's. The Fleet's first run takes no real time, and then the hub is ready.
+    /// `version` is the control plane's. The Fleet's first run takes no real time, and then the server is ready.
     pub fn new(
         simulation: Simulation,
         (fleet, version): (&str, Option<String>),
         speed: f64,
-        hub: Arc<Hub>,
-        keepsake: Keepsake,
+        shared: Arc<SharedState>,
+        checkpoint: Checkpoint,
     ) -> Simulated {
-        let (record, now) = (simulation.cluster.state().records.get(fleet).cloned(), simulation.cluster.now());
+        let record = simulation.cluster.state().records.get(fleet).cloned();
+        let now = simulation.cluster.now();
         let slot = Mutex::new(Slot { record, now, ..Slot::default() });
         let records = Arc::new(SimulatedRecords { slot, changed: Condvar::new() });
-        hub.set_ready_at(Milestone::AtRest, [fleet.to_owned()]);
+        shared.set_ready_at(Milestone::AtRest, [fleet.to_owned()]);
         let backend = simulation.backend.clone();
-        Simulated { backend, version, paced: Paced { simulation, speed, hub, records, keepsake } }
+        Simulated { backend, version, paced: Paced { simulation, speed, shared, records, checkpoint } }
     }
 
     /// Where an autoscaler's orders go.
@@ -105,12 +106,12 @@ impl Simulated {
     }
 
     /// The simulation as it stands.
-    pub fn as_simulation(&mut self) -> &mut Simulation {
-        &mut self.paced.simulation
+    pub fn as_simulation(&self) -> &Simulation {
+        &self.paced.simulation
     }
 }
 
-impl Site for Simulated {
+impl FleetSite for Simulated {
     fn cluster(&mut self) -> &mut dyn Cluster {
         &mut self.paced
     }
@@ -130,15 +131,18 @@ impl Site for Simulated {
     fn writer(&mut self, _: &str) -> Option<String> {
         None
     }
+}
 
-    fn take_control(&mut self, intent: &Intent) -> Result<(), Fault> {
+impl Site for Simulated {
+    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         self.paced.simulation.learn(intent);
-        Ok(())
+        self.paced.refresh()?;
+        self.parts()
     }
 
-    fn give_up_control(&mut self) {
+    fn release_lease(&mut self) {
         // The next order reports a file that cannot be written.
-        _ = (self.paced.keepsake)(&self.paced.simulation);
+        _ = (self.paced.checkpoint)(&self.paced.simulation);
     }
 }
 
@@ -152,7 +156,7 @@ impl Cluster for Paced {
         slot.now = self.now();
         if let Some(record) = slot.record.as_ref().filter(|_| slot.saved < slot.edited) {
             self.simulation.cluster.save(record)?;
-            (self.keepsake)(&self.simulation)?;
+            (self.checkpoint)(&self.simulation)?;
             slot.saved = slot.edited;
             self.records.changed.notify_all();
         }
@@ -178,14 +182,16 @@ impl Cluster for Paced {
     }
 
     fn wait(&mut self, until: Time) {
-        if !self.hub.is_ready() {
+        if !self.shared.is_ready() {
             return self.simulation.cluster.wait(until);
         }
-        let (before, began) = (self.now(), Instant::now());
+        let before = self.now();
+        let began = Instant::now();
         let reach = Duration::try_from_secs_f64(LONGEST_WAIT.as_secs_f64() * self.speed).unwrap_or(Duration::MAX);
         self.simulation.cluster.wait(until.min(before + reach));
         let real = Duration::try_from_secs_f64((self.now() - before).as_secs_f64() / self.speed).unwrap_or_default();
-        let (slot, left) = (lock(&self.records.slot), real.saturating_sub(began.elapsed()));
+        let slot = lock(&self.records.slot);
+        let left = real.saturating_sub(began.elapsed());
         drop(self.records.changed.wait_timeout_while(slot, left, |slot| slot.saved == slot.edited));
     }
 }

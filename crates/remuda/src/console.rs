@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
+use remuda_model::time::spell;
 use remuda_model::visible::harmless_json;
 use remuda_model::wrap::fill;
 use remuda_report::text::{Style, harmless};
@@ -66,6 +67,16 @@ pub fn aside(text: &str) {
 /// Prints prose that is not the result. It may hold anyone's text.
 pub fn say(text: &str) {
     aside(&paragraph("", text));
+}
+
+/// Says, the first time that it is called, who holds a Lease and for how long.
+pub fn lease_notice() -> impl FnMut(&str, Duration) {
+    let mut has_said = false;
+    move |holder, left| {
+        if !std::mem::replace(&mut has_said, true) {
+            say(&format!("{holder} holds the Lease. If that run is dead, it lapses within {}.", spell(left)));
+        }
+    }
 }
 
 /// Says something that needs no action.

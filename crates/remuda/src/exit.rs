@@ -1,5 +1,6 @@
 //! How the command ends.
 
+use remuda_capi::PlanError;
 use remuda_engine::{Fault, Outcome};
 
 /// The exit codes.
@@ -40,7 +41,16 @@ impl Failure {
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Failure {
-        Failure { is_passing: matches!(fault, Fault::Transient(_) | Fault::Conflict(_)), ..Failure::failed(fault) }
+        Failure { is_passing: !fault.is_final(), ..Failure::failed(fault) }
+    }
+}
+
+impl From<PlanError> for Failure {
+    fn from(error: PlanError) -> Failure {
+        match error {
+            PlanError::Invalid(message) => Failure::invalid(message),
+            PlanError::Fault(fault) => fault.into(),
+        }
     }
 }
 

@@ -28,7 +28,11 @@ pub fn snapshot(path: &Path) -> Result<Source> {
     let too_large = |name: &str, limit: String, fix: &str| {
         Err(Failure::invalid(format!("{name} is too large: the limit is {limit}; {fix}")))
     };
-    let length = path.metadata().ok().filter(|it| it.is_file() && path != Path::new("-")).map(|it| it.len());
+    let length = path
+        .metadata()
+        .ok()
+        .filter(|metadata| metadata.is_file() && path != Path::new("-"))
+        .map(|metadata| metadata.len());
     if length > Some(FILE_BYTES) {
         let limit = format!("{} GiB", FILE_BYTES >> 30);
         return too_large(&path.display().to_string(), limit, "take it with `remuda snapshot`, which keeps far less");
@@ -104,7 +108,8 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Resul
 
 /// Renames a finished file over the target, which keeps its permissions.
 fn replace(target: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().prefix(".remuda-").make_in(folder_of(target), |it| File::create_new(it))?;
+    let mut file =
+        tempfile::Builder::new().prefix(".remuda-").make_in(folder_of(target), |path| File::create_new(path))?;
     if let Ok(old) = target.metadata() {
         // Some file systems have none.
         _ = file.as_file().set_permissions(old.permissions());

@@ -12,7 +12,7 @@ const PROFILE: &str = "AWS_PROFILE";
 const KEYS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
 fn is_plugin() -> bool {
-    env::args_os().next().map(PathBuf::from).is_some_and(|path| path.file_stem().is_some_and(|it| it == PLUGIN))
+    env::args_os().next().map(PathBuf::from).is_some_and(|path| path.file_stem().is_some_and(|stem| stem == PLUGIN))
 }
 
 /// What the user types to run it.
@@ -23,7 +23,9 @@ pub fn program() -> &'static str {
 /// Starts again with the profile in the environment, where the SDK and a kubeconfig's credential plugin both find it.
 /// A process cannot safely change its own.
 pub fn use_profile(profile: &str) -> Result<()> {
-    if env::var_os(PROFILE).is_some_and(|it| it == profile) && KEYS.iter().all(|key| env::var_os(key).is_none()) {
+    if env::var_os(PROFILE).is_some_and(|current| current == profile)
+        && KEYS.iter().all(|key| env::var_os(key).is_none())
+    {
         return Ok(());
     }
     let failure = |error| Failure::failed(format!("cannot apply --profile: {error}; set {PROFILE} instead"));

@@ -5,10 +5,10 @@ mod commands;
 mod console;
 mod exit;
 mod files;
-mod follow;
 mod invocation;
 #[cfg(feature = "live")]
 mod live;
+mod logging;
 mod progress;
 mod providers;
 mod relaunch;
@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::FromArgMatches;
 
-use args::Cli;
+use args::{Cli, Command, Format};
 use exit::{Code, Result};
 
 /// A large cluster is millions of small allocations.
@@ -38,6 +38,7 @@ fn run() -> Result<Code> {
     let Cli { command, verbose, cluster } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cluster.profile.as_deref().map_or(Ok(()), invocation::use_profile)?;
     console::set_verbose(verbose);
+    logging::init(if let Command::Serve(args) = &command { args.output } else { Format::Text });
     let code = commands::run(command, &cluster)?;
     console::check_printed().map(|()| code)
 }

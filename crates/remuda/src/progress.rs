@@ -39,7 +39,8 @@ impl Reporter {
             }
             console::say("Stopping, and lifting this run's cordons. Press Ctrl-C again to leave them.");
         });
-        let style = ProgressStyle::with_template("{spinner} [{bar:20}] {wide_msg}").map(|it| it.progress_chars("=> "));
+        let style =
+            ProgressStyle::with_template("{spinner} [{bar:20}] {wide_msg}").map(|style| style.progress_chars("=> "));
         let bar = style.ok().map(|style| ProgressBar::new(1).with_style(style));
         let bar = bar.filter(|bar| format == Format::Text && !bar.is_hidden());
         bar.iter().for_each(|bar| bar.enable_steady_tick(Duration::from_millis(120)));
@@ -79,7 +80,8 @@ impl EventSink for Reporter {
 
     fn progress(&mut self, progress: &Progress) {
         let Some(bar) = &self.bar else { return };
-        let (left, done) = (u64::from(progress.nodes_left), bar.position());
+        let left = u64::from(progress.nodes_left);
+        let done = bar.position();
         let total = bar.length().unwrap_or(0).max(left);
         bar.set_length(total);
         bar.set_position(done.max(total - left));

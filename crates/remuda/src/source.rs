@@ -16,9 +16,9 @@ use remuda_model::supply::Server;
 use remuda_model::time::Time;
 use remuda_model::version::minor_of;
 use remuda_objects::{read_snapshot, read_whole, write_snapshot};
-use remuda_operator::Hub;
+use remuda_operator::SharedState;
 use remuda_operator::autoscaler::Records;
-use remuda_operator::keeper::Site;
+use remuda_operator::reconciler::FleetSite;
 use remuda_planner::decide::Task;
 use remuda_sim::{Cloud, Simulation};
 
@@ -76,13 +76,13 @@ pub trait Live {
     fn writer(&self, fleet: &str) -> Option<String>;
     fn edit_record(&self, fleet: &str, change: &mut dyn FnMut(Option<Record>) -> Result<Record>) -> Result<Record>;
     /// The cluster as `serve` uses it.
-    fn unattended(&self, hub: &Arc<Hub>) -> Arc<dyn Unattended>;
+    fn unattended(&self, shared: &Arc<SharedState>) -> Arc<dyn Unattended>;
 }
 
 /// A real cluster, for all of a server's threads.
 pub trait Unattended: Records {
     /// Starts to watch it, for one Fleet.
-    fn site(&self) -> std::result::Result<Box<dyn Site>, Fault>;
+    fn site(&self) -> std::result::Result<Box<dyn FleetSite>, Fault>;
     fn fleets(&self) -> Box<dyn FleetResources>;
     /// Leads whenever this server holds the operator's Lease, until it stops.
     fn stand_for_leader(&self);
@@ -101,7 +101,7 @@ pub fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
 
 /// Reads the live cluster, or else the snapshots.
 pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
-    live.iter().for_each(|it| console::detail(|| format!("Using {}, at {}", it.description(), it.version())));
+    live.iter().for_each(|live| console::detail(|| format!("Using {}, at {}", live.description(), live.version())));
     console::busy("Reading the cluster", || {
         if let Some(live) = live {
             return live.read();
@@ -111,12 +111,14 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
         Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
     })
-    .inspect(|it| console::detail(|| format!("Nodes: {}. Kinds read: {:?}", it.state.nodes().count(), it.state.listed)))
+    .inspect(|reading| {
+        console::detail(|| format!("Nodes: {}. Kinds read: {:?}", reading.state.nodes().count(), reading.state.listed))
+    })
 }
 
 /// What a live cluster's admission refuses. A snapshot has no server to ask.
 pub fn dry_run(live: Option<&dyn Live>, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker> {
-    live.map(|it| console::busy("Asking admission", || it.dry_run(state, nodes, policy))).unwrap_or_default()
+    live.map(|live| console::busy("Asking admission", || live.dry_run(state, nodes, policy))).unwrap_or_default()
 }
 
 /// The objects of Cluster API's management cluster, or else those in the snapshots, and where they are.

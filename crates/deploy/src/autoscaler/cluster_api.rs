@@ -23,7 +23,7 @@ pub(super) fn render(
     role: Option<&str>,
     management_secret: Option<&str>,
 ) -> Rendered {
-    let aws = AwsCluster::of(fleet).filter(|_| autoscaled(fleet).any(|it| is_machine_pool(&it.machine)));
+    let aws = AwsCluster::of(fleet).filter(|_| autoscaled(fleet).any(|pool| is_machine_pool(&pool.machine)));
     let mut objects = for_deployments(fleet, api, management_secret).objects(release, &fleet.autoscaler);
     objects.extend(grant(&format!("{NAME}-machines"), NAME, Some(&api.namespace), machine_rules()));
     objects.extend(aws.into_iter().flat_map(|aws| for_pools(fleet, aws, role).objects(release, &fleet.autoscaler)));
@@ -34,7 +34,7 @@ pub(super) fn render(
              pass --role-arn, or use Pod Identity",
         ),
         (
-            aws.is_some() && autoscaled(fleet).any(|it| !is_machine_pool(&it.machine)),
+            aws.is_some() && autoscaled(fleet).any(|pool| !is_machine_pool(&pool.machine)),
             "neither autoscaler knows of the other's launches, so both grow for a pod that fits a pool of each; \
              keep those pools apart with taints, or have one autoscaler with --provider externalgrpc",
         ),

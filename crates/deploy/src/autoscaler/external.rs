@@ -25,7 +25,7 @@ pub(super) fn render(fleet: &Fleet, release: &Release, address: &Address, certif
         let usual = has_priorities.then_some("priority").into_iter().chain(["least-waste"]);
         settings.expanders = usual.map(str::to_owned).collect();
     }
-    let uses = |expander: &str| settings.expanders.iter().any(|it| it == expander);
+    let uses = |expander: &str| settings.expanders.iter().any(|name| name == expander);
 
     let mut rendered = certificates.render(address);
     let config = format!(
@@ -64,7 +64,8 @@ fn config_map(name: &str, key: &str, text: String) -> Value {
 /// The expander drops a group that matches no pattern, and does not anchor them.
 fn priorities(fleet: &Fleet) -> String {
     let mut patterns = BTreeMap::from([(1, vec![".*".to_owned()])]);
-    for (pool, priority) in autoscaled(fleet).filter_map(|it| Some((it, it.autoscaling.priority.filter(|it| *it > 1)?)))
+    for (pool, priority) in
+        autoscaled(fleet).filter_map(|pool| Some((pool, pool.autoscaling.priority.filter(|priority| *priority > 1)?)))
     {
         let id = format!("{}/{}", fleet.name, pool.name).replace('.', "[.]");
         patterns.entry(priority).or_default().push(format!("^{id}(/|$)"));

@@ -19,8 +19,9 @@ pub(super) struct Release {
 
 impl Release {
     pub fn of(version: &str) -> Result<Release, String> {
-        let (first, last) = (PATCHES.0, PATCHES.0 + PATCHES.1.len() as u32 - 1);
-        let minor = minor_of(version).filter(|it| (first..=last).contains(it)).ok_or_else(|| {
+        let first = PATCHES.0;
+        let last = PATCHES.0 + PATCHES.1.len() as u32 - 1;
+        let minor = minor_of(version).filter(|minor| (first..=last).contains(minor)).ok_or_else(|| {
             format!("no Cluster Autoscaler image is known for Kubernetes {version}, only for 1.{first} to 1.{last}")
         })?;
         let patch = PATCHES.1[(minor - first) as usize];

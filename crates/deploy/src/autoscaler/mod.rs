@@ -30,7 +30,7 @@ pub enum Provider {
 /// Every object, for a cluster of this minor version. An error says why no autoscaler would start.
 pub fn render(fleet: &Fleet, version: &str, provider: &Provider) -> Result<Rendered, String> {
     let release = Release::of(version)?;
-    if release.minor < 31 && fleet.autoscaler.expanders.iter().any(|it| it == "least-nodes") {
+    if release.minor < 31 && fleet.autoscaler.expanders.iter().any(|name| name == "least-nodes") {
         return Err(format!("Cluster Autoscaler {version} has no `least-nodes` expander; use `least-waste`"));
     }
     let mut rendered = match provider {

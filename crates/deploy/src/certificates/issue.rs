@@ -29,7 +29,7 @@ pub enum Certified {
 /// Makes both Secrets unless they are there and belong together. Only `renew` replaces one that someone else made.
 pub fn certify(objects: &dyn Objects, address: &Address, renew: bool) -> Result<Certified, Fault> {
     let found = [objects.get(SECRET, NAMESPACE, SERVER_SECRET)?, objects.get(SECRET, NAMESPACE, CLIENT_SECRET)?];
-    let foreign = found.iter().flatten().find(|it| annotation(it, ISSUED_FOR).is_none());
+    let foreign = found.iter().flatten().find(|secret| annotation(secret, ISSUED_FOR).is_none());
     match (&found, foreign) {
         _ if renew => {}
         ([Some(_), Some(_)], Some(_)) => return Ok(Certified::Kept),
@@ -51,12 +51,15 @@ pub fn certify(objects: &dyn Objects, address: &Address, renew: bool) -> Result<
 }
 
 fn secrets(address: &Address) -> Result<[Value; 2], rcgen::Error> {
-    let (mut params, key) = (params("remuda-authority", Vec::new())?, KeyPair::generate()?);
-    (params.is_ca, params.key_usages) =
-        (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
-    let (authority, issuer) = (params.self_signed(&key)?.pem(), Issuer::new(params, key));
+    let mut params = params("remuda-authority", Vec::new())?;
+    let key = KeyPair::generate()?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let authority = params.self_signed(&key)?.pem();
+    let issuer = Issuer::new(params, key);
     let secret = |name: &str, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose| {
-        (params.extended_key_usages, params.key_usages) = (vec![usage], vec![KeyUsagePurpose::DigitalSignature]);
+        params.extended_key_usages = vec![usage];
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let files = [params.signed_by(&key, &issuer)?.pem(), key.serialize_pem(), authority.clone()];
@@ -79,10 +82,12 @@ fn secrets(address: &Address) -> Result<[Value; 2], rcgen::Error> {
 
 /// Valid from yesterday, as clocks differ.
 fn params(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
-    let (mut params, today) = (CertificateParams::new(hosts)?, Timestamp::now().to_zoned(TimeZone::UTC).date());
+    let mut params = CertificateParams::new(hosts)?;
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
     let midnight = rcgen::date_time_ymd(today.year().into(), today.month().unsigned_abs(), today.day().unsigned_abs());
     let hours = std::time::Duration::from_hours;
-    (params.not_before, params.not_after) = (midnight - hours(24), midnight + hours(LIFETIME_HOURS));
+    params.not_before = midnight - hours(24);
+    params.not_after = midnight + hours(LIFETIME_HOURS);
     params.distinguished_name.push(DnType::CommonName, name);
     Ok(params)
 }

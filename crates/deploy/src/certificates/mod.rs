@@ -60,7 +60,8 @@ fn job(image: &str, address: &Address) -> Vec<Value> {
 }
 
 fn for_cert_manager(address: &Address) -> Vec<Value> {
-    let (root, authority) = ("remuda-self-signed", "remuda-authority");
+    let root = "remuda-self-signed";
+    let authority = "remuda-authority";
     let of_kind = |kind: &str, name: &str, spec: Value| object("cert-manager.io/v1", kind, name, json!({"spec": spec}));
     let certificate = |name: &str, issuer: &str, mut spec: Value| {
         (spec["secretName"], spec["duration"]) = (name.into(), format!("{LIFETIME_HOURS}h").into());

@@ -17,30 +17,38 @@ use crate::time::Time;
 pub enum Actor {
     Fleet(CompactString),
     Drain,
+    /// `migrate`, which only protects its new nodes from scale-down.
+    Migration,
 }
 
 impl Actor {
-    /// No Fleet has this name, as theirs are in lower case.
+    // No Fleet has these names, as theirs are in lower case.
     const DRAIN_LABEL: &str = "Drain";
+    const MIGRATION_LABEL: &str = "Migration";
 
     /// As a label's value, which has room for a Fleet's name and no more.
     pub fn label(&self) -> &str {
         match self {
             Actor::Fleet(name) => name,
             Actor::Drain => Actor::DRAIN_LABEL,
+            Actor::Migration => Actor::MIGRATION_LABEL,
         }
     }
 
     /// The reverse of [`Actor::label`].
     pub fn of_label(value: String) -> Actor {
-        if value == Actor::DRAIN_LABEL { Actor::Drain } else { Actor::Fleet(value.into()) }
+        match value.as_str() {
+            Actor::DRAIN_LABEL => Actor::Drain,
+            Actor::MIGRATION_LABEL => Actor::Migration,
+            _ => Actor::Fleet(value.into()),
+        }
     }
 }
 
 impl From<Actor> for String {
     fn from(actor: Actor) -> String {
         match actor {
-            Actor::Fleet(name) => format!("fleet/{name}"),
+            Actor::Fleet(_) | Actor::Migration => format!("fleet/{}", actor.label()),
             Actor::Drain => "drain".to_owned(),
         }
     }
@@ -48,7 +56,7 @@ impl From<Actor> for String {
 
 impl From<String> for Actor {
     fn from(text: String) -> Actor {
-        text.strip_prefix("fleet/").map_or(Actor::Drain, |name| Actor::Fleet(name.into()))
+        text.strip_prefix("fleet/").map_or(Actor::Drain, |label| Actor::of_label(label.to_owned()))
     }
 }
 

@@ -19,7 +19,7 @@ use tonic::{Code, Status};
 use super::service::Provider;
 use super::wire::cloud_provider_server::CloudProviderServer;
 use super::{Records, Tls};
-use crate::{Hub, Listeners, lock};
+use crate::{Listeners, SharedState, lock, note};
 
 /// As in the autoscaler's own gRPC library.
 const LARGEST_MESSAGE: usize = 4 << 20;
@@ -29,36 +29,36 @@ const PING_EVERY: Duration = Duration::from_secs(60);
 const REFUSAL_REPORTS: Duration = Duration::from_secs(10);
 
 struct Door {
-    hub: Arc<Hub>,
+    shared: Arc<SharedState>,
     service: CloudProviderServer<Provider>,
     tls: Option<Tls>,
     refusal_reported: Mutex<Option<Instant>>,
 }
 
-/// Serves the hub's node groups on the socket.
+/// Serves the shared state's node groups on the socket.
 pub fn serve(
     listeners: &Listeners,
     socket: TcpListener,
     tls: Option<Tls>,
-    (hub, records): (Arc<Hub>, Arc<dyn Records>),
+    (shared, records): (Arc<SharedState>, Arc<dyn Records>),
 ) -> io::Result<()> {
-    let service = CloudProviderServer::new(Provider { hub: Arc::clone(&hub), records });
+    let service = CloudProviderServer::new(Provider { shared: Arc::clone(&shared), records });
     let service = service.max_decoding_message_size(LARGEST_MESSAGE);
-    let door = Arc::new(Door { hub, service, tls, refusal_reported: Mutex::default() });
+    let door = Arc::new(Door { shared, service, tls, refusal_reported: Mutex::default() });
     listeners.accept(socket, move |stream, peer| Arc::clone(&door).admit(stream, peer))
 }
 
 impl Door {
     async fn admit(self: Arc<Door>, stream: TcpStream, peer: SocketAddr) {
         let Some(tls) = &self.tls else { return self.converse(stream).await };
-        let Some(config) = tls.config(&self.hub) else { return };
+        let Some(config) = tls.config() else { return };
         match tokio::time::timeout(HANDSHAKE, TlsAcceptor::from(config).accept(stream)).await {
             Ok(Ok(stream)) => self.converse(stream).await,
             Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 let mut reported = lock(&self.refusal_reported);
                 if reported.is_none_or(|at| at.elapsed() >= REFUSAL_REPORTS) {
                     *reported = Some(Instant::now());
-                    self.hub.note(format!("No TLS connection with {}: {error}", peer.ip()));
+                    note(format!("No TLS connection with {}: {error}", peer.ip()));
                 }
             }
             _ => {}
@@ -66,10 +66,11 @@ impl Door {
     }
 
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let (calls, hub) = (TowerToHyperService::new(self.service.clone()), Arc::clone(&self.hub));
+        let calls = TowerToHyperService::new(self.service.clone());
+        let shared = Arc::clone(&self.shared);
         let service = service_fn(move |request| {
-            let hub = Arc::clone(&hub);
-            calls.call(request).map_ok(move |response| finish(response, &hub))
+            let shared = Arc::clone(&shared);
+            calls.call(request).map_ok(move |response| finish(response, &shared))
         });
         let mut connection = http2::Builder::new(TokioExecutor::new());
         connection.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
@@ -78,13 +79,14 @@ impl Door {
 }
 
 /// Counts a call. An error's status is in the headers, as it has no message to follow.
-fn finish(mut response: Response<tonic::body::Body>, hub: &Hub) -> Response<tonic::body::Body> {
+fn finish(mut response: Response<tonic::body::Body>, shared: &SharedState) -> Response<tonic::body::Body> {
     let status = Status::from_header_map(response.headers());
     let mut code = status.as_ref().map_or(Code::Ok, Status::code);
     // This is tonic's code for an oversized message. gRPC's own table has another.
     if let Some(oversized) = status.filter(|_| code == Code::OutOfRange) {
-        (code, response) = (Code::ResourceExhausted, Status::resource_exhausted(oversized.message()).into_http());
+        code = Code::ResourceExhausted;
+        response = Status::resource_exhausted(oversized.message()).into_http();
     }
-    hub.counters.count_call(code);
+    shared.counters.count_call(code);
     response
 }

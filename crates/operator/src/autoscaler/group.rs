@@ -51,7 +51,7 @@ impl PoolView {
             return self.machines.get(provider_id).map(|machine| machine.span);
         };
         let [fleet, pool, span, _] = *path.split('/').collect::<Vec<_>>() else { return None };
-        self.spans.iter().position(|it| it.name == span).filter(|_| fleet == self.fleet && pool == self.name)
+        self.spans.iter().position(|known| known.name == span).filter(|_| fleet == self.fleet && pool == self.name)
     }
 }
 
@@ -100,8 +100,11 @@ impl<'a> Group<'a> {
 
     /// Its machines that are neither terminating nor ordered out.
     pub fn staying(&self) -> impl Iterator<Item = &'a MachineView> + use<'a> {
-        let (spans, removing) = (self.spans(), self.removing());
-        let stays = move |it: &&MachineView| it.is_alive && spans.contains(&it.span) && !removing.contains(&*it.id);
+        let spans = self.spans();
+        let removing = self.removing();
+        let stays = move |machine: &&MachineView| {
+            machine.is_alive && spans.contains(&machine.span) && !removing.contains(&*machine.id)
+        };
         self.pool.machines.values().filter(stays)
     }
 

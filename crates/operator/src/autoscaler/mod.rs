@@ -1,9 +1,9 @@
 //! Cluster Autoscaler's `externalgrpc` provider.
 //!
-//! Reads are answered from the [`Board`]. A change of size is stored as [orders](remuda_model::orders) in the Fleet's
+//! Reads are answered from the [`GroupCache`]. A change of size is stored as [orders](remuda_model::orders) in the Fleet's
 //! record before it is confirmed, and whichever run holds the Fleet's Lease carries it out.
 
-mod board;
+mod cache;
 mod connection;
 pub(crate) mod group;
 mod prices;
@@ -13,7 +13,7 @@ mod template;
 mod tls;
 mod view;
 
-pub use board::{Board, Records};
+pub use cache::{GroupCache, Records};
 pub use connection::serve;
 pub use requests::Refusal;
 pub use tls::{Tls, TlsFiles};

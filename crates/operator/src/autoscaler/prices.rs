@@ -18,7 +18,7 @@ pub(super) fn of_node(pools: &[&PoolView], hire: &NodeHire) -> Result<f64, Statu
         pool.span_of(&node.provider_id).is_some() || labels == (Some(&pool.fleet), Some(&pool.name))
     };
     let price = pools.iter().find(is_its_pool).and_then(|pool| pool.hourly_price);
-    price.map(|it| it * hours).ok_or_else(|| Status::not_found("the node is in no pool with an `hourlyPrice`"))
+    price.map(|hourly| hourly * hours).ok_or_else(|| Status::not_found("the node is in no pool with an `hourlyPrice`"))
 }
 
 /// The pod's share of a machine, in the pool where that is cheapest.
@@ -37,7 +37,7 @@ pub(super) fn of_pod(pools: &[&PoolView], hire: &PodHire) -> Result<f64, Status>
     };
     let price = pools.iter().filter_map(in_pool).min_by(f64::total_cmp);
     price
-        .map(|it| it * hours)
+        .map(|hourly| hourly * hours)
         .ok_or_else(|| Status::not_found("no pool with an `hourlyPrice` offers what the pod needs"))
 }
 
@@ -47,14 +47,19 @@ fn require_prices(pools: &[&PoolView]) -> Result<(), Status> {
 }
 
 fn hours(start: Option<Moment>, end: Option<Moment>) -> Result<f64, Status> {
-    let seconds = start.zip(end).and_then(|(start, end)| end.seconds.checked_sub(start.seconds)).filter(|it| *it >= 0);
-    seconds.map(|it| it as f64 / 3600.0).ok_or_else(|| Status::invalid_argument("a price needs a start, then an end"))
+    let seconds =
+        start.zip(end).and_then(|(start, end)| end.seconds.checked_sub(start.seconds)).filter(|seconds| *seconds >= 0);
+    seconds
+        .map(|seconds| seconds as f64 / 3600.0)
+        .ok_or_else(|| Status::invalid_argument("a price needs a start, then an end"))
 }
 
 fn requests(pod: &Pod) -> Result<Resources, Status> {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let mut total = Resources::default();
-    for (name, quantity) in containers.filter_map(|it| it.resources.as_ref()).flat_map(|it| &it.requests) {
+    for (name, quantity) in
+        containers.filter_map(|container| container.resources.as_ref()).flat_map(|resources| &resources.requests)
+    {
         let mut one = Resources::default();
         one.set(name, &quantity.string).ok_or_else(|| Status::invalid_argument("a request is not a quantity"))?;
         total.add(&one);

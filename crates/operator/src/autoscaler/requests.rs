@@ -6,7 +6,7 @@ use remuda_engine::Fault;
 use remuda_model::orders::Orders;
 use remuda_model::time::Time;
 
-use super::board::clipped;
+use super::cache::clipped;
 use super::group::Group;
 use super::view::Ledger;
 
@@ -86,9 +86,11 @@ fn decrease(group: Group<'_>, delta: i32, ledger: &mut Ledger) -> Result<(), Ref
     if delta > -1 {
         return Err(Refusal::Invalid(format!("a decrease needs a delta of -1 or less, not {delta}")));
     }
-    let (mut owed, count) = (group.placeholders(), delta.unsigned_abs() as usize);
+    let mut owed = group.placeholders();
+    let count = delta.unsigned_abs() as usize;
     if count > owed.len() {
-        let (id, owed) = (group.id(), owed.len());
+        let id = group.id();
+        let owed = owed.len();
         return Err(Refusal::OutOfBounds(format!(
             "{id} has {owed} launches to give up, not {count}; a machine that exists is deleted by its name"
         )));
@@ -99,10 +101,12 @@ fn decrease(group: Group<'_>, delta: i32, ledger: &mut Ledger) -> Result<(), Ref
 }
 
 fn delete(group: Group<'_>, nodes: &[String], ledger: &mut Ledger, now: Time) -> Result<(), Refusal> {
-    let (pool, mut owed) = (group.pool, group.placeholders());
+    let pool = group.pool;
+    let mut owed = group.placeholders();
     let mut joined = vec![0; pool.spans.len()];
     group.staying().filter(|machine| machine.has_node).for_each(|machine| joined[machine.span] += 1);
-    let (mut removing, mut only_failures) = (group.removing(), true);
+    let mut removing = group.removing();
+    let mut only_failures = true;
     for node in nodes {
         let Some(span) = pool.span_of(node).filter(|span| group.spans().contains(span)) else {
             let was_removed = ledger.orders.removed.iter().any(|id| node.rsplit('/').next() == Some(id));
@@ -116,7 +120,7 @@ fn delete(group: Group<'_>, nodes: &[String], ledger: &mut Ledger, now: Time) ->
             ledger.counts[span] -= 1;
             ledger.orders.note_removed(node);
             ledger.orders.starved.insert(pool.spans[span].name.clone(), now);
-        } else if let Some(machine) = pool.machines.get(node).filter(|it| it.is_alive)
+        } else if let Some(machine) = pool.machines.get(node).filter(|machine| machine.is_alive)
             && removing.insert(&machine.id)
         {
             ledger.orders.removing.push(machine.id.clone());
@@ -149,7 +153,8 @@ fn lower(group: Group<'_>, span: usize, ledger: &mut Ledger) {
 }
 
 fn keep_minimum(group: Group<'_>, ledger: &Ledger) -> Result<(), Refusal> {
-    let (left, min) = (ledger.counts.iter().sum::<u32>(), group.pool.min);
+    let left = ledger.counts.iter().sum::<u32>();
+    let min = group.pool.min;
     if left < min {
         let pool = &group.pool.name;
         return Err(Refusal::OutOfBounds(format!(

@@ -7,7 +7,7 @@ use remuda_model::record::Record;
 use remuda_model::time::Time;
 use tonic::{Response, Status};
 
-use super::board::Records;
+use super::cache::Records;
 use super::group::{Group, Instance, State};
 use super::requests::{Refusal, Request};
 use super::view::PoolView;
@@ -15,7 +15,7 @@ use super::wire::cloud_provider_server::CloudProvider;
 use super::wire::instance_status::State as WireState;
 use super::wire::{self, Nothing, OneGroup};
 use super::{prices, template};
-use crate::{Hub, News};
+use crate::{LogEntry, SharedState};
 
 /// The class of error after which an autoscaler tries another group.
 const OUT_OF_RESOURCES: i32 = 1;
@@ -24,7 +24,7 @@ type Call<T> = tonic::Request<T>;
 type Reply<T> = Result<Response<T>, Status>;
 
 pub(super) struct Provider {
-    pub hub: Arc<Hub>,
+    pub shared: Arc<SharedState>,
     pub records: Arc<dyn Records>,
 }
 
@@ -67,33 +67,34 @@ impl From<Refusal> for Status {
 impl Provider {
     /// An autoscaler keeps some answers for good, so none is given before the Fleets have been read.
     fn once_ready<T>(&self, answer: impl FnOnce() -> Result<T, Status>) -> Reply<T> {
-        if !self.hub.is_ready() {
+        if !self.shared.is_ready() {
             return Err(Status::unavailable("remuda is still reading the cluster"));
         }
         answer().map(Response::new)
     }
 
     fn of_group<T>(&self, call: &Call<OneGroup>, look: impl FnOnce(Group<'_>) -> T) -> Reply<T> {
-        self.once_ready(|| Ok(self.hub.board.group(&call.get_ref().id, look)?))
+        self.once_ready(|| Ok(self.shared.groups.group(&call.get_ref().id, look)?))
     }
 
     fn of_pools<T>(&self, look: impl FnOnce(&[&PoolView]) -> Result<T, Status>) -> Reply<T> {
-        self.once_ready(|| self.hub.board.read(|pools| look(&Vec::from_iter(pools.map(|(pool, _)| pool)))))
+        self.once_ready(|| self.shared.groups.read(|pools| look(&Vec::from_iter(pools.map(|(pool, _)| pool)))))
     }
 
-    /// If the caller hangs up, a write that has been sent is seen through, so that the board never misses an order.
+    /// If the caller hangs up, a write that has been sent is seen through, so that the cache never misses an order.
     async fn order(&self, id: String, request: Request) -> Reply<Nothing> {
         self.once_ready(|| Ok(()))?;
-        let (hub, call) = (Arc::clone(&self.hub), Arc::new(()));
+        let shared = Arc::clone(&self.shared);
+        let call = Arc::new(());
         let records = Awaited { records: Arc::clone(&self.records), call: Arc::downgrade(&call) };
         let stored = tokio::task::spawn_blocking(move || {
-            if let Some((fleet, target)) = hub.board.order(&id, &request, &records)? {
+            if let Some((fleet, target)) = shared.groups.order(&id, &request, &records)? {
                 let what = match &request {
                     Request::Increase(delta) => format!("asks for {delta} more"),
                     Request::Decrease(delta) => format!("gives up {} of its launches", delta.unsigned_abs()),
                     Request::Delete(nodes) => format!("deletes {}", nodes.join(", ")),
                 };
-                hub.tell(Some(&fleet), News::Order(format!("The autoscaler {what}; {id} is to have {target}")));
+                shared.log(&fleet, LogEntry::Order(format!("The autoscaler {what}; {id} is to have {target}")));
             }
             Ok::<_, Refusal>(Response::new(Nothing {}))
         });
@@ -138,8 +139,8 @@ impl CloudProvider for Provider {
     async fn node_groups(&self, _: Call<Nothing>) -> Reply<wire::Groups> {
         self.once_ready(|| {
             let node_groups = self
-                .hub
-                .board
+                .shared
+                .groups
                 .read(|pools| pools.flat_map(|(pool, ledger)| pool.groups(ledger)).map(describe).collect());
             Ok(wire::Groups { node_groups })
         })
@@ -148,7 +149,7 @@ impl CloudProvider for Provider {
     async fn node_group_for_node(&self, call: Call<wire::OneNode>) -> Reply<wire::Membership> {
         let id = call.into_inner().node.unwrap_or_default().provider_id;
         self.once_ready(|| {
-            let node_group = self.hub.board.read(|pools| {
+            let node_group = self.shared.groups.read(|pools| {
                 let mut groups = pools.filter_map(|(pool, ledger)| Some(pool.group_at(ledger, pool.span_of(&id)?)));
                 groups.next().map(describe)
             });
@@ -251,11 +252,11 @@ mod tests {
     #[test]
     fn an_order_is_dropped_if_its_caller_gives_up_before_the_record_is_read() {
         let stage = Stage::with("size: {min: 3, max: 12}");
-        stage.hub.set_ready_at(Milestone::Seen, []);
+        stage.shared.set_ready_at(Milestone::Seen, []);
         let ((go, told), (stored, was_stored)) = (mpsc::channel(), mpsc::channel());
         let record = stage.sim.cluster.state().records["shop"].clone();
         let records = Arc::new(Slow { record, go: Mutex::new(told), stored });
-        let provider = Provider { hub: Arc::clone(&stage.hub), records };
+        let provider = Provider { shared: Arc::clone(&stage.shared), records };
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
             assert!(provider.order(GROUP.to_owned(), Request::Increase(1)).now_or_never().is_none());
             go.send(()).unwrap();
@@ -264,6 +265,6 @@ mod tests {
             go.send(()).unwrap();
             provider.order(GROUP.to_owned(), Request::Increase(2)).await.unwrap();
         });
-        assert_eq!(stage.hub.board.group(GROUP, |group| group.target()), Ok(8));
+        assert_eq!(stage.shared.groups.group(GROUP, |group| group.target()), Ok(8));
     }
 }

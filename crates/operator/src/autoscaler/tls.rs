@@ -8,7 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 
-use crate::{Hub, lock};
+use crate::{lock, note};
 
 /// Three PEM files.
 #[derive(Debug, Clone)]
@@ -42,16 +42,17 @@ impl Tls {
     }
 
     /// For a new connection. Those are rare, so the files are read for each.
-    pub(super) fn config(&self, hub: &Hub) -> Option<Arc<ServerConfig>> {
-        let (contents, mut current) = (self.files.read(), lock(&self.current));
+    pub(super) fn config(&self) -> Option<Arc<ServerConfig>> {
+        let contents = self.files.read();
+        let mut current = lock(&self.current);
         if contents != current.0 {
             match self.files.configure(&contents) {
                 Ok(config) => {
-                    hub.note("New certificates are in use");
+                    note("New certificates are in use");
                     current.1 = Some(config);
                 }
-                Err(why) if current.1.is_none() => hub.note(format!("No autoscaler can connect yet: {why}")),
-                Err(why) => hub.note(format!("The earlier certificates stay in use: {why}")),
+                Err(why) if current.1.is_none() => note(format!("No autoscaler can connect yet: {why}")),
+                Err(why) => note(format!("The earlier certificates stay in use: {why}")),
             }
             current.0 = contents;
         }
@@ -63,7 +64,9 @@ impl TlsFiles {
     fn read(&self) -> Contents {
         let read = |path: &Path| {
             let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-            Ok::<_, String>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+            let text = remuda_objects::text::decode(&bytes)
+                .map_err(|_| format!("{} is not text; it must be PEM", path.display()))?;
+            Ok::<_, String>(text.as_bytes().to_vec())
         };
         Ok([read(&self.certificate)?, read(&self.key)?, read(&self.client_authority)?])
     }
@@ -93,6 +96,7 @@ impl TlsFiles {
 }
 
 fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|it| !it.is_empty());
+    let found =
+        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| format!("{} holds no certificate; it must be PEM", path.display()))
 }

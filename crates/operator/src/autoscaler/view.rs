@@ -79,8 +79,10 @@ fn view(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Option<(Poo
         let of_node = member.node.and_then(|(_, node)| node.provider_id.clone());
         let provider_id = of_node.or_else(|| member.machine?.provider_id.clone())?;
         // One in a zone that the pool has given up is on its way to any of the others.
-        let span = spans.iter().position(|span| zones_in(&span.name).any(|it| it == member.real_zone())).unwrap_or(0);
-        let (id, has_node) = (member.machine_id()?.to_owned(), member.node.is_some());
+        let span =
+            spans.iter().position(|span| zones_in(&span.name).any(|zone| zone == member.real_zone())).unwrap_or(0);
+        let id = member.machine_id()?.to_owned();
+        let has_node = member.node.is_some();
         Some((provider_id, MachineView { id, span, has_node, is_alive: member.is_alive() }))
     };
     let machines = pool.members.iter().chain(&pool.discharged).filter_map(machine).collect();

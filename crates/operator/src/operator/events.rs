@@ -6,16 +6,16 @@ use serde_json::{Value, json};
 
 use super::resource::Resource;
 use super::status::to_the_second;
-use crate::News;
-use crate::keeper::clipped;
+use crate::LogEntry;
+use crate::reconciler::clipped;
 
 /// The reason, whether it is a warning, and the message. A line for each pod or node would drown the rest.
-fn describe(news: &News) -> Option<(&'static str, bool, String)> {
-    Some(match news {
-        News::Phase { reason: "Standby", .. } | News::Note(_) => return None,
-        News::Phase { reason, is_trouble, message } => (reason, *is_trouble, message.clone()),
-        News::Order(what) => ("Scaled", false, what.clone()),
-        News::Event(event) => {
+fn describe(entry: &LogEntry) -> Option<(&'static str, bool, String)> {
+    Some(match entry {
+        LogEntry::Phase { reason: "Standby", .. } | LogEntry::Note(_) => return None,
+        LogEntry::Phase { reason, is_trouble, message } => (reason, *is_trouble, message.clone()),
+        LogEntry::Order(what) => ("Scaled", false, what.clone()),
+        LogEntry::Event(event) => {
             let (reason, is_trouble) = match event {
                 Event::PoolStarted { .. } => ("PoolStarted", false),
                 Event::PoolGrown { .. } => ("PoolGrown", false),
@@ -31,12 +31,12 @@ fn describe(news: &News) -> Option<(&'static str, bool, String)> {
     })
 }
 
-pub(crate) fn is_worth_an_event(news: &News) -> bool {
-    describe(news).is_some()
+pub(crate) fn is_worth_an_event(entry: &LogEntry) -> bool {
+    describe(entry).is_some()
 }
 
-pub(super) fn event(resource: &Resource, news: &News, now: Timestamp) -> Option<Value> {
-    let ((reason, is_trouble, message), now) = (describe(news)?, to_the_second(now));
+pub(super) fn event(resource: &Resource, entry: &LogEntry, now: Timestamp) -> Option<Value> {
+    let ((reason, is_trouble, message), now) = (describe(entry)?, to_the_second(now));
     Some(json!({
         "apiVersion": "v1",
         "kind": "Event",

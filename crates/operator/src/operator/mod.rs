@@ -1,4 +1,4 @@
-//! Follows the cluster's Fleet resources: a keeper for each, and its status and Events written back.
+//! Follows the cluster's Fleet resources: a reconciler for each, and its status and Events written back.
 
 mod events;
 mod resource;
@@ -13,53 +13,57 @@ use jiff::Timestamp;
 use remuda_engine::{Fault, FleetResources};
 use serde_json::Value;
 
-use crate::keeper::{Hold, Inbox, Phase, Report, Site, keep};
-use crate::{Hub, Milestone, News};
+use crate::reconciler::{FleetSite, Hold, Inbox, Phase, Report, reconcile};
+use crate::{LogEntry, Milestone, SharedState, note};
 pub(crate) use events::is_worth_an_event;
 use resource::Resource;
 pub use status::schema as status_schema;
 
 /// How often statuses are brought up to date.
 const TICK: Duration = Duration::from_millis(500);
-/// How many ticks pass before a keeper that could not start, or has ended, is started again.
+/// How many ticks pass before a reconciler that could not start, or has ended, is started again.
 const RESTART_TICKS: u32 = 20;
 
-/// Connects a keeper to the cluster. It is called on the keeper's own thread.
-pub type Connect = Arc<dyn Fn() -> Result<Box<dyn Site>, Fault> + Send + Sync>;
+/// Connects a reconciler to the cluster. It is called on the reconciler's own thread.
+pub type Connect = Arc<dyn Fn() -> Result<Box<dyn FleetSite>, Fault> + Send + Sync>;
 
 /// Runs until the server is asked to stop. Fails only if the Fleets cannot be listed at the start.
-pub fn operate(resources: &mut dyn FleetResources, connect: &Connect, hub: &Arc<Hub>) -> Result<(), Fault> {
-    let (mut fleets, mut has_listed, mut last_fault) = (BTreeMap::<String, Followed>::new(), false, None);
-    while !hub.is_stopping() {
+pub fn operate(resources: &mut dyn FleetResources, connect: &Connect, shared: &Arc<SharedState>) -> Result<(), Fault> {
+    let mut fleets = BTreeMap::<String, Followed>::new();
+    let mut has_listed = false;
+    let mut last_fault = None;
+    while !shared.is_stopping() {
         let mut faults = Vec::new();
         match resources.changed(TICK) {
             Some(Ok(listed)) => {
-                follow(&mut fleets, listed, hub);
+                follow(&mut fleets, listed, shared);
                 let present = fleets.iter().filter(|(_, fleet)| fleet.resource.is_some());
-                hub.set_ready_at(Milestone::Seen, present.map(|(name, _)| name.clone()));
-                (has_listed, last_fault) = (true, None);
+                shared.set_ready_at(Milestone::Seen, present.map(|(name, _)| name.clone()));
+                has_listed = true;
+                last_fault = None;
             }
             Some(Err(fault @ Fault::Fatal(_))) if !has_listed => return Err(fault),
             Some(Err(fault)) => faults.push(fault),
             None => {}
         }
-        fleets.retain(|name, fleet| fleet.tend(name, connect, hub));
-        let backlog = hub.take_backlog();
-        if hub.is_leading() {
-            faults.extend(fleets.iter_mut().filter_map(|(name, fleet)| fleet.write_back(name, resources, hub).err()));
-            let events = backlog.iter().filter_map(|entry| {
-                let resource = fleets.get(entry.fleet.as_ref()?)?.resource.as_ref()?;
-                events::event(resource, &entry.news, Timestamp::now())
+        fleets.retain(|name, fleet| fleet.ensure_reconciler(name, connect, shared));
+        let backlog = shared.take_backlog();
+        if shared.is_leading() {
+            faults
+                .extend(fleets.iter_mut().filter_map(|(name, fleet)| fleet.write_back(name, resources, shared).err()));
+            let events = backlog.iter().filter_map(|(fleet, entry)| {
+                let resource = fleets.get(fleet)?.resource.as_ref()?;
+                events::event(resource, entry, Timestamp::now())
             });
             faults.extend(events.filter_map(|event| resources.post(&event).err()));
         }
         let fault = faults.into_iter().find(|fault| !matches!(fault, Fault::Conflict(_)));
         if let Some(fault) = fault.filter(|fault| last_fault.as_ref() != Some(fault)) {
-            hub.note(&fault);
+            note(&fault);
             last_fault = Some(fault);
         }
     }
-    fleets.into_values().filter_map(|fleet| fleet.keeper).for_each(|(_, thread)| _ = thread.join());
+    fleets.into_values().filter_map(|fleet| fleet.reconciler).for_each(|(_, thread)| _ = thread.join());
     Ok(())
 }
 
@@ -69,29 +73,30 @@ struct Followed {
     resource: Option<Resource>,
     /// Counts the edits to it.
     revision: u64,
-    keeper: Option<(Arc<Inbox>, JoinHandle<()>)>,
+    reconciler: Option<(Arc<Inbox>, JoinHandle<()>)>,
     ticks_to_restart: u32,
 }
 
-/// Passes each edit on to its keeper.
-fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, hub: &Hub) {
+/// Passes each edit on to its reconciler.
+fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, shared: &SharedState) {
     let mut listed: BTreeMap<String, Resource> =
-        listed.into_iter().map(Resource::new).map(|it| (it.name().to_owned(), it)).collect();
+        listed.into_iter().map(Resource::new).map(|resource| (resource.name().to_owned(), resource)).collect();
     listed.keys().for_each(|name| _ = fleets.entry(name.clone()).or_default());
     for (name, fleet) in fleets {
-        let earlier = std::mem::replace(&mut fleet.resource, listed.remove(name).filter(|it| !it.is_let_go()));
+        let earlier =
+            std::mem::replace(&mut fleet.resource, listed.remove(name).filter(|resource| !resource.is_let_go()));
         if earlier.as_ref().map(Resource::edition) == fleet.resource.as_ref().map(Resource::edition) {
             continue;
         }
         fleet.revision += 1;
-        let inbox = fleet.keeper.as_ref().map(|(inbox, _)| inbox);
+        let inbox = fleet.reconciler.as_ref().map(|(inbox, _)| inbox);
         match &fleet.resource {
             Some(resource) => {
-                inbox.into_iter().for_each(|inbox| inbox.post(fleet.revision, resource.fleet(hub.providers)))
+                inbox.into_iter().for_each(|inbox| inbox.post(fleet.revision, resource.fleet(shared.providers)))
             }
             None => {
                 inbox.into_iter().for_each(|inbox| inbox.close());
-                hub.tell(Some(name), News::Note("The Fleet's resource is gone, and it is no longer kept".to_owned()));
+                shared.log(name, LogEntry::Note("The Fleet's resource is gone, and it is no longer kept".to_owned()));
             }
         }
         fleet.ticks_to_restart = 0;
@@ -99,53 +104,57 @@ fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, hub: &Hub
 }
 
 impl Followed {
-    /// Starts the Fleet's keeper if it needs one. Returns whether there is anything left to follow.
-    fn tend(&mut self, name: &str, connect: &Connect, hub: &Arc<Hub>) -> bool {
+    /// Starts the Fleet's reconciler if it needs one. Returns whether there is anything left to follow.
+    fn ensure_reconciler(&mut self, name: &str, connect: &Connect, shared: &Arc<SharedState>) -> bool {
         let revision = self.revision;
         let report = move |phase| Report { revision, phase, pools: Vec::new() };
-        if let Some((_, thread)) = self.keeper.take_if(|(_, thread)| thread.is_finished()) {
+        if let Some((_, thread)) = self.reconciler.take_if(|(_, thread)| thread.is_finished()) {
             self.ticks_to_restart = RESTART_TICKS;
             if thread.join().is_err() {
-                hub.publish(name, report(Phase::Failing("remuda has hit a bug; see its log".to_owned())));
+                shared.publish(name, report(Phase::Failing("remuda has hit a bug; see its log".to_owned())));
             }
         }
         self.ticks_to_restart = self.ticks_to_restart.saturating_sub(1);
         let Some(resource) = &self.resource else {
-            if self.keeper.is_none() {
-                hub.forget(name);
+            if self.reconciler.is_none() {
+                shared.forget(name);
             }
-            return self.keeper.is_some();
+            return self.reconciler.is_some();
         };
-        if self.keeper.is_some() || self.ticks_to_restart > 0 {
+        if self.reconciler.is_some() || self.ticks_to_restart > 0 {
             return true;
         }
-        match resource.fleet(hub.providers) {
+        match resource.fleet(shared.providers) {
             Err(problem) => {
-                hub.publish(name, report(Phase::Held(Hold::Invalid(problem))));
+                shared.publish(name, report(Phase::Held(Hold::Invalid(problem))));
                 self.ticks_to_restart = u32::MAX;
             }
             Ok(fleet) => {
                 let inbox = Arc::new(Inbox::new(revision, fleet, true));
-                let (name, theirs, connect, hub) = (name.to_owned(), inbox.clone(), connect.clone(), hub.clone());
+                let name = name.to_owned();
+                let theirs = inbox.clone();
+                let connect = connect.clone();
+                let shared = shared.clone();
                 let thread = thread::Builder::new().spawn(move || match connect() {
-                    Ok(mut site) => keep(&name, site.as_mut(), &theirs, &hub),
-                    Err(fault) => hub.publish(&name, report(Phase::Failing(fault.to_string()))),
+                    Ok(mut site) => reconcile(&name, site.as_mut(), &theirs, &shared),
+                    Err(fault) => shared.publish(&name, report(Phase::Failing(fault.to_string()))),
                 });
-                self.keeper = thread.ok().map(|thread| (inbox, thread));
+                self.reconciler = thread.ok().map(|thread| (inbox, thread));
             }
         }
         true
     }
 
     /// Writes the resource's finalizers or its status, where they are not what they should be.
-    fn write_back(&mut self, name: &str, resources: &dyn FleetResources, hub: &Hub) -> Result<(), Fault> {
+    fn write_back(&mut self, name: &str, resources: &dyn FleetResources, shared: &SharedState) -> Result<(), Fault> {
         let Some(resource) = &mut self.resource else { return Ok(()) };
-        let report = hub.report(name).filter(|report| report.revision == self.revision);
-        let is_emptied = report.as_ref().is_some_and(|it| it.phase == Phase::Settled && it.pools.is_empty());
+        let report = shared.report(name).filter(|report| report.revision == self.revision);
+        let is_emptied =
+            report.as_ref().is_some_and(|report| report.phase == Phase::Settled && report.pools.is_empty());
         if let Some(finalizers) = resource.finalizers_to_set(is_emptied) {
             return resources.set_finalizers(&resource.value, &finalizers);
         }
-        let Some(report) = report.filter(|it| it.phase != Phase::Held(Hold::Standby)) else { return Ok(()) };
+        let Some(report) = report.filter(|report| report.phase != Phase::Held(Hold::Standby)) else { return Ok(()) };
         let status = status::status(&resource.value, &report, Timestamp::now());
         if status != resource.value["status"] {
             resources.set_status(&resource.value, &status)?;

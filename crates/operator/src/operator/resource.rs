@@ -4,7 +4,7 @@ use remuda_model::fleet::Fleet;
 use remuda_provider::Registry;
 use serde_json::{Value, json};
 
-use crate::keeper::fleet_or_problem;
+use crate::reconciler::fleet_or_problem;
 
 /// Keeps a Fleet with `operator.deleteMachines` until its machines are gone. It is stored in users' clusters.
 const FINALIZER: &str = "remuda.dev/delete-machines";
@@ -31,7 +31,7 @@ impl Resource {
 
     /// Whether it is being deleted and its machines are to stay. Another's finalizer may keep it for a while.
     pub fn is_let_go(&self) -> bool {
-        self.is_deleted() && self.finalizers().all(|it| it != FINALIZER)
+        self.is_deleted() && self.finalizers().all(|name| name != FINALIZER)
     }
 
     /// The Fleet to keep true, or what is wrong with it. One that is being deleted with its machines has no pools.
@@ -49,16 +49,17 @@ impl Resource {
             ));
         }
         if self.is_deleted() && fleet.operator.delete_machines {
-            (fleet.pools, fleet.operator.prune) = (Vec::new(), true);
+            fleet.pools = Vec::new();
+            fleet.operator.prune = true;
         }
         Ok(fleet)
     }
 
     /// Its finalizers as they should be, if they are not. `is_emptied` says that no pool is left.
     pub fn finalizers_to_set(&self, is_emptied: bool) -> Option<Vec<&str>> {
-        let has = self.finalizers().any(|it| it == FINALIZER);
+        let has = self.finalizers().any(|name| name == FINALIZER);
         let needs = self.wants_machines_deleted() && (!self.is_deleted() || has && !is_emptied);
-        let others = self.finalizers().filter(|it| *it != FINALIZER);
+        let others = self.finalizers().filter(|name| *name != FINALIZER);
         (has != needs).then(|| others.chain(needs.then_some(FINALIZER)).collect())
     }
 

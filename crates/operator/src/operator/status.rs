@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use remuda_model::report::PoolStatus;
 use serde_json::{Value, json};
 
-use crate::keeper::{Phase, Report, clipped};
+use crate::reconciler::{Phase, Report, clipped};
 
 pub(super) fn to_the_second(time: Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
@@ -12,18 +12,19 @@ pub(super) fn to_the_second(time: Timestamp) -> String {
 
 /// The status that a resource should have. It equals the one that it has if nothing has changed.
 pub(super) fn status(resource: &Value, report: &Report, now: Timestamp) -> Value {
-    let (phase, generation) = (&report.phase, &resource["metadata"]["generation"]);
+    let phase = &report.phase;
+    let generation = &resource["metadata"]["generation"];
     let condition = |kind: &str, holds: bool| {
         let status = if holds { "True" } else { "False" };
         let mut earlier = resource["status"]["conditions"].as_array().into_iter().flatten();
-        let since = earlier.find(|it| it["type"] == kind && it["status"] == status);
+        let since = earlier.find(|condition| condition["type"] == kind && condition["status"] == status);
         json!({
             "type": kind,
             "status": status,
             "reason": phase.reason(),
             "message": clipped(&phase.message()),
             "observedGeneration": generation,
-            "lastTransitionTime": since.map_or_else(|| to_the_second(now).into(), |it| it["lastTransitionTime"].clone()),
+            "lastTransitionTime": since.map_or_else(|| to_the_second(now).into(), |condition| condition["lastTransitionTime"].clone()),
         })
     };
     let sum = |count: fn(&PoolStatus) -> u32| report.pools.iter().map(count).sum::<u32>();

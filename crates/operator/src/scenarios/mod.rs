@@ -1,7 +1,7 @@
-//! A keeper and its board on the simulator, in virtual time.
+//! A reconciler and its cache on the simulator, in virtual time.
 
+mod maintenance;
 mod orders;
 mod records;
 mod rollouts;
 pub(crate) mod stage;
-mod upkeep;

@@ -1,4 +1,4 @@
-//! What the record says of a Fleet that cannot go on, and what a keeper makes of a record that goes back.
+//! What the record says of a Fleet that cannot go on, and what a reconciler makes of a record that goes back.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const BIGGER_DISK: &str = "size: 6, disk: {sizeGiB: 90}, rollout: {maxSurge: 1}"
 fn states(stage: &Stage) -> [PoolState; 2] {
     [
         status("shop", None, stage.sim.cluster.state(), None).pools[0].state,
-        stage.hub.report("shop").unwrap().pools[0].state,
+        stage.shared.report("shop").unwrap().pools[0].state,
     ]
 }
 
@@ -64,7 +64,7 @@ fn a_replaces_that_names_another_fleets_node_blocks_and_takes_nothing() {
     theirs.labels.insert("eks.amazonaws.com/nodegroup".into(), "legacy".into());
     stage.sim.cluster.meddle(|state, _| _ = state.put_node(theirs.clone()));
     assert_eq!((stage.pass(HOUR), states(&stage)), ("Blocked", [PoolState::Blocked; 2]));
-    assert!(stage.hub.report("shop").unwrap().phase.message().contains("Fleet other owns"));
+    assert!(stage.shared.report("shop").unwrap().phase.message().contains("Fleet other owns"));
     assert!(stage.nodes().contains(&&theirs) && stage.history.borrow().evictions.is_empty());
 }
 
@@ -159,7 +159,7 @@ fn a_taint_that_an_agent_lifts_from_new_nodes_stays_off_through_a_rollout() {
     let tainted = "taints: ['agent.example.com/booting:PreferNoSchedule']";
     let (mut stage, mut lifted) = (Stage::with(&format!("{SIX}, {tainted}")), BTreeSet::new());
     stage.fleet = fleet(&format!("{BIGGER_DISK}, {tainted}"));
-    // Each server ends without tidying up, and the next prepares the Fleet afresh.
+    // Each server ends without cleaning up, and the next prepares the Fleet afresh.
     for _ in 0..20 {
         stage.serve(170, |it| {
             it.cluster.meddle(|state, _| {

@@ -1,4 +1,4 @@
-//! The example shop under a keeper, with someone who acts every ten seconds.
+//! The example shop under a reconciler, with someone who acts every ten seconds.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use remuda_conformance::PROVIDERS;
-use remuda_engine::{Backend, Cluster, Fault};
+use remuda_engine::{Backend, Cluster, Fault, Site};
 use remuda_model::api::{Node, Readiness};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
@@ -20,11 +20,11 @@ use remuda_objects::{Source, read_snapshot};
 use remuda_planner::intent::Intent;
 use remuda_sim::{Cloud, Sight, SimBackend, SimCluster, Simulation, View, Witness};
 
-use crate::Hub;
+use crate::SharedState;
 use crate::autoscaler::group::{Instance, State};
 use crate::autoscaler::requests::Request;
 use crate::autoscaler::{Records, Refusal};
-use crate::keeper::{Inbox, Site, keep};
+use crate::reconciler::{FleetSite, Inbox, reconcile};
 
 pub const GROUP: &str = "shop/main";
 pub const HOUR: u64 = 3600;
@@ -86,7 +86,7 @@ pub struct Stage {
     pub history: Rc<RefCell<History>>,
     pub fleet: Fleet,
     /// The latest server's.
-    pub hub: Arc<Hub>,
+    pub shared: Arc<SharedState>,
 }
 
 impl Stage {
@@ -99,7 +99,7 @@ impl Stage {
         let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
         sim.cluster.add_witness(history.clone());
-        let mut stage = Stage { sim, history, fleet, hub: Arc::new(Hub::new(&PROVIDERS, |_| {})) };
+        let mut stage = Stage { sim, history, fleet, shared: Arc::new(SharedState::new(&PROVIDERS)) };
         let windows = std::mem::take(&mut stage.fleet.pools[0].upkeep.windows);
         assert_eq!(stage.pass(HOUR), "Settled");
         stage.fleet.pools[0].upkeep.windows = windows;
@@ -107,17 +107,18 @@ impl Stage {
         stage
     }
 
-    /// Runs a new server for this long, and ends it without tidying up. Returns its last phase.
+    /// Runs a new server for this long, and ends it without cleaning up. Returns its last phase.
     pub fn serve(&mut self, seconds: u64, mut act: impl FnMut(&mut Hand<'_>)) -> &'static str {
         let (now, inbox) = (self.sim.cluster.now(), Inbox::new(0, self.fleet.clone(), true));
-        self.hub = Arc::new(Hub::new(&PROVIDERS, |entry| println!("{:?}", entry.news)));
-        self.hub.set_leading(true);
-        let (backend, hub, history) = (self.sim.backend.clone(), &*self.hub, &*self.history);
+        self.shared = Arc::new(SharedState::new(&PROVIDERS));
+        let _log = tracing::subscriber::set_default(tracing_subscriber::fmt().with_test_writer().finish());
+        self.shared.set_leading(true);
+        let (backend, shared, history) = (self.sim.backend.clone(), &*self.shared, &*self.history);
         let scene =
-            Scene { sim: &mut self.sim, hub, inbox: &inbox, history, began: now, seconds, next: now, act: &mut act };
-        keep("shop", &mut Scripted { scene, backend }, &inbox, hub);
-        self.fleet = inbox.wish().unwrap().fleet.clone();
-        hub.report("shop").unwrap().phase.reason()
+            Scene { sim: &mut self.sim, shared, inbox: &inbox, history, began: now, seconds, next: now, act: &mut act };
+        reconcile("shop", &mut Scripted { scene, backend }, &inbox, shared);
+        self.fleet = inbox.desired().unwrap().fleet.clone();
+        shared.report("shop").unwrap().phase.reason()
     }
 
     pub fn pass(&mut self, seconds: u64) -> &'static str {
@@ -148,7 +149,7 @@ pub struct Hand<'a> {
     /// Since this server started.
     pub second: u64,
     pub cluster: &'a mut SimCluster,
-    hub: &'a Hub,
+    shared: &'a SharedState,
     inbox: &'a Inbox,
 }
 
@@ -169,7 +170,7 @@ impl Records for Stored {
 impl Hand<'_> {
     pub fn order(&mut self, group: &str, request: Request) -> Result<(), Refusal> {
         let stored = Stored(Mutex::new(self.cluster.state().records.get("shop").cloned()), self.cluster.now());
-        self.hub.board.order(group, &request, &stored)?;
+        self.shared.groups.order(group, &request, &stored)?;
         println!("{group}: {request:?}");
         Ok(self.cluster.save(&stored.0.into_inner().unwrap().unwrap())?)
     }
@@ -179,15 +180,15 @@ impl Hand<'_> {
     }
 
     pub fn target(&self, group: &str) -> u32 {
-        self.hub.board.group(group, |group| group.target()).unwrap()
+        self.shared.groups.group(group, |group| group.target()).unwrap()
     }
 
     pub fn bounds(&self, group: &str) -> (u32, u32) {
-        self.hub.board.group(group, |group| group.bounds()).unwrap()
+        self.shared.groups.group(group, |group| group.bounds()).unwrap()
     }
 
     pub fn instances(&self, group: &str) -> Vec<Instance> {
-        self.hub.board.group(group, |group| group.instances()).unwrap()
+        self.shared.groups.group(group, |group| group.instances()).unwrap()
     }
 
     /// The providerIDs of the machines that run.
@@ -196,7 +197,7 @@ impl Hand<'_> {
     }
 
     pub fn phase(&self) -> &'static str {
-        self.hub.report("shop").unwrap().phase.reason()
+        self.shared.report("shop").unwrap().phase.reason()
     }
 
     pub fn edit(&self, edit: Result<Fleet, String>) {
@@ -221,7 +222,7 @@ impl Hand<'_> {
 
 struct Scene<'a> {
     sim: &'a mut Simulation,
-    hub: &'a Hub,
+    shared: &'a SharedState,
     inbox: &'a Inbox,
     history: &'a RefCell<History>,
     began: Time,
@@ -265,14 +266,14 @@ impl Cluster for Scene<'_> {
         }
         let second = (self.next - self.began).as_secs();
         self.next = self.next + LOOP;
-        (self.act)(&mut Hand { second, cluster: &mut self.sim.cluster, hub: self.hub, inbox: self.inbox });
+        (self.act)(&mut Hand { second, cluster: &mut self.sim.cluster, shared: self.shared, inbox: self.inbox });
         if second >= self.seconds {
-            self.hub.stop();
+            self.shared.stop();
         }
     }
 }
 
-impl Site for Scripted<'_> {
+impl FleetSite for Scripted<'_> {
     fn cluster(&mut self) -> &mut dyn Cluster {
         &mut self.scene
     }
@@ -298,12 +299,13 @@ impl Site for Scripted<'_> {
     fn writer(&mut self, _: &str) -> Option<String> {
         None
     }
+}
 
-    fn take_control(&mut self, intent: &Intent) -> Result<(), Fault> {
+impl Site for Scripted<'_> {
+    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         self.scene.history.borrow_mut().writes += 1;
         self.scene.sim.learn(intent);
-        Ok(())
+        self.scene.refresh()?;
+        self.parts()
     }
-
-    fn give_up_control(&mut self) {}
 }

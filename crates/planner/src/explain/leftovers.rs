@@ -78,6 +78,7 @@ fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {
 fn run_of(actor: &Actor) -> String {
     match actor {
         Actor::Drain => "a drain".to_owned(),
+        Actor::Migration => "a migration".to_owned(),
         Actor::Fleet(name) => format!("a rollout of Fleet {name}"),
     }
 }

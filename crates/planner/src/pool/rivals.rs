@@ -30,7 +30,9 @@ pub(super) fn rival<'a>(
     if let Some(owner) = node.label(names::FLEET).or(machine.and_then(|it| it.fleet.as_deref())) {
         return (owner != fleet).then_some(Rival::Owner(owner));
     }
-    if let Some(Actor::Fleet(marker)) = node.marks.as_ref().map(|it| &it.actor) {
+    if let Some(marker) =
+        node.marks.as_ref().filter(|marks| marks.actor != Actor::Drain).map(|marks| marks.actor.label())
+    {
         return (marker != fleet).then_some(Rival::Taker(marker));
     }
     // Two that stored their claims at once both come to the same answer: the first by name.

@@ -31,3 +31,8 @@ pub(crate) fn follow(objects: &dyn Objects, holder: &Value, reference: &Value) -
     }
     objects.get(kind_of(reference), namespace(holder), text(&reference["name"]))
 }
+
+/// A time as annotations have it.
+pub(crate) fn timestamp(time: Time) -> String {
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().to_string()
+}

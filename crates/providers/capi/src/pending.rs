@@ -1,25 +1,77 @@
-//! What a controller has yet to do.
+//! What another controller has yet to do.
 
 use std::fmt;
 
-/// It reads as a phrase after "waiting for".
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Pending {
-    /// It changes only with progress.
-    pub what: String,
-    /// The controller's own error, which may differ at each attempt.
-    pub complaint: Option<String>,
-}
+use remuda_model::phrase::counted;
 
-impl From<String> for Pending {
-    fn from(what: String) -> Pending {
-        Pending { what, complaint: None }
-    }
+/// It reads as a phrase after "waiting for". Of two that one wait can meet, the lesser is nearer the end.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pending {
+    /// An owner has too many Machines, too few, or some of another version.
+    Settling {
+        owner: String,
+    },
+    Joining {
+        owner: String,
+        machines: usize,
+    },
+    Replacing {
+        owner: String,
+        machines: usize,
+    },
+    /// EKS Anywhere has yet to act on an edit.
+    GroupUpdate {
+        owner: String,
+    },
+    GroupCreation {
+        owner: String,
+    },
+    GroupDeletion {
+        owner: String,
+    },
+
+    ControllerRestart {
+        controller: String,
+    },
+    OperatorUpgrade {
+        version: String,
+    },
+    PoolNodes {
+        pool: String,
+        nodes: usize,
+    },
+    PoolCreation {
+        pool: String,
+    },
+    PoolRemoval {
+        pool: String,
+    },
+    SourceRemoval {
+        source: String,
+        machines: usize,
+    },
+    Uncordon,
 }
 
 impl fmt::Display for Pending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.what)?;
-        self.complaint.as_ref().map_or(Ok(()), |it| write!(f, " (it says: {it})"))
+        use Pending::*;
+        match self {
+            Settling { owner } => write!(f, "{owner} to settle"),
+            Joining { owner, machines } => write!(f, "{} of {owner} to join", counted(*machines, "machine")),
+            Replacing { owner, machines } => write!(f, "{owner} to replace {}", counted(*machines, "machine")),
+            GroupUpdate { owner } => write!(f, "EKS Anywhere to update {owner}"),
+            GroupCreation { owner } => write!(f, "EKS Anywhere to create {owner}"),
+            GroupDeletion { owner } => write!(f, "EKS Anywhere to delete {owner}"),
+            ControllerRestart { controller } => write!(f, "{controller} to come back"),
+            OperatorUpgrade { version } => write!(f, "cluster operator {version} to find the cluster ready"),
+            PoolNodes { pool, nodes } => write!(f, "{} of pool {pool} to be Ready", counted(*nodes, "more node")),
+            PoolCreation { pool } => write!(f, "MachinePool {pool} to be created"),
+            PoolRemoval { pool } => write!(f, "pool {pool} to be gone"),
+            SourceRemoval { source, machines } => {
+                write!(f, "{source} and {} to be gone", counted(*machines, "machine"))
+            }
+            Uncordon => f.write_str("the cordons to be lifted"),
+        }
     }
 }

@@ -17,15 +17,16 @@ pub fn parser(program: &str) -> Command {
 /// The parser without examples.
 pub fn bare() -> Command {
     let parser = Cli::command().max_term_width(WIDTH);
-    let of_cluster = parser.get_arguments().filter(|it| it.get_help_heading().is_some());
-    let hidden: Vec<Arg> = of_cluster.map(|it| it.clone().hide(true)).collect();
-    parser.mut_subcommands(|it| if OFFLINE.contains(&it.get_name()) { it.args(&hidden) } else { it })
+    let of_cluster = parser.get_arguments().filter(|arg| arg.get_help_heading().is_some());
+    let hidden: Vec<Arg> = of_cluster.map(|arg| arg.clone().hide(true)).collect();
+    parser
+        .mut_subcommands(|command| if OFFLINE.contains(&command.get_name()) { command.args(&hidden) } else { command })
 }
 
 /// Every command with its path, such as `render iam`. The program's own is the first, and empty.
 pub fn commands() -> Vec<(String, Command)> {
     fn from(path: String, command: &Command) -> Vec<(String, Command)> {
-        let below = Vec::from_iter(command.get_subcommands().flat_map(|it| from(path_of(&path, it), it)));
+        let below = Vec::from_iter(command.get_subcommands().flat_map(|child| from(path_of(&path, child), child)));
         [vec![(path, command.clone())], below].concat()
     }
     let mut parser = bare().disable_help_subcommand(true);
@@ -51,9 +52,9 @@ fn with_examples(command: Command, path: &str, program: &str) -> Command {
     };
     let mut sections = vec![section("Examples", &script(path, program))];
     sections.extend(path.is_empty().then(|| section("Exit codes", EXIT_CODES)));
-    command.after_help(sections.join("\n\n")).mut_subcommands(|it| {
-        let path = path_of(path, &it);
-        with_examples(it, &path, program)
+    command.after_help(sections.join("\n\n")).mut_subcommands(|child| {
+        let path = path_of(path, &child);
+        with_examples(child, &path, program)
     })
 }
 
@@ -66,7 +67,7 @@ mod tests {
     /// Parses the part of a shell's line that is remuda's, and returns the command's path.
     #[track_caller]
     fn parse(line: &str) -> String {
-        let words = shlex::split(line).unwrap().into_iter().take_while(|it| !["|", ">"].contains(&it.as_str()));
+        let words = shlex::split(line).unwrap().into_iter().take_while(|word| !["|", ">"].contains(&word.as_str()));
         let matches = parser("remuda").try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
         let below = std::iter::successors(matches.subcommand(), |(_, it)| it.subcommand());
         Vec::from_iter(below.map(|(name, _)| name)).join(" ")

@@ -45,16 +45,17 @@ fn row(arg: &Arg) -> String {
         Some(value) => format!("--{long} {value}"),
         None => format!("--{long}"),
     });
-    let aliases = arg.get_visible_aliases().into_iter().flatten().map(|it| format!("--{it}"));
+    let aliases = arg.get_visible_aliases().into_iter().flatten().map(|alias| format!("--{alias}"));
     let name = long.or(value.map(ToString::to_string));
-    let names = arg.get_short().map(|it| format!("-{it}")).into_iter().chain(name).chain(aliases);
-    let quoted = |items: &mut dyn Iterator<Item = String>| Vec::from_iter(items.map(|it| format!("`{it}`"))).join(", ");
+    let names = arg.get_short().map(|short| format!("-{short}")).into_iter().chain(name).chain(aliases);
+    let quoted =
+        |items: &mut dyn Iterator<Item = String>| Vec::from_iter(items.map(|item| format!("`{item}`"))).join(", ");
 
     let help = arg.get_help().unwrap().to_string();
     let (about, stated) = help.split_once(" [default: ").unwrap_or((&help, ""));
     let choices =
         arg.get_possible_values().into_iter().filter(|_| value.is_some() && !arg.is_hide_possible_values_set());
-    let choices = quoted(&mut choices.map(|it| it.get_name().to_owned()));
+    let choices = quoted(&mut choices.map(|choice| choice.get_name().to_owned()));
     let choices = if choices.is_empty() { choices } else { format!(" Values: {choices}.") };
     let default = match arg.get_default_values() {
         _ if arg.is_required_set() => "required".to_owned(),
@@ -62,21 +63,23 @@ fn row(arg: &Arg) -> String {
         _ => stated.trim_end_matches(']').replace('$', "\\$").replace('~', "\\~"),
     };
     let cells = [quoted(&mut { names }), default, format!("{about}.{choices}")];
-    format!("| {} |\n", cells.map(|it| it.replace('|', "\\|")).join(" | "))
+    format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
 }
 
 fn table<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
-    let is_shown = |it: &&Arg| !it.is_hide_set() && !["help", "version"].contains(&it.get_id().as_str());
+    let is_shown = |arg: &&Arg| !arg.is_hide_set() && !["help", "version"].contains(&arg.get_id().as_str());
     let rows = String::from_iter(args.filter(is_shown).map(row));
     if rows.is_empty() { rows } else { format!("\n| Argument | Default | Meaning |\n|---|---|---|\n{rows}") }
 }
 
 fn section(path: &str, command: &Command) -> String {
     let about = command.get_long_about().or(command.get_about()).unwrap().to_string().replace("\n\n", ". ");
-    let aliases = String::from_iter(command.get_visible_aliases().map(|it| format!(" It is also called `{it}`.")));
+    let aliases =
+        String::from_iter(command.get_visible_aliases().map(|alias| format!(" It is also called `{alias}`.")));
     let more = page_of(path).map(|page| format!(" [More](../{page}).")).unwrap_or_default();
-    let flags = table(command.get_arguments().filter(|it| !it.is_global_set()));
-    let (about, script) = (about.trim_end_matches('.'), help::script(path, "remuda"));
+    let flags = table(command.get_arguments().filter(|arg| !arg.is_global_set()));
+    let about = about.trim_end_matches('.');
+    let script = help::script(path, "remuda");
     format!("\n## {path}\n\n{about}.{aliases}{more}\n\n```sh\n{script}\n```\n{flags}")
 }
 

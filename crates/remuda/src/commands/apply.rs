@@ -1,19 +1,17 @@
 //! `apply`.
 
-use crate::providers::PROVIDERS;
-use remuda_engine::{Cluster, Prepared, prepare, run};
-use remuda_model::finding::Blocker;
-use remuda_model::prerequisite::Prerequisite;
-use remuda_model::record::Accepted;
+use remuda_engine::{Backend, Cluster, Fault, Proposal, Site};
 use remuda_planner::decide::Task;
+use remuda_planner::intent::Intent;
 use remuda_report::text;
-use remuda_sim::{Advise, plan_with};
+use remuda_sim::{Advise, Simulation, plan_with};
 
 use super::gate::{SIMULATED, unexpected};
 use super::stage::Staged;
 use crate::args::{ApplyArgs, ClusterArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::progress::Reporter;
+use crate::source::{Live, Provider};
 use crate::{console, source};
 
 pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
@@ -21,10 +19,11 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(owner) = super::anywhere::owner_of(&input, &args.fleet, cluster)? {
         return owner.apply(input, args, cluster);
     }
-    let Staged { fleet, mut prepared, mut simulation, refused, real } = args.fleet.stage(input)?;
-    let mut plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), &prepared, Advise::IfSmall));
+    let Staged { proposal, mut simulation, refused, real } = args.fleet.stage(input)?;
+    let prepared = &proposal.prepared;
+    let mut plan = console::busy("Rehearsing", || plan_with(&mut simulation.fork(), prepared, Advise::IfSmall));
     // A run asks the server nothing more, so it would not meet its refusals again.
-    let is_firm = !refused.is_empty() || !firm_blockers(&prepared).is_empty();
+    let is_firm = !refused.is_empty() || !proposal.firm_blockers().is_empty();
     plan.rehearsal.completes &= refused.is_empty();
     plan.rehearsal.blockers.extend(refused);
     args.run.show(|style| text::changes(&plan, style));
@@ -32,9 +31,11 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let is_idle = !plan.has_changes() && !prepared.has_housekeeping(simulation.cluster.state());
     let place =
         real.as_ref().map_or(SIMULATED.to_owned(), |(live, it)| format!("{}, {}", live.description(), it.description));
-    let agreed = accept(&prepared, args.expect.as_deref()).and_then(|accepted| {
+    let expected = args.expect.as_deref().map(str::trim);
+    let accepted = proposal.accept(expected).ok_or_else(|| unexpected(&prepared.digest, expected.unwrap_or_default()));
+    let agreed = accepted.and_then(|accepted| {
         if is_firm {
-            args.run.pass_unless_firmly(&plan.rehearsal.blockers, "the plan is blocked")?;
+            args.run.refuse_if_blocked(&plan.rehearsal.blockers, "the plan is blocked")?;
         }
         args.run.pass(&plan.rehearsal)?;
         if plan.has_changes() {
@@ -49,55 +50,42 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     let accepted = agreed.ok().filter(|_| plan.has_changes());
 
-    let Some((live, mut provider)) = real else {
-        note_as_applied(&mut prepared, accepted);
-        simulation.begin(&prepared.intent, &prepared.record);
-        let mut progress = Reporter::start(args.run.output);
-        let (outcome, _) =
-            run(&Task::Apply(prepared.intent), &mut simulation.cluster, Some(&mut simulation.backend), &mut progress);
-        source::save(cluster, &simulation)?;
-        return Ok(Code::from(&outcome));
+    let confirm = |fresh: &mut Proposal| {
+        args.run.refuse_if_blocked(&fresh.firm_blockers(), "the plan is blocked")?;
+        fresh.note_as_applied(accepted);
+        Ok::<_, Failure>(Some(Reporter::start(args.run.output)))
     };
-    drop(simulation);
-
-    // Time has passed, at the question and at the Lease. What is done must still be what was agreed to.
-    let mut real = live.take_control(&Task::Apply(prepared.intent.clone()))?;
-    let seen = (real.state(), Some(provider.version.as_str()));
-    let mut fresh = prepare(&PROVIDERS, &fleet, args.fleet.options(), seen, provider.backend.as_mut(), real.now())?;
-    if !fresh.stays_within(&prepared) {
-        return Err(Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again"));
-    }
-    args.run.pass_unless_firmly(&firm_blockers(&fresh), "the plan is blocked")?;
-    note_as_applied(&mut fresh, accepted);
-    remuda_engine::store(real.as_mut(), &fresh.record)?;
-    let mut progress = Reporter::start(args.run.output);
-    let (outcome, _) = run(&Task::Apply(fresh.intent), real.as_mut(), Some(provider.backend.as_mut()), &mut progress);
-    Ok(Code::from(&outcome))
+    let outcome = if let Some((live, provider)) = real {
+        drop(simulation);
+        proposal.apply(&mut LiveSite { live, provider, cluster: None }, confirm)?
+    } else {
+        let outcome = proposal.apply(&mut SnapshotSite(&mut simulation), confirm)?;
+        source::save(cluster, &simulation)?;
+        outcome
+    };
+    let outdated = || Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again");
+    Ok(Code::from(&outcome.ok_or_else(outdated)?))
 }
 
-/// The blockers that a run would not meet again, and that `--allow-blocked` therefore does not pass.
-fn firm_blockers(prepared: &Prepared) -> Vec<Blocker> {
-    prepared.prerequisites.iter().filter_map(Prerequisite::firm_blocker).collect()
+struct LiveSite {
+    live: Box<dyn Live>,
+    provider: Provider,
+    /// It holds the Lease.
+    cluster: Option<Box<dyn Cluster>>,
 }
 
-/// Notes the plan in the record, and tells `serve` not to undo it.
-fn note_as_applied(prepared: &mut Prepared, accepted: Option<Accepted>) {
-    prepared.record.accepted = accepted;
-    if let Some(served) = &mut prepared.record.served {
-        served.overridden = served.destination != prepared.destination;
+impl Site for LiveSite {
+    fn take_lease(&mut self, intent: &Intent) -> std::result::Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+        let cluster = self.cluster.insert(self.live.take_control(&Task::Apply(intent.clone()))?);
+        Ok((cluster.as_mut(), self.provider.backend.as_mut()))
     }
 }
 
-/// The plan to note as accepted. A run that resumes an accepted plan keeps its digest, though less is left to do.
-fn accept(prepared: &Prepared, expected: Option<&str>) -> Result<Accepted> {
-    let this = Accepted { digest: prepared.digest.clone(), destination: prepared.destination.clone() };
-    let resumed = prepared.record.accepted.clone().filter(|it| it.destination == this.destination);
-    match expected.map(str::trim) {
-        None => Ok(resumed.unwrap_or(this)),
-        Some(digest) => resumed
-            .into_iter()
-            .chain([this])
-            .find(|it| it.digest == digest)
-            .ok_or_else(|| unexpected(&prepared.digest, digest)),
+struct SnapshotSite<'a>(&'a mut Simulation);
+
+impl Site for SnapshotSite<'_> {
+    fn take_lease(&mut self, intent: &Intent) -> std::result::Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+        self.0.learn(intent);
+        Ok((&mut self.0.cluster, &mut self.0.backend))
     }
 }

@@ -29,7 +29,9 @@ pub fn render(args: &CapiArgs) -> Result<Code> {
     if !args.zones.iter().enumerate().all(is_sound) {
         return Err(Failure::invalid(format!("--zones takes each zone of {region} once, as in {region}a,{region}b")));
     }
-    for pool in fleet.pools.iter_mut().filter(|it| it.settings.zones.is_empty() && it.machine.backend != BARE_METAL) {
+    for pool in
+        fleet.pools.iter_mut().filter(|pool| pool.settings.zones.is_empty() && pool.machine.backend != BARE_METAL)
+    {
         pool.settings.zones.clone_from(&args.zones);
     }
     Ok(print(&render::fleet(&fleet, &api, args.api_version), args.render.output))

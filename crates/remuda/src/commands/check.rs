@@ -22,11 +22,11 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     let mut report =
         console::busy("Checking", || remuda_planner::check::check(&reading.state, &nodes, together, &policy));
     for warning in accepted {
-        let verdict = report.nodes.iter_mut().find(|it| Some(&it.name) == warning.node.as_ref());
-        verdict.into_iter().for_each(|it| it.warnings.push(warning.clone()));
+        let verdict = report.nodes.iter_mut().find(|node| Some(&node.name) == warning.node.as_ref());
+        verdict.into_iter().for_each(|verdict| verdict.warnings.push(warning.clone()));
     }
     for refused in source::dry_run(live.as_deref(), &reading.state, &nodes, &policy) {
-        if let Some(verdict) = report.nodes.iter_mut().find(|it| Some(&it.name) == refused.node.as_ref()) {
+        if let Some(verdict) = report.nodes.iter_mut().find(|node| Some(&node.name) == refused.node.as_ref()) {
             verdict.blockers.push(refused);
             verdict.drainable = false;
         }

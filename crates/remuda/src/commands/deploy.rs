@@ -26,8 +26,11 @@ impl ImageArg {
 
 pub fn autoscaler(args: &AutoscalerArgs) -> Result<Code> {
     let fleet = files::fleet(&args.render.file)?;
-    let newest =
-        fleet.pools.iter().filter_map(|it| it.machine.kubernetes_version.clone()).max_by_key(|it| minor_of(it));
+    let newest = fleet
+        .pools
+        .iter()
+        .filter_map(|pool| pool.machine.kubernetes_version.clone())
+        .max_by_key(|version| minor_of(version));
     let unknown = || {
         Failure::invalid(
             "the image depends on the cluster's version; set `kubernetesVersion`, or pass --kubernetes-version",
@@ -41,7 +44,8 @@ pub fn autoscaler(args: &AutoscalerArgs) -> Result<Code> {
 fn provider(args: &AutoscalerArgs, fleet: &Fleet) -> Result<Provider> {
     let usual = if fleet.cluster_api.is_some() { CloudProvider::Clusterapi } else { CloudProvider::Externalgrpc };
     let for_remuda = args.address.address.is_some() || args.certificates.is_some() || args.image.image.is_some();
-    let (role, management_secret) = (args.role_arn.clone(), args.management_secret.clone());
+    let role = args.role_arn.clone();
+    let management_secret = args.management_secret.clone();
     match args.provider.unwrap_or(usual) {
         CloudProvider::Clusterapi if for_remuda => {
             Err(Failure::invalid("--address, --certificates and --image are only for --provider externalgrpc"))

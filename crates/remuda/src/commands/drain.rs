@@ -1,19 +1,13 @@
 //! `drain`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use remuda_engine::{Cluster, run};
-use remuda_model::finding::{BlockReason, WarnReason, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::phrase::counted;
-use remuda_model::report::Rehearsal;
-use remuda_model::state::NodeId;
-use remuda_planner::check::check;
 use remuda_planner::decide::{DrainRequest, Task, assume_replacements_start};
-use remuda_planner::explain::warnings;
 use remuda_report::text;
-use remuda_sim::{Advise, Simulation, end_waits, rehearse_with};
+use remuda_sim::rehearse_drain;
 
 use super::gate::SIMULATED;
 use crate::args::{ClusterArgs, DrainArgs, DryRun};
@@ -37,7 +31,7 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let mut simulation = reading.simulate(None, None)?;
 
     // The rehearsal's times are guesses, so it runs without the user's time limit.
-    let (mut rehearsal, warnings) = console::busy("Rehearsing", || foresee(&simulation, &ids, &request));
+    let (mut rehearsal, warnings) = console::busy("Rehearsing", || rehearse_drain(&simulation, &ids, &request));
     rehearsal.completes &= refused.is_empty();
     rehearsal.blockers.extend(refused.iter().cloned());
     args.run.show(|style| {
@@ -49,10 +43,10 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     });
     // A run asks the server nothing more, so it would not meet its refusals again.
     if !refused.is_empty() {
-        args.run.pass_unless_firmly(&rehearsal.blockers, "the API server would refuse a replacement")?;
+        args.run.refuse_if_blocked(&rehearsal.blockers, "the API server would refuse a replacement")?;
     }
     if args.dry_run != DryRun::None {
-        args.run.pass_unless_insisting(&rehearsal.blockers, "the rehearsal is blocked")?;
+        args.run.refuse_unless_allowed(&rehearsal.blockers, "the rehearsal is blocked")?;
         return Ok(args.run.end_idle([]));
     }
     args.run.pass(&rehearsal)?;
@@ -60,7 +54,8 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     args.run.ask(&place, &format!("Drain {}?", counted(request.nodes.len(), "node")))?;
 
     if !args.timeout.is_zero() {
-        (request.timeout, request.policy.stall_timeout) = (Some(args.timeout), args.timeout);
+        request.timeout = Some(args.timeout);
+        request.policy.stall_timeout = args.timeout;
     }
     let task = Task::Drain(request);
     let mut real = live.map(|live| live.take_control(&task)).transpose()?;
@@ -68,27 +63,6 @@ pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     let (outcome, _) = run(&task, target, None, &mut Reporter::start(args.run.output));
     source::save(cluster, &simulation)?;
     Ok(Code::from(&outcome))
-}
-
-/// Checks and rehearses a drain of these nodes.
-pub(super) fn foresee(simulation: &Simulation, ids: &[NodeId], request: &DrainRequest) -> (Rehearsal, Vec<Warning>) {
-    let (mut copy, mut request) = (simulation.fork(), request.clone());
-    let mut warnings = warnings(simulation.cluster.state(), ids, &request.policy);
-    let (awaited, accepted) = end_waits(&mut copy, ids, &mut request.policy);
-    let verdicts = check(copy.cluster.state(), ids, true, &request.policy).nodes;
-    let mut rehearsal = rehearse_with(&mut copy, &Task::Drain(request), Advise::IfSmall);
-    // `check` tries more orders than one, and names the pods that exist rather than their simulated replacements.
-    let mut foreseen: Vec<_> = verdicts.iter().flat_map(|node| node.blockers.clone()).collect();
-    let mut gaps = BTreeSet::new();
-    foreseen.retain(|it| it.reason != BlockReason::IncompleteInput || gaps.insert(it.cause.clone()));
-    if !foreseen.is_empty() {
-        (rehearsal.blockers, rehearsal.advice) = (foreseen, None);
-    }
-    rehearsal.blockers.extend(awaited);
-    rehearsal.completes = rehearsal.blockers.is_empty();
-    warnings.extend(verdicts.into_iter().flat_map(|node| node.warnings).filter(|it| it.reason == WarnReason::Preempts));
-    warnings.extend(accepted);
-    (rehearsal, warnings)
 }
 
 fn policy(args: &DrainArgs) -> DrainPolicy {

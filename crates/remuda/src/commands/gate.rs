@@ -43,13 +43,9 @@ impl RunArgs {
         }
     }
 
-    /// Refuses work whose rehearsal is blocked, unless the user insists.
+    /// Refuses work whose rehearsal is blocked, unless `--allow-blocked` is passed.
     pub fn pass(&self, rehearsal: &Rehearsal) -> Result<()> {
-        self.pass_unless(&rehearsal.blockers, "the rehearsal is blocked")
-    }
-
-    /// Refuses work that has blockers, unless the user insists.
-    pub fn pass_unless(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+        let blockers = &rehearsal.blockers;
         if blockers.iter().all(Blocker::is_waited_for) {
             if !blockers.is_empty() {
                 console::note(
@@ -58,19 +54,19 @@ impl RunArgs {
             }
             return Ok(());
         }
-        self.pass_unless_insisting(blockers, what)
+        self.refuse_unless_allowed(blockers, "the rehearsal is blocked")
     }
 
     /// The same where no run of remuda's would wait for a pod to end.
-    pub fn pass_unless_insisting(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+    pub fn refuse_unless_allowed(&self, blockers: &[Blocker], what: &str) -> Result<()> {
         let blockers = if self.allow_blocked { &[] } else { blockers };
         let hint =
             |failure: Failure| Failure { message: failure.message + "; --allow-blocked starts anyway", ..failure };
-        self.pass_unless_firmly(blockers, what).map_err(hint)
+        self.refuse_if_blocked(blockers, what).map_err(hint)
     }
 
     /// Refuses work that has blockers.
-    pub fn pass_unless_firmly(&self, blockers: &[Blocker], what: &str) -> Result<()> {
+    pub fn refuse_if_blocked(&self, blockers: &[Blocker], what: &str) -> Result<()> {
         if blockers.is_empty() {
             return Ok(());
         }

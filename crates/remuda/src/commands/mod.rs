@@ -4,6 +4,7 @@ mod anywhere;
 mod apply;
 mod capi;
 mod check;
+mod delegated;
 mod demo;
 mod deploy;
 mod drain;

@@ -19,9 +19,9 @@ impl NodeArgs {
         let find = |name: &String| {
             let name = ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
             state.node_named(name).ok_or_else(|| {
-                let similar = state.nodes().map(|(_, node)| &node.name).filter(|it| it.starts_with(name)).min();
+                let similar = state.nodes().map(|(_, node)| &node.name).filter(|known| known.starts_with(name)).min();
                 let hint =
-                    similar.map_or("`kubectl get nodes` lists them".to_owned(), |it| format!("did you mean {it}?"));
+                    similar.map_or("`kubectl get nodes` lists them".to_owned(), |near| format!("did you mean {near}?"));
                 Failure::invalid(format!("there is no node named {name}; {hint}"))
             })
         };

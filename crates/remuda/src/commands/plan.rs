@@ -14,9 +14,10 @@ pub fn plan(args: &PlanArgs, cluster: &ClusterArgs) -> Result<Code> {
     let plan = match anywhere::owner_of(&input, &args.fleet, cluster)? {
         Some(owner) => owner.plan(input, cluster)?,
         None => {
-            let Staged { prepared, mut simulation, refused, .. } = args.fleet.stage(input)?;
+            let Staged { proposal, mut simulation, refused, .. } = args.fleet.stage(input)?;
             source::save(cluster, &simulation)?;
-            let mut plan = console::busy("Rehearsing", || plan_with(&mut simulation, &prepared, Advise::Always));
+            let mut plan =
+                console::busy("Rehearsing", || plan_with(&mut simulation, &proposal.prepared, Advise::Always));
             plan.rehearsal.completes &= refused.is_empty();
             plan.rehearsal.blockers.extend(refused);
             // The process is about to end, and freeing a large cluster piece by piece is slow.

@@ -9,9 +9,10 @@ use crate::exit::{Failure, Result};
 
 /// Refuses a name that is neither in the file nor on record.
 pub fn check_known(named: &[String], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
-    let written = file.into_iter().flat_map(|it| &it.pools).map(|pool| &pool.name);
-    let known =
-        BTreeSet::from_iter(written.chain(record.into_iter().flat_map(|it| it.pools.keys())).map(String::as_str));
+    let written = file.into_iter().flat_map(|fleet| &fleet.pools).map(|pool| &pool.name);
+    let known = BTreeSet::from_iter(
+        written.chain(record.into_iter().flat_map(|record| record.pools.keys())).map(String::as_str),
+    );
     let Some(name) = named.iter().find(|name| !known.contains(name.as_str())) else { return Ok(()) };
     let all = match Vec::from_iter(known.iter().copied().take(20)).join(", ") {
         names if names.is_empty() => "it has no pools".to_owned(),

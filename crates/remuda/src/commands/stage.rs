@@ -1,7 +1,6 @@
 //! The reads that `plan` and `apply` both begin with.
 
-use crate::providers::PROVIDERS;
-use remuda_engine::{Cluster, Prepared, prepare};
+use remuda_engine::{Cluster, Prepared, Proposal};
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Fleet;
 use remuda_model::supply::Server;
@@ -14,6 +13,7 @@ use serde_json::Value;
 use super::{hardware, pools};
 use crate::args::{ClusterArgs, FleetArgs};
 use crate::exit::{Failure, Result};
+use crate::providers::PROVIDERS;
 use crate::source::{Live, Provider, Reading};
 use crate::{console, files, source};
 
@@ -30,8 +30,7 @@ pub struct Input {
 
 /// A Fleet, compared with its cluster and ready to be rehearsed.
 pub struct Staged {
-    pub fleet: Fleet,
-    pub prepared: Prepared,
+    pub proposal: Proposal,
     pub simulation: Simulation,
     /// The pods that are to move, and whose replacements the API server refuses.
     pub refused: Vec<Blocker>,
@@ -71,29 +70,32 @@ impl FleetArgs {
             let unchecked = "Cluster API's objects were not read: no pause, CRD or feature gate was checked.";
             simulation.assumptions.extend(fleet.cluster_api.as_ref().map(|_| unchecked.to_owned()));
             let Simulation { cluster: copy, backend, .. } = &mut simulation;
-            let prepared =
-                prepare(&PROVIDERS, &fleet, self.options(), (copy.state(), version.as_deref()), backend, copy.now());
-            let prepared = prepared.map_err(Failure::invalid)?;
-            return Ok(Staged { fleet, prepared, simulation, refused: Vec::new(), real: None });
+            let proposal =
+                Proposal::new(&PROVIDERS, fleet, self.options(), (copy.state(), version), backend, copy.now());
+            let proposal = proposal.map_err(Failure::invalid)?;
+            return Ok(Staged { proposal, simulation, refused: Vec::new(), real: None });
         };
-        let (provider, prepared) = console::busy("Reading the machines", || {
+        let (provider, proposal) = console::busy("Reading the machines", || {
             let mut provider = live.provider(&fleet, &reading.state)?;
             console::detail(|| format!("Using {}", provider.description));
             let mut chosen = fleet.clone();
             chosen.pools.retain(|pool| self.options().covers(&pool.name));
             refuse_newer_kubelets(&chosen, &provider.version)?;
-            let seen = (&reading.state, Some(provider.version.as_str()));
-            let prepared = prepare(&PROVIDERS, &fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
-            Ok::<_, Failure>((provider, prepared))
+            let seen = (&reading.state, Some(provider.version.clone()));
+            let proposal =
+                Proposal::new(&PROVIDERS, fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
+            Ok::<_, Failure>((provider, proposal))
         })?;
-        let refused = refused_by_server(live.as_ref(), &reading, &prepared);
-        let simulation = reading.simulate(Some(&fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
-        Ok(Staged { fleet, prepared, simulation, refused, real: Some((live, provider)) })
+        let Proposal { fleet, prepared, .. } = &proposal;
+        let refused = refused_by_server(live.as_ref(), &reading, prepared);
+        let simulation = reading.simulate(Some(fleet), Some(Cloud::copy_of(&fleet.name, &prepared.inventory)))?;
+        Ok(Staged { proposal, simulation, refused, real: Some((live, provider)) })
     }
 }
 
 fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) -> Vec<Blocker> {
-    let (state, now) = (&reading.state, reading.now);
+    let state = &reading.state;
+    let now = reading.now;
     let (pools, _) = survey(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
     let refused = pools.iter().flat_map(|pool| {
         let nodes = Vec::from_iter(pool.leaving().filter_map(|member| Some(member.node?.0)));
@@ -106,7 +108,7 @@ fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) ->
 pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
     for pool in fleet.pools.iter().filter(|pool| !pool.paused && pool.traits.follows_version()) {
         if let Some(version) =
-            pool.machine.kubernetes_version.as_ref().filter(|it| skew(it, control_plane) == Skew::Ahead)
+            pool.machine.kubernetes_version.as_ref().filter(|version| skew(version, control_plane) == Skew::Ahead)
         {
             return Err(Failure::invalid(format!(
                 "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \

@@ -19,18 +19,19 @@ use crate::{console, source};
 use remuda_provider::specs_in_use;
 
 pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &ClusterArgs) -> Result<Code> {
-    let (file, live) = (args.which.load()?, source::connect(cluster)?);
+    let file = args.which.load()?;
+    let live = source::connect(cluster)?;
     let reading = source::read(cluster, live.as_deref())?;
     reading.notes.iter().for_each(console::note);
     // A drain needs no Fleet, and may have left a pod down all the same.
     let tell_of_overdue_pods = |_: &Failure| {
         overdue_pods(&reading.state, &DrainPolicy::default(), reading.now)
             .iter()
-            .for_each(|it| console::warn(&it.message));
+            .for_each(|blocker| console::warn(&blocker.message));
     };
     let name = args.which.name(file.as_ref(), &reading.state).inspect_err(tell_of_overdue_pods)?;
     pools::check_known(named, file.as_ref(), reading.state.records.get(&name))?;
-    let writer = live.as_ref().and_then(|it| it.writer(&name));
+    let writer = live.as_ref().and_then(|live| live.writer(&name));
     let mut status = remuda_planner::status::status(&name, file.as_ref(), &reading.state, writer);
     add_moved_pods(&mut status, file.as_ref(), &reading.state, reading.now);
     let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
@@ -83,7 +84,10 @@ fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<In
 
 /// As much of a Fleet as finds its machines.
 fn fleet_on_record(name: &str, state: &ClusterState) -> Fleet {
-    let (sections, cluster_api) =
-        state.records.get(name).map(|it| (it.sections.clone().into(), it.cluster_api.clone())).unwrap_or_default();
+    let (sections, cluster_api) = state
+        .records
+        .get(name)
+        .map(|record| (record.sections.clone().into(), record.cluster_api.clone()))
+        .unwrap_or_default();
     Fleet { name: name.to_owned(), sections, cluster_api, max_parallel_pools: 1, ..Fleet::default() }
 }

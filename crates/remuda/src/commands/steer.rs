@@ -48,23 +48,26 @@ fn never_applied(name: &str) -> Failure {
 }
 
 pub fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
-    Helm::take(args, cluster)?.steer(args, cluster, |record| {
+    RecordEditor::open(args, cluster)?.steer(args, cluster, |record| {
         record.paused = paused;
         Ok(format!("Fleet {} is {}.", record.fleet, if paused { "paused" } else { "no longer paused" }))
     })
 }
 
 pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
-    let helm = Helm::take(&args.steer, cluster)?;
-    let (state, now) = (&helm.reading.state, helm.reading.now);
+    let editor = RecordEditor::open(&args.steer, cluster)?;
+    let state = &editor.reading.state;
+    let now = editor.reading.now;
     let reverse = |record: &mut Record| {
         pools::check_known(&args.pool, None, Some(record))?;
         let pools = roll_back(record, &args.pool, now).map_err(Failure::failed)?;
         Ok::<_, Failure>(Vec::from_iter(pools.iter().map(|pool| Reversal::of(pool, record))))
     };
-    let shown = reverse(&mut state.records.get(&helm.name).cloned().ok_or_else(|| never_applied(&helm.name))?)?;
+    let shown = reverse(&mut state.records.get(&editor.name).cloned().ok_or_else(|| never_applied(&editor.name))?)?;
     let report = |style| {
-        let pool = |it: &Reversal| text::lines(&format!("Pool {}", it.pool), &lines_of(it, &helm.name, state), style);
+        let pool = |reversal: &Reversal| {
+            text::lines(&format!("Pool {}", reversal.pool), &lines_of(reversal, &editor.name, state), style)
+        };
         text::joined(shown.iter().map(pool)) + "\n"
     };
     match args.steer.output {
@@ -72,11 +75,11 @@ pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
         Format::Json => console::aside(&report(console::side_style())),
     }
     if !args.yes && stdin().is_terminal() {
-        let place = helm.live.as_ref().map_or(SIMULATED.to_owned(), |live| live.description());
+        let place = editor.live.as_ref().map_or(SIMULATED.to_owned(), |live| live.description());
         console::say(&format!("Target: {place}"));
         console::confirm("Roll back?")?;
     }
-    helm.steer(&args.steer, cluster, |record| {
+    editor.steer(&args.steer, cluster, |record| {
         if reverse(record)? != shown {
             return Err(Failure::failed(
                 "the Fleet has changed since it was read, so nothing was done; run this again",
@@ -97,10 +100,11 @@ fn lines_of(reversal: &Reversal, fleet: &str, state: &ClusterState) -> Vec<Strin
             return "the nodes that it was taking over from".to_owned();
         };
         let image = (!pins.image.is_empty()).then(|| format!(", image {}", pins.image));
-        let version = spec.kubernetes_version.as_ref().map(|it| format!(", Kubernetes {it}"));
+        let version = spec.kubernetes_version.as_ref().map(|version| format!(", Kubernetes {version}"));
         format!("generation {name}{}{}", image.unwrap_or_default(), version.unwrap_or_default())
     };
-    let (fields, nodes) = (reversal.fields(&PROVIDERS), counted(reversal.nodes_to_replace(fleet, state), "node"));
+    let fields = reversal.fields(&PROVIDERS);
+    let nodes = counted(reversal.nodes_to_replace(fleet, state), "node");
     let mut lines = vec![format!("From {}", spell(&reversal.from)), format!("To {}", spell(&reversal.to))];
     lines.extend((!fields.is_empty()).then(|| format!("They differ in {}.", fields.join(", "))));
     lines.push(match reversal.to {
@@ -111,18 +115,19 @@ fn lines_of(reversal: &Reversal, fleet: &str, state: &ClusterState) -> Vec<Strin
 }
 
 /// A Fleet that is about to be steered, and its cluster as it was read.
-struct Helm {
+struct RecordEditor {
     name: String,
     file: Option<Fleet>,
     live: Option<Box<dyn Live>>,
     reading: Reading,
 }
 
-impl Helm {
-    fn take(args: &SteerArgs, cluster: &ClusterArgs) -> Result<Helm> {
-        let (file, live) = (args.which.load()?, source::connect(cluster)?);
+impl RecordEditor {
+    fn open(args: &SteerArgs, cluster: &ClusterArgs) -> Result<RecordEditor> {
+        let file = args.which.load()?;
+        let live = source::connect(cluster)?;
         let reading = source::read(cluster, live.as_deref())?;
-        Ok(Helm { name: args.which.name(file.as_ref(), &reading.state)?, file, live, reading })
+        Ok(RecordEditor { name: args.which.name(file.as_ref(), &reading.state)?, file, live, reading })
     }
 
     /// Changes the Fleet's record, and says what `change` did and who will act on it.
@@ -132,7 +137,7 @@ impl Helm {
         cluster: &ClusterArgs,
         change: impl Fn(&mut Record) -> Result<String>,
     ) -> Result<Code> {
-        let Helm { name, file, live, mut reading } = self;
+        let RecordEditor { name, file, live, mut reading } = self;
         let mut done = String::new();
         let mut edit = |stored: Option<Record>| {
             let mut record = stored.ok_or_else(|| never_applied(&name))?;
@@ -146,15 +151,19 @@ impl Helm {
         reading.state.records.insert(name.clone(), record);
         reading.save(cluster)?;
 
-        let status =
-            remuda_planner::status::status(&name, file.as_ref(), &reading.state, live.and_then(|it| it.writer(&name)));
+        let status = remuda_planner::status::status(
+            &name,
+            file.as_ref(),
+            &reading.state,
+            live.and_then(|live| live.writer(&name)),
+        );
         let next = match (&status.writer, status.paused) {
             (Some(writer), _) => format!("The run of {writer} follows this."),
             (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),
             (None, false) => "No run is under way; `remuda apply` does what is left.".to_owned(),
         };
         match args.output {
-            Format::Text => [done, next].iter().for_each(|it| console::tell(it)),
+            Format::Text => [done, next].iter().for_each(|sentence| console::tell(sentence)),
             Format::Json => console::print_json(&status),
         }
         Ok(Code::Done)

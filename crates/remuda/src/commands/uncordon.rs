@@ -24,7 +24,9 @@ pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
     let reading = source::read(cluster, live.as_deref())?;
     let planned = decide(args, &reading.state, live.as_deref())?;
     let is_changed = |name: &String| planned.cluster.iter().any(|(step, _)| edits(step, name));
-    for warning in leftovers(&reading.state).iter().filter(|it| it.pod.is_some() || it.node.iter().any(is_changed)) {
+    for warning in
+        leftovers(&reading.state).iter().filter(|warning| warning.pod.is_some() || warning.node.iter().any(is_changed))
+    {
         console::say(&warning.message);
     }
     if !planned.has_steps() {
@@ -55,14 +57,14 @@ pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
     Ok(Code::Done)
 }
 
-/// What to lift. It fails if a Fleet's run is working on one of the nodes. A drain's is kept out by the Lease.
+/// What to lift. It fails if a Fleet's run is working on one of the nodes. The Lease keeps out any other.
 fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) -> Result<Decision> {
     let ids = args.nodes.choose(state)?;
     let nodes = Vec::from_iter(ids.iter().filter_map(|id| state.node(*id)));
     remuda_model::format::check_nodes(nodes.iter().copied()).map_err(Failure::failed)?;
     let fleets = nodes.iter().filter_map(|node| match &node.marks.as_ref()?.actor {
         Actor::Fleet(name) => Some(name.as_str()),
-        Actor::Drain => None,
+        Actor::Drain | Actor::Migration => None,
     });
     let writer_of = |fleet: &str| live.and_then(|live| live.writer(fleet));
     for fleet in BTreeSet::from_iter(fleets) {
@@ -72,7 +74,7 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
             )));
         }
     }
-    let is_abandoned = |actor: &Actor| *actor == Actor::Drain || writer_of(actor.label()).is_none();
+    let is_abandoned = |actor: &Actor| !matches!(actor, Actor::Fleet(_)) || writer_of(actor.label()).is_none();
     Ok(remuda_planner::decide::uncordon(state, &ids, args.nodes.are_given(), is_abandoned))
 }
 

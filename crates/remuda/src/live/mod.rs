@@ -15,8 +15,7 @@ use remuda_model::finding::Blocker;
 use remuda_model::fleet::{DrainPolicy, Fleet};
 use remuda_model::record::{Record, config_map_name};
 use remuda_model::state::{ClusterState, NodeId};
-use remuda_model::time::spell;
-use remuda_operator::Hub;
+use remuda_operator::SharedState;
 use remuda_planner::admission;
 use remuda_planner::decide::Task;
 use remuda_provider::Connected;
@@ -140,14 +139,9 @@ impl Live for Site {
 
     fn take_control(&self, task: &Task) -> Result<Box<dyn Cluster>> {
         let lease = self.check_rights(task)?;
-        let mut announced = false;
+        let mut notice = console::lease_notice();
         let lease = self.cluster.lease(&lease, |holder, left| {
-            if !std::mem::replace(&mut announced, true) {
-                console::say(&format!(
-                    "{holder} holds the Lease. If that run is dead, it lapses within {}.",
-                    spell(left)
-                ));
-            }
+            notice(holder, left);
             true
         })?;
         let mut cluster = self.cluster.watch()?;
@@ -167,7 +161,7 @@ impl Live for Site {
         self.cluster.edit_record(fleet, change)
     }
 
-    fn unattended(&self, hub: &Arc<Hub>) -> Arc<dyn Unattended> {
-        Arc::new(served::Served { site: self.clone(), hub: Arc::clone(hub) })
+    fn unattended(&self, shared: &Arc<SharedState>) -> Arc<dyn Unattended> {
+        Arc::new(served::Served { site: self.clone(), shared: Arc::clone(shared) })
     }
 }

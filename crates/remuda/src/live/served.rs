@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::providers::PROVIDERS;
-use remuda_engine::{Backend, Cluster, Fault, FleetResources};
+use remuda_engine::{Backend, Cluster, Fault, FleetResources, catch_up_within};
 use remuda_k8s::LiveCluster;
 use remuda_k8s::rights::LEADER_LEASE;
 use remuda_model::cloud::Inventory;
@@ -13,13 +12,15 @@ use remuda_model::fleet::Fleet;
 use remuda_model::record::{Record, config_map_name};
 use remuda_model::time::Time;
 use remuda_operator::autoscaler::{Records, Refusal};
-use remuda_operator::{Hub, keeper};
+use remuda_operator::reconciler::{FleetSite, LOOK_EVERY};
+use remuda_operator::{SharedState, note};
 use remuda_planner::decide::Task;
 use remuda_planner::intent::Intent;
 use remuda_sim::{Cloud, Simulation};
 
 use super::Site;
 use crate::commands::stage::refuse_newer_kubelets;
+use crate::providers::PROVIDERS;
 use crate::source::{Live, Unattended};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -29,7 +30,7 @@ const STAND_EVERY: u32 = 5;
 #[derive(Clone)]
 pub(super) struct Served {
     pub site: Site,
-    pub hub: Arc<Hub>,
+    pub shared: Arc<SharedState>,
 }
 
 impl Records for Served {
@@ -47,10 +48,10 @@ impl Records for Served {
 }
 
 impl Unattended for Served {
-    fn site(&self) -> Result<Box<dyn keeper::Site>, Fault> {
+    fn site(&self) -> Result<Box<dyn FleetSite>, Fault> {
         let cluster = self.site.cluster.watch()?;
-        cluster.notes().iter().for_each(|note| self.hub.note(note));
-        Ok(Box::new(Kept { served: self.clone(), cluster, backend: None }))
+        cluster.notes().iter().for_each(note);
+        Ok(Box::new(WatchedSite { served: self.clone(), cluster, backend: None }))
     }
 
     fn fleets(&self) -> Box<dyn FleetResources> {
@@ -58,45 +59,46 @@ impl Unattended for Served {
     }
 
     fn stand_for_leader(&self) {
-        let (hub, mut last_fault) = (&self.hub, None);
-        while !hub.is_stopping() {
+        let shared = &self.shared;
+        let mut last_fault = None;
+        while !shared.is_stopping() {
             let mut has_a_holder = false;
             let lease = self.site.cluster.lease(LEADER_LEASE, |_, _| {
                 has_a_holder = true;
-                !hub.is_stopping()
+                !shared.is_stopping()
             });
             match lease {
                 Ok(lease) => {
-                    hub.note(format!("Leading, as {}", lease.holder()));
-                    while !hub.is_stopping() {
+                    note(format!("Leading, as {}", lease.holder()));
+                    while !shared.is_stopping() {
                         match lease.check() {
                             Err(fault @ Fault::LeaseLost(_)) => {
-                                hub.note(format!("No longer leading: {fault}"));
+                                note(format!("No longer leading: {fault}"));
                                 break;
                             }
-                            held => hub.set_leading(held.is_ok()),
+                            held => shared.set_leading(held.is_ok()),
                         }
                         sleep(TICK);
                     }
-                    hub.set_leading(false);
+                    shared.set_leading(false);
                 }
                 Err(_) if has_a_holder => {}
                 Err(fault) if last_fault.as_ref() == Some(&fault) => {}
-                Err(fault) => hub.note(format!("Cannot lead: {}", last_fault.insert(fault))),
+                Err(fault) => note(format!("Cannot lead: {}", last_fault.insert(fault))),
             }
-            (0..STAND_EVERY).take_while(|_| !hub.is_stopping()).for_each(|_| sleep(TICK));
+            (0..STAND_EVERY).take_while(|_| !shared.is_stopping()).for_each(|_| sleep(TICK));
         }
     }
 }
 
 /// One Fleet's watch and backend.
-struct Kept {
+struct WatchedSite {
     served: Served,
     cluster: LiveCluster,
     backend: Option<Box<dyn Backend>>,
 }
 
-impl keeper::Site for Kept {
+impl FleetSite for WatchedSite {
     fn cluster(&mut self) -> &mut dyn Cluster {
         &mut self.cluster
     }
@@ -124,15 +126,18 @@ impl keeper::Site for Kept {
         // Taking the Lease is what decides, and what reports a failure.
         self.served.site.cluster.lease_holder(&config_map_name(fleet)).ok().flatten()
     }
+}
 
-    fn take_control(&mut self, intent: &Intent) -> Result<(), Fault> {
-        let Served { site, hub } = &self.served;
+impl remuda_engine::Site for WatchedSite {
+    fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
+        let Served { site, shared } = &self.served;
         let name = site.check_rights(&Task::Apply(intent.clone()))?;
-        self.cluster.guard(site.cluster.lease(&name, |_, _| !hub.is_stopping())?);
-        Ok(())
+        self.cluster.guard(site.cluster.lease(&name, |_, _| !shared.is_stopping())?);
+        catch_up_within(&mut self.cluster, LOOK_EVERY)?;
+        self.parts()
     }
 
-    fn give_up_control(&mut self) {
+    fn release_lease(&mut self) {
         self.cluster.unguard();
     }
 }

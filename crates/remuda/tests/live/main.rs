@@ -10,6 +10,7 @@ mod fields;
 mod iam;
 mod kills;
 mod lifecycle;
+mod logging;
 mod logins;
 mod managed;
 mod metal;

@@ -34,11 +34,15 @@ impl Hashed for MachineSpec {
 
 /// Lives a pool's life once for each of its writes and each mishap that a write can have.
 pub fn at_each_write<S: Site>(site: impl Fn(&Weather) -> S) {
+    for_each_write(|weather| live(&mut site(weather), weather));
+}
+
+/// Plays once with no fault, and then once for each write and each mishap that a write can have.
+pub fn for_each_write(play: impl Fn(&Weather)) {
     let calm = Weather::calm();
-    live(&mut site(&calm), &calm);
+    play(&calm);
     assert!(calm.writes() > 0, "no write met the weather");
     for (write, mishap) in (0..calm.writes()).flat_map(|write| Mishap::OF_WRITES.map(|mishap| (write, mishap))) {
-        let weather = Weather::at(write, mishap);
-        live(&mut site(&weather), &weather);
+        play(&Weather::at(write, mishap));
     }
 }

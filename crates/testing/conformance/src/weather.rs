@@ -118,18 +118,18 @@ impl Weather {
     }
 
     /// Starts the faults, or stops them.
-    pub(crate) fn set(&self, is_on: bool) {
+    pub fn set(&self, is_on: bool) {
         let mut state = self.state();
         (state.is_on, state.struck) = (is_on, 0);
     }
 
     /// Lets a new process start. Returns whether the last one has crashed.
-    pub(crate) fn revive(&self) -> bool {
+    pub fn revive(&self) -> bool {
         std::mem::take(&mut self.state().has_crashed)
     }
 
     /// Closes at a crash, so that the step under way goes no further.
-    pub(crate) fn fence(&self) -> Fence {
+    pub fn fence(&self) -> Fence {
         let weather = self.clone();
         Fence::new(move || if weather.state().has_crashed { Err(Fault::LeaseLost("crashed".into())) } else { Ok(()) })
     }
@@ -139,7 +139,7 @@ impl Weather {
     }
 
     /// The last writes, faults and notes.
-    pub(crate) fn story(&self) -> String {
+    pub fn story(&self) -> String {
         let log = &self.state().log;
         log[log.len().saturating_sub(80)..].join("\n")
     }

@@ -34,19 +34,20 @@ impl Awaited {
     /// What a Cluster's controller has yet to reconcile.
     pub fn on(cluster: &Value) -> Awaited {
         let reconciled =
-            ["reconciledGeneration", "childrenReconciledGeneration"].map(|it| cluster["status"][it].as_i64());
-        let noted: Option<Awaited> = annotation(cluster, AWAITED).and_then(|it| serde_json::from_str(it).ok());
-        noted.filter(|it| it.reconciled == reconciled).unwrap_or(Awaited { reconciled, owners: BTreeMap::new() })
+            ["reconciledGeneration", "childrenReconciledGeneration"].map(|field| cluster["status"][field].as_i64());
+        let noted: Option<Awaited> = annotation(cluster, AWAITED).and_then(|text| serde_json::from_str(text).ok());
+        noted.filter(|noted| noted.reconciled == reconciled).unwrap_or(Awaited { reconciled, owners: BTreeMap::new() })
     }
 
     /// The annotation's value with these rolls too. What it holds already stays, as the writes may yet fail.
     pub fn with(mut self, rolls: &[Roll]) -> Option<String> {
-        for (roll, owner) in rolls.iter().filter_map(|it| Some((it, it.owner.as_ref()?))) {
-            let (spec, mut from) = (spec_digest(owner), values_in_use(roll));
-            let earlier = self.owners.remove(&roll.owner_name).filter(|it| it.spec == spec);
-            from.extend(earlier.into_iter().flat_map(|it| it.from));
+        for (roll, owner) in rolls.iter().filter_map(|roll| Some((roll, roll.owner.as_ref()?))) {
+            let spec = spec_digest(owner);
+            let mut from = values_in_use(roll);
+            let earlier = self.owners.remove(&roll.owner_name).filter(|request| request.spec == spec);
+            from.extend(earlier.into_iter().flat_map(|request| request.from));
             if roll.is_dropped || !from.is_empty() {
-                self.owners.insert(roll.owner_name.clone(), Request { group: roll.wish.group.clone(), spec, from });
+                self.owners.insert(roll.owner_name.clone(), Request { group: roll.desired.group.clone(), spec, from });
             }
         }
         serde_json::to_string(&self).ok().filter(|_| !self.owners.is_empty())
@@ -54,22 +55,23 @@ impl Awaited {
 
     /// The worker groups that it names.
     pub fn groups(&self) -> impl Iterator<Item = &String> {
-        self.owners.values().filter_map(|it| it.group.as_ref())
+        self.owners.values().filter_map(|request| request.group.as_ref())
     }
 
     /// The value that an owner's machines still have, if the controller has yet to act on a change to this field.
     pub fn value_in_use(&self, owner: &Value, field: &str) -> Option<&Value> {
-        self.owners.get(name(owner)).filter(|it| it.spec == spec_digest(owner))?.from.get(field)
+        self.owners.get(name(owner)).filter(|request| request.spec == spec_digest(owner))?.from.get(field)
     }
 }
 
 /// What a roll's writes take out of the stored objects. A dropped group loses every field, and may be put back.
 fn values_in_use(roll: &Roll) -> BTreeMap<String, Value> {
     let in_use = |(field, value, is_of_machines): &(&str, Value, bool)| {
-        let changed = roll.changes.iter().find(|it| *is_of_machines && it.field == *field).map(|it| &it.from);
+        let changed =
+            roll.changes.iter().find(|change| *is_of_machines && change.field == *field).map(|change| &change.from);
         Some(((*field).to_owned(), changed.or(roll.is_dropped.then_some(value))?.clone()))
     };
-    roll.wish.fields.iter().filter_map(in_use).collect()
+    roll.desired.fields.iter().filter_map(in_use).collect()
 }
 
 /// An autoscaler may change the count at any time, so that is left out.
@@ -83,7 +85,7 @@ mod tests {
     use remuda_model::report::Change;
     use serde_json::json;
 
-    use super::super::Wish;
+    use super::super::DesiredGroup;
     use super::*;
 
     const VERSION: &str = "kubernetesVersion";
@@ -96,7 +98,11 @@ mod tests {
     fn roll(from: &str, to: &str) -> Roll {
         let change = Change { field: VERSION.into(), from: from.into(), to: to.into(), replaces_nodes: false };
         Roll {
-            wish: Wish { group: Some("md-0".into()), fields: vec![(VERSION, to.into(), true)], ..Wish::default() },
+            desired: DesiredGroup {
+                group: Some("md-0".into()),
+                fields: vec![(VERSION, to.into(), true)],
+                ..DesiredGroup::default()
+            },
             owner_name: "shop-md-0".into(),
             owner: Some(owner("1.33", 2)),
             machines: Vec::new(),

@@ -3,7 +3,7 @@
 use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
 
-use super::wish::{DATACENTER, MACHINE, TEMPLATE, WORKERS, is_cluster, named_workers, plain};
+use super::desired::{DATACENTER, MACHINE, TEMPLATE, WORKERS, is_cluster, named_workers, plain};
 use crate::json::{kind_of, name, namespace};
 use crate::kinds::ANYWHERE_CLUSTER;
 
@@ -26,7 +26,7 @@ pub struct Edit {
 
 impl Edit {
     pub fn changes_something(&self) -> bool {
-        self.stored.as_ref().is_none_or(|it| plain(&it["spec"]) != plain(&self.wanted["spec"]))
+        self.stored.as_ref().is_none_or(|stored| plain(&stored["spec"]) != plain(&self.wanted["spec"]))
     }
 
     /// The edit that takes this one back, unless it makes a new object.
@@ -45,31 +45,35 @@ impl Edit {
                 .map(|(key, it)| (key.clone(), between(&from[key], it)));
             gone.chain(changed).collect()
         }
-        json!({"spec": between(self.stored.as_ref().map_or(&Value::Null, |it| &it["spec"]), &self.wanted["spec"])})
+        json!({"spec": between(self.stored.as_ref().map_or(&Value::Null, |stored| &stored["spec"]), &self.wanted["spec"])})
     }
 }
 
 /// An edit for each of the file's objects, with the Cluster last. `cluster` is the stored one.
 pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<Edit>, Fault> {
-    let (mut all, file) = (Vec::new(), Vec::from_iter(file.iter().map(as_its_tool_sends)));
+    let mut all = Vec::new();
+    let file = Vec::from_iter(file.iter().map(as_its_tool_sends));
     for (kind, keys) in [
         (TEMPLATE, &["template"][..]),
         (MACHINE, &["osImageURL", "templateRef", "hardwareSelector", "hardwareAffinity"]),
         (DATACENTER, &["osImageURL"]),
     ] {
-        for written in file.iter().filter(|it| it["kind"] == kind && kind_of(it).group == ANYWHERE_CLUSTER.group) {
+        for written in
+            file.iter().filter(|object| object["kind"] == kind && kind_of(object).group == ANYWHERE_CLUSTER.group)
+        {
             let stored = objects.get(kind_of(written), namespace(cluster), name(written))?;
             let base = stored.as_ref().unwrap_or(written);
             all.push(Edit { wanted: with_spec(base, cluster, carry(&base["spec"], &written["spec"], keys)), stored });
         }
     }
-    for written in file.iter().filter(|it| is_cluster(it)) {
+    for written in file.iter().filter(|object| is_cluster(object)) {
         let mut spec = carry(&cluster["spec"], &written["spec"], &["kubernetesVersion"]);
         let plane = "controlPlaneConfiguration";
         spec[plane] = carry(&cluster["spec"][plane], &written["spec"][plane], &OF_A_GROUP);
-        let (had, has) = (named_workers(cluster), named_workers(written));
+        let had = named_workers(cluster);
+        let has = named_workers(written);
         let workers = has.iter().map(|group| {
-            let Some(stored) = had.iter().find(|it| it["name"] == group["name"]) else { return group.clone() };
+            let Some(stored) = had.iter().find(|known| known["name"] == group["name"]) else { return group.clone() };
             // An autoscaler's count is never reset.
             let is_scaled = group["autoscalingConfiguration"].is_object();
             carry(stored, group, &OF_A_GROUP[usize::from(is_scaled)..])
@@ -99,14 +103,17 @@ fn as_its_tool_sends(written: &Value) -> Value {
         fill(template, json!({"version": "", "name": "", "id": "", "global_timeout": 0}));
         for task in each(template, "/tasks") {
             fill(task, json!({"name": "", "worker": ""}));
-            each(task, "/actions").for_each(|it| fill(it, json!({"name": "", "image": "", "timeout": 0})));
+            each(task, "/actions").for_each(|action| fill(action, json!({"name": "", "image": "", "timeout": 0})));
         }
     }
     if let Some(limits) = object.pointer_mut(&format!("/spec/controlPlaneConfiguration{LIMITS}")) {
         fill(limits, json!({"maxSurge": 0}));
     }
     for group in each(&mut object, &format!("/spec/{WORKERS}")) {
-        group.pointer_mut(LIMITS).into_iter().for_each(|it| fill(it, json!({"maxSurge": 0, "maxUnavailable": 0})));
+        group
+            .pointer_mut(LIMITS)
+            .into_iter()
+            .for_each(|limits| fill(limits, json!({"maxSurge": 0, "maxUnavailable": 0})));
         if let Some(Value::Object(range)) = group.get_mut("autoscalingConfiguration") {
             range.retain(|_, it| *it != 0);
         }

@@ -4,14 +4,14 @@
 //! Where that controller is absent, or too old to notice a new image, the machine templates are rotated as well.
 
 mod awaited;
+mod desired;
 mod edits;
 mod plan;
+mod preview;
 mod refusals;
 mod run;
 mod spares;
-mod wish;
 
+pub use desired::DesiredGroup;
 pub use plan::{Handover, Roll, plan};
-pub use run::{Nudges, prune, rotate_image, unfinished, write};
-pub use spares::{erased_by, shortages};
-pub use wish::Wish;
+pub(crate) use run::{GroupStatus, prune, rotate_image, write};

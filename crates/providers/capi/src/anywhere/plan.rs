@@ -9,11 +9,12 @@ use remuda_tinkerbell::workflow::image_in;
 use serde_json::{Value, json};
 
 use super::awaited::Awaited;
+use super::desired::{DesiredGroup, desired_groups, is_cluster};
 use super::edits::{Edit, edits, stored_with};
 use super::refusals::refusals;
 use super::run::{PAUSED, is_paused_by_us};
-use super::wish::{Wish, is_cluster, wishes};
 use crate::cluster::{kubectl, machines_of, obstacle, pause_of};
+use crate::delegated::Delegation;
 use crate::json::{annotation, follow, is_deleting, machine_id, name, namespace, replicas, text, title};
 use crate::kinds::{ANYWHERE_CLUSTER, CLUSTER, DEPLOYMENT, HARDWARE, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, Role};
 use crate::{owners, quorum, rotate};
@@ -45,7 +46,7 @@ pub struct Handover {
 /// The control plane's part, or a worker group's.
 #[derive(Debug)]
 pub struct Roll {
-    pub wish: Wish,
+    pub desired: DesiredGroup,
     /// The name of its KubeadmControlPlane or MachineDeployment.
     pub owner_name: String,
     /// That object, if it exists.
@@ -63,17 +64,17 @@ impl Roll {
     }
 
     pub(super) fn changes(&self, field: &str) -> bool {
-        self.changes.iter().any(|it| it.field == field)
+        self.changes.iter().any(|change| change.field == field)
     }
 
     /// Whether its machines get new ones in their place.
     pub fn replaces(&self) -> bool {
-        self.changes.iter().any(|it| it.replaces_nodes)
+        self.changes.iter().any(|change| change.replaces_nodes)
     }
 
     /// Whether any of its machines may be removed. Where it only shrinks, Cluster API picks which.
     pub fn removes_machines(&self) -> bool {
-        let shrinks = self.wish.count.zip(self.owner.as_ref()).is_some_and(|(count, it)| count < replicas(it));
+        let shrinks = self.desired.count.zip(self.owner.as_ref()).is_some_and(|(count, it)| count < replicas(it));
         self.is_dropped || self.replaces() || shrinks
     }
 }
@@ -92,13 +93,15 @@ impl Handover {
     /// Whether it writes nothing, or else just what `agreed` does, and meets no other obstacle.
     pub fn stays_within(&self, agreed: &Handover) -> bool {
         let edits = |handover: &Handover| {
-            let spec = |it: &Value| it["spec"].clone();
-            Vec::from_iter(handover.edits.iter().map(|it| (it.stored.as_ref().map(spec), spec(&it.wanted))))
+            let spec = |object: &Value| object["spec"].clone();
+            Vec::from_iter(handover.edits.iter().map(|edit| (edit.stored.as_ref().map(spec), spec(&edit.wanted))))
         };
         let changes = |handover: &Handover| {
-            Vec::from_iter(handover.rolls.iter().map(|it| (it.owner_name.clone(), it.changes.clone(), it.is_dropped)))
+            Vec::from_iter(
+                handover.rolls.iter().map(|roll| (roll.owner_name.clone(), roll.changes.clone(), roll.is_dropped)),
+            )
         };
-        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|it| it.subject == obstacle.subject);
+        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|known| known.subject == obstacle.subject);
         self.is_under_way()
             || edits(self) == edits(agreed) && changes(self) == changes(agreed) && self.obstacles.iter().all(is_known)
     }
@@ -125,9 +128,10 @@ pub fn plan(
     workload: &ClusterState,
     prune: bool,
 ) -> Result<Option<Handover>, Fault> {
-    let Some(written) = file.iter().find(|it| is_cluster(it)) else { return Ok(None) };
-    let mut named = objects.list(ANYWHERE_CLUSTER, "")?.into_iter().filter(|it| name(it) == name(written));
-    let (cluster, run_by) = (named.next(), objects.get(CLUSTER, SYSTEM, name(written))?);
+    let Some(written) = file.iter().find(|object| is_cluster(object)) else { return Ok(None) };
+    let mut named = objects.list(ANYWHERE_CLUSTER, "")?.into_iter().filter(|cluster| name(cluster) == name(written));
+    let cluster = named.next();
+    let run_by = objects.get(CLUSTER, SYSTEM, name(written))?;
     if cluster.is_none() && run_by.is_none() {
         return Ok(None);
     }
@@ -136,48 +140,55 @@ pub fn plan(
     let (mut edits, mut had, wanted) = match &cluster {
         Some(cluster) => {
             let edits = edits(objects, file, cluster)?;
-            let wanted = wishes(&Vec::from_iter(edits.iter().map(|it| it.wanted.clone())));
-            (edits, wishes(&stored_with(objects, cluster)?), wanted)
+            let wanted = desired_groups(&Vec::from_iter(edits.iter().map(|edit| edit.wanted.clone())));
+            (edits, desired_groups(&stored_with(objects, cluster)?), wanted)
         }
-        None => (Vec::new(), wishes(file), wishes(file)),
+        None => (Vec::new(), desired_groups(file), desired_groups(file)),
     };
     edits.retain(Edit::changes_something);
     let awaited = cluster.as_ref().map(Awaited::on).unwrap_or_default();
     // A group that a killed run has dropped is in neither the file nor the stored objects.
     for group in awaited.groups() {
-        let is_listed = had.iter().chain(&wanted).any(|it| it.group.as_ref() == Some(group));
+        let is_listed = had.iter().chain(&wanted).any(|known| known.group.as_ref() == Some(group));
         if !is_listed && objects.get(MACHINE_DEPLOYMENT, SYSTEM, &deployment_name(&api, group))?.is_some() {
-            had.push(Wish { group: Some(group.clone()), ..Wish::default() });
+            had.push(DesiredGroup { group: Some(group.clone()), ..DesiredGroup::default() });
         }
     }
     let mut rolls = Vec::new();
-    for wish in wanted.iter().chain(had.iter().filter(|old| wanted.iter().all(|it| it.group != old.group))) {
-        let is_dropped = wanted.iter().all(|it| it.group != wish.group);
-        let roll = roll(objects, &api, wish, had.iter().find(|it| it.group == wish.group), &awaited, is_dropped)?;
-        rolls.extend(Some(roll).filter(|it| it.owner.is_some() || cluster.is_some()));
+    for desired in wanted.iter().chain(had.iter().filter(|old| wanted.iter().all(|group| group.group != old.group))) {
+        let is_dropped = wanted.iter().all(|group| group.group != desired.group);
+        let roll =
+            roll(objects, &api, desired, had.iter().find(|known| known.group == desired.group), &awaited, is_dropped)?;
+        rolls.extend(Some(roll).filter(|roll| roll.owner.is_some() || cluster.is_some()));
     }
-    let rotates = rolls.iter().any(|it| it.changes("image")) && (cluster.is_none() || ignores_images(objects));
-    let is_due = |it: &Roll| it.replaces() || it.is_dropped && it.owner.as_ref().is_some_and(|it| !is_deleting(it));
+    let rotates = rolls.iter().any(|roll| roll.changes("image"))
+        && (cluster.is_none() || release(objects)?.is_some_and(|release| release < NOTICES_IMAGES));
+    let is_due = |roll: &Roll| {
+        roll.replaces() || roll.is_dropped && roll.owner.as_ref().is_some_and(|owner| !is_deleting(owner))
+    };
     let is_ours = cluster.as_ref().is_some_and(is_paused_by_us);
     let is_stalled = is_ours || rolls.iter().any(is_due) && !is_any_rolling(objects, &rolls)?;
-    let (uncounted, found) = Default::default();
-    let mut handover = Handover { api, cluster, edits, rolls, rotates, is_stalled, uncounted, obstacles: found };
+    let mut handover =
+        Handover { api, cluster, edits, rolls, rotates, is_stalled, uncounted: Vec::new(), obstacles: Vec::new() };
     if !handover.is_under_way() {
         handover.obstacles = obstacles(objects, &handover, workload, prune)?;
         if handover.cluster.is_some() {
-            let (refused, hardware) = (refusals(objects, &handover)?, objects.list(HARDWARE, "")?);
+            let refused = refusals(objects, &handover)?;
+            let hardware = objects.list(HARDWARE, "")?;
             handover.obstacles.extend(refused);
-            let elsewhere = hardware.iter().filter(|it| namespace(it) != SYSTEM);
-            handover.uncounted = elsewhere.map(|it| name(it).to_owned()).collect();
+            let elsewhere = hardware.iter().filter(|server| namespace(server) != SYSTEM);
+            handover.uncounted = elsewhere.map(|server| name(server).to_owned()).collect();
         }
         handover.obstacles.extend(run_by.iter().filter(|_| !is_ours).filter_map(pause_of));
+        let rehearsed = Delegation::of_handover(objects, &handover).rehearse()?;
+        handover.obstacles.extend(rehearsed);
     }
     Ok(Some(handover))
 }
 
 /// A machine that merely comes or goes is no sign that the controller has heard of an edit.
 fn is_any_rolling(objects: &dyn Objects, rolls: &[Roll]) -> Result<bool, Fault> {
-    for owner in rolls.iter().filter_map(|it| it.owner.as_ref()) {
+    for owner in rolls.iter().filter_map(|roll| roll.owner.as_ref()) {
         if !rotate::cloned_from_another(objects, owner, &machines_of(objects, owner)?)?.is_empty() {
             return Ok(true);
         }
@@ -192,12 +203,12 @@ fn deployment_name(api: &ClusterApi, group: &str) -> String {
 fn roll(
     objects: &dyn Objects,
     api: &ClusterApi,
-    wish: &Wish,
-    had: Option<&Wish>,
+    desired: &DesiredGroup,
+    had: Option<&DesiredGroup>,
     awaited: &Awaited,
     is_dropped: bool,
 ) -> Result<Roll, Fault> {
-    let (kind, owner_name) = match &wish.group {
+    let (kind, owner_name) = match &desired.group {
         Some(group) => (MACHINE_DEPLOYMENT, deployment_name(api, group)),
         None => (KUBEADM_CONTROL_PLANE, api.cluster.clone()),
     };
@@ -206,33 +217,32 @@ fn roll(
         field: field.to_owned(),
         from,
         to,
-        replaces_nodes: replaces && owner.is_some() && !wish.is_in_place,
+        replaces_nodes: replaces && owner.is_some() && !desired.is_in_place,
     };
     // What counts is the machine template, as an earlier edit may have been accepted and ignored.
-    let running = owner.as_ref().map(|it| image_of(objects, it)).transpose()?.flatten().map(|(image, _)| image);
-    let image = running.zip(wish.image.clone()).filter(|(from, to)| from != to && !is_dropped);
+    let running = owner.as_ref().map(|owner| image_of(objects, owner)).transpose()?.flatten().map(|(image, _)| image);
+    let image = running.zip(desired.image.clone()).filter(|(from, to)| from != to && !is_dropped);
     let mut changes = Vec::from_iter(image.map(|(from, to)| change("image", shown(&from), shown(&to), true)));
-    for (at, (field, to, replaces)) in wish.fields.iter().enumerate() {
-        let in_use = owner.as_ref().and_then(|it| awaited.value_in_use(it, field));
-        let from = in_use.or(had.map(|it| &it.fields[at].1)).cloned().unwrap_or_default();
+    for (at, (field, to, replaces)) in desired.fields.iter().enumerate() {
+        let in_use = owner.as_ref().and_then(|owner| awaited.value_in_use(owner, field));
+        let from = in_use.or(had.map(|had| &had.fields[at].1)).cloned().unwrap_or_default();
         changes.extend((from != *to).then(|| change(field, from, to.clone(), *replaces)));
     }
-    let machines = owner.as_ref().map(|it| machines_of(objects, it)).transpose()?.unwrap_or_default();
-    let machines = machines.iter().filter_map(|it| machine_id(&it["spec"]["providerID"])).map(str::to_owned).collect();
-    Ok(Roll { wish: wish.clone(), owner_name, owner, machines, changes, is_dropped })
+    let machines = owner.as_ref().map(|owner| machines_of(objects, owner)).transpose()?.unwrap_or_default();
+    let machines =
+        machines.iter().filter_map(|machine| machine_id(&machine["spec"]["providerID"])).map(str::to_owned).collect();
+    Ok(Roll { desired: desired.clone(), owner_name, owner, machines, changes, is_dropped })
 }
 
-/// A release that cannot be read is taken to be recent.
-fn ignores_images(objects: &dyn Objects) -> bool {
-    release(objects).is_some_and(|it| it < NOTICES_IMAGES)
-}
-
-/// Goes by the tag of the controller's image.
-pub(super) fn release(objects: &dyn Objects) -> Option<semver::Version> {
-    let controller = objects.get(DEPLOYMENT, SYSTEM, "eksa-controller-manager").ok().flatten().unwrap_or_default();
+/// Goes by the tag of the controller's image. One that the user may not read is unknown, and assumed to be recent.
+pub(super) fn release(objects: &dyn Objects) -> Result<Option<semver::Version>, Fault> {
+    let controller = match objects.get(DEPLOYMENT, SYSTEM, "eksa-controller-manager") {
+        Err(Fault::Fatal(_)) => return Ok(None),
+        found => found?.unwrap_or_default(),
+    };
     let image = text(&controller["spec"]["template"]["spec"]["containers"][0]["image"]);
-    let tag = image.split('@').next().and_then(|it| it.rsplit_once(":v")?.1.split('-').next());
-    tag.and_then(|it| semver::Version::parse(it).ok())
+    let tag = image.split('@').next().and_then(|image| image.rsplit_once(":v")?.1.split('-').next());
+    Ok(tag.and_then(|tag| semver::Version::parse(tag).ok()))
 }
 
 fn obstacles(
@@ -265,26 +275,26 @@ fn obstacles(
                 "# put it back, or pass --prune".to_owned(),
             );
         }
-        let has_own_etcd = |it: &Value| it["spec"]["externalEtcdConfiguration"].is_object();
-        if roll.wish.group.is_none() && roll.replaces() && handover.cluster.as_ref().is_some_and(has_own_etcd) {
+        let has_own_etcd = |cluster: &Value| cluster["spec"]["externalEtcdConfiguration"].is_object();
+        if roll.desired.group.is_none() && roll.replaces() && handover.cluster.as_ref().is_some_and(has_own_etcd) {
             let message = "EKS Anywhere does not upgrade a bare metal control plane with external etcd.".to_owned();
             add(&subject, message, "# leave the control plane as it is".to_owned());
         }
-        if roll.wish.is_in_place && roll.changes("image") && !roll.changes("kubernetesVersion") {
+        if roll.desired.is_in_place && roll.changes("image") && !roll.changes("kubernetesVersion") {
             let fix = "# use RollingUpdate; with maxSurge: 0 it needs no spare".to_owned();
             add(&subject, format!("{subject} is upgraded InPlace, which never installs a new image."), fix);
         }
     }
-    for (roll, owner) in handover.rolls.iter().filter_map(|it| Some((it, it.owner.as_ref()?))) {
-        let shrinks = roll.wish.count.is_some_and(|it| it < replicas(owner));
+    for (roll, owner) in handover.rolls.iter().filter_map(|roll| Some((roll, roll.owner.as_ref()?))) {
+        let shrinks = roll.desired.count.is_some_and(|count| count < replicas(owner));
         if !roll.changes.is_empty() && !handover.cluster.as_ref().is_some_and(is_paused_by_us) {
             found.extend(pause_of(owner));
         }
         if handover.cluster.is_none() && roll.replaces() {
             found.extend(owners::reverter(objects, owner)?);
         }
-        if roll.wish.group.is_none() && (roll.replaces() || shrinks) {
-            let surge = if roll.replaces() { roll.wish.surge } else { 1 };
+        if roll.desired.group.is_none() && (roll.replaces() || shrinks) {
+            let surge = if roll.replaces() { roll.desired.surge } else { 1 };
             found.extend(quorum::obstacles(owner, &machines_of(objects, owner)?, surge, Some(workload)));
         }
     }

@@ -11,9 +11,9 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::desired::{is_cluster, named_workers, plain, selects, spell};
 use super::edits::Edit;
 use super::plan::{Handover, Roll, SYSTEM, release};
-use super::wish::{is_cluster, named_workers, plain, selects, spell};
 use crate::cluster::{kubectl, obstacle};
 use crate::hardware::seems_free;
 use crate::json::{items, label, name, text, title};
@@ -29,34 +29,35 @@ pub fn refusals(objects: &dyn Objects, handover: &Handover) -> Result<Vec<Prereq
     if found.is_empty() {
         found = dry_runs(objects, &handover.edits)?;
     }
-    let staying = Vec::from_iter(rolls.iter().filter(|it| !it.is_dropped));
-    found.extend(staying.iter().filter_map(|it| misnamed_image(it)));
-    found.extend(staying.iter().filter_map(|it| mismatch(it, staying.first()?)));
-    found.extend(objects.list(HARDWARE, SYSTEM)?.iter().filter_map(|it| selected_twice(it, &staying)));
-    let can_skip = release(objects).is_none_or(|it| knows_skip_label(&it));
+    let staying = Vec::from_iter(rolls.iter().filter(|roll| !roll.is_dropped));
+    found.extend(staying.iter().filter_map(|roll| misnamed_image(roll)));
+    found.extend(staying.iter().filter_map(|roll| mismatch(roll, staying.first()?)));
+    found.extend(objects.list(HARDWARE, SYSTEM)?.iter().filter_map(|server| selected_twice(server, &staying)));
+    let can_skip = release(objects)?.is_none_or(|release| knows_skip_label(&release));
     match objects.list(BMC, SYSTEM) {
-        Ok(all) => found.extend(all.iter().filter_map(|it| out_of_contact(it, can_skip))),
-        Err(Fault::Fatal(why)) => found.push(doubt(format!("It is unknown whether every BMC answers: {why}."))),
+        Ok(all) => found.extend(all.iter().filter_map(|bmc| out_of_contact(bmc, can_skip))),
+        Err(Fault::Fatal(why)) => found.push(unverified(format!("It is unknown whether every BMC answers: {why}."))),
         Err(fault) => return Err(fault),
     }
     Ok(found)
 }
 
-fn doubt(message: String) -> Prerequisite {
+fn unverified(message: String) -> Prerequisite {
     Prerequisite { remedy: Remedy::Warns, pool: None, subject: "EKS Anywhere's checks".to_owned(), message, fix: None }
 }
 
 /// The webhook lifts this rule for a paused Cluster, as remuda's is while it writes. That is no leave to break it.
 fn frozen_fields(edit: &Edit) -> Vec<Prerequisite> {
-    let Some(stored) = edit.stored.as_ref().filter(|it| is_cluster(it)) else { return Vec::new() };
-    let (had, has) = (named_workers(stored), named_workers(&edit.wanted));
+    let Some(stored) = edit.stored.as_ref().filter(|stored| is_cluster(stored)) else { return Vec::new() };
+    let had = named_workers(stored);
+    let has = named_workers(&edit.wanted);
     let workers = has.iter().filter_map(|new| {
-        Some((format!("group {}", text(&new["name"])), had.iter().find(|it| it["name"] == new["name"])?, new))
+        Some((format!("group {}", text(&new["name"])), had.iter().find(|group| group["name"] == new["name"])?, new))
     });
-    let [old, new] = [stored, &edit.wanted].map(|it| &it["spec"]["controlPlaneConfiguration"]);
+    let [old, new] = [stored, &edit.wanted].map(|cluster| &cluster["spec"]["controlPlaneConfiguration"]);
     let mut found = Vec::new();
     for (group, old, new) in workers.chain([("the control plane".to_owned(), old, new)]) {
-        for field in ["labels", "taints"].into_iter().filter(|it| plain(&old[it]) != plain(&new[it])) {
+        for field in ["labels", "taints"].into_iter().filter(|field| plain(&old[field]) != plain(&new[field])) {
             let message = format!("On bare metal, EKS Anywhere does not change the {field} of {group}.");
             let fix = "# put them back; a new worker group may have others".to_owned();
             found.push(obstacle(format!("{field} of {group}"), message, fix));
@@ -80,7 +81,8 @@ fn resizes_in_an_upgrade(rolls: &[Roll]) -> Vec<Prerequisite> {
 }
 
 fn dry_runs(objects: &dyn Objects, edits: &[Edit]) -> Result<Vec<Prerequisite>, Fault> {
-    let (mut found, mut untried) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut untried = Vec::new();
     for edit in edits {
         let subject = title(&edit.wanted);
         let admission = match &edit.stored {
@@ -97,23 +99,25 @@ fn dry_runs(objects: &dyn Objects, edits: &[Edit]) -> Result<Vec<Prerequisite>, 
         }
     }
     let unknown = format!("It takes the right to patch to ask EKS Anywhere's webhooks about {}.", untried.join(", "));
-    found.extend((!untried.is_empty()).then(|| doubt(unknown)));
+    found.extend((!untried.is_empty()).then(|| unverified(unknown)));
     Ok(found)
 }
 
 fn misnamed_image(roll: &Roll) -> Option<Prerequisite> {
-    let (wish, bare) = (&roll.wish, |text: &str| text.replace(['.', '-', '_'], ""));
-    let lack = match &wish.stated_image {
-        Some(url) => (!bare(url).contains(&bare(&wish.version))).then_some("does not hold its Kubernetes version"),
-        None => (wish.os_family != "bottlerocket").then_some("is missing"),
+    let desired = &roll.desired;
+    let bare = |text: &str| text.replace(['.', '-', '_'], "");
+    let lack = match &desired.stated_image {
+        Some(url) => (!bare(url).contains(&bare(&desired.version))).then_some("does not hold its Kubernetes version"),
+        None => (desired.os_family != "bottlerocket").then_some("is missing"),
     };
     let message = format!("The osImageURL of {} {}, so EKS Anywhere would not go on.", roll.subject(), lack?);
-    let fix = format!("# name an image like ubuntu-{}.gz there, even beside a template", wish.version);
+    let fix = format!("# name an image like ubuntu-{}.gz there, even beside a template", desired.version);
     Some(obstacle(format!("image of {}", roll.subject()), message, fix))
 }
 
 fn mismatch(roll: &Roll, plane: &Roll) -> Option<Prerequisite> {
-    let (own, theirs) = (&roll.wish, &plane.wish);
+    let own = &roll.desired;
+    let theirs = &plane.desired;
     let rules = [
         (own.os_family != theirs.os_family, "another osFamily than the control plane"),
         (own.is_in_place != theirs.is_in_place, "another type of upgradeRolloutStrategy than the control plane"),
@@ -126,7 +130,8 @@ fn mismatch(roll: &Roll, plane: &Roll) -> Option<Prerequisite> {
 
 fn selected_twice(hardware: &Value, rolls: &[&Roll]) -> Option<Prerequisite> {
     let labels = Labels::deserialize(&hardware["metadata"]["labels"]).ok().filter(seems_free)?;
-    let selectors = rolls.iter().flat_map(|it| it.wish.selectors()).filter(|it| selects(it, &labels));
+    let selectors =
+        rolls.iter().flat_map(|roll| roll.desired.selectors()).filter(|selector| selects(selector, &labels));
     let matching = Vec::from_iter(BTreeSet::from_iter(selectors.map(spell)));
     let message = format!(
         "Server {} is free and matches both {}, so EKS Anywhere would not go on.",
@@ -143,7 +148,7 @@ fn knows_skip_label(release: &semver::Version) -> bool {
 
 /// Any in its namespace counts, even one of another cluster's.
 fn out_of_contact(bmc: &Value, can_skip: bool) -> Option<Prerequisite> {
-    let is_down = |it: &Value| it["type"] == "Contactable" && it["status"] == "False";
+    let is_down = |condition: &Value| condition["type"] == "Contactable" && condition["status"] == "False";
     let counts = !can_skip || label(bmc, SKIP_CONTACT_CHECK) != Some("true");
     (counts && items(&bmc["status"]["conditions"]).iter().any(is_down)).then(|| {
         let message = format!("BMC {} does not answer, so EKS Anywhere would not go on.", name(bmc));

@@ -68,13 +68,17 @@ impl Journal {
         let journal = map["data"][KEY].as_str().and_then(|text| serde_json::from_str::<Journal>(text).ok());
         let unreadable =
             || Fault::Fatal(format!("{} is damaged, or from a newer release; upgrade remuda", title(&map)));
-        journal.filter(|it| it.version == VERSION).map(Some).ok_or_else(unreadable)
+        journal.filter(|journal| journal.version == VERSION).map(Some).ok_or_else(unreadable)
     }
 
     /// Stores it.
     pub fn write(&self, objects: &dyn Objects, api: &ClusterApi) -> Result<(), Fault> {
         let metadata = json!({"name": name_of(api, &self.from), "namespace": api.namespace});
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: json!(self).to_string()}});
+        let mut map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: json!(self).to_string()}});
+        // A write that timed out must not land after a later one.
+        if let Some(stored) = objects.stored(&map)? {
+            map["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
+        }
         objects.apply(&map).map(drop)
     }
 }

@@ -1,16 +1,28 @@
-//! From a MachineDeployment to a MachinePool: what each stage reads and writes in the management cluster.
+//! From a MachineDeployment to a MachinePool.
 //!
-//! Every write is safe to repeat, and the [`Journal`] is written before the stage that it names. Draining and waiting
-//! are the caller's.
+//! A [`Preview`] checks and rehearses it, and the engine drives the [`Migration`]. Every write is safe to repeat, and
+//! the [`Journal`] is written before the stage that it names.
 
+mod by_hand;
+mod decide;
+mod fit;
 mod fitness;
 mod journal;
 mod preflight;
 mod prepare;
+mod preview;
+mod request;
+mod run;
 mod scene;
 mod target;
+mod whole;
 
+pub use by_hand::by_hand;
+pub use fit::Fit;
 pub use journal::{Journal, Stage};
 pub use prepare::{GateChange, OperatorChange};
+pub use preview::{Preview, Workload};
+pub use request::Request;
+pub use run::Migration;
 pub use scene::Scene;
 pub use target::Target;

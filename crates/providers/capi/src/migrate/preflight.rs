@@ -48,9 +48,9 @@ fn too_old(objects: &dyn Objects, controller: Controller, least: &Version) -> Re
 /// v1beta1 has flags, and v1beta2 a condition.
 fn is_ready(cluster: &Value) -> bool {
     let status = &cluster["status"];
-    let condition = items(&status["conditions"]).iter().find(|it| it["type"] == "ControlPlaneAvailable");
+    let condition = items(&status["conditions"]).iter().find(|condition| condition["type"] == "ControlPlaneAvailable");
     let flags = [&status["controlPlaneReady"], &status["initialization"]["controlPlaneInitialized"]];
-    condition.map_or(flags.contains(&&Value::Bool(true)), |it| it["status"] == "True")
+    condition.map_or(flags.contains(&&Value::Bool(true)), |condition| condition["status"] == "True")
 }
 
 impl Scene {
@@ -61,9 +61,10 @@ impl Scene {
 
     /// All that stands in the way, at once. `moves_operator` says whether the user has named a version for Keos's.
     pub fn preflight(&self, objects: &dyn Objects, moves_operator: bool) -> Result<Vec<Prerequisite>, Fault> {
-        let (mut found, top) = (self.pauses(), self.keos.as_ref().unwrap_or(&self.cluster));
+        let mut found = self.pauses();
+        let top = self.keos.as_ref().unwrap_or(&self.cluster);
         let is_managed =
-            |it: &Value| it["spec"]["infra_provider"] == "aws" && it["spec"]["control_plane"]["managed"] == true;
+            |keos: &Value| keos["spec"]["infra_provider"] == "aws" && keos["spec"]["control_plane"]["managed"] == true;
         if self.cluster["spec"]["controlPlaneRef"]["kind"] != "AWSManagedControlPlane"
             || !self.keos.iter().all(is_managed)
         {
@@ -78,8 +79,8 @@ impl Scene {
             ));
         }
         // A migration's own changes make a cluster unready for a while.
-        let is_under_way = self.journal.as_ref().is_some_and(|it| it.stage != Stage::RolledBack);
-        let is_ready = is_ready(&self.cluster) && self.keos.iter().all(|it| it["status"]["ready"] == true);
+        let is_under_way = self.journal.as_ref().is_some_and(|journal| journal.stage != Stage::RolledBack);
+        let is_ready = is_ready(&self.cluster) && self.keos.iter().all(|keos| keos["status"]["ready"] == true);
         if !is_ready && !is_under_way {
             found.push(obstacle(
                 format!("readiness of {}", title(top)),
@@ -93,8 +94,8 @@ impl Scene {
         }
         match &self.keos {
             Some(_) => {
-                let can_move =
-                    !is_under_way || self.journal.iter().all(|it| matches!(it.stage, Stage::Preparing | Stage::Done));
+                let can_move = !is_under_way
+                    || self.journal.iter().all(|journal| matches!(journal.stage, Stage::Preparing | Stage::Done));
                 let needs_pools = self.targets.is_empty() && !(moves_operator && can_move);
                 found.extend(match too_old(objects, controllers::KEOS, &LEAST_OPERATOR)? {
                     None if needs_pools => lacks_machine_pools(objects, can_move)?,

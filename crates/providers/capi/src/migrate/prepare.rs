@@ -1,13 +1,14 @@
 //! Readies the controllers for machine pools.
 
 use remuda_engine::{Fault, Objects};
+use remuda_model::time::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Scene;
 use super::preflight::{POOL_OPERATOR, has_machine_pools};
 use crate::controllers::{self, ADD_ROLES, ENABLE_IAM, MACHINE_POOL};
-use crate::json::{edit, name, namespace, text};
+use crate::json::{edit, name, namespace, text, timestamp};
 use crate::kinds::{CONFIG_MAP, DEPLOYMENT, HELM_RELEASE, KEOS_CLUSTER};
 
 const VALUES: &str = "00-cluster-operator-helm-chart-default-values";
@@ -36,10 +37,11 @@ impl GateChange {
             let before = controllers::arguments(&deployment);
             let off = gates
                 .iter()
-                .filter(|it| !controllers::is_on(&before, **it))
+                .filter(|gate| !controllers::is_on(&before, **gate))
                 .map(|(gate, _)| (*gate).to_owned())
                 .collect();
-            let (namespace, name) = (namespace(&deployment).to_owned(), name(&deployment).to_owned());
+            let namespace = namespace(&deployment).to_owned();
+            let name = name(&deployment).to_owned();
             due.push(GateChange {
                 namespace,
                 name,
@@ -48,22 +50,27 @@ impl GateChange {
                 before,
             });
         }
-        due.retain(|it| it.before != it.after);
+        due.retain(|change| change.before != change.after);
         Ok(due)
     }
 
+    /// Its Deployment, as `namespace/name`.
+    pub(super) fn controller(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
     fn deployment(&self, objects: &dyn Objects) -> Result<Value, Fault> {
-        let gone = || Fault::Fatal(format!("Deployment {}/{} is gone", self.namespace, self.name));
+        let gone = || Fault::Fatal(format!("Deployment {} is gone", self.controller()));
         objects.get(DEPLOYMENT, &self.namespace, &self.name)?.ok_or_else(gone)
     }
 
     /// Leaves arguments alone that someone else has changed meanwhile.
     fn swap(&self, objects: &dyn Objects, from: &[String], to: &[String]) -> Result<(), Fault> {
-        edit(objects, &self.deployment(objects)?, |it| {
-            let (containers, index) = controllers::containers(it);
+        edit(objects, &self.deployment(objects)?, |deployment| {
+            let (containers, index) = controllers::containers(deployment);
             let mut containers = containers.to_vec();
             containers.get_mut(index)?["args"] = json!(to);
-            (controllers::arguments(it) == from)
+            (controllers::arguments(deployment) == from)
                 .then(|| json!({"spec": {"template": {"spec": {"containers": containers}}}}))
         })
     }
@@ -80,7 +87,9 @@ impl GateChange {
 
     /// Whether the controller runs with the gates on.
     pub fn has_taken(&self, objects: &dyn Objects) -> Result<bool, Fault> {
-        self.deployment(objects).map(|it| controllers::arguments(&it) == self.after && controllers::is_rolled_out(&it))
+        self.deployment(objects).map(|deployment| {
+            controllers::arguments(&deployment) == self.after && controllers::is_rolled_out(&deployment)
+        })
     }
 }
 
@@ -95,7 +104,7 @@ pub struct OperatorChange {
 
 /// The values with another tag in place of the operator's.
 fn with_tag(values: &str, from: &str, to: &str) -> String {
-    let retag = |line: &str| match line.trim().strip_prefix("tag:").map(|it| it.trim().trim_matches(['"', '\''])) {
+    let retag = |line: &str| match line.trim().strip_prefix("tag:").map(|tag| tag.trim().trim_matches(['"', '\''])) {
         Some(tag) if tag == from => line.replacen(from, to, 1),
         _ => line.to_owned(),
     };
@@ -132,11 +141,11 @@ impl OperatorChange {
     }
 
     /// Writes the image's tag and the chart's version, and asks Flux to look.
-    pub fn make(&self, objects: &dyn Objects) -> Result<(), Fault> {
-        edit(objects, &self.values, |it| {
-            Some(json!({"data": {VALUES_KEY: with_tag(text(&it["data"][VALUES_KEY]), &self.from, &self.to)}}))
+    pub fn make(&self, objects: &dyn Objects, now: Time) -> Result<(), Fault> {
+        edit(objects, &self.values, |values| {
+            Some(json!({"data": {VALUES_KEY: with_tag(text(&values["data"][VALUES_KEY]), &self.from, &self.to)}}))
         })?;
-        let annotations = json!({"reconcile.fluxcd.io/requestedAt": jiff::Timestamp::now().to_string()});
+        let annotations = json!({"reconcile.fluxcd.io/requestedAt": timestamp(now)});
         edit(objects, &self.release, |_| {
             Some(json!({"metadata": {"annotations": annotations}, "spec": {"chart": {"spec": {"version": self.to}}}}))
         })
@@ -144,10 +153,10 @@ impl OperatorChange {
 
     /// Whether the new version runs, and finds the cluster ready.
     pub fn has_taken(&self, objects: &dyn Objects, scene: &Scene) -> Result<bool, Fault> {
-        let runs = controllers::KEOS
-            .find(objects)?
-            .is_some_and(|it| controllers::tag(&it) == self.to && controllers::is_rolled_out(&it));
+        let runs = controllers::KEOS.find(objects)?.is_some_and(|deployment| {
+            controllers::tag(&deployment) == self.to && controllers::is_rolled_out(&deployment)
+        });
         let keos = objects.get(KEOS_CLUSTER, &scene.api.namespace, &scene.api.cluster)?;
-        Ok(runs && keos.is_some_and(|it| it["status"]["ready"] == true))
+        Ok(runs && keos.is_some_and(|keos| keos["status"]["ready"] == true))
     }
 }

@@ -3,9 +3,11 @@
 use remuda_engine::{Fault, Objects};
 use remuda_model::fleet::ClusterApi;
 use remuda_model::names;
+use remuda_model::state::ClusterState;
 use serde_json::{Value, json};
 
-use super::Journal;
+use super::fit::nodes_of;
+use super::{Journal, Request};
 use crate::cluster::{self, machines_of, members, name_in};
 use crate::json::{edit, is_deleting, items, label, machine_id, name, namespace, remove, replicas, text};
 use crate::keys::DEPLOYMENT_NAME;
@@ -39,12 +41,14 @@ impl Scene {
     pub fn find(objects: &dyn Objects, within: &str, from: &str, to: &str) -> Result<Scene, Fault> {
         cluster::core_version(objects)?;
         let deployments = objects.list(MACHINE_DEPLOYMENT, within)?;
-        let mut clues = Vec::from_iter(deployments.iter().filter(|it| is_of_worker(it, from)).cloned());
+        let mut clues = Vec::from_iter(deployments.iter().filter(|deployment| is_of_worker(deployment, from)).cloned());
         if clues.is_empty() {
-            clues.extend(objects.list(MACHINE_POOL, within)?.into_iter().filter(|it| is_target(it, to)));
+            clues.extend(objects.list(MACHINE_POOL, within)?.into_iter().filter(|pool| is_target(pool, to)));
         }
         let mut places = Vec::from_iter(
-            clues.iter().map(|it| ClusterApi { cluster: name_in(it).to_owned(), namespace: namespace(it).to_owned() }),
+            clues
+                .iter()
+                .map(|clue| ClusterApi { cluster: name_in(clue).to_owned(), namespace: namespace(clue).to_owned() }),
         );
         places.dedup();
         let missing = || {
@@ -68,44 +72,50 @@ impl Scene {
     }
 
     fn read(objects: &dyn Objects, api: &ClusterApi, from: &str, to: &str) -> Result<Scene, Fault> {
-        let (journal, deployments) = (Journal::read(objects, api, from)?, members(objects, api, MACHINE_DEPLOYMENT)?);
+        let journal = Journal::read(objects, api, from)?;
+        let deployments = members(objects, api, MACHINE_DEPLOYMENT)?;
         let mut keos = keos_cluster(objects, &api.namespace, &api.cluster)?;
-        let names = Vec::from_iter(keos.iter().flat_map(workers).map(|it| text(&it["name"]).to_owned()));
-        let exact = deployments.iter().find(|it| name(it) == from);
+        let names = Vec::from_iter(keos.iter().flat_map(workers).map(|worker| text(&worker["name"]).to_owned()));
+        let exact = deployments.iter().find(|deployment| name(deployment) == from);
         if let Some(worker) =
-            exact.and_then(|it| names.iter().find(|worker| *worker != from && is_of_worker(it, worker)))
+            exact.and_then(|deployment| names.iter().find(|worker| *worker != from && is_of_worker(deployment, worker)))
         {
             return Err(Fault::Fatal(format!(
                 "{from} is part of the KeosCluster's worker {worker}, which moves as a whole; pass --from {worker}"
             )));
         }
         // Once the worker has been removed, its MachineDeployments are still on their way out.
-        keos = keos.filter(|_| names.iter().any(|it| it == from) || exact.is_none() && journal.is_some());
+        keos = keos.filter(|_| names.iter().any(|worker| worker == from) || exact.is_none() && journal.is_some());
         let sources = Vec::from_iter(
-            deployments.iter().filter(|it| name(it) == from || keos.is_some() && is_of_worker(it, from)).cloned(),
+            deployments
+                .iter()
+                .filter(|deployment| name(deployment) == from || keos.is_some() && is_of_worker(deployment, from))
+                .cloned(),
         );
         let mut source_machines = Vec::new();
         for source in &sources {
             source_machines.extend(
                 machines_of(objects, source)?
                     .iter()
-                    .filter_map(|it| machine_id(&it["spec"]["providerID"]))
+                    .filter_map(|machine| machine_id(&machine["spec"]["providerID"]))
                     .map(str::to_owned),
             );
         }
-        let targets = members(objects, api, MACHINE_POOL)?.into_iter().filter(|it| is_target(it, to)).collect();
-        let (cluster, from, to) = (cluster::read(objects, api)?, from.to_owned(), to.to_owned());
+        let targets = members(objects, api, MACHINE_POOL)?.into_iter().filter(|pool| is_target(pool, to)).collect();
+        let cluster = cluster::read(objects, api)?;
+        let from = from.to_owned();
+        let to = to.to_owned();
         Ok(Scene { api: api.clone(), from, to, cluster, keos, sources, source_machines, targets, journal })
     }
 
     /// The KeosCluster's worker of this name.
     pub fn worker(&self, name: &str) -> Option<&Value> {
-        self.keos.iter().flat_map(workers).find(|it| it["name"] == name)
+        self.keos.iter().flat_map(workers).find(|worker| worker["name"] == name)
     }
 
     /// Whether the target has been asked for.
     pub fn has_target(&self) -> bool {
-        self.targets.iter().any(|it| !is_deleting(it)) || self.worker(&self.to).is_some()
+        self.targets.iter().any(|pool| !is_deleting(pool)) || self.worker(&self.to).is_some()
     }
 
     /// How many nodes the source is to have.
@@ -122,19 +132,31 @@ impl Scene {
     pub fn target_machines(&self) -> Vec<String> {
         self.targets
             .iter()
-            .flat_map(|it| items(&it["spec"]["providerIDList"]))
+            .flat_map(|pool| items(&pool["spec"]["providerIDList"]))
             .filter_map(machine_id)
             .map(str::to_owned)
             .collect()
     }
 
+    /// The ids of the machines that go: the source's, or in a rollback the target's.
+    pub(super) fn leaving_machines(&self, request: &Request) -> Vec<String> {
+        if request.rollback { self.target_machines() } else { self.source_machines.clone() }
+    }
+
+    /// The names of the source's cordoned nodes.
+    pub(super) fn cordoned(&self, state: &ClusterState) -> Vec<String> {
+        let nodes = nodes_of(state, &self.source_machines).into_iter();
+        nodes.filter(|(_, node)| node.unschedulable).map(|(_, node)| node.name.clone()).collect()
+    }
+
     /// Creates what the journal holds and the cluster lacks.
     pub fn create_target(&self, objects: &dyn Objects, journal: &Journal) -> Result<(), Fault> {
         if let (Some(keos), Some(worker)) = (&self.keos, &journal.worker) {
-            let lacks_it = |it: &Value| workers(it).iter().all(|other| other["name"] != worker["name"]);
-            edit(objects, keos, |it| {
-                lacks_it(it)
-                    .then(|| json!({"spec": {"worker_nodes": ([workers(it), std::slice::from_ref(worker)].concat())}}))
+            let lacks_it = |keos: &Value| workers(keos).iter().all(|other| other["name"] != worker["name"]);
+            edit(objects, keos, |keos| {
+                lacks_it(keos).then(
+                    || json!({"spec": {"worker_nodes": ([workers(keos), std::slice::from_ref(worker)].concat())}}),
+                )
             })?;
         }
         for object in &journal.objects {
@@ -142,16 +164,16 @@ impl Scene {
                 objects.apply(object)?;
             }
         }
-        if journal.objects.iter().any(|it| it["kind"] == SCALING_POOL.name) {
+        if journal.objects.iter().any(|object| object["kind"] == SCALING_POOL.name) {
             cluster::hasten_role_mapping(objects, &self.cluster);
         }
         Ok(())
     }
 
     fn remove_worker(objects: &dyn Objects, keos: &Value, name: &str) -> Result<(), Fault> {
-        edit(objects, keos, |it| {
-            let kept = Vec::from_iter(workers(it).iter().filter(|worker| worker["name"] != name));
-            (kept.len() < workers(it).len()).then(|| json!({"spec": {"worker_nodes": kept}}))
+        edit(objects, keos, |keos| {
+            let kept = Vec::from_iter(workers(keos).iter().filter(|worker| worker["name"] != name));
+            (kept.len() < workers(keos).len()).then(|| json!({"spec": {"worker_nodes": kept}}))
         })
     }
 
@@ -159,7 +181,7 @@ impl Scene {
     pub fn remove_source(&self, objects: &dyn Objects) -> Result<(), Fault> {
         match &self.keos {
             Some(keos) => Scene::remove_worker(objects, keos, &self.from),
-            None => self.sources.iter().try_for_each(|it| remove(objects, it)),
+            None => self.sources.iter().try_for_each(|source| remove(objects, source)),
         }
     }
 
@@ -168,8 +190,9 @@ impl Scene {
         if let (Some(keos), Some(_)) = (&self.keos, &journal.worker) {
             return Scene::remove_worker(objects, keos, &self.to);
         }
-        let due = journal.objects.iter().filter(|it| self.targets.is_empty() || it["kind"] == MACHINE_POOL.name);
-        due.into_iter().try_for_each(|it| remove(objects, it))
+        let due =
+            journal.objects.iter().filter(|object| self.targets.is_empty() || object["kind"] == MACHINE_POOL.name);
+        due.into_iter().try_for_each(|object| remove(objects, object))
     }
 
     /// The commands that remove the source, for those who go by hand.
@@ -180,7 +203,7 @@ impl Scene {
                 cluster::kubectl("edit", keos),
                 remuda_model::phrase::quote(&self.from)
             )],
-            None => self.sources.iter().map(|it| cluster::kubectl("delete", it)).collect(),
+            None => self.sources.iter().map(|source| cluster::kubectl("delete", source)).collect(),
         }
     }
 }

@@ -61,27 +61,28 @@ fn shown(path: &str, value: &str) -> String {
 
 /// The changes from one value to another.
 pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
-    let is_text = |it: &Value| it.as_str().is_some_and(|text| text.contains('\n'));
+    let is_text = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
     match (from, to) {
         _ if from == to => Vec::new(),
         // A list of pairs, as of arguments or variables.
         _ if !is_sensitive(path)
             && [from, to]
                 .iter()
-                .any(|it| it.get("value").is_some() && it["name"].as_str().is_some_and(is_sensitive)) =>
+                .any(|side| side.get("value").is_some() && side["name"].as_str().is_some_and(is_sensitive)) =>
         {
-            let spell = |it: &Value| (!it.is_null()).then(|| HIDDEN.to_owned());
+            let spell = |value: &Value| (!value.is_null()).then(|| HIDDEN.to_owned());
             vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }]
         }
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
-            let keys =
-                BTreeSet::from_iter([from, to].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()));
+            let keys = BTreeSet::from_iter(
+                [from, to].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys()),
+            );
             let inner = Vec::from_iter(
                 keys.into_iter().flat_map(|key| between(&format!("{path}.{key}"), &from[key], &to[key])),
             );
             // An empty map can be a switch, as `spotMarketOptions` is.
             let is_switched = inner.is_empty() && from.is_null() != to.is_null();
-            let spell = |it: &Value| it.as_object().map(|_| "{}".to_owned());
+            let spell = |value: &Value| value.as_object().map(|_| "{}".to_owned());
             if is_switched { vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }] } else { inner }
         }
         (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
@@ -92,7 +93,7 @@ pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
             in_text(path, from.as_str().unwrap_or_default(), to.as_str().unwrap_or_default())
         }
         _ => {
-            let spell = |it: &Value| match it {
+            let spell = |value: &Value| match value {
                 Value::Null => None,
                 Value::String(text) => Some(shown(path, text)),
                 Value::Object(_) | Value::Array(_) => Some(HIDDEN.to_owned()),
@@ -131,13 +132,13 @@ fn in_text(path: &str, from: &str, to: &str) -> Vec<Change> {
     let difference = TextDiff::from_slices(&Vec::from_iter(from.lines()), &Vec::from_iter(to.lines())).ops().to_vec();
     let change = |key: &str, from: Option<&Line>, to: Option<&Line>| Change {
         field: if key.is_empty() { path.to_owned() } else { format!("{path}: {key}") },
-        from: from.map(|it| it.value.clone()),
-        to: to.map(|it| it.value.clone()),
+        from: from.map(|line| line.value.clone()),
+        to: to.map(|line| line.value.clone()),
     };
-    for step in difference.iter().filter(|it| it.tag() != DiffTag::Equal) {
+    for step in difference.iter().filter(|step| step.tag() != DiffTag::Equal) {
         let mut added = Vec::from_iter(&new[step.new_range()]);
         for line in &old[step.old_range()] {
-            let successor = added.iter().position(|it| it.key == line.key).map(|at| added.remove(at));
+            let successor = added.iter().position(|other| other.key == line.key).map(|at| added.remove(at));
             changes.push(change(&line.key, Some(line), successor));
         }
         changes.extend(added.into_iter().map(|line| change(&line.key, None, Some(line))));
@@ -153,8 +154,9 @@ mod tests {
     use super::*;
 
     fn spelt(from: Value, to: Value) -> Vec<String> {
-        let spell =
-            |it: Change| format!("{} {} -> {}", it.field, it.from.unwrap_or_default(), it.to.unwrap_or_default());
+        let spell = |change: Change| {
+            format!("{} {} -> {}", change.field, change.from.unwrap_or_default(), change.to.unwrap_or_default())
+        };
         between("spec", &from, &to).into_iter().map(spell).collect()
     }
 
@@ -176,18 +178,18 @@ mod tests {
             })
         };
         let changes = spelt(template("hunter1"), template("hunter2"));
-        assert!(changes.len() == 6 && changes.iter().all(|it| !it.contains("hunter")), "{changes:#?}");
+        assert!(changes.len() == 6 && changes.iter().all(|change| !change.contains("hunter")), "{changes:#?}");
     }
 
     #[test]
     fn nor_is_one_beside_a_url_or_a_name() {
         let forms: [fn(&str) -> Value; 6] = [
-            |it| json!(format!("--server=https://a --token={it}")),
-            |it| json!(format!("a: b\nARGS: --password {it} --url http://a/b\n")),
-            |it| json!(format!("a: b\nREGISTRY_PWD: {it}\n")),
-            |it| json!(format!("https://me:{it}?x@a/b")),
-            |it| json!(format!("https://a/b?sig=x@{it}")),
-            |it| json!([{"name": "bootstrap-token", "value": it}]),
+            |secret| json!(format!("--server=https://a --token={secret}")),
+            |secret| json!(format!("a: b\nARGS: --password {secret} --url http://a/b\n")),
+            |secret| json!(format!("a: b\nREGISTRY_PWD: {secret}\n")),
+            |secret| json!(format!("https://me:{secret}?x@a/b")),
+            |secret| json!(format!("https://a/b?sig=x@{secret}")),
+            |secret| json!([{"name": "bootstrap-token", "value": secret}]),
         ];
         for form in forms {
             let changes = spelt(json!({"a": form("hunter1")}), json!({"a": form("hunter2")}));

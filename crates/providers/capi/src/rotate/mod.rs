@@ -10,4 +10,4 @@ mod run;
 pub use diff::Change;
 pub use plan::{Move, Rotation, Switch, plan};
 pub use rename::{Renamed, rename};
-pub use run::{Pruned, cloned_from_another, prune, start, unfinished};
+pub(crate) use run::{OwnerStatus, Pruned, cloned_from_another, prune, start};

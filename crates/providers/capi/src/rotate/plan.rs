@@ -3,14 +3,20 @@
 use std::collections::BTreeSet;
 
 use remuda_engine::{Fault, Objects};
+use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
+use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::prerequisite::{Prerequisite, Remedy};
+use remuda_model::state::ClusterState;
 use remuda_model::version::minor_of;
+use remuda_planner::check::check;
+use remuda_planner::explain::standing_blockers;
 use serde_json::{Value, json};
 
 use super::diff::{self, Change};
 use super::rename::{Renamed, is_owner};
 use crate::cluster::{self, obstacle, pause_of};
+use crate::delegated::{self, Delegation};
 use crate::json::{annotation, count, is_deleting, items, kind_of, machine_id, name, namespace, replicas, text, title};
 use crate::keys::WRITTEN_AS;
 use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
@@ -54,20 +60,51 @@ pub struct Move {
 }
 
 impl Rotation {
+    /// Whether any machine would roll.
+    pub fn has_changes(&self) -> bool {
+        self.switches.iter().any(|switch| !switch.moves.is_empty())
+    }
+
+    /// What would hang the owners' drains, or be lost in them. `state` is the workload cluster.
+    pub fn drain_blockers(&self, mut state: ClusterState, accept: &Acceptances) -> Vec<Blocker> {
+        state.live = false;
+        let changed = self.switches.iter().filter(|switch| !switch.moves.is_empty());
+        changed.flat_map(|switch| drain_blockers(switch, &state, accept)).collect()
+    }
+
     /// The Leases of the Clusters that it writes to, in the order in which every run takes them.
     pub fn leases(&self) -> BTreeSet<String> {
-        self.switches.iter().map(|it| cluster::lease_name(namespace(&it.owner), cluster::name_in(&it.owner))).collect()
+        self.switches
+            .iter()
+            .map(|switch| cluster::lease_name(namespace(&switch.owner), cluster::name_in(&switch.owner)))
+            .collect()
     }
 
     /// Whether it makes no switch but those of `agreed`, from the same templates, and meets no other obstacle.
     pub fn stays_within(&self, agreed: &Rotation) -> bool {
         let is_agreed = |switch: &Switch| {
-            let mut same = agreed.switches.iter().filter(|it| title(&it.owner) == title(&switch.owner));
-            same.any(|it| switch.moves.is_empty() || (&it.moves, &it.version) == (&switch.moves, &switch.version))
+            let mut same = agreed.switches.iter().filter(|known| title(&known.owner) == title(&switch.owner));
+            same.any(|known| {
+                switch.moves.is_empty() || (&known.moves, &known.version) == (&switch.moves, &switch.version)
+            })
         };
-        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|it| it.subject == obstacle.subject);
+        let is_known = |obstacle: &Prerequisite| agreed.obstacles.iter().any(|known| known.subject == obstacle.subject);
         self.switches.iter().all(is_agreed) && self.obstacles.iter().all(is_known)
     }
+}
+
+/// With a surge, room is no concern: a new node is there first.
+fn drain_blockers(switch: &Switch, state: &ClusterState, accept: &Acceptances) -> Vec<Blocker> {
+    let nodes = Vec::from_iter(switch.machines.iter().filter_map(|id| Some(state.node_of_machine(id)?.0)));
+    let policy = delegated::policy(accept);
+    let mut found: Vec<Blocker> = match switch.surge {
+        0 => check(state, &nodes, false, &policy).nodes.into_iter().flat_map(|node| node.blockers).collect(),
+        _ => standing_blockers(state, &nodes, &policy),
+    };
+    found.retain(|blocker| blocker.reason != BlockReason::PodReturns && !blocker.is_waited_for());
+    found.extend(delegated::losses(state, &nodes, accept));
+    found.extend(delegated::unseen(&title(&switch.owner), &switch.machines, state, accept));
+    found
 }
 
 /// Where an owner has its machines' version.
@@ -80,7 +117,7 @@ fn as_written(object: &Value, default_namespace: &str) -> Value {
     let metadata = &object["metadata"];
     let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
     annotations.retain(|key, _| key != LAST_APPLIED && key != crate::keys::SUPERSEDED_BY);
-    let within = Some(namespace(object)).filter(|it| !it.is_empty()).unwrap_or(default_namespace);
+    let within = Some(namespace(object)).filter(|within| !within.is_empty()).unwrap_or(default_namespace);
     let metadata =
         json!({"name": name(object), "namespace": within, "labels": metadata["labels"], "annotations": annotations});
     let metadata = crate::json::compact(metadata);
@@ -90,7 +127,7 @@ fn as_written(object: &Value, default_namespace: &str) -> Value {
 /// Finds what differs, and what stands in the way.
 pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -> Result<Rotation, Fault> {
     cluster::core_version(objects)?;
-    let written = Vec::from_iter(renamed.objects.iter().map(|it| as_written(it, default_namespace)));
+    let written = Vec::from_iter(renamed.objects.iter().map(|object| as_written(object, default_namespace)));
     let noted = |(at, as_written): &(usize, String)| {
         let mut template = written[*at].clone();
         template["metadata"]["annotations"][WRITTEN_AS] = as_written.as_str().into();
@@ -104,7 +141,7 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
         }
         for (owner, role) in users {
             let change = compare(objects, &owner, role, template)?;
-            let known = rotation.switches.iter().position(|it| title(&it.owner) == title(&owner));
+            let known = rotation.switches.iter().position(|known| title(&known.owner) == title(&owner));
             let at = known.unwrap_or(rotation.switches.len());
             if known.is_none() {
                 rotation.switches.push(Switch {
@@ -118,11 +155,12 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
             rotation.switches[at].moves.extend(change);
         }
     }
-    rotation.switches.sort_by_key(|it| !text(&it.owner["kind"]).ends_with("ControlPlane"));
+    rotation.switches.sort_by_key(|switch| !text(&switch.owner["kind"]).ends_with("ControlPlane"));
     for switch in &mut rotation.switches {
         let owner = title(&switch.owner);
-        let (stated, pointer) = (written.iter().find(|it| title(it) == owner), version_pointer(&switch.owner));
-        let [from, to] = [Some(&switch.owner), stated].map(|it| Some(it?.pointer(pointer)?.as_str()?.to_owned()));
+        let stated = written.iter().find(|object| title(object) == owner);
+        let pointer = version_pointer(&switch.owner);
+        let [from, to] = [Some(&switch.owner), stated].map(|owner| Some(owner?.pointer(pointer)?.as_str()?.to_owned()));
         let differs = to.is_some() && from != to;
         if switch.moves.is_empty() {
             rotation.notes.extend(differs.then(|| {
@@ -132,7 +170,7 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
             }));
             continue;
         }
-        let [now, next] = [&from, &to].map(|it| it.as_deref().and_then(minor_of));
+        let [now, next] = [&from, &to].map(|version| version.as_deref().and_then(minor_of));
         if next.is_some() && next < now {
             let message = format!("The file would take {owner} back to an earlier minor version.");
             rotation.obstacles.push(obstacle(
@@ -144,12 +182,16 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
         switch.version = differs.then(|| Change { field: "version".to_owned(), from, to });
         let machines = cluster::machines_of(objects, &switch.owner)?;
         // A MachinePool may have no Machines.
-        let ids =
-            machines.iter().map(|it| &it["spec"]["providerID"]).chain(items(&switch.owner["spec"]["providerIDList"]));
+        let ids = machines
+            .iter()
+            .map(|machine| &machine["spec"]["providerID"])
+            .chain(items(&switch.owner["spec"]["providerIDList"]));
         switch.machines = Vec::from_iter(BTreeSet::from_iter(ids.filter_map(machine_id).map(str::to_owned)));
         rotation.obstacles.extend(obstacles(objects, switch, &machines)?);
     }
     rotation.obstacles.dedup();
+    let rehearsed = Delegation::of_rotation(objects, &rotation, None).rehearse()?;
+    rotation.obstacles.extend(rehearsed);
     Ok(rotation)
 }
 
@@ -160,17 +202,17 @@ fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Resul
         Role::ALL.into_iter().find(uses).filter(|_| namespace(owner) == namespace(template))
     };
     let mut users = Vec::new();
-    for owner in written.iter().filter(|it| is_owner(it)) {
-        let Some(role) = role_in(owner, &|it| it == name(template)) else { continue };
+    for owner in written.iter().filter(|object| is_owner(object)) {
+        let Some(role) = role_in(owner, &|used| used == name(template)) else { continue };
         let missing =
             || Fault::Fatal(format!("there is no {}; to create it, apply what `rotate --print` prints", title(owner)));
         users.push((objects.get(kind_of(owner), namespace(owner), name(owner))?.ok_or_else(missing)?, role));
     }
     if users.is_empty() {
-        let (as_written, stored) =
-            (annotation(template, WRITTEN_AS), objects.list(kind_of(template), namespace(template))?);
+        let as_written = annotation(template, WRITTEN_AS);
+        let stored = objects.list(kind_of(template), namespace(template))?;
         let is_earlier = |used: &str| {
-            let was_rotated = |it: &Value| name(it) == used && annotation(it, WRITTEN_AS) == as_written;
+            let was_rotated = |earlier: &Value| name(earlier) == used && annotation(earlier, WRITTEN_AS) == as_written;
             used == name(template) || Some(used) == as_written || stored.iter().any(was_rotated)
         };
         for kind in [KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL] {
@@ -178,7 +220,7 @@ fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Resul
                 objects
                     .list(kind, namespace(template))?
                     .into_iter()
-                    .filter_map(|it| role_in(&it, &is_earlier).map(|role| (it, role))),
+                    .filter_map(|owner| role_in(&owner, &is_earlier).map(|role| (owner, role))),
             );
         }
     }
@@ -187,11 +229,12 @@ fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Resul
 
 /// The server fills in defaults, so a template is compared as it would be stored, and in its own version.
 fn compare(objects: &dyn Objects, owner: &Value, role: Role, template: &Value) -> Result<Option<Move>, Fault> {
-    let (reference, mut like) = (role.of(owner), template.clone());
+    let reference = role.of(owner);
+    let mut like = template.clone();
     like["metadata"]["name"] = reference["name"].clone();
     let current = if reference["kind"] == template["kind"] { objects.stored(&like)? } else { None };
     let differences = |wanted: &Value| {
-        diff::between("spec", current.as_ref().map_or(&Value::Null, |it| &it["spec"]), &wanted["spec"])
+        diff::between("spec", current.as_ref().map_or(&Value::Null, |current| &current["spec"]), &wanted["spec"])
     };
     let changes =
         if differences(template).is_empty() { Vec::new() } else { differences(&objects.try_apply(template)?) };
@@ -207,33 +250,42 @@ fn compare(objects: &dyn Objects, owner: &Value, role: Role, template: &Value) -
 fn surge_of(owner: &Value) -> u32 {
     let spec = &owner["spec"];
     let strategies = [&spec["strategy"], &spec["rolloutStrategy"], &spec["rollout"]["strategy"]];
-    if strategies.iter().any(|it| it["type"] == "InPlace" || it["type"] == "OnDelete") || replicas(owner) == 0 {
+    if strategies.iter().any(|strategy| strategy["type"] == "InPlace" || strategy["type"] == "OnDelete")
+        || replicas(owner) == 0
+    {
         return 0;
     }
-    let stated = strategies.iter().map(|it| &it["rollingUpdate"]["maxSurge"]).find(|it| !it.is_null());
-    let surge =
-        stated.and_then(|it| count(it).or_else(|| Some(Amount::parse(it.as_str()?)?.rounded_up(replicas(owner)))));
+    let stated =
+        strategies.iter().map(|strategy| &strategy["rollingUpdate"]["maxSurge"]).find(|surge| !surge.is_null());
+    let surge = stated
+        .and_then(|surge| count(surge).or_else(|| Some(Amount::parse(surge.as_str()?)?.rounded_up(replicas(owner)))));
     surge.unwrap_or(1).min(replicas(owner))
 }
 
 fn obstacles(objects: &dyn Objects, switch: &Switch, machines: &[Value]) -> Result<Vec<Prerequisite>, Fault> {
-    let (owner, mut found) = (&switch.owner, Vec::new());
+    let owner = &switch.owner;
+    let mut found = Vec::new();
     found.extend(owners::reverter(objects, owner)?);
-    let is_its_cluster = |it: &Value| {
-        name(it) == cluster::name_in(owner)
-            || it["spec"]["controlPlaneRef"]["name"] == name(owner)
-                && it["spec"]["controlPlaneRef"]["kind"] == owner["kind"]
+    let is_its_cluster = |cluster: &Value| {
+        name(cluster) == cluster::name_in(owner)
+            || cluster["spec"]["controlPlaneRef"]["name"] == name(owner)
+                && cluster["spec"]["controlPlaneRef"]["kind"] == owner["kind"]
     };
     let cluster = objects.list(CLUSTER, namespace(owner))?.into_iter().find(is_its_cluster);
     found.extend(cluster.iter().chain([owner]).filter_map(pause_of));
-    let moved = switch.moves.iter().find(|it| it.role == Role::Infrastructure).map(|it| it.template.clone());
-    let template =
-        moved.map_or_else(|| crate::json::follow(objects, owner, Role::Infrastructure.of(owner)), |it| Ok(Some(it)))?;
+    let moved =
+        switch.moves.iter().find(|moved| moved.role == Role::Infrastructure).map(|moved| moved.template.clone());
+    let template = moved.map_or_else(
+        || crate::json::follow(objects, owner, Role::Infrastructure.of(owner)),
+        |template| Ok(Some(template)),
+    )?;
     // One spare is enough: the others wait for the servers that it frees.
     found.extend(hardware::shortage(objects, &template.unwrap_or_default(), switch.surge.min(1), &title(owner))?);
     if kind_of(owner) == KUBEADM_CONTROL_PLANE && !machines.is_empty() {
         found.extend(quorum::obstacles(owner, machines, switch.surge, None));
-    } else if let Some(unready) = machines.iter().find(|it| is_deleting(it) || !it["status"]["nodeRef"].is_object()) {
+    } else if let Some(unready) =
+        machines.iter().find(|machine| is_deleting(machine) || !machine["status"]["nodeRef"].is_object())
+    {
         let message = format!("{} has no node, so {} is not whole to begin with.", title(unready), title(owner));
         let remedy = if text(&owner["kind"]).ends_with("ControlPlane") { Remedy::Blocks } else { Remedy::Warns };
         found.push(Prerequisite { remedy, ..obstacle(title(unready), message, cluster::kubectl("describe", unready)) });

@@ -32,15 +32,17 @@ pub(super) fn is_owner(object: &Value) -> bool {
 fn names(holder: &Value, reference: &Value, object: &Value) -> bool {
     let within = reference["namespace"].as_str().unwrap_or(namespace(holder));
     let is_near = within == namespace(object) || within.is_empty() || namespace(object).is_empty();
-    is_near && reference["kind"] == object["kind"] && reference.get("name").is_some_and(|it| text(it) == name(object))
+    is_near
+        && reference["kind"] == object["kind"]
+        && reference.get("name").is_some_and(|named| text(named) == name(object))
 }
 
 /// Whether anything in an object's spec refers to another object.
 pub(super) fn refers_to(holder: &Value, object: &Value) -> bool {
     fn search(value: &Value, is_it: &dyn Fn(&Value) -> bool) -> bool {
         match value {
-            Value::Object(fields) => is_it(value) || fields.values().any(|it| search(it, is_it)),
-            Value::Array(items) => items.iter().any(|it| search(it, is_it)),
+            Value::Object(fields) => is_it(value) || fields.values().any(|inner| search(inner, is_it)),
+            Value::Array(items) => items.iter().any(|inner| search(inner, is_it)),
             _ => false,
         }
     }
@@ -60,8 +62,8 @@ impl<'a> ByName<'a> {
     fn add_mentions(&mut self, holder: &'a Value, part: &'a Value) {
         part.get("name").into_iter().for_each(|name| self.add(text(name), holder));
         match part {
-            Value::Object(fields) => fields.values().for_each(|it| self.add_mentions(holder, it)),
-            Value::Array(items) => items.iter().for_each(|it| self.add_mentions(holder, it)),
+            Value::Object(fields) => fields.values().for_each(|inner| self.add_mentions(holder, inner)),
+            Value::Array(items) => items.iter().for_each(|inner| self.add_mentions(holder, inner)),
             _ => {}
         }
     }
@@ -75,14 +77,18 @@ fn is_template(object: &Value, holders: &[&Value]) -> bool {
     let kind = kind_of(object);
     let is_known = kind.group == BOOTSTRAP || kind.name.ends_with("MachineTemplate");
     let is_used = || {
-        holders.iter().filter(|it| is_owner(it)).any(|it| Role::ALL.iter().any(|role| names(it, role.of(it), object)))
+        holders
+            .iter()
+            .filter(|holder| is_owner(holder))
+            .any(|owner| Role::ALL.iter().any(|role| names(owner, role.of(owner), object)))
     };
     kind.name.ends_with("Template") && (is_known || is_used())
 }
 
 /// An error says which two templates cannot be told apart.
 pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
-    let (mut namesakes, mut holders) = (ByName::default(), ByName::default());
+    let mut namesakes = ByName::default();
+    let mut holders = ByName::default();
     for object in objects {
         namesakes.add(name(object), object);
         holders.add_mentions(object, &object["spec"]);
@@ -104,10 +110,10 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
                 title(template)
             ));
         }
-        let owner = holders.like(template).iter().copied().find(|it| refers_to(it, template));
+        let owner = holders.like(template).iter().copied().find(|holder| refers_to(holder, template));
         let stems = [
-            Some(name(template)).filter(|it| naming::is_valid(it)).map(|_| naming::stem_of(template)),
-            owner.map(name).filter(|it| naming::is_valid(it)),
+            Some(name(template)).filter(|stem| naming::is_valid(stem)).map(|_| naming::stem_of(template)),
+            owner.map(name).filter(|stem| naming::is_valid(stem)),
         ];
         let new = naming::of_template(stems.into_iter().flatten().next().unwrap_or(text(&template["kind"])), template);
         if new == name(template) {
@@ -115,7 +121,10 @@ pub fn rename(objects: &[Value]) -> Result<Renamed, String> {
         }
         let metadata = &mut renamed.objects[at]["metadata"];
         metadata["name"] = new.as_str().into();
-        metadata.as_object_mut().into_iter().for_each(|it| it.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str())));
+        metadata
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str())));
         renamed.warnings.push(match owner {
             None => format!(
                 "{} is now {new}, and nothing in these manifests refers to it; point its owner at that",
@@ -156,8 +165,8 @@ fn repoint(value: &mut Value, holder: &Value, names_after: &NewNames<'_>) {
             reference.retain(|key, _| !OF_THE_SERVER.contains(&key.as_str()));
             reference.insert("name".to_owned(), new.as_str().into());
         }
-        (Value::Object(fields), None) => fields.values_mut().for_each(|it| repoint(it, holder, names_after)),
-        (Value::Array(items), _) => items.iter_mut().for_each(|it| repoint(it, holder, names_after)),
+        (Value::Object(fields), None) => fields.values_mut().for_each(|inner| repoint(inner, holder, names_after)),
+        (Value::Array(items), _) => items.iter_mut().for_each(|inner| repoint(inner, holder, names_after)),
         _ => {}
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use remuda_engine::{Fault, Objects};
-use remuda_model::phrase::counted;
 use serde_json::{Value, json};
 
-use super::plan::{Switch, version_pointer};
+use super::Change;
+use super::plan::{Move, version_pointer};
 use super::rename::refers_to;
+use crate::Pending;
 use crate::cluster::machines_of;
 use crate::json::{annotation, edit, follow, is_deleting, kind_of, name, namespace, remove, replicas, text, title};
 use crate::keys::{CLONED_FROM, SUPERSEDED_BY};
@@ -19,16 +20,17 @@ fn put(patch: &mut Value, pointer: &str, value: Value) {
 }
 
 /// Makes an owner's new templates, marks the old ones, and then points it at the new ones in one write.
-pub fn start(objects: &dyn Objects, switch: &Switch) -> Result<(), Fault> {
+pub fn start(objects: &dyn Objects, owner: &Value, moves: &[Move], version: Option<&Change>) -> Result<(), Fault> {
     let mut patch = json!({});
-    for each in &switch.moves {
-        let (template, new) = (&each.template, name(&each.template));
+    for each in moves {
+        let template = &each.template;
+        let new = name(&each.template);
         let stored = objects.apply(template)?;
         let mark = |value: Option<&str>| json!({"metadata": {"annotations": {SUPERSEDED_BY: value}}});
-        edit(objects, &stored, |it| annotation(it, SUPERSEDED_BY).map(|_| mark(None)))?;
-        let unused = || Fault::Fatal(format!("{} refers to no {}", title(&switch.owner), text(&template["kind"])));
-        let (pointer, old) = each.role.find(&switch.owner).ok_or_else(unused)?;
-        if let Some(old) = follow(objects, &switch.owner, old)?.filter(|_| each.from != new) {
+        edit(objects, &stored, |stored| annotation(stored, SUPERSEDED_BY).map(|_| mark(None)))?;
+        let unused = || Fault::Fatal(format!("{} refers to no {}", title(owner), text(&template["kind"])));
+        let (pointer, old) = each.role.find(owner).ok_or_else(unused)?;
+        if let Some(old) = follow(objects, owner, old)?.filter(|_| each.from != new) {
             edit(objects, &old, |_| Some(mark(Some(new))))?;
         }
         let version = if old["apiGroup"].is_string() { CoreVersion::V1Beta2 } else { CoreVersion::V1Beta1 };
@@ -39,29 +41,42 @@ pub fn start(objects: &dyn Objects, switch: &Switch) -> Result<(), Fault> {
             .for_each(|key| reference[key] = Value::Null);
         put(&mut patch, pointer, reference);
     }
-    if let Some(change) = &switch.version {
-        put(&mut patch, version_pointer(&switch.owner), json!(change.to));
+    if let Some(change) = version {
+        put(&mut patch, version_pointer(owner), json!(change.to));
     }
-    edit(objects, &switch.owner, |_| Some(patch.clone()))
+    edit(objects, owner, |_| Some(patch.clone()))
 }
 
-/// What an owner's rollout has left to do, as a phrase. Its status may be stale, so this goes by its Machines.
-pub fn unfinished(objects: &dyn Objects, owner: &Value) -> Result<Option<String>, Fault> {
-    let owner = &objects.stored(owner)?.ok_or_else(|| Fault::Fatal(format!("{} was deleted", title(owner))))?;
-    let machines = machines_of(objects, owner)?;
-    // A MachinePool's provider replaces machines out of sight.
-    if machines.is_empty() && (kind_of(owner) == MACHINE_POOL || owner["status"].is_null()) {
-        return Ok(None);
+/// An owner and its Machines, at one look. Its own status may be stale, so this goes by them.
+pub struct OwnerStatus {
+    pub owner: Value,
+    pub machines: Vec<Value>,
+    /// How many of them are from other templates, or on their way out.
+    outdated: usize,
+}
+
+impl OwnerStatus {
+    pub fn read(objects: &dyn Objects, owner: Value) -> Result<OwnerStatus, Fault> {
+        let machines = machines_of(objects, &owner)?;
+        let cloned = cloned_from_another(objects, &owner, &machines)?;
+        let outdated = machines.iter().filter(|machine| is_deleting(machine) || cloned.contains(machine)).count();
+        Ok(OwnerStatus { owner, machines, outdated })
     }
-    let cloned = cloned_from_another(objects, owner, &machines)?;
-    let staying = cloned.iter().filter(|it| !is_deleting(it)).count();
-    let outdated = staying + machines.iter().filter(|it| is_deleting(it)).count();
-    let joined = machines.iter().filter(|it| it["status"]["nodeRef"].is_object()).count();
-    Ok(match (outdated, machines.len().max(replicas(owner) as usize) - joined) {
-        (0, 0) => None,
-        (0, missing) => Some(format!("{} of {} to join", counted(missing, "machine"), title(owner))),
-        _ => Some(format!("{} to replace {}", title(owner), counted(outdated, "machine"))),
-    })
+
+    /// What its rollout has left to do.
+    pub fn pending(&self) -> Option<Pending> {
+        // A MachinePool's provider replaces machines out of sight.
+        if self.machines.is_empty() && (kind_of(&self.owner) == MACHINE_POOL || self.owner["status"].is_null()) {
+            return None;
+        }
+        let owner = title(&self.owner);
+        let joined = self.machines.iter().filter(|machine| machine["status"]["nodeRef"].is_object()).count();
+        match (self.outdated, self.machines.len().max(replicas(&self.owner) as usize) - joined) {
+            (0, 0) => None,
+            (0, machines) => Some(Pending::Joining { owner, machines }),
+            (machines, _) => Some(Pending::Replacing { owner, machines }),
+        }
+    }
 }
 
 /// Those of an owner's Machines that were made from other templates than it now has.
@@ -70,7 +85,8 @@ pub fn cloned_from_another<'a>(
     owner: &Value,
     machines: &'a [Value],
 ) -> Result<Vec<&'a Value>, Fault> {
-    let (mut listings, mut found) = (HashMap::new(), Vec::new());
+    let mut listings = HashMap::new();
+    let mut found = Vec::new();
     for machine in machines {
         let mut is_outdated = false;
         for role in Role::ALL.into_iter().filter(|role| role.find(owner).is_some() && role.find(machine).is_some()) {
@@ -78,9 +94,10 @@ pub fn cloned_from_another<'a>(
             if !listings.contains_key(text(&reference["kind"])) {
                 listings.insert(text(&reference["kind"]), objects.list(kind_of(reference), namespace(owner))?);
             }
-            let copy = listings[text(&reference["kind"])].iter().find(|it| reference["name"] == name(it));
-            is_outdated |=
-                copy.and_then(|it| annotation(it, CLONED_FROM)).is_some_and(|it| role.of(owner)["name"] != it);
+            let copy = listings[text(&reference["kind"])].iter().find(|copy| reference["name"] == name(copy));
+            is_outdated |= copy
+                .and_then(|copy| annotation(copy, CLONED_FROM))
+                .is_some_and(|source| role.of(owner)["name"] != source);
         }
         found.extend(is_outdated.then_some(machine));
     }
@@ -97,16 +114,18 @@ pub enum Pruned {
 
 /// Deletes the replaced templates of these templates' kinds that nothing refers to any more.
 pub fn prune(objects: &dyn Objects, templates: &[Value]) -> Result<Vec<Pruned>, Fault> {
-    let mut places = Vec::from_iter(templates.iter().map(|it| (namespace(it), kind_of(it).group, kind_of(it).name)));
+    let mut places = Vec::from_iter(
+        templates.iter().map(|template| (namespace(template), kind_of(template).group, kind_of(template).name)),
+    );
     places.sort_unstable();
     places.dedup();
     let mut outcomes = Vec::new();
     for (within, group, kind) in places {
         let all = objects.list(remuda_engine::ObjectKind { group, name: kind }, within)?;
-        let replaced = Vec::from_iter(all.iter().filter(|it| annotation(it, SUPERSEDED_BY).is_some()));
+        let replaced = Vec::from_iter(all.iter().filter(|template| annotation(template, SUPERSEDED_BY).is_some()));
         let holders = if replaced.is_empty() { Vec::new() } else { holders(objects, within)? };
         for template in replaced {
-            outcomes.push(match holders.iter().find(|it| refers_to(it, template)) {
+            outcomes.push(match holders.iter().find(|holder| refers_to(holder, template)) {
                 Some(holder) => Pruned::Kept(title(template), title(holder)),
                 None => remove(objects, template).map(|()| Pruned::Deleted(title(template)))?,
             });

@@ -1,8 +1,13 @@
-//! The backend against an API server in memory, with a stand-in for Cluster API and its AWS provider.
+//! The backend and the operations against an API server in memory, with a stand-in for Cluster API and its AWS provider.
 
+mod delegated;
 mod fitness;
+#[path = "../../../../model/src/fixture.rs"]
+mod fixture;
 mod formats;
 mod hub;
+mod migration;
+mod operation;
 mod providers;
 mod victims;
 

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use remuda_operator::autoscaler::{self, Records, Tls, TlsFiles};
-use remuda_operator::{Hub, Listeners, monitor};
+use remuda_operator::{Listeners, SharedState, monitor, note};
 
 use crate::args::ServeArgs;
 use crate::exit::{Failure, Result};
@@ -32,7 +32,7 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
 impl Sockets {
     pub fn bind(args: &ServeArgs) -> Result<Sockets> {
         let tls = tls(args)?;
-        if let Some(address) = args.autoscaler_listen.filter(|it| !it.ip().to_canonical().is_loopback())
+        if let Some(address) = args.autoscaler_listen.filter(|address| !address.ip().to_canonical().is_loopback())
             && tls.is_none()
             && !args.allow_plaintext
         {
@@ -41,22 +41,23 @@ impl Sockets {
                  listen on 127.0.0.1, or pass --allow-plaintext"
             )));
         }
-        let [autoscaler, monitor] = [args.autoscaler_listen, args.metrics_listen].map(|it| it.map(bind).transpose());
+        let [autoscaler, monitor] =
+            [args.autoscaler_listen, args.metrics_listen].map(|address| address.map(bind).transpose());
         Ok(Sockets { autoscaler: autoscaler?, tls, monitor: monitor? })
     }
 
     /// Answers on them for as long as the result lives.
-    pub fn serve(self, hub: &Arc<Hub>, records: Arc<dyn Records>) -> Result<Listeners> {
+    pub fn serve(self, shared: &Arc<SharedState>, records: Arc<dyn Records>) -> Result<Listeners> {
         let start = || {
             let listeners = Listeners::start()?;
             if let Some(socket) = self.autoscaler {
                 let how = if self.tls.is_some() { "with mutual TLS" } else { "in plaintext" };
-                hub.note(format!("Serving Cluster Autoscaler on {} {how}", socket.local_addr()?));
-                autoscaler::serve(&listeners, socket, self.tls, (Arc::clone(hub), records))?;
+                note(format!("Serving Cluster Autoscaler on {} {how}", socket.local_addr()?));
+                autoscaler::serve(&listeners, socket, self.tls, (Arc::clone(shared), records))?;
             }
             if let Some(socket) = self.monitor {
-                hub.note(format!("Serving metrics and probes on {}", socket.local_addr()?));
-                monitor::serve(&listeners, socket, Arc::clone(hub))?;
+                note(format!("Serving metrics and probes on {}", socket.local_addr()?));
+                monitor::serve(&listeners, socket, Arc::clone(shared))?;
             }
             Ok(listeners)
         };

@@ -32,13 +32,13 @@ pub trait Records: Send + Sync {
 }
 
 #[derive(Debug, Clone)]
-struct Pinned {
+struct CachedPool {
     view: Arc<PoolView>,
     ledger: Arc<Ledger>,
     ordered_at: Option<Instant>,
 }
 
-impl Pinned {
+impl CachedPool {
     fn has_name_of(&self, view: &PoolView) -> bool {
         self.view.name == view.name
     }
@@ -46,28 +46,33 @@ impl Pinned {
 
 /// What an autoscaler's calls are answered from.
 #[derive(Debug, Default)]
-pub struct Board {
-    fleets: Mutex<BTreeMap<String, Vec<Pinned>>>,
+pub struct GroupCache {
+    fleets: Mutex<BTreeMap<String, Vec<CachedPool>>>,
     /// Orders take turns, rather than spend their attempts on conflicts with each other.
     ordering: Mutex<()>,
 }
 
-impl Board {
+impl GroupCache {
     /// Replaces a Fleet's groups with what one look shows. The inventory must be no older than the record.
     pub fn publish(&self, intent: &Intent, seen: (&ClusterState, &Inventory), now: Time) {
         let views = views(intent, seen, now);
         let mut fleets = lock(&self.fleets);
         let earlier = fleets.remove(&intent.fleet).unwrap_or_default();
-        let pin = |(view, mut ledger): (PoolView, Ledger)| {
-            let recent =
-                |it: &&Pinned| it.has_name_of(&view) && it.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG);
+        let cache = |(view, mut ledger): (PoolView, Ledger)| {
+            let recent = |pool: &&CachedPool| {
+                pool.has_name_of(&view) && pool.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG)
+            };
             let ordered = earlier.iter().find(recent);
-            if let Some(newer) = ordered.filter(|it| it.ledger.orders.serial > ledger.orders.serial) {
+            if let Some(newer) = ordered.filter(|pool| pool.ledger.orders.serial > ledger.orders.serial) {
                 ledger.catch_up(&view, &newer.ledger.orders);
             }
-            Pinned { view: Arc::new(view), ledger: Arc::new(ledger), ordered_at: ordered.and_then(|it| it.ordered_at) }
+            CachedPool {
+                view: Arc::new(view),
+                ledger: Arc::new(ledger),
+                ordered_at: ordered.and_then(|pool| pool.ordered_at),
+            }
         };
-        fleets.insert(intent.fleet.clone(), views.into_iter().map(pin).collect());
+        fleets.insert(intent.fleet.clone(), views.into_iter().map(cache).collect());
     }
 
     pub(crate) fn withdraw(&self, fleet: &str) {
@@ -76,12 +81,12 @@ impl Board {
 
     /// Looks at all pools.
     pub(super) fn read<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = (&PoolView, &Ledger)>) -> T) -> T {
-        look(&mut lock(&self.fleets).values().flatten().map(|it| (&*it.view, &*it.ledger)))
+        look(&mut lock(&self.fleets).values().flatten().map(|pool| (&*pool.view, &*pool.ledger)))
     }
 
     /// Looks at one group.
     pub(crate) fn group<T>(&self, id: &str, look: impl FnOnce(Group<'_>) -> T) -> Result<T, Refusal> {
-        let Pinned { view, ledger, .. } = self.pool_of(id)?;
+        let CachedPool { view, ledger, .. } = self.pool_of(id)?;
         find(&view, &ledger, id).map(look)
     }
 
@@ -93,9 +98,10 @@ impl Board {
         records: &dyn Records,
     ) -> Result<Option<(String, u32)>, Refusal> {
         let _turn = lock(&self.ordering);
-        let Pinned { view, ledger: known, .. } = self.pool_of(id)?;
+        let CachedPool { view, ledger: known, .. } = self.pool_of(id)?;
         find(&view, &known, id)?;
-        let (mut granted, mut is_repeat) = (Ledger::default(), false);
+        let mut granted = Ledger::default();
+        let mut is_repeat = false;
         records.edit(&view.fleet, &mut |record| {
             let gone = || Refusal::Unavailable(format!("pool {} is no longer in its Fleet's record", view.name));
             let mut record = record.ok_or_else(gone)?;
@@ -109,19 +115,20 @@ impl Board {
         })?;
 
         let mut fleets = lock(&self.fleets);
-        let pinned = fleets.get_mut(&view.fleet).into_iter().flatten().find(|it| it.has_name_of(&view));
-        if let Some(pinned) = pinned.filter(|it| it.ledger.orders.serial < granted.orders.serial) {
-            Arc::make_mut(&mut pinned.ledger).catch_up(&pinned.view, &granted.orders);
-            pinned.ordered_at = Some(Instant::now());
+        let cached = fleets.get_mut(&view.fleet).into_iter().flatten().find(|pool| pool.has_name_of(&view));
+        if let Some(cached) = cached.filter(|pool| pool.ledger.orders.serial < granted.orders.serial) {
+            Arc::make_mut(&mut cached.ledger).catch_up(&cached.view, &granted.orders);
+            cached.ordered_at = Some(Instant::now());
         }
         let target = find(&view, &granted, id)?.target();
         Ok((!is_repeat).then(|| (view.fleet.clone(), target)))
     }
 
-    fn pool_of(&self, id: &str) -> Result<Pinned, Refusal> {
-        let (fleets, mut parts) = (lock(&self.fleets), id.split('/'));
+    fn pool_of(&self, id: &str) -> Result<CachedPool, Refusal> {
+        let fleets = lock(&self.fleets);
+        let mut parts = id.split('/');
         let pools = parts.next().and_then(|fleet| fleets.get(fleet));
-        let pool = pools.zip(parts.next()).and_then(|(pools, name)| pools.iter().find(|it| it.view.name == name));
+        let pool = pools.zip(parts.next()).and_then(|(pools, name)| pools.iter().find(|pool| pool.view.name == name));
         pool.cloned().ok_or_else(|| unknown(id))
     }
 }

@@ -1,4 +1,4 @@
-//! What a keeper is told to keep true.
+//! What a reconciler works towards.
 
 use std::sync::{Arc, Mutex};
 
@@ -12,7 +12,7 @@ const PROBLEMS_SHOWN: usize = 5;
 
 /// A Fleet, as last written.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wish {
+pub struct DesiredSpec {
     /// Changes with each edit.
     pub revision: u64,
     /// The last one that was valid.
@@ -24,15 +24,15 @@ pub struct Wish {
 /// A file's Fleet, or its first errors on one line.
 pub fn fleet_or_problem(loaded: Loaded) -> Result<Fleet, String> {
     let errors = loaded.problems.iter().filter(|problem| problem.severity == Severity::Error);
-    let errors = errors.take(PROBLEMS_SHOWN).map(|it| format!("{}: {} ({})", it.path, it.message, it.fix));
+    let errors = errors.take(PROBLEMS_SHOWN).map(|error| format!("{}: {} ({})", error.path, error.message, error.fix));
     let problem = errors.collect::<Vec<_>>().join("; ");
     loaded.fleet.ok_or(problem)
 }
 
-/// Holds a keeper's latest wish.
+/// Holds a reconciler's desired spec.
 #[derive(Debug)]
 pub struct Inbox {
-    wish: Mutex<Option<Arc<Wish>>>,
+    latest: Mutex<Option<Arc<DesiredSpec>>>,
     /// Whether another server goes on when this one stops.
     pub(super) has_successor: bool,
 }
@@ -40,27 +40,28 @@ pub struct Inbox {
 impl Inbox {
     /// With `has_successor`, a run's cordons stay when the server stops.
     pub fn new(revision: u64, fleet: Fleet, has_successor: bool) -> Inbox {
-        Inbox { wish: Mutex::new(Some(Arc::new(Wish { revision, fleet, problem: None }))), has_successor }
+        Inbox { latest: Mutex::new(Some(Arc::new(DesiredSpec { revision, fleet, problem: None }))), has_successor }
     }
 
     /// Passes on an edit. After one that is not valid, the pools stay as they are and are still served.
     pub fn post(&self, revision: u64, edit: Result<Fleet, String>) {
-        if let Some(wish) = lock(&self.wish).as_mut() {
-            let (fleet, problem) = edit.map_or_else(|problem| (wish.fleet.clone(), Some(problem)), |it| (it, None));
-            *wish = Arc::new(Wish { revision, fleet, problem });
+        if let Some(desired) = lock(&self.latest).as_mut() {
+            let (fleet, problem) =
+                edit.map_or_else(|problem| (desired.fleet.clone(), Some(problem)), |fleet| (fleet, None));
+            *desired = Arc::new(DesiredSpec { revision, fleet, problem });
         }
     }
 
-    /// Has the keeper lift its cordons and end.
+    /// Has the reconciler lift its cordons and end.
     pub fn close(&self) {
-        *lock(&self.wish) = None;
+        *lock(&self.latest) = None;
     }
 
-    pub(crate) fn wish(&self) -> Option<Arc<Wish>> {
-        lock(&self.wish).clone()
+    pub(crate) fn desired(&self) -> Option<Arc<DesiredSpec>> {
+        lock(&self.latest).clone()
     }
 
     pub(crate) fn revision(&self) -> Option<u64> {
-        lock(&self.wish).as_ref().map(|wish| wish.revision)
+        lock(&self.latest).as_ref().map(|desired| desired.revision)
     }
 }

@@ -7,14 +7,15 @@ use remuda_model::time::Time;
 
 /// Whether pods may be disrupted now. A pool with no window is always open.
 pub(super) fn is_open(windows: &[Window], now: Time) -> bool {
-    let covers =
-        |window: &Window| openings(window, now).any(|it| time(&it) <= now && now < time(&it) + window.duration);
+    let covers = |window: &Window| {
+        openings(window, now).any(|opening| time(&opening) <= now && now < time(&opening) + window.duration)
+    };
     windows.is_empty() || windows.iter().any(covers)
 }
 
 /// When the next window opens, on its own clock.
 pub(super) fn next_opening(windows: &[Window], now: Time) -> Option<String> {
-    let next = windows.iter().flat_map(|window| openings(window, now)).filter(|it| time(it) > now).min()?;
+    let next = windows.iter().flat_map(|window| openings(window, now)).filter(|opening| time(opening) > now).min()?;
     Some(next.strftime("%a %Y-%m-%d %H:%M %Q").to_string())
 }
 

@@ -1,16 +1,10 @@
-//! What comes before a rollout that Cluster API carries out: its gate, and its Leases.
+//! What stands in the way of a rollout that Cluster API carries out.
 
-use remuda_engine::{Fence, Objects};
 use remuda_model::accept::{self, Acceptances};
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{ClusterState, NodeId};
-use remuda_model::time::spell;
-use remuda_planner::explain::{holds, losses};
-
-use crate::args::RunArgs;
-use crate::console;
-use crate::exit::{Failure, Result};
+use remuda_planner::explain::{self, holds};
 
 pub const DELEGATED: &str = "Cluster API picks and drains these machines itself. It keeps disruption budgets, until a drain \
     timeout that you have set. It has no canary, does not wait for load balancers, does not pace workloads with no \
@@ -22,19 +16,20 @@ pub fn policy(accept: &Acceptances) -> DrainPolicy {
 }
 
 /// The data and the work that would be lost if Cluster API drained and removed these nodes.
-pub fn harms(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
+pub fn losses(state: &ClusterState, nodes: &[NodeId], accept: &Acceptances) -> Vec<Blocker> {
     let unwaited = |blocker: Blocker| {
         // The last sentence says that remuda waits for the pod.
         let why = blocker.message.rsplit_once(". ").map_or(blocker.message.as_str(), |(why, _)| why);
         Blocker { message: format!("{why}. Cluster API would not wait for it, so start once it has ended."), ..blocker }
     };
     let held = holds(state, nodes, &policy(accept)).into_iter().map(unwaited);
-    losses(state, nodes, None, accept).into_iter().chain(held).collect()
+    explain::losses(state, nodes, None, accept).into_iter().chain(held).collect()
 }
 
 /// A blocker if an owner has machines and none is a node here, so that nothing is known of what runs on them.
 pub fn unseen(owner: &str, machines: &[String], state: &ClusterState, accept: &Acceptances) -> Option<Blocker> {
-    let (reason, name) = (BlockReason::IncompleteInput, owner.rsplit(' ').next().unwrap_or(owner));
+    let reason = BlockReason::IncompleteInput;
+    let name = owner.rsplit(' ').next().unwrap_or(owner);
     let is_elsewhere = !machines.is_empty() && machines.iter().all(|id| state.node_of_machine(id).is_none());
     (is_elsewhere && !accept.cover(reason, || [name])).then(|| Blocker {
         reason,
@@ -49,28 +44,7 @@ pub fn unseen(owner: &str, machines: &[String], state: &ClusterState, accept: &A
     })
 }
 
-/// Refuses a blocked rollout. Nothing stops it once it has begun, so only `--accept` waives a loss.
-pub fn pass(run: &RunArgs, blockers: &[Blocker], what: &str) -> Result<()> {
-    let is_loss =
-        |it: &Blocker| it.is_waited_for() || matches!(it.reason, BlockReason::LocalData | BlockReason::DaemonsetLost);
-    if blockers.iter().any(is_loss) {
-        run.pass_unless_firmly(blockers, what)
-    } else {
-        run.pass_unless_insisting(blockers, what)
-    }
-}
-
-/// Takes a Lease in the cluster of these objects.
-pub fn lease(objects: &dyn Objects, name: &str) -> Result<Fence> {
-    let mut announced = false;
-    Ok(objects.lease(name, &mut |holder, left| {
-        if !std::mem::replace(&mut announced, true) {
-            console::say(&format!("{holder} holds the Lease. If that run is dead, it lapses within {}.", spell(left)));
-        }
-    })?)
-}
-
-/// The refusal of work that is no longer what the user agreed to.
-pub fn outdated() -> Failure {
-    Failure::failed("the cluster changed after the plan was made, so nothing was done; run this again")
+/// Whether a blocker tells of something that would be lost, rather than of a drain that would hang.
+pub fn is_loss(blocker: &Blocker) -> bool {
+    blocker.is_waited_for() || matches!(blocker.reason, BlockReason::LocalData | BlockReason::DaemonsetLost)
 }

@@ -3,15 +3,15 @@
 use remuda_model::finding::Blocker;
 use remuda_model::report::PoolStatus;
 
-use crate::News;
+use crate::LogEntry;
 
 /// The most that Kubernetes' own Events take.
 const LONGEST_MESSAGE: usize = 1000;
 
-/// What a keeper last saw.
+/// What a reconciler last saw.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Report {
-    /// Of the wish that it speaks of.
+    /// Of the desired spec that it speaks of.
     pub revision: u64,
     pub phase: Phase,
     pub pools: Vec<PoolStatus>,
@@ -102,8 +102,8 @@ impl Phase {
         }
     }
 
-    pub(crate) fn news(&self) -> News {
-        News::Phase { reason: self.reason(), is_trouble: self.is_trouble(), message: self.message() }
+    pub(crate) fn log_entry(&self) -> LogEntry {
+        LogEntry::Phase { reason: self.reason(), is_trouble: self.is_trouble(), message: self.message() }
     }
 }
 

@@ -1,51 +1,28 @@
 //! What the threads of one server share.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-use remuda_model::event::Event;
+use std::thread;
 
 use remuda_provider::Registry;
 
-use crate::autoscaler::Board;
-use crate::keeper::{Phase, Report};
+use crate::autoscaler::GroupCache;
 use crate::lock;
+use crate::log::LogEntry;
 use crate::monitor::Counters;
+use crate::reconciler::{Phase, Report};
 
 /// How many entries are kept for the operator to post.
 const BACKLOG: usize = 200;
 
-/// One line of the log.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
-    /// `None` for the server itself.
-    pub fleet: Option<String>,
-    pub news: News,
-}
-
-/// Something that happened.
-#[derive(Debug, Clone, PartialEq)]
-pub enum News {
-    /// In a run.
-    Event(Event),
-    /// An autoscaler's order has been recorded.
-    Order(String),
-    /// The Fleet is in another phase.
-    Phase {
-        reason: &'static str,
-        is_trouble: bool,
-        message: String,
-    },
-    Note(String),
-}
-
 /// How far a Fleet must have come for the server to be ready.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Milestone {
-    /// Its keeper has looked at it.
+    /// Its reconciler has looked at it.
     Seen,
-    /// Its keeper has also finished the change that it found, if it could.
+    /// Its reconciler has also finished the change that it found, if it could.
     AtRest,
 }
 
@@ -55,10 +32,10 @@ impl Milestone {
     }
 }
 
-/// The state of one server.
-pub struct Hub {
-    pub providers: &'static Registry,
-    pub board: Board,
+/// The state of one server. At first it neither leads nor is ready.
+pub struct SharedState {
+    pub(crate) providers: &'static Registry,
+    pub(crate) groups: GroupCache,
     pub(crate) counters: Counters,
     leading: AtomicBool,
     ready: AtomicBool,
@@ -66,19 +43,26 @@ pub struct Hub {
     awaited: Mutex<Option<(Milestone, Vec<String>)>>,
     stopping: AtomicBool,
     reports: Mutex<BTreeMap<String, Report>>,
-    backlog: Mutex<VecDeque<Entry>>,
-    log: Box<dyn Fn(&Entry) + Send + Sync>,
+    backlog: Mutex<VecDeque<(String, LogEntry)>>,
 }
 
-impl Hub {
-    /// A server that neither leads nor is ready yet.
-    pub fn new(providers: &'static Registry, log: impl Fn(&Entry) + Send + Sync + 'static) -> Hub {
-        let (board, counters, leading, ready, awaited, stopping, reports, backlog) = Default::default();
-        Hub { providers, board, counters, leading, ready, awaited, stopping, reports, backlog, log: Box::new(log) }
+impl SharedState {
+    pub fn new(providers: &'static Registry) -> SharedState {
+        SharedState {
+            providers,
+            groups: GroupCache::default(),
+            counters: Counters::default(),
+            leading: false.into(),
+            ready: false.into(),
+            awaited: Mutex::default(),
+            stopping: false.into(),
+            reports: Mutex::default(),
+            backlog: Mutex::default(),
+        }
     }
 
     /// Whether this server may act. One that may not still answers an autoscaler.
-    pub fn is_leading(&self) -> bool {
+    pub(crate) fn is_leading(&self) -> bool {
         self.leading.load(Ordering::Relaxed)
     }
 
@@ -88,18 +72,8 @@ impl Hub {
     }
 
     /// Whether the awaited Fleets have all reached their milestone. Once it is, it stays so.
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Relaxed)
-    }
-
-    /// From now on the server is ready.
-    pub fn set_ready(&self) {
-        self.ready.store(true, Ordering::Relaxed);
-    }
-
-    /// For a server of one Fleet: it is ready by the time that it logs the Fleet's first phase.
-    pub fn set_ready_with(&self, fleet: &str) {
-        self.set_ready_at(Milestone::Seen, [fleet.to_owned()]);
     }
 
     /// Names the Fleets to wait for, in place of any others. The server is ready by the time that it logs the phase
@@ -112,8 +86,8 @@ impl Hub {
     fn check_readiness(&self) {
         let Some((milestone, fleets)) = &*lock(&self.awaited) else { return };
         let reports = lock(&self.reports);
-        if fleets.iter().all(|fleet| reports.get(fleet).is_some_and(|it| milestone.is_reached_in(&it.phase))) {
-            self.set_ready();
+        if fleets.iter().all(|fleet| reports.get(fleet).is_some_and(|report| milestone.is_reached_in(&report.phase))) {
+            self.ready.store(true, Ordering::Relaxed);
         }
     }
 
@@ -127,27 +101,32 @@ impl Hub {
         self.stopping.swap(true, Ordering::Relaxed)
     }
 
-    /// Logs something.
-    pub fn tell(&self, fleet: Option<&str>, news: News) {
-        let entry = Entry { fleet: fleet.map(str::to_owned), news };
-        (self.log)(&entry);
-        self.counters.count(&entry);
-        if crate::operator::is_worth_an_event(&entry.news) {
+    /// Runs `main`, with `side` on another thread. However `main` ends, the server then stops, so that a panic cannot
+    /// leave it half alive.
+    pub fn run_beside<T>(&self, side: impl FnOnce() + Send, main: impl FnOnce() -> T) -> T {
+        thread::scope(|scope| {
+            scope.spawn(side);
+            let result = catch_unwind(AssertUnwindSafe(main));
+            self.stop();
+            result.unwrap_or_else(|panic| resume_unwind(panic))
+        })
+    }
+
+    /// Logs and counts something that happened to a Fleet.
+    pub(crate) fn log(&self, fleet: &str, entry: LogEntry) {
+        entry.write(Some(fleet));
+        self.counters.count(fleet, &entry);
+        if crate::operator::is_worth_an_event(&entry) {
             let mut backlog = lock(&self.backlog);
-            backlog.push_back(entry);
+            backlog.push_back((fleet.to_owned(), entry));
             if backlog.len() > BACKLOG {
                 backlog.pop_front();
             }
         }
     }
 
-    /// Logs a sentence about the server itself.
-    pub fn note(&self, text: impl ToString) {
-        self.tell(None, News::Note(text.to_string()));
-    }
-
-    /// Where a Fleet stands, once its keeper has looked.
-    pub fn report(&self, fleet: &str) -> Option<Report> {
+    /// Where a Fleet stands, once its reconciler has looked.
+    pub(crate) fn report(&self, fleet: &str) -> Option<Report> {
         lock(&self.reports).get(fleet).cloned()
     }
 
@@ -157,42 +136,52 @@ impl Hub {
 
     /// Stores where a Fleet stands, and logs a change of phase.
     pub(crate) fn publish(&self, fleet: &str, report: Report) {
-        let news = report.phase.news();
+        let entry = report.phase.log_entry();
         let earlier = lock(&self.reports).insert(fleet.to_owned(), report);
         self.check_readiness();
-        if earlier.is_none_or(|it| it.phase.news() != news) {
-            self.tell(Some(fleet), news);
+        if earlier.is_none_or(|earlier| earlier.phase.log_entry() != entry) {
+            self.log(fleet, entry);
         }
     }
 
     pub(crate) fn forget(&self, fleet: &str) {
         lock(&self.reports).remove(fleet);
-        self.board.withdraw(fleet);
+        self.groups.withdraw(fleet);
     }
 
-    pub(crate) fn take_backlog(&self) -> VecDeque<Entry> {
+    pub(crate) fn take_backlog(&self) -> VecDeque<(String, LogEntry)> {
         std::mem::take(&mut lock(&self.backlog))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Arc, Weak};
+    use std::sync::Arc;
+
+    use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
     use remuda_conformance::PROVIDERS;
 
     use super::*;
 
+    /// Notes at each line of the log whether the server is ready.
+    struct Probe(Arc<SharedState>, Arc<Mutex<Vec<bool>>>);
+
+    impl<S: tracing::Subscriber> Layer<S> for Probe {
+        fn on_event(&self, _: &tracing::Event<'_>, _: Context<'_, S>) {
+            lock(&self.1).push(self.0.is_ready());
+        }
+    }
+
     /// Whether the server is ready as it logs each of these phases.
     fn readiness(milestone: Milestone, awaited: &[&str], phases: &[(&str, Phase)]) -> Vec<bool> {
         let readiness = Arc::new(Mutex::new(Vec::new()));
-        let hub = Arc::new_cyclic(|hub: &Weak<Hub>| {
-            let (hub, readiness) = (hub.clone(), Arc::clone(&readiness));
-            Hub::new(&PROVIDERS, move |_| lock(&readiness).push(hub.upgrade().unwrap().is_ready()))
-        });
-        hub.set_ready_at(milestone, awaited.iter().map(|it| it.to_string()));
+        let shared = Arc::new(SharedState::new(&PROVIDERS));
+        let probe = tracing_subscriber::registry().with(Probe(Arc::clone(&shared), Arc::clone(&readiness)));
+        let _guard = tracing::subscriber::set_default(probe);
+        shared.set_ready_at(milestone, awaited.iter().map(|fleet| fleet.to_string()));
         for (fleet, phase) in phases {
-            hub.publish(fleet, Report { revision: 0, phase: phase.clone(), pools: Vec::new() });
+            shared.publish(fleet, Report { revision: 0, phase: phase.clone(), pools: Vec::new() });
         }
         lock(&readiness).clone()
     }
@@ -207,9 +196,9 @@ mod tests {
 
     #[test]
     fn a_server_with_no_fleets_is_ready_once_it_knows_that() {
-        let hub = Hub::new(&PROVIDERS, |_| {});
-        assert!(!hub.is_ready());
-        hub.set_ready_at(Milestone::Seen, []);
-        assert!(hub.is_ready());
+        let shared = SharedState::new(&PROVIDERS);
+        assert!(!shared.is_ready());
+        shared.set_ready_at(Milestone::Seen, []);
+        assert!(shared.is_ready());
     }
 }

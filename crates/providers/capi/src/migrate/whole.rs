@@ -10,17 +10,18 @@ pub fn in_turn(creation: Rehearsal, mut drain: Rehearsal) -> Rehearsal {
         moments.into_iter().flatten().for_each(|second| *second += boot);
     }
     let seconds = boot + drain.seconds;
-    let launches = Vec::from_iter(creation.timeline.iter().filter_map(|it| it.launched));
+    let launches = Vec::from_iter(creation.timeline.iter().filter_map(|node| node.launched));
     let node_seconds: u64 = launches.iter().map(|at| seconds.saturating_sub(*at)).sum();
 
-    let (source, pool) = (drain.capacity.first().copied(), creation.capacity.last().copied());
+    let source = drain.capacity.first().copied();
+    let pool = creation.capacity.last().copied();
     let beside = |point: &CapacityPoint, delay: u64, other: Option<CapacityPoint>| CapacityPoint {
         second: point.second + delay,
-        machines: point.machines + other.map_or(0, |it| it.machines),
-        ready: point.ready + other.map_or(0, |it| it.ready),
+        machines: point.machines + other.map_or(0, |other| other.machines),
+        ready: point.ready + other.map_or(0, |other| other.ready),
     };
-    let booting = creation.capacity.iter().filter(|it| it.second < boot).map(|it| beside(it, 0, source));
-    let capacity = booting.chain(drain.capacity.iter().map(|it| beside(it, boot, pool))).collect();
+    let booting = creation.capacity.iter().filter(|point| point.second < boot).map(|point| beside(point, 0, source));
+    let capacity = booting.chain(drain.capacity.iter().map(|point| beside(point, boot, pool))).collect();
 
     let blockers = [creation.blockers, drain.blockers].concat();
     Rehearsal {

@@ -22,7 +22,7 @@ pub fn is_cluster(object: &Value) -> bool {
 
 /// The control plane, or a worker group.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Wish {
+pub struct DesiredGroup {
     /// `None` for the control plane.
     pub group: Option<String>,
     /// `None` if an autoscaler owns it.
@@ -43,10 +43,10 @@ pub struct Wish {
     pub(super) fields: Vec<(&'static str, Value, bool)>,
 }
 
-impl Wish {
+impl DesiredGroup {
     /// Its selectors as the controller counts servers: each term's `matchLabels`, and none of its expressions.
     pub(super) fn selectors(&self) -> impl Iterator<Item = &Labels> {
-        self.affinity.required.iter().map(|it| &it.label_selector.match_labels).filter(|it| !it.is_empty())
+        self.affinity.required.iter().map(|term| &term.label_selector.match_labels).filter(|labels| !labels.is_empty())
     }
 }
 
@@ -72,33 +72,37 @@ pub fn named_workers(cluster: &Value) -> Vec<Value> {
     items(&cluster["spec"][WORKERS]).iter().enumerate().map(named).collect()
 }
 
-/// The control plane's wish, and then the workers'.
-pub fn wishes(objects: &[Value]) -> Vec<Wish> {
-    let Some(cluster) = objects.iter().find(|it| is_cluster(it)) else { return Vec::new() };
+/// What is asked of the control plane, and then of the workers.
+pub fn desired_groups(objects: &[Value]) -> Vec<DesiredGroup> {
+    let Some(cluster) = objects.iter().find(|object| is_cluster(object)) else { return Vec::new() };
     let spec_of = |kind: &str, reference: &Value| {
-        let found = objects.iter().find(|it| it["kind"] == kind && reference["name"] == name(it));
-        found.map_or(&Value::Null, |it| &it["spec"])
+        let found = objects.iter().find(|object| object["kind"] == kind && reference["name"] == name(object));
+        found.map_or(&Value::Null, |object| &object["spec"])
     };
     let datacenter = spec_of(DATACENTER, &cluster["spec"]["datacenterRef"]);
-    let wish = |fields: &Value, group: Option<String>| {
+    let desired = |fields: &Value, group: Option<String>| {
         let machine = spec_of(MACHINE, &fields["machineGroupRef"]);
-        let template = Some(&spec_of(TEMPLATE, &machine["templateRef"])["template"]).filter(|it| it.is_object());
-        let stated = [machine, datacenter].into_iter().map(|it| text(&it["osImageURL"])).find(|it| !it.is_empty());
-        let image =
-            template.map_or(stated.map(str::to_owned), |it| image_in(&it.to_string())).filter(|it| !it.is_empty());
+        let template =
+            Some(&spec_of(TEMPLATE, &machine["templateRef"])["template"]).filter(|template| template.is_object());
+        let stated =
+            [machine, datacenter].into_iter().map(|holder| text(&holder["osImageURL"])).find(|url| !url.is_empty());
+        let image = template
+            .map_or(stated.map(str::to_owned), |template| image_in(&template.to_string()))
+            .filter(|url| !url.is_empty());
         let affinity = match &machine["hardwareSelector"] {
             Value::Object(labels) if !labels.is_empty() => {
                 json!({"required": [{"labelSelector": {"matchLabels": labels}}]})
             }
             _ => machine["hardwareAffinity"].clone(),
         };
-        let version = [fields, &cluster["spec"]].into_iter().find_map(|it| it["kubernetesVersion"].as_str());
-        let (strategy, range) = (&fields["upgradeRolloutStrategy"], &fields["autoscalingConfiguration"]);
+        let version = [fields, &cluster["spec"]].into_iter().find_map(|holder| holder["kubernetesVersion"].as_str());
+        let strategy = &fields["upgradeRolloutStrategy"];
+        let range = &fields["autoscalingConfiguration"];
         let limits = ["maxSurge", "maxUnavailable"].map(|key| count(&strategy["rollingUpdate"][key]));
         let surge = limits[0].unwrap_or(u32::from(limits[1].unwrap_or(0) == 0));
         let least = count(&range["minCount"]).unwrap_or(0);
         let count = count(&fields["count"]).or(Some(1)).filter(|_| range.is_null());
-        let actions = template.map(|it| without(it, image.as_deref().unwrap_or_default()));
+        let actions = template.map(|template| without(template, image.as_deref().unwrap_or_default()));
         // With no workers, EKS Anywhere leaves the control plane untainted. The first group thus rolls it.
         let is_alone = items(&cluster["spec"][WORKERS]).is_empty() && plain(&fields["taints"]).is_null();
         let compared = vec![
@@ -112,7 +116,7 @@ pub fn wishes(objects: &[Value]) -> Vec<Wish> {
             ("rollout.maxSurge", json!(surge), false),
             ("rollout.maxUnavailable", json!(limits[1].unwrap_or(0)), false),
         ];
-        Wish {
+        DesiredGroup {
             group,
             count,
             least,
@@ -127,8 +131,8 @@ pub fn wishes(objects: &[Value]) -> Vec<Wish> {
         }
     };
     let workers = named_workers(cluster);
-    let workers = workers.iter().map(|it| wish(it, Some(text(&it["name"]).to_owned())));
-    std::iter::once(wish(&cluster["spec"]["controlPlaneConfiguration"], None)).chain(workers).collect()
+    let workers = workers.iter().map(|group| desired(group, Some(text(&group["name"]).to_owned())));
+    std::iter::once(desired(&cluster["spec"]["controlPlaneConfiguration"], None)).chain(workers).collect()
 }
 
 /// A digest of a template apart from its image. Templates may hold credentials.

@@ -1,0 +1,175 @@
+//! A rollout that Cluster API or EKS Anywhere carries out: remuda writes, waits for each owner in turn, and prunes.
+
+mod blockers;
+mod overlay;
+
+use std::time::Duration;
+
+use remuda_engine::{Clock, Deadline, EventSink, Fault, Next, Objects, Operation, Outcome, Run, Wait, drive};
+use remuda_model::event::{Event, Step};
+use remuda_model::fleet::Rollout;
+use remuda_model::prerequisite::Prerequisite;
+use remuda_model::time::Time;
+use serde_json::Value;
+
+use crate::anywhere::{self, Handover, Roll};
+use crate::cluster::obstacle;
+use crate::json::title;
+use crate::rotate::{self, Pruned, Rotation, Switch};
+pub use blockers::{DELEGATED, is_loss};
+pub(crate) use blockers::{losses, policy, unseen};
+use overlay::Overlay;
+
+const ROTATION_FIX: &str =
+    "kubectl get machines.cluster.x-k8s.io -A  # the rollout goes on; run this again to keep waiting";
+const HANDOVER_FIX: &str =
+    "kubectl get machines.cluster.x-k8s.io,workflows.tinkerbell.org -A  # apply again to keep waiting";
+/// How often EKS Anywhere is asked to look again, as it may have read a template before its cache had the edit.
+const NUDGE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// Each is safe to repeat, in this run or the next.
+#[derive(Clone, Copy)]
+enum Phase<'a> {
+    Switch(&'a Switch),
+    AwaitOwner(&'a Value, Duration),
+    PruneTemplates(&'a Rotation),
+    WriteEdits(&'a Handover),
+    SwitchImage(&'a Handover, &'a Roll),
+    AwaitGroup(&'a Handover, &'a Roll),
+    PruneImages(&'a Handover),
+}
+
+/// The operation. It takes one owner at a time, as they may share spare servers.
+pub struct Delegation<'a> {
+    objects: &'a dyn Objects,
+    phases: Vec<Phase<'a>>,
+    done: usize,
+    /// A round of this phase has failed, so its writes may or may not have counted.
+    is_retry: bool,
+    deadline: Deadline<crate::Pending>,
+    nudged: Option<Time>,
+}
+
+impl<'a> Delegation<'a> {
+    /// With no `timeout`, it starts every owner's rollout and waits for none. A run that resumes waits for those
+    /// that have begun.
+    pub fn of_rotation(objects: &'a dyn Objects, rotation: &'a Rotation, timeout: Option<Duration>) -> Delegation<'a> {
+        let mut phases = Vec::new();
+        for switch in &rotation.switches {
+            phases.extend((!switch.moves.is_empty()).then_some(Phase::Switch(switch)));
+            phases.extend(timeout.map(|timeout| Phase::AwaitOwner(&switch.owner, timeout)));
+        }
+        // Controllers have yet to act on a switch that was only just made.
+        phases.extend((timeout.is_some() || !rotation.has_changes()).then_some(Phase::PruneTemplates(rotation)));
+        Delegation::new(objects, phases)
+    }
+
+    pub fn of_handover(objects: &'a dyn Objects, handover: &'a Handover) -> Delegation<'a> {
+        let mut phases = vec![Phase::WriteEdits(handover)];
+        for roll in &handover.rolls {
+            phases.extend(handover.rotates.then_some(Phase::SwitchImage(handover, roll)));
+            phases.push(Phase::AwaitGroup(handover, roll));
+        }
+        phases.push(Phase::PruneImages(handover));
+        Delegation::new(objects, phases)
+    }
+
+    fn new(objects: &'a dyn Objects, phases: Vec<Phase<'a>>) -> Delegation<'a> {
+        Delegation { objects, phases, done: 0, is_retry: false, deadline: Deadline::default(), nudged: None }
+    }
+
+    /// Runs remuda's own writes on a copy, in virtual time, and says what would stop them halfway. The waits and the
+    /// pruning are left out, as they rest on what the other controller does.
+    pub(crate) fn rehearse(mut self) -> Result<Option<Prerequisite>, Fault> {
+        self.phases.retain(|phase| matches!(phase, Phase::Switch(_) | Phase::WriteEdits(_) | Phase::SwitchImage(..)));
+        let copy = Overlay::on(self.objects);
+        match drive::<dyn Clock>(&mut Delegation::new(&copy, self.phases), &mut self.objects.now(), &mut Unwatched) {
+            Outcome::Failed(Fault::Fatal(cause)) => {
+                let message = format!("The rollout would stop halfway: {cause}.");
+                Ok(Some(obstacle("the rollout".to_owned(), message, "# fix that first".to_owned())))
+            }
+            Outcome::Failed(fault) => Err(fault.root_cause().clone()),
+            _ => Ok(None),
+        }
+    }
+
+    /// What an owner or a group has left to do.
+    fn observe(&mut self, phase: Phase<'_>, now: Time) -> Result<Option<Wait<crate::Pending>>, Fault> {
+        let (pending, complaint, timeout, fix) = match phase {
+            Phase::AwaitOwner(owner, timeout) => {
+                let gone = || Fault::Fatal(format!("{} was deleted", title(owner)));
+                let owner = self.objects.stored(owner)?.ok_or_else(gone)?;
+                (rotate::OwnerStatus::read(self.objects, owner)?.pending(), None, timeout, ROTATION_FIX)
+            }
+            Phase::AwaitGroup(handover, roll) => {
+                let status = anywhere::GroupStatus::read(self.objects, handover, roll)?;
+                let unheeded = status.unheeded(roll);
+                if unheeded.is_some() && *self.nudged.get_or_insert(now) + NUDGE_INTERVAL <= now {
+                    status.nudge(self.objects, now)?;
+                    self.nudged = Some(now);
+                }
+                let complaint = unheeded.as_ref().and(status.complaint());
+                (unheeded.or_else(|| status.unsettled()), complaint, Rollout::for_servers().join_timeout, HANDOVER_FIX)
+            }
+            _ => return Ok(None),
+        };
+        Ok(pending.map(|reason| Wait { reason, complaint, timeout, fix: fix.to_owned() }))
+    }
+
+    /// Makes a phase's writes, and says what they were.
+    fn act(&self, phase: Phase<'_>) -> Result<Vec<(Step, String)>, Fault> {
+        let objects = self.objects;
+        let describe = |pruned| match pruned {
+            Pruned::Deleted(template) => (Step::Pruned, format!("Deleted {template}")),
+            Pruned::Kept(template, holder) => (Step::Kept, format!("Kept {template}, which {holder} refers to")),
+        };
+        Ok(match phase {
+            Phase::AwaitOwner(..) | Phase::AwaitGroup(..) => Vec::new(),
+            Phase::Switch(switch) => {
+                rotate::start(objects, &switch.owner, &switch.moves, switch.version.as_ref())?;
+                vec![(Step::Switched, format!("Pointed {} at its new templates", title(&switch.owner)))]
+            }
+            Phase::PruneTemplates(rotation) => {
+                rotate::prune(objects, &rotation.templates)?.into_iter().map(describe).collect()
+            }
+            Phase::WriteEdits(handover) => {
+                let written = anywhere::write(objects, handover, self.is_retry)?;
+                written.into_iter().map(|object| (Step::Edited, format!("Updated {object}"))).collect()
+            }
+            Phase::SwitchImage(handover, roll) => {
+                let pointed =
+                    |template| (Step::Switched, format!("Pointed {} at {}", roll.owner_name, title(&template)));
+                anywhere::rotate_image(objects, handover, roll)?.into_iter().map(pointed).collect()
+            }
+            Phase::PruneImages(handover) => {
+                let pruned = anywhere::prune(objects, handover)?.into_iter();
+                pruned.filter(|pruned| matches!(pruned, Pruned::Deleted(_))).map(describe).collect()
+            }
+        })
+    }
+}
+
+impl<'a> Operation<'a, dyn Clock + 'a> for Delegation<'_> {
+    fn round(&mut self, run: &mut Run<'a, dyn Clock + 'a>) -> Result<Next, Fault> {
+        let Some(&phase) = self.phases.get(self.done) else { return Ok(Next::End(Outcome::Done)) };
+        run.cluster.refresh()?;
+        if let Some(wait) = self.observe(phase, run.cluster.now())? {
+            return Ok(self.deadline.wait(run, wait));
+        }
+        self.act(phase)?.into_iter().for_each(|(step, what)| run.report(&Event::Step { step, what }));
+        self.done += 1;
+        self.is_retry = false;
+        self.deadline = Deadline::default();
+        Ok(Next::Now)
+    }
+
+    fn invalidate(&mut self) {
+        self.is_retry = true;
+    }
+}
+
+struct Unwatched;
+
+impl EventSink for Unwatched {
+    fn event(&mut self, _: Duration, _: &Event) {}
+}

@@ -1,0 +1,235 @@
+//! A migration as an operation of the engine: it observes both clusters, and makes each phase's writes.
+
+use std::collections::VecDeque;
+
+use remuda_engine::{Cluster, Deadline, Fault, Next, Objects, Operation, Outcome, Rollout, Run};
+use remuda_model::api::{self, Actor, Node, NodeEdit};
+use remuda_model::event::{Event, Step};
+use remuda_model::phrase::counted;
+use remuda_model::step::ClusterStep;
+use remuda_planner::decide::Task;
+use serde_json::json;
+
+use super::decide::{Observed, Phase, Verdict, cordoned_by_migration, decide, phases};
+use super::fit::nodes_of;
+use super::{GateChange, Journal, Preview, Request, Scene, Stage};
+use crate::Pending;
+use crate::json::edit;
+
+/// An autoscaler may add a node to a group while it is drained. One that keeps doing so ends the run.
+const MOST_DRAINS: u32 = 5;
+
+/// It is driven on the workload cluster, whose drain Lease is held.
+pub struct Migration<'a> {
+    request: &'a Request,
+    management: &'a dyn Objects,
+    workload: &'a dyn Objects,
+    scene: Scene,
+    journal: Journal,
+    phases: VecDeque<Phase<'a>>,
+    deadline: Deadline<Pending>,
+    drain: Option<Rollout<'static>>,
+    drains: u32,
+}
+
+impl<'a> Migration<'a> {
+    /// Comes once the Lease is held. It fails if `scene`, which the preview was made from, is no longer true.
+    pub fn new(
+        request: &'a Request,
+        (management, workload): (&'a dyn Objects, &'a dyn Objects),
+        scene: Scene,
+        preview: &'a Preview,
+    ) -> Result<Migration<'a>, Fault> {
+        if Journal::read(management, &scene.api, &scene.from)? != scene.journal {
+            let cause = "another run has moved this migration on, so nothing was done; run it again";
+            return Err(Fault::Fatal(cause.to_owned()));
+        }
+        let journal = scene.open_journal(request).unwrap_or_else(|| Journal::new(&scene.from, &scene.to));
+        let is_preparing = journal.stage == Stage::Preparing && !request.rollback;
+        let gates = if is_preparing { GateChange::due(management)? } else { Vec::new() };
+        let phases = phases(request, &journal, preview, gates).into();
+        let deadline = Deadline::default();
+        Ok(Migration { request, management, workload, scene, journal, phases, deadline, drain: None, drains: 0 })
+    }
+
+    fn act(&mut self, phase: Phase<'_>, cluster: &mut dyn Cluster) -> Result<Option<(Step, String)>, Fault> {
+        let objects = self.management;
+        let Scene { from, to, .. } = &self.scene;
+        let say = |step, what| Ok(Some((step, what)));
+        match phase {
+            Phase::Enter(stage) => self.note(Journal { stage, ..self.journal.clone() })?,
+            Phase::NoteGates(change) => self.note(Journal { unproven: Some(change), ..self.journal.clone() })?,
+            Phase::TurnOnGates(change) => {
+                change.make(objects)?;
+                return say(Step::Gates, format!("Turned on {} in {}", change.gates.join(", "), change.controller()));
+            }
+            Phase::AwaitController(_) => self.note(Journal { unproven: None, ..self.journal.clone() })?,
+            Phase::RestoreGates => {
+                let Some(change) = self.journal.unproven.clone() else { return Ok(None) };
+                change.undo(objects)?;
+                self.note(Journal { unproven: None, ..self.journal.clone() })?;
+                return say(Step::Restored, format!("Restored the arguments of {}", change.controller()));
+            }
+            Phase::UpgradeOperator(change) => {
+                change.make(objects, cluster.now())?;
+                return say(Step::Operator, format!("Asked for cluster operator {}", change.to));
+            }
+            Phase::DescribeTarget(target, groups) => {
+                let mut journal = self.journal.clone();
+                if let Some(secret) = target.describe(objects, &self.scene, groups, &mut journal)? {
+                    objects.apply(&secret)?;
+                }
+                self.journal = journal;
+            }
+            Phase::CreateTarget => {
+                self.scene.create_target(objects, &self.journal)?;
+                let verb = if self.journal.creates() { "Asked for" } else { "Found" };
+                return say(Step::Creating, format!("{verb} pool {to}"));
+            }
+            Phase::NoteCordons => self.journal.cordoned = self.scene.cordoned(cluster.state()),
+            Phase::ProtectTarget => {
+                let edit = NodeEdit::Enter { actor: Actor::Migration, stage: api::Stage::Serving, at: cluster.now() };
+                let nodes = nodes_of(cluster.state(), &self.scene.target_machines()).into_iter().map(|(_, node)| node);
+                let steps = edits(nodes.filter(|node| node.marks.is_none()), &edit);
+                perform(cluster, &steps)?;
+            }
+            Phase::UnprotectTarget => {
+                let steps = releases(cluster.state().nodes().map(|(_, node)| node), &Actor::Migration);
+                perform(cluster, &steps)?;
+            }
+            Phase::KeepSource => {
+                return say(
+                    Step::Kept,
+                    format!("Kept {from}, drained; run this again to remove it, or with --rollback"),
+                );
+            }
+            Phase::RemoveSource => {
+                self.scene.remove_source(objects)?;
+                return say(Step::Removing, format!("Removing {from}"));
+            }
+            Phase::UncordonSource => {
+                release_drained(cluster, &self.scene.source_machines)?;
+                for name in cordoned_by_migration(&self.scene, &self.journal, cluster.state()) {
+                    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}});
+                    edit(self.workload, &node, |_| Some(json!({"spec": {"unschedulable": null}})))?;
+                }
+            }
+            Phase::AwaitUncordon => return say(Step::Reopened, format!("Lifted the cordons of {from}")),
+            Phase::RemoveTarget => {
+                self.scene.remove_target(objects, &self.journal)?;
+                return say(Step::Removing, format!("Removing pool {to}"));
+            }
+            // Its parts go only once it has.
+            Phase::AwaitTargetRemoval => self.scene.remove_target(objects, &self.journal)?,
+            Phase::AwaitOperator(_) | Phase::AwaitTarget | Phase::Drain | Phase::AwaitSourceRemoval => {}
+        }
+        Ok(None)
+    }
+
+    fn act_and_report(&mut self, phase: Phase<'_>, run: &mut Run<'_>) -> Result<(), Fault> {
+        if let Some((step, what)) = self.act(phase, run.cluster)? {
+            run.report(&Event::Step { step, what });
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, journal: Journal) -> Result<(), Fault> {
+        journal.write(self.management, &self.scene.api)?;
+        self.journal = journal;
+        Ok(())
+    }
+}
+
+impl<'a> Operation<'a> for Migration<'_> {
+    fn round(&mut self, run: &mut Run<'a>) -> Result<Next, Fault> {
+        if let Some(drain) = &mut self.drain {
+            match drain.round(run)? {
+                Next::End(Outcome::Done) => self.drain = None,
+                next => return Ok(next),
+            }
+        }
+        let Some(phase) = self.phases.front().cloned() else { return Ok(Next::End(Outcome::Done)) };
+        self.scene.refresh(self.management)?;
+        let is_rolled_out = match &phase {
+            Phase::AwaitController(change) => change.has_taken(self.management)?,
+            Phase::AwaitOperator(change) => change.has_taken(self.management, &self.scene)?,
+            _ => false,
+        };
+        run.cluster.refresh()?;
+        let state = run.cluster.state();
+        let now = run.cluster.now();
+        let observed = Observed { scene: &self.scene, journal: &self.journal, state, is_rolled_out, now };
+        match decide(&phase, self.request, &observed) {
+            Verdict::Act => {
+                self.act_and_report(phase, run)?;
+                self.phases.pop_front();
+                self.deadline = Deadline::default();
+            }
+            Verdict::Wait(wait) => {
+                return match (self.deadline.wait(run, wait), phase) {
+                    (Next::End(_), Phase::AwaitUncordon) => {
+                        Err(Fault::Fatal("the source's nodes are being cordoned again".to_owned()))
+                    }
+                    (next, _) => Ok(next),
+                };
+            }
+            Verdict::Drain(request) => {
+                let group = if self.request.rollback { &self.scene.to } else { &self.scene.from };
+                if self.drains == MOST_DRAINS {
+                    let cause = "keeps getting nodes or pods; stop whatever scales it, and run this again";
+                    return Err(Fault::Fatal(format!("{group} {cause}")));
+                }
+                let what = format!("Draining {} of {group}", counted(request.nodes.len(), "node"));
+                run.report(&Event::Step { step: Step::Draining, what });
+                self.drain = Some(Rollout::new(Task::Drain(request), run.cluster, None));
+                self.drains += 1;
+            }
+            Verdict::Blocked(blockers) => {
+                if matches!(phase, Phase::Drain) {
+                    // A run that was killed has left its cordons.
+                    release_drained(run.cluster, &self.scene.leaving_machines(self.request))?;
+                }
+                return Ok(Next::End(Outcome::Blocked(blockers)));
+            }
+        }
+        Ok(Next::Now)
+    }
+
+    fn invalidate(&mut self) {
+        self.drain.iter_mut().for_each(|drain| drain.invalidate());
+    }
+
+    /// The two clusters may fail apart, so a fault in one does not keep the other as it is.
+    fn clean_up(&mut self, run: &mut Run<'a>, outcome: &Outcome) -> Result<(), Fault> {
+        let gates = self.act_and_report(Phase::RestoreGates, run);
+        match &mut self.drain {
+            Some(drain) => drain.clean_up(run, outcome)?,
+            None => run.cluster.refresh()?,
+        }
+        self.act_and_report(Phase::UnprotectTarget, run).and(gates)
+    }
+}
+
+fn edits<'a>(nodes: impl Iterator<Item = &'a Node>, edit: &NodeEdit) -> Vec<ClusterStep> {
+    let step = |node: &Node| ClusterStep::EditNode {
+        name: node.name.clone(),
+        uid: node.uid.clone(),
+        edits: vec![edit.clone()],
+    };
+    nodes.map(step).collect()
+}
+
+/// Lifts what an actor has put on these nodes.
+fn releases<'a>(nodes: impl Iterator<Item = &'a Node>, actor: &Actor) -> Vec<ClusterStep> {
+    edits(nodes.filter(|node| node.stage_for(actor).is_some()), &NodeEdit::Release { keep_cordon: false })
+}
+
+/// Lifts what an unfinished drain has put on these machines' nodes.
+fn release_drained(cluster: &mut dyn Cluster, machines: &[String]) -> Result<(), Fault> {
+    let steps = releases(nodes_of(cluster.state(), machines).into_iter().map(|(_, node)| node), &Actor::Drain);
+    perform(cluster, &steps)
+}
+
+fn perform(cluster: &mut dyn Cluster, steps: &[ClusterStep]) -> Result<(), Fault> {
+    cluster.perform(steps).into_iter().collect()
+}
