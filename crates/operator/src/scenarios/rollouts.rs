@@ -136,3 +136,28 @@ fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
         assert!(stage.nodes().iter().all(|node| !deleted.contains(node.provider_id.as_ref().unwrap())));
     });
 }
+
+#[test]
+fn a_pause_that_comes_between_the_plan_and_the_lease_stops_the_change() {
+    let mut stage = Stage::with(RANGE);
+    stage.fleet = fleet(BIGGER_DISK);
+    stage.at_lease = Some(|record| record.paused = true);
+    assert_eq!(stage.pass(600), "Paused");
+    assert!(stage.history.borrow().launches.is_empty());
+}
+
+#[test]
+fn a_pool_stays_held_when_it_is_prepared_again_under_the_lease() {
+    let mut stage = Stage::with(RANGE);
+    stage.fleet = fleet(&format!("{BIGGER_DISK}, upkeep: {{windows: [{{start: '20:00', duration: 1h}}]}}"));
+    assert_eq!(stage.pass(10), "OutsideWindow");
+    stage.at_lease = Some(|record| record.pools.values_mut().for_each(|pool| pool.orders.serial += 1));
+    let phase = stage.serve(600, |hand| {
+        if hand.second == 10 {
+            hand.order(GROUP, Increase(1)).unwrap();
+        }
+    });
+    assert_eq!((phase, stage.at_lease.is_none()), ("OutsideWindow", true));
+    assert!(stage.history.borrow().evictions.is_empty());
+    stage.assert_has(7);
+}

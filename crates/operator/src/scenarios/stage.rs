@@ -85,6 +85,8 @@ pub struct Stage {
     pub sim: Simulation,
     pub history: Rc<RefCell<History>>,
     pub fleet: Fleet,
+    /// Someone else's edit of the record, between a plan and its Lease. It happens once.
+    pub at_lease: Option<fn(&mut Record)>,
     /// The latest server's.
     pub shared: Arc<SharedState>,
 }
@@ -99,7 +101,7 @@ impl Stage {
         let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
         sim.cluster.add_witness(history.clone());
-        let mut stage = Stage { sim, history, fleet, shared: Arc::new(SharedState::new(&PROVIDERS)) };
+        let mut stage = Stage { sim, history, fleet, at_lease: None, shared: Arc::new(SharedState::new(&PROVIDERS)) };
         let windows = std::mem::take(&mut stage.fleet.pools[0].upkeep.windows);
         assert_eq!(stage.pass(HOUR), "Settled");
         stage.fleet.pools[0].upkeep.windows = windows;
@@ -116,7 +118,7 @@ impl Stage {
         let (backend, shared, history) = (self.sim.backend.clone(), &*self.shared, &*self.history);
         let scene =
             Scene { sim: &mut self.sim, shared, inbox: &inbox, history, began: now, seconds, next: now, act: &mut act };
-        reconcile("shop", &mut Scripted { scene, backend }, &inbox, shared);
+        reconcile("shop", &mut Scripted { scene, backend, at_lease: &mut self.at_lease }, &inbox, shared);
         self.fleet = inbox.desired().unwrap().fleet.clone();
         shared.report("shop").unwrap().phase.reason()
     }
@@ -234,6 +236,7 @@ struct Scene<'a> {
 struct Scripted<'a> {
     scene: Scene<'a>,
     backend: SimBackend,
+    at_lease: &'a mut Option<fn(&mut Record)>,
 }
 
 impl Cluster for Scene<'_> {
@@ -305,6 +308,11 @@ impl Site for Scripted<'_> {
     fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
         self.scene.history.borrow_mut().writes += 1;
         self.scene.sim.learn(intent);
+        if let Some(edit) = self.at_lease.take() {
+            let mut record = self.scene.state().records["shop"].clone();
+            edit(&mut record);
+            self.scene.sim.cluster.save(&record)?;
+        }
         self.scene.refresh()?;
         self.parts()
     }
