@@ -6,14 +6,12 @@ use std::time::Duration;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::Credentials;
-use aws_credential_types::provider::SharedCredentialsProvider;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(3100);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Clients that retry a few times, and `_once` clients for writes that must be decided again before a repeat.
-pub struct Account {
+pub(crate) struct Account {
     pub region: String,
     pub balancing: aws_sdk_elasticloadbalancingv2::Client,
     pub ec2: aws_sdk_ec2::Client,
@@ -31,25 +29,12 @@ pub struct Account {
 
 impl Account {
     /// With the settings that the AWS CLI would use, but for the region.
-    pub async fn from_environment(region: &str) -> Account {
+    pub(crate) async fn from_environment(region: &str) -> Account {
         let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
         Account::new(&loader.timeout_config(timeouts()).load().await, region)
     }
 
-    /// Built by hand, so that no provider of the default chain exists.
-    pub fn mock(url: &str, region: &str) -> Account {
-        let keys = Credentials::new("testing", "testing", None, None, "mock");
-        let config = SdkConfig::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .region(Region::new(region.to_owned()))
-            .endpoint_url(url)
-            .credentials_provider(SharedCredentialsProvider::new(keys))
-            .retry_config(RetryConfig::standard().with_initial_backoff(Duration::from_millis(10)))
-            .timeout_config(timeouts());
-        Account::new(&config.build(), region)
-    }
-
-    fn new(config: &SdkConfig, region: &str) -> Account {
+    pub(crate) fn new(config: &SdkConfig, region: &str) -> Account {
         let attempts = |count| {
             let retries = config.retry_config().cloned().unwrap_or_else(RetryConfig::standard);
             config.to_builder().retry_config(retries.with_max_attempts(count)).build()
@@ -72,11 +57,11 @@ impl Account {
     }
 
     /// How long a listing stays good. A mock on loopback has no rate limit to spare.
-    pub fn poll_interval(&self) -> Duration {
+    pub(crate) fn poll_interval(&self) -> Duration {
         Duration::from_millis(if self.is_on_loopback() { 500 } else { 5000 })
     }
 
-    pub fn is_on_loopback(&self) -> bool {
+    pub(crate) fn is_on_loopback(&self) -> bool {
         self.endpoint.as_deref().is_some_and(is_loopback)
     }
 }
@@ -86,14 +71,14 @@ fn timeouts() -> TimeoutConfig {
 }
 
 /// A URL's host and port, without any password.
-pub fn authority(url: &str) -> &str {
+pub(crate) fn authority(url: &str) -> &str {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     authority.rsplit('@').next().unwrap_or_default()
 }
 
 /// A URL's host, in lower case.
-pub fn host(url: &str) -> String {
+pub(crate) fn host(url: &str) -> String {
     let authority = authority(url);
     let host = match authority.strip_prefix('[') {
         Some(bracketed) => bracketed.split(']').next(),

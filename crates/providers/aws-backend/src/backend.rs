@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_config::SdkConfig;
 use remuda_aws::scaling_groups::{CloudGroup, GroupName, ScalingGroups};
 use remuda_aws::spec::AwsCluster;
 use remuda_model::adoption::{Candidate, Predecessor};
@@ -14,11 +15,13 @@ use remuda_provider::{Backend, ConfigMaps, Fault, Fence};
 use tokio::runtime::Runtime;
 
 use crate::account::Account;
-use crate::dispatch::{Backends, Kind};
-use crate::inherit;
+use crate::cache::WorkingNodes;
+use crate::dispatch::Backends;
+use crate::kind::Kind;
+use crate::needs::GenerationIndex;
 use crate::preflight::Preflight;
-use crate::preflight::needs::Ledger;
 use crate::session::Session;
+use crate::{inherit, login, role};
 
 /// One Fleet's machines on AWS. It owns a runtime, so it must not be used from asynchronous code.
 pub struct AwsBackend {
@@ -34,18 +37,18 @@ impl AwsBackend {
     ///
     /// `api_endpoint` is the kubeconfig's server. It is an error if that is plainly another EKS cluster.
     pub fn connect(aws: &AwsCluster, identity: Identity, api_endpoint: Option<String>) -> Result<AwsBackend, Fault> {
-        crate::login::check_profile()?;
+        login::check_profile()?;
         Self::open(Account::from_environment(&aws.region), aws, identity, api_endpoint)
     }
 
-    /// Connects to a mock of AWS with dummy keys. It reads no AWS settings and never asks the metadata service.
-    pub fn connect_to_mock(
-        url: &str,
+    /// Connects with the caller's SDK settings, and reads none from the environment. They must name the same region.
+    pub fn with_config(
+        config: &SdkConfig,
         aws: &AwsCluster,
         identity: Identity,
         api_endpoint: Option<String>,
     ) -> Result<AwsBackend, Fault> {
-        Self::open(async { Account::mock(url, &aws.region) }, aws, identity, api_endpoint)
+        Self::open(async { Account::new(config, &aws.region) }, aws, identity, api_endpoint)
     }
 
     fn open(
@@ -81,7 +84,7 @@ impl AwsBackend {
 
     /// Gives it the cluster's ConfigMaps, for node access, and the Fleet's record, for earlier generations' roles.
     pub fn in_cluster(mut self, maps: Box<dyn ConfigMaps>, record: &Record) -> AwsBackend {
-        (self.preflight.maps.0, self.preflight.ledger) = (Some(maps), Ledger::of(record));
+        (self.preflight.maps.0, self.preflight.generations) = (Some(maps), GenerationIndex::of(record));
         record.deregistered.suspended.iter().for_each(|group| self.session.suspensions.note(group, None));
         self
     }
@@ -99,7 +102,7 @@ impl AwsBackend {
 
 impl Backend for AwsBackend {
     fn model_on(&mut self, nodes: &[WorkingNode]) {
-        self.session.model.set(nodes);
+        *self.session.working_nodes.lock() = WorkingNodes { nodes: nodes.to_vec(), read: None };
     }
 
     fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
@@ -108,7 +111,7 @@ impl Backend for AwsBackend {
 
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
         let inventory = run(&self.runtime, self.backends.list(foreign))?;
-        self.preflight.ledger.observe(&inventory);
+        self.preflight.generations.observe(&inventory);
         Ok(Arc::new(inventory))
     }
 
@@ -143,7 +146,7 @@ impl Backend for AwsBackend {
     }
 
     fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
-        write(&self.runtime, &self.fence, self.preflight.mend(launches))
+        write(&self.runtime, &self.fence, self.preflight.ensure(launches))
     }
 
     fn poll_interval(&self) -> Option<Duration> {
@@ -153,7 +156,7 @@ impl Backend for AwsBackend {
 
 impl ScalingGroups for AwsBackend {
     fn read(&mut self, name: &GroupName) -> Result<Option<CloudGroup>, Fault> {
-        run(&self.runtime, self.backends.asg.read_lent(name))
+        run(&self.runtime, self.backends.asg.read_external(name))
     }
 
     fn guard(&mut self, fence: Fence) {
@@ -161,15 +164,15 @@ impl ScalingGroups for AwsBackend {
     }
 
     fn role_tags(&mut self, role: &str) -> Result<Option<remuda_model::api::Labels>, Fault> {
-        run(&self.runtime, crate::asg::lender::role_tags(&self.session, role))
+        run(&self.runtime, role::read_tags(&self.session, role))
     }
 
     fn resize(&mut self, name: &GroupName, from: u32, to: u32) -> Result<(), Fault> {
-        write(&self.runtime, &self.fence, self.backends.asg.resize_lent(name, from, to))
+        write(&self.runtime, &self.fence, self.backends.asg.resize_external(name, from, to))
     }
 
     fn terminate(&mut self, name: &GroupName, machine: &str) -> Result<(), Fault> {
-        write(&self.runtime, &self.fence, self.backends.asg.terminate_lent(name, machine))
+        write(&self.runtime, &self.fence, self.backends.asg.terminate_external(name, machine))
     }
 }
 

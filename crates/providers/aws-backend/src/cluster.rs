@@ -3,11 +3,12 @@
 use remuda_provider::Fault;
 
 use crate::account::{Account, host};
+use crate::convert::non_empty;
 use crate::fault::Called;
 
 /// An EKS cluster. A mock may leave out anything but the name.
 #[derive(Debug, Clone, Default)]
-pub struct EksCluster {
+pub(crate) struct EksCluster {
     pub name: String,
     pub version: Option<String>,
     pub endpoint: Option<String>,
@@ -25,7 +26,7 @@ pub struct EksCluster {
 
 /// Where a cluster looks up who a role is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Authentication {
+pub(crate) enum Authentication {
     Entries,
     EntriesAndAwsAuth,
     AwsAuth,
@@ -34,14 +35,14 @@ pub enum Authentication {
 }
 
 impl Authentication {
-    pub fn uses_entries(self) -> bool {
+    pub(crate) fn uses_entries(self) -> bool {
         matches!(self, Authentication::Entries | Authentication::EntriesAndAwsAuth)
     }
 }
 
 impl EksCluster {
     /// Reads the cluster.
-    pub async fn describe(aws: &Account, account_id: &str, name: &str) -> Result<EksCluster, Fault> {
+    pub(crate) async fn describe(aws: &Account, account_id: &str, name: &str) -> Result<EksCluster, Fault> {
         let reply = aws.eks.describe_cluster().name(name).send().await;
         let reply = reply.called_unless("eks:DescribeCluster", &["ResourceNotFound"])?;
         let Some(cluster) = reply.and_then(|reply| reply.cluster) else {
@@ -50,21 +51,21 @@ impl EksCluster {
                 aws.region
             )));
         };
-        let stated = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
         let (vpc, network) = (cluster.resources_vpc_config(), cluster.kubernetes_network_config());
         Ok(EksCluster {
             name: name.to_owned(),
-            version: stated(cluster.version()),
-            endpoint: stated(cluster.endpoint()),
-            certificate: stated(cluster.certificate_authority().and_then(|authority| authority.data())),
-            service_cidr: network.and_then(|it| stated(it.service_ipv6_cidr()).or(stated(it.service_ipv4_cidr()))),
-            vpc: stated(vpc.and_then(|vpc| vpc.vpc_id())),
+            version: non_empty(cluster.version()),
+            endpoint: non_empty(cluster.endpoint()),
+            certificate: non_empty(cluster.certificate_authority().and_then(|authority| authority.data())),
+            service_cidr: network
+                .and_then(|it| non_empty(it.service_ipv6_cidr()).or(non_empty(it.service_ipv4_cidr()))),
+            vpc: non_empty(vpc.and_then(|vpc| vpc.vpc_id())),
             subnets: vpc.map(|vpc| vpc.subnet_ids().to_vec()).unwrap_or_default(),
-            security_groups: match stated(vpc.and_then(|vpc| vpc.cluster_security_group_id())) {
+            security_groups: match non_empty(vpc.and_then(|vpc| vpc.cluster_security_group_id())) {
                 Some(group) => vec![group],
                 None => vpc.map(|vpc| vpc.security_group_ids().to_vec()).unwrap_or_default(),
             },
-            role: stated(cluster.role_arn()),
+            role: non_empty(cluster.role_arn()),
             authentication: match cluster.access_config().and_then(|it| it.authentication_mode()).map(|it| it.as_str())
             {
                 Some("API") => Authentication::Entries,
@@ -76,7 +77,7 @@ impl EksCluster {
     }
 
     /// Refuses a kubeconfig's server that is another EKS cluster. A tunnel or proxy cannot be judged, and passes.
-    pub fn check_is_at(&self, api_endpoint: Option<&str>) -> Result<(), Fault> {
+    pub(crate) fn check_is_at(&self, api_endpoint: Option<&str>) -> Result<(), Fault> {
         let eks_host = |url: Option<&str>| url.map(host).filter(|host| is_endpoint(host));
         let id = |host: &str| host.split('.').next().map(str::to_owned);
         match (eks_host(api_endpoint), eks_host(self.endpoint.as_deref())) {
@@ -90,7 +91,7 @@ impl EksCluster {
     }
 
     /// Whether its Services have IPv6 addresses.
-    pub fn is_ipv6(&self) -> bool {
+    pub(crate) fn is_ipv6(&self) -> bool {
         self.service_cidr.as_deref().is_some_and(|cidr| cidr.contains(':'))
     }
 }

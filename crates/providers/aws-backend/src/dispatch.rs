@@ -12,57 +12,13 @@ use crate::asg::Asg;
 use crate::ec2::Ec2;
 use crate::eks::{self, Eks};
 use crate::instances::{self, Instance, Life};
+use crate::kind::Kind;
 use crate::look_up::look_up;
 use crate::session::Session;
 use crate::{pinned, tags, template};
 
-/// One of the AWS backends.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Asg,
-    Ec2,
-    Eks,
-}
-
-impl Kind {
-    pub const ALL: [Kind; 3] = [Kind::Asg, Kind::Ec2, Kind::Eks];
-
-    /// Its name in a Fleet, and in [`tags::BACKEND`].
-    pub fn name(self) -> &'static str {
-        match self {
-            Kind::Asg => "asg",
-            Kind::Ec2 => "ec2",
-            Kind::Eks => "eks",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Kind> {
-        Kind::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-
-    fn of_spec(spec: &MachineSpec) -> Result<Kind, Fault> {
-        let name = &spec.backend;
-        Kind::named(name).ok_or_else(|| Fault::Fatal(format!("{name} is not an AWS backend; use eks, asg or ec2")))
-    }
-
-    /// A group's id says whose it is, so that a step needs no listing before it.
-    pub fn of_group(id: &str) -> Kind {
-        match id.split_once('/') {
-            Some(("ec2", _)) => Kind::Ec2,
-            _ if id.starts_with(eks::ID_PREFIX) => Kind::Eks,
-            _ => Kind::Asg,
-        }
-    }
-
-    /// The backend that launched one of the Fleet's instances.
-    fn of_instance(instance: &Instance) -> Option<Kind> {
-        let in_group = |_| if instance.tags.contains_key(tags::NODEGROUP) { Kind::Eks } else { Kind::Asg };
-        instance.group().map(in_group).or_else(|| Kind::named(tags::value(&instance.tags, tags::BACKEND)))
-    }
-}
-
 /// All the backends.
-pub struct Backends {
+pub(crate) struct Backends {
     session: Arc<Session>,
     /// Those that the Fleet is known to use. No other's service is called, so none needs its IAM actions.
     pub used: BTreeSet<Kind>,
@@ -72,7 +28,7 @@ pub struct Backends {
 }
 
 impl Backends {
-    pub fn new(session: Arc<Session>) -> Backends {
+    pub(crate) fn new(session: Arc<Session>) -> Backends {
         Backends {
             asg: Asg::new(session.clone()),
             ec2: Ec2::new(session.clone()),
@@ -91,13 +47,13 @@ impl Backends {
     }
 
     /// The cluster's managed and self-managed groups that no Fleet owns: all, or those of this name.
-    pub async fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+    pub(crate) async fn candidates(&mut self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
         let mut found = Box::pin(self.eks().candidates(name)).await?;
         found.extend(Box::pin(self.asg.candidates(name)).await?);
         Ok(found)
     }
 
-    pub async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+    pub(crate) async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
         match Kind::of_spec(spec)? {
             Kind::Asg | Kind::Ec2 => look_up(&self.session, spec, zones).await,
             Kind::Eks => Box::pin(eks::look_up(&self.session, spec, zones)).await,
@@ -105,7 +61,7 @@ impl Backends {
     }
 
     /// Every backend's groups and machines, and the `foreign` machines with their groups.
-    pub async fn list(&mut self, foreign: &[String]) -> Result<Inventory, Fault> {
+    pub(crate) async fn list(&mut self, foreign: &[String]) -> Result<Inventory, Fault> {
         loop {
             // Groups first: a machine that launches in between is then seen, by its tags.
             let managed = if self.used.contains(&Kind::Eks) { self.eks().read_own().await? } else { Vec::new() };
@@ -116,7 +72,7 @@ impl Backends {
             // With its record lost, a Fleet may have machines of a backend that its file no longer names.
             let known = self.used.len();
             self.used.extend(groups.iter().filter_map(|group| Kind::named(group.tag(tags::BACKEND))));
-            self.used.extend(owned.iter().filter(|it| it.life != Life::Gone).filter_map(Kind::of_instance));
+            self.used.extend(owned.iter().filter(|it| it.life != Life::Gone).filter_map(backend_of));
             if self.used.len() == known {
                 let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
                 self.eks().amend(&mut inventory, &managed, &groups)?;
@@ -128,7 +84,7 @@ impl Backends {
     }
 
     /// Takes one step.
-    pub async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         let kind = match step {
             CloudStep::Grow { launch, .. }
             | CloudStep::Configure { launch, .. }
@@ -145,7 +101,7 @@ impl Backends {
             // It also takes over machines that stand alone.
             CloudStep::Remove { group: None, .. } | CloudStep::Targets(_) => Kind::Asg,
             CloudStep::Tend => return Ok(()),
-            CloudStep::Tidy { pool, spare } => return Box::pin(self.tidy(pool, spare)).await,
+            CloudStep::Tidy { pool, spare } => return Box::pin(self.garbage_collect(pool, spare)).await,
         };
         match kind {
             Kind::Asg => self.asg.perform(step).await,
@@ -155,7 +111,7 @@ impl Backends {
     }
 
     /// Deletes the pool's launch templates that no backend uses.
-    async fn tidy(&mut self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+    async fn garbage_collect(&mut self, pool: &str, spare: &[String]) -> Result<(), Fault> {
         let mut used = if self.used.contains(&Kind::Eks) { self.eks().templates().await? } else { BTreeSet::new() };
         if self.has_groups() {
             let Some(templates) = self.asg.templates(pool).await? else { return Ok(()) };
@@ -165,4 +121,10 @@ impl Backends {
         used.extend(machines.filter_map(|mut instance| instance.tags.remove(tags::TEMPLATE_ID)));
         template::delete_unused(&self.session, pool, &used, spare).await
     }
+}
+
+/// The backend that launched one of the Fleet's instances.
+fn backend_of(instance: &Instance) -> Option<Kind> {
+    let in_group = |_| if instance.tags.contains_key(tags::NODEGROUP) { Kind::Eks } else { Kind::Asg };
+    instance.group().map(in_group).or_else(|| Kind::named(tags::value(&instance.tags, tags::BACKEND)))
 }

@@ -7,12 +7,12 @@ use remuda_model::cloud::{Launch, Owned, zones_in};
 use remuda_model::generation::{Pins, digest};
 use remuda_provider::Fault;
 
-use crate::session::Session;
+use crate::owner::Owner;
 use crate::tags;
 
 /// Where a group launches.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Place {
+pub(crate) struct Place {
     pub span: String,
     /// By zone.
     pub subnets: BTreeMap<String, Vec<String>>,
@@ -20,7 +20,7 @@ pub struct Place {
 
 impl Place {
     /// The generation's subnets in a span. It is an error if a zone has none.
-    pub fn of(launch: &Launch, span: &str) -> Result<Place, Fault> {
+    pub(crate) fn of(launch: &Launch, span: &str) -> Result<Place, Fault> {
         let in_zone = |zone: &str| match launch.generation.pins.subnets.get(zone) {
             Some(subnets) if !subnets.is_empty() => Ok((zone.to_owned(), subnets.clone())),
             _ => Err(Fault::Fatal(format!("pool {} has no subnet in {zone}; change zones or subnets", launch.pool))),
@@ -29,7 +29,7 @@ impl Place {
     }
 
     /// As a group's tags record it.
-    pub fn read(all: &Labels) -> Place {
+    pub(crate) fn read(all: &Labels) -> Place {
         let mut place = Place { span: tags::value(all, tags::ZONE).to_owned(), subnets: BTreeMap::new() };
         for word in tags::list(all, tags::SUBNETS) {
             let (zone, subnet) = word.split_once(':').unwrap_or((&place.span, &word));
@@ -38,7 +38,7 @@ impl Place {
         place
     }
 
-    pub fn subnet_ids(&self) -> Vec<String> {
+    pub(crate) fn subnet_ids(&self) -> Vec<String> {
         self.subnets.values().flatten().cloned().collect()
     }
 
@@ -50,8 +50,8 @@ impl Place {
 }
 
 /// The tags that make a group a launch's own, with no stamp.
-pub fn claim(session: &Session, launch: &Launch, place: &Place) -> Labels {
-    let (generation, mut all) = (&launch.generation, session.owner.tags(&launch.pool));
+pub(crate) fn claim(owner: &Owner, launch: &Launch, place: &Place) -> Labels {
+    let (generation, mut all) = (&launch.generation, owner.tags(&launch.pool));
     let facts = [
         (tags::GENERATION, Some(generation.name.clone())),
         (tags::BACKEND, Some(generation.spec.backend.clone())),
@@ -67,7 +67,7 @@ pub fn claim(session: &Session, launch: &Launch, place: &Place) -> Labels {
 }
 
 /// Reads what [`claim`] wrote.
-pub fn owned(all: &Labels, stamp: &str) -> Owned {
+pub(crate) fn owned(all: &Labels, stamp: &str) -> Owned {
     let (value, place) = (|key| tags::value(all, key).to_owned(), Place::read(all));
     Owned {
         pool: value(tags::POOL),
@@ -87,12 +87,12 @@ pub fn owned(all: &Labels, stamp: &str) -> Owned {
 }
 
 /// Whether a group holds the launch's generation.
-pub fn holds(owned: &Owned, launch: &Launch) -> bool {
+pub(crate) fn holds(owned: &Owned, launch: &Launch) -> bool {
     owned.pool == launch.pool && owned.generation == launch.generation.name
 }
 
 /// Refuses a group of another pool or generation.
-pub fn check_holds(group: &str, owned: &Owned, launch: &Launch) -> Result<(), Fault> {
+pub(crate) fn check_holds(group: &str, owned: &Owned, launch: &Launch) -> Result<(), Fault> {
     if holds(owned, launch) {
         return Ok(());
     }
@@ -103,7 +103,7 @@ pub fn check_holds(group: &str, owned: &Owned, launch: &Launch) -> Result<(), Fa
 }
 
 /// Refuses more tags than AWS takes on one group. `fewer` is what the user could drop.
-pub fn check_count(all: &Labels, launch: &Launch, fewer: &str) -> Result<(), Fault> {
+pub(crate) fn check_count(all: &Labels, launch: &Launch, fewer: &str) -> Result<(), Fault> {
     if all.len() <= tags::MOST_TAGS {
         return Ok(());
     }
@@ -116,22 +116,22 @@ pub fn check_count(all: &Labels, launch: &Launch, fewer: &str) -> Result<(), Fau
 }
 
 /// Stands for something that the pool set in [`tags::MANAGED`], where the names themselves would not fit.
-pub fn mark(name: &str) -> String {
+pub(crate) fn mark(name: &str) -> String {
     digest(name.as_bytes(), 8)
 }
 
 /// The marks of what the pool has set on a group.
-pub fn marks(all: &Labels) -> BTreeSet<String> {
+pub(crate) fn marks(all: &Labels) -> BTreeSet<String> {
     tags::list(all, tags::MANAGED).into_iter().collect()
 }
 
 /// A fault for a step whose group has gone.
-pub fn gone(group: &str) -> Fault {
+pub(crate) fn gone(group: &str) -> Fault {
     Fault::Conflict(format!("group {group} no longer exists"))
 }
 
 /// A fault for a step whose group is not the Fleet's.
-pub fn not_ours(group: &str) -> Fault {
+pub(crate) fn not_ours(group: &str) -> Fault {
     Fault::Fatal(format!("group {group} does not have this Fleet's tags, so it is left alone"))
 }
 

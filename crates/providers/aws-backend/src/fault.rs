@@ -63,10 +63,12 @@ const UNSETTLED_PHRASES: &[&str] = &[
     "pending delete",
     "violate group's min size",
 ];
+/// The SDK's types for these are private. They mean a token that has expired, was never fetched or is refused.
+const SSO_PHRASES: [&str; 3] = ["SSO token", "sso/cache", "UnauthorizedException"];
 
 /// Why a call failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
+pub(crate) enum Cause {
     NoCredentials,
     UnusableCredentials,
     LoggedOut,
@@ -83,7 +85,7 @@ pub enum Cause {
 
 /// A failed call.
 #[derive(Debug, Clone)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub cause: Cause,
     pub action: &'static str,
     code: String,
@@ -91,7 +93,7 @@ pub struct Failure {
 }
 
 /// Attaches the IAM action to a call's result.
-pub trait Called<T>: Sized {
+pub(crate) trait Called<T>: Sized {
     /// The reply, or a failure that `?` turns into a [`Fault`].
     fn called(self, action: &'static str) -> Result<T, Failure>;
 
@@ -130,7 +132,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 fn cause_without_reply<E: Error + 'static>(error: &SdkError<E>) -> Cause {
     match (causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()), error) {
         (Some(CredentialsError::CredentialsNotLoaded(_)), _) => Cause::NoCredentials,
-        (Some(cause), _) if crate::login::is_logged_out(&DisplayErrorContext(cause).to_string()) => Cause::LoggedOut,
+        (Some(cause), _) if is_logged_out(&DisplayErrorContext(cause).to_string()) => Cause::LoggedOut,
         (Some(_), _) => Cause::UnusableCredentials,
         (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => Cause::Unreachable,
         // The identity cache's own timeout has no public type.
@@ -164,12 +166,12 @@ fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
 
 impl Failure {
     /// AWS's code for it, or nothing.
-    pub fn code(&self) -> &str {
+    pub(crate) fn code(&self) -> &str {
         &self.code
     }
 
     /// AWS's code and message, on one line.
-    pub fn detail(&self) -> String {
+    pub(crate) fn detail(&self) -> String {
         one_line(&format!("{} {}", self.code, self.message))
     }
 
@@ -200,7 +202,7 @@ impl From<Failure> for Fault {
             Cause::UnusableCredentials => {
                 fatal("cannot load the AWS credentials; check AWS_PROFILE, or renew them with `aws sso login`")
             }
-            Cause::LoggedOut => crate::login::logged_out(),
+            Cause::LoggedOut => logged_out(),
             Cause::ExpiredCredentials => {
                 fatal("the AWS credentials have expired; renew them, as with `aws sso login`, and run again")
             }
@@ -222,13 +224,31 @@ impl From<Failure> for Fault {
 }
 
 /// A remote message, made short and safe for a terminal.
-pub fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).collect();
     let line = words.join(" ");
     match line.char_indices().nth(LONGEST_MESSAGE) {
         Some((end, _)) => format!("{}...", &line[..end]),
         None => line,
     }
+}
+
+/// Whether a new SSO login would fix the error that has this text.
+fn is_logged_out(error: &str) -> bool {
+    SSO_PHRASES.iter().any(|phrase| error.contains(phrase))
+}
+
+/// Says how to log in again.
+fn logged_out() -> Fault {
+    let flag = env_var("AWS_PROFILE").map(|name| format!(" --profile {}", remuda_model::phrase::quote(&name)));
+    Fault::Fatal(format!(
+        "the AWS SSO login has expired or is missing; run `aws sso login{}`, and then this again",
+        flag.unwrap_or_default()
+    ))
+}
+
+pub(crate) fn env_var(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]

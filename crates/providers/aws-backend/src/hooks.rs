@@ -1,24 +1,23 @@
 //! The lifecycle hooks that a pool states. Those that others have put on its groups are left as they are.
 
 use aws_sdk_autoscaling::types as sdk;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{HookResult, LifecycleHook, Transition};
+use remuda_aws::spec::{HookResult, LifecycleHook, OnAws, Transition};
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Confidential;
 use remuda_provider::Fault;
 
 use crate::account::Account;
+use crate::convert::{non_empty, signed, unsigned};
 use crate::facts::mark;
 use crate::fault::Called;
 use crate::tags;
-use crate::template::signed;
 
 const LAUNCHING: &str = "autoscaling:EC2_INSTANCE_LAUNCHING";
 const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
 
 /// Notes in a group's tags that a launch's hooks are the pool's, beside those that it has set before.
-pub fn claim(all: &mut Labels, launch: &Launch) {
+pub(crate) fn claim(all: &mut Labels, launch: &Launch) {
     let mut marks = tags::list(all, tags::HOOKS);
     marks.extend(launch.settings.aws().lifecycle_hooks.iter().map(|hook| mark(&hook.name)));
     marks.sort();
@@ -27,12 +26,12 @@ pub fn claim(all: &mut Labels, launch: &Launch) {
 }
 
 /// Whether a group's tags say that the pool has set the hook of this name.
-pub fn is_claimed(all: &Labels, name: &str) -> bool {
+pub(crate) fn is_claimed(all: &Labels, name: &str) -> bool {
     tags::list(all, tags::HOOKS).contains(&mark(name))
 }
 
 /// Brings the hooks that a group's tags claim to the launch's, and then makes the tags claim only those.
-pub async fn converge(aws: &Account, group: &str, launch: &Launch, all: &mut Labels) -> Result<(), Fault> {
+pub(crate) async fn converge(aws: &Account, group: &str, launch: &Launch, all: &mut Labels) -> Result<(), Fault> {
     if !all.contains_key(tags::HOOKS) {
         return Ok(());
     }
@@ -74,18 +73,17 @@ async fn put(aws: &Account, group: &str, hook: &LifecycleHook) -> Result<(), Fau
 }
 
 /// A hook as a pool would state it.
-pub fn read(hook: &sdk::LifecycleHook) -> Option<LifecycleHook> {
-    let stated = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
+pub(crate) fn read(hook: &sdk::LifecycleHook) -> Option<LifecycleHook> {
     let (launches, continues) =
         (hook.lifecycle_transition() == Some(LAUNCHING), hook.default_result() == Some("CONTINUE"));
-    let timeout = hook.heartbeat_timeout().and_then(|seconds| u32::try_from(seconds).ok());
+    let timeout = unsigned(hook.heartbeat_timeout());
     Some(LifecycleHook {
-        name: stated(hook.lifecycle_hook_name())?,
+        name: non_empty(hook.lifecycle_hook_name())?,
         transition: if launches { Transition::Launching } else { Transition::Terminating },
         timeout_seconds: timeout.unwrap_or(LifecycleHook::default().timeout_seconds),
         default_result: if continues { HookResult::Continue } else { HookResult::Abandon },
-        notification_target: stated(hook.notification_target_arn()),
-        role: stated(hook.role_arn()),
-        metadata: stated(hook.notification_metadata()).as_deref().map(Confidential::new),
+        notification_target: non_empty(hook.notification_target_arn()),
+        role: non_empty(hook.role_arn()),
+        metadata: non_empty(hook.notification_metadata()).as_deref().map(Confidential::new),
     })
 }

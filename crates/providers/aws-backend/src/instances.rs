@@ -3,22 +3,22 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
+use remuda_aws::iam::names::name_in;
 use remuda_model::api::Labels;
 use remuda_model::time::Time;
 use remuda_provider::Fault;
 
 use crate::account::Account;
 use crate::fault::{Called, one_line};
-use crate::profile::name_in;
 use crate::session::Session;
 use crate::tags;
 
 /// The most values that one filter takes, and a modest batch for tagging.
-pub const BATCH: usize = 200;
+pub(crate) const BATCH: usize = 200;
 
 /// How far along an instance is to being gone.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Life {
+pub(crate) enum Life {
     #[default]
     Live,
     Terminating,
@@ -27,7 +27,7 @@ pub enum Life {
 
 /// An instance as EC2 reports it.
 #[derive(Debug, Clone, Default)]
-pub struct Instance {
+pub(crate) struct Instance {
     pub id: String,
     pub zone: String,
     pub launched: Time,
@@ -58,12 +58,12 @@ fn failure(reason: &ec2::StateReason) -> Option<String> {
 }
 
 /// What the kubelet of an instance registers as.
-pub fn provider_id(zone: &str, id: &str) -> Option<String> {
+pub(crate) fn provider_id(zone: &str, id: &str) -> Option<String> {
     Some(format!("aws:///{zone}/{id}"))
 }
 
 impl Instance {
-    pub fn read(instance: &ec2::Instance) -> Option<Instance> {
+    pub(crate) fn read(instance: &ec2::Instance) -> Option<Instance> {
         let state = instance.state().and_then(|state| state.name());
         let vcpus = instance.cpu_options().and_then(|it| it.core_count()?.checked_mul(it.threads_per_core()?));
         let volumes = instance.block_device_mappings().iter().filter_map(|mapping| mapping.ebs());
@@ -100,24 +100,24 @@ impl Instance {
     }
 
     /// The id in a listing of the group that its tags name.
-    pub fn group_id(&self) -> Option<String> {
+    pub(crate) fn group_id(&self) -> Option<String> {
         let group = self.group()?;
         Some(tags::nodegroup_id(&self.tags).unwrap_or_else(|| group.to_owned()))
     }
 
     /// The Auto Scaling group that its tags name.
-    pub fn group(&self) -> Option<&str> {
+    pub(crate) fn group(&self) -> Option<&str> {
         self.tags.get(tags::GROUP_NAME).map(String::as_str)
     }
 }
 
 /// An EC2 filter.
-pub fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
+pub(crate) fn filter(name: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
     Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
 }
 
 /// The instances that have the Fleet's tags, lately terminated ones too.
-pub async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
+pub(crate) async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
     let mut found = describe(&session.aws, filters.into()).await?;
     // One in a group is judged by that group.
@@ -129,14 +129,14 @@ pub async fn owned(session: &Session) -> Result<Vec<Instance>, Fault> {
 }
 
 /// The instances that a group launched, and that are not yet gone.
-pub async fn of_group(aws: &Account, group: &str) -> Result<Vec<Instance>, Fault> {
+pub(crate) async fn of_group(aws: &Account, group: &str) -> Result<Vec<Instance>, Fault> {
     let mut found = describe(aws, vec![filter(format!("tag:{}", tags::GROUP_NAME), [group])]).await?;
     found.retain(|instance| instance.group() == Some(group) && instance.life != Life::Gone);
     Ok(found)
 }
 
 /// Those of these instances that EC2 knows. It asks by filter, because one unknown id fails a call by ids.
-pub async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, Fault> {
+pub(crate) async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, Fault> {
     // A filter reads `*` and `?` as wildcards, and ids come from Nodes.
     let is_plain = |id: &&str| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let ids: Vec<&str> = ids.iter().copied().filter(is_plain).collect();
@@ -148,14 +148,19 @@ pub async fn by_id(aws: &Account, ids: &[&str]) -> Result<Vec<Instance>, Fault> 
 }
 
 /// The instances that pass all of these filters.
-pub async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<Instance>, Fault> {
+pub(crate) async fn describe(aws: &Account, filters: Vec<Filter>) -> Result<Vec<Instance>, Fault> {
     let pages = aws.ec2.describe_instances().set_filters(Some(filters)).max_results(1000).into_paginator();
     let reservations = pages.items().send().try_collect().await.called("ec2:DescribeInstances")?;
     Ok(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(Instance::read).collect())
 }
 
 /// Takes the `dropped` keys off instances and their own volumes, and puts `wanted` on.
-pub async fn retag(aws: &Account, instances: &[Instance], wanted: &Labels, dropped: &[String]) -> Result<(), Fault> {
+pub(crate) async fn retag(
+    aws: &Account,
+    instances: &[Instance],
+    wanted: &Labels,
+    dropped: &[String],
+) -> Result<(), Fault> {
     let live = instances.iter().filter(|instance| instance.life == Life::Live);
     let resources: Vec<String> = live.flat_map(|it| it.own_volumes.iter().chain([&it.id])).cloned().collect();
     let dropped: Vec<Tag> = dropped.iter().map(|key| Tag::builder().key(key).build()).collect();
@@ -177,7 +182,7 @@ pub async fn retag(aws: &Account, instances: &[Instance], wanted: &Labels, dropp
 }
 
 /// Terminates an instance that is in no group.
-pub async fn terminate(aws: &Account, id: &str) -> Result<(), Fault> {
+pub(crate) async fn terminate(aws: &Account, id: &str) -> Result<(), Fault> {
     aws.ec2.terminate_instances().instance_ids(id).send().await.called("ec2:TerminateInstances")?;
     Ok(())
 }

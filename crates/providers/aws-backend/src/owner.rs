@@ -11,30 +11,37 @@ use crate::fault::one_line;
 use crate::tags;
 
 /// A Fleet in one cluster.
-pub struct Owner(pub Identity);
+pub(crate) struct Owner(pub Identity);
 
 impl Owner {
-    /// The tags on everything that is made for a pool.
-    pub fn tags(&self, pool: &str) -> Labels {
+    /// The tags on what the Fleet's pools share.
+    pub(crate) fn fleet_tags(&self) -> Labels {
         let Identity { fleet, cluster_name, cluster_uid } = &self.0;
-        [(tags::FLEET, &**fleet), (tags::CLUSTER, cluster_name), (tags::CLUSTER_UID, cluster_uid), (tags::POOL, pool)]
-            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        [(tags::FLEET, fleet), (tags::CLUSTER, cluster_name), (tags::CLUSTER_UID, cluster_uid)]
+            .map(|(key, value)| (key.to_owned(), value.clone()))
             .into()
     }
 
+    /// The tags on everything that is made for a pool.
+    pub(crate) fn tags(&self, pool: &str) -> Labels {
+        let mut all = self.fleet_tags();
+        all.insert(tags::POOL.to_owned(), pool.to_owned());
+        all
+    }
+
     /// Filters, by name and value, that find this Fleet's resources and those of its namesakes.
-    pub fn filters(&self) -> [(String, &str); 2] {
+    pub(crate) fn filters(&self) -> [(String, &str); 2] {
         [(format!("tag:{}", tags::FLEET), &self.0.fleet), (format!("tag:{}", tags::CLUSTER), &self.0.cluster_name)]
     }
 
     /// Whether a resource has all three of this Fleet's tags.
-    pub fn owns(&self, tags: &Labels) -> bool {
+    pub(crate) fn owns(&self, tags: &Labels) -> bool {
         self.shares_names(tags) && tags::value(tags, tags::CLUSTER_UID) == self.0.cluster_uid
     }
 
     /// Refuses to go on beside a group or instance that has this Fleet's names, but belongs to another cluster
     /// or to a newer release.
-    pub fn check_context(&self, group: &str, tags: &Labels) -> Result<(), Fault> {
+    pub(crate) fn check_context(&self, group: &str, tags: &Labels) -> Result<(), Fault> {
         if self.shares_names(tags) {
             format::check(&one_line(group), tags.get(names::FORMAT).map(String::as_str)).map_err(Fault::Fatal)?;
         }
@@ -55,21 +62,21 @@ impl Owner {
     }
 
     /// How the names of a pool's resources start. The digest tells apart what the readable parts may not.
-    pub fn prefix(&self, pool: &str) -> String {
+    pub(crate) fn prefix(&self, pool: &str) -> String {
         let Identity { fleet, cluster_name, cluster_uid } = &self.0;
         let unique = digest([fleet, cluster_name, cluster_uid, pool].join("\n").as_bytes(), 8);
         format!("remuda-{}-{}-{unique}", readable(cluster_name), readable(pool))
     }
 
     /// The name of the role that remuda creates for the Fleet's Linux or Windows pools. IAM allows 64 characters.
-    pub fn role_name(&self, is_windows: bool) -> String {
+    pub(crate) fn role_name(&self, is_windows: bool) -> String {
         let Identity { fleet, cluster_name, cluster_uid } = &self.0;
         let unique = digest([fleet, cluster_name, cluster_uid].map(String::as_str).join("\n").as_bytes(), 8);
         role_stem(cluster_name, is_windows) + &unique
     }
 
     /// The name of a generation's group in a zone.
-    pub fn group_name(&self, pool: &str, generation: &str, zone: &str) -> String {
+    pub(crate) fn group_name(&self, pool: &str, generation: &str, zone: &str) -> String {
         format!("{}-{generation}-{zone}", self.prefix(pool))
     }
 }

@@ -1,8 +1,7 @@
 //! The instance profile of a pool's machines: the one named, one that holds the role, or one made for it.
 
-use aws_sdk_iam::types::{InstanceProfile, Tag};
-use remuda_aws::iam::names::PROFILE_PATH as PATH;
-pub use remuda_aws::iam::names::name_in;
+use aws_sdk_iam::types::InstanceProfile;
+use remuda_aws::iam::names::{PROFILE_PATH as PATH, name_in};
 use remuda_aws::spec::OnAws;
 use remuda_model::fleet::MachineSpec;
 use remuda_model::generation::digest;
@@ -10,14 +9,12 @@ use remuda_provider::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
-use crate::role;
+use crate::role::{self, MISSING};
 use crate::session::Session;
-
-const MISSING: &[&str] = &["NoSuchEntity"];
 
 /// The instance profile to launch with.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Profile {
+pub(crate) enum Profile {
     /// The user's.
     Existing(String),
     /// One of the pool's own, which may not exist yet.
@@ -26,7 +23,7 @@ pub enum Profile {
 
 impl Profile {
     /// Chooses, and changes nothing. It is an error if what the spec names does not exist.
-    pub async fn choose(session: &Session, spec: &MachineSpec) -> Result<Profile, Fault> {
+    pub(crate) async fn choose(session: &Session, spec: &MachineSpec) -> Result<Profile, Fault> {
         let aws = &session.aws;
         if let Some(name) = spec.aws().instance_profile.as_deref().map(name_in) {
             return match get(aws, name).await? {
@@ -52,7 +49,7 @@ impl Profile {
     }
 
     /// Its name.
-    pub fn name(&self, session: &Session, pool: &str) -> String {
+    pub(crate) fn name(&self, session: &Session, pool: &str) -> String {
         match self {
             Profile::Existing(name) => name.clone(),
             Profile::Made { role } => format!("{}-{}", session.owner.prefix(pool), digest(role.as_bytes(), 6)),
@@ -60,15 +57,14 @@ impl Profile {
     }
 
     /// Makes it, or finishes making it, if it is the pool's own.
-    pub async fn ensure(&self, session: &Session, pool: &str) -> Result<(), Fault> {
+    pub(crate) async fn ensure(&self, session: &Session, pool: &str) -> Result<(), Fault> {
         let Profile::Made { role } = self else { return Ok(()) };
         let (iam, name) = (&session.aws.iam, self.name(session, pool));
         match get(&session.aws, &name).await? {
             Some(profile) if !profile.roles().is_empty() => return Ok(()),
             Some(_) => {}
             None => {
-                let tags = session.owner.tags(pool).into_iter();
-                let tags = tags.filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect();
+                let tags = role::to_iam(session.owner.tags(pool));
                 let call = iam.create_instance_profile().instance_profile_name(&name).path(PATH).set_tags(Some(tags));
                 call.send().await.called_unless("iam:CreateInstanceProfile", &["EntityAlreadyExists"])?;
             }
@@ -81,7 +77,7 @@ impl Profile {
 }
 
 /// Deletes a profile if remuda made it for this pool. Its role stays.
-pub async fn delete(session: &Session, pool: &str, name: &str) -> Result<(), Fault> {
+pub(crate) async fn delete(session: &Session, pool: &str, name: &str) -> Result<(), Fault> {
     let is_ours = |it: &InstanceProfile| it.path() == PATH && name.starts_with(&session.owner.prefix(pool));
     let Some(profile) = get(&session.aws, name).await?.filter(is_ours) else { return Ok(()) };
     let iam = &session.aws.iam;
@@ -95,12 +91,12 @@ pub async fn delete(session: &Session, pool: &str, name: &str) -> Result<(), Fau
 }
 
 /// The role that a profile holds.
-pub async fn role_in(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
+pub(crate) async fn role_in(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
     Ok(get(aws, name).await?.and_then(|profile| Some(profile.roles().first()?.role_name().to_owned())))
 }
 
 /// Reads a profile, if there is one of this name.
-pub async fn get(aws: &Account, name: &str) -> Result<Option<InstanceProfile>, Fault> {
+pub(crate) async fn get(aws: &Account, name: &str) -> Result<Option<InstanceProfile>, Fault> {
     let reply = aws.iam.get_instance_profile().instance_profile_name(name).send().await;
     Ok(reply.called_unless("iam:GetInstanceProfile", MISSING)?.and_then(|reply| reply.instance_profile))
 }

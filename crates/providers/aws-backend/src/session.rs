@@ -1,44 +1,55 @@
 //! What every AWS backend works with: the account, the cluster and the owner.
 
+use std::collections::BTreeMap;
+use std::time::Instant;
+
 use remuda_model::cloud::Identity;
 use remuda_provider::Fault;
 
 use crate::account::{Account, authority};
+use crate::cache::{Cache, ImageStatus, Suspensions, WorkingNodes};
 use crate::cluster::EksCluster;
 use crate::fault::{Called, Cause};
-use crate::inherit::Known;
-use crate::network::working::Model;
 use crate::owner::Owner;
-use crate::pinned::Standings;
-use crate::targets::Suspensions;
+use crate::settings::Inheritance;
 
 /// A checked connection.
-pub struct Session {
+pub(crate) struct Session {
     pub aws: Account,
     pub account_id: String,
     pub cluster: EksCluster,
     pub owner: Owner,
-    pub inherited: Known,
-    pub model: Model,
-    pub images: Standings,
+    /// What has been stored or read, by pool and generation. EC2 may be slow to list a new template.
+    pub inherited: Cache<BTreeMap<(String, String), Inheritance>>,
+    pub working_nodes: Cache<WorkingNodes>,
+    /// The latest answers, by image.
+    pub images: Cache<BTreeMap<String, (Instant, ImageStatus)>>,
     pub suspensions: Suspensions,
 }
 
 impl Session {
     /// Proves the credentials, and reads the cluster.
-    pub async fn open(aws: Account, cluster: &str, identity: Identity) -> Result<Session, Fault> {
+    pub(crate) async fn open(aws: Account, cluster: &str, identity: Identity) -> Result<Session, Fault> {
         let caller = match aws.sts.get_caller_identity().send().await.called("sts:GetCallerIdentity") {
             Err(failure) if failure.cause == Cause::Unreachable => return Err(unreachable(&aws)),
             reply => reply?,
         };
         let account_id = caller.account.unwrap_or_default();
         let cluster = EksCluster::describe(&aws, &account_id, cluster).await?;
-        let (inherited, model, images, suspensions) = Default::default();
-        Ok(Session { aws, account_id, cluster, owner: Owner(identity), inherited, model, images, suspensions })
+        Ok(Session {
+            aws,
+            account_id,
+            cluster,
+            owner: Owner(identity),
+            inherited: Cache::default(),
+            working_nodes: Cache::default(),
+            images: Cache::default(),
+            suspensions: Suspensions::default(),
+        })
     }
 
     /// The partition in the account's ARNs.
-    pub fn partition(&self) -> &'static str {
+    pub(crate) fn partition(&self) -> &'static str {
         remuda_aws::iam::names::partition(&self.aws.region)
     }
 }

@@ -1,7 +1,7 @@
 //! Reads how machines stand in their groups' target groups, and takes them out and back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use aws_sdk_elasticloadbalancingv2::types::{
@@ -11,46 +11,34 @@ use remuda_model::cloud::Machine;
 use remuda_model::targets::{Target, TargetHealth, TargetStatus, TargetStep};
 use remuda_provider::Fault;
 
-use crate::asg::{self, Group, LONGEST_LAG};
+use crate::clock::LONGEST_LAG;
 use crate::facts::{mark, marks};
 use crate::fault::{Called, one_line};
+use crate::scaling_group::{self, Group};
 use crate::session::Session;
-
-/// The process that marks a member for replacement when its load balancer does not call it healthy.
-pub const HEALTH_CHECK: &str = "HealthCheck";
+use crate::settings::group::HEALTH_CHECK;
 
 const NO_GROUP: &str = "TargetGroupNotFound";
 
 /// The target groups of a Fleet's machines.
-pub struct Targets {
+pub(crate) struct Targets {
     session: Arc<Session>,
     /// This process's own writes, oldest first, for replies that do not show them yet.
     recent: Vec<(Instant, TargetStep)>,
 }
 
-/// The groups whose health checks remuda has suspended, each with when it resumed them, if it has.
-#[derive(Default)]
-pub struct Suspensions(Mutex<BTreeMap<String, Option<Instant>>>);
-
-impl Suspensions {
-    pub fn note(&self, group: &str, resumed: Option<Instant>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(group.to_owned(), resumed);
-    }
-
-    /// Whether a suspension that AWS shows is remuda's own, and not a setting of the group's.
-    pub fn is_ours(&self, group: &str) -> bool {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.get(group).is_some_and(|resumed| resumed.is_none_or(|at| at.elapsed() < LONGEST_LAG))
-    }
-}
-
 impl Targets {
-    pub fn new(session: Arc<Session>) -> Targets {
+    pub(crate) fn new(session: Arc<Session>) -> Targets {
         Targets { session, recent: Vec::new() }
     }
 
     /// Gives machines their targets: in an `own` group those that its pool has attached, and in the `others` all.
-    pub async fn amend(&mut self, machines: &mut [Machine], own: &[Group], others: &[Group]) -> Result<(), Fault> {
+    pub(crate) async fn amend(
+        &mut self,
+        machines: &mut [Machine],
+        own: &[Group],
+        others: &[Group],
+    ) -> Result<(), Fault> {
         self.recent.retain(|(at, _)| at.elapsed() < LONGEST_LAG);
         let mut read: BTreeMap<&str, Option<Vec<TargetHealthDescription>>> = BTreeMap::new();
         let groups = own.iter().map(|it| (it, Some(marks(&it.setup.tags)))).chain(others.iter().map(|it| (it, None)));
@@ -73,7 +61,7 @@ impl Targets {
         Ok(())
     }
 
-    pub async fn perform(&mut self, step: &TargetStep) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, step: &TargetStep) -> Result<(), Fault> {
         let aws = &self.session.aws;
         match step {
             TargetStep::Deregister { targets, suspend } => {
@@ -97,7 +85,7 @@ impl Targets {
                 }
             }
             TargetStep::ResumeHealthChecks { group } => {
-                if asg::by_name(aws, &[group]).await?.iter().any(|it| !it.is_deleting) {
+                if scaling_group::by_name(aws, &[group]).await?.iter().any(|it| !it.is_deleting) {
                     let call = aws.scaling.resume_processes().auto_scaling_group_name(group);
                     call.scaling_processes(HEALTH_CHECK).send().await.called("autoscaling:ResumeProcesses")?;
                 }

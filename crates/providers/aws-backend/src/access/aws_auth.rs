@@ -3,39 +3,38 @@
 //! People and other tools write this text, so an edit changes as few lines as it can. Each guess at such an edit
 //! is parsed again, and counts only if it means exactly what it should. If none does, the list is written afresh.
 
+use remuda_aws::iam::names::name_in;
 use remuda_provider::Fault;
 use serde_json::{Value, json};
 
-use crate::profile::name_in;
-
-pub const NAME: &str = "aws-auth";
-pub const KEY: &str = "mapRoles";
-pub const NODES: &str = "system:nodes";
-pub const WINDOWS_PROXY: &str = "eks:kube-proxy-windows";
+pub(crate) const NAME: &str = "aws-auth";
+pub(crate) const KEY: &str = "mapRoles";
+pub(crate) const NODES: &str = "system:nodes";
+pub(crate) const WINDOWS_PROXY: &str = "eks:kube-proxy-windows";
 const BOOTSTRAPPERS: &str = "system:bootstrappers";
 const USERNAME: &str = "system:node:{{EC2PrivateDNSName}}";
 
 /// The text of `mapRoles`, and what it means.
 #[derive(Debug, Clone, Default)]
-pub struct MapRoles {
+pub(crate) struct MapRoles {
     text: String,
     items: Vec<Value>,
 }
 
 impl MapRoles {
-    pub fn parse(text: &str) -> Result<MapRoles, Fault> {
+    pub(crate) fn parse(text: &str) -> Result<MapRoles, Fault> {
         let broken = || Fault::Fatal(format!("{KEY} in ConfigMap {NAME} is not a YAML list; mend it by hand"));
         Ok(MapRoles { text: text.to_owned(), items: items(text).ok_or_else(broken)? })
     }
 
     /// The groups that a role is mapped to, if it is mapped.
-    pub fn groups_of(&self, arn: &str) -> Option<Vec<String>> {
+    pub(crate) fn groups_of(&self, arn: &str) -> Option<Vec<String>> {
         let groups = self.items[self.position(arn)?]["groups"].as_array().into_iter().flatten();
         Some(groups.filter_map(Value::as_str).map(str::to_owned).collect())
     }
 
     /// The text with a role mapped as a node's. A mapping that it has is only ever given the Windows group.
-    pub fn with_node_role(&self, arn: &str, is_windows: bool) -> String {
+    pub(crate) fn with_node_role(&self, arn: &str, is_windows: bool) -> String {
         let mut wanted = self.items.clone();
         let Some(index) = self.position(arn) else {
             let groups = [BOOTSTRAPPERS, NODES].into_iter().chain(is_windows.then_some(WINDOWS_PROXY));
@@ -57,7 +56,7 @@ impl MapRoles {
     }
 
     /// The text without a role's mappings.
-    pub fn without(&self, arn: &str) -> String {
+    pub(crate) fn without(&self, arn: &str) -> String {
         let Some(index) = self.position(arn) else { return self.text.clone() };
         let mut wanted = self.items.clone();
         wanted.remove(index);

@@ -8,8 +8,8 @@ use remuda_model::time::Time;
 use super::aws_auth::{NODES, WINDOWS_PROXY};
 use super::{Admission, LINUX_ENTRY, WINDOWS_ENTRY, entry_type};
 use crate::fault::one_line;
-use crate::preflight::finding::{Finding, Mend, Reading};
-use crate::preflight::needs::Need;
+use crate::finding::{Finding, Fix, Reading};
+use crate::needs::Need;
 use crate::role::users::Users;
 
 /// How far two of AWS's clocks may differ.
@@ -17,7 +17,7 @@ const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// What is known about one role.
 #[derive(Debug, Clone)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// As the AWS CLI takes it: `--region R --cluster-name C`.
     pub cluster_flags: String,
     pub uses_entries: bool,
@@ -31,11 +31,11 @@ pub struct Facts {
 }
 
 /// Whether the verdict depends on who else runs as the role.
-pub fn turns_on_users(need: &Need, admission: &Reading<Admission>) -> bool {
+pub(crate) fn turns_on_users(need: &Need, admission: &Reading<Admission>) -> bool {
     need.is_windows || (!need.needs_access && *admission == Ok(Admission::None))
 }
 
-pub fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
+pub(crate) fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
     let about = need.about("node access of role");
     if !need.needs_access {
         return restore(need, facts).into_iter().collect();
@@ -44,7 +44,7 @@ pub fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
     let verdict = match &facts.admission {
         Ok(admission) => admit(need, facts, admission),
         Err(fault) => {
-            findings.push(about.unread("whether the cluster admits its nodes", fault));
+            findings.push(about.unverified("whether the cluster admits its nodes", fault));
             None
         }
     };
@@ -59,7 +59,7 @@ pub fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
             one_line(first)
         );
         // An entry is the Linux nodes' too. A group more in aws-auth takes nothing from them.
-        let is_harmless = |it: &Finding| !need.launches && matches!(it.mends[..], [Mend::Map { .. }]);
+        let is_harmless = |it: &Finding| !need.launches && matches!(it.fixes[..], [Fix::Map { .. }]);
         let about = need.about("Windows role");
         let works = verdict.is_none() && facts.admission.is_ok();
         findings.push(if works { about.warns(message) } else { about.blocks(message) });
@@ -67,7 +67,7 @@ pub fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
         return findings;
     }
     if let Err(fault) = &facts.users {
-        findings.push(need.about("Windows role").unread("whether Linux nodes use it too", fault));
+        findings.push(need.about("Windows role").unverified("whether Linux nodes use it too", fault));
     }
     findings.extend(verdict);
     findings
@@ -79,16 +79,18 @@ fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
     let entry = format!("{} --principal-arn {}", facts.cluster_flags, quote(&facts.arn));
     let create = format!("aws eks create-access-entry {entry} --type {wanted}");
     let recreate = format!("aws eks delete-access-entry {entry} && {create}");
-    let new_entry = |replaces| Mend::CreateEntry { arn: facts.arn.clone(), is_windows, replaces };
-    let map = [Mend::Map { arn: facts.arn.clone(), is_windows }];
+    let new_entry = |replaces| Fix::CreateEntry { arn: facts.arn.clone(), is_windows, replaces };
+    let map = [Fix::Map { arn: facts.arn.clone(), is_windows }];
     Some(match admission {
-        Admission::Entry { .. } if facts.is_new => about.mends(
+        Admission::Entry { .. } if facts.is_new => about.fixable(
             format!("Its access entry is that of a deleted role of this name. `apply` makes a new {wanted} one."),
-            [Mend::DeleteStaleEntry { arn: facts.arn.clone() }, new_entry(false)],
+            [Fix::DeleteStaleEntry { arn: facts.arn.clone() }, new_entry(false)],
         ),
         Admission::Entry { kind, created } if kind == wanted => {
             created.zip(facts.created).filter(|(entry, role)| *entry + CLOCK_SLACK < *role)?;
-            about.warns("Its access entry is older than the role, and so may admit no node.".to_owned()).fix(recreate)
+            about
+                .warns("Its access entry is older than the role, and so may admit no node.".to_owned())
+                .with_command(recreate)
         }
         Admission::Entry { kind, .. } if kind == WINDOWS_ENTRY => {
             about.warns(format!("Its access entry is {kind}, and Linux nodes are meant to have {wanted}."))
@@ -98,21 +100,23 @@ fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
                 "Its access entry is {kind}, under which Windows pods reach no Service. No Linux node uses the role, \
                  so `apply` replaces it with an {wanted} one."
             );
-            about.mends(message, [new_entry(true)]).fix(recreate)
+            about.fixable(message, [new_entry(true)]).with_command(recreate)
         }
         Admission::Entry { kind, .. } => {
             let message = format!("Its access entry is {}, and its nodes need {wanted}.", one_line(kind));
-            about.blocks(format!("{message} Use another role, or replace the entry if nothing needs it.")).fix(recreate)
+            about
+                .blocks(format!("{message} Use another role, or replace the entry if nothing needs it."))
+                .with_command(recreate)
         }
         Admission::Mapping { groups } if !groups.iter().any(|group| group == NODES) => about
             .blocks(format!("aws-auth maps it, but not to {NODES}. Use another role, or mend the mapping."))
-            .fix("kubectl -n kube-system edit configmap aws-auth".to_owned()),
+            .with_command("kubectl -n kube-system edit configmap aws-auth".to_owned()),
         _ if facts.uses_entries && (*admission == Admission::None || need.gets_managed_windows) => {
             let message = format!("It has no access entry. `apply` creates one of type {wanted}.");
-            about.mends(message, [new_entry(false)]).fix(create)
+            about.fixable(message, [new_entry(false)]).with_command(create)
         }
         Admission::Mapping { groups } if is_windows && !groups.iter().any(|group| group == WINDOWS_PROXY) => about
-            .mends(
+            .fixable(
                 format!(
                     "Its mapping in aws-auth lacks {WINDOWS_PROXY}, so its pods reach no Service. `apply` adds that."
                 ),
@@ -124,9 +128,9 @@ fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
             need.last_managed.as_ref()?
         )),
         Admission::None if is_windows => {
-            about.mends(format!("It is not in aws-auth. `apply` maps it as a node role, with {WINDOWS_PROXY}."), map)
+            about.fixable(format!("It is not in aws-auth. `apply` maps it as a node role, with {WINDOWS_PROXY}."), map)
         }
-        Admission::None => about.mends("It is not in aws-auth. `apply` maps it as a node role.".to_owned(), map),
+        Admission::None => about.fixable("It is not in aws-auth. `apply` maps it as a node role.".to_owned(), map),
     })
 }
 
@@ -135,22 +139,22 @@ fn restore(need: &Need, facts: &Facts) -> Option<Finding> {
     let (about, arn) = (need.about("node access of role"), facts.arn.clone());
     if facts.is_new && matches!(facts.admission, Ok(Admission::Entry { .. })) {
         let message = "Its access entry is that of a deleted role of this name. `apply` deletes it.";
-        return Some(about.mends(message.to_owned(), [Mend::DeleteStaleEntry { arn }]));
+        return Some(about.fixable(message.to_owned(), [Fix::DeleteStaleEntry { arn }]));
     }
     let users = match (&facts.admission, &facts.users) {
         (Ok(Admission::None), Ok(users)) => users,
         (Err(fault), _) | (_, Err(fault)) => {
-            return Some(about.unread("whether other nodes lose their access", fault)).filter(|it| it.may_pass);
+            return Some(about.unverified("whether other nodes lose their access", fault)).filter(|it| it.is_transient);
         }
         _ => return None,
     };
     let user = users.windows.iter().chain(&users.linux).next()?;
     let is_windows = !users.windows.is_empty();
-    let mend = match facts.uses_entries {
-        true => Mend::CreateEntry { arn, is_windows, replaces: false },
-        false => Mend::Map { arn, is_windows },
+    let fix = match facts.uses_entries {
+        true => Fix::CreateEntry { arn, is_windows, replaces: false },
+        false => Fix::Map { arn, is_windows },
     };
-    Some(about.mends(format!("The cluster does not admit it, though {user} uses it. `apply` restores that."), [mend]))
+    Some(about.fixable(format!("The cluster does not admit it, though {user} uses it. `apply` restores that."), [fix]))
 }
 
 #[cfg(test)]
@@ -159,7 +163,7 @@ mod tests {
     use remuda_provider::Fault;
 
     use super::*;
-    use crate::preflight::needs::Use;
+    use crate::needs::GenerationUse;
 
     fn need(is_windows: bool) -> Need {
         Need { is_windows, needs_access: true, launches: true, ..Need::default() }
@@ -174,10 +178,11 @@ mod tests {
     fn a_role_that_goes_with_a_managed_pool_is_warned_of_while_another_pool_uses_it() {
         let pool = |backend: &str, is_target| {
             let spec = remuda_model::fleet::MachineSpec { backend: backend.into(), ..Default::default() };
-            Use { pool: backend.into(), spec, is_target, has_machines: true, ..Use::default() }
+            GenerationUse { pool: backend.into(), spec, is_target, has_machines: true, ..GenerationUse::default() }
         };
-        let beside_asg =
-            |other: Use, admission| verdict(&Need::of("r", &[&pool("asg", true), &other]), &facts(false, admission));
+        let beside_asg = |other: GenerationUse, admission| {
+            verdict(&Need::of("r", &[&pool("asg", true), &other]), &facts(false, admission))
+        };
         assert_eq!(beside_asg(pool("eks", false), mapping(&[NODES])), (vec![Warns], vec![]));
         assert_eq!(beside_asg(pool("eks", false), Admission::None).0, [Mends]);
         for (other, admission) in [
@@ -197,20 +202,20 @@ mod tests {
         Admission::Mapping { groups: groups.iter().map(|group| (*group).to_owned()).collect() }
     }
 
-    fn verdict(need: &Need, facts: &Facts) -> (Vec<Remedy>, Vec<Mend>) {
+    fn verdict(need: &Need, facts: &Facts) -> (Vec<Remedy>, Vec<Fix>) {
         let findings = judge(need, facts);
         (
             findings.iter().map(|it| it.prerequisite.remedy).collect(),
-            findings.into_iter().flat_map(|it| it.mends).collect(),
+            findings.into_iter().flat_map(|it| it.fixes).collect(),
         )
     }
 
-    fn create(is_windows: bool, replaces: bool) -> Vec<Mend> {
-        vec![Mend::CreateEntry { arn: "r".into(), is_windows, replaces }]
+    fn create(is_windows: bool, replaces: bool) -> Vec<Fix> {
+        vec![Fix::CreateEntry { arn: "r".into(), is_windows, replaces }]
     }
 
-    fn map(is_windows: bool) -> Vec<Mend> {
-        vec![Mend::Map { arn: "r".into(), is_windows }]
+    fn map(is_windows: bool) -> Vec<Fix> {
+        vec![Fix::Map { arn: "r".into(), is_windows }]
     }
 
     fn used_by_linux(facts: Facts) -> Facts {
@@ -219,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_role_is_admitted_in_the_way_that_the_cluster_uses() {
-        for (is_windows, uses_entries, admission, remedies, mends) in [
+        for (is_windows, uses_entries, admission, remedies, fixes) in [
             (false, true, Admission::None, vec![Mends], create(false, false)),
             (true, false, Admission::None, vec![Mends], map(true)),
             (false, true, mapping(&[NODES]), vec![], vec![]),
@@ -232,7 +237,7 @@ mod tests {
             (true, true, entry("STANDARD"), vec![Blocks], vec![]),
         ] {
             let case = format!("{is_windows} {uses_entries} {admission:?}");
-            assert_eq!(verdict(&need(is_windows), &facts(uses_entries, admission)), (remedies, mends), "{case}");
+            assert_eq!(verdict(&need(is_windows), &facts(uses_entries, admission)), (remedies, fixes), "{case}");
         }
     }
 
@@ -268,7 +273,7 @@ mod tests {
     fn an_entry_from_before_its_role_is_noticed() {
         let stale = Facts { created: Some(Time(0) + CLOCK_SLACK * 2), ..facts(true, entry("EC2_LINUX")) };
         assert_eq!(verdict(&need(false), &stale), (vec![Warns], vec![]));
-        let mends = verdict(&need(false), &Facts { is_new: true, ..stale }).1;
-        assert_eq!(mends, [vec![Mend::DeleteStaleEntry { arn: "r".into() }], create(false, false)].concat());
+        let fixes = verdict(&need(false), &Facts { is_new: true, ..stale }).1;
+        assert_eq!(fixes, [vec![Fix::DeleteStaleEntry { arn: "r".into() }], create(false, false)].concat());
     }
 }

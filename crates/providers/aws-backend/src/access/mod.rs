@@ -1,7 +1,7 @@
 //! How the cluster admits nodes: by access entry, or by a mapping in `aws-auth`.
 
 mod aws_auth;
-pub mod judge;
+pub(crate) mod judge;
 
 use remuda_model::time::Time;
 use remuda_provider::{ConfigMap, ConfigMaps, Fault};
@@ -9,7 +9,6 @@ use remuda_provider::{ConfigMap, ConfigMaps, Fault};
 use crate::cluster::Authentication;
 use crate::fault::{Called, Cause};
 use crate::session::Session;
-use crate::tags;
 use aws_auth::MapRoles;
 
 const NAMESPACE: &str = "kube-system";
@@ -19,7 +18,7 @@ const NOT_FOUND: &[&str] = &["ResourceNotFound"];
 
 /// What admits a role. An entry wins over a mapping.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Admission {
+pub(crate) enum Admission {
     Entry { kind: String, created: Option<Time> },
     Mapping { groups: Vec<String> },
     None,
@@ -27,15 +26,20 @@ pub enum Admission {
 
 /// The ConfigMaps in `kube-system`, for asynchronous code.
 #[derive(Default)]
-pub struct SystemMaps(pub Option<Box<dyn ConfigMaps>>);
+pub(crate) struct SystemMaps(pub Option<Box<dyn ConfigMaps>>);
 
 impl SystemMaps {
-    pub fn get(&self, name: &str) -> Result<ConfigMap, Fault> {
+    pub(crate) fn get(&self, name: &str) -> Result<ConfigMap, Fault> {
         self.call(|maps| maps.get(NAMESPACE, name))
     }
 
     /// Changes one key, by compare-and-swap. After a conflict, the caller starts again.
-    pub fn edit(&self, name: &str, key: &str, change: impl FnOnce(&str) -> Result<String, Fault>) -> Result<(), Fault> {
+    pub(crate) fn edit(
+        &self,
+        name: &str,
+        key: &str,
+        change: impl FnOnce(&str) -> Result<String, Fault>,
+    ) -> Result<(), Fault> {
         let mut map = self.get(name)?;
         let before = map.data.get(key).map_or("", String::as_str);
         let after = change(before)?;
@@ -58,7 +62,7 @@ fn entry_type(is_windows: bool) -> &'static str {
 }
 
 /// Reads what admits a role.
-pub async fn admission(session: &Session, maps: &SystemMaps, arn: &str) -> Result<Admission, Fault> {
+pub(crate) async fn admission(session: &Session, maps: &SystemMaps, arn: &str) -> Result<Admission, Fault> {
     let mode = session.cluster.authentication;
     if mode.uses_entries() {
         let call = session.aws.eks.describe_access_entry().cluster_name(&session.cluster.name).principal_arn(arn);
@@ -80,7 +84,7 @@ pub async fn admission(session: &Session, maps: &SystemMaps, arn: &str) -> Resul
 }
 
 /// Gives a role an access entry, in place of the one that it has if it `replaces`.
-pub async fn create_entry(session: &Session, arn: &str, is_windows: bool, replaces: bool) -> Result<(), Fault> {
+pub(crate) async fn create_entry(session: &Session, arn: &str, is_windows: bool, replaces: bool) -> Result<(), Fault> {
     // An entry is deleted only once EKS has shown, by calling it a duplicate, that a new one is allowed.
     if !try_create_entry(session, arn, is_windows).await? && replaces {
         delete_entry(session, arn).await?;
@@ -93,8 +97,7 @@ pub async fn create_entry(session: &Session, arn: &str, is_windows: bool, replac
 
 /// Returns whether the role had none.
 async fn try_create_entry(session: &Session, arn: &str, is_windows: bool) -> Result<bool, Fault> {
-    let mut all = session.owner.tags("");
-    all.remove(tags::POOL);
+    let all = session.owner.fleet_tags();
     let call = (session.aws.eks.create_access_entry().cluster_name(&session.cluster.name))
         .principal_arn(arn)
         .r#type(entry_type(is_windows))
@@ -107,19 +110,19 @@ async fn try_create_entry(session: &Session, arn: &str, is_windows: bool) -> Res
     }
 }
 
-pub async fn delete_entry(session: &Session, arn: &str) -> Result<(), Fault> {
+pub(crate) async fn delete_entry(session: &Session, arn: &str) -> Result<(), Fault> {
     let call = session.aws.eks.delete_access_entry().cluster_name(&session.cluster.name).principal_arn(arn);
     call.send().await.called_unless("eks:DeleteAccessEntry", NOT_FOUND)?;
     Ok(())
 }
 
 /// Maps a role in `aws-auth` as a node's.
-pub fn map(maps: &SystemMaps, arn: &str, is_windows: bool) -> Result<(), Fault> {
+pub(crate) fn map(maps: &SystemMaps, arn: &str, is_windows: bool) -> Result<(), Fault> {
     maps.edit(aws_auth::NAME, aws_auth::KEY, |text| Ok(MapRoles::parse(text)?.with_node_role(arn, is_windows)))
 }
 
 /// Takes away all that admits a role. An `aws-auth` that may not be edited keeps a mapping that admits nobody.
-pub async fn revoke(session: &Session, maps: &SystemMaps, arn: &str) -> Result<(), Fault> {
+pub(crate) async fn revoke(session: &Session, maps: &SystemMaps, arn: &str) -> Result<(), Fault> {
     let mode = session.cluster.authentication;
     if mode.uses_entries() {
         delete_entry(session, arn).await?;

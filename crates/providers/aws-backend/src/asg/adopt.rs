@@ -1,26 +1,25 @@
 //! Finds the cluster's self-managed groups, and makes one a pool's own.
 
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{Spot, SpotStrategy};
+use remuda_aws::iam::names::name_in;
+use remuda_aws::spec::{OnAws, Spot, SpotStrategy};
 use remuda_model::adoption::Candidate;
 use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
 use super::Asg;
 use super::configure::write_tags;
-use super::group::{self, Group};
-use crate::candidate::{self, Portrait};
+use crate::candidate::{self, CandidateBuilder};
+use crate::convert::unsigned;
 use crate::facts::{self, Place, gone};
-use crate::{profile, tags};
-
-/// eksctl puts it on a group as a tag, and on the group's nodes as a label.
-pub const EKSCTL_NAME: &str = "alpha.eksctl.io/nodegroup-name";
+use crate::profile;
+use crate::scaling_group::{self, Group};
+use crate::tags::{self, EKSCTL_NAME};
 
 impl Asg {
     /// The cluster's self-managed groups that no Fleet owns: all, or those of this name.
-    pub async fn candidates(&self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+    pub(crate) async fn candidates(&self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
         let mut found = Vec::new();
-        for group in group::of_cluster(&self.session).await?.iter().filter(|group| self.is_free(group)) {
+        for group in scaling_group::of_cluster(&self.session).await?.iter().filter(|group| self.is_free(group)) {
             let known_as = group.setup.tags.get(EKSCTL_NAME).unwrap_or(&group.name);
             if name.is_none_or(|name| name == known_as || name == group.name) {
                 found.push(Box::pin(self.candidate(group, name.unwrap_or(known_as))).await?);
@@ -38,14 +37,14 @@ impl Asg {
     }
 
     async fn candidate(&self, group: &Group, name: &str) -> Result<Candidate, Fault> {
-        let mut portrait = Portrait::of(&self.session, name, super::NAME, &group.extras.subnets).await?;
-        let template = portrait.add_group(group).await?;
-        portrait.add_user_data(template.as_ref());
-        let mut found = portrait.finish().await?;
+        let mut builder = CandidateBuilder::of(&self.session, name, super::NAME, &group.extras.subnets).await?;
+        let template = builder.add_group(group).await?;
+        builder.add_user_data(template.as_ref());
+        let mut found = builder.finish().await?;
 
         let label = group.setup.tags.get_key_value(EKSCTL_NAME);
         found.node_labels.extend(label.map(|(key, value)| (key.clone(), value.clone())));
-        if let Some(name) = template.as_ref().and_then(|template| template.profile()).map(profile::name_in) {
+        if let Some(name) = template.as_ref().and_then(|template| template.profile()).map(name_in) {
             found.spec.aws_mut().node_role = profile::role_in(&self.session.aws, name).await?;
             found.spec.aws_mut().instance_profile = found.spec.aws().node_role.is_none().then(|| name.to_owned());
         }
@@ -74,7 +73,7 @@ impl Asg {
             return Err(candidate::not_free(name));
         }
         let mut all = group.setup.tags.clone();
-        all.extend(facts::claim(&self.session, launch, &Place::of(launch, span)?));
+        all.extend(facts::claim(&self.session.owner, launch, &Place::of(launch, span)?));
         all.insert(tags::ADOPTED.to_owned(), "true".to_owned());
         facts::check_count(&all, launch, "tags")?;
         write_tags(&self.session, &mut group, launch, all).await?;
@@ -86,10 +85,9 @@ impl Asg {
 /// The mix of a group that launches some spot machines.
 fn spot(group: &Group) -> Option<Spot> {
     let mix = group.setup.mix.as_ref()?.instances_distribution()?;
-    let count = |number: Option<i32>| u32::try_from(number?).ok();
     Some(Spot {
-        on_demand_percent: count(mix.on_demand_percentage_above_base_capacity()).filter(|percent| *percent < 100)?,
-        on_demand_base: count(mix.on_demand_base_capacity()).unwrap_or(0),
+        on_demand_percent: unsigned(mix.on_demand_percentage_above_base_capacity()).filter(|percent| *percent < 100)?,
+        on_demand_base: unsigned(mix.on_demand_base_capacity()).unwrap_or(0),
         max_price: mix.spot_max_price().filter(|price| !price.is_empty()).map(str::to_owned),
         // AWS's default is the lowest price.
         allocation_strategy: (mix.spot_allocation_strategy())

@@ -11,15 +11,17 @@ use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
 use super::Asg;
-use super::group::{Group, Origin, REBALANCE, Setup, Size};
-use super::setup::{discovery_tags, group_tags, mix, owned};
+use super::setup::{group_tags, mix, owned};
 use crate::account::Account;
+use crate::convert::signed;
 use crate::facts::{self, Place, gone, mark, marks};
 use crate::fault::Called;
-use crate::inherit::{self, GroupSetting};
+use crate::scaling_group::{Group, Origin, Setup, Size};
 use crate::session::Session;
-use crate::template::{self, machine_tags, signed};
-use crate::{instances, tags};
+use crate::settings::group::{self, GroupSetting, REBALANCE};
+use crate::tags::{self, discovery_tags};
+use crate::template::{self, machine_tags, store};
+use crate::{hooks, inherit, instances};
 
 const TARGET_GROUPS_PER_CALL: usize = 10;
 const PROTECTIONS_PER_CALL: usize = 50;
@@ -30,7 +32,7 @@ impl Asg {
     /// Creates a group at size zero, so that nothing launches before it is guarded.
     pub(super) async fn create(&mut self, name: &str, launch: &Launch, zone: &str, max: u32) -> Result<Group, Fault> {
         let place = Place::of(launch, zone)?;
-        let heritage = Box::pin(inherit::settle(&self.session, launch)).await?;
+        let inheritance = Box::pin(inherit::ensure(&self.session, launch)).await?;
         let wanted = self.wanted(launch, &place, None).await?;
         // AWS refuses a maximum below the on-demand base.
         let max = max.max(launch.generation.spec.aws().spot.as_ref().map_or(0, |spot| spot.on_demand_base));
@@ -46,7 +48,7 @@ impl Asg {
             .max_size(signed(max))
             .new_instances_protected_from_scale_in(true)
             .set_tags(Some(tag_requests(name, &setup.tags, &Labels::new())));
-        let call = heritage.group.iter().fold(call, |call, setting| setting.add_to(call));
+        let call = inheritance.group.iter().fold(call, |call, setting| setting.add_to(call));
         call.send().await.called("autoscaling:CreateAutoScalingGroup")?;
 
         let mut group =
@@ -59,18 +61,23 @@ impl Asg {
     pub(super) async fn configure(&mut self, launch: &Launch, name: &str) -> Result<(), Fault> {
         let mut group = self.read(name).await?.filter(|group| !group.is_deleting).ok_or_else(|| gone(name))?;
         self.check_owned(&group)?;
-        self.mend(&mut group, launch).await
+        self.reconfigure(&mut group, launch).await
     }
 
     /// Configures a group that has just been read.
-    pub(super) async fn mend(&mut self, group: &mut Group, launch: &Launch) -> Result<(), Fault> {
+    pub(super) async fn reconfigure(&mut self, group: &mut Group, launch: &Launch) -> Result<(), Fault> {
         facts::check_holds(&group.name, &owned(group), launch)?;
         let place = Place::read(&group.setup.tags);
-        self.furnish(group, launch, &place).await
+        self.apply_settings(group, launch, &place).await
     }
 
     /// Configures a group that is known to hold the launch's generation.
-    pub async fn furnish(&mut self, group: &mut Group, launch: &Launch, place: &Place) -> Result<(), Fault> {
+    pub(crate) async fn apply_settings(
+        &mut self,
+        group: &mut Group,
+        launch: &Launch,
+        place: &Place,
+    ) -> Result<(), Fault> {
         let is_own = group.origin() == Origin::Own && launch.generation.spec.backend == super::NAME;
         let wanted = self.wanted(launch, place, Some(&group.setup).filter(|_| !is_own)).await?;
         self.converge(group, launch, wanted).await
@@ -115,18 +122,19 @@ impl Asg {
         tags.extend(self.session.owner.tags(&launch.pool));
         tags.insert(tags::BACKEND.to_owned(), launch.generation.spec.backend.clone());
         tags::set_list(&mut tags, tags::MANAGED, set_before.union(&marks(&wanted.tags)));
-        crate::hooks::claim(&mut tags, launch);
+        hooks::claim(&mut tags, launch);
         // Once a group has machines, what hangs on it is the user's to change.
         let is_new = group.size.desired == 0 && group.members.is_empty() && group.origin() != Origin::Adopted;
-        let inherited = if is_new { Box::pin(inherit::of(&self.session, launch)).await?.group } else { Vec::new() };
+        let inherited =
+            if is_new { Box::pin(store::of_launch(&self.session, launch)).await?.group } else { Vec::new() };
         for (key, value) in inherited.iter().filter_map(GroupSetting::tag) {
             tags.entry(key.clone()).or_insert_with(|| value.clone());
         }
         write_tags(&self.session, group, launch, tags.clone()).await?;
 
         suspend_rebalancing(aws, group).await?;
-        Box::pin(inherit::group::attach(aws, &group.name, &inherited)).await?;
-        Box::pin(crate::hooks::converge(aws, &group.name, launch, &mut tags)).await?;
+        Box::pin(group::attach(aws, &group.name, &inherited)).await?;
+        Box::pin(hooks::converge(aws, &group.name, launch, &mut tags)).await?;
         if group.origin() != Origin::Managed {
             protect(aws, &group.name, &group.exposed(), true).await?;
         }

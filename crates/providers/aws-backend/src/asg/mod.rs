@@ -2,10 +2,7 @@
 
 mod adopt;
 mod configure;
-pub mod foreign;
-mod group;
-pub mod lender;
-mod lent;
+mod external;
 mod list;
 mod recent;
 mod remove;
@@ -20,22 +17,20 @@ use remuda_model::cloud::{CloudStep, ForeignSetting};
 use remuda_provider::Fault;
 
 use crate::facts::not_ours;
+use crate::kind::Kind;
+use crate::scaling_group::{self, Group};
 use crate::session::Session;
 use crate::targets::Targets;
-pub use adopt::EKSCTL_NAME;
-pub use group::{Group, REBALANCE, Size, by_name};
-pub use list::{machines, now, outline};
-pub use recent::LONGEST_LAG;
 use recent::Recent;
-pub use remove::check_empty;
-pub use setup::{AUTOSCALER, discovery_tags, group_tags, stamp};
-pub use size::check_desired;
+pub(crate) use remove::check_empty;
+pub(crate) use setup::{group_tags, stamp};
+pub(crate) use size::check_desired;
 
 /// The backend's name in a Fleet.
-pub const NAME: &str = "asg";
+pub(crate) const NAME: &str = Kind::Asg.name();
 
 /// The backend, and the little that it remembers. A new process needs none of it.
-pub struct Asg {
+pub(crate) struct Asg {
     session: Arc<Session>,
     recent: Recent,
     targets: Targets,
@@ -48,7 +43,7 @@ pub struct Asg {
 }
 
 impl Asg {
-    pub fn new(session: Arc<Session>) -> Asg {
+    pub(crate) fn new(session: Arc<Session>) -> Asg {
         let (named, managed) = (BTreeSet::new(), BTreeSet::new());
         Asg {
             targets: Targets::new(session.clone()),
@@ -61,7 +56,7 @@ impl Asg {
     }
 
     /// Takes one step.
-    pub async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         match step {
             CloudStep::Grow { launch, zone, from, to } => Box::pin(self.grow(launch, zone, *from, *to)).await,
             CloudStep::Configure { launch, group } => Box::pin(self.configure(launch, group)).await,
@@ -70,7 +65,7 @@ impl Asg {
             CloudStep::Remove { machine, group } => Box::pin(self.remove(machine, group.as_deref())).await,
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
             CloudStep::Targets(step) => Box::pin(self.targets.perform(step)).await,
-            // Templates are shared between the backends, so the dispatcher tidies them.
+            // Templates are shared between the backends, so the dispatcher garbage-collects them.
             CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
             CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
             CloudStep::Delegate { group, .. } => Err(Fault::Fatal(format!("group {group} has no update of its own"))),
@@ -78,24 +73,24 @@ impl Asg {
     }
 
     /// One group as it is now, with this process's own writes.
-    pub async fn read(&mut self, name: &str) -> Result<Option<Group>, Fault> {
-        let reported = group::by_name(&self.session.aws, &[name]).await?.pop();
+    pub(crate) async fn read(&mut self, name: &str) -> Result<Option<Group>, Fault> {
+        let reported = scaling_group::by_name(&self.session.aws, &[name]).await?.pop();
         Ok(self.recent.correct(name, reported, Instant::now()))
     }
 
     /// Treats the group under one of the Fleet's managed node groups as the Fleet's.
-    pub fn vouch_for(&mut self, name: &str) {
+    pub(crate) fn treat_as_owned(&mut self, name: &str) {
         self.managed.insert(name.to_owned());
     }
 
     /// Whether a listing asked for this foreign machine.
-    pub fn was_asked_for(&self, machine: &str) -> bool {
+    pub(crate) fn was_asked_for(&self, machine: &str) -> bool {
         self.named.contains(machine)
     }
 
     /// All of the Fleet's groups, with this process's own writes.
-    pub async fn read_own(&mut self) -> Result<Vec<Group>, Fault> {
-        let reported = group::with_tags_of(&self.session).await?;
+    pub(crate) async fn read_own(&mut self) -> Result<Vec<Group>, Fault> {
+        let reported = scaling_group::with_tags_of(&self.session).await?;
         for group in &reported {
             self.session.owner.check_context(&group.name, &group.setup.tags)?;
         }

@@ -1,17 +1,15 @@
 //! This process's own writes, laid over AWS's replies until those show them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
-use super::group::{Group, Setup, Size, Stage};
+use crate::clock::LONGEST_LAG;
+use crate::scaling_group::{Group, Setup, Size, Stage};
 use crate::tags;
-
-/// After this long, AWS is believed even if it still does not show a write.
-pub const LONGEST_LAG: Duration = Duration::from_secs(60);
 
 /// Recent writes.
 #[derive(Default)]
-pub struct Recent {
+pub(crate) struct Recent {
     groups: BTreeMap<String, Written>,
     /// A termination cannot be undone, so these never lapse.
     terminated: BTreeSet<String>,
@@ -29,43 +27,43 @@ struct Written {
 }
 
 impl Recent {
-    pub fn created(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn created(&mut self, group: &Group, now: Instant) {
         self.groups.remove(&group.name);
         self.note(group, now).is_new = true;
     }
 
-    pub fn configured(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn configured(&mut self, group: &Group, now: Instant) {
         self.note(group, now).has_new_setup = true;
     }
 
     /// `group` has just been given the Fleet's tags, so a search by them may not find it yet.
-    pub fn claimed(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn claimed(&mut self, group: &Group, now: Instant) {
         let written = self.note(group, now);
         (written.is_new, written.has_new_setup) = (true, true);
     }
 
     /// `group` has its new size.
-    pub fn resized(&mut self, group: &Group, before: Size, now: Instant) {
+    pub(crate) fn resized(&mut self, group: &Group, before: Size, now: Instant) {
         if group.size.desired > before.desired {
             self.grown.insert(group.name.clone(), SystemTime::now());
         }
         self.note(group, now).stale_sizes.push(before);
     }
 
-    pub fn deleted(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn deleted(&mut self, group: &Group, now: Instant) {
         self.note(group, now).expected = None;
     }
 
-    pub fn terminated(&mut self, machine: &str) {
+    pub(crate) fn terminated(&mut self, machine: &str) {
         self.terminated.insert(machine.to_owned());
     }
 
-    pub fn has_terminated(&self, machine: &str) -> bool {
+    pub(crate) fn has_terminated(&self, machine: &str) -> bool {
         self.terminated.contains(machine)
     }
 
     /// When this process last raised a group's size.
-    pub fn grown_at(&self, group: &str) -> Option<SystemTime> {
+    pub(crate) fn grown_at(&self, group: &str) -> Option<SystemTime> {
         self.grown.get(group).copied()
     }
 
@@ -77,7 +75,7 @@ impl Recent {
     }
 
     /// Corrects a whole listing, which may lack a new group.
-    pub fn correct_all(&mut self, reported: Vec<Group>, now: Instant) -> Vec<Group> {
+    pub(crate) fn correct_all(&mut self, reported: Vec<Group>, now: Instant) -> Vec<Group> {
         for group in &reported {
             self.groups.entry(group.name.clone()).and_modify(|written| written.is_new = false);
         }
@@ -88,7 +86,7 @@ impl Recent {
     }
 
     /// Corrects what AWS reported under a name, and forgets the writes that it shows.
-    pub fn correct(&mut self, name: &str, reported: Option<Group>, now: Instant) -> Option<Group> {
+    pub(crate) fn correct(&mut self, name: &str, reported: Option<Group>, now: Instant) -> Option<Group> {
         self.groups.retain(|_, written| now.saturating_duration_since(written.at) < LONGEST_LAG);
         let mut group = match self.groups.get_mut(name) {
             Some(written) => written.correct(reported)?,
@@ -128,7 +126,7 @@ impl Written {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::asg::group::Member;
+    use crate::scaling_group::Member;
 
     fn sized(desired: u32) -> Group {
         Group { name: "g".into(), size: Size { min: 0, desired, max: 9 }, ..Group::default() }

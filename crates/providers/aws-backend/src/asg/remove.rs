@@ -5,16 +5,16 @@ use std::time::Instant;
 
 use remuda_provider::Fault;
 
-use super::Asg;
 use super::configure::suspend_rebalancing;
-use super::group::{Group, Member, Origin, Size, Stage};
+use super::{Asg, setup};
 use crate::account::Account;
 use crate::fault::{Called, Cause};
 use crate::instances::{self, Life};
+use crate::scaling_group::{Group, Member, Origin, Size, Stage};
 use crate::{inherit, tags};
 
 impl Asg {
-    pub async fn remove(&mut self, id: &str, listed_in: Option<&str>) -> Result<(), Fault> {
+    pub(crate) async fn remove(&mut self, id: &str, listed_in: Option<&str>) -> Result<(), Fault> {
         if self.recent.has_terminated(id) {
             return Ok(());
         }
@@ -56,7 +56,7 @@ impl Asg {
     }
 
     async fn terminate_member(&mut self, group: &mut Group, member: &Member) -> Result<(), Fault> {
-        // Removing a chosen machine unbalances the zones, which AWS would mend by removing another.
+        // Removing a chosen machine unbalances the zones, which AWS would fix by removing another.
         suspend_rebalancing(&self.session.aws, group).await?;
         let lowered = size_without(group, member);
         if let Some(size) = lowered {
@@ -83,7 +83,7 @@ impl Asg {
         let aws = &self.session.aws;
         check_empty(aws, &group).await?;
         if group.origin() == Origin::Adopted {
-            Box::pin(inherit::preserve(&self.session, name, &super::setup::owned(&group))).await?;
+            Box::pin(inherit::preserve(&self.session, name, &setup::owned(&group))).await?;
         }
         // Without force, AWS too refuses a group that has machines.
         let call = aws.scaling_once.delete_auto_scaling_group().auto_scaling_group_name(name);
@@ -94,7 +94,7 @@ impl Asg {
 
     /// The ids of the templates that the Fleet's groups and their members use.
     /// `None` if one of the pool's groups launches from something unknown, so that nothing is known to be unused.
-    pub async fn templates(&mut self, pool: &str) -> Result<Option<BTreeSet<String>>, Fault> {
+    pub(crate) async fn templates(&mut self, pool: &str) -> Result<Option<BTreeSet<String>>, Fault> {
         let mut used = BTreeSet::new();
         for group in self.read_own().await?.into_iter().filter(|group| !group.is_deleting) {
             if group.setup.template.is_none() && group.tag(tags::POOL) == pool {
@@ -108,7 +108,7 @@ impl Asg {
 }
 
 /// Is a conflict if a group has a machine, or is to launch one.
-pub async fn check_empty(aws: &Account, group: &Group) -> Result<(), Fault> {
+pub(crate) async fn check_empty(aws: &Account, group: &Group) -> Result<(), Fault> {
     let has_members = group.members.iter().any(|member| member.stage != Stage::Terminating);
     if group.size.desired > 0 || has_members || !instances::of_group(aws, &group.name).await?.is_empty() {
         return Err(Fault::Conflict(format!("group {} is not empty", group.id())));

@@ -5,41 +5,34 @@ use std::collections::BTreeSet;
 use aws_sdk_autoscaling::types::{
     InstancesDistribution, LaunchTemplate, LaunchTemplateOverrides, LaunchTemplateSpecification, MixedInstancesPolicy,
 };
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::SpotStrategy;
+use remuda_aws::spec::{OnAws, SpotStrategy};
 use remuda_model::api::{Labels, format_quantity};
 use remuda_model::cloud::{Launch, Owned};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::names;
 use remuda_provider::Fault;
 
-use super::group::{Group, Member, Origin, Setup};
+use crate::convert::signed;
 use crate::facts::{self, Place, mark, marks};
+use crate::hooks;
+use crate::scaling_group::{Group, Member, Origin, Setup};
 use crate::session::Session;
-use crate::template::{Template, machine_tags, signed};
-use crate::{hooks, tags};
-
-/// How the keys of Cluster Autoscaler's tags start.
-pub const AUTOSCALER: &str = "k8s.io/cluster-autoscaler";
+use crate::tags::{self, AUTOSCALER, discovery_tags};
+use crate::template::{Template, machine_tags};
 
 /// A group's tags once it is configured. It is an error if AWS would not take so many.
-pub fn group_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
+pub(crate) fn group_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
     let mut all = if launch.is_autoscaled() { autoscaler_tags(&session.cluster.name, launch) } else { Labels::new() };
     all.extend(machine_tags(session, launch));
     let keys = all.keys().filter(|key| !key.starts_with("remuda.dev/"));
     let marks: BTreeSet<_> = keys.chain(&launch.settings.target_groups).map(|name| mark(name)).collect();
 
-    all.extend(facts::claim(session, launch, place));
+    all.extend(facts::claim(&session.owner, launch, place));
     all.insert(tags::STAMP.to_owned(), launch.stamp());
     tags::set_list(&mut all, tags::MANAGED, marks);
     hooks::claim(&mut all, launch);
     facts::check_count(&all, launch, if launch.is_autoscaled() { "tags, labels or taints" } else { "tags" })?;
     Ok(all)
-}
-
-/// The tags by which Cluster Autoscaler finds a group.
-pub fn discovery_tags(cluster: &str) -> [(String, String); 2] {
-    [("enabled", "true"), (cluster, "owned")].map(|(key, value)| (format!("{AUTOSCALER}/{key}"), value.to_owned()))
 }
 
 /// How Cluster Autoscaler finds a group, and pictures a node while the group has none.
@@ -64,12 +57,12 @@ fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
 }
 
 /// What a group's tags say.
-pub fn owned(group: &Group) -> Owned {
+pub(crate) fn owned(group: &Group) -> Owned {
     facts::owned(&group.setup.tags, stamp(group))
 }
 
 /// A group's stamp, or nothing if it has lost a guard, a tag or a target group since.
-pub fn stamp(group: &Group) -> &str {
+pub(crate) fn stamp(group: &Group) -> &str {
     let Setup { tags, target_groups, protects_new_members, rebalances, .. } = &group.setup;
     let is_protected = *protects_new_members && !group.members.iter().any(Member::lacks_protection);
     let is_guarded = !rebalances && (is_protected || group.origin() == Origin::Managed);
@@ -78,7 +71,7 @@ pub fn stamp(group: &Group) -> &str {
 }
 
 /// The policy for several instance types or for spot. One type on demand needs none.
-pub fn mix(spec: &MachineSpec, template: &Template) -> Option<MixedInstancesPolicy> {
+pub(crate) fn mix(spec: &MachineSpec, template: &Template) -> Option<MixedInstancesPolicy> {
     let mut seen = BTreeSet::new();
     let types: Vec<_> = spec.aws().instance_types.iter().filter(|name| seen.insert(*name)).collect();
     let distribution = InstancesDistribution::builder().on_demand_allocation_strategy("prioritized");
@@ -109,18 +102,13 @@ fn specification(template: &Template) -> LaunchTemplateSpecification {
 }
 
 impl Setup {
-    /// The instance types of its mix.
-    pub fn overrides(&self) -> &[LaunchTemplateOverrides] {
-        self.mix.as_ref().and_then(|mix| mix.launch_template()).map(|it| it.overrides()).unwrap_or_default()
-    }
-
     /// The template as a request names it, unless a mix does.
-    pub fn plain_request(&self) -> Option<LaunchTemplateSpecification> {
+    pub(crate) fn plain_request(&self) -> Option<LaunchTemplateSpecification> {
         self.template.as_ref().filter(|_| self.mix.is_none()).map(specification)
     }
 
     /// The mix as a request takes it. A reply names the template twice, which a request may not.
-    pub fn mix_request(&self) -> Option<MixedInstancesPolicy> {
+    pub(crate) fn mix_request(&self) -> Option<MixedInstancesPolicy> {
         let mut mix = self.mix.clone()?;
         mix.launch_template.as_mut()?.launch_template_specification = self.template.as_ref().map(specification);
         Some(mix)

@@ -6,12 +6,12 @@ use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
 use super::configure::protect;
-use super::group::{Group, Origin, Size};
 use super::{Asg, setup};
+use crate::convert::signed;
 use crate::facts::{self, gone};
 use crate::fault::Called;
+use crate::scaling_group::{Group, Origin, Size};
 use crate::tags;
-use crate::template::signed;
 
 impl Asg {
     pub(super) async fn grow(&mut self, launch: &Launch, zone: &str, from: u32, to: u32) -> Result<(), Fault> {
@@ -38,7 +38,7 @@ impl Asg {
                 if setup::stamp(&group) == launch.stamp() {
                     group
                 } else {
-                    Box::pin(self.mend(&mut group, launch)).await?;
+                    Box::pin(self.reconfigure(&mut group, launch)).await?;
                     self.read_resizable(&name).await?
                 }
             }
@@ -47,7 +47,7 @@ impl Asg {
     }
 
     /// Raises the size of a group that has just been read, and its maximum if need be.
-    pub async fn raise(&mut self, group: &mut Group, from: u32, to: u32) -> Result<(), Fault> {
+    pub(crate) async fn raise(&mut self, group: &mut Group, from: u32, to: u32) -> Result<(), Fault> {
         check_desired(&group.name, group.size, from)?;
         if to <= from {
             return Ok(());
@@ -60,13 +60,13 @@ impl Asg {
         self.resize(group, size).await
     }
 
-    pub async fn bound(&mut self, name: &str, min: u32, max: u32) -> Result<(), Fault> {
+    pub(crate) async fn bound(&mut self, name: &str, min: u32, max: u32) -> Result<(), Fault> {
         let mut group = self.read_resizable(name).await?;
         let desired = group.size.desired;
         self.resize(&mut group, Size { min: min.min(desired), desired, max: max.max(desired) }).await
     }
 
-    pub async fn cancel_launches(&mut self, name: &str, from: u32, to: u32) -> Result<(), Fault> {
+    pub(crate) async fn cancel_launches(&mut self, name: &str, from: u32, to: u32) -> Result<(), Fault> {
         let mut group = self.read_resizable(name).await?;
         check_desired(&group.name, group.size, from)?;
         if group.live() > to {
@@ -125,7 +125,7 @@ impl Asg {
 }
 
 /// Is a conflict if a group's size is not the one that a step was decided on.
-pub fn check_desired(group: &str, size: Size, expected: u32) -> Result<(), Fault> {
+pub(crate) fn check_desired(group: &str, size: Size, expected: u32) -> Result<(), Fault> {
     match size.desired {
         desired if desired == expected => Ok(()),
         desired => Err(Fault::Conflict(format!("the size of group {group} is {desired} now, not {expected}"))),

@@ -4,7 +4,7 @@ use remuda_aws::catalog::{AmiType, ami_type};
 use remuda_aws::spec::Os;
 
 /// The `amiType` and the Kubernetes version of an image that EKS publishes under this name.
-pub fn published_as(name: &str) -> Option<(&'static AmiType, &str)> {
+pub(crate) fn published_as(name: &str) -> Option<(&'static AmiType, &str)> {
     let upper = |words: &[&str]| words.iter().map(|word| format!("_{}", word.to_uppercase())).collect::<String>();
     let arch = |arch| if arch == "x86_64" { "x86_64" } else { "ARM_64" };
     let words: Vec<&str> = name.split('-').collect();
@@ -28,7 +28,7 @@ pub fn published_as(name: &str) -> Option<(&'static AmiType, &str)> {
 }
 
 /// The OS that any other name gives away.
-pub fn os_in(name: &str) -> Option<Os> {
+pub(crate) fn os_in(name: &str) -> Option<Os> {
     let words = [("bottlerocket", Os::Bottlerocket), ("al2023", Os::Al2023), ("al2", Os::Al2)];
     words.into_iter().find(|(word, _)| name.split('-').any(|it| it == *word)).map(|(_, os)| os)
 }

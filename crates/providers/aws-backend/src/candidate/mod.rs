@@ -1,53 +1,52 @@
 //! Describes someone else's group as the pool that it would be, for `import` and for adoption. It only reads.
 
 mod image;
-pub mod registration;
 
 use aws_sdk_ec2::types::LaunchTemplateEbsBlockDevice;
 use remuda_aws::adoption::{PROTECTS, SUSPENDS_REBALANCING};
 use remuda_aws::bootstrap::Inherited;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{Disk, DiskKind, ExtraVolume, InstanceMetadata, LifecycleHook, Os};
+use remuda_aws::spec::{Disk, DiskKind, ExtraVolume, InstanceMetadata, LifecycleHook, OnAws, Os};
 use remuda_model::adoption::{Candidate, Predecessor};
 use remuda_model::cloud::ForeignSetting;
 use remuda_model::fleet::Size;
 use remuda_provider::Fault;
 
-use crate::asg::{self, Group};
-use crate::inherit::group::WARM_POOL;
-use crate::inherit::{GroupSetting, Source, stated};
-use crate::instances;
-use crate::look_up::image::Image;
+use crate::convert::unsigned;
+use crate::image::Image;
+use crate::inherit::Source;
 use crate::network::choose::zones_of;
+use crate::scaling_group::{self, Group, foreign, listing};
 use crate::session::Session;
+use crate::settings::group::{GroupSetting, WARM_POOL};
+use crate::settings::stated;
 use crate::template::Version;
-pub use registration::is_system_label;
+use crate::{clock, instances, registration, tags};
 
 const FROM_TEMPLATE: &[&str] = &["disk.type", "disk.encrypted", "instanceMetadata", "securityGroups"];
 const FROM_USER_DATA: &[&str] = &["bootstrap", "kubelet", "maxPods"];
 
 /// A candidate in the making.
-pub struct Portrait<'a> {
+pub(crate) struct CandidateBuilder<'a> {
     session: &'a Session,
     found: Candidate,
 }
 
 /// Says why a group cannot be adopted.
-pub fn refuse(found: &mut Candidate, why: &str) {
+pub(crate) fn refuse(found: &mut Candidate, why: &str) {
     found.adoptable = false;
     found.gaps.push(format!("It cannot be adopted, because {why}."));
 }
 
 /// A fault for adopting a group that is not a candidate.
-pub fn not_free(group: &str) -> Fault {
+pub(crate) fn not_free(group: &str) -> Fault {
     Fault::Fatal(format!(
         "group {group} is not a working group of this cluster's that no Fleet owns, so it is left alone"
     ))
 }
 
-impl<'a> Portrait<'a> {
+impl<'a> CandidateBuilder<'a> {
     /// Starts with a group's name and where it launches.
-    pub async fn of(session: &'a Session, name: &str, backend: &str, subnets: &[String]) -> Result<Self, Fault> {
+    pub(crate) async fn of(session: &'a Session, name: &str, backend: &str, subnets: &[String]) -> Result<Self, Fault> {
         let mut found = Candidate { name: name.to_owned(), adoptable: true, ..Candidate::default() };
         found.spec.backend = backend.to_owned();
         found.pins.subnets = zones_of(&session.aws, subnets).await?;
@@ -57,21 +56,21 @@ impl<'a> Portrait<'a> {
         if found.settings.zones.is_empty() {
             refuse(&mut found, "none of its subnets exists");
         }
-        Ok(Portrait { session, found })
+        Ok(CandidateBuilder { session, found })
     }
 
     /// Adds what hangs on the group, and what a later generation could not inherit.
-    pub async fn finish(self) -> Result<Candidate, Fault> {
+    pub(crate) async fn finish(self) -> Result<Candidate, Fault> {
         let mut found = self.found;
         let it = Predecessor { group: found.group.id.clone(), ..Predecessor::default() };
         let Some(source) = Box::pin(Source::read(self.session, "", &it)).await? else { return Ok(found) };
         // A hook's metadata may be a secret, so such a hook is left to be inherited.
-        let is_sayable =
+        let can_be_stated =
             |it: &LifecycleHook| it.metadata.is_none() && it.role.is_some() == it.notification_target.is_some();
-        found.settings.aws_mut().lifecycle_hooks = source.hooks.into_iter().filter(is_sayable).collect();
+        found.settings.aws_mut().lifecycle_hooks = source.hooks.into_iter().filter(can_be_stated).collect();
         found.settings.aws_mut().lifecycle_hooks.sort_by(|a, b| a.name.cmp(&b.name));
         found.settings.aws_mut().node_repair = source.node_repair;
-        for setting in source.heritage.group {
+        for setting in source.inheritance.group {
             if let GroupSetting::PlacementGroup(name) = setting {
                 found.spec.aws_mut().placement.group = Some(name);
             }
@@ -88,17 +87,17 @@ impl<'a> Portrait<'a> {
         Ok(found)
     }
 
-    pub fn set_id(&mut self, id: String) {
+    pub(crate) fn set_id(&mut self, id: String) {
         self.found.group.id = id;
     }
 
-    pub fn set_size(&mut self, asg::Size { min, desired, max }: asg::Size) {
+    pub(crate) fn set_size(&mut self, scaling_group::Size { min, desired, max }: scaling_group::Size) {
         let Candidate { group, settings, .. } = &mut self.found;
         (group.min, group.desired, group.max) = (min, desired, max);
         settings.size = if min == max { Size::Fixed(desired) } else { Size::Range { min, max } };
     }
 
-    pub fn set_ami_type(&mut self, name: &str, version: Option<String>) {
+    pub(crate) fn set_ami_type(&mut self, name: &str, version: Option<String>) {
         let spec = &mut self.found.spec;
         spec.aws_mut().ami_type = Some(name.to_owned());
         spec.kubernetes_version = version;
@@ -109,19 +108,19 @@ impl<'a> Portrait<'a> {
     }
 
     /// Adds an Auto Scaling group's sizes, machines and settings. Returns the template that it launches from.
-    pub async fn add_group(&mut self, group: &Group) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn add_group(&mut self, group: &Group) -> Result<Option<Version>, Fault> {
         let aws = &self.session.aws;
-        self.found.group = asg::outline(group);
+        self.found.group = listing::outline(group);
         self.set_size(group.size);
         let ids: Vec<&str> = group.members.iter().map(|member| member.id.as_str()).collect();
         let instances = instances::by_id(aws, &ids).await?.into_iter().map(|it| (it.id.clone(), it)).collect();
-        self.found.machines = asg::machines(std::slice::from_ref(group), &[], &instances, asg::now());
+        self.found.machines = listing::machines(std::slice::from_ref(group), &[], &instances, clock::now());
 
         let is_exposed = !group.setup.protects_new_members || !group.exposed().is_empty();
-        let is_managed = group.setup.tags.contains_key(crate::tags::NODEGROUP);
+        let is_managed = group.setup.tags.contains_key(tags::NODEGROUP);
         let guards = [(group.setup.rebalances, SUSPENDS_REBALANCING), (is_exposed && !is_managed, PROTECTS)];
         self.found.guards = guards.into_iter().filter(|(is_due, _)| *is_due).map(|(_, it)| it.to_owned()).collect();
-        let discovery = asg::discovery_tags(&self.session.cluster.name).into_iter().map(|(key, _)| key);
+        let discovery = tags::discovery_tags(&self.session.cluster.name).into_iter().map(|(key, _)| key);
         self.found.discovery_tags = discovery.filter(|key| group.setup.tags.contains_key(key)).collect();
 
         let template = group.version(aws).await?;
@@ -132,7 +131,7 @@ impl<'a> Portrait<'a> {
             spec.aws_mut().instance_types = types.into_iter().map(str::to_owned).collect();
         }
         registration::add_from_tags(settings, &group.setup.tags);
-        for setting in Box::pin(asg::foreign::stated(aws, group, None)).await? {
+        for setting in Box::pin(foreign::stated(aws, group, None)).await? {
             match (setting.field.as_str(), setting.field.strip_prefix("tags.")) {
                 (_, Some(key)) => _ = settings.tags.insert(key.to_owned(), setting.value),
                 ("targetGroups", _) => settings.target_groups.push(setting.value),
@@ -146,7 +145,7 @@ impl<'a> Portrait<'a> {
     }
 
     /// Adds what a template says of a machine, apart from its user data and its role.
-    pub async fn add_template(&mut self, template: Option<&Version>) -> Result<(), Fault> {
+    pub(crate) async fn add_template(&mut self, template: Option<&Version>) -> Result<(), Fault> {
         let Some(template) = template else {
             self.found.unknown.extend(FROM_TEMPLATE.iter().map(|field| (*field).to_owned()));
             return Ok(());
@@ -208,7 +207,7 @@ impl<'a> Portrait<'a> {
     }
 
     /// Adds the labels and taints that a template's user data plainly registers. The rest of it is never shown.
-    pub fn add_user_data(&mut self, template: Option<&Version>) {
+    pub(crate) fn add_user_data(&mut self, template: Option<&Version>) {
         let Some(template) = template.filter(|template| template.has_user_data()) else { return };
         let (found, user_data) = (&mut self.found, Inherited::read(&template.user_data_bytes()));
         registration::add_from_user_data(&mut found.settings, &user_data);
@@ -221,14 +220,13 @@ impl<'a> Portrait<'a> {
 }
 
 fn disk(ebs: &LaunchTemplateEbsBlockDevice) -> Disk {
-    let count = |number: Option<i32>| u32::try_from(number?).ok();
     let kind = ebs.volume_type().and_then(|kind| serde_json::from_value(kind.as_str().into()).ok());
     Disk {
-        size_gib: count(ebs.volume_size()),
+        size_gib: unsigned(ebs.volume_size()),
         // EC2's default.
         kind: kind.unwrap_or(DiskKind::Gp2),
-        iops: count(ebs.iops()),
-        throughput: count(ebs.throughput()),
+        iops: unsigned(ebs.iops()),
+        throughput: unsigned(ebs.throughput()),
         encrypted: ebs.encrypted() == Some(true),
         kms_key: ebs.kms_key_id().map(str::to_owned),
         snapshot: ebs.snapshot_id().filter(|id| !id.is_empty()).map(str::to_owned),

@@ -17,7 +17,7 @@ use crate::tags;
 const SETTLED: Duration = Duration::from_secs(10 * 60);
 
 /// The slots to try, in order. A gap among recent ones may be an instance that the listing lacks, so it comes first.
-pub fn free_slots(members: &[Instance], now: Time) -> impl Iterator<Item = u32> + use<> {
+pub(crate) fn free_slots(members: &[Instance], now: Time) -> impl Iterator<Item = u32> + use<> {
     let slot = |instance: &Instance| tags::value(&instance.tags, tags::SLOT).parse::<u32>().ok();
     let taken: BTreeSet<u32> = members.iter().filter_map(slot).collect();
     let settled = members.iter().filter(|instance| instance.launched + SETTLED <= now).filter_map(slot).max();
@@ -25,7 +25,7 @@ pub fn free_slots(members: &[Instance], now: Time) -> impl Iterator<Item = u32> 
 }
 
 /// Whether the next machine is a spot one. As in Auto Scaling, the on-demand share rounds up.
-pub fn is_spot(spec: &MachineSpec, members: &[Instance]) -> bool {
+pub(crate) fn is_spot(spec: &MachineSpec, members: &[Instance]) -> bool {
     let Some(spot) = &spec.aws().spot else { return false };
     let staying = || members.iter().filter(|instance| instance.life == Life::Live && !instance.is_stopped);
     let (total, base) = (staying().count() as u64 + 1, u64::from(spot.on_demand_base));
@@ -34,7 +34,7 @@ pub fn is_spot(spec: &MachineSpec, members: &[Instance]) -> bool {
 }
 
 /// Instance types in the order written, each with every subnet. Slots take turns at which subnet comes first.
-pub fn candidates<'a>(spec: &'a MachineSpec, subnets: &'a [String], slot: u32) -> Vec<(&'a str, &'a str)> {
+pub(crate) fn candidates<'a>(spec: &'a MachineSpec, subnets: &'a [String], slot: u32) -> Vec<(&'a str, &'a str)> {
     let mut seen = BTreeSet::new();
     let types = spec.aws().instance_types.iter().filter(|name| seen.insert(*name));
     let in_turn = || subnets.iter().cycle().skip(slot as usize % subnets.len().max(1)).take(subnets.len());

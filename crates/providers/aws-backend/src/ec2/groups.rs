@@ -14,23 +14,23 @@ use crate::session::Session;
 use crate::tags;
 use crate::template::machine_tags;
 
-pub fn group_id(pool: &str, generation: &str, zone: &str) -> String {
+pub(crate) fn group_id(pool: &str, generation: &str, zone: &str) -> String {
     format!("{NAME}/{pool}/{generation}/{zone}")
 }
 
 /// The group of an instance that this backend launched, unless someone has attached it to a real one.
-pub fn id_of(instance: &Instance) -> Option<String> {
+pub(crate) fn id_of(instance: &Instance) -> Option<String> {
     let tag = |key| tags::value(&instance.tags, key);
     let is_single = tag(tags::BACKEND) == NAME && instance.group().is_none();
     is_single.then(|| group_id(tag(tags::POOL), tag(tags::GENERATION), &instance.zone))
 }
 
-pub fn alive(members: &[Instance]) -> u32 {
+pub(crate) fn alive(members: &[Instance]) -> u32 {
     members.iter().filter(|instance| instance.life == Life::Live).count() as u32
 }
 
 /// The tags that a launch's settings decide, with the marks of their keys.
-pub fn settings_tags(session: &Session, launch: &Launch) -> Labels {
+pub(crate) fn settings_tags(session: &Session, launch: &Launch) -> Labels {
     let mut all = machine_tags(session, launch);
     let marks: BTreeSet<_> =
         all.keys().filter(|key| !key.starts_with("remuda.dev/")).map(|it| facts::mark(it)).collect();
@@ -39,22 +39,22 @@ pub fn settings_tags(session: &Session, launch: &Launch) -> Labels {
 }
 
 /// A new instance's tags, with its slot left empty. It is an error if AWS would not take so many.
-pub fn instance_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
+pub(crate) fn instance_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
     let mut all = settings_tags(session, launch);
-    all.extend(facts::claim(session, launch, place));
+    all.extend(facts::claim(&session.owner, launch, place));
     all.extend([(tags::STAMP.to_owned(), launch.stamp()), (tags::SLOT.to_owned(), String::new())]);
     facts::check_count(&all, launch, "tags")?;
     Ok(all)
 }
 
 /// An instance's stamp, or nothing if it has lost a tag since.
-pub fn stamp(instance: &Instance) -> &str {
+pub(crate) fn stamp(instance: &Instance) -> &str {
     let present: BTreeSet<_> = instance.tags.keys().map(|key| facts::mark(key)).collect();
     if facts::marks(&instance.tags).is_subset(&present) { tags::value(&instance.tags, tags::STAMP) } else { "" }
 }
 
 /// The groups that have a machine or an order, and their machines.
-pub fn listing(
+pub(crate) fn listing(
     members: &BTreeMap<String, Vec<Instance>>,
     orders: &BTreeMap<String, Order>,
     recent: &Recent,

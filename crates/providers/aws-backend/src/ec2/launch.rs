@@ -13,13 +13,13 @@ use remuda_provider::Fault;
 
 use super::groups::{alive, instance_tags, settings_tags};
 use super::{Ec2, Order, choice};
-use crate::asg::now;
+use crate::adapters::{self, Adapter};
+use crate::clock::now;
 use crate::facts::Place;
 use crate::fault::{Called, Cause};
 use crate::instances::{Instance, Life};
-use crate::tags;
-use crate::template::adapters::{self, Adapter};
 use crate::template::{self, Template};
+use crate::{inherit, tags};
 
 /// After this long the engine gets its turn again, and the rest of the order waits.
 const LONGEST_FILL: Duration = Duration::from_secs(10);
@@ -70,7 +70,7 @@ impl Ec2 {
         let (spec, poll) = (&launch.generation.spec, session.aws.poll_interval());
         let place = Place::of(&launch, &order.zone)?;
         let (subnets, tags) = (&place.subnet_ids(), instance_tags(&session, &launch, &place)?);
-        Box::pin(crate::inherit::settle(&session, &launch)).await?;
+        Box::pin(inherit::ensure(&session, &launch)).await?;
         let template = Box::pin(template::ensure(&session, &launch)).await?;
         let adapters = &adapters::of(&session.aws, spec).await?;
         let is_listing_whole = self.first_launch.get_or_insert(began).elapsed() >= self.longest_lag();

@@ -14,16 +14,17 @@ use remuda_model::cloud::{CloudStep, Inventory, Launch};
 use remuda_provider::Fault;
 
 use crate::instances::{self, Instance, Life};
+use crate::kind::Kind;
 use crate::session::Session;
-pub use groups::instance_tags;
+pub(crate) use groups::instance_tags;
 use groups::{alive, group_id, id_of};
 use recent::Recent;
 
 /// The backend's name in a Fleet.
-pub const NAME: &str = "ec2";
+pub(crate) const NAME: &str = Kind::Ec2.name();
 
 /// The backend, and the little that it remembers. A new process needs none of it.
-pub struct Ec2 {
+pub(crate) struct Ec2 {
     session: Arc<Session>,
     recent: Recent,
     /// By group.
@@ -44,12 +45,12 @@ struct Order {
 }
 
 impl Ec2 {
-    pub fn new(session: Arc<Session>) -> Ec2 {
+    pub(crate) fn new(session: Arc<Session>) -> Ec2 {
         Ec2 { session, recent: Recent::default(), orders: BTreeMap::new(), first_launch: None }
     }
 
     /// Adds this backend's groups to a listing, and puts its machines in them. `owned` is what EC2 reported.
-    pub fn amend(&mut self, inventory: &mut Inventory, owned: &[Instance]) {
+    pub(crate) fn amend(&mut self, inventory: &mut Inventory, owned: &[Instance]) {
         let members = self.members(owned);
         self.orders.retain(|id, order| members.get(id).map_or(0, |it| alive(it)) < order.size);
         let listed = groups::listing(&members, &self.orders, &self.recent);
@@ -59,7 +60,7 @@ impl Ec2 {
     }
 
     /// Takes one step.
-    pub async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         match step {
             CloudStep::Grow { launch, zone, from, to } => Box::pin(self.grow(launch, zone, *from, *to)).await,
             CloudStep::Configure { launch, group } => Box::pin(self.configure(launch, group)).await,
@@ -78,7 +79,7 @@ impl Ec2 {
     }
 
     /// Tries again the orders that are due.
-    pub async fn relaunch(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn relaunch(&mut self) -> Result<(), Fault> {
         let due = self.orders.iter().filter(|(_, order)| order.next_try <= Instant::now());
         let Some(id) = due.min_by_key(|(_, order)| order.next_try).map(|(id, _)| id.clone()) else { return Ok(()) };
         let members = self.read(&id).await?;
@@ -163,7 +164,7 @@ impl Ec2 {
 }
 
 /// Refuses what single instances cannot have.
-pub fn check_settings(launch: &Launch) -> Result<(), Fault> {
+pub(crate) fn check_settings(launch: &Launch) -> Result<(), Fault> {
     if launch.settings.target_groups.is_empty() {
         return Ok(());
     }

@@ -15,7 +15,7 @@ const MOST_FAILURES: usize = 3;
 
 /// Recent writes.
 #[derive(Default)]
-pub struct Recent {
+pub(crate) struct Recent {
     launched: BTreeMap<String, (Instant, Instance)>,
     /// The tags that were written last. They are dropped once a reply has them.
     retagged: BTreeMap<String, (Instant, Labels)>,
@@ -30,14 +30,14 @@ pub struct Recent {
 }
 
 impl Recent {
-    pub fn launched(&mut self, instance: Instance, now: Instant) {
+    pub(crate) fn launched(&mut self, instance: Instance, now: Instant) {
         self.sequence.push(instance.id.clone());
         self.launched.insert(instance.id.clone(), (now, instance));
     }
 
     /// Why a group launches no more, if this process's last launches in it have all failed. That lasts while EC2
     /// lists them, which is about an hour.
-    pub fn failures(&self, members: &[Instance]) -> Option<String> {
+    pub(crate) fn failures(&self, members: &[Instance]) -> Option<String> {
         let newest = self.sequence.iter().rev().filter_map(|id| members.iter().find(|it| it.id == *id));
         let failed = newest.map_while(|it| it.failure.as_ref().filter(|_| it.life != Life::Live));
         let failed = Vec::from_iter(failed.take(MOST_FAILURES));
@@ -47,25 +47,25 @@ impl Recent {
         ))
     }
 
-    pub fn retagged(&mut self, id: &str, tags: Labels, now: Instant) {
+    pub(crate) fn retagged(&mut self, id: &str, tags: Labels, now: Instant) {
         self.launched.entry(id.to_owned()).and_modify(|(_, instance)| instance.tags.extend(tags.clone()));
         self.retagged.insert(id.to_owned(), (now, tags));
     }
 
-    pub fn terminated(&mut self, id: &str) {
+    pub(crate) fn terminated(&mut self, id: &str) {
         self.terminated.insert(id.to_owned());
     }
 
-    pub fn configured(&mut self, group: &str, stamp: String) {
+    pub(crate) fn configured(&mut self, group: &str, stamp: String) {
         self.stamps.insert(group.to_owned(), stamp);
     }
 
-    pub fn stamp_of_group(&self, group: &str) -> Option<&str> {
+    pub(crate) fn stamp_of_group(&self, group: &str) -> Option<&str> {
         self.stamps.get(group).map(String::as_str)
     }
 
     /// Corrects what EC2 reported. One reply can show a new instance and the next lack it, so those stay a while.
-    pub fn correct(&mut self, mut reported: Vec<Instance>, now: Instant) -> Vec<Instance> {
+    pub(crate) fn correct(&mut self, mut reported: Vec<Instance>, now: Instant) -> Vec<Instance> {
         self.launched.retain(|_, (at, _)| now.saturating_duration_since(*at) < LONGEST_LAG);
         self.retagged.retain(|_, (at, _)| now.saturating_duration_since(*at) < LONGEST_LAG);
         for (id, (_, last_seen)) in &mut self.launched {

@@ -1,17 +1,17 @@
 //! Describes the managed node groups that no Fleet owns as the pools that they would be.
 
 use aws_sdk_eks::types::{self as sdk, CapacityTypes};
-use remuda_aws::spec::AwsMachine;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{LaunchTemplate, Spot};
+use remuda_aws::iam::names::name_in;
+use remuda_aws::spec::{AwsMachine, LaunchTemplate, OnAws, Spot};
 use remuda_model::adoption::Candidate;
 use remuda_provider::Fault;
 
-use super::group::{self, Nodegroup, Status};
 use super::{Eks, list};
-use crate::candidate::{self, Portrait};
+use crate::candidate::{self, CandidateBuilder};
+use crate::convert::unsigned;
+use crate::nodegroup::{self, Nodegroup, Status};
 use crate::template::Version;
-use crate::{asg, profile, tags};
+use crate::{registration, scaling_group, tags};
 
 /// EKS puts it on a group's nodes.
 const NAME_LABEL: &str = "eks.amazonaws.com/nodegroup";
@@ -20,10 +20,10 @@ const EKSCTL_TEMPLATES: &str = "eksctl-";
 
 impl Eks<'_> {
     /// The cluster's managed node groups that no Fleet owns: all, or the one of this name.
-    pub async fn candidates(&self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
+    pub(crate) async fn candidates(&self, name: Option<&str>) -> Result<Vec<Candidate>, Fault> {
         let mut found = Vec::new();
-        for each in group::names(self.session).await?.iter().filter(|each| name.is_none_or(|name| name == *each)) {
-            let Some(full) = group::describe_in_full(self.session, each).await? else { continue };
+        for each in nodegroup::names(self.session).await?.iter().filter(|each| name.is_none_or(|name| name == *each)) {
+            let Some(full) = nodegroup::describe_in_full(self.session, each).await? else { continue };
             let group = Nodegroup::read(&full)?;
             if !group.tags.contains_key(tags::FLEET) && group.status != Status::Deleting {
                 found.push(Box::pin(self.candidate(&group, &full)).await?);
@@ -38,23 +38,23 @@ impl Eks<'_> {
             Some(template) => Version::get(aws, &template.id, &template.version).await?,
             None => None,
         };
-        let mut portrait = Portrait::of(self.session, &group.name, super::NAME, full.subnets()).await?;
-        portrait.set_size(group.stored);
+        let mut builder = CandidateBuilder::of(self.session, &group.name, super::NAME, full.subnets()).await?;
+        builder.set_size(group.stored);
         if let Some(ami_type) = &group.ami_type {
-            portrait.set_ami_type(ami_type, group.version.clone());
+            builder.set_ami_type(ami_type, group.version.clone());
         }
         // The group underneath launches from EKS's copy of the template, which also has what EKS chose.
-        match asg::by_name(aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop() {
-            Some(scaling) => _ = portrait.add_group(&scaling).await?,
-            None => portrait.add_template(theirs.as_ref()).await?,
+        match scaling_group::by_name(aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop() {
+            Some(scaling) => _ = builder.add_group(&scaling).await?,
+            None => builder.add_template(theirs.as_ref()).await?,
         }
         let keeps_template = theirs.as_ref().filter(|theirs| !theirs.name.starts_with(EKSCTL_TEMPLATES));
         if keeps_template.is_none() {
-            portrait.add_user_data(theirs.as_ref());
+            builder.add_user_data(theirs.as_ref());
         }
 
-        portrait.set_id(group.id());
-        let mut found = portrait.finish().await?;
+        builder.set_id(group.id());
+        let mut found = builder.finish().await?;
         (found.group.busy, found.group.health) = (group.busy().map(str::to_owned), list::health(group));
         found.node_labels.insert(NAME_LABEL.to_owned(), group.name.clone());
         found.pins.release = group.release.clone().filter(|_| group.ami_type.is_some());
@@ -72,14 +72,13 @@ fn add_own_fields(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegrou
     if !full.instance_types().is_empty() {
         spec.aws_mut().instance_types = full.instance_types().to_vec();
     }
-    spec.aws_mut().node_role = full.node_role().map(|arn| profile::name_in(arn).to_owned());
+    spec.aws_mut().node_role = full.node_role().map(|arn| name_in(arn).to_owned());
     spec.aws_mut().spot = (full.capacity_type() == Some(&CapacityTypes::Spot)).then(Spot::default);
     if group.template.is_none() {
-        spec.aws_mut().disk.size_gib =
-            full.disk_size().and_then(|size| u32::try_from(size).ok()).or(spec.aws().disk.size_gib);
+        spec.aws_mut().disk.size_gib = unsigned(full.disk_size()).or(spec.aws().disk.size_gib);
         spec.aws_mut().key_pair = full.remote_access().and_then(|access| access.ec2_ssh_key()).map(str::to_owned);
     }
-    settings.labels.extend(group.labels.clone().into_iter().filter(|(key, _)| !candidate::is_system_label(key)));
+    settings.labels.extend(group.labels.clone().into_iter().filter(|(key, _)| !registration::is_system_label(key)));
     settings.taints.retain(|taint| group.taints.iter().all(|it| !it.collides_with(taint)));
     settings.taints.extend(group.taints.iter().cloned());
     settings.tags.extend(group.tags.clone().into_iter().filter(|(key, _)| !tags::is_system(key)));

@@ -8,23 +8,30 @@ use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
-use super::group::{Nodegroup, Status};
-use super::update::{Change, Outcome};
-use super::wear::Wear;
-use super::{Eks, Managed, name_in, repair};
+use super::update::Change;
+use super::{Eks, Managed};
+use crate::bootstrap::Form;
 use crate::facts::{self, Place, gone, mark, marks};
 use crate::fault::Called;
+use crate::kind::nodegroup_name;
+use crate::nodegroup::metadata::NodeMetadata;
+use crate::nodegroup::outcome::Outcome;
+use crate::nodegroup::{Nodegroup, Status, repair};
 use crate::session::Session;
-use crate::template::Form;
-use crate::{asg, candidate, tags};
+use crate::{asg, candidate, scaling_group, tags};
 
 /// A node group's tags once it is configured. It is an error if AWS would not take so many, here or underneath.
-pub fn group_tags(session: &Session, launch: &Launch, place: &Place, wear: &Wear) -> Result<Labels, Fault> {
+pub(crate) fn group_tags(
+    session: &Session,
+    launch: &Launch,
+    place: &Place,
+    metadata: &NodeMetadata,
+) -> Result<Labels, Fault> {
     asg::group_tags(session, launch, place)?;
     let mut all = launch.settings.tags.clone();
-    let mut set: BTreeSet<_> = all.keys().map(|key| mark(key)).chain(wear.marks()).collect();
+    let mut set: BTreeSet<_> = all.keys().map(|key| mark(key)).chain(metadata.marks()).collect();
     set.extend(launch.settings.aws().node_repair.as_ref().map(repair::mark));
-    all.extend(facts::claim(session, launch, place));
+    all.extend(facts::claim(&session.owner, launch, place));
     all.insert(tags::STAMP.to_owned(), launch.stamp());
     tags::set_list(&mut all, tags::MANAGED, set);
     facts::check_count(&all, launch, "tags")?;
@@ -32,15 +39,16 @@ pub fn group_tags(session: &Session, launch: &Launch, place: &Place, wear: &Wear
 }
 
 /// Records the taints that go into a group's user data, where no change in place can reach them.
-pub fn note_boot_taints(all: &mut Labels, launch: &Launch, form: Form) {
+pub(crate) fn note_boot_taints(all: &mut Labels, launch: &Launch, form: Form) {
     let taints = launch.settings.taints.iter().filter(|_| form == Form::Whole);
     tags::set_list(all, tags::BOOT_TAINTS, taints.map(ToString::to_string));
 }
 
 /// A group's stamp, or nothing if it or the group under it has lost something since.
-pub fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&asg::Group>) -> &'a str {
+pub(crate) fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&scaling_group::Group>) -> &'a str {
     let stamp = tags::value(&group.tags, tags::STAMP);
-    let mut present: BTreeSet<_> = group.tags.keys().map(|key| mark(key)).chain(Wear::on(group).marks()).collect();
+    let mut present: BTreeSet<_> =
+        group.tags.keys().map(|key| mark(key)).chain(NodeMetadata::on(group).marks()).collect();
     present.insert(repair::mark(&group.repair));
     let is_whole = marks(&group.tags).is_subset(&present) && scaling.is_none_or(|it| asg::stamp(it) == stamp);
     if is_whole && group.handover.is_none() { stamp } else { "" }
@@ -58,29 +66,29 @@ impl Eks<'_> {
 
     /// Returns whether it is done. If EKS has to change labels, taints or repair first, a later call does the rest.
     pub(super) async fn converge(&mut self, managed: &mut Managed, launch: &Launch) -> Result<bool, Fault> {
-        let mut wear = Wear::of(launch)?;
+        let mut metadata = NodeMetadata::of(launch)?;
         if !managed.is_empty() {
-            wear.spare_running_nodes(&managed.group, &launch.lifted);
+            metadata.keep_start_up_taints(&managed.group, &launch.lifted);
         }
         let Managed { group, scaling } = managed;
         let place = Place::read(&group.tags);
-        let wanted = group_tags(self.session, launch, &place, &wear)?;
-        let (added, removed) = wear.changes_to(group);
+        let wanted = group_tags(self.session, launch, &place, &metadata)?;
+        let (added, removed) = metadata.changes_to(group);
 
         // Whatever is cut short leaves no stamp, and a record of all that the pool has set.
         let (mut all, set_before) = (group.tags.clone(), marks(&group.tags));
         all.remove(tags::STAMP);
-        all.extend(facts::claim(self.session, launch, &place));
+        all.extend(facts::claim(&self.session.owner, launch, &place));
         tags::set_list(&mut all, tags::MANAGED, set_before.union(&marks(&wanted)));
         self.write_tags(group, all.clone()).await?;
         if !added.is_empty() || !removed.is_empty() {
-            return self.update(group, Change::Wear { added, removed }).await.map(|()| false);
+            return self.update(group, Change::NodeMetadata { added, removed }).await.map(|()| false);
         }
         if let Some(wanted) = group.repair_due(launch) {
             return self.update(group, Change::Repair(wanted)).await.map(|()| false);
         }
         if let Some(scaling) = scaling {
-            Box::pin(self.asg.furnish(scaling, launch, &place)).await?;
+            Box::pin(self.asg.apply_settings(scaling, launch, &place)).await?;
         }
 
         if group.handover.take().is_some_and(|it| it.outcome == Outcome::Succeeded && it.renews_user_data) {
@@ -93,7 +101,7 @@ impl Eks<'_> {
     }
 
     pub(super) async fn adopt(&mut self, launch: &Launch, id: &str, span: &str) -> Result<(), Fault> {
-        let mut group = self.read(name_in(id)).await?.ok_or_else(|| gone(id))?;
+        let mut group = self.read(nodegroup_name(id)).await?.ok_or_else(|| gone(id))?;
         if self.owns(&group) {
             return facts::check_holds(id, &group.owned(), launch);
         }
@@ -101,7 +109,7 @@ impl Eks<'_> {
             return Err(candidate::not_free(id));
         }
         let mut all = group.tags.clone();
-        all.extend(facts::claim(self.session, launch, &Place::of(launch, span)?));
+        all.extend(facts::claim(&self.session.owner, launch, &Place::of(launch, span)?));
         facts::check_count(&all, launch, "tags")?;
         self.write_tags(&mut group, all).await
     }

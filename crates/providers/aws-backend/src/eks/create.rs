@@ -5,25 +5,28 @@ use std::time::Instant;
 use aws_sdk_eks::operation::create_nodegroup::builders::CreateNodegroupFluentBuilder;
 use aws_sdk_eks::types::{CapacityTypes, LaunchTemplateSpecification, NodegroupScalingConfig};
 use remuda_aws::catalog::capacity_type;
-use remuda_aws::spec::NodeRepair;
-use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{NodeRepair, OnAws};
 use remuda_model::cloud::Launch;
 use remuda_model::generation::digest;
 use remuda_provider::Fault;
 
 use super::configure::{group_tags, note_boot_taints};
-use super::group::{self, Nodegroup, Status};
-use super::look_up::{form, role_arn, users_template};
-use super::update::{IN_USE, objects_to, only_replays, tokens};
-use super::wear::{Wear, takes_label};
-use super::{Eks, Managed, explain, name_in, repair};
+use super::look_up::role_arn;
+use super::update::{self, IN_USE, is_rejected_for, tokens, tokens_exhausted};
+use super::{Eks, Managed};
+use crate::bootstrap::Form;
+use crate::convert::signed;
 use crate::facts::{self, Place};
 use crate::fault::{Called, Failure};
-use crate::inherit::stated::is_capacity_block;
-use crate::inherit::{self, GroupSetting};
+use crate::kind::nodegroup_name;
+use crate::nodegroup::metadata::{NodeMetadata, takes_label};
+use crate::nodegroup::{self, Nodegroup, Status, explain, is_own_name, repair};
 use crate::owner::Owner;
-use crate::template::{self, Form, Template, signed};
-use crate::{asg, tags};
+use crate::settings::group::GroupSetting;
+use crate::settings::stated::is_capacity_block;
+use crate::template::managed::{form, users_template};
+use crate::template::{self, Template};
+use crate::{asg, inherit, scaling_group, tags};
 
 /// These keep a name within EKS's 63 characters.
 const LONGEST_POOL: usize = 28;
@@ -43,22 +46,16 @@ fn name(owner: &Owner, (pool, generation, span): (&str, &str, &str), taken: &[No
     names.find(|name| taken.iter().all(|group| group.name != *name)).unwrap_or(start.clone())
 }
 
-/// Whether a group's name is of the form that [`name`] gives, so that it was not adopted.
-pub fn is_own_name(name: &str) -> bool {
-    let digest = name.rsplit('-').next().unwrap_or_default();
-    name.starts_with("remuda-") && digest.len() == 8 && digest.chars().all(|c| c.is_ascii_hexdigit())
-}
-
 /// The launch that a group's user data is made from. That data cannot change without a new machine, so it has only
 /// the pool's labels that EKS does not take.
-pub fn at_boot(launch: &Launch) -> Launch {
+pub(crate) fn at_boot(launch: &Launch) -> Launch {
     let mut launch = launch.clone();
     launch.settings.labels.retain(|key, value| !takes_label(key, value));
     launch
 }
 
 /// A template as EKS takes it.
-pub fn specification(template: &Template) -> LaunchTemplateSpecification {
+pub(crate) fn specification(template: &Template) -> LaunchTemplateSpecification {
     LaunchTemplateSpecification::builder().id(&template.id).version(&template.version).build()
 }
 
@@ -85,13 +82,13 @@ impl Eks<'_> {
         own: &[Nodegroup],
     ) -> Result<(), Fault> {
         let (session, spec, pins) = (self.session, &launch.generation.spec, &launch.generation.pins);
-        let (place, wear) = (Place::of(launch, span)?, Wear::of(launch)?);
-        let mut tags = group_tags(session, launch, &place, &wear)?;
+        let (place, metadata) = (Place::of(launch, span)?, NodeMetadata::of(launch)?);
+        let mut tags = group_tags(session, launch, &place, &metadata)?;
         tags.remove(tags::STAMP);
         let role = role_arn(session, spec).await?;
         let theirs = users_template(session, spec, pins.template_version).await?;
         let form = form(session, spec, theirs.as_ref())?;
-        let heritage = Box::pin(inherit::settle(session, launch)).await?;
+        let inheritance = Box::pin(inherit::ensure(session, launch)).await?;
         let is_block =
             spec.aws().capacity_reservation.block || theirs.as_ref().is_some_and(|it| is_capacity_block(&it.data));
         let template = match theirs {
@@ -109,7 +106,7 @@ impl Eks<'_> {
             types.extend((!types.contains(name)).then(|| name.clone()));
         }
         let capacity = if is_block { CapacityTypes::CapacityBlock } else { capacity_type(spec).into() };
-        let inherited = heritage.group.contains(&GroupSetting::NodeRepair);
+        let inherited = inheritance.group.contains(&GroupSetting::NodeRepair);
         let inherited = inherited.then(|| NodeRepair { enabled: true, ..NodeRepair::default() });
         let repairs = launch.settings.aws().node_repair.clone().or(inherited).filter(|it| it.enabled);
 
@@ -123,8 +120,8 @@ impl Eks<'_> {
             .launch_template(specification(&template))
             .scaling_config(sizes.build())
             .set_node_repair_config(repairs.as_ref().map(repair::config))
-            .set_taints(wear.sdk_taints())
-            .set_labels(Some(wear.labels.into_iter().collect()))
+            .set_taints(metadata.sdk_taints())
+            .set_labels(Some(metadata.labels.into_iter().collect()))
             .set_tags(Some(tags.into_iter().collect()));
         let mut releases = vec![None];
         if form == Form::Additions {
@@ -137,9 +134,9 @@ impl Eks<'_> {
             let request = format!("{request} {release:?}");
             match Box::pin(self.send(call.clone().set_release_version(release), &name, request)).await? {
                 Ok(()) => break,
-                Err(failure) if objects_to(&failure, "release version") && releases.peek().is_some() => {}
+                Err(failure) if is_rejected_for(&failure, "release version") && releases.peek().is_some() => {}
                 // IAM takes some seconds to show a new role, and its policies, to EKS.
-                Err(failure) if objects_to(&failure, "role") && spec.aws().create_role => {
+                Err(failure) if is_rejected_for(&failure, "role") && spec.aws().create_role => {
                     return Err(Fault::Transient(format!("EKS does not take the new role yet: {}", failure.detail())));
                 }
                 Err(failure) => return Err(failure.into()),
@@ -163,7 +160,7 @@ impl Eks<'_> {
                 // The name is taken: by the group that EKS was slow to show just now, or by an earlier run's.
                 Ok(None) => unseen.ok_or_else(|| Fault::Transient(format!("EKS does not list group {name} yet")))?,
                 // EKS replays its answer for a day, also for a group that has been deleted since.
-                Ok(Some(reply)) => match group::describe(self.session, name).await? {
+                Ok(Some(reply)) => match nodegroup::describe(self.session, name).await? {
                     Some(group) => group,
                     None => {
                         unseen = reply.nodegroup.as_ref().map(Nodegroup::read).transpose()?;
@@ -174,7 +171,7 @@ impl Eks<'_> {
             self.recent.created(group, Instant::now());
             return Ok(Ok(()));
         }
-        Err(only_replays(name))
+        Err(tokens_exhausted(name))
     }
 
     /// A group that failed to be created or deleted takes no other change. It is deleted, for a later step to create
@@ -192,7 +189,7 @@ impl Eks<'_> {
     }
 
     pub(super) async fn delete_group(&mut self, id: &str) -> Result<(), Fault> {
-        let Some(group) = self.read(name_in(id)).await?.filter(|it| it.status != Status::Deleting) else {
+        let Some(group) = self.read(nodegroup_name(id)).await?.filter(|it| it.status != Status::Deleting) else {
             return Ok(());
         };
         self.check_owned(&group)?;
@@ -208,10 +205,10 @@ impl Eks<'_> {
             let why = explain::all(&group.issues);
             return Err(Fault::Fatal(format!("EKS failed to delete group {}. {why}", group.id())));
         }
-        let stand_in = asg::Group {
+        let stand_in = scaling_group::Group {
             name: group.scaling_group.clone().unwrap_or_else(|| group.id()),
-            size: if group.status == Status::Ready { group.stored } else { asg::Size::default() },
-            ..asg::Group::default()
+            size: if group.status == Status::Ready { group.stored } else { scaling_group::Size::default() },
+            ..scaling_group::Group::default()
         };
         asg::check_empty(&session.aws, scaling.as_ref().unwrap_or(&stand_in)).await?;
         if !is_own_name(&group.name) && group.status == Status::Ready {
@@ -219,7 +216,7 @@ impl Eks<'_> {
         }
         let call = session.aws.eks.delete_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(&group.name);
         let reply = call.send().await.called_unless("eks:DeleteNodegroup", IN_USE)?;
-        reply.ok_or_else(|| super::update::in_use(group))?;
+        reply.ok_or_else(|| update::in_use(group))?;
         self.recent.deleted(group);
         Ok(())
     }

@@ -3,16 +3,21 @@
 use remuda_model::cloud::{self, Inventory, Owned};
 use remuda_provider::Fault;
 
+use super::Eks;
 use super::configure::stamp;
-use super::explain::{self, Issue};
-use super::group::{Nodegroup, Status};
-use super::{Eks, ID_PREFIX};
-use crate::asg::{self, Size};
+use crate::kind::NODEGROUP_PREFIX;
+use crate::nodegroup::explain::{self, Issue};
+use crate::nodegroup::{Nodegroup, Status};
+use crate::scaling_group::{self, Size};
 use crate::tags;
 
 impl Eks<'_> {
     /// Adds the groups under these node groups that a search by the Fleet's tags did not find.
-    pub async fn add_untagged(&mut self, own: &[Nodegroup], found: &mut Vec<asg::Group>) -> Result<(), Fault> {
+    pub(crate) async fn add_untagged(
+        &mut self,
+        own: &[Nodegroup],
+        found: &mut Vec<scaling_group::Group>,
+    ) -> Result<(), Fault> {
         for name in own.iter().filter_map(|group| group.scaling_group.as_ref()) {
             if found.iter().all(|group| group.name != *name) {
                 found.extend(self.asg.read(name).await?);
@@ -22,8 +27,13 @@ impl Eks<'_> {
     }
 
     /// Puts each of the Fleet's node groups in the place of the Auto Scaling group under it.
-    pub fn amend(&self, inventory: &mut Inventory, own: &[Nodegroup], scaling: &[asg::Group]) -> Result<(), Fault> {
-        let is_managed = |group: &mut cloud::Group| group.owned.is_some() && group.id.starts_with(ID_PREFIX);
+    pub(crate) fn amend(
+        &self,
+        inventory: &mut Inventory,
+        own: &[Nodegroup],
+        scaling: &[scaling_group::Group],
+    ) -> Result<(), Fault> {
+        let is_managed = |group: &mut cloud::Group| group.owned.is_some() && group.id.starts_with(NODEGROUP_PREFIX);
         let mut underneath: Vec<_> = inventory.groups.extract_if(.., is_managed).collect();
         for group in own {
             let scaling = scaling.iter().find(|it| Some(&it.name) == group.scaling_group.as_ref() && !it.is_deleting);
@@ -44,9 +54,9 @@ impl Eks<'_> {
 }
 
 /// `activity` is why Auto Scaling's latest launch failed.
-fn listed(group: &Nodegroup, scaling: Option<&asg::Group>, activity: Option<String>) -> cloud::Group {
+fn listed(group: &Nodegroup, scaling: Option<&scaling_group::Group>, activity: Option<String>) -> cloud::Group {
     let Size { min, desired, max } = group.size_given(scaling);
-    let is_short = scaling.map_or(0, asg::Group::live) < desired;
+    let is_short = scaling.map_or(0, scaling_group::Group::live) < desired;
     let launch_error = match group.status {
         Status::CreateFailed => Some(explain::all(&group.issues)),
         _ => activity.or_else(|| group.issues.iter().find(|it| is_short && it.stops_launches()).map(Issue::sentences)),

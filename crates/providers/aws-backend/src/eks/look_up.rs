@@ -1,26 +1,30 @@
 //! Finds what a managed node group would launch, and refuses what EKS would. It only reads.
 
 use remuda_aws::catalog::AmiType;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{Os, Spot};
+use remuda_aws::spec::{OnAws, Os, Spot};
 use remuda_model::cloud::{Launch, LookUp};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_provider::Fault;
 
 use super::configure::group_tags;
-use super::wear::Wear;
-use super::{explain, group, name_in};
+use super::create;
+use crate::bootstrap::Form;
 use crate::facts::Place;
 use crate::fault::Called;
-use crate::look_up::image::{self, Image};
+use crate::image::{self, Image, release};
+use crate::kind::nodegroup_name;
 use crate::look_up::with_image;
+use crate::nodegroup::metadata::NodeMetadata;
+use crate::nodegroup::{self, explain};
+use crate::role;
 use crate::session::Session;
-use crate::template::{Form, Version, user_data};
-use crate::{inherit, role};
+use crate::settings::stated;
+use crate::template::managed::{form, only_at_cluster_version, users_template};
+use crate::template::{Version, store, user_data};
 
 /// Looks up a spec of backend `eks`.
-pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
     check_fields(spec)?;
     let theirs = users_template(session, spec, spec.aws().launch_template.as_ref().and_then(|it| it.version)).await?;
     let (mut effective, mut notes) = (spec.clone(), Vec::new());
@@ -29,7 +33,7 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
         effective.aws_mut().image = theirs.image().map(str::to_owned);
         effective.aws_mut().instance_types.extend(theirs.instance_type().map(str::to_owned));
         effective.aws_mut().security_groups = theirs.security_groups();
-        inherit::stated::read_into(&mut effective, &theirs.data);
+        stated::read_into(&mut effective, &theirs.data);
     }
     let (image, release) = match effective.aws().image.is_some() {
         true => (Image::describe(&session.aws, &image::resolve(session, &effective).await?).await?, None),
@@ -64,7 +68,7 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
 }
 
 /// Why a pool's groups cannot be created or configured as its plan needs, with the pins that it has.
-pub async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
+pub(crate) async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
     let launch = &demand.launch;
     if launch.generation.spec.backend != super::NAME {
         return Ok(Vec::new());
@@ -83,9 +87,9 @@ pub async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<Prerequ
 }
 
 async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Result<(), Fault> {
-    let (spec, pins, wear) = (&launch.generation.spec, &launch.generation.pins, Wear::of(launch)?);
+    let (spec, pins, metadata) = (&launch.generation.spec, &launch.generation.pins, NodeMetadata::of(launch)?);
     for span in &launch.spans {
-        group_tags(session, launch, &Place::of(launch, span)?, &wear)?;
+        group_tags(session, launch, &Place::of(launch, span)?, &metadata)?;
     }
     if launch.succession.keeps_groups {
         check_health(session, launch).await?;
@@ -101,8 +105,8 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
     if form == Form::Whole {
         Image::describe(&session.aws, &pins.image).await?;
     }
-    if theirs.is_none() && inherit::of(session, launch).await?.original_user_data(form).is_none() {
-        user_data::of(session, &super::create::at_boot(launch), form, &Default::default()).await?;
+    if theirs.is_none() && store::of_launch(session, launch).await?.original_user_data(form).is_none() {
+        user_data::of(session, &create::at_boot(launch), form, &Default::default()).await?;
     }
     Ok(())
 }
@@ -111,7 +115,7 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
 async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
     let is_old = |name: &String| *name != launch.generation.name;
     for old in launch.succession.predecessors.iter().filter(|it| it.generation.as_ref().is_some_and(is_old)) {
-        let found = group::describe(session, name_in(&old.group)).await?.filter(|it| it.busy().is_none());
+        let found = nodegroup::describe(session, nodegroup_name(&old.group)).await?.filter(|it| it.busy().is_none());
         let issues = Vec::from_iter(found.into_iter().flat_map(|it| it.issues).filter(|it| it.stops_updates()));
         if !issues.is_empty() {
             return Err(Fault::Fatal(format!(
@@ -125,7 +129,7 @@ async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
 }
 
 /// The ARN of a spec's role, which may have a path.
-pub async fn role_arn(session: &Session, spec: &MachineSpec) -> Result<String, Fault> {
+pub(crate) async fn role_arn(session: &Session, spec: &MachineSpec) -> Result<String, Fault> {
     let Some(name) = role::name(session, spec) else {
         return Err(Fault::Fatal("a managed node group needs an IAM role; set nodeRole or createRole".to_owned()));
     };
@@ -135,41 +139,6 @@ pub async fn role_arn(session: &Session, spec: &MachineSpec) -> Result<String, F
         None if spec.aws().create_role => Err(Fault::Transient(format!("IAM does not show role {name} yet"))),
         None => Err(Fault::Fatal(format!("IAM role {name} does not exist; check nodeRole"))),
     }
-}
-
-/// The user's own template, if the spec names one. With no `version` it is the default one.
-pub async fn users_template(
-    session: &Session,
-    spec: &MachineSpec,
-    version: Option<u32>,
-) -> Result<Option<Version>, Fault> {
-    let Some(name) = spec.aws().launch_template.as_ref().map(|template| &template.name) else { return Ok(None) };
-    let version = version.map_or("$Default".to_owned(), |version| version.to_string());
-    let missing = || {
-        let region = &session.aws.region;
-        Fault::Fatal(format!("{region} has no launch template {name} with version {version}; check launchTemplate"))
-    };
-    Version::get(&session.aws, name, &version).await?.map(Some).ok_or_else(missing)
-}
-
-/// Whether a new group gets its image from EKS or from its template.
-pub fn form(session: &Session, spec: &MachineSpec, theirs: Option<&Version>) -> Result<Form, Fault> {
-    let versions = spec.kubernetes_version.as_ref().zip(session.cluster.version.as_ref());
-    let is_behind = versions.is_some_and(|(pool, cluster)| pool != cluster);
-    match theirs {
-        _ if spec.aws().ami_type.is_none() => Ok(Form::Whole),
-        _ if !is_behind => Ok(Form::Additions),
-        None => Ok(Form::Whole),
-        Some(theirs) => Err(Fault::Fatal(format!(
-            "{}, and launch template {} names no image; raise kubernetesVersion, or put an image in the template",
-            only_at_cluster_version(session),
-            theirs.name
-        ))),
-    }
-}
-
-fn only_at_cluster_version(session: &Session) -> String {
-    format!("EKS creates groups only at the cluster's version, {}", session.cluster.version.as_deref().unwrap_or("?"))
 }
 
 /// The chosen or else the newest image of a spec's `amiType`, and its release.
@@ -182,8 +151,8 @@ async fn published(
     if let Some(release) = &spec.aws().release_version {
         let id = match ami.os {
             // AWS hides these after some months. EKS finds a release by itself, if it still has it.
-            Os::Windows => Box::pin(crate::release::find(aws, ami, version, release)).await?,
-            _ => Some(Box::pin(crate::release::resolve(aws, ami, version, release)).await?),
+            Os::Windows => Box::pin(release::find(aws, ami, version, release)).await?,
+            _ => Some(Box::pin(release::resolve(aws, ami, version, release)).await?),
         };
         let Some(id) = id else {
             notes.push(format!("AWS shows no image of release {release}, so EKS may refuse it; check releaseVersion"));
@@ -242,7 +211,7 @@ fn check_template(spec: &MachineSpec, theirs: &Version) -> Result<(), Fault> {
         (data.network_interfaces().iter().any(|it| it.subnet_id().is_some()), "names a subnet; use the pool's subnets"),
         (theirs.profile().is_some(), "names an instance profile; use the pool's nodeRole"),
         (
-            inherit::stated::is_capacity_block(data) && (spec.aws().spot.is_some() || !has_type),
+            stated::is_capacity_block(data) && (spec.aws().spot.is_some() || !has_type),
             "is for a Capacity Block; name the instance type there, and remove the pool's spot",
         ),
         (theirs.asks_for_spot(), "asks for spot machines; use the pool's spot"),

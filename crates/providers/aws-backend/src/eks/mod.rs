@@ -1,21 +1,17 @@
 //! The `eks` backend: one managed node group for each pool, generation and span of zones.
 //!
-//! EKS picks its own victims when a group shrinks, and overrides their budgets. So EKS is never given a desired size:
+//! EKS picks its own victims when a group shrinks, and overrides their PDBs. So EKS is never given a desired size:
 //! that is read from the Auto Scaling group underneath and written there, as Cluster Autoscaler does.
 
 mod candidates;
 mod configure;
 mod create;
-mod explain;
-mod group;
 mod handover;
 mod list;
 mod look_up;
 mod recent;
-mod repair;
 mod size;
 mod update;
-mod wear;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -23,32 +19,20 @@ use std::time::Instant;
 use remuda_model::cloud::CloudStep;
 use remuda_provider::Fault;
 
-use crate::asg::{self, Asg};
+use crate::asg::Asg;
 use crate::facts::{gone, not_ours};
+use crate::kind::{Kind, nodegroup_name};
+use crate::nodegroup::{self, Nodegroup, Status};
+use crate::scaling_group;
 use crate::session::Session;
-pub use create::is_own_name;
-use group::Status;
-pub use group::{Nodegroup, describe_in_full};
-pub use look_up::{form, look_up, obstacles, users_template};
-pub use recent::Recent;
+pub(crate) use look_up::{look_up, obstacles};
+pub(crate) use recent::Recent;
 
 /// The backend's name in a Fleet.
-pub const NAME: &str = "eks";
-/// How the id of a managed node group starts in a listing.
-pub const ID_PREFIX: &str = "nodegroup/";
-
-/// The id of the managed node group of this name.
-pub fn id_of(name: &str) -> String {
-    format!("{ID_PREFIX}{name}")
-}
-
-/// The name in such an id.
-pub fn name_in(id: &str) -> &str {
-    id.strip_prefix(ID_PREFIX).unwrap_or(id)
-}
+pub(crate) const NAME: &str = Kind::Eks.name();
 
 /// The backend, for the length of one call.
-pub struct Eks<'a> {
+pub(crate) struct Eks<'a> {
     pub session: &'a Session,
     pub recent: &'a mut Recent,
     pub asg: &'a mut Asg,
@@ -57,11 +41,11 @@ pub struct Eks<'a> {
 /// A node group, and the Auto Scaling group under it. There is none while it is created, or if someone has deleted it.
 struct Managed {
     group: Nodegroup,
-    scaling: Option<asg::Group>,
+    scaling: Option<scaling_group::Group>,
 }
 
 impl Managed {
-    fn size(&self) -> asg::Size {
+    fn size(&self) -> scaling_group::Size {
         self.group.size_given(self.scaling.as_ref())
     }
 
@@ -72,7 +56,7 @@ impl Managed {
 
 impl Eks<'_> {
     /// Takes one step.
-    pub async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
+    pub(crate) async fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         match step {
             CloudStep::Grow { launch, zone, from, to } => Box::pin(self.grow(launch, zone, *from, *to)).await,
             CloudStep::Configure { launch, group } => Box::pin(self.configure(launch, group)).await,
@@ -82,16 +66,16 @@ impl Eks<'_> {
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
             CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
             CloudStep::Delegate { launch, group, max_unavailable, surges } => {
-                Box::pin(self.delegate(launch, group, group::Pace::new(*max_unavailable, *surges))).await
+                Box::pin(self.delegate(launch, group, nodegroup::Pace::new(*max_unavailable, *surges))).await
             }
             CloudStep::Targets(_) => self.asg.perform(step).await,
-            // Templates are shared between the backends, so the dispatcher tidies them.
+            // Templates are shared between the backends, so the dispatcher garbage-collects them.
             CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
         }
     }
 
     /// The ids of the templates that the Fleet's groups were given. EKS needs each for as long as its group exists.
-    pub async fn templates(&mut self) -> Result<BTreeSet<String>, Fault> {
+    pub(crate) async fn templates(&mut self) -> Result<BTreeSet<String>, Fault> {
         Ok(self.read_own().await?.into_iter().filter_map(|group| Some(group.template?.id)).collect())
     }
 
@@ -99,21 +83,21 @@ impl Eks<'_> {
     async fn read(&mut self, name: &str) -> Result<Option<Nodegroup>, Fault> {
         // The update first, so that a group is never seen as idle and as it was before the update.
         let is_updating = self.follow_update(name).await?;
-        let reported = group::describe(self.session, name).await?;
+        let reported = nodegroup::describe(self.session, name).await?;
         let Some(mut group) = self.recent.correct(name, reported, Instant::now()) else { return Ok(None) };
         if is_updating && group.status == Status::Ready {
             group.status = Status::Updating;
         }
         if self.owns(&group) {
-            handover::follow(self.session, &mut group).await?;
-            group.scaling_group.iter().for_each(|name| self.asg.vouch_for(name));
+            crate::nodegroup::handover::follow(self.session, &mut group).await?;
+            group.scaling_group.iter().for_each(|name| self.asg.treat_as_owned(name));
         }
         Ok(Some(group))
     }
 
     /// All of the Fleet's node groups. EKS cannot search by tags, so any other is read once and then passed over.
-    pub async fn read_own(&mut self) -> Result<Vec<Nodegroup>, Fault> {
-        let mut names = group::names(self.session).await?;
+    pub(crate) async fn read_own(&mut self) -> Result<Vec<Nodegroup>, Fault> {
+        let mut names = nodegroup::names(self.session).await?;
         self.recent.foreign.retain(|name| names.contains(name));
         names.extend(self.recent.newly_created());
         let mut own = Vec::new();
@@ -131,7 +115,7 @@ impl Eks<'_> {
 
     /// One of the Fleet's groups, at a time when it can be changed.
     async fn read_idle(&mut self, id: &str) -> Result<Managed, Fault> {
-        let group = self.read(name_in(id)).await?.ok_or_else(|| gone(id))?;
+        let group = self.read(nodegroup_name(id)).await?.ok_or_else(|| gone(id))?;
         self.check_owned(&group)?;
         group.check_idle()?;
         self.with_scaling(group).await

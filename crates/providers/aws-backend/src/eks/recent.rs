@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use remuda_model::api::Labels;
 
-use super::group::{Nodegroup, Status};
-use crate::asg::LONGEST_LAG;
+use crate::clock::LONGEST_LAG;
+use crate::nodegroup::{Nodegroup, Status};
 
 /// What the backend remembers. A new process needs none of it.
 #[derive(Default)]
-pub struct Recent {
+pub(crate) struct Recent {
     /// The names of the cluster's node groups that are not the Fleet's.
     pub(super) foreign: BTreeSet<String>,
     /// The id of the configuration update under way, by the group's name.

@@ -8,11 +8,13 @@ use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
 use super::configure::stamp;
-use super::group::{Nodegroup, Status};
 use super::update::{Change, in_use};
-use super::{Eks, Managed, name_in};
-use crate::asg::{self, Size, check_desired};
+use super::{Eks, Managed};
+use crate::asg::check_desired;
 use crate::facts::{self, gone};
+use crate::kind::nodegroup_name;
+use crate::nodegroup::{Nodegroup, Status};
+use crate::scaling_group::{self, Size};
 
 impl Eks<'_> {
     pub(super) async fn grow(&mut self, launch: &Launch, span: &str, from: u32, to: u32) -> Result<(), Fault> {
@@ -43,10 +45,10 @@ impl Eks<'_> {
             return Ok(());
         }
         let Managed { group, scaling } = &mut managed;
-        let scaling = scaling.as_mut().ok_or_else(|| hollow(group))?;
+        let scaling = scaling.as_mut().ok_or_else(|| no_scaling_group(group))?;
         // Before the size rises, as the stored one is sure to be behind it afterwards.
         let max = (to > group.stored.max).then_some(to.max(scaling.size.max));
-        if self.tell(group, scaling, None, max).await? {
+        if self.update_bounds(group, scaling, None, max).await? {
             return Err(in_use(group));
         }
         self.asg.raise(scaling, from, to).await
@@ -54,44 +56,49 @@ impl Eks<'_> {
 
     pub(super) async fn bound(&mut self, id: &str, min: u32, max: u32) -> Result<(), Fault> {
         let Managed { group, scaling } = self.read_idle(id).await?;
-        let scaling = scaling.ok_or_else(|| hollow(&group))?;
+        let scaling = scaling.ok_or_else(|| no_scaling_group(&group))?;
         self.asg.bound(&scaling.name, min, max).await?;
         let (Size { desired, .. }, stored) = (scaling.size, group.stored);
         let min = Some(min.min(desired)).filter(|min| *min != stored.min);
         // EKS refuses a maximum of zero.
         let max = Some(max.max(desired)).filter(|max| *max != stored.max && *max > 0);
-        self.tell(&group, &scaling, min, max).await.map(drop)
+        self.update_bounds(&group, &scaling, min, max).await.map(drop)
     }
 
     pub(super) async fn cancel_launches(&mut self, id: &str, from: u32, to: u32) -> Result<(), Fault> {
         let Managed { group, scaling } = self.read_idle(id).await?;
-        let scaling = scaling.ok_or_else(|| hollow(&group))?;
+        let scaling = scaling.ok_or_else(|| no_scaling_group(&group))?;
         check_desired(id, scaling.size, from)?;
-        self.make_room(&group, &scaling, to).await?;
+        self.lower_minimum(&group, &scaling, to).await?;
         self.asg.cancel_launches(&scaling.name, from, to).await
     }
 
     /// Removes a machine of one of the Fleet's groups, or of one that it is taking over.
     pub(super) async fn remove(&mut self, machine: &str, id: Option<&str>) -> Result<(), Fault> {
-        let Some(group) = self.read(name_in(id.unwrap_or_default())).await? else {
+        let Some(group) = self.read(nodegroup_name(id.unwrap_or_default())).await? else {
             return self.asg.remove(machine, None).await;
         };
         let Managed { group, scaling } = self.with_scaling(group).await?;
         let holder = scaling.filter(|it| it.members.iter().any(|member| member.id == machine && member.is_live()));
         let is_allowed = self.owns(&group) || self.asg.was_asked_for(machine);
         if let Some(scaling) = holder.filter(|_| is_allowed) {
-            self.make_room(&group, &scaling, scaling.size.desired.saturating_sub(1)).await?;
+            self.lower_minimum(&group, &scaling, scaling.size.desired.saturating_sub(1)).await?;
         }
         self.asg.remove(machine, group.scaling_group.as_deref()).await
     }
 
     /// Lowers a minimum at EKS that would launch machines again. One update serves all the removals to come.
     /// Is a conflict until that update has run, as it may put back the size that it began with.
-    async fn make_room(&mut self, group: &Nodegroup, scaling: &asg::Group, size: u32) -> Result<(), Fault> {
+    async fn lower_minimum(
+        &mut self,
+        group: &Nodegroup,
+        scaling: &scaling_group::Group,
+        size: u32,
+    ) -> Result<(), Fault> {
         let is_in_the_way = group.stored.min > size;
         let is_updating =
             self.recent.updates.contains_key(&group.name) || is_in_the_way && group.status == Status::Updating;
-        if is_updating || is_in_the_way && self.tell(group, scaling, Some(0), None).await? {
+        if is_updating || is_in_the_way && self.update_bounds(group, scaling, Some(0), None).await? {
             return Err(in_use(group));
         }
         Ok(())
@@ -99,10 +106,10 @@ impl Eks<'_> {
 
     /// Tells EKS new bounds if that is safe now, and returns whether it did. The group underneath has them either way,
     /// and EKS copies them in time.
-    async fn tell(
+    async fn update_bounds(
         &mut self,
         group: &Nodegroup,
-        scaling: &asg::Group,
+        scaling: &scaling_group::Group,
         min: Option<u32>,
         max: Option<u32>,
     ) -> Result<bool, Fault> {
@@ -119,6 +126,6 @@ impl Eks<'_> {
     }
 }
 
-fn hollow(group: &Nodegroup) -> Fault {
+fn no_scaling_group(group: &Nodegroup) -> Fault {
     Fault::Transient(format!("AWS shows no Auto Scaling group under {}", group.id()))
 }

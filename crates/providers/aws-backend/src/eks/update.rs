@@ -2,41 +2,29 @@
 
 use aws_sdk_eks::operation::update_nodegroup_config::builders::UpdateNodegroupConfigFluentBuilder;
 use aws_sdk_eks::types::{
-    NodegroupScalingConfig, NodegroupUpdateConfig, NodegroupUpdateStrategies, Update, UpdateLabelsPayload,
-    UpdateStatus, UpdateTaintsPayload,
+    NodegroupScalingConfig, NodegroupUpdateConfig, NodegroupUpdateStrategies, UpdateLabelsPayload, UpdateTaintsPayload,
 };
 use remuda_aws::spec::NodeRepair;
 use remuda_model::generation::digest;
 use remuda_provider::Fault;
 
-use super::explain::{self, Issue};
-use super::group::{Nodegroup, Pace};
-use super::wear::Wear;
-use super::{Eks, repair};
+use super::Eks;
+use crate::convert::signed;
 use crate::fault::{Called, Failure};
-use crate::session::Session;
-use crate::template::signed;
+use crate::nodegroup::metadata::NodeMetadata;
+use crate::nodegroup::outcome::Outcome;
+use crate::nodegroup::{Nodegroup, Pace, repair};
 
 /// How EKS refuses a second update, or a name that is taken.
-pub const IN_USE: &[&str] = &["ResourceInUse"];
+pub(crate) const IN_USE: &[&str] = &["ResourceInUse"];
 const MOST_REPLAYS: u32 = 50;
-
-/// How an update stands.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub enum Outcome {
-    #[default]
-    Running,
-    Succeeded,
-    /// Why, and what to do, as sentences.
-    Failed(String),
-}
 
 /// A change that replaces no node.
 #[derive(Debug)]
-pub enum Change {
-    Wear {
-        added: Wear,
-        removed: Wear,
+pub(crate) enum Change {
+    NodeMetadata {
+        added: NodeMetadata,
+        removed: NodeMetadata,
     },
     /// Only those that are given.
     Sizes {
@@ -50,43 +38,23 @@ pub enum Change {
 
 /// The client request tokens for a request, in order. A run that was killed repeats its first, and EKS replays its
 /// answer. The next is for when that answer is about an earlier request that was the same in every way.
-pub fn tokens(request: String) -> impl Iterator<Item = String> {
+pub(crate) fn tokens(request: String) -> impl Iterator<Item = String> {
     (0..MOST_REPLAYS).map(move |attempt| digest(format!("{request}\n{attempt}").as_bytes(), 64))
 }
 
 /// A fault for when [`tokens`] run out.
-pub fn only_replays(group: &str) -> Fault {
+pub(crate) fn tokens_exhausted(group: &str) -> Fault {
     Fault::Fatal(format!("EKS answers every request for group {group} as it did an earlier one; try again later"))
 }
 
 /// A fault for an update that was refused because another is under way.
-pub fn in_use(group: &Nodegroup) -> Fault {
+pub(crate) fn in_use(group: &Nodegroup) -> Fault {
     Fault::Conflict(format!("group {} is being updated", group.id()))
 }
 
 /// Whether EKS has refused a request for the sake of something that these words name.
-pub fn objects_to(failure: &Failure, words: &str) -> bool {
+pub(crate) fn is_rejected_for(failure: &Failure, words: &str) -> bool {
     failure.code().starts_with("InvalidParameter") && failure.detail().to_lowercase().contains(words)
-}
-
-impl Outcome {
-    pub fn of(update: &Update) -> Outcome {
-        match update.status() {
-            Some(UpdateStatus::Successful) => Outcome::Succeeded,
-            Some(UpdateStatus::Cancelled) => Outcome::Failed("The update was cancelled.".to_owned()),
-            Some(UpdateStatus::Failed) => {
-                Outcome::Failed(explain::all(&Vec::from_iter(update.errors().iter().map(Issue::of_update))))
-            }
-            _ => Outcome::Running,
-        }
-    }
-
-    /// `None` if EKS no longer knows the update.
-    pub async fn read(session: &Session, group: &str, id: &str) -> Result<Option<Outcome>, Fault> {
-        let call = session.aws.eks.describe_update().name(&session.cluster.name).nodegroup_name(group).update_id(id);
-        let reply = call.send().await.called_unless("eks:DescribeUpdate", &["ResourceNotFound"])?;
-        Ok(reply.and_then(|reply| reply.update).as_ref().map(Outcome::of))
-    }
 }
 
 impl Eks<'_> {
@@ -107,7 +75,7 @@ impl Eks<'_> {
             }
             return Ok(());
         }
-        Err(only_replays(&group.id()))
+        Err(tokens_exhausted(&group.id()))
     }
 
     /// Whether a change that this process started is still under way.
@@ -127,7 +95,7 @@ impl Change {
     fn add_to(&self, call: UpdateNodegroupConfigFluentBuilder) -> UpdateNodegroupConfigFluentBuilder {
         match self {
             // EKS refuses a payload, or a part of one, that is empty.
-            Change::Wear { added, removed } => {
+            Change::NodeMetadata { added, removed } => {
                 let add = (!added.labels.is_empty()).then(|| added.labels.clone().into_iter().collect());
                 let remove = (!removed.labels.is_empty()).then(|| removed.labels.keys().cloned().collect());
                 let labels = (add.is_some() || remove.is_some())

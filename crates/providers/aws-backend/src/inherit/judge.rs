@@ -1,29 +1,30 @@
 //! What a plan says of the groups that a generation follows: what it inherits, and what would be lost.
 
-use remuda_aws::Aws;
-use remuda_provider::Generations;
 use std::collections::BTreeSet;
 
+use remuda_aws::Aws;
 use remuda_aws::bootstrap::Inherited;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::Os;
+use remuda_aws::spec::{OnAws, Os};
 use remuda_model::adoption::Predecessor;
 use remuda_model::cloud::{ForeignSetting, Launch};
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
-use remuda_provider::Fault;
+use remuda_provider::{Fault, Generations};
 
+use super::Lineage;
 use super::source::{Origin, Source};
-use super::{Heritage, Lineage, stated};
 use crate::fault::one_line;
-use crate::preflight::finding::About;
+use crate::finding::About;
+use crate::inherit;
 use crate::session::Session;
+use crate::settings::{Inheritance, machine, stated};
+use crate::template::managed;
 
 /// What a disk has when its pool says nothing. The throughput is in MiB/s.
 const GP3_IOPS: u32 = 3000;
 const GP3_THROUGHPUT: u32 = 125;
 
 /// Checks each pool that gives a group up, or gets a new one after others. Changes nothing.
-pub async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
+pub(crate) async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
     let mut found = Vec::new();
     for Demand { launch, launches, new_groups, .. } in demands {
         let (all, target) = (&launch.succession.predecessors, Some(&launch.generation.name));
@@ -37,7 +38,7 @@ pub async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequi
             // A policy that only reads, and predates inheritance, has never needed this.
             Err(Fault::Fatal(why)) if why.starts_with("AWS denied ec2:DescribeLaunchTemplates;") => {
                 let about = About::pool(&launch.pool, format!("what pool {} inherits", launch.pool));
-                found.push(about.unread("whether it inherits anything", &Fault::Fatal(why)).prerequisite);
+                found.push(about.unverified("whether it inherits anything", &Fault::Fatal(why)).prerequisite);
             }
             Err(fault) => return Err(fault),
         }
@@ -46,25 +47,27 @@ pub async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<Prerequi
 }
 
 /// What a pool's groups have that no field of a pool says, as phrases. It goes when the pool is deleted.
-pub async fn unstated(session: &Session, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+pub(crate) async fn unstated(session: &Session, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
     let mut found = BTreeSet::new();
     for group in groups {
-        let Some(Source { heritage, lost, .. }) = Box::pin(Source::read(session, pool, group)).await? else { continue };
-        let of_group = heritage.group.iter().filter(|it| !it.is_moot_elsewhere()).map(|it| it.outline());
+        let Some(Source { inheritance, lost, .. }) = Box::pin(Source::read(session, pool, group)).await? else {
+            continue;
+        };
+        let of_group = inheritance.group.iter().filter(|it| !it.is_irrelevant_elsewhere()).map(|it| it.outline());
         found.extend(of_group.chain(lost).map(|it| phrase(&it)));
-        found.extend(heritage.machine.iter().map(|it| it.name().to_owned()));
-        found.extend((!Inherited::read(&heritage.user_data).is_empty()).then(|| "user data".to_owned()));
+        found.extend(inheritance.machine.iter().map(|it| it.name().to_owned()));
+        found.extend((!Inherited::read(&inheritance.user_data).is_empty()).then(|| "user data".to_owned()));
     }
     Ok(Vec::from_iter(found))
 }
 
 async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<Vec<Prerequisite>, Fault> {
-    let (heritage, mut found) = (lineage.heritage(session, launch), Vec::new());
-    let theirs = crate::eks::users_template(session, &launch.generation.spec, launch.generation.pins.template_version);
+    let (inheritance, mut found) = (lineage.inheritance(session, launch), Vec::new());
+    let theirs = managed::users_template(session, &launch.generation.spec, launch.generation.pins.template_version);
     let theirs = theirs.await?;
-    let mut has = heritage.clone();
+    let mut has = inheritance.clone();
     if let Some(theirs) = &theirs {
-        (has.machine, has.user_data) = (super::machine::read(&theirs.data).0, theirs.user_data_bytes());
+        (has.machine, has.user_data) = (machine::read(&theirs.data).0, theirs.user_data_bytes());
     }
     for source in &lineage.earlier {
         let mut lost = Vec::new();
@@ -78,21 +81,21 @@ async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<
             lost.extend(of_template(session, source, launch, &has));
         }
         let (name, denied) = (&source.names[0], source.denied.join(", "));
-        let unread = format!("AWS denied {denied}, which the policy of `remuda render iam` allows");
+        let unverified = format!("AWS denied {denied}, which the policy of `remuda render iam` allows");
         match (denied.is_empty() || launch.succession.keeps_groups, source.origin) {
             (true, _) => {}
             (false, Origin::Own) => {
-                let message = format!("remuda cannot tell whether anyone has added to group {name}: {unread}.");
+                let message = format!("remuda cannot tell whether anyone has added to group {name}: {unverified}.");
                 found.push(About::pool(&launch.pool, format!("group {name}")).warns(message).prerequisite);
             }
-            (false, _) => lost.push(format!("perhaps settings that remuda cannot read ({unread})")),
+            (false, _) => lost.push(format!("perhaps settings that remuda cannot read ({unverified})")),
         }
         let message = format!("Group {name} has what the pool's new machines would lack: {}.", lost.join("; "));
         found.extend((!lost.is_empty()).then(|| launch.loss(&source.names, message)));
     }
     if !lineage.has_groups {
-        found.extend(unrestorable(launch, &heritage));
-        found.extend(note(launch, &heritage));
+        found.extend(unrestorable(launch, &inheritance));
+        found.extend(note(launch, &inheritance));
     }
     Ok(found)
 }
@@ -107,34 +110,34 @@ fn unkept(it: &ForeignSetting, launch: &Launch) -> Option<String> {
     (!stated::is_settled(it, launch)).then(|| phrase(it) + &hint.unwrap_or_default())
 }
 
-fn of_group(source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
-    let left = source.heritage.group.iter().filter(|it| !has.group.contains(it) && !it.is_moot_elsewhere());
+fn of_group(source: &Source, launch: &Launch, has: &Inheritance) -> Vec<String> {
+    let left = source.inheritance.group.iter().filter(|it| !has.group.contains(it) && !it.is_irrelevant_elsewhere());
     let left = left.filter(|it| !stated::is_overruled(it, launch));
     let beyond_template = source.lost.iter().filter(|it| !source.lost_with_template.contains(it)).cloned();
     let mut lost =
         Vec::from_iter(left.map(|it| it.outline()).chain(beyond_template).filter_map(|it| unkept(&it, launch)));
-    for setting in source.stated.iter().filter(|it| is_unsaid(it, source.origin, launch)) {
+    for setting in source.stated.iter().filter(|it| is_unstated(it, source.origin, launch)) {
         let text = format!("{}, which the pool can state", phrase(setting));
         lost.extend((!lost.contains(&text)).then_some(text));
     }
     lost
 }
 
-fn of_template(session: &Session, source: &Source, launch: &Launch, has: &Heritage) -> Vec<String> {
-    let left = source.heritage.machine.iter().filter(|it| !has.machine.contains(it));
+fn of_template(session: &Session, source: &Source, launch: &Launch, has: &Inheritance) -> Vec<String> {
+    let left = source.inheritance.machine.iter().filter(|it| !has.machine.contains(it));
     let left = left.filter_map(|it| stated::rest_of(it, launch)).filter(|it| !has.machine.contains(it));
     let mut lost = Vec::from_iter(left.map(|it| it.name().to_owned()));
     lost.extend(source.lost_with_template.iter().filter_map(|it| unkept(it, launch)));
-    let user_data = Inherited::read(&source.heritage.user_data);
+    let user_data = Inherited::read(&source.inheritance.user_data);
     if !user_data.is_empty() && !user_data.does_the_same_as(&Inherited::read(&has.user_data)) {
-        let why = super::objection(session, launch, &user_data);
+        let why = inherit::objection(session, launch, &user_data);
         lost.push(format!("user data ({})", why.as_deref().unwrap_or("the pool's machines have other user data")));
     }
     lost
 }
 
 /// Whether the pool's file is silent on a setting. Where it gives another value, that is the user's choice.
-fn is_unsaid(setting: &ForeignSetting, origin: Origin, launch: &Launch) -> bool {
+fn is_unstated(setting: &ForeignSetting, origin: Origin, launch: &Launch) -> bool {
     let (spec, settings, value) = (&launch.generation.spec, &launch.settings, &setting.value);
     // An adopted group matched its pool in the fields of a machine, so the plan shows each change to one.
     let is_new_machine = origin == Origin::Foreign && spec.aws().launch_template.is_none();
@@ -171,12 +174,12 @@ fn is_unsaid(setting: &ForeignSetting, origin: Origin, launch: &Launch) -> bool 
 }
 
 /// Stops a return to a deleted group's generation that would be only a likeness of it.
-fn unrestorable(launch: &Launch, heritage: &Heritage) -> Option<Prerequisite> {
-    let (original, name) = (heritage.original.as_ref()?, &heritage.from);
+fn unrestorable(launch: &Launch, inheritance: &Inheritance) -> Option<Prerequisite> {
+    let (original, name) = (inheritance.original.as_ref()?, &inheritance.from);
     // Its user data comes back as it was, with its labels and taints.
-    let unsaid = original.stated.iter().filter(|it| it.field == "targetGroups" || it.field.starts_with("tags."));
+    let unstated = original.stated.iter().filter(|it| it.field == "targetGroups" || it.field.starts_with("tags."));
     let gone = original.lost.iter().filter(|it| !stated::is_settled(it, launch));
-    let lost = Vec::from_iter(gone.chain(unsaid.filter(|it| is_unsaid(it, Origin::Adopted, launch))).map(phrase));
+    let lost = Vec::from_iter(gone.chain(unstated.filter(|it| is_unstated(it, Origin::Adopted, launch))).map(phrase));
     let message = format!(
         "Generation {} was group {name}, which is deleted, and remuda cannot restore all that it had: {}. \
          `apply --retry` keeps the generation in the file.",
@@ -186,20 +189,20 @@ fn unrestorable(launch: &Launch, heritage: &Heritage) -> Option<Prerequisite> {
     (!lost.is_empty()).then(|| launch.loss(std::slice::from_ref(name), message))
 }
 
-fn note(launch: &Launch, heritage: &Heritage) -> Option<Prerequisite> {
-    let kept = heritage.outline();
+fn note(launch: &Launch, inheritance: &Inheritance) -> Option<Prerequisite> {
+    let kept = inheritance.outline();
     (!kept.is_empty()).then(|| Prerequisite {
         remedy: Remedy::Informs,
         pool: Some(launch.pool.clone()),
-        subject: format!("group {}", heritage.from),
-        message: format!("The new groups inherit from group {}: {}.", heritage.from, kept.join("; ")),
+        subject: format!("group {}", inheritance.from),
+        message: format!("The new groups inherit from group {}: {}.", inheritance.from, kept.join("; ")),
         fix: None,
     })
 }
 
-impl Heritage {
+impl Inheritance {
     /// A phrase for each setting.
-    pub fn outline(&self) -> Vec<String> {
+    pub(crate) fn outline(&self) -> Vec<String> {
         let user_data = (!Inherited::read(&self.user_data).is_empty()).then(|| "user data".to_owned());
         let machine = self.machine.iter().map(|it| it.name().to_owned());
         user_data.into_iter().chain(self.group.iter().map(|it| phrase(&it.outline()))).chain(machine).collect()

@@ -9,16 +9,16 @@ use remuda_model::cloud::ForeignSetting;
 use remuda_model::fleet::Settings;
 use remuda_provider::Fault;
 
-use super::group::{self, GroupSetting, setting};
-use super::stated::REPAIR_LIMITS;
-use super::{Heritage, Original, fields, machine, store};
-use crate::candidate::registration;
-use crate::dispatch::Kind;
+use crate::convert::non_empty;
 use crate::facts::{mark, marks};
+use crate::kind::{self, Kind};
+use crate::scaling_group::{self, foreign};
 use crate::session::Session;
-use crate::targets::HEALTH_CHECK;
-use crate::template::Version;
-use crate::{asg, eks, tags};
+use crate::settings::group::{self, GroupSetting, HEALTH_CHECK, setting};
+use crate::settings::stated::REPAIR_LIMITS;
+use crate::settings::{Inheritance, Original, fields, machine};
+use crate::template::{Version, store};
+use crate::{nodegroup, registration, tags};
 
 /// See [`fields::unknown`].
 const KNOWN_OF_NODEGROUP: &[&str] = &[
@@ -32,7 +32,7 @@ const KNOWN_OF_NODEGROUP: &[&str] = &[
 
 /// How a group came to a pool.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Origin {
+pub(crate) enum Origin {
     #[default]
     Own,
     Adopted,
@@ -41,12 +41,12 @@ pub enum Origin {
 
 /// A group that a generation may follow.
 #[derive(Default)]
-pub struct Source {
+pub(crate) struct Source {
     /// What the user may call it, the usual name first.
     pub names: Vec<String>,
     pub origin: Origin,
     /// What a later generation can be given.
-    pub heritage: Heritage,
+    pub inheritance: Inheritance,
     /// What none can.
     pub lost: Vec<ForeignSetting>,
     /// Those of them that are in its template, and so stay with a pool that keeps that.
@@ -66,41 +66,41 @@ pub struct Source {
 
 impl Source {
     /// `None` if the group is gone.
-    pub async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<Source>, Fault> {
+    pub(crate) async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<Source>, Fault> {
         let origin = if of.generation.is_some() { Origin::Own } else { Origin::Foreign };
         let mut source = Source { names: vec![of.group.clone()], origin, ..Source::default() };
         let exists = match Kind::of_group(&of.group) {
             Kind::Asg => Box::pin(source.add_self_managed(session, &of.group)).await?,
-            Kind::Eks => Box::pin(source.add_managed(session, eks::name_in(&of.group))).await?,
+            Kind::Eks => Box::pin(source.add_managed(session, kind::nodegroup_name(&of.group))).await?,
             Kind::Ec2 => true,
         };
         if let Some(generation) = of.generation.as_deref().filter(|_| source.origin == Origin::Own)
             && let Some(kept) = store::load(session, pool, Some(generation)).await?
         {
             // The group itself has the last word on what hangs on it.
-            source.heritage = Heritage { group: source.heritage.group, original: None, ..kept };
+            source.inheritance = Inheritance { group: source.inheritance.group, original: None, ..kept };
         }
         source.names.dedup();
-        if source.heritage.from.is_empty() {
-            source.heritage.from = source.names[0].clone();
+        if source.inheritance.from.is_empty() {
+            source.inheritance.from = source.names[0].clone();
         }
         Ok(exists.then_some(source))
     }
 
-    /// Stands for a group that is gone, and whose heritage is stored.
-    pub fn of(heritage: Heritage) -> Source {
-        Source { names: vec![heritage.from.clone()], heritage, ..Source::default() }
+    /// Stands for a group that is gone, and whose inheritance is stored.
+    pub(crate) fn of(inheritance: Inheritance) -> Source {
+        Source { names: vec![inheritance.from.clone()], inheritance, ..Source::default() }
     }
 
     /// All that it takes to make the group again, and what even that would lack.
-    pub fn as_original(&self) -> Heritage {
+    pub(crate) fn as_original(&self) -> Inheritance {
         let original = Original { is_merged: self.is_merged, lost: self.lost.clone(), stated: self.stated.clone() };
-        Heritage { original: Some(original), ..self.heritage.clone() }
+        Inheritance { original: Some(original), ..self.inheritance.clone() }
     }
 
     async fn add_self_managed(&mut self, session: &Session, name: &str) -> Result<bool, Fault> {
-        let Some(group) = asg::by_name(&session.aws, &[name]).await?.pop() else { return Ok(false) };
-        self.names.extend(group.setup.tags.get(asg::EKSCTL_NAME).cloned());
+        let Some(group) = scaling_group::by_name(&session.aws, &[name]).await?.pop() else { return Ok(false) };
+        self.names.extend(group.setup.tags.get(tags::EKSCTL_NAME).cloned());
         // One that is about to be adopted has no tag of remuda's yet.
         let is_adopted = group.setup.tags.contains_key(tags::ADOPTED) || !session.owner.owns(&group.setup.tags);
         if self.origin == Origin::Own && is_adopted {
@@ -108,23 +108,21 @@ impl Source {
         }
         self.add_scaling(session, &group).await?;
         if self.origin != Origin::Own {
-            match group.version(&session.aws).await? {
-                Some(version) => self.add_template(&version),
-                None => self.lost.push(setting("launch template", "deleted, so what it held is not known")),
-            }
+            self.add_template(group.version(&session.aws).await?);
         }
         Ok(true)
     }
 
     async fn add_managed(&mut self, session: &Session, name: &str) -> Result<bool, Fault> {
-        let Some(full) = eks::describe_in_full(session, name).await? else { return Ok(false) };
-        let group = eks::Nodegroup::read(&full)?;
+        let Some(full) = nodegroup::describe_in_full(session, name).await? else { return Ok(false) };
+        let group = nodegroup::Nodegroup::read(&full)?;
         self.names.insert(0, name.to_owned());
         self.is_merged = group.ami_type.is_some();
-        if self.origin == Origin::Own && (!eks::is_own_name(name) || !session.owner.owns(&group.tags)) {
+        if self.origin == Origin::Own && (!nodegroup::is_own_name(name) || !session.owner.owns(&group.tags)) {
             self.origin = Origin::Adopted;
         }
-        if let Some(scaling) = asg::by_name(&session.aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop()
+        if let Some(scaling) =
+            scaling_group::by_name(&session.aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop()
         {
             self.add_scaling(session, &scaling).await?;
         }
@@ -137,17 +135,14 @@ impl Source {
         self.add_registration(Settings { labels: group.labels, taints: group.taints, ..Settings::default() });
         // A template that the pool names is in the file, and so is the choice to leave it.
         if let Some(template) = group.template.filter(|_| !group.tags.contains_key(tags::TEMPLATE_VERSION)) {
-            match Version::get(&session.aws, &template.id, &template.version).await? {
-                Some(version) => self.add_template(&version),
-                None => self.lost.push(setting("launch template", "deleted, so what it held is not known")),
-            }
+            self.add_template(Version::get(&session.aws, &template.id, &template.version).await?);
         }
         Ok(true)
     }
 
-    fn add_nodegroup(&mut self, group: &eks::Nodegroup, full: &Nodegroup) {
+    fn add_nodegroup(&mut self, group: &nodegroup::Nodegroup, full: &Nodegroup) {
         if group.repair.enabled && !group.has_pools_repair() {
-            self.heritage.group.push(GroupSetting::NodeRepair);
+            self.inheritance.group.push(GroupSetting::NodeRepair);
             let has_limits = group.repair != NodeRepair { enabled: true, ..NodeRepair::default() };
             self.lost.extend(has_limits.then(|| setting(REPAIR_LIMITS, "set")));
             self.node_repair = Some(group.repair.clone());
@@ -159,16 +154,16 @@ impl Source {
         self.lost.extend(fields::unknown(full, KNOWN_OF_NODEGROUP));
     }
 
-    async fn add_scaling(&mut self, session: &Session, scaling: &asg::Group) -> Result<(), Fault> {
+    async fn add_scaling(&mut self, session: &Session, scaling: &scaling_group::Group) -> Result<(), Fault> {
         let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
-        (self.heritage.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
+        (self.inheritance.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
         self.hooks = reading.hooks;
         if session.suspensions.is_ours(&scaling.name) {
-            self.heritage.group.retain(|it| *it != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
+            self.inheritance.group.retain(|it| *it != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
         }
         let stated = match self.origin {
             Origin::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
-            _ => Box::pin(asg::foreign::stated(&session.aws, scaling, None)).await?,
+            _ => Box::pin(foreign::stated(&session.aws, scaling, None)).await?,
         };
         self.add_stated(stated, &scaling.setup.tags);
         Ok(())
@@ -181,22 +176,23 @@ impl Source {
         self.stated.extend(stated.into_iter().filter(|it| !set_by_pool.contains(&name(it))));
     }
 
-    fn add_template(&mut self, version: &Version) {
+    fn add_template(&mut self, version: Option<Version>) {
+        let Some(version) = version else {
+            return self.lost.push(setting("launch template", "deleted, so what it held is not known"));
+        };
         let (carried, lost) = machine::read(&version.data);
-        (self.heritage.machine, self.heritage.user_data) = (carried, version.user_data_bytes());
+        (self.inheritance.machine, self.inheritance.user_data) = (carried, version.user_data_bytes());
         self.lost.extend(lost.iter().cloned());
         self.lost_with_template = lost;
         self.template = Some(version.template.id.clone());
-        for disk in
-            version.data.block_device_mappings().iter().filter(|it| asg::foreign::is_main_disk(it.device_name()))
-        {
+        for disk in version.data.block_device_mappings().iter().filter(|it| machine::is_main_disk(it.device_name())) {
             self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.sizeGiB", it.volume_size()?))));
             self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.iops", it.iops()?))));
             self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.throughput", it.throughput()?))));
-            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.kmsKey", group::stated(it.kms_key_id())?))));
+            self.stated.extend(disk.ebs().and_then(|it| Some(setting("disk.kmsKey", non_empty(it.kms_key_id())?))));
         }
         let mut registered = Settings::default();
-        registration::add_from_user_data(&mut registered, &Inherited::read(&self.heritage.user_data));
+        registration::add_from_user_data(&mut registered, &Inherited::read(&self.inheritance.user_data));
         self.add_registration(registered);
     }
 

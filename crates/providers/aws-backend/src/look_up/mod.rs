@@ -1,26 +1,25 @@
 //! Finds what a new generation would pin, and refuses a spec that could never launch. It only reads.
 
-pub mod image;
-pub mod types;
+pub(crate) mod types;
 
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::Os;
+use remuda_aws::spec::{OnAws, Os};
 use remuda_model::cloud::LookUp;
 use remuda_model::fleet::MachineSpec;
 use remuda_model::generation::Pins;
 use remuda_provider::Fault;
 
 use crate::account::Account;
+use crate::bootstrap::Form;
 use crate::fault::Called;
+use crate::image::{self, Image};
 use crate::instances::filter;
 use crate::network::choose;
 use crate::profile::Profile;
 use crate::session::Session;
-use crate::template::{Form, user_data};
-use image::Image;
+use crate::template::user_data;
 
 /// Looks up a spec whose machines remuda launches itself.
-pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
+pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
     if spec.aws().launch_template.is_some() {
         return Err(Fault::Fatal("only backend eks takes a launchTemplate; set `backend: eks`".to_owned()));
     }
@@ -38,7 +37,7 @@ pub async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) ->
 }
 
 /// Looks up a spec's instance types and network, and checks them against its image.
-pub async fn with_image(
+pub(crate) async fn with_image(
     session: &Session,
     spec: &MachineSpec,
     zones: &[String],

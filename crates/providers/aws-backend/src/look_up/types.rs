@@ -7,11 +7,12 @@ use remuda_aws::catalog::{Arch, InstanceType};
 use remuda_provider::Fault;
 
 use crate::account::Account;
+use crate::convert::unsigned;
 use crate::fault::Called;
 use crate::instances::filter;
 
 /// Describes each of these types, in order.
-pub async fn describe(aws: &Account, names: &[String]) -> Result<Vec<InstanceType>, Fault> {
+pub(crate) async fn describe(aws: &Account, names: &[String]) -> Result<Vec<InstanceType>, Fault> {
     if names.is_empty() {
         return Err(Fault::Fatal("the pool has no instance type; set instanceTypes".to_owned()));
     }
@@ -28,7 +29,7 @@ pub async fn describe(aws: &Account, names: &[String]) -> Result<Vec<InstanceTyp
 }
 
 /// The zones that have any of these types. `None` if EC2 names no zone at all, as for an Outpost's types.
-pub async fn zones_offering(aws: &Account, names: &[String]) -> Result<Option<BTreeSet<String>>, Fault> {
+pub(crate) async fn zones_offering(aws: &Account, names: &[String]) -> Result<Option<BTreeSet<String>>, Fault> {
     if names.is_empty() {
         return Ok(None);
     }
@@ -49,28 +50,27 @@ async fn fetch(aws: &Account, names: &[String]) -> Result<Option<Vec<InstanceTyp
 
 /// The same reading as `scripts/instance_types.py` makes for the built-in table.
 fn condense(info: &InstanceTypeInfo) -> Option<InstanceType> {
-    let count = |number: Option<i32>| u32::try_from(number?).ok();
     let network = info.network_info()?;
     let default_card = network.default_network_card_index().unwrap_or(0);
     let card = network.network_cards().iter().find(|card| card.network_card_index() == Some(default_card));
     let gpus = |maker| {
         let all = info.gpu_info().map(|info| info.gpus()).unwrap_or_default().iter();
-        all.filter(|gpu| gpu.manufacturer() == Some(maker)).map(|gpu| count(gpu.count()).unwrap_or(0).max(1)).sum()
+        all.filter(|gpu| gpu.manufacturer() == Some(maker)).map(|gpu| unsigned(gpu.count()).unwrap_or(0).max(1)).sum()
     };
     let neuron = info.neuron_info().map(|info| info.neuron_devices()).unwrap_or_default();
     Some(InstanceType {
         name: info.instance_type()?.as_str().to_owned(),
         arch: info.processor_info()?.supported_architectures().iter().find_map(|arch| Arch::named(arch.as_str()))?,
-        vcpus: count(info.v_cpu_info()?.default_v_cpus())?,
+        vcpus: unsigned(info.v_cpu_info()?.default_v_cpus())?,
         memory_mib: u32::try_from(info.memory_info()?.size_in_mib()?).ok()?,
-        interfaces: count(
+        interfaces: unsigned(
             card.and_then(|it| it.maximum_network_interfaces()).or(network.maximum_network_interfaces()),
         )?,
-        addresses_per_interface: count(network.ipv4_addresses_per_interface())?,
+        addresses_per_interface: unsigned(network.ipv4_addresses_per_interface())?,
         nvidia_gpus: gpus("NVIDIA"),
         amd_gpus: gpus("AMD"),
-        neuron_devices: neuron.iter().filter_map(|device| count(device.count())).sum(),
-        network_cards: count(network.maximum_network_cards()).unwrap_or(1),
-        efa_interfaces: count(network.efa_info().and_then(|it| it.maximum_efa_interfaces())).unwrap_or(0),
+        neuron_devices: neuron.iter().filter_map(|device| unsigned(device.count())).sum(),
+        network_cards: unsigned(network.maximum_network_cards()).unwrap_or(1),
+        efa_interfaces: unsigned(network.efa_info().and_then(|it| it.maximum_efa_interfaces())).unwrap_or(0),
     })
 }

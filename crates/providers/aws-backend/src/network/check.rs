@@ -9,47 +9,46 @@ use remuda_provider::Fault;
 
 use super::firewall::{Side, Traffic, is_cut_off};
 use super::routes::{Routing, WayOut};
-use super::working::{self, GroupSet, Working};
-use super::{describe_groups, describe_subnets, id, route_tables};
+use super::{describe_groups, describe_subnets, id, route_tables, working};
+use crate::cache::{GroupSet, NodeNetwork};
 use crate::fault::Called;
+use crate::finding::{About, Finding};
 use crate::instances::filter;
-use crate::preflight::finding::{About, Finding};
 use crate::session::Session;
-use crate::tags;
-use crate::template::adapters;
+use crate::{adapters, tags};
 
 /// What stands between a launch's machines and a working node.
-pub async fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
+pub(crate) async fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
     let about = |what: &str| About::pool(&launch.pool, format!("{what} of pool {}", launch.pool));
     let (subnets, groups) = (about("subnets"), about("security groups"));
-    let scene = match Scene::read(session, launch).await {
-        Ok(scene) => scene,
-        Err(fault) => return vec![subnets.unread("whether its nodes will have a network", &fault)],
+    let network = match PoolNetwork::read(session, launch).await {
+        Ok(network) => network,
+        Err(fault) => return vec![subnets.unverified("whether its nodes will have a network", &fault)],
     };
-    let routes = Box::pin(scene.check_routes(&subnets)).await;
-    let paths = Box::pin(scene.check_paths(&groups)).await;
-    let mut found = routes.unwrap_or_else(|it| vec![subnets.unread("whether they have a route out", &it)]);
-    found.extend(paths.unwrap_or_else(|it| vec![groups.unread("whether they admit the other nodes", &it)]));
+    let routes = Box::pin(network.check_routes(&subnets)).await;
+    let paths = Box::pin(network.check_paths(&groups)).await;
+    let mut found = routes.unwrap_or_else(|it| vec![subnets.unverified("whether they have a route out", &it)]);
+    found.extend(paths.unwrap_or_else(|it| vec![groups.unverified("whether they admit the other nodes", &it)]));
     found
 }
 
-struct Scene<'a> {
+struct PoolNetwork<'a> {
     session: &'a Session,
     launch: &'a Launch,
     /// The ids of the subnets that it launches in.
     own: Vec<&'a String>,
     /// Those, and the working nodes'.
     subnets: Vec<Subnet>,
-    working: Vec<Working>,
+    working: Vec<NodeNetwork>,
 }
 
-impl<'a> Scene<'a> {
-    async fn read(session: &'a Session, launch: &'a Launch) -> Result<Scene<'a>, Fault> {
+impl<'a> PoolNetwork<'a> {
+    async fn read(session: &'a Session, launch: &'a Launch) -> Result<PoolNetwork<'a>, Fault> {
         let working = working::read(session).await?.to_vec();
         let pinned = &launch.generation.pins.subnets;
         let own = Vec::from_iter(launch.settings.zones.iter().filter_map(|zone| pinned.get(zone)).flatten());
         let ids = Vec::from_iter(own.iter().copied().chain(working.iter().map(|it| &it.subnet)));
-        Ok(Scene { subnets: describe_subnets(&session.aws, ids).await?, session, launch, own, working })
+        Ok(PoolNetwork { subnets: describe_subnets(&session.aws, ids).await?, session, launch, own, working })
     }
 
     fn own_subnets(&self) -> impl Iterator<Item = &Subnet> {
@@ -59,7 +58,7 @@ impl<'a> Scene<'a> {
     async fn check_routes(&self, about: &About) -> Result<Vec<Finding>, Fault> {
         let tables = route_tables(&self.session.aws, &self.subnets).await?;
         let spec = &self.launch.generation.spec;
-        let has_several_interfaces = adapters::are_several(&self.session.aws, spec).await;
+        let has_several_interfaces = adapters::are_several(&self.session.aws, spec).await?;
         let routing =
             Routing { tables: &tables, subnets: &self.subnets, working: &self.working, has_several_interfaces };
         let mut ways: BTreeMap<WayOut, Vec<&str>> = BTreeMap::new();
@@ -99,7 +98,7 @@ impl<'a> Scene<'a> {
             usual if usual.is_empty() => "# set subnets to ones with a NAT gateway".to_owned(),
             usual => format!("# set subnets, and zones to match; the cluster's nodes use [{usual}]"),
         };
-        Ok(gone.into_iter().chain(judged).map(|finding| finding.fix(fix.clone())).collect())
+        Ok(gone.into_iter().chain(judged).map(|finding| finding.with_command(fix.clone())).collect())
     }
 
     /// A node asks EC2 for its own name before it joins, so a VPC with no way out must have an endpoint for that.
@@ -112,7 +111,7 @@ impl<'a> Scene<'a> {
 
     async fn check_paths(&self, about: &About) -> Result<Vec<Finding>, Fault> {
         let own = GroupSet::from_iter(self.launch.generation.pins.security_groups.iter().cloned());
-        let mut others: BTreeMap<&GroupSet, Vec<&Working>> = BTreeMap::new();
+        let mut others: BTreeMap<&GroupSet, Vec<&NodeNetwork>> = BTreeMap::new();
         self.working
             .iter()
             .filter(|it| !it.groups.is_empty())
@@ -123,14 +122,14 @@ impl<'a> Scene<'a> {
         }
         let all = describe_groups(&self.session.aws, others.keys().copied().flatten().chain(&own)).await?;
         let usual = working::usual_groups(&self.working).map(|set| format!("# set securityGroups: [{}]", list(set)));
-        let with_fix = |finding: Finding| usual.iter().cloned().fold(finding, Finding::fix);
+        let with_fix = |finding: Finding| usual.iter().cloned().fold(finding, Finding::with_command);
         if let Some(id) = own.iter().find(|id| all.iter().all(|it| it.group_id() != Some(id))) {
             return Ok(vec![with_fix(about.blocks(format!("Security group {id} no longer exists.")))]);
         }
 
         let range = |subnet: &Subnet| subnet.cidr_block().map(str::to_owned);
         let own_ranges = Vec::from_iter(self.own_subnets().filter_map(range));
-        let lacks = |(groups, nodes): &(&&GroupSet, &Vec<&Working>), traffic| {
+        let lacks = |(groups, nodes): &(&&GroupSet, &Vec<&NodeNetwork>), traffic| {
             let used = self.subnets.iter().filter(|it| nodes.iter().any(|node| node.subnet == id(it)));
             let ranges = Vec::from_iter(used.filter_map(range));
             is_cut_off(&all, Side { groups: &own, ranges: &own_ranges }, Side { groups, ranges: &ranges }, traffic)
@@ -162,7 +161,9 @@ impl<'a> Scene<'a> {
                 "Of {}, {count} have the tag {key}. Load balancer controllers need exactly one to reach these nodes.",
                 list(own)
             );
-            about.warns(message).fix("# list one group with that tag in securityGroups, and no second".to_owned())
+            about
+                .warns(message)
+                .with_command("# list one group with that tag in securityGroups, and no second".to_owned())
         })
     }
 }

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::Subnet;
-use remuda_aws::spec::CLUSTER_GROUPS;
-use remuda_aws::spec::OnAws;
+use remuda_aws::spec::{CLUSTER_GROUPS, OnAws};
 use remuda_model::fleet::MachineSpec;
 use remuda_provider::Fault;
 
@@ -12,21 +11,20 @@ use super::routes::{Routing, WayOut};
 use super::{describe_groups, describe_subnets, id, route_tables, working, zone};
 use crate::account::Account;
 use crate::session::Session;
-use crate::tags;
-use crate::template::adapters;
+use crate::{adapters, tags};
 
 /// Subnet ids by zone.
-pub type Subnets = BTreeMap<String, Vec<String>>;
+pub(crate) type Subnets = BTreeMap<String, Vec<String>>;
 
 /// The named subnets, or else those that suit a node best. Each of `zones` must have one.
-pub async fn subnets(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<Subnets, Fault> {
+pub(crate) async fn subnets(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<Subnets, Fault> {
     let Session { aws, cluster, .. } = session;
     let named = &spec.aws().subnets;
     let (chosen, source) = if named.is_empty() {
         let working = working::read(session).await?;
         let subnets = describe_subnets(aws, working.iter().map(|it| &it.subnet).chain(&cluster.subnets)).await?;
         let tables = route_tables(aws, &subnets).await?;
-        let has_several_interfaces = adapters::are_several(aws, spec).await;
+        let has_several_interfaces = adapters::are_several(aws, spec).await?;
         let routing = Routing { tables: &tables, subnets: &subnets, working: &working, has_several_interfaces };
         (by_zone(best(&routing, &cluster.subnets, zones)), format!("cluster {}", cluster.name))
     } else {
@@ -47,12 +45,12 @@ pub async fn subnets(session: &Session, spec: &MachineSpec, zones: &[String]) ->
 }
 
 /// Those of these subnets that exist, by zone.
-pub async fn zones_of(aws: &Account, ids: &[String]) -> Result<Subnets, Fault> {
+pub(crate) async fn zones_of(aws: &Account, ids: &[String]) -> Result<Subnets, Fault> {
     Ok(by_zone(&describe_subnets(aws, ids).await?))
 }
 
 /// The groups that a spec lists. With none, those of the working nodes, or else the cluster's.
-pub async fn security_groups(session: &Session, spec: &MachineSpec) -> Result<Vec<String>, Fault> {
+pub(crate) async fn security_groups(session: &Session, spec: &MachineSpec) -> Result<Vec<String>, Fault> {
     let listed = &spec.aws().security_groups;
     // EKS gives its own to the machines of a template that has none.
     if listed.is_empty()

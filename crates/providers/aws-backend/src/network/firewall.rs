@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 
 use aws_sdk_ec2::types::{IpPermission, SecurityGroup};
 
-use super::working::GroupSet;
+use crate::cache::GroupSet;
 
 /// Nodes with the same security groups.
 #[derive(Debug, Clone, Copy)]
-pub struct Side<'a> {
+pub(crate) struct Side<'a> {
     pub groups: &'a GroupSet,
     /// The address ranges of their subnets.
     pub ranges: &'a [String],
@@ -17,7 +17,7 @@ pub struct Side<'a> {
 
 /// What pods send each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Traffic {
+pub(crate) enum Traffic {
     Dns,
     /// TCP to a port that a pod would choose.
     Pods,
@@ -34,7 +34,7 @@ impl Traffic {
 }
 
 /// Whether new nodes lack a path that the `old` ones have among themselves.
-pub fn is_cut_off(all: &[SecurityGroup], new: Side<'_>, old: Side<'_>, traffic: Traffic) -> bool {
+pub(crate) fn is_cut_off(all: &[SecurityGroup], new: Side<'_>, old: Side<'_>, traffic: Traffic) -> bool {
     if !passes(all, old, old, traffic) {
         // Their pods use other ports or a tunnel, so only having no group in common tells anything.
         return new.groups.is_disjoint(old.groups) && !is_named(all, new, old);

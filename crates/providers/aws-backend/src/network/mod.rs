@@ -3,11 +3,11 @@
 //! The cluster's working nodes are the model for both. The subnets and the security group that EKS names are the
 //! control plane's, which often has a network of its own.
 
-pub mod check;
-pub mod choose;
+pub(crate) mod check;
+pub(crate) mod choose;
 mod firewall;
 mod routes;
-pub mod working;
+pub(crate) mod working;
 
 use std::collections::BTreeSet;
 
@@ -16,10 +16,13 @@ use remuda_provider::Fault;
 
 use crate::account::Account;
 use crate::fault::Called;
-use crate::instances::filter;
+use crate::instances::{self, filter};
 
 /// Asks by filter, because a cluster goes on listing subnets that were deleted.
-async fn describe_subnets(aws: &Account, ids: impl IntoIterator<Item = &String>) -> Result<Vec<Subnet>, Fault> {
+pub(crate) async fn describe_subnets(
+    aws: &Account,
+    ids: impl IntoIterator<Item = &String>,
+) -> Result<Vec<Subnet>, Fault> {
     let ids = BTreeSet::from_iter(ids);
     if ids.is_empty() {
         return Ok(Vec::new());
@@ -30,7 +33,7 @@ async fn describe_subnets(aws: &Account, ids: impl IntoIterator<Item = &String>)
 
 async fn describe_groups(aws: &Account, ids: impl IntoIterator<Item = &String>) -> Result<Vec<SecurityGroup>, Fault> {
     let mut found = Vec::new();
-    for batch in Vec::from_iter(BTreeSet::from_iter(ids)).chunks(crate::instances::BATCH) {
+    for batch in Vec::from_iter(BTreeSet::from_iter(ids)).chunks(instances::BATCH) {
         let call = aws.ec2.describe_security_groups().filters(filter("group-id", batch.iter().copied()));
         let pages = call.into_paginator().items().send().try_collect().await;
         found.extend(pages.called("ec2:DescribeSecurityGroups")?);

@@ -3,11 +3,11 @@
 use aws_sdk_ec2::types::{Route, RouteState, RouteTable, Subnet};
 
 use super::id;
-use super::working::Working;
+use crate::cache::NodeNetwork;
 
 /// A subnet's way out of its VPC, the best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WayOut {
+pub(crate) enum WayOut {
     /// A default route that needs no public address, or a node that works without one.
     Private,
     /// An internet gateway, and a public address for each machine.
@@ -20,16 +20,16 @@ pub enum WayOut {
 }
 
 /// A VPC's route tables, and the nodes that are known to work in its subnets.
-pub struct Routing<'a> {
+pub(crate) struct Routing<'a> {
     pub tables: &'a [RouteTable],
     pub subnets: &'a [Subnet],
-    pub working: &'a [Working],
+    pub working: &'a [NodeNetwork],
     /// EC2 gives no public address to a machine that launches with several interfaces.
     pub has_several_interfaces: bool,
 }
 
 impl Routing<'_> {
-    pub fn way_out(&self, subnet: &Subnet) -> WayOut {
+    pub(crate) fn way_out(&self, subnet: &Subnet) -> WayOut {
         let routes = || self.table(subnet).into_iter().flat_map(active);
         let is_internet = |route: &Route| route.gateway_id().is_some_and(|it| it.starts_with("igw-"));
         let leaves = |route: &Route| route.gateway_id().is_none_or(|it| it != "local" && !it.starts_with("vpce-"));
@@ -44,7 +44,7 @@ impl Routing<'_> {
     }
 
     /// Whether nothing here shows how any machine gets out, as in a VPC whose owner shares only its subnets.
-    pub fn is_opaque(&self) -> bool {
+    pub(crate) fn is_opaque(&self) -> bool {
         self.working.is_empty() && !self.tables.iter().flat_map(active).any(is_default)
     }
 
@@ -52,7 +52,7 @@ impl Routing<'_> {
     fn has_private_node_like(&self, subnet: &Subnet) -> bool {
         let table = |subnet: &Subnet| self.table(subnet).map(RouteTable::route_table_id);
         // A mapped address is what makes a node of a subnet with a gateway work.
-        let is_proof = |node: &Working| !node.has_public_address || !self.has_default_route(&node.subnet);
+        let is_proof = |node: &NodeNetwork| !node.has_public_address || !self.has_default_route(&node.subnet);
         let mut alike = self.subnets.iter().filter(|it| table(it) == table(subnet));
         alike.any(|it| self.working.iter().any(|node| node.subnet == id(it) && is_proof(node)))
     }
@@ -85,7 +85,7 @@ mod tests {
 
     use super::*;
 
-    fn way_out(routes: &[(&str, &str, &str)], maps: bool, working: &[Working]) -> WayOut {
+    fn way_out(routes: &[(&str, &str, &str)], maps: bool, working: &[NodeNetwork]) -> WayOut {
         let route = |(to, through, state): &(&str, &str, &str)| {
             Route::builder().destination_cidr_block(*to).gateway_id(*through).state((*state).into()).build()
         };
@@ -99,7 +99,8 @@ mod tests {
     #[test]
     fn a_way_out_is_a_live_default_route_that_a_new_machine_can_use() {
         let (nat, gateway) = (("0.0.0.0/0", "nat-1", "active"), ("0.0.0.0/0", "igw-1", "active"));
-        let node = |has_public_address| [Working { subnet: "b".into(), has_public_address, ..Working::default() }];
+        let node =
+            |has_public_address| [NodeNetwork { subnet: "b".into(), has_public_address, ..NodeNetwork::default() }];
         assert_eq!(way_out(&[nat], false, &[]), WayOut::Private);
         assert_eq!(way_out(&[gateway], true, &[]), WayOut::Public);
         assert_eq!(way_out(&[gateway], false, &[]), WayOut::NoAddress);

@@ -1,69 +1,37 @@
 //! The machines behind the cluster's Ready nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use remuda_model::cloud::WorkingNode;
 use remuda_provider::Fault;
 
+use crate::cache::{GroupSet, NodeNetwork, WorkingNodes};
 use crate::instances::{self, Life};
 use crate::session::Session;
 
-/// Security groups by id.
-pub type GroupSet = BTreeSet<String>;
-
-/// The network of a node that works.
-#[derive(Debug, Clone, Default)]
-pub struct Working {
-    pub subnet: String,
-    pub groups: GroupSet,
-    pub has_public_address: bool,
-    pub serves_dns: bool,
-}
-
-/// The nodes that were named, and what EC2 has said of them since.
-#[derive(Default)]
-pub struct Model(Mutex<Known>);
-
-#[derive(Default)]
-struct Known {
-    nodes: Vec<WorkingNode>,
-    read: Option<Arc<[Working]>>,
-}
-
-impl Model {
-    pub fn set(&self, nodes: &[WorkingNode]) {
-        *self.known() = Known { nodes: nodes.to_vec(), read: None };
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 /// Those that run in the cluster's VPC.
-pub async fn read(session: &Session) -> Result<Arc<[Working]>, Fault> {
-    let nodes = match &*session.model.known() {
-        Known { read: Some(read), .. } => return Ok(Arc::clone(read)),
-        Known { nodes, .. } => nodes.clone(),
+pub(crate) async fn read(session: &Session) -> Result<Arc<[NodeNetwork]>, Fault> {
+    let nodes = match &*session.working_nodes.lock() {
+        WorkingNodes { read: Some(read), .. } => return Ok(Arc::clone(read)),
+        WorkingNodes { nodes, .. } => nodes.clone(),
     };
     let ids = Vec::from_iter(nodes.iter().map(|node| node.machine.as_str()));
     let mut found = instances::by_id(&session.aws, &ids).await?;
-    let is_at_home = |vpc: &String| session.cluster.vpc.as_ref().is_none_or(|ours| ours == vpc);
-    found.retain(|it| it.life == Life::Live && !it.is_stopped && is_at_home(&it.vpc));
-    let read = Arc::from_iter(found.into_iter().map(|instance| Working {
+    let is_in_cluster_vpc = |vpc: &String| session.cluster.vpc.as_ref().is_none_or(|ours| ours == vpc);
+    found.retain(|it| it.life == Life::Live && !it.is_stopped && is_in_cluster_vpc(&it.vpc));
+    let read = Arc::from_iter(found.into_iter().map(|instance| NodeNetwork {
         serves_dns: nodes.iter().any(|node| node.serves_dns && node.machine == instance.id),
         subnet: instance.subnet,
         groups: instance.security_groups,
         has_public_address: instance.has_public_address,
     }));
-    session.model.known().read = Some(Arc::clone(&read));
+    session.working_nodes.lock().read = Some(Arc::clone(&read));
     Ok(read)
 }
 
 /// The security groups for a node like these: what all have, if that alone is seen to work, and otherwise the most
 /// common set. So what one pool has for itself, such as access to a database, does not spread.
-pub fn usual_groups(nodes: &[Working]) -> Option<&GroupSet> {
+pub(crate) fn usual_groups(nodes: &[NodeNetwork]) -> Option<&GroupSet> {
     let mut counts: BTreeMap<&GroupSet, usize> = BTreeMap::new();
     nodes.iter().filter(|it| !it.groups.is_empty()).for_each(|it| *counts.entry(&it.groups).or_default() += 1);
     let least = counts.keys().find(|set| counts.keys().all(|other| set.is_subset(other)));
@@ -77,7 +45,8 @@ mod tests {
     use super::*;
 
     fn usual(sets: &[&str]) -> String {
-        let node = |set: &&str| Working { groups: set.chars().map(String::from).collect(), ..Working::default() };
+        let node =
+            |set: &&str| NodeNetwork { groups: set.chars().map(String::from).collect(), ..NodeNetwork::default() };
         usual_groups(&Vec::from_iter(sets.iter().map(node))).into_iter().flatten().cloned().collect()
     }
 

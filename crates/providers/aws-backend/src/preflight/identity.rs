@@ -2,29 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_aws::iam::names::policy_arn;
+use remuda_aws::iam::names::{name_in, policy_arn};
 use remuda_aws::iam::nodes;
 use remuda_aws::spec::OnAws;
 use remuda_model::phrase::quote;
 use remuda_provider::Fault;
 
 use super::Preflight;
-use super::finding::{About, Finding, Reading};
-use super::needs::{Need, Use};
 use super::windows::{self, ClusterRole};
-use crate::access::{self, judge::Facts};
+use crate::access::judge::Facts;
 use crate::cluster::Authentication;
-use crate::profile::{self, name_in};
+use crate::finding::{About, Finding, Reading};
+use crate::needs::{GenerationUse, Need};
 use crate::role::judge::Policies;
 use crate::role::users::{self, Users};
 use crate::role::{self, Role};
+use crate::{access, profile};
 
 impl Preflight {
-    /// All that `mend` can see to, and what stands in its way.
+    /// All that `ensure` can see to, and what stands in its way.
     pub(super) async fn check_identities(&self) -> Vec<Finding> {
-        let (mut findings, mut roles) = (Vec::new(), BTreeMap::<String, (Option<String>, Vec<&Use>)>::new());
+        let (mut findings, mut roles) = (Vec::new(), BTreeMap::<String, (Option<String>, Vec<&GenerationUse>)>::new());
         let may_be_unmapped = self.session.cluster.authentication != Authentication::Entries;
-        for each in self.ledger.uses().filter(|each| each.is_active() || each.is_managed() && may_be_unmapped) {
+        for each in self.generations.uses().filter(|each| each.is_active() || each.is_managed() && may_be_unmapped) {
             match self.role_of(each).await {
                 Ok(Some((name, arn))) => {
                     let known = roles.entry(name).or_default();
@@ -32,7 +32,7 @@ impl Preflight {
                     known.1.push(each);
                 }
                 Ok(None) => {}
-                Err(fault) => findings.push(About::pool(&each.pool, "node access").unread("its role", &fault)),
+                Err(fault) => findings.push(About::pool(&each.pool, "node access").unverified("its role", &fault)),
             }
         }
         for (name, (arn, uses)) in roles {
@@ -43,7 +43,7 @@ impl Preflight {
     }
 
     /// The name of a generation's role, and its ARN if that came with it.
-    async fn role_of(&self, each: &Use) -> Reading<Option<(String, Option<String>)>> {
+    async fn role_of(&self, each: &GenerationUse) -> Reading<Option<(String, Option<String>)>> {
         let Some(name) = each.spec.aws().instance_profile.as_deref().filter(|_| !each.is_managed()) else {
             return Ok(role::name(&self.session, &each.spec).map(|name| (name, None)));
         };
@@ -122,7 +122,7 @@ impl Preflight {
     }
 
     async fn check_windows(&self) -> Vec<Finding> {
-        let pools: Vec<_> = self.ledger.uses().filter(|each| each.is_target && each.is_windows()).collect();
+        let pools: Vec<_> = self.generations.uses().filter(|each| each.is_target && each.is_windows()).collect();
         let Some(first) = pools.first() else { return Vec::new() };
         let is_ipv6 = self.session.cluster.is_ipv6();
         let mut findings: Vec<_> = pools.iter().flat_map(|each| windows::pool(each, is_ipv6)).collect();

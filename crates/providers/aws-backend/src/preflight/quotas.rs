@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use remuda_model::prerequisite::Demand;
 use remuda_provider::Fault;
 
-use super::finding::{About, Finding, Reading};
-use super::room::{self, VcpuQuota};
+use super::capacity::{self, VcpuQuota};
 use crate::account::Account;
-use crate::dispatch::Kind;
 use crate::fault::Called;
+use crate::finding::{About, Finding, Reading};
 use crate::instances::{self, filter};
+use crate::kind::Kind;
+use crate::network;
 use crate::role::users::managed_groups;
 use crate::session::Session;
 
 const MANAGED_GROUPS: (&str, &str) = ("eks", "L-6D54EA21");
 const SCALING_GROUPS: (&str, &str) = ("autoscaling", "L-CDE20ADC");
 
-pub async fn check(session: &Session, demands: &[Demand]) -> Vec<Finding> {
+pub(crate) async fn check(session: &Session, demands: &[Demand]) -> Vec<Finding> {
     let mut findings = Box::pin(check_groups(session, demands)).await;
     findings.extend(Box::pin(check_vcpus(session, demands)).await);
     findings.extend(Box::pin(check_addresses(session, demands)).await);
@@ -34,10 +35,10 @@ async fn check_groups(session: &Session, demands: &[Demand]) -> Vec<Finding> {
     if !managed.is_empty() {
         let found =
             async { Ok((limit(&session.aws, MANAGED_GROUPS).await?, managed_groups(session).await?.len() as u64)) };
-        findings.extend(room::groups("managed node groups", MANAGED_GROUPS, &managed, found.await));
+        findings.extend(capacity::groups("managed node groups", MANAGED_GROUPS, &managed, found.await));
     }
     if !scaling.is_empty() {
-        findings.extend(room::groups(
+        findings.extend(capacity::groups(
             "Auto Scaling groups",
             SCALING_GROUPS,
             &scaling,
@@ -53,7 +54,7 @@ async fn check_vcpus(session: &Session, demands: &[Demand]) -> Vec<Finding> {
         let limit = match limit(&session.aws, ("ec2", quota.code)).await {
             Ok(limit) => limit,
             Err(fault) => {
-                findings.extend(room::vcpus(quota, demands, Err(fault)));
+                findings.extend(capacity::vcpus(quota, demands, Err(fault)));
                 continue;
             }
         };
@@ -67,7 +68,7 @@ async fn check_vcpus(session: &Session, demands: &[Demand]) -> Vec<Finding> {
         }
         let found =
             read.iter().map(|it| it.as_ref().map(|(all, own)| (limit, &all[..], &own[..])).map_err(Fault::clone));
-        findings.extend(found.filter_map(|found| room::vcpus(quota, demands, found)));
+        findings.extend(found.filter_map(|found| capacity::vcpus(quota, demands, found)));
     }
     findings
 }
@@ -76,14 +77,13 @@ async fn check_addresses(session: &Session, demands: &[Demand]) -> Vec<Finding> 
     let launching = || demands.iter().filter(|demand| demand.launches > 0).map(|demand| &demand.launch);
     let ids: BTreeSet<_> = launching().flat_map(|launch| launch.generation.pins.subnets.values().flatten()).collect();
     let Some(first) = launching().next().filter(|_| !ids.is_empty()) else { return Vec::new() };
-    let pages = session.aws.ec2.describe_subnets().filters(filter("subnet-id", ids)).into_paginator();
-    match pages.items().send().try_collect().await.called("ec2:DescribeSubnets") {
+    match network::describe_subnets(&session.aws, ids).await {
         Ok(subnets) => {
             let counts = subnets.iter().filter_map(|it| Some((it.subnet_id()?, it.available_ip_address_count()?)));
             let free: BTreeMap<_, _> = counts.collect();
-            room::addresses(demands, session.cluster.is_ipv6(), |id| u64::try_from(*free.get(id)?).ok())
+            capacity::addresses(demands, session.cluster.is_ipv6(), |id| u64::try_from(*free.get(id)?).ok())
         }
-        Err(failure) => vec![About::pool(&first.pool, "subnet addresses").unread("how many are free", &failure.into())],
+        Err(fault) => vec![About::pool(&first.pool, "subnet addresses").unverified("how many are free", &fault)],
     }
 }
 

@@ -4,13 +4,13 @@ use remuda_aws::spec::OnAws;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
 
-use super::finding::{About, Finding};
-use crate::dispatch::Kind;
 use crate::facts::Place;
+use crate::finding::{About, Finding};
+use crate::kind::Kind;
 use crate::session::Session;
 use crate::{asg, ec2};
 
-pub fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
+pub(crate) fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
     let kind = Kind::named(&launch.generation.spec.backend);
     let tags_fit = launch.spans.iter().try_for_each(|span| match kind {
         Some(Kind::Asg) => asg::group_tags(session, launch, &Place::of(launch, span)?).map(drop),

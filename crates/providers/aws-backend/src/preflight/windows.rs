@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use remuda_aws::iam::names::name_in;
 use remuda_aws::iam::nodes::RESOURCE_CONTROLLER;
 use remuda_aws::spec::OnAws;
 use remuda_model::phrase::quote;
 use remuda_provider::ConfigMap;
 
-use super::finding::{About, Finding, Mend, Reading};
-use super::needs::Use;
-use crate::profile::name_in;
+use crate::finding::{About, Finding, Fix, Reading};
+use crate::needs::GenerationUse;
 
-pub const CNI_MAP: &str = "amazon-vpc-cni";
-pub const IPAM_KEY: &str = "enable-windows-ipam";
+pub(crate) const CNI_MAP: &str = "amazon-vpc-cni";
+pub(crate) const IPAM_KEY: &str = "enable-windows-ipam";
 
 /// AWS listed these as unsupported until 2023, and has said nothing of them since.
 const DOUBTFUL_FAMILIES: &[&str] = &["c3", "c4", "d2", "i2", "m4", "m6a", "r3"];
 
 /// The cluster's own role.
-pub struct ClusterRole {
+pub(crate) struct ClusterRole {
     pub name: String,
     /// The ARNs of its policies.
     pub attached: BTreeSet<String>,
@@ -27,7 +27,7 @@ pub struct ClusterRole {
 }
 
 /// Judges one Windows pool.
-pub fn pool(each: &Use, is_ipv6: bool) -> Vec<Finding> {
+pub(crate) fn pool(each: &GenerationUse, is_ipv6: bool) -> Vec<Finding> {
     let about = |subject| About { matters_now: each.launches, ..About::pool(&each.pool, subject) };
     let mut findings = Vec::new();
     if is_ipv6 {
@@ -46,19 +46,19 @@ pub fn pool(each: &Use, is_ipv6: bool) -> Vec<Finding> {
 }
 
 /// Judges the VPC CNI's settings.
-pub fn ipam(pool: &str, map: &Reading<ConfigMap>) -> Option<Finding> {
+pub(crate) fn ipam(pool: &str, map: &Reading<ConfigMap>) -> Option<Finding> {
     let about = About::pool(pool, "Windows IPAM");
     let map = match map {
         Ok(map) if map.data.get(IPAM_KEY).is_some_and(|value| is_true(value)) => return None,
         Ok(map) => map,
-        Err(fault) => return Some(about.unread("whether it is on", fault)),
+        Err(fault) => return Some(about.unverified("whether it is on", fault)),
     };
     let fix = match map.version {
         Some(_) => format!(r#"patch configmap {CNI_MAP} --type merge -p '{{"data":{{"{IPAM_KEY}":"true"}}}}'"#),
         None => format!("create configmap {CNI_MAP} --from-literal {IPAM_KEY}=true"),
     };
     let message = format!("It is off, so Windows pods get no address. `apply` sets {IPAM_KEY} in ConfigMap {CNI_MAP}.");
-    Some(about.mends(message, [Mend::EnableWindowsIpam]).fix(format!("kubectl -n kube-system {fix}")))
+    Some(about.fixable(message, [Fix::EnableWindowsIpam]).with_command(format!("kubectl -n kube-system {fix}")))
 }
 
 /// As Go's `ParseBool` reads it.
@@ -67,18 +67,18 @@ fn is_true(value: &str) -> bool {
 }
 
 /// Judges the cluster's own role.
-pub fn cluster_role(pool: &str, role: &Reading<ClusterRole>) -> Option<Finding> {
+pub(crate) fn cluster_role(pool: &str, role: &Reading<ClusterRole>) -> Option<Finding> {
     let about = About::pool(pool, "the cluster's role");
     let ClusterRole { name, controller, .. } = match role {
         Ok(role) if role.attached.iter().any(|arn| name_in(arn) == RESOURCE_CONTROLLER) => return None,
         Ok(role) => role,
-        Err(fault) => return Some(about.unread(&format!("whether it has {RESOURCE_CONTROLLER}"), fault)),
+        Err(fault) => return Some(about.unverified(&format!("whether it has {RESOURCE_CONTROLLER}"), fault)),
     };
     let problem = format!("Role {name} lacks {RESOURCE_CONTROLLER}, so Windows pods may get no address.");
     let Some(policy) = controller else { return Some(about.warns(format!("{problem} IAM has no such policy."))) };
-    let attach = Mend::Attach { role: name.clone(), policy: policy.clone() };
+    let attach = Fix::Attach { role: name.clone(), policy: policy.clone() };
     let fix = format!("aws iam attach-role-policy --role-name {} --policy-arn {}", quote(name), quote(policy));
-    Some(about.mends(format!("{problem} `apply` attaches it."), [attach]).fix(fix))
+    Some(about.fixable(format!("{problem} `apply` attaches it."), [attach]).with_command(fix))
 }
 
 #[cfg(test)]
@@ -94,7 +94,7 @@ mod tests {
             let instance_types = types.iter().map(|name| (*name).to_owned()).collect();
             let spec = MachineSpec { backend: "asg".into(), ..MachineSpec::default() }
                 .with_aws(|aws| aws.instance_types = instance_types);
-            let findings = pool(&Use { spec, launches: true, ..Use::default() }, is_ipv6);
+            let findings = pool(&GenerationUse { spec, launches: true, ..GenerationUse::default() }, is_ipv6);
             Vec::from_iter(findings.into_iter().map(|it| it.prerequisite.remedy))
         };
         assert_eq!(remedies(&["m4.16xlarge", "m6i.large", "c4a.large"], false), []);

@@ -1,5 +1,6 @@
 //! The permissions boundary of a role that remuda creates. One that someone else has set is never removed.
 
+use remuda_aws::iam::names::name_in;
 use remuda_provider::Fault;
 
 use super::judge::Policies;
@@ -7,11 +8,10 @@ use super::{MISSING, Role};
 use crate::account::Account;
 use crate::facts;
 use crate::fault::Called;
-use crate::preflight::finding::{About, Finding};
-use crate::profile::name_in;
+use crate::finding::{About, Finding};
 
 /// Stands for a boundary among what remuda answers for on a role.
-pub fn mark(arn: &str) -> String {
+pub(crate) fn mark(arn: &str) -> String {
     facts::mark(&format!("boundary {arn}"))
 }
 
@@ -22,7 +22,7 @@ impl Role {
     }
 }
 
-/// The boundary that a role is to have, and what stands in the way of its pools' wish. The role then keeps its own.
+/// The boundary that a role is to have, and what stands in the way of its pools' request. The role then keeps its own.
 pub(super) fn choose(about: &About, role: Option<&Role>, policies: &Policies) -> (Option<String>, Option<Finding>) {
     let asked = policies.boundaries.iter().flatten().next().cloned();
     let obstacle = match &asked {
@@ -43,13 +43,13 @@ pub(super) fn choose(about: &About, role: Option<&Role>, policies: &Policies) ->
     (role.map_or(asked, |role| role.own_boundary().cloned()), Some(about.blocks(obstacle)))
 }
 
-pub async fn put(aws: &Account, role: &str, arn: &str) -> Result<(), Fault> {
+pub(crate) async fn put(aws: &Account, role: &str, arn: &str) -> Result<(), Fault> {
     let call = aws.iam.put_role_permissions_boundary().role_name(role).permissions_boundary(arn);
     call.send().await.called("iam:PutRolePermissionsBoundary")?;
     Ok(())
 }
 
-pub async fn remove(aws: &Account, role: &str) -> Result<(), Fault> {
+pub(crate) async fn remove(aws: &Account, role: &str) -> Result<(), Fault> {
     let reply = aws.iam.delete_role_permissions_boundary().role_name(role).send().await;
     reply.called_unless("iam:DeleteRolePermissionsBoundary", MISSING)?;
     Ok(())

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use remuda_aws::iam::names::name_in;
 use remuda_aws::iam::nodes::is_built_in;
 
 use super::{Role, boundary};
 use crate::facts::mark;
-use crate::preflight::finding::{Finding, Mend, Reading};
-use crate::preflight::needs::Need;
-use crate::profile::name_in;
+use crate::finding::{Finding, Fix, Reading};
+use crate::needs::Need;
 
 /// A role's policies, by ARN.
 #[derive(Debug, Clone, Default)]
-pub struct Policies {
+pub(crate) struct Policies {
     pub attached: BTreeSet<String>,
     /// Those that are wanted and that IAM does not know.
     pub unknown: BTreeSet<String>,
@@ -21,11 +21,11 @@ pub struct Policies {
 }
 
 /// Judges a role that pools ask for with `createRole`, and so want these policies.
-pub fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Role>, Policies)>) -> Vec<Finding> {
+pub(crate) fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Role>, Policies)>) -> Vec<Finding> {
     let (name, about) = (&need.role, need.about("role"));
     let (role, policies @ Policies { attached, unknown, .. }) = match found {
         Ok(found) => found,
-        Err(fault) => return vec![about.unread("whether it exists", fault)],
+        Err(fault) => return vec![about.unverified("whether it exists", fault)],
     };
     let missing: BTreeSet<_> = wanted.iter().filter(|it| !attached.contains(*it) && !unknown.contains(*it)).collect();
     let mut findings = Vec::from_iter(unknown.intersection(wanted).map(|arn| match is_built_in(arn) {
@@ -35,15 +35,15 @@ pub fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Rol
     let (bound, obstacle) = boundary::choose(&about, role.as_ref(), policies);
     findings.extend(obstacle);
     let marks: BTreeSet<_> = wanted.iter().map(|arn| mark(arn)).chain(bound.as_deref().map(boundary::mark)).collect();
-    let attach = || missing.iter().map(|arn| Mend::Attach { role: name.clone(), policy: (*arn).clone() });
-    let note = |marks| Mend::Mark { role: name.clone(), marks };
+    let attach = || missing.iter().map(|arn| Fix::Attach { role: name.clone(), policy: (*arn).clone() });
+    let note = |marks| Fix::Mark { role: name.clone(), marks };
     match role {
         None => {
             let with = if missing.is_empty() { String::new() } else { format!(", with {}", names(missing.clone())) };
             let within = bound.as_deref().map(|arn| format!(", bounded by {}", name_in(arn))).unwrap_or_default();
-            let mends = [Mend::CreateRole { role: name.clone(), boundary: bound }, note(marks)];
+            let fixes = [Fix::CreateRole { role: name.clone(), boundary: bound }, note(marks)];
             let message = format!("It does not exist. `apply` creates it{with}{within}.");
-            findings.push(about.mends(message, mends.into_iter().chain(attach())));
+            findings.push(about.fixable(message, fixes.into_iter().chain(attach())));
         }
         Some(role) if !role.is_ours && !missing.is_empty() => {
             findings.push(about.warns(format!(
@@ -55,25 +55,25 @@ pub fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Rol
             match (bound, role.own_boundary()) {
                 (Some(arn), _) if role.boundary.as_ref() != Some(&arn) => {
                     let message = format!("`apply` makes {} its permissions boundary.", name_in(&arn));
-                    let bound = Mend::Bound { role: name.clone(), boundary: arn };
-                    findings.push(about.mends(message, [note(marks.clone()), bound]));
+                    let bound = Fix::Bound { role: name.clone(), boundary: arn };
+                    findings.push(about.fixable(message, [note(marks.clone()), bound]));
                 }
                 (None, Some(arn)) => {
                     let message =
                         format!("No pool asks for the boundary {} any more. `apply` removes it.", name_in(arn));
-                    findings.push(about.mends(message, [Mend::Unbound { role: name.clone() }, note(marks.clone())]));
+                    findings.push(about.fixable(message, [Fix::Unbound { role: name.clone() }, note(marks.clone())]));
                 }
                 _ => {}
             }
             let dropped: Vec<_> = attached.difference(wanted).filter(|arn| role.marks.contains(&mark(arn))).collect();
             if !dropped.is_empty() {
                 let message = format!("No pool asks for {} any more. `apply` detaches that.", names(dropped.clone()));
-                let detach = dropped.iter().map(|arn| Mend::Detach { role: name.clone(), policy: (*arn).clone() });
-                findings.push(about.mends(message, detach.chain([note(marks.clone())])));
+                let detach = dropped.iter().map(|arn| Fix::Detach { role: name.clone(), policy: (*arn).clone() });
+                findings.push(about.fixable(message, detach.chain([note(marks.clone())])));
             }
             if !missing.is_empty() {
                 let message = format!("It lacks {}. `apply` attaches that.", names(missing.clone()));
-                findings.push(about.mends(message, [note(marks)].into_iter().chain(attach())));
+                findings.push(about.fixable(message, [note(marks)].into_iter().chain(attach())));
             }
         }
         Some(_) => {}
@@ -105,8 +105,8 @@ mod tests {
         let role =
             Role { is_ours: true, marks: set(&["A", "B"]).iter().map(|it| mark(it)).collect(), ..Role::default() };
         let findings = judged(Some(role.clone()), &["A"], &["A", "B", "ByHand"], &[]);
-        let detached = findings[0].mends.iter().filter_map(|mend| match mend {
-            Mend::Detach { policy, .. } => Some(policy.clone()),
+        let detached = findings[0].fixes.iter().filter_map(|fix| match fix {
+            Fix::Detach { policy, .. } => Some(policy.clone()),
             _ => None,
         });
         assert_eq!((findings.len(), BTreeSet::from_iter(detached)), (1, set(&["B"])));
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn anothers_role_is_never_changed() {
         let findings = judged(Some(Role::default()), &["A"], &["B"], &[]);
-        assert_eq!((findings.len(), findings[0].prerequisite.remedy, findings[0].mends.len()), (1, Remedy::Warns, 0));
+        assert_eq!((findings.len(), findings[0].prerequisite.remedy, findings[0].fixes.len()), (1, Remedy::Warns, 0));
     }
 
     #[test]

@@ -1,31 +1,31 @@
 //! Which of the cluster's machines run as a role.
 
+use remuda_aws::iam::names::name_in;
 use remuda_provider::Fault;
 
 use super::MISSING;
 use crate::account::Account;
 use crate::fault::Called;
 use crate::instances::{self, Life, filter};
-use crate::profile::name_in;
 use crate::session::Session;
 use crate::tags;
 
 /// The instances and managed node groups that use a role, by name.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Users {
+pub(crate) struct Users {
     pub linux: Vec<String>,
     pub windows: Vec<String>,
 }
 
 /// The names of the instance profiles that hold a role. No machine can use it without one.
-pub async fn profiles(aws: &Account, role: &str) -> Result<Vec<String>, Fault> {
+pub(crate) async fn profiles(aws: &Account, role: &str) -> Result<Vec<String>, Fault> {
     let pages = aws.iam.list_instance_profiles_for_role().role_name(role).into_paginator();
     let found = pages.items().send().try_collect().await.called_unless("iam:ListInstanceProfilesForRole", MISSING)?;
     Ok(found.into_iter().flatten().map(|profile| profile.instance_profile_name).collect())
 }
 
 /// The cluster's instances that run as a role, whoever launched them.
-pub async fn instances(session: &Session, role: &str) -> Result<Users, Fault> {
+pub(crate) async fn instances(session: &Session, role: &str) -> Result<Users, Fault> {
     let (profiles, mut users) = (profiles(&session.aws, role).await?, Users::default());
     if profiles.is_empty() {
         return Ok(users);
@@ -40,7 +40,7 @@ pub async fn instances(session: &Session, role: &str) -> Result<Users, Fault> {
 }
 
 /// The managed node groups that launch Linux nodes as a role. They count even while they are empty.
-pub async fn linux_groups(session: &Session, role: &str) -> Result<Vec<String>, Fault> {
+pub(crate) async fn linux_groups(session: &Session, role: &str) -> Result<Vec<String>, Fault> {
     let (eks, cluster, mut found) = (&session.aws.eks, &session.cluster.name, Vec::new());
     for name in managed_groups(session).await? {
         let reply = eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(&name).send().await;
@@ -54,7 +54,7 @@ pub async fn linux_groups(session: &Session, role: &str) -> Result<Vec<String>, 
 }
 
 /// The names of the cluster's managed node groups.
-pub async fn managed_groups(session: &Session) -> Result<Vec<String>, Fault> {
+pub(crate) async fn managed_groups(session: &Session) -> Result<Vec<String>, Fault> {
     let pages = session.aws.eks.list_nodegroups().cluster_name(&session.cluster.name).into_paginator();
     Ok(pages.items().send().try_collect().await.called("eks:ListNodegroups")?)
 }

@@ -10,7 +10,7 @@ use crate::fault::Called;
 
 impl Version {
     /// `None` if there is no such launch configuration.
-    pub async fn of_configuration(aws: &Account, name: &str) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn of_configuration(aws: &Account, name: &str) -> Result<Option<Version>, Fault> {
         let reply = aws.scaling.describe_launch_configurations().launch_configuration_names(name).send().await;
         let found = reply.called("autoscaling:DescribeLaunchConfigurations")?.launch_configurations;
         Ok(found.and_then(|mut all| all.pop()).map(|configuration| Version {

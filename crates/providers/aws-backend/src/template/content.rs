@@ -9,8 +9,7 @@ use aws_sdk_ec2::types::{
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use remuda_aws::bootstrap::Inherited;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{Disk, DiskKind, ExtraVolume, InstanceMetadata};
+use remuda_aws::spec::{Disk, DiskKind, ExtraVolume, InstanceMetadata, OnAws};
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::MachineSpec;
@@ -18,24 +17,18 @@ use remuda_model::generation::digest;
 use remuda_provider::Fault;
 use serde::Serialize;
 
-use super::{adapters, user_data};
-use crate::inherit::{self, MachineSetting};
-use crate::look_up::image::Image;
+use super::{store, user_data};
+use crate::bootstrap::Form;
+use crate::convert::signed;
+use crate::image::Image;
 use crate::session::Session;
-use crate::tags;
-
-/// What a template's user data holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    /// All that joins a machine. The template names the image.
-    Whole,
-    /// Only what is added to EKS's own bootstrap. The node group names the image.
-    Additions,
-}
+use crate::settings::machine::MachineSetting;
+use crate::settings::stated;
+use crate::{adapters, tags};
 
 /// A template's content as plain data, so that it can be hashed.
 #[derive(Serialize)]
-pub struct Content {
+pub(crate) struct Content {
     image: Option<String>,
     /// The first. A group overrides it with the whole list.
     instance_type: Option<String>,
@@ -58,7 +51,7 @@ pub struct Content {
 }
 
 /// The tags of a launch's instances and volumes. A pool's own can replace `Name`, and no other.
-pub fn machine_tags(session: &Session, launch: &Launch) -> Labels {
+pub(crate) fn machine_tags(session: &Session, launch: &Launch) -> Labels {
     let cluster = &session.cluster.name;
     let mut all = Labels::from([("Name".to_owned(), format!("{cluster}-{}", launch.pool))]);
     all.extend(launch.settings.tags.clone());
@@ -70,7 +63,7 @@ pub fn machine_tags(session: &Session, launch: &Launch) -> Labels {
 
 impl Content {
     /// The content for a launch, without what a managed node group states itself.
-    pub async fn new(session: &Session, launch: &Launch, form: Form) -> Result<Content, Fault> {
+    pub(crate) async fn new(session: &Session, launch: &Launch, form: Form) -> Result<Content, Fault> {
         let (spec, pinned) = (&launch.generation.spec, &launch.generation.pins.image);
         let image = match form {
             Form::Whole => Image::describe(&session.aws, pinned).await?,
@@ -78,11 +71,11 @@ impl Content {
             Form::Additions if pinned.is_empty() => Image::published_for(spec.aws().os),
             Form::Additions => Image::find(&session.aws, pinned).await?.unwrap_or(Image::published_for(spec.aws().os)),
         };
-        let heritage = Box::pin(inherit::of(session, launch)).await?;
-        let original_user_data = heritage.original_user_data(form).map(|bytes| BASE64_STANDARD.encode(bytes));
+        let inheritance = Box::pin(store::of_launch(session, launch)).await?;
+        let original_user_data = inheritance.original_user_data(form).map(|bytes| BASE64_STANDARD.encode(bytes));
         let user_data = match original_user_data {
             Some(_) => None,
-            None => Box::pin(user_data::of(session, launch, form, &Inherited::read(&heritage.user_data))).await?,
+            None => Box::pin(user_data::of(session, launch, form, &Inherited::read(&inheritance.user_data))).await?,
         };
         let (adapters, is_capacity_block) =
             (adapters::of(&session.aws, spec).await?, spec.aws().capacity_reservation.block);
@@ -99,13 +92,13 @@ impl Content {
             user_data,
             tags: machine_tags(session, launch),
             original_user_data,
-            inherited: inherit::stated::lay_over(heritage.machine, spec, &adapters),
+            inherited: stated::lay_over(inheritance.machine, spec, &adapters),
             is_capacity_block,
         })
     }
 
     /// Adds what a machine needs outside a managed node group.
-    pub fn standing_alone(self, launch: &Launch, profile: String) -> Content {
+    pub(crate) fn self_managed(self, launch: &Launch, profile: String) -> Content {
         Content {
             instance_type: launch.generation.spec.aws().instance_types.first().cloned(),
             profile: Some(profile),
@@ -113,17 +106,17 @@ impl Content {
         }
     }
 
-    pub fn form(&self) -> Form {
+    pub(crate) fn form(&self) -> Form {
         if self.image.is_some() { Form::Whole } else { Form::Additions }
     }
 
     /// Changes whenever the content does.
-    pub fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
         digest(&serde_json::to_vec(self).unwrap_or_default(), 12)
     }
 
     /// As EC2 takes it.
-    pub fn to_request(&self) -> RequestLaunchTemplateData {
+    pub(crate) fn to_request(&self) -> RequestLaunchTemplateData {
         let tokens = match self.metadata.require_tokens {
             true => LaunchTemplateHttpTokensState::Required,
             false => LaunchTemplateHttpTokensState::Optional,
@@ -195,11 +188,6 @@ fn mapping(ExtraVolume { device, disk }: &ExtraVolume) -> LaunchTemplateBlockDev
     LaunchTemplateBlockDeviceMappingRequest::builder().device_name(device).ebs(ebs.build()).build()
 }
 
-/// A count as the SDK takes it.
-pub fn signed(count: u32) -> i32 {
-    i32::try_from(count).unwrap_or(i32::MAX)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,7 +209,7 @@ mod tests {
             user_data,
             tags,
             original_user_data,
-            inherited: inherit::stated::lay_over(Vec::new(), &MachineSpec::default(), &[]),
+            inherited: stated::lay_over(Vec::new(), &MachineSpec::default(), &[]),
             is_capacity_block,
         };
         let released = concat!(

@@ -3,10 +3,11 @@
 //! EC2 keeps names unique, so no crash or stale read can make a second. Changed content is a new template.
 //! Only EKS's own update, which cannot change a group's template, takes a new version.
 
-pub mod adapters;
 mod configuration;
 mod content;
-pub mod user_data;
+pub(crate) mod managed;
+pub(crate) mod store;
+pub(crate) mod user_data;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,37 +18,37 @@ use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
 use crate::account::Account;
+use crate::bootstrap::Form;
 use crate::fault::Called;
-use crate::inherit;
 use crate::instances::filter;
 use crate::profile::{self, Profile};
 use crate::session::Session;
 use crate::tags;
 use content::Content;
-pub use content::{Form, machine_tags, signed};
-pub use versions::Version;
+pub(crate) use content::machine_tags;
+pub(crate) use versions::Version;
 
 /// The version that remuda writes. Groups pin it, so a version that someone adds reaches no machine.
-pub const VERSION: &str = "1";
+pub(crate) const VERSION: &str = "1";
 
 /// One version of a launch template.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Template {
+pub(crate) struct Template {
     pub id: String,
     pub version: String,
 }
 
 /// One of the Fleet's templates.
-pub struct Own {
+pub(crate) struct Own {
     pub id: String,
     pub tags: Labels,
 }
 
 /// Finds or makes the template for a launch, and its instance profile.
-pub async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
+pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
     let profile = Profile::choose(session, &launch.generation.spec).await?;
     let name = profile.name(session, &launch.pool);
-    let content = Content::new(session, launch, Form::Whole).await?.standing_alone(launch, name.clone());
+    let content = Content::new(session, launch, Form::Whole).await?.self_managed(launch, name.clone());
     let made = matches!(profile, Profile::Made { .. }).then_some(name);
     let template = find_or_create(session, launch, &content, made).await?;
     // After the template, whose tag is how `delete_unused` finds the profile.
@@ -56,7 +57,7 @@ pub async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Faul
 }
 
 /// Finds or makes the template for a managed node group, which has the instance types and the role itself.
-pub async fn ensure_managed(session: &Session, launch: &Launch, form: Form) -> Result<Template, Fault> {
+pub(crate) async fn ensure_managed(session: &Session, launch: &Launch, form: Form) -> Result<Template, Fault> {
     find_or_create(session, launch, &Content::new(session, launch, form).await?, None).await
 }
 
@@ -76,7 +77,7 @@ async fn find_or_create(
 }
 
 /// The template of this name, which must follow from its content.
-pub async fn find_or_create_named(
+pub(crate) async fn find_or_create_named(
     Session { aws, .. }: &Session,
     name: &str,
     tags: &Labels,
@@ -100,17 +101,12 @@ pub async fn find_or_create_named(
 }
 
 /// Finds or adds the version of a managed node group's template that holds a launch.
-/// `None` if the template is not the Fleet's.
-pub async fn ensure_version(
+pub(crate) async fn ensure_version(
     session: &Session,
     launch: &Launch,
     id: &str,
     form: Form,
-) -> Result<Option<Template>, Fault> {
-    if own(session).await?.iter().all(|template| template.id != id) {
-        return Ok(None);
-    }
-    Box::pin(inherit::settle(session, launch)).await?;
+) -> Result<Template, Fault> {
     let (aws, content) = (&session.aws, Content::new(session, launch, form).await?);
     let digest = content.digest();
     let version = match Version::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
@@ -122,13 +118,13 @@ pub async fn ensure_version(
         }
     };
     let unseen = || Fault::Transient(format!("EC2 does not show the new version of launch template {id} yet"));
-    Ok(Some(version.ok_or_else(unseen)?.template))
+    Ok(version.ok_or_else(unseen)?.template)
 }
 
 /// Deletes a pool's templates, and the instance profiles that only they needed. It keeps those whose ids are `used`,
 /// and for each `spare` generation what it inherits and the newest that holds a user's additions, which the record
 /// does not.
-pub async fn delete_unused(
+pub(crate) async fn delete_unused(
     session: &Session,
     pool: &str,
     used: &BTreeSet<String>,
@@ -139,18 +135,19 @@ pub async fn delete_unused(
     let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
     let newest: BTreeMap<_, _> = with_additions.map(|it| (tags::value(&it.tags, tags::GENERATION), &it.id)).collect();
     let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
-    let heir = |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned();
-    let mut heirs = spare.to_vec();
+    let inheritor = |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned();
+    let mut inheritors = spare.to_vec();
     // A pool with no group has nothing else to inherit from, however many generations it goes through.
     if !spare.is_empty() && all.iter().all(|template| !used.contains(&template.id)) {
-        heirs.extend(all.iter().rev().find_map(heir));
+        inheritors.extend(all.iter().rev().find_map(inheritor));
     }
-    let is_needed =
-        |it: &&Own| used.contains(&it.id) || is_spared(&it.id) || heir(it).is_some_and(|it| heirs.contains(&it));
+    let is_needed = |it: &&Own| {
+        used.contains(&it.id) || is_spared(&it.id) || inheritor(it).is_some_and(|it| inheritors.contains(&it))
+    };
     let (kept, mut unused): (Vec<_>, Vec<_>) = all.iter().partition(is_needed);
     // Inherited settings name their user data, which is older, and must not outlive it.
-    unused.sort_by_key(|it| tags::value(&it.tags, tags::INHERITED) != inherit::SETTINGS);
-    session.inherited.forget();
+    unused.sort_by_key(|it| tags::value(&it.tags, tags::INHERITED) != store::SETTINGS);
+    session.inherited.lock().clear();
     for Own { id, tags } in unused {
         if let Some(name) = tags.get(tags::INSTANCE_PROFILE)
             && kept.iter().all(|template| template.tags.get(tags::INSTANCE_PROFILE) != Some(name))
@@ -164,7 +161,7 @@ pub async fn delete_unused(
 }
 
 /// The Fleet's templates, oldest first.
-pub async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
+pub(crate) async fn own(session: &Session) -> Result<Vec<Own>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| filter(name, [value]));
     let mut all = describe(&session.aws, filters.into()).await?;
     all.sort_by_key(|template| template.create_time);

@@ -6,16 +6,16 @@ use remuda_aws::spec::OnAws;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::MachineSpec;
 use remuda_model::generation::hash_in;
-use remuda_provider::Fault;
-use remuda_provider::Generations;
 use remuda_provider::node::Bootstrap;
+use remuda_provider::{Fault, Generations};
 
-use super::{Form, VERSION, Version, own};
+use super::{VERSION, Version, own};
+use crate::bootstrap::{self, Form};
 use crate::session::Session;
-use crate::{bootstrap, tags};
+use crate::tags;
 
 /// The user data for a launch. `None` if EKS's own is enough.
-pub async fn of(
+pub(crate) async fn of(
     session: &Session,
     launch: &Launch,
     form: Form,
@@ -31,12 +31,12 @@ pub async fn of(
 }
 
 /// The value of [`tags::ADDITIONS`] on a template that holds the only copy of a user's text.
-pub fn tag(spec: &MachineSpec, form: Form) -> Option<&'static str> {
+pub(crate) fn tag(spec: &MachineSpec, form: Form) -> Option<&'static str> {
     (spec.aws().bootstrap != Bootstrap::default()).then_some(if form == Form::Whole { "whole" } else { "merged" })
 }
 
 /// The user data of the newest template that was made for this spec.
-pub async fn earlier(session: &Session, spec: &MachineSpec, form: Form) -> Result<String, Fault> {
+pub(crate) async fn earlier(session: &Session, spec: &MachineSpec, form: Form) -> Result<String, Fault> {
     let hash = Aws::OFFLINE.hash(spec);
     let mut all = own(session).await?;
     all.retain(|it| hash_in(tags::value(&it.tags, tags::GENERATION)) == hash);

@@ -13,7 +13,7 @@ use crate::tags;
 const ACTION: &str = "ec2:DescribeLaunchTemplateVersions";
 
 /// One version, with its content.
-pub struct Version {
+pub(crate) struct Version {
     pub template: Template,
     pub name: String,
     pub number: u32,
@@ -23,7 +23,7 @@ pub struct Version {
 
 impl Version {
     /// `template` is an id or a name. `None` if either has been deleted, which a group outlives.
-    pub async fn get(aws: &Account, template: &str, version: &str) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn get(aws: &Account, template: &str, version: &str) -> Result<Option<Version>, Fault> {
         let call = aws.ec2.describe_launch_template_versions().versions(version);
         let call =
             if is_id(template) { call.launch_template_id(template) } else { call.launch_template_name(template) };
@@ -32,7 +32,7 @@ impl Version {
     }
 
     /// All the versions of the template with this id.
-    pub async fn all(aws: &Account, id: &str) -> Result<Vec<Version>, Fault> {
+    pub(crate) async fn all(aws: &Account, id: &str) -> Result<Vec<Version>, Fault> {
         let pages = aws.ec2.describe_launch_template_versions().launch_template_id(id).max_results(200);
         let all = pages.into_paginator().items().send().try_collect().await.called(ACTION)?;
         Ok(all.into_iter().filter_map(Version::read).collect())
@@ -49,54 +49,54 @@ impl Version {
         })
     }
 
-    pub fn image(&self) -> Option<&str> {
+    pub(crate) fn image(&self) -> Option<&str> {
         self.data.image_id().filter(|id| !id.is_empty())
     }
 
-    pub fn instance_type(&self) -> Option<&str> {
+    pub(crate) fn instance_type(&self) -> Option<&str> {
         self.data.instance_type().map(|name| name.as_str()).filter(|name| !name.is_empty())
     }
 
-    pub fn key_pair(&self) -> Option<&str> {
+    pub(crate) fn key_pair(&self) -> Option<&str> {
         self.data.key_name().filter(|name| !name.is_empty())
     }
 
     /// The instance profile's name or ARN.
-    pub fn profile(&self) -> Option<&str> {
+    pub(crate) fn profile(&self) -> Option<&str> {
         self.data.iam_instance_profile().and_then(|profile| profile.name().or(profile.arn()))
     }
 
     /// Wherever it names them, sorted.
-    pub fn security_groups(&self) -> Vec<String> {
+    pub(crate) fn security_groups(&self) -> Vec<String> {
         let on_interfaces = self.data.network_interfaces().iter().flat_map(|interface| interface.groups());
         let all = self.data.security_group_ids().iter().chain(self.data.security_groups()).chain(on_interfaces);
         std::collections::BTreeSet::from_iter(all).into_iter().cloned().collect()
     }
 
-    pub fn asks_for_spot(&self) -> bool {
+    pub(crate) fn asks_for_spot(&self) -> bool {
         let market = self.data.instance_market_options().and_then(|options| options.market_type());
         market.is_some_and(|market| market.as_str() == "spot")
     }
 
     /// The tags that it gives instances and their volumes.
-    pub fn machine_tags(&self) -> Labels {
+    pub(crate) fn machine_tags(&self) -> Labels {
         let all = self.data.tag_specifications().iter();
         let all = all.filter(|it| it.resource_type().is_some_and(|it| matches!(it.as_str(), "instance" | "volume")));
         all.flat_map(|specification| tags::from_ec2(specification.tags())).collect()
     }
 
-    pub fn has_user_data(&self) -> bool {
+    pub(crate) fn has_user_data(&self) -> bool {
         self.data.user_data().is_some_and(|data| !data.is_empty())
     }
 
     /// Its user data, which often holds secrets.
-    pub fn user_data_bytes(&self) -> Vec<u8> {
+    pub(crate) fn user_data_bytes(&self) -> Vec<u8> {
         let encoded = self.data.user_data().unwrap_or_default().replace(char::is_whitespace, "");
         BASE64_STANDARD.decode(&encoded).unwrap_or_else(|_| encoded.into_bytes())
     }
 
     /// Its user data, if that is text. It often holds secrets.
-    pub fn user_data(&self) -> Option<String> {
+    pub(crate) fn user_data(&self) -> Option<String> {
         String::from_utf8(BASE64_STANDARD.decode(self.data.user_data()?).ok()?).ok()
     }
 }

@@ -16,7 +16,7 @@ fn connecting_names_the_account_and_refuses_another_cluster() {
     assert_eq!(world.backend.poll_interval(), Some(Duration::from_millis(500)));
 
     let open = |name, server: Option<&str>| {
-        AwsBackend::connect_to_mock(world.front.url(), &cluster(name), identity(), server.map(Into::into))
+        AwsBackend::with_config(&mock_config(world.front.url()), &cluster(name), identity(), server.map(Into::into))
     };
     assert!(fatal(open("shoop", None)).contains("no EKS cluster shoop in eu-west-1"));
     // Only compared, never called.
@@ -32,7 +32,8 @@ fn an_endpoint_that_hangs_up_is_named() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || listener.incoming().for_each(drop));
-    let fault = AwsBackend::connect_to_mock(&format!("http://{address}"), &cluster("shop"), identity(), None).err();
+    let fault =
+        AwsBackend::with_config(&mock_config(&format!("http://{address}")), &cluster("shop"), identity(), None).err();
     assert_eq!(fault.unwrap().to_string(), format!("cannot reach AWS at {address}; check AWS_ENDPOINT_URL"));
 }
 
@@ -47,7 +48,7 @@ fn another_clusters_groups_stop_a_listing_and_another_fleets_do_not_show() {
     let mut neighbour = connect(world.front.url(), Identity { fleet: "sho".into(), ..identity() });
     assert_eq!(*neighbour.list(&[]).unwrap(), Default::default());
     world.front.clear_calls();
-    neighbour.perform(&tidy()).unwrap();
+    neighbour.perform(&garbage_collect()).unwrap();
     assert_eq!(world.front.writes(), []);
 }
 

@@ -61,7 +61,7 @@ fn instances_are_listed_as_a_group_and_retagged_in_place() {
     world.aws.query("ec2", "StopInstances", &[("InstanceId.1", &ids[0])]);
     assert_eq!(Vec::from_iter(world.list().machines.iter().filter(|it| it.stopped).map(|it| &it.id)), [&ids[0]]);
     ids.iter().for_each(|id| world.perform(remove(id, &group.id)));
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!((&*world.list(), world.templates().len()), (&Default::default(), 0));
 }
 

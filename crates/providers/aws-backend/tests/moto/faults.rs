@@ -34,7 +34,7 @@ fn a_listing_is_whole_or_an_error() {
 }
 
 #[test]
-fn a_crash_after_any_write_of_a_first_launch_is_mended_with_nothing_made_twice() {
+fn a_crash_after_any_write_of_a_first_launch_is_recovered_with_nothing_made_twice() {
     let mut world = World::new();
     let writes = [
         "CreateLaunchTemplate",

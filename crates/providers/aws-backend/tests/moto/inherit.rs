@@ -142,7 +142,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
     assert!(hooks.len() == 1 && user_data.contains(SCRIPT));
     world.perform(remove(&world.group().instances[0], &name));
     world.perform(CloudStep::DeleteGroup { group: name });
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!(world.templates(), [""; 0]);
 }
 

@@ -6,8 +6,8 @@ use remuda_aws::spec::OnAws;
 use remuda_model::cloud::{Identity, Launch, WorkingNode};
 use remuda_model::fleet::{MachineSpec, Settings};
 use remuda_model::prerequisite::Remedy::{self, *};
-use remuda_provider::Backend;
-use remuda_testbed::{ForeignGroup, Network, Subnet};
+use remuda_provider::{Backend, Fault};
+use remuda_testbed::{Fault as Injected, ForeignGroup, Network, Subnet};
 
 use crate::world::*;
 
@@ -125,4 +125,28 @@ fn security_groups_with_no_path_to_the_other_nodes_block() {
     assert!(matches!(&found[..], [(Blocks, why)] if why.contains("cannot reach pods")), "{found:?}");
     aws.admit(&nodes, &of_cluster);
     assert_eq!(apart.check(with(&["cluster"])), []);
+}
+
+#[test]
+fn a_failure_to_count_interfaces_chooses_no_subnet_and_verifies_no_route() {
+    const ACTION: &str = "DescribeInstanceTypes";
+    let mut world = World::new();
+    let spec = world.spec().with_aws(|aws| {
+        aws.instance_types = vec!["p4d.24xlarge".into()];
+        aws.efa = true;
+    });
+    let launch = world.launch(spec.clone(), Settings { zones: vec![ZONE.into()], ..Settings::default() });
+    assert_eq!(world.said_of(&launch, &["subnets"]), []);
+
+    // A look-up reads the types for their size before it reads the subnets, and for their interfaces afterwards.
+    let mut has_read_subnets = false;
+    world.front.choose_faults(move |call| {
+        has_read_subnets |= call.action == "DescribeSubnets";
+        (has_read_subnets && call.action == ACTION).then_some(Injected::Throttle)
+    });
+    let fault = world.backend.look_up(&spec, &[]).err();
+    assert!(matches!(&fault, Some(Fault::Transient(why)) if why.contains(ACTION)), "{fault:?}");
+
+    let found = world.said_of(&launch, &["subnets"]);
+    assert!(matches!(&found[..], [(Warns, why)] if why.contains(ACTION)), "{found:?}");
 }

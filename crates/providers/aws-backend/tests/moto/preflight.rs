@@ -232,7 +232,7 @@ fn a_role_is_made_through_lost_replies_and_goes_with_its_last_pool() {
     let group = world.group();
     world.perform(remove(&group.instances[0], &group.name));
     world.perform(CloudStep::DeleteGroup { group: group.name });
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!(roles(&world), [role]);
     world.perform(CloudStep::Tidy { pool: "api".into(), spare: Vec::new() });
     assert_eq!((roles(&world), world.front.access_entries().len()), (vec![], 0));
@@ -248,7 +248,7 @@ fn a_role_that_was_there_before_is_neither_changed_nor_deleted() {
     });
     let launch = world.launch(spec, in_zone());
     mend(&mut world, &launch);
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!(Vec::from_iter(world.front.writes().into_iter().map(|call| call.action)), ["CreateAccessEntry"]);
 }
 

@@ -54,16 +54,16 @@ fn templates_and_the_profile_go_only_when_nothing_uses_them() {
     }
 
     let templates = world.templates();
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!(world.templates(), [&*templates[0], &*templates[2]], "the machine's, and the group's");
     let delete = CloudStep::DeleteGroup { group: group.name.clone() };
     assert!(matches!(world.backend.perform(&delete), Err(Fault::Conflict(_))));
 
     world.perform(remove(&group.instances[0], &group.name));
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!((world.templates(), world.profiles().len()), (vec![templates[2].clone()], 2));
 
-    for step in [delete.clone(), delete, tidy(), tidy()] {
+    for step in [delete.clone(), delete, garbage_collect(), garbage_collect()] {
         world.perform(step);
     }
     assert_eq!((world.aws.groups().len(), world.templates().len(), world.profiles().len()), (0, 0, 1));

@@ -47,7 +47,8 @@ impl Account {
 
 impl Site for Account {
     fn start(&mut self) -> Result<Box<dyn Backend>, Fault> {
-        let backend = AwsBackend::connect_to_mock(self.world.front.url(), &cluster("shop"), identity(), None)?;
+        let backend =
+            AwsBackend::with_config(&mock_config(self.world.front.url()), &cluster("shop"), identity(), None)?;
         Ok(Box::new(backend.using([self.backend])))
     }
 

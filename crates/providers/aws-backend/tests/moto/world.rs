@@ -3,7 +3,13 @@
 use remuda_aws::spec::OnAws;
 use remuda_provider::Generations;
 use std::sync::Arc;
+use std::time::Duration;
 
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::SharedCredentialsProvider;
 use remuda_aws::spec::AwsCluster;
 use remuda_aws_backend::AwsBackend;
 use remuda_model::api::Labels;
@@ -15,6 +21,7 @@ use remuda_testbed::object::{items, text};
 use remuda_testbed::{Aws, Front, Group, Seeded};
 use serde_json::Value;
 
+const REGION: &str = "eu-west-1";
 pub const ZONE: &str = "eu-west-1a";
 
 pub struct World {
@@ -29,11 +36,24 @@ pub fn identity() -> Identity {
 }
 
 pub fn cluster(name: &str) -> AwsCluster {
-    AwsCluster { region: "eu-west-1".into(), eks_cluster: name.into() }
+    AwsCluster { region: REGION.into(), eks_cluster: name.into() }
+}
+
+/// Built by hand, so that no AWS setting is read and no provider of the default chain exists.
+pub fn mock_config(url: &str) -> SdkConfig {
+    let keys = Credentials::new("testing", "testing", None, None, "mock");
+    SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::new(REGION))
+        .endpoint_url(url)
+        .credentials_provider(SharedCredentialsProvider::new(keys))
+        .retry_config(RetryConfig::standard().with_initial_backoff(Duration::from_millis(10)))
+        .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(30)).build())
+        .build()
 }
 
 pub fn connect(url: &str, identity: Identity) -> AwsBackend {
-    AwsBackend::connect_to_mock(url, &cluster(&identity.cluster_name), identity, None).unwrap()
+    AwsBackend::with_config(&mock_config(url), &cluster(&identity.cluster_name), identity, None).unwrap()
 }
 
 pub fn labels(pairs: &[(&str, &str)]) -> Labels {
@@ -48,7 +68,7 @@ pub fn remove(machine: &str, group: &str) -> CloudStep {
     CloudStep::Remove { machine: machine.into(), group: Some(group.into()) }
 }
 
-pub fn tidy() -> CloudStep {
+pub fn garbage_collect() -> CloudStep {
     CloudStep::Tidy { pool: "web".into(), spare: Vec::new() }
 }
 

@@ -38,7 +38,7 @@ fn adopt_and_grow(world: &mut World, found: &Candidate) {
         "eks" => world.settle_after_update(grow_span(&launch, 2, 3)),
         _ => world.settle(grow_span(&launch, 2, 3)),
     }
-    world.perform(tidy());
+    world.perform(garbage_collect());
     let instances = world.aws.instances();
     assert!(instances.iter().all(|it| it.is_live() && it.tags["remuda.dev/pool"] == "web" && it.tags["added"] == "1"));
     assert_eq!((instances.len(), world.front.calls_of("CreateLaunchTemplate").len()), (3, 0));

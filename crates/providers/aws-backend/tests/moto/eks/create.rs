@@ -49,10 +49,10 @@ fn a_group_is_created_empty_then_guarded_then_grown_and_deleted_only_when_empty(
         world.perform(remove(&machine.id, &group.id));
     }
     world.perform(delete.clone());
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!((world.listed().busy.as_deref(), world.templates().len()), (Some("being deleted"), 2));
     world.settle(delete);
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!((world.list().groups.len(), world.templates().len(), world.aws.instances().len()), (0, 0, 3));
     assert_eq!(world.front.forced_removals(), [""; 0]);
 }
@@ -191,7 +191,7 @@ fn a_backend_that_is_not_named_is_called_only_once_its_machines_are_met() {
     world.backend = only_asg(&world);
     let launch = world.plain_launch();
     world.perform(grow(&launch, 0, 1));
-    world.perform(tidy());
+    world.perform(garbage_collect());
     assert_eq!(world.list().groups.len(), 1);
 
     world.front.clear_faults();

@@ -7,10 +7,10 @@ use remuda_model::cloud::ForeignSetting;
 use serde::{Deserialize, Serialize};
 
 use super::fields;
-use super::group::{setting, stated};
+use super::group::setting;
 use super::stated::{CAPACITY_TYPE, SNAPSHOT, is_capacity_block};
-use crate::asg::foreign::is_root_device;
-use crate::dispatch::Kind;
+use crate::convert::non_empty;
+use crate::kind::Kind;
 use crate::tags;
 
 /// See [`fields::unknown`].
@@ -40,10 +40,11 @@ const KNOWN: &[&str] = &[
      network_interfaces.associate_carrier_ip_address=false network_interfaces.primary_ipv6=false
      network_performance_options.bandwidth_weighting=Default operator.managed=false operator.hidden_by_default=false",
 ];
+const USUAL_ROOT_DEVICES: &[&str] = &["/dev/xvda", "/dev/sda1"];
 
 /// One setting that a new template can be given. It is stored in users' accounts: rename nothing.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum MachineSetting {
+pub(crate) enum MachineSetting {
     AutoRecovery(String),
     CapacityReservation {
         preference: Option<String>,
@@ -73,7 +74,7 @@ pub enum MachineSetting {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
+pub(crate) struct Placement {
     pub(super) group_id: Option<String>,
     pub(super) group_name: Option<String>,
     pub(super) host_resource_group: Option<String>,
@@ -82,7 +83,7 @@ pub struct Placement {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Interface {
+pub(crate) struct Interface {
     pub(super) card: Option<i32>,
     pub(super) device: Option<i32>,
     pub(super) kind: Option<String>,
@@ -96,25 +97,25 @@ pub struct Interface {
 }
 
 fn name_of(value: Option<&impl AsRef<str>>) -> Option<String> {
-    stated(value.map(AsRef::as_ref))
+    non_empty(value.map(AsRef::as_ref))
 }
 
 /// What a template sets: what a new one can be given, and what not.
-pub fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<ForeignSetting>) {
+pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<ForeignSetting>) {
     use MachineSetting::*;
     let is_on = |flag: Option<bool>| flag == Some(true);
     let reservation = data.capacity_reservation_specification().map(|it| {
         let target = it.capacity_reservation_target();
         let preference = name_of(it.capacity_reservation_preference()).filter(|name| name != "open");
-        let id = stated(target.and_then(|it| it.capacity_reservation_id()));
-        (preference, id, stated(target.and_then(|it| it.capacity_reservation_resource_group_arn())))
+        let id = non_empty(target.and_then(|it| it.capacity_reservation_id()));
+        (preference, id, non_empty(target.and_then(|it| it.capacity_reservation_resource_group_arn())))
     });
     let cpu = data.cpu_options().map(|it| (it.core_count(), it.threads_per_core()));
     let dns = data.private_dns_name_options().map(|it| {
         let records = [it.enable_resource_name_dns_a_record(), it.enable_resource_name_dns_aaaa_record()];
         (name_of(it.hostname_type()), records)
     });
-    let licences = data.license_specifications().iter().filter_map(|it| stated(it.license_configuration_arn()));
+    let licences = data.license_specifications().iter().filter_map(|it| non_empty(it.license_configuration_arn()));
     let (licences, interfaces) =
         (Vec::from_iter(licences), Vec::from_iter(data.network_interfaces().iter().map(interface)));
     let over_ipv6 = name_of(data.metadata_options().and_then(|it| it.http_protocol_ipv6()));
@@ -126,7 +127,7 @@ pub fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<Fore
         (reservation.filter(|it| *it != (None, None, None)))
             .map(|(preference, id, resource_group)| CapacityReservation { preference, id, resource_group }),
         cpu.filter(|it| *it != (None, None)).map(|(cores, threads)| Cpu { cores, threads }),
-        stated(data.credit_specification().and_then(|it| it.cpu_credits())).map(CpuCredits),
+        non_empty(data.credit_specification().and_then(|it| it.cpu_credits())).map(CpuCredits),
         is_on(data.ebs_optimized()).then_some(EbsOptimized),
         is_on(data.enclave_options().and_then(|it| it.enabled())).then_some(Enclave),
         interfaces.iter().any(|it| *it != Interface::default()).then_some(Interfaces(interfaces)),
@@ -146,7 +147,7 @@ pub fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<Fore
     let mut lost = fields::unknown(data, KNOWN);
     // A root disk's snapshot is that of the image, and a new image brings its own.
     let others = data.block_device_mappings().iter().filter(|it| !is_root_device(it.device_name()));
-    lost.extend(others.filter_map(|it| Some(setting(SNAPSHOT, stated(it.ebs()?.snapshot_id())?))));
+    lost.extend(others.filter_map(|it| Some(setting(SNAPSHOT, non_empty(it.ebs()?.snapshot_id())?))));
     lost.extend(is_capacity_block(data).then(|| setting(CAPACITY_TYPE, "capacity block")));
     // This one is set by being present and empty.
     let suppressed = data.block_device_mappings().iter().filter(|it| it.no_device().is_some() && it.ebs().is_none());
@@ -154,16 +155,16 @@ pub fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, Vec<Fore
     // A pool has one list of security groups, and a group's subnets take the place of the first interface's.
     let mut all = data.network_interfaces().iter();
     let first = all.next().map(|it| it.groups()).unwrap_or_default();
-    let differs = all.any(|it| it.groups() != first || stated(it.subnet_id()).is_some());
+    let differs = all.any(|it| it.groups() != first || non_empty(it.subnet_id()).is_some());
     lost.extend(differs.then(|| setting("network interfaces", "with their own subnets or security groups")));
     (set.into_iter().flatten().collect(), lost)
 }
 
 fn placement(it: &sdk::LaunchTemplatePlacement) -> Placement {
     Placement {
-        group_id: stated(it.group_id()),
-        group_name: stated(it.group_name()),
-        host_resource_group: stated(it.host_resource_group_arn()),
+        group_id: non_empty(it.group_id()),
+        group_name: non_empty(it.group_name()),
+        host_resource_group: non_empty(it.host_resource_group_arn()),
         partition: it.partition_number(),
         tenancy: name_of(it.tenancy()).filter(|name| name != "default"),
     }
@@ -174,8 +175,8 @@ fn interface(it: &sdk::LaunchTemplateInstanceNetworkInterfaceSpecification) -> I
     Interface {
         card: above_zero(it.network_card_index()),
         device: above_zero(it.device_index()),
-        kind: stated(it.interface_type()).filter(|kind| kind != "interface"),
-        description: stated(it.description()),
+        kind: non_empty(it.interface_type()).filter(|kind| kind != "interface"),
+        description: non_empty(it.description()),
         has_public_address: it.associate_public_ip_address(),
         outlives_machine: it.delete_on_termination() == Some(false),
         ipv4_prefixes: above_zero(it.ipv4_prefix_count()),
@@ -196,7 +197,7 @@ fn other_tags(data: &ResponseLaunchTemplateData) -> Vec<(String, Labels)> {
 
 impl MachineSetting {
     /// What it is, for a user. A template has one setting of each name.
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::AutoRecovery(_) => "auto-recovery",
             Self::CapacityReservation { .. } => "capacity reservation",
@@ -216,13 +217,13 @@ impl MachineSetting {
     }
 
     /// Whether a backend's templates can have it.
-    pub fn suits(&self, backend: Kind) -> bool {
+    pub(crate) fn suits(&self, backend: Kind) -> bool {
         // EKS refuses the one. A launch that names its subnet cannot have the other.
         !matches!((self, backend), (Self::TerminatesOnShutdown, Kind::Eks) | (Self::Interfaces(_), Kind::Ec2))
     }
 
     /// Adds it to a template that has all of the pool's own fields.
-    pub fn add_to(&self, data: RequestLaunchTemplateDataBuilder) -> RequestLaunchTemplateDataBuilder {
+    pub(crate) fn add_to(&self, data: RequestLaunchTemplateDataBuilder) -> RequestLaunchTemplateDataBuilder {
         match self.clone() {
             Self::AutoRecovery(state) => data.maintenance_options(
                 sdk::LaunchTemplateInstanceMaintenanceOptionsRequest::builder().auto_recovery((&*state).into()).build(),
@@ -310,4 +311,13 @@ impl Interface {
             .set_secondary_private_ip_address_count(self.secondary_addresses)
             .build()
     }
+}
+
+/// Whether a pool's `disk` may stand for a device: a root device, or Bottlerocket's data volume.
+pub(crate) fn is_main_disk(device: Option<&str>) -> bool {
+    is_root_device(device) || device == Some("/dev/xvdb")
+}
+
+pub(crate) fn is_root_device(device: Option<&str>) -> bool {
+    device.is_some_and(|device| USUAL_ROOT_DEVICES.contains(&device))
 }

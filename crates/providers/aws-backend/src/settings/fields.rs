@@ -10,7 +10,7 @@ use remuda_model::cloud::ForeignSetting;
 /// The set fields that are not `known`, by AWS's names and without their values.
 ///
 /// `known` has dotted paths with spaces between them. A path covers all below it, and `PATH=VALUE` only that value.
-pub fn unknown(value: &impl Debug, known: &[&str]) -> Vec<ForeignSetting> {
+pub(crate) fn unknown(value: &impl Debug, known: &[&str]) -> Vec<ForeignSetting> {
     let is_known = |(path, value): &(String, String)| {
         known.iter().flat_map(|words| words.split_whitespace()).any(|word| match word.split_once('=') {
             Some(default) => default == (path.as_str(), value.as_str()),

@@ -1,4 +1,4 @@
-//! What a check finds, and the writes that would mend it.
+//! What a check finds, and the writes that would fix it.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +6,11 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_provider::Fault;
 
 /// A fact, or why it is unknown.
-pub type Reading<T> = Result<T, Fault>;
+pub(crate) type Reading<T> = Result<T, Fault>;
 
 /// One write. They are made in this order.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mend {
+pub(crate) enum Fix {
     /// An entry outlives its role, and admits no new role of the same name.
     DeleteStaleEntry {
         arn: String,
@@ -53,23 +53,23 @@ pub enum Mend {
 
 /// A prerequisite that does not hold.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub prerequisite: Prerequisite,
-    pub mends: Vec<Mend>,
+    pub fixes: Vec<Fix>,
     /// It could not be read, and another try may work.
-    pub may_pass: bool,
+    pub is_transient: bool,
 }
 
 impl Finding {
     /// With a command that does it by hand.
-    pub fn fix(mut self, command: String) -> Finding {
+    pub(crate) fn with_command(mut self, command: String) -> Finding {
         self.prerequisite.fix = Some(command);
         self
     }
 }
 
 /// What findings are about.
-pub struct About {
+pub(crate) struct About {
     pub pool: Option<String>,
     pub subject: String,
     /// Whether the plan depends on it. What stops only a launch must not stop a pool that launches nothing.
@@ -77,36 +77,36 @@ pub struct About {
 }
 
 impl About {
-    pub fn pool(pool: &str, subject: impl Into<String>) -> About {
+    pub(crate) fn pool(pool: &str, subject: impl Into<String>) -> About {
         About { pool: Some(pool.to_owned()), subject: subject.into(), matters_now: true }
     }
 
-    pub fn blocks(&self, message: String) -> Finding {
+    pub(crate) fn blocks(&self, message: String) -> Finding {
         self.finding(if self.matters_now { Remedy::Blocks } else { Remedy::Warns }, message)
     }
 
-    pub fn warns(&self, message: String) -> Finding {
+    pub(crate) fn warns(&self, message: String) -> Finding {
         self.finding(Remedy::Warns, message)
     }
 
-    pub fn informs(&self, message: String) -> Finding {
+    pub(crate) fn informs(&self, message: String) -> Finding {
         self.finding(Remedy::Informs, message)
     }
 
-    pub fn mends(&self, message: String, mends: impl IntoIterator<Item = Mend>) -> Finding {
-        Finding { mends: mends.into_iter().collect(), ..self.finding(Remedy::Mends, message) }
+    pub(crate) fn fixable(&self, message: String, fixes: impl IntoIterator<Item = Fix>) -> Finding {
+        Finding { fixes: fixes.into_iter().collect(), ..self.finding(Remedy::Mends, message) }
     }
 
     /// `question` follows "remuda cannot tell".
-    pub fn unread(&self, question: &str, fault: &Fault) -> Finding {
+    pub(crate) fn unverified(&self, question: &str, fault: &Fault) -> Finding {
         let why = fault.to_string();
         let finding = self.warns(format!("remuda cannot tell {question}: {}.", why.trim_end_matches('.')));
-        Finding { may_pass: matches!(fault, Fault::Transient(_)), ..finding }
+        Finding { is_transient: matches!(fault, Fault::Transient(_)), ..finding }
     }
 
     fn finding(&self, remedy: Remedy, message: String) -> Finding {
         let (pool, subject) = (self.pool.clone(), self.subject.clone());
         let prerequisite = Prerequisite { remedy, pool, subject, message, fix: None };
-        Finding { prerequisite, mends: Vec::new(), may_pass: false }
+        Finding { prerequisite, fixes: Vec::new(), is_transient: false }
     }
 }

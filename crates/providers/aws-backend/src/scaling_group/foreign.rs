@@ -1,46 +1,45 @@
 //! What a foreign group sets that a pool would lose by taking its nodes over.
 
+use remuda_aws::iam::names::name_in;
 use remuda_model::api::Labels;
 use remuda_model::cloud::ForeignSetting;
 use remuda_provider::Fault;
 
-use super::group::{Group, Origin};
+use super::{Group, Origin};
 use crate::account::Account;
-use crate::inherit::{self, GroupSetting};
+use crate::settings::group::{self, GroupSetting};
+use crate::settings::machine::is_root_device;
+use crate::tags;
 use crate::template::Version;
-use crate::{profile, tags};
-
-const USUAL_ROOT_DEVICES: &[&str] = &["/dev/xvda", "/dev/sda1"];
 
 #[derive(Default)]
 struct Settings(Vec<ForeignSetting>);
 
 /// Reads a group's settings. `root_device` is that of one of its machines.
-pub async fn settings(aws: &Account, group: &Group, root_device: Option<&str>) -> Result<Vec<ForeignSetting>, Fault> {
-    let reading = Box::pin(inherit::group::read(aws, &group.name)).await?;
-    let carried = reading.carried.iter().filter(|it| !it.is_moot_elsewhere()).map(GroupSetting::outline);
+pub(crate) async fn settings(
+    aws: &Account,
+    group: &Group,
+    root_device: Option<&str>,
+) -> Result<Vec<ForeignSetting>, Fault> {
+    let reading = Box::pin(group::read(aws, &group.name)).await?;
+    let carried = reading.carried.iter().filter(|it| !it.is_irrelevant_elsewhere()).map(GroupSetting::outline);
     let mut all = Vec::from_iter(carried.chain(reading.lost.iter().cloned()));
     all.extend(stated(aws, group, root_device).await?);
     Ok(sorted(all))
 }
 
 /// Those of them that a pool's fields speak of.
-pub async fn stated(aws: &Account, group: &Group, root_device: Option<&str>) -> Result<Vec<ForeignSetting>, Fault> {
+pub(crate) async fn stated(
+    aws: &Account,
+    group: &Group,
+    root_device: Option<&str>,
+) -> Result<Vec<ForeignSetting>, Fault> {
     let mut settings = Settings::default();
     settings.add_group(group);
     if let Some(version) = group.version(aws).await? {
         settings.add_template(&version, root_device, group.origin() == Origin::Managed);
     }
     Ok(sorted(settings.0))
-}
-
-/// Whether a pool's `disk` may stand for a device: a root device, or Bottlerocket's data volume.
-pub fn is_main_disk(device: Option<&str>) -> bool {
-    is_root_device(device) || device == Some("/dev/xvdb")
-}
-
-pub fn is_root_device(device: Option<&str>) -> bool {
-    device.is_some_and(|device| USUAL_ROOT_DEVICES.contains(&device))
 }
 
 fn sorted(mut all: Vec<ForeignSetting>) -> Vec<ForeignSetting> {
@@ -77,10 +76,10 @@ impl Settings {
         self.add_tags(&version.machine_tags());
         self.add("keyPair", version.key_pair());
         self.add("securityGroups", version.security_groups());
-        self.add("instanceProfile", version.profile().filter(|_| !is_managed).map(profile::name_in));
+        self.add("instanceProfile", version.profile().filter(|_| !is_managed).map(name_in));
         let devices = version.data.block_device_mappings().iter().filter(|it| it.ebs().is_some());
         let devices = devices.filter_map(|mapping| mapping.device_name());
-        self.add("volumes", devices.filter(|it| Some(*it) != root_device && !USUAL_ROOT_DEVICES.contains(it)));
+        self.add("volumes", devices.filter(|it| Some(*it) != root_device && !is_root_device(Some(it))));
         self.add("spot", version.asks_for_spot().then_some("{onDemandPercent: 0}"));
         let user_data = if is_managed { "EKS's, and any in its launch template" } else { "present" };
         self.add("user data", version.has_user_data().then_some(user_data));

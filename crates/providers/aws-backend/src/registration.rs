@@ -4,15 +4,15 @@ use remuda_aws::bootstrap::Inherited;
 use remuda_model::api::{Labels, Taint};
 use remuda_model::fleet::Settings;
 
-use crate::asg::AUTOSCALER;
+use crate::tags::AUTOSCALER;
 
 /// Whether EKS, eksctl or remuda sets a label for its own use.
-pub fn is_system_label(key: &str) -> bool {
+pub(crate) fn is_system_label(key: &str) -> bool {
     ["eks.amazonaws.com/", "alpha.eksctl.io/", "remuda.dev/", "kubernetes.io/"].iter().any(|it| key.starts_with(it))
 }
 
 /// Adds what a group's tags tell Cluster Autoscaler about its nodes.
-pub fn add_from_tags(settings: &mut Settings, tags: &Labels) {
+pub(crate) fn add_from_tags(settings: &mut Settings, tags: &Labels) {
     let prefix = format!("{AUTOSCALER}/node-template/");
     for (key, value) in tags {
         match key.strip_prefix(&prefix).and_then(|rest| rest.split_once('/')) {
@@ -24,7 +24,7 @@ pub fn add_from_tags(settings: &mut Settings, tags: &Labels) {
 }
 
 /// Adds what user data writes out. A value that a script works out when it runs is left out.
-pub fn add_from_user_data(settings: &mut Settings, user_data: &Inherited) {
+pub(crate) fn add_from_user_data(settings: &mut Settings, user_data: &Inherited) {
     user_data.labels.iter().for_each(|label| add_label(settings, label));
     user_data.taints.iter().for_each(|taint| add_taint(settings, taint));
 }

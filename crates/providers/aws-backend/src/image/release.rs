@@ -3,13 +3,13 @@
 use remuda_aws::catalog::{AmiType, Published};
 use remuda_provider::Fault;
 
+use super::parameter;
 use crate::account::Account;
 use crate::fault::Called;
 use crate::instances::filter;
-use crate::look_up::image::parameter;
 
 /// Its id, if AWS publishes it. It is an error if the release is for another Kubernetes version.
-pub async fn find(aws: &Account, ami: &AmiType, version: &str, release: &str) -> Result<Option<String>, Fault> {
+pub(crate) async fn find(aws: &Account, ami: &AmiType, version: &str, release: &str) -> Result<Option<String>, Fault> {
     if let Some(its) = ami.version_in(release).filter(|its| its != version) {
         return Err(Fault::Fatal(format!(
             "release {release} is for Kubernetes {its}, not {version}; change releaseVersion, or set kubernetesVersion"
@@ -27,7 +27,7 @@ pub async fn find(aws: &Account, ami: &AmiType, version: &str, release: &str) ->
 }
 
 /// The same, where there must be one.
-pub async fn resolve(aws: &Account, ami: &AmiType, version: &str, release: &str) -> Result<String, Fault> {
+pub(crate) async fn resolve(aws: &Account, ami: &AmiType, version: &str, release: &str) -> Result<String, Fault> {
     find(aws, ami, version, release).await?.ok_or_else(|| {
         Fault::Fatal(format!(
             "AWS publishes no release {release} of {} for Kubernetes {version} in {}; check releaseVersion",

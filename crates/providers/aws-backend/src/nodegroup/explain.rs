@@ -8,18 +8,18 @@ const MOST_RESOURCES: usize = 5;
 
 /// Something that EKS says is wrong.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Issue {
+pub(crate) struct Issue {
     code: String,
     message: String,
     resources: Vec<String>,
 }
 
 impl Issue {
-    pub fn of_health(issue: &sdk::Issue) -> Issue {
+    pub(crate) fn of_health(issue: &sdk::Issue) -> Issue {
         Issue::new(issue.code().map(|code| code.as_str()), issue.message(), issue.resource_ids())
     }
 
-    pub fn of_update(error: &sdk::ErrorDetail) -> Issue {
+    pub(crate) fn of_update(error: &sdk::ErrorDetail) -> Issue {
         Issue::new(error.error_code().map(|code| code.as_str()), error.error_message(), error.resource_ids())
     }
 
@@ -32,14 +32,14 @@ impl Issue {
     }
 
     /// Whether it keeps machines from launching.
-    pub fn stops_launches(&self) -> bool {
+    pub(crate) fn stops_launches(&self) -> bool {
         let codes =
             ["AsgInstanceLaunchFailures", "InstanceLimitExceeded", "InsufficientFreeAddresses", "AmiIdNotFound"];
         codes.contains(&self.code.as_str())
     }
 
     /// Whether EKS refuses its own update of a group that has it.
-    pub fn stops_updates(&self) -> bool {
+    pub(crate) fn stops_updates(&self) -> bool {
         let tolerated = [
             "AsgInstanceLaunchFailures",
             "ClusterUnreachable",
@@ -51,14 +51,14 @@ impl Issue {
     }
 
     /// EKS's words, and then the fix.
-    pub fn sentences(&self) -> String {
+    pub(crate) fn sentences(&self) -> String {
         let on = if self.resources.is_empty() { String::new() } else { format!(" ({})", self.resources.join(", ")) };
         format!("{}: {}{on}. {}", self.code, self.message, fix(&self.code))
     }
 }
 
 /// All of these issues, as sentences.
-pub fn all(issues: &[Issue]) -> String {
+pub(crate) fn all(issues: &[Issue]) -> String {
     if issues.is_empty() {
         return "EKS gives no reason.".to_owned();
     }

@@ -1,17 +1,16 @@
 //! Whether quotas and subnets have room for a plan. There is no I/O here.
 
 use remuda_aws::catalog::instance_type;
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::Os;
+use remuda_aws::spec::{OnAws, Os};
 use remuda_model::prerequisite::Demand;
 
-use super::finding::{About, Finding, Reading};
+use crate::finding::{About, Finding, Reading};
 use crate::instances::Instance;
 use crate::tags;
 
 /// One of EC2's limits on running vCPUs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct VcpuQuota {
+pub(crate) struct VcpuQuota {
     pub code: &'static str,
     pub families: &'static str,
     pub is_spot: bool,
@@ -32,7 +31,7 @@ const VCPU_QUOTAS: &[(&[&str], &str, &str, &str)] = &[
 ];
 
 impl VcpuQuota {
-    pub fn of(kind: &str, is_spot: bool) -> Option<VcpuQuota> {
+    pub(crate) fn of(kind: &str, is_spot: bool) -> Option<VcpuQuota> {
         let letters = kind.split(|c: char| !c.is_ascii_lowercase()).next()?;
         let (_, families, on_demand, spot) = *VCPU_QUOTAS.iter().find(|row| row.0.contains(&letters))?;
         let code = match is_spot {
@@ -44,7 +43,7 @@ impl VcpuQuota {
     }
 
     /// The quotas that a pool's first choice of type counts against.
-    pub fn all_of(demand: &Demand) -> impl Iterator<Item = VcpuQuota> {
+    pub(crate) fn all_of(demand: &Demand) -> impl Iterator<Item = VcpuQuota> {
         let kind = demand.launch.generation.spec.aws().instance_types.first().filter(|_| demand.launches > 0);
         let markets = [false, true].into_iter().filter(|is_spot| percent_in(demand, *is_spot) > 0);
         markets.filter_map(move |is_spot| VcpuQuota::of(kind?, is_spot))
@@ -63,14 +62,18 @@ fn percent_in(demand: &Demand, is_spot: bool) -> u64 {
 }
 
 /// Judges one vCPU quota. `running` is all of the region's instances; `own` those with the Fleet's tags.
-pub fn vcpus(quota: VcpuQuota, demands: &[Demand], found: Reading<(u64, &[Instance], &[Instance])>) -> Option<Finding> {
+pub(crate) fn vcpus(
+    quota: VcpuQuota,
+    demands: &[Demand],
+    found: Reading<(u64, &[Instance], &[Instance])>,
+) -> Option<Finding> {
     let market = if quota.is_spot { "spot" } else { "on-demand" };
     let subject = format!("vCPU quota for {market} {} instances", quota.families);
     let mut asking = demands.iter().filter(|demand| VcpuQuota::all_of(demand).any(|it| it == quota)).peekable();
     let (limit, running, own) = match found {
         Ok(found) => found,
         Err(fault) => {
-            return Some(About::pool(&asking.peek()?.launch.pool, subject).unread("whether it has room", &fault));
+            return Some(About::pool(&asking.peek()?.launch.pool, subject).unverified("whether it has room", &fault));
         }
     };
     let mut used: u64 = running.iter().map(|instance| quota.used_by(instance)).sum();
@@ -104,7 +107,7 @@ pub fn vcpus(quota: VcpuQuota, demands: &[Demand], found: Reading<(u64, &[Instan
                 matters_now: percent == 100 && sizes.len() == types.len(),
                 ..About::pool(&launch.pool, subject)
             };
-            return Some(about.blocks(message).fix(increase("ec2", quota.code, used + peak)));
+            return Some(about.blocks(message).with_command(increase("ec2", quota.code, used + peak)));
         }
         used += net(demand.lasting_extra);
     }
@@ -112,12 +115,17 @@ pub fn vcpus(quota: VcpuQuota, demands: &[Demand], found: Reading<(u64, &[Instan
 }
 
 /// Judges a limit on groups, given as the limit and how many exist. `quota` is its service and code.
-pub fn groups(what: &str, quota: (&str, &str), demands: &[&Demand], found: Reading<(u64, u64)>) -> Option<Finding> {
+pub(crate) fn groups(
+    what: &str,
+    quota: (&str, &str),
+    demands: &[&Demand],
+    found: Reading<(u64, u64)>,
+) -> Option<Finding> {
     let largest = demands.iter().filter(|it| it.new_groups > 0).max_by_key(|it| it.new_groups)?;
     let about = About::pool(&largest.launch.pool, format!("quota of {what}"));
     let (limit, used) = match found {
         Ok(found) => found,
-        Err(fault) => return Some(about.unread("whether it has room", &fault)),
+        Err(fault) => return Some(about.unverified("whether it has room", &fault)),
     };
     // Each pool's old groups go before the next pool rolls, so only one pool's new ones are sure to count.
     let (least, most) = (u64::from(largest.new_groups), demands.iter().map(|it| u64::from(it.new_groups)).sum::<u64>());
@@ -130,11 +138,11 @@ pub fn groups(what: &str, quota: (&str, &str), demands: &[&Demand], found: Readi
         }
         _ => return None,
     };
-    Some(finding.fix(increase(quota.0, quota.1, used + most)))
+    Some(finding.with_command(increase(quota.0, quota.1, used + most)))
 }
 
 /// Judges each zone's subnets. `free` gives a subnet's free addresses.
-pub fn addresses(demands: &[Demand], is_ipv6: bool, free: impl Fn(&str) -> Option<u64>) -> Vec<Finding> {
+pub(crate) fn addresses(demands: &[Demand], is_ipv6: bool, free: impl Fn(&str) -> Option<u64>) -> Vec<Finding> {
     let (mut findings, mut spent) = (Vec::new(), Vec::<(&Vec<String>, u64, u64)>::new());
     for demand in demands.iter().filter(|demand| demand.launches > 0) {
         let (launch, zones) = (&demand.launch, &demand.launch.settings.zones);

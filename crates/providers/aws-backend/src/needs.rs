@@ -2,22 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::Os;
+use remuda_aws::spec::{OnAws, Os};
 use remuda_model::cloud::{Inventory, Launch};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::record::Record;
 
-use super::finding::About;
-use crate::dispatch::Kind;
+use crate::finding::About;
+use crate::kind::Kind;
 
 /// Every generation that the record or this run knows of, by pool and name.
 #[derive(Default)]
-pub struct Ledger(BTreeMap<(String, String), Use>);
+pub(crate) struct GenerationIndex(BTreeMap<(String, String), GenerationUse>);
 
 /// One generation of one pool.
 #[derive(Debug, Clone, Default)]
-pub struct Use {
+pub(crate) struct GenerationUse {
     pub pool: String,
     pub spec: MachineSpec,
     /// The pool's own policies for a role that remuda creates.
@@ -33,23 +32,29 @@ pub struct Use {
     pub is_retired: bool,
 }
 
-impl Ledger {
-    pub fn of(record: &Record) -> Ledger {
-        let mut ledger = Ledger::default();
+impl GenerationIndex {
+    pub(crate) fn of(record: &Record) -> GenerationIndex {
+        let mut generations = GenerationIndex::default();
         for (pool, entry) in &record.pools {
             let policies = entry.settled.as_ref().map(|it| it.settings.aws().role_policies.clone()).unwrap_or_default();
             let boundary = entry.settled.as_ref().and_then(|it| it.settings.aws().role_boundary.clone());
             for generation in [&entry.current, &entry.previous].into_iter().flatten() {
                 let (spec, policies) = (generation.spec.clone(), policies.clone());
-                let each = Use { pool: pool.clone(), spec, policies, boundary: boundary.clone(), ..Use::default() };
-                ledger.0.insert((pool.clone(), generation.name.clone()), each);
+                let each = GenerationUse {
+                    pool: pool.clone(),
+                    spec,
+                    policies,
+                    boundary: boundary.clone(),
+                    ..GenerationUse::default()
+                };
+                generations.0.insert((pool.clone(), generation.name.clone()), each);
             }
         }
-        ledger
+        generations
     }
 
     /// Makes these the targets. Each comes with whether it launches anything.
-    pub fn aim<'a>(&mut self, targets: impl IntoIterator<Item = (&'a Launch, bool)>) {
+    pub(crate) fn set_targets<'a>(&mut self, targets: impl IntoIterator<Item = (&'a Launch, bool)>) {
         self.0.values_mut().for_each(|each| (each.is_target, each.launches) = (false, false));
         for (launch, launches) in targets {
             let each = self.0.entry((launch.pool.clone(), launch.generation.name.clone())).or_default();
@@ -61,7 +66,7 @@ impl Ledger {
     }
 
     /// Notes which generations have machines.
-    pub fn observe(&mut self, inventory: &Inventory) {
+    pub(crate) fn observe(&mut self, inventory: &Inventory) {
         let running = inventory.machines.iter().filter(|it| !it.terminating).filter_map(|it| it.group.as_ref());
         let running = BTreeSet::from_iter(running);
         let owned = inventory.groups.iter().filter(|it| running.contains(&it.id)).filter_map(|it| it.owned.as_ref());
@@ -75,41 +80,41 @@ impl Ledger {
     }
 
     /// Whether a group of the launch's generation has other settings than the launch.
-    pub fn is_restamped(&self, launch: &Launch) -> bool {
+    pub(crate) fn is_restamped(&self, launch: &Launch) -> bool {
         let each = self.0.get(&(launch.pool.clone(), launch.generation.name.clone()));
         each.is_some_and(|each| each.stamps.iter().any(|stamp| *stamp != launch.stamp()))
     }
 
     /// Gives up a pool's generations but those in `spare`.
-    pub fn retire(&mut self, pool: &str, spare: &[String]) {
+    pub(crate) fn retire(&mut self, pool: &str, spare: &[String]) {
         for (_, each) in self.0.iter_mut().filter(|((of, name), _)| of == pool && !spare.contains(name)) {
             (each.is_retired, each.is_target) = (true, false);
         }
     }
 
-    pub fn uses(&self) -> impl Iterator<Item = &Use> {
+    pub(crate) fn uses(&self) -> impl Iterator<Item = &GenerationUse> {
         self.0.values()
     }
 }
 
-impl Use {
-    pub fn is_managed(&self) -> bool {
+impl GenerationUse {
+    pub(crate) fn is_managed(&self) -> bool {
         self.spec.backend == Kind::Eks.name()
     }
 
-    pub fn is_windows(&self) -> bool {
+    pub(crate) fn is_windows(&self) -> bool {
         self.spec.aws().os == Os::Windows
     }
 
     /// Whether nodes depend on it, or soon will.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.is_target || self.has_machines
     }
 }
 
 /// What the Fleet asks of one role.
 #[derive(Debug, Clone, Default)]
-pub struct Need {
+pub(crate) struct Need {
     pub role: String,
     /// The pool to name: one that launches, if any does.
     pub pool: String,
@@ -131,12 +136,13 @@ pub struct Need {
 
 impl Need {
     /// Sums up a role's uses. A managed group that is gone still counts, as EKS unmaps its role.
-    pub fn of(role: &str, uses: &[&Use]) -> Need {
+    pub(crate) fn of(role: &str, uses: &[&GenerationUse]) -> Need {
         let active = || uses.iter().filter(|each| each.is_active());
         let is_windows = active().any(|each| each.is_windows());
         let named = uses.iter().max_by_key(|each| (each.is_windows() == is_windows, each.launches, each.is_target));
         // A pool's older machines follow its present policies, if it still uses the role.
-        let is_superseded = |each: &Use| !each.is_target && uses.iter().any(|it| it.is_target && it.pool == each.pool);
+        let is_superseded =
+            |each: &GenerationUse| !each.is_target && uses.iter().any(|it| it.is_target && it.pool == each.pool);
         let asking = active().filter(|each| each.spec.aws().create_role && !is_superseded(each));
         Need {
             role: role.to_owned(),
@@ -155,7 +161,7 @@ impl Need {
     }
 
     /// `what` comes before the role's name.
-    pub fn about(&self, what: &str) -> About {
+    pub(crate) fn about(&self, what: &str) -> About {
         About { matters_now: self.launches, ..About::pool(&self.pool, format!("{what} {}", self.role)) }
     }
 }
@@ -173,20 +179,29 @@ mod tests {
     fn new_settings_need_a_new_template_only_where_remuda_writes_that() {
         let generation = Aws::OFFLINE.generation(MachineSpec::default(), Pins::default());
         let owned = Owned { pool: "web".into(), generation: generation.name.clone(), ..Owned::default() };
-        let (launch, mut ledger) =
-            (Aws::OFFLINE.launch("shop", "web", generation, Default::default(), &LookUp::default()), Ledger::default());
-        ledger.aim([(&launch, false)]);
+        let (launch, mut generations) = (
+            Aws::OFFLINE.launch("shop", "web", generation, Default::default(), &LookUp::default()),
+            GenerationIndex::default(),
+        );
+        generations.set_targets([(&launch, false)]);
         for keeps_template in [true, false] {
             let group = Group { owned: Some(owned.clone()), keeps_template, ..Group::default() };
-            ledger.observe(&Inventory { groups: vec![group], ..Inventory::default() });
-            assert_eq!(ledger.is_restamped(&launch), !keeps_template);
+            generations.observe(&Inventory { groups: vec![group], ..Inventory::default() });
+            assert_eq!(generations.is_restamped(&launch), !keeps_template);
         }
     }
 
-    fn asking(pool: &str, policy: &str, is_target: bool, has_machines: bool) -> Use {
+    fn asking(pool: &str, policy: &str, is_target: bool, has_machines: bool) -> GenerationUse {
         let spec =
             MachineSpec { backend: "eks".into(), ..MachineSpec::default() }.with_aws(|aws| aws.create_role = true);
-        Use { pool: pool.into(), spec, policies: vec![policy.into()], is_target, has_machines, ..Use::default() }
+        GenerationUse {
+            pool: pool.into(),
+            spec,
+            policies: vec![policy.into()],
+            is_target,
+            has_machines,
+            ..GenerationUse::default()
+        }
     }
 
     #[test]

@@ -11,16 +11,17 @@ use serde::{Deserialize, Serialize};
 
 use super::fields;
 use crate::account::Account;
-use crate::asg::AUTOSCALER;
-use crate::dispatch::Kind;
+use crate::convert::non_empty;
 use crate::facts::{mark, marks};
 use crate::fault::{Called, Cause, Failure};
-use crate::{hooks, tags};
+use crate::hooks;
+use crate::kind::Kind;
+use crate::tags::{self, AUTOSCALER};
 
 /// EKS puts it on the group under a managed node group in a Capacity Block.
 const EKS_SCALE_DOWN: &str = "Amazon EKS Node Group Capacity Scaledown Before Reservation End";
 /// The name of a warm pool among what is lost.
-pub const WARM_POOL: &str = "warm pool";
+pub(crate) const WARM_POOL: &str = "warm pool";
 /// With one of these suspended, a new group could not take the old one's place.
 const VITAL_PROCESSES: &[&str] = &["Launch", "Terminate", "AddToLoadBalancer"];
 /// The default of the console and of Terraform, where the API's is none. Nobody has chosen it.
@@ -54,10 +55,14 @@ const KNOWN: &[&str] = &[
      mixed_instances_policy.instances_distribution.spot_instance_pools=0
      mixed_instances_policy.instances_distribution.spot_instance_pools=2",
 ];
+/// The process that evens out zones by terminating machines, undrained.
+pub(crate) const REBALANCE: &str = "AZRebalance";
+/// The process that marks a member for replacement when its load balancer does not call it healthy.
+pub(crate) const HEALTH_CHECK: &str = "HealthCheck";
 
 /// One setting that a new group can be given. It is stored in users' accounts: rename nothing.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum GroupSetting {
+pub(crate) enum GroupSetting {
     Hook(Hook),
     Notification {
         topic: String,
@@ -87,7 +92,7 @@ pub enum GroupSetting {
 
 /// A lifecycle hook. Its metadata may be a secret.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Hook {
+pub(crate) struct Hook {
     pub(super) name: String,
     transition: Option<String>,
     target: Option<String>,
@@ -99,7 +104,7 @@ pub struct Hook {
 
 /// A group's settings, sorted by what can become of them.
 #[derive(Default)]
-pub struct Reading {
+pub(crate) struct Reading {
     pub carried: Vec<GroupSetting>,
     pub lost: Vec<ForeignSetting>,
     /// The hooks among `carried`, as a pool would state them.
@@ -108,17 +113,13 @@ pub struct Reading {
     pub denied: Vec<&'static str>,
 }
 
-pub fn setting(field: &str, value: impl ToString) -> ForeignSetting {
+pub(crate) fn setting(field: &str, value: impl ToString) -> ForeignSetting {
     ForeignSetting { field: field.to_owned(), value: value.to_string() }
-}
-
-pub fn stated(text: Option<&str>) -> Option<String> {
-    text.filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
 impl GroupSetting {
     /// What it is, for a user.
-    pub fn outline(&self) -> ForeignSetting {
+    pub(crate) fn outline(&self) -> ForeignSetting {
         match self {
             Self::Hook(hook) => setting("lifecycle hook", &hook.name),
             Self::Notification { topic, .. } => setting("notification", topic),
@@ -138,7 +139,7 @@ impl GroupSetting {
     }
 
     /// Whether a group cannot have both.
-    pub fn excludes(&self, other: &GroupSetting) -> bool {
+    pub(crate) fn excludes(&self, other: &GroupSetting) -> bool {
         match self {
             _ if self.is_attached() && !matches!(self, Self::Metrics(_)) => self.outline() == other.outline(),
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
@@ -146,7 +147,7 @@ impl GroupSetting {
     }
 
     /// Whether a backend's groups can have it.
-    pub fn suits(&self, backend: Kind) -> bool {
+    pub(crate) fn suits(&self, backend: Kind) -> bool {
         match backend {
             Kind::Asg => *self != Self::NodeRepair,
             Kind::Eks => self.is_attached() || *self == Self::NodeRepair,
@@ -155,7 +156,7 @@ impl GroupSetting {
     }
 
     /// Whether it means nothing where it cannot be had: a grace period for a check that is EKS's to time, or absent.
-    pub fn is_moot_elsewhere(&self) -> bool {
+    pub(crate) fn is_irrelevant_elsewhere(&self) -> bool {
         matches!(self, Self::HealthCheck { kind, .. } if kind == "EC2")
     }
 
@@ -166,7 +167,7 @@ impl GroupSetting {
     }
 
     /// Adds it to the request for a new group, if it is one of the group's own fields.
-    pub fn add_to(&self, call: CreateAutoScalingGroupFluentBuilder) -> CreateAutoScalingGroupFluentBuilder {
+    pub(crate) fn add_to(&self, call: CreateAutoScalingGroupFluentBuilder) -> CreateAutoScalingGroupFluentBuilder {
         match self.clone() {
             Self::HealthCheck { kind, grace_seconds } => {
                 call.health_check_type(kind).set_health_check_grace_period(grace_seconds)
@@ -185,7 +186,7 @@ impl GroupSetting {
     }
 
     /// Its key and value, if it is a tag.
-    pub fn tag(&self) -> Option<(&String, &String)> {
+    pub(crate) fn tag(&self) -> Option<(&String, &String)> {
         if let Self::Tag(key, value) = self { Some((key, value)) } else { None }
     }
 
@@ -222,7 +223,7 @@ impl GroupSetting {
 }
 
 /// Puts on a group those settings that take a call of their own. It is safe to repeat.
-pub async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]) -> Result<(), Fault> {
+pub(crate) async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]) -> Result<(), Fault> {
     let mut processes = Vec::new();
     for setting in settings {
         match setting {
@@ -239,7 +240,7 @@ pub async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]) -> Re
 }
 
 /// Reads a group and all that hangs on it. One that is gone has nothing.
-pub async fn read(aws: &Account, name: &str) -> Result<Reading, Fault> {
+pub(crate) async fn read(aws: &Account, name: &str) -> Result<Reading, Fault> {
     let (scaling, mut reading) = (&aws.scaling, Reading::default());
     let reply = scaling.describe_auto_scaling_groups().auto_scaling_group_names(name).send().await;
     let reply = reply.called("autoscaling:DescribeAutoScalingGroups")?;
@@ -277,13 +278,13 @@ pub async fn read(aws: &Account, name: &str) -> Result<Reading, Fault> {
 
 fn hook(hook: &LifecycleHook) -> Option<Hook> {
     Some(Hook {
-        name: stated(hook.lifecycle_hook_name())?,
-        transition: stated(hook.lifecycle_transition()),
-        target: stated(hook.notification_target_arn()),
-        role: stated(hook.role_arn()),
-        metadata: stated(hook.notification_metadata()),
+        name: non_empty(hook.lifecycle_hook_name())?,
+        transition: non_empty(hook.lifecycle_transition()),
+        target: non_empty(hook.notification_target_arn()),
+        role: non_empty(hook.role_arn()),
+        metadata: non_empty(hook.notification_metadata()),
         timeout_seconds: hook.heartbeat_timeout(),
-        default_result: stated(hook.default_result()),
+        default_result: non_empty(hook.default_result()),
     })
 }
 
@@ -310,7 +311,7 @@ impl Reading {
             };
         for topic in BTreeSet::from_iter(all.iter().filter_map(|it| it.topic_arn())) {
             let events = all.iter().filter(|it| it.topic_arn() == Some(topic));
-            let events = BTreeSet::from_iter(events.filter_map(|it| stated(it.notification_type())));
+            let events = BTreeSet::from_iter(events.filter_map(|it| non_empty(it.notification_type())));
             self.carried.push(GroupSetting::Notification { topic: topic.to_owned(), events: Vec::from_iter(events) });
         }
         Ok(())
@@ -328,7 +329,7 @@ impl Reading {
 
         for process in group.suspended_processes().iter().filter_map(|it| it.process_name()) {
             match process {
-                crate::asg::REBALANCE => {}
+                REBALANCE => {}
                 _ if VITAL_PROCESSES.contains(&process) => self.lost.push(setting("suspended process", process)),
                 _ => self.carried.push(GroupSetting::Suspended(process.to_owned())),
             }
@@ -341,9 +342,9 @@ impl Reading {
 
     fn add_fields(&mut self, group: &AutoScalingGroup) {
         use GroupSetting::*;
-        let kind = stated(group.health_check_type()).unwrap_or_else(|| "EC2".to_owned());
+        let kind = non_empty(group.health_check_type()).unwrap_or_else(|| "EC2".to_owned());
         let grace_seconds = group.health_check_grace_period().filter(|seconds| *seconds > 0);
-        let metrics = BTreeSet::from_iter(group.enabled_metrics().iter().filter_map(|it| stated(it.metric())));
+        let metrics = BTreeSet::from_iter(group.enabled_metrics().iter().filter_map(|it| non_empty(it.metric())));
         let (policies, maintenance) = (group.termination_policies(), group.instance_maintenance_policy());
         let min_percent = maintenance.and_then(|it| it.min_healthy_percentage()).filter(|percent| *percent >= 0);
         let max_percent = maintenance.and_then(|it| it.max_healthy_percentage()).filter(|percent| *percent >= 0);
@@ -355,12 +356,12 @@ impl Reading {
             group.default_instance_warmup().filter(|seconds| *seconds >= 0).map(Warmup),
             policies.iter().any(|name| name != "Default").then(|| TerminationPolicies(policies.to_vec())),
             min_percent.or(max_percent).map(|_| Maintenance { min_percent, max_percent }),
-            stated(group.placement_group()).map(PlacementGroup),
+            non_empty(group.placement_group()).map(PlacementGroup),
             (group.capacity_rebalance() == Some(true)).then_some(CapacityRebalance),
         ];
         self.carried.extend(set.into_iter().flatten());
         let role =
-            stated(group.service_linked_role_arn()).filter(|arn| !arn.ends_with("/AWSServiceRoleForAutoScaling"));
+            non_empty(group.service_linked_role_arn()).filter(|arn| !arn.ends_with("/AWSServiceRoleForAutoScaling"));
         self.lost.extend(role.map(|arn| setting("service-linked role", arn)));
         self.lost.extend(fields::unknown(group, KNOWN));
     }

@@ -1,5 +1,11 @@
 //! A managed node group as plain data, and how to read one.
 
+pub(crate) mod explain;
+pub(crate) mod handover;
+pub(crate) mod metadata;
+pub(crate) mod outcome;
+pub(crate) mod repair;
+
 use std::collections::BTreeSet;
 
 use aws_sdk_eks::types::{self as sdk, NodegroupStatus, NodegroupUpdateStrategies};
@@ -8,14 +14,14 @@ use remuda_model::api::{Labels, Taint};
 use remuda_model::cloud::Owned;
 use remuda_provider::Fault;
 
-use super::explain::Issue;
-use super::handover::Handover;
-use super::{repair, wear};
-use crate::asg::{self, Size};
-use crate::facts;
+use crate::convert::unsigned;
 use crate::fault::Called;
+use crate::scaling_group::{self, Size};
 use crate::session::Session;
 use crate::template::Template;
+use crate::{facts, kind};
+use explain::Issue;
+use handover::Handover;
 
 /// The `amiType` of a group whose template names its image.
 const CUSTOM: &str = "CUSTOM";
@@ -23,7 +29,7 @@ const MOST_UNAVAILABLE: u32 = 100;
 
 /// A managed node group.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Nodegroup {
+pub(crate) struct Nodegroup {
     pub name: String,
     /// A later group of the same name has another.
     pub arn: String,
@@ -45,13 +51,13 @@ pub struct Nodegroup {
     pub template: Option<Template>,
     pub pace: Option<Pace>,
     pub repair: NodeRepair,
-    /// Set by [`handover::follow`](super::handover::follow).
+    /// Set by [`handover::follow`].
     pub handover: Option<Handover>,
 }
 
 /// A group's status, as far as it matters here.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Status {
+pub(crate) enum Status {
     Creating,
     /// Active or degraded.
     #[default]
@@ -64,26 +70,26 @@ pub enum Status {
 
 /// How fast EKS's own update goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Pace {
+pub(crate) struct Pace {
     pub max_unavailable: u32,
     pub surges: bool,
 }
 
 impl Pace {
     /// Within what EKS takes.
-    pub fn new(max_unavailable: u32, surges: bool) -> Pace {
+    pub(crate) fn new(max_unavailable: u32, surges: bool) -> Pace {
         Pace { max_unavailable: max_unavailable.clamp(1, MOST_UNAVAILABLE), surges }
     }
 }
 
 impl Nodegroup {
     /// Its id in a listing.
-    pub fn id(&self) -> String {
-        super::id_of(&self.name)
+    pub(crate) fn id(&self) -> String {
+        kind::nodegroup_id(&self.name)
     }
 
     /// Its sizes, which only the Auto Scaling group under it knows for sure.
-    pub fn size_given(&self, scaling: Option<&asg::Group>) -> Size {
+    pub(crate) fn size_given(&self, scaling: Option<&scaling_group::Group>) -> Size {
         match scaling {
             Some(scaling) => scaling.size,
             None if self.status == Status::Deleting => Size::default(),
@@ -92,7 +98,7 @@ impl Nodegroup {
     }
 
     /// What it is doing that rules out other changes.
-    pub fn busy(&self) -> Option<&'static str> {
+    pub(crate) fn busy(&self) -> Option<&'static str> {
         match self.status {
             Status::Creating => Some("being created"),
             Status::Updating => Some("being updated"),
@@ -101,24 +107,23 @@ impl Nodegroup {
         }
     }
 
-    pub fn check_idle(&self) -> Result<(), Fault> {
+    pub(crate) fn check_idle(&self) -> Result<(), Fault> {
         self.busy().map_or(Ok(()), |doing| Err(Fault::Conflict(format!("group {} is {doing}", self.id()))))
     }
 
     /// What its tags say, with no stamp, and with the generation that a finished update has brought it to.
-    pub fn owned(&self) -> Owned {
+    pub(crate) fn owned(&self) -> Owned {
         let mut owned = facts::owned(&self.tags, "");
         self.handover.iter().for_each(|handover| handover.amend(&mut owned));
         owned
     }
 
-    pub fn read(group: &sdk::Nodegroup) -> Result<Nodegroup, Fault> {
+    pub(crate) fn read(group: &sdk::Nodegroup) -> Result<Nodegroup, Fault> {
         let partial = || Fault::Transient("EKS described a node group only in part".to_owned());
-        let count = |number: Option<i32>| u32::try_from(number?).ok();
         let owned = |text: Option<&str>| text.map(str::to_owned);
         let size = |sizes: &sdk::NodegroupScalingConfig| {
             let (min, desired, max) = (sizes.min_size(), sizes.desired_size(), sizes.max_size());
-            Some(Size { min: count(min)?, desired: count(desired)?, max: count(max)? })
+            Some(Size { min: unsigned(min)?, desired: unsigned(desired)?, max: unsigned(max)? })
         };
         Ok(Nodegroup {
             name: owned(group.nodegroup_name()).ok_or_else(partial)?,
@@ -137,7 +142,7 @@ impl Nodegroup {
             scaling_group: owned(group.resources().and_then(|it| it.auto_scaling_groups().first()?.name())),
             tags: group.tags().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect(),
             labels: group.labels().into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect(),
-            taints: group.taints().iter().filter_map(wear::from_sdk).collect(),
+            taints: group.taints().iter().filter_map(metadata::from_sdk).collect(),
             issues: group.health().map(|it| it.issues()).unwrap_or_default().iter().map(Issue::of_health).collect(),
             ami_type: owned(group.ami_type().map(|name| name.as_str()).filter(|name| *name != CUSTOM)),
             version: owned(group.version()),
@@ -147,7 +152,7 @@ impl Nodegroup {
             }),
             pace: group.update_config().and_then(|config| {
                 let surges = config.update_strategy() != Some(&NodegroupUpdateStrategies::Minimal);
-                Some(Pace { max_unavailable: count(config.max_unavailable())?, surges })
+                Some(Pace { max_unavailable: unsigned(config.max_unavailable())?, surges })
             }),
             repair: repair::read(group.node_repair_config()),
             handover: None,
@@ -156,18 +161,24 @@ impl Nodegroup {
 }
 
 /// The names of the cluster's node groups.
-pub async fn names(session: &Session) -> Result<BTreeSet<String>, Fault> {
+pub(crate) async fn names(session: &Session) -> Result<BTreeSet<String>, Fault> {
     let pages = session.aws.eks.list_nodegroups().cluster_name(&session.cluster.name).max_results(100).into_paginator();
     Ok(pages.items().send().try_collect().await.called("eks:ListNodegroups")?.into_iter().collect())
 }
 
 /// A node group, if it exists.
-pub async fn describe(session: &Session, name: &str) -> Result<Option<Nodegroup>, Fault> {
+pub(crate) async fn describe(session: &Session, name: &str) -> Result<Option<Nodegroup>, Fault> {
     describe_in_full(session, name).await?.as_ref().map(Nodegroup::read).transpose()
 }
 
 /// A node group as EKS describes it, if it exists.
-pub async fn describe_in_full(session: &Session, name: &str) -> Result<Option<sdk::Nodegroup>, Fault> {
+pub(crate) async fn describe_in_full(session: &Session, name: &str) -> Result<Option<sdk::Nodegroup>, Fault> {
     let call = session.aws.eks.describe_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(name);
     Ok(call.send().await.called_unless("eks:DescribeNodegroup", &["ResourceNotFound"])?.and_then(|it| it.nodegroup))
+}
+
+/// Whether a group's name is of the form that remuda gives, so that it was not adopted.
+pub(crate) fn is_own_name(name: &str) -> bool {
+    let digest = name.rsplit('-').next().unwrap_or_default();
+    name.starts_with("remuda-") && digest.len() == 8 && digest.chars().all(|c| c.is_ascii_hexdigit())
 }

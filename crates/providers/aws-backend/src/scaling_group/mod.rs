@@ -1,25 +1,31 @@
 //! An Auto Scaling group as plain data, and how to read one.
 
+pub(crate) mod foreign;
+pub(crate) mod listing;
+
 use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::DescribeAutoScalingGroupsFluentBuilder;
-use aws_sdk_autoscaling::types::{self as sdk, AutoScalingGroup, Filter, MixedInstancesPolicy};
+use aws_sdk_autoscaling::types::{
+    self as sdk, AutoScalingGroup, Filter, LaunchTemplateOverrides, MixedInstancesPolicy,
+};
 use remuda_model::api::Labels;
 use remuda_provider::Fault;
 
 use crate::account::Account;
+use crate::convert::non_empty;
 use crate::fault::Called;
+use crate::kind::Kind;
 use crate::session::Session;
+use crate::settings::group::REBALANCE;
 use crate::tags;
 use crate::template::{Template, Version};
 
-/// The process that evens out zones by terminating machines, undrained.
-pub const REBALANCE: &str = "AZRebalance";
 const NAMES_PER_CALL: usize = 50;
 
 /// A group.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Group {
+pub(crate) struct Group {
     pub name: String,
     pub size: Size,
     /// The desired size as AWS last gave it, which may be from before this process's own write.
@@ -32,7 +38,7 @@ pub struct Group {
 
 /// Who made one of the Fleet's groups. Only in its own does remuda choose the template.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub(crate) enum Origin {
     Own,
     Adopted,
     /// EKS, whose updates and deletions rely on scale-in, so its machines are not protected from that.
@@ -40,8 +46,8 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn of(all: &Labels) -> Origin {
-        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == crate::eks::NAME {
+    pub(crate) fn of(all: &Labels) -> Origin {
+        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == Kind::Eks.name() {
             Origin::Managed
         } else if all.contains_key(tags::ADOPTED) {
             Origin::Adopted
@@ -53,7 +59,7 @@ impl Origin {
 
 /// A group's sizes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Size {
+pub(crate) struct Size {
     pub min: u32,
     pub desired: u32,
     pub max: u32,
@@ -61,7 +67,7 @@ pub struct Size {
 
 /// All that `Configure` writes.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Setup {
+pub(crate) struct Setup {
     pub tags: Labels,
     pub target_groups: BTreeSet<String>,
     pub template: Option<Template>,
@@ -72,7 +78,7 @@ pub struct Setup {
 
 /// Settings that `Configure` does not write.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Extras {
+pub(crate) struct Extras {
     pub subnets: Vec<String>,
     pub launch_configuration: Option<String>,
     pub suspended: Vec<String>,
@@ -82,7 +88,7 @@ pub struct Extras {
 
 /// An instance as its group reports it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Member {
+pub(crate) struct Member {
     pub id: String,
     pub zone: String,
     pub stage: Stage,
@@ -94,7 +100,7 @@ pub struct Member {
 
 /// A member's lifecycle state, as far as it matters here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
+pub(crate) enum Stage {
     Pending,
     InService,
     /// On standby, warm or being detached: it exists, and is no part of the desired size.
@@ -104,12 +110,12 @@ pub enum Stage {
 
 impl Member {
     /// Whether it fills part of the desired size.
-    pub fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         matches!(self.stage, Stage::Pending | Stage::InService)
     }
 
     /// Whether it could be protected from scale-in, and is not.
-    pub fn lacks_protection(&self) -> bool {
+    pub(crate) fn lacks_protection(&self) -> bool {
         self.stage == Stage::InService && !self.is_protected
     }
 
@@ -133,27 +139,27 @@ impl Member {
 
 impl Group {
     /// How much of the desired size is filled.
-    pub fn live(&self) -> u32 {
+    pub(crate) fn live(&self) -> u32 {
         self.members.iter().filter(|member| member.is_live()).map(|member| member.weight).sum()
     }
 
     /// The members that could be protected from scale-in, and are not.
-    pub fn exposed(&self) -> Vec<String> {
+    pub(crate) fn exposed(&self) -> Vec<String> {
         self.members.iter().filter(|member| member.lacks_protection()).map(|member| member.id.clone()).collect()
     }
 
     /// Its id in a listing: its name, or that of the managed node group that it is under.
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         tags::nodegroup_id(&self.setup.tags).unwrap_or_else(|| self.name.clone())
     }
 
     /// Who made it.
-    pub fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         Origin::of(&self.setup.tags)
     }
 
     /// What it launches from, unless that has been deleted.
-    pub async fn version(&self, aws: &Account) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn version(&self, aws: &Account) -> Result<Option<Version>, Fault> {
         match (&self.setup.template, &self.extras.launch_configuration) {
             (Some(template), _) => Version::get(aws, &template.id, &template.version).await,
             (None, Some(name)) => Version::of_configuration(aws, name).await,
@@ -162,22 +168,24 @@ impl Group {
     }
 
     /// One of its tags, or nothing.
-    pub fn tag(&self, key: &str) -> &str {
+    pub(crate) fn tag(&self, key: &str) -> &str {
         tags::value(&self.setup.tags, key)
     }
 
     fn read(group: &AutoScalingGroup) -> Result<Group, Fault> {
         let partial = || Fault::Transient("AWS described an Auto Scaling group only in part".to_owned());
         let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).ok_or_else(partial);
-        let stated = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
         let mix = group.mixed_instances_policy();
         let in_mix = mix.and_then(|mix| mix.launch_template()?.launch_template_specification());
         let template = in_mix.or(group.launch_template()).and_then(|it| {
-            Some(Template { id: stated(it.launch_template_id())?, version: it.version().unwrap_or("$Default").into() })
+            Some(Template {
+                id: non_empty(it.launch_template_id())?,
+                version: it.version().unwrap_or("$Default").into(),
+            })
         });
         let desired = count(group.desired_capacity())?;
         Ok(Group {
-            name: stated(group.auto_scaling_group_name()).ok_or_else(partial)?,
+            name: non_empty(group.auto_scaling_group_name()).ok_or_else(partial)?,
             size: Size { min: count(group.min_size())?, desired, max: count(group.max_size())? },
             reported_desired: desired,
             setup: Setup {
@@ -195,27 +203,27 @@ impl Group {
                     .map(|id| id.trim().to_owned())
                     .collect(),
                 checks_targets: group.health_check_type().is_some_and(|kinds| kinds.contains("ELB")),
-                launch_configuration: stated(group.launch_configuration_name()),
-                suspended: group.suspended_processes().iter().filter_map(|it| stated(it.process_name())).collect(),
+                launch_configuration: non_empty(group.launch_configuration_name()),
+                suspended: group.suspended_processes().iter().filter_map(|it| non_empty(it.process_name())).collect(),
             },
         })
     }
 }
 
 /// The groups that have this Fleet's name and its cluster's, whatever their UID.
-pub async fn with_tags_of(session: &Session) -> Result<Vec<Group>, Fault> {
+pub(crate) async fn with_tags_of(session: &Session) -> Result<Vec<Group>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| Filter::builder().name(name).values(value).build());
     describe(session.aws.scaling.describe_auto_scaling_groups().set_filters(Some(filters.into()))).await
 }
 
 /// The groups that are tagged as the cluster's.
-pub async fn of_cluster(session: &Session) -> Result<Vec<Group>, Fault> {
+pub(crate) async fn of_cluster(session: &Session) -> Result<Vec<Group>, Fault> {
     let filter = Filter::builder().name("tag-key").values(tags::of_cluster(&session.cluster.name)).build();
     describe(session.aws.scaling.describe_auto_scaling_groups().filters(filter)).await
 }
 
 /// Those of these groups that exist.
-pub async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Group>, Fault> {
+pub(crate) async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Group>, Fault> {
     let mut groups = Vec::new();
     for batch in names.chunks(NAMES_PER_CALL) {
         let names = batch.iter().map(|name| (*name).to_owned()).collect();
@@ -228,4 +236,11 @@ pub async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Group>, Fault>
 async fn describe(call: DescribeAutoScalingGroupsFluentBuilder) -> Result<Vec<Group>, Fault> {
     let groups = call.max_records(100).into_paginator().items().send().try_collect().await;
     groups.called("autoscaling:DescribeAutoScalingGroups")?.iter().map(Group::read).collect()
+}
+
+impl Setup {
+    /// The instance types of its mix.
+    pub(crate) fn overrides(&self) -> &[LaunchTemplateOverrides] {
+        self.mix.as_ref().and_then(|mix| mix.launch_template()).map(|it| it.overrides()).unwrap_or_default()
+    }
 }

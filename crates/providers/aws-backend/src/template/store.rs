@@ -3,49 +3,37 @@
 //! It must outlast the group that it came from, and may hold secrets. A template is where the account had those
 //! already, and no plan, record or snapshot carries it.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use aws_sdk_ec2::types::RequestLaunchTemplateData;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use remuda_model::cloud::Launch;
 use remuda_model::generation::digest;
 use remuda_provider::Fault;
 use serde::{Deserialize, Serialize};
 
-use super::Heritage;
+use super::Version;
 use crate::session::Session;
-use crate::tags;
-use crate::template::{self, Version};
+use crate::settings::Inheritance;
+use crate::{tags, template};
 
 /// The values of [`tags::INHERITED`].
-pub const SETTINGS: &str = "settings";
+pub(crate) const SETTINGS: &str = "settings";
 const USER_DATA: &str = "user-data";
-
-/// What this process has stored or read, by pool and generation. EC2 may be slow to list a new template.
-#[derive(Default)]
-pub struct Known(Mutex<BTreeMap<(String, String), Heritage>>);
-
-impl Known {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<(String, String), Heritage>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// For when templates have been deleted.
-    pub fn forget(&self) {
-        self.lock().clear();
-    }
-}
 
 /// The user data of the template with the settings. The inherited user data may fill a template by itself.
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    heritage: Heritage,
+    #[serde(rename = "heritage")]
+    inheritance: Inheritance,
     /// The id of the template with the user data.
     user_data: Option<String>,
 }
 
 /// What is stored for a generation, or with none named for the latest that has anything.
-pub async fn load(session: &Session, pool: &str, generation: Option<&str>) -> Result<Option<Heritage>, Fault> {
+pub(crate) async fn load(
+    session: &Session,
+    pool: &str,
+    generation: Option<&str>,
+) -> Result<Option<Inheritance>, Fault> {
     let key = generation.map(|generation| (pool.to_owned(), generation.to_owned()));
     if let Some(known) = key.as_ref().and_then(|key| session.inherited.lock().get(key).cloned()) {
         return Ok(Some(known));
@@ -58,16 +46,21 @@ pub async fn load(session: &Session, pool: &str, generation: Option<&str>) -> Re
     });
     let Some(newest) = all.last() else { return Ok(None) };
     let stored = serde_json::from_slice(&content(session, &newest.id).await?);
-    let Stored { mut heritage, user_data } = stored.map_err(|_| unusable(&newest.id))?;
+    let Stored { mut inheritance, user_data } = stored.map_err(|_| unusable(&newest.id))?;
     if let Some(id) = user_data {
-        heritage.user_data = content(session, &id).await?;
+        inheritance.user_data = content(session, &id).await?;
     }
-    session.inherited.lock().extend(key.map(|key| (key, heritage.clone())));
-    Ok(Some(heritage))
+    session.inherited.lock().extend(key.map(|key| (key, inheritance.clone())));
+    Ok(Some(inheritance))
 }
 
 /// Stores it. The settings come last, so that they never name user data that is not there.
-pub async fn save(session: &Session, pool: &str, generation: &str, heritage: &Heritage) -> Result<(), Fault> {
+pub(crate) async fn save(
+    session: &Session,
+    pool: &str,
+    generation: &str,
+    inheritance: &Inheritance,
+) -> Result<(), Fault> {
     let put = async |kind: &str, bytes: &[u8]| {
         let name = format!("{}-{generation}-kept-{}", session.owner.prefix(pool), digest(bytes, 12));
         let mut all = session.owner.tags(pool);
@@ -75,12 +68,13 @@ pub async fn save(session: &Session, pool: &str, generation: &str, heritage: &He
         let data = RequestLaunchTemplateData::builder().user_data(BASE64_STANDARD.encode(bytes)).build();
         template::find_or_create_named(session, &name, &all, &format!("inherited {kind}"), data).await
     };
-    let user_data = match heritage.user_data.is_empty() {
+    let user_data = match inheritance.user_data.is_empty() {
         true => None,
-        false => Some(put(USER_DATA, &heritage.user_data).await?.id),
+        false => Some(put(USER_DATA, &inheritance.user_data).await?.id),
     };
-    put(SETTINGS, &serde_json::to_vec(&Stored { heritage: heritage.clone(), user_data }).unwrap_or_default()).await?;
-    session.inherited.lock().insert((pool.to_owned(), generation.to_owned()), heritage.clone());
+    put(SETTINGS, &serde_json::to_vec(&Stored { inheritance: inheritance.clone(), user_data }).unwrap_or_default())
+        .await?;
+    session.inherited.lock().insert((pool.to_owned(), generation.to_owned()), inheritance.clone());
     Ok(())
 }
 
@@ -95,4 +89,9 @@ fn unusable(id: &str) -> Fault {
          or delete the pool's templates that are tagged {} to go on without that",
         tags::INHERITED
     ))
+}
+
+/// What a launch's generation has inherited.
+pub(crate) async fn of_launch(session: &Session, launch: &Launch) -> Result<Inheritance, Fault> {
+    Ok(load(session, &launch.pool, Some(&launch.generation.name)).await?.unwrap_or_default())
 }

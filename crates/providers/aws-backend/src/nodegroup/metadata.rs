@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use aws_sdk_eks::types::{self as sdk, TaintEffect};
 use remuda_model::api::{Effect, Labels, Taint};
 use remuda_model::cloud::Launch;
+use remuda_model::names::kubelet_may_set;
 use remuda_provider::Fault;
 
-use super::group::Nodegroup;
-use crate::bootstrap::kubelet_may_set;
+use super::Nodegroup;
 use crate::facts::{mark, marks};
 
 /// For a key this includes its prefix, unlike in Kubernetes.
@@ -17,24 +17,24 @@ const RESERVED_PREFIXES: [&str; 3] = ["kubernetes.io/", "k8s.io/", "eks.amazonaw
 
 /// Labels and taints.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Wear {
+pub(crate) struct NodeMetadata {
     pub labels: Labels,
     pub taints: Vec<Taint>,
 }
 
 /// Whether EKS takes a label, and the kubelet then starts. Any other arrives through the Kubernetes API.
-pub fn takes_label(key: &str, value: &str) -> bool {
+pub(crate) fn takes_label(key: &str, value: &str) -> bool {
     let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
     key.len() <= LONGEST_WORD && !value.is_empty() && !is_reserved && kubelet_may_set(key)
 }
 
-impl Wear {
+impl NodeMetadata {
     /// What a launch's group should have. A taint cannot come later as a label can: pods would get there first.
-    pub fn of(launch: &Launch) -> Result<Wear, Fault> {
+    pub(crate) fn of(launch: &Launch) -> Result<NodeMetadata, Fault> {
         let (mut labels, taints) = (launch.node_labels(), launch.settings.taints.clone());
         labels.retain(|key, value| takes_label(key, value));
         match taints.iter().find(|taint| taint.key.len() > LONGEST_WORD) {
-            None => Ok(Wear { labels, taints }),
+            None => Ok(NodeMetadata { labels, taints }),
             Some(taint) => Err(Fault::Fatal(format!(
                 "EKS takes taint keys of up to {LONGEST_WORD} characters, and pool {} has {}; \
                  shorten it, or use `backend: asg`",
@@ -44,31 +44,31 @@ impl Wear {
     }
 
     /// What a group has.
-    pub fn on(group: &Nodegroup) -> Wear {
-        Wear { labels: group.labels.clone(), taints: group.taints.clone() }
+    pub(crate) fn on(group: &Nodegroup) -> NodeMetadata {
+        NodeMetadata { labels: group.labels.clone(), taints: group.taints.clone() }
     }
 
     /// Leaves the group's start-up taints as they are: EKS would put a new or changed one on the running nodes.
-    pub fn spare_running_nodes(&mut self, group: &Nodegroup, lifted: &[String]) {
+    pub(crate) fn keep_start_up_taints(&mut self, group: &Nodegroup, lifted: &[String]) {
         let (start_up, lasting): (Vec<_>, Vec<_>) =
             self.taints.drain(..).partition(|it| it.is_start_up() || lifted.contains(&it.key));
         let kept = group.taints.iter().filter(|it| start_up.iter().any(|wanted| wanted.key == it.key));
         self.taints = lasting.into_iter().chain(kept.cloned()).collect();
     }
 
-    pub fn is_empty(&self) -> bool {
-        *self == Wear::default()
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == NodeMetadata::default()
     }
 
     /// A mark for each label and taint, with its value.
-    pub fn marks(&self) -> BTreeSet<String> {
+    pub(crate) fn marks(&self) -> BTreeSet<String> {
         let labels = self.labels.iter().map(|(key, value)| label_mark(key, value));
         labels.chain(self.taints.iter().map(taint_mark)).collect()
     }
 
     /// What to add to a group and what to remove from it next. Only what the pool had set is removed.
-    pub fn changes_to(&self, group: &Nodegroup) -> (Wear, Wear) {
-        let (mut added, mut removed, set_before) = (self.clone(), Wear::on(group), marks(&group.tags));
+    pub(crate) fn changes_to(&self, group: &Nodegroup) -> (NodeMetadata, NodeMetadata) {
+        let (mut added, mut removed, set_before) = (self.clone(), NodeMetadata::on(group), marks(&group.tags));
         added.labels.retain(|key, value| group.labels.get(key) != Some(value));
         added.taints.retain(|taint| !group.taints.contains(taint));
         removed
@@ -81,7 +81,7 @@ impl Wear {
     }
 
     /// Its taints as EKS takes them, if it has any.
-    pub fn sdk_taints(&self) -> Option<Vec<sdk::Taint>> {
+    pub(crate) fn sdk_taints(&self) -> Option<Vec<sdk::Taint>> {
         let convert = |taint: &Taint| {
             let effect = match taint.effect {
                 Effect::NoSchedule => TaintEffect::NoSchedule,
@@ -104,7 +104,7 @@ fn taint_mark(taint: &Taint) -> String {
 }
 
 /// A taint as EKS describes it.
-pub fn from_sdk(taint: &sdk::Taint) -> Option<Taint> {
+pub(crate) fn from_sdk(taint: &sdk::Taint) -> Option<Taint> {
     let effect = match taint.effect()? {
         TaintEffect::NoSchedule => Effect::NoSchedule,
         TaintEffect::PreferNoSchedule => Effect::PreferNoSchedule,
@@ -134,23 +134,28 @@ mod tests {
         let [known, plain, before] =
             ["cni.istio.io/not-ready", "team", "agent"].map(|it| Taint::bare(it, Effect::NoSchedule));
         let mut group = Nodegroup { taints: vec![before], ..Nodegroup::default() };
-        let set = Wear::on(&group).marks();
+        let set = NodeMetadata::on(&group).marks();
         tags::set_list(&mut group.tags, tags::MANAGED, set);
-        let mut wear =
-            Wear { taints: vec![known, plain.clone(), Taint::bare("agent", Effect::NoExecute)], ..Wear::default() };
-        wear.spare_running_nodes(&group, &["agent".to_owned()]);
-        assert_eq!(wear.changes_to(&group), (Wear { taints: vec![plain], ..Wear::default() }, Wear::default()));
+        let mut metadata = NodeMetadata {
+            taints: vec![known, plain.clone(), Taint::bare("agent", Effect::NoExecute)],
+            ..NodeMetadata::default()
+        };
+        metadata.keep_start_up_taints(&group, &["agent".to_owned()]);
+        assert_eq!(
+            metadata.changes_to(&group),
+            (NodeMetadata { taints: vec![plain], ..NodeMetadata::default() }, NodeMetadata::default())
+        );
     }
 
     #[test]
     fn a_taint_changes_its_effect_in_two_updates_and_anothers_stays() {
         let [old, new] = [Effect::NoSchedule, Effect::PreferNoSchedule].map(|effect| Taint::bare("team", effect));
-        let wearing = |taint: &Taint| Wear { taints: vec![taint.clone()], ..Wear::default() };
+        let with_taint = |taint: &Taint| NodeMetadata { taints: vec![taint.clone()], ..NodeMetadata::default() };
         let theirs = Taint::bare("theirs", Effect::NoSchedule);
         let mut group = Nodegroup { taints: vec![old.clone(), theirs], ..Nodegroup::default() };
-        tags::set_list(&mut group.tags, tags::MANAGED, wearing(&old).marks());
-        assert_eq!(wearing(&new).changes_to(&group), (wearing(&new), Wear::default()));
+        tags::set_list(&mut group.tags, tags::MANAGED, with_taint(&old).marks());
+        assert_eq!(with_taint(&new).changes_to(&group), (with_taint(&new), NodeMetadata::default()));
         group.taints.push(new.clone());
-        assert_eq!(wearing(&new).changes_to(&group), (Wear::default(), wearing(&old)));
+        assert_eq!(with_taint(&new).changes_to(&group), (NodeMetadata::default(), with_taint(&old)));
     }
 }

@@ -1,10 +1,11 @@
 //! Machine images: which one a spec means, and whether it can boot.
 
+pub(crate) mod release;
+
 use aws_sdk_ec2::primitives::{DateTime, DateTimeFormat};
 use aws_sdk_ec2::types::ImageState;
 use remuda_aws::catalog::{AmiType, InstanceType, ami_type};
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::Os;
+use remuda_aws::spec::{OnAws, Os};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::time::Time;
 use remuda_provider::Fault;
@@ -18,7 +19,7 @@ const BOTTLEROCKET_DATA_DEVICE: &str = "/dev/xvdb";
 
 /// An AMI.
 #[derive(Debug, Clone, Default)]
-pub struct Image {
+pub(crate) struct Image {
     pub id: String,
     /// Its name, if it is public. Only then does that say which of EKS's images it is.
     pub public_name: Option<String>,
@@ -33,13 +34,13 @@ pub struct Image {
 }
 
 /// The id of the spec's image, or of the newest of its `amiType`.
-pub async fn resolve(session: &Session, spec: &MachineSpec) -> Result<String, Fault> {
+pub(crate) async fn resolve(session: &Session, spec: &MachineSpec) -> Result<String, Fault> {
     if let Some(image) = &spec.aws().image {
         return Ok(image.clone());
     }
     let (ami, version) = family(session, spec)?;
     if let Some(release) = &spec.aws().release_version {
-        return Box::pin(crate::release::resolve(&session.aws, ami, version, release)).await;
+        return Box::pin(release::resolve(&session.aws, ami, version, release)).await;
     }
     let name = ami.ssm_parameter(version);
     parameter(&session.aws, &name).await?.ok_or_else(|| {
@@ -51,7 +52,7 @@ pub async fn resolve(session: &Session, spec: &MachineSpec) -> Result<String, Fa
 }
 
 /// A spec's `amiType`, and its Kubernetes version or else the cluster's.
-pub fn family<'a>(session: &'a Session, spec: &'a MachineSpec) -> Result<(&'static AmiType, &'a str), Fault> {
+pub(crate) fn family<'a>(session: &'a Session, spec: &'a MachineSpec) -> Result<(&'static AmiType, &'a str), Fault> {
     let name = spec.aws().ami_type.as_ref();
     let name = name.ok_or_else(|| Fault::Fatal("the pool has no image; set amiType or image".to_owned()))?;
     let ami = ami_type(name).ok_or_else(|| Fault::Fatal(format!("amiType {name} is not known; set image instead")))?;
@@ -62,21 +63,21 @@ pub fn family<'a>(session: &'a Session, spec: &'a MachineSpec) -> Result<(&'stat
 }
 
 /// The value of an SSM parameter, if there is one.
-pub async fn parameter(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
+pub(crate) async fn parameter(aws: &Account, name: &str) -> Result<Option<String>, Fault> {
     let reply = aws.ssm.get_parameter().name(name).send().await;
     Ok(reply.called_unless("ssm:GetParameter", &["ParameterNotFound"])?.and_then(|reply| reply.parameter?.value))
 }
 
 impl Image {
     /// What all of EKS's images of an OS have in common.
-    pub fn published_for(os: Os) -> Image {
+    pub(crate) fn published_for(os: Os) -> Image {
         let is_windows = os == Os::Windows;
         let root_device = if is_windows { "/dev/sda1" } else { "/dev/xvda" }.to_owned();
         Image { root_device, is_windows, ..Image::default() }
     }
 
     /// Reads an image. It is an error if machines cannot launch from it.
-    pub async fn describe(aws: &Account, id: &str) -> Result<Image, Fault> {
+    pub(crate) async fn describe(aws: &Account, id: &str) -> Result<Image, Fault> {
         let Some(image) = Image::find(aws, id).await? else {
             return Err(Fault::Fatal(format!(
                 "image {id} does not exist in {}, or is not shared with this account; check image",
@@ -90,7 +91,7 @@ impl Image {
     }
 
     /// Reads an image, if this account can see it.
-    pub async fn find(aws: &Account, id: &str) -> Result<Option<Image>, Fault> {
+    pub(crate) async fn find(aws: &Account, id: &str) -> Result<Option<Image>, Fault> {
         let reply = aws.ec2.describe_images().image_ids(id).send().await;
         let found = reply.called_unless("ec2:DescribeImages", &["InvalidAMIID"])?.and_then(|reply| reply.images);
         let Some(image) = found.into_iter().flatten().find(|image| image.image_id() == Some(id)) else {
@@ -113,17 +114,17 @@ impl Image {
     }
 
     /// The device that a pool's `disk` describes: the one that holds pods' files.
-    pub fn disk_device(&self, os: Os) -> &str {
+    pub(crate) fn disk_device(&self, os: Os) -> &str {
         if os == Os::Bottlerocket { BOTTLEROCKET_DATA_DEVICE } else { &self.root_device }
     }
 
     /// The least size of a device, in GiB.
-    pub fn snapshot_gib(&self, device: &str) -> Option<u32> {
+    pub(crate) fn snapshot_gib(&self, device: &str) -> Option<u32> {
         self.snapshots.iter().find(|(name, _)| name == device).map(|(_, size)| *size)
     }
 
     /// Refuses instance types and disks that the image cannot boot on.
-    pub fn check_fits(&self, spec: &MachineSpec, types: &[InstanceType]) -> Result<(), Fault> {
+    pub(crate) fn check_fits(&self, spec: &MachineSpec, types: &[InstanceType]) -> Result<(), Fault> {
         let (id, device) = (&self.id, self.disk_device(spec.aws().os));
         if let Some(arch) = &self.architecture
             && let Some(other) = types.iter().find(|it| it.arch.ec2_name() != arch)

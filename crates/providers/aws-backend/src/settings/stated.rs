@@ -3,28 +3,28 @@
 //! A pool's word comes first. So does its silence on what its last generation stated: that has been given up.
 
 use aws_sdk_ec2::types::{MarketType, ResponseLaunchTemplateData};
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{CapacityReservation, ReservationPreference, Tenancy, is_default};
+use remuda_aws::spec::{CapacityReservation, OnAws, ReservationPreference, Tenancy, is_default};
 use remuda_model::cloud::{ForeignSetting, Launch};
 use remuda_model::fleet::{MachineSpec, Settings};
 use serde::de::DeserializeOwned;
 
-use super::GroupSetting;
+use super::group::GroupSetting;
 use super::machine::{self, Interface, MachineSetting, Placement};
-use crate::template::adapters::{Adapter, EFA};
+use crate::adapters::{Adapter, EFA};
+use crate::convert;
 
 /// The names of what no generation inherits, and only a pool's fields keep.
-pub const SNAPSHOT: &str = "disk from a snapshot";
-pub const CAPACITY_TYPE: &str = "capacity type";
-pub const REPAIR_LIMITS: &str = "node repair limits";
+pub(crate) const SNAPSHOT: &str = "disk from a snapshot";
+pub(crate) const CAPACITY_TYPE: &str = "capacity type";
+pub(crate) const REPAIR_LIMITS: &str = "node repair limits";
 
 /// Whether a template launches in a Capacity Block.
-pub fn is_capacity_block(data: &ResponseLaunchTemplateData) -> bool {
+pub(crate) fn is_capacity_block(data: &ResponseLaunchTemplateData) -> bool {
     data.instance_market_options().and_then(|it| it.market_type()) == Some(&MarketType::CapacityBlock)
 }
 
 /// Sets the fields of a spec that say what a template does of placement, adapters and reservations.
-pub fn read_into(spec: &mut MachineSpec, data: &ResponseLaunchTemplateData) {
+pub(crate) fn read_into(spec: &mut MachineSpec, data: &ResponseLaunchTemplateData) {
     for setting in machine::read(data).0 {
         match setting {
             MachineSetting::Interfaces(all) => spec.aws_mut().efa = all.iter().any(Interface::is_efa),
@@ -55,7 +55,7 @@ fn specs(launch: &Launch) -> impl Iterator<Item = &MachineSpec> {
 }
 
 /// What is left to inherit of a template's setting.
-pub fn rest_of(setting: &MachineSetting, launch: &Launch) -> Option<MachineSetting> {
+pub(crate) fn rest_of(setting: &MachineSetting, launch: &Launch) -> Option<MachineSetting> {
     let states = |holds: fn(&MachineSpec) -> bool| specs(launch).any(holds);
     match setting.clone() {
         MachineSetting::CapacityReservation { .. } if states(|it| !is_default(&it.aws().capacity_reservation)) => None,
@@ -78,7 +78,7 @@ pub fn rest_of(setting: &MachineSetting, launch: &Launch) -> Option<MachineSetti
 }
 
 /// Whether a group's setting is the pool's to say.
-pub fn is_overruled(setting: &GroupSetting, launch: &Launch) -> bool {
+pub(crate) fn is_overruled(setting: &GroupSetting, launch: &Launch) -> bool {
     match setting {
         GroupSetting::Hook(hook) => launch.settings.aws().lifecycle_hooks.iter().any(|it| it.name == hook.name),
         GroupSetting::NodeRepair => launch.settings.aws().node_repair.is_some(),
@@ -88,7 +88,7 @@ pub fn is_overruled(setting: &GroupSetting, launch: &Launch) -> bool {
 }
 
 /// Whether a pool's fields keep what no generation inherits.
-pub fn keeps(lost: &ForeignSetting, spec: &MachineSpec, settings: &Settings) -> bool {
+pub(crate) fn keeps(lost: &ForeignSetting, spec: &MachineSpec, settings: &Settings) -> bool {
     match lost.field.as_str() {
         SNAPSHOT => spec.aws().disks().any(|disk| disk.snapshot.as_ref() == Some(&lost.value)),
         CAPACITY_TYPE => spec.aws().capacity_reservation.block,
@@ -98,12 +98,12 @@ pub fn keeps(lost: &ForeignSetting, spec: &MachineSpec, settings: &Settings) -> 
 }
 
 /// Whether the pool keeps it, or has given it up in its file.
-pub fn is_settled(lost: &ForeignSetting, launch: &Launch) -> bool {
+pub(crate) fn is_settled(lost: &ForeignSetting, launch: &Launch) -> bool {
     specs(launch).any(|spec| keeps(lost, spec, &launch.settings))
 }
 
 /// The field by which a launch's pool could keep a setting of this name.
-pub fn field_for(name: &str, launch: &Launch) -> Option<&'static str> {
+pub(crate) fn field_for(name: &str, launch: &Launch) -> Option<&'static str> {
     match name {
         SNAPSHOT => Some("snapshot"),
         CAPACITY_TYPE => Some("capacityReservation.block"),
@@ -114,7 +114,7 @@ pub fn field_for(name: &str, launch: &Launch) -> Option<&'static str> {
 }
 
 /// A template's inherited settings, with those that its pool states.
-pub fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapters: &[Adapter]) -> Vec<MachineSetting> {
+pub(crate) fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapters: &[Adapter]) -> Vec<MachineSetting> {
     let inherited = |is_it: fn(&MachineSetting) -> bool| all.iter().find(|it| is_it(it)).cloned();
     let placement = match inherited(|it| matches!(it, MachineSetting::Placement(_))) {
         Some(MachineSetting::Placement(placement)) => placement,
@@ -141,7 +141,7 @@ fn placed(mut placement: Placement, stated: &remuda_aws::spec::Placement) -> Pla
     if let Some(group) = stated.group.clone() {
         (placement.group_id, placement.group_name) =
             if stated.names_group_by_id() { (Some(group), None) } else { (None, Some(group)) };
-        placement.partition = stated.partition.map(crate::template::signed);
+        placement.partition = stated.partition.map(convert::signed);
     }
     if stated.tenancy != Tenancy::Default {
         placement.tenancy = Some(stated.tenancy.name().to_owned());

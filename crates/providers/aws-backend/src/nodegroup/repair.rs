@@ -1,28 +1,27 @@
 //! EKS's own repair of a node group's nodes. There is no I/O here.
 
 use aws_sdk_eks::types::{self as sdk, NodeRepairConfig, NodeRepairConfigOverrides};
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::{NodeRepair, RepairAction, RepairOverride};
+use remuda_aws::spec::{NodeRepair, OnAws, RepairAction, RepairOverride};
 use remuda_model::amount::Amount;
 use remuda_model::cloud::Launch;
 
-use super::group::Nodegroup;
+use super::Nodegroup;
+use crate::convert::{signed, unsigned};
 use crate::facts::{self, marks};
-use crate::template::signed;
 
 /// Stands for it among what the pool has set.
-pub fn mark(repair: &NodeRepair) -> String {
+pub(crate) fn mark(repair: &NodeRepair) -> String {
     facts::mark(&format!("repair {}", serde_json::json!(repair)))
 }
 
 impl Nodegroup {
     /// Whether its repair is as the pool has set it.
-    pub fn has_pools_repair(&self) -> bool {
+    pub(crate) fn has_pools_repair(&self) -> bool {
         marks(&self.tags).contains(&mark(&self.repair))
     }
 
     /// The repair to give it, if it has another. One that the pool no longer states is turned off.
-    pub(super) fn repair_due(&self, launch: &Launch) -> Option<NodeRepair> {
+    pub(crate) fn repair_due(&self, launch: &Launch) -> Option<NodeRepair> {
         let wanted =
             launch.settings.aws().node_repair.clone().or_else(|| self.has_pools_repair().then(NodeRepair::default));
         wanted.filter(|wanted| *wanted != self.repair)
@@ -30,15 +29,14 @@ impl Nodegroup {
 }
 
 /// As a pool would state it. Limits mean nothing while it is off.
-pub fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
+pub(crate) fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
     let Some(config) = config.filter(|config| config.enabled() == Some(true)) else { return NodeRepair::default() };
-    let whole = |number: Option<i32>| u32::try_from(number?).ok();
-    let amount = |count, percent| whole(count).map(Amount::Count).or(whole(percent).map(Amount::Percent));
+    let amount = |count, percent| unsigned(count).map(Amount::Count).or(unsigned(percent).map(Amount::Percent));
     let exception = |it: &NodeRepairConfigOverrides| {
         Some(RepairOverride {
             condition: it.node_monitoring_condition()?.to_owned(),
             reason: it.node_unhealthy_reason()?.to_owned(),
-            after_minutes: whole(it.min_repair_wait_time_mins())?,
+            after_minutes: unsigned(it.min_repair_wait_time_mins())?,
             action: serde_json::from_value(it.repair_action()?.as_str().into()).ok()?,
         })
     };
@@ -59,7 +57,7 @@ pub fn read(config: Option<&NodeRepairConfig>) -> NodeRepair {
 }
 
 /// As EKS takes it.
-pub fn config(repair: &NodeRepair) -> NodeRepairConfig {
+pub(crate) fn config(repair: &NodeRepair) -> NodeRepairConfig {
     let count = |amount| if let Some(Amount::Count(count)) = amount { Some(signed(count)) } else { None };
     let percent = |amount| if let Some(Amount::Percent(percent)) = amount { Some(signed(percent)) } else { None };
     let config = (NodeRepairConfig::builder().enabled(repair.enabled))

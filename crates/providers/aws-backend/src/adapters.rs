@@ -11,38 +11,45 @@ use crate::account::Account;
 use crate::fault::Called;
 
 /// The interface type of an adapter that also carries IP.
-pub const EFA: &str = "efa";
+pub(crate) const EFA: &str = "efa";
 
 /// One interface.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Adapter {
+pub(crate) struct Adapter {
     pub card: i32,
     pub device: i32,
     pub is_efa: bool,
 }
 
 /// The interfaces that all of a spec's instance types take. There are none unless it asks for EFA.
-pub async fn of(aws: &Account, spec: &MachineSpec) -> Result<Vec<Adapter>, Fault> {
+pub(crate) async fn of(aws: &Account, spec: &MachineSpec) -> Result<Vec<Adapter>, Fault> {
+    common_layout(aws, spec).await?.ok_or_else(|| {
+        Fault::Fatal(format!(
+            "no Elastic Fabric Adapters suit every one of {}; change instanceTypes, or remove efa",
+            spec.aws().instance_types.join(", ")
+        ))
+    })
+}
+
+/// `None` if the instance types have no adapters in common.
+async fn common_layout(aws: &Account, spec: &MachineSpec) -> Result<Option<Vec<Adapter>>, Fault> {
     if !spec.aws().efa {
-        return Ok(Vec::new());
+        return Ok(Some(Vec::new()));
     }
     let names = spec.aws().instance_types.iter().map(|name| name.as_str().into()).collect();
     let pages = aws.ec2.describe_instance_types().set_instance_types(Some(names)).into_paginator();
     let types = pages.items().send().try_collect().await.called("ec2:DescribeInstanceTypes")?;
     let mut layouts = Vec::from_iter(types.iter().map(layout));
     layouts.sort_by_key(Vec::len);
-    match layouts.first() {
-        Some(least) if !least.is_empty() && layouts.iter().all(|it| it.starts_with(least)) => Ok(least.clone()),
-        _ => Err(Fault::Fatal(format!(
-            "no Elastic Fabric Adapters suit every one of {}; change instanceTypes, or remove efa",
-            spec.aws().instance_types.join(", ")
-        ))),
-    }
+    Ok(layouts
+        .first()
+        .filter(|least| !least.is_empty() && layouts.iter().all(|other| other.starts_with(least)))
+        .cloned())
 }
 
-/// Whether a spec's machines launch with more than one interface. The plan's check of `efa` reports what fails here.
-pub async fn are_several(aws: &Account, spec: &MachineSpec) -> bool {
-    Box::pin(of(aws, spec)).await.is_ok_and(|all| all.len() > 1)
+/// Whether a spec's machines launch with more than one interface. The plan's check of `efa` reports types that share none.
+pub(crate) async fn are_several(aws: &Account, spec: &MachineSpec) -> Result<bool, Fault> {
+    Ok(Box::pin(common_layout(aws, spec)).await?.is_some_and(|all| all.len() > 1))
 }
 
 /// An adapter on each network card that takes one.
@@ -61,7 +68,7 @@ fn layout(info: &InstanceTypeInfo) -> Vec<Adapter> {
 
 /// Names the subnet of a single launch. EC2 takes it on the interfaces where there are any, and then ignores the
 /// template's.
-pub fn place(
+pub(crate) fn place(
     call: RunInstancesFluentBuilder,
     adapters: &[Adapter],
     launch: &Launch,

@@ -4,23 +4,23 @@ use aws_sdk_ec2::types::{
     CapacityReservation, CapacityReservationState as State, CapacityReservationType, IpPermission, PlacementGroup,
     PlacementStrategy, SecurityGroup, Snapshot, SnapshotState,
 };
-use remuda_aws::spec::OnAws;
-use remuda_aws::spec::Tenancy;
+use remuda_aws::spec::{OnAws, Tenancy};
 use remuda_model::cloud::Launch;
 use remuda_model::prerequisite::Demand;
 use remuda_provider::Fault;
 
-use super::finding::{About, Finding, Reading};
 use crate::account::Account;
+use crate::adapters;
+use crate::convert::unsigned;
 use crate::fault::{Called, one_line};
+use crate::finding::{About, Finding, Reading};
 use crate::instances::filter;
-use crate::template::adapters;
 
 /// How many machines a spread placement group takes in one zone.
 const SPREAD_PER_ZONE: u32 = 7;
 
 /// Checks a pool that launches anything.
-pub async fn check(aws: &Account, demand: &Demand) -> Vec<Finding> {
+pub(crate) async fn check(aws: &Account, demand: &Demand) -> Vec<Finding> {
     let (launch, mut found) = (&*demand.launch, Vec::new());
     if demand.launches == 0 && demand.new_groups == 0 {
         return found;
@@ -44,7 +44,7 @@ pub async fn check(aws: &Account, demand: &Demand) -> Vec<Finding> {
         found.extend(judged(&about(format!("snapshot {id}")), read, |it, snapshot| volume(it, size, snapshot)));
     }
     if spec.aws().efa {
-        found.extend(Box::pin(fabric(aws, &about(format!("EFA of pool {}", launch.pool)), launch)).await);
+        found.extend(Box::pin(check_efa(aws, &about(format!("EFA of pool {}", launch.pool)), launch)).await);
     }
     found
 }
@@ -57,7 +57,7 @@ fn judged<T>(
     match read {
         Ok(Some(found)) => judge(about, &found),
         Ok(None) => Some(about.blocks("It does not exist in this region, or is not shared with this account.".into())),
-        Err(fault) => Some(about.unread("whether machines can launch with it", &fault)),
+        Err(fault) => Some(about.unverified("whether machines can launch with it", &fault)),
     }
 }
 
@@ -81,7 +81,7 @@ async fn snapshot(aws: &Account, id: &str) -> Reading<Option<Snapshot>> {
 
 fn placement(about: &About, launch: &Launch, group: &PlacementGroup) -> Option<Finding> {
     let (zones, partition) = (&launch.settings.zones, launch.generation.spec.aws().placement.partition);
-    let partitions = group.partition_count().and_then(|count| u32::try_from(count).ok());
+    let partitions = unsigned(group.partition_count());
     let partitions = partitions.filter(|_| group.strategy() == Some(&PlacementStrategy::Partition)).unwrap_or(0);
     let (most, room) =
         (launch.settings.greatest_size().saturating_add(launch.surge), SPREAD_PER_ZONE * zones.len() as u32);
@@ -109,7 +109,7 @@ fn reservation(about: &About, demand: &Demand, reserved: &CapacityReservation) -
     let is_dedicated = reserved.tenancy().is_some_and(|it| it.as_str() == Tenancy::Dedicated.name());
     let state = one_line(reserved.state().map_or("active", State::as_str));
     let has_ended = matches!(reserved.state(), Some(State::Expired | State::Cancelled | State::Failed));
-    let free = reserved.available_instance_count().and_then(|count| u32::try_from(count).ok()).unwrap_or(0);
+    let free = unsigned(reserved.available_instance_count()).unwrap_or(0);
     let without_surge = "To replace nodes within it, set rollout.maxSurge to 0 and rollout.maxUnavailable to 1.";
     let obstacle = if is_block != spec.aws().capacity_reservation.block {
         let is = if is_block { "is" } else { "is not" };
@@ -132,7 +132,7 @@ fn reservation(about: &About, demand: &Demand, reserved: &CapacityReservation) -
 }
 
 fn volume(about: &About, size: Option<u32>, snapshot: &Snapshot) -> Option<Finding> {
-    let least = snapshot.volume_size().and_then(|gib| u32::try_from(gib).ok()).unwrap_or(0);
+    let least = unsigned(snapshot.volume_size()).unwrap_or(0);
     match snapshot.state().filter(|state| **state != SnapshotState::Completed) {
         Some(state) => Some(about.blocks(format!("It is {}, and must be completed.", one_line(state.as_str())))),
         None if size.is_some_and(|size| size < least) => {
@@ -142,16 +142,16 @@ fn volume(about: &About, size: Option<u32>, snapshot: &Snapshot) -> Option<Findi
     }
 }
 
-async fn fabric(aws: &Account, about: &About, launch: &Launch) -> Option<Finding> {
+async fn check_efa(aws: &Account, about: &About, launch: &Launch) -> Option<Finding> {
     match adapters::of(aws, &launch.generation.spec).await {
         Ok(_) => {}
         Err(Fault::Fatal(why)) => return Some(about.blocks(format!("Its machines cannot launch: {why}."))),
-        Err(fault) => return Some(about.unread("whether its instance types take adapters", &fault)),
+        Err(fault) => return Some(about.unverified("whether its instance types take adapters", &fault)),
     }
     let ids = &launch.generation.pins.security_groups;
     let pages = aws.ec2.describe_security_groups().filters(filter("group-id", ids)).into_paginator();
     match pages.items().send().try_collect().await.called("ec2:DescribeSecurityGroups") {
-        Err(failure) => Some(about.unread("whether its security groups pass EFA's traffic", &failure.into())),
+        Err(failure) => Some(about.unverified("whether its security groups pass EFA's traffic", &failure.into())),
         Ok(groups) if !groups.iter().any(passes_efa) => Some(about.warns(format!(
             "EFA needs a security group whose rules allow all traffic to and from itself, and none of {} has both. \
              A rule for 0.0.0.0/0 does not count. Add the rules, or list such a group in securityGroups.",
