@@ -95,3 +95,15 @@ fn unusable(id: &str) -> Fault {
 pub(crate) async fn of_launch(session: &Session, launch: &Launch) -> Result<Inheritance, Fault> {
     Ok(load(session, &launch.pool, Some(&launch.generation.name)).await?.unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_never_changes() {
+        let released = r#"{"heritage":{"from":"old","group":[],"machine":[],"original":null},"user_data":"lt-1"}"#;
+        let stored: Stored = serde_json::from_str(released).unwrap();
+        assert_eq!(serde_json::to_string(&stored).unwrap(), released);
+    }
+}

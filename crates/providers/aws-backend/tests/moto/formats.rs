@@ -1,4 +1,4 @@
-//! The tags below stand for those in users' accounts. Never edit one: if a test here fails, mend the code.
+//! The tags below stand for those in users' accounts. Never edit one: if a test here fails, fix the code.
 
 use remuda_model::cloud::Owned;
 use remuda_model::fleet::Settings;
