@@ -30,12 +30,13 @@ impl Verdict {
 /// On a live cluster both the budget's status and the pods themselves must allow it, since either may lag.
 pub fn verdict(state: &ClusterState, pod: &PodEntry, taken: impl Fn(BudgetId) -> u32) -> Verdict {
     judge(state, pod, |id| {
-        let (mut allowance, taken) = (state.allowance(id), taken(id));
+        let mut allowance = state.allowance(id);
+        let taken = taken(id);
         if state.live {
             let status = state.budget(id).budget.status.as_ref().filter(|status| !status.stale);
-            allowance.disruptions = allowance.disruptions.min(status.map_or(0, |it| it.disruptions_allowed));
-            let intact = status.is_some_and(|it| {
-                it.desired_healthy > 0 && it.current_healthy >= it.desired_healthy.saturating_add(taken)
+            allowance.disruptions = allowance.disruptions.min(status.map_or(0, |status| status.disruptions_allowed));
+            let intact = status.is_some_and(|status| {
+                status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy.saturating_add(taken)
             });
             if !intact {
                 allowance.healthy = 0;
@@ -83,7 +84,7 @@ mod tests {
     fn web(replicas: usize, unready: usize, limit: Option<BudgetLimit>) -> (ClusterState, BudgetId) {
         let mut state = cluster(&["a1"]);
         state.deploy("web", &vec!["a1"; replicas], |_| ());
-        (0..unready).for_each(|index| state.edit_pod(&format!("web-{index}"), |it| it.ready = false));
+        (0..unready).for_each(|index| state.edit_pod(&format!("web-{index}"), |pod| pod.ready = false));
         state.protect("web", limit, |_| ());
         let id = state.budgets().next().unwrap().0;
         (state, id)
@@ -107,9 +108,9 @@ mod tests {
     #[test]
     fn pending_finished_and_terminating_pods_pass_any_budget() {
         let (mut state, id) = web(4, 0, max_unavailable("0"));
-        state.edit_pod("web-0", |it| it.phase = Phase::Pending);
-        state.edit_pod("web-1", |it| it.phase = Phase::Failed);
-        state.edit_pod("web-2", |it| it.deleted_by = Some(Time(1)));
+        state.edit_pod("web-0", |pod| pod.phase = Phase::Pending);
+        state.edit_pod("web-1", |pod| pod.phase = Phase::Failed);
+        state.edit_pod("web-2", |pod| pod.deleted_by = Some(Time(1)));
         let verdicts = ["web-0", "web-1", "web-2", "web-3"].map(|pod| of(&state, pod, 0));
         assert_eq!(verdicts, [Verdict::Free, Verdict::Free, Verdict::Free, Verdict::Wait(id)]);
     }
@@ -124,26 +125,26 @@ mod tests {
         assert_eq!(of(&state, "web-0", 0), Verdict::Wait(id));
         let (mut state, id) = web(2, 2, min_available("1"));
         assert_eq!(of(&state, "web-0", 0), Verdict::Wait(id));
-        state.protect("web", min_available("1"), |it| it.always_allows_unhealthy = true);
+        state.protect("web", min_available("1"), |pdb| pdb.always_allows_unhealthy = true);
         assert_eq!(of(&state, "web-0", 0), Verdict::Free);
     }
 
     #[test]
     fn an_empty_selector_selects_the_namespace_and_none_selects_nothing() {
         let (mut state, id) = web(3, 0, max_unavailable("1"));
-        state.protect("none", max_unavailable("1"), |it| it.selector = None);
-        state.protect("far", None, |it| (it.namespace, it.selector) = ("other".into(), Some(Selector::default())));
+        state.protect("none", max_unavailable("1"), |pdb| pdb.selector = None);
+        state.protect("far", None, |pdb| (pdb.namespace, pdb.selector) = ("other".into(), Some(Selector::default())));
         assert_eq!(of(&state, "web-0", 0), Verdict::Spends(id));
-        state.protect("all", max_unavailable("1"), |it| it.selector = Some(Selector::default()));
+        state.protect("all", max_unavailable("1"), |pdb| pdb.selector = Some(Selector::default()));
         assert_eq!(of(&state, "web-0", 0), Verdict::Overlap);
     }
 
     #[test]
     fn the_expected_count_is_the_controllers_scale() {
         let (mut state, id) = web(3, 0, max_unavailable("1"));
-        state.deploy("bare", &["a1"], |it| (it.owner, it.labels) = (None, app("web").labels));
+        state.deploy("bare", &["a1"], |template| (template.owner, template.labels) = (None, app("web").labels));
         assert_eq!((state.allowance(id).expected, state.allowance(id).disruptions), (3, 2));
-        state.edit_workload("web-0", |it| it.replicas = Some(5));
+        state.edit_workload("web-0", |object| object.replicas = Some(5));
         assert_eq!(of(&state, "web-0", 0), Verdict::Wait(id));
     }
 
@@ -151,7 +152,9 @@ mod tests {
     fn a_controller_with_no_scale_breaks_all_but_a_plain_minimum() {
         for (kind, mirror) in [(OwnerKind::Job, false), (OwnerKind::DaemonSet, false), (OwnerKind::ReplicaSet, true)] {
             let (mut state, id) = web(3, 0, max_unavailable("2"));
-            state.run(kind, "other", &["a1"], |it| (it.labels, it.mirror) = (app("web").labels, mirror));
+            state.run(kind, "other", &["a1"], |template| {
+                (template.labels, template.mirror) = (app("web").labels, mirror)
+            });
             assert_eq!(of(&state, "web-0", 0), Verdict::Broken(id));
             state.protect("web", min_available("3"), |_| ());
             assert_eq!(of(&state, "web-0", 0), Verdict::Spends(id));
@@ -163,7 +166,7 @@ mod tests {
         let allows = |unready, disruptions_allowed, stale| {
             let (mut state, _) = web(3, unready, None);
             let status = BudgetStatus { stale, disruptions_allowed, ..BudgetStatus::default() };
-            state.protect("web", max_unavailable("1"), |it| it.status = Some(status));
+            state.protect("web", max_unavailable("1"), |pdb| pdb.status = Some(status));
             state.live = true;
             of(&state, "web-2", 0).allows()
         };

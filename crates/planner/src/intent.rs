@@ -40,16 +40,11 @@ impl Options {
     }
 }
 
-/// With fewer machines than this, every decision is a survey.
-const LARGE: usize = 200;
-
 /// What a run works towards. The record says which generation is the target, so that a rollback can steer it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Intent {
     pub fleet: String,
     pub max_parallel_pools: u32,
-    /// With this many machines or more, most decisions are made between surveys.
-    pub large_from: usize,
     pub goals: Vec<Goal>,
 }
 
@@ -302,15 +297,7 @@ pub fn adopt<E>(
     unlisted.dedup();
     unlisted.retain(|name| fleet.pools.iter().all(|pool| pool.name != *name));
     goals.extend(unlisted.into_iter().map(|name| unlisted_goal(name, options)));
-    Ok((
-        Intent {
-            fleet: fleet.name.clone(),
-            max_parallel_pools: fleet.max_parallel_pools.max(1),
-            large_from: LARGE,
-            goals,
-        },
-        record,
-    ))
+    Ok((Intent { fleet: fleet.name.clone(), max_parallel_pools: fleet.max_parallel_pools.max(1), goals }, record))
 }
 
 /// The pool with only those zones for which none of its generations has subnets, if that is fewer.

@@ -84,7 +84,8 @@ fn of_fleet(intent: &Intent, work: &Work) -> Vec<Tweak> {
             tweaks.push(Tweak { setting, from, to, task: Task::Apply(changed), budget: None });
         }
     }
-    let (from, rolling) = (intent.max_parallel_pools, work.rolling_pools());
+    let from = intent.max_parallel_pools;
+    let rolling = work.rolling_pools();
     if from < rolling {
         let to = rolling.min(from.saturating_mul(2));
         let task = Task::Apply(Intent { max_parallel_pools: to, ..intent.clone() });
@@ -104,7 +105,8 @@ fn of_drain(request: &DrainRequest) -> Vec<Tweak> {
 
 /// A field's name, its value, a faster one, and the settings with that.
 fn faster(rollout: &Rollout, size: u32) -> Vec<(&'static str, String, String, Rollout)> {
-    let (mut all, now) = (Vec::new(), rollout.clone());
+    let mut all = Vec::new();
+    let now = rollout.clone();
     let (surge, unavailable) = rollout.limits(size);
     if surge < size {
         let max_surge = doubled(now.max_surge, surge, size);
@@ -126,7 +128,8 @@ fn faster(rollout: &Rollout, size: u32) -> Vec<(&'static str, String, String, Ro
 
 /// The same for how pods leave, with each field's name in a Fleet and as a flag.
 fn faster_drains(now: &DrainPolicy) -> Vec<([&'static str; 2], String, String, DrainPolicy)> {
-    let (mut all, pace) = (Vec::new(), now.unbudgeted_max_unavailable);
+    let mut all = Vec::new();
+    let pace = now.unbudgeted_max_unavailable;
     let quicker = match pace {
         Amount::Count(pods) => Amount::Count(pods.max(1).saturating_mul(2)),
         Amount::Percent(percent) => Amount::Percent(percent.saturating_mul(2).clamp(25, 50).max(percent)),
@@ -152,8 +155,10 @@ fn doubled(amount: Amount, nodes: u32, size: u32) -> Amount {
 /// The budget, in the same form, allowing twice as many pods at once. It never lets more than half go.
 fn widened(state: &ClusterState, task: &Task, slow: &Bottleneck) -> Option<Tweak> {
     let Limiter::Budget(id) = slow.limiter else { return None };
-    let (budget, allowance) = (&state.budget(id).budget, state.allowance(id));
-    let (pods, allowed) = (allowance.expected, allowance.expected.saturating_sub(allowance.desired_healthy));
+    let budget = &state.budget(id).budget;
+    let allowance = state.allowance(id);
+    let pods = allowance.expected;
+    let allowed = allowance.expected.saturating_sub(allowance.desired_healthy);
     let wanted = allowed.saturating_mul(2).min(pods / 2);
     if wanted <= allowed || !may_loosen(state, id) {
         return None;

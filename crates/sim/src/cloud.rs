@@ -51,21 +51,6 @@ impl Cloud {
         &self.inventory
     }
 
-    /// Sets a group's size from outside, as an autoscaler or a person would.
-    pub fn resize(&mut self, group: &str, desired: u32) {
-        if let Ok(found) = self.group_mut(group) {
-            found.desired = desired;
-            self.fill(group);
-        }
-    }
-
-    /// Makes a group busy with something, or free again, as a change that takes time would.
-    pub fn set_busy(&mut self, group: &str, doing: Option<&str>) {
-        if let Ok(found) = self.group_mut(group) {
-            found.busy = doing.map(str::to_owned);
-        }
-    }
-
     pub(crate) fn machine(&self, id: &str) -> Option<&Machine> {
         self.inventory.machines.get(*self.places.get(id)?)
     }
@@ -164,7 +149,8 @@ impl Cloud {
         for _ in 0..count {
             let Some((held, zone)) = zones.iter_mut().min() else { return 0 };
             *held += 1;
-            let (group, zone) = (Some(id.to_owned()), (*zone).to_owned());
+            let group = Some(id.to_owned());
+            let zone = (*zone).to_owned();
             let mut machine = Machine { group, zone, launched: self.now, ..Machine::default() };
             while machine.id.is_empty() || self.places.contains_key(&machine.id) {
                 machine.id = format!("i-sim{:05}", self.next_serial());

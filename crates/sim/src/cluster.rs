@@ -2,15 +2,14 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Duration;
 
 use remuda_engine::{Cluster, Fault};
-use remuda_model::api::{NodeEdit, Object, Workload, WorkloadKey};
+use remuda_model::api::{NodeEdit, Object};
 use remuda_model::eviction::verdict;
 use remuda_model::fleet::Fleet;
 use remuda_model::record::Record;
 use remuda_model::schedule::assume_missing;
-use remuda_model::state::{ClusterState, PREFETCH_BATCH};
+use remuda_model::state::ClusterState;
 use remuda_model::step::{ClusterStep, Eviction};
 use remuda_model::time::{Time, spell};
 use remuda_planner::intent::Intent;
@@ -18,13 +17,9 @@ use remuda_provider::Registry;
 
 use crate::backend::SimBackend;
 use crate::cloud::Cloud;
-use crate::controllers::Behaviour;
-use crate::defects::Defects;
 use crate::timing::Timing;
 use crate::witness::{Sight, Witness};
-use crate::world::{Due, World};
-
-const UNREACHABLE_TOLERATION: Duration = Duration::from_secs(300);
+use crate::world::World;
 
 /// A simulated cluster and the backend that its machines come from.
 pub struct Simulation {
@@ -36,9 +31,9 @@ pub struct Simulation {
 
 /// A cluster in virtual time. Waiting moves its clock.
 pub struct SimCluster {
-    world: World,
+    pub(crate) world: World,
     /// Whether what was under way in the input has been picked up.
-    resumed: bool,
+    pub(crate) resumed: bool,
 }
 
 impl Simulation {
@@ -115,36 +110,6 @@ impl SimCluster {
         &mut self.world.timing
     }
 
-    /// Sets the faults to simulate from now on.
-    pub fn set_defects(&mut self, defects: Defects) {
-        let mut cloud = self.world.cloud.borrow_mut();
-        cloud.sold_out = defects.sold_out.iter().cloned().collect();
-        let groups: Vec<String> = cloud.inventory.groups.iter().map(|group| group.id.clone()).collect();
-        groups.iter().filter(|_| self.resumed).for_each(|group| cloud.fill(group));
-        self.world.defects = defects;
-    }
-
-    /// Says how a controller and its pods behave from now on.
-    pub fn set_behaviour(&mut self, key: &WorkloadKey, behaviour: Behaviour) {
-        self.world.behaviours.insert(key.clone(), behaviour);
-        let pods = self.world.state.workload_id(key).map(|id| self.world.active_pods(id)).unwrap_or_default();
-        for id in pods {
-            if self.world.state.pod(id).is_some_and(|entry| entry.pod.ready) {
-                self.world.start_work(id);
-            }
-        }
-    }
-
-    /// Has ResourceQuotas that count pods refuse those beyond them from now on.
-    pub fn enforce_quotas(&mut self) {
-        self.world.enforces_quotas = true;
-    }
-
-    /// Lets a running pod succeed now.
-    pub fn finish_pod(&mut self, uid: &str) {
-        self.world.state.pod_id(uid).into_iter().for_each(|id| self.world.finish(id));
-    }
-
     /// Shows all that happens from now on to a witness.
     pub fn add_witness(&mut self, witness: Rc<RefCell<dyn Witness>>) {
         self.world.witnesses.push(witness);
@@ -154,28 +119,6 @@ impl SimCluster {
     pub fn meddle<T>(&mut self, change: impl FnOnce(&mut ClusterState, &mut Cloud) -> T) -> T {
         self.world.unsettled = true;
         change(&mut self.world.state, &mut self.world.cloud.borrow_mut())
-    }
-
-    /// Takes a machine away without warning, as a spot reclaim does. Its group launches another.
-    pub fn reclaim(&mut self, machine: &str) {
-        let Some(machine) = self.world.cloud.borrow_mut().terminate(machine) else { return };
-        machine.group.iter().for_each(|group| self.world.cloud.borrow_mut().lose_one_of(group));
-        let gone = self.world.timing.terminate;
-        self.world.after(gone + UNREACHABLE_TOLERATION, Due::Abandon { machine: machine.id.clone() });
-        self.world.after(gone, Due::Vanish { machine: machine.id });
-    }
-
-    /// Deletes a pod without an eviction, as a person or its controller may.
-    pub fn delete_pod(&mut self, uid: &str) {
-        self.world.state.pod_id(uid).into_iter().for_each(|id| self.world.delete(id, None));
-    }
-
-    /// Sets a Deployment's replicas, as a HorizontalPodAutoscaler does.
-    pub fn scale(&mut self, deployment: &WorkloadKey, replicas: u32) {
-        let Some(id) = self.world.state.workload_id(deployment) else { return };
-        let Some(object) = self.world.state.workload(id).object.clone() else { return };
-        self.world.state.put_workload(Workload { replicas: Some(replicas), ..object });
-        self.world.follow_scale(id);
     }
 
     fn evict(&mut self, eviction: &Eviction) -> Result<(), Fault> {
@@ -240,16 +183,7 @@ impl Cluster for SimCluster {
     }
 
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
-        let mut results = Vec::with_capacity(steps.len());
-        for batch in steps.chunks(PREFETCH_BATCH) {
-            let state = &self.world.state;
-            state.prefetch(batch.iter().filter_map(|step| match step {
-                ClusterStep::Evict(eviction) => state.pod_id(&eviction.uid),
-                _ => None,
-            }));
-            results.extend(batch.iter().map(|step| self.take(step)));
-        }
-        results
+        steps.iter().map(|step| self.take(step)).collect()
     }
 
     fn save(&mut self, record: &Record) -> Result<(), Fault> {

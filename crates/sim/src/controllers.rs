@@ -7,7 +7,7 @@ use std::time::Duration;
 use remuda_engine::Fault;
 use remuda_model::api::{Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey};
 use remuda_model::schedule::{Placer, runs_on};
-use remuda_model::state::{NodeId, PREFETCH_BATCH, PodEntry, PodId, WorkloadId};
+use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
 use remuda_planner::pool::daemon_template;
 use rustc_hash::FxHashSet;
 
@@ -108,7 +108,8 @@ impl World {
 
     fn draft(&self, template: &Arc<PodTemplate>, claims: Vec<String>) -> Draft {
         let mut cloud = self.cloud.borrow_mut();
-        let (mut serial, mut uid) = (0, String::new());
+        let mut serial = 0;
+        let mut uid = String::new();
         while uid.is_empty() || self.state.pod_id(&uid).is_some() {
             serial = cloud.next_serial();
             uid = format!("simulated-{serial}");
@@ -142,7 +143,8 @@ impl World {
 
     /// The pod that a DaemonSet makes for a node, if it belongs there and has none.
     fn daemon_for(&self, set_id: WorkloadId, id: NodeId) -> Option<Draft> {
-        let (set, node) = (self.state.workload(set_id), self.state.node(id)?);
+        let set = self.state.workload(set_id);
+        let node = self.state.node(id)?;
         let template = daemon_template(&self.state, set).filter(|template| runs_on(template, node))?;
         let waiting = self.state.pending_pods().filter(|entry| entry.pod.made_for.as_ref() == Some(&node.name));
         if self.state.pods_on(id).chain(waiting).any(|entry| self.state.class(entry.class).workload == Some(set_id)) {
@@ -197,13 +199,11 @@ impl World {
         let twins =
             |entry: &PodEntry| (entry.pod.claims.is_empty() && entry.pod.made_for.is_none()).then_some(entry.class);
         let queue: Vec<_> = queue.into_iter().map(|entry| (entry.id, twins(entry))).collect();
-        let (mut hopeless, mut nominated) = (FxHashSet::default(), Vec::new());
-        for batch in queue.chunks(PREFETCH_BATCH) {
-            self.state.prefetch(batch.iter().map(|(id, _)| *id));
-            for &(id, twins) in batch {
-                if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id, &mut nominated) {
-                    hopeless.extend(twins);
-                }
+        let mut hopeless = FxHashSet::default();
+        let mut nominated = Vec::new();
+        for (id, twins) in queue {
+            if twins.is_none_or(|class| !hopeless.contains(&class)) && !self.place(id, &mut nominated) {
+                hopeless.extend(twins);
             }
         }
     }

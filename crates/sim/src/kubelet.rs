@@ -42,7 +42,8 @@ impl World {
         let unsteady =
             self.state.pods().filter(|it| it.node.is_some() && !it.pod.is_healthy() && !it.pod.is_finished());
         for entry in unsteady.cloned().collect::<Vec<_>>() {
-            let (pod, uid) = (entry.id, entry.pod.uid.clone());
+            let pod = entry.id;
+            let uid = entry.pod.uid.clone();
             match entry.pod.deleted_by {
                 Some(end) if end + OVERDUE > self.now => {
                     self.after(self.timing.stop.min(end - self.now), Due::Stop { pod, uid })
@@ -159,11 +160,13 @@ impl World {
     }
 
     pub fn bind(&mut self, id: PodId, node: NodeId) {
-        let (name, now) = (self.state.node(node).map(|node| node.name.clone()), self.now);
+        let name = self.state.node(node).map(|node| node.name.clone());
+        let now = self.now;
         self.state.update_pod(id, |pod| (pod.node, pod.scheduled_at) = (name, Some(now)));
         let Some(entry) = self.state.pod(id) else { return };
         self.show(Sight::Bound(entry));
-        let (start, uid) = (self.timing.start_of(&self.state, entry.class), entry.pod.uid.clone());
+        let start = self.timing.start_of(&self.state, entry.class);
+        let uid = entry.pod.uid.clone();
         let volumes =
             entry.pod.claims.iter().filter_map(|claim| self.state.volume_of(&entry.pod.template.namespace, claim));
         let attach = |volume: &remuda_model::api::Volume| {
@@ -225,7 +228,9 @@ impl World {
         if entry.node.is_none() || entry.pod.is_finished() || grace.is_zero() {
             return self.remove(id);
         }
-        let (stop, uid, end) = (self.timing.stop.min(grace), entry.pod.uid.clone(), self.now + grace);
+        let stop = self.timing.stop.min(grace);
+        let uid = entry.pod.uid.clone();
+        let end = self.now + grace;
         self.state.update_pod(id, |pod| pod.deleted_by = Some(end));
         self.after(stop, Due::Stop { pod: id, uid });
         let Some(entry) = self.state.pod(id) else { return };

@@ -9,6 +9,7 @@ mod cloud;
 mod cluster;
 mod controllers;
 mod cost;
+#[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only tests set defects"))]
 mod defects;
 mod drain;
 mod infer;
@@ -19,6 +20,8 @@ mod quotas;
 mod rehearse;
 mod servers;
 mod targets;
+#[cfg(feature = "testing")]
+mod testing;
 mod timing;
 mod trace;
 mod updater;
@@ -28,7 +31,9 @@ mod world;
 pub use backend::SimBackend;
 pub use cloud::Cloud;
 pub use cluster::{SimCluster, Simulation};
+#[cfg(feature = "testing")]
 pub use controllers::Behaviour;
+#[cfg(feature = "testing")]
 pub use defects::{Defects, PartialDefect, Symptom, Victims};
 pub use drain::rehearse_drain;
 pub use infer::CloudError;

@@ -24,8 +24,11 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     let mut plan = Plan { fleet: intent.fleet.clone(), digest: prepared.digest.clone(), ..Plan::default() };
     plan.pools.clone_from(&prepared.pools);
 
-    let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
-    let (mut leaving, mut foreseen, mut unseen) = (Vec::new(), Vec::new(), Vec::new());
+    let state = simulation.cluster.state();
+    let now = simulation.cluster.now();
+    let mut leaving = Vec::new();
+    let mut foreseen = Vec::new();
+    let mut unseen = Vec::new();
     for pool in survey(intent, record, (state, inventory), (now, now)).0 {
         let nodes: Vec<_> = pool.leaving().filter(|it| it.is_alive()).filter_map(|it| Some(it.node?.0)).collect();
         let policy = &pool.goal.pool.rollout.drain;

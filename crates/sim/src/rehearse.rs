@@ -106,7 +106,8 @@ struct Outlook {
 
 fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
     let timing = &simulation.cluster.timing().clone();
-    let (state, now) = (simulation.cluster.state(), simulation.cluster.now());
+    let state = simulation.cluster.state();
+    let now = simulation.cluster.now();
     let unknown = |nodes: Vec<NodeId>, policy| {
         let is_unsimulated = |it: &Blocker| {
             matches!(it.reason, BlockReason::Unknown | BlockReason::PodReturns | BlockReason::NotAdmitted)

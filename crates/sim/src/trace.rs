@@ -79,7 +79,9 @@ impl Trace {
             }
         }
         changes.sort_unstable();
-        let (mut capacity, mut machines, mut ready) = (Vec::new(), 0_i64, 0_i64);
+        let mut capacity = Vec::new();
+        let mut machines = 0_i64;
+        let mut ready = 0_i64;
         for moment in changes.chunk_by(|a, b| a.0 == b.0) {
             machines += moment.iter().map(|change| change.1).sum::<i64>();
             ready += moment.iter().map(|change| change.2).sum::<i64>();
@@ -158,7 +160,8 @@ impl Witness for Trace {
             }
             Sight::Joined(node) => {
                 if self.timeline(key_of(node)).is_none() {
-                    let (pool, zone) = (node.label(names::POOL).map(str::to_owned), node.zone().map(str::to_owned));
+                    let pool = node.label(names::POOL).map(str::to_owned);
+                    let zone = node.zone().map(str::to_owned);
                     self.add(
                         key_of(node),
                         NodeTimeline { pool, zone, launched: Some(0), ..NodeTimeline::default() },

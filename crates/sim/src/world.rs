@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use remuda_model::api::WorkloadKey;
-use remuda_model::state::{ClusterState, NodeId, PREFETCH_BATCH, PodId};
+use remuda_model::state::{ClusterState, NodeId, PodId};
 use remuda_model::time::Time;
 use rustc_hash::FxHashSet;
 
@@ -89,7 +89,7 @@ impl World {
             if let Some(due) =
                 self.agenda.first_entry().filter(|entry| *entry.key() <= self.now).map(|entry| entry.remove())
             {
-                self.happen_in_order(due);
+                due.into_iter().for_each(|due| self.happen(due));
             } else if std::mem::take(&mut self.unsettled) {
                 self.retry_refused();
                 self.schedule();
@@ -123,17 +123,6 @@ impl World {
         self.now = self.now.max(next);
         self.cloud.borrow_mut().now = self.now;
         self.settle();
-    }
-
-    fn happen_in_order(&mut self, all: Vec<Due>) {
-        let mut rest = all.into_iter();
-        while rest.len() > 0 {
-            self.state.prefetch(rest.as_slice().iter().take(PREFETCH_BATCH).filter_map(|due| match due {
-                Due::Ready { pod, .. } | Due::Stop { pod, .. } => Some(*pod),
-                _ => None,
-            }));
-            rest.by_ref().take(PREFETCH_BATCH).for_each(|due| self.happen(due));
-        }
     }
 
     fn happen(&mut self, due: Due) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use remuda_model::step::ClusterStep;
 use remuda_planner::decide::{Decision, Wait};
 
-use super::premise::Ground;
+use super::precondition::Precondition;
 use super::{Rollout, Steps};
 use crate::{Fault, Run};
 
@@ -16,7 +16,8 @@ impl Rollout<'_> {
     /// Takes a decision's steps, and returns those that worked.
     pub(super) fn act(&mut self, run: &mut Run<'_>, decision: Decision) -> Result<Steps, Fault> {
         let began = run.cluster.now();
-        let grounds = Vec::from_iter(decision.cloud.iter().map(|(step, _)| Ground::of(step, run.cluster.state())));
+        let preconditions =
+            Vec::from_iter(decision.cloud.iter().map(|(step, _)| Precondition::of(step, run.cluster.state())));
         let awaits_launch =
             !decision.has_steps() && decision.waits.iter().any(|wait| matches!(wait, Wait::Launch { .. }));
         if let Some(backend) = self.backend.as_deref_mut().filter(|_| awaits_launch) {
@@ -26,7 +27,8 @@ impl Rollout<'_> {
             run.cluster.save(record)?;
             events.iter().for_each(|event| run.report(event));
         }
-        let (mut done, mut worst) = (Steps::default(), None);
+        let mut done = Steps::default();
+        let mut worst = None;
         let (steps, events): (Vec<_>, Vec<_>) = decision.cluster.into_iter().unzip();
         let results = if steps.is_empty() { Vec::new() } else { run.cluster.perform(&steps) };
         let now = run.cluster.now();
@@ -47,7 +49,7 @@ impl Rollout<'_> {
             return Err(fault);
         }
         let mut has_all_nodes = false;
-        for (index, ((step, event), ground)) in decision.cloud.into_iter().zip(grounds).enumerate() {
+        for (index, ((step, event), precondition)) in decision.cloud.into_iter().zip(preconditions).enumerate() {
             // This also finds out whether the Lease is still ours.
             run.cluster.refresh()?;
             if index > 0 && (run.cluster.now() - began > DECISION_LIFE || run.sink.wants_stop()) {
@@ -55,7 +57,8 @@ impl Rollout<'_> {
             }
             self.listing = None;
             let Some(backend) = self.backend.as_deref_mut() else { break };
-            let confirmed = ground.map_or(Ok(()), |it| it.confirm(run.cluster, &mut has_all_nodes));
+            let confirmed =
+                precondition.map_or(Ok(()), |precondition| precondition.confirm(run.cluster, &mut has_all_nodes));
             match confirmed.and_then(|()| backend.perform(&step)) {
                 Ok(()) => {
                     self.memory.performed_in_cloud(&step, run.cluster.now());

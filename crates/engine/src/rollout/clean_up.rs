@@ -11,10 +11,12 @@ impl Rollout<'_> {
     fn restore_targets(&mut self, run: &mut Run<'_>) -> Result<(), Fault> {
         let Task::Apply(intent) = &self.task else { return Ok(()) };
         let fleet = intent.fleet.clone();
-        while run.cluster.state().records.get(&fleet).is_some_and(|it| !it.deregistered.is_empty()) {
+        while run.cluster.state().records.get(&fleet).is_some_and(|record| !record.deregistered.is_empty()) {
             run.cluster.refresh()?;
             let inventory = self.inventory(run)?;
-            let (state, memory, now) = (run.cluster.state(), &self.memory, run.cluster.now());
+            let state = run.cluster.state();
+            let memory = &self.memory;
+            let now = run.cluster.now();
             let decision = restore_targets(&fleet, Observed { state, inventory: &inventory, memory, now });
             if !decision.has_steps() {
                 break;

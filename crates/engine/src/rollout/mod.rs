@@ -3,7 +3,8 @@
 mod act;
 mod clean_up;
 mod observe;
-mod premise;
+mod pace;
+mod precondition;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use remuda_model::time::Time;
 use remuda_planner::decide::{End, Memory, Task};
 use remuda_planner::steer::Steering;
 
+use self::pace::RateLimit;
 use crate::{Backend, Cluster, EventSink, Fault, Fence, Next, Operation, Outcome, Run, drive};
 
 /// This many decisions in a row that move no pod and no machine are a loop.
@@ -38,12 +40,12 @@ pub struct Rollout<'a> {
     memory: Memory,
     steering: Steering,
     listing: Option<Listing>,
-    /// The groups that there were when the backend last mended what they need.
-    mended_for: Option<Vec<String>>,
+    /// The groups when the backend last ensured their prerequisites, each with what it was busy with.
+    ensured_for: Option<Vec<(String, Option<String>)>>,
     /// The step that was last reported for each server.
     server_steps: HashMap<String, String>,
-    of_survey: Steps,
-    of_interim: Steps,
+    rate_limit: RateLimit,
+    previous: Steps,
     idle_rounds: u32,
 }
 
@@ -76,10 +78,10 @@ impl<'a> Rollout<'a> {
             memory: Memory::new(cluster.now()),
             steering: Steering::default(),
             listing: None,
-            mended_for: None,
+            ensured_for: None,
             server_steps: HashMap::new(),
-            of_survey: Steps::default(),
-            of_interim: Steps::default(),
+            rate_limit: RateLimit::default(),
+            previous: Steps::default(),
             idle_rounds: 0,
         }
     }
@@ -87,27 +89,32 @@ impl<'a> Rollout<'a> {
 
 impl<'a> Operation<'a> for Rollout<'_> {
     fn round(&mut self, run: &mut Run<'a>) -> Result<Next, Fault> {
+        let began = run.cluster.now();
+        if let Some(until) = self.rate_limit.delay(began) {
+            // Unread changes would end the wait at once.
+            run.cluster.refresh()?;
+            return Ok(Next::Wait(Some(until)));
+        }
         let mut decision = self.observe_and_decide(run)?;
-        let (end, wake, acts) = (decision.end.take(), decision.wake, decision.has_steps());
-        let (is_interim, rests) = (decision.is_interim, decision.rests);
+        self.rate_limit.spend(decision.machines, began);
+        let end = decision.end.take();
+        let wake = decision.wake;
+        let acts = decision.has_steps();
         let steps = self.act(run, decision)?;
-        let previous = if is_interim { &mut self.of_interim } else { &mut self.of_survey };
-        if steps == *previous && steps != Steps::default() {
+        if steps == self.previous && steps != Steps::default() {
             return Err(Fault::NoEffect);
         }
-        *previous = steps;
-        if acts || !is_interim {
-            self.idle_rounds = if acts && !previous.move_something() { self.idle_rounds + 1 } else { 0 };
-        }
+        self.idle_rounds = if acts && !steps.move_something() { self.idle_rounds + 1 } else { 0 };
+        self.previous = steps;
         if self.idle_rounds > MOST_IDLE_ROUNDS {
             return Err(Fault::EditLoop);
         }
         Ok(match end {
             Some(End::Done) => Next::End(Outcome::Done),
             Some(End::Blocked(blockers)) => Next::End(Outcome::Blocked(blockers)),
-            None if acts && !rests => Next::Now,
+            None if acts => Next::Now,
             None => {
-                let next_listing = self.listing.as_ref().filter(|_| !rests).map(|listing| listing.good_until);
+                let next_listing = self.listing.as_ref().map(|listing| listing.good_until);
                 Next::Wait(wake.into_iter().chain(next_listing).min())
             }
         })
@@ -115,7 +122,8 @@ impl<'a> Operation<'a> for Rollout<'_> {
 
     fn invalidate(&mut self) {
         self.listing = None;
-        self.memory.doubt();
+        // The loop's backoff sets the pace now.
+        self.rate_limit = RateLimit::default();
     }
 
     fn clean_up(&mut self, run: &mut Run<'a>, outcome: &Outcome) -> Result<(), Fault> {

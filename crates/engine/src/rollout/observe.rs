@@ -5,12 +5,14 @@ use std::sync::Arc;
 use remuda_model::api::{Node, NodeEdit, Stage};
 use remuda_model::cloud::Inventory;
 use remuda_model::event::{Event, Progress, Step};
+use remuda_model::record::Record;
+use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
-use remuda_planner::decide::{Decision, End, Observed, Task, Wait, decide};
+use remuda_planner::decide::{Decision, End, MemoryUpdate, Observed, Task, Wait, decide};
 use remuda_planner::intent::foreign_machines;
 
-use super::premise::Premise;
+use super::precondition::DrainedNode;
 use super::{Listing, Rollout};
 use crate::{Fault, Run};
 
@@ -23,40 +25,29 @@ impl Rollout<'_> {
         {
             return Err(Fault::UnreadableRecord(record.to_string()));
         }
-        let mut now = run.cluster.now();
-        // Neither a drain nor a decision between surveys reads it.
-        let mut inventory = Arc::default();
-        let surveys =
-            matches!(&self.task, Task::Apply(intent) if self.memory.needs_survey(intent, run.cluster.state(), now));
-        if surveys {
-            self.memory.doubt();
-            inventory = self.inventory(run)?;
-            now = run.cluster.now();
+        let inventory = self.inventory(run)?;
+        let now = run.cluster.now();
+        if matches!(self.task, Task::Apply(_)) {
             run.sink.observed(run.cluster.state(), &inventory, now);
             self.report_servers(run, &inventory);
         }
-        let paused = match &self.task {
-            Task::Apply(intent) => run.cluster.state().records.get(&intent.fleet).is_some_and(|record| record.paused),
-            Task::Drain(_) => false,
-        };
+        let paused = record_of(&self.task, run.cluster.state()).is_some_and(|record| record.paused);
         if self.memory.tick(now, paused) {
             run.report(if paused { &Event::Paused } else { &Event::Resumed });
         }
-        if surveys && !paused {
-            self.mend(run, &inventory)?;
+        if !paused {
+            self.ensure_prerequisites(run, &inventory)?;
         }
-        if let Task::Apply(intent) = &self.task
-            && let Some(record) = run.cluster.state().records.get(&intent.fleet)
-        {
+        if let Some(record) = record_of(&self.task, run.cluster.state()) {
             self.steering.follow(record).map_err(|went_back| Fault::RecordWentBack(went_back.to_string()))?;
         }
         self.memory.observe(&self.task, run.cluster.state());
-        let mut decision = self.decide(run, &inventory, now);
+        let (mut decision, mut update) = self.decide(run, &inventory, now);
         if decision.gives_up() && self.read_events(run) {
-            decision = self.decide(run, &inventory, now);
+            (decision, update) = self.decide(run, &inventory, now);
         }
         let state = run.cluster.state();
-        self.memory.decided(&mut decision, state);
+        self.memory.decided(&decision, update, state);
 
         let waiting =
             Wait::most_pressing(&decision.waits).filter(|_| !decision.has_steps()).map(|wait| wait.phrase(state));
@@ -66,16 +57,17 @@ impl Rollout<'_> {
         Ok(decision)
     }
 
-    fn decide(&self, run: &Run<'_>, inventory: &Inventory, now: Time) -> Decision {
+    fn decide(&self, run: &Run<'_>, inventory: &Inventory, now: Time) -> (Decision, MemoryUpdate) {
         decide(&self.task, Observed { state: run.cluster.state(), inventory, memory: &self.memory, now })
     }
 
     /// Asks the cluster why moved pods are not ready. Returns whether it has said anything.
     fn read_events(&mut self, run: &mut Run<'_>) -> bool {
         let subjects = self.memory.event_subjects(run.cluster.state()).into_iter();
-        let newest = subjects.filter_map(|it| {
-            let event = run.cluster.warning_events(&it.namespace, &it.kind, &it.name).into_iter().next()?;
-            Some((it, event))
+        let newest = subjects.filter_map(|subject| {
+            let event =
+                run.cluster.warning_events(&subject.namespace, &subject.kind, &subject.name).into_iter().next()?;
+            Some((subject, event))
         });
         self.memory.events = newest.collect();
         !self.memory.events.is_empty()
@@ -84,25 +76,26 @@ impl Rollout<'_> {
     /// Whoever hears that a node is drained may switch it off, and a `NoExecute` taint throws out any pod that was
     /// missed. So both come only after a look at the source.
     fn confirm_emptied(&mut self, run: &mut Run<'_>, decision: &Decision) -> Result<(), Fault> {
-        let (state, is_last) = (run.cluster.state(), decision.end == Some(End::Done));
+        let state = run.cluster.state();
+        let is_last = decision.end == Some(End::Done);
         let news = decision.notices.iter().filter_map(|notice| match notice {
             Event::Drained { node } if is_last || !run.has_reported(notice) => state.node_named(node),
             _ => None,
         });
         let cleared = decision.cluster.iter().filter_map(|(step, _)| {
             let ClusterStep::EditNode { name, edits, .. } = step else { return None };
-            let is_clearing = |node: &Node| node.marks.as_ref().is_some_and(|it| it.stage == Stage::Clearing);
-            let dresses = edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. }));
-            state.node_named(name).filter(|(_, node)| dresses && is_clearing(node))
+            let is_clearing = |node: &Node| node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
+            let syncs_taints = edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. }));
+            state.node_named(name).filter(|(_, node)| syncs_taints && is_clearing(node))
         });
-        let premises = Vec::from_iter(news.chain(cleared).map(|node| Premise::of(state, node)));
-        if premises.is_empty() { Ok(()) } else { Premise::confirm(&premises, run.cluster) }
+        let preconditions = Vec::from_iter(news.chain(cleared).map(|node| DrainedNode::of(state, node)));
+        if preconditions.is_empty() { Ok(()) } else { DrainedNode::confirm(&preconditions, run.cluster) }
     }
 
     /// Says what has become of the Fleet's servers, and which of them wait for a person.
     fn report_servers(&mut self, run: &mut Run<'_>, inventory: &Inventory) {
-        for server in inventory.servers.iter().flatten().filter(|it| it.pool.is_some()) {
-            let set_aside = server.set_aside.as_ref().map(|it| format!("set aside: {}", it.cause));
+        for server in inventory.servers.iter().flatten().filter(|server| server.pool.is_some()) {
+            let set_aside = server.set_aside.as_ref().map(|other| format!("set aside: {}", other.cause));
             let step = set_aside.or(server.step.clone()).unwrap_or_default();
             if self.server_steps.insert(server.id.clone(), step.clone()).as_ref() != Some(&step) && !step.is_empty() {
                 let what = format!("Server {}: {step}", server.id);
@@ -111,22 +104,23 @@ impl Rollout<'_> {
         }
     }
 
-    /// Has the backend mend what the pools need: at first, and whenever a group has come or gone, which can undo it.
-    fn mend(&mut self, run: &mut Run<'_>, inventory: &Inventory) -> Result<(), Fault> {
+    /// Has the backend set up what the pools need: at first, and whenever a group has come or gone, which can undo it.
+    fn ensure_prerequisites(&mut self, run: &mut Run<'_>, inventory: &Inventory) -> Result<(), Fault> {
         let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), &self.task) else { return Ok(()) };
         let own = inventory.groups.iter().filter(|group| group.owned.is_some());
-        let groups: Vec<String> = own.map(|group| format!("{} {:?}", group.id, group.busy)).collect();
-        if self.mended_for.as_ref() == Some(&groups) {
+        let groups = Vec::from_iter(own.map(|group| (group.id.clone(), group.busy.clone())));
+        if self.ensured_for.as_ref() == Some(&groups) {
             return Ok(());
         }
-        let mended = backend.mend(&intent.targets(run.cluster.state()))?;
-        self.mended_for = Some(groups);
-        mended.into_iter().for_each(|what| run.report(&Event::Mended { what }));
-        // Mending takes time, as listing does.
+        let fixed = backend.mend(&intent.targets(run.cluster.state()))?;
+        self.ensured_for = Some(groups);
+        fixed.into_iter().for_each(|what| run.report(&Event::Mended { what }));
+        // That takes time, as listing does.
         run.cluster.refresh()
     }
 
     /// The backend's machines, listed again if the last listing is old or lacks a foreign node.
+    /// A drain has no machines of its own.
     pub(super) fn inventory(&mut self, run: &mut Run<'_>) -> Result<Arc<Inventory>, Fault> {
         let (Some(backend), Task::Apply(intent)) = (self.backend.as_deref_mut(), &self.task) else {
             return Ok(Arc::default());
@@ -134,7 +128,9 @@ impl Rollout<'_> {
         let Some(interval) = backend.poll_interval() else { return backend.list(&[]) };
         let foreign = foreign_machines(intent.goals.iter().map(|goal| &goal.pool), run.cluster.state());
         let now = run.cluster.now();
-        if let Some(listing) = self.listing.as_ref().filter(|it| now < it.good_until && it.foreign == foreign) {
+        if let Some(listing) =
+            self.listing.as_ref().filter(|listing| now < listing.good_until && listing.foreign == foreign)
+        {
             return Ok(Arc::clone(&listing.inventory));
         }
         let inventory = backend.list(&foreign)?;
@@ -143,5 +139,12 @@ impl Rollout<'_> {
         // Listing takes time, and what is decided next rests on the pods as they are now.
         run.cluster.refresh()?;
         Ok(inventory)
+    }
+}
+
+fn record_of<'a>(task: &Task, state: &'a ClusterState) -> Option<&'a Record> {
+    match task {
+        Task::Apply(intent) => state.records.get(&intent.fleet),
+        Task::Drain(_) => None,
     }
 }

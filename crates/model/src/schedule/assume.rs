@@ -23,7 +23,7 @@ pub fn assume_missing(state: &mut ClusterState) -> Vec<String> {
 /// What is taken for granted because the source did not list a kind that its pods depend on.
 pub fn assumptions(state: &ClusterState) -> Vec<String> {
     let unlisted = |kind| !state.listed.contains(&kind);
-    let movers = || state.pods().filter(|it| !it.pod.is_finished() && !state.class(it.class).stays_with_node);
+    let movers = || state.pods().filter(|entry| !entry.pod.is_finished() && !state.class(entry.class).stays_with_node);
     let mut assumed = Vec::new();
     if unlisted(Kind::Pod) && state.pods().next().is_none() {
         assumed.push("No pods were listed, so the nodes are taken to be empty.".to_owned());
@@ -33,16 +33,18 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
     }
     let counts_unseen_pods = |(_, entry): &(_, &BudgetEntry)| {
         let seen = || entry.classes.iter().map(|class| state.class(*class).pods.len()).sum::<usize>();
-        entry.budget.status.as_ref().is_some_and(|it| it.current_healthy as usize > seen())
+        entry.budget.status.as_ref().is_some_and(|status| status.current_healthy as usize > seen())
     };
     if let Some((_, entry)) = state.budgets().find(counts_unseen_pods) {
         let name = entry.budget.full_name();
         assumed
             .push(format!("PodDisruptionBudget {name} counts more pods than were listed. Those are taken to be gone."));
     }
-    let guessed = state.workloads().filter(|(_, it)| it.active > 0 && it.object.is_none());
-    let kinds: BTreeSet<_> = guessed.filter_map(|(_, it)| listed_as(it)).filter(|kind| unlisted(*kind)).collect();
-    let scaled: Vec<_> = kinds.iter().filter(|it| **it != Kind::DaemonSet).map(|it| format!("{it:?}s")).collect();
+    let guessed = state.workloads().filter(|(_, workload)| workload.active > 0 && workload.object.is_none());
+    let kinds: BTreeSet<_> =
+        guessed.filter_map(|(_, workload)| listed_as(workload)).filter(|kind| unlisted(*kind)).collect();
+    let scaled: Vec<_> =
+        kinds.iter().filter(|kind| **kind != Kind::DaemonSet).map(|kind| format!("{kind:?}s")).collect();
     if !scaled.is_empty() {
         assumed
             .push(format!("No {} were listed, so each is taken to want as many pods as it has.", scaled.join(" or ")));
@@ -59,16 +61,19 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
         ));
     }
     let attaches = |pod: &PodEntry| {
-        pod.pod
-            .claims
-            .iter()
-            .any(|it| state.volume_of(&pod.pod.template.namespace, it).is_some_and(|it| it.driver.is_some()))
+        pod.pod.claims.iter().any(|claim| {
+            state.volume_of(&pod.pod.template.namespace, claim).is_some_and(|volume| volume.driver.is_some())
+        })
     };
     if unlisted(Kind::AttachLimits) && movers().any(attaches) {
         assumed.push("No CSINodes were listed, so a node is taken to attach any number of volumes.".to_owned());
     }
     if unlisted(Kind::Service)
-        && state.webhooks.values().flat_map(|it| &it.hooks).any(|it| it.fails_closed && it.admits_pods)
+        && state
+            .webhooks
+            .values()
+            .flat_map(|webhooks| &webhooks.hooks)
+            .any(|hook| hook.fails_closed && hook.admits_pods)
     {
         assumed.push("No Services were listed, so each admission webhook is taken to keep answering.".to_owned());
     }

@@ -20,7 +20,7 @@ pub(super) struct Site<'n> {
 
 /// Why a pod does not fit a node. A later variant means that the node passed more filters.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Misfit<'n> {
+pub(super) enum FilterFailure<'n> {
     Cordoned,
     NotReady,
     Taint(&'n Taint),
@@ -91,53 +91,55 @@ impl<'a> Needs<'a> {
 }
 
 impl Placer<'_> {
-    pub(super) fn filter<'n>(&self, needs: &Needs<'n>, site: Site<'n>) -> Result<(), Misfit<'n>> {
+    pub(super) fn filter<'n>(&self, needs: &Needs<'n>, site: Site<'n>) -> Result<(), FilterFailure<'n>> {
         let template: &'n PodTemplate = &needs.class.template;
         if site.cordoned && !needs.class.tolerates_cordon {
-            return Err(Misfit::Cordoned);
+            return Err(FilterFailure::Cordoned);
         }
         if site.id.is_some() && !site.node.is_ready() {
-            return Err(Misfit::NotReady);
+            return Err(FilterFailure::NotReady);
         }
         if let Some(taint) = barring_taint(template, site.node) {
-            return Err(Misfit::Taint(taint));
+            return Err(FilterFailure::Taint(taint));
         }
         if !selects(template, site.node) || needs.made_for.is_some_and(|name| name != site.node.name) {
-            return Err(Misfit::Selector);
+            return Err(FilterFailure::Selector);
         }
         needs.storage.reaches(self.state, site.node)?;
         site.id.map_or(Ok(()), |id| needs.storage.shares(self, id))?;
         if let Some(id) = site.id.filter(|_| needs.class.has_host_ports) {
             let others = self.occupants(id).filter(|other| self.state.class(other.class).has_host_ports);
             for taken in others.flat_map(|other| host_ports(&other.pod.template)) {
-                host_ports(template).find(|port| clash(port, taken)).map_or(Ok(()), |it| Err(Misfit::HostPort(it)))?;
+                host_ports(template)
+                    .find(|port| clash(port, taken))
+                    .map_or(Ok(()), |port| Err(FilterFailure::HostPort(port)))?;
             }
         }
         if let Some(name) = lacking(&needs.class.requests, &site.node.allocatable, &self.used(site.id)) {
-            return Err(Misfit::Resource(name));
+            return Err(FilterFailure::Resource(name));
         }
         needs.storage.attaches(self, site)?;
         needs.neighbours.admit(site)
     }
 }
 
-impl Misfit<'_> {
+impl FilterFailure<'_> {
     /// Whether every node in the cohort of `node` is refused too.
     pub(super) fn holds_for_cohort(self, state: &ClusterState, needs: &Needs, node: &Node) -> bool {
         let layout = &state.layout;
         match self {
-            Misfit::Cordoned => node.unschedulable,
-            Misfit::NotReady | Misfit::Taint(_) | Misfit::Claim { .. } => true,
-            Misfit::Selector => needs.made_for.is_none() && selects_by_cohort(state, &needs.class.template),
-            Misfit::Volume { by_cohort, .. } => by_cohort,
-            Misfit::Resource(name) => {
+            FilterFailure::Cordoned => node.unschedulable,
+            FilterFailure::NotReady | FilterFailure::Taint(_) | FilterFailure::Claim { .. } => true,
+            FilterFailure::Selector => needs.made_for.is_none() && selects_by_cohort(state, &needs.class.template),
+            FilterFailure::Volume { by_cohort, .. } => by_cohort,
+            FilterFailure::Resource(name) => {
                 needs.class.requests.other.contains_key(name)
                     && node.allocatable.other.get(name).is_none_or(|n| *n <= 0)
             }
-            Misfit::DiskInUse(_) | Misfit::HostPort(_) | Misfit::AttachLimit(_) => false,
-            Misfit::NoTopologyLabel(key) | Misfit::Repelled { key, .. } => layout.is_shared(key),
-            Misfit::Spread(spread) => layout.is_shared(&spread.topology_key),
-            Misfit::Affinity(term) | Misfit::AntiAffinity(term) => layout.is_shared(&term.topology_key),
+            FilterFailure::DiskInUse(_) | FilterFailure::HostPort(_) | FilterFailure::AttachLimit(_) => false,
+            FilterFailure::NoTopologyLabel(key) | FilterFailure::Repelled { key, .. } => layout.is_shared(key),
+            FilterFailure::Spread(spread) => layout.is_shared(&spread.topology_key),
+            FilterFailure::Affinity(term) | FilterFailure::AntiAffinity(term) => layout.is_shared(&term.topology_key),
         }
     }
 
@@ -145,14 +147,14 @@ impl Misfit<'_> {
     pub(super) fn yields_to_preemption(self) -> bool {
         matches!(
             self,
-            Misfit::DiskInUse(_)
-                | Misfit::HostPort(_)
-                | Misfit::Resource(_)
-                | Misfit::AttachLimit(_)
-                | Misfit::Spread(_)
-                | Misfit::AntiAffinity(_)
-                | Misfit::Repelled { .. }
-                | Misfit::Claim { problem: ClaimProblem::Taken, .. }
+            FilterFailure::DiskInUse(_)
+                | FilterFailure::HostPort(_)
+                | FilterFailure::Resource(_)
+                | FilterFailure::AttachLimit(_)
+                | FilterFailure::Spread(_)
+                | FilterFailure::AntiAffinity(_)
+                | FilterFailure::Repelled { .. }
+                | FilterFailure::Claim { problem: ClaimProblem::Taken, .. }
         )
     }
 }
@@ -201,13 +203,17 @@ fn lacking<'r>(requests: &'r Resources, allocatable: &Resources, used: &Resource
         Some("ephemeral-storage")
     } else {
         let mut asked = requests.other.iter().map(|(name, amount)| (name.as_str(), *amount));
-        asked.find(|(name, amount)| short(*amount, other(allocatable, name), other(used, name))).map(|it| it.0)
+        asked.find(|(name, amount)| short(*amount, other(allocatable, name), other(used, name))).map(|short| short.0)
     }
 }
 
 /// The ports that a pod holds for as long as it runs.
 pub(super) fn host_ports(template: &PodTemplate) -> impl Iterator<Item = &HostPort> {
-    template.containers.iter().filter(|it| it.kind != ContainerKind::Init).flat_map(|it| &it.host_ports)
+    template
+        .containers
+        .iter()
+        .filter(|container| container.kind != ContainerKind::Init)
+        .flat_map(|container| &container.host_ports)
 }
 
 fn clash(one: &HostPort, other: &HostPort) -> bool {

@@ -19,7 +19,7 @@ pub use assume::assume_missing;
 pub use assume::assumptions;
 pub use filter::runs_on;
 pub use preempt::Preemption;
-pub use search::Whim;
+pub use search::Jitter;
 pub use unmodelled::unlisted_volume;
 pub use unmodelled::unmodelled;
 
@@ -45,23 +45,14 @@ impl<'a> Placer<'a> {
 
     /// The node that the scheduler would choose. A bound pod is in its own way until it is vacated.
     pub fn best(&mut self, pod: &PodEntry) -> Option<NodeId> {
-        self.search(pod, &|_| false, Whim::default())
+        self.search(pod, &|_| false, Jitter::default())
     }
 
     /// Moves a pod to the best node other than its own. If there is none, nothing changes.
     pub fn try_move(&mut self, pod: &PodEntry) -> Option<NodeId> {
-        self.move_to(pod, |placer| placer.search(pod, &|id| Some(id) == pod.node, Whim::default()))
-    }
-
-    /// The same, to a roomy node that need not be the best. It is quicker.
-    pub fn try_move_anywhere(&mut self, pod: &PodEntry) -> Option<NodeId> {
-        self.move_to(pod, |placer| placer.first_fit(pod, &|id| Some(id) == pod.node))
-    }
-
-    fn move_to(&mut self, pod: &PodEntry, find: impl FnOnce(&mut Self) -> Option<NodeId>) -> Option<NodeId> {
         let before = self.checkpoint();
         self.vacate(pod);
-        let found = find(self);
+        let found = self.search(pod, &|id| Some(id) == pod.node, Jitter::default());
         match found {
             Some(node) => self.assume(pod, node),
             None => self.roll_back(before),
@@ -69,14 +60,10 @@ impl<'a> Placer<'a> {
         found
     }
 
-    /// Whether the pod would fit this node if its cordon were lifted. The pod itself counts as gone.
-    pub fn fits_if_uncordoned(&mut self, pod: &PodEntry, node: NodeId) -> bool {
-        self.first_fit_if_uncordoned(pod, &[node]).is_some()
-    }
-
     /// The first of these nodes that would fit the pod if its cordon alone were lifted.
     pub fn first_fit_if_uncordoned(&mut self, pod: &PodEntry, nodes: &[NodeId]) -> Option<NodeId> {
-        let cordons_shape_spread = pod.pod.template.spread.iter().any(|it| it.required && it.honours_taints);
+        let cordons_shape_spread =
+            pod.pod.template.spread.iter().any(|spread| spread.required && spread.honours_taints);
         let requests = &self.state.class(pod.class).requests;
         self.without(pod, |placer| {
             let mut needs = None;

@@ -51,8 +51,8 @@ pub(super) struct Overlay {
     pub(super) cordoned: FxHashSet<NodeId>,
     /// The slots of the same nodes, by cohort.
     pub(super) closed: FxHashMap<usize, BTreeSet<usize>>,
-    /// The entries of the cohorts' trees that differ from the state's, by cohort and place.
-    rooms: FxHashMap<(usize, usize), Room>,
+    /// By cohort, a copy of each tree that differs from the state's.
+    trees: FxHashMap<usize, RoomTree>,
     stale_open: Vec<NodeId>,
     /// Kept apart because few searches look at the state's cordoned nodes.
     stale_cordoned: Vec<NodeId>,
@@ -65,7 +65,7 @@ pub struct Checkpoint(usize);
 impl<'a> Placer<'a> {
     /// As if the node were cordoned.
     pub fn cordon(&mut self, node: NodeId) {
-        if self.state.node(node).is_some_and(|it| !it.unschedulable) && self.overlay.cordoned.insert(node) {
+        if self.state.node(node).is_some_and(|node| !node.unschedulable) && self.overlay.cordoned.insert(node) {
             if let Some(place) = self.state.layout.place(node) {
                 self.overlay.closed.entry(place.cohort).or_default().insert(place.slot);
             }
@@ -103,7 +103,7 @@ impl<'a> Placer<'a> {
     /// Takes a pod off a node, whether it was assumed there or is the state's own.
     pub fn withdraw(&mut self, pod: &PodEntry, node: NodeId) {
         let changes = &self.overlay.changes;
-        let latest = self.overlay.touched.get(&node).and_then(|it| it.latest);
+        let latest = self.overlay.touched.get(&node).and_then(|touched| touched.latest);
         let mut on_node = successors(latest, |index| changes[*index].earlier_on_node);
         match on_node.find(|index| changes[*index].pod == pod.id && changes[*index].stands()) {
             Some(index) => {
@@ -138,7 +138,8 @@ impl<'a> Placer<'a> {
     }
 
     fn record(&mut self, pod: &PodEntry, seat: Seat, came: bool, undoes: Option<usize>) {
-        let (index, mounts) = (self.overlay.changes.len(), if came { pod.mounts() } else { 0 });
+        let index = self.overlay.changes.len();
+        let mounts = if came { pod.mounts() } else { 0 };
         let touched = self.charge(pod.class, seat.node, came);
         touched.mounts += mounts;
         let earlier_on_node = touched.latest.replace(index);
@@ -159,7 +160,8 @@ impl<'a> Placer<'a> {
 
     /// Adds a class's requests to a node's use, or takes them off.
     fn charge(&mut self, class: ClassId, node: NodeId, adding: bool) -> &mut Touched {
-        let (entry, requests) = (self.state.node_entry(node), &self.state.class(class).requests);
+        let entry = self.state.node_entry(node);
+        let requests = &self.state.class(class).requests;
         let fresh = || Touched { used: entry.used.clone(), mounts: 0, latest: None, stale: false };
         let touched = self.overlay.touched.entry(node).or_insert_with(fresh);
         if adding {
@@ -174,7 +176,7 @@ impl<'a> Placer<'a> {
         touched
     }
 
-    /// Carries changed nodes up their trees, copying only the entries that come to differ.
+    /// Carries changed nodes up their trees.
     pub(super) fn refresh_trees(&mut self, cordoned_too: bool) {
         while let Some(node) =
             self.overlay.stale_open.pop().or_else(|| cordoned_too.then(|| self.overlay.stale_cordoned.pop())?)
@@ -183,34 +185,31 @@ impl<'a> Placer<'a> {
                 touched.stale = false;
             }
             let Some(place) = self.state.layout.place(node) else { continue };
-            let mut room = if self.overlay.cordoned.contains(&node) { Room::NONE } else { self.room(node) };
-            let mut at = self.state.layout.cohorts()[place.cohort].tree.leaf(place.slot);
-            while at >= RoomTree::ROOT && self.room_in_tree(place.cohort, at) != room {
-                self.overlay.rooms.insert((place.cohort, at), room);
-                room = room.most(self.room_in_tree(place.cohort, at ^ 1));
-                at /= 2;
-            }
+            let room = if self.overlay.cordoned.contains(&node) { Room::NONE } else { self.room(node) };
+            let original = &self.state.layout.cohorts()[place.cohort].tree;
+            self.overlay.trees.entry(place.cohort).or_insert_with(|| original.clone()).set(place.slot, room);
         }
     }
 
-    pub(super) fn room_in_tree(&self, cohort: usize, at: usize) -> Room {
-        let changed = self.overlay.rooms.get(&(cohort, at)).copied();
-        changed.unwrap_or_else(|| self.state.layout.cohorts()[cohort].tree.room(at))
+    pub(super) fn tree(&self, cohort: usize) -> &RoomTree {
+        self.overlay.trees.get(&cohort).unwrap_or(&self.state.layout.cohorts()[cohort].tree)
     }
 
     pub(super) fn room(&self, node: NodeId) -> Room {
-        self.state.node(node).map_or(Room::NONE, |it| Room::of(&it.allocatable, &self.used(Some(node))))
+        self.state.node(node).map_or(Room::NONE, |other| Room::of(&other.allocatable, &self.used(Some(node))))
     }
 
     /// The requests of the pods on a node, or nothing for one that is only imagined.
     pub(super) fn used(&self, node: Option<NodeId>) -> Cow<'_, Resources> {
         let Some(node) = node else { return Cow::default() };
-        Cow::Borrowed(self.overlay.touched.get(&node).map_or(&self.state.node_entry(node).used, |it| &it.used))
+        Cow::Borrowed(
+            self.overlay.touched.get(&node).map_or(&self.state.node_entry(node).used, |touched| &touched.used),
+        )
     }
 
     /// No fewer than the volumes that the node's pods mount.
     pub(super) fn most_mounts(&self, node: NodeId) -> usize {
-        self.state.node_entry(node).mounts + self.overlay.touched.get(&node).map_or(0, |it| it.mounts)
+        self.state.node_entry(node).mounts + self.overlay.touched.get(&node).map_or(0, |touched| touched.mounts)
     }
 
     pub(super) fn site(&self, id: NodeId) -> Option<Site<'a>> {
@@ -224,25 +223,25 @@ impl<'a> Placer<'a> {
 
     /// The state's own pods that still hold room on a node.
     pub(super) fn residents(&self, node: NodeId) -> impl Iterator<Item = &'a PodEntry> {
-        self.state.pods_on(node).filter(|it| !it.pod.is_finished() && !self.is_gone(it.id))
+        self.state.pods_on(node).filter(|entry| !entry.pod.is_finished() && !self.is_gone(entry.id))
     }
 
     /// The residents of a node, and the pods that those assumed there are like.
     pub(super) fn occupants(&self, node: NodeId) -> impl Iterator<Item = &'a PodEntry> {
-        let latest = self.overlay.touched.get(&node).and_then(|it| it.latest);
-        let came = self.chain(latest, |it| it.earlier_on_node).filter(|it| it.stands());
-        self.residents(node).chain(came.filter_map(|it| self.state.pod(it.pod)))
+        let latest = self.overlay.touched.get(&node).and_then(|touched| touched.latest);
+        let came = self.chain(latest, |change| change.earlier_on_node).filter(|change| change.stands());
+        self.residents(node).chain(came.filter_map(|entry| self.state.pod(entry.pod)))
     }
 
     /// The pods that have been assumed anywhere.
     pub(super) fn arrivals(&self) -> impl Iterator<Item = &'a PodEntry> {
-        self.overlay.changes.iter().filter(|it| it.stands()).filter_map(|it| self.state.pod(it.pod))
+        self.overlay.changes.iter().filter(|change| change.stands()).filter_map(|entry| self.state.pod(entry.pod))
     }
 
     /// Visits the seats of a class with a weight, 1 or -1. Those of a pod that has gone cancel out.
     pub(super) fn each_seat(&self, class: ClassId, mut visit: impl FnMut(Seat, i32)) {
         self.state.class(class).seats.iter().flatten().for_each(|seat| visit(*seat, 1));
-        for change in self.chain(self.overlay.latest_in_class.get(&class).copied(), |it| it.earlier_in_class) {
+        for change in self.chain(self.overlay.latest_in_class.get(&class).copied(), |change| change.earlier_in_class) {
             visit(change.seat, if change.came { 1 } else { -1 });
         }
     }

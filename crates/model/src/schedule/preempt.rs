@@ -30,7 +30,7 @@ impl<'a> Placer<'a> {
         self.vacate(pod);
         let way = self.ways_to_preempt(pod, |placer, node| placer.residents(node).collect()).into_iter().next();
         self.roll_back(before);
-        way.map(|way| (way.node, way.victims.iter().map(|it| it.id).collect()))
+        way.map(|way| (way.node, way.victims.iter().map(|victim| victim.id).collect()))
     }
 
     /// The ways to preempt that do the least harm, of which the scheduler could take any. Assumed pods may be victims.
@@ -46,7 +46,8 @@ impl<'a> Placer<'a> {
         pod: &PodEntry,
         exposed: impl Fn(&Self, NodeId) -> Vec<&'a PodEntry>,
     ) -> Vec<Preemption<'a>> {
-        let (state, template) = (self.state, &pod.pod.template);
+        let state = self.state;
+        let template = &pod.pod.template;
         let mut ways = Vec::new();
         if template.never_preempts || template.priority <= state.lowest_priority() {
             return ways;
@@ -56,8 +57,10 @@ impl<'a> Placer<'a> {
             for &id in cohort.tree.members() {
                 let Some(site) = self.site(id).filter(|_| ways.len() < SAMPLE) else { break };
                 match self.filter(&needs, site) {
-                    Err(misfit) if misfit.yields_to_preemption() => ways.extend(self.clear(pod, id, exposed(self, id))),
-                    Err(misfit) if misfit.holds_for_cohort(state, &needs, site.node) => break,
+                    Err(failure) if failure.yields_to_preemption() => {
+                        ways.extend(self.clear(pod, id, exposed(self, id)))
+                    }
+                    Err(failure) if failure.holds_for_cohort(state, &needs, site.node) => break,
                     _ => {}
                 }
             }
@@ -70,21 +73,21 @@ impl<'a> Placer<'a> {
 
     /// Takes every lower pod off the node, then puts back all that it can, the most important first.
     fn clear(&mut self, pod: &PodEntry, node: NodeId, mut lower: Vec<&'a PodEntry>) -> Option<Preemption<'a>> {
-        let priority = |it: &PodEntry| it.pod.template.priority;
-        lower.retain(|it| priority(it) < priority(pod));
+        let priority = |entry: &PodEntry| entry.pod.template.priority;
+        lower.retain(|victim| priority(victim) < priority(pod));
         if lower.is_empty() {
             return None;
         }
-        lower.sort_by_key(|it| (Reverse(priority(it)), it.pod.scheduled_at, &it.pod.name));
+        lower.sort_by_key(|entry| (Reverse(priority(entry)), entry.pod.scheduled_at, &entry.pod.name));
         let mut lower = self.mark_protected(lower);
         lower.sort_by_key(|(protected, _)| !protected);
 
         let before = self.checkpoint();
-        lower.iter().for_each(|(_, it)| self.withdraw(it, node));
+        lower.iter().for_each(|(_, victim)| self.withdraw(victim, node));
         let workable = self.fits(pod, node);
-        lower.retain(|(_, it)| {
+        lower.retain(|(_, victim)| {
             let without = self.checkpoint();
-            self.assume(it, node);
+            self.assume(victim, node);
             let in_the_way = workable && !self.fits(pod, node);
             if in_the_way {
                 self.roll_back(without);
@@ -94,9 +97,13 @@ impl<'a> Placer<'a> {
         self.roll_back(before);
 
         // The offset makes each further victim count against a node, whatever the sign of its priority.
-        let sum = lower.iter().map(|(_, it)| i64::from(priority(it)) - i64::from(i32::MIN)).sum();
-        let harm = (lower.iter().filter(|it| it.0).count(), lower.iter().map(|(_, it)| priority(it)).max()?, sum);
-        Some(Preemption { node, victims: lower.into_iter().map(|(_, it)| it).collect(), harm })
+        let sum = lower.iter().map(|(_, victim)| i64::from(priority(victim)) - i64::from(i32::MIN)).sum();
+        let harm = (
+            lower.iter().filter(|victim| victim.0).count(),
+            lower.iter().map(|(_, victim)| priority(victim)).max()?,
+            sum,
+        );
+        Some(Preemption { node, victims: lower.into_iter().map(|(_, victim)| victim).collect(), harm })
     }
 
     /// Says of each pod whether deleting it after those before it would break a budget.
@@ -110,7 +117,7 @@ impl<'a> Placer<'a> {
                 && *taken > self.state.allowance(**id).disruptions
         };
         pods.into_iter()
-            .map(|it| (self.state.class(it.class).budgets.iter().filter(&mut breaks).count() > 0, it))
+            .map(|entry| (self.state.class(entry.class).budgets.iter().filter(&mut breaks).count() > 0, entry))
             .collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::Placer;
 use super::filter::Site;
-use super::topology::Census;
+use super::topology::DomainCounts;
 use crate::api::Effect;
 use crate::state::{Class, ClassId, Room};
 
@@ -12,12 +12,12 @@ const PREFERENCE_WEIGHT: i64 = 200 * Room::POINT;
 const MOST_SIBLINGS: usize = 128;
 
 /// What a pod prefers in a node.
-pub(super) struct Taste<'a> {
+pub(super) struct Preferences<'a> {
     class: &'a Class,
     /// The classes that the default spreading keeps it away from.
     siblings: &'a [ClassId],
     /// The score for each counted pod in the node's domain, and whether a cohort lies in one domain.
-    crowds: Vec<(i64, Census<'a>, bool)>,
+    crowds: Vec<(i64, DomainCounts<'a>, bool)>,
 }
 
 /// How much a pod likes a node.
@@ -28,40 +28,50 @@ pub(super) struct Rating {
     pub(super) unbeatable: bool,
 }
 
-impl<'a> Taste<'a> {
-    pub(super) fn new(placer: &Placer<'a>, id: ClassId) -> Taste<'a> {
-        let (state, class) = (placer.state, placer.state.class(id));
-        let (template, ties, mut crowds) = (&class.template, state.ties(class), Vec::new());
+impl<'a> Preferences<'a> {
+    pub(super) fn new(placer: &Placer<'a>, id: ClassId) -> Preferences<'a> {
+        let state = placer.state;
+        let class = placer.state.class(id);
+        let template = &class.template;
+        let ties = state.ties(class);
+        let mut crowds = Vec::new();
         let total: i64 = template.preferred_pods.iter().map(|(weight, _)| i64::from(*weight).abs()).sum();
         for ((weight, term), selected) in template.preferred_pods.iter().zip(&ties.preferred) {
-            let Some(census) = Census::of_classes(placer, &term.topology_key, selected) else { continue };
+            let Some(counts) = DomainCounts::of_classes(placer, &term.topology_key, selected) else { continue };
             let each = PREFERENCE_WEIGHT * i64::from(*weight) / total.max(1);
-            crowds.push((each, census, state.layout.is_shared(&term.topology_key)));
+            crowds.push((each, counts, state.layout.is_shared(&term.topology_key)));
         }
         // A pod is drawn to those that must be beside it, strongly enough to outweigh the default spreading.
         for (class, key) in &ties.attracting {
-            let census = Census::of_classes(placer, key, &[*class]);
-            crowds.extend(census.map(|census| (PREFERENCE_WEIGHT, census, state.layout.is_shared(key))));
+            let counts = DomainCounts::of_classes(placer, key, &[*class]);
+            crowds.extend(counts.map(|counts| (PREFERENCE_WEIGHT, counts, state.layout.is_shared(key))));
         }
-        for (spread, counted) in template.spread.iter().zip(&ties.spread).filter(|(it, _)| !it.required) {
-            let Some(mut census) = Census::new(state, &spread.topology_key) else { continue };
-            counted.iter().for_each(|class| census.add(placer, *class, |it| !it.terminating));
-            let each = -PREFERENCE_WEIGHT / (i64::from(spread.max_skew.max(1)) + i64::from(census.total().max(0)) / 3);
-            crowds.push((each, census, state.layout.is_shared(&spread.topology_key)));
+        for (spread, counted) in template.spread.iter().zip(&ties.spread).filter(|(spread, _)| !spread.required) {
+            let Some(mut counts) = DomainCounts::new(state, &spread.topology_key) else { continue };
+            counted.iter().for_each(|class| counts.add(placer, *class, |machine| !machine.terminating));
+            let each = -PREFERENCE_WEIGHT / (i64::from(spread.max_skew.max(1)) + i64::from(counts.total().max(0)) / 3);
+            crowds.push((each, counts, state.layout.is_shared(&spread.topology_key)));
         }
         let few = |classes: &&[ClassId]| {
             classes.len() <= MOST_SIBLINGS
-                && classes.iter().map(|it| state.class(*it).pods.len()).sum::<usize>() <= MOST_SIBLINGS
+                && classes.iter().map(|class| state.class(*class).pods.len()).sum::<usize>() <= MOST_SIBLINGS
         };
         let workload = state.workload_of(id).filter(|_| template.spread.is_empty());
-        Taste { class, siblings: workload.map(|it| it.classes.as_slice()).filter(few).unwrap_or_default(), crowds }
+        Preferences {
+            class,
+            siblings: workload.map(|workload| workload.classes.as_slice()).filter(few).unwrap_or_default(),
+            crowds,
+        }
     }
 
     /// What the pod's own requests add to the score for free room: less room, and balance between CPU and memory.
     fn fit(&self, placer: &Placer, site: Site) -> i64 {
-        let (asked, used, total) = (&self.class.requests, placer.used(site.id), &site.node.allocatable);
+        let asked = &self.class.requests;
+        let used = placer.used(site.id);
+        let total = &site.node.allocatable;
         let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
-        let (cpu, memory) = (share(asked.cpu, total.cpu), share(asked.memory, total.memory));
+        let cpu = share(asked.cpu, total.cpu);
+        let memory = share(asked.memory, total.memory);
         let imbalance = (cpu + share(used.cpu, total.cpu) - memory - share(used.memory, total.memory)).abs();
         (-50.0 * (cpu + memory + imbalance) * Room::POINT as f64) as i64
     }
@@ -70,7 +80,7 @@ impl<'a> Taste<'a> {
         let template = &self.class.template;
         let mut rating = Rating { score: room.score + self.fit(placer, site), unbeatable: true };
         let discouraged =
-            site.node.taints.iter().any(|it| it.effect == Effect::PreferNoSchedule && !template.tolerates(it));
+            site.node.taints.iter().any(|taint| taint.effect == Effect::PreferNoSchedule && !template.tolerates(taint));
         if discouraged {
             rating.score -= TAINT_WEIGHT;
         }
@@ -82,14 +92,16 @@ impl<'a> Taste<'a> {
                 rating.unbeatable &= placer.state.layout.decides(std::slice::from_ref(term));
             }
         }
-        for (each, census, by_cohort) in &self.crowds {
-            let count = i64::from(census.at(site).unwrap_or(0));
+        for (each, counts, by_cohort) in &self.crowds {
+            let count = i64::from(counts.at(site).unwrap_or(0));
             rating.score += each * count;
             rating.unbeatable &= *by_cohort || (count == 0 && *each < 0);
         }
         let zones = placer.state.layout.zones();
         let zone = site.id.and_then(|id| zones.domain(id));
-        let (mut on_node, mut in_zone, mut all) = (0, 0, 0);
+        let mut on_node = 0;
+        let mut in_zone = 0;
+        let mut all = 0;
         for class in self.siblings {
             placer.each_seat(*class, |seat, weight| {
                 let weight = if seat.terminating { 0 } else { i64::from(weight) };

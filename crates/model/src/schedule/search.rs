@@ -1,10 +1,8 @@
 //! Finds the best node by looking at only the roomiest few of each cohort.
 
-use smallvec::SmallVec;
-
 use super::Placer;
 use super::filter::Needs;
-use super::score::Taste;
+use super::score::Preferences;
 use crate::api::Resources;
 use crate::state::{NodeId, PodEntry, Room, RoomTree};
 
@@ -13,13 +11,13 @@ const SAMPLE: u32 = 6;
 
 /// A random bonus for each node, standing in for the scheduler's tie-breaks and for scoring that is not modelled.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Whim {
+pub struct Jitter {
     pub seed: u64,
     /// The largest bonus, in the scheduler's points.
     pub points: i64,
 }
 
-impl Whim {
+impl Jitter {
     /// A number that depends only on the seed and `salt` (SplitMix64).
     pub fn draw(self, salt: u64) -> u64 {
         let mix = |x: u64, shift: u32, factor: u64| (x ^ (x >> shift)).wrapping_mul(factor);
@@ -37,11 +35,10 @@ struct Search<'p, 'a> {
     pod: &'p PodEntry,
     requests: &'p Resources,
     except: &'p dyn Fn(NodeId) -> bool,
-    /// `None` if the first node that fits will do.
-    whim: Option<Whim>,
+    jitter: Jitter,
     /// Worked out only once some node has room, so that a full cluster answers at once.
     needs: Option<Needs<'p>>,
-    taste: Option<Taste<'p>>,
+    preferences: Option<Preferences<'p>>,
     best: Option<(i64, NodeId)>,
     /// A node of the present cohort needs more room than this to be worth a look.
     floor: i64,
@@ -50,10 +47,11 @@ struct Search<'p, 'a> {
 
 impl Placer<'_> {
     /// The best node that `except` does not rule out.
-    pub fn search(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool, whim: Whim) -> Option<NodeId> {
-        let (state, class) = (self.state, self.state.class(pod.class));
+    pub fn search(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool, jitter: Jitter) -> Option<NodeId> {
+        let state = self.state;
+        let class = state.class(pod.class);
         self.refresh_trees(class.tolerates_cordon);
-        let mut search = Search::new(self, pod, except, Some(whim));
+        let mut search = Search::new(self, pod, except, jitter);
         if let Some(name) = &pod.pod.made_for {
             let (id, _) = state.node_named(name)?;
             search.consider(id, self.room(id));
@@ -61,8 +59,9 @@ impl Placer<'_> {
         }
         for (index, cohort) in state.layout.cohorts().iter().enumerate() {
             if cohort.likeness.ready && (class.tolerates_cordon || !cohort.likeness.cordoned) {
-                (search.floor, search.scored) = (-1, 0);
-                search.descend(index, &cohort.tree, RoomTree::ROOT, self.room_in_tree(index, RoomTree::ROOT));
+                search.floor = -1;
+                search.scored = 0;
+                search.descend(self.tree(index), RoomTree::ROOT);
             }
         }
         if class.tolerates_cordon {
@@ -71,67 +70,52 @@ impl Placer<'_> {
         }
         search.best.map(|(_, id)| id)
     }
-
-    /// The roomiest node of the first cohort that has one for the pod, trying the roomiest cohort first.
-    /// It finds a node whenever [`Placer::search`] does, and scores none.
-    pub(super) fn first_fit(&mut self, pod: &PodEntry, except: &dyn Fn(NodeId) -> bool) -> Option<NodeId> {
-        let (state, class) = (self.state, self.state.class(pod.class));
-        if class.tolerates_cordon || pod.pod.made_for.is_some() {
-            return self.search(pod, except, Whim::default());
-        }
-        self.refresh_trees(false);
-        let open =
-            state.layout.cohorts().iter().enumerate().filter(|(_, it)| it.likeness.ready && !it.likeness.cordoned);
-        let mut cohorts: SmallVec<[_; 8]> =
-            open.map(|(at, it)| (at, it, self.room_in_tree(at, RoomTree::ROOT))).collect();
-        cohorts.sort_by_key(|(_, _, room)| -room.score);
-        let mut search = Search::new(self, pod, except, None);
-        cohorts.into_iter().find_map(|(index, cohort, room)| {
-            search.floor = -1;
-            search.descend(index, &cohort.tree, RoomTree::ROOT, room);
-            search.best.map(|(_, id)| id)
-        })
-    }
 }
 
 impl<'p, 'a> Search<'p, 'a> {
-    fn new(placer: &'p Placer<'a>, pod: &'p PodEntry, except: &'p dyn Fn(NodeId) -> bool, whim: Option<Whim>) -> Self {
+    fn new(placer: &'p Placer<'a>, pod: &'p PodEntry, except: &'p dyn Fn(NodeId) -> bool, jitter: Jitter) -> Self {
         let requests = &placer.state.class(pod.class).requests;
-        Search { placer, pod, requests, except, whim, needs: None, taste: None, best: None, floor: -1, scored: 0 }
+        Search {
+            placer,
+            pod,
+            requests,
+            except,
+            jitter,
+            needs: None,
+            preferences: None,
+            best: None,
+            floor: -1,
+            scored: 0,
+        }
     }
 
-    fn descend(&mut self, cohort: usize, tree: &RoomTree, at: usize, room: Room) {
+    fn descend(&mut self, tree: &RoomTree, at: usize) {
+        let room = tree.room(at);
         if room.score <= self.floor || !room.may_hold(self.requests) {
             return;
         }
         if let Some(id) = tree.member_at(at) {
             return self.consider(id, room);
         }
-        let mut children = [2 * at, 2 * at + 1].map(|child| (child, self.placer.room_in_tree(cohort, child)));
-        if children[1].1.score > children[0].1.score {
-            children.swap(0, 1);
-        }
-        for (child, room) in children {
-            self.descend(cohort, tree, child, room);
-        }
+        let roomier = 2 * at + usize::from(tree.room(2 * at + 1).score > tree.room(2 * at).score);
+        self.descend(tree, roomier);
+        self.descend(tree, roomier ^ 1);
     }
 
     fn consider(&mut self, id: NodeId, room: Room) {
-        let (placer, pod) = (self.placer, self.pod);
+        let placer = self.placer;
+        let pod = self.pod;
         let Some(site) = placer.site(id).filter(|_| !(self.except)(id)) else { return };
         let needs = self.needs.get_or_insert_with(|| Needs::new(placer, pod, None));
-        if let Err(misfit) = placer.filter(needs, site) {
-            if misfit.holds_for_cohort(placer.state, needs, site.node) {
+        if let Err(failure) = placer.filter(needs, site) {
+            if failure.holds_for_cohort(placer.state, needs, site.node) {
                 self.floor = i64::MAX;
             }
             return;
         }
-        let Some(whim) = self.whim else {
-            (self.best, self.floor) = (Some((room.score, id)), i64::MAX);
-            return;
-        };
-        let mut rating = self.taste.get_or_insert_with(|| Taste::new(placer, pod.class)).rate(placer, site, room);
-        rating.score += whim.bonus(id);
+        let mut rating =
+            self.preferences.get_or_insert_with(|| Preferences::new(placer, pod.class)).rate(placer, site, room);
+        rating.score += self.jitter.bonus(id);
         if self.best.is_none_or(|(score, best)| rating.score > score || (rating.score == score && id < best)) {
             self.best = Some((rating.score, id));
         }
@@ -139,7 +123,7 @@ impl<'p, 'a> Search<'p, 'a> {
         if self.scored == SAMPLE {
             self.floor = i64::MAX;
         } else if rating.unbeatable {
-            self.floor = self.floor.max(room.score - whim.points * Room::POINT);
+            self.floor = self.floor.max(room.score - self.jitter.points * Room::POINT);
         }
     }
 }

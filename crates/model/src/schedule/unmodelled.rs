@@ -19,7 +19,7 @@ pub fn unmodelled(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let (cause, what) = in_template(state, pod)
         .or_else(|| in_other_os(state, pod))
         .or_else(|| in_update(state, pod))
-        .or_else(|| pod.pod.claims.iter().find_map(|it| in_claim(state, pod, it)))
+        .or_else(|| pod.pod.claims.iter().find_map(|claim| in_claim(state, pod, claim)))
         .or_else(|| in_own_volumes(state, pod))?;
     let fix = kubectl(&pod.pod.template.namespace, "describe", "pod", &pod.pod.name)
         + &comment("check by hand that it can run on another node");
@@ -51,10 +51,15 @@ fn in_template(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)>
     if let Some(name) = template.scheduling_gates.first() {
         return Some((format!("scheduling gate {name}"), format!("it waits for the scheduling gate {name}")));
     }
-    let needs_labels = |it: &Selector| {
-        it.labels.keys().chain(it.expressions.iter().map(|it| &it.key)).any(|key| key != NAMESPACE_NAME)
+    let needs_labels = |selector: &Selector| {
+        selector
+            .labels
+            .keys()
+            .chain(selector.expressions.iter().map(|requirement| &requirement.key))
+            .any(|key| key != NAMESPACE_NAME)
     };
-    let mut selectors = template.affinity.iter().chain(&template.anti_affinity).flat_map(|it| &it.namespace_selector);
+    let mut selectors =
+        template.affinity.iter().chain(&template.anti_affinity).flat_map(|term| &term.namespace_selector);
     (selectors.any(needs_labels) && !state.listed.contains(&Kind::Namespace)).then(|| {
         ("unlisted Namespaces".to_owned(), "its affinity selects namespaces by label, and none were listed".to_owned())
     })
@@ -63,16 +68,17 @@ fn in_template(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)>
 fn in_other_os(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
     let template = &*pod.pod.template;
     let os = template.os.as_deref().filter(|_| !template.node_selector.contains_key(names::OS))?;
-    let examples = state.layout.cohorts().iter().filter_map(|it| state.node(*it.tree.members().first()?));
-    let mut others = examples.filter(|node| node.label(names::OS).is_some_and(|it| it != os));
+    let examples = state.layout.cohorts().iter().filter_map(|cohort| state.node(*cohort.tree.members().first()?));
+    let mut others = examples.filter(|node| node.label(names::OS).is_some_and(|label| label != os));
     let other = others.find(|node| runs_on(template, node))?.label(names::OS)?;
     Some((format!("{other} nodes"), format!("it is for {os}, and nothing keeps the scheduler from a {other} node")))
 }
 
 /// A replacement is taken to be like the pod, which is unsound if it comes from a more demanding template.
 fn in_update(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
-    let (workload, old) = (state.workload_of(pod.class)?.object.as_ref()?, &*pod.pod.template);
-    let update = workload.update.as_ref().filter(|it| old.labels.get(REVISION) != Some(&it.revision))?;
+    let workload = state.workload_of(pod.class)?.object.as_ref()?;
+    let old = &*pod.pod.template;
+    let update = workload.update.as_ref().filter(|update| old.labels.get(REVISION) != Some(&update.revision))?;
     let what = further_demand(&update.template, old)?;
     Some((
         format!("update of {}", workload.key),
@@ -83,18 +89,18 @@ fn in_update(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
 /// Something in which `new` may fit fewer nodes than `old`.
 fn further_demand(new: &PodTemplate, old: &PodTemplate) -> Option<&'static str> {
     fn adds<T: PartialEq>(new: &[T], old: &[T]) -> bool {
-        new.iter().any(|it| !old.contains(it))
+        new.iter().any(|item| !old.contains(item))
     }
     let requests = old.requests();
-    let mut tolerations = old.tolerations.iter().filter(|it| !it.key.starts_with(BUILT_IN_TAINTS));
+    let mut tolerations = old.tolerations.iter().filter(|toleration| !toleration.key.starts_with(BUILT_IN_TAINTS));
     let changes = [
         ("requests", new.requests().iter().any(|(name, amount)| amount > requests.get(name))),
         ("node selector", !has_all(&old.node_selector, &new.node_selector)),
         ("node affinity", new.node_affinity.is_some() && new.node_affinity != old.node_affinity),
         ("pod affinity", adds(&new.affinity, &old.affinity) || adds(&new.anti_affinity, &old.anti_affinity)),
         ("topology spread", adds(&new.spread, &old.spread)),
-        ("tolerations", tolerations.any(|it| !new.tolerations.contains(it))),
-        ("host ports", host_ports(new).any(|port| host_ports(old).all(|it| it != port))),
+        ("tolerations", tolerations.any(|toleration| !new.tolerations.contains(toleration))),
+        ("host ports", host_ports(new).any(|port| host_ports(old).all(|other| other != port))),
         ("volumes", adds(&new.inline_disks, &old.inline_disks) || adds(&new.ephemeral_volumes, &old.ephemeral_volumes)),
         ("scheduler", new.scheduler.is_some() || new.scheduling_gates.len() + new.resource_claims.len() > 0),
     ];
@@ -102,14 +108,14 @@ fn further_demand(new: &PodTemplate, old: &PodTemplate) -> Option<&'static str> 
 }
 
 fn in_own_volumes(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
-    if let Some((name, class)) = ephemeral_classes(state, pod).find(|(_, it)| it.provisioner == NO_PROVISIONER) {
+    if let Some((name, class)) = ephemeral_classes(state, pod).find(|(_, class)| class.provisioner == NO_PROVISIONER) {
         let what = format!("its ephemeral volume {name} needs a free volume made by hand");
         return Some((format!("StorageClass {}", class.name), what));
     }
     let template = &*pod.pod.template;
-    let disk = template.inline_disks.iter().find(|it| it.driver.is_some())?;
+    let disk = template.inline_disks.iter().find(|disk| disk.driver.is_some())?;
     let zone = state.node(pod.node?)?.zone()?;
-    let mut examples = state.layout.cohorts().iter().filter_map(|it| state.node(*it.tree.members().first()?));
+    let mut examples = state.layout.cohorts().iter().filter_map(|cohort| state.node(*cohort.tree.members().first()?));
     let may_stray = examples
         .any(|node| node.zone() != Some(zone) && (!selects_by_cohort(state, template) || selects(template, node)));
     let what = format!("the scheduler does not know that its inline volume {} is in zone {zone}", disk.name);

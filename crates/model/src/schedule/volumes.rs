@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Placer;
-use super::filter::{ClaimProblem, Misfit, Site, any_matches};
+use super::filter::{ClaimProblem, FilterFailure, Site, any_matches};
 use crate::api::{Claim, InlineDisk, Kind, Node, NodeTerm, StorageClass, Volume};
 use crate::names;
 use crate::state::{ClusterState, NodeId, PodEntry};
@@ -95,7 +95,9 @@ impl<'a> Storage<'a> {
             let claim = state.claim(&template.namespace, name);
             match backing(state, name, claim) {
                 Backing::Bound(volume) => {
-                    storage.ties.extend(volume.node_affinity.as_deref().map(|it| (name.as_str(), Tie::Terms(it))));
+                    storage
+                        .ties
+                        .extend(volume.node_affinity.as_deref().map(|terms| (name.as_str(), Tie::Terms(terms))));
                     if !volume.labels.is_empty() {
                         storage.ties.push((name, Tie::Labels(volume)));
                     }
@@ -111,9 +113,9 @@ impl<'a> Storage<'a> {
                 }
                 Backing::Missing(..) => {}
             }
-            if claim.is_some_and(|it| it.deleting) {
+            if claim.is_some_and(|claim| claim.deleting) {
                 storage.problem = Some((name, ClaimProblem::Deleting));
-            } else if claim.is_some_and(|it| is_taken(placer, pod, it)) {
+            } else if claim.is_some_and(|claim| is_taken(placer, pod, claim)) {
                 storage.problem.get_or_insert((name, ClaimProblem::Taken));
             }
         }
@@ -131,12 +133,14 @@ impl<'a> Storage<'a> {
     }
 
     /// Whether every volume can be used from this node.
-    pub(super) fn reaches(&self, state: &ClusterState, node: &Node) -> Result<(), Misfit<'a>> {
+    pub(super) fn reaches(&self, state: &ClusterState, node: &Node) -> Result<(), FilterFailure<'a>> {
         if let Some((claim, problem)) = self.problem {
-            return Err(Misfit::Claim { claim, problem });
+            return Err(FilterFailure::Claim { claim, problem });
         }
         let broken = self.ties.iter().find(|(_, tie)| !tie.holds(node));
-        broken.map_or(Ok(()), |&(claim, tie)| Err(Misfit::Volume { claim, by_cohort: tie.is_decided_by_cohort(state) }))
+        broken.map_or(Ok(()), |&(claim, tie)| {
+            Err(FilterFailure::Volume { claim, by_cohort: tie.is_decided_by_cohort(state) })
+        })
     }
 
     pub(super) fn is_decided_by_cohort(&self, state: &ClusterState) -> bool {
@@ -144,28 +148,31 @@ impl<'a> Storage<'a> {
     }
 
     /// Whether no pod on the node is in the way of an inline disk.
-    pub(super) fn shares(&self, placer: &Placer, node: NodeId) -> Result<(), Misfit<'a>> {
+    pub(super) fn shares(&self, placer: &Placer, node: NodeId) -> Result<(), FilterFailure<'a>> {
         let is_held = |disk: &&InlineDisk| {
-            placer.occupants(node).flat_map(|it| &it.pod.template.inline_disks).any(|it| it.conflicts_with(disk))
+            placer
+                .occupants(node)
+                .flat_map(|entry| &entry.pod.template.inline_disks)
+                .any(|other| other.conflicts_with(disk))
         };
-        self.inline.iter().find(is_held).map_or(Ok(()), |disk| Err(Misfit::DiskInUse(&disk.id)))
+        self.inline.iter().find(is_held).map_or(Ok(()), |disk| Err(FilterFailure::DiskInUse(&disk.id)))
     }
 
     /// Whether the node's CSI drivers can attach the volumes beside those that it has.
-    pub(super) fn attaches(&self, placer: &Placer, site: Site) -> Result<(), Misfit<'a>> {
+    pub(super) fn attaches(&self, placer: &Placer, site: Site) -> Result<(), FilterFailure<'a>> {
         let Some(id) = site.id.filter(|_| !self.disks.is_empty()) else { return Ok(()) };
         let state = placer.state;
         let Some(limits) = state.attach_limits.get(&site.node.name) else { return Ok(()) };
         let attachments = state.attachments.get(&site.node.name);
-        let most = placer.most_mounts(id) + attachments.map_or(0, |it| it.len()) + self.disks.len();
+        let most = placer.most_mounts(id) + attachments.map_or(0, |attached| attached.len()) + self.disks.len();
         for &(driver, _) in &self.disks {
             let limit = limits.drivers.get(driver).copied().flatten().map_or(usize::MAX, |limit| limit as usize);
             if most <= limit {
                 continue;
             }
-            let attached = attachments.into_iter().flat_map(|it| it.values());
+            let attached = attachments.into_iter().flat_map(|attached| attached.values());
             let mut held: FxHashSet<_> =
-                attached.filter_map(|it| bound_disk(state.volumes.get(it.volume.as_ref()?)?)).collect();
+                attached.filter_map(|attachment| bound_disk(state.volumes.get(attachment.volume.as_ref()?)?)).collect();
             for left in state.pods_on(id).filter(|pod| placer.is_gone(pod.id)) {
                 disks_of(state, left).for_each(|disk| _ = held.remove(&disk));
             }
@@ -174,7 +181,7 @@ impl<'a> Storage<'a> {
             let before = held.len();
             held.extend(self.disks.iter().filter(|(each, _)| *each == driver));
             if held.len() > before && held.len() > limit {
-                return Err(Misfit::AttachLimit(driver));
+                return Err(FilterFailure::AttachLimit(driver));
             }
         }
         Ok(())
@@ -186,7 +193,7 @@ fn bound_disk(volume: &Volume) -> Option<(&str, Disk<'_>)> {
 }
 
 fn inline_disks(pod: &PodEntry) -> impl Iterator<Item = (&str, Disk<'_>)> {
-    pod.pod.template.inline_disks.iter().filter_map(|it| Some((it.driver.as_deref()?, Disk::Volume(&it.id))))
+    pod.pod.template.inline_disks.iter().filter_map(|disk| Some((disk.driver.as_deref()?, Disk::Volume(&disk.id))))
 }
 
 pub(super) fn ephemeral_classes<'a>(
@@ -224,7 +231,10 @@ fn is_taken(placer: &Placer, pod: &PodEntry, claim: &Claim) -> bool {
     };
     claim.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") && {
         let neighbours = state.classes_in(&claim.namespace).iter().flat_map(|class| state.pods_of(*class));
-        neighbours.filter(|it| it.seat().is_some() && !placer.is_gone(it.id)).chain(placer.arrivals()).any(uses)
+        neighbours
+            .filter(|entry| entry.seat().is_some() && !placer.is_gone(entry.id))
+            .chain(placer.arrivals())
+            .any(uses)
     }
 }
 

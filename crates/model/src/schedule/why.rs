@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Placer;
-use super::filter::{ClaimProblem, Misfit, Needs};
+use super::filter::{ClaimProblem, FilterFailure, Needs};
 use crate::api::{AffinityTerm, Node, PodTemplate, Resources, format_quantity};
 use crate::finding::{BlockReason, Blocker};
 use crate::phrase::{blocker, comment, kubectl, owner_name, quote, subject};
@@ -12,7 +12,7 @@ use crate::state::{ClusterState, PodEntry};
 
 /// The nodes that one constraint refused.
 struct Refused<'n> {
-    misfit: Misfit<'n>,
+    failure: FilterFailure<'n>,
     example: &'n Node,
     nodes: usize,
 }
@@ -23,11 +23,16 @@ impl<'a> Placer<'a> {
         let before = self.checkpoint();
         self.vacate(pod);
         self.refresh_trees(true);
-        let (state, refusals) = (self.state, self.refusals(pod));
+        let state = self.state;
+        let refusals = self.refusals(pod);
         self.roll_back(before);
-        let counts: Vec<String> = refusals.values().rev().map(|it| it.count(state)).collect();
-        let closest = refusals.iter().min_by_key(|((stage, _), it)| Reverse((*stage, it.nodes))).map(|it| it.1);
-        let (cause, fix) = closest.map_or_else(no_other_node, |it| (it.cause(state, pod), it.fix(state, pod)));
+        let counts: Vec<String> = refusals.values().rev().map(|refusal| refusal.count(state)).collect();
+        let closest = refusals
+            .iter()
+            .min_by_key(|((stage, _), refusal)| Reverse((*stage, refusal.nodes)))
+            .map(|closest| closest.1);
+        let (cause, fix) =
+            closest.map_or_else(no_other_node, |refusal| (refusal.cause(state, pod), refusal.fix(state, pod)));
         let detail = if counts.is_empty() { "there is no other node".to_owned() } else { counts.join(", ") };
         let message = format!("No node fits {}: {detail}.", pod.pod.full_name());
         blocker(BlockReason::Unschedulable, &pod.pod, cause, message, fix)
@@ -38,18 +43,20 @@ impl<'a> Placer<'a> {
     where
         'a: 'n,
     {
-        let (state, needs) = (self.state, Needs::new(self, pod, None));
+        let state = self.state;
+        let needs = Needs::new(self, pod, None);
         let mut refusals = BTreeMap::new();
-        let mut count = |misfit: Misfit<'n>, example, nodes: usize| {
-            refusals.entry(misfit.key()).or_insert(Refused { misfit, example, nodes: 0 }).nodes += nodes;
+        let mut count = |failure: FilterFailure<'n>, example, nodes: usize| {
+            refusals.entry(failure.key()).or_insert(Refused { failure, example, nodes: 0 }).nodes += nodes;
         };
         // The trees know nothing of the room on these nodes, so they are counted apart.
-        let (cordoned, none) = (&self.overlay.cordoned, BTreeSet::new());
+        let cordoned = &self.overlay.cordoned;
+        let none = BTreeSet::new();
         let mut sites = cordoned.iter().filter_map(|id| self.site(*id));
         if needs.class.tolerates_cordon {
-            sites.for_each(|site| self.filter(&needs, site).unwrap_or_else(|misfit| count(misfit, site.node, 1)));
+            sites.for_each(|site| self.filter(&needs, site).unwrap_or_else(|failure| count(failure, site.node, 1)));
         } else if let Some(site) = sites.next() {
-            count(Misfit::Cordoned, site.node, cordoned.len());
+            count(FilterFailure::Cordoned, site.node, cordoned.len());
         }
         for (index, cohort) in state.layout.cohorts().iter().enumerate() {
             let closed = self.overlay.closed.get(&index).unwrap_or(&none);
@@ -58,17 +65,17 @@ impl<'a> Placer<'a> {
             }
             let mut slot = 0;
             while let Some(site) = cohort.tree.members().get(slot).and_then(|id| self.site(*id)) {
-                let misfit = self.filter(&needs, site).err().filter(|_| !closed.contains(&slot));
+                let failure = self.filter(&needs, site).err().filter(|_| !closed.contains(&slot));
                 let left = cohort.tree.members().len() - slot;
-                let run = match misfit {
-                    Some(Misfit::Resource(name)) if needs.is_decided_by_cohort(state) => {
+                let run = match failure {
+                    Some(FilterFailure::Resource(name)) if needs.is_decided_by_cohort(state) => {
                         self.run_lacking(index, slot, name, &needs.class.requests).min(left)
                     }
                     Some(it) if it.precedes_room() && it.holds_for_cohort(state, &needs, site.node) => left,
                     _ => 1,
                 };
-                if let Some(misfit) = misfit {
-                    count(misfit, site.node, run - closed.range(slot..slot + run).count());
+                if let Some(failure) = failure {
+                    count(failure, site.node, run - closed.range(slot..slot + run).count());
                 }
                 slot += run;
             }
@@ -78,10 +85,12 @@ impl<'a> Placer<'a> {
 
     /// The size of the largest subtree that starts at a slot and has no node with enough of a resource.
     fn run_lacking(&self, cohort: usize, slot: usize, name: &str, requests: &Resources) -> usize {
-        let tree = &self.state.layout.cohorts()[cohort].tree;
-        let (mut at, mut width) = (tree.leaf(slot), 1);
-        while at % 2 == 0 && self.room_in_tree(cohort, at / 2).lacks(name, requests) {
-            (at, width) = (at / 2, 2 * width);
+        let tree = self.tree(cohort);
+        let mut at = tree.leaf(slot);
+        let mut width = 1;
+        while at % 2 == 0 && tree.room(at / 2).lacks(name, requests) {
+            at /= 2;
+            width *= 2;
         }
         width
     }
@@ -91,29 +100,29 @@ fn no_other_node() -> (String, String) {
     ("no other schedulable node".to_owned(), "kubectl get nodes  # uncordon a node, or add one".to_owned())
 }
 
-impl<'n> Misfit<'n> {
+impl<'n> FilterFailure<'n> {
     fn precedes_room(self) -> bool {
-        self.key() < Misfit::Resource("").key()
+        self.key() < FilterFailure::Resource("").key()
     }
 
     /// How far the node got through the filters, and what tells this refusal from others at that stage.
     fn key(self) -> (u8, &'n str) {
         match self {
-            Misfit::Cordoned => (0, ""),
-            Misfit::NotReady => (1, ""),
-            Misfit::Taint(taint) => (2, &taint.key),
-            Misfit::Selector => (3, ""),
-            Misfit::Claim { claim, .. } => (4, claim),
-            Misfit::Volume { claim, .. } => (5, claim),
-            Misfit::DiskInUse(disk) => (6, disk),
-            Misfit::HostPort(_) => (6, ""),
-            Misfit::Resource(name) => (7, name),
-            Misfit::AttachLimit(driver) => (8, driver),
-            Misfit::NoTopologyLabel(key) => (9, key),
-            Misfit::Spread(spread) => (10, &spread.topology_key),
-            Misfit::Affinity(term) => (11, &term.topology_key),
-            Misfit::AntiAffinity(term) => (12, &term.topology_key),
-            Misfit::Repelled { key, .. } => (13, key),
+            FilterFailure::Cordoned => (0, ""),
+            FilterFailure::NotReady => (1, ""),
+            FilterFailure::Taint(taint) => (2, &taint.key),
+            FilterFailure::Selector => (3, ""),
+            FilterFailure::Claim { claim, .. } => (4, claim),
+            FilterFailure::Volume { claim, .. } => (5, claim),
+            FilterFailure::DiskInUse(disk) => (6, disk),
+            FilterFailure::HostPort(_) => (6, ""),
+            FilterFailure::Resource(name) => (7, name),
+            FilterFailure::AttachLimit(driver) => (8, driver),
+            FilterFailure::NoTopologyLabel(key) => (9, key),
+            FilterFailure::Spread(spread) => (10, &spread.topology_key),
+            FilterFailure::Affinity(term) => (11, &term.topology_key),
+            FilterFailure::AntiAffinity(term) => (12, &term.topology_key),
+            FilterFailure::Repelled { key, .. } => (13, key),
         }
     }
 }
@@ -122,12 +131,12 @@ impl Refused<'_> {
     /// Such as `3 nodes have too little cpu`.
     fn count(&self, state: &ClusterState) -> String {
         let (noun, is, has) = if self.nodes == 1 { ("node", "is", "has") } else { ("nodes", "are", "have") };
-        let what = match self.misfit {
-            Misfit::Cordoned => format!("{is} cordoned"),
-            Misfit::NotReady => format!("{is} not Ready"),
-            Misfit::Taint(taint) => format!("{has} the taint {taint}"),
-            Misfit::Selector => format!("{is} outside its node selector or affinity"),
-            Misfit::Claim { claim, problem } => {
+        let what = match self.failure {
+            FilterFailure::Cordoned => format!("{is} cordoned"),
+            FilterFailure::NotReady => format!("{is} not Ready"),
+            FilterFailure::Taint(taint) => format!("{has} the taint {taint}"),
+            FilterFailure::Selector => format!("{is} outside its node selector or affinity"),
+            FilterFailure::Claim { claim, problem } => {
                 let problem = match problem {
                     ClaimProblem::Deleting => "is being deleted",
                     ClaimProblem::Unbound => "is not bound",
@@ -135,86 +144,98 @@ impl Refused<'_> {
                 };
                 format!("cannot mount claim {claim}, which {problem}")
             }
-            Misfit::Volume { claim, .. } => format!("cannot reach the volume of claim {claim}"),
-            Misfit::DiskInUse(disk) => format!("{has} disk {disk} in use"),
-            Misfit::HostPort(port) => format!("{has} host port {}/{} in use", port.port, port.protocol),
-            Misfit::Resource("pods") => format!("{has} no pod slot left"),
-            Misfit::Resource(name) => format!("{has} too little free {name}"),
-            Misfit::AttachLimit(driver) => format!("cannot attach another {driver} volume"),
-            Misfit::NoTopologyLabel(key) => format!("{has} no {key} label"),
-            Misfit::Spread(it) => {
+            FilterFailure::Volume { claim, .. } => format!("cannot reach the volume of claim {claim}"),
+            FilterFailure::DiskInUse(disk) => format!("{has} disk {disk} in use"),
+            FilterFailure::HostPort(port) => format!("{has} host port {}/{} in use", port.port, port.protocol),
+            FilterFailure::Resource("pods") => format!("{has} no pod slot left"),
+            FilterFailure::Resource(name) => format!("{has} too little free {name}"),
+            FilterFailure::AttachLimit(driver) => format!("cannot attach another {driver} volume"),
+            FilterFailure::NoTopologyLabel(key) => format!("{has} no {key} label"),
+            FilterFailure::Spread(it) => {
                 format!("would skew its spread over {} by more than {}", it.topology_key, it.max_skew)
             }
-            Misfit::Affinity(term) => format!("{has} no pod with {}", neighbour(term)),
-            Misfit::AntiAffinity(term) => format!("already {has} a pod with {}", neighbour(term)),
-            Misfit::Repelled { by, .. } => format!("{is} barred by the anti-affinity of {}", owner_name(state, by)),
+            FilterFailure::Affinity(term) => format!("{has} no pod with {}", neighbour(term)),
+            FilterFailure::AntiAffinity(term) => format!("already {has} a pod with {}", neighbour(term)),
+            FilterFailure::Repelled { by, .. } => {
+                format!("{is} barred by the anti-affinity of {}", owner_name(state, by))
+            }
         };
         format!("{} {noun} {what}", self.nodes)
     }
 
     fn cause(&self, state: &ClusterState, pod: &PodEntry) -> String {
-        let (namespace, owner) = (&pod.pod.template.namespace, subject(state, pod));
-        match self.misfit {
-            Misfit::Cordoned | Misfit::NotReady => no_other_node().0,
-            Misfit::Taint(taint) => format!("taint {taint}"),
-            Misfit::Selector => format!("node selector of {owner}"),
-            Misfit::Claim { claim, .. } | Misfit::Volume { claim, .. } => {
+        let namespace = &pod.pod.template.namespace;
+        let owner = subject(state, pod);
+        match self.failure {
+            FilterFailure::Cordoned | FilterFailure::NotReady => no_other_node().0,
+            FilterFailure::Taint(taint) => format!("taint {taint}"),
+            FilterFailure::Selector => format!("node selector of {owner}"),
+            FilterFailure::Claim { claim, .. } | FilterFailure::Volume { claim, .. } => {
                 format!("PersistentVolumeClaim {namespace}/{claim}")
             }
-            Misfit::DiskInUse(disk) => format!("disk {disk}"),
-            Misfit::HostPort(port) => format!("host port {}/{}", port.port, port.protocol),
-            Misfit::Resource("pods") => "too few pod slots".to_owned(),
-            Misfit::Resource(name) => format!("too little free {name}"),
-            Misfit::AttachLimit(driver) => format!("attach limit of {driver}"),
-            Misfit::NoTopologyLabel(key) => format!("missing node label {key}"),
-            Misfit::Spread(_) => format!("topology spread of {owner}"),
-            Misfit::Affinity(_) => format!("pod affinity of {owner}"),
-            Misfit::AntiAffinity(_) => format!("pod anti-affinity of {owner}"),
-            Misfit::Repelled { by, .. } => format!("pod anti-affinity of {}", owner_name(state, by)),
+            FilterFailure::DiskInUse(disk) => format!("disk {disk}"),
+            FilterFailure::HostPort(port) => format!("host port {}/{}", port.port, port.protocol),
+            FilterFailure::Resource("pods") => "too few pod slots".to_owned(),
+            FilterFailure::Resource(name) => format!("too little free {name}"),
+            FilterFailure::AttachLimit(driver) => format!("attach limit of {driver}"),
+            FilterFailure::NoTopologyLabel(key) => format!("missing node label {key}"),
+            FilterFailure::Spread(_) => format!("topology spread of {owner}"),
+            FilterFailure::Affinity(_) => format!("pod affinity of {owner}"),
+            FilterFailure::AntiAffinity(_) => format!("pod anti-affinity of {owner}"),
+            FilterFailure::Repelled { by, .. } => format!("pod anti-affinity of {}", owner_name(state, by)),
         }
     }
 
     fn fix(&self, state: &ClusterState, pod: &PodEntry) -> String {
-        let (template, node) = (&*pod.pod.template, quote(&self.example.name));
+        let template = &*pod.pod.template;
+        let node = quote(&self.example.name);
         let add_node = |which: &str| format!("kubectl describe node {node}{}", comment(&format!("add a node {which}")));
         // Taints, spreads and anti-affinity are there to protect something, so no fix lifts one.
-        match self.misfit {
-            Misfit::Cordoned | Misfit::NotReady => no_other_node().1,
-            Misfit::Taint(taint) => add_node(&format!("without the taint {taint}")),
-            Misfit::Selector => format!(
+        match self.failure {
+            FilterFailure::Cordoned | FilterFailure::NotReady => no_other_node().1,
+            FilterFailure::Taint(taint) => add_node(&format!("without the taint {taint}")),
+            FilterFailure::Selector => format!(
                 "kubectl get nodes --show-labels{}",
                 comment(&format!("add a node with {}", wanted_labels(template)))
             ),
-            Misfit::Claim { claim, .. } => kubectl(&template.namespace, "describe", "pvc", claim),
-            Misfit::Volume { claim, .. } => {
-                let place =
-                    state.volume_of(&template.namespace, claim).and_then(|it| it.node_affinity.as_ref()?.first());
+            FilterFailure::Claim { claim, .. } => kubectl(&template.namespace, "describe", "pvc", claim),
+            FilterFailure::Volume { claim, .. } => {
+                let place = state
+                    .volume_of(&template.namespace, claim)
+                    .and_then(|volume| volume.node_affinity.as_ref()?.first());
                 let terms = place.map(|term| term.expressions.iter().map(ToString::to_string).collect::<Vec<_>>());
-                let place =
-                    terms.map_or_else(|| "in the zone of its volume".to_owned(), |it| format!("with {}", it.join(",")));
+                let place = terms.map_or_else(
+                    || "in the zone of its volume".to_owned(),
+                    |labels| format!("with {}", labels.join(",")),
+                );
                 kubectl(&template.namespace, "describe", "pvc", claim) + &comment(&format!("add a node {place}"))
             }
-            Misfit::DiskInUse(disk) => add_node(&format!("on which no other pod has disk {disk}")),
-            Misfit::HostPort(port) => add_node(&format!("on which port {} is free", port.port)),
-            Misfit::Resource("pods") => add_node("or raise maxPods"),
-            Misfit::Resource(name) => {
+            FilterFailure::DiskInUse(disk) => add_node(&format!("on which no other pod has disk {disk}")),
+            FilterFailure::HostPort(port) => add_node(&format!("on which port {} is free", port.port)),
+            FilterFailure::Resource("pods") => add_node("or raise maxPods"),
+            FilterFailure::Resource(name) => {
                 let amount = format_quantity(name, state.class(pod.class).requests.get(name));
                 add_node(&format!("with {amount} {name} free, or lower the request"))
             }
-            Misfit::AttachLimit(_) => add_node("that can attach the volume"),
-            Misfit::NoTopologyLabel(key) => add_node(&format!("with the label {key}")),
-            Misfit::Spread(spread) => add_node(&format!("in the {} with the fewest such pods", spread.topology_key)),
-            Misfit::Affinity(term) => add_node(&format!("beside a pod with {}", neighbour(term))),
-            Misfit::AntiAffinity(term) => add_node(&format!("in another {}", term.topology_key)),
-            Misfit::Repelled { key, .. } => add_node(&format!("in another {key}")),
+            FilterFailure::AttachLimit(_) => add_node("that can attach the volume"),
+            FilterFailure::NoTopologyLabel(key) => add_node(&format!("with the label {key}")),
+            FilterFailure::Spread(spread) => {
+                add_node(&format!("in the {} with the fewest such pods", spread.topology_key))
+            }
+            FilterFailure::Affinity(term) => add_node(&format!("beside a pod with {}", neighbour(term))),
+            FilterFailure::AntiAffinity(term) => add_node(&format!("in another {}", term.topology_key)),
+            FilterFailure::Repelled { key, .. } => add_node(&format!("in another {key}")),
         }
     }
 }
 
 /// Such as `app=web in the same kubernetes.io/hostname`.
 fn neighbour(term: &AffinityTerm) -> String {
-    let labels =
-        term.selector.as_ref().filter(|it| !it.is_empty()).map_or("any labels".to_owned(), ToString::to_string);
+    let labels = term
+        .selector
+        .as_ref()
+        .filter(|selector| !selector.is_empty())
+        .map_or("any labels".to_owned(), ToString::to_string);
     format!("{labels} in the same {}", term.topology_key)
 }
 

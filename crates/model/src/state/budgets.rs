@@ -55,7 +55,7 @@ impl BudgetEntry {
         tally(&mut self.healthy, pod.is_healthy(), adding);
         tally(&mut self.mirrors, class.stays_with_node && pod.template.mirror && pod.template.owner.is_some(), adding);
         if let Some(workload) = class.workload {
-            let place = self.pods_by_workload.binary_search_by_key(&workload, |it| it.0).unwrap_or_else(|place| {
+            let place = self.pods_by_workload.binary_search_by_key(&workload, |pods| pods.0).unwrap_or_else(|place| {
                 self.pods_by_workload.insert(place, (workload, 0));
                 place
             });
@@ -112,7 +112,8 @@ impl ClusterState {
             return None;
         }
         let status = entry.budget.status.as_ref();
-        let (mut sum, mut guessed) = (0_u32, false);
+        let mut sum = 0_u32;
+        let mut guessed = false;
         for workload in entry.workloads().map(|id| self.workload(id)) {
             if matches!(workload.key.kind, OwnerKind::DaemonSet | OwnerKind::Job) {
                 return None;

@@ -117,7 +117,9 @@ impl Layout {
 
     /// Whether these terms match all of a cohort's nodes or none.
     pub fn decides(&self, terms: &[NodeTerm]) -> bool {
-        terms.iter().all(|term| term.fields.is_empty() && term.expressions.iter().all(|it| self.is_shared(&it.key)))
+        terms.iter().all(|term| {
+            term.fields.is_empty() && term.expressions.iter().all(|requirement| self.is_shared(&requirement.key))
+        })
     }
 
     fn likeness(&self, node: &Node) -> Likeness {
@@ -127,7 +129,13 @@ impl Layout {
             cordoned: node.unschedulable,
             taints: node.taints.iter().filter(|taint| taint.key != names::UNSCHEDULABLE_TAINT).cloned().collect(),
             shared_labels: shared.map(|(key, value)| (key.clone(), value.clone())).collect(),
-            extended_resources: node.allocatable.other.iter().filter(|it| *it.1 > 0).map(|it| it.0.clone()).collect(),
+            extended_resources: node
+                .allocatable
+                .other
+                .iter()
+                .filter(|resource| *resource.1 > 0)
+                .map(|resource| resource.0.clone())
+                .collect(),
         }
     }
 
@@ -153,12 +161,14 @@ impl Layout {
 impl ClusterState {
     /// Brings the layout up to date with a node that came, changed or went.
     pub(super) fn lay_out(&mut self, id: NodeId) {
-        let (entry, layout) = (&self.nodes.entries[id.index()], &mut self.layout);
+        let entry = &self.nodes.entries[id.index()];
+        let layout = &mut self.layout;
         for topology in &mut layout.topologies {
             topology.set(id, entry.node.as_ref());
         }
         let Some(node) = &entry.node else { return layout.leave(id) };
-        let (likeness, room) = (layout.likeness(node), Room::of(&node.allocatable, &entry.used));
+        let likeness = layout.likeness(node);
+        let room = Room::of(&node.allocatable, &entry.used);
         match layout.place(id).filter(|place| layout.cohorts[place.cohort].likeness == likeness) {
             Some(place) => layout.cohorts[place.cohort].tree.set(place.slot, room),
             None => {
@@ -186,7 +196,8 @@ impl ClusterState {
         }
         let preferred = template.preferred_pods.iter().map(|(_, term)| term);
         let terms = template.affinity.iter().chain(&template.anti_affinity).chain(preferred);
-        for key in terms.map(|it| &it.topology_key).chain(template.spread.iter().map(|it| &it.topology_key)) {
+        for key in terms.map(|term| &term.topology_key).chain(template.spread.iter().map(|spread| &spread.topology_key))
+        {
             if self.layout.topology(key).is_none() {
                 let mut topology = Topology { key: key.clone(), ..Topology::default() };
                 self.nodes().for_each(|(id, node)| topology.set(id, Some(node)));

@@ -80,8 +80,11 @@ impl Terms {
 
 /// The labels that everything which the selector matches must have.
 fn required_pairs(selector: &Selector) -> impl Iterator<Item = (&String, &String)> {
-    let single = selector.expressions.iter().filter(|it| it.operator == Operator::In && it.values.len() == 1);
-    selector.labels.iter().chain(single.map(|it| (&it.key, &it.values[0])))
+    let single = selector
+        .expressions
+        .iter()
+        .filter(|requirement| requirement.operator == Operator::In && requirement.values.len() == 1);
+    selector.labels.iter().chain(single.map(|requirement| (&requirement.key, &requirement.values[0])))
 }
 
 fn named_namespaces<'a>(term: &'a AffinityTerm, own: &'a String) -> &'a [String] {

@@ -7,7 +7,6 @@ mod layout;
 mod matching;
 mod nodes;
 mod pods;
-mod prefetch;
 mod room;
 mod ties;
 mod workloads;
@@ -20,7 +19,6 @@ pub use matching::NAMESPACE_NAME;
 pub use nodes::{NodeEntry, NodeId};
 pub use pods::{Class, ClassId, PodEntry, PodId};
 pub use pods::{Revision, Seat};
-pub use prefetch::PREFETCH_BATCH;
 pub use room::{Room, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
@@ -48,6 +46,8 @@ pub struct ClusterState {
     pub namespaces: BTreeMap<String, Namespace>,
     pub autoscalers: Namespaced<PodAutoscaler>,
     pub volumes: BTreeMap<String, Volume>,
+    /// The names of the volumes that may lie on a node.
+    node_volumes: BTreeSet<String>,
     pub claims: Namespaced<Claim>,
     pub storage_classes: BTreeMap<String, StorageClass>,
     /// By node.
@@ -75,8 +75,11 @@ impl ClusterState {
     /// Builds a state from objects in any order. Of two objects with one name, the later wins.
     pub fn from_objects(objects: Vec<Object>, listed: BTreeSet<Kind>) -> ClusterState {
         let mut state = ClusterState { listed, ..ClusterState::default() };
-        let (mut nodes, mut workloads, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut pods, mut budgets) = (Vec::with_capacity(objects.len()), Vec::new());
+        let mut nodes = Vec::new();
+        let mut workloads = Vec::new();
+        let mut others = Vec::new();
+        let mut pods = Vec::with_capacity(objects.len());
+        let mut budgets = Vec::new();
         for object in objects {
             match object {
                 Object::Node(node) => nodes.push(node),
@@ -119,6 +122,9 @@ impl ClusterState {
             Object::Autoscaler(it) => insert(&mut self.autoscalers, it.target.namespace.clone(), it.name.clone(), *it),
             Object::Volume(it) => {
                 self.track_terms(it.node_affinity.iter().flatten());
+                if may_lie_on_a_node(&it) {
+                    self.node_volumes.insert(it.name.clone());
+                }
                 self.volumes.insert(it.name.clone(), *it);
             }
             Object::Claim(it) => insert(&mut self.claims, it.namespace.clone(), it.name.clone(), *it),
@@ -152,7 +158,10 @@ impl ClusterState {
                 self.namespaces.remove(&it.name);
             }
             Object::Autoscaler(it) => delete(&mut self.autoscalers, &it.target.namespace, &it.name),
-            Object::Volume(it) => _ = self.volumes.remove(&it.name),
+            Object::Volume(it) => {
+                self.node_volumes.remove(&it.name);
+                self.volumes.remove(&it.name);
+            }
             Object::Claim(it) => delete(&mut self.claims, &it.namespace, &it.name),
             Object::StorageClass(it) => _ = self.storage_classes.remove(&it.name),
             Object::AttachLimits(it) => _ = self.attach_limits.remove(&it.node),
@@ -168,7 +177,7 @@ impl ClusterState {
 
     /// The UID of `kube-system`, which identifies the cluster.
     pub fn cluster_uid(&self) -> Option<&str> {
-        self.namespaces.get("kube-system").map(|it| it.uid.as_str()).filter(|uid| !uid.is_empty())
+        self.namespaces.get("kube-system").map(|namespace| namespace.uid.as_str()).filter(|uid| !uid.is_empty())
     }
 
     /// A claim, by namespace and name.
@@ -176,10 +185,22 @@ impl ClusterState {
         self.claims.get(namespace)?.get(name)
     }
 
+    /// The volumes that may lie on a node. It leaves out those that only a zone or a region confines, which are most.
+    pub fn node_volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.node_volumes.iter().filter_map(|name| self.volumes.get(name))
+    }
+
     /// The volume that a claim is bound to.
     pub fn volume_of(&self, namespace: &str, claim: &str) -> Option<&Volume> {
         self.volumes.get(self.claim(namespace, claim)?.volume.as_ref()?)
     }
+}
+
+fn may_lie_on_a_node(volume: &Volume) -> bool {
+    let terms = volume.node_affinity.iter().flatten();
+    let mut keys =
+        terms.flat_map(|term| term.expressions.iter().chain(&term.fields)).map(|requirement| &requirement.key);
+    volume.is_on_host || keys.any(|key| !key.ends_with("/zone") && !key.ends_with("/region"))
 }
 
 fn insert<T>(map: &mut Namespaced<T>, outer: String, inner: String, value: T) {

@@ -54,7 +54,7 @@ impl ClusterState {
     pub fn has_failed_canary(&self, node: &Node) -> bool {
         let entry = || self.records.get(node.label(names::FLEET)?)?.pools.get(node.label(names::POOL)?);
         let failure = entry().zip(node.label(names::GENERATION)).and_then(|(entry, name)| entry.failure_of(name));
-        failure.is_some_and(|it| it.cause.is_some())
+        failure.is_some_and(|failure| failure.cause.is_some())
     }
 
     /// Every node, in the order first seen.
@@ -85,12 +85,8 @@ impl ClusterState {
 
     /// The node whose providerID ends in this machine id.
     pub fn node_of_machine(&self, machine: &str) -> Option<(NodeId, &Node)> {
-        let id = self.node_id_of_machine(machine)?;
+        let id = *self.nodes.by_machine.get(machine)?;
         Some((id, self.node(id)?))
-    }
-
-    pub fn node_id_of_machine(&self, machine: &str) -> Option<NodeId> {
-        self.nodes.by_machine.get(machine).copied()
     }
 
     /// Adds or replaces a node.

@@ -86,7 +86,7 @@ impl PodEntry {
 pub(super) struct Pods {
     entries: Vec<Option<PodEntry>>,
     /// Where each pod stands in its class's list, so that leaving a large class is cheap.
-    pub(super) place_in_class: Vec<usize>,
+    place_in_class: Vec<usize>,
     free: Vec<PodId>,
     by_uid: FxHashMap<CompactString, PodId>,
     pending: BTreeSet<PodId>,
@@ -195,7 +195,8 @@ impl ClusterState {
     pub fn update_pod(&mut self, id: PodId, change: impl FnOnce(&mut Pod)) {
         let Some(mut entry) = self.pods.entries.get_mut(id.0 as usize).and_then(Option::take) else { return };
         self.count(&entry, false);
-        let (class, seat) = (entry.class, entry.seat());
+        let class = entry.class;
+        let seat = entry.seat();
         let was_healthy = entry.pod.is_healthy();
         change(&mut entry.pod);
         if !Arc::ptr_eq(&entry.pod.template, &self.class(entry.class).template) {
@@ -216,7 +217,7 @@ impl ClusterState {
         if health {
             self.pods.classes[class.index()].health_changed = entry.health_changed;
         }
-        if class != entry.class || seat.map(|it| it.node) != entry.seat().map(|it| it.node) {
+        if class != entry.class || seat.map(|seat| seat.node) != entry.seat().map(|seat| seat.node) {
             self.reseat(seat, entry.seat());
         }
         self.pods.entries[id.0 as usize] = Some(entry);

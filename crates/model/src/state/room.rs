@@ -19,7 +19,9 @@ impl Room {
 
     pub fn of(allocatable: &Resources, used: &Resources) -> Room {
         let free = |of: fn(&Resources) -> i64| of(allocatable).saturating_sub(of(used)).max(0);
-        let (cpu, memory, pods) = (free(|it| it.cpu), free(|it| it.memory), free(|it| it.pods));
+        let cpu = free(|resources| resources.cpu);
+        let memory = free(|resources| resources.memory);
+        let pods = free(|resources| resources.pods);
         if pods == 0 {
             return Room { cpu, memory, ..Room::NONE };
         }
@@ -97,7 +99,7 @@ impl RoomTree {
         self.members.get(slot).copied()
     }
 
-    pub(super) fn set(&mut self, slot: usize, mut room: Room) {
+    pub(crate) fn set(&mut self, slot: usize, mut room: Room) {
         let mut at = self.leaf(slot);
         while at >= RoomTree::ROOT && self.rooms[at] != room {
             self.rooms[at] = room;
@@ -107,7 +109,8 @@ impl RoomTree {
     }
 
     fn grow(&mut self) {
-        let (old, width) = (self.leaf(0), self.rooms.len().max(1));
+        let old = self.leaf(0);
+        let width = self.rooms.len().max(1);
         let mut rooms = vec![Room::NONE; 2 * width];
         rooms[width..width + old].copy_from_slice(&self.rooms[old..]);
         for at in (RoomTree::ROOT..width).rev() {

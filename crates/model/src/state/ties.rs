@@ -11,7 +11,7 @@ pub struct Ties {
     /// Those that match all of its affinity terms.
     pub wanted: Vec<ClassId>,
     /// Those that each anti-affinity term selects.
-    pub shunned: Vec<Vec<ClassId>>,
+    pub anti_affine: Vec<Vec<ClassId>>,
     /// Those that each preferred term selects.
     pub preferred: Vec<Vec<ClassId>>,
     /// Those whose anti-affinity selects it, with the topology key, unless it shuns them alike.
@@ -49,7 +49,7 @@ impl ClusterState {
         let mut ties = Ties {
             spread: template.spread.iter().map(|spread| self.spread_classes(template, spread)).collect(),
             wanted: template.affinity.first().map(selected).unwrap_or_default(),
-            shunned: template.anti_affinity.iter().map(selected).collect(),
+            anti_affine: template.anti_affinity.iter().map(selected).collect(),
             preferred: template.preferred_pods.iter().map(|(_, term)| selected(term)).collect(),
             ..Ties::default()
         };
@@ -73,6 +73,9 @@ impl ClusterState {
         let shares_labels = |class: &ClassId| {
             own_labels().all(|(key, value)| self.class(*class).template.labels.get(key) == Some(value))
         };
-        selector.flat_map(|it| self.classes_matching(&template.namespace, it)).filter(shares_labels).collect()
+        selector
+            .flat_map(|selector| self.classes_matching(&template.namespace, selector))
+            .filter(shares_labels)
+            .collect()
     }
 }

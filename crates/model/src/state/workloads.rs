@@ -51,7 +51,7 @@ impl WorkloadEntry {
 
     /// How long a new pod must be ready before it counts as available.
     pub fn min_ready(&self) -> Duration {
-        Duration::from_secs(self.object.as_ref().map_or(0, |it| it.min_ready_seconds.into()))
+        Duration::from_secs(self.object.as_ref().map_or(0, |object| object.min_ready_seconds.into()))
     }
 
     /// Whether a replacement has the old pod's name, and so comes only once that is gone.
@@ -130,13 +130,16 @@ impl ClusterState {
         let budget = &self.budget(*self.class(*workload.classes.last()?).budgets.first()?).budget;
         // For a plain minimum it only counts pods.
         let reads_scale = !matches!(budget.limit?, BudgetLimit::MinAvailable(Amount::Count(_)));
-        let status = budget.status.as_ref().filter(|it| reads_scale && !it.stale && it.sync_failure.is_none())?;
+        let status =
+            budget.status.as_ref().filter(|status| reads_scale && !status.stale && status.sync_failure.is_none())?;
         (status.expected_pods > 0 && workload.active > 0).then_some(status.expected_pods)
     }
 
     /// Whether a drain is under way, and a controller has yet to replace a pod that is gone.
     pub fn lacks_a_replacement(&self) -> bool {
-        let is_short = |it: &WorkloadEntry| !it.classes.is_empty() && it.active + it.terminating < it.scale();
+        let is_short = |machine: &WorkloadEntry| {
+            !machine.classes.is_empty() && machine.active + machine.terminating < machine.scale()
+        };
         let mut stages = self.nodes().filter_map(|(_, node)| Some(node.marks.as_ref()?.stage));
         stages.any(|stage| matches!(stage, Stage::Draining | Stage::Clearing | Stage::Removing))
             && self.workloads.entries.iter().any(is_short)
@@ -238,14 +241,14 @@ mod tests {
     fn a_replacement_is_lacking_only_during_a_drain() {
         let mut state = cluster(&["a1", "a2"]);
         state.deploy("web", &["a1", "a2"], |_| ());
-        state.edit_workload("web-0", |it| it.replicas = Some(3));
+        state.edit_workload("web-0", |object| object.replicas = Some(3));
         assert!(!state.lacks_a_replacement());
-        state.edit_node("a1", |it| {
-            it.apply(&NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(0) })
+        state.edit_node("a1", |node| {
+            node.apply(&NodeEdit::Enter { actor: Actor::Drain, stage: Stage::Draining, at: Time(0) })
         });
         assert!(state.lacks_a_replacement());
-        state.edit_workload("web-0", |it| it.replicas = Some(2));
-        state.edit_pod("web-0", |it| it.deleted_by = Some(Time(0)));
+        state.edit_workload("web-0", |object| object.replicas = Some(2));
+        state.edit_pod("web-0", |pod| pod.deleted_by = Some(Time(0)));
         assert!(!state.lacks_a_replacement());
     }
 }

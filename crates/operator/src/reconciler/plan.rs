@@ -248,7 +248,7 @@ impl ReconcilePlan {
             return true;
         }
         let observed = Observed { state, inventory, memory: &Memory::new(now), now };
-        decide(&Task::Apply(self.proposal.prepared.intent.clone()), observed).has_steps()
+        decide(&Task::Apply(self.proposal.prepared.intent.clone()), observed).0.has_steps()
     }
 
     pub fn phase(&self) -> Phase {

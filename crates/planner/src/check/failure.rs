@@ -48,8 +48,10 @@ impl Failure<'_> {
 
     /// The placer must be as the trial left it.
     pub(super) fn explain(&self, state: &ClusterState, placer: &mut Placer) -> Option<Blocker> {
-        let (pod, namespace) = (self.pod, &self.pod.pod.template.namespace);
-        let (name, owner) = (pod.pod.full_name(), subject(state, pod));
+        let pod = self.pod;
+        let namespace = &self.pod.pod.template.namespace;
+        let name = pod.pod.full_name();
+        let owner = subject(state, pod);
         let say = |reason, cause, message, fix| blocker(reason, &pod.pod, cause, message, fix);
         let blocker = match self.trouble {
             Trouble::Refused(verdict) => refusal(state, pod, verdict)?,
@@ -109,10 +111,13 @@ pub(super) fn holds_alone(state: &ClusterState, pod: &PodEntry, claim: &str) -> 
     let namespace = &pod.pod.template.namespace;
     let node = pod.node.and_then(|id| state.node(id));
     let (Some(node), Some(volume)) = (node, state.volume_of(namespace, claim)) else { return false };
-    let mut attachments = state.attachments.get(&node.name).into_iter().flat_map(|it| it.values());
-    state.claim(namespace, claim).is_some_and(|it| it.access_modes == ["ReadWriteOnce"])
-        && (attachments.any(|it| it.volume.as_ref() == Some(&volume.name))
-            || volume.handle.as_ref().is_some_and(|handle| node.volumes_attached.iter().any(|it| it.ends_with(handle))))
+    let mut attachments = state.attachments.get(&node.name).into_iter().flat_map(|attached| attached.values());
+    state.claim(namespace, claim).is_some_and(|claim| claim.access_modes == ["ReadWriteOnce"])
+        && (attachments.any(|attachment| attachment.volume.as_ref() == Some(&volume.name))
+            || volume
+                .handle
+                .as_ref()
+                .is_some_and(|handle| node.volumes_attached.iter().any(|attached| attached.ends_with(handle))))
 }
 
 /// Why a pod that is already terminating holds up the drain.
@@ -124,7 +129,8 @@ pub(super) fn stuck(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
     if scene.goes_away(pod) || (scene.policy.skip_wait_for_delete.is_some() && !scene.is_replaced(pod)) {
         return None;
     }
-    let (name, on_pod) = (pod.pod.full_name(), |verb| kubectl(&pod.pod.template.namespace, verb, "pod", &pod.pod.name));
+    let name = pod.pod.full_name();
+    let on_pod = |verb| kubectl(&pod.pod.template.namespace, verb, "pod", &pod.pod.name);
     let (cause, message, fix) = match scene.holding_finalizer(pod) {
         Some(finalizer) => (
             format!("finalizer {finalizer}"),
@@ -163,7 +169,7 @@ pub(super) struct Preempted<'a> {
 impl Preempted<'_> {
     pub(super) fn warning(&self, state: &ClusterState) -> Warning {
         let name = |id| state.node(id).map(|node| node.name.clone());
-        let victims: Vec<String> = self.victims.iter().map(|it| it.pod.full_name()).collect();
+        let victims: Vec<String> = self.victims.iter().map(|entry| entry.pod.full_name()).collect();
         Warning {
             reason: WarnReason::Preempts,
             pod: Some(self.by.pod.full_name()),

@@ -30,7 +30,8 @@ const MOST_LEFTOVERS: usize = 5;
 /// Judges each node alone, or all as one drain.
 pub fn check(state: &ClusterState, nodes: &[NodeId], together: bool, policy: &DrainPolicy) -> Check {
     let mut placer = Placer::new(state);
-    let (scene, warner) = (Scene::new(state, policy, &mut placer), Warner::new(state, policy));
+    let scene = Scene::new(state, policy, &mut placer);
+    let warner = Warner::new(state, policy);
     let mut seen = vec![false; state.node_slots()];
     let first_time = |id: &NodeId| state.node(*id).is_some() && !std::mem::replace(&mut seen[id.index()], true);
     let nodes: Vec<NodeId> = nodes.iter().copied().filter(first_time).collect();
@@ -44,11 +45,12 @@ pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPol
     let overdue = overdue_pods(state, policy, now);
     for verdict in &mut report.nodes {
         // The drain of the node that a pod is stuck on moves that pod first.
-        let elsewhere = overdue.iter().filter(|it| it.node.as_ref() != Some(&verdict.name));
+        let elsewhere = overdue.iter().filter(|blocker| blocker.node.as_ref() != Some(&verdict.name));
         verdict.blockers.extend(elsewhere.cloned());
         verdict.drainable = verdict.blockers.is_empty();
     }
-    let places = FxHashMap::from_iter(report.nodes.iter().enumerate().map(|(place, it)| (it.name.clone(), place)));
+    let places =
+        FxHashMap::from_iter(report.nodes.iter().enumerate().map(|(place, verdict)| (verdict.name.clone(), place)));
     let mut unchecked = Vec::new();
     for warning in leftovers(state) {
         match warning.node.as_ref().and_then(|name| places.get(name)) {
@@ -62,7 +64,9 @@ pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPol
 }
 
 fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warnings: Vec<Warning>) -> Vec<NodeVerdict> {
-    let (state, mut verdicts, mut pods) = (scene.state, FxHashMap::default(), Vec::new());
+    let state = scene.state;
+    let mut verdicts = FxHashMap::default();
+    let mut pods = Vec::new();
     for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
         let leaving = leavers(state, id, scene.policy);
         let mut blockers = gaps::for_draining(state, &[id], &scene.policy.accept);
@@ -107,16 +111,17 @@ fn play<'a>(
     verdicts: &mut FxHashMap<NodeId, NodeVerdict>,
 ) {
     let mut found = FxHashMap::<NodeId, Vec<(bool, Blocker)>>::default();
-    let (mut ever_placed_all, mut ever_evicted_all) = (false, false);
+    let mut ever_placed_all = false;
+    let mut ever_evicted_all = false;
     for number in 0..scene.trials {
         let before = placer.checkpoint();
         let outcome = Trial::new(scene, drain, placer, number).run();
-        ever_placed_all |= outcome.failures.iter().all(|it| it.is_refusal());
-        ever_evicted_all |= outcome.failures.iter().all(|it| !it.is_refusal());
-        let fresh: Vec<_> = outcome.failures.iter().filter(|it| !found.contains_key(&it.node)).collect();
+        ever_placed_all |= outcome.failures.iter().all(|failure| failure.is_refusal());
+        ever_evicted_all |= outcome.failures.iter().all(|failure| !failure.is_refusal());
+        let fresh: Vec<_> = outcome.failures.iter().filter(|failure| !found.contains_key(&failure.node)).collect();
         for failure in fresh {
             let blocker = failure.explain(scene.state, placer);
-            found.entry(failure.node).or_default().extend(blocker.map(|it| (number == 0, it)));
+            found.entry(failure.node).or_default().extend(blocker.map(|blocker| (number == 0, blocker)));
         }
         for preempted in outcome.preemptions.iter().filter(|_| number == 0) {
             if let Some(verdict) = verdicts.get_mut(&preempted.for_node) {

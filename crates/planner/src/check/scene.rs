@@ -41,16 +41,22 @@ impl<'a> Scene<'a> {
     /// Also lets the pods that are terminating go.
     pub(super) fn new(state: &'a ClusterState, policy: &'a DrainPolicy, placer: &mut Placer<'a>) -> Scene<'a> {
         let trials = (PLACEMENTS / state.pods().count().max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS);
-        let latest = state.pods().flat_map(|it| [it.pod.created, it.pod.scheduled_at, it.pod.ready_at]).max().flatten();
+        let latest = state
+            .pods()
+            .flat_map(|entry| [entry.pod.created, entry.pod.scheduled_at, entry.pod.ready_at])
+            .max()
+            .flatten();
         let (rivals, held_back, lurking) = Default::default();
         let mut scene = Scene { state, policy, trials, rivals, held_back, lurking, latest };
         let mut waiting: Vec<_> =
-            state.pending_pods().filter(|it| it.pod.template.scheduling_gates.is_empty()).collect();
-        for pod in state.pods().filter(|it| it.pod.deleted_by.is_some() && scene.goes_away(it)) {
+            state.pending_pods().filter(|entry| entry.pod.template.scheduling_gates.is_empty()).collect();
+        for pod in state.pods().filter(|entry| entry.pod.deleted_by.is_some() && scene.goes_away(entry)) {
             placer.vacate(pod);
             waiting.extend(scene.is_replaced(pod).then_some(pod));
         }
-        waiting.sort_by_key(|it| (-i64::from(it.pod.template.priority), &it.pod.template.namespace, &it.pod.name));
+        waiting.sort_by_key(|entry| {
+            (-i64::from(entry.pod.template.priority), &entry.pod.template.namespace, &entry.pod.name)
+        });
         for pod in waiting {
             let template = &pod.pod.template;
             match placer.best(pod) {
@@ -71,7 +77,10 @@ impl<'a> Scene<'a> {
     pub(super) fn is_replaced(&self, pod: &PodEntry) -> bool {
         !pod.pod.is_finished()
             && finality(self.state, pod, 0).is_none()
-            && self.state.workload_of(pod.class).is_some_and(|it| pod.pod.deleted_by.is_none() || it.replaces_in_turn())
+            && self
+                .state
+                .workload_of(pod.class)
+                .is_some_and(|workload| pod.pod.deleted_by.is_none() || workload.replaces_in_turn())
     }
 
     /// Whether the pod can land on a cordoned node, and would then have to leave it.
@@ -81,7 +90,7 @@ impl<'a> Scene<'a> {
 
     /// Whether the pod's replacement can be made only once the pod is gone.
     pub(super) fn is_replaced_in_turn(&self, pod: &PodEntry) -> bool {
-        self.state.workload_of(pod.class).is_some_and(|it| it.replaces_in_turn())
+        self.state.workload_of(pod.class).is_some_and(|workload| workload.replaces_in_turn())
     }
 
     /// Whether the pod disappears once it has been deleted.
@@ -112,15 +121,15 @@ impl<'a> Scene<'a> {
 
     /// Whether the pod has ready siblings, so that its trouble may be its own and end with it.
     pub(super) fn may_recover(&self, pod: &PodEntry) -> bool {
-        self.state.workload_of(pod.class).is_some_and(|it| it.healthy > 0)
+        self.state.workload_of(pod.class).is_some_and(|workload| workload.healthy > 0)
     }
 
     /// The pods that an `OrderedReady` StatefulSet needs ready before it makes this one.
     pub(super) fn predecessors(&self, pod: &PodEntry) -> impl Iterator<Item = &'a PodEntry> {
         let ordinal = |pod: &PodEntry| pod.pod.name.rsplit_once('-')?.1.parse::<u32>().ok();
-        let set = self.state.workload_of(pod.class).filter(|it| it.key.kind == OwnerKind::StatefulSet);
-        let ordered = set.filter(|it| it.object.as_ref().is_none_or(|it| !it.parallel) && pod.node.is_some());
-        let members = ordered.into_iter().flat_map(|it| &it.classes).flat_map(|class| self.state.pods_of(*class));
+        let set = self.state.workload_of(pod.class).filter(|workload| workload.key.kind == OwnerKind::StatefulSet);
+        let ordered = set.filter(|set| set.object.as_ref().is_none_or(|object| !object.parallel) && pod.node.is_some());
+        let members = ordered.into_iter().flat_map(|set| &set.classes).flat_map(|class| self.state.pods_of(*class));
         members.filter(move |other| !other.pod.is_finished() && ordinal(other) < ordinal(pod))
     }
 }
@@ -137,15 +146,16 @@ pub(super) struct Drain<'a> {
 impl<'a> Drain<'a> {
     pub(super) fn new(scene: &Scene<'a>, nodes: &[NodeId], pods: Vec<&'a PodEntry>) -> Drain<'a> {
         let nodes: FxHashSet<NodeId> = nodes.iter().copied().collect();
-        let namespaces: FxHashSet<&str> = pods.iter().map(|it| it.pod.template.namespace.as_str()).collect();
-        let held_back = scene.held_back.iter().filter(|it| namespaces.contains(it.pod.template.namespace.as_str()));
+        let namespaces: FxHashSet<&str> = pods.iter().map(|entry| entry.pod.template.namespace.as_str()).collect();
+        let held_back =
+            scene.held_back.iter().filter(|entry| namespaces.contains(entry.pod.template.namespace.as_str()));
         let all = scene
             .rivals
             .iter()
             .chain(held_back.take(MOST_RIVALS))
             .chain(scene.lurking.iter().take(MOST_RIVALS))
             .copied();
-        let rivals = all.filter(|it| it.node.is_none_or(|node| !nodes.contains(&node))).collect();
+        let rivals = all.filter(|entry| entry.node.is_none_or(|node| !nodes.contains(&node))).collect();
         Drain { nodes, pods, rivals }
     }
 }

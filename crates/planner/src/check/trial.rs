@@ -10,7 +10,7 @@ use super::failure::{Failure, Preempted, Trouble, holds_alone};
 use super::scene::{Drain, Scene};
 use crate::explain::{can_surge, doubt, is_forbidden};
 use remuda_model::eviction::{Verdict, judge};
-use remuda_model::schedule::{Placer, Preemption, Whim};
+use remuda_model::schedule::{Jitter, Placer, Preemption};
 use remuda_model::state::{BudgetId, NodeId, PodEntry, PodId};
 
 /// How far the scheduler's scores may differ from ours, in its points. Trials take these in turn.
@@ -69,7 +69,8 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     /// Plays the drain until nothing more can happen, and leaves the placer in that state.
     pub(super) fn run(mut self) -> Outcome<'a> {
-        let (scene, mut staying) = (self.scene, Vec::new());
+        let scene = self.scene;
+        let mut staying = Vec::new();
         for &pod in &self.drain.pods {
             match pod.pod.deleted_by {
                 None if !is_forbidden(pod, scene.policy) => staying.push(pod),
@@ -81,7 +82,8 @@ impl<'t, 'a> Trial<'t, 'a> {
         }
         staying.sort_by_cached_key(|pod| self.turn(pod));
         // Whether pods stop faster than they are replaced, and whether the scheduler keeps up with the evictions.
-        let (stop_fast, keeps_up) = (self.number % 2 == 1, self.number % 4 >= 2);
+        let stop_fast = self.number % 2 == 1;
+        let keeps_up = self.number % 4 >= 2;
         loop {
             let before = staying.len();
             staying.retain(|pod| {
@@ -106,14 +108,14 @@ impl<'t, 'a> Trial<'t, 'a> {
     fn turn(&self, pod: &PodEntry) -> (Reverse<(i64, i64)>, u64) {
         let requests = &self.scene.state.class(pod.class).requests;
         let sign = [1, -1].get(self.number).unwrap_or(&0);
-        let whim = Whim { seed: FxBuildHasher.hash_one(&pod.pod.name), points: 0 };
-        (Reverse((sign * requests.cpu, sign * requests.memory)), whim.draw(self.number as u64))
+        let jitter = Jitter { seed: FxBuildHasher.hash_one(&pod.pod.name), points: 0 };
+        (Reverse((sign * requests.cpu, sign * requests.memory)), jitter.draw(self.number as u64))
     }
 
-    fn whim(&mut self) -> Whim {
+    fn jitter(&mut self) -> Jitter {
         self.draws += 1;
-        let seed = Whim { seed: self.number as u64, points: 0 }.draw(self.draws);
-        Whim { seed, points: if self.number == 0 { 0 } else { DOUBT[self.number % DOUBT.len()] } }
+        let seed = Jitter { seed: self.number as u64, points: 0 }.draw(self.draws);
+        Jitter { seed, points: if self.number == 0 { 0 } else { DOUBT[self.number % DOUBT.len()] } }
     }
 
     fn verdict(&self, pod: &PodEntry, extra: u32) -> Verdict {
@@ -187,8 +189,8 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn find_node(&mut self, pod: &PodEntry) -> Option<NodeId> {
-        let whim = self.whim();
-        self.placer.search(pod, &|node| self.drain.nodes.contains(&node), whim)
+        let jitter = self.jitter();
+        self.placer.search(pod, &|node| self.drain.nodes.contains(&node), jitter)
     }
 
     fn preempt(&mut self, arrival: Arrival<'a>) -> Option<NodeId> {
@@ -197,7 +199,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             return None;
         }
         let mut ways = self.placer.preemptions(arrival.pod, |node| self.drain.nodes.contains(&node));
-        let choice = self.whim().seed.checked_rem(ways.len() as u64)?;
+        let choice = self.jitter().seed.checked_rem(ways.len() as u64)?;
         let Preemption { node, victims, .. } = ways.swap_remove(choice as usize);
         for &pod in &victims {
             self.placer.withdraw(pod, node);
@@ -244,13 +246,14 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn conclude(mut self, staying: Vec<&'a PodEntry>) -> Outcome<'a> {
-        let (state, mut failures) = (self.scene.state, take(&mut self.outcome.failures));
+        let state = self.scene.state;
+        let mut failures = take(&mut self.outcome.failures);
         for pod in staying {
             let trouble = Trouble::Refused(self.verdict(pod, 0));
             failures.extend(pod.node.map(|node| Failure { node, pod, trouble }));
         }
         let is_placed =
-            |pod: &&&PodEntry| pod.node.is_none() && self.fates.get(&pod.id).is_some_and(|it| it.node.is_some());
+            |pod: &&&PodEntry| pod.node.is_none() && self.fates.get(&pod.id).is_some_and(|fate| fate.node.is_some());
         let mut gained: Vec<_> = self.drain.rivals.iter().filter(is_placed).map(|pod| pod.class).collect();
         for Arrival { pod, for_node, preempted_by } in take(&mut self.waiting) {
             let Some(node) = for_node else {
@@ -276,16 +279,16 @@ impl<'t, 'a> Trial<'t, 'a> {
             let node_of = |pod: &PodEntry| self.fates.get(&pod.id).map_or(pod.node, |fate| fate.node);
             let Some((node, now_on)) = pod.node.zip(node_of(pod)).filter(|(was, is)| was != is) else { continue };
             for claim in pod.pod.claims.iter().filter(|claim| holds_alone(state, pod, claim)) {
-                let mut sharers = state.pods_on(node).filter(|it| {
-                    it.pod.is_active()
-                        && it.pod.claims.contains(claim)
-                        && it.pod.template.namespace == pod.pod.template.namespace
+                let mut sharers = state.pods_on(node).filter(|entry| {
+                    entry.pod.is_active()
+                        && entry.pod.claims.contains(claim)
+                        && entry.pod.template.namespace == pod.pod.template.namespace
                 });
-                let parted = sharers.find(|other| node_of(other).is_some_and(|it| it != now_on));
+                let parted = sharers.find(|other| node_of(other).is_some_and(|node| node != now_on));
                 failures.extend(parted.map(|other| Failure { node, pod, trouble: Trouble::Parted { other, claim } }));
             }
         }
-        failures.sort_by_key(|it| (&it.pod.pod.template.namespace, &it.pod.pod.name));
+        failures.sort_by_key(|entry| (&entry.pod.pod.template.namespace, &entry.pod.pod.name));
         Outcome { failures, ..self.outcome }
     }
 }

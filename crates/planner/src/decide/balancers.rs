@@ -51,11 +51,19 @@ impl<'a> Balancers<'a> {
             } else if self.state.pods_on(id).any(|entry| serves(service, entry)) {
                 let endpoints = self.endpoints(service);
                 let moves = |entry: &&&PodEntry| !self.state.class(entry.class).stays_with_node;
-                let out = endpoints.iter().filter(moves).filter(|it| it.node.is_some_and(|it| self.is_out(it))).count();
+                let out = endpoints
+                    .iter()
+                    .filter(moves)
+                    .filter(|entry| entry.node.is_some_and(|node| self.is_out(node)))
+                    .count();
                 if out >= (endpoints.len() / 4).max(1) {
                     return Exit::AfterOthers(service);
                 }
-                if !endpoints.iter().filter_map(|it| it.node).any(|other| other != id && self.takes_traffic(other)) {
+                if !endpoints
+                    .iter()
+                    .filter_map(|entry| entry.node)
+                    .any(|other| other != id && self.takes_traffic(other))
+                {
                     exit = Exit::LastTarget(service);
                 }
             }
@@ -68,11 +76,11 @@ impl<'a> Balancers<'a> {
     pub fn keep_last_endpoints(&self, id: NodeId, pods: &mut Vec<&'a PodEntry>) {
         for service in self.services.iter().filter(|service| service.local) {
             let Some(last) = pods.iter().rposition(|entry| serves(service, entry)) else { continue };
-            let goes = |entry: &PodEntry| pods.iter().any(|it| it.id == entry.id);
-            let stays = |it: &&PodEntry| {
-                it.node.is_some_and(|node| if node == id { !goes(it) } else { self.takes_traffic(node) })
+            let goes = |entry: &PodEntry| pods.iter().any(|other| other.id == entry.id);
+            let stays = |entry: &&PodEntry| {
+                entry.node.is_some_and(|node| if node == id { !goes(entry) } else { self.takes_traffic(node) })
             };
-            let has_siblings = self.state.workload_of(pods[last].class).is_some_and(|it| it.scale() > 1);
+            let has_siblings = self.state.workload_of(pods[last].class).is_some_and(|workload| workload.scale() > 1);
             if has_siblings && !self.endpoints(service).iter().any(stays) {
                 pods.remove(last);
             }
@@ -80,14 +88,15 @@ impl<'a> Balancers<'a> {
     }
 
     fn endpoints(&self, service: &Service) -> Vec<&'a PodEntry> {
-        let (state, selector) = (self.state, Selector { labels: service.selector.clone(), expressions: Vec::new() });
+        let state = self.state;
+        let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
         let pods = state.classes_matching(&service.namespace, &selector).flat_map(|class| state.pods_of(class));
         pods.filter(|entry| serves(service, entry)).collect()
     }
 
     fn takes_traffic(&self, id: NodeId) -> bool {
         !self.leaving.contains(&id)
-            && self.state.node(id).is_some_and(|it| it.is_ready() && !it.is_out_of_load_balancers())
+            && self.state.node(id).is_some_and(|node| node.is_ready() && !node.is_out_of_load_balancers())
     }
 
     /// Whether remuda took the node out. One that a person keeps out never comes back, so nothing waits for it.

@@ -1,8 +1,8 @@
 //! A new generation proves itself on one node before more follow: in rounds, one for each thing that pods need of it.
 
 use super::cause::{culprit, short_blocker};
-use super::fleet::PoolTick;
-use super::{Wait, grow, needs, probes};
+use super::context::PoolContext;
+use super::{Wait, needs, probes, scale_up};
 use crate::plan::wrong_kubelet;
 use crate::pool::{Member, Origin};
 use crate::steer::roll_back_pool;
@@ -17,7 +17,7 @@ const MOST_TRIES: usize = 2;
 
 /// What the canary lets the rest of the rollout do.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Trial<'a> {
+pub(super) enum CanaryGate<'a> {
     /// Only the first node may be launched.
     Waiting,
     /// Only these pods may move.
@@ -27,181 +27,189 @@ pub(super) enum Trial<'a> {
     Changed,
 }
 
-pub(super) fn judge<'a>(tick: &mut PoolTick<'a, '_>) -> Trial<'a> {
-    let (pool, now) = (tick.pool, tick.observed.now);
+pub(super) fn evaluate<'a>(ctx: &mut PoolContext<'a, '_>) -> CanaryGate<'a> {
+    let pool = ctx.pool;
+    let now = ctx.observed.now;
     let rollout = &pool.goal.pool.rollout;
     let (Some(progress), Some(entry), Some(launch)) = (pool.progress(), pool.entry, pool.launch()) else {
-        return Trial::Passed;
+        return CanaryGate::Passed;
     };
-    if let Some(cause) = late_failure(tick) {
-        return fail(tick, cause);
+    if let Some(cause) = late_failure(ctx) {
+        return fail(ctx, cause);
     }
     let mut new_nodes = pool.staying().filter(|member| member.is_new).filter_map(|member| member.node);
     if let Some(cause) = new_nodes.find_map(|(_, node)| wrong_kubelet(pool.goal, launch, node)) {
-        return fail(tick, cause);
+        return fail(ctx, cause);
     }
     if entry.is_proven() || pool.size == 0 || progress.canary == Canary::Passed {
-        return Trial::Passed;
+        return CanaryGate::Passed;
     }
     if !rollout.canary {
-        tick.write_progress(|progress| progress.canary = Canary::Passed);
-        return Trial::Changed;
+        ctx.write_progress(|progress| progress.canary = Canary::Passed);
+        return CanaryGate::Changed;
     }
     let canary = pool.staying().find(|member| member.serving);
     match (&progress.canary, canary) {
-        (Canary::Passed, _) => Trial::Passed,
+        (Canary::Passed, _) => CanaryGate::Passed,
         (Canary::Starting, None) => {
             let overdue = |wait: &Wait| matches!(wait, Wait::Launch { deadline, .. } | Wait::Join { deadline, .. } if *deadline <= now);
-            let late = grow::arrivals(tick).into_iter().find(overdue);
-            late.map_or(Trial::Waiting, |wait| fail(tick, wait.blocker(tick.observed).message))
+            let late = scale_up::arrivals(ctx).into_iter().find(overdue);
+            late.map_or(CanaryGate::Waiting, |wait| fail(ctx, wait.blocker(ctx.observed).message))
         }
         (Canary::Starting, Some(canary)) => {
             // Probes are chosen once the old nodes are cordoned, so that they land on the new one.
-            let is_open = |it: &&Member<'_>| it.is_alive() && it.node.is_some() && it.stage.is_none();
-            let is_halted = tick.observed.memory.moves.is_halted();
-            if pool.leaving().any(|it| is_halted || canary.stage != Some(Stage::Serving) || is_open(&it)) {
-                return Trial::Waiting;
+            let is_open = |member: &&Member<'_>| member.is_alive() && member.node.is_some() && member.stage.is_none();
+            let is_halted = ctx.observed.memory.moves.is_halted();
+            if pool.leaving().any(|member| is_halted || canary.stage != Some(Stage::Serving) || is_open(&member)) {
+                return CanaryGate::Waiting;
             }
-            if let Some(trial) = await_start_up_taints(tick, canary) {
-                return trial;
+            if let Some(gate) = await_start_up_taints(ctx, canary) {
+                return gate;
             }
-            let mut probes = probes::casualties(tick);
+            let mut probes = probes::casualties(ctx);
             if probes.is_empty() {
-                probes = probes::first_round(tick, canary);
+                probes = probes::first_round(ctx, canary);
             }
-            advance(tick, Canary::Probing { since: now, probes })
+            advance(ctx, Canary::Probing { since: now, probes })
         }
-        (Canary::Probing { .. }, None) if pool.staying().all(|member| member.joining) => {
-            advance(tick, Canary::Starting)
-        }
+        (Canary::Probing { .. }, None) if pool.staying().all(|member| member.joining) => advance(ctx, Canary::Starting),
         (Canary::Probing { .. } | Canary::Soaking { .. }, None) => {
-            fail(tick, "Its first node stopped being Ready.".to_owned())
+            fail(ctx, "Its first node stopped being Ready.".to_owned())
         }
         (Canary::Probing { since, probes }, Some(_)) => {
-            let state = tick.observed.state;
+            let state = ctx.observed.state;
             // A pause or an edit can change which nodes go. A probe on one that stays would never move.
             let is_leaving = |id| pool.leaving().any(|member| member.node.is_some_and(|(node, _)| node == id));
             let mut pods = probes.iter().filter_map(|probe| state.pod(state.pod_id(&probe.uid)?));
-            if pods.any(|it| it.pod.is_active() && it.node.is_some_and(is_leaving)) {
-                return Trial::Probing(probes);
+            if pods.any(|entry| entry.pod.is_active() && entry.node.is_some_and(is_leaving)) {
+                return CanaryGate::Probing(probes);
             }
-            let is_short = |id| tick.observed.memory.moves.is_short(id);
+            let is_short = |id| ctx.observed.memory.moves.is_short(id);
             let Some(workload) = probes.iter().find_map(|probe| unrecovered(state, probe, is_short)) else {
-                return next_round(tick, probes);
+                return next_round(ctx, probes);
             };
             let wait = Wait::Replacement { workload };
-            if tick.observed.memory.last_progress.max(*since) + rollout.drain.stall_timeout <= now {
+            if ctx.observed.memory.last_progress.max(*since) + rollout.drain.stall_timeout <= now {
                 let waited = spell(rollout.drain.stall_timeout);
-                return fail(tick, format!("After {waited}: {}", wait.blocker(tick.observed).message));
+                return fail(ctx, format!("After {waited}: {}", wait.blocker(ctx.observed).message));
             }
-            tick.out.waits.push(wait);
-            Trial::Probing(probes)
+            ctx.out.waits.push(wait);
+            CanaryGate::Probing(probes)
         }
         (Canary::Soaking { since, probes }, Some(canary)) => {
-            let state = tick.observed.state;
+            let state = ctx.observed.state;
             // A pod that came later, or is on its way out, says nothing about the node.
             let has_failed = |pod: &Pod| {
                 !pod.ready && pod.is_active() && pod.phase != Phase::Pending && pod.created.is_none_or(|at| at < *since)
             };
             let mut unready =
-                canary.node.into_iter().flat_map(|(id, _)| state.pods_on(id)).filter(|it| has_failed(&it.pod));
+                canary.node.into_iter().flat_map(|(id, _)| state.pods_on(id)).filter(|entry| has_failed(&entry.pod));
             let relapsed: Vec<_> =
                 probes.iter().filter_map(|probe| unrecovered(state, probe, |_| false)).map(Some).collect();
             if let Some(entry) = unready.find(|entry| relapsed.contains(&state.class(entry.class).workload)) {
-                return fail(tick, format!("Pod {} stopped being ready during the soak.", entry.pod.full_name()));
+                return fail(ctx, format!("Pod {} stopped being ready during the soak.", entry.pod.full_name()));
             }
             let until = *since + rollout.soak;
             if until <= now {
-                return advance(tick, Canary::Passed);
+                return advance(ctx, Canary::Passed);
             }
-            tick.out.waits.push(Wait::Soak { pool: tick.name(), until });
-            Trial::Probing(&[])
+            ctx.out.waits.push(Wait::Soak { pool: ctx.name(), until });
+            CanaryGate::Probing(&[])
         }
     }
 }
 
-fn advance<'a>(tick: &mut PoolTick<'a, '_>, stage: Canary) -> Trial<'a> {
+fn advance<'a>(ctx: &mut PoolContext<'a, '_>, stage: Canary) -> CanaryGate<'a> {
     if stage == Canary::Passed {
-        let event = Event::CanaryPassed { pool: tick.name() };
-        tick.write(Some(event), |entry| entry.proven.extend(entry.current.as_ref().map(|it| it.name.clone())));
+        let event = Event::CanaryPassed { pool: ctx.name() };
+        ctx.write(Some(event), |entry| {
+            entry.proven.extend(entry.current.as_ref().map(|generation| generation.name.clone()))
+        });
     }
-    tick.write_progress(|progress| progress.canary = stage);
-    Trial::Changed
+    ctx.write_progress(|progress| progress.canary = stage);
+    CanaryGate::Changed
 }
 
-fn fail<'a>(tick: &mut PoolTick<'a, '_>, cause: String) -> Trial<'a> {
-    let (pool, at) = (tick.name(), tick.observed.now);
-    let generation = tick.pool.launch().map(|launch| launch.generation.name.clone()).unwrap_or_default();
-    tick.out.failed.push(pool.clone());
+fn fail<'a>(ctx: &mut PoolContext<'a, '_>, cause: String) -> CanaryGate<'a> {
+    let pool = ctx.name();
+    let at = ctx.observed.now;
+    let generation = ctx.pool.launch().map(|launch| launch.generation.name.clone()).unwrap_or_default();
     let event = Event::CanaryFailed { pool: pool.clone(), cause: cause.clone() };
-    tick.write(Some(event), |entry| {
+    ctx.write(Some(event), |entry| {
         entry.proven.retain(|name| *name != generation);
         entry.fail(Failure { generation, at, cause: Some(cause) });
     });
-    if tick.pool.goal.pool.rollout.auto_rollback {
+    if ctx.pool.goal.pool.rollout.auto_rollback {
         let mut returned_to = None;
-        tick.write(None, |entry| returned_to = roll_back_pool(&pool, entry, at).ok().map(|()| entry.current.clone()));
-        let event = returned_to.map(|it| Event::RollingBack { pool, generation: it.map(|it| it.name) });
-        tick.write(event, |_| {});
+        ctx.write(None, |entry| returned_to = roll_back_pool(&pool, entry, at).ok().map(|()| entry.current.clone()));
+        let event =
+            returned_to.map(|target| Event::RollingBack { pool, generation: target.map(|generation| generation.name) });
+        ctx.write(event, |_| {});
     }
-    Trial::Changed
+    CanaryGate::Changed
 }
 
 /// The probe's workload, if it has fewer ready pods than before the probe moved, or `is_short` says so.
 fn unrecovered(state: &ClusterState, probe: &Probe, is_short: impl Fn(WorkloadId) -> bool) -> Option<WorkloadId> {
-    let mut named =
-        state.workloads().filter(|(_, it)| it.key.name == probe.workload && it.key.namespace == probe.namespace);
+    let mut named = state
+        .workloads()
+        .filter(|(_, workload)| workload.key.name == probe.workload && workload.key.namespace == probe.namespace);
     let lacks = |id, healthy| healthy < state.ready_owed(id, probe.healthy) || is_short(id);
-    named.find(|(id, it)| !it.classes.is_empty() && lacks(*id, it.healthy)).map(|(id, _)| id)
+    named.find(|(id, workload)| !workload.classes.is_empty() && lacks(*id, workload.healthy)).map(|(id, _)| id)
 }
 
 /// A node is Ready a moment before its controllers and agents lift their taints. No pod fits it until then, and the
 /// canary would pass with none.
-fn await_start_up_taints<'a>(tick: &mut PoolTick<'a, '_>, canary: &Member<'_>) -> Option<Trial<'a>> {
+fn await_start_up_taints<'a>(ctx: &mut PoolContext<'a, '_>, canary: &Member<'_>) -> Option<CanaryGate<'a>> {
     let ((_, node), machine) = canary.node.zip(canary.machine)?;
     let is_passing = |taint: &&Taint| taint.is_start_up() || taint.key.starts_with("node.kubernetes.io/");
-    let taint = node.taints.iter().filter(|it| it.effect != Effect::PreferNoSchedule).find(is_passing)?;
-    if needs::untried(tick.observed.state, tick.pool).is_empty() {
+    let taint = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).find(is_passing)?;
+    if needs::untried(ctx.observed.state, ctx.pool).is_empty() {
         return None;
     }
-    let began = machine.launched.max(tick.observed.memory.started);
-    let deadline = began + tick.pool.goal.pool.rollout.join_timeout;
-    if deadline <= tick.observed.now {
-        return Some(fail(tick, format!("{} still has the taint {taint}.", node.name)));
+    let began = machine.launched.max(ctx.observed.memory.started);
+    let deadline = began + ctx.pool.goal.pool.rollout.join_timeout;
+    if deadline <= ctx.observed.now {
+        return Some(fail(ctx, format!("{} still has the taint {taint}.", node.name)));
     }
-    tick.out.waits.push(Wait::Join { machine: machine.id.clone(), deadline });
-    Some(Trial::Waiting)
+    ctx.out.waits.push(Wait::Join { machine: machine.id.clone(), deadline });
+    Some(CanaryGate::Waiting)
 }
 
 /// Starts the round for the next need that a pod can try now. With none, the soak begins.
-fn next_round<'a>(tick: &mut PoolTick<'a, '_>, earlier: &[Probe]) -> Trial<'a> {
-    let since = tick.observed.now;
-    let untried = needs::untried(tick.observed.state, tick.pool);
+fn next_round<'a>(ctx: &mut PoolContext<'a, '_>, earlier: &[Probe]) -> CanaryGate<'a> {
+    let since = ctx.observed.now;
+    let untried = needs::untried(ctx.observed.state, ctx.pool);
     let mut probes = earlier.to_vec();
     // A pod may land elsewhere than foreseen, and so leave its need untried however often it moves.
     let has_tries_left = |probe: &Probe| {
-        earlier.iter().filter(|it| (&it.namespace, &it.workload) == (&probe.namespace, &probe.workload)).count()
+        earlier
+            .iter()
+            .filter(|other| (&other.namespace, &other.workload) == (&probe.namespace, &probe.workload))
+            .count()
             < MOST_TRIES
     };
-    if let Some(probe) = untried.iter().find_map(|need| probes::for_need(tick, need).filter(has_tries_left)) {
+    if let Some(probe) = untried.iter().find_map(|need| probes::for_need(ctx, need).filter(has_tries_left)) {
         probes.push(probe);
-        return advance(tick, Canary::Probing { since, probes });
+        return advance(ctx, Canary::Probing { since, probes });
     }
-    advance(tick, Canary::Soaking { since, probes })
+    advance(ctx, Canary::Soaking { since, probes })
 }
 
 /// Why the generation has failed after its canary, if it has: a moved pod has stayed down on it until the deadline.
-fn late_failure(tick: &PoolTick<'_, '_>) -> Option<String> {
-    let (pool, observed) = (tick.pool, tick.observed);
+fn late_failure(ctx: &PoolContext<'_, '_>) -> Option<String> {
+    let pool = ctx.pool;
+    let observed = ctx.observed;
     let timeout = pool.goal.pool.rollout.drain.stall_timeout;
-    let (entry, target) = (pool.entry?, &pool.launch()?.generation.name);
-    let is_new = entry.settled.as_ref().is_none_or(|it| it.generation != *target)
+    let entry = pool.entry?;
+    let target = &pool.launch()?.generation.name;
+    let is_new = entry.settled.as_ref().is_none_or(|settled| settled.generation != *target)
         || pool.leaving().any(|member| member.origin == Origin::Foreign);
     if !is_new || observed.memory.last_progress + timeout > observed.now || !pool.leaving().any(Member::is_ready) {
         return None;
     }
     let is_stuck_here = |id: &&WorkloadId| {
-        let host = culprit(observed.state, **id).filter(|it| it.pod.is_active()).and_then(|it| it.node);
+        let host = culprit(observed.state, **id).filter(|entry| entry.pod.is_active()).and_then(|entry| entry.node);
         pool.staying().any(|member| member.is_ready() && member.node.map(|(id, _)| id) == host)
     };
     let workload = observed.memory.moves.overdue().iter().find(is_stuck_here)?;

@@ -22,10 +22,10 @@ pub type Events = BTreeMap<EventSubject, String>;
 
 /// The pod that best explains why a workload is short: of those that are not ready, the newest that is to stay.
 pub(super) fn culprit(state: &ClusterState, id: WorkloadId) -> Option<&PodEntry> {
-    let unready = state.pods_of_workload(id).filter(|it| !it.pod.is_healthy() && !it.pod.is_finished());
+    let unready = state.pods_of_workload(id).filter(|entry| !entry.pod.is_healthy() && !entry.pod.is_finished());
     // One that is stopping holds up only a controller that reuses its name.
-    let in_the_way = unready.filter(|it| it.pod.is_active() || state.workload(id).replaces_in_turn());
-    in_the_way.max_by_key(|it| (it.pod.is_active(), it.pod.created))
+    let in_the_way = unready.filter(|entry| entry.pod.is_active() || state.workload(id).replaces_in_turn());
+    in_the_way.max_by_key(|entry| (entry.pod.is_active(), entry.pod.created))
 }
 
 /// The object to ask about: that pod, or else the controller that has made none.
@@ -40,10 +40,12 @@ pub(super) fn event_subject(state: &ClusterState, id: WorkloadId) -> EventSubjec
 
 /// Why a workload is short of a ready pod.
 pub(super) fn short_blocker(state: &ClusterState, id: WorkloadId, events: &Events) -> Blocker {
-    let event =
-        events.get(&event_subject(state, id)).map(|it| format!(" Its latest warning: {}.", it.trim_end_matches('.')));
+    let event = events
+        .get(&event_subject(state, id))
+        .map(|event| format!(" Its latest warning: {}.", event.trim_end_matches('.')));
     let Some(entry) = culprit(state, id) else { return missing_pod(state, id, event) };
-    let (pod, mut placer) = (&entry.pod, Placer::new(state));
+    let pod = &entry.pod;
+    let mut placer = Placer::new(state);
     let unplaced = match pod.node {
         None if placer.best(entry).is_none() => Some(placer.why_not(entry)),
         None => unmodelled(state, entry),
@@ -64,7 +66,8 @@ pub(super) fn short_blocker(state: &ClusterState, id: WorkloadId, events: &Event
 
 /// The same for a workload whose moved pod has stopped the run.
 pub(super) fn overdue_blocker(state: &ClusterState, id: WorkloadId, events: &Events) -> Blocker {
-    let (found, key) = (short_blocker(state, id, events), &state.workload(id).key);
+    let found = short_blocker(state, id, events);
+    let key = &state.workload(id).key;
     let flag = accept::flag(BlockReason::NotReady, &format!("{}/{}", key.namespace, key.name));
     let message = format!(
         "{} remuda moved a pod of {key}, and moves no more until that runs again, or with {flag}.",
@@ -90,11 +93,11 @@ fn missing_pod(state: &ClusterState, id: WorkloadId, event: Option<String>) -> B
     let workload = state.workload(id);
     let key = &workload.key;
     // A Deployment repeats the condition of its ReplicaSet, but only a moment later.
-    let sets = state.workloads().filter_map(|(_, it)| it.object.as_ref()).filter(|it| {
-        it.key.namespace == key.namespace
-            && it.owner.as_ref().is_some_and(|it| (&it.kind, &it.name) == (&key.kind, &key.name))
+    let sets = state.workloads().filter_map(|(_, workload)| workload.object.as_ref()).filter(|set| {
+        set.key.namespace == key.namespace
+            && set.owner.as_ref().is_some_and(|owner| (&owner.kind, &owner.name) == (&key.kind, &key.name))
     });
-    let failure = workload.object.iter().chain(sets).find_map(|it| it.replica_failure.as_ref());
+    let failure = workload.object.iter().chain(sets).find_map(|object| object.replica_failure.as_ref());
     let (reason, message) = match failure {
         Some(failure) => (
             BlockReason::NotAdmitted,

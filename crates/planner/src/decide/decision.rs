@@ -1,21 +1,15 @@
 //! The result of one call of `decide`.
 
-use std::collections::BTreeSet;
-
 use remuda_model::api::{Actor, Node, NodeEdit, Stage};
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::{Event, Progress};
 use remuda_model::finding::Blocker;
 use remuda_model::record::Record;
-use remuda_model::state::{NodeId, PodId, WorkloadId};
+use remuda_model::state::{ClusterState, PodEntry};
 use remuda_model::step::ClusterStep;
-use remuda_model::targets::TargetStatus;
 use remuda_model::time::Time;
 
 use super::Wait;
-use super::deaths::Deaths;
-use super::interim::Mandate;
-use super::needs::{Lineage, Need};
 
 /// How a run ends.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,34 +35,15 @@ pub struct Decision {
     pub deadline: Option<Time>,
     pub end: Option<End>,
     pub progress: Progress,
-    /// It only moves pods, between two surveys of a large Fleet.
-    pub is_interim: bool,
-    /// Even after its steps, the next decision can wait for a change or for `wake`.
-    pub rests: bool,
-    /// By pool, the nodes that all pods are to leave.
-    pub(super) emptying: Vec<(String, Vec<NodeId>)>,
-    pub(super) mandate: Option<Mandate>,
-    /// The pods that are evicted now, take a Service's requests, and have no `preStop` hook.
-    pub(super) abrupt: Vec<PodId>,
-    /// The needs that it has found to be met.
-    pub(super) met: Vec<(Lineage, BTreeSet<Need>)>,
-    /// Since when such a pod has waited for its turn.
-    pub(super) turn_awaited_since: Option<Time>,
-    /// Pods that came back to a node being emptied.
-    pub(super) returned: Vec<(NodeId, WorkloadId, String)>,
-    /// Machines that are terminated now, and have no node.
-    pub(super) unjoined: Vec<String>,
-    /// By pool.
-    pub(super) deaths: Vec<(String, Deaths)>,
-    /// The targets that draining machines give up now.
-    pub(super) deregistering: Vec<TargetStatus>,
-    /// Pools whose canary fails now.
-    pub(super) failed: Vec<String>,
-    /// Something is under way that has a deadline of its own, so standing still is no stall.
-    pub(super) patient: bool,
+    /// How many machines it went over, which is what it cost.
+    pub machines: usize,
 }
 
 impl Decision {
+    pub(super) fn blocked(blockers: Vec<Blocker>) -> Decision {
+        Decision { end: Some(End::Blocked(blockers)), ..Decision::default() }
+    }
+
     /// Whether there is anything to do now.
     pub fn has_steps(&self) -> bool {
         self.record.is_some() || !self.cluster.is_empty() || !self.cloud.is_empty()
@@ -76,7 +51,35 @@ impl Decision {
 
     /// Whether it gives up on something, and so should first know what the cluster's events say.
     pub fn gives_up(&self) -> bool {
-        matches!(self.end, Some(End::Blocked(_))) || !self.failed.is_empty()
+        matches!(self.end, Some(End::Blocked(_))) || self.failed_pools().next().is_some()
+    }
+
+    /// The pools whose canary fails now.
+    pub(super) fn failed_pools(&self) -> impl Iterator<Item = &String> {
+        self.record.iter().flat_map(|(_, events)| events).filter_map(|event| match event {
+            Event::CanaryFailed { pool, .. } => Some(pool),
+            _ => None,
+        })
+    }
+
+    /// The pods that it evicts.
+    pub(super) fn evicted<'a>(&self, state: &'a ClusterState) -> impl Iterator<Item = &'a PodEntry> {
+        self.cluster.iter().filter_map(|(step, _)| evicted_by(step, state))
+    }
+
+    /// The ids of the machines that it terminates.
+    pub(super) fn removed(&self) -> impl Iterator<Item = &String> {
+        self.cloud.iter().filter_map(|(step, _)| match step {
+            CloudStep::Remove { machine, .. } => Some(machine),
+            _ => None,
+        })
+    }
+
+    /// The record that it stores, which starts as a copy of the `stored` one.
+    pub(super) fn next_record(&mut self, stored: &Record, event: Option<Event>) -> &mut Record {
+        let (record, events) = self.record.get_or_insert_with(|| (stored.clone(), Vec::new()));
+        events.extend(event);
+        record
     }
 
     pub(super) fn wake_at(&mut self, time: Time) {
@@ -99,9 +102,16 @@ impl Decision {
         self.edit(node, vec![NodeEdit::Enter { actor: actor.clone(), stage, at: now }], event);
     }
 
-    pub(super) fn release(&mut self, node: &Node, keep_cordon: bool) {
-        let lifts = !keep_cordon && node.marks.as_ref().is_some_and(|marks| marks.cordoned);
-        let event = lifts.then(|| Event::Uncordoned { node: node.name.clone(), pod: None });
-        self.edit(node, vec![NodeEdit::Release { keep_cordon }], event);
+    /// Lifts a node's marks and remuda's own cordon, and makes these edits in the same write.
+    pub(super) fn release(&mut self, node: &Node, edits: impl IntoIterator<Item = NodeEdit>) {
+        let uncordons = node.marks.as_ref().is_some_and(|marks| marks.cordoned);
+        let event = uncordons.then(|| Event::Uncordoned { node: node.name.clone(), pod: None });
+        self.edit(node, [NodeEdit::Release { keep_cordon: false }].into_iter().chain(edits).collect(), event);
     }
+}
+
+/// The pod that a step evicts.
+pub(super) fn evicted_by<'a>(step: &ClusterStep, state: &'a ClusterState) -> Option<&'a PodEntry> {
+    let ClusterStep::Evict(eviction) = step else { return None };
+    state.pod(state.pod_id(&eviction.uid)?)
 }

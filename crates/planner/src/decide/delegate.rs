@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fleet::PoolTick;
-use super::{End, Wait, in_place};
+use super::context::PoolContext;
+use super::reconcile::Reconciled;
+use super::{Wait, groups};
 use crate::explain::{holds, losses, standing_blockers};
-use crate::pool::{Origin, OwnGroup};
+use crate::pool::{Member, Origin, OwnGroup, Survey};
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
@@ -15,57 +16,62 @@ use remuda_model::phrase::comment;
 /// How long a backend's update may take for each machine, and once more for its start and end.
 const TIME_PER_MACHINE: Duration = Duration::from_secs(35 * 60);
 
-/// Waits for an update that is running, wherever it leads: the file may have changed since it began, and it would
-/// replace whatever remuda removed. Returns whether there is one.
-pub(super) fn await_update(tick: &mut PoolTick<'_, '_>) -> bool {
-    let running = tick.pool.groups.iter().find_map(|own| {
-        let started = own.group.handover.as_ref().filter(|it| it.failure.is_none())?.started;
+/// The wait for an update that is running, wherever it leads: the file may have changed since it began, and it would
+/// replace whatever remuda removed.
+pub(super) fn running_update(pool: &Survey<'_>) -> Option<Wait> {
+    pool.groups.iter().find_map(|own| {
+        let started = own.group.handover.as_ref().filter(|update| update.failure.is_none())?.started;
         let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);
         Some(Wait::Handover { group: own.group.id.clone(), deadline })
-    });
-    let is_running = running.is_some();
-    tick.out.waits.extend(running);
-    is_running
+    })
 }
 
 /// Starts the next group's update, or reports the last one's failure.
-pub(super) fn hand_over(tick: &mut PoolTick<'_, '_>) {
-    let pool = tick.pool;
-    let Some(launch) = pool.launch() else { return };
+pub(super) fn start_update(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
+    let pool = ctx.pool;
+    let memory = ctx.observed.memory;
+    let Some(launch) = pool.launch() else { return Reconciled::InProgress };
     let old = pool.groups.iter().filter(|own| own.owned.generation != launch.generation.name);
-    let Some(own) = old.min_by_key(|own| (own.group.handover.is_none(), &own.group.id)) else { return };
+    let Some(own) = old.min_by_key(|own| (own.group.handover.is_none(), &own.group.id)) else {
+        return Reconciled::InProgress;
+    };
     let group = own.group.id.clone();
-    let is_of_this_run = |started| started > tick.observed.memory.started;
-    match own.group.handover.as_ref().map(|it| (it.started, &it.failure)) {
-        Some((started, Some(failure)))
-            if is_of_this_run(started) || tick.observed.memory.delegated.contains(&group) =>
-        {
-            tick.out.end = Some(End::Blocked(vec![failed(&group, failure)]));
-        }
-        _ if in_place::awaits(tick, own) => {}
-        _ => match blockers_of(tick, own) {
-            blockers if blockers.is_empty() => {
-                let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
-                let event = Event::Delegated { group: group.clone(), generation: launch.generation.name.clone() };
-                let (max_unavailable, surges) = (unavailable.max(1), surge > 0);
-                let step = CloudStep::Delegate { launch: Arc::clone(launch), group, max_unavailable, surges };
-                tick.out.cloud.push((step, Some(event)));
-            }
-            blockers => tick.out.end = Some(End::Blocked(blockers)),
-        },
+    if let Some(update) = &own.group.handover
+        && let Some(failure) = &update.failure
+        && (update.started > memory.started || memory.delegated.contains(&group))
+    {
+        return Reconciled::Blocked(vec![failed(&group, failure)]);
     }
+    if ctx.waits_for(groups::busy(ctx, own)) {
+        return Reconciled::InProgress;
+    }
+    let blockers = blockers_of(ctx, own);
+    if !blockers.is_empty() {
+        return Reconciled::Blocked(blockers);
+    }
+    let (surge, unavailable) = pool.goal.pool.rollout.limits(pool.size);
+    let event = Event::Delegated { group: group.clone(), generation: launch.generation.name.clone() };
+    let step = CloudStep::Delegate {
+        launch: Arc::clone(launch),
+        group,
+        max_unavailable: unavailable.max(1),
+        surges: surge > 0,
+    };
+    ctx.out.cloud.push((step, Some(event)));
+    Reconciled::InProgress
 }
 
-fn blockers_of(tick: &PoolTick<'_, '_>, own: &OwnGroup<'_>) -> Vec<Blocker> {
-    let members = tick.pool.members.iter().filter(|member| member.origin == Origin::Own(own.owned));
-    let nodes: Vec<_> = members.filter_map(|member| Some(member.node?.0)).collect();
-    let (state, policy) = (tick.observed.state, &tick.pool.goal.pool.rollout.drain);
+fn blockers_of(ctx: &PoolContext<'_, '_>, own: &OwnGroup<'_>) -> Vec<Blocker> {
+    let members = ctx.pool.members.iter().filter(|member| member.origin == Origin::Own(own.owned));
+    let nodes: Vec<_> = members.filter_map(Member::node_id).collect();
+    let state = ctx.observed.state;
+    let policy = &ctx.pool.goal.pool.rollout.drain;
     // The backend evicts whatever it finds, so a pod that remuda would wait for blocks here.
     let mut blockers = standing_blockers(state, &nodes, policy);
     blockers.extend(holds(state, &nodes, policy));
-    blockers.extend(losses(state, &nodes, tick.pool.launch().map(|it| &**it), &policy.accept));
-    let overdue = tick.observed.memory.moves.overdue().iter();
-    blockers.extend(overdue.map(|id| Wait::Overdue { workload: *id }.blocker(tick.observed)));
+    blockers.extend(losses(state, &nodes, ctx.pool.launch().map(|launch| &**launch), &policy.accept));
+    let overdue = ctx.observed.memory.moves.overdue().iter();
+    blockers.extend(overdue.map(|id| Wait::Overdue { workload: *id }.blocker(ctx.observed)));
     blockers
 }
 

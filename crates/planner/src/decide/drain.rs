@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::aftermath::{await_replacements, await_stranded, has_stray_volumes, restore_lone_replicas};
-use super::evict::{Evictor, Rules, Scope, goes_before_jobs, seniority};
+use super::evict::{DrainOptions, Evictor, Scope, drain_priority, goes_before_jobs};
+use super::replacements::{await_replacements, await_stranded, has_stray_volumes, restore_lone_replicas};
 use super::wait::{blockers, enforce_deadlines};
 use super::{Decision, End, Observed, Wait, notes};
 use crate::explain::standing_blockers;
-use remuda_model::api::{Actor, Node, Phase, Pod, Stage};
+use remuda_model::api::{Actor, Node, NodeEdit, Phase, Pod, Stage};
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
@@ -33,90 +33,104 @@ pub struct DrainRequest {
 }
 
 /// Readies a copy of the cluster for judging a drain that resumes a killed one. The pods that were made since that one
-/// began, and only just, are taken to get ready. Otherwise each would look like a failing pod that holds up its budget.
+/// began, and only just, are taken to get ready. Otherwise each would look like a failing pod that holds up its PDB.
 pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now: Time) {
     let marks = nodes.iter().filter_map(|id| state.node(*id)?.marks.as_ref());
-    let Some(began) = marks.filter(|it| it.actor == Actor::Drain).map(|it| it.since).min() else { return };
+    let Some(began) = marks.filter(|marks| marks.actor == Actor::Drain).map(|marks| marks.since).min() else { return };
     let is_recent = |pod: &Pod| pod.is_made_since(began) && pod.created.is_some_and(|at| at + LONGEST_START > now);
-    let unready = state.pods().filter(|it| it.pod.is_active() && !it.pod.ready);
-    let elsewhere = unready.filter(|it| it.node.is_some_and(|node| !nodes.contains(&node)));
-    for id in elsewhere.filter(|it| is_recent(&it.pod)).map(|it| it.id).collect::<Vec<_>>() {
+    let unready = state.pods().filter(|entry| entry.pod.is_active() && !entry.pod.ready);
+    let elsewhere = unready.filter(|entry| entry.node.is_some_and(|node| !nodes.contains(&node)));
+    for id in elsewhere.filter(|entry| is_recent(&entry.pod)).map(|entry| entry.id).collect::<Vec<_>>() {
         state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Running, true));
     }
 }
 
 pub(super) fn decide(request: &DrainRequest, observed: Observed<'_>) -> Decision {
-    let (state, actor, mut out) = (observed.state, Actor::Drain, Decision::default());
+    let Observed { state, memory, now, .. } = observed;
     let mut nodes: Vec<_> = request.nodes.iter().filter_map(|name| state.node_named(name)).collect();
-    nodes.sort_by_cached_key(|(id, node)| seniority(*id, node));
+    nodes.sort_by_cached_key(|(id, node)| drain_priority(*id, node));
     let ids: Vec<_> = nodes.iter().map(|(id, _)| *id).collect();
+    let mut evictor = Evictor::new(observed, &Actor::Drain, ids.clone());
+    let mut out = Decision::default();
 
-    let is_open = |node: &Node| {
-        node.marks.is_none() || !node.unschedulable || node.marks.as_ref().is_some_and(|it| it.stage == Stage::Waiting)
-    };
-    let mut evictor = Evictor::new(observed, &actor, ids.clone());
-    out.progress.nodes_left = nodes.len() as u32;
-    if observed.memory.moves.is_halted() {
+    // Every node is cordoned before any pod moves, so that none moves twice.
+    let is_open =
+        |node: &Node| !node.unschedulable || node.marks.as_ref().is_none_or(|marks| marks.stage == Stage::Waiting);
+    let open = Vec::from_iter(nodes.iter().filter(|(_, node)| is_open(node)));
+    if memory.moves.is_halted() {
         rescue_overdue(&nodes, &request.policy, observed, &mut evictor, &mut out);
     } else {
-        // Every node is cordoned before any pod moves, so that none moves twice.
-        for (_, node) in nodes.iter().filter(|(_, node)| is_open(node)) {
-            out.enter(node, &actor, Stage::Draining, observed.now);
-        }
+        open.iter().for_each(|(_, node)| out.enter(node, &Actor::Drain, Stage::Draining, now));
     }
-    if !out.has_steps() && !nodes.iter().any(|(_, node)| is_open(node)) {
-        let mut pods = ids.iter().flat_map(|id| state.pods_on(*id));
-        evictor.defers_jobs = pods.any(|entry| goes_before_jobs(state, entry, &request.policy));
-        let rules = Rules { policy: &request.policy, needs_room: false, in_target_groups: false, tries_needs: false };
-        for (id, node) in &nodes {
-            let earlier_waits = out.waits.len();
-            if !evictor.empty(*id, node, Scope::All, rules, &mut out).empty {
-                continue;
-            }
-            // The node stays, so nothing depends on its having left its load balancers.
-            let of_balancers = |it: &mut Wait| matches!(it, Wait::LastTarget { .. } | Wait::LoadBalancer { .. });
-            out.waits.extract_if(earlier_waits.., of_balancers).for_each(drop);
-            if has_stray_volumes(state, *id, node) {
-                out.waits.push(Wait::Volumes { node: *id });
-            } else {
-                out.progress.nodes_left -= 1;
-                out.notices.push(Event::Drained { node: node.name.clone() });
-            }
-        }
-        longest_chain_first(state, &mut out);
-    }
-    out.progress.draining = out.progress.nodes_left;
-    let surged = restore_lone_replicas(state, &actor, |id| ids.contains(&id), &mut out);
-    if out.progress.nodes_left == 0 && request.awaits_replacements {
+    let may_evict = open.is_empty() && !out.has_steps();
+    let drained = if may_evict { drain_all(&nodes, &request.policy, state, &mut evictor, &mut out) } else { 0 };
+    let left = (nodes.len() - drained) as u32;
+    out.progress.nodes_left = left;
+    out.progress.draining = left;
+
+    let surged = restore_lone_replicas(state, &Actor::Drain, |id| ids.contains(&id), &mut out);
+    if left == 0 && request.awaits_replacements {
         await_replacements(observed, &mut out);
         await_stranded(observed, &ids, &request.policy, &mut out);
     }
-    if out.progress.nodes_left == 0 && out.waits.is_empty() && !out.has_steps() && !surged {
-        for (_, node) in nodes.iter().filter(|(_, node)| node.stage_for(&actor).is_some()) {
-            out.release(node, true);
+    if left == 0 && surged == 0 && out.waits.is_empty() && !out.has_steps() {
+        for (_, node) in nodes.iter().filter(|(_, node)| node.stage_for(&Actor::Drain).is_some()) {
+            out.edit(node, vec![NodeEdit::Release { keep_cordon: true }], None);
         }
-        notes::tidy(observed, &mut out);
+        notes::garbage_collect(observed, &mut out);
         out.end = Some(End::Done);
         return out;
     }
 
     let standing = || standing_blockers(state, &ids, &request.policy);
-    if let Some(timeout) = request.timeout {
-        let limit = observed.memory.started + timeout;
-        if limit <= observed.now {
-            await_replacements(observed, &mut out);
-            let mut all = blockers(&out.waits, observed, standing());
-            // More time helps only where nothing else is wrong.
-            let is_only_slow =
-                observed.memory.moves.short().is_empty() && all.iter().all(|it| it.reason == BlockReason::Timeout);
-            all.push(timed_out(timeout, is_only_slow));
-            return Decision { end: Some(End::Blocked(all)), ..Decision::default() };
-        }
-        out.wake_at(limit);
+    let limit = request.timeout.map(|timeout| memory.started + timeout);
+    if let Some(timeout) = request.timeout.filter(|_| limit <= Some(now)) {
+        await_replacements(observed, &mut out);
+        let mut all = blockers(&out.waits, observed, standing());
+        // More time helps only where nothing else is wrong.
+        let is_only_slow =
+            memory.moves.short().is_empty() && all.iter().all(|blocker| blocker.reason == BlockReason::Timeout);
+        all.push(timed_out(timeout, is_only_slow));
+        return Decision::blocked(all);
     }
+    limit.into_iter().for_each(|limit| out.wake_at(limit));
     enforce_deadlines(&mut out, observed, request.policy.stall_timeout, standing);
-    out.deadline = out.deadline.into_iter().chain(request.timeout.map(|it| observed.memory.started + it)).min();
+    out.deadline = out.deadline.into_iter().chain(limit).min();
     out
+}
+
+/// Takes each cordoned node a step further, and returns how many are drained.
+fn drain_all(
+    nodes: &[(NodeId, &Node)],
+    policy: &DrainPolicy,
+    state: &ClusterState,
+    evictor: &mut Evictor<'_>,
+    out: &mut Decision,
+) -> usize {
+    let mut pods = nodes.iter().flat_map(|(id, _)| state.pods_on(*id));
+    evictor.defers_jobs = pods.any(|entry| goes_before_jobs(state, entry, policy));
+    let options = DrainOptions { policy, needs_room: false, in_target_groups: false, tries_needs: false };
+    let mut empty = FxHashSet::default();
+    let mut drained = 0;
+    for (id, node) in nodes {
+        if !evictor.drain(*id, node, Scope::All, options, out).has_no_pods() {
+            continue;
+        }
+        empty.insert(*id);
+        if has_stray_volumes(state, *id, node) {
+            out.waits.push(Wait::Volumes { node: *id });
+        } else {
+            drained += 1;
+            out.notices.push(Event::Drained { node: node.name.clone() });
+        }
+    }
+    // The nodes stay, so nothing depends on their having left their load balancers.
+    out.waits.retain(|wait| match wait {
+        Wait::LastTarget { node, .. } | Wait::LoadBalancer { node, .. } => !empty.contains(node),
+        _ => true,
+    });
+    longest_chain_first(state, out);
+    drained
 }
 
 /// While a moved pod is overdue, no drain starts. Only that pod is evicted, if it is stuck on one of these nodes.

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::gate::{Gate, Gatekeeper};
+use super::gate::{Gate, LoadBalancerExit};
 use super::guards::Guards;
 use super::moves::{is_placeholder, is_replaced};
 use super::room::{Room, Shortage};
-use super::{Decision, Observed, Wait};
+use super::{Decision, MemoryUpdate, Observed, Wait};
 use crate::explain::{can_surge, finality, hold, is_forbidden, job_of, must_leave};
 use remuda_model::api::{Actor, Node, NodeEdit, OwnerKind, Readiness, RestartPolicy, Stage, Taint};
 use remuda_model::event::Event;
@@ -19,6 +19,7 @@ use remuda_model::names;
 use remuda_model::record::Probe;
 use remuda_model::state::{BudgetId, ClusterState, NodeId, PodEntry, WorkloadId};
 use remuda_model::step::{ClusterStep, Eviction};
+use remuda_model::targets::TargetStatus;
 use remuda_model::time::Time;
 
 /// How often a workload's pods may come back to a node before that counts as a loop.
@@ -35,7 +36,7 @@ pub(super) enum Scope<'a> {
 
 /// The rules for one pool, or for one drain.
 #[derive(Clone, Copy)]
-pub(super) struct Rules<'a> {
+pub(super) struct DrainOptions<'a> {
     pub policy: &'a DrainPolicy,
     /// Whether a pod goes only once its replacement has somewhere to run.
     pub needs_room: bool,
@@ -45,10 +46,10 @@ pub(super) struct Rules<'a> {
     pub tries_needs: bool,
 }
 
-impl Rules<'_> {
+impl DrainOptions<'_> {
     /// For the nodes that leave a pool.
-    pub fn of(pool: &Pool) -> Rules<'_> {
-        Rules {
+    pub fn of(pool: &Pool) -> DrainOptions<'_> {
+        DrainOptions {
             policy: &pool.rollout.drain,
             needs_room: true,
             in_target_groups: !pool.settings.target_groups.is_empty(),
@@ -58,14 +59,20 @@ impl Rules<'_> {
 }
 
 /// How far a node's drain has come.
-#[derive(Default)]
-pub(super) struct Outcome<'a> {
-    /// No pod in scope is left to wait for.
-    pub empty: bool,
-    /// It has been out of its load balancers for long enough.
-    pub unbalanced: bool,
-    /// Pods that could go now if their replacements had room.
-    pub roomless: Vec<&'a PodEntry>,
+pub(super) enum Drained<'a> {
+    /// Some are going, or are waited for.
+    PodsLeft,
+    /// It took no step, and these pods could go if their replacements had room.
+    Unschedulable(Vec<&'a PodEntry>),
+    /// No pod in scope is left, but load balancers may still send it traffic.
+    TrafficLeft,
+    Fully,
+}
+
+impl Drained<'_> {
+    pub fn has_no_pods(&self) -> bool {
+        matches!(self, Drained::TrafficLeft | Drained::Fully)
+    }
 }
 
 enum Move {
@@ -78,127 +85,136 @@ pub(super) struct Evictor<'a> {
     observed: Observed<'a>,
     actor: &'a Actor,
     pub room: Room<'a>,
-    gatekeeper: Gatekeeper<'a>,
+    exits: LoadBalancerExit<'a>,
     spent: FxHashMap<BudgetId, u32>,
     paced: FxHashMap<WorkloadId, u32>,
     guards: Guards<'a>,
     sources: Option<FxHashMap<NodeId, Vec<WorkloadId>>>,
-    sparing: bool,
     /// Jobs wait, because other nodes still have other pods to lose.
     pub defers_jobs: bool,
 }
 
 /// The order in which nodes get disruptions: those furthest along first, so that they finish first.
-pub(super) fn seniority(id: NodeId, node: &Node) -> impl Ord + use<> {
+pub(super) fn drain_priority(id: NodeId, node: &Node) -> impl Ord + use<> {
     let marks = node.marks.as_ref();
-    (marks.and_then(|it| it.left_load_balancers).unwrap_or(Time(i64::MAX)), marks.map(|it| it.since), id)
+    (marks.and_then(|marks| marks.left_load_balancers).unwrap_or(Time(i64::MAX)), marks.map(|marks| marks.since), id)
 }
 
 impl<'a> Evictor<'a> {
     pub fn new(observed: Observed<'a>, actor: &'a Actor, in_flight: Vec<NodeId>) -> Self {
-        let room = Room::new(observed.state, in_flight);
-        let (spent, paced) = Default::default();
-        let guards = Guards::new(observed);
         Evictor {
             observed,
             actor,
-            room,
-            gatekeeper: Gatekeeper::new(observed, actor),
-            spent,
-            paced,
-            guards,
+            room: Room::new(observed.state, in_flight),
+            exits: LoadBalancerExit::new(observed, actor),
+            spent: FxHashMap::default(),
+            paced: FxHashMap::default(),
+            guards: Guards::new(observed),
             sources: None,
-            sparing: false,
             defers_jobs: false,
         }
     }
 
-    /// Whether to spare the search for room for pods that load balancers still hold back, once their node is sure to
-    /// leave those. In a large Fleet it would be repeated for thousands of pods. No pod goes without that search.
-    /// The search then also takes the first roomy node.
-    pub fn sparing(mut self, sparing: bool) -> Self {
-        (self.sparing, self.room.is_rough) = (sparing, sparing);
-        self
+    /// Notes the needs that it has found to be met, and returns the targets that draining machines give up now.
+    pub fn finish(self, update: &mut MemoryUpdate) -> Vec<TargetStatus> {
+        update.met = self.guards.into_met_needs();
+        self.exits.deregistering
     }
 
     /// Takes a cordoned node one step further.
-    pub fn empty(
+    pub fn drain(
         &mut self,
         id: NodeId,
         node: &Node,
         scope: Scope<'_>,
-        rules: Rules<'_>,
+        options: DrainOptions<'_>,
         out: &mut Decision,
-    ) -> Outcome<'a> {
-        let (state, now) = (self.observed.state, self.observed.now);
-        let mut outcome = Outcome { empty: true, ..Outcome::default() };
-        let mut pods = Vec::new();
-        for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, rules.policy) && scope.holds(entry)) {
-            if entry.pod.deleted_by.is_none() {
-                outcome.empty &= entry.pod.is_finished();
-                // Its controller may not have read the result of a pod that has only just ended.
-                let has_just_ended = entry.pod.is_finished() && self.observed.memory.history.has_seen_change(entry);
-                pods.extend((!has_just_ended).then_some(entry));
-            } else if self.awaits_deletion(entry, node, rules.policy, out) {
-                outcome.empty = false;
-            }
-        }
+    ) -> Drained<'a> {
+        let Observed { state, memory, .. } = self.observed;
+        let (mut pods, so_far) = self.pods_to_evict(id, node, scope, options.policy, out);
         // A node that is down has nothing left to harm, and may hold the very pod that is overdue.
-        if let (true, Some(workload)) = (node.is_ready(), self.observed.memory.moves.overdue().first()) {
+        if let Some(workload) = memory.moves.overdue().first().filter(|_| node.is_ready()) {
             out.waits.push(Wait::Overdue { workload: *workload });
-            return outcome;
-        }
-        // A Job may yet finish while the others go.
-        let is_running_job = |entry: &PodEntry| entry.pod.is_active() && job_of(state, entry).is_some();
-        if pods.iter().any(|it| is_running_job(it))
-            && (self.defers_jobs || pods.iter().any(|it| goes_before_jobs(state, it, rules.policy)))
-        {
-            pods.retain(|entry| !is_running_job(entry));
+            return so_far;
         }
         if pods.iter().any(|entry| state.class(entry.class).tolerates_cordon)
             && node.marks.is_some()
             && node.taints.iter().all(|taint| taint.key != names::DRAINING_TAINT)
         {
             out.edit(node, vec![NodeEdit::Repel], None);
-            return outcome;
+            return so_far;
         }
 
-        let gate = self.gatekeeper.gate(id, node, scope, rules, &mut pods, out);
-        if self.sparing && matches!(gate, Gate::Open) {
-            state.prefetch(pods.iter().filter(|it| self.budget_for(it, rules.policy).is_ok()).map(|it| it.id));
-        }
+        let gate = self.exits.gate(id, node, scope, options, &mut pods, out);
         // Large pods first, as they are the hardest to place.
         pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
-        let mut any_movable = false;
+        // The canary has chosen how many pods it risks.
+        let options =
+            DrainOptions { tries_needs: options.tries_needs && !matches!(scope, Scope::Probes(_)), ..options };
+        let mut unschedulable = Vec::new();
+        let mut has_acted = false;
+        let mut awaits_gate = false;
         for entry in pods {
-            let spared = self.sparing && (any_movable || matches!(gate, Gate::Until(_)));
-            // The canary has chosen how many pods it risks.
-            let tries_needs = rules.tries_needs && !matches!(scope, Scope::Probes(_));
-            let rules = Rules { needs_room: rules.needs_room && !spared, tries_needs, ..rules };
-            match self.clear(entry, node, rules, out) {
-                Ok(Move::Surge(workload)) => self.surge(workload, out),
-                Ok(Move::Evict) if matches!(gate, Gate::Open | Gate::Unlabelled) => self.evict(entry, rules, out),
-                Ok(Move::Evict) => any_movable = true,
+            match self.clear(entry, options, out) {
+                Ok(Move::Evict) if !gate.lets_pods_go() => awaits_gate = true,
+                Ok(step) => {
+                    self.take(step, entry, options.policy, out);
+                    has_acted = true;
+                }
                 Err(wait) => {
-                    if matches!(wait, Wait::Room { .. }) {
-                        outcome.roomless.push(entry);
-                    }
+                    unschedulable.extend(matches!(wait, Wait::Room { .. }).then_some(entry));
                     out.waits.push(wait);
                 }
             }
         }
         match gate {
-            Gate::Open => outcome.unbalanced = true,
-            Gate::Closed | Gate::Registered if any_movable || outcome.empty => {
-                self.gatekeeper.leave(id, node, gate, out)
+            Gate::Open if so_far.has_no_pods() => return Drained::Fully,
+            Gate::Closed | Gate::Registered if awaits_gate || so_far.has_no_pods() => {
+                self.exits.leave(id, node, gate, out);
+                has_acted |= matches!(gate, Gate::Closed);
             }
-            Gate::Until(until) if until > now => {
+            Gate::Until(until) => {
                 out.waits.push(Wait::LoadBalancer { node: id, until });
                 out.wake_at(until);
             }
             _ => {}
         }
-        outcome
+        if has_acted || unschedulable.is_empty() { so_far } else { Drained::Unschedulable(unschedulable) }
+    }
+
+    /// A node's pods whose turn it is, and whether any pod is left. Waits for those that are being deleted.
+    fn pods_to_evict(
+        &self,
+        id: NodeId,
+        node: &Node,
+        scope: Scope<'_>,
+        policy: &DrainPolicy,
+        out: &mut Decision,
+    ) -> (Vec<&'a PodEntry>, Drained<'a>) {
+        let Observed { state, memory, .. } = self.observed;
+        let mut pods = Vec::new();
+        let mut so_far = Drained::TrafficLeft;
+        for entry in state.pods_on(id).filter(|entry| must_leave(state, entry, policy) && scope.holds(entry)) {
+            if entry.pod.deleted_by.is_some() {
+                if self.waits_for_deletion(entry, node, policy, out) {
+                    so_far = Drained::PodsLeft;
+                }
+            } else if !entry.pod.is_finished() {
+                so_far = Drained::PodsLeft;
+                pods.push(entry);
+            } else if !memory.history.has_seen_change(entry) {
+                // Its controller may not have read the result of a pod that has only just ended.
+                pods.push(entry);
+            }
+        }
+        // A Job may yet finish while the others go.
+        let is_running_job = |entry: &PodEntry| entry.pod.is_active() && job_of(state, entry).is_some();
+        if pods.iter().any(|entry| is_running_job(entry))
+            && (self.defers_jobs || pods.iter().any(|entry| goes_before_jobs(state, entry, policy)))
+        {
+            pods.retain(|entry| !is_running_job(entry));
+        }
+        (pods, so_far)
     }
 
     /// A workload whose pod has left this node and is not ready yet. The machine is kept until it is, as a place to
@@ -206,29 +222,30 @@ impl<'a> Evictor<'a> {
     pub fn awaited_from(&mut self, id: NodeId) -> Option<WorkloadId> {
         let Observed { state, memory, .. } = self.observed;
         let workloads = self.sources.get_or_insert_with(|| memory.moves.by_source()).get(&id)?;
-        let homeless = if state.pending_pods().next().is_some() { self.room.homeless() } else { Vec::new() };
-        let has_room = |id: &WorkloadId| homeless.iter().all(|it| state.class(it.class).workload != Some(*id));
+        let unschedulable = self.room.unschedulable();
+        let has_room =
+            |id: &WorkloadId| unschedulable.iter().all(|entry| state.class(entry.class).workload != Some(*id));
         workloads.iter().copied().filter(has_room).min()
     }
 
-    /// Whether these are all the pods that a node has yet to lose, and their budgets let them go together.
-    pub fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], rules: Rules<'_>) -> bool {
-        let (state, policy) = (self.observed.state, rules.policy);
+    /// Whether these are all the pods that a node has yet to lose, and their PDBs let them go together.
+    pub fn can_finish(&mut self, id: NodeId, pods: &[&PodEntry], policy: &DrainPolicy) -> bool {
+        let state = self.observed.state;
         let staying = || state.pods_on(id).filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy));
         let before_jobs = staying().filter(|entry| job_of(state, entry).is_none()).count();
         let left = if before_jobs > 0 { before_jobs } else { staying().count() };
         let before = (self.spent.clone(), self.paced.clone());
         let all_may_go = pods.iter().all(|entry| {
-            let allowed = self.budget_for(entry, policy).ok().zip(self.pace_for(entry, policy).ok());
+            let allowed = self.pdb_for(entry, policy).ok().zip(self.pace_for(entry, policy).ok());
             allowed.map(|(budget, paced)| self.spend(budget, paced)).is_some()
         });
         (self.spent, self.paced) = before;
         all_may_go && left == pods.len()
     }
 
-    /// The budget or the pace that keeps a pod from going now.
+    /// The PDB or the pace that keeps a pod from going now.
     pub fn limit_on(&self, entry: &PodEntry, policy: &DrainPolicy) -> Option<Wait> {
-        self.budget_for(entry, policy).err().or_else(|| self.pace_for(entry, policy).err())
+        self.pdb_for(entry, policy).err().or_else(|| self.pace_for(entry, policy).err())
     }
 
     fn spend(&mut self, budget: Option<BudgetId>, paced: Option<WorkloadId>) {
@@ -240,22 +257,22 @@ impl<'a> Evictor<'a> {
         }
     }
 
-    /// Evicts a pod whose replacement has no room yet, if its budget allows.
+    /// Evicts a pod whose replacement has no room yet, if its PDB allows.
     pub fn evict_without_room(
         &mut self,
         entry: &'a PodEntry,
         node: &Node,
         id: NodeId,
-        rules: Rules<'_>,
+        options: DrainOptions<'_>,
         out: &mut Decision,
     ) {
-        let rules = Rules { needs_room: false, ..rules };
+        let options = DrainOptions { needs_room: false, ..options };
         let mut pods = vec![entry];
-        let gate = self.gatekeeper.gate(id, node, Scope::All, rules, &mut pods, &mut Decision::default());
-        if !pods.is_empty() && matches!(self.clear(entry, node, rules, out), Ok(Move::Evict)) {
+        let gate = self.exits.gate(id, node, Scope::All, options, &mut pods, &mut Decision::default());
+        if !pods.is_empty() && matches!(self.clear(entry, options, out), Ok(Move::Evict)) {
             match gate {
-                Gate::Open | Gate::Unlabelled => self.evict(entry, rules, out),
-                Gate::Closed | Gate::Registered => self.gatekeeper.leave(id, node, gate, out),
+                Gate::Open | Gate::Unlabelled => self.take(Move::Evict, entry, options.policy, out),
+                Gate::Closed | Gate::Registered => self.exits.leave(id, node, gate, out),
                 Gate::Until(_) => {}
             }
         }
@@ -270,13 +287,14 @@ impl<'a> Evictor<'a> {
         wanted: impl Fn(&PodEntry) -> bool,
         out: &mut Decision,
     ) {
-        let (state, rules) =
-            (self.observed.state, Rules { policy, needs_room: true, in_target_groups: false, tries_needs: false });
-        let Some(node) = state.node(id) else { return };
-        for entry in state.pods_on(id).filter(|it| it.pod.is_active() && !it.pod.ready && is_replaced(state, it)) {
+        let state = self.observed.state;
+        let options = DrainOptions { policy, needs_room: true, in_target_groups: false, tries_needs: false };
+        for entry in
+            state.pods_on(id).filter(|entry| entry.pod.is_active() && !entry.pod.ready && is_replaced(state, entry))
+        {
             if wanted(entry) {
-                match self.clear(entry, node, rules, out) {
-                    Ok(Move::Evict) => self.evict(entry, rules, out),
+                match self.clear(entry, options, out) {
+                    Ok(Move::Evict) => self.take(Move::Evict, entry, options.policy, out),
                     Err(wait @ Wait::Refused { .. }) => out.waits.push(wait),
                     _ => {}
                 }
@@ -287,17 +305,15 @@ impl<'a> Evictor<'a> {
     /// Evicts the overdue pods that are stuck on a cordoned node. That may be all it takes for them to run.
     pub fn rescue_overdue(&mut self, id: NodeId, policy: &DrainPolicy, out: &mut Decision) {
         let Observed { state, memory, now, .. } = self.observed;
-        if memory.moves.is_halted() {
-            self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
-        }
+        self.send_back(id, policy, |entry| memory.moves.is_stuck(state, entry, now), out);
     }
 
     /// Whether a pod that is being deleted is still waited for.
-    fn awaits_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
+    fn waits_for_deletion(&self, entry: &PodEntry, node: &Node, policy: &DrainPolicy, out: &mut Decision) -> bool {
         // A kubelet reports that a pod has ended before it unmounts its volumes. A finalizer holds up nothing.
         if entry.pod.is_finished() {
-            let deadline = entry.pod.deleted_by.filter(|it| *it > self.observed.now && node.is_ready());
-            deadline.into_iter().for_each(|it| out.wake_at(it));
+            let deadline = entry.pod.deleted_by.filter(|time| *time > self.observed.now && node.is_ready());
+            deadline.into_iter().for_each(|time| out.wake_at(time));
             out.waits.extend(deadline.map(|_| Wait::Terminating { pod: entry.id }));
             return deadline.is_some();
         }
@@ -317,9 +333,11 @@ impl<'a> Evictor<'a> {
     }
 
     /// Whether a pod may go now. If so, its disruption and its replacement's room are set aside.
-    fn clear(&mut self, entry: &'a PodEntry, node: &Node, rules: Rules<'_>, out: &mut Decision) -> Result<Move, Wait> {
+    fn clear(&mut self, entry: &'a PodEntry, options: DrainOptions<'_>, out: &mut Decision) -> Result<Move, Wait> {
         let Observed { state, memory, now, .. } = self.observed;
-        let (pod, policy, class) = (entry.id, rules.policy, state.class(entry.class));
+        let pod = entry.id;
+        let policy = options.policy;
+        let class = state.class(entry.class);
         if is_forbidden(entry, policy) {
             return Err(Wait::Forbidden { pod });
         }
@@ -335,15 +353,15 @@ impl<'a> Evictor<'a> {
                 return Err(Wait::Returns { pod });
             }
         }
-        let surged =
-            replaced.is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|it| it.surged_by.is_some()));
+        let surged = replaced
+            .is_some_and(|id| state.workload(id).object.as_ref().is_some_and(|object| object.surged_by.is_some()));
         match replaced {
             Some(id) if surged && entry.pod.ready && state.workload(id).healthy < 2 + self.unavailable(id) => {
                 self.wake_when_available(entry, out);
                 return Err(Wait::SecondReplica { pod });
             }
             Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
-                return if !rules.needs_room || self.room.reserve_beside(entry) {
+                return if !options.needs_room || self.room.reserve_beside(entry) {
                     Ok(Move::Surge(id))
                 } else {
                     Err(Wait::Room { pod })
@@ -352,41 +370,36 @@ impl<'a> Evictor<'a> {
             _ => {}
         }
 
-        let limits = self.budget_for(entry, policy).and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
+        let limits = self.pdb_for(entry, policy).and_then(|budget| Ok((budget, self.pace_for(entry, policy)?)));
         let (budget, paced) = limits.inspect_err(|_| self.wake_when_available(entry, out))?;
         if !surged {
             self.guards.check_admission(entry, policy)?;
         }
         self.guards.check_webhooks(entry)?;
         self.guards.check_proxies(entry, out)?;
-        let needs_room = rules.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
+        let needs_room = options.needs_room && replaced.is_some() && !surged && !is_placeholder(state, entry);
         let mut tries = Vec::new();
         if needs_room {
             let lands = self.room.reserve(entry).map_err(|shortage| match shortage {
                 Shortage::Full => Wait::Room { pod },
                 Shortage::Displaces(workload) => Wait::Replacement { workload },
             })?;
-            if rules.tries_needs && entry.pod.ready && is_replaced(state, entry) {
-                tries = self.guards.check_needs(entry, lands, out)?;
+            if options.tries_needs && entry.pod.ready && is_replaced(state, entry) {
+                tries = self.guards.check_needs(entry, lands)?;
             }
         }
         self.spend(budget, paced);
         self.guards.spend(entry, tries);
-        let came_back =
-            class.tolerates_cordon && node.marks.as_ref().is_some_and(|it| entry.pod.is_made_since(it.since));
-        if let (true, Some(workload), Some(id)) = (came_back, replaced, entry.node) {
-            out.returned.push((id, workload, entry.pod.uid.clone()));
-        }
         Ok(Move::Evict)
     }
 
-    /// The budget that this eviction would spend a disruption of.
-    fn budget_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<BudgetId>, Wait> {
+    /// The PDB that this eviction would spend a disruption of.
+    fn pdb_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<BudgetId>, Wait> {
         if policy.disable_eviction {
             return Ok(None);
         }
         let state = self.observed.state;
-        // Kubernetes lets a budget count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
+        // Kubernetes lets a PDB count a pod as soon as it is ready. Its own rollouts wait for `minReadySeconds`.
         let unavailable = |budget| state.budget(budget).workloads().map(|id| self.unavailable(id)).sum::<u32>();
         match verdict(state, entry, |budget| self.spent.get(&budget).copied().unwrap_or(0) + unavailable(budget)) {
             Verdict::Free => Ok(None),
@@ -395,7 +408,7 @@ impl<'a> Evictor<'a> {
         }
     }
 
-    /// The workload with no budget that this eviction would take a healthy pod from.
+    /// The workload with no PDB that this eviction would take a healthy pod from.
     fn pace_for(&self, entry: &PodEntry, policy: &DrainPolicy) -> Result<Option<WorkloadId>, Wait> {
         let state = self.observed.state;
         let Some((id, _)) = pace_of(state, entry, policy).filter(|_| entry.pod.is_healthy()) else {
@@ -411,7 +424,7 @@ impl<'a> Evictor<'a> {
     fn unavailable(&self, id: WorkloadId) -> u32 {
         let Observed { state, memory, now, .. } = self.observed;
         let tolerant = state.workload(id).classes.iter().filter(|class| state.class(**class).tolerates_cordon);
-        let hosts = tolerant.flat_map(|class| state.pods_of(*class)).filter(|it| it.pod.is_healthy());
+        let hosts = tolerant.flat_map(|class| state.pods_of(*class)).filter(|entry| entry.pod.is_healthy());
         let stages = hosts.filter_map(|entry| Some(state.node(entry.node?)?.marks.as_ref()?.stage));
         let doomed = stages.filter(|stage| *stage == Stage::Removing).count();
         (doomed + memory.history.warming(state, id, now).count()) as u32
@@ -425,18 +438,20 @@ impl<'a> Evictor<'a> {
         workloads.flat_map(|id| memory.history.warming(state, id, now)).for_each(|time| out.wake_at(time));
     }
 
-    fn evict(&mut self, entry: &PodEntry, rules: Rules<'_>, out: &mut Decision) {
+    fn take(&self, step: Move, entry: &PodEntry, policy: &DrainPolicy, out: &mut Decision) {
         let pod = &entry.pod;
-        let node = pod.node.clone().unwrap_or_default();
-        out.abrupt.extend(self.guards.is_abrupt(entry).then_some(entry.id));
-        let event = Event::Evicted { pod: pod.full_name(), node };
-        out.cluster.push((ClusterStep::Evict(Eviction::of(pod, rules.policy)), Some(event)));
-    }
-
-    fn surge(&self, workload: WorkloadId, out: &mut Decision) {
-        let deployment = self.observed.state.workload(workload).key.clone();
-        let event = Event::Surged { deployment: format!("{}/{}", deployment.namespace, deployment.name) };
-        out.cluster.push((ClusterStep::Surge { deployment, actor: self.actor.clone() }, Some(event)));
+        let (step, event) = match step {
+            Move::Evict => (
+                ClusterStep::Evict(Eviction::of(pod, policy)),
+                Event::Evicted { pod: pod.full_name(), node: pod.node.clone().unwrap_or_default() },
+            ),
+            Move::Surge(workload) => {
+                let key = &self.observed.state.workload(workload).key;
+                let event = Event::Surged { deployment: format!("{}/{}", key.namespace, key.name) };
+                (ClusterStep::Surge { deployment: key.clone(), actor: self.actor.clone() }, event)
+            }
+        };
+        out.cluster.push((step, Some(event)));
     }
 }
 
@@ -458,7 +473,7 @@ pub(super) fn goes_before_jobs(state: &ClusterState, entry: &PodEntry, policy: &
         && hold(state, entry, policy, 0).is_none()
 }
 
-/// For a pod with no budget: its workload, and how many of that one's pods may be down at once.
+/// For a pod with no PDB: its workload, and how many of that one's pods may be down at once.
 pub fn pace_of(state: &ClusterState, entry: &PodEntry, policy: &DrainPolicy) -> Option<(WorkloadId, u32)> {
     let class = state.class(entry.class);
     let id = class.workload.filter(|_| class.budgets.is_empty() && !policy.disable_eviction)?;

@@ -1,6 +1,6 @@
 //! A rough model of the rest of a pool's rollout, quick enough to compare many orders of its old nodes.
 //!
-//! Each drain starts when a new node arrives, takes its turns at its budgets behind the drains before it, and is
+//! Each drain starts when a new node arrives, takes its turns at its PDBs behind the drains before it, and is
 //! followed by a termination and a boot. A wrong guess here costs time, never safety. Times are seconds from now.
 
 use std::ops::Range;
@@ -8,9 +8,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::balancers::Balancers;
-use super::evict::{pace_of, seniority};
-use super::fleet::PoolTick;
-use super::grow::headroom;
+use super::context::PoolContext;
+use super::evict::{drain_priority, pace_of};
+use super::scale_up::headroom;
 use crate::explain::must_leave;
 use crate::pool::Member;
 use remuda_model::api::Stage;
@@ -22,14 +22,14 @@ const BOOT: u32 = 105;
 const TERMINATION: u32 = 30;
 const POD_START: u32 = 15;
 const POD_STOP: u32 = 5;
-/// A budget that allows this many pods at once holds up nothing.
+/// A PDB that allows this many pods at once holds up nothing.
 const WIDEST: u32 = 1000;
 
 pub(super) struct Forecast {
     /// The draining nodes, and then those in question.
     drains: Vec<Drain>,
     draining: usize,
-    /// For each budget or paced workload, its part of `free_at`.
+    /// For each PDB or paced workload, its part of `free_at`.
     limiters: Vec<Range<usize>>,
     /// When each disruption that a limiter allows is free to be used.
     free_at: Vec<u32>,
@@ -71,23 +71,31 @@ pub(super) struct Scratch {
 
 impl Forecast {
     /// The first `slots` of the `queued` nodes are to start now.
-    pub fn new(tick: &PoolTick<'_, '_>, queued: &[&Member<'_>], slots: usize) -> Forecast {
-        let (pool, state, now) = (tick.pool, tick.observed.state, tick.observed.now);
+    pub fn new(ctx: &PoolContext<'_, '_>, queued: &[&Member<'_>], slots: usize) -> Forecast {
+        let pool = ctx.pool;
+        let state = ctx.observed.state;
+        let now = ctx.observed.now;
         let left = |since: Time, span: u32| span.saturating_sub((now - since).as_secs().min(span.into()) as u32);
         let since = |member: &Member<'_>| Some(member.node?.1.marks.as_ref()?.since);
-        let proven = pool.staying().filter(|it| it.is_new && it.stage == Some(Stage::Serving));
-        let boots = proven.filter_map(|it| u32::try_from((since(it)? - it.machine?.launched).as_secs()).ok());
+        let proven = pool.staying().filter(|member| member.is_new && member.stage == Some(Stage::Serving));
+        let boots =
+            proven.filter_map(|member| u32::try_from((since(member)? - member.machine?.launched).as_secs()).ok());
         let boot = boots.min().unwrap_or(BOOT);
 
-        let booting = pool.staying().filter(|it| it.joining).filter_map(|it| Some(left(it.machine?.launched, boot)));
-        let going = pool.members.iter().filter(|it| it.machine.is_some() && !it.is_alive());
-        let mut arrivals: Vec<u32> =
-            going.map(|it| since(it).map_or(0, |since| left(since, TERMINATION)) + boot).chain(booting).collect();
+        let booting = pool
+            .staying()
+            .filter(|member| member.joining)
+            .filter_map(|member| Some(left(member.machine?.launched, boot)));
+        let going = pool.members.iter().filter(|member| member.machine.is_some() && !member.is_alive());
+        let mut arrivals: Vec<u32> = going
+            .map(|member| since(member).map_or(0, |since| left(since, TERMINATION)) + boot)
+            .chain(booting)
+            .collect();
         arrivals.extend((0..headroom(pool).min(pool.deficit())).map(|_| boot));
         arrivals.sort_unstable();
 
-        let mut draining: Vec<_> = pool.leaving().filter(|it| it.is_alive() && it.is_in_flight()).collect();
-        draining.sort_by_cached_key(|it| it.node.map(|(id, node)| seniority(id, node)));
+        let mut draining: Vec<_> = pool.leaving().filter(|member| member.is_alive() && member.is_in_flight()).collect();
+        draining.sort_by_cached_key(|member| member.node.map(|(id, node)| drain_priority(id, node)));
         let new_room = pool.launch().map_or(0, |launch| launch.shape.allocatable.cpu);
         let mut forecast = Forecast {
             drains: Vec::new(),
@@ -106,10 +114,11 @@ impl Forecast {
         let mut places: FxHashMap<Limiter, usize> = FxHashMap::default();
         for member in draining.iter().chain(queued) {
             let left_at = member.node.and_then(|(_, node)| node.marks.as_ref()?.left_load_balancers);
-            let (lead, id) = (left_at.map_or(wait, |at| left(at, wait)), member.node.map(|(id, _)| id));
+            let lead = left_at.map_or(wait, |at| left(at, wait));
+            let id = member.node.map(|(id, _)| id);
             let mut drain = Drain { lead, id, ..Drain::default() };
             let pods = id.into_iter().flat_map(|id| state.pods_on(id));
-            for entry in pods.filter(|it| it.pod.is_active() && must_leave(state, it, policy)) {
+            for entry in pods.filter(|entry| entry.pod.is_active() && must_leave(state, entry, policy)) {
                 let class = state.class(entry.class);
                 let down = downtime(state, entry);
                 (drain.cpu, drain.slowest) = (drain.cpu + class.requests.cpu, drain.slowest.max(down));
@@ -131,7 +140,8 @@ impl Forecast {
                 if (1..all.min(WIDEST)).contains(&at_once) {
                     let place = *places.entry(limiter).or_insert_with(|| {
                         // Pods that are down now are taken to be half way back.
-                        let (from, busy) = (forecast.free_at.len(), all.saturating_sub(healthy).min(at_once));
+                        let from = forecast.free_at.len();
+                        let busy = all.saturating_sub(healthy).min(at_once);
                         forecast.free_at.extend((0..at_once).map(|at| if at + busy >= at_once { down / 2 } else { 0 }));
                         forecast.limiters.push(from..forecast.free_at.len());
                         forecast.limiters.len() - 1
@@ -169,13 +179,15 @@ impl Forecast {
         let started = self.draining + self.slots;
         queue[self.draining..started].sort_unstable_by_key(|at| self.drains[*at].id);
 
-        let (mut end, mut lacking) = (0, -self.room.0);
+        let mut end = 0;
+        let mut lacking = -self.room.0;
         for (place, drain) in queue.iter().map(|at| &self.drains[*at]).enumerate() {
             let arrival = |nth: usize| arrivals.get(nth).or(arrivals.last()).copied().unwrap_or(0);
             let start = place.checked_sub(started).map_or(0, arrival) + drain.lead;
             let mut last_eviction = start;
             for (limiter, down) in &drain.turns {
-                let (at, range) = (next[*limiter], &self.limiters[*limiter]);
+                let at = next[*limiter];
+                let range = &self.limiters[*limiter];
                 let evicted = start.max(free_at[at]);
                 (free_at[at], last_eviction) = (evicted.saturating_add(*down), last_eviction.max(evicted));
                 next[*limiter] = if at + 1 == range.end { range.start } else { at + 1 };
@@ -197,8 +209,8 @@ impl Forecast {
 
 /// How long a pod's replacement is likely to take, from the eviction until it is ready.
 pub(super) fn downtime(state: &ClusterState, entry: &PodEntry) -> u32 {
-    let stops_first = state.workload_of(entry.class).is_some_and(|it| it.replaces_in_turn());
-    entry.pod.start_time().map_or(POD_START, |it| it.as_secs() as u32) + if stops_first { POD_STOP } else { 0 }
+    let stops_first = state.workload_of(entry.class).is_some_and(|workload| workload.replaces_in_turn());
+    entry.pod.start_time().map_or(POD_START, |span| span.as_secs() as u32) + if stops_first { POD_STOP } else { 0 }
 }
 
 /// The CPU that is not requested on the nodes that take pods.

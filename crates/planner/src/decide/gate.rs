@@ -1,12 +1,13 @@
 //! A draining node's way out of its load balancers: Services', by a label, and target groups, by deregistering.
 
 use super::balancers::{Balancers, Exit, serves};
-use super::evict::{Rules, Scope};
+use super::evict::{DrainOptions, Scope};
 use super::{Decision, Observed, Wait};
 use crate::pool::TargetGroups;
 use remuda_model::api::{Actor, Node, NodeEdit};
 use remuda_model::event::Event;
 use remuda_model::state::{NodeId, PodEntry};
+use remuda_model::targets::TargetStatus;
 use remuda_model::time::Time;
 
 /// Whether load balancers let a node's pods go.
@@ -23,17 +24,25 @@ pub(super) enum Gate {
     Unlabelled,
 }
 
+impl Gate {
+    pub fn lets_pods_go(self) -> bool {
+        matches!(self, Gate::Open | Gate::Unlabelled)
+    }
+}
+
 /// Lets nodes out of their load balancers, for the length of one decision.
-pub(super) struct Gatekeeper<'a> {
+pub(super) struct LoadBalancerExit<'a> {
     observed: Observed<'a>,
     actor: &'a Actor,
     balancers: Option<Balancers<'a>>,
     target_groups: Option<TargetGroups<'a>>,
+    /// The targets that draining machines give up now.
+    pub deregistering: Vec<TargetStatus>,
 }
 
-impl<'a> Gatekeeper<'a> {
+impl<'a> LoadBalancerExit<'a> {
     pub fn new(observed: Observed<'a>, actor: &'a Actor) -> Self {
-        Gatekeeper { observed, actor, balancers: None, target_groups: None }
+        LoadBalancerExit { observed, actor, balancers: None, target_groups: None, deregistering: Vec::new() }
     }
 
     /// Where the node stands. Drops the pods that must stay until it can leave.
@@ -42,15 +51,15 @@ impl<'a> Gatekeeper<'a> {
         id: NodeId,
         node: &Node,
         scope: Scope<'_>,
-        rules: Rules<'_>,
+        options: DrainOptions<'_>,
         pods: &mut Vec<&'a PodEntry>,
         out: &mut Decision,
     ) -> Gate {
         if matches!(scope, Scope::Intolerant(_)) {
             return Gate::Open;
         }
-        let (gate, machine) =
-            (self.gate_of_services(id, node, rules, pods, out), node.machine_id().unwrap_or_default());
+        let gate = self.gate_of_services(id, node, options, pods, out);
+        let machine = node.machine_id().unwrap_or_default();
         if let Some(target) = self.target_groups().needed(machine).filter(|_| node.is_ready()) {
             out.waits.push(Wait::NeededTarget { node: id, target: target.clone() });
             pods.clear();
@@ -58,8 +67,9 @@ impl<'a> Gatekeeper<'a> {
         }
         let is_registered = self.target_groups().registered(machine).next().is_some();
         let record = self.observed.state.records.get(self.actor.label()).filter(|_| *self.actor != Actor::Drain);
-        let left = record.and_then(|it| it.deregistered.machines.get(machine)).filter(|_| node.is_ready());
-        let until = left.map(|it| it.at + rules.policy.load_balancer_wait).filter(|it| *it > self.observed.now);
+        let left = record.and_then(|record| record.deregistered.machines.get(machine)).filter(|_| node.is_ready());
+        let until =
+            left.map(|left| left.at + options.policy.load_balancer_wait).filter(|until| *until > self.observed.now);
         match (gate, until) {
             (Gate::Closed, _) => Gate::Closed,
             _ if is_registered => Gate::Registered,
@@ -74,8 +84,8 @@ impl<'a> Gatekeeper<'a> {
         let targets = Vec::from_iter(self.target_groups().registered(machine).cloned());
         let is_balanced = !targets.is_empty() || self.balancers().exist();
         self.target_groups().leave(machine);
-        if out.deregistering.iter().all(|it| it.target.machine != machine) {
-            out.deregistering.extend(targets);
+        if self.deregistering.iter().all(|status| status.target.machine != machine) {
+            self.deregistering.extend(targets);
         }
         if matches!(gate, Gate::Closed) && self.balancers().leave(id) {
             let event = is_balanced.then(|| Event::LeftLoadBalancers { node: node.name.clone() });
@@ -87,14 +97,14 @@ impl<'a> Gatekeeper<'a> {
         &mut self,
         id: NodeId,
         node: &Node,
-        rules: Rules<'_>,
+        options: DrainOptions<'_>,
         pods: &mut Vec<&'a PodEntry>,
         out: &mut Decision,
     ) -> Gate {
         if node.is_out_of_load_balancers() {
             let left = node.marks.as_ref().and_then(|marks| marks.left_load_balancers);
-            let had_traffic = node.is_ready() && (rules.in_target_groups || self.balancers().exist());
-            let until = left.filter(|_| had_traffic).map(|left| left + rules.policy.load_balancer_wait);
+            let had_traffic = node.is_ready() && (options.in_target_groups || self.balancers().exist());
+            let until = left.filter(|_| had_traffic).map(|left| left + options.policy.load_balancer_wait);
             return until.filter(|until| *until > self.observed.now).map_or(Gate::Open, Gate::Until);
         }
         let (service, is_last) = match self.balancers().exit_for(id, node) {

@@ -1,10 +1,10 @@
-//! What keeps a pod in place although its budget would let it go.
+//! What keeps a pod in place although its PDB would let it go.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::needs::{Need, lineage_of, met_on, needs_of};
+use super::needs::{Lineage, Need, lineage_of, met_on, needs_of};
 use super::proxies::Proxies;
 use super::{Decision, Observed, Wait};
 use crate::admission;
@@ -53,7 +53,7 @@ impl<'a> Guards<'a> {
         let refusal = admission::refusal(state, entry, &|other| self.chosen.contains(&other.id));
         refusal
             .filter(|_| needs_admitting(state, entry, policy))
-            .map_or(Ok(()), |it| Err(Wait::Unaccepted(Box::new(it))))
+            .map_or(Ok(()), |blocker| Err(Wait::unaccepted(blocker)))
     }
 
     /// Waits until the proxies have taken in the last change of the pod's Services.
@@ -67,14 +67,14 @@ impl<'a> Guards<'a> {
         }
     }
 
-    /// Whether the pod takes a Service's requests, and may stop before the proxies know.
-    pub fn is_abrupt(&mut self, entry: &PodEntry) -> bool {
-        entry.pod.ready && !entry.pod.template.has_pre_stop && self.proxies.settled_at(self.observed, entry).is_some()
+    /// The needs that it has found to be met.
+    pub fn into_met_needs(self) -> Vec<(Lineage, BTreeSet<Need>)> {
+        self.met.into_iter().map(|(lineage, needs)| (lineage.map(str::to_owned), needs)).collect()
     }
 
     /// Lets one pod at a time try a need that no ready pod has met on the generation of its new node. So what a canary
     /// could not try, or never saw, is risked on one pod too. Returns the needs that this one tries.
-    pub fn check_needs(&mut self, entry: &PodEntry, lands: NodeId, out: &mut Decision) -> Result<Vec<Need>, Wait> {
+    pub fn check_needs(&mut self, entry: &PodEntry, lands: NodeId) -> Result<Vec<Need>, Wait> {
         let Observed { state, memory, .. } = self.observed;
         let Some(lineage) = state.node(lands).and_then(lineage_of) else { return Ok(Vec::new()) };
         let mut needs = needs_of(state, entry);
@@ -82,16 +82,13 @@ impl<'a> Guards<'a> {
             needs.retain(|need| !known.contains(need));
         }
         if !needs.is_empty() {
-            let met = self.met.entry(lineage).or_insert_with(|| {
-                let met = met_on(state, lineage);
-                out.met.push((lineage.map(str::to_owned), met.clone()));
-                met
-            });
+            let met = self.met.entry(lineage).or_insert_with(|| met_on(state, lineage));
             needs.retain(|need| !met.contains(need));
         }
         let shares_one = |others: &[Need]| needs.iter().any(|need| others.contains(need));
-        let is_trying =
-            |id: &WorkloadId| state.pods_of_workload(*id).next().is_none_or(|it| shares_one(&needs_of(state, it)));
+        let is_trying = |id: &WorkloadId| {
+            state.pods_of_workload(*id).next().is_none_or(|entry| shares_one(&needs_of(state, entry)))
+        };
         if !needs.is_empty() && (shares_one(&self.trying) || memory.moves.short().iter().any(is_trying)) {
             return Err(Wait::Untried { pod: entry.id });
         }

@@ -41,7 +41,7 @@ impl History {
     ) -> impl Iterator<Item = Time> + 'a {
         let min_ready = state.workload(id).min_ready();
         let pods = (!min_ready.is_zero()).then(|| state.pods_of_workload(id)).into_iter().flatten();
-        let ready_at = pods.filter(|it| it.pod.is_healthy()).filter_map(|it| self.ready_since(it));
+        let ready_at = pods.filter(|entry| entry.pod.is_healthy()).filter_map(|entry| self.ready_since(entry));
         ready_at.map(move |time| time + min_ready).filter(move |time| *time > now)
     }
 

@@ -6,18 +6,17 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::cause::{EventSubject, Events, event_subject};
-use super::deaths::Deaths;
 use super::history::History;
-use super::interim::Mandate;
-use super::moves::{Moves, Patience};
+use super::launch_failures::LaunchFailures;
+use super::moves::{Moves, Timeouts};
 use super::needs::{Lineage, Need};
 use super::registration::Restored;
+use super::wait::Clocks;
 use super::{Decision, Task, Wait};
-use crate::explain::{job_of, retries_left};
-use crate::intent::Intent;
+use crate::explain::{finality, job_of, retries_left};
 use remuda_model::api::{NodeEdit, Stage};
 use remuda_model::cloud::CloudStep;
-use remuda_model::state::{ClusterState, NodeId, WorkloadId};
+use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadId};
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
 
@@ -26,7 +25,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// For how many workloads a run that gives up reads events.
 const MOST_EXPLAINED: usize = 10;
 
-/// The clocks and tallies of one run.
+/// What one run knows beyond the cluster and the cloud: its clocks, the pods that it has moved, and what it has just done.
 #[derive(Debug, Clone, Default)]
 pub struct Memory {
     /// When the run began, or was last resumed.
@@ -39,6 +38,7 @@ pub struct Memory {
     pub(super) paused_since: Option<Time>,
     /// By pod UID.
     pub(super) refusals: FxHashMap<String, Refusal>,
+    /// The pods that came back to a draining node, and were evicted again.
     pub(super) returns: BTreeMap<(NodeId, WorkloadId), BTreeSet<String>>,
     pub(super) moves: Moves,
     has_recalled_moves: bool,
@@ -51,19 +51,46 @@ pub struct Memory {
     pub(super) turn_awaited_since: Option<Time>,
     /// What the cluster has said of the moved pods that are not ready.
     pub events: Events,
-    pub(super) tidied: BTreeSet<String>,
+    /// The pools whose unused leftovers this run has deleted.
+    pub(super) garbage_collected: BTreeSet<String>,
     /// The machines that this run terminated before they had a node.
     pub(super) unjoined: BTreeSet<String>,
     /// By pool.
-    pub(super) deaths: BTreeMap<String, Deaths>,
+    pub(super) launch_failures: BTreeMap<String, LaunchFailures>,
     pub(super) restored: Restored,
     /// The pools whose canary has failed in this run.
     pub(super) failed: BTreeSet<String>,
     /// Since when each launch or termination has been waited for. Others than remuda start them too.
-    waiting_since: FxHashMap<String, Time>,
+    waiting_since: FxHashMap<Timer, Time>,
     now: Time,
-    patient: bool,
-    mandate: Option<Mandate>,
+    /// The last decision waited for something that has a time of its own, so standing still is no stall.
+    is_expecting: bool,
+}
+
+/// A wait whose deadline counts from when this run first saw it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Timer {
+    Launch { pool: String, zone: String },
+    Termination { machine: String },
+}
+
+impl Timer {
+    fn of(wait: &Wait) -> Option<Timer> {
+        match wait {
+            Wait::Launch { pool, zone, .. } => Some(Timer::Launch { pool: pool.clone(), zone: zone.clone() }),
+            Wait::Termination { machine, .. } => Some(Timer::Termination { machine: machine.clone() }),
+            _ => None,
+        }
+    }
+}
+
+/// What a decision has found out, and its steps and waits do not tell.
+#[derive(Debug, Clone, Default)]
+pub struct MemoryUpdate {
+    pub(super) met: Vec<(Lineage, BTreeSet<Need>)>,
+    /// By pool.
+    pub(super) launch_failures: Vec<(String, LaunchFailures)>,
+    pub(super) turn_awaited_since: Option<Time>,
 }
 
 /// An eviction that the API server turned down.
@@ -92,7 +119,7 @@ impl Memory {
 
     /// Notes the time and the pause flag before a decision. Returns whether the flag has changed.
     pub fn tick(&mut self, now: Time, paused: bool) -> bool {
-        if self.patient {
+        if self.is_expecting {
             self.last_progress = now;
         }
         let changed = paused != self.paused_since.is_some();
@@ -109,7 +136,7 @@ impl Memory {
     /// Notes what has become of the pods before a decision.
     pub fn observe(&mut self, task: &Task, state: &ClusterState) {
         if !std::mem::replace(&mut self.has_recalled_moves, true) {
-            self.moves = Moves::recall(state, Patience::of(task), self.now);
+            self.moves = Moves::recall(state, Timeouts::of(task), self.now);
         }
         self.history.observe(state, self.now);
         self.moves.observe(state, &self.history, self.now);
@@ -129,62 +156,46 @@ impl Memory {
         let workload = state.workload(job);
         let unseen = self.jobs.get(&job).map_or(0, |(before, evicted)| {
             let counted = before.saturating_sub(retries_left(workload).unwrap_or(0));
-            (evicted.iter().filter(|it| *it != uid).count() as u32).saturating_sub(counted)
+            (evicted.iter().filter(|other| *other != uid).count() as u32).saturating_sub(counted)
         });
         unseen.max(workload.terminating)
     }
 
-    /// Since when a machine's termination, or a launch in `POOL/ZONE`, has been waited for.
-    pub(super) fn waiting_since(&self, what: &str) -> Time {
-        self.waiting_since.get(what).copied().unwrap_or(self.now)
+    pub(super) fn waiting_since(&self, timer: &Timer) -> Time {
+        self.waiting_since.get(timer).copied().unwrap_or(self.now)
     }
 
-    /// Whether a decision at this time would survey the pools, and so needs their machines.
-    pub fn needs_survey(&self, intent: &Intent, state: &ClusterState, now: Time) -> bool {
-        self.mandate_for(intent, state, now).is_none()
-    }
-
-    /// Makes the next decision survey the pools.
-    pub fn doubt(&mut self) {
-        self.mandate = None;
-    }
-
-    /// The last survey's mandate, unless it has run out or someone has changed the record.
-    pub(super) fn mandate_for(&self, intent: &Intent, state: &ClusterState, now: Time) -> Option<&Mandate> {
-        self.mandate.as_ref().filter(|it| now < it.until && state.records.get(&intent.fleet) == Some(&it.record))
-    }
-
-    /// Notes a decision.
-    pub fn decided(&mut self, decision: &mut Decision, state: &ClusterState) {
-        if !decision.is_interim {
-            self.mandate = decision.mandate.take();
-            self.patient = decision.patient;
-            self.failed.extend(decision.failed.drain(..));
-            self.deaths.extend(decision.deaths.drain(..));
-            self.unjoined.extend(decision.unjoined.drain(..));
-            let awaited = decision.waits.iter().filter_map(|wait| match wait {
-                Wait::Launch { pool, zone, .. } => Some(format!("{pool}/{zone}")),
-                Wait::Termination { machine, .. } => Some(machine.clone()),
-                _ => None,
-            });
-            self.waiting_since = awaited.map(|it| (it.clone(), self.waiting_since(&it))).collect();
-        }
-        for (lineage, needs) in decision.met.drain(..) {
+    /// Notes a decision. That comes before its steps are sent, as one may take effect and get no answer.
+    pub fn decided(&mut self, decision: &Decision, update: MemoryUpdate, state: &ClusterState) {
+        for (lineage, needs) in update.met {
             self.met.entry(lineage).or_default().extend(needs);
         }
-        self.turn_awaited_since = decision.turn_awaited_since;
-        // Before they are sent, as one may take effect and get no answer.
-        for (step, _) in &decision.cluster {
-            let ClusterStep::Evict(eviction) = step else { continue };
-            let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { continue };
-            self.moves.evicting(state, entry, self.now);
-            if let Some(job) = job_of(state, entry).filter(|_| entry.pod.is_active()) {
-                let before = retries_left(state.workload(job)).unwrap_or(0);
-                self.jobs.entry(job).or_insert((before, BTreeSet::new())).1.insert(eviction.uid.clone());
-            }
+        self.launch_failures.extend(update.launch_failures);
+        self.turn_awaited_since = update.turn_awaited_since;
+
+        self.is_expecting = Clocks::of(&decision.waits, state, &self.moves, self.now).is_any_running();
+        let timers = decision.waits.iter().filter_map(Timer::of);
+        self.waiting_since = timers.map(|timer| (timer.clone(), self.waiting_since(&timer))).collect();
+        self.failed.extend(decision.failed_pools().cloned());
+        self.unjoined.extend(decision.removed().filter(|id| state.node_of_machine(id).is_none()).cloned());
+        decision.evicted(state).for_each(|entry| self.evicting(state, entry));
+    }
+
+    fn evicting(&mut self, state: &ClusterState, entry: &PodEntry) {
+        let pod = &entry.pod;
+        self.moves.evicting(state, entry, self.now);
+        if let Some(job) = job_of(state, entry).filter(|_| pod.is_active()) {
+            let before = retries_left(state.workload(job)).unwrap_or(0);
+            self.jobs.entry(job).or_insert((before, BTreeSet::new())).1.insert(pod.uid.clone());
         }
-        for (node, workload, uid) in decision.returned.drain(..) {
-            self.returns.entry((node, workload)).or_default().insert(uid);
+        let class = state.class(entry.class);
+        if class.tolerates_cordon
+            && let Some((node, workload)) = entry.node.zip(class.workload)
+            && state.node(node).and_then(|node| node.marks.as_ref()).is_some_and(|marks| pod.is_made_since(marks.since))
+            && !pod.is_finished()
+            && finality(state, entry, 0).is_none()
+        {
+            self.returns.entry((node, workload)).or_default().insert(pod.uid.clone());
         }
     }
 
@@ -203,9 +214,15 @@ impl Memory {
     /// Notes a backend step that worked.
     pub fn performed_in_cloud(&mut self, step: &CloudStep, now: Time) {
         match step {
-            CloudStep::Grow { .. } => (self.last_launch, self.last_progress) = (now, now),
-            CloudStep::Remove { .. } => (self.last_configuration, self.last_progress) = (now, now),
-            CloudStep::Tidy { pool, .. } => _ = self.tidied.insert(pool.clone()),
+            CloudStep::Grow { .. } => {
+                self.last_launch = now;
+                self.last_progress = now;
+            }
+            CloudStep::Remove { .. } => {
+                self.last_configuration = now;
+                self.last_progress = now;
+            }
+            CloudStep::Tidy { pool, .. } => _ = self.garbage_collected.insert(pool.clone()),
             CloudStep::Delegate { group, .. } => _ = self.delegated.insert(group.clone()),
             CloudStep::Targets(step) => {
                 self.restored.note(step);

@@ -2,53 +2,62 @@
 //!
 //! It keeps nothing between calls. A step that depends on another is decided only once that one is observed,
 //! so a run can be killed anywhere and resumed by deciding again.
+//!
+//! To read it, start at `fleet`, which takes each pool through `reconcile` by its `phase`. A node's way out is in
+//! `termination`, and the rules for each pod are in `evict`.
 
-mod aftermath;
 mod balancers;
 mod canary;
+mod candidates;
 mod cause;
-mod deaths;
+mod context;
 mod decision;
 mod delegate;
 mod drain;
+mod drain_order;
 mod evict;
-mod failed;
 mod fleet;
 mod forecast;
 mod gate;
-mod grow;
+mod groups;
 mod guards;
 mod history;
-mod in_place;
-mod interim;
+mod launch_failures;
 mod memory;
+mod metadata;
 mod moves;
 mod needs;
 mod notes;
-mod order;
+mod orders;
 mod outgrown;
+mod phase;
 mod probes;
 mod proxies;
+mod quarantine;
+mod reconcile;
 mod registration;
 mod release;
-mod reopen;
-mod retire;
+mod replacements;
 mod room;
-mod tend;
-mod victims;
+mod scale_down;
+mod scale_up;
+mod termination;
+#[cfg(test)]
+mod tests;
+mod unschedulable;
 mod wait;
 mod wording;
 
-pub use aftermath::stray_volumes;
 pub use cause::{EventSubject, Events};
 pub use decision::{Decision, End};
 pub use drain::{DrainRequest, assume_replacements_start};
 pub use evict::pace_of;
-pub use memory::Memory;
+pub use memory::{Memory, MemoryUpdate};
 pub use notes::{awaits_moved_pods, overdue_pods};
 pub use proxies::{PROXY_SYNC, services_of};
 pub use registration::restore_targets;
 pub use release::{give_up, release, uncordon};
+pub use replacements::stray_volumes;
 pub use wait::Wait;
 pub use wording::turned_back;
 
@@ -84,18 +93,15 @@ pub struct Observed<'a> {
     pub now: Time,
 }
 
-/// What to do next.
-pub fn decide(task: &Task, observed: Observed<'_>) -> Decision {
-    let mut out = match task {
-        Task::Apply(intent) => match observed.memory.mandate_for(intent, observed.state, observed.now) {
-            Some(mandate) => interim::decide(intent, mandate, observed),
-            None => fleet::decide(intent, observed),
-        },
-        Task::Drain(request) => drain::decide(request, observed),
+/// What to do next, and what [`Memory::decided`] is to keep for later decisions.
+pub fn decide(task: &Task, observed: Observed<'_>) -> (Decision, MemoryUpdate) {
+    let (mut out, mut update) = match task {
+        Task::Apply(intent) => fleet::decide(intent, observed),
+        Task::Drain(request) => (drain::decide(request, observed), MemoryUpdate::default()),
     };
     notes::attach(observed, &mut out);
-    proxies::take_turns(observed, &mut out);
+    update.turn_awaited_since = proxies::take_turns(observed, &mut out);
     notes::amend(observed, &mut out);
     observed.memory.moves.next_available.into_iter().for_each(|time| out.wake_at(time));
-    out
+    (out, update)
 }

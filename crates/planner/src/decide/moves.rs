@@ -20,7 +20,7 @@ use remuda_model::state::{ClusterState, NodeId, PodEntry, PodId, WorkloadId};
 use remuda_model::time::Time;
 
 /// No replacement is overdue sooner, unless the drain's own deadline is. Its image may have to be pulled.
-const LEAST_PATIENCE: Duration = Duration::from_secs(2 * 60);
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 /// A replacement gets this many times as long as its predecessor took to start.
 const SLOWER_START: u32 = 3;
 
@@ -29,35 +29,39 @@ const UNRELATED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// How long a task gives moved pods.
 #[derive(Debug, Clone)]
-pub(super) struct Patience {
+pub(super) struct Timeouts {
     longest: Duration,
     /// For a pod with no node, where it may have to wait for the successor of its old one.
     unplaced: Option<Duration>,
     accept: Acceptances,
 }
 
-impl Default for Patience {
-    fn default() -> Patience {
-        Patience::of_drain(&DrainPolicy::default())
+impl Default for Timeouts {
+    fn default() -> Timeouts {
+        Timeouts::of_drain(&DrainPolicy::default())
     }
 }
 
-impl Patience {
-    pub fn of_drain(policy: &DrainPolicy) -> Patience {
-        Patience { longest: policy.stall_timeout, unplaced: None, accept: policy.accept.clone() }
+impl Timeouts {
+    pub fn of_drain(policy: &DrainPolicy) -> Timeouts {
+        Timeouts { longest: policy.stall_timeout, unplaced: None, accept: policy.accept.clone() }
     }
 
-    pub fn of(task: &Task) -> Patience {
+    pub fn of(task: &Task) -> Timeouts {
         let goals = match task {
-            Task::Drain(request) => return Patience::of_drain(&request.policy),
+            Task::Drain(request) => return Timeouts::of_drain(&request.policy),
             Task::Apply(intent) => &intent.goals,
         };
         let listed = goals.iter().filter(|goal| goal.listing == Listing::Listed).map(|goal| &goal.pool.rollout);
         let is_none = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
-        let goes_first = listed.clone().filter(|it| !is_none(it.max_unavailable) || is_none(it.max_surge));
-        Patience {
-            longest: listed.map(|it| it.drain.stall_timeout).min().unwrap_or(DrainPolicy::default().stall_timeout),
-            unplaced: goes_first.map(|it| it.join_timeout).max(),
+        let goes_first =
+            listed.clone().filter(|rollout| !is_none(rollout.max_unavailable) || is_none(rollout.max_surge));
+        Timeouts {
+            longest: listed
+                .map(|rollout| rollout.drain.stall_timeout)
+                .min()
+                .unwrap_or(DrainPolicy::default().stall_timeout),
+            unplaced: goes_first.map(|rollout| rollout.join_timeout).max(),
             accept: Acceptances(goals.iter().flat_map(|goal| goal.pool.rollout.drain.accept.0.clone()).collect()),
         }
     }
@@ -68,7 +72,7 @@ impl Patience {
     }
 
     fn for_pod(&self, pod: &Pod) -> Duration {
-        (pod.start_time().unwrap_or_default() * SLOWER_START).max(LEAST_PATIENCE).min(self.longest)
+        (pod.start_time().unwrap_or_default() * SLOWER_START).max(SHORTEST_TIMEOUT).min(self.longest)
     }
 }
 
@@ -82,7 +86,7 @@ struct Move {
 
 impl Move {
     fn has_stayed(&self, state: &ClusterState) -> bool {
-        self.pod.and_then(|id| state.pod(id)).is_some_and(|it| it.node == self.from && it.pod.is_healthy())
+        self.pod.and_then(|id| state.pod(id)).is_some_and(|entry| entry.node == self.from && entry.pod.is_healthy())
     }
 }
 
@@ -93,7 +97,7 @@ struct Shortfall {
     ready: u32,
     /// Since when it has been short.
     since: Time,
-    patience: Duration,
+    timeout: Duration,
     /// Oldest first.
     moves: VecDeque<Move>,
     /// The nodes that earlier runs moved its pods off. Nothing says in which order, so each waits for all those pods.
@@ -114,22 +118,22 @@ impl Shortfall {
     /// When the first of its replacements is overdue.
     fn due(&self, state: &ClusterState, id: WorkloadId, unplaced: Option<Duration>) -> Option<Time> {
         let oldest = self.moves.front()?.at;
-        let unready = state.pods_of_workload(id).map(|it| &it.pod).filter(|pod| pod.is_active() && !pod.ready);
+        let unready = state.pods_of_workload(id).map(|entry| &entry.pod).filter(|pod| pod.is_active() && !pod.ready);
         let due = unready.map(|pod| {
             let began = pod.scheduled_at.filter(|_| unplaced.is_some()).or(pod.created);
             // Creation times are cut to the second. An older pod is no replacement, and gets as long as one.
             let began = began.filter(|time| *time + Duration::from_secs(1) > self.since).unwrap_or(oldest);
-            began + unplaced.filter(|_| pod.node.is_none()).unwrap_or_default().max(self.patience)
+            began + unplaced.filter(|_| pod.node.is_none()).unwrap_or_default().max(self.timeout)
         });
         let is_missing = state.workload(id).active < state.ready_owed(id, self.ready);
-        due.chain(is_missing.then(|| oldest.max(self.stopped_at) + self.patience)).min()
+        due.chain(is_missing.then(|| oldest.max(self.stopped_at) + self.timeout)).min()
     }
 }
 
 /// Every workload that is short of a moved pod.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Moves {
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     short: FxHashMap<WorkloadId, Shortfall>,
     /// Sorted.
     overdue: Vec<WorkloadId>,
@@ -141,26 +145,27 @@ pub(super) struct Moves {
 
 impl Moves {
     /// The moves that earlier runs have stored, on nodes and in records.
-    pub fn recall(state: &ClusterState, patience: Patience, now: Time) -> Moves {
+    pub fn recall(state: &ClusterState, timeouts: Timeouts, now: Time) -> Moves {
         let on_nodes = state.nodes().flat_map(|(id, node)| {
             // A stage that follows a drain which was called off says nothing of when the pods left.
-            let is_emptied = |it: &&Marks| matches!(it.stage, Stage::Draining | Stage::Clearing | Stage::Removing);
+            let is_emptied =
+                |marks: &&Marks| matches!(marks.stage, Stage::Draining | Stage::Clearing | Stage::Removing);
             let since = node.marks.as_ref().filter(is_emptied).map(|marks| marks.since);
             node.moved.iter().map(move |note| (note, Some(id), since))
         });
         let in_records = state.records.values().flat_map(|record| &record.moved).map(|note| (note, None, None));
-        let mut moves = Moves { patience, ..Moves::default() };
+        let mut moves = Moves { timeouts, ..Moves::default() };
         for (note, from, since) in on_nodes.chain(in_records) {
-            let Some(id) = outstanding(state, note).filter(|_| !moves.patience.waives(&note.namespace, &note.workload))
+            let Some(id) = outstanding(state, note).filter(|_| !moves.timeouts.waives(&note.namespace, &note.workload))
             else {
                 continue;
             };
-            let usual = state.pods_of_workload(id).map(|it| moves.patience.for_pod(&it.pod)).min();
+            let usual = state.pods_of_workload(id).map(|entry| moves.timeouts.for_pod(&entry.pod)).min();
             let shortfall = moves.short.entry(id).or_insert(Shortfall { since: now, ..Shortfall::default() });
             shortfall.ready = shortfall.ready.max(note.ready);
             shortfall.since = shortfall.since.min(since.unwrap_or_default());
-            shortfall.patience = usual.unwrap_or_else(|| moves.patience.for_pod(&Pod::default()));
-            let stopping = state.pods_of_workload(id).filter_map(|it| it.pod.deleted_by);
+            shortfall.timeout = usual.unwrap_or_else(|| moves.timeouts.for_pod(&Pod::default()));
+            let stopping = state.pods_of_workload(id).filter_map(|entry| entry.pod.deleted_by);
             shortfall.grace_ends = stopping.max().unwrap_or_default();
             shortfall.is_overdue |= note.overdue && !has_only_later_trouble(state, id, note);
             shortfall.earlier_sources.extend(from);
@@ -173,20 +178,23 @@ impl Moves {
     pub fn evicting(&mut self, state: &ClusterState, entry: &PodEntry, now: Time) {
         let Some(id) = state.class(entry.class).workload.filter(|_| entry.pod.is_active()) else { return };
         let workload = state.workload(id);
-        if self.patience.waives(&workload.key.namespace, &workload.key.name) || is_placeholder(state, entry) {
+        if self.timeouts.waives(&workload.key.namespace, &workload.key.name) || is_placeholder(state, entry) {
             return;
         }
-        let is_from_dead_node = entry.node.and_then(|id| state.node(id)).is_some_and(|it| !it.is_ready());
+        let is_from_dead_node = entry.node.and_then(|id| state.node(id)).is_some_and(|node| !node.is_ready());
         *self.touched.entry(id).or_default() |= is_from_dead_node && is_replaced(state, entry);
         if !entry.pod.ready {
-            let has_failed = entry.node.and_then(|id| state.node(id)).is_some_and(|it| state.has_failed_canary(it));
-            self.short.get_mut(&id).into_iter().for_each(|it| it.is_sent_back |= it.is_overdue || has_failed);
+            let has_failed = entry.node.and_then(|id| state.node(id)).is_some_and(|node| state.has_failed_canary(node));
+            self.short
+                .get_mut(&id)
+                .into_iter()
+                .for_each(|shortfall| shortfall.is_sent_back |= shortfall.is_overdue || has_failed);
         } else if is_replaced(state, entry) {
-            let patience = self.patience.for_pod(&entry.pod);
-            let new = || Shortfall { since: now, next_check: now + patience, ..Shortfall::default() };
+            let timeout = self.timeouts.for_pod(&entry.pod);
+            let new = || Shortfall { since: now, next_check: now + timeout, ..Shortfall::default() };
             let shortfall = self.short.entry(id).or_insert_with(new);
             shortfall.ready = shortfall.ready.max(workload.healthy);
-            shortfall.patience = shortfall.patience.max(patience);
+            shortfall.timeout = shortfall.timeout.max(timeout);
             shortfall.grace_ends = now + entry.pod.template.grace();
             // An eviction that was refused is sent again.
             if shortfall.moves.back().is_none_or(|last| last.pod != Some(entry.id) || last.from != entry.node) {
@@ -197,7 +205,7 @@ impl Moves {
 
     /// Forgets the moves that have been made good, and finds those that are overdue.
     pub fn observe(&mut self, state: &ClusterState, history: &History, now: Time) {
-        let Moves { short, overdue, next_available, patience, .. } = self;
+        let Moves { short, overdue, next_available, timeouts, .. } = self;
         overdue.clear();
         *next_available = None;
         short.retain(|id, shortfall| {
@@ -210,21 +218,21 @@ impl Moves {
             let lacking = lacking.saturating_sub(workload.healthy) as usize;
             if shortfall.moves.len() > lacking {
                 // An eviction that was refused must not take the place of one that is still awaited.
-                let latest = shortfall.moves.back().map(|it| it.at);
-                shortfall.moves.retain(|it| Some(it.at) != latest || !it.has_stayed(state));
+                let latest = shortfall.moves.back().map(|moved| moved.at);
+                shortfall.moves.retain(|moved| Some(moved.at) != latest || !moved.has_stayed(state));
             }
             // Of pods that left at one instant, nothing says whose replacement has come, so all stay awaited.
-            let oldest = shortfall.moves.get(shortfall.moves.len().saturating_sub(lacking)).map(|it| it.at);
-            shortfall.moves.retain(|it| oldest.is_some_and(|oldest| it.at >= oldest));
+            let oldest = shortfall.moves.get(shortfall.moves.len().saturating_sub(lacking)).map(|moved| moved.at);
+            shortfall.moves.retain(|moved| oldest.is_some_and(|oldest| moved.at >= oldest));
 
             let is_stopping = workload.terminating > 0 && workload.replaces_in_turn();
             if std::mem::replace(&mut shortfall.is_stopping, is_stopping) || is_stopping {
                 shortfall.stopped_at = now.min(shortfall.grace_ends);
             }
             if !shortfall.is_overdue && shortfall.next_check <= now {
-                let due = shortfall.due(state, *id, patience.unplaced);
+                let due = shortfall.due(state, *id, timeouts.unplaced);
                 shortfall.is_overdue = due.is_some_and(|due| due <= now);
-                shortfall.next_check = due.unwrap_or(Time(i64::MAX)).min(now + shortfall.patience);
+                shortfall.next_check = due.unwrap_or(Time(i64::MAX)).min(now + shortfall.timeout);
             }
             overdue.extend((lacking > 0 && shortfall.is_overdue).then_some(*id));
             lacking > 0
@@ -250,9 +258,12 @@ impl Moves {
     /// Whether this is an unready pod of an overdue workload, and not merely a sibling that has just been made.
     pub fn is_stuck(&self, state: &ClusterState, entry: &PodEntry, now: Time) -> bool {
         let shortfall = state.class(entry.class).workload.and_then(|id| self.short.get(&id));
-        let is_young =
-            |it: &Shortfall| is_starting(&entry.pod, now) && entry.pod.created.is_some_and(|at| at + it.patience > now);
-        entry.pod.is_active() && !entry.pod.ready && shortfall.is_some_and(|it| it.is_overdue && !is_young(it))
+        let is_young = |shortfall: &Shortfall| {
+            is_starting(&entry.pod, now) && entry.pod.created.is_some_and(|at| at + shortfall.timeout > now)
+        };
+        entry.pod.is_active()
+            && !entry.pod.ready
+            && shortfall.is_some_and(|shortfall| shortfall.is_overdue && !is_young(shortfall))
     }
 
     /// The workloads that are short of a moved pod, in order.
@@ -268,7 +279,7 @@ impl Moves {
 
     /// The workloads whose stuck pods this run has sent elsewhere, and which are not whole yet.
     pub fn sent_back(&self) -> impl Iterator<Item = WorkloadId> {
-        self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|it| it.is_sent_back))
+        self.short().into_iter().filter(|id| self.short.get(id).is_some_and(|shortfall| shortfall.is_sent_back))
     }
 
     /// The workloads that have lost a pod and are not counted as short, each with whether that pod's node was down.
@@ -278,22 +289,22 @@ impl Moves {
 
     /// How many pods a workload should have. That of a custom controller is known only from before its pods moved.
     pub fn scale(&self, state: &ClusterState, id: WorkloadId) -> u32 {
-        let before = self.short.get(&id).map_or(0, |it| state.ready_owed(id, it.ready));
+        let before = self.short.get(&id).map_or(0, |shortfall| state.ready_owed(id, shortfall.ready));
         state.workload(id).scale().max(before)
     }
 
     /// How many ready pods a workload is to have again, once this one has moved.
     pub fn ready_after(&self, state: &ClusterState, id: WorkloadId) -> u32 {
-        state.workload(id).healthy.max(self.short.get(&id).map_or(0, |it| it.ready))
+        state.workload(id).healthy.max(self.short.get(&id).map_or(0, |shortfall| shortfall.ready))
     }
 
     /// By node, the workloads that are short of a pod which left it.
     pub fn by_source(&self) -> FxHashMap<NodeId, Vec<WorkloadId>> {
         let mut sources: FxHashMap<NodeId, Vec<WorkloadId>> = FxHashMap::default();
         for (id, shortfall) in &self.short {
-            let awaits_earlier = shortfall.moves.front().is_some_and(|it| it.pod.is_none());
+            let awaits_earlier = shortfall.moves.front().is_some_and(|entry| entry.pod.is_none());
             let earlier = shortfall.earlier_sources.iter().copied().filter(|_| awaits_earlier);
-            for from in shortfall.moves.iter().filter_map(|it| it.from).chain(earlier) {
+            for from in shortfall.moves.iter().filter_map(|moved| moved.from).chain(earlier) {
                 sources.entry(from).or_default().push(*id);
             }
         }
@@ -306,7 +317,7 @@ pub(super) fn is_replaced(state: &ClusterState, entry: &PodEntry) -> bool {
     let class = state.class(entry.class);
     !class.stays_with_node
         && class.template.restart_policy == RestartPolicy::Always
-        && state.workload_of(entry.class).is_some_and(|it| it.key.kind != OwnerKind::Job)
+        && state.workload_of(entry.class).is_some_and(|workload| workload.key.kind != OwnerKind::Job)
 }
 
 /// The same, and it is no placeholder.
@@ -327,30 +338,34 @@ pub(super) fn is_placeholder(state: &ClusterState, entry: &PodEntry) -> bool {
 
 /// Whether a pod that is not ready is young, and shows no sign of failing.
 pub(super) fn is_starting(pod: &Pod, now: Time) -> bool {
-    let is_failing = |it: &UnreadyContainer| {
-        it.last_exit.is_some()
-            || it.waiting.as_deref().is_some_and(|it| !["ContainerCreating", "PodInitializing"].contains(&it))
+    let is_failing = |container: &UnreadyContainer| {
+        container.last_exit.is_some()
+            || container
+                .waiting
+                .as_deref()
+                .is_some_and(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason))
     };
     !pod.ready
-        && pod.created.is_some_and(|at| at + LEAST_PATIENCE > now)
+        && pod.created.is_some_and(|at| at + SHORTEST_TIMEOUT > now)
         && !pod.unready_container.as_deref().is_some_and(is_failing)
 }
 
 /// Whether a workload has all its pods, and those that are not ready came long after the move.
 fn has_only_later_trouble(state: &ClusterState, id: WorkloadId, note: &MovedPod) -> bool {
-    let mut unready = state.pods_of_workload(id).filter(|it| it.pod.is_active() && !it.pod.ready);
+    let mut unready = state.pods_of_workload(id).filter(|entry| entry.pod.is_active() && !entry.pod.ready);
     state.workload(id).active >= state.ready_owed(id, note.ready)
-        && unready.all(|it| it.pod.created.is_some_and(|at| at > note.since + UNRELATED_AFTER))
+        && unready.all(|entry| entry.pod.created.is_some_and(|at| at > note.since + UNRELATED_AFTER))
 }
 
 /// The workload of a noted pod, if the pod has left and the workload has yet to make up for it.
 pub(super) fn outstanding(state: &ClusterState, note: &MovedPod) -> Option<WorkloadId> {
-    if state.pod_id(&note.uid).and_then(|id| state.pod(id)).is_some_and(|it| it.pod.is_active()) {
+    if state.pod_id(&note.uid).and_then(|id| state.pod(id)).is_some_and(|entry| entry.pod.is_active()) {
         return None;
     }
     let id =
         state.workload_id(&note.key()).filter(|id| state.workload(*id).healthy < state.ready_owed(*id, note.ready))?;
     // Only a run drops a note, so one can outlast the trouble that it speaks of.
-    let has_run_since = || state.pods_of_workload(id).any(|it| it.pod.is_healthy() && it.pod.is_made_since(note.since));
+    let has_run_since =
+        || state.pods_of_workload(id).any(|entry| entry.pod.is_healthy() && entry.pod.is_made_since(note.since));
     (!has_only_later_trouble(state, id, note) || !has_run_since()).then_some(id)
 }

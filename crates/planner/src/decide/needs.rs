@@ -37,15 +37,16 @@ pub(super) fn met_on(state: &ClusterState, lineage: [&str; 3]) -> BTreeSet<Need>
 
 /// Everything that the pod needs.
 pub(super) fn needs_of(state: &ClusterState, entry: &PodEntry) -> Vec<Need> {
-    let (class, template) = (state.class(entry.class), &entry.pod.template);
+    let class = state.class(entry.class);
+    let template = &entry.pod.template;
     let provisioner = |name: Option<&String>| Some(state.storage_classes.get(name?)?.provisioner.clone());
     let of_claim = |name: &String| match state.volume_of(&template.namespace, name) {
         Some(volume) => volume.driver.clone(),
         None => provisioner(state.claim(&template.namespace, name)?.storage_class.as_ref()),
     };
     let drivers = (entry.pod.claims.iter().map(of_claim))
-        .chain(template.ephemeral_volumes.iter().map(|it| provisioner(it.storage_class.as_ref())))
-        .chain(template.inline_disks.iter().map(|it| Some(it.driver.as_ref().unwrap_or(&it.plugin).clone())))
+        .chain(template.ephemeral_volumes.iter().map(|volume| provisioner(volume.storage_class.as_ref())))
+        .chain(template.inline_disks.iter().map(|disk| Some(disk.driver.as_ref().unwrap_or(&disk.plugin).clone())))
         .chain(template.csi_drivers.iter().cloned().map(Some));
 
     let mut needs = vec![Need::Node];
@@ -66,8 +67,9 @@ pub(super) fn needs_on<'m, 'a: 'm>(
 
 fn needs_on_nodes(state: &ClusterState, nodes: impl Iterator<Item = NodeId>) -> BTreeSet<Need> {
     let pods = nodes.flat_map(|id| state.pods_on(id));
-    let (mut needs, mut seen) = (BTreeSet::new(), FxHashSet::default());
-    for entry in pods.filter(|it| it.pod.is_healthy()) {
+    let mut needs = BTreeSet::new();
+    let mut seen = FxHashSet::default();
+    for entry in pods.filter(|entry| entry.pod.is_healthy()) {
         // The pods of a class differ only in their claims.
         if (seen.insert(entry.class) || !entry.pod.claims.is_empty()) && is_replaced(state, entry) {
             needs.extend(needs_of(state, entry));

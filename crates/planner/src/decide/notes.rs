@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use super::cause::overdue_blocker;
 use super::history::History;
-use super::moves::{Moves, Patience, is_awaited, is_starting, outstanding};
+use super::moves::{Moves, Timeouts, is_awaited, is_starting, outstanding};
 use super::{Decision, Events, Observed};
 use remuda_model::api::{MovedPod, Node, NodeEdit, Stage};
-use remuda_model::cloud::CloudStep;
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::record::Record;
@@ -20,7 +19,7 @@ use remuda_model::time::Time;
 
 /// The moved pods that earlier runs have left overdue, and that the policy does not accept.
 pub fn overdue_pods(state: &ClusterState, policy: &DrainPolicy, now: Time) -> Vec<Blocker> {
-    let mut moves = Moves::recall(state, Patience::of_drain(policy), now);
+    let mut moves = Moves::recall(state, Timeouts::of_drain(policy), now);
     moves.observe(state, &History::default(), now);
     moves.overdue().iter().map(|id| overdue_blocker(state, *id, &Events::default())).collect()
 }
@@ -40,7 +39,7 @@ pub(super) fn attach(observed: Observed<'_>, out: &mut Decision) {
         let notes = if edits.iter().any(starts) {
             before_drain(state, &memory.moves, (id, node), observed.now)
         } else if edits.iter().any(|edit| matches!(edit, NodeEdit::Release { .. })) {
-            let mut notes = remaining(state, &node.moved, &memory.moves.patience);
+            let mut notes = remaining(state, &node.moved, &memory.moves.timeouts);
             notes.retain(|note| outstanding(state, note).is_some_and(|id| memory.moves.is_short(id)));
             notes
         } else {
@@ -54,9 +53,7 @@ pub(super) fn attach(observed: Observed<'_>, out: &mut Decision) {
 pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
     let Observed { state, memory, .. } = observed;
     let mut outdated = Vec::new();
-    for (step, _) in &out.cluster {
-        let ClusterStep::Evict(eviction) = step else { continue };
-        let Some(entry) = state.pod_id(&eviction.uid).and_then(|id| state.pod(id)) else { continue };
+    for entry in out.evicted(state) {
         let Some(workload) = state.class(entry.class).workload.filter(|_| entry.pod.ready && is_awaited(state, entry))
         else {
             continue;
@@ -68,19 +65,18 @@ pub(super) fn amend(observed: Observed<'_>, out: &mut Decision) {
             outdated.push((id, node));
         }
     }
-    let steps = out.cluster.len();
+    let mut first = Decision::default();
     for (id, node) in outdated {
         if let Some(edit) = edit_for(node, before_drain(state, &memory.moves, (id, node), observed.now)) {
-            out.edit(node, vec![edit], None);
+            first.edit(node, vec![edit], None);
         }
     }
-    let added = out.cluster.len() - steps;
-    out.cluster.rotate_right(added);
+    out.cluster.splice(..0, first.cluster);
 }
 
 fn before_drain(state: &ClusterState, moves: &Moves, (id, node): (NodeId, &Node), now: Time) -> Vec<MovedPod> {
-    let mut notes = remaining(state, &node.moved, &moves.patience);
-    for entry in state.pods_on(id).filter(|it| it.pod.is_active() && is_awaited(state, it)) {
+    let mut notes = remaining(state, &node.moved, &moves.timeouts);
+    for entry in state.pods_on(id).filter(|entry| entry.pod.is_active() && is_awaited(state, entry)) {
         let Some(workload) = state.class(entry.class).workload else { continue };
         // A pod that is starting may be ready by its turn.
         let is_starting = is_starting(&entry.pod, now) && node.is_ready();
@@ -94,9 +90,9 @@ fn before_drain(state: &ClusterState, moves: &Moves, (id, node): (NodeId, &Node)
 }
 
 /// The notes that still matter once no drain is under way.
-pub(super) fn remaining(state: &ClusterState, notes: &[MovedPod], patience: &Patience) -> Vec<MovedPod> {
+pub(super) fn remaining(state: &ClusterState, notes: &[MovedPod], timeouts: &Timeouts) -> Vec<MovedPod> {
     let matters =
-        |note: &&MovedPod| outstanding(state, note).is_some() && !patience.waives(&note.namespace, &note.workload);
+        |note: &&MovedPod| outstanding(state, note).is_some() && !timeouts.waives(&note.namespace, &note.workload);
     notes.iter().filter(matters).cloned().collect()
 }
 
@@ -106,10 +102,10 @@ pub(super) fn edit_for(node: &Node, notes: Vec<MovedPod>) -> Option<NodeEdit> {
 }
 
 /// Drops the notes that no longer matter from the nodes that no run is working on.
-pub(super) fn tidy(observed: Observed<'_>, out: &mut Decision) {
+pub(super) fn garbage_collect(observed: Observed<'_>, out: &mut Decision) {
     let Observed { state, memory, .. } = observed;
     for (_, node) in state.nodes().filter(|(_, node)| node.marks.is_none() && !node.moved.is_empty()) {
-        if let Some(edit) = edit_for(node, remaining(state, &node.moved, &memory.moves.patience)) {
+        if let Some(edit) = edit_for(node, remaining(state, &node.moved, &memory.moves.timeouts)) {
             out.edit(node, vec![edit], None);
         }
     }
@@ -118,11 +114,7 @@ pub(super) fn tidy(observed: Observed<'_>, out: &mut Decision) {
 /// Stores in the record what would be lost with the nodes of the machines that this decision removes.
 pub(super) fn pass_to_record(observed: Observed<'_>, record: &Record, out: &mut Decision) {
     let Observed { state, memory, .. } = observed;
-    let removed = out.cloud.iter().filter_map(|(step, _)| match step {
-        CloudStep::Remove { machine, .. } => state.node_of_machine(machine),
-        _ => None,
-    });
-    let removed = Vec::from_iter(removed);
+    let removed = Vec::from_iter(out.removed().filter_map(|machine| state.node_of_machine(machine)));
     if removed.is_empty() {
         return;
     }
@@ -133,8 +125,8 @@ pub(super) fn pass_to_record(observed: Observed<'_>, record: &Record, out: &mut 
         passed.extend(node.moved.iter().filter(is_awaited).filter(|note| !record.moved.contains(note)).cloned());
     }
     if !passed.is_empty() {
-        let (next, _) = out.record.get_or_insert_with(|| (record.clone(), Vec::new()));
-        next.moved = remaining(state, &record.moved, &memory.moves.patience);
+        let next = out.next_record(record, None);
+        next.moved = remaining(state, &record.moved, &memory.moves.timeouts);
         next.moved.extend(passed);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! New pods take the room that was made for old ones. None is Pending, so the autoscaler would never add a node.
 
-use super::fleet::PoolTick;
+use super::context::PoolContext;
 use crate::explain::is_movable;
 use crate::pool::{Survey, vacant_node};
 use remuda_model::cloud::zones_in;
@@ -16,25 +16,26 @@ pub(super) fn demand(state: &ClusterState, pool: &Survey<'_>) -> Option<u32> {
     matches!(pool.goal.pool.settings.size, Size::Range { .. }).then(|| running(state, pool) + waiting())
 }
 
-/// Adds a node for `roomless` pods, within the pool's range, and at most one for each pod that is new since the start.
-pub(super) fn add_node(tick: &mut PoolTick<'_, '_>, roomless: &[&PodEntry]) {
-    let (pool, state) = (tick.pool, tick.observed.state);
+/// Adds a node for `unschedulable` pods, within the pool's range, and at most one for each pod that is new since the start.
+pub(super) fn add_node(ctx: &mut PoolContext<'_, '_>, unschedulable: &[&PodEntry]) {
+    let pool = ctx.pool;
+    let state = ctx.observed.state;
     let (Some(launch), Size::Range { max, .. }) = (pool.launch(), pool.goal.pool.settings.size) else { return };
     let Some(known) = pool.progress().and_then(|progress| progress.pods) else { return };
-    if pool.size >= max || running(state, pool) <= known || tick.out.record.is_some() {
+    if pool.size >= max || running(state, pool) <= known || ctx.out.record.is_some() {
         return;
     }
-    let placer = tick.evictor.room.placer();
+    let placer = ctx.evictor.room.placer();
     let mut helps = |span: &str| {
         let vacant = Vec::from_iter(zones_in(span).map(|zone| vacant_node(state, launch, zone)));
-        roomless.iter().any(|entry| vacant.iter().any(|node| placer.fits_new(entry, node)))
+        unschedulable.iter().any(|entry| vacant.iter().any(|node| placer.fits_new(entry, node)))
     };
     let zones = pool.zones.iter().filter(|zone| zone.listed && helps(zone.name));
     let Some(zone) = zones.min_by_key(|zone| zone.want) else { return };
 
     let mut shares = pool.shares();
     shares.insert(zone.name.to_owned(), zone.want + 1);
-    tick.write(Some(Event::PoolGrown { pool: tick.name(), size: pool.size + 1 }), |entry| {
+    ctx.write(Some(Event::PoolGrown { pool: ctx.name(), size: pool.size + 1 }), |entry| {
         if pool.is_ordered() {
             entry.orders.targets.clone_from(&shares);
             entry.orders.serial += 1;

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use super::fleet::PoolTick;
+use super::candidates::runs_a_job;
+use super::context::PoolContext;
 use super::forecast::downtime;
 use super::moves::is_replaced;
 use super::needs::{Need, needs_of};
 use super::proxies::services_of;
-use super::victims::runs_a_job;
 use crate::explain::{hold, is_forbidden, must_leave};
 use crate::pool::Member;
 use remuda_model::eviction::verdict;
@@ -21,32 +21,35 @@ const NODES_SEARCHED: usize = 20;
 /// For how many of the pods with one need it is asked where they would land.
 const PODS_PLACED: usize = 200;
 
-/// The pods that an earlier canary left unready. They hold their budgets, so no sibling could go in their place.
-pub(super) fn casualties(tick: &mut PoolTick<'_, '_>) -> Vec<Probe> {
-    let (state, pool) = (tick.observed.state, tick.pool);
+/// The pods that an earlier canary left unready. They hold their PDBs, so no sibling could go in their place.
+pub(super) fn casualties(ctx: &mut PoolContext<'_, '_>) -> Vec<Probe> {
+    let state = ctx.observed.state;
+    let pool = ctx.pool;
     let failed = pool.leaving().filter_map(|member| member.node).filter(|(_, node)| state.has_failed_canary(node));
-    let unready = failed.flat_map(|(id, _)| state.pods_on(id)).filter(|it| it.pod.is_active() && !it.pod.ready);
-    let movable = Vec::from_iter(unready.filter(|it| can_move(tick, it) && verdict(state, it, |_| 0).allows()));
-    let placed = movable.into_iter().filter(|entry| tick.evictor.room.reserve(entry).is_ok());
+    let unready =
+        failed.flat_map(|(id, _)| state.pods_on(id)).filter(|entry| entry.pod.is_active() && !entry.pod.ready);
+    let movable = Vec::from_iter(unready.filter(|entry| can_move(ctx, entry) && verdict(state, entry, |_| 0).allows()));
+    let placed = movable.into_iter().filter(|entry| ctx.evictor.room.reserve(entry).is_ok());
     placed.filter_map(|entry| probe(state, entry)).take(MOST_PROBES).collect()
 }
 
 /// A few pods of one old node: ones that will land on the canary, can go now, and are not their workload's only pod.
-pub(super) fn first_round(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> Vec<Probe> {
-    let (state, pool) = (tick.observed.state, tick.pool);
-    let mut old = Vec::from_iter(unblocked(tick));
+pub(super) fn first_round(ctx: &mut PoolContext<'_, '_>, canary: &Member<'_>) -> Vec<Probe> {
+    let state = ctx.observed.state;
+    let pool = ctx.pool;
+    let mut old = Vec::from_iter(unblocked(ctx));
     old.sort_by_key(|member| Reverse((member.is_in_flight(), member.zone == canary.zone)));
 
     let mut best: Option<(_, Vec<&PodEntry>)> = None;
-    for (searched, (member, (id, _))) in old.iter().filter_map(|it| Some((it, it.node?))).enumerate() {
+    for (searched, (member, (id, _))) in old.iter().filter_map(|member| Some((member, member.node?))).enumerate() {
         if best.is_some() && searched >= NODES_SEARCHED {
             break;
         }
-        let movable = Vec::from_iter(state.pods_on(id).filter(|it| it.pod.is_healthy() && can_move(tick, it)));
+        let movable = Vec::from_iter(state.pods_on(id).filter(|entry| entry.pod.is_healthy() && can_move(ctx, entry)));
         let mut rated: Vec<([bool; 5], &PodEntry)> = (movable.into_iter())
             .filter_map(|entry| {
-                let lands = tick.evictor.room.placer().best(entry)?;
-                let on_canary = pool.staying().any(|it| it.node.is_some_and(|(id, _)| id == lands));
+                let lands = ctx.evictor.room.placer().best(entry)?;
+                let on_canary = pool.staying().any(|member| member.node.is_some_and(|(id, _)| id == lands));
                 let has_siblings = state.workload_of(entry.class)?.healthy > 1;
                 let has_service = services_of(state, entry.class).next().is_some();
                 Some((
@@ -65,8 +68,8 @@ pub(super) fn first_round(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> V
         pods.truncate(if has_siblings { pods.len() } else { 1 });
         let count = pods.len().min(MOST_PROBES);
         let slowest = Reverse(downtime(state, pods[count - 1]));
-        let rank = (top, !runs_a_job(tick, member), member.is_in_flight(), member.zone == canary.zone, count, slowest);
-        if best.as_ref().is_none_or(|(it, _)| rank > *it) {
+        let rank = (top, !runs_a_job(state, member), member.is_in_flight(), member.zone == canary.zone, count, slowest);
+        if best.as_ref().is_none_or(|(best, _)| rank > *best) {
             best = Some((rank, pods));
         }
     }
@@ -74,8 +77,9 @@ pub(super) fn first_round(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> V
     let mut probes: Vec<Probe> = Vec::new();
     for entry in best.into_iter().flat_map(|(_, pods)| pods) {
         let Some(probe) = probe(state, entry) else { continue };
-        let is_new = probes.iter().all(|it| (&it.namespace, &it.workload) != (&probe.namespace, &probe.workload));
-        if is_new && probes.len() < MOST_PROBES && tick.evictor.room.reserve(entry).is_ok() {
+        let is_new =
+            probes.iter().all(|other| (&other.namespace, &other.workload) != (&probe.namespace, &probe.workload));
+        if is_new && probes.len() < MOST_PROBES && ctx.evictor.room.reserve(entry).is_ok() {
             probes.push(probe);
         }
     }
@@ -83,15 +87,18 @@ pub(super) fn first_round(tick: &mut PoolTick<'_, '_>, canary: &Member<'_>) -> V
 }
 
 /// The pod with this need whose move hurts least, of those that can go now and would land on the new generation.
-pub(super) fn for_need(tick: &mut PoolTick<'_, '_>, need: &Need) -> Option<Probe> {
-    let (state, pool) = (tick.observed.state, tick.pool);
+pub(super) fn for_need(ctx: &mut PoolContext<'_, '_>, need: &Need) -> Option<Probe> {
+    let state = ctx.observed.state;
+    let pool = ctx.pool;
     let mut candidates = Vec::new();
-    for (member, (id, _)) in unblocked(tick).into_iter().filter_map(|it| Some((it, it.node?))) {
-        let movable = state.pods_on(id).filter(|it| it.pod.is_healthy() && can_move(tick, it) && goes_now(state, it));
-        for entry in movable.filter(|it| needs_of(state, it).contains(need)) {
-            let is_lone = state.workload_of(entry.class).is_none_or(|it| it.healthy < 2);
+    for (member, (id, _)) in unblocked(ctx).into_iter().filter_map(|member| Some((member, member.node?))) {
+        let movable =
+            state.pods_on(id).filter(|entry| entry.pod.is_healthy() && can_move(ctx, entry) && goes_now(state, entry));
+        for entry in movable.filter(|entry| needs_of(state, entry).contains(need)) {
+            let is_lone = state.workload_of(entry.class).is_none_or(|workload| workload.healthy < 2);
             // A zonal volume can follow its pod only to a new node in the same zone.
-            let is_far = !entry.pod.claims.is_empty() && pool.staying().all(|it| it.real_zone() != member.real_zone());
+            let is_far =
+                !entry.pod.claims.is_empty() && pool.staying().all(|other| other.real_zone() != member.real_zone());
             let harm = (is_lone, is_far, entry.pod.template.priority, !member.is_in_flight(), downtime(state, entry));
             candidates.push((harm, entry));
         }
@@ -100,20 +107,21 @@ pub(super) fn for_need(tick: &mut PoolTick<'_, '_>, need: &Need) -> Option<Probe
     let (lone, replicated): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|((is_lone, ..), _)| *is_lone);
     let mut tried = replicated.into_iter().take(PODS_PLACED).chain(lone.into_iter().take(PODS_PLACED));
     let (_, entry) = tried.find(|(_, entry)| {
-        let lands = tick.evictor.room.placer().best(entry);
-        pool.staying().any(|it| it.node.is_some_and(|(id, _)| Some(id) == lands))
+        let lands = ctx.evictor.room.placer().best(entry);
+        pool.staying().any(|member| member.node.is_some_and(|(id, _)| Some(id) == lands))
     })?;
     probe(state, entry)
 }
 
 /// The old nodes that work, and whose machines may go.
-fn unblocked<'a, 'd>(tick: &mut PoolTick<'a, 'd>) -> Vec<&'d Member<'a>> {
-    let pool = tick.pool;
-    pool.leaving().filter(|member| member.is_ready() && tick.losses_of(member).is_empty()).collect()
+fn unblocked<'a, 'd>(ctx: &mut PoolContext<'a, 'd>) -> Vec<&'d Member<'a>> {
+    let pool = ctx.pool;
+    pool.leaving().filter(|member| member.is_ready() && ctx.losses_of(member).is_empty()).collect()
 }
 
-fn can_move(tick: &PoolTick<'_, '_>, entry: &PodEntry) -> bool {
-    let (state, policy) = (tick.observed.state, &tick.pool.goal.pool.rollout.drain);
+fn can_move(ctx: &PoolContext<'_, '_>, entry: &PodEntry) -> bool {
+    let state = ctx.observed.state;
+    let policy = &ctx.pool.goal.pool.rollout.drain;
     must_leave(state, entry, policy)
         && is_replaced(state, entry)
         && !is_forbidden(entry, policy)
@@ -121,7 +129,8 @@ fn can_move(tick: &PoolTick<'_, '_>, entry: &PodEntry) -> bool {
 }
 
 fn goes_now(state: &ClusterState, entry: &PodEntry) -> bool {
-    state.workload_of(entry.class).is_some_and(|it| it.healthy >= it.scale()) && verdict(state, entry, |_| 0).allows()
+    state.workload_of(entry.class).is_some_and(|workload| workload.healthy >= workload.scale())
+        && verdict(state, entry, |_| 0).allows()
 }
 
 fn probe(state: &ClusterState, entry: &PodEntry) -> Option<Probe> {

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::decision::evicted_by;
 use super::{Decision, Observed, Wait};
 use remuda_model::api::{Selector, Service, has_all};
 use remuda_model::state::{ClassId, ClusterState, PodEntry};
-use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
 
 /// A change may wait a second for its sync, and the next sync comes a second after that.
@@ -23,7 +23,7 @@ const LONGEST_TURN: Duration = Duration::from_secs(3);
 /// The Services that select a class's pods.
 pub fn services_of(state: &ClusterState, class: ClassId) -> impl Iterator<Item = &Service> {
     let template = &state.class(class).template;
-    let all = state.services.get(&template.namespace).into_iter().flat_map(|it| it.values());
+    let all = state.services.get(&template.namespace).into_iter().flat_map(|services| services.values());
     all.filter(|service| !service.selector.is_empty() && has_all(&template.labels, &service.selector))
 }
 
@@ -38,7 +38,10 @@ impl Proxies {
         *self.0.entry(entry.class).or_insert_with(|| {
             let last_change = |service: &Service| {
                 let selector = Selector { labels: service.selector.clone(), expressions: Vec::new() };
-                state.classes_matching(&service.namespace, &selector).map(|it| state.class(it).health_changed).max()
+                state
+                    .classes_matching(&service.namespace, &selector)
+                    .map(|class| state.class(class).health_changed)
+                    .max()
             };
             let change = services_of(state, entry.class).filter_map(last_change).max()?;
             Some(observed.memory.history.seen_at(change) + PROXY_SYNC)
@@ -49,26 +52,23 @@ impl Proxies {
 /// Lets the few pods that stop with no `preStop` hook go one at a time, each while no other pod changes.
 ///
 /// The limit of one sync a second is shared by all Services, so of two such pods that go together, one loses requests.
-pub(super) fn take_turns(observed: Observed<'_>, out: &mut Decision) {
+/// Returns since when one has waited for its turn.
+pub(super) fn take_turns(observed: Observed<'_>, out: &mut Decision) -> Option<Time> {
     let Observed { state, memory, now, .. } = observed;
-    let abrupt = std::mem::take(&mut out.abrupt);
+    let is_abrupt = |entry: &&PodEntry| {
+        entry.pod.ready && !entry.pod.template.has_pre_stop && services_of(state, entry.class).next().is_some()
+    };
+    let abrupt = Vec::from_iter(out.evicted(state).filter(is_abrupt).map(|entry| entry.id).take(MOST_IN_TURN + 1));
     if abrupt.is_empty() || abrupt.len() > MOST_IN_TURN {
-        return;
+        return None;
     }
     let waiting_since = memory.turn_awaited_since.unwrap_or(now);
     let next_turn = (memory.history.last_change() + PROXY_SYNC).min(waiting_since + LONGEST_TURN);
-    let mut turns = usize::from(next_turn <= now);
-    let mut waits = Vec::new();
-    out.cluster.retain(|(step, _)| {
-        let ClusterStep::Evict(eviction) = step else { return true };
-        let Some(pod) = state.pod_id(&eviction.uid).filter(|id| abrupt.contains(id)) else { return true };
-        let goes = std::mem::take(&mut turns) > 0;
-        waits.extend((!goes).then_some(Wait::Proxies { pod }));
-        goes
-    });
-    if next_turn > now {
-        out.turn_awaited_since = Some(waiting_since);
+    let waiting = if next_turn <= now { &abrupt[1..] } else { &abrupt[..] };
+    out.cluster.retain(|(step, _)| evicted_by(step, state).is_none_or(|entry| !waiting.contains(&entry.id)));
+    out.waits.extend(waiting.iter().map(|pod| Wait::Proxies { pod: *pod }));
+    (next_turn > now).then(|| {
         out.wake_at(next_turn);
-    }
-    out.waits.extend(waits);
+        waiting_since
+    })
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Decision, Observed};
+use super::{Decision, Memory, Observed};
 use remuda_model::api::{Actor, Stage};
-use remuda_model::cloud::{CloudStep, Inventory};
+use remuda_model::cloud::CloudStep;
 use remuda_model::record::Record;
-use remuda_model::state::ClusterState;
 use remuda_model::targets::{Deregistered, Target, TargetStatus, TargetStep};
 
 /// What one run has undone. Only then does the record forget it.
@@ -21,18 +20,19 @@ impl Restored {
     pub(super) fn note(&mut self, step: &TargetStep) {
         match step {
             TargetStep::Deregister { targets, .. } => {
-                targets.iter().for_each(|it| _ = self.machines.remove(&it.machine));
+                targets.iter().for_each(|target| _ = self.machines.remove(&target.machine));
                 self.groups.clear();
             }
-            TargetStep::Register { targets } => self.machines.extend(targets.iter().map(|it| it.machine.clone())),
+            TargetStep::Register { targets } => {
+                self.machines.extend(targets.iter().map(|target| target.machine.clone()))
+            }
             TargetStep::ResumeHealthChecks { group } => _ = self.groups.insert(group.clone()),
         }
     }
 }
 
 /// Deregisters the targets that this decision gives up, and undoes what is no longer called for.
-pub(super) fn reconcile(observed: Observed<'_>, record: &Record, out: &mut Decision) {
-    let leaving = std::mem::take(&mut out.deregistering);
+pub(super) fn reconcile(observed: Observed<'_>, record: &Record, leaving: Vec<TargetStatus>, out: &mut Decision) {
     let mut next = record.deregistered.clone();
     for TargetStatus { target, checked_by, .. } in &leaving {
         let entry = next.machines.entry(target.machine.clone()).or_default();
@@ -41,45 +41,41 @@ pub(super) fn reconcile(observed: Observed<'_>, record: &Record, out: &mut Decis
         next.suspended.extend(checked_by.clone());
     }
     if !leaving.is_empty() {
-        let suspend = leaving.iter().filter_map(|it| it.checked_by.clone()).collect();
-        let targets = leaving.into_iter().map(|it| it.target).collect();
+        let suspend = leaving.iter().filter_map(|status| status.checked_by.clone()).collect();
+        let targets = leaving.into_iter().map(|status| status.target).collect();
         // Load balancers get their time from now on, so nothing goes before this.
         out.cloud.insert(0, (CloudStep::Targets(TargetStep::Deregister { targets, suspend }), None));
     }
-    undo(next, record, (observed.state, observed.inventory), &observed.memory.restored, out);
+    undo(next, record, observed, out);
 }
 
 /// Puts back the machines whose nodes a run has released on its way out. It is to be repeated while it has steps.
 pub fn restore_targets(fleet: &str, observed: Observed<'_>) -> Decision {
     let mut out = Decision::default();
-    observed.state.records.get(fleet).into_iter().for_each(|record| reconcile(observed, record, &mut out));
+    observed.state.records.get(fleet).into_iter().for_each(|record| reconcile(observed, record, Vec::new(), &mut out));
     out
 }
 
-fn undo(
-    mut next: Deregistered,
-    record: &Record,
-    (state, inventory): (&ClusterState, &Inventory),
-    restored: &Restored,
-    out: &mut Decision,
-) {
+fn undo(mut next: Deregistered, record: &Record, observed: Observed<'_>, out: &mut Decision) {
+    let Observed { state, inventory, memory: Memory { restored, .. }, .. } = observed;
     let mut returning = Vec::new();
     next.machines.retain(|id, entry| {
         let Some((_, node)) = state.node_of_machine(id) else { return false };
-        let stage = node.marks.as_ref().filter(|it| it.actor != Actor::Drain).map(|it| it.stage);
+        let stage = node.marks.as_ref().filter(|marks| marks.actor != Actor::Drain).map(|marks| marks.stage);
         if matches!(stage, Some(Stage::Draining | Stage::Removing)) {
             return true;
         }
         // A machine that `replaces` no longer names is not listed, and still belongs where it was.
-        let machine = inventory.machines.iter().find(|it| it.id == *id);
+        let machine = inventory.machines.iter().find(|machine| machine.id == *id);
         let is_attached = |target: &&Target| {
-            machine.is_none_or(|it| {
-                !it.terminating && it.targets.iter().any(|it| it.target.target_group == target.target_group)
+            machine.is_none_or(|machine| {
+                !machine.terminating
+                    && machine.targets.iter().any(|status| status.target.target_group == target.target_group)
             })
         };
-        let before = returning.len();
-        returning.extend(entry.targets.iter().filter(|_| !restored.machines.contains(id)).filter(is_attached).cloned());
-        returning.len() > before
+        let is_due = !restored.machines.contains(id) && entry.targets.iter().any(|target| is_attached(&target));
+        returning.extend(entry.targets.iter().filter(|_| is_due).filter(is_attached).cloned());
+        is_due
     });
     if !returning.is_empty() {
         out.cloud.push((CloudStep::Targets(TargetStep::Register { targets: returning }), None));
@@ -90,6 +86,6 @@ fn undo(
         out.cloud.extend(resume.map(|step| (CloudStep::Targets(step), None)));
     }
     if next != record.deregistered {
-        out.record.get_or_insert_with(|| (record.clone(), Vec::new())).0.deregistered = next;
+        out.next_record(record, None).deregistered = next;
     }
 }

@@ -2,9 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::failed::quarantined;
-use super::moves::Patience;
-use super::{Decision, Task, notes};
+use super::moves::Timeouts;
+use super::{Decision, Task, notes, quarantine};
 use remuda_model::api::{Actor, Node, NodeEdit, Stage, WorkloadKey};
 use remuda_model::cloud::Inventory;
 use remuda_model::event::Event;
@@ -12,7 +11,7 @@ use remuda_model::names;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::step::ClusterStep;
 
-/// Lifts the task's own cordons, labels and shields, and restores the Deployments that it surged.
+/// Lifts the task's own cordons, labels and scale-down protection, and restores the Deployments that it surged.
 /// A failed generation keeps its cordons. `inventory` is `None` if it could not be read.
 pub fn release(task: &Task, state: &ClusterState, inventory: Option<&Inventory>) -> Decision {
     lift(task, state, inventory, false)
@@ -24,10 +23,13 @@ pub fn give_up(task: &Task, state: &ClusterState, inventory: Option<&Inventory>)
 }
 
 fn lift(task: &Task, state: &ClusterState, inventory: Option<&Inventory>, is_overdue: bool) -> Decision {
-    let (actor, mut out) = (task.actor(), Decision::default());
-    let (patience, quarantined) = (Patience::of(task), quarantined(state));
-    let machines = inventory.into_iter().flat_map(|it| &it.machines);
-    let alive: FxHashSet<&str> = machines.filter(|it| !it.terminating).map(|it| it.id.as_str()).collect();
+    let actor = task.actor();
+    let timeouts = Timeouts::of(task);
+    let quarantined = quarantine::nodes(state);
+    let mut out = Decision::default();
+    let machines = inventory.into_iter().flat_map(|inventory| &inventory.machines);
+    let alive: FxHashSet<&str> =
+        machines.filter(|machine| !machine.terminating).map(|machine| machine.id.as_str()).collect();
     let lives_on = |node: &Node| node.machine_id().is_some_and(|id| alive.contains(id));
     let is_ours = |node: &Node| match task {
         Task::Apply(intent) => !intent.leaves_out(node),
@@ -45,14 +47,14 @@ fn lift(task: &Task, state: &ClusterState, inventory: Option<&Inventory>, is_ove
             edits.push(NodeEdit::Enter { actor: Actor::Fleet(fleet.into()), stage: Stage::Waiting, at: marks.since });
         }
         if lifts || node.marks.is_none() {
-            let mut notes = notes::remaining(state, &node.moved, &patience);
+            let mut notes = notes::remaining(state, &node.moved, &timeouts);
             notes.iter_mut().for_each(|note| note.overdue |= is_overdue);
             edits.extend(notes::edit_for(node, notes));
         }
         undo(node, edits, &mut out);
     }
     for (_, workload) in state.surged_workloads() {
-        if workload.object.as_ref().is_some_and(|it| it.surged_by.as_ref() == Some(&actor)) {
+        if workload.object.as_ref().is_some_and(|object| object.surged_by.as_ref() == Some(&actor)) {
             unsurge(&workload.key, &mut out);
         }
     }
@@ -75,12 +77,13 @@ pub fn uncordon(
         );
         edits.extend((is_named && node.unschedulable).then_some(NodeEdit::Uncordon));
         // A moved pod that is still down stays on record: only `--accept` waives that.
-        edits.extend(notes::edit_for(node, notes::remaining(state, &node.moved, &Patience::default())));
+        edits.extend(notes::edit_for(node, notes::remaining(state, &node.moved, &Timeouts::default())));
         undo(node, edits, &mut out);
     }
     for (id, workload) in state.surged_workloads() {
-        let is_here = !is_named || state.pods_of_workload(id).any(|it| it.node.is_some_and(|it| nodes.contains(&it)));
-        if is_here && workload.object.as_ref().and_then(|it| it.surged_by.as_ref()).is_some_and(&is_abandoned) {
+        let is_here =
+            !is_named || state.pods_of_workload(id).any(|entry| entry.node.is_some_and(|node| nodes.contains(&node)));
+        if is_here && workload.object.as_ref().and_then(|object| object.surged_by.as_ref()).is_some_and(&is_abandoned) {
             unsurge(&workload.key, &mut out);
         }
     }

@@ -28,9 +28,13 @@ impl<'a> Race<'a> {
         race.get_or_insert_with(|| Race { placer: before.clone(), late: Vec::new() }).late.push(entry);
     }
 
+    fn is_called_off(&self) -> bool {
+        self.late.len() > MOST_LATE
+    }
+
     /// The first late pod that is left without a node.
     fn loser(&mut self) -> Option<&'a PodEntry> {
-        if self.late.len() > MOST_LATE {
+        if self.is_called_off() {
             return None;
         }
         let before = self.placer.checkpoint();
@@ -41,7 +45,7 @@ impl<'a> Race<'a> {
 }
 
 fn is_late(state: &ClusterState, entry: &PodEntry) -> bool {
-    state.workload_of(entry.class).is_some_and(|it| it.replaces_in_turn())
+    state.workload_of(entry.class).is_some_and(|workload| workload.replaces_in_turn())
 }
 
 /// A [`Placer`] that has set room aside for pending pods. It is made only when first asked.
@@ -51,39 +55,26 @@ pub(super) struct Room<'a> {
     placer: Option<Placer<'a>>,
     race: Option<Race<'a>>,
     /// Pending pods that fit nowhere.
-    homeless: Vec<&'a PodEntry>,
+    unschedulable: Vec<&'a PodEntry>,
     /// Spares the search for a pod whose twin on the same node did not fit.
     full_for: FxHashSet<(ClassId, Option<NodeId>)>,
-    /// Room is set aside on a roomy node, without asking which the scheduler would prefer.
-    pub is_rough: bool,
 }
 
 impl<'a> Room<'a> {
     pub fn new(state: &'a ClusterState, in_flight: Vec<NodeId>) -> Self {
-        Room {
-            state,
-            in_flight,
-            placer: None,
-            race: None,
-            homeless: Vec::new(),
-            full_for: FxHashSet::default(),
-            is_rough: false,
-        }
+        Room { state, in_flight, placer: None, race: None, unschedulable: Vec::new(), full_for: FxHashSet::default() }
     }
 
     /// Sets room aside for a pod's replacement, if there is any, and returns where.
     pub fn reserve(&mut self, entry: &'a PodEntry) -> Result<NodeId, Shortage> {
         let twins = entry.pod.claims.is_empty().then_some((entry.class, entry.node));
-        if twins.is_some_and(|it| self.full_for.contains(&it)) {
+        if twins.is_some_and(|twins| self.full_for.contains(&twins)) {
             return Err(Shortage::Full);
         }
-        let (is_late, before) = (!self.is_rough && is_late(self.state, entry), self.placer().checkpoint());
+        let is_late = is_late(self.state, entry);
+        let before = self.placer().checkpoint();
         let start = (is_late && self.race.is_none()).then(|| self.placer().clone());
-        let node = match self.is_rough {
-            true => self.placer().try_move_anywhere(entry),
-            false => self.placer().try_move(entry),
-        };
-        let Some(node) = node else {
+        let Some(node) = self.placer().try_move(entry) else {
             self.full_for.extend(twins);
             return Err(Shortage::Full);
         };
@@ -98,7 +89,7 @@ impl<'a> Room<'a> {
 
     /// Adds a pod to the race, unless that costs a late pod its node. Returns that pod.
     fn run_race(&mut self, entry: &'a PodEntry, is_late: bool) -> Option<&'a PodEntry> {
-        let race = self.race.as_mut()?;
+        let race = self.race.as_mut().filter(|race| !race.is_called_off())?;
         if is_late {
             race.late.push(entry);
             return race.loser().inspect(|_| _ = race.late.pop());
@@ -115,37 +106,42 @@ impl<'a> Room<'a> {
     }
 
     /// The pending pods that fit nowhere.
-    pub fn homeless(&mut self) -> Vec<&'a PodEntry> {
-        self.placer();
-        self.homeless.clone()
+    pub fn unschedulable(&mut self) -> Vec<&'a PodEntry> {
+        if self.state.pending_pods().any(|entry| !self.state.class(entry.class).stays_with_node) {
+            self.placer();
+        }
+        self.unschedulable.clone()
     }
 
     pub fn placer(&mut self) -> &mut Placer<'a> {
-        let (state, in_flight, homeless) = (self.state, &self.in_flight, &mut self.homeless);
-        let (race, is_rough) = (&mut self.race, self.is_rough);
-        self.placer.get_or_insert_with(|| {
+        let Room { state, in_flight, placer, race, unschedulable, .. } = self;
+        let state = *state;
+        placer.get_or_insert_with(|| {
             let mut placer = Placer::new(state);
             let mut hopeless = FxHashSet::default();
             for entry in state.pending_pods().filter(|entry| !state.class(entry.class).stays_with_node) {
                 let twins = entry.pod.claims.is_empty().then_some(entry.class);
-                match twins.is_none_or(|it| !hopeless.contains(&it)).then(|| placer.best(entry)).flatten() {
+                match twins.is_none_or(|class| !hopeless.contains(&class)).then(|| placer.best(entry)).flatten() {
                     Some(node) => placer.assume(entry, node),
                     None => {
                         hopeless.extend(twins);
-                        homeless.push(entry);
+                        unschedulable.push(entry);
                     }
                 }
             }
             // Replacements that their controllers have yet to create.
-            let (mut expected, mut late) = (FxHashMap::default(), Vec::new());
-            for entry in in_flight.iter().flat_map(|id| state.pods_on(*id)).filter(|it| it.pod.deleted_by.is_some()) {
+            let mut expected = FxHashMap::default();
+            let mut late = Vec::new();
+            for entry in
+                in_flight.iter().flat_map(|id| state.pods_on(*id)).filter(|entry| entry.pod.deleted_by.is_some())
+            {
                 let Some(id) = state.class(entry.class).workload else { continue };
                 let workload = state.workload(id);
                 if workload.active < workload.scale() {
                     let count: &mut u32 = expected.entry(id).or_default();
                     if workload.active + *count < workload.scale() {
                         *count += 1;
-                        if is_late(state, entry) && !is_rough { late.push(entry) } else { _ = placer.try_move(entry) }
+                        if is_late(state, entry) { late.push(entry) } else { _ = placer.try_move(entry) }
                     }
                 }
             }

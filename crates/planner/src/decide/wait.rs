@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Decision, End, Observed};
+use super::moves::Moves;
+use super::{Decision, Observed};
 use crate::explain::Hold;
+use crate::pool::Survey;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker};
-use remuda_model::state::{Class, NodeId, PodId, WorkloadId};
+use remuda_model::state::{Class, ClusterState, NodeId, PodId, WorkloadId};
 use remuda_model::targets::Target;
 use remuda_model::time::Time;
 
@@ -17,7 +19,7 @@ pub enum Wait {
         pod: PodId,
         verdict: Verdict,
     },
-    /// Its workload has no budget, and enough of its pods are down already.
+    /// Its workload has no PDB, and enough of its pods are down already.
     Pace {
         pod: PodId,
     },
@@ -126,7 +128,7 @@ pub enum Wait {
 }
 
 /// How a wait bears on the run's deadline.
-enum Patience {
+enum Expiry {
     /// It becomes a blocker once nothing at all has moved for too long.
     WhileOthersMove,
     /// It is expected to last until then, and is no stall.
@@ -136,20 +138,28 @@ enum Patience {
 }
 
 impl Wait {
-    fn patience(&self, observed: Observed<'_>) -> Patience {
+    pub(super) fn unaccepted(blocker: Blocker) -> Wait {
+        Wait::Unaccepted(Box::new(blocker))
+    }
+
+    pub(super) fn too_few_ready(pool: &Survey<'_>) -> Wait {
+        Wait::TooFewReady { pool: pool.goal.pool.name.clone(), ready: pool.serving(), needed: pool.fewest_ready() }
+    }
+
+    fn expiry(&self, state: &ClusterState) -> Expiry {
         match self {
             Wait::Terminating { pod } => {
-                let grace_ends = observed.state.pod(*pod).and_then(|entry| entry.pod.deleted_by);
-                grace_ends.map_or(Patience::WhileOthersMove, Patience::Expected)
+                let grace_ends = state.pod(*pod).and_then(|entry| entry.pod.deleted_by);
+                grace_ends.map_or(Expiry::WhileOthersMove, Expiry::Expected)
             }
-            Wait::LoadBalancer { until, .. } | Wait::Soak { until, .. } => Patience::Expected(*until),
+            Wait::LoadBalancer { until, .. } | Wait::Soak { until, .. } => Expiry::Expected(*until),
             Wait::Launch { deadline, .. }
             | Wait::Join { deadline, .. }
             | Wait::Termination { deadline, .. }
             | Wait::Group { deadline, .. }
             | Wait::Handover { deadline, .. }
-            | Wait::Paused { deadline } => Patience::Deadline(*deadline),
-            _ => Patience::WhileOthersMove,
+            | Wait::Paused { deadline } => Expiry::Deadline(*deadline),
+            _ => Expiry::WhileOthersMove,
         }
     }
 
@@ -167,8 +177,36 @@ impl Wait {
     }
 }
 
+/// The times that a decision's waits have of their own.
+pub(super) struct Clocks {
+    /// When the first becomes a blocker, whatever else moves.
+    hard: Option<Time>,
+    /// Until when the last is expected to go on.
+    expected: Option<Time>,
+}
+
+impl Clocks {
+    pub fn of(waits: &[Wait], state: &ClusterState, moves: &Moves, now: Time) -> Clocks {
+        let mut hard: Option<Time> = None;
+        // A replacement that is ready has only its `minReadySeconds` left to wait out.
+        let mut expected = moves.next_available.filter(|_| !moves.is_halted());
+        for wait in waits {
+            match wait.expiry(state) {
+                Expiry::Deadline(time) => hard = Some(hard.map_or(time, |first| first.min(time))),
+                Expiry::Expected(time) if time > now => expected = expected.max(Some(time)),
+                _ => {}
+            }
+        }
+        Clocks { hard, expected }
+    }
+
+    pub fn is_any_running(&self) -> bool {
+        self.hard.is_some() || self.expected.is_some()
+    }
+}
+
 /// Sets the decision's deadline, and ends the run as blocked if that has passed.
-/// `standing` adds the blockers that lie ahead, so that the user can mend them all at once.
+/// `standing` adds the blockers that lie ahead, so that the user can fix them all at once.
 pub(super) fn enforce_deadlines(
     decision: &mut Decision,
     observed: Observed<'_>,
@@ -176,22 +214,11 @@ pub(super) fn enforce_deadlines(
     standing: impl FnOnce() -> Vec<Blocker>,
 ) {
     let now = observed.now;
-    let (mut hard, mut expected): (Option<Time>, Option<Time>) = (None, None);
-    for wait in &decision.waits {
-        match wait.patience(observed) {
-            Patience::Deadline(time) => hard = Some(hard.map_or(time, |it| it.min(time))),
-            Patience::Expected(time) if time > now => expected = expected.max(Some(time)),
-            _ => {}
-        }
-    }
-    // A replacement that is ready has only its `minReadySeconds` left to wait out.
-    let moves = &observed.memory.moves;
-    expected = expected.max(moves.next_available.filter(|_| !moves.is_halted()));
-    decision.patient = hard.is_some() || expected.is_some();
+    let Clocks { hard, expected } = Clocks::of(&decision.waits, observed.state, &observed.memory.moves, now);
     let stalls_at = expected.unwrap_or(observed.memory.last_progress) + stall_timeout;
     let deadline = hard.unwrap_or(stalls_at);
     decision.deadline = Some(deadline);
-    decision.wake_at(expected.map_or(deadline, |it| it.min(deadline)));
+    decision.wake_at(expected.map_or(deadline, |time| time.min(deadline)));
 
     let is_final = |wait: &Wait| match wait {
         Wait::Unaccepted(blocker) => {
@@ -201,13 +228,13 @@ pub(super) fn enforce_deadlines(
     };
     let is_hopeless = !decision.waits.is_empty() && decision.waits.iter().all(is_final);
     if deadline <= now && (hard.is_some() || !decision.has_steps()) || is_hopeless && !decision.has_steps() {
-        let is_due = |wait: &&Wait| match wait.patience(observed) {
-            Patience::Deadline(time) => time <= now,
+        let is_due = |wait: &&Wait| match wait.expiry(observed.state) {
+            Expiry::Deadline(time) => time <= now,
             _ => hard.is_none(),
         };
         let due: Vec<Wait> = decision.waits.iter().filter(is_due).cloned().collect();
         let ahead = if hard.is_none() { standing() } else { Vec::new() };
-        *decision = Decision { end: Some(End::Blocked(blockers(&due, observed, ahead))), ..Decision::default() };
+        *decision = Decision::blocked(blockers(&due, observed, ahead));
     }
 }
 
@@ -223,8 +250,8 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
     let mut all = ahead;
     for wait in shown {
         let mut blocker = wait.blocker(observed);
-        if let Some(cause) = unready_sibling(wait, observed).map(|it| it.blocker(observed)) {
-            // Loosening the budget would only take a second pod down.
+        if let Some(cause) = unready_sibling(wait, observed).map(|cause| cause.blocker(observed)) {
+            // Loosening the PDB would only take a second pod down.
             if blocker.reason == BlockReason::BudgetExhausted {
                 blocker.fix.clone_from(&cause.fix);
             }
@@ -232,20 +259,22 @@ pub(super) fn blockers(waits: &[Wait], observed: Observed<'_>, ahead: Vec<Blocke
         }
         all.push(blocker);
     }
-    let key = |it: &Blocker| (it.reason, it.pod.clone(), it.node.clone(), it.pod.is_none().then(|| it.cause.clone()));
+    let key = |entry: &Blocker| {
+        (entry.reason, entry.pod.clone(), entry.node.clone(), entry.pod.is_none().then(|| entry.cause.clone()))
+    };
     all.sort_by_cached_key(key);
-    all.dedup_by_key(|it| key(it));
+    all.dedup_by_key(|blocker| key(blocker));
     all
 }
 
-/// A budget is often spent on a pod that was moved and does not run, which is then the thing to mend.
+/// A PDB is often spent on a pod that was moved and does not run, which is then the thing to fix.
 fn unready_sibling(wait: &Wait, observed: Observed<'_>) -> Option<Wait> {
     let state = observed.state;
     let (Wait::Budget { pod, .. } | Wait::Pace { pod }) = wait else { return None };
     let held = state.class(state.pod(*pod)?.class);
     let is_sibling =
-        |it: &&Class| it.workload == held.workload || it.budgets.iter().any(|id| held.budgets.contains(id));
+        |class: &&Class| class.workload == held.workload || class.budgets.iter().any(|id| held.budgets.contains(id));
     let unplaced = state.pending_pods().map(|entry| state.class(entry.class)).filter(is_sibling);
     let moved = held.workload.filter(|id| observed.memory.moves.is_short(*id));
-    unplaced.filter_map(|it| it.workload).min().or(moved).map(|workload| Wait::Replacement { workload })
+    unplaced.filter_map(|class| class.workload).min().or(moved).map(|workload| Wait::Replacement { workload })
 }

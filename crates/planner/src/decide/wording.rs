@@ -50,12 +50,16 @@ impl Wait {
                 format!("Service {service} to have targets other than {}", node_name(state, *node))
             }
             Wait::NeededTarget { node, target } => {
-                let (group, node) = (target.group_name(), node_name(state, *node));
+                let group = target.group_name();
+                let node = node_name(state, *node);
                 format!("target group {group} to have enough healthy targets besides {node}")
             }
             Wait::Volumes { node } => format!("volumes to detach from {}", node_name(state, *node)),
             Wait::Launch { pool, zone, error, .. } if zone == NO_ZONE => {
-                format!("a server for pool {pool}{}", error.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
+                format!(
+                    "a server for pool {pool}{}",
+                    error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default()
+                )
             }
             Wait::Launch { zone, error: None, .. } => format!("a machine to launch in {zone}"),
             Wait::Launch { zone, error: Some(error), .. } => format!("a machine to launch in {zone} ({error})"),
@@ -132,7 +136,7 @@ impl Wait {
                 "remuda status".to_owned() + &comment("add or mend a server, then apply again"),
             )),
             Wait::Join { machine, .. } | Wait::Termination { machine, .. }
-                if let Some(step) = observed.inventory.server(machine).and_then(|it| it.step.as_ref()) =>
+                if let Some(step) = observed.inventory.server(machine).and_then(|server| server.step.as_ref()) =>
             {
                 Some(general(
                     if matches!(self, Wait::Join { .. }) { BlockReason::JoinFailed } else { BlockReason::MachineStuck },
@@ -200,8 +204,10 @@ impl Wait {
     }
 
     fn pod_blocker(&self, entry: &PodEntry, observed: Observed<'_>) -> Option<Blocker> {
-        let (state, pod) = (observed.state, &entry.pod);
-        let (name, owner) = (pod.full_name(), subject(state, entry));
+        let state = observed.state;
+        let pod = &entry.pod;
+        let name = pod.full_name();
+        let owner = subject(state, entry);
         let command = |verb: &str| kubectl(&pod.template.namespace, verb, "pod", &pod.name);
         Some(match self {
             Wait::Budget { verdict, .. } => refusal(state, entry, *verdict)?,
@@ -304,7 +310,7 @@ pub fn turned_back(intent: &Intent, record: &Record) -> Vec<Blocker> {
     let refused = intent.goals.iter().filter(|goal| goal.is_refused && goal.pool.rollout.auto_rollback);
     let blockers = refused.filter_map(|goal| {
         let entry = record.pools.get(&goal.pool.name)?;
-        let failure = entry.failure_of(&entry.previous.as_ref()?.name).filter(|it| it.cause.is_some())?;
+        let failure = entry.failure_of(&entry.previous.as_ref()?.name).filter(|failure| failure.cause.is_some())?;
         let fix = "remuda status".to_owned() + &comment("then change the pool, or apply with --retry");
         Some(Blocker { fix, ..canary_failed(&goal.pool.name, entry, failure) })
     });

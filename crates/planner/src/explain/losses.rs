@@ -63,7 +63,7 @@ impl<'a> Losses<'a> {
                 .as_ref()
                 .is_some_and(|(space, name)| state.claim(space, name).is_none_or(|it| !it.is_ephemeral))
         };
-        for volume in state.volumes.values().filter(outlives_its_pod) {
+        for volume in state.node_volumes().filter(outlives_its_pod) {
             match pins.only_node(state, volume) {
                 Some(node) => losses.pinned.entry(node).or_default().push(volume),
                 None if volume.is_on_host => losses.unpinned.push(volume),

@@ -115,7 +115,7 @@ pub(super) fn is_first(pool: &Survey<'_>, stored: Option<&PoolRecord>) -> bool {
 
 /// Where the machines and nodes differ from the settings, as sentences.
 pub(super) fn drift(pool: &Survey<'_>, launch: &Launch) -> Vec<String> {
-    let (outfit, stamp) = (pool.outfit(), launch.stamp());
+    let (outfit, stamp) = (pool.desired_metadata(), launch.stamp());
     let nodes = pool.staying().filter_map(|member| member.node);
     let undressed = nodes.filter(|(_, node)| outfit.as_ref().is_some_and(|it| it.edits_for(node).is_some())).count();
     let unstamped = pool.zones.iter().filter_map(|zone| zone.group).filter(|it| it.owned.stamp != stamp).count();

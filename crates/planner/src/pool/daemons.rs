@@ -9,7 +9,7 @@ use remuda_model::state::{ClusterState, NodeId, WorkloadEntry};
 /// What a DaemonSet puts on a node: its own template, or else that of one of its pods.
 pub fn daemon_template<'a>(state: &'a ClusterState, set: &'a WorkloadEntry) -> Option<&'a Arc<PodTemplate>> {
     let of_pods = || set.classes.iter().map(|id| state.class(*id)).rfind(|class| !class.pods.is_empty());
-    set.object.as_ref().and_then(|it| it.template.as_ref()).or_else(|| of_pods().map(|class| &class.template))
+    set.object.as_ref().and_then(|object| object.template.as_ref()).or_else(|| of_pods().map(|class| &class.template))
 }
 
 /// A DaemonSet that should have a ready pod on this node and has none.

@@ -46,9 +46,12 @@ pub fn expected_node(state: &ClusterState, launch: &Launch, name: &str, zone: &s
 /// A group that does not exist yet has a stand-in name.
 fn group_and_image(launch: &Launch) -> [String; 2] {
     let Launch { pool, generation, succession, .. } = launch;
-    let mut own = succession.predecessors.iter().filter(|it| it.generation.is_some());
-    let kept = own.find(|it| succession.keeps_groups || it.generation.as_ref() == Some(&generation.name));
-    let name = kept.and_then(|it| it.group.rsplit('/').next()).map_or_else(|| format!("remuda-{pool}"), str::to_owned);
+    let mut own = succession.predecessors.iter().filter(|predecessor| predecessor.generation.is_some());
+    let kept =
+        own.find(|predecessor| succession.keeps_groups || predecessor.generation.as_ref() == Some(&generation.name));
+    let name = kept
+        .and_then(|predecessor| predecessor.group.rsplit('/').next())
+        .map_or_else(|| format!("remuda-{pool}"), str::to_owned);
     [name, generation.pins.image.clone()]
 }
 

@@ -2,27 +2,27 @@
 //!
 //! `decide` acts on this and `plan` describes it, so the two cannot disagree.
 
-mod census;
+mod autoscaling;
 mod daemons;
-mod dress;
 mod expected;
-mod ledger;
+mod maintenance;
+mod membership;
+mod metadata;
 mod restored;
 mod rivals;
 mod survey;
 mod target_groups;
-mod upkeep;
 mod working;
 mod zones;
 
-pub use census::{Member, Origin, OwnGroup};
 pub use daemons::{daemon_template, missing_daemon};
-pub(crate) use dress::Outfit;
 pub use expected::{expected_node, vacant_node};
+pub use membership::{Member, Origin, OwnGroup};
+pub(crate) use metadata::DesiredMetadata;
 pub use restored::stale_record;
 pub use rivals::{adoption_of_anothers, claim, namesakes, trespasses};
 pub(crate) use survey::is_dead;
-pub use survey::{Aim, Survey, Turn, ZoneTally, survey};
+pub use survey::{Aim, Survey, Suspension, Turn, ZoneTally, survey};
 pub(crate) use target_groups::TargetGroups;
 pub use working::working_nodes;
 pub(crate) use zones::fullest_zone_first;

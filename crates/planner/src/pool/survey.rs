@@ -1,12 +1,12 @@
-//! Compares a pool's census with its goal.
+//! Compares a pool's membership with its goal.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::census::{self, Census, Member, Origin, OwnGroup};
-use super::upkeep::{is_aged, trusted};
-use super::{Outfit, TargetGroups, fullest_zone_first, level, missing_daemon};
+use super::maintenance::{is_aged, trusted};
+use super::membership::{self, Member, Membership, Origin, OwnGroup};
+use super::{DesiredMetadata, TargetGroups, fullest_zone_first, level, missing_daemon};
 use crate::explain::{Losses, Successor, hold, is_forbidden, must_leave, without_repeats};
 use crate::intent::{Goal, Intent, Listing};
 use remuda_model::api::{Node, Stage};
@@ -31,6 +31,32 @@ pub enum Aim<'a> {
     /// Paused, or no longer in the file.
     Hold,
     Failed(&'a Failure),
+}
+
+/// Why no change to a pool starts or goes on. The file, the flags, the operator and the record each have their way to
+/// say so, and all that acts on a pool reads this.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Suspension {
+    /// The run is limited to other pools. Not even its marks or its orders are touched.
+    LeftOut,
+    /// Its change has to wait. Its count is kept up, and its orders are carried out.
+    Deferred,
+    /// It is paused, or no longer in the file. Its orders are carried out.
+    Paused,
+    /// Its target has failed, or was rolled back.
+    Failed,
+}
+
+impl Suspension {
+    fn of(goal: &Goal, aim: Aim<'_>) -> Option<Suspension> {
+        match aim {
+            _ if goal.is_left_out() => Some(Suspension::LeftOut),
+            _ if goal.held => Some(Suspension::Deferred),
+            Aim::Hold => Some(Suspension::Paused),
+            Aim::Failed(_) => Some(Suspension::Failed),
+            Aim::Launch(_) | Aim::Retreat | Aim::Delete => None,
+        }
+    }
 }
 
 /// The order in which pools get to add and remove nodes.
@@ -64,8 +90,13 @@ impl ZoneTally<'_> {
         zones_in(self.name).count()
     }
 
+    /// Machines that the target's group has been asked for and has not launched.
+    pub fn unfilled(&self) -> u32 {
+        self.group.map_or(0, |group| group.unfilled())
+    }
+
     fn holds(&self, zone: &str) -> bool {
-        self.name == zone || self.name.len() > zone.len() && zones_in(self.name).any(|it| it == zone)
+        self.name == zone || self.name.len() > zone.len() && zones_in(self.name).any(|own| own == zone)
     }
 }
 
@@ -75,6 +106,7 @@ pub struct Survey<'a> {
     pub goal: &'a Goal,
     pub entry: Option<&'a PoolRecord>,
     pub aim: Aim<'a>,
+    pub suspension: Option<Suspension>,
     pub members: Vec<Member<'a>>,
     pub groups: Vec<OwnGroup<'a>>,
     pub zones: Vec<ZoneTally<'a>>,
@@ -87,7 +119,7 @@ pub struct Survey<'a> {
     /// Repairs are due, but too many nodes are unready.
     pub repairs_stopped: bool,
     /// For a pool that is pruned, what the Fleet's other pools launch.
-    heirs: Vec<&'a Launch>,
+    other_launches: Vec<&'a Launch>,
 }
 
 /// Surveys every pool. Also returns the nodes that the Fleet has marked but that are in none.
@@ -98,22 +130,34 @@ pub fn survey<'a>(
     (state, inventory): (&'a ClusterState, &'a Inventory),
     (run_started, now): (Time, Time),
 ) -> (Vec<Survey<'a>>, Vec<&'a Node>) {
-    let (censuses, strays) = census::take(intent, state, inventory);
+    let (memberships, strays) = membership::take(intent, state, inventory);
     let target_groups = TargetGroups::new(state, inventory);
-    let surveys = intent.goals.iter().zip(censuses).map(|(goal, Census { mut members, groups })| {
+    let surveys = intent.goals.iter().zip(memberships).map(|(goal, Membership { mut members, groups })| {
         let entry = record.pools.get(&goal.pool.name);
         members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
-        let (aim, (zones, size, discharged, broken, repairs_stopped)) = (aim_of(goal, entry), Default::default());
+        let aim = aim_of(goal, entry);
         let others = intent.goals.iter().filter(|_| matches!(aim, Aim::Delete));
-        let heirs = others
+        let other_launches = others
             .filter_map(|other| match aim_of(other, record.pools.get(&other.pool.name)) {
                 Aim::Launch(launch) => Some(&**launch),
                 _ => None,
             })
             .collect();
-        let mut survey =
-            Survey { goal, entry, aim, members, groups, zones, size, discharged, broken, repairs_stopped, heirs };
-        survey.discharge(state, (!record.paused).then_some(now));
+        let mut survey = Survey {
+            goal,
+            entry,
+            aim,
+            suspension: Suspension::of(goal, aim),
+            members,
+            groups,
+            zones: Vec::new(),
+            size: 0,
+            discharged: Vec::new(),
+            broken: Vec::new(),
+            repairs_stopped: false,
+            other_launches,
+        };
+        survey.mark_for_scale_down(state, (!record.paused).then_some(now));
         survey.classify(state, &target_groups, run_started);
         survey.share_size();
         survey.choose_excess(state);
@@ -132,7 +176,11 @@ fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
         (Listing::Listed, None) => Aim::Retreat,
         (Listing::Listed, Some(current)) => match entry.and_then(|entry| entry.failure_of(&current.name)) {
             Some(failure) => Aim::Failed(failure),
-            None => goal.launches.iter().find(|it| it.generation.name == current.name).map_or(Aim::Hold, Aim::Launch),
+            None => goal
+                .launches
+                .iter()
+                .find(|launch| launch.generation.name == current.name)
+                .map_or(Aim::Hold, Aim::Launch),
         },
     }
 }
@@ -154,8 +202,29 @@ impl<'a> Survey<'a> {
         if let Aim::Launch(launch) = self.aim { Some(launch) } else { None }
     }
 
-    pub(crate) fn outfit(&self) -> Option<Outfit<'a>> {
-        Outfit::of(self)
+    pub(crate) fn desired_metadata(&self) -> Option<DesiredMetadata<'a>> {
+        DesiredMetadata::of(self)
+    }
+
+    /// See [`Suspension::Deferred`].
+    pub fn is_deferred(&self) -> bool {
+        self.suspension == Some(Suspension::Deferred)
+    }
+
+    /// The fewest ready nodes that the pool may be left with.
+    pub fn fewest_ready(&self) -> u32 {
+        let (_, unavailable) = self.goal.pool.rollout.limits(self.size);
+        if matches!(self.aim, Aim::Retreat) { self.size } else { self.size.saturating_sub(unavailable) }
+    }
+
+    /// Whether a node of the target generation is in service, and stays.
+    pub fn has_serving_target(&self) -> bool {
+        self.staying().any(|member| member.serving)
+    }
+
+    /// Whether it is to have nodes of the target generation, and none is in service yet.
+    pub fn awaits_first_node(&self) -> bool {
+        self.launch().is_some() && self.size > 0 && !self.has_serving_target()
     }
 
     /// Machines that have yet to be asked for.
@@ -175,7 +244,7 @@ impl<'a> Survey<'a> {
 
     /// The most machines that the pool may have.
     pub fn most_machines(&self) -> u32 {
-        self.most_machines_at(self.size, self.progress().map_or(self.alive(), |it| it.start_count))
+        self.most_machines_at(self.size, self.progress().map_or(self.alive(), |progress| progress.start_count))
     }
 
     /// The same, for a change to `size` that began with `start_count` machines.
@@ -186,7 +255,7 @@ impl<'a> Survey<'a> {
     /// Whether the backend's own update has groups left to bring to the target.
     pub fn is_handed_over(&self) -> bool {
         let target = self.launch().map(|launch| &launch.generation.name);
-        let handed_over = self.goal.handed_over.as_ref().filter(|it| Some(*it) == target);
+        let handed_over = self.goal.handed_over.as_ref().filter(|name| Some(*name) == target);
         handed_over.is_some_and(|target| self.groups.iter().any(|own| own.owned.generation != *target))
     }
 
@@ -204,22 +273,26 @@ impl<'a> Survey<'a> {
     pub(crate) fn successor_of(&self, member: &Member<'_>) -> Option<Successor<'_>> {
         match self.aim {
             _ if !member.leaving => None,
-            Aim::Delete => Some(Successor::OtherPools(&self.heirs)),
-            _ => self.launch().filter(|_| !member.in_target && self.size > 0).map(|it| Successor::Generation(it)),
+            Aim::Delete => Some(Successor::OtherPools(&self.other_launches)),
+            _ => {
+                self.launch().filter(|_| !member.in_target && self.size > 0).map(|launch| Successor::Generation(launch))
+            }
         }
     }
 
     /// What would be lost with the machines that go and the labels that change, and is not accepted.
     pub fn losses(&self, state: &ClusterState) -> Vec<Blocker> {
         let going = self.leaving().chain(&self.discharged).filter(|member| member.is_alive());
-        let (mut finder, mut all, accept) = (None, Vec::new(), &self.goal.pool.rollout.drain.accept);
+        let mut finder = None;
+        let mut all = Vec::new();
+        let accept = &self.goal.pool.rollout.drain.accept;
         for (member, (id, _)) in going.filter_map(|member| Some((member, member.node?))) {
             let finder = finder.get_or_insert_with(|| Losses::new(state));
             all.extend(finder.of(id, self.successor_of(member), accept));
         }
-        if let Some(outfit) = self.outfit().filter(|_| !self.goal.held) {
+        if let Some(desired) = self.desired_metadata().filter(|_| !self.is_deferred()) {
             let own = self.staying().filter(|member| member.in_target);
-            let changing = own.filter_map(|member| Some((member, outfit.edits_for(member.node?.1)?)));
+            let changing = own.filter_map(|member| Some((member, desired.edits_for(member.node?.1)?)));
             all.extend(changing.flat_map(|(member, edits)| member.lost_by(&edits, state, accept)));
         }
         without_repeats(all)
@@ -232,24 +305,30 @@ impl<'a> Survey<'a> {
 
     /// Whether this is one of the target generation's groups, in one of the pool's zones.
     pub fn is_target(&self, group: &OwnGroup<'_>) -> bool {
-        self.zones.iter().any(|zone| zone.group.is_some_and(|it| it.group.id == group.group.id))
+        self.zone_of(group).is_some()
+    }
+
+    /// The zone of one of the target generation's groups.
+    pub fn zone_of(&self, group: &OwnGroup<'_>) -> Option<&ZoneTally<'a>> {
+        self.zones.iter().find(|zone| zone.group.is_some_and(|own| own.group.id == group.group.id))
     }
 
     /// Whether an autoscaled pool's groups add up to its range. Always so for a pool of fixed size.
     pub fn has_its_range(&self) -> bool {
         let (true, Size::Range { min, max }) = (self.has_ranges(), self.goal.pool.settings.size) else { return true };
-        let groups = self.zones.iter().filter_map(|zone| zone.group).map(|it| it.group);
-        (groups.clone().map(|it| it.min).sum(), groups.map(|it| it.max).sum()) == (min, max)
+        let groups = self.zones.iter().filter_map(|zone| zone.group).map(|own| own.group);
+        (groups.clone().map(|group| group.min).sum(), groups.map(|group| group.max).sum()) == (min, max)
     }
 
     /// When the pool gets to add and remove nodes, or `None` if it need not.
     pub fn turn(&self) -> Option<Turn> {
         let leaving = self.leaving().next().is_some();
         match self.aim {
-            _ if self.goal.held => None,
-            Aim::Hold | Aim::Failed(_) => None,
+            _ if self.suspension.is_some() => None,
             Aim::Delete => (!self.members.is_empty()).then_some(Turn::Prune),
-            _ if leaving && self.size < self.progress().map_or(self.alive(), |it| it.start_count) => Some(Turn::Shrink),
+            _ if leaving && self.size < self.progress().map_or(self.alive(), |progress| progress.start_count) => {
+                Some(Turn::Shrink)
+            }
             _ if leaving || self.is_handed_over() => Some(Turn::Roll),
             _ => (self.deficit() > 0 && !self.is_ordered() || self.progress().is_some()).then_some(Turn::Grow),
         }
@@ -266,72 +345,80 @@ impl<'a> Survey<'a> {
     fn classify(&mut self, state: &ClusterState, target_groups: &TargetGroups<'_>, run_started: Time) {
         let target = self.launch().map(|launch| launch.generation.name.as_str());
         for name in self.launch().map_or(&[][..], |launch| &launch.spans) {
-            let here = |it: &&OwnGroup<'_>| it.owned.zone == *name && Some(it.owned.generation.as_str()) == target;
+            let here = |own: &&OwnGroup<'_>| own.owned.zone == *name && Some(own.owned.generation.as_str()) == target;
             let group = self.groups.iter().find(here).copied();
             let kept = group.map_or(0, |group| group.unfilled());
             self.zones.push(ZoneTally { name, listed: true, group, kept, ..ZoneTally::default() });
         }
-        let (started, join_timeout) = (self.progress().map(|it| it.started), self.goal.pool.rollout.join_timeout);
-        let (held, max_age) = (self.goal.held, self.goal.pool.upkeep.max_node_age);
+        let started = self.progress().map(|progress| progress.started);
+        let join_timeout = self.goal.pool.rollout.join_timeout;
+        let max_age = self.goal.pool.upkeep.max_node_age;
+        let is_deferred = self.is_deferred();
         for index in 0..self.members.len() {
             let mut member = self.members[index];
             member.zone = self.zone_named(member.real_zone());
             let zone = &mut self.zones[member.zone];
-            member.in_target =
-                zone.group.is_some_and(|it| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, it.owned)));
+            member.in_target = zone.group.is_some_and(
+                |zone_group| matches!(member.origin, Origin::Own(own) if std::ptr::eq(own, zone_group.owned)),
+            );
 
             let launched = member.machine.map(|machine| machine.launched).unwrap_or_default();
             // Clouds give launch times to the second.
-            member.is_new =
-                member.origin != Origin::Foreign && started.is_some_and(|it| launched + Duration::from_secs(1) > it);
-            let on_trial =
+            member.is_new = member.origin != Origin::Foreign
+                && started.is_some_and(|started| launched + Duration::from_secs(1) > started);
+            let is_unproven =
                 member.is_new && member.stage != Some(Stage::Serving) && (member.in_target || target.is_none());
             let has_daemons = || member.node.is_some_and(|(id, node)| missing_daemon(state, id, node).is_none());
-            let is_healthy = || member.machine.is_none_or(|it| target_groups.awaited(&it.id).is_none());
-            let joined = member.is_ready() && (!on_trial || has_daemons() && (member.is_in_flight() || is_healthy()));
-            member.joining = !joined && (on_trial || member.node.is_none()) && started.is_some();
+            let is_healthy = || member.machine.is_none_or(|machine| target_groups.awaited(&machine.id).is_none());
+            let joined =
+                member.is_ready() && (!is_unproven || has_daemons() && (member.is_in_flight() || is_healthy()));
+            member.joining = !joined && (is_unproven || member.node.is_none()) && started.is_some();
             let given_up = member.joining && launched + join_timeout <= run_started;
 
             member.serving = joined && !member.is_in_flight();
             // Ages count from the start, or a long rollout would never end.
-            member.is_aged = member.machine.is_some_and(|it| is_aged(it, max_age, started.unwrap_or(run_started)));
-            let is_spent = given_up || member.is_aged || member.machine.is_some_and(|it| it.stopped);
-            member.leaving = !held && !self.goal.pool.paused && member.stage == Some(Stage::Removing)
-                || match self.aim {
-                    _ if held => false,
-                    Aim::Launch(_) => !member.in_target || is_spent,
-                    Aim::Retreat => member.origin != Origin::Foreign && !joined,
-                    Aim::Delete => true,
-                    Aim::Hold | Aim::Failed(_) => false,
-                };
+            member.is_aged =
+                member.machine.is_some_and(|machine| is_aged(machine, max_age, started.unwrap_or(run_started)));
+            let is_spent = given_up || member.is_aged || member.machine.is_some_and(|machine| machine.stopped);
+            let is_being_removed = member.stage == Some(Stage::Removing);
+            member.leaving = match (self.suspension, self.aim) {
+                (Some(Suspension::Failed), _) => is_being_removed,
+                (Some(_), _) => false,
+                (None, Aim::Launch(_)) => is_being_removed || !member.in_target || is_spent,
+                (None, Aim::Retreat) => is_being_removed || member.origin != Origin::Foreign && !joined,
+                (None, _) => true,
+            };
             zone.alive += u32::from(member.is_alive());
             zone.serving += u32::from(member.serving);
-            zone.kept += u32::from((member.in_target || held) && member.is_alive() && !member.leaving);
+            zone.kept += u32::from((member.in_target || is_deferred) && member.is_alive() && !member.leaving);
             self.members[index] = member;
         }
     }
 
     /// Works out the pool's size, and each zone's share of it.
     fn share_size(&mut self) {
-        let (listed, progress) = (self.zones.iter().filter(|zone| zone.listed).count(), self.caught_up());
-        let unfilled = |zone: &ZoneTally<'_>| zone.group.map_or(0, |group| group.unfilled());
+        let listed = self.zones.iter().filter(|zone| zone.listed).count();
+        let progress = self.caught_up();
         let mut shares = vec![0; listed];
         self.size = match (self.aim, self.goal.pool.settings.size) {
             (Aim::Delete, _) => 0,
             (_, Size::Fixed(size)) => size,
             (_, Size::Range { min, max }) => {
-                let ordered = self.orders().map(|it| &it.targets).filter(|it| !it.is_empty());
-                let ledger = progress.as_ref().map(|it| ordered.unwrap_or(&it.live_target)).filter(|it| !it.is_empty());
-                let live = |zone: &ZoneTally<'_>| match ledger {
-                    Some(ledger) => ledger.get(zone.name).copied().unwrap_or(0),
+                let ordered = self.orders().map(|orders| &orders.targets).filter(|targets| !targets.is_empty());
+                let targets = progress
+                    .as_ref()
+                    .map(|progress| ordered.unwrap_or(&progress.live_target))
+                    .filter(|targets| !targets.is_empty());
+                let live = |zone: &ZoneTally<'_>| match targets {
+                    Some(targets) => targets.get(zone.name).copied().unwrap_or(0),
                     // An autoscaler names each machine that it wants gone, so no other is one too many.
                     None if ordered.is_some() => {
-                        zone.alive.max(ordered.and_then(|it| it.get(zone.name)).map_or(0, |it| *it))
+                        zone.alive.max(ordered.and_then(|targets| targets.get(zone.name)).map_or(0, |target| *target))
                     }
-                    None => zone.alive + unfilled(zone),
+                    None => zone.alive + zone.unfilled(),
                 };
                 shares = self.zones[..listed].iter().map(live).collect();
-                let total = ledger.map_or_else(|| self.zones.iter().map(live).sum(), |it| it.values().sum());
+                let total = targets.map_or_else(|| self.zones.iter().map(live).sum(), |targets| targets.values().sum());
                 u32::min(total, max).max(min)
             }
         };
@@ -345,19 +432,19 @@ impl<'a> Survey<'a> {
         let weight = |place: usize| {
             let zone = places[place];
             // Nodes that were chosen to go must not be counted on, or the choice would change as they leave.
-            let here = self.staying().filter(|it| it.zone == zone);
-            let kept = zones[zone].kept - here.clone().filter(|it| it.is_in_flight()).count() as u32;
-            let chosen = here.filter(|it| matches!(it.stage, Some(Stage::Waiting | Stage::Reopened))).count() as u32;
+            let here = self.staying().filter(|member| member.zone == zone);
+            let kept = zones[zone].kept - here.clone().filter(|member| member.is_in_flight()).count() as u32;
+            let chosen =
+                here.filter(|member| matches!(member.stage, Some(Stage::Waiting | Stage::Reopened))).count() as u32;
             // A span's second zone has an odd node only if its first has one.
-            let even = base * width(zone) as u32 + (place - places.partition_point(|it| *it < zone)) as u32;
+            let even = base * width(zone) as u32 + (place - places.partition_point(|other| *other < zone)) as u32;
             // Nor may it change with a listing that is too old to show a launch.
-            let is_promised = progress.as_ref().and_then(|it| it.live_target.get(zones[zone].name)) > Some(&even);
-            u32::from(kept - chosen > even) << 31
-                | u32::from(kept > even) << 30
-                | u32::from(is_promised) << 29
-                | (zones[zone].alive - zones[zone].kept.min(zones[zone].alive) + kept).min(1 << 28)
+            let is_promised =
+                progress.as_ref().and_then(|progress| progress.live_target.get(zones[zone].name)) > Some(&even);
+            let old = zones[zone].alive.saturating_sub(zones[zone].kept);
+            (kept - chosen > even, kept > even, is_promised, old + kept)
         };
-        let weights: Vec<u32> = (0..places.len()).map(weight).collect();
+        let weights: Vec<_> = (0..places.len()).map(weight).collect();
         shares.resize(places.len(), 0);
         level(&mut shares, self.size, |place| weights[place]);
         for (zone, share) in places.into_iter().zip(shares) {
@@ -367,39 +454,41 @@ impl<'a> Survey<'a> {
 
     /// Picks which of our own machines go where there are more than wanted.
     fn choose_excess(&mut self, state: &ClusterState) {
-        if self.goal.held {
+        if self.is_deferred() {
             return;
         }
         if matches!(self.aim, Aim::Retreat) {
             // A drain that has begun is called off if the node turns out to be needed.
-            let draining = self.members.iter().filter(|it| it.is_ready() && it.is_in_flight() && !it.leaving);
-            let draining = draining.filter(|it| it.origin != Origin::Foreign).count() as u32;
+            let draining =
+                self.members.iter().filter(|member| member.is_ready() && member.is_in_flight() && !member.leaving);
+            let draining = draining.filter(|member| member.origin != Origin::Foreign).count() as u32;
             let excess = (self.serving() + draining).saturating_sub(self.size);
-            self.dismiss(state, excess, |member| member.origin != Origin::Foreign);
+            self.mark_leaving(state, excess, |member| member.origin != Origin::Foreign);
         }
         for index in 0..self.zones.len() {
             let zone = &self.zones[index];
-            let launched = zone.kept - zone.group.map_or(0, |group| group.unfilled());
+            let launched = zone.kept - zone.unfilled();
             let excess = launched.saturating_sub(zone.want);
             self.zones[index].kept -= excess;
-            self.dismiss(state, excess, |member| member.zone == index && member.in_target);
+            self.mark_leaving(state, excess, |member| member.zone == index && member.in_target);
         }
     }
 
     /// Marks `count` members as leaving: first those already on their way, then the easiest to empty.
-    fn dismiss(&mut self, state: &ClusterState, count: u32, eligible: impl Fn(&Member<'_>) -> bool) {
+    fn mark_leaving(&mut self, state: &ClusterState, count: u32, eligible: impl Fn(&Member<'_>) -> bool) {
         if count == 0 {
             return;
         }
         let policy = &self.goal.pool.rollout.drain;
         let mut candidates: Vec<&mut Member<'_>> =
-            self.members.iter_mut().filter(|it| it.is_alive() && !it.leaving && eligible(it)).collect();
+            self.members.iter_mut().filter(|member| member.is_alive() && !member.leaving && eligible(member)).collect();
         let mut losses = Losses::new(state);
         candidates.sort_by_cached_key(|member| {
             let has_data = member.node.is_some_and(|(id, _)| !losses.of(id, None, &policy.accept).is_empty());
             let chosen = matches!(member.stage, Some(Stage::Waiting | Stage::Reopened));
             let pods = member.node.into_iter().flat_map(|(id, _)| state.pods_on(id));
-            let (mut held, mut moving) = (false, 0);
+            let mut held = false;
+            let mut moving = 0;
             for entry in pods.filter(|entry| must_leave(state, entry, policy)) {
                 moving += 1;
                 held |= is_forbidden(entry, policy)
@@ -408,8 +497,10 @@ impl<'a> Survey<'a> {
             }
             (Reverse((member.is_in_flight(), chosen)), has_data, member.is_ready(), held, moving, member.name())
         });
-        let settled =
-            candidates.iter().take_while(|it| it.stage.is_some_and(Stage::is_leaving) || !it.is_ready()).count();
+        let settled = candidates
+            .iter()
+            .take_while(|member| member.stage.is_some_and(Stage::is_leaving) || !member.is_ready())
+            .count();
         if self.zones.iter().any(|zone| zone.width() > 1) {
             fullest_zone_first(&mut candidates[settled..], |member| member.real_zone());
         }

@@ -30,12 +30,12 @@ struct TargetGroup<'a> {
 
 impl<'a> TargetGroups<'a> {
     pub fn new(state: &'a ClusterState, inventory: &'a Inventory) -> Self {
-        let balanced = inventory.machines.iter().filter(|it| !it.targets.is_empty() && !it.terminating);
-        let machines = FxHashMap::from_iter(balanced.map(|it| (it.id.as_str(), it)));
+        let balanced = inventory.machines.iter().filter(|machine| !machine.targets.is_empty() && !machine.terminating);
+        let machines = FxHashMap::from_iter(balanced.map(|machine| (machine.id.as_str(), machine)));
         let node_of = |machine: &str| state.node_of_machine(machine);
         let stage_of = |machine: &str| Some(node_of(machine)?.1.marks.as_ref()?.stage);
         let mut groups: BTreeMap<&str, TargetGroup<'_>> = BTreeMap::new();
-        let statuses = || machines.values().flat_map(|it| &it.targets);
+        let statuses = || machines.values().flat_map(|machine| &machine.targets);
         for TargetStatus { target, health, .. } in statuses() {
             let group = groups.entry(&target.target_group).or_default();
             match (health, stage_of(&target.machine)) {
@@ -47,15 +47,16 @@ impl<'a> TargetGroups<'a> {
             }
         }
         for group in groups.values_mut() {
-            let hosts = Vec::from_iter(group.healthy.iter().filter_map(|it| Some(node_of(it)?.0)));
+            let hosts = Vec::from_iter(group.healthy.iter().filter_map(|machine| Some(node_of(machine)?.0)));
             let pods = hosts.iter().take(1).flat_map(|id| state.pods_on(*id));
-            let listening = pods.map(|entry| state.class(entry.class)).filter(|it| listens_on_node(state, it));
+            let listening = pods.map(|entry| state.class(entry.class)).filter(|entry| listens_on_node(state, entry));
             let is_everywhere = |workload: &WorkloadId| hosts.iter().all(|id| runs(state, *id, *workload));
             group.listeners = listening.filter_map(|class| class.workload).filter(is_everywhere).collect();
         }
         let mut all = TargetGroups { state, machines: FxHashMap::default(), groups };
-        let is_new = |it: &&TargetStatus| matches!(stage_of(&it.target.machine), Some(Stage::Joining | Stage::Serving));
-        for status in Vec::from_iter(statuses().filter(is_new).filter(|it| all.is_awaited(it))) {
+        let is_new =
+            |status: &&TargetStatus| matches!(stage_of(&status.target.machine), Some(Stage::Joining | Stage::Serving));
+        for status in Vec::from_iter(statuses().filter(is_new).filter(|status| all.is_awaited(status))) {
             let group = all.groups.entry(&status.target.target_group).or_default();
             group.is_catching_up = !group.listeners.is_empty();
         }
@@ -72,7 +73,8 @@ impl<'a> TargetGroups<'a> {
     fn is_awaited(&self, TargetStatus { target, health, .. }: &TargetStatus) -> bool {
         let Some(group) = self.groups.get(target.target_group.as_str()) else { return false };
         let node = self.state.node_of_machine(&target.machine);
-        let has_listeners = || group.listeners.iter().all(|it| node.is_some_and(|(id, _)| runs(self.state, id, *it)));
+        let has_listeners =
+            || group.listeners.iter().all(|workload| node.is_some_and(|(id, _)| runs(self.state, id, *workload)));
         matches!(health, TargetHealth::Unhealthy(_) | TargetHealth::Absent)
             && !group.healthy.is_empty()
             && has_listeners()
@@ -80,12 +82,20 @@ impl<'a> TargetGroups<'a> {
 
     /// The targets that a machine has yet to give up.
     pub fn registered(&self, machine: &str) -> impl Iterator<Item = &'a TargetStatus> + use<'a> {
-        self.machines.get(machine).copied().into_iter().flat_map(|it| &it.targets).filter(|it| it.is_registered())
+        self.machines
+            .get(machine)
+            .copied()
+            .into_iter()
+            .flat_map(|machine| &machine.targets)
+            .filter(|status| status.is_registered())
     }
 
     /// A healthy target of this machine's that its group cannot spare until others have finished their move.
     pub fn needed(&self, machine: &str) -> Option<&'a Target> {
-        let healthy = self.registered(machine).filter(|it| it.health == TargetHealth::Healthy).map(|it| &it.target);
+        let healthy = self
+            .registered(machine)
+            .filter(|status| status.health == TargetHealth::Healthy)
+            .map(|status| &status.target);
         healthy.into_iter().find(|target| {
             self.groups.get(target.target_group.as_str()).is_some_and(|group| {
                 let all = group.healthy.len() + group.out.len();
@@ -111,9 +121,10 @@ impl<'a> TargetGroups<'a> {
 fn listens_on_node(state: &ClusterState, class: &Class) -> bool {
     let template = &class.template;
     let services = state.services.get(&template.namespace).into_iter().flat_map(|all| all.values());
-    let mut local = services.filter(|it| it.local && it.kind != ServiceKind::Internal && !it.selector.is_empty());
+    let mut local = services
+        .filter(|service| service.local && service.kind != ServiceKind::Internal && !service.selector.is_empty());
     !class.stays_with_node
-        && (template.containers.iter().any(|it| !it.host_ports.is_empty())
+        && (template.containers.iter().any(|container| !container.host_ports.is_empty())
             || local.any(|service| has_all(&template.labels, &service.selector)))
 }
 

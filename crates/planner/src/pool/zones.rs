@@ -2,9 +2,10 @@
 
 /// Moves `counts` to sum to `total`: adds to the lowest, or takes from the highest.
 /// On a tie the zone with the higher `weight`, and then the earlier one, ends up with more.
-pub fn level(counts: &mut [u32], total: u32, weight: impl Fn(usize) -> u32) {
+pub fn level<W: Ord>(counts: &mut [u32], total: u32, weight: impl Fn(usize) -> W) {
     let rank = |counts: &[u32], zone: usize| (counts[zone], std::cmp::Reverse(weight(zone)), zone);
-    let (zones, mut sum) = (counts.len() as u64, counts.iter().copied().map(u64::from).sum::<u64>());
+    let zones = counts.len() as u64;
+    let mut sum = counts.iter().copied().map(u64::from).sum::<u64>();
     if sum == 0 && zones > 0 {
         counts.fill((u64::from(total) / zones) as u32);
         sum = u64::from(counts[0]) * zones;

@@ -136,7 +136,8 @@ fn rest_of(state: &ClusterState, limiter: Limiter) -> u64 {
 
 /// The disruptions that a budget allows if every pod that it has or may get is ready.
 fn budget_at_its_best(state: &ClusterState, id: BudgetId, policy: &DrainPolicy) -> Option<u32> {
-    let (entry, allowance) = (state.budget(id), state.allowance(id));
+    let entry = state.budget(id);
+    let allowance = state.allowance(id);
     let mut pods: u32 = entry.classes.iter().map(|class| state.class(*class).pods.len() as u32).sum();
     for workload in entry.workloads().map(|id| state.workload(id)) {
         // New nodes and second replicas bring it more pods.

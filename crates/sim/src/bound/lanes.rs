@@ -37,7 +37,8 @@ impl Lanes {
     pub fn finish_of(&self, jobs: usize) -> u64 {
         let sums = &self.sums[..self.sums.len().min(jobs + 1)];
         let (Some((first, _)), [_, .., all]) = (self.openings.first(), sums) else { return 0 };
-        let (mut too_soon, mut enough) = (*first, first + all - self.rest);
+        let mut too_soon = *first;
+        let mut enough = first + all - self.rest;
         while too_soon < enough {
             let middle = too_soon.midpoint(enough);
             if self.may_fit(sums, middle) { enough = middle } else { too_soon = middle + 1 }
@@ -58,7 +59,8 @@ impl Lanes {
 
 /// Whether lanes with this much room, the roomiest first, may hold the jobs that these running sums stand for.
 fn may_hold(rooms: &[(u64, usize)], sums: &[u64]) -> bool {
-    let (jobs, shortest) = (sums.len() - 1, |count: usize| sums[count] - sums[0]);
+    let jobs = sums.len() - 1;
+    let shortest = |count: usize| sums[count] - sums[0];
     let most_in = |room: u64| sums.partition_point(|sum| sum - sums[0] <= room) - 1;
     let usable = || rooms.iter().filter(|(room, _)| most_in(*room) > 0);
     let places = |cap: usize| usable().map(|(room, lanes)| most_in(*room).min(cap) * lanes).sum::<usize>();
@@ -99,7 +101,8 @@ mod tests {
 
     #[test]
     fn no_packing_beats_the_bound_and_most_meet_it() {
-        let (mut random, mut met) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut met = 0;
         for _ in 0..2000 {
             let mut openings: Vec<_> = (0..random.usize(1..4)).map(|_| random.u64(0..4) * 20).collect();
             let jobs: Vec<_> = (0..random.usize(1..8)).map(|_| random.u64(0..6) * 9).collect();

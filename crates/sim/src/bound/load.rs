@@ -149,7 +149,8 @@ impl Load {
         let mut emptied = self.emptying(policy, wider).into_iter().max().unwrap_or(0);
         let mut recovered = self.nodes.iter().map(|node| node.until(wait, |it| it.awaited)).max().unwrap_or(0);
         for ChainLoad { queue, quickest, .. } in &self.chains {
-            let (lead, at_once) = (quickest.lead(wait), queue.at_once(policy, wider));
+            let lead = quickest.lead(wait);
+            let at_once = queue.at_once(policy, wider);
             emptied = emptied.max(lead + queue.until_last(at_once) + u64::from(quickest.gone));
             if quickest.awaited > 0 {
                 recovered = recovered.max(lead + queue.total(at_once));

@@ -79,7 +79,8 @@ pub(super) fn quickest_probe(
     {
         return None;
     }
-    let (mut quickest, mut waits) = (u64::MAX, old().all(|(_, node)| !node.is_out_of_load_balancers()));
+    let mut quickest = u64::MAX;
+    let mut waits = old().all(|(_, node)| !node.is_out_of_load_balancers());
     for entry in candidates() {
         quickest = quickest.min(if is_whole(state, entry) { timing.start_of(state, entry.class).as_secs() } else { 0 });
         waits &= !skippers[entry.class.index()];

@@ -156,7 +156,8 @@ impl Bottleneck {
 /// together, and the others `parallel` at a time, so a turn lasts at least as long as its pools packed into that
 /// many lanes. A pool does not wait for its moved pods, but the run does.
 fn in_turn(pools: &[(Turn, Ends)], parallel: u64) -> u64 {
-    let (mut clock, mut recovered) = (0, 0);
+    let mut clock = 0;
+    let mut recovered = 0;
     for turn in pools.chunk_by(|a, b| a.0 == b.0) {
         let width = if turn[0].0 == Turn::Grow { turn.len() } else { turn.len().min(parallel.max(1) as usize) };
         let mut start = clock;

@@ -116,7 +116,8 @@ impl PoolWork {
 
     pub(super) fn ends(&self, rollout: &Rollout, wider: Wider) -> Ends {
         let (surge, unavailable) = rollout.limits(self.size);
-        let (floor, wait) = (self.size.saturating_sub(unavailable), rollout.drain.load_balancer_wait.as_secs());
+        let floor = self.size.saturating_sub(unavailable);
+        let wait = rollout.drain.load_balancer_wait.as_secs();
         let arrival = self.boot + self.daemons[usize::from(floor > 0 && self.serving > unavailable)];
         let emptying = self.load.emptying(&rollout.drain, wider).into_iter().zip(&self.load.nodes);
         let jobs: Vec<u64> =
@@ -158,7 +159,8 @@ impl PoolWork {
         }
 
         let lanes = Lanes::new(early, jobs, arrival);
-        let (old, followed) = (self.load.nodes.len(), (self.launches - places) as usize);
+        let old = self.load.nodes.len();
+        let followed = (self.launches - places) as usize;
         let mut finished = lanes.finish_of(old).max(passed);
         if self.launches > 0 {
             let is_after_trial = self.launches > 1 || !self.is_fresh;
@@ -178,7 +180,8 @@ impl PoolWork {
         ends.recovered = recoveries.iter().rev().zip(starts).map(|(time, start)| start + time).max().unwrap_or(0);
 
         for chain in &self.load.chains {
-            let (at_once, mut left) = (chain.queue.at_once(&rollout.drain, wider), chain.queue.pods);
+            let at_once = chain.queue.at_once(&rollout.drain, wider);
+            let mut left = chain.queue.pods;
             // Before a drain starts, only the pods of the nodes before it can have moved: at best, the fullest nodes.
             for (share, start) in chain.shares.iter().zip(starts) {
                 let last_eviction = start + chain.quickest.lead(wait) + chain.queue.span(left, at_once);

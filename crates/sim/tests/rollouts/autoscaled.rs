@@ -80,9 +80,9 @@ fn what_the_autoscaler_adds_after_a_failed_canary_is_kept() {
         assert!(it.scale_up("main", 'c', false, 3));
         it.pass(86_400);
     });
-    let mended = "size: {min: 3, max: 12}, disk: {sizeGiB: 90}";
-    assert_eq!(site.plan(mended).pools[0].launches, 10);
-    site.apply(mended).done();
+    let fixed = "size: {min: 3, max: 12}, disk: {sizeGiB: 90}";
+    assert_eq!(site.plan(fixed).pools[0].launches, 10);
+    site.apply(fixed).done();
     assert_eq!(site.zone_counts(), [4, 2, 4]);
 }
 

@@ -119,7 +119,7 @@ fn a_failed_generation_is_tried_again_only_with_retry() {
     let mut site = shop();
     site.spoil(REPLACED, |it| &mut it.never_join);
     site.apply(REPLACED);
-    site.mend();
+    site.fix();
     let run = site.apply(REPLACED);
     run.blocked_by(BlockReason::CanaryFailed);
     assert_eq!((run.launched(), run.seconds()), (0, 0));

@@ -106,7 +106,7 @@ fn nor_does_clearing_go_on_once_the_file_has_come_to_shrink_the_pool() {
     assert_eq!((run.count("evicted"), site.ready("web")), (4, 4));
 }
 
-/// Two pools roll side by side, and the first one's DaemonSets never start. Then it is mended, and tried again.
+/// Two pools roll side by side, and the first one's DaemonSets never start. Then it is fixed, and tried again.
 fn retry_beside_another_rollout(limits: &str) {
     let pools = |gib: u32| {
         let disk = format!("disk: {{sizeGiB: {gib}}}");
@@ -120,7 +120,7 @@ fn retry_beside_another_rollout(limits: &str) {
     site.apply(&pools(50)).blocked_by(BlockReason::CanaryFailed);
     let is_on_bad_node = |pod: &&Pod| site.node(pod.node.as_ref().unwrap()).label(names::GENERATION) == Some(&bad);
     assert_eq!(site.pods("web").into_iter().filter(is_on_bad_node).count(), 0);
-    site.mend();
+    site.fix();
     site.options.retry = true;
     site.apply(&pools(50)).done();
 }

@@ -1,5 +1,6 @@
-//! A pool so large that most decisions are made between surveys.
+//! A pool so large that the loop limits how often it decides.
 
+use remuda_model::event::Event;
 use remuda_model::finding::BlockReason;
 
 use crate::harness::{App, Site, When, foreign};
@@ -11,7 +12,7 @@ const PODS: usize = 60;
 fn large() -> Site {
     let names = ['a', 'b', 'c'].iter().cycle().zip(0..NODES).map(|(zone, index)| format!("{zone}{index}"));
     let mut site = Site::of(names.map(|name| foreign(&name)));
-    // A start time in fractions of a second puts most changes of pods between two surveys.
+    // With a start time in fractions of a second, pods change many times in each.
     site.sim.cluster.timing().start = std::time::Duration::from_millis(2300);
     site.running(App::new("web", 30).max_unavailable("1").one_per_node().behind_load_balancer(false))
         .running(App::new("paced", 24))
@@ -29,9 +30,9 @@ fn a_pause_stops_evictions_at_once() {
     let mut site = large();
     site.during(When::After("evicted", 20), |it| it.set_paused(true));
     let run = site.apply(POOL);
-    let story = run.story();
-    let (_, after) = story.split_once("s paused").unwrap();
-    assert!(run.count("evicted") < PODS && !after.contains("evicted"), "{story}");
+    let paused = run.events.iter().position(|(_, event)| *event == Event::Paused).unwrap();
+    let evicts_after = run.events[paused..].iter().any(|(_, event)| matches!(event, Event::Evicted { .. }));
+    assert!(run.count("evicted") < PODS && !evicts_after, "{}", run.story());
     assert!(site.nodes().iter().all(|node| !node.unschedulable || !node.is_ready()));
 }
 

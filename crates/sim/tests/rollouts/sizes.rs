@@ -115,7 +115,7 @@ fn a_sold_out_zone_blocks_with_its_old_nodes_in_service() {
     let run = site.apply(pools);
     assert!(run.blocked_by(BlockReason::LaunchFailed).message.contains("no capacity in eu-west-1c"));
     assert_eq!((site.zone_counts(), site.ready("web")), ([1, 1, 1], 6));
-    site.mend();
+    site.fix();
     assert_eq!(site.apply(pools).done().launched(), 0);
 }
 

@@ -48,11 +48,14 @@ proptest! {
     ) {
         let mut state = cluster(&NODES);
         for (index, (kind, millis, nodes)) in workloads.iter().enumerate() {
-            let (name, nodes) = (format!("w{index}"), nodes.iter().map(|it| NODES[*it]).collect::<Vec<_>>());
+            let name = format!("w{index}");
+            let nodes = nodes.iter().map(|it| NODES[*it]).collect::<Vec<_>>();
             state.deploy(&name, &nodes, |it| shape(it, &name, *kind, *millis));
         }
         changes.iter().for_each(|(node, kind)| disturb(&mut state, NODES[*node], *kind));
-        let (mut placer, mut real, mut pods) = (Placer::new(&state), state.clone(), state.pods().collect::<Vec<_>>());
+        let mut placer = Placer::new(&state);
+        let mut real = state.clone();
+        let mut pods = state.pods().collect::<Vec<_>>();
         for (step, index) in steps {
             if pods.is_empty() {
                 break;

@@ -9,7 +9,8 @@ use crate::state::ClusterState;
 
 /// The nodes that a pod's replacement would fit.
 fn fitting<'s>(state: &'s ClusterState, pod: &str) -> Vec<&'s str> {
-    let (mut placer, pod) = (Placer::new(state), state.named(pod));
+    let mut placer = Placer::new(state);
+    let pod = state.named(pod);
     placer.vacate(pod);
     let nodes: Vec<_> = state.nodes().filter(|(id, _)| placer.fits(pod, *id)).map(|it| it.1.name.as_str()).collect();
     assert_eq!(placer.best(pod).is_some(), !nodes.is_empty());

@@ -61,9 +61,10 @@ fn a_cordon_can_be_imagined_away() {
     state.fill("web", &["a1", "a2"], 3000);
     let nodes = ["a2", "a1", "a3"].map(|name| state.id(name));
     nodes.iter().for_each(|id| state.update_node(*id, |it| it.unschedulable = true));
-    let (mut placer, pod) = (Placer::new(&state), state.named("web-0"));
+    let mut placer = Placer::new(&state);
+    let pod = state.named("web-0");
     assert_eq!(placer.first_fit_if_uncordoned(pod, &nodes), Some(state.id("a1")));
-    assert!(placer.fits_if_uncordoned(pod, state.id("a3")));
+    assert_eq!(placer.first_fit_if_uncordoned(pod, &nodes[2..]), Some(state.id("a3")));
     assert_eq!(placer.best(pod), None);
 }
 

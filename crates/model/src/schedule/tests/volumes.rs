@@ -14,7 +14,8 @@ fn with_database() -> ClusterState {
 }
 
 fn add_class(state: &mut ClusterState, provisioner: &str, waits_for_pod: bool) {
-    let (name, allowed_topologies) = ("fast".to_owned(), vec![node_term(ZONE, "b")]);
+    let name = "fast".to_owned();
+    let allowed_topologies = vec![node_term(ZONE, "b")];
     let class = StorageClass { name, provisioner: provisioner.to_owned(), waits_for_pod, allowed_topologies };
     state.put(Object::StorageClass(Box::new(class)));
 }
@@ -86,7 +87,8 @@ fn attach_limits_count_pods_and_attachments_but_a_shared_volume_once() {
         state.put(Object::AttachLimits(AttachLimits { node, drivers: [("disk".to_owned(), Some(1))].into() }));
     }
     assert_eq!(fitting(&state, "db-0"), ["a1", "b1", "c1"]);
-    let (node, volume) = ("c1".to_owned(), Some("left".to_owned()));
+    let node = "c1".to_owned();
+    let volume = Some("left".to_owned());
     state.put(Object::Attachment(Attachment { name: "it".to_owned(), node, driver: "disk".to_owned(), volume }));
     assert_eq!(fitting(&state, "db-0"), ["a1", "b1"]);
 }

@@ -1,32 +1,32 @@
 //! What must be true once a run has ended.
 
-use remuda_engine::Outcome;
+use remuda_engine::{Fault, Outcome};
 use remuda_model::api::{Node, Readiness, Stage};
 use remuda_model::fleet::{Pool, Size};
 use remuda_sim::View;
 
 use super::machines::{alive_in, generation_of, group_of, groups_of, is_behind, node_of};
-use super::pods::{has_ended, is_fixture};
+use super::pods::{has_ended, stays_with_node};
 use super::traffic::is_excluded;
-use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, has_failed, includes, is_handed_over, target_of};
+use super::{Allowance, Checker, Rule, RunSpec, all_nodes, all_pods, has_failed, includes, is_handed_over, target_of};
 
 /// What both remuda and a person may set on a node.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Switches {
+pub(super) struct NodeFlags {
     cordoned: bool,
-    shielded: bool,
+    scale_down_disabled: bool,
     excluded: bool,
-    repels: bool,
+    has_own_taint: bool,
 }
 
-impl Switches {
-    fn of(node: &Node) -> Switches {
-        let repels = node.taints.iter().any(|taint| taint.key.starts_with("remuda.dev/"));
-        Switches {
+impl NodeFlags {
+    fn of(node: &Node) -> NodeFlags {
+        let has_own_taint = node.taints.iter().any(|taint| taint.key.starts_with("remuda.dev/"));
+        NodeFlags {
             cordoned: node.unschedulable,
-            shielded: node.scale_down_disabled,
+            scale_down_disabled: node.scale_down_disabled,
             excluded: is_excluded(node),
-            repels,
+            has_own_taint,
         }
     }
 }
@@ -37,7 +37,7 @@ impl Checker {
         for node in all_nodes(view) {
             let before = self.nodes.insert(node.name.clone(), node.clone());
             if node.marks.is_none() && !is_handed_over(view, node) && before.is_none_or(|it| it != *node) {
-                self.theirs.insert(node.name.clone(), Switches::of(node));
+                self.theirs.insert(node.name.clone(), NodeFlags::of(node));
             }
         }
     }
@@ -51,7 +51,7 @@ impl Checker {
     pub fn killed(&mut self, view: View<'_>) {
         self.unfinished = self.goal(view);
         self.was_cut_short = true;
-        self.brief = None;
+        self.spec = None;
     }
 
     /// The run has ended by itself.
@@ -61,14 +61,16 @@ impl Checker {
                 !blockers.is_empty() && blockers.iter().all(|it| !it.message.is_empty() && !it.fix.is_empty());
             self.require(says_why, Rule::Deadlines, || "the run is blocked, and does not say why".to_owned());
         }
-        let could_not_clean_up = matches!(outcome, Outcome::Failed(_)) && self.last_failure == Some(view.now);
+        let could_not_clean_up =
+            matches!(outcome, Outcome::Failed(Fault::NotCleanedUp(_))) && self.last_failure == Some(view.now);
         let no_clean_up = [(Allowance::NoCleanUp, could_not_clean_up)];
         let done = *outcome == Outcome::Done;
         self.was_cut_short = !done && !matches!(outcome, Outcome::Blocked(_));
-        if let (true, Some(Brief::Drain(request))) = (done, self.brief.clone()) {
+        if let (true, Some(RunSpec::Drain(request))) = (done, self.spec.clone()) {
             request.nodes.iter().for_each(|name| self.theirs.entry(name.clone()).or_default().cordoned = true);
             for pod in all_pods(view).filter(|pod| pod.node.as_ref().is_some_and(|it| request.nodes.contains(it))) {
-                let may_stay = is_fixture(pod) || has_ended(pod) || pod.deleted_by.is_some_and(|end| end <= view.now);
+                let may_stay =
+                    stays_with_node(pod) || has_ended(pod) || pod.deleted_by.is_some_and(|end| end <= view.now);
                 let may_stay = may_stay || request.policy.pod_selector.is_some();
                 self.require(may_stay, Rule::DrainedFirst, || format!("{} is still there", pod.name));
             }
@@ -82,12 +84,12 @@ impl Checker {
         };
         for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !was_handed_over(it)) {
             let is_clean =
-                node.marks.is_none() && Switches::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
+                node.marks.is_none() && NodeFlags::of(node) == self.theirs.get(&node.name).copied().unwrap_or_default();
             // A failed generation keeps its cordons.
             let is_waiting = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Waiting);
             let is_clean = is_clean || is_waiting && !is_excluded(node) && has_failed(view, node);
             self.require_unless(is_clean, Rule::NothingLeftBehind, no_clean_up, || {
-                format!("{} has {:?}", node.name, Switches::of(node))
+                format!("{} has {:?}", node.name, NodeFlags::of(node))
             });
         }
         for workload in view.state.workloads().filter_map(|(_, it)| it.object.as_ref()) {
@@ -106,7 +108,7 @@ impl Checker {
         if could_not_clean_up {
             self.killed(view);
         }
-        self.brief = None;
+        self.spec = None;
     }
 
     fn has_arrived(&mut self, view: View<'_>, pool: &Pool) {
@@ -118,12 +120,12 @@ impl Checker {
             self.require(is_right, Rule::NothingLeftBehind, || {
                 format!("{} of {:?} in {} is still there", machine.id, generation_of(view, machine), machine.zone)
             });
-            let is_dressed = node_of(view, machine).is_none_or(|node| {
+            let is_synced = node_of(view, machine).is_none_or(|node| {
                 node.readiness != Readiness::Ready
                     || includes(&node.labels, &pool.settings.labels)
                         && pool.settings.taints.iter().all(|taint| node.taints.contains(taint))
             });
-            self.require(is_dressed, Rule::NothingLeftBehind, || format!("{} lacks a label or taint", machine.id));
+            self.require(is_synced, Rule::NothingLeftBehind, || format!("{} lacks a label or taint", machine.id));
         }
         let mut count = 0;
         for group in groups_of(view, name) {
@@ -132,9 +134,9 @@ impl Checker {
             count += group.desired.max(alive_in(view.inventory, group));
         }
 
-        let book = &self.books[name];
-        let (size, doubt, needed, launched) = (book.size, book.doubt, book.needed, book.launched);
-        let unlisted = if self.shown.inventory.is_some() { book.late_losses(view.now) } else { 0 };
+        let facts = &self.facts[name];
+        let (size, doubt, needed, launched) = (facts.size, facts.doubt, facts.needed, facts.launched);
+        let unlisted = if self.shown.inventory.is_some() { facts.late_losses(view.now) } else { 0 };
         let is_fixed = matches!(pool.settings.size, Size::Fixed(_));
         let (rule, allowance) = if is_fixed {
             (Rule::NothingLeftBehind, (Allowance::UnlistedLoss, count < size && count + unlisted >= size))

@@ -8,15 +8,15 @@ use remuda_model::fleet::Pool;
 use remuda_model::record::Canary;
 use remuda_sim::View;
 
-use super::machines::{Book, alive_in, groups_of, is_draining, node_of, serves};
+use super::machines::{PoolFacts, alive_in, groups_of, is_draining, node_of, serves};
 use super::{Allowance, Checker, Rule, all_pods, as_in, share};
 use crate::harness::weather::LONGEST_LAG;
 
 impl Checker {
     pub(super) fn keeps_surge(&mut self, view: View<'_>, pool: &Pool, machine: &Machine) {
-        let book = &self.books[&pool.name];
-        let ceiling = |size: u32| size.max(book.start_count) + limits(pool, size).0;
-        let (most, most_in_doubt) = (ceiling(book.size), book.possible_sizes().map(ceiling).max().unwrap_or(0));
+        let facts = &self.facts[&pool.name];
+        let ceiling = |size: u32| size.max(facts.start_count) + limits(pool, size).0;
+        let (most, most_in_doubt) = (ceiling(facts.size), facts.possible_sizes().map(ceiling).max().unwrap_or(0));
         let count_in = |seen: View<'_>| {
             // A listing from before the launch shows it as a size that its group has yet to fill.
             let is_earlier = seen.inventory.machines.iter().all(|it| it.id != machine.id);
@@ -34,28 +34,29 @@ impl Checker {
 
     pub(super) fn keeps_floor_while_draining(&mut self, view: View<'_>, node: &Node) {
         let Some(pool) = self.pool_of(node).and_then(|name| self.pool(&name)).cloned() else { return };
-        let (book, left) = (&self.books[&pool.name], self.in_service(view, &pool.name));
-        let (fewest, fewest_in_doubt) = floors(&pool, book, book.start_count.min(book.in_service_at_first));
+        let (facts, left) = (&self.facts[&pool.name], self.in_service(view, &pool.name));
+        let (fewest, fewest_in_doubt) = floors(&pool, facts, facts.start_count.min(facts.in_service_at_first));
         let keeps = |view: View<'_>, fewest: u32| {
             let seen = as_in(view, node);
             let is_counted = seen.readiness == Readiness::Ready && !is_draining(seen);
             self.in_service(view, &pool.name) >= fewest + u32::from(is_counted) || !serves(view, seen)
         };
-        let seems = |fewest| keeps(view, fewest) || self.as_shown(view).is_some_and(|shown| keeps(shown, fewest));
-        let is_unconfirmed = book.last_failed_edit.is_some_and(|at| view.now - at <= Duration::from_secs(LONGEST_LAG));
+        let keeps_as_shown =
+            |fewest| keeps(view, fewest) || self.as_shown(view).is_some_and(|shown| keeps(shown, fewest));
+        let is_unconfirmed = facts.last_failed_edit.is_some_and(|at| view.now - at <= Duration::from_secs(LONGEST_LAG));
         let is_canary_host = self.is_only_canary_host(view, &pool, node);
         let allowances = [
-            (Allowance::StaleCount, seems(fewest)),
-            (Allowance::SizeInDoubt, seems(fewest_in_doubt)),
-            (Allowance::UnconfirmedEdit, is_unconfirmed && seems(fewest_in_doubt.saturating_sub(1))),
-            (Allowance::SwappedDrain, book.last_return == Some(view.now)),
+            (Allowance::StaleCount, keeps_as_shown(fewest)),
+            (Allowance::SizeInDoubt, keeps_as_shown(fewest_in_doubt)),
+            (Allowance::UnconfirmedEdit, is_unconfirmed && keeps_as_shown(fewest_in_doubt.saturating_sub(1))),
+            (Allowance::SwappedDrain, facts.last_return == Some(view.now)),
             (Allowance::CanaryHost, is_canary_host),
         ];
         let holds = keeps(view, fewest);
-        if let Some(book) = self.books.get_mut(&pool.name) {
-            book.last_return = None;
+        if let Some(facts) = self.facts.get_mut(&pool.name) {
+            facts.last_return = None;
             if is_canary_host && !holds {
-                book.canary_host = Some(node.name.clone());
+                facts.canary_host = Some(node.name.clone());
             }
         }
         self.require_unless(holds, Rule::SurgeAndFloor, allowances, || {
@@ -74,7 +75,7 @@ impl Checker {
             Canary::Probing { probes, .. } => probes.iter().any(|probe| is_here(&probe.uid)),
             _ => false,
         });
-        let earlier = self.books[&pool.name].canary_host.as_ref().filter(|name| **name != node.name);
+        let earlier = self.facts[&pool.name].canary_host.as_ref().filter(|name| **name != node.name);
         let alive = view.inventory.machines.iter().filter(|it| !it.terminating);
         hosts_one
             && !alive
@@ -83,14 +84,18 @@ impl Checker {
     }
 
     pub(super) fn keeps_floor_without(&mut self, view: View<'_>, pool: &Pool, machine: &Machine, node: &Node) {
-        let (id, (fewest, fewest_in_doubt)) = (&machine.id, floors(pool, &self.books[&pool.name], u32::MAX));
+        let (id, (fewest, fewest_in_doubt)) = (&machine.id, floors(pool, &self.facts[&pool.name], u32::MAX));
         let ready = |view: View<'_>| {
             let others = self.machines_of(view, &pool.name).into_iter().filter(|it| !it.terminating && it.id != *id);
             others.filter_map(|it| node_of(view, it)).filter(|it| it.readiness == Readiness::Ready).count() as u32
         };
         let keeps = |view: View<'_>, fewest: u32| ready(view) >= fewest || !serves(view, node);
-        let seems = |fewest| keeps(view, fewest) || self.as_shown(view).is_some_and(|shown| keeps(shown, fewest));
-        let allowances = [(Allowance::StaleCount, seems(fewest)), (Allowance::SizeInDoubt, seems(fewest_in_doubt))];
+        let keeps_as_shown =
+            |fewest| keeps(view, fewest) || self.as_shown(view).is_some_and(|shown| keeps(shown, fewest));
+        let allowances = [
+            (Allowance::StaleCount, keeps_as_shown(fewest)),
+            (Allowance::SizeInDoubt, keeps_as_shown(fewest_in_doubt)),
+        ];
         let (left, holds) = (ready(view), keeps(view, fewest));
         self.require_unless(holds, Rule::SurgeAndFloor, allowances, || {
             format!("without {id}, {left} of {fewest} are ready")
@@ -111,7 +116,7 @@ pub(super) fn limits(pool: &Pool, size: u32) -> (u32, u32) {
 }
 
 /// The fewest nodes that a pool may be left with, if it had no more than `had`: at its size, and at any that it may have.
-fn floors(pool: &Pool, book: &Book, had: u32) -> (u32, u32) {
+fn floors(pool: &Pool, facts: &PoolFacts, had: u32) -> (u32, u32) {
     let floor = |size: u32| size.min(had).saturating_sub(limits(pool, size).1);
-    (floor(book.size), book.possible_sizes().map(floor).min().unwrap_or(0))
+    (floor(facts.size), facts.possible_sizes().map(floor).min().unwrap_or(0))
 }

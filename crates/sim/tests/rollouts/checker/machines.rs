@@ -10,7 +10,7 @@ use remuda_model::record::{PoolRecord, Record};
 use remuda_model::time::Time;
 use remuda_sim::View;
 
-use super::pods::{has_ended, is_fixture};
+use super::pods::{has_ended, stays_with_node};
 use super::{Allowance, Checker, Rule, all_nodes, all_pods, includes, target_of};
 
 /// A reclaimed machine runs on for two minutes, and a listing may be older still.
@@ -18,7 +18,7 @@ const LOSS_SHOWS_WITHIN: Duration = Duration::from_secs(180);
 
 /// What the checker knows of one pool's change.
 #[derive(Debug, Default)]
-pub(super) struct Book {
+pub(super) struct PoolFacts {
     /// The least and the most, if an autoscaler owns the count.
     range: Option<(u32, u32)>,
     /// The labels of the nodes that it takes over.
@@ -52,7 +52,7 @@ pub(super) struct Doubt {
     pub more: u32,
 }
 
-impl Book {
+impl PoolFacts {
     /// The sizes that remuda may take the pool to have. None lies outside its range.
     pub fn possible_sizes(&self) -> RangeInclusive<u32> {
         let (min, max) = self.range.unwrap_or((self.size, self.size));
@@ -83,10 +83,10 @@ impl Book {
 impl Checker {
     /// An autoscaler has asked for more machines in a pool.
     pub fn autoscaled(&mut self, pool: &str, more: u32, now: Time) {
-        let book = self.books.entry(pool.to_owned()).or_default();
-        book.size += more;
-        book.start_count += more;
-        (book.unseen, book.last_growth) = (book.unseen + more, now);
+        let facts = self.facts.entry(pool.to_owned()).or_default();
+        facts.size += more;
+        facts.start_count += more;
+        (facts.unseen, facts.last_growth) = (facts.unseen + more, now);
     }
 
     /// A machine is reclaimed, or removed by an autoscaler.
@@ -94,11 +94,11 @@ impl Checker {
         let machine = view.inventory.machines.iter().find(|it| it.id == id && !it.terminating);
         let owned = machine.and_then(|it| group_of(view, it)?.owned.as_ref());
         let labels = machine.and_then(|it| node_of(view, it)).map(|node| &node.labels);
-        for (pool, book) in &mut self.books {
-            let is_taken_over = labels.zip(book.replaces.as_ref()).is_some_and(|(has, wanted)| includes(has, wanted));
+        for (pool, facts) in &mut self.facts {
+            let is_taken_over = labels.zip(facts.replaces.as_ref()).is_some_and(|(has, wanted)| includes(has, wanted));
             if is_taken_over || owned.is_some_and(|it| it.pool == *pool) {
-                book.doubt_either_way(1);
-                book.losses.push(view.now);
+                facts.doubt_either_way(1);
+                facts.losses.push(view.now);
             }
         }
     }
@@ -106,22 +106,22 @@ impl Checker {
     /// remuda cannot be sure of an autoscaler's count. That has asked for machines that remuda is about to ask for too,
     /// or that an old group cannot launch. Or a removal went unanswered, so that a stale listing looks like growth.
     pub fn doubts_count(&mut self, pool: &str, machines: u32) {
-        self.books.get_mut(pool).into_iter().for_each(|book| book.doubt_either_way(machines));
+        self.facts.get_mut(pool).into_iter().for_each(|facts| facts.doubt_either_way(machines));
     }
 
     /// An edit to a node has failed, or seemed to.
     pub fn edit_failed(&mut self, node: &str, now: Time) {
         let pool = self.nodes.get(node).and_then(|node| self.pool_of(node));
-        pool.and_then(|it| self.books.get_mut(&it)).into_iter().for_each(|book| book.last_failed_edit = Some(now));
+        pool.and_then(|it| self.facts.get_mut(&it)).into_iter().for_each(|facts| facts.last_failed_edit = Some(now));
     }
 
     /// A backend's own update has launched or terminated a machine. If it fails, its surge stays.
     pub(super) fn updated(&mut self, view: View<'_>, machine: &Machine) {
         let Some(owned) = group_of(view, machine).and_then(|group| group.owned.as_ref()) else { return };
         let count = groups_of(view, &owned.pool).map(|it| it.desired.max(alive_in(view.inventory, it))).sum();
-        if let Some(book) = self.books.get_mut(&owned.pool) {
-            book.needed = None;
-            book.doubt_up_to(count);
+        if let Some(facts) = self.facts.get_mut(&owned.pool) {
+            facts.needed = None;
+            facts.doubt_up_to(count);
         }
     }
 
@@ -131,25 +131,25 @@ impl Checker {
             // A rollback has changed the goal.
             let target = |entry: &PoolRecord| entry.current.as_ref().map(|it| it.name.clone());
             if before.and_then(|it| it.pools.get(pool)).is_some_and(|it| target(it) != target(entry)) {
-                self.books.get_mut(pool).into_iter().for_each(|book| book.needed = None);
+                self.facts.get_mut(pool).into_iter().for_each(|facts| facts.needed = None);
             }
             let earlier = before.and_then(|it| it.pools.get(pool)?.rollout.as_ref());
-            let (Some(now), Some(book)) = (&entry.rollout, self.books.get_mut(pool)) else { continue };
+            let (Some(now), Some(facts)) = (&entry.rollout, self.facts.get_mut(pool)) else { continue };
             let Some(earlier) = earlier else {
                 // In a storm, a change may begin in mid-run, with more machines than the run did.
                 let own = inventory.groups.iter().filter(|it| it.owned.as_ref().is_some_and(|it| it.pool == *pool));
                 let alive = own.map(|group| alive_in(inventory, group)).sum();
-                book.start_count = book.start_count.max(if self.is_stormy { alive } else { 0 });
+                facts.start_count = facts.start_count.max(if self.is_stormy { alive } else { 0 });
                 continue;
             };
             if now.asked != earlier.asked {
-                book.doubt_either_way(book.unseen);
+                facts.doubt_either_way(facts.unseen);
             }
             // Its workloads have grown into the surge, and it adds a node as an autoscaler would.
             if now.pods > earlier.pods {
-                (book.size, book.start_count, book.needed) = (book.size + 1, book.start_count + 1, None);
-                let max = book.range.map_or(0, |(_, max)| max);
-                let (fits, may_fit) = (book.size <= max, book.size <= max + book.doubt.fewer);
+                (facts.size, facts.start_count, facts.needed) = (facts.size + 1, facts.start_count + 1, None);
+                let max = facts.range.map_or(0, |(_, max)| max);
+                let (fits, may_fit) = (facts.size <= max, facts.size <= max + facts.doubt.fewer);
                 self.require_unless(fits, Rule::AutoscalersCount, [(Allowance::CountInDoubt, may_fit)], || {
                     format!("{pool} was grown past its range")
                 });
@@ -159,11 +159,13 @@ impl Checker {
 
     /// How many machines an autoscaler may take from a pool, and how many it may add.
     pub fn room_in(&self, pool: &str) -> (u32, u32) {
-        let Some((book, (min, max))) = self.books.get(pool).and_then(|it| Some((it, it.range?))) else { return (0, 0) };
-        (book.size.saturating_sub(min + book.doubt.fewer), max.saturating_sub(book.size + book.doubt.more))
+        let Some((facts, (min, max))) = self.facts.get(pool).and_then(|it| Some((it, it.range?))) else {
+            return (0, 0);
+        };
+        (facts.size.saturating_sub(min + facts.doubt.fewer), max.saturating_sub(facts.size + facts.doubt.more))
     }
 
-    pub(super) fn open_books(&mut self, view: View<'_>, resumes: bool) {
+    pub(super) fn note_pools(&mut self, view: View<'_>, resumes: bool) {
         for pool in self.pools().to_vec() {
             let entry = view.state.records.values().find_map(|record| record.pools.get(&pool.name));
             let under_way = entry.is_some_and(|entry| entry.rollout.is_some());
@@ -175,40 +177,40 @@ impl Checker {
             let surge: u32 = updating.map(|it| alive_in(view.inventory, it).saturating_sub(it.desired)).sum();
             let in_service = self.in_service(view, &pool.name);
             let is_even = !self.may_be_uneven(view, &pool.name);
-            let book = self.books.entry(pool.name.clone()).or_default();
+            let facts = self.facts.entry(pool.name.clone()).or_default();
             if !under_way {
-                book.start_count = alive;
-                if book.late_losses(view.now) == 0 {
-                    book.doubt = Doubt::default();
+                facts.start_count = alive;
+                if facts.late_losses(view.now) == 0 {
+                    facts.doubt = Doubt::default();
                 }
             }
             // In a storm, one change may have ended and the next begun within the last run.
-            book.start_count = book.start_count.max(if self.is_stormy { alive } else { 0 });
-            let was_fixed = book.range.is_none();
-            book.range = if let Size::Range { min, max } = pool.settings.size { Some((min, max)) } else { None };
-            let had = if under_way { book.size } else { alive + asked };
-            if let Some((min, max)) = book.range.filter(|_| self.is_stormy) {
+            facts.start_count = facts.start_count.max(if self.is_stormy { alive } else { 0 });
+            let was_fixed = facts.range.is_none();
+            facts.range = if let Size::Range { min, max } = pool.settings.size { Some((min, max)) } else { None };
+            let had = if under_way { facts.size } else { alive + asked };
+            if let Some((min, max)) = facts.range.filter(|_| self.is_stormy) {
                 // A run may end before it has stored a new range's limit, and an autoscaler's launch may only make up
                 // for a shortfall.
-                book.doubt_either_way(had.saturating_sub(max) + min.saturating_sub(had));
+                facts.doubt_either_way(had.saturating_sub(max) + min.saturating_sub(had));
             }
-            (book.unseen, book.replaces) = (0, pool.replaces.clone());
+            (facts.unseen, facts.replaces) = (0, pool.replaces.clone());
             if !pool.paused {
-                book.size = match pool.settings.size {
+                facts.size = match pool.settings.size {
                     Size::Fixed(size) => size,
-                    Size::Range { min, max } if under_way => book.size.clamp(min, max),
+                    Size::Range { min, max } if under_way => facts.size.clamp(min, max),
                     Size::Range { min, max } => (alive + asked - surge).clamp(min, max),
                 };
             }
             // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
             let was_handed_over = groups_of(view, &pool.name).any(|it| it.handover.is_some());
             if self.is_stormy && (was_handed_over || was_fixed && under_way) {
-                book.doubt_up_to(alive + asked);
+                facts.doubt_up_to(alive + asked);
             }
-            book.in_service_at_first = in_service;
+            facts.in_service_at_first = in_service;
             if !resumes {
-                let is_sure = book.doubt == Doubt::default() && is_even;
-                (book.needed, book.launched) = (fewest_launches(view, &pool, book.size).filter(|_| is_sure), 0);
+                let is_sure = facts.doubt == Doubt::default() && is_even;
+                (facts.needed, facts.launched) = (fewest_launches(view, &pool, facts.size).filter(|_| is_sure), 0);
             }
         }
     }
@@ -249,8 +251,8 @@ impl Checker {
         let pool = self.pool(&owned.pool).cloned();
         let may = |it: &Checker, view: View<'_>| pool.is_some() && it.may_change(view, &owned.pool);
         self.require_permission(view, may, &format!("pool {} was grown", owned.pool));
-        let (Some(pool), Some(book)) = (pool, self.books.get_mut(&owned.pool)) else { return };
-        book.launched += 1;
+        let (Some(pool), Some(facts)) = (pool, self.facts.get_mut(&owned.pool)) else { return };
+        facts.launched += 1;
         self.keeps_surge(view, &pool, machine);
 
         if pool.rollout.canary && self.bad_generations.contains(&owned.generation) {
@@ -267,8 +269,8 @@ impl Checker {
         self.require_permission(view, may, &format!("{id} was terminated"));
         // After others have acted, a new machine may be broken and need a successor.
         let is_broken = self.others_acted && node_of(view, machine).is_none_or(|node| !serves(view, node));
-        if let Some(book) = pool.as_ref().filter(|_| is_broken).and_then(|it| self.books.get_mut(it)) {
-            book.needed = None;
+        if let Some(facts) = pool.as_ref().filter(|_| is_broken).and_then(|it| self.facts.get_mut(it)) {
+            facts.needed = None;
         }
         let Some(node) = node_of(view, machine) else { return };
         self.removes_machine_of(view, node);
@@ -277,7 +279,7 @@ impl Checker {
         let is_lost = node.readiness == Readiness::Unreachable;
         let is_written_off = |pod: &Pod| is_lost && pod.deleted_by.is_some_and(|end| end <= view.now);
         for pod in all_pods(view).filter(|pod| pod.node.as_ref() == Some(&node.name)) {
-            let may_stay = is_fixture(pod) || has_ended(pod) || is_written_off(pod);
+            let may_stay = stays_with_node(pod) || has_ended(pod) || is_written_off(pod);
             self.require(may_stay, Rule::DrainedFirst, || format!("{id} was terminated under {}", pod.name));
         }
         let attached = view.state.attachments.get(&node.name).map_or(0, |it| it.len()) + node.volumes_attached.len();
@@ -311,12 +313,12 @@ pub(super) fn is_draining(node: &Node) -> bool {
 
 /// Whether it is Ready, and so are its DaemonSets' pods.
 pub(super) fn serves(view: View<'_>, node: &Node) -> bool {
-    let mut fixtures = all_pods(view).filter(|pod| is_fixture(pod) && pod.node.as_ref() == Some(&node.name));
-    node.readiness == Readiness::Ready && fixtures.all(|pod| pod.ready)
+    let mut daemons = all_pods(view).filter(|pod| stays_with_node(pod) && pod.node.as_ref() == Some(&node.name));
+    node.readiness == Readiness::Ready && daemons.all(|pod| pod.ready)
 }
 
 /// Whether a DaemonSet's pod for it is Pending. A new node in that state has failed to join, and `--retry` replaces it.
-fn lacks_room_for_a_fixture(view: View<'_>, node: &Node) -> bool {
+fn lacks_room_for_a_daemon(view: View<'_>, node: &Node) -> bool {
     all_pods(view).any(|pod| pod.node.is_none() && pod.made_for.as_ref() == Some(&node.name))
 }
 
@@ -342,7 +344,7 @@ fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
     for machine in
         view.inventory.machines.iter().filter(|it| groups.iter().any(|group| it.group.as_ref() == Some(&group.id)))
     {
-        let may_stay = |node: &&Node| serves(view, node) && !lacks_room_for_a_fixture(view, node) && !is_draining(node);
+        let may_stay = |node: &&Node| serves(view, node) && !lacks_room_for_a_daemon(view, node) && !is_draining(node);
         node_of(view, machine).filter(may_stay).filter(|_| !machine.terminating)?;
         zones.iter().zip(&mut have).for_each(|(zone, count)| *count += u32::from(*zone == machine.zone));
     }

@@ -71,14 +71,14 @@ impl Rule {
 }
 
 /// A run that is set aside while someone else acts, with how each pool stood then.
-pub struct Aside {
-    brief: Option<Brief>,
-    pools: BTreeMap<String, Standing>,
+pub struct SuspendedRun {
+    spec: Option<RunSpec>,
+    pools: BTreeMap<String, PoolSnapshot>,
 }
 
 /// What decides how many machines a pool has yet to launch.
 #[derive(PartialEq)]
-struct Standing {
+struct PoolSnapshot {
     target: Option<String>,
     is_paused: bool,
     desired: u32,
@@ -88,7 +88,7 @@ struct Standing {
 
 /// What a run was asked to do.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Brief {
+pub enum RunSpec {
     Apply { fleet: Fleet, prune: bool },
     Drain(DrainRequest),
 }
@@ -103,12 +103,12 @@ pub struct Checker {
     pub is_stormy: bool,
     pub shown: shown::Shown,
     /// `None` while someone other than remuda acts.
-    brief: Option<Brief>,
-    books: BTreeMap<String, machines::Book>,
+    spec: Option<RunSpec>,
+    facts: BTreeMap<String, machines::PoolFacts>,
     /// Nodes as last seen, by name.
     nodes: BTreeMap<String, Node>,
     /// What people set on nodes, by node name.
-    theirs: BTreeMap<String, ending::Switches>,
+    theirs: BTreeMap<String, ending::NodeFlags>,
     left_balancers: BTreeMap<String, Time>,
     /// Pools whose pods have begun to move to their last nodes.
     moving: BTreeSet<String>,
@@ -128,7 +128,7 @@ pub struct Checker {
     /// Whether anyone else has acted during this change.
     others_acted: bool,
     /// The goal of the last run, if that was killed.
-    unfinished: Option<(Brief, Vec<Option<String>>)>,
+    unfinished: Option<(RunSpec, Vec<Option<String>>)>,
     /// By side, whether the last read failed.
     blind: [bool; 2],
     last_activity: Time,
@@ -139,38 +139,38 @@ pub struct Checker {
 
 impl Checker {
     /// A run begins. Its record is stored.
-    pub fn begin(&mut self, brief: Brief, view: View<'_>) {
+    pub fn begin(&mut self, spec: RunSpec, view: View<'_>) {
         (self.last_activity, self.last_reason, self.blind) = (view.now, Time(0), [false; 2]);
         (self.began, self.has_looked) = (view.now, false);
         self.shown = Default::default();
-        self.brief = Some(brief);
+        self.spec = Some(spec);
         let resumes = self.unfinished.take() == self.goal(view);
         if !resumes {
             self.moving.clear();
             self.landings.clear();
             self.others_acted = false;
         }
-        self.open_books(view, resumes);
+        self.note_pools(view, resumes);
         self.note_nodes(view);
     }
 
-    /// Someone else acts in the middle of a run, until [`Checker::step_back_in`].
-    pub fn step_aside(&mut self, view: View<'_>) -> Aside {
+    /// Someone else acts in the middle of a run, until [`Checker::resume`].
+    pub fn suspend(&mut self, view: View<'_>) -> SuspendedRun {
         self.forget_recovered(view);
-        let pools = self.books.keys().map(|pool| (pool.clone(), self.standing_of(view, pool))).collect();
-        Aside { brief: self.brief.take(), pools }
+        let pools = self.facts.keys().map(|pool| (pool.clone(), self.snapshot_of(view, pool))).collect();
+        SuspendedRun { spec: self.spec.take(), pools }
     }
 
     /// After an outside change, more pods may move. A pool that it touched may need more machines than it did at first.
-    pub fn step_back_in(&mut self, aside: Aside, view: View<'_>) {
-        (self.brief, self.last_activity, self.others_acted) = (aside.brief, view.now, true);
+    pub fn resume(&mut self, suspended: SuspendedRun, view: View<'_>) {
+        (self.spec, self.last_activity, self.others_acted) = (suspended.spec, view.now, true);
         self.forget_recovered(view);
         for pool in self.moving.clone() {
             self.unsettle(&pool, Allowance::OthersActed);
         }
-        for (pool, before) in aside.pools {
-            if self.standing_of(view, &pool) != before {
-                self.books.entry(pool).or_default().needed = None;
+        for (pool, before) in suspended.pools {
+            if self.snapshot_of(view, &pool) != before {
+                self.facts.entry(pool).or_default().needed = None;
             }
         }
         self.note_nodes(view);
@@ -196,15 +196,15 @@ impl Checker {
     /// The run has waited until now.
     pub fn waited(&mut self, view: View<'_>) {
         let minutes = |count: u64| Duration::from_secs(count * 60);
-        let longest = match &self.brief {
+        let longest = match &self.spec {
             None => return,
             Some(_) if view.state.records.values().any(|record| record.paused) => minutes(60),
             // A backend's own update gets 35 minutes for each machine, and once more.
             Some(_) if view.inventory.groups.iter().any(|it| it.handover.is_some()) => {
                 minutes(35 * (view.inventory.machines.len() as u64 + 1))
             }
-            Some(Brief::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
-            Some(Brief::Apply { fleet, .. }) => {
+            Some(RunSpec::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
+            Some(RunSpec::Apply { fleet, .. }) => {
                 let rollouts = fleet.pools.iter().map(|pool| &pool.rollout);
                 let own = rollouts.map(|it| it.join_timeout.max(it.drain.stall_timeout) + it.soak);
                 own.max().unwrap_or_default().max(minutes(15))
@@ -225,15 +225,15 @@ impl Checker {
         });
     }
 
-    fn goal(&self, view: View<'_>) -> Option<(Brief, Vec<Option<String>>)> {
-        Some((self.brief.clone()?, self.pools().iter().map(|pool| target_of(view, &pool.name)).collect()))
+    fn goal(&self, view: View<'_>) -> Option<(RunSpec, Vec<Option<String>>)> {
+        Some((self.spec.clone()?, self.pools().iter().map(|pool| target_of(view, &pool.name)).collect()))
     }
 
-    fn standing_of(&self, view: View<'_>, pool: &str) -> Standing {
+    fn snapshot_of(&self, view: View<'_>, pool: &str) -> PoolSnapshot {
         let is_cordoned = |it| machines::node_of(view, it).is_some_and(|node| node.unschedulable);
         let machines =
             self.machines_of(view, pool).into_iter().map(|it| (it.id.clone(), it.terminating, is_cordoned(it)));
-        Standing {
+        PoolSnapshot {
             target: target_of(view, pool),
             is_paused: view.state.records.values().any(|record| record.paused),
             desired: machines::groups_of(view, pool).map(|group| group.desired).sum(),
@@ -242,7 +242,7 @@ impl Checker {
     }
 
     fn pools(&self) -> &[Pool] {
-        if let Some(Brief::Apply { fleet, .. }) = &self.brief { &fleet.pools } else { &[] }
+        if let Some(RunSpec::Apply { fleet, .. }) = &self.spec { &fleet.pools } else { &[] }
     }
 
     fn pool(&self, name: &str) -> Option<&Pool> {
@@ -251,43 +251,43 @@ impl Checker {
 
     /// The pool that owns a node, or that may take it over.
     fn pool_of(&self, node: &Node) -> Option<String> {
-        let Some(Brief::Apply { fleet, .. }) = &self.brief else { return None };
+        let Some(RunSpec::Apply { fleet, .. }) = &self.spec else { return None };
         if node.labels.get("remuda.dev/fleet") == Some(&fleet.name) {
             return node.labels.get("remuda.dev/pool").cloned();
         }
-        let is_sacred = node.labels.iter().any(|(key, value)| {
+        let is_never_taken_over = node.labels.iter().any(|(key, value)| {
             key.starts_with("karpenter.sh/")
                 || key.ends_with("/control-plane")
                 || key.ends_with("/master")
                 || value == "fargate"
         });
         let names_it = |pool: &&Pool| pool.replaces.as_ref().is_some_and(|it| includes(&node.labels, it));
-        fleet.pools.iter().find(names_it).filter(|_| !is_sacred).map(|pool| pool.name.clone())
+        fleet.pools.iter().find(names_it).filter(|_| !is_never_taken_over).map(|pool| pool.name.clone())
     }
 
     fn may_change(&self, view: View<'_>, pool: &str) -> bool {
-        let prunes = matches!(self.brief, Some(Brief::Apply { prune: true, .. }));
+        let prunes = matches!(self.spec, Some(RunSpec::Apply { prune: true, .. }));
         self.pool(pool).map_or(prunes, |it| !it.paused) && view.state.records.values().all(|record| !record.paused)
     }
 
     fn may_touch(&self, view: View<'_>, node: &Node) -> bool {
-        match &self.brief {
-            Some(Brief::Drain(request)) => request.nodes.contains(&node.name),
+        match &self.spec {
+            Some(RunSpec::Drain(request)) => request.nodes.contains(&node.name),
             _ => self.pool_of(node).is_some_and(|pool| self.may_change(view, &pool)),
         }
     }
 
     /// The policy of the drain, or those of all pools.
     fn policies(&self) -> Vec<&DrainPolicy> {
-        match &self.brief {
-            Some(Brief::Drain(request)) => vec![&request.policy],
+        match &self.spec {
+            Some(RunSpec::Drain(request)) => vec![&request.policy],
             _ => self.pools().iter().map(|pool| &pool.rollout.drain).collect(),
         }
     }
 
     fn policy_for(&self, node: &Node) -> DrainPolicy {
-        match &self.brief {
-            Some(Brief::Drain(request)) => request.policy.clone(),
+        match &self.spec {
+            Some(RunSpec::Drain(request)) => request.policy.clone(),
             _ => self.pool_of(node).and_then(|it| Some(self.pool(&it)?.rollout.drain.clone())).unwrap_or_default(),
         }
     }
@@ -316,8 +316,8 @@ impl Checker {
                 self.starts_draining(view, node);
             }
             (true, false) if node.marks.is_some() => {
-                let book = self.pool_of(node).and_then(|pool| self.books.get_mut(&pool));
-                book.into_iter().for_each(|book| book.last_return = Some(view.now));
+                let facts = self.pool_of(node).and_then(|pool| self.facts.get_mut(&pool));
+                facts.into_iter().for_each(|facts| facts.last_return = Some(view.now));
             }
             _ => {}
         }
@@ -335,7 +335,7 @@ impl Witness for Checker {
         match sight {
             Sight::Ready(entry) => return self.makes_good(view, &entry.pod),
             Sight::Removed(entry) => return self.removed(view, &entry.pod),
-            _ if self.brief.is_none() => return,
+            _ if self.spec.is_none() => return,
             _ => {}
         }
         self.last_activity = view.now;

@@ -12,9 +12,9 @@ use remuda_sim::View;
 
 use super::limits::limits;
 use super::losses::waives_readiness;
-use super::pods::{is_fixture, is_up, scale_of};
+use super::pods::{is_up, scale_of, stays_with_node};
 use super::requests::selects;
-use super::{Allowance, Brief, Checker, Rule, all_nodes, all_pods, as_in};
+use super::{Allowance, Checker, Rule, RunSpec, all_nodes, all_pods, as_in};
 use crate::harness::weather::LONGEST_LAG;
 
 /// A healthy pod that remuda has evicted, until its workload has as many ready pods again.
@@ -65,7 +65,7 @@ impl Checker {
         // A pod of negative priority that serves and stores nothing only holds room for others.
         let mut services = view.state.services.values().flat_map(|it| it.values());
         let is_placeholder = pod.template.priority < 0 && pod.claims.is_empty() && !services.any(|it| selects(it, pod));
-        if pod.template.owner.as_ref().is_none_or(is_for_good) || is_fixture(pod) || is_placeholder {
+        if pod.template.owner.as_ref().is_none_or(is_for_good) || stays_with_node(pod) || is_placeholder {
             return;
         }
         let siblings = Vec::from_iter(all_pods(view).filter(|it| is_sibling(it, pod) && is_up(it)));
@@ -151,18 +151,18 @@ impl Checker {
 
     /// The run has ended Done.
     pub(super) fn leaves_none_outstanding(&mut self, view: View<'_>) {
-        if matches!(&self.brief, Some(Brief::Drain(request)) if !request.awaits_replacements) {
+        if matches!(&self.spec, Some(RunSpec::Drain(request)) if !request.awaits_replacements) {
             return;
         }
         let outstanding = |view: View<'_>, only_on_record: bool| {
             let mut moves = self.heeded_moves(view).filter(|it| !only_on_record || self.is_on_record(view, it));
             moves.find(|it| it.is_outstanding(view)).map(|it| it.pod.name.clone())
         };
-        let seems_none = |only_on_record| {
+        let none_as_shown = |only_on_record| {
             [view].into_iter().chain(self.as_shown(view)).any(|seen| outstanding(seen, only_on_record).is_none())
         };
         let name = outstanding(view, false);
-        let allowances = [(Allowance::StaleReplacement, seems_none(false)), (Allowance::NoteLost, seems_none(true))];
+        let allowances = [(Allowance::StaleReplacement, none_as_shown(false)), (Allowance::NoteLost, none_as_shown(true))];
         self.require_unless(name.is_none(), Rule::HarmStops, allowances, || {
             format!("the run is done, and {} has no ready replacement", name.clone().unwrap_or_default())
         });
@@ -181,15 +181,15 @@ impl Checker {
             late.filter(|_| !is_exempt(view)).map(|it| it.pod.name.clone())
         };
         let late = overdue(view, Time(0), false);
-        let seems_none = |clock_began, only_on_record| {
+        let none_as_shown = |clock_began, only_on_record| {
             let mut views = [view].into_iter().chain(self.as_shown(view));
             late.is_some() && views.any(|seen| overdue(seen, clock_began, only_on_record).is_none())
         };
         let restarted = if self.was_cut_short { self.began } else { Time(0) };
         let allowances = [
-            (Allowance::StaleReplacement, seems_none(Time(0), false)),
-            (Allowance::ClockRestarted, seems_none(restarted, false)),
-            (Allowance::NoteLost, seems_none(restarted, true)),
+            (Allowance::StaleReplacement, none_as_shown(Time(0), false)),
+            (Allowance::ClockRestarted, none_as_shown(restarted, false)),
+            (Allowance::NoteLost, none_as_shown(restarted, true)),
         ];
         self.require_unless(late.is_none(), Rule::HarmStops, allowances, || {
             format!("{what} while the replacement of {} is overdue", late.clone().unwrap_or_default())

@@ -34,7 +34,7 @@ impl Checker {
 
         let is_allowed = (policy.disable_eviction || !eviction.bypass_budgets)
             && (policy.force || pod.template.owner.is_some() || has_ended(pod))
-            && !is_fixture(pod)
+            && !stays_with_node(pod)
             && eviction.name == *name;
         self.require(is_allowed, Rule::EvictionOnly, || format!("{name} may not be removed like this"));
         if is_up(pod) && !policy.disable_eviction {
@@ -148,7 +148,9 @@ impl Checker {
     pub(super) fn displacing(&mut self, view: View<'_>, pod: &Pod) {
         let mut taints = host_of(view, pod).into_iter().flat_map(|node| &node.taints);
         let by_taint = taints.any(|taint| taint.effect == Effect::NoExecute && !bears(pod, taint));
-        self.require(!by_taint || is_fixture(pod), Rule::EvictionOnly, || format!("a taint threw {} out", pod.name));
+        self.require(!by_taint || stays_with_node(pod), Rule::EvictionOnly, || {
+            format!("a taint threw {} out", pod.name)
+        });
     }
 }
 
@@ -161,7 +163,7 @@ pub(super) fn has_ended(pod: &Pod) -> bool {
 }
 
 /// Whether it is part of its node.
-pub(super) fn is_fixture(pod: &Pod) -> bool {
+pub(super) fn stays_with_node(pod: &Pod) -> bool {
     pod.template.mirror || pod.template.owner.as_ref().is_some_and(|owner| owner.kind == OwnerKind::DaemonSet)
 }
 

@@ -13,7 +13,7 @@ use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_sim::View;
 
-use super::machines::Book;
+use super::machines::PoolFacts;
 use super::{Allowance, Checker};
 use crate::harness::weather::LONGEST_LAG;
 
@@ -29,8 +29,9 @@ impl Checker {
     pub fn listed(&mut self, listing: &Arc<Inventory>, is_current: bool, now: Time) {
         self.shown.inventory = Some(Arc::clone(listing));
         // The next listing may be older than this one.
-        let is_old_news = |book: &&mut Book| is_current && now - book.last_growth > Duration::from_secs(LONGEST_LAG);
-        self.books.values_mut().filter(is_old_news).for_each(|book| book.unseen = 0);
+        let is_old_news =
+            |facts: &&mut PoolFacts| is_current && now - facts.last_growth > Duration::from_secs(LONGEST_LAG);
+        self.facts.values_mut().filter(is_old_news).for_each(|facts| facts.unseen = 0);
     }
 
     /// The world as the run last read it, unless it sees the world as it is.

@@ -33,7 +33,7 @@ pub use outside::Outside;
 pub use run::Run;
 pub use script::{Script, When};
 
-use crate::checker::{Brief, Checker};
+use crate::checker::{Checker, RunSpec};
 use script::{Listener, Tape};
 use tap::{CloudTap, ClusterTap, WithImage};
 
@@ -97,8 +97,6 @@ pub struct Site {
     pub options: Options,
     pub script: Script,
     pub parallel_pools: u32,
-    /// Whether the Fleet is planned as a large one, whatever its size.
-    pub is_large: bool,
     accepted: Acceptances,
     /// What a look-up of an `amiType` finds.
     pub newest_image: String,
@@ -118,16 +116,7 @@ impl Site {
         sim.cluster.add_witness(checker.clone());
         sim.cluster.refresh().unwrap();
         let (options, script, accepted) = Default::default();
-        Site {
-            sim,
-            checker,
-            options,
-            script,
-            accepted,
-            is_large: false,
-            parallel_pools: 1,
-            newest_image: "ami-1".to_owned(),
-        }
+        Site { sim, checker, options, script, accepted, parallel_pools: 1, newest_image: "ami-1".to_owned() }
     }
 
     /// A cluster of [`foreign`] nodes.
@@ -211,7 +200,7 @@ impl Site {
     }
 
     /// Ends every defect.
-    pub fn mend(&mut self) {
+    pub fn fix(&mut self) {
         self.outside(|it| it.cluster.set_defects(Defects::default()));
         self.checker.borrow_mut().bad_generations.clear();
     }
@@ -229,11 +218,7 @@ impl Site {
             &mut backend,
             cluster.now(),
         );
-        let mut prepared = prepared.unwrap();
-        if self.is_large {
-            prepared.intent.large_from = 0;
-        }
-        (fleet, prepared)
+        (fleet, prepared.unwrap())
     }
 
     /// Plans as for a real cluster: on a copy that knows only what can be read.
@@ -244,7 +229,7 @@ impl Site {
         remuda_sim::plan(&mut copy, &prepared)
     }
 
-    /// Stores the record and briefs the checker, as before a run.
+    /// Stores the record and tells the checker, as before a run.
     pub fn begin(&mut self, pools: &str) -> Prepared {
         let ((mut fleet, prepared), prune) = (self.prepare(pools), self.options.prune);
         // A pool of servers is held to the surge that its plan announces.
@@ -254,7 +239,7 @@ impl Site {
             pool.rollout.max_surge = allotment.surge.map_or(pool.rollout.max_surge, Amount::Count);
         }
         self.sim.begin(&prepared.intent, &prepared.record);
-        self.hand().tell(|checker, view| checker.begin(Brief::Apply { fleet, prune }, view));
+        self.hand().tell(|checker, view| checker.begin(RunSpec::Apply { fleet, prune }, view));
         prepared
     }
 
@@ -275,7 +260,7 @@ impl Site {
         let policy = DrainPolicy { accept: self.accepted.clone(), ..DrainPolicy::default() };
         let mut request = DrainRequest { nodes, policy, timeout: None, awaits_replacements: true };
         change(&mut request);
-        self.hand().tell(|checker, view| checker.begin(Brief::Drain(request.clone()), view));
+        self.hand().tell(|checker, view| checker.begin(RunSpec::Drain(request.clone()), view));
         self.run(&Task::Drain(request))
     }
 
@@ -290,11 +275,11 @@ impl Site {
         drop(cluster);
 
         let failed_on_a_fault = tape.borrow().explains(&outcome);
-        let Tape { script, events, points, saves, killed, roomless, .. } = tape.into_inner();
+        let Tape { script, events, points, saves, killed, unschedulable, .. } = tape.into_inner();
         self.script = script.rest();
         self.sim.cluster.refresh().unwrap();
         self.hand().tell(|checker, view| if killed { checker.killed(view) } else { checker.end(view, &outcome) });
-        let run = Run { outcome, killed, events, pools: Vec::new(), points, saves, failed_on_a_fault, roomless };
+        let run = Run { outcome, killed, events, pools: Vec::new(), points, saves, failed_on_a_fault, unschedulable };
         let violations = &self.checker.borrow().violations;
         assert!(violations.is_empty(), "{:?}\n{}", &violations[..violations.len().min(5)], run.story());
         run

@@ -28,10 +28,10 @@ pub struct Outside<'a> {
 impl Outside<'_> {
     /// Does something that the checker does not hold against remuda.
     pub(super) fn act<T>(&mut self, act: impl FnOnce(&mut Outside<'_>) -> T) -> T {
-        let aside = self.tell(|checker, view| checker.step_aside(view));
+        let suspended = self.tell(|checker, view| checker.suspend(view));
         let result = act(self);
         self.cluster.refresh().unwrap();
-        self.tell(|checker, view| checker.step_back_in(aside, view));
+        self.tell(|checker, view| checker.resume(suspended, view));
         result
     }
 

@@ -22,7 +22,7 @@ pub struct Run {
     /// It failed, and the cause was a fault that the test gave it.
     pub failed_on_a_fault: bool,
     /// The seconds at which some pod had no node.
-    pub(super) roomless: Vec<u64>,
+    pub(super) unschedulable: Vec<u64>,
 }
 
 impl Run {
@@ -46,7 +46,7 @@ impl Run {
 
     /// Whether some pod had no node when an event with this name came.
     pub fn lacked_room_at(&self, name: &str) -> bool {
-        self.times(name).iter().any(|second| self.roomless.contains(second))
+        self.times(name).iter().any(|second| self.unschedulable.contains(second))
     }
 
     pub fn count(&self, name: &str) -> usize {

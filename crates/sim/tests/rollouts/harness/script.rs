@@ -1,7 +1,7 @@
 //! What befalls a run, and the run as it goes.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use remuda_engine::{EventSink, Fault, Outcome};
@@ -64,11 +64,11 @@ pub(super) struct Tape<'a> {
     pub saves: u32,
     pub killed: bool,
     /// Every fault that a call was answered with.
-    pub faults: BTreeSet<String>,
+    pub faults: Vec<Fault>,
     /// When a look at the source last showed what the watches had not.
     pub last_surprise: Option<Time>,
     /// The seconds at which a wait ended with a pod that no node had room for.
-    pub roomless: Vec<u64>,
+    pub unschedulable: Vec<u64>,
 }
 
 impl<'a> Tape<'a> {
@@ -82,17 +82,21 @@ impl<'a> Tape<'a> {
             points: 0,
             saves: 0,
             killed: false,
-            faults: BTreeSet::new(),
+            faults: Vec::new(),
             last_surprise: None,
-            roomless: Vec::new(),
+            unschedulable: Vec::new(),
         }
     }
 
     /// Whether the run failed with a fault that it was given, or just as a look at the source overturned a decision.
     pub fn explains(&self, outcome: &Outcome) -> bool {
-        let Outcome::Failed(why) = outcome else { return false };
-        self.faults.iter().any(|fault| why.to_string().contains(fault))
-            || self.last_surprise.is_some_and(|at| self.now - at <= LONGEST_CLEAN_UP)
+        let Outcome::Failed(fault) = outcome else { return false };
+        match fault.root_cause() {
+            Fault::NodeChanged(_) | Fault::MachineJoined(_) => {
+                self.last_surprise.is_some_and(|at| self.now - at <= LONGEST_CLEAN_UP)
+            }
+            cause => self.faults.contains(cause),
+        }
     }
 
     fn pass_point(&mut self) -> Result<(), Fault> {
@@ -131,13 +135,17 @@ impl<'a> Tape<'a> {
         let is_blind = side == Side::Cloud && self.script.blind.is_some_and(|(from, to)| (from..to).contains(&second));
         let works = !is_blind && self.script.weather.as_mut().is_none_or(|it| it.read(side, self.now));
         self.checker.borrow_mut().read(side, works, self.now);
-        let silence = || Fault::Transient(format!("the {side:?} does not answer").to_lowercase());
+        let silence = || {
+            Fault::Transient(format!("the {} does not answer", if side == Side::Cloud { "cloud" } else { "cluster" }))
+        };
         works.then_some(()).ok_or_else(silence).inspect_err(|fault| self.note(fault))
     }
 
     fn note(&mut self, fault: &Fault) {
         self.checker.borrow_mut().last_failure = Some(self.now);
-        self.faults.insert(fault.to_string());
+        if !self.faults.contains(fault) {
+            self.faults.push(fault.clone());
+        }
     }
 }
 

@@ -158,7 +158,7 @@ impl Cluster for ClusterTap<'_, '_> {
         self.tape.borrow_mut().now = self.cluster.now();
         if self.cluster.state().pending_pods().next().is_some() {
             let second = (self.now() - self.tape.borrow().started).as_secs();
-            self.tape.borrow_mut().roomless.push(second);
+            self.tape.borrow_mut().unschedulable.push(second);
         }
         Outside { cluster: self.cluster, backend: &mut self.backend, checker, is_racing: false }
             .tell(|it, view| it.waited(view));

@@ -4,11 +4,11 @@ use fastrand::Rng;
 use remuda_model::api::{Operator, OwnerKind, Requirement, Selector};
 use remuda_model::names;
 
-use super::{Pressure, one_of};
+use super::{Pressure, Scale, one_of};
 use crate::harness::App;
 
 /// Workloads for a cluster with this many nodes. Unless it is hostile, each can lose a pod and run it elsewhere.
-pub fn random_apps(pressure: Pressure, nodes: u32, rng: &mut Rng) -> Vec<App> {
+pub fn random_apps(pressure: Pressure, scale: Scale, nodes: u32, rng: &mut Rng) -> Vec<App> {
     let hostile = pressure == Pressure::Hostile;
     let mut apps = Vec::new();
     for index in 0..rng.u32(2..6) {
@@ -33,11 +33,17 @@ pub fn random_apps(pressure: Pressure, nodes: u32, rng: &mut Rng) -> Vec<App> {
         };
         apps.push(with_budget(app.cpu(cpu), hostile, rng));
     }
+    if scale == Scale::Large {
+        let cpu = if pressure == Pressure::Tight { 500 } else { 100 };
+        let wide = App::new("wide", nodes).behind_load_balancer(rng.bool()).max_unavailable("10%");
+        let stateful = App::new("stateful", rng.u32(20..60)).volumes_in("ab").max_unavailable("25%");
+        apps.extend([wide.cpu(cpu), stateful.cpu(cpu)]);
+    }
     if pressure == Pressure::Tight {
         // A node holds seven such pods beside its DaemonSet.
         let taken: u32 = apps.iter().map(|app| app.replicas).sum();
         let filler = App::new("filler", (nodes * 7).saturating_sub(taken + rng.u32(..5)).max(1)).cpu(500);
-        apps.push(with_budget(filler, false, rng));
+        apps.push(if scale == Scale::Large { filler.max_unavailable("10%") } else { with_budget(filler, false, rng) });
     }
     apps.into_iter().map(|app| app.tolerating("known")).collect()
 }

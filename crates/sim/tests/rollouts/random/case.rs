@@ -10,7 +10,7 @@ use remuda_model::report::Action;
 use super::apps::random_apps;
 use super::hazards::Hazards;
 use super::pools::{PoolText, file_of};
-use super::{Pressure, one_of};
+use super::{Pressure, Scale, one_of};
 use crate::harness::{App, Run, Site, When, foreign, second_of};
 
 pub(super) struct Case {
@@ -27,7 +27,7 @@ pub(super) struct Case {
 }
 
 pub fn play(seed: u64, is_replay: bool) {
-    let mut case = Case::new(seed, is_replay);
+    let mut case = Case::new(seed, Scale::Small, is_replay);
     for _ in 0..case.rng.u8(2..5) {
         case.edit();
         match case.rng.u8(..14) {
@@ -46,19 +46,22 @@ pub fn play(seed: u64, is_replay: bool) {
     case.finish();
     let mut hazards = Hazards::new(seed);
     if hazards.one_in(2) {
-        case.site.is_large = hazards.one_in(3);
+        hazards.skip_draw();
         hazards.play(&mut case);
     }
 }
 
 impl Case {
-    pub fn new(seed: u64, is_replay: bool) -> Case {
+    pub fn new(seed: u64, scale: Scale, is_replay: bool) -> Case {
         let mut rng = Rng::with_seed(seed);
         let pressure = [Pressure::Loose, Pressure::Tight, Pressure::Hostile][seed as usize % 3];
         let mut pools = vec![PoolText::random("main", &mut rng)];
+        if scale == Scale::Large {
+            pools[0].base_size = rng.u32(200..260);
+        }
         let mut site = if rng.u8(..4) == 0 {
             pools[0].takes_over = true;
-            let zones = pools[0].zones.chars().cycle().take(pools[0].size as usize);
+            let zones = pools[0].zones.chars().cycle().take((pools[0].base_size + pools[0].size) as usize);
             Site::of(zones.enumerate().map(|(index, letter)| foreign(&format!("{letter}{index}"))))
         } else {
             pools.extend((rng.u8(..3) == 0).then(|| PoolText::random("second", &mut rng)));
@@ -66,7 +69,7 @@ impl Case {
         };
         site.parallel_pools = rng.u32(1..3);
         site = site.running(App::daemon("agent"));
-        let apps = random_apps(pressure, site.nodes().len() as u32, &mut rng);
+        let apps = random_apps(pressure, scale, site.nodes().len() as u32, &mut rng);
         for app in apps.clone() {
             if is_replay {
                 println!("{pressure:?} {app:?}");
@@ -278,7 +281,7 @@ impl Case {
         if self.pressure == Pressure::Loose && !file.contains("maxSurge: 0") {
             run.blocked_by(BlockReason::CanaryFailed);
         }
-        self.site.mend();
+        self.site.fix();
         self.site.outside(|it| it.pass(1000));
         self.retry();
     }

@@ -32,7 +32,7 @@ const DEEDS: [Deed; 14] = [
     Crowd::reclaim,
     |_, it| it.delete_dead_nodes().then_some("the cloud's controller deleting a Node"),
     Crowd::spoil,
-    Crowd::mend,
+    Crowd::fix,
     Crowd::jump,
 ];
 
@@ -171,7 +171,7 @@ impl Crowd {
         Some("a spot reclaim")
     }
 
-    /// Until the next of these, or a mend, one thing is wrong with all that starts.
+    /// Until the next of these, or a fix, one thing is wrong with all that starts.
     fn spoil(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         let pools = it.cluster.state().records.values().flat_map(|record| record.pools.values());
         let targets = pools.filter_map(|pool| Some(pool.current.as_ref()?.name.clone())).collect();
@@ -186,7 +186,7 @@ impl Crowd {
         Some(name)
     }
 
-    fn mend(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
+    fn fix(&mut self, it: &mut Outside<'_>) -> Option<&'static str> {
         it.cluster.set_defects(Defects::default());
         None
     }
@@ -199,7 +199,7 @@ impl Crowd {
 
     /// Ends every fault. Pods that were failing recover, but a machine that has not joined never will.
     fn leave(&mut self, it: &mut Outside<'_>) {
-        self.mend(it);
+        self.fix(it);
         self.outdated.drain(..).for_each(|uid| it.cluster.delete_pod(&uid));
         self.scaled.iter().for_each(|app| it.cluster.scale(&app.key().unwrap(), app.replicas));
         if it.cluster.state().records.values().any(|record| record.paused) {

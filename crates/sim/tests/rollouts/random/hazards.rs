@@ -34,6 +34,11 @@ impl Hazards {
         self.rng.u8(..times) == 0
     }
 
+    /// Keeps the later draws where they are, so that the seeds which tests name stay the same cases.
+    pub fn skip_draw(&mut self) {
+        self.one_in(3);
+    }
+
     /// Deploys some workloads that can be moved, if that is done with care. They are too small to lack room.
     pub fn deploy(&mut self, case: &mut Case) {
         let rng = &mut self.rng;
@@ -76,7 +81,7 @@ impl Hazards {
         }
     }
 
-    /// One more rollout, with hazards that may stop it. Once they are mended or accepted, it must finish.
+    /// One more rollout, with hazards that may stop it. Once they are fixed or accepted, it must finish.
     pub fn play(&mut self, case: &mut Case) {
         self.deploy(case);
         let nodes = case.site.node_names();
@@ -106,7 +111,7 @@ impl Hazards {
             let run = case.apply();
             assert!(matches!(run.outcome, Outcome::Done | Outcome::Blocked(_)), "{:?}", run.outcome);
         }
-        case.site.mend();
+        case.site.fix();
         case.site.accept(&["local-data", "running-job", "do-not-evict"]);
         case.site.outside(|it| {
             it.set_quota(LIMITED, LIMITED_REPLICAS.into());

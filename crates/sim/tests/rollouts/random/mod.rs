@@ -16,6 +16,15 @@ use crate::checker::{Rule, Tally};
 use crate::harness::weather::TALLY;
 
 const USUAL_SEEDS: u64 = 150;
+const USUAL_LARGE_SEEDS: u64 = 3;
+
+/// How many machines a case has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Scale {
+    Small,
+    /// Over 200 in its first pool.
+    Large,
+}
 
 /// How hard a case is.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -111,4 +120,16 @@ fn storms_keep_every_invariant_and_the_rollout_finishes_afterwards() {
     let tally = TALLY.take();
     tally.iter().for_each(|(fault, times)| println!("{times:>10} {fault}"));
     assert!(chosen_seeds().is_some() || tally.len() == 27, "some kind of fault never struck");
+}
+
+/// One takes as long as hundreds of small ones, so of a range of seeds it plays every hundredth.
+#[test]
+fn large_fleets_keep_every_invariant_in_a_storm() {
+    let count = chosen_seeds().map(Iterator::count);
+    let is_replay = count == Some(1);
+    for_seeds(0..USUAL_LARGE_SEEDS, |seed| {
+        if count.is_none_or(|count| count <= 100) || seed % 100 == 0 {
+            storm::play_large(seed, is_replay);
+        }
+    });
 }

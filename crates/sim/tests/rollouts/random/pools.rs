@@ -13,6 +13,8 @@ pub struct PoolText {
     /// Whether the backend's own update is to replace machines, where it can.
     delegates: bool,
     pub size: u32,
+    /// Nodes on top of `size`, which no edit takes away.
+    pub base_size: u32,
     /// Makes `size` the minimum of an autoscaler's range.
     pub autoscaled: bool,
     pub zones: String,
@@ -81,7 +83,15 @@ impl PoolText {
     }
 
     fn text(&self, may_delegate: bool) -> String {
-        let PoolText { name, backend, size, disk, canary, limits, extras, taint, paused, .. } = self;
+        let PoolText { name, backend, disk, canary, extras, taint, paused, .. } = self;
+        let size = self.base_size + self.size;
+        // One node at a time would take a large pool all day.
+        let limits = match self.limits {
+            "maxSurge: 1" | "maxSurge: 2" if self.base_size > 0 => "maxSurge: 10%",
+            "maxSurge: 1, maxUnavailable: 1" if self.base_size > 0 => "maxSurge: 20, maxUnavailable: 5",
+            "maxSurge: 0, maxUnavailable: 1" if self.base_size > 0 => "maxSurge: 0, maxUnavailable: 15",
+            limits => limits,
+        };
         let size = if self.autoscaled { format!("{{min: {size}, max: {}}}", size + 6) } else { size.to_string() };
         let zones = self.zones.chars().map(zone).collect::<Vec<_>>().join(", ");
         let [labels, tags] = [self.label, self.tag].map(|it| if it == 0 { String::new() } else { format!("k{it}: v") });

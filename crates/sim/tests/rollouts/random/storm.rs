@@ -7,17 +7,26 @@ use remuda_engine::{Cluster, Outcome};
 use super::case::Case;
 use super::crowd::Crowd;
 use super::hazards::{Hazards, finish_jobs};
-use super::one_of;
+use super::{Scale, one_of};
 use crate::harness::weather::{Weather, count};
 
 /// By then every machine that will never join is overdue, and every pod on a lost node has been given up.
 const AFTERMATH: Duration = Duration::from_secs(40 * 60);
 
 pub fn play(seed: u64, is_replay: bool) {
-    let mut case = Case::new(seed, is_replay);
+    play_at(Scale::Small, seed, is_replay);
+}
+
+pub fn play_large(seed: u64, is_replay: bool) {
+    play_at(Scale::Large, seed, is_replay);
+}
+
+fn play_at(scale: Scale, seed: u64, is_replay: bool) {
+    let mut case = Case::new(seed, scale, is_replay);
+    let kill_points = if scale == Scale::Large { 2000 } else { 150 };
     case.site.checker.borrow_mut().is_stormy = true;
     let mut hazards = Hazards::new(seed);
-    case.site.is_large = hazards.one_in(3);
+    hazards.skip_draw();
     let has_hazards = hazards.one_in(2);
     if has_hazards {
         hazards.deploy(&mut case);
@@ -32,14 +41,14 @@ pub fn play(seed: u64, is_replay: bool) {
 
     while case.site.sim.cluster.now() < until {
         match case.rng.u8(..6) {
-            0..3 => case.site.script.kill_at = Some(case.rng.u32(..150)),
+            0..3 => case.site.script.kill_at = Some(case.rng.u32(..kill_points)),
             3 => case.site.script.interrupt = Some(case.moment()),
             _ => {}
         }
         case.site.options.retry = case.rng.u8(..4) > 0;
         let run = case.apply();
-        if let (Outcome::Failed(why), false) = (&run.outcome, run.killed) {
-            assert!(run.failed_on_a_fault, "{why}\n{}", run.story());
+        if let (Outcome::Failed(fault), false) = (&run.outcome, run.killed) {
+            assert!(run.failed_on_a_fault, "{fault}\n{}", run.story());
         }
         // A dead run's Lease takes 15 seconds to lapse.
         let pause = Duration::from_secs(one_of(&mut case.rng, &[15, 15, 60, 300]));

@@ -9,7 +9,7 @@ use remuda_model::state::{ClusterState, NodeId};
 use crate::{Cluster, Fault, Reread};
 
 /// How a decision saw a node that it takes to be drained.
-pub(crate) struct Premise {
+pub(crate) struct DrainedNode {
     name: String,
     uid: String,
     is_cordoned: bool,
@@ -21,17 +21,17 @@ pub(crate) struct Premise {
 }
 
 /// What the removal of a machine rests on.
-pub(crate) enum Ground {
-    Drained(Premise),
+pub(crate) enum Precondition {
+    Drained(DrainedNode),
     /// This machine has no node.
     Unjoined(String),
 }
 
-impl Premise {
-    pub fn of(state: &ClusterState, (id, node): (NodeId, &Node)) -> Premise {
+impl DrainedNode {
+    pub fn of(state: &ClusterState, (id, node): (NodeId, &Node)) -> DrainedNode {
         let pods = state.pods_on(id).map(|entry| &entry.pod.uid);
         let attachments = state.attachments.get(&node.name).into_iter().flat_map(|all| all.keys());
-        Premise {
+        DrainedNode {
             name: node.name.clone(),
             uid: node.uid.clone(),
             is_cordoned: node.unschedulable,
@@ -42,15 +42,16 @@ impl Premise {
     }
 
     /// Is a conflict if any of these nodes has gained a pod or a volume, lost its cordon, or come back to life.
-    pub fn confirm(all: &[Premise], cluster: &mut dyn Cluster) -> Result<(), Fault> {
-        cluster.reread(Reread::Nodes(&Vec::from_iter(all.iter().map(|it| it.name.clone()))))?;
+    pub fn confirm(all: &[DrainedNode], cluster: &mut dyn Cluster) -> Result<(), Fault> {
+        cluster.reread(Reread::Nodes(&Vec::from_iter(all.iter().map(|node| node.name.clone()))))?;
         let state = cluster.state();
-        let is_outdated =
-            |it: &&Premise| state.node_named(&it.name).is_some_and(|node| !it.covers(&Premise::of(state, node)));
-        all.iter().find(is_outdated).map_or(Ok(()), |it| Err(Fault::NodeChanged(it.name.clone())))
+        let is_outdated = |seen: &&DrainedNode| {
+            state.node_named(&seen.name).is_some_and(|node| !seen.covers(&DrainedNode::of(state, node)))
+        };
+        all.iter().find(is_outdated).map_or(Ok(()), |node| Err(Fault::NodeChanged(node.name.clone())))
     }
 
-    fn covers(&self, now: &Premise) -> bool {
+    fn covers(&self, now: &DrainedNode) -> bool {
         self.uid == now.uid
             && (now.is_cordoned || !self.is_cordoned)
             && (now.readiness == self.readiness || now.readiness == Readiness::Unreachable)
@@ -59,19 +60,22 @@ impl Premise {
     }
 }
 
-impl Ground {
+impl Precondition {
     /// `None` for a step that removes no machine.
-    pub fn of(step: &CloudStep, state: &ClusterState) -> Option<Ground> {
+    pub fn of(step: &CloudStep, state: &ClusterState) -> Option<Precondition> {
         let CloudStep::Remove { machine, .. } = step else { return None };
         let node = state.node_of_machine(machine);
-        Some(node.map_or_else(|| Ground::Unjoined(machine.clone()), |node| Ground::Drained(Premise::of(state, node))))
+        Some(node.map_or_else(
+            || Precondition::Unjoined(machine.clone()),
+            |node| Precondition::Drained(DrainedNode::of(state, node)),
+        ))
     }
 
     /// Is a conflict if it no longer holds. `has_all_nodes` spares one decision a second listing of every node.
     pub fn confirm(self, cluster: &mut dyn Cluster, has_all_nodes: &mut bool) -> Result<(), Fault> {
         let machine = match self {
-            Ground::Drained(premise) => return Premise::confirm(&[premise], cluster),
-            Ground::Unjoined(machine) => machine,
+            Precondition::Drained(precondition) => return DrainedNode::confirm(&[precondition], cluster),
+            Precondition::Unjoined(machine) => machine,
         };
         if !*has_all_nodes {
             cluster.reread(Reread::NewNodes)?;
@@ -124,9 +128,10 @@ mod tests {
 
     #[test]
     fn a_listing_that_failed_for_one_machine_clears_no_other() {
-        let (mut cluster, mut has_all_nodes) = (Silent(ClusterState::default()), false);
+        let mut cluster = Silent(ClusterState::default());
+        let mut has_all_nodes = false;
         for machine in ["i-1", "i-2"] {
-            assert!(Ground::Unjoined(machine.to_owned()).confirm(&mut cluster, &mut has_all_nodes).is_err());
+            assert!(Precondition::Unjoined(machine.to_owned()).confirm(&mut cluster, &mut has_all_nodes).is_err());
         }
     }
 }

@@ -12,7 +12,10 @@ use remuda_model::time::Time;
 const LISTING_LAG: Duration = Duration::from_secs(60);
 
 fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a String> {
-    member.machine.filter(|it| !it.terminating && it.launched + LISTING_LAG > started).map(|it| &it.id)
+    member
+        .machine
+        .filter(|machine| !machine.terminating && machine.launched + LISTING_LAG > started)
+        .map(|machine| &machine.id)
 }
 
 impl Survey<'_> {
@@ -26,7 +29,7 @@ impl Survey<'_> {
         let mut progress =
             Progress { started: now, start_count: self.alive(), live_target: self.shares(), ..Progress::default() };
         if matches!(self.goal.pool.settings.size, Size::Range { .. }) {
-            progress.latecomers = self.members.iter().filter_map(|it| recent_id(it, now)).cloned().collect();
+            progress.latecomers = self.members.iter().filter_map(|member| recent_id(member, now)).cloned().collect();
             self.follow_target(&mut progress);
         }
         self.raise_ceiling(&mut progress);
@@ -43,7 +46,7 @@ impl Survey<'_> {
     fn count_above_ceiling(&self, progress: &mut Progress) {
         let Some(ceiling) = progress.ceiling.take() else { return };
         let mut alive = Vec::from_iter(self.members.iter().filter(|member| member.is_alive()));
-        alive.sort_by_key(|member| member.machine.map(|it| it.launched));
+        alive.sort_by_key(|member| member.machine.map(|machine| machine.launched));
         for member in alive.into_iter().skip(ceiling as usize) {
             *progress.live_target.entry(self.zones[member.zone].name.to_owned()).or_default() += 1;
         }
@@ -71,7 +74,8 @@ impl Survey<'_> {
         }
         let followed = progress.asked_of.clone();
         for own in self.groups.iter().filter(|own| Some(&own.owned.generation) == followed.as_ref()) {
-            let (zone, desired) = (&own.owned.zone, own.group.desired);
+            let zone = &own.owned.zone;
+            let desired = own.group.desired;
             let asked = progress.asked.entry(zone.clone()).or_insert(desired);
             *progress.live_target.entry(zone.clone()).or_default() += desired.saturating_sub(*asked);
             // A lower size comes from a removal, or else from a write that has yet to show.

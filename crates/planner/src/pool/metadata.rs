@@ -1,4 +1,4 @@
-//! The labels and taints that a pool's nodes should wear.
+//! The labels and taints that a pool's nodes should have.
 //!
 //! A node is given each taint once, at boot or by remuda. Nothing tells an agent's start-up taint from any other, and
 //! putting one back would close or empty a healthy node. So a taint that has been lifted stays off.
@@ -22,7 +22,7 @@ const CLOCK_SLACK_MS: i64 = 5000;
 
 /// A pool's labels and taints, and what its nodes booted with.
 #[derive(Debug, Clone)]
-pub(crate) struct Outfit<'a> {
+pub(crate) struct DesiredMetadata<'a> {
     labels: Labels,
     taints: &'a [Taint],
     /// The pool's settings when it last settled.
@@ -39,11 +39,12 @@ struct Boot {
     is_from_stale_group: bool,
 }
 
-impl<'a> Outfit<'a> {
+impl<'a> DesiredMetadata<'a> {
     /// `None` if the pool has no target.
     pub fn of(pool: &Survey<'a>) -> Option<Self> {
-        let (launch, settled) = (pool.launch()?, pool.entry.and_then(|it| it.settled.as_ref()));
-        let tainted_since = pool.entry.map(|it| &it.tainted_since).filter(|it| !it.is_empty());
+        let launch = pool.launch()?;
+        let settled = pool.entry.and_then(|entry| entry.settled.as_ref());
+        let tainted_since = pool.entry.map(|entry| &entry.tainted_since).filter(|times| !times.is_empty());
         let mut boots = FxHashMap::default();
         if tainted_since.is_some() {
             let stamp = launch.stamp();
@@ -51,12 +52,13 @@ impl<'a> Outfit<'a> {
                 let (_, node) = member.node.filter(|(_, node)| node.managed.is_none())?;
                 let Origin::Own(group) = member.origin else { return None };
                 let is_from_stale_group =
-                    group.stamp != stamp && settled.is_some_and(|it| it.generation == group.generation);
+                    group.stamp != stamp && settled.is_some_and(|settled| settled.generation == group.generation);
                 Some((node.name.as_str(), Boot { launched: member.machine?.launched, is_from_stale_group }))
             }));
         }
-        let (taints, earlier) = (&launch.settings.taints, settled.map(|it| &it.settings));
-        Some(Outfit { labels: launch.node_labels(), taints, earlier, tainted_since, boots })
+        let taints = &launch.settings.taints;
+        let earlier = settled.map(|settled| &settled.settings);
+        Some(DesiredMetadata { labels: launch.node_labels(), taints, earlier, tainted_since, boots })
     }
 
     /// The edits that leave a node with a note of what it has from the pool, if it has none.
@@ -67,8 +69,8 @@ impl<'a> Outfit<'a> {
     /// The edits that bring a node in line, or `None` if it is.
     pub fn edits_for(&self, node: &Node) -> Option<Vec<NodeEdit>> {
         let edits = self.edits(node);
-        let dressed = after(node, &edits);
-        (dressed.labels != node.labels || dressed.taints != node.taints).then_some(edits)
+        let synced = after(node, &edits);
+        (synced.labels != node.labels || synced.taints != node.taints).then_some(edits)
     }
 
     /// The `NoExecute` taints that a node has yet to get.
@@ -83,13 +85,18 @@ impl<'a> Outfit<'a> {
     fn edits(&self, node: &Node) -> Vec<NodeEdit> {
         let given = self.given(node);
         // No agent expects a start-up taint on a node that is running already.
-        let taints = self.taints.iter().filter(|it| !it.is_start_up() || has_key(&given, it)).cloned().collect();
-        let dress = NodeEdit::Dress { labels: self.labels.clone(), taints };
+        let taints =
+            self.taints.iter().filter(|taint| !taint.is_start_up() || has_key(&given, taint)).cloned().collect();
+        let sync = NodeEdit::Dress { labels: self.labels.clone(), taints };
         if node.managed.is_some() {
-            return vec![dress];
+            return vec![sync];
         }
-        let worn = self.earlier.iter().flat_map(|it| &it.labels).filter(|(key, it)| node.labels.get(*key) == Some(it));
-        vec![NodeEdit::Note { labels: worn.map(|(key, _)| key.clone()).collect(), taints: given }, dress]
+        let present = self
+            .earlier
+            .iter()
+            .flat_map(|settings| &settings.labels)
+            .filter(|(key, value)| node.labels.get(*key) == Some(value));
+        vec![NodeEdit::Note { labels: present.map(|(key, _)| key.clone()).collect(), taints: given }, sync]
     }
 
     /// The taints that a node has had from the pool.
@@ -97,27 +104,27 @@ impl<'a> Outfit<'a> {
         if let Some(managed) = &node.managed {
             return managed.taints.clone();
         }
-        let earlier = self.earlier.map_or(&[][..], |it| &it.taints);
+        let earlier = self.earlier.map_or(&[][..], |node| &node.taints);
         let boot = self.boots.get(node.name.as_str());
-        let booted_with = |taint: &&Taint| match self.tainted_since.and_then(|it| it.get(&taint.key)).zip(boot) {
+        let booted_with = |taint: &&Taint| match self.tainted_since.and_then(|times| times.get(&taint.key)).zip(boot) {
             Some((since, boot)) => boot.launched > *since && (!boot.is_from_stale_group || has_key(earlier, taint)),
             None => has_key(earlier, taint),
         };
-        let all = earlier.iter().chain(self.taints.iter().filter(|it| !has_key(earlier, it)));
-        all.filter(|it| !it.is_start_up()).filter(booted_with).cloned().collect()
+        let all = earlier.iter().chain(self.taints.iter().filter(|taint| !has_key(earlier, taint)));
+        all.filter(|taint| !taint.is_start_up()).filter(booted_with).cloned().collect()
     }
 }
 
 impl Survey<'_> {
     /// The pool's taints that have been lifted from some of its nodes, each with those nodes' names.
     pub fn lifted_taints(&self) -> Vec<(&Taint, Vec<&str>)> {
-        let Some(outfit) = self.outfit() else { return Vec::new() };
+        let Some(desired) = self.desired_metadata() else { return Vec::new() };
         let lifted_from = |taint: &Taint| {
             let nodes = self.staying().filter_map(|member| Some(member.node?.1));
-            let lifted = nodes.filter(|node| !has_key(&node.taints, taint) && has_key(&outfit.given(node), taint));
+            let lifted = nodes.filter(|node| !has_key(&node.taints, taint) && has_key(&desired.given(node), taint));
             Vec::from_iter(lifted.map(|node| node.name.as_str()))
         };
-        outfit.taints.iter().map(|it| (it, lifted_from(it))).filter(|(_, nodes)| !nodes.is_empty()).collect()
+        desired.taints.iter().map(|taint| (taint, lifted_from(taint))).filter(|(_, nodes)| !nodes.is_empty()).collect()
     }
 
     /// A sentence for each lifted taint that no known agent lifts, in case a person did.
@@ -137,24 +144,25 @@ impl Survey<'_> {
 
     /// The pool's [`tainted_since`](remuda_model::record::PoolRecord::tainted_since), for a change that is stored now.
     pub fn tainted_since(&self, now: Time) -> Option<BTreeMap<String, Time>> {
-        let (launch, entry) = (self.launch()?, self.entry?);
-        let groups = Vec::from_iter(self.groups.iter().filter(|it| it.owned.generation == launch.generation.name));
+        let launch = self.launch()?;
+        let entry = self.entry?;
+        let groups = Vec::from_iter(self.groups.iter().filter(|own| own.owned.generation == launch.generation.name));
         // So it is if the record was lost, or written by a release that noted no times.
-        let groups_have_all = !groups.is_empty() && groups.iter().all(|it| it.owned.stamp == launch.stamp());
-        let adopted = self.goal.adoption.as_ref().map_or(&[][..], |it| &it.candidate.settings.taints);
+        let groups_have_all = !groups.is_empty() && groups.iter().all(|own| own.owned.stamp == launch.stamp());
+        let adopted = self.goal.adoption.as_ref().map_or(&[][..], |adoption| &adoption.candidate.settings.taints);
         let since = |taint: &Taint| match entry.tainted_since.get(&taint.key) {
             Some(since) => Some(*since),
-            None if entry.settled.as_ref().is_some_and(|it| has_key(&it.settings.taints, taint)) => None,
+            None if entry.settled.as_ref().is_some_and(|settled| has_key(&settled.settings.taints, taint)) => None,
             None if groups_have_all || has_key(adopted, taint) => Some(Time(0)),
             None if groups.is_empty() => Some(Time(now.0 - CLOCK_SLACK_MS)),
             None => Some(now),
         };
-        Some(launch.settings.taints.iter().filter_map(|it| Some((it.key.clone(), since(it)?))).collect())
+        Some(launch.settings.taints.iter().filter_map(|taint| Some((taint.key.clone(), since(taint)?))).collect())
     }
 }
 
 fn has_key(taints: &[Taint], taint: &Taint) -> bool {
-    taints.iter().any(|it| it.key == taint.key)
+    taints.iter().any(|other| other.key == taint.key)
 }
 
 impl Member<'_> {
@@ -166,7 +174,7 @@ impl Member<'_> {
 }
 
 fn after(node: &Node, edits: &[NodeEdit]) -> Node {
-    let mut dressed = node.clone();
-    edits.iter().for_each(|edit| dressed.apply(edit));
-    dressed
+    let mut synced = node.clone();
+    edits.iter().for_each(|edit| synced.apply(edit));
+    synced
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fleet::PoolTick;
+use super::context::PoolContext;
 use super::{Observed, Wait};
 use crate::pool::Member;
 use remuda_model::api::{Node, NodeEdit, Stage};
@@ -13,14 +13,15 @@ use remuda_model::state::{ClusterState, NodeId};
 /// The nodes of failed generations that stay cordoned between runs.
 ///
 /// Where a generation fails late, its nodes may be most of their pool. Those stay open, or no new pod could start.
-pub(super) fn quarantined(state: &ClusterState) -> FxHashSet<NodeId> {
+pub(super) fn nodes(state: &ClusterState) -> FxHashSet<NodeId> {
     if state.records.values().flat_map(|record| record.pools.values()).all(|entry| entry.failed.is_empty()) {
         return FxHashSet::default();
     }
     fn pool_of(node: &Node) -> Option<(&str, &str)> {
         node.label(names::FLEET).zip(node.label(names::POOL))
     }
-    let (mut failed, mut good) = (FxHashMap::<_, Vec<NodeId>>::default(), FxHashMap::<_, usize>::default());
+    let mut failed = FxHashMap::<_, Vec<NodeId>>::default();
+    let mut good = FxHashMap::<_, usize>::default();
     for (id, node) in state.nodes() {
         if state.has_failed_canary(node) {
             failed.entry(pool_of(node)).or_default().push(id);
@@ -30,36 +31,41 @@ pub(super) fn quarantined(state: &ClusterState) -> FxHashSet<NodeId> {
     }
     // The nodes that a pool takes over carry no pool's name.
     let good_for = |pool| good.get(&pool).unwrap_or(&0) + good.get(&None).unwrap_or(&0);
-    failed.into_iter().filter(|(pool, nodes)| nodes.len() <= good_for(*pool).max(1)).flat_map(|(_, it)| it).collect()
+    failed
+        .into_iter()
+        .filter(|(pool, nodes)| nodes.len() <= good_for(*pool).max(1))
+        .flat_map(|(_, nodes)| nodes)
+        .collect()
 }
 
 /// Cordons the nodes of the pool's failed generations, and evicts the pods that are not ready there.
 /// Returns the nodes that keep their cordon for now.
-pub(super) fn contain(tick: &mut PoolTick<'_, '_>, quarantined: &FxHashSet<NodeId>) -> FxHashSet<NodeId> {
-    let (pool, state, now) = (tick.pool, tick.observed.state, tick.observed.now);
+pub(super) fn contain(ctx: &mut PoolContext<'_, '_>, quarantined: &FxHashSet<NodeId>) -> FxHashSet<NodeId> {
+    let pool = ctx.pool;
+    let Observed { state, now, .. } = ctx.observed;
     let nodes = pool.members.iter().filter(|member| member.is_alive()).filter_map(|member| member.node);
     let failed = Vec::from_iter(nodes.filter(|(_, node)| state.has_failed_canary(node)));
     if failed.is_empty() {
         return FxHashSet::default();
     }
-    let moves = &tick.observed.memory.moves;
-    let has_just_failed = tick.observed.memory.failed.contains(&pool.goal.pool.name);
+    let moves = &ctx.observed.memory.moves;
+    let has_just_failed = ctx.observed.memory.failed.contains(&pool.goal.pool.name);
     let is_undoing = has_just_failed && !moves.short().is_empty();
     let cordoned = Vec::from_iter(failed.into_iter().filter(|(id, _)| is_undoing || quarantined.contains(id)));
 
-    let steps = tick.out.cluster.len();
-    for (_, node) in cordoned.iter().filter(|(_, node)| !is_waiting(node)) {
-        let cordon = NodeEdit::Enter { actor: tick.actor.clone(), stage: Stage::Waiting, at: now };
+    let open = Vec::from_iter(cordoned.iter().filter(|(_, node)| !is_waiting(node)));
+    for (_, node) in &open {
+        let cordon = NodeEdit::Enter { actor: ctx.actor.clone(), stage: Stage::Waiting, at: now };
         let event = Event::Cordoned { node: node.name.clone() };
-        tick.out.edit(node, vec![NodeEdit::Release { keep_cordon: false }, cordon], Some(event));
+        ctx.out.edit(node, vec![NodeEdit::Release { keep_cordon: false }, cordon], Some(event));
     }
     // No pod moves while it could land on one of them.
-    if tick.out.cluster.len() == steps {
+    if open.is_empty() {
         for (id, _) in &cordoned {
-            tick.evictor.send_back(*id, &pool.goal.pool.rollout.drain, |_| true, tick.out);
+            ctx.evictor.send_back(*id, &pool.goal.pool.rollout.drain, |_| true, ctx.out);
         }
     }
-    tick.out.waits.extend(moves.sent_back().map(|workload| Wait::Replacement { workload }));
+    ctx.out.waits.extend(moves.sent_back().map(|workload| Wait::Replacement { workload }));
     cordoned.into_iter().map(|(id, _)| id).collect()
 }
 

@@ -24,33 +24,38 @@ pub fn stray_volumes<'a>(
         return (Vec::new(), Vec::new());
     }
     let claims = state.pods_on(id).filter(|entry| !entry.pod.is_finished()).flat_map(|entry| {
-        let (pod, namespace) = (&entry.pod, &entry.pod.template.namespace);
+        let pod = &entry.pod;
+        let namespace = &entry.pod.template.namespace;
         let ephemeral = pod.template.ephemeral_volumes.iter().map(|volume| format!("{}-{}", pod.name, volume.name));
         pod.claims.iter().cloned().chain(ephemeral).filter_map(|claim| state.volume_of(namespace, &claim))
     });
     let in_use: Vec<_> = claims.collect();
-    let attached = attachments.into_iter().flat_map(|it| it.values());
-    let is_unused = |name: &&String| in_use.iter().filter_map(|it| it.handle.as_deref()).all(|it| !name.ends_with(it));
+    let attached = attachments.into_iter().flat_map(|attached| attached.values());
+    let is_unused = |name: &&String| {
+        in_use.iter().filter_map(|volume| volume.handle.as_deref()).all(|handle| !name.ends_with(handle))
+    };
     (
-        attached.filter(|it| in_use.iter().all(|volume| Some(&volume.name) != it.volume.as_ref())).collect(),
+        attached
+            .filter(|attachment| in_use.iter().all(|volume| Some(&volume.name) != attachment.volume.as_ref()))
+            .collect(),
         node.volumes_attached.iter().filter(is_unused).collect(),
     )
 }
 
 /// Returns each surged Deployment to one replica once its first pod has left the nodes that this run empties.
-/// Returns whether any is still surged.
+/// Returns how many are still surged.
 pub(super) fn restore_lone_replicas(
     state: &ClusterState,
     actor: &Actor,
     is_ours: impl Fn(NodeId) -> bool,
     out: &mut Decision,
-) -> bool {
-    let mut any_left = false;
+) -> usize {
+    let mut surged = 0;
     for (_, workload) in state.surged_workloads() {
-        if workload.object.as_ref().is_none_or(|it| it.surged_by.as_ref() != Some(actor)) {
+        if workload.object.as_ref().is_none_or(|object| object.surged_by.as_ref() != Some(actor)) {
             continue;
         }
-        any_left = true;
+        surged += 1;
         let on_its_way = |entry: &PodEntry| {
             let stage = entry.node.filter(|id| is_ours(*id)).and_then(|id| state.node(id)?.stage_for(actor));
             entry.pod.is_active() && matches!(stage, Some(Stage::Draining | Stage::Clearing))
@@ -61,7 +66,7 @@ pub(super) fn restore_lone_replicas(
             super::release::unsurge(&workload.key, out);
         }
     }
-    any_left
+    surged
 }
 
 /// Waits for the workloads that lost pods to have as many ready as before.
@@ -81,17 +86,17 @@ pub(super) fn await_stranded(observed: Observed<'_>, nodes: &[NodeId], policy: &
     let is_new = |entry: &&PodEntry| entry.pod.is_made_since(memory.started);
     // A pod that was failing may fail again, but one that was only down with its node is to run.
     let is_stranded = |(id, was_down): &(WorkloadId, bool)| {
-        let mut new = state.pods_of_workload(*id).filter(is_new).map(|it| &it.pod).filter(|it| it.is_active());
+        let mut new = state.pods_of_workload(*id).filter(is_new).map(|entry| &entry.pod).filter(|pod| pod.is_active());
         new.any(|pod| pod.node.is_none() || *was_down && !pod.ready)
     };
     let mut stranded = Vec::from_iter(memory.moves.uncounted().filter(is_stranded).map(|(id, _)| id));
     stranded.sort_unstable();
     out.waits.extend(stranded.into_iter().map(|workload| Wait::Replacement { workload }));
 
-    let left = nodes.iter().flat_map(|id| state.pods_on(*id)).filter(|it| must_leave(state, it, policy));
-    for entry in left.filter(|it| !it.pod.is_finished() && is_replaced(state, it)) {
-        let holds_its_name = |it: &WorkloadEntry| {
-            it.replaces_in_turn() && !memory.moves.patience.waives(&it.key.namespace, &it.key.name)
+    let left = nodes.iter().flat_map(|id| state.pods_on(*id)).filter(|entry| must_leave(state, entry, policy));
+    for entry in left.filter(|entry| !entry.pod.is_finished() && is_replaced(state, entry)) {
+        let holds_its_name = |workload: &WorkloadEntry| {
+            workload.replaces_in_turn() && !memory.moves.timeouts.waives(&workload.key.namespace, &workload.key.name)
         };
         if state.workload_of(entry.class).is_some_and(holds_its_name) {
             out.waits.push(Wait::Terminating { pod: entry.id });

@@ -1,7 +1,5 @@
 //! Matches machines to nodes, and both to pools.
 
-use std::hint::black_box;
-
 use rustc_hash::FxHashMap;
 
 use super::rivals::rival;
@@ -9,7 +7,7 @@ use crate::intent::{Intent, taker_of};
 use remuda_model::api::{Actor, Node, Stage};
 use remuda_model::cloud::{Group, Inventory, Machine, Owned};
 use remuda_model::names;
-use remuda_model::state::{ClusterState, NodeId};
+use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
 /// How a member came to be in its pool.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -66,17 +64,29 @@ impl<'a> Member<'a> {
 
     /// Its node's name, or else its machine's id.
     pub fn name(&self) -> &'a str {
-        self.node.map(|(_, node)| node.name.as_str()).or(self.machine.map(|it| it.id.as_str())).unwrap_or_default()
+        self.node
+            .map(|(_, node)| node.name.as_str())
+            .or(self.machine.map(|machine| machine.id.as_str()))
+            .unwrap_or_default()
+    }
+
+    pub fn node_id(&self) -> Option<NodeId> {
+        self.node.map(|(id, _)| id)
+    }
+
+    /// Its node's pods that are neither finished nor being deleted.
+    pub fn active_pods<'s>(&self, state: &'s ClusterState) -> impl Iterator<Item = &'s PodEntry> + use<'s> {
+        self.node_id().into_iter().flat_map(|id| state.pods_on(id)).filter(|entry| entry.pod.is_active())
     }
 
     /// Its machine's id, also once the machine is gone.
     pub fn machine_id(&self) -> Option<&'a str> {
-        self.machine.map(|it| it.id.as_str()).or_else(|| self.node?.1.machine_id())
+        self.machine.map(|machine| machine.id.as_str()).or_else(|| self.node?.1.machine_id())
     }
 
     /// The zone that it is in, which [`Member::zone`] may span with others.
     pub fn real_zone(&self) -> &'a str {
-        self.machine.map(|it| it.zone.as_str()).or_else(|| self.node?.1.zone()).unwrap_or_default()
+        self.machine.map(|machine| machine.zone.as_str()).or_else(|| self.node?.1.zone()).unwrap_or_default()
     }
 
     /// Whether its machine exists and is not terminating.
@@ -97,7 +107,7 @@ impl<'a> Member<'a> {
 
 /// One pool's members and groups.
 #[derive(Debug, Default)]
-pub(super) struct Census<'a> {
+pub(super) struct Membership<'a> {
     pub members: Vec<Member<'a>>,
     pub groups: Vec<OwnGroup<'a>>,
 }
@@ -119,15 +129,15 @@ impl OwnGroup<'_> {
     }
 }
 
-/// A census for each goal, and the nodes that this Fleet has marked but that are in no pool.
+/// A membership for each goal, and the nodes that this Fleet has marked but that are in no pool.
 pub(super) fn take<'a>(
     intent: &Intent,
     state: &'a ClusterState,
     inventory: &'a Inventory,
-) -> (Vec<Census<'a>>, Vec<&'a Node>) {
+) -> (Vec<Membership<'a>>, Vec<&'a Node>) {
     let actor = intent.actor();
     let pool_named = |name: &str| intent.goals.iter().position(|goal| goal.pool.name == name);
-    let mut pools: Vec<Census<'a>> = intent.goals.iter().map(|_| Census::default()).collect();
+    let mut pools: Vec<Membership<'a>> = intent.goals.iter().map(|_| Membership::default()).collect();
 
     let mut places: FxHashMap<&str, (usize, usize)> = FxHashMap::default();
     for group in &inventory.groups {
@@ -139,16 +149,10 @@ pub(super) fn take<'a>(
 
     let mut own = vec![false; state.node_slots()];
     let mut foreign: Vec<Option<&Machine>> = vec![None; state.node_slots()];
-    // In loops of their own, the cache misses of these reads overlap.
-    let node_of =
-        |id: &str| state.node_id_of_machine(id).filter(|_| !inventory.server(id).is_some_and(|it| it.awaits_node));
-    let ids: Vec<_> = inventory.machines.iter().map(|machine| node_of(&machine.id)).collect();
-    for (machine, id) in inventory.machines.iter().zip(&ids) {
-        let node = id.and_then(|id| state.node(id)).map(|it| (it.readiness, it.marks.as_ref().map(|it| it.stage)));
-        black_box((node, machine.zone.bytes().next(), machine.group.as_ref().map(|it| it.bytes().next_back())));
-    }
-    for (machine, id) in inventory.machines.iter().zip(ids) {
-        let node = id.and_then(|id| Some((id, state.node(id)?)));
+    let awaits_node = |machine: &Machine| inventory.server(&machine.id).is_some_and(|server| server.awaits_node);
+    let node_of = |machine: &Machine| state.node_of_machine(&machine.id).filter(|_| !awaits_node(machine));
+    let nodes = Vec::from_iter(inventory.machines.iter().map(node_of));
+    for (machine, node) in inventory.machines.iter().zip(nodes) {
         match (machine.group.as_deref().and_then(|group| places.get(group)), node) {
             (Some(&(pool, group)), _) => {
                 let group = &mut pools[pool].groups[group];

@@ -1,8 +1,8 @@
-//! Orders a pool's old nodes so that neither its surge nor a scarce budget stands idle.
+//! Orders a pool's old nodes so that neither its surge nor a scarce PDB stands idle.
 
 use std::cmp::Reverse;
 
-use super::fleet::PoolTick;
+use super::context::PoolContext;
 use super::forecast::{Forecast, Scratch};
 use crate::pool::Member;
 
@@ -20,25 +20,28 @@ pub(super) fn is_worthwhile(left: usize, slots: usize) -> bool {
 
 /// Puts the nodes with the longest chains of evictions first, and then swaps two for as long as that shortens the
 /// forecast. The first `slots` start now. Each place keeps a node of the `kind` that it had.
-pub(super) fn improve<K: Ord>(
-    tick: &PoolTick<'_, '_>,
-    queue: &mut Vec<&Member<'_>>,
+pub(super) fn improve<'a, K: Ord>(
+    ctx: &PoolContext<'_, '_>,
+    queue: &mut Vec<&Member<'a>>,
     slots: usize,
-    kind: impl Fn(&Member<'_>) -> K,
+    kind: impl Fn(&Member<'a>) -> K,
 ) {
     if queue.len() <= slots {
         return;
     }
-    let (forecast, mut scratch) = (Forecast::new(tick, queue, slots), Scratch::default());
+    let forecast = Forecast::new(ctx, queue, slots);
+    let mut scratch = Scratch::default();
     let kinds: Vec<K> = queue.iter().map(|member| kind(member)).collect();
     let mut order: Vec<usize> = (0..queue.len()).collect();
-    let (mut places, mut nodes) = (order.clone(), order.clone());
+    let mut places = order.clone();
+    let mut nodes = order.clone();
     places.sort_by_key(|at| &kinds[*at]);
     nodes.sort_by_cached_key(|at| (&kinds[*at], Reverse(forecast.chain_time(*at))));
     places.into_iter().zip(nodes).for_each(|(place, node)| order[place] = node);
 
     let mut tries = EFFORT / forecast.effort();
-    let (mut least, mut improved) = (forecast.cost(&order, &mut scratch), true);
+    let mut least = forecast.cost(&order, &mut scratch);
+    let mut improved = true;
     while std::mem::take(&mut improved) {
         let pairs = (0..queue.len()).flat_map(|a| (slots.max(a + 1)..queue.len()).map(move |b| (a, b)));
         for (a, b) in pairs.filter(|(a, b)| kinds[*a] == kinds[*b]).take(tries) {

@@ -17,13 +17,13 @@ use remuda_model::time::Time;
 
 /// What a held pool launches: the generation that it is rolling to once that is proven, and else the settled one.
 pub(super) fn trusted<'a>(goal: &'a Goal, entry: &PoolRecord) -> Option<&'a Arc<Launch>> {
-    let named = |name: &str| goal.launches.iter().find(|it| it.generation.name == name);
-    let current = entry.current.as_ref().filter(|it| entry.failure_of(&it.name).is_none());
+    let named = |name: &str| goal.launches.iter().find(|launch| launch.generation.name == name);
+    let current = entry.current.as_ref().filter(|current| entry.failure_of(&current.name).is_none());
     let Some(settled) = &entry.settled else { return named(&current.filter(|_| entry.is_proven())?.name) };
-    match current.filter(|it| it.name != settled.generation && entry.is_proven() && entry.rollout.is_some()) {
+    match current.filter(|current| current.name != settled.generation && entry.is_proven() && entry.rollout.is_some()) {
         Some(current) => named(&current.name),
         None => (goal.steady.as_ref())
-            .filter(|it| it.generation.name == settled.generation && it.settings == settled.settings)
+            .filter(|steady| steady.generation.name == settled.generation && steady.settings == settled.settings)
             .or_else(|| named(&settled.generation)),
     }
 }
@@ -36,7 +36,8 @@ pub(super) fn is_aged(machine: &Machine, most: Option<Duration>, at: Time) -> bo
 
 /// Whether so many of some nodes are unready that replacing them is unlikely to help.
 fn is_outage<'a>(nodes: impl Iterator<Item = &'a Node>, repair: &Repair) -> bool {
-    let (mut all, mut unready) = (0, 0);
+    let mut all = 0;
+    let mut unready = 0;
     for node in nodes {
         (all, unready) = (all + 1, unready + u32::from(!node.is_ready()));
     }
@@ -56,34 +57,36 @@ impl<'a> Survey<'a> {
     }
 
     /// The machines of a failed generation that do not work. They are left for a person to look at, and fill no place.
-    pub fn duds(&self) -> impl Iterator<Item = &Member<'a>> {
+    pub fn failed_machines(&self) -> impl Iterator<Item = &Member<'a>> {
         let has_failed = |name: &str| self.entry.is_some_and(|entry| entry.failure_of(name).is_some());
-        let is_dud = move |it: &&Member<'_>| matches!(it.origin, Origin::Own(own) if has_failed(&own.generation));
-        self.members.iter().filter(|it| it.is_alive() && !it.is_ready()).filter(is_dud)
+        let is_failed =
+            move |member: &&Member<'_>| matches!(member.origin, Origin::Own(own) if has_failed(&own.generation));
+        self.members.iter().filter(|member| member.is_alive() && !member.is_ready()).filter(is_failed)
     }
 
     /// Moves the members that orders remove out of the pool, and finds those that are due for repair.
-    pub(super) fn discharge(&mut self, state: &ClusterState, repairs_at: Option<Time>) {
+    pub(super) fn mark_for_scale_down(&mut self, state: &ClusterState, repairs_at: Option<Time>) {
         // A rollout has its own way with unready nodes.
-        let is_rolling = self.progress().is_some() && !self.goal.held;
+        let is_rolling = self.progress().is_some() && !self.is_deferred();
         let repair = self.goal.pool.upkeep.repair.filter(|_| self.launch().is_some() && !is_rolling);
-        let is_own = |it: &&Member<'_>| matches!(it.origin, Origin::Own(_)) && it.is_alive();
+        let is_own = |member: &&Member<'_>| matches!(member.origin, Origin::Own(_)) && member.is_alive();
         if let Some((repair, now)) = repair.zip(repairs_at) {
-            let nodes = self.members.iter().filter(is_own).filter_map(|it| Some(it.node?.1));
+            let nodes = self.members.iter().filter(is_own).filter_map(|member| Some(member.node?.1));
             let is_due =
-                |node: &&Node| node.readiness_since.or(node.created).is_some_and(|it| it + repair.after <= now);
+                |node: &&Node| node.readiness_since.or(node.created).is_some_and(|since| since + repair.after <= now);
             let due = nodes.clone().filter(|node| !node.is_ready()).filter(is_due);
             self.broken = due.filter_map(Node::machine_id).collect();
             self.repairs_stopped = !self.broken.is_empty()
                 && (is_outage(nodes, &repair) || is_outage(state.nodes().map(|(_, node)| node), &repair));
-            let is_chosen = |id: &str| self.entry.is_some_and(|it| it.orders.removing.iter().any(|each| each == id));
+            let is_chosen =
+                |id: &str| self.entry.is_some_and(|entry| entry.orders.removing.iter().any(|each| each == id));
             self.broken.retain(|id| !self.repairs_stopped && !is_chosen(id));
         }
 
-        let Some(orders) = self.orders().filter(|it| self.goal.held || !it.is_blank()) else { return };
+        let Some(orders) = self.orders().filter(|orders| self.is_deferred() || !orders.is_blank()) else { return };
         let [removing, removed] =
             [&orders.removing, &orders.removed].map(|ids| FxHashSet::from_iter(ids.iter().map(String::as_str)));
-        let held = self.goal.held;
+        let held = self.is_deferred();
         // A server that was removed may be back under the same id.
         let is_out = |member: &mut Member<'_>| {
             let id = member.machine_id().unwrap_or_default();
