@@ -8,7 +8,7 @@ use std::time::Duration;
 use remuda_model::time::Time;
 
 /// How many machines a rollout's decisions may go over in a second, taken together.
-const MACHINES_A_SECOND: usize = 2500;
+const MACHINES_A_SECOND: usize = 1600;
 
 /// The machines that decisions have gone over lately.
 #[derive(Debug, Default)]

@@ -88,7 +88,7 @@ impl<'a> Placer<'a> {
         let tree = self.tree(cohort);
         let mut at = tree.leaf(slot);
         let mut width = 1;
-        while at % 2 == 0 && tree.room(at / 2).lacks(name, requests) {
+        while at.is_multiple_of(2) && tree.room(at / 2).lacks(name, requests) {
             at /= 2;
             width *= 2;
         }

@@ -38,8 +38,13 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
     let failures = Vec::from_iter(pools.iter().map(|pool| CanaryFailure::of(pool, memory)));
     let slots = assign_slots(&pools, &failures, intent.max_parallel_pools);
     let mut fleet = FleetContext::new(observed, &actor, record, &pools);
-    strays.into_iter().for_each(|node| fleet.out.release(node, []));
-    let reconciled = reconcile_pools(&mut fleet, &pools, &slots, observed);
+    fleet.evictor.room.defer_check();
+    let mut reconciled = reconcile_pools(&mut fleet, &pools, &slots, &strays, observed);
+    if fleet.evictor.room.displaces_any() {
+        // Only a check after each pod finds which of them must wait.
+        fleet = FleetContext::new(observed, &actor, record, &pools);
+        reconciled = reconcile_pools(&mut fleet, &pools, &slots, &strays, observed);
+    }
     let FleetContext { evictor, mut update, mut out, .. } = fleet;
     if let Reconciled::Blocked(blockers) = reconciled {
         return (Decision::blocked(blockers), update);
@@ -90,13 +95,15 @@ fn pools_in_run<'a>(
     (pools, strays)
 }
 
-/// Takes each pool a step further. The result is that of the pool which is least far.
+/// Releases the nodes of no pool, and takes each pool a step further. The result is that of the pool which is least far.
 fn reconcile_pools<'a>(
     fleet: &mut FleetContext<'a>,
     pools: &[Survey<'a>],
     slots: &[Slot],
+    strays: &[&Node],
     observed: Observed<'_>,
 ) -> Reconciled {
+    strays.iter().for_each(|node| fleet.out.release(node, []));
     let quarantined = quarantine::nodes(observed.state);
     let mut in_order = Vec::from_iter(pools.iter().zip(slots));
     in_order.sort_by_key(|(_, slot)| **slot == Slot::Halted);

@@ -20,7 +20,7 @@ use remuda_model::time::Time;
 use remuda_provider::Registry;
 
 const FLEET: &str = "shop";
-const NOW: Time = Time(1_000_000);
+const NOW: Time = Time(100_000);
 
 /// A Fleet in the zone `a`. A step has no effect on it unless a test carries that out.
 struct Scene {
@@ -47,7 +47,9 @@ impl Scene {
             Existing { state: &state, inventory: &inventory, candidates: &[], cluster_version: Some("1.34") };
         let pins = Pins { subnets: [("a".to_owned(), Vec::new())].into(), ..Pins::default() };
         let found = LookUp { pins, ..LookUp::default() };
-        let (intent, record) = adopt(&Registry::new(&[]), &fleet, existing, &Options::default(), |_, _| Ok::<_, ()>(found.clone())).unwrap();
+        let (intent, record) =
+            adopt(&Registry::new(&[]), &fleet, existing, &Options::default(), |_, _| Ok::<_, ()>(found.clone()))
+                .unwrap();
         state.records.insert(FLEET.into(), record);
         Scene { intent, state, inventory, memory: Memory::new(Time(0)) }
     }
@@ -183,7 +185,8 @@ fn pools_that_only_grow_go_first_and_together_and_the_others_one_at_a_time() {
 
 #[test]
 fn a_suspended_pool_loses_its_cordons_and_no_machine() {
-    let ways: [(fn(&mut Scene), Suspension); 3] = [
+    type Edit = fn(&mut Scene);
+    let ways: [(Edit, Suspension); 3] = [
         (|scene| scene.intent.goals[0].pool.paused = true, Suspension::Paused),
         (|scene| scene.intent.goals[0].held = true, Suspension::Deferred),
         (|scene| scene.fail("web"), Suspension::Failed),

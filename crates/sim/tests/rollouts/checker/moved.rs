@@ -162,7 +162,8 @@ impl Checker {
             [view].into_iter().chain(self.as_shown(view)).any(|seen| outstanding(seen, only_on_record).is_none())
         };
         let name = outstanding(view, false);
-        let allowances = [(Allowance::StaleReplacement, none_as_shown(false)), (Allowance::NoteLost, none_as_shown(true))];
+        let allowances =
+            [(Allowance::StaleReplacement, none_as_shown(false)), (Allowance::NoteLost, none_as_shown(true))];
         self.require_unless(name.is_none(), Rule::HarmStops, allowances, || {
             format!("the run is done, and {} has no ready replacement", name.clone().unwrap_or_default())
         });
