@@ -121,6 +121,7 @@ impl Cloud {
     }
 
     /// Has a group make up for a machine that it lost, if it is one that keeps a size.
+    #[cfg(feature = "testing")]
     pub(crate) fn lose_one_of(&mut self, id: &str) {
         let group = self.inventory.groups.iter().find(|group| group.id == id);
         let forgets = group.and_then(|group| self.launch_in(group)).is_some_and(|launch| launch.abilities.groupless);

@@ -20,14 +20,32 @@ use crate::witness::{Sight, View, Witness};
 /// Something that takes time. A pod's id may be reused, so its UID goes with it.
 #[derive(Debug, Clone)]
 pub(crate) enum Due {
-    Join { machine: String },
-    Vanish { machine: String },
-    Abandon { machine: String },
-    Ready { pod: PodId, uid: String },
-    Stop { pod: PodId, uid: String },
-    Finish { pod: PodId, uid: String },
+    Join {
+        machine: String,
+    },
+    Vanish {
+        machine: String,
+    },
+    #[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only tests take a machine away"))]
+    Abandon {
+        machine: String,
+    },
+    Ready {
+        pod: PodId,
+        uid: String,
+    },
+    Stop {
+        pod: PodId,
+        uid: String,
+    },
+    Finish {
+        pod: PodId,
+        uid: String,
+    },
     Create(Box<Draft>),
-    Detach { node: NodeId },
+    Detach {
+        node: NodeId,
+    },
     Update(Box<Update>),
 }
 
