@@ -94,6 +94,7 @@ impl Fault {
             Category::Syntax => Problem::Json(message.to_owned()),
             Category::Data if message.starts_with("duplicate field") => Problem::DuplicateKey,
             Category::Data => {
+                let message = message.replace("a sequence", "a list");
                 let shape =
                     ["a list", "an object", "a single value"].into_iter().find(|shape| message.ends_with(shape));
                 Problem::Expected(shape.unwrap_or("another type of value"))

@@ -10,7 +10,7 @@ use crate::time::Time;
 const LONGEST_START: Duration = Duration::from_secs(10 * 60);
 
 /// `status.phase`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Phase {
     #[default]
     Pending,
@@ -57,7 +57,7 @@ pub struct UnreadyContainer {
 }
 
 /// `spec.restartPolicy`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum RestartPolicy {
     #[default]
     Always,

@@ -12,7 +12,7 @@ pub fn label_in<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
 }
 
 /// How a requirement compares a label. `Gt` and `Lt` exist only for nodes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Operator {
     In,
     NotIn,

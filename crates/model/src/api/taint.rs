@@ -62,7 +62,7 @@ impl fmt::Display for Taint {
 }
 
 /// How a toleration compares a taint's value.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TolerationOperator {
     #[default]
     Equal,

@@ -88,7 +88,7 @@ fn own_annotation<T: DeserializeOwned>(meta: &Meta, key: &str) -> Option<T> {
 fn has_newer_notes(meta: &Meta) -> bool {
     let stage = own_annotation::<Value>(meta, names::MARKS)
         .filter(|state| state["actor"].is_string())
-        .map(|mut it| it["stage"].take());
+        .map(|mut state| state["stage"].take());
     let stated = meta.annotations.get(names::FORMAT).map(Scalar::text);
     format::check("", stated.as_deref()).is_err()
         || stage.is_some_and(|stage| stage.is_string() && Stage::deserialize(stage).is_err())

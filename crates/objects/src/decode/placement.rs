@@ -1,8 +1,6 @@
 //! Selectors, affinity, spread and tolerations.
 
-use remuda_model::api::{
-    AffinityTerm, Effect, NodeTerm, Operator, Requirement, Selector, Spread, Toleration, TolerationOperator,
-};
+use remuda_model::api::{AffinityTerm, Effect, NodeTerm, Operator, Requirement, Selector, Spread, Toleration};
 
 use crate::error::Problem;
 use crate::wire::{List, Pairs, Parsed, Scalar, shapes};
@@ -99,18 +97,9 @@ fn requirement(fields: &RequirementFields) -> Parsed<Requirement> {
 }
 
 pub(super) fn operator(key: Scalar, operator: Scalar) -> Parsed<Operator> {
-    Ok(match &*operator.text() {
-        "In" => Operator::In,
-        "NotIn" => Operator::NotIn,
-        "Exists" => Operator::Exists,
-        "DoesNotExist" => Operator::DoesNotExist,
-        "Gt" => Operator::Gt,
-        "Lt" => Operator::Lt,
-        _ => {
-            let place = if operator.is_absent() { key } else { operator };
-            return Err(place.fault(Problem::Expected("the operator In, NotIn, Exists, DoesNotExist, Gt or Lt")));
-        }
-    })
+    const EXPECTED: &str = "the operator In, NotIn, Exists, DoesNotExist, Gt or Lt";
+    let place = if operator.is_absent() { key } else { operator };
+    operator.variant(EXPECTED)?.ok_or_else(|| place.fault(Problem::Expected(EXPECTED)))
 }
 
 pub(super) fn node_terms(selector: &Option<NodeSelector>) -> Parsed<Option<Vec<NodeTerm>>> {
@@ -191,16 +180,9 @@ pub(super) fn spread(fields: &SpreadFields) -> Parsed<Spread> {
 }
 
 pub(super) fn toleration(fields: &TolerationFields) -> Parsed<Toleration> {
-    let operator = fields.operator.parse("the operator Equal, Exists, Gt or Lt", |text| match text {
-        "Equal" => Some(TolerationOperator::Equal),
-        "Exists" => Some(TolerationOperator::Exists),
-        "Gt" => Some(TolerationOperator::Gt),
-        "Lt" => Some(TolerationOperator::Lt),
-        _ => None,
-    })?;
     Ok(Toleration {
         key: fields.key.string(),
-        operator: operator.unwrap_or_default(),
+        operator: fields.operator.variant("the operator Equal, Exists, Gt or Lt")?.unwrap_or_default(),
         value: fields.value.string(),
         effect: effect(fields.effect)?,
         seconds: fields.toleration_seconds.number()?,
@@ -208,10 +190,5 @@ pub(super) fn toleration(fields: &TolerationFields) -> Parsed<Toleration> {
 }
 
 pub(super) fn effect(effect: Scalar) -> Parsed<Option<Effect>> {
-    effect.parse("the effect NoSchedule, PreferNoSchedule or NoExecute", |text| match text {
-        "NoSchedule" => Some(Effect::NoSchedule),
-        "PreferNoSchedule" => Some(Effect::PreferNoSchedule),
-        "NoExecute" => Some(Effect::NoExecute),
-        _ => None,
-    })
+    effect.variant("the effect NoSchedule, PreferNoSchedule or NoExecute")
 }

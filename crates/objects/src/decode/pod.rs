@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remuda_model::api::{OwnerKind, Phase, Pod, PodTemplate, UnreadyContainer};
+use remuda_model::api::{OwnerKind, Pod, PodTemplate, UnreadyContainer};
 use remuda_model::time::Time;
 
 use super::Batch;
@@ -59,7 +59,10 @@ impl<'a> Batch<'_, 'a> {
             node: spec.node_name.optional(),
             made_for: made_for.map(Scalar::string),
             claims: spec.claims(),
-            phase: phase(status.phase)?,
+            phase: status
+                .phase
+                .variant("the phase Pending, Running, Succeeded, Failed or Unknown")?
+                .unwrap_or_default(),
             ready: ready.is_some(),
             created,
             scheduled_at: since(met("PodScheduled"))?,
@@ -92,16 +95,4 @@ fn unready_container(status: &Status) -> Parsed<Option<Box<UnreadyContainer>>> {
         waiting: state.waiting.and_then(|detail| detail.reason.optional()),
         last_exit: state.terminated.or(last.terminated).map(exit).transpose()?,
     })))
-}
-
-fn phase(phase: Scalar) -> Parsed<Phase> {
-    let phase = phase.parse("the phase Pending, Running, Succeeded, Failed or Unknown", |text| match text {
-        "Pending" => Some(Phase::Pending),
-        "Running" => Some(Phase::Running),
-        "Succeeded" => Some(Phase::Succeeded),
-        "Failed" => Some(Phase::Failed),
-        "Unknown" => Some(Phase::Unknown),
-        _ => None,
-    })?;
-    Ok(phase.unwrap_or_default())
 }

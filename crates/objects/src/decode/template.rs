@@ -1,9 +1,8 @@
 //! What a pod shares with its siblings.
 
 use remuda_model::api::{
-    Bound, Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources, RestartPolicy,
+    Bound, Container, ContainerKind, EphemeralVolume, HostPort, InlineDisk, PodTemplate, Resources,
 };
-use serde::de::IgnoredAny;
 
 use super::meta::{Meta, Named, Reference, controller, namespace_or_default};
 use super::placement::{self, Affinity, SpreadFields, TolerationFields};
@@ -86,36 +85,22 @@ shapes! {
         claim_name: Scalar<'a>,
         storage_class_name: Scalar<'a>,
     }
-}
 
-#[derive(Default, PartialEq, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct VolumeFields<'a> {
-    #[serde(borrow)]
-    name: Scalar<'a>,
-    empty_dir: Option<IgnoredAny>,
-    #[serde(borrow)]
-    host_path: Option<HostPath<'a>>,
-    #[serde(borrow)]
-    csi: Option<Csi<'a>>,
-    #[serde(borrow)]
-    ephemeral: Option<Ephemeral<'a>>,
-    #[serde(borrow)]
-    persistent_volume_claim: Option<ClaimFields<'a>>,
-    #[serde(borrow)]
-    aws_elastic_block_store: Option<Box<InTree<'a>>>,
-    #[serde(borrow)]
-    gce_persistent_disk: Option<Box<InTree<'a>>>,
-    #[serde(borrow)]
-    azure_disk: Option<Box<InTree<'a>>>,
-    #[serde(borrow)]
-    cinder: Option<Box<InTree<'a>>>,
-    #[serde(borrow)]
-    vsphere_volume: Option<Box<InTree<'a>>>,
-    #[serde(borrow)]
-    iscsi: Option<Box<InTree<'a>>>,
-    #[serde(borrow)]
-    rbd: Option<Box<InTree<'a>>>,
+    struct VolumeFields<'a> {
+        name: Scalar<'a>,
+        empty_dir: Option<Raw<'a>>,
+        host_path: Option<HostPath<'a>>,
+        csi: Option<Csi<'a>>,
+        ephemeral: Option<Ephemeral<'a>>,
+        persistent_volume_claim: Option<ClaimFields<'a>>,
+        aws_elastic_block_store: Option<Box<InTree<'a>>>,
+        gce_persistent_disk: Option<Box<InTree<'a>>>,
+        azure_disk: Option<Box<InTree<'a>>>,
+        cinder: Option<Box<InTree<'a>>>,
+        vsphere_volume: Option<Box<InTree<'a>>>,
+        iscsi: Option<Box<InTree<'a>>>,
+        rbd: Option<Box<InTree<'a>>>,
+    }
 }
 
 impl VolumeFields<'_> {
@@ -256,7 +241,10 @@ impl<'a> TemplateFields<'a> {
             inline_disks: spec.volumes.iter().filter_map(VolumeFields::disk).collect(),
             csi_drivers: spec.volumes.iter().filter_map(|volume| volume.csi.as_ref()?.driver.optional()).collect(),
             writable_host_paths: self.writable_host_paths.iter().map(|path| path.string()).collect(),
-            restart_policy: restart_policy(spec.restart_policy)?,
+            restart_policy: spec
+                .restart_policy
+                .variant("the restartPolicy Always, OnFailure or Never")?
+                .unwrap_or_default(),
             has_pre_stop: spec
                 .containers
                 .iter()
@@ -266,16 +254,6 @@ impl<'a> TemplateFields<'a> {
             grace_seconds: grace.map(|seconds| if seconds < 0 { 1 } else { seconds.try_into().unwrap_or(u32::MAX) }),
         })
     }
-}
-
-fn restart_policy(policy: Scalar) -> Parsed<RestartPolicy> {
-    let policy = policy.parse("the restartPolicy Always, OnFailure or Never", |text| match text {
-        "Always" => Some(RestartPolicy::Always),
-        "OnFailure" => Some(RestartPolicy::OnFailure),
-        "Never" => Some(RestartPolicy::Never),
-        _ => None,
-    })?;
-    Ok(policy.unwrap_or_default())
 }
 
 fn containers(spec: &PodSpec, note: &str) -> Parsed<Vec<Container>> {

@@ -3,10 +3,9 @@
 mod envelope;
 mod raw;
 mod scalar;
-mod typos;
+pub(crate) mod typos;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 pub(crate) use envelope::Envelope;
@@ -14,7 +13,7 @@ pub(crate) use raw::Raw;
 use remuda_model::api::{Labels, Quantities, Resources, parse_quantity};
 use rustc_hash::FxHashSet;
 pub(crate) use scalar::Scalar;
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 
 use crate::error::{Fault, Problem};
 
@@ -27,12 +26,18 @@ macro_rules! shapes {
         $($(#[$attribute:meta])* $field_vis:vis $field:ident: $type:ty),* $(,)?
     })*) => {$(
         #[derive(Default, PartialEq, serde::Deserialize)]
-        #[serde(default, rename_all = "camelCase", expecting = "an object")]
+        #[serde(remote = "Self", default, rename_all = "camelCase", expecting = "an object")]
         $vis struct $name<$a> {$(
             $(#[$attribute])*
             #[serde(borrow, deserialize_with = "crate::wire::or_default")]
             $field_vis $field: $type,
         )*}
+
+        impl<'de: $a, $a> serde::Deserialize<'de> for $name<$a> {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                Self::deserialize(crate::wire::typos::Checked(input))
+            }
+        }
     )*};
 }
 pub(crate) use shapes;
@@ -42,7 +47,8 @@ pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
 }
 
 /// An array, without its nulls.
-#[derive(PartialEq)]
+#[derive(PartialEq, serde::Deserialize)]
+#[serde(from = "Vec<Option<T>>")]
 pub(crate) struct List<T>(Vec<T>);
 
 impl<T> List<T> {
@@ -78,27 +84,10 @@ impl<T> DerefMut for List<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Elements<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Elements<T> {
-            type Value = List<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a list")
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<List<T>, A::Error> {
-                let mut list = List::default();
-                while let Some(element) = input.next_element::<Option<T>>()? {
-                    list.extend(element);
-                }
-                Ok(list)
-            }
-        }
-
-        input.deserialize_seq(Elements(PhantomData))
+impl<T> From<Vec<Option<T>>> for List<T> {
+    fn from(elements: Vec<Option<T>>) -> Self {
+        #[expect(clippy::filter_map_identity, reason = "unlike `flatten`, it reuses the allocation")]
+        List(elements.into_iter().filter_map(|element| element).collect())
     }
 }
 

@@ -1,13 +1,11 @@
 //! A field that is parsed only once its object's kind is known.
 
 use std::borrow::Cow;
-use std::cell::Cell;
 
 use serde::de::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::typos::TypoFinder;
-use super::{Parsed, Scalar};
+use super::{Parsed, Scalar, typos};
 use crate::error::{Fault, Problem};
 use crate::limits;
 
@@ -31,9 +29,8 @@ impl<'a> Raw<'a> {
         {
             return Err(Fault::at(json, Problem::TooManyValues));
         }
-        let typo = Cell::new(None);
-        let parsed = T::deserialize(TypoFinder::new(&mut serde_json::Deserializer::from_str(json), &typo));
-        match typo.take().filter(|_| !self.is_trusted) {
+        let parsed = T::deserialize(&mut serde_json::Deserializer::from_str(json));
+        match typos::FOUND.take().filter(|_| !self.is_trusted) {
             Some(fault) => Err(fault),
             None => parsed.map_err(|error| Fault::from_json(json, &error)),
         }

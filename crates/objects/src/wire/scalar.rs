@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use remuda_model::time::Time;
-use serde::de::{Deserialize, Deserializer, Error};
+use serde::de::value::{self, StrDeserializer};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 use serde_json::value::RawValue;
 
 use super::Parsed;
@@ -83,6 +84,11 @@ impl<'a> Scalar<'a> {
         const UNSET: Time = Time(-62_135_596_800_000);
         let parse = |text: &str| text.parse::<jiff::Timestamp>().ok().map(|time| Time(time.as_millisecond()));
         Ok(self.parse("a time such as 2026-01-31T09:30:00Z", parse)?.filter(|time| *time != UNSET))
+    }
+
+    /// The variant of an enum that has this name.
+    pub(crate) fn variant<T: DeserializeOwned>(self, expected: &'static str) -> Parsed<Option<T>> {
+        self.parse(expected, |text| T::deserialize(StrDeserializer::<value::Error>::new(text)).ok())
     }
 
     /// `None` if the text is empty, and a fault if `parse` refuses it.
