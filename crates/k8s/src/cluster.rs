@@ -125,7 +125,7 @@ impl Cluster for LiveCluster {
         }
         self.fence().check()?;
         if !self.unconfirmed.is_empty() {
-            let observed = self.connection.runtime().block_on(self.writer().reread_each(&self.unconfirmed))?;
+            let observed = self.connection.block_on(self.writer().reread_each(&self.unconfirmed))?;
             self.unconfirmed.clear();
             self.observe(observed);
         }
@@ -140,7 +140,7 @@ impl Cluster for LiveCluster {
     }
 
     fn reread(&mut self, what: Reread<'_>) -> Result<(), Fault> {
-        let observed = self.connection.runtime().block_on(self.writer().reread(what))?;
+        let observed = self.connection.block_on(self.writer().reread(what))?;
         self.observe(observed);
         Ok(())
     }
@@ -149,7 +149,7 @@ impl Cluster for LiveCluster {
         // A StatefulSet's pod has the name of the one before it.
         let pod = self.mirror.get(&Key::new(Kind::Pod, namespace, name)).filter(|_| kind == "Pod");
         let about = events::Subject { namespace, kind, name, uid: pod.map(|stored| &*stored.uid) };
-        self.connection.runtime().block_on(events::warnings(&self.connection.client, about))
+        self.connection.block_on(events::warnings(&self.connection.client, about))
     }
 
     fn perform(&mut self, steps: &[ClusterStep]) -> Vec<Result<(), Fault>> {
@@ -158,7 +158,7 @@ impl Cluster for LiveCluster {
         let calls = stream::iter(steps.iter().enumerate())
             .map(|(index, step)| async move { (index, writer.perform(step).await) })
             .buffer_unordered(AT_ONCE);
-        let mut answers: Vec<_> = self.connection.runtime().block_on(calls.collect());
+        let mut answers: Vec<_> = self.connection.block_on(calls.collect());
         answers.sort_by_key(|(index, _)| *index);
         answers.iter().for_each(|(index, answer)| self.note_if_unconfirmed(|| subject(&steps[*index]), answer));
         answers.into_iter().map(|(_, answer)| answer.map(|observed| self.observe(observed))).collect()
@@ -171,7 +171,7 @@ impl Cluster for LiveCluster {
         }
         let known = self.mirror.get(&records::key(&record.fleet)).map(|stored| &stored.version);
         let write = records::write(&self.connection.client, record, known);
-        let answer = self.connection.runtime().block_on(self.fence().around(write));
+        let answer = self.connection.block_on(self.fence().around(write));
         self.note_if_unconfirmed(|| records::key(&record.fleet), &answer);
         self.mirror.observe(Observed::stored(answer?));
         Ok(())

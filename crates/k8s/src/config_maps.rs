@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use http::Method;
 use remuda_engine::{ConfigMap, ConfigMaps, Fault};
 use remuda_model::api::Kind;
 use serde::Deserialize;
@@ -22,7 +21,7 @@ struct Reply {
 
 impl ConfigMaps for Connection {
     fn get(&self, namespace: &str, name: &str) -> Result<ConfigMap, Fault> {
-        let answer = self.runtime().block_on(self.client.get(&Key::new(Kind::Record, namespace, name).path()));
+        let answer = self.block_on(self.client.get(&Key::new(Kind::Record, namespace, name).path()));
         match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| Failure::Malformed)) {
             Ok(Reply { metadata, data }) => Ok(ConfigMap { data, version: Some(metadata.resource_version.0) }),
             Err(failure) if failure.is_gone("configmaps") => Ok(ConfigMap::default()),
@@ -31,19 +30,16 @@ impl ConfigMaps for Connection {
     }
 
     fn put(&self, namespace: &str, name: &str, map: &ConfigMap) -> Result<(), Fault> {
-        let mut body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": map.data});
-        let (verb, method, path) = match &map.version {
-            None => ("create", Method::POST, collection(Kind::Record, namespace)),
-            // A patch keeps others' labels and annotations, and drops only the keys that it names.
-            Some(version) => {
-                for key in self.get(namespace, name)?.data.keys().filter(|key| !map.data.contains_key(*key)) {
-                    body["data"][key] = Value::Null;
-                }
-                body["metadata"]["resourceVersion"] = version.as_str().into();
-                ("patch", Method::PATCH, Key::new(Kind::Record, namespace, name).path())
+        let mut body = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": map.data});
+        // A patch drops only the keys that it names.
+        if map.version.is_some() {
+            for key in self.get(namespace, name)?.data.keys().filter(|key| !map.data.contains_key(*key)) {
+                body["data"][key] = Value::Null;
             }
-        };
-        match self.runtime().block_on(self.client.send(method, &path, &body)) {
+        }
+        let collection = collection(Kind::Record, namespace);
+        let (verb, answer) = self.block_on(self.client.put(&collection, name, map.version.as_deref(), body));
+        match answer {
             Ok(_) => Ok(()),
             Err(failure) if failure.code() == Some(409) || map.version.is_some() && failure.is_gone("configmaps") => {
                 Err(Fault::Conflict(format!("ConfigMap {namespace}/{name} was changed by someone else")))

@@ -6,10 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use http::Method;
 use remuda_engine::Fault;
 use remuda_model::time::Time;
-use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::client::Client;
@@ -70,8 +68,12 @@ impl Connection {
 
     /// Asks for the version again, as a control plane may be upgraded under a server.
     pub fn refresh_version(&mut self) -> Result<(), Fault> {
-        self.version = self.runtime().block_on(version(&self.client)).map_err(|why| why.fault("get /version"))?;
+        self.version = self.block_on(version(&self.client)).map_err(|why| why.fault("get /version"))?;
         Ok(())
+    }
+
+    pub(crate) fn block_on<T>(&self, task: impl Future<Output = T>) -> T {
+        self.runtime().block_on(task)
     }
 
     pub(crate) fn runtime(&self) -> &Handle {
@@ -119,7 +121,7 @@ async fn log_in(context: &str, config: kube::Config) -> Result<Client, ConnectEr
 }
 
 async fn version(client: &Client) -> Result<String, Failure> {
-    let reply = client.send_within(VERSION_TIMEOUT, Method::GET, "/version", &Value::Null).await?;
+    let reply = client.within(VERSION_TIMEOUT).get("/version").await?;
     pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(Failure::Malformed)
 }
 

@@ -28,7 +28,7 @@ impl Connection {
     /// a pod is passed over if the user may not create one like it, or if no clear answer comes in time.
     pub fn dry_run<'a>(&self, pods: &[&'a PodEntry]) -> Vec<(&'a PodEntry, String)> {
         let client = &self.client;
-        self.runtime().block_on(async {
+        self.block_on(async {
             let deadline = tokio::time::Instant::now() + TIMEOUT;
             let namespaces = pods.iter().map(|entry| &*entry.pod.template.namespace).collect();
             let allowed =
@@ -65,7 +65,7 @@ async fn refusal(client: &Client, pod: &Pod) -> Option<String> {
 
 /// It lists by name, as the roles grant no `get`.
 async fn read(client: &Client, kind: Kind, namespace: &str, name: &str) -> Option<Value> {
-    pages::best_effort(client, TIMEOUT, &collection(kind, namespace), &format!("metadata.name={name}")).await.pop()
+    pages::best_effort(client, &collection(kind, namespace), &format!("metadata.name={name}")).await.pop()
 }
 
 /// The truest source of a replacement: admission has already changed the running pod, and may refuse to do so twice.

@@ -70,7 +70,7 @@ pub(crate) async fn warnings(client: &Client, about: Subject<'_>) -> Vec<String>
 
 async fn list(client: &Client, namespace: &str, fields: &str) -> Vec<Value> {
     let events = collection_at("v1", namespace, "events");
-    pages::best_effort(client, TIMEOUT, &events, &format!("type=Warning,{fields}")).await
+    pages::best_effort(&client.within(TIMEOUT), &events, &format!("type=Warning,{fields}")).await
 }
 
 fn summarise(mut events: Vec<Value>) -> Vec<String> {

@@ -83,7 +83,7 @@ impl Fleets {
     fn patch(&self, resource: &Value, subresource: &str, patch: &Value) -> Result<(), Fault> {
         let name = escape(resource["metadata"]["name"].as_str().unwrap_or_default());
         let path = format!("{FLEETS}/{name}{subresource}");
-        match self.connection.runtime().block_on(self.connection.client.send(Method::PATCH, &path, patch)) {
+        match self.connection.block_on(self.connection.client.send(Method::PATCH, &path, patch)) {
             Err(failure) if !failure.is_gone("fleets") => {
                 Err(failure.fault(format!("patch fleets.remuda.dev{subresource}")))
             }
@@ -108,6 +108,6 @@ impl FleetResources for Fleets {
 
     fn post(&self, event: &Value) -> Result<(), Fault> {
         let call = self.connection.client.send(Method::POST, "/api/v1/namespaces/default/events", event);
-        self.connection.runtime().block_on(call).map(drop).map_err(|failure| failure.fault("create events in default"))
+        self.connection.block_on(call).map(drop).map_err(|failure| failure.fault("create events in default"))
     }
 }

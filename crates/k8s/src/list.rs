@@ -36,11 +36,8 @@ impl Connection {
     /// Lists every kind, concurrently. It needs only the verb `list`.
     pub fn read(&self) -> Result<Reading, Fault> {
         let Gathered { kinds, notes } = self.gather(|client, kind| async move {
-            let read = || async {
-                let mut decoder = Decoder::default();
-                list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
-            };
-            with_retries(read).await
+            let mut decoder = Decoder::default();
+            list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
         })?;
         let listed: BTreeSet<_> = kinds.iter().map(|(kind, _)| *kind).collect();
         let objects = kinds.into_iter().flat_map(|(_, listing)| listing.items).flatten().collect();
@@ -50,17 +47,22 @@ impl Connection {
     }
 
     /// Reads every kind at once, and leaves out the optional ones that are forbidden or not served.
-    pub(crate) fn gather<T, F>(&self, read: impl Fn(Client, Kind) -> F) -> Result<Gathered<T>, Fault>
+    pub(crate) fn gather<T, F>(&self, read: fn(Client, Kind) -> F) -> Result<Gathered<T>, Fault>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, ListError>> + Send + 'static,
     {
         let mut tasks = JoinSet::new();
-        for kind in ALL_KINDS.iter().copied() {
-            let reading = read(self.client.clone(), kind);
+        let began = Instant::now();
+        // No run has begun, to sit out a fault that may pass.
+        let may_pass = move |error: &ListError| began.elapsed() < RETRY_FOR && error.is_transient();
+        for kind in ALL_KINDS {
+            let client = self.client.clone();
+            let attempt = move || read(client.clone(), kind);
+            let reading = attempt.retry(backoff::after_failure()).sleep(tokio::time::sleep).when(may_pass);
             tasks.spawn_on(async move { (kind, reading.await) }, self.runtime());
         }
-        let mut results = self.runtime().block_on(tasks.join_all());
+        let mut results = self.block_on(tasks.join_all());
         // The same cluster gives the same first error, and it is about what matters most.
         results.sort_by_key(|(kind, _)| (!REQUIRED.contains(kind), *kind));
         let mut gathered = Gathered { kinds: Vec::new(), notes: Vec::new() };
@@ -97,6 +99,10 @@ impl ListError {
         }
     }
 
+    fn is_transient(&self) -> bool {
+        matches!(self, ListError::Request(need, failure) if matches!(failure.fault(need), Fault::Transient(_)))
+    }
+
     fn note(&self) -> Option<String> {
         let ListError::Request(need, failure) = self else { return None };
         match failure.code()? {
@@ -105,18 +111,6 @@ impl ListError {
             _ => None,
         }
     }
-}
-
-/// Repeats a first reading for a while if its fault may pass. No run has begun, to sit that out.
-pub(crate) async fn with_retries<T, F: Future<Output = Result<T, ListError>>>(
-    read: impl Fn() -> F,
-) -> Result<T, ListError> {
-    let began = Instant::now();
-    let may_pass = |error: &ListError| {
-        began.elapsed() < RETRY_FOR
-            && matches!(error, ListError::Request(need, failure) if matches!(failure.fault(need), Fault::Transient(_)))
-    };
-    read.retry(backoff::after_failure()).sleep(tokio::time::sleep).when(may_pass).await
 }
 
 pub(crate) async fn list<T>(

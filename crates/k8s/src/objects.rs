@@ -58,7 +58,7 @@ impl Connection {
 
 impl AnyObjects {
     fn read(&self, path: &str) -> Result<Value, Failure> {
-        pages::object(&self.connection.runtime().block_on(self.connection.client.get(path))?)
+        pages::object(&self.connection.block_on(self.connection.client.get(path))?)
     }
 
     /// The answer to a write, unless the fence closes before its last attempt.
@@ -149,7 +149,7 @@ impl Objects for AnyObjects {
     fn list(&self, kind: ObjectKind<'_>, namespace: &str) -> Result<Vec<Value>, Fault> {
         let Some(served) = self.served(kind)? else { return Ok(Vec::new()) };
         let client = &self.connection.client;
-        let listing = self.connection.runtime().block_on(pages::objects(client, &served.collection(namespace)));
+        let listing = self.connection.block_on(pages::objects(client, &served.collection(namespace)));
         let mut all = listing.map_err(|failure| failure.fault(served.need("list", namespace)))?.items;
         for item in &mut all {
             item["apiVersion"] = served.api_version.as_str().into();

@@ -46,7 +46,7 @@ pub(crate) async fn read<T, E>(
     let mut items = Vec::new();
     let mut restarts = backoff::after_failure().take(RESTARTS);
     loop {
-        let text = match client.list(PAGE_TIMEOUT, collection, &params).await {
+        let text = match client.within(PAGE_TIMEOUT).list(collection, &params).await {
             Ok(text) => text,
             // The answer holds a token to go on with, but its pages would be of another version.
             Err(Failure::Status { code: 410, .. }) if let Some(pause) = restarts.next() => {
@@ -76,8 +76,8 @@ pub(crate) async fn objects(client: &Client, collection: &str) -> Result<Listing
 }
 
 /// The first page of the objects with these fields. It is empty after any failure, so it can only add to what is known.
-pub(crate) async fn best_effort(client: &Client, limit: Duration, collection: &str, fields: &str) -> Vec<Value> {
-    let reply = client.list(limit, collection, &ListParams::default().fields(fields).limit(PAGE_SIZE)).await;
+pub(crate) async fn best_effort(client: &Client, collection: &str, fields: &str) -> Vec<Value> {
+    let reply = client.list(collection, &ListParams::default().fields(fields).limit(PAGE_SIZE)).await;
     let page = reply.and_then(|text| object(&text)).unwrap_or_default();
     page["items"].as_array().cloned().unwrap_or_default()
 }

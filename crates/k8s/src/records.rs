@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use http::Method;
 use remuda_engine::Fault;
 use remuda_model::api::{Kind, Object};
 use remuda_model::names;
@@ -30,12 +29,12 @@ impl Connection {
         mut change: impl FnMut(Option<Record>) -> Result<Record, E>,
     ) -> Result<Record, E> {
         for pause in backoff::after_conflict() {
-            let (version, before) = self.runtime().block_on(read(&self.client, fleet))?.unzip();
+            let (version, before) = self.block_on(read(&self.client, fleet))?.unzip();
             let after = change(before.clone())?;
             if before.as_ref() == Some(&after) {
                 return Ok(after);
             }
-            match self.runtime().block_on(write(&self.client, &after, version.as_ref())) {
+            match self.block_on(write(&self.client, &after, version.as_ref())) {
                 Ok(_) => return Ok(after),
                 Err(Fault::Conflict(_)) => std::thread::sleep(pause),
                 Err(fault) => return Err(fault.into()),
@@ -64,15 +63,10 @@ async fn read(client: &Client, fleet: &str) -> Result<Option<(Version, Record)>,
 
 /// Replaces the record of version `known`, or with `None` creates it.
 pub(crate) async fn write(client: &Client, record: &Record, known: Option<&Version>) -> Result<Stored, Fault> {
-    let mut body = fitted(record)?;
-    let (verb, answer) = match known {
-        None => ("create", client.send(Method::POST, &collection(Kind::Record, NAMESPACE), &body).await),
-        // A patch keeps the labels and annotations that others have added.
-        Some(version) => {
-            body["metadata"]["resourceVersion"] = version.0.as_str().into();
-            ("patch", client.send(Method::PATCH, &key(&record.fleet).path(), &body).await)
-        }
-    };
+    let body = fitted(record)?;
+    let name = config_map_name(&record.fleet);
+    let version = known.map(|version| &*version.0);
+    let (verb, answer) = client.put(&collection(Kind::Record, NAMESPACE), &name, version, body.clone()).await;
     match answer {
         Ok(reply) => Stored::of(Kind::Record, &reply),
         Err(failure) if failure.code() == Some(409) || failure.is_gone("configmaps") => {

@@ -17,7 +17,7 @@ impl Connection {
     /// Those of `needs` that the user lacks, in order, such as `create pods/eviction`.
     pub fn missing_rights(&self, needs: &[Need]) -> Result<Vec<String>, Fault> {
         let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);
-        let allowed: Vec<bool> = self.runtime().block_on(reviews.try_collect()).map_err(|failure| {
+        let allowed: Vec<bool> = self.block_on(reviews.try_collect()).map_err(|failure| {
             let group = "authorization.k8s.io";
             let resource = "selfsubjectaccessreviews";
             failure.fault(Need { verb: "create", group, resource, namespace: None, name: None })

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use crate::backoff::{self, FIRST_PAUSE};
 use crate::client::{Client, WATCH_SLACK};
 use crate::failure::Failure;
-use crate::list::{ListError, list, with_retries};
+use crate::list::{ListError, list};
 use crate::pages::Listing;
 use crate::resource::{Key, Metadata, Stored, Version, selection};
 use crate::rights::{Need, REQUIRED};
@@ -75,12 +75,8 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    /// Lists a kind, and watches it from there. A version that expires in between calls for a new list.
+    /// Lists a kind, and watches it from there.
     pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), ListError> {
-        with_retries(|| Watch::attempt(client.clone(), kind)).await
-    }
-
-    async fn attempt(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), ListError> {
         let mut decoder = Decoder::default();
         let listing = list(&client, kind, |json| Stored::decode(&mut decoder, kind, json)).await?;
         let version = listing.version.clone();
@@ -103,7 +99,7 @@ impl Watch {
             let (watch, listing) = loop {
                 _ = updates.send(Update::Broken { kind, why: error.fault().to_string(), since });
                 sleep(pauses.next().unwrap_or(FIRST_PAUSE)).await;
-                match Watch::attempt(self.client.clone(), kind).await {
+                match Watch::start(self.client.clone(), kind).await {
                     Ok(started) => break started,
                     Err(again) => error = again,
                 }

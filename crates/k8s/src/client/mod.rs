@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
 use crate::failure::Failure;
-use crate::resource::Version;
+use crate::resource::{Version, escape};
 use crate::{backoff, lock};
 use rate::Rate;
 use retry::{Effect, Failed, RETRIES, is_retriable};
@@ -33,7 +33,10 @@ pub(crate) const WATCH_SLACK: Duration = Duration::from_secs(10);
 
 /// A cheap handle on the API server. It repeats no write that the server may have acted on.
 #[derive(Clone)]
-pub(crate) struct Client(Arc<Shared>);
+pub(crate) struct Client {
+    shared: Arc<Shared>,
+    timeout: Duration,
+}
 
 struct Shared {
     sessions: Arc<Sessions>,
@@ -52,17 +55,23 @@ impl Client {
         // The API server names the field manager after this.
         let agent = concat!("remuda/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        Ok(Client(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             sessions: Arc::new(Sessions::open(config)?),
             rate: Mutex::new(Rate::unused(Instant::now())),
             clock: Mutex::new(Clock::local()),
             has_worked: AtomicBool::new(false),
-        })))
+        });
+        Ok(Client { shared, timeout: TIMEOUT })
     }
 
     /// A clock that is set by the latest answer, and by nothing afterwards.
     pub(crate) fn clock(&self) -> Clock {
-        *lock(&self.0.clock)
+        *lock(&self.shared.clock)
+    }
+
+    /// The same client, with another time limit for each request and its retries.
+    pub(crate) fn within(&self, timeout: Duration) -> Client {
+        Client { timeout, ..self.clone() }
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<String, Failure> {
@@ -71,22 +80,28 @@ impl Client {
 
     /// A `PATCH` is a JSON merge patch, and `Value::Null` is no body.
     pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String, Failure> {
-        self.send_within(TIMEOUT, method, path, body).await
+        self.call(&request(method, path, body)?, text).await
     }
 
-    pub(crate) async fn send_within(
+    /// Patches an object if it still has this version, or with `None` creates it. Also returns the verb that it took.
+    ///
+    /// A patch keeps the labels and annotations that others have added.
+    pub(crate) async fn put(
         &self,
-        limit: Duration,
-        method: Method,
-        path: &str,
-        body: &Value,
-    ) -> Result<String, Failure> {
-        self.call(limit, &request(method, path, body)?, text).await
+        collection: &str,
+        name: &str,
+        version: Option<&str>,
+        mut body: Value,
+    ) -> (&'static str, Result<String, Failure>) {
+        body["metadata"]["name"] = name.into();
+        let Some(version) = version else { return ("create", self.send(Method::POST, collection, &body).await) };
+        body["metadata"]["resourceVersion"] = version.into();
+        ("patch", self.send(Method::PATCH, &format!("{collection}/{}", escape(name)), &body).await)
     }
 
     /// One page of a collection.
-    pub(crate) async fn list(&self, limit: Duration, collection: &str, params: &ListParams) -> Result<String, Failure> {
-        self.call(limit, &kube::core::Request::new(collection).list(params)?, text).await
+    pub(crate) async fn list(&self, collection: &str, params: &ListParams) -> Result<String, Failure> {
+        self.call(&kube::core::Request::new(collection).list(params)?, text).await
     }
 
     /// A server-side apply.
@@ -94,7 +109,7 @@ impl Client {
         let mut request = request(Method::PATCH, path, object)?;
         let media = header::HeaderValue::from_static("application/apply-patch+yaml");
         request.headers_mut().insert(header::CONTENT_TYPE, media);
-        self.call(TIMEOUT, &request, text).await
+        self.call(&request, text).await
     }
 
     /// The lines of a watch, which starts after this version.
@@ -105,19 +120,18 @@ impl Client {
         from: &Version,
     ) -> Result<impl AsyncBufRead + use<>, Failure> {
         let request = kube::core::Request::new(collection).watch(params, &from.0)?;
-        let body = self.call(WATCH_SLACK, &request, |body| async { Ok(body) }).await?;
+        let body = self.within(WATCH_SLACK).call(&request, |body| async { Ok(body) }).await?;
         Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
     }
 
     /// Drops all connections in the background, as one dead one means a pool full of them.
     pub(crate) fn reconnect(&self) {
-        self.0.sessions.reopen();
+        self.shared.sessions.reopen();
     }
 
     /// Sends a request again while that is safe and may help, and reads the body of its success.
     async fn call<T, F: Future<Output = Result<T, Failure>>>(
         &self,
-        limit: Duration,
         request: &Request<Vec<u8>>,
         read: impl Fn(Body) -> F,
     ) -> Result<T, Failure> {
@@ -125,25 +139,26 @@ impl Client {
         let attempts = async {
             let mut pauses = backoff::after_failure().take(RETRIES);
             loop {
-                let session = self.0.sessions.current();
+                let session = self.shared.sessions.current();
                 let attempt = async { Ok(read(self.exchange(&session, request.clone()).await?).await?) };
                 let Failed { failure, retry_after } = match attempt.await {
                     Ok(answer) => return Ok(answer),
                     Err(failed) => failed,
                 };
-                let may_retry = is_retriable(&failure, Effect::of(request), self.0.has_worked.load(Ordering::Relaxed));
+                let may_retry =
+                    is_retriable(&failure, Effect::of(request), self.shared.has_worked.load(Ordering::Relaxed));
                 let Some(pause) = pauses.next().filter(|_| may_retry) else { return Err(failure) };
-                if failure.is_about_credentials() && self.0.sessions.renew(&session).await {
+                if failure.is_about_credentials() && self.shared.sessions.renew(&session).await {
                     continue;
                 }
                 let pause = pause.max(retry_after);
-                if began.elapsed() + pause >= limit {
+                if began.elapsed() + pause >= self.timeout {
                     return Err(failure);
                 }
                 sleep(pause).await;
             }
         };
-        let result = timeout(limit, attempts).await.unwrap_or(Err(Failure::TimedOut));
+        let result = timeout(self.timeout, attempts).await.unwrap_or(Err(Failure::TimedOut));
         // kube does not renew a client certificate that came from a plugin.
         if let Err(Failure::TimedOut | Failure::Tls(_)) = result {
             self.reconnect();
@@ -153,17 +168,17 @@ impl Client {
 
     /// One attempt, up to the head of its answer.
     async fn exchange(&self, session: &Session, request: Request<Vec<u8>>) -> Result<Body, Failed> {
-        let turn = lock(&self.0.rate).reserve(Instant::now());
+        let turn = lock(&self.shared.rate).reserve(Instant::now());
         if !turn.is_zero() {
             sleep(turn).await;
         }
         let began = Instant::now();
         let (head, body) = session.client.send(request.map(Into::into)).await.map_err(Failure::from)?.into_parts();
         let text_of = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        *lock(&self.0.clock) = Clock::local().checked_by(text_of(header::DATE), began.elapsed());
+        *lock(&self.shared.clock) = Clock::local().checked_by(text_of(header::DATE), began.elapsed());
         if head.status.is_success() {
             session.note_accepted();
-            self.0.has_worked.store(true, Ordering::Relaxed);
+            self.shared.has_worked.store(true, Ordering::Relaxed);
             return Ok(body);
         }
         let retry_after = Duration::from_secs(text_of(header::RETRY_AFTER).parse::<u32>().unwrap_or(0).into());

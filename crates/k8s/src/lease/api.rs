@@ -3,7 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use http::Method;
 use jiff::Timestamp;
 use remuda_engine::Fault;
 use remuda_model::record::NAMESPACE;
@@ -14,7 +13,7 @@ use serde_json::{Value, json};
 use super::tenure::DURATION;
 use crate::client::Client;
 use crate::failure::{Failure, one_line};
-use crate::resource::{Metadata, escape};
+use crate::resource::{Metadata, collection_at, escape};
 use crate::rights::Need;
 
 /// Short, so that one dead connection does not cost the Lease.
@@ -24,20 +23,16 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub(super) struct LeaseApi {
     pub client: Client,
-    pub name: String,
+    name: String,
 }
 
 impl LeaseApi {
-    fn collection() -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases")
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{}", LeaseApi::collection(), escape(&self.name))
+    pub(super) fn new(client: &Client, name: &str) -> LeaseApi {
+        LeaseApi { client: client.within(TIMEOUT), name: name.to_owned() }
     }
 
     pub(super) async fn read(&self) -> Result<Option<Found>, Fault> {
-        let answer = self.client.send_within(TIMEOUT, Method::GET, &self.path(), &Value::Null).await;
+        let answer = self.client.get(&format!("{}/{}", leases(), escape(&self.name))).await;
         match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Malformed)) {
             Ok(found) => Ok(Some(found)),
             Err(failure) if failure.is_gone("leases") => Ok(None),
@@ -47,18 +42,18 @@ impl LeaseApi {
 
     /// Is a conflict unless the Lease is still as it was found.
     pub(super) async fn write(&self, found: Option<&Found>, spec: &Value) -> Result<(), Fault> {
-        let (verb, method, path, metadata) = match found {
-            Some(found) => {
-                ("patch", Method::PATCH, self.path(), json!({"resourceVersion": found.metadata.resource_version.0}))
-            }
-            None => ("create", Method::POST, LeaseApi::collection(), json!({"name": self.name})),
-        };
-        match self.client.send_within(TIMEOUT, method, &path, &json!({"metadata": metadata, "spec": spec})).await {
+        let version = found.map(|found| &*found.metadata.resource_version.0);
+        let (verb, answer) = self.client.put(&leases(), &self.name, version, json!({"spec": spec})).await;
+        match answer {
             Ok(_) => Ok(()),
             Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
             Err(failure) => Err(failure.fault(Need::on_leases(verb))),
         }
     }
+}
+
+fn leases() -> String {
+    collection_at("coordination.k8s.io/v1", NAMESPACE, "leases")
 }
 
 impl fmt::Display for LeaseApi {

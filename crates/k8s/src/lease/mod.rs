@@ -37,12 +37,12 @@ impl Connection {
     /// While another holds it, `on_wait` gets the holder and the time left, several times a second, and may
     /// return false to give up (a `Conflict`). If the holder renews it, that is `Fatal`.
     pub fn lease(&self, name: &str, mut on_wait: impl FnMut(&str, Duration) -> bool) -> Result<Lease, Fault> {
-        let api = LeaseApi { client: self.client.clone(), name: name.to_owned() };
+        let api = LeaseApi::new(&self.client, name);
         let mut first_seen: Option<(Spec, Instant)> = None;
         let mut last_fault = Fault::Conflict(format!("{api} keeps changing"));
         for _ in 0..CONFLICT_ATTEMPTS {
             let found = loop {
-                let found = self.runtime().block_on(api.read())?;
+                let found = self.block_on(api.read())?;
                 let Some(spec) = found.as_ref().map(|found| &found.spec).filter(|spec| spec.is_held()) else {
                     break found;
                 };
@@ -62,7 +62,7 @@ impl Connection {
             };
             let claim = Claim { api: api.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
             let began = Moment::now();
-            match self.runtime().block_on(claim.take(found.as_ref())) {
+            match self.block_on(claim.take(found.as_ref())) {
                 Ok(()) => return Ok(Lease::keep(self, claim, began)),
                 Err(Fault::Conflict(_)) => {}
                 Err(fault @ Fault::Transient(_)) => last_fault = fault,
@@ -83,8 +83,8 @@ impl Connection {
 
     /// Who holds the Lease, unless by the API server's clock it has lapsed. Only taking it settles that.
     pub fn lease_holder(&self, name: &str) -> Result<Option<String>, Fault> {
-        let api = LeaseApi { client: self.client.clone(), name: name.to_owned() };
-        let spec = self.runtime().block_on(api.read())?.map(|found| found.spec);
+        let api = LeaseApi::new(&self.client, name);
+        let spec = self.block_on(api.read())?.map(|found| found.spec);
         Ok(spec.filter(|spec| spec.is_held() && !spec.looks_lapsed(self.now())).map(|spec| spec.holder()))
     }
 }
@@ -120,7 +120,7 @@ impl Drop for Lease {
         if matches!(*lock(&self.tenure), Tenure::Held { .. }) {
             // If this fails, the Lease lapses by itself.
             let release = self.claim.update(json!({"holderIdentity": null}));
-            _ = self.connection.runtime().block_on(async { timeout(TIMEOUT, release).await });
+            _ = self.connection.block_on(async { timeout(TIMEOUT, release).await });
         }
     }
 }
