@@ -1,6 +1,5 @@
 //! The Fleet file: its common fields and rules, joined with those of the providers.
 
-mod admission;
 pub mod fleet;
 mod reading;
 mod rules;

@@ -8,7 +8,7 @@ use remuda_document::yaml::Node;
 use remuda_model::fleet::Fleet;
 use remuda_provider::Registry;
 
-use crate::{admission, fleet};
+use crate::fleet;
 
 /// A file, read as far as it can be.
 pub struct Reading {
@@ -29,7 +29,7 @@ impl Reading {
         let mut problems = Problems::default();
         let source = Source::decode(bytes, &mut problems);
         let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
-        let documents = documents.map(admission::unwrapped);
+        let documents = documents.map(fleet::unwrapped);
         let secrets = Secrets::find(source.text(), documents.as_deref());
         Reading { source, secrets, problems, documents, document: None, fleet: None }
     }

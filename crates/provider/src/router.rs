@@ -148,3 +148,57 @@ impl Backend for Router {
         self.routes.iter_mut().for_each(|route| route.backend.conclude(is_done));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use remuda_model::cloud::{Group, Machine};
+
+    use super::*;
+
+    /// It has one group and one machine of its name, and notes that name for each step.
+    struct Named(&'static str, Rc<RefCell<String>>);
+
+    impl Backend for Named {
+        fn look_up(&mut self, _: &MachineSpec, _: &[String]) -> Result<LookUp, Fault> {
+            Ok(LookUp { notes: vec![self.0.to_owned()], ..LookUp::default() })
+        }
+
+        fn list(&mut self, _: &[String]) -> Result<Arc<Inventory>, Fault> {
+            let groups = vec![Group { id: self.0.to_owned(), ..Group::default() }];
+            let machines = vec![Machine { id: self.0.to_owned(), ..Machine::default() }];
+            Ok(Arc::new(Inventory { groups, machines, servers: None }))
+        }
+
+        fn perform(&mut self, _: &CloudStep) -> Result<(), Fault> {
+            self.1.borrow_mut().push_str(self.0);
+            Ok(())
+        }
+
+        fn poll_interval(&self) -> Option<Duration> {
+            None
+        }
+    }
+
+    #[test]
+    fn nothing_goes_to_a_backend_by_default() {
+        let steps: Rc<RefCell<String>> = Rc::default();
+        let mut router = Router::default();
+        router.add(&["a"], Box::new(Named("a", steps.clone())));
+        router.add(&["b"], Box::new(Named("b", steps.clone())));
+        assert_eq!(router.list(&[]).unwrap().machines.len(), 2);
+
+        let mut takers = |step| router.perform(&step).ok().map(|()| steps.take());
+        let remove = |machine: &str| CloudStep::Remove { machine: machine.to_owned(), group: None };
+        assert_eq!(takers(remove("b")).unwrap(), "b");
+        assert_eq!(takers(CloudStep::DeleteGroup { group: "a".to_owned() }).unwrap(), "a");
+        assert_eq!(takers(CloudStep::Tidy { pool: "web".to_owned(), spare: Vec::new() }).unwrap(), "ab");
+        assert_eq!(takers(remove("c")), None);
+
+        let on = |backend: &str| MachineSpec { backend: backend.to_owned(), ..MachineSpec::default() };
+        assert_eq!(router.look_up(&on("b"), &[]).unwrap().notes, ["b"]);
+        assert!(router.look_up(&on("c"), &[]).is_err());
+    }
+}

@@ -1,5 +1,6 @@
 //! From YAML documents to a [`Fleet`].
 
+mod admission;
 mod build;
 mod document;
 mod fields;
@@ -14,12 +15,13 @@ use remuda_document::yaml::Node;
 use remuda_model::fleet::Fleet;
 use remuda_provider::{Registry, StatedFleet};
 
+pub(crate) use admission::unwrapped;
 pub use build::default_rollout;
 pub use document::{find, is_fleet};
 pub use table::{fleet_shape, pool_fields};
 pub use write::document;
 
-use crate::{admission, rules};
+use crate::rules;
 
 /// Reads a Fleet's document. The result means something only if no error was reported.
 pub fn read(providers: &'static Registry, document: &Node, problems: &mut Problems) -> Option<Fleet> {

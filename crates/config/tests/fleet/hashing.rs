@@ -48,3 +48,13 @@ fn what_changes_in_place_is_not_in_the_hash() {
                  capacity: {cpu: 1}, replaces: {c: d}, paused: true, rollout: {maxSurge: 1}";
     assert_eq!(hash("", ""), hash("", edits));
 }
+
+#[test]
+fn the_formats_of_the_built_in_providers_conform() {
+    let on_servers =
+        "  pools:\n  - {name: a, size: 1, backend: tinkerbell, hardwareSelector: {a: b}, image: http://a/b.gz}";
+    for text in [crate::FULL.to_owned(), format!("{}{on_servers}", crate::HEAD)] {
+        let other = text.replace("m5.xlarge", "m5.large").replace("b.gz", "c.gz");
+        remuda_conformance::check_format(&remuda_conformance::PROVIDERS, [&text, &other]);
+    }
+}

@@ -98,3 +98,18 @@ pub fn machine_id(provider_id: &str) -> Option<&str> {
     let id = if is_shortened { provider_id.rsplit('/').next()? } else { provider_id };
     Some(id).filter(|id| !id.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::machine_id;
+
+    #[test]
+    fn only_ids_that_format_1_stores_are_shortened() {
+        let stored = ["aws:///eu-west-1a/i-0a", "tinkerbell://tink/rack1", "simulated:///a"];
+        assert_eq!(stored.map(machine_id), [Some("i-0a"), Some("rack1"), Some("a")]);
+        for whole in ["azure:///virtualMachineScaleSets/a/virtualMachines/0", "gce://shop/europe-west1-b/web"] {
+            assert_eq!(machine_id(whole), Some(whole));
+        }
+        assert_eq!(["", "aws:///eu-west-1a/"].map(machine_id), [None; 2]);
+    }
+}

@@ -4,8 +4,8 @@ use remuda_document::rule::word;
 use remuda_document::shape::Item;
 use remuda_provider::{ImpliedBackend, StatedPool};
 
+use crate::catalog::likely_arch;
 use crate::catalog::{AmiType, Arch, ami_type, instance_type};
-use crate::rules::text::likely_arch;
 use crate::spec::Os;
 
 /// The fields that a launch template of the user's own sets instead.

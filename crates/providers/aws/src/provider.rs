@@ -18,8 +18,9 @@ use remuda_provider::{
     Rights, StatedFleet, StatedPool, Tables,
 };
 
-use crate::catalog::{BACKENDS, LAST_WITH_AL2, is_managed};
+use crate::catalog::{LAST_WITH_AL2, is_managed};
 use crate::pool::AwsPool;
+use crate::spec::BACKENDS;
 use crate::spec::{AwsMachine, AwsSettings, OnAws, Os};
 use crate::{adoption, fields, hash, pool, rules, snapshot, succession};
 

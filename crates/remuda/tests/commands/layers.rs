@@ -5,11 +5,25 @@ use std::path::{Path, PathBuf};
 
 use crate::desk::repository;
 
-const BACKENDS: [&str; 3] = ["aws", "capi", "tinkerbell"];
+/// The crates that work for any provider, each with those that it may depend on.
+const NEUTRAL: [(&str, &[&str]); 6] = [
+    ("model", &[]),
+    ("provider", &["model", "document", "objects"]),
+    ("planner", &["model", "provider"]),
+    ("engine", &["model", "provider", "planner"]),
+    ("sim", &["model", "provider", "planner", "engine"]),
+    ("config", &["model", "provider", "document"]),
+];
 const PROVIDERS_WORDS: [&str; 10] = ["aws", "eks", "asg", "ec2", "ami", "ebs", "gp3", "al2", "al2023", "tinkerbell"];
-/// The parts of `core` that hold or describe the Fleet's fields, some of which are a provider's. No decision is here.
-const WITH_PROVIDERS_FIELDS: [&str; 8] =
-    ["adoption.rs", "fleet", "generation.rs", "intent.rs", "api/node.rs", "plan", "record.rs", "version.rs"];
+/// Where such a word is a name that format 1 stores, a label that others set, or an example in the reference.
+const MAY_NAME_ONE: [&str; 6] = [
+    "model/src/api/node.rs",
+    "model/src/names.rs",
+    "model/src/record.rs",
+    "provider/src/node.rs",
+    "config/src/fleet",
+    "config/src/rules/layer.rs",
+];
 
 /// A crate's dependencies, without those of its tests.
 fn dependencies(name: &str) -> Vec<String> {
@@ -46,36 +60,32 @@ fn names_a_provider(code: &str) -> bool {
 }
 
 #[test]
-fn the_rollout_depends_on_no_client_and_no_backend() {
-    for (name, allowed) in
-        [("model", &[][..]), ("planner", &["remuda-model"]), ("engine", &["remuda-model", "remuda-planner"])]
-    {
+fn the_neutral_crates_depend_on_no_client_and_no_provider() {
+    for (name, allowed) in NEUTRAL {
         for dependency in dependencies(name) {
-            let is_outer = ["remuda-", "aws-", "kube", "k8s-", "tokio"].iter().any(|it| dependency.starts_with(it));
-            assert!(!is_outer || allowed.contains(&dependency.as_str()), "{name} depends on {dependency}");
+            let is_client = ["aws-", "kube", "k8s-", "tokio"].iter().any(|start| dependency.starts_with(start));
+            let is_allowed = dependency.strip_prefix("remuda-").is_none_or(|own| allowed.contains(&own));
+            assert!(is_allowed && !is_client, "{name} depends on {dependency}");
         }
     }
 }
 
 #[test]
-fn backends_do_not_know_each_other() {
-    for (name, other) in BACKENDS.into_iter().flat_map(|name| BACKENDS.map(|other| (name, other))) {
-        let dependencies = dependencies(&format!("providers/{name}"));
-        assert!(dependencies.contains(&"remuda-engine".to_owned()));
-        assert!(!dependencies.contains(&format!("remuda-{other}")), "{name} depends on {other}");
+fn providers_know_neither_each_other_nor_the_engine() {
+    for name in ["providers/aws", "providers/tinkerbell", "testing/toy"] {
+        let dependencies = dependencies(name);
+        assert!(dependencies.contains(&"remuda-provider".to_owned()));
+        for other in ["aws", "tinkerbell", "capi", "config", "engine"] {
+            assert!(!dependencies.contains(&format!("remuda-{other}")), "{name} depends on {other}");
+        }
     }
 }
 
 #[test]
-fn the_rollout_names_no_backend() {
+fn the_neutral_crates_name_no_provider() {
     let crates = repository().join("crates");
-    for (path, code) in ["model", "planner", "engine"].iter().flat_map(|name| sources(&crates.join(name).join("src"))) {
-        for backend in ["eks", "asg", "ec2", "tinkerbell"] {
-            assert!(!code.contains(&format!("\"{backend}\"")), "{} names {backend}", path.display());
-        }
-        let may_name = WITH_PROVIDERS_FIELDS.iter().any(|known| {
-            ["model/src", "planner/src"].iter().any(|source| path.starts_with(crates.join(source).join(known)))
-        });
+    for (path, code) in NEUTRAL.iter().flat_map(|(name, _)| sources(&crates.join(name).join("src"))) {
+        let may_name = MAY_NAME_ONE.iter().any(|known| path.starts_with(crates.join(known)));
         assert!(may_name || !names_a_provider(&code), "{} names a provider", path.display());
     }
 }

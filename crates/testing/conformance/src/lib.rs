@@ -3,6 +3,7 @@
 //! A test gives a [`Site`]: a backend, and the world behind it, whose calls meet the [`Weather`]. [`Store`] is such a
 //! world for backends that act through Kubernetes objects.
 
+mod format;
 mod life;
 mod seeds;
 mod store;
@@ -13,6 +14,7 @@ use remuda_model::fleet::MachineSpec;
 use remuda_provider::Registry;
 use remuda_tinkerbell::Tinkerbell;
 
+pub use format::check_format;
 pub use life::{Site, Truth, launch, live, settle};
 pub use seeds::{chosen_seeds, for_seeds};
 pub use store::{Controllers, Shelf, Store, workload};

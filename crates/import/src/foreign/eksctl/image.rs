@@ -4,7 +4,7 @@ use remuda_aws::catalog::{AMI_TYPES, AmiType, Arch, instance_type};
 use remuda_aws::spec::Os;
 
 use super::group::Group;
-use remuda_aws::rules::text::likely_arch;
+use remuda_aws::catalog::likely_arch;
 use remuda_document::problem::quoted;
 use remuda_document::yaml::{Content, Node};
 

@@ -4,9 +4,6 @@ use crate::spec::OnAws;
 use remuda_model::cloud::Abilities;
 use remuda_model::fleet::MachineSpec;
 
-/// AWS's backends.
-pub const BACKENDS: &[&str] = &["eks", "asg", "ec2"];
-
 /// Whether the cloud runs the groups of these machines: it joins them, reports their health and rules their version.
 pub fn is_managed(spec: &MachineSpec) -> bool {
     spec.backend == "eks"

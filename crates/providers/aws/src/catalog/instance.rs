@@ -97,6 +97,12 @@ fn parse(row: &str) -> Option<InstanceType> {
     })
 }
 
+/// The architecture of a type that the table lacks. Graviton families have a `g` after their generation.
+pub fn likely_arch(instance_type: &str) -> Arch {
+    let options = instance_type.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+    if options.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('g') { Arch::Arm64 } else { Arch::Amd64 }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

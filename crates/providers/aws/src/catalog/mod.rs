@@ -5,9 +5,9 @@ mod ami;
 mod instance;
 mod shape;
 
-pub use abilities::{BACKENDS, abilities, abilities_through_cluster_api, is_managed};
+pub use abilities::{abilities, abilities_through_cluster_api, is_managed};
 pub use ami::{AMI_TYPES, AmiType, LAST_WITH_AL2, Published, ami_type, windows_build_in};
-pub use instance::{Arch, InstanceType, instance_type, instance_types};
+pub use instance::{Arch, InstanceType, instance_type, instance_types, likely_arch};
 pub use shape::{CAPACITY_TYPE, EFA, capacity_type, known_types, max_pods, reserved_memory_mib, shape};
 
 /// AWS's policy for the EBS CSI driver, which `createRole.ebsCsi` attaches.

@@ -8,8 +8,9 @@ use remuda_document::shape::Item;
 use remuda_provider::StatedFleet;
 
 use super::text::{device_slot, iam_short_name, is_in_region};
-use crate::catalog::{BACKENDS, instance_type};
+use crate::catalog::instance_type;
 use crate::pool::AwsPool;
+use crate::spec::BACKENDS;
 use crate::spec::Os;
 
 pub fn check(fleet: &StatedFleet<'_>, problems: &mut Problems) {

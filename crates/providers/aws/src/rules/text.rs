@@ -1,6 +1,6 @@
 //! AWS's rules for names, ids and tags.
 
-use crate::catalog::{AMI_TYPES, Arch, instance_types};
+use crate::catalog::{AMI_TYPES, instance_types};
 use crate::spec::CLUSTER_GROUPS;
 
 use remuda_document::near::{nearest, suggest};
@@ -202,12 +202,6 @@ pub fn instance_type(text: &str) -> Result<(), Fault> {
         let fix = suggest(text, known_instance_types(), "write one type for each item, like `m6i.xlarge`");
         Fault::new(format!("{} is not an instance type", quoted(text)), fix)
     })
-}
-
-/// The architecture of a type that the table lacks. Graviton families have a `g` after their generation.
-pub fn likely_arch(instance_type: &str) -> Arch {
-    let options = instance_type.trim_start_matches(|c: char| c.is_ascii_alphabetic());
-    if options.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('g') { Arch::Arm64 } else { Arch::Amd64 }
 }
 
 fn tag_text(text: &str, what: &str, max_length: usize) -> Result<(), Fault> {

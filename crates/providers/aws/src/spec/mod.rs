@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use lifecycle::*;
 pub use siting::*;
 
-use crate::catalog::BACKENDS;
+/// AWS's backends.
+pub const BACKENDS: &[&str] = &["eks", "asg", "ec2"];
 
 /// Among a pool's security groups, stands for those that it would get by default.
 pub const CLUSTER_GROUPS: &str = "cluster";

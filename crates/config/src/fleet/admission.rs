@@ -2,7 +2,7 @@
 
 use remuda_model::fleet::{Fleet, Size};
 
-use crate::fleet::is_fleet;
+use super::is_fleet;
 use remuda_document::limits;
 use remuda_document::problem::{Fault, Place, Problems, quoted};
 use remuda_document::yaml::{Content, Node};
