@@ -14,7 +14,7 @@ roleArn: ""
 rbac:
   # The Fleets' names. With none, the operator may edit every ConfigMap in kube-system.
   fleets: []
-  # With `fleets`, whether any runs directly on AWS. It may then mend aws-auth and amazon-vpc-cni.
+  # With `fleets`, whether any runs directly on AWS. It may then fix aws-auth and amazon-vpc-cni.
   aws: true
   # For `rollout.surgeLoneReplicas`.
   surge: false

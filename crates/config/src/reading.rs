@@ -11,7 +11,7 @@ use remuda_provider::Registry;
 use crate::fleet;
 
 /// A file, read as far as it can be.
-pub struct Reading {
+pub struct FleetFile {
     source: Source,
     secrets: Secrets,
     pub problems: Problems,
@@ -23,15 +23,15 @@ pub struct Reading {
     pub fleet: Option<Fleet>,
 }
 
-impl Reading {
+impl FleetFile {
     /// Goes as far as the file's documents.
-    pub fn parse(bytes: &[u8], parse: fn(&str, &mut Problems) -> Option<Vec<Node>>) -> Reading {
+    pub fn parse(bytes: &[u8], parse: fn(&str, &mut Problems) -> Option<Vec<Node>>) -> FleetFile {
         let mut problems = Problems::default();
         let source = Source::decode(bytes, &mut problems);
         let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
         let documents = documents.map(fleet::unwrapped);
         let secrets = Secrets::find(source.text(), documents.as_deref());
-        Reading { source, secrets, problems, documents, document: None, fleet: None }
+        FleetFile { source, secrets, problems, documents, document: None, fleet: None }
     }
 
     /// Finds the Fleet among the documents, and reads it.
@@ -42,7 +42,7 @@ impl Reading {
 
     /// `name` is what rendered problems call the file.
     pub fn into_loaded(self, name: &str) -> Loaded {
-        let Reading { source, secrets, problems, fleet, .. } = self;
+        let FleetFile { source, secrets, problems, fleet, .. } = self;
         let fleet = fleet.filter(|_| !problems.has_errors());
         let problems = problems.in_file_order(&source, &secrets);
         Loaded { fleet, problems, anywhere_objects: Vec::new(), name: name.to_owned(), source }

@@ -3,7 +3,7 @@
 use remuda_model::api::{Operator, Requirement, Selector};
 
 use remuda_document::kubernetes::{label_key, label_value};
-use remuda_document::problem::{Fault, harmless, quoted};
+use remuda_document::problem::{Diagnostic, harmless, quoted};
 
 /// Reads `tier=web,zone in (a,b),!spot`. An empty text selects everything.
 pub fn parse_selector(text: &str) -> Result<Selector, String> {
@@ -17,7 +17,8 @@ pub fn parse_selector(text: &str) -> Result<Selector, String> {
         c == ',' && !in_set
     };
     for term in text.split(ends_term) {
-        let each = requirement(term.trim()).map_err(|fault| harmless(&format!("{}: {}", fault.message, fault.fix)))?;
+        let each = requirement(term.trim())
+            .map_err(|diagnostic| harmless(&format!("{}: {}", diagnostic.message, diagnostic.fix)))?;
         match (each.operator, each.values.as_slice()) {
             (Operator::In, [value]) if !selector.labels.contains_key(&each.key) => {
                 selector.labels.insert(each.key, value.clone());
@@ -28,10 +29,10 @@ pub fn parse_selector(text: &str) -> Result<Selector, String> {
     Ok(selector)
 }
 
-fn requirement(term: &str) -> Result<Requirement, Fault> {
+fn requirement(term: &str) -> Result<Requirement, Diagnostic> {
     let malformed = || {
         let forms = "write `key=value`, `key!=value`, `key in (a,b)`, `key notin (a,b)`, `key` or `!key`";
-        Fault::new(format!("{} is not a condition on a label", quoted(term)), forms)
+        Diagnostic::new(format!("{} is not a condition on a label", quoted(term)), forms)
     };
     let (negated, rest) = term.strip_prefix('!').map_or((false, term), |rest| (true, rest.trim_start()));
     let (key, rest) =
@@ -47,7 +48,10 @@ fn requirement(term: &str) -> Result<Requirement, Fault> {
     for value in &values {
         label_value(value)?;
         if matches!(operator, Operator::Gt | Operator::Lt) && value.parse::<i64>().is_err() {
-            return Err(Fault::new(format!("{} is not a number", quoted(value)), "`<` and `>` compare whole numbers"));
+            return Err(Diagnostic::new(
+                format!("{} is not a number", quoted(value)),
+                "`<` and `>` compare whole numbers",
+            ));
         }
     }
     Ok(Requirement { key: key.to_owned(), operator, values: values.into_iter().map(str::to_owned).collect() })

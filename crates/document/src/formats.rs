@@ -3,7 +3,7 @@
 use remuda_model::amount::Amount;
 use remuda_model::time::parse_duration;
 
-use crate::problem::{Fault, quoted};
+use crate::problem::{Diagnostic, quoted};
 use crate::shape::Format;
 use crate::{kubernetes, reserved};
 
@@ -42,38 +42,40 @@ pub const SHARE: Format = Format::new("25%", share).types(STRING_OR_INTEGER).pat
 pub const WAIT: Format = Format::new("30s", wait).types(STRING_OR_INTEGER).pattern(DURATION_PATTERN);
 pub const DEADLINE: Format = Format::new("15m", deadline).pattern(DURATION_PATTERN);
 
-fn amount(text: &str) -> Result<Amount, Fault> {
+fn amount(text: &str) -> Result<Amount, Diagnostic> {
     Amount::parse(text).ok_or_else(|| {
-        Fault::new(
+        Diagnostic::new(
             format!("{} is not a count or a percentage", quoted(text)),
             "write a whole number, such as `2` or `25%`",
         )
     })
 }
 
-fn share(text: &str) -> Result<(), Fault> {
+fn share(text: &str) -> Result<(), Diagnostic> {
     match amount(text)? {
-        Amount::Percent(101..) => Err(Fault::new(format!("{} is more than all", quoted(text)), "write at most `100%`")),
+        Amount::Percent(101..) => {
+            Err(Diagnostic::new(format!("{} is more than all", quoted(text)), "write at most `100%`"))
+        }
         _ => Ok(()),
     }
 }
 
-fn wait(text: &str) -> Result<(), Fault> {
+fn wait(text: &str) -> Result<(), Diagnostic> {
     match (parse_duration(text), text.parse::<u32>()) {
         (Some(_), _) => Ok(()),
         (None, Ok(number)) => {
-            Err(Fault::new(format!("{} has no unit", quoted(text)), format!("write `{number}s` or `{number}m`")))
+            Err(Diagnostic::new(format!("{} has no unit", quoted(text)), format!("write `{number}s` or `{number}m`")))
         }
         (None, Err(_)) => {
-            Err(Fault::new(format!("{} is not a duration", quoted(text)), "write it like `90s`, `15m` or `1h30m`"))
+            Err(Diagnostic::new(format!("{} is not a duration", quoted(text)), "write it like `90s`, `15m` or `1h30m`"))
         }
     }
 }
 
-fn deadline(text: &str) -> Result<(), Fault> {
+fn deadline(text: &str) -> Result<(), Diagnostic> {
     wait(text)?;
     if parse_duration(text).is_some_and(|span| span.is_zero()) {
-        return Err(Fault::new(
+        return Err(Diagnostic::new(
             "a timeout cannot be zero",
             "every wait has a deadline; write a long one, such as `24h`",
         ));

@@ -2,11 +2,11 @@
 
 use remuda_model::api::{Resources, Taint};
 
-use crate::near::suggest;
-use crate::problem::{Fault, quoted};
+use crate::problem::{Diagnostic, quoted};
 use crate::rule::word;
 use crate::rule::{made_of, one_of, require};
 use crate::shape::Item;
+use remuda_objects::spelling::suggest;
 
 /// What a taint can do.
 pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -28,40 +28,41 @@ fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= MAX_PREFIX && text.split('.').all(is_dns_label)
 }
 
-fn short_enough(text: &str, what: &str) -> Result<(), Fault> {
+fn short_enough(text: &str, what: &str) -> Result<(), Diagnostic> {
     let length = text.chars().count();
     require(length <= MAX_NAME, || {
-        Fault::new(format!("this {what} has {length} characters"), format!("shorten it to {MAX_NAME} or fewer"))
+        Diagnostic::new(format!("this {what} has {length} characters"), format!("shorten it to {MAX_NAME} or fewer"))
     })
 }
 
 /// An object's name that is also a label value.
-pub fn fleet_name(text: &str) -> Result<(), Fault> {
+pub fn fleet_name(text: &str) -> Result<(), Diagnostic> {
     short_enough(text, "name")?;
     require(is_dns_subdomain(text), || {
         let fix = "use lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
-        Fault::new(format!("{} is not a valid name for a Fleet", quoted(text)), fix)
+        Diagnostic::new(format!("{} is not a valid name for a Fleet", quoted(text)), fix)
     })
 }
 
 /// A DNS label, so that it can be a label value and part of an object's name.
-pub fn pool_name(text: &str) -> Result<(), Fault> {
+pub fn pool_name(text: &str) -> Result<(), Diagnostic> {
     short_enough(text, "name")?;
     require(is_dns_label(text), || {
         let fix = "use lower-case letters, digits and `-`, with a letter or digit at each end";
-        Fault::new(format!("{} is not a valid name for a pool", quoted(text)), fix)
+        Diagnostic::new(format!("{} is not a valid name for a pool", quoted(text)), fix)
     })
 }
 
 /// A namespace's name.
-pub fn namespace(text: &str) -> Result<(), Fault> {
-    pool_name(text)
-        .map_err(|fault| Fault::new(format!("{} is not a valid name for a namespace", quoted(text)), fault.fix))
+pub fn namespace(text: &str) -> Result<(), Diagnostic> {
+    pool_name(text).map_err(|diagnostic| {
+        Diagnostic::new(format!("{} is not a valid name for a namespace", quoted(text)), diagnostic.fix)
+    })
 }
 
 /// The key of a label or a taint: a name, after an optional DNS prefix and a slash.
-pub fn label_key(text: &str) -> Result<(), Fault> {
-    let invalid = |fix: &str| Fault::new(format!("{} is not a valid key", quoted(text)), fix);
+pub fn label_key(text: &str) -> Result<(), Diagnostic> {
+    let invalid = |fix: &str| Diagnostic::new(format!("{} is not a valid key", quoted(text)), fix);
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     require(prefix.is_none_or(is_dns_subdomain), || {
         invalid("before the `/`, write a lower-case DNS name, such as `example.com`")
@@ -72,18 +73,18 @@ pub fn label_key(text: &str) -> Result<(), Fault> {
 }
 
 /// The value of a label or a taint. It may be empty.
-pub fn label_value(text: &str) -> Result<(), Fault> {
+pub fn label_value(text: &str) -> Result<(), Diagnostic> {
     short_enough(text, "value")?;
     require(text.is_empty() || is_name(text, "-_."), || {
-        Fault::new(format!("{} is not a valid value", quoted(text)), NAME_RULE)
+        Diagnostic::new(format!("{} is not a valid value", quoted(text)), NAME_RULE)
     })
 }
 
 /// Reads a taint as kubectl writes it: `key=value:Effect` or `key:Effect`.
-pub fn taint(text: &str) -> Result<Taint, Fault> {
+pub fn taint(text: &str) -> Result<Taint, Diagnostic> {
     let malformed = || {
         let fix = format!("write `key=value:Effect` or `key:Effect`, with one of: {}", EFFECTS.join(", "));
-        Fault::new(format!("the taint {} has no effect", quoted(text)), fix)
+        Diagnostic::new(format!("the taint {} has no effect", quoted(text)), fix)
     };
     let (pair, effect) = text.rsplit_once(':').ok_or_else(malformed)?;
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -112,7 +113,7 @@ pub fn minor_version(text: &str) -> Option<u16> {
 }
 
 /// A minor version, such as `1.34`.
-pub fn version(text: &str) -> Result<(), Fault> {
+pub fn version(text: &str) -> Result<(), Diagnostic> {
     let fix = match minor_version(text) {
         Some(10..=99) => return Ok(()),
         Some(tens @ 2..=9) => format!("if a tool dropped a zero, write `\"1.{tens}0\"` in quotes"),
@@ -122,16 +123,16 @@ pub fn version(text: &str) -> Result<(), Fault> {
             format!("write only the major and minor version, as in `\"{example}\"`")
         }
     };
-    Err(Fault::new(format!("{} is not a Kubernetes version that EKS offers", quoted(text)), fix))
+    Err(Diagnostic::new(format!("{} is not a Kubernetes version that EKS offers", quoted(text)), fix))
 }
 
 /// A resource that a node can offer.
-pub fn resource_name(text: &str) -> Result<(), Fault> {
+pub fn resource_name(text: &str) -> Result<(), Diagnostic> {
     const NATIVE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
     label_key(text)?;
     require(NATIVE.contains(&text) || text.starts_with("hugepages-") || text.contains('/'), || {
         let all = format!("use {}, hugepages-2Mi, or a name with a domain, such as nvidia.com/gpu", NATIVE.join(", "));
-        Fault::new(
+        Diagnostic::new(
             format!("unknown resource {}", quoted(text)),
             suggest(text, NATIVE.into_iter().filter(|_| text != "gpu"), all),
         )
@@ -139,17 +140,20 @@ pub fn resource_name(text: &str) -> Result<(), Fault> {
 }
 
 /// An amount of a resource.
-pub fn quantity(text: &str) -> Result<(), Fault> {
+pub fn quantity(text: &str) -> Result<(), Diagnostic> {
     require(Resources::default().set("memory", text).is_some(), || {
-        Fault::new(format!("{} is not a quantity", quoted(text)), "write it like `4`, `3920m` or `15Gi`")
+        Diagnostic::new(format!("{} is not a quantity", quoted(text)), "write it like `4`, `3920m` or `15Gi`")
     })
 }
 
 /// A version with all three numbers.
-pub fn full_version(text: &str) -> Result<(), Fault> {
+pub fn full_version(text: &str) -> Result<(), Diagnostic> {
     let is_number = |part: &str| part.parse::<u16>().is_ok_and(|number| number.to_string() == part);
     match text.strip_prefix("v1.").and_then(|rest| rest.split_once('.')) {
         Some((minor, patch)) if is_number(minor) && is_number(patch) => Ok(()),
-        _ => Err(Fault::new(format!("{} is not a full Kubernetes version", quoted(text)), "write it as in `v1.34.2`")),
+        _ => Err(Diagnostic::new(
+            format!("{} is not a full Kubernetes version", quoted(text)),
+            "write it as in `v1.34.2`",
+        )),
     }
 }

@@ -7,7 +7,6 @@ pub mod formats;
 pub mod kubernetes;
 pub mod limits;
 pub mod manifests;
-pub mod near;
 pub mod problem;
 pub mod render;
 pub mod reserved;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::limits;
-use crate::problem::{Fault, Place, Problems};
+use crate::problem::{Diagnostic, Place, Problems};
 use crate::secrets::Secrets;
 use crate::source::{Source, Span};
 use crate::yaml::{self, Content, Entry, Node};
@@ -30,15 +30,18 @@ impl Manifests {
             is_named && ["apiVersion", "kind"].iter().all(|key| node.text_of(key).is_some())
         };
         for node in nodes.iter().filter(|node| !is_object(node)) {
-            let fault = Fault::new("this is not a Kubernetes object", "give it `apiVersion`, `kind` and `metadata`");
-            problems.error(&Place::new("", node.span), fault);
+            let diagnostic =
+                Diagnostic::new("this is not a Kubernetes object", "give it `apiVersion`, `kind` and `metadata`");
+            problems.error(&Place::new("", node.span), diagnostic);
         }
         if let Some(node) = nodes.get(limits::OBJECTS) {
             problems.error(&Place::new("", node.span), yaml::too_many_objects());
         }
         if nodes.is_empty() && !problems.has_errors() {
-            problems
-                .error(&Place::default(), Fault::new("the file holds no objects", "check that this is the right file"));
+            problems.error(
+                &Place::default(),
+                Diagnostic::new("the file holds no objects", "check that this is the right file"),
+            );
         }
         if problems.has_errors() {
             let problems = problems.in_file_order(&source, &Secrets::default());

@@ -38,15 +38,15 @@ pub struct Problem {
 
 /// A cause and its fix, not yet tied to a place.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fault {
+pub struct Diagnostic {
     pub message: String,
     pub fix: String,
 }
 
-impl Fault {
+impl Diagnostic {
     /// A fault from its cause and its fix.
-    pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Fault {
-        Fault { message: message.into(), fix: fix.into() }
+    pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
+        Diagnostic { message: message.into(), fix: fix.into() }
     }
 }
 
@@ -89,10 +89,10 @@ pub fn listed(names: impl ExactSizeIterator<Item = impl AsRef<str>>) -> String {
 }
 
 /// Stands for all the problems of one severity that are past the limit.
-pub fn too_many(severity: Severity) -> Fault {
+pub fn too_many(severity: Severity) -> Diagnostic {
     let what = if severity == Severity::Error { "errors" } else { "warnings" };
     let message = format!("there are more than {} {what}, and the rest are not listed", limits::PROBLEMS);
-    Fault::new(message, "mend these, and run again")
+    Diagnostic::new(message, "fix these, and run again")
 }
 
 /// The text, cut after `limit` characters.
@@ -121,7 +121,7 @@ pub fn harmless(text: &str) -> String {
 /// The problems found so far.
 #[derive(Debug, Default)]
 pub struct Problems {
-    found: Vec<(Severity, Place, Fault)>,
+    found: Vec<(Severity, Place, Diagnostic)>,
     /// Where decoding stopped. No span can say that, because there is no text.
     undecodable_at: Option<(usize, usize)>,
     /// Defaults and anchors are read once for each use, but are one mistake.
@@ -136,25 +136,25 @@ pub struct Problems {
 
 impl Problems {
     /// Reports something that makes the file unusable.
-    pub fn error(&mut self, place: &Place, fault: Fault) {
-        self.report(Severity::Error, place, fault);
+    pub fn error(&mut self, place: &Place, diagnostic: Diagnostic) {
+        self.report(Severity::Error, place, diagnostic);
     }
 
     /// Reports something that is allowed, but probably not meant.
-    pub fn warning(&mut self, place: &Place, fault: Fault) {
-        self.report(Severity::Warning, place, fault);
+    pub fn warning(&mut self, place: &Place, diagnostic: Diagnostic) {
+        self.report(Severity::Warning, place, diagnostic);
     }
 
     /// Reports that the bytes at a line and column are not text.
-    pub fn undecodable(&mut self, line: usize, column: usize, fault: Fault) {
+    pub fn undecodable(&mut self, line: usize, column: usize, diagnostic: Diagnostic) {
         self.undecodable_at = Some((line, column));
-        self.error(&Place::default(), fault);
+        self.error(&Place::default(), diagnostic);
     }
 
     /// Reports a reference to something that the file does not define, which not even `import` gets past.
-    pub fn dangling(&mut self, place: &Place, fault: Fault) {
+    pub fn dangling(&mut self, place: &Place, diagnostic: Diagnostic) {
         self.has_dangling = true;
-        self.error(place, fault);
+        self.error(place, diagnostic);
     }
 
     /// Whether a dangling reference was reported.
@@ -171,20 +171,24 @@ impl Problems {
     pub fn absorb(&mut self, mut others: Problems, paths: &HashMap<Span, String>) {
         self.has_dangling |= others.has_dangling;
         others.found.retain(|(_, place, _)| !self.has_error_at(place.span));
-        for (severity, Place { span, .. }, fault) in others.found {
-            self.report(severity, &Place::new(paths.get(&span).map_or("", String::as_str), span), fault);
+        for (severity, Place { span, .. }, diagnostic) in others.found {
+            self.report(severity, &Place::new(paths.get(&span).map_or("", String::as_str), span), diagnostic);
         }
     }
 
-    fn report(&mut self, severity: Severity, place: &Place, fault: Fault) {
+    fn report(&mut self, severity: Severity, place: &Place, diagnostic: Diagnostic) {
         self.reported_at.insert((severity, place.span));
         let count = &mut self.counts[severity as usize];
-        if *count > limits::PROBLEMS || !self.seen.insert((place.span, fault.message.clone())) {
+        if *count > limits::PROBLEMS || !self.seen.insert((place.span, diagnostic.message.clone())) {
             self.repeats += 1;
             return;
         }
         *count += 1;
-        self.found.push((severity, place.clone(), if *count > limits::PROBLEMS { too_many(severity) } else { fault }));
+        self.found.push((
+            severity,
+            place.clone(),
+            if *count > limits::PROBLEMS { too_many(severity) } else { diagnostic },
+        ));
     }
 
     /// Whether a problem here would go unlisted, or is one more copy in a flood of them.
@@ -202,9 +206,9 @@ impl Problems {
 
     /// The problems with their lines and columns, from the top of the file down.
     pub fn in_file_order(mut self, source: &Source, secrets: &Secrets) -> Vec<Problem> {
-        self.found.iter_mut().for_each(|(_, place, fault)| secrets.scrub(place, fault));
+        self.found.iter_mut().for_each(|(_, place, diagnostic)| secrets.scrub(place, diagnostic));
         self.found.sort_by_key(|(_, place, _)| place.span.start);
-        let locate = |(severity, Place { path, span }, Fault { message, fix })| {
+        let locate = |(severity, Place { path, span }, Diagnostic { message, fix })| {
             let (line, column) = self.undecodable_at.unwrap_or_else(|| source.position(span.start));
             let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
             let width = covered.map_or(0, |text| text.trim_end().chars().count());

@@ -3,7 +3,7 @@
 use remuda_model::names;
 
 use super::kubernetes::label_key;
-use crate::problem::{Fault, quoted};
+use crate::problem::{Diagnostic, quoted};
 use crate::rule::require;
 
 /// Labels that state a fact about the machine.
@@ -56,44 +56,50 @@ fn is_under(key: &str, domain: &str) -> bool {
 }
 
 /// Refuses a key under `remuda.dev`.
-pub fn not_remudas(key: &str) -> Result<(), Fault> {
+pub fn not_remudas(key: &str) -> Result<(), Diagnostic> {
     require(!is_under(key, "remuda.dev"), || {
-        Fault::new(format!("{} is reserved: keys under remuda.dev are remuda's own", quoted(key)), "use another prefix")
+        Diagnostic::new(
+            format!("{} is reserved: keys under remuda.dev are remuda's own", quoted(key)),
+            "use another prefix",
+        )
     })
 }
 
 /// A label that a pool may put on its nodes. They go through the API, so the kubelet's limits do not apply.
-pub fn node_label_key(key: &str) -> Result<(), Fault> {
+pub fn node_label_key(key: &str) -> Result<(), Diagnostic> {
     label_key(key)?;
     not_reserved_label(key)
 }
 
 /// Refuses a label that is someone else's to set.
-pub fn not_reserved_label(key: &str) -> Result<(), Fault> {
+pub fn not_reserved_label(key: &str) -> Result<(), Diagnostic> {
     not_remudas(key)?;
     require(!SET_FOR_EVERY_NODE.contains(&key), || {
-        Fault::new(format!("{} is set by the kubelet or the cloud", quoted(key)), "remove it; nodes get it anyway")
+        Diagnostic::new(format!("{} is set by the kubelet or the cloud", quoted(key)), "remove it; nodes get it anyway")
     })?;
     require(!MARKS_A_MANAGER.contains(&key), || {
-        Fault::new(format!("{} marks nodes that EKS or Karpenter manages", quoted(key)), "use a label of your own")
+        Diagnostic::new(format!("{} marks nodes that EKS or Karpenter manages", quoted(key)), "use a label of your own")
     })?;
     require(!CONTROL_PLANE_ROLES.contains(&key), || {
         let fix = "use another role, such as `node-role.kubernetes.io/worker`";
-        Fault::new(format!("{} marks control plane nodes", quoted(key)), fix)
+        Diagnostic::new(format!("{} marks control plane nodes", quoted(key)), fix)
     })
 }
 
 /// A taint that a pool may put on its nodes.
-pub fn taint_key(key: &str) -> Result<(), Fault> {
+pub fn taint_key(key: &str) -> Result<(), Diagnostic> {
     label_key(key)?;
     not_remudas(key)?;
     require(!STATE_TAINTS.contains(&key), || {
-        Fault::new(format!("Kubernetes itself adds and removes the taint {}", quoted(key)), "use a key of your own")
+        Diagnostic::new(
+            format!("Kubernetes itself adds and removes the taint {}", quoted(key)),
+            "use a key of your own",
+        )
     })
 }
 
 /// Refuses a label in `replaces` that selects nodes which remuda never takes over.
-pub fn replaceable(key: &str, value: &str) -> Result<(), Fault> {
+pub fn replaceable(key: &str, value: &str) -> Result<(), Diagnostic> {
     let whose = match (key, value) {
         _ if is_under(key, "remuda.dev") => "a Fleet's own nodes",
         _ if is_under(key, "karpenter.sh") || is_under(key, "karpenter.k8s.aws") => "Karpenter's nodes",
@@ -104,5 +110,5 @@ pub fn replaceable(key: &str, value: &str) -> Result<(), Fault> {
         _ => return Ok(()),
     };
     let message = format!("{} selects {whose}, which `replaces` never takes over", quoted(key));
-    Err(Fault::new(message, "name the old group by its own label, such as `eks.amazonaws.com/nodegroup`"))
+    Err(Diagnostic::new(message, "name the old group by its own label, such as `eks.amazonaws.com/nodegroup`"))
 }

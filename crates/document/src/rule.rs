@@ -6,27 +6,27 @@ use std::hash::Hash;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use crate::near::suggest;
-use crate::problem::{Fault, Place, Problems, quoted};
+use crate::problem::{Diagnostic, Place, Problems, quoted};
 use crate::shape::Item;
+use remuda_objects::spelling::suggest;
 
 /// Accepts only one of `words`.
-pub fn one_of(text: &str, what: &str, words: &[&str]) -> Result<(), Fault> {
+pub fn one_of(text: &str, what: &str, words: &[&str]) -> Result<(), Diagnostic> {
     require(words.contains(&text), || {
         let all =
             if let [only] = words { format!("write `{only}`") } else { format!("use one of: {}", words.join(", ")) };
         // In a short word, such as `gp4`, one letter is all the difference.
         let similar = words.iter().copied().filter(|word| word.len() > 3 || word.eq_ignore_ascii_case(text));
-        Fault::new(format!("unknown {what} {}", quoted(text)), suggest(text, similar, all))
+        Diagnostic::new(format!("unknown {what} {}", quoted(text)), suggest(text, similar, all))
     })
 }
 
-pub fn require(holds: bool, fault: impl FnOnce() -> Fault) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(fault()) }
+pub fn require(holds: bool, diagnostic: impl FnOnce() -> Diagnostic) -> Result<(), Diagnostic> {
+    if holds { Ok(()) } else { Err(diagnostic()) }
 }
 
-pub fn expect(holds: bool, text: &str, what: &str, fix: &str) -> Result<(), Fault> {
-    require(holds, || Fault::new(format!("{} is not {what}", quoted(text)), fix))
+pub fn expect(holds: bool, text: &str, what: &str, fix: &str) -> Result<(), Diagnostic> {
+    require(holds, || Diagnostic::new(format!("{} is not {what}", quoted(text)), fix))
 }
 
 /// Whether the text is not empty and has only ASCII letters, digits and characters of `extra`.
@@ -54,6 +54,6 @@ pub fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
 /// Reports each text that a list of these fields has twice.
 pub fn no_duplicates(fields: &Item, list: &str, problems: &mut Problems) {
     for (text, item) in repeats(fields.texts(list)) {
-        problems.error(&item.place, Fault::new(format!("duplicate {} in `{list}`", quoted(text)), "remove one"));
+        problems.error(&item.place, Diagnostic::new(format!("duplicate {} in `{list}`", quoted(text)), "remove one"));
     }
 }

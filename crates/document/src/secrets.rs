@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::near::{folded, nearest};
-use crate::problem::{Fault, Place, path_to, quoted};
+use crate::problem::{Diagnostic, Place, path_to, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Node};
+use remuda_objects::spelling::{folded, nearest};
 
 /// A file with none of these may be a Secret, a kubeconfig or a list of passwords that was passed by mistake.
 const SIGNS: [&str; 8] =
@@ -79,15 +79,15 @@ impl Secrets {
     }
 
     /// Takes out what a problem repeats of a secret.
-    pub fn scrub(&self, place: &mut Place, fault: &mut Fault) {
+    pub fn scrub(&self, place: &mut Place, diagnostic: &mut Diagnostic) {
         if self.anywhere && !self.is_parsed {
             place.path.clear();
         }
         if let Some(secret) = self.texts.get(&place.span) {
             place.path.clone_from(&secret.path);
-            fault.message = fault.message.replace(&secret.quoted, "(text not shown)");
-            if fault.fix.contains(secret.quoted.trim_matches('`')) {
-                fault.fix = "check its indentation; a script goes after `|`, on lines of its own".to_owned();
+            diagnostic.message = diagnostic.message.replace(&secret.quoted, "(text not shown)");
+            if diagnostic.fix.contains(secret.quoted.trim_matches('`')) {
+                diagnostic.fix = "check its indentation; a script goes after `|`, on lines of its own".to_owned();
             }
         }
     }

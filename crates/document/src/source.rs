@@ -4,7 +4,7 @@ use remuda_objects::kubectl_stderr;
 pub use remuda_objects::text::Span;
 
 use crate::limits::FILE_BYTES;
-use crate::problem::{Fault, Place, Problems};
+use crate::problem::{Diagnostic, Place, Problems};
 
 /// Decoded text whose lines all end in a line feed. kubectl's warnings are empty lines.
 #[derive(Debug, Clone)]
@@ -18,8 +18,9 @@ impl Source {
     pub fn decode(bytes: &[u8], problems: &mut Problems) -> Source {
         if bytes.len() > FILE_BYTES {
             let message = format!("the file is too large: the limit is {} MiB", FILE_BYTES >> 20);
-            let fault = Fault::new(message, "check that this is the right file; a dump goes after `--snapshot`");
-            problems.error(&Place::default(), fault);
+            let diagnostic =
+                Diagnostic::new(message, "check that this is the right file; a dump goes after `--snapshot`");
+            problems.error(&Place::default(), diagnostic);
             return Source::new("");
         }
         match remuda_objects::text::decode(bytes) {
@@ -27,14 +28,16 @@ impl Source {
                 let source = Source::new(&text);
                 if let Some(index) = source.text.lines().position(kubectl_stderr::is_error) {
                     let message = "this line is an error from kubectl, so objects may be missing";
-                    let fault = Fault::new(message, "save the output again once kubectl succeeds, or remove the line");
-                    problems.error(&Place::new("", source.line_span(index + 1)), fault);
+                    let diagnostic =
+                        Diagnostic::new(message, "save the output again once kubectl succeeds, or remove the line");
+                    problems.error(&Place::new("", source.line_span(index + 1)), diagnostic);
                 }
                 source
             }
             Err(error) => {
-                let fault = Fault::new(format!("this is not {} text", error.encoding), "save the file as UTF-8");
-                problems.undecodable(error.line, error.column, fault);
+                let diagnostic =
+                    Diagnostic::new(format!("this is not {} text", error.encoding), "save the file as UTF-8");
+                problems.undecodable(error.line, error.column, diagnostic);
                 Source::new("")
             }
         }

@@ -16,9 +16,9 @@ use remuda_planner::allot::{Allotment, allot};
 use remuda_planner::decide::{Task, release};
 use remuda_planner::intent::{Existing, Intent, Listing, Options, adopt, foreign_machines, wants_adoption};
 use remuda_planner::plan::renaming;
-use remuda_planner::plan::{add_mends, cluster_prerequisites, demands, describe, destination_of, digest_of};
+use remuda_planner::plan::{add_fixes, cluster_prerequisites, demands, describe, destination_of, digest_of};
 use remuda_planner::pool::{
-    Survey, adoption_of_anothers, claim, namesakes, stale_record, survey, trespasses, working_nodes,
+    ObservedPool, adoption_of_anothers, claim, namesakes, observe_pools, stale_record, trespasses, working_nodes,
 };
 use remuda_provider::Registry;
 
@@ -55,26 +55,26 @@ impl Prepared {
         unsettled
             || self.record.accepted.is_some()
             || !self.record.deregistered.is_empty()
-            || self.inventory.has_untended_servers()
+            || self.inventory.has_servers_to_reconcile()
             || state.records.get(&self.intent.fleet) != Some(&self.record)
             || release(&task, state, Some(&self.inventory)).has_steps()
     }
 
-    /// Whether this leads where `agreed` does, and removes, erases and mends no more.
+    /// Whether this leads where `agreed` does, and removes, erases and fixes no more.
     pub fn stays_within(&self, agreed: &Prepared) -> bool {
         // A backend's own update adds machines to the old group while it runs.
         let removals = |prepared: &Prepared| {
             let pools = prepared.pools.iter().zip(&prepared.intent.goals);
-            pools.filter(|(_, goal)| goal.handed_over.is_none()).map(|(pool, _)| pool.removes.len()).sum::<usize>()
+            pools.filter(|(_, goal)| goal.delegated_to.is_none()).map(|(pool, _)| pool.removes.len()).sum::<usize>()
         };
-        let mends = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.mends.clone()));
+        let fixes = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.fixes.clone()));
         let erased = |prepared: &Prepared| Vec::from_iter(prepared.pools.iter().flat_map(|pool| pool.erases.clone()));
         let in_place = |prepared: &Prepared| prepared.allotments.iter().filter(|it| it.surge == Some(0)).count();
         self.destination == agreed.destination
             && in_place(self) <= in_place(agreed)
             && erased(self).iter().all(|server| erased(agreed).contains(server))
             && removals(self) <= removals(agreed)
-            && mends(self).iter().all(|mend| mends(agreed).contains(mend))
+            && fixes(self).iter().all(|fix| fixes(agreed).contains(fix))
     }
 }
 
@@ -145,24 +145,26 @@ pub fn prepare(
         goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
     }
     let allotments = inventory.servers.as_ref().map_or(Vec::new(), |servers| {
-        allot(&survey(&intent, &record, (state, &inventory), (now, now)).0, servers, intent.max_parallel_pools)
+        allot(&observe_pools(&intent, &record, (state, &inventory), (now, now)).0, servers, intent.max_parallel_pools)
     });
     allotments.iter().for_each(|it| it.impose(&mut intent));
     note_taints(&mut intent, &mut record, (state, &inventory), now);
     let mut prerequisites = keep_apart(&mut intent, &mut record, (state, &inventory), backend)?;
     // The operator notes again whatever still blocks it.
     record.blocked.retain(|pool, _| !options.covers(pool));
-    let (surveys, _) = survey(&intent, &record, (state, &inventory), (now, now));
+    let (observed_pools, _) = observe_pools(&intent, &record, (state, &inventory), (now, now));
     let stored = |pool: &str| state.records.get(&fleet.name)?.pools.get(pool);
-    prerequisites.extend(surveys.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
-    prerequisites.extend(cluster_prerequisites(providers, &surveys, state, cluster_version));
-    prerequisites.extend(backend.preflight(&demands(&surveys))?);
-    for pool in surveys.iter().filter(|pool| renaming::seems_renamed(pool, &surveys, &intent.fleet, state)) {
+    prerequisites.extend(observed_pools.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
+    prerequisites.extend(cluster_prerequisites(providers, &observed_pools, state, cluster_version));
+    prerequisites.extend(backend.preflight(&demands(&observed_pools))?);
+    for pool in
+        observed_pools.iter().filter(|pool| renaming::seems_renamed(pool, &observed_pools, &intent.fleet, state))
+    {
         let unstated = backend.unstated(&pool.goal.pool.name, &renaming::groups_of(pool))?;
         prerequisites.extend(renaming::loss(pool, &unstated));
     }
     let mut pools = describe(providers, &intent, &record, state, &inventory, now);
-    add_mends(&mut pools, &prerequisites);
+    add_fixes(&mut pools, &prerequisites);
     for Allotment { pool, erases, shortage, .. } in &allotments {
         pools.iter_mut().filter(|it| it.name == *pool).for_each(|it| it.erases.clone_from(erases));
         prerequisites.extend(shortage.clone());
@@ -177,11 +179,11 @@ fn note_taints(intent: &mut Intent, record: &mut Record, seen: (&ClusterState, &
     if !has_taints && record.pools.values().all(|entry| entry.tainted_since.is_empty()) {
         return;
     }
-    let found = |pool: &Survey<'_>| {
+    let found = |pool: &ObservedPool<'_>| {
         let lifted = Vec::from_iter(pool.lifted_taints().into_iter().map(|(taint, _)| taint.key.clone()));
         (pool.tainted_since(now), lifted, pool.notes_on_lifted_taints())
     };
-    let found = Vec::from_iter(survey(intent, record, seen, (now, now)).0.iter().map(found));
+    let found = Vec::from_iter(observe_pools(intent, record, seen, (now, now)).0.iter().map(found));
     for (goal, (since, lifted, notes)) in intent.goals.iter_mut().zip(found) {
         if let Some((entry, since)) = record.pools.get_mut(&goal.pool.name).zip(since) {
             entry.tainted_since = since;

@@ -11,7 +11,7 @@ use crate::foreign::names::{fleet_name, pool_names};
 use remuda_aws::rules::text as aws;
 use remuda_config::{fleet, load};
 use remuda_document::kubernetes::minor_version;
-use remuda_document::problem::{Fault, Severity};
+use remuda_document::problem::{Diagnostic, Severity};
 use remuda_document::reserved;
 use remuda_provider::Registry;
 
@@ -33,7 +33,7 @@ pub fn import_groups(
     let pools: Vec<Pool> = pools.collect();
     if pools.is_empty() {
         warnings.push(
-            "no group was found that is not a Fleet's already; in a snapshot, only nodes' labels show one".to_owned(),
+            "no unmanaged EKS node groups or Auto Scaling groups were found; in a snapshot, only nodes' labels show one".to_owned(),
         );
     }
     let fleet = Fleet {
@@ -97,10 +97,10 @@ fn pool(providers: &Registry, candidate: &Candidate, name: String) -> (Pool, Vec
     (pool, gaps)
 }
 
-fn remove_refused(pairs: &mut Labels, what: &str, check: fn(&str) -> Result<(), Fault>) -> Vec<String> {
+fn remove_refused(pairs: &mut Labels, what: &str, check: fn(&str) -> Result<(), Diagnostic>) -> Vec<String> {
     let mut gaps = Vec::new();
     pairs.retain(|key, _| {
-        check(key).map_err(|fault| gaps.push(format!("a {what} is left out: {}", fault.message))).is_ok()
+        check(key).map_err(|diagnostic| gaps.push(format!("a {what} is left out: {}", diagnostic.message))).is_ok()
     });
     gaps
 }

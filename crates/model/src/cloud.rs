@@ -43,9 +43,9 @@ impl Inventory {
         servers.binary_search_by(|it| it.id.as_str().cmp(id)).ok().map(|at| &servers[at])
     }
 
-    /// Whether [`CloudStep::Tend`] is due.
-    pub fn has_untended_servers(&self) -> bool {
-        self.servers.iter().flatten().any(|it| it.is_untended)
+    /// Whether [`CloudStep::ReconcileServers`] is due.
+    pub fn has_servers_to_reconcile(&self) -> bool {
+        self.servers.iter().flatten().any(|it| it.needs_reconcile)
     }
 }
 
@@ -87,8 +87,8 @@ pub struct Group {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub health: Vec<String>,
     /// The last [`CloudStep::Delegate`], unless that has succeeded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub handover: Option<Handover>,
+    #[serde(rename = "handover", skip_serializing_if = "Option::is_none")]
+    pub backend_update: Option<BackendUpdate>,
     /// It was adopted with a launch template, which remuda does not write.
     #[serde(skip)]
     pub keeps_template: bool,
@@ -97,7 +97,7 @@ pub struct Group {
 /// An update that the backend carries out by itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Handover {
+pub struct BackendUpdate {
     /// Where it leads. Once it has succeeded, this is the group's own generation.
     pub generation: String,
     pub started: Time,
@@ -314,9 +314,9 @@ pub enum CloudStep {
     Delegate { launch: Arc<Launch>, group: String, max_unavailable: u32, surges: bool },
     /// Deletes what a pool's groups and machines no longer use.
     /// `spare` names the generations that a rollback may return to, and is empty once the pool is deleted.
-    Tidy { pool: String, spare: Vec<String> },
+    GarbageCollect { pool: String, spare: Vec<String> },
     /// Takes up the servers that an earlier run left half installed or half released.
-    Tend,
+    ReconcileServers,
     /// Only for machines that are listed with targets.
     Targets(TargetStep),
 }

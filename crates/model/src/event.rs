@@ -44,7 +44,8 @@ pub enum Event {
         generation: String,
     },
     /// Something that the pools need has been put right. `what` is a phrase.
-    Mended {
+    #[serde(rename = "mended")]
+    Fixed {
         what: String,
     },
     /// A server, `rotate` or `migrate` has taken a step. `what` is for people.

@@ -40,6 +40,16 @@ pub struct Pins {
 }
 
 impl Generation {
+    /// What a person knows it by, such as `image ami-0a, Kubernetes 1.34`. Empty if nothing is known.
+    pub fn description(&self) -> String {
+        let image = match &self.pins.release {
+            Some(release) => Some(format!("release {release}")),
+            None => (!self.pins.image.is_empty()).then(|| format!("image {}", self.pins.image)),
+        };
+        let version = self.spec.kubernetes_version.as_ref().map(|version| format!("Kubernetes {version}"));
+        Vec::from_iter(image.into_iter().chain(version)).join(", ")
+    }
+
     /// Names a spec by its provider's hash of it, and by its pins.
     pub fn new(hash: &str, spec: MachineSpec, pins: Pins) -> Generation {
         let version = pins.template_version.map(|version| format!("/{version}")).unwrap_or_default();

@@ -24,8 +24,8 @@ pub struct Demand {
 pub enum Remedy {
     /// The user must see to it. The plan is blocked.
     Blocks,
-    /// `apply` mends it before it launches anything.
-    Mends,
+    /// `apply` fixes it before it launches anything.
+    Fixes,
     /// It could not be checked, or it may do no harm.
     Warns,
     /// A group's settings would be lost. Nothing but `--accept` lets a run start.
@@ -45,7 +45,7 @@ pub struct Prerequisite {
     pub pool: Option<String>,
     /// What it is about, such as `access entry of role shop-nodes`.
     pub subject: String,
-    /// Whole sentences: what is wrong and, with [`Remedy::Mends`], what `apply` will do.
+    /// Whole sentences: what is wrong and, with [`Remedy::Fixes`], what `apply` will do.
     pub message: String,
     /// A command that can be pasted into a shell, perhaps with a trailing `#` comment.
     pub fix: Option<String>,
@@ -57,7 +57,7 @@ impl Prerequisite {
         let reason = match self.remedy {
             Remedy::Blocks | Remedy::Refuses => BlockReason::Prerequisite,
             Remedy::Loses => BlockReason::SettingsLost,
-            Remedy::Mends | Remedy::Warns | Remedy::Accepted | Remedy::Informs => return None,
+            Remedy::Fixes | Remedy::Warns | Remedy::Accepted | Remedy::Informs => return None,
         };
         Some(Blocker {
             reason,
@@ -79,7 +79,7 @@ impl Prerequisite {
         let reason = match self.remedy {
             Remedy::Warns => WarnReason::Prerequisite,
             Remedy::Accepted => WarnReason::Accepted,
-            Remedy::Blocks | Remedy::Mends | Remedy::Loses | Remedy::Refuses | Remedy::Informs => return None,
+            Remedy::Blocks | Remedy::Fixes | Remedy::Loses | Remedy::Refuses | Remedy::Informs => return None,
         };
         Some(Warning {
             reason,

@@ -146,7 +146,7 @@ pub struct PoolRecord {
     /// The pool as it stood when its last change finished.
     pub settled: Option<Settled>,
     /// The change under way.
-    pub rollout: Option<Progress>,
+    pub rollout: Option<RolloutRecord>,
     pub failed: Vec<Failure>,
     #[serde(skip_serializing_if = "Orders::is_blank")]
     pub orders: Orders,
@@ -208,7 +208,7 @@ pub struct Settled {
 /// A change that adds or removes nodes, written before its first step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Progress {
+pub struct RolloutRecord {
     pub started: Time,
     /// The pool's machines when it began.
     pub start_count: u32,

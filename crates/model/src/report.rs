@@ -69,6 +69,9 @@ pub struct PoolPlan {
     pub changes: Vec<Change>,
     /// The target generation.
     pub generation: Option<String>,
+    /// Its image and version, as a phrase.
+    #[serde(skip)]
+    pub generation_description: String,
     /// How many machines will be launched.
     pub launches: u32,
     /// The nodes that will be drained and removed, or the machine's id where there is no node.
@@ -80,7 +83,8 @@ pub struct PoolPlan {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub erases: Vec<String>,
     /// What `apply` puts right before it launches anything, as sentences.
-    pub mends: Vec<String>,
+    #[serde(rename = "mends")]
+    pub fixes: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -235,6 +239,11 @@ pub struct PoolStatus {
     pub size: Option<Size>,
     pub generation: Option<String>,
     pub previous_generation: Option<String>,
+    /// The image and version of `generation`, as a phrase.
+    #[serde(skip)]
+    pub generation_description: String,
+    #[serde(skip)]
+    pub previous_description: String,
     /// Ready nodes, of any generation.
     pub ready: u32,
     /// Nodes of the target generation.

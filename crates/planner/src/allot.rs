@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::intent::Intent;
-use crate::pool::{Survey, Turn};
+use crate::pool::{ObservedPool, Turn};
 use remuda_model::amount::Amount;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
@@ -39,7 +39,7 @@ impl Allotment {
 
 /// One pool's claim on the supply.
 struct Claim<'a> {
-    pool: &'a Survey<'a>,
+    pool: &'a ObservedPool<'a>,
     launch: &'a Launch,
     /// Machines that have yet to get a server.
     owed: usize,
@@ -53,7 +53,7 @@ struct Claim<'a> {
 
 /// An allotment for each pool that takes servers. What pools need for good is set apart first. Their surges come from
 /// the rest: summed over those that roll together, and given back before the next ones start.
-pub fn allot(pools: &[Survey<'_>], servers: &[Server], at_once: u32) -> Vec<Allotment> {
+pub fn allot(pools: &[ObservedPool<'_>], servers: &[Server], at_once: u32) -> Vec<Allotment> {
     let mut claims = Vec::from_iter(pools.iter().filter_map(|pool| Claim::of(pool, servers)));
     claims.sort_by_key(|it| (it.pool.turn(), it.pool.progress().is_none()));
     let mut stock = servers.to_vec();
@@ -67,7 +67,7 @@ pub fn allot(pools: &[Survey<'_>], servers: &[Server], at_once: u32) -> Vec<Allo
 }
 
 impl<'a> Claim<'a> {
-    fn of(pool: &'a Survey<'a>, servers: &[Server]) -> Option<Claim<'a>> {
+    fn of(pool: &'a ObservedPool<'a>, servers: &[Server]) -> Option<Claim<'a>> {
         let launch = pool.launch().filter(|it| it.traits.takes_servers())?;
         let launched = pool.staying().count();
         let owed = if pool.turn().is_some() { (pool.size as usize).saturating_sub(launched) } else { 0 };
@@ -124,7 +124,7 @@ impl<'a> Claim<'a> {
             pool: Some(pool.clone()),
             subject: format!("servers for pool {pool}"),
             message: message + &set_aside_from(stock, request),
-            fix: Some(undo.map_or(format!("# {advice}"), |undo| format!("{undo}  # once it is mended; or {advice}"))),
+            fix: Some(undo.map_or(format!("# {advice}"), |undo| format!("{undo}  # once it is fixed; or {advice}"))),
         });
     }
 

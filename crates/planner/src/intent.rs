@@ -5,7 +5,7 @@ mod equivalent;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{handover, spans};
+use crate::{backend_update, spans};
 use equivalent::History;
 use remuda_model::accept::Acceptances;
 use remuda_model::adoption::{Adoption, Candidate, Predecessor, Succession};
@@ -60,7 +60,7 @@ pub struct Goal {
     /// The group in `adopts` cannot be adopted, and no `replaces` takes its nodes over.
     pub strands_group: bool,
     /// The generation that the backend's own update is to bring the pool's groups to.
-    pub handed_over: Option<String>,
+    pub delegated_to: Option<String>,
     /// What the file describes has failed or was rolled back, and is not the target.
     pub is_refused: bool,
     /// No change to the pool starts or goes on. Its count is kept up, and its orders are carried out.
@@ -83,7 +83,7 @@ impl Goal {
             launches: Vec::new(),
             adoption: None,
             strands_group: false,
-            handed_over: None,
+            delegated_to: None,
             is_refused: false,
             held: false,
             steady: None,
@@ -259,7 +259,7 @@ pub fn adopt<E>(
         if aim_at(&mut entry, target.clone(), options, &mut goal.notes) {
             (entry.revision, record.revision) = (revision, revision);
         }
-        let mixed = |group| handover::note_on_mixed(group, &pool.name, &target.name);
+        let mixed = |group| backend_update::note_on_mixed(group, &pool.name, &target.name);
         goal.notes.extend(existing.inventory.groups.iter().filter_map(mixed));
         goal.is_refused = entry.failure_of(&target.name).is_some();
         succession.has_history = entry.previous.is_some() || entry.settled.is_some();
@@ -282,7 +282,7 @@ pub fn adopt<E>(
             launches.push(launch);
         }
         if let (Strategy::Delegate, Some(launch)) = (pool.rollout.strategy, launches.first_mut()) {
-            goal.handed_over = hand_over(providers, launch, &entry, &groups, existing, &mut goal.notes);
+            goal.delegated_to = hand_over(providers, launch, &entry, &groups, existing, &mut goal.notes);
         }
         let is_served = record.served.is_some();
         goal.notes
@@ -344,11 +344,11 @@ fn hand_over(
     notes: &mut Vec<String>,
 ) -> Option<String> {
     let backend = &launch.generation.spec.backend;
-    let old = handover::groups_to_update(providers, launch, entry, groups);
-    match old.and_then(|old| handover::check_volumes(launch, &old, existing).map(|()| old)) {
+    let old = backend_update::groups_to_update(providers, launch, entry, groups);
+    match old.and_then(|old| backend_update::check_volumes(launch, &old, existing).map(|()| old)) {
         Ok(old) if old.is_empty() => None,
         Ok(_) => {
-            notes.push(handover::note(backend));
+            notes.push(backend_update::note(backend));
             launch.succession.keeps_groups = true;
             launch.spans = groups.iter().map(|owned| owned.zone.clone()).collect();
             Some(launch.generation.name.clone())

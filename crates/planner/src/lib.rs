@@ -2,10 +2,10 @@
 
 pub mod admission;
 pub mod allot;
+mod backend_update;
 pub mod check;
 pub mod decide;
 pub mod explain;
-mod handover;
 pub mod intent;
 pub mod plan;
 pub mod pool;

@@ -41,6 +41,10 @@ pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Op
             size: written.map(|it| it.settings.size).or_else(|| Some(entry?.settled.as_ref()?.settings.size)),
             generation: current.map(|it| it.name.clone()),
             previous_generation: entry.and_then(|entry| entry.previous.as_ref()).map(|it| it.name.clone()),
+            generation_description: current.map(|current| current.description()).unwrap_or_default(),
+            previous_description: entry
+                .and_then(|entry| Some(entry.previous.as_ref()?.description()))
+                .unwrap_or_default(),
             ..PoolStatus::default()
         };
         let (mut lagging, mut unrecorded) = (None, None);
@@ -141,7 +145,7 @@ pub fn add_health(status: &mut Status, inventory: &Inventory) {
     for group in &inventory.groups {
         let owner = group.owned.as_ref().and_then(|owned| status.pools.iter_mut().find(|it| it.name == owned.pool));
         let Some(pool) = owner else { continue };
-        let update_failure = group.handover.iter().filter_map(|handover| handover.failure.as_ref());
+        let update_failure = group.backend_update.iter().filter_map(|backend_update| backend_update.failure.as_ref());
         let mut issues: Vec<&String> = group.health.iter().chain(update_failure).collect();
         issues.extend(group.launch_error.as_ref().filter(|_| group.health.is_empty()));
         pool.health.extend(issues.into_iter().map(|issue| format!("Group {}: {issue}", group.id)));

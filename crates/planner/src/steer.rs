@@ -165,8 +165,8 @@ mod tests {
         };
         assert!(follows(&[&rolling, &rolling, &rolled_back, &rolled_back]));
         let pruned = Record { revision: 2, ..Record::new("shop") };
-        let tidying = Record { pools: [("main".to_owned(), PoolRecord::default())].into(), ..pruned.clone() };
-        assert!(follows(&[&rolling, &pruned, &tidying]));
+        let emptied = Record { pools: [("main".to_owned(), PoolRecord::default())].into(), ..pruned.clone() };
+        assert!(follows(&[&rolling, &pruned, &emptied]));
         assert!(!follows(&[&rolling, &backup]));
         assert!(!follows(&[&rolling, &rolled_back, &rolling]));
         assert!(!follows(&[&rolling, &Record { revision: 1, ..Record::new("shop") }]));

@@ -55,9 +55,9 @@ pub trait Backend {
         Ok(Vec::new())
     }
 
-    /// Mends all that [`Backend::preflight`] offers to, and returns what it did, as phrases. It is safe to repeat.
+    /// Fixes all that [`Backend::preflight`] offers to, and returns what it did, as phrases. It is safe to repeat.
     /// It comes before a run's first step, and again whenever a group has been created or deleted.
-    fn mend(&mut self, _launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    fn ensure_prerequisites(&mut self, _launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
 

@@ -72,7 +72,7 @@ pub fn compact(value: Value) -> Value {
 }
 
 /// Repeats a read and its write for as long as the write is a conflict.
-pub fn insist<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+pub fn retry_on_conflict<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
     for _ in 1..ATTEMPTS {
         match attempt() {
             Err(Fault::Conflict(_)) => {}
@@ -84,7 +84,7 @@ pub fn insist<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fau
 
 /// Patches the newest copy of an object, if it exists and `change` has a patch for it.
 pub fn edit(objects: &dyn Objects, object: &Value, change: impl Fn(&Value) -> Option<Value>) -> Result<(), Fault> {
-    insist(|| match objects.stored(object)? {
+    retry_on_conflict(|| match objects.stored(object)? {
         Some(stored) => change(&stored).map_or(Ok(()), |patch| objects.patch(&stored, patch).map(drop)),
         None => Ok(()),
     })
@@ -93,7 +93,7 @@ pub fn edit(objects: &dyn Objects, object: &Value, change: impl Fn(&Value) -> Op
 /// Deletes an object, whatever has become of it, unless another has taken its name.
 pub fn remove(objects: &dyn Objects, object: &Value) -> Result<(), Fault> {
     let uid = &object["metadata"]["uid"];
-    insist(|| {
+    retry_on_conflict(|| {
         let stored =
             objects.stored(object)?.filter(|it| !is_deleting(it) && (uid.is_null() || it["metadata"]["uid"] == *uid));
         stored.map_or(Ok(()), |it| objects.delete(&it))

@@ -52,7 +52,7 @@ impl Route {
 
 /// These may concern what is no longer listed, and a backend passes over what is not its own.
 fn is_for_all(step: &CloudStep) -> bool {
-    matches!(step, CloudStep::Targets(_) | CloudStep::Tend | CloudStep::Tidy { .. })
+    matches!(step, CloudStep::Targets(_) | CloudStep::ReconcileServers | CloudStep::GarbageCollect { .. })
 }
 
 impl Router {
@@ -137,10 +137,10 @@ impl Backend for Router {
         })
     }
 
-    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.gather(|route| {
             let own = launches.iter().filter(|launch| route.serves(&launch.generation.spec));
-            route.backend.mend(&Vec::from_iter(own.cloned()))
+            route.backend.ensure_prerequisites(&Vec::from_iter(own.cloned()))
         })
     }
 
@@ -194,7 +194,7 @@ mod tests {
         let remove = |machine: &str| CloudStep::Remove { machine: machine.to_owned(), group: None };
         assert_eq!(takers(remove("b")).unwrap(), "b");
         assert_eq!(takers(CloudStep::DeleteGroup { group: "a".to_owned() }).unwrap(), "a");
-        assert_eq!(takers(CloudStep::Tidy { pool: "web".to_owned(), spare: Vec::new() }).unwrap(), "ab");
+        assert_eq!(takers(CloudStep::GarbageCollect { pool: "web".to_owned(), spare: Vec::new() }).unwrap(), "ab");
         assert_eq!(takers(remove("c")), None);
 
         let on = |backend: &str| MachineSpec { backend: backend.to_owned(), ..MachineSpec::default() };

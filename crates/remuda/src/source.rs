@@ -42,7 +42,7 @@ pub struct Reading {
 }
 
 /// A Fleet's real backend.
-pub struct Provider {
+pub struct OpenBackend {
     pub backend: Box<dyn Backend>,
     /// Such as its account and region.
     pub description: String,
@@ -65,7 +65,7 @@ pub trait Live {
     fn read(&self) -> Result<Reading>;
     /// The pods on these nodes whose replacements the API server refuses in a dry run, where the user may ask for one.
     fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker>;
-    fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider>;
+    fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<OpenBackend>;
     /// The way to the cloud behind a Fleet's MachinePools.
     fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> remuda_capi::Connect;
     /// A Fleet's servers, with their groups unless another controller runs those. It needs no cloud credentials.

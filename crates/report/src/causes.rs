@@ -126,9 +126,9 @@ fn widest_first<'a>(causes: impl Iterator<Item = Cause<'a>>) -> Vec<Cause<'a>> {
 
 fn block_title(reason: BlockReason) -> &'static str {
     match reason {
-        BlockReason::BudgetExhausted => "Budget allows no disruption",
-        BlockReason::BudgetOverlap => "Budgets overlap",
-        BlockReason::BudgetBroken => "Budget is broken",
+        BlockReason::BudgetExhausted => "PDB allows no disruption",
+        BlockReason::BudgetOverlap => "PDBs overlap",
+        BlockReason::BudgetBroken => "PDB is broken",
         BlockReason::NoController => "No controller",
         BlockReason::LocalData => "Local data would be lost",
         BlockReason::RunningJob => "Work would be lost",
@@ -159,7 +159,7 @@ fn block_title(reason: BlockReason) -> &'static str {
 
 fn warn_title(reason: WarnReason) -> &'static str {
     match reason {
-        WarnReason::LoneReplica => "Lone replica goes down",
+        WarnReason::LoneReplica => "Single replica goes down",
         WarnReason::EmptyDir => "emptyDir data is lost",
         WarnReason::ToleratesCordon => "Tolerates the cordon",
         WarnReason::Webhook => "Webhook may go down",
@@ -171,7 +171,7 @@ fn warn_title(reason: WarnReason) -> &'static str {
         WarnReason::StaticPod => "Static pod",
         WarnReason::Accepted => "Accepted",
         WarnReason::Leftover => "Left by an earlier run",
-        WarnReason::Prerequisite => "Prerequisite in doubt",
+        WarnReason::Prerequisite => "Could not verify",
         WarnReason::NodeUnreachable => "Node is unreachable",
     }
 }

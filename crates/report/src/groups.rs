@@ -19,3 +19,8 @@ pub(crate) fn heading(group: &GroupPlan, name: impl Fn(&str) -> String) -> Strin
     let place = if zones.is_empty() { zones } else { format!(" in {zones}") };
     format!("{verb} {which}{place}{}", if group.changes.is_empty() { "." } else { ":" })
 }
+
+/// What follows a generation's name: its image and version, in brackets.
+pub fn described(description: &str) -> String {
+    if description.is_empty() { String::new() } else { format!(" ({description})") }
+}

@@ -88,7 +88,7 @@ pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
             (Tone::Bad, "Waits", sentence)
         }
         (false, 0) => (Tone::Bad, "Blocked", "the rehearsal stops at the start.".to_owned()),
-        (false, _) => (Tone::Bad, "Blocked", format!("the rehearsal makes no progress after {time}.")),
+        (false, _) => (Tone::Bad, "Blocked", format!("the rehearsal gets stuck after {time}.")),
     };
     Verdict { tone, word, sentence }
 }
@@ -190,7 +190,7 @@ pub(crate) fn figures(rehearsal: &Rehearsal) -> [Figure; 4] {
         if rehearsal.completes {
             Figure { label: "Estimated duration", value: time, aside: Some(bound) }
         } else {
-            Figure { label: "Stops after", value: time, aside: None }
+            Figure { label: "Stuck after", value: time, aside: None }
         },
         Figure { label: "Evictions", value: number(rehearsal.evictions), aside: repeats },
         Figure { label: "Peak extra nodes", value: number(rehearsal.peak_extra_nodes), aside: None },

@@ -24,6 +24,8 @@ fn status(name: &str) -> Status {
         size: Some(Size::Range { min: 3, max: 20 }),
         generation: Some("8c1f42d7-1".into()),
         previous_generation: Some("51be09aa-1".into()),
+        generation_description: "image ami-0b, Kubernetes 1.34".into(),
+        previous_description: "image ami-0a, Kubernetes 1.33".into(),
         ready: 10,
         current: 4,
         old: 6,
@@ -170,7 +172,10 @@ fn status_is_a_table_and_says_who_acts() {
     status.paused = true;
     status.writer = Some("ci-7".into());
     let shown = text::status(&status, PLAIN);
-    assert!(shown.starts_with("Fleet shop\nPaused. Run `remuda resume` to go on.\nThe Lease is held by ci-7.\n"));
+    assert!(
+        shown
+            .starts_with("Fleet shop\nPaused. Run `remuda resume` to go on.\nA rollout is in progress, run by ci-7.\n")
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use remuda_engine::Fault;
 use remuda_model::adoption::{Adoption, Candidate};
-use remuda_model::cloud::{CloudStep, Group, Handover, Inventory, Launch, Machine, Owned, zones_in};
+use remuda_model::cloud::{BackendUpdate, CloudStep, Group, Inventory, Launch, Machine, Owned, zones_in};
 use remuda_model::generation::Pins;
 use remuda_model::targets::TargetHealth;
 use remuda_model::time::Time;
@@ -63,8 +63,8 @@ impl Cloud {
     /// What a group launches. While it updates itself, that is already the generation that it is heading for.
     pub(crate) fn launch_in(&self, group: &Group) -> Option<&Arc<Launch>> {
         let owned = group.owned.as_ref()?;
-        let running = group.handover.as_ref().filter(|handover| handover.failure.is_none());
-        let generation = running.map_or(&owned.generation, |handover| &handover.generation);
+        let running = group.backend_update.as_ref().filter(|backend_update| backend_update.failure.is_none());
+        let generation = running.map_or(&owned.generation, |backend_update| &backend_update.generation);
         self.launches.get(&(owned.pool.clone(), generation.clone()))
     }
 
@@ -113,7 +113,7 @@ impl Cloud {
     /// Picks up what a group was doing when it was read. Only an update takes any time here.
     pub(crate) fn carry_on(&mut self, id: &str) {
         let Ok(group) = self.group_mut(id) else { return };
-        if group.handover.as_ref().is_some_and(|handover| handover.failure.is_none()) {
+        if group.backend_update.as_ref().is_some_and(|backend_update| backend_update.failure.is_none()) {
             return self.start_update(id, 1, true);
         }
         group.busy = None;
@@ -248,17 +248,17 @@ impl Cloud {
             CloudStep::Adopt { launch, group, .. } => self.adopt(launch, group)?,
             CloudStep::Delegate { launch, group, max_unavailable, surges } => {
                 self.learn(launch);
-                let handover =
-                    Handover { generation: launch.generation.name.clone(), started: self.now, failure: None };
+                let backend_update =
+                    BackendUpdate { generation: launch.generation.name.clone(), started: self.now, failure: None };
                 let found = self.group_mut(group)?;
                 if found.busy.is_some() {
                     return Err(Fault::Conflict(format!("group {group} is busy")));
                 }
-                (found.handover, found.busy) = (Some(handover), Some("being updated".to_owned()));
+                (found.backend_update, found.busy) = (Some(backend_update), Some("being updated".to_owned()));
                 self.start_update(group, *max_unavailable, *surges);
             }
             CloudStep::Targets(step) => self.retarget(step),
-            CloudStep::Tidy { .. } | CloudStep::Tend => {}
+            CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers => {}
         }
         Ok(())
     }

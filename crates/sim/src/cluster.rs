@@ -15,10 +15,10 @@ use remuda_model::time::{Time, spell};
 use remuda_planner::intent::Intent;
 use remuda_provider::Registry;
 
+use crate::auditor::{Auditor, Sight};
 use crate::backend::SimBackend;
 use crate::cloud::Cloud;
 use crate::timing::Timing;
-use crate::witness::{Sight, Witness};
 use crate::world::World;
 
 /// A simulated cluster and the backend that its machines come from.
@@ -52,8 +52,8 @@ impl Simulation {
         let servers = pools.iter().filter(|pool| pool.traits.takes_servers()).count();
         assumptions.extend(timing.assumptions(&state, fleet.is_some() && servers < pools.len().max(1)));
         if servers > 0 {
-            assumptions.push(format!("A server is taken to be installed and to join in {}.", spell(timing.install)));
-            let uncounted = "Servers were not counted, so there are taken to be enough. --hardware names them.";
+            assumptions.push(format!("A server is assumed to be installed and to join in {}.", spell(timing.install)));
+            let uncounted = "Servers were not counted, so there are assumed to be enough. --hardware names them.";
             assumptions.extend(cloud.inventory.servers.is_none().then(|| uncounted.to_owned()));
         }
         cloud.now = now;
@@ -63,7 +63,7 @@ impl Simulation {
         Simulation { cluster: SimCluster { world, resumed: false }, backend, assumptions }
     }
 
-    /// An independent copy, without the witnesses.
+    /// An independent copy, without the auditors.
     pub fn fork(&self) -> Simulation {
         let World { state, now, cloud, timing, defects, agenda, failing, unsettled, .. } = &self.cluster.world;
         let cloud = Rc::new(RefCell::new(cloud.borrow().clone()));
@@ -79,7 +79,7 @@ impl Simulation {
             agenda: agenda.clone(),
             failing: failing.clone(),
             detached_at: self.cluster.world.detached_at.clone(),
-            witnesses: Vec::new(),
+            auditors: Vec::new(),
             unsettled: *unsettled,
         };
         let cluster = SimCluster { world, resumed: self.cluster.resumed };
@@ -110,13 +110,13 @@ impl SimCluster {
         &mut self.world.timing
     }
 
-    /// Shows all that happens from now on to a witness.
-    pub fn add_witness(&mut self, witness: Rc<RefCell<dyn Witness>>) {
-        self.world.witnesses.push(witness);
+    /// Shows all that happens from now on to a auditor.
+    pub fn add_auditor(&mut self, auditor: Rc<RefCell<dyn Auditor>>) {
+        self.world.auditors.push(auditor);
     }
 
     /// Changes the cluster and its cloud from outside, as a person or another controller would.
-    pub fn meddle<T>(&mut self, change: impl FnOnce(&mut ClusterState, &mut Cloud) -> T) -> T {
+    pub fn mutate<T>(&mut self, change: impl FnOnce(&mut ClusterState, &mut Cloud) -> T) -> T {
         self.world.unsettled = true;
         change(&mut self.world.state, &mut self.world.cloud.borrow_mut())
     }
@@ -150,7 +150,7 @@ impl SimCluster {
                     node.taints.retain(|taint| cordoned || taint.key != remuda_model::names::UNSCHEDULABLE_TAINT);
                 });
                 world.state.node(id).into_iter().for_each(|node| world.show(Sight::Edited(node)));
-                if edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. })) {
+                if edits.iter().any(|edit| matches!(edit, NodeEdit::SyncMetadata { .. })) {
                     world.enforce(id);
                     world.follow_daemon_sets(id);
                 }

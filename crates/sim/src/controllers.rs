@@ -11,13 +11,13 @@ use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
 use remuda_planner::pool::daemon_template;
 use rustc_hash::FxHashSet;
 
-use crate::witness::Sight;
+use crate::auditor::Sight;
 use crate::world::{Due, World};
 
 /// What a test says of a controller, and no object does.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Behaviour {
-    /// It makes a new pod this long after one has gone, whatever its scale is taken to be.
+    /// It makes a new pod this long after one has gone, whatever its scale is assumed to be.
     pub replaces_after: Option<Duration>,
     /// Its pods succeed once they have run this long.
     pub runs_for: Option<Duration>,

@@ -9,7 +9,7 @@ use remuda_model::state::{NodeId, PodEntry, PodId};
 use remuda_planner::decide::stray_volumes;
 use remuda_planner::pool::expected_node;
 
-use crate::witness::Sight;
+use crate::auditor::Sight;
 use crate::world::{Due, World};
 
 /// A pod that is still there this long after its grace period is stuck.
@@ -109,7 +109,7 @@ impl World {
                     node.uid = format!("node-{id}-{}", self.now.0);
                 }
                 (node.created, node.readiness_since) = (Some(self.now), Some(self.now));
-                // The cluster's CSI drivers are taken to run here too, with the same limits.
+                // The cluster's CSI drivers are assumed to run here too, with the same limits.
                 if let Some(drivers) =
                     self.state.attach_limits.values().max_by_key(|it| it.drivers.len()).map(|it| it.drivers.clone())
                 {

@@ -3,6 +3,7 @@
 //! The engine cannot tell it from the real thing, so a rehearsal runs the very code that `apply` runs.
 
 mod advice;
+mod auditor;
 mod backend;
 mod bound;
 mod cloud;
@@ -25,9 +26,9 @@ mod testing;
 mod timing;
 mod trace;
 mod updater;
-mod witness;
 mod world;
 
+pub use auditor::{Auditor, Sight, View};
 pub use backend::SimBackend;
 pub use cloud::Cloud;
 pub use cluster::{SimCluster, Simulation};
@@ -41,4 +42,3 @@ pub use patience::end_waits;
 pub use plan::{plan, plan_with};
 pub use rehearse::{Advise, rehearse, rehearse_with};
 pub use timing::Timing;
-pub use witness::{Sight, View, Witness};

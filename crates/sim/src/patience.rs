@@ -30,7 +30,7 @@ pub fn end_waits(
     let freed = Vec::from_iter(
         with_data.map(|(it, hold)| Acceptance { reason: hold.reason(), object: Some(it.pod.full_name()) }),
     );
-    let warnings = simulation.cluster.meddle(|state, _| {
+    let warnings = simulation.cluster.mutate(|state, _| {
         for id in ending {
             state.update_pod(id, |pod| (pod.phase, pod.ready) = (Phase::Succeeded, false));
         }

@@ -7,7 +7,7 @@ use remuda_model::prerequisite::Prerequisite;
 use remuda_model::report::Plan;
 use remuda_planner::decide::{Task, turned_back};
 use remuda_planner::explain::{static_pods, warnings};
-use remuda_planner::pool::survey;
+use remuda_planner::pool::observe_pools;
 
 use crate::cluster::Simulation;
 use crate::patience::end_waits;
@@ -29,7 +29,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
     let mut leaving = Vec::new();
     let mut foreseen = Vec::new();
     let mut unseen = Vec::new();
-    for pool in survey(intent, record, (state, inventory), (now, now)).0 {
+    for pool in observe_pools(intent, record, (state, inventory), (now, now)).0 {
         let nodes: Vec<_> = pool.leaving().filter(|it| it.is_alive()).filter_map(|it| Some(it.node?.0)).collect();
         let policy = &pool.goal.pool.rollout.drain;
         plan.warnings.extend(warnings(state, &nodes, policy));
@@ -39,7 +39,7 @@ pub fn plan_with(simulation: &mut Simulation, prepared: &Prepared, advise: Advis
         leaving.push(nodes);
     }
     let of_volumes = (!state.listed.contains(&Kind::Volume) && leaving.iter().any(|nodes| !nodes.is_empty()))
-        .then_some("No PersistentVolumes were listed, so none is taken to be on the machines that go.");
+        .then_some("No PersistentVolumes were listed, so none is assumed to be on the machines that go.");
     let mut rehearsed = intent.clone();
     for (nodes, goal) in leaving.iter().zip(&mut rehearsed.goals) {
         let (blockers, warnings) = end_waits(simulation, nodes, &mut goal.pool.rollout.drain);

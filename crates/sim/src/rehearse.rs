@@ -14,7 +14,7 @@ use remuda_model::report::Rehearsal;
 use remuda_model::state::NodeId;
 use remuda_planner::decide::Task;
 use remuda_planner::explain::standing_blockers;
-use remuda_planner::pool::survey;
+use remuda_planner::pool::observe_pools;
 
 use crate::advice::{Candidates, Tweak};
 use crate::bound::Work;
@@ -70,7 +70,7 @@ pub fn rehearse_with(simulation: &mut Simulation, task: &Task, advise: Advise) -
 /// How long the work takes with one setting changed, if it completes.
 fn seconds_with(mut simulation: Simulation, tweak: &Tweak) -> Option<u64> {
     if let Some((_, budget, _)) = &tweak.budget {
-        simulation.cluster.meddle(|state, _| state.put_budget(budget.clone()));
+        simulation.cluster.mutate(|state, _| state.put_budget(budget.clone()));
     }
     let rehearsal = carry_out(&mut simulation, &tweak.task, None);
     rehearsal.blockers.is_empty().then_some(rehearsal.seconds)
@@ -81,7 +81,7 @@ fn carry_out(simulation: &mut Simulation, task: &Task, final_size: Option<u32>) 
     let start = simulation.cluster.now();
     let trace = Rc::new(RefCell::new(Trace::new(task, simulation.cluster.state(), start)));
     trace.borrow_mut().final_size = final_size;
-    simulation.cluster.add_witness(trace.clone());
+    simulation.cluster.add_auditor(trace.clone());
 
     let mut sink = DrainWatcher { trace: matches!(task, Task::Drain(_)).then_some(&trace) };
     let (outcome, last_progress) = run(task, &mut simulation.cluster, Some(&mut simulation.backend), &mut sink);
@@ -128,7 +128,7 @@ fn look_ahead(simulation: &mut Simulation, task: &Task) -> Outlook {
             for goal in &intent.goals {
                 goal.adoption.iter().for_each(|it| it.foresee(&goal.pool.name, Arc::make_mut(&mut inventory)));
             }
-            let (pools, _) = survey(intent, record, (state, &inventory), (now, now));
+            let (pools, _) = observe_pools(intent, record, (state, &inventory), (now, now));
             let blockers = pools.iter().flat_map(|pool| {
                 let nodes = pool.leaving().filter_map(|member| Some(member.node?.0)).collect();
                 unknown(nodes, &pool.goal.pool.rollout.drain).chain(pool.losses(state))

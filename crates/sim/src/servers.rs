@@ -11,7 +11,7 @@ impl Cloud {
     /// Makes these all the servers that there are. Here none is slow, and none waits for a person.
     pub fn stock(&mut self, mut servers: Vec<Server>) {
         for server in &mut servers {
-            (server.step, server.needs_hand, server.awaits_node, server.is_untended) = (None, false, false, false);
+            (server.step, server.needs_hand, server.awaits_node, server.needs_reconcile) = (None, false, false, false);
             let group = self.machine(&server.id).and_then(|it| it.group.as_ref());
             if let Some(owned) =
                 self.inventory.groups.iter().find(|it| Some(&it.id) == group).and_then(|it| it.owned.as_ref())

@@ -74,16 +74,16 @@ impl Timing {
         let unmeasured = running.filter(|(id, _)| self.measured.get(id.index()).is_none_or(Option::is_none)).count();
         let stop = spell(self.stop);
         let mut assumed = vec![match unmeasured {
-            0 => format!("Pods are taken to start as fast as they did before, and to stop in {stop}."),
+            0 => format!("Pods are assumed to start as fast as they did before, and to stop in {stop}."),
             _ => format!(
-                "Pods are taken to stop in {stop}, and to start in {} where their conditions do not say ({unmeasured} \
+                "Pods are assumed to stop in {stop}, and to start in {} where their conditions do not say ({unmeasured} \
                  of the workloads).",
                 spell(self.start)
             ),
         }];
         assumed.extend(with_machines.then(|| {
             let [boot, windows, terminate] = [self.boot, self.windows_boot, self.terminate].map(spell);
-            format!("A machine is taken to join in {boot} (Windows: {windows}), and to terminate in {terminate}.")
+            format!("A machine is assumed to join in {boot} (Windows: {windows}), and to terminate in {terminate}.")
         }));
         assumed
     }

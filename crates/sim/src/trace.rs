@@ -9,7 +9,7 @@ use remuda_planner::decide::Task;
 use remuda_planner::intent::taker_of;
 use rustc_hash::FxHashMap;
 
-use crate::witness::{Sight, View, Witness};
+use crate::auditor::{Auditor, Sight, View};
 
 /// The timeline of each node that takes part, and the evictions.
 #[derive(Default)]
@@ -143,7 +143,7 @@ fn key_of(node: &Node) -> &str {
     node.machine_id().unwrap_or(&node.name)
 }
 
-impl Witness for Trace {
+impl Auditor for Trace {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
         let second = (view.now - self.start).as_secs();
         match sight {

@@ -11,8 +11,8 @@ use remuda_model::time::Time;
 use remuda_planner::explain::must_leave;
 use remuda_planner::pool::missing_daemon;
 
+use crate::auditor::Sight;
 use crate::cloud::{News, pins_in};
-use crate::witness::Sight;
 use crate::world::{Due, World};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -91,7 +91,8 @@ impl World {
     /// A group's machines from before its update, and those since.
     fn members(&self, id: &str) -> (Vec<Machine>, Vec<Machine>) {
         let inventory = &self.cloud.borrow().inventory;
-        let started = inventory.groups.iter().find(|it| it.id == id).and_then(|it| Some(it.handover.as_ref()?.started));
+        let started =
+            inventory.groups.iter().find(|it| it.id == id).and_then(|it| Some(it.backend_update.as_ref()?.started));
         let mut members: Vec<_> = inventory.machines.iter().filter(|it| it.group.as_deref() == Some(id)).collect();
         members.sort_by_key(|machine| &machine.id);
         members.into_iter().cloned().partition(|machine| Some(machine.launched) < started)
@@ -140,12 +141,12 @@ impl World {
         let Ok(group) = cloud.group_mut(id) else { return };
         // The surge of an update that failed stays.
         (group.busy, group.desired, group.max) = (None, group.desired.max(alive), group.max.max(alive));
-        match (&mut group.handover, &mut group.owned, launch.filter(|_| failure.is_none())) {
-            (handover, Some(owned), Some(launch)) => {
+        match (&mut group.backend_update, &mut group.owned, launch.filter(|_| failure.is_none())) {
+            (backend_update, Some(owned), Some(launch)) => {
                 (owned.generation, owned.stamp) = (launch.generation.name.clone(), String::new());
-                (owned.pins, *handover) = (pins_in(&launch.generation.pins, &owned.zone), None);
+                (owned.pins, *backend_update) = (pins_in(&launch.generation.pins, &owned.zone), None);
             }
-            (Some(handover), ..) => handover.failure = failure,
+            (Some(backend_update), ..) => backend_update.failure = failure,
             _ => {}
         }
     }

@@ -10,12 +10,12 @@ use remuda_model::state::{ClusterState, NodeId, PodId};
 use remuda_model::time::Time;
 use rustc_hash::FxHashSet;
 
+use crate::auditor::{Auditor, Sight, View};
 use crate::cloud::{Cloud, News};
 use crate::controllers::{Behaviour, Draft};
 use crate::defects::Defects;
 use crate::timing::Timing;
 use crate::updater::Update;
-use crate::witness::{Sight, View, Witness};
 
 /// Something that takes time. A pod's id may be reused, so its UID goes with it.
 #[derive(Debug, Clone)]
@@ -65,7 +65,7 @@ pub(crate) struct World {
     pub failing: FxHashSet<String>,
     /// When the volumes that a node's pods have let go of will all be detached.
     pub detached_at: BTreeMap<NodeId, Time>,
-    pub witnesses: Vec<Rc<RefCell<dyn Witness>>>,
+    pub auditors: Vec<Rc<RefCell<dyn Auditor>>>,
     /// Whether a pending pod may fit now that did not before.
     pub unsettled: bool,
 }
@@ -84,7 +84,7 @@ impl World {
             agenda: BTreeMap::new(),
             failing: FxHashSet::default(),
             detached_at: BTreeMap::new(),
-            witnesses: Vec::new(),
+            auditors: Vec::new(),
             unsettled: false,
         }
     }
@@ -94,9 +94,9 @@ impl World {
     }
 
     pub fn show(&self, sight: Sight<'_>) {
-        for witness in &self.witnesses {
+        for auditor in &self.auditors {
             let cloud = self.cloud.borrow();
-            witness.borrow_mut().saw(View { state: &self.state, inventory: &cloud.inventory, now: self.now }, sight);
+            auditor.borrow_mut().saw(View { state: &self.state, inventory: &cloud.inventory, now: self.now }, sight);
         }
     }
 

@@ -4,7 +4,7 @@ use remuda_model::fleet::{Fleet, Size};
 
 use super::is_fleet;
 use remuda_document::limits;
-use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::yaml::{Content, Node};
 
 /// The documents, with the items of a `List` of Fleets in its place, as `kubectl get fleets -o yaml` prints one.
@@ -19,18 +19,18 @@ pub fn unwrapped(documents: Vec<Node>) -> Vec<Node> {
 /// Whether a Fleet's document may be read. If not, the one reason is reported, and stops `import` too.
 pub fn admits(document: &Node, problems: &mut Problems) -> bool {
     let refusal = newer_format(document).or_else(|| too_many_pools(document));
-    refusal.map(|(place, fault)| problems.dangling(&place, fault)).is_none()
+    refusal.map(|(place, diagnostic)| problems.dangling(&place, diagnostic)).is_none()
 }
 
-fn newer_format(document: &Node) -> Option<(Place, Fault)> {
+fn newer_format(document: &Node) -> Option<(Place, Diagnostic)> {
     let version = &document.entry("apiVersion")?.value;
     let text = version.as_text()?;
     let major: u32 = text.strip_prefix("remuda.dev/v")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
     let message = format!("{} is a newer format than this release reads, which is `remuda.dev/v1`", quoted(text));
-    (major > 1).then(|| (Place::new("apiVersion", version.span), Fault::new(message, "upgrade remuda")))
+    (major > 1).then(|| (Place::new("apiVersion", version.span), Diagnostic::new(message, "upgrade remuda")))
 }
 
-fn too_many_pools(document: &Node) -> Option<(Place, Fault)> {
+fn too_many_pools(document: &Node) -> Option<(Place, Diagnostic)> {
     let spec = &document.entry("spec")?.value;
     let entry = spec.entry("pools")?;
     let Content::List(pools) = &entry.value.content else { return None };
@@ -41,7 +41,7 @@ fn too_many_pools(document: &Node) -> Option<(Place, Fault)> {
     } else {
         return None;
     };
-    Some((Place::new("spec.pools", entry.key_span), Fault::new(message, "split the pools between several Fleets")))
+    Some((Place::new("spec.pools", entry.key_span), Diagnostic::new(message, "split the pools between several Fleets")))
 }
 
 /// Reports a Fleet that asks for more nodes than any cluster has, all of which a rehearsal would launch.
@@ -51,7 +51,8 @@ pub fn check_total(document: &Node, fleet: &Fleet, problems: &mut Problems) {
     };
     if fleet.pools.iter().map(|pool| least(pool.settings.size)).sum::<u64>() > limits::NODES.into() {
         let span = document.entry("spec").and_then(|spec| spec.value.entry("pools")).map(|it| it.key_span);
-        let fault = Fault::new(format!("the pools add up to more than {} nodes", limits::NODES), "check their sizes");
-        problems.error(&Place::new("spec.pools", span.unwrap_or_default()), fault);
+        let diagnostic =
+            Diagnostic::new(format!("the pools add up to more than {} nodes", limits::NODES), "check their sizes");
+        problems.error(&Place::new("spec.pools", span.unwrap_or_default()), diagnostic);
     }
 }

@@ -1,7 +1,7 @@
 //! The fields that every Fleet has. The descriptions appear in editors, in the CRD and in the reference.
 
 use remuda_document::formats::*;
-use remuda_document::problem::{Fault, quoted};
+use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::rule::expect;
 use remuda_document::shape::Shape::{self, Anything, Count, Either, Flag, List, Map, Record, Refused, Text};
 use remuda_document::shape::{Field, Format};
@@ -100,8 +100,8 @@ pub(super) const NEVER_DEFAULTS: &[Field] = &[
     Field::new("adopts", Refused(no_default), "Not allowed."),
 ];
 
-fn no_default() -> Fault {
-    Fault::new("this field differs for each pool, so it has no default", "move it to a pool")
+fn no_default() -> Diagnostic {
+    Diagnostic::new("this field differs for each pool, so it has no default", "move it to a pool")
 }
 
 /// The fields that make up a pool's generation.
@@ -227,12 +227,13 @@ const KIND: Format = Format::one_of("kind", &["Fleet"]);
 const STRATEGY: Format = Format::one_of("strategy", &["replace", "eksUpdate"]);
 const FULL_VERSION: Format = Format::new("v1.34.2", kubernetes::full_version).pattern(r"^v1\.[0-9]+\.[0-9]+$");
 const ACCEPTANCE: Format = Format::new("local-data=pv-1", |text| {
-    let refuse = |why: AcceptanceError| Fault::new(format!("{} cannot be accepted", quoted(text)), why.to_string());
+    let refuse =
+        |why: AcceptanceError| Diagnostic::new(format!("{} cannot be accepted", quoted(text)), why.to_string());
     text.parse::<Acceptance>().map(drop).map_err(refuse)
 });
 const GROUP: Format = Format::new("legacy", group_name).pattern("^[ -9;-~]{1,255}$");
 
-fn group_name(text: &str) -> Result<(), Fault> {
+fn group_name(text: &str) -> Result<(), Diagnostic> {
     let holds = (1..=255).contains(&text.len()) && text.chars().all(|c| (' '..='~').contains(&c) && c != ':');
     expect(holds, text, "a group's name", "write the group's name, not its ARN")
 }

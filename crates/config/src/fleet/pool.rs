@@ -1,6 +1,6 @@
 //! Lays a pool over the Fleet's defaults, and settles its backend.
 
-use remuda_document::problem::{Fault, Place, Problems, path_to};
+use remuda_document::problem::{Diagnostic, Place, Problems, path_to};
 use remuda_document::shape::{Item, Value, read_again};
 use remuda_provider::{ImpliedBackend, Provider, Registry, StatedPool};
 
@@ -71,7 +71,7 @@ fn backend_of(providers: &Registry, pool: &Item, problems: &mut Problems) -> Opt
         None => {
             let place = Place::new(&path_to(&pool.place.path, "backend"), pool.key_span);
             let fix = format!("add it, with one of: {}", providers.backends().join(", "));
-            problems.error(&place, Fault::new("`backend` is missing", fix));
+            problems.error(&place, Diagnostic::new("`backend` is missing", fix));
             None
         }
     }

@@ -7,11 +7,11 @@ use remuda_model::fleet::{Autoscaler, Autoscaling, Operator, Repair, Upkeep, WEE
 use remuda_model::time::parse_duration;
 
 use remuda_document::formats::{DEADLINE, SHARE};
-use remuda_document::near::suggest;
-use remuda_document::problem::Fault;
+use remuda_document::problem::Diagnostic;
 use remuda_document::rule::expect;
 use remuda_document::shape::Shape::{Count, Either, Flag, List, Map, Record, Text};
 use remuda_document::shape::{Field, Format, Item};
+use remuda_objects::spelling::suggest;
 
 pub const AUTOSCALER: &[Field] = &[
     Field::new(
@@ -86,12 +86,12 @@ const LENGTH: Format = Format::new("4h", length);
 const TIME_ZONE: Format = Format::new("Europe/Berlin", time_zone);
 const AGE: Format = Format::new("720h", age);
 
-fn price(text: &str) -> Result<(), Fault> {
+fn price(text: &str) -> Result<(), Diagnostic> {
     let holds = text.parse::<f64>().is_ok_and(|price| (0.0..1e9).contains(&price));
     expect(holds, text, "a price", "write a number with no currency, like `0.192`")
 }
 
-fn option(text: &str) -> Result<(), Fault> {
+fn option(text: &str) -> Result<(), Diagnostic> {
     let is_name = text.starts_with(|c: char| c.is_ascii_lowercase())
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c));
     expect(is_name, text, "a flag's name", "write it without the dashes, as in `scale-down-unneeded-time: 5m`")?;
@@ -105,7 +105,7 @@ fn day_of(text: &str) -> Option<usize> {
     names.iter().position(|name| text.len() >= 3 && name.starts_with(&text.to_ascii_lowercase()))
 }
 
-fn day(text: &str) -> Result<(), Fault> {
+fn day(text: &str) -> Result<(), Diagnostic> {
     expect(day_of(text).is_some(), text, "a day", &format!("list each of {}", WEEKDAYS.join(", ")))
 }
 
@@ -114,16 +114,16 @@ fn clock_of(text: &str) -> Option<(u8, u8)> {
     Some((hour.parse().ok()?, minute.parse().ok()?)).filter(|(hour, minute)| *hour < 24 && *minute < 60)
 }
 
-fn clock(text: &str) -> Result<(), Fault> {
+fn clock(text: &str) -> Result<(), Diagnostic> {
     expect(clock_of(text).is_some(), text, "a time of day", "write it in quotes, from `\"00:00\"` to `\"23:59\"`")
 }
 
-fn length(text: &str) -> Result<(), Fault> {
+fn length(text: &str) -> Result<(), Diagnostic> {
     let holds = parse_duration(text).is_some_and(|span| (HOUR / 60..=HOUR * 168).contains(&span));
     expect(holds, text, "a window's length", "write one from `1m` to `168h`, like `4h`")
 }
 
-fn time_zone(text: &str) -> Result<(), Fault> {
+fn time_zone(text: &str) -> Result<(), Diagnostic> {
     let zones = jiff::tz::db();
     if zones.get(text).is_ok() {
         return Ok(());
@@ -133,7 +133,7 @@ fn time_zone(text: &str) -> Result<(), Fault> {
     expect(false, text, "a time zone", &suggest(text, known.iter().map(String::as_str), usual))
 }
 
-fn age(text: &str) -> Result<(), Fault> {
+fn age(text: &str) -> Result<(), Diagnostic> {
     let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()).filter(|days| *days > 0);
     let fix =
         days.map_or("write `1h` or more, like `720h`".to_owned(), |it| format!("write `{}h`", u32::from(it) * 24));

@@ -1,7 +1,7 @@
 //! Rules for one pool, or the defaults, as written. They hold whatever is merged in later.
 
 use remuda_document::kubernetes::taint_of;
-use remuda_document::problem::{Fault, Problems, quoted};
+use remuda_document::problem::{Diagnostic, Problems, quoted};
 use remuda_document::reserved::replaceable;
 use remuda_document::rule::{no_duplicates, repeats};
 use remuda_document::shape::Item;
@@ -27,7 +27,7 @@ fn duplicates(fields: &Item, problems: &mut Problems) {
         fields.list("taints").iter().filter_map(|item| taint_of(item).map(|taint| ((taint.key, taint.effect), item)));
     for ((key, effect), item) in repeats(taints) {
         let message = format!("duplicate taint: a node holds only one with key {} and effect {effect:?}", quoted(&key));
-        problems.error(&item.place, Fault::new(message, "remove one"));
+        problems.error(&item.place, Diagnostic::new(message, "remove one"));
     }
 }
 
@@ -36,7 +36,8 @@ fn size(fields: &Item, problems: &mut Problems) {
         (fields.get("size.min"), fields.count("size.min"), fields.count("size.max"))
         && min > max
     {
-        problems.error(&item.place, Fault::new(format!("min {min} is above max {max}"), "lower `min` or raise `max`"));
+        problems
+            .error(&item.place, Diagnostic::new(format!("min {min} is above max {max}"), "lower `min` or raise `max`"));
     }
 }
 
@@ -44,11 +45,11 @@ fn replaces(fields: &Item, problems: &mut Problems) {
     let Some(replaces) = fields.get("replaces").filter(|item| item.is_valid()) else { return };
     if fields.entries("replaces").next().is_none() {
         let fix = "name the old nodes' labels, as in `{eks.amazonaws.com/nodegroup: legacy}`, or remove it";
-        problems.error(&replaces.place, Fault::new("an empty `replaces` would take over every node", fix));
+        problems.error(&replaces.place, Diagnostic::new("an empty `replaces` would take over every node", fix));
     }
     for (key, item) in fields.entries("replaces") {
-        if let Some(Err(fault)) = item.as_text().map(|value| replaceable(key, value)) {
-            problems.error(&item.key_place(), fault);
+        if let Some(Err(diagnostic)) = item.as_text().map(|value| replaceable(key, value)) {
+            problems.error(&item.key_place(), diagnostic);
         }
     }
 }
@@ -60,7 +61,7 @@ fn capacity(fields: &Item, problems: &mut Problems) {
         if item.as_text().and_then(|text| stated.set(name, text)).is_some() && (1..MEBIBYTE).contains(&stated.get(name))
         {
             let message = format!("this is only {} bytes of {name}", stated.get(name));
-            problems.warning(&item.place, Fault::new(message, "add a unit, as in `15Gi`"));
+            problems.warning(&item.place, Diagnostic::new(message, "add a unit, as in `15Gi`"));
         }
     }
 }

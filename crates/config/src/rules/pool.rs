@@ -1,6 +1,6 @@
 //! Rules for a pool with its defaults merged in.
 
-use remuda_document::problem::{Fault, Place, Problems, path_to};
+use remuda_document::problem::{Diagnostic, Place, Problems, path_to};
 use remuda_document::rule::blame;
 use remuda_document::shape::Item;
 use remuda_model::amount::Amount;
@@ -13,7 +13,7 @@ pub fn check(providers: &Registry, pool: &StatedPool, fleet: &StatedFleet<'_>, p
     if fields.get("size").is_none() && !fleet.misplaced.contains("size") {
         let fix = "add `size: 3`, or `size: {min: 3, max: 20}` for an autoscaler";
         let place = Place::new(&path_to(&fields.place.path, "size"), fields.key_span);
-        problems.error(&place, Fault::new("`size` is missing", fix));
+        problems.error(&place, Diagnostic::new("`size` is missing", fix));
     }
     room_to_roll(fields, problems);
     replaces_itself(fields, problems);
@@ -23,7 +23,7 @@ pub fn check(providers: &Registry, pool: &StatedPool, fleet: &StatedFleet<'_>, p
             if fleet.is_under_cluster_api && !provider.runs_under_cluster_api() {
                 let message = format!("remuda runs no pool on {} through Cluster API", provider.title());
                 let place = &fields.get("backend").unwrap_or(fields).place;
-                problems.error(place, Fault::new(message, "manage the pool in a Fleet without `clusterApi`"));
+                problems.error(place, Diagnostic::new(message, "manage the pool in a Fleet without `clusterApi`"));
             }
             provider.check_pool(pool, fleet, problems);
         }
@@ -39,7 +39,7 @@ fn others_fields(providers: &Registry, own: &dyn Provider, pool: &Item, problems
             if let Some(item) = pool.get(field.name).filter(|item| item.is_valid()) {
                 let message = format!("a pool on {} takes no `{}`", own.title(), field.name);
                 let fix = format!("remove it; it is for {}", other.title());
-                problems.error(&item.key_place(), Fault::new(message, fix));
+                problems.error(&item.key_place(), Diagnostic::new(message, fix));
             }
         }
     }
@@ -54,7 +54,7 @@ fn room_to_roll(fields: &Item, problems: &mut Problems) {
         && is_zero(unavailable.map_or(Some(Rollout::default().max_unavailable), amount))
     {
         let message = "`maxSurge` and `maxUnavailable` are both 0, so no node could ever be replaced";
-        problems.error(blame(surge, unavailable), Fault::new(message, "set one of them to 1 or more"));
+        problems.error(blame(surge, unavailable), Diagnostic::new(message, "set one of them to 1 or more"));
     }
 }
 
@@ -69,6 +69,6 @@ fn replaces_itself(fields: &Item, problems: &mut Problems) {
     {
         let message =
             "`replaces` also matches this pool's own labels: it takes every such node that the Fleet did not launch";
-        problems.warning(&replaces.key_place(), Fault::new(message, "add a label that only the old nodes have"));
+        problems.warning(&replaces.key_place(), Diagnostic::new(message, "add a label that only the old nodes have"));
     }
 }

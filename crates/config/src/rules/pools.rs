@@ -1,7 +1,7 @@
 //! Rules that span pools.
 
 use remuda_document::kubernetes::minor_version;
-use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::rule::repeats;
 use remuda_document::shape::Item;
 use remuda_provider::StatedPool;
@@ -11,7 +11,7 @@ pub fn check(spec: &Item, pools: &[StatedPool], problems: &mut Problems) {
     // A key with no value has the key's own position.
     if let Some(list) = spec.get("pools").filter(|list| list.is_valid() && list.place.span == list.key_span) {
         let fix = "write `pools: []` if there are none; if the file was cut short, restore the rest";
-        problems.warning(&list.place, Fault::new("nothing follows `pools`, so the Fleet has none", fix));
+        problems.warning(&list.place, Diagnostic::new("nothing follows `pools`, so the Fleet has none", fix));
     }
     unique_names(pools, problems);
     one_successor(pools, problems);
@@ -24,8 +24,10 @@ fn unique_names(pools: &[StatedPool], problems: &mut Problems) {
     for (name, (pool, item)) in repeats(names) {
         // A name that a merge key brought in is written above its pool, where it is not wrong.
         let place = Place::new(&item.place.path, item.place.span.max(pool.fields.key_span));
-        problems
-            .error(&place, Fault::new(format!("duplicate pool name {}", quoted(name)), "give each pool its own name"));
+        problems.error(
+            &place,
+            Diagnostic::new(format!("duplicate pool name {}", quoted(name)), "give each pool its own name"),
+        );
     }
 }
 
@@ -38,7 +40,7 @@ fn one_successor(pools: &[StatedPool], problems: &mut Problems) {
     for (_, (pool, item)) in repeats(selectors) {
         let place = Place::new(&item.place.path, item.key_span.max(pool.fields.key_span));
         let fix = "keep it in one pool, or add a label that splits the old nodes between them";
-        problems.error(&place, Fault::new("an earlier pool has the same `replaces`", fix));
+        problems.error(&place, Diagnostic::new("an earlier pool has the same `replaces`", fix));
     }
 }
 
@@ -47,7 +49,8 @@ fn one_adopter(pools: &[StatedPool], problems: &mut Problems) {
         .iter()
         .filter_map(|pool| Some(((pool.backend.as_deref()?, pool.fields.text("adopts")?), pool.fields.get("adopts")?)));
     for ((_, name), item) in repeats(groups) {
-        problems.error(&item.place, Fault::new(format!("an earlier pool adopts {}", quoted(name)), "keep it in one"));
+        problems
+            .error(&item.place, Diagnostic::new(format!("an earlier pool adopts {}", quoted(name)), "keep it in one"));
     }
 }
 
@@ -61,7 +64,7 @@ fn none_ahead(spec: &Item, pools: &[StatedPool], problems: &mut Problems) {
             let fix = format!(
                 "once the control plane is at 1.{own}, raise `spec.kubernetesVersion`, and state 1.{fleet} in the pools that wait"
             );
-            problems.error(&item.place, Fault::new(message, fix));
+            problems.error(&item.place, Diagnostic::new(message, fix));
         }
     }
 }

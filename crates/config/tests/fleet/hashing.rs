@@ -7,7 +7,7 @@ fn hash(defaults: &str, fields: &str) -> String {
     pool(defaults, fields).machine.hash()
 }
 
-/// If this fails, a new release would replace every user's nodes. Mend the code, not the hashes.
+/// If this fails, a new release would replace every user's nodes. Fix the code, not the hashes.
 #[test]
 fn a_file_keeps_its_hash_for_ever() {
     let hashes = [

@@ -11,7 +11,7 @@ pub use read::{read, read_again};
 pub use schema::json_schema;
 pub use structural::structural_schema;
 
-use crate::problem::Fault;
+use crate::problem::Diagnostic;
 
 /// What a value may look like.
 #[derive(Debug, Clone, Copy)]
@@ -34,7 +34,7 @@ pub enum Shape {
     /// Accepted and not looked at.
     Anything,
     /// Known, and always an error.
-    Refused(fn() -> Fault),
+    Refused(fn() -> Diagnostic),
 }
 
 /// A field of a record.
@@ -79,21 +79,21 @@ pub struct Format {
 #[derive(Debug, Clone, Copy)]
 enum TextRule {
     /// A check, and the valid values where they can be listed.
-    Checked(fn(&str) -> Result<(), Fault>, fn() -> Vec<&'static str>),
+    Checked(fn(&str) -> Result<(), Diagnostic>, fn() -> Vec<&'static str>),
     /// What the words are called, and the words.
     OneOf(&'static str, &'static [&'static str]),
 }
 
 impl Format {
     /// A string that passes `check`.
-    pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Fault>) -> Format {
+    pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Diagnostic>) -> Format {
         Format::listed(example, check, Vec::new)
     }
 
     /// The same, with its valid values listed for editors.
     pub const fn listed(
         example: &'static str,
-        check: fn(&str) -> Result<(), Fault>,
+        check: fn(&str) -> Result<(), Diagnostic>,
         choices: fn() -> Vec<&'static str>,
     ) -> Format {
         Format { example, rule: TextRule::Checked(check, choices), types: &["string"], pattern: None }
@@ -104,7 +104,7 @@ impl Format {
         Format { example: words[0], rule: TextRule::OneOf(what, words), types: &["string"], pattern: None }
     }
 
-    pub fn check(&self, text: &str) -> Result<(), Fault> {
+    pub fn check(&self, text: &str) -> Result<(), Diagnostic> {
         match self.rule {
             TextRule::Checked(check, _) => check(text),
             TextRule::OneOf(what, words) => crate::rule::one_of(text, what, words),

@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::unknown::{self, Guess};
 use super::{Field, Format, Item, Shape, Value};
-use crate::problem::{Fault, Place, Problems, Severity, path_to, quoted};
+use crate::problem::{Diagnostic, Place, Problems, Severity, path_to, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Entry, Node, boolean};
 
 /// A document that was read.
 #[derive(Debug)]
-pub struct Reading {
+pub struct ReadDocument {
     pub root: Item,
     /// The fields that were found at the wrong level. To call them missing too would say the same thing twice.
     pub misplaced: HashSet<&'static str>,
 }
 
 /// Reports each unknown, missing or malformed field of a document.
-pub fn read(document: &Node, shape: &'static Shape, problems: &mut Problems) -> Reading {
+pub fn read(document: &Node, shape: &'static Shape, problems: &mut Problems) -> ReadDocument {
     let mut reader = Reader::new(shape, problems);
     let root = reader.item(document, shape, String::new(), document.span);
-    Reading { root, misplaced: reader.finish() }
+    ReadDocument { root, misplaced: reader.finish() }
 }
 
 /// Reads an item of [`Shape::AnyOf`], now that its shape is known. Any other stays as it is.
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
     fn finish(self) -> HashSet<&'static str> {
         for (place, field) in self.missing.into_iter().filter(|(_, field)| !self.misplaced.contains(field.name)) {
             let fix = format!("add it, as in `{}: {}`", field.name, field.shape.example());
-            self.problems.error(&place, Fault::new(format!("`{}` is missing", field.name), fix));
+            self.problems.error(&place, Diagnostic::new(format!("`{}` is missing", field.name), fix));
         }
         self.misplaced
     }
@@ -60,18 +60,18 @@ impl<'a> Reader<'a> {
         }
         match self.value(node, shape, &item) {
             Ok(value) => item.value = value,
-            Err(fault) if matches!(shape, Shape::Refused(_)) => self.problems.error(&item.key_place(), fault),
-            Err(fault) => self.problems.error(&item.place, fault),
+            Err(diagnostic) if matches!(shape, Shape::Refused(_)) => self.problems.error(&item.key_place(), diagnostic),
+            Err(diagnostic) => self.problems.error(&item.place, diagnostic),
         }
         item
     }
 
-    fn value(&mut self, node: &Node, shape: &Shape, item: &Item) -> Result<Value, Fault> {
+    fn value(&mut self, node: &Node, shape: &Shape, item: &Item) -> Result<Value, Diagnostic> {
         match (shape, &node.content) {
             (_, Content::Broken) => Ok(Value::Invalid),
             (Shape::Anything, _) => Ok(Value::Map(BTreeMap::new())),
             (Shape::AnyOf(_), _) => Ok(Value::Unread(node.clone())),
-            (Shape::Refused(fault), _) => Err(fault()),
+            (Shape::Refused(diagnostic), _) => Err(diagnostic()),
             (Shape::Either(_, long), Content::Map(_)) => self.value(node, long, item),
             (Shape::Either(short, _), Content::Scalar { .. }) => self.value(node, short, item),
             (Shape::Flag, Content::Scalar { text, plain }) => flag(text, *plain),
@@ -100,8 +100,8 @@ impl<'a> Reader<'a> {
         let mut items = BTreeMap::new();
         for entry in entries {
             let mut item = self.item(&entry.value, &Shape::Text(values), path_to(path, &entry.key), entry.key_span);
-            if let Err(fault) = keys.check(&entry.key) {
-                self.problems.error(&item.key_place(), fault);
+            if let Err(diagnostic) = keys.check(&entry.key) {
+                self.problems.error(&item.key_place(), diagnostic);
                 item.value = Value::Invalid;
             }
             items.insert(entry.key.clone(), item);
@@ -121,7 +121,7 @@ impl<'a> Reader<'a> {
                 continue;
             }
             let (place, guess) = (Place { path, span: entry.key_span }, unknown::guess(&entry.key, shape, self.root));
-            self.problems.error(&place, guess.fault(&entry.key, shape));
+            self.problems.error(&place, guess.diagnostic(&entry.key, shape));
             let stand_in = Item { place, key_span: entry.key_span, value: Value::Invalid };
             match guess {
                 Guess::Here(name) => meant.push((vec![name], stand_in)),
@@ -169,34 +169,40 @@ fn plant(items: &mut BTreeMap<String, Item>, names: &[&str], stand_in: Item) {
     }
 }
 
-fn flag(text: &str, plain: bool) -> Result<Value, Fault> {
+fn flag(text: &str, plain: bool) -> Result<Value, Diagnostic> {
     let flag = boolean(text)
-        .ok_or_else(|| Fault::new(format!("{} is not a boolean", quoted(text)), "write `true` or `false`"))?;
+        .ok_or_else(|| Diagnostic::new(format!("{} is not a boolean", quoted(text)), "write `true` or `false`"))?;
     if plain { Ok(Value::Flag(flag)) } else { Err(in_quotes(text, "a boolean")) }
 }
 
-fn count(text: &str, plain: bool, min: u32, max: u32) -> Result<Value, Fault> {
+fn count(text: &str, plain: bool, min: u32, max: u32) -> Result<Value, Diagnostic> {
     let whole = text.strip_suffix(".0").unwrap_or(text);
     let digits = whole.strip_prefix(['-', '+']).unwrap_or(whole);
     let bounds = format!("write a whole number from {min} to {max}");
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(Fault::new(format!("{} is not a whole number", quoted(text)), format!("{bounds}, with no unit")));
+        return Err(Diagnostic::new(
+            format!("{} is not a whole number", quoted(text)),
+            format!("{bounds}, with no unit"),
+        ));
     }
     if digits.len() > 1 && digits.starts_with('0') {
-        return Err(Fault::new(format!("{} is octal to some YAML readers", quoted(text)), "remove the leading zero"));
+        return Err(Diagnostic::new(
+            format!("{} is octal to some YAML readers", quoted(text)),
+            "remove the leading zero",
+        ));
     }
     match whole.parse().ok().filter(|count| (min..=max).contains(count)) {
-        None => Err(Fault::new(format!("{} is out of range", quoted(text)), bounds)),
+        None => Err(Diagnostic::new(format!("{} is out of range", quoted(text)), bounds)),
         Some(_) if !plain => Err(in_quotes(text, "a number")),
         Some(count) => Ok(Value::Count(count)),
     }
 }
 
-fn in_quotes(text: &str, expected: &str) -> Fault {
-    Fault::new(format!("{} is in quotes, so it is text and not {expected}", quoted(text)), "remove the quotes")
+fn in_quotes(text: &str, expected: &str) -> Diagnostic {
+    Diagnostic::new(format!("{} is in quotes, so it is text and not {expected}", quoted(text)), "remove the quotes")
 }
 
-fn mismatch(shape: &Shape, content: &Content) -> Fault {
+fn mismatch(shape: &Shape, content: &Content) -> Diagnostic {
     let found = match content {
         Content::Scalar { text, .. } => quoted(text),
         Content::List(_) => "a list".to_owned(),
@@ -211,5 +217,5 @@ fn mismatch(shape: &Shape, content: &Content) -> Fault {
         (_, Content::Null) => format!("give it one, such as `{}`, or remove it", shape.example()),
         _ => format!("write it like `{}`", shape.example()),
     };
-    Fault::new(format!("expected {}, found {found}", shape.name()), fix)
+    Diagnostic::new(format!("expected {}, found {found}", shape.name()), fix)
 }

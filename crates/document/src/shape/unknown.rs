@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::{Field, Shape};
-use crate::near::{folded, nearest};
-use crate::problem::{Fault, quoted};
+use crate::problem::{Diagnostic, quoted};
+use remuda_objects::spelling::{folded, nearest};
 
 /// The fields that lead from a record down to one of its descendants.
 type Route = Vec<&'static Field>;
@@ -51,22 +51,22 @@ fn search(from: &Shape, wanted: impl Fn(&Field) -> bool) -> Option<Route> {
 
 impl Guess {
     /// The error for `key` in `record`.
-    pub fn fault(&self, key: &str, record: &Shape) -> Fault {
+    pub fn diagnostic(&self, key: &str, record: &Shape) -> Diagnostic {
         let unknown = format!("unknown field {}", quoted(key));
         match self {
-            Guess::Here(name) if key.contains(':') => Fault::new(unknown, format!("put a space after `{name}:`")),
+            Guess::Here(name) if key.contains(':') => Diagnostic::new(unknown, format!("put a space after `{name}:`")),
             Guess::Here(name) => {
-                Fault::new(format!("{unknown}; did you mean `{name}`?"), format!("rename it to `{name}`"))
+                Diagnostic::new(format!("{unknown}; did you mean `{name}`?"), format!("rename it to `{name}`"))
             }
             Guess::Below(route) | Guess::Elsewhere(route) => {
                 let path = spell(route);
-                Fault::new(format!("{unknown} here; did you mean `{path}`?"), format!("move it to `{path}`"))
+                Diagnostic::new(format!("{unknown} here; did you mean `{path}`?"), format!("move it to `{path}`"))
             }
             Guess::Nothing => {
                 let usable =
                     record.fields().filter(|field| !matches!(field.shape, Shape::Anything | Shape::Refused(_)));
                 let names: Vec<_> = usable.map(|field| field.name).collect();
-                Fault::new(unknown, format!("remove it, or use one of: {}", names.join(", ")))
+                Diagnostic::new(unknown, format!("remove it, or use one of: {}", names.join(", ")))
             }
         }
     }

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::{Content, Entry, Node, syntax};
 use crate::limits;
-use crate::problem::{Fault, Place, Problems, Severity, path_to};
+use crate::problem::{Diagnostic, Place, Problems, Severity, path_to};
 use crate::source::Span;
 
 /// Each value gets a copy of its path later, so one with a long path counts as several.
@@ -16,7 +16,9 @@ pub fn parse(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
     let mut builder = Builder { text, start: 0, documents: Vec::new(), open: Vec::new(), values: 0, problems };
     for end in piece_ends(text) {
         let piece = &text[builder.start..end];
-        yaml::read(piece, &mut builder).map_err(|(place, fault)| builder.problems.error(&place, fault)).ok()?;
+        yaml::read(piece, &mut builder)
+            .map_err(|(place, diagnostic)| builder.problems.error(&place, diagnostic))
+            .ok()?;
         builder.start = end;
     }
     Some(builder.documents)
@@ -42,7 +44,7 @@ struct Builder<'a> {
 }
 
 impl Sink for Builder<'_> {
-    type Error = (Place, Fault);
+    type Error = (Place, Diagnostic);
 
     const DEPTH: usize = limits::DEPTH;
     const COPIES: usize = limits::COPIED;
@@ -82,14 +84,14 @@ impl Sink for Builder<'_> {
             Step::Key(key) => path_to(&path, key),
             Step::Index(index) => format!("{path}[{index}]"),
         });
-        let (span, fault) = syntax::explain(self.text, mistake, steps.len(), self.in_file(span));
-        (Place::new(&path, span), fault)
+        let (span, diagnostic) = syntax::explain(self.text, mistake, steps.len(), self.in_file(span));
+        (Place::new(&path, span), diagnostic)
     }
 
     fn report(&mut self, mistake: Mistake, steps: &[Step], span: Span) -> Result<(), Self::Error> {
         if !self.problems.is_moot(Severity::Error, self.in_file(span)) {
-            let (place, fault) = self.error(mistake, steps, span);
-            self.problems.error(&place, fault);
+            let (place, diagnostic) = self.error(mistake, steps, span);
+            self.problems.error(&place, diagnostic);
         }
         Ok(())
     }

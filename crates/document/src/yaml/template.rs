@@ -1,7 +1,7 @@
 //! Reads a file that a template engine should have filled in, and so is not YAML yet.
 
 use super::{Content, Node, parse};
-use crate::problem::{Fault, Place, Problems};
+use crate::problem::{Diagnostic, Place, Problems};
 use crate::source::Span;
 
 /// How the markup that YAML chokes on starts and ends.
@@ -63,8 +63,9 @@ pub fn parse_template(text: &str, problems: &mut Problems) -> Option<Vec<Node>> 
             masked.truncate(start);
             masked.extend(line.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
             let start = start + line.len() - line.trim_start().len();
-            let fault = Fault::new("this line is for a template engine, and is skipped", "render the template first");
-            problems.error(&Place::new("", Span { start, end: start + content.len() }), fault);
+            let diagnostic =
+                Diagnostic::new("this line is for a template engine, and is skipped", "render the template first");
+            problems.error(&Place::new("", Span { start, end: start + content.len() }), diagnostic);
         }
     }
     let mut documents = parse(&masked, problems)?;

@@ -65,7 +65,8 @@ struct Steps {
 impl Steps {
     fn move_something(&self) -> bool {
         let edits_only = self.cluster.iter().all(|step| matches!(step, ClusterStep::EditNode { .. }));
-        !edits_only || self.cloud.iter().any(|step| matches!(step, CloudStep::Remove { .. } | CloudStep::Tidy { .. }))
+        !edits_only
+            || self.cloud.iter().any(|step| matches!(step, CloudStep::Remove { .. } | CloudStep::GarbageCollect { .. }))
     }
 }
 

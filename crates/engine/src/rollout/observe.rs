@@ -85,7 +85,7 @@ impl Rollout<'_> {
         let cleared = decision.cluster.iter().filter_map(|(step, _)| {
             let ClusterStep::EditNode { name, edits, .. } = step else { return None };
             let is_clearing = |node: &Node| node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Clearing);
-            let syncs_taints = edits.iter().any(|edit| matches!(edit, NodeEdit::Dress { .. }));
+            let syncs_taints = edits.iter().any(|edit| matches!(edit, NodeEdit::SyncMetadata { .. }));
             state.node_named(name).filter(|(_, node)| syncs_taints && is_clearing(node))
         });
         let preconditions = Vec::from_iter(news.chain(cleared).map(|node| DrainedNode::of(state, node)));
@@ -112,9 +112,9 @@ impl Rollout<'_> {
         if self.ensured_for.as_ref() == Some(&groups) {
             return Ok(());
         }
-        let fixed = backend.mend(&intent.targets(run.cluster.state()))?;
+        let fixed = backend.ensure_prerequisites(&intent.targets(run.cluster.state()))?;
         self.ensured_for = Some(groups);
-        fixed.into_iter().for_each(|what| run.report(&Event::Mended { what }));
+        fixed.into_iter().for_each(|what| run.report(&Event::Fixed { what }));
         // That takes time, as listing does.
         run.cluster.refresh()
     }

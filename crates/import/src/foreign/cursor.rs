@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use remuda_objects::spelling::is_typo;
 
 use remuda_document::limits;
-use remuda_document::near::nearest;
-use remuda_document::problem::{Fault, Place, Problems, Severity, listed, path_to, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, Severity, listed, path_to, quoted};
 use remuda_document::source::Span;
 use remuda_document::yaml::{Content, Entry, Node, boolean, weight_of};
+use remuda_objects::spelling::nearest;
 
 /// How many keys can be searched in the time that it takes to visit one value.
 const KEYS_IN_A_STEP: usize = 32;
@@ -141,23 +141,26 @@ impl<'a> Cursor<'a> {
 
     /// Warns at its key.
     pub fn warn(&self, message: impl Into<String>, fix: impl Into<String>) {
-        self.ledger.problems.borrow_mut().warning(&Place::new(&self.path, self.key_span), Fault::new(message, fix));
+        self.ledger
+            .problems
+            .borrow_mut()
+            .warning(&Place::new(&self.path, self.key_span), Diagnostic::new(message, fix));
     }
 
     /// Reports an error at its key.
     pub fn refuse(&self, message: impl Into<String>, fix: impl Into<String>) {
-        self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.key_span), Fault::new(message, fix));
+        self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.key_span), Diagnostic::new(message, fix));
     }
 
     /// Reports an error at its value, and returns a placeholder for what is needed there.
     pub fn lacks(&self, what: &str, message: impl Into<String>, fix: impl Into<String>) -> Node {
-        self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.node.span), Fault::new(message, fix));
+        self.ledger.problems.borrow_mut().error(&Place::new(&self.path, self.node.span), Diagnostic::new(message, fix));
         Node::text(self.node.span, format!("<{what}>"))
     }
 
     /// Reports that it names something which the file does not define.
-    pub fn dangles(&self, fault: Fault) {
-        self.ledger.problems.borrow_mut().dangling(&Place::new(&self.path, self.node.span), fault);
+    pub fn dangles(&self, diagnostic: Diagnostic) {
+        self.ledger.problems.borrow_mut().dangling(&Place::new(&self.path, self.node.span), diagnostic);
     }
 
     /// Reports that it is not carried over, under this name.
@@ -169,7 +172,7 @@ impl<'a> Cursor<'a> {
     /// Reports each field below it that is not settled. `advice` gives the fix for a field that it knows.
     pub fn report_the_rest(&self, advice: fn(&str) -> Option<&'static str>) {
         let name = |field: &Cursor| field.path[self.path.len()..].trim_start_matches('.').to_owned();
-        self.refuse_slips(&|field| advice(&name(field)).is_some());
+        self.refuse_typos(&|field| advice(&name(field)).is_some());
         let mut rest = Vec::new();
         self.collect_unsettled(None, &mut rest);
         let (idle, lost): (Vec<_>, Vec<_>) = rest.into_iter().partition(|(field, _)| field.is_idle());
@@ -187,7 +190,7 @@ impl<'a> Cursor<'a> {
 
     /// Refuses each unsettled key below it that is one slip from a field which was looked for and is absent.
     /// Going on without that field would be wrong.
-    pub fn refuse_slips(&self, is_known: &dyn Fn(&Cursor) -> bool) {
+    pub fn refuse_typos(&self, is_known: &dyn Fn(&Cursor) -> bool) {
         if self.is_settled() {
             return;
         }
@@ -201,11 +204,11 @@ impl<'a> Cursor<'a> {
                     field.settle();
                     field.refuse(format!("unknown field; did you mean `{meant}`?"), format!("rename it to `{meant}`"));
                 }
-                None => field.refuse_slips(is_known),
+                None => field.refuse_typos(is_known),
             }
         }
         if self.ledger.opened.borrow().contains(&self.path) {
-            self.own_items().for_each(|item| item.refuse_slips(is_known));
+            self.own_items().for_each(|item| item.refuse_typos(is_known));
         }
     }
 

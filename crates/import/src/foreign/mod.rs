@@ -16,7 +16,7 @@ use remuda_model::fleet::Fleet;
 use cursor::{Cursor, Ledger};
 use remuda_config::fleet;
 use remuda_document::limits;
-use remuda_document::problem::{Fault, Place, Problems, path_to, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, path_to, quoted};
 use remuda_document::source::Span;
 use remuda_document::yaml::{Content, Node, placeholder_in};
 use remuda_provider::Registry;
@@ -54,7 +54,7 @@ pub fn read(
             "the groups, each with all that it shares, hold too much to translate: the limit is {} values",
             limits::VALUES
         );
-        problems.error(&Place::default(), Fault::new(message, "split the groups between several files"));
+        problems.error(&Place::default(), Diagnostic::new(message, "split the groups between several files"));
         return None;
     };
     *problems = found;
@@ -82,7 +82,7 @@ fn report_placeholders(node: &Node, problems: &mut Problems) {
     let report = |text: &str, span: Span, problems: &mut Problems| {
         if let Some(placeholder) = placeholder_in(text) {
             let message = unfilled(placeholder);
-            problems.error(&Place::new("", span), Fault::new(message, "write the value in its place"));
+            problems.error(&Place::new("", span), Diagnostic::new(message, "write the value in its place"));
         }
     };
     match &node.content {

@@ -23,7 +23,7 @@ fn a_node_is_marked_and_released_with_its_own_taints_intact() {
     let created = bed.api().create(&new);
     let (mut live, current) = (bed.connect().watch().unwrap(), || bed.api().get(Kind::NODE, "marked").unwrap());
 
-    take(&mut live, edit(&created, &[draining(), NodeEdit::Repel])).unwrap();
+    take(&mut live, edit(&created, &[draining(), NodeEdit::SoftTaint])).unwrap();
     assert!(node(live.state(), "marked").unwrap().marks.as_ref().unwrap().cordoned);
     let marked = current();
     let taints = items(&marked["spec"]["taints"]);

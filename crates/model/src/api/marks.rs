@@ -102,7 +102,8 @@ pub struct Marks {
     pub cordoned: bool,
     /// remuda set Cluster Autoscaler's `scale-down-disabled` annotation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub shielded: bool,
+    #[serde(rename = "shielded")]
+    pub scale_down_protected: bool,
     /// When remuda took the node out of its load balancers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_load_balancers: Option<Time>,
@@ -131,7 +132,7 @@ pub enum NodeEdit {
     /// Cordons a node whose stage has no cordon, until it enters another.
     Cordon,
     /// Adds a `PreferNoSchedule` taint, for pods that tolerate the cordon.
-    Repel,
+    SoftTaint,
     /// Notes the keys of the pool's labels, and its taints, that a node booted with, unless it has such a note.
     Note {
         labels: Vec<String>,
@@ -139,7 +140,7 @@ pub enum NodeEdit {
     },
     /// Sets the pool's labels and taints, and removes those that it no longer has. A taint that the node was given
     /// and has lost stays off.
-    Dress {
+    SyncMetadata {
         labels: Labels,
         taints: Vec<Taint>,
     },
@@ -174,11 +175,11 @@ impl Node {
                     self.labels.insert(names::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), "true".to_owned());
                 }
             }
-            NodeEdit::Repel => self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule)),
+            NodeEdit::SoftTaint => self.set_taint(Taint::bare(names::DRAINING_TAINT, Effect::PreferNoSchedule)),
             NodeEdit::Note { labels, taints } => {
                 self.managed.get_or_insert_with(|| Managed { labels: labels.clone(), taints: taints.clone() });
             }
-            NodeEdit::Dress { labels, taints } => self.dress(labels, taints),
+            NodeEdit::SyncMetadata { labels, taints } => self.sync_metadata(labels, taints),
             NodeEdit::Release { keep_cordon } => self.release(*keep_cordon),
             NodeEdit::Uncordon => self.unschedulable = false,
             NodeEdit::NoteMoved(pods) => self.moved = Arc::clone(pods),
@@ -189,13 +190,18 @@ impl Node {
         let before = self.marks.take();
         let owned = |flag: fn(&Marks) -> bool| before.as_ref().is_some_and(flag);
         // Beside the surge, an old node looks unneeded too. Losing it would lower the count that the rollout fills.
-        let shield = matches!(stage, Stage::Joining | Stage::Serving) || *actor != Actor::Drain && stage.is_leaving();
+        let protect_from_scale_down =
+            matches!(stage, Stage::Joining | Stage::Serving) || *actor != Actor::Drain && stage.is_leaving();
         self.marks = Some(Marks {
             actor: actor.clone(),
             stage,
             since: before.as_ref().filter(|marks| marks.stage == stage).map_or(at, |marks| marks.since),
             cordoned: claim(&mut self.unschedulable, owned(|marks| marks.cordoned), stage.is_cordoned()),
-            shielded: claim(&mut self.scale_down_disabled, owned(|marks| marks.shielded), shield),
+            scale_down_protected: claim(
+                &mut self.scale_down_disabled,
+                owned(|marks| marks.scale_down_protected),
+                protect_from_scale_down,
+            ),
             left_load_balancers: before.as_ref().and_then(|marks| marks.left_load_balancers),
         });
     }
@@ -203,14 +209,14 @@ impl Node {
     fn release(&mut self, keep_cordon: bool) {
         let Some(marks) = self.marks.take() else { return };
         claim(&mut self.unschedulable, marks.cordoned && !keep_cordon, false);
-        claim(&mut self.scale_down_disabled, marks.shielded, false);
+        claim(&mut self.scale_down_disabled, marks.scale_down_protected, false);
         if marks.left_load_balancers.is_some() {
             self.labels.remove(names::EXCLUDE_FROM_LOAD_BALANCERS);
         }
         self.taints.retain(|taint| taint.key != names::DRAINING_TAINT);
     }
 
-    fn dress(&mut self, labels: &Labels, taints: &[Taint]) {
+    fn sync_metadata(&mut self, labels: &Labels, taints: &[Taint]) {
         let before = self.managed.take().unwrap_or_default();
         self.labels.retain(|key, _| !before.labels.contains(key));
         self.labels.extend(labels.clone());
@@ -251,7 +257,7 @@ mod tests {
     #[test]
     fn release_restores_the_node() {
         let mut node = Node::default();
-        for edit in [enter(Stage::Draining), NodeEdit::LeaveLoadBalancers { at: Time(2) }, NodeEdit::Repel] {
+        for edit in [enter(Stage::Draining), NodeEdit::LeaveLoadBalancers { at: Time(2) }, NodeEdit::SoftTaint] {
             node.apply(&edit);
         }
         assert!(node.unschedulable && node.is_out_of_load_balancers());
@@ -278,8 +284,8 @@ mod tests {
         let pair = |key: &str| (key.to_owned(), "x".to_owned());
         let mut node = Node { labels: Labels::from([pair("theirs")]), ..Node::default() };
         let taints = vec![Taint::bare("ours", Effect::NoSchedule)];
-        node.apply(&NodeEdit::Dress { labels: Labels::from([pair("old")]), taints });
-        node.apply(&NodeEdit::Dress { labels: Labels::from([pair("new")]), taints: Vec::new() });
+        node.apply(&NodeEdit::SyncMetadata { labels: Labels::from([pair("old")]), taints });
+        node.apply(&NodeEdit::SyncMetadata { labels: Labels::from([pair("new")]), taints: Vec::new() });
         assert_eq!(node.labels, Labels::from([pair("new"), pair("theirs")]));
         assert_eq!(node.taints, []);
     }

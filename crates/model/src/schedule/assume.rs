@@ -26,10 +26,10 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
     let movers = || state.pods().filter(|entry| !entry.pod.is_finished() && !state.class(entry.class).stays_with_node);
     let mut assumed = Vec::new();
     if unlisted(Kind::Pod) && state.pods().next().is_none() {
-        assumed.push("No pods were listed, so the nodes are taken to be empty.".to_owned());
+        assumed.push("No pods were listed, so the nodes are assumed to be empty.".to_owned());
     }
     if unlisted(Kind::Budget) && state.budgets().next().is_none() && movers().next().is_some() {
-        assumed.push("No PodDisruptionBudgets were listed, so none is taken to exist.".to_owned());
+        assumed.push("No PodDisruptionBudgets were listed, so none is assumed to exist.".to_owned());
     }
     let counts_unseen_pods = |(_, entry): &(_, &BudgetEntry)| {
         let seen = || entry.classes.iter().map(|class| state.class(*class).pods.len()).sum::<usize>();
@@ -37,8 +37,9 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
     };
     if let Some((_, entry)) = state.budgets().find(counts_unseen_pods) {
         let name = entry.budget.full_name();
-        assumed
-            .push(format!("PodDisruptionBudget {name} counts more pods than were listed. Those are taken to be gone."));
+        assumed.push(format!(
+            "PodDisruptionBudget {name} counts more pods than were listed. Those are assumed to be gone."
+        ));
     }
     let guessed = state.workloads().filter(|(_, workload)| workload.active > 0 && workload.object.is_none());
     let kinds: BTreeSet<_> =
@@ -46,18 +47,20 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
     let scaled: Vec<_> =
         kinds.iter().filter(|kind| **kind != Kind::DaemonSet).map(|kind| format!("{kind:?}s")).collect();
     if !scaled.is_empty() {
-        assumed
-            .push(format!("No {} were listed, so each is taken to want as many pods as it has.", scaled.join(" or ")));
+        assumed.push(format!(
+            "No {} were listed, so each is assumed to want as many pods as it has.",
+            scaled.join(" or ")
+        ));
     }
     if kinds.contains(&Kind::DaemonSet) {
-        assumed.push("No DaemonSets were listed, so each is taken to be like its pods.".to_owned());
+        assumed.push("No DaemonSets were listed, so each is assumed to be like its pods.".to_owned());
     }
     let tied = movers().filter(|pod| unlisted_claims(state, pod).next().is_some()).count();
     if tied > 0 {
         let missing = if unlisted(Kind::Claim) { "PersistentVolumeClaims" } else { "PersistentVolumes" };
         let pods = counted(tied, "pod");
         assumed.push(format!(
-            "No {missing} were listed, so a pod with a claim is taken to be tied to its present zone ({pods})."
+            "No {missing} were listed, so a pod with a claim is assumed to be tied to its present zone ({pods})."
         ));
     }
     let attaches = |pod: &PodEntry| {
@@ -66,7 +69,7 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
         })
     };
     if unlisted(Kind::AttachLimits) && movers().any(attaches) {
-        assumed.push("No CSINodes were listed, so a node is taken to attach any number of volumes.".to_owned());
+        assumed.push("No CSINodes were listed, so a node is assumed to attach any number of volumes.".to_owned());
     }
     if unlisted(Kind::Service)
         && state
@@ -75,7 +78,7 @@ pub fn assumptions(state: &ClusterState) -> Vec<String> {
             .flat_map(|webhooks| &webhooks.hooks)
             .any(|hook| hook.fails_closed && hook.admits_pods)
     {
-        assumed.push("No Services were listed, so each admission webhook is taken to keep answering.".to_owned());
+        assumed.push("No Services were listed, so each admission webhook is assumed to keep answering.".to_owned());
     }
     assumed
 }

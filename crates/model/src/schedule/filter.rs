@@ -45,7 +45,7 @@ pub(super) enum FilterFailure<'n> {
     Affinity(&'n AffinityTerm),
     AntiAffinity(&'n AffinityTerm),
     /// The anti-affinity of pods that are already there.
-    Repelled {
+    OthersAntiAffinity {
         by: ClassId,
         key: &'n str,
     },
@@ -70,7 +70,7 @@ pub(super) struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    /// `lifted` is a node whose cordon is taken to be lifted.
+    /// `lifted` is a node whose cordon is assumed to be lifted.
     pub(super) fn new<'s: 'a>(placer: &Placer<'s>, pod: &'a PodEntry, lifted: Option<NodeId>) -> Needs<'a> {
         let class = placer.state.class(pod.class);
         Needs {
@@ -137,7 +137,9 @@ impl FilterFailure<'_> {
                     && node.allocatable.other.get(name).is_none_or(|n| *n <= 0)
             }
             FilterFailure::DiskInUse(_) | FilterFailure::HostPort(_) | FilterFailure::AttachLimit(_) => false,
-            FilterFailure::NoTopologyLabel(key) | FilterFailure::Repelled { key, .. } => layout.is_shared(key),
+            FilterFailure::NoTopologyLabel(key) | FilterFailure::OthersAntiAffinity { key, .. } => {
+                layout.is_shared(key)
+            }
             FilterFailure::Spread(spread) => layout.is_shared(&spread.topology_key),
             FilterFailure::Affinity(term) | FilterFailure::AntiAffinity(term) => layout.is_shared(&term.topology_key),
         }
@@ -153,7 +155,7 @@ impl FilterFailure<'_> {
                 | FilterFailure::AttachLimit(_)
                 | FilterFailure::Spread(_)
                 | FilterFailure::AntiAffinity(_)
-                | FilterFailure::Repelled { .. }
+                | FilterFailure::OthersAntiAffinity { .. }
                 | FilterFailure::Claim { problem: ClaimProblem::Taken, .. }
         )
     }

@@ -58,7 +58,7 @@ pub(super) struct Neighbours<'a> {
     /// No pod matches its affinity, but it does so itself, so it may start the group anywhere.
     founds_group: bool,
     anti_affine: Vec<(&'a AffinityTerm, DomainCounts<'a>)>,
-    repelled: Vec<(ClassId, DomainCounts<'a>)>,
+    excluded: Vec<(ClassId, DomainCounts<'a>)>,
 }
 
 impl<'a> Neighbours<'a> {
@@ -89,8 +89,8 @@ impl<'a> Neighbours<'a> {
                 .anti_affine
                 .extend(DomainCounts::of_classes(placer, &term.topology_key, selected).map(|counts| (term, counts)));
         }
-        for (class, key) in &ties.repelling {
-            found.repelled.extend(DomainCounts::of_classes(placer, key, &[*class]).map(|counts| (*class, counts)));
+        for (class, key) in &ties.anti_affinity_against {
+            found.excluded.extend(DomainCounts::of_classes(placer, key, &[*class]).map(|counts| (*class, counts)));
         }
         found
     }
@@ -110,8 +110,8 @@ impl<'a> Neighbours<'a> {
         if let Some((term, _)) = self.anti_affine.iter().find(|(_, counts)| occupied(counts)) {
             return Err(FilterFailure::AntiAffinity(term));
         }
-        match self.repelled.iter().find(|(_, counts)| occupied(counts)) {
-            Some((by, counts)) => Err(FilterFailure::Repelled { by: *by, key: &counts.topology.key }),
+        match self.excluded.iter().find(|(_, counts)| occupied(counts)) {
+            Some((by, counts)) => Err(FilterFailure::OthersAntiAffinity { by: *by, key: &counts.topology.key }),
             None => Ok(()),
         }
     }

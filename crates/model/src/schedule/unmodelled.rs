@@ -74,7 +74,7 @@ fn in_other_os(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)>
     Some((format!("{other} nodes"), format!("it is for {os}, and nothing keeps the scheduler from a {other} node")))
 }
 
-/// A replacement is taken to be like the pod, which is unsound if it comes from a more demanding template.
+/// A replacement is assumed to be like the pod, which is unsound if it comes from a more demanding template.
 fn in_update(state: &ClusterState, pod: &PodEntry) -> Option<(String, String)> {
     let workload = state.workload_of(pod.class)?.object.as_ref()?;
     let old = &*pod.pod.template;

@@ -238,7 +238,7 @@ fn is_taken(placer: &Placer, pod: &PodEntry, claim: &Claim) -> bool {
     }
 }
 
-/// The VolumeZone filter. A node with no topology labels at all is taken to be in a cluster of one zone.
+/// The VolumeZone filter. A node with no topology labels at all is assumed to be in a cluster of one zone.
 fn has_labels_of(volume: &Volume, node: &Node) -> bool {
     TOPOLOGY_LABELS.iter().all(|(key, _)| node.label(key).is_none())
         || TOPOLOGY_LABELS.iter().all(|(key, successor)| {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Placer;
 use super::filter::{ClaimProblem, FilterFailure, Needs};
-use crate::api::{AffinityTerm, Node, PodTemplate, Resources, format_quantity};
+use crate::api::{AffinityTerm, Node, NodeTerm, PodTemplate, Resources, format_quantity};
 use crate::finding::{BlockReason, Blocker};
+use crate::names;
 use crate::phrase::{blocker, comment, kubectl, owner_name, quote, subject};
 use crate::state::{ClusterState, PodEntry};
 
@@ -122,7 +123,7 @@ impl<'n> FilterFailure<'n> {
             FilterFailure::Spread(spread) => (10, &spread.topology_key),
             FilterFailure::Affinity(term) => (11, &term.topology_key),
             FilterFailure::AntiAffinity(term) => (12, &term.topology_key),
-            FilterFailure::Repelled { key, .. } => (13, key),
+            FilterFailure::OthersAntiAffinity { key, .. } => (13, key),
         }
     }
 }
@@ -156,7 +157,7 @@ impl Refused<'_> {
             }
             FilterFailure::Affinity(term) => format!("{has} no pod with {}", neighbour(term)),
             FilterFailure::AntiAffinity(term) => format!("already {has} a pod with {}", neighbour(term)),
-            FilterFailure::Repelled { by, .. } => {
+            FilterFailure::OthersAntiAffinity { by, .. } => {
                 format!("{is} barred by the anti-affinity of {}", owner_name(state, by))
             }
         };
@@ -182,7 +183,7 @@ impl Refused<'_> {
             FilterFailure::Spread(_) => format!("topology spread of {owner}"),
             FilterFailure::Affinity(_) => format!("pod affinity of {owner}"),
             FilterFailure::AntiAffinity(_) => format!("pod anti-affinity of {owner}"),
-            FilterFailure::Repelled { by, .. } => format!("pod anti-affinity of {}", owner_name(state, by)),
+            FilterFailure::OthersAntiAffinity { by, .. } => format!("pod anti-affinity of {}", owner_name(state, by)),
         }
     }
 
@@ -203,6 +204,12 @@ impl Refused<'_> {
                 let place = state
                     .volume_of(&template.namespace, claim)
                     .and_then(|volume| volume.node_affinity.as_ref()?.first());
+                let is_hostname =
+                    |term: &&NodeTerm| term.expressions.iter().any(|wanted| wanted.key == names::HOSTNAME);
+                if place.filter(is_hostname).is_some() {
+                    let describe = kubectl(&template.namespace, "describe", "pvc", claim);
+                    return describe + &comment("its volume is local to this node");
+                }
                 let terms = place.map(|term| term.expressions.iter().map(ToString::to_string).collect::<Vec<_>>());
                 let place = terms.map_or_else(
                     || "in the zone of its volume".to_owned(),
@@ -224,7 +231,7 @@ impl Refused<'_> {
             }
             FilterFailure::Affinity(term) => add_node(&format!("beside a pod with {}", neighbour(term))),
             FilterFailure::AntiAffinity(term) => add_node(&format!("in another {}", term.topology_key)),
-            FilterFailure::Repelled { key, .. } => add_node(&format!("in another {key}")),
+            FilterFailure::OthersAntiAffinity { key, .. } => add_node(&format!("in another {key}")),
         }
     }
 }

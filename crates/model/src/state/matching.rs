@@ -130,7 +130,11 @@ impl ClusterState {
     }
 
     /// Calls `visit` for each required anti-affinity term that selects pods like `template`, with the term's class.
-    pub(super) fn each_repelling<'a>(&'a self, template: &PodTemplate, visit: impl FnMut(ClassId, &'a AffinityTerm)) {
+    pub(super) fn each_anti_affinity_against<'a>(
+        &'a self,
+        template: &PodTemplate,
+        visit: impl FnMut(ClassId, &'a AffinityTerm),
+    ) {
         self.each_selecting(&self.matching.anti_affinity, |owner| &owner.anti_affinity, template, visit);
     }
 

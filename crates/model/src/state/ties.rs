@@ -15,7 +15,7 @@ pub struct Ties {
     /// Those that each preferred term selects.
     pub preferred: Vec<Vec<ClassId>>,
     /// Those whose anti-affinity selects it, with the topology key, unless it shuns them alike.
-    pub repelling: Vec<(ClassId, String)>,
+    pub anti_affinity_against: Vec<(ClassId, String)>,
     /// Those whose affinity selects it, with the topology key.
     pub attracting: Vec<(ClassId, String)>,
 }
@@ -54,12 +54,12 @@ impl ClusterState {
             ..Ties::default()
         };
         ties.wanted.retain(|class| self.meets_affinity(template, &self.class(*class).template));
-        self.each_repelling(template, |class, term| {
+        self.each_anti_affinity_against(template, |class, term| {
             let other = &self.class(class).template;
             let is_mutual =
                 |own: &AffinityTerm| own.topology_key == term.topology_key && self.term_selects(template, own, other);
             if !template.anti_affinity.iter().any(is_mutual) {
-                ties.repelling.push((class, term.topology_key.clone()));
+                ties.anti_affinity_against.push((class, term.topology_key.clone()));
             }
         });
         self.each_attracting(template, |class, term| ties.attracting.push((class, term.topology_key.clone())));

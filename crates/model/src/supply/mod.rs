@@ -33,7 +33,7 @@ pub struct Server {
     pub awaits_node: bool,
     /// It is half installed or half released, and no run is seeing to it.
     #[serde(skip)]
-    pub is_untended: bool,
+    pub needs_reconcile: bool,
     /// Whether only a person can switch it on and off.
     pub is_manual: bool,
 }

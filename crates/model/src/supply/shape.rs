@@ -28,6 +28,6 @@ pub fn guess_shape(found: &mut LookUp, pool: &Pool, traits: &MachineTraits, serv
     found.shape.labels = [(names::OS, "linux"), (names::ARCH, arch)].map(|(key, it)| (key.into(), it.into())).into();
     if alike.is_none() && (pool.capacity.cpu == 0 || pool.capacity.memory == 0) {
         let like = model.map_or("have 4 CPUs and 16 GiB".to_owned(), |node| format!("be like node {}", node.name));
-        found.notes.push(format!("Its servers are taken to {like}. State `capacity` if they differ."));
+        found.notes.push(format!("Its servers are assumed to {like}. State `capacity` if they differ."));
     }
 }

@@ -37,8 +37,8 @@ pub(super) fn affinity(template: &PodTemplate, made_for: Option<&str>) -> Value 
     }
     let preferred_nodes =
         list(&template.preferred_nodes, |(weight, term)| object! { "weight": *weight, "preference": node_term(term) });
-    let preferred_pods = |repel: bool| {
-        let terms = template.preferred_pods.iter().filter(|(weight, _)| (*weight < 0) == repel);
+    let preferred_pods = |exclude: bool| {
+        let terms = template.preferred_pods.iter().filter(|(weight, _)| (*weight < 0) == exclude);
         terms
             .map(|(weight, term)| object! { "weight": weight.unsigned_abs(), "podAffinityTerm": pod_term(term) })
             .collect()

@@ -281,7 +281,7 @@ impl Dice {
             stage: d.one_of(&[Stage::Joining, Stage::Waiting, Stage::Removing]),
             since: d.time(),
             cordoned: d.flag(),
-            shielded: d.flag(),
+            scale_down_protected: d.flag(),
             left_load_balancers: d.maybe(Dice::time),
         };
         Node {

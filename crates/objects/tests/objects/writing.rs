@@ -74,7 +74,7 @@ fn a_patch_holds_only_what_changed() {
     assert_eq!(node_patch(&before, &after), expected);
 
     after.apply(&NodeEdit::LeaveLoadBalancers { at: Time(6) });
-    after.apply(&NodeEdit::Repel);
+    after.apply(&NodeEdit::SoftTaint);
     let expected = json!({
         "metadata": {
             "labels": {"node.kubernetes.io/exclude-from-external-load-balancers": null},

@@ -9,7 +9,7 @@ use remuda_model::orders::Orders;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_planner::intent::Intent;
-use remuda_planner::pool::{Member, Survey, expected_node, survey};
+use remuda_planner::pool::{Member, ObservedPool, expected_node, observe_pools};
 
 /// An autoscaled pool.
 #[derive(Debug, Clone, Default)]
@@ -61,11 +61,11 @@ pub(crate) fn views(intent: &Intent, seen: (&ClusterState, &Inventory), now: Tim
     let is_autoscaled = |size: Size| matches!(size, Size::Range { .. });
     let is_wanted = intent.goals.iter().any(|goal| is_autoscaled(goal.pool.settings.size));
     let Some(record) = seen.0.records.get(&intent.fleet).filter(|_| is_wanted) else { return Vec::new() };
-    let (pools, _) = survey(intent, record, seen, (now, now));
+    let (pools, _) = observe_pools(intent, record, seen, (now, now));
     pools.iter().filter_map(|pool| view(pool, pool.launch()?, seen.0)).collect()
 }
 
-fn view(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Option<(PoolView, Ledger)> {
+fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Option<(PoolView, Ledger)> {
     let Size::Range { min, max } = pool.goal.pool.settings.size else { return None };
     let listed = pool.zones.iter().filter(|zone| zone.listed);
     let spans: Vec<SpanView> = (listed.clone())
@@ -85,7 +85,7 @@ fn view(pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Option<(Poo
         let has_node = member.node.is_some();
         Some((provider_id, MachineView { id, span, has_node, is_alive: member.is_alive() }))
     };
-    let machines = pool.members.iter().chain(&pool.discharged).filter_map(machine).collect();
+    let machines = pool.members.iter().chain(&pool.marked_for_scale_down).filter_map(machine).collect();
     let ledger = Ledger { counts: listed.map(|zone| zone.want).collect(), orders: pool.orders()?.clone() };
     let removed: HashSet<&str> = ledger.orders.removed.iter().map(String::as_str).collect();
     let alive = pool.members.iter().filter(|member| member.is_alive()).filter_map(Member::machine_id);

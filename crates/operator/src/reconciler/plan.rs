@@ -11,7 +11,7 @@ use remuda_model::report::{Action, PoolPlan};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_planner::decide::{Memory, Observed, Task, decide};
-use remuda_planner::pool::{Aim, Survey, survey};
+use remuda_planner::pool::{Aim, ObservedPool, observe_pools};
 
 use super::report::{clipped, obstacle};
 use super::windows::{is_open, next_opening};
@@ -53,7 +53,7 @@ fn open_windows(fleet: &Fleet, now: Time) -> Vec<bool> {
 }
 
 /// Why one pool may not change, and whether that is worth telling.
-fn hold_of(pool: &Survey<'_>, plan: &PoolPlan, now: Time) -> Option<Option<Hold>> {
+fn hold_of(pool: &ObservedPool<'_>, plan: &PoolPlan, now: Time) -> Option<Option<Hold>> {
     let name = plan.name.clone();
     let windows = &pool.goal.pool.upkeep.windows;
     if matches!(pool.aim, Aim::Failed(_)) {
@@ -63,7 +63,7 @@ fn hold_of(pool: &Survey<'_>, plan: &PoolPlan, now: Time) -> Option<Option<Hold>
         return None;
     }
     let disrupts = pool.leaving().any(|member| member.is_alive())
-        || pool.is_handed_over()
+        || pool.is_delegated()
         || plan.action != Action::Create && plan.changes.iter().any(|change| change.field.starts_with("taints"));
     if disrupts {
         return Some(Some(Hold::Window { pool: name, opens: next_opening(windows, now).unwrap_or_default() }));
@@ -114,7 +114,7 @@ impl ReconcilePlan {
 
         let mut held = Vec::new();
         let mut holds = Vec::from_iter(of_all.clone());
-        let (pools, _) = survey(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
+        let (pools, _) = observe_pools(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
         for (pool, plan) in pools.iter().zip(&prepared.pools) {
             let hold = hold_of(pool, plan, now);
             held.push(of_all.is_some() || hold.is_some());

@@ -89,7 +89,7 @@ impl Phase {
             Phase::Held(Hold::Standby) => "Another replica leads".to_owned(),
             Phase::Held(Hold::Refused { pool }) => format!(
                 "The new machines of pool {pool} failed their canary or were rolled back; \
-                 mend the Fleet, or run `remuda apply --retry`"
+                 fix the Fleet, or run `remuda apply --retry`"
             ),
             Phase::Held(Hold::RepairsStopped { pool }) => {
                 format!("So many nodes are unready that those of pool {pool} are not being replaced")

@@ -9,7 +9,7 @@ use remuda_model::record::Record;
 use remuda_model::report::PoolState;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
-use remuda_planner::pool::survey;
+use remuda_planner::pool::observe_pools;
 use remuda_planner::status::{add_health, add_moved_pods, status};
 
 use super::plan::{ReconcilePlan, plan_basis};
@@ -34,7 +34,7 @@ pub(super) fn show(
     let may_repair = fleet.pools.iter().any(|pool| pool.upkeep.repair.is_some());
     if let Some(record) =
         seen.0.records.get(&fleet.name).filter(|_| may_repair && plan.is_leading && !phase.is_trouble())
-        && let Some(pool) = survey(intent, record, seen, (now, now)).0.iter().find(|pool| pool.repairs_stopped)
+        && let Some(pool) = observe_pools(intent, record, seen, (now, now)).0.iter().find(|pool| pool.repairs_stopped)
     {
         phase = Phase::Held(Hold::RepairsStopped { pool: pool.goal.pool.name.clone() });
     }

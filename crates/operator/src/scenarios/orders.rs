@@ -16,7 +16,7 @@ fn sold_out(zones: &str) -> Defects {
 }
 
 #[test]
-fn an_idle_keeper_writes_nothing() {
+fn an_idle_reconciler_writes_nothing() {
     let mut stage = Stage::with(RANGE);
     assert_eq!(stage.pass(6 * HOUR), "Settled");
     assert_eq!(stage.history.borrow().writes, 0);
@@ -148,7 +148,7 @@ fn orders_are_carried_out_while_the_fleet_is_invalid_or_paused() {
     assert_eq!(phase, "Invalid");
     stage.assert_has(7);
 
-    stage.sim.cluster.meddle(|state, _| state.records.get_mut("shop").unwrap().paused = true);
+    stage.sim.cluster.mutate(|state, _| state.records.get_mut("shop").unwrap().paused = true);
     stage.fleet = fleet(&format!("{RANGE}, disk: {{sizeGiB: 90}}"));
     stage.serve(0, |it| it.order(GROUP, Increase(1)).unwrap());
     assert_eq!(stage.pass(HOUR), "Paused");

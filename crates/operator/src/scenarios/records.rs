@@ -62,7 +62,7 @@ fn a_replaces_that_names_another_fleets_node_blocks_and_takes_nothing() {
     theirs.provider_id = Some("aws:///eu-west-1a/i-theirs".into());
     theirs.labels.insert(names::FLEET.into(), "other".into());
     theirs.labels.insert("eks.amazonaws.com/nodegroup".into(), "legacy".into());
-    stage.sim.cluster.meddle(|state, _| _ = state.put_node(theirs.clone()));
+    stage.sim.cluster.mutate(|state, _| _ = state.put_node(theirs.clone()));
     assert_eq!((stage.pass(HOUR), states(&stage)), ("Blocked", [PoolState::Blocked; 2]));
     assert!(stage.shared.report("shop").unwrap().phase.message().contains("Fleet other owns"));
     assert!(stage.nodes().contains(&&theirs) && stage.history.borrow().evictions.is_empty());
@@ -75,7 +75,7 @@ fn mark_pods(stage: &mut Stage) -> String {
     let mut pod = state.pods().map(|it| &it.pod).find(|it| is_movable(it)).unwrap().clone();
     Arc::make_mut(&mut pod.template).annotations.insert("karpenter.sh/do-not-disrupt".into(), "true".into());
     let node = pod.node.as_deref().unwrap().to_owned();
-    stage.sim.cluster.meddle(|state, _| _ = state.put_pod(pod));
+    stage.sim.cluster.mutate(|state, _| _ = state.put_pod(pod));
     node
 }
 
@@ -147,7 +147,7 @@ fn a_node_that_another_fleet_marks_in_mid_rollout_is_left_to_it() {
     stage.fleet = fleet(BIGGER_DISK);
     let phase = stage.serve(2 * HOUR, |it| {
         if it.second == 200 {
-            it.cluster.meddle(|state, _| _ = state.put_node(node.clone()));
+            it.cluster.mutate(|state, _| _ = state.put_node(node.clone()));
         }
     });
     assert_eq!((phase, stage.history.borrow().terminated.len()), ("Blocked", 6));
@@ -162,7 +162,7 @@ fn a_taint_that_an_agent_lifts_from_new_nodes_stays_off_through_a_rollout() {
     // Each server ends without cleaning up, and the next prepares the Fleet afresh.
     for _ in 0..20 {
         stage.serve(170, |it| {
-            it.cluster.meddle(|state, _| {
+            it.cluster.mutate(|state, _| {
                 let is_agents = |taint: &Taint| taint.key.starts_with("agent");
                 let wearers = state.nodes().filter(|(_, node)| node.taints.iter().any(is_agents));
                 for (id, name) in Vec::from_iter(wearers.map(|(id, node)| (id, node.name.clone()))) {

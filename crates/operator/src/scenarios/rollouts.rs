@@ -113,11 +113,11 @@ fn no_machine_is_lost_or_doubled_whenever_orders_edits_and_restarts_come() {
         for _ in 0..8 {
             stage.serve(dice.u64(0..400), |it| {
                 assert_eq!(it.target(GROUP), target);
-                let unshielded = |id: &String| {
+                let unprotected = |id: &String| {
                     let node = it.cluster.state().node_of_machine(id.rsplit('/').next().unwrap());
                     node.is_some_and(|(_, node)| !node.scale_down_disabled)
                 };
-                let candidate = dice.choice(Vec::from_iter(it.running(GROUP).into_iter().filter(unshielded)));
+                let candidate = dice.choice(Vec::from_iter(it.running(GROUP).into_iter().filter(unprotected)));
                 match (dice.u32(0..40), candidate) {
                     (0..2, _) if target < 11 => target += it.order(GROUP, Increase(2)).map(|()| 2).unwrap(),
                     (2..5, Some(node)) if target > 6 => {

@@ -18,7 +18,7 @@ use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
 use remuda_objects::{Source, read_snapshot};
 use remuda_planner::intent::Intent;
-use remuda_sim::{Cloud, Sight, SimBackend, SimCluster, Simulation, View, Witness};
+use remuda_sim::{Auditor, Cloud, Sight, SimBackend, SimCluster, Simulation, View};
 
 use crate::SharedState;
 use crate::autoscaler::group::{Instance, State};
@@ -64,7 +64,7 @@ pub struct History {
     pub writes: usize,
 }
 
-impl Witness for History {
+impl Auditor for History {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
         match sight {
             Sight::Launched(_) => self.launches.push(view.now),
@@ -100,7 +100,7 @@ impl Stage {
         let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
         let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
-        sim.cluster.add_witness(history.clone());
+        sim.cluster.add_auditor(history.clone());
         let mut stage = Stage { sim, history, fleet, at_lease: None, shared: Arc::new(SharedState::new(&PROVIDERS)) };
         let windows = std::mem::take(&mut stage.fleet.pools[0].upkeep.windows);
         assert_eq!(stage.pass(HOUR), "Settled");
@@ -209,7 +209,7 @@ impl Hand<'_> {
     /// The first `count` nodes stop reporting, though their machines run on.
     pub fn cut_off(&mut self, count: usize) {
         let now = self.cluster.now();
-        self.cluster.meddle(|state, _| {
+        self.cluster.mutate(|state, _| {
             for id in Vec::from_iter(state.nodes().map(|(id, _)| id).take(count)) {
                 state.update_node(id, |node| {
                     (node.readiness, node.readiness_since) = (Readiness::Unreachable, Some(now))

@@ -126,7 +126,7 @@ pub fn refused_by_server(
             cause: format!("admission of {}", subject(state, pod)),
             why: format!("the API server answers a dry run with: {}", answer.trim_end_matches('.')),
             look: kubectl(&pod.pod.template.namespace, "describe", "pod", &pod.pod.name),
-            remedy: format!("mend what is refused in {}", subject(state, pod)),
+            remedy: format!("fix what is refused in {}", subject(state, pod)),
             is_certain: true,
         };
         Some(denial.blocker(state, pod))

@@ -1,6 +1,6 @@
 //! The ways in which a trial ends badly, and how to tell them.
 
-use super::scene::Scene;
+use super::context::DrainContext;
 use crate::explain::refusal;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker, WarnReason, Warning};
@@ -121,17 +121,17 @@ pub(super) fn holds_alone(state: &ClusterState, pod: &PodEntry, claim: &str) -> 
 }
 
 /// Why a pod that is already terminating holds up the drain.
-pub(super) fn stuck(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
+pub(super) fn stuck(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
     pod.pod.deleted_by?;
-    if scene.is_out_of_reach(pod) {
-        return scene.is_replaced(pod).then(|| never_goes(scene.state, pod));
+    if context.is_out_of_reach(pod) {
+        return context.is_replaced(pod).then(|| never_goes(context.state, pod));
     }
-    if scene.goes_away(pod) || (scene.policy.skip_wait_for_delete.is_some() && !scene.is_replaced(pod)) {
+    if context.goes_away(pod) || (context.policy.skip_wait_for_delete.is_some() && !context.is_replaced(pod)) {
         return None;
     }
     let name = pod.pod.full_name();
     let on_pod = |verb| kubectl(&pod.pod.template.namespace, verb, "pod", &pod.pod.name);
-    let (cause, message, fix) = match scene.holding_finalizer(pod) {
+    let (cause, message, fix) = match context.holding_finalizer(pod) {
         Some(finalizer) => (
             format!("finalizer {finalizer}"),
             format!("{name} is terminating, and its finalizer {finalizer} has not let it go."),
@@ -143,7 +143,7 @@ pub(super) fn stuck(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
             on_pod("describe") + &comment("see why its kubelet cannot stop it, or shut its machine down"),
         ),
     };
-    let reason = if scene.is_overdue(pod) { BlockReason::StuckTerminating } else { BlockReason::Unknown };
+    let reason = if context.is_overdue(pod) { BlockReason::StuckTerminating } else { BlockReason::Unknown };
     Some(blocker(reason, &pod.pod, cause, message, fix))
 }
 
@@ -176,7 +176,7 @@ impl Preempted<'_> {
             node: name(self.for_node),
             cause: subject(state, self.by),
             message: format!(
-                "{} fits only by preempting {} on {}, which no budget prevents.",
+                "{} fits only by preempting {} on {}, which no PDB prevents.",
                 self.by.pod.full_name(),
                 victims.join(", "),
                 name(self.node).unwrap_or_default()

@@ -3,8 +3,8 @@
 //! A drain is a race between evictions, terminations and the scheduler. So it is played several times, in different
 //! orders and with different tie-breaks, and a node is drainable only if every one of these trials ends well.
 
+mod context;
 mod failure;
-mod scene;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::admission;
 use crate::decide::overdue_pods;
 use crate::explain::{Warner, doubt, forbidden, held_pods, leavers, leftovers, needs_admitting};
+use context::{Drain, DrainContext};
 use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::gaps;
@@ -21,7 +22,6 @@ use remuda_model::report::{Check, NodeVerdict};
 use remuda_model::schedule::{Placer, assumptions, unlisted_volume};
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 use remuda_model::time::Time;
-use scene::{Drain, Scene};
 use trial::Trial;
 
 /// How many leftovers on nodes that are not checked are named.
@@ -30,13 +30,13 @@ const MOST_LEFTOVERS: usize = 5;
 /// Judges each node alone, or all as one drain.
 pub fn check(state: &ClusterState, nodes: &[NodeId], together: bool, policy: &DrainPolicy) -> Check {
     let mut placer = Placer::new(state);
-    let scene = Scene::new(state, policy, &mut placer);
+    let context = DrainContext::new(state, policy, &mut placer);
     let warner = Warner::new(state, policy);
     let mut seen = vec![false; state.node_slots()];
     let first_time = |id: &NodeId| state.node(*id).is_some() && !std::mem::replace(&mut seen[id.index()], true);
     let nodes: Vec<NodeId> = nodes.iter().copied().filter(first_time).collect();
     let drains = nodes.chunks(if together { nodes.len().max(1) } else { 1 });
-    let nodes = drains.flat_map(|nodes| judge(&scene, &mut placer, nodes, warner.about(nodes))).collect();
+    let nodes = drains.flat_map(|nodes| judge(&context, &mut placer, nodes, warner.about(nodes))).collect();
     Check { together, nodes, assumptions: assumptions(state) }
 }
 
@@ -63,20 +63,25 @@ pub fn add_leftovers(report: &mut Check, state: &ClusterState, policy: &DrainPol
     report.assumptions.extend((more > 0).then(|| format!("`remuda check` with no node lists {more} more like that.")));
 }
 
-fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warnings: Vec<Warning>) -> Vec<NodeVerdict> {
-    let state = scene.state;
+fn judge<'a>(
+    context: &DrainContext<'a>,
+    placer: &mut Placer<'a>,
+    nodes: &[NodeId],
+    warnings: Vec<Warning>,
+) -> Vec<NodeVerdict> {
+    let state = context.state;
     let mut verdicts = FxHashMap::default();
     let mut pods = Vec::new();
     for (id, node) in nodes.iter().filter_map(|id| Some((*id, state.node(*id)?))) {
-        let leaving = leavers(state, id, scene.policy);
-        let mut blockers = gaps::for_draining(state, &[id], &scene.policy.accept);
-        blockers.extend(leaving.iter().filter_map(|pod| objection(scene, pod)));
+        let leaving = leavers(state, id, context.policy);
+        let mut blockers = gaps::for_draining(state, &[id], &context.policy.accept);
+        blockers.extend(leaving.iter().filter_map(|pod| objection(context, pod)));
         let verdict =
             NodeVerdict { name: node.name.clone(), pods: leaving.len() as u32, blockers, ..NodeVerdict::default() };
         verdicts.insert(id, verdict);
         pods.extend(leaving);
     }
-    for (pod, hold) in held_pods(state, nodes, scene.policy) {
+    for (pod, hold) in held_pods(state, nodes, context.policy) {
         if let Some(verdict) = pod.node.and_then(|id| verdicts.get_mut(&id)) {
             verdict.blockers.push(hold.blocker(state, pod));
         }
@@ -88,24 +93,24 @@ fn judge<'a>(scene: &Scene<'a>, placer: &mut Placer<'a>, nodes: &[NodeId], warni
         }
     }
     nodes.iter().for_each(|node| placer.cordon(*node));
-    play(scene, placer, &Drain::new(scene, nodes, pods), &mut verdicts);
+    play(context, placer, &Drain::new(context, nodes, pods), &mut verdicts);
     nodes.iter().for_each(|node| placer.uncordon(*node));
     let in_order = nodes.iter().filter_map(|id| verdicts.remove(id));
     in_order.map(|verdict| NodeVerdict { drainable: verdict.blockers.is_empty(), ..verdict }).collect()
 }
 
 /// What stops a pod whatever the order.
-fn objection(scene: &Scene, pod: &PodEntry) -> Option<Blocker> {
-    let state = scene.state;
-    failure::stuck(scene, pod)
-        .or_else(|| forbidden(pod, scene.policy))
-        .or_else(|| admission::refusal(state, pod, &|_| false).filter(|_| needs_admitting(state, pod, scene.policy)))
-        .or_else(|| scene.is_replaced(pod).then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?)
+fn objection(context: &DrainContext, pod: &PodEntry) -> Option<Blocker> {
+    let state = context.state;
+    failure::stuck(context, pod)
+        .or_else(|| forbidden(pod, context.policy))
+        .or_else(|| admission::refusal(state, pod, &|_| false).filter(|_| needs_admitting(state, pod, context.policy)))
+        .or_else(|| context.is_replaced(pod).then(|| doubt(state, pod).or_else(|| unlisted_volume(state, pod)))?)
 }
 
 /// Runs the trials. A node gets the blockers of the first trial that fails it.
 fn play<'a>(
-    scene: &Scene<'a>,
+    context: &DrainContext<'a>,
     placer: &mut Placer<'a>,
     drain: &Drain<'a>,
     verdicts: &mut FxHashMap<NodeId, NodeVerdict>,
@@ -113,19 +118,19 @@ fn play<'a>(
     let mut found = FxHashMap::<NodeId, Vec<(bool, Blocker)>>::default();
     let mut ever_placed_all = false;
     let mut ever_evicted_all = false;
-    for number in 0..scene.trials {
+    for number in 0..context.trials {
         let before = placer.checkpoint();
-        let outcome = Trial::new(scene, drain, placer, number).run();
+        let outcome = Trial::new(context, drain, placer, number).run();
         ever_placed_all |= outcome.failures.iter().all(|failure| failure.is_refusal());
         ever_evicted_all |= outcome.failures.iter().all(|failure| !failure.is_refusal());
         let fresh: Vec<_> = outcome.failures.iter().filter(|failure| !found.contains_key(&failure.node)).collect();
         for failure in fresh {
-            let blocker = failure.explain(scene.state, placer);
+            let blocker = failure.explain(context.state, placer);
             found.entry(failure.node).or_default().extend(blocker.map(|blocker| (number == 0, blocker)));
         }
         for preempted in outcome.preemptions.iter().filter(|_| number == 0) {
             if let Some(verdict) = verdicts.get_mut(&preempted.for_node) {
-                verdict.warnings.push(preempted.warning(scene.state));
+                verdict.warnings.push(preempted.warning(context.state));
             }
         }
         placer.roll_back(before);

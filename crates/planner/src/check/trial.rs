@@ -6,8 +6,8 @@ use std::mem::take;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::context::{Drain, DrainContext};
 use super::failure::{Failure, Preempted, Trouble, holds_alone};
-use super::scene::{Drain, Scene};
 use crate::explain::{can_surge, doubt, is_forbidden};
 use remuda_model::eviction::{Verdict, judge};
 use remuda_model::schedule::{Jitter, Placer, Preemption};
@@ -47,7 +47,7 @@ pub(super) struct Outcome<'a> {
 }
 
 pub(super) struct Trial<'t, 'a> {
-    scene: &'t Scene<'a>,
+    context: &'t DrainContext<'a>,
     drain: &'t Drain<'a>,
     placer: &'t mut Placer<'a>,
     number: usize,
@@ -61,20 +61,25 @@ pub(super) struct Trial<'t, 'a> {
 }
 
 impl<'t, 'a> Trial<'t, 'a> {
-    pub(super) fn new(scene: &'t Scene<'a>, drain: &'t Drain<'a>, placer: &'t mut Placer<'a>, number: usize) -> Self {
+    pub(super) fn new(
+        context: &'t DrainContext<'a>,
+        drain: &'t Drain<'a>,
+        placer: &'t mut Placer<'a>,
+        number: usize,
+    ) -> Self {
         let waiting = drain.rivals.iter().map(|pod| Arrival { pod, for_node: None, preempted_by: None }).collect();
         let (departing, fates, health, outcome) = Default::default();
-        Trial { scene, drain, placer, number, draws: 0, departing, waiting, fates, health, outcome }
+        Trial { context, drain, placer, number, draws: 0, departing, waiting, fates, health, outcome }
     }
 
     /// Plays the drain until nothing more can happen, and leaves the placer in that state.
     pub(super) fn run(mut self) -> Outcome<'a> {
-        let scene = self.scene;
+        let context = self.context;
         let mut staying = Vec::new();
         for &pod in &self.drain.pods {
             match pod.pod.deleted_by {
-                None if !is_forbidden(pod, scene.policy) => staying.push(pod),
-                Some(_) if scene.is_replaced(pod) && scene.goes_away(pod) => {
+                None if !is_forbidden(pod, context.policy) => staying.push(pod),
+                Some(_) if context.is_replaced(pod) && context.goes_away(pod) => {
                     self.waiting.push(Arrival { pod, for_node: pod.node, preempted_by: None });
                 }
                 _ => {}
@@ -106,7 +111,7 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     /// Where a pod stands in this trial's order: the largest first, then the smallest first, then shuffled.
     fn turn(&self, pod: &PodEntry) -> (Reverse<(i64, i64)>, u64) {
-        let requests = &self.scene.state.class(pod.class).requests;
+        let requests = &self.context.state.class(pod.class).requests;
         let sign = [1, -1].get(self.number).unwrap_or(&0);
         let jitter = Jitter { seed: FxBuildHasher.hash_one(&pod.pod.name), points: 0 };
         (Reverse((sign * requests.cpu, sign * requests.memory)), jitter.draw(self.number as u64))
@@ -119,17 +124,17 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn verdict(&self, pod: &PodEntry, extra: u32) -> Verdict {
-        let state = self.scene.state;
-        if self.scene.policy.disable_eviction {
+        let state = self.context.state;
+        if self.context.policy.disable_eviction {
             return Verdict::Free;
         }
         judge(state, pod, |id| state.allowance_with(id, self.health.get(&id).copied().unwrap_or(0), extra))
     }
 
     fn evict(&mut self, pod: &'a PodEntry) -> bool {
-        let (scene, Some(node)) = (self.scene, pod.node) else { return true };
-        if scene.policy.surge_lone_replicas
-            && can_surge(scene.state, pod)
+        let (context, Some(node)) = (self.context, pod.node) else { return true };
+        if context.policy.surge_lone_replicas
+            && can_surge(context.state, pod)
             && self.verdict(pod, 1).allows()
             && let Some(second) = self.find_node(pod)
         {
@@ -142,7 +147,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             self.delete(
                 pod,
                 node,
-                scene.is_replaced(pod).then_some(Arrival { pod, for_node: Some(node), preempted_by: None }),
+                context.is_replaced(pod).then_some(Arrival { pod, for_node: Some(node), preempted_by: None }),
             );
         }
         allowed
@@ -152,9 +157,9 @@ impl<'t, 'a> Trial<'t, 'a> {
         self.set_fate(pod, Fate { node: None, healthy: false, for_node: Some(node) });
         self.placer.vacate(pod);
         self.placer.assume_terminating(pod, node);
-        let (then, now) = if self.scene.is_replaced_in_turn(pod) { (replacement, None) } else { (None, replacement) };
+        let (then, now) = if self.context.is_replaced_in_turn(pod) { (replacement, None) } else { (None, replacement) };
         self.waiting.extend(now);
-        if self.scene.goes_away(pod) {
+        if self.context.goes_away(pod) {
             self.departing.push(Departure { pod, node, then });
         } else if then.is_some() {
             self.outcome.failures.push(Failure { node, pod, trouble: Trouble::NeverGoes });
@@ -207,7 +212,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             let moved_for = self.fates.get(&pod.id).map(|fate| fate.for_node);
             let for_node = moved_for.unwrap_or(arrival.for_node);
             self.set_fate(pod, Fate { node: None, healthy: false, for_node });
-            if moved_for.is_some() || (self.scene.is_replaced(pod) && doubt(self.scene.state, pod).is_none()) {
+            if moved_for.is_some() || (self.context.is_replaced(pod) && doubt(self.context.state, pod).is_none()) {
                 self.waiting.push(Arrival { pod, for_node, preempted_by: Some(arrival.pod) });
             } else if let Some(node) = for_node.filter(|_| pod.pod.is_active()) {
                 self.outcome.failures.push(Failure { node, pod, trouble: Trouble::Lost { to: arrival.pod } });
@@ -219,13 +224,13 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn returns(&mut self, pod: &PodEntry) -> bool {
-        self.scene.state.class(pod.class).tolerates_cordon && self.placer.best(pod).is_some()
+        self.context.state.class(pod.class).tolerates_cordon && self.placer.best(pod).is_some()
     }
 
     fn bind(&mut self, arrival: Arrival<'a>, node: NodeId) {
         self.placer.assume(arrival.pod, node);
         let hopeful = self.number % 3 == 1;
-        let healthy = self.scene.recovers(arrival.pod) || (hopeful && self.scene.may_recover(arrival.pod));
+        let healthy = self.context.recovers(arrival.pod) || (hopeful && self.context.may_recover(arrival.pod));
         self.set_fate(arrival.pod, Fate { node: Some(node), healthy, for_node: arrival.for_node });
     }
 
@@ -235,18 +240,18 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     fn set_fate(&mut self, pod: &PodEntry, fate: Fate) {
         let change = i64::from(fate.healthy) - i64::from(self.is_healthy(pod));
-        for budget in &self.scene.state.class(pod.class).budgets {
+        for budget in &self.context.state.class(pod.class).budgets {
             *self.health.entry(*budget).or_default() += change;
         }
         self.fates.insert(pod.id, fate);
     }
 
     fn unready_predecessor(&self, pod: &PodEntry) -> Option<&'a PodEntry> {
-        self.scene.predecessors(pod).find(|other| !self.is_healthy(other))
+        self.context.predecessors(pod).find(|other| !self.is_healthy(other))
     }
 
     fn conclude(mut self, staying: Vec<&'a PodEntry>) -> Outcome<'a> {
-        let state = self.scene.state;
+        let state = self.context.state;
         let mut failures = take(&mut self.outcome.failures);
         for pod in staying {
             let trouble = Trouble::Refused(self.verdict(pod, 0));
@@ -257,7 +262,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         let mut gained: Vec<_> = self.drain.rivals.iter().filter(is_placed).map(|pod| pod.class).collect();
         for Arrival { pod, for_node, preempted_by } in take(&mut self.waiting) {
             let Some(node) = for_node else {
-                let taken = self.scene.may_intrude(pod).then(|| self.placer.best(pod)).flatten();
+                let taken = self.context.may_intrude(pod).then(|| self.placer.best(pod)).flatten();
                 failures.extend(taken.map(|node| Failure { node, pod, trouble: Trouble::Intrudes }));
                 continue;
             };

@@ -8,7 +8,7 @@ use super::context::PoolContext;
 use super::scale_up::{self, Capacity};
 use super::{Wait, drain_order, forecast};
 use crate::explain::{held_pods, job_of, must_leave};
-use crate::pool::{Member, Survey};
+use crate::pool::{Member, ObservedPool};
 use remuda_model::api::{Node, NodeEdit, Stage};
 use remuda_model::record::Probe;
 use remuda_model::state::{ClusterState, PodEntry};
@@ -229,7 +229,10 @@ struct ZoneQueue<'a, 'm> {
 }
 
 /// By span and zone, so that the zones within one span stay even too.
-fn zone_queues<'a, 'm>(pool: &Survey<'a>, idle: &[&'m Member<'a>]) -> BTreeMap<(usize, &'a str), ZoneQueue<'a, 'm>> {
+fn zone_queues<'a, 'm>(
+    pool: &ObservedPool<'a>,
+    idle: &[&'m Member<'a>],
+) -> BTreeMap<(usize, &'a str), ZoneQueue<'a, 'm>> {
     let mut zones = BTreeMap::new();
     for member in idle.iter().rev().filter(|member| member.serving) {
         let queue = zones.entry((member.zone, member.real_zone())).or_insert_with(|| {
@@ -260,7 +263,7 @@ fn unclaimed_room(ctx: &PoolContext<'_, '_>) -> Option<i64> {
     })
 }
 
-fn is_growing(pool: &Survey<'_>) -> bool {
+fn is_growing(pool: &ObservedPool<'_>) -> bool {
     pool.deficit() > 0 || pool.staying().any(|member| member.joining)
 }
 

@@ -5,11 +5,11 @@ use std::mem::take;
 use super::evict::Evictor;
 use super::{Decision, MemoryUpdate, Observed, Wait};
 use crate::explain::Losses;
-use crate::pool::{Member, Survey};
+use crate::pool::{Member, ObservedPool};
 use remuda_model::api::{Actor, Node, Stage};
 use remuda_model::event::Event;
 use remuda_model::finding::Blocker;
-use remuda_model::record::{PoolRecord, Progress, Record};
+use remuda_model::record::{PoolRecord, Record, RolloutRecord};
 
 /// What all pools share for the length of one decision.
 pub(super) struct FleetContext<'a> {
@@ -24,8 +24,8 @@ pub(super) struct FleetContext<'a> {
 }
 
 impl<'a> FleetContext<'a> {
-    pub fn new(observed: Observed<'a>, actor: &'a Actor, record: &'a Record, pools: &[Survey<'_>]) -> Self {
-        let members = pools.iter().flat_map(|pool| pool.members.iter().chain(&pool.discharged));
+    pub fn new(observed: Observed<'a>, actor: &'a Actor, record: &'a Record, pools: &[ObservedPool<'_>]) -> Self {
+        let members = pools.iter().flat_map(|pool| pool.members.iter().chain(&pool.marked_for_scale_down));
         let draining = members.filter(|member| matches!(member.stage, Some(Stage::Draining | Stage::Clearing)));
         let evictor = Evictor::new(observed, actor, draining.filter_map(Member::node_id).collect());
         let out = Decision { machines: pools.iter().map(|pool| pool.members.len()).sum(), ..Decision::default() };
@@ -33,7 +33,7 @@ impl<'a> FleetContext<'a> {
     }
 
     /// Runs one pool's steps. They see no other pool's steps or waits.
-    pub fn in_pool<T>(&mut self, pool: &Survey<'a>, steps: impl FnOnce(&mut PoolContext<'a, '_>) -> T) -> T {
+    pub fn in_pool<T>(&mut self, pool: &ObservedPool<'a>, steps: impl FnOnce(&mut PoolContext<'a, '_>) -> T) -> T {
         let FleetContext { observed, actor, record, losses, evictor, update, out } = self;
         let mut cluster = take(&mut out.cluster);
         let mut cloud = take(&mut out.cloud);
@@ -58,7 +58,7 @@ pub(super) struct PoolContext<'a, 'd> {
     pub observed: Observed<'a>,
     pub actor: &'a Actor,
     pub record: &'a Record,
-    pub pool: &'d Survey<'a>,
+    pub pool: &'d ObservedPool<'a>,
     losses: &'d mut Option<Losses<'a>>,
     pub evictor: &'d mut Evictor<'a>,
     pub update: &'d mut MemoryUpdate,
@@ -108,7 +108,7 @@ impl PoolContext<'_, '_> {
     }
 
     /// Changes the record of the rollout under way.
-    pub fn write_progress(&mut self, change: impl FnOnce(&mut Progress)) {
+    pub fn write_progress(&mut self, change: impl FnOnce(&mut RolloutRecord)) {
         self.write(None, |entry| change(entry.rollout.get_or_insert_default()));
     }
 

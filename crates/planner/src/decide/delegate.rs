@@ -7,7 +7,7 @@ use super::context::PoolContext;
 use super::reconcile::Reconciled;
 use super::{Wait, groups};
 use crate::explain::{holds, losses, standing_blockers};
-use crate::pool::{Member, Origin, OwnGroup, Survey};
+use crate::pool::{Member, ObservedPool, Origin, OwnGroup};
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
@@ -18,11 +18,11 @@ const TIME_PER_MACHINE: Duration = Duration::from_secs(35 * 60);
 
 /// The wait for an update that is running, wherever it leads: the file may have changed since it began, and it would
 /// replace whatever remuda removed.
-pub(super) fn running_update(pool: &Survey<'_>) -> Option<Wait> {
+pub(super) fn running_update(pool: &ObservedPool<'_>) -> Option<Wait> {
     pool.groups.iter().find_map(|own| {
-        let started = own.group.handover.as_ref().filter(|update| update.failure.is_none())?.started;
+        let started = own.group.backend_update.as_ref().filter(|update| update.failure.is_none())?.started;
         let deadline = started + TIME_PER_MACHINE * own.group.desired.saturating_add(1);
-        Some(Wait::Handover { group: own.group.id.clone(), deadline })
+        Some(Wait::BackendUpdate { group: own.group.id.clone(), deadline })
     })
 }
 
@@ -32,11 +32,11 @@ pub(super) fn start_update(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
     let memory = ctx.observed.memory;
     let Some(launch) = pool.launch() else { return Reconciled::InProgress };
     let old = pool.groups.iter().filter(|own| own.owned.generation != launch.generation.name);
-    let Some(own) = old.min_by_key(|own| (own.group.handover.is_none(), &own.group.id)) else {
+    let Some(own) = old.min_by_key(|own| (own.group.backend_update.is_none(), &own.group.id)) else {
         return Reconciled::InProgress;
     };
     let group = own.group.id.clone();
-    if let Some(update) = &own.group.handover
+    if let Some(update) = &own.group.backend_update
         && let Some(failure) = &update.failure
         && (update.started > memory.started || memory.delegated.contains(&group))
     {

@@ -18,7 +18,7 @@ use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::step::ClusterStep;
 use remuda_model::time::{Time, spell};
 
-/// How long a replacement may run unready before it is taken to be failing.
+/// How long a replacement may run unready before it is assumed to be failing.
 const LONGEST_START: Duration = Duration::from_secs(2 * 60);
 
 /// Which nodes to drain, and how.
@@ -33,7 +33,7 @@ pub struct DrainRequest {
 }
 
 /// Readies a copy of the cluster for judging a drain that resumes a killed one. The pods that were made since that one
-/// began, and only just, are taken to get ready. Otherwise each would look like a failing pod that holds up its PDB.
+/// began, and only just, are assumed to get ready. Otherwise each would look like a failing pod that holds up its PDB.
 pub fn assume_replacements_start(state: &mut ClusterState, nodes: &[NodeId], now: Time) {
     let marks = nodes.iter().filter_map(|id| state.node(*id)?.marks.as_ref());
     let Some(began) = marks.filter(|marks| marks.actor == Actor::Drain).map(|marks| marks.since).min() else { return };

@@ -141,7 +141,7 @@ impl<'a> Evictor<'a> {
             && node.marks.is_some()
             && node.taints.iter().all(|taint| taint.key != names::DRAINING_TAINT)
         {
-            out.edit(node, vec![NodeEdit::Repel], None);
+            out.edit(node, vec![NodeEdit::SoftTaint], None);
             return so_far;
         }
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::explain::standing_blockers;
 use crate::intent::Intent;
-use crate::pool::{Member, Survey, Suspension, survey};
+use crate::pool::{Member, ObservedPool, Suspension, observe_pools};
 use remuda_model::api::Node;
 use remuda_model::cloud::CloudStep;
 use remuda_model::fleet::DrainPolicy;
@@ -56,7 +56,7 @@ pub(super) fn decide(intent: &Intent, observed: Observed<'_>) -> (Decision, Memo
     termination::delete_late_nodes(observed, &mut out);
     notes::pass_to_record(observed, record, &mut out);
     registration::reconcile(observed, record, deregistering, &mut out);
-    out.cloud.extend(inventory.has_untended_servers().then_some((CloudStep::Tend, None)));
+    out.cloud.extend(inventory.has_servers_to_reconcile().then_some((CloudStep::ReconcileServers, None)));
 
     let mut blockers = Vec::from_iter(failures.into_iter().flatten().map(|failure| failure.blocker));
     if reconciled == Reconciled::InProgress || surged > 0 || out.has_steps() {
@@ -88,9 +88,9 @@ fn pools_in_run<'a>(
     intent: &'a Intent,
     record: &'a Record,
     observed: Observed<'a>,
-) -> (Vec<Survey<'a>>, Vec<&'a Node>) {
+) -> (Vec<ObservedPool<'a>>, Vec<&'a Node>) {
     let Observed { state, inventory, memory, now } = observed;
-    let (mut pools, strays) = survey(intent, record, (state, inventory), (memory.started, now));
+    let (mut pools, strays) = observe_pools(intent, record, (state, inventory), (memory.started, now));
     pools.retain(|pool| pool.suspension != Some(Suspension::LeftOut));
     (pools, strays)
 }
@@ -98,7 +98,7 @@ fn pools_in_run<'a>(
 /// Releases the nodes of no pool, and takes each pool a step further. The result is that of the pool which is least far.
 fn reconcile_pools<'a>(
     fleet: &mut FleetContext<'a>,
-    pools: &[Survey<'a>],
+    pools: &[ObservedPool<'a>],
     slots: &[Slot],
     strays: &[&Node],
     observed: Observed<'_>,
@@ -130,7 +130,7 @@ fn finish(record: &Record, observed: Observed<'_>, out: &mut Decision) {
 }
 
 /// The longest of the active pools' timeouts, or with none active, of all.
-fn stall_timeout(pools: &[Survey<'_>], slots: &[Slot]) -> Duration {
+fn stall_timeout(pools: &[ObservedPool<'_>], slots: &[Slot]) -> Duration {
     let is_any_active = slots.contains(&Slot::Active);
     let busy = pools.iter().zip(slots).filter(|(_, slot)| !is_any_active || **slot == Slot::Active);
     let longest = busy.map(|(pool, _)| pool.goal.pool.rollout.drain.stall_timeout).max();
@@ -150,7 +150,7 @@ fn while_paused(intent: &Intent, record: &Record, observed: Observed<'_>) -> (De
     fleet.out.machines = machines;
     fleet.out.cluster = release(&Task::Apply(intent.clone()), state, Some(inventory)).cluster;
     let is_ordered_out =
-        |node: &str| pools.iter().flat_map(|pool| &pool.discharged).any(|member| member.name() == node);
+        |node: &str| pools.iter().flat_map(|pool| &pool.marked_for_scale_down).any(|member| member.name() == node);
     fleet.out.cluster.retain(|(step, _)| !matches!(step, ClusterStep::EditNode { name, .. } if is_ordered_out(name)));
     for pool in &pools {
         fleet.in_pool(pool, |ctx| {

@@ -139,7 +139,7 @@ impl Forecast {
                 let (healthy, all) = up;
                 if (1..all.min(WIDEST)).contains(&at_once) {
                     let place = *places.entry(limiter).or_insert_with(|| {
-                        // Pods that are down now are taken to be half way back.
+                        // Pods that are down now are assumed to be half way back.
                         let from = forecast.free_at.len();
                         let busy = all.saturating_sub(healthy).min(at_once);
                         forecast.free_at.extend((0..at_once).map(|at| if at + busy >= at_once { down / 2 } else { 0 }));

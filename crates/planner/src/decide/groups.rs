@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Wait;
 use super::context::PoolContext;
-use crate::pool::{Origin, OwnGroup, Survey, ZoneTally, level};
+use crate::pool::{ObservedPool, Origin, OwnGroup, ZoneTally, level};
 use remuda_model::adoption::Adoption;
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::Event;
@@ -59,7 +59,7 @@ pub(super) fn configure(ctx: &mut PoolContext<'_, '_>) {
 
 /// The step that gives up a group's launches beyond its zone's share. `zone` is `None` for an old group.
 pub(super) fn cancel_unwanted(
-    pool: &Survey<'_>,
+    pool: &ObservedPool<'_>,
     own: &OwnGroup<'_>,
     zone: Option<&ZoneTally<'_>>,
 ) -> Option<CloudStep> {
@@ -78,7 +78,7 @@ pub(super) fn cancel_unwanted(
 }
 
 /// Whether configuring a group now would put a `NoExecute` taint on a node that has not been drained for it.
-fn would_evict(pool: &Survey<'_>, own: &OwnGroup<'_>) -> bool {
+fn would_evict(pool: &ObservedPool<'_>, own: &OwnGroup<'_>) -> bool {
     let desired = pool.desired_metadata().filter(|_| pool.launch().is_some_and(|launch| launch.abilities.taints_nodes));
     let members = pool.members.iter().filter(|member| member.is_alive() && member.origin == Origin::Own(own.owned));
     desired.is_some_and(|desired| {
@@ -88,7 +88,7 @@ fn would_evict(pool: &Survey<'_>, own: &OwnGroup<'_>) -> bool {
 
 /// What is left to do at the end of a change: delete emptied groups, and give an autoscaler a group in each zone.
 /// After that, share the pool's range between them.
-pub(super) fn final_steps(pool: &Survey<'_>) -> Vec<(CloudStep, Option<Event>)> {
+pub(super) fn final_steps(pool: &ObservedPool<'_>) -> Vec<(CloudStep, Option<Event>)> {
     let mut steps = Vec::new();
     for own in pool.groups.iter().filter(|own| !pool.is_target(own) && own.alive + own.terminating == 0) {
         let event = Event::GroupDeleted { group: own.group.id.clone() };
@@ -112,7 +112,7 @@ pub(super) fn final_steps(pool: &Survey<'_>) -> Vec<(CloudStep, Option<Event>)> 
 }
 
 /// Each target group's share of an autoscaled pool's range, around its share of the live target.
-fn ranges<'a>(pool: &Survey<'a>) -> Vec<(OwnGroup<'a>, u32, u32)> {
+fn ranges<'a>(pool: &ObservedPool<'a>) -> Vec<(OwnGroup<'a>, u32, u32)> {
     let (true, Size::Range { min, max }) = (pool.has_ranges(), pool.goal.pool.settings.size) else { return Vec::new() };
     let zones: Vec<_> = pool.zones.iter().filter(|zone| zone.listed).collect();
     let [mins, maxes] = [min, max].map(|total| {

@@ -21,7 +21,7 @@ impl History {
         }
     }
 
-    /// When a change was first seen. One from before the run is taken to have come just before.
+    /// When a change was first seen. One from before the run is assumed to have come just before.
     pub fn seen_at(&self, change: Revision) -> Time {
         let first = self.0.partition_point(|(revision, _)| *revision < change);
         self.0.get(first).or(self.0.last()).map(|(_, time)| *time).unwrap_or_default()

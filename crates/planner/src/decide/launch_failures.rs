@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::context::PoolContext;
 use super::{Observed, Wait};
-use crate::pool::{Member, Survey};
+use crate::pool::{Member, ObservedPool};
 use remuda_model::time::Time;
 
 /// More than a run of bad luck with spot machines.
@@ -24,7 +24,7 @@ pub(super) struct LaunchFailures {
 }
 
 /// The pool's name, and its count after what has become of the machines that were booting.
-pub(super) fn count(pool: &Survey<'_>, observed: Observed<'_>) -> Option<(String, LaunchFailures)> {
+pub(super) fn count(pool: &ObservedPool<'_>, observed: Observed<'_>) -> Option<(String, LaunchFailures)> {
     let Observed { memory, now, .. } = observed;
     // A server that fails is set aside, so the supply ends the relaunching.
     let launch = pool.launch().filter(|launch| !launch.traits.takes_servers())?;
@@ -39,7 +39,7 @@ pub(super) fn count(pool: &Survey<'_>, observed: Observed<'_>) -> Option<(String
         for (id, launched, zone) in &failures.booting {
             let is_next =
                 failures.last.as_ref().is_none_or(|(seen, _)| launched.0 / 1000 >= seen.0 / 1000 && *seen < now);
-            let is_ordered_out = || pool.discharged.iter().any(|member| member.machine_id() == Some(id));
+            let is_ordered_out = || pool.marked_for_scale_down.iter().any(|member| member.machine_id() == Some(id));
             match alive.get(id.as_str()) {
                 Some(true) => failures.in_a_row = 0,
                 None if is_next && !memory.unjoined.contains(id) && !is_ordered_out() => {

@@ -222,7 +222,7 @@ impl Memory {
                 self.last_configuration = now;
                 self.last_progress = now;
             }
-            CloudStep::Tidy { pool, .. } => _ = self.garbage_collected.insert(pool.clone()),
+            CloudStep::GarbageCollect { pool, .. } => _ = self.garbage_collected.insert(pool.clone()),
             CloudStep::Delegate { group, .. } => _ = self.delegated.insert(group.clone()),
             CloudStep::Targets(step) => {
                 self.restored.note(step);

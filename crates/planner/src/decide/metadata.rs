@@ -3,7 +3,7 @@
 use super::Wait;
 use super::context::PoolContext;
 use super::evict::{DrainOptions, Scope};
-use crate::pool::{DesiredMetadata, Member, Survey};
+use crate::pool::{DesiredMetadata, Member, ObservedPool};
 use remuda_model::api::{Node, NodeEdit, Stage, Taint};
 use remuda_model::event::Event;
 use remuda_model::record::Canary;
@@ -118,7 +118,7 @@ fn mark<'a>(
 }
 
 /// Whether a pod could still land on a node that is to go, and that its pool's turn will cordon.
-fn has_open_leavers(pool: &Survey<'_>) -> bool {
+fn has_open_leavers(pool: &ObservedPool<'_>) -> bool {
     let is_open = |member: &Member<'_>| {
         member.is_alive()
             && member.stage != Some(Stage::Reopened)
@@ -130,7 +130,7 @@ fn has_open_leavers(pool: &Survey<'_>) -> bool {
 /// Whether a new node takes no pods until its DaemonSets run. The first of a generation may never get there.
 ///
 /// With no old node in service, its DaemonSets may depend on a pod, such as the cluster's DNS, that has nowhere else.
-fn is_kept_empty(pool: &Survey<'_>) -> bool {
+fn is_kept_empty(pool: &ObservedPool<'_>) -> bool {
     pool.progress().is_some_and(|progress| progress.canary == Canary::Starting)
         && pool.entry.is_some_and(|entry| !entry.is_proven())
         && pool.leaving().any(|member| member.serving)

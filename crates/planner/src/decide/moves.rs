@@ -1,6 +1,6 @@
 //! The pods that remuda has moved, until their workloads are whole again. One that takes too long is overdue.
 //!
-//! A replacement does not say which pod it replaces, so moves are counted by workload, and the oldest are taken to be
+//! A replacement does not say which pod it replaces, so moves are counted by workload, and the oldest are assumed to be
 //! the first that are made good.
 
 use std::collections::VecDeque;

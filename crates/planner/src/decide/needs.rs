@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::moves::is_replaced;
 use super::proxies::services_of;
-use crate::pool::{Member, Survey};
+use crate::pool::{Member, ObservedPool};
 use remuda_model::api::Node;
 use remuda_model::names;
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
@@ -79,7 +79,7 @@ fn needs_on_nodes(state: &ClusterState, nodes: impl Iterator<Item = NodeId>) -> 
 }
 
 /// What the pods that are to move need, and no pod has yet been ready with on the target.
-pub(super) fn untried(state: &ClusterState, pool: &Survey<'_>) -> Vec<Need> {
+pub(super) fn untried(state: &ClusterState, pool: &ObservedPool<'_>) -> Vec<Need> {
     let proven = needs_on(state, pool.staying());
     needs_on(state, pool.leaving()).into_iter().filter(|need| !proven.contains(need)).collect()
 }

@@ -3,7 +3,7 @@
 use super::context::PoolContext;
 use super::evict::DrainOptions;
 use super::{Wait, groups, scale_up, termination};
-use crate::pool::{Member, Survey};
+use crate::pool::{Member, ObservedPool};
 use remuda_model::api::Stage;
 use remuda_model::event::Event;
 use remuda_model::fleet::Size;
@@ -11,7 +11,7 @@ use remuda_model::fleet::Size;
 /// Brings the orders up to date, and takes each machine that they remove a step further.
 pub(super) fn carry_out(ctx: &mut PoolContext<'_, '_>) {
     update_orders(ctx);
-    for member in &ctx.pool.discharged {
+    for member in &ctx.pool.marked_for_scale_down {
         remove(ctx, member);
     }
 }
@@ -21,13 +21,14 @@ fn update_orders(ctx: &mut PoolContext<'_, '_>) {
     let pool = ctx.pool;
     let Some(stored) = pool.orders().filter(|orders| orders.are_open() || !pool.broken.is_empty()) else { return };
     let mut orders = stored.clone();
-    let lives = |id: &str| pool.discharged.iter().any(|member| member.is_alive() && member.machine_id() == Some(id));
+    let lives =
+        |id: &str| pool.marked_for_scale_down.iter().any(|member| member.is_alive() && member.machine_id() == Some(id));
     stored.removing.iter().filter(|id| !lives(id)).for_each(|id| orders.note_removed(id));
     orders.removing.extend(pool.broken.iter().map(|id| (*id).to_owned()));
 
     // Once each machine has a node, every listing shows it.
     let is_reached = orders.removing.is_empty()
-        && pool.discharged.is_empty()
+        && pool.marked_for_scale_down.is_empty()
         && pool.progress().is_none()
         && pool.zones.iter().all(|zone| zone.alive >= zone.want && zone.unfilled() == 0)
         && pool.members.iter().all(|member| member.node.is_some() || !member.is_alive());
@@ -90,7 +91,7 @@ pub(super) fn keep_count(ctx: &mut PoolContext<'_, '_>) {
 }
 
 /// How many machines may be launched.
-fn allowance(pool: &Survey<'_>) -> u32 {
+fn allowance(pool: &ObservedPool<'_>) -> u32 {
     let floor = match pool.goal.pool.settings.size {
         _ if pool.is_ordered() => return scale_up::headroom(pool),
         Size::Fixed(size) => size,

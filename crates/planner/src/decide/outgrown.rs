@@ -4,14 +4,14 @@
 
 use super::context::PoolContext;
 use crate::explain::is_movable;
-use crate::pool::{Survey, vacant_node};
+use crate::pool::{ObservedPool, vacant_node};
 use remuda_model::cloud::zones_in;
 use remuda_model::event::Event;
 use remuda_model::fleet::Size;
 use remuda_model::state::{ClusterState, PodEntry};
 
 /// The pods that an autoscaled pool has to hold as its change begins, with any that wait for a node.
-pub(super) fn demand(state: &ClusterState, pool: &Survey<'_>) -> Option<u32> {
+pub(super) fn demand(state: &ClusterState, pool: &ObservedPool<'_>) -> Option<u32> {
     let waiting = || state.pending_pods().filter(|entry| is_movable(state, entry)).count() as u32;
     matches!(pool.goal.pool.settings.size, Size::Range { .. }).then(|| running(state, pool) + waiting())
 }
@@ -45,7 +45,7 @@ pub(super) fn add_node(ctx: &mut PoolContext<'_, '_>, unschedulable: &[&PodEntry
     });
 }
 
-fn running(state: &ClusterState, pool: &Survey<'_>) -> u32 {
+fn running(state: &ClusterState, pool: &ObservedPool<'_>) -> u32 {
     let pods = pool.members.iter().filter_map(|member| member.node).flat_map(|(id, _)| state.pods_on(id));
     pods.filter(|entry| is_movable(state, entry)).count() as u32
 }

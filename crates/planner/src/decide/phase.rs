@@ -3,7 +3,7 @@
 use remuda_model::adoption::Adoption;
 
 use super::{Memory, Wait, delegate, wording};
-use crate::pool::{Aim, Survey, Suspension, Turn};
+use crate::pool::{Aim, ObservedPool, Suspension, Turn};
 use remuda_model::finding::Blocker;
 
 /// A pool's place in the queue for adding and removing nodes.
@@ -41,7 +41,7 @@ pub(super) enum Phase<'a> {
 }
 
 impl<'a> Phase<'a> {
-    pub fn of(pool: &Survey<'a>, slot: Slot) -> Phase<'a> {
+    pub fn of(pool: &ObservedPool<'a>, slot: Slot) -> Phase<'a> {
         if slot == Slot::Halted {
             return Phase::Halted;
         }
@@ -55,8 +55,8 @@ impl<'a> Phase<'a> {
             return Phase::Updating(update);
         }
         match slot {
-            Slot::Active if pool.is_handed_over() => Phase::Delegating,
-            _ if pool.is_handed_over() => Phase::QueuedToDelegate,
+            Slot::Active if pool.is_delegated() => Phase::Delegating,
+            _ if pool.is_delegated() => Phase::QueuedToDelegate,
             Slot::Active if pool.progress().is_none() => Phase::Starting,
             Slot::Active => Phase::Rolling,
             Slot::Queued => Phase::Queued,
@@ -65,7 +65,7 @@ impl<'a> Phase<'a> {
     }
 }
 
-fn due_adoption<'a>(pool: &Survey<'a>) -> Option<&'a Adoption> {
+fn due_adoption<'a>(pool: &ObservedPool<'a>) -> Option<&'a Adoption> {
     let adoption = pool.goal.adoption.as_deref()?;
     let is_adopted = pool.groups.iter().any(|own| own.group.id == adoption.candidate.group.id);
     (pool.launch()?.generation.name == adoption.generation.name && !is_adopted).then_some(adoption)
@@ -78,7 +78,7 @@ pub(super) struct CanaryFailure {
 }
 
 impl CanaryFailure {
-    pub fn of(pool: &Survey<'_>, memory: &Memory) -> Option<CanaryFailure> {
+    pub fn of(pool: &ObservedPool<'_>, memory: &Memory) -> Option<CanaryFailure> {
         let name = &pool.goal.pool.name;
         let entry = pool.entry?;
         let mut failed = entry.failed.iter().filter(|failure| failure.cause.is_some());
@@ -91,7 +91,7 @@ impl CanaryFailure {
 
 /// Each pool's slot. All pools that only grow go first; after them the others, `at_once` at a time, with any under way
 /// first. A canary that fails in this run halts every pool but its own way back.
-pub(super) fn assign_slots(pools: &[Survey<'_>], failures: &[Option<CanaryFailure>], at_once: u32) -> Vec<Slot> {
+pub(super) fn assign_slots(pools: &[ObservedPool<'_>], failures: &[Option<CanaryFailure>], at_once: u32) -> Vec<Slot> {
     let has_just_failed = failures.iter().flatten().any(|failure| failure.is_of_this_run);
     let mut slots = Vec::new();
     let mut queue = Vec::new();

@@ -12,7 +12,7 @@ use remuda_model::api::Node;
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::Event;
 use remuda_model::finding::Blocker;
-use remuda_model::record::{PoolRecord, Progress, Settled};
+use remuda_model::record::{PoolRecord, RolloutRecord, Settled};
 use remuda_model::state::NodeId;
 
 /// How far a pool has come.
@@ -75,7 +75,7 @@ fn suspend(ctx: &mut PoolContext<'_, '_>, suspension: Suspension, quarantined: &
 
 fn start(ctx: &mut PoolContext<'_, '_>) {
     let pool = ctx.pool;
-    let progress = Progress { pods: outgrown::demand(ctx.observed.state, pool), ..pool.opening(ctx.observed.now) };
+    let progress = RolloutRecord { pods: outgrown::demand(ctx.observed.state, pool), ..pool.opening(ctx.observed.now) };
     let generation = pool.launch().map(|launch| launch.generation.name.clone());
     ctx.write(Some(Event::PoolStarted { pool: ctx.name(), generation }), |entry| entry.rollout = Some(progress));
 }
@@ -130,7 +130,7 @@ fn settle(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
     } else {
         let recorded = entry.iter().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
         let spare = recorded.map(|generation| generation.name.clone()).collect();
-        ctx.out.cloud.push((CloudStep::Tidy { pool: name, spare }, None));
+        ctx.out.cloud.push((CloudStep::GarbageCollect { pool: name, spare }, None));
     }
     Reconciled::InProgress
 }

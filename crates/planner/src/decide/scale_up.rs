@@ -9,11 +9,11 @@ use super::context::PoolContext;
 use super::memory::Timer;
 use super::needs::{Need, needs_on};
 use super::{Wait, launch_failures};
-use crate::pool::{Survey, ZoneTally, vacant_node};
+use crate::pool::{ObservedPool, ZoneTally, vacant_node};
 use remuda_model::api::Stage;
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::Event;
-use remuda_model::record::Progress;
+use remuda_model::record::RolloutRecord;
 use remuda_model::state::PodEntry;
 
 /// Whether machines are on their way in or out, which will give pods more room, or the surge a free place.
@@ -24,7 +24,7 @@ pub(super) enum Capacity {
 }
 
 /// The rollout's record with what an autoscaler has launched since it began, unless it has all of that.
-pub(super) fn autoscaled_progress(pool: &Survey<'_>) -> Option<Progress> {
+pub(super) fn autoscaled_progress(pool: &ObservedPool<'_>) -> Option<RolloutRecord> {
     let mut progress = pool.caught_up()?;
     if pool.launch().is_some() {
         progress.live_target = pool.shares();
@@ -111,7 +111,7 @@ fn stranding_zones(ctx: &mut PoolContext<'_, '_>) -> BTreeSet<usize> {
 }
 
 /// Whether a whole pool with no surge waits only for a server, which then has to be one of its own.
-fn awaits_own_server(pool: &Survey<'_>, waits: &[Wait]) -> bool {
+fn awaits_own_server(pool: &ObservedPool<'_>, waits: &[Wait]) -> bool {
     pool.launch().is_some_and(|launch| launch.traits.takes_servers())
         && pool.goal.pool.rollout.limits(pool.size).0 == 0
         && pool.alive() >= pool.size
@@ -119,7 +119,7 @@ fn awaits_own_server(pool: &Survey<'_>, waits: &[Wait]) -> bool {
 }
 
 /// The canary. Once that has joined, also what an autoscaler has ordered, as pods are waiting for it.
-fn allowed_before_proof(pool: &Survey<'_>) -> u32 {
+fn allowed_before_proof(pool: &ObservedPool<'_>) -> u32 {
     if pool.is_ordered() && pool.has_serving_target() {
         let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
         return (pool.size + 1).saturating_sub(pool.alive() + unfilled);
@@ -156,9 +156,9 @@ pub(super) fn launch_in(ctx: &mut PoolContext<'_, '_>, zone: &ZoneTally<'_>, cou
 }
 
 /// How many more machines the pool may have. One that is terminating still counts.
-pub(super) fn headroom(pool: &Survey<'_>) -> u32 {
+pub(super) fn headroom(pool: &ObservedPool<'_>) -> u32 {
     // An autoscaler's deletion must not hold up its next launch.
-    let counted = pool.members.iter().chain(pool.discharged.iter().filter(|_| !pool.is_ordered()));
+    let counted = pool.members.iter().chain(pool.marked_for_scale_down.iter().filter(|_| !pool.is_ordered()));
     let existing = counted.filter(|member| member.machine.is_some()).count() as u32;
     pool.most_machines().saturating_sub(existing + pool.groups.iter().map(|group| group.unfilled()).sum::<u32>())
 }

@@ -8,7 +8,7 @@ use super::memory::Timer;
 use super::replacements::has_stray_volumes;
 use super::scale_up::Capacity;
 use super::{Decision, Observed, Wait};
-use crate::pool::{Member, Survey, is_dead};
+use crate::pool::{Member, ObservedPool, is_dead};
 use remuda_model::api::{Node, Stage};
 use remuda_model::cloud::{CloudStep, Machine};
 use remuda_model::event::Event;
@@ -81,7 +81,7 @@ pub(super) fn finalize<'a>(
 }
 
 /// How many Ready nodes may be terminated now. A drain's start has checked that, but nodes can fail during it.
-pub(super) fn spare_nodes(pool: &Survey<'_>) -> u32 {
+pub(super) fn spare_nodes(pool: &ObservedPool<'_>) -> u32 {
     let ready = pool.members.iter().filter(|member| member.serving || member.is_in_flight() && is_capacity(member));
     (ready.count() as u32).saturating_sub(pool.fewest_ready())
 }

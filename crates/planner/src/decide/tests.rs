@@ -7,7 +7,7 @@ use super::phase::{CanaryFailure, Phase, Slot, assign_slots};
 use super::{Decision, End, Memory, Observed, Task, Wait, decide, termination};
 use crate::fixture::{Fixture, cluster, max_unavailable, node};
 use crate::intent::{Existing, Intent, Options, adopt};
-use crate::pool::{Survey, Suspension, survey};
+use crate::pool::{ObservedPool, Suspension, observe_pools};
 use remuda_model::amount::Amount;
 use remuda_model::api::{Node, NodeEdit, Stage};
 use remuda_model::cloud::{CloudStep, Group, Inventory, LookUp, Machine, Owned};
@@ -23,7 +23,7 @@ const FLEET: &str = "shop";
 const NOW: Time = Time(100_000);
 
 /// A Fleet in the zone `a`. A step has no effect on it unless a test carries that out.
-struct Scene {
+struct DrainContext {
     intent: Intent,
     state: ClusterState,
     inventory: Inventory,
@@ -38,8 +38,8 @@ fn pool(name: &str, size: u32) -> Pool {
     pool
 }
 
-impl Scene {
-    fn new(pools: Vec<Pool>) -> Scene {
+impl DrainContext {
+    fn new(pools: Vec<Pool>) -> DrainContext {
         let mut state = cluster(&[]);
         let inventory = Inventory::default();
         let fleet = Fleet { name: FLEET.into(), pools, ..Fleet::default() };
@@ -51,18 +51,18 @@ impl Scene {
             adopt(&Registry::new(&[]), &fleet, existing, &Options::default(), |_, _| Ok::<_, ()>(found.clone()))
                 .unwrap();
         state.records.insert(FLEET.into(), record);
-        Scene { intent, state, inventory, memory: Memory::new(Time(0)) }
+        DrainContext { intent, state, inventory, memory: Memory::new(Time(0)) }
     }
 
     /// A pool of two past its canary, with the new node `a-new` in service and the old nodes `a1` and `a2`.
-    fn rolling() -> Scene {
-        let mut scene = Scene::new(vec![pool("web", 2)]);
-        scene.add_old(0, &["a1", "a2"]);
-        scene.advance();
-        scene.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
-        scene.add_new(0, &["a-new"]);
-        scene.set_stage("a-new", Stage::Serving);
-        scene
+    fn rolling() -> DrainContext {
+        let mut context = DrainContext::new(vec![pool("web", 2)]);
+        context.add_old(0, &["a1", "a2"]);
+        context.advance();
+        context.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
+        context.add_new(0, &["a-new"]);
+        context.set_stage("a-new", Stage::Serving);
+        context
     }
 
     fn add_old(&mut self, pool: usize, names: &[&str]) {
@@ -119,8 +119,8 @@ impl Scene {
         self.state.node_named(name).unwrap().1.stage_for(&self.intent.actor())
     }
 
-    fn pools(&self) -> Vec<Survey<'_>> {
-        survey(&self.intent, &self.state.records[FLEET], (&self.state, &self.inventory), (Time(0), NOW)).0
+    fn pools(&self) -> Vec<ObservedPool<'_>> {
+        observe_pools(&self.intent, &self.state.records[FLEET], (&self.state, &self.inventory), (Time(0), NOW)).0
     }
 
     fn phases(&self) -> Vec<Phase<'_>> {
@@ -162,71 +162,71 @@ impl Scene {
 
 #[test]
 fn a_pool_starts_then_rolls_and_one_with_its_nodes_only_settles() {
-    let mut scene = Scene::new(vec![pool("web", 1), pool("db", 1)]);
-    scene.add_old(0, &["a1"]);
-    scene.add_new(1, &["a2"]);
-    assert_eq!(scene.phases(), [Phase::Starting, Phase::Settling]);
-    scene.advance();
-    assert_eq!(scene.phases(), [Phase::Rolling, Phase::Settling]);
+    let mut context = DrainContext::new(vec![pool("web", 1), pool("db", 1)]);
+    context.add_old(0, &["a1"]);
+    context.add_new(1, &["a2"]);
+    assert_eq!(context.phases(), [Phase::Starting, Phase::Settling]);
+    context.advance();
+    assert_eq!(context.phases(), [Phase::Rolling, Phase::Settling]);
 }
 
 #[test]
 fn pools_that_only_grow_go_first_and_together_and_the_others_one_at_a_time() {
-    let mut scene = Scene::new(vec![pool("a", 1), pool("b", 1), pool("c", 1), pool("d", 1)]);
-    scene.add_old(0, &["a1"]);
-    scene.add_old(1, &["a2"]);
-    assert_eq!(scene.phases(), [Phase::Queued, Phase::Queued, Phase::Starting, Phase::Starting]);
-    scene.add_new(2, &["a3"]);
-    scene.add_new(3, &["a4"]);
-    assert_eq!(scene.phases()[..2], [Phase::Starting, Phase::Queued]);
-    scene.entry("b").rollout = Some(Default::default());
-    assert_eq!(scene.phases()[..2], [Phase::Queued, Phase::Rolling]);
+    let mut context = DrainContext::new(vec![pool("a", 1), pool("b", 1), pool("c", 1), pool("d", 1)]);
+    context.add_old(0, &["a1"]);
+    context.add_old(1, &["a2"]);
+    assert_eq!(context.phases(), [Phase::Queued, Phase::Queued, Phase::Starting, Phase::Starting]);
+    context.add_new(2, &["a3"]);
+    context.add_new(3, &["a4"]);
+    assert_eq!(context.phases()[..2], [Phase::Starting, Phase::Queued]);
+    context.entry("b").rollout = Some(Default::default());
+    assert_eq!(context.phases()[..2], [Phase::Queued, Phase::Rolling]);
 }
 
 #[test]
 fn a_suspended_pool_loses_its_cordons_and_no_machine() {
-    type Edit = fn(&mut Scene);
+    type Edit = fn(&mut DrainContext);
     let ways: [(Edit, Suspension); 3] = [
-        (|scene| scene.intent.goals[0].pool.paused = true, Suspension::Paused),
-        (|scene| scene.intent.goals[0].held = true, Suspension::Deferred),
-        (|scene| scene.fail("web"), Suspension::Failed),
+        (|context| context.intent.goals[0].pool.paused = true, Suspension::Paused),
+        (|context| context.intent.goals[0].held = true, Suspension::Deferred),
+        (|context| context.fail("web"), Suspension::Failed),
     ];
     for (suspend, suspension) in ways {
-        let mut scene = Scene::rolling();
-        scene.set_stage("a1", Stage::Draining);
-        suspend(&mut scene);
-        assert_eq!(scene.phases(), [Phase::Suspended(suspension)]);
-        assert!(scene.advance().cloud.is_empty());
-        assert_eq!(scene.stage("a1"), None);
+        let mut context = DrainContext::rolling();
+        context.set_stage("a1", Stage::Draining);
+        suspend(&mut context);
+        assert_eq!(context.phases(), [Phase::Suspended(suspension)]);
+        assert!(context.advance().cloud.is_empty());
+        assert_eq!(context.stage("a1"), None);
     }
 }
 
 #[test]
 fn a_canary_that_fails_in_this_run_halts_the_other_pools_and_an_earlier_one_does_not() {
-    let mut scene = Scene::new(vec![pool("web", 1), pool("db", 1)]);
-    scene.fail("web");
-    assert_eq!(scene.phases(), [Phase::Suspended(Suspension::Failed), Phase::Starting]);
-    scene.memory.failed = BTreeSet::from(["web".to_owned()]);
-    assert_eq!(scene.phases(), [Phase::Suspended(Suspension::Failed), Phase::Halted]);
-    assert!(matches!(scene.advance().end, Some(End::Blocked(_))));
+    let mut context = DrainContext::new(vec![pool("web", 1), pool("db", 1)]);
+    context.fail("web");
+    assert_eq!(context.phases(), [Phase::Suspended(Suspension::Failed), Phase::Starting]);
+    context.memory.failed = BTreeSet::from(["web".to_owned()]);
+    assert_eq!(context.phases(), [Phase::Suspended(Suspension::Failed), Phase::Halted]);
+    assert!(matches!(context.advance().end, Some(End::Blocked(_))));
 }
 
 #[test]
 fn a_new_generation_gets_one_machine_until_its_canary_has_passed() {
-    let mut scene = Scene::new(vec![pool("web", 3)]);
-    scene.advance();
-    assert!(matches!(scene.advance().cloud[..], [(CloudStep::Grow { from: 0, to: 1, .. }, _)]));
-    scene.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
-    assert!(matches!(scene.advance().cloud[..], [(CloudStep::Grow { from: 0, to: 3, .. }, _)]));
+    let mut context = DrainContext::new(vec![pool("web", 3)]);
+    context.advance();
+    assert!(matches!(context.advance().cloud[..], [(CloudStep::Grow { from: 0, to: 1, .. }, _)]));
+    context.entry("web").rollout.as_mut().unwrap().canary = Canary::Passed;
+    assert!(matches!(context.advance().cloud[..], [(CloudStep::Grow { from: 0, to: 3, .. }, _)]));
 }
 
 #[test]
 fn every_old_node_is_cordoned_before_a_drain_starts_and_the_floor_limits_the_drains() {
-    let mut scene = Scene::rolling();
-    scene.advance();
-    assert_eq!([scene.stage("a1"), scene.stage("a2")], [Some(Stage::Waiting); 2]);
-    scene.advance();
-    assert_eq!([scene.stage("a1"), scene.stage("a2")], [Some(Stage::Draining), Some(Stage::Waiting)]);
+    let mut context = DrainContext::rolling();
+    context.advance();
+    assert_eq!([context.stage("a1"), context.stage("a2")], [Some(Stage::Waiting); 2]);
+    context.advance();
+    assert_eq!([context.stage("a1"), context.stage("a2")], [Some(Stage::Draining), Some(Stage::Waiting)]);
 }
 
 #[test]
@@ -239,91 +239,91 @@ fn a_cordon_that_someone_lifts_is_set_again_unless_remuda_lifted_it() {
     assert_eq!(termination::due_cordon(Some(Stage::Reopened), &open), None);
 }
 
-/// [`Scene::rolling`], with `a1` draining.
-fn draining() -> Scene {
-    let mut scene = Scene::rolling();
-    scene.set_stage("a1", Stage::Draining);
-    scene.set_stage("a2", Stage::Waiting);
-    scene
+/// [`DrainContext::rolling`], with `a1` draining.
+fn draining() -> DrainContext {
+    let mut context = DrainContext::rolling();
+    context.set_stage("a1", Stage::Draining);
+    context.set_stage("a2", Stage::Waiting);
+    context
 }
 
 #[test]
 fn a_machine_goes_only_after_its_pod_is_ready_elsewhere_and_its_volumes_are_detached() {
-    let mut scene = draining();
-    scene.state.deploy("web", &["a1"], |_| ());
-    scene.state.edit_node("a1", |node| node.volumes_attached.push("disk".into()));
-    let node = scene.state.id("a1");
-    assert_eq!(scene.advance().cluster.len(), 1, "it leaves its load balancers first");
-    assert_eq!(scene.advance().evicted(&scene.state).count(), 1);
+    let mut context = draining();
+    context.state.deploy("web", &["a1"], |_| ());
+    context.state.edit_node("a1", |node| node.volumes_attached.push("disk".into()));
+    let node = context.state.id("a1");
+    assert_eq!(context.advance().cluster.len(), 1, "it leaves its load balancers first");
+    assert_eq!(context.advance().evicted(&context.state).count(), 1);
 
-    let mut pod = scene.state.remove_pod(scene.state.named("web-0").id).unwrap().pod;
-    assert_eq!(scene.advance().waits, [Wait::Volumes { node }]);
-    scene.state.edit_node("a1", |node| node.volumes_attached.clear());
-    assert!(matches!(scene.advance().waits[..], [Wait::Replacement { .. }]));
+    let mut pod = context.state.remove_pod(context.state.named("web-0").id).unwrap().pod;
+    assert_eq!(context.advance().waits, [Wait::Volumes { node }]);
+    context.state.edit_node("a1", |node| node.volumes_attached.clear());
+    assert!(matches!(context.advance().waits[..], [Wait::Replacement { .. }]));
 
     pod.node = Some("a-new".into());
-    scene.state.put_pod(pod);
-    assert_eq!(scene.advance().removed().count(), 0);
-    assert_eq!(scene.stage("a1"), Some(Stage::Removing));
-    assert_eq!(Vec::from_iter(scene.advance().removed()), [&scene.inventory.machines[0].id]);
+    context.state.put_pod(pod);
+    assert_eq!(context.advance().removed().count(), 0);
+    assert_eq!(context.stage("a1"), Some(Stage::Removing));
+    assert_eq!(Vec::from_iter(context.advance().removed()), [&context.inventory.machines[0].id]);
 }
 
 #[test]
 fn a_node_that_gets_a_pod_after_its_drain_drains_again() {
-    let mut scene = draining();
-    scene.set_stage("a1", Stage::Removing);
-    scene.state.deploy("late", &["a1"], |_| ());
-    assert_eq!(scene.advance().removed().count(), 0);
-    assert_eq!(scene.stage("a1"), Some(Stage::Draining));
+    let mut context = draining();
+    context.set_stage("a1", Stage::Removing);
+    context.state.deploy("late", &["a1"], |_| ());
+    assert_eq!(context.advance().removed().count(), 0);
+    assert_eq!(context.stage("a1"), Some(Stage::Draining));
 }
 
 #[test]
 fn a_drained_node_stays_while_its_pool_has_too_few_ready() {
-    let mut scene = draining();
-    scene.inventory.machines[1].terminating = true;
-    let decision = scene.advance_past_edits();
+    let mut context = draining();
+    context.inventory.machines[1].terminating = true;
+    let decision = context.advance_past_edits();
     assert_eq!(decision.removed().count(), 0);
     assert!(decision.waits.iter().any(|wait| matches!(wait, Wait::TooFewReady { ready: 1, needed: 2, .. })));
 }
 
 #[test]
 fn one_decision_spends_a_pdb_once() {
-    let mut scene = draining();
-    scene.state.deploy("web", &["a1", "a1", "a2"], |_| ());
-    scene.state.protect("web", max_unavailable("1"), |_| ());
-    let decision = scene.advance_past_edits();
-    assert_eq!(decision.evicted(&scene.state).count(), 1);
+    let mut context = draining();
+    context.state.deploy("web", &["a1", "a1", "a2"], |_| ());
+    context.state.protect("web", max_unavailable("1"), |_| ());
+    let decision = context.advance_past_edits();
+    assert_eq!(decision.evicted(&context.state).count(), 1);
     assert!(matches!(decision.waits[..], [Wait::Budget { .. }]));
 }
 
 #[test]
 fn a_pod_that_fits_on_no_new_node_stays_and_gets_an_old_one_uncordoned() {
-    let mut scene = draining();
-    scene.state.fill("other", &["a-new"], 3000);
-    scene.state.fill("web", &["a1"], 3000);
-    let decision = scene.advance();
-    assert_eq!(decision.waits, [Wait::Room { pod: scene.state.named("web-0").id }]);
-    assert_eq!(scene.stage("a2"), Some(Stage::Reopened));
+    let mut context = draining();
+    context.state.fill("other", &["a-new"], 3000);
+    context.state.fill("web", &["a1"], 3000);
+    let decision = context.advance();
+    assert_eq!(decision.waits, [Wait::Room { pod: context.state.named("web-0").id }]);
+    assert_eq!(context.stage("a2"), Some(Stage::Reopened));
 }
 
 #[test]
 fn a_terminations_deadline_counts_from_when_it_was_first_seen() {
-    let mut scene = draining();
-    scene.inventory.machines[0].terminating = true;
-    let first = scene.decide_at(NOW).deadline;
+    let mut context = draining();
+    context.inventory.machines[0].terminating = true;
+    let first = context.decide_at(NOW).deadline;
     assert!(first > Some(NOW));
-    assert_eq!(scene.decide_at(NOW + Duration::from_secs(60)).deadline, first);
+    assert_eq!(context.decide_at(NOW + Duration::from_secs(60)).deadline, first);
 }
 
 #[test]
 fn a_change_ends_with_its_groups_then_what_they_leave_then_the_record() {
-    let mut scene = Scene::new(vec![pool("web", 1)]);
-    scene.add_new(0, &["a1"]);
-    scene.add_old(0, &[]);
-    assert!(matches!(scene.advance().cloud[..], [(CloudStep::DeleteGroup { .. }, _)]));
-    scene.inventory.groups.pop();
-    assert!(matches!(scene.advance().cloud[..], [(CloudStep::Tidy { .. }, _)]));
-    assert_eq!(scene.advance().end, None);
-    assert!(scene.entry("web").settled.is_some());
-    assert_eq!(scene.advance().end, Some(End::Done));
+    let mut context = DrainContext::new(vec![pool("web", 1)]);
+    context.add_new(0, &["a1"]);
+    context.add_old(0, &[]);
+    assert!(matches!(context.advance().cloud[..], [(CloudStep::DeleteGroup { .. }, _)]));
+    context.inventory.groups.pop();
+    assert!(matches!(context.advance().cloud[..], [(CloudStep::GarbageCollect { .. }, _)]));
+    assert_eq!(context.advance().end, None);
+    assert!(context.entry("web").settled.is_some());
+    assert_eq!(context.advance().end, Some(End::Done));
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::moves::Moves;
 use super::{Decision, Observed};
 use crate::explain::Hold;
-use crate::pool::Survey;
+use crate::pool::ObservedPool;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::state::{Class, ClusterState, NodeId, PodId, WorkloadId};
@@ -105,7 +105,7 @@ pub enum Wait {
         deadline: Time,
     },
     /// The backend's own update of a group is running.
-    Handover {
+    BackendUpdate {
         group: String,
         deadline: Time,
     },
@@ -142,7 +142,7 @@ impl Wait {
         Wait::Unaccepted(Box::new(blocker))
     }
 
-    pub(super) fn too_few_ready(pool: &Survey<'_>) -> Wait {
+    pub(super) fn too_few_ready(pool: &ObservedPool<'_>) -> Wait {
         Wait::TooFewReady { pool: pool.goal.pool.name.clone(), ready: pool.serving(), needed: pool.fewest_ready() }
     }
 
@@ -157,7 +157,7 @@ impl Wait {
             | Wait::Join { deadline, .. }
             | Wait::Termination { deadline, .. }
             | Wait::Group { deadline, .. }
-            | Wait::Handover { deadline, .. }
+            | Wait::BackendUpdate { deadline, .. }
             | Wait::Paused { deadline } => Expiry::Deadline(*deadline),
             _ => Expiry::WhileOthersMove,
         }

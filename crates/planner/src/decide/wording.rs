@@ -22,9 +22,9 @@ impl Wait {
         let name = |pod: &PodId| state.pod(*pod).map(|entry| entry.pod.full_name()).unwrap_or_default();
         match self {
             Wait::Budget { pod, verdict: Verdict::Wait(id) | Verdict::Broken(id) } => {
-                format!("budget {} to let {} go", state.budget(*id).budget.full_name(), name(pod))
+                format!("PDB {} to let {} go", state.budget(*id).budget.full_name(), name(pod))
             }
-            Wait::Budget { pod, .. } => format!("{} to be under one budget only", name(pod)),
+            Wait::Budget { pod, .. } => format!("{} to be under one PDB only", name(pod)),
             Wait::Pace { pod } => format!("the other replicas of {} to be ready", name(pod)),
             Wait::Forbidden { pod } => format!("{}, which may not be evicted, to go", name(pod)),
             Wait::Room { pod } => format!("room for {}", name(pod)),
@@ -66,7 +66,7 @@ impl Wait {
             Wait::Join { machine, .. } => format!("{machine} to join and run its DaemonSets"),
             Wait::Termination { machine, .. } => format!("{machine} to terminate"),
             Wait::Group { group, doing, .. } => format!("group {group}, which is {doing}"),
-            Wait::Handover { group, .. } => format!("the update of group {group} to finish"),
+            Wait::BackendUpdate { group, .. } => format!("the update of group {group} to finish"),
             Wait::MachineMissing { node } => format!("the machine of {} to be found", node_name(state, *node)),
             Wait::TooFewReady { pool, .. } => format!("more ready nodes in pool {pool}"),
             Wait::Soak { pool, .. } => format!("the canary of pool {pool} to soak"),
@@ -133,7 +133,7 @@ impl Wait {
                 None,
                 format!("servers for pool {pool}"),
                 format!("Pool {pool} got no server: {}", error.as_deref().unwrap_or("the backend gave no reason.")),
-                "remuda status".to_owned() + &comment("add or mend a server, then apply again"),
+                "remuda status".to_owned() + &comment("add or fix a server, then apply again"),
             )),
             Wait::Join { machine, .. } | Wait::Termination { machine, .. }
                 if let Some(step) = observed.inventory.server(machine).and_then(|server| server.step.as_ref()) =>
@@ -180,7 +180,7 @@ impl Wait {
                 format!("pool {pool}"),
                 format!("Pool {pool} has {ready} ready nodes in service and must keep {needed}, so no more can go."),
                 format!("kubectl get nodes -l {}", quote(&format!("remuda.dev/pool={pool}")))
-                    + &comment("mend or terminate those that are not Ready"),
+                    + &comment("fix or terminate those that are not Ready"),
             )),
             Wait::Paused { .. } => Some(general(
                 BlockReason::Paused,
@@ -194,7 +194,7 @@ impl Wait {
             | Wait::LoadBalancer { .. }
             | Wait::Soak { .. }
             | Wait::Group { .. }
-            | Wait::Handover { .. } => None,
+            | Wait::BackendUpdate { .. } => None,
         };
         specific.unwrap_or_else(|| {
             let phrase = self.phrase(state);
@@ -220,7 +220,7 @@ impl Wait {
             Wait::Pace { .. } => {
                 let workload = state.workload_of(entry.class)?;
                 let message = format!(
-                    "{owner} has {} of {} pods ready and no budget, so remuda will not take {name} down as well.",
+                    "{owner} has {} of {} pods ready and no PDB, so remuda will not take {name} down as well.",
                     workload.healthy,
                     observed.memory.moves.scale(state, state.class(entry.class).workload?)
                 );

@@ -55,7 +55,7 @@ fn marked(state: &ClusterState, node: &Node) -> Option<Warning> {
     let changes = [
         (marks.cordoned, "cordoned"),
         (marks.left_load_balancers.is_some(), "out of its load balancers"),
-        (marks.shielded, "kept from scale-down"),
+        (marks.scale_down_protected, "kept from scale-down"),
     ];
     let changes = Vec::from_iter(changes.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what));
     let what = if changes.is_empty() { "marked".to_owned() } else { changes.join(" and ") };

@@ -149,7 +149,7 @@ pub fn assume_budgets_yield(state: &mut ClusterState, nodes: &[NodeId], policy: 
         let is_exhausted = |it: &Blocker| it.reason == BlockReason::BudgetExhausted;
         let found = leaving.filter_map(|pod| standing_refusal(state, pod, policy)).find(is_exhausted);
         if let Some(refusal) = found {
-            let message = format!("{} The budget still holds, so a run waits for it.", refusal.message);
+            let message = format!("{} The PDB still holds, so a run waits for it.", refusal.message);
             warnings.push(Blocker { message, ..refusal }.accepted());
             let budget = state.budget(id).budget.clone();
             state.remove_budget(&budget.namespace, &budget.name);

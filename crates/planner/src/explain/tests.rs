@@ -29,7 +29,7 @@ fn a_lone_replica_is_told_to_get_a_second_unless_it_may_surge() {
     );
     assert_eq!(
         blocker.fix,
-        "kubectl -n shop scale deployment web --replicas=2  # or wait for the budget with --accept budget-exhausted=shop/web"
+        "kubectl -n shop scale deployment web --replicas=2  # or wait for the PDB with --accept budget-exhausted=shop/web"
     );
     let surging = DrainPolicy { surge_lone_replicas: true, ..DrainPolicy::default() };
     assert_eq!((standing(&state, &surging), warned(&state, &surging)), (vec![], vec![]));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::pool::{Origin, Survey};
+use crate::pool::{ObservedPool, Origin};
 use remuda_model::cloud::{Launch, NO_ZONE};
 use remuda_model::fleet::{Settings, Size};
 use remuda_model::generation::{Fields, Generation, flatten};
@@ -17,7 +17,7 @@ use remuda_provider::Registry;
 /// `stored` is the pool's record before this plan.
 pub(super) fn of_pool(
     providers: &Registry,
-    pool: &Survey<'_>,
+    pool: &ObservedPool<'_>,
     launch: &Launch,
     stored: Option<&PoolRecord>,
 ) -> Vec<Change> {
@@ -99,8 +99,7 @@ pub(super) fn of_pool(
     let unfilled: u32 = pool.groups.iter().map(|group| group.unfilled()).sum();
     let count = pool.progress().map_or(pool.alive() + unfilled, |it| it.start_count);
     let field = if matches!(launch.settings.size, Size::Fixed(_)) { "size" } else { "size.desired" };
-    let by_autoscaler =
-        launch.is_autoscaled() && pool.progress().is_some() || pool.is_handed_over() || pool.is_ordered();
+    let by_autoscaler = launch.is_autoscaled() && pool.progress().is_some() || pool.is_delegated() || pool.is_ordered();
     if count != pool.size && !by_autoscaler && changes.iter().all(|it| it.field != field) {
         changes.push(change(field, json!(count), json!(pool.size), false));
     }
@@ -108,22 +107,26 @@ pub(super) fn of_pool(
 }
 
 /// Whether the pool has yet to be created.
-pub(super) fn is_first(pool: &Survey<'_>, stored: Option<&PoolRecord>) -> bool {
+pub(super) fn is_first(pool: &ObservedPool<'_>, stored: Option<&PoolRecord>) -> bool {
     let has_settled = stored.is_some_and(|entry| entry.settled.is_some());
     !has_settled && pool.goal.adoption.is_none() && (stored.is_some() || pool.groups.is_empty())
 }
 
 /// Where the machines and nodes differ from the settings, as sentences.
-pub(super) fn drift(pool: &Survey<'_>, launch: &Launch) -> Vec<String> {
-    let (outfit, stamp) = (pool.desired_metadata(), launch.stamp());
+pub(super) fn drift(pool: &ObservedPool<'_>, launch: &Launch) -> Vec<String> {
+    let (desired_metadata, stamp) = (pool.desired_metadata(), launch.stamp());
     let nodes = pool.staying().filter_map(|member| member.node);
-    let undressed = nodes.filter(|(_, node)| outfit.as_ref().is_some_and(|it| it.edits_for(node).is_some())).count();
+    let out_of_sync =
+        nodes.filter(|(_, node)| desired_metadata.as_ref().is_some_and(|it| it.edits_for(node).is_some())).count();
     let unstamped = pool.zones.iter().filter_map(|zone| zone.group).filter(|it| it.owned.stamp != stamp).count();
     let unused = pool.groups.iter().filter(|group| !pool.is_target(group)).count();
     let overfull = pool.zones.iter().any(|zone| zone.kept > zone.want) && !pool.is_ordered();
     let facts = [
         (pool.progress().is_some(), "An earlier run did not finish. This one goes on from there.".to_owned()),
-        (undressed > 0, format!("The pool's labels and taints will be put back on {}.", counted(undressed, "node"))),
+        (
+            out_of_sync > 0,
+            format!("The pool's labels and taints will be put back on {}.", counted(out_of_sync, "node")),
+        ),
         (unstamped > 0, format!("The pool's settings will be put back on {}.", counted(unstamped, "group"))),
         (unused > 0, format!("{} of an earlier generation or zone will be deleted.", counted(unused, "group"))),
         (overfull, "Launches beyond the pool's size will be cancelled.".to_owned()),
@@ -133,7 +136,7 @@ pub(super) fn drift(pool: &Survey<'_>, launch: &Launch) -> Vec<String> {
 }
 
 /// What the pool's upkeep has come across, as sentences.
-pub(super) fn upkeep(pool: &Survey<'_>) -> Vec<String> {
+pub(super) fn upkeep(pool: &ObservedPool<'_>) -> Vec<String> {
     let (broken, aged) = (pool.broken.len(), pool.leaving().filter(|member| member.is_aged).count());
     let facts = [
         (broken > 0, format!("`upkeep.repair` replaces {} that stayed unready.", counted(broken, "node"))),

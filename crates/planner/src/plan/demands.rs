@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{groups, kubelets, takeover};
-use crate::pool::{Survey, Turn, expected_node};
+use crate::pool::{ObservedPool, Turn, expected_node};
 use remuda_model::api::{Effect, Taint};
 use remuda_model::cloud::{Launch, zones_in};
 use remuda_model::names;
@@ -18,16 +18,16 @@ use remuda_provider::Registry;
 const LINUX_NODES_ADVISED: usize = 2;
 
 /// A demand for each pool that has a target, in the order in which they act.
-pub fn demands(pools: &[Survey<'_>]) -> Vec<Demand> {
-    let mut pools: Vec<&Survey<'_>> = pools.iter().collect();
+pub fn demands(pools: &[ObservedPool<'_>]) -> Vec<Demand> {
+    let mut pools: Vec<&ObservedPool<'_>> = pools.iter().collect();
     pools.sort_by_key(|pool| pool.turn().unwrap_or(Turn::Grow));
     pools.into_iter().filter_map(demand).collect()
 }
 
-fn demand(pool: &Survey<'_>) -> Option<Demand> {
+fn demand(pool: &ObservedPool<'_>) -> Option<Demand> {
     let (launch, launches) = (Arc::clone(pool.launch()?), pool.deficit());
     let lasting_extra = pool.size.saturating_sub(pool.alive()).min(launches);
-    if pool.is_handed_over() {
+    if pool.is_delegated() {
         let widest = launch.spans.iter().map(|span| zones_in(span).count()).max().unwrap_or(0);
         let peak_extra = launch.abilities.delegated_surge_per_zone * widest as u32;
         return Some(Demand { launch, new_groups: 0, launches, peak_extra, lasting_extra });
@@ -40,14 +40,14 @@ fn demand(pool: &Survey<'_>) -> Option<Demand> {
 /// What the cluster itself lacks for the machines that will be launched.
 pub fn of_cluster(
     providers: &Registry,
-    pools: &[Survey<'_>],
+    pools: &[ObservedPool<'_>],
     state: &ClusterState,
     control_plane: Option<&str>,
 ) -> Vec<Prerequisite> {
     let launching = pools.iter().filter(|pool| pool.deficit() > 0);
     let mut found = Vec::from_iter(pools.iter().filter_map(|pool| kubelets::obstacle(pool, state)));
     found.extend(pools.iter().flat_map(|pool| takeover::obstacles(providers, pool)));
-    for launch in launching.filter_map(Survey::launch) {
+    for launch in launching.filter_map(ObservedPool::launch) {
         let (spec, pool) = (&launch.generation.spec, Some(launch.pool.clone()));
         if let Some((kubelet, control_plane)) = spec.kubernetes_version.as_deref().zip(control_plane) {
             let gap = match skew(kubelet, control_plane) {
@@ -104,12 +104,13 @@ fn linux_pods_may_land(launch: &Launch, state: &ClusterState) -> Option<Prerequi
 }
 
 /// CoreDNS does not run on Windows.
-fn linux_for_dns(pools: &[Survey<'_>], state: &ClusterState) -> Option<Prerequisite> {
+fn linux_for_dns(pools: &[ObservedPool<'_>], state: &ClusterState) -> Option<Prerequisite> {
     let admits_dns = |taints: &[Taint]| {
         let is_tolerated = |key: &str| key == "CriticalAddonsOnly" || key.starts_with("node-role.kubernetes.io/");
         taints.iter().all(|it| it.effect == Effect::PreferNoSchedule || is_tolerated(&it.key))
     };
-    let changing: Vec<&Survey<'_>> = pools.iter().filter(|it| it.launch().is_some() || it.turn().is_some()).collect();
+    let changing: Vec<&ObservedPool<'_>> =
+        pools.iter().filter(|it| it.launch().is_some() || it.turn().is_some()).collect();
     let mut in_pools = vec![false; state.node_slots()];
     for (id, _) in changing.iter().flat_map(|pool| &pool.members).filter_map(|member| member.node) {
         in_pools[id.index()] = true;

@@ -1,12 +1,12 @@
 //! The groups that a plan creates, adopts, shrinks and deletes.
 
-use crate::pool::{Aim, Survey};
+use crate::pool::{Aim, ObservedPool};
 use remuda_model::cloud::{NO_ZONE, zones_in};
 use remuda_model::report::{GroupAction, GroupPlan};
 use remuda_provider::Registry;
 
-pub(super) fn of_pool(providers: &Registry, pool: &Survey<'_>) -> Vec<GroupPlan> {
-    if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) || pool.is_handed_over() {
+pub(super) fn of_pool(providers: &Registry, pool: &ObservedPool<'_>) -> Vec<GroupPlan> {
+    if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) || pool.is_delegated() {
         return Vec::new();
     }
     let group = |action, name: Option<&String>, generation: Option<&String>, span: &str| GroupPlan {
@@ -48,7 +48,7 @@ pub(super) fn of_pool(providers: &Registry, pool: &Survey<'_>) -> Vec<GroupPlan>
 }
 
 /// The spans in which the target lacks a group that it needs.
-pub(super) fn new_spans<'a>(pool: &Survey<'a>) -> impl Iterator<Item = &'a str> {
+pub(super) fn new_spans<'a>(pool: &ObservedPool<'a>) -> impl Iterator<Item = &'a str> {
     let launch = pool.launch().filter(|launch| !launch.abilities.groupless);
     let is_needed = move |want: u32| launch.is_some_and(|launch| want > 0 || launch.is_autoscaled());
     pool.zones.iter().filter(move |it| it.listed && it.group.is_none() && is_needed(it.want)).map(|it| it.name)

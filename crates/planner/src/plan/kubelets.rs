@@ -3,7 +3,7 @@
 //! An image that is not looked up by version brings its kubelet with it, and only a node shows which.
 
 use crate::intent::Goal;
-use crate::pool::{Origin, Survey};
+use crate::pool::{ObservedPool, Origin};
 use remuda_model::api::Node;
 use remuda_model::cloud::{Launch, Owned};
 use remuda_model::fleet::{ImageSource, Pool};
@@ -32,7 +32,7 @@ pub fn wrong_kubelet(goal: &Goal, launch: &Launch, node: &Node) -> Option<String
 }
 
 /// Refuses a version that the nodes which already run the target's image show to be untrue.
-pub(super) fn obstacle(pool: &Survey<'_>, state: &ClusterState) -> Option<Prerequisite> {
+pub(super) fn obstacle(pool: &ObservedPool<'_>, state: &ClusterState) -> Option<Prerequisite> {
     let (launch, wanted) = (pool.launch()?, pool.goal.pool.machine.kubernetes_version.as_deref()?);
     let target = &launch.generation;
     // A snapshot does not show which image a launch template names.

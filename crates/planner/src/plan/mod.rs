@@ -12,10 +12,10 @@ pub use kubelets::{lagging_kubelet, wrong_kubelet};
 use serde_json::json;
 
 use crate::intent::{Intent, Listing};
-use crate::pool::{Aim, Origin, Survey, survey};
+use crate::pool::{Aim, ObservedPool, Origin, observe_pools};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Size;
-use remuda_model::generation::digest;
+use remuda_model::generation::{Generation, digest};
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::record::Record;
 use remuda_model::report::{Action, PoolPlan};
@@ -32,27 +32,28 @@ pub fn describe(
     inventory: &Inventory,
     now: Time,
 ) -> Vec<PoolPlan> {
-    let (pools, _) = survey(intent, record, (state, inventory), (now, now));
+    let (pools, _) = observe_pools(intent, record, (state, inventory), (now, now));
     pools.iter().map(|pool| describe_pool(providers, pool, intent, state)).collect()
 }
 
-/// Notes what `apply` will mend with the pools that need it. That is a change, even where there is no other.
+/// Notes what `apply` will fix with the pools that need it. That is a change, even where there is no other.
 /// What only informs becomes a note.
-pub fn add_mends(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
+pub fn add_fixes(pools: &mut [PoolPlan], prerequisites: &[Prerequisite]) {
     for pool in pools.iter_mut() {
         let notes = prerequisites.iter().filter(|it| it.remedy == Remedy::Informs);
         pool.notes.extend(notes.filter(|it| it.pool.as_ref() == Some(&pool.name)).map(|it| it.message.clone()));
     }
-    for mend in prerequisites.iter().filter(|it| it.remedy == Remedy::Mends) {
-        let rank = |pool: &&mut PoolPlan| (Some(&pool.name) != mend.pool.as_ref(), pool.action == Action::None);
+    for prerequisite_fix in prerequisites.iter().filter(|it| it.remedy == Remedy::Fixes) {
+        let rank =
+            |pool: &&mut PoolPlan| (Some(&pool.name) != prerequisite_fix.pool.as_ref(), pool.action == Action::None);
         if let Some(pool) = pools.iter_mut().min_by_key(rank) {
-            pool.mends.push(format!("{}. {}", mend.subject, mend.message));
+            pool.fixes.push(format!("{}. {}", prerequisite_fix.subject, prerequisite_fix.message));
             pool.action = if pool.action == Action::None { Action::Update } else { pool.action };
         }
     }
 }
 
-fn describe_pool(providers: &Registry, pool: &Survey<'_>, intent: &Intent, state: &ClusterState) -> PoolPlan {
+fn describe_pool(providers: &Registry, pool: &ObservedPool<'_>, intent: &Intent, state: &ClusterState) -> PoolPlan {
     let goal = pool.goal;
     let stored = state.records.get(&intent.fleet).and_then(|record| record.pools.get(&goal.pool.name));
     let target = pool.entry.and_then(|entry| entry.current.as_ref());
@@ -61,6 +62,7 @@ fn describe_pool(providers: &Registry, pool: &Survey<'_>, intent: &Intent, state
         name: goal.pool.name.clone(),
         backend: backend.unwrap_or(&goal.pool.machine.backend).clone(),
         generation: target.filter(|_| goal.listing != Listing::Pruned).map(|it| it.name.clone()),
+        generation_description: target.map(Generation::description).unwrap_or_default(),
         launches: pool.deficit(),
         removes: pool.leaving().map(|member| member.name().to_owned()).collect(),
         groups: groups::of_pool(providers, pool),
@@ -110,7 +112,7 @@ pub fn digest_of(fleet: &str, pools: &[PoolPlan]) -> String {
     let parts: Vec<_> = changing
         .map(|pool| {
             let changes: Vec<_> = pool.changes.iter().map(|it| json!([it.field, it.from, it.to])).collect();
-            json!([pool.name, pool.action, pool.generation, changes, pool.launches, pool.removes, pool.mends])
+            json!([pool.name, pool.action, pool.generation, changes, pool.launches, pool.removes, pool.fixes])
         })
         .collect();
     let erased = pools.iter().flat_map(|pool| &pool.erases).map(|server| format!(" {server}"));

@@ -1,6 +1,6 @@
 //! A pool or a Fleet under a new name is another one, and inherits nothing from the pool that is pruned.
 
-use crate::pool::{Aim, Survey};
+use crate::pool::{Aim, ObservedPool};
 use remuda_model::accept;
 use remuda_model::adoption::Predecessor;
 use remuda_model::cloud::NO_ZONE;
@@ -9,12 +9,12 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
 
 /// Whether a pool is pruned as its work passes on: to a pool that is new or names its group, or to another Fleet's namesake.
-pub fn seems_renamed(pool: &Survey<'_>, all: &[Survey<'_>], fleet: &str, state: &ClusterState) -> bool {
+pub fn seems_renamed(pool: &ObservedPool<'_>, all: &[ObservedPool<'_>], fleet: &str, state: &ClusterState) -> bool {
     if !matches!(pool.aim, Aim::Delete) {
         return false;
     }
     let is_its_group = |name: &String| pool.groups.iter().any(|own| own.group.id.rsplit('/').next() == Some(name));
-    let follows = |other: &Survey<'_>| {
+    let follows = |other: &ObservedPool<'_>| {
         other.launch().is_some()
             && (other.entry.is_none_or(|it| it.settled.is_none()) || other.goal.pool.adopts.iter().any(is_its_group))
     };
@@ -23,7 +23,7 @@ pub fn seems_renamed(pool: &Survey<'_>, all: &[Survey<'_>], fleet: &str, state: 
 }
 
 /// Its groups in a cloud.
-pub fn groups_of(pool: &Survey<'_>) -> Vec<Predecessor> {
+pub fn groups_of(pool: &ObservedPool<'_>) -> Vec<Predecessor> {
     let in_a_cloud = pool.groups.iter().filter(|own| own.owned.zone != NO_ZONE);
     let groups = in_a_cloud.map(|own| Predecessor {
         group: own.group.id.clone(),
@@ -34,7 +34,7 @@ pub fn groups_of(pool: &Survey<'_>) -> Vec<Predecessor> {
 }
 
 /// The finding for a renamed pool whose groups have these settings beyond its fields, if they have any.
-pub fn loss(pool: &Survey<'_>, unstated: &[String]) -> Option<Prerequisite> {
+pub fn loss(pool: &ObservedPool<'_>, unstated: &[String]) -> Option<Prerequisite> {
     let (name, accept) = (&pool.goal.pool.name, &pool.goal.pool.rollout.drain.accept);
     let is_accepted = accept.cover(BlockReason::SettingsLost, || [name]);
     (!unstated.is_empty()).then(|| Prerequisite {

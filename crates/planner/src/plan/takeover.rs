@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::pool::{Origin, Survey};
+use crate::pool::{ObservedPool, Origin};
 use remuda_model::adoption::Predecessor;
 use remuda_model::api::has_all;
 use remuda_model::cloud::{ForeignSetting, Launch};
@@ -12,7 +12,12 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
 use remuda_provider::Registry;
 
-pub(super) fn notes(providers: &Registry, pool: &Survey<'_>, launch: &Launch, state: &ClusterState) -> Vec<String> {
+pub(super) fn notes(
+    providers: &Registry,
+    pool: &ObservedPool<'_>,
+    launch: &Launch,
+    state: &ClusterState,
+) -> Vec<String> {
     let Some(replaces) = &pool.goal.pool.replaces else { return Vec::new() };
     let foreign: Vec<_> = pool.leaving().filter(|member| member.origin == Origin::Foreign).collect();
     let mut notes = Vec::new();
@@ -61,7 +66,7 @@ pub(super) fn notes(providers: &Registry, pool: &Survey<'_>, launch: &Launch, st
 }
 
 /// What stops a take-over, whatever the backend finds.
-pub(super) fn obstacles(providers: &Registry, pool: &Survey<'_>) -> Vec<Prerequisite> {
+pub(super) fn obstacles(providers: &Registry, pool: &ObservedPool<'_>) -> Vec<Prerequisite> {
     let Some(launch) = pool.launch() else { return Vec::new() };
     let stranded = pool.goal.pool.adopts.iter().filter(|_| pool.goal.strands_group).map(|name| Prerequisite {
         remedy: Remedy::Refuses,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Member, Origin, Survey};
+use super::{Member, ObservedPool, Origin};
 use remuda_model::fleet::Size;
-use remuda_model::record::Progress;
+use remuda_model::record::RolloutRecord;
 use remuda_model::time::Time;
 
 /// A machine launched this long before a change began may have been missing from the listing that it began with.
@@ -18,16 +18,20 @@ fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a String> {
         .map(|machine| &machine.id)
 }
 
-impl Survey<'_> {
+impl ObservedPool<'_> {
     /// Each of the pool's zones, with its share of the size.
     pub(crate) fn shares(&self) -> BTreeMap<String, u32> {
         self.zones.iter().filter(|zone| zone.listed).map(|zone| (zone.name.to_owned(), zone.want)).collect()
     }
 
     /// A change that begins now. Its size and what is counted in that come from one look, so no launch falls between.
-    pub(crate) fn opening(&self, now: Time) -> Progress {
-        let mut progress =
-            Progress { started: now, start_count: self.alive(), live_target: self.shares(), ..Progress::default() };
+    pub(crate) fn opening(&self, now: Time) -> RolloutRecord {
+        let mut progress = RolloutRecord {
+            started: now,
+            start_count: self.alive(),
+            live_target: self.shares(),
+            ..RolloutRecord::default()
+        };
         if matches!(self.goal.pool.settings.size, Size::Range { .. }) {
             progress.latecomers = self.members.iter().filter_map(|member| recent_id(member, now)).cloned().collect();
             self.follow_target(&mut progress);
@@ -36,14 +40,14 @@ impl Survey<'_> {
         progress
     }
 
-    fn raise_ceiling(&self, progress: &mut Progress) {
+    fn raise_ceiling(&self, progress: &mut RolloutRecord) {
         if let Size::Fixed(size) = self.goal.pool.settings.size {
             progress.ceiling = progress.ceiling.max(Some(self.most_machines_at(size, progress.start_count)));
         }
     }
 
     /// A size has become a range in mid-change, so nothing notes remuda's own launches. Those stayed under the ceiling.
-    fn count_above_ceiling(&self, progress: &mut Progress) {
+    fn count_above_ceiling(&self, progress: &mut RolloutRecord) {
         let Some(ceiling) = progress.ceiling.take() else { return };
         let mut alive = Vec::from_iter(self.members.iter().filter(|member| member.is_alive()));
         alive.sort_by_key(|member| member.machine.map(|machine| machine.launched));
@@ -56,7 +60,7 @@ impl Survey<'_> {
         self.launch().map_or("", |launch| &launch.generation.name)
     }
 
-    fn follow_target(&self, progress: &mut Progress) {
+    fn follow_target(&self, progress: &mut RolloutRecord) {
         let groups = self.groups.iter().filter(|own| own.owned.generation == self.target_name());
         progress.asked = groups.map(|own| (own.owned.zone.clone(), own.group.desired)).collect();
         progress.asked_of = Some(self.target_name().to_owned());
@@ -65,7 +69,7 @@ impl Survey<'_> {
     /// The change under way, with all that an autoscaler has added since it was stored.
     ///
     /// In the groups that remuda grows, that is any size beyond what it asked for. Elsewhere it is any recent machine.
-    pub(crate) fn caught_up(&self) -> Option<Progress> {
+    pub(crate) fn caught_up(&self) -> Option<RolloutRecord> {
         let mut progress = self.progress()?.clone();
         if matches!(self.goal.pool.settings.size, Size::Fixed(_)) {
             self.raise_ceiling(&mut progress);

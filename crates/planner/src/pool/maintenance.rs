@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::{Member, Origin, Survey};
+use super::{Member, ObservedPool, Origin};
 use crate::intent::Goal;
 use remuda_model::api::{Node, Stage};
 use remuda_model::cloud::{Launch, Machine};
@@ -44,7 +44,7 @@ fn is_outage<'a>(nodes: impl Iterator<Item = &'a Node>, repair: &Repair) -> bool
     unready > repair.max_unready.rounded_down(all).max(1)
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ObservedPool<'a> {
     /// The pool's orders, if it has a record.
     pub fn orders(&self) -> Option<&'a Orders> {
         self.entry.map(|entry| &entry.orders)
@@ -93,6 +93,6 @@ impl<'a> Survey<'a> {
             removing.contains(id)
                 || !member.is_alive() && (removed.contains(id) || held && member.stage == Some(Stage::Removing))
         };
-        self.discharged = self.members.extract_if(.., is_out).collect();
+        self.marked_for_scale_down = self.members.extract_if(.., is_out).collect();
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Member, Origin, Survey};
+use super::{Member, ObservedPool, Origin};
 use crate::explain::lost_in_place;
 use remuda_model::accept::Acceptances;
 use remuda_model::api::{Effect, Labels, Node, NodeEdit, Taint};
@@ -41,7 +41,7 @@ struct Boot {
 
 impl<'a> DesiredMetadata<'a> {
     /// `None` if the pool has no target.
-    pub fn of(pool: &Survey<'a>) -> Option<Self> {
+    pub fn of(pool: &ObservedPool<'a>) -> Option<Self> {
         let launch = pool.launch()?;
         let settled = pool.entry.and_then(|entry| entry.settled.as_ref());
         let tainted_since = pool.entry.map(|entry| &entry.tainted_since).filter(|times| !times.is_empty());
@@ -87,7 +87,7 @@ impl<'a> DesiredMetadata<'a> {
         // No agent expects a start-up taint on a node that is running already.
         let taints =
             self.taints.iter().filter(|taint| !taint.is_start_up() || has_key(&given, taint)).cloned().collect();
-        let sync = NodeEdit::Dress { labels: self.labels.clone(), taints };
+        let sync = NodeEdit::SyncMetadata { labels: self.labels.clone(), taints };
         if node.managed.is_some() {
             return vec![sync];
         }
@@ -115,7 +115,7 @@ impl<'a> DesiredMetadata<'a> {
     }
 }
 
-impl Survey<'_> {
+impl ObservedPool<'_> {
     /// The pool's taints that have been lifted from some of its nodes, each with those nodes' names.
     pub fn lifted_taints(&self) -> Vec<(&Taint, Vec<&str>)> {
         let Some(desired) = self.desired_metadata() else { return Vec::new() };

@@ -1,6 +1,6 @@
 //! Tells a record that is older than its pool's machines, as one from a backup is.
 
-use super::{Member, Origin, Survey};
+use super::{Member, ObservedPool, Origin};
 use remuda_model::fleet::Strategy;
 use remuda_model::generation::hash_in;
 use remuda_model::names;
@@ -11,7 +11,7 @@ use remuda_model::record::PoolRecord;
 /// A blocker if a run would undo a rollout that the `stored` record does not know of.
 ///
 /// A rollout is stored before its first launch, and stays until every other generation's machines are gone.
-pub fn stale_record(pool: &Survey<'_>, stored: Option<&PoolRecord>) -> Option<Prerequisite> {
+pub fn stale_record(pool: &ObservedPool<'_>, stored: Option<&PoolRecord>) -> Option<Prerequisite> {
     let target = &pool.launch()?.generation.name;
     let own = pool.members.iter().filter(|member| member.is_alive() && member.node.is_some());
     let own =

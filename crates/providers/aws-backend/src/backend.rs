@@ -118,7 +118,9 @@ impl Backend for AwsBackend {
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault> {
         write(&self.runtime, &self.fence, self.backends.perform(step))?;
         match step {
-            CloudStep::Tidy { pool, spare } => write(&self.runtime, &self.fence, self.preflight.release(pool, spare)),
+            CloudStep::GarbageCollect { pool, spare } => {
+                write(&self.runtime, &self.fence, self.preflight.release(pool, spare))
+            }
             _ => Ok(()),
         }
     }
@@ -145,7 +147,7 @@ impl Backend for AwsBackend {
         run(&self.runtime, inherit::unstated(&self.session, pool, groups))
     }
 
-    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         write(&self.runtime, &self.fence, self.preflight.ensure(launches))
     }
 

@@ -100,8 +100,8 @@ impl Backends {
             | CloudStep::Remove { group: Some(group), .. } => Kind::of_group(group),
             // It also takes over machines that stand alone.
             CloudStep::Remove { group: None, .. } | CloudStep::Targets(_) => Kind::Asg,
-            CloudStep::Tend => return Ok(()),
-            CloudStep::Tidy { pool, spare } => return Box::pin(self.garbage_collect(pool, spare)).await,
+            CloudStep::ReconcileServers => return Ok(()),
+            CloudStep::GarbageCollect { pool, spare } => return Box::pin(self.garbage_collect(pool, spare)).await,
         };
         match kind {
             Kind::Asg => self.asg.perform(step).await,

@@ -94,7 +94,7 @@ impl About {
     }
 
     pub(crate) fn fixable(&self, message: String, fixes: impl IntoIterator<Item = Fix>) -> Finding {
-        Finding { fixes: fixes.into_iter().collect(), ..self.finding(Remedy::Mends, message) }
+        Finding { fixes: fixes.into_iter().collect(), ..self.finding(Remedy::Fixes, message) }
     }
 
     /// `question` follows "remuda cannot tell".

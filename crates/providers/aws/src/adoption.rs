@@ -132,7 +132,7 @@ fn notes(candidate: &Candidate, spec: &MachineSpec) -> Vec<String> {
     let assumed: BTreeSet<&str> = unknown.iter().map(String::as_str).chain(unseen).collect();
     if !assumed.is_empty() {
         let fields = Vec::from_iter(assumed).join(", ");
-        notes.push(format!("These could not be compared with the group, and are taken to match: {fields}."));
+        notes.push(format!("These could not be compared with the group, and are assumed to match: {fields}."));
     }
     notes.extend(gaps.iter().cloned());
     notes

@@ -1,6 +1,6 @@
 //! The names of generations and the stamps of groups are stored in users' clusters and clouds.
 //!
-//! If a pinned value here changes, an upgrade of remuda replaces or rewrites every node. Mend the code, not the value.
+//! If a pinned value here changes, an upgrade of remuda replaces or rewrites every node. Fix the code, not the value.
 
 use remuda_aws::Aws;
 use remuda_provider::Generations;

@@ -32,7 +32,7 @@ pub fn wrongly_in_reach(server: &Server) -> Option<Prerequisite> {
     let held = server.held_by.as_ref().map(|holder| format!("is held by {holder}"));
     let why = held.or_else(|| Some(format!("is set aside: {}", server.set_aside.as_ref()?.cause)))?;
     let message = format!("Cluster API's provider may take and erase server {}, though that {why}.", server.id);
-    let fix = "# mend its Hardware, or change its labels so that they no longer match".to_owned();
+    let fix = "# fix its Hardware, or change its labels so that they no longer match".to_owned();
     seems_free(&server.labels).then(|| obstacle(format!("server {}", server.id), message, fix))
 }
 

@@ -15,7 +15,7 @@ fn read_only<T>() -> Result<T, Fault> {
 }
 
 impl Objects for Listed {
-    /// A file does not say which kinds are served, so all of Cluster API's are taken to be.
+    /// A file does not say which kinds are served, so all of Cluster API's are assumed to be.
     fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
         let example = self.0.iter().find(|it| kind_of(it).group == kind.group);
         let seen = example.and_then(|it| text(&it["apiVersion"]).rsplit('/').next());

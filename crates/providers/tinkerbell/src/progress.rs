@@ -197,7 +197,7 @@ impl Sight<'_> {
         }
         match (state_of(status), open) {
             ("SUCCESS" | "POST", _) => joining(),
-            // Only Tinkerbell's own tidying has failed.
+            // Only Tinkerbell's own garbage collection has failed.
             ("FAILED" | "TIMEOUT", None) if !actions.is_empty() => joining(),
             ("FAILED", Some(0)) if state_of(actions[0]) == "PENDING" => {
                 self.give_up(format!("Tinkerbell could not boot it{}", detail(last_word(status))), false)

@@ -1,6 +1,6 @@
 //! Rules for bare metal pools.
 
-use remuda_document::problem::{Fault, Place, Problems, path_to};
+use remuda_document::problem::{Diagnostic, Place, Problems, path_to};
 use remuda_document::shape::{Item, Value};
 
 use crate::fields;
@@ -12,15 +12,19 @@ pub fn check(pool: &Item, is_indirect: bool, problems: &mut Problems) {
     for (path, item) in
         refused.into_iter().chain(is_indirect.then_some("os")).filter_map(|path| Some((path, stated(path)?)))
     {
-        problems.error(&item.key_place(), Fault::new(format!("a pool on bare metal takes no `{path}`"), "remove it"));
+        problems
+            .error(&item.key_place(), Diagnostic::new(format!("a pool on bare metal takes no `{path}`"), "remove it"));
     }
     if let Some(item) = stated("rollout.strategy").filter(|item| item.as_text() != Some("replace")) {
-        problems.error(&item.place, Fault::new("on bare metal, remuda replaces the nodes itself", "remove it"));
+        problems.error(&item.place, Diagnostic::new("on bare metal, remuda replaces the nodes itself", "remove it"));
     }
     for path in ["install.template", "install.isoUrl", "rollout.bootTimeout"].into_iter().filter(|_| is_indirect) {
         if let Some(item) = stated(path).filter(|item| !matches!(&item.value, Value::Map(map) if map.is_empty())) {
             let fix = "remove it, or manage the pool in a Fleet without `clusterApi`";
-            problems.error(&item.key_place(), Fault::new(format!("remuda does not pass `{path}` to Cluster API"), fix));
+            problems.error(
+                &item.key_place(),
+                Diagnostic::new(format!("remuda does not pass `{path}` to Cluster API"), fix),
+            );
         }
     }
     completeness(pool, is_indirect, problems);
@@ -44,7 +48,7 @@ fn completeness(fields: &Item, is_indirect: bool, problems: &mut Problems) {
     ];
     for (name, example, _) in needed.into_iter().filter(|(.., is_there)| !is_there) {
         let place = Place::new(&path_to(&fields.place.path, name), fields.key_span);
-        problems.error(&place, Fault::new(format!("`{name}` is missing"), format!("add it, as in `{example}`")));
+        problems.error(&place, Diagnostic::new(format!("`{name}` is missing"), format!("add it, as in `{example}`")));
     }
 }
 
@@ -52,7 +56,8 @@ fn selection(fields: &Item, problems: &mut Problems) {
     let required = fields.list("hardwareAffinity.required");
     if let (Some(item), Some(_)) = (required.first(), fields.entries("hardwareSelector").next()) {
         let message = "`hardwareSelector` and `hardwareAffinity.required` exclude each other";
-        problems.error(&item.place, Fault::new(message, "move the selector's labels into each term's `matchLabels`"));
+        problems
+            .error(&item.place, Diagnostic::new(message, "move the selector's labels into each term's `matchLabels`"));
     }
     let preferred = fields.list("hardwareAffinity.preferred").iter().filter_map(|it| it.get("hardwareAffinityTerm"));
     for selector in required.iter().chain(preferred).filter_map(|it| it.get("labelSelector")).filter(|it| it.is_valid())
@@ -60,17 +65,17 @@ fn selection(fields: &Item, problems: &mut Problems) {
         let is_sound = ["matchLabels", "matchExpressions"].iter().all(|it| selector.get(it).is_none_or(Item::is_valid));
         if is_sound && selector.entries("matchLabels").next().is_none() && selector.list("matchExpressions").is_empty()
         {
-            let fault = Fault::new(
+            let diagnostic = Diagnostic::new(
                 "an empty selector matches every server",
                 "name a label, as in `matchLabels: {type: worker}`",
             );
-            problems.error(&selector.key_place(), fault);
+            problems.error(&selector.key_place(), diagnostic);
         }
         for expression in selector.list("matchExpressions") {
             let Some(operator) = expression.text("operator") else { continue };
             if operator.ends_with("In") == expression.list("values").is_empty() {
                 let fix = "`In` and `NotIn` need `values`, and the others take none";
-                problems.error(&expression.place, Fault::new(format!("`values` does not suit `{operator}`"), fix));
+                problems.error(&expression.place, Diagnostic::new(format!("`values` does not suit `{operator}`"), fix));
             }
         }
     }
@@ -81,25 +86,26 @@ fn installation(fields: &Item, problems: &mut Problems) {
     if let Some((_, item)) =
         flags.find(|(flag, _)| ["--provider-id", "--hostname-override"].iter().any(|it| flag.starts_with(it)))
     {
-        problems.error(&item.place, Fault::new("this flag ties a node to its server, so remuda sets it", "remove it"));
+        problems
+            .error(&item.place, Diagnostic::new("this flag ties a node to its server, so remuda sets it", "remove it"));
     }
     let (Some(template), Some(item)) = (fields::template(fields), fields.get("install.template")) else { return };
     if !template.contains("tasks") || !template.contains("actions") {
         let fix = "write a Template's `spec.data`: `tasks`, each with a `worker` and `actions`";
-        return problems.error(&item.key_place(), Fault::new("this template has no actions", fix));
+        return problems.error(&item.key_place(), Diagnostic::new("this template has no actions", fix));
     }
     match (image_in(&template), fields.get("image").filter(|it| it.is_valid())) {
         (Some(url), None) if url.is_empty() => {
             problems.warning(
                 &item.key_place(),
-                Fault::new("the template's `IMG_URL` is empty", "write the image's URL there"),
+                Diagnostic::new("the template's `IMG_URL` is empty", "write the image's URL there"),
             );
         }
         (url, Some(image)) if url.as_deref().is_none_or(|it| !it.is_empty() && Some(it) != image.as_text()) => {
             let fix = "change `IMG_URL` in the template, or make that empty and it takes this image";
             problems.warning(
                 &image.place,
-                Fault::new("this image will not reach the workflow: only the template's `IMG_URL` counts", fix),
+                Diagnostic::new("this image will not reach the workflow: only the template's `IMG_URL` counts", fix),
             );
         }
         _ => {}

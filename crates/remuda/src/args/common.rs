@@ -81,7 +81,7 @@ pub struct AcceptArgs {
     /// Accept one kind of finding, or one object's, so that it does not block (repeatable)
     ///
     /// The reasons are local-data, running-job, do-not-evict, daemonset-lost, settings-lost, incomplete-input,
-    /// budget-exhausted (try anyway; budgets still hold), not-admitted, not-ready and no-controller. A blocker's fix
+    /// budget-exhausted (try anyway; PDBs still hold), not-admitted, not-ready and no-controller. A blocker's fix
     /// names its object.
     #[arg(long, value_name = "REASON[=OBJECT]")]
     pub accept: Vec<Acceptance>,

@@ -60,7 +60,7 @@ pub enum Command {
     Drain(DrainArgs),
     /// Lift all that remuda has left on nodes, as after a killed run
     ///
-    /// It lifts remuda's own cordons, returns nodes to their load balancers, and restores surged Deployments. A node that
+    /// It removes remuda's own cordons, returns nodes to their load balancers, and restores surged Deployments. A node that
     /// is named or selected loses any cordon, also that of a finished drain. It refuses while a run is under way.
     Uncordon(UncordonArgs),
     /// Write a commented starter Fleet
@@ -81,11 +81,11 @@ pub enum Command {
     /// Carry out a Fleet file. Run it again to resume
     ///
     /// It shows the plan, names the context, the account and the region, and asks. With nobody to ask, it needs --yes.
-    /// Ctrl-C lifts the run's cordons and ends it.
+    /// Ctrl-C uncordons the run's nodes and ends it.
     Apply(ApplyArgs),
     /// Show where a Fleet's pools stand
     Status(StatusArgs),
-    /// Make a running apply lift its cordons and wait
+    /// Make a running apply uncordon its nodes and wait
     Pause(SteerArgs),
     /// Let a paused Fleet go on
     Resume(SteerArgs),
@@ -99,7 +99,7 @@ pub enum Command {
     Rotate(RotateArgs),
     /// Move from a MachineDeployment to a MachinePool. Run it again to resume
     Migrate(MigrateArgs),
-    /// Keep Fleets true unattended, and serve their pools to Cluster Autoscaler
+    /// Run the operator: reconcile Fleets, and serve their pools to Cluster Autoscaler
     Serve(ServeArgs),
     /// Make the certificates of Cluster Autoscaler and its provider, as two Secrets in kube-system
     Certify(CertifyArgs),

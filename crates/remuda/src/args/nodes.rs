@@ -86,7 +86,7 @@ pub struct DrainArgs {
     /// How long a node stays out of load balancers before its pods go, if the cluster has any [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub load_balancer_wait: Option<Duration>,
-    /// How many pods of a workload with no budget may be down at once [default: 25%]
+    /// How many pods of a workload with no PDB may be down at once [default: 25%]
     #[arg(long, value_name = "COUNT|PERCENT", value_parser = amount)]
     pub unbudgeted_max_unavailable: Option<Amount>,
     /// Only rehearse

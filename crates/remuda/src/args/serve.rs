@@ -9,7 +9,7 @@ use super::{DocumentFormat, Format, RenderArgs};
 
 #[derive(Debug, Args)]
 pub struct ServeArgs {
-    /// Keep this file true, and read it again when it changes [default: the cluster's Fleet resources]
+    /// Reconcile this file, and read it again when it changes [default: the cluster's Fleet resources]
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
     /// Serve the autoscaled pools to Cluster Autoscaler here, such as 127.0.0.1:8086 or :8086
@@ -43,7 +43,7 @@ pub struct ServeArgs {
 
 #[derive(Debug, Args)]
 pub struct OperatorArgs {
-    /// A Fleet that it is to keep (repeatable). The rights are then those of these Fleets alone
+    /// A Fleet that it reconciles (repeatable). The rights are then those of these Fleets alone
     #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
     pub file: Vec<PathBuf>,
     #[command(flatten)]

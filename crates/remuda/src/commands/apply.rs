@@ -11,7 +11,7 @@ use super::stage::Staged;
 use crate::args::{ApplyArgs, ClusterArgs};
 use crate::exit::{Code, Failure, Result};
 use crate::progress::Reporter;
-use crate::source::{Live, Provider};
+use crate::source::{Live, OpenBackend};
 use crate::{console, source};
 
 pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
@@ -69,7 +69,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
 
 struct LiveSite {
     live: Box<dyn Live>,
-    provider: Provider,
+    provider: OpenBackend,
     /// It holds the Lease.
     cluster: Option<Box<dyn Cluster>>,
 }

@@ -34,7 +34,9 @@ pub fn check(args: &CheckArgs, cluster: &ClusterArgs) -> Result<Code> {
     add_leftovers(&mut report, &reading.state, &policy, reading.now);
     report.assumptions.splice(..0, reading.notes);
     if args.pods.surge_lone_replicas && !reading.state.listed.contains(&Kind::Deployment) {
-        report.assumptions.push("No Deployments were listed, so no lone replica can be given a second pod.".to_owned());
+        report
+            .assumptions
+            .push("No Deployments were listed, so no single replica can be given a second pod.".to_owned());
     }
     match args.output {
         ReportFormat::Text => console::print(&text::check(&report, console::style())),

@@ -24,12 +24,12 @@ const SCENES: [(&str, &str, Code); 3] = [
         Code::Blocked,
     ),
     (
-        "That budget would have stopped the upgrade halfway, and nothing has been touched. Without strict-budget.yaml, \
+        "That PDB would have stopped the upgrade halfway, and nothing has been touched. Without strict-budget.yaml, \
          the cluster is as the fix would leave it. Roll the pool, in simulated time.",
         "apply -f fleet.yaml --snapshot cluster.json --save after.json --yes",
         Code::Done,
     ),
-    ("Every node has been replaced, within every budget.", "status --snapshot after.json", Code::Done),
+    ("Every node has been replaced, within every PDB.", "status --snapshot after.json", Code::Done),
 ];
 
 pub fn demo(out: Option<&Path>) -> Result<Code> {

@@ -1,6 +1,6 @@
 //! `migrate`.
 
-use remuda_capi::migrate::{Fit, Migration, Preview, Request, Scene, Workload, by_hand};
+use remuda_capi::migrate::{Fit, Migration, MigrationState, Preview, Request, Workload, by_hand};
 use remuda_engine::{Cluster, drive};
 use remuda_planner::decide::Task;
 use remuda_report::text::{self, Style};
@@ -32,10 +32,11 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     };
     let live = source::connect(cluster)?;
     let (management, place) = source::management(cluster, live.as_deref())?;
-    let scene = Scene::find(management.as_ref(), args.namespace.as_deref().unwrap_or_default(), &args.from, to)?;
+    let migration_state =
+        MigrationState::find(management.as_ref(), args.namespace.as_deref().unwrap_or_default(), &args.from, to)?;
     let reading = source::read(cluster, live.as_deref())?;
     if args.check_ready.is_some() {
-        return check_ready(&request, &scene, reading, args.run.output);
+        return check_ready(&request, &migration_state, reading, args.run.output);
     }
     let objects = live.as_ref().map(|live| live.objects());
     let workload = Workload {
@@ -45,8 +46,9 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
         objects: objects.as_deref().unwrap_or(management.as_ref()),
         cloud: &|fleet, state| Some(live.as_ref()?.scaling_groups(fleet, state)),
     };
-    let preview = console::busy("Rehearsing", || Preview::of(&request, management.as_ref(), &scene, workload))?;
-    args.run.show(|style| report(&preview, &scene, args.rollback, style));
+    let preview =
+        console::busy("Rehearsing", || Preview::of(&request, management.as_ref(), &migration_state, workload))?;
+    args.run.show(|style| report(&preview, &migration_state, args.rollback, style));
     args.run.refuse_if_blocked(&preview.blockers, "the migration cannot start")?;
     preview.fit.iter().try_for_each(|fit| args.run.pass(&fit.rehearsal))?;
     let Some((live, objects)) = live.zip(objects).filter(|_| !args.dry_run && !preview.steps.is_empty()) else {
@@ -63,12 +65,13 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let mut workload = live.take_control(&Task::Drain(request.drain(Vec::new())))?;
     management.guard(workload.fence());
     objects.guard(workload.fence());
-    let mut migration = Migration::new(&request, (management.as_ref(), objects.as_ref()), scene, &preview)?;
+    let mut migration = Migration::new(&request, (management.as_ref(), objects.as_ref()), migration_state, &preview)?;
     Ok(Code::from(&drive::<dyn Cluster>(&mut migration, workload.as_mut(), &mut Reporter::start(args.run.output))))
 }
 
-fn check_ready(request: &Request, scene: &Scene, reading: Reading, format: Format) -> Result<Code> {
-    let (fit, commands) = console::busy("Rehearsing", || by_hand(request, scene, reading.state, reading.now))?;
+fn check_ready(request: &Request, migration_state: &MigrationState, reading: Reading, format: Format) -> Result<Code> {
+    let (fit, commands) =
+        console::busy("Rehearsing", || by_hand(request, migration_state, reading.state, reading.now))?;
     let style = console::style();
     match format {
         Format::Text => {
@@ -81,7 +84,12 @@ fn check_ready(request: &Request, scene: &Scene, reading: Reading, format: Forma
     Ok(if fit.rehearsal.completes { Code::Done } else { Code::Blocked })
 }
 
-fn report(preview: &Preview, Scene { api, from, to, .. }: &Scene, is_rollback: bool, style: Style) -> String {
+fn report(
+    preview: &Preview,
+    MigrationState { api, from, to, .. }: &MigrationState,
+    is_rollback: bool,
+    style: Style,
+) -> String {
     let what = if is_rollback { "Rollback of the migration of" } else { "Migration of" };
     let heading = format!("{what} {from} to {to} in Cluster {}/{}", api.namespace, api.cluster);
     let idle = ["Nothing is left to do.".to_owned()];

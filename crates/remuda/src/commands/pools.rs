@@ -20,6 +20,6 @@ pub fn check_known(named: &[String], file: Option<&Fleet>, record: Option<&Recor
     };
     Err(Failure::invalid(format!(
         "the Fleet has no pool named `{name}`; {}",
-        remuda_document::near::suggest(name, known, all)
+        remuda_objects::spelling::suggest(name, known, all)
     )))
 }

@@ -6,7 +6,7 @@ use remuda_model::fleet::Fleet;
 use remuda_model::supply::Server;
 use remuda_model::version::{Skew, skew};
 use remuda_planner::intent::Options;
-use remuda_planner::pool::survey;
+use remuda_planner::pool::observe_pools;
 use remuda_sim::{Cloud, Simulation};
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use super::{hardware, pools};
 use crate::args::{ClusterArgs, FleetArgs};
 use crate::exit::{Failure, Result};
 use crate::providers::PROVIDERS;
-use crate::source::{Live, Provider, Reading};
+use crate::source::{Live, OpenBackend, Reading};
 use crate::{console, files, source};
 
 /// A file, and the cluster that it is meant for.
@@ -35,7 +35,7 @@ pub struct Staged {
     /// The pods that are to move, and whose replacements the API server refuses.
     pub refused: Vec<Blocker>,
     /// `None` on a snapshot.
-    pub real: Option<(Box<dyn Live>, Provider)>,
+    pub real: Option<(Box<dyn Live>, OpenBackend)>,
 }
 
 impl FleetArgs {
@@ -96,7 +96,7 @@ impl FleetArgs {
 fn refused_by_server(live: &dyn Live, reading: &Reading, prepared: &Prepared) -> Vec<Blocker> {
     let state = &reading.state;
     let now = reading.now;
-    let (pools, _) = survey(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
+    let (pools, _) = observe_pools(&prepared.intent, &prepared.record, (state, &prepared.inventory), (now, now));
     let refused = pools.iter().flat_map(|pool| {
         let nodes = Vec::from_iter(pool.leaving().filter_map(|member| Some(member.node?.0)));
         source::dry_run(Some(live), state, &nodes, &pool.goal.pool.rollout.drain)

@@ -86,8 +86,8 @@ pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
             ));
         }
         let target = |Reversal { pool, to, .. }: &Reversal| match to {
-            Some(generation) => format!("Pool {pool} is to return to generation {}.", generation.name),
-            None => format!("Pool {pool} is to keep the nodes that it was taking over from."),
+            Some(generation) => format!("Pool {pool} will roll back to generation {}.", generation.name),
+            None => format!("Pool {pool} will keep the nodes that it was taking over from."),
         };
         Ok(Vec::from_iter(shown.iter().map(target)).join(" "))
     })
@@ -96,12 +96,11 @@ pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
 /// What a rollback does to a pool.
 fn lines_of(reversal: &Reversal, fleet: &str, state: &ClusterState) -> Vec<String> {
     let spell = |generation: &Option<Generation>| {
-        let Some(Generation { name, spec, pins }) = generation else {
+        let Some(generation) = generation else {
             return "the nodes that it was taking over from".to_owned();
         };
-        let image = (!pins.image.is_empty()).then(|| format!(", image {}", pins.image));
-        let version = spec.kubernetes_version.as_ref().map(|version| format!(", Kubernetes {version}"));
-        format!("generation {name}{}{}", image.unwrap_or_default(), version.unwrap_or_default())
+        let parts = [format!("generation {}", generation.name), generation.description()];
+        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(", ")
     };
     let fields = reversal.fields(&PROVIDERS);
     let nodes = counted(reversal.nodes_to_replace(fleet, state), "node");
@@ -158,7 +157,7 @@ impl RecordEditor {
             live.and_then(|live| live.writer(&name)),
         );
         let next = match (&status.writer, status.paused) {
-            (Some(writer), _) => format!("The run of {writer} follows this."),
+            (Some(writer), _) => format!("The rollout that {writer} is running will do so."),
             (None, true) => "Nothing is applied until `remuda resume`.".to_owned(),
             (None, false) => "No run is under way; `remuda apply` does what is left.".to_owned(),
         };

@@ -30,7 +30,7 @@ pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
         console::say(&warning.message);
     }
     if !planned.has_steps() {
-        console::say("There is nothing to lift.");
+        console::say("There is nothing to uncordon.");
     } else if !args.yes && stdin().is_terminal() {
         console::confirm("Lift the cordons and undo those changes?")?;
     }
@@ -70,7 +70,7 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
     for fleet in BTreeSet::from_iter(fleets) {
         if let Some(writer) = writer_of(fleet) {
             return Err(Failure::failed(format!(
-                "{writer} is rolling Fleet {fleet}, so nothing was changed; `remuda pause` makes it lift its cordons"
+                "{writer} is rolling Fleet {fleet}, so nothing was changed; `remuda pause` makes it uncordon its nodes"
             )));
         }
     }

@@ -23,7 +23,7 @@ use remuda_provider::Connected;
 use crate::args::ClusterArgs;
 use crate::console;
 use crate::exit::{Failure, Result};
-use crate::source::{Live, Provider, Reading, Unattended};
+use crate::source::{Live, OpenBackend, Reading, Unattended};
 
 /// A workload cluster, and the way to its management cluster if that is another.
 #[derive(Clone)]
@@ -124,9 +124,9 @@ impl Live for Site {
         admission::refused_by_server(state, nodes, policy, &answers)
     }
 
-    fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<Provider> {
+    fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<OpenBackend> {
         let Connected { backend, description, version } = self.connect_backend(fleet, state)?;
-        Ok(Provider { backend, description, version: version.unwrap_or_else(|| self.version().to_owned()) })
+        Ok(OpenBackend { backend, description, version: version.unwrap_or_else(|| self.version().to_owned()) })
     }
 
     fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> Connect {

@@ -172,7 +172,7 @@ fn a_restored_record_does_not_reverse_a_rollout() {
     desk.write("fleet.yaml", &new);
     desk.apply("").exits(0);
     assert_eq!(desk.node_names(), nodes);
-    // With the record mended, the old file is an ordinary change.
+    // With the record fixed, the old file is an ordinary change.
     desk.write("fleet.yaml", &old);
     desk.apply("").exits(0);
 }

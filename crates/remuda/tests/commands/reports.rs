@@ -90,7 +90,7 @@ fn two_budgets_with_room_block_and_both_are_named() {
     let by = |name, labels| budget("x", name, json!({"maxUnavailable": 1, "selector": {"matchLabels": labels}}));
     let desk =
         with([app("x", &[true; 3]), vec![by("one", json!({"app": "a"})), by("two", json!({"tier": "b"}))]].concat());
-    assert_shows(plan(&desk).exits(3), &["Budgets overlap", "x/one", "x/two"]);
+    assert_shows(plan(&desk).exits(3), &["PDBs overlap", "x/one", "x/two"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ struct Sample {
     /// Each has the line `LABELS`, at some depth, and a bare `1.30`.
     text: &'static str,
     /// A key that matters, and a slip of it. Manifests have no schema to tell one by.
-    slip: Option<(&'static str, &'static str)>,
+    typo: Option<(&'static str, &'static str)>,
 }
 
 const LABELS: &str = "labels: {fast: true, rank: 7, v: 1.30}";
@@ -31,7 +31,7 @@ spec:
     instanceTypes: [m6i.large]
     nodeRole: nodes
 ",
-    slip: Some(("labels", "lables")),
+    typo: Some(("labels", "lables")),
 };
 
 const EKSCTL: Sample = Sample {
@@ -44,7 +44,7 @@ managedNodeGroups:
   volumeSize: 50
   labels: {fast: true, rank: 7, v: 1.30}
 ",
-    slip: Some(("volumeSize", "volumeSzie")),
+    typo: Some(("volumeSize", "volumeSzie")),
 };
 
 const KEOS: Sample = Sample {
@@ -63,7 +63,7 @@ spec:
     labels: {fast: true, rank: 7, v: 1.30}
     size: m6i.large
 ",
-    slip: Some(("labels", "label")),
+    typo: Some(("labels", "label")),
 };
 
 const ANYWHERE: Sample = Sample {
@@ -89,7 +89,7 @@ kind: TinkerbellMachineConfig
 metadata: {name: plain}
 spec: {hardwareSelector: {type: worker}, osImageURL: 'http://images/plain-1.30.gz'}
 ",
-    slip: Some(("count", "cuont")),
+    typo: Some(("count", "cuont")),
 };
 
 const MANIFESTS: Sample = Sample {
@@ -103,7 +103,7 @@ spec:
       labels: {fast: true, rank: 7, v: 1.30}
     spec: {version: 1.30}
 ",
-    slip: None,
+    typo: None,
 };
 
 const SNAPSHOT: Sample = Sample {
@@ -115,7 +115,7 @@ metadata:
   labels: {fast: true, rank: 7, v: 1.30}
 spec: {unschedulable: true}
 ",
-    slip: Some(("unschedulable", "unschedulabel")),
+    typo: Some(("unschedulable", "unschedulabel")),
 };
 
 const SAMPLES: [Sample; 6] = [FLEET, EKSCTL, KEOS, ANYWHERE, MANIFESTS, SNAPSHOT];
@@ -159,7 +159,7 @@ fn each_form_gives_the_clean_files_result() {
 #[test]
 fn each_mistake_is_an_error_with_its_line() {
     let desk = Desk::new();
-    for Sample { command, text, slip } in SAMPLES {
+    for Sample { command, text, typo } in SAMPLES {
         let line_of = |words: &str| text.lines().position(|line| line.contains(words)).unwrap() + 1;
         let (line, whole) = (line_of(LABELS), text.lines().nth(line_of(LABELS) - 1).unwrap());
         let mut mistakes = vec![
@@ -168,7 +168,7 @@ fn each_mistake_is_an_error_with_its_line() {
             (text.replace("rank: 7", "fast: 7"), line, "key"),
             (text[..text.find("rank").unwrap()].to_owned(), line, "cut short"),
         ];
-        mistakes.extend(slip.map(|(key, slip)| (text.replace(key, slip), line_of(key), "did you mean")));
+        mistakes.extend(typo.map(|(key, typo)| (text.replace(key, typo), line_of(key), "did you mean")));
         for (mistaken, line, words) in mistakes {
             let output = run(&desk, &command.replace("import -f in -o json", "validate -f in"), mistaken).exits(2);
             let said = output.out + &output.err;
@@ -180,12 +180,12 @@ fn each_mistake_is_an_error_with_its_line() {
 #[test]
 fn a_slip_outside_the_groups_of_another_tools_file_is_an_error_too() {
     let desk = Desk::new();
-    for (sample, key, slip, line) in [
+    for (sample, key, typo, line) in [
         (EKSCTL, "version", "versoin", 3),
         (KEOS, "mp_role_name", "mp_role_nmae", 8),
         (ANYWHERE, "kubernetesVersion", "kubernetesVerison", 5),
     ] {
-        let report = run(&desk, "validate -f in -o json", sample.text.replace(key, slip)).exits(2).json();
+        let report = run(&desk, "validate -f in -o json", sample.text.replace(key, typo)).exits(2).json();
         let is_it = |it: &Value| it["line"] == line && it.to_string().contains(&format!("did you mean `{key}`"));
         assert!(report["problems"].as_array().unwrap().iter().any(is_it), "{report:#}");
     }

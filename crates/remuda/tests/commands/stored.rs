@@ -1,7 +1,7 @@
 //! What earlier releases stored must keep working, and what later ones store must be left alone.
 //!
 //! The files in `stored/` stand for those in users' repositories and clusters. Never edit one, or a hash below:
-//! if a test here fails, mend the code. A new format gets new files.
+//! if a test here fails, fix the code. A new format gets new files.
 
 use remuda_conformance::Hashed;
 use remuda_conformance::PROVIDERS;

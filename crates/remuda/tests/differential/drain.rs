@@ -47,8 +47,8 @@ pub fn drain(cluster: &Cluster, nodes: &[String], rng: &mut Rng) -> Vec<String> 
 /// Cordons a node and, as `remuda drain` does, steers away the pods that tolerate a cordon.
 fn close(cluster: &Cluster, node: &str) {
     let taints = || items(&cluster.api.get(Kind::NODE, node).unwrap_or_default()["spec"]["taints"]).to_vec();
-    let repelling = [taints(), vec![json!({"key": "draining", "effect": "PreferNoSchedule"})]].concat();
-    cluster.api.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": true, "taints": repelling}}));
+    let anti_affinity_against = [taints(), vec![json!({"key": "draining", "effect": "PreferNoSchedule"})]].concat();
+    cluster.api.patch(Kind::NODE, node, &json!({"spec": {"unschedulable": true, "taints": anti_affinity_against}}));
     wait_until("the cordon is a taint", PATIENCE, || {
         taints().iter().any(|it| it["key"] == "node.kubernetes.io/unschedulable")
     });

@@ -160,11 +160,11 @@ impl Life {
         self.edit(fields, "update");
         let report = self.apply("", &["node-updated"], 3);
         assert!(report.launched.is_empty() && report.moves.is_empty(), "{report:?}");
-        self.assert_dressed();
+        self.assert_has_metadata();
     }
 
     #[track_caller]
-    fn assert_dressed(&self) {
+    fn assert_has_metadata(&self) {
         for node in self.site.api().list(Kind::NODE) {
             assert_eq!((object::label(&node, "tier"), object::label(&node, "old")), (Some("api"), None));
             assert!(items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == "slow"), "{node}");
@@ -196,7 +196,7 @@ impl Life {
         assert_eq!(launched, vec![(kind.to_owned(), true); 3]);
         assert_eq!((report.peak_live_instances, report.lowest_ready_nodes), (4, 3));
         assert_eq!(report.moves["default/web"].total, 5);
-        self.assert_dressed();
+        self.assert_has_metadata();
     }
 
     fn take_over_and_prune(&mut self) {

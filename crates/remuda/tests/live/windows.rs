@@ -1,4 +1,4 @@
-//! What Windows needs is offered, mended, and restored when EKS undoes it.
+//! What Windows needs is offered, fixed, and restored when EKS undoes it.
 
 use remuda_testbed::object::text;
 use remuda_testbed::{JoinerOptions, Kind, KubeletOptions};
@@ -19,7 +19,7 @@ const BEFORE: &str = "# Ask ops first.
 ";
 
 #[test]
-fn prerequisites_are_offered_mended_and_restored() {
+fn prerequisites_are_offered_fixed_and_restored() {
     let (site, seeded) = Site::start(KubeletOptions::default(), JoinerOptions::default());
     let (front, api) = (site.front.as_ref().unwrap(), site.api());
     front.set_authentication_mode("CONFIG_MAP");
@@ -46,11 +46,11 @@ fn prerequisites_are_offered_mended_and_restored() {
     // As EKS has been seen to, it puts back a mapping without the Windows group.
     let eks = api.clone();
     front.after("CreateNodegroup", move || {
-        let mended = text(&eks.get(Kind::CONFIG_MAP, AWS_AUTH).unwrap()["data"]["mapRoles"]).to_owned();
+        let fixed = text(&eks.get(Kind::CONFIG_MAP, AWS_AUTH).unwrap()["data"]["mapRoles"]).to_owned();
         eks.patch(
             Kind::CONFIG_MAP,
             AWS_AUTH,
-            &json!({"data": {"mapRoles": mended.replace(&format!("  - {PROXY}\n"), "")}}),
+            &json!({"data": {"mapRoles": fixed.replace(&format!("  - {PROXY}\n"), "")}}),
         );
     });
     let applied = site.run(APPLY).exits(0);

@@ -61,7 +61,7 @@ fn pool(pool: &PoolPlan) -> Markup {
                 " " small { (harmless(&pool.backend)) }
             }
             @if !pool.changes.is_empty() { (changes(pool)) }
-            @for mend in &pool.mends { p { b { "Mends first: " } (harmless(mend)) } }
+            @for prerequisite_fix in &pool.fixes { p { b { "Fixes first: " } (harmless(prerequisite_fix)) } }
             @for group in &pool.groups {
                 @let heading = groups::heading(group, str::to_owned);
                 @if group.changes.is_empty() {
@@ -76,7 +76,7 @@ fn pool(pool: &PoolPlan) -> Markup {
             @if pool.launches > 0 {
                 p {
                     "Launches " (count(pool.launches, "node"))
-                    @if let Some(generation) = &pool.generation { " of generation " code { (harmless(generation)) } }
+                    @if let Some(generation) = &pool.generation { " of generation " code { (harmless(generation)) } (harmless(&crate::groups::described(&pool.generation_description))) }
                     "."
                 }
             }
@@ -125,7 +125,7 @@ fn chains(chains: &[Chain], seconds: u64) -> Markup {
             section #pace {
                 h2 { "What sets the pace" }
                 p.muted {
-                    "Evictions under one budget wait for one another. Each bar is the least time that they take, out of "
+                    "Evictions under one PDB wait for one another. Each bar is the least time that they take, out of "
                     (duration(whole)) "."
                 }
                 div.card {

@@ -108,9 +108,11 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
     });
     comment.list(Layout::Table(&["Pool", "Field", "From", "To", "Effect"]), LARGE, "change", rows);
 
-    let mend = |pool: &PoolPlan, mend| format!("{} **mends first:** {}", code(&pool.name), prose(mend));
-    let mends = pools.iter().flat_map(|pool| pool.mends.iter().map(|each| mend(pool, each)));
-    comment.list(Layout::Bullets, SMALL, "mend", mends);
+    let prerequisite_fix = |pool: &PoolPlan, prerequisite_fix| {
+        format!("{} **fixes first:** {}", code(&pool.name), prose(prerequisite_fix))
+    };
+    let fixes = pools.iter().flat_map(|pool| pool.fixes.iter().map(|each| prerequisite_fix(pool, each)));
+    comment.list(Layout::Bullets, SMALL, "fix", fixes);
 
     let group = |pool: &PoolPlan, group: &GroupPlan| {
         let line =
@@ -146,7 +148,7 @@ fn write_pace(comment: &mut Comment, rehearsal: &Rehearsal) {
             .pace
             .iter()
             .map(|chain| row(&[code(&chain.name), number(chain.pods), number(chain.at_once), duration(chain.seconds)]));
-        comment.list(Layout::Table(&["Budget or workload", "Pods", "At a time", "At least"]), SMALL, "chain", rows);
+        comment.list(Layout::Table(&["PDB or workload", "Pods", "At a time", "At least"]), SMALL, "chain", rows);
     });
 }
 

@@ -75,7 +75,7 @@ fn describe(event: &Event) -> String {
             format!("Group {group} is updating itself to generation {generation}")
         }
         Event::Step { what, .. } => what.clone(),
-        Event::Mended { what } => format!("Mended: {what}"),
+        Event::Fixed { what } => format!("Fixed: {what}"),
         Event::Repairing { node } => format!("Replacing {node}, which stays unready"),
         Event::Cordoned { node } => format!("Cordoned {node}"),
         Event::Uncordoned { node, pod: None } => format!("Uncordoned {node}"),

@@ -83,8 +83,8 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
     for change in &pool.changes {
         write_change(page, pool, change);
     }
-    for mend in &pool.mends {
-        page.prose("    Mends first: ", Ink::Yellow, mend);
+    for prerequisite_fix in &pool.fixes {
+        page.prose("    Fixes first: ", Ink::Yellow, prerequisite_fix);
     }
     for group in &pool.groups {
         let ink = if group.action == GroupAction::Delete { Ink::Red } else { Ink::Plain };
@@ -93,7 +93,8 @@ fn write_pool(page: &mut Page, pool: &PoolPlan) {
     }
     if pool.launches > 0 {
         let generation = pool.generation.as_ref().map(|name| format!(" of generation {name}")).unwrap_or_default();
-        page.prose("    ", Ink::Plain, &format!("Launches {}{generation}.", count(pool.launches, "node")));
+        let described = groups::described(&pool.generation_description);
+        page.prose("    ", Ink::Plain, &format!("Launches {}{generation}{described}.", count(pool.launches, "node")));
     }
     if !pool.removes.is_empty() {
         page.prose("    ", Ink::Plain, &format!("Drains and removes {}:", count(pool.removes.len(), "node")));

@@ -6,6 +6,7 @@ use remuda_model::wrap::{WIDTH, columns, wrap};
 
 use super::Style;
 use super::page::{Ink, Page};
+use crate::groups::described;
 use crate::words::harmless;
 
 const HEADER: [&str; 8] = ["POOL", "BACKEND", "STATE", "SIZE", "READY", "CURRENT", "OLD", "GENERATION"];
@@ -22,7 +23,7 @@ pub fn status(status: &Status, style: Style) -> String {
     let unfinished =
         |pool: &PoolStatus| matches!(pool.state, PoolState::Canary | PoolState::Rolling | PoolState::RollingBack);
     if let Some(writer) = &status.writer {
-        page.prose("", Ink::Plain, &format!("The Lease is held by {writer}."));
+        page.prose("", Ink::Plain, &format!("A rollout is in progress, run by {writer}."));
     } else if !status.paused && status.pools.iter().any(unfinished) {
         let advice = "`remuda plan` shows what holds it up, `remuda apply` goes on, and `remuda rollback` turns back.";
         page.prose("", Ink::Yellow, &format!("A rollout is unfinished and nobody is running it. {advice}"));
@@ -96,7 +97,7 @@ fn row(pool: &PoolStatus) -> (Ink, [String; HEADER.len()]) {
         pool.ready.to_string(),
         pool.current.to_string(),
         pool.old.to_string(),
-        harmless(pool.generation.as_deref().unwrap_or("-")),
+        harmless(&(pool.generation.as_deref().unwrap_or("-").to_owned() + &described(&pool.generation_description))),
     ];
     (ink, cells)
 }
@@ -117,7 +118,8 @@ fn write_details(page: &mut Page, pool: &PoolStatus) {
         return;
     }
     page.heading(Ink::Bold, &format!("Pool {}", pool.name));
-    page.prose("  Previous: ", Ink::Plain, previous.unwrap_or_default());
+    let previous = previous.map(|name| name.to_owned() + &described(&pool.previous_description));
+    page.prose("  Previous: ", Ink::Plain, &previous.unwrap_or_default());
     page.names("  Draining: ", &pool.draining, DRAINING_NODES);
     for issue in &pool.health {
         page.prose("  Health:   ", Ink::Red, issue);

@@ -110,7 +110,8 @@ pub fn plan(size: usize) -> Plan {
                 ],
                 generation: Some("8c1f42d7-1".into()),
                 launches: size as u32,
-                mends: Vec::new(),
+                fixes: Vec::new(),
+                generation_description: "image ami-0a, Kubernetes 1.34".to_owned(),
                 removes: (0..size).map(node_name).collect(),
                 groups: vec![
                     GroupPlan {
@@ -223,7 +224,8 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
         changes: texts().map(|field| change(&field, json!(text), json!({ text: [text] }), true)).collect(),
         generation: Some(text.into()),
         launches: 1,
-        mends: texts().collect(),
+        fixes: texts().collect(),
+        generation_description: "image ami-0a, Kubernetes 1.34".to_owned(),
         removes: texts().collect(),
         groups: texts()
             .map(|name| GroupPlan { changes: vec![text.into()], ..group(GroupAction::Adopt, Some(&name), text) })

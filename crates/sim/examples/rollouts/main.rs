@@ -65,7 +65,7 @@ fn one_at_a_time(mut case: Case) -> Option<u64> {
         Task::Apply(_) => vec![task],
         Task::Drain(all) => {
             let alone = |(at, node): (usize, &String)| {
-                simulation.cluster.meddle(|state, _| {
+                simulation.cluster.mutate(|state, _| {
                     let id = state.node_named(node).map(|(id, _)| id);
                     id.into_iter().for_each(|id| state.update_node(id, |node| node.unschedulable = true));
                 });

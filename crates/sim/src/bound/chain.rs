@@ -8,7 +8,7 @@ use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{BudgetId, ClusterState, WorkloadId};
 use remuda_planner::decide::{PROXY_SYNC, services_of};
 
-/// A budget, and how many pods it is taken to allow at once.
+/// A budget, and how many pods it is assumed to allow at once.
 pub(super) type Wider = Option<(BudgetId, u32)>;
 
 /// What limits how many pods are down together.

@@ -5,7 +5,7 @@ use remuda_model::names;
 use remuda_model::schedule::{Placer, runs_on};
 use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadEntry};
 use remuda_planner::explain::{is_forbidden, must_leave};
-use remuda_planner::pool::{Survey, daemon_template};
+use remuda_planner::pool::{ObservedPool, daemon_template};
 
 use super::load::is_whole;
 use crate::timing::Timing;
@@ -19,7 +19,7 @@ const PROBES_TRIED: usize = 50;
 pub(super) fn daemon_starts(
     state: &ClusterState,
     timing: &Timing,
-    pool: &Survey<'_>,
+    pool: &ObservedPool<'_>,
     new_nodes: &[Node],
     leaving: &[bool],
 ) -> [u64; 2] {
@@ -47,7 +47,7 @@ pub(super) fn daemon_starts(
 pub(super) fn quickest_probe(
     state: &ClusterState,
     timing: &Timing,
-    pool: &Survey<'_>,
+    pool: &ObservedPool<'_>,
     new_nodes: &[Node],
     skippers: &[bool],
 ) -> Option<(u64, bool)> {

@@ -20,7 +20,7 @@ use remuda_model::report::Chain;
 use remuda_model::state::{BudgetId, ClusterState, NodeId};
 use remuda_planner::decide::Task;
 use remuda_planner::intent::Intent;
-use remuda_planner::pool::{Survey, Turn};
+use remuda_planner::pool::{ObservedPool, Turn};
 
 use crate::timing::Timing;
 pub(crate) use chain::Limiter;
@@ -54,11 +54,11 @@ impl Work {
         Work::Drain(Load::new(state, timing, nodes, policy, balanced, &traffic.wait_skippers(false)))
     }
 
-    pub fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[Survey<'_>], parallel: u32) -> Work {
-        let leaving = marked(state, pools.iter().flat_map(Survey::leaving).filter_map(|it| Some(it.node?.0)));
+    pub fn of_rollout(state: &ClusterState, timing: &Timing, pools: &[ObservedPool<'_>], parallel: u32) -> Work {
+        let leaving = marked(state, pools.iter().flat_map(ObservedPool::leaving).filter_map(|it| Some(it.node?.0)));
         let traffic = Traffic::new(state, &leaving);
         // A backend's own update keeps other limits than the pool's, so nothing is claimed for it.
-        let own_work = pools.iter().enumerate().filter(|(_, pool)| !pool.is_handed_over());
+        let own_work = pools.iter().enumerate().filter(|(_, pool)| !pool.is_delegated());
         let mut due: Vec<_> = own_work.filter_map(|(at, it)| Some((it.turn()?, at, it))).collect();
         due.sort_by_key(|(turn, at, pool)| (*turn, pool.progress().is_none(), *at));
         let is_alone = parallel == 1 || due.iter().filter(|(turn, ..)| *turn != Turn::Grow).count() == 1;

@@ -7,7 +7,7 @@
 use remuda_model::fleet::Rollout;
 use remuda_model::record::Canary;
 use remuda_model::state::ClusterState;
-use remuda_planner::pool::{Aim, Member, Survey, Turn, vacant_node};
+use remuda_planner::pool::{Aim, Member, ObservedPool, Turn, vacant_node};
 
 use super::chain::Wider;
 use super::lanes::Lanes;
@@ -62,7 +62,7 @@ impl PoolWork {
     pub(super) fn new(
         state: &ClusterState,
         timing: &Timing,
-        pool: &Survey<'_>,
+        pool: &ObservedPool<'_>,
         order: Order,
         leaving: &[bool],
         traffic: &Traffic,

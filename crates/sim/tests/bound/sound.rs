@@ -128,7 +128,7 @@ fn vary_policy(random: &mut Rng, policy: &mut DrainPolicy) {
     policy.accept.0.push("running-job".parse().unwrap());
 }
 
-/// Makes one thing about the cluster less tidy.
+/// Makes one thing about the cluster less garbage-collect.
 fn disturb(random: &mut Rng, state: &mut ClusterState) {
     let pods: Vec<_> = state.pods().cloned().collect();
     let entry = random.choice(pods).unwrap();

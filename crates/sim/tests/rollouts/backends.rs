@@ -134,7 +134,7 @@ fn a_busy_group_is_waited_for_and_not_written_to() {
     let mut site = Site::with("backend: eks, size: 3");
     let set_busy = |doing: Option<&'static str>| {
         move |it: &mut crate::harness::Outside<'_>| {
-            it.cluster.meddle(|_, cloud| {
+            it.cluster.mutate(|_, cloud| {
                 let group = cloud.inventory().groups[0].id.clone();
                 cloud.set_busy(&group, doing);
             });
@@ -190,7 +190,7 @@ fn the_backends_own_update_is_not_started_against_a_blocker() {
     let started = site.sim.cluster.now();
     let (outcome, _) = hand_over(&mut site, OWN_UPDATE);
     assert!(matches!(&outcome, Outcome::Blocked(found) if found[0].reason == BlockReason::BudgetExhausted));
-    assert_eq!((site.inventory().groups[0].handover.clone(), site.sim.cluster.now()), (None, started));
+    assert_eq!((site.inventory().groups[0].backend_update.clone(), site.sim.cluster.now()), (None, started));
 }
 
 #[test]

@@ -116,7 +116,10 @@ fn deleting_a_pod_or_breaking_its_budget() {
     rogue.broke(Rule::EvictionOnly, "may not be removed");
     rogue.evict("web", true);
     rogue.broke(Rule::EvictionOnly, "breaks web");
-    rogue.edit(2, NodeEdit::Dress { labels: Default::default(), taints: vec![Taint::bare("new", Effect::NoExecute)] });
+    rogue.edit(
+        2,
+        NodeEdit::SyncMetadata { labels: Default::default(), taints: vec![Taint::bare("new", Effect::NoExecute)] },
+    );
     rogue.broke(Rule::EvictionOnly, "a taint threw");
 }
 
@@ -418,7 +421,7 @@ fn the_canary_excuses_only_one_node_and_one_that_holds_its_pods() {
     let mut rogue = Rogue::on(site.running(App::new("web", 2).on(&nodes)), REPLACED);
     let probe = |uid: &str| Probe { uid: uid.into(), namespace: NAMESPACE.into(), workload: "web".into(), healthy: 2 };
     let canary = Canary::Probing { since: rogue.site.sim.cluster.now(), probes: vec![probe("web-0"), probe("web-1")] };
-    rogue.site.sim.cluster.meddle(|state, _| {
+    rogue.site.sim.cluster.mutate(|state, _| {
         let entry = state.records.get_mut(FLEET).unwrap().pools.get_mut("main").unwrap();
         entry.rollout.get_or_insert_default().canary = canary;
     });

@@ -27,7 +27,7 @@ fn a_pod_under_two_budgets_is_never_sent_to_the_api_server() {
     let mut second = app.budget.clone().unwrap();
     second.name = "tier".to_owned();
     let mut site = site().running(app);
-    site.outside(|it| it.cluster.meddle(|state, _| state.put_budget(second)));
+    site.outside(|it| it.cluster.mutate(|state, _| state.put_budget(second)));
     site.script.eviction_fault = Some(remuda_engine::Fault::Fatal("an eviction was sent".to_owned()));
     let message = site.drain(&["a1"]).blocked_by(BlockReason::BudgetOverlap).message.clone();
     assert!(message.contains("tier") && message.contains("web"), "{message}");
@@ -143,7 +143,7 @@ fn a_lone_replica_is_restored_when_its_second_pod_never_runs() {
 fn a_lone_replica_under_an_hpa_is_not_scaled() {
     let (mut site, app) = lone();
     let hpa = PodAutoscaler::new("db".to_owned(), app.key().unwrap(), 1, 3);
-    site.outside(|it| it.cluster.meddle(|state, _| state.put(Object::Autoscaler(Box::new(hpa)))));
+    site.outside(|it| it.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(hpa)))));
     let run = site.drain_with(&["a1"], |it| it.policy.surge_lone_replicas = true);
     run.blocked_by(BlockReason::BudgetExhausted);
     assert_eq!(run.count("surged"), 0);

@@ -95,7 +95,7 @@ fn a_pod_that_is_only_starting_does_not_fail_the_soak() {
     site.during(When::Second(600), |it| {
         let moved = it.cluster.state().pods().map(|it| &it.pod).find(|pod| pod.name.starts_with("web-sim")).unwrap();
         let later = Pod { uid: "later".into(), ready: false, created: Some(it.cluster.now()), ..moved.clone() };
-        it.cluster.meddle(|state, _| state.put_pod(later));
+        it.cluster.mutate(|state, _| state.put_pod(later));
         it.edit_pod("web-5", |pod| pod.ready = false);
     });
     site.script.interrupt = Some(When::Second(700));
@@ -151,7 +151,7 @@ fn without_a_canary_the_whole_surge_starts_at_once() {
 }
 
 #[test]
-fn a_mended_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
+fn a_fixed_file_rolls_although_the_failed_canary_holds_the_only_disruption() {
     for surge in [1, 3] {
         let mut site = Site::with("size: 3").running(App::new("web", 6).max_unavailable("1"));
         let pools = |gib: u32| format!("size: 3, disk: {{sizeGiB: {gib}}}, rollout: {{maxSurge: {surge}}}");

@@ -116,7 +116,7 @@ fn a_need_that_the_canary_could_not_try_is_risked_on_one_pod() {
     }
     site.spoil_for(pools, Victims::WithVolumes, Symptom::StaysPending);
     site.during(When::After("canary-passed", 1), |it| {
-        it.cluster.meddle(|state, _| DATABASES.iter().for_each(|name| state.remove_budget("shop", name)));
+        it.cluster.mutate(|state, _| DATABASES.iter().for_each(|name| state.remove_budget("shop", name)));
     });
     let run = site.apply(pools);
     assert!(run.blocked_by(BlockReason::CanaryFailed).message.contains("after its canary"), "{}", run.story());

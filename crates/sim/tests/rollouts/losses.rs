@@ -69,7 +69,7 @@ fn a_drain_does_not_part_a_stateful_set_from_its_host_path() {
 #[test]
 fn no_machine_goes_while_it_is_unknown_where_the_claims_volumes_are() {
     let mut site = shop().0.running(App::new("db", 1).volumes_in("a"));
-    site.outside(|it| it.cluster.meddle(|state, _| state.listed.remove(&Kind::Volume)));
+    site.outside(|it| it.cluster.mutate(|state, _| state.listed.remove(&Kind::Volume)));
     let run = site.apply(REPLACED);
     run.blocked_by(BlockReason::IncompleteInput);
     assert_eq!(run.count("terminating"), 0);
@@ -89,9 +89,9 @@ fn a_deployments_host_path_and_a_runtime_directory_hold_no_data() {
 
 #[test]
 fn a_pool_that_shrinks_gives_up_the_machines_with_no_data() {
-    for keeper in 0..2 {
+    for reconciler in 0..2 {
         let mut site = Site::with("size: 2, zones: [eu-west-1a]");
-        let node = site.node_names().remove(keeper);
+        let node = site.node_names().remove(reconciler);
         site.outside(|it| it.add_local_volume("archive", &node));
         site.apply("size: 1, zones: [eu-west-1a]").done();
         assert_eq!(site.node_names(), [node]);

@@ -112,6 +112,6 @@ fn pools_that_are_ready_together_finish_in_one_write_of_the_record() {
 fn a_lost_record_replaces_nothing() {
     let mut site = Site::with("size: 3");
     site.newest_image = "ami-2".to_owned();
-    site.outside(|it| it.cluster.meddle(|state, _| state.records.clear()));
+    site.outside(|it| it.cluster.mutate(|state, _| state.records.clear()));
     assert_eq!(site.apply("size: 3").done().launched(), 0);
 }

@@ -51,10 +51,10 @@ fn a_machine_is_terminated_only_once_its_volumes_have_detached() {
     let mut site = Site::legacy(&["a1"]);
     let attachment =
         Object::Attachment(Attachment { name: "stuck".into(), node: "a1".into(), ..Attachment::default() });
-    site.outside(|it| it.cluster.meddle(|state, _| state.put(attachment.clone())));
+    site.outside(|it| it.cluster.mutate(|state, _| state.put(attachment.clone())));
     let pools = "size: 1, replaces: {group: legacy}";
     site.apply(pools).blocked_by(BlockReason::VolumeAttached);
-    site.during(When::Second(3), move |it| it.cluster.meddle(|state, _| state.remove(&attachment)));
+    site.during(When::Second(3), move |it| it.cluster.mutate(|state, _| state.remove(&attachment)));
     assert_eq!(site.apply(pools).done().times("terminating"), [3]);
 }
 
@@ -90,7 +90,7 @@ fn a_budget_that_was_spent_on_another_workloads_pod_is_not_to_be_loosened() {
         .running(shared(App::new("one", 1)).on(&["a1"]).with(|it| it.node_selector = labels(&[(HOSTNAME, "a1")])))
         .running(shared(App::new("two", 1)).on(&["b1"]));
     site.outside(|it| {
-        it.cluster.meddle(|state, _| {
+        it.cluster.mutate(|state, _| {
             state.put_budget(Budget {
                 namespace: namespace.clone(),
                 name: "brokers".into(),

@@ -16,7 +16,7 @@ fn pool(name: &str, size: u32, image: &str, surge: u32) -> String {
 fn rack(servers: u32, pools: &str) -> Site {
     let server = |at| Server { id: format!("s{at}"), labels: labels(&[("type", "worker")]), ..Server::default() };
     let mut site = Site::of([]);
-    site.sim.cluster.meddle(|_, cloud| cloud.stock((0..servers).map(server).collect()));
+    site.sim.cluster.mutate(|_, cloud| cloud.stock((0..servers).map(server).collect()));
     site.apply(pools).done();
     site.running(App::daemon("agent")).running(App::new("web", 4).max_unavailable("1"))
 }

@@ -66,7 +66,7 @@ fn a_node_that_a_person_has_labelled_still_leaves_its_target_groups_first() {
 #[test]
 fn a_generation_whose_targets_stay_unhealthy_fails_its_canary_with_nothing_drained() {
     let mut site = shop();
-    site.outside(|it| it.cluster.meddle(|_, cloud| cloud.new_targets = Some(unhealthy())));
+    site.outside(|it| it.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
     let run = site.apply(&replaced());
     let message = &run.blocked_by(BlockReason::CanaryFailed).message;
     assert!(message.contains("is not a healthy target of web: Health checks failed"), "{message}");
@@ -76,7 +76,7 @@ fn a_generation_whose_targets_stay_unhealthy_fails_its_canary_with_nothing_drain
 #[test]
 fn a_target_group_with_no_healthy_target_holds_nothing_up() {
     let mut site = Site::with("size: 1");
-    site.outside(|it| it.cluster.meddle(|_, cloud| cloud.new_targets = Some(unhealthy())));
+    site.outside(|it| it.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
     assert_eq!(site.apply(&replaced()).done().launched(), 3);
 }
 
@@ -85,7 +85,7 @@ fn ingress() -> Site {
     let port = HostPort { port: 80, protocol: "TCP".to_owned(), address: None };
     let app = App::new("ingress", 3).one_per_node().with(|it| it.containers[0].host_ports.push(port));
     let mut site = Site::with(&pool("")).running(app.max_unavailable("3"));
-    site.outside(|it| it.cluster.meddle(|_, cloud| cloud.new_targets = Some(unhealthy())));
+    site.outside(|it| it.cluster.mutate(|_, cloud| cloud.new_targets = Some(unhealthy())));
     site
 }
 
@@ -108,7 +108,7 @@ fn where_health_follows_pods_the_next_node_waits_for_the_last_ones_pod_to_be_a_h
                 listed.machines.iter().filter(|it| it.targets[0].health == unhealthy() && has_pod(&it.id)),
             );
             it.cluster
-                .meddle(|_, cloud| due.iter().for_each(|it| cloud.set_target_health(&it.id, &TargetHealth::Healthy)));
+                .mutate(|_, cloud| due.iter().for_each(|it| cloud.set_target_health(&it.id, &TargetHealth::Healthy)));
             let healthy = listed.machines.iter().filter(|it| it.targets[0].health == TargetHealth::Healthy);
             assert!(healthy.count() >= 2);
         });
@@ -121,7 +121,7 @@ fn a_drain_that_is_called_off_puts_back_its_own_target_and_not_a_persons() {
     for is_paused in [false, true] {
         let mut site = shop();
         let theirs = site.inventory().machines[2].id.clone();
-        site.outside(|it| it.cluster.meddle(|_, cloud| cloud.set_target_health(&theirs, &TargetHealth::Absent)));
+        site.outside(|it| it.cluster.mutate(|_, cloud| cloud.set_target_health(&theirs, &TargetHealth::Absent)));
         let when = When::After("left-load-balancers", 1);
         if is_paused {
             site.during(when, |it| it.set_paused(true));

@@ -144,7 +144,7 @@ impl Goal {
             Next::Wait => backend.relaunch()?,
             Next::Done => {
                 let spare = Vec::from_iter((self.size > 0).then(|| self.launch.generation.name.clone()));
-                backend.perform(&CloudStep::Tidy { pool: self.launch.pool.clone(), spare })?;
+                backend.perform(&CloudStep::GarbageCollect { pool: self.launch.pool.clone(), spare })?;
                 backend.conclude(true);
             }
         }
@@ -161,7 +161,7 @@ impl Goal {
         let (launch, zone) = (self.launch.clone(), self.span.clone());
 
         let step = match (target.first(), self.launch.settings.size) {
-            _ if listed.has_untended_servers() => CloudStep::Tend,
+            _ if listed.has_servers_to_reconcile() => CloudStep::ReconcileServers,
             _ if listed.groups.iter().any(|it| it.busy.is_some()) => return Next::Wait,
             (None, _) if self.size > 0 => CloudStep::Grow { launch, zone, from: 0, to: self.size },
             (Some(group), _) if group.owned.as_ref().is_some_and(|it| it.stamp != launch.stamp()) => {

@@ -6,11 +6,11 @@ mod rules;
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use group::Group;
-use remuda_document::near::suggest;
-use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::rule::repeats;
 use remuda_document::source::Span;
 use remuda_document::yaml::{Content, Node};
+use remuda_objects::spelling::suggest;
 
 const GROUP: &str = "anywhere.eks.amazonaws.com/";
 const CLUSTER: &str = "Cluster";
@@ -34,7 +34,7 @@ pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
             None => all.insert(kind, place.span, Node::map(place.span)),
             Some(is_repeated) if is_repeated || kind == CLUSTER => {
                 let message = format!("a second {} {} in one file", quoted(kind), quoted(name));
-                problems.error(&place, Fault::new(message, "remove it, or give it a file of its own"));
+                problems.error(&place, Diagnostic::new(message, "remove it, or give it a file of its own"));
                 continue;
             }
             Some(_) => {}
@@ -43,7 +43,8 @@ pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
     }
     let Some(cluster) = documents.iter().find(|it| is_config(it) && it.text_of("kind") == Some(CLUSTER)) else {
         let place = Place::new("", documents.iter().find(|it| is_config(it))?.span);
-        problems.error(&place, Fault::new("this EKS Anywhere file has no `Cluster`", "use the cluster's whole file"));
+        problems
+            .error(&place, Diagnostic::new("this EKS Anywhere file has no `Cluster`", "use the cluster's whole file"));
         return None;
     };
     let provider = ["spec", "datacenterRef", "kind"].iter().try_fold(cluster, |at, key| Some(&at.entry(key)?.value));
@@ -56,7 +57,7 @@ pub fn gather(documents: &[Node], problems: &mut Problems) -> Option<Node> {
         );
         problems.error(
             &Place::new("spec.datacenterRef.kind", node.span),
-            Fault::new(message, "use the file of a bare metal cluster"),
+            Diagnostic::new(message, "use the file of a bare metal cluster"),
         );
         return None;
     }
@@ -77,7 +78,7 @@ fn follow<'a>(root: &Cursor<'a>, holder: &Cursor<'a>, reference: &str, kind: &st
     if found.is_none() {
         let wanted = name.text().unwrap_or_default();
         let fix = suggest(wanted, all.iter().map(|(each, _)| *each), format!("add that {kind}, or correct the name"));
-        name.dangles(Fault::new(
+        name.dangles(Diagnostic::new(
             format!("`{reference}` names {kind} {}, which is not in the file", quoted(wanted)),
             fix,
         ));
@@ -126,6 +127,6 @@ pub fn translate(root: &Cursor) -> Node {
     let mut fields = Node::map(top);
     fields.set("kubernetesVersion", spec.take_text("kubernetesVersion"));
     fields.insert("pools", top, Node::list(Span::default(), pools));
-    root.refuse_slips(&|_| false);
+    root.refuse_typos(&|_| false);
     super::fleet_of(top, Node::text(top, fleet_name(name)), fields)
 }

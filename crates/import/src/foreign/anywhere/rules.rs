@@ -3,8 +3,8 @@
 use super::group::Group;
 use super::{DATACENTER, MACHINE, TEMPLATE, follow, specs};
 use crate::foreign::cursor::Cursor;
-use remuda_document::near::suggest;
 use remuda_document::problem::quoted;
+use remuda_objects::spelling::suggest;
 
 const OF_A_DATACENTER: &[&str] = &[
     "tinkerbellIP",

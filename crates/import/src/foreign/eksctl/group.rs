@@ -4,7 +4,7 @@ use super::advice::advice;
 use super::image::Family;
 use crate::foreign::cursor::Cursor;
 use remuda_aws::rules::text as aws;
-use remuda_document::problem::{Fault, quoted};
+use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::yaml::{Content, Node, placeholder_in};
 use remuda_document::{kubernetes, reserved};
 
@@ -208,12 +208,12 @@ impl Group<'_> {
 }
 
 /// Copies a map of text, and reports the keys that a pool may not set.
-fn copy_pairs(source: Option<Cursor>, check: fn(&str) -> Result<(), Fault>, into: &mut Node) {
+fn copy_pairs(source: Option<Cursor>, check: fn(&str) -> Result<(), Diagnostic>, into: &mut Node) {
     for (key, value) in source.iter().flat_map(Cursor::entries) {
         value.settle();
         match check(key) {
             Ok(()) => into.insert(key, value.key_span, value.as_text_node()),
-            Err(fault) => value.lose(key, fault.message),
+            Err(diagnostic) => value.lose(key, diagnostic.message),
         }
     }
 }

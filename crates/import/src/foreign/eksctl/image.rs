@@ -66,7 +66,7 @@ impl Group<'_> {
             }
             (None, _) if self.has_template() => {
                 pool.set("os", os);
-                let message = "the launch template is taken to name the image, since `amiFamily` names none of EKS's";
+                let message = "the launch template is assumed to name the image, since `amiFamily` names none of EKS's";
                 let fix = "if it names no image, add `amiFamily: AmazonLinux2023`, or the family that the group runs";
                 self.fields.peek("launchTemplate").as_ref().unwrap_or(at).warn(message, fix);
             }

@@ -14,10 +14,10 @@ mod siting;
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use group::Group;
-use remuda_document::near::nearest;
-use remuda_document::problem::{Fault, Place, Problems, listed, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, listed, quoted};
 use remuda_document::source::Span;
 use remuda_document::yaml::{Content, Node};
+use remuda_objects::spelling::nearest;
 
 /// The lists of node groups, and whether EKS manages those in each.
 const LISTS: [(&str, bool); 2] = [("nodeGroups", false), ("managedNodeGroups", true)];
@@ -43,10 +43,11 @@ pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a 
         let place = Place::new("", other.span);
         if is_config(other) {
             let message = "this ClusterConfig is not read: a Fleet comes from only one";
-            problems.error(&place, Fault::new(message, "give each a file of its own, or join their node groups"));
+            problems.error(&place, Diagnostic::new(message, "give each a file of its own, or join their node groups"));
         } else {
-            let fault = Fault::new("this document is ignored: it is no ClusterConfig", "move it to another file");
-            problems.warning(&place, fault);
+            let diagnostic =
+                Diagnostic::new("this document is ignored: it is no ClusterConfig", "move it to another file");
+            problems.warning(&place, diagnostic);
         }
     }
     Some(chosen)
@@ -69,7 +70,7 @@ pub fn translate(config: &Cursor) -> Node {
     spec.set("aws.region", region);
     spec.set("aws.eksCluster", cluster.clone());
     spec.insert("pools", top, Node::list(Span::default(), pools(config, &cluster)));
-    config.refuse_slips(&|_| false);
+    config.refuse_typos(&|_| false);
     cluster_settings(config);
 
     super::fleet_of(top, Node::text(cluster.span, fleet_name(cluster.as_text().unwrap_or_default())), spec)

@@ -5,9 +5,9 @@ use remuda_aws::spec::CLUSTER_GROUPS;
 use super::group::Group;
 use crate::foreign::cursor::Cursor;
 use remuda_aws::rules::text as aws;
-use remuda_document::near::suggest;
-use remuda_document::problem::{Fault, quoted};
+use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::yaml::{Node, placeholder_in};
+use remuda_objects::spelling::suggest;
 
 impl<'a> Group<'a> {
     /// Sets `zones`, `subnets` and `targetGroups`.
@@ -81,7 +81,7 @@ impl<'a> Group<'a> {
             }
             None => {
                 let fix = suggest(name, defined.iter().map(|(key, _)| *key), "define it there, or write its id");
-                item.dangles(Fault::new(format!("`vpc.subnets` has no subnet {}", quoted(name)), fix));
+                item.dangles(Diagnostic::new(format!("`vpc.subnets` has no subnet {}", quoted(name)), fix));
                 return None;
             }
         };

@@ -8,10 +8,10 @@ use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
 use super::unfilled;
 use remuda_document::kubernetes::full_version;
-use remuda_document::near::nearest;
-use remuda_document::problem::{Fault, Place, Problems, listed, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, listed, quoted};
 use remuda_document::source::Span;
 use remuda_document::yaml::{Content, Node, placeholder_in};
+use remuda_objects::spelling::nearest;
 use worker::Worker;
 
 const GROUP: &str = "installer.stratio.com";
@@ -45,29 +45,30 @@ pub fn choose<'a>(documents: &'a [Node], problems: &mut Problems) -> Option<&'a 
         let place = other.entry("kind").map_or(Place::new("", other.span), |kind| Place::new("kind", kind.value.span));
         match other.text_of("kind") {
             Some("ClusterConfig") if chosen.is_some() => rules::cluster_config(other, problems),
-            Some(KIND) => {
-                problems.error(&place, Fault::new("a second KeosCluster in one file", "give each a file of its own"))
-            }
+            Some(KIND) => problems
+                .error(&place, Diagnostic::new("a second KeosCluster in one file", "give each a file of its own")),
             _ => {
                 let message = "a descriptor holds one KeosCluster and at most a ClusterConfig";
-                problems
-                    .error(&place, Fault::new(message, "add the KeosCluster, or move this document to another file"));
+                problems.error(
+                    &place,
+                    Diagnostic::new(message, "add the KeosCluster, or move this document to another file"),
+                );
             }
         }
     }
     let provider = spec_of(chosen?).entry("infra_provider").map(|entry| &entry.value);
-    if let Some((span, fault)) = provider.and_then(|it| Some((it.span, other_cloud(it.as_text()?)?))) {
-        problems.error(&Place::new("spec.infra_provider", span), fault);
+    if let Some((span, diagnostic)) = provider.and_then(|it| Some((it.span, other_cloud(it.as_text()?)?))) {
+        problems.error(&Place::new("spec.infra_provider", span), diagnostic);
         return None;
     }
     chosen
 }
 
-fn other_cloud(provider: &str) -> Option<Fault> {
+fn other_cloud(provider: &str) -> Option<Diagnostic> {
     (!provider.is_empty() && provider != "aws" && placeholder_in(provider).is_none()).then(|| {
         let message =
             format!("`infra_provider` is {}, and remuda supports no other cloud than `aws`", quoted(provider));
-        Fault::new(message, "use a descriptor of an EKS cluster")
+        Diagnostic::new(message, "use a descriptor of an EKS cluster")
     })
 }
 
@@ -83,18 +84,20 @@ pub fn explain_unreadable(text: &str, problems: &mut Problems) {
             Place::new("", Span { start, end: start + part.len() })
         };
         let value = line.split_once(": ").map_or("", |(_, value)| value.split(" #").next().unwrap_or(value).trim());
-        if let Some(fault) =
+        if let Some(diagnostic) =
             other_cloud(value.trim_matches(['"', '\''])).filter(|_| line.trim().starts_with("infra_provider:"))
         {
-            problems.error(&place(value), fault);
+            problems.error(&place(value), diagnostic);
         }
         if let Some(variable) = placeholder_in(value).filter(|it| it.starts_with("${") && *it == value) {
             let message = unfilled(variable);
-            problems.error(&place(variable), Fault::new(message, "render the template first"));
+            problems.error(&place(variable), Diagnostic::new(message, "render the template first"));
         }
         if line.starts_with(' ') && line.trim_matches([' ', '-', '\n']) == "..." {
-            problems
-                .error(&place("..."), Fault::new("`...` makes this an excerpt of a descriptor", "use the whole file"));
+            problems.error(
+                &place("..."),
+                Diagnostic::new("`...` makes this an excerpt of a descriptor", "use the whole file"),
+            );
         }
         start += line.len();
     }
@@ -130,7 +133,7 @@ pub fn translate(root: &Cursor) -> Node {
     fields.set("clusterApi.version", full.map(|at| at.as_text_node()));
     fields.insert("pools", top, Node::list(Span::default(), pools(&spec)));
     rules::cluster(root, &spec);
-    root.refuse_slips(&|_| false);
+    root.refuse_typos(&|_| false);
     cluster_settings(&spec);
 
     super::fleet_of(top, named(fleet_name(name)), fields)

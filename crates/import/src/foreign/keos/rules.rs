@@ -8,7 +8,7 @@ use crate::foreign::cursor::Cursor;
 use crate::foreign::unfilled;
 use remuda_aws::rules::text as aws;
 use remuda_document::kubernetes;
-use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::rule::one_of;
 use remuda_document::yaml::{Node, boolean, placeholder_in};
 
@@ -23,8 +23,8 @@ fn filled<'a>(at: &Cursor<'a>, path: &str) -> Option<(Cursor<'a>, &'a str)> {
     found.text().filter(|text| placeholder_in(text).is_none()).map(|text| (found, text))
 }
 
-fn demand(at: &Cursor, outcome: Result<(), Fault>) {
-    if let Err(Fault { message, fix }) = outcome {
+fn demand(at: &Cursor, outcome: Result<(), Diagnostic>) {
+    if let Err(Diagnostic { message, fix }) = outcome {
         at.lacks("", message, fix);
     }
 }
@@ -175,10 +175,9 @@ pub fn cluster_config(document: &Node, problems: &mut Problems) {
     match share.as_text().and_then(|text| text.parse::<u32>().ok()) {
         Some(0..=100) => problems.warning(
             &place,
-            Fault::new("`max_unhealthy` is not carried over", "remuda makes no MachineHealthCheck; keep your own"),
+            Diagnostic::new("`max_unhealthy` is not carried over", "remuda makes no MachineHealthCheck; keep your own"),
         ),
-        _ => {
-            problems.error(&place, Fault::new("`max_unhealthy` is a percentage", "write a whole number from 0 to 100"))
-        }
+        _ => problems
+            .error(&place, Diagnostic::new("`max_unhealthy` is a percentage", "write a whole number from 0 to 100")),
     }
 }

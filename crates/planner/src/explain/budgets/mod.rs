@@ -90,7 +90,7 @@ fn exhausted(state: &ClusterState, pod: &PodEntry, id: BudgetId) -> Blocker {
         &pod.pod,
         title,
         message,
-        remarked(fix, &format!("or wait for the budget with {flag}")),
+        remarked(fix, &format!("or wait for the PDB with {flag}")),
     )
 }
 
@@ -159,7 +159,7 @@ fn overlap(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
     let is_spare = |id: &BudgetId| is_users(id) && classes(*id).all(|it| it.pods.is_empty() || it.budgets.len() > 1);
     let spare =
         ids.iter().copied().filter(is_spare).min_by_key(|id| classes(*id).map(|it| it.pods.len()).sum::<usize>());
-    let advice = "change the selectors so that each pod has one budget";
+    let advice = "change the selectors so that each pod has one PDB";
     let id = spare.or(ids.iter().copied().find(is_users)).or(ids.first().copied())?;
     let budget = &state.budget(id).budget;
     let fix = match &budget.owner {

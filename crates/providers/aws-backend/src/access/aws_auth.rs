@@ -23,7 +23,7 @@ pub(crate) struct MapRoles {
 
 impl MapRoles {
     pub(crate) fn parse(text: &str) -> Result<MapRoles, Fault> {
-        let broken = || Fault::Fatal(format!("{KEY} in ConfigMap {NAME} is not a YAML list; mend it by hand"));
+        let broken = || Fault::Fatal(format!("{KEY} in ConfigMap {NAME} is not a YAML list; fix it by hand"));
         Ok(MapRoles { text: text.to_owned(), items: items(text).ok_or_else(broken)? })
     }
 

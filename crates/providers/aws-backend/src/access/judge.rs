@@ -109,7 +109,7 @@ fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
                 .with_command(recreate)
         }
         Admission::Mapping { groups } if !groups.iter().any(|group| group == NODES) => about
-            .blocks(format!("aws-auth maps it, but not to {NODES}. Use another role, or mend the mapping."))
+            .blocks(format!("aws-auth maps it, but not to {NODES}. Use another role, or fix the mapping."))
             .with_command("kubectl -n kube-system edit configmap aws-auth".to_owned()),
         _ if facts.uses_entries && (*admission == Admission::None || need.gets_managed_windows) => {
             let message = format!("It has no access entry. `apply` creates one of type {wanted}.");
@@ -184,7 +184,7 @@ mod tests {
             verdict(&Need::of("r", &[&pool("asg", true), &other]), &facts(false, admission))
         };
         assert_eq!(beside_asg(pool("eks", false), mapping(&[NODES])), (vec![Warns], vec![]));
-        assert_eq!(beside_asg(pool("eks", false), Admission::None).0, [Mends]);
+        assert_eq!(beside_asg(pool("eks", false), Admission::None).0, [Fixes]);
         for (other, admission) in [
             (pool("eks", true), mapping(&[NODES])),
             (pool("ec2", false), mapping(&[NODES])),
@@ -225,15 +225,15 @@ mod tests {
     #[test]
     fn a_role_is_admitted_in_the_way_that_the_cluster_uses() {
         for (is_windows, uses_entries, admission, remedies, fixes) in [
-            (false, true, Admission::None, vec![Mends], create(false, false)),
-            (true, false, Admission::None, vec![Mends], map(true)),
+            (false, true, Admission::None, vec![Fixes], create(false, false)),
+            (true, false, Admission::None, vec![Fixes], map(true)),
             (false, true, mapping(&[NODES]), vec![], vec![]),
-            (true, true, mapping(&[NODES]), vec![Mends], map(true)),
+            (true, true, mapping(&[NODES]), vec![Fixes], map(true)),
             (true, true, mapping(&[NODES, WINDOWS_PROXY]), vec![], vec![]),
             (false, false, mapping(&["system:masters"]), vec![Blocks], vec![]),
             (false, true, entry("EC2_LINUX"), vec![], vec![]),
             (false, true, entry("EC2_WINDOWS"), vec![Warns], vec![]),
-            (true, true, entry("EC2_LINUX"), vec![Mends], create(true, true)),
+            (true, true, entry("EC2_LINUX"), vec![Fixes], create(true, true)),
             (true, true, entry("STANDARD"), vec![Blocks], vec![]),
         ] {
             let case = format!("{is_windows} {uses_entries} {admission:?}");
@@ -258,7 +258,7 @@ mod tests {
     #[test]
     fn a_shared_role_that_is_in_service_still_gets_its_group_back() {
         let (idle, stripped) = (Need { launches: false, ..need(true) }, used_by_linux(facts(false, mapping(&[NODES]))));
-        assert_eq!(verdict(&idle, &stripped), (vec![Warns, Mends], map(true)));
+        assert_eq!(verdict(&idle, &stripped), (vec![Warns, Fixes], map(true)));
         assert_eq!(verdict(&need(true), &stripped), (vec![Blocks], vec![]));
     }
 
@@ -266,7 +266,7 @@ mod tests {
     fn a_managed_groups_role_is_restored_only_for_nodes_that_use_it() {
         let (need, unmapped) = (Need { needs_access: false, ..need(false) }, facts(false, Admission::None));
         assert_eq!(verdict(&need, &unmapped), (vec![], vec![]));
-        assert_eq!(verdict(&need, &used_by_linux(unmapped)), (vec![Mends], map(false)));
+        assert_eq!(verdict(&need, &used_by_linux(unmapped)), (vec![Fixes], map(false)));
     }
 
     #[test]

@@ -66,7 +66,7 @@ impl Asg {
             CloudStep::DeleteGroup { group } => Box::pin(self.delete_group(group)).await,
             CloudStep::Targets(step) => Box::pin(self.targets.perform(step)).await,
             // Templates are shared between the backends, so the dispatcher garbage-collects them.
-            CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
+            CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers => Ok(()),
             CloudStep::Adopt { launch, group, zone } => Box::pin(self.adopt(launch, group, zone)).await,
             CloudStep::Delegate { group, .. } => Err(Fault::Fatal(format!("group {group} has no update of its own"))),
         }

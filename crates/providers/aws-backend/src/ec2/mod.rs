@@ -67,7 +67,10 @@ impl Ec2 {
             CloudStep::CancelLaunches { group, from, to } => self.cancel_launches(group, *from, *to).await,
             CloudStep::Remove { machine, .. } => self.remove(machine).await,
             // Its groups keep no range, have no targets, and go with their last machine.
-            CloudStep::Bound { .. } | CloudStep::Tidy { .. } | CloudStep::Tend | CloudStep::Targets(_) => Ok(()),
+            CloudStep::Bound { .. }
+            | CloudStep::GarbageCollect { .. }
+            | CloudStep::ReconcileServers
+            | CloudStep::Targets(_) => Ok(()),
             CloudStep::DeleteGroup { group } => {
                 let members = self.read(group).await?;
                 self.check_size(group, &members, 0)

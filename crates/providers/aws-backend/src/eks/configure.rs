@@ -51,7 +51,7 @@ pub(crate) fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&scaling_group::Gr
         group.tags.keys().map(|key| mark(key)).chain(NodeMetadata::on(group).marks()).collect();
     present.insert(repair::mark(&group.repair));
     let is_whole = marks(&group.tags).is_subset(&present) && scaling.is_none_or(|it| asg::stamp(it) == stamp);
-    if is_whole && group.handover.is_none() { stamp } else { "" }
+    if is_whole && group.backend_update.is_none() { stamp } else { "" }
 }
 
 impl Eks<'_> {
@@ -91,7 +91,7 @@ impl Eks<'_> {
             Box::pin(self.asg.apply_settings(scaling, launch, &place)).await?;
         }
 
-        if group.handover.take().is_some_and(|it| it.outcome == Outcome::Succeeded && it.renews_user_data) {
+        if group.backend_update.take().is_some_and(|it| it.outcome == Outcome::Succeeded && it.renews_user_data) {
             note_boot_taints(&mut all, launch, if group.ami_type.is_some() { Form::Additions } else { Form::Whole });
         }
         all.retain(|key, _| key != tags::HANDOVER && !set_before.contains(&mark(key)));

@@ -72,7 +72,7 @@ fn listed(group: &Nodegroup, scaling: Option<&scaling_group::Group>, activity: O
         settings: Vec::new(),
         busy: group.busy().map(str::to_owned),
         health: health(group),
-        handover: group.handover.as_ref().and_then(|handover| handover.listed()),
+        backend_update: group.backend_update.as_ref().and_then(|backend_update| backend_update.listed()),
     }
 }
 

@@ -3,10 +3,10 @@
 //! EKS picks its own victims when a group shrinks, and overrides their PDBs. So EKS is never given a desired size:
 //! that is read from the Auto Scaling group underneath and written there, as Cluster Autoscaler does.
 
+mod backend_update;
 mod candidates;
 mod configure;
 mod create;
-mod handover;
 mod list;
 mod look_up;
 mod recent;
@@ -70,7 +70,7 @@ impl Eks<'_> {
             }
             CloudStep::Targets(_) => self.asg.perform(step).await,
             // Templates are shared between the backends, so the dispatcher garbage-collects them.
-            CloudStep::Tidy { .. } | CloudStep::Tend => Ok(()),
+            CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers => Ok(()),
         }
     }
 
@@ -89,7 +89,7 @@ impl Eks<'_> {
             group.status = Status::Updating;
         }
         if self.owns(&group) {
-            crate::nodegroup::handover::follow(self.session, &mut group).await?;
+            crate::nodegroup::backend_update::follow(self.session, &mut group).await?;
             group.scaling_group.iter().for_each(|name| self.asg.treat_as_owned(name));
         }
         Ok(Some(group))

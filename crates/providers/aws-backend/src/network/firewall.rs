@@ -64,7 +64,7 @@ fn carries(rule: &IpPermission, traffic: Traffic) -> bool {
     protocol == "-1" || protocols.contains(&protocol) && is_open
 }
 
-/// A prefix list or an IPv6 range is taken to hold the peer.
+/// A prefix list or an IPv6 range is assumed to hold the peer.
 fn names(rule: &IpPermission, peer: Side<'_>) -> bool {
     let mut groups = rule.user_id_group_pairs().iter().filter_map(|pair| pair.group_id());
     let ranges = || rule.ip_ranges().iter().filter_map(|range| range.cidr_ip());

@@ -70,7 +70,7 @@ const ASK_AWS: &str = "Try again, and ask AWS Support if it lasts.";
 fn fix(code: &str) -> &'static str {
     match code {
         "PodEvictionFailure" => {
-            "A node's pods did not leave within EKS's 15 minutes. `remuda check` names the budget or pod in the way; \
+            "A node's pods did not leave within EKS's 15 minutes. `remuda check` names the PDB or pod in the way; \
              `rollout.strategy: replace` has no such limit."
         }
         "NodeCreationFailure" => {

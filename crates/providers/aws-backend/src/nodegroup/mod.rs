@@ -1,7 +1,7 @@
 //! A managed node group as plain data, and how to read one.
 
+pub(crate) mod backend_update;
 pub(crate) mod explain;
-pub(crate) mod handover;
 pub(crate) mod metadata;
 pub(crate) mod outcome;
 pub(crate) mod repair;
@@ -20,8 +20,8 @@ use crate::scaling_group::{self, Size};
 use crate::session::Session;
 use crate::template::Template;
 use crate::{facts, kind};
+use backend_update::BackendUpdate;
 use explain::Issue;
-use handover::Handover;
 
 /// The `amiType` of a group whose template names its image.
 const CUSTOM: &str = "CUSTOM";
@@ -51,8 +51,8 @@ pub(crate) struct Nodegroup {
     pub template: Option<Template>,
     pub pace: Option<Pace>,
     pub repair: NodeRepair,
-    /// Set by [`handover::follow`].
-    pub handover: Option<Handover>,
+    /// Set by [`backend_update::follow`].
+    pub backend_update: Option<BackendUpdate>,
 }
 
 /// A group's status, as far as it matters here.
@@ -114,7 +114,7 @@ impl Nodegroup {
     /// What its tags say, with no stamp, and with the generation that a finished update has brought it to.
     pub(crate) fn owned(&self) -> Owned {
         let mut owned = facts::owned(&self.tags, "");
-        self.handover.iter().for_each(|handover| handover.amend(&mut owned));
+        self.backend_update.iter().for_each(|backend_update| backend_update.amend(&mut owned));
         owned
     }
 
@@ -155,7 +155,7 @@ impl Nodegroup {
                 Some(Pace { max_unavailable: unsigned(config.max_unavailable())?, surges })
             }),
             repair: repair::read(group.node_repair_config()),
-            handover: None,
+            backend_update: None,
         })
     }
 }

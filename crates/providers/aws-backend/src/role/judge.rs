@@ -123,6 +123,6 @@ mod tests {
     fn an_unknown_policy_blocks_only_if_the_user_named_it() {
         let unknown = ["AmazonEKS_CNI_Policy", "Typo"];
         let remedies = judged(None, &unknown, &[], &unknown).into_iter().map(|it| it.prerequisite.remedy);
-        assert_eq!(Vec::from_iter(remedies), [Remedy::Warns, Remedy::Blocks, Remedy::Mends]);
+        assert_eq!(Vec::from_iter(remedies), [Remedy::Warns, Remedy::Blocks, Remedy::Fixes]);
     }
 }

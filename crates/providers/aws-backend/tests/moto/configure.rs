@@ -75,7 +75,7 @@ fn a_change_that_was_cut_short_has_no_stamp_and_can_be_taken_back() {
 }
 
 #[test]
-fn drift_empties_the_stamp_and_is_mended() {
+fn drift_empties_the_stamp_and_is_fixed() {
     let mut world = World::new();
     let launch = tagged(&mut world, &[("team", "web")]);
     world.perform(grow(&launch, 0, 1));

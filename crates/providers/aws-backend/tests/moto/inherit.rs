@@ -123,7 +123,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
             world.scaling("DeleteAutoScalingGroup", "legacy", &[("ForceDelete", "true")]);
             world.aws.query("ec2", "DeleteLaunchTemplate", &[("LaunchTemplateName", "legacy")]);
         }
-        world.perform(CloudStep::Tidy { pool: "web".into(), spare: vec![launch.generation.name.clone()] });
+        world.perform(CloudStep::GarbageCollect { pool: "web".into(), spare: vec![launch.generation.name.clone()] });
         world.restart();
         let mut spec = world.spec();
         spec.aws_mut().disk.size_gib = Some(size);
@@ -135,7 +135,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
     }
 
     // A pool that had no machines for a while has no group to follow.
-    world.perform(CloudStep::Tidy { pool: "web".into(), spare: vec!["another".into()] });
+    world.perform(CloudStep::GarbageCollect { pool: "web".into(), spare: vec!["another".into()] });
     let mut later = Launch::clone(&world.after(launch.generation.spec.clone(), &[]));
     later.succession.has_history = true;
     let (name, hooks, _, user_data) = world.launched(&Arc::new(later));

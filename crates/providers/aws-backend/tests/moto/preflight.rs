@@ -91,8 +91,8 @@ fn check(world: &mut World, launch: &Arc<Launch>, launches: u32) -> Vec<(Remedy,
         .collect()
 }
 
-fn mend(world: &mut World, launch: &Arc<Launch>) -> Vec<String> {
-    world.backend.mend(std::slice::from_ref(launch)).unwrap()
+fn ensure_prerequisites(world: &mut World, launch: &Arc<Launch>) -> Vec<String> {
+    world.backend.ensure_prerequisites(std::slice::from_ref(launch)).unwrap()
 }
 
 fn policies(world: &World, role: &str) -> Vec<String> {
@@ -132,7 +132,10 @@ fn what_cannot_be_read_only_warns() {
     let mut plain = connect(world.aws.url(), identity()).in_cluster(Box::new(maps.clone()), &Record::default());
     let found = plain.preflight(&[demand(&launch, 3)]).unwrap();
     assert!(found.len() == 4 && found.iter().all(|it| it.remedy == Warns), "{found:?}");
-    assert_eq!((plain.mend(std::slice::from_ref(&launch)), maps.roles()), (Ok(Vec::new()), String::new()));
+    assert_eq!(
+        (plain.ensure_prerequisites(std::slice::from_ref(&launch)), maps.roles()),
+        (Ok(Vec::new()), String::new())
+    );
 
     world.front.inject("*", Injected::Deny);
     let found = world.backend.preflight(&[demand(&launch, 3)]).unwrap();
@@ -140,7 +143,7 @@ fn what_cannot_be_read_only_warns() {
         found.len() == 7 && found.iter().all(|it| it.remedy == Warns && it.message.contains("denied")),
         "{found:?}"
     );
-    assert_eq!(mend(&mut world, &launch), [""; 0]);
+    assert_eq!(ensure_prerequisites(&mut world, &launch), [""; 0]);
 }
 
 #[test]
@@ -148,12 +151,12 @@ fn aws_auth_is_edited_without_losing_a_rivals_entry_and_is_restored() {
     let (mut world, maps) = world_in("CONFIG_MAP");
     let launch = world.launch(world.spec(), in_zone());
     maps.set_roles(ADMINS);
-    assert_eq!(check(&mut world, &launch, 1), [(Mends, "node access of role shop-nodes".to_owned())]);
+    assert_eq!(check(&mut world, &launch, 1), [(Fixes, "node access of role shop-nodes".to_owned())]);
     *maps.rival.lock().unwrap() = Some("- rolearn: rival\n");
-    assert_eq!(mend(&mut world, &launch), ["mapped role shop-nodes in aws-auth for Linux nodes"]);
+    assert_eq!(ensure_prerequisites(&mut world, &launch), ["mapped role shop-nodes in aws-auth for Linux nodes"]);
     let mapped = format!("{ADMINS}- rolearn: rival\n- rolearn: arn:aws:iam::123456789012:role/shop-nodes\n");
     assert!(maps.roles().starts_with(&mapped), "{}", maps.roles());
-    assert_eq!((check(&mut world, &launch, 1), mend(&mut world, &launch)), (vec![], vec![]));
+    assert_eq!((check(&mut world, &launch, 1), ensure_prerequisites(&mut world, &launch)), (vec![], vec![]));
 
     // The pool moves to another role. Its old machines still need theirs.
     world.perform(grow(&launch, 0, 1));
@@ -161,7 +164,7 @@ fn aws_auth_is_edited_without_losing_a_rivals_entry_and_is_restored() {
     let next = world.launch(world.spec().with_aws(|aws| aws.node_role = Some("next".into())), in_zone());
     world.list();
     maps.set_roles(ADMINS);
-    assert_eq!(mend(&mut world, &next).len(), 2);
+    assert_eq!(ensure_prerequisites(&mut world, &next).len(), 2);
     assert!(maps.roles().contains("role/shop-nodes") && maps.roles().contains("role/next"));
 }
 
@@ -169,9 +172,9 @@ fn aws_auth_is_edited_without_losing_a_rivals_entry_and_is_restored() {
 fn a_mapping_that_goes_with_a_managed_group_is_restored_for_a_strangers_nodes() {
     let (mut world, maps) = world_in("CONFIG_MAP");
     let launch = world.launch(MachineSpec { backend: "eks".into(), ..world.spec() }, in_zone());
-    assert_eq!(mend(&mut world, &launch), [""; 0]);
+    assert_eq!(ensure_prerequisites(&mut world, &launch), [""; 0]);
     launch_stranger(&world, "shop-nodes");
-    assert_eq!(world.backend.mend(&[]).unwrap().len(), 1);
+    assert_eq!(world.backend.ensure_prerequisites(&[]).unwrap().len(), 1);
     assert!(maps.roles().contains("role/shop-nodes"));
 }
 
@@ -180,17 +183,20 @@ fn windows_gets_its_entry_its_addresses_and_a_role_of_its_own() {
     let (mut world, maps) = world_in("API");
     world.aws.seed_node_role("win");
     let linux = world.launch(world.spec().with_aws(|aws| aws.node_role = Some("win".into())), in_zone());
-    mend(&mut world, &linux);
+    ensure_prerequisites(&mut world, &linux);
     let launch = world.launch(windows(&world, "win"), in_zone());
     let subjects = ["node access of role win", "Windows IPAM", "the cluster's role"];
-    assert_eq!(check(&mut world, &launch, 1), subjects.map(|it| (Mends, it.to_owned())));
+    assert_eq!(check(&mut world, &launch, 1), subjects.map(|it| (Fixes, it.to_owned())));
 
     // The old entry must not go if no new one may be made.
     world.front.inject("CreateAccessEntry", Injected::Deny);
-    assert!(fatal(world.backend.mend(std::slice::from_ref(&launch))).contains("denied eks:CreateAccessEntry"));
+    assert!(
+        fatal(world.backend.ensure_prerequisites(std::slice::from_ref(&launch)))
+            .contains("denied eks:CreateAccessEntry")
+    );
     assert_eq!(world.front.access_entries()["win"], "EC2_LINUX");
     world.front.clear_faults();
-    mend(&mut world, &launch);
+    ensure_prerequisites(&mut world, &launch);
     assert_eq!(world.front.access_entries()["win"], "EC2_WINDOWS");
     assert_eq!(maps.get("", "amazon-vpc-cni").unwrap().data["enable-windows-ipam"], "true");
     assert_eq!(policies(&world, "eks-cluster"), ["AmazonEKSVPCResourceController"]);
@@ -199,7 +205,7 @@ fn windows_gets_its_entry_its_addresses_and_a_role_of_its_own() {
     launch_stranger(&world, "shop-nodes");
     let shared = world.launch(windows(&world, "shop-nodes"), in_zone());
     assert_eq!(check(&mut world, &shared, 1), [(Blocks, "Windows role shop-nodes".to_owned())]);
-    assert_eq!(mend(&mut world, &shared), [""; 0]);
+    assert_eq!(ensure_prerequisites(&mut world, &shared), [""; 0]);
 }
 
 #[test]
@@ -211,13 +217,13 @@ fn a_role_is_made_through_lost_replies_and_goes_with_its_last_pool() {
     });
     let asking = |policy: &str| in_zone().with_aws(|aws| aws.role_policies = vec![policy.into()]);
     let typo = world.launch(spec.clone(), asking("AmazonTypo"));
-    assert_eq!(Vec::from_iter(check(&mut world, &typo, 1).into_iter().map(|it| it.0)), [Blocks, Mends, Mends]);
+    assert_eq!(Vec::from_iter(check(&mut world, &typo, 1).into_iter().map(|it| it.0)), [Blocks, Fixes, Fixes]);
 
     let launch = world.launch(spec.clone(), asking("service-role/AmazonEBSCSIDriverPolicy"));
     for action in ["CreateRole", "AttachRolePolicy", "CreateAccessEntry"] {
         world.front.inject_times(action, Injected::FailAfterEffect, 3);
     }
-    mend(&mut world, &launch);
+    ensure_prerequisites(&mut world, &launch);
     world.front.clear_faults();
     let role = roles(&world).pop().unwrap();
     let usual = ["AmazonEC2ContainerRegistryReadOnly", "AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy"];
@@ -226,7 +232,7 @@ fn a_role_is_made_through_lost_replies_and_goes_with_its_last_pool() {
 
     let web = world.launch(spec, in_zone());
     let api = Arc::new(Launch { pool: "api".into(), ..(*web).clone() });
-    world.backend.mend(&[web.clone(), api]).unwrap();
+    world.backend.ensure_prerequisites(&[web.clone(), api]).unwrap();
     assert_eq!(policies(&world, &role), usual);
     world.perform(grow(&web, 0, 1));
     let group = world.group();
@@ -234,7 +240,7 @@ fn a_role_is_made_through_lost_replies_and_goes_with_its_last_pool() {
     world.perform(CloudStep::DeleteGroup { group: group.name });
     world.perform(garbage_collect());
     assert_eq!(roles(&world), [role]);
-    world.perform(CloudStep::Tidy { pool: "api".into(), spare: Vec::new() });
+    world.perform(CloudStep::GarbageCollect { pool: "api".into(), spare: Vec::new() });
     assert_eq!((roles(&world), world.front.access_entries().len()), (vec![], 0));
 }
 
@@ -247,7 +253,7 @@ fn a_role_that_was_there_before_is_neither_changed_nor_deleted() {
         aws.create_role = true;
     });
     let launch = world.launch(spec, in_zone());
-    mend(&mut world, &launch);
+    ensure_prerequisites(&mut world, &launch);
     world.perform(garbage_collect());
     assert_eq!(Vec::from_iter(world.front.writes().into_iter().map(|call| call.action)), ["CreateAccessEntry"]);
 }
@@ -256,7 +262,7 @@ fn a_role_that_was_there_before_is_neither_changed_nor_deleted() {
 fn too_little_room_blocks() {
     let (mut world, _) = world_in("API");
     let launch = world.launch(world.spec(), in_zone());
-    mend(&mut world, &launch);
+    ensure_prerequisites(&mut world, &launch);
     world.perform(grow(&launch, 0, 1));
     let blocked = |subject: &str| vec![(Blocks, subject.to_owned())];
     world.front.set_quota("L-1216C47A", 12);

@@ -69,7 +69,7 @@ pub fn remove(machine: &str, group: &str) -> CloudStep {
 }
 
 pub fn garbage_collect() -> CloudStep {
-    CloudStep::Tidy { pool: "web".into(), spare: Vec::new() }
+    CloudStep::GarbageCollect { pool: "web".into(), spare: Vec::new() }
 }
 
 /// The text of a fault that must be fatal.

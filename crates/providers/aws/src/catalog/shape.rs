@@ -109,7 +109,7 @@ fn allocatable(spec: &MachineSpec, ami: Option<&AmiType>, instance: &InstanceTyp
     };
     let seen_mib = i64::from(instance.memory_mib) * (1000 - UNSEEN_MEMORY_PER_MILLE) / 1000;
     let seen_disk = i64::from(spec.aws().root_gib()) * 1024 * (100 - UNSEEN_DISK_PERCENT) / 100;
-    // A user's own image is taken to have the drivers for its hardware.
+    // A user's own image is assumed to have the drivers for its hardware.
     let devices = [
         // Only prefix delegation makes sense of a pod limit above the interface's addresses.
         (

@@ -3,7 +3,7 @@
 use crate::spec::Os;
 
 use crate::pool::AwsPool;
-use remuda_document::problem::{Fault, Problems};
+use remuda_document::problem::{Diagnostic, Problems};
 use remuda_document::shape::{Item, Value};
 
 const DIRECT: &str = "remove it, or manage the pool in a Fleet without `clusterApi`";
@@ -32,7 +32,7 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
         disks.filter_map(|disk| disk.get("sizeGiB")).filter(|it| it.as_count().is_some_and(|gib| gib < SMALLEST_DISK))
     {
         let message = format!("the Cluster API provider takes no disk under {SMALLEST_DISK} GiB");
-        rules.problems.error(&size.place, Fault::new(message, "make it larger"));
+        rules.problems.error(&size.place, Diagnostic::new(message, "make it larger"));
     }
     if pool.backend != Some("asg") && pool.fields.list("instanceTypes").len() > 1 {
         rules.warn(
@@ -141,7 +141,7 @@ impl<'a> Rules<'a> {
 
     fn refuse(&mut self, path: &str, message: String, fix: &str) {
         if let Some(item) = self.stated(path) {
-            self.problems.error(&item.key_place(), Fault::new(message, fix));
+            self.problems.error(&item.key_place(), Diagnostic::new(message, fix));
         }
     }
 
@@ -150,13 +150,13 @@ impl<'a> Rules<'a> {
         let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || " _.:/=+-@".contains(c));
         for (_, tag) in tags.iter().filter(|(key, tag)| !is_plain(key) || !tag.as_text().is_none_or(is_plain)) {
             let message = "the Cluster API provider takes only ASCII letters, digits, spaces and `_.:/=+-@` in a tag";
-            self.problems.error(&tag.key_place(), Fault::new(message, "write it without the other characters"));
+            self.problems.error(&tag.key_place(), Diagnostic::new(message, "write it without the other characters"));
         }
     }
 
     fn warn(&mut self, path: &str, message: String, fix: &str) {
         if let Some(item) = self.stated(path) {
-            self.problems.warning(&item.key_place(), Fault::new(message, fix));
+            self.problems.warning(&item.key_place(), Diagnostic::new(message, fix));
         }
     }
 }

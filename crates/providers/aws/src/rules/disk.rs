@@ -6,7 +6,7 @@ use crate::spec::{AwsMachine, Disk, DiskKind, Os};
 
 use super::text::device_slot;
 use crate::pool::AwsPool;
-use remuda_document::problem::{Fault, Place, Problems, path_to};
+use remuda_document::problem::{Diagnostic, Place, Problems, path_to};
 use remuda_document::rule::blame;
 use remuda_document::rule::word;
 use remuda_document::shape::Item;
@@ -42,13 +42,16 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
         let boots = pool.os().is_some_and(|os| os != Os::Bottlerocket);
         if let Some(snapshot) = fields.get("snapshot").filter(|item| item.is_valid() && boots) {
             let fix = "list the disk under `volumes`, or make an `image` of it; only Bottlerocket's `disk` holds no OS";
-            problems.error(&snapshot.key_place(), Fault::new("the root disk starts as the image's own snapshot", fix));
+            problems
+                .error(&snapshot.key_place(), Diagnostic::new("the root disk starts as the image's own snapshot", fix));
         }
         match StatedDisk::new(fields) {
             Some(disk) if matches!(disk.kind, DiskKind::St1 | DiskKind::Sc1) => {
                 let message = format!("a machine cannot boot from {}", disk.name);
-                problems
-                    .error(disk.type_place(), Fault::new(message, "use gp3 here, and list this disk under `volumes`"));
+                problems.error(
+                    disk.type_place(),
+                    Diagnostic::new(message, "use gp3 here, and list this disk under `volumes`"),
+                );
             }
             Some(disk) => disk.check(default_gib, problems),
             None => {}
@@ -57,7 +60,7 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
     for fields in pool.fields.list("volumes") {
         if fields.get("sizeGiB").is_none() && fields.get("snapshot").is_none() {
             let place = Place::new(&path_to(&fields.place.path, "sizeGiB"), fields.key_span);
-            problems.error(&place, Fault::new("`sizeGiB` is missing", "add it, as in `sizeGiB: 200`"));
+            problems.error(&place, Diagnostic::new("`sizeGiB` is missing", "add it, as in `sizeGiB: 200`"));
         }
         free_device(fields, pool.os(), problems);
         encryption(fields, problems);
@@ -75,14 +78,16 @@ fn free_device(volume: &Item, os: Option<Os>, problems: &mut Problems) {
         _ => return,
     };
     let fix = "set that disk with `disk`, or use a device such as `/dev/xvdf`";
-    problems.error(&device.place, Fault::new(format!("this device is {taken_by}"), fix));
+    problems.error(&device.place, Diagnostic::new(format!("this device is {taken_by}"), fix));
 }
 
 fn encryption(fields: &Item, problems: &mut Problems) {
     if let Some(key) = fields.get("kmsKey").filter(|key| key.is_valid() && fields.flag("encrypted") == Some(false)) {
-        let fault =
-            Fault::new("`kmsKey` is set, but the disk is not encrypted", "write `encrypted: true`, or remove `kmsKey`");
-        problems.error(blame(key, fields.get("encrypted")), fault);
+        let diagnostic = Diagnostic::new(
+            "`kmsKey` is set, but the disk is not encrypted",
+            "write `encrypted: true`, or remove `kmsKey`",
+        );
+        problems.error(blame(key, fields.get("encrypted")), diagnostic);
     }
 }
 
@@ -111,8 +116,9 @@ impl<'a> StatedDisk<'a> {
         let throughput = self.number("throughput", limits.throughput.as_ref(), None, problems);
         let Some((_, for_each_gib)) = limits.iops else { return };
         if baseline.is_none() && self.fields.get("iops").is_none() {
-            let fault = Fault::new(format!("{} needs `iops`", self.name), "add it, as in `iops: 1000`, or use gp3");
-            problems.error(self.type_place(), fault);
+            let diagnostic =
+                Diagnostic::new(format!("{} needs `iops`", self.name), "add it, as in `iops: 1000`, or use gp3");
+            problems.error(self.type_place(), diagnostic);
         }
         if let (Some(gib), Some(iops)) = (gib, iops)
             && let most = (gib * for_each_gib).max(baseline.unwrap_or(0))
@@ -121,7 +127,7 @@ impl<'a> StatedDisk<'a> {
             let message =
                 format!("{iops} IOPS is too many for {gib} GiB: {} allows {for_each_gib} for each GiB", self.name);
             let fix = format!("lower `iops` to {most}, or raise `sizeGiB` to {}", iops.div_ceil(for_each_gib));
-            self.conflict("iops", &["sizeGiB", "type"], Fault::new(message, fix), problems);
+            self.conflict("iops", &["sizeGiB", "type"], Diagnostic::new(message, fix), problems);
         }
         if let (Some(iops), Some(throughput)) = (iops, throughput)
             && throughput * IOPS_FOR_EACH_MIB > iops
@@ -129,7 +135,7 @@ impl<'a> StatedDisk<'a> {
             let message = format!("{throughput} MiB/s is too much for {iops} IOPS: gp3 allows a quarter of the IOPS");
             let (most, needed) = (iops / IOPS_FOR_EACH_MIB, throughput * IOPS_FOR_EACH_MIB);
             let fix = format!("lower `throughput` to {most}, or raise `iops` to {needed}");
-            self.conflict("throughput", &["iops"], Fault::new(message, fix), problems);
+            self.conflict("throughput", &["iops"], Diagnostic::new(message, fix), problems);
         }
     }
 
@@ -143,20 +149,22 @@ impl<'a> StatedDisk<'a> {
     ) -> Option<u32> {
         let Some(item) = self.fields.get(field) else { return default };
         let (number, name) = (item.as_count()?, &self.name);
-        let fault = match range {
+        let diagnostic = match range {
             Some(range) if range.contains(&number) => return Some(number),
-            Some(range) => Fault::new(
+            Some(range) => Diagnostic::new(
                 format!("`{field}: {number}` is out of range for {name}"),
                 format!("write a number from {} to {}", range.start(), range.end()),
             ),
-            None => Fault::new(format!("`{field}` cannot be set on {name}"), format!("remove `{field}`, or use gp3")),
+            None => {
+                Diagnostic::new(format!("`{field}` cannot be set on {name}"), format!("remove `{field}`, or use gp3"))
+            }
         };
-        self.conflict(field, &["type"], fault, problems);
+        self.conflict(field, &["type"], diagnostic, problems);
         None
     }
 
-    fn conflict(&self, field: &str, with: &[&str], fault: Fault, problems: &mut Problems) {
+    fn conflict(&self, field: &str, with: &[&str], diagnostic: Diagnostic, problems: &mut Problems) {
         let culprit = self.fields.get(field).unwrap_or(self.fields);
-        problems.error(blame(culprit, with.iter().filter_map(|other| self.fields.get(other))), fault);
+        problems.error(blame(culprit, with.iter().filter_map(|other| self.fields.get(other))), diagnostic);
     }
 }

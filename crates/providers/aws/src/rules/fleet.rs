@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use remuda_document::problem::{Fault, Place, Problems, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::rule::{blame, no_duplicates, repeats};
 use remuda_document::shape::Item;
 use remuda_provider::StatedFleet;
@@ -25,7 +25,7 @@ pub fn check(fleet: &StatedFleet<'_>, problems: &mut Problems) {
     pools.retain(|pool| pool.backend.is_none_or(|backend| BACKENDS.contains(&backend)));
     if spec.get("aws").is_none() && !fleet.misplaced.contains("aws") && pools.iter().any(AwsPool::has_backend) {
         let fix = "add it, as in `aws: {region: eu-west-1, eksCluster: shop}`";
-        problems.error(&Place::new("spec.aws", spec.key_span), Fault::new("`aws` is missing", fix));
+        problems.error(&Place::new("spec.aws", spec.key_span), Diagnostic::new("`aws` is missing", fix));
     }
     for field in ["nodeRole", "instanceProfile"] {
         separate_windows_roles(&pools, field, problems);
@@ -39,7 +39,7 @@ fn duplicates(fields: &Item, problems: &mut Problems) {
     let devices = fields.list("volumes").iter().filter_map(|volume| volume.get("device"));
     for (slot, item) in repeats(devices.filter_map(|item| Some((device_slot(item.as_text()?)?, item)))) {
         let message = format!("duplicate device: another volume is at `/dev/xvd{slot}` or `/dev/sd{slot}`");
-        problems.error(&item.place, Fault::new(message, "give each volume a letter of its own"));
+        problems.error(&item.place, Diagnostic::new(message, "give each volume a letter of its own"));
     }
 }
 
@@ -47,7 +47,7 @@ fn zones(fields: &Item, region: Option<&str>, problems: &mut Problems) {
     let Some(region) = region else { return };
     for (zone, item) in fields.texts("zones").filter(|(zone, _)| !is_in_region(zone, region)) {
         let fix = format!("use a zone such as `{region}a`, or correct `spec.aws.region`");
-        problems.error(&item.place, Fault::new(format!("zone {} is not in region `{region}`", quoted(zone)), fix));
+        problems.error(&item.place, Diagnostic::new(format!("zone {} is not in region `{region}`", quoted(zone)), fix));
     }
 }
 
@@ -58,7 +58,7 @@ fn one_image(fields: &Item, problems: &mut Problems) {
     {
         let later = if image.key_span > ami_type.key_span { image } else { ami_type };
         let fix = "keep `amiType` for an image that EKS publishes, or `image` and `os` for your own";
-        problems.error(&later.key_place(), Fault::new("`image` and `amiType` exclude each other", fix));
+        problems.error(&later.key_place(), Diagnostic::new("`image` and `amiType` exclude each other", fix));
     }
 }
 
@@ -69,7 +69,7 @@ fn one_architecture(fields: &Item, problems: &mut Problems) {
     {
         let message =
             format!("mixed architectures: `{}` is {}, but `{}` is {}", other.name, other.arch, first.name, first.arch);
-        problems.error(&item.place, Fault::new(message, "one image cannot boot both; make a pool for each"));
+        problems.error(&item.place, Diagnostic::new(message, "one image cannot boot both; make a pool for each"));
     }
 }
 
@@ -86,7 +86,7 @@ fn separate_windows_roles(pools: &[AwsPool], field: &str, problems: &mut Problem
             let message = format!("Windows and Linux pools share the {field} {}", quoted(name));
             let fix = "give Windows a role of its own: it needs an EC2_WINDOWS access entry, or the group \
                        eks:kube-proxy-windows in aws-auth, and a role can be mapped only once";
-            problems.error(blame(item, [*other]), Fault::new(message, fix));
+            problems.error(blame(item, [*other]), Diagnostic::new(message, fix));
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::spec::Os;
 
 use crate::pool::{AwsPool, Image};
 use remuda_document::kubernetes::minor_version;
-use remuda_document::problem::{Fault, Problems};
+use remuda_document::problem::{Diagnostic, Problems};
 use remuda_document::rule::blame;
 use remuda_document::rule::word;
 use remuda_document::shape::Item;
@@ -23,24 +23,24 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
 fn release(pool: &AwsPool, problems: &mut Problems) {
     let Some(item) = pool.fields.get("releaseVersion").filter(|_| pool.has_backend()) else { return };
     let Some(release) = item.as_text() else { return };
-    let (place, fault) = match pool.image {
+    let (place, diagnostic) = match pool.image {
         Image::Unknown => return,
         Image::Own | Image::InTemplate => {
             let message = "`releaseVersion` picks an image of an `amiType`, and the pool has none";
-            (blame(item, pool.fields.get("image")), Fault::new(message, "remove it, or name an `amiType`"))
+            (blame(item, pool.fields.get("image")), Diagnostic::new(message, "remove it, or name an `amiType`"))
         }
         Image::Stated(ami) | Image::Implied(ami) if !ami.is_release(release) => {
             let message = format!("`{release}` is no release of `{}`", ami.name);
-            (&item.place, Fault::new(message, format!("write it like `{}`", ami.release_example())))
+            (&item.place, Diagnostic::new(message, format!("write it like `{}`", ami.release_example())))
         }
         Image::Stated(ami) | Image::Implied(ami) => {
             let versions = ami.version_in(release).zip(pool.fields.text("kubernetesVersion"));
             let Some((its, own)) = versions.filter(|(its, own)| its != own) else { return };
             let message = format!("`{release}` is for Kubernetes {its}, and the pool runs {own}");
-            (&item.place, Fault::new(message, format!("name a release for {own}, or remove it for the newest")))
+            (&item.place, Diagnostic::new(message, format!("name a release for {own}, or remove it for the newest")))
         }
     };
-    problems.error(place, fault);
+    problems.error(place, diagnostic);
 }
 
 /// The plainest family with this OS for this architecture.
@@ -57,7 +57,7 @@ fn stated_os(pool: &AwsPool, problems: &mut Problems) {
     let wanted = family(os, ami.arch).map_or("an `amiType`".to_owned(), |ami| format!("`amiType: {}`", ami.name));
     let which = if matches!(pool.image, Image::Implied(_)) { "the default amiType" } else { "amiType" };
     let fix = format!("`os` describes an `image`; remove it, and write {wanted} if you want {name}");
-    problems.error(&item.place, Fault::new(format!("os `{name}` contradicts {which} `{}`", ami.name), fix));
+    problems.error(&item.place, Diagnostic::new(format!("os `{name}` contradicts {which} `{}`", ami.name), fix));
 }
 
 /// The first known instance type, unless the types disagree, which is reported elsewhere.
@@ -80,7 +80,7 @@ fn architecture(pool: &AwsPool, problems: &mut Problems) {
         let other_image = family(os, machine.arch).map(|ami| format!("write `amiType: {}`, or ", ami.name));
         let fix = format!("{}use {arch} instance types", other_image.unwrap_or_default());
         let message = format!("`{}` is {}, but {image} is for {arch}", machine.name, machine.arch);
-        problems.error(blame(item, stated), Fault::new(message, fix));
+        problems.error(blame(item, stated), Diagnostic::new(message, fix));
     }
 }
 
@@ -93,10 +93,12 @@ fn amazon_linux_2(pool: &AwsPool, problems: &mut Problems) {
         format!("EKS has no Amazon Linux 2 image for Kubernetes 1.{minor}: the last is for 1.{LAST_MINOR_WITH_AL2}");
     if let (Some(ami), Some(item)) = (pool.ami_type(), pool.fields.get("amiType")) {
         let successor = family(Os::Al2023, ami.arch).map_or("AL2023", |ami| ami.name);
-        problems
-            .error(blame(item, [version]), Fault::new(message, format!("move to an amiType such as `{successor}`")));
+        problems.error(
+            blame(item, [version]),
+            Diagnostic::new(message, format!("move to an amiType such as `{successor}`")),
+        );
     } else if let Some(item) = pool.fields.get("os") {
         let fix = "check that `image` is one that you built for this version, or move to AL2023";
-        problems.warning(blame(item, [version]), Fault::new(message, fix));
+        problems.warning(blame(item, [version]), Diagnostic::new(message, fix));
     }
 }

@@ -1,9 +1,9 @@
 //! What a pool on AWS must state, and how much of it AWS takes.
 
-use remuda_document::near::nearest;
-use remuda_document::problem::{Fault, Place, Problems, Severity, path_to, quoted};
+use remuda_document::problem::{Diagnostic, Place, Problems, Severity, path_to, quoted};
 use remuda_document::rule::blame;
 use remuda_document::shape::Item;
+use remuda_objects::spelling::nearest;
 use remuda_provider::StatedFleet;
 
 use super::text::known_instance_types;
@@ -22,8 +22,8 @@ pub fn check(pool: &AwsPool, fleet: &StatedFleet<'_>, problems: &mut Problems) {
     unknown_instance_types(pool.fields, problems);
     at_most(pool.fields, "tags", MAX_TAGS, "an AWS resource", problems);
     if let Some(item) = pool.fields.get("rollout.bootTimeout").filter(|item| item.is_valid() && pool.has_backend()) {
-        let fault = Fault::new("this is for bare metal, and the pool is on AWS", "remove it");
-        problems.error(blame(item, pool.fields.get("backend")), fault);
+        let diagnostic = Diagnostic::new("this is for bare metal, and the pool is on AWS", "remove it");
+        problems.error(blame(item, pool.fields.get("backend")), diagnostic);
     }
     match pool.backend {
         Some("eks") => managed_group(pool.fields, problems),
@@ -41,14 +41,17 @@ fn completeness(pool: &AwsPool, fleet: &StatedFleet<'_>, problems: &mut Problems
     }
     let has_template = !lacks("launchTemplate");
     if lacks("instanceTypes") && !has_template {
-        let fault = Fault::new("`instanceTypes` is missing", "add it, as in `instanceTypes: [m6i.xlarge]`");
-        problems.error(&place("instanceTypes"), fault);
+        let diagnostic = Diagnostic::new("`instanceTypes` is missing", "add it, as in `instanceTypes: [m6i.xlarge]`");
+        problems.error(&place("instanceTypes"), diagnostic);
     }
     if let Some(types) = fields
         .get("instanceTypes")
         .filter(|types| !has_template && types.is_valid() && fields.list("instanceTypes").is_empty())
     {
-        problems.error(&types.place, Fault::new("`instanceTypes` is empty", "name at least one, as in `[m6i.xlarge]`"));
+        problems.error(
+            &types.place,
+            Diagnostic::new("`instanceTypes` is empty", "name at least one, as in `[m6i.xlarge]`"),
+        );
     }
     // Cluster API's provider has a default.
     if !fleet.is_under_cluster_api
@@ -60,7 +63,7 @@ fn completeness(pool: &AwsPool, fleet: &StatedFleet<'_>, problems: &mut Problems
             "the pool has no `nodeRole` or `instanceProfile`, and its machines need one to join a real cluster";
         problems.warning(
             &place("nodeRole"),
-            Fault::new(message, "add `nodeRole`, with the name of the nodes' IAM role, or `createRole: true`"),
+            Diagnostic::new(message, "add `nodeRole`, with the name of the nodes' IAM role, or `createRole: true`"),
         );
     }
 }
@@ -76,8 +79,10 @@ fn unknown_instance_types(fields: &Item, problems: &mut Problems) {
         let question = nearest(name, known_instance_types()).map(|near| format!("did you mean `{near}`? "));
         let fix = question.unwrap_or_default()
             + "if the type is new, state what pods can use on it, as in `capacity: {cpu: 3920m, memory: 14Gi, pods: 58}`";
-        problems
-            .warning(&item.place, Fault::new(format!("instance type {} is not in remuda's table", quoted(name)), fix));
+        problems.warning(
+            &item.place,
+            Diagnostic::new(format!("instance type {} is not in remuda's table", quoted(name)), fix),
+        );
     }
 }
 
@@ -85,7 +90,7 @@ fn at_most(fields: &Item, name: &str, limit: usize, holder: &str, problems: &mut
     let count = fields.list(name).len() + fields.entries(name).count();
     if let Some(item) = fields.get(name).filter(|_| count > limit) {
         let message = format!("{count} {name} are too many: {holder} takes {limit}");
-        problems.error(&item.key_place(), Fault::new(message, format!("remove {}", count - limit)));
+        problems.error(&item.key_place(), Diagnostic::new(message, format!("remove {}", count - limit)));
     }
 }
 
@@ -94,7 +99,7 @@ fn room_for_own_tags(fields: &Item, problems: &mut Problems) {
     if let Some(tags) = fields.get("tags").filter(|_| (room + 1..=MAX_TAGS).contains(&count)) {
         let message =
             format!("{count} tags leave too little room: remuda needs about {OWN_TAGS} of a group's {MAX_TAGS}");
-        problems.warning(&tags.key_place(), Fault::new(message, format!("use {room} or fewer")));
+        problems.warning(&tags.key_place(), Diagnostic::new(message, format!("use {room} or fewer")));
     }
 }
 
@@ -106,26 +111,28 @@ fn managed_group(fields: &Item, problems: &mut Problems) {
     for (key, item) in fields.entries("tags") {
         if item.as_text().is_some_and(|value| !is_plain(key) || !is_plain(value)) {
             let message = format!("the tag {} holds a character that EKS refuses", quoted(key));
-            problems.error(&item.key_place(), Fault::new(message, "use letters, digits, spaces and `+-=._:/@`"));
+            problems.error(&item.key_place(), Diagnostic::new(message, "use letters, digits, spaces and `+-=._:/@`"));
         }
     }
     let mut mix = ["spot.onDemandBase", "spot.onDemandPercent"].into_iter().filter_map(|path| fields.get(path));
     if let Some(item) = mix.find(|item| item.as_count().is_some_and(|count| count > 0)) {
-        let fault = Fault::new("a managed node group is all spot or all on demand", "use `backend: asg` for a mix");
-        problems.error(blame(item, fields.get("backend")), fault);
+        let diagnostic =
+            Diagnostic::new("a managed node group is all spot or all on demand", "use `backend: asg` for a mix");
+        problems.error(blame(item, fields.get("backend")), diagnostic);
     }
     for name in ["maxPrice", "allocationStrategy"] {
         let is_a_choice = |item: &&Item| item.as_text().is_some_and(|text| text != "price-capacity-optimized");
         if let Some(item) = fields.get("spot").and_then(|spot| spot.get(name)).filter(is_a_choice) {
-            let fault =
-                Fault::new(format!("a managed node group takes no `{name}`"), "remove it, or use `backend: asg`");
-            problems.error(blame(item, fields.get("backend")), fault);
+            let diagnostic =
+                Diagnostic::new(format!("a managed node group takes no `{name}`"), "remove it, or use `backend: asg`");
+            problems.error(blame(item, fields.get("backend")), diagnostic);
         }
     }
     let mut sizes = ["size", "size.max"].into_iter().filter_map(|path| fields.get(path));
     if let Some(item) = sizes.find(|item| item.as_count().is_some_and(|count| count > NODES_IN_A_MANAGED_GROUP)) {
         let message =
             format!("a managed node group holds {NODES_IN_A_MANAGED_GROUP} nodes, unless its quota was raised");
-        problems.warning(&item.place, Fault::new(message, "raise the quota, split the pool, or use `backend: asg`"));
+        problems
+            .warning(&item.place, Diagnostic::new(message, "raise the quota, split the pool, or use `backend: asg`"));
     }
 }

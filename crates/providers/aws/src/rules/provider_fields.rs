@@ -4,7 +4,7 @@ use crate::catalog::instance_type;
 use crate::spec::Placement;
 
 use crate::pool::AwsPool;
-use remuda_document::problem::{Fault, Problems};
+use remuda_document::problem::{Diagnostic, Problems};
 use remuda_document::shape::Item;
 
 const DIRECT: &str = "remove it, or manage the pool in a Fleet without `clusterApi`";
@@ -20,7 +20,7 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
     };
     let mut refuse = |item: Option<&Item>, lack: &str, fix: &str| {
         if let Some(item) = item.filter(|item| item.is_valid()) {
-            problems.error(&item.key_place(), Fault::new(format!("the Cluster API provider {lack}"), fix));
+            problems.error(&item.key_place(), Diagnostic::new(format!("the Cluster API provider {lack}"), fix));
         }
     };
     for disk in fields.get("disk").into_iter().chain(fields.list("volumes")) {
@@ -58,7 +58,7 @@ pub fn check(pool: &AwsPool, problems: &mut Problems) {
         refuse(hooks, "puts no hooks on a managed group", "use `backend: asg`, or a Fleet without `clusterApi`");
         if let Some(item) = stated("createRole.permissionsBoundary") {
             let message = "the Cluster API provider sets a boundary only as it creates a role";
-            problems.warning(&item.key_place(), Fault::new(message, "set it yourself on a role that exists"));
+            problems.warning(&item.key_place(), Diagnostic::new(message, "set it yourself on a role that exists"));
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::bootstrap::{Part, Refusal};
 use crate::spec::OnAws;
 use remuda_model::fleet::Pool;
 
-use remuda_document::problem::{Fault, Problems};
+use remuda_document::problem::{Diagnostic, Problems};
 use remuda_document::shape::Item;
 
 /// Checks the user data that `pool`, which was built from `fields`, would get.
@@ -24,7 +24,7 @@ pub fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
         };
         let place = culprit.unwrap_or(fields).key_place();
         if !problems.has_error_at(place.span) {
-            problems.error(&place, Fault::new(message, fix));
+            problems.error(&place, Diagnostic::new(message, fix));
         }
     }
 }

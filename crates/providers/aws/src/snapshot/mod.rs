@@ -37,7 +37,7 @@ pub(crate) fn estimate(spec: &MachineSpec, zones: &[String], evidence: &Evidence
     let is_own_windows_image = machine.os == Os::Windows && machine.ami_type.is_none();
     if let Some(build) = evidence.windows_builds.last().filter(|_| is_own_windows_image) {
         found.shape.labels.insert(WINDOWS_BUILD.to_owned(), build.clone());
-        found.notes.push(format!("its image is taken to be Windows build {build}, the newest in the cluster"));
+        found.notes.push(format!("its image is assumed to be Windows build {build}, the newest in the cluster"));
     }
     if types.is_empty() {
         let seen = machine.instance_types.iter().find_map(|name| evidence.allocatable.get(name)).cloned();

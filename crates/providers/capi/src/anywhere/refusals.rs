@@ -153,8 +153,8 @@ fn out_of_contact(bmc: &Value, can_skip: bool) -> Option<Prerequisite> {
     (counts && items(&bmc["status"]["conditions"]).iter().any(is_down)).then(|| {
         let message = format!("BMC {} does not answer, so EKS Anywhere would not go on.", name(bmc));
         let fix = match can_skip {
-            true => format!("{} {SKIP_CONTACT_CHECK}=true  # or mend it", kubectl("label", bmc)),
-            false => kubectl("describe", bmc) + "  # and mend it",
+            true => format!("{} {SKIP_CONTACT_CHECK}=true  # or fix it", kubectl("label", bmc)),
+            false => kubectl("describe", bmc) + "  # and fix it",
         };
         obstacle(format!("BMC {}", name(bmc)), message, fix)
     })

@@ -1,4 +1,4 @@
-//! Creates, updates and tidies a group's objects, by server-side apply.
+//! Creates, updates and garbage-collects a group's objects, by server-side apply.
 
 use remuda_engine::Fault;
 use remuda_model::cloud::Launch;

@@ -195,7 +195,7 @@ impl CapiBackend {
         let Some(owner) = known.map(|group| self.own_writable(&group.id)).transpose()? else {
             return self.create(launch, span, to);
         };
-        self.mend_templates_of(launch)?;
+        self.fix_templates_of(launch)?;
         if is_pool(&owner) { self.grow_pool(&owner, from, to) } else { self.grow_deployment(&owner, from, to) }
     }
 
@@ -310,8 +310,8 @@ impl Backend for CapiBackend {
             },
             CloudStep::Remove { machine, group } => self.remove(machine, group.as_deref().unwrap_or_default()),
             CloudStep::DeleteGroup { group } => self.delete_group(group),
-            CloudStep::Tend | CloudStep::Targets(_) => Ok(()),
-            CloudStep::Tidy { pool, .. } => self.settle_pools(pool).and_then(|()| self.delete_unused(pool)),
+            CloudStep::ReconcileServers | CloudStep::Targets(_) => Ok(()),
+            CloudStep::GarbageCollect { pool, .. } => self.settle_pools(pool).and_then(|()| self.delete_unused(pool)),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
                 Err(Fault::Fatal(format!("under Cluster API, {group} can be neither adopted nor updated by EKS")))
             }
@@ -336,8 +336,8 @@ impl Backend for CapiBackend {
         self.check(demands)
     }
 
-    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.is_running = true;
-        self.mend_templates(launches)
+        self.fix_templates(launches)
     }
 }

@@ -72,20 +72,20 @@ impl CapiBackend {
     pub(super) fn check_templates(&self, launch: &Launch) -> Result<Vec<Prerequisite>, Fault> {
         let offer = |(template, harm): &(Value, &str)| {
             let message = format!("{harm} It is made again, and no machine is replaced.");
-            Prerequisite { remedy: Remedy::Mends, pool: None, subject: title(template), message, fix: None }
+            Prerequisite { remedy: Remedy::Fixes, pool: None, subject: title(template), message, fix: None }
         };
         Ok(self.templates_due(launch)?.iter().map(offer).collect())
     }
 
-    pub(super) fn mend_templates(&self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    pub(super) fn fix_templates(&self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         let mut done = Vec::new();
         for launch in launches {
-            done.extend(self.mend_templates_of(launch)?);
+            done.extend(self.fix_templates_of(launch)?);
         }
         Ok(done)
     }
 
-    pub(super) fn mend_templates_of(&self, launch: &Launch) -> Result<Vec<String>, Fault> {
+    pub(super) fn fix_templates_of(&self, launch: &Launch) -> Result<Vec<String>, Fault> {
         let make_again = |(wanted, _): &(Value, &str)| {
             // What could not be made again is not deleted.
             let mut probe = wanted.clone();

@@ -6,24 +6,24 @@ use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
 use super::fit::{self, Fit, nodes_of};
-use super::{Request, Scene};
+use super::{MigrationState, Request};
 use crate::PlanError;
 
 /// The rehearsed drain, and if it completes, the commands that do it.
 pub fn by_hand(
     request: &Request,
-    scene: &Scene,
+    migration_state: &MigrationState,
     state: ClusterState,
     now: Time,
 ) -> Result<(Fit, Vec<String>), PlanError> {
-    scene.check_names(request, &state)?;
-    let Scene { api, to, .. } = scene;
-    if !scene.has_target() {
+    migration_state.check_names(request, &state)?;
+    let MigrationState { api, to, .. } = migration_state;
+    if !migration_state.has_target() {
         return Err(PlanError::fatal(format!("Cluster {}/{} has no MachinePool {to}", api.namespace, api.cluster)));
     }
-    let nodes = nodes_of(&state, &scene.source_machines);
+    let nodes = nodes_of(&state, &migration_state.source_machines);
     let names = Vec::from_iter(nodes.iter().map(|(_, node)| quote(&node.name).into_owned()));
-    let unready = fit::unready(scene, None, &state).map(|pending| Blocker {
+    let unready = fit::unready(migration_state, None, &state).map(|pending| Blocker {
         reason: BlockReason::JoinFailed,
         pod: None,
         node: None,
@@ -31,8 +31,8 @@ pub fn by_hand(
         message: format!("Wait for {pending}."),
         fix: "kubectl get machinepools.cluster.x-k8s.io -A".to_owned(),
     });
-    let losses = fit::losses(request, scene, &state);
-    let mut fit = Fit::of(request, &scene.source_machines, state, now);
+    let losses = fit::losses(request, migration_state, &state);
+    let mut fit = Fit::of(request, &migration_state.source_machines, state, now);
     fit.rehearsal.blockers.splice(..0, unready.into_iter().chain(losses));
     fit.rehearsal.completes = fit.rehearsal.blockers.is_empty();
     // All are cordoned first, or a pod could move twice.
@@ -40,7 +40,7 @@ pub fn by_hand(
     let force = if request.force { " --force" } else { "" };
     let drains =
         names.iter().map(|name| format!("kubectl drain {name} --ignore-daemonsets --delete-emptydir-data{force}"));
-    let commands = cordon.into_iter().chain(drains).chain(scene.removal_commands());
+    let commands = cordon.into_iter().chain(drains).chain(migration_state.removal_commands());
     let commands = commands.filter(|_| fit.rehearsal.completes).collect();
     Ok((fit, commands))
 }

@@ -11,7 +11,7 @@ use remuda_planner::decide::DrainRequest;
 use remuda_planner::explain::must_leave;
 
 use super::fit::{self, Fit, nodes_of};
-use super::{GateChange, Journal, OperatorChange, Preview, Request, Scene, Stage, Target};
+use super::{GateChange, Journal, MigrationState, OperatorChange, Preview, Request, Stage, Target};
 use crate::Pending;
 
 const LOOK: &str = "kubectl get machinepools.cluster.x-k8s.io,machines.cluster.x-k8s.io -A  # then run this again";
@@ -99,7 +99,7 @@ pub(super) fn phases<'a>(
 
 /// Both clusters, at one look.
 pub(super) struct Observed<'a> {
-    pub scene: &'a Scene,
+    pub migration_state: &'a MigrationState,
     pub journal: &'a Journal,
     pub state: &'a ClusterState,
     /// Whether the controller that the phase waits for runs with its change.
@@ -117,8 +117,8 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn decide(phase: &Phase<'_>, request: &Request, observed: &Observed<'_>) -> Verdict {
-    let Observed { scene, journal, state, is_rolled_out, .. } = *observed;
-    let pauses = Vec::from_iter(scene.pauses().iter().filter_map(Prerequisite::blocker));
+    let Observed { migration_state, journal, state, is_rolled_out, .. } = *observed;
+    let pauses = Vec::from_iter(migration_state.pauses().iter().filter_map(Prerequisite::blocker));
     let wait_within = |reason, timeout: Duration, fix| Verdict::Wait(Wait { reason, complaint: None, timeout, fix });
     let wait = |reason| wait_within(reason, request.timeout, LOOK.to_owned());
     match phase {
@@ -134,31 +134,40 @@ pub(super) fn decide(phase: &Phase<'_>, request: &Request, observed: &Observed<'
             request.controller_timeout,
             "kubectl -n kube-system describe helmrelease cluster-operator".to_owned(),
         ),
-        Phase::AwaitTarget => fit::unready(scene, Some(journal), state).map_or(Verdict::Act, wait),
-        Phase::AwaitSourceRemoval if !scene.sources.is_empty() => {
-            wait(Pending::SourceRemoval { source: scene.from.clone(), machines: scene.source_machines.len() })
+        Phase::AwaitTarget => fit::unready(migration_state, Some(journal), state).map_or(Verdict::Act, wait),
+        Phase::AwaitSourceRemoval if !migration_state.sources.is_empty() => wait(Pending::SourceRemoval {
+            source: migration_state.from.clone(),
+            machines: migration_state.source_machines.len(),
+        }),
+        Phase::AwaitUncordon if !cordoned_by_migration(migration_state, journal, state).is_empty() => {
+            wait(Pending::Uncordon)
         }
-        Phase::AwaitUncordon if !cordoned_by_migration(scene, journal, state).is_empty() => wait(Pending::Uncordon),
-        Phase::AwaitTargetRemoval if !scene.targets.is_empty() => wait(Pending::PoolRemoval { pool: scene.to.clone() }),
+        Phase::AwaitTargetRemoval if !migration_state.targets.is_empty() => {
+            wait(Pending::PoolRemoval { pool: migration_state.to.clone() })
+        }
         _ => Verdict::Act,
     }
 }
 
 /// A finished drain leaves a plain cordon, so the journal says which are someone else's.
-pub(super) fn cordoned_by_migration(scene: &Scene, journal: &Journal, state: &ClusterState) -> Vec<String> {
-    let mut names = scene.cordoned(state);
+pub(super) fn cordoned_by_migration(
+    migration_state: &MigrationState,
+    journal: &Journal,
+    state: &ClusterState,
+) -> Vec<String> {
+    let mut names = migration_state.cordoned(state);
     names.retain(|name| !journal.cordoned.contains(name));
     names
 }
 
 /// A drain is rehearsed first. None is needed once the group has no pod to move.
-fn decide_drain(request: &Request, &Observed { scene, state, now, .. }: &Observed<'_>) -> Verdict {
+fn decide_drain(request: &Request, &Observed { migration_state, state, now, .. }: &Observed<'_>) -> Verdict {
     // Also where the nodes are empty, as this is the last look before their machines go.
-    let losses = fit::losses(request, scene, state);
+    let losses = fit::losses(request, migration_state, state);
     if !losses.is_empty() {
         return Verdict::Blocked(losses);
     }
-    let machines = scene.leaving_machines(request);
+    let machines = migration_state.leaving_machines(request);
     let nodes = nodes_of(state, &machines);
     let drain = request.drain(nodes.iter().map(|(_, node)| node.name.clone()).collect());
     let has_pods =

@@ -16,7 +16,7 @@ use remuda_planner::pool::{daemon_template, missing_daemon};
 use remuda_sim::{Cloud, Simulation, rehearse_drain};
 
 use super::whole::in_turn;
-use super::{Journal, Request, Scene, Stage, Target};
+use super::{Journal, MigrationState, Request, Stage, Target};
 use crate::{Pending, PlanError};
 
 /// A rehearsed drain of some machines' nodes.
@@ -35,14 +35,14 @@ pub fn nodes_of<'a>(state: &'a ClusterState, machines: &[String]) -> Vec<(NodeId
 }
 
 /// What would be lost with the machines that the migration removes, or that its rollback does.
-pub fn losses(request: &Request, scene: &Scene, state: &ClusterState) -> Vec<Blocker> {
+pub fn losses(request: &Request, migration_state: &MigrationState, state: &ClusterState) -> Vec<Blocker> {
     let accept = &request.accept;
-    let removed = nodes_of(state, &scene.leaving_machines(request));
+    let removed = nodes_of(state, &migration_state.leaving_machines(request));
     let ids = Vec::from_iter(removed.iter().map(|(id, _)| *id));
     let mut lost = explain::losses(state, &ids, None, accept);
-    let successors = nodes_of(state, &scene.target_machines());
+    let successors = nodes_of(state, &migration_state.target_machines());
     // Only the pool's real nodes show all the labels that its provider gives them.
-    if request.rollback || successors.is_empty() || unready(scene, None, state).is_some() {
+    if request.rollback || successors.is_empty() || unready(migration_state, None, state).is_some() {
         return lost;
     }
     for (_, set) in state.daemon_sets() {
@@ -51,7 +51,10 @@ pub fn losses(request: &Request, scene: &Scene, state: &ClusterState) -> Vec<Blo
         let reason = BlockReason::DaemonsetLost;
         let name = format!("{}/{}", set.key.namespace, set.key.name);
         if covers(&removed) && !covers(&successors) && !accept.cover(reason, || [&name]) {
-            let message = format!("{} runs on the nodes of {}, and on none of pool {}.", set.key, scene.from, scene.to);
+            let message = format!(
+                "{} runs on the nodes of {}, and on none of pool {}.",
+                set.key, migration_state.from, migration_state.to
+            );
             let fix = accept::fix(reason, &name, "or give the pool the labels that it selects");
             lost.push(Blocker { reason, pod: None, node: None, cause: set.key.to_string(), message, fix });
         }
@@ -60,16 +63,16 @@ pub fn losses(request: &Request, scene: &Scene, state: &ClusterState) -> Vec<Blo
 }
 
 /// What the target still lacks.
-pub fn unready(scene: &Scene, journal: Option<&Journal>, state: &ClusterState) -> Option<Pending> {
-    let nodes = nodes_of(state, &scene.target_machines());
+pub fn unready(migration_state: &MigrationState, journal: Option<&Journal>, state: &ClusterState) -> Option<Pending> {
+    let nodes = nodes_of(state, &migration_state.target_machines());
     let ready = nodes.iter().filter(|(id, node)| node.is_ready() && missing_daemon(state, *id, node).is_none()).count();
     // Keos makes a worker's pools one by one. Once draining has begun, an autoscaler may have resized them.
     let asked = journal.filter(|journal| journal.stage == Stage::Creating).map_or(0, |journal| journal.size);
-    let wanted = scene.target_size().max(asked).max(scene.source_size().min(1)) as usize;
+    let wanted = migration_state.target_size().max(asked).max(migration_state.source_size().min(1)) as usize;
     match wanted.saturating_sub(ready) {
-        _ if scene.targets.is_empty() => Some(Pending::PoolCreation { pool: scene.to.clone() }),
+        _ if migration_state.targets.is_empty() => Some(Pending::PoolCreation { pool: migration_state.to.clone() }),
         0 => None,
-        nodes => Some(Pending::PoolNodes { pool: scene.to.clone(), nodes }),
+        nodes => Some(Pending::PoolNodes { pool: migration_state.to.clone(), nodes }),
     }
 }
 
@@ -84,7 +87,7 @@ impl Fit {
     /// On the cluster as it will be once the target has been created.
     pub(super) fn with_new_pool(
         request: &Request,
-        scene: &Scene,
+        migration_state: &MigrationState,
         target: &Target,
         mut state: ClusterState,
         now: Time,
@@ -103,7 +106,7 @@ impl Fit {
             prepare(request.providers, &fleet, Options::default(), (cluster.state(), None), backend, cluster.now())
                 .map_err(PlanError::invalid)?;
         let creation = remuda_sim::plan(&mut simulation, &prepared).rehearsal;
-        let mut fit = Fit::in_simulation(request, &scene.source_machines, &simulation);
+        let mut fit = Fit::in_simulation(request, &migration_state.source_machines, &simulation);
         fit.rehearsal = in_turn(creation, fit.rehearsal);
         let inventory = simulation.backend.list(&[])?;
         let size_in = |span: &String| {

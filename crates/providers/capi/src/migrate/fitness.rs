@@ -6,23 +6,29 @@ use remuda_engine::{Fault, Objects};
 use remuda_model::prerequisite::Prerequisite;
 use serde_json::Value;
 
-use super::{Scene, Target};
+use super::{MigrationState, Target};
 use crate::Connect;
 use crate::fitness::{dns, roles, taints};
 
 impl Target {
     /// What is wrong with the pool, or could not be checked. Only a named role or profile is looked up in the cloud.
-    pub fn check(&self, scene: &Scene, workload: &dyn Objects, mut connect: Option<Connect>) -> Vec<Prerequisite> {
+    pub fn check(
+        &self,
+        migration_state: &MigrationState,
+        workload: &dyn Objects,
+        mut connect: Option<Connect>,
+    ) -> Vec<Prerequisite> {
         let mut read_role = |role: &str| match &mut connect {
             Some(connect) => connect()?.role_tags(role),
             None => Err(Fault::Fatal("a snapshot does not show IAM".to_owned())),
         };
-        let of_keos = scene.keos.as_ref().and_then(|it| it["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
-        let eks_name = AwsCluster::of(&self.fleet).map_or(&scene.api.cluster, |it| &it.eks_cluster);
+        let of_keos =
+            migration_state.keos.as_ref().and_then(|it| it["spec"]["control_plane"]["aws"]["mp_role_name"].as_str());
+        let eks_name = AwsCluster::of(&self.fleet).map_or(&migration_state.api.cluster, |it| &it.eks_cluster);
         let mut found = Vec::new();
         for pool in &self.fleet.pools {
             let spec = &pool.machine;
-            found.extend(dns::check(&scene.cluster, &pool.name, spec, dns::address(workload)));
+            found.extend(dns::check(&migration_state.cluster, &pool.name, spec, dns::address(workload)));
             if spec.backend == "eks" {
                 found.extend(taints::check(&pool.name, &pool.settings.taints, &Value::Null));
             }

@@ -5,7 +5,7 @@ use remuda_model::prerequisite::Prerequisite;
 use semver::Version;
 use serde_json::Value;
 
-use super::{Scene, Stage};
+use super::{MigrationState, Stage};
 use crate::cluster::{kubectl, missing_crd, obstacle, pause_of};
 use crate::controllers::{self, Controller};
 use crate::json::{items, title};
@@ -53,7 +53,7 @@ fn is_ready(cluster: &Value) -> bool {
     condition.map_or(flags.contains(&&Value::Bool(true)), |condition| condition["status"] == "True")
 }
 
-impl Scene {
+impl MigrationState {
     /// Whatever of the Cluster, the source and the target is paused.
     pub fn pauses(&self) -> Vec<Prerequisite> {
         std::iter::once(&self.cluster).chain(&self.sources).chain(&self.targets).filter_map(pause_of).collect()

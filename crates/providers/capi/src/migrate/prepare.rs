@@ -5,7 +5,7 @@ use remuda_model::time::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Scene;
+use super::MigrationState;
 use super::preflight::{POOL_OPERATOR, has_machine_pools};
 use crate::controllers::{self, ADD_ROLES, ENABLE_IAM, MACHINE_POOL};
 use crate::json::{edit, name, namespace, text, timestamp};
@@ -113,7 +113,11 @@ fn with_tag(values: &str, from: &str, to: &str) -> String {
 
 impl OperatorChange {
     /// `None` if the operator runs that version already.
-    pub fn due(objects: &dyn Objects, scene: &Scene, version: &str) -> Result<Option<OperatorChange>, Fault> {
+    pub fn due(
+        objects: &dyn Objects,
+        migration_state: &MigrationState,
+        version: &str,
+    ) -> Result<Option<OperatorChange>, Fault> {
         let missing =
             |what: &str| Fault::Fatal(format!("cannot change the cluster operator's version: there is no {what}"));
         if !has_machine_pools(version) {
@@ -121,7 +125,7 @@ impl OperatorChange {
                 "a migration needs cluster operator {POOL_OPERATOR} or later, not {version}"
             )));
         }
-        scene.keos.as_ref().ok_or_else(|| missing("KeosCluster with this worker"))?;
+        migration_state.keos.as_ref().ok_or_else(|| missing("KeosCluster with this worker"))?;
         let deployment = controllers::KEOS.find(objects)?.ok_or_else(|| missing("operator"))?;
         if controllers::tag(&deployment) == version && controllers::is_rolled_out(&deployment) {
             return Ok(None);
@@ -152,11 +156,11 @@ impl OperatorChange {
     }
 
     /// Whether the new version runs, and finds the cluster ready.
-    pub fn has_taken(&self, objects: &dyn Objects, scene: &Scene) -> Result<bool, Fault> {
+    pub fn has_taken(&self, objects: &dyn Objects, migration_state: &MigrationState) -> Result<bool, Fault> {
         let runs = controllers::KEOS.find(objects)?.is_some_and(|deployment| {
             controllers::tag(&deployment) == self.to && controllers::is_rolled_out(&deployment)
         });
-        let keos = objects.get(KEOS_CLUSTER, &scene.api.namespace, &scene.api.cluster)?;
+        let keos = objects.get(KEOS_CLUSTER, &migration_state.api.namespace, &migration_state.api.cluster)?;
         Ok(runs && keos.is_some_and(|keos| keos["status"]["ready"] == true))
     }
 }

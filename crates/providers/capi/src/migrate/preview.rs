@@ -12,7 +12,7 @@ use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
 use super::fit::{self, Fit, nodes_of};
-use super::{GateChange, Journal, OperatorChange, Request, Scene, Stage, Target};
+use super::{GateChange, Journal, MigrationState, OperatorChange, Request, Stage, Target};
 use crate::json::title;
 use crate::{Connect, PlanError};
 
@@ -43,35 +43,40 @@ impl Preview {
     pub fn of(
         request: &Request,
         objects: &dyn Objects,
-        scene: &Scene,
+        migration_state: &MigrationState,
         workload: Workload<'_>,
     ) -> Result<Preview, PlanError> {
-        scene.check_names(request, &workload.state)?;
-        let journal = scene.open_journal(request);
-        journal.iter().try_for_each(|journal| scene.check_direction(request, journal))?;
+        migration_state.check_names(request, &workload.state)?;
+        let journal = migration_state.open_journal(request);
+        journal.iter().try_for_each(|journal| migration_state.check_direction(request, journal))?;
         match (&journal, request.rollback) {
             (None, true) | (Some(Journal { stage: Stage::Done, .. }), false) => Ok(Preview::default()),
-            (Some(journal), true) => Ok(Preview::of_rollback(request, scene, journal, workload)),
-            (journal, false) => Preview::of_migration(request, objects, scene, journal.as_ref(), workload),
+            (Some(journal), true) => Ok(Preview::of_rollback(request, migration_state, journal, workload)),
+            (journal, false) => Preview::of_migration(request, objects, migration_state, journal.as_ref(), workload),
         }
     }
 
-    fn of_rollback(request: &Request, scene: &Scene, journal: &Journal, workload: Workload<'_>) -> Preview {
+    fn of_rollback(
+        request: &Request,
+        migration_state: &MigrationState,
+        journal: &Journal,
+        workload: Workload<'_>,
+    ) -> Preview {
         let Workload { mut state, now, .. } = workload;
         let mut preview = Preview::default();
-        preview.blockers.extend(scene.pauses().iter().filter_map(Prerequisite::blocker));
-        preview.steps.push(format!("Lift the cordons on the nodes of {}.", scene.from));
+        preview.blockers.extend(migration_state.pauses().iter().filter_map(Prerequisite::blocker));
+        preview.steps.push(format!("Lift the cordons on the nodes of {}.", migration_state.from));
         if journal.creates() {
-            preview.blockers.extend(fit::losses(request, scene, &state));
-            let sources = nodes_of(&state, &scene.source_machines).into_iter().map(|(_, node)| node.clone());
+            preview.blockers.extend(fit::losses(request, migration_state, &state));
+            let sources = nodes_of(&state, &migration_state.source_machines).into_iter().map(|(_, node)| node.clone());
             let is_ours = |node: &Node| journal.stage >= Stage::Draining && !journal.cordoned.contains(&node.name);
             for mut node in Vec::from_iter(sources.filter(is_ours)) {
                 node.apply(&NodeEdit::Release { keep_cordon: false });
                 node.taints.retain(|taint| taint.key != names::UNSCHEDULABLE_TAINT);
                 state.put_node(Node { unschedulable: false, ..node });
             }
-            preview.steps.push(format!("Drain pool {}, and remove it.", scene.to));
-            preview.fit = Some(Fit::of(request, &scene.target_machines(), state, now));
+            preview.steps.push(format!("Drain pool {}, and remove it.", migration_state.to));
+            preview.fit = Some(Fit::of(request, &migration_state.target_machines(), state, now));
         }
         preview
     }
@@ -79,29 +84,29 @@ impl Preview {
     fn of_migration(
         request: &Request,
         objects: &dyn Objects,
-        scene: &Scene,
+        migration_state: &MigrationState,
         journal: Option<&Journal>,
         workload: Workload<'_>,
     ) -> Result<Preview, PlanError> {
-        let Scene { from, to, .. } = scene;
+        let MigrationState { from, to, .. } = migration_state;
         let stage = journal.map_or(Stage::Preparing, |journal| journal.stage);
         let mut preview = Preview::default();
-        let prerequisites = scene.preflight(objects, request.operator_version.is_some())?;
+        let prerequisites = migration_state.preflight(objects, request.operator_version.is_some())?;
         preview.blockers.extend(prerequisites.iter().filter_map(Prerequisite::blocker));
         if stage <= Stage::Draining {
-            preview.blockers.extend(fit::losses(request, scene, &workload.state));
+            preview.blockers.extend(fit::losses(request, migration_state, &workload.state));
         }
         if stage == Stage::Preparing {
-            preview.add_controllers(request, objects, scene, journal)?;
+            preview.add_controllers(request, objects, migration_state, journal)?;
         }
-        let by = scene.keos.as_ref().map(|keos| format!(", by changing {}", title(keos))).unwrap_or_default();
-        if stage == Stage::Preparing && !scene.has_target() && preview.blockers.is_empty() {
-            preview.add_target(request, objects, scene, &by, workload)?;
-        } else if stage <= Stage::Draining && fit::unready(scene, journal, &workload.state).is_none() {
-            preview.fit = Some(Fit::of(request, &scene.source_machines, workload.state, workload.now));
+        let by = migration_state.keos.as_ref().map(|keos| format!(", by changing {}", title(keos))).unwrap_or_default();
+        if stage == Stage::Preparing && !migration_state.has_target() && preview.blockers.is_empty() {
+            preview.add_target(request, objects, migration_state, &by, workload)?;
+        } else if stage <= Stage::Draining && fit::unready(migration_state, journal, &workload.state).is_none() {
+            preview.fit = Some(Fit::of(request, &migration_state.source_machines, workload.state, workload.now));
         }
         if stage <= Stage::Draining {
-            let count = counted(scene.source_machines.len(), "node");
+            let count = counted(migration_state.source_machines.len(), "node");
             preview.steps.push(format!("Wait for pool {to}, prove that the pods fit, and drain {count} of {from}."));
         }
         if !request.keep_source || stage > Stage::Draining {
@@ -114,7 +119,7 @@ impl Preview {
         &mut self,
         request: &Request,
         objects: &dyn Objects,
-        scene: &Scene,
+        migration_state: &MigrationState,
         journal: Option<&Journal>,
     ) -> Result<(), Fault> {
         for change in GateChange::due(objects)?.iter().chain(journal.and_then(|journal| journal.unproven.as_ref())) {
@@ -126,7 +131,7 @@ impl Preview {
         }
         self.steps.dedup();
         if let Some(version) = &request.operator_version
-            && let Some(change) = OperatorChange::due(objects, scene, version)?
+            && let Some(change) = OperatorChange::due(objects, migration_state, version)?
         {
             self.steps.push(format!("Move the cluster operator from {} to {}.", change.from, change.to));
             self.operator = Some(change);
@@ -138,24 +143,27 @@ impl Preview {
         &mut self,
         request: &Request,
         objects: &dyn Objects,
-        scene: &Scene,
+        migration_state: &MigrationState,
         by: &str,
         workload: Workload<'_>,
     ) -> Result<(), PlanError> {
-        let nodes = Vec::from_iter(nodes_of(&workload.state, &scene.source_machines).into_iter().map(|(_, node)| node));
+        let nodes = Vec::from_iter(
+            nodes_of(&workload.state, &migration_state.source_machines).into_iter().map(|(_, node)| node),
+        );
         let mut target = match &request.fleet {
-            Some(fleet) => Target::stated(fleet.clone(), scene).map_err(PlanError::invalid)?,
-            None => Target::like_source(objects, scene, &nodes, request.node_role.as_deref())?,
+            Some(fleet) => Target::stated(fleet.clone(), migration_state).map_err(PlanError::invalid)?,
+            None => Target::like_source(objects, migration_state, &nodes, request.node_role.as_deref())?,
         };
         for pool in &mut target.fleet.pools {
             pool.machine.kubernetes_version = pool.machine.kubernetes_version.take().or(workload.version.clone());
             let types = pool.machine.aws().instance_types.join(", ");
             let count = counted(target.size as usize, "node");
-            self.steps.push(format!("Create MachinePool {} with {count} of {types}{by}.", scene.to));
+            self.steps.push(format!("Create MachinePool {} with {count} of {types}{by}.", migration_state.to));
         }
-        let prerequisites = target.check(scene, workload.objects, (workload.cloud)(&target.fleet, &workload.state));
+        let prerequisites =
+            target.check(migration_state, workload.objects, (workload.cloud)(&target.fleet, &workload.state));
         self.blockers.extend(prerequisites.iter().filter_map(Prerequisite::blocker));
-        let mut fit = Fit::with_new_pool(request, scene, &target, workload.state, workload.now)?;
+        let mut fit = Fit::with_new_pool(request, migration_state, &target, workload.state, workload.now)?;
         fit.warnings.extend(prerequisites.iter().filter_map(Prerequisite::warning));
         self.fit = Some(fit);
         self.target = Some(target);

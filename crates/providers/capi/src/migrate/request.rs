@@ -8,7 +8,7 @@ use remuda_model::state::ClusterState;
 use remuda_planner::decide::DrainRequest;
 use remuda_provider::Registry;
 
-use super::{Journal, Scene, Stage};
+use super::{Journal, MigrationState, Stage};
 use crate::PlanError;
 
 /// A migration's options, as the flags of `migrate` describe them.
@@ -36,7 +36,7 @@ impl Request {
     }
 }
 
-impl Scene {
+impl MigrationState {
     /// The journal to go on from.
     pub(super) fn open_journal(&self, request: &Request) -> Option<Journal> {
         let journal = self.journal.clone()?;
@@ -54,7 +54,7 @@ impl Scene {
 
     /// Refuses names that cannot work, and the wrong workload cluster.
     pub(super) fn check_names(&self, request: &Request, state: &ClusterState) -> Result<(), PlanError> {
-        let Scene { from, to, .. } = self;
+        let MigrationState { from, to, .. } = self;
         let lengths = if self.keos.is_some() { 3..=25 } else { 1..=63 };
         let is_valid = lengths.contains(&to.len())
             && to.chars().all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-')

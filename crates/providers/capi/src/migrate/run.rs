@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::decide::{Observed, Phase, Verdict, cordoned_by_migration, decide, phases};
 use super::fit::nodes_of;
-use super::{GateChange, Journal, Preview, Request, Scene, Stage};
+use super::{GateChange, Journal, MigrationState, Preview, Request, Stage};
 use crate::Pending;
 use crate::json::edit;
 
@@ -24,7 +24,7 @@ pub struct Migration<'a> {
     request: &'a Request,
     management: &'a dyn Objects,
     workload: &'a dyn Objects,
-    scene: Scene,
+    migration_state: MigrationState,
     journal: Journal,
     phases: VecDeque<Phase<'a>>,
     deadline: Deadline<Pending>,
@@ -37,24 +37,36 @@ impl<'a> Migration<'a> {
     pub fn new(
         request: &'a Request,
         (management, workload): (&'a dyn Objects, &'a dyn Objects),
-        scene: Scene,
+        migration_state: MigrationState,
         preview: &'a Preview,
     ) -> Result<Migration<'a>, Fault> {
-        if Journal::read(management, &scene.api, &scene.from)? != scene.journal {
+        if Journal::read(management, &migration_state.api, &migration_state.from)? != migration_state.journal {
             let cause = "another run has moved this migration on, so nothing was done; run it again";
             return Err(Fault::Fatal(cause.to_owned()));
         }
-        let journal = scene.open_journal(request).unwrap_or_else(|| Journal::new(&scene.from, &scene.to));
+        let journal = migration_state
+            .open_journal(request)
+            .unwrap_or_else(|| Journal::new(&migration_state.from, &migration_state.to));
         let is_preparing = journal.stage == Stage::Preparing && !request.rollback;
         let gates = if is_preparing { GateChange::due(management)? } else { Vec::new() };
         let phases = phases(request, &journal, preview, gates).into();
         let deadline = Deadline::default();
-        Ok(Migration { request, management, workload, scene, journal, phases, deadline, drain: None, drains: 0 })
+        Ok(Migration {
+            request,
+            management,
+            workload,
+            migration_state,
+            journal,
+            phases,
+            deadline,
+            drain: None,
+            drains: 0,
+        })
     }
 
     fn act(&mut self, phase: Phase<'_>, cluster: &mut dyn Cluster) -> Result<Option<(Step, String)>, Fault> {
         let objects = self.management;
-        let Scene { from, to, .. } = &self.scene;
+        let MigrationState { from, to, .. } = &self.migration_state;
         let say = |step, what| Ok(Some((step, what)));
         match phase {
             Phase::Enter(stage) => self.note(Journal { stage, ..self.journal.clone() })?,
@@ -76,20 +88,22 @@ impl<'a> Migration<'a> {
             }
             Phase::DescribeTarget(target, groups) => {
                 let mut journal = self.journal.clone();
-                if let Some(secret) = target.describe(objects, &self.scene, groups, &mut journal)? {
+                if let Some(secret) = target.describe(objects, &self.migration_state, groups, &mut journal)? {
                     objects.apply(&secret)?;
                 }
                 self.journal = journal;
             }
             Phase::CreateTarget => {
-                self.scene.create_target(objects, &self.journal)?;
+                self.migration_state.create_target(objects, &self.journal)?;
                 let verb = if self.journal.creates() { "Asked for" } else { "Found" };
                 return say(Step::Creating, format!("{verb} pool {to}"));
             }
-            Phase::NoteCordons => self.journal.cordoned = self.scene.cordoned(cluster.state()),
+            Phase::NoteCordons => self.journal.cordoned = self.migration_state.cordoned(cluster.state()),
             Phase::ProtectTarget => {
                 let edit = NodeEdit::Enter { actor: Actor::Migration, stage: api::Stage::Serving, at: cluster.now() };
-                let nodes = nodes_of(cluster.state(), &self.scene.target_machines()).into_iter().map(|(_, node)| node);
+                let nodes = nodes_of(cluster.state(), &self.migration_state.target_machines())
+                    .into_iter()
+                    .map(|(_, node)| node);
                 let steps = edits(nodes.filter(|node| node.marks.is_none()), &edit);
                 perform(cluster, &steps)?;
             }
@@ -104,23 +118,23 @@ impl<'a> Migration<'a> {
                 );
             }
             Phase::RemoveSource => {
-                self.scene.remove_source(objects)?;
+                self.migration_state.remove_source(objects)?;
                 return say(Step::Removing, format!("Removing {from}"));
             }
             Phase::UncordonSource => {
-                release_drained(cluster, &self.scene.source_machines)?;
-                for name in cordoned_by_migration(&self.scene, &self.journal, cluster.state()) {
+                release_drained(cluster, &self.migration_state.source_machines)?;
+                for name in cordoned_by_migration(&self.migration_state, &self.journal, cluster.state()) {
                     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}});
                     edit(self.workload, &node, |_| Some(json!({"spec": {"unschedulable": null}})))?;
                 }
             }
             Phase::AwaitUncordon => return say(Step::Reopened, format!("Lifted the cordons of {from}")),
             Phase::RemoveTarget => {
-                self.scene.remove_target(objects, &self.journal)?;
+                self.migration_state.remove_target(objects, &self.journal)?;
                 return say(Step::Removing, format!("Removing pool {to}"));
             }
             // Its parts go only once it has.
-            Phase::AwaitTargetRemoval => self.scene.remove_target(objects, &self.journal)?,
+            Phase::AwaitTargetRemoval => self.migration_state.remove_target(objects, &self.journal)?,
             Phase::AwaitOperator(_) | Phase::AwaitTarget | Phase::Drain | Phase::AwaitSourceRemoval => {}
         }
         Ok(None)
@@ -134,7 +148,7 @@ impl<'a> Migration<'a> {
     }
 
     fn note(&mut self, journal: Journal) -> Result<(), Fault> {
-        journal.write(self.management, &self.scene.api)?;
+        journal.write(self.management, &self.migration_state.api)?;
         self.journal = journal;
         Ok(())
     }
@@ -149,16 +163,17 @@ impl<'a> Operation<'a> for Migration<'_> {
             }
         }
         let Some(phase) = self.phases.front().cloned() else { return Ok(Next::End(Outcome::Done)) };
-        self.scene.refresh(self.management)?;
+        self.migration_state.refresh(self.management)?;
         let is_rolled_out = match &phase {
             Phase::AwaitController(change) => change.has_taken(self.management)?,
-            Phase::AwaitOperator(change) => change.has_taken(self.management, &self.scene)?,
+            Phase::AwaitOperator(change) => change.has_taken(self.management, &self.migration_state)?,
             _ => false,
         };
         run.cluster.refresh()?;
         let state = run.cluster.state();
         let now = run.cluster.now();
-        let observed = Observed { scene: &self.scene, journal: &self.journal, state, is_rolled_out, now };
+        let observed =
+            Observed { migration_state: &self.migration_state, journal: &self.journal, state, is_rolled_out, now };
         match decide(&phase, self.request, &observed) {
             Verdict::Act => {
                 self.act_and_report(phase, run)?;
@@ -174,7 +189,7 @@ impl<'a> Operation<'a> for Migration<'_> {
                 };
             }
             Verdict::Drain(request) => {
-                let group = if self.request.rollback { &self.scene.to } else { &self.scene.from };
+                let group = if self.request.rollback { &self.migration_state.to } else { &self.migration_state.from };
                 if self.drains == MOST_DRAINS {
                     let cause = "keeps getting nodes or pods; stop whatever scales it, and run this again";
                     return Err(Fault::Fatal(format!("{group} {cause}")));
@@ -187,7 +202,7 @@ impl<'a> Operation<'a> for Migration<'_> {
             Verdict::Blocked(blockers) => {
                 if matches!(phase, Phase::Drain) {
                     // A run that was killed has left its cordons.
-                    release_drained(run.cluster, &self.scene.leaving_machines(self.request))?;
+                    release_drained(run.cluster, &self.migration_state.leaving_machines(self.request))?;
                 }
                 return Ok(Next::End(Outcome::Blocked(blockers)));
             }

@@ -12,7 +12,7 @@ use remuda_model::names;
 use remuda_model::names::is_system_key;
 use serde_json::{Value, json};
 
-use super::{Journal, Scene};
+use super::{Journal, MigrationState};
 use crate::json::{annotation, count, follow, text, title};
 use crate::kinds::Role;
 use crate::render::{self, Group, Sizes};
@@ -33,20 +33,20 @@ pub struct Target {
 
 impl Target {
     /// A pool that the user has described. If it is autoscaled, it starts as large as the source.
-    pub fn stated(mut fleet: Fleet, scene: &Scene) -> Result<Target, Fault> {
+    pub fn stated(mut fleet: Fleet, migration_state: &MigrationState) -> Result<Target, Fault> {
         let refusal = |why: String| Err(Fault::Fatal(why));
-        fleet.pools.retain(|pool| pool.name == scene.to && render::is_machine_pool(&pool.machine));
+        fleet.pools.retain(|pool| pool.name == migration_state.to && render::is_machine_pool(&pool.machine));
         let size = match fleet.pools.first().map(|pool| pool.settings.size) {
-            _ if scene.keos.is_some() => return refusal(
+            _ if migration_state.keos.is_some() => return refusal(
                 "a KeosCluster makes this cluster's pools; add the worker there, or leave out -f to copy the source"
                     .into(),
             ),
-            _ if fleet.cluster_api.as_ref() != Some(&scene.api) => {
-                return refusal(format!("the file's `clusterApi` is not {}", title(&scene.cluster)));
+            _ if fleet.cluster_api.as_ref() != Some(&migration_state.api) => {
+                return refusal(format!("the file's `clusterApi` is not {}", title(&migration_state.cluster)));
             }
-            None => return refusal(format!("the file has no pool {} with backend eks or asg", scene.to)),
+            None => return refusal(format!("the file has no pool {} with backend eks or asg", migration_state.to)),
             Some(Size::Fixed(size)) => size,
-            Some(Size::Range { min, max }) => scene.source_size().min(max).max(min),
+            Some(Size::Range { min, max }) => migration_state.source_size().min(max).max(min),
         };
         Ok(Target { fleet, size, notes: Vec::new() })
     }
@@ -54,18 +54,18 @@ impl Target {
     /// A managed group that is like the source, whose `nodes` show its labels, taints and zones.
     pub fn like_source(
         objects: &dyn Objects,
-        scene: &Scene,
+        migration_state: &MigrationState,
         nodes: &[&Node],
         role: Option<&str>,
     ) -> Result<Target, Fault> {
-        let source = scene.sources.first().unwrap_or(&Value::Null);
+        let source = migration_state.sources.first().unwrap_or(&Value::Null);
         let template = follow(objects, source, Role::Infrastructure.of(source))?.unwrap_or_default();
         let old = &template["spec"]["template"]["spec"];
         let unknown =
             || Fault::Fatal(format!("{} has no AWSMachineTemplate to copy; describe the pool with -f", title(source)));
         let kind = old["instanceType"].as_str().ok_or_else(unknown)?;
         let (arch, gpus) = instance_type(kind).map_or((Arch::Amd64, 0), |it| (it.arch, it.nvidia_gpus));
-        let refusal = match &scene.keos {
+        let refusal = match &migration_state.keos {
             Some(_) if arch == Arch::Arm64 => {
                 Some(format!("Keos's pools run only BOTTLEROCKET_x86_64, and {kind} is Arm"))
             }
@@ -79,7 +79,7 @@ impl Target {
         };
         refusal.map_or(Ok(()), |why| Err(Fault::Fatal(why)))?;
         // Keos has no image with a GPU's driver.
-        let has_driver = gpus > 0 && scene.keos.is_none();
+        let has_driver = gpus > 0 && migration_state.keos.is_none();
         let machine = MachineSpec { backend: "eks".to_owned(), ..MachineSpec::default() }.with_aws(|aws| {
             aws.instance_types = vec![kind.to_owned()];
             aws.ami_type = Some(format!(
@@ -94,18 +94,19 @@ impl Target {
             aws.spot = old["spotMarketOptions"].is_object().then(Spot::default);
             aws.key_pair = old["sshKeyName"].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
         });
-        let mut settings = settings_like(scene, nodes);
+        let mut settings = settings_like(migration_state, nodes);
         settings.tags = serde_json::from_value(old["additionalTags"].clone()).unwrap_or_default();
         settings.aws_mut().role_policies.extend(role.is_none().then(|| EBS_CSI_POLICY.to_owned()));
-        let plane = follow(objects, &scene.cluster, &scene.cluster["spec"]["controlPlaneRef"])?.unwrap_or_default();
+        let plane = follow(objects, &migration_state.cluster, &migration_state.cluster["spec"]["controlPlaneRef"])?
+            .unwrap_or_default();
         let region =
             plane["spec"]["region"].as_str().or_else(|| nodes.first()?.label(names::REGION)).unwrap_or_default();
         let aws = AwsCluster {
             region: region.to_owned(),
-            eks_cluster: plane["spec"]["eksClusterName"].as_str().unwrap_or(&scene.api.cluster).to_owned(),
+            eks_cluster: plane["spec"]["eksClusterName"].as_str().unwrap_or(&migration_state.api.cluster).to_owned(),
         };
         let is_autoscaled = matches!(settings.size, Size::Range { .. });
-        let pool = Pool { name: scene.to.clone(), machine, settings, ..Pool::default() };
+        let pool = Pool { name: migration_state.to.clone(), machine, settings, ..Pool::default() };
         let lost = ["nonRootVolumes", "additionalSecurityGroups", "subnet", "instanceMetadataOptions"]
             .into_iter()
             .filter(|it| !old[it].is_null());
@@ -116,25 +117,25 @@ impl Target {
                 .to_owned(),
         ];
         notes.extend(
-            (!lost.is_empty() && scene.keos.is_none())
+            (!lost.is_empty() && migration_state.keos.is_none())
                 .then(|| format!("Nor are {}; to keep those, describe the pool with -f.", lost.join(", "))),
         );
         notes.extend(old["iamInstanceProfile"].as_str().filter(|_| role.is_none()).map(|profile| {
-            let fix = if scene.keos.is_some() { "set mp_role_name" } else { "pass --node-role" };
+            let fix = if migration_state.keos.is_some() { "set mp_role_name" } else { "pass --node-role" };
             format!("The new nodes do not get the role of profile {profile}. If pods rely on that, {fix}.")
         }));
         notes.extend(is_autoscaled.then(|| {
             "The pool keeps its range, but needs Cluster Autoscaler's aws provider: the clusterapi one cannot remove its nodes.".to_owned()
         }));
         let fleet = Fleet {
-            name: scene.api.cluster.clone(),
+            name: migration_state.api.cluster.clone(),
             sections: aws.into_sections(),
-            cluster_api: Some(scene.api.clone()),
+            cluster_api: Some(migration_state.api.clone()),
             max_parallel_pools: 1,
             pools: vec![Pool { traits: render::PARTS.of(&pool.machine).traits(&pool.machine), ..pool }],
             ..Fleet::default()
         };
-        Ok(Target { fleet, size: scene.source_size(), notes })
+        Ok(Target { fleet, size: migration_state.source_size(), notes })
     }
 
     /// Notes in the journal what is to be created: a worker, or else a group of each size in each span of zones.
@@ -142,13 +143,13 @@ impl Target {
     pub fn describe(
         &self,
         objects: &dyn Objects,
-        scene: &Scene,
+        migration_state: &MigrationState,
         groups: &[(String, u32)],
         journal: &mut Journal,
     ) -> Result<Option<Value>, Fault> {
         journal.size = self.size;
-        if let Some(source) = scene.worker(&scene.from) {
-            journal.worker = Some(worker_like(source, &scene.to, self.size));
+        if let Some(source) = migration_state.worker(&migration_state.from) {
+            journal.worker = Some(worker_like(source, &migration_state.to, self.size));
             return Ok(None);
         }
         let (version, mut secret) = (cluster::core_version(objects)?, None);
@@ -166,7 +167,8 @@ impl Target {
             for (index, (span, size)) in groups.iter().enumerate() {
                 let sizes = Sizes { replicas: Some(*size), min: ranges[0][index], max: ranges[1][index] };
                 let full_version = self.fleet.full_version.as_deref();
-                let mut parts = Group { api: &scene.api, version, full_version, launch: &launch, span, sizes }.parts();
+                let mut parts =
+                    Group { api: &migration_state.api, version, full_version, launch: &launch, span, sizes }.parts();
                 secret = parts.secret.take();
                 journal.objects.extend(parts.without_secret());
             }
@@ -175,13 +177,15 @@ impl Target {
     }
 }
 
-fn settings_like(scene: &Scene, nodes: &[&Node]) -> Settings {
-    let total = |key| scene.sources.iter().map(|it| annotation(it, key)?.parse::<u32>().ok()).sum::<Option<u32>>();
-    let size = scene.source_size();
+fn settings_like(migration_state: &MigrationState, nodes: &[&Node]) -> Settings {
+    let total =
+        |key| migration_state.sources.iter().map(|it| annotation(it, key)?.parse::<u32>().ok()).sum::<Option<u32>>();
+    let size = migration_state.source_size();
     let range = total(keys::MIN_SIZE)
         .zip(total(keys::MAX_SIZE))
         .map(|(min, max)| Size::Range { min: min.min(size), max: max.max(size) });
-    let stated = scene.sources.iter().filter_map(|it| it["spec"]["template"]["spec"]["failureDomain"].as_str());
+    let stated =
+        migration_state.sources.iter().filter_map(|it| it["spec"]["template"]["spec"]["failureDomain"].as_str());
     let zones = BTreeSet::from_iter(stated.chain(nodes.iter().filter_map(|it| it.zone())).map(str::to_owned));
     let mut settings = Settings {
         size: range.unwrap_or(Size::Fixed(size)),

@@ -60,7 +60,7 @@ impl Group<'_> {
         })
     }
 
-    /// A profile is taken to be named like its role, as the console and `clusterawsadm` do.
+    /// A profile is assumed to be named like its role, as the console and `clusterawsadm` do.
     fn machine_with_profile(&self) -> Value {
         let (mut machine, spec) = (self.machine(), self.spec());
         machine["iamInstanceProfile"] = spec

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remuda_aws::spec::OnAws;
-use remuda_capi::json::{annotation, insist, name};
+use remuda_capi::json::{annotation, name, retry_on_conflict};
 use remuda_conformance::{Site, Weather, launch, settle};
 use remuda_engine::Fault;
 use remuda_model::api::{Effect, Taint};
@@ -60,7 +60,7 @@ fn no_group_is_deleted_with_a_role_that_another_has() {
     let refusal = backend.perform(&CloudStep::DeleteGroup { group: group.clone() });
     assert!(matches!(&refusal, Err(Fault::Fatal(why)) if why.contains("untag-role")), "{refusal:?}");
     set_role(&hub, "shop-nodes", "another");
-    insist(|| backend.perform(&CloudStep::DeleteGroup { group: group.clone() })).unwrap();
+    retry_on_conflict(|| backend.perform(&CloudStep::DeleteGroup { group: group.clone() })).unwrap();
 }
 
 #[test]
@@ -172,10 +172,10 @@ fn a_template_that_leaves_the_key_to_the_provider_is_made_again_under_its_name()
     hub.patch(&template, json!({"spec": {"template": {"spec": {"sshKeyName": null}}}}));
     let (owner, mut backend) = (hub.first("MachineDeployment"), hub.start().unwrap());
     backend.list(&[]).unwrap();
-    let mended = [0, 1].map(|_| backend.mend(std::slice::from_ref(&first)).unwrap().len());
+    let fixed = [0, 1].map(|_| backend.ensure_prerequisites(std::slice::from_ref(&first)).unwrap().len());
     let made = hub.first("AWSMachineTemplate");
     assert_eq!((&made["metadata"]["name"], &made["spec"]), (&template["metadata"]["name"], &template["spec"]));
-    assert_eq!((mended, hub.first("MachineDeployment")), ([1, 0], owner));
+    assert_eq!((fixed, hub.first("MachineDeployment")), ([1, 0], owner));
 }
 
 #[test]

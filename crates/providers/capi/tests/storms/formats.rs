@@ -1,4 +1,4 @@
-//! The objects in `stored/` stand for those in users' clusters. Never edit one: if a test here fails, mend the code.
+//! The objects in `stored/` stand for those in users' clusters. Never edit one: if a test here fails, fix the code.
 
 use remuda_conformance::{Site, Weather, launch};
 use remuda_engine::Fault;

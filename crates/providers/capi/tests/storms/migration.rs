@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use remuda_capi::json::{is_deleting, items, name, replicas, text};
-use remuda_capi::migrate::{Migration, Preview, Request, Scene, Workload};
+use remuda_capi::migrate::{Migration, MigrationState, Preview, Request, Workload};
 use remuda_capi::{Listed, PlanError};
 use remuda_conformance::{Controllers, Mishap, PROVIDERS, Shelf, Store, Weather};
 use remuda_engine::{Cluster, Fault, ObjectKind, Objects, Outcome, drive};
@@ -198,7 +198,7 @@ impl Clusters<'_> {
         }
         let gone = Vec::from_iter(gone.iter().map(|(_, node)| node.name.clone()));
         let joined = Vec::from_iter(machines.iter().filter(|name| state.node_named(name).is_none()));
-        self.sim.meddle(|state, _| {
+        self.sim.mutate(|state, _| {
             gone.iter().for_each(|name| state.remove_node(name));
             joined.into_iter().for_each(|name| _ = state.put_node(node(name)));
             for name in self.nodes.uncordoned.take() {
@@ -221,7 +221,7 @@ impl Clusters<'_> {
     fn migrate(&mut self, request: &Request) -> Result<Outcome, Fault> {
         self.pass(15);
         let store = self.store.clone();
-        let scene = Scene::find(&store, "", "workers", "pool")?;
+        let migration_state = MigrationState::find(&store, "", "workers", "pool")?;
         let workload = Workload {
             state: self.state().clone(),
             now: self.now(),
@@ -229,7 +229,7 @@ impl Clusters<'_> {
             objects: &Listed::default(),
             cloud: &|_, _| None,
         };
-        let preview = Preview::of(request, &store, &scene, workload).map_err(|error| match error {
+        let preview = Preview::of(request, &store, &migration_state, workload).map_err(|error| match error {
             PlanError::Fault(fault) => fault,
             PlanError::Invalid(message) => panic!("{message}"),
         })?;
@@ -238,7 +238,7 @@ impl Clusters<'_> {
         if preview.steps.is_empty() {
             return Ok(Outcome::Done);
         }
-        let mut migration = Migration::new(request, (&store, self.nodes), scene, &preview)?;
+        let mut migration = Migration::new(request, (&store, self.nodes), migration_state, &preview)?;
         Ok(drive::<dyn Cluster>(&mut migration, self, &mut Events::default()))
     }
 

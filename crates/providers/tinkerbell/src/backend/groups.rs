@@ -8,7 +8,7 @@ use remuda_provider::Fault;
 use remuda_provider::json::{name, title};
 
 use super::MetalBackend;
-use super::scene::Scene;
+use super::metal::MetalState;
 use crate::claim::{Claim, Stage};
 use crate::hardware::{Nodes, bmc, owner};
 use crate::ledger::{Entry, Ledger, group_id};
@@ -29,17 +29,17 @@ impl MetalBackend {
         launch: Option<&Launch>,
         change: impl FnOnce(&mut Entry, u32) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut scene = self.read()?;
-        let alive = scene.alive_in(group);
+        let mut metal = self.read()?;
+        let alive = metal.alive_in(group);
         if let Some(launch) = launch {
             self.keep_texts(launch)?;
-            let entry = scene.ledger.groups.entry(group.to_owned());
+            let entry = metal.ledger.groups.entry(group.to_owned());
             let entry = entry.or_insert(Entry { desired: alive, max: alive, ..Entry::new(launch) });
             entry.generation = launch.generation.clone();
         }
         let gone = || Fault::Conflict(format!("group {group} is gone"));
-        change(scene.ledger.groups.get_mut(group).ok_or_else(gone)?, alive)?;
-        self.save(&mut scene.ledger)
+        change(metal.ledger.groups.get_mut(group).ok_or_else(gone)?, alive)?;
+        self.save(&mut metal.ledger)
     }
 
     pub(super) fn grow(&mut self, launch: &Launch, from: u32, to: u32) -> Result<(), Fault> {
@@ -81,32 +81,32 @@ impl MetalBackend {
     }
 
     pub(super) fn delete_group(&self, group: &str) -> Result<(), Fault> {
-        let mut scene = self.read()?;
-        if scene.alive_in(group) + scene.shortfall(group) > 0 {
+        let mut metal = self.read()?;
+        if metal.alive_in(group) + metal.shortfall(group) > 0 {
             return Err(Fault::Conflict(format!("group {group} is not empty")));
         }
-        scene.ledger.groups.remove(group).map_or(Ok(()), |_| self.save(&mut scene.ledger))
+        metal.ledger.groups.remove(group).map_or(Ok(()), |_| self.save(&mut metal.ledger))
     }
 
     /// Starts to release a server. The listings that follow switch it off, and then free it.
     pub(super) fn remove(&self, machine: &str) -> Result<(), Fault> {
-        let mut scene = self.read()?;
-        let nodes = Nodes::new(&scene.nodes);
+        let mut metal = self.read()?;
+        let nodes = Nodes::new(&metal.nodes);
         let is_meant = |hardware| name(hardware) == machine || nodes.machine_id(hardware) == machine;
-        let Some((claim, hardware)) = scene.claims.iter().find(|(_, hardware)| is_meant(hardware)).cloned() else {
-            return self.take_over(&scene, machine);
+        let Some((claim, hardware)) = metal.claims.iter().find(|(_, hardware)| is_meant(hardware)).cloned() else {
+            return self.take_over(&metal, machine);
         };
         if claim.stage == Stage::Releasing {
             return Ok(());
         }
         let group = group_id(&claim.pool, &claim.generation);
-        let (alive, held) = (scene.alive_in(&group), Vec::from_iter(scene.claims_in(&group).map(|it| it.id.clone())));
-        if let Some(entry) = scene.ledger.groups.get_mut(&group) {
+        let (alive, held) = (metal.alive_in(&group), Vec::from_iter(metal.claims_in(&group).map(|it| it.id.clone())));
+        if let Some(entry) = metal.ledger.groups.get_mut(&group) {
             entry.leaving.retain(|id| held.contains(id));
             entry.leaving.push(claim.id.clone());
             entry.desired -= u32::from(entry.desired >= alive.max(1));
             entry.min = entry.min.min(entry.desired);
-            self.save(&mut scene.ledger)?;
+            self.save(&mut metal.ledger)?;
         }
         let timeout = self.rollout_of(&claim.pool).join_timeout;
         let is_overdue =
@@ -119,9 +119,9 @@ impl MetalBackend {
     }
 
     /// Claims the server under a node that `replaces` names, only to release it.
-    fn take_over(&self, scene: &Scene, machine: &str) -> Result<(), Fault> {
-        let nodes = Nodes::new(&scene.nodes);
-        let mut running = scene
+    fn take_over(&self, metal: &MetalState, machine: &str) -> Result<(), Fault> {
+        let nodes = Nodes::new(&metal.nodes);
+        let mut running = metal
             .hardware
             .iter()
             .filter(|server| nodes.machine_id(server) == machine)

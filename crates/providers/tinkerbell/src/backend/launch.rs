@@ -53,10 +53,10 @@ impl MetalBackend {
     /// Claims the servers that a group lacks, as far as there are any.
     pub(super) fn fill(&self, group: &str) -> Result<(), Fault> {
         for _ in 0..ROUNDS {
-            let scene = self.read()?;
-            let (Some(entry), Ok(best)) = (scene.ledger.groups.get(group), scene.next_servers(group)) else { break };
-            let wanted = best.iter().take(scene.shortfall(group) as usize);
-            let mut chosen = wanted.filter_map(|server| scene.hardware.iter().find(|it| name(it) == server.id));
+            let metal = self.read()?;
+            let (Some(entry), Ok(best)) = (metal.ledger.groups.get(group), metal.next_servers(group)) else { break };
+            let wanted = best.iter().take(metal.shortfall(group) as usize);
+            let mut chosen = wanted.filter_map(|server| metal.hardware.iter().find(|it| name(it) == server.id));
             match chosen.try_for_each(|hardware| self.claim(hardware, entry)) {
                 Err(Fault::Conflict(_)) => {}
                 outcome => return outcome,
@@ -113,7 +113,7 @@ impl MetalBackend {
     }
 
     /// Deletes the texts of the generations that no rollback can return to.
-    pub(super) fn tidy(&self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+    pub(super) fn garbage_collect(&self, pool: &str, spare: &[String]) -> Result<(), Fault> {
         let is_unused = |secret: &&Value| {
             let generation = label(secret, names::GENERATION).unwrap_or_default();
             name(secret) == self.texts_name(pool, generation) && spare.iter().all(|it| it != generation)

@@ -2,9 +2,9 @@
 
 mod groups;
 mod launch;
+mod metal;
 mod preflight;
-mod scene;
-mod tend;
+mod reconcile;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_model::fleet::{Fleet, MachineSpec, Pool, Rollout};
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
-use remuda_provider::json::insist;
+use remuda_provider::json::retry_on_conflict;
 use remuda_provider::{Backend, Fault, Fence, Objects};
 
 use crate::ledger::group_id;
@@ -26,7 +26,7 @@ const REST: u32 = 10;
 
 /// One Fleet's servers.
 ///
-/// It writes only during a run: from `mend`, `perform` or `relaunch` until `conclude`. Each `list` then also takes
+/// It writes only during a run: from `fix`, `perform` or `relaunch` until `conclude`. Each `list` then also takes
 /// every server a step further.
 pub struct MetalBackend {
     /// The cluster that Tinkerbell runs in.
@@ -97,14 +97,14 @@ impl Backend for MetalBackend {
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
         self.named.extend(foreign.iter().cloned());
         let began = Instant::now();
-        let mut scene = self.read()?;
+        let mut metal = self.read()?;
         self.reading_took = began.elapsed();
-        if self.is_writer && self.tend(&scene)? {
-            scene = self.read()?;
+        if self.is_writer && self.reconcile(&metal)? {
+            metal = self.read()?;
         }
-        let inventory = self.inventory(&scene);
-        let can_fill = |id: &&String| scene.shortfall(id) > 0 && scene.next_servers(id).is_ok();
-        self.fillable = scene.ledger.groups.keys().filter(can_fill).cloned().collect();
+        let inventory = self.inventory(&metal);
+        let can_fill = |id: &&String| metal.shortfall(id) > 0 && metal.next_servers(id).is_ok();
+        self.fillable = metal.ledger.groups.keys().filter(can_fill).cloned().collect();
         Ok(Arc::new(inventory))
     }
 
@@ -115,11 +115,11 @@ impl Backend for MetalBackend {
             CloudStep::Configure { launch, .. } => self.configure(launch),
             CloudStep::Bound { group, min, max } => self.bound(group, *min, *max),
             CloudStep::CancelLaunches { group, from, to } => self.cancel(group, *from, *to),
-            CloudStep::Remove { machine, .. } => insist(|| self.remove(machine)),
+            CloudStep::Remove { machine, .. } => retry_on_conflict(|| self.remove(machine)),
             CloudStep::DeleteGroup { group } => self.delete_group(group),
             // From now on, each listing does it.
-            CloudStep::Tend | CloudStep::Targets(_) => Ok(()),
-            CloudStep::Tidy { pool, spare } => self.tidy(pool, spare),
+            CloudStep::ReconcileServers | CloudStep::Targets(_) => Ok(()),
+            CloudStep::GarbageCollect { pool, spare } => self.garbage_collect(pool, spare),
             CloudStep::Adopt { group, .. } | CloudStep::Delegate { group, .. } => {
                 Err(Fault::Fatal(format!("on bare metal, {group} can be neither adopted nor left to update itself")))
             }
@@ -148,7 +148,7 @@ impl Backend for MetalBackend {
         self.check(demands)
     }
 
-    fn mend(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
+    fn ensure_prerequisites(&mut self, launches: &[Arc<Launch>]) -> Result<Vec<String>, Fault> {
         self.is_writer = true;
         self.targets = Some(launches.iter().map(|it| group_id(&it.pool, &it.generation.name)).collect());
         Ok(Vec::new())
@@ -157,7 +157,7 @@ impl Backend for MetalBackend {
     fn conclude(&mut self, is_done: bool) {
         // The last node may have turned Ready since the last listing. If this fails, its token expires by itself.
         if is_done && self.is_writer {
-            _ = self.read().and_then(|scene| self.tend(&scene));
+            _ = self.read().and_then(|metal| self.reconcile(&metal));
         }
         (self.is_writer, self.targets) = (false, None);
     }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::MetalBackend;
 use super::launch::NO_DISCOVERY;
-use super::scene::Scene;
+use super::metal::MetalState;
 use crate::JOB;
 use crate::claim::{Claim, OWNER_NAME, OWNER_NAMESPACE};
 use crate::hardware::{Nodes, bmc, is_for, owner, provider_id};
@@ -36,30 +36,30 @@ fn of_pool(pool: &str, what: &str, message: String, fix: String) -> Prerequisite
 }
 
 /// Recent releases of Tinkerbell turn a server away whenever they meet its old Workflow first. It then asks again.
-fn ended_workflows(scene: &Scene, demands: &[Demand]) -> Vec<Prerequisite> {
+fn ended_workflows(metal: &MetalState, demands: &[Demand]) -> Vec<Prerequisite> {
     let launching = || demands.iter().filter(|it| it.launches > 0);
     let is_wanted =
         |it: &&Server| it.held_by.is_none() && launching().any(|demand| it.suits(demand.launch.server_request()));
-    let wanted = Vec::from_iter(scene.servers.iter().filter(is_wanted).map(|it| it.id.as_str()));
+    let wanted = Vec::from_iter(metal.servers.iter().filter(is_wanted).map(|it| it.id.as_str()));
     let warning = |workflow: &Value| {
-        let server = name(scene.hardware.iter().find(|it| wanted.contains(&name(it)) && is_for(workflow, it))?);
+        let server = name(metal.hardware.iter().find(|it| wanted.contains(&name(it)) && is_for(workflow, it))?);
         let message = format!("{} has ended, but can delay the next install of {server}.", title(workflow));
         let (within, name) = (quote(namespace(workflow)), quote(name(workflow)));
         let fix = format!("kubectl -n {within} delete workflow.tinkerbell.org {name}");
         Some(Prerequisite { remedy: Remedy::Warns, ..obstacle(title(workflow), message, fix) })
     };
-    scene.workflows.iter().filter(|it| has_ended(it)).filter_map(warning).collect()
+    metal.workflows.iter().filter(|it| has_ended(it)).filter_map(warning).collect()
 }
 
 impl MetalBackend {
     pub(super) fn check(&self, demands: &[Demand]) -> Result<Vec<Prerequisite>, Fault> {
-        let (scene, mut found) = (self.read()?, Vec::new());
+        let (metal, mut found) = (self.read()?, Vec::new());
         if demands.iter().any(|it| it.launches > 0) {
             if self.discovery()?.is_none() {
                 let fix = "kubeadm init phase bootstrap-token  # on a control plane node".to_owned();
                 found.push(obstacle("discovery for kubeadm".to_owned(), format!("{NO_DISCOVERY}."), fix));
             }
-            if scene.hardware.iter().any(|it| bmc(it).is_some()) && self.tinkerbell.version(JOB)?.is_none() {
+            if metal.hardware.iter().any(|it| bmc(it).is_some()) && self.tinkerbell.version(JOB)?.is_none() {
                 let message = "Servers name a BMC, but the CRD jobs.bmc.tinkerbell.org is missing.".to_owned();
                 let fix = "# install Tinkerbell's BMC controller, or remove bmcRef".to_owned();
                 found.push(obstacle("CRD jobs.bmc.tinkerbell.org".to_owned(), message, fix));
@@ -86,17 +86,17 @@ impl MetalBackend {
                 label(it, OWNER_NAMESPACE) == Some("eksa-system")
                     && label(it, OWNER_NAME).is_some_and(|it| it.starts_with(&stem))
             };
-            if let Some(hardware) = scene.hardware.iter().find(is_theirs) {
+            if let Some(hardware) = metal.hardware.iter().find(is_theirs) {
                 let message = format!("EKS Anywhere runs a group {pool} already, as on {}.", title(hardware));
                 let fix = "# apply the EKS Anywhere file itself, or give the pool another name".to_owned();
                 found.push(of_pool(pool, "owner", message, fix));
             }
         }
-        found.extend(ended_workflows(&scene, demands));
-        let nodes = Nodes::new(&scene.nodes);
-        for (hardware, node) in scene.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
+        found.extend(ended_workflows(&metal, demands));
+        let nodes = Nodes::new(&metal.nodes);
+        for (hardware, node) in metal.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
             let taker = taker_of(&self.pools, &labelled(node)).map(|at| &self.pools[at]);
-            let is_ours = scene.claims.iter().any(|(claim, _)| Claim::on(hardware).is_some_and(|it| it.id == claim.id));
+            let is_ours = metal.claims.iter().any(|(claim, _)| Claim::on(hardware).is_some_and(|it| it.id == claim.id));
             if is_ours || taker.is_none_or(|pool| pool.paused) {
                 continue;
             }

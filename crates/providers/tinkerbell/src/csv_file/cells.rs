@@ -5,24 +5,28 @@ use std::net::{IpAddr, Ipv4Addr};
 use remuda_model::api::Labels;
 
 use remuda_document::kubernetes::{label_key, label_value};
-use remuda_document::problem::Fault;
+use remuda_document::problem::Diagnostic;
 
 /// With `bmc-` and `-auth` around it, it must still be a name.
 const LONGEST_HOSTNAME: usize = 244;
 
 /// A DNS name in lower case.
-pub fn hostname(text: &str) -> Result<String, Fault> {
+pub fn hostname(text: &str) -> Result<String, Diagnostic> {
     let is_label = |it: &str| {
         let is_plain = it.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
         is_plain && !it.is_empty() && !it.starts_with('-') && !it.ends_with('-')
     };
-    let fault =
-        || Fault::new("this is not a valid host name", "use lower-case letters, digits, `-` and `.`, as in `worker-1`");
-    (text.len() <= LONGEST_HOSTNAME && text.split('.').all(is_label)).then(|| text.to_owned()).ok_or_else(fault)
+    let diagnostic = || {
+        Diagnostic::new(
+            "this is not a valid host name",
+            "use lower-case letters, digits, `-` and `.`, as in `worker-1`",
+        )
+    };
+    (text.len() <= LONGEST_HOSTNAME && text.split('.').all(is_label)).then(|| text.to_owned()).ok_or_else(diagnostic)
 }
 
 /// In pairs, fours or sixes, or in one piece. Pairs may have lost a leading zero.
-pub fn mac(text: &str) -> Result<String, Fault> {
+pub fn mac(text: &str) -> Result<String, Diagnostic> {
     let parts = Vec::from_iter(text.split([':', '-', '.', ' ']));
     let pad = |it: &&str| if parts.len() == 6 && it.len() == 1 { format!("0{it}") } else { (*it).to_owned() };
     let parts = Vec::from_iter(parts.iter().map(pad));
@@ -30,22 +34,22 @@ pub fn mac(text: &str) -> Result<String, Fault> {
     let is_even = parts.iter().all(|it| it.len() * parts.len() == 12 && it.len() % 2 == 0);
     if !is_even || !digits.chars().all(|c| c.is_ascii_hexdigit()) {
         let fix = "write it like `3c:ec:ef:4c:4f:54`; in a spreadsheet, format the column as text";
-        return Err(Fault::new("this is not a MAC address", fix));
+        return Err(Diagnostic::new("this is not a MAC address", fix));
     }
     Ok(Vec::from_iter((0..6).map(|at| &digits[2 * at..2 * at + 2])).join(":"))
 }
 
 /// IPv4 or IPv6.
-pub fn address(text: &str) -> Result<IpAddr, Fault> {
-    text.parse().map_err(|_| Fault::new("this is not an IP address", "write it like `10.0.0.12`"))
+pub fn address(text: &str) -> Result<IpAddr, Diagnostic> {
+    text.parse().map_err(|_| Diagnostic::new("this is not an IP address", "write it like `10.0.0.12`"))
 }
 
 /// As an address, or as the length of an IPv4 prefix.
-pub fn netmask(text: &str) -> Result<IpAddr, Fault> {
+pub fn netmask(text: &str) -> Result<IpAddr, Diagnostic> {
     let length = text.trim_start_matches('/').parse::<u32>().ok().filter(|it| (1..=32).contains(it));
     let mask = length.map(|it| IpAddr::V4(Ipv4Addr::from(u32::MAX << (32 - it)))).or_else(|| text.parse().ok());
     let is_whole = |it: &IpAddr| bits(*it).leading_ones() == bits(*it).count_ones();
-    mask.filter(is_whole).ok_or_else(|| Fault::new("this is not a netmask", "write it like `255.255.255.0`"))
+    mask.filter(is_whole).ok_or_else(|| Diagnostic::new("this is not a netmask", "write it like `255.255.255.0`"))
 }
 
 /// Whether two addresses agree under a mask.
@@ -61,40 +65,43 @@ fn bits(address: IpAddr) -> u128 {
 }
 
 /// Addresses or names, with `|` between them.
-pub fn nameservers(text: &str) -> Result<Vec<String>, Fault> {
+pub fn nameservers(text: &str) -> Result<Vec<String>, Diagnostic> {
     let all = Vec::from_iter(text.split('|').map(|it| it.trim().to_owned()));
     let is_one = |it: &String| address(it).is_ok() || hostname(&it.to_ascii_lowercase()).is_ok();
-    let fault = || Fault::new("an entry is empty, or is no name server", "write them like `1.1.1.1|8.8.8.8`");
-    all.iter().all(is_one).then_some(all).ok_or_else(fault)
+    let diagnostic = || Diagnostic::new("an entry is empty, or is no name server", "write them like `1.1.1.1|8.8.8.8`");
+    all.iter().all(is_one).then_some(all).ok_or_else(diagnostic)
 }
 
 /// `key=value` pairs, with `|` between them.
-pub fn labels(text: &str) -> Result<Labels, Fault> {
+pub fn labels(text: &str) -> Result<Labels, Diagnostic> {
     let mut labels = Labels::new();
     for (at, pair) in text.split('|').enumerate().filter(|(_, it)| !it.trim().is_empty()) {
-        let fault =
-            |what: &str| Fault::new(format!("label {} {what}", at + 1), "write them like `type=worker|rack=a1`");
-        let (key, value) =
-            pair.split_once('=').map(|(key, value)| (key.trim(), value.trim())).ok_or_else(|| fault("has no `=`"))?;
-        label_key(key).map_err(|_| fault("has a key that Kubernetes refuses"))?;
-        label_value(value).map_err(|_| fault("has a value that Kubernetes refuses"))?;
+        let diagnostic =
+            |what: &str| Diagnostic::new(format!("label {} {what}", at + 1), "write them like `type=worker|rack=a1`");
+        let (key, value) = pair
+            .split_once('=')
+            .map(|(key, value)| (key.trim(), value.trim()))
+            .ok_or_else(|| diagnostic("has no `=`"))?;
+        label_key(key).map_err(|_| diagnostic("has a key that Kubernetes refuses"))?;
+        label_value(value).map_err(|_| diagnostic("has a value that Kubernetes refuses"))?;
         if labels.insert(key.to_owned(), value.to_owned()).is_some() {
-            return Err(fault("repeats a key"));
+            return Err(diagnostic("repeats a key"));
         }
     }
     Ok(labels)
 }
 
 /// Templates add a partition's number to it, which works only on a device's own name.
-pub fn disk(text: &str) -> Result<String, Fault> {
+pub fn disk(text: &str) -> Result<String, Diagnostic> {
     let is_plain = |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    let fault = || Fault::new("this is not a device directly under /dev", "write it like `/dev/sda` or `/dev/nvme0n1`");
-    text.strip_prefix("/dev/").filter(is_plain).map(|_| text.to_owned()).ok_or_else(fault)
+    let diagnostic =
+        || Diagnostic::new("this is not a device directly under /dev", "write it like `/dev/sda` or `/dev/nvme0n1`");
+    text.strip_prefix("/dev/").filter(is_plain).map(|_| text.to_owned()).ok_or_else(diagnostic)
 }
 
 /// `None` if the cell is empty.
-pub fn vlan(text: &str) -> Result<Option<u16>, Fault> {
+pub fn vlan(text: &str) -> Result<Option<u16>, Diagnostic> {
     let id = text.trim_end_matches(".0").parse().ok().filter(|it| (1..=4094).contains(it));
-    let fault = || Fault::new("this is not a VLAN's id", "write a number from 1 to 4094, or leave it empty");
-    if text.is_empty() { Ok(None) } else { id.map(Some).ok_or_else(fault) }
+    let diagnostic = || Diagnostic::new("this is not a VLAN's id", "write a number from 1 to 4094, or leave it empty");
+    if text.is_empty() { Ok(None) } else { id.map(Some).ok_or_else(diagnostic) }
 }

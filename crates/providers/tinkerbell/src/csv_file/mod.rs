@@ -13,7 +13,7 @@ use remuda_model::api::Labels;
 use serde_json::Value;
 
 use remuda_document::limits;
-use remuda_document::problem::{Fault, Problem, Problems, Severity, harmless, shortened, too_many};
+use remuda_document::problem::{Diagnostic, Problem, Problems, Severity, harmless, shortened, too_many};
 use remuda_document::secrets::Secrets;
 use remuda_document::source::Source;
 use table::{Row, Table};
@@ -63,7 +63,12 @@ impl HardwareFile {
             _ if !file.problems.is_empty() => {}
             None => {
                 let fix = format!("start with a row that names the columns: {}", table::REQUIRED.join(","));
-                file.problems.push(problem(Severity::Error, (1, 1), "", Fault::new("the file has no header", fix)));
+                file.problems.push(problem(
+                    Severity::Error,
+                    (1, 1),
+                    "",
+                    Diagnostic::new("the file has no header", fix),
+                ));
             }
             Some(table) => file.take_in(&table),
         }
@@ -120,11 +125,11 @@ impl HardwareFile {
     }
 }
 
-fn problem(severity: Severity, (line, column): (usize, usize), name: &str, fault: Fault) -> Problem {
+fn problem(severity: Severity, (line, column): (usize, usize), name: &str, diagnostic: Diagnostic) -> Problem {
     let name = &shortened(name, 100);
     let named = if name.is_empty() { String::new() } else { format!(" (`{name}`)") };
     let (message, fix) =
-        (harmless(&format!("row {line}, column {column}{named}: {}", fault.message)), harmless(&fault.fix));
+        (harmless(&format!("row {line}, column {column}{named}: {}", diagnostic.message)), harmless(&diagnostic.fix));
     Problem { severity, path: harmless(name), line, column, message, fix, width: 0, hides_line: true }
 }
 
@@ -137,36 +142,36 @@ struct RowReader<'a> {
 }
 
 impl RowReader<'_> {
-    fn report(&mut self, severity: Severity, column: &str, fault: Fault) {
+    fn report(&mut self, severity: Severity, column: &str, diagnostic: Diagnostic) {
         let at = (self.row.number, self.table.position(column).map_or(1, |it| it + 1));
-        self.problems.push(problem(severity, at, column, fault));
+        self.problems.push(problem(severity, at, column, diagnostic));
     }
 
     fn cell(&self, column: &str) -> &str {
         self.table.position(column).and_then(|at| self.row.cells.get(at)).map_or("", |it| it.trim())
     }
 
-    fn parse<T>(&mut self, column: &str, parse: fn(&str) -> Result<T, Fault>) -> Option<T> {
-        parse(self.cell(column)).map_err(|fault| self.report(Severity::Error, column, fault)).ok()
+    fn parse<T>(&mut self, column: &str, parse: fn(&str) -> Result<T, Diagnostic>) -> Option<T> {
+        parse(self.cell(column)).map_err(|diagnostic| self.report(Severity::Error, column, diagnostic)).ok()
     }
 
-    fn needed<T>(&mut self, column: &str, parse: fn(&str) -> Result<T, Fault>) -> Option<T> {
+    fn needed<T>(&mut self, column: &str, parse: fn(&str) -> Result<T, Diagnostic>) -> Option<T> {
         if self.cell(column).is_empty() {
             let fix = if column.starts_with("bmc_") { "fill in all three BMC columns, or none" } else { "fill it in" };
-            self.report(Severity::Error, column, Fault::new("it is empty", fix));
+            self.report(Severity::Error, column, Diagnostic::new("it is empty", fix));
             return None;
         }
         self.parse(column, parse)
     }
 
-    fn unique<T: ToString>(&mut self, column: &'static str, parse: fn(&str) -> Result<T, Fault>) -> Option<T> {
+    fn unique<T: ToString>(&mut self, column: &'static str, parse: fn(&str) -> Result<T, Diagnostic>) -> Option<T> {
         let value = self.needed(column, parse)?;
         let first = *self.first_rows.entry((column, value.to_string())).or_insert(self.row.number);
         if first != self.row.number {
             self.report(
                 Severity::Error,
                 column,
-                Fault::new(format!("duplicate of row {first}"), "give each server its own"),
+                Diagnostic::new(format!("duplicate of row {first}"), "give each server its own"),
             );
         }
         Some(value)
@@ -175,11 +180,11 @@ impl RowReader<'_> {
     fn server(&mut self) -> Option<Server> {
         let mut extra = self.row.cells.iter().enumerate().skip(self.table.width());
         if let Some((at, _)) = extra.find(|(_, it)| !it.trim().is_empty()) {
-            let fault = Fault::new(
+            let diagnostic = Diagnostic::new(
                 "the row has more cells than the header",
                 "put a cell that holds a separator in double quotes",
             );
-            self.problems.push(problem(Severity::Error, (self.row.number, at + 1), "", fault));
+            self.problems.push(problem(Severity::Error, (self.row.number, at + 1), "", diagnostic));
             return None;
         }
         let (hostname, mac) = (self.unique("hostname", cells::hostname), self.unique("mac", cells::mac));
@@ -191,15 +196,17 @@ impl RowReader<'_> {
         let (vlan, bmc) = (self.parse("vlan_id", cells::vlan), self.bmc());
         let (address, netmask, gateway) = (address?, netmask?, gateway?);
         if !cells::share_a_subnet(address, gateway, netmask) {
-            let fault =
-                Fault::new("the gateway is outside the server's subnet", "check `ip_address`, `netmask` and `gateway`");
-            self.report(Severity::Warning, "gateway", fault);
+            let diagnostic = Diagnostic::new(
+                "the gateway is outside the server's subnet",
+                "check `ip_address`, `netmask` and `gateway`",
+            );
+            self.report(Severity::Warning, "gateway", diagnostic);
         }
         if labels.as_ref().is_some_and(Labels::is_empty) && !self.table.is_early() {
             self.report(
                 Severity::Warning,
                 "labels",
-                Fault::new("with no labels, no pool selects it", "add one, as in `type=worker`"),
+                Diagnostic::new("with no labels, no pool selects it", "add one, as in `type=worker`"),
             );
         }
         let (hostname, mac, nameservers, labels, disk, vlan) = (hostname?, mac?, nameservers?, labels?, disk?, vlan?);
@@ -214,8 +221,9 @@ impl RowReader<'_> {
         let padded =
             Vec::from_iter(self.row.cells.iter().enumerate().filter(|(_, it)| it.trim() != *it).map(|(at, _)| at));
         if password.is_some() && padded == Vec::from_iter(self.table.position("bmc_password")) {
-            let fault = Fault::new("the space around the password is dropped", "if it is part of it, edit the Secret");
-            self.report(Severity::Warning, "bmc_password", fault);
+            let diagnostic =
+                Diagnostic::new("the space around the password is dropped", "if it is part of it, edit the Secret");
+            self.report(Severity::Warning, "bmc_password", diagnostic);
         }
         Some(Bmc { address: address?, username: username?, password: password? })
     }

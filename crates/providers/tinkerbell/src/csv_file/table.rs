@@ -4,9 +4,9 @@ use remuda_objects::spelling::is_typo;
 
 use super::problem;
 use remuda_document::limits;
-use remuda_document::near::suggest;
-use remuda_document::problem::{Fault, Problem, Severity};
+use remuda_document::problem::{Diagnostic, Problem, Severity};
 use remuda_document::source::Source;
+use remuda_objects::spelling::suggest;
 
 pub const REQUIRED: [&str; 8] =
     ["hostname", "mac", "ip_address", "netmask", "gateway", "nameservers", "labels", "disk"];
@@ -102,7 +102,7 @@ impl Table {
 
     /// Why the rows cannot be read at all: there is too much of them, or too little.
     pub fn refusal(&self) -> Option<Problem> {
-        let error = |at, message: String, fix| Some(problem(Severity::Error, at, "", Fault::new(message, fix)));
+        let error = |at, message: String, fix| Some(problem(Severity::Error, at, "", Diagnostic::new(message, fix)));
         if let Some(row) = self.rows.get(limits::SERVERS) {
             return error(
                 (row.number, 1),
@@ -133,14 +133,14 @@ impl Table {
                         Severity::Error,
                         (row, at + 1),
                         name,
-                        Fault::new("duplicate column", "remove one"),
+                        Diagnostic::new("duplicate column", "remove one"),
                     ));
                 }
                 None if let Some(meant) =
                     known().find(|known| is_typo(cell, known) && self.position(known).is_none()) =>
                 {
-                    let fault = Fault::new(format!("unknown column; did you mean `{meant}`?"), "rename it");
-                    found.push(problem(Severity::Error, (row, at + 1), cell, fault));
+                    let diagnostic = Diagnostic::new(format!("unknown column; did you mean `{meant}`?"), "rename it");
+                    found.push(problem(Severity::Error, (row, at + 1), cell, diagnostic));
                     misspelt.push(meant);
                 }
                 None if !cell.is_empty() => {
@@ -149,7 +149,7 @@ impl Table {
                         Severity::Warning,
                         (row, at + 1),
                         cell,
-                        Fault::new("unknown column, which is ignored", fix),
+                        Diagnostic::new("unknown column, which is ignored", fix),
                     ));
                 }
                 _ => {}
@@ -160,16 +160,16 @@ impl Table {
         let needed = needed.filter(|column| !(self.is_early() && LATER.contains(column) || misspelt.contains(column)));
         if self.is_early() {
             let message = "with no `labels` and no `disk`, no pool can take these servers";
-            let fault = Fault::new(message, "add both columns, as in `type=worker` and `/dev/sda`");
-            found.push(problem(Severity::Warning, (row, self.width() + 1), "", fault));
+            let diagnostic = Diagnostic::new(message, "add both columns, as in `type=worker` and `/dev/sda`");
+            found.push(problem(Severity::Warning, (row, self.width() + 1), "", diagnostic));
         }
         for (count, name) in needed.filter(|column| self.position(column).is_none()).enumerate() {
-            let fault = Fault::new("the header lacks this column", "add it, with a value in each row");
-            found.push(problem(Severity::Error, (row, self.width() + count + 1), name, fault));
+            let diagnostic = Diagnostic::new("the header lacks this column", "add it, with a value in each row");
+            found.push(problem(Severity::Error, (row, self.width() + count + 1), name, diagnostic));
         }
         if self.rows.is_empty() {
-            let fault = Fault::new("no server follows the header", "add a row for each server");
-            found.push(problem(Severity::Error, (row + 1, 1), "", fault));
+            let diagnostic = Diagnostic::new("no server follows the header", "add a row for each server");
+            found.push(problem(Severity::Error, (row + 1, 1), "", diagnostic));
         }
         found
     }

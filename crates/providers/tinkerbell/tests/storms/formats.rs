@@ -1,4 +1,4 @@
-//! The objects in `stored/` stand for those in users' clusters. Never edit one: if a test here fails, mend the code.
+//! The objects in `stored/` stand for those in users' clusters. Never edit one: if a test here fails, fix the code.
 
 use remuda_conformance::{Site, Weather, launch};
 use remuda_model::fleet::Settings;
@@ -27,7 +27,7 @@ fn a_stored_claim_and_group_are_still_the_unchanged_pools_own() {
     let owned = group.owned.clone().unwrap();
     assert_eq!((&owned.generation, owned.stamp, group.desired), (&wanted.generation.name, wanted.stamp(), 1));
     assert_eq!((machine.id.as_str(), machine.group.as_ref(), machine.terminating), ("a", Some(&group.id), false));
-    assert!(!listed.has_untended_servers());
+    assert!(!listed.has_servers_to_reconcile());
 }
 
 #[test]

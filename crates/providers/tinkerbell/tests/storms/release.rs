@@ -18,7 +18,7 @@ fn a_release_that_only_the_ledger_knows_of_outlives_its_group() {
     yard.patch("Hardware", "a", json!({"metadata": {"annotations": joined["metadata"]["annotations"]}}));
 
     let mut backend = yard.start().unwrap();
-    backend.perform(&CloudStep::Tend).unwrap();
+    backend.perform(&CloudStep::ReconcileServers).unwrap();
     backend.list(&[]).unwrap();
     backend.perform(&CloudStep::DeleteGroup { group }).unwrap();
     for _ in 0..10 {

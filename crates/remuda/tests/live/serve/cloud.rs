@@ -77,9 +77,13 @@ fn grows_from_zero_shrinks_and_rolls_through_restarts(backend: &str) {
     general["instanceTypes"] = json!(["m6i.2xlarge"]);
     site.write(&[&general]);
     served.server().run.expect("canary-passed");
-    let shielded =
+    let scale_down_protected =
         |node: &&_| object::annotation(node, "cluster-autoscaler.kubernetes.io/scale-down-disabled").is_some();
-    assert!(api.select(Kind::NODE, "node.kubernetes.io/instance-type=m6i.2xlarge").iter().any(|it| shielded(&it)));
+    assert!(
+        api.select(Kind::NODE, "node.kubernetes.io/instance-type=m6i.2xlarge")
+            .iter()
+            .any(|it| scale_down_protected(&it))
+    );
     served.call(|it| it.increase(GROUP, 1));
     assert_eq!(served.call(|it| it.target(GROUP)), 4);
     served.settle(4, "m6i.2xlarge");

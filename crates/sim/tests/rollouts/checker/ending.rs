@@ -8,7 +8,7 @@ use remuda_sim::View;
 use super::machines::{alive_in, generation_of, group_of, groups_of, is_behind, node_of};
 use super::pods::{has_ended, stays_with_node};
 use super::traffic::is_excluded;
-use super::{Allowance, Checker, Rule, RunSpec, all_nodes, all_pods, has_failed, includes, is_handed_over, target_of};
+use super::{Allowance, Checker, Rule, RunSpec, all_nodes, all_pods, has_failed, includes, is_delegated, target_of};
 
 /// What both remuda and a person may set on a node.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -36,7 +36,7 @@ impl Checker {
     pub(super) fn note_nodes(&mut self, view: View<'_>) {
         for node in all_nodes(view) {
             let before = self.nodes.insert(node.name.clone(), node.clone());
-            if node.marks.is_none() && !is_handed_over(view, node) && before.is_none_or(|it| it != *node) {
+            if node.marks.is_none() && !is_delegated(view, node) && before.is_none_or(|it| it != *node) {
                 self.theirs.insert(node.name.clone(), NodeFlags::of(node));
             }
         }
@@ -80,7 +80,7 @@ impl Checker {
         // A backend's own update sets and lifts cordons as it likes, also one that has failed.
         let was_handed_over = |node: &Node| {
             let machine = view.inventory.machines.iter().find(|it| is_behind(it, node));
-            machine.and_then(|it| group_of(view, it)).is_some_and(|it| it.handover.is_some())
+            machine.and_then(|it| group_of(view, it)).is_some_and(|it| it.backend_update.is_some())
         };
         for node in all_nodes(view).filter(lives).filter(|it| it.marks.is_some() || !was_handed_over(it)) {
             let is_clean =

@@ -203,7 +203,7 @@ impl Checker {
                 };
             }
             // A rollout that began at a fixed size has noted nothing to tell an autoscaler's launches by.
-            let was_handed_over = groups_of(view, &pool.name).any(|it| it.handover.is_some());
+            let was_handed_over = groups_of(view, &pool.name).any(|it| it.backend_update.is_some());
             if self.is_stormy && (was_handed_over || was_fixed && under_way) {
                 facts.doubt_up_to(alive + asked);
             }
@@ -323,12 +323,12 @@ fn lacks_room_for_a_daemon(view: View<'_>, node: &Node) -> bool {
 }
 
 /// Whether its group's own update is running.
-pub(super) fn is_handed_over(view: View<'_>, machine: &Machine) -> bool {
+pub(super) fn is_delegated(view: View<'_>, machine: &Machine) -> bool {
     group_of(view, machine).is_some_and(is_updating)
 }
 
 fn is_updating(group: &Group) -> bool {
-    group.handover.as_ref().is_some_and(|it| it.failure.is_none())
+    group.backend_update.as_ref().is_some_and(|it| it.failure.is_none())
 }
 
 /// `None` where a machine of the target is not a Ready node, and so may have to be replaced.

@@ -22,7 +22,7 @@ use remuda_model::api::{Labels, Node, Pod, Stage};
 use remuda_model::fleet::{DrainPolicy, Fleet, Pool};
 use remuda_model::time::Time;
 use remuda_planner::decide::DrainRequest;
-use remuda_sim::{Sight, View, Witness};
+use remuda_sim::{Auditor, Sight, View};
 
 pub use allowances::{Allowance, Tally};
 
@@ -200,7 +200,7 @@ impl Checker {
             None => return,
             Some(_) if view.state.records.values().any(|record| record.paused) => minutes(60),
             // A backend's own update gets 35 minutes for each machine, and once more.
-            Some(_) if view.inventory.groups.iter().any(|it| it.handover.is_some()) => {
+            Some(_) if view.inventory.groups.iter().any(|it| it.backend_update.is_some()) => {
                 minutes(35 * (view.inventory.machines.len() as u64 + 1))
             }
             Some(RunSpec::Drain(request)) => request.policy.stall_timeout + request.policy.load_balancer_wait,
@@ -324,11 +324,11 @@ impl Checker {
     }
 }
 
-impl Witness for Checker {
+impl Auditor for Checker {
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>) {
         // Of a backend's own update, a plan promises only that it keeps budgets. It goes on between runs.
         let is_of_update =
-            matches!(sight, Sight::Launched(it) | Sight::Terminating(it) if machines::is_handed_over(view, it));
+            matches!(sight, Sight::Launched(it) | Sight::Terminating(it) if machines::is_delegated(view, it));
         if let (true, Sight::Launched(machine) | Sight::Terminating(machine)) = (is_of_update, sight) {
             self.updated(view, machine);
         }
@@ -341,7 +341,7 @@ impl Witness for Checker {
         self.last_activity = view.now;
         match sight {
             _ if is_of_update => {}
-            Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|it| is_handed_over(view, it)) => {
+            Sight::Evicting(entry, _) if host_of(view, &entry.pod).is_some_and(|it| is_delegated(view, it)) => {
                 self.keeps_budgets(view, &entry.pod);
             }
             Sight::Launched(machine) => self.launched(view, machine),
@@ -385,8 +385,8 @@ fn host_of<'a>(view: View<'a>, pod: &Pod) -> Option<&'a Node> {
     all_nodes(view).find(|node| pod.node.as_ref() == Some(&node.name))
 }
 
-fn is_handed_over(view: View<'_>, node: &Node) -> bool {
-    view.inventory.machines.iter().any(|it| machines::is_behind(it, node) && machines::is_handed_over(view, it))
+fn is_delegated(view: View<'_>, node: &Node) -> bool {
+    view.inventory.machines.iter().any(|it| machines::is_behind(it, node) && machines::is_delegated(view, it))
 }
 
 /// Whether the record says that the node's generation has failed.

@@ -164,7 +164,7 @@ pub(super) fn lay_over(listing: &mut Arc<Inventory>, step: &CloudStep, truth: &I
         | CloudStep::DeleteGroup { group }
         | CloudStep::Adopt { group, .. }
         | CloudStep::Delegate { group, .. } => *group == it.id,
-        CloudStep::Tidy { .. } | CloudStep::Tend | CloudStep::Targets(_) => false,
+        CloudStep::GarbageCollect { .. } | CloudStep::ReconcileServers | CloudStep::Targets(_) => false,
     };
     let listing = Arc::make_mut(listing);
     listing.groups.retain(|it| !is_it(it));

@@ -113,7 +113,7 @@ impl Site {
         let (mut sim, checker) =
             (Simulation::new(&PROVIDERS, state, cloud, START, Some(&fleet)), Rc::<RefCell<Checker>>::default());
         sim.cluster.enforce_quotas();
-        sim.cluster.add_witness(checker.clone());
+        sim.cluster.add_auditor(checker.clone());
         sim.cluster.refresh().unwrap();
         let (options, script, accepted) = Default::default();
         Site { sim, checker, options, script, accepted, parallel_pools: 1, newest_image: "ami-1".to_owned() }

@@ -57,7 +57,7 @@ impl Outside<'_> {
 
     pub fn deploy(&mut self, app: &App) {
         let now = self.cluster.now();
-        self.cluster.meddle(|state, _| app.install(state, now));
+        self.cluster.mutate(|state, _| app.install(state, now));
         app.key().iter().for_each(|key| self.cluster.set_behaviour(key, app.behaviour));
     }
 
@@ -65,20 +65,20 @@ impl Outside<'_> {
     pub fn set_quota(&mut self, namespace: &str, pods: i64) {
         let (namespace, name, hard) = (namespace.to_owned(), "pods".to_owned(), [("pods".into(), pods)].into());
         let quota = Quota { namespace, name, hard, ..Quota::default() };
-        self.cluster.meddle(|state, _| state.put(Object::Quota(Box::new(quota))));
+        self.cluster.mutate(|state, _| state.put(Object::Quota(Box::new(quota))));
     }
 
     /// Binds a claim that no pod mounts to a local volume `data-NAME` on a node.
     pub fn add_local_volume(&mut self, name: &str, node: &str) {
-        self.cluster.meddle(|state, _| provision(state, name, names::HOSTNAME, node));
+        self.cluster.mutate(|state, _| provision(state, name, names::HOSTNAME, node));
     }
 
     pub fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
-        self.cluster.meddle(|state, _| state.update_node(state.node_named(name).unwrap().0, change));
+        self.cluster.mutate(|state, _| state.update_node(state.node_named(name).unwrap().0, change));
     }
 
     pub fn edit_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
-        self.cluster.meddle(|state, _| state.update_pod(state.pod_id(uid).unwrap(), change));
+        self.cluster.mutate(|state, _| state.update_pod(state.pod_id(uid).unwrap(), change));
     }
 
     /// A node's kubelet stops reporting, though its machine runs on.
@@ -145,7 +145,7 @@ impl Outside<'_> {
         let progress = self.cluster.state().records.get(FLEET).and_then(|it| it.pools.get(pool)?.rollout.as_ref());
         let asked = progress.zip(group.owned.as_ref()).and_then(|(progress, owned)| progress.asked.get(&owned.zone));
         let overlaps = asked.is_some_and(|asked| *asked > group.desired);
-        self.cluster.meddle(|_, cloud| cloud.resize(&group.id, group.desired + more));
+        self.cluster.mutate(|_, cloud| cloud.resize(&group.id, group.desired + more));
         if overlaps || self.backend.list(&[]).unwrap().machines.len() == inventory.machines.len() {
             self.checker.borrow_mut().doubts_count(pool, more);
         }
@@ -163,6 +163,6 @@ impl Outside<'_> {
     }
 
     fn steer<T>(&mut self, change: impl FnOnce(&mut Record) -> T) -> T {
-        self.cluster.meddle(|state, _| change(state.records.get_mut(FLEET).unwrap()))
+        self.cluster.mutate(|state, _| change(state.records.get_mut(FLEET).unwrap()))
     }
 }

@@ -55,7 +55,7 @@ impl Crowd {
         if let Some((app, target)) = scaled.as_ref().and_then(|app| Some((app, app.key()?))) {
             let (name, min_replicas) = (app.name.clone(), app.replicas);
             let scaler = PodAutoscaler::new(name, target, min_replicas, min_replicas + 3);
-            site.outside(|it| it.cluster.meddle(|state, _| state.put(Object::Autoscaler(Box::new(scaler)))));
+            site.outside(|it| it.cluster.mutate(|state, _| state.put(Object::Autoscaler(Box::new(scaler)))));
         }
         // Leaving some out lets the others run further before they are disturbed.
         let share = one_of(&mut rng, &[0, 30, 60, 100]);
@@ -130,7 +130,7 @@ impl Crowd {
         let (mut template, created) = (Arc::unwrap_or_clone(old.template), Some(it.cluster.now()));
         template.labels.insert("revision".to_owned(), name.clone());
         let new = Pod { uid: name.clone(), name, template: Arc::new(template), created, ..Pod::default() };
-        it.cluster.meddle(|state, _| state.put_pod(new));
+        it.cluster.mutate(|state, _| state.put_pod(new));
         self.outdated.push(old.uid);
         Some("a deploy")
     }

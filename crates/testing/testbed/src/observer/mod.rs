@@ -1,4 +1,4 @@
-//! An independent witness of a rollout.
+//! An independent auditor of a rollout.
 
 mod machines;
 pub(crate) mod replay;

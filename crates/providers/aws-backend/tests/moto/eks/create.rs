@@ -173,7 +173,7 @@ fn a_rollback_reuses_the_user_data_of_a_template_that_was_spared() {
         world.settle(grow_span(&launch, 0, 0));
         let group = world.list().groups.iter().find(|group| group.desired == 0).unwrap().id.clone();
         world.settle(CloudStep::DeleteGroup { group });
-        world.perform(CloudStep::Tidy { pool: "web".into(), spare: vec![launch.generation.name.clone()] });
+        world.perform(CloudStep::GarbageCollect { pool: "web".into(), spare: vec![launch.generation.name.clone()] });
 
         let settings = Settings { tags: labels(&[("new", "tag")]), ..Settings::default() };
         let earlier = world.launch(recorded, settings);

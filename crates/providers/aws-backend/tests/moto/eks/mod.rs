@@ -1,9 +1,9 @@
 //! The `eks` backend, against the front's managed node groups. They move on only when a test settles them.
 
 mod adopt;
+mod backend_update;
 mod bounds;
 mod create;
-mod handover;
 mod in_place;
 
 use std::sync::Arc;

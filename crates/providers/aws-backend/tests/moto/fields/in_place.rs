@@ -123,19 +123,19 @@ fn a_role_is_never_without_its_boundary_and_keeps_one_that_remuda_did_not_set() 
         let settings = in_zone().with_aws(|aws| aws.role_boundary = arn.map(str::to_owned));
         Arc::new(Launch { pool: pool.into(), settings, ..(*plain).clone() })
     };
-    let mend = |world: &mut World, launches: &[Arc<Launch>]| {
-        world.backend.mend(launches).unwrap();
+    let ensure_prerequisites = |world: &mut World, launches: &[Arc<Launch>]| {
+        world.backend.ensure_prerequisites(launches).unwrap();
         let role = world.aws.query("iam", "GetRole", &[("RoleName", "made")]);
         text(&role["Role"]["PermissionsBoundary"]["PermissionsBoundaryArn"]).to_owned()
     };
     let typo = within("web", Some(&format!("{first}-typo")));
     assert!(findings(&mut world, &typo, Remedy::Blocks).contains("Check createRole.permissionsBoundary"));
-    assert_eq!(mend(&mut world, &[within("web", Some(&first))]), first);
+    assert_eq!(ensure_prerequisites(&mut world, &[within("web", Some(&first))]), first);
     assert_eq!(world.front.calls_of("PutRolePermissionsBoundary"), []);
-    assert!(findings(&mut world, &within("web", Some(&second)), Remedy::Mends).contains("makes second its"));
-    assert_eq!(mend(&mut world, &[within("web", Some(&second))]), second);
-    assert_eq!(mend(&mut world, &[within("web", Some(&first)), within("api", None)]), second);
-    assert_eq!(mend(&mut world, &[within("web", None)]), "");
+    assert!(findings(&mut world, &within("web", Some(&second)), Remedy::Fixes).contains("makes second its"));
+    assert_eq!(ensure_prerequisites(&mut world, &[within("web", Some(&second))]), second);
+    assert_eq!(ensure_prerequisites(&mut world, &[within("web", Some(&first)), within("api", None)]), second);
+    assert_eq!(ensure_prerequisites(&mut world, &[within("web", None)]), "");
     world.aws.query("iam", "PutRolePermissionsBoundary", &[("RoleName", "made"), ("PermissionsBoundary", &first)]);
-    assert_eq!(mend(&mut world, &[within("web", None)]), first);
+    assert_eq!(ensure_prerequisites(&mut world, &[within("web", None)]), first);
 }

@@ -55,7 +55,7 @@ fn a_new_image_with_no_spare() {
 
 #[test]
 #[ignore = "needs $REMUDA_TINKERBELL and Cluster API's three programs, with their manifests"]
-fn a_template_with_no_boot_mode_boots_nothing_and_is_mended_with_no_roll() {
+fn a_template_with_no_boot_mode_boots_nothing_and_is_fixed_with_no_roll() {
     with_tinkerbell(&["a", "b"], |yard| {
         let (_provider, api) = (Provider::start(&yard.plane), yard.api());
         write(yard, &pool(1));

@@ -144,8 +144,8 @@ impl Nodegroup {
         }
         match work {
             Work::Configure { sizes } => {
-                let is_dressed = ["labels", "taints"].iter().all(|field| result[field] == self.shown[field]);
-                if !is_dressed {
+                let has_its_metadata = ["labels", "taints"].iter().all(|field| result[field] == self.shown[field]);
+                if !has_its_metadata {
                     self.scaling.use_new_template(moto, result)?;
                 }
                 self.scaling.resize(moto, sizes)?;

@@ -15,14 +15,14 @@ use remuda_model::time::Time;
 const PLACEMENTS: usize = 120_000;
 const FEWEST_TRIALS: usize = 4;
 const MOST_TRIALS: usize = 96;
-/// How many waiting pods race with a drain's own. Any more are taken to be placed before it begins.
+/// How many waiting pods race with a drain's own. Any more are assumed to be placed before it begins.
 const MOST_RIVALS: usize = 32;
 /// How long after its grace period a pod that is still there counts as stuck.
 const OVERDUE: Duration = Duration::from_secs(300);
 /// The Job controller removes this finalizer by itself.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
-pub(super) struct Scene<'a> {
+pub(super) struct DrainContext<'a> {
     pub(super) state: &'a ClusterState,
     pub(super) policy: &'a DrainPolicy,
     /// It depends on the cluster alone, so that a node's verdict does not depend on which others are checked.
@@ -37,9 +37,9 @@ pub(super) struct Scene<'a> {
     latest: Option<Time>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> DrainContext<'a> {
     /// Also lets the pods that are terminating go.
-    pub(super) fn new(state: &'a ClusterState, policy: &'a DrainPolicy, placer: &mut Placer<'a>) -> Scene<'a> {
+    pub(super) fn new(state: &'a ClusterState, policy: &'a DrainPolicy, placer: &mut Placer<'a>) -> DrainContext<'a> {
         let trials = (PLACEMENTS / state.pods().count().max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS);
         let latest = state
             .pods()
@@ -47,12 +47,12 @@ impl<'a> Scene<'a> {
             .max()
             .flatten();
         let (rivals, held_back, lurking) = Default::default();
-        let mut scene = Scene { state, policy, trials, rivals, held_back, lurking, latest };
+        let mut context = DrainContext { state, policy, trials, rivals, held_back, lurking, latest };
         let mut waiting: Vec<_> =
             state.pending_pods().filter(|entry| entry.pod.template.scheduling_gates.is_empty()).collect();
-        for pod in state.pods().filter(|entry| entry.pod.deleted_by.is_some() && scene.goes_away(entry)) {
+        for pod in state.pods().filter(|entry| entry.pod.deleted_by.is_some() && context.goes_away(entry)) {
             placer.vacate(pod);
-            waiting.extend(scene.is_replaced(pod).then_some(pod));
+            waiting.extend(context.is_replaced(pod).then_some(pod));
         }
         waiting.sort_by_key(|entry| {
             (-i64::from(entry.pod.template.priority), &entry.pod.template.namespace, &entry.pod.name)
@@ -60,17 +60,19 @@ impl<'a> Scene<'a> {
         for pod in waiting {
             let template = &pod.pod.template;
             match placer.best(pod) {
-                Some(node) if scene.rivals.len() >= MOST_RIVALS && pod.node.is_none() => placer.assume(pod, node),
-                Some(_) => scene.rivals.push(pod),
-                None if scene.may_intrude(pod) => scene.lurking.push(pod),
+                Some(node) if context.rivals.len() >= MOST_RIVALS && pod.node.is_none() => placer.assume(pod, node),
+                Some(_) => context.rivals.push(pod),
+                None if context.may_intrude(pod) => context.lurking.push(pod),
                 None if template.affinity.len() + template.anti_affinity.len() + template.spread.len() > 0 => {
-                    scene.held_back.push(pod);
+                    context.held_back.push(pod);
                 }
-                None if scene.rivals.len() < MOST_RIVALS && placer.preemption(pod).is_some() => scene.rivals.push(pod),
+                None if context.rivals.len() < MOST_RIVALS && placer.preemption(pod).is_some() => {
+                    context.rivals.push(pod)
+                }
                 None => {}
             }
         }
-        scene
+        context
     }
 
     /// Whether a controller has yet to make another pod in this one's place, once it is evicted.
@@ -144,16 +146,16 @@ pub(super) struct Drain<'a> {
 }
 
 impl<'a> Drain<'a> {
-    pub(super) fn new(scene: &Scene<'a>, nodes: &[NodeId], pods: Vec<&'a PodEntry>) -> Drain<'a> {
+    pub(super) fn new(context: &DrainContext<'a>, nodes: &[NodeId], pods: Vec<&'a PodEntry>) -> Drain<'a> {
         let nodes: FxHashSet<NodeId> = nodes.iter().copied().collect();
         let namespaces: FxHashSet<&str> = pods.iter().map(|entry| entry.pod.template.namespace.as_str()).collect();
         let held_back =
-            scene.held_back.iter().filter(|entry| namespaces.contains(entry.pod.template.namespace.as_str()));
-        let all = scene
+            context.held_back.iter().filter(|entry| namespaces.contains(entry.pod.template.namespace.as_str()));
+        let all = context
             .rivals
             .iter()
             .chain(held_back.take(MOST_RIVALS))
-            .chain(scene.lurking.iter().take(MOST_RIVALS))
+            .chain(context.lurking.iter().take(MOST_RIVALS))
             .copied();
         let rivals = all.filter(|entry| entry.node.is_none_or(|node| !nodes.contains(&node))).collect();
         Drain { nodes, pods, rivals }

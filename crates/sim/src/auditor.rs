@@ -42,7 +42,7 @@ pub enum Sight<'a> {
 }
 
 /// Sees all that happens, and changes nothing.
-pub trait Witness {
+pub trait Auditor {
     /// Called for each thing that happens, in order.
     fn saw(&mut self, view: View<'_>, sight: Sight<'_>);
 }

@@ -23,18 +23,18 @@ fn an_update_fails_with_a_fix_then_succeeds_and_the_first_generation_can_return(
     let step = delegate(&mut world, &next);
     world.settle(step.clone());
     assert_eq!(
-        (world.nodegroup()["updateConfig"]["maxUnavailable"].as_u64(), world.listed().handover),
+        (world.nodegroup()["updateConfig"]["maxUnavailable"].as_u64(), world.listed().backend_update),
         (Some(2), None)
     );
 
     world.front.fail_next("UpdateNodegroupVersion", "PodEvictionFailure");
     world.perform(step.clone());
     let group = world.listed();
-    assert_eq!((group.busy.is_some(), group.handover.unwrap().generation), (true, next.generation.name.clone()));
+    assert_eq!((group.busy.is_some(), group.backend_update.unwrap().generation), (true, next.generation.name.clone()));
     world.front.settle_nodegroups();
     world.restart();
     let group = world.listed();
-    assert!(group.handover.unwrap().failure.unwrap().contains("`remuda check` names the budget"));
+    assert!(group.backend_update.unwrap().failure.unwrap().contains("`remuda check` names the budget"));
     assert_eq!(group.owned.unwrap().generation, first.generation.name);
 
     world.settle(step);
@@ -43,7 +43,7 @@ fn an_update_fails_with_a_fix_then_succeeds_and_the_first_generation_can_return(
     let group = world.listed();
     let owned = group.owned.unwrap();
     assert_eq!((&owned.generation, &owned.pins, &*owned.stamp), (&next.generation.name, &next.generation.pins, ""));
-    assert_eq!((group.handover, world.front.writes().len()), (None, 0));
+    assert_eq!((group.backend_update, world.front.writes().len()), (None, 0));
     let images: Vec<_> = world.aws.live_instances().into_iter().map(|it| it.image).collect();
     assert_eq!(images, vec![next.generation.pins.image.clone(); 2]);
     world.configure_fully(&next);
@@ -73,7 +73,7 @@ fn an_update_whose_answer_was_lost_is_followed_and_keeps_the_groups_version() {
     world.front.inject("UpdateNodegroupVersion", Injected::FailAfterEffect);
     assert!(world.backend.perform(&step).is_err());
     world.restart();
-    assert_eq!(world.listed().handover.map(|handover| handover.failure), Some(None));
+    assert_eq!(world.listed().backend_update.map(|backend_update| backend_update.failure), Some(None));
 
     world.front.settle_nodegroups();
     assert_eq!(world.listed().owned.unwrap().generation, next.generation.name);

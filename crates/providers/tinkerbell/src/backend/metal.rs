@@ -19,7 +19,7 @@ use crate::progress::Sight;
 use crate::{HARDWARE, JOB, NODE, WORKFLOW};
 use remuda_provider::Generations;
 
-pub(super) struct Scene {
+pub(super) struct MetalState {
     pub ledger: Ledger,
     pub hardware: Vec<Value>,
     pub nodes: Vec<Value>,
@@ -33,7 +33,7 @@ pub(super) struct Scene {
 }
 
 impl MetalBackend {
-    pub(super) fn read(&self) -> Result<Scene, Fault> {
+    pub(super) fn read(&self) -> Result<MetalState, Fault> {
         let (tinkerbell, cluster) = (self.tinkerbell.as_ref(), self.cluster.as_ref());
         let ledger = Ledger::read(cluster, &self.fleet)?;
         // Hardware first: a claim moves on only after its objects are written, so none can seem to be missing.
@@ -58,31 +58,31 @@ impl MetalBackend {
                 (server.held_by, server.pool) = (Some(format!("another cluster's Fleet {}", claim.fleet)), None);
             }
         }
-        Ok(Scene { ledger, hardware, nodes, workflows, jobs, servers, claims, lost })
+        Ok(MetalState { ledger, hardware, nodes, workflows, jobs, servers, claims, lost })
     }
 
-    pub(super) fn sight<'a>(&self, scene: &'a Scene, nodes: &Nodes<'a>, orders: &Orders<'a>) -> Sight<'a> {
+    pub(super) fn sight<'a>(&self, metal: &'a MetalState, nodes: &Nodes<'a>, orders: &Orders<'a>) -> Sight<'a> {
         let find = |all: &'a [Value], like: Option<Value>| {
             like.and_then(|like| all.iter().find(|it| name(it) == name(&like) && namespace(it) == namespace(&like)))
         };
         Sight {
             claim: orders.claim,
             has_bmc: bmc(orders.hardware).is_some(),
-            boots_from_iso: scene
+            boots_from_iso: metal
                 .entry_of(orders.claim)
                 .is_some_and(|it| it.generation.spec.metal().install.iso_url.is_some()),
-            workflow: find(&scene.workflows, Some(orders.workflow(None))),
-            netboot: find(&scene.jobs, orders.netboot()),
-            power_off: find(&scene.jobs, orders.power_off()),
+            workflow: find(&metal.workflows, Some(orders.workflow(None))),
+            netboot: find(&metal.jobs, orders.netboot()),
+            power_off: find(&metal.jobs, orders.power_off()),
             node: nodes.of(orders.hardware),
             boot_timeout: self.rollout_of(&orders.claim.pool).boot_timeout,
             now: self.cluster.now(),
         }
     }
 
-    pub(super) fn inventory(&self, scene: &Scene) -> Inventory {
-        let (nodes, mut servers, mut machines) = (Nodes::new(&scene.nodes), scene.servers.clone(), Vec::new());
-        let mut groups = Vec::from_iter(scene.ledger.groups.iter().map(|(id, entry)| Group {
+    pub(super) fn inventory(&self, metal: &MetalState) -> Inventory {
+        let (nodes, mut servers, mut machines) = (Nodes::new(&metal.nodes), metal.servers.clone(), Vec::new());
+        let mut groups = Vec::from_iter(metal.ledger.groups.iter().map(|(id, entry)| Group {
             owned: Some(Owned {
                 pins: entry.generation.pins.clone(),
                 stamp: entry.settings.stamp(&Tinkerbell.traits(&entry.generation.spec)),
@@ -92,11 +92,11 @@ impl MetalBackend {
             desired: entry.desired,
             min: entry.min,
             max: entry.max,
-            launch_error: scene.next_servers(id).err().filter(|_| scene.shortfall(id) > 0),
+            launch_error: metal.next_servers(id).err().filter(|_| metal.shortfall(id) > 0),
             ..Group::default()
         }));
-        for (claim, hardware) in &scene.claims {
-            let progress = self.sight(scene, &nodes, &Orders { hardware, claim }).progress();
+        for (claim, hardware) in &metal.claims {
+            let progress = self.sight(metal, &nodes, &Orders { hardware, claim }).progress();
             let server = servers.iter_mut().find(|it| it.id == name(hardware));
             // One that failed is no machine any more, even if its BMC never confirms that it is off.
             let has_failed = server.as_ref().is_some_and(|it| it.set_aside.is_some()) && nodes.of(hardware).is_none();
@@ -104,7 +104,7 @@ impl MetalBackend {
             if let Some(server) = server {
                 // A plan counts on it, as it is free in a moment. A claim goes by the scene, and waits for that.
                 server.held_by.take_if(|_| is_discarded && !progress.needs_hand);
-                server.is_untended = !self.is_writer && claim.stage != Stage::Joined;
+                server.needs_reconcile = !self.is_writer && claim.stage != Stage::Joined;
                 (server.step, server.needs_hand) = (progress.step, progress.needs_hand);
                 server.awaits_node = claim.stage != Stage::Releasing && nodes.of(hardware).is_none();
             }
@@ -114,7 +114,7 @@ impl MetalBackend {
             let group = (!claim.generation.is_empty()).then(|| group_id(&claim.pool, &claim.generation));
             if let Some(id) = group.clone().filter(|id| groups.iter().all(|it| it.id != *id)) {
                 // The ledger is lost, so the claims stand in for it.
-                let (mut owned, size) = (owned(&claim.pool, &claim.generation), scene.alive_in(&id));
+                let (mut owned, size) = (owned(&claim.pool, &claim.generation), metal.alive_in(&id));
                 owned.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
                 groups.push(Group { id, owned: Some(owned), desired: size, max: size, ..Group::default() });
             }
@@ -129,9 +129,9 @@ impl MetalBackend {
         }
         let is_foreign = |it: &&Value| self.named.contains(nodes.machine_id(it)) && Claim::on(it).is_none();
         let has_its_id = |it: &&Value| nodes.of(it).is_some_and(|node| !text(&node["spec"]["providerID"]).is_empty());
-        machines.extend(scene.hardware.iter().filter(is_foreign).filter(has_its_id).map(machine));
+        machines.extend(metal.hardware.iter().filter(is_foreign).filter(has_its_id).map(machine));
         let mut inventory = Inventory { groups, machines, servers: Some(servers) };
-        nodes.identify(&scene.hardware, &mut inventory);
+        nodes.identify(&metal.hardware, &mut inventory);
         inventory
     }
 }
@@ -150,7 +150,7 @@ fn machine(hardware: &Value) -> Machine {
     }
 }
 
-impl Scene {
+impl MetalState {
     /// A claim's group, unless that is gone.
     pub fn entry_of(&self, claim: &Claim) -> Option<&Entry> {
         self.ledger.groups.get(&group_id(&claim.pool, &claim.generation))

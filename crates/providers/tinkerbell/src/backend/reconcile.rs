@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::MetalBackend;
 use super::launch::TEMPLATE_KEY;
-use super::scene::Scene;
+use super::metal::MetalState;
 use crate::claim::{Claim, Stage};
 use crate::hardware::{Nodes, allow_netboot, may_netboot, provider_id};
 use crate::kubeadm::Token;
@@ -23,24 +23,24 @@ const BMC_PAUSE: Duration = Duration::from_secs(30);
 
 impl MetalBackend {
     /// Returns whether a claim may have changed.
-    pub(super) fn tend(&mut self, scene: &Scene) -> Result<bool, Fault> {
-        let (nodes, mut changed) = (Nodes::new(&scene.nodes), false);
-        for (claim, hardware) in &scene.claims {
+    pub(super) fn reconcile(&mut self, metal: &MetalState) -> Result<bool, Fault> {
+        let (nodes, mut changed) = (Nodes::new(&metal.nodes), false);
+        for (claim, hardware) in &metal.claims {
             let orders = Orders { hardware, claim };
-            changed |= match self.advance(scene, &orders, self.sight(scene, &nodes, &orders)) {
+            changed |= match self.advance(metal, &orders, self.sight(metal, &nodes, &orders)) {
                 // Someone else was quicker. The next listing decides again.
                 Err(Fault::Conflict(_)) => true,
                 outcome => outcome?,
             };
         }
-        for (claim, hardware) in &scene.lost {
+        for (claim, hardware) in &metal.lost {
             self.call_off(&Orders { hardware, claim })?;
             edit(self.tinkerbell.as_ref(), hardware, |it| Claim::lost_on(it).map(|_| Claim::concede(it)))?;
         }
         Ok(changed)
     }
 
-    fn advance(&mut self, scene: &Scene, orders: &Orders<'_>, sight: Sight<'_>) -> Result<bool, Fault> {
+    fn advance(&mut self, metal: &MetalState, orders: &Orders<'_>, sight: Sight<'_>) -> Result<bool, Fault> {
         let Orders { hardware, claim } = orders;
         // So far only the ledger says so, and its entry goes with the group.
         if claim.stage == Stage::Releasing && Claim::on(hardware).is_some_and(|it| it.stage != Stage::Releasing) {
@@ -52,7 +52,7 @@ impl MetalBackend {
         }
         let (mut patch, netboots) = match sight.progress().due {
             Due::Nothing => (json!({}), false),
-            due @ (Due::Boot | Due::WriteWorkflow) => return self.start(scene, orders, &due).map(|()| true),
+            due @ (Due::Boot | Due::WriteWorkflow) => return self.start(metal, orders, &due).map(|()| true),
             Due::WithdrawWorkflow => {
                 return sight.workflow.map_or(Ok(()), |it| self.tinkerbell.delete(it)).map(|()| true);
             }
@@ -78,9 +78,9 @@ impl MetalBackend {
     }
 
     /// Gives the next order that installs a server. The write before it fails if the claim no longer stands.
-    fn start(&self, scene: &Scene, orders: &Orders<'_>, due: &Due) -> Result<(), Fault> {
+    fn start(&self, metal: &MetalState, orders: &Orders<'_>, due: &Due) -> Result<(), Fault> {
         let Orders { hardware, claim } = orders;
-        let Some(entry) = scene.entry_of(claim) else {
+        let Some(entry) = metal.entry_of(claim) else {
             return self.tinkerbell.patch(hardware, claim.at(Stage::Releasing)).map(drop);
         };
         let (spec, own) = (&entry.generation.spec, self.kept_text(&claim.pool, &entry.generation, TEMPLATE_KEY)?);

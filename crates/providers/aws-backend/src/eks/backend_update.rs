@@ -12,7 +12,7 @@ use super::create::{at_boot, specification};
 use super::update::{Change, IN_USE, in_use, is_rejected_for, tokens, tokens_exhausted};
 use crate::bootstrap::Form;
 use crate::fault::Called;
-use crate::nodegroup::handover::Handover;
+use crate::nodegroup::backend_update::BackendUpdate;
 use crate::nodegroup::outcome::Outcome;
 use crate::nodegroup::{Nodegroup, Pace};
 use crate::session::Session;
@@ -39,7 +39,7 @@ impl Eks<'_> {
             return Err(cannot(id, "it takes a group only to the cluster's Kubernetes version"));
         }
         let template = Box::pin(next_template(session, &group, launch)).await?;
-        let earlier = group.handover.take().map(|earlier| earlier.update);
+        let earlier = group.backend_update.take().map(|earlier| earlier.update);
         let mut all = group.tags.clone();
         // The earlier update's tag may be all that says which generation the group holds.
         if all.remove(tags::HANDOVER).is_some() {
@@ -51,17 +51,17 @@ impl Eks<'_> {
         }
 
         let release = generation.pins.release.clone();
-        let mut handover = Handover {
+        let mut backend_update = BackendUpdate {
             generation: generation.name.clone(),
             image: generation.pins.image.clone(),
             release: release.clone().unwrap_or_default(),
             version: version.clone().unwrap_or_default(),
             template: template.as_ref().map(|template| template.version.clone()).unwrap_or_default(),
             started: clock::now().0.to_string(),
-            ..Handover::default()
+            ..BackendUpdate::default()
         };
         let request = format!("{} {} {} {template:?} {earlier:?}", group.arn, group.modified, generation.name);
-        handover.write(&mut all);
+        backend_update.write(&mut all);
         self.write_tags(&mut group, all.clone()).await?;
 
         let call = (session.aws.eks.update_nodegroup_version().cluster_name(&session.cluster.name))
@@ -79,14 +79,14 @@ impl Eks<'_> {
                             && generation.spec.aws().release_version.is_none() =>
                     {
                         release.take().ok_or(failure)?;
-                        handover.release.clear();
+                        backend_update.release.clear();
                         continue;
                     }
                     reply => reply?.ok_or_else(|| in_use(&group))?,
                 };
             if let Some(update) = reply.update.filter(|update| !matches!(Outcome::of(update), Outcome::Failed(_))) {
-                handover.update = update.id.unwrap_or_default();
-                handover.write(&mut all);
+                backend_update.update = update.id.unwrap_or_default();
+                backend_update.write(&mut all);
                 return self.write_tags(&mut group, all).await;
             }
         }

@@ -14,7 +14,7 @@ use remuda_model::cloud::{Inventory, Launch, zones_in};
 use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Size;
-use remuda_model::record::{Failure, PoolRecord, Progress, Record};
+use remuda_model::record::{Failure, PoolRecord, Record, RolloutRecord};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
@@ -102,7 +102,7 @@ impl ZoneTally<'_> {
 
 /// A pool as it stands.
 #[derive(Debug, Clone)]
-pub struct Survey<'a> {
+pub struct ObservedPool<'a> {
     pub goal: &'a Goal,
     pub entry: Option<&'a PoolRecord>,
     pub aim: Aim<'a>,
@@ -113,7 +113,7 @@ pub struct Survey<'a> {
     /// How many nodes the pool should have: for an autoscaled one, its live target.
     pub size: u32,
     /// Those that its orders remove. They are not among `members`.
-    pub discharged: Vec<Member<'a>>,
+    pub marked_for_scale_down: Vec<Member<'a>>,
     /// The machines that are due for repair, and have yet to be ordered out.
     pub broken: Vec<&'a str>,
     /// Repairs are due, but too many nodes are unready.
@@ -122,17 +122,17 @@ pub struct Survey<'a> {
     other_launches: Vec<&'a Launch>,
 }
 
-/// Surveys every pool. Also returns the nodes that the Fleet has marked but that are in none.
+/// Observes every pool. Also returns the nodes that the Fleet has marked but that are in none.
 /// A machine that was overdue to join before `run_started` is given up and replaced.
-pub fn survey<'a>(
+pub fn observe_pools<'a>(
     intent: &'a Intent,
     record: &'a Record,
     (state, inventory): (&'a ClusterState, &'a Inventory),
     (run_started, now): (Time, Time),
-) -> (Vec<Survey<'a>>, Vec<&'a Node>) {
+) -> (Vec<ObservedPool<'a>>, Vec<&'a Node>) {
     let (memberships, strays) = membership::take(intent, state, inventory);
     let target_groups = TargetGroups::new(state, inventory);
-    let surveys = intent.goals.iter().zip(memberships).map(|(goal, Membership { mut members, groups })| {
+    let observed_pools = intent.goals.iter().zip(memberships).map(|(goal, Membership { mut members, groups })| {
         let entry = record.pools.get(&goal.pool.name);
         members.retain(|member| member.origin != Origin::Orphan || is_dead(member, now));
         let aim = aim_of(goal, entry);
@@ -143,7 +143,7 @@ pub fn survey<'a>(
                 _ => None,
             })
             .collect();
-        let mut survey = Survey {
+        let mut observe_pools = ObservedPool {
             goal,
             entry,
             aim,
@@ -152,18 +152,18 @@ pub fn survey<'a>(
             groups,
             zones: Vec::new(),
             size: 0,
-            discharged: Vec::new(),
+            marked_for_scale_down: Vec::new(),
             broken: Vec::new(),
             repairs_stopped: false,
             other_launches,
         };
-        survey.mark_for_scale_down(state, (!record.paused).then_some(now));
-        survey.classify(state, &target_groups, run_started);
-        survey.share_size();
-        survey.choose_excess(state);
-        survey
+        observe_pools.mark_for_scale_down(state, (!record.paused).then_some(now));
+        observe_pools.classify(state, &target_groups, run_started);
+        observe_pools.share_size();
+        observe_pools.choose_excess(state);
+        observe_pools
     });
-    (surveys.collect(), strays)
+    (observed_pools.collect(), strays)
 }
 
 fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
@@ -191,9 +191,9 @@ pub(crate) fn is_dead(member: &Member<'_>, now: Time) -> bool {
     member.stage == Some(Stage::Removing) || member.node.is_some_and(|(_, node)| abandoned(node))
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ObservedPool<'a> {
     /// The change under way.
-    pub fn progress(&self) -> Option<&'a Progress> {
+    pub fn progress(&self) -> Option<&'a RolloutRecord> {
         self.entry?.rollout.as_ref()
     }
 
@@ -253,10 +253,10 @@ impl<'a> Survey<'a> {
     }
 
     /// Whether the backend's own update has groups left to bring to the target.
-    pub fn is_handed_over(&self) -> bool {
+    pub fn is_delegated(&self) -> bool {
         let target = self.launch().map(|launch| &launch.generation.name);
-        let handed_over = self.goal.handed_over.as_ref().filter(|name| Some(*name) == target);
-        handed_over.is_some_and(|target| self.groups.iter().any(|own| own.owned.generation != *target))
+        let delegated_to = self.goal.delegated_to.as_ref().filter(|name| Some(*name) == target);
+        delegated_to.is_some_and(|target| self.groups.iter().any(|own| own.owned.generation != *target))
     }
 
     /// Whether an autoscaler moves the sizes of the pool's groups, within their ranges.
@@ -282,7 +282,7 @@ impl<'a> Survey<'a> {
 
     /// What would be lost with the machines that go and the labels that change, and is not accepted.
     pub fn losses(&self, state: &ClusterState) -> Vec<Blocker> {
-        let going = self.leaving().chain(&self.discharged).filter(|member| member.is_alive());
+        let going = self.leaving().chain(&self.marked_for_scale_down).filter(|member| member.is_alive());
         let mut finder = None;
         let mut all = Vec::new();
         let accept = &self.goal.pool.rollout.drain.accept;
@@ -329,7 +329,7 @@ impl<'a> Survey<'a> {
             _ if leaving && self.size < self.progress().map_or(self.alive(), |progress| progress.start_count) => {
                 Some(Turn::Shrink)
             }
-            _ if leaving || self.is_handed_over() => Some(Turn::Roll),
+            _ if leaving || self.is_delegated() => Some(Turn::Roll),
             _ => (self.deficit() > 0 && !self.is_ordered() || self.progress().is_some()).then_some(Turn::Grow),
         }
     }

@@ -16,7 +16,7 @@ use crate::owners::{is_of_worker, keos_cluster, workers};
 
 /// A source, a target and their Cluster.
 #[derive(Debug, Clone)]
-pub struct Scene {
+pub struct MigrationState {
     pub api: ClusterApi,
     pub from: String,
     pub to: String,
@@ -36,9 +36,9 @@ fn is_target(pool: &Value, to: &str) -> bool {
     is_of_worker(pool, to) || [names::POOL, DEPLOYMENT_NAME].iter().any(|key| label(pool, key) == Some(to))
 }
 
-impl Scene {
+impl MigrationState {
     /// Finds the Cluster by the source or, once that is gone, by the target. `within` may be "" for any namespace.
-    pub fn find(objects: &dyn Objects, within: &str, from: &str, to: &str) -> Result<Scene, Fault> {
+    pub fn find(objects: &dyn Objects, within: &str, from: &str, to: &str) -> Result<MigrationState, Fault> {
         cluster::core_version(objects)?;
         let deployments = objects.list(MACHINE_DEPLOYMENT, within)?;
         let mut clues = Vec::from_iter(deployments.iter().filter(|deployment| is_of_worker(deployment, from)).cloned());
@@ -58,20 +58,24 @@ impl Scene {
                 if known.is_empty() { "check the context".to_owned() } else { format!("there are {known}") }
             ))
         };
-        let scene = match &places[..] {
-            [api] => Scene::read(objects, api, from, to)?,
+        let migration_state = match &places[..] {
+            [api] => MigrationState::read(objects, api, from, to)?,
             [] => return Err(missing()),
             _ => return Err(Fault::Fatal(format!("more than one cluster has a {from}; choose one with --namespace"))),
         };
-        if scene.sources.is_empty() && scene.journal.is_none() { Err(missing()) } else { Ok(scene) }
+        if migration_state.sources.is_empty() && migration_state.journal.is_none() {
+            Err(missing())
+        } else {
+            Ok(migration_state)
+        }
     }
 
     /// Reads it again.
     pub fn refresh(&mut self, objects: &dyn Objects) -> Result<(), Fault> {
-        Scene::read(objects, &self.api, &self.from, &self.to).map(|scene| *self = scene)
+        MigrationState::read(objects, &self.api, &self.from, &self.to).map(|migration_state| *self = migration_state)
     }
 
-    fn read(objects: &dyn Objects, api: &ClusterApi, from: &str, to: &str) -> Result<Scene, Fault> {
+    fn read(objects: &dyn Objects, api: &ClusterApi, from: &str, to: &str) -> Result<MigrationState, Fault> {
         let journal = Journal::read(objects, api, from)?;
         let deployments = members(objects, api, MACHINE_DEPLOYMENT)?;
         let mut keos = keos_cluster(objects, &api.namespace, &api.cluster)?;
@@ -105,7 +109,7 @@ impl Scene {
         let cluster = cluster::read(objects, api)?;
         let from = from.to_owned();
         let to = to.to_owned();
-        Ok(Scene { api: api.clone(), from, to, cluster, keos, sources, source_machines, targets, journal })
+        Ok(MigrationState { api: api.clone(), from, to, cluster, keos, sources, source_machines, targets, journal })
     }
 
     /// The KeosCluster's worker of this name.
@@ -180,7 +184,7 @@ impl Scene {
     /// Deletes the source, or has Keos do so.
     pub fn remove_source(&self, objects: &dyn Objects) -> Result<(), Fault> {
         match &self.keos {
-            Some(keos) => Scene::remove_worker(objects, keos, &self.from),
+            Some(keos) => MigrationState::remove_worker(objects, keos, &self.from),
             None => self.sources.iter().try_for_each(|source| remove(objects, source)),
         }
     }
@@ -188,7 +192,7 @@ impl Scene {
     /// Deletes what the migration created. A MachinePool takes its parts along, so those go only once it has.
     pub fn remove_target(&self, objects: &dyn Objects, journal: &Journal) -> Result<(), Fault> {
         if let (Some(keos), Some(_)) = (&self.keos, &journal.worker) {
-            return Scene::remove_worker(objects, keos, &self.to);
+            return MigrationState::remove_worker(objects, keos, &self.to);
         }
         let due =
             journal.objects.iter().filter(|object| self.targets.is_empty() || object["kind"] == MACHINE_POOL.name);

@@ -15,7 +15,7 @@ use crate::tags;
 /// An update that remuda asked for. It is stored in [`tags::HANDOVER`] before it starts, as `NAME=VALUE` words.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Handover {
+pub(crate) struct BackendUpdate {
     pub generation: String,
     pub image: String,
     pub release: String,
@@ -33,11 +33,13 @@ pub(crate) struct Handover {
     pub renews_user_data: bool,
 }
 
-impl Handover {
-    fn read(all: &Labels) -> Option<Handover> {
+impl BackendUpdate {
+    fn read(all: &Labels) -> Option<BackendUpdate> {
         let words = tags::list(all, tags::HANDOVER);
         let fields: Value = words.iter().filter_map(|word| word.split_once('=')).collect();
-        serde_json::from_value(fields).ok().filter(|handover: &Handover| !handover.generation.is_empty())
+        serde_json::from_value(fields)
+            .ok()
+            .filter(|backend_update: &BackendUpdate| !backend_update.generation.is_empty())
     }
 
     pub(crate) fn write(&self, all: &mut Labels) {
@@ -66,35 +68,36 @@ impl Handover {
     }
 
     /// As a listing shows it, unless it has succeeded.
-    pub(crate) fn listed(&self) -> Option<cloud::Handover> {
+    pub(crate) fn listed(&self) -> Option<cloud::BackendUpdate> {
         let failure = match &self.outcome {
             Outcome::Succeeded => return None,
             Outcome::Running => None,
             Outcome::Failed(why) => Some(why.clone()),
         };
         let started = Time(self.started.parse().unwrap_or_default());
-        Some(cloud::Handover { generation: self.generation.clone(), started, failure })
+        Some(cloud::BackendUpdate { generation: self.generation.clone(), started, failure })
     }
 }
 
 /// Sets a group's `handover`, if its tags tell of one that has started.
 pub(crate) async fn follow(session: &Session, group: &mut Nodegroup) -> Result<(), Fault> {
-    let Some(mut handover) = Handover::read(&group.tags) else { return Ok(()) };
-    let known = match handover.update.as_str() {
+    let Some(mut backend_update) = BackendUpdate::read(&group.tags) else { return Ok(()) };
+    let known = match backend_update.update.as_str() {
         "" => None,
         id => Outcome::read(session, &group.name, id).await?,
     };
-    handover.outcome = match known {
+    backend_update.outcome = match known {
         Some(outcome) => outcome,
         // A run was killed before it could store the update's id.
         None if group.status == Status::Updating => Outcome::Running,
-        None if handover.has_reached(group) => Outcome::Succeeded,
+        None if backend_update.has_reached(group) => Outcome::Succeeded,
         None => return Ok(()),
     };
-    if handover.outcome == Outcome::Running && group.status == Status::Ready {
+    if backend_update.outcome == Outcome::Running && group.status == Status::Ready {
         group.status = Status::Updating;
     }
-    handover.renews_user_data = !handover.template.is_empty() && !group.tags.contains_key(tags::TEMPLATE_VERSION);
-    group.handover = Some(handover);
+    backend_update.renews_user_data =
+        !backend_update.template.is_empty() && !group.tags.contains_key(tags::TEMPLATE_VERSION);
+    group.backend_update = Some(backend_update);
     Ok(())
 }

@@ -74,7 +74,7 @@ pub(crate) fn groups_to_update<'a>(
 pub(crate) fn check_volumes(launch: &Launch, old: &[&Owned], existing: Existing<'_>) -> Result<(), Obstacle> {
     let has_begun = existing.inventory.groups.iter().any(|group| {
         let own = group.owned.as_ref().filter(|it| it.pool == launch.pool);
-        own.is_some_and(|it| it.generation == launch.generation.name || group.handover.is_some())
+        own.is_some_and(|it| it.generation == launch.generation.name || group.backend_update.is_some())
     });
     let spans_zones = old.iter().any(|it| zones_in(&it.zone).count() > 1);
     let may_strand = spans_zones && !has_begun && may_host_zonal_volumes(launch, existing.state);
@@ -93,9 +93,9 @@ pub(crate) fn note(backend: &str) -> String {
 /// What a plan says of a group that stays in generation `target` after its update to another has failed.
 pub(crate) fn note_on_mixed(group: &Group, pool: &str, target: &str) -> Option<String> {
     group.owned.as_ref().filter(|it| it.pool == pool && it.generation == target)?;
-    let failed = group.handover.as_ref().filter(|it| it.failure.is_some())?;
+    let failed = group.backend_update.as_ref().filter(|it| it.failure.is_some())?;
     Some(format!(
-        "An update of group {} to generation {} failed, and machines that it launched may remain. They are taken to be \
+        "An update of group {} to generation {} failed, and machines that it launched may remain. They are assumed to be \
          of the group's generation, and go when that is next replaced.",
         group.id, failed.generation
     ))
