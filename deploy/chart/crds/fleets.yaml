@@ -146,7 +146,7 @@ spec:
                         type: integer
                     type: object
                   backend:
-                    description: "What launches the machines: a managed node group, Auto Scaling groups, single instances or bare metal. Default: `ec2` with `image`, otherwise `eks`."
+                    description: "What launches the machines. Default: on AWS, `ec2` with `image` and otherwise `eks`."
                     enum:
                     - eks
                     - asg
@@ -502,8 +502,10 @@ spec:
                           minProperties: 1
                     x-kubernetes-preserve-unknown-fields: true
                   image:
-                    description: An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.
-                    pattern: ^(ami-[a-z0-9]+|https?://.+)$
+                    anyOf:
+                    - pattern: ^ami-[a-z0-9]+$
+                    - pattern: ^https?://.+$
+                    description: On AWS, an AMI's id. Excludes `amiType`. On `tinkerbell`, a disk image's URL.
                     type: string
                   install:
                     description: How the image gets onto a server. Only for `tinkerbell`.
@@ -592,7 +594,7 @@ spec:
                         type: array
                     type: object
                   kubernetesVersion:
-                    description: "Picks the image of an `amiType`. It may trail the Fleet's, and not lead it. With `image`, a change replaces nothing. Default: the Fleet's."
+                    description: "Picks the image, unless the pool names one. It may trail the Fleet's, and not lead it. With `image`, a change replaces nothing. Default: the Fleet's."
                     minimum: 0
                     not:
                       anyOf:
@@ -801,12 +803,15 @@ spec:
                     pattern: ^(arn:aws.*|[A-Za-z0-9+=,.@_/-]+)$
                     type: string
                   os:
-                    description: "How `image` joins the cluster. Default: `al2023`, or what `amiType` implies."
-                    enum:
-                    - al2023
-                    - bottlerocket
-                    - windows
-                    - al2
+                    anyOf:
+                    - enum:
+                      - al2023
+                      - bottlerocket
+                      - windows
+                      - al2
+                    - enum:
+                      - bottlerocket
+                    description: "How `image` joins the cluster. Default: on AWS `al2023`, or what `amiType` implies. On `tinkerbell` it is cloud-init, unless this says `bottlerocket`."
                     type: string
                   paused:
                     description: "Stops all changes to the pool. Default: false."
@@ -1342,7 +1347,7 @@ spec:
                           type: integer
                       type: object
                     backend:
-                      description: "What launches the machines: a managed node group, Auto Scaling groups, single instances or bare metal. Default: `ec2` with `image`, otherwise `eks`."
+                      description: "What launches the machines. Default: on AWS, `ec2` with `image` and otherwise `eks`."
                       enum:
                       - eks
                       - asg
@@ -1698,8 +1703,10 @@ spec:
                             minProperties: 1
                       x-kubernetes-preserve-unknown-fields: true
                     image:
-                      description: An AMI's id, or on `tinkerbell` a disk image's URL. Excludes `amiType`.
-                      pattern: ^(ami-[a-z0-9]+|https?://.+)$
+                      anyOf:
+                      - pattern: ^ami-[a-z0-9]+$
+                      - pattern: ^https?://.+$
+                      description: On AWS, an AMI's id. Excludes `amiType`. On `tinkerbell`, a disk image's URL.
                       type: string
                     install:
                       description: How the image gets onto a server. Only for `tinkerbell`.
@@ -1788,7 +1795,7 @@ spec:
                           type: array
                       type: object
                     kubernetesVersion:
-                      description: "Picks the image of an `amiType`. It may trail the Fleet's, and not lead it. With `image`, a change replaces nothing. Default: the Fleet's."
+                      description: "Picks the image, unless the pool names one. It may trail the Fleet's, and not lead it. With `image`, a change replaces nothing. Default: the Fleet's."
                       minimum: 0
                       not:
                         anyOf:
@@ -2003,12 +2010,15 @@ spec:
                       pattern: ^(arn:aws.*|[A-Za-z0-9+=,.@_/-]+)$
                       type: string
                     os:
-                      description: "How `image` joins the cluster. Default: `al2023`, or what `amiType` implies."
-                      enum:
-                      - al2023
-                      - bottlerocket
-                      - windows
-                      - al2
+                      anyOf:
+                      - enum:
+                        - al2023
+                        - bottlerocket
+                        - windows
+                        - al2
+                      - enum:
+                        - bottlerocket
+                      description: "How `image` joins the cluster. Default: on AWS `al2023`, or what `amiType` implies. On `tinkerbell` it is cloud-init, unless this says `bottlerocket`."
                       type: string
                     paused:
                       description: "Stops all changes to the pool. Default: false."

@@ -12,7 +12,7 @@ const NEUTRAL: [(&str, &[&str]); 6] = [
     ("planner", &["model", "provider"]),
     ("engine", &["model", "provider", "planner"]),
     ("sim", &["model", "provider", "planner", "engine"]),
-    ("config", &["model", "provider", "document"]),
+    ("config", &["model", "provider", "document", "objects"]),
 ];
 const PROVIDERS_WORDS: [&str; 10] = ["aws", "eks", "asg", "ec2", "ami", "ebs", "gp3", "al2", "al2023", "tinkerbell"];
 /// Where such a word is a name that format 1 stores, a label that others set, or an example in the reference.
