@@ -18,17 +18,23 @@ pub fn catch_up(cluster: &mut dyn Cluster) -> Result<(), Fault> {
 
 /// The same, for a caller that cannot be away so long.
 pub fn catch_up_within(cluster: &mut dyn Cluster, patience: Duration) -> Result<(), Fault> {
+    catch_up_unless(cluster, patience, &|| false)
+}
+
+fn catch_up_unless(cluster: &mut dyn Cluster, patience: Duration, wants_stop: &dyn Fn() -> bool) -> Result<(), Fault> {
     let deadline = cluster.now() + patience;
     loop {
         match cluster.refresh() {
-            Err(Fault::Transient(_)) if cluster.now() < deadline => cluster.wait(cluster.now() + PAUSE),
+            Err(Fault::Transient(_)) if cluster.now() < deadline && !wants_stop() => {
+                cluster.wait(cluster.now() + PAUSE)
+            }
             outcome => return outcome,
         }
     }
 }
 
 /// Stores a record that was made from the one in the cluster's state, unless that one changes first.
-pub fn store(cluster: &mut dyn Cluster, record: &Record) -> Result<(), Fault> {
+pub fn store(cluster: &mut dyn Cluster, record: &Record, wants_stop: &dyn Fn() -> bool) -> Result<(), Fault> {
     let before = cluster.state().records.get(&record.fleet).cloned();
     for _ in 1..SAVES {
         let fault = match cluster.save(record) {
@@ -36,7 +42,7 @@ pub fn store(cluster: &mut dyn Cluster, record: &Record) -> Result<(), Fault> {
             outcome => return outcome,
         };
         cluster.wait(cluster.now() + PAUSE);
-        catch_up(cluster)?;
+        catch_up_unless(cluster, PATIENCE, wants_stop)?;
         match cluster.state().records.get(&record.fleet) {
             stored if stored == Some(record) => return Ok(()),
             stored if stored == before.as_ref() => {}

@@ -6,7 +6,7 @@ use remuda_model::api::{Node, has_all};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
 use remuda_model::prerequisite::Prerequisite;
-use remuda_model::record::{Record, Unreadable};
+use remuda_model::record::Record;
 use remuda_model::report::PoolPlan;
 use remuda_model::state::ClusterState;
 use remuda_model::supply::guess_shape;
@@ -89,9 +89,6 @@ pub fn prepare(
 ) -> Result<Prepared, Fault> {
     if let Some(record) = state.unreadable_records.get(&fleet.name) {
         return Err(Fault::Fatal(record.to_string()));
-    }
-    if state.records.get(&fleet.name).is_some_and(|record| !providers.understand(record)) {
-        return Err(Fault::Fatal(Unreadable { fleet: fleet.name.clone(), newer_version: None }.to_string()));
     }
     let is_concerned = |node: &&Node| {
         let mut selectors = fleet.pools.iter().filter_map(|pool| pool.replaces.as_ref());

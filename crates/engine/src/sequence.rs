@@ -109,7 +109,7 @@ impl Proposal {
         }
         let Some(mut sink) = confirm(&mut fresh)? else { return Ok(None) };
         if stored != Some(&fresh.prepared.record) {
-            match store(cluster, &fresh.prepared.record) {
+            match store(cluster, &fresh.prepared.record, &|| sink.wants_stop()) {
                 Err(Fault::Conflict(_)) => return Ok(None),
                 saved => saved?,
             }

@@ -55,8 +55,10 @@ impl Connection {
             watches.spawn_on(watch.run(sender.clone()), self.runtime());
             listings.push((kind, listing));
         }
+        let mut mirror = Mirror::new(listings);
+        mirror.check_records_with(self.record_check);
         Ok(LiveCluster {
-            mirror: Mirror::new(listings),
+            mirror,
             notes,
             updates,
             woken_by: None,

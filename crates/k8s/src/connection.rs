@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use remuda_engine::Fault;
+use remuda_model::record::RecordCheck;
 use remuda_model::time::Time;
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -24,6 +25,7 @@ const PLUGIN_ATTENDED: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) client: Client,
+    pub(crate) record_check: RecordCheck,
     threads: Arc<Threads>,
     context: String,
     server: String,
@@ -43,7 +45,19 @@ impl Connection {
             let version = version(&client).await.map_err(|why| ConnectError::of_request(&context, &server, &why))?;
             Ok((client, version))
         })?;
-        Ok(Connection { client, threads: Arc::new(threads), context: one_line(&context), server, version })
+        Ok(Connection {
+            client,
+            record_check: |_| true,
+            threads: Arc::new(threads),
+            context: one_line(&context),
+            server,
+            version,
+        })
+    }
+
+    /// The same, taking each record that fails this check for unreadable.
+    pub fn checking_records_with(self, record_check: RecordCheck) -> Connection {
+        Connection { record_check, ..self }
     }
 
     /// The context's name, or `in-cluster`.

@@ -43,6 +43,7 @@ impl Connection {
         let objects = kinds.into_iter().flat_map(|(_, listing)| listing.items).flatten().collect();
         let mut state = ClusterState::from_objects(objects, listed);
         state.live = true;
+        state.check_records_with(self.record_check);
         Ok(Reading { state, now: self.now(), notes })
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use remuda_model::api::{Kind, Object};
+use remuda_model::record::RecordCheck;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
@@ -56,6 +57,10 @@ impl Mirror {
         let entries =
             listings.into_iter().map(|(kind, listing)| (kind, listing.items.into_iter().map(entry).collect()));
         Mirror { state, entries: entries.collect(), gone: HashSet::new(), terminating: HashMap::new() }
+    }
+
+    pub(crate) fn check_records_with(&mut self, check: RecordCheck) {
+        self.state.check_records_with(check);
     }
 
     pub(crate) fn state(&self) -> &ClusterState {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use remuda_engine::Fault;
 use remuda_model::api::{Kind, Object};
 use remuda_model::names;
+use remuda_model::record::Unreadable;
 use remuda_model::record::{DATA_KEY, NAMESPACE, Record, config_map_name};
 use remuda_objects::record_config_map;
 use serde_json::Value;
@@ -30,6 +31,9 @@ impl Connection {
     ) -> Result<Record, E> {
         for pause in backoff::after_conflict() {
             let (version, before) = self.block_on(read(&self.client, fleet))?.unzip();
+            if before.as_ref().is_some_and(|record| !(self.record_check)(record)) {
+                return Err(Fault::Fatal(Unreadable::of(fleet).to_string()).into());
+            }
             let after = change(before.clone())?;
             if before.as_ref() == Some(&after) {
                 return Ok(after);

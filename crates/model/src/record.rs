@@ -100,6 +100,9 @@ impl Record {
     }
 }
 
+/// Says whether the providers read all that a record holds for them.
+pub type RecordCheck = fn(&Record) -> bool;
+
 /// A Fleet's ConfigMap that holds no usable record. It stops that Fleet, as reading it as absent would start its
 /// rollout again, and nothing else.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -107,6 +110,13 @@ pub struct Unreadable {
     pub fleet: String,
     /// Its format, if that is a newer one. Otherwise it is damaged, or has fields that this release does not know.
     pub newer_version: Option<u32>,
+}
+
+impl Unreadable {
+    /// One that is damaged, or has fields that this release does not know.
+    pub fn of(fleet: &str) -> Unreadable {
+        Unreadable { fleet: fleet.to_owned(), newer_version: None }
+    }
 }
 
 impl fmt::Display for Unreadable {

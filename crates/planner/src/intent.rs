@@ -267,7 +267,7 @@ pub fn adopt<E>(
         let mut launches = Vec::new();
         for generation in [&mut entry.current, &mut entry.previous].into_iter().flatten() {
             let provider = providers.of(&generation.spec);
-            provider.refresh(&mut generation.spec, &pool.machine);
+            provider.refresh(&mut generation.spec, &pool.machine, providers.of(&pool.machine).bootstrap(&pool.machine));
             // An earlier generation's image may be gone. That must not stop a rollout away from it.
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             let mut launch = launch_of(provider, &fleet.name, pool, generation, own.as_ref().unwrap_or(&found));

@@ -7,6 +7,8 @@ use remuda_model::generation::{Fields, Generation, Pins, digest, flatten};
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::record::PoolRecord;
 
+use crate::node::Bootstrap;
+
 /// Another spec that a pool's machines may be running under, and that needs no new ones.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Equivalent {
@@ -53,8 +55,14 @@ pub trait Generations {
         flatten("", &settings.config)
     }
 
-    /// Takes from the file what a stored spec lacks: secret text, and whatever shapes no machine.
-    fn refresh(&self, _stored: &mut MachineSpec, _written: &MachineSpec) {}
+    /// A spec's additions to user data, if the provider has that shared field.
+    fn bootstrap<'a>(&self, _spec: &'a MachineSpec) -> Option<&'a Bootstrap> {
+        None
+    }
+
+    /// Takes from the file what a stored spec lacks: secret text, and whatever shapes no machine. The file's spec may
+    /// be another provider's, so its `bootstrap` comes apart.
+    fn refresh(&self, _stored: &mut MachineSpec, _written: &MachineSpec, _bootstrap: Option<&Bootstrap>) {}
 
     /// Takes out of a pool what its running machines have outgrown. Returns what a plan says of that.
     fn drop_stale(&self, _pool: &mut Pool, _current: Option<&Generation>, _running: &Pins) -> Option<String> {

@@ -3,9 +3,11 @@
 use std::sync::OnceLock;
 
 use remuda_document::shape::Shape;
-use remuda_model::fleet::{Fleet, MachineSpec, MachineTraits};
+use remuda_model::fleet::{Fleet, MachineSpec, MachineTraits, ProviderConfig, Sections};
+use remuda_model::format::loses_fields;
 use remuda_model::record::Record;
 use remuda_model::state::ClusterState;
+use serde_json::Value;
 
 use crate::router::Router;
 use crate::{ConnectError, Connected, Generations, LiveCluster, Provider};
@@ -46,12 +48,22 @@ impl Registry {
 
     /// Whether the providers read all that a record holds for them.
     pub fn understand(&self, record: &Record) -> bool {
-        record.pools.values().all(|entry| {
-            let specs = || [&entry.current, &entry.previous].into_iter().flatten().map(|generation| &generation.spec);
-            let settings = entry.settled.as_ref().map(|settled| &settled.settings);
-            specs().all(|spec| self.of(spec).understands(spec))
-                && settings.is_none_or(|settings| self.all().any(|provider| provider.understands_settings(settings)))
-        })
+        let is_known = |(name, stored): (&String, &ProviderConfig)| {
+            let mut sections = self.all().filter_map(|provider| provider.tables().section);
+            sections.find(|section| section.name == name).is_some_and(|section| {
+                let is_field = |key: &str| section.shape.fields().any(|field| field.name == key);
+                stored.json().iter().all(|(key, value)| is_field(key) || !loses_fields(value, &Value::Null))
+            })
+        };
+        Sections::from(record.sections.clone()).iter().all(is_known)
+            && record.pools.values().all(|entry| {
+                let specs =
+                    || [&entry.current, &entry.previous].into_iter().flatten().map(|generation| &generation.spec);
+                let settings = entry.settled.as_ref().map(|settled| &settled.settings);
+                specs().all(|spec| self.of(spec).understands(spec))
+                    && settings
+                        .is_none_or(|settings| self.all().any(|provider| provider.understands_settings(settings)))
+            })
     }
 
     /// The providers of these specs, and those that have a section in the Fleet.

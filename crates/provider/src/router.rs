@@ -87,8 +87,10 @@ impl Backend for Router {
 
     fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
         let mut all = Inventory::default();
-        for route in &mut self.routes {
-            route.listed = route.backend.list(foreign)?;
+        // A listing may also take servers a step further, which another provider's trouble must not hold up.
+        let listings = Vec::from_iter(self.routes.iter_mut().map(|route| route.backend.list(foreign)));
+        for (route, listing) in self.routes.iter_mut().zip(listings) {
+            route.listed = listing?;
             all.groups.extend_from_slice(&route.listed.groups);
             all.machines.extend_from_slice(&route.listed.machines);
             if let Some(servers) = &route.listed.servers {

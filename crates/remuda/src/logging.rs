@@ -33,17 +33,17 @@ pub fn init(format: Format) {
 
 /// Whatever `RUST_LOG` says, these are never shown.
 fn may_hold_a_secret(metadata: &Metadata<'_>) -> bool {
-    match metadata.target() {
-        // Whole requests and responses, with their headers and tokens.
-        _ if *metadata.level() == Level::TRACE => true,
+    let target = metadata.target();
+    let is_under = |modules: &[&str]| modules.iter().any(|module| target.starts_with(module));
+    let has_an_error = ["err", "error", "context"].iter().any(|name| metadata.fields().field(name).is_some());
+    // Whole requests and responses, with their headers and tokens.
+    *metadata.level() == Level::TRACE
         // Response bodies. The requests themselves are logged by a module below this one.
-        "kube_client::client" => true,
-        // Access key IDs, and lines of the credentials file.
-        "aws_config::profile::credentials" | "aws_runtime::env_config::normalize" => true,
-        // An error with the response that it came from.
-        "aws_smithy_runtime::client::orchestrator" => metadata.fields().field("err").is_some(),
-        _ => false,
-    }
+        || target == "kube_client::client"
+        // Access key IDs, external IDs, and lines of the credentials file.
+        || is_under(&["aws_config::profile::credentials", "aws_config::sts", "aws_runtime::env_config"])
+        // The SDK prints an error with the response, or the output of the helper, that it came from.
+        || is_under(&["aws_"]) && has_an_error
 }
 
 /// Lines on standard error, or JSON on standard output.

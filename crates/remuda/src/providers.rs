@@ -1,6 +1,7 @@
 //! The providers that this build has.
 
 use remuda_aws::Aws;
+use remuda_model::record::Record;
 use remuda_provider::Registry;
 use remuda_tinkerbell::Tinkerbell;
 
@@ -10,3 +11,8 @@ const AWS: Aws = Aws { connect: Some(remuda_aws_backend::connect) };
 const AWS: Aws = Aws::OFFLINE;
 
 pub static PROVIDERS: Registry = Registry::new(&[&AWS, &Tinkerbell]);
+
+/// A record that fails this is a newer release's, and is neither followed nor written.
+pub fn understand(record: &Record) -> bool {
+    PROVIDERS.understand(record)
+}

@@ -107,7 +107,8 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
             return live.read();
         }
         let sources = args.snapshot.iter().map(|path| files::snapshot(path));
-        let snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(Failure::invalid)?;
+        let mut snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(Failure::invalid)?;
+        snapshot.state.check_records_with(crate::providers::understand);
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
         Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
     })

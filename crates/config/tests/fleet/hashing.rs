@@ -58,3 +58,20 @@ fn the_formats_of_the_built_in_providers_conform() {
         remuda_conformance::check_format(&remuda_conformance::PROVIDERS, [&text, &other]);
     }
 }
+
+#[test]
+fn a_pool_that_moves_to_another_provider_keeps_its_script_for_a_rollback() {
+    let script = "bootstrap: {before: echo hello}";
+    let on_aws = crate::pool("", &format!("backend: asg, {script}")).machine;
+    let pool =
+        format!("name: a, size: 1, backend: tinkerbell, hardwareSelector: {{a: b}}, image: http://a/b.gz, {script}");
+    let on_servers = crate::valid(&format!("{}  pools: [{{{pool}}}]", crate::HEAD)).pools.remove(0).machine;
+    for (earlier, written) in [(&on_aws, &on_servers), (&on_servers, &on_aws)] {
+        let providers = &remuda_conformance::PROVIDERS;
+        let provider = providers.of(earlier);
+        let mut stored = serde_json::from_value(serde_json::json!(earlier)).unwrap();
+        assert!(!provider.bootstrap(&stored).unwrap().is_legible());
+        provider.refresh(&mut stored, written, providers.of(written).bootstrap(written));
+        assert!(provider.bootstrap(&stored).unwrap().is_legible());
+    }
+}

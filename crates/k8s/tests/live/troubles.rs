@@ -258,7 +258,7 @@ fn the_first_write_of_a_record_outlasts_passing_faults() {
     let (gateway, connection) = through_gateway(&bed);
     let (mut live, record) = (connection.watch().unwrap(), Record::new("first-write"));
     in_turn(&gateway, Visit::is_write, &[Trouble::Status(500), Trouble::Status(503)]);
-    store(&mut live, &record).unwrap();
+    store(&mut live, &record, &|| false).unwrap();
     assert_eq!(live.state().records["first-write"], record);
 }
 

@@ -27,7 +27,7 @@ use crate::api::{
     Volume, Webhooks,
 };
 use crate::gaps::Gap;
-use crate::record::{Record, Unreadable};
+use crate::record::{Record, RecordCheck, Unreadable};
 
 /// Objects of one kind, by namespace and then by name.
 pub type Namespaced<T> = BTreeMap<String, BTreeMap<String, T>>;
@@ -63,6 +63,7 @@ pub struct ClusterState {
     pub records: BTreeMap<String, Record>,
     /// By Fleet. A Fleet that is here is not in `records`.
     pub unreadable_records: BTreeMap<String, Unreadable>,
+    record_check: Option<RecordCheck>,
     /// The kinds that were read. Having none of another kind means unknown, not empty.
     pub listed: BTreeSet<Kind>,
     /// What a dump shows itself to lack. A live cluster is read whole or not at all.
@@ -72,6 +73,12 @@ pub struct ClusterState {
 }
 
 impl ClusterState {
+    /// Makes each record that fails this check unreadable, now and whenever one arrives.
+    pub fn check_records_with(&mut self, check: RecordCheck) {
+        self.record_check = Some(check);
+        std::mem::take(&mut self.records).into_values().for_each(|record| self.put(Object::Record(Box::new(record))));
+    }
+
     /// Builds a state from objects in any order. Of two objects with one name, the later wins.
     pub fn from_objects(objects: Vec<Object>, listed: BTreeSet<Kind>) -> ClusterState {
         let mut state = ClusterState { listed, ..ClusterState::default() };
@@ -135,6 +142,9 @@ impl ClusterState {
             Object::Webhooks(it) => _ = self.webhooks.insert((it.mutating, it.name.clone()), it),
             Object::Quota(it) => insert(&mut self.quotas, it.namespace.clone(), it.name.clone(), *it),
             Object::LimitRange(it) => insert(&mut self.limit_ranges, it.namespace.clone(), it.name.clone(), *it),
+            Object::Record(record) if self.record_check.is_some_and(|is_understood| !is_understood(&record)) => {
+                self.put(Object::UnreadableRecord(Unreadable::of(&record.fleet)));
+            }
             Object::Record(it) => {
                 self.unreadable_records.remove(&it.fleet);
                 self.records.insert(it.fleet.clone(), *it);

@@ -49,6 +49,11 @@ pub(super) fn of_pool(
     if let Some(baseline) = baseline {
         let mut from = providers.of(&baseline.spec).fields(&baseline.spec);
         let mut to = provider.fields(&target.spec);
+        let defaults = [providers.of(&baseline.spec).default_fields(), provider.default_fields()];
+        // What only one of two providers has is no change while it is at its default.
+        for (fields, own, others) in [(&mut from, &defaults[0], &defaults[1]), (&mut to, &defaults[1], &defaults[0])] {
+            fields.retain(|path, value| others.contains_key(path) || own.get(path) != Some(value));
+        }
         if from == to {
             from.insert("image".to_owned(), json!(baseline.pins.image));
             to.insert("image".to_owned(), json!(target.pins.image));

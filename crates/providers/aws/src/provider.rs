@@ -13,6 +13,7 @@ use remuda_model::record::PoolRecord;
 use remuda_model::state::ClusterState;
 use remuda_model::version::minor_of;
 use remuda_objects::rights::Need;
+use remuda_provider::node::Bootstrap;
 use remuda_provider::{
     ConnectError, Connected, Equivalent, Evidence, Generations, ImpliedBackend, LiveCluster, PoolFormat, Provider,
     Rights, StatedFleet, StatedPool, Tables,
@@ -165,9 +166,13 @@ impl Generations for Aws {
         fields
     }
 
-    fn refresh(&self, stored: &mut MachineSpec, written: &MachineSpec) {
-        if stored.aws().bootstrap == written.aws().bootstrap {
-            stored.aws_mut().bootstrap.clone_from(&written.aws().bootstrap);
+    fn bootstrap<'a>(&self, spec: &'a MachineSpec) -> Option<&'a Bootstrap> {
+        Some(&spec.aws().bootstrap)
+    }
+
+    fn refresh(&self, stored: &mut MachineSpec, _: &MachineSpec, bootstrap: Option<&Bootstrap>) {
+        if let Some(same) = bootstrap.filter(|written| **written == stored.aws().bootstrap) {
+            stored.aws_mut().bootstrap.clone_from(same);
         }
     }
 

@@ -11,6 +11,7 @@ use remuda_provider::{Fault, Objects};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::spec::MetalMachine;
 use crate::{CONFIG_MAP, SYSTEM};
 
 const KEY: &str = "groups.json";
@@ -52,13 +53,15 @@ pub struct Ledger {
 impl Ledger {
     pub fn read(cluster: &dyn Objects, fleet: &str) -> Result<Ledger, Fault> {
         let stored = cluster.get(CONFIG_MAP, SYSTEM, &ledger_name(fleet))?;
-        let groups = match stored.as_ref().map_or("", |it| text(&it["data"][KEY])) {
-            "" => BTreeMap::new(),
-            data => serde_json::from_str(data).map_err(|_| {
-                let name = ledger_name(fleet);
-                Fault::Fatal(format!("ConfigMap {SYSTEM}/{name} is damaged; delete it, and apply makes it again"))
-            })?,
+        let groups = match stored.as_ref().map_or("", |map| text(&map["data"][KEY])) {
+            "" => Some(BTreeMap::<String, Entry>::new()),
+            data => serde_json::from_str(data).ok(),
         };
+        let is_legible = |entry: &Entry| entry.generation.spec.config.get::<MetalMachine>().is_some();
+        let groups = groups.filter(|groups| groups.values().all(is_legible)).ok_or_else(|| {
+            let name = ledger_name(fleet);
+            Fault::Fatal(format!("ConfigMap {SYSTEM}/{name} is damaged; delete it, and apply makes it again"))
+        })?;
         Ok(Ledger { groups, stored })
     }
 

@@ -7,6 +7,7 @@ use remuda_model::fleet::{Fleet, ImageSource, MachineSpec, MachineTraits, Pool, 
 use remuda_model::generation::{Fields, flatten, hash_in};
 use remuda_model::state::ClusterState;
 use remuda_objects::rights;
+use remuda_provider::node::Bootstrap;
 use remuda_provider::{
     ConnectError, Connected, Evidence, Generations, LiveCluster, PoolFormat, Provider, Rights, StatedFleet, StatedPool,
     Tables,
@@ -124,15 +125,19 @@ impl Generations for Tinkerbell {
         flatten("", &MetalMachine::default())
     }
 
-    fn refresh(&self, stored: &mut MachineSpec, written: &MachineSpec) {
+    fn bootstrap<'a>(&self, spec: &'a MachineSpec) -> Option<&'a Bootstrap> {
+        Some(&spec.metal().bootstrap)
+    }
+
+    fn refresh(&self, stored: &mut MachineSpec, written: &MachineSpec, bootstrap: Option<&Bootstrap>) {
+        let mut stored = stored.config.edit::<MetalMachine>();
+        if let Some(same) = bootstrap.filter(|written| **written == stored.bootstrap) {
+            stored.bootstrap.clone_from(same);
+        }
         if written.backend != BARE_METAL {
             return;
         }
         let written = written.metal();
-        let mut stored = stored.config.edit::<MetalMachine>();
-        if stored.bootstrap == written.bootstrap {
-            stored.bootstrap.clone_from(&written.bootstrap);
-        }
         if stored.install.template == written.install.template {
             stored.install.template.clone_from(&written.install.template);
         }

@@ -34,6 +34,7 @@ struct Site {
 
 fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection> {
     Connection::open(kubeconfig, context)
+        .map(|connection| connection.checking_records_with(crate::providers::understand))
         .map_err(|error| if error.is_usage() { Failure::invalid(error) } else { Failure::failed(error) })
 }
 

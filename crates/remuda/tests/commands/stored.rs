@@ -189,10 +189,12 @@ fn a_newer_snapshot_stops_every_command() {
 fn a_newer_record_stops_its_fleet() {
     let steering =
         ["status", "pause", "resume", "rollback"].map(|it| format!("{it} --snapshot cluster.json --save cluster.json"));
-    for (from, to) in
-        [(r#"\"version\":1"#, r#"\"version\":2"#), (r#"\"startCount\""#, r#"\"later\":true,\"startCount\""#)]
-    {
-        let desk = with_snapshot_edit(from, to);
+    // In a rollout, a provider's spec, settled settings, and a provider's section.
+    let neighbours = ["startCount", "amiType", "rolePolicies", "eksCluster"].map(|field| format!(r#"\"{field}\""#));
+    let new_fields = neighbours.map(|field| (field.clone(), format!(r#"\"later\":true,{field}"#)));
+    let new_version = (r#"\"version\":1"#.to_owned(), r#"\"version\":2"#.to_owned());
+    for (from, to) in new_fields.into_iter().chain([new_version]) {
+        let desk = with_snapshot_edit(&from, &to);
         assert_stops(&desk, &[PLAN, APPLY]);
         assert_stops(&desk, &steering.each_ref().map(String::as_str));
     }

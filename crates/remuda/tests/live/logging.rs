@@ -25,4 +25,16 @@ fn rust_log_shows_kube_and_the_sdk_and_no_secret() {
     assert_eq!(sources(&everything), [true, true]);
     assert!(!everything.contains(SECRET) && !everything.contains("TRACE"), "{everything}");
     assert!(plan("kube=loud").contains("RUST_LOG"));
+
+    let static_keys = format!("aws_access_key_id = AKIA{SECRET}\naws_secret_access_key = {SECRET}");
+    let failing_helper = "credential_process = echo $PRINTED >&2; false".to_owned();
+    for profile in [static_keys, failing_helper] {
+        let config = site.plane.dir().join("aws-config");
+        std::fs::write(&config, format!("[default]\n{profile}\n")).unwrap();
+        let mut command = site.command("plan -f fleet.json");
+        command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY").env("AWS_CONFIG_FILE", config);
+        let stderr = run(command.env("RUST_LOG", "debug").env("PRINTED", SECRET)).stderr;
+        let logged = Vec::from_iter(stderr.lines().filter(|line| line.contains(" aws_")));
+        assert!(!logged.is_empty() && logged.iter().all(|line| !line.contains(SECRET)), "{stderr}");
+    }
 }

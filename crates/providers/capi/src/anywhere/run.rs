@@ -25,8 +25,9 @@ pub(super) fn is_paused_by_us(cluster: &Value) -> bool {
 /// Writes the file's changes into EKS Anywhere's objects, and returns their titles.
 ///
 /// Its controller is paused meanwhile, so that no machine rolls twice. It does not watch templates, so only the end
-/// of that pause tells it of an edit to one. With `is_retry`, an earlier attempt may have written any of them.
-pub fn write(objects: &dyn Objects, handover: &Handover, is_retry: bool) -> Result<Vec<String>, Fault> {
+/// of that pause tells it of an edit to one. `has_written` says whether an earlier attempt may have made edits, and
+/// is set once this one leaves that in doubt.
+pub fn write(objects: &dyn Objects, handover: &Handover, has_written: &mut bool) -> Result<Vec<String>, Fault> {
     let Some(cluster) = &handover.cluster else { return Ok(Vec::new()) };
     let mark = |value: Option<&str>| json!({"metadata": {"annotations": {PAUSED: value, PAUSED_BY: value}}});
     if !handover.is_under_way() {
@@ -41,10 +42,11 @@ pub fn write(objects: &dyn Objects, handover: &Handover, is_retry: bool) -> Resu
     for (at, each) in handover.edits.iter().enumerate() {
         let Err(fault) = make(each) else { continue };
         if let Fault::Transient(cause) = fault {
+            *has_written = true;
             return Err(Fault::Transient(format!("{cause}; {} stays paused until all is written", title(cluster))));
         }
         // Half of a change must not be acted on. A killed run's half cannot be taken back, nor a write that may count.
-        let is_whole = !is_paused_by_us(cluster) && !is_retry;
+        let is_whole = !is_paused_by_us(cluster) && !*has_written;
         let undo =
             |done: &Edit| done.reversed().map_or_else(|| remove(objects, &done.wanted), |reversed| make(&reversed));
         let is_undone =
@@ -54,6 +56,7 @@ pub fn write(objects: &dyn Objects, handover: &Handover, is_retry: bool) -> Resu
             false => format!("{fault}; apply again, as {} may stay paused until then", title(cluster)),
         }));
     }
+    *has_written = true;
     unpause()?;
     Ok(handover.edits.iter().map(|edit| title(&edit.wanted)).collect())
 }

@@ -44,8 +44,8 @@ pub struct Delegation<'a> {
     objects: &'a dyn Objects,
     phases: Vec<Phase<'a>>,
     done: usize,
-    /// A round of this phase has failed, so its writes may or may not have counted.
-    is_retry: bool,
+    /// An earlier round may have edited EKS Anywhere's objects.
+    has_written: bool,
     deadline: Deadline<crate::Pending>,
     nudged: Option<Time>,
 }
@@ -75,7 +75,7 @@ impl<'a> Delegation<'a> {
     }
 
     fn new(objects: &'a dyn Objects, phases: Vec<Phase<'a>>) -> Delegation<'a> {
-        Delegation { objects, phases, done: 0, is_retry: false, deadline: Deadline::default(), nudged: None }
+        Delegation { objects, phases, done: 0, has_written: false, deadline: Deadline::default(), nudged: None }
     }
 
     /// Runs remuda's own writes on a copy, in virtual time, and says what would stop them halfway. The waits and the
@@ -83,13 +83,16 @@ impl<'a> Delegation<'a> {
     pub(crate) fn rehearse(mut self) -> Result<Option<Prerequisite>, Fault> {
         self.phases.retain(|phase| matches!(phase, Phase::Switch(_) | Phase::WriteEdits(_) | Phase::SwitchImage(..)));
         let copy = Overlay::on(self.objects);
-        match drive::<dyn Clock>(&mut Delegation::new(&copy, self.phases), &mut self.objects.now(), &mut Unwatched) {
+        let mut first_fault = FirstFault(None);
+        let outcome =
+            drive::<dyn Clock>(&mut Delegation::new(&copy, self.phases), &mut self.objects.now(), &mut first_fault);
+        match outcome {
             Outcome::Failed(Fault::Fatal(cause)) => {
                 let message = format!("The rollout would stop halfway: {cause}.");
                 Ok(Some(obstacle("the rollout".to_owned(), message, "# fix that first".to_owned())))
             }
             Outcome::Failed(fault) => Err(fault.root_cause().clone()),
-            _ => Ok(None),
+            _ => first_fault.0.map_or(Ok(None), |error| Err(Fault::Transient(error))),
         }
     }
 
@@ -117,7 +120,7 @@ impl<'a> Delegation<'a> {
     }
 
     /// Makes a phase's writes, and says what they were.
-    fn act(&self, phase: Phase<'_>) -> Result<Vec<(Step, String)>, Fault> {
+    fn act(&mut self, phase: Phase<'_>) -> Result<Vec<(Step, String)>, Fault> {
         let objects = self.objects;
         let describe = |pruned| match pruned {
             Pruned::Deleted(template) => (Step::Pruned, format!("Deleted {template}")),
@@ -133,7 +136,7 @@ impl<'a> Delegation<'a> {
                 rotate::prune(objects, &rotation.templates)?.into_iter().map(describe).collect()
             }
             Phase::WriteEdits(handover) => {
-                let written = anywhere::write(objects, handover, self.is_retry)?;
+                let written = anywhere::write(objects, handover, &mut self.has_written)?;
                 written.into_iter().map(|object| (Step::Edited, format!("Updated {object}"))).collect()
             }
             Phase::SwitchImage(handover, roll) => {
@@ -158,18 +161,22 @@ impl<'a> Operation<'a, dyn Clock + 'a> for Delegation<'_> {
         }
         self.act(phase)?.into_iter().for_each(|(step, what)| run.report(&Event::Step { step, what }));
         self.done += 1;
-        self.is_retry = false;
         self.deadline = Deadline::default();
         Ok(Next::Now)
     }
-
-    fn invalidate(&mut self) {
-        self.is_retry = true;
-    }
 }
 
-struct Unwatched;
+/// Stops a rehearsal at its first retry. Its reads are real, and its backoff takes no time.
+struct FirstFault(Option<String>);
 
-impl EventSink for Unwatched {
-    fn event(&mut self, _: Duration, _: &Event) {}
+impl EventSink for FirstFault {
+    fn event(&mut self, _: Duration, event: &Event) {
+        if let Event::Retrying { error } = event {
+            self.0 = Some(error.clone());
+        }
+    }
+
+    fn wants_stop(&self) -> bool {
+        self.0.is_some()
+    }
 }

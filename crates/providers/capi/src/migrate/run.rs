@@ -163,7 +163,10 @@ impl<'a> Operation<'a> for Migration<'_> {
             }
         }
         let Some(phase) = self.phases.front().cloned() else { return Ok(Next::End(Outcome::Done)) };
-        self.migration_state.refresh(self.management)?;
+        // A controller that is down takes its conversion webhook, and so the reading of its objects, with it.
+        if !matches!(phase, Phase::AwaitController(_)) {
+            self.migration_state.refresh(self.management)?;
+        }
         let is_rolled_out = match &phase {
             Phase::AwaitController(change) => change.has_taken(self.management)?,
             Phase::AwaitOperator(change) => change.has_taken(self.management, &self.migration_state)?,
@@ -217,6 +220,10 @@ impl<'a> Operation<'a> for Migration<'_> {
     /// The two clusters may fail apart, so a fault in one does not keep the other as it is.
     fn clean_up(&mut self, run: &mut Run<'a>, outcome: &Outcome) -> Result<(), Fault> {
         let gates = self.act_and_report(Phase::RestoreGates, run);
+        if let Err(fault) = &gates {
+            let error = format!("the controller still has the feature gates that were being tried: {fault}");
+            run.report_once(Event::Retrying { error });
+        }
         match &mut self.drain {
             Some(drain) => drain.clean_up(run, outcome)?,
             None => run.cluster.refresh()?,

@@ -37,3 +37,17 @@ fn hardware_in_a_newer_format_stops_the_run() {
     let listed = yard.start().unwrap().list(&[]);
     assert!(matches!(&listed, Err(Fault::Fatal(why)) if why.contains("upgrade remuda")), "{listed:?}");
 }
+
+#[test]
+fn a_group_whose_spec_cannot_be_read_stops_the_run() {
+    let mut yard = joined();
+    let entry = json!({
+        "pool": "web", "settings": {}, "desired": 1, "min": 1, "max": 1,
+        "generation": {"name": "a-b", "pins": {}, "spec": {"backend": "tinkerbell", "os": "bottlerocket"}},
+    });
+    for (os, is_read) in [("bottlerocket", true), ("flatcar", false)] {
+        let groups = json!({"web-a-b": entry}).to_string().replace("bottlerocket", os);
+        yard.patch("ConfigMap", "remuda.servers.shop", json!({"data": {"groups.json": groups}}));
+        assert_eq!(yard.start().unwrap().list(&[]).is_ok(), is_read);
+    }
+}
