@@ -42,6 +42,8 @@ fn may_hold_a_secret(metadata: &Metadata<'_>) -> bool {
         || target == "kube_client::client"
         // Access key IDs, external IDs, and lines of the credentials file.
         || is_under(&["aws_config::profile::credentials", "aws_config::sts", "aws_runtime::env_config"])
+        // The identity that an endpoint is resolved for.
+        || target == "aws_smithy_runtime::client::orchestrator::endpoints"
         // The SDK prints an error with the response, or the output of the helper, that it came from.
         || is_under(&["aws_"]) && has_an_error
 }
