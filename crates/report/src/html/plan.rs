@@ -76,7 +76,9 @@ fn pool(pool: &PoolPlan) -> Markup {
             @if pool.launches > 0 {
                 p {
                     "Launches " (count(pool.launches, "node"))
-                    @if let Some(generation) = &pool.generation { " of generation " code { (harmless(generation)) } (harmless(&crate::groups::described(&pool.generation_description))) }
+                    @if let Some(generation) = &pool.generation {
+                        " of generation " code title=(harmless(&pool.generation_description)) { (harmless(generation)) }
+                    }
                     "."
                 }
             }

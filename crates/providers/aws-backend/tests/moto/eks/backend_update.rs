@@ -34,7 +34,7 @@ fn an_update_fails_with_a_fix_then_succeeds_and_the_first_generation_can_return(
     world.front.settle_nodegroups();
     world.restart();
     let group = world.listed();
-    assert!(group.backend_update.unwrap().failure.unwrap().contains("`remuda check` names the budget"));
+    assert!(group.backend_update.unwrap().failure.unwrap().contains("`remuda check` names the PDB"));
     assert_eq!(group.owned.unwrap().generation, first.generation.name);
 
     world.settle(step);
