@@ -1,6 +1,7 @@
 //! A file on its way from bytes to a Fleet and a list of problems.
 
-use remuda_document::problem::{Problem, Problems, Severity};
+use remuda_document::locate::Problem;
+use remuda_document::problem::{Problems, Severity};
 use remuda_document::render::render;
 use remuda_document::secrets::Secrets;
 use remuda_document::source::Source;

@@ -3,8 +3,9 @@
 use remuda_model::api::{Resources, Taint};
 
 use crate::problem::{Diagnostic, quoted};
+use crate::problem::{one_of, require};
+use crate::rule::made_of;
 use crate::rule::word;
-use crate::rule::{made_of, one_of, require};
 use crate::shape::Item;
 use remuda_objects::spelling::suggest;
 

@@ -6,6 +6,7 @@
 pub mod formats;
 pub mod kubernetes;
 pub mod limits;
+pub mod locate;
 pub mod manifests;
 pub mod problem;
 pub mod render;

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::limits;
-use crate::secrets::Secrets;
-use crate::source::{Source, Span};
+use remuda_objects::spelling::suggest;
+use remuda_objects::text::Span;
 
 /// Whether a problem stops the file from being used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -14,26 +14,6 @@ use crate::source::{Source, Span};
 pub enum Severity {
     Error,
     Warning,
-}
-
-/// One problem in a file. Its texts hold no control characters.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Problem {
-    pub severity: Severity,
-    /// Such as `spec.pools[0].disk.iops`. Empty for a problem with the file as a whole.
-    pub path: String,
-    /// From 1.
-    pub line: usize,
-    /// From 1, in characters.
-    pub column: usize,
-    pub message: String,
-    pub fix: String,
-    /// How many characters the caret covers.
-    #[serde(skip)]
-    pub width: usize,
-    /// Whether its line may hold a secret, or is too long to show.
-    #[serde(skip)]
-    pub hides_line: bool,
 }
 
 /// A cause and its fix, not yet tied to a place.
@@ -48,6 +28,21 @@ impl Diagnostic {
     pub fn new(message: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
         Diagnostic { message: message.into(), fix: fix.into() }
     }
+}
+
+/// Accepts only one of `words`.
+pub fn one_of(text: &str, what: &str, words: &[&str]) -> Result<(), Diagnostic> {
+    require(words.contains(&text), || {
+        let all =
+            if let [only] = words { format!("write `{only}`") } else { format!("use one of: {}", words.join(", ")) };
+        // In a short word, such as `gp4`, one letter is all the difference.
+        let similar = words.iter().copied().filter(|word| word.len() > 3 || word.eq_ignore_ascii_case(text));
+        Diagnostic::new(format!("unknown {what} {}", quoted(text)), suggest(text, similar, all))
+    })
+}
+
+pub fn require(holds: bool, diagnostic: impl FnOnce() -> Diagnostic) -> Result<(), Diagnostic> {
+    if holds { Ok(()) } else { Err(diagnostic()) }
 }
 
 /// Where something is, both in the document and in the text.
@@ -121,9 +116,9 @@ pub fn harmless(text: &str) -> String {
 /// The problems found so far.
 #[derive(Debug, Default)]
 pub struct Problems {
-    found: Vec<(Severity, Place, Diagnostic)>,
+    pub(crate) found: Vec<(Severity, Place, Diagnostic)>,
     /// Where decoding stopped. No span can say that, because there is no text.
-    undecodable_at: Option<(usize, usize)>,
+    pub(crate) undecodable_at: Option<(usize, usize)>,
     /// Defaults and anchors are read once for each use, but are one mistake.
     seen: HashSet<(Span, String)>,
     /// How often one was found again.
@@ -202,21 +197,5 @@ impl Problems {
     /// Whether any problem is an error.
     pub fn has_errors(&self) -> bool {
         self.counts[Severity::Error as usize] > 0
-    }
-
-    /// The problems with their lines and columns, from the top of the file down.
-    pub fn in_file_order(mut self, source: &Source, secrets: &Secrets) -> Vec<Problem> {
-        self.found.iter_mut().for_each(|(_, place, diagnostic)| secrets.scrub(place, diagnostic));
-        self.found.sort_by_key(|(_, place, _)| place.span.start);
-        let locate = |(severity, Place { path, span }, Diagnostic { message, fix })| {
-            let (line, column) = self.undecodable_at.unwrap_or_else(|| source.position(span.start));
-            let covered = source.text().get(span.start..span.end).and_then(|text| text.lines().next());
-            let width = covered.map_or(0, |text| text.trim_end().chars().count());
-            let (path, message, fix) = (harmless(&path), harmless(&message), harmless(&fix));
-            let is_endless = source.line(line).len() > limits::SHOWN_LINE_BYTES;
-            let hides_line = is_endless || secrets.hides(source.line(line), source.line_span(line), &path);
-            Problem { severity, path, line, column, message, fix, width, hides_line }
-        };
-        self.found.into_iter().map(locate).collect()
     }
 }

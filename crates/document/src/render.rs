@@ -3,7 +3,8 @@
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use remuda_model::wrap::{WIDTH, fill};
 
-use crate::problem::{Problem, Severity, harmless, is_unprintable};
+use crate::locate::Problem;
+use crate::problem::{Severity, harmless, is_unprintable};
 use crate::source::Source;
 
 /// Every problem, with an empty line between two.

@@ -3,8 +3,8 @@
 use remuda_model::names;
 
 use super::kubernetes::label_key;
+use crate::problem::require;
 use crate::problem::{Diagnostic, quoted};
-use crate::rule::require;
 
 /// Labels that state a fact about the machine.
 const SET_FOR_EVERY_NODE: &[&str] = &[

@@ -8,22 +8,6 @@ use serde::de::value::{Error, StrDeserializer};
 
 use crate::problem::{Diagnostic, Place, Problems, quoted};
 use crate::shape::Item;
-use remuda_objects::spelling::suggest;
-
-/// Accepts only one of `words`.
-pub fn one_of(text: &str, what: &str, words: &[&str]) -> Result<(), Diagnostic> {
-    require(words.contains(&text), || {
-        let all =
-            if let [only] = words { format!("write `{only}`") } else { format!("use one of: {}", words.join(", ")) };
-        // In a short word, such as `gp4`, one letter is all the difference.
-        let similar = words.iter().copied().filter(|word| word.len() > 3 || word.eq_ignore_ascii_case(text));
-        Diagnostic::new(format!("unknown {what} {}", quoted(text)), suggest(text, similar, all))
-    })
-}
-
-pub fn require(holds: bool, diagnostic: impl FnOnce() -> Diagnostic) -> Result<(), Diagnostic> {
-    if holds { Ok(()) } else { Err(diagnostic()) }
-}
 
 pub fn expect(holds: bool, text: &str, what: &str, fix: &str) -> Result<(), Diagnostic> {
     require(holds, || Diagnostic::new(format!("{} is not {what}", quoted(text)), fix))

@@ -16,7 +16,7 @@ pub use patience::{catch_up, catch_up_within, store};
 pub use ports::{Cluster, EventSink, Reread};
 pub use prepare::{Prepared, prepare};
 pub use remuda_provider::{Admission, Backend, ConfigMap, ConfigMaps, Fault, Fence, ObjectKind, Objects, json};
-pub use resources::FleetResources;
+pub use resources::{FleetResources, LeaderLease};
 pub use rollout::{Rollout, run};
 pub use run::{Next, Operation, Outcome, Run, drive};
 pub use sequence::{Proposal, Site};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use remuda_model::api::{Node, has_all};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::record::Record;
 use remuda_model::report::PoolPlan;
@@ -116,7 +117,7 @@ pub fn prepare(
             Fault::Fatal(cause) => Fault::Fatal(format!("pool {}: {cause}", pool.name)),
             other => other,
         })?;
-        let traits = providers.of(spec).traits(spec);
+        let traits = providers.traits(spec);
         if traits.takes_servers() {
             guess_shape(&mut found, pool, &traits, inventory.servers.as_deref().unwrap_or_default(), state);
         }
@@ -150,7 +151,7 @@ pub fn prepare(
     // The operator notes again whatever still blocks it.
     record.blocked.retain(|pool, _| !options.covers(pool));
     let (observed_pools, _) = observe_pools(&intent, &record, (state, &inventory), (now, now));
-    let stored = |pool: &str| state.records.get(&fleet.name)?.pools.get(pool);
+    let stored = |pool: &PoolName| state.records.get(&fleet.name)?.pools.get(pool);
     prerequisites.extend(observed_pools.iter().filter_map(|it| stale_record(it, stored(&it.goal.pool.name))));
     prerequisites.extend(cluster_prerequisites(providers, &observed_pools, state, cluster_version));
     prerequisites.extend(backend.preflight(&demands(&observed_pools))?);
@@ -207,7 +208,7 @@ fn keep_apart(
         }
         if goal.adoption.is_none() && wants_adoption(pool, state.records.get(fleet), inventory).is_some() {
             let theirs = state.nodes().filter(|(_, node)| node.label(names::FLEET).is_some_and(|it| it != fleet));
-            let theirs = Vec::from_iter(theirs.filter_map(|(_, node)| node.machine_id().map(str::to_owned)));
+            let theirs = Vec::from_iter(theirs.filter_map(|(_, node)| node.machine_id().map(MachineId::from)));
             if !theirs.is_empty() {
                 refusals.extend(adoption_of_anothers(fleet, pool, (state, backend.list(&theirs)?.as_ref())));
             }

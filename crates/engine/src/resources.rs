@@ -20,3 +20,9 @@ pub trait FleetResources {
     /// Creates an Event in the `default` namespace, where those of cluster-wide objects live.
     fn post(&self, event: &Value) -> Result<(), Fault>;
 }
+
+/// The operator's Lease, while this replica holds it. Dropping it gives the Lease up.
+pub trait LeaderLease {
+    fn holder(&self) -> &str;
+    fn check(&self) -> Result<(), Fault>;
+}

@@ -82,9 +82,9 @@ fn pool(providers: &Registry, candidate: &Candidate, name: String) -> (Pool, Vec
         // The default is Linux.
         machine.aws_mut().ami_type = Some("<Windows AMI type>".to_owned());
     }
-    let traits = providers.of(&machine).traits(&machine);
+    let traits = providers.traits(&machine);
     let pool = Pool {
-        name,
+        name: name.into(),
         machine,
         settings,
         adopts: candidate.adoptable.then(|| candidate.name.clone()),

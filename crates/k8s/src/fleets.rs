@@ -1,24 +1,28 @@
 //! Watches the Fleet resources, and writes their status, finalizers and Events.
 
+use std::pin::pin;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use futures::AsyncBufReadExt;
+use futures::TryStreamExt;
 use http::Method;
-use kube::core::params::WatchParams;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::watcher::{self, Event, watcher};
 use remuda_engine::{Fault, FleetResources};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::client::{Client, WATCH_SLACK};
+use crate::client::Client;
 use crate::failure::Failure;
-use crate::resource::{Version, escape};
+use crate::resource::escape;
 use crate::{Connection, backoff, pages};
 
 const FLEETS: &str = "/apis/remuda.dev/v1/fleets";
-const WATCH_SECONDS: u32 = 30;
-const SHORTEST_ROUND: Duration = Duration::from_millis(200);
+/// kube's watcher is silent about a dead connection, which this bounds.
+const RESYNC_PERIOD: Duration = Duration::from_secs(30);
 
 type Listing = Result<Vec<Value>, Fault>;
 
@@ -40,42 +44,61 @@ impl Connection {
     }
 }
 
-/// Fleets are few, so each event is only a cue to list them all. A missed event is then a late one.
+/// Each round begins with a listing through our own client, which has a deadline, renews credentials and quotes
+/// nothing that a proxy says. kube's watcher then reports the changes until the next round.
 async fn follow(client: Client, listings: Sender<Listing>) {
     let mut pauses = backoff::after_failure();
     loop {
-        let outcome = async {
-            let listing = pages::objects(&client, FLEETS).await.map_err(|failure| fault(failure, "list"))?;
+        let round = async {
+            let listing = pages::objects(&client, FLEETS).await.map_err(|failure| list_fault(&failure))?;
             _ = listings.send(Ok(listing.items));
-            next_event(&client, &listing.version).await.map_err(|failure| fault(failure, "watch"))
+            timeout(RESYNC_PERIOD, report_changes(&client, &listings)).await.unwrap_or(Ok(()))
         };
-        match outcome.await {
-            Ok(()) => {
-                pauses = backoff::after_failure();
-                sleep(SHORTEST_ROUND).await;
-            }
+        match round.await {
+            Ok(()) => pauses = backoff::after_failure(),
             Err(fault) => {
                 _ = listings.send(Err(fault));
-                sleep(pauses.next().unwrap_or(SHORTEST_ROUND)).await;
+                sleep(pauses.next().unwrap_or(RESYNC_PERIOD)).await;
             }
         }
     }
 }
 
-/// Returns at the first event, or when the watch ends.
-async fn next_event(client: &Client, from: &Version) -> Result<(), Failure> {
-    let mut events =
-        Box::pin(client.watch(FLEETS, &WatchParams::default().timeout(WATCH_SECONDS).disable_bookmarks(), from).await?);
-    _ = timeout(Duration::from_secs(WATCH_SECONDS.into()) + WATCH_SLACK, events.read_line(&mut String::new())).await;
+/// Sends all Fleets whenever one changes.
+async fn report_changes(client: &Client, listings: &Sender<Listing>) -> Result<(), Fault> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("remuda.dev", "v1", "Fleet"));
+    let api = Api::<DynamicObject>::all_with(client.kube(), &resource);
+    let writer = Writer::new(resource);
+    let store = writer.as_reader();
+    let mut events = pin!(watcher(api, watcher::Config::default()).reflect(writer));
+    while let Some(event) = events.try_next().await.map_err(watch_fault)? {
+        if !matches!(event, Event::Init | Event::InitApply(_)) {
+            _ = listings.send(Ok(store.state().iter().map(|fleet| json!(fleet)).collect()));
+        }
+    }
     Ok(())
 }
 
-fn fault(failure: Failure, verb: &str) -> Fault {
+/// kube's errors may quote a proxy's answer, and so our own headers. Only the status code is passed on.
+fn watch_fault(error: watcher::Error) -> Fault {
+    match error {
+        watcher::Error::WatchStartFailed(kube::Error::Api(status))
+        | watcher::Error::WatchFailed(kube::Error::Api(status))
+        | watcher::Error::WatchError(status)
+            if status.code == 403 =>
+        {
+            Fault::Fatal("not allowed to watch fleets.remuda.dev; grant that with RBAC".into())
+        }
+        _ => Fault::Transient("the watch on fleets.remuda.dev was cut short".into()),
+    }
+}
+
+fn list_fault(failure: &Failure) -> Fault {
     match failure.code() {
         Some(404) => Fault::Fatal(
             "the cluster has no Fleet resources; install their CRD from `remuda render operator`, or pass -f".into(),
         ),
-        _ => failure.fault(format!("{verb} fleets.remuda.dev")),
+        _ => failure.fault("list fleets.remuda.dev"),
     }
 }
 

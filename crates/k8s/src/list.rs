@@ -33,6 +33,19 @@ pub struct Reading {
 }
 
 impl Connection {
+    /// Reads again, for some seconds, while a controller is short of a pod. A rehearsal assumes that a missing pod
+    /// stays missing, but just after an eviction its controller is only late.
+    pub fn read_settled(&self) -> Result<Reading, Fault> {
+        let mut reading = self.read()?;
+        for seconds in [1, 2, 4] {
+            if reading.state.lacks_a_replacement() {
+                std::thread::sleep(std::time::Duration::from_secs(seconds));
+                reading = self.read()?;
+            }
+        }
+        Ok(reading)
+    }
+
     /// Lists every kind, concurrently. It needs only the verb `list`.
     pub fn read(&self) -> Result<Reading, Fault> {
         let Gathered { kinds, notes } = self.gather(|client, kind| async move {

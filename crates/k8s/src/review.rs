@@ -3,17 +3,46 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use remuda_engine::Fault;
+use remuda_model::record::config_map_name;
+use remuda_planner::decide::Task;
 use serde_json::json;
 
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::rights::Need;
+use crate::rights::{self, Need};
 use crate::{Connection, pages};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const AT_ONCE: usize = 8;
 
 impl Connection {
+    /// Refuses a task that the user may not finish. Returns the name of its Lease.
+    pub fn require_rights_for(&self, task: &Task) -> Result<String, Fault> {
+        let (lease, mut needs, policies) = match task {
+            Task::Drain(request) => (rights::DRAIN_LEASE.to_owned(), rights::drain(), vec![&request.policy]),
+            Task::Apply(intent) => {
+                let policies = intent.goals.iter().map(|goal| &goal.pool.rollout.drain).collect();
+                (config_map_name(&intent.fleet), rights::apply(&intent.fleet), policies)
+            }
+        };
+        if policies.iter().any(|policy| policy.surge_lone_replicas) {
+            needs.extend(rights::surge());
+        }
+        if policies.iter().any(|policy| policy.disable_eviction) {
+            needs.extend(rights::bypass_budgets());
+        }
+        self.require_rights(&needs)?;
+        Ok(lease)
+    }
+
+    /// Fails with all of `needs` that the user lacks.
+    pub fn require_rights(&self, needs: &[Need]) -> Result<(), Fault> {
+        match self.missing_rights(needs)?.join(", ") {
+            missing if missing.is_empty() => Ok(()),
+            missing => Err(Fault::Fatal(format!("you may not {missing}; nothing was changed"))),
+        }
+    }
+
     /// Those of `needs` that the user lacks, in order, such as `create pods/eviction`.
     pub fn missing_rights(&self, needs: &[Need]) -> Result<Vec<String>, Fault> {
         let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);

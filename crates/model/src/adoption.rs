@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 pub use succession::{Predecessor, Succession};
 
 use crate::api::Labels;
-use crate::cloud::{Group, Inventory, Machine, Owned, span_of};
+use crate::cloud::{Group, Inventory, Machine, Owned};
 use crate::fleet::{MachineSpec, Settings};
 use crate::generation::{Generation, Pins};
+use crate::ids::{MachineId, PoolName, ZoneSet};
 
 /// A group that no Fleet owns, described as the pool that it would be.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -53,14 +54,14 @@ pub struct Adoption {
 
 impl Candidate {
     /// The span that it launches in.
-    pub fn span(&self) -> String {
-        span_of(&self.settings.zones)
+    pub fn span(&self) -> ZoneSet {
+        ZoneSet::of(&self.settings.zones)
     }
 }
 
 impl Adoption {
     /// What the group's tags will say.
-    pub fn owned_by(&self, pool: &str) -> Owned {
+    pub fn owned_by(&self, pool: &PoolName) -> Owned {
         Owned {
             pool: pool.to_owned(),
             backend: self.generation.spec.backend.clone(),
@@ -72,11 +73,11 @@ impl Adoption {
     }
 
     /// Makes a listing show the group as it will be once it is adopted.
-    pub fn foresee(&self, pool: &str, inventory: &mut Inventory) {
+    pub fn foresee(&self, pool: &PoolName, inventory: &mut Inventory) {
         let Candidate { group, machines, .. } = &self.candidate;
         inventory.groups.retain(|it| it.id != group.id);
         inventory.groups.push(Group { owned: Some(self.owned_by(pool)), settings: Vec::new(), ..group.clone() });
-        let members: BTreeSet<&String> = machines.iter().map(|machine| &machine.id).collect();
+        let members: BTreeSet<&MachineId> = machines.iter().map(|machine| &machine.id).collect();
         inventory.machines.retain(|machine| !members.contains(&machine.id));
         inventory.machines.extend(machines.iter().map(|it| Machine { group: Some(group.id.clone()), ..it.clone() }));
     }

@@ -1,6 +1,5 @@
 //! Machines as any backend reports them, and the steps that any backend takes.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use crate::adoption::Succession;
 use crate::api::{Labels, Resources};
 use crate::fleet::{MachineTraits, Settings, Size};
 use crate::generation::{Generation, Pins, digest};
+use crate::ids::{GenerationName, GroupId, MachineId, PoolName, ZoneSet};
 use crate::names;
 use crate::supply::{Server, ServerRequest};
 use crate::targets::{TargetStatus, TargetStep};
@@ -49,28 +49,11 @@ impl Inventory {
     }
 }
 
-/// The one zone of a pool whose machines have none.
-pub const NO_ZONE: &str = "default";
-
-/// Joins the zones of a span. Every cloud allows it in a tag, and none has it in a zone's name.
-const SPAN_JOINER: &str = "+";
-
-/// The name of a span: the zones that one group launches in. For one zone it is that zone's name.
-pub fn span_of<'a>(zones: impl IntoIterator<Item = &'a String>) -> String {
-    let zones: BTreeSet<&str> = zones.into_iter().map(String::as_str).collect();
-    Vec::from_iter(zones).join(SPAN_JOINER)
-}
-
-/// The zones of a span.
-pub fn zones_in(span: &str) -> impl Iterator<Item = &str> + Clone {
-    span.split(SPAN_JOINER)
-}
-
 /// A set of machines with a size. Each of the Fleet's own holds one generation in one span of zones.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Group {
-    pub id: String,
+    pub id: GroupId,
     /// `None` for a foreign group.
     pub owned: Option<Owned>,
     pub desired: u32,
@@ -99,7 +82,7 @@ pub struct Group {
 #[serde(default, rename_all = "camelCase")]
 pub struct BackendUpdate {
     /// Where it leads. Once it has succeeded, this is the group's own generation.
-    pub generation: String,
+    pub generation: GenerationName,
     pub started: Time,
     /// Why it failed, and what to do about that, as sentences. `None` while it runs.
     pub failure: Option<String>,
@@ -127,11 +110,10 @@ pub struct Abilities {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owned {
-    pub pool: String,
+    pub pool: PoolName,
     pub backend: String,
-    pub generation: String,
-    /// Its span: see [`span_of`].
-    pub zone: String,
+    pub generation: GenerationName,
+    pub zone: ZoneSet,
     /// The generation's image and security groups, and this span's subnets, in case the record is lost.
     pub pins: Pins,
     /// [`Launch::stamp`] as of the last finished configuration. Empty if that was cut short or has drifted.
@@ -151,13 +133,12 @@ pub struct ForeignSetting {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Machine {
-    /// See [`machine_id`](crate::api::machine_id).
-    pub id: String,
+    pub id: MachineId,
     /// The providerID that its node has or will have, exactly. An autoscaler knows it by that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
     /// `None` for a foreign machine that stands alone.
-    pub group: Option<String>,
+    pub group: Option<GroupId>,
     pub zone: String,
     pub launched: Time,
     pub terminating: bool,
@@ -186,7 +167,7 @@ pub struct Shape {
 /// A Ready node's machine, which shows what network works.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct WorkingNode {
-    pub machine: String,
+    pub machine: MachineId,
     /// It runs a pod of the cluster's DNS.
     pub serves_dns: bool,
 }
@@ -206,7 +187,7 @@ pub struct LookUp {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Launch {
     pub fleet: String,
-    pub pool: String,
+    pub pool: PoolName,
     pub generation: Generation,
     /// What the provider says of the generation's spec.
     pub traits: MachineTraits,
@@ -214,7 +195,7 @@ pub struct Launch {
     pub shape: Shape,
     pub abilities: Abilities,
     /// The pool's zones, divided into one span for each group.
-    pub spans: Vec<String>,
+    pub spans: Vec<ZoneSet>,
     pub succession: Succession,
     /// The keys of its taints that have been lifted from a running node, and must not be put back there.
     pub lifted: Vec<String>,
@@ -241,9 +222,13 @@ impl Launch {
 
     /// The labels of its nodes: the pool's own, and remuda's.
     pub fn node_labels(&self) -> Labels {
-        let own = [(names::FLEET, &self.fleet), (names::POOL, &self.pool), (names::GENERATION, &self.generation.name)];
+        let own = [
+            (names::FLEET, self.fleet.as_str()),
+            (names::POOL, &self.pool),
+            (names::GENERATION, &self.generation.name),
+        ];
         let mut labels = self.settings.labels.clone();
-        labels.extend(own.map(|(key, value)| (key.to_owned(), value.clone())));
+        labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
         labels.extend(self.gpu_type().map(|kind| (names::GPU.to_owned(), kind.to_owned())));
         labels
     }
@@ -295,26 +280,26 @@ pub enum CloudStep {
     /// Raises the size of the generation's group in the span `zone` to `to`, and its maximum if need be.
     /// Creates the group if there is none; one that takes time to make stays empty, for a later step to grow.
     /// Is a conflict if the size is no longer `from`.
-    Grow { launch: Arc<Launch>, zone: String, from: u32, to: u32 },
+    Grow { launch: Arc<Launch>, zone: ZoneSet, from: u32, to: u32 },
     /// Brings a group and its machines to the launch's labels, taints, tags and target groups, and stamps it last.
-    Configure { launch: Arc<Launch>, group: String },
+    Configure { launch: Arc<Launch>, group: GroupId },
     /// Sets the range that an autoscaler may move a group in, widened if need be to hold its present size.
-    Bound { group: String, min: u32, max: u32 },
+    Bound { group: GroupId, min: u32, max: u32 },
     /// Gives up launches that have not happened. Is a conflict if the size is no longer `from`,
     /// or if the group now has more than `to` machines.
-    CancelLaunches { group: String, from: u32, to: u32 },
+    CancelLaunches { group: GroupId, from: u32, to: u32 },
     /// Terminates one machine, through its group if it has one, so that nothing launches in its place.
-    Remove { machine: String, group: Option<String> },
+    Remove { machine: MachineId, group: Option<GroupId> },
     /// Deletes one of the Fleet's groups. Is a conflict unless it is empty and its size is zero.
-    DeleteGroup { group: String },
+    DeleteGroup { group: GroupId },
     /// Makes a [`Candidate`](crate::adoption::Candidate)'s group the launch's own in the span `zone`, unstamped.
     /// It changes no machine and no size.
-    Adopt { launch: Arc<Launch>, group: String, zone: String },
+    Adopt { launch: Arc<Launch>, group: GroupId, zone: ZoneSet },
     /// Starts the backend's own update of a group to the launch's generation. It never forces a pod out.
-    Delegate { launch: Arc<Launch>, group: String, max_unavailable: u32, surges: bool },
+    Delegate { launch: Arc<Launch>, group: GroupId, max_unavailable: u32, surges: bool },
     /// Deletes what a pool's groups and machines no longer use.
     /// `spare` names the generations that a rollback may return to, and is empty once the pool is deleted.
-    GarbageCollect { pool: String, spare: Vec<String> },
+    GarbageCollect { pool: PoolName, spare: Vec<GenerationName> },
     /// Takes up the servers that an earlier run left half installed or half released.
     ReconcileServers,
     /// Only for machines that are listed with targets.

@@ -3,23 +3,24 @@
 use serde::Serialize;
 
 use crate::finding::Blocker;
+use crate::ids::{GenerationName, GroupId, MachineId, PoolName, ZoneSet};
 
 /// Something that was done or noticed.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Event {
     PoolStarted {
-        pool: String,
-        generation: Option<String>,
+        pool: PoolName,
+        generation: Option<GenerationName>,
     },
     /// Pods that are new since the start have taken the surge's room, so an autoscaled pool gets another node.
     PoolGrown {
-        pool: String,
+        pool: PoolName,
         size: u32,
     },
     Launching {
-        pool: String,
-        zone: String,
+        pool: PoolName,
+        zone: ZoneSet,
         count: u32,
     },
     NodeReady {
@@ -29,19 +30,19 @@ pub enum Event {
         node: String,
     },
     GroupUpdated {
-        group: String,
+        group: GroupId,
     },
     GroupDeleted {
-        group: String,
+        group: GroupId,
     },
     GroupAdopted {
-        group: String,
-        pool: String,
+        group: GroupId,
+        pool: PoolName,
     },
     /// The backend's own update has been started.
     Delegated {
-        group: String,
-        generation: String,
+        group: GroupId,
+        generation: GenerationName,
     },
     /// Something that the pools need has been put right. `what` is a phrase.
     #[serde(rename = "mended")]
@@ -91,24 +92,24 @@ pub enum Event {
         node: String,
     },
     Terminating {
-        machine: String,
+        machine: MachineId,
     },
     NodeDeleted {
         node: String,
     },
     CanaryPassed {
-        pool: String,
+        pool: PoolName,
     },
     CanaryFailed {
-        pool: String,
+        pool: PoolName,
         cause: String,
     },
     RollingBack {
-        pool: String,
-        generation: Option<String>,
+        pool: PoolName,
+        generation: Option<GenerationName>,
     },
     PoolFinished {
-        pool: String,
+        pool: PoolName,
     },
     Paused,
     Resumed,

@@ -7,6 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::fleet::MachineSpec;
+use crate::ids::GenerationName;
 
 /// Values by their dotted path in the Fleet file.
 pub type Fields = BTreeMap<String, Value>;
@@ -15,7 +16,7 @@ pub type Fields = BTreeMap<String, Value>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
     /// The spec's hash, a dash, and a revision taken from the pinned image.
-    pub name: String,
+    pub name: GenerationName,
     pub spec: MachineSpec,
     pub pins: Pins,
 }
@@ -54,7 +55,7 @@ impl Generation {
     pub fn new(hash: &str, spec: MachineSpec, pins: Pins) -> Generation {
         let version = pins.template_version.map(|version| format!("/{version}")).unwrap_or_default();
         let revision = digest(format!("{}{version}", pins.image).as_bytes(), 6);
-        Generation { name: format!("{hash}-{revision}"), spec, pins }
+        Generation { name: format!("{hash}-{revision}").into(), spec, pins }
     }
 }
 

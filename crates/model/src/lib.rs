@@ -18,6 +18,7 @@ pub mod fleet;
 pub mod format;
 pub mod gaps;
 pub mod generation;
+pub mod ids;
 pub mod names;
 pub mod orders;
 pub mod phrase;

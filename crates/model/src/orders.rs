@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ids::{MachineId, ZoneSet};
 use crate::time::Time;
 
 /// How many removed machines are remembered. An autoscaler repeats a call within minutes, if at all.
@@ -19,13 +20,13 @@ pub struct Orders {
     pub serial: u64,
     /// An autoscaled pool's count in each span. It is dropped once it has been reached, and then the machines that
     /// exist are the count again: a stale one would undo the work of any other autoscaler.
-    pub targets: BTreeMap<String, u32>,
+    pub targets: BTreeMap<ZoneSet, u32>,
     /// Machines to drain and terminate. They no longer count as the pool's.
-    pub removing: Vec<String>,
+    pub removing: Vec<MachineId>,
     /// The latest machines and launches that were removed or given up, oldest first.
-    pub removed: Vec<String>,
+    pub removed: Vec<MachineId>,
     /// When a failed launch was last given up in each span.
-    pub starved: BTreeMap<String, Time>,
+    pub starved: BTreeMap<ZoneSet, Time>,
 }
 
 impl Orders {
@@ -40,10 +41,10 @@ impl Orders {
     }
 
     /// Notes that a machine or a launch is gone.
-    pub fn note_removed(&mut self, id: &str) {
+    pub fn note_removed(&mut self, id: &MachineId) {
         self.removing.retain(|each| each != id);
         self.removed.retain(|each| each != id);
-        self.removed.push(id.to_owned());
+        self.removed.push(id.clone());
         self.removed.drain(..self.removed.len().saturating_sub(REMEMBERED));
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::cloud::Launch;
 use crate::finding::{BlockReason, Blocker, WarnReason, Warning};
+use crate::ids::PoolName;
 
 /// What a plan will ask of a backend for one pool.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,7 +43,7 @@ pub enum Remedy {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prerequisite {
     pub remedy: Remedy,
-    pub pool: Option<String>,
+    pub pool: Option<PoolName>,
     /// What it is about, such as `access entry of role shop-nodes`.
     pub subject: String,
     /// Whole sentences: what is wrong and, with [`Remedy::Fixes`], what `apply` will do.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Labels, MovedPod};
 use crate::fleet::{ClusterApi, ProviderConfig, Sections, Settings};
 use crate::generation::Generation;
+use crate::ids::{GenerationName, MachineId, PoolName, ZoneSet};
 use crate::orders::Orders;
 use crate::targets::Deregistered;
 use crate::time::Time;
@@ -50,13 +51,13 @@ pub struct Record {
     /// What `serve` last applied, if it ever did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served: Option<Served>,
-    pub pools: BTreeMap<String, PoolRecord>,
+    pub pools: BTreeMap<PoolName, PoolRecord>,
     /// Moved pods whose replacements were not yet ready when their node went.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moved: Vec<MovedPod>,
     /// The pools that `serve` cannot bring to what the Fleet describes, each with the reason and its fix.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub blocked: BTreeMap<String, String>,
+    pub blocked: BTreeMap<PoolName, String>,
     #[serde(skip_serializing_if = "Deregistered::is_empty")]
     pub deregistered: Deregistered,
 }
@@ -152,7 +153,7 @@ pub struct PoolRecord {
     /// The Fleet's revision when `current` last changed.
     pub revision: u64,
     /// Which of `current` and `previous` have passed the canary, by name.
-    pub proven: Vec<String>,
+    pub proven: Vec<GenerationName>,
     /// The pool as it stood when its last change finished.
     pub settled: Option<Settled>,
     /// The change under way.
@@ -169,6 +170,11 @@ pub struct PoolRecord {
 }
 
 impl PoolRecord {
+    /// The target, and then what `rollback` returns to.
+    pub fn generations(&self) -> impl Iterator<Item = &Generation> + Clone {
+        self.current.iter().chain(&self.previous)
+    }
+
     /// Why this generation is not to be tried again, if it is not.
     pub fn failure_of(&self, generation: &str) -> Option<&Failure> {
         self.failed.iter().find(|failure| failure.generation == generation)
@@ -189,7 +195,7 @@ impl PoolRecord {
 
     /// The newest generation whose machines are known to have joined.
     pub fn last_sound(&self) -> Option<&Generation> {
-        [&self.current, &self.previous].into_iter().flatten().find(|it| self.proven.contains(&it.name))
+        self.generations().find(|it| self.proven.contains(&it.name))
     }
 
     /// Whether the target has passed its canary.
@@ -211,7 +217,7 @@ impl PoolRecord {
 /// A finished change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
-    pub generation: String,
+    pub generation: GenerationName,
     pub settings: Settings,
 }
 
@@ -224,13 +230,13 @@ pub struct RolloutRecord {
     pub start_count: u32,
     pub canary: Canary,
     /// The pool's size in each zone, which an autoscaler may add to. remuda's own surge is not in it.
-    pub live_target: BTreeMap<String, u32>,
+    pub live_target: BTreeMap<ZoneSet, u32>,
     /// For an autoscaled pool, the size that remuda last knew of for each new group. More is the autoscaler's doing.
-    pub asked: BTreeMap<String, u32>,
+    pub asked: BTreeMap<ZoneSet, u32>,
     /// The generation whose groups `asked` speaks of. Empty if there is no target, and `None` for a fixed size.
-    pub asked_of: Option<String>,
+    pub asked_of: Option<GenerationName>,
     /// For an autoscaled pool, other machines launched around or since the start, and already counted in `live_target`.
-    pub latecomers: Vec<String>,
+    pub latecomers: Vec<MachineId>,
     /// For an autoscaled pool, how many pods its size is known to hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<u32>,
@@ -273,7 +279,7 @@ pub struct Probe {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    pub generation: String,
+    pub generation: GenerationName,
     pub at: Time,
     /// Why its canary failed. `None` if a person rolled it back.
     pub cause: Option<String>,

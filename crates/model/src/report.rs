@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::finding::{Blocker, Warning};
 use crate::fleet::Size;
+use crate::ids::{GenerationName, GroupId, MachineId, PoolName};
 
 /// The result of `check`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -63,12 +64,12 @@ pub enum Action {
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolPlan {
-    pub name: String,
+    pub name: PoolName,
     pub backend: String,
     pub action: Action,
     pub changes: Vec<Change>,
     /// The target generation.
-    pub generation: Option<String>,
+    pub generation: Option<GenerationName>,
     /// Its image and version, as a phrase.
     #[serde(skip)]
     pub generation_description: String,
@@ -81,7 +82,7 @@ pub struct PoolPlan {
     pub groups: Vec<GroupPlan>,
     /// The servers whose disks will be erased.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub erases: Vec<String>,
+    pub erases: Vec<MachineId>,
     /// What `apply` puts right before it launches anything, as sentences.
     #[serde(rename = "mends")]
     pub fixes: Vec<String>,
@@ -104,9 +105,9 @@ pub enum GroupAction {
 pub struct GroupPlan {
     pub action: GroupAction,
     /// `None` for one that its backend has yet to name.
-    pub name: Option<String>,
+    pub name: Option<GroupId>,
     /// `None` for a foreign group.
-    pub generation: Option<String>,
+    pub generation: Option<GenerationName>,
     pub zones: Vec<String>,
     /// What changes on a group that was there before, as phrases.
     pub changes: Vec<String>,
@@ -179,7 +180,7 @@ pub struct Advice {
 #[serde(rename_all = "camelCase")]
 pub struct NodeTimeline {
     pub node: String,
-    pub pool: Option<String>,
+    pub pool: Option<PoolName>,
     pub zone: Option<String>,
     pub launched: Option<u64>,
     pub ready: Option<u64>,
@@ -233,12 +234,12 @@ pub enum PoolState {
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolStatus {
-    pub name: String,
+    pub name: PoolName,
     pub backend: String,
     pub state: PoolState,
     pub size: Option<Size>,
-    pub generation: Option<String>,
-    pub previous_generation: Option<String>,
+    pub generation: Option<GenerationName>,
+    pub previous_generation: Option<GenerationName>,
     /// The image and version of `generation`, as a phrase.
     #[serde(skip)]
     pub generation_description: String,

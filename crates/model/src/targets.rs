@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::ids::{GroupId, MachineId};
 use crate::time::Time;
 
 /// A machine's place in a target group.
@@ -11,7 +12,7 @@ use crate::time::Time;
 #[serde(rename_all = "camelCase")]
 pub struct Target {
     pub target_group: String,
-    pub machine: String,
+    pub machine: MachineId,
     /// `None` is the target group's own.
     pub port: Option<u16>,
 }
@@ -22,7 +23,7 @@ pub struct TargetStatus {
     pub target: Target,
     pub health: TargetHealth,
     /// The group that would replace the machine, undrained, for leaving the target group.
-    pub checked_by: Option<String>,
+    pub checked_by: Option<GroupId>,
 }
 
 /// What a load balancer makes of a target.
@@ -43,14 +44,14 @@ pub enum TargetStep {
     /// Suspends these groups' health checks, and then deregisters the targets.
     Deregister {
         targets: Vec<Target>,
-        suspend: BTreeSet<String>,
+        suspend: BTreeSet<GroupId>,
     },
     /// Passes over a machine or a target group that is gone.
     Register {
         targets: Vec<Target>,
     },
     ResumeHealthChecks {
-        group: String,
+        group: GroupId,
     },
 }
 
@@ -58,9 +59,9 @@ pub enum TargetStep {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Deregistered {
-    pub machines: BTreeMap<String, Deregistration>,
+    pub machines: BTreeMap<MachineId, Deregistration>,
     /// The groups whose health checks are suspended meanwhile.
-    pub suspended: BTreeSet<String>,
+    pub suspended: BTreeSet<GroupId>,
 }
 
 /// One machine's way out of its target groups.

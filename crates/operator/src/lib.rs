@@ -5,6 +5,7 @@
 
 pub mod autoscaler;
 mod file;
+mod leader;
 mod listen;
 mod log;
 pub mod monitor;
@@ -16,6 +17,7 @@ mod shared;
 pub mod simulated;
 
 pub use file::FleetFile;
+pub use leader::run_for_leader;
 pub use listen::Listeners;
 use log::LogEntry;
 pub use log::{LOG_TARGET, note};

@@ -111,7 +111,7 @@ fn metrics(shared: &SharedState) -> String {
             for (state, count) in
                 [("ready", pool.ready), ("current", pool.current), ("old", pool.old), ("draining", draining)]
             {
-                let labels = vec![fleet.clone(), ("pool", pool.name.clone()), ("state", state.to_owned())];
+                let labels = vec![fleet.clone(), ("pool", pool.name.to_string()), ("state", state.to_owned())];
                 nodes.get_or_create(&labels).set(count.into());
             }
         }

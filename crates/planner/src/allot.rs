@@ -7,6 +7,7 @@ use crate::pool::{ObservedPool, Turn};
 use remuda_model::amount::Amount;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::supply::{Server, choose, set_aside_from};
@@ -17,11 +18,11 @@ const NAMED: usize = 10;
 /// What the supply means for one pool.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Allotment {
-    pub pool: String,
+    pub pool: PoolName,
     /// The surge that there are spares for, if that is less than the pool's own.
     pub surge: Option<u32>,
     /// The servers that get a new image. Of the pool's own, those that are drained last may be spared.
-    pub erases: Vec<String>,
+    pub erases: Vec<MachineId>,
     pub notes: Vec<String>,
     /// Set if there are too few servers, however they are reused.
     pub shortage: Option<Prerequisite>,
@@ -47,7 +48,7 @@ struct Claim<'a> {
     leaving: Vec<&'a str>,
     /// How many of those it can take again.
     reusable: usize,
-    taken: Vec<String>,
+    taken: Vec<MachineId>,
     allotment: Allotment,
 }
 
@@ -169,7 +170,8 @@ impl<'a> Claim<'a> {
 
     fn conclude(self, stock: &[Server]) -> Allotment {
         let Claim { launch, leaving, taken, mut allotment, .. } = self;
-        let (mut own, spares): (Vec<String>, Vec<String>) = taken.into_iter().partition(|it| leaving.contains(&&**it));
+        let (mut own, spares): (Vec<MachineId>, Vec<MachineId>) =
+            taken.into_iter().partition(|it| leaving.contains(&&**it));
         let reused = own.len();
         if reused > 0 {
             // Which of them goes last is decided as pods move.
@@ -211,7 +213,7 @@ impl<'a> Claim<'a> {
     }
 }
 
-fn listed(names: &[String]) -> String {
+fn listed(names: &[impl std::borrow::Borrow<str>]) -> String {
     match names.split_at_checked(NAMED) {
         Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => names.join(", "),

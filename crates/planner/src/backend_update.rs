@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::intent::Existing;
 use crate::spans::may_host_zonal_volumes;
-use remuda_model::cloud::{Group, Launch, Owned, zones_in};
+use remuda_model::cloud::{Group, Launch, Owned};
 use remuda_model::generation::{Generation, is_earlier_release, is_under};
+use remuda_model::ids::PoolName;
 use remuda_model::record::PoolRecord;
 use remuda_model::version::minor_of;
 use remuda_provider::Registry;
@@ -63,7 +64,7 @@ pub(crate) fn groups_to_update<'a>(
         return Err(Obstacle::Fields(unsupported.into_iter().cloned().collect()));
     }
 
-    let mut covered: Vec<&str> = groups.iter().flat_map(|it| zones_in(&it.zone)).collect();
+    let mut covered: Vec<&str> = groups.iter().flat_map(|it| it.zone.zones()).collect();
     let mut wanted: Vec<&str> = launch.settings.zones.iter().map(String::as_str).collect();
     covered.sort_unstable();
     wanted.sort_unstable();
@@ -76,7 +77,7 @@ pub(crate) fn check_volumes(launch: &Launch, old: &[&Owned], existing: Existing<
         let own = group.owned.as_ref().filter(|it| it.pool == launch.pool);
         own.is_some_and(|it| it.generation == launch.generation.name || group.backend_update.is_some())
     });
-    let spans_zones = old.iter().any(|it| zones_in(&it.zone).count() > 1);
+    let spans_zones = old.iter().any(|it| it.zone.zones().count() > 1);
     let may_strand = spans_zones && !has_begun && may_host_zonal_volumes(launch, existing.state);
     if may_strand { Err(Obstacle::ZonalVolumes) } else { Ok(()) }
 }
@@ -91,7 +92,7 @@ pub(crate) fn note(backend: &str) -> String {
 }
 
 /// What a plan says of a group that stays in generation `target` after its update to another has failed.
-pub(crate) fn note_on_mixed(group: &Group, pool: &str, target: &str) -> Option<String> {
+pub(crate) fn note_on_mixed(group: &Group, pool: &PoolName, target: &str) -> Option<String> {
     group.owned.as_ref().filter(|it| it.pool == pool && it.generation == target)?;
     let failed = group.backend_update.as_ref().filter(|it| it.failure.is_some())?;
     Some(format!(

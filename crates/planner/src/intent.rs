@@ -13,6 +13,7 @@ use remuda_model::api::{Actor, Node, has_all};
 use remuda_model::cloud::{Inventory, Launch, LookUp, Owned};
 use remuda_model::fleet::{Fleet, MachineSpec, Pool, Strategy};
 use remuda_model::generation::{Generation, hash_in};
+use remuda_model::ids::{GenerationName, MachineId, PoolName};
 use remuda_model::names;
 use remuda_model::record::{PoolRecord, Record};
 use remuda_model::state::ClusterState;
@@ -28,14 +29,14 @@ pub struct Options {
     /// Try a failed or rolled-back generation again.
     pub retry: bool,
     /// Change only these pools. With none, change all.
-    pub pools: Vec<String>,
+    pub pools: Vec<PoolName>,
     /// The findings that do not block, for pools that have left the file.
     pub accept: Acceptances,
 }
 
 impl Options {
     /// Whether this pool may be changed.
-    pub fn covers(&self, pool: &str) -> bool {
+    pub fn covers(&self, pool: &PoolName) -> bool {
         self.pools.is_empty() || self.pools.iter().any(|name| name == pool)
     }
 }
@@ -60,7 +61,7 @@ pub struct Goal {
     /// The group in `adopts` cannot be adopted, and no `replaces` takes its nodes over.
     pub strands_group: bool,
     /// The generation that the backend's own update is to bring the pool's groups to.
-    pub delegated_to: Option<String>,
+    pub delegated_to: Option<GenerationName>,
     /// What the file describes has failed or was rolled back, and is not the target.
     pub is_refused: bool,
     /// No change to the pool starts or goes on. Its count is kept up, and its orders are carried out.
@@ -144,9 +145,9 @@ pub fn taker_of<'a>(pools: impl IntoIterator<Item = &'a Pool>, node: &Node) -> O
 }
 
 /// The machines behind the nodes that these pools take over.
-pub fn foreign_machines<'a>(pools: impl IntoIterator<Item = &'a Pool> + Clone, state: &ClusterState) -> Vec<String> {
+pub fn foreign_machines<'a>(pools: impl IntoIterator<Item = &'a Pool> + Clone, state: &ClusterState) -> Vec<MachineId> {
     let taken = state.nodes().filter(|(_, node)| taker_of(pools.clone(), node).is_some());
-    taken.filter_map(|(_, node)| node.machine_id().map(str::to_owned)).collect()
+    taken.filter_map(|(_, node)| node.machine_id().map(MachineId::from)).collect()
 }
 
 /// What exists already, for [`adopt`].
@@ -180,7 +181,7 @@ pub fn adopt<E>(
     record.sections = fleet.sections.clone().into();
     record.cluster_api.clone_from(&fleet.cluster_api);
     let revision = record.revision + 1;
-    let mut groups: BTreeMap<&str, Vec<&Owned>> = BTreeMap::new();
+    let mut groups: BTreeMap<&PoolName, Vec<&Owned>> = BTreeMap::new();
     for owned in existing.inventory.groups.iter().filter_map(|group| group.owned.as_ref()) {
         groups.entry(&owned.pool).or_default().push(owned);
     }
@@ -200,7 +201,7 @@ pub fn adopt<E>(
         }
         let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
         let mut goal = Goal::new(pool.clone(), Listing::Listed);
-        let own = groups.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice);
+        let own = groups.get(&pool.name).map_or(&[][..], Vec::as_slice);
         let provider = providers.of(&pool.machine);
         let mut pins = History { provider, entry: &entry, groups: own }.running().map(|(_, pins)| pins);
         let running = pins.next().or_else(|| Some(&candidate_of(pool, existing.candidates)?.pins));
@@ -272,7 +273,7 @@ pub fn adopt<E>(
             let own = if generation.name == target.name { None } else { look_up(pool, &generation.spec).ok() };
             let mut launch = launch_of(provider, &fleet.name, pool, generation, own.as_ref().unwrap_or(&found));
             launch.succession.clone_from(&succession);
-            let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| it.zone.as_str());
+            let kept = groups.iter().filter(|it| it.generation == generation.name).map(|it| &it.zone);
             launch.spans = spans::divide(&launch, pool, kept.clone(), existing.state);
             if let Some(settled) = entry.settled.as_ref().filter(|it| it.generation == generation.name) {
                 let mut steady = Launch { settings: settled.settings.clone(), ..launch.clone() };
@@ -292,7 +293,7 @@ pub fn adopt<E>(
         goals.push(goal);
     }
 
-    let mut unlisted: Vec<&str> = record.pools.keys().map(String::as_str).chain(groups.keys().copied()).collect();
+    let mut unlisted: Vec<&PoolName> = record.pools.keys().chain(groups.keys().copied()).collect();
     unlisted.sort_unstable();
     unlisted.dedup();
     unlisted.retain(|name| fleet.pools.iter().all(|pool| pool.name != *name));
@@ -342,7 +343,7 @@ fn hand_over(
     groups: &[&Owned],
     existing: Existing<'_>,
     notes: &mut Vec<String>,
-) -> Option<String> {
+) -> Option<GenerationName> {
     let backend = &launch.generation.spec.backend;
     let old = backend_update::groups_to_update(providers, launch, entry, groups);
     match old.and_then(|old| backend_update::check_volumes(launch, &old, existing).map(|()| old)) {
@@ -373,8 +374,8 @@ fn versioned_spec(
         return pool.machine.clone();
     }
     let at = |version: Option<String>| MachineSpec { kubernetes_version: version, ..pool.machine.clone() };
-    let recorded = [&entry.current, &entry.previous].into_iter().flatten();
-    let known: Vec<&String> =
+    let recorded = entry.generations();
+    let known: Vec<&GenerationName> =
         recorded.clone().map(|it| &it.name).chain(groups.iter().map(|it| &it.generation)).collect();
     let of_pool = |node: &&Node| node.label(names::FLEET) == Some(fleet) && node.label(names::POOL) == Some(&pool.name);
     let running = existing.state.nodes().map(|(_, node)| node).filter(of_pool).take(20).filter_map(Node::minor_version);
@@ -395,9 +396,9 @@ fn known_target(
     notes: &mut Vec<String>,
 ) -> Option<Generation> {
     let is_same = |name: &str| {
-        if options.update_images { name == fresh.name } else { hash_in(name) == hash_in(&fresh.name) }
+        if options.update_images { fresh.name == name } else { hash_in(name) == hash_in(&fresh.name) }
     };
-    let recorded = [&entry.current, &entry.previous].into_iter().flatten().find(|it| is_same(&it.name)).cloned();
+    let recorded = entry.generations().find(|it| is_same(&it.name)).cloned();
     let known = recorded.or_else(|| {
         // The record is lost, so the groups' tags stand in for it.
         let first = groups.iter().find(|owned| is_same(&owned.generation))?;
@@ -480,8 +481,8 @@ fn launch_of(
     launch
 }
 
-fn unlisted_goal(name: &str, options: &Options) -> Goal {
-    let mut pool = Pool { name: name.to_owned(), ..Pool::default() };
+fn unlisted_goal(name: &PoolName, options: &Options) -> Goal {
+    let mut pool = Pool { name: name.clone(), ..Pool::default() };
     pool.rollout.drain.accept = options.accept.clone();
     if !options.covers(name) {
         return Goal::left_out(pool);

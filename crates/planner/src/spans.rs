@@ -2,8 +2,9 @@
 
 use crate::pool::expected_node;
 use remuda_model::api::NodeTerm;
-use remuda_model::cloud::{Launch, span_of, zones_in};
+use remuda_model::cloud::Launch;
 use remuda_model::fleet::Pool;
+use remuda_model::ids::ZoneSet;
 use remuda_model::schedule::runs_on;
 use remuda_model::state::{ClusterState, PodEntry};
 
@@ -12,24 +13,24 @@ use remuda_model::state::{ClusterState, PodEntry};
 pub(crate) fn divide<'a>(
     launch: &Launch,
     pool: &Pool,
-    existing: impl Iterator<Item = &'a str>,
+    existing: impl Iterator<Item = &'a ZoneSet>,
     state: &ClusterState,
-) -> Vec<String> {
+) -> Vec<ZoneSet> {
     let mut free: Vec<&String> = launch.settings.zones.iter().collect();
     let mut spans = Vec::new();
     for span in existing {
-        if zones_in(span).all(|zone| free.iter().any(|it| *it == zone)) {
-            free.retain(|zone| zones_in(span).all(|it| it != *zone));
+        if span.zones().all(|zone| free.iter().any(|it| *it == zone)) {
+            free.retain(|zone| span.zones().all(|it| it != *zone));
             spans.push(span.to_owned());
         }
     }
     let may_share = launch.abilities.groups_are_scarce && !pool.autoscaling.group_per_zone;
     if free.len() > 1 && may_share && !may_host_zonal_volumes(launch, state) {
-        spans.push(span_of(free));
+        spans.push(ZoneSet::of(free));
     } else {
-        spans.extend(free.into_iter().cloned());
+        spans.extend(free.into_iter().map(|zone| ZoneSet::of([zone])));
     }
-    spans.sort_by_key(|span| launch.settings.zones.iter().position(|zone| zones_in(span).any(|it| it == zone)));
+    spans.sort_by_key(|span| launch.settings.zones.iter().position(|zone| span.has(&zone)));
     spans
 }
 

@@ -7,6 +7,7 @@ use remuda_model::accept::Acceptances;
 use remuda_model::api::{Actor, Stage};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::{DrainPolicy, Fleet, ServerSelector};
+use remuda_model::ids::PoolName;
 use remuda_model::names;
 use remuda_model::record::{Canary, Failure, PoolRecord, Record};
 use remuda_model::report::{PoolState, PoolStatus, ServerStatus, Status};
@@ -18,14 +19,14 @@ use remuda_model::time::Time;
 pub fn status(name: &str, file: Option<&Fleet>, state: &ClusterState, writer: Option<String>) -> Status {
     let record = state.records.get(name).cloned().unwrap_or_else(|| Record::new(name));
     let listed = file.map_or(&[][..], |fleet| &fleet.pools);
-    let mut pools: Vec<&String> = listed.iter().map(|pool| &pool.name).collect();
+    let mut pools: Vec<&PoolName> = listed.iter().map(|pool| &pool.name).collect();
     pools.extend(record.pools.keys().filter(|name| listed.iter().all(|pool| pool.name != **name)));
     let unborn = Vec::from_iter(record.blocked.keys().filter(|name| !pools.contains(name)));
     pools.extend(unborn);
     let actor = Actor::Fleet(name.into());
     let rolling = record.pools.iter().find(|(_, entry)| entry.rollout.is_some()).map(|(name, _)| name.as_str());
 
-    let describe = |pool: &String| {
+    let describe = |pool: &PoolName| {
         let (entry, written) = (record.pools.get(pool), listed.iter().find(|it| it.name == *pool));
         let current = entry.and_then(|entry| entry.current.as_ref());
         let mut status = PoolStatus {
@@ -131,7 +132,7 @@ pub fn add_servers(status: &mut Status, servers: &[Server], selectors: &[ServerS
         it.pool.is_some() && it.held_by.is_some() || selectors.iter().any(|selector| selector.admits(&it.labels))
     };
     status.servers.extend(servers.iter().filter(is_ours).map(|it| ServerStatus {
-        name: it.id.clone(),
+        name: it.id.to_string(),
         held_by: it.held_by.clone(),
         step: it.step.clone(),
         needs_hand: it.needs_hand,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use remuda_model::generation::Generation;
+use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::names;
 use remuda_model::record::{Failure, NAMESPACE, PoolRecord, Record, config_map_name};
 use remuda_model::state::ClusterState;
@@ -13,17 +14,17 @@ use remuda_provider::Registry;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum RollbackError {
     #[error("the Fleet has no pool named {0}; `remuda status` lists its pools")]
-    NoSuchPool(String),
+    NoSuchPool(PoolName),
     #[error("pool {0} has no earlier generation to return to; edit the file and apply it instead")]
-    NothingEarlier(String),
+    NothingEarlier(PoolName),
     #[error("pool {0} is already rolled back; `remuda apply` finishes that, and `--retry` undoes it")]
-    AlreadyRolledBack(String),
+    AlreadyRolledBack(PoolName),
     #[error("the Fleet has no pools to roll back")]
     NoPools,
 }
 
 /// Rolls back the named pools, or else those that the latest apply changed. Returns their names.
-pub fn roll_back(record: &mut Record, named: &[String], now: Time) -> Result<Vec<String>, RollbackError> {
+pub fn roll_back(record: &mut Record, named: &[PoolName], now: Time) -> Result<Vec<PoolName>, RollbackError> {
     let latest = record.pools.values().map(|entry| entry.revision).max();
     let implied = record.pools.iter().filter(|(_, entry)| Some(entry.revision) == latest);
     let candidates = if named.is_empty() { implied.map(|(name, _)| name.clone()).collect() } else { named.to_vec() };
@@ -45,14 +46,14 @@ pub fn roll_back(record: &mut Record, named: &[String], now: Time) -> Result<Vec
 
 /// Swaps a pool's target for its previous generation.
 /// An unfinished first rollout has none, and returns to the nodes that it was taking over from.
-pub(crate) fn roll_back_pool(name: &str, entry: &mut PoolRecord, now: Time) -> Result<(), RollbackError> {
+pub(crate) fn roll_back_pool(name: &PoolName, entry: &mut PoolRecord, now: Time) -> Result<(), RollbackError> {
     let previous = entry.previous.clone();
     let turned_back = previous.as_ref().is_some_and(|it| entry.failure_of(&it.name).is_some());
     let Some(current) = entry.current.clone().filter(|_| !turned_back) else {
-        return Err(RollbackError::AlreadyRolledBack(name.to_owned()));
+        return Err(RollbackError::AlreadyRolledBack(name.clone()));
     };
     if previous.is_none() && entry.settled.is_some() {
-        return Err(RollbackError::NothingEarlier(name.to_owned()));
+        return Err(RollbackError::NothingEarlier(name.clone()));
     }
     if entry.failure_of(&current.name).is_none() {
         entry.fail(Failure { generation: current.name.clone(), at: now, cause: None });
@@ -64,7 +65,7 @@ pub(crate) fn roll_back_pool(name: &str, entry: &mut PoolRecord, now: Time) -> R
 /// What a rollback does to one pool.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reversal {
-    pub pool: String,
+    pub pool: PoolName,
     pub from: Option<Generation>,
     /// `None` for the nodes that the pool was taking over from.
     pub to: Option<Generation>,
@@ -72,7 +73,7 @@ pub struct Reversal {
 
 impl Reversal {
     /// Of a pool that has just been rolled back in this record.
-    pub fn of(pool: &str, record: &Record) -> Reversal {
+    pub fn of(pool: &PoolName, record: &Record) -> Reversal {
         let entry = record.pools.get(pool);
         let (from, to) = entry.map(|it| (it.previous.clone(), it.current.clone())).unwrap_or_default();
         Reversal { pool: pool.to_owned(), from, to }
@@ -101,7 +102,7 @@ impl Reversal {
 #[derive(Debug, Clone, Default)]
 pub struct Steering {
     revision: u64,
-    targets: BTreeMap<String, Option<String>>,
+    targets: BTreeMap<PoolName, Option<GenerationName>>,
 }
 
 /// A record has changed under a run in a way that no command changes it.
@@ -147,11 +148,10 @@ mod tests {
     use super::*;
 
     fn record(revision: u64, previous: &str, current: &str) -> Record {
-        let named =
-            |name: &str| Generation { name: name.to_owned(), spec: Default::default(), pins: Default::default() };
+        let named = |name: &str| Generation { name: name.into(), spec: Default::default(), pins: Default::default() };
         let entry =
             PoolRecord { current: Some(named(current)), previous: Some(named(previous)), ..PoolRecord::default() };
-        Record { revision, pools: [("main".to_owned(), entry)].into(), ..Record::new("shop") }
+        Record { revision, pools: [("main".into(), entry)].into(), ..Record::new("shop") }
     }
 
     #[test]
@@ -165,7 +165,7 @@ mod tests {
         };
         assert!(follows(&[&rolling, &rolling, &rolled_back, &rolled_back]));
         let pruned = Record { revision: 2, ..Record::new("shop") };
-        let emptied = Record { pools: [("main".to_owned(), PoolRecord::default())].into(), ..pruned.clone() };
+        let emptied = Record { pools: [("main".into(), PoolRecord::default())].into(), ..pruned.clone() };
         assert!(follows(&[&rolling, &pruned, &emptied]));
         assert!(!follows(&[&rolling, &backup]));
         assert!(!follows(&[&rolling, &rolled_back, &rolling]));

@@ -6,7 +6,9 @@ use std::time::Duration;
 use remuda_model::adoption::{Candidate, Predecessor};
 use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
+use remuda_model::state::ClusterState;
 
 use crate::{Fault, Fence};
 
@@ -21,7 +23,7 @@ pub trait Backend {
 
     /// Reads the Fleet's own groups and machines, and the machines in `foreign` with their groups.
     /// It is whole or an error, and shows every write that succeeded here.
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault>;
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault>;
 
     /// Takes one step.
     fn perform(&mut self, step: &CloudStep) -> Result<(), Fault>;
@@ -51,7 +53,7 @@ pub trait Backend {
     }
 
     /// What these groups of a pool have that no field of a pool says, such as user data, as phrases. Changes nothing.
-    fn unstated(&mut self, _pool: &str, _groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+    fn unstated(&mut self, _pool: &PoolName, _groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
         Ok(Vec::new())
     }
 
@@ -63,4 +65,10 @@ pub trait Backend {
 
     /// Ends a run, and so the hold on the Lease. One that is done may write a last time.
     fn conclude(&mut self, _is_done: bool) {}
+}
+
+/// What a backend marks its machines with, so that a Fleet of the same name in another cluster is left alone.
+pub fn cluster_uid(state: &ClusterState) -> Result<String, Fault> {
+    let unknown = || Fault::Fatal("cannot tell which cluster this is; grant `list` on namespaces".to_owned());
+    state.cluster_uid().map(str::to_owned).ok_or_else(unknown)
 }

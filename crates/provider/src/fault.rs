@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use remuda_model::ids::MachineId;
 use remuda_model::time::spell;
 
 /// Why a call did not work. The text is one short sentence for the user, and holds no secret.
@@ -29,7 +30,7 @@ pub enum Fault {
     NodeChanged(String),
     /// This machine was about to be removed for having no node.
     #[error("machine {0} has just joined")]
-    MachineJoined(String),
+    MachineJoined(MachineId),
     /// A step succeeded, and was then decided again.
     #[error("a change was accepted, but does not show")]
     NoEffect,

@@ -4,6 +4,7 @@ use remuda_model::adoption::{Adoption, Candidate, Succession};
 use remuda_model::cloud::{ForeignSetting, Launch, LookUp};
 use remuda_model::fleet::{MachineSpec, MachineTraits, Pool, Settings};
 use remuda_model::generation::{Fields, Generation, Pins, digest, flatten};
+use remuda_model::ids::{PoolName, ZoneSet};
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::record::PoolRecord;
 
@@ -116,13 +117,20 @@ pub trait Generations {
     }
 
     /// A launch with a group in each of the settings' zones.
-    fn launch(&self, fleet: &str, pool: &str, generation: Generation, settings: Settings, found: &LookUp) -> Launch {
+    fn launch(
+        &self,
+        fleet: &str,
+        pool: &PoolName,
+        generation: Generation,
+        settings: Settings,
+        found: &LookUp,
+    ) -> Launch {
         Launch {
             fleet: fleet.to_owned(),
             pool: pool.to_owned(),
             traits: self.traits(&generation.spec),
             generation,
-            spans: settings.zones.clone(),
+            spans: settings.zones.iter().map(|zone| ZoneSet::of([zone])).collect(),
             settings,
             shape: found.shape.clone(),
             abilities: found.abilities.clone(),

@@ -1,7 +1,8 @@
 //! What a pool may tell its kubelets.
 
+use remuda_document::problem::require;
 use remuda_document::problem::{Diagnostic, Problems, quoted};
-use remuda_document::rule::{made_of, require};
+use remuda_document::rule::made_of;
 use remuda_document::shape::Item;
 
 /// A flag, its KubeletConfiguration field, and the pool field that remuda sets both from.

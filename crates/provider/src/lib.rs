@@ -18,7 +18,7 @@ mod provider;
 mod registry;
 mod router;
 
-pub use backend::Backend;
+pub use backend::{Backend, cluster_uid};
 pub use evidence::Evidence;
 pub use fault::Fault;
 pub use fence::Fence;

@@ -41,6 +41,11 @@ impl Registry {
         self.named(&spec.backend).map_or(&Unknown, |provider| provider)
     }
 
+    /// What its provider says of a spec.
+    pub fn traits(&self, spec: &MachineSpec) -> MachineTraits {
+        self.of(spec).traits(spec)
+    }
+
     /// The shape of a Fleet with all of these providers' fields, which is put together once.
     pub fn fleet_shape(&self, build: impl FnOnce() -> Shape) -> &Shape {
         self.fleet_shape.get_or_init(build)
@@ -57,8 +62,7 @@ impl Registry {
         };
         Sections::from(record.sections.clone()).iter().all(is_known)
             && record.pools.values().all(|entry| {
-                let specs =
-                    || [&entry.current, &entry.previous].into_iter().flatten().map(|generation| &generation.spec);
+                let specs = || entry.generations().map(|generation| &generation.spec);
                 let settings = entry.settled.as_ref().map(|settled| &settled.settings);
                 specs().all(|spec| self.of(spec).understands(spec))
                     && settings

@@ -6,6 +6,7 @@ use std::time::Duration;
 use remuda_model::adoption::{Candidate, Predecessor};
 use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, WorkingNode};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
 
 use crate::{Backend, Fault, Fence};
@@ -45,7 +46,7 @@ impl Route {
             | CloudStep::CancelLaunches { group, .. }
             | CloudStep::DeleteGroup { group } => self.has_group(group),
             CloudStep::Remove { machine, .. } => self.has_machine(machine),
-            _ => is_for_all(step),
+            CloudStep::Targets(_) | CloudStep::ReconcileServers | CloudStep::GarbageCollect { .. } => true,
         }
     }
 }
@@ -60,6 +61,7 @@ impl Router {
         self.routes.push(Route { names, backend, listed: Arc::default() });
     }
 
+    /// A single provider needs no routing, and its listing is then not copied.
     pub(crate) fn into_backend(self) -> Box<dyn Backend> {
         match <[Route; 1]>::try_from(self.routes) {
             Ok([only]) => only.backend,
@@ -85,7 +87,7 @@ impl Backend for Router {
         route.ok_or_else(unopened)?.backend.look_up(spec, zones)
     }
 
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         let mut all = Inventory::default();
         // A listing may also take servers a step further, which another provider's trouble must not hold up.
         let listings = Vec::from_iter(self.routes.iter_mut().map(|route| route.backend.list(foreign)));
@@ -132,7 +134,7 @@ impl Backend for Router {
         })
     }
 
-    fn unstated(&mut self, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+    fn unstated(&mut self, pool: &PoolName, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
         self.gather(|route| {
             let own = groups.iter().filter(|predecessor| route.has_group(&predecessor.group));
             route.backend.unstated(pool, &Vec::from_iter(own.cloned()))
@@ -168,9 +170,9 @@ mod tests {
             Ok(LookUp { notes: vec![self.0.to_owned()], ..LookUp::default() })
         }
 
-        fn list(&mut self, _: &[String]) -> Result<Arc<Inventory>, Fault> {
-            let groups = vec![Group { id: self.0.to_owned(), ..Group::default() }];
-            let machines = vec![Machine { id: self.0.to_owned(), ..Machine::default() }];
+        fn list(&mut self, _: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
+            let groups = vec![Group { id: self.0.into(), ..Group::default() }];
+            let machines = vec![Machine { id: self.0.into(), ..Machine::default() }];
             Ok(Arc::new(Inventory { groups, machines, servers: None }))
         }
 
@@ -193,11 +195,11 @@ mod tests {
         assert_eq!(router.list(&[]).unwrap().machines.len(), 2);
 
         let mut takers = |step| router.perform(&step).ok().map(|()| steps.take());
-        let remove = |machine: &str| CloudStep::Remove { machine: machine.to_owned(), group: None };
-        assert_eq!(takers(remove("b")).unwrap(), "b");
-        assert_eq!(takers(CloudStep::DeleteGroup { group: "a".to_owned() }).unwrap(), "a");
-        assert_eq!(takers(CloudStep::GarbageCollect { pool: "web".to_owned(), spare: Vec::new() }).unwrap(), "ab");
-        assert_eq!(takers(remove("c")), None);
+        let remove = |machine: &MachineId| CloudStep::Remove { machine: machine.to_owned(), group: None };
+        assert_eq!(takers(remove(&"b".into())).unwrap(), "b");
+        assert_eq!(takers(CloudStep::DeleteGroup { group: "a".into() }).unwrap(), "a");
+        assert_eq!(takers(CloudStep::GarbageCollect { pool: "web".into(), spare: Vec::new() }).unwrap(), "ab");
+        assert_eq!(takers(remove(&"c".into())), None);
 
         let on = |backend: &str| MachineSpec { backend: backend.to_owned(), ..MachineSpec::default() };
         assert_eq!(router.look_up(&on("b"), &[]).unwrap().notes, ["b"]);

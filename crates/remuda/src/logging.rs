@@ -40,6 +40,8 @@ fn may_hold_a_secret(metadata: &Metadata<'_>) -> bool {
     *metadata.level() == Level::TRACE
         // Response bodies. The requests themselves are logged by a module below this one.
         || target == "kube_client::client"
+        // Errors, with the body that they came from.
+        || is_under(&["kube_runtime::watcher"])
         // Access key IDs, external IDs, and lines of the credentials file.
         || is_under(&["aws_config::profile::credentials", "aws_config::sts", "aws_runtime::env_config"])
         // The identity that an endpoint is resolved for.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use remuda_model::adoption::Candidate;
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::{Fleet, MachineSpec};
+use remuda_model::ids::MachineId;
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
 use remuda_provider::{Backend, Evidence, Fault, Registry};
@@ -50,7 +51,7 @@ impl Backend for SimBackend {
         Ok(self.providers.named(&spec.backend).ok_or_else(unknown)?.estimate(spec, zones, &self.evidence))
     }
 
-    fn list(&mut self, _foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, _foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         Ok(Arc::clone(&self.cloud.borrow().inventory))
     }
 

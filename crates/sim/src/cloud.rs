@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use remuda_engine::Fault;
 use remuda_model::adoption::{Adoption, Candidate};
-use remuda_model::cloud::{BackendUpdate, CloudStep, Group, Inventory, Launch, Machine, Owned, zones_in};
+use remuda_model::cloud::{BackendUpdate, CloudStep, Group, Inventory, Launch, Machine, Owned};
 use remuda_model::generation::Pins;
+use remuda_model::ids::{GenerationName, GroupId, MachineId, PoolName, ZoneSet};
 use remuda_model::targets::TargetHealth;
 use remuda_model::time::Time;
 use rustc_hash::FxHashMap;
@@ -19,9 +20,9 @@ pub struct Cloud {
     pub(crate) fleet: String,
     pub(crate) inventory: Arc<Inventory>,
     /// The Fleet and the tags of each group that another Fleet owns, by group. This one sees them as foreign.
-    pub(crate) others: BTreeMap<String, (String, Owned)>,
+    pub(crate) others: BTreeMap<GroupId, (String, Owned)>,
     /// How each group launches, by pool and generation.
-    pub(crate) launches: BTreeMap<(String, String), Arc<Launch>>,
+    pub(crate) launches: BTreeMap<(PoolName, GenerationName), Arc<Launch>>,
     /// The groups that no Fleet owns.
     pub(crate) candidates: Arc<[Candidate]>,
     /// Makes names unique, across saves too.
@@ -33,9 +34,9 @@ pub struct Cloud {
     pub(crate) sold_out: Vec<String>,
     /// What a target is once it is registered, if not healthy.
     pub new_targets: Option<TargetHealth>,
-    places: FxHashMap<String, usize>,
+    places: FxHashMap<MachineId, usize>,
     /// Machines that are not terminating, by group.
-    alive: FxHashMap<String, u32>,
+    alive: FxHashMap<GroupId, u32>,
 }
 
 #[derive(Debug, Clone)]
@@ -104,14 +105,14 @@ impl Cloud {
     }
 
     /// Launches what a group lacks.
-    pub(crate) fn fill(&mut self, id: &str) {
+    pub(crate) fn fill(&mut self, id: &GroupId) {
         let alive = self.alive_in(id);
         let missing = self.group_mut(id).map_or(0, |group| group.desired.saturating_sub(alive));
         self.launch(id, missing);
     }
 
     /// Picks up what a group was doing when it was read. Only an update takes any time here.
-    pub(crate) fn carry_on(&mut self, id: &str) {
+    pub(crate) fn carry_on(&mut self, id: &GroupId) {
         let Ok(group) = self.group_mut(id) else { return };
         if group.backend_update.as_ref().is_some_and(|backend_update| backend_update.failure.is_none()) {
             return self.start_update(id, 1, true);
@@ -122,7 +123,7 @@ impl Cloud {
 
     /// Has a group make up for a machine that it lost, if it is one that keeps a size.
     #[cfg(feature = "testing")]
-    pub(crate) fn lose_one_of(&mut self, id: &str) {
+    pub(crate) fn lose_one_of(&mut self, id: &GroupId) {
         let group = self.inventory.groups.iter().find(|group| group.id == id);
         let forgets = group.and_then(|group| self.launch_in(group)).is_some_and(|launch| launch.abilities.groupless);
         if let (true, Ok(group)) = (forgets, self.group_mut(id)) {
@@ -132,14 +133,14 @@ impl Cloud {
     }
 
     /// Launches machines in a group, each in the zone where it has fewest. Returns how many there was capacity for.
-    pub(crate) fn launch(&mut self, id: &str, count: u32) -> u32 {
+    pub(crate) fn launch(&mut self, id: &GroupId, count: u32) -> u32 {
         if let Some(drawing) = self.drawing(id) {
             return self.claim(id, &drawing, count);
         }
         let sold_out = self.sold_out.clone();
         let Ok(group) = self.group_mut(id) else { return 0 };
         let Some(span) = group.owned.as_ref().map(|owned| owned.zone.clone()) else { return 0 };
-        let open = zones_in(&span).filter(|zone| sold_out.iter().all(|it| it != zone));
+        let open = span.zones().filter(|zone| sold_out.iter().all(|it| it != zone));
         let mut zones: Vec<(usize, &str)> = open.map(|zone| (0, zone)).collect();
         group.launch_error = (count > 0 && zones.is_empty()).then(|| format!("no capacity in {span}"));
         if count > 0 && zones.len() > 1 {
@@ -154,7 +155,7 @@ impl Cloud {
             let zone = (*zone).to_owned();
             let mut machine = Machine { group, zone, launched: self.now, ..Machine::default() };
             while machine.id.is_empty() || self.places.contains_key(&machine.id) {
-                machine.id = format!("i-sim{:05}", self.next_serial());
+                machine.id = format!("i-sim{:05}", self.next_serial()).into();
             }
             machine.provider_id =
                 self.launch_of(&machine).map(|launch| launch.rehearsed_provider_id(&machine.zone, &machine.id));
@@ -165,7 +166,7 @@ impl Cloud {
         count
     }
 
-    fn start_update(&mut self, group: &str, max_unavailable: u32, surges: bool) {
+    fn start_update(&mut self, group: &GroupId, max_unavailable: u32, surges: bool) {
         self.news.push(News::Delegated(Update {
             group: group.to_owned(),
             max_unavailable,
@@ -174,7 +175,7 @@ impl Cloud {
         }));
     }
 
-    fn adopt(&mut self, launch: &Arc<Launch>, group: &str) -> Result<(), Fault> {
+    fn adopt(&mut self, launch: &Arc<Launch>, group: &GroupId) -> Result<(), Fault> {
         let candidate = self.candidates.iter().find(|it| it.group.id == group).cloned();
         let candidate = candidate.ok_or_else(|| Fault::Conflict(format!("group {group} is gone")))?;
         let mut inventory = Inventory::clone(&self.inventory);
@@ -264,14 +265,14 @@ impl Cloud {
     }
 
     /// The id of a launch's group in a zone, made if there is none.
-    fn group_for(&mut self, launch: &Arc<Launch>, zone: &str) -> String {
+    fn group_for(&mut self, launch: &Arc<Launch>, zone: &ZoneSet) -> GroupId {
         self.learn(launch);
         let owned = owned_by(&launch.pool, &launch.generation.spec.backend, &launch.generation.name, zone);
         self.own_group(Owned { pins: pins_in(&launch.generation.pins, zone), stamp: launch.stamp(), ..owned })
     }
 
     /// The id of the Fleet's group with this pool, generation and zone, made if there is none.
-    pub(crate) fn own_group(&mut self, owned: Owned) -> String {
+    pub(crate) fn own_group(&mut self, owned: Owned) -> GroupId {
         let is_it = |it: &Owned| (&it.pool, &it.generation, &it.zone) == (&owned.pool, &owned.generation, &owned.zone);
         if let Some(group) = self.inventory.groups.iter().find(|group| group.owned.as_ref().is_some_and(is_it)) {
             return group.id.clone();
@@ -281,6 +282,7 @@ impl Cloud {
         while self.inventory.groups.iter().any(|group| group.id == id) {
             id.push_str("-again");
         }
+        let id = GroupId::from(id);
         Arc::make_mut(&mut self.inventory).groups.push(Group {
             id: id.clone(),
             owned: Some(owned),
@@ -299,14 +301,19 @@ impl Cloud {
     }
 }
 
-pub(crate) fn owned_by(pool: &str, backend: &str, generation: &str, zone: &str) -> Owned {
-    let [pool, backend, generation, zone] = [pool, backend, generation, zone].map(str::to_owned);
-    Owned { pool, backend, generation, zone, ..Owned::default() }
+pub(crate) fn owned_by(pool: &PoolName, backend: &str, generation: &GenerationName, zone: &ZoneSet) -> Owned {
+    Owned {
+        pool: pool.clone(),
+        backend: backend.to_owned(),
+        generation: generation.clone(),
+        zone: zone.clone(),
+        ..Owned::default()
+    }
 }
 
 /// The pins that a group in this span carries.
-pub(crate) fn pins_in(pins: &Pins, zone: &str) -> Pins {
+pub(crate) fn pins_in(pins: &Pins, zone: &ZoneSet) -> Pins {
     let mut pins = pins.clone();
-    pins.subnets.retain(|each, _| zones_in(zone).any(|it| it == each));
+    pins.subnets.retain(|each, _| zone.has(&each));
     pins
 }

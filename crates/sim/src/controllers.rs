@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use remuda_engine::Fault;
 use remuda_model::api::{Actor, Effect, OwnerKind, Pod, PodTemplate, RestartPolicy, Workload, WorkloadKey};
+use remuda_model::ids::MachineId;
 use remuda_model::schedule::{Placer, runs_on};
 use remuda_model::state::{NodeId, PodEntry, PodId, WorkloadId};
 use remuda_planner::pool::daemon_template;
@@ -178,7 +179,7 @@ impl World {
     }
 
     /// Deletes the pods of a node that has been unreachable for as long as pods tolerate that by default.
-    pub fn abandon(&mut self, machine: &str) {
+    pub fn abandon(&mut self, machine: &MachineId) {
         let pods = self.state.node_of_machine(machine).into_iter().flat_map(|(id, _)| self.state.pods_on(id));
         let moving = pods.filter(|entry| !self.state.class(entry.class).stays_with_node);
         moving.map(|entry| entry.id).collect::<Vec<_>>().into_iter().for_each(|pod| self.displace(pod));

@@ -1,5 +1,6 @@
 //! What a rollout's extra machines cost.
 
+use remuda_model::ids::PoolName;
 use remuda_model::report::Rehearsal;
 use remuda_planner::intent::Intent;
 
@@ -15,7 +16,7 @@ pub(crate) fn extra_cost(intent: &Intent, rehearsal: &Rehearsal) -> Option<f64> 
 }
 
 /// The time that a pool's machines run beyond the larger of its first and last count.
-fn extra_seconds(pool: &str, rehearsal: &Rehearsal) -> u64 {
+fn extra_seconds(pool: &PoolName, rehearsal: &Rehearsal) -> u64 {
     let nodes = rehearsal.timeline.iter().filter(|node| node.pool.as_deref() == Some(pool));
     let changes = nodes.flat_map(|node| [node.launched.map(|at| (at, 1)), node.gone.map(|at| (at, -1))]);
     let mut changes: Vec<(u64, i64)> = changes.flatten().collect();

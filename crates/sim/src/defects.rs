@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 
 use remuda_model::api::{Phase, Pod, UnreadyContainer};
+use remuda_model::ids::GenerationName;
 
 /// What is wrong with generations and zones.
 #[derive(Debug, Clone, Default)]
 pub struct Defects {
     /// Generations whose machines never become nodes.
-    pub never_join: BTreeSet<String>,
+    pub never_join: BTreeSet<GenerationName>,
     /// Generations on whose nodes no DaemonSet pod becomes ready.
-    pub broken_daemons: BTreeSet<String>,
+    pub broken_daemons: BTreeSet<GenerationName>,
     /// Generations on whose nodes no other pod becomes ready.
-    pub broken_pods: BTreeSet<String>,
+    pub broken_pods: BTreeSet<GenerationName>,
     /// Generations on whose nodes only some pods fail.
     pub partly_broken: Vec<PartialDefect>,
     /// Zones that have no capacity.
@@ -22,7 +23,7 @@ pub struct Defects {
 /// A generation that fails some pods, and runs the rest.
 #[derive(Debug, Clone)]
 pub struct PartialDefect {
-    pub generation: String,
+    pub generation: GenerationName,
     pub victims: Victims,
     pub symptom: Symptom,
 }

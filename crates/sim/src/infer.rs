@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use remuda_model::api::{Node, Stage};
-use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
+use remuda_model::cloud::{Group, Inventory, Machine, Owned};
 use remuda_model::fleet::{Fleet, MachineSpec, Size};
 use remuda_model::generation::Generation;
+use remuda_model::ids::{GenerationName, GroupId, MachineId, NO_ZONE, PoolName, ZoneSet};
 use remuda_model::names;
 use remuda_model::state::{ClusterState, NodeId};
 use remuda_model::supply::Server;
@@ -89,7 +90,7 @@ impl Cloud {
             if state.node_of_machine(&machine.id).is_none()
                 && let Some(id) = whole_ids.get(machine.id.as_str())
             {
-                machine.id = (*id).to_owned();
+                machine.id = MachineId::from(*id);
             }
             machine.fleet = machine.group.as_ref().and_then(|it| Some(cloud.others.get(it)?.0.clone()));
             if cloud.machine(&machine.id).is_none() {
@@ -142,22 +143,23 @@ impl Cloud {
             let own = node
                 .label(names::POOL)
                 .zip(node.label(names::GENERATION))
-                .filter(|_| node.label(names::FLEET) == Some(&fleet.name));
+                .filter(|_| node.label(names::FLEET) == Some(&fleet.name))
+                .map(|(pool, generation)| (PoolName::from(pool), GenerationName::from(generation)));
             // A server's zone label, if it has one, is none of its pool's business.
-            let is_server = own.is_some_and(|(pool, generation)| {
-                spec_of(fleet, state, pool, generation)
-                    .is_some_and(|spec| providers.of(spec).traits(spec).takes_servers())
+            let is_server = own.as_ref().is_some_and(|(pool, generation)| {
+                spec_of(fleet, state, pool, generation).is_some_and(|spec| providers.traits(spec).takes_servers())
             });
             let zone = if is_server { NO_ZONE } else { node.zone().unwrap_or_default() };
-            let group =
-                own.map(|(pool, generation)| self.own_group(tags_of(providers, fleet, state, pool, generation, zone)));
+            let group = own.as_ref().map(|(pool, generation)| {
+                self.own_group(tags_of(providers, fleet, state, pool, generation, &zone.into()))
+            });
             if let Some(found) = group.as_deref().and_then(|group| self.group_mut(group).ok()) {
                 found.desired += 1;
                 found.max = found.max.max(found.desired);
             }
-            inferred.extend(own.map(|(pool, generation)| (pool.to_owned(), generation.to_owned())));
+            inferred.extend(own);
             let launched = node.created.unwrap_or_default();
-            self.add(Machine { id: id.to_owned(), group, zone: zone.to_owned(), launched, ..Machine::default() });
+            self.add(Machine { id: id.into(), group, zone: zone.to_owned(), launched, ..Machine::default() });
         }
         for (pool, generation) in inferred {
             self.infer_range(providers, fleet, state, &pool, &generation);
@@ -165,13 +167,20 @@ impl Cloud {
     }
 
     /// Gives an autoscaled pool's groups the range that it was last applied with.
-    fn infer_range(&mut self, providers: &Registry, fleet: &Fleet, state: &ClusterState, pool: &str, generation: &str) {
+    fn infer_range(
+        &mut self,
+        providers: &Registry,
+        fleet: &Fleet,
+        state: &ClusterState,
+        pool: &PoolName,
+        generation: &GenerationName,
+    ) {
         let Some(settings) = applied_settings(fleet, state, pool) else { return };
         let Size::Range { min, max } = settings.size else { return };
-        let ids: Vec<String> = settings
+        let ids: Vec<GroupId> = settings
             .zones
             .iter()
-            .map(|zone| self.own_group(tags_of(providers, fleet, state, pool, generation, zone)))
+            .map(|zone| self.own_group(tags_of(providers, fleet, state, pool, generation, &ZoneSet::of([zone]))))
             .collect();
         let [mins, maxes] = [min, max].map(|total| {
             let mut shares: Vec<u32> = ids.iter().map(|id| self.alive_in(id)).collect();
@@ -196,19 +205,29 @@ fn whole_ids(state: &ClusterState) -> HashMap<&str, &str> {
 fn applied_settings<'a>(
     fleet: &'a Fleet,
     state: &'a ClusterState,
-    pool: &str,
+    pool: &PoolName,
 ) -> Option<&'a remuda_model::fleet::Settings> {
     let settled = state.records.get(&fleet.name).and_then(|record| record.pools.get(pool)?.settled.as_ref());
     settled.map(|it| &it.settings).or_else(|| fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.settings))
 }
 
-fn on_record<'a>(fleet: &Fleet, state: &'a ClusterState, pool: &str, generation: &str) -> Option<&'a Generation> {
+fn on_record<'a>(
+    fleet: &Fleet,
+    state: &'a ClusterState,
+    pool: &PoolName,
+    generation: &GenerationName,
+) -> Option<&'a Generation> {
     let entry = state.records.get(&fleet.name)?.pools.get(pool)?;
-    [&entry.current, &entry.previous].into_iter().flatten().find(|it| it.name == generation)
+    entry.generations().find(|it| it.name == generation)
 }
 
 /// A generation's spec as on record, or else as in the file.
-fn spec_of<'a>(fleet: &'a Fleet, state: &'a ClusterState, pool: &str, generation: &str) -> Option<&'a MachineSpec> {
+fn spec_of<'a>(
+    fleet: &'a Fleet,
+    state: &'a ClusterState,
+    pool: &PoolName,
+    generation: &GenerationName,
+) -> Option<&'a MachineSpec> {
     let written = || fleet.pools.iter().find(|it| it.name == pool).map(|it| &it.machine);
     on_record(fleet, state, pool, generation).map(|it| &it.spec).or_else(written)
 }
@@ -218,9 +237,9 @@ fn tags_of(
     providers: &Registry,
     fleet: &Fleet,
     state: &ClusterState,
-    pool: &str,
-    generation: &str,
-    zone: &str,
+    pool: &PoolName,
+    generation: &GenerationName,
+    zone: &ZoneSet,
 ) -> Owned {
     let (recorded, spec) = (on_record(fleet, state, pool, generation), spec_of(fleet, state, pool, generation));
     let mut pins = recorded.map(|it| pins_in(&it.pins, zone)).unwrap_or_default();
@@ -228,9 +247,9 @@ fn tags_of(
         let estimate =
             providers.named(&spec.backend).map(|provider| provider.estimate(spec, &[], &Evidence::default()));
         pins.image = estimate.unwrap_or_default().pins.image;
-        pins.subnets.insert(zone.to_owned(), Vec::new());
+        pins.subnets.insert(zone.to_string(), Vec::new());
     }
-    let traits = spec.map(|spec| providers.of(spec).traits(spec)).unwrap_or_default();
+    let traits = spec.map(|spec| providers.traits(spec)).unwrap_or_default();
     let stamp = applied_settings(fleet, state, pool).map(|settings| settings.stamp(&traits)).unwrap_or_default();
     Owned { pins, stamp, ..owned_by(pool, spec.map_or("", |it| &it.backend), generation, zone) }
 }

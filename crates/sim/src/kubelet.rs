@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use remuda_model::api::{AttachLimits, Attachment, Kind, Object, Phase, Readiness};
 use remuda_model::cloud::Machine;
+use remuda_model::ids::GroupId;
 use remuda_model::names;
 use remuda_model::state::{NodeId, PodEntry, PodId};
 use remuda_planner::decide::stray_volumes;
@@ -20,7 +21,7 @@ const YOUNG: Duration = Duration::from_secs(2 * 60);
 impl World {
     /// Carries on what was under way when the cluster was read.
     pub fn resume(&mut self) {
-        let (machines, groups): (Vec<Machine>, Vec<String>) = {
+        let (machines, groups): (Vec<Machine>, Vec<GroupId>) = {
             let inventory = &self.cloud.borrow().inventory;
             let is_in_service =
                 |it: &Machine| self.state.node_of_machine(&it.id).is_some_and(|(_, node)| node.is_ready());

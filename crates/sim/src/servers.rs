@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use remuda_model::cloud::{Launch, Machine, NO_ZONE};
+use remuda_model::cloud::{Launch, Machine};
+use remuda_model::ids::{GroupId, NO_ZONE};
 use remuda_model::supply::{Server, choose, exhausted};
 
 use crate::cloud::{Cloud, News};
@@ -24,14 +25,14 @@ impl Cloud {
     }
 
     /// The launch of a group that draws on the supply.
-    pub(crate) fn drawing(&self, group: &str) -> Option<Launch> {
+    pub(crate) fn drawing(&self, group: &GroupId) -> Option<Launch> {
         self.inventory.servers.as_ref()?;
         let launch = self.launch_in(self.inventory.groups.iter().find(|it| it.id == group)?)?;
         launch.traits.takes_servers().then(|| Launch::clone(launch))
     }
 
     /// Launches machines on free servers, and returns how many there were.
-    pub(crate) fn claim(&mut self, group: &str, launch: &Launch, count: u32) -> u32 {
+    pub(crate) fn claim(&mut self, group: &GroupId, launch: &Launch, count: u32) -> u32 {
         let pool = &launch.pool;
         let servers = Arc::make_mut(&mut self.inventory).servers.get_or_insert_default();
         let ids = Vec::from_iter(

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use remuda_model::cloud::Machine;
+use remuda_model::ids::MachineId;
 use remuda_model::targets::{Target, TargetHealth, TargetStatus, TargetStep};
 
 use crate::cloud::Cloud;
 
 impl Cloud {
     /// Changes what a load balancer makes of a machine.
-    pub fn set_target_health(&mut self, machine: &str, health: &TargetHealth) {
+    pub fn set_target_health(&mut self, machine: &MachineId, health: &TargetHealth) {
         let machines = Arc::make_mut(&mut self.inventory).machines.iter_mut().filter(|it| it.id == machine);
         machines.flat_map(|it| &mut it.targets).for_each(|status| status.health = health.clone());
     }

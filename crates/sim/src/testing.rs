@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use remuda_model::api::{Workload, WorkloadKey};
+use remuda_model::ids::{GroupId, MachineId};
 
 use crate::world::Due;
 use crate::{Behaviour, Cloud, Defects, SimCluster};
@@ -14,7 +15,7 @@ impl SimCluster {
     pub fn set_defects(&mut self, defects: Defects) {
         let mut cloud = self.world.cloud.borrow_mut();
         cloud.sold_out = defects.sold_out.iter().cloned().collect();
-        let groups: Vec<String> = cloud.inventory.groups.iter().map(|group| group.id.clone()).collect();
+        let groups: Vec<GroupId> = cloud.inventory.groups.iter().map(|group| group.id.clone()).collect();
         groups.iter().filter(|_| self.resumed).for_each(|group| cloud.fill(group));
         self.world.defects = defects;
     }
@@ -41,7 +42,7 @@ impl SimCluster {
     }
 
     /// Takes a machine away without warning, as a spot reclaim does. Its group launches another.
-    pub fn reclaim(&mut self, machine: &str) {
+    pub fn reclaim(&mut self, machine: &MachineId) {
         let Some(machine) = self.world.cloud.borrow_mut().terminate(machine) else { return };
         machine.group.iter().for_each(|group| self.world.cloud.borrow_mut().lose_one_of(group));
         let gone = self.world.timing.terminate;
@@ -65,7 +66,7 @@ impl SimCluster {
 
 impl Cloud {
     /// Sets a group's size from outside, as an autoscaler or a person would.
-    pub fn resize(&mut self, group: &str, desired: u32) {
+    pub fn resize(&mut self, group: &GroupId, desired: u32) {
         if let Ok(found) = self.group_mut(group) {
             found.desired = desired;
             self.fill(group);
@@ -73,7 +74,7 @@ impl Cloud {
     }
 
     /// Makes a group busy with something, or free again, as a change that takes time would.
-    pub fn set_busy(&mut self, group: &str, doing: Option<&str>) {
+    pub fn set_busy(&mut self, group: &GroupId, doing: Option<&str>) {
         if let Ok(found) = self.group_mut(group) {
             found.busy = doing.map(str::to_owned);
         }

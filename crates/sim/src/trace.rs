@@ -1,6 +1,7 @@
 //! Notes what happens in a rehearsal, for its report.
 
 use remuda_model::api::{Node, Stage};
+use remuda_model::ids::PoolName;
 use remuda_model::names;
 use remuda_model::report::{CapacityPoint, NodeTimeline, Rehearsal};
 use remuda_model::state::{ClusterState, NodeId};
@@ -60,7 +61,7 @@ impl Trace {
         nodes.sort_by_key(|(_, node, _)| &node.name);
         for (_, node, pool) in nodes {
             let mut timeline = NodeTimeline { node: node.name.clone(), ..NodeTimeline::default() };
-            (timeline.pool, timeline.zone) = (pool.map(str::to_owned), node.zone().map(str::to_owned));
+            (timeline.pool, timeline.zone) = (pool.map(PoolName::from), node.zone().map(str::to_owned));
             trace.add(key_of(node), timeline, node.is_ready());
             trace.note_stage(node, 0);
         }
@@ -150,7 +151,7 @@ impl Auditor for Trace {
             Sight::Launched(machine) => {
                 let group = view.inventory.groups.iter().find(|group| Some(&group.id) == machine.group.as_ref());
                 let timeline = NodeTimeline {
-                    node: machine.id.clone(),
+                    node: machine.id.to_string(),
                     pool: group.and_then(|group| group.owned.as_ref()).map(|owned| owned.pool.clone()),
                     zone: Some(machine.zone.clone()),
                     launched: Some(second),
@@ -160,7 +161,7 @@ impl Auditor for Trace {
             }
             Sight::Joined(node) => {
                 if self.timeline(key_of(node)).is_none() {
-                    let pool = node.label(names::POOL).map(str::to_owned);
+                    let pool = node.label(names::POOL).map(PoolName::from);
                     let zone = node.zone().map(str::to_owned);
                     self.add(
                         key_of(node),

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use remuda_model::cloud::{Machine, zones_in};
+use remuda_model::cloud::Machine;
 use remuda_model::eviction::verdict;
 use remuda_model::fleet::DrainPolicy;
+use remuda_model::ids::{GroupId, MachineId};
 use remuda_model::state::{NodeId, PodId};
 use remuda_model::step::Eviction;
 use remuda_model::time::Time;
@@ -24,7 +25,7 @@ const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// An update under way.
 #[derive(Debug, Clone)]
 pub(crate) struct Update {
-    pub group: String,
+    pub group: GroupId,
     pub max_unavailable: u32,
     pub surges: bool,
     pub victims: Vec<Victim>,
@@ -32,7 +33,7 @@ pub(crate) struct Update {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Victim {
-    machine: String,
+    machine: MachineId,
     chosen: Time,
     emptied: Option<Time>,
 }
@@ -102,7 +103,7 @@ impl World {
     fn launch_replacements(&mut self, update: &Update, old: u32, new: u32) -> bool {
         let mut cloud = self.cloud.borrow_mut();
         let Ok(group) = cloud.group_mut(&update.group).map(|group| group.clone()) else { return false };
-        let zones = group.owned.as_ref().map_or(1, |owned| zones_in(&owned.zone).count() as u32);
+        let zones = group.owned.as_ref().map_or(1, |owned| owned.zone.zones().count() as u32);
         let per_zone = cloud.launch_in(&group).map_or(0, |launch| launch.abilities.delegated_surge_per_zone);
         let surge = if update.surges { update.max_unavailable.max(per_zone * zones) } else { 0 };
         let count = (group.desired + surge).saturating_sub(old + new).min(group.desired.saturating_sub(new));

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use remuda_model::api::WorkloadKey;
+use remuda_model::ids::MachineId;
 use remuda_model::state::{ClusterState, NodeId, PodId};
 use remuda_model::time::Time;
 use rustc_hash::FxHashSet;
@@ -21,14 +22,14 @@ use crate::updater::Update;
 #[derive(Debug, Clone)]
 pub(crate) enum Due {
     Join {
-        machine: String,
+        machine: MachineId,
     },
     Vanish {
-        machine: String,
+        machine: MachineId,
     },
     #[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only tests take a machine away"))]
     Abandon {
-        machine: String,
+        machine: MachineId,
     },
     Ready {
         pod: PodId,

@@ -48,7 +48,7 @@ pub fn pool(providers: &Registry, stated: &StatedPool, problems: &mut Problems) 
         capacity.set(&name, &quantity)?;
     }
     let mut pool = Pool {
-        name: fields.string("name")?,
+        name: fields.string("name")?.into(),
         machine: MachineSpec {
             backend,
             kubernetes_version: fields.string("kubernetesVersion"),

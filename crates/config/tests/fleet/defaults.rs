@@ -83,7 +83,7 @@ fn every_field_reaches_the_fleet() {
         Resources { cpu: 3500, memory: 14 << 30, other: [("nvidia.com/gpu".into(), 1)].into(), ..Resources::default() };
     let replaces = Some(labels(&[("eks.amazonaws.com/nodegroup", "legacy")]));
     let pools = vec![Pool {
-        traits: PROVIDERS.of(&machine).traits(&machine),
+        traits: PROVIDERS.traits(&machine),
         name: "general".into(),
         machine,
         settings,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_config::schema;
 use remuda_conformance::PROVIDERS;
-use remuda_document::problem::Problem;
+use remuda_document::locate::Problem;
 use serde_json::{Map, Value, json};
 
 use crate::read;

@@ -107,7 +107,7 @@ impl Format {
     pub fn check(&self, text: &str) -> Result<(), Diagnostic> {
         match self.rule {
             TextRule::Checked(check, _) => check(text),
-            TextRule::OneOf(what, words) => crate::rule::one_of(text, what, words),
+            TextRule::OneOf(what, words) => crate::problem::one_of(text, what, words),
         }
     }
 

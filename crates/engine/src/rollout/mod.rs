@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use remuda_model::cloud::{CloudStep, Inventory};
+use remuda_model::ids::{GroupId, MachineId};
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
 use remuda_planner::decide::{End, Memory, Task};
@@ -41,9 +42,9 @@ pub struct Rollout<'a> {
     steering: Steering,
     listing: Option<Listing>,
     /// The groups when the backend last ensured their prerequisites, each with what it was busy with.
-    ensured_for: Option<Vec<(String, Option<String>)>>,
+    ensured_for: Option<Vec<(GroupId, Option<String>)>>,
     /// The step that was last reported for each server.
-    server_steps: HashMap<String, String>,
+    server_steps: HashMap<MachineId, String>,
     rate_limit: RateLimit,
     previous: Steps,
     idle_rounds: u32,
@@ -51,7 +52,7 @@ pub struct Rollout<'a> {
 
 struct Listing {
     inventory: Arc<Inventory>,
-    foreign: Vec<String>,
+    foreign: Vec<MachineId>,
     good_until: Time,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use remuda_model::api::{Node, Readiness};
 use remuda_model::cloud::CloudStep;
+use remuda_model::ids::MachineId;
 use remuda_model::state::{ClusterState, NodeId};
 
 use crate::{Cluster, Fault, Reread};
@@ -24,7 +25,7 @@ pub(crate) struct DrainedNode {
 pub(crate) enum Precondition {
     Drained(DrainedNode),
     /// This machine has no node.
-    Unjoined(String),
+    Unjoined(MachineId),
 }
 
 impl DrainedNode {
@@ -131,7 +132,7 @@ mod tests {
         let mut cluster = Silent(ClusterState::default());
         let mut has_all_nodes = false;
         for machine in ["i-1", "i-2"] {
-            assert!(Precondition::Unjoined(machine.to_owned()).confirm(&mut cluster, &mut has_all_nodes).is_err());
+            assert!(Precondition::Unjoined(machine.into()).confirm(&mut cluster, &mut has_all_nodes).is_err());
         }
     }
 }

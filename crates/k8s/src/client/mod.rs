@@ -69,6 +69,11 @@ impl Client {
         *lock(&self.shared.clock)
     }
 
+    /// kube's own client, with the present credentials and none of the deadlines or retries.
+    pub(crate) fn kube(&self) -> kube::Client {
+        self.shared.sessions.current().client.clone()
+    }
+
     /// The same client, with another time limit for each request and its retries.
     pub(crate) fn within(&self, timeout: Duration) -> Client {
         Client { timeout, ..self.clone() }

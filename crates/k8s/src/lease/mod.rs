@@ -114,6 +114,16 @@ impl Lease {
     }
 }
 
+impl remuda_engine::LeaderLease for Lease {
+    fn holder(&self) -> &str {
+        self.holder()
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        self.check()
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
         self.renewer.abort();

@@ -160,8 +160,8 @@ fn a_record_forgets_old_removals_to_fit_its_config_map_and_is_refused_if_it_cann
     let connection = bed.connect();
     let store = |pools: usize, removals: usize| {
         let mut pool = PoolRecord::default();
-        pool.orders.removed = (0..removals).map(|it| format!("i-{it:017}")).collect();
-        let pools = (0..pools).map(|it| (format!("pool-{it}"), pool.clone())).collect();
+        pool.orders.removed = (0..removals).map(|it| format!("i-{it:017}").into()).collect();
+        let pools = (0..pools).map(|it| (format!("pool-{it}").into(), pool.clone())).collect();
         let record = Record { pools, ..Record::new("large") };
         connection.edit_record::<Fault>("large", |_| Ok(record.clone()))?;
         let stored = connection.edit_record::<Fault>("large", |found| Ok(found.unwrap()))?;
@@ -169,7 +169,7 @@ fn a_record_forgets_old_removals_to_fit_its_config_map_and_is_refused_if_it_cann
     };
     assert_eq!(store(10, 500).unwrap().len(), 500);
     let kept = store(100, 500).unwrap();
-    assert_eq!((kept.len(), kept.last()), (250, Some(&format!("i-{:017}", 499))));
+    assert_eq!((kept.len(), kept.last()), (250, Some(&format!("i-{:017}", 499).into())));
     assert!(matches!(store(2000, 20), Err(Fault::Fatal(why)) if why.contains("move pools to another Fleet")));
     bed.api().delete(Kind::CONFIG_MAP, "kube-system/remuda-large");
 }

@@ -7,6 +7,7 @@ use crate::api::Labels;
 use crate::cloud::{ForeignSetting, Inventory, Launch};
 use crate::finding::BlockReason;
 use crate::fleet::{MachineSpec, Pool};
+use crate::ids::{GenerationName, GroupId};
 use crate::prerequisite::{Prerequisite, Remedy};
 
 /// Where a generation's groups get the settings that no field of a pool holds.
@@ -28,9 +29,9 @@ pub struct Succession {
 /// A group that the pool's nodes are in, or were.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Predecessor {
-    pub group: String,
+    pub group: GroupId,
     /// `None` for a foreign group.
-    pub generation: Option<String>,
+    pub generation: Option<GenerationName>,
     /// See [`Group::settings`](crate::cloud::Group::settings).
     pub settings: Vec<ForeignSetting>,
 }
@@ -39,8 +40,8 @@ impl Succession {
     /// `taken` has the machines that `replaces` names, and `adopted` is the group that the pool is about to adopt.
     pub fn of(pool: &Pool, inventory: &Inventory, taken: &BTreeSet<&str>, adopted: Option<Predecessor>) -> Self {
         let machines = inventory.machines.iter().filter(|it| !it.terminating && taken.contains(it.id.as_str()));
-        let foreign: BTreeSet<&String> = machines.filter_map(|machine| machine.group.as_ref()).collect();
-        let is_adopted = |id: &String| adopted.as_ref().is_some_and(|it| it.group == *id);
+        let foreign: BTreeSet<&GroupId> = machines.filter_map(|machine| machine.group.as_ref()).collect();
+        let is_adopted = |id: &GroupId| adopted.as_ref().is_some_and(|it| it.group == *id);
         let groups = inventory.groups.iter().filter(|group| match &group.owned {
             Some(owned) => owned.pool == pool.name,
             None => foreign.contains(&group.id) && !is_adopted(&group.id),

@@ -19,6 +19,7 @@ pub use servers::*;
 pub use serving::*;
 
 use crate::api::{Labels, Resources, Taint};
+use crate::ids::PoolName;
 
 /// The node pools of one cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -50,7 +51,7 @@ pub struct ClusterApi {
 /// A set of like nodes.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pool {
-    pub name: String,
+    pub name: PoolName,
     /// What needs new machines to change.
     pub machine: MachineSpec,
     /// What its provider says of `machine`.

@@ -10,6 +10,7 @@ pub use shape::guess_shape;
 
 use crate::api::Labels;
 use crate::fleet::ServerSelector;
+use crate::ids::{GenerationName, MachineId, PoolName};
 
 /// How many servers may fail with a generation, with none in service, before no more are risked on it.
 pub const MOST_FAILURES: usize = 3;
@@ -18,12 +19,12 @@ pub const MOST_FAILURES: usize = 3;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Server {
-    pub id: String,
+    pub id: MachineId,
     pub labels: Labels,
     /// What has it, such as `pool general` or `node a`. `None` if nothing does.
     pub held_by: Option<String>,
     /// The Fleet's pool that has it, or that had it last.
-    pub pool: Option<String>,
+    pub pool: Option<PoolName>,
     pub set_aside: Option<SetAside>,
     /// What is happening to it, as a phrase, while it is installed or released.
     pub step: Option<String>,
@@ -45,7 +46,7 @@ pub struct SetAside {
     /// A phrase, such as `action "stream the image" failed`.
     pub cause: String,
     /// The generation that it failed with, where that may be to blame. Others may then still take it, last of all.
-    pub generation: Option<String>,
+    pub generation: Option<GenerationName>,
     /// A command that lets it be tried again.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub undo: String,
@@ -54,13 +55,13 @@ pub struct SetAside {
 /// A generation, and the servers that it may take.
 #[derive(Debug, Clone, Copy)]
 pub struct ServerRequest<'a> {
-    pub generation: &'a str,
+    pub generation: &'a GenerationName,
     pub selector: &'a ServerSelector,
 }
 
 impl Server {
     /// Whether it failed in a way that may be this generation's fault.
-    pub fn blames(&self, generation: &str) -> bool {
+    pub fn blames(&self, generation: &GenerationName) -> bool {
         self.set_aside.as_ref().is_some_and(|it| it.generation.as_deref() == Some(generation))
     }
 
@@ -75,7 +76,7 @@ impl Server {
 /// so that a rollout erases as few disks as it can.
 pub fn choose<'a>(
     servers: impl IntoIterator<Item = &'a Server>,
-    pool: &str,
+    pool: &PoolName,
     request: ServerRequest<'_>,
 ) -> Vec<&'a Server> {
     let mut free = Vec::from_iter(servers.into_iter().filter(|it| it.held_by.is_none() && it.suits(request)));

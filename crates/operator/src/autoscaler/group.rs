@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use remuda_model::ids::MachineId;
 use remuda_model::time::Time;
 use remuda_planner::pool::level;
 
@@ -92,7 +93,7 @@ impl<'a> Group<'a> {
     pub fn next_span(&self, counts: &[u32], now: Time) -> usize {
         let rank = |span: &usize| {
             let SpanView { name, launch_error, .. } = &self.pool.spans[*span];
-            let per_zone = f64::from(counts[*span]) / remuda_model::cloud::zones_in(name).count() as f64;
+            let per_zone = f64::from(counts[*span]) / name.zones().count() as f64;
             (launch_error.is_some() || is_starved(&self.ledger.orders, name, now), per_zone.to_bits())
         };
         self.spans().min_by_key(rank).unwrap_or_default()
@@ -117,7 +118,7 @@ impl<'a> Group<'a> {
         let of_span = |span: usize| {
             let ids =
                 (1..).map(move |number: u32| format!("{PLACEHOLDER}{fleet}/{name}/{}/{number}", spans[span].name));
-            ids.filter(|id| !self.ledger.orders.removed.contains(id))
+            ids.filter(|id| self.ledger.orders.removed.iter().all(|removed| removed != id))
                 .take(owed[span] as usize)
                 .map(move |id| (span, id))
         };
@@ -147,6 +148,6 @@ impl<'a> Group<'a> {
     pub fn removing(&self) -> HashSet<&'a str> {
         let orders = &self.ledger.orders;
         let gone = orders.removed.iter().filter(|id| !self.pool.returned.contains(id));
-        orders.removing.iter().chain(gone).map(String::as_str).collect()
+        orders.removing.iter().chain(gone).map(MachineId::as_str).collect()
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn of_node(pools: &[&PoolView], hire: &NodeHire) -> Result<f64, Statu
     let node = hire.node.as_ref().ok_or_else(|| Status::invalid_argument("the request names no node"))?;
     let is_its_pool = |pool: &&&PoolView| {
         let labels = (node.labels.get(names::FLEET), node.labels.get(names::POOL));
-        pool.span_of(&node.provider_id).is_some() || labels == (Some(&pool.fleet), Some(&pool.name))
+        pool.span_of(&node.provider_id).is_some() || labels == (Some(&pool.fleet), Some(&pool.name.to_string()))
     };
     let price = pools.iter().find(is_its_pool).and_then(|pool| pool.hourly_price);
     price.map(|hourly| hourly * hours).ok_or_else(|| Status::not_found("the node is in no pool with an `hourlyPrice`"))

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use remuda_engine::Fault;
+use remuda_model::ids::ZoneSet;
 use remuda_model::orders::Orders;
 use remuda_model::time::Time;
 
@@ -43,7 +44,7 @@ impl From<Fault> for Refusal {
     }
 }
 
-pub(super) fn is_starved(orders: &Orders, span: &str, now: Time) -> bool {
+pub(super) fn is_starved(orders: &Orders, span: &ZoneSet, now: Time) -> bool {
     orders.starved.get(span).is_some_and(|since| now < *since + STARVED_FOR)
 }
 
@@ -118,7 +119,7 @@ fn delete(group: Group<'_>, nodes: &[String], ledger: &mut Ledger, now: Time) ->
         if let Some(index) = owed.iter().position(|(_, id)| id == node) {
             owed.swap_remove(index);
             ledger.counts[span] -= 1;
-            ledger.orders.note_removed(node);
+            ledger.orders.note_removed(&node.as_str().into());
             ledger.orders.starved.insert(pool.spans[span].name.clone(), now);
         } else if let Some(machine) = pool.machines.get(node).filter(|machine| machine.is_alive)
             && removing.insert(&machine.id)

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use remuda_model::api::Node;
-use remuda_model::cloud::{Inventory, Launch, zones_in};
+use remuda_model::cloud::{Inventory, Launch};
 use remuda_model::fleet::Size;
+use remuda_model::ids::{MachineId, PoolName, ZoneSet};
 use remuda_model::orders::Orders;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
@@ -15,7 +16,7 @@ use remuda_planner::pool::{Member, ObservedPool, expected_node, observe_pools};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PoolView {
     pub fleet: String,
-    pub name: String,
+    pub name: PoolName,
     pub min: u32,
     pub max: u32,
     /// Each span is a node group of its own.
@@ -24,7 +25,7 @@ pub(crate) struct PoolView {
     /// By providerID.
     pub machines: HashMap<String, MachineView>,
     /// Servers that were removed once, and are back under the same id.
-    pub returned: Vec<String>,
+    pub returned: Vec<MachineId>,
     pub gpu_type: Option<String>,
     pub hourly_price: Option<f64>,
 }
@@ -32,7 +33,7 @@ pub(crate) struct PoolView {
 /// The zones that one of the pool's groups launches in.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SpanView {
-    pub name: String,
+    pub name: ZoneSet,
     /// Why launches fail here.
     pub launch_error: Option<String>,
     /// What a new node would look like.
@@ -41,7 +42,7 @@ pub(crate) struct SpanView {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct MachineView {
-    pub id: String,
+    pub id: MachineId,
     /// Its place in [`PoolView::spans`].
     pub span: usize,
     pub has_node: bool,
@@ -70,27 +71,26 @@ fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Optio
     let listed = pool.zones.iter().filter(|zone| zone.listed);
     let spans: Vec<SpanView> = (listed.clone())
         .map(|zone| SpanView {
-            name: zone.name.to_owned(),
+            name: zone.name.clone(),
             launch_error: zone.group.and_then(|own| own.group.launch_error.clone()),
-            template: expected_node(state, launch, &launch.pool, zones_in(zone.name).next().unwrap_or_default()),
+            template: expected_node(state, launch, &launch.pool, zone.name.zones().next().unwrap_or_default()),
         })
         .collect();
     let machine = |member: &Member<'_>| {
         let of_node = member.node.and_then(|(_, node)| node.provider_id.clone());
         let provider_id = of_node.or_else(|| member.machine?.provider_id.clone())?;
         // One in a zone that the pool has given up is on its way to any of the others.
-        let span =
-            spans.iter().position(|span| zones_in(&span.name).any(|zone| zone == member.real_zone())).unwrap_or(0);
-        let id = member.machine_id()?.to_owned();
+        let span = spans.iter().position(|span| span.name.has(&member.real_zone())).unwrap_or(0);
+        let id = MachineId::from(member.machine_id()?);
         let has_node = member.node.is_some();
         Some((provider_id, MachineView { id, span, has_node, is_alive: member.is_alive() }))
     };
     let machines = pool.members.iter().chain(&pool.marked_for_scale_down).filter_map(machine).collect();
     let ledger = Ledger { counts: listed.map(|zone| zone.want).collect(), orders: pool.orders()?.clone() };
-    let removed: HashSet<&str> = ledger.orders.removed.iter().map(String::as_str).collect();
+    let removed: HashSet<&str> = ledger.orders.removed.iter().map(MachineId::as_str).collect();
     let alive = pool.members.iter().filter(|member| member.is_alive()).filter_map(Member::machine_id);
     let view = PoolView {
-        returned: alive.filter(|id| removed.contains(id)).map(str::to_owned).collect(),
+        returned: alive.filter(|id| removed.contains(id)).map(MachineId::from).collect(),
         fleet: launch.fleet.clone(),
         name: launch.pool.clone(),
         min,

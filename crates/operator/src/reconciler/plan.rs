@@ -5,6 +5,7 @@ use std::time::Duration;
 use remuda_engine::{Prepared, Proposal};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
+use remuda_model::ids::PoolName;
 use remuda_model::orders::Orders;
 use remuda_model::record::{Record, Served};
 use remuda_model::report::{Action, PoolPlan};
@@ -34,7 +35,7 @@ pub(super) struct ReconcilePlan {
     pub is_blocked: bool,
     holds: Vec<Hold>,
     /// The pools that are held, and whether each keeps its stored size.
-    held: Vec<(String, bool)>,
+    held: Vec<(PoolName, bool)>,
     open_windows: Vec<bool>,
 }
 
@@ -136,7 +137,7 @@ impl ReconcilePlan {
             plan.proposal.prepared.record.served = Some(served);
         }
         // No rehearsal would meet what blocks a pool that has nothing to change.
-        let is_idle = |name: &String| {
+        let is_idle = |name: &PoolName| {
             plan.proposal.prepared.pools.iter().any(|pool| pool.name == *name && pool.action == Action::None)
         };
         let standing =

@@ -1,6 +1,7 @@
 //! Where a Fleet stands, for its status, the metrics and the log.
 
 use remuda_model::finding::Blocker;
+use remuda_model::ids::PoolName;
 use remuda_model::report::PoolStatus;
 
 use crate::LogEntry;
@@ -22,7 +23,7 @@ pub struct Report {
 pub enum Phase {
     Settled,
     /// These pools are being changed.
-    Changing(Vec<String>),
+    Changing(Vec<PoolName>),
     /// This holder has the Fleet's Lease.
     Waiting(String),
     Held(Hold),
@@ -38,15 +39,15 @@ pub enum Hold {
     Blocked(String),
     /// What the Fleet describes has failed its canary, or was rolled back.
     Refused {
-        pool: String,
+        pool: PoolName,
     },
     RepairsStopped {
-        pool: String,
+        pool: PoolName,
     },
     Paused,
     Overridden,
     Window {
-        pool: String,
+        pool: PoolName,
         opens: String,
     },
 }

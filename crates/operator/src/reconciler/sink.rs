@@ -5,6 +5,7 @@ use std::time::Duration;
 use remuda_engine::EventSink;
 use remuda_model::cloud::Inventory;
 use remuda_model::event::Event;
+use remuda_model::ids::PoolName;
 use remuda_model::record::Record;
 use remuda_model::report::PoolState;
 use remuda_model::state::ClusterState;
@@ -41,7 +42,7 @@ pub(super) fn show(
     // The machines may all be right while a pod that was moved is still down.
     if phase == Phase::Settled {
         let in_state = |state| status.pools.iter().filter(move |pool| pool.state == state);
-        let is_listed = |name: &String| fleet.pools.iter().any(|pool| pool.name == *name);
+        let is_listed = |name: &PoolName| fleet.pools.iter().any(|pool| pool.name == *name);
         let awaited = Vec::from_iter(in_state(PoolState::Rolling).map(|pool| pool.name.clone()).filter(is_listed));
         match in_state(PoolState::Blocked).next() {
             Some(pool) => phase = Phase::Held(Hold::Blocked(pool.notes.join(" "))),

@@ -130,7 +130,7 @@ fn a_machine_that_dies_under_a_target_is_made_up_for() {
         let mut stage = Stage::with(&format!("{RANGE}, backend: {backend}"));
         stage.serve(HOUR, |it| match it.second {
             0 => it.order(GROUP, Increase(1)).unwrap(),
-            20 => it.cluster.reclaim(it.running(GROUP)[0].rsplit('/').next().unwrap()),
+            20 => it.cluster.reclaim(&it.running(GROUP)[0].rsplit('/').next().unwrap().into()),
             _ => assert_eq!(it.target(GROUP), 7, "{backend}"),
         });
         stage.assert_has(7);

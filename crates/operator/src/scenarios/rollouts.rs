@@ -34,7 +34,7 @@ fn after_a_failed_canary_the_pool_still_scales_on_its_old_generation() {
     let mut stage = Stage::with(RANGE);
     let old = stage.nodes()[0].label(names::GENERATION).unwrap().to_owned();
     let broken = Stage::with(BIGGER_DISK).nodes()[0].label(names::GENERATION).unwrap().to_owned();
-    stage.sim.cluster.set_defects(Defects { never_join: BTreeSet::from([broken]), ..Defects::default() });
+    stage.sim.cluster.set_defects(Defects { never_join: BTreeSet::from([broken.into()]), ..Defects::default() });
     stage.fleet = fleet(BIGGER_DISK);
     let phase = stage.serve(2 * HOUR, |it| {
         if it.second == HOUR {

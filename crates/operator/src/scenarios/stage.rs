@@ -74,7 +74,7 @@ impl Auditor for History {
                 let pods = ready.into_iter().flat_map(|(id, _)| view.state.pods_on(id));
                 let left = pods.filter(|it| !it.pod.template.stays_with_node() && !it.pod.is_finished()).count();
                 assert_eq!(left, 0, "{} was terminated with pods on it", machine.id);
-                self.terminated.insert(machine.id.clone());
+                self.terminated.insert(machine.id.to_string());
             }
             _ => {}
         }

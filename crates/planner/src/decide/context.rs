@@ -9,6 +9,7 @@ use crate::pool::{Member, ObservedPool};
 use remuda_model::api::{Actor, Node, Stage};
 use remuda_model::event::Event;
 use remuda_model::finding::Blocker;
+use remuda_model::ids::PoolName;
 use remuda_model::record::{PoolRecord, Record, RolloutRecord};
 
 /// What all pools share for the length of one decision.
@@ -66,7 +67,7 @@ pub(super) struct PoolContext<'a, 'd> {
 }
 
 impl PoolContext<'_, '_> {
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> PoolName {
         self.pool.goal.pool.name.clone()
     }
 
@@ -104,7 +105,7 @@ impl PoolContext<'_, '_> {
     /// Changes the pool's entry in the record that this decision stores first.
     pub fn write(&mut self, event: Option<Event>, change: impl FnOnce(&mut PoolRecord)) {
         let name = self.name();
-        change(self.out.next_record(self.record, event).pools.entry(name).or_default());
+        change(self.out.next_record(self.record, event).pools.entry(name.clone()).or_default());
     }
 
     /// Changes the record of the rollout under way.

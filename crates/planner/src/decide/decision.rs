@@ -4,6 +4,7 @@ use remuda_model::api::{Actor, Node, NodeEdit, Stage};
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::{Event, Progress};
 use remuda_model::finding::Blocker;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::record::Record;
 use remuda_model::state::{ClusterState, PodEntry};
 use remuda_model::step::ClusterStep;
@@ -55,7 +56,7 @@ impl Decision {
     }
 
     /// The pools whose canary fails now.
-    pub(super) fn failed_pools(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn failed_pools(&self) -> impl Iterator<Item = &PoolName> {
         self.record.iter().flat_map(|(_, events)| events).filter_map(|event| match event {
             Event::CanaryFailed { pool, .. } => Some(pool),
             _ => None,
@@ -68,7 +69,7 @@ impl Decision {
     }
 
     /// The ids of the machines that it terminates.
-    pub(super) fn removed(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn removed(&self) -> impl Iterator<Item = &MachineId> {
         self.cloud.iter().filter_map(|(step, _)| match step {
             CloudStep::Remove { machine, .. } => Some(machine),
             _ => None,

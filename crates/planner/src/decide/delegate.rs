@@ -11,6 +11,7 @@ use crate::pool::{Member, ObservedPool, Origin, OwnGroup};
 use remuda_model::cloud::CloudStep;
 use remuda_model::event::Event;
 use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::ids::GroupId;
 use remuda_model::phrase::comment;
 
 /// How long a backend's update may take for each machine, and once more for its start and end.
@@ -75,7 +76,7 @@ fn blockers_of(ctx: &PoolContext<'_, '_>, own: &OwnGroup<'_>) -> Vec<Blocker> {
     blockers
 }
 
-fn failed(group: &str, failure: &str) -> Blocker {
+fn failed(group: &GroupId, failure: &str) -> Blocker {
     Blocker {
         reason: BlockReason::UpdateFailed,
         pod: None,

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::context::PoolContext;
 use super::{Observed, Wait};
 use crate::pool::{Member, ObservedPool};
+use remuda_model::ids::{GenerationName, MachineId, PoolName};
 use remuda_model::time::Time;
 
 /// More than a run of bad luck with spot machines.
@@ -13,9 +14,9 @@ const MOST_IN_A_ROW: u32 = 4;
 /// One generation's launches since one of them last joined.
 #[derive(Debug, Clone, Default)]
 pub(super) struct LaunchFailures {
-    generation: String,
+    generation: GenerationName,
     /// The machines that were booting at the last look, each with its launch and its zone.
-    booting: Vec<(String, Time, String)>,
+    booting: Vec<(MachineId, Time, String)>,
     /// Machines that ended together count as one.
     in_a_row: u32,
     last: Option<(Time, String)>,
@@ -24,7 +25,7 @@ pub(super) struct LaunchFailures {
 }
 
 /// The pool's name, and its count after what has become of the machines that were booting.
-pub(super) fn count(pool: &ObservedPool<'_>, observed: Observed<'_>) -> Option<(String, LaunchFailures)> {
+pub(super) fn count(pool: &ObservedPool<'_>, observed: Observed<'_>) -> Option<(PoolName, LaunchFailures)> {
     let Observed { memory, now, .. } = observed;
     // A server that fails is set aside, so the supply ends the relaunching.
     let launch = pool.launch().filter(|launch| !launch.traits.takes_servers())?;
@@ -68,5 +69,5 @@ pub(super) fn verdict(ctx: &PoolContext<'_, '_>) -> Option<Wait> {
     let (deadline, zone) = failures.last.clone().filter(|_| is_hopeless)?;
     let cause = failures.error.as_deref().unwrap_or("The cloud gave no reason.");
     let error = Some(format!("{} in a row ended before they joined. {cause}", failures.in_a_row));
-    Some(Wait::Launch { pool: ctx.name(), zone, error, deadline })
+    Some(Wait::Launch { pool: ctx.name(), zone: zone.into(), error, deadline })
 }

@@ -16,6 +16,7 @@ use super::{Decision, Task, Wait};
 use crate::explain::{finality, job_of, retries_left};
 use remuda_model::api::{NodeEdit, Stage};
 use remuda_model::cloud::CloudStep;
+use remuda_model::ids::{GroupId, MachineId, PoolName, ZoneSet};
 use remuda_model::state::{ClusterState, NodeId, PodEntry, WorkloadId};
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
@@ -34,7 +35,7 @@ pub struct Memory {
     pub(super) last_launch: Time,
     last_configuration: Time,
     /// The groups whose own update this run started.
-    pub(super) delegated: BTreeSet<String>,
+    pub(super) delegated: BTreeSet<GroupId>,
     pub(super) paused_since: Option<Time>,
     /// By pod UID.
     pub(super) refusals: FxHashMap<String, Refusal>,
@@ -52,14 +53,14 @@ pub struct Memory {
     /// What the cluster has said of the moved pods that are not ready.
     pub events: Events,
     /// The pools whose unused leftovers this run has deleted.
-    pub(super) garbage_collected: BTreeSet<String>,
+    pub(super) garbage_collected: BTreeSet<PoolName>,
     /// The machines that this run terminated before they had a node.
-    pub(super) unjoined: BTreeSet<String>,
+    pub(super) unjoined: BTreeSet<MachineId>,
     /// By pool.
-    pub(super) launch_failures: BTreeMap<String, LaunchFailures>,
+    pub(super) launch_failures: BTreeMap<PoolName, LaunchFailures>,
     pub(super) restored: Restored,
     /// The pools whose canary has failed in this run.
-    pub(super) failed: BTreeSet<String>,
+    pub(super) failed: BTreeSet<PoolName>,
     /// Since when each launch or termination has been waited for. Others than remuda start them too.
     waiting_since: FxHashMap<Timer, Time>,
     now: Time,
@@ -70,8 +71,8 @@ pub struct Memory {
 /// A wait whose deadline counts from when this run first saw it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Timer {
-    Launch { pool: String, zone: String },
-    Termination { machine: String },
+    Launch { pool: PoolName, zone: ZoneSet },
+    Termination { machine: MachineId },
 }
 
 impl Timer {
@@ -89,7 +90,7 @@ impl Timer {
 pub struct MemoryUpdate {
     pub(super) met: Vec<(Lineage, BTreeSet<Need>)>,
     /// By pool.
-    pub(super) launch_failures: Vec<(String, LaunchFailures)>,
+    pub(super) launch_failures: Vec<(PoolName, LaunchFailures)>,
     pub(super) turn_awaited_since: Option<Time>,
 }
 

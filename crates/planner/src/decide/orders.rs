@@ -7,6 +7,7 @@ use crate::pool::{Member, ObservedPool};
 use remuda_model::api::Stage;
 use remuda_model::event::Event;
 use remuda_model::fleet::Size;
+use remuda_model::ids::MachineId;
 
 /// Brings the orders up to date, and takes each machine that they remove a step further.
 pub(super) fn carry_out(ctx: &mut PoolContext<'_, '_>) {
@@ -24,7 +25,7 @@ fn update_orders(ctx: &mut PoolContext<'_, '_>) {
     let lives =
         |id: &str| pool.marked_for_scale_down.iter().any(|member| member.is_alive() && member.machine_id() == Some(id));
     stored.removing.iter().filter(|id| !lives(id)).for_each(|id| orders.note_removed(id));
-    orders.removing.extend(pool.broken.iter().map(|id| (*id).to_owned()));
+    orders.removing.extend(pool.broken.iter().map(|id| MachineId::from(*id)));
 
     // Once each machine has a node, every listing shows it.
     let is_reached = orders.removing.is_empty()

@@ -5,9 +5,10 @@
 use super::context::PoolContext;
 use crate::explain::is_movable;
 use crate::pool::{ObservedPool, vacant_node};
-use remuda_model::cloud::zones_in;
+
 use remuda_model::event::Event;
 use remuda_model::fleet::Size;
+use remuda_model::ids::ZoneSet;
 use remuda_model::state::{ClusterState, PodEntry};
 
 /// The pods that an autoscaled pool has to hold as its change begins, with any that wait for a node.
@@ -26,11 +27,11 @@ pub(super) fn add_node(ctx: &mut PoolContext<'_, '_>, unschedulable: &[&PodEntry
         return;
     }
     let placer = ctx.evictor.room.placer();
-    let mut helps = |span: &str| {
-        let vacant = Vec::from_iter(zones_in(span).map(|zone| vacant_node(state, launch, zone)));
+    let mut helps = |span: &ZoneSet| {
+        let vacant = Vec::from_iter(span.zones().map(|zone| vacant_node(state, launch, zone)));
         unschedulable.iter().any(|entry| vacant.iter().any(|node| placer.fits_new(entry, node)))
     };
-    let zones = pool.zones.iter().filter(|zone| zone.listed && helps(zone.name));
+    let zones = pool.zones.iter().filter(|zone| zone.listed && helps(&zone.name));
     let Some(zone) = zones.min_by_key(|zone| zone.want) else { return };
 
     let mut shares = pool.shares();

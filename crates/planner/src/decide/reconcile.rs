@@ -124,13 +124,13 @@ fn settle(ctx: &mut PoolContext<'_, '_>) -> Reconciled {
     if is_collected {
         let record = ctx.out.next_record(ctx.record, Some(Event::PoolFinished { pool: name.clone() }));
         match entry {
-            Some(entry) => record.pools.insert(name, entry),
+            Some(entry) => record.pools.insert(name.clone(), entry),
             None => record.pools.remove(&name),
         };
     } else {
         let recorded = entry.iter().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
         let spare = recorded.map(|generation| generation.name.clone()).collect();
-        ctx.out.cloud.push((CloudStep::GarbageCollect { pool: name, spare }, None));
+        ctx.out.cloud.push((CloudStep::GarbageCollect { pool: name.clone(), spare }, None));
     }
     Reconciled::InProgress
 }

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use super::{Decision, Memory, Observed};
 use remuda_model::api::{Actor, Stage};
 use remuda_model::cloud::CloudStep;
+use remuda_model::ids::{GroupId, MachineId};
 use remuda_model::record::Record;
 use remuda_model::targets::{Deregistered, Target, TargetStatus, TargetStep};
 
 /// What one run has undone. Only then does the record forget it.
 #[derive(Debug, Clone, Default)]
 pub struct Restored {
-    machines: BTreeSet<String>,
-    groups: BTreeSet<String>,
+    machines: BTreeSet<MachineId>,
+    groups: BTreeSet<GroupId>,
 }
 
 impl Restored {

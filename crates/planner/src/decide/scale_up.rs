@@ -96,7 +96,7 @@ pub(super) fn stranded_pods<'a>(ctx: &mut PoolContext<'a, '_>) -> Vec<(usize, &'
     let placer = ctx.evictor.room.placer();
     let mut stranded = Vec::new();
     for (index, zone) in empty {
-        let node = vacant_node(state, launch, zone.name);
+        let node = vacant_node(state, launch, &zone.name);
         stranded.extend(tied.iter().filter(|entry| placer.fits_new(entry, &node)).map(|entry| (index, *entry)));
     }
     stranded

@@ -70,7 +70,7 @@ impl DrainContext {
     }
 
     fn add_new(&mut self, pool: usize, names: &[&str]) {
-        self.add(pool, self.intent.goals[pool].launches[0].generation.name.clone(), names);
+        self.add(pool, self.intent.goals[pool].launches[0].generation.name.to_string(), names);
     }
 
     fn add(&mut self, pool: usize, generation: String, names: &[&str]) {
@@ -78,13 +78,13 @@ impl DrainContext {
         let id = format!("{}-{generation}", launch.pool);
         for name in names {
             let mut node = Node { provider_id: Some(format!("test:///{name}")), ..node(name) };
-            if generation == launch.generation.name {
+            if launch.generation.name == generation {
                 node.labels.extend(launch.node_labels());
             }
             let machine = node.machine_id().unwrap().to_owned();
             self.inventory.machines.push(Machine {
-                id: machine,
-                group: Some(id.clone()),
+                id: machine.into(),
+                group: Some(id.clone().into()),
                 zone: "a".into(),
                 ..Machine::default()
             });
@@ -92,12 +92,17 @@ impl DrainContext {
         }
         let owned = Owned {
             pool: launch.pool.clone(),
-            generation,
+            generation: generation.into(),
             zone: "a".into(),
             stamp: launch.stamp(),
             ..Owned::default()
         };
-        self.inventory.groups.push(Group { id, owned: Some(owned), desired: names.len() as u32, ..Group::default() });
+        self.inventory.groups.push(Group {
+            id: id.into(),
+            owned: Some(owned),
+            desired: names.len() as u32,
+            ..Group::default()
+        });
     }
 
     fn entry(&mut self, pool: &str) -> &mut PoolRecord {
@@ -206,7 +211,7 @@ fn a_canary_that_fails_in_this_run_halts_the_other_pools_and_an_earlier_one_does
     let mut context = DrainContext::new(vec![pool("web", 1), pool("db", 1)]);
     context.fail("web");
     assert_eq!(context.phases(), [Phase::Suspended(Suspension::Failed), Phase::Starting]);
-    context.memory.failed = BTreeSet::from(["web".to_owned()]);
+    context.memory.failed = BTreeSet::from(["web".into()]);
     assert_eq!(context.phases(), [Phase::Suspended(Suspension::Failed), Phase::Halted]);
     assert!(matches!(context.advance().end, Some(End::Blocked(_))));
 }

@@ -6,7 +6,7 @@ use super::context::PoolContext;
 use super::evict::DrainOptions;
 use crate::pool::{Member, vacant_node};
 use remuda_model::api::{Node, NodeEdit, Stage};
-use remuda_model::cloud::zones_in;
+
 use remuda_model::event::Event;
 use remuda_model::state::{NodeId, PodEntry};
 
@@ -130,6 +130,6 @@ fn fits_successor(ctx: &mut PoolContext<'_, '_>, entry: &PodEntry) -> bool {
         return false;
     }
     let placer = ctx.evictor.room.placer();
-    let mut lacking = pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zones_in(zone.name));
+    let mut lacking = pool.zones.iter().filter(|zone| zone.kept < zone.want).flat_map(|zone| zone.name.zones());
     lacking.any(|zone| placer.fits_new(entry, &vacant_node(ctx.observed.state, launch, zone)))
 }

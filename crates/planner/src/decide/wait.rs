@@ -8,6 +8,7 @@ use crate::explain::Hold;
 use crate::pool::ObservedPool;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker};
+use remuda_model::ids::{GroupId, MachineId, PoolName, ZoneSet};
 use remuda_model::state::{Class, ClusterState, NodeId, PodId, WorkloadId};
 use remuda_model::targets::Target;
 use remuda_model::time::Time;
@@ -85,28 +86,28 @@ pub enum Wait {
         node: NodeId,
     },
     Launch {
-        pool: String,
-        zone: String,
+        pool: PoolName,
+        zone: ZoneSet,
         error: Option<String>,
         deadline: Time,
     },
     Join {
-        machine: String,
+        machine: MachineId,
         deadline: Time,
     },
     Termination {
-        machine: String,
+        machine: MachineId,
         deadline: Time,
     },
     /// A group takes no other change until it has finished this one.
     Group {
-        group: String,
+        group: GroupId,
         doing: String,
         deadline: Time,
     },
     /// The backend's own update of a group is running.
     BackendUpdate {
-        group: String,
+        group: GroupId,
         deadline: Time,
     },
     /// `replaces` names a live node whose machine the backend cannot find.
@@ -114,12 +115,12 @@ pub enum Wait {
         node: NodeId,
     },
     TooFewReady {
-        pool: String,
+        pool: PoolName,
         ready: u32,
         needed: u32,
     },
     Soak {
-        pool: String,
+        pool: PoolName,
         until: Time,
     },
     Paused {

@@ -6,10 +6,10 @@ use crate::explain::{forbidden, refusal};
 use crate::intent::Intent;
 use crate::pool::{TargetGroups, missing_daemon};
 use crate::status::how_it_failed;
-use remuda_model::cloud::NO_ZONE;
 use remuda_model::eviction::Verdict;
 use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
+use remuda_model::ids::{MachineId, NO_ZONE, PoolName};
 use remuda_model::phrase::{blocker, comment, kubectl, quote, subject};
 use remuda_model::record::{self, Failure, PoolRecord, Record};
 use remuda_model::schedule::Placer;
@@ -263,7 +263,7 @@ fn see_health(target: &Target) -> String {
     format!("# see the health checks and the zones of {}", quote(&target.target_group))
 }
 
-fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &str) -> Blocker {
+fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &MachineId) -> Blocker {
     let node = state.node_of_machine(machine);
     let (message, fix) = match node {
         Some((id, node))
@@ -292,7 +292,7 @@ fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &str) -> B
     Blocker { reason: BlockReason::JoinFailed, pod: None, node, cause: format!("machine {machine}"), message, fix }
 }
 
-pub(super) fn canary_failed(pool: &str, entry: &PoolRecord, failure: &Failure) -> Blocker {
+pub(super) fn canary_failed(pool: &PoolName, entry: &PoolRecord, failure: &Failure) -> Blocker {
     let cause = failure.cause.as_deref().unwrap_or_default();
     Blocker {
         reason: BlockReason::CanaryFailed,

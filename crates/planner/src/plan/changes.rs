@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::pool::{ObservedPool, Origin};
-use remuda_model::cloud::{Launch, NO_ZONE};
+use remuda_model::cloud::Launch;
 use remuda_model::fleet::{Settings, Size};
 use remuda_model::generation::{Fields, Generation, flatten};
+use remuda_model::ids::NO_ZONE;
 use remuda_model::names;
 use remuda_model::phrase::counted;
 use remuda_model::record::PoolRecord;
@@ -30,7 +31,7 @@ pub(super) fn of_pool(
         .filter_map(
             |member| if let Origin::Own(owned) = member.origin { Some(owned.generation.as_str()) } else { None },
         )
-        .filter(|name| *name != target.name)
+        .filter(|name| target.name != *name)
         .collect();
     let recorded = || {
         stored

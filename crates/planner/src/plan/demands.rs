@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{groups, kubelets, takeover};
 use crate::pool::{ObservedPool, Turn, expected_node};
 use remuda_model::api::{Effect, Taint};
-use remuda_model::cloud::{Launch, zones_in};
+use remuda_model::cloud::Launch;
 use remuda_model::names;
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
@@ -28,7 +28,7 @@ fn demand(pool: &ObservedPool<'_>) -> Option<Demand> {
     let (launch, launches) = (Arc::clone(pool.launch()?), pool.deficit());
     let lasting_extra = pool.size.saturating_sub(pool.alive()).min(launches);
     if pool.is_delegated() {
-        let widest = launch.spans.iter().map(|span| zones_in(span).count()).max().unwrap_or(0);
+        let widest = launch.spans.iter().map(|span| span.zones().count()).max().unwrap_or(0);
         let peak_extra = launch.abilities.delegated_surge_per_zone * widest as u32;
         return Some(Demand { launch, new_groups: 0, launches, peak_extra, lasting_extra });
     }

@@ -1,7 +1,7 @@
 //! The groups that a plan creates, adopts, shrinks and deletes.
 
 use crate::pool::{Aim, ObservedPool};
-use remuda_model::cloud::{NO_ZONE, zones_in};
+use remuda_model::ids::{GenerationName, GroupId, ZoneSet};
 use remuda_model::report::{GroupAction, GroupPlan};
 use remuda_provider::Registry;
 
@@ -9,11 +9,11 @@ pub(super) fn of_pool(providers: &Registry, pool: &ObservedPool<'_>) -> Vec<Grou
     if matches!(pool.aim, Aim::Hold | Aim::Failed(_)) || pool.is_delegated() {
         return Vec::new();
     }
-    let group = |action, name: Option<&String>, generation: Option<&String>, span: &str| GroupPlan {
+    let group = |action, name: Option<&GroupId>, generation: Option<&GenerationName>, span: &ZoneSet| GroupPlan {
         action,
         name: name.cloned(),
         generation: generation.cloned(),
-        zones: zones_in(span).filter(|zone| !zone.is_empty() && *zone != NO_ZONE).map(str::to_owned).collect(),
+        zones: span.real_zones().map(str::to_owned).collect(),
         changes: Vec::new(),
     };
     let mut groups = Vec::new();
@@ -29,11 +29,11 @@ pub(super) fn of_pool(providers: &Registry, pool: &ObservedPool<'_>) -> Vec<Grou
         let foreign = launch.succession.predecessors.iter().filter(|it| it.generation.is_none());
         groups.extend(foreign.map(|it| GroupPlan {
             changes: shrinking.clone(),
-            ..group(GroupAction::Shrink, Some(&it.group), None, "")
+            ..group(GroupAction::Shrink, Some(&it.group), None, &ZoneSet::default())
         }));
     }
     // A retreat keeps the groups that still have a machine which stays.
-    let stays = |id: &String| {
+    let stays = |id: &GroupId| {
         let mut kept = pool.members.iter().filter(|it| !it.leaving && it.is_alive()).filter_map(|it| it.machine);
         kept.any(|machine| machine.group.as_ref() == Some(id))
     };
@@ -48,8 +48,8 @@ pub(super) fn of_pool(providers: &Registry, pool: &ObservedPool<'_>) -> Vec<Grou
 }
 
 /// The spans in which the target lacks a group that it needs.
-pub(super) fn new_spans<'a>(pool: &ObservedPool<'a>) -> impl Iterator<Item = &'a str> {
+pub(super) fn new_spans<'a>(pool: &'a ObservedPool<'_>) -> impl Iterator<Item = &'a ZoneSet> {
     let launch = pool.launch().filter(|launch| !launch.abilities.groupless);
     let is_needed = move |want: u32| launch.is_some_and(|launch| want > 0 || launch.is_autoscaled());
-    pool.zones.iter().filter(move |it| it.listed && it.group.is_none() && is_needed(it.want)).map(|it| it.name)
+    pool.zones.iter().filter(move |it| it.listed && it.group.is_none() && is_needed(it.want)).map(|it| &it.name)
 }

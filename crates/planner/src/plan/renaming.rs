@@ -3,8 +3,8 @@
 use crate::pool::{Aim, ObservedPool};
 use remuda_model::accept;
 use remuda_model::adoption::Predecessor;
-use remuda_model::cloud::NO_ZONE;
 use remuda_model::finding::BlockReason;
+use remuda_model::ids::NO_ZONE;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::state::ClusterState;
 

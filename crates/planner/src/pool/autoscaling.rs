@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::{Member, ObservedPool, Origin};
 use remuda_model::fleet::Size;
+use remuda_model::ids::{MachineId, ZoneSet};
 use remuda_model::record::RolloutRecord;
 use remuda_model::time::Time;
 
 /// A machine launched this long before a change began may have been missing from the listing that it began with.
 const LISTING_LAG: Duration = Duration::from_secs(60);
 
-fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a String> {
+fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a MachineId> {
     member
         .machine
         .filter(|machine| !machine.terminating && machine.launched + LISTING_LAG > started)
@@ -20,7 +21,7 @@ fn recent_id<'a>(member: &Member<'a>, started: Time) -> Option<&'a String> {
 
 impl ObservedPool<'_> {
     /// Each of the pool's zones, with its share of the size.
-    pub(crate) fn shares(&self) -> BTreeMap<String, u32> {
+    pub(crate) fn shares(&self) -> BTreeMap<ZoneSet, u32> {
         self.zones.iter().filter(|zone| zone.listed).map(|zone| (zone.name.to_owned(), zone.want)).collect()
     }
 
@@ -63,7 +64,7 @@ impl ObservedPool<'_> {
     fn follow_target(&self, progress: &mut RolloutRecord) {
         let groups = self.groups.iter().filter(|own| own.owned.generation == self.target_name());
         progress.asked = groups.map(|own| (own.owned.zone.clone(), own.group.desired)).collect();
-        progress.asked_of = Some(self.target_name().to_owned());
+        progress.asked_of = Some(self.target_name().into());
     }
 
     /// The change under way, with all that an autoscaler has added since it was stored.

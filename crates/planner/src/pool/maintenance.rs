@@ -10,6 +10,7 @@ use crate::intent::Goal;
 use remuda_model::api::{Node, Stage};
 use remuda_model::cloud::{Launch, Machine};
 use remuda_model::fleet::{Repair, Size};
+use remuda_model::ids::MachineId;
 use remuda_model::orders::Orders;
 use remuda_model::record::PoolRecord;
 use remuda_model::state::ClusterState;
@@ -85,7 +86,7 @@ impl<'a> ObservedPool<'a> {
 
         let Some(orders) = self.orders().filter(|orders| self.is_deferred() || !orders.is_blank()) else { return };
         let [removing, removed] =
-            [&orders.removing, &orders.removed].map(|ids| FxHashSet::from_iter(ids.iter().map(String::as_str)));
+            [&orders.removing, &orders.removed].map(|ids| FxHashSet::from_iter(ids.iter().map(MachineId::as_str)));
         let held = self.is_deferred();
         // A server that was removed may be back under the same id.
         let is_out = |member: &mut Member<'_>| {

@@ -10,10 +10,11 @@ use super::{DesiredMetadata, TargetGroups, fullest_zone_first, level, missing_da
 use crate::explain::{Losses, Successor, hold, is_forbidden, must_leave, without_repeats};
 use crate::intent::{Goal, Intent, Listing};
 use remuda_model::api::{Node, Stage};
-use remuda_model::cloud::{Inventory, Launch, zones_in};
+use remuda_model::cloud::{Inventory, Launch};
 use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Size;
+use remuda_model::ids::ZoneSet;
 use remuda_model::record::{Failure, PoolRecord, Record, RolloutRecord};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
@@ -71,7 +72,7 @@ pub enum Turn {
 /// One span of a pool: most often one zone, and otherwise all the zones that one group launches in.
 #[derive(Debug, Clone, Default)]
 pub struct ZoneTally<'a> {
-    pub name: &'a str,
+    pub name: ZoneSet,
     /// It is one of the pool's zones.
     pub listed: bool,
     /// The target generation's group here.
@@ -87,16 +88,12 @@ pub struct ZoneTally<'a> {
 impl ZoneTally<'_> {
     /// How many zones it spans.
     pub fn width(&self) -> usize {
-        zones_in(self.name).count()
+        self.name.zones().count()
     }
 
     /// Machines that the target's group has been asked for and has not launched.
     pub fn unfilled(&self) -> u32 {
         self.group.map_or(0, |group| group.unfilled())
-    }
-
-    fn holds(&self, zone: &str) -> bool {
-        self.name == zone || self.name.len() > zone.len() && zones_in(self.name).any(|own| own == zone)
     }
 }
 
@@ -143,7 +140,7 @@ pub fn observe_pools<'a>(
                 _ => None,
             })
             .collect();
-        let mut observe_pools = ObservedPool {
+        let mut pool = ObservedPool {
             goal,
             entry,
             aim,
@@ -157,11 +154,11 @@ pub fn observe_pools<'a>(
             repairs_stopped: false,
             other_launches,
         };
-        observe_pools.mark_for_scale_down(state, (!record.paused).then_some(now));
-        observe_pools.classify(state, &target_groups, run_started);
-        observe_pools.share_size();
-        observe_pools.choose_excess(state);
-        observe_pools
+        pool.mark_for_scale_down(state, (!record.paused).then_some(now));
+        pool.classify(state, &target_groups, run_started);
+        pool.share_size();
+        pool.choose_excess(state);
+        pool
     });
     (observed_pools.collect(), strays)
 }
@@ -335,8 +332,8 @@ impl<'a> ObservedPool<'a> {
     }
 
     fn zone_named(&mut self, name: &'a str) -> usize {
-        self.zones.iter().position(|zone| zone.holds(name)).unwrap_or_else(|| {
-            self.zones.push(ZoneTally { name, ..ZoneTally::default() });
+        self.zones.iter().position(|zone| zone.name.has(name)).unwrap_or_else(|| {
+            self.zones.push(ZoneTally { name: name.into(), ..ZoneTally::default() });
             self.zones.len() - 1
         })
     }
@@ -348,7 +345,7 @@ impl<'a> ObservedPool<'a> {
             let here = |own: &&OwnGroup<'_>| own.owned.zone == *name && Some(own.owned.generation.as_str()) == target;
             let group = self.groups.iter().find(here).copied();
             let kept = group.map_or(0, |group| group.unfilled());
-            self.zones.push(ZoneTally { name, listed: true, group, kept, ..ZoneTally::default() });
+            self.zones.push(ZoneTally { name: name.clone(), listed: true, group, kept, ..ZoneTally::default() });
         }
         let started = self.progress().map(|progress| progress.started);
         let join_timeout = self.goal.pool.rollout.join_timeout;
@@ -410,10 +407,10 @@ impl<'a> ObservedPool<'a> {
                     .map(|progress| ordered.unwrap_or(&progress.live_target))
                     .filter(|targets| !targets.is_empty());
                 let live = |zone: &ZoneTally<'_>| match targets {
-                    Some(targets) => targets.get(zone.name).copied().unwrap_or(0),
+                    Some(targets) => targets.get(&zone.name).copied().unwrap_or(0),
                     // An autoscaler names each machine that it wants gone, so no other is one too many.
                     None if ordered.is_some() => {
-                        zone.alive.max(ordered.and_then(|targets| targets.get(zone.name)).map_or(0, |target| *target))
+                        zone.alive.max(ordered.and_then(|targets| targets.get(&zone.name)).map_or(0, |target| *target))
                     }
                     None => zone.alive + zone.unfilled(),
                 };
@@ -440,7 +437,7 @@ impl<'a> ObservedPool<'a> {
             let even = base * width(zone) as u32 + (place - places.partition_point(|other| *other < zone)) as u32;
             // Nor may it change with a listing that is too old to show a launch.
             let is_promised =
-                progress.as_ref().and_then(|progress| progress.live_target.get(zones[zone].name)) > Some(&even);
+                progress.as_ref().and_then(|progress| progress.live_target.get(&zones[zone].name)) > Some(&even);
             let old = zones[zone].alive.saturating_sub(zones[zone].kept);
             (kept - chosen > even, kept > even, is_promised, old + kept)
         };

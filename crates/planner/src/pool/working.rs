@@ -18,8 +18,7 @@ pub fn working_nodes(state: &ClusterState) -> Vec<WorkingNode> {
     };
     let mut zones: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (id, node) in state.nodes().filter(|(_, node)| node.is_ready() && !state.has_failed_canary(node)) {
-        let working =
-            node.machine_id().map(|other| WorkingNode { machine: other.to_owned(), serves_dns: serves_dns(id) });
+        let working = node.machine_id().map(|other| WorkingNode { machine: other.into(), serves_dns: serves_dns(id) });
         zones.entry(node.zone()).or_default().extend(working);
     }
     let sample = |mut nodes: Vec<WorkingNode>| {

@@ -9,6 +9,7 @@ use remuda_aws::spec::AwsCluster;
 use remuda_model::adoption::{Candidate, Predecessor};
 use remuda_model::cloud::{CloudStep, Identity, Inventory, Launch, LookUp, WorkingNode};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::record::Record;
 use remuda_provider::{Backend, ConfigMaps, Fault, Fence};
@@ -109,7 +110,7 @@ impl Backend for AwsBackend {
         run(&self.runtime, self.backends.look_up(spec, zones))
     }
 
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         let inventory = run(&self.runtime, self.backends.list(foreign))?;
         self.preflight.generations.observe(&inventory);
         Ok(Arc::new(inventory))
@@ -143,7 +144,7 @@ impl Backend for AwsBackend {
         Ok(found)
     }
 
-    fn unstated(&mut self, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
+    fn unstated(&mut self, pool: &PoolName, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
         run(&self.runtime, inherit::unstated(&self.session, pool, groups))
     }
 

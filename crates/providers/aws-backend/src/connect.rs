@@ -13,10 +13,11 @@ use crate::AwsBackend;
 fn identity(fleet: &Fleet, state: &ClusterState) -> Result<(AwsCluster, Identity), Fault> {
     let fatal = |text: &str| Fault::Fatal(text.to_owned());
     let aws = AwsCluster::of(fleet).ok_or_else(|| fatal("the Fleet needs `spec.aws` to find its machines"))?;
-    let uid =
-        state.cluster_uid().ok_or_else(|| fatal("cannot tell which cluster this is; grant `list` on namespaces"))?;
-    let identity =
-        Identity { fleet: fleet.name.clone(), cluster_name: aws.eks_cluster.clone(), cluster_uid: uid.to_owned() };
+    let identity = Identity {
+        fleet: fleet.name.clone(),
+        cluster_name: aws.eks_cluster.clone(),
+        cluster_uid: remuda_provider::cluster_uid(state)?,
+    };
     Ok((aws.clone(), identity))
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use remuda_model::adoption::Candidate;
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::{GenerationName, MachineId};
 use remuda_provider::Fault;
 
 use crate::asg::Asg;
@@ -61,7 +62,7 @@ impl Backends {
     }
 
     /// Every backend's groups and machines, and the `foreign` machines with their groups.
-    pub(crate) async fn list(&mut self, foreign: &[String]) -> Result<Inventory, Fault> {
+    pub(crate) async fn list(&mut self, foreign: &[MachineId]) -> Result<Inventory, Fault> {
         loop {
             // Groups first: a machine that launches in between is then seen, by its tags.
             let managed = if self.used.contains(&Kind::Eks) { self.eks().read_own().await? } else { Vec::new() };
@@ -111,7 +112,7 @@ impl Backends {
     }
 
     /// Deletes the pool's launch templates that no backend uses.
-    async fn garbage_collect(&mut self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+    async fn garbage_collect(&mut self, pool: &str, spare: &[GenerationName]) -> Result<(), Fault> {
         let mut used = if self.used.contains(&Kind::Eks) { self.eks().templates().await? } else { BTreeSet::new() };
         if self.has_groups() {
             let Some(templates) = self.asg.templates(pool).await? else { return Ok(()) };

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_model::api::Labels;
-use remuda_model::cloud::{Launch, Owned, zones_in};
+use remuda_model::cloud::{Launch, Owned};
 use remuda_model::generation::{Pins, digest};
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use crate::owner::Owner;
@@ -13,26 +14,26 @@ use crate::tags;
 /// Where a group launches.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Place {
-    pub span: String,
+    pub span: ZoneSet,
     /// By zone.
     pub subnets: BTreeMap<String, Vec<String>>,
 }
 
 impl Place {
     /// The generation's subnets in a span. It is an error if a zone has none.
-    pub(crate) fn of(launch: &Launch, span: &str) -> Result<Place, Fault> {
+    pub(crate) fn of(launch: &Launch, span: &ZoneSet) -> Result<Place, Fault> {
         let in_zone = |zone: &str| match launch.generation.pins.subnets.get(zone) {
             Some(subnets) if !subnets.is_empty() => Ok((zone.to_owned(), subnets.clone())),
             _ => Err(Fault::Fatal(format!("pool {} has no subnet in {zone}; change zones or subnets", launch.pool))),
         };
-        Ok(Place { span: span.to_owned(), subnets: zones_in(span).map(in_zone).collect::<Result<_, _>>()? })
+        Ok(Place { span: span.to_owned(), subnets: span.zones().map(in_zone).collect::<Result<_, _>>()? })
     }
 
     /// As a group's tags record it.
     pub(crate) fn read(all: &Labels) -> Place {
-        let mut place = Place { span: tags::value(all, tags::ZONE).to_owned(), subnets: BTreeMap::new() };
+        let mut place = Place { span: tags::value(all, tags::ZONE).into(), subnets: BTreeMap::new() };
         for word in tags::list(all, tags::SUBNETS) {
-            let (zone, subnet) = word.split_once(':').unwrap_or((&place.span, &word));
+            let (zone, subnet) = word.split_once(':').unwrap_or((place.span.as_str(), &word));
             place.subnets.entry(zone.to_owned()).or_default().push(subnet.to_owned());
         }
         place
@@ -44,7 +45,7 @@ impl Place {
 
     /// A subnet is written `ZONE:ID`, unless the span is that one zone.
     fn words(&self) -> impl Iterator<Item = String> {
-        let word = |zone: &String, id: &String| if *zone == self.span { id.clone() } else { format!("{zone}:{id}") };
+        let word = |zone: &String, id: &String| if self.span == *zone { id.clone() } else { format!("{zone}:{id}") };
         self.subnets.iter().flat_map(move |(zone, ids)| ids.iter().map(move |id| word(zone, id)))
     }
 }
@@ -53,9 +54,9 @@ impl Place {
 pub(crate) fn claim(owner: &Owner, launch: &Launch, place: &Place) -> Labels {
     let (generation, mut all) = (&launch.generation, owner.tags(&launch.pool));
     let facts = [
-        (tags::GENERATION, Some(generation.name.clone())),
+        (tags::GENERATION, Some(generation.name.to_string())),
         (tags::BACKEND, Some(generation.spec.backend.clone())),
-        (tags::ZONE, Some(place.span.clone())),
+        (tags::ZONE, Some(place.span.to_string())),
         (tags::IMAGE, Some(generation.pins.image.clone())),
         (tags::RELEASE, generation.pins.release.clone()),
         (tags::TEMPLATE_VERSION, generation.pins.template_version.map(|version| version.to_string())),
@@ -70,9 +71,9 @@ pub(crate) fn claim(owner: &Owner, launch: &Launch, place: &Place) -> Labels {
 pub(crate) fn owned(all: &Labels, stamp: &str) -> Owned {
     let (value, place) = (|key| tags::value(all, key).to_owned(), Place::read(all));
     Owned {
-        pool: value(tags::POOL),
+        pool: value(tags::POOL).into(),
         backend: value(tags::BACKEND),
-        generation: value(tags::GENERATION),
+        generation: value(tags::GENERATION).into(),
         zone: place.span,
         pins: Pins {
             image: value(tags::IMAGE),
@@ -143,7 +144,7 @@ mod tests {
     fn a_place_survives_its_tags() {
         let subnets = |zones: &[&str]| zones.iter().map(|it| ((*it).to_owned(), vec![format!("s-{it}")])).collect();
         for (span, zones, written) in [("a", &["a"][..], "s-a"), ("a+b", &["a", "b"], "a:s-a b:s-b")] {
-            let place = Place { span: span.to_owned(), subnets: subnets(zones) };
+            let place = Place { span: span.into(), subnets: subnets(zones) };
             let mut all = Labels::from([(tags::ZONE.to_owned(), span.to_owned())]);
             tags::set_list(&mut all, tags::SUBNETS, place.words());
             assert_eq!((tags::value(&all, tags::SUBNETS), Place::read(&all)), (written, place));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use remuda_model::ids::PoolName;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_provider::Fault;
 
@@ -70,7 +71,7 @@ impl Finding {
 
 /// What findings are about.
 pub(crate) struct About {
-    pub pool: Option<String>,
+    pub pool: Option<PoolName>,
     pub subject: String,
     /// Whether the plan depends on it. What stops only a launch must not stop a pool that launches nothing.
     pub matters_now: bool,
@@ -78,7 +79,7 @@ pub(crate) struct About {
 
 impl About {
     pub(crate) fn pool(pool: &str, subject: impl Into<String>) -> About {
-        About { pool: Some(pool.to_owned()), subject: subject.into(), matters_now: true }
+        About { pool: Some(pool.into()), subject: subject.into(), matters_now: true }
     }
 
     pub(crate) fn blocks(&self, message: String) -> Finding {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName, Tag};
 use remuda_aws::iam::names::name_in;
 use remuda_model::api::Labels;
+use remuda_model::ids::GroupId;
 use remuda_model::time::Time;
 use remuda_provider::Fault;
 
@@ -100,9 +101,9 @@ impl Instance {
     }
 
     /// The id in a listing of the group that its tags name.
-    pub(crate) fn group_id(&self) -> Option<String> {
+    pub(crate) fn group_id(&self) -> Option<GroupId> {
         let group = self.group()?;
-        Some(tags::nodegroup_id(&self.tags).unwrap_or_else(|| group.to_owned()))
+        Some(tags::nodegroup_id(&self.tags).unwrap_or_else(|| group.to_owned()).into())
     }
 
     /// The Auto Scaling group that its tags name.

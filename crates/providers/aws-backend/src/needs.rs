@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use remuda_aws::spec::{OnAws, Os};
 use remuda_model::cloud::{Inventory, Launch};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::record::Record;
 
 use crate::finding::About;
@@ -12,12 +13,12 @@ use crate::kind::Kind;
 
 /// Every generation that the record or this run knows of, by pool and name.
 #[derive(Default)]
-pub(crate) struct GenerationIndex(BTreeMap<(String, String), GenerationUse>);
+pub(crate) struct GenerationIndex(BTreeMap<(PoolName, GenerationName), GenerationUse>);
 
 /// One generation of one pool.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct GenerationUse {
-    pub pool: String,
+    pub pool: PoolName,
     pub spec: MachineSpec,
     /// The pool's own policies for a role that remuda creates.
     pub policies: Vec<String>,
@@ -38,7 +39,7 @@ impl GenerationIndex {
         for (pool, entry) in &record.pools {
             let policies = entry.settled.as_ref().map(|it| it.settings.aws().role_policies.clone()).unwrap_or_default();
             let boundary = entry.settled.as_ref().and_then(|it| it.settings.aws().role_boundary.clone());
-            for generation in [&entry.current, &entry.previous].into_iter().flatten() {
+            for generation in entry.generations() {
                 let (spec, policies) = (generation.spec.clone(), policies.clone());
                 let each = GenerationUse {
                     pool: pool.clone(),
@@ -86,7 +87,7 @@ impl GenerationIndex {
     }
 
     /// Gives up a pool's generations but those in `spare`.
-    pub(crate) fn retire(&mut self, pool: &str, spare: &[String]) {
+    pub(crate) fn retire(&mut self, pool: &str, spare: &[GenerationName]) {
         for (_, each) in self.0.iter_mut().filter(|((of, name), _)| of == pool && !spare.contains(name)) {
             (each.is_retired, each.is_target) = (true, false);
         }
@@ -117,7 +118,7 @@ impl GenerationUse {
 pub(crate) struct Need {
     pub role: String,
     /// The pool to name: one that launches, if any does.
-    pub pool: String,
+    pub pool: PoolName,
     pub launches: bool,
     pub is_windows: bool,
     /// remuda sees to its access. EKS does for managed Linux nodes.
@@ -125,7 +126,7 @@ pub(crate) struct Need {
     /// A managed Windows group is to be created with it, for which EKS may make a Linux entry.
     pub gets_managed_windows: bool,
     /// The pool whose managed groups are the Fleet's last with it, and are no longer wanted.
-    pub last_managed: Option<String>,
+    pub last_managed: Option<PoolName>,
     /// The Fleet's pools that run Linux as it.
     pub linux_pools: Vec<String>,
     /// The pools' own policies, if remuda is to create it.
@@ -180,7 +181,7 @@ mod tests {
         let generation = Aws::OFFLINE.generation(MachineSpec::default(), Pins::default());
         let owned = Owned { pool: "web".into(), generation: generation.name.clone(), ..Owned::default() };
         let (launch, mut generations) = (
-            Aws::OFFLINE.launch("shop", "web", generation, Default::default(), &LookUp::default()),
+            Aws::OFFLINE.launch("shop", &"web".into(), generation, Default::default(), &LookUp::default()),
             GenerationIndex::default(),
         );
         generations.set_targets([(&launch, false)]);

@@ -8,6 +8,7 @@ use aws_sdk_elasticloadbalancingv2::types::{
     TargetDescription, TargetHealthDescription, TargetHealthReasonEnum as Reason, TargetHealthStateEnum as State,
 };
 use remuda_model::cloud::Machine;
+use remuda_model::ids::GroupId;
 use remuda_model::targets::{Target, TargetHealth, TargetStatus, TargetStep};
 use remuda_provider::Fault;
 
@@ -43,7 +44,7 @@ impl Targets {
         let mut read: BTreeMap<&str, Option<Vec<TargetHealthDescription>>> = BTreeMap::new();
         let groups = own.iter().map(|it| (it, Some(marks(&it.setup.tags)))).chain(others.iter().map(|it| (it, None)));
         for (group, set_by_pool) in groups.filter(|(group, _)| !group.members.is_empty()) {
-            let (id, checked_by) = (group.id(), self.is_checked(group).then(|| group.name.clone()));
+            let (id, checked_by) = (group.id(), self.is_checked(group).then(|| group.name.as_str().into()));
             let is_known = |arn: &&String| set_by_pool.as_ref().is_none_or(|marks| marks.contains(&mark(arn)));
             for arn in group.setup.target_groups.iter().filter(is_known) {
                 if !read.contains_key(arn.as_str()) {
@@ -119,12 +120,12 @@ fn statuses(
     arn: &str,
     machine: &str,
     described: &[TargetHealthDescription],
-    checked_by: Option<&String>,
+    checked_by: Option<&GroupId>,
 ) -> Vec<TargetStatus> {
     let status = |port: Option<i32>, health| TargetStatus {
         target: Target {
             target_group: arn.to_owned(),
-            machine: machine.to_owned(),
+            machine: machine.into(),
             port: port.and_then(|port| port.try_into().ok()),
         },
         health,

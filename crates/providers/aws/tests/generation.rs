@@ -187,7 +187,7 @@ fn names_are_pinned_and_a_new_image_is_a_new_revision() {
 fn stamp(settings: Value) -> String {
     let settings: Settings = serde_json::from_value(settings).unwrap();
     let generation = generation("ami-0a");
-    Aws::OFFLINE.launch("shop", "general", generation, settings, &LookUp::default()).stamp()
+    Aws::OFFLINE.launch("shop", &"general".into(), generation, settings, &LookUp::default()).stamp()
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use remuda_model::ids::PoolName;
 use remuda_model::phrase::counted;
 
 /// It reads as a phrase after "waiting for". Of two that one wait can meet, the lesser is nearer the end.
@@ -37,14 +38,14 @@ pub enum Pending {
         version: String,
     },
     PoolNodes {
-        pool: String,
+        pool: PoolName,
         nodes: usize,
     },
     PoolCreation {
-        pool: String,
+        pool: PoolName,
     },
     PoolRemoval {
-        pool: String,
+        pool: PoolName,
     },
     SourceRemoval {
         source: String,

@@ -1,6 +1,7 @@
 //! What remuda writes on a Hardware object. These are stored formats: add fields with defaults, and rename nothing.
 
 use remuda_model::generation::digest;
+use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::supply::SetAside;
 use remuda_model::time::Time;
 use remuda_model::{format, names};
@@ -29,9 +30,9 @@ pub struct Claim {
     pub id: String,
     pub cluster_uid: String,
     pub fleet: String,
-    pub pool: String,
+    pub pool: PoolName,
     /// Empty for a server that is taken over only to be switched off.
-    pub generation: String,
+    pub generation: GenerationName,
     pub since: Time,
     pub stage: Stage,
     /// The public half of its join token.

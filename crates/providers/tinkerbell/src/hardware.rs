@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use remuda_model::cloud::Inventory;
+use remuda_model::ids::{MachineId, PoolName};
 use remuda_model::phrase::quote;
 use remuda_model::supply::{Server, SetAside};
 use remuda_provider::json::{annotation, is_deleting, items, label, machine_id, name, namespace, text};
@@ -24,7 +25,7 @@ pub fn servers(hardware: &[Value], nodes: &[Value], fleet: &str) -> Vec<Server> 
         let last_pool = annotation(it, LAST_POOL).and_then(|it| it.strip_prefix(fleet)?.strip_prefix('/'));
         let claim = Claim::on(it);
         Server {
-            id: name(it).to_owned(),
+            id: name(it).into(),
             labels: Deserialize::deserialize(&it["metadata"]["labels"]).unwrap_or_default(),
             held_by: match &claim {
                 Some(claim) if claim.fleet == fleet => Some(format!("pool {}", claim.pool)),
@@ -33,7 +34,7 @@ pub fn servers(hardware: &[Value], nodes: &[Value], fleet: &str) -> Vec<Server> 
                     owner(it).or_else(runs).or_else(is_twin).or_else(|| is_deleting(it).then(|| "its deletion".into()))
                 }
             },
-            pool: claim.map_or(last_pool.map(str::to_owned), |it| (it.fleet == fleet).then_some(it.pool)),
+            pool: claim.map_or(last_pool.map(PoolName::from), |it| (it.fleet == fleet).then_some(it.pool)),
             set_aside: set_aside(it),
             is_manual: bmc(it).is_none(),
             ..Server::default()
@@ -195,7 +196,9 @@ impl<'a> Nodes<'a> {
         let ids: HashMap<&str, &str> = hardware.iter().map(|server| (name(server), self.machine_id(server))).collect();
         let servers = inventory.servers.iter_mut().flatten().map(|server| &mut server.id);
         for id in servers.chain(inventory.machines.iter_mut().map(|machine| &mut machine.id)) {
-            ids.get(id.as_str()).into_iter().for_each(|whole| (*whole).clone_into(id));
+            if let Some(whole) = ids.get(id.as_str()) {
+                *id = MachineId::from(*whole);
+            }
         }
         inventory.servers.iter_mut().for_each(|servers| servers.sort_by(|a, b| a.id.cmp(&b.id)));
     }

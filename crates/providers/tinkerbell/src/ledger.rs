@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Settings;
 use remuda_model::generation::Generation;
+use remuda_model::ids::PoolName;
 use remuda_model::record::ledger_name;
 use remuda_provider::json::text;
 use remuda_provider::{Fault, Objects};
@@ -20,7 +21,7 @@ const KEY: &str = "groups.json";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    pub pool: String,
+    pub pool: PoolName,
     pub generation: Generation,
     pub settings: Settings,
     pub desired: u32,

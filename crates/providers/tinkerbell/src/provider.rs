@@ -2,9 +2,10 @@
 
 use remuda_document::problem::Problems;
 use remuda_document::writer::Writer;
-use remuda_model::cloud::{Abilities, LookUp, NO_ZONE};
+use remuda_model::cloud::{Abilities, LookUp};
 use remuda_model::fleet::{Fleet, ImageSource, MachineSpec, MachineTraits, Pool, ProviderConfig};
 use remuda_model::generation::{Fields, flatten, hash_in};
+use remuda_model::ids::NO_ZONE;
 use remuda_model::state::ClusterState;
 use remuda_objects::rights;
 use remuda_provider::node::Bootstrap;

@@ -1,7 +1,8 @@
 //! The kinds of text in a bare metal pool.
 
+use remuda_document::problem::require;
 use remuda_document::problem::{Diagnostic, quoted};
-use remuda_document::rule::{made_of, require};
+use remuda_document::rule::made_of;
 
 /// A pool's `image`.
 pub fn image(text: &str) -> Result<(), Diagnostic> {

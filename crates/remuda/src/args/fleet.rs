@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use remuda_model::ids::PoolName;
 
 use super::{AcceptArgs, DocumentFormat, Format, ReportFormat, RunArgs};
 
@@ -30,7 +31,7 @@ pub struct FleetArgs {
     pub file: PathBuf,
     /// Change only this pool, and leave the others as they are (repeatable)
     #[arg(long, value_name = "NAME")]
-    pub pool: Vec<String>,
+    pub pool: Vec<PoolName>,
     /// Drain and delete the pools that are no longer in the file
     #[arg(long)]
     pub prune: bool,
@@ -95,7 +96,7 @@ pub struct StatusArgs {
     pub steer: SteerArgs,
     /// Show only this pool (repeatable)
     #[arg(long, value_name = "NAME")]
-    pub pool: Vec<String>,
+    pub pool: Vec<PoolName>,
 }
 
 #[derive(Debug, Args)]
@@ -104,7 +105,7 @@ pub struct RollbackArgs {
     pub steer: SteerArgs,
     /// A pool to roll back (repeatable) [default: those that the latest apply changed]
     #[arg(long, value_name = "NAME")]
-    pub pool: Vec<String>,
+    pub pool: Vec<PoolName>,
     /// Do not ask. With no terminal it never does
     #[arg(short, long)]
     pub yes: bool,

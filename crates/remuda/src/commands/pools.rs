@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use remuda_model::fleet::Fleet;
+use remuda_model::ids::PoolName;
 use remuda_model::record::Record;
 
 use crate::exit::{Failure, Result};
 
 /// Refuses a name that is neither in the file nor on record.
-pub fn check_known(named: &[String], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
+pub fn check_known(named: &[PoolName], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
     let written = file.into_iter().flat_map(|fleet| &fleet.pools).map(|pool| &pool.name);
     let known = BTreeSet::from_iter(
-        written.chain(record.into_iter().flat_map(|record| record.pools.keys())).map(String::as_str),
+        written.chain(record.into_iter().flat_map(|record| record.pools.keys())).map(PoolName::as_str),
     );
     let Some(name) = named.iter().find(|name| !known.contains(name.as_str())) else { return Ok(()) };
     let all = match Vec::from_iter(known.iter().copied().take(20)).join(", ") {

@@ -35,7 +35,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
     let mut status = remuda_planner::status::status(&name, file.as_ref(), &reading.state, writer);
     add_moved_pods(&mut status, file.as_ref(), &reading.state, reading.now);
     let fleet = file.unwrap_or_else(|| fleet_on_record(&name, &reading.state));
-    let selectors = specs_in_use(&fleet, &reading.state).map(|spec| PROVIDERS.of(spec).traits(spec).servers);
+    let selectors = specs_in_use(&fleet, &reading.state).map(|spec| PROVIDERS.traits(spec).servers);
     let selectors = Vec::from_iter(selectors.filter(|selector| !selector.is_empty()));
     if !selectors.is_empty() {
         let saved = || {
@@ -75,7 +75,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
 fn groups_of(live: &dyn Live, name: &str, state: &ClusterState) -> Result<Arc<Inventory>> {
     let Some(record) = state.records.get(name) else { return Ok(Arc::default()) };
     let generations = record.pools.values().flat_map(|entry| [&entry.current, &entry.previous]).flatten();
-    if !generations.map(|generation| &generation.spec).any(|spec| PROVIDERS.of(spec).traits(spec).reports_health) {
+    if !generations.map(|generation| &generation.spec).any(|spec| PROVIDERS.traits(spec).reports_health) {
         return Ok(Arc::default());
     }
     let fleet = fleet_on_record(name, state);

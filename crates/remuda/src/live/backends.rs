@@ -10,7 +10,7 @@ use remuda_planner::intent::Intent;
 use remuda_provider::{ConfigMaps, ConnectError, Connected, LiveCluster, Objects, Provider, specs_in_use};
 use remuda_tinkerbell::{NODE, Tinkerbell, hardware};
 
-use super::{Site, describe, require_rights};
+use super::{Site, describe};
 use crate::exit::{Code, Failure, Result};
 use crate::providers::PROVIDERS;
 use crate::source::Live;
@@ -51,7 +51,7 @@ impl Site {
     pub(super) fn connect_backend(&self, fleet: &Fleet, state: &ClusterState) -> Result<Connected> {
         let Some(api) = &fleet.cluster_api else { return Ok(PROVIDERS.connect(self, fleet, state)?) };
         let (objects, place) = Live::management(self)?;
-        let has_servers = specs_in_use(fleet, state).any(|spec| PROVIDERS.of(spec).traits(spec).takes_servers());
+        let has_servers = specs_in_use(fleet, state).any(|spec| PROVIDERS.traits(spec).takes_servers());
         let backend = CapiBackend::open(objects, fleet, api, state, scaling_groups(fleet, state))?
             .counting(has_servers.then(|| self.server_reader(fleet)))
             .with_dns(dns_address(&self.cluster.objects()));
@@ -80,9 +80,9 @@ impl Site {
         let direct = launches.filter(|launch| !launch.abilities.picks_servers);
         for provider in PROVIDERS.used_by(&Fleet::default(), direct.map(|launch| &launch.generation.spec)) {
             let rights = provider.rights(&intent.fleet);
-            require_rights(&self.cluster, &rights.in_cluster)?;
+            self.cluster.require_rights(&rights.in_cluster)?;
             if !rights.in_management.is_empty() {
-                require_rights(&self.management_connection()?, &rights.in_management)?;
+                self.management_connection()?.require_rights(&rights.in_management)?;
             }
         }
         Ok(())

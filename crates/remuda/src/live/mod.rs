@@ -5,11 +5,10 @@ mod served;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use remuda_capi::Connect;
 use remuda_engine::{Cluster, Objects};
-use remuda_k8s::{Connection, rights};
+use remuda_k8s::Connection;
 use remuda_model::cloud::Inventory;
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::{DrainPolicy, Fleet};
@@ -49,30 +48,10 @@ pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
     Ok(Box::new(Site { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
 }
 
-fn require_rights(connection: &Connection, needs: &[rights::Need]) -> Result<()> {
-    match connection.missing_rights(needs)?.join(", ") {
-        missing if missing.is_empty() => Ok(()),
-        missing => Err(Failure::failed(format!("you may not {missing}; nothing was changed"))),
-    }
-}
-
 impl Site {
     /// Refuses a task that the user may not finish. Returns the name of its Lease.
     fn check_rights(&self, task: &Task) -> Result<String> {
-        let (lease, mut needs, policies) = match task {
-            Task::Drain(request) => (rights::DRAIN_LEASE.to_owned(), rights::drain(), vec![&request.policy]),
-            Task::Apply(intent) => {
-                let policies = intent.goals.iter().map(|goal| &goal.pool.rollout.drain).collect();
-                (config_map_name(&intent.fleet), rights::apply(&intent.fleet), policies)
-            }
-        };
-        if policies.iter().any(|policy| policy.surge_lone_replicas) {
-            needs.extend(rights::surge());
-        }
-        if policies.iter().any(|policy| policy.disable_eviction) {
-            needs.extend(rights::bypass_budgets());
-        }
-        require_rights(&self.cluster, &needs)?;
+        let lease = self.cluster.require_rights_for(task)?;
         if let Task::Apply(intent) = task {
             self.check_providers_rights(intent)?;
         }
@@ -109,14 +88,7 @@ impl Live for Site {
     }
 
     fn read(&self) -> Result<Reading> {
-        let mut reading = self.cluster.read()?;
-        // A rehearsal takes a missing pod to stay missing, but just after an eviction its controller is only late.
-        for seconds in [1, 2, 4] {
-            if reading.state.lacks_a_replacement() {
-                std::thread::sleep(Duration::from_secs(seconds));
-                reading = self.cluster.read()?;
-            }
-        }
+        let reading = self.cluster.read_settled()?;
         Ok(Reading { state: reading.state, now: reading.now, notes: reading.notes, cloud: None })
     }
 

@@ -1,8 +1,6 @@
 //! A real cluster under `serve`.
 
 use std::sync::Arc;
-use std::thread::sleep;
-use std::time::Duration;
 
 use remuda_engine::{Backend, Cluster, Fault, FleetResources, catch_up_within};
 use remuda_k8s::LiveCluster;
@@ -13,7 +11,7 @@ use remuda_model::record::{Record, config_map_name};
 use remuda_model::time::Time;
 use remuda_operator::autoscaler::{Records, Refusal};
 use remuda_operator::reconciler::{FleetSite, LOOK_EVERY};
-use remuda_operator::{SharedState, note};
+use remuda_operator::{SharedState, note, run_for_leader};
 use remuda_planner::decide::Task;
 use remuda_planner::intent::Intent;
 use remuda_sim::{Cloud, Simulation};
@@ -22,10 +20,6 @@ use super::Site;
 use crate::commands::stage::refuse_newer_kubelets;
 use crate::providers::PROVIDERS;
 use crate::source::{Live, Unattended};
-
-const TICK: Duration = Duration::from_millis(200);
-/// How many ticks pass between two attempts to lead.
-const STAND_EVERY: u32 = 5;
 
 #[derive(Clone)]
 pub(super) struct Served {
@@ -59,35 +53,7 @@ impl Unattended for Served {
     }
 
     fn stand_for_leader(&self) {
-        let shared = &self.shared;
-        let mut last_fault = None;
-        while !shared.is_stopping() {
-            let mut has_a_holder = false;
-            let lease = self.site.cluster.lease(LEADER_LEASE, |_, _| {
-                has_a_holder = true;
-                !shared.is_stopping()
-            });
-            match lease {
-                Ok(lease) => {
-                    note(format!("Leading, as {}", lease.holder()));
-                    while !shared.is_stopping() {
-                        match lease.check() {
-                            Err(fault @ Fault::LeaseLost(_)) => {
-                                note(format!("No longer leading: {fault}"));
-                                break;
-                            }
-                            held => shared.set_leading(held.is_ok()),
-                        }
-                        sleep(TICK);
-                    }
-                    shared.set_leading(false);
-                }
-                Err(_) if has_a_holder => {}
-                Err(fault) if last_fault.as_ref() == Some(&fault) => {}
-                Err(fault) => note(format!("Cannot lead: {}", last_fault.insert(fault))),
-            }
-            (0..STAND_EVERY).take_while(|_| !shared.is_stopping()).for_each(|_| sleep(TICK));
-        }
+        run_for_leader(&self.shared, |goes_on| self.site.cluster.lease(LEADER_LEASE, |_, _| goes_on()));
     }
 }
 

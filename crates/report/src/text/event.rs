@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use remuda_model::cloud::{NO_ZONE, zones_in};
 use remuda_model::event::{Event, Progress};
+use remuda_model::ids::{GenerationName, NO_ZONE};
 use remuda_model::wrap::{WIDTH, wrap};
 
 use super::page::Ink;
@@ -51,7 +51,7 @@ pub fn progress(progress: &Progress) -> String {
 }
 
 fn describe(event: &Event) -> String {
-    let to = |generation: &Option<String>| {
+    let to = |generation: &Option<GenerationName>| {
         generation.as_ref().map(|generation| format!(" to generation {generation}")).unwrap_or_default()
     };
     match event {
@@ -62,7 +62,7 @@ fn describe(event: &Event) -> String {
             let place = if zone.is_empty() || zone == NO_ZONE {
                 String::new()
             } else {
-                format!(" in {}", Vec::from_iter(zones_in(zone)).join(" or "))
+                format!(" in {}", Vec::from_iter(zone.zones()).join(" or "))
             };
             format!("Launching {} for pool {pool}{place}", count(*machines, "machine"))
         }

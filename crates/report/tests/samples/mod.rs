@@ -210,7 +210,8 @@ pub fn check(size: usize) -> Check {
 }
 
 fn group(action: GroupAction, name: Option<&str>, zone: &str) -> GroupPlan {
-    let (name, generation) = (name.map(str::to_owned), Some("8c1f42d7-1".to_owned()));
+    let name = name.map(Into::into);
+    let generation = Some("8c1f42d7-1".into());
     GroupPlan { action, name, generation, zones: vec![zone.into()], changes: Vec::new() }
 }
 
@@ -230,7 +231,7 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
         groups: texts()
             .map(|name| GroupPlan { changes: vec![text.into()], ..group(GroupAction::Adopt, Some(&name), text) })
             .collect(),
-        erases: texts().collect(),
+        erases: texts().map(Into::into).collect(),
         notes: texts().collect(),
     };
     let node =
@@ -239,7 +240,7 @@ pub fn plan_of(text: &str, copies: usize) -> Plan {
     Plan {
         fleet: text.into(),
         digest: text.into(),
-        pools: texts().map(pool).collect(),
+        pools: texts().map(Into::into).map(pool).collect(),
         rehearsal: Rehearsal {
             completes: true,
             seconds: 60,

@@ -66,12 +66,12 @@ impl Rogue {
     }
 
     fn grow(&mut self, letter: char, from: u32, to: u32) {
-        self.cloud(CloudStep::Grow { launch: Arc::clone(&self.launch), zone: zone(letter), from, to });
+        self.cloud(CloudStep::Grow { launch: Arc::clone(&self.launch), zone: zone(letter).into(), from, to });
     }
 
     fn remove(&mut self, node: usize) {
         let machine = self.site.node(&self.nodes[node]).machine_id().unwrap().to_owned();
-        self.cloud(CloudStep::Remove { machine, group: None });
+        self.cloud(CloudStep::Remove { machine: machine.into(), group: None });
     }
 
     fn end(&mut self, outcome: Outcome) {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use remuda_engine::Cluster;
 use remuda_model::api::{Effect, Pod, Taint};
 use remuda_model::finding::BlockReason;
+use remuda_model::ids::GenerationName;
 use remuda_model::report::PoolState;
 use remuda_sim::Defects;
 
@@ -17,7 +18,7 @@ fn shop() -> Site {
 }
 
 /// Applies a generation with a defect, and returns why it stopped and how many pods are ready then.
-fn stopped_by(defect: fn(&mut Defects) -> &mut BTreeSet<String>) -> (String, usize) {
+fn stopped_by(defect: fn(&mut Defects) -> &mut BTreeSet<GenerationName>) -> (String, usize) {
     let mut site = shop();
     let old = site.node_names();
     site.spoil(REPLACED, defect);

@@ -14,7 +14,8 @@ fn pool(name: &str, size: u32, image: &str, surge: u32) -> String {
 
 /// These pools on this many servers, under a budgeted workload.
 fn rack(servers: u32, pools: &str) -> Site {
-    let server = |at| Server { id: format!("s{at}"), labels: labels(&[("type", "worker")]), ..Server::default() };
+    let server =
+        |at| Server { id: format!("s{at}").into(), labels: labels(&[("type", "worker")]), ..Server::default() };
     let mut site = Site::of([]);
     site.sim.cluster.mutate(|_, cloud| cloud.stock((0..servers).map(server).collect()));
     site.apply(pools).done();
@@ -35,7 +36,10 @@ fn the_surge_is_what_is_spare_and_only_the_listed_servers_are_erased() {
 
             assert_eq!(site.apply(&new).done().launched(), to, "{case}");
             let listed = BTreeSet::from_iter(plan.pools[0].erases.clone());
-            assert!(listed.is_superset(&BTreeSet::from_iter(site.node_names())), "{case}: {listed:?}");
+            assert!(
+                listed.is_superset(&BTreeSet::from_iter(site.node_names().into_iter().map(Into::into))),
+                "{case}: {listed:?}"
+            );
         }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use remuda_model::cloud::{CloudStep, Group, Inventory, Launch};
 use remuda_model::fleet::{MachineSpec, Settings, Size};
+use remuda_model::ids::{MachineId, ZoneSet};
 use remuda_provider::{Backend, Fault, Registry};
 
 use crate::Weather;
@@ -39,17 +40,17 @@ pub struct Truth {
     /// How many were ever launched.
     pub launched: usize,
     /// The ids of those that run now.
-    pub running: BTreeSet<String>,
+    pub running: BTreeSet<MachineId>,
 }
 
 /// Where a run is to take the pool.
 struct Goal {
     launch: Arc<Launch>,
-    span: String,
+    span: ZoneSet,
     /// With none, the pool is deleted.
     size: u32,
     /// The only machines that may end.
-    drained: BTreeSet<String>,
+    drained: BTreeSet<MachineId>,
 }
 
 enum Next {
@@ -63,12 +64,12 @@ pub fn launch(site: &mut impl Site, generation: usize, settings: Settings) -> Ar
     let spec = site.specs()[generation].clone();
     let found = site.start().and_then(|mut backend| backend.look_up(&spec, &[])).expect("the spec is looked up");
     let provider = site.providers().of(&spec);
-    Arc::new(provider.launch("shop", "web", provider.generation(spec, found.pins.clone()), settings, &found))
+    Arc::new(provider.launch("shop", &"web".into(), provider.generation(spec, found.pins.clone()), settings, &found))
 }
 
 /// Takes the pool to a launch and a size, with no faults and no machine drained.
 pub fn settle(site: &mut impl Site, launch: &Arc<Launch>, size: u32) {
-    let goal = Goal { launch: launch.clone(), span: site.span().to_owned(), size, drained: BTreeSet::new() };
+    let goal = Goal { launch: launch.clone(), span: site.span().into(), size, drained: BTreeSet::new() };
     goal.pursue(site, &Weather::calm()).expect("the pool settles");
 }
 
@@ -89,7 +90,7 @@ pub fn live(site: &mut impl Site, weather: &Weather) {
         weather.note(name.to_owned());
         let (launch, before) = (launch(site, generation, settings), site.truth());
         let drained = before.running.iter().take(leaving).cloned().collect();
-        let goal = Goal { launch, span: site.span().to_owned(), size, drained };
+        let goal = Goal { launch, span: site.span().into(), size, drained };
         // Stale reads may make a run think that it is done. One more, with no faults, has the last word.
         let outcome = [true, false].into_iter().try_for_each(|is_stormy| {
             weather.set(is_stormy);
@@ -163,12 +164,12 @@ impl Goal {
         let step = match (target.first(), self.launch.settings.size) {
             _ if listed.has_servers_to_reconcile() => CloudStep::ReconcileServers,
             _ if listed.groups.iter().any(|it| it.busy.is_some()) => return Next::Wait,
-            (None, _) if self.size > 0 => CloudStep::Grow { launch, zone, from: 0, to: self.size },
+            (None, _) if self.size > 0 => CloudStep::Grow { launch, zone: zone.into(), from: 0, to: self.size },
             (Some(group), _) if group.owned.as_ref().is_some_and(|it| it.stamp != launch.stamp()) => {
                 CloudStep::Configure { launch, group: group.id.clone() }
             }
             (Some(group), _) if group.desired < self.size => {
-                CloudStep::Grow { launch, zone, from: group.desired, to: self.size }
+                CloudStep::Grow { launch, zone: zone.into(), from: group.desired, to: self.size }
             }
             (Some(group), _) if is_installing || count(group) < self.size as usize => return Next::Wait,
             (Some(group), Size::Range { min, max })
@@ -212,10 +213,12 @@ mod tests {
 
     #[test]
     fn a_wrong_victim_a_double_launch_and_a_survivor_are_all_breaches() {
-        let truth = |launched, ids: &str| Truth { launched, running: ids.chars().map(String::from).collect() };
+        let truth =
+            |launched, ids: &str| Truth { launched, running: ids.chars().map(|id| id.to_string().into()).collect() };
         let generation = Tinkerbell.generation(MachineSpec::default(), Pins::default());
-        let launch = Arc::new(Tinkerbell.launch("shop", "web", generation, Settings::default(), &LookUp::default()));
-        let goal = Goal { launch, span: String::new(), size: 2, drained: ["a".to_owned()].into() };
+        let launch =
+            Arc::new(Tinkerbell.launch("shop", &"web".into(), generation, Settings::default(), &LookUp::default()));
+        let goal = Goal { launch, span: ZoneSet::default(), size: 2, drained: ["a".into()].into() };
         let passes = |launched, ids| goal.judge(&truth(2, "ab"), &truth(launched, ids)).is_ok();
         assert!(passes(3, "bc"));
         assert_eq!([passes(3, "ac"), passes(4, "bd"), passes(3, "abc"), passes(3, "b")], [false; 4]);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use remuda_model::cloud::{CloudStep, Group, Inventory, Launch, LookUp, Machine, Owned};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::{GroupId, MachineId, ZoneSet};
 use remuda_provider::{Backend, Fault};
 
 /// A group, and the numbers of its VMs. Each scale set counts from 0.
@@ -24,7 +25,7 @@ type Network = dyn Fn(&str, &mut dyn FnMut() -> Result<(), Fault>) -> Result<(),
 /// The cloud's side.
 #[derive(Clone)]
 pub struct Subscription {
-    pub scale_sets: Rc<RefCell<BTreeMap<String, ScaleSet>>>,
+    pub scale_sets: Rc<RefCell<BTreeMap<GroupId, ScaleSet>>>,
     /// How many VMs were ever launched.
     pub launched: Rc<RefCell<usize>>,
     network: Rc<Network>,
@@ -60,7 +61,8 @@ impl Subscription {
         match step {
             CloudStep::Grow { launch, zone, from, to } => {
                 let name = format!("{}-{}-{zone}", launch.pool, launch.generation.name);
-                let set = scale_sets.entry(name.clone()).or_insert_with(|| ScaleSet::new(name, launch, zone));
+                let set =
+                    scale_sets.entry(name.clone().into()).or_insert_with(|| ScaleSet::new(name.into(), launch, zone));
                 if set.group.desired != *from {
                     return Err(changed());
                 }
@@ -96,16 +98,16 @@ impl Subscription {
 }
 
 impl ScaleSet {
-    fn new(id: String, launch: &Launch, zone: &str) -> ScaleSet {
+    fn new(id: GroupId, launch: &Launch, zone: &ZoneSet) -> ScaleSet {
         let owned = Owned {
             pool: launch.pool.clone(),
             backend: launch.generation.spec.backend.clone(),
             generation: launch.generation.name.clone(),
-            zone: zone.to_owned(),
+            zone: zone.clone(),
             pins: launch.generation.pins.clone(),
             stamp: launch.stamp(),
         };
-        ScaleSet { group: Group { id, owned: Some(owned), ..Group::default() }, ..ScaleSet::default() }
+        ScaleSet { group: Group { id: id.into(), owned: Some(owned), ..Group::default() }, ..ScaleSet::default() }
     }
 
     fn provider_id(&self, vm: u32) -> String {
@@ -115,10 +117,10 @@ impl ScaleSet {
 
     fn machines(&self) -> impl Iterator<Item = Machine> {
         self.vms.iter().map(|vm| Machine {
-            id: self.provider_id(*vm),
+            id: self.provider_id(*vm).into(),
             provider_id: Some(self.provider_id(*vm)),
             group: Some(self.group.id.clone()),
-            zone: self.group.owned.as_ref().map(|owned| owned.zone.clone()).unwrap_or_default(),
+            zone: self.group.owned.as_ref().map(|owned| owned.zone.clone()).unwrap_or_default().to_string(),
             ..Machine::default()
         })
     }
@@ -138,7 +140,7 @@ impl Backend for ScaleSets {
         Ok(crate::look_up(spec, zones))
     }
 
-    fn list(&mut self, _foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, _foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         let groups = self.0.scale_sets.borrow().values().map(|set| set.group.clone()).collect();
         Ok(Arc::new(Inventory { groups, machines: self.0.machines(), servers: None }))
     }

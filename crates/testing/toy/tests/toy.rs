@@ -92,7 +92,7 @@ impl Site for ToyCloud {
     }
 
     fn leftovers(&self) -> Vec<String> {
-        self.0.scale_sets.borrow().keys().cloned().collect()
+        self.0.scale_sets.borrow().keys().map(String::from).collect()
     }
 }
 
@@ -138,7 +138,7 @@ fn two_scale_sets_that_each_have_a_vm_0_are_rolled() {
     let first = prepare(&PROVIDERS, &fleet(""), Options::default(), (&state, None), &mut *backend, now).unwrap();
     let launch = &first.intent.goals[0].launches[0];
     for zone in ["1", "2"].map(str::to_owned) {
-        backend.perform(&CloudStep::Grow { launch: launch.clone(), zone, from: 0, to: 1 }).unwrap();
+        backend.perform(&CloudStep::Grow { launch: launch.clone(), zone: zone.into(), from: 0, to: 1 }).unwrap();
     }
     for machine in cloud.0.machines() {
         assert!(machine.id.ends_with("/virtualMachines/0"));

@@ -8,8 +8,8 @@ use crate::foreign::cursor::Cursor;
 use crate::foreign::unfilled;
 use remuda_aws::rules::text as aws;
 use remuda_document::kubernetes;
+use remuda_document::problem::one_of;
 use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
-use remuda_document::rule::one_of;
 use remuda_document::yaml::{Node, boolean, placeholder_in};
 
 /// Keos spreads a balanced worker over this many zones.

@@ -4,6 +4,7 @@ use remuda_aws::iam::names::name_in;
 use remuda_aws::spec::{OnAws, Spot, SpotStrategy};
 use remuda_model::adoption::Candidate;
 use remuda_model::cloud::Launch;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use super::Asg;
@@ -64,7 +65,7 @@ impl Asg {
         Ok(found)
     }
 
-    pub(super) async fn adopt(&mut self, launch: &Launch, name: &str, span: &str) -> Result<(), Fault> {
+    pub(super) async fn adopt(&mut self, launch: &Launch, name: &str, span: &ZoneSet) -> Result<(), Fault> {
         let mut group = self.read(name).await?.filter(|group| !group.is_deleting).ok_or_else(|| gone(name))?;
         if self.owns(&group) {
             return facts::check_holds(name, &facts::owned(&group.setup.tags, ""), launch);

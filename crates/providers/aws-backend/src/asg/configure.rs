@@ -8,6 +8,7 @@ use aws_sdk_autoscaling::types::builders::TagBuilder;
 use remuda_aws::spec::OnAws;
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use super::Asg;
@@ -30,7 +31,13 @@ const TAGS_PER_CALL: usize = 25;
 
 impl Asg {
     /// Creates a group at size zero, so that nothing launches before it is guarded.
-    pub(super) async fn create(&mut self, name: &str, launch: &Launch, zone: &str, max: u32) -> Result<Group, Fault> {
+    pub(super) async fn create(
+        &mut self,
+        name: &str,
+        launch: &Launch,
+        zone: &ZoneSet,
+        max: u32,
+    ) -> Result<Group, Fault> {
         let place = Place::of(launch, zone)?;
         let inheritance = Box::pin(inherit::ensure(&self.session, launch)).await?;
         let wanted = self.wanted(launch, &place, None).await?;

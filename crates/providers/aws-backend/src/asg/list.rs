@@ -5,6 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode};
 use remuda_model::cloud::{self, Inventory};
+use remuda_model::ids::MachineId;
 use remuda_provider::Fault;
 
 use super::{Asg, setup};
@@ -23,7 +24,7 @@ impl Asg {
         &mut self,
         own: &[Group],
         owned: &[Instance],
-        foreign: &[String],
+        foreign: &[MachineId],
     ) -> Result<Inventory, Fault> {
         let instances = self.read_instances(own, owned, foreign).await?;
         let others = self.read_foreign(own, &instances).await?;
@@ -47,13 +48,19 @@ impl Asg {
         Ok(Inventory { groups, machines, servers: None })
     }
 
-    async fn read_instances(&self, own: &[Group], owned: &[Instance], foreign: &[String]) -> Result<Instances, Fault> {
+    async fn read_instances(
+        &self,
+        own: &[Group],
+        owned: &[Instance],
+        foreign: &[MachineId],
+    ) -> Result<Instances, Fault> {
         let keyed = |instance: Instance| (instance.id.clone(), instance);
         let mut found: Instances = owned.iter().cloned().map(keyed).collect();
         // A member may have lost its tags, or have been attached by hand.
-        let members = own.iter().flat_map(|group| &group.members).map(|member| &member.id);
+        let members = own.iter().flat_map(|group| &group.members).map(|member| member.id.as_str());
+        let foreign = foreign.iter().map(MachineId::as_str);
         let rest: BTreeSet<_> = members.chain(foreign).filter(|id| !found.contains_key(*id)).collect();
-        let rest: Vec<&str> = rest.into_iter().map(String::as_str).collect();
+        let rest: Vec<&str> = rest.into_iter().collect();
         found.extend(instances::by_id(&self.session.aws, &rest).await?.into_iter().map(keyed));
         Ok(found)
     }

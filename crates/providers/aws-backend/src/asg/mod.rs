@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use remuda_model::cloud::{CloudStep, ForeignSetting};
+use remuda_model::ids::MachineId;
 use remuda_provider::Fault;
 
 use crate::facts::not_ours;
@@ -35,7 +36,7 @@ pub(crate) struct Asg {
     recent: Recent,
     targets: Targets,
     /// The foreign machines that a listing asked for. No other foreign machine is ever touched.
-    named: BTreeSet<String>,
+    named: BTreeSet<MachineId>,
     /// The groups of those machines, with their settings.
     foreign: BTreeMap<String, Vec<ForeignSetting>>,
     /// The groups under the Fleet's managed node groups, which get its tags only when they are configured.

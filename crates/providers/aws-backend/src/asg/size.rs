@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use remuda_model::cloud::Launch;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use super::configure::protect;
@@ -14,12 +15,12 @@ use crate::scaling_group::{Group, Origin, Size};
 use crate::tags;
 
 impl Asg {
-    pub(super) async fn grow(&mut self, launch: &Launch, zone: &str, from: u32, to: u32) -> Result<(), Fault> {
+    pub(super) async fn grow(&mut self, launch: &Launch, zone: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
         let mut name = self.session.owner.group_name(&launch.pool, &launch.generation.name, zone);
         let mut found = self.read(&name).await?;
         if found.is_none() {
             // An adopted group has a name of its own.
-            let is_it = |it: &Group| it.tag(tags::ZONE) == zone && facts::holds(&setup::owned(it), launch);
+            let is_it = |it: &Group| it.tag(tags::ZONE) == *zone && facts::holds(&setup::owned(it), launch);
             found = self.read_own().await?.into_iter().find(|group| !group.is_deleting && is_it(group));
             name = found.as_ref().map_or(name, |group| group.name.clone());
         }

@@ -88,7 +88,7 @@ impl<'a> CandidateBuilder<'a> {
     }
 
     pub(crate) fn set_id(&mut self, id: String) {
-        self.found.group.id = id;
+        self.found.group.id = id.into();
     }
 
     pub(crate) fn set_size(&mut self, scaling_group::Size { min, desired, max }: scaling_group::Size) {

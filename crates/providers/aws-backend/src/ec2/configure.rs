@@ -23,7 +23,7 @@ impl Ec2 {
                 launch.generation.name, launch.pool
             )));
         };
-        instance_tags(&self.session, launch, &Place::of(launch, zone)?)?;
+        instance_tags(&self.session, launch, &Place::of(launch, &zone.into())?)?;
         let (mut wanted, new_stamp) = (settings_tags(&self.session, launch), launch.stamp());
         let mut behind = self.read(id).await?;
         behind.retain(|instance| instance.life == Life::Live && stamp(instance) != new_stamp);

@@ -73,12 +73,12 @@ pub(crate) fn listing(
         };
         let desired = alive(members).max(order.map_or(0, |order| order.size));
         let launch_error = order.and_then(|order| order.error.clone());
-        let group = Group { id: id.clone(), owned: Some(owned), launch_error, ..Group::default() };
+        let group = Group { id: id.clone().into(), owned: Some(owned), launch_error, ..Group::default() };
         inventory.groups.push(Group { desired, max: desired, ..group });
         inventory.machines.extend(present().map(|instance| Machine {
-            id: instance.id.clone(),
+            id: instance.id.clone().into(),
             provider_id: provider_id(&instance.zone, &instance.id),
-            group: Some(id.clone()),
+            group: Some(id.clone().into()),
             zone: instance.zone.clone(),
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
@@ -91,7 +91,7 @@ pub(crate) fn listing(
 
 fn owned_by_order(Order { launch, zone, .. }: &Order) -> Owned {
     let mut pins = launch.generation.pins.clone();
-    pins.subnets.retain(|each, _| each == zone);
+    pins.subnets.retain(|each, _| zone == each);
     let (pool, generation) = (launch.pool.clone(), launch.generation.name.clone());
-    Owned { pool, backend: NAME.to_owned(), generation, zone: zone.clone(), pins, stamp: launch.stamp() }
+    Owned { pool, backend: NAME.to_owned(), generation, zone: zone.clone().into(), pins, stamp: launch.stamp() }
 }

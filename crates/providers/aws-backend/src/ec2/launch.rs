@@ -191,7 +191,7 @@ impl Ec2 {
         match reply.instances().first().and_then(Instance::read) {
             Some(instance) if instance.life != Life::Live => Ok(Answer::Spent),
             Some(instance) => {
-                Ok(Answer::Instance(Box::new(Instance { tags: tags.clone(), zone: zone.clone(), ..instance })))
+                Ok(Answer::Instance(Box::new(Instance { tags: tags.clone(), zone: zone.to_string(), ..instance })))
             }
             None => Err(Fault::Transient("EC2 did not say which instance it launched".to_owned())),
         }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use remuda_model::cloud::{CloudStep, Inventory, Launch};
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use crate::instances::{self, Instance, Life};
@@ -36,7 +37,7 @@ pub(crate) struct Ec2 {
 /// Machines that were asked for, while not all of them have launched.
 struct Order {
     launch: Arc<Launch>,
-    zone: String,
+    zone: ZoneSet,
     /// How many machines the group is to have.
     size: u32,
     /// Why the last try fell short.
@@ -94,7 +95,7 @@ impl Ec2 {
         filled.map(drop)
     }
 
-    async fn grow(&mut self, launch: &Arc<Launch>, zone: &str, from: u32, to: u32) -> Result<(), Fault> {
+    async fn grow(&mut self, launch: &Arc<Launch>, zone: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
         check_settings(launch)?;
         let id = group_id(&launch.pool, &launch.generation.name, zone);
         let members = self.read(&id).await?;

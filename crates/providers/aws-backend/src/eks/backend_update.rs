@@ -43,7 +43,10 @@ impl Eks<'_> {
         let mut all = group.tags.clone();
         // The earlier update's tag may be all that says which generation the group holds.
         if all.remove(tags::HANDOVER).is_some() {
-            all.extend([(tags::GENERATION.to_owned(), owned.generation), (tags::IMAGE.to_owned(), owned.pins.image)]);
+            all.extend([
+                (tags::GENERATION.to_owned(), owned.generation.to_string()),
+                (tags::IMAGE.to_owned(), owned.pins.image),
+            ]);
         }
         if group.pace != Some(pace) {
             self.write_tags(&mut group, all).await?;
@@ -60,7 +63,7 @@ impl Eks<'_> {
             started: clock::now().0.to_string(),
             ..BackendUpdate::default()
         };
-        let request = format!("{} {} {} {template:?} {earlier:?}", group.arn, group.modified, generation.name);
+        let request = serde_json::json!([group.arn, group.modified, generation.name, template, earlier]);
         backend_update.write(&mut all);
         self.write_tags(&mut group, all.clone()).await?;
 

@@ -53,7 +53,7 @@ impl Eks<'_> {
             builder.add_user_data(theirs.as_ref());
         }
 
-        builder.set_id(group.id());
+        builder.set_id(group.id().to_string());
         let mut found = builder.finish().await?;
         (found.group.busy, found.group.health) = (group.busy().map(str::to_owned), list::health(group));
         found.node_labels.insert(NAME_LABEL.to_owned(), group.name.clone());

@@ -6,6 +6,7 @@ use std::time::Instant;
 use remuda_aws::spec::OnAws;
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use super::update::Change;
@@ -100,7 +101,7 @@ impl Eks<'_> {
         self.write_tags(group, all).await.map(|()| true)
     }
 
-    pub(super) async fn adopt(&mut self, launch: &Launch, id: &str, span: &str) -> Result<(), Fault> {
+    pub(super) async fn adopt(&mut self, launch: &Launch, id: &str, span: &ZoneSet) -> Result<(), Fault> {
         let mut group = self.read(nodegroup_name(id)).await?.ok_or_else(|| gone(id))?;
         if self.owns(&group) {
             return facts::check_holds(id, &group.owned(), launch);

@@ -8,7 +8,9 @@ use remuda_aws::catalog::capacity_type;
 use remuda_aws::spec::{NodeRepair, OnAws};
 use remuda_model::cloud::Launch;
 use remuda_model::generation::digest;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
+use serde_json::{Value, json};
 
 use super::configure::{group_tags, note_boot_taints};
 use super::look_up::role_arn;
@@ -77,7 +79,7 @@ impl Eks<'_> {
     pub(super) async fn create(
         &mut self,
         launch: &Launch,
-        span: &str,
+        span: &ZoneSet,
         to: u32,
         own: &[Nodegroup],
     ) -> Result<(), Fault> {
@@ -111,7 +113,7 @@ impl Eks<'_> {
         let repairs = launch.settings.aws().node_repair.clone().or(inherited).filter(|it| it.enabled);
 
         let name = name(&session.owner, (&launch.pool, &launch.generation.name, span), own);
-        let request = format!("{name} {tags:?} {template:?} {role} {max} {types:?}");
+        let request = json!([name, tags, template, role, max, types]);
         let mut call = (session.aws.eks.create_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(&name))
             .node_role(role)
             .set_subnets(Some(place.subnet_ids()))
@@ -131,7 +133,7 @@ impl Eks<'_> {
         }
         let mut releases = releases.into_iter().peekable();
         while let Some(release) = releases.next() {
-            let request = format!("{request} {release:?}");
+            let request = json!([request, release]);
             match Box::pin(self.send(call.clone().set_release_version(release), &name, request)).await? {
                 Ok(()) => break,
                 Err(failure) if is_rejected_for(&failure, "release version") && releases.peek().is_some() => {}
@@ -150,7 +152,7 @@ impl Eks<'_> {
         &mut self,
         call: CreateNodegroupFluentBuilder,
         name: &str,
-        request: String,
+        request: Value,
     ) -> Result<Result<(), Failure>, Fault> {
         let mut unseen = None;
         for token in tokens(request) {
@@ -206,7 +208,7 @@ impl Eks<'_> {
             return Err(Fault::Fatal(format!("EKS failed to delete group {}. {why}", group.id())));
         }
         let stand_in = scaling_group::Group {
-            name: group.scaling_group.clone().unwrap_or_else(|| group.id()),
+            name: group.scaling_group.clone().unwrap_or_else(|| group.id().to_string()),
             size: if group.status == Status::Ready { group.stored } else { scaling_group::Size::default() },
             ..scaling_group::Group::default()
         };

@@ -4,6 +4,7 @@ use remuda_aws::catalog::AmiType;
 use remuda_aws::spec::{OnAws, Os, Spot};
 use remuda_model::cloud::{Launch, LookUp};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::GenerationName;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_provider::Fault;
 
@@ -113,7 +114,7 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
 
 /// Refuses a degraded group that is yet to be given to EKS's own update.
 async fn check_health(session: &Session, launch: &Launch) -> Result<(), Fault> {
-    let is_old = |name: &String| *name != launch.generation.name;
+    let is_old = |name: &GenerationName| *name != launch.generation.name;
     for old in launch.succession.predecessors.iter().filter(|it| it.generation.as_ref().is_some_and(is_old)) {
         let found = nodegroup::describe(session, nodegroup_name(&old.group)).await?.filter(|it| it.busy().is_none());
         let issues = Vec::from_iter(found.into_iter().flat_map(|it| it.issues).filter(|it| it.stops_updates()));

@@ -5,6 +5,7 @@
 //! stored along with them, so it is told only while that size is the true one.
 
 use remuda_model::cloud::Launch;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use super::configure::stamp;
@@ -17,7 +18,7 @@ use crate::nodegroup::{Nodegroup, Status};
 use crate::scaling_group::{self, Size};
 
 impl Eks<'_> {
-    pub(super) async fn grow(&mut self, launch: &Launch, span: &str, from: u32, to: u32) -> Result<(), Fault> {
+    pub(super) async fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
         let own = self.read_own().await?;
         let Some(group) = own.iter().find(|it| it.owned().zone == span && facts::holds(&it.owned(), launch)) else {
             if from > 0 {

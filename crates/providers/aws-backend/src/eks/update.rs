@@ -7,6 +7,7 @@ use aws_sdk_eks::types::{
 use remuda_aws::spec::NodeRepair;
 use remuda_model::generation::digest;
 use remuda_provider::Fault;
+use serde_json::{Value, json};
 
 use super::Eks;
 use crate::convert::signed;
@@ -20,7 +21,7 @@ pub(crate) const IN_USE: &[&str] = &["ResourceInUse"];
 const MOST_REPLAYS: u32 = 50;
 
 /// A change that replaces no node.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub(crate) enum Change {
     NodeMetadata {
         added: NodeMetadata,
@@ -38,7 +39,7 @@ pub(crate) enum Change {
 
 /// The client request tokens for a request, in order. A run that was killed repeats its first, and EKS replays its
 /// answer. The next is for when that answer is about an earlier request that was the same in every way.
-pub(crate) fn tokens(request: String) -> impl Iterator<Item = String> {
+pub(crate) fn tokens(request: Value) -> impl Iterator<Item = String> {
     (0..MOST_REPLAYS).map(move |attempt| digest(format!("{request}\n{attempt}").as_bytes(), 64))
 }
 
@@ -65,7 +66,7 @@ impl Eks<'_> {
         }
         let call = self.session.aws.eks.update_nodegroup_config().cluster_name(&self.session.cluster.name);
         let call = change.add_to(call.nodegroup_name(&group.name));
-        for token in tokens(format!("{} {} {change:?}", group.arn, group.modified)) {
+        for token in tokens(json!([group.arn, group.modified, change])) {
             let reply = call.clone().client_request_token(token).send().await;
             let reply = reply.called_unless("eks:UpdateNodegroupConfig", IN_USE)?.ok_or_else(|| in_use(group))?;
             match reply.update.map(|update| (Outcome::of(&update), update.id)) {

@@ -126,7 +126,7 @@ pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Inherit
 
 /// Stores all that an adopted group has, before it is deleted.
 pub(crate) async fn preserve(session: &Session, group: &str, owned: &Owned) -> Result<(), Fault> {
-    let it = Predecessor { group: group.to_owned(), generation: Some(owned.generation.clone()), settings: Vec::new() };
+    let it = Predecessor { group: group.into(), generation: Some(owned.generation.clone()), settings: Vec::new() };
     let Some(source) = Box::pin(Source::read(session, &owned.pool, &it)).await? else { return Ok(()) };
     if source.inheritance.is_empty()
         && source.lost.is_empty()

@@ -68,7 +68,7 @@ impl Source {
     /// `None` if the group is gone.
     pub(crate) async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<Source>, Fault> {
         let origin = if of.generation.is_some() { Origin::Own } else { Origin::Foreign };
-        let mut source = Source { names: vec![of.group.clone()], origin, ..Source::default() };
+        let mut source = Source { names: vec![of.group.to_string()], origin, ..Source::default() };
         let exists = match Kind::of_group(&of.group) {
             Kind::Asg => Box::pin(source.add_self_managed(session, &of.group)).await?,
             Kind::Eks => Box::pin(source.add_managed(session, kind::nodegroup_name(&of.group))).await?,

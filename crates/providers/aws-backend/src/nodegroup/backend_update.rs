@@ -2,6 +2,7 @@
 
 use remuda_model::api::Labels;
 use remuda_model::cloud::{self, Owned};
+use remuda_model::ids::GenerationName;
 use remuda_model::time::Time;
 use remuda_provider::Fault;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::tags;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct BackendUpdate {
-    pub generation: String,
+    pub generation: GenerationName,
     pub image: String,
     pub release: String,
     /// The Kubernetes version, unless the template names the image.

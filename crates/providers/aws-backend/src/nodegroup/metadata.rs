@@ -16,7 +16,7 @@ const LONGEST_WORD: usize = 63;
 const RESERVED_PREFIXES: [&str; 3] = ["kubernetes.io/", "k8s.io/", "eks.amazonaws.com/"];
 
 /// Labels and taints.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
 pub(crate) struct NodeMetadata {
     pub labels: Labels,
     pub taints: Vec<Taint>,

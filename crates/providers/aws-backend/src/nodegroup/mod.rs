@@ -12,6 +12,7 @@ use aws_sdk_eks::types::{self as sdk, NodegroupStatus, NodegroupUpdateStrategies
 use remuda_aws::spec::NodeRepair;
 use remuda_model::api::{Labels, Taint};
 use remuda_model::cloud::Owned;
+use remuda_model::ids::GroupId;
 use remuda_provider::Fault;
 
 use crate::convert::unsigned;
@@ -69,7 +70,7 @@ pub(crate) enum Status {
 }
 
 /// How fast EKS's own update goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Pace {
     pub max_unavailable: u32,
     pub surges: bool,
@@ -84,8 +85,8 @@ impl Pace {
 
 impl Nodegroup {
     /// Its id in a listing.
-    pub(crate) fn id(&self) -> String {
-        kind::nodegroup_id(&self.name)
+    pub(crate) fn id(&self) -> GroupId {
+        kind::nodegroup_id(&self.name).into()
     }
 
     /// Its sizes, which only the Auto Scaling group under it knows for sure.

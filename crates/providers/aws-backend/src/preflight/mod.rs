@@ -17,6 +17,7 @@ use std::sync::Arc;
 use remuda_aws::iam::names::name_in;
 use remuda_aws::spec::OnAws;
 use remuda_model::cloud::Launch;
+use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_provider::Fault;
 
@@ -38,7 +39,7 @@ pub(crate) struct Preflight {
     pub maps: SystemMaps,
     pub generations: GenerationIndex,
     /// The pools that the last plan launches anything for. Without a plan, all do.
-    launching: Option<BTreeSet<String>>,
+    launching: Option<BTreeSet<PoolName>>,
 }
 
 impl Preflight {
@@ -104,7 +105,7 @@ impl Preflight {
     }
 
     /// Deletes the roles that remuda created for a pool's given-up generations, unless anything still uses them.
-    pub(crate) async fn release(&mut self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+    pub(crate) async fn release(&mut self, pool: &str, spare: &[GenerationName]) -> Result<(), Fault> {
         self.generations.retire(pool, spare);
         let session = &*self.session;
         let given_up =

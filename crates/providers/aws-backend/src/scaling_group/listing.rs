@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use remuda_model::cloud::{self, Machine, zones_in};
+use remuda_model::cloud::{self, Machine};
+use remuda_model::ids::ZoneSet;
 use remuda_model::time::Time;
 
 use super::{Group, Size, Stage};
@@ -23,7 +24,7 @@ pub(crate) fn machines(own: &[Group], others: &[Group], instances: &Instances, n
     let mut machines: BTreeMap<&str, Machine> = BTreeMap::new();
     for (id, instance) in instances.iter().filter(|(_, instance)| instance.life != Life::Gone) {
         let machine = Machine {
-            id: id.clone(),
+            id: id.clone().into(),
             provider_id: provider_id(&instance.zone, id),
             group: instance.group_id().or_else(|| former_group(own, instance).map(Group::id)),
             zone: instance.zone.clone(),
@@ -38,7 +39,7 @@ pub(crate) fn machines(own: &[Group], others: &[Group], instances: &Instances, n
         let (id, zone) = (member.id.clone(), member.zone.clone());
         machines.insert(
             &member.id,
-            Machine { provider_id: provider_id(&zone, &id), id, zone, launched: now, ..Machine::default() },
+            Machine { provider_id: provider_id(&zone, &id), id: id.into(), zone, launched: now, ..Machine::default() },
         );
     }
     for group in own.iter().chain(others) {
@@ -56,7 +57,7 @@ pub(crate) fn machines(own: &[Group], others: &[Group], instances: &Instances, n
 /// The group that launched a terminating instance, by remuda's tags, in case AWS has taken its own off.
 fn former_group<'a>(own: &'a [Group], instance: &Instance) -> Option<&'a Group> {
     let keys = [tags::CLUSTER_UID, tags::FLEET, tags::POOL, tags::GENERATION];
-    let mut in_zone = own.iter().filter(|group| zones_in(group.tag(tags::ZONE)).any(|zone| zone == instance.zone));
+    let mut in_zone = own.iter().filter(|group| ZoneSet::from(group.tag(tags::ZONE)).has(&instance.zone));
     let group = in_zone.find(|group| keys.iter().all(|key| group.tag(key) == tags::value(&instance.tags, key)))?;
     (instance.life == Life::Terminating).then_some(group)
 }
@@ -103,7 +104,7 @@ mod tests {
         let mut instances = Instances::from([instance("detached", Life::Live), instance("going", Life::Terminating)]);
         instances.values_mut().for_each(|instance| instance.tags = group.setup.tags.clone());
         let groups: Vec<_> = machines(&[group], &[], &instances, Time(9)).into_iter().map(|it| it.group).collect();
-        assert_eq!(groups, [None, Some("g".to_owned())]);
+        assert_eq!(groups, [None, Some("g".into())]);
     }
 
     #[test]

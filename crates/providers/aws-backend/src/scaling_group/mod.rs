@@ -10,6 +10,7 @@ use aws_sdk_autoscaling::types::{
     self as sdk, AutoScalingGroup, Filter, LaunchTemplateOverrides, MixedInstancesPolicy,
 };
 use remuda_model::api::Labels;
+use remuda_model::ids::GroupId;
 use remuda_provider::Fault;
 
 use crate::account::Account;
@@ -149,8 +150,8 @@ impl Group {
     }
 
     /// Its id in a listing: its name, or that of the managed node group that it is under.
-    pub(crate) fn id(&self) -> String {
-        tags::nodegroup_id(&self.setup.tags).unwrap_or_else(|| self.name.clone())
+    pub(crate) fn id(&self) -> GroupId {
+        tags::nodegroup_id(&self.setup.tags).unwrap_or_else(|| self.name.clone()).into()
     }
 
     /// Who made it.

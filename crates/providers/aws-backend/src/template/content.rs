@@ -56,7 +56,7 @@ pub(crate) fn machine_tags(session: &Session, launch: &Launch) -> Labels {
     let mut all = Labels::from([("Name".to_owned(), format!("{cluster}-{}", launch.pool))]);
     all.extend(launch.settings.tags.clone());
     all.extend(session.owner.tags(&launch.pool));
-    all.insert(tags::GENERATION.to_owned(), launch.generation.name.clone());
+    all.insert(tags::GENERATION.to_owned(), launch.generation.name.to_string());
     all.insert(tags::of_cluster(cluster), "owned".to_owned());
     all
 }

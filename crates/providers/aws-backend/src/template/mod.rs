@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::types::{Filter, LaunchTemplate, RequestLaunchTemplateData, ResourceType, TagSpecification};
 use remuda_model::api::Labels;
 use remuda_model::cloud::Launch;
+use remuda_model::ids::GenerationName;
 use remuda_provider::Fault;
 
 use crate::account::Account;
@@ -32,7 +33,7 @@ pub(crate) use versions::Version;
 pub(crate) const VERSION: &str = "1";
 
 /// One version of a launch template.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Template {
     pub id: String,
     pub version: String,
@@ -128,14 +129,15 @@ pub(crate) async fn delete_unused(
     session: &Session,
     pool: &str,
     used: &BTreeSet<String>,
-    spare: &[String],
+    spare: &[GenerationName],
 ) -> Result<(), Fault> {
     let mut all = own(session).await?;
     all.retain(|template| tags::value(&template.tags, tags::POOL) == pool);
     let with_additions = all.iter().filter(|template| template.tags.contains_key(tags::ADDITIONS));
     let newest: BTreeMap<_, _> = with_additions.map(|it| (tags::value(&it.tags, tags::GENERATION), &it.id)).collect();
     let is_spared = |id: &String| spare.iter().any(|generation| newest.get(generation.as_str()) == Some(&id));
-    let inheritor = |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned();
+    let inheritor =
+        |it: &Own| it.tags.get(tags::INHERITED).and(it.tags.get(tags::GENERATION)).cloned().map(GenerationName::from);
     let mut inheritors = spare.to_vec();
     // A pool with no group has nothing else to inherit from, however many generations it goes through.
     if !spare.is_empty() && all.iter().all(|template| !used.contains(&template.id)) {

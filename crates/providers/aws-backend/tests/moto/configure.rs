@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::world::*;
 
 fn configure(world: &World, launch: &Arc<Launch>) -> CloudStep {
-    CloudStep::Configure { launch: launch.clone(), group: world.group().name }
+    CloudStep::Configure { launch: launch.clone(), group: world.group().name.into() }
 }
 
 fn stamp(world: &mut World) -> String {

@@ -98,7 +98,7 @@ fn a_later_launch_never_gets_a_terminated_instance_back() {
     restart_without(&mut world, &old);
     world.perform(grow(&launch, 0, 2));
     let listed = BTreeSet::from_iter(world.list().machines.iter().map(|machine| machine.id.clone()));
-    assert_eq!((listed.len(), &listed), (2, &BTreeSet::from_iter(live(&world))));
+    assert_eq!((listed.len(), &listed), (2, &BTreeSet::from_iter(live(&world).into_iter().map(Into::into))));
 }
 
 #[test]

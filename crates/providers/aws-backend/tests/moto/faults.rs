@@ -14,7 +14,7 @@ fn a_listing_is_whole_or_an_error() {
     let mut world = World::new();
     let launch = world.plain_launch();
     for zone in launch.generation.pins.subnets.keys() {
-        world.perform(CloudStep::Grow { launch: launch.clone(), zone: zone.clone(), from: 0, to: 2 });
+        world.perform(CloudStep::Grow { launch: launch.clone(), zone: zone.clone().into(), from: 0, to: 2 });
     }
     world.restart();
     let whole = world.list();
@@ -96,7 +96,7 @@ fn many_tags_go_in_batches_with_the_stamp_last() {
     let tags = (0..30).map(|n| (format!("tag{n}"), "x".to_owned())).collect();
     let (launch, group) = (world.launch(world.spec(), Settings { tags, ..Settings::default() }), world.group().name);
     world.front.clear_calls();
-    world.perform(CloudStep::Configure { launch: launch.clone(), group });
+    world.perform(CloudStep::Configure { launch: launch.clone(), group: group.into() });
     let calls = world.front.calls_of("CreateOrUpdateTags");
     assert!(calls.iter().all(|call| call.param("Tags.member.26.Key").is_none()));
     let stamped = calls.iter().position(|call| call.params.values().any(|it| it == "remuda.dev/stamp"));

@@ -41,7 +41,7 @@ fn tagged(tags: &[(&str, &str)]) -> World {
 fn stored_tags_give_a_groups_owner_and_pins() {
     let words = |text: &str| Vec::from_iter(text.split(' ').map(str::to_owned));
     let Owned { pool, backend, generation, zone, pins, .. } = tagged(&V1).list().groups[0].owned.clone().unwrap();
-    assert_eq!([pool, backend, generation, zone], ["stored", "asg", "0123456789-abcdef", ZONE]);
+    assert_eq!([pool.as_str(), &backend, &generation, &zone], ["stored", "asg", "0123456789-abcdef", ZONE]);
     let expected = Pins {
         image: "ami-1".into(),
         release: Some("1.34.1-20261101".into()),

@@ -47,7 +47,10 @@ fn a_group_is_guarded_before_it_launches_and_is_listed_with_its_pins() {
     };
     assert_eq!((&listed.groups[0].owned, listed.groups[0].desired, listed.machines.len()), (&Some(owned), 2, 2));
     for machine in &listed.machines {
-        assert_eq!((machine.group.as_ref(), &*machine.zone, machine.terminating), (Some(&group.name), ZONE, false));
+        assert_eq!(
+            (machine.group.as_deref(), &*machine.zone, machine.terminating),
+            (Some(group.name.as_str()), ZONE, false)
+        );
         assert!(machine.launched.0 > 0);
     }
 
@@ -165,16 +168,16 @@ fn no_step_undoes_an_autoscalers_write() {
 
     world.perform(grow(&launch, 0, 1));
     let group = world.group().name;
-    world.perform(CloudStep::Bound { group: group.clone(), min: 1, max: 9 });
+    world.perform(CloudStep::Bound { group: group.clone().into(), min: 1, max: 9 });
     world.scaling("SetDesiredCapacity", &group, &[("DesiredCapacity", "4")]);
     world.front.clear_calls();
     assert!(is_conflict(&mut world, grow(&launch, 1, 2)));
-    assert!(is_conflict(&mut world, CloudStep::CancelLaunches { group: group.clone(), from: 1, to: 0 }));
-    assert!(is_conflict(&mut world, CloudStep::CancelLaunches { group: group.clone(), from: 4, to: 3 }));
+    assert!(is_conflict(&mut world, CloudStep::CancelLaunches { group: group.clone().into(), from: 1, to: 0 }));
+    assert!(is_conflict(&mut world, CloudStep::CancelLaunches { group: group.clone().into(), from: 4, to: 3 }));
     world.perform(grow(&launch, 4, 2));
     assert_eq!(world.front.writes(), []);
 
-    world.perform(CloudStep::Bound { group, min: 2, max: 3 });
+    world.perform(CloudStep::Bound { group: group.into(), min: 2, max: 3 });
     let group = world.group();
     assert_eq!((group.min, group.desired, group.max), (2, 4, 4));
     assert!(world.front.writes().iter().all(|call| call.param("DesiredCapacity").is_none()));
@@ -193,6 +196,6 @@ fn a_short_group_says_why_and_can_give_up() {
     world.front.inject("DescribeScalingActivities", remuda_testbed::Fault::Deny);
     assert_eq!(world.list().groups[0].launch_error, None);
 
-    world.perform(CloudStep::CancelLaunches { group, from: 1, to: 0 });
+    world.perform(CloudStep::CancelLaunches { group: group.into(), from: 1, to: 0 });
     assert_eq!(world.group().desired, 0);
 }

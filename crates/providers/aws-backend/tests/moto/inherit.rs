@@ -30,7 +30,7 @@ impl World {
     fn after(&mut self, spec: MachineSpec, groups: &[(&str, Option<&Launch>)]) -> Arc<Launch> {
         let mut launch = Launch::clone(&self.launch(spec, Settings::default()));
         launch.succession.predecessors.extend(groups.iter().map(|(group, own)| Predecessor {
-            group: (*group).to_owned(),
+            group: (*group).into(),
             generation: own.map(|it| it.generation.name.clone()),
             settings: Vec::new(),
         }));
@@ -52,7 +52,9 @@ impl World {
     fn launched(&mut self, launch: &Arc<Launch>) -> (String, Vec<String>, Value, String) {
         self.perform(grow(launch, 0, 1));
         self.front.settle_nodegroups();
-        let is_it = |it: &remuda_testbed::Group| it.tags.get("remuda.dev/generation") == Some(&launch.generation.name);
+        let is_it = |it: &remuda_testbed::Group| {
+            it.tags.get("remuda.dev/generation") == Some(&launch.generation.name.to_string())
+        };
         if self.aws.groups().iter().all(|it| !is_it(it)) {
             self.perform(grow(launch, 0, 1));
         }
@@ -100,7 +102,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
         assert_eq!(world.losses(&launch), "");
         assert!(world.findings(&launch, Remedy::Informs)[0].message.contains("legacy: user data; "));
         let (name, hooks, template, user_data) = world.launched(&launch);
-        assert!(user_data.contains(SCRIPT) && user_data.contains(&launch.generation.name), "{user_data}");
+        assert!(user_data.contains(SCRIPT) && user_data.contains(launch.generation.name.as_str()), "{user_data}");
         let interface = &template["networkInterfaceSet"][0];
         let shown =
             [&template["monitoring"]["enabled"], &template["placement"]["tenancy"], &interface["interfaceType"]];
@@ -131,7 +133,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
     }
     for group in world.aws.groups() {
         world.perform(remove(&group.instances[0], &group.name));
-        world.perform(CloudStep::DeleteGroup { group: group.name });
+        world.perform(CloudStep::DeleteGroup { group: group.name.into() });
     }
 
     // A pool that had no machines for a while has no group to follow.
@@ -141,7 +143,7 @@ fn settings_pass_from_generation_to_generation_and_go_with_the_pool() {
     let (name, hooks, _, user_data) = world.launched(&Arc::new(later));
     assert!(hooks.len() == 1 && user_data.contains(SCRIPT));
     world.perform(remove(&world.group().instances[0], &name));
-    world.perform(CloudStep::DeleteGroup { group: name });
+    world.perform(CloudStep::DeleteGroup { group: name.into() });
     world.perform(garbage_collect());
     assert_eq!(world.templates(), [""; 0]);
 }

@@ -55,7 +55,7 @@ fn a_group_whose_image_is_withdrawn_says_so_and_can_still_be_emptied() {
     let launch = world.launch(world.spec().with_aws(|aws| aws.spot = Some(Spot::default())), in_zones("a"));
     world.perform(grow(&launch, 0, 1));
     let group = world.group();
-    world.perform(CloudStep::Bound { group: group.name.clone(), min: 1, max: 1 });
+    world.perform(CloudStep::Bound { group: group.name.clone().into(), min: 1, max: 1 });
     world.front.withdraw_image(&world.seeded.image);
     world.restart();
 

@@ -1,5 +1,6 @@
 //! The backend through the real SDK, against moto. It is one binary because linking the SDK is slow.
 
+use remuda_model::ids::MachineId;
 mod configure;
 mod connect;
 mod ec2;
@@ -18,3 +19,7 @@ mod storms;
 mod take_over;
 mod targets;
 mod world;
+
+fn machine_ids(instances: &[String]) -> Vec<MachineId> {
+    instances.iter().cloned().map(MachineId::from).collect()
+}

@@ -41,7 +41,7 @@ impl Apart {
             let group = ForeignGroup { name, size: 1, subnets, labels: "" };
             aws.seed_group_with(seeded, &group, b"", &[("SecurityGroupId.1", &self.node_group)]);
         }
-        let nodes = aws.live_instances().into_iter().map(|it| WorkingNode { machine: it.id, serves_dns: true });
+        let nodes = aws.live_instances().into_iter().map(|it| WorkingNode { machine: it.id.into(), serves_dns: true });
         backend.model_on(&Vec::from_iter(nodes));
         self
     }

@@ -237,7 +237,7 @@ fn a_role_is_made_through_lost_replies_and_goes_with_its_last_pool() {
     world.perform(grow(&web, 0, 1));
     let group = world.group();
     world.perform(remove(&group.instances[0], &group.name));
-    world.perform(CloudStep::DeleteGroup { group: group.name });
+    world.perform(CloudStep::DeleteGroup { group: group.name.into() });
     world.perform(garbage_collect());
     assert_eq!(roles(&world), [role]);
     world.perform(CloudStep::GarbageCollect { pool: "api".into(), spare: Vec::new() });

@@ -11,7 +11,7 @@ fn the_chosen_machine_goes_once_and_nothing_replaces_it() {
     let launch = world.plain_launch();
     world.perform(grow(&launch, 0, 3));
     let group = world.group();
-    world.perform(CloudStep::Bound { group: group.name.clone(), min: 3, max: 3 });
+    world.perform(CloudStep::Bound { group: group.name.clone().into(), min: 3, max: 3 });
     let step = remove(&group.instances[1], &group.name);
     world.perform(step.clone());
 
@@ -50,13 +50,13 @@ fn templates_and_the_profile_go_only_when_nothing_uses_them() {
     assert_eq!(world.profiles()[1]["Roles"][0]["RoleName"], "bare");
     let group = world.group();
     for launch in [second, third] {
-        world.perform(CloudStep::Configure { launch, group: group.name.clone() });
+        world.perform(CloudStep::Configure { launch, group: group.name.clone().into() });
     }
 
     let templates = world.templates();
     world.perform(garbage_collect());
     assert_eq!(world.templates(), [&*templates[0], &*templates[2]], "the machine's, and the group's");
-    let delete = CloudStep::DeleteGroup { group: group.name.clone() };
+    let delete = CloudStep::DeleteGroup { group: group.name.clone().into() };
     assert!(matches!(world.backend.perform(&delete), Err(Fault::Conflict(_))));
 
     world.perform(remove(&group.instances[0], &group.name));

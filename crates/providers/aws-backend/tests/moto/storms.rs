@@ -71,7 +71,10 @@ impl Site for Account {
 
     fn truth(&self) -> Truth {
         let all = self.world.aws.instances();
-        Truth { launched: all.len(), running: all.into_iter().filter(|it| it.is_live()).map(|it| it.id).collect() }
+        Truth {
+            launched: all.len(),
+            running: all.into_iter().filter(|it| it.is_live()).map(|it| it.id.into()).collect(),
+        }
     }
 
     fn leftovers(&self) -> Vec<String> {

@@ -1,4 +1,5 @@
 use remuda_model::cloud::CloudStep;
+use remuda_model::ids::MachineId;
 use remuda_provider::Backend;
 use remuda_testbed::object::text;
 use remuda_testbed::{ForeignGroup, Group};
@@ -28,7 +29,7 @@ fn a_foreign_groups_settings_are_read_once() {
         world.scaling(action, "legacy", params);
     }
 
-    let asked = [group.instances[0].clone(), "i-00000000000000000".into(), "*".into(), String::new()];
+    let asked = [&group.instances[0], "i-00000000000000000", "*", ""].map(MachineId::from);
     let listed = world.backend.list(&asked).unwrap();
     let machines: Vec<_> = listed.machines.iter().map(|it| (&it.id, it.group.as_deref())).collect();
     assert_eq!(machines, [(&asked[0], Some("legacy"))]);
@@ -54,7 +55,7 @@ fn a_foreign_groups_settings_are_read_once() {
 fn a_foreign_group_is_emptied_through_itself_and_launches_nothing() {
     let mut world = World::new();
     let group = legacy(&world);
-    world.backend.list(&group.instances).unwrap();
+    world.backend.list(&crate::machine_ids(&group.instances)).unwrap();
     world.perform(remove(&group.instances[0], "legacy"));
     let writes: Vec<_> = world.front.writes().into_iter().map(|call| call.action).collect();
     assert_eq!(writes, ["SuspendProcesses", "UpdateAutoScalingGroup", "TerminateInstanceInAutoScalingGroup"]);
@@ -72,14 +73,14 @@ fn a_lone_machine_is_terminated_and_one_that_was_not_named_is_not() {
     let group = legacy(&world);
     let params = [("ImageId", &*world.seeded.image), ("MinCount", "1"), ("MaxCount", "1")];
     let id = text(&world.aws.query("ec2", "RunInstances", &params)["instancesSet"][0]["instanceId"]).to_owned();
-    let lone = CloudStep::Remove { machine: id.clone(), group: None };
+    let lone = CloudStep::Remove { machine: id.clone().into(), group: None };
     let bound = CloudStep::Bound { group: "legacy".into(), min: 0, max: 3 };
     for step in [&lone, &remove(&group.instances[0], "legacy"), &bound] {
         assert!(fatal(world.backend.perform(step)).contains("left alone"));
     }
     assert_eq!(world.front.writes(), []);
 
-    let asked = [id];
+    let asked = [MachineId::from(id)];
     assert_eq!(world.backend.list(&asked).unwrap().machines[0].group, None);
     world.perform(lone);
     assert_eq!((world.backend.list(&asked).unwrap().machines.len(), world.aws.live_instances().len()), (0, 3));

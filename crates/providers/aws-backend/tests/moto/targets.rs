@@ -22,20 +22,20 @@ fn a_target_leaves_and_returns_and_its_group_does_not_replace_it_meanwhile() {
     assert!(statuses(&mut world).iter().all(|it| it.checked_by.is_none() && it.target.target_group == arn));
     world.scaling("UpdateAutoScalingGroup", &group, &[("HealthCheckType", "ELB")]);
     let [first, second] = &statuses(&mut world)[..] else { panic!("there are two") };
-    assert_eq!((&first.health, first.checked_by.as_ref()), (&TargetHealth::Healthy, Some(&group)));
+    assert_eq!((&first.health, first.checked_by.as_deref()), (&TargetHealth::Healthy, Some(group.as_str())));
 
     let targets = vec![first.target.clone()];
     world.perform(CloudStep::Targets(TargetStep::Deregister {
         targets: targets.clone(),
-        suspend: [group.clone()].into(),
+        suspend: [group.as_str().into()].into(),
     }));
     world.front.inject_times("DescribeTargetHealth", Injected::Stale, 1);
     let after = statuses(&mut world);
     assert_eq!((&after[0].health, &after[1]), (&TargetHealth::Absent, second));
-    assert_eq!(world.front.targets_of(&arn), BTreeSet::from([second.target.machine.clone()]));
+    assert_eq!(world.front.targets_of(&arn), BTreeSet::from([second.target.machine.to_string()]));
 
     world.perform(CloudStep::Targets(TargetStep::Register { targets }));
-    world.perform(CloudStep::Targets(TargetStep::ResumeHealthChecks { group }));
+    world.perform(CloudStep::Targets(TargetStep::ResumeHealthChecks { group: group.into() }));
     assert_eq!((world.front.targets_of(&arn).len(), world.front.replaced_targets().len()), (2, 0));
     assert_eq!(world.group().suspended_processes, ["AZRebalance"]);
 

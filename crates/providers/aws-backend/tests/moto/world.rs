@@ -105,7 +105,7 @@ impl World {
     pub fn launch(&mut self, spec: MachineSpec, settings: Settings) -> Arc<Launch> {
         let found = self.backend.look_up(&spec, &settings.zones).unwrap();
         let generation = remuda_aws::Aws::OFFLINE.generation(spec, found.pins.clone());
-        Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", "web", generation, settings, &found))
+        Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", &"web".into(), generation, settings, &found))
     }
 
     pub fn plain_launch(&mut self) -> Arc<Launch> {

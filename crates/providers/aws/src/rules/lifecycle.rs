@@ -5,10 +5,11 @@ use remuda_model::time::parse_duration;
 
 use super::text::arn_resource;
 use crate::pool::AwsPool;
+use remuda_document::problem::require;
 use remuda_document::problem::{Diagnostic, Problems, quoted};
 use remuda_document::rule::expect;
 use remuda_document::rule::repeats;
-use remuda_document::rule::{blame, made_of, require};
+use remuda_document::rule::{blame, made_of};
 
 pub const TARGET_EXAMPLE: &str = "arn:aws:sqs:eu-west-1:111122223333:nodes";
 pub const ROLE_EXAMPLE: &str = "arn:aws:iam::111122223333:role/hooks";

@@ -3,9 +3,10 @@
 use crate::catalog::{AMI_TYPES, instance_types};
 use crate::spec::CLUSTER_GROUPS;
 
+use remuda_document::problem::require;
 use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::reserved;
-use remuda_document::rule::{expect, made_of, require};
+use remuda_document::rule::{expect, made_of};
 use remuda_objects::spelling::{nearest, suggest};
 
 /// What a target group's ARN looks like.

@@ -80,8 +80,8 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
     unknown.extend(capacity.is_empty().then(|| "spot".to_owned()));
     let machine = |node: &&Node| {
         Some(Machine {
-            id: node.machine_id()?.to_owned(),
-            group: Some(name.to_owned()),
+            id: node.machine_id()?.into(),
+            group: Some(name.into()),
             zone: node.zone().unwrap_or_default().to_owned(),
             launched: node.created.unwrap_or_default(),
             ..Machine::default()
@@ -89,7 +89,7 @@ fn candidate(name: &str, key: &str, backend: &str, mut nodes: Vec<&Node>) -> Can
     };
     Candidate {
         name: name.to_owned(),
-        group: Group { id: name.to_owned(), desired: count, max: count, ..Group::default() },
+        group: Group { id: name.into(), desired: count, max: count, ..Group::default() },
         machines: nodes.iter().filter_map(machine).collect(),
         spec: AwsMachine {
             instance_types: labelled(names::INSTANCE_TYPE),

@@ -48,7 +48,7 @@ fn launch(spec: &MachineSpec) -> Launch {
     let labels = [("empty", ""), ("no", "null"), ("number", "1.30")].map(|(key, value)| (key.into(), value.into()));
     let settings = Settings { labels: labels.into(), taints, ..Settings::default() };
     let generation = Generation { name: "g1".into(), spec: spec.clone(), pins: Pins::default() };
-    Aws::OFFLINE.launch("shop", "web", generation, settings, &LookUp::default())
+    Aws::OFFLINE.launch("shop", &"web".into(), generation, settings, &LookUp::default())
 }
 
 fn whole(name: &str, spec: &MachineSpec) -> String {

@@ -2,6 +2,7 @@
 
 use remuda_engine::{Fault, Objects};
 use remuda_model::fleet::ClusterApi;
+use remuda_model::ids::MachineId;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::report::Change;
 use remuda_model::state::ClusterState;
@@ -39,7 +40,7 @@ pub struct Handover {
     /// run has left it paused.
     is_stalled: bool,
     /// The servers outside its namespace, which EKS Anywhere does not count as spares.
-    pub(super) uncounted: Vec<String>,
+    pub(super) uncounted: Vec<MachineId>,
     pub obstacles: Vec<Prerequisite>,
 }
 
@@ -52,7 +53,7 @@ pub struct Roll {
     /// That object, if it exists.
     pub owner: Option<Value>,
     /// The ids of its machines.
-    pub machines: Vec<String>,
+    pub machines: Vec<MachineId>,
     pub changes: Vec<Change>,
     /// It has left the file.
     pub is_dropped: bool,
@@ -177,7 +178,7 @@ pub fn plan(
             let hardware = objects.list(HARDWARE, "")?;
             handover.obstacles.extend(refused);
             let elsewhere = hardware.iter().filter(|server| namespace(server) != SYSTEM);
-            handover.uncounted = elsewhere.map(|server| name(server).to_owned()).collect();
+            handover.uncounted = elsewhere.map(|server| name(server).into()).collect();
         }
         handover.obstacles.extend(run_by.iter().filter(|_| !is_ours).filter_map(pause_of));
         let rehearsed = Delegation::of_handover(objects, &handover).rehearse()?;
@@ -230,7 +231,7 @@ fn roll(
     }
     let machines = owner.as_ref().map(|owner| machines_of(objects, owner)).transpose()?.unwrap_or_default();
     let machines =
-        machines.iter().filter_map(|machine| machine_id(&machine["spec"]["providerID"])).map(str::to_owned).collect();
+        machines.iter().filter_map(|machine| machine_id(&machine["spec"]["providerID"])).map(MachineId::from).collect();
     Ok(Roll { desired: desired.clone(), owner_name, owner, machines, changes, is_dropped })
 }
 

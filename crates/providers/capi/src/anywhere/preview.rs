@@ -4,6 +4,7 @@ use remuda_engine::{Cluster, prepare};
 use remuda_model::accept::{Acceptance, Acceptances};
 use remuda_model::finding::{BlockReason, Blocker, WarnReason};
 use remuda_model::fleet::{Fleet, Pool, Size};
+use remuda_model::ids::MachineId;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::report::{Action, Plan, PoolPlan};
 use remuda_model::state::{ClusterState, NodeId};
@@ -88,11 +89,11 @@ fn describe(roll: &Roll, state: &ClusterState, servers: Option<&[Server]>) -> Po
         _ if roll.changes.is_empty() => Action::None,
         _ => Action::Update,
     };
-    let name_of = |id: &String| state.node_of_machine(id).map_or(id, |(_, node)| &node.name).clone();
+    let name_of = |id: &MachineId| state.node_of_machine(id).map_or(id.as_str(), |(_, node)| &node.name).to_owned();
     let mut removes = Vec::from_iter(roll.machines.iter().filter(|_| roll.is_dropped || roll.replaces()).map(name_of));
     removes.sort();
     PoolPlan {
-        name: roll.desired.group.clone().unwrap_or_else(|| CONTROL_PLANE.to_owned()),
+        name: roll.desired.group.clone().unwrap_or_else(|| CONTROL_PLANE.to_owned()).into(),
         backend: BARE_METAL.to_owned(),
         action,
         changes: roll.changes.clone(),
@@ -111,10 +112,11 @@ fn size_of(roll: &Roll) -> u32 {
 fn stand_in(fleet: &Fleet, rolls: &[Roll], state: &mut ClusterState) -> Fleet {
     let mut pools = Vec::new();
     for roll in rolls.iter().filter(|roll| roll.replaces()) {
-        let Some(written) = fleet.pools.iter().find(|pool| Some(&pool.name) == roll.desired.group.as_ref()) else {
+        let Some(written) = fleet.pools.iter().find(|pool| Some(pool.name.as_str()) == roll.desired.group.as_deref())
+        else {
             continue;
         };
-        let mark = (GROUP.to_owned(), written.name.clone());
+        let mark = (GROUP.to_owned(), written.name.to_string());
         for id in nodes_in(roll, state) {
             state.update_node(id, |node| node.labels.extend([mark.clone()]));
         }

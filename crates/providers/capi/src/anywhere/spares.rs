@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use remuda_model::ids::MachineId;
 use remuda_model::phrase::counted;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::supply::Server;
@@ -102,7 +103,7 @@ fn too_few(rolls: &[Roll], servers: &[&Server]) -> Vec<Prerequisite> {
 }
 
 /// Cluster API's provider picks among all the free servers that match, and those that the group gives back.
-pub fn erased_by(roll: &Roll, servers: &[Server]) -> Vec<String> {
+pub fn erased_by(roll: &Roll, servers: &[Server]) -> Vec<MachineId> {
     let free = servers.iter().filter(|server| roll.may_take(server) && roll.takes_servers()).map(|server| &server.id);
     let own = roll.machines.iter().filter(|_| roll.replaces());
     BTreeSet::from_iter(free.chain(own).cloned()).into_iter().collect()

@@ -3,6 +3,7 @@
 use remuda_engine::Fault;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
+use remuda_model::ids::ZoneSet;
 use remuda_model::names;
 use serde_json::{Value, json};
 
@@ -14,7 +15,7 @@ use crate::kinds::*;
 use crate::render::{Group, Parts, Sizes};
 
 impl CapiBackend {
-    pub(super) fn parts(&self, launch: &Launch, span: &str, sizes: Sizes) -> Parts {
+    pub(super) fn parts(&self, launch: &Launch, span: &ZoneSet, sizes: Sizes) -> Parts {
         let full_version = self.full_version.as_deref();
         let mut parts = Group { api: &self.api, version: self.version, full_version, launch, span, sizes }.parts();
         parts.owner["metadata"]["annotations"][keys::CLUSTER_UID] = json!(self.cluster_uid);
@@ -22,7 +23,7 @@ impl CapiBackend {
     }
 
     /// The owner comes last, so that nothing launches from half a description.
-    pub(super) fn create(&self, launch: &Launch, span: &str, size: u32) -> Result<(), Fault> {
+    pub(super) fn create(&self, launch: &Launch, span: &ZoneSet, size: u32) -> Result<(), Fault> {
         let (Size::Fixed(most) | Size::Range { max: most, .. }) = launch.settings.size;
         let max = if launch.is_autoscaled() { most.max(size) } else { size };
         let parts = self.parts(launch, span, Sizes { replicas: Some(size), min: 0, max });
@@ -52,7 +53,7 @@ impl CapiBackend {
         if !launch.is_autoscaled() {
             stored = self.forget_autoscaler(stored)?;
         }
-        let span = annotation(&stored, keys::ZONE).unwrap_or_default();
+        let span = &ZoneSet::from(annotation(&stored, keys::ZONE).unwrap_or_default());
         let noted = |key| annotation(&stored, key).and_then(|it| it.parse().ok());
         let size = replicas(&stored);
         let sizes = Sizes {
@@ -83,7 +84,7 @@ impl CapiBackend {
         self.objects.apply(&crate::json::compact(owner)).map(drop)
     }
 
-    fn configure_pool(&self, launch: &Launch, span: &str, owner: &Value) -> Result<(), Fault> {
+    fn configure_pool(&self, launch: &Launch, span: &ZoneSet, owner: &Value) -> Result<(), Fault> {
         let stored = self.infrastructure(owner)?;
         let (min, max) = pools::range(&stored);
         let mut wanted = self.parts(launch, span, Sizes { replicas: None, min, max }).infrastructure;

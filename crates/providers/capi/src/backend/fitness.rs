@@ -2,6 +2,7 @@
 
 use remuda_aws::spec::OnAws;
 use remuda_engine::Fault;
+use remuda_model::ids::ZoneSet;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use serde_json::Value;
 
@@ -25,7 +26,7 @@ impl CapiBackend {
         let mut found = Vec::from_iter(dns::check(&cluster, &launch.pool, spec, self.dns));
         if !is_machine_pool(spec) {
             // A group keeps the version that it was made with.
-            let rendered = self.parts(launch, "", Sizes { replicas: None, min: 0, max: 1 }).owner;
+            let rendered = self.parts(launch, &ZoneSet::default(), Sizes { replicas: None, min: 0, max: 1 }).owner;
             let plane = follow(objects, &cluster, &cluster["spec"]["controlPlaneRef"]).ok().flatten();
             found.extend(version::check(&launch.pool, current.unwrap_or(&rendered), &plane.unwrap_or_default()));
         }

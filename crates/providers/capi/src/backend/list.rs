@@ -1,8 +1,9 @@
 //! One whole reading of groups and machines.
 
 use remuda_engine::Fault;
-use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned, span_of, zones_in};
+use remuda_model::cloud::{Group, Inventory, Machine, Owned};
 use remuda_model::generation::Pins;
+use remuda_model::ids::{NO_ZONE, ZoneSet};
 use remuda_model::names;
 use remuda_tinkerbell::BARE_METAL;
 use serde_json::Value;
@@ -68,15 +69,15 @@ impl CapiBackend {
         let noted = |key| annotation(owner, key).unwrap_or_default().to_owned();
         let labelled = |key| label(owner, key).unwrap_or_default().to_owned();
         let zone = match noted(keys::ZONE) {
-            _ if noted(keys::BACKEND) == BARE_METAL => NO_ZONE.to_owned(),
-            span if span.is_empty() => span_of(self.zones.keys()),
-            span => span,
+            _ if noted(keys::BACKEND) == BARE_METAL => NO_ZONE.into(),
+            span if span.is_empty() => ZoneSet::of(self.zones.keys()),
+            span => span.into(),
         };
-        let subnets = zones_in(&zone).map(|zone| (zone.to_owned(), Vec::new())).collect();
+        let subnets = zone.zones().map(|zone| (zone.to_owned(), Vec::new())).collect();
         Owned {
-            pool: labelled(names::POOL),
+            pool: labelled(names::POOL).into(),
             backend: noted(keys::BACKEND),
-            generation: labelled(names::GENERATION),
+            generation: labelled(names::GENERATION).into(),
             pins: Pins { image: noted(keys::IMAGE), subnets, ..Pins::default() },
             zone,
             stamp: noted(keys::STAMP),
@@ -104,7 +105,7 @@ impl CapiBackend {
             let id = machine_id(provider_id)?.to_owned();
             let launched = *self.first_seen.entry(id.clone()).or_insert(since);
             let (zone, provider_id) = (zone_in(provider_id).to_owned(), provider_id.as_str().map(str::to_owned));
-            Some(Machine { id, provider_id, zone, launched, ..Machine::default() })
+            Some(Machine { id: id.into(), provider_id, zone, launched, ..Machine::default() })
         };
         Ok(ids.iter().filter_map(&mut machine).collect())
     }
@@ -116,7 +117,7 @@ fn read_deployment(owner: &Value, machines: &[&Value]) -> Vec<Machine> {
     let machine = |object: &&Value| {
         let provider_id = &object["spec"]["providerID"];
         Some(Machine {
-            id: machine_id(provider_id)?.to_owned(),
+            id: machine_id(provider_id)?.into(),
             provider_id: provider_id.as_str().map(str::to_owned),
             zone: zone_in(provider_id).to_owned(),
             launched: created(object),

@@ -21,8 +21,9 @@ use std::time::{Duration, Instant};
 
 use remuda_aws::scaling_groups::ScalingGroups;
 use remuda_engine::{Backend, Fault, Fence, ObjectKind, Objects};
-use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp, NO_ZONE};
+use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_model::fleet::{ClusterApi, Fleet, MachineSpec};
+use remuda_model::ids::{GroupId, MachineId, NO_ZONE, ZoneSet};
 use remuda_model::names;
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
@@ -60,7 +61,7 @@ pub struct CapiBackend {
     cloud: Option<Box<dyn ScalingGroups>>,
     servers: Option<ReadServers>,
     /// The foreign machines that a listing asked for. No other foreign machine is ever touched.
-    named: BTreeSet<String>,
+    named: BTreeSet<MachineId>,
     /// The last listing, and its groups' objects.
     seen: (Arc<Inventory>, Vec<Value>),
     /// The MachinePools whose size this process has changed in the cloud, which their objects are slow to show.
@@ -73,8 +74,8 @@ pub struct CapiBackend {
     nudged: Instant,
 }
 
-fn id_of(owner: &Value) -> String {
-    format!("{}/{}", kind_of(owner).name, name(owner))
+fn id_of(owner: &Value) -> GroupId {
+    format!("{}/{}", kind_of(owner).name, name(owner)).into()
 }
 
 fn is_pool(owner: &Value) -> bool {
@@ -110,7 +111,6 @@ impl CapiBackend {
         if zones.is_empty() {
             zones.extend(workload.nodes().filter_map(|(_, node)| Some((node.zone()?.to_owned(), Vec::new()))));
         }
-        let unknown = || Fault::Fatal("cannot tell which cluster this is; grant `list` on namespaces".to_owned());
         Ok(CapiBackend {
             objects,
             api: api.clone(),
@@ -118,7 +118,7 @@ impl CapiBackend {
             full_version: fleet.full_version.clone(),
             fleet: fleet.name.clone(),
             region: AwsCluster::of(fleet).map(|aws| aws.region.clone()).unwrap_or_default(),
-            cluster_uid: workload.cluster_uid().ok_or_else(unknown)?.to_owned(),
+            cluster_uid: remuda_provider::cluster_uid(workload)?,
             zones,
             dns: None,
             fence: Fence::default(),
@@ -187,7 +187,7 @@ impl CapiBackend {
         }
     }
 
-    fn grow(&mut self, launch: &Launch, span: &str, from: u32, to: u32) -> Result<(), Fault> {
+    fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
         let is_it = |it: &remuda_model::cloud::Owned| {
             it.pool == launch.pool && it.generation == launch.generation.name && it.zone == span
         };
@@ -277,7 +277,7 @@ impl Backend for CapiBackend {
         Ok(found)
     }
 
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         // With no listing, a run moves no pod.
         if self.is_running && cluster::pause_of(&cluster::read(self.objects.as_ref(), &self.api)?).is_some() {
             return Err(Fault::Transient(format!("Cluster {}/{} is paused", self.api.namespace, self.api.cluster)));

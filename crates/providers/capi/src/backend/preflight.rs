@@ -6,6 +6,7 @@ use remuda_aws::spec::OnAws;
 use remuda_engine::Fault;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
+use remuda_model::ids::ZoneSet;
 use remuda_model::phrase::quote;
 use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use serde_json::Value;
@@ -38,7 +39,10 @@ impl CapiBackend {
 
     fn check_pool(&self, demand: &Demand) -> Result<Vec<Prerequisite>, Fault> {
         let (objects, launch, mut found) = (self.objects.as_ref(), &demand.launch, Vec::new());
-        let (parts, spec) = (self.parts(launch, "", Sizes { replicas: None, min: 0, max: 1 }), &launch.generation.spec);
+        let (parts, spec) = (
+            self.parts(launch, &ZoneSet::default(), Sizes { replicas: None, min: 0, max: 1 }),
+            &launch.generation.spec,
+        );
         for object in parts.without_secret() {
             found.extend(missing_crd(objects, kind_of(&object))?);
         }
@@ -101,7 +105,7 @@ impl CapiBackend {
     fn check_tags(&self, launch: &Launch) -> Result<Option<Prerequisite>, Fault> {
         let Some(owner) = self.current_group(launch) else { return Ok(None) };
         let stored = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
-        let wanted = self.parts(launch, "", Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
+        let wanted = self.parts(launch, &ZoneSet::default(), Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
         let is_fixed =
             !is_pool(owner) || launch.generation.spec.backend == "eks" && launch.generation.spec.aws().image.is_some();
         let tags = if is_pool(owner) { "/spec/additionalTags" } else { "/spec/template/spec/additionalTags" };

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use remuda_engine::{Admission, Fault};
 use remuda_model::cloud::Launch;
+use remuda_model::ids::ZoneSet;
 use remuda_model::prerequisite::{Prerequisite, Remedy};
 use serde_json::Value;
 
@@ -48,7 +49,8 @@ impl CapiBackend {
     fn templates_due(&self, launch: &Launch) -> Result<Vec<(Value, &'static str)>, Fault> {
         let mut due: Vec<(Value, &str)> = Vec::new();
         for owner in self.current_groups(launch).filter(|it| !is_pool(it)) {
-            let (reference, span) = (Role::Infrastructure.of(owner), annotation(owner, keys::ZONE).unwrap_or_default());
+            let reference = Role::Infrastructure.of(owner);
+            let span = &ZoneSet::from(annotation(owner, keys::ZONE).unwrap_or_default());
             let mut wanted = self.parts(launch, span, Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
             wanted["metadata"]["name"] = reference["name"].clone();
             if due.iter().any(|(it, _)| name(it) == name(&wanted)) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use remuda_engine::Wait;
 use remuda_model::finding::Blocker;
+use remuda_model::ids::ZoneSet;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
@@ -28,7 +29,7 @@ pub(super) enum Phase<'a> {
     UpgradeOperator(&'a OperatorChange),
     AwaitOperator(&'a OperatorChange),
     /// With the span of zones and the size of each of its groups.
-    DescribeTarget(&'a Target, &'a [(String, u32)]),
+    DescribeTarget(&'a Target, &'a [(ZoneSet, u32)]),
     CreateTarget,
     AwaitTarget,
     /// Notes the source's cordons while they are all someone else's.
@@ -143,7 +144,7 @@ pub(super) fn decide(phase: &Phase<'_>, request: &Request, observed: &Observed<'
             wait(Pending::Uncordon)
         }
         Phase::AwaitTargetRemoval if !migration_state.targets.is_empty() => {
-            wait(Pending::PoolRemoval { pool: migration_state.to.clone() })
+            wait(Pending::PoolRemoval { pool: migration_state.to.clone().into() })
         }
         _ => Verdict::Act,
     }

@@ -5,6 +5,7 @@ use remuda_model::accept;
 use remuda_model::api::Node;
 use remuda_model::finding::{BlockReason, Blocker, Warning};
 use remuda_model::fleet::Size;
+use remuda_model::ids::ZoneSet;
 use remuda_model::report::Rehearsal;
 use remuda_model::schedule::runs_on;
 use remuda_model::state::{ClusterState, NodeId};
@@ -24,7 +25,7 @@ pub struct Fit {
     pub rehearsal: Rehearsal,
     pub warnings: Vec<Warning>,
     /// If a pool was simulated: the span of zones and the size of each of its groups.
-    pub groups: Vec<(String, u32)>,
+    pub groups: Vec<(ZoneSet, u32)>,
 }
 
 /// The nodes of these machines, by name.
@@ -70,9 +71,11 @@ pub fn unready(migration_state: &MigrationState, journal: Option<&Journal>, stat
     let asked = journal.filter(|journal| journal.stage == Stage::Creating).map_or(0, |journal| journal.size);
     let wanted = migration_state.target_size().max(asked).max(migration_state.source_size().min(1)) as usize;
     match wanted.saturating_sub(ready) {
-        _ if migration_state.targets.is_empty() => Some(Pending::PoolCreation { pool: migration_state.to.clone() }),
+        _ if migration_state.targets.is_empty() => {
+            Some(Pending::PoolCreation { pool: migration_state.to.clone().into() })
+        }
         0 => None,
-        nodes => Some(Pending::PoolNodes { pool: migration_state.to.clone(), nodes }),
+        nodes => Some(Pending::PoolNodes { pool: migration_state.to.clone().into(), nodes }),
     }
 }
 
@@ -109,7 +112,7 @@ impl Fit {
         let mut fit = Fit::in_simulation(request, &migration_state.source_machines, &simulation);
         fit.rehearsal = in_turn(creation, fit.rehearsal);
         let inventory = simulation.backend.list(&[])?;
-        let size_in = |span: &String| {
+        let size_in = |span: &ZoneSet| {
             inventory
                 .groups
                 .iter()

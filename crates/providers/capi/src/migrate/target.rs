@@ -8,6 +8,7 @@ use remuda_aws::spec::{AwsCluster, Disk, Os, Spot};
 use remuda_engine::{Fault, Objects};
 use remuda_model::api::{Node, lasting};
 use remuda_model::fleet::{Fleet, MachineSpec, Pool, Settings, Size};
+use remuda_model::ids::ZoneSet;
 use remuda_model::names;
 use remuda_model::names::is_system_key;
 use serde_json::{Value, json};
@@ -106,7 +107,7 @@ impl Target {
             eks_cluster: plane["spec"]["eksClusterName"].as_str().unwrap_or(&migration_state.api.cluster).to_owned(),
         };
         let is_autoscaled = matches!(settings.size, Size::Range { .. });
-        let pool = Pool { name: migration_state.to.clone(), machine, settings, ..Pool::default() };
+        let pool = Pool { name: migration_state.to.clone().into(), machine, settings, ..Pool::default() };
         let lost = ["nonRootVolumes", "additionalSecurityGroups", "subnet", "instanceMetadataOptions"]
             .into_iter()
             .filter(|it| !old[it].is_null());
@@ -132,7 +133,7 @@ impl Target {
             sections: aws.into_sections(),
             cluster_api: Some(migration_state.api.clone()),
             max_parallel_pools: 1,
-            pools: vec![Pool { traits: render::PARTS.of(&pool.machine).traits(&pool.machine), ..pool }],
+            pools: vec![Pool { traits: render::PARTS.traits(&pool.machine), ..pool }],
             ..Fleet::default()
         };
         Ok(Target { fleet, size: migration_state.source_size(), notes })
@@ -144,7 +145,7 @@ impl Target {
         &self,
         objects: &dyn Objects,
         migration_state: &MigrationState,
-        groups: &[(String, u32)],
+        groups: &[(ZoneSet, u32)],
         journal: &mut Journal,
     ) -> Result<Option<Value>, Fault> {
         journal.size = self.size;

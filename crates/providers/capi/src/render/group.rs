@@ -1,8 +1,9 @@
 //! One generation in one span of zones: a MachineDeployment or a MachinePool, and what it refers to.
 
 use remuda_engine::ObjectKind;
-use remuda_model::cloud::{Launch, NO_ZONE, zones_in};
+use remuda_model::cloud::Launch;
 use remuda_model::fleet::{ClusterApi, MachineSpec};
+use remuda_model::ids::ZoneSet;
 use remuda_model::names;
 use remuda_tinkerbell::BARE_METAL;
 use serde_json::{Value, json};
@@ -30,7 +31,7 @@ pub struct Group<'a> {
     pub full_version: Option<&'a str>,
     pub launch: &'a Launch,
     /// Empty for all of the cluster's zones.
-    pub span: &'a str,
+    pub span: &'a ZoneSet,
     pub sizes: Sizes,
 }
 
@@ -57,7 +58,7 @@ impl Group<'_> {
     }
 
     pub fn zones(&self) -> Vec<&str> {
-        zones_in(self.span).filter(|zone| !zone.is_empty() && *zone != NO_ZONE).collect()
+        self.span.real_zones().collect()
     }
 
     /// How the names of all of its pool's objects start.
@@ -142,7 +143,7 @@ impl Group<'_> {
         }
         let own = [
             (keys::BACKEND, self.spec().backend.clone()),
-            (keys::ZONE, self.span.to_owned()),
+            (keys::ZONE, self.span.to_string()),
             (keys::IMAGE, launch.generation.pins.image.clone()),
             (keys::STAMP, launch.stamp()),
         ];

@@ -12,8 +12,9 @@ use remuda_aws::spec::OnAws;
 use remuda_aws::spec::Os;
 use remuda_aws::{Aws, catalog};
 use remuda_model::cloud::Abilities;
-use remuda_model::cloud::{Launch, LookUp, span_of};
+use remuda_model::cloud::{Launch, LookUp};
 use remuda_model::fleet::{ClusterApi, Fleet, MachineSpec, Pool, Size};
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Registry;
 use remuda_tinkerbell::BARE_METAL;
 use remuda_tinkerbell::Tinkerbell;
@@ -55,7 +56,7 @@ pub(crate) fn look_up(spec: &MachineSpec, region: &str) -> LookUp {
     let abilities =
         Abilities { picks_servers: spec.backend == BARE_METAL, ..catalog::abilities_through_cluster_api(spec) };
     let mut found = LookUp { shape, abilities, ..LookUp::default() };
-    found.pins.image = PARTS.of(spec).traits(spec).named_image().unwrap_or_default().to_owned();
+    found.pins.image = PARTS.traits(spec).named_image().unwrap_or_default().to_owned();
     found.pins.security_groups.clone_from(&spec.aws().security_groups);
     found
 }
@@ -76,7 +77,11 @@ pub fn fleet(fleet: &Fleet, api: &ClusterApi, version: CoreVersion) -> Rendered 
     for pool in &fleet.pools {
         let (launch, mut zones) = (launch_of(fleet, pool), pool.settings.zones.clone());
         zones.sort();
-        let spans = if is_machine_pool(&pool.machine) || zones.is_empty() { vec![span_of(&zones)] } else { zones };
+        let spans = if is_machine_pool(&pool.machine) || zones.is_empty() {
+            vec![ZoneSet::of(&zones)]
+        } else {
+            zones.into_iter().map(ZoneSet::from).collect()
+        };
         for (index, span) in spans.iter().enumerate() {
             let share =
                 |total: u32| total / spans.len() as u32 + u32::from((index as u32) < total % spans.len() as u32);

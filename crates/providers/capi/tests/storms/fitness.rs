@@ -54,7 +54,7 @@ fn a_role_that_the_provider_would_delete_blocks_the_next_generation() {
 fn no_group_is_deleted_with_a_role_that_another_has() {
     let (mut hub, _) = settled("eks", 1);
     let (next, zone, mut backend) = (launch(&mut hub, 1, of_size(0)), hub.span().to_owned(), hub.start().unwrap());
-    backend.perform(&CloudStep::Grow { launch: next, zone, from: 0, to: 0 }).unwrap();
+    backend.perform(&CloudStep::Grow { launch: next, zone: zone.into(), from: 0, to: 0 }).unwrap();
     let group = backend.list(&[]).unwrap().groups.iter().find(|it| it.desired == 0).unwrap().id.clone();
     set_role(&hub, "shop-nodes", "shop");
     let refusal = backend.perform(&CloudStep::DeleteGroup { group: group.clone() });
@@ -77,7 +77,7 @@ fn the_providers_tag_has_the_clusters_name_in_eks() {
     assert_eq!(verdict(&mut hub, &next, 1, "role"), Some(Remedy::Blocks));
 
     let (zone, mut backend) = (hub.span().to_owned(), hub.start().unwrap());
-    backend.perform(&CloudStep::Grow { launch: next, zone, from: 0, to: 0 }).unwrap();
+    backend.perform(&CloudStep::Grow { launch: next, zone: zone.into(), from: 0, to: 0 }).unwrap();
     let group = backend.list(&[]).unwrap().groups.iter().find(|it| it.desired == 0).unwrap().id.clone();
     let refusal = backend.perform(&CloudStep::DeleteGroup { group });
     assert!(
@@ -183,7 +183,7 @@ fn a_new_group_makes_the_template_that_it_shares_again_if_that_leaves_the_key_to
     let (mut hub, first) = settled("ec2", 1);
     let template = hub.first("AWSMachineTemplate");
     hub.patch(&template, json!({"spec": {"template": {"spec": {"sshKeyName": null}}}}));
-    let another_zone = CloudStep::Grow { launch: first, zone: "eu-west-1b".to_owned(), from: 0, to: 1 };
+    let another_zone = CloudStep::Grow { launch: first, zone: "eu-west-1b".into(), from: 0, to: 1 };
     hub.start().unwrap().perform(&another_zone).unwrap();
     let all = hub.store.with(|shelf, _| shelf.all("AWSMachineTemplate"));
     let made = Vec::from_iter(all.iter().map(|it| (&it["metadata"]["name"], &it["spec"])));

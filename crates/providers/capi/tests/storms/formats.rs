@@ -28,7 +28,7 @@ fn a_stored_group_is_still_the_unchanged_pools_own() {
         let wanted = launch(&mut hub, 0, Settings { size: Size::Fixed(1), ..Settings::default() });
         let listed = hub.start().unwrap().list(&[]).unwrap();
         let owned = listed.groups[0].owned.clone().unwrap();
-        assert_eq!([owned.pool, owned.backend, owned.zone], ["web", backend, "eu-west-1a"]);
+        assert_eq!([owned.pool.as_str(), &owned.backend, &owned.zone], ["web", backend, "eu-west-1a"]);
         assert_eq!((&owned.generation, owned.stamp), (&wanted.generation.name, wanted.stamp()));
         assert_eq!((listed.groups.len(), listed.groups[0].desired, listed.machines.len()), (1, 1, 1));
     }

@@ -34,7 +34,7 @@ pub fn provider_id(id: &str) -> String {
 fn launch(truth: &mut Truth) -> String {
     truth.launched += 1;
     let id = format!("i-{}", truth.launched);
-    truth.running.insert(id.clone());
+    truth.running.insert(id.clone().into());
     id
 }
 
@@ -121,7 +121,7 @@ impl Providers {
                 self.truth.running.remove(&ended.id);
             }
             if group.machines.len() < size {
-                group.machines.push(Machine { id: launch(&mut self.truth), ..Machine::default() });
+                group.machines.push(Machine { id: launch(&mut self.truth).into(), ..Machine::default() });
             }
         }
         self.groups.retain(|name, _| wanted.contains(name));

@@ -65,7 +65,7 @@ fn no_size_changes_while_the_provider_could_send_eks_an_older_one() {
     let (zone, mut backend) = (hub.span().to_owned(), hub.start().unwrap());
     let group = backend.list(&[]).unwrap().groups[0].id.clone();
     backend.perform(&CloudStep::Bound { group, min: 0, max: 9 }).unwrap();
-    let growth = backend.perform(&CloudStep::Grow { launch, zone, from: 1, to: 2 });
+    let growth = backend.perform(&CloudStep::Grow { launch, zone: zone.into(), from: 1, to: 2 });
     assert!(matches!(growth, Err(Fault::Conflict(_))), "{growth:?}");
 }
 

@@ -6,6 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use remuda_model::cloud::{Launch, LookUp};
 use remuda_model::fleet::{Confidential, MachineSpec};
 use remuda_model::generation::Generation;
+use remuda_model::ids::GenerationName;
 use remuda_model::names;
 use remuda_provider::Fault;
 use remuda_provider::json::{label, name, remove};
@@ -44,7 +45,7 @@ impl MetalBackend {
             id: Claim::id_for(hardware),
             cluster_uid,
             fleet,
-            pool: pool.to_owned(),
+            pool: pool.into(),
             since: self.cluster.now(),
             ..Claim::default()
         }
@@ -113,7 +114,7 @@ impl MetalBackend {
     }
 
     /// Deletes the texts of the generations that no rollback can return to.
-    pub(super) fn garbage_collect(&self, pool: &str, spare: &[String]) -> Result<(), Fault> {
+    pub(super) fn garbage_collect(&self, pool: &str, spare: &[GenerationName]) -> Result<(), Fault> {
         let is_unused = |secret: &&Value| {
             let generation = label(secret, names::GENERATION).unwrap_or_default();
             name(secret) == self.texts_name(pool, generation) && spare.iter().all(|it| it != generation)

@@ -1,7 +1,8 @@
 //! One reading of everything, and the inventory that it amounts to.
 
 use crate::spec::OnMetal;
-use remuda_model::cloud::{Group, Inventory, Machine, NO_ZONE, Owned};
+use remuda_model::cloud::{Group, Inventory, Machine, Owned};
+use remuda_model::ids::{GroupId, NO_ZONE};
 use remuda_model::names;
 use remuda_model::phrase::counted;
 use remuda_model::supply::{MOST_FAILURES, Server, ServerRequest, choose, exhausted, set_aside_from};
@@ -88,7 +89,7 @@ impl MetalBackend {
                 stamp: entry.settings.stamp(&Tinkerbell.traits(&entry.generation.spec)),
                 ..owned(&entry.pool, &entry.generation.name)
             }),
-            id: id.clone(),
+            id: id.clone().into(),
             desired: entry.desired,
             min: entry.min,
             max: entry.max,
@@ -116,11 +117,11 @@ impl MetalBackend {
                 // The ledger is lost, so the claims stand in for it.
                 let (mut owned, size) = (owned(&claim.pool, &claim.generation), metal.alive_in(&id));
                 owned.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
-                groups.push(Group { id, owned: Some(owned), desired: size, max: size, ..Group::default() });
+                groups.push(Group { id: id.into(), owned: Some(owned), desired: size, max: size, ..Group::default() });
             }
             let (launched, terminating) = (claim.since, claim.stage == Stage::Releasing);
             machines.push(Machine {
-                group,
+                group: group.map(GroupId::from),
                 launched,
                 terminating,
                 stopped: is_deleting(hardware),
@@ -137,13 +138,18 @@ impl MetalBackend {
 }
 
 fn owned(pool: &str, generation: &str) -> Owned {
-    let [pool, backend, generation, zone] = [pool, crate::BARE_METAL, generation, NO_ZONE].map(str::to_owned);
-    Owned { pool, backend, generation, zone, ..Owned::default() }
+    Owned {
+        pool: pool.into(),
+        backend: crate::BARE_METAL.into(),
+        generation: generation.into(),
+        zone: NO_ZONE.into(),
+        ..Owned::default()
+    }
 }
 
 fn machine(hardware: &Value) -> Machine {
     Machine {
-        id: name(hardware).to_owned(),
+        id: name(hardware).into(),
         provider_id: Some(hardware::provider_id(hardware)),
         zone: NO_ZONE.to_owned(),
         ..Machine::default()

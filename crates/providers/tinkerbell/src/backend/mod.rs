@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use remuda_model::cloud::{CloudStep, Inventory, Launch, LookUp};
 use remuda_model::fleet::{Fleet, MachineSpec, Pool, Rollout};
+use remuda_model::ids::MachineId;
 use remuda_model::prerequisite::{Demand, Prerequisite};
 use remuda_model::state::ClusterState;
 use remuda_provider::json::retry_on_conflict;
@@ -37,7 +38,7 @@ pub struct MetalBackend {
     cluster_uid: String,
     pools: Vec<Pool>,
     /// The foreign machines that a listing asked for. No other foreign server is ever touched.
-    named: BTreeSet<String>,
+    named: BTreeSet<MachineId>,
     is_writer: bool,
     /// When each claim's BMC was last told to switch off.
     told_off: BTreeMap<String, Instant>,
@@ -68,12 +69,11 @@ impl MetalBackend {
             };
             return Err(Fault::Fatal(cause));
         }
-        let unknown = || Fault::Fatal("cannot tell which cluster this is; grant `list` on namespaces".to_owned());
         Ok(MetalBackend {
             tinkerbell,
             cluster,
             fleet: fleet.name.clone(),
-            cluster_uid: state.cluster_uid().ok_or_else(unknown)?.to_owned(),
+            cluster_uid: remuda_provider::cluster_uid(state)?,
             pools: fleet.pools.clone(),
             named: BTreeSet::new(),
             is_writer: false,
@@ -94,7 +94,7 @@ impl Backend for MetalBackend {
         Ok(crate::provider::look_up(spec))
     }
 
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         self.named.extend(foreign.iter().cloned());
         let began = Instant::now();
         let mut metal = self.read()?;

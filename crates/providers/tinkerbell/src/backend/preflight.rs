@@ -32,7 +32,7 @@ fn obstacle(subject: String, message: String, fix: String) -> Prerequisite {
 }
 
 fn of_pool(pool: &str, what: &str, message: String, fix: String) -> Prerequisite {
-    Prerequisite { pool: Some(pool.to_owned()), ..obstacle(format!("{what} of pool {pool}"), message, fix) }
+    Prerequisite { pool: Some(pool.into()), ..obstacle(format!("{what} of pool {pool}"), message, fix) }
 }
 
 /// Recent releases of Tinkerbell turn a server away whenever they meet its old Workflow first. It then asks again.

@@ -13,7 +13,8 @@ use remuda_model::api::Labels;
 use serde_json::Value;
 
 use remuda_document::limits;
-use remuda_document::problem::{Diagnostic, Problem, Problems, Severity, harmless, shortened, too_many};
+use remuda_document::locate::Problem;
+use remuda_document::problem::{Diagnostic, Problems, Severity, harmless, shortened, too_many};
 use remuda_document::secrets::Secrets;
 use remuda_document::source::Source;
 use table::{Row, Table};

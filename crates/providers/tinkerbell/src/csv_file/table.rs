@@ -4,7 +4,8 @@ use remuda_objects::spelling::is_typo;
 
 use super::problem;
 use remuda_document::limits;
-use remuda_document::problem::{Diagnostic, Problem, Severity};
+use remuda_document::locate::Problem;
+use remuda_document::problem::{Diagnostic, Severity};
 use remuda_document::source::Source;
 use remuda_objects::spelling::suggest;
 

@@ -8,8 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
 use remuda_conformance::PROVIDERS;
 use remuda_conformance::{Controllers, Shelf, Site, Store, Truth, Weather, workload};
-use remuda_model::cloud::NO_ZONE;
 use remuda_model::fleet::{Fleet, MachineSpec};
+use remuda_model::ids::NO_ZONE;
 use remuda_provider::json::{items, name, text, title};
 use remuda_provider::{Backend, Fault};
 use remuda_tinkerbell::MetalBackend;
@@ -198,7 +198,12 @@ impl Site for Yard {
     fn truth(&self) -> Truth {
         self.0.with(|_, rack| Truth {
             launched: rack.installs,
-            running: rack.power.iter().filter(|(_, it)| **it == Power::Running).map(|(id, _)| id.clone()).collect(),
+            running: rack
+                .power
+                .iter()
+                .filter(|(_, it)| **it == Power::Running)
+                .map(|(id, _)| id.as_str().into())
+                .collect(),
         })
     }
 

@@ -3,7 +3,8 @@
 use remuda_conformance::PROVIDERS;
 use remuda_engine::{Backend, Fault, ObjectKind, Objects, prepare};
 use remuda_k8s::Connection;
-use remuda_model::cloud::{CloudStep, NO_ZONE};
+use remuda_model::cloud::CloudStep;
+use remuda_model::ids::NO_ZONE;
 use remuda_model::time::Time;
 use remuda_testbed::object::{label, name};
 use remuda_testbed::tinkerbell::OWNER;
@@ -67,7 +68,7 @@ fn the_loser_leaves_the_server_as_it_is_and_takes_the_next() {
     assert_eq!(prepared.pools[0].erases, ["a"]);
 
     let launch = prepared.intent.goals[0].launches[0].clone();
-    backend.perform(&CloudStep::Grow { launch, zone: NO_ZONE.to_owned(), from: 0, to: 1 }).unwrap();
+    backend.perform(&CloudStep::Grow { launch, zone: NO_ZONE.into(), from: 0, to: 1 }).unwrap();
     let [a, b] = ["a", "b"].map(|it| yard.rack.hardware(it));
     assert_eq!((label(&a, OWNER), a["spec"].get("userData")), (Some("rival"), None));
     assert_eq!(label(&b, "remuda.dev/pool"), Some("workers"));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use remuda_model::api::{Labels, Node, Pod, Readiness, Stage};
 use remuda_model::cloud::{CloudStep, Group, Inventory, Machine};
 use remuda_model::fleet::{Pool, Size};
+use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::record::{PoolRecord, Record};
 use remuda_model::time::Time;
 use remuda_sim::View;
@@ -83,7 +84,7 @@ impl PoolFacts {
 impl Checker {
     /// An autoscaler has asked for more machines in a pool.
     pub fn autoscaled(&mut self, pool: &str, more: u32, now: Time) {
-        let facts = self.facts.entry(pool.to_owned()).or_default();
+        let facts = self.facts.entry(pool.into()).or_default();
         facts.size += more;
         facts.start_count += more;
         (facts.unseen, facts.last_growth) = (facts.unseen + more, now);
@@ -177,7 +178,7 @@ impl Checker {
             let surge: u32 = updating.map(|it| alive_in(view.inventory, it).saturating_sub(it.desired)).sum();
             let in_service = self.in_service(view, &pool.name);
             let is_even = !self.may_be_uneven(view, &pool.name);
-            let facts = self.facts.entry(pool.name.clone()).or_default();
+            let facts = self.facts.entry(pool.name.to_string().into()).or_default();
             if !under_way {
                 facts.start_count = alive;
                 if facts.late_losses(view.now) == 0 {
@@ -301,7 +302,7 @@ impl Checker {
         view.inventory.machines.iter().filter(|it| self.pool_of_machine(view, it).as_deref() == Some(pool)).collect()
     }
 
-    fn pool_of_machine(&self, view: View<'_>, machine: &Machine) -> Option<String> {
+    fn pool_of_machine(&self, view: View<'_>, machine: &Machine) -> Option<PoolName> {
         let owned = group_of(view, machine).and_then(|group| group.owned.as_ref());
         owned.map(|it| it.pool.clone()).or_else(|| self.pool_of(node_of(view, machine)?))
     }
@@ -358,7 +359,7 @@ fn fewest_launches(view: View<'_>, pool: &Pool, size: u32) -> Option<u32> {
 }
 
 pub(super) fn is_behind(machine: &Machine, node: &Node) -> bool {
-    node.provider_id.as_ref().is_some_and(|id| id.ends_with(&machine.id))
+    node.provider_id.as_ref().is_some_and(|id| id.ends_with(machine.id.as_str()))
 }
 
 pub(super) fn node_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a Node> {
@@ -382,7 +383,7 @@ fn zones_of(group: &Group) -> impl Iterator<Item = &str> {
     group.owned.iter().flat_map(|it| it.zone.split('+'))
 }
 
-pub(super) fn generation_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a String> {
+pub(super) fn generation_of<'a>(view: View<'a>, machine: &Machine) -> Option<&'a GenerationName> {
     Some(&group_of(view, machine)?.owned.as_ref()?.generation)
 }
 

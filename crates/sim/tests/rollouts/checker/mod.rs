@@ -20,6 +20,7 @@ use std::time::Duration;
 use remuda_model::amount::Amount;
 use remuda_model::api::{Labels, Node, Pod, Stage};
 use remuda_model::fleet::{DrainPolicy, Fleet, Pool};
+use remuda_model::ids::{GenerationName, MachineId, PoolName};
 use remuda_model::time::Time;
 use remuda_planner::decide::DrainRequest;
 use remuda_sim::{Auditor, Sight, View};
@@ -73,17 +74,17 @@ impl Rule {
 /// A run that is set aside while someone else acts, with how each pool stood then.
 pub struct SuspendedRun {
     spec: Option<RunSpec>,
-    pools: BTreeMap<String, PoolSnapshot>,
+    pools: BTreeMap<PoolName, PoolSnapshot>,
 }
 
 /// What decides how many machines a pool has yet to launch.
 #[derive(PartialEq)]
 struct PoolSnapshot {
-    target: Option<String>,
+    target: Option<GenerationName>,
     is_paused: bool,
     desired: u32,
     /// Each machine's id, whether it is terminating, and whether its node is cordoned.
-    machines: Vec<(String, bool, bool)>,
+    machines: Vec<(MachineId, bool, bool)>,
 }
 
 /// What a run was asked to do.
@@ -98,20 +99,20 @@ pub enum RunSpec {
 pub struct Checker {
     pub violations: Vec<(Rule, String)>,
     /// Generations whose first node must also be their last.
-    pub bad_generations: BTreeSet<String>,
+    pub bad_generations: BTreeSet<GenerationName>,
     /// Machines get lost and zones sell out.
     pub is_stormy: bool,
     pub shown: shown::Shown,
     /// `None` while someone other than remuda acts.
     spec: Option<RunSpec>,
-    facts: BTreeMap<String, machines::PoolFacts>,
+    facts: BTreeMap<PoolName, machines::PoolFacts>,
     /// Nodes as last seen, by name.
     nodes: BTreeMap<String, Node>,
     /// What people set on nodes, by node name.
     theirs: BTreeMap<String, ending::NodeFlags>,
     left_balancers: BTreeMap<String, Time>,
     /// Pools whose pods have begun to move to their last nodes.
-    moving: BTreeSet<String>,
+    moving: BTreeSet<PoolName>,
     /// The pods that were bound since then, by UID.
     landings: BTreeMap<String, pods::Landing>,
     /// The moved pods that are still owed, of this run and of earlier ones.
@@ -128,7 +129,7 @@ pub struct Checker {
     /// Whether anyone else has acted during this change.
     others_acted: bool,
     /// The goal of the last run, if that was killed.
-    unfinished: Option<(RunSpec, Vec<Option<String>>)>,
+    unfinished: Option<(RunSpec, Vec<Option<GenerationName>>)>,
     /// By side, whether the last read failed.
     blind: [bool; 2],
     last_activity: Time,
@@ -225,7 +226,7 @@ impl Checker {
         });
     }
 
-    fn goal(&self, view: View<'_>) -> Option<(RunSpec, Vec<Option<String>>)> {
+    fn goal(&self, view: View<'_>) -> Option<(RunSpec, Vec<Option<GenerationName>>)> {
         Some((self.spec.clone()?, self.pools().iter().map(|pool| target_of(view, &pool.name)).collect()))
     }
 
@@ -250,10 +251,10 @@ impl Checker {
     }
 
     /// The pool that owns a node, or that may take it over.
-    fn pool_of(&self, node: &Node) -> Option<String> {
+    fn pool_of(&self, node: &Node) -> Option<PoolName> {
         let Some(RunSpec::Apply { fleet, .. }) = &self.spec else { return None };
         if node.labels.get("remuda.dev/fleet") == Some(&fleet.name) {
-            return node.labels.get("remuda.dev/pool").cloned();
+            return node.label("remuda.dev/pool").map(PoolName::from);
         }
         let is_never_taken_over = node.labels.iter().any(|(key, value)| {
             key.starts_with("karpenter.sh/")
@@ -391,11 +392,11 @@ fn is_delegated(view: View<'_>, node: &Node) -> bool {
 
 /// Whether the record says that the node's generation has failed.
 fn has_failed(view: View<'_>, node: &Node) -> bool {
-    let pool = node.labels.get("remuda.dev/pool");
+    let pool = node.label("remuda.dev/pool");
     let failures = view.state.records.values().filter_map(|record| record.pools.get(pool?)).flat_map(|it| &it.failed);
-    failures.filter(|it| it.cause.is_some()).any(|it| node.labels.get("remuda.dev/generation") == Some(&it.generation))
+    failures.filter(|it| it.cause.is_some()).any(|it| node.label("remuda.dev/generation") == Some(&it.generation))
 }
 
-fn target_of(view: View<'_>, pool: &str) -> Option<String> {
+fn target_of(view: View<'_>, pool: &str) -> Option<GenerationName> {
     view.state.records.values().find_map(|record| Some(record.pools.get(pool)?.current.as_ref()?.name.clone()))
 }

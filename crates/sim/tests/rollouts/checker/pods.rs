@@ -112,7 +112,7 @@ impl Checker {
         if target.is_none()
             || successors.any(|it| it.readiness == Readiness::Ready && in_service(it.marks.as_ref().map(|it| it.stage)))
         {
-            self.moving.insert(pool);
+            self.moving.insert(pool.to_string().into());
         }
     }
 
@@ -133,7 +133,7 @@ impl Checker {
         let was_reopened = node.marks.as_ref().is_some_and(|marks| marks.stage == Stage::Reopened);
         let pool = self.pool_of(node).unwrap_or_default();
         if !was_reopened && self.moving.contains(&pool) {
-            self.landings.insert(pod.uid.clone(), Landing { pool, allowance: None });
+            self.landings.insert(pod.uid.clone(), Landing { pool: pool.to_string(), allowance: None });
         }
     }
 

@@ -18,8 +18,9 @@ use remuda_engine::{Backend, Cluster, Prepared, prepare};
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
 use remuda_model::api::{Kind, Labels, Node, Object, Pod, Readiness, Resources};
-use remuda_model::cloud::{Inventory, NO_ZONE};
+use remuda_model::cloud::Inventory;
 use remuda_model::fleet::{DrainPolicy, Fleet};
+use remuda_model::ids::{GenerationName, NO_ZONE};
 use remuda_model::names;
 use remuda_model::report::{Plan, PoolState};
 use remuda_model::state::ClusterState;
@@ -178,7 +179,7 @@ impl Site {
     }
 
     /// Gives the generation that these pools' first would get a defect, and returns its name.
-    pub fn spoil(&mut self, pools: &str, defect: fn(&mut Defects) -> &mut BTreeSet<String>) -> String {
+    pub fn spoil(&mut self, pools: &str, defect: fn(&mut Defects) -> &mut BTreeSet<GenerationName>) -> GenerationName {
         let (name, mut defects) = (self.prepare(pools).1.pools[0].generation.clone().unwrap(), Defects::default());
         defect(&mut defects).insert(name.clone());
         self.sim.cluster.set_defects(defects);
@@ -191,7 +192,7 @@ impl Site {
         let generation = self.prepare(pools).1.pools[0].generation.clone().unwrap();
         let partly_broken = vec![PartialDefect { generation: generation.clone(), victims, symptom }];
         self.sim.cluster.set_defects(Defects { partly_broken, ..Defects::default() });
-        generation
+        generation.to_string()
     }
 
     /// Passes `--accept` with each of these to every later run.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use remuda_engine::{Backend, Cluster};
 use remuda_model::api::{Effect, Node, Object, Phase, Pod, Quota, Readiness, Taint};
-use remuda_model::cloud::{CloudStep, zones_in};
+use remuda_model::cloud::CloudStep;
+use remuda_model::ids::{PoolName, ZoneSet};
 use remuda_model::names;
 use remuda_model::record::Record;
 use remuda_model::step::ClusterStep;
@@ -110,7 +111,7 @@ impl Outside<'_> {
     pub fn reclaim(&mut self, node: &str) {
         let machine = self.cluster.state().node_named(node).unwrap().1.machine_id().unwrap().to_owned();
         self.tell(|checker, view| checker.loses(view, &machine));
-        self.cluster.reclaim(&machine);
+        self.cluster.reclaim(&machine.as_str().into());
     }
 
     /// The cloud's controller deletes the Nodes whose machines are gone. Returns whether there were any.
@@ -130,13 +131,13 @@ impl Outside<'_> {
         self.edit_node(name, |node| {
             node.taints.push(Taint::bare("ToBeDeletedByClusterAutoscaler", Effect::NoSchedule))
         });
-        self.backend.perform(&CloudStep::Remove { machine, group: None }).unwrap();
+        self.backend.perform(&CloudStep::Remove { machine: machine.into(), group: None }).unwrap();
     }
 
     /// An autoscaler grows a pool's oldest or newest group in a zone, if that has room. Returns whether it had.
     pub fn scale_up(&mut self, pool: &str, letter: char, newest: bool, more: u32) -> bool {
         let inventory = self.backend.list(&[]).unwrap();
-        let is_there = |span| zones_in(span).any(|it| it == zone(letter));
+        let is_there = |span: &ZoneSet| span.has(&zone(letter));
         let free = inventory.groups.iter().filter(|group| group.busy.is_none());
         let mut groups =
             free.filter(|group| group.owned.as_ref().is_some_and(|it| it.pool == pool && is_there(&it.zone)));
@@ -157,7 +158,7 @@ impl Outside<'_> {
         self.steer(|record| record.paused = paused);
     }
 
-    pub fn roll_back(&mut self) -> Result<Vec<String>, RollbackError> {
+    pub fn roll_back(&mut self) -> Result<Vec<PoolName>, RollbackError> {
         let now = self.cluster.now();
         self.steer(|record| roll_back(record, &[], now))
     }

@@ -9,6 +9,7 @@ use remuda_aws::spec::OnAws;
 use remuda_engine::{Backend, Cluster, Fault, Reread};
 use remuda_model::cloud::{CloudStep, Inventory, LookUp};
 use remuda_model::fleet::MachineSpec;
+use remuda_model::ids::MachineId;
 use remuda_model::record::Record;
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
@@ -176,7 +177,7 @@ impl Backend for CloudTap<'_, '_> {
         self.backend.look_up(spec, zones)
     }
 
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         let mut tape = self.tape.borrow_mut();
         tape.read(Side::Cloud)?;
         let (truth, now, checker) = (self.backend.list(foreign)?, tape.now, tape.checker);
@@ -221,7 +222,7 @@ impl Backend for WithImage<'_> {
         Ok(found)
     }
 
-    fn list(&mut self, foreign: &[String]) -> Result<Arc<Inventory>, Fault> {
+    fn list(&mut self, foreign: &[MachineId]) -> Result<Arc<Inventory>, Fault> {
         self.0.list(foreign)
     }
 

@@ -15,7 +15,8 @@ fn demand(pool: &str, types: &[&str], [launches, peak_extra, lasting_extra]: [u3
         .with_aws(|aws| aws.instance_types = types.iter().map(|it| (*it).to_owned()).collect());
     let pins = Pins { subnets: [("a".to_owned(), vec!["subnet-1".to_owned()])].into(), ..Pins::default() };
     let settings = Settings { zones: vec!["a".to_owned()], ..Settings::default() };
-    let launch = Aws::OFFLINE.launch("shop", pool, Aws::OFFLINE.generation(spec, pins), settings, &LookUp::default());
+    let launch =
+        Aws::OFFLINE.launch("shop", &pool.into(), Aws::OFFLINE.generation(spec, pins), settings, &LookUp::default());
     Demand { launch: Arc::new(launch), new_groups: launches, launches, peak_extra, lasting_extra }
 }
 

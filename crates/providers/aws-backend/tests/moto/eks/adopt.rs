@@ -3,6 +3,7 @@ use remuda_aws::spec::{LaunchTemplate, Spot};
 use remuda_model::adoption::Candidate;
 use remuda_model::api::{Effect, Taint};
 use remuda_model::fleet::Size;
+use remuda_model::ids::ZoneSet;
 use remuda_provider::Backend;
 use remuda_provider::Generations;
 use remuda_testbed::{ForeignGroup, ForeignNodegroup};
@@ -16,7 +17,7 @@ fn adopt_and_grow(world: &mut World, found: &Candidate) {
     settings.tags.insert("added".into(), "1".into());
     let looked_up = world.backend.look_up(&found.spec, &[]).unwrap();
     let generation = remuda_aws::Aws::OFFLINE.generation(found.spec.clone(), found.pins.clone());
-    let launch = Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", "web", generation, settings, &looked_up));
+    let launch = Arc::new(remuda_aws::Aws::OFFLINE.launch("shop", &"web".into(), generation, settings, &looked_up));
     let adopt = CloudStep::Adopt { launch: launch.clone(), group: found.group.id.clone(), zone: SPAN.into() };
     assert_eq!(world.list().groups, []);
     world.perform(adopt.clone());
@@ -66,7 +67,7 @@ fn a_managed_group_is_described_and_adopted() {
     spec.aws_mut().disk.encrypted = false;
     let settings = Settings {
         size: Size::Fixed(2),
-        zones: cloud::zones_in(SPAN).map(str::to_owned).collect(),
+        zones: ZoneSet::from(SPAN).zones().map(str::to_owned).collect(),
         labels: labels(&[("tier", "web")]),
         taints: vec![Taint::bare("team", Effect::NoSchedule)],
         tags: labels(&[("team", "web")]),

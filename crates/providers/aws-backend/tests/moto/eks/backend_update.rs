@@ -48,7 +48,7 @@ fn an_update_fails_with_a_fix_then_succeeds_and_the_first_generation_can_return(
     assert_eq!(images, vec![next.generation.pins.image.clone(); 2]);
     world.configure_fully(&next);
     let shown = world.nodegroup();
-    assert_eq!(shown["labels"]["remuda.dev/generation"], next.generation.name);
+    assert_eq!(shown["labels"]["remuda.dev/generation"], next.generation.name.as_str());
     assert_eq!(
         (shown["launchTemplate"]["version"].as_str(), shown["tags"].get("remuda.dev/handover")),
         (Some("2"), None)

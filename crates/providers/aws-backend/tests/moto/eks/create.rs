@@ -1,6 +1,7 @@
 use remuda_aws::spec::*;
 use remuda_model::cloud::{CloudStep, Owned};
 use remuda_model::fleet::*;
+use remuda_model::ids::ZoneSet;
 use remuda_model::prerequisite::{Demand, Remedy};
 use remuda_provider::node::Bootstrap;
 use remuda_provider::{Backend, Fault};
@@ -40,7 +41,7 @@ fn a_group_is_created_empty_then_guarded_then_grown_and_deleted_only_when_empty(
     let owned =
         Owned { pool: "web".into(), backend: "eks".into(), generation, zone: SPAN.into(), pins, stamp: launch.stamp() };
     assert_eq!((group.owned, group.desired, &shown["scalingConfig"]["desiredSize"]), (Some(owned), 3, &json!(0)));
-    assert_eq!(cloud::span_of(machines.iter().map(|machine| &machine.zone)), SPAN);
+    assert_eq!(ZoneSet::of(machines.iter().map(|machine| &machine.zone)), SPAN);
 
     let delete = CloudStep::DeleteGroup { group: group.id.clone() };
     for machine in &machines {

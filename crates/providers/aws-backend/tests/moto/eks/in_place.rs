@@ -95,7 +95,7 @@ fn a_foreign_group_is_emptied_and_cannot_launch_again() {
     assert!(fatal(world.backend.perform(&remove(&machines[0], "nodegroup/legacy"))).contains("left alone"));
     assert_eq!(world.front.writes(), []);
 
-    let listed = world.backend.list(&machines).unwrap();
+    let listed = world.backend.list(&crate::machine_ids(&machines)).unwrap();
     assert_eq!((&*listed.groups[0].id, &listed.groups[0].owned), ("nodegroup/legacy", &None));
     world.settle_after_update(remove(&machines[0], "nodegroup/legacy"));
     machines[1..].iter().for_each(|machine| world.perform(remove(machine, "nodegroup/legacy")));

@@ -40,7 +40,8 @@ fn start(world: &mut World, launch: &Arc<Launch>) -> (Value, String) {
         world.front.settle_nodegroups();
         world.perform(grow(launch, 0, 1));
     }
-    let is_its = |it: &remuda_testbed::Group| it.tags.get("remuda.dev/generation") == Some(&launch.generation.name);
+    let is_its =
+        |it: &remuda_testbed::Group| it.tags.get("remuda.dev/generation") == Some(&launch.generation.name.to_string());
     let group = world.aws.groups().into_iter().find(is_its).map(|it| it.name).unwrap_or_default();
     let created = world.front.calls_of("CreateLaunchTemplate").pop().unwrap();
     let name = [("LaunchTemplateName", created.param("LaunchTemplateName").unwrap())];
