@@ -8,12 +8,12 @@ mod selector;
 use remuda_document::{kubernetes, shape};
 use remuda_provider::Registry;
 
-pub use reading::{FleetFile, Loaded};
+pub use reading::{Loaded, PartialFleet};
 pub use selector::parse_selector;
 
 /// Reads a Fleet, offline. `name` is what rendered problems call it.
 pub fn load(providers: &'static Registry, name: &str, bytes: &[u8]) -> Loaded {
-    let mut reading = FleetFile::parse(bytes, remuda_document::yaml::parse);
+    let mut reading = PartialFleet::parse(bytes, remuda_document::yaml::parse);
     reading.read_fleet(providers);
     reading.into_loaded(name)
 }

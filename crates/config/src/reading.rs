@@ -12,7 +12,7 @@ use remuda_provider::Registry;
 use crate::fleet;
 
 /// A file, read as far as it can be.
-pub struct FleetFile {
+pub struct PartialFleet {
     source: Source,
     secrets: Secrets,
     pub problems: Problems,
@@ -24,15 +24,15 @@ pub struct FleetFile {
     pub fleet: Option<Fleet>,
 }
 
-impl FleetFile {
+impl PartialFleet {
     /// Goes as far as the file's documents.
-    pub fn parse(bytes: &[u8], parse: fn(&str, &mut Problems) -> Option<Vec<Node>>) -> FleetFile {
+    pub fn parse(bytes: &[u8], parse: fn(&str, &mut Problems) -> Option<Vec<Node>>) -> PartialFleet {
         let mut problems = Problems::default();
         let source = Source::decode(bytes, &mut problems);
         let documents = if problems.has_errors() { None } else { parse(source.text(), &mut problems) };
         let documents = documents.map(fleet::unwrapped);
         let secrets = Secrets::find(source.text(), documents.as_deref());
-        FleetFile { source, secrets, problems, documents, document: None, fleet: None }
+        PartialFleet { source, secrets, problems, documents, document: None, fleet: None }
     }
 
     /// Finds the Fleet among the documents, and reads it.
@@ -43,7 +43,7 @@ impl FleetFile {
 
     /// `name` is what rendered problems call the file.
     pub fn into_loaded(self, name: &str) -> Loaded {
-        let FleetFile { source, secrets, problems, fleet, .. } = self;
+        let PartialFleet { source, secrets, problems, fleet, .. } = self;
         let fleet = fleet.filter(|_| !problems.has_errors());
         let problems = problems.in_file_order(&source, &secrets);
         Loaded { fleet, problems, anywhere_objects: Vec::new(), name: name.to_owned(), source }

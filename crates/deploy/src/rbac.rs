@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use remuda_capi::json::compact;
-use remuda_objects::rights::Need;
+use remuda_objects::rights::Right;
 use serde_json::{Value, json};
 
 use crate::NAMESPACE;
@@ -43,7 +43,7 @@ pub fn named(mut rule: Value, names: &[impl AsRef<str>]) -> Value {
 }
 
 /// The fewest rules that allow exactly these needs, whatever their namespaces.
-pub fn rules<'a>(needs: impl Iterator<Item = &'a Need>) -> Vec<Value> {
+pub fn rules<'a>(needs: impl Iterator<Item = &'a Right>) -> Vec<Value> {
     let mut verbs = BTreeMap::<_, BTreeSet<&str>>::new();
     needs.for_each(|need| {
         _ = verbs.entry((need.group, need.name.as_deref(), need.resource)).or_default().insert(need.verb)

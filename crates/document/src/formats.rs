@@ -4,7 +4,7 @@ use remuda_model::amount::Amount;
 use remuda_model::time::parse_duration;
 
 use crate::problem::{Diagnostic, quoted};
-use crate::shape::Format;
+use crate::shape::TextFormat;
 use crate::{kubernetes, reserved};
 
 pub const ANY_SCALAR: &[&str] = &["string", "number", "boolean", "null"];
@@ -17,30 +17,31 @@ pub const DNS_LABEL: &str = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$";
 pub const DNS_NAME: &str = "^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$";
 pub const QUALIFIED_NAME: &str = "^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$";
 
-pub const EFFECT: Format = Format::one_of("taint effect", &kubernetes::EFFECTS);
+pub const EFFECT: TextFormat = TextFormat::one_of("taint effect", &kubernetes::EFFECTS);
 
-pub const FLEET_NAME: Format = Format::new("shop", kubernetes::fleet_name).pattern(DNS_NAME);
-pub const POOL_NAME: Format = Format::new("general", kubernetes::pool_name).pattern(DNS_LABEL);
-pub const NAMESPACE: Format = Format::new("cluster-shop", kubernetes::namespace).pattern(DNS_LABEL);
-pub const VERSION: Format =
-    Format::new("1.34", kubernetes::version).types(STRING_OR_NUMBER).pattern(r"^1\.[1-9][0-9]$");
-pub const LABEL_KEY: Format = Format::new("tier", kubernetes::label_key).pattern(QUALIFIED_NAME);
-pub const NODE_LABEL_KEY: Format = Format::new("tier", reserved::node_label_key);
-pub const LABEL_VALUE: Format = Format::new("web", kubernetes::label_value)
+pub const FLEET_NAME: TextFormat = TextFormat::new("shop", kubernetes::fleet_name).pattern(DNS_NAME);
+pub const POOL_NAME: TextFormat = TextFormat::new("general", kubernetes::pool_name).pattern(DNS_LABEL);
+pub const NAMESPACE: TextFormat = TextFormat::new("cluster-shop", kubernetes::namespace).pattern(DNS_LABEL);
+pub const VERSION: TextFormat =
+    TextFormat::new("1.34", kubernetes::version).types(STRING_OR_NUMBER).pattern(r"^1\.[1-9][0-9]$");
+pub const LABEL_KEY: TextFormat = TextFormat::new("tier", kubernetes::label_key).pattern(QUALIFIED_NAME);
+pub const NODE_LABEL_KEY: TextFormat = TextFormat::new("tier", reserved::node_label_key);
+pub const LABEL_VALUE: TextFormat = TextFormat::new("web", kubernetes::label_value)
     .types(ANY_SCALAR)
     .pattern("^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$");
-pub const TAINT: Format = Format::new("team=ml:NoSchedule", |text| reserved::taint_key(&kubernetes::taint(text)?.key))
-    .pattern(":(NoSchedule|PreferNoSchedule|NoExecute)$");
-pub const TAINT_KEY: Format = Format::new("team", reserved::taint_key).pattern(QUALIFIED_NAME);
-pub const RESOURCE: Format = Format::new("cpu", kubernetes::resource_name);
-pub const QUANTITY: Format = Format::new("4", kubernetes::quantity).types(STRING_OR_NUMBER);
-pub const SCRIPT: Format = Format::new("echo hello", |_| Ok(())).types(&["string", "null"]);
+pub const TAINT: TextFormat =
+    TextFormat::new("team=ml:NoSchedule", |text| reserved::taint_key(&kubernetes::taint(text)?.key))
+        .pattern(":(NoSchedule|PreferNoSchedule|NoExecute)$");
+pub const TAINT_KEY: TextFormat = TextFormat::new("team", reserved::taint_key).pattern(QUALIFIED_NAME);
+pub const RESOURCE: TextFormat = TextFormat::new("cpu", kubernetes::resource_name);
+pub const QUANTITY: TextFormat = TextFormat::new("4", kubernetes::quantity).types(STRING_OR_NUMBER);
+pub const SCRIPT: TextFormat = TextFormat::new("echo hello", |_| Ok(())).types(&["string", "null"]);
 
-pub const AMOUNT: Format =
-    Format::new("25%", |text| amount(text).map(drop)).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
-pub const SHARE: Format = Format::new("25%", share).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
-pub const WAIT: Format = Format::new("30s", wait).types(STRING_OR_INTEGER).pattern(DURATION_PATTERN);
-pub const DEADLINE: Format = Format::new("15m", deadline).pattern(DURATION_PATTERN);
+pub const AMOUNT: TextFormat =
+    TextFormat::new("25%", |text| amount(text).map(drop)).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
+pub const SHARE: TextFormat = TextFormat::new("25%", share).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
+pub const WAIT: TextFormat = TextFormat::new("30s", wait).types(STRING_OR_INTEGER).pattern(DURATION_PATTERN);
+pub const DEADLINE: TextFormat = TextFormat::new("15m", deadline).pattern(DURATION_PATTERN);
 
 fn amount(text: &str) -> Result<Amount, Diagnostic> {
     Amount::parse(text).ok_or_else(|| {

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
+use crate::problem::require;
 use crate::problem::{Diagnostic, Place, Problems, quoted};
 use crate::shape::Item;
 

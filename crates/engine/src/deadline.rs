@@ -14,7 +14,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(5);
 
 /// One round's reason to wait.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wait<R> {
+pub struct Waiting<R> {
     /// It reads as a phrase after "waiting for". The lesser of two is nearer the end.
     pub reason: R,
     /// The controller's own error, which may differ at each attempt.
@@ -40,7 +40,7 @@ impl<R> Default for Deadline<R> {
 
 impl<R: Clone + Ord + Display> Deadline<R> {
     /// Reports a wait. Returns the pause before the next look, or the end if nothing has moved for too long.
-    pub fn wait<C: Clock + ?Sized>(&mut self, run: &mut Run<'_, C>, wait: Wait<R>) -> Next {
+    pub fn wait<C: Clock + ?Sized>(&mut self, run: &mut Run<'_, C>, wait: Waiting<R>) -> Next {
         let now = run.cluster.now();
         if self.note(&wait.reason, now) {
             run.report_next_wait();

@@ -15,7 +15,7 @@ use remuda_model::time::Time;
 use remuda_model::{format, names};
 use remuda_planner::allot::{Allotment, allot};
 use remuda_planner::decide::{Task, release};
-use remuda_planner::intent::{Existing, Intent, Listing, Options, adopt, foreign_machines, wants_adoption};
+use remuda_planner::intent::{Existing, Inclusion, Intent, Options, adopt, foreign_machines, wants_adoption};
 use remuda_planner::plan::renaming;
 use remuda_planner::plan::{add_fixes, cluster_prerequisites, demands, describe, destination_of, digest_of};
 use remuda_planner::pool::{
@@ -199,7 +199,7 @@ fn keep_apart(
     backend: &mut dyn Backend,
 ) -> Result<Vec<Prerequisite>, Fault> {
     let (fleet, mut refusals) = (&intent.fleet, Vec::new());
-    for goal in intent.goals.iter_mut().filter(|goal| goal.listing == Listing::Listed && !goal.pool.paused) {
+    for goal in intent.goals.iter_mut().filter(|goal| goal.listing == Inclusion::Listed && !goal.pool.paused) {
         let pool = &goal.pool;
         refusals.extend(trespasses(fleet, pool, (state, inventory)));
         goal.notes.extend(namesakes(fleet, pool, state));

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 pub use groups::import_groups;
 
-use remuda_config::{FleetFile, Loaded, fleet};
+use remuda_config::{Loaded, PartialFleet, fleet};
 use remuda_document::problem::Problems;
 use remuda_document::problem::Severity;
 use remuda_document::yaml::{Content, Node};
@@ -25,8 +25,8 @@ pub fn load(providers: &'static Registry, name: &str, bytes: &[u8]) -> Loaded {
     loaded
 }
 
-fn read(providers: &'static Registry, bytes: &[u8]) -> FleetFile {
-    let mut reading = FleetFile::parse(bytes, parse);
+fn read(providers: &'static Registry, bytes: &[u8]) -> PartialFleet {
+    let mut reading = PartialFleet::parse(bytes, parse);
     match reading.documents.as_ref().filter(|documents| foreign::is_translatable(documents)) {
         Some(documents) => {
             let (document, fleet) = foreign::read(providers, documents, &mut reading.problems).unzip();
@@ -95,7 +95,7 @@ pub fn import(providers: &'static Registry, name: &str, bytes: &[u8]) -> Importe
     Imported { document, loaded }
 }
 
-fn normal_form(providers: &'static Registry, reading: &FleetFile) -> Option<Node> {
+fn normal_form(providers: &'static Registry, reading: &PartialFleet) -> Option<Node> {
     let written = reading.document.as_ref()?;
     let fleet = reading.fleet.as_ref().filter(|_| !reading.problems.has_errors())?;
     let mut normal = fleet::document(providers, fleet, written.entry("spec")?.value.text_of("kubernetesVersion"));

@@ -14,13 +14,13 @@ use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
 use tokio::task::JoinSet;
 
-use crate::clock::Clock;
+use crate::clock::ServerClock;
 use crate::list::Gathered;
-use crate::mirror::{Mirror, Observed};
+use crate::mirror::{Confirmation, Mirror};
 use crate::reread::subject;
 use crate::resource::Key;
-use crate::watch::{Update, Watch, is_required};
-use crate::writer::{AT_ONCE, Writer};
+use crate::watch::{Watch, WatchUpdate, is_required};
+use crate::writer::{AT_ONCE, StepWriter};
 use crate::{Connection, Lease, events, records};
 
 /// The longest `wait`, so that the caller can see Ctrl-C.
@@ -32,13 +32,13 @@ const STALE_AFTER: Duration = Duration::from_secs(30);
 pub struct LiveCluster {
     mirror: Mirror,
     notes: Vec<String>,
-    updates: Receiver<Update>,
+    updates: Receiver<WatchUpdate>,
     /// The update that ended a `wait`.
-    woken_by: Option<Update>,
+    woken_by: Option<WatchUpdate>,
     broken: BTreeMap<Kind, (Instant, String)>,
     /// Objects that a write may have changed, although it had no answer.
     unconfirmed: Vec<Key>,
-    clock: Clock,
+    clock: ServerClock,
     lease: Option<Lease>,
     _watches: JoinSet<()>,
     connection: Connection,
@@ -88,11 +88,11 @@ impl LiveCluster {
         self.lease = None;
     }
 
-    fn writer(&self) -> Writer<'_> {
-        Writer { client: &self.connection.client, mirror: &self.mirror, fence: self.fence(), clock: self.clock }
+    fn writer(&self) -> StepWriter<'_> {
+        StepWriter { client: &self.connection.client, mirror: &self.mirror, fence: self.fence(), clock: self.clock }
     }
 
-    fn observe(&mut self, observed: Vec<Observed>) {
+    fn observe(&mut self, observed: Vec<Confirmation>) {
         observed.into_iter().for_each(|each| self.mirror.observe(each));
     }
 
@@ -116,10 +116,10 @@ impl Cluster for LiveCluster {
         let updates: Vec<_> = self.woken_by.take().into_iter().chain(self.updates.try_iter()).collect();
         for update in updates {
             match update {
-                Update::Put(stored) => self.mirror.put(*stored),
-                Update::Deleted { key, uid, version } => self.mirror.delete(&key, &uid, &version),
-                Update::Broken { kind, why, since } => _ = self.broken.insert(kind, (since, why)),
-                Update::Listed(kind, listing) => {
+                WatchUpdate::Put(stored) => self.mirror.put(*stored),
+                WatchUpdate::Deleted { key, uid, version } => self.mirror.delete(&key, &uid, &version),
+                WatchUpdate::Broken { kind, why, since } => _ = self.broken.insert(kind, (since, why)),
+                WatchUpdate::Listed(kind, listing) => {
                     self.mirror.replace(kind, listing);
                     self.broken.remove(&kind);
                 }
@@ -150,7 +150,7 @@ impl Cluster for LiveCluster {
     fn warning_events(&mut self, namespace: &str, kind: &str, name: &str) -> Vec<String> {
         // A StatefulSet's pod has the name of the one before it.
         let pod = self.mirror.get(&Key::new(Kind::Pod, namespace, name)).filter(|_| kind == "Pod");
-        let about = events::Subject { namespace, kind, name, uid: pod.map(|stored| &*stored.uid) };
+        let about = events::InvolvedObject { namespace, kind, name, uid: pod.map(|stored| &*stored.uid) };
         self.connection.block_on(events::warnings(&self.connection.client, about))
     }
 
@@ -175,7 +175,7 @@ impl Cluster for LiveCluster {
         let write = records::write(&self.connection.client, record, known);
         let answer = self.connection.block_on(self.fence().around(write));
         self.note_if_unconfirmed(|| records::key(&record.fleet), &answer);
-        self.mirror.observe(Observed::stored(answer?));
+        self.mirror.observe(Confirmation::stored(answer?));
         Ok(())
     }
 

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Connection;
-use crate::failure::Failure;
+use crate::failure::RequestError;
 use crate::resource::{Key, Metadata, collection};
-use crate::rights::Need;
+use crate::rights::Right;
 
 #[derive(Deserialize)]
 struct Reply {
@@ -22,7 +22,7 @@ struct Reply {
 impl ConfigMaps for Connection {
     fn get(&self, namespace: &str, name: &str) -> Result<ConfigMap, Fault> {
         let answer = self.block_on(self.client.get(&Key::new(Kind::Record, namespace, name).path()));
-        match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| Failure::Malformed)) {
+        match answer.and_then(|text| serde_json::from_str(&text).map_err(|_| RequestError::Malformed)) {
             Ok(Reply { metadata, data }) => Ok(ConfigMap { data, version: Some(metadata.resource_version.0) }),
             Err(failure) if failure.is_gone("configmaps") => Ok(ConfigMap::default()),
             Err(failure) => Err(failure.fault(need("get", name))),
@@ -49,6 +49,6 @@ impl ConfigMaps for Connection {
     }
 }
 
-fn need(verb: &'static str, name: &str) -> Need {
-    Need { name: Some(name.to_owned()), ..Need::on(verb, Kind::Record) }
+fn need(verb: &'static str, name: &str) -> Right {
+    Right { name: Some(name.to_owned()), ..Right::on(verb, Kind::Record) }
 }

@@ -5,11 +5,11 @@ use std::error::Error;
 use kube::client::AuthError;
 use kube::config::{KubeconfigError, LoadDataError};
 
-use crate::failure::{Failure, one_line, root_cause};
+use crate::failure::{RequestError, one_line, root_cause};
 
 /// Why a cluster could not be opened: one sentence with the cause and the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum ConnectError {
+pub enum OpenError {
     /// The kubeconfig is missing, unreadable or incomplete, or lacks the context.
     #[error("{0}")]
     Config(String),
@@ -24,18 +24,18 @@ pub enum ConnectError {
     Credentials(String),
 }
 
-impl ConnectError {
+impl OpenError {
     /// Whether the input is at fault (exit 2), rather than the attempt (exit 1).
     pub fn is_usage(&self) -> bool {
-        matches!(self, ConnectError::Config(_))
+        matches!(self, OpenError::Config(_))
     }
 
-    pub(crate) fn config(text: String) -> ConnectError {
-        ConnectError::Config(one_line(&text))
+    pub(crate) fn config(text: String) -> OpenError {
+        OpenError::Config(one_line(&text))
     }
 
     /// The chosen context cannot be turned into settings.
-    pub(crate) fn of_context(context: &str, error: &KubeconfigError) -> ConnectError {
+    pub(crate) fn of_context(context: &str, error: &KubeconfigError) -> OpenError {
         let data = |what: &str, error: &LoadDataError| match error {
             LoadDataError::DecodeBase64(_) => format!("its {what} is not base64"),
             LoadDataError::ReadFile(error, path) => {
@@ -55,33 +55,33 @@ impl ConnectError {
             KubeconfigError::ParseCertificates(_) => "its certificate authority is not PEM".to_owned(),
             _ => "it is incomplete".to_owned(),
         };
-        ConnectError::unusable(context, &cause)
+        OpenError::unusable(context, &cause)
     }
 
-    pub(crate) fn unusable(context: &str, cause: &str) -> ConnectError {
-        ConnectError::config(format!("cannot use context {context:?}: {cause}; correct the kubeconfig"))
+    pub(crate) fn unusable(context: &str, cause: &str) -> OpenError {
+        OpenError::config(format!("cannot use context {context:?}: {cause}; correct the kubeconfig"))
     }
 
     /// No client can be built from the settings. `plugin` is the exec plugin's command, if there is one.
-    pub(crate) fn of_client(context: &str, plugin: Option<&str>, error: &kube::Error) -> ConnectError {
+    pub(crate) fn of_client(context: &str, plugin: Option<&str>, error: &kube::Error) -> OpenError {
         let cause = match (error, plugin) {
             (kube::Error::Auth(AuthError::ReadTokenFile(error, path)), _) => {
                 format!("its token file {} cannot be read ({})", path.display(), error.kind())
             }
-            (kube::Error::Auth(error), Some(plugin)) => return ConnectError::of_plugin(plugin, error),
+            (kube::Error::Auth(error), Some(plugin)) => return OpenError::of_plugin(plugin, error),
             (kube::Error::Auth(_), None) => "its user has neither a token nor an exec command that works".to_owned(),
-            (kube::Error::InferKubeconfig(error), _) => return ConnectError::of_context(context, error),
+            (kube::Error::InferKubeconfig(error), _) => return OpenError::of_context(context, error),
             (kube::Error::RustlsTls(_), _) => "a certificate, key or TLS server name is not valid".to_owned(),
             (kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }, _) => {
                 "only HTTP and HTTPS proxies are supported".to_owned()
             }
             _ => "its user is not valid".to_owned(),
         };
-        ConnectError::unusable(context, &cause)
+        OpenError::unusable(context, &cause)
     }
 
     /// Neither the plugin's arguments nor its output are quoted: both can hold a token.
-    fn of_plugin(plugin: &str, error: &AuthError) -> ConnectError {
+    fn of_plugin(plugin: &str, error: &AuthError) -> OpenError {
         let what = match error {
             AuthError::AuthExecStart(error) => format!("cannot be started ({}); install it", error.kind()),
             AuthError::AuthExecRun { out, .. } => {
@@ -89,22 +89,24 @@ impl ConnectError {
             }
             _ => "printed no valid ExecCredential; run it by hand to see why".to_owned(),
         };
-        ConnectError::Credentials(one_line(&format!("the credential plugin {plugin:?} {what}")))
+        OpenError::Credentials(one_line(&format!("the credential plugin {plugin:?} {what}")))
     }
 
     /// The first request failed.
-    pub(crate) fn of_request(context: &str, server: &str, failure: &Failure) -> ConnectError {
+    pub(crate) fn of_request(context: &str, server: &str, failure: &RequestError) -> OpenError {
         let rejected = || {
-            ConnectError::Credentials(format!(
+            OpenError::Credentials(format!(
                 "{server} rejected the credentials of context {context:?}; log in again or renew the kubeconfig"
             ))
         };
         match failure {
-            Failure::Status { code: 401 | 403, .. } | Failure::Credentials | Failure::Tls(TlsFault::Ours) => rejected(),
-            Failure::Tls(TlsFault::Theirs(cause)) => ConnectError::Certificate(format!(
+            RequestError::Status { code: 401 | 403, .. }
+            | RequestError::Credentials
+            | RequestError::Tls(TlsFault::Ours) => rejected(),
+            RequestError::Tls(TlsFault::Theirs(cause)) => OpenError::Certificate(format!(
                 "the certificate of {server} {cause}; check the server and certificate authority of context {context:?}"
             )),
-            other => ConnectError::Unreachable(format!(
+            other => OpenError::Unreachable(format!(
                 "cannot reach the cluster at {server}: {other}; check the network, and that context {context:?} is the \
                  one you mean"
             )),

@@ -12,9 +12,9 @@ use remuda_model::time::Time;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::client::Client;
-use crate::failure::{Failure, one_line};
+use crate::failure::{RequestError, one_line};
 use crate::kubeconfig::{self, Environment};
-use crate::{ConnectError, pages};
+use crate::{OpenError, pages};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 const PLUGIN_ALONE: Duration = Duration::from_secs(30);
@@ -34,15 +34,15 @@ pub struct Connection {
 
 impl Connection {
     /// Finds the cluster as kubectl does, and asks for its version.
-    pub fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection, ConnectError> {
+    pub fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection, OpenError> {
         let (context, config) = kubeconfig::load(kubeconfig, context, &Environment::of_process())?;
         let server = without_password(&config.cluster_url);
         let threads = Threads::start().map_err(|error| {
-            ConnectError::Unreachable(format!("cannot start threads ({error}); raise the process's limits"))
+            OpenError::Unreachable(format!("cannot start threads ({error}); raise the process's limits"))
         })?;
         let (client, version) = threads.handle.block_on(async {
             let client = log_in(&context, config).await?;
-            let version = version(&client).await.map_err(|why| ConnectError::of_request(&context, &server, &why))?;
+            let version = version(&client).await.map_err(|why| OpenError::of_request(&context, &server, &why))?;
             Ok((client, version))
         })?;
         Ok(Connection {
@@ -123,20 +123,20 @@ impl Drop for Threads {
     }
 }
 
-async fn log_in(context: &str, config: kube::Config) -> Result<Client, ConnectError> {
+async fn log_in(context: &str, config: kube::Config) -> Result<Client, OpenError> {
     let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
     let limit = if io::stdin().is_terminal() { PLUGIN_ATTENDED } else { PLUGIN_ALONE };
     match tokio::time::timeout(limit, tokio::task::spawn_blocking(|| Client::new(config))).await {
-        Ok(Ok(built)) => built.map_err(|error| ConnectError::of_client(context, plugin.as_deref(), &error)),
-        _ => Err(ConnectError::Credentials(format!(
+        Ok(Ok(built)) => built.map_err(|error| OpenError::of_client(context, plugin.as_deref(), &error)),
+        _ => Err(OpenError::Credentials(format!(
             "the credential plugin of context {context:?} gave no usable answer; run it by hand to see why"
         ))),
     }
 }
 
-async fn version(client: &Client) -> Result<String, Failure> {
+async fn version(client: &Client) -> Result<String, RequestError> {
     let reply = client.within(VERSION_TIMEOUT).get("/version").await?;
-    pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(Failure::Malformed)
+    pages::object(&reply)?["gitVersion"].as_str().and_then(minor_version).ok_or(RequestError::Malformed)
 }
 
 fn minor_version(git_version: &str) -> Option<String> {

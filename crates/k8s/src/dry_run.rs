@@ -11,10 +11,10 @@ use remuda_objects::redact;
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::failure::Failure;
+use crate::failure::RequestError;
 use crate::resource::collection;
 use crate::review::is_allowed_in;
-use crate::rights::Need;
+use crate::rights::Right;
 use crate::{Connection, pages};
 
 const AT_ONCE: usize = 8;
@@ -44,7 +44,7 @@ impl Connection {
 
 /// Those in which the user may create pods. Asking first keeps refused writes out of the audit log.
 async fn open_namespaces<'a>(client: &Client, namespaces: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
-    let need = &Need::on("create", Kind::Pod);
+    let need = &Right::on("create", Kind::Pod);
     if namespaces.is_empty() || is_allowed_in(client, need, None).await == Ok(true) {
         return namespaces;
     }
@@ -114,7 +114,7 @@ fn elements(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Whether the pod's controller would be refused too.
-fn is_refusal(failure: &Failure, is_from_template: bool) -> bool {
+fn is_refusal(failure: &RequestError, is_from_template: bool) -> bool {
     if failure.is_denied_by_admission() || failure.says("failed calling webhook") {
         return true;
     }
@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn only_what_would_stop_the_controller_is_a_refusal() {
         let refuses = |code, message: &str| {
-            is_refusal(&Failure::Status { code, message: message.to_owned(), about: String::new() }, false)
+            is_refusal(&RequestError::Status { code, message: message.to_owned(), about: String::new() }, false)
         };
         let quota = |used| {
             format!(

@@ -45,7 +45,7 @@ const PLAIN_STARTS: [&str; 10] = [
 ];
 
 /// The object that events are about.
-pub(crate) struct Subject<'a> {
+pub(crate) struct InvolvedObject<'a> {
     pub namespace: &'a str,
     pub kind: &'a str,
     pub name: &'a str,
@@ -53,8 +53,8 @@ pub(crate) struct Subject<'a> {
 }
 
 /// Newest first, and one for each reason.
-pub(crate) async fn warnings(client: &Client, about: Subject<'_>) -> Vec<String> {
-    let Subject { namespace, kind, name, uid } = about;
+pub(crate) async fn warnings(client: &Client, about: InvolvedObject<'_>) -> Vec<String> {
+    let InvolvedObject { namespace, kind, name, uid } = about;
     let uid = uid.map(|uid| format!(",involvedObject.uid={uid}")).unwrap_or_default();
     let mut events =
         list(client, namespace, &format!("involvedObject.kind={kind},involvedObject.name={name}{uid}")).await;

@@ -8,17 +8,17 @@ use remuda_model::api::Kind;
 use remuda_model::step::Eviction;
 use serde_json::json;
 
-use crate::failure::Failure;
-use crate::mirror::Observed;
+use crate::failure::RequestError;
+use crate::mirror::Confirmation;
 use crate::resource::Key;
-use crate::rights::Need;
-use crate::writer::Writer;
+use crate::rights::Right;
+use crate::writer::StepWriter;
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE: u32 = 30;
 
-impl Writer<'_> {
-    pub(crate) async fn evict(&self, eviction: &Eviction) -> Result<Observed, Fault> {
+impl StepWriter<'_> {
+    pub(crate) async fn evict(&self, eviction: &Eviction) -> Result<Confirmation, Fault> {
         let Eviction { namespace, name, uid, .. } = eviction;
         let key = Key::new(Kind::Pod, namespace, name);
         // Rounded up, because zero would not wait for the kubelet at all.
@@ -26,7 +26,7 @@ impl Writer<'_> {
         let seconds = seconds.map(|seconds| u32::try_from(seconds).unwrap_or(u32::MAX));
         let options = json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": seconds});
         let (need, answer) = if eviction.bypass_budgets {
-            (Need::on("delete", Kind::Pod), self.client.send(Method::DELETE, &key.path(), &options).await)
+            (Right::on("delete", Kind::Pod), self.client.send(Method::DELETE, &key.path(), &options).await)
         } else {
             let body = json!({
                 "apiVersion": "policy/v1",
@@ -34,24 +34,24 @@ impl Writer<'_> {
                 "metadata": {"namespace": namespace, "name": name},
                 "deleteOptions": options,
             });
-            (Need::EVICT, self.client.send(Method::POST, &format!("{}/eviction", key.path()), &body).await)
+            (Right::EVICT, self.client.send(Method::POST, &format!("{}/eviction", key.path()), &body).await)
         };
         match answer {
             Ok(_) => {
                 let state = self.mirror.state();
                 let own = || state.pod(state.pod_id(uid)?)?.pod.template.grace_seconds;
                 let grace = Duration::from_secs(seconds.or_else(own).unwrap_or(DEFAULT_GRACE).into());
-                Ok(Observed::Terminating { uid: uid.clone(), by: self.clock.now() + grace })
+                Ok(Confirmation::Terminating { uid: uid.clone(), by: self.clock.now() + grace })
             }
             Err(failure) if failure.is_gone("pods") || failure.is_other_uid() => {
-                Ok(Observed::Gone { key, uid: uid.clone() })
+                Ok(Confirmation::Gone { key, uid: uid.clone() })
             }
             Err(failure) => Err(fault(&failure, need)),
         }
     }
 }
 
-fn fault(failure: &Failure, need: Need) -> Fault {
+fn fault(failure: &RequestError, need: Right) -> Fault {
     let refused = || Fault::Refused(failure.to_string());
     match failure.code() {
         _ if failure.is_denied_by_admission() => refused(),
@@ -70,7 +70,7 @@ mod tests {
     use super::*;
 
     fn answer(code: u16, message: &str) -> Fault {
-        fault(&Failure::Status { code, message: message.to_owned(), about: String::new() }, Need::EVICT)
+        fault(&RequestError::Status { code, message: message.to_owned(), about: String::new() }, Right::EVICT)
     }
 
     #[test]
@@ -85,7 +85,9 @@ mod tests {
     fn trouble_on_the_way_is_no_refusal() {
         let unreachable = r#"Internal error occurred: failed calling webhook "db.example.com": timeout"#;
         let busy = answer(429, "the server answered 429 Too Many Requests");
-        for fault in [busy, answer(500, unreachable), answer(504, "Timeout"), fault(&Failure::TimedOut, Need::EVICT)] {
+        for fault in
+            [busy, answer(500, unreachable), answer(504, "Timeout"), fault(&RequestError::TimedOut, Right::EVICT)]
+        {
             assert!(matches!(fault, Fault::Transient(_)), "{fault:?}");
         }
         assert!(matches!(answer(409, "the object has been modified"), Fault::Conflict(_)));

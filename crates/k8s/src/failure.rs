@@ -14,7 +14,7 @@ const LONGEST: usize = 500;
 
 /// A request that did not succeed. It holds nothing of the request, so no credential.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Failure {
+pub(crate) enum RequestError {
     /// The server's answer. `about` is the resource that it names, such as `pods`.
     Status {
         code: u16,
@@ -30,22 +30,22 @@ pub(crate) enum Failure {
     Malformed,
 }
 
-impl Failure {
+impl RequestError {
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
-            Failure::Status { code, .. } => Some(*code),
+            RequestError::Status { code, .. } => Some(*code),
             _ => None,
         }
     }
 
     /// Whether the API server itself says that the object, or its namespace, does not exist.
     pub(crate) fn is_gone(&self, resource: &str) -> bool {
-        matches!(self, Failure::Status { code: 404, about, .. } if about == resource || about == "namespaces")
+        matches!(self, RequestError::Status { code: 404, about, .. } if about == resource || about == "namespaces")
     }
 
     /// The same for any resource. A 404 that names none is about a version that is not served, or from a proxy.
     pub(crate) fn is_any_gone(&self) -> bool {
-        matches!(self, Failure::Status { code: 404, about, .. } if !about.is_empty())
+        matches!(self, RequestError::Status { code: 404, about, .. } if !about.is_empty())
     }
 
     /// Whether the server was too busy to look at the request. PDBs and webhooks refuse with the same code.
@@ -55,7 +55,7 @@ impl Failure {
 
     /// Whether newer credentials might help.
     pub(crate) fn is_about_credentials(&self) -> bool {
-        self.code() == Some(401) || *self == Failure::Credentials
+        self.code() == Some(401) || *self == RequestError::Credentials
     }
 
     /// Whether a UID precondition failed: the name is another object's now.
@@ -74,7 +74,7 @@ impl Failure {
     }
 
     pub(crate) fn says(&self, words: &str) -> bool {
-        matches!(self, Failure::Status { message, .. } if message.contains(words))
+        matches!(self, RequestError::Status { message, .. } if message.contains(words))
     }
 
     /// What the failure of a request that needs this right means.
@@ -91,29 +91,29 @@ impl Failure {
     }
 
     /// An answer with a status other than success.
-    pub(crate) fn of_reply(code: u16, body: &[u8]) -> Failure {
+    pub(crate) fn of_reply(code: u16, body: &[u8]) -> RequestError {
         // Only the API server's own words are quoted. A proxy's, also in JSON, may echo our headers.
         let reply = serde_json::from_slice::<Value>(body).ok().filter(|reply| reply["kind"] == "Status");
         let status: Status = reply.and_then(|reply| serde_json::from_value(reply).ok()).unwrap_or_default();
         status.with_code(code).into()
     }
 
-    pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Failure {
+    pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> RequestError {
         if let Some(fault) = TlsFault::find(error) {
-            return Failure::Tls(fault);
+            return RequestError::Tls(fault);
         }
         let cause = root_cause(error);
         match cause.downcast_ref::<io::Error>() {
-            Some(error) if error.kind() == io::ErrorKind::TimedOut => Failure::TimedOut,
-            Some(error) if error.raw_os_error().is_some() => Failure::Network(error.kind().to_string()),
-            _ if cause.is::<rustls::Error>() => Failure::Network("the TLS handshake failed".to_owned()),
-            _ => Failure::Network(one_line(&cause.to_string())),
+            Some(error) if error.kind() == io::ErrorKind::TimedOut => RequestError::TimedOut,
+            Some(error) if error.raw_os_error().is_some() => RequestError::Network(error.kind().to_string()),
+            _ if cause.is::<rustls::Error>() => RequestError::Network("the TLS handshake failed".to_owned()),
+            _ => RequestError::Network(one_line(&cause.to_string())),
         }
     }
 }
 
-impl From<Status> for Failure {
-    fn from(status: Status) -> Failure {
+impl From<Status> for RequestError {
+    fn from(status: Status) -> RequestError {
         let code = status.code;
         let details = status.details.as_ref();
         let message = if status.message.is_empty() {
@@ -125,35 +125,35 @@ impl From<Status> for Failure {
             budgets.fold(status.message.clone(), |text, cause| format!("{text} {}", cause.message))
         };
         let about = details.map(|details| details.kind.clone()).unwrap_or_default();
-        Failure::Status { code, message: one_line(&without_objects(&message)), about }
+        RequestError::Status { code, message: one_line(&without_objects(&message)), about }
     }
 }
 
-impl From<kube::Error> for Failure {
-    fn from(error: kube::Error) -> Failure {
+impl From<kube::Error> for RequestError {
+    fn from(error: kube::Error) -> RequestError {
         match error {
-            kube::Error::Service(error) if error.is::<kube::client::AuthError>() => Failure::Credentials,
-            kube::Error::Auth(_) => Failure::Credentials,
-            other => Failure::of_transport(&other),
+            kube::Error::Service(error) if error.is::<kube::client::AuthError>() => RequestError::Credentials,
+            kube::Error::Auth(_) => RequestError::Credentials,
+            other => RequestError::of_transport(&other),
         }
     }
 }
 
-impl From<kube::core::request::Error> for Failure {
-    fn from(error: kube::core::request::Error) -> Failure {
-        Failure::Network(error.to_string())
+impl From<kube::core::request::Error> for RequestError {
+    fn from(error: kube::core::request::Error) -> RequestError {
+        RequestError::Network(error.to_string())
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Failure::Status { message, .. } | Failure::Network(message) => f.write_str(message),
-            Failure::TimedOut => f.write_str("no answer in time"),
-            Failure::Tls(TlsFault::Theirs(cause)) => write!(f, "the server's certificate {cause}"),
-            Failure::Tls(TlsFault::Ours) => f.write_str("the server rejected the client certificate"),
-            Failure::Credentials => f.write_str("the credentials could not be renewed"),
-            Failure::Malformed => f.write_str("the answer is not a Kubernetes API server's"),
+            RequestError::Status { message, .. } | RequestError::Network(message) => f.write_str(message),
+            RequestError::TimedOut => f.write_str("no answer in time"),
+            RequestError::Tls(TlsFault::Theirs(cause)) => write!(f, "the server's certificate {cause}"),
+            RequestError::Tls(TlsFault::Ours) => f.write_str("the server rejected the client certificate"),
+            RequestError::Credentials => f.write_str("the credentials could not be renewed"),
+            RequestError::Malformed => f.write_str("the answer is not a Kubernetes API server's"),
         }
     }
 }
@@ -216,7 +216,7 @@ mod tests {
     #[test]
     fn a_page_from_a_proxy_is_neither_quoted_nor_believed() {
         for page in ["<html>Bearer s3cret</html>", r#"{"message": "Bearer s3cret", "details": {"kind": "pods"}}"#] {
-            let failure = Failure::of_reply(404, page.as_bytes());
+            let failure = RequestError::of_reply(404, page.as_bytes());
             assert_eq!(failure.to_string(), "the server answered 404 Not Found");
             assert!(!failure.is_gone("pods"));
         }

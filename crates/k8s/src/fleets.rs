@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::client::Client;
-use crate::failure::Failure;
+use crate::failure::RequestError;
 use crate::resource::escape;
 use crate::{Connection, backoff, pages};
 
@@ -24,12 +24,12 @@ const FLEETS: &str = "/apis/remuda.dev/v1/fleets";
 /// kube's watcher is silent about a dead connection, which this bounds.
 const RESYNC_PERIOD: Duration = Duration::from_secs(30);
 
-type Listing = Result<Vec<Value>, Fault>;
+type FleetList = Result<Vec<Value>, Fault>;
 
 /// A watch on the Fleet resources.
 #[derive(Debug)]
 pub struct Fleets {
-    listings: Receiver<Listing>,
+    listings: Receiver<FleetList>,
     _watch: JoinSet<()>,
     connection: Connection,
 }
@@ -46,7 +46,7 @@ impl Connection {
 
 /// Each round begins with a listing through our own client, which has a deadline, renews credentials and quotes
 /// nothing that a proxy says. kube's watcher then reports the changes until the next round.
-async fn follow(client: Client, listings: Sender<Listing>) {
+async fn follow(client: Client, listings: Sender<FleetList>) {
     let mut pauses = backoff::after_failure();
     loop {
         let round = async {
@@ -65,7 +65,7 @@ async fn follow(client: Client, listings: Sender<Listing>) {
 }
 
 /// Sends all Fleets whenever one changes.
-async fn report_changes(client: &Client, listings: &Sender<Listing>) -> Result<(), Fault> {
+async fn report_changes(client: &Client, listings: &Sender<FleetList>) -> Result<(), Fault> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("remuda.dev", "v1", "Fleet"));
     let api = Api::<DynamicObject>::all_with(client.kube(), &resource);
     let writer = Writer::new(resource);
@@ -93,7 +93,7 @@ fn watch_fault(error: watcher::Error) -> Fault {
     }
 }
 
-fn list_fault(failure: &Failure) -> Fault {
+fn list_fault(failure: &RequestError) -> Fault {
     match failure.code() {
         Some(404) => Fault::Fatal(
             "the cluster has no Fleet resources; install their CRD from `remuda render operator`, or pass -f".into(),
@@ -116,7 +116,7 @@ impl Fleets {
 }
 
 impl FleetResources for Fleets {
-    fn changed(&mut self, limit: Duration) -> Option<Listing> {
+    fn changed(&mut self, limit: Duration) -> Option<FleetList> {
         self.listings.recv_timeout(limit).ok()
     }
 

@@ -8,7 +8,7 @@ use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
 use remuda_objects::text;
 
-use crate::ConnectError;
+use crate::OpenError;
 use crate::client::with_present_token;
 
 const IN_CLUSTER: &str = "in-cluster";
@@ -35,7 +35,7 @@ pub(crate) fn load(
     flag: Option<&Path>,
     context: Option<&str>,
     environment: &Environment,
-) -> Result<(String, Config), ConnectError> {
+) -> Result<(String, Config), OpenError> {
     let context = context.filter(|name| !name.is_empty());
     let files = files(flag, environment)?;
     if !files.is_empty() {
@@ -43,16 +43,16 @@ pub(crate) fn load(
     }
     if !environment.in_pod || context.is_some() {
         let text = "no kubeconfig found at ~/.kube/config; pass --kubeconfig or set KUBECONFIG";
-        return Err(ConnectError::Config(text.to_owned()));
+        return Err(OpenError::Config(text.to_owned()));
     }
     let config = Config::incluster().map_err(|error| {
-        ConnectError::config(format!("cannot use the pod's service account ({error}); mount it, or pass --kubeconfig"))
+        OpenError::config(format!("cannot use the pod's service account ({error}); mount it, or pass --kubeconfig"))
     })?;
     Ok((IN_CLUSTER.to_owned(), config))
 }
 
 /// The files to merge. None at all only if the user named none.
-fn files(flag: Option<&Path>, environment: &Environment) -> Result<Vec<PathBuf>, ConnectError> {
+fn files(flag: Option<&Path>, environment: &Environment) -> Result<Vec<PathBuf>, OpenError> {
     if let Some(path) = flag.filter(|path| !path.as_os_str().is_empty()) {
         return Ok(vec![path.to_owned()]);
     }
@@ -65,14 +65,14 @@ fn files(flag: Option<&Path>, environment: &Environment) -> Result<Vec<PathBuf>,
     let present: Vec<_> = listed.iter().filter(|path| is_there(path)).cloned().collect();
     if present.is_empty() {
         let names = names(&listed);
-        return Err(ConnectError::config(format!(
+        return Err(OpenError::config(format!(
             "no kubeconfig found at {names}; correct KUBECONFIG or pass --kubeconfig"
         )));
     }
     Ok(present)
 }
 
-fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), ConnectError> {
+fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), OpenError> {
     let mut merged = Kubeconfig::default();
     for path in files {
         merged = merged.merge(read(path)?).map_err(|_| not_a_kubeconfig(path, ""))?;
@@ -86,20 +86,20 @@ fn choose(files: &[PathBuf], context: Option<&str>) -> Result<(String, Config), 
     let names = names(files);
     let name = match context.or(merged.current_context.as_deref()) {
         Some(name) if known.contains(&name) => name.to_owned(),
-        Some(name) => return Err(ConnectError::config(format!("kubeconfig {names} has no context {name:?}; {fix}"))),
-        None => return Err(ConnectError::config(format!("kubeconfig {names} has no current context; {fix}"))),
+        Some(name) => return Err(OpenError::config(format!("kubeconfig {names} has no context {name:?}; {fix}"))),
+        None => return Err(OpenError::config(format!("kubeconfig {names} has no current context; {fix}"))),
     };
     merged.current_context = Some(name.clone());
-    let mut config = Config::try_from(merged).map_err(|error| ConnectError::of_context(&name, &error))?;
+    let mut config = Config::try_from(merged).map_err(|error| OpenError::of_context(&name, &error))?;
     if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
-        return Err(ConnectError::unusable(&name, "its server does not begin with https://"));
+        return Err(OpenError::unusable(&name, "its server does not begin with https://"));
     }
     config.auth_info = with_present_token(config.auth_info)
-        .ok_or_else(|| ConnectError::unusable(&name, "its token holds a line break or another control character"))?;
+        .ok_or_else(|| OpenError::unusable(&name, "its token holds a line break or another control character"))?;
     Ok((name, config))
 }
 
-fn read(path: &Path) -> Result<Kubeconfig, ConnectError> {
+fn read(path: &Path) -> Result<Kubeconfig, OpenError> {
     // kube panics on UTF-16 that ends in half a character. A pipe can be read only once.
     if path.is_file()
         && let Err(error) = text::decode(&fs::read(path).unwrap_or_default())
@@ -107,7 +107,7 @@ fn read(path: &Path) -> Result<Kubeconfig, ConnectError> {
         return Err(not_a_kubeconfig(path, &format!(" (line {} is not {} text)", error.line, error.encoding)));
     }
     let mut config = Kubeconfig::read_from(path).map_err(|error| match error {
-        KubeconfigError::ReadConfig(error, _) => ConnectError::config(format!(
+        KubeconfigError::ReadConfig(error, _) => OpenError::config(format!(
             "cannot read kubeconfig {}: {}; check the path and its permissions",
             path.display(),
             one_cause(&error)
@@ -129,8 +129,8 @@ fn one_cause(error: &std::io::Error) -> String {
     }
 }
 
-fn not_a_kubeconfig(path: &Path, place: &str) -> ConnectError {
-    ConnectError::config(format!("{} is not a valid kubeconfig{place}; correct it or pass another", path.display()))
+fn not_a_kubeconfig(path: &Path, place: &str) -> OpenError {
+    OpenError::config(format!("{} is not a valid kubeconfig{place}; correct it or pass another", path.display()))
 }
 
 fn names(files: &[PathBuf]) -> String {

@@ -29,11 +29,11 @@ mod watch;
 mod writer;
 
 pub use cluster::LiveCluster;
-pub use connect_error::ConnectError;
+pub use connect_error::OpenError;
 pub use connection::Connection;
 pub use fleets::Fleets;
 pub use lease::Lease;
-pub use list::Reading;
+pub use list::ClusterReading;
 pub use objects::AnyObjects;
 pub use remuda_objects::rights;
 

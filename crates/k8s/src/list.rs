@@ -13,10 +13,10 @@ use remuda_objects::{ALL_KINDS, Decoder};
 use tokio::task::JoinSet;
 
 use crate::client::Client;
-use crate::failure::Failure;
-use crate::pages::{self, Listing};
+use crate::failure::RequestError;
+use crate::pages::{self, ObjectList};
 use crate::resource::{self, selection};
-use crate::rights::{Need, REQUIRED};
+use crate::rights::{REQUIRED, Right};
 use crate::{Connection, backoff};
 
 /// How long a first reading is retried.
@@ -24,7 +24,7 @@ const RETRY_FOR: Duration = Duration::from_secs(10);
 
 /// A cluster, read once.
 #[derive(Debug)]
-pub struct Reading {
+pub struct ClusterReading {
     pub state: ClusterState,
     /// By the API server's clock.
     pub now: Time,
@@ -35,7 +35,7 @@ pub struct Reading {
 impl Connection {
     /// Reads again, for some seconds, while a controller is short of a pod. A rehearsal assumes that a missing pod
     /// stays missing, but just after an eviction its controller is only late.
-    pub fn read_settled(&self) -> Result<Reading, Fault> {
+    pub fn read_settled(&self) -> Result<ClusterReading, Fault> {
         let mut reading = self.read()?;
         for seconds in [1, 2, 4] {
             if reading.state.lacks_a_replacement() {
@@ -47,7 +47,7 @@ impl Connection {
     }
 
     /// Lists every kind, concurrently. It needs only the verb `list`.
-    pub fn read(&self) -> Result<Reading, Fault> {
+    pub fn read(&self) -> Result<ClusterReading, Fault> {
         let Gathered { kinds, notes } = self.gather(|client, kind| async move {
             let mut decoder = Decoder::default();
             list(&client, kind, |json| resource::decode(&mut decoder, kind, json)).await
@@ -57,7 +57,7 @@ impl Connection {
         let mut state = ClusterState::from_objects(objects, listed);
         state.live = true;
         state.check_records_with(self.record_check);
-        Ok(Reading { state, now: self.now(), notes })
+        Ok(ClusterReading { state, now: self.now(), notes })
     }
 
     /// Reads every kind at once, and leaves out the optional ones that are forbidden or not served.
@@ -101,7 +101,7 @@ pub(crate) struct Gathered<T> {
 /// Why a kind could not be listed or watched.
 #[derive(Debug)]
 pub(crate) enum ListError {
-    Request(Box<Need>, Failure),
+    Request(Box<Right>, RequestError),
     Object(Fault),
 }
 
@@ -131,7 +131,7 @@ pub(crate) async fn list<T>(
     client: &Client,
     kind: Kind,
     decode: impl FnMut(&str) -> Result<T, Fault>,
-) -> Result<Listing<T>, ListError> {
+) -> Result<ObjectList<T>, ListError> {
     let (collection, label_selector) = selection(kind);
     list_at(client, kind, &collection, ListParams { label_selector, ..ListParams::default() }, decode).await
 }
@@ -142,7 +142,7 @@ pub(crate) async fn list_at<T>(
     collection: &str,
     params: ListParams,
     mut decode: impl FnMut(&str) -> Result<T, Fault>,
-) -> Result<Listing<T>, ListError> {
-    let error = |failure| ListError::Request(Need::on("list", kind).into(), failure);
+) -> Result<ObjectList<T>, ListError> {
+    let error = |failure| ListError::Request(Right::on("list", kind).into(), failure);
     pages::read(client, collection, params, |json| decode(json).map_err(ListError::Object), error).await
 }

@@ -7,12 +7,12 @@ use remuda_model::record::RecordCheck;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
-use crate::pages::Listing;
-use crate::resource::{Key, Stored, Version};
+use crate::pages::ObjectList;
+use crate::resource::{Key, ResourceVersion, Stored};
 
 /// What a request of ours showed, perhaps before any watch does.
 #[derive(Debug)]
-pub(crate) enum Observed {
+pub(crate) enum Confirmation {
     Stored(Box<Stored>),
     Gone {
         key: Key,
@@ -25,13 +25,13 @@ pub(crate) enum Observed {
     },
 }
 
-impl Observed {
-    pub(crate) fn stored(stored: Stored) -> Observed {
-        Observed::Stored(Box::new(stored))
+impl Confirmation {
+    pub(crate) fn stored(stored: Stored) -> Confirmation {
+        Confirmation::Stored(Box::new(stored))
     }
 }
 
-struct Entry {
+struct MirroredObject {
     stored: Stored,
     /// It came from a reply, and the watch may not have got this far.
     ahead: bool,
@@ -40,7 +40,7 @@ struct Entry {
 /// The cluster's state, and the version of each object in it.
 pub(crate) struct Mirror {
     state: ClusterState,
-    entries: BTreeMap<Kind, HashMap<Key, Entry>>,
+    entries: BTreeMap<Kind, HashMap<Key, MirroredObject>>,
     /// UIDs that are gone, until the watch says so too.
     gone: HashSet<String>,
     /// Pods that are being deleted, by UID, until the watch says so too.
@@ -48,12 +48,12 @@ pub(crate) struct Mirror {
 }
 
 impl Mirror {
-    pub(crate) fn new(listings: Vec<(Kind, Listing<Stored>)>) -> Mirror {
+    pub(crate) fn new(listings: Vec<(Kind, ObjectList<Stored>)>) -> Mirror {
         let all = listings.iter().flat_map(|(_, listing)| &listing.items);
         let objects = all.filter_map(|stored| stored.object.clone()).collect();
         let mut state = ClusterState::from_objects(objects, listings.iter().map(|(kind, _)| *kind).collect());
         state.live = true;
-        let entry = |stored: Stored| (stored.key.clone(), Entry { stored, ahead: false });
+        let entry = |stored: Stored| (stored.key.clone(), MirroredObject { stored, ahead: false });
         let entries =
             listings.into_iter().map(|(kind, listing)| (kind, listing.items.into_iter().map(entry).collect()));
         Mirror { state, entries: entries.collect(), gone: HashSet::new(), terminating: HashMap::new() }
@@ -78,7 +78,7 @@ impl Mirror {
     }
 
     /// Takes in a watch's deletion.
-    pub(crate) fn delete(&mut self, key: &Key, uid: &str, version: &Version) {
+    pub(crate) fn delete(&mut self, key: &Key, uid: &str, version: &ResourceVersion) {
         self.gone.remove(uid);
         if !self.is_ahead_of(key, version) {
             self.remove(key);
@@ -86,7 +86,7 @@ impl Mirror {
     }
 
     /// Replaces a whole kind, but for what we wrote after it was listed.
-    pub(crate) fn replace(&mut self, kind: Kind, listing: Listing<Stored>) {
+    pub(crate) fn replace(&mut self, kind: Kind, listing: ObjectList<Stored>) {
         let listed: HashSet<_> = listing.items.iter().map(|stored| &stored.key).collect();
         let known = self.entries.get(&kind).into_iter().flat_map(HashMap::keys);
         let is_lost = |key: &&Key| !listed.contains(key) && !self.is_ahead_of(key, &listing.version);
@@ -98,18 +98,18 @@ impl Mirror {
         }
     }
 
-    pub(crate) fn observe(&mut self, observed: Observed) {
+    pub(crate) fn observe(&mut self, observed: Confirmation) {
         match observed {
             // Without a watch to keep it current, a kind stays unknown.
-            Observed::Stored(stored) if !self.state.listed.contains(&stored.key.kind) => {}
-            Observed::Stored(stored) => self.store(*stored, true),
-            Observed::Gone { key, uid } => {
+            Confirmation::Stored(stored) if !self.state.listed.contains(&stored.key.kind) => {}
+            Confirmation::Stored(stored) => self.store(*stored, true),
+            Confirmation::Gone { key, uid } => {
                 if self.get(&key).is_some_and(|known| known.uid == uid) {
                     self.remove(&key);
                     self.gone.insert(uid);
                 }
             }
-            Observed::Terminating { uid, by } => {
+            Confirmation::Terminating { uid, by } => {
                 if let Some(id) = self.state.pod_id(&uid) {
                     self.state.update_pod(id, |pod| _ = pod.deleted_by.get_or_insert(by));
                     self.terminating.entry(uid).or_insert(by);
@@ -118,11 +118,11 @@ impl Mirror {
         }
     }
 
-    fn entry(&self, key: &Key) -> Option<&Entry> {
+    fn entry(&self, key: &Key) -> Option<&MirroredObject> {
         self.entries.get(&key.kind)?.get(key)
     }
 
-    fn is_ahead_of(&self, key: &Key, version: &Version) -> bool {
+    fn is_ahead_of(&self, key: &Key, version: &ResourceVersion) -> bool {
         self.entry(key).is_some_and(|entry| entry.ahead && version.is_older_than(&entry.stored.version))
     }
 
@@ -142,7 +142,7 @@ impl Mirror {
         if let Some(object) = &stored.object {
             self.state.put(object.clone());
         }
-        self.entries.entry(stored.key.kind).or_default().insert(stored.key.clone(), Entry { stored, ahead });
+        self.entries.entry(stored.key.kind).or_default().insert(stored.key.clone(), MirroredObject { stored, ahead });
     }
 
     fn remove(&mut self, key: &Key) {
@@ -160,8 +160,8 @@ mod tests {
 
     use super::*;
 
-    fn version(number: u32) -> Version {
-        Version(number.to_string())
+    fn version(number: u32) -> ResourceVersion {
+        ResourceVersion(number.to_string())
     }
 
     fn stored(kind: Kind, name: &str, uid: &str, number: u32, object: Object) -> Stored {
@@ -181,8 +181,8 @@ mod tests {
         stored(Kind::Pod, "db-0", uid, number, Object::Pod(Pod { uid: uid.into(), deleted_by, ..Pod::default() }))
     }
 
-    fn listing(number: u32, items: &[Stored]) -> Listing<Stored> {
-        Listing { version: version(number), items: items.to_vec() }
+    fn listing(number: u32, items: &[Stored]) -> ObjectList<Stored> {
+        ObjectList { version: version(number), items: items.to_vec() }
     }
 
     fn nodes(mirror: &Mirror) -> Vec<String> {
@@ -196,7 +196,7 @@ mod tests {
     #[test]
     fn old_news_does_not_undo_a_reply() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(7, &[node("a", "u1", 7)]))]);
-        mirror.observe(Observed::stored(node("a", "u2", 11)));
+        mirror.observe(Confirmation::stored(node("a", "u2", 11)));
         mirror.put(node("a", "u1", 8));
         mirror.delete(&Key::new(Kind::Node, "", "a"), "u1", &version(9));
         mirror.replace(Kind::Node, listing(9, &[]));
@@ -209,7 +209,7 @@ mod tests {
     #[test]
     fn a_listing_replaces_its_kind() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(2, &[node("a", "a", 1), node("b", "b", 2)]))]);
-        mirror.observe(Observed::stored(node("b", "b", 3)));
+        mirror.observe(Confirmation::stored(node("b", "b", 3)));
         mirror.replace(Kind::Node, listing(9, &[node("c", "c", 8)]));
         assert_eq!(nodes(&mirror), ["c@8"]);
     }
@@ -217,7 +217,7 @@ mod tests {
     #[test]
     fn what_we_deleted_stays_gone_but_its_name_is_free() {
         let mut mirror = Mirror::new(vec![(Kind::Node, listing(1, &[node("a", "u1", 1)]))]);
-        mirror.observe(Observed::Gone { key: Key::new(Kind::Node, "", "a"), uid: "u1".into() });
+        mirror.observe(Confirmation::Gone { key: Key::new(Kind::Node, "", "a"), uid: "u1".into() });
         mirror.put(node("a", "u1", 2));
         mirror.replace(Kind::Node, listing(3, &[node("a", "u1", 2)]));
         assert!(nodes(&mirror).is_empty());
@@ -228,7 +228,7 @@ mod tests {
     #[test]
     fn an_evicted_pod_is_terminating_until_its_successor_comes() {
         let mut mirror = Mirror::new(vec![(Kind::Pod, listing(1, &[pod("u1", 1, None)]))]);
-        mirror.observe(Observed::Terminating { uid: "u1".into(), by: Time(30) });
+        mirror.observe(Confirmation::Terminating { uid: "u1".into(), by: Time(30) });
         assert_eq!(pods(&mirror), [("u1", Some(Time(30)))]);
         mirror.put(pod("u1", 2, None));
         assert_eq!(pods(&mirror), [("u1", Some(Time(30)))]);

@@ -9,7 +9,7 @@ use remuda_engine::{Admission, Fault, Fence, ObjectKind, Objects};
 use remuda_model::time::Time;
 use serde_json::{Value, json};
 
-use crate::failure::Failure;
+use crate::failure::RequestError;
 use crate::resource::{api_root, collection_at, escape};
 use crate::{Connection, pages};
 
@@ -22,17 +22,17 @@ const MISFIT: &str = "failed to create typed patch object";
 pub struct AnyObjects {
     connection: Connection,
     fence: RefCell<Fence>,
-    served: RefCell<HashMap<(String, String), Option<Served>>>,
+    served: RefCell<HashMap<(String, String), Option<ServedResource>>>,
 }
 
 #[derive(Debug, Clone)]
-struct Served {
+struct ServedResource {
     api_version: String,
     plural: String,
     namespaced: bool,
 }
 
-impl Served {
+impl ServedResource {
     fn collection(&self, namespace: &str) -> String {
         collection_at(&self.api_version, if self.namespaced { namespace } else { "" }, &self.plural)
     }
@@ -57,24 +57,27 @@ impl Connection {
 }
 
 impl AnyObjects {
-    fn read(&self, path: &str) -> Result<Value, Failure> {
+    fn read(&self, path: &str) -> Result<Value, RequestError> {
         pages::object(&self.connection.block_on(self.connection.client.get(path))?)
     }
 
     /// The answer to a write, unless the fence closes before its last attempt.
-    fn write(&self, call: impl Future<Output = Result<String, Failure>>) -> Result<Result<Value, Failure>, Fault> {
+    fn write(
+        &self,
+        call: impl Future<Output = Result<String, RequestError>>,
+    ) -> Result<Result<Value, RequestError>, Fault> {
         let fence = self.fence.borrow().clone();
         self.connection
             .runtime()
             .block_on(fence.around(async { Ok(call.await.and_then(|reply| pages::object(&reply))) }))
     }
 
-    fn served(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Fault> {
+    fn served(&self, kind: ObjectKind<'_>) -> Result<Option<ServedResource>, Fault> {
         let key = (kind.group.to_owned(), kind.name.to_owned());
         if let Some(known) = self.served.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let fault = |failure: Failure| failure.fault(format!("discover the API of {}", kind.name));
+        let fault = |failure: RequestError| failure.fault(format!("discover the API of {}", kind.name));
         let found = match self.discover(kind) {
             // A server that is starting, or a proxy, says the same of a group that exists.
             Err(failure) if failure.code() == Some(404) && self.has_group(kind.group).map_err(fault)? => {
@@ -87,26 +90,26 @@ impl AnyObjects {
         Ok(found)
     }
 
-    fn has_group(&self, name: &str) -> Result<bool, Failure> {
+    fn has_group(&self, name: &str) -> Result<bool, RequestError> {
         let all = self.read("/apis")?;
         Ok(name.is_empty()
-            || all["groups"].as_array().ok_or(Failure::Malformed)?.iter().any(|group| group["name"] == name))
+            || all["groups"].as_array().ok_or(RequestError::Malformed)?.iter().any(|group| group["name"] == name))
     }
 
     /// A group lists its versions in the order that the server prefers.
-    fn discover(&self, kind: ObjectKind<'_>) -> Result<Option<Served>, Failure> {
+    fn discover(&self, kind: ObjectKind<'_>) -> Result<Option<ServedResource>, RequestError> {
         let group = match kind.group {
             "" => json!({"versions": [{"groupVersion": "v1"}]}),
             group => self.read(&format!("/apis/{}", escape(group)))?,
         };
-        for version in group["versions"].as_array().ok_or(Failure::Malformed)? {
+        for version in group["versions"].as_array().ok_or(RequestError::Malformed)? {
             let api_version = text(&version["groupVersion"]).to_owned();
             let resources = self.read(&api_root(&api_version))?;
-            let mut resources = resources["resources"].as_array().ok_or(Failure::Malformed)?.iter();
+            let mut resources = resources["resources"].as_array().ok_or(RequestError::Malformed)?.iter();
             if let Some(resource) =
                 resources.find(|each| each["kind"] == kind.name && !text(&each["name"]).contains('/'))
             {
-                return Ok(Some(Served {
+                return Ok(Some(ServedResource {
                     api_version,
                     plural: text(&resource["name"]).to_owned(),
                     namespaced: resource["namespaced"] == true,
@@ -122,7 +125,7 @@ impl AnyObjects {
         let name = text(&object["kind"]);
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let missing = || Fault::Fatal(format!("the cluster does not serve {name} in {api_version}; install its CRD"));
-        let served = Served {
+        let served = ServedResource {
             api_version: api_version.to_owned(),
             ..self.served(ObjectKind { group, name })?.ok_or_else(missing)?
         };

@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 
 use crate::backoff;
 use crate::client::Client;
-use crate::failure::Failure;
-use crate::resource::{Metadata, Version};
+use crate::failure::RequestError;
+use crate::resource::{Metadata, ResourceVersion};
 
 const PAGE_SIZE: u32 = 500;
 /// The API server's own limit for a request.
@@ -21,8 +21,8 @@ const RESTARTS: usize = 5;
 
 /// All objects of a kind, as of one version.
 #[derive(Debug)]
-pub(crate) struct Listing<T> {
-    pub version: Version,
+pub(crate) struct ObjectList<T> {
+    pub version: ResourceVersion,
     pub items: Vec<T>,
 }
 
@@ -40,8 +40,8 @@ pub(crate) async fn read<T, E>(
     collection: &str,
     params: ListParams,
     mut decode: impl FnMut(&str) -> Result<T, E>,
-    failed: impl Fn(Failure) -> E,
-) -> Result<Listing<T>, E> {
+    failed: impl Fn(RequestError) -> E,
+) -> Result<ObjectList<T>, E> {
     let mut params = params.limit(PAGE_SIZE);
     let mut items = Vec::new();
     let mut restarts = backoff::after_failure().take(RESTARTS);
@@ -49,7 +49,7 @@ pub(crate) async fn read<T, E>(
         let text = match client.within(PAGE_TIMEOUT).list(collection, &params).await {
             Ok(text) => text,
             // The answer holds a token to go on with, but its pages would be of another version.
-            Err(Failure::Status { code: 410, .. }) if let Some(pause) = restarts.next() => {
+            Err(RequestError::Status { code: 410, .. }) if let Some(pause) = restarts.next() => {
                 items.clear();
                 params.continue_token = None;
                 tokio::time::sleep(pause).await;
@@ -57,21 +57,21 @@ pub(crate) async fn read<T, E>(
             }
             Err(failure) => return Err(failed(failure)),
         };
-        let page: Page = serde_json::from_str(&text).map_err(|_| failed(Failure::Malformed))?;
+        let page: Page = serde_json::from_str(&text).map_err(|_| failed(RequestError::Malformed))?;
         for item in page.items.into_iter().flatten() {
             items.push(decode(item.get())?);
         }
         match page.metadata.r#continue {
-            next if next.is_empty() => return Ok(Listing { version: page.metadata.resource_version, items }),
+            next if next.is_empty() => return Ok(ObjectList { version: page.metadata.resource_version, items }),
             // A proxy that drops the query would send this page for ever.
-            next if params.continue_token.as_ref() == Some(&next) => return Err(failed(Failure::Malformed)),
+            next if params.continue_token.as_ref() == Some(&next) => return Err(failed(RequestError::Malformed)),
             next => params.continue_token = Some(next),
         }
     }
 }
 
 /// A whole collection, as JSON objects.
-pub(crate) async fn objects(client: &Client, collection: &str) -> Result<Listing<Value>, Failure> {
+pub(crate) async fn objects(client: &Client, collection: &str) -> Result<ObjectList<Value>, RequestError> {
     read(client, collection, ListParams::default(), object, identity).await
 }
 
@@ -83,6 +83,6 @@ pub(crate) async fn best_effort(client: &Client, collection: &str, fields: &str)
 }
 
 /// An answer that must be a JSON object.
-pub(crate) fn object(json: &str) -> Result<Value, Failure> {
-    serde_json::from_str(json).ok().filter(Value::is_object).ok_or(Failure::Malformed)
+pub(crate) fn object(json: &str) -> Result<Value, RequestError> {
+    serde_json::from_str(json).ok().filter(Value::is_object).ok_or(RequestError::Malformed)
 }

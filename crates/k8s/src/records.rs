@@ -11,8 +11,8 @@ use remuda_objects::record_config_map;
 use serde_json::Value;
 
 use crate::client::Client;
-use crate::resource::{Key, Stored, Version, collection};
-use crate::rights::Need;
+use crate::resource::{Key, ResourceVersion, Stored, collection};
+use crate::rights::Right;
 use crate::writer::get;
 use crate::{Connection, backoff, pages};
 
@@ -52,7 +52,7 @@ pub(crate) fn key(fleet: &str) -> Key {
     Key::new(Kind::Record, NAMESPACE, &config_map_name(fleet))
 }
 
-async fn read(client: &Client, fleet: &str) -> Result<Option<(Version, Record)>, Fault> {
+async fn read(client: &Client, fleet: &str) -> Result<Option<(ResourceVersion, Record)>, Fault> {
     match get(client, &key(fleet)).await? {
         None => Ok(None),
         Some(Stored { version, object: Some(Object::Record(record)), .. }) => Ok(Some((version, *record))),
@@ -66,7 +66,7 @@ async fn read(client: &Client, fleet: &str) -> Result<Option<(Version, Record)>,
 }
 
 /// Replaces the record of version `known`, or with `None` creates it.
-pub(crate) async fn write(client: &Client, record: &Record, known: Option<&Version>) -> Result<Stored, Fault> {
+pub(crate) async fn write(client: &Client, record: &Record, known: Option<&ResourceVersion>) -> Result<Stored, Fault> {
     let body = fitted(record)?;
     let name = config_map_name(&record.fleet);
     let version = known.map(|version| &*version.0);
@@ -80,7 +80,7 @@ pub(crate) async fn write(client: &Client, record: &Record, known: Option<&Versi
             }
             Err(changed(&record.fleet))
         }
-        Err(failure) => match failure.fault(Need::on(verb, Kind::Record)) {
+        Err(failure) => match failure.fault(Right::on(verb, Kind::Record)) {
             // Only the answer may have been lost. A caller who is told otherwise would give its order twice.
             fault @ Fault::Transient(_) => stored_as(client, &record.fleet, &body).await.ok_or(fault),
             fault => Err(fault),

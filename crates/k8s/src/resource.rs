@@ -63,11 +63,11 @@ impl Key {
 
 /// A `resourceVersion`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-pub(crate) struct Version(pub String);
+pub(crate) struct ResourceVersion(pub String);
 
-impl Version {
+impl ResourceVersion {
     /// Versions of one kind are ordered as numbers. Where they are not numbers, none is older.
-    pub(crate) fn is_older_than(&self, other: &Version) -> bool {
+    pub(crate) fn is_older_than(&self, other: &ResourceVersion) -> bool {
         matches!((self.0.parse::<u128>(), other.0.parse::<u128>()), (Ok(ours), Ok(theirs)) if ours < theirs)
     }
 }
@@ -79,7 +79,7 @@ pub(crate) struct Metadata {
     pub namespace: String,
     pub name: String,
     pub uid: String,
-    pub resource_version: Version,
+    pub resource_version: ResourceVersion,
     pub r#continue: String,
 }
 
@@ -99,7 +99,7 @@ impl Metadata {
 pub(crate) struct Stored {
     pub key: Key,
     pub uid: String,
-    pub version: Version,
+    pub version: ResourceVersion,
     /// `None` if it is of no interest.
     pub object: Option<Object>,
     /// A node's taints as the server has them, with the `timeAdded` that the model lacks.

@@ -8,8 +8,8 @@ use remuda_planner::decide::Task;
 use serde_json::json;
 
 use crate::client::Client;
-use crate::failure::Failure;
-use crate::rights::{self, Need};
+use crate::failure::RequestError;
+use crate::rights::{self, Right};
 use crate::{Connection, pages};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
@@ -36,7 +36,7 @@ impl Connection {
     }
 
     /// Fails with all of `needs` that the user lacks.
-    pub fn require_rights(&self, needs: &[Need]) -> Result<(), Fault> {
+    pub fn require_rights(&self, needs: &[Right]) -> Result<(), Fault> {
         match self.missing_rights(needs)?.join(", ") {
             missing if missing.is_empty() => Ok(()),
             missing => Err(Fault::Fatal(format!("you may not {missing}; nothing was changed"))),
@@ -44,22 +44,26 @@ impl Connection {
     }
 
     /// Those of `needs` that the user lacks, in order, such as `create pods/eviction`.
-    pub fn missing_rights(&self, needs: &[Need]) -> Result<Vec<String>, Fault> {
+    pub fn missing_rights(&self, needs: &[Right]) -> Result<Vec<String>, Fault> {
         let reviews = stream::iter(needs).map(|need| is_allowed(&self.client, need)).buffered(AT_ONCE);
         let allowed: Vec<bool> = self.block_on(reviews.try_collect()).map_err(|failure| {
             let group = "authorization.k8s.io";
             let resource = "selfsubjectaccessreviews";
-            failure.fault(Need { verb: "create", group, resource, namespace: None, name: None })
+            failure.fault(Right { verb: "create", group, resource, namespace: None, name: None })
         })?;
         Ok(needs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(need, _)| need.to_string()).collect())
     }
 }
 
-async fn is_allowed(client: &Client, need: &Need) -> Result<bool, Failure> {
+async fn is_allowed(client: &Client, need: &Right) -> Result<bool, RequestError> {
     is_allowed_in(client, need, need.namespace).await
 }
 
-pub(crate) async fn is_allowed_in(client: &Client, need: &Need, namespace: Option<&str>) -> Result<bool, Failure> {
+pub(crate) async fn is_allowed_in(
+    client: &Client,
+    need: &Right,
+    namespace: Option<&str>,
+) -> Result<bool, RequestError> {
     let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
     let review = json!({"spec": {"resourceAttributes": {
         "verb": need.verb,
@@ -70,5 +74,5 @@ pub(crate) async fn is_allowed_in(client: &Client, need: &Need, namespace: Optio
         "name": need.name,
     }}});
     let reply = client.send(Method::POST, REVIEWS, &review).await?;
-    pages::object(&reply)?["status"]["allowed"].as_bool().ok_or(Failure::Malformed)
+    pages::object(&reply)?["status"]["allowed"].as_bool().ok_or(RequestError::Malformed)
 }

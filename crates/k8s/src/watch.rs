@@ -18,23 +18,23 @@ use tokio::time::{sleep, timeout};
 
 use crate::backoff::{self, FIRST_PAUSE};
 use crate::client::{Client, WATCH_SLACK};
-use crate::failure::Failure;
+use crate::failure::RequestError;
 use crate::list::{ListError, list};
-use crate::pages::Listing;
-use crate::resource::{Key, Metadata, Stored, Version, selection};
-use crate::rights::{Need, REQUIRED};
+use crate::pages::ObjectList;
+use crate::resource::{Key, Metadata, ResourceVersion, Stored, selection};
+use crate::rights::{REQUIRED, Right};
 
 /// A watch that has lasted this long starts the backoff afresh.
 const HEALTHY_AFTER: Duration = Duration::from_secs(3);
 
 /// News of one kind, in the order that it happened.
 #[derive(Debug)]
-pub(crate) enum Update {
+pub(crate) enum WatchUpdate {
     Put(Box<Stored>),
     Deleted {
         key: Key,
         uid: String,
-        version: Version,
+        version: ResourceVersion,
     },
     /// The kind is stale until its next listing.
     Broken {
@@ -42,7 +42,7 @@ pub(crate) enum Update {
         why: String,
         since: Instant,
     },
-    Listed(Kind, Listing<Stored>),
+    Listed(Kind, ObjectList<Stored>),
 }
 
 /// Whether nothing may be decided while this kind's watch is broken.
@@ -59,7 +59,7 @@ fn watch_seconds(kind: Kind) -> u32 {
 type Events = Pin<Box<dyn AsyncBufRead + Send>>;
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct WatchEvent<'a> {
     r#type: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
@@ -70,13 +70,13 @@ pub(crate) struct Watch {
     client: Client,
     kind: Kind,
     decoder: Decoder,
-    version: Version,
+    version: ResourceVersion,
     events: Events,
 }
 
 impl Watch {
     /// Lists a kind, and watches it from there.
-    pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, Listing<Stored>), ListError> {
+    pub(crate) async fn start(client: Client, kind: Kind) -> Result<(Watch, ObjectList<Stored>), ListError> {
         let mut decoder = Decoder::default();
         let listing = list(&client, kind, |json| Stored::decode(&mut decoder, kind, json)).await?;
         let version = listing.version.clone();
@@ -85,7 +85,7 @@ impl Watch {
     }
 
     /// Sends updates until its task is aborted.
-    pub(crate) async fn run(mut self, updates: Sender<Update>) {
+    pub(crate) async fn run(mut self, updates: Sender<WatchUpdate>) {
         let kind = self.kind;
         let mut pauses = backoff::after_failure();
         loop {
@@ -97,7 +97,7 @@ impl Watch {
             // Resuming would be cheaper, but only a listing says when we have caught up.
             let since = Instant::now();
             let (watch, listing) = loop {
-                _ = updates.send(Update::Broken { kind, why: error.fault().to_string(), since });
+                _ = updates.send(WatchUpdate::Broken { kind, why: error.fault().to_string(), since });
                 sleep(pauses.next().unwrap_or(FIRST_PAUSE)).await;
                 match Watch::start(self.client.clone(), kind).await {
                     Ok(started) => break started,
@@ -105,11 +105,11 @@ impl Watch {
                 }
             };
             self = watch;
-            _ = updates.send(Update::Listed(kind, listing));
+            _ = updates.send(WatchUpdate::Listed(kind, listing));
         }
     }
 
-    async fn follow(&mut self, updates: &Sender<Update>) -> Result<Infallible, ListError> {
+    async fn follow(&mut self, updates: &Sender<WatchUpdate>) -> Result<Infallible, ListError> {
         let kind = self.kind;
         let silence = Duration::from_secs(watch_seconds(kind).into()) + WATCH_SLACK;
         let mut line = String::new();
@@ -119,9 +119,9 @@ impl Watch {
             match timeout(silence, self.events.read_line(&mut line)).await {
                 Err(_) => {
                     self.client.reconnect();
-                    return Err(broken(kind, Failure::TimedOut));
+                    return Err(broken(kind, RequestError::TimedOut));
                 }
-                Ok(Err(error)) => return Err(broken(kind, Failure::of_transport(&error))),
+                Ok(Err(error)) => return Err(broken(kind, RequestError::of_transport(&error))),
                 Ok(Ok(0)) => {
                     // A server that ends each watch at once must not be asked in a tight loop.
                     if let Some(rest) = FIRST_PAUSE.checked_sub(opened.elapsed()) {
@@ -139,22 +139,22 @@ impl Watch {
         }
     }
 
-    fn take(&mut self, line: &str) -> Result<Option<Update>, ListError> {
+    fn take(&mut self, line: &str) -> Result<Option<WatchUpdate>, ListError> {
         let kind = self.kind;
-        let malformed = || broken(kind, Failure::Malformed);
-        let event: Event = serde_json::from_str(line).map_err(|_| malformed())?;
+        let malformed = || broken(kind, RequestError::Malformed);
+        let event: WatchEvent = serde_json::from_str(line).map_err(|_| malformed())?;
         let json = event.object.get();
         match event.r#type {
             "ADDED" | "MODIFIED" => {
                 let stored = Stored::decode(&mut self.decoder, kind, json).map_err(ListError::Object)?;
                 self.version = stored.version.clone();
-                Ok(Some(Update::Put(stored.into())))
+                Ok(Some(WatchUpdate::Put(stored.into())))
             }
             "DELETED" => {
                 let Metadata { namespace, name, uid, resource_version, .. } =
                     Metadata::of(json).ok_or_else(malformed)?;
                 self.version = resource_version.clone();
-                Ok(Some(Update::Deleted { key: Key { kind, namespace, name }, uid, version: resource_version }))
+                Ok(Some(WatchUpdate::Deleted { key: Key { kind, namespace, name }, uid, version: resource_version }))
             }
             "BOOKMARK" => {
                 self.version = Metadata::of(json).ok_or_else(malformed)?.resource_version;
@@ -165,12 +165,12 @@ impl Watch {
     }
 }
 
-async fn open(client: &Client, kind: Kind, from: &Version) -> Result<Events, ListError> {
+async fn open(client: &Client, kind: Kind, from: &ResourceVersion) -> Result<Events, ListError> {
     let (collection, label_selector) = selection(kind);
     let params = WatchParams { label_selector, ..WatchParams::default() }.timeout(watch_seconds(kind));
     Ok(Box::pin(client.watch(&collection, &params, from).await.map_err(|failure| broken(kind, failure))?))
 }
 
-fn broken(kind: Kind, failure: Failure) -> ListError {
-    ListError::Request(Need::on("watch", kind).into(), failure)
+fn broken(kind: Kind, failure: RequestError) -> ListError {
+    ListError::Request(Right::on("watch", kind).into(), failure)
 }

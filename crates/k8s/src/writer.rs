@@ -10,28 +10,28 @@ use serde_json::{Value, json};
 
 use crate::backoff;
 use crate::client::Client;
-use crate::clock::Clock;
-use crate::mirror::{Mirror, Observed};
+use crate::clock::ServerClock;
+use crate::mirror::{Confirmation, Mirror};
 use crate::resource::{Key, Stored};
-use crate::rights::Need;
+use crate::rights::Right;
 
 /// How many requests are in flight at most.
 pub(crate) const AT_ONCE: usize = 32;
 
 /// What a step needs. It answers with what it observed about the cluster.
-pub(crate) struct Writer<'a> {
+pub(crate) struct StepWriter<'a> {
     pub client: &'a Client,
     pub mirror: &'a Mirror,
     pub fence: Fence,
-    pub clock: Clock,
+    pub clock: ServerClock,
 }
 
-impl Writer<'_> {
-    pub(crate) async fn perform(&self, step: &ClusterStep) -> Result<Vec<Observed>, Fault> {
+impl StepWriter<'_> {
+    pub(crate) async fn perform(&self, step: &ClusterStep) -> Result<Vec<Confirmation>, Fault> {
         self.fence.around(self.take(step)).await
     }
 
-    async fn take(&self, step: &ClusterStep) -> Result<Vec<Observed>, Fault> {
+    async fn take(&self, step: &ClusterStep) -> Result<Vec<Confirmation>, Fault> {
         match step {
             ClusterStep::EditNode { name, uid, edits } => self.edit_node(name, uid, edits).await,
             ClusterStep::DeleteNode { name, uid } => self.delete_node(name, uid).await,
@@ -41,34 +41,35 @@ impl Writer<'_> {
         }
     }
 
-    async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Observed>, Fault> {
+    async fn edit_node(&self, name: &str, uid: &str, edits: &[NodeEdit]) -> Result<Vec<Confirmation>, Fault> {
         let key = Key::new(Kind::Node, "", name);
         let newest = self
             .compare_and_swap(&key, |stored| Ok((stored.uid == uid).then(|| edit(stored, edits)).flatten()))
             .await?;
         let is_gone = newest.as_ref().is_none_or(|stored| stored.uid != uid);
-        let gone = is_gone.then(|| Observed::Gone { key, uid: uid.to_owned() });
-        Ok(gone.into_iter().chain(newest.map(Observed::stored)).collect())
+        let gone = is_gone.then(|| Confirmation::Gone { key, uid: uid.to_owned() });
+        Ok(gone.into_iter().chain(newest.map(Confirmation::stored)).collect())
     }
 
-    async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Observed>, Fault> {
+    async fn delete_node(&self, name: &str, uid: &str) -> Result<Vec<Confirmation>, Fault> {
         let key = Key::new(Kind::Node, "", name);
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
         match self.client.send(Method::DELETE, &key.path(), &options).await {
             Err(failure) if !failure.is_gone("nodes") && !failure.is_other_uid() => {
-                Err(failure.fault(Need::on("delete", Kind::Node)))
+                Err(failure.fault(Right::on("delete", Kind::Node)))
             }
             // A node that a finalizer holds back is as good as gone: there is nothing more to do to it.
-            _ => Ok(vec![Observed::Gone { key, uid: uid.to_owned() }]),
+            _ => Ok(vec![Confirmation::Gone { key, uid: uid.to_owned() }]),
         }
     }
 
     /// Surges a Deployment for `actor`, or with `None` restores it.
-    async fn scale(&self, deployment: &WorkloadKey, actor: Option<&Actor>) -> Result<Vec<Observed>, Fault> {
+    async fn scale(&self, deployment: &WorkloadKey, actor: Option<&Actor>) -> Result<Vec<Confirmation>, Fault> {
         let key = Key::new(Kind::Deployment, &deployment.namespace, &deployment.name);
         let newest = self.compare_and_swap(&key, |stored| scale(stored, actor)).await?;
-        let gone = || self.mirror.get(&key).map(|known| Observed::Gone { key: key.clone(), uid: known.uid.clone() });
-        Ok(newest.map(Observed::stored).or_else(gone).into_iter().collect())
+        let gone =
+            || self.mirror.get(&key).map(|known| Confirmation::Gone { key: key.clone(), uid: known.uid.clone() });
+        Ok(newest.map(Confirmation::stored).or_else(gone).into_iter().collect())
     }
 
     /// Applies the merge patch that `change` makes for the newest copy, if it makes one, and only to that copy.
@@ -94,7 +95,7 @@ impl Writer<'_> {
                 Ok(reply) => return Stored::of(key.kind, &reply).map(Some),
                 Err(failure) if failure.is_gone(api(key.kind).plural) => return Ok(None),
                 Err(failure) if failure.code() == Some(409) => tokio::time::sleep(pause).await,
-                Err(failure) => return Err(failure.fault(Need::on("patch", key.kind))),
+                Err(failure) => return Err(failure.fault(Right::on("patch", key.kind))),
             }
         }
         Err(Fault::Conflict(format!("{} {} keeps changing", api(key.kind).kind, key.name)))
@@ -106,7 +107,7 @@ pub(crate) async fn get(client: &Client, key: &Key) -> Result<Option<Stored>, Fa
     match client.get(&key.path()).await {
         Ok(reply) => Stored::of(key.kind, &reply).map(Some),
         Err(failure) if failure.is_gone(api(key.kind).plural) => Ok(None),
-        Err(failure) => Err(failure.fault(Need::on("get", key.kind))),
+        Err(failure) => Err(failure.fault(Right::on("get", key.kind))),
     }
 }
 

@@ -155,7 +155,7 @@ pub struct Machine {
 
 /// What a new node of a pool looks like before the pool's own labels.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Shape {
+pub struct NodeShape {
     /// The least that any of the pool's machine types offers to pods.
     pub allocatable: Resources,
     /// What the kubelet and the cloud set, such as OS, architecture, instance type and region, but not zone.
@@ -177,7 +177,7 @@ pub struct WorkingNode {
 pub struct LookUp {
     /// What a generation made now would pin.
     pub pins: Pins,
-    pub shape: Shape,
+    pub shape: NodeShape,
     pub abilities: Abilities,
     /// Things that the user should know.
     pub notes: Vec<String>,
@@ -192,7 +192,7 @@ pub struct Launch {
     /// What the provider says of the generation's spec.
     pub traits: MachineTraits,
     pub settings: Settings,
-    pub shape: Shape,
+    pub shape: NodeShape,
     pub abilities: Abilities,
     /// The pool's zones, divided into one span for each group.
     pub spans: Vec<ZoneSet>,

@@ -158,7 +158,7 @@ pub struct PoolRecord {
     pub settled: Option<Settled>,
     /// The change under way.
     pub rollout: Option<RolloutRecord>,
-    pub failed: Vec<Failure>,
+    pub failed: Vec<FailedGeneration>,
     #[serde(skip_serializing_if = "Orders::is_blank")]
     pub orders: Orders,
     /// By key: since when new machines boot with a taint. The taints of `settled` need no entry.
@@ -176,12 +176,12 @@ impl PoolRecord {
     }
 
     /// Why this generation is not to be tried again, if it is not.
-    pub fn failure_of(&self, generation: &str) -> Option<&Failure> {
+    pub fn failure_of(&self, generation: &str) -> Option<&FailedGeneration> {
         self.failed.iter().find(|failure| failure.generation == generation)
     }
 
     /// Notes a failure, and forgets the oldest beyond ten.
-    pub fn fail(&mut self, failure: Failure) {
+    pub fn fail(&mut self, failure: FailedGeneration) {
         self.failed.retain(|each| each.generation != failure.generation);
         self.failed.push(failure);
         self.failed.drain(..self.failed.len().saturating_sub(10));
@@ -278,7 +278,7 @@ pub struct Probe {
 /// A generation that is tried again only on request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Failure {
+pub struct FailedGeneration {
     pub generation: GenerationName,
     pub at: Time,
     /// Why its canary failed. `None` if a person rolled it back.

@@ -14,7 +14,7 @@ const DUMP: &str = "`kubectl get nodes,pods,pdb -A -o json`";
 
 /// A cause, and its fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Problem {
+pub(crate) enum DumpProblem {
     #[error("this is not {0} text; save the file as UTF-8, and unpack it first if it is compressed")]
     Encoding(&'static str),
     #[error("a byte order mark stands inside the file; remove it, or give each joined file its own `--snapshot`")]
@@ -65,42 +65,44 @@ pub(crate) enum Problem {
 ///
 /// Everything that is parsed is a slice of one string, so whoever holds that string can work out the position.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct ProblemAt {
     pub address: usize,
-    pub problem: Problem,
+    pub problem: DumpProblem,
 }
 
-impl Fault {
+impl ProblemAt {
     /// A problem at the start of `slice`.
-    pub(crate) fn at(slice: &str, problem: Problem) -> Fault {
-        Fault { address: slice.as_ptr().addr(), problem }
+    pub(crate) fn at(slice: &str, problem: DumpProblem) -> ProblemAt {
+        ProblemAt { address: slice.as_ptr().addr(), problem }
     }
 
     /// A failure to parse `json`. serde's messages about data quote the value, so they are not passed on.
-    pub(crate) fn from_json(json: &str, error: &serde_json::Error) -> Fault {
+    pub(crate) fn from_json(json: &str, error: &serde_json::Error) -> ProblemAt {
         let message = error.to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
         let lines_before = json.split_inclusive('\n').take(error.line().saturating_sub(1));
         let offset = lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let problem = match error.classify() {
-            Category::Eof | Category::Io => return Fault::at(&json[json.trim_end().len()..], Problem::Truncated),
+            Category::Eof | Category::Io => {
+                return ProblemAt::at(&json[json.trim_end().len()..], DumpProblem::Truncated);
+            }
             // serde_json says this of a number that ends after its sign or its point.
             Category::Syntax if message == "invalid number" && offset + 1 >= json.len() => {
-                return Fault::at(&json[json.len()..], Problem::Truncated);
+                return ProblemAt::at(&json[json.len()..], DumpProblem::Truncated);
             }
-            Category::Syntax if json.starts_with('\u{feff}') => Problem::ByteOrderMark,
-            Category::Syntax if message == "recursion limit exceeded" => Problem::TooDeep,
-            Category::Data if message == TOO_MANY => Problem::TooManyObjects,
-            Category::Syntax => Problem::Json(message.to_owned()),
-            Category::Data if message.starts_with("duplicate field") => Problem::DuplicateKey,
+            Category::Syntax if json.starts_with('\u{feff}') => DumpProblem::ByteOrderMark,
+            Category::Syntax if message == "recursion limit exceeded" => DumpProblem::TooDeep,
+            Category::Data if message == TOO_MANY => DumpProblem::TooManyObjects,
+            Category::Syntax => DumpProblem::Json(message.to_owned()),
+            Category::Data if message.starts_with("duplicate field") => DumpProblem::DuplicateKey,
             Category::Data => {
                 let message = message.replace("a sequence", "a list");
                 let shape =
                     ["a list", "an object", "a single value"].into_iter().find(|shape| message.ends_with(shape));
-                Problem::Expected(shape.unwrap_or("another type of value"))
+                DumpProblem::Expected(shape.unwrap_or("another type of value"))
             }
         };
-        Fault { address: json.as_ptr().addr() + offset, problem }
+        ProblemAt { address: json.as_ptr().addr() + offset, problem }
     }
 
     /// The byte offset in `whole`, the string that was parsed.
@@ -115,7 +117,7 @@ impl Fault {
 pub struct DecodeError {
     pub(crate) kind: Kind,
     pub(crate) name: String,
-    pub(crate) problem: Problem,
+    pub(crate) problem: DumpProblem,
 }
 
 /// A snapshot that cannot be read: the file, the line and column, the cause and the fix.
@@ -123,7 +125,7 @@ pub struct DecodeError {
 pub struct SnapshotError {
     pub(crate) file: String,
     pub(crate) position: Option<(usize, usize)>,
-    pub(crate) problem: Problem,
+    pub(crate) problem: DumpProblem,
 }
 
 impl fmt::Display for SnapshotError {

@@ -24,5 +24,5 @@ pub use decode::Decoder;
 pub use encode::{node_patch, record_config_map};
 pub use error::{DecodeError, SnapshotError};
 pub use kinds::{ALL_KINDS, Api, api};
-pub use read::{Snapshot, Source, read_snapshot, read_whole};
+pub use read::{DumpFile, Snapshot, read_snapshot, read_whole};
 pub use write::write_snapshot;

@@ -15,7 +15,7 @@ pub const LEADER_LEASE: &str = "remuda.operator";
 
 /// One verb on one resource.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Need {
+pub struct Right {
     pub verb: &'static str,
     pub group: &'static str,
     /// As RBAC writes it: `pods`, `pods/eviction`.
@@ -26,28 +26,29 @@ pub struct Need {
     pub name: Option<String>,
 }
 
-impl Need {
+impl Right {
     /// The eviction of any pod.
-    pub const EVICT: Need = Need { verb: "create", group: "", resource: "pods/eviction", namespace: None, name: None };
+    pub const EVICT: Right =
+        Right { verb: "create", group: "", resource: "pods/eviction", namespace: None, name: None };
 
     /// Reading why a pod does not come up. Runs do without it.
-    pub const EVENTS: Need = Need { verb: "list", group: "", resource: "events", namespace: None, name: None };
+    pub const EVENTS: Right = Right { verb: "list", group: "", resource: "events", namespace: None, name: None };
 
     /// A verb on a kind that remuda reads.
-    pub fn on(verb: &'static str, kind: Kind) -> Need {
+    pub fn on(verb: &'static str, kind: Kind) -> Right {
         let api = crate::api(kind);
         let namespace = (kind == Kind::Record).then_some(record::NAMESPACE);
-        Need { verb, group: api.group, resource: api.plural, namespace, name: None }
+        Right { verb, group: api.group, resource: api.plural, namespace, name: None }
     }
 
     /// A verb on remuda's Leases.
-    pub fn on_leases(verb: &'static str) -> Need {
-        Need { verb, group: "coordination.k8s.io", resource: "leases", namespace: Some(record::NAMESPACE), name: None }
+    pub fn on_leases(verb: &'static str) -> Right {
+        Right { verb, group: "coordination.k8s.io", resource: "leases", namespace: Some(record::NAMESPACE), name: None }
     }
 }
 
 /// As `kubectl auth can-i` takes it: `patch deployments.apps`, `get configmaps in kube-system`.
-impl fmt::Display for Need {
+impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dot = if self.group.is_empty() { "" } else { "." };
         write!(f, "{} {}{dot}{}", self.verb, self.resource, self.group)?;
@@ -56,42 +57,42 @@ impl fmt::Display for Need {
     }
 }
 
-fn each(verbs: &'static [&'static str], kind: Kind) -> impl Iterator<Item = Need> {
-    verbs.iter().map(move |verb| Need::on(verb, kind))
+fn each(verbs: &'static [&'static str], kind: Kind) -> impl Iterator<Item = Right> {
+    verbs.iter().map(move |verb| Right::on(verb, kind))
 }
 
 /// What `drain` cannot do without.
-pub fn drain() -> Vec<Need> {
+pub fn drain() -> Vec<Right> {
     drain_under(DRAIN_LEASE)
 }
 
-fn drain_under(lease: &str) -> Vec<Need> {
+fn drain_under(lease: &str) -> Vec<Right> {
     let reads = REQUIRED.into_iter().flat_map(|kind| each(&["list", "watch"], kind));
-    let own = ["get", "patch"].map(|verb| Need { name: Some(lease.to_owned()), ..Need::on_leases(verb) });
-    let lease = own.into_iter().chain([Need::on_leases("create")]);
-    reads.chain(each(&["get", "patch"], Kind::Node)).chain([Need::EVICT]).chain(lease).collect()
+    let own = ["get", "patch"].map(|verb| Right { name: Some(lease.to_owned()), ..Right::on_leases(verb) });
+    let lease = own.into_iter().chain([Right::on_leases("create")]);
+    reads.chain(each(&["get", "patch"], Kind::Node)).chain([Right::EVICT]).chain(lease).collect()
 }
 
 /// What `apply` of this Fleet cannot do without.
-pub fn apply(fleet: &str) -> Vec<Need> {
+pub fn apply(fleet: &str) -> Vec<Right> {
     let mut needs = drain_under(&record::config_map_name(fleet));
     needs.extend(each(&["delete"], Kind::Node));
     needs.extend(each(&["list", "watch"], Kind::Namespace));
     needs.extend(each(&["list", "watch", "create"], Kind::Record));
-    let own = |need| Need { name: Some(record::config_map_name(fleet)), ..need };
+    let own = |need| Right { name: Some(record::config_map_name(fleet)), ..need };
     needs.extend(each(&["get", "patch"], Kind::Record).map(own));
     needs
 }
 
 /// What giving a lone replica a second pod adds.
-pub fn surge() -> Vec<Need> {
+pub fn surge() -> Vec<Right> {
     let reads = [Kind::Deployment, Kind::ReplicaSet, Kind::Autoscaler];
     let reads = reads.into_iter().flat_map(|kind| each(&["list", "watch"], kind));
     reads.chain(each(&["get", "patch"], Kind::Deployment)).collect()
 }
 
 /// What deleting pods instead of evicting them adds.
-pub fn bypass_budgets() -> Vec<Need> {
+pub fn bypass_budgets() -> Vec<Right> {
     each(&["delete"], Kind::Pod).collect()
 }
 
@@ -100,13 +101,13 @@ fn all_of(
     group: &'static str,
     resource: &'static str,
     namespace: Option<&'static str>,
-) -> impl Iterator<Item = Need> {
-    verbs.iter().map(move |verb| Need { verb, group, resource, namespace, name: None })
+) -> impl Iterator<Item = Right> {
+    verbs.iter().map(move |verb| Right { verb, group, resource, namespace, name: None })
 }
 
 /// What a bare metal pool adds in its own cluster: its groups' sizes, join tokens, and the cluster's address.
-pub fn join_servers(fleet: &str) -> Vec<Need> {
-    let named = |name: String| move |need| Need { name: Some(name.clone()), ..need };
+pub fn join_servers(fleet: &str) -> Vec<Right> {
+    let named = |name: String| move |need| Right { name: Some(name.clone()), ..need };
     let ledger = each(&["get", "create", "patch"], Kind::Record).map(named(record::ledger_name(fleet)));
     let discovery = all_of(&["get"], "", "configmaps", Some("kube-public")).map(named("cluster-info".to_owned()));
     let tokens = all_of(&["get", "list", "create", "patch", "delete"], "", "secrets", Some(record::NAMESPACE));
@@ -114,7 +115,7 @@ pub fn join_servers(fleet: &str) -> Vec<Need> {
 }
 
 /// What counting servers takes, in the cluster that Tinkerbell runs in.
-pub fn count_servers() -> Vec<Need> {
+pub fn count_servers() -> Vec<Right> {
     ["hardware", "workflows"]
         .into_iter()
         .flat_map(|resource| all_of(&["list"], "tinkerbell.org", resource, None))
@@ -122,7 +123,7 @@ pub fn count_servers() -> Vec<Need> {
 }
 
 /// What a bare metal pool adds in the cluster that Tinkerbell runs in.
-pub fn install_servers() -> Vec<Need> {
+pub fn install_servers() -> Vec<Right> {
     let orders = [("tinkerbell.org", "templates"), ("tinkerbell.org", "workflows"), ("bmc.tinkerbell.org", "jobs")];
     let orders =
         orders.map(|(group, resource)| all_of(&["get", "list", "create", "patch", "delete"], group, resource, None));

@@ -13,7 +13,7 @@ use crate::text::Span;
 /// A piece of a document. In a map, each value follows its key, and no key comes twice.
 #[derive(Debug, Clone)]
 pub enum Token<'a> {
-    Scalar(Cow<'a, str>, Style),
+    Scalar(Cow<'a, str>, Quoting),
     Key(Cow<'a, str>),
     List,
     Map,
@@ -25,7 +25,7 @@ pub enum Token<'a> {
 
 /// How a scalar is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum Quoting {
     Null,
     /// Without quotes, so it may be a number or a boolean.
     Plain,
@@ -48,7 +48,7 @@ pub enum Mistake<'m> {
 
 /// One level of the path to a value.
 #[derive(Debug)]
-pub enum Step<'a> {
+pub enum PathSegment<'a> {
     Key(Cow<'a, str>),
     Index(usize),
 }
@@ -68,10 +68,10 @@ pub trait Sink {
     fn token(&mut self, token: Token, span: Span) -> Result<(), Self::Error>;
 
     /// The error that ends the reading.
-    fn error(&self, mistake: Mistake, path: &[Step], span: Span) -> Self::Error;
+    fn error(&self, mistake: Mistake, path: &[PathSegment], span: Span) -> Self::Error;
 
     /// A mistake that the reading can go on from, without the value that has it.
-    fn report(&mut self, mistake: Mistake, path: &[Step], span: Span) -> Result<(), Self::Error> {
+    fn report(&mut self, mistake: Mistake, path: &[PathSegment], span: Span) -> Result<(), Self::Error> {
         Err(self.error(mistake, path, span))
     }
 }
@@ -83,7 +83,7 @@ pub fn weight_of(text: &str) -> usize {
 
 /// Sends every document to the sink.
 pub fn read<S: Sink>(text: &str, sink: &mut S) -> Result<(), S::Error> {
-    let mut reader = Reader {
+    let mut reader = YamlReader {
         text,
         parser: Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }),
         sink,
@@ -102,13 +102,13 @@ pub fn read<S: Sink>(text: &str, sink: &mut S) -> Result<(), S::Error> {
 
 type Tokens<'a> = Vec<(Token<'a>, Span)>;
 
-struct Reader<'a, 's, S> {
+struct YamlReader<'a, 's, S> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     sink: &'s mut S,
     /// Of the latest node.
     span: Span,
-    path: Vec<Step<'a>>,
+    path: Vec<PathSegment<'a>>,
     depth: usize,
     anchors: BTreeMap<usize, Tokens<'a>>,
     /// While there is one, tokens go here and not to the sink.
@@ -116,7 +116,7 @@ struct Reader<'a, 's, S> {
     copies: usize,
 }
 
-impl<'a, S: Sink> Reader<'a, '_, S> {
+impl<'a, S: Sink> YamlReader<'a, '_, S> {
     /// The event that starts the next node, or `None` at the end of a collection or of the text.
     fn next_node(&mut self) -> Result<Option<Event<'a>>, S::Error> {
         while let Some(next) = self.parser.next_event() {
@@ -164,9 +164,9 @@ impl<'a, S: Sink> Reader<'a, '_, S> {
             Event::Scalar { value, style, tag, .. } => {
                 let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let style = match &*value {
-                    _ if is_text || !matches!(style, ScalarStyle::Plain { .. }) => Style::Text,
-                    "" | "~" | "null" | "Null" | "NULL" => Style::Null,
-                    _ => Style::Plain,
+                    _ if is_text || !matches!(style, ScalarStyle::Plain { .. }) => Quoting::Text,
+                    "" | "~" | "null" | "Null" | "NULL" => Quoting::Null,
+                    _ => Quoting::Plain,
                 };
                 self.emit(Token::Scalar(value, style), self.span)
             }
@@ -178,7 +178,7 @@ impl<'a, S: Sink> Reader<'a, '_, S> {
     fn list(&mut self) -> Result<(), S::Error> {
         self.emit(Token::List, self.span)?;
         for index in 0.. {
-            self.path.push(Step::Index(index));
+            self.path.push(PathSegment::Index(index));
             let Some(item) = self.next_node()? else { break };
             self.value(item)?;
             self.path.pop();
@@ -202,9 +202,9 @@ impl<'a, S: Sink> Reader<'a, '_, S> {
                 self.end_map(take(&mut keys), &take(&mut merged))?;
                 self.emit(Token::Map, span)?;
             }
-            self.path.push(Step::Key(key.clone()));
+            self.path.push(PathSegment::Key(key.clone()));
             let Some(value) = self.next_node()? else { break };
-            if style == Style::Plain && key == "<<" {
+            if style == Quoting::Plain && key == "<<" {
                 let tokens = self.captured(|reader| reader.value(value))?;
                 self.merge(&tokens, &mut merged)?;
             } else if keys.insert(key.clone()) {
@@ -220,13 +220,13 @@ impl<'a, S: Sink> Reader<'a, '_, S> {
         self.end_map(keys, &merged)
     }
 
-    fn key(&mut self, event: Event<'a>) -> Result<(Cow<'a, str>, Style), S::Error> {
+    fn key(&mut self, event: Event<'a>) -> Result<(Cow<'a, str>, Quoting), S::Error> {
         let span = self.span;
         match event {
             Event::Scalar { value, style: ScalarStyle::Plain { .. }, anchor_id: 0, tag: None, .. } => {
-                Ok((value, Style::Plain))
+                Ok((value, Quoting::Plain))
             }
-            Event::Scalar { value, anchor_id: 0, tag: None, .. } => Ok((value, Style::Text)),
+            Event::Scalar { value, anchor_id: 0, tag: None, .. } => Ok((value, Quoting::Text)),
             _ => match &self.captured(|reader| reader.value(event))?[..] {
                 [(Token::Scalar(text, style), _)] => Ok((text.clone(), *style)),
                 _ => Err(self.sink.error(Mistake::KeyIsNotText, &self.path, span)),

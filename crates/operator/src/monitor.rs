@@ -19,17 +19,17 @@ use crate::{Listeners, LogEntry, SharedState};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type Labels = Vec<(&'static str, String)>;
+type MetricLabels = Vec<(&'static str, String)>;
 
 /// What has happened since the server started.
 #[derive(Default)]
 pub(crate) struct Counters {
-    evictions: Family<Labels, Counter>,
-    launches: Family<Labels, Counter>,
-    removals: Family<Labels, Counter>,
-    repairs: Family<Labels, Counter>,
-    runs: Family<Labels, Counter>,
-    calls: Family<Labels, Counter>,
+    evictions: Family<MetricLabels, Counter>,
+    launches: Family<MetricLabels, Counter>,
+    removals: Family<MetricLabels, Counter>,
+    repairs: Family<MetricLabels, Counter>,
+    runs: Family<MetricLabels, Counter>,
+    calls: Family<MetricLabels, Counter>,
 }
 
 impl Counters {
@@ -99,9 +99,9 @@ fn metrics(shared: &SharedState) -> String {
     let leader: Gauge = Gauge::default();
     leader.set(shared.is_leading().into());
     registry.register("leader", "1 if this server is the one that acts", leader);
-    let phases = Family::<Labels, Gauge>::default();
-    let degraded = Family::<Labels, Gauge>::default();
-    let nodes = Family::<Labels, Gauge>::default();
+    let phases = Family::<MetricLabels, Gauge>::default();
+    let degraded = Family::<MetricLabels, Gauge>::default();
+    let nodes = Family::<MetricLabels, Gauge>::default();
     for (fleet, report) in shared.reports() {
         let fleet = ("fleet", fleet);
         phases.get_or_create(&vec![fleet.clone(), ("phase", report.phase.reason().to_owned())]).set(1);

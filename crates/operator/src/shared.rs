@@ -12,7 +12,7 @@ use crate::autoscaler::GroupCache;
 use crate::lock;
 use crate::log::LogEntry;
 use crate::monitor::Counters;
-use crate::reconciler::{Phase, Report};
+use crate::reconciler::{FleetPhase, Report};
 
 /// How many entries are kept for the operator to post.
 const BACKLOG: usize = 200;
@@ -27,8 +27,8 @@ pub enum Milestone {
 }
 
 impl Milestone {
-    fn is_reached_in(self, phase: &Phase) -> bool {
-        self == Milestone::Seen || !matches!(phase, Phase::Changing(_))
+    fn is_reached_in(self, phase: &FleetPhase) -> bool {
+        self == Milestone::Seen || !matches!(phase, FleetPhase::Changing(_))
     }
 }
 
@@ -174,7 +174,7 @@ mod tests {
     }
 
     /// Whether the server is ready as it logs each of these phases.
-    fn readiness(milestone: Milestone, awaited: &[&str], phases: &[(&str, Phase)]) -> Vec<bool> {
+    fn readiness(milestone: Milestone, awaited: &[&str], phases: &[(&str, FleetPhase)]) -> Vec<bool> {
         let readiness = Arc::new(Mutex::new(Vec::new()));
         let shared = Arc::new(SharedState::new(&PROVIDERS));
         let probe = tracing_subscriber::registry().with(Probe(Arc::clone(&shared), Arc::clone(&readiness)));
@@ -188,8 +188,9 @@ mod tests {
 
     #[test]
     fn a_server_is_ready_for_good_when_it_logs_the_last_awaited_phase() {
-        let changing = || Phase::Changing(Default::default());
-        let phases = [("lab", Phase::Settled), ("shop", changing()), ("shop", Phase::Settled), ("shop", changing())];
+        let changing = || FleetPhase::Changing(Default::default());
+        let phases =
+            [("lab", FleetPhase::Settled), ("shop", changing()), ("shop", FleetPhase::Settled), ("shop", changing())];
         assert_eq!(readiness(Milestone::Seen, &["shop", "lab"], &phases), [false, true, true, true]);
         assert_eq!(readiness(Milestone::AtRest, &["shop"], &phases), [false, false, true, true]);
     }

@@ -23,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Is shown the simulation whenever it should be made durable: after an order, and after a run.
-pub type Checkpoint = Box<dyn FnMut(&Simulation) -> Result<(), Fault>>;
+pub type SaveSimulation = Box<dyn FnMut(&Simulation) -> Result<(), Fault>>;
 
 /// The Fleet's record, where other threads can edit it.
 #[derive(Debug, Default)]
@@ -79,7 +79,7 @@ struct Paced {
     speed: f64,
     shared: Arc<SharedState>,
     records: Arc<SimulatedRecords>,
-    checkpoint: Checkpoint,
+    checkpoint: SaveSimulation,
 }
 
 impl Simulated {
@@ -89,7 +89,7 @@ impl Simulated {
         (fleet, version): (&str, Option<String>),
         speed: f64,
         shared: Arc<SharedState>,
-        checkpoint: Checkpoint,
+        checkpoint: SaveSimulation,
     ) -> Simulated {
         let record = simulation.cluster.state().records.get(fleet).cloned();
         let now = simulation.cluster.now();

@@ -39,7 +39,7 @@ impl Allotment {
 }
 
 /// One pool's claim on the supply.
-struct Claim<'a> {
+struct ServerDemand<'a> {
     pool: &'a ObservedPool<'a>,
     launch: &'a Launch,
     /// Machines that have yet to get a server.
@@ -55,7 +55,7 @@ struct Claim<'a> {
 /// An allotment for each pool that takes servers. What pools need for good is set apart first. Their surges come from
 /// the rest: summed over those that roll together, and given back before the next ones start.
 pub fn allot(pools: &[ObservedPool<'_>], servers: &[Server], at_once: u32) -> Vec<Allotment> {
-    let mut claims = Vec::from_iter(pools.iter().filter_map(|pool| Claim::of(pool, servers)));
+    let mut claims = Vec::from_iter(pools.iter().filter_map(|pool| ServerDemand::of(pool, servers)));
     claims.sort_by_key(|it| (it.pool.turn(), it.pool.progress().is_none()));
     let mut stock = servers.to_vec();
     claims.iter_mut().for_each(|claim| claim.take_for_good(&mut stock));
@@ -67,8 +67,8 @@ pub fn allot(pools: &[ObservedPool<'_>], servers: &[Server], at_once: u32) -> Ve
     claims.into_iter().map(|claim| claim.conclude(&stock)).collect()
 }
 
-impl<'a> Claim<'a> {
-    fn of(pool: &'a ObservedPool<'a>, servers: &[Server]) -> Option<Claim<'a>> {
+impl<'a> ServerDemand<'a> {
+    fn of(pool: &'a ObservedPool<'a>, servers: &[Server]) -> Option<ServerDemand<'a>> {
         let launch = pool.launch().filter(|it| it.traits.takes_servers())?;
         let launched = pool.staying().count();
         let owed = if pool.turn().is_some() { (pool.size as usize).saturating_sub(launched) } else { 0 };
@@ -79,7 +79,7 @@ impl<'a> Claim<'a> {
         let reusable =
             servers.iter().filter(|it| leaving.contains(&&*it.id) && it.suits(launch.server_request())).count();
         let allotment = Allotment { pool: launch.pool.clone(), ..Allotment::default() };
-        Some(Claim { pool, launch, owed, leaving, reusable, taken: Vec::new(), allotment })
+        Some(ServerDemand { pool, launch, owed, leaving, reusable, taken: Vec::new(), allotment })
     }
 
     /// Takes up to `count` servers, and returns how many there were.
@@ -169,7 +169,7 @@ impl<'a> Claim<'a> {
     }
 
     fn conclude(self, stock: &[Server]) -> Allotment {
-        let Claim { launch, leaving, taken, mut allotment, .. } = self;
+        let ServerDemand { launch, leaving, taken, mut allotment, .. } = self;
         let (mut own, spares): (Vec<MachineId>, Vec<MachineId>) =
             taken.into_iter().partition(|it| leaving.contains(&&**it));
         let reused = own.len();

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{backend_update, spans};
-use equivalent::History;
+use equivalent::PoolHistory;
 use remuda_model::accept::Acceptances;
 use remuda_model::adoption::{Adoption, Candidate, Predecessor, Succession};
 use remuda_model::api::{Actor, Node, has_all};
@@ -53,7 +53,7 @@ pub struct Intent {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Goal {
     pub pool: Pool,
-    pub listing: Listing,
+    pub listing: Inclusion,
     /// How to launch the record's current generation, and its previous one.
     pub launches: Vec<Arc<Launch>>,
     /// A group that is to become the pool's own.
@@ -72,12 +72,12 @@ pub struct Goal {
 }
 
 impl Goal {
-    /// See [`Listing::LeftOut`].
+    /// See [`Inclusion::LeftOut`].
     pub fn is_left_out(&self) -> bool {
-        self.listing == Listing::LeftOut
+        self.listing == Inclusion::LeftOut
     }
 
-    fn new(pool: Pool, listing: Listing) -> Goal {
+    fn new(pool: Pool, listing: Inclusion) -> Goal {
         Goal {
             pool,
             listing,
@@ -93,13 +93,13 @@ impl Goal {
     }
 
     fn left_out(pool: Pool) -> Goal {
-        Goal { notes: vec!["--pool leaves it out.".to_owned()], ..Goal::new(pool, Listing::LeftOut) }
+        Goal { notes: vec!["--pool leaves it out.".to_owned()], ..Goal::new(pool, Inclusion::LeftOut) }
     }
 }
 
 /// Whether a pool is still in the file, and part of the run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Listing {
+pub enum Inclusion {
     Listed,
     /// It has left the file, and stays as it is.
     Unlisted,
@@ -200,10 +200,10 @@ pub fn adopt<E>(
             continue;
         }
         let mut entry = record.pools.get(&pool.name).cloned().unwrap_or_default();
-        let mut goal = Goal::new(pool.clone(), Listing::Listed);
+        let mut goal = Goal::new(pool.clone(), Inclusion::Listed);
         let own = groups.get(&pool.name).map_or(&[][..], Vec::as_slice);
         let provider = providers.of(&pool.machine);
-        let mut pins = History { provider, entry: &entry, groups: own }.running().map(|(_, pins)| pins);
+        let mut pins = PoolHistory { provider, entry: &entry, groups: own }.running().map(|(_, pins)| pins);
         let running = pins.next().or_else(|| Some(&candidate_of(pool, existing.candidates)?.pins));
         goal.notes.extend(running.and_then(|pins| provider.drop_stale(&mut goal.pool, entry.current.as_ref(), pins)));
         drop(pins);
@@ -221,7 +221,7 @@ pub fn adopt<E>(
         }
         let adopted = goal.adoption.as_ref().map(|adoption| adoption.owned_by(&pool.name));
         let groups: Vec<&Owned> = own.iter().copied().chain(&adopted).collect();
-        let history = History { provider, entry: &entry, groups: &groups };
+        let history = PoolHistory { provider, entry: &entry, groups: &groups };
         let spec = match &goal.adoption {
             Some(adoption) => adoption.generation.spec.clone(),
             None => versioned_spec(&fleet.name, pool, history, existing, options),
@@ -302,7 +302,7 @@ pub fn adopt<E>(
 }
 
 /// The pool with only those zones for which none of its generations has subnets, if that is fewer.
-fn without_pinned_zones(pool: &Pool, history: History<'_>) -> Option<Pool> {
+fn without_pinned_zones(pool: &Pool, history: PoolHistory<'_>) -> Option<Pool> {
     let mut rest = pool.clone();
     rest.settings.zones.retain(|zone| history.running().all(|(_, it)| !it.subnets.contains_key(zone)));
     (rest.settings.zones != pool.settings.zones).then_some(rest)
@@ -365,11 +365,11 @@ fn hand_over(
 fn versioned_spec(
     fleet: &str,
     pool: &Pool,
-    history: History<'_>,
+    history: PoolHistory<'_>,
     existing: Existing<'_>,
     options: &Options,
 ) -> MachineSpec {
-    let History { provider, entry, groups } = history;
+    let PoolHistory { provider, entry, groups } = history;
     if pool.machine.kubernetes_version.is_some() {
         return pool.machine.clone();
     }
@@ -420,7 +420,7 @@ fn known_target(
 fn equivalent_target(
     pool: &Pool,
     fresh: &Generation,
-    history: History<'_>,
+    history: PoolHistory<'_>,
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Option<Generation> {
@@ -488,9 +488,9 @@ fn unlisted_goal(name: &PoolName, options: &Options) -> Goal {
         return Goal::left_out(pool);
     }
     let (listing, notes) = if options.prune {
-        (Listing::Pruned, Vec::new())
+        (Inclusion::Pruned, Vec::new())
     } else {
-        (Listing::Unlisted, vec!["The pool is not in the file. It stays as it is; --prune deletes it.".to_owned()])
+        (Inclusion::Unlisted, vec!["The pool is not in the file. It stays as it is; --prune deletes it.".to_owned()])
     };
     Goal { notes, ..Goal::new(pool, listing) }
 }

@@ -9,7 +9,7 @@ use remuda_model::cloud::Inventory;
 use remuda_model::fleet::{DrainPolicy, Fleet, ServerSelector};
 use remuda_model::ids::PoolName;
 use remuda_model::names;
-use remuda_model::record::{Canary, Failure, PoolRecord, Record};
+use remuda_model::record::{Canary, FailedGeneration, PoolRecord, Record};
 use remuda_model::report::{PoolState, PoolStatus, ServerStatus, Status};
 use remuda_model::state::ClusterState;
 use remuda_model::supply::Server;
@@ -155,7 +155,7 @@ pub fn add_health(status: &mut Status, inventory: &Inventory) {
 }
 
 /// To follow a generation's name.
-pub(crate) fn how_it_failed(entry: &PoolRecord, failure: &Failure) -> &'static str {
+pub(crate) fn how_it_failed(entry: &PoolRecord, failure: &FailedGeneration) -> &'static str {
     let is_target = entry.current.as_ref().is_some_and(|it| it.name == failure.generation);
     let was_past_it = is_target && entry.rollout.as_ref().is_some_and(|it| it.canary == Canary::Passed);
     if was_past_it { "failed after its canary" } else { "failed its canary" }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use remuda_model::generation::Generation;
 use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::names;
-use remuda_model::record::{Failure, NAMESPACE, PoolRecord, Record, config_map_name};
+use remuda_model::record::{FailedGeneration, NAMESPACE, PoolRecord, Record, config_map_name};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_provider::Registry;
@@ -56,7 +56,7 @@ pub(crate) fn roll_back_pool(name: &PoolName, entry: &mut PoolRecord, now: Time)
         return Err(RollbackError::NothingEarlier(name.clone()));
     }
     if entry.failure_of(&current.name).is_none() {
-        entry.fail(Failure { generation: current.name.clone(), at: now, cause: None });
+        entry.fail(FailedGeneration { generation: current.name.clone(), at: now, cause: None });
     }
     entry.retarget(previous, Some(current));
     Ok(())

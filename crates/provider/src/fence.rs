@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use crate::Fault;
 
-type Check = dyn Fn() -> Result<(), Fault> + Send + Sync;
+type MayWrite = dyn Fn() -> Result<(), Fault> + Send + Sync;
 
 /// Says whether this process may still write. The default always says yes.
 #[derive(Clone, Default)]
-pub struct Fence(Option<Arc<Check>>);
+pub struct Fence(Option<Arc<MayWrite>>);
 
 impl Fence {
     /// A fence that asks this, which must be quick.

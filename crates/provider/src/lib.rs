@@ -25,5 +25,5 @@ pub use fence::Fence;
 pub use format::{ImpliedBackend, PoolFormat, StatedFleet, StatedPool, Tables};
 pub use generations::{Equivalent, Generations, hash_of};
 pub use objects::{Admission, ConfigMap, ConfigMaps, ObjectKind, Objects};
-pub use provider::{ConnectError, Connected, LiveCluster, Provider, Rights};
+pub use provider::{ConnectError, Connected, Provider, Rights, WorkloadCluster};
 pub use registry::{Registry, specs_in_use};

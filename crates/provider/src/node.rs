@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use remuda_document::formats::SCRIPT;
 use remuda_document::shape::Shape::{Count, Document, List, Record, Text};
-use remuda_document::shape::{Field, Format, Item, Value};
+use remuda_document::shape::{Field, Item, TextFormat, Value};
 use remuda_document::writer::Writer;
 use remuda_model::fleet::Confidential;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ pub const BOOTSTRAP: Field =
     Field::new("bootstrap", Record(&[BOOTSTRAP_FIELDS]), "Your additions to the machines' user data.")
         .known_as(&["userData"]);
 
-const KUBELET_FLAG: Format = Format::new("--v=2", kubelet::flag).pattern("^--");
+const KUBELET_FLAG: TextFormat = TextFormat::new("--v=2", kubelet::flag).pattern("^--");
 
 const KUBELET_FIELDS: &[Field] = &[
     Field::new("config", Document, "Fields of a KubeletConfiguration, merged over the image's.")

@@ -4,7 +4,7 @@ use remuda_model::adoption::Candidate;
 use remuda_model::cloud::LookUp;
 use remuda_model::fleet::{Fleet, MachineSpec};
 use remuda_model::state::ClusterState;
-use remuda_objects::rights::Need;
+use remuda_objects::rights::Right;
 
 use crate::{Backend, ConfigMaps, Evidence, Fault, Generations, Objects, PoolFormat};
 
@@ -31,7 +31,7 @@ pub trait Provider: PoolFormat + Generations + Sync {
     /// Opens its backend for one Fleet. `state` is that of `cluster`.
     fn connect(
         &self,
-        cluster: &dyn LiveCluster,
+        cluster: &dyn WorkloadCluster,
         fleet: &Fleet,
         state: &ClusterState,
     ) -> Result<Connected, ConnectError>;
@@ -40,15 +40,15 @@ pub trait Provider: PoolFormat + Generations + Sync {
 #[derive(Debug, Clone, Default)]
 pub struct Rights {
     /// A run that launches its machines does not start without these.
-    pub in_cluster: Vec<Need>,
+    pub in_cluster: Vec<Right>,
     /// The same, in the management cluster.
-    pub in_management: Vec<Need>,
+    pub in_management: Vec<Right>,
     /// Used if they are granted, as they are to the operator.
-    pub optional: Vec<Need>,
+    pub optional: Vec<Right>,
 }
 
 /// The cluster that machines are to join.
-pub trait LiveCluster {
+pub trait WorkloadCluster {
     /// Its API server's URL.
     fn server(&self) -> &str;
     fn objects(&self) -> Box<dyn Objects>;

@@ -10,7 +10,7 @@ use remuda_model::state::ClusterState;
 use serde_json::Value;
 
 use crate::router::Router;
-use crate::{ConnectError, Connected, Generations, LiveCluster, Provider};
+use crate::{ConnectError, Connected, Generations, Provider, WorkloadCluster};
 
 pub struct Registry {
     providers: &'static [&'static dyn Provider],
@@ -87,7 +87,7 @@ impl Registry {
     /// One backend over every provider that a Fleet has machines of, or is to have.
     pub fn connect(
         &self,
-        cluster: &dyn LiveCluster,
+        cluster: &dyn WorkloadCluster,
         fleet: &Fleet,
         state: &ClusterState,
     ) -> Result<Connected, ConnectError> {

@@ -13,7 +13,7 @@ use remuda_model::wrap::fill;
 use remuda_report::text::{Style, harmless};
 use serde::Serialize;
 
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 /// When the command started, if it is verbose.
 static VERBOSE_SINCE: OnceLock<Instant> = OnceLock::new();
@@ -46,7 +46,9 @@ pub fn print(text: &str) {
 
 /// Fails if a result could not be written.
 pub fn check_printed() -> Result<()> {
-    PRINT_ERROR.get().map_or(Ok(()), |error| Err(Failure::failed(format!("cannot write to standard output: {error}"))))
+    PRINT_ERROR
+        .get()
+        .map_or(Ok(()), |error| Err(CommandError::failed(format!("cannot write to standard output: {error}"))))
 }
 
 /// Prints a result that is prose. It may hold anyone's text.
@@ -141,10 +143,10 @@ pub fn confirm_or(question: &str, flag: &str) -> Result<()> {
     let mut answer = String::new();
     if stdin().read_line(&mut answer).unwrap_or(0) == 0 {
         aside("\n");
-        return Err(Failure::invalid(format!(
+        return Err(CommandError::invalid(format!(
             "there is nobody to ask, so nothing was changed; pass {flag} to go ahead"
         )));
     }
     let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-    if agreed { Ok(()) } else { Err(Failure::failed("cancelled; nothing was changed")) }
+    if agreed { Ok(()) } else { Err(CommandError::failed("cancelled; nothing was changed")) }
 }

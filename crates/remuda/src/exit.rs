@@ -16,46 +16,46 @@ pub enum Code {
 
 /// An error to print, and the code to end with.
 #[derive(Debug)]
-pub struct Failure {
+pub struct CommandError {
     pub code: Code,
     pub message: String,
     /// Whether the same call may work later.
     pub is_passing: bool,
 }
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T> = std::result::Result<T, CommandError>;
 
-impl Failure {
-    pub fn invalid(message: impl ToString) -> Failure {
-        Failure { code: Code::Invalid, message: message.to_string(), is_passing: false }
+impl CommandError {
+    pub fn invalid(message: impl ToString) -> CommandError {
+        CommandError { code: Code::Invalid, message: message.to_string(), is_passing: false }
     }
 
-    pub fn blocked(message: impl ToString) -> Failure {
-        Failure { code: Code::Blocked, ..Failure::failed(message) }
+    pub fn blocked(message: impl ToString) -> CommandError {
+        CommandError { code: Code::Blocked, ..CommandError::failed(message) }
     }
 
-    pub fn failed(message: impl ToString) -> Failure {
-        Failure { code: Code::Failed, message: message.to_string(), is_passing: false }
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Failure {
-        Failure { is_passing: !fault.is_final(), ..Failure::failed(fault) }
+    pub fn failed(message: impl ToString) -> CommandError {
+        CommandError { code: Code::Failed, message: message.to_string(), is_passing: false }
     }
 }
 
-impl From<PlanError> for Failure {
-    fn from(error: PlanError) -> Failure {
+impl From<Fault> for CommandError {
+    fn from(fault: Fault) -> CommandError {
+        CommandError { is_passing: !fault.is_final(), ..CommandError::failed(fault) }
+    }
+}
+
+impl From<PlanError> for CommandError {
+    fn from(error: PlanError) -> CommandError {
         match error {
-            PlanError::Invalid(message) => Failure::invalid(message),
+            PlanError::Invalid(message) => CommandError::invalid(message),
             PlanError::Fault(fault) => fault.into(),
         }
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Fault {
+impl From<CommandError> for Fault {
+    fn from(failure: CommandError) -> Fault {
         if failure.is_passing { Fault::Transient(failure.message) } else { Fault::Fatal(failure.message) }
     }
 }

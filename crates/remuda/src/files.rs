@@ -9,12 +9,12 @@ use remuda_config::Loaded;
 use remuda_document::manifests::Manifests;
 use remuda_document::problem::Severity;
 use remuda_model::fleet::Fleet;
-use remuda_objects::Source;
+use remuda_objects::DumpFile;
 use remuda_objects::limits::{FILE_BYTES, STREAM_BYTES};
 use remuda_tinkerbell::HardwareFile;
 
 use crate::console;
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 /// A file's name for messages, and its bytes. `-` is standard input.
 ///
@@ -24,9 +24,9 @@ pub fn read(path: &Path) -> Result<(String, Vec<u8>)> {
 }
 
 /// Reads a dump of a cluster.
-pub fn snapshot(path: &Path) -> Result<Source> {
+pub fn snapshot(path: &Path) -> Result<DumpFile> {
     let too_large = |name: &str, limit: String, fix: &str| {
-        Err(Failure::invalid(format!("{name} is too large: the limit is {limit}; {fix}")))
+        Err(CommandError::invalid(format!("{name} is too large: the limit is {limit}; {fix}")))
     };
     let length = path
         .metadata()
@@ -41,7 +41,7 @@ pub fn snapshot(path: &Path) -> Result<Source> {
     if length.is_none() && bytes.len() as u64 > STREAM_BYTES {
         return too_large(&name, format!("{} MiB from a pipe", STREAM_BYTES >> 20), "save it in a file first");
     }
-    Ok(Source { name, bytes })
+    Ok(DumpFile { name, bytes })
 }
 
 fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
@@ -53,7 +53,7 @@ fn read_up_to(path: &Path, most: u64) -> Result<(String, Vec<u8>)> {
     } else {
         (path.display().to_string(), File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)))
     };
-    read.map_err(|error| Failure::invalid(format!("cannot read {name}: {error}")))?;
+    read.map_err(|error| CommandError::invalid(format!("cannot read {name}: {error}")))?;
     console::detail(|| format!("Read {name}: {} bytes", bytes.len()));
     Ok((name, bytes))
 }
@@ -64,7 +64,7 @@ pub fn read_yaml(path: &Path) -> Result<(String, Vec<u8>)> {
     if HardwareFile::is_one(&name, &bytes) {
         let uses =
             "`render hardware` turns it into objects, and `plan --snapshot FILE --hardware FILE` rehearses with it";
-        return Err(Failure::invalid(format!("{name} lists servers; {uses}")));
+        return Err(CommandError::invalid(format!("{name} lists servers; {uses}")));
     }
     Ok((name, bytes))
 }
@@ -80,7 +80,7 @@ pub fn fleet_and_file(path: &Path) -> Result<(Fleet, Loaded)> {
     console::aside(&loaded.render(console::side_style().colour));
     let errors = loaded.count(Severity::Error);
     let plural = if errors == 1 { "" } else { "s" };
-    let invalid = || Failure::invalid(format!("the file has {errors} error{plural}; nothing was changed"));
+    let invalid = || CommandError::invalid(format!("the file has {errors} error{plural}; nothing was changed"));
     Ok((loaded.fleet.take().ok_or_else(invalid)?, loaded))
 }
 
@@ -89,7 +89,7 @@ pub fn manifests(path: &Path) -> Result<Manifests> {
     let (name, bytes) = read_yaml(path)?;
     Manifests::read(&name, &bytes).map_err(|problems| {
         problems.iter().for_each(|problem| console::error(problem));
-        Failure::invalid(format!("cannot read {name}; nothing was changed"))
+        CommandError::invalid(format!("cannot read {name}; nothing was changed"))
     })
 }
 
@@ -103,7 +103,7 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Resul
     } else {
         replace(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), contents)
     };
-    written.map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
+    written.map_err(|error| CommandError::failed(format!("cannot write {}: {error}", path.display())))
 }
 
 /// Renames a finished file over the target, which keeps its permissions.
@@ -123,8 +123,8 @@ fn replace(target: &Path, contents: impl FnOnce(&mut dyn io::Write) -> io::Resul
 /// Refuses a path that [`write`] is sure to fail on, before any work is done.
 pub fn check_writable(path: &Path) -> Result<()> {
     match (path.is_dir(), folder_of(path).is_dir()) {
-        (true, _) => Err(Failure::invalid(format!("cannot write {}: it is a folder", path.display()))),
-        (_, false) => Err(Failure::invalid(format!("cannot write {}: its folder does not exist", path.display()))),
+        (true, _) => Err(CommandError::invalid(format!("cannot write {}: it is a folder", path.display()))),
+        (_, false) => Err(CommandError::invalid(format!("cannot write {}: its folder does not exist", path.display()))),
         _ => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::relaunch::{PLUGIN, relaunch};
 
 const PROFILE: &str = "AWS_PROFILE";
@@ -28,7 +28,7 @@ pub fn use_profile(profile: &str) -> Result<()> {
     {
         return Ok(());
     }
-    let failure = |error| Failure::failed(format!("cannot apply --profile: {error}; set {PROFILE} instead"));
+    let failure = |error| CommandError::failed(format!("cannot apply --profile: {error}; set {PROFILE} instead"));
     let mut command = Command::new(env::current_exe().map_err(failure)?);
     for key in KEYS {
         command.env_remove(key);

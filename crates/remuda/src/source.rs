@@ -23,7 +23,7 @@ use remuda_planner::decide::Task;
 use remuda_sim::{Cloud, Simulation};
 
 use crate::args::ClusterArgs;
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::{console, files};
 
 /// The time of a dump that has no timestamps: any fixed one will do.
@@ -67,7 +67,7 @@ pub trait Live {
     fn dry_run(&self, state: &ClusterState, nodes: &[NodeId], policy: &DrainPolicy) -> Vec<Blocker>;
     fn provider(&self, fleet: &Fleet, state: &ClusterState) -> Result<OpenBackend>;
     /// The way to the cloud behind a Fleet's MachinePools.
-    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> remuda_capi::Connect;
+    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> remuda_capi::ConnectScalingGroups;
     /// A Fleet's servers, with their groups unless another controller runs those. It needs no cloud credentials.
     fn servers(&self, fleet: &Fleet, state: &ClusterState) -> Result<Arc<Inventory>>;
     /// Checks the user's rights, takes the task's Lease, and starts to watch.
@@ -96,7 +96,9 @@ pub fn connect(args: &ClusterArgs) -> Result<Option<Box<dyn Live>>> {
     #[cfg(feature = "live")]
     return console::busy("Connecting to the cluster", || crate::live::connect(args)).map(Some);
     #[cfg(not(feature = "live"))]
-    Err(Failure::invalid("this build reaches no cluster; pass --snapshot FILE, or build it with its default features"))
+    Err(CommandError::invalid(
+        "this build reaches no cluster; pass --snapshot FILE, or build it with its default features",
+    ))
 }
 
 /// Reads the live cluster, or else the snapshots.
@@ -107,7 +109,7 @@ pub fn read(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<Reading> {
             return live.read();
         }
         let sources = args.snapshot.iter().map(|path| files::snapshot(path));
-        let mut snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(Failure::invalid)?;
+        let mut snapshot = read_snapshot(sources.collect::<Result<_>>()?).map_err(CommandError::invalid)?;
         snapshot.state.check_records_with(crate::providers::understand);
         let now = snapshot.taken_at.unwrap_or(UNDATED) + HEAD_START;
         Ok(Reading { state: snapshot.state, now, notes: snapshot.notes, cloud: snapshot.simulation })
@@ -131,7 +133,7 @@ pub fn management(args: &ClusterArgs, live: Option<&dyn Live>) -> Result<(Box<dy
     let is_wanted = |kind: &str| !["Pod", "ReplicaSet", "Node", "Event"].contains(&kind);
     let mut objects = Vec::new();
     for path in &args.snapshot {
-        objects.extend(read_whole(&files::snapshot(path)?, is_wanted).map_err(Failure::invalid)?);
+        objects.extend(read_whole(&files::snapshot(path)?, is_wanted).map_err(CommandError::invalid)?);
     }
     Ok((Box::new(Listed(objects)), "the snapshot".to_owned()))
 }
@@ -155,15 +157,16 @@ impl Reading {
     /// A simulation of the cluster as the snapshot has it, with these servers if they are known.
     pub fn simulate_with(mut self, fleet: &Fleet, servers: Option<Vec<Server>>) -> Result<Simulation> {
         let mut cloud = Cloud::of_snapshot(&PROVIDERS, Some(fleet), &mut self.state, self.cloud.as_ref())
-            .map_err(Failure::invalid)?;
+            .map_err(CommandError::invalid)?;
         servers.into_iter().for_each(|servers| cloud.stock(servers));
         self.simulate(Some(fleet), Some(cloud))
     }
 
     /// A simulation of the cluster. Its cloud is `real`, or else what the snapshot says.
     pub fn simulate(mut self, fleet: Option<&Fleet>, real: Option<Cloud>) -> Result<Simulation> {
-        let saved =
-            || Cloud::of_snapshot(&PROVIDERS, fleet, &mut self.state, self.cloud.as_ref()).map_err(Failure::invalid);
+        let saved = || {
+            Cloud::of_snapshot(&PROVIDERS, fleet, &mut self.state, self.cloud.as_ref()).map_err(CommandError::invalid)
+        };
         let cloud = real.map_or_else(saved, Ok)?;
         let mut simulation = Simulation::new(&PROVIDERS, self.state, cloud, self.now, fleet);
         simulation.assumptions.splice(..0, self.notes);

@@ -15,7 +15,7 @@ pub(crate) enum Tone {
 }
 
 /// The answer, in a word and a sentence. It holds no text from outside.
-pub(crate) struct Verdict {
+pub(crate) struct Headline {
     pub tone: Tone,
     pub word: &'static str,
     pub sentence: String,
@@ -45,10 +45,10 @@ pub(crate) fn nodes_with(check: &Check, tone: Tone) -> Vec<&str> {
     check.nodes.iter().filter(|node| node_tone(node) == tone).map(|node| node.name.as_str()).collect()
 }
 
-pub(crate) fn check_verdict(check: &Check) -> Verdict {
+pub(crate) fn check_verdict(check: &Check) -> Headline {
     let total = check.nodes.len();
     if total == 0 {
-        return Verdict { tone: Tone::Unsure, word: "No nodes", sentence: "there is nothing to check.".to_owned() };
+        return Headline { tone: Tone::Unsure, word: "No nodes", sentence: "there is nothing to check.".to_owned() };
     }
     let share = |part: usize| match total {
         1 => "the node".to_owned(),
@@ -64,7 +64,7 @@ pub(crate) fn check_verdict(check: &Check) -> Verdict {
             (Tone::Bad, format!("{} cannot be drained, and {} more may not be.", share(blocked), number(unsure)))
         }
     };
-    Verdict { tone, word: node_word(tone), sentence }
+    Headline { tone, word: node_word(tone), sentence }
 }
 
 /// How the nodes were judged, and how many pods they hold.
@@ -78,7 +78,7 @@ pub(crate) fn check_scope(check: &Check) -> Option<String> {
     }
 }
 
-pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
+pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Headline {
     let time = duration(rehearsal.seconds);
     let (tone, word, sentence) = match (rehearsal.completes, rehearsal.seconds) {
         (true, 0) => (Tone::Good, "Completes", "the rehearsal finishes at once.".to_owned()),
@@ -90,7 +90,7 @@ pub(crate) fn rehearsal_verdict(rehearsal: &Rehearsal) -> Verdict {
         (false, 0) => (Tone::Bad, "Blocked", "the rehearsal stops at the start.".to_owned()),
         (false, _) => (Tone::Bad, "Blocked", format!("the rehearsal gets stuck after {time}.")),
     };
-    Verdict { tone, word, sentence }
+    Headline { tone, word, sentence }
 }
 
 /// Whether there is a rehearsal to show. One that is blocked is shown even when no pool changes.
@@ -98,11 +98,11 @@ pub(crate) fn is_rehearsed(plan: &Plan) -> bool {
     plan.has_changes() || !plan.rehearsal.blockers.is_empty()
 }
 
-pub(crate) fn plan_verdict(plan: &Plan) -> Verdict {
+pub(crate) fn plan_verdict(plan: &Plan) -> Headline {
     if is_rehearsed(plan) {
         rehearsal_verdict(&plan.rehearsal)
     } else {
-        Verdict { tone: Tone::Good, word: "No changes", sentence: "there is nothing to apply.".to_owned() }
+        Headline { tone: Tone::Good, word: "No changes", sentence: "there is nothing to apply.".to_owned() }
     }
 }
 

@@ -12,7 +12,7 @@ use remuda_model::targets::TargetHealth;
 use remuda_model::time::Time;
 use rustc_hash::FxHashMap;
 
-use crate::updater::Update;
+use crate::updater::RunningUpdate;
 
 /// One Fleet's view of a simulated cloud.
 #[derive(Debug, Clone, Default)]
@@ -43,7 +43,7 @@ pub struct Cloud {
 pub(crate) enum News {
     Launched(Machine),
     Terminating(Machine),
-    Delegated(Update),
+    Delegated(RunningUpdate),
 }
 
 impl Cloud {
@@ -167,7 +167,7 @@ impl Cloud {
     }
 
     fn start_update(&mut self, group: &GroupId, max_unavailable: u32, surges: bool) {
-        self.news.push(News::Delegated(Update {
+        self.news.push(News::Delegated(RunningUpdate {
             group: group.to_owned(),
             max_unavailable,
             surges,

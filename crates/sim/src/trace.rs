@@ -18,14 +18,14 @@ pub(crate) struct Trace {
     start: Time,
     /// By machine id, or by node name where there is none.
     places: FxHashMap<String, usize>,
-    rows: Vec<Row>,
+    rows: Vec<TracedNode>,
     evictions: u32,
     repeats: u32,
     /// How many machines the pools are to have at the end.
     pub final_size: Option<u32>,
 }
 
-struct Row {
+struct TracedNode {
     timeline: NodeTimeline,
     /// It was a Ready node when the rehearsal began.
     was_ready: bool,
@@ -71,7 +71,7 @@ impl Trace {
     /// The figures and the timeline, for a run that ended after `seconds`.
     pub fn into_rehearsal(self, seconds: u64) -> Rehearsal {
         let mut changes: Vec<(u64, i64, i64)> = Vec::new();
-        for Row { timeline, was_ready, .. } in &self.rows {
+        for TracedNode { timeline, was_ready, .. } in &self.rows {
             changes.push((timeline.launched.unwrap_or(0), 1, 0));
             changes.extend(timeline.gone.map(|at| (at, -1, 0)));
             if let Some(ready) = timeline.ready.or(was_ready.then_some(0)) {
@@ -99,7 +99,7 @@ impl Trace {
             .map(|(point, end)| u64::from(extra(point)) * end.saturating_sub(point.second))
             .sum();
         let took_part = |it: &NodeTimeline| it.launched.or(it.cordoned).or(it.draining).or(it.gone).is_some();
-        let finish = |row: Row| NodeTimeline { drained: row.timeline.drained.or(row.emptied), ..row.timeline };
+        let finish = |row: TracedNode| NodeTimeline { drained: row.timeline.drained.or(row.emptied), ..row.timeline };
         Rehearsal {
             seconds,
             evictions: self.evictions,
@@ -121,7 +121,7 @@ impl Trace {
 
     fn add(&mut self, key: &str, timeline: NodeTimeline, was_ready: bool) {
         self.places.insert(key.to_owned(), self.rows.len());
-        self.rows.push(Row { timeline, was_ready, emptied: None });
+        self.rows.push(TracedNode { timeline, was_ready, emptied: None });
     }
 
     fn timeline(&mut self, key: &str) -> Option<&mut NodeTimeline> {

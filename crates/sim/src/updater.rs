@@ -24,7 +24,7 @@ const LAST_PAUSE: Duration = Duration::from_secs(60);
 
 /// An update under way.
 #[derive(Debug, Clone)]
-pub(crate) struct Update {
+pub(crate) struct RunningUpdate {
     pub group: GroupId,
     pub max_unavailable: u32,
     pub surges: bool,
@@ -40,7 +40,7 @@ pub(crate) struct Victim {
 
 impl World {
     /// Takes an update a step further, and comes back to it until it has ended.
-    pub fn update(&mut self, mut update: Update) {
+    pub fn update(&mut self, mut update: RunningUpdate) {
         match self.step(&mut update) {
             Ok(false) => self.after(RETRY, Due::Update(Box::new(update))),
             Ok(true) => self.conclude(&update.group, None),
@@ -49,7 +49,7 @@ impl World {
     }
 
     /// Returns whether the update is finished.
-    fn step(&mut self, update: &mut Update) -> Result<bool, String> {
+    fn step(&mut self, update: &mut RunningUpdate) -> Result<bool, String> {
         let (old, new) = self.members(&update.group);
         let is_ready = |it: &Machine| {
             let node = self.state.node_of_machine(&it.id);
@@ -100,7 +100,7 @@ impl World {
     }
 
     /// Returns whether it launched any.
-    fn launch_replacements(&mut self, update: &Update, old: u32, new: u32) -> bool {
+    fn launch_replacements(&mut self, update: &RunningUpdate, old: u32, new: u32) -> bool {
         let mut cloud = self.cloud.borrow_mut();
         let Ok(group) = cloud.group_mut(&update.group).map(|group| group.clone()) else { return false };
         let zones = group.owned.as_ref().map_or(1, |owned| owned.zone.zones().count() as u32);

@@ -16,7 +16,7 @@ use crate::cloud::{Cloud, News};
 use crate::controllers::{Behaviour, Draft};
 use crate::defects::Defects;
 use crate::timing::Timing;
-use crate::updater::Update;
+use crate::updater::RunningUpdate;
 
 /// Something that takes time. A pod's id may be reused, so its UID goes with it.
 #[derive(Debug, Clone)]
@@ -47,7 +47,7 @@ pub(crate) enum Due {
     Detach {
         node: NodeId,
     },
-    Update(Box<Update>),
+    Update(Box<RunningUpdate>),
 }
 
 pub(crate) struct World {

@@ -4,7 +4,7 @@ use remuda_document::formats::*;
 use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::rule::expect;
 use remuda_document::shape::Shape::{self, Anything, Count, Either, Flag, List, Map, Record, Refused, Text};
-use remuda_document::shape::{Field, Format};
+use remuda_document::shape::{Field, TextFormat};
 use remuda_document::{kubernetes, limits};
 use remuda_model::accept::{Acceptance, AcceptanceError};
 
@@ -222,16 +222,16 @@ const ROLLOUT: &[Field] = &[
     ),
 ];
 
-const API_VERSION: Format = Format::one_of("apiVersion", &["remuda.dev/v1"]);
-const KIND: Format = Format::one_of("kind", &["Fleet"]);
-const STRATEGY: Format = Format::one_of("strategy", &["replace", "eksUpdate"]);
-const FULL_VERSION: Format = Format::new("v1.34.2", kubernetes::full_version).pattern(r"^v1\.[0-9]+\.[0-9]+$");
-const ACCEPTANCE: Format = Format::new("local-data=pv-1", |text| {
+const API_VERSION: TextFormat = TextFormat::one_of("apiVersion", &["remuda.dev/v1"]);
+const KIND: TextFormat = TextFormat::one_of("kind", &["Fleet"]);
+const STRATEGY: TextFormat = TextFormat::one_of("strategy", &["replace", "eksUpdate"]);
+const FULL_VERSION: TextFormat = TextFormat::new("v1.34.2", kubernetes::full_version).pattern(r"^v1\.[0-9]+\.[0-9]+$");
+const ACCEPTANCE: TextFormat = TextFormat::new("local-data=pv-1", |text| {
     let refuse =
         |why: AcceptanceError| Diagnostic::new(format!("{} cannot be accepted", quoted(text)), why.to_string());
     text.parse::<Acceptance>().map(drop).map_err(refuse)
 });
-const GROUP: Format = Format::new("legacy", group_name).pattern("^[ -9;-~]{1,255}$");
+const GROUP: TextFormat = TextFormat::new("legacy", group_name).pattern("^[ -9;-~]{1,255}$");
 
 fn group_name(text: &str) -> Result<(), Diagnostic> {
     let holds = (1..=255).contains(&text.len()) && text.chars().all(|c| (' '..='~').contains(&c) && c != ':');

@@ -10,7 +10,7 @@ use remuda_document::formats::{DEADLINE, SHARE};
 use remuda_document::problem::Diagnostic;
 use remuda_document::rule::expect;
 use remuda_document::shape::Shape::{Count, Either, Flag, List, Map, Record, Text};
-use remuda_document::shape::{Field, Format, Item};
+use remuda_document::shape::{Field, Item, TextFormat};
 use remuda_objects::spelling::suggest;
 
 pub const AUTOSCALER: &[Field] = &[
@@ -76,15 +76,15 @@ const OWN_OPTIONS: [&str; 5] =
     ["cloud-provider", "cloud-config", "namespace", "leader-elect-resource-name", "status-config-map-name"];
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub const HOURLY_PRICE: Format = Format::new("0.192", price).types(&["string", "number"]);
-const EXPANDER: Format = Format::one_of("expander", &EXPANDERS);
-const OPTION: Format = Format::new("scale-down-unneeded-time", option);
-const OPTION_VALUE: Format = Format::new("5m", |_| Ok(())).types(&["string", "number", "boolean"]);
-const DAY: Format = Format::new("Sat", day);
-const CLOCK: Format = Format::new("02:00", clock);
-const LENGTH: Format = Format::new("4h", length);
-const TIME_ZONE: Format = Format::new("Europe/Berlin", time_zone);
-const AGE: Format = Format::new("720h", age);
+pub const HOURLY_PRICE: TextFormat = TextFormat::new("0.192", price).types(&["string", "number"]);
+const EXPANDER: TextFormat = TextFormat::one_of("expander", &EXPANDERS);
+const OPTION: TextFormat = TextFormat::new("scale-down-unneeded-time", option);
+const OPTION_VALUE: TextFormat = TextFormat::new("5m", |_| Ok(())).types(&["string", "number", "boolean"]);
+const DAY: TextFormat = TextFormat::new("Sat", day);
+const CLOCK: TextFormat = TextFormat::new("02:00", clock);
+const LENGTH: TextFormat = TextFormat::new("4h", length);
+const TIME_ZONE: TextFormat = TextFormat::new("Europe/Berlin", time_zone);
+const AGE: TextFormat = TextFormat::new("720h", age);
 
 fn price(text: &str) -> Result<(), Diagnostic> {
     let holds = text.parse::<f64>().is_ok_and(|price| (0.0..1e9).contains(&price));

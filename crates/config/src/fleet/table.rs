@@ -1,7 +1,7 @@
 //! The common fields and every provider's, as the one shape that a Fleet is read against.
 
 use remuda_document::shape::Shape::{AnyOf, List, Record, Text};
-use remuda_document::shape::{Field, Format, Shape};
+use remuda_document::shape::{Field, Shape, TextFormat};
 use remuda_provider::{Registry, Tables};
 
 use super::fields::{MACHINE, NEVER_DEFAULTS, POOL_ONLY, SETTINGS, SPEC, TOP};
@@ -31,7 +31,7 @@ pub fn fleet_shape(providers: &'static Registry) -> &'static Shape {
 
 /// A pool's fields: those that say which it is, those that make up its generation, and those that change in place.
 pub fn pool_fields(providers: &Registry) -> [Vec<Field>; 3] {
-    let backends = Box::leak(Box::new(Format::one_of("backend", providers.backends().leak())));
+    let backends = Box::leak(Box::new(TextFormat::one_of("backend", providers.backends().leak())));
     let about = "What launches the machines. Default: on AWS, `ec2` with `image` and otherwise `eks`.";
     let backend = Field::new("backend", Text(backends), about);
     let machine = [&[backend], MACHINE, &union(providers, |tables| tables.machine)].concat();

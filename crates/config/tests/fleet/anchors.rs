@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use remuda_document::manifests::Manifests;
-use remuda_objects::{Source, read_whole};
+use remuda_objects::{DumpFile, read_whole};
 use serde_json::Value;
 
 /// A flow map with some of four keys, which may merge and refer to the maps before it.
@@ -36,7 +36,7 @@ proptest! {
         let text = format!("apiVersion: v1\nkind: Thing\nmetadata: {{name: a}}\nspec:\n{lines}");
         let expected = [serde_saphyr::from_str::<Value>(&text).unwrap()];
         prop_assert_eq!(&Manifests::read("", text.as_bytes()).unwrap().objects, &expected, "{}", text);
-        let source = Source { name: String::new(), bytes: text.clone().into() };
+        let source = DumpFile { name: String::new(), bytes: text.clone().into() };
         prop_assert_eq!(&read_whole(&source, |_| true).unwrap(), &expected, "{}", text);
     }
 }

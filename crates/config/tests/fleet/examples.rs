@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use remuda_model::api::has_all;
-use remuda_objects::{Source, read_snapshot};
+use remuda_objects::{DumpFile, read_snapshot};
 use remuda_planner::check::check;
 
 /// How many nodes of a cluster the example Fleet takes over, and the workloads that block their drain.
 fn take_over(cluster: &[u8]) -> (usize, BTreeSet<String>) {
     let pool = crate::valid(include_str!("../../../../examples/storefront.yaml")).pools.remove(0);
-    let snapshot = read_snapshot(vec![Source { name: "cluster.json".into(), bytes: cluster.to_vec() }]).unwrap();
+    let snapshot = read_snapshot(vec![DumpFile { name: "cluster.json".into(), bytes: cluster.to_vec() }]).unwrap();
     assert_eq!(snapshot.notes, [""; 0]);
     let replaces = pool.replaces.unwrap();
     let old: Vec<_> =

@@ -10,7 +10,7 @@ use remuda_model::fleet::{ClusterApi, Fleet};
 use serde_json::{Value, json};
 
 use super::autoscaled;
-use super::instance::{Instance, Release};
+use super::instance::{Installation, Release};
 use crate::rbac::{READ, grant, rule};
 use crate::workload::mount;
 
@@ -50,29 +50,29 @@ pub(super) fn render(
     Rendered { objects, notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, it)| it.to_owned()).collect() }
 }
 
-fn for_deployments(fleet: &Fleet, api: &ClusterApi, secret: Option<&str>) -> Instance {
+fn for_deployments(fleet: &Fleet, api: &ClusterApi, secret: Option<&str>) -> Installation {
     let discovery =
         format!("clusterapi:namespace={},clusterName={},{AUTOSCALED}={}", api.namespace, api.cluster, fleet.name);
     let mut arguments =
         vec!["--cloud-provider=clusterapi".to_owned(), format!("--node-group-auto-discovery={discovery}")];
     arguments.extend(secret.map(|_| "--cloud-config=/etc/management/value".to_owned()));
-    Instance {
+    Installation {
         name: NAME,
         arguments,
         mounts: json!(secret.map(|_| [mount("management", "/etc/management")])),
         volumes: json!(secret.map(|name| json!([{"name": "management", "secret": {"secretName": name}}]))),
-        ..Instance::default()
+        ..Installation::default()
     }
 }
 
-fn for_pools(fleet: &Fleet, aws: &AwsCluster, role: Option<&str>) -> Instance {
+fn for_pools(fleet: &Fleet, aws: &AwsCluster, role: Option<&str>) -> Installation {
     let discovery = format!("asg:tag={AUTOSCALED}={},kubernetes.io/cluster/{}", fleet.name, aws.eks_cluster);
-    Instance {
+    Installation {
         name: "cluster-autoscaler-aws",
         arguments: vec!["--cloud-provider=aws".to_owned(), format!("--node-group-auto-discovery={discovery}")],
         environment: json!([{"name": "AWS_REGION", "value": aws.region}]),
         iam_role: role.map(str::to_owned),
-        ..Instance::default()
+        ..Installation::default()
     }
 }
 

@@ -7,9 +7,9 @@ use remuda_model::fleet::Fleet;
 use serde_json::{Value, json};
 
 use super::autoscaled;
-use super::instance::{Instance, Release};
+use super::instance::{Installation, Release};
 use crate::Address;
-use crate::certificates::{CLIENT_SECRET, Source};
+use crate::certificates::{CLIENT_SECRET, CertificateSource};
 use crate::workload::{mount, object};
 
 const NAME: &str = "cluster-autoscaler-remuda";
@@ -18,7 +18,12 @@ const PRIORITIES: &str = "cluster-autoscaler-priority-expander";
 const CONFIG: &str = "/etc/remuda/config";
 const TLS: &str = "/etc/remuda/tls";
 
-pub(super) fn render(fleet: &Fleet, release: &Release, address: &Address, certificates: &Source) -> Rendered {
+pub(super) fn render(
+    fleet: &Fleet,
+    release: &Release,
+    address: &Address,
+    certificates: &CertificateSource,
+) -> Rendered {
     let mut settings = fleet.autoscaler.clone();
     let has_priorities = autoscaled(fleet).any(|pool| pool.autoscaling.priority.is_some());
     if settings.expanders.is_empty() {
@@ -33,7 +38,7 @@ pub(super) fn render(fleet: &Fleet, release: &Release, address: &Address, certif
     );
     rendered.objects.push(config_map(NAME, "cloud-config", config));
     rendered.objects.extend(uses("priority").then(|| config_map(PRIORITIES, "priorities", priorities(fleet))));
-    let instance = Instance {
+    let instance = Installation {
         name: NAME,
         arguments: vec!["--cloud-provider=externalgrpc".to_owned(), format!("--cloud-config={CONFIG}/cloud-config")],
         mounts: json!([mount("config", CONFIG), mount("tls", TLS)]),
@@ -43,7 +48,7 @@ pub(super) fn render(fleet: &Fleet, release: &Release, address: &Address, certif
         ]),
         // It reads its cloud config only at the start, so another address must make another pod.
         pod_annotations: json!({"remuda.dev/provider": address.to_string()}),
-        ..Instance::default()
+        ..Installation::default()
     };
     rendered.objects.extend(instance.objects(release, &settings));
 

@@ -31,7 +31,7 @@ impl Release {
 
 /// What depends on the provider.
 #[derive(Default)]
-pub(super) struct Instance {
+pub(super) struct Installation {
     pub name: &'static str,
     pub arguments: Vec<String>,
     pub environment: Value,
@@ -41,7 +41,7 @@ pub(super) struct Instance {
     pub iam_role: Option<String>,
 }
 
-impl Instance {
+impl Installation {
     pub fn objects(self, release: &Release, settings: &Autoscaler) -> Vec<Value> {
         let name = self.name;
         let container = json!({

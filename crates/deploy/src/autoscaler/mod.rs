@@ -8,15 +8,15 @@ use remuda_capi::render::Rendered;
 use remuda_model::fleet::{ClusterApi, Fleet, Pool, Size};
 
 use crate::Address;
-use crate::certificates::Source;
+use crate::certificates::CertificateSource;
 use instance::Release;
 
 /// Who tells the autoscaler about the pools, and what it needs that a Fleet does not say.
 #[derive(Debug, Clone)]
-pub enum Provider {
+pub enum CloudProviderKind {
     Remuda {
         address: Address,
-        certificates: Source,
+        certificates: CertificateSource,
     },
     ClusterApi {
         api: ClusterApi,
@@ -28,14 +28,14 @@ pub enum Provider {
 }
 
 /// Every object, for a cluster of this minor version. An error says why no autoscaler would start.
-pub fn render(fleet: &Fleet, version: &str, provider: &Provider) -> Result<Rendered, String> {
+pub fn render(fleet: &Fleet, version: &str, provider: &CloudProviderKind) -> Result<Rendered, String> {
     let release = Release::of(version)?;
     if release.minor < 31 && fleet.autoscaler.expanders.iter().any(|name| name == "least-nodes") {
         return Err(format!("Cluster Autoscaler {version} has no `least-nodes` expander; use `least-waste`"));
     }
     let mut rendered = match provider {
-        Provider::Remuda { address, certificates } => external::render(fleet, &release, address, certificates),
-        Provider::ClusterApi { api, role, management_secret } => {
+        CloudProviderKind::Remuda { address, certificates } => external::render(fleet, &release, address, certificates),
+        CloudProviderKind::ClusterApi { api, role, management_secret } => {
             cluster_api::render(fleet, &release, api, role.as_deref(), management_secret.as_deref())
         }
     };

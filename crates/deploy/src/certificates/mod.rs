@@ -18,7 +18,7 @@ const CLIENT_NAME: &str = "cluster-autoscaler";
 
 /// Who makes the Secrets. No manifest ever holds a key.
 #[derive(Debug, Clone)]
-pub enum Source {
+pub enum CertificateSource {
     /// A Job that runs [`certify`] from remuda's image.
     Job {
         image: String,
@@ -28,12 +28,12 @@ pub enum Source {
     Existing,
 }
 
-impl Source {
+impl CertificateSource {
     pub(crate) fn render(&self, address: &Address) -> Rendered {
         let (objects, note) = match self {
-            Source::Job { image } => (job(image, address), None),
-            Source::CertManager => (for_cert_manager(address), None),
-            Source::Existing => {
+            CertificateSource::Job { image } => (job(image, address), None),
+            CertificateSource::CertManager => (for_cert_manager(address), None),
+            CertificateSource::Existing => {
                 let note = format!(
                     "make the Secrets {SERVER_SECRET} (for {}) and {CLIENT_SECRET} in {NAMESPACE}, each with tls.crt, \
                      tls.key and ca.crt; `remuda certify` does",

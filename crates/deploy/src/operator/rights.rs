@@ -6,7 +6,7 @@ use remuda_capi::{BOOTSTRAP, CORE, INFRASTRUCTURE};
 use remuda_model::api::Kind;
 use remuda_model::fleet::Fleet;
 use remuda_objects::ALL_KINDS;
-use remuda_objects::rights::{self, Need};
+use remuda_objects::rights::{self, Right};
 use remuda_provider::{Registry, Rights};
 use serde_json::Value;
 
@@ -27,19 +27,19 @@ pub(super) fn roles(providers: &Registry, fleets: &[Fleet]) -> Vec<Value> {
     all.into_iter().flat_map(|(namespace, rules)| grant(NAME, NAME, namespace, rules)).collect()
 }
 
-fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Need> {
-    let need = |verb, group, resource, namespace| Need { verb, group, resource, namespace, name: None };
-    let named = |name: &str, need| Need { name: Some(name.to_owned()), ..need };
+fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Right> {
+    let need = |verb, group, resource, namespace| Right { verb, group, resource, namespace, name: None };
+    let named = |name: &str, need| Right { name: Some(name.to_owned()), ..need };
     let mut needs =
-        Vec::from_iter(ALL_KINDS.iter().flat_map(|kind| ["list", "watch"].map(|verb| Need::on(verb, *kind))));
+        Vec::from_iter(ALL_KINDS.iter().flat_map(|kind| ["list", "watch"].map(|verb| Right::on(verb, *kind))));
     needs.extend(["list", "watch", "patch"].map(|verb| need(verb, "remuda.dev", "fleets", None)));
     needs.extend([need("patch", "remuda.dev", "fleets/status", None), need("create", "", "events", Some("default"))]);
-    needs.push(Need::EVENTS);
+    needs.push(Right::EVENTS);
     if fleets.is_empty() {
-        needs.extend(rights::apply("").into_iter().map(|need| Need { name: None, ..need }));
+        needs.extend(rights::apply("").into_iter().map(|need| Right { name: None, ..need }));
         return needs;
     }
-    needs.extend(["get", "patch"].map(|verb| named(rights::LEADER_LEASE, Need::on_leases(verb))));
+    needs.extend(["get", "patch"].map(|verb| named(rights::LEADER_LEASE, Right::on_leases(verb))));
     for fleet in fleets {
         needs.extend(rights::apply(&fleet.name));
         if fleet.pools.iter().any(|pool| pool.rollout.drain.surge_lone_replicas) {
@@ -47,7 +47,7 @@ fn needs(providers: &Registry, fleets: &[Fleet]) -> Vec<Need> {
         }
         if fleet.cluster_api.is_some() {
             // The controllers' Deployments show their feature gates.
-            needs.push(Need::on("get", Kind::Deployment));
+            needs.push(Right::on("get", Kind::Deployment));
             needs.extend(rights::count_servers());
             continue;
         }

@@ -19,10 +19,10 @@ pub enum Shape {
     Flag,
     /// A whole number, from the first bound to the second.
     Count(u32, u32),
-    Text(&'static Format),
+    Text(&'static TextFormat),
     List(&'static Shape),
     /// Keys of the user's choosing, and their values.
-    Map(&'static Format, &'static Format),
+    Map(&'static TextFormat, &'static TextFormat),
     /// Known fields, in groups so that two records can share some.
     Record(&'static [&'static [Field]]),
     /// A short form, or a record that says more.
@@ -67,7 +67,7 @@ impl Field {
 
 /// A kind of text. A number or a boolean is read as it was written.
 #[derive(Debug, Clone, Copy)]
-pub struct Format {
+pub struct TextFormat {
     pub example: &'static str,
     rule: TextRule,
     /// The JSON types that editors should accept. With `null`, no value means the empty string.
@@ -84,10 +84,10 @@ enum TextRule {
     OneOf(&'static str, &'static [&'static str]),
 }
 
-impl Format {
+impl TextFormat {
     /// A string that passes `check`.
-    pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Diagnostic>) -> Format {
-        Format::listed(example, check, Vec::new)
+    pub const fn new(example: &'static str, check: fn(&str) -> Result<(), Diagnostic>) -> TextFormat {
+        TextFormat::listed(example, check, Vec::new)
     }
 
     /// The same, with its valid values listed for editors.
@@ -95,13 +95,13 @@ impl Format {
         example: &'static str,
         check: fn(&str) -> Result<(), Diagnostic>,
         choices: fn() -> Vec<&'static str>,
-    ) -> Format {
-        Format { example, rule: TextRule::Checked(check, choices), types: &["string"], pattern: None }
+    ) -> TextFormat {
+        TextFormat { example, rule: TextRule::Checked(check, choices), types: &["string"], pattern: None }
     }
 
     /// One of some words, of which there must be one. The first is its example.
-    pub const fn one_of(what: &'static str, words: &'static [&'static str]) -> Format {
-        Format { example: words[0], rule: TextRule::OneOf(what, words), types: &["string"], pattern: None }
+    pub const fn one_of(what: &'static str, words: &'static [&'static str]) -> TextFormat {
+        TextFormat { example: words[0], rule: TextRule::OneOf(what, words), types: &["string"], pattern: None }
     }
 
     pub fn check(&self, text: &str) -> Result<(), Diagnostic> {
@@ -120,13 +120,13 @@ impl Format {
     }
 
     /// Adds as much of `check` as a regular expression can say.
-    pub const fn pattern(self, pattern: &'static str) -> Format {
-        Format { pattern: Some(pattern), ..self }
+    pub const fn pattern(self, pattern: &'static str) -> TextFormat {
+        TextFormat { pattern: Some(pattern), ..self }
     }
 
     /// Names the JSON types that the text is commonly written as.
-    pub const fn types(self, types: &'static [&'static str]) -> Format {
-        Format { types, ..self }
+    pub const fn types(self, types: &'static [&'static str]) -> TextFormat {
+        TextFormat { types, ..self }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::unknown::{self, Guess};
-use super::{Field, Format, Item, Shape, Value};
+use super::{Field, Item, Shape, TextFormat, Value};
 use crate::problem::{Diagnostic, Place, Problems, Severity, path_to, quoted};
 use crate::source::Span;
 use crate::yaml::{Content, Entry, Node, boolean};
@@ -18,7 +18,7 @@ pub struct ReadDocument {
 
 /// Reports each unknown, missing or malformed field of a document.
 pub fn read(document: &Node, shape: &'static Shape, problems: &mut Problems) -> ReadDocument {
-    let mut reader = Reader::new(shape, problems);
+    let mut reader = ShapeReader::new(shape, problems);
     let root = reader.item(document, shape, String::new(), document.span);
     ReadDocument { root, misplaced: reader.finish() }
 }
@@ -26,22 +26,22 @@ pub fn read(document: &Node, shape: &'static Shape, problems: &mut Problems) -> 
 /// Reads an item of [`Shape::AnyOf`], now that its shape is known. Any other stays as it is.
 pub fn read_again(item: &mut Item, shape: &'static Shape, problems: &mut Problems) {
     if let Value::Unread(node) = &item.value {
-        let mut reader = Reader::new(shape, problems);
+        let mut reader = ShapeReader::new(shape, problems);
         *item = reader.item(node, shape, item.place.path.clone(), item.key_span);
         reader.finish();
     }
 }
 
-struct Reader<'a> {
+struct ShapeReader<'a> {
     root: &'static Shape,
     problems: &'a mut Problems,
     misplaced: HashSet<&'static str>,
     missing: Vec<(Place, &'static Field)>,
 }
 
-impl<'a> Reader<'a> {
-    fn new(root: &'static Shape, problems: &'a mut Problems) -> Reader<'a> {
-        Reader { root, problems, misplaced: HashSet::new(), missing: Vec::new() }
+impl<'a> ShapeReader<'a> {
+    fn new(root: &'static Shape, problems: &'a mut Problems) -> ShapeReader<'a> {
+        ShapeReader { root, problems, misplaced: HashSet::new(), missing: Vec::new() }
     }
 
     /// Reports the missing fields, and returns the misplaced ones.
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
         Value::List(items.map(|(index, node)| self.item(node, shape, format!("{path}[{index}]"), node.span)).collect())
     }
 
-    fn map(&mut self, entries: &[Entry], keys: &Format, values: &'static Format, path: &str) -> Value {
+    fn map(&mut self, entries: &[Entry], keys: &TextFormat, values: &'static TextFormat, path: &str) -> Value {
         let mut items = BTreeMap::new();
         for entry in entries {
             let mut item = self.item(&entry.value, &Shape::Text(values), path_to(path, &entry.key), entry.key_span);

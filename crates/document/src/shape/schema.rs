@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, Shape};
+use super::{Shape, TextFormat};
 
 /// The schema of a whole document, in draft 7, which every editor reads.
 pub fn json_schema(title: &str, description: &str, shape: &Shape) -> Value {
@@ -35,7 +35,7 @@ fn of(shape: &Shape) -> Value {
     }
 }
 
-fn text(format: &Format) -> Value {
+fn text(format: &TextFormat) -> Value {
     let types = if let [only] = format.types { json!(only) } else { json!(format.types) };
     match format.choices() {
         choices if choices.is_empty() => json!({"type": types, "examples": [format.example]}),

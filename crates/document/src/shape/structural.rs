@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Format, Shape};
+use super::{Shape, TextFormat};
 
 /// The only way to give a value more than one type. Each check then applies to the type that it is about.
 const UNTYPED: &str = "x-kubernetes-preserve-unknown-fields";
@@ -26,7 +26,7 @@ pub fn structural_schema(shape: &Shape) -> Value {
     }
 }
 
-fn text(format: &Format) -> Value {
+fn text(format: &TextFormat) -> Value {
     let mut schema = match format.types {
         ["string"] => json!({"type": "string"}),
         ["string", "integer"] => json!({"x-kubernetes-int-or-string": true, "minimum": 0}),

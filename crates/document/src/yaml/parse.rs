@@ -1,6 +1,6 @@
 //! Builds the tree from the reader's tokens.
 
-use remuda_objects::yaml::{self, Mistake, Sink, Step, Style, Token};
+use remuda_objects::yaml::{self, Mistake, PathSegment, Quoting, Sink, Token};
 use serde::de::IgnoredAny;
 
 use super::{Content, Entry, Node, syntax};
@@ -68,10 +68,10 @@ impl Sink for Builder<'_> {
                 }
             }
             // An entry starts out as null, at the position of its key.
-            Token::Scalar(_, Style::Null) if !matches!(self.innermost(), Some(Content::List(_))) => {}
-            Token::Scalar(_, Style::Null) => self.add(node(Content::Null)),
+            Token::Scalar(_, Quoting::Null) if !matches!(self.innermost(), Some(Content::List(_))) => {}
+            Token::Scalar(_, Quoting::Null) => self.add(node(Content::Null)),
             Token::Scalar(text, style) => {
-                self.add(node(Content::Scalar { text: text.into(), plain: style == Style::Plain }));
+                self.add(node(Content::Scalar { text: text.into(), plain: style == Quoting::Plain }));
             }
             Token::Broken => self.add(node(Content::Broken)),
         }
@@ -79,16 +79,16 @@ impl Sink for Builder<'_> {
         excess.map_or(Ok(()), |document| Err((Place::new("", document.span), syntax::too_many_objects())))
     }
 
-    fn error(&self, mistake: Mistake, steps: &[Step], span: Span) -> Self::Error {
+    fn error(&self, mistake: Mistake, steps: &[PathSegment], span: Span) -> Self::Error {
         let path = steps.iter().fold(String::new(), |path, step| match step {
-            Step::Key(key) => path_to(&path, key),
-            Step::Index(index) => format!("{path}[{index}]"),
+            PathSegment::Key(key) => path_to(&path, key),
+            PathSegment::Index(index) => format!("{path}[{index}]"),
         });
         let (span, diagnostic) = syntax::explain(self.text, mistake, steps.len(), self.in_file(span));
         (Place::new(&path, span), diagnostic)
     }
 
-    fn report(&mut self, mistake: Mistake, steps: &[Step], span: Span) -> Result<(), Self::Error> {
+    fn report(&mut self, mistake: Mistake, steps: &[PathSegment], span: Span) -> Result<(), Self::Error> {
         if !self.problems.is_moot(Severity::Error, self.in_file(span)) {
             let (place, diagnostic) = self.error(mistake, steps, span);
             self.problems.error(&place, diagnostic);

@@ -6,13 +6,13 @@ use remuda_model::step::ClusterStep;
 use remuda_planner::decide::{Decision, Wait};
 
 use super::precondition::Precondition;
-use super::{Rollout, Steps};
+use super::{Steps, TaskRun};
 use crate::{Fault, Run};
 
 /// A decision's backend steps are taken for this long at most. Then the rest are decided afresh.
 const DECISION_LIFE: Duration = Duration::from_secs(2);
 
-impl Rollout<'_> {
+impl TaskRun<'_> {
     /// Takes a decision's steps, and returns those that worked.
     pub(super) fn act(&mut self, run: &mut Run<'_>, decision: Decision) -> Result<Steps, Fault> {
         let began = run.cluster.now();

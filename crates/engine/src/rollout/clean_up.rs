@@ -3,10 +3,10 @@
 use remuda_model::api::Stage;
 use remuda_planner::decide::{Observed, Task, give_up, release, restore_targets};
 
-use super::Rollout;
+use super::TaskRun;
 use crate::{Fault, Outcome, Run};
 
-impl Rollout<'_> {
+impl TaskRun<'_> {
     /// Returns released machines to their target groups, and then resumes their groups' health checks.
     fn restore_targets(&mut self, run: &mut Run<'_>) -> Result<(), Fault> {
         let Task::Apply(intent) = &self.task else { return Ok(()) };

@@ -29,18 +29,18 @@ pub fn run<'a>(
     backend: Option<&'a mut dyn Backend>,
     sink: &'a mut dyn EventSink,
 ) -> (Outcome, Time) {
-    let mut rollout = Rollout::new(task.clone(), cluster, backend);
+    let mut rollout = TaskRun::new(task.clone(), cluster, backend);
     let outcome = drive(&mut rollout, cluster, sink);
     (outcome, rollout.memory.last_progress())
 }
 
 /// A task under way. Another operation may drive one as a part of itself.
-pub struct Rollout<'a> {
+pub struct TaskRun<'a> {
     task: Task,
     backend: Option<&'a mut dyn Backend>,
     memory: Memory,
     steering: Steering,
-    listing: Option<Listing>,
+    listing: Option<LastListing>,
     /// The groups when the backend last ensured their prerequisites, each with what it was busy with.
     ensured_for: Option<Vec<(GroupId, Option<String>)>>,
     /// The step that was last reported for each server.
@@ -50,7 +50,7 @@ pub struct Rollout<'a> {
     idle_rounds: u32,
 }
 
-struct Listing {
+struct LastListing {
     inventory: Arc<Inventory>,
     foreign: Vec<MachineId>,
     good_until: Time,
@@ -71,10 +71,10 @@ impl Steps {
     }
 }
 
-impl<'a> Rollout<'a> {
-    pub fn new(task: Task, cluster: &dyn Cluster, mut backend: Option<&'a mut dyn Backend>) -> Rollout<'a> {
+impl<'a> TaskRun<'a> {
+    pub fn new(task: Task, cluster: &dyn Cluster, mut backend: Option<&'a mut dyn Backend>) -> TaskRun<'a> {
         backend.iter_mut().for_each(|backend| backend.guard(cluster.fence()));
-        Rollout {
+        TaskRun {
             task,
             backend,
             memory: Memory::new(cluster.now()),
@@ -89,7 +89,7 @@ impl<'a> Rollout<'a> {
     }
 }
 
-impl<'a> Operation<'a> for Rollout<'_> {
+impl<'a> Operation<'a> for TaskRun<'_> {
     fn round(&mut self, run: &mut Run<'a>) -> Result<Next, Fault> {
         let began = run.cluster.now();
         if let Some(until) = self.rate_limit.delay(began) {

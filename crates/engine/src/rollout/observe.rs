@@ -13,10 +13,10 @@ use remuda_planner::decide::{Decision, End, MemoryUpdate, Observed, Task, Wait, 
 use remuda_planner::intent::foreign_machines;
 
 use super::precondition::DrainedNode;
-use super::{Listing, Rollout};
+use super::{LastListing, TaskRun};
 use crate::{Fault, Run};
 
-impl Rollout<'_> {
+impl TaskRun<'_> {
     pub(super) fn observe_and_decide(&mut self, run: &mut Run<'_>) -> Result<Decision, Fault> {
         run.cluster.refresh()?;
         // A newer release may steer without the Lease.
@@ -135,7 +135,7 @@ impl Rollout<'_> {
         }
         let inventory = backend.list(&foreign)?;
         let good_until = run.cluster.now() + interval;
-        self.listing = Some(Listing { inventory: Arc::clone(&inventory), foreign, good_until });
+        self.listing = Some(LastListing { inventory: Arc::clone(&inventory), foreign, good_until });
         // Listing takes time, and what is decided next rests on the pods as they are now.
         run.cluster.refresh()?;
         Ok(inventory)

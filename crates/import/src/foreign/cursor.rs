@@ -16,7 +16,7 @@ const KEYS_IN_A_STEP: usize = 32;
 
 /// What has become of a document's fields.
 #[derive(Default)]
-pub struct Ledger {
+pub struct FieldUsage {
     /// The paths that were carried over or reported, with all below them.
     settled: RefCell<HashSet<String>>,
     /// The lists whose items are settled one by one.
@@ -28,10 +28,10 @@ pub struct Ledger {
     spent: Cell<usize>,
 }
 
-impl Ledger {
+impl FieldUsage {
     /// One that adds to these problems.
-    pub fn new(problems: Problems) -> Ledger {
-        Ledger { problems: problems.into(), ..Ledger::default() }
+    pub fn new(problems: Problems) -> FieldUsage {
+        FieldUsage { problems: problems.into(), ..FieldUsage::default() }
     }
 
     /// `None` if the translation went past its limit, and so means nothing.
@@ -52,12 +52,12 @@ pub struct Cursor<'a> {
     /// Its key, or the value itself in a list.
     pub key_span: Span,
     path: String,
-    ledger: &'a Ledger,
+    ledger: &'a FieldUsage,
 }
 
 impl<'a> Cursor<'a> {
     /// The top of a document.
-    pub fn root(node: &'a Node, ledger: &'a Ledger) -> Cursor<'a> {
+    pub fn root(node: &'a Node, ledger: &'a FieldUsage) -> Cursor<'a> {
         Cursor { node, key_span: node.span, path: String::new(), ledger }
     }
 

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 use remuda_model::fleet::Fleet;
 
-use cursor::{Cursor, Ledger};
+use cursor::{Cursor, FieldUsage};
 use remuda_config::fleet;
 use remuda_document::limits;
 use remuda_document::problem::{Diagnostic, Place, Problems, path_to, quoted};
@@ -47,7 +47,7 @@ pub fn read(
     } else {
         (eksctl::choose(documents, problems)?, eksctl::translate)
     };
-    let ledger = Ledger::new(std::mem::take(problems));
+    let ledger = FieldUsage::new(std::mem::take(problems));
     let translation = translate(&Cursor::root(original, &ledger));
     let Some(found) = ledger.into_problems().filter(|_| translation.measure().0 <= limits::VALUES) else {
         let message = format!(

@@ -17,14 +17,14 @@ use kube::core::params::{ListParams, WatchParams};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use crate::clock::Clock;
-use crate::failure::Failure;
-use crate::resource::{Version, escape};
+use crate::clock::ServerClock;
+use crate::failure::RequestError;
+use crate::resource::{ResourceVersion, escape};
 use crate::{backoff, lock};
 use rate::Rate;
-use retry::{Effect, Failed, RETRIES, is_retriable};
+use retry::{Failed, RETRIES, RequestEffect, is_retriable};
 pub(crate) use session::with_present_token;
-use session::{Session, Sessions};
+use session::{Authenticated, Sessions};
 
 /// How long a request may take. The API server itself retries an eviction for up to 10 s.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,7 +41,7 @@ pub(crate) struct Client {
 struct Shared {
     sessions: Arc<Sessions>,
     rate: Mutex<Rate>,
-    clock: Mutex<Clock>,
+    clock: Mutex<ServerClock>,
     /// Whether any request has succeeded.
     has_worked: AtomicBool,
 }
@@ -58,14 +58,14 @@ impl Client {
         let shared = Arc::new(Shared {
             sessions: Arc::new(Sessions::open(config)?),
             rate: Mutex::new(Rate::unused(Instant::now())),
-            clock: Mutex::new(Clock::local()),
+            clock: Mutex::new(ServerClock::local()),
             has_worked: AtomicBool::new(false),
         });
         Ok(Client { shared, timeout: TIMEOUT })
     }
 
     /// A clock that is set by the latest answer, and by nothing afterwards.
-    pub(crate) fn clock(&self) -> Clock {
+    pub(crate) fn clock(&self) -> ServerClock {
         *lock(&self.shared.clock)
     }
 
@@ -79,12 +79,12 @@ impl Client {
         Client { timeout, ..self.clone() }
     }
 
-    pub(crate) async fn get(&self, path: &str) -> Result<String, Failure> {
+    pub(crate) async fn get(&self, path: &str) -> Result<String, RequestError> {
         self.send(Method::GET, path, &Value::Null).await
     }
 
     /// A `PATCH` is a JSON merge patch, and `Value::Null` is no body.
-    pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String, Failure> {
+    pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String, RequestError> {
         self.call(&request(method, path, body)?, text).await
     }
 
@@ -97,7 +97,7 @@ impl Client {
         name: &str,
         version: Option<&str>,
         mut body: Value,
-    ) -> (&'static str, Result<String, Failure>) {
+    ) -> (&'static str, Result<String, RequestError>) {
         body["metadata"]["name"] = name.into();
         let Some(version) = version else { return ("create", self.send(Method::POST, collection, &body).await) };
         body["metadata"]["resourceVersion"] = version.into();
@@ -105,12 +105,12 @@ impl Client {
     }
 
     /// One page of a collection.
-    pub(crate) async fn list(&self, collection: &str, params: &ListParams) -> Result<String, Failure> {
+    pub(crate) async fn list(&self, collection: &str, params: &ListParams) -> Result<String, RequestError> {
         self.call(&kube::core::Request::new(collection).list(params)?, text).await
     }
 
     /// A server-side apply.
-    pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<String, Failure> {
+    pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<String, RequestError> {
         let mut request = request(Method::PATCH, path, object)?;
         let media = header::HeaderValue::from_static("application/apply-patch+yaml");
         request.headers_mut().insert(header::CONTENT_TYPE, media);
@@ -122,8 +122,8 @@ impl Client {
         &self,
         collection: &str,
         params: &WatchParams,
-        from: &Version,
-    ) -> Result<impl AsyncBufRead + use<>, Failure> {
+        from: &ResourceVersion,
+    ) -> Result<impl AsyncBufRead + use<>, RequestError> {
         let request = kube::core::Request::new(collection).watch(params, &from.0)?;
         let body = self.within(WATCH_SLACK).call(&request, |body| async { Ok(body) }).await?;
         Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
@@ -135,11 +135,11 @@ impl Client {
     }
 
     /// Sends a request again while that is safe and may help, and reads the body of its success.
-    async fn call<T, F: Future<Output = Result<T, Failure>>>(
+    async fn call<T, F: Future<Output = Result<T, RequestError>>>(
         &self,
         request: &Request<Vec<u8>>,
         read: impl Fn(Body) -> F,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, RequestError> {
         let began = Instant::now();
         let attempts = async {
             let mut pauses = backoff::after_failure().take(RETRIES);
@@ -151,7 +151,7 @@ impl Client {
                     Err(failed) => failed,
                 };
                 let may_retry =
-                    is_retriable(&failure, Effect::of(request), self.shared.has_worked.load(Ordering::Relaxed));
+                    is_retriable(&failure, RequestEffect::of(request), self.shared.has_worked.load(Ordering::Relaxed));
                 let Some(pause) = pauses.next().filter(|_| may_retry) else { return Err(failure) };
                 if failure.is_about_credentials() && self.shared.sessions.renew(&session).await {
                     continue;
@@ -163,43 +163,43 @@ impl Client {
                 sleep(pause).await;
             }
         };
-        let result = timeout(self.timeout, attempts).await.unwrap_or(Err(Failure::TimedOut));
+        let result = timeout(self.timeout, attempts).await.unwrap_or(Err(RequestError::TimedOut));
         // kube does not renew a client certificate that came from a plugin.
-        if let Err(Failure::TimedOut | Failure::Tls(_)) = result {
+        if let Err(RequestError::TimedOut | RequestError::Tls(_)) = result {
             self.reconnect();
         }
         result
     }
 
     /// One attempt, up to the head of its answer.
-    async fn exchange(&self, session: &Session, request: Request<Vec<u8>>) -> Result<Body, Failed> {
+    async fn exchange(&self, session: &Authenticated, request: Request<Vec<u8>>) -> Result<Body, Failed> {
         let turn = lock(&self.shared.rate).reserve(Instant::now());
         if !turn.is_zero() {
             sleep(turn).await;
         }
         let began = Instant::now();
-        let (head, body) = session.client.send(request.map(Into::into)).await.map_err(Failure::from)?.into_parts();
+        let (head, body) = session.client.send(request.map(Into::into)).await.map_err(RequestError::from)?.into_parts();
         let text_of = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        *lock(&self.shared.clock) = Clock::local().checked_by(text_of(header::DATE), began.elapsed());
+        *lock(&self.shared.clock) = ServerClock::local().checked_by(text_of(header::DATE), began.elapsed());
         if head.status.is_success() {
             session.note_accepted();
             self.shared.has_worked.store(true, Ordering::Relaxed);
             return Ok(body);
         }
         let retry_after = Duration::from_secs(text_of(header::RETRY_AFTER).parse::<u32>().unwrap_or(0).into());
-        let body = body.collect_bytes().await.map_err(Failure::from)?;
-        Err(Failed { failure: Failure::of_reply(head.status.as_u16(), &body), retry_after })
+        let body = body.collect_bytes().await.map_err(RequestError::from)?;
+        Err(Failed { failure: RequestError::of_reply(head.status.as_u16(), &body), retry_after })
     }
 }
 
-async fn text(body: Body) -> Result<String, Failure> {
-    String::from_utf8(body.collect_bytes().await?.into()).map_err(|_| Failure::Malformed)
+async fn text(body: Body) -> Result<String, RequestError> {
+    String::from_utf8(body.collect_bytes().await?.into()).map_err(|_| RequestError::Malformed)
 }
 
-fn request(method: Method, path: &str, body: &Value) -> Result<Request<Vec<u8>>, Failure> {
+fn request(method: Method, path: &str, body: &Value) -> Result<Request<Vec<u8>>, RequestError> {
     let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
     let builder = Request::builder().method(method).uri(path);
     let builder = builder.header(header::ACCEPT, "application/json").header(header::CONTENT_TYPE, media);
-    builder.body(bytes).map_err(|error| Failure::Network(error.to_string()))
+    builder.body(bytes).map_err(|error| RequestError::Network(error.to_string()))
 }

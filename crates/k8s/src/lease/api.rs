@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::tenure::DURATION;
 use crate::client::Client;
-use crate::failure::{Failure, one_line};
+use crate::failure::{RequestError, one_line};
 use crate::resource::{Metadata, collection_at, escape};
-use crate::rights::Need;
+use crate::rights::Right;
 
 /// Short, so that one dead connection does not cost the Lease.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,10 +33,10 @@ impl LeaseApi {
 
     pub(super) async fn read(&self) -> Result<Option<Found>, Fault> {
         let answer = self.client.get(&format!("{}/{}", leases(), escape(&self.name))).await;
-        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| Failure::Malformed)) {
+        match answer.and_then(|reply| serde_json::from_str(&reply).map_err(|_| RequestError::Malformed)) {
             Ok(found) => Ok(Some(found)),
             Err(failure) if failure.is_gone("leases") => Ok(None),
-            Err(failure) => Err(failure.fault(Need::on_leases("get"))),
+            Err(failure) => Err(failure.fault(Right::on_leases("get"))),
         }
     }
 
@@ -47,7 +47,7 @@ impl LeaseApi {
         match answer {
             Ok(_) => Ok(()),
             Err(failure) if failure.is_gone("leases") => Err(Fault::Conflict(failure.to_string())),
-            Err(failure) => Err(failure.fault(Need::on_leases(verb))),
+            Err(failure) => Err(failure.fault(Right::on_leases(verb))),
         }
     }
 }

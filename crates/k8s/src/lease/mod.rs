@@ -25,7 +25,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// A Lease that this process holds and renews in the background. Dropping it releases it.
 pub struct Lease {
-    claim: Claim,
+    claim: Acquisition,
     tenure: Arc<Mutex<Tenure>>,
     renewer: JoinHandle<()>,
     connection: Connection,
@@ -60,7 +60,7 @@ impl Connection {
                 }
                 thread::sleep(left.min(LOOK_EVERY));
             };
-            let claim = Claim { api: api.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
+            let claim = Acquisition { api: api.clone(), holder: identity(), acquired: stamp(Timestamp::now()) };
             let began = Moment::now();
             match self.block_on(claim.take(found.as_ref())) {
                 Ok(()) => return Ok(Lease::keep(self, claim, began)),
@@ -107,7 +107,7 @@ impl Lease {
         Fence::new(move || lock(&tenure).check(Moment::now()))
     }
 
-    fn keep(connection: &Connection, claim: Claim, renewed: Moment) -> Lease {
+    fn keep(connection: &Connection, claim: Acquisition, renewed: Moment) -> Lease {
         let tenure = Arc::new(Mutex::new(Tenure::Held { renewed, trouble: None }));
         let renewer = connection.runtime().spawn(renew(claim.clone(), Arc::clone(&tenure)));
         Lease { claim, tenure, renewer, connection: connection.clone() }
@@ -141,7 +141,7 @@ impl fmt::Debug for Lease {
     }
 }
 
-async fn renew(claim: Claim, tenure: Arc<Mutex<Tenure>>) {
+async fn renew(claim: Acquisition, tenure: Arc<Mutex<Tenure>>) {
     let mut pause = RENEW_EVERY;
     loop {
         sleep(pause).await;
@@ -157,13 +157,13 @@ async fn renew(claim: Claim, tenure: Arc<Mutex<Tenure>>) {
 
 /// One taking of a Lease. The time tells it from another by a process of the same name, as in a restarted pod.
 #[derive(Clone)]
-struct Claim {
+struct Acquisition {
     api: LeaseApi,
     holder: String,
     acquired: String,
 }
 
-impl Claim {
+impl Acquisition {
     async fn take(&self, found: Option<&Found>) -> Result<(), Fault> {
         let spec = json!({
             "holderIdentity": self.holder,

@@ -46,7 +46,7 @@ fn each_documented_role_adds_what_its_commands_need() {
     let delete = ClusterStep::DeleteNode { name: USER.into(), uid: uid(&node).into() };
     let denied = |what: &str| Fault::Fatal(format!("not allowed to {what}; grant that with RBAC"));
     let connection = bed.connect_as(USER);
-    let missing = |needs: Vec<rights::Need>| connection.missing_rights(&needs).unwrap();
+    let missing = |needs: Vec<rights::Right>| connection.missing_rights(&needs).unwrap();
 
     bind(&bed, "remuda-read");
     bed.wait_until_allowed(USER, json!({"verb": "list", "resource": "nodes"}));

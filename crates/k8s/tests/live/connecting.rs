@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use remuda_k8s::{ConnectError, Connection};
+use remuda_k8s::{Connection, OpenError};
 use serde_json::{Value, json};
 
 use crate::proxy::Proxy;
@@ -11,7 +11,7 @@ use crate::support::bed;
 const SECRET: &str = "s3cret";
 
 #[track_caller]
-fn fails(result: Result<Connection, ConnectError>, is_usage: bool, cause: &str) {
+fn fails(result: Result<Connection, OpenError>, is_usage: bool, cause: &str) {
     let error = result.unwrap_err();
     let text = error.to_string();
     assert!(text.contains(cause) && text.contains("; ") && error.is_usage() == is_usage, "{error:?}");

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use remuda_engine::{Cluster, Fault};
-use remuda_k8s::Reading;
+use remuda_k8s::ClusterReading;
 use remuda_model::api::Kind;
 use remuda_model::record::Record;
 use remuda_objects::{ALL_KINDS, record_config_map};
@@ -29,7 +29,7 @@ fn a_reading_holds_every_kind_and_every_page() {
     bed.api().create(&elsewhere);
     bed.grant("lister", &["list"], &["*"]);
 
-    let Reading { state, notes, .. } = bed.connect_as("lister").read().unwrap();
+    let ClusterReading { state, notes, .. } = bed.connect_as("lister").read().unwrap();
     assert_eq!((notes.len(), state.listed.len(), state.live), (0, ALL_KINDS.len(), true));
     assert!(node(&state, "read").is_some() && pod(&state, &created).is_some() && state.cluster_uid().is_some());
     assert_eq!(state.storage_classes.len(), 501);
@@ -45,7 +45,7 @@ fn only_nodes_pods_and_budgets_must_be_readable() {
     assert_eq!(connection.read().unwrap_err(), denied("list poddisruptionbudgets.policy"));
 
     bed.grant("narrow", &["list"], &["poddisruptionbudgets"]);
-    let Reading { state, notes, .. } = connection.read().unwrap();
+    let ClusterReading { state, notes, .. } = connection.read().unwrap();
     assert_eq!(state.listed, [Kind::Node, Kind::Pod, Kind::Budget].into());
     assert_eq!(notes.len(), ALL_KINDS.len() - 3);
     assert!(notes.contains(&"not allowed to list deployments.apps, so they are unknown".to_owned()), "{notes:?}");
@@ -58,7 +58,7 @@ fn only_nodes_pods_and_budgets_must_be_readable() {
 }
 
 /// Reads from a server whose lists are empty, but for that of Services, which gives these answers in turn.
-fn read_with_services(answers: Vec<(u16, Value)>) -> Result<Reading, Fault> {
+fn read_with_services(answers: Vec<(u16, Value)>) -> Result<ClusterReading, Fault> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let answers = Arc::new(Mutex::new(answers.into_iter()));

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use remuda_engine::{Cluster, Fault};
-use remuda_k8s::{ConnectError, Connection, LiveCluster};
+use remuda_k8s::{Connection, LiveCluster, OpenError};
 use remuda_model::api::{Actor, Node, NodeEdit, Pod, Stage};
 use remuda_model::state::ClusterState;
 use remuda_model::step::{ClusterStep, Eviction};
@@ -47,7 +47,7 @@ impl Bed {
     }
 
     /// Opens the admin's kubeconfig, after a change to its cluster and user.
-    pub fn open(&self, change: impl FnOnce(&mut Value, &mut Value)) -> Result<Connection, ConnectError> {
+    pub fn open(&self, change: impl FnOnce(&mut Value, &mut Value)) -> Result<Connection, OpenError> {
         let mut config: Value = serde_json::from_slice(&fs::read(self.plane.kubeconfig()).unwrap()).unwrap();
         let (mut cluster, mut user) = (config["clusters"][0]["cluster"].take(), config["users"][0]["user"].take());
         change(&mut cluster, &mut user);
@@ -76,7 +76,7 @@ impl Bed {
     }
 }
 
-pub fn open(cluster: Value, user: Value) -> Result<Connection, ConnectError> {
+pub fn open(cluster: Value, user: Value) -> Result<Connection, OpenError> {
     let config = json!({
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],

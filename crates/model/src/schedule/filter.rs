@@ -11,7 +11,7 @@ use crate::state::{Class, ClassId, ClusterState, NodeId, PodEntry};
 
 /// A node that a pod might go to.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Site<'n> {
+pub(super) struct NodeSite<'n> {
     /// `None` for a node that is only imagined.
     pub(super) id: Option<NodeId>,
     pub(super) node: &'n Node,
@@ -91,7 +91,7 @@ impl<'a> Needs<'a> {
 }
 
 impl Placer<'_> {
-    pub(super) fn filter<'n>(&self, needs: &Needs<'n>, site: Site<'n>) -> Result<(), FilterFailure<'n>> {
+    pub(super) fn filter<'n>(&self, needs: &Needs<'n>, site: NodeSite<'n>) -> Result<(), FilterFailure<'n>> {
         let template: &'n PodTemplate = &needs.class.template;
         if site.cordoned && !needs.class.tolerates_cordon {
             return Err(FilterFailure::Cordoned);

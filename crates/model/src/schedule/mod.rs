@@ -25,7 +25,7 @@ pub use unmodelled::unmodelled;
 
 use crate::api::Node;
 use crate::state::{ClusterState, NodeId, PodEntry};
-use filter::{Needs, Site};
+use filter::{Needs, NodeSite};
 use overlay::Overlay;
 
 /// Places pods on a cluster with imagined changes, which never reach the state itself.
@@ -74,7 +74,7 @@ impl<'a> Placer<'a> {
                 }
                 let lifted = cordons_shape_spread.then_some(*id);
                 let needs = needs.get_or_insert_with(|| Needs::new(placer, pod, lifted));
-                placer.filter(needs, Site { cordoned: false, ..site }).is_ok()
+                placer.filter(needs, NodeSite { cordoned: false, ..site }).is_ok()
             })
         })
     }
@@ -83,7 +83,7 @@ impl<'a> Placer<'a> {
     ///
     /// The node's allocatable must already be net of its DaemonSets.
     pub fn fits_new(&mut self, pod: &PodEntry, node: &Node) -> bool {
-        let site = Site { id: None, node, cordoned: false };
+        let site = NodeSite { id: None, node, cordoned: false };
         self.without(pod, |placer| placer.filter(&Needs::new(placer, pod, None), site).is_ok())
     }
 

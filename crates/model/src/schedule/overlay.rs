@@ -6,13 +6,13 @@ use std::iter::successors;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Placer, Site};
+use super::{NodeSite, Placer};
 use crate::api::Resources;
-use crate::state::{ClassId, NodeId, PodEntry, PodId, Room, RoomTree, Seat};
+use crate::state::{ClassId, NodeId, PodEntry, PodId, RoomIndex, RoomTree, Seat};
 
 /// A pod that came to a node or left it. Changes are chained by class and by node, newest first.
 #[derive(Debug, Clone, Copy)]
-struct Change {
+struct PodChange {
     pod: PodId,
     class: ClassId,
     seat: Seat,
@@ -25,7 +25,7 @@ struct Change {
     earlier_on_node: Option<usize>,
 }
 
-impl Change {
+impl PodChange {
     /// Whether it brought a pod that is still there.
     fn stands(&self) -> bool {
         self.came && !self.undone
@@ -44,7 +44,7 @@ struct Touched {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Overlay {
-    changes: Vec<Change>,
+    changes: Vec<PodChange>,
     latest_in_class: FxHashMap<ClassId, usize>,
     touched: FxHashMap<NodeId, Touched>,
     gone: FxHashSet<PodId>,
@@ -144,7 +144,7 @@ impl<'a> Placer<'a> {
         touched.mounts += mounts;
         let earlier_on_node = touched.latest.replace(index);
         let earlier_in_class = self.overlay.latest_in_class.insert(pod.class, index);
-        let change = Change {
+        let change = PodChange {
             pod: pod.id,
             class: pod.class,
             seat,
@@ -185,7 +185,7 @@ impl<'a> Placer<'a> {
                 touched.stale = false;
             }
             let Some(place) = self.state.layout.place(node) else { continue };
-            let room = if self.overlay.cordoned.contains(&node) { Room::NONE } else { self.room(node) };
+            let room = if self.overlay.cordoned.contains(&node) { RoomIndex::NONE } else { self.room(node) };
             let original = &self.state.layout.cohorts()[place.cohort].tree;
             self.overlay.trees.entry(place.cohort).or_insert_with(|| original.clone()).set(place.slot, room);
         }
@@ -195,8 +195,8 @@ impl<'a> Placer<'a> {
         self.overlay.trees.get(&cohort).unwrap_or(&self.state.layout.cohorts()[cohort].tree)
     }
 
-    pub(super) fn room(&self, node: NodeId) -> Room {
-        self.state.node(node).map_or(Room::NONE, |other| Room::of(&other.allocatable, &self.used(Some(node))))
+    pub(super) fn room(&self, node: NodeId) -> RoomIndex {
+        self.state.node(node).map_or(RoomIndex::NONE, |other| RoomIndex::of(&other.allocatable, &self.used(Some(node))))
     }
 
     /// The requests of the pods on a node, or nothing for one that is only imagined.
@@ -212,9 +212,9 @@ impl<'a> Placer<'a> {
         self.state.node_entry(node).mounts + self.overlay.touched.get(&node).map_or(0, |touched| touched.mounts)
     }
 
-    pub(super) fn site(&self, id: NodeId) -> Option<Site<'a>> {
+    pub(super) fn site(&self, id: NodeId) -> Option<NodeSite<'a>> {
         let node = self.state.node(id)?;
-        Some(Site { id: Some(id), node, cordoned: node.unschedulable || self.overlay.cordoned.contains(&id) })
+        Some(NodeSite { id: Some(id), node, cordoned: node.unschedulable || self.overlay.cordoned.contains(&id) })
     }
 
     pub(super) fn is_gone(&self, pod: PodId) -> bool {
@@ -246,7 +246,11 @@ impl<'a> Placer<'a> {
         }
     }
 
-    fn chain(&self, latest: Option<usize>, earlier: fn(&Change) -> Option<usize>) -> impl Iterator<Item = &Change> {
+    fn chain(
+        &self,
+        latest: Option<usize>,
+        earlier: fn(&PodChange) -> Option<usize>,
+    ) -> impl Iterator<Item = &PodChange> {
         let changes = &self.overlay.changes;
         successors(latest.map(|index| &changes[index]), move |change| earlier(change).map(|index| &changes[index]))
     }

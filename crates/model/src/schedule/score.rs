@@ -1,13 +1,13 @@
 //! An approximation of the scheduler's default scoring, with its plugins' weights.
 
 use super::Placer;
-use super::filter::Site;
+use super::filter::NodeSite;
 use super::topology::DomainCounts;
 use crate::api::Effect;
-use crate::state::{Class, ClassId, Room};
+use crate::state::{Class, ClassId, RoomIndex};
 
-const TAINT_WEIGHT: i64 = 300 * Room::POINT;
-const PREFERENCE_WEIGHT: i64 = 200 * Room::POINT;
+const TAINT_WEIGHT: i64 = 300 * RoomIndex::POINT;
+const PREFERENCE_WEIGHT: i64 = 200 * RoomIndex::POINT;
 /// A workload with more pods than this is spread well enough by free room alone.
 const MOST_SIBLINGS: usize = 128;
 
@@ -65,7 +65,7 @@ impl<'a> Preferences<'a> {
     }
 
     /// What the pod's own requests add to the score for free room: less room, and balance between CPU and memory.
-    fn fit(&self, placer: &Placer, site: Site) -> i64 {
+    fn fit(&self, placer: &Placer, site: NodeSite) -> i64 {
         let asked = &self.class.requests;
         let used = placer.used(site.id);
         let total = &site.node.allocatable;
@@ -73,10 +73,10 @@ impl<'a> Preferences<'a> {
         let cpu = share(asked.cpu, total.cpu);
         let memory = share(asked.memory, total.memory);
         let imbalance = (cpu + share(used.cpu, total.cpu) - memory - share(used.memory, total.memory)).abs();
-        (-50.0 * (cpu + memory + imbalance) * Room::POINT as f64) as i64
+        (-50.0 * (cpu + memory + imbalance) * RoomIndex::POINT as f64) as i64
     }
 
-    pub(super) fn rate(&self, placer: &Placer, site: Site, room: Room) -> Rating {
+    pub(super) fn rate(&self, placer: &Placer, site: NodeSite, room: RoomIndex) -> Rating {
         let template = &self.class.template;
         let mut rating = Rating { score: room.score + self.fit(placer, site), unbeatable: true };
         let discouraged =

@@ -4,7 +4,7 @@ use super::Placer;
 use super::filter::Needs;
 use super::score::Preferences;
 use crate::api::Resources;
-use crate::state::{NodeId, PodEntry, Room, RoomTree};
+use crate::state::{NodeId, PodEntry, RoomIndex, RoomTree};
 
 /// The most nodes of one cohort that are scored. The scheduler, too, scores only a sample of a large cluster.
 const SAMPLE: u32 = 6;
@@ -26,7 +26,7 @@ impl Jitter {
     }
 
     fn bonus(self, node: NodeId) -> i64 {
-        self.points * (self.draw(node.index() as u64) % Room::POINT as u64) as i64
+        self.points * (self.draw(node.index() as u64) % RoomIndex::POINT as u64) as i64
     }
 }
 
@@ -102,7 +102,7 @@ impl<'p, 'a> Search<'p, 'a> {
         self.descend(tree, roomier ^ 1);
     }
 
-    fn consider(&mut self, id: NodeId, room: Room) {
+    fn consider(&mut self, id: NodeId, room: RoomIndex) {
         let placer = self.placer;
         let pod = self.pod;
         let Some(site) = placer.site(id).filter(|_| !(self.except)(id)) else { return };
@@ -123,7 +123,7 @@ impl<'p, 'a> Search<'p, 'a> {
         if self.scored == SAMPLE {
             self.floor = i64::MAX;
         } else if rating.unbeatable {
-            self.floor = self.floor.max(room.score - self.jitter.points * Room::POINT);
+            self.floor = self.floor.max(room.score - self.jitter.points * RoomIndex::POINT);
         }
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Placer;
-use super::filter::{FilterFailure, Site, barring_taint, selects, selects_by_cohort};
+use super::filter::{FilterFailure, NodeSite, barring_taint, selects, selects_by_cohort};
 use crate::api::{AffinityTerm, PodTemplate, Spread};
 use crate::state::{Class, ClassId, ClusterState, Domain, NodeId, Seat, Topology};
 
@@ -35,7 +35,7 @@ impl<'a> DomainCounts<'a> {
     }
 
     /// The count in the site's domain, or `None` if the node lacks the label.
-    pub(super) fn at(&self, site: Site) -> Option<i32> {
+    pub(super) fn at(&self, site: NodeSite) -> Option<i32> {
         let domain = site.id.map_or_else(|| self.topology.domain_of_new(site.node), |id| self.topology.domain(id))?;
         Some(self.of(domain))
     }
@@ -95,7 +95,7 @@ impl<'a> Neighbours<'a> {
         found
     }
 
-    pub(super) fn admit(&self, site: Site) -> Result<(), FilterFailure<'a>> {
+    pub(super) fn admit(&self, site: NodeSite) -> Result<(), FilterFailure<'a>> {
         for (spread, counts, most) in &self.spread {
             if counts.at(site).ok_or(FilterFailure::NoTopologyLabel(&spread.topology_key))? > *most {
                 return Err(FilterFailure::Spread(spread));

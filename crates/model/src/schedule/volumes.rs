@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Placer;
-use super::filter::{ClaimProblem, FilterFailure, Site, any_matches};
+use super::filter::{ClaimProblem, FilterFailure, NodeSite, any_matches};
 use crate::api::{Claim, InlineDisk, Kind, Node, NodeTerm, StorageClass, Volume};
 use crate::names;
 use crate::state::{ClusterState, NodeId, PodEntry};
@@ -69,7 +69,7 @@ impl Tie<'_> {
 
 /// What tells one attached volume from another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Disk<'a> {
+enum VolumeKey<'a> {
     Volume(&'a str),
     Claim { namespace: &'a str, name: &'a str },
     Ephemeral { pod: &'a str, name: &'a str },
@@ -82,7 +82,7 @@ pub(super) struct Storage<'a> {
     /// By claim.
     ties: Vec<(&'a str, Tie<'a>)>,
     /// By driver.
-    disks: Vec<(&'a str, Disk<'a>)>,
+    disks: Vec<(&'a str, VolumeKey<'a>)>,
     inline: &'a [InlineDisk],
 }
 
@@ -104,7 +104,7 @@ impl<'a> Storage<'a> {
                     storage.disks.extend(bound_disk(volume));
                 }
                 Backing::Provisioned(class) => {
-                    storage.provision(name, class, Disk::Claim { namespace: &template.namespace, name });
+                    storage.provision(name, class, VolumeKey::Claim { namespace: &template.namespace, name });
                 }
                 Backing::Unbound => storage.problem = Some((name, ClaimProblem::Unbound)),
                 Backing::Unlisted(_) => {
@@ -120,12 +120,12 @@ impl<'a> Storage<'a> {
             }
         }
         for (name, class) in ephemeral_classes(state, pod) {
-            storage.provision(name, class, Disk::Ephemeral { pod: "", name });
+            storage.provision(name, class, VolumeKey::Ephemeral { pod: "", name });
         }
         storage
     }
 
-    fn provision(&mut self, claim: &'a str, class: &'a StorageClass, disk: Disk<'a>) {
+    fn provision(&mut self, claim: &'a str, class: &'a StorageClass, disk: VolumeKey<'a>) {
         if !class.allowed_topologies.is_empty() {
             self.ties.push((claim, Tie::Terms(&class.allowed_topologies)));
         }
@@ -159,7 +159,7 @@ impl<'a> Storage<'a> {
     }
 
     /// Whether the node's CSI drivers can attach the volumes beside those that it has.
-    pub(super) fn attaches(&self, placer: &Placer, site: Site) -> Result<(), FilterFailure<'a>> {
+    pub(super) fn attaches(&self, placer: &Placer, site: NodeSite) -> Result<(), FilterFailure<'a>> {
         let Some(id) = site.id.filter(|_| !self.disks.is_empty()) else { return Ok(()) };
         let state = placer.state;
         let Some(limits) = state.attach_limits.get(&site.node.name) else { return Ok(()) };
@@ -188,12 +188,12 @@ impl<'a> Storage<'a> {
     }
 }
 
-fn bound_disk(volume: &Volume) -> Option<(&str, Disk<'_>)> {
-    Some((volume.driver.as_deref()?, Disk::Volume(volume.handle.as_deref().unwrap_or(&volume.name))))
+fn bound_disk(volume: &Volume) -> Option<(&str, VolumeKey<'_>)> {
+    Some((volume.driver.as_deref()?, VolumeKey::Volume(volume.handle.as_deref().unwrap_or(&volume.name))))
 }
 
-fn inline_disks(pod: &PodEntry) -> impl Iterator<Item = (&str, Disk<'_>)> {
-    pod.pod.template.inline_disks.iter().filter_map(|disk| Some((disk.driver.as_deref()?, Disk::Volume(&disk.id))))
+fn inline_disks(pod: &PodEntry) -> impl Iterator<Item = (&str, VolumeKey<'_>)> {
+    pod.pod.template.inline_disks.iter().filter_map(|disk| Some((disk.driver.as_deref()?, VolumeKey::Volume(&disk.id))))
 }
 
 pub(super) fn ephemeral_classes<'a>(
@@ -209,17 +209,17 @@ pub(super) fn ephemeral_classes<'a>(
 }
 
 /// The volumes that a pod on a node keeps attached, each with its driver.
-fn disks_of<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> impl Iterator<Item = (&'a str, Disk<'a>)> {
+fn disks_of<'a>(state: &'a ClusterState, pod: &'a PodEntry) -> impl Iterator<Item = (&'a str, VolumeKey<'a>)> {
     let namespace = pod.pod.template.namespace.as_str();
     let claimed =
         pod.pod.claims.iter().filter_map(move |name| match backing(state, name, state.claim(namespace, name)) {
             Backing::Bound(volume) => bound_disk(volume),
-            Backing::Provisioned(class) => Some((class.provisioner.as_str(), Disk::Claim { namespace, name })),
+            Backing::Provisioned(class) => Some((class.provisioner.as_str(), VolumeKey::Claim { namespace, name })),
             _ => None,
         });
     claimed.chain(inline_disks(pod)).chain(ephemeral_classes(state, pod).map(move |(name, class)| {
         let bound = state.volume_of(namespace, &format!("{}-{name}", pod.pod.name)).and_then(bound_disk);
-        bound.unwrap_or((&class.provisioner, Disk::Ephemeral { pod: &pod.pod.uid, name }))
+        bound.unwrap_or((&class.provisioner, VolumeKey::Ephemeral { pod: &pod.pod.uid, name }))
     }))
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{ClusterState, NodeId, Room, RoomTree};
+use super::{ClusterState, NodeId, RoomIndex, RoomTree};
 use crate::api::{Node, NodeTerm, PodTemplate, Taint};
 use crate::names;
 
@@ -139,7 +139,7 @@ impl Layout {
         }
     }
 
-    fn join(&mut self, id: NodeId, likeness: Likeness, room: Room) {
+    fn join(&mut self, id: NodeId, likeness: Likeness, room: RoomIndex) {
         let cohort = *self.by_likeness.entry(likeness).or_insert_with_key(|likeness| {
             self.cohorts.push(Cohort { likeness: likeness.clone(), tree: RoomTree::default() });
             self.cohorts.len() - 1
@@ -168,7 +168,7 @@ impl ClusterState {
         }
         let Some(node) = &entry.node else { return layout.leave(id) };
         let likeness = layout.likeness(node);
-        let room = Room::of(&node.allocatable, &entry.used);
+        let room = RoomIndex::of(&node.allocatable, &entry.used);
         match layout.place(id).filter(|place| layout.cohorts[place.cohort].likeness == likeness) {
             Some(place) => layout.cohorts[place.cohort].tree.set(place.slot, room),
             None => {
@@ -182,7 +182,7 @@ impl ClusterState {
     pub(super) fn measure_room(&mut self, id: NodeId) {
         let entry = &self.nodes.entries[id.index()];
         if let (Some(node), Some(place)) = (&entry.node, self.layout.place(id)) {
-            self.layout.cohorts[place.cohort].tree.set(place.slot, Room::of(&node.allocatable, &entry.used));
+            self.layout.cohorts[place.cohort].tree.set(place.slot, RoomIndex::of(&node.allocatable, &entry.used));
         }
     }
 

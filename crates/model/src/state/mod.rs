@@ -19,7 +19,7 @@ pub use matching::NAMESPACE_NAME;
 pub use nodes::{NodeEntry, NodeId};
 pub use pods::{Class, ClassId, PodEntry, PodId};
 pub use pods::{Revision, Seat};
-pub use room::{Room, RoomTree};
+pub use room::{RoomIndex, RoomTree};
 pub use workloads::{WorkloadEntry, WorkloadId};
 
 use crate::api::{

@@ -5,35 +5,39 @@ use crate::api::Resources;
 
 /// What a node has free or, for a group of nodes, the most that any of them has of each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Room {
+pub struct RoomIndex {
     cpu: i64,
     memory: i64,
-    /// The scheduler's least-allocated score, in units of [`Room::POINT`]. Negative if no pod fits.
+    /// The scheduler's least-allocated score, in units of [`RoomIndex::POINT`]. Negative if no pod fits.
     pub score: i64,
 }
 
-impl Room {
-    pub const NONE: Room = Room { cpu: 0, memory: 0, score: -1 };
+impl RoomIndex {
+    pub const NONE: RoomIndex = RoomIndex { cpu: 0, memory: 0, score: -1 };
     /// One of the hundred points that a scheduler plugin can give.
     pub const POINT: i64 = 10_000;
 
-    pub fn of(allocatable: &Resources, used: &Resources) -> Room {
+    pub fn of(allocatable: &Resources, used: &Resources) -> RoomIndex {
         let free = |of: fn(&Resources) -> i64| of(allocatable).saturating_sub(of(used)).max(0);
         let cpu = free(|resources| resources.cpu);
         let memory = free(|resources| resources.memory);
         let pods = free(|resources| resources.pods);
         if pods == 0 {
-            return Room { cpu, memory, ..Room::NONE };
+            return RoomIndex { cpu, memory, ..RoomIndex::NONE };
         }
         let share = |part: i64, whole: i64| (part as f64 / whole.max(1) as f64).min(1.0);
         // Pod slots stand in for the nominal request that the scheduler scores a pod without requests by.
         let points = 48.0 * (share(cpu, allocatable.cpu) + share(memory, allocatable.memory))
             + 4.0 * share(pods, allocatable.pods);
-        Room { cpu, memory, score: (points * Room::POINT as f64) as i64 }
+        RoomIndex { cpu, memory, score: (points * RoomIndex::POINT as f64) as i64 }
     }
 
-    pub fn most(self, other: Room) -> Room {
-        Room { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory), score: self.score.max(other.score) }
+    pub fn most(self, other: RoomIndex) -> RoomIndex {
+        RoomIndex {
+            cpu: self.cpu.max(other.cpu),
+            memory: self.memory.max(other.memory),
+            score: self.score.max(other.score),
+        }
     }
 
     /// True if there is surely too little of the named resource.
@@ -54,7 +58,7 @@ impl Room {
 /// A binary tree in an array: the root is at 1, and the children of `i` are at `2i` and `2i + 1`.
 #[derive(Debug, Clone, Default)]
 pub struct RoomTree {
-    rooms: Vec<Room>,
+    rooms: Vec<RoomIndex>,
     members: Vec<NodeId>,
 }
 
@@ -65,8 +69,8 @@ impl RoomTree {
         &self.members
     }
 
-    pub fn room(&self, at: usize) -> Room {
-        self.rooms.get(at).copied().unwrap_or(Room::NONE)
+    pub fn room(&self, at: usize) -> RoomIndex {
+        self.rooms.get(at).copied().unwrap_or(RoomIndex::NONE)
     }
 
     /// Where the member in this slot stands in the tree.
@@ -80,7 +84,7 @@ impl RoomTree {
     }
 
     /// Adds a member, and returns its slot.
-    pub(super) fn push(&mut self, node: NodeId, room: Room) -> usize {
+    pub(super) fn push(&mut self, node: NodeId, room: RoomIndex) -> usize {
         let slot = self.members.len();
         if self.leaf(slot) == self.rooms.len() {
             self.grow();
@@ -95,11 +99,11 @@ impl RoomTree {
         self.members.swap_remove(slot);
         let last = self.members.len();
         self.set(slot, self.room(self.leaf(last)));
-        self.set(last, Room::NONE);
+        self.set(last, RoomIndex::NONE);
         self.members.get(slot).copied()
     }
 
-    pub(crate) fn set(&mut self, slot: usize, mut room: Room) {
+    pub(crate) fn set(&mut self, slot: usize, mut room: RoomIndex) {
         let mut at = self.leaf(slot);
         while at >= RoomTree::ROOT && self.rooms[at] != room {
             self.rooms[at] = room;
@@ -111,7 +115,7 @@ impl RoomTree {
     fn grow(&mut self) {
         let old = self.leaf(0);
         let width = self.rooms.len().max(1);
-        let mut rooms = vec![Room::NONE; 2 * width];
+        let mut rooms = vec![RoomIndex::NONE; 2 * width];
         rooms[width..width + old].copy_from_slice(&self.rooms[old..]);
         for at in (RoomTree::ROOT..width).rev() {
             rooms[at] = rooms[2 * at].most(rooms[2 * at + 1]);

@@ -21,7 +21,7 @@ use rustc_hash::FxHashSet;
 
 use self::meta::{Condition, Meta};
 use self::template::TemplateFields;
-use crate::error::{DecodeError, Fault, Problem};
+use crate::error::{DecodeError, DumpProblem, ProblemAt};
 use crate::kinds::api;
 use crate::wire::{Envelope, Parsed};
 
@@ -36,12 +36,12 @@ impl Decoder {
     ///
     /// Returns `None` for a ConfigMap that is not a Fleet's record.
     pub fn decode(&mut self, kind: Kind, json: &str) -> Result<Option<Object>, DecodeError> {
-        let failed = |fault: Fault, name: Option<String>| DecodeError {
+        let failed = |fault: ProblemAt, name: Option<String>| DecodeError {
             kind,
             name: name.unwrap_or_else(|| "(unnamed)".to_owned()),
             problem: fault.problem,
         };
-        let envelope = Envelope::of_server(json).map_err(|error| failed(Fault::from_json(json, &error), None))?;
+        let envelope = Envelope::of_server(json).map_err(|error| failed(ProblemAt::from_json(json, &error), None))?;
         let object = self.batch().object(kind, &envelope.api_version.text(), &envelope);
         object.map_err(|fault| failed(fault, meta::full_name(&envelope)))
     }
@@ -92,7 +92,7 @@ impl<'a> Batch<'_, 'a> {
     pub(crate) fn object(&mut self, kind: Kind, api_version: &str, envelope: &Envelope<'a>) -> Parsed<Option<Object>> {
         let meta: Meta = envelope.metadata.parse()?;
         if meta.name.is_empty() {
-            return Err(envelope.fault(Problem::NoName));
+            return Err(envelope.fault(DumpProblem::NoName));
         }
         let created = meta.creation_timestamp.time()?;
         self.newest = self.newest.max(created);

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::meta::{Condition, Meta, Named, condition, derived_uid};
 use super::{Batch, placement};
-use crate::error::Problem;
+use crate::error::DumpProblem;
 use crate::wire::{Envelope, List, Pairs, Parsed, Scalar, shapes};
 
 shapes! {
@@ -49,7 +49,8 @@ impl Batch<'_, '_> {
         let allocatable = if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
         let taint = |taint: &TaintFields| {
             let effect = placement::effect(taint.effect)?;
-            let effect = effect.ok_or_else(|| envelope.fault(Problem::Expected("an effect on each of the taints")))?;
+            let effect =
+                effect.ok_or_else(|| envelope.fault(DumpProblem::Expected("an effect on each of the taints")))?;
             Ok(Taint { key: taint.key.string(), value: taint.value.string(), effect })
         };
         Ok(Node {

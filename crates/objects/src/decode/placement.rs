@@ -2,7 +2,7 @@
 
 use remuda_model::api::{AffinityTerm, Effect, NodeTerm, Operator, Requirement, Selector, Spread, Toleration};
 
-use crate::error::Problem;
+use crate::error::DumpProblem;
 use crate::wire::{List, Pairs, Parsed, Scalar, shapes};
 
 shapes! {
@@ -99,7 +99,7 @@ fn requirement(fields: &RequirementFields) -> Parsed<Requirement> {
 pub(super) fn operator(key: Scalar, operator: Scalar) -> Parsed<Operator> {
     const EXPECTED: &str = "the operator In, NotIn, Exists, DoesNotExist, Gt or Lt";
     let place = if operator.is_absent() { key } else { operator };
-    operator.variant(EXPECTED)?.ok_or_else(|| place.fault(Problem::Expected(EXPECTED)))
+    operator.variant(EXPECTED)?.ok_or_else(|| place.fault(DumpProblem::Expected(EXPECTED)))
 }
 
 pub(super) fn node_terms(selector: &Option<NodeSelector>) -> Parsed<Option<Vec<NodeTerm>>> {

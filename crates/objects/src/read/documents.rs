@@ -6,7 +6,7 @@ use std::cell::Cell;
 use serde::Deserialize;
 
 use super::yaml;
-use crate::error::{Fault, Problem};
+use crate::error::{DumpProblem, ProblemAt};
 use crate::kubectl_stderr;
 use crate::text::position;
 use crate::wire::{Envelope, Parsed, Raw};
@@ -27,10 +27,10 @@ pub(super) struct Documents<'a> {
 }
 
 impl<'t> Json<'t> {
-    pub(super) fn new(text: &'t str) -> Result<Json<'t>, ((usize, usize), Problem)> {
+    pub(super) fn new(text: &'t str) -> Result<Json<'t>, ((usize, usize), DumpProblem)> {
         let (start, _) = skip_noise(text);
         if is_for_people(start) {
-            return Err((position(text, text.len() - start.len()), Problem::Table));
+            return Err((position(text, text.len() - start.len()), DumpProblem::Table));
         }
         if is_json(start) {
             return Ok(Json { json: Cow::Borrowed(text), yaml: None, kubectl_failed: false });
@@ -42,9 +42,10 @@ impl<'t> Json<'t> {
 
     /// The JSON of one of this file's objects.
     pub(super) fn text_of(&self, object: &Envelope) -> Parsed<Raw<'_>> {
-        let before = &self.json[..object.fault(Problem::NoKind).offset_in(&self.json)];
+        let before = &self.json[..object.fault(DumpProblem::NoKind).offset_in(&self.json)];
         let text = &self.json[before.rfind('{').unwrap_or(0)..];
-        Raw::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| Fault::from_json(text, &error))
+        Raw::deserialize(&mut serde_json::Deserializer::from_str(text))
+            .map_err(|error| ProblemAt::from_json(text, &error))
     }
 
     pub(super) fn is_from_yaml(&self) -> bool {
@@ -62,11 +63,12 @@ impl<'t> Json<'t> {
                 return Ok(documents);
             }
             if start.starts_with("apiVersion:") {
-                return Err(Fault::at(start, Problem::MixedSyntax));
+                return Err(ProblemAt::at(start, DumpProblem::MixedSyntax));
             }
-            let (value, length) = Envelope::first_of(start, &count).map_err(|error| Fault::from_json(start, &error))?;
+            let (value, length) =
+                Envelope::first_of(start, &count).map_err(|error| ProblemAt::from_json(start, &error))?;
             if value.is_scalar {
-                return Err(Fault::at(start, Problem::NoKind));
+                return Err(ProblemAt::at(start, DumpProblem::NoKind));
             }
             documents.values.push(value);
             rest = &start[length..];
@@ -74,7 +76,7 @@ impl<'t> Json<'t> {
     }
 
     /// The line and column in the file.
-    pub(super) fn position_of(&self, fault: &Fault) -> (usize, usize) {
+    pub(super) fn position_of(&self, fault: &ProblemAt) -> (usize, usize) {
         let offset = fault.offset_in(&self.json);
         match &self.yaml {
             Some(yaml) => position(yaml, yaml::origin(yaml, offset)),

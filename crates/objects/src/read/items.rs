@@ -7,7 +7,7 @@ use remuda_model::gaps::Gap;
 use remuda_model::time::Time;
 use serde_json::Value;
 
-use crate::error::{Fault, Problem};
+use crate::error::{DumpProblem, ProblemAt};
 use crate::kinds::{ALL_KINDS, HEADER_KIND, OWN_API_VERSION, api, group_of, is_misspelt, kind_named};
 use crate::wire::{Envelope, List, Parsed, Raw, Scalar, shapes};
 
@@ -30,7 +30,7 @@ struct Saved {
 }
 
 /// An object of a kind that remuda reads.
-pub(super) struct Item<'e, 'a> {
+pub(super) struct DumpItem<'e, 'a> {
     pub kind: Kind,
     /// Its own, or else its list's.
     pub api_version: Raw<'a>,
@@ -51,7 +51,7 @@ type Implied<'a> = Option<(Kind, Raw<'a>)>;
 /// What one file holds.
 #[derive(Default)]
 pub(super) struct Items<'e, 'a> {
-    pub items: Vec<Item<'e, 'a>>,
+    pub items: Vec<DumpItem<'e, 'a>>,
     pub listed: BTreeSet<Kind>,
     pub header: Option<Header>,
     /// A list has a `continue` token.
@@ -61,7 +61,7 @@ pub(super) struct Items<'e, 'a> {
     /// The API server's refusal stands in place of a list.
     pub has_failure: bool,
     /// What is wrong with the file if it holds nothing else.
-    mistake: Option<Fault>,
+    mistake: Option<ProblemAt>,
 }
 
 impl<'e, 'a> Items<'e, 'a> {
@@ -75,7 +75,11 @@ impl<'e, 'a> Items<'e, 'a> {
                 && let Some(items) = &document.items
             {
                 document.check_spelling()?;
-                return Err(items.iter().rfind(|item| item.has_keys()).unwrap_or(document).fault(Problem::Truncated));
+                return Err(items
+                    .iter()
+                    .rfind(|item| item.has_keys())
+                    .unwrap_or(document)
+                    .fault(DumpProblem::Truncated));
             }
             found.visit(document, None)?;
         }
@@ -98,16 +102,16 @@ impl<'e, 'a> Items<'e, 'a> {
             (name, Some(items), _) if name.ends_with("List") => self.visit_list(envelope, items)?,
             ("", None, _) if !envelope.has_keys() => {}
             ("", None, Some((kind, api_version))) => self.add(kind, api_version, envelope)?,
-            ("", None, None) => return envelope.check_spelling().and(Err(envelope.fault(Problem::NoKind))),
+            ("", None, None) => return envelope.check_spelling().and(Err(envelope.fault(DumpProblem::NoKind))),
             (name, None, _) if name.ends_with("List") => envelope.check_spelling()?,
             (HEADER_KIND, ..) if is_own => self.read_header(envelope)?,
-            ("Fleet", ..) if is_own => self.mistake = Some(envelope.fault(Problem::FleetFile)),
+            ("Fleet", ..) if is_own => self.mistake = Some(envelope.fault(DumpProblem::FleetFile)),
             ("Table", ..) if group_of(&api_version) == "meta.k8s.io" => {
-                self.mistake = Some(envelope.fault(Problem::Table));
+                self.mistake = Some(envelope.fault(DumpProblem::Table));
             }
             ("Status", ..) => self.has_failure |= envelope.status.text() == "Failure",
             (name, ..) if is_misspelt(&api_version, name) => {
-                return Err(envelope.fault(Problem::Expected("a `kind` spelt as in the API, such as `Pod`")));
+                return Err(envelope.fault(DumpProblem::Expected("a `kind` spelt as in the API, such as `Pod`")));
             }
             _ => {}
         }
@@ -130,7 +134,7 @@ impl<'e, 'a> Items<'e, 'a> {
         self.items.reserve(items.len());
         for item in items {
             if item.is_scalar {
-                return Err(list.fault(Problem::Expected("only objects in this list")));
+                return Err(list.fault(DumpProblem::Expected("only objects in this list")));
             }
             self.visit(item, kind.map(|kind| (kind, list.api_version)))?;
         }
@@ -139,13 +143,13 @@ impl<'e, 'a> Items<'e, 'a> {
 
     fn add(&mut self, kind: Kind, api_version: Raw<'a>, envelope: &'e Envelope<'a>) -> Parsed<()> {
         self.listed.insert(kind);
-        self.items.push(Item { kind, api_version, envelope });
+        self.items.push(DumpItem { kind, api_version, envelope });
         envelope.check_spelling()
     }
 
     fn read_header(&mut self, envelope: &Envelope) -> Parsed<()> {
         if envelope.api_version.text() != OWN_API_VERSION {
-            return Err(envelope.fault(Problem::NewerSnapshot));
+            return Err(envelope.fault(DumpProblem::NewerSnapshot));
         }
         let spec: HeaderSpec = envelope.spec.parse()?;
         let Saved { simulation, gaps } = envelope.spec.parse()?;
@@ -156,7 +160,7 @@ impl<'e, 'a> Items<'e, 'a> {
             .filter(|gap| !gap.is_null())
             .map(serde_json::from_value)
             .collect::<Result<_, _>>();
-        let gaps = gaps.map_err(|_| envelope.fault(Problem::NewerSnapshot))?;
+        let gaps = gaps.map_err(|_| envelope.fault(DumpProblem::NewerSnapshot))?;
         self.header = Some(Header { taken_at: spec.taken_at.time()?, simulation, gaps });
         Ok(())
     }

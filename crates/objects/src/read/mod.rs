@@ -17,24 +17,24 @@ use self::documents::Json;
 use self::items::{Header, Items};
 pub use self::whole::read_whole;
 use crate::decode::Decoder;
-use crate::error::{Problem, SnapshotError};
+use crate::error::{DumpProblem, SnapshotError};
 use crate::text;
 use crate::wire::Parsed;
 
 /// One file.
 #[derive(Clone)]
-pub struct Source {
+pub struct DumpFile {
     /// What to call it in messages.
     pub name: String,
     pub bytes: Vec<u8>,
 }
 
-impl Source {
+impl DumpFile {
     /// Reads the file as JSON, and gives a fault its place in the file.
     fn parse<T>(&self, read: impl FnOnce(&Json) -> Parsed<T>) -> Result<T, SnapshotError> {
         let failed = |position, problem| SnapshotError { file: self.name.clone(), position: Some(position), problem };
         let text = text::decode(&self.bytes)
-            .map_err(|error| failed((error.line, error.column), Problem::Encoding(error.encoding)))?;
+            .map_err(|error| failed((error.line, error.column), DumpProblem::Encoding(error.encoding)))?;
         let json = Json::new(&text).map_err(|(position, problem)| failed(position, problem))?;
         read(&json).map_err(|fault| failed(json.position_of(&fault), fault.problem))
     }
@@ -53,9 +53,9 @@ pub struct Snapshot {
 }
 
 /// Reads what `kubectl get -o json` or `-o yaml` prints. Where files overlap, the later one wins.
-pub fn read_snapshot(sources: Vec<Source>) -> Result<Snapshot, SnapshotError> {
+pub fn read_snapshot(sources: Vec<DumpFile>) -> Result<Snapshot, SnapshotError> {
     let names: Vec<String> = sources.iter().map(|source| source.name.clone()).collect();
-    let mut reader = Reader::default();
+    let mut reader = DumpReader::default();
     // Each file's bytes are freed before the next is parsed and before the state is built.
     for source in sources {
         source.parse(|json| reader.read(&source.name, json))?;
@@ -63,13 +63,13 @@ pub fn read_snapshot(sources: Vec<Source>) -> Result<Snapshot, SnapshotError> {
     let saved_by_remuda = reader.header.is_some() && reader.listed.contains(&Kind::Node);
     if !saved_by_remuda && !reader.objects.iter().any(|object| matches!(object, Object::Node(_))) {
         let file = if names.is_empty() { "snapshot".to_owned() } else { names.join(", ") };
-        return Err(SnapshotError { file, position: None, problem: Problem::NoNodes });
+        return Err(SnapshotError { file, position: None, problem: DumpProblem::NoNodes });
     }
     Ok(reader.finish())
 }
 
 #[derive(Default)]
-struct Reader {
+struct DumpReader {
     decoder: Decoder,
     objects: Vec<Object>,
     listed: BTreeSet<Kind>,
@@ -79,7 +79,7 @@ struct Reader {
     notes: Vec<String>,
 }
 
-impl Reader {
+impl DumpReader {
     fn read(&mut self, file: &str, json: &Json) -> Parsed<()> {
         let documents = json.documents()?;
         let found = Items::find(&documents.values, json.is_from_yaml())?;
@@ -104,7 +104,7 @@ impl Reader {
     }
 
     fn finish(self) -> Snapshot {
-        let Reader { decoder, objects, listed, goes_on, header, newest, mut notes } = self;
+        let DumpReader { decoder, objects, listed, goes_on, header, newest, mut notes } = self;
         drop(decoder);
         let pods = objects.iter().filter(|object| matches!(object, Object::Pod(_))).count();
         let mut state = ClusterState::from_objects(objects, listed);

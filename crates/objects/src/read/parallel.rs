@@ -7,7 +7,7 @@ use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use remuda_model::api::Object;
 use remuda_model::time::Time;
 
-use super::items::Item;
+use super::items::DumpItem;
 use crate::decode::Decoder;
 use crate::wire::Parsed;
 
@@ -21,8 +21,8 @@ static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(
 });
 
 /// The objects in the order of their items and the newest time in them, or else the first fault.
-pub(super) fn decode(decoder: &Decoder, items: &[Item]) -> Parsed<(Vec<Object>, Option<Time>)> {
-    let decode_chunk = |(items, slots): (&[Item], &mut [Option<Object>])| {
+pub(super) fn decode(decoder: &Decoder, items: &[DumpItem]) -> Parsed<(Vec<Object>, Option<Time>)> {
+    let decode_chunk = |(items, slots): (&[DumpItem], &mut [Option<Object>])| {
         let mut batch = decoder.batch();
         for (item, slot) in items.iter().zip(slots) {
             *slot = batch.object(item.kind, &item.api_version.text(), item.envelope)?;

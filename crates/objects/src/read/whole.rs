@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::Source;
+use super::DumpFile;
 use super::documents::Json;
-use crate::error::{Problem, SnapshotError};
+use crate::error::{DumpProblem, SnapshotError};
 use crate::wire::{Envelope, Parsed};
 
 /// Reads the objects whose kind is wanted, from any form of dump that [`read_snapshot`](super::read_snapshot) takes.
-pub fn read_whole(source: &Source, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Value>, SnapshotError> {
+pub fn read_whole(source: &DumpFile, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Value>, SnapshotError> {
     source.parse(|json| {
         let mut objects = Vec::new();
         for document in &json.documents()?.values {
@@ -33,7 +33,7 @@ fn collect(
     let typed = list.filter(|_| stated.is_empty());
     let kind = typed.map_or(stated.to_string(), |list| list.kind.text().trim_end_matches("List").to_owned());
     if envelope.has_keys() && kind.is_empty() {
-        return Err(envelope.fault(Problem::NoKind));
+        return Err(envelope.fault(DumpProblem::NoKind));
     }
     if envelope.has_keys() && is_wanted(&kind) {
         let mut object: Value = json.text_of(envelope)?.parse()?;

@@ -2,13 +2,13 @@
 
 use granit_parser::ErrorKind;
 
-use crate::error::Problem;
+use crate::error::DumpProblem;
 use crate::limits;
 use crate::text::{Span, position};
-use crate::yaml::{self, Mistake, Sink, Step, Style, Token};
+use crate::yaml::{self, Mistake, PathSegment, Quoting, Sink, Token};
 
 /// One JSON value for each document, or a problem and its offset.
-pub(super) fn to_json(yaml: &str) -> Result<String, (usize, Problem)> {
+pub(super) fn to_json(yaml: &str) -> Result<String, (usize, DumpProblem)> {
     convert(yaml, 0).map(|writer| writer.json)
 }
 
@@ -17,12 +17,12 @@ pub(super) fn origin(yaml: &str, offset: usize) -> usize {
     convert(yaml, offset).map_or(0, |writer| writer.origin)
 }
 
-fn convert(yaml: &str, traced: usize) -> Result<Writer<'_>, (usize, Problem)> {
-    let mut writer = Writer { yaml, json: String::new(), open: Vec::new(), documents: 0, traced, origin: 0 };
+fn convert(yaml: &str, traced: usize) -> Result<JsonWriter<'_>, (usize, DumpProblem)> {
+    let mut writer = JsonWriter { yaml, json: String::new(), open: Vec::new(), documents: 0, traced, origin: 0 };
     yaml::read(yaml, &mut writer).map(|()| writer)
 }
 
-struct Writer<'a> {
+struct JsonWriter<'a> {
     yaml: &'a str,
     json: String,
     /// The closing bracket of each open collection, and how many keys and values it has so far.
@@ -33,8 +33,8 @@ struct Writer<'a> {
     origin: usize,
 }
 
-impl Sink for Writer<'_> {
-    type Error = (usize, Problem);
+impl Sink for JsonWriter<'_> {
+    type Error = (usize, DumpProblem);
 
     const DEPTH: usize = limits::DEPTH;
     const COPIES: usize = limits::COPIES;
@@ -61,12 +61,14 @@ impl Sink for Writer<'_> {
         if *count > limits::OBJECTS {
             return Err((
                 span.start,
-                if self.open.len() > 2 { Problem::TooManyValues } else { Problem::TooManyObjects },
+                if self.open.len() > 2 { DumpProblem::TooManyValues } else { DumpProblem::TooManyObjects },
             ));
         }
         match token {
-            Token::Scalar(text, Style::Plain) if is_literal(&text) => self.json.push_str(&text),
-            Token::Key(text) | Token::Scalar(text, Style::Plain | Style::Text) => push_string(&mut self.json, &text),
+            Token::Scalar(text, Quoting::Plain) if is_literal(&text) => self.json.push_str(&text),
+            Token::Key(text) | Token::Scalar(text, Quoting::Plain | Quoting::Text) => {
+                push_string(&mut self.json, &text)
+            }
             Token::List => self.start('[', ']'),
             Token::Map => self.start('{', '}'),
             _ => self.json.push_str("null"),
@@ -74,35 +76,35 @@ impl Sink for Writer<'_> {
         Ok(())
     }
 
-    fn error(&self, mistake: Mistake, _: &[Step], span: Span) -> Self::Error {
+    fn error(&self, mistake: Mistake, _: &[PathSegment], span: Span) -> Self::Error {
         let problem = match mistake {
-            Mistake::Syntax(error) if *error.kind() == ErrorKind::BomInsideDocument => Problem::ByteOrderMark,
+            Mistake::Syntax(error) if *error.kind() == ErrorKind::BomInsideDocument => DumpProblem::ByteOrderMark,
             Mistake::Syntax(_) | Mistake::UnknownTag(_) => syntax_problem(self.yaml, span.start),
-            Mistake::Tab => Problem::Tab,
-            Mistake::TooDeep => Problem::TooDeep,
-            Mistake::TooManyCopies => Problem::TooManyAliases,
-            Mistake::AliasInOwnAnchor => Problem::YamlFeature("a YAML alias within its own anchor"),
-            Mistake::KeyIsNotText => Problem::YamlFeature("a YAML key that is not plain text"),
-            Mistake::DuplicateKey(_) => Problem::DuplicateKey,
-            Mistake::MergeOfNoMap => Problem::Expected("a map, or a list of maps, after `<<`"),
+            Mistake::Tab => DumpProblem::Tab,
+            Mistake::TooDeep => DumpProblem::TooDeep,
+            Mistake::TooManyCopies => DumpProblem::TooManyAliases,
+            Mistake::AliasInOwnAnchor => DumpProblem::YamlFeature("a YAML alias within its own anchor"),
+            Mistake::KeyIsNotText => DumpProblem::YamlFeature("a YAML key that is not plain text"),
+            Mistake::DuplicateKey(_) => DumpProblem::DuplicateKey,
+            Mistake::MergeOfNoMap => DumpProblem::Expected("a map, or a list of maps, after `<<`"),
         };
         (span.start, problem)
     }
 }
 
-impl Writer<'_> {
+impl JsonWriter<'_> {
     fn start(&mut self, opening: char, closing: char) {
         self.json.push(opening);
         self.open.push((closing, 0));
     }
 }
 
-fn syntax_problem(yaml: &str, offset: usize) -> Problem {
+fn syntax_problem(yaml: &str, offset: usize) -> DumpProblem {
     let (number, _) = position(yaml, offset);
     match yaml.lines().nth(number - 1).unwrap_or_default() {
-        line if line == "{" || line.starts_with("{\"apiVersion\"") => Problem::MixedSyntax,
-        _ if !yaml[offset..].contains('\n') && !yaml.ends_with('\n') => Problem::Truncated,
-        _ => Problem::Yaml,
+        line if line == "{" || line.starts_with("{\"apiVersion\"") => DumpProblem::MixedSyntax,
+        _ if !yaml[offset..].contains('\n') && !yaml.ends_with('\n') => DumpProblem::Truncated,
+        _ => DumpProblem::Yaml,
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{Parsed, Raw, Scalar};
-use crate::error::{Fault, Problem, TOO_MANY};
+use crate::error::{DumpProblem, ProblemAt, TOO_MANY};
 use crate::limits;
 use crate::spelling::is_typo;
 
@@ -66,14 +66,14 @@ impl<'a> Envelope<'a> {
     /// Refuses a top-level key that is a typo.
     pub(crate) fn check_spelling(&self) -> Parsed<()> {
         let typo = self.extras.as_ref().and_then(|extras| extras.typo);
-        typo.map_or(Ok(()), |(key, meant)| Err(key.fault(Problem::Misspelt(meant))))
+        typo.map_or(Ok(()), |(key, meant)| Err(key.fault(DumpProblem::Misspelt(meant))))
     }
 
     pub(crate) fn has_keys(&self) -> bool {
         !self.first_key.is_absent()
     }
 
-    pub(crate) fn fault(&self, problem: Problem) -> Fault {
+    pub(crate) fn fault(&self, problem: DumpProblem) -> ProblemAt {
         self.first_key.fault(problem)
     }
 }

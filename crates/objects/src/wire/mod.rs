@@ -15,10 +15,10 @@ use rustc_hash::FxHashSet;
 pub(crate) use scalar::Scalar;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 
-use crate::error::{Fault, Problem};
+use crate::error::{DumpProblem, ProblemAt};
 
 /// The result of reading part of an object.
-pub(crate) type Parsed<T> = Result<T, Fault>;
+pub(crate) type Parsed<T> = Result<T, ProblemAt>;
 
 /// Declares the fields to borrow from JSON objects. Each may be absent or null, and all others are skipped.
 macro_rules! shapes {
@@ -117,7 +117,7 @@ impl<'a> Pairs<'a> {
     pub(crate) fn quantities(&self, scale: impl Fn(&str) -> i32) -> Parsed<Quantities> {
         let amount = |(name, quantity): &(Scalar, Scalar)| {
             let amount = parse_quantity(&quantity.text(), scale(&name.text()));
-            Ok((name.string(), amount.ok_or_else(|| quantity.fault(Problem::Quantity))?))
+            Ok((name.string(), amount.ok_or_else(|| quantity.fault(DumpProblem::Quantity))?))
         };
         self.0.iter().filter(|(_, quantity)| !quantity.is_absent()).map(amount).collect()
     }
@@ -129,7 +129,7 @@ impl<'a> Pairs<'a> {
     /// `base`, with each stated quantity in place of its own.
     pub(crate) fn resources_over(&self, mut base: Resources) -> Parsed<Resources> {
         for (name, quantity) in self.0.iter().filter(|(_, quantity)| !quantity.is_absent()) {
-            base.set(&name.text(), &quantity.text()).ok_or_else(|| quantity.fault(Problem::Quantity))?;
+            base.set(&name.text(), &quantity.text()).ok_or_else(|| quantity.fault(DumpProblem::Quantity))?;
         }
         // Nodes list `hugepages-1Gi: 0`, which must compare equal to not listing it.
         base.other.retain(|_, amount| *amount != 0);

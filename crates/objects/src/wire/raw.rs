@@ -6,7 +6,7 @@ use serde::de::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{Parsed, Scalar, typos};
-use crate::error::{Fault, Problem};
+use crate::error::{DumpProblem, ProblemAt};
 use crate::limits;
 
 /// The JSON of one field, of any shape. Empty if the field is absent.
@@ -27,12 +27,12 @@ impl<'a> Raw<'a> {
         if json.len() > limits::VALUES
             && json.bytes().filter(|byte| b",[{".contains(byte)).nth(limits::VALUES).is_some()
         {
-            return Err(Fault::at(json, Problem::TooManyValues));
+            return Err(ProblemAt::at(json, DumpProblem::TooManyValues));
         }
         let parsed = T::deserialize(&mut serde_json::Deserializer::from_str(json));
         match typos::FOUND.take().filter(|_| !self.is_trusted) {
             Some(fault) => Err(fault),
-            None => parsed.map_err(|error| Fault::from_json(json, &error)),
+            None => parsed.map_err(|error| ProblemAt::from_json(json, &error)),
         }
     }
 

@@ -9,7 +9,7 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 use serde_json::value::RawValue;
 
 use super::Parsed;
-use crate::error::{Fault, Problem};
+use crate::error::{DumpProblem, ProblemAt};
 
 /// A scalar's JSON, with its quotes. Empty if it is absent or null.
 ///
@@ -68,7 +68,7 @@ impl<'a> Scalar<'a> {
         match &*self.text().to_ascii_lowercase() {
             "true" | "yes" | "on" => Ok(true),
             "false" | "no" | "off" | "" => Ok(false),
-            _ => Err(self.fault(Problem::Expected("true or false"))),
+            _ => Err(self.fault(DumpProblem::Expected("true or false"))),
         }
     }
 
@@ -96,11 +96,11 @@ impl<'a> Scalar<'a> {
         if self.is_empty() {
             return Ok(None);
         }
-        parse(&self.text()).map(Some).ok_or_else(|| self.fault(Problem::Expected(expected)))
+        parse(&self.text()).map(Some).ok_or_else(|| self.fault(DumpProblem::Expected(expected)))
     }
 
-    pub(crate) fn fault(self, problem: Problem) -> Fault {
-        Fault::at(self.0, problem)
+    pub(crate) fn fault(self, problem: DumpProblem) -> ProblemAt {
+        ProblemAt::at(self.0, problem)
     }
 }
 

@@ -10,12 +10,12 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::Scalar;
-use crate::error::{Fault, Problem};
+use crate::error::{DumpProblem, ProblemAt};
 use crate::spelling::is_typo;
 
 thread_local! {
     /// The latest typo. serde has no other way to hand something up without failing.
-    pub(super) static FOUND: Cell<Option<Fault>> = const { Cell::new(None) };
+    pub(super) static FOUND: Cell<Option<ProblemAt>> = const { Cell::new(None) };
 }
 
 /// The deserializer of one struct. A misspelt key is put in [`FOUND`], and skipped.
@@ -86,7 +86,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Keys<'de, A> {
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
         let Some(key) = self.input.next_key::<Scalar>()? else {
             if let Some((key, meant)) = self.suspect.filter(|(_, meant)| self.present & (1 << meant) == 0) {
-                FOUND.set(Some(key.fault(Problem::Misspelt(self.fields[meant]))));
+                FOUND.set(Some(key.fault(DumpProblem::Misspelt(self.fields[meant]))));
             }
             return Ok(None);
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use remuda_model::api::Kind;
 use remuda_model::time::Time;
-use remuda_objects::{Source, read_snapshot};
+use remuda_objects::{DumpFile, read_snapshot};
 use serde_json::{Value, json};
 
 use crate::{contents, dump, read, try_read};
@@ -103,7 +103,7 @@ fn signs_of_an_incomplete_dump_are_noted() {
         ("again", POD.replace(r#""a""#, r#""gone""#)),
         ("empty", String::new()),
     ];
-    let sources = files.map(|(name, text)| Source { name: name.to_owned(), bytes: text.into_bytes() });
+    let sources = files.map(|(name, text)| DumpFile { name: name.to_owned(), bytes: text.into_bytes() });
     let expected = [
         "nodes holds an error from kubectl, so objects may be missing",
         "pods holds one page of a longer list, so objects may be missing",

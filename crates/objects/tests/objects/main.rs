@@ -13,13 +13,13 @@ mod writing;
 
 use remuda_model::api::{Kind, Object, Pod};
 use remuda_model::state::ClusterState;
-use remuda_objects::{Decoder, Snapshot, SnapshotError, Source, read_snapshot};
+use remuda_objects::{Decoder, DumpFile, Snapshot, SnapshotError, read_snapshot};
 use serde_json::{Value, json};
 
 use crate::promises::written;
 
 fn try_read(bytes: impl Into<Vec<u8>>) -> Result<Snapshot, SnapshotError> {
-    read_snapshot(vec![Source { name: "dump".to_owned(), bytes: bytes.into() }])
+    read_snapshot(vec![DumpFile { name: "dump".to_owned(), bytes: bytes.into() }])
 }
 
 fn read(bytes: impl Into<Vec<u8>>) -> Snapshot {

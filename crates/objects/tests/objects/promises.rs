@@ -2,7 +2,7 @@
 
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
-use remuda_objects::{Source, read_snapshot, read_whole, write_snapshot};
+use remuda_objects::{DumpFile, read_snapshot, read_whole, write_snapshot};
 
 /// The state as a snapshot.
 pub fn written(state: &ClusterState) -> String {
@@ -13,7 +13,7 @@ pub fn written(state: &ClusterState) -> String {
 
 /// A dump is refused without its text, or can be saved and read again. Returns whether it was read.
 pub fn of_a_dump(bytes: &[u8]) -> bool {
-    let source = |bytes: &[u8]| Source { name: "dump".to_owned(), bytes: bytes.to_vec() };
+    let source = |bytes: &[u8]| DumpFile { name: "dump".to_owned(), bytes: bytes.to_vec() };
     let saved = |bytes: &[u8]| read_snapshot(vec![source(bytes)]).map(|it| written(&it.state));
     _ = read_whole(&source(bytes), |_| true);
     let Ok(first) = saved(bytes).inspect_err(|it| assert!(!it.to_string().contains("hunter2"))) else { return false };

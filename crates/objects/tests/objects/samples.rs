@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use remuda_objects::{Snapshot, Source, read_snapshot};
+use remuda_objects::{DumpFile, Snapshot, read_snapshot};
 use remuda_skip::shared;
 
 use crate::{contents, read, written};
@@ -15,7 +15,7 @@ fn dumps_in(folder: &Path) -> Vec<PathBuf> {
 
 /// Reads files together, and checks that they survive being written.
 fn read_files(paths: &[PathBuf]) -> Snapshot {
-    let source = |path: &PathBuf| Source { name: path.display().to_string(), bytes: fs::read(path).unwrap() };
+    let source = |path: &PathBuf| DumpFile { name: path.display().to_string(), bytes: fs::read(path).unwrap() };
     let mut snapshot = read_snapshot(paths.iter().map(source).collect()).unwrap_or_else(|error| panic!("{error}"));
     snapshot.state.live = true;
     assert_eq!(contents(&read(written(&snapshot.state)).state), contents(&snapshot.state), "{paths:?}");

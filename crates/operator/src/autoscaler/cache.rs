@@ -10,9 +10,9 @@ use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_planner::intent::Intent;
 
-use super::group::Group;
-use super::requests::{Refusal, Request, grant};
-use super::view::{Ledger, PoolView, views};
+use super::group::GroupView;
+use super::requests::{Refusal, ScaleRequest, grant};
+use super::view::{PoolView, ScaleTargets, views};
 use crate::lock;
 
 /// For this long after an order, a view from before it comes from a watch that lags. Later, the record was restored.
@@ -34,7 +34,7 @@ pub trait Records: Send + Sync {
 #[derive(Debug, Clone)]
 struct CachedPool {
     view: Arc<PoolView>,
-    ledger: Arc<Ledger>,
+    ledger: Arc<ScaleTargets>,
     ordered_at: Option<Instant>,
 }
 
@@ -58,7 +58,7 @@ impl GroupCache {
         let views = views(intent, seen, now);
         let mut fleets = lock(&self.fleets);
         let earlier = fleets.remove(&intent.fleet).unwrap_or_default();
-        let cache = |(view, mut ledger): (PoolView, Ledger)| {
+        let cache = |(view, mut ledger): (PoolView, ScaleTargets)| {
             let recent = |pool: &&CachedPool| {
                 pool.has_name_of(&view) && pool.ordered_at.is_some_and(|at| at.elapsed() < LONGEST_LAG)
             };
@@ -80,12 +80,12 @@ impl GroupCache {
     }
 
     /// Looks at all pools.
-    pub(super) fn read<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = (&PoolView, &Ledger)>) -> T) -> T {
+    pub(super) fn read<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = (&PoolView, &ScaleTargets)>) -> T) -> T {
         look(&mut lock(&self.fleets).values().flatten().map(|pool| (&*pool.view, &*pool.ledger)))
     }
 
     /// Looks at one group.
-    pub(crate) fn group<T>(&self, id: &str, look: impl FnOnce(Group<'_>) -> T) -> Result<T, Refusal> {
+    pub(crate) fn group<T>(&self, id: &str, look: impl FnOnce(GroupView<'_>) -> T) -> Result<T, Refusal> {
         let CachedPool { view, ledger, .. } = self.pool_of(id)?;
         find(&view, &ledger, id).map(look)
     }
@@ -94,19 +94,19 @@ impl GroupCache {
     pub(crate) fn order(
         &self,
         id: &str,
-        request: &Request,
+        request: &ScaleRequest,
         records: &dyn Records,
     ) -> Result<Option<(String, u32)>, Refusal> {
         let _turn = lock(&self.ordering);
         let CachedPool { view, ledger: known, .. } = self.pool_of(id)?;
         find(&view, &known, id)?;
-        let mut granted = Ledger::default();
+        let mut granted = ScaleTargets::default();
         let mut is_repeat = false;
         records.edit(&view.fleet, &mut |record| {
             let gone = || Refusal::Unavailable(format!("pool {} is no longer in its Fleet's record", view.name));
             let mut record = record.ok_or_else(gone)?;
             let stored = &mut record.pools.get_mut(&view.name).ok_or_else(gone)?.orders;
-            let mut ledger = Ledger::clone(&known);
+            let mut ledger = ScaleTargets::clone(&known);
             ledger.catch_up(&view, stored);
             granted = grant(find(&view, &ledger, id)?, request, records.now())?;
             is_repeat = granted == ledger;
@@ -133,7 +133,7 @@ impl GroupCache {
     }
 }
 
-fn find<'a>(view: &'a PoolView, ledger: &'a Ledger, id: &str) -> Result<Group<'a>, Refusal> {
+fn find<'a>(view: &'a PoolView, ledger: &'a ScaleTargets, id: &str) -> Result<GroupView<'a>, Refusal> {
     view.groups(ledger).find(|group| group.id() == id).ok_or_else(|| unknown(id))
 }
 

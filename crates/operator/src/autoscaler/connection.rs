@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tonic::{Code, Status};
 
-use super::service::Provider;
+use super::service::ProviderService;
 use super::wire::cloud_provider_server::CloudProviderServer;
 use super::{Records, Tls};
 use crate::{Listeners, SharedState, lock, note};
@@ -30,7 +30,7 @@ const REFUSAL_REPORTS: Duration = Duration::from_secs(10);
 
 struct Door {
     shared: Arc<SharedState>,
-    service: CloudProviderServer<Provider>,
+    service: CloudProviderServer<ProviderService>,
     tls: Option<Tls>,
     refusal_reported: Mutex<Option<Instant>>,
 }
@@ -42,7 +42,7 @@ pub fn serve(
     tls: Option<Tls>,
     (shared, records): (Arc<SharedState>, Arc<dyn Records>),
 ) -> io::Result<()> {
-    let service = CloudProviderServer::new(Provider { shared: Arc::clone(&shared), records });
+    let service = CloudProviderServer::new(ProviderService { shared: Arc::clone(&shared), records });
     let service = service.max_decoding_message_size(LARGEST_MESSAGE);
     let door = Arc::new(Door { shared, service, tls, refusal_reported: Mutex::default() });
     listeners.accept(socket, move |stream, peer| Arc::clone(&door).admit(stream, peer))

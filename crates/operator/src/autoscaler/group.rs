@@ -8,22 +8,22 @@ use remuda_model::time::Time;
 use remuda_planner::pool::level;
 
 use super::requests::is_starved;
-use super::view::{Ledger, MachineView, PoolView, SpanView};
+use super::view::{MachineView, PoolView, ScaleTargets, SpanView};
 
 /// Starts the id of an instance that has been ordered and has no machine yet.
 const PLACEHOLDER: &str = "remuda:///";
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Group<'a> {
+pub(crate) struct GroupView<'a> {
     pub pool: &'a PoolView,
-    pub ledger: &'a Ledger,
+    pub ledger: &'a ScaleTargets,
     /// `None` for the whole pool.
     span: Option<usize>,
 }
 
 /// One of a group's machines, or one that it has yet to get.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Instance {
+pub(crate) struct InstanceView {
     pub id: String,
     pub state: State,
 }
@@ -37,13 +37,13 @@ pub(crate) enum State {
 }
 
 impl PoolView {
-    pub fn groups<'a>(&'a self, ledger: &'a Ledger) -> impl Iterator<Item = Group<'a>> {
+    pub fn groups<'a>(&'a self, ledger: &'a ScaleTargets) -> impl Iterator<Item = GroupView<'a>> {
         (0..if self.is_split { self.spans.len() } else { 1 }).map(move |span| self.group_at(ledger, span))
     }
 
     /// The group that holds a span.
-    pub fn group_at<'a>(&'a self, ledger: &'a Ledger, span: usize) -> Group<'a> {
-        Group { pool: self, ledger, span: self.is_split.then_some(span) }
+    pub fn group_at<'a>(&'a self, ledger: &'a ScaleTargets, span: usize) -> GroupView<'a> {
+        GroupView { pool: self, ledger, span: self.is_split.then_some(span) }
     }
 
     /// The span of a machine or a placeholder, if it is this pool's.
@@ -56,10 +56,10 @@ impl PoolView {
     }
 }
 
-impl<'a> Group<'a> {
+impl<'a> GroupView<'a> {
     /// All of a pool, also if it is served zone by zone.
-    pub fn whole(pool: &'a PoolView, ledger: &'a Ledger) -> Group<'a> {
-        Group { pool, ledger, span: None }
+    pub fn whole(pool: &'a PoolView, ledger: &'a ScaleTargets) -> GroupView<'a> {
+        GroupView { pool, ledger, span: None }
     }
 
     /// `FLEET/POOL`, or `FLEET/POOL/ZONE`.
@@ -125,7 +125,7 @@ impl<'a> Group<'a> {
         self.spans().flat_map(of_span).collect()
     }
 
-    pub fn instances(&self) -> Vec<Instance> {
+    pub fn instances(&self) -> Vec<InstanceView> {
         let removing = self.removing();
         let machines = self.pool.machines.iter().filter(|(_, it)| self.spans().contains(&it.span)).map(|(id, it)| {
             let state = match it {
@@ -133,13 +133,13 @@ impl<'a> Group<'a> {
                 MachineView { has_node: true, .. } => State::Running,
                 _ => State::Creating,
             };
-            Instance { id: id.clone(), state }
+            InstanceView { id: id.clone(), state }
         });
-        let owed = self.placeholders().into_iter().map(|(span, id)| Instance {
+        let owed = self.placeholders().into_iter().map(|(span, id)| InstanceView {
             id,
             state: self.pool.spans[span].launch_error.clone().map_or(State::Creating, State::LaunchFailed),
         });
-        let mut instances: Vec<Instance> = machines.chain(owed).collect();
+        let mut instances: Vec<InstanceView> = machines.chain(owed).collect();
         instances.sort_unstable_by(|one, other| one.id.cmp(&other.id));
         instances
     }

@@ -8,14 +8,14 @@ use remuda_model::orders::Orders;
 use remuda_model::time::Time;
 
 use super::cache::clipped;
-use super::group::Group;
-use super::view::Ledger;
+use super::group::GroupView;
+use super::view::ScaleTargets;
 
 /// How long a span is passed over after a launch has failed there. An autoscaler backs off for 5 minutes at first.
 const STARVED_FOR: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Request {
+pub(crate) enum ScaleRequest {
     Increase(i32),
     /// Gives up launches that have not happened. The number is negative.
     Decrease(i32),
@@ -49,12 +49,12 @@ pub(super) fn is_starved(orders: &Orders, span: &ZoneSet, now: Time) -> bool {
 }
 
 /// The pool's ledger once the request has been granted. It is the same ledger if there is nothing to do.
-pub(super) fn grant(group: Group<'_>, request: &Request, now: Time) -> Result<Ledger, Refusal> {
+pub(super) fn grant(group: GroupView<'_>, request: &ScaleRequest, now: Time) -> Result<ScaleTargets, Refusal> {
     let mut ledger = group.ledger.clone();
     match request {
-        Request::Increase(delta) => increase(group, *delta, &mut ledger, now)?,
-        Request::Decrease(delta) => decrease(group, *delta, &mut ledger)?,
-        Request::Delete(nodes) => delete(group, nodes, &mut ledger, now)?,
+        ScaleRequest::Increase(delta) => increase(group, *delta, &mut ledger, now)?,
+        ScaleRequest::Decrease(delta) => decrease(group, *delta, &mut ledger)?,
+        ScaleRequest::Delete(nodes) => delete(group, nodes, &mut ledger, now)?,
     }
     if ledger != *group.ledger {
         let spans = group.pool.spans.iter().map(|span| span.name.clone());
@@ -65,7 +65,7 @@ pub(super) fn grant(group: Group<'_>, request: &Request, now: Time) -> Result<Le
     Ok(ledger)
 }
 
-fn increase(group: Group<'_>, delta: i32, ledger: &mut Ledger, now: Time) -> Result<(), Refusal> {
+fn increase(group: GroupView<'_>, delta: i32, ledger: &mut ScaleTargets, now: Time) -> Result<(), Refusal> {
     if delta < 1 {
         return Err(Refusal::Invalid(format!("an increase needs a delta of 1 or more, not {delta}")));
     }
@@ -83,7 +83,7 @@ fn increase(group: Group<'_>, delta: i32, ledger: &mut Ledger, now: Time) -> Res
     Ok(())
 }
 
-fn decrease(group: Group<'_>, delta: i32, ledger: &mut Ledger) -> Result<(), Refusal> {
+fn decrease(group: GroupView<'_>, delta: i32, ledger: &mut ScaleTargets) -> Result<(), Refusal> {
     if delta > -1 {
         return Err(Refusal::Invalid(format!("a decrease needs a delta of -1 or less, not {delta}")));
     }
@@ -101,7 +101,7 @@ fn decrease(group: Group<'_>, delta: i32, ledger: &mut Ledger) -> Result<(), Ref
     keep_minimum(group, ledger)
 }
 
-fn delete(group: Group<'_>, nodes: &[String], ledger: &mut Ledger, now: Time) -> Result<(), Refusal> {
+fn delete(group: GroupView<'_>, nodes: &[String], ledger: &mut ScaleTargets, now: Time) -> Result<(), Refusal> {
     let pool = group.pool;
     let mut owed = group.placeholders();
     let mut joined = vec![0; pool.spans.len()];
@@ -136,7 +136,7 @@ fn delete(group: Group<'_>, nodes: &[String], ledger: &mut Ledger, now: Time) ->
         return keep_minimum(group, ledger);
     }
     // What never worked may always go. The minimum is then made up where launches do work.
-    let whole = Group::whole(pool, ledger);
+    let whole = GroupView::whole(pool, ledger);
     let mut counts = ledger.counts.clone();
     for _ in counts.iter().sum()..pool.min {
         let span = whole.next_span(&counts, now);
@@ -147,13 +147,13 @@ fn delete(group: Group<'_>, nodes: &[String], ledger: &mut Ledger, now: Time) ->
 }
 
 /// Takes one from a span's target, or from another's if the machine was on its way out of this one.
-fn lower(group: Group<'_>, span: usize, ledger: &mut Ledger) {
+fn lower(group: GroupView<'_>, span: usize, ledger: &mut ScaleTargets) {
     if let Some(span) = [span].into_iter().chain(group.spans()).find(|span| ledger.counts[*span] > 0) {
         ledger.counts[span] -= 1;
     }
 }
 
-fn keep_minimum(group: Group<'_>, ledger: &Ledger) -> Result<(), Refusal> {
+fn keep_minimum(group: GroupView<'_>, ledger: &ScaleTargets) -> Result<(), Refusal> {
     let left = ledger.counts.iter().sum::<u32>();
     let min = group.pool.min;
     if left < min {

@@ -8,8 +8,8 @@ use remuda_model::time::Time;
 use tonic::{Response, Status};
 
 use super::cache::Records;
-use super::group::{Group, Instance, State};
-use super::requests::{Refusal, Request};
+use super::group::{GroupView, InstanceView, State};
+use super::requests::{Refusal, ScaleRequest};
 use super::view::PoolView;
 use super::wire::cloud_provider_server::CloudProvider;
 use super::wire::instance_status::State as WireState;
@@ -23,7 +23,7 @@ const OUT_OF_RESOURCES: i32 = 1;
 type Call<T> = tonic::Request<T>;
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(super) struct Provider {
+pub(super) struct ProviderService {
     pub shared: Arc<SharedState>,
     pub records: Arc<dyn Records>,
 }
@@ -64,7 +64,7 @@ impl From<Refusal> for Status {
     }
 }
 
-impl Provider {
+impl ProviderService {
     /// An autoscaler keeps some answers for good, so none is given before the Fleets have been read.
     fn once_ready<T>(&self, answer: impl FnOnce() -> Result<T, Status>) -> Reply<T> {
         if !self.shared.is_ready() {
@@ -73,7 +73,7 @@ impl Provider {
         answer().map(Response::new)
     }
 
-    fn of_group<T>(&self, call: &Call<OneGroup>, look: impl FnOnce(Group<'_>) -> T) -> Reply<T> {
+    fn of_group<T>(&self, call: &Call<OneGroup>, look: impl FnOnce(GroupView<'_>) -> T) -> Reply<T> {
         self.once_ready(|| Ok(self.shared.groups.group(&call.get_ref().id, look)?))
     }
 
@@ -82,7 +82,7 @@ impl Provider {
     }
 
     /// If the caller hangs up, a write that has been sent is seen through, so that the cache never misses an order.
-    async fn order(&self, id: String, request: Request) -> Reply<Nothing> {
+    async fn order(&self, id: String, request: ScaleRequest) -> Reply<Nothing> {
         self.once_ready(|| Ok(()))?;
         let shared = Arc::clone(&self.shared);
         let call = Arc::new(());
@@ -90,9 +90,9 @@ impl Provider {
         let stored = tokio::task::spawn_blocking(move || {
             if let Some((fleet, target)) = shared.groups.order(&id, &request, &records)? {
                 let what = match &request {
-                    Request::Increase(delta) => format!("asks for {delta} more"),
-                    Request::Decrease(delta) => format!("gives up {} of its launches", delta.unsigned_abs()),
-                    Request::Delete(nodes) => format!("deletes {}", nodes.join(", ")),
+                    ScaleRequest::Increase(delta) => format!("asks for {delta} more"),
+                    ScaleRequest::Decrease(delta) => format!("gives up {} of its launches", delta.unsigned_abs()),
+                    ScaleRequest::Delete(nodes) => format!("deletes {}", nodes.join(", ")),
                 };
                 shared.log(&fleet, LogEntry::Order(format!("The autoscaler {what}; {id} is to have {target}")));
             }
@@ -106,12 +106,12 @@ fn count(number: u32) -> i32 {
     i32::try_from(number).unwrap_or(i32::MAX)
 }
 
-fn describe(group: Group<'_>) -> wire::Group {
+fn describe(group: GroupView<'_>) -> wire::Group {
     let ((min, max), id) = (group.bounds(), group.id());
     wire::Group { debug: format!("{id} ({min}:{max})"), id, min_size: count(min), max_size: count(max) }
 }
 
-fn instance(Instance { id, state }: Instance) -> wire::Instance {
+fn instance(InstanceView { id, state }: InstanceView) -> wire::Instance {
     let (state, error) = match state {
         State::Running => (WireState::InstanceRunning, None),
         State::Creating => (WireState::InstanceCreating, None),
@@ -127,7 +127,7 @@ fn instance(Instance { id, state }: Instance) -> wire::Instance {
 }
 
 #[tonic::async_trait]
-impl CloudProvider for Provider {
+impl CloudProvider for ProviderService {
     async fn refresh(&self, _: Call<Nothing>) -> Reply<Nothing> {
         self.once_ready(|| Ok(Nothing {}))
     }
@@ -169,17 +169,17 @@ impl CloudProvider for Provider {
 
     async fn node_group_increase_size(&self, call: Call<wire::Resize>) -> Reply<Nothing> {
         let wire::Resize { id, delta } = call.into_inner();
-        self.order(id, Request::Increase(delta)).await
+        self.order(id, ScaleRequest::Increase(delta)).await
     }
 
     async fn node_group_decrease_target_size(&self, call: Call<wire::Resize>) -> Reply<Nothing> {
         let wire::Resize { id, delta } = call.into_inner();
-        self.order(id, Request::Decrease(delta)).await
+        self.order(id, ScaleRequest::Decrease(delta)).await
     }
 
     async fn node_group_delete_nodes(&self, call: Call<wire::Deletion>) -> Reply<Nothing> {
         let wire::Deletion { id, nodes } = call.into_inner();
-        self.order(id, Request::Delete(nodes.into_iter().map(|node| node.provider_id).collect())).await
+        self.order(id, ScaleRequest::Delete(nodes.into_iter().map(|node| node.provider_id).collect())).await
     }
 
     async fn node_group_template_node_info(&self, call: Call<OneGroup>) -> Reply<wire::Template> {
@@ -256,14 +256,14 @@ mod tests {
         let ((go, told), (stored, was_stored)) = (mpsc::channel(), mpsc::channel());
         let record = stage.sim.cluster.state().records["shop"].clone();
         let records = Arc::new(Slow { record, go: Mutex::new(told), stored });
-        let provider = Provider { shared: Arc::clone(&stage.shared), records };
+        let provider = ProviderService { shared: Arc::clone(&stage.shared), records };
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            assert!(provider.order(GROUP.to_owned(), Request::Increase(1)).now_or_never().is_none());
+            assert!(provider.order(GROUP.to_owned(), ScaleRequest::Increase(1)).now_or_never().is_none());
             go.send(()).unwrap();
             assert_eq!(was_stored.recv(), Ok(false));
 
             go.send(()).unwrap();
-            provider.order(GROUP.to_owned(), Request::Increase(2)).await.unwrap();
+            provider.order(GROUP.to_owned(), ScaleRequest::Increase(2)).await.unwrap();
         });
         assert_eq!(stage.shared.groups.group(GROUP, |group| group.target()), Ok(8));
     }

@@ -51,14 +51,14 @@ pub(crate) struct MachineView {
 
 /// What an autoscaler's calls change.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Ledger {
+pub(crate) struct ScaleTargets {
     /// The target in each of [`PoolView::spans`].
     pub counts: Vec<u32>,
     pub orders: Orders,
 }
 
 /// The Fleet's autoscaled pools that have something to launch.
-pub(crate) fn views(intent: &Intent, seen: (&ClusterState, &Inventory), now: Time) -> Vec<(PoolView, Ledger)> {
+pub(crate) fn views(intent: &Intent, seen: (&ClusterState, &Inventory), now: Time) -> Vec<(PoolView, ScaleTargets)> {
     let is_autoscaled = |size: Size| matches!(size, Size::Range { .. });
     let is_wanted = intent.goals.iter().any(|goal| is_autoscaled(goal.pool.settings.size));
     let Some(record) = seen.0.records.get(&intent.fleet).filter(|_| is_wanted) else { return Vec::new() };
@@ -66,7 +66,7 @@ pub(crate) fn views(intent: &Intent, seen: (&ClusterState, &Inventory), now: Tim
     pools.iter().filter_map(|pool| view(pool, pool.launch()?, seen.0)).collect()
 }
 
-fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Option<(PoolView, Ledger)> {
+fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Option<(PoolView, ScaleTargets)> {
     let Size::Range { min, max } = pool.goal.pool.settings.size else { return None };
     let listed = pool.zones.iter().filter(|zone| zone.listed);
     let spans: Vec<SpanView> = (listed.clone())
@@ -86,7 +86,7 @@ fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Optio
         Some((provider_id, MachineView { id, span, has_node, is_alive: member.is_alive() }))
     };
     let machines = pool.members.iter().chain(&pool.marked_for_scale_down).filter_map(machine).collect();
-    let ledger = Ledger { counts: listed.map(|zone| zone.want).collect(), orders: pool.orders()?.clone() };
+    let ledger = ScaleTargets { counts: listed.map(|zone| zone.want).collect(), orders: pool.orders()?.clone() };
     let removed: HashSet<&str> = ledger.orders.removed.iter().map(MachineId::as_str).collect();
     let alive = pool.members.iter().filter(|member| member.is_alive()).filter_map(Member::machine_id);
     let view = PoolView {
@@ -104,7 +104,7 @@ fn view(pool: &ObservedPool<'_>, launch: &Launch, state: &ClusterState) -> Optio
     (!view.spans.is_empty()).then_some((view, ledger))
 }
 
-impl Ledger {
+impl ScaleTargets {
     /// Takes in stored orders that are not the ones last seen.
     /// Targets are only ever dropped once they have been reached, so then the counts stand.
     pub fn catch_up(&mut self, view: &PoolView, stored: &Orders) {

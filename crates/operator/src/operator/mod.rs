@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use remuda_engine::{Fault, FleetResources};
 use serde_json::Value;
 
-use crate::reconciler::{FleetSite, Hold, Inbox, Phase, Report, reconcile};
+use crate::reconciler::{FleetPhase, FleetSite, Inbox, PoolHold, Report, reconcile};
 use crate::{LogEntry, Milestone, SharedState, note};
 pub(crate) use events::is_worth_an_event;
 use resource::Resource;
@@ -25,10 +25,14 @@ const TICK: Duration = Duration::from_millis(500);
 const RESTART_TICKS: u32 = 20;
 
 /// Connects a reconciler to the cluster. It is called on the reconciler's own thread.
-pub type Connect = Arc<dyn Fn() -> Result<Box<dyn FleetSite>, Fault> + Send + Sync>;
+pub type ConnectSite = Arc<dyn Fn() -> Result<Box<dyn FleetSite>, Fault> + Send + Sync>;
 
 /// Runs until the server is asked to stop. Fails only if the Fleets cannot be listed at the start.
-pub fn operate(resources: &mut dyn FleetResources, connect: &Connect, shared: &Arc<SharedState>) -> Result<(), Fault> {
+pub fn operate(
+    resources: &mut dyn FleetResources,
+    connect: &ConnectSite,
+    shared: &Arc<SharedState>,
+) -> Result<(), Fault> {
     let mut fleets = BTreeMap::<String, Followed>::new();
     let mut has_listed = false;
     let mut last_fault = None;
@@ -105,13 +109,13 @@ fn follow(fleets: &mut BTreeMap<String, Followed>, listed: Vec<Value>, shared: &
 
 impl Followed {
     /// Starts the Fleet's reconciler if it needs one. Returns whether there is anything left to follow.
-    fn ensure_reconciler(&mut self, name: &str, connect: &Connect, shared: &Arc<SharedState>) -> bool {
+    fn ensure_reconciler(&mut self, name: &str, connect: &ConnectSite, shared: &Arc<SharedState>) -> bool {
         let revision = self.revision;
         let report = move |phase| Report { revision, phase, pools: Vec::new() };
         if let Some((_, thread)) = self.reconciler.take_if(|(_, thread)| thread.is_finished()) {
             self.ticks_to_restart = RESTART_TICKS;
             if thread.join().is_err() {
-                shared.publish(name, report(Phase::Failing("remuda has hit a bug; see its log".to_owned())));
+                shared.publish(name, report(FleetPhase::Failing("remuda has hit a bug; see its log".to_owned())));
             }
         }
         self.ticks_to_restart = self.ticks_to_restart.saturating_sub(1);
@@ -126,7 +130,7 @@ impl Followed {
         }
         match resource.fleet(shared.providers) {
             Err(problem) => {
-                shared.publish(name, report(Phase::Held(Hold::Invalid(problem))));
+                shared.publish(name, report(FleetPhase::Held(PoolHold::Invalid(problem))));
                 self.ticks_to_restart = u32::MAX;
             }
             Ok(fleet) => {
@@ -137,7 +141,7 @@ impl Followed {
                 let shared = shared.clone();
                 let thread = thread::Builder::new().spawn(move || match connect() {
                     Ok(mut site) => reconcile(&name, site.as_mut(), &theirs, &shared),
-                    Err(fault) => shared.publish(&name, report(Phase::Failing(fault.to_string()))),
+                    Err(fault) => shared.publish(&name, report(FleetPhase::Failing(fault.to_string()))),
                 });
                 self.reconciler = thread.ok().map(|thread| (inbox, thread));
             }
@@ -150,11 +154,13 @@ impl Followed {
         let Some(resource) = &mut self.resource else { return Ok(()) };
         let report = shared.report(name).filter(|report| report.revision == self.revision);
         let is_emptied =
-            report.as_ref().is_some_and(|report| report.phase == Phase::Settled && report.pools.is_empty());
+            report.as_ref().is_some_and(|report| report.phase == FleetPhase::Settled && report.pools.is_empty());
         if let Some(finalizers) = resource.finalizers_to_set(is_emptied) {
             return resources.set_finalizers(&resource.value, &finalizers);
         }
-        let Some(report) = report.filter(|report| report.phase != Phase::Held(Hold::Standby)) else { return Ok(()) };
+        let Some(report) = report.filter(|report| report.phase != FleetPhase::Held(PoolHold::Standby)) else {
+            return Ok(());
+        };
         let status = status::status(&resource.value, &report, Timestamp::now());
         if status != resource.value["status"] {
             resources.set_status(&resource.value, &status)?;

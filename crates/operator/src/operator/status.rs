@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use remuda_model::report::PoolStatus;
 use serde_json::{Value, json};
 
-use crate::reconciler::{Phase, Report, clipped};
+use crate::reconciler::{FleetPhase, Report, clipped};
 
 pub(super) fn to_the_second(time: Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
@@ -46,8 +46,8 @@ pub(super) fn status(resource: &Value, report: &Report, now: Timestamp) -> Value
         "oldNodes": sum(|pool| pool.old),
         "pools": pools.collect::<Vec<_>>(),
         "conditions": [
-            condition("Ready", *phase == Phase::Settled),
-            condition("Progressing", matches!(phase, Phase::Changing(_))),
+            condition("Ready", *phase == FleetPhase::Settled),
+            condition("Progressing", matches!(phase, FleetPhase::Changing(_))),
             condition("Degraded", phase.is_trouble()),
         ],
     })

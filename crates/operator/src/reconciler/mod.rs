@@ -28,7 +28,7 @@ pub(crate) use desired::fleet_or_problem;
 pub(crate) use desired::{DesiredSpec, Inbox};
 use plan::ReconcilePlan;
 pub(crate) use report::clipped;
-pub(crate) use report::{Hold, Phase, Report};
+pub(crate) use report::{FleetPhase, PoolHold, Report};
 use sink::{RunSink, show};
 
 /// It is also the longest wait for a watch that lags.
@@ -91,8 +91,10 @@ pub(crate) fn reconcile(name: &str, site: &mut dyn FleetSite, inbox: &Inbox, sha
                     .filter(|pool| pool.state == PoolState::Settled)
                     .for_each(|pool| pool.state = PoolState::Blocked);
             }
-            shared
-                .publish(name, Report { revision: desired.revision, phase: Phase::Failing(fault.to_string()), pools });
+            shared.publish(
+                name,
+                Report { revision: desired.revision, phase: FleetPhase::Failing(fault.to_string()), pools },
+            );
             RETRY_AFTER
         });
         reconciler.rest(pause, &desired);
@@ -109,13 +111,13 @@ struct Reconciler<'a> {
     plan: Option<ReconcilePlan>,
     /// The last Fleet that could be prepared.
     last_good: Option<Fleet>,
-    listing: Option<Listing>,
+    listing: Option<CachedInventory>,
     backoff: Option<Backoff>,
     /// The Fleet's revision in the last run, the record as that left it, and when.
     last_run: Option<(u64, Option<Record>, Time)>,
 }
 
-struct Listing {
+struct CachedInventory {
     inventory: Arc<Inventory>,
     /// The record from before the listing.
     record: Option<Record>,
@@ -167,8 +169,8 @@ impl Reconciler<'_> {
             return Ok(Duration::ZERO);
         }
         let phase = match (writer, &self.backoff) {
-            (Some(holder), _) => Phase::Waiting(holder),
-            (None, Some(Backoff { why, until: None, .. })) => Phase::Held(Hold::Blocked(why.clone())),
+            (Some(holder), _) => FleetPhase::Waiting(holder),
+            (None, Some(Backoff { why, until: None, .. })) => FleetPhase::Held(PoolHold::Blocked(why.clone())),
             _ => plan.phase(),
         };
         show(self.shared, &plan, &phase, (self.site.cluster().state(), &inventory), now);
@@ -293,8 +295,11 @@ impl Reconciler<'_> {
             record.pools.values().any(|entry| entry.rollout.is_some() || entry.orders.are_open())
         });
         let life = backend.poll_interval().map_or(Duration::ZERO, |poll| if is_busy { poll } else { LIST_EVERY });
-        self.listing =
-            Some(Listing { inventory: Arc::clone(&inventory), record: record.cloned(), good_until: now + life });
+        self.listing = Some(CachedInventory {
+            inventory: Arc::clone(&inventory),
+            record: record.cloned(),
+            good_until: now + life,
+        });
         Ok(inventory)
     }
 

@@ -16,7 +16,7 @@ use remuda_planner::pool::{Aim, ObservedPool, observe_pools};
 
 use super::report::{clipped, obstacle};
 use super::windows::{is_open, next_opening};
-use super::{DesiredSpec, Hold, Phase};
+use super::{DesiredSpec, FleetPhase, PoolHold};
 
 /// How often the look-ups and checks that a plan needs are repeated, though nothing seems to have changed.
 const REVIEW_EVERY: Duration = Duration::from_secs(10 * 60);
@@ -33,7 +33,7 @@ pub(super) struct ReconcilePlan {
     pub until: Time,
     /// Some change is held back, and any other is in place.
     pub is_blocked: bool,
-    holds: Vec<Hold>,
+    holds: Vec<PoolHold>,
     /// The pools that are held, and whether each keeps its stored size.
     held: Vec<(PoolName, bool)>,
     open_windows: Vec<bool>,
@@ -54,11 +54,11 @@ fn open_windows(fleet: &Fleet, now: Time) -> Vec<bool> {
 }
 
 /// Why one pool may not change, and whether that is worth telling.
-fn hold_of(pool: &ObservedPool<'_>, plan: &PoolPlan, now: Time) -> Option<Option<Hold>> {
+fn hold_of(pool: &ObservedPool<'_>, plan: &PoolPlan, now: Time) -> Option<Option<PoolHold>> {
     let name = plan.name.clone();
     let windows = &pool.goal.pool.upkeep.windows;
     if matches!(pool.aim, Aim::Failed(_)) {
-        return Some(Some(Hold::Refused { pool: name }));
+        return Some(Some(PoolHold::Refused { pool: name }));
     }
     if is_open(windows, now) {
         return None;
@@ -67,7 +67,7 @@ fn hold_of(pool: &ObservedPool<'_>, plan: &PoolPlan, now: Time) -> Option<Option
         || pool.is_delegated()
         || plan.action != Action::Create && plan.changes.iter().any(|change| change.field.starts_with("taints"));
     if disrupts {
-        return Some(Some(Hold::Window { pool: name, opens: next_opening(windows, now).unwrap_or_default() }));
+        return Some(Some(PoolHold::Window { pool: name, opens: next_opening(windows, now).unwrap_or_default() }));
     }
     // A pool with nothing to do is held too, so that nothing starts in it during another's run.
     (plan.action == Action::None).then_some(None)
@@ -107,10 +107,10 @@ impl ReconcilePlan {
             .and_then(|stored| stored.served.as_ref())
             .is_some_and(|earlier| earlier.overridden && earlier.destination == served.destination);
         let of_all = match &desired.problem {
-            _ if !is_leading => Some(Hold::Standby),
-            Some(problem) => Some(Hold::Invalid(problem.clone())),
-            None if prepared.record.paused => Some(Hold::Paused),
-            None => is_overridden.then_some(Hold::Overridden),
+            _ if !is_leading => Some(PoolHold::Standby),
+            Some(problem) => Some(PoolHold::Invalid(problem.clone())),
+            None if prepared.record.paused => Some(PoolHold::Paused),
+            None => is_overridden.then_some(PoolHold::Overridden),
         };
 
         let mut held = Vec::new();
@@ -120,7 +120,7 @@ impl ReconcilePlan {
             let hold = hold_of(pool, plan, now);
             held.push(of_all.is_some() || hold.is_some());
             holds.extend(hold.flatten());
-            holds.extend(pool.goal.is_refused.then(|| Hold::Refused { pool: plan.name.clone() }));
+            holds.extend(pool.goal.is_refused.then(|| PoolHold::Refused { pool: plan.name.clone() }));
         }
         let mut plan = ReconcilePlan {
             revision: desired.revision,
@@ -145,10 +145,10 @@ impl ReconcilePlan {
                 Some((prerequisite.pool.clone().filter(is_idle)?, obstacle(&[prerequisite.blocker()?])?))
             });
         for (pool, why) in Vec::from_iter(standing) {
-            plan.holds.push(Hold::Blocked(why.clone()));
+            plan.holds.push(PoolHold::Blocked(why.clone()));
             plan.proposal.prepared.record.blocked.entry(pool).or_insert(why);
         }
-        if let Some(Hold::Invalid(problem)) = &of_all {
+        if let Some(PoolHold::Invalid(problem)) = &of_all {
             plan.note_blocked(problem);
         }
         (0..held.len()).filter(|index| held[*index]).for_each(|index| plan.hold(index, is_overridden));
@@ -199,7 +199,7 @@ impl ReconcilePlan {
                 self.hold(index, false);
             }
         }
-        self.holds.push(Hold::Blocked(why.to_owned()));
+        self.holds.push(PoolHold::Blocked(why.to_owned()));
         self.until = until;
     }
 
@@ -252,12 +252,12 @@ impl ReconcilePlan {
         decide(&Task::Apply(self.proposal.prepared.intent.clone()), observed).0.has_steps()
     }
 
-    pub fn phase(&self) -> Phase {
+    pub fn phase(&self) -> FleetPhase {
         let changing = self.proposal.prepared.pools.iter().filter(|pool| pool.action != Action::None);
         match self.holds.iter().min() {
-            _ if self.is_change() => Phase::Changing(changing.map(|pool| pool.name.clone()).collect()),
-            Some(hold) => Phase::Held(hold.clone()),
-            None => Phase::Settled,
+            _ if self.is_change() => FleetPhase::Changing(changing.map(|pool| pool.name.clone()).collect()),
+            Some(hold) => FleetPhase::Held(hold.clone()),
+            None => FleetPhase::Settled,
         }
     }
 }

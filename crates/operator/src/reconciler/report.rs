@@ -14,26 +14,26 @@ const LONGEST_MESSAGE: usize = 1000;
 pub struct Report {
     /// Of the desired spec that it speaks of.
     pub revision: u64,
-    pub phase: Phase,
+    pub phase: FleetPhase,
     pub pools: Vec<PoolStatus>,
 }
 
 /// What a Fleet is doing.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Phase {
+pub enum FleetPhase {
     Settled,
     /// These pools are being changed.
     Changing(Vec<PoolName>),
     /// This holder has the Fleet's Lease.
     Waiting(String),
-    Held(Hold),
+    Held(PoolHold),
     /// The cluster or the backend cannot be read or written.
     Failing(String),
 }
 
 /// Why a pool is not being changed, the most pressing first. A text is a sentence.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hold {
+pub enum PoolHold {
     Standby,
     Invalid(String),
     Blocked(String),
@@ -52,22 +52,22 @@ pub enum Hold {
     },
 }
 
-impl Phase {
+impl FleetPhase {
     /// Its name, in conditions, Events and metrics.
     pub fn reason(&self) -> &'static str {
         match self {
-            Phase::Settled => "Settled",
-            Phase::Changing(_) => "Changing",
-            Phase::Waiting(_) => "WaitingForLease",
-            Phase::Failing(_) => "Failing",
-            Phase::Held(Hold::Standby) => "Standby",
-            Phase::Held(Hold::Invalid(_)) => "Invalid",
-            Phase::Held(Hold::Blocked(_)) => "Blocked",
-            Phase::Held(Hold::Refused { .. }) => "RolledBack",
-            Phase::Held(Hold::RepairsStopped { .. }) => "RepairsStopped",
-            Phase::Held(Hold::Paused) => "Paused",
-            Phase::Held(Hold::Overridden) => "Overridden",
-            Phase::Held(Hold::Window { .. }) => "OutsideWindow",
+            FleetPhase::Settled => "Settled",
+            FleetPhase::Changing(_) => "Changing",
+            FleetPhase::Waiting(_) => "WaitingForLease",
+            FleetPhase::Failing(_) => "Failing",
+            FleetPhase::Held(PoolHold::Standby) => "Standby",
+            FleetPhase::Held(PoolHold::Invalid(_)) => "Invalid",
+            FleetPhase::Held(PoolHold::Blocked(_)) => "Blocked",
+            FleetPhase::Held(PoolHold::Refused { .. }) => "RolledBack",
+            FleetPhase::Held(PoolHold::RepairsStopped { .. }) => "RepairsStopped",
+            FleetPhase::Held(PoolHold::Paused) => "Paused",
+            FleetPhase::Held(PoolHold::Overridden) => "Overridden",
+            FleetPhase::Held(PoolHold::Window { .. }) => "OutsideWindow",
         }
     }
 
@@ -75,31 +75,38 @@ impl Phase {
     pub fn is_trouble(&self) -> bool {
         matches!(
             self,
-            Phase::Failing(_)
-                | Phase::Held(Hold::Invalid(_) | Hold::Blocked(_) | Hold::Refused { .. } | Hold::RepairsStopped { .. })
+            FleetPhase::Failing(_)
+                | FleetPhase::Held(
+                    PoolHold::Invalid(_)
+                        | PoolHold::Blocked(_)
+                        | PoolHold::Refused { .. }
+                        | PoolHold::RepairsStopped { .. }
+                )
         )
     }
 
     /// What it means, for people.
     pub fn message(&self) -> String {
         match self {
-            Phase::Settled => "Every pool is as the Fleet describes it".to_owned(),
-            Phase::Changing(pools) => format!("Working on {}", pools.join(", ")),
-            Phase::Waiting(holder) => format!("{holder} holds the Fleet's Lease"),
-            Phase::Failing(why) | Phase::Held(Hold::Invalid(why) | Hold::Blocked(why)) => why.clone(),
-            Phase::Held(Hold::Standby) => "Another replica leads".to_owned(),
-            Phase::Held(Hold::Refused { pool }) => format!(
+            FleetPhase::Settled => "Every pool is as the Fleet describes it".to_owned(),
+            FleetPhase::Changing(pools) => format!("Working on {}", pools.join(", ")),
+            FleetPhase::Waiting(holder) => format!("{holder} holds the Fleet's Lease"),
+            FleetPhase::Failing(why) | FleetPhase::Held(PoolHold::Invalid(why) | PoolHold::Blocked(why)) => why.clone(),
+            FleetPhase::Held(PoolHold::Standby) => "Another replica leads".to_owned(),
+            FleetPhase::Held(PoolHold::Refused { pool }) => format!(
                 "The new machines of pool {pool} failed their canary or were rolled back; \
                  fix the Fleet, or run `remuda apply --retry`"
             ),
-            Phase::Held(Hold::RepairsStopped { pool }) => {
+            FleetPhase::Held(PoolHold::RepairsStopped { pool }) => {
                 format!("So many nodes are unready that those of pool {pool} are not being replaced")
             }
-            Phase::Held(Hold::Paused) => "No change starts until `remuda resume`".to_owned(),
-            Phase::Held(Hold::Overridden) => {
+            FleetPhase::Held(PoolHold::Paused) => "No change starts until `remuda resume`".to_owned(),
+            FleetPhase::Held(PoolHold::Overridden) => {
                 "Someone has applied another file. That stands until this Fleet is changed or applied".to_owned()
             }
-            Phase::Held(Hold::Window { pool, opens }) => format!("Pool {pool} waits for its window, at {opens}"),
+            FleetPhase::Held(PoolHold::Window { pool, opens }) => {
+                format!("Pool {pool} waits for its window, at {opens}")
+            }
         }
     }
 

@@ -14,14 +14,14 @@ use remuda_planner::pool::observe_pools;
 use remuda_planner::status::{add_health, add_moved_pods, status};
 
 use super::plan::{ReconcilePlan, plan_basis};
-use super::{Hold, Inbox, Phase, Report};
+use super::{FleetPhase, Inbox, PoolHold, Report};
 use crate::{LogEntry, SharedState};
 
 /// Publishes one look, to the autoscaler and as a report.
 pub(super) fn show(
     shared: &SharedState,
     plan: &ReconcilePlan,
-    phase: &Phase,
+    phase: &FleetPhase,
     seen: (&ClusterState, &Inventory),
     now: Time,
 ) {
@@ -37,16 +37,16 @@ pub(super) fn show(
         seen.0.records.get(&fleet.name).filter(|_| may_repair && plan.is_leading && !phase.is_trouble())
         && let Some(pool) = observe_pools(intent, record, seen, (now, now)).0.iter().find(|pool| pool.repairs_stopped)
     {
-        phase = Phase::Held(Hold::RepairsStopped { pool: pool.goal.pool.name.clone() });
+        phase = FleetPhase::Held(PoolHold::RepairsStopped { pool: pool.goal.pool.name.clone() });
     }
     // The machines may all be right while a pod that was moved is still down.
-    if phase == Phase::Settled {
+    if phase == FleetPhase::Settled {
         let in_state = |state| status.pools.iter().filter(move |pool| pool.state == state);
         let is_listed = |name: &PoolName| fleet.pools.iter().any(|pool| pool.name == *name);
         let awaited = Vec::from_iter(in_state(PoolState::Rolling).map(|pool| pool.name.clone()).filter(is_listed));
         match in_state(PoolState::Blocked).next() {
-            Some(pool) => phase = Phase::Held(Hold::Blocked(pool.notes.join(" "))),
-            None if !awaited.is_empty() => phase = Phase::Changing(awaited),
+            Some(pool) => phase = FleetPhase::Held(PoolHold::Blocked(pool.notes.join(" "))),
+            None if !awaited.is_empty() => phase = FleetPhase::Changing(awaited),
             None => {}
         }
     }
@@ -57,7 +57,7 @@ pub(super) struct RunSink<'a> {
     shared: &'a SharedState,
     inbox: &'a Inbox,
     plan: &'a ReconcilePlan,
-    phase: Phase,
+    phase: FleetPhase,
     plan_basis: Option<Record>,
     is_outdated: bool,
 }
@@ -68,7 +68,7 @@ impl<'a> RunSink<'a> {
         shared: &'a SharedState,
         inbox: &'a Inbox,
         plan: &'a ReconcilePlan,
-        phase: Phase,
+        phase: FleetPhase,
         record: &Record,
     ) -> RunSink<'a> {
         RunSink { shared, inbox, plan, phase, plan_basis: plan_basis(Some(record)), is_outdated: false }

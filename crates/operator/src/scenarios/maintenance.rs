@@ -5,7 +5,7 @@ use std::time::Duration;
 use remuda_engine::Cluster;
 
 use super::stage::{GROUP, HOUR, Stage, fleet};
-use crate::autoscaler::requests::Request::Increase;
+use crate::autoscaler::requests::ScaleRequest::Increase;
 
 /// Ten hours after the start.
 const EVENING: &str = "windows: [{days: [Fri], start: '19:00', duration: 2h, timeZone: Europe/Berlin}]";

@@ -7,7 +7,7 @@ use remuda_sim::Defects;
 use super::stage::{GROUP, HOUR, Stage, fleet};
 use crate::autoscaler::Refusal;
 use crate::autoscaler::group::State;
-use crate::autoscaler::requests::Request::{Decrease, Delete, Increase};
+use crate::autoscaler::requests::ScaleRequest::{Decrease, Delete, Increase};
 
 const RANGE: &str = "size: {min: 3, max: 12}";
 

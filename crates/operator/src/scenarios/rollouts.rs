@@ -8,7 +8,7 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_sim::Defects;
 
 use super::stage::{GROUP, HOUR, Stage, fleet};
-use crate::autoscaler::requests::Request::Increase;
+use crate::autoscaler::requests::ScaleRequest::Increase;
 
 const RANGE: &str = "size: {min: 5, max: 12}";
 const BIGGER_DISK: &str = "size: {min: 5, max: 12}, disk: {sizeGiB: 90}";

@@ -16,13 +16,13 @@ use remuda_model::record::Record;
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
-use remuda_objects::{Source, read_snapshot};
+use remuda_objects::{DumpFile, read_snapshot};
 use remuda_planner::intent::Intent;
 use remuda_sim::{Auditor, Cloud, Sight, SimBackend, SimCluster, Simulation, View};
 
 use crate::SharedState;
-use crate::autoscaler::group::{Instance, State};
-use crate::autoscaler::requests::Request;
+use crate::autoscaler::group::{InstanceView, State};
+use crate::autoscaler::requests::ScaleRequest;
 use crate::autoscaler::{Records, Refusal};
 use crate::reconciler::{FleetSite, Inbox, reconcile};
 
@@ -96,7 +96,7 @@ impl Stage {
     pub fn with(pool: &str) -> Stage {
         let bytes = include_bytes!("../../../../examples/storefront-cluster.json").to_vec();
         let (mut state, fleet) =
-            (read_snapshot(vec![Source { name: String::new(), bytes }]).unwrap().state, fleet(pool));
+            (read_snapshot(vec![DumpFile { name: String::new(), bytes }]).unwrap().state, fleet(pool));
         let cloud = Cloud::of_snapshot(&PROVIDERS, Some(&fleet), &mut state, None).unwrap();
         let mut sim = Simulation::new(&PROVIDERS, state, cloud, Time(START.0 - HOUR as i64 * 1000), Some(&fleet));
         let history = Rc::<RefCell<History>>::default();
@@ -170,7 +170,7 @@ impl Records for Stored {
 }
 
 impl Hand<'_> {
-    pub fn order(&mut self, group: &str, request: Request) -> Result<(), Refusal> {
+    pub fn order(&mut self, group: &str, request: ScaleRequest) -> Result<(), Refusal> {
         let stored = Stored(Mutex::new(self.cluster.state().records.get("shop").cloned()), self.cluster.now());
         self.shared.groups.order(group, &request, &stored)?;
         println!("{group}: {request:?}");
@@ -178,7 +178,7 @@ impl Hand<'_> {
     }
 
     pub fn delete(&mut self, group: &str, node: &str) -> Result<(), Refusal> {
-        self.order(group, Request::Delete(vec![node.to_owned()]))
+        self.order(group, ScaleRequest::Delete(vec![node.to_owned()]))
     }
 
     pub fn target(&self, group: &str) -> u32 {
@@ -189,7 +189,7 @@ impl Hand<'_> {
         self.shared.groups.group(group, |group| group.bounds()).unwrap()
     }
 
-    pub fn instances(&self, group: &str) -> Vec<Instance> {
+    pub fn instances(&self, group: &str) -> Vec<InstanceView> {
         self.shared.groups.group(group, |group| group.instances()).unwrap()
     }
 

@@ -10,7 +10,7 @@ mod webhooks;
 
 use rustc_hash::FxHashSet;
 
-use self::quota::Turn;
+use self::quota::CreationOrder;
 use self::webhooks::Outlook;
 use crate::explain::{finality, leavers, names_of};
 use remuda_model::accept;
@@ -62,12 +62,12 @@ impl Denial {
 
 /// Why the pod's replacement would be refused, were it evicted now. `evicted_now` picks the other pods that go with it.
 pub fn refusal(state: &ClusterState, pod: &PodEntry, evicted_now: &dyn Fn(&PodEntry) -> bool) -> Option<Blocker> {
-    Some(denial(state, pod, Outlook::Now(evicted_now), Turn::AfterThePod)?.blocker(state, pod))
+    Some(denial(state, pod, Outlook::Now(evicted_now), CreationOrder::AfterThePod)?.blocker(state, pod))
 }
 
 /// The refusal that is left once every pod on its way has arrived.
 pub fn standing_refusal(state: &ClusterState, pod: &PodEntry) -> Option<Blocker> {
-    Some(denial(state, pod, Outlook::Settled, Turn::AfterThePod)?.blocker(state, pod))
+    Some(denial(state, pod, Outlook::Settled, CreationOrder::AfterThePod)?.blocker(state, pod))
 }
 
 /// The first of the `unmade` workloads whose next pod only this pod could admit, as the last of a fail-closed webhook.
@@ -94,7 +94,7 @@ pub(crate) fn still_needed_by(
 
 /// Whether a second such pod would be admitted while this one still runs.
 pub fn admits_a_second(state: &ClusterState, pod: &PodEntry) -> bool {
-    denial(state, pod, Outlook::Settled, Turn::BesideThePod).is_none()
+    denial(state, pod, Outlook::Settled, CreationOrder::BesideThePod).is_none()
 }
 
 /// Whether the user has accepted that the pod's replacement may be refused.
@@ -139,13 +139,13 @@ fn is_replaced(state: &ClusterState, pod: &PodEntry) -> bool {
     pod.pod.is_active() && pod.pod.template.owner.is_some() && finality(state, pod, 0).is_none()
 }
 
-fn denial(state: &ClusterState, pod: &PodEntry, outlook: Outlook, turn: Turn) -> Option<Denial> {
+fn denial(state: &ClusterState, pod: &PodEntry, outlook: Outlook, turn: CreationOrder) -> Option<Denial> {
     let has_no_rules = state.quotas.is_empty() && state.limit_ranges.is_empty() && state.webhooks.is_empty();
     if has_no_rules || !is_replaced(state, pod) {
         return None;
     }
     let replacement = limits::with_defaults(state, &pod.pod.template);
-    let leaving = (turn == Turn::AfterThePod).then_some(pod);
+    let leaving = (turn == CreationOrder::AfterThePod).then_some(pod);
     let denials = [
         limits::denial(state, &replacement),
         webhooks::denial(state, &replacement, leaving, outlook),

@@ -6,13 +6,18 @@ use remuda_model::state::{Class, ClusterState, PodEntry, WorkloadEntry};
 
 /// When the new pod is made.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(super) enum CreationOrder {
     /// A terminating pod still counts, but its controller tries again until that has gone.
     AfterThePod,
     BesideThePod,
 }
 
-pub(super) fn denial(state: &ClusterState, pod: &PodEntry, replacement: &PodTemplate, turn: Turn) -> Option<Denial> {
+pub(super) fn denial(
+    state: &ClusterState,
+    pod: &PodEntry,
+    replacement: &PodTemplate,
+    turn: CreationOrder,
+) -> Option<Denial> {
     let quotas = state.quotas.get(&replacement.namespace)?.values();
     quotas.filter(|quota| covers(quota, replacement)).find_map(|quota| {
         let by = |why: String, remedy| {
@@ -21,7 +26,7 @@ pub(super) fn denial(state: &ClusterState, pod: &PodEntry, replacement: &PodTemp
         if let Some(why) = unstated(quota, replacement) {
             return Some(by(why, "state that amount in the workload"));
         }
-        let ledgers = quota.hard.iter().map(|(name, hard)| Ledger { state, quota, name, hard: *hard });
+        let ledgers = quota.hard.iter().map(|(name, hard)| QuotaUsage { state, quota, name, hard: *hard });
         let why = ledgers.into_iter().find_map(|ledger| ledger.shortfall(pod, replacement, turn))?;
         Some(by(why, "make room in the namespace"))
     })
@@ -75,18 +80,18 @@ fn unstated(quota: &Quota, pod: &PodTemplate) -> Option<String> {
 }
 
 /// One of a quota's amounts.
-struct Ledger<'a> {
+struct QuotaUsage<'a> {
     state: &'a ClusterState,
     quota: &'a Quota,
     name: &'a str,
     hard: i64,
 }
 
-impl<'a> Ledger<'a> {
-    fn shortfall(&self, pod: &PodEntry, replacement: &PodTemplate, turn: Turn) -> Option<String> {
+impl<'a> QuotaUsage<'a> {
+    fn shortfall(&self, pod: &PodEntry, replacement: &PodTemplate, turn: CreationOrder) -> Option<String> {
         // A pod is not held to an amount that it has none of.
         let needed = Some(self.charge(replacement)).filter(|it| *it > 0)?;
-        let freed = if turn == Turn::AfterThePod { self.charge(&pod.pod.template) } else { 0 };
+        let freed = if turn == CreationOrder::AfterThePod { self.charge(&pod.pod.template) } else { 0 };
         let lacks_room = |used: i64| used.saturating_sub(freed).saturating_add(needed) > self.hard;
         // Counting the pods is slow, so the status serves where it shows room.
         let used =

@@ -9,7 +9,7 @@ use remuda_model::schedule::Placer;
 use remuda_model::state::{ClusterState, NodeId, PodEntry};
 
 /// A pod that did not leave, or does not run again.
-pub(super) struct Failure<'a> {
+pub(super) struct PodFailure<'a> {
     /// The drained node that it counts against.
     pub(super) node: NodeId,
     pub(super) pod: &'a PodEntry,
@@ -41,7 +41,7 @@ pub(super) enum Trouble<'a> {
     },
 }
 
-impl Failure<'_> {
+impl PodFailure<'_> {
     pub(super) fn is_refusal(&self) -> bool {
         matches!(self.trouble, Trouble::Refused(_))
     }

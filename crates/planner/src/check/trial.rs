@@ -7,7 +7,7 @@ use std::mem::take;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::context::{Drain, DrainContext};
-use super::failure::{Failure, Preempted, Trouble, holds_alone};
+use super::failure::{PodFailure, Preempted, Trouble, holds_alone};
 use crate::explain::{can_surge, doubt, is_forbidden};
 use remuda_model::eviction::{Verdict, judge};
 use remuda_model::schedule::{Jitter, Placer, Preemption};
@@ -41,8 +41,8 @@ struct Fate {
 }
 
 #[derive(Default)]
-pub(super) struct Outcome<'a> {
-    pub(super) failures: Vec<Failure<'a>>,
+pub(super) struct TrialResult<'a> {
+    pub(super) failures: Vec<PodFailure<'a>>,
     pub(super) preemptions: Vec<Preempted<'a>>,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Trial<'t, 'a> {
     fates: FxHashMap<PodId, Fate>,
     /// How many more healthy pods each budget has than in the state.
     health: FxHashMap<BudgetId, i64>,
-    outcome: Outcome<'a>,
+    outcome: TrialResult<'a>,
 }
 
 impl<'t, 'a> Trial<'t, 'a> {
@@ -73,7 +73,7 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     /// Plays the drain until nothing more can happen, and leaves the placer in that state.
-    pub(super) fn run(mut self) -> Outcome<'a> {
+    pub(super) fn run(mut self) -> TrialResult<'a> {
         let context = self.context;
         let mut staying = Vec::new();
         for &pod in &self.drain.pods {
@@ -162,7 +162,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         if self.context.goes_away(pod) {
             self.departing.push(Departure { pod, node, then });
         } else if then.is_some() {
-            self.outcome.failures.push(Failure { node, pod, trouble: Trouble::NeverGoes });
+            self.outcome.failures.push(PodFailure { node, pod, trouble: Trouble::NeverGoes });
         }
     }
 
@@ -215,7 +215,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             if moved_for.is_some() || (self.context.is_replaced(pod) && doubt(self.context.state, pod).is_none()) {
                 self.waiting.push(Arrival { pod, for_node, preempted_by: Some(arrival.pod) });
             } else if let Some(node) = for_node.filter(|_| pod.pod.is_active()) {
-                self.outcome.failures.push(Failure { node, pod, trouble: Trouble::Lost { to: arrival.pod } });
+                self.outcome.failures.push(PodFailure { node, pod, trouble: Trouble::Lost { to: arrival.pod } });
             }
         }
         let preempted = arrival.for_node.map(|for_node| Preempted { for_node, by: arrival.pod, node, victims });
@@ -250,12 +250,12 @@ impl<'t, 'a> Trial<'t, 'a> {
         self.context.predecessors(pod).find(|other| !self.is_healthy(other))
     }
 
-    fn conclude(mut self, staying: Vec<&'a PodEntry>) -> Outcome<'a> {
+    fn conclude(mut self, staying: Vec<&'a PodEntry>) -> TrialResult<'a> {
         let state = self.context.state;
         let mut failures = take(&mut self.outcome.failures);
         for pod in staying {
             let trouble = Trouble::Refused(self.verdict(pod, 0));
-            failures.extend(pod.node.map(|node| Failure { node, pod, trouble }));
+            failures.extend(pod.node.map(|node| PodFailure { node, pod, trouble }));
         }
         let is_placed =
             |pod: &&&PodEntry| pod.node.is_none() && self.fates.get(&pod.id).is_some_and(|fate| fate.node.is_some());
@@ -263,7 +263,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         for Arrival { pod, for_node, preempted_by } in take(&mut self.waiting) {
             let Some(node) = for_node else {
                 let taken = self.context.may_intrude(pod).then(|| self.placer.best(pod)).flatten();
-                failures.extend(taken.map(|node| Failure { node, pod, trouble: Trouble::Intrudes }));
+                failures.extend(taken.map(|node| PodFailure { node, pod, trouble: Trouble::Intrudes }));
                 continue;
             };
             // A twin that was waiting has taken its place, so the workload is no worse off.
@@ -278,7 +278,7 @@ impl<'t, 'a> Trial<'t, 'a> {
                 None if self.returns(pod) => Trouble::Returns,
                 None => Trouble::NoNode { preempted_by },
             };
-            failures.push(Failure { node, pod, trouble });
+            failures.push(PodFailure { node, pod, trouble });
         }
         for &pod in &self.drain.pods {
             let node_of = |pod: &PodEntry| self.fates.get(&pod.id).map_or(pod.node, |fate| fate.node);
@@ -290,10 +290,14 @@ impl<'t, 'a> Trial<'t, 'a> {
                         && entry.pod.template.namespace == pod.pod.template.namespace
                 });
                 let parted = sharers.find(|other| node_of(other).is_some_and(|node| node != now_on));
-                failures.extend(parted.map(|other| Failure { node, pod, trouble: Trouble::Parted { other, claim } }));
+                failures.extend(parted.map(|other| PodFailure {
+                    node,
+                    pod,
+                    trouble: Trouble::Parted { other, claim },
+                }));
             }
         }
         failures.sort_by_key(|entry| (&entry.pod.pod.template.namespace, &entry.pod.pod.name));
-        Outcome { failures, ..self.outcome }
+        TrialResult { failures, ..self.outcome }
     }
 }

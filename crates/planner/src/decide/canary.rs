@@ -8,7 +8,7 @@ use crate::pool::{Member, Origin};
 use crate::steer::roll_back_pool;
 use remuda_model::api::{Effect, Phase, Pod, Stage, Taint};
 use remuda_model::event::Event;
-use remuda_model::record::{Canary, Failure, Probe};
+use remuda_model::record::{Canary, FailedGeneration, Probe};
 use remuda_model::state::{ClusterState, WorkloadId};
 use remuda_model::time::spell;
 
@@ -137,7 +137,7 @@ fn fail<'a>(ctx: &mut PoolContext<'a, '_>, cause: String) -> CanaryGate<'a> {
     let event = Event::CanaryFailed { pool: pool.clone(), cause: cause.clone() };
     ctx.write(Some(event), |entry| {
         entry.proven.retain(|name| *name != generation);
-        entry.fail(Failure { generation, at, cause: Some(cause) });
+        entry.fail(FailedGeneration { generation, at, cause: Some(cause) });
     });
     if ctx.pool.goal.pool.rollout.auto_rollback {
         let mut returned_to = None;

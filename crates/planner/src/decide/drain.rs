@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::evict::{DrainOptions, Evictor, Scope, drain_priority, goes_before_jobs};
+use super::evict::{DrainOptions, EvictionScope, Evictor, drain_priority, goes_before_jobs};
 use super::replacements::{await_replacements, await_stranded, has_stray_volumes, restore_lone_replicas};
 use super::wait::{blockers, enforce_deadlines};
 use super::{Decision, End, Observed, Wait, notes};
@@ -113,7 +113,7 @@ fn drain_all(
     let mut empty = FxHashSet::default();
     let mut drained = 0;
     for (id, node) in nodes {
-        if !evictor.drain(*id, node, Scope::All, options, out).has_no_pods() {
+        if !evictor.drain(*id, node, EvictionScope::All, options, out).has_no_pods() {
             continue;
         }
         empty.insert(*id);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::gate::{Gate, LoadBalancerExit};
+use super::gate::{BalancerGate, LoadBalancerExit};
 use super::guards::Guards;
 use super::moves::{is_placeholder, is_replaced};
 use super::room::{Room, Shortage};
@@ -27,7 +27,7 @@ const RETURNS_ALLOWED: usize = 3;
 
 /// Which of a node's pods are to go.
 #[derive(Clone, Copy)]
-pub(super) enum Scope<'a> {
+pub(super) enum EvictionScope<'a> {
     All,
     Probes(&'a [Probe]),
     /// Those that would not tolerate one of these taints. The node stays in its load balancers.
@@ -75,7 +75,7 @@ impl Drained<'_> {
     }
 }
 
-enum Move {
+enum RemovalMethod {
     Evict,
     Surge(WorkloadId),
 }
@@ -126,7 +126,7 @@ impl<'a> Evictor<'a> {
         &mut self,
         id: NodeId,
         node: &Node,
-        scope: Scope<'_>,
+        scope: EvictionScope<'_>,
         options: DrainOptions<'_>,
         out: &mut Decision,
     ) -> Drained<'a> {
@@ -150,13 +150,13 @@ impl<'a> Evictor<'a> {
         pods.sort_by_key(|entry| Reverse(state.class(entry.class).requests.cpu));
         // The canary has chosen how many pods it risks.
         let options =
-            DrainOptions { tries_needs: options.tries_needs && !matches!(scope, Scope::Probes(_)), ..options };
+            DrainOptions { tries_needs: options.tries_needs && !matches!(scope, EvictionScope::Probes(_)), ..options };
         let mut unschedulable = Vec::new();
         let mut has_acted = false;
         let mut awaits_gate = false;
         for entry in pods {
             match self.clear(entry, options, out) {
-                Ok(Move::Evict) if !gate.lets_pods_go() => awaits_gate = true,
+                Ok(RemovalMethod::Evict) if !gate.lets_pods_go() => awaits_gate = true,
                 Ok(step) => {
                     self.take(step, entry, options.policy, out);
                     has_acted = true;
@@ -168,12 +168,12 @@ impl<'a> Evictor<'a> {
             }
         }
         match gate {
-            Gate::Open if so_far.has_no_pods() => return Drained::Fully,
-            Gate::Closed | Gate::Registered if awaits_gate || so_far.has_no_pods() => {
+            BalancerGate::Open if so_far.has_no_pods() => return Drained::Fully,
+            BalancerGate::Closed | BalancerGate::Registered if awaits_gate || so_far.has_no_pods() => {
                 self.exits.leave(id, node, gate, out);
-                has_acted |= matches!(gate, Gate::Closed);
+                has_acted |= matches!(gate, BalancerGate::Closed);
             }
-            Gate::Until(until) => {
+            BalancerGate::Until(until) => {
                 out.waits.push(Wait::LoadBalancer { node: id, until });
                 out.wake_at(until);
             }
@@ -187,7 +187,7 @@ impl<'a> Evictor<'a> {
         &self,
         id: NodeId,
         node: &Node,
-        scope: Scope<'_>,
+        scope: EvictionScope<'_>,
         policy: &DrainPolicy,
         out: &mut Decision,
     ) -> (Vec<&'a PodEntry>, Drained<'a>) {
@@ -268,12 +268,14 @@ impl<'a> Evictor<'a> {
     ) {
         let options = DrainOptions { needs_room: false, ..options };
         let mut pods = vec![entry];
-        let gate = self.exits.gate(id, node, Scope::All, options, &mut pods, &mut Decision::default());
-        if !pods.is_empty() && matches!(self.clear(entry, options, out), Ok(Move::Evict)) {
+        let gate = self.exits.gate(id, node, EvictionScope::All, options, &mut pods, &mut Decision::default());
+        if !pods.is_empty() && matches!(self.clear(entry, options, out), Ok(RemovalMethod::Evict)) {
             match gate {
-                Gate::Open | Gate::Unlabelled => self.take(Move::Evict, entry, options.policy, out),
-                Gate::Closed | Gate::Registered => self.exits.leave(id, node, gate, out),
-                Gate::Until(_) => {}
+                BalancerGate::Open | BalancerGate::Unlabelled => {
+                    self.take(RemovalMethod::Evict, entry, options.policy, out)
+                }
+                BalancerGate::Closed | BalancerGate::Registered => self.exits.leave(id, node, gate, out),
+                BalancerGate::Until(_) => {}
             }
         }
     }
@@ -294,7 +296,7 @@ impl<'a> Evictor<'a> {
         {
             if wanted(entry) {
                 match self.clear(entry, options, out) {
-                    Ok(Move::Evict) => self.take(Move::Evict, entry, options.policy, out),
+                    Ok(RemovalMethod::Evict) => self.take(RemovalMethod::Evict, entry, options.policy, out),
                     Err(wait @ Wait::Refused { .. }) => out.waits.push(wait),
                     _ => {}
                 }
@@ -333,7 +335,12 @@ impl<'a> Evictor<'a> {
     }
 
     /// Whether a pod may go now. If so, its disruption and its replacement's room are set aside.
-    fn clear(&mut self, entry: &'a PodEntry, options: DrainOptions<'_>, out: &mut Decision) -> Result<Move, Wait> {
+    fn clear(
+        &mut self,
+        entry: &'a PodEntry,
+        options: DrainOptions<'_>,
+        out: &mut Decision,
+    ) -> Result<RemovalMethod, Wait> {
         let Observed { state, memory, now, .. } = self.observed;
         let pod = entry.id;
         let policy = options.policy;
@@ -362,7 +369,7 @@ impl<'a> Evictor<'a> {
             }
             Some(id) if !surged && policy.surge_lone_replicas && can_surge(state, entry) => {
                 return if !options.needs_room || self.room.reserve_beside(entry) {
-                    Ok(Move::Surge(id))
+                    Ok(RemovalMethod::Surge(id))
                 } else {
                     Err(Wait::Room { pod })
                 };
@@ -390,7 +397,7 @@ impl<'a> Evictor<'a> {
         }
         self.spend(budget, paced);
         self.guards.spend(entry, tries);
-        Ok(Move::Evict)
+        Ok(RemovalMethod::Evict)
     }
 
     /// The PDB that this eviction would spend a disruption of.
@@ -438,14 +445,14 @@ impl<'a> Evictor<'a> {
         workloads.flat_map(|id| memory.history.warming(state, id, now)).for_each(|time| out.wake_at(time));
     }
 
-    fn take(&self, step: Move, entry: &PodEntry, policy: &DrainPolicy, out: &mut Decision) {
+    fn take(&self, step: RemovalMethod, entry: &PodEntry, policy: &DrainPolicy, out: &mut Decision) {
         let pod = &entry.pod;
         let (step, event) = match step {
-            Move::Evict => (
+            RemovalMethod::Evict => (
                 ClusterStep::Evict(Eviction::of(pod, policy)),
                 Event::Evicted { pod: pod.full_name(), node: pod.node.clone().unwrap_or_default() },
             ),
-            Move::Surge(workload) => {
+            RemovalMethod::Surge(workload) => {
                 let key = &self.observed.state.workload(workload).key;
                 let event = Event::Surged { deployment: format!("{}/{}", key.namespace, key.name) };
                 (ClusterStep::Surge { deployment: key.clone(), actor: self.actor.clone() }, event)
@@ -455,12 +462,12 @@ impl<'a> Evictor<'a> {
     }
 }
 
-impl Scope<'_> {
+impl EvictionScope<'_> {
     fn holds(self, entry: &PodEntry) -> bool {
         match self {
-            Scope::All => true,
-            Scope::Probes(probes) => probes.iter().any(|probe| probe.uid == entry.pod.uid),
-            Scope::Intolerant(taints) => taints.iter().any(|taint| !entry.pod.template.tolerates(taint)),
+            EvictionScope::All => true,
+            EvictionScope::Probes(probes) => probes.iter().any(|probe| probe.uid == entry.pod.uid),
+            EvictionScope::Intolerant(taints) => taints.iter().any(|taint| !entry.pod.template.tolerates(taint)),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A draining node's way out of its load balancers: Services', by a label, and target groups, by deregistering.
 
 use super::balancers::{Balancers, Exit, serves};
-use super::evict::{DrainOptions, Scope};
+use super::evict::{DrainOptions, EvictionScope};
 use super::{Decision, Observed, Wait};
 use crate::pool::TargetGroups;
 use remuda_model::api::{Actor, Node, NodeEdit};
@@ -12,7 +12,7 @@ use remuda_model::time::Time;
 
 /// Whether load balancers let a node's pods go.
 #[derive(Clone, Copy)]
-pub(super) enum Gate {
+pub(super) enum BalancerGate {
     Open,
     /// It has yet to leave them.
     Closed,
@@ -24,9 +24,9 @@ pub(super) enum Gate {
     Unlabelled,
 }
 
-impl Gate {
+impl BalancerGate {
     pub fn lets_pods_go(self) -> bool {
-        matches!(self, Gate::Open | Gate::Unlabelled)
+        matches!(self, BalancerGate::Open | BalancerGate::Unlabelled)
     }
 }
 
@@ -50,20 +50,20 @@ impl<'a> LoadBalancerExit<'a> {
         &mut self,
         id: NodeId,
         node: &Node,
-        scope: Scope<'_>,
+        scope: EvictionScope<'_>,
         options: DrainOptions<'_>,
         pods: &mut Vec<&'a PodEntry>,
         out: &mut Decision,
-    ) -> Gate {
-        if matches!(scope, Scope::Intolerant(_)) {
-            return Gate::Open;
+    ) -> BalancerGate {
+        if matches!(scope, EvictionScope::Intolerant(_)) {
+            return BalancerGate::Open;
         }
         let gate = self.gate_of_services(id, node, options, pods, out);
         let machine = node.machine_id().unwrap_or_default();
         if let Some(target) = self.target_groups().needed(machine).filter(|_| node.is_ready()) {
             out.waits.push(Wait::NeededTarget { node: id, target: target.clone() });
             pods.clear();
-            return Gate::Unlabelled;
+            return BalancerGate::Unlabelled;
         }
         let is_registered = self.target_groups().registered(machine).next().is_some();
         let record = self.observed.state.records.get(self.actor.label()).filter(|_| *self.actor != Actor::Drain);
@@ -71,15 +71,15 @@ impl<'a> LoadBalancerExit<'a> {
         let until =
             left.map(|left| left.at + options.policy.load_balancer_wait).filter(|until| *until > self.observed.now);
         match (gate, until) {
-            (Gate::Closed, _) => Gate::Closed,
-            _ if is_registered => Gate::Registered,
-            (Gate::Until(other), Some(until)) => Gate::Until(until.max(other)),
-            _ => until.map_or(gate, Gate::Until),
+            (BalancerGate::Closed, _) => BalancerGate::Closed,
+            _ if is_registered => BalancerGate::Registered,
+            (BalancerGate::Until(other), Some(until)) => BalancerGate::Until(until.max(other)),
+            _ => until.map_or(gate, BalancerGate::Until),
         }
     }
 
     /// Takes a node out of all that its `gate` says it is in.
-    pub fn leave(&mut self, id: NodeId, node: &Node, gate: Gate, out: &mut Decision) {
+    pub fn leave(&mut self, id: NodeId, node: &Node, gate: BalancerGate, out: &mut Decision) {
         let machine = node.machine_id().unwrap_or_default();
         let targets = Vec::from_iter(self.target_groups().registered(machine).cloned());
         let is_balanced = !targets.is_empty() || self.balancers().exist();
@@ -87,7 +87,7 @@ impl<'a> LoadBalancerExit<'a> {
         if self.deregistering.iter().all(|status| status.target.machine != machine) {
             self.deregistering.extend(targets);
         }
-        if matches!(gate, Gate::Closed) && self.balancers().leave(id) {
+        if matches!(gate, BalancerGate::Closed) && self.balancers().leave(id) {
             let event = is_balanced.then(|| Event::LeftLoadBalancers { node: node.name.clone() });
             out.edit(node, vec![NodeEdit::LeaveLoadBalancers { at: self.observed.now }], event);
         }
@@ -100,15 +100,15 @@ impl<'a> LoadBalancerExit<'a> {
         options: DrainOptions<'_>,
         pods: &mut Vec<&'a PodEntry>,
         out: &mut Decision,
-    ) -> Gate {
+    ) -> BalancerGate {
         if node.is_out_of_load_balancers() {
             let left = node.marks.as_ref().and_then(|marks| marks.left_load_balancers);
             let had_traffic = node.is_ready() && (options.in_target_groups || self.balancers().exist());
             let until = left.filter(|_| had_traffic).map(|left| left + options.policy.load_balancer_wait);
-            return until.filter(|until| *until > self.observed.now).map_or(Gate::Open, Gate::Until);
+            return until.filter(|until| *until > self.observed.now).map_or(BalancerGate::Open, BalancerGate::Until);
         }
         let (service, is_last) = match self.balancers().exit_for(id, node) {
-            Exit::Free => return Gate::Closed,
+            Exit::Free => return BalancerGate::Closed,
             Exit::AfterOthers(service) => (service, false),
             Exit::LastTarget(service) => (service, true),
         };
@@ -117,7 +117,7 @@ impl<'a> LoadBalancerExit<'a> {
         let has_own = service.local && pods.iter().any(|entry| serves(service, entry));
         pods.retain(|entry| is_last && (!has_own || serves(service, entry)));
         self.balancers().keep_last_endpoints(id, pods);
-        Gate::Unlabelled
+        BalancerGate::Unlabelled
     }
 
     fn balancers(&mut self) -> &mut Balancers<'a> {

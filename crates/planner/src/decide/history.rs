@@ -7,9 +7,9 @@ use remuda_model::time::Time;
 
 /// The revisions at which a run has looked, each with the time. Both only grow.
 #[derive(Debug, Clone, Default)]
-pub(super) struct History(Vec<(Revision, Time)>);
+pub(super) struct SeenRevisions(Vec<(Revision, Time)>);
 
-impl History {
+impl SeenRevisions {
     pub fn observe(&mut self, state: &ClusterState, now: Time) {
         let revision = state.revision();
         // A state that was built anew counts from the start again.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::cause::{EventSubject, Events, event_subject};
-use super::history::History;
+use super::history::SeenRevisions;
 use super::launch_failures::LaunchFailures;
 use super::moves::{Moves, Timeouts};
 use super::needs::{Lineage, Need};
@@ -38,12 +38,12 @@ pub struct Memory {
     pub(super) delegated: BTreeSet<GroupId>,
     pub(super) paused_since: Option<Time>,
     /// By pod UID.
-    pub(super) refusals: FxHashMap<String, Refusal>,
+    pub(super) refusals: FxHashMap<String, RefusedEviction>,
     /// The pods that came back to a draining node, and were evicted again.
     pub(super) returns: BTreeMap<(NodeId, WorkloadId), BTreeSet<String>>,
     pub(super) moves: Moves,
     has_recalled_moves: bool,
-    pub(super) history: History,
+    pub(super) history: SeenRevisions,
     /// By Job: the retries that it had left before this run evicted any of its pods, and those pods' UIDs.
     jobs: FxHashMap<WorkloadId, (u32, BTreeSet<String>)>,
     /// The needs that ready pods have been seen to meet, which spares looking again.
@@ -96,7 +96,7 @@ pub struct MemoryUpdate {
 
 /// An eviction that the API server turned down.
 #[derive(Debug, Clone)]
-pub(super) struct Refusal {
+pub(super) struct RefusedEviction {
     pub message: String,
     pub retry_at: Time,
     pause: Duration,
@@ -241,6 +241,6 @@ impl Memory {
     /// Notes a refused eviction, to be tried again after a growing pause.
     pub fn refused(&mut self, uid: &str, message: String, now: Time) {
         let pause = self.refusals.get(uid).map_or(FIRST_RETRY, |last| (last.pause * 2).min(LONGEST_RETRY));
-        self.refusals.insert(uid.to_owned(), Refusal { message, retry_at: now + pause, pause });
+        self.refusals.insert(uid.to_owned(), RefusedEviction { message, retry_at: now + pause, pause });
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Wait;
 use super::context::PoolContext;
-use super::evict::{DrainOptions, Scope};
+use super::evict::{DrainOptions, EvictionScope};
 use crate::pool::{DesiredMetadata, Member, ObservedPool};
 use remuda_model::api::{Node, NodeEdit, Stage, Taint};
 use remuda_model::event::Event;
@@ -43,7 +43,7 @@ pub(super) fn sync(ctx: &mut PoolContext<'_, '_>) {
     }
     let options = DrainOptions { in_target_groups: false, ..DrainOptions::of(&pool.goal.pool) };
     for PendingTaints { id, node, taints, mut edits } in pending {
-        if ctx.evictor.drain(id, node, Scope::Intolerant(&taints), options, ctx.out).has_no_pods() {
+        if ctx.evictor.drain(id, node, EvictionScope::Intolerant(&taints), options, ctx.out).has_no_pods() {
             edits.push(NodeEdit::Release { keep_cordon: false });
             ctx.out.edit(node, edits, Some(Event::NodeUpdated { node: node.name.clone() }));
         }

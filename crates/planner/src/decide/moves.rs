@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::history::History;
+use super::history::SeenRevisions;
 use super::{Task, services_of};
-use crate::intent::Listing;
+use crate::intent::Inclusion;
 use remuda_model::accept::Acceptances;
 use remuda_model::amount::Amount;
 use remuda_model::api::{Marks, MovedPod, OwnerKind, Pod, RestartPolicy, Stage, UnreadyContainer};
@@ -52,7 +52,7 @@ impl Timeouts {
             Task::Drain(request) => return Timeouts::of_drain(&request.policy),
             Task::Apply(intent) => &intent.goals,
         };
-        let listed = goals.iter().filter(|goal| goal.listing == Listing::Listed).map(|goal| &goal.pool.rollout);
+        let listed = goals.iter().filter(|goal| goal.listing == Inclusion::Listed).map(|goal| &goal.pool.rollout);
         let is_none = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
         let goes_first =
             listed.clone().filter(|rollout| !is_none(rollout.max_unavailable) || is_none(rollout.max_surge));
@@ -204,7 +204,7 @@ impl Moves {
     }
 
     /// Forgets the moves that have been made good, and finds those that are overdue.
-    pub fn observe(&mut self, state: &ClusterState, history: &History, now: Time) {
+    pub fn observe(&mut self, state: &ClusterState, history: &SeenRevisions, now: Time) {
         let Moves { short, overdue, next_available, timeouts, .. } = self;
         overdue.clear();
         *next_available = None;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::cause::overdue_blocker;
-use super::history::History;
+use super::history::SeenRevisions;
 use super::moves::{Moves, Timeouts, is_awaited, is_starting, outstanding};
 use super::{Decision, Events, Observed};
 use remuda_model::api::{MovedPod, Node, NodeEdit, Stage};
@@ -20,7 +20,7 @@ use remuda_model::time::Time;
 /// The moved pods that earlier runs have left overdue, and that the policy does not accept.
 pub fn overdue_pods(state: &ClusterState, policy: &DrainPolicy, now: Time) -> Vec<Blocker> {
     let mut moves = Moves::recall(state, Timeouts::of_drain(policy), now);
-    moves.observe(state, &History::default(), now);
+    moves.observe(state, &SeenRevisions::default(), now);
     moves.overdue().iter().map(|id| overdue_blocker(state, *id, &Events::default())).collect()
 }
 

@@ -50,7 +50,7 @@ fn is_late(state: &ClusterState, entry: &PodEntry) -> bool {
 
 /// When the late replacements are played against the others. That costs a search for each of them.
 #[derive(Clone, Copy, PartialEq)]
-enum Check {
+enum RecheckWhen {
     AfterEachPod,
     /// Once, for all of a decision's pods together.
     Deferred {
@@ -64,7 +64,7 @@ pub(super) struct Room<'a> {
     in_flight: Vec<NodeId>,
     placer: Option<Placer<'a>>,
     race: Option<Race<'a>>,
-    check: Check,
+    check: RecheckWhen,
     /// Pending pods that fit nowhere.
     unschedulable: Vec<&'a PodEntry>,
     /// Spares the search for a pod whose twin on the same node did not fit.
@@ -78,7 +78,7 @@ impl<'a> Room<'a> {
             in_flight,
             placer: None,
             race: None,
-            check: Check::AfterEachPod,
+            check: RecheckWhen::AfterEachPod,
             unschedulable: Vec::new(),
             full_for: FxHashSet::default(),
         }
@@ -87,12 +87,12 @@ impl<'a> Room<'a> {
     /// Has [`Room::reserve`] take it that no pod displaces a late one. The decision counts only if
     /// [`Room::displaces_any`] then finds that true.
     pub fn defer_check(&mut self) {
-        self.check = Check::Deferred { has_failed: false };
+        self.check = RecheckWhen::Deferred { has_failed: false };
     }
 
     /// Whether the pods that were given room would together leave a late replacement without a node.
     pub fn displaces_any(&mut self) -> bool {
-        self.check == Check::Deferred { has_failed: true } || self.race.as_mut().and_then(Race::loser).is_some()
+        self.check == RecheckWhen::Deferred { has_failed: true } || self.race.as_mut().and_then(Race::loser).is_some()
     }
 
     /// Sets room aside for a pod's replacement, if there is any, and returns where.
@@ -120,7 +120,7 @@ impl<'a> Room<'a> {
     /// Adds a pod to the race, unless that costs a late pod its node. Returns that pod.
     fn run_race(&mut self, entry: &'a PodEntry, is_late: bool) -> Option<&'a PodEntry> {
         let race = self.race.as_mut().filter(|race| !race.is_called_off())?;
-        if let Check::Deferred { has_failed } = &mut self.check {
+        if let RecheckWhen::Deferred { has_failed } = &mut self.check {
             if is_late {
                 *has_failed = race.late.len() == MOST_LATE && race.loser().is_some();
                 race.late.push(entry);

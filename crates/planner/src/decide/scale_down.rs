@@ -3,7 +3,7 @@
 use super::canary::CanaryGate;
 use super::candidates::{self, Selection};
 use super::context::PoolContext;
-use super::evict::{DrainOptions, Drained, Scope, drain_priority};
+use super::evict::{DrainOptions, Drained, EvictionScope, drain_priority};
 use super::scale_up::Capacity;
 use super::termination::{self, Termination};
 use super::unschedulable::{self, StuckNode};
@@ -91,7 +91,7 @@ fn drain_all<'a>(
         let termination = match canary {
             // The pods of a node that is down need not wait for the canary, and may be holding its probes back.
             CanaryGate::Probing(probes) if member.is_ready() => {
-                match ctx.evictor.drain(id, node, Scope::Probes(probes), options, ctx.out) {
+                match ctx.evictor.drain(id, node, EvictionScope::Probes(probes), options, ctx.out) {
                     Drained::Unschedulable(pods) => Termination::Unschedulable(pods),
                     _ => Termination::InProgress,
                 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::context::PoolContext;
-use super::evict::{DrainOptions, Drained, Scope};
+use super::evict::{DrainOptions, Drained, EvictionScope};
 use super::memory::Timer;
 use super::replacements::has_stray_volumes;
 use super::scale_up::Capacity;
@@ -44,7 +44,7 @@ pub(super) fn finalize<'a>(
     let Some((id, node)) = member.node else { return Termination::InProgress };
     let is_marked_for_removal = member.stage == Some(Stage::Removing);
 
-    match ctx.evictor.drain(id, node, Scope::All, options, ctx.out) {
+    match ctx.evictor.drain(id, node, EvictionScope::All, options, ctx.out) {
         Drained::Fully => {}
         // It has got a pod again.
         Drained::PodsLeft | Drained::Unschedulable(_) if is_marked_for_removal => {

@@ -13,7 +13,7 @@ use remuda_model::api::{Node, NodeEdit, Stage};
 use remuda_model::cloud::{CloudStep, Group, Inventory, LookUp, Machine, Owned};
 use remuda_model::fleet::{Fleet, Pool, Size};
 use remuda_model::generation::Pins;
-use remuda_model::record::{Canary, Failure, PoolRecord};
+use remuda_model::record::{Canary, FailedGeneration, PoolRecord};
 use remuda_model::state::ClusterState;
 use remuda_model::step::ClusterStep;
 use remuda_model::time::Time;
@@ -112,7 +112,7 @@ impl DrainContext {
     fn fail(&mut self, pool: &str) {
         let entry = self.entry(pool);
         let generation = entry.current.as_ref().unwrap().name.clone();
-        entry.fail(Failure { generation, at: NOW, cause: Some("It never joined.".into()) });
+        entry.fail(FailedGeneration { generation, at: NOW, cause: Some("It never joined.".into()) });
     }
 
     fn set_stage(&mut self, name: &str, stage: Stage) {

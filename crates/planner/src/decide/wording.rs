@@ -11,7 +11,7 @@ use remuda_model::finding::{BlockReason, Blocker};
 use remuda_model::fleet::DrainPolicy;
 use remuda_model::ids::{MachineId, NO_ZONE, PoolName};
 use remuda_model::phrase::{blocker, comment, kubectl, quote, subject};
-use remuda_model::record::{self, Failure, PoolRecord, Record};
+use remuda_model::record::{self, FailedGeneration, PoolRecord, Record};
 use remuda_model::schedule::Placer;
 use remuda_model::state::{ClusterState, NodeId, PodEntry, PodId};
 use remuda_model::targets::{Target, TargetHealth, TargetStatus};
@@ -292,7 +292,7 @@ fn unjoined(Observed { state, inventory, .. }: Observed<'_>, machine: &MachineId
     Blocker { reason: BlockReason::JoinFailed, pod: None, node, cause: format!("machine {machine}"), message, fix }
 }
 
-pub(super) fn canary_failed(pool: &PoolName, entry: &PoolRecord, failure: &Failure) -> Blocker {
+pub(super) fn canary_failed(pool: &PoolName, entry: &PoolRecord, failure: &FailedGeneration) -> Blocker {
     let cause = failure.cause.as_deref().unwrap_or_default();
     Blocker {
         reason: BlockReason::CanaryFailed,

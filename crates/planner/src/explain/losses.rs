@@ -56,7 +56,7 @@ impl<'a> Losses<'a> {
     pub fn new(state: &'a ClusterState) -> Losses<'a> {
         let mut losses =
             Losses { state, pinned: FxHashMap::default(), unpinned: Vec::new(), coverage: Coverage::new(state) };
-        let mut pins = Pins::default();
+        let mut pins = VolumePins::default();
         let outlives_its_pod = |volume: &&Volume| {
             volume
                 .claim
@@ -98,9 +98,9 @@ impl<'a> Losses<'a> {
 
 /// Finds the node that a volume's affinity ties it to. CSI drivers of local disks name it under keys of their own.
 #[derive(Default)]
-struct Pins<'a>(FxHashMap<&'a str, FxHashMap<&'a str, Option<&'a str>>>);
+struct VolumePins<'a>(FxHashMap<&'a str, FxHashMap<&'a str, Option<&'a str>>>);
 
-impl<'a> Pins<'a> {
+impl<'a> VolumePins<'a> {
     fn only_node(&mut self, state: &'a ClusterState, volume: &'a Volume) -> Option<&'a str> {
         let [term] = volume.node_affinity.as_deref()? else { return None };
         term.expressions.iter().chain(&term.fields).filter(|it| it.operator == Operator::In).find_map(|requirement| {

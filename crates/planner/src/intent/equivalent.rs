@@ -10,13 +10,13 @@ use super::Options;
 
 /// A pool as it is on record and in its groups' tags, with the provider that reads its spec.
 #[derive(Clone, Copy)]
-pub(super) struct History<'a> {
+pub(super) struct PoolHistory<'a> {
     pub provider: &'a dyn Generations,
     pub entry: &'a PoolRecord,
     pub groups: &'a [&'a Owned],
 }
 
-impl<'a> History<'a> {
+impl<'a> PoolHistory<'a> {
     /// The names and pins of the present generation, and then of any that has groups.
     pub(super) fn running(self) -> impl Iterator<Item = (&'a str, &'a Pins)> {
         let has_group = move |name: &str| self.groups.iter().any(|group| group.generation == name);

@@ -11,7 +11,7 @@ pub use demands::{demands, of_cluster as cluster_prerequisites};
 pub use kubelets::{lagging_kubelet, wrong_kubelet};
 use serde_json::json;
 
-use crate::intent::{Intent, Listing};
+use crate::intent::{Inclusion, Intent};
 use crate::pool::{Aim, ObservedPool, Origin, observe_pools};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Size;
@@ -61,7 +61,7 @@ fn describe_pool(providers: &Registry, pool: &ObservedPool<'_>, intent: &Intent,
     let mut plan = PoolPlan {
         name: goal.pool.name.clone(),
         backend: backend.unwrap_or(&goal.pool.machine.backend).clone(),
-        generation: target.filter(|_| goal.listing != Listing::Pruned).map(|it| it.name.clone()),
+        generation: target.filter(|_| goal.listing != Inclusion::Pruned).map(|it| it.name.clone()),
         generation_description: target.map(Generation::description).unwrap_or_default(),
         launches: pool.deficit(),
         removes: pool.leaving().map(|member| member.name().to_owned()).collect(),
@@ -121,7 +121,7 @@ pub fn digest_of(fleet: &str, pools: &[PoolPlan]) -> String {
 
 /// A digest of where a run leads. Unlike a plan's, it stays the same from the first step to the last.
 pub fn destination_of(intent: &Intent, record: &Record) -> String {
-    let listed = intent.goals.iter().filter(|goal| goal.listing == Listing::Listed);
+    let listed = intent.goals.iter().filter(|goal| goal.listing == Inclusion::Listed);
     let parts: Vec<_> = listed
         .map(|goal| {
             let (pool, settings) = (&goal.pool, &goal.pool.settings);
@@ -138,7 +138,7 @@ pub fn destination_of(intent: &Intent, record: &Record) -> String {
         })
         .collect();
     let spared: Vec<_> =
-        intent.goals.iter().filter(|it| it.listing == Listing::Unlisted).map(|it| &it.pool.name).collect();
+        intent.goals.iter().filter(|it| it.listing == Inclusion::Unlisted).map(|it| &it.pool.name).collect();
     digest(json!([parts, spared]).to_string().as_bytes(), 16)
 }
 

@@ -8,14 +8,14 @@ use super::maintenance::{is_aged, trusted};
 use super::membership::{self, Member, Membership, Origin, OwnGroup};
 use super::{DesiredMetadata, TargetGroups, fullest_zone_first, level, missing_daemon};
 use crate::explain::{Losses, Successor, hold, is_forbidden, must_leave, without_repeats};
-use crate::intent::{Goal, Intent, Listing};
+use crate::intent::{Goal, Inclusion, Intent};
 use remuda_model::api::{Node, Stage};
 use remuda_model::cloud::{Inventory, Launch};
 use remuda_model::eviction::{Verdict, verdict};
 use remuda_model::finding::Blocker;
 use remuda_model::fleet::Size;
 use remuda_model::ids::ZoneSet;
-use remuda_model::record::{Failure, PoolRecord, Record, RolloutRecord};
+use remuda_model::record::{FailedGeneration, PoolRecord, Record, RolloutRecord};
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
@@ -31,7 +31,7 @@ pub enum Aim<'a> {
     Delete,
     /// Paused, or no longer in the file.
     Hold,
-    Failed(&'a Failure),
+    Failed(&'a FailedGeneration),
 }
 
 /// Why no change to a pool starts or goes on. The file, the flags, the operator and the record each have their way to
@@ -167,11 +167,11 @@ fn aim_of<'a>(goal: &'a Goal, entry: Option<&'a PoolRecord>) -> Aim<'a> {
     let current = entry.and_then(|entry| entry.current.as_ref());
     match (goal.listing, current) {
         _ if goal.held => entry.and_then(|entry| trusted(goal, entry)).map_or(Aim::Hold, Aim::Launch),
-        (Listing::Pruned, _) => Aim::Delete,
-        (Listing::Unlisted | Listing::LeftOut, _) => Aim::Hold,
-        (Listing::Listed, _) if goal.pool.paused || entry.is_none() => Aim::Hold,
-        (Listing::Listed, None) => Aim::Retreat,
-        (Listing::Listed, Some(current)) => match entry.and_then(|entry| entry.failure_of(&current.name)) {
+        (Inclusion::Pruned, _) => Aim::Delete,
+        (Inclusion::Unlisted | Inclusion::LeftOut, _) => Aim::Hold,
+        (Inclusion::Listed, _) if goal.pool.paused || entry.is_none() => Aim::Hold,
+        (Inclusion::Listed, None) => Aim::Retreat,
+        (Inclusion::Listed, Some(current)) => match entry.and_then(|entry| entry.failure_of(&current.name)) {
             Some(failure) => Aim::Failed(failure),
             None => goal
                 .launches

@@ -18,7 +18,7 @@ use tokio::runtime::Runtime;
 use crate::account::Account;
 use crate::cache::WorkingNodes;
 use crate::dispatch::Backends;
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::needs::GenerationIndex;
 use crate::preflight::Preflight;
 use crate::session::Session;
@@ -79,7 +79,7 @@ impl AwsBackend {
     /// Names the backends that the Fleet's file and record use, where the default is all. It then calls another's
     /// service only once it meets a machine of that backend's.
     pub fn using<'a>(mut self, backends: impl IntoIterator<Item = &'a str>) -> AwsBackend {
-        self.backends.used = backends.into_iter().filter_map(Kind::named).collect();
+        self.backends.used = backends.into_iter().filter_map(BackendKind::named).collect();
         self
     }
 

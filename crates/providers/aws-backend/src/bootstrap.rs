@@ -1,15 +1,15 @@
 //! A launch's user data, for this cluster.
 
-use remuda_aws::bootstrap::{Cluster, Inherited, Refusal};
+use remuda_aws::bootstrap::{BootstrapError, ClusterFacts, Inherited};
 use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
 use crate::cluster::EksCluster;
 
 /// What user data says of the cluster.
-pub(crate) fn facts_of(cluster: &EksCluster) -> Cluster {
+pub(crate) fn facts_of(cluster: &EksCluster) -> ClusterFacts {
     let EksCluster { name, endpoint, certificate, service_cidr, .. } = cluster.clone();
-    Cluster { name, endpoint, certificate, service_cidr }
+    ClusterFacts { name, endpoint, certificate, service_cidr }
 }
 
 /// All of it, in the format of the launch's OS.
@@ -23,13 +23,13 @@ pub(crate) fn additions(launch: &Launch, inherited: &Inherited) -> Result<Option
     remuda_aws::bootstrap::additions_with(&launch.generation.spec, inherited).map_err(|refusal| fault(launch, &refusal))
 }
 
-fn fault(launch: &Launch, refusal: &Refusal) -> Fault {
+fn fault(launch: &Launch, refusal: &BootstrapError) -> Fault {
     Fault::Fatal(format!("pool {}: {refusal}", launch.pool))
 }
 
 /// What a template's user data holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum UserDataForm {
     /// All that joins a machine. The template names the image.
     Whole,
     /// Only what is added to EKS's own bootstrap. The node group names the image.

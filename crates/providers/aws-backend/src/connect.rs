@@ -6,7 +6,7 @@ use remuda_aws::spec::AwsCluster;
 use remuda_model::cloud::Identity;
 use remuda_model::fleet::Fleet;
 use remuda_model::state::ClusterState;
-use remuda_provider::{ConnectError, Connected, Fault, LiveCluster};
+use remuda_provider::{ConnectError, Connected, Fault, WorkloadCluster};
 
 use crate::AwsBackend;
 
@@ -22,7 +22,7 @@ fn identity(fleet: &Fleet, state: &ClusterState) -> Result<(AwsCluster, Identity
 }
 
 /// The backend of a Fleet that remuda runs directly.
-pub fn connect(cluster: &dyn LiveCluster, fleet: &Fleet, state: &ClusterState) -> Result<Connected, ConnectError> {
+pub fn connect(cluster: &dyn WorkloadCluster, fleet: &Fleet, state: &ClusterState) -> Result<Connected, ConnectError> {
     let (aws, identity) = identity(fleet, state)?;
     let backend = AwsBackend::connect(&aws, identity, Some(cluster.server().to_owned()))?;
     let record = state.records.get(&fleet.name).cloned().unwrap_or_default();

@@ -13,7 +13,7 @@ use crate::asg::Asg;
 use crate::ec2::Ec2;
 use crate::eks::{self, Eks};
 use crate::instances::{self, Instance, Life};
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::look_up::look_up;
 use crate::session::Session;
 use crate::{pinned, tags, template};
@@ -22,10 +22,10 @@ use crate::{pinned, tags, template};
 pub(crate) struct Backends {
     session: Arc<Session>,
     /// Those that the Fleet is known to use. No other's service is called, so none needs its IAM actions.
-    pub used: BTreeSet<Kind>,
+    pub used: BTreeSet<BackendKind>,
     pub asg: Asg,
     pub ec2: Ec2,
-    nodegroups: eks::Recent,
+    nodegroups: eks::RecentEksWrites,
 }
 
 impl Backends {
@@ -33,9 +33,9 @@ impl Backends {
         Backends {
             asg: Asg::new(session.clone()),
             ec2: Ec2::new(session.clone()),
-            nodegroups: eks::Recent::default(),
+            nodegroups: eks::RecentEksWrites::default(),
             session,
-            used: Kind::ALL.into(),
+            used: BackendKind::ALL.into(),
         }
     }
 
@@ -44,7 +44,7 @@ impl Backends {
     }
 
     fn has_groups(&self) -> bool {
-        self.used.contains(&Kind::Asg) || self.used.contains(&Kind::Eks)
+        self.used.contains(&BackendKind::Asg) || self.used.contains(&BackendKind::Eks)
     }
 
     /// The cluster's managed and self-managed groups that no Fleet owns: all, or those of this name.
@@ -55,9 +55,9 @@ impl Backends {
     }
 
     pub(crate) async fn look_up(&mut self, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
-        match Kind::of_spec(spec)? {
-            Kind::Asg | Kind::Ec2 => look_up(&self.session, spec, zones).await,
-            Kind::Eks => Box::pin(eks::look_up(&self.session, spec, zones)).await,
+        match BackendKind::of_spec(spec)? {
+            BackendKind::Asg | BackendKind::Ec2 => look_up(&self.session, spec, zones).await,
+            BackendKind::Eks => Box::pin(eks::look_up(&self.session, spec, zones)).await,
         }
     }
 
@@ -65,14 +65,14 @@ impl Backends {
     pub(crate) async fn list(&mut self, foreign: &[MachineId]) -> Result<Inventory, Fault> {
         loop {
             // Groups first: a machine that launches in between is then seen, by its tags.
-            let managed = if self.used.contains(&Kind::Eks) { self.eks().read_own().await? } else { Vec::new() };
+            let managed = if self.used.contains(&BackendKind::Eks) { self.eks().read_own().await? } else { Vec::new() };
             let mut groups = if self.has_groups() { self.asg.read_own().await? } else { Vec::new() };
             self.eks().add_untagged(&managed, &mut groups).await?;
             let owned = instances::owned(&self.session).await?;
 
             // With its record lost, a Fleet may have machines of a backend that its file no longer names.
             let known = self.used.len();
-            self.used.extend(groups.iter().filter_map(|group| Kind::named(group.tag(tags::BACKEND))));
+            self.used.extend(groups.iter().filter_map(|group| BackendKind::named(group.tag(tags::BACKEND))));
             self.used.extend(owned.iter().filter(|it| it.life != Life::Gone).filter_map(backend_of));
             if self.used.len() == known {
                 let mut inventory = Box::pin(self.asg.list(&groups, &owned, foreign)).await?;
@@ -91,29 +91,30 @@ impl Backends {
             | CloudStep::Configure { launch, .. }
             | CloudStep::Adopt { launch, .. }
             | CloudStep::Delegate { launch, .. } => {
-                let kind = Kind::of_spec(&launch.generation.spec)?;
+                let kind = BackendKind::of_spec(&launch.generation.spec)?;
                 self.used.insert(kind);
                 kind
             }
             CloudStep::Bound { group, .. }
             | CloudStep::CancelLaunches { group, .. }
             | CloudStep::DeleteGroup { group }
-            | CloudStep::Remove { group: Some(group), .. } => Kind::of_group(group),
+            | CloudStep::Remove { group: Some(group), .. } => BackendKind::of_group(group),
             // It also takes over machines that stand alone.
-            CloudStep::Remove { group: None, .. } | CloudStep::Targets(_) => Kind::Asg,
+            CloudStep::Remove { group: None, .. } | CloudStep::Targets(_) => BackendKind::Asg,
             CloudStep::ReconcileServers => return Ok(()),
             CloudStep::GarbageCollect { pool, spare } => return Box::pin(self.garbage_collect(pool, spare)).await,
         };
         match kind {
-            Kind::Asg => self.asg.perform(step).await,
-            Kind::Eks => self.eks().perform(step).await,
-            Kind::Ec2 => self.ec2.perform(step).await,
+            BackendKind::Asg => self.asg.perform(step).await,
+            BackendKind::Eks => self.eks().perform(step).await,
+            BackendKind::Ec2 => self.ec2.perform(step).await,
         }
     }
 
     /// Deletes the pool's launch templates that no backend uses.
     async fn garbage_collect(&mut self, pool: &str, spare: &[GenerationName]) -> Result<(), Fault> {
-        let mut used = if self.used.contains(&Kind::Eks) { self.eks().templates().await? } else { BTreeSet::new() };
+        let mut used =
+            if self.used.contains(&BackendKind::Eks) { self.eks().templates().await? } else { BTreeSet::new() };
         if self.has_groups() {
             let Some(templates) = self.asg.templates(pool).await? else { return Ok(()) };
             used.extend(templates);
@@ -125,7 +126,7 @@ impl Backends {
 }
 
 /// The backend that launched one of the Fleet's instances.
-fn backend_of(instance: &Instance) -> Option<Kind> {
-    let in_group = |_| if instance.tags.contains_key(tags::NODEGROUP) { Kind::Eks } else { Kind::Asg };
-    instance.group().map(in_group).or_else(|| Kind::named(tags::value(&instance.tags, tags::BACKEND)))
+fn backend_of(instance: &Instance) -> Option<BackendKind> {
+    let in_group = |_| if instance.tags.contains_key(tags::NODEGROUP) { BackendKind::Eks } else { BackendKind::Asg };
+    instance.group().map(in_group).or_else(|| BackendKind::named(tags::value(&instance.tags, tags::BACKEND)))
 }

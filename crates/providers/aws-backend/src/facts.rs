@@ -8,30 +8,30 @@ use remuda_model::generation::{Pins, digest};
 use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
-use crate::owner::Owner;
+use crate::owner::FleetOwner;
 use crate::tags;
 
 /// Where a group launches.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Place {
+pub(crate) struct LaunchPlace {
     pub span: ZoneSet,
     /// By zone.
     pub subnets: BTreeMap<String, Vec<String>>,
 }
 
-impl Place {
+impl LaunchPlace {
     /// The generation's subnets in a span. It is an error if a zone has none.
-    pub(crate) fn of(launch: &Launch, span: &ZoneSet) -> Result<Place, Fault> {
+    pub(crate) fn of(launch: &Launch, span: &ZoneSet) -> Result<LaunchPlace, Fault> {
         let in_zone = |zone: &str| match launch.generation.pins.subnets.get(zone) {
             Some(subnets) if !subnets.is_empty() => Ok((zone.to_owned(), subnets.clone())),
             _ => Err(Fault::Fatal(format!("pool {} has no subnet in {zone}; change zones or subnets", launch.pool))),
         };
-        Ok(Place { span: span.to_owned(), subnets: span.zones().map(in_zone).collect::<Result<_, _>>()? })
+        Ok(LaunchPlace { span: span.to_owned(), subnets: span.zones().map(in_zone).collect::<Result<_, _>>()? })
     }
 
     /// As a group's tags record it.
-    pub(crate) fn read(all: &Labels) -> Place {
-        let mut place = Place { span: tags::value(all, tags::ZONE).into(), subnets: BTreeMap::new() };
+    pub(crate) fn read(all: &Labels) -> LaunchPlace {
+        let mut place = LaunchPlace { span: tags::value(all, tags::ZONE).into(), subnets: BTreeMap::new() };
         for word in tags::list(all, tags::SUBNETS) {
             let (zone, subnet) = word.split_once(':').unwrap_or((place.span.as_str(), &word));
             place.subnets.entry(zone.to_owned()).or_default().push(subnet.to_owned());
@@ -51,7 +51,7 @@ impl Place {
 }
 
 /// The tags that make a group a launch's own, with no stamp.
-pub(crate) fn claim(owner: &Owner, launch: &Launch, place: &Place) -> Labels {
+pub(crate) fn claim(owner: &FleetOwner, launch: &Launch, place: &LaunchPlace) -> Labels {
     let (generation, mut all) = (&launch.generation, owner.tags(&launch.pool));
     let facts = [
         (tags::GENERATION, Some(generation.name.to_string())),
@@ -69,7 +69,7 @@ pub(crate) fn claim(owner: &Owner, launch: &Launch, place: &Place) -> Labels {
 
 /// Reads what [`claim`] wrote.
 pub(crate) fn owned(all: &Labels, stamp: &str) -> Owned {
-    let (value, place) = (|key| tags::value(all, key).to_owned(), Place::read(all));
+    let (value, place) = (|key| tags::value(all, key).to_owned(), LaunchPlace::read(all));
     Owned {
         pool: value(tags::POOL).into(),
         backend: value(tags::BACKEND),
@@ -144,10 +144,10 @@ mod tests {
     fn a_place_survives_its_tags() {
         let subnets = |zones: &[&str]| zones.iter().map(|it| ((*it).to_owned(), vec![format!("s-{it}")])).collect();
         for (span, zones, written) in [("a", &["a"][..], "s-a"), ("a+b", &["a", "b"], "a:s-a b:s-b")] {
-            let place = Place { span: span.into(), subnets: subnets(zones) };
+            let place = LaunchPlace { span: span.into(), subnets: subnets(zones) };
             let mut all = Labels::from([(tags::ZONE.to_owned(), span.to_owned())]);
             tags::set_list(&mut all, tags::SUBNETS, place.words());
-            assert_eq!((tags::value(&all, tags::SUBNETS), Place::read(&all)), (written, place));
+            assert_eq!((tags::value(&all, tags::SUBNETS), LaunchPlace::read(&all)), (written, place));
         }
     }
 }

@@ -68,7 +68,7 @@ const SSO_PHRASES: [&str; 3] = ["SSO token", "sso/cache", "UnauthorizedException
 
 /// Why a call failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cause {
+pub(crate) enum CallCause {
     NoCredentials,
     UnusableCredentials,
     LoggedOut,
@@ -85,8 +85,8 @@ pub(crate) enum Cause {
 
 /// A failed call.
 #[derive(Debug, Clone)]
-pub(crate) struct Failure {
-    pub cause: Cause,
+pub(crate) struct CallError {
+    pub cause: CallCause,
     pub action: &'static str,
     code: String,
     message: String,
@@ -95,10 +95,10 @@ pub(crate) struct Failure {
 /// Attaches the IAM action to a call's result.
 pub(crate) trait Called<T>: Sized {
     /// The reply, or a failure that `?` turns into a [`Fault`].
-    fn called(self, action: &'static str) -> Result<T, Failure>;
+    fn called(self, action: &'static str) -> Result<T, CallError>;
 
     /// Like [`Called::called`], but `None` if the error's code starts with one of these.
-    fn called_unless(self, action: &'static str, codes: &[&str]) -> Result<Option<T>, Failure> {
+    fn called_unless(self, action: &'static str, codes: &[&str]) -> Result<Option<T>, CallError> {
         match self.called(action) {
             Err(failure) if codes.iter().any(|code| failure.code.starts_with(code)) => Ok(None),
             reply => reply.map(Some),
@@ -107,7 +107,7 @@ pub(crate) trait Called<T>: Sized {
 }
 
 impl<T, E: ProvideErrorMetadata + Error + 'static> Called<T> for Result<T, SdkError<E>> {
-    fn called(self, action: &'static str) -> Result<T, Failure> {
+    fn called(self, action: &'static str) -> Result<T, CallError> {
         self.map_err(|error| {
             let code = error.code().unwrap_or_default().to_owned();
             let status = error.raw_response().map(|response| response.status().as_u16());
@@ -120,7 +120,7 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> Called<T> for Result<T, SdkEr
                 (SdkError::ServiceError(_), Some(status)) => cause_of_reply(status, &code, &message),
                 _ => cause_without_reply(&error),
             };
-            Failure { cause, action, code, message }
+            CallError { cause, action, code, message }
         })
     }
 }
@@ -129,42 +129,44 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
     successors(Some(error), |error| (*error).source())
 }
 
-fn cause_without_reply<E: Error + 'static>(error: &SdkError<E>) -> Cause {
+fn cause_without_reply<E: Error + 'static>(error: &SdkError<E>) -> CallCause {
     match (causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()), error) {
-        (Some(CredentialsError::CredentialsNotLoaded(_)), _) => Cause::NoCredentials,
-        (Some(cause), _) if is_logged_out(&DisplayErrorContext(cause).to_string()) => Cause::LoggedOut,
-        (Some(_), _) => Cause::UnusableCredentials,
-        (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => Cause::Unreachable,
+        (Some(CredentialsError::CredentialsNotLoaded(_)), _) => CallCause::NoCredentials,
+        (Some(cause), _) if is_logged_out(&DisplayErrorContext(cause).to_string()) => CallCause::LoggedOut,
+        (Some(_), _) => CallCause::UnusableCredentials,
+        (None, SdkError::DispatchFailure(failure)) if failure.is_io() || failure.is_timeout() => CallCause::Unreachable,
         // The identity cache's own timeout has no public type.
         (None, SdkError::DispatchFailure(_)) if DisplayErrorContext(error).to_string().contains("identity") => {
-            Cause::UnusableCredentials
+            CallCause::UnusableCredentials
         }
-        (None, SdkError::DispatchFailure(_) | SdkError::TimeoutError(_)) => Cause::Unreachable,
-        (None, SdkError::ConstructionFailure(_)) => Cause::Invalid,
-        (None, _) => Cause::Broken,
+        (None, SdkError::DispatchFailure(_) | SdkError::TimeoutError(_)) => CallCause::Unreachable,
+        (None, SdkError::ConstructionFailure(_)) => CallCause::Invalid,
+        (None, _) => CallCause::Broken,
     }
 }
 
-fn cause_of_reply(status: u16, code: &str, message: &str) -> Cause {
+fn cause_of_reply(status: u16, code: &str, message: &str) -> CallCause {
     let message = message.to_lowercase();
     match code {
-        _ if EXPIRED.contains(&code) => Cause::ExpiredCredentials,
+        _ if EXPIRED.contains(&code) => CallCause::ExpiredCredentials,
         // EC2 uses the code for bad keys also for an image that is not shared with the account.
-        "AuthFailure" if message.contains("not authorized for") => Cause::Invalid,
-        _ if BAD_KEYS.contains(&code) => Cause::RejectedCredentials,
-        _ if THROTTLED.contains(&code) || status == 429 => Cause::Throttled,
-        _ if CUT_SHORT.contains(&code) || status == 408 => Cause::Broken,
-        _ if DENIED.contains(&code) || status == 403 => Cause::Denied,
+        "AuthFailure" if message.contains("not authorized for") => CallCause::Invalid,
+        _ if BAD_KEYS.contains(&code) => CallCause::RejectedCredentials,
+        _ if THROTTLED.contains(&code) || status == 429 => CallCause::Throttled,
+        _ if CUT_SHORT.contains(&code) || status == 408 => CallCause::Broken,
+        _ if DENIED.contains(&code) || status == 403 => CallCause::Denied,
         // EKS and Auto Scaling call a request invalid when a call that they make for it is denied.
-        _ if DENIED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Denied,
-        _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|it| message.contains(it)) => Cause::Unsettled,
+        _ if DENIED_PHRASES.iter().any(|it| message.contains(it)) => CallCause::Denied,
+        _ if UNSETTLED.contains(&code) || UNSETTLED_PHRASES.iter().any(|it| message.contains(it)) => {
+            CallCause::Unsettled
+        }
         // An error with a status of success is a reply that could not be read.
-        _ if !(400..500).contains(&status) => Cause::Broken,
-        _ => Cause::Invalid,
+        _ if !(400..500).contains(&status) => CallCause::Broken,
+        _ => CallCause::Invalid,
     }
 }
 
-impl Failure {
+impl CallError {
     /// AWS's code for it, or nothing.
     pub(crate) fn code(&self) -> &str {
         &self.code
@@ -189,36 +191,36 @@ impl Failure {
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Fault {
+impl From<CallError> for Fault {
+    fn from(failure: CallError) -> Fault {
         let fatal = |text: &str| Fault::Fatal(text.to_owned());
         let action = failure.action;
         let detail = failure.detail();
         match failure.cause {
-            Cause::NoCredentials => {
+            CallCause::NoCredentials => {
                 fatal("no AWS credentials found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
             }
             // The provider's own words are left out, as they can quote a credential process's output.
-            Cause::UnusableCredentials => {
+            CallCause::UnusableCredentials => {
                 fatal("cannot load the AWS credentials; check AWS_PROFILE, or renew them with `aws sso login`")
             }
-            Cause::LoggedOut => logged_out(),
-            Cause::ExpiredCredentials => {
+            CallCause::LoggedOut => logged_out(),
+            CallCause::ExpiredCredentials => {
                 fatal("the AWS credentials have expired; renew them, as with `aws sso login`, and run again")
             }
-            Cause::RejectedCredentials => {
+            CallCause::RejectedCredentials => {
                 fatal("AWS rejected the credentials; check AWS_PROFILE or the access keys, and this computer's clock")
             }
-            Cause::Denied => {
+            CallCause::Denied => {
                 Fault::Fatal(format!("AWS denied {}; allow it in your IAM policy", failure.denied_action()))
             }
-            Cause::Invalid => Fault::Fatal(format!("AWS refused {action}: {detail}")),
-            Cause::Unreachable => {
+            CallCause::Invalid => Fault::Fatal(format!("AWS refused {action}: {detail}")),
+            CallCause::Unreachable => {
                 Fault::Transient(format!("cannot reach AWS for {action} ({detail}); check the network"))
             }
-            Cause::Throttled => Fault::Transient(format!("AWS is throttling {action}")),
-            Cause::Unsettled => Fault::Transient(format!("AWS is not ready for {action}: {detail}")),
-            Cause::Broken => Fault::Transient(format!("{action} failed at AWS: {detail}")),
+            CallCause::Throttled => Fault::Transient(format!("AWS is throttling {action}")),
+            CallCause::Unsettled => Fault::Transient(format!("AWS is not ready for {action}: {detail}")),
+            CallCause::Broken => Fault::Transient(format!("{action} failed at AWS: {detail}")),
         }
     }
 }
@@ -258,21 +260,21 @@ mod tests {
     #[test]
     fn replies_are_sorted_by_whether_waiting_helps() {
         for (status, code, message, cause) in [
-            (503, "RequestLimitExceeded", "", Cause::Throttled),
-            (403, "ExpiredToken", "", Cause::ExpiredCredentials),
-            (403, "InvalidClientTokenId", "", Cause::RejectedCredentials),
-            (400, "AuthFailure", "Not authorized for images: [ami-1]", Cause::Invalid),
-            (401, "AuthFailure", "AWS was not able to validate the credentials", Cause::RejectedCredentials),
-            (400, "AccessDeniedException", "", Cause::Denied),
-            (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", Cause::Unsettled),
-            (400, "ValidationError", "The key pair 'x' does not exist", Cause::Invalid),
-            (400, "InvalidRequestException", "User: me is not authorized to perform: iam:GetRole", Cause::Denied),
-            (400, "RequestThrottled", "", Cause::Throttled),
-            (400, "InvalidNextToken", "", Cause::Broken),
-            (400, "RequestTimeout", "", Cause::Broken),
-            (400, "InstanceRefreshInProgress", "", Cause::Unsettled),
-            (502, "", "", Cause::Broken),
-            (200, "", "", Cause::Broken),
+            (503, "RequestLimitExceeded", "", CallCause::Throttled),
+            (403, "ExpiredToken", "", CallCause::ExpiredCredentials),
+            (403, "InvalidClientTokenId", "", CallCause::RejectedCredentials),
+            (400, "AuthFailure", "Not authorized for images: [ami-1]", CallCause::Invalid),
+            (401, "AuthFailure", "AWS was not able to validate the credentials", CallCause::RejectedCredentials),
+            (400, "AccessDeniedException", "", CallCause::Denied),
+            (400, "ValidationError", "Value (x) is invalid. Invalid IAM Instance Profile name", CallCause::Unsettled),
+            (400, "ValidationError", "The key pair 'x' does not exist", CallCause::Invalid),
+            (400, "InvalidRequestException", "User: me is not authorized to perform: iam:GetRole", CallCause::Denied),
+            (400, "RequestThrottled", "", CallCause::Throttled),
+            (400, "InvalidNextToken", "", CallCause::Broken),
+            (400, "RequestTimeout", "", CallCause::Broken),
+            (400, "InstanceRefreshInProgress", "", CallCause::Unsettled),
+            (502, "", "", CallCause::Broken),
+            (200, "", "", CallCause::Broken),
         ] {
             assert_eq!(cause_of_reply(status, code, message), cause, "{code} {message}");
         }
@@ -282,7 +284,7 @@ mod tests {
     fn a_denial_names_the_action_that_is_missing() {
         let denied = |message: &str| {
             let action = "iam:AddRoleToInstanceProfile";
-            Failure { cause: Cause::Denied, action, code: String::new(), message: message.into() }.denied_action()
+            CallError { cause: CallCause::Denied, action, code: String::new(), message: message.into() }.denied_action()
         };
         assert_eq!(denied("User: me is not authorized to perform: iam:PassRole on resource: r"), "iam:PassRole");
         assert_eq!(denied("Failed to validate SLR due to missing permissions for 'iam:GetRole'"), "iam:GetRole");

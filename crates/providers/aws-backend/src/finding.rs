@@ -7,7 +7,7 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_provider::Fault;
 
 /// A fact, or why it is unknown.
-pub(crate) type Reading<T> = Result<T, Fault>;
+pub(crate) type Known<T> = Result<T, Fault>;
 
 /// One write. They are made in this order.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,39 +5,40 @@ use remuda_provider::Fault;
 
 /// One of the AWS backends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
+pub(crate) enum BackendKind {
     Asg,
     Ec2,
     Eks,
 }
 
-impl Kind {
-    pub(crate) const ALL: [Kind; 3] = [Kind::Asg, Kind::Ec2, Kind::Eks];
+impl BackendKind {
+    pub(crate) const ALL: [BackendKind; 3] = [BackendKind::Asg, BackendKind::Ec2, BackendKind::Eks];
 
     /// Its name in a Fleet, and in the backend tag.
     pub(crate) const fn name(self) -> &'static str {
         match self {
-            Kind::Asg => "asg",
-            Kind::Ec2 => "ec2",
-            Kind::Eks => "eks",
+            BackendKind::Asg => "asg",
+            BackendKind::Ec2 => "ec2",
+            BackendKind::Eks => "eks",
         }
     }
 
-    pub(crate) fn named(name: &str) -> Option<Kind> {
-        Kind::ALL.into_iter().find(|kind| kind.name() == name)
+    pub(crate) fn named(name: &str) -> Option<BackendKind> {
+        BackendKind::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
-    pub(crate) fn of_spec(spec: &MachineSpec) -> Result<Kind, Fault> {
+    pub(crate) fn of_spec(spec: &MachineSpec) -> Result<BackendKind, Fault> {
         let name = &spec.backend;
-        Kind::named(name).ok_or_else(|| Fault::Fatal(format!("{name} is not an AWS backend; use eks, asg or ec2")))
+        BackendKind::named(name)
+            .ok_or_else(|| Fault::Fatal(format!("{name} is not an AWS backend; use eks, asg or ec2")))
     }
 
     /// A group's id says whose it is, so that a step needs no listing before it.
-    pub(crate) fn of_group(id: &str) -> Kind {
+    pub(crate) fn of_group(id: &str) -> BackendKind {
         match id.split_once('/') {
-            Some(("ec2", _)) => Kind::Ec2,
-            _ if id.starts_with(NODEGROUP_PREFIX) => Kind::Eks,
-            _ => Kind::Asg,
+            Some(("ec2", _)) => BackendKind::Ec2,
+            _ if id.starts_with(NODEGROUP_PREFIX) => BackendKind::Eks,
+            _ => BackendKind::Asg,
         }
     }
 }

@@ -9,7 +9,7 @@ use remuda_model::ids::{GenerationName, PoolName};
 use remuda_model::record::Record;
 
 use crate::finding::About;
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 
 /// Every generation that the record or this run knows of, by pool and name.
 #[derive(Default)]
@@ -100,7 +100,7 @@ impl GenerationIndex {
 
 impl GenerationUse {
     pub(crate) fn is_managed(&self) -> bool {
-        self.spec.backend == Kind::Eks.name()
+        self.spec.backend == BackendKind::Eks.name()
     }
 
     pub(crate) fn is_windows(&self) -> bool {
@@ -115,7 +115,7 @@ impl GenerationUse {
 
 /// What the Fleet asks of one role.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Need {
+pub(crate) struct RoleNeeds {
     pub role: String,
     /// The pool to name: one that launches, if any does.
     pub pool: PoolName,
@@ -135,9 +135,9 @@ pub(crate) struct Need {
     pub boundaries: BTreeSet<Option<String>>,
 }
 
-impl Need {
+impl RoleNeeds {
     /// Sums up a role's uses. A managed group that is gone still counts, as EKS unmaps its role.
-    pub(crate) fn of(role: &str, uses: &[&GenerationUse]) -> Need {
+    pub(crate) fn of(role: &str, uses: &[&GenerationUse]) -> RoleNeeds {
         let active = || uses.iter().filter(|each| each.is_active());
         let is_windows = active().any(|each| each.is_windows());
         let named = uses.iter().max_by_key(|each| (each.is_windows() == is_windows, each.launches, each.is_target));
@@ -145,7 +145,7 @@ impl Need {
         let is_superseded =
             |each: &GenerationUse| !each.is_target && uses.iter().any(|it| it.is_target && it.pool == each.pool);
         let asking = active().filter(|each| each.spec.aws().create_role && !is_superseded(each));
-        Need {
+        RoleNeeds {
             role: role.to_owned(),
             pool: named.map(|each| each.pool.clone()).unwrap_or_default(),
             launches: named.is_some_and(|each| each.launches),
@@ -213,8 +213,8 @@ mod tests {
             asking("unlisted", "theirs", false, true),
             asking("gone", "nobodys", false, false),
         ];
-        let need = Need::of("r", &Vec::from_iter(&uses));
+        let need = RoleNeeds::of("r", &Vec::from_iter(&uses));
         assert_eq!((need.creation.unwrap(), need.needs_access), (vec!["now".to_owned(), "theirs".to_owned()], false));
-        assert_eq!(Need::of("r", &[&uses[2]]).creation, None);
+        assert_eq!(RoleNeeds::of("r", &[&uses[2]]).creation, None);
     }
 }

@@ -11,9 +11,9 @@ use crate::fault::one_line;
 use crate::tags;
 
 /// A Fleet in one cluster.
-pub(crate) struct Owner(pub Identity);
+pub(crate) struct FleetOwner(pub Identity);
 
-impl Owner {
+impl FleetOwner {
     /// The tags on what the Fleet's pools share.
     pub(crate) fn fleet_tags(&self) -> Labels {
         let Identity { fleet, cluster_name, cluster_uid } = &self.0;
@@ -87,8 +87,8 @@ mod tests {
 
     use super::*;
 
-    fn owner(fleet: &str, cluster: &str, uid: &str) -> Owner {
-        Owner(Identity { fleet: fleet.into(), cluster_name: cluster.into(), cluster_uid: uid.into() })
+    fn owner(fleet: &str, cluster: &str, uid: &str) -> FleetOwner {
+        FleetOwner(Identity { fleet: fleet.into(), cluster_name: cluster.into(), cluster_uid: uid.into() })
     }
 
     #[test]

@@ -8,8 +8,8 @@ use remuda_provider::Fault;
 
 use crate::cache::ImageStatus;
 use crate::clock::now;
-use crate::image::Image;
-use crate::kind::Kind;
+use crate::image::Ami;
+use crate::kind::BackendKind;
 use crate::session::Session;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -19,7 +19,7 @@ const OLD_WINDOWS_DAYS: u64 = 90;
 const FRESH: Duration = Duration::from_secs(600);
 
 impl ImageStatus {
-    fn of(image: Option<&Image>, now: Time) -> ImageStatus {
+    fn of(image: Option<&Ami>, now: Time) -> ImageStatus {
         let Some(image) = image else { return ImageStatus::Gone };
         let published = image.created.filter(|it| image.is_windows && image.public_name.is_some() && *it < now);
         let days = published.map(|created| (now - created).as_secs() / DAY.as_secs());
@@ -42,7 +42,7 @@ impl ImageStatus {
 
 /// Asks EC2 for the status of an image.
 pub(crate) async fn read(session: &Session, id: &str) -> Result<ImageStatus, Fault> {
-    let status = ImageStatus::of(Image::find(&session.aws, id).await?.as_ref(), now());
+    let status = ImageStatus::of(Ami::find(&session.aws, id).await?.as_ref(), now());
     session.images.lock().insert(id.to_owned(), (Instant::now(), status));
     Ok(status)
 }
@@ -50,7 +50,8 @@ pub(crate) async fn read(session: &Session, id: &str) -> Result<ImageStatus, Fau
 /// Adds each image's trouble to the health of the groups that launch from it. EKS reports on its own groups.
 pub(crate) async fn amend(session: &Session, inventory: &mut Inventory) {
     for group in &mut inventory.groups {
-        let owned = group.owned.as_ref().filter(|it| it.backend != Kind::Eks.name() && !it.pins.image.is_empty());
+        let owned =
+            group.owned.as_ref().filter(|it| it.backend != BackendKind::Eks.name() && !it.pins.image.is_empty());
         let Some(id) = owned.map(|it| &it.pins.image) else { continue };
         let known = session.images.lock().get(id).copied();
         // It only informs, so a failure to read it is no error.
@@ -69,7 +70,7 @@ mod tests {
     #[test]
     fn only_a_public_windows_image_expires() {
         let status = |is_windows, is_public: bool, days| {
-            let mut image = Image::default();
+            let mut image = Ami::default();
             (image.is_windows, image.public_name, image.created) =
                 (is_windows, is_public.then(String::new), Some(Time(0)));
             ImageStatus::of(Some(&image), Time(0) + DAY * days)

@@ -9,8 +9,8 @@ use remuda_provider::Fault;
 use crate::account::{Account, authority};
 use crate::cache::{Cache, ImageStatus, Suspensions, WorkingNodes};
 use crate::cluster::EksCluster;
-use crate::fault::{Called, Cause};
-use crate::owner::Owner;
+use crate::fault::{CallCause, Called};
+use crate::owner::FleetOwner;
 use crate::settings::Inheritance;
 
 /// A checked connection.
@@ -18,7 +18,7 @@ pub(crate) struct Session {
     pub aws: Account,
     pub account_id: String,
     pub cluster: EksCluster,
-    pub owner: Owner,
+    pub owner: FleetOwner,
     /// What has been stored or read, by pool and generation. EC2 may be slow to list a new template.
     pub inherited: Cache<BTreeMap<(String, String), Inheritance>>,
     pub working_nodes: Cache<WorkingNodes>,
@@ -31,7 +31,7 @@ impl Session {
     /// Proves the credentials, and reads the cluster.
     pub(crate) async fn open(aws: Account, cluster: &str, identity: Identity) -> Result<Session, Fault> {
         let caller = match aws.sts.get_caller_identity().send().await.called("sts:GetCallerIdentity") {
-            Err(failure) if failure.cause == Cause::Unreachable => return Err(unreachable(&aws)),
+            Err(failure) if failure.cause == CallCause::Unreachable => return Err(unreachable(&aws)),
             reply => reply?,
         };
         let account_id = caller.account.unwrap_or_default();
@@ -40,7 +40,7 @@ impl Session {
             aws,
             account_id,
             cluster,
-            owner: Owner(identity),
+            owner: FleetOwner(identity),
             inherited: Cache::default(),
             working_nodes: Cache::default(),
             images: Cache::default(),

@@ -15,7 +15,7 @@ use remuda_provider::Fault;
 use crate::clock::LONGEST_LAG;
 use crate::facts::{mark, marks};
 use crate::fault::{Called, one_line};
-use crate::scaling_group::{self, Group};
+use crate::scaling_group::{self, ScalingGroup};
 use crate::session::Session;
 use crate::settings::group::HEALTH_CHECK;
 
@@ -37,8 +37,8 @@ impl Targets {
     pub(crate) async fn amend(
         &mut self,
         machines: &mut [Machine],
-        own: &[Group],
-        others: &[Group],
+        own: &[ScalingGroup],
+        others: &[ScalingGroup],
     ) -> Result<(), Fault> {
         self.recent.retain(|(at, _)| at.elapsed() < LONGEST_LAG);
         let mut read: BTreeMap<&str, Option<Vec<TargetHealthDescription>>> = BTreeMap::new();
@@ -98,7 +98,7 @@ impl Targets {
     }
 
     /// Whether the group replaces a member that its load balancer does not call healthy.
-    fn is_checked(&self, group: &Group) -> bool {
+    fn is_checked(&self, group: &ScalingGroup) -> bool {
         let is_suspended = group.extras.suspended.iter().any(|it| it == HEALTH_CHECK);
         group.extras.checks_targets && (!is_suspended || self.session.suspensions.is_ours(&group.name))
     }

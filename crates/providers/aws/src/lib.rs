@@ -14,4 +14,4 @@ mod snapshot;
 pub mod spec;
 pub mod succession;
 
-pub use provider::{Aws, Connect};
+pub use provider::{Aws, ConnectAws};

@@ -12,11 +12,11 @@ use remuda_model::prerequisite::{Prerequisite, Remedy};
 use remuda_model::record::PoolRecord;
 use remuda_model::state::ClusterState;
 use remuda_model::version::minor_of;
-use remuda_objects::rights::Need;
+use remuda_objects::rights::Right;
 use remuda_provider::node::Bootstrap;
 use remuda_provider::{
-    ConnectError, Connected, Equivalent, Evidence, Generations, ImpliedBackend, LiveCluster, PoolFormat, Provider,
-    Rights, StatedFleet, StatedPool, Tables,
+    ConnectError, Connected, Equivalent, Evidence, Generations, ImpliedBackend, PoolFormat, Provider, Rights,
+    StatedFleet, StatedPool, Tables, WorkloadCluster,
 };
 
 use crate::catalog::{LAST_WITH_AL2, is_managed};
@@ -29,10 +29,10 @@ use crate::{adoption, fields, hash, pool, rules, snapshot, succession};
 const CONFIG_MAPS: [&str; 2] = ["aws-auth", "amazon-vpc-cni"];
 
 /// Opens the backend, which is in another crate because the SDK takes minutes to compile.
-pub type Connect = fn(&dyn LiveCluster, &Fleet, &ClusterState) -> Result<Connected, ConnectError>;
+pub type ConnectAws = fn(&dyn WorkloadCluster, &Fleet, &ClusterState) -> Result<Connected, ConnectError>;
 
 pub struct Aws {
-    pub connect: Option<Connect>,
+    pub connect: Option<ConnectAws>,
 }
 
 impl Aws {
@@ -62,14 +62,14 @@ impl Provider for Aws {
 
     fn rights(&self, _: &str) -> Rights {
         let on = |name: &str| {
-            ["get", "patch"].map(|verb| Need { name: Some(name.to_owned()), ..Need::on(verb, Kind::Record) })
+            ["get", "patch"].map(|verb| Right { name: Some(name.to_owned()), ..Right::on(verb, Kind::Record) })
         };
         Rights { optional: CONFIG_MAPS.into_iter().flat_map(on).collect(), ..Rights::default() }
     }
 
     fn connect(
         &self,
-        cluster: &dyn LiveCluster,
+        cluster: &dyn WorkloadCluster,
         fleet: &Fleet,
         state: &ClusterState,
     ) -> Result<Connected, ConnectError> {

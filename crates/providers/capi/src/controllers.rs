@@ -26,11 +26,11 @@ pub const KEOS: Controller =
     Controller { namespace: "kube-system", name: "keoscluster-controller-manager", provider: "" };
 
 /// A feature gate, and whether it is on where the arguments do not name it.
-pub type Gate = (&'static str, bool);
-pub const MACHINE_POOL: Gate = ("MachinePool", true);
-pub const ENABLE_IAM: Gate = ("EKSEnableIAM", false);
+pub type FeatureGate = (&'static str, bool);
+pub const MACHINE_POOL: FeatureGate = ("MachinePool", true);
+pub const ENABLE_IAM: FeatureGate = ("EKSEnableIAM", false);
 /// The provider exits at start if this is on without [`ENABLE_IAM`].
-pub const ADD_ROLES: Gate = ("EKSAllowAddRoles", false);
+pub const ADD_ROLES: FeatureGate = ("EKSAllowAddRoles", false);
 
 impl Controller {
     /// Its Deployment, in its usual place or any other.
@@ -91,7 +91,7 @@ fn lists(arguments: &[String]) -> impl DoubleEndedIterator<Item = (usize, &str)>
 }
 
 /// Whether these arguments leave a gate on.
-pub fn is_on(arguments: &[String], (gate, default): Gate) -> bool {
+pub fn is_on(arguments: &[String], (gate, default): FeatureGate) -> bool {
     let mut pairs = lists(arguments).flat_map(|(_, list)| list.split(',')).filter_map(|pair| pair.split_once('='));
     pairs
         .rfind(|(key, _)| key.trim() == gate)
@@ -99,7 +99,7 @@ pub fn is_on(arguments: &[String], (gate, default): Gate) -> bool {
 }
 
 /// The arguments with these gates on, and all else as it was.
-pub fn with_gates(arguments: &[String], gates: &[Gate]) -> Vec<String> {
+pub fn with_gates(arguments: &[String], gates: &[FeatureGate]) -> Vec<String> {
     let off = Vec::from_iter(gates.iter().filter(|gate| !is_on(arguments, **gate)).map(|(gate, _)| *gate));
     let mut changed = arguments.to_vec();
     let (index, list) = lists(arguments).next_back().unwrap_or((arguments.len(), ""));

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::json::{follow, items, label, name, namespace, replicas, text};
 use crate::keys::DEPLOYMENT_NAME;
-use crate::kinds::{MACHINE_SET, Role};
+use crate::kinds::{MACHINE_SET, RefRole};
 
 const MOST_WORDS: usize = 60;
 
@@ -39,7 +39,7 @@ pub fn of(object: &Value) -> Option<String> {
 pub fn of_launch(objects: &dyn Objects, deployment: &Value, machines: &[&Value]) -> Option<String> {
     let unlaunched = Vec::from_iter(machines.iter().filter(|it| !it["spec"]["providerID"].is_string()));
     let of_parts = unlaunched.first().and_then(|machine| {
-        let mut parts = Role::ALL.into_iter().filter_map(|role| follow(objects, machine, role.of(machine)).ok()?);
+        let mut parts = RefRole::ALL.into_iter().filter_map(|role| follow(objects, machine, role.of(machine)).ok()?);
         parts.find_map(|it| said_by(&it, &["Error", "Warning"]))
     });
     let is_short = machines.len() < replicas(deployment) as usize;

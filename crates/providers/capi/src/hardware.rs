@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::cluster::obstacle;
 use crate::json::{is_deleting, kind_of, label, namespace, text};
-use crate::kinds::{HARDWARE, METAL_TEMPLATE, Role};
+use crate::kinds::{HARDWARE, METAL_TEMPLATE, RefRole};
 
 const OWNER: &str = "v1alpha1.tinkerbell.org/ownerName";
 const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
@@ -24,7 +24,7 @@ pub fn seems_free(labels: &Labels) -> bool {
 /// Whether the provider has claimed the server with these labels for a Machine.
 pub fn is_claimed_for(labels: &Labels, machine: &Value) -> bool {
     let has = |key: &str, value: &str| labels.get(key).is_some_and(|it| it == value);
-    has(OWNER, text(&Role::Infrastructure.of(machine)["name"])) && has(OWNER_NAMESPACE, namespace(machine))
+    has(OWNER, text(&RefRole::Infrastructure.of(machine)["name"])) && has(OWNER_NAMESPACE, namespace(machine))
 }
 
 /// Says so if the provider would erase a server that is in use, or that cannot be installed.

@@ -78,24 +78,24 @@ impl CoreVersion {
 
 /// What a reference in a machine's owner is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum RefRole {
     Infrastructure,
     Bootstrap,
 }
 
-impl Role {
-    pub const ALL: [Role; 2] = [Role::Infrastructure, Role::Bootstrap];
+impl RefRole {
+    pub const ALL: [RefRole; 2] = [RefRole::Infrastructure, RefRole::Bootstrap];
 
     /// Where an owner or a Machine has this reference, as a JSON pointer, and the reference.
     pub fn find(self, holder: &Value) -> Option<(&'static str, &Value)> {
         let places: &[&str] = match self {
-            Role::Infrastructure => &[
+            RefRole::Infrastructure => &[
                 "/spec/template/spec/infrastructureRef",
                 "/spec/machineTemplate/infrastructureRef",
                 "/spec/machineTemplate/spec/infrastructureRef",
                 "/spec/infrastructureRef",
             ],
-            Role::Bootstrap => &["/spec/template/spec/bootstrap/configRef", "/spec/bootstrap/configRef"],
+            RefRole::Bootstrap => &["/spec/template/spec/bootstrap/configRef", "/spec/bootstrap/configRef"],
         };
         places.iter().find_map(|place| Some((*place, holder.pointer(place).filter(|it| it.is_object())?)))
     }

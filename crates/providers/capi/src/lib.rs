@@ -25,7 +25,7 @@ mod quorum;
 pub mod render;
 pub mod rotate;
 
-pub use backend::{CapiBackend, Connect, ReadServers};
+pub use backend::{CapiBackend, ConnectScalingGroups, ReadServers};
 pub use fitness::dns::address as dns_address;
 pub use keys::AUTOSCALED;
 pub use kinds::{BOOTSTRAP, CORE, CoreVersion, INFRASTRUCTURE};

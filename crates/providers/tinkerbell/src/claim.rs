@@ -25,7 +25,7 @@ const FINALIZER: &str = "remuda.dev/server";
 /// One machine's hold on a server.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Claim {
+pub struct ServerClaim {
     /// Differs for each claim. The Template, the Workflow and the Jobs are named after it.
     pub id: String,
     pub cluster_uid: String,
@@ -34,7 +34,7 @@ pub struct Claim {
     /// Empty for a server that is taken over only to be switched off.
     pub generation: GenerationName,
     pub since: Time,
-    pub stage: Stage,
+    pub stage: ClaimStage,
     /// The public half of its join token.
     pub token_id: String,
 }
@@ -42,7 +42,7 @@ pub struct Claim {
 /// How far a claim has come. It only moves forward, so no server is installed or rebooted twice.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Stage {
+pub enum ClaimStage {
     /// Its BMC is told to boot it, and then its Workflow is written.
     Claimed,
     /// Tinkerbell has taken its Workflow up.
@@ -52,18 +52,18 @@ pub enum Stage {
     Releasing,
 }
 
-impl Claim {
+impl ServerClaim {
     /// The claim on a Hardware object, whoever's it is.
-    pub fn on(hardware: &Value) -> Option<Claim> {
-        Claim::noted_on(hardware).filter(|it| !it.is_overwritten(hardware))
+    pub fn on(hardware: &Value) -> Option<ServerClaim> {
+        ServerClaim::noted_on(hardware).filter(|it| !it.is_overwritten(hardware))
     }
 
     /// The claim that another owner has written over. Cluster API's provider does not compare before it writes.
-    pub fn lost_on(hardware: &Value) -> Option<Claim> {
-        Claim::noted_on(hardware).filter(|it| it.is_overwritten(hardware))
+    pub fn lost_on(hardware: &Value) -> Option<ServerClaim> {
+        ServerClaim::noted_on(hardware).filter(|it| it.is_overwritten(hardware))
     }
 
-    fn noted_on(hardware: &Value) -> Option<Claim> {
+    fn noted_on(hardware: &Value) -> Option<ServerClaim> {
         serde_json::from_str(annotation(hardware, CLAIM)?).ok()
     }
 
@@ -93,20 +93,20 @@ impl Claim {
             names::FLEET: self.fleet, names::POOL: self.pool, names::GENERATION: self.generation,
         });
         metadata["finalizers"] = other_finalizers(hardware).chain([FINALIZER.into()]).collect();
-        if self.stage == Stage::Claimed {
+        if self.stage == ClaimStage::Claimed {
             metadata["annotations"][SET_ASIDE] = Value::Null;
         }
         patch
     }
 
     /// The patch that moves it to a stage.
-    pub fn at(&self, stage: Stage) -> Value {
-        json!({"metadata": {"annotations": {CLAIM: json!(Claim { stage, ..self.clone() }).to_string()}}})
+    pub fn at(&self, stage: ClaimStage) -> Value {
+        json!({"metadata": {"annotations": {CLAIM: json!(ServerClaim { stage, ..self.clone() }).to_string()}}})
     }
 
     /// The patch that starts to release a server, and keeps it from being tried again.
     pub fn give_up(&self, why: &SetAside) -> Value {
-        let mut patch = self.at(Stage::Releasing);
+        let mut patch = self.at(ClaimStage::Releasing);
         patch["metadata"]["annotations"][SET_ASIDE] = json!(why).to_string().into();
         patch
     }

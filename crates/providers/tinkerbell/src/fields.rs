@@ -3,7 +3,7 @@
 use remuda_document::formats::{LABEL_KEY, LABEL_VALUE, SCRIPT};
 use remuda_document::rule::word;
 use remuda_document::shape::Shape::{Count, Document, Either, List, Map, Record, Text};
-use remuda_document::shape::{Field, Format, Item, Value as Read};
+use remuda_document::shape::{Field, Item, TextFormat, Value as Read};
 use remuda_document::typed;
 use remuda_document::writer::Writer;
 use remuda_model::fleet::{
@@ -13,19 +13,20 @@ use remuda_provider::Tables;
 use remuda_provider::node::{self, Bootstrap, Kubelet};
 use serde_json::{Value, json};
 
-use crate::spec::{Install, MetalMachine, Os, User};
+use crate::spec::{Install, MetalMachine, MetalOs, User};
 use crate::text;
 use crate::workflow::{as_json, image_in};
 
 const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
-const OPERATOR: Format = Format::one_of("operator", &OPERATORS);
-const METADATA_URL: Format = Format::new("http://10.0.0.2:7080", text::image_url);
-const ISO_URL: Format = Format::new("http://10.0.0.2:7080/iso/:macAddress/hook.iso", text::image_url);
-const USER_NAME: Format = Format::new("ops", text::user_name);
-const SSH_KEY: Format = Format::new("ssh-ed25519 AAAAC3Nz", |_| Ok(()));
+const OPERATOR: TextFormat = TextFormat::one_of("operator", &OPERATORS);
+const METADATA_URL: TextFormat = TextFormat::new("http://10.0.0.2:7080", text::image_url);
+const ISO_URL: TextFormat = TextFormat::new("http://10.0.0.2:7080/iso/:macAddress/hook.iso", text::image_url);
+const USER_NAME: TextFormat = TextFormat::new("ops", text::user_name);
+const SSH_KEY: TextFormat = TextFormat::new("ssh-ed25519 AAAAC3Nz", |_| Ok(()));
 
-const IMAGE: Format = Format::new("https://images.example.com/ubuntu.raw.gz", text::image).pattern("^https?://.+$");
-const OS: Format = Format::one_of("os", &["bottlerocket"]);
+const IMAGE: TextFormat =
+    TextFormat::new("https://images.example.com/ubuntu.raw.gz", text::image).pattern("^https?://.+$");
+const OS: TextFormat = TextFormat::one_of("os", &["bottlerocket"]);
 
 pub(crate) const TABLES: Tables = Tables { section: None, machine: MACHINE, settings: &[] };
 
@@ -127,7 +128,7 @@ pub(crate) fn write(machine: &MetalMachine, out: &mut Writer) {
     // Where a template names the image, that is the one place to change it.
     let in_template = machine.install.template.as_ref().and_then(Confidential::text).and_then(image_in);
     out.put("image", machine.image.as_ref().filter(|_| in_template.is_none_or(|image| image.is_empty())));
-    out.put_unless("os", machine.os, Os::default());
+    out.put_unless("os", machine.os, MetalOs::default());
     out.put("hardwareSelector", &machine.servers.labels);
     out.put("hardwareAffinity", &machine.servers.affinity);
     out.put("install", written(&machine.install));

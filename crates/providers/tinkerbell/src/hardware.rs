@@ -11,19 +11,19 @@ use remuda_provider::{Fault, Objects};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::claim::{Claim, LAST_POOL, OWNER_NAME, OWNER_NAMESPACE, SET_ASIDE};
+use crate::claim::{LAST_POOL, OWNER_NAME, OWNER_NAMESPACE, SET_ASIDE, ServerClaim};
 use crate::progress::{Actions, has_ended, state_of};
 use crate::{HARDWARE, WORKFLOW};
 
 /// The servers that these objects describe, by name. `nodes` are the cluster's, and `fleet` is the one that asks.
 pub fn servers(hardware: &[Value], nodes: &[Value], fleet: &str) -> Vec<Server> {
-    let (nodes, mut names) = (Nodes::new(nodes), HashMap::<&str, u32>::new());
+    let (nodes, mut names) = (NodeIndex::new(nodes), HashMap::<&str, u32>::new());
     hardware.iter().for_each(|it| *names.entry(name(it)).or_default() += 1);
     let read = |it: &Value| {
         let runs = || nodes.on(it).map(|node| format!("node {}", name(node)));
         let is_twin = || (names[name(it)] > 1).then(|| "a namesake in another namespace".to_owned());
         let last_pool = annotation(it, LAST_POOL).and_then(|it| it.strip_prefix(fleet)?.strip_prefix('/'));
-        let claim = Claim::on(it);
+        let claim = ServerClaim::on(it);
         Server {
             id: name(it).into(),
             labels: Deserialize::deserialize(&it["metadata"]["labels"]).unwrap_or_default(),
@@ -155,10 +155,10 @@ pub(crate) fn allow_netboot(hardware: &Value, allowed: bool, patch: &mut Value) 
 }
 
 /// A cluster's Nodes, by all that can tie one to a server.
-pub(crate) struct Nodes<'a>(HashMap<String, &'a Value>);
+pub(crate) struct NodeIndex<'a>(HashMap<String, &'a Value>);
 
-impl<'a> Nodes<'a> {
-    pub fn new(nodes: &'a [Value]) -> Nodes<'a> {
+impl<'a> NodeIndex<'a> {
+    pub fn new(nodes: &'a [Value]) -> NodeIndex<'a> {
         let keys = |node: &'a Value| {
             let addresses = items(&node["status"]["addresses"]).iter().map(|it| text(&it["address"]));
             let all = addresses
@@ -167,7 +167,7 @@ impl<'a> Nodes<'a> {
                 .filter(|it| !it.is_empty());
             all.map(move |key| (key.to_lowercase(), node))
         };
-        Nodes(nodes.iter().flat_map(keys).collect())
+        NodeIndex(nodes.iter().flat_map(keys).collect())
     }
 
     /// The Node that a server may be running: by its providerID, a host name or an address.

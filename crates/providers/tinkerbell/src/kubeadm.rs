@@ -52,25 +52,25 @@ impl Discovery {
 }
 
 /// A bootstrap token. It has no `Debug`, so that it cannot reach a log.
-pub struct Token {
+pub struct BootstrapToken {
     pub id: String,
     secret: String,
 }
 
-impl Token {
+impl BootstrapToken {
     /// `None` if the system has no randomness to give.
-    pub fn random() -> Option<Token> {
+    pub fn random() -> Option<BootstrapToken> {
         const ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
         let mut bytes = [0; 22];
         getrandom::fill(&mut bytes).ok()?;
         let letters = String::from_iter(bytes.map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])));
-        Some(Token { id: letters[..6].to_owned(), secret: letters[6..].to_owned() })
+        Some(BootstrapToken { id: letters[..6].to_owned(), secret: letters[6..].to_owned() })
     }
 
     /// The one with this id in a server's user data.
-    pub fn in_user_data(id: &str, user_data: &str) -> Option<Token> {
+    pub fn in_user_data(id: &str, user_data: &str) -> Option<BootstrapToken> {
         let secret = user_data.split_once(&format!("{id}."))?.1.get(..16)?;
-        Some(Token { id: id.to_owned(), secret: secret.to_owned() })
+        Some(BootstrapToken { id: id.to_owned(), secret: secret.to_owned() })
     }
 
     pub fn secret_name(id: &str) -> String {
@@ -91,7 +91,7 @@ impl Token {
         ];
         json!({
             "apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token",
-            "metadata": {"name": Token::secret_name(&self.id), "namespace": SYSTEM},
+            "metadata": {"name": BootstrapToken::secret_name(&self.id), "namespace": SYSTEM},
             "data": Value::from_iter(data.map(|(key, value)| (key, STANDARD.encode(value)))),
         })
     }
@@ -109,17 +109,17 @@ pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
 }
 
 /// One server's way into the cluster.
-pub struct Join<'a> {
+pub struct KubeadmJoin<'a> {
     pub launch: &'a Launch,
     pub discovery: &'a Discovery,
-    pub token: &'a Token,
+    pub token: &'a BootstrapToken,
     pub node: &'a str,
     pub provider_id: &'a str,
     /// The text of `bootstrap.before`.
     pub before: Option<&'a str>,
 }
 
-impl Join<'_> {
+impl KubeadmJoin<'_> {
     /// A cloud-config. All below its first line is JSON, so no text of the user's can change its structure.
     pub fn user_data(&self) -> String {
         let config = json!({"path": JOIN_CONFIG, "permissions": "0640", "content": self.configuration().to_string()});
@@ -156,7 +156,7 @@ impl Join<'_> {
             true => ("v1beta3", Value::from_iter(arguments)),
             false => ("v1beta4", arguments.map(|(name, value)| json!({"name": name, "value": value})).collect()),
         };
-        let Join { discovery, token, .. } = self;
+        let KubeadmJoin { discovery, token, .. } = self;
         json!({
             "apiVersion": format!("kubeadm.k8s.io/{version}"),
             "kind": "JoinConfiguration",

@@ -20,7 +20,7 @@ const KEY: &str = "groups.json";
 /// One generation of one pool.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct ServerGroup {
     pub pool: PoolName,
     pub generation: Generation,
     pub settings: Settings,
@@ -32,10 +32,10 @@ pub struct Entry {
     pub leaving: Vec<String>,
 }
 
-impl Entry {
-    pub fn new(launch: &Launch) -> Entry {
+impl ServerGroup {
+    pub fn new(launch: &Launch) -> ServerGroup {
         let (pool, generation, settings) = (launch.pool.clone(), launch.generation.clone(), launch.settings.clone());
-        Entry { pool, generation, settings, desired: 0, min: 0, max: 0, leaving: Vec::new() }
+        ServerGroup { pool, generation, settings, desired: 0, min: 0, max: 0, leaving: Vec::new() }
     }
 }
 
@@ -46,24 +46,24 @@ pub fn group_id(pool: &str, generation: &str) -> String {
 
 /// The groups as they were read, by id.
 #[derive(Debug, Clone, Default)]
-pub struct Ledger {
-    pub groups: BTreeMap<String, Entry>,
+pub struct GroupLedger {
+    pub groups: BTreeMap<String, ServerGroup>,
     stored: Option<Value>,
 }
 
-impl Ledger {
-    pub fn read(cluster: &dyn Objects, fleet: &str) -> Result<Ledger, Fault> {
+impl GroupLedger {
+    pub fn read(cluster: &dyn Objects, fleet: &str) -> Result<GroupLedger, Fault> {
         let stored = cluster.get(CONFIG_MAP, SYSTEM, &ledger_name(fleet))?;
         let groups = match stored.as_ref().map_or("", |map| text(&map["data"][KEY])) {
-            "" => Some(BTreeMap::<String, Entry>::new()),
+            "" => Some(BTreeMap::<String, ServerGroup>::new()),
             data => serde_json::from_str(data).ok(),
         };
-        let is_legible = |entry: &Entry| entry.generation.spec.config.get::<MetalMachine>().is_some();
+        let is_legible = |entry: &ServerGroup| entry.generation.spec.config.get::<MetalMachine>().is_some();
         let groups = groups.filter(|groups| groups.values().all(is_legible)).ok_or_else(|| {
             let name = ledger_name(fleet);
             Fault::Fatal(format!("ConfigMap {SYSTEM}/{name} is damaged; delete it, and apply makes it again"))
         })?;
-        Ok(Ledger { groups, stored })
+        Ok(GroupLedger { groups, stored })
     }
 
     /// Is a conflict if another has written since this was read.

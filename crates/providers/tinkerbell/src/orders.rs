@@ -4,17 +4,17 @@ use remuda_model::names;
 use remuda_provider::json::{name, namespace, text};
 use serde_json::{Value, json};
 
-use crate::claim::Claim;
+use crate::claim::ServerClaim;
 use crate::hardware::{bmc, dhcp, mac};
 use crate::{JOB, Kind, TEMPLATE, WORKFLOW};
 
 /// One claim's objects. They are in its Hardware's namespace.
-pub struct Orders<'a> {
+pub struct ClaimObjects<'a> {
     pub hardware: &'a Value,
-    pub claim: &'a Claim,
+    pub claim: &'a ServerClaim,
 }
 
-impl Orders<'_> {
+impl ClaimObjects<'_> {
     fn object(&self, kind: Kind, name: String, spec: Value) -> Value {
         let labels = json!({names::FLEET: self.claim.fleet, names::POOL: self.claim.pool});
         json!({

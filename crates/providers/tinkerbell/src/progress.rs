@@ -7,15 +7,15 @@ use remuda_model::time::{Time, spell};
 use remuda_provider::json::{items, text};
 use serde_json::Value;
 
-use crate::claim::{Claim, Stage};
+use crate::claim::{ClaimStage, ServerClaim};
 
 /// Tinkerbell reports a Template as missing until its cache has it, and then tries again.
 const RENDERING_GRACE: Duration = Duration::from_secs(30);
 
 /// A claim, and all that bears on it.
 #[derive(Debug, Clone, Copy)]
-pub struct Sight<'a> {
-    pub claim: &'a Claim,
+pub struct ObservedClaim<'a> {
+    pub claim: &'a ServerClaim,
     pub has_bmc: bool,
     /// Tinkerbell then tells the BMC itself.
     pub boots_from_iso: bool,
@@ -29,7 +29,7 @@ pub struct Sight<'a> {
 
 /// The next thing to do.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Due {
+pub enum NextAction {
     Nothing,
     /// Have its BMC restart it from the network.
     Boot,
@@ -53,18 +53,18 @@ pub enum Due {
 
 /// What is due, and how to tell a person.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Progress {
-    pub due: Due,
+pub struct ClaimProgress {
+    pub due: NextAction,
     pub step: Option<String>,
     pub needs_hand: bool,
 }
 
-fn doing(due: Due, step: impl Into<String>) -> Progress {
-    Progress { due, step: Some(step.into()), needs_hand: false }
+fn doing(due: NextAction, step: impl Into<String>) -> ClaimProgress {
+    ClaimProgress { due, step: Some(step.into()), needs_hand: false }
 }
 
-fn asking(due: Due, step: impl Into<String>) -> Progress {
-    Progress { needs_hand: true, ..doing(due, step) }
+fn asking(due: NextAction, step: impl Into<String>) -> ClaimProgress {
+    ClaimProgress { needs_hand: true, ..doing(due, step) }
 }
 
 /// The message of a condition, if it holds.
@@ -118,79 +118,79 @@ impl Actions<'_> {
     }
 }
 
-impl Sight<'_> {
-    pub fn progress(&self) -> Progress {
+impl ObservedClaim<'_> {
+    pub fn progress(&self) -> ClaimProgress {
         let is_ready = condition(self.node, "Ready").is_some();
         match self.claim.stage {
-            Stage::Releasing => self.release(is_ready),
-            Stage::Joined => Progress { due: Due::Nothing, step: None, needs_hand: false },
+            ClaimStage::Releasing => self.release(is_ready),
+            ClaimStage::Joined => ClaimProgress { due: NextAction::Nothing, step: None, needs_hand: false },
             // A node outranks its Workflow, which never ends if its last action is a kexec.
-            _ if is_ready => Progress { due: Due::Finish, step: None, needs_hand: false },
-            _ if self.node.is_some() => doing(Due::Wait { written: true }, "joined, and not Ready yet"),
-            Stage::Claimed => self.prepare(),
-            Stage::Installing => self.install(),
+            _ if is_ready => ClaimProgress { due: NextAction::Finish, step: None, needs_hand: false },
+            _ if self.node.is_some() => doing(NextAction::Wait { written: true }, "joined, and not Ready yet"),
+            ClaimStage::Claimed => self.prepare(),
+            ClaimStage::Installing => self.install(),
         }
     }
 
-    fn release(&self, is_ready: bool) -> Progress {
+    fn release(&self, is_ready: bool) -> ClaimProgress {
         match (self.has_bmc, condition(self.power_off, "Failed")) {
             (false, _) if is_ready => {
-                asking(Due::PowerOff, "it has no BMC: reboot it from the network, or switch it off")
+                asking(NextAction::PowerOff, "it has no BMC: reboot it from the network, or switch it off")
             }
-            (false, _) => doing(Due::Free, "released"),
-            _ if condition(self.power_off, "Completed").is_some() => doing(Due::Free, "released"),
-            (_, Some(why)) => asking(Due::PowerOff, format!("its BMC cannot switch it off{why}")),
-            (_, None) => doing(Due::PowerOff, "switching off"),
+            (false, _) => doing(NextAction::Free, "released"),
+            _ if condition(self.power_off, "Completed").is_some() => doing(NextAction::Free, "released"),
+            (_, Some(why)) => asking(NextAction::PowerOff, format!("its BMC cannot switch it off{why}")),
+            (_, None) => doing(NextAction::PowerOff, "switching off"),
         }
     }
 
-    fn give_up(&self, cause: String, may_be_the_image: bool) -> Progress {
+    fn give_up(&self, cause: String, may_be_the_image: bool) -> ClaimProgress {
         let generation = may_be_the_image.then(|| self.claim.generation.clone());
-        doing(Due::GiveUp(SetAside { cause: cause.clone(), generation, ..SetAside::default() }), cause)
+        doing(NextAction::GiveUp(SetAside { cause: cause.clone(), generation, ..SetAside::default() }), cause)
     }
 
     /// The Workflow follows the restart, as a server that waits in the installer would begin it and be cut short.
     /// The claim then stays as it is while Tinkerbell writes to the Hardware.
-    fn prepare(&self) -> Progress {
+    fn prepare(&self) -> ClaimProgress {
         if self.has_bmc && !self.boots_from_iso {
             if self.netboot.is_none() {
-                return doing(Due::Boot, "claimed");
+                return doing(NextAction::Boot, "claimed");
             }
             if condition(self.netboot, "Completed").is_none() {
                 return self.boot("restarting from the network");
             }
         }
         let Some(status) = self.workflow.map(|it| &it["status"]) else {
-            return doing(Due::WriteWorkflow, "writing its Workflow");
+            return doing(NextAction::WriteWorkflow, "writing its Workflow");
         };
         let lost_a_race = text(last_word(status)).contains("the object has been modified");
         match state_of(status) {
             "" | "PREPARING" => self.install(),
             "FAILED" if lost_a_race && Actions::of(status).open() == Some(0) => {
-                doing(Due::WithdrawWorkflow, "writing its Workflow")
+                doing(NextAction::WithdrawWorkflow, "writing its Workflow")
             }
-            _ => Progress { due: Due::Begin, ..self.install() },
+            _ => ClaimProgress { due: NextAction::Begin, ..self.install() },
         }
     }
 
-    fn boot(&self, step: &str) -> Progress {
+    fn boot(&self, step: &str) -> ClaimProgress {
         match condition(self.netboot, "Failed") {
             Some(why) => self.give_up(format!("its BMC could not boot it{why}"), false),
             None if self.claim.since + self.boot_timeout <= self.now => {
                 self.give_up(format!("it did not boot within {}", spell(self.boot_timeout)), false)
             }
-            None => doing(Due::Wait { written: false }, step),
+            None => doing(NextAction::Wait { written: false }, step),
         }
     }
 
-    fn install(&self) -> Progress {
+    fn install(&self) -> ClaimProgress {
         let Some(status) = self.workflow.map(|it| &it["status"]) else {
             return self.give_up("its Workflow was deleted".to_owned(), true);
         };
         let all = Actions::of(status);
         let (actions, open, named) = (&all.0, all.open(), |at: usize| all.named(at));
-        let waiting = Due::Wait { written: false };
-        let joining = || doing(Due::Wait { written: true }, "installed, and joining");
+        let waiting = NextAction::Wait { written: false };
+        let joining = || doing(NextAction::Wait { written: true }, "installed, and joining");
         let is_unrendered = ["templateRendering", "templateRending"].iter().any(|key| status[key] == "failed");
         if is_unrendered && self.claim.since + RENDERING_GRACE <= self.now {
             return self.give_up(format!("its template does not render{}", detail(last_word(status))), true);
@@ -208,7 +208,7 @@ impl Sight<'_> {
                 self.give_up(format!("{}, failed{}", named(at), detail(&actions[at]["message"])), true)
             }
             ("FAILED" | "TIMEOUT", _) => self.give_up("its Workflow failed".to_owned(), true),
-            ("RUNNING", Some(at)) => doing(Due::Wait { written: all.is_last(at) }, named(at)),
+            ("RUNNING", Some(at)) => doing(NextAction::Wait { written: all.is_last(at) }, named(at)),
             ("RUNNING", None) => joining(),
             _ if !self.has_bmc => asking(waiting, "it has no BMC: reboot it from the network, unless it waits there"),
             _ => self.boot("booting the installer"),
@@ -222,41 +222,58 @@ mod tests {
 
     use super::*;
 
-    fn sight(claim: &Claim, minutes: u64) -> Sight<'_> {
+    fn sight(claim: &ServerClaim, minutes: u64) -> ObservedClaim<'_> {
         let (boot_timeout, now) = (Duration::from_secs(600), Time(0) + Duration::from_secs(60 * minutes));
         let (workflow, netboot, power_off, node) = (None, None, None, None);
-        Sight { claim, has_bmc: true, boots_from_iso: false, workflow, netboot, power_off, node, boot_timeout, now }
+        ObservedClaim {
+            claim,
+            has_bmc: true,
+            boots_from_iso: false,
+            workflow,
+            netboot,
+            power_off,
+            node,
+            boot_timeout,
+            now,
+        }
     }
 
-    fn progress(status: Value, has_bmc: bool, minutes: u64) -> Progress {
-        let claim = Claim { stage: Stage::Installing, generation: "g".into(), ..Claim::default() };
-        Sight { has_bmc, workflow: Some(&json!({"status": status})), ..sight(&claim, minutes) }.progress()
+    fn progress(status: Value, has_bmc: bool, minutes: u64) -> ClaimProgress {
+        let claim = ServerClaim { stage: ClaimStage::Installing, generation: "g".into(), ..ServerClaim::default() };
+        ObservedClaim { has_bmc, workflow: Some(&json!({"status": status})), ..sight(&claim, minutes) }.progress()
     }
 
     #[test]
     fn the_workflow_follows_the_restart_and_the_claim_follows_the_workflow() {
-        let claim = Claim { stage: Stage::Claimed, ..Claim::default() };
+        let claim = ServerClaim { stage: ClaimStage::Claimed, ..ServerClaim::default() };
         let job = |kind: &str| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
         let workflow = |state: &str, message: &str| {
             let tasks = json!([{"actions": [{"state": "PENDING"}]}]);
             json!({"status": {"state": state, "tasks": tasks, "conditions": [{"message": message}]}})
         };
-        let (done, waiting) = (Some(job("Completed")), Due::Wait { written: false });
+        let (done, waiting) = (Some(job("Completed")), NextAction::Wait { written: false });
         for (netboot, workflow, due) in [
-            (None, None, Due::Boot),
+            (None, None, NextAction::Boot),
             (Some(job("Running")), None, waiting.clone()),
-            (done.clone(), None, Due::WriteWorkflow),
+            (done.clone(), None, NextAction::WriteWorkflow),
             (done.clone(), Some(workflow("PREPARING", "")), waiting),
-            (done.clone(), Some(workflow("FAILED", "x: the object has been modified; y")), Due::WithdrawWorkflow),
-            (done, Some(workflow("PENDING", "")), Due::Begin),
+            (
+                done.clone(),
+                Some(workflow("FAILED", "x: the object has been modified; y")),
+                NextAction::WithdrawWorkflow,
+            ),
+            (done, Some(workflow("PENDING", "")), NextAction::Begin),
         ] {
-            let seen = Sight { netboot: netboot.as_ref(), workflow: workflow.as_ref(), ..sight(&claim, 1) };
+            let seen = ObservedClaim { netboot: netboot.as_ref(), workflow: workflow.as_ref(), ..sight(&claim, 1) };
             assert_eq!(seen.progress().due, due);
         }
-        assert_eq!(Sight { boots_from_iso: true, ..sight(&claim, 1) }.progress().due, Due::WriteWorkflow);
+        assert_eq!(
+            ObservedClaim { boots_from_iso: true, ..sight(&claim, 1) }.progress().due,
+            NextAction::WriteWorkflow
+        );
         for (netboot, minutes) in [(job("Failed"), 1), (job("Running"), 10)] {
-            let due = Sight { netboot: Some(&netboot), ..sight(&claim, minutes) }.progress().due;
-            assert!(matches!(due, Due::GiveUp(SetAside { generation: None, .. })), "{due:?}");
+            let due = ObservedClaim { netboot: Some(&netboot), ..sight(&claim, minutes) }.progress().due;
+            assert!(matches!(due, NextAction::GiveUp(SetAside { generation: None, .. })), "{due:?}");
         }
     }
 
@@ -268,7 +285,7 @@ mod tests {
                     .map(|(name, it)| json!({"name": name, key: format!("{prefix}{it}")}));
                 let found =
                     progress(json!({"state": format!("{prefix}{state}"), "tasks": [{"actions": actions}]}), true, 1);
-                (found.step.unwrap(), matches!(found.due, Due::GiveUp(_)))
+                (found.step.unwrap(), matches!(found.due, NextAction::GiveUp(_)))
             };
             for (states, expected) in [
                 (["PREPARING", "PENDING", "PENDING"], ("booting the installer", false)),
@@ -289,7 +306,7 @@ mod tests {
 
     #[test]
     fn a_server_that_never_boots_is_given_up_unless_a_person_has_to_boot_it() {
-        let Due::GiveUp(why) = progress(json!({"state": "PENDING"}), true, 10).due else { panic!() };
+        let NextAction::GiveUp(why) = progress(json!({"state": "PENDING"}), true, 10).due else { panic!() };
         assert_eq!((why.cause.as_str(), why.generation), ("it did not boot within 10m", None));
         assert!(progress(json!({"state": "PENDING"}), false, 100).needs_hand);
     }
@@ -297,8 +314,8 @@ mod tests {
     #[test]
     fn a_template_gets_a_moment_to_render() {
         let due = |minutes| progress(json!({"templateRendering": "failed"}), true, minutes).due;
-        assert_eq!(due(0), Due::Wait { written: false });
-        let Due::GiveUp(why) = due(1) else { panic!() };
+        assert_eq!(due(0), NextAction::Wait { written: false });
+        let NextAction::GiveUp(why) = due(1) else { panic!() };
         assert_eq!(why.generation.as_deref(), Some("g"));
     }
 }

@@ -10,8 +10,8 @@ use remuda_model::state::ClusterState;
 use remuda_objects::rights;
 use remuda_provider::node::Bootstrap;
 use remuda_provider::{
-    ConnectError, Connected, Evidence, Generations, LiveCluster, PoolFormat, Provider, Rights, StatedFleet, StatedPool,
-    Tables,
+    ConnectError, Connected, Evidence, Generations, PoolFormat, Provider, Rights, StatedFleet, StatedPool, Tables,
+    WorkloadCluster,
 };
 
 use crate::spec::{MetalMachine, OnMetal};
@@ -59,7 +59,7 @@ impl Provider for Tinkerbell {
 
     fn connect(
         &self,
-        cluster: &dyn LiveCluster,
+        cluster: &dyn WorkloadCluster,
         fleet: &Fleet,
         state: &ClusterState,
     ) -> Result<Connected, ConnectError> {

@@ -13,7 +13,7 @@ use crate::BARE_METAL;
 #[serde(default, rename_all = "camelCase")]
 pub struct MetalMachine {
     pub image: Option<String>,
-    pub os: Os,
+    pub os: MetalOs,
     pub max_pods: Option<u32>,
     pub kubelet: Kubelet,
     pub bootstrap: Bootstrap,
@@ -26,7 +26,7 @@ pub struct MetalMachine {
 /// How an image takes its user data.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Os {
+pub enum MetalOs {
     /// Format 1 stores it under this name.
     #[default]
     #[serde(rename = "al2023")]

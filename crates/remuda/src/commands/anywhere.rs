@@ -14,7 +14,7 @@ use super::gate::unexpected;
 use super::hardware::nodes_of;
 use super::stage::Input;
 use crate::args::{ApplyArgs, ClusterArgs, FleetArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::providers::PROVIDERS;
 use crate::source::Reading;
 use crate::{console, source};
@@ -22,7 +22,7 @@ use crate::{console, source};
 const BLOCKED: &str = "the rehearsal is blocked";
 
 /// The controller that owns a file's machines, and what the file asks of it.
-pub struct Owner {
+pub struct AnywhereFile {
     objects: Box<dyn Objects>,
     place: String,
     handover: Handover,
@@ -30,7 +30,7 @@ pub struct Owner {
 }
 
 /// `None` if remuda runs the file's pools itself.
-pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Result<Option<Owner>> {
+pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Result<Option<AnywhereFile>> {
     if input.anywhere.is_empty() {
         return Ok(None);
     }
@@ -42,14 +42,14 @@ pub fn owner_of(input: &Input, args: &FleetArgs, cluster: &ClusterArgs) -> Resul
         console::note(format!("{place} has no Cluster {name}, so remuda runs the worker groups itself"));
     }
     if handover.is_some() && !args.pool.is_empty() {
-        return Err(Failure::invalid(
+        return Err(CommandError::invalid(
             "another controller rolls these groups, so --pool cannot limit it; change one group in the file at a time",
         ));
     }
-    Ok(handover.map(|handover| Owner { objects, place, handover, accept: args.accept.all() }))
+    Ok(handover.map(|handover| AnywhereFile { objects, place, handover, accept: args.accept.all() }))
 }
 
-impl Owner {
+impl AnywhereFile {
     pub fn plan(&self, input: Input, cluster: &ClusterArgs) -> Result<Plan> {
         let Input { fleet, reading, mut servers, .. } = input;
         reading.save(cluster)?;
@@ -67,7 +67,7 @@ impl Owner {
 
     pub fn apply(self, mut input: Input, args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
         let Some(live) = input.live.take() else {
-            return Err(Failure::invalid(
+            return Err(CommandError::invalid(
                 "another controller owns these machines, and a snapshot has none; use `plan`",
             ));
         };

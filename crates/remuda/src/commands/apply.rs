@@ -9,7 +9,7 @@ use remuda_sim::{Advise, Simulation, plan_with};
 use super::gate::{SIMULATED, unexpected};
 use super::stage::Staged;
 use crate::args::{ApplyArgs, ClusterArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::progress::Reporter;
 use crate::source::{Live, OpenBackend};
 use crate::{console, source};
@@ -53,7 +53,7 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
     let confirm = |fresh: &mut Proposal| {
         args.run.refuse_if_blocked(&fresh.firm_blockers(), "the plan is blocked")?;
         fresh.note_as_applied(accepted);
-        Ok::<_, Failure>(Some(Reporter::start(args.run.output)))
+        Ok::<_, CommandError>(Some(Reporter::start(args.run.output)))
     };
     let outcome = if let Some((live, provider)) = real {
         drop(simulation);
@@ -63,7 +63,8 @@ pub fn apply(args: &ApplyArgs, cluster: &ClusterArgs) -> Result<Code> {
         source::save(cluster, &simulation)?;
         outcome
     };
-    let outdated = || Failure::failed("the cluster changed after the plan was made, so nothing was done; apply again");
+    let outdated =
+        || CommandError::failed("the cluster changed after the plan was made, so nothing was done; apply again");
     Ok(Code::from(&outcome.ok_or_else(outdated)?))
 }
 

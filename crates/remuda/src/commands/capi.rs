@@ -7,13 +7,13 @@ use remuda_tinkerbell::BARE_METAL;
 
 use super::output::print;
 use crate::args::CapiArgs;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::files;
 
 /// Where a Fleet's Cluster API objects go.
 pub fn cluster_api(fleet: &Fleet) -> Result<ClusterApi> {
     fleet.cluster_api.clone().ok_or_else(|| {
-        Failure::invalid(
+        CommandError::invalid(
             "the Fleet has no `spec.clusterApi`; add it, as in `clusterApi: {cluster: shop, namespace: cluster-shop}`",
         )
     })
@@ -27,7 +27,9 @@ pub fn render(args: &CapiArgs) -> Result<Code> {
         zone.len() > region.len() && zone.starts_with(region) && !args.zones[..at].contains(zone)
     };
     if !args.zones.iter().enumerate().all(is_sound) {
-        return Err(Failure::invalid(format!("--zones takes each zone of {region} once, as in {region}a,{region}b")));
+        return Err(CommandError::invalid(format!(
+            "--zones takes each zone of {region} once, as in {region}a,{region}b"
+        )));
     }
     for pool in
         fleet.pools.iter_mut().filter(|pool| pool.settings.zones.is_empty() && pool.machine.backend != BARE_METAL)

@@ -7,7 +7,7 @@ use remuda_report::text;
 
 use crate::args::RunArgs;
 use crate::console;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::progress::Reporter;
 
 /// Refuses a blocked rollout. Nothing stops it once it has begun, so only `--accept` waives a loss.
@@ -31,8 +31,8 @@ pub fn leases<'a>(leases: impl IntoIterator<Item = (&'a dyn Objects, String)>) -
 }
 
 /// The refusal of work that is no longer what the user agreed to.
-pub fn outdated() -> Failure {
-    Failure::failed("the cluster changed after the plan was made, so nothing was done; run this again")
+pub fn outdated() -> CommandError {
+    CommandError::failed("the cluster changed after the plan was made, so nothing was done; run this again")
 }
 
 pub fn run(mut delegation: Delegation<'_>, objects: &dyn Objects, fence: Fence, args: &RunArgs) -> Code {

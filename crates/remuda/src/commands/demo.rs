@@ -7,7 +7,7 @@ use clap::Parser;
 use remuda_report::text;
 
 use crate::args::Cli;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::{console, invocation};
 
 const FILES: [(&str, &str); 3] = [
@@ -34,25 +34,28 @@ const SCENES: [(&str, &str, Code); 3] = [
 
 pub fn demo(out: Option<&Path>) -> Result<Code> {
     let Some(folder) = out else {
-        let unusable = |error| Failure::failed(format!("cannot make a temporary folder: {error}; pass --out DIR"));
+        let unusable = |error| CommandError::failed(format!("cannot make a temporary folder: {error}; pass --out DIR"));
         return play_in(tempfile::tempdir().map_err(unusable)?.path());
     };
     fs::create_dir(folder).map_err(|error| {
-        Failure::invalid(format!("cannot make the folder {}: {error}; name a new one", folder.display()))
+        CommandError::invalid(format!("cannot make the folder {}: {error}; name a new one", folder.display()))
     })?;
     play_in(folder)
 }
 
 fn play_in(folder: &Path) -> Result<Code> {
-    furnish(folder).map_err(|error| Failure::failed(format!("cannot write to {}: {error}", folder.display())))?;
+    furnish(folder).map_err(|error| CommandError::failed(format!("cannot write to {}: {error}", folder.display())))?;
     let program = invocation::program();
     for (index, (story, line, end)) in SCENES.into_iter().enumerate() {
         console::tell(&format!("{}. {story}", index + 1));
         console::print(&format!("\n{}\n", text::commands("Running", &[format!("{program} {line}")], console::style())));
-        let cli = Cli::try_parse_from(["remuda"].into_iter().chain(line.split(' '))).map_err(Failure::failed)?;
+        let cli = Cli::try_parse_from(["remuda"].into_iter().chain(line.split(' '))).map_err(CommandError::failed)?;
         let code = super::run(cli.command, &cli.cluster)?;
         if code != end {
-            return Err(Failure::failed(format!("the demo stops here, as that command exited with {}", code as u8)));
+            return Err(CommandError::failed(format!(
+                "the demo stops here, as that command exited with {}",
+                code as u8
+            )));
         }
         console::print("\n");
     }

@@ -11,18 +11,19 @@ use remuda_sim::rehearse_drain;
 
 use super::gate::SIMULATED;
 use crate::args::{ClusterArgs, DrainArgs, DryRun};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::progress::Reporter;
 use crate::{console, source};
 
 pub fn drain(args: &DrainArgs, cluster: &ClusterArgs) -> Result<Code> {
     if !args.nodes.are_given() || args.nodes.selector.as_ref().is_some_and(|selector| selector.is_empty()) {
-        return Err(Failure::invalid("name the nodes to drain, or select them with -l"));
+        return Err(CommandError::invalid("name the nodes to drain, or select them with -l"));
     }
     let live = source::connect(cluster)?;
     let mut reading = source::read(cluster, live.as_deref())?;
     let ids = args.nodes.choose(&reading.state)?;
-    remuda_model::format::check_nodes(ids.iter().filter_map(|id| reading.state.node(*id))).map_err(Failure::failed)?;
+    remuda_model::format::check_nodes(ids.iter().filter_map(|id| reading.state.node(*id)))
+        .map_err(CommandError::failed)?;
     let nodes = ids.iter().filter_map(|id| reading.state.node(*id)).map(|node| node.name.clone()).collect();
     let mut request = DrainRequest { nodes, policy: policy(args), timeout: None, awaits_replacements: true };
     reading.save(cluster)?;

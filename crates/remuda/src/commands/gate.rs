@@ -9,12 +9,14 @@ use remuda_report::text::Style;
 
 use crate::args::{Format, RunArgs};
 use crate::console;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::progress::print_json_line;
 
 /// The refusal of a plan that is not the one that `--expect` names.
-pub fn unexpected(found: &str, expected: &str) -> Failure {
-    Failure::failed(format!("the plan's digest is {found}, not {expected}, so nothing was changed; review it again"))
+pub fn unexpected(found: &str, expected: &str) -> CommandError {
+    CommandError::failed(format!(
+        "the plan's digest is {found}, not {expected}, so nothing was changed; review it again"
+    ))
 }
 
 /// How a run on a snapshot names its cluster.
@@ -60,8 +62,10 @@ impl RunArgs {
     /// The same where no run of remuda's would wait for a pod to end.
     pub fn refuse_unless_allowed(&self, blockers: &[Blocker], what: &str) -> Result<()> {
         let blockers = if self.allow_blocked { &[] } else { blockers };
-        let hint =
-            |failure: Failure| Failure { message: failure.message + "; --allow-blocked starts anyway", ..failure };
+        let hint = |failure: CommandError| CommandError {
+            message: failure.message + "; --allow-blocked starts anyway",
+            ..failure
+        };
         self.refuse_if_blocked(blockers, what).map_err(hint)
     }
 
@@ -71,7 +75,7 @@ impl RunArgs {
             return Ok(());
         }
         self.announce(&Event::Blocked { blockers: blockers.to_vec() });
-        Err(Failure::blocked(format!("{what}, so nothing was changed")))
+        Err(CommandError::blocked(format!("{what}, so nothing was changed")))
     }
 
     /// Names what is about to be changed, and asks.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::output::print_objects;
 use crate::args::HardwareArgs;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::{console, files};
 
 /// The objects of a file that must be valid. It shows the file's problems.
@@ -19,7 +19,7 @@ fn objects(path: &Path, namespace: &str) -> Result<Vec<Value>> {
     console::aside(&file.render(&name));
     file.count()
         .map(|_| file.objects(namespace))
-        .ok_or_else(|| Failure::invalid(format!("{name} has errors; nothing was changed")))
+        .ok_or_else(|| CommandError::invalid(format!("{name} has errors; nothing was changed")))
 }
 
 pub fn render(args: &HardwareArgs) -> Result<Code> {

@@ -12,7 +12,7 @@ use remuda_model::names;
 use remuda_model::state::ClusterState;
 
 use crate::args::{ClusterArgs, DocumentFormat, ImportArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::{console, files, source};
 
 const EKSCTL_CLUSTER_LABEL: &str = "alpha.eksctl.io/cluster-name";
@@ -40,7 +40,7 @@ fn of_file(path: &Path) -> Result<Document> {
     console::aside(&loaded.render(console::side_style().colour));
     let cause = loaded.problems.iter().find(|problem| problem.severity == Severity::Error);
     let cause = cause.map(|problem| format!(": {}", problem.message)).unwrap_or_default();
-    document.ok_or_else(|| Failure::invalid(format!("cannot import {name}{cause}")))
+    document.ok_or_else(|| CommandError::invalid(format!("cannot import {name}{cause}")))
 }
 
 fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
@@ -53,7 +53,9 @@ fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
         match found {
             Some(value) => Ok(value.to_owned()),
             None if live.is_none() => Ok(format!("<{flag}>")),
-            None => Err(Failure::invalid(format!("neither the context nor the nodes name the {flag}; pass --{flag}"))),
+            None => {
+                Err(CommandError::invalid(format!("neither the context nor the nodes name the {flag}; pass --{flag}")))
+            }
         }
     };
     let aws = AwsCluster {
@@ -67,7 +69,7 @@ fn of_cluster(args: &ImportArgs, cluster: &ClusterArgs) -> Result<Document> {
         ..Fleet::default()
     };
     let candidates = console::busy("Reading the groups", || match &live {
-        Some(live) => Ok::<_, Failure>(live.provider(&asker, &reading.state)?.backend.candidates(None)?),
+        Some(live) => Ok::<_, CommandError>(live.provider(&asker, &reading.state)?.backend.candidates(None)?),
         None => Ok(reading.simulate(Some(&asker), None)?.backend.candidates(None)?),
     })?;
     let (document, warnings) = remuda_import::import_groups(&PROVIDERS, &aws, &candidates);

@@ -8,7 +8,7 @@ use remuda_model::phrase::quote;
 
 use crate::args::InitArgs;
 use crate::console;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 
 const STARTER: &str = include_str!("starter.yaml");
 
@@ -19,12 +19,14 @@ pub fn init(args: &InitArgs) -> Result<Code> {
     }
     let name = args.file.display().to_string();
     let mut file = File::create_new(&args.file).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => Failure::invalid(format!("{name} exists, and is kept; name a new file with -f")),
-        _ => Failure::invalid(format!("cannot create {name}: {error}")),
+        ErrorKind::AlreadyExists => {
+            CommandError::invalid(format!("{name} exists, and is kept; name a new file with -f"))
+        }
+        _ => CommandError::invalid(format!("cannot create {name}: {error}")),
     })?;
     file.write_all(STARTER.as_bytes()).map_err(|error| {
         _ = fs::remove_file(&args.file);
-        Failure::failed(format!("cannot write {name}: {error}"))
+        CommandError::failed(format!("cannot write {name}: {error}"))
     })?;
     console::tell(&format!("Wrote {name}. Name your cluster in it, then run `remuda plan -f {}`.", quote(&name)));
     Ok(Code::Done)

@@ -10,7 +10,7 @@ use clap_mangen::roff::{Roff, roman};
 use remuda_model::phrase::counted;
 
 use crate::args::help;
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::{console, files};
 
 pub fn completions(shell: Shell) -> Code {
@@ -23,7 +23,7 @@ pub fn completions(shell: Shell) -> Code {
 
 pub fn man(folder: &Path) -> Result<Code> {
     fs::create_dir_all(folder)
-        .map_err(|error| Failure::invalid(format!("cannot make the folder {}: {error}", folder.display())))?;
+        .map_err(|error| CommandError::invalid(format!("cannot make the folder {}: {error}", folder.display())))?;
     let commands = help::commands();
     for (path, command) in &commands {
         let man = page(command);

@@ -1,12 +1,12 @@
 //! `migrate`.
 
-use remuda_capi::migrate::{Fit, Migration, MigrationState, Preview, Request, Workload, by_hand};
+use remuda_capi::migrate::{Fit, Migration, MigrationRequest, MigrationState, Preview, WorkloadReading, by_hand};
 use remuda_engine::{Cluster, drive};
 use remuda_planner::decide::Task;
 use remuda_report::text::{self, Style};
 
 use crate::args::{ClusterArgs, Format, MigrateArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::progress::Reporter;
 use crate::providers::PROVIDERS;
 use crate::source::{self, Reading};
@@ -15,9 +15,11 @@ use crate::{console, files};
 pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let to = args.to.as_ref().or(args.check_ready.as_ref()).map_or("", String::as_str);
     if !cluster.snapshot.is_empty() && !args.dry_run && args.check_ready.is_none() {
-        return Err(Failure::invalid("a snapshot has no controllers to migrate with; pass --dry-run or --check-ready"));
+        return Err(CommandError::invalid(
+            "a snapshot has no controllers to migrate with; pass --dry-run or --check-ready",
+        ));
     }
-    let request = Request {
+    let request = MigrationRequest {
         providers: &PROVIDERS,
         rollback: args.rollback,
         keep_source: args.keep_source,
@@ -39,7 +41,7 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
         return check_ready(&request, &migration_state, reading, args.run.output);
     }
     let objects = live.as_ref().map(|live| live.objects());
-    let workload = Workload {
+    let workload = WorkloadReading {
         version: live.as_ref().map(|live| live.version().to_owned()).or_else(|| reading.newest_kubelet()),
         state: reading.state,
         now: reading.now,
@@ -69,7 +71,12 @@ pub fn migrate(args: &MigrateArgs, cluster: &ClusterArgs) -> Result<Code> {
     Ok(Code::from(&drive::<dyn Cluster>(&mut migration, workload.as_mut(), &mut Reporter::start(args.run.output))))
 }
 
-fn check_ready(request: &Request, migration_state: &MigrationState, reading: Reading, format: Format) -> Result<Code> {
+fn check_ready(
+    request: &MigrationRequest,
+    migration_state: &MigrationState,
+    reading: Reading,
+    format: Format,
+) -> Result<Code> {
     let (fit, commands) =
         console::busy("Rehearsing", || by_hand(request, migration_state, reading.state, reading.now))?;
     let style = console::style();

@@ -29,14 +29,14 @@ mod uncordon;
 mod validate;
 
 use crate::args::{ClusterArgs, Command, Render};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::providers::PROVIDERS;
 use crate::{console, files};
 
 pub fn run(command: Command, cluster: &ClusterArgs) -> Result<Code> {
     if let Some(path) = &cluster.save {
         if cluster.snapshot.is_empty() && !matches!(command, Command::Snapshot(_)) {
-            return Err(Failure::invalid("--save writes a simulated cluster, so it needs --snapshot"));
+            return Err(CommandError::invalid("--save writes a simulated cluster, so it needs --snapshot"));
         }
         files::check_writable(path)?;
     }

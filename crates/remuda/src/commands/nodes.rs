@@ -6,7 +6,7 @@ use remuda_model::fleet::DrainPolicy;
 use remuda_model::state::{ClusterState, NodeId};
 
 use crate::args::{NodeArgs, PodArgs};
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 impl NodeArgs {
     /// Whether the user named nodes, by name or by label.
@@ -22,7 +22,7 @@ impl NodeArgs {
                 let similar = state.nodes().map(|(_, node)| &node.name).filter(|known| known.starts_with(name)).min();
                 let hint =
                     similar.map_or("`kubectl get nodes` lists them".to_owned(), |near| format!("did you mean {near}?"));
-                Failure::invalid(format!("there is no node named {name}; {hint}"))
+                CommandError::invalid(format!("there is no node named {name}; {hint}"))
             })
         };
         let mut nodes = match &self.selector {
@@ -31,7 +31,7 @@ impl NodeArgs {
             None => self.names.iter().map(find).collect::<Result<Vec<_>>>()?,
         };
         if let (true, Some(selector)) = (nodes.is_empty(), &self.selector) {
-            return Err(Failure::invalid(format!(
+            return Err(CommandError::invalid(format!(
                 "no node matches {selector}; `kubectl get nodes --show-labels` lists them"
             )));
         }

@@ -6,7 +6,7 @@ use remuda_model::fleet::Fleet;
 use remuda_model::ids::PoolName;
 use remuda_model::record::Record;
 
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 /// Refuses a name that is neither in the file nor on record.
 pub fn check_known(named: &[PoolName], file: Option<&Fleet>, record: Option<&Record>) -> Result<()> {
@@ -19,7 +19,7 @@ pub fn check_known(named: &[PoolName], file: Option<&Fleet>, record: Option<&Rec
         names if names.is_empty() => "it has no pools".to_owned(),
         names => format!("pass --pool once for each that you want, such as {names}"),
     };
-    Err(Failure::invalid(format!(
+    Err(CommandError::invalid(format!(
         "the Fleet has no pool named `{name}`; {}",
         remuda_objects::spelling::suggest(name, known, all)
     )))

@@ -2,7 +2,7 @@
 
 use remuda_capi::delegated::{DELEGATED, Delegation};
 use remuda_capi::json::{name, text as text_of, title};
-use remuda_capi::rotate::{self, Change, Rotation, Switch};
+use remuda_capi::rotate::{self, FieldChange, Rotation, Switch};
 use remuda_model::finding::Blocker;
 use remuda_model::prerequisite::Prerequisite;
 use remuda_report::text::{self, Style};
@@ -11,14 +11,14 @@ use super::delegated;
 use super::gate::SIMULATED;
 use super::output::print_objects;
 use crate::args::{ClusterArgs, DocumentFormat, Format, RotateArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::{console, files, source};
 
 const BLOCKED: &str = "the rotation is blocked";
 
 pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
     let manifests = files::manifests(&args.file)?;
-    let renamed = rotate::rename(&manifests.objects).map_err(Failure::invalid)?;
+    let renamed = rotate::rename(&manifests.objects).map_err(CommandError::invalid)?;
     if args.print {
         renamed.warnings.iter().for_each(console::warn);
         match args.run.output {
@@ -28,13 +28,13 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
         return Ok(Code::Done);
     }
     if renamed.templates.is_empty() {
-        return Err(Failure::invalid("these manifests hold no machine or bootstrap template"));
+        return Err(CommandError::invalid("these manifests hold no machine or bootstrap template"));
     }
     let live = source::connect(cluster)?;
     let (objects, place) = source::management(cluster, live.as_deref())?;
     let mut rotation = console::busy("Comparing", || rotate::plan(objects.as_ref(), &renamed, &args.namespace))?;
     if rotation.switches.is_empty() {
-        return Err(Failure::failed(format!(
+        return Err(CommandError::failed(format!(
             "nothing in {place} uses these templates; check the context and --namespace"
         )));
     }
@@ -44,7 +44,7 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
         if rotation.has_changes() {
             blockers.extend(rotation.drain_blockers(source::read(cluster, live.as_deref())?.state, &args.accept.all()));
         }
-        Ok::<_, Failure>(blockers)
+        Ok::<_, CommandError>(blockers)
     };
     let blockers = blockers_of(&rotation)?;
     rotation.notes.extend(has_changes.then(|| DELEGATED.to_owned()));
@@ -74,7 +74,7 @@ pub fn rotate(args: &RotateArgs, cluster: &ClusterArgs) -> Result<Code> {
 
 /// What changes for an owner.
 fn lines_of(switch: &Switch) -> Vec<String> {
-    let spell = |Change { field, from, to }: &Change| match (from, to) {
+    let spell = |FieldChange { field, from, to }: &FieldChange| match (from, to) {
         (Some(from), Some(to)) => format!("  ~ {field}: {from} -> {to}"),
         (None, to) => format!("  + {field}: {}", to.as_deref().unwrap_or_default()),
         (Some(from), None) => format!("  - {field}: {from}"),

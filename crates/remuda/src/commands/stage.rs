@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{hardware, pools};
 use crate::args::{ClusterArgs, FleetArgs};
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::providers::PROVIDERS;
 use crate::source::{Live, OpenBackend, Reading};
 use crate::{console, files, source};
@@ -72,7 +72,7 @@ impl FleetArgs {
             let Simulation { cluster: copy, backend, .. } = &mut simulation;
             let proposal =
                 Proposal::new(&PROVIDERS, fleet, self.options(), (copy.state(), version), backend, copy.now());
-            let proposal = proposal.map_err(Failure::invalid)?;
+            let proposal = proposal.map_err(CommandError::invalid)?;
             return Ok(Staged { proposal, simulation, refused: Vec::new(), real: None });
         };
         let (provider, proposal) = console::busy("Reading the machines", || {
@@ -84,7 +84,7 @@ impl FleetArgs {
             let seen = (&reading.state, Some(provider.version.clone()));
             let proposal =
                 Proposal::new(&PROVIDERS, fleet, self.options(), seen, provider.backend.as_mut(), reading.now)?;
-            Ok::<_, Failure>((provider, proposal))
+            Ok::<_, CommandError>((provider, proposal))
         })?;
         let Proposal { fleet, prepared, .. } = &proposal;
         let refused = refused_by_server(live.as_ref(), &reading, prepared);
@@ -110,7 +110,7 @@ pub fn refuse_newer_kubelets(fleet: &Fleet, control_plane: &str) -> Result<()> {
         if let Some(version) =
             pool.machine.kubernetes_version.as_ref().filter(|version| skew(version, control_plane) == Skew::Ahead)
         {
-            return Err(Failure::invalid(format!(
+            return Err(CommandError::invalid(format!(
                 "pool {}: kubernetesVersion {version} is ahead of the control plane, which runs {control_plane}; \
                  upgrade the control plane first",
                 pool.name

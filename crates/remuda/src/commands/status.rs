@@ -13,7 +13,7 @@ use remuda_sim::Cloud;
 
 use super::pools;
 use crate::args::{ClusterArgs, Format, StatusArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::source::Live;
 use crate::{console, source};
 use remuda_provider::specs_in_use;
@@ -24,7 +24,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
     let reading = source::read(cluster, live.as_deref())?;
     reading.notes.iter().for_each(console::note);
     // A drain needs no Fleet, and may have left a pod down all the same.
-    let tell_of_overdue_pods = |_: &Failure| {
+    let tell_of_overdue_pods = |_: &CommandError| {
         overdue_pods(&reading.state, &DrainPolicy::default(), reading.now)
             .iter()
             .for_each(|blocker| console::warn(&blocker.message));
@@ -41,7 +41,7 @@ pub fn status(StatusArgs { steer: args, pool: named }: &StatusArgs, cluster: &Cl
         let saved = || {
             Ok(Arc::clone(
                 Cloud::of_snapshot(&PROVIDERS, None, &mut reading.state.clone(), reading.cloud.as_ref())
-                    .map_err(Failure::invalid)?
+                    .map_err(CommandError::invalid)?
                     .inventory(),
             ))
         };

@@ -14,7 +14,7 @@ use remuda_report::text;
 use super::gate::SIMULATED;
 use super::pools;
 use crate::args::{ClusterArgs, Format, RollbackArgs, SteerArgs, WhichFleet};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::source::{Live, Reading};
 use crate::{console, files, source};
 
@@ -33,18 +33,18 @@ impl WhichFleet {
             (_, Some(name), _) if known.contains(&name.as_str()) => Ok(name.clone()),
             (_, Some(name), _) => Err(never_applied(name)),
             (_, _, [only]) => Ok((*only).to_owned()),
-            (_, _, []) => Err(Failure::failed("no Fleet has been applied to this cluster; check the context")),
-            _ => Err(Failure::invalid(format!(
+            (_, _, []) => Err(CommandError::failed("no Fleet has been applied to this cluster; check the context")),
+            _ => Err(CommandError::invalid(format!(
                 "this cluster has the Fleets {}; choose one with --fleet",
                 known.join(", ")
             ))),
         }?;
-        state.unreadable_records.get(&name).map_or(Ok(name), |record| Err(Failure::failed(record)))
+        state.unreadable_records.get(&name).map_or(Ok(name), |record| Err(CommandError::failed(record)))
     }
 }
 
-fn never_applied(name: &str) -> Failure {
-    Failure::failed(format!("Fleet {name} has not been applied to this cluster; check the name and the context"))
+fn never_applied(name: &str) -> CommandError {
+    CommandError::failed(format!("Fleet {name} has not been applied to this cluster; check the name and the context"))
 }
 
 pub fn set_paused(args: &SteerArgs, cluster: &ClusterArgs, paused: bool) -> Result<Code> {
@@ -60,8 +60,8 @@ pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
     let now = editor.reading.now;
     let reverse = |record: &mut Record| {
         pools::check_known(&args.pool, None, Some(record))?;
-        let pools = roll_back(record, &args.pool, now).map_err(Failure::failed)?;
-        Ok::<_, Failure>(Vec::from_iter(pools.iter().map(|pool| Reversal::of(pool, record))))
+        let pools = roll_back(record, &args.pool, now).map_err(CommandError::failed)?;
+        Ok::<_, CommandError>(Vec::from_iter(pools.iter().map(|pool| Reversal::of(pool, record))))
     };
     let shown = reverse(&mut state.records.get(&editor.name).cloned().ok_or_else(|| never_applied(&editor.name))?)?;
     let report = |style| {
@@ -81,7 +81,7 @@ pub fn rollback(args: &RollbackArgs, cluster: &ClusterArgs) -> Result<Code> {
     }
     editor.steer(&args.steer, cluster, |record| {
         if reverse(record)? != shown {
-            return Err(Failure::failed(
+            return Err(CommandError::failed(
                 "the Fleet has changed since it was read, so nothing was done; run this again",
             ));
         }

@@ -14,7 +14,7 @@ use remuda_planner::decide::{Decision, DrainRequest, Task};
 use remuda_planner::explain::leftovers;
 
 use crate::args::{ClusterArgs, UncordonArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::progress::Reporter;
 use crate::source::Live;
 use crate::{console, source};
@@ -61,7 +61,7 @@ pub fn uncordon(args: &UncordonArgs, cluster: &ClusterArgs) -> Result<Code> {
 fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) -> Result<Decision> {
     let ids = args.nodes.choose(state)?;
     let nodes = Vec::from_iter(ids.iter().filter_map(|id| state.node(*id)));
-    remuda_model::format::check_nodes(nodes.iter().copied()).map_err(Failure::failed)?;
+    remuda_model::format::check_nodes(nodes.iter().copied()).map_err(CommandError::failed)?;
     let fleets = nodes.iter().filter_map(|node| match &node.marks.as_ref()?.actor {
         Actor::Fleet(name) => Some(name.as_str()),
         Actor::Drain | Actor::Migration => None,
@@ -69,7 +69,7 @@ fn decide(args: &UncordonArgs, state: &ClusterState, live: Option<&dyn Live>) ->
     let writer_of = |fleet: &str| live.and_then(|live| live.writer(fleet));
     for fleet in BTreeSet::from_iter(fleets) {
         if let Some(writer) = writer_of(fleet) {
-            return Err(Failure::failed(format!(
+            return Err(CommandError::failed(format!(
                 "{writer} is rolling Fleet {fleet}, so nothing was changed; `remuda pause` makes it uncordon its nodes"
             )));
         }

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use remuda_capi::{CapiBackend, Connect, ReadServers, dns_address};
+use remuda_capi::{CapiBackend, ConnectScalingGroups, ReadServers, dns_address};
 use remuda_model::cloud::Inventory;
 use remuda_model::fleet::Fleet;
 use remuda_model::state::ClusterState;
 use remuda_planner::intent::Intent;
-use remuda_provider::{ConfigMaps, ConnectError, Connected, LiveCluster, Objects, Provider, specs_in_use};
+use remuda_provider::{ConfigMaps, ConnectError, Connected, Objects, Provider, WorkloadCluster, specs_in_use};
 use remuda_tinkerbell::{NODE, Tinkerbell, hardware};
 
-use super::{Site, describe};
-use crate::exit::{Code, Failure, Result};
+use super::{ClusterAccess, describe};
+use crate::exit::{Code, CommandError, Result};
 use crate::providers::PROVIDERS;
 use crate::source::Live;
 
-impl LiveCluster for Site {
+impl WorkloadCluster for ClusterAccess {
     fn server(&self) -> &str {
         self.cluster.server()
     }
@@ -37,16 +37,16 @@ impl LiveCluster for Site {
     }
 }
 
-impl From<ConnectError> for Failure {
-    fn from(error: ConnectError) -> Failure {
+impl From<ConnectError> for CommandError {
+    fn from(error: ConnectError) -> CommandError {
         match error {
-            ConnectError::Usage(message) => Failure::invalid(message),
+            ConnectError::Usage(message) => CommandError::invalid(message),
             ConnectError::Fault(fault) => fault.into(),
         }
     }
 }
 
-impl Site {
+impl ClusterAccess {
     /// Cluster API's objects if the Fleet has those, and otherwise its providers' own backends.
     pub(super) fn connect_backend(&self, fleet: &Fleet, state: &ClusterState) -> Result<Connected> {
         let Some(api) = &fleet.cluster_api else { return Ok(PROVIDERS.connect(self, fleet, state)?) };
@@ -91,11 +91,11 @@ impl Site {
 
 /// The way to the groups under a Fleet's MachinePools.
 #[cfg(feature = "aws")]
-pub(super) fn scaling_groups(fleet: &Fleet, state: &ClusterState) -> Connect {
+pub(super) fn scaling_groups(fleet: &Fleet, state: &ClusterState) -> ConnectScalingGroups {
     Box::new(remuda_aws_backend::scaling_groups(fleet, state))
 }
 
 #[cfg(not(feature = "aws"))]
-pub(super) fn scaling_groups(_: &Fleet, _: &ClusterState) -> Connect {
+pub(super) fn scaling_groups(_: &Fleet, _: &ClusterState) -> ConnectScalingGroups {
     Box::new(|| Err(remuda_provider::Fault::Fatal(remuda_aws::Aws::NO_BACKEND.to_owned())))
 }

@@ -6,7 +6,7 @@ mod served;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use remuda_capi::Connect;
+use remuda_capi::ConnectScalingGroups;
 use remuda_engine::{Cluster, Objects};
 use remuda_k8s::Connection;
 use remuda_model::cloud::Inventory;
@@ -21,12 +21,12 @@ use remuda_provider::Connected;
 
 use crate::args::ClusterArgs;
 use crate::console;
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 use crate::source::{Live, OpenBackend, Reading, Unattended};
 
 /// A workload cluster, and the way to its management cluster if that is another.
 #[derive(Clone)]
-struct Site {
+struct ClusterAccess {
     cluster: Connection,
     management: Option<(Option<PathBuf>, Option<String>)>,
 }
@@ -34,7 +34,7 @@ struct Site {
 fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Connection> {
     Connection::open(kubeconfig, context)
         .map(|connection| connection.checking_records_with(crate::providers::understand))
-        .map_err(|error| if error.is_usage() { Failure::invalid(error) } else { Failure::failed(error) })
+        .map_err(|error| if error.is_usage() { CommandError::invalid(error) } else { CommandError::failed(error) })
 }
 
 fn describe(connection: &Connection) -> String {
@@ -45,10 +45,10 @@ pub fn connect(args: &ClusterArgs) -> Result<Box<dyn Live>> {
     let is_apart = args.management_kubeconfig.is_some() || args.management_context.is_some();
     let management = is_apart
         .then(|| (args.management_kubeconfig.clone().or(args.kubeconfig.clone()), args.management_context.clone()));
-    Ok(Box::new(Site { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
+    Ok(Box::new(ClusterAccess { cluster: open(args.kubeconfig.as_deref(), args.context.as_deref())?, management }))
 }
 
-impl Site {
+impl ClusterAccess {
     /// Refuses a task that the user may not finish. Returns the name of its Lease.
     fn check_rights(&self, task: &Task) -> Result<String> {
         let lease = self.cluster.require_rights_for(task)?;
@@ -65,7 +65,7 @@ impl Site {
     }
 }
 
-impl Live for Site {
+impl Live for ClusterAccess {
     fn description(&self) -> String {
         describe(&self.cluster)
     }
@@ -102,7 +102,7 @@ impl Live for Site {
         Ok(OpenBackend { backend, description, version: version.unwrap_or_else(|| self.version().to_owned()) })
     }
 
-    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> Connect {
+    fn scaling_groups(&self, fleet: &Fleet, state: &ClusterState) -> ConnectScalingGroups {
         backends::scaling_groups(fleet, state)
     }
 
@@ -135,6 +135,6 @@ impl Live for Site {
     }
 
     fn unattended(&self, shared: &Arc<SharedState>) -> Arc<dyn Unattended> {
-        Arc::new(served::Served { site: self.clone(), shared: Arc::clone(shared) })
+        Arc::new(served::ServedCluster { site: self.clone(), shared: Arc::clone(shared) })
     }
 }

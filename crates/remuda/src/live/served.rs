@@ -16,18 +16,18 @@ use remuda_planner::decide::Task;
 use remuda_planner::intent::Intent;
 use remuda_sim::{Cloud, Simulation};
 
-use super::Site;
+use super::ClusterAccess;
 use crate::commands::stage::refuse_newer_kubelets;
 use crate::providers::PROVIDERS;
 use crate::source::{Live, Unattended};
 
 #[derive(Clone)]
-pub(super) struct Served {
-    pub site: Site,
+pub(super) struct ServedCluster {
+    pub site: ClusterAccess,
     pub shared: Arc<SharedState>,
 }
 
-impl Records for Served {
+impl Records for ServedCluster {
     fn now(&self) -> Time {
         self.site.cluster.now()
     }
@@ -41,7 +41,7 @@ impl Records for Served {
     }
 }
 
-impl Unattended for Served {
+impl Unattended for ServedCluster {
     fn site(&self) -> Result<Box<dyn FleetSite>, Fault> {
         let cluster = self.site.cluster.watch()?;
         cluster.notes().iter().for_each(note);
@@ -59,7 +59,7 @@ impl Unattended for Served {
 
 /// One Fleet's watch and backend.
 struct WatchedSite {
-    served: Served,
+    served: ServedCluster,
     cluster: LiveCluster,
     backend: Option<Box<dyn Backend>>,
 }
@@ -96,7 +96,7 @@ impl FleetSite for WatchedSite {
 
 impl remuda_engine::Site for WatchedSite {
     fn take_lease(&mut self, intent: &Intent) -> Result<(&mut dyn Cluster, &mut dyn Backend), Fault> {
-        let Served { site, shared } = &self.served;
+        let ServedCluster { site, shared } = &self.served;
         let name = site.check_rights(&Task::Apply(intent.clone()))?;
         self.cluster.guard(site.cluster.lease(&name, |_, _| !shared.is_stopping())?);
         catch_up_within(&mut self.cluster, LOOK_EVERY)?;

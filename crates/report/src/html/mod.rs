@@ -12,13 +12,13 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::check::check;
 pub use self::plan::plan;
-use crate::summary::{Figure, Tone, Verdict};
+use crate::summary::{Figure, Headline, Tone};
 use crate::words::harmless;
 
 /// A second line of defence: the page may load and run nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-fn page(subject: &str, verdict: &Verdict, scope: Option<String>, content: Markup) -> String {
+fn page(subject: &str, verdict: &Headline, scope: Option<String>, content: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {

@@ -3,7 +3,7 @@
 use remuda_model::report::NodeTimeline;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(super) enum NodePhase {
     Booting,
     Serving,
     Cordoned,
@@ -11,18 +11,18 @@ pub(super) enum Phase {
     Terminating,
 }
 
-impl Phase {
-    pub(super) const ALL: [Phase; 5] =
-        [Phase::Booting, Phase::Serving, Phase::Cordoned, Phase::Draining, Phase::Terminating];
+impl NodePhase {
+    pub(super) const ALL: [NodePhase; 5] =
+        [NodePhase::Booting, NodePhase::Serving, NodePhase::Cordoned, NodePhase::Draining, NodePhase::Terminating];
 
     /// Also its CSS class.
     pub(super) fn name(self) -> &'static str {
         match self {
-            Phase::Booting => "booting",
-            Phase::Serving => "serving",
-            Phase::Cordoned => "cordoned",
-            Phase::Draining => "draining",
-            Phase::Terminating => "terminating",
+            NodePhase::Booting => "booting",
+            NodePhase::Serving => "serving",
+            NodePhase::Cordoned => "cordoned",
+            NodePhase::Draining => "draining",
+            NodePhase::Terminating => "terminating",
         }
     }
 }
@@ -30,7 +30,7 @@ impl Phase {
 /// A node's time in one phase. It has no end if the rehearsal ended first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stretch {
-    pub phase: Phase,
+    pub phase: NodePhase,
     pub from: u64,
     pub to: Option<u64>,
 }
@@ -45,11 +45,11 @@ pub(super) fn stretches(node: &NodeTimeline, completes: bool) -> Vec<Stretch> {
     // A rollout that ends lifts its cordons, so a node that it emptied and kept serves again.
     let kept = completes && node.gone.is_none();
     let starts = [
-        (Phase::Booting, node.launched),
-        (Phase::Serving, if node.launched.is_some() { node.ready } else { Some(0) }),
-        (Phase::Cordoned, node.cordoned),
-        (Phase::Draining, node.draining),
-        (if kept { Phase::Serving } else { Phase::Terminating }, node.drained),
+        (NodePhase::Booting, node.launched),
+        (NodePhase::Serving, if node.launched.is_some() { node.ready } else { Some(0) }),
+        (NodePhase::Cordoned, node.cordoned),
+        (NodePhase::Draining, node.draining),
+        (if kept { NodePhase::Serving } else { NodePhase::Terminating }, node.drained),
     ];
     let mut stretches = Vec::new();
     let mut to = node.gone;
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn a_node_that_is_emptied_and_kept_is_not_terminating() {
         let node = NodeTimeline { draining: Some(0), drained: Some(7), ..NodeTimeline::default() };
-        assert_eq!(stretches(&node, false)[1].phase, Phase::Terminating);
+        assert_eq!(stretches(&node, false)[1].phase, NodePhase::Terminating);
         assert_eq!(of(node), [("draining", 0, Some(7)), ("serving", 7, None)]);
     }
 

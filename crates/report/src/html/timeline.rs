@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use remuda_model::report::{NodeTimeline, Rehearsal};
 
 use super::axis::{Axis, percent};
-use super::phases::{Phase, Stretch, moments, stretches};
+use super::phases::{NodePhase, Stretch, moments, stretches};
 use crate::words::{count, duration, harmless, number};
 
 /// Up to this many rows are tall enough to carry a name.
@@ -16,7 +16,7 @@ const NAMED_ROW_HEIGHT: usize = 20;
 const THIN_ROWS_HEIGHT: usize = 1200;
 
 /// The nodes of one pool in one zone: the old in the order that they leave, then the new as they come.
-struct Group<'a> {
+struct Lane<'a> {
     pool: Option<&'a str>,
     zone: Option<&'a str>,
     nodes: Vec<&'a NodeTimeline>,
@@ -24,19 +24,19 @@ struct Group<'a> {
 
 /// The size of a row in pixels.
 #[derive(Clone, Copy)]
-struct Row {
+struct RowSize {
     height: usize,
     bar: usize,
     named: bool,
 }
 
-impl Row {
-    fn among(rows: usize) -> Row {
+impl RowSize {
+    fn among(rows: usize) -> RowSize {
         if rows <= NAMED_ROWS {
-            return Row { height: NAMED_ROW_HEIGHT, bar: NAMED_ROW_HEIGHT - 6, named: true };
+            return RowSize { height: NAMED_ROW_HEIGHT, bar: NAMED_ROW_HEIGHT - 6, named: true };
         }
         let height = (THIN_ROWS_HEIGHT / rows).clamp(1, 8);
-        Row { height, bar: if height > 3 { height - 1 } else { height }, named: false }
+        RowSize { height, bar: if height > 3 { height - 1 } else { height }, named: false }
     }
 }
 
@@ -46,7 +46,7 @@ pub(super) fn section(rehearsal: &Rehearsal, axis: &Axis) -> Markup {
         return html! {};
     }
     let groups = groups(nodes);
-    let row = Row::among(nodes.len());
+    let row = RowSize::among(nodes.len());
     html! {
         section #timeline {
             h2 { "Timeline " small { (count(nodes.len(), "node")) } }
@@ -68,12 +68,12 @@ fn is_new(node: &NodeTimeline) -> bool {
     node.launched.is_some()
 }
 
-fn groups(nodes: &[NodeTimeline]) -> Vec<Group<'_>> {
+fn groups(nodes: &[NodeTimeline]) -> Vec<Lane<'_>> {
     let mut places: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for node in nodes {
         places.entry((node.pool.as_deref(), node.zone.as_deref())).or_default().push(node);
     }
-    let mut groups: Vec<_> = places.into_iter().map(|((pool, zone), nodes)| Group { pool, zone, nodes }).collect();
+    let mut groups: Vec<_> = places.into_iter().map(|((pool, zone), nodes)| Lane { pool, zone, nodes }).collect();
     for group in &mut groups {
         group
             .nodes
@@ -82,7 +82,7 @@ fn groups(nodes: &[NodeTimeline]) -> Vec<Group<'_>> {
     groups
 }
 
-fn title(group: &Group) -> String {
+fn title(group: &Lane) -> String {
     let pool = group.pool.map_or("No pool".to_owned(), |pool| format!("Pool {pool}"));
     harmless(&[Some(pool.as_str()), group.zone].into_iter().flatten().collect::<Vec<_>>().join(" · "))
 }
@@ -90,9 +90,9 @@ fn title(group: &Group) -> String {
 /// Textures that tell the phases apart without colour. They run on across rows, however thin.
 fn patterns() -> Markup {
     let textures = [
-        (Phase::Booting, "M1 1h2v2h-2zM4 4h2v2h-2z"),
-        (Phase::Cordoned, "M0 0h1v6h-1z"),
-        (Phase::Terminating, "M0 0h2l4 4v2zM0 4l2 2h-2z"),
+        (NodePhase::Booting, "M1 1h2v2h-2zM4 4h2v2h-2z"),
+        (NodePhase::Cordoned, "M0 0h1v6h-1z"),
+        (NodePhase::Terminating, "M0 0h2l4 4v2zM0 4l2 2h-2z"),
     ];
     html! {
         svg.patterns aria-hidden="true" {
@@ -109,7 +109,7 @@ fn patterns() -> Markup {
 fn legend(axis: &Axis) -> Markup {
     html! {
         ul.legend {
-            @for phase in Phase::ALL {
+            @for phase in NodePhase::ALL {
                 li { svg { rect class=(phase.name()) width="26" height="12" {} } (phase.name()) }
             }
             @if axis.open { li { b.tone.bad { "→" } "never ends" } }
@@ -118,7 +118,7 @@ fn legend(axis: &Axis) -> Markup {
 }
 
 /// Nodes that are all old or all new.
-fn lane(nodes: &[&NodeTimeline], row: Row, axis: &Axis) -> Markup {
+fn lane(nodes: &[&NodeTimeline], row: RowSize, axis: &Axis) -> Markup {
     let age = if nodes.iter().any(|node| is_new(node)) { "new" } else { "old" };
     html! {
         div.lane {
@@ -144,7 +144,7 @@ fn short_name(name: &str) -> &str {
     name.split_once('.').filter(|_| name.ends_with(".internal")).map_or(name, |(host, _)| host)
 }
 
-fn bars(node: &NodeTimeline, top: usize, row: Row, axis: &Axis) -> Markup {
+fn bars(node: &NodeTimeline, top: usize, row: RowSize, axis: &Axis) -> Markup {
     let stretches = stretches(node, !axis.open);
     let y = top + (row.height - row.bar) / 2;
     html! {
@@ -161,7 +161,7 @@ fn bars(node: &NodeTimeline, top: usize, row: Row, axis: &Axis) -> Markup {
 }
 
 fn is_stuck(stretch: &Stretch, axis: &Axis) -> bool {
-    axis.open && stretch.to.is_none() && !matches!(stretch.phase, Phase::Serving | Phase::Cordoned)
+    axis.open && stretch.to.is_none() && !matches!(stretch.phase, NodePhase::Serving | NodePhase::Cordoned)
 }
 
 fn tooltip(node: &NodeTimeline, stretches: &[Stretch], axis: &Axis) -> String {
@@ -178,7 +178,7 @@ fn tooltip(node: &NodeTimeline, stretches: &[Stretch], axis: &Axis) -> String {
     lines.join("\n")
 }
 
-fn table(groups: &[Group]) -> Markup {
+fn table(groups: &[Lane]) -> Markup {
     html! {
         details {
             summary { "Exact times of every node" }

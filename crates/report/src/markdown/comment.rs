@@ -9,7 +9,7 @@ const RESERVE: usize = 4_000;
 
 /// How the items of a list are set out.
 #[derive(Clone, Copy)]
-pub(super) enum Layout<'a> {
+pub(super) enum ListLayout<'a> {
     Blocks,
     Bullets,
     Table(&'a [&'a str]),
@@ -36,11 +36,17 @@ impl Comment {
     }
 
     /// As many items as fit in `share` bytes, then a count of the `noun`s left out.
-    pub(super) fn list(&mut self, layout: Layout, share: usize, noun: &str, mut items: impl Iterator<Item = String>) {
+    pub(super) fn list(
+        &mut self,
+        layout: ListLayout,
+        share: usize,
+        noun: &str,
+        mut items: impl Iterator<Item = String>,
+    ) {
         let (mut body, lead, end) = match layout {
-            Layout::Blocks => (String::new(), "", "\n\n"),
-            Layout::Bullets => (String::new(), "- ", "\n"),
-            Layout::Table(head) => (format!("{}\n|{}\n", row(head), "---|".repeat(head.len())), "", "\n"),
+            ListLayout::Blocks => (String::new(), "", "\n\n"),
+            ListLayout::Bullets => (String::new(), "- ", "\n"),
+            ListLayout::Table(head) => (format!("{}\n|{}\n", row(head), "---|".repeat(head.len())), "", "\n"),
         };
         let empty = body.len();
         let room = share.min((LIMIT - RESERVE).saturating_sub(self.text.len()));

@@ -5,11 +5,11 @@ mod escape;
 
 use remuda_model::report::{Check, GroupPlan, Plan, PoolPlan, Rehearsal};
 
-use self::comment::{Comment, Layout, row};
+use self::comment::{Comment, ListLayout, row};
 use self::escape::{code, commands, prose};
 use crate::causes::{self, Cause, Topic};
 use crate::groups;
-use crate::summary::{self, Tone, Verdict};
+use crate::summary::{self, Headline, Tone};
 use crate::words::{clipped_sides, count, duration, first, more_fixes, number, plural, some_of};
 
 const NAMES: usize = 3;
@@ -62,7 +62,7 @@ pub fn check(check: &Check) -> String {
     comment.finish()
 }
 
-fn write_verdict(comment: &mut Comment, Verdict { tone, word, sentence }: &Verdict) {
+fn write_verdict(comment: &mut Comment, Headline { tone, word, sentence }: &Headline) {
     let sign = match tone {
         Tone::Bad => '❌',
         Tone::Unsure => '❓',
@@ -78,12 +78,12 @@ fn write_figures(comment: &mut Comment, rehearsal: &Rehearsal) {
         Some(aside) => format!("**{}** ({aside})", figure.value),
         None => format!("**{}**", figure.value),
     });
-    comment.list(Layout::Table(&labels), SMALL, "row", [row(&values)].into_iter());
+    comment.list(ListLayout::Table(&labels), SMALL, "row", [row(&values)].into_iter());
     let pace = summary::pace(rehearsal)
         .map(|(label, chain)| format!("**{label}:** {} ({}).", code(&chain.name), summary::chain_cost(chain)));
     let advice =
         rehearsal.advice.as_ref().map(|advice| format!("**To go faster:** {}", prose(&summary::advice(advice))));
-    comment.list(Layout::Bullets, SMALL, "remark", pace.into_iter().chain(advice));
+    comment.list(ListLayout::Bullets, SMALL, "remark", pace.into_iter().chain(advice));
 }
 
 fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
@@ -95,7 +95,7 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
         let action = format!("**{}**", summary::action_word(pool.action));
         row(&[code(&pool.name), code(&pool.backend), action, number(pool.launches), number(pool.removes.len())])
     });
-    comment.list(Layout::Table(&["Pool", "Backend", "Action", "Launches", "Removes"]), SMALL, "pool", rows);
+    comment.list(ListLayout::Table(&["Pool", "Backend", "Action", "Launches", "Removes"]), SMALL, "pool", rows);
 
     let changes = pools.iter().flat_map(|pool| pool.changes.iter().map(move |change| (pool, change)));
     let rows = changes.map(|(pool, change)| {
@@ -106,13 +106,13 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
         };
         row(&[code(&pool.name), code(&change.field), code(&from), code(&to), effect])
     });
-    comment.list(Layout::Table(&["Pool", "Field", "From", "To", "Effect"]), LARGE, "change", rows);
+    comment.list(ListLayout::Table(&["Pool", "Field", "From", "To", "Effect"]), LARGE, "change", rows);
 
     let prerequisite_fix = |pool: &PoolPlan, prerequisite_fix| {
         format!("{} **fixes first:** {}", code(&pool.name), prose(prerequisite_fix))
     };
     let fixes = pools.iter().flat_map(|pool| pool.fixes.iter().map(|each| prerequisite_fix(pool, each)));
-    comment.list(Layout::Bullets, SMALL, "fix", fixes);
+    comment.list(ListLayout::Bullets, SMALL, "fix", fixes);
 
     let group = |pool: &PoolPlan, group: &GroupPlan| {
         let line =
@@ -120,21 +120,21 @@ fn write_pools(comment: &mut Comment, pools: &[&PoolPlan]) {
         line.trim_end().to_owned()
     };
     let groups = pools.iter().flat_map(|pool| pool.groups.iter().map(|each| group(pool, each)));
-    comment.list(Layout::Bullets, SMALL, "group", groups);
+    comment.list(ListLayout::Bullets, SMALL, "group", groups);
 
     let erased = |pool: &PoolPlan, server| format!("{} **erases the disks of** {}", code(&pool.name), code(server));
     let erasures = pools.iter().flat_map(|pool| pool.erases.iter().map(|each| erased(pool, each)));
-    comment.list(Layout::Bullets, LARGE, "server", erasures);
+    comment.list(ListLayout::Bullets, LARGE, "server", erasures);
 
     let notes =
         pools.iter().flat_map(|pool| pool.notes.iter().map(|note| format!("{}: {}", code(&pool.name), prose(note))));
-    comment.list(Layout::Bullets, SMALL, "note", notes);
+    comment.list(ListLayout::Bullets, SMALL, "note", notes);
 
     let removed = || pools.iter().flat_map(|pool| pool.removes.iter().map(move |node| (pool, node)));
     if removed().next().is_some() {
         comment.details(&format!("{} to drain and remove", count(removed().count(), "node")), |comment| {
             let rows = removed().map(|(pool, node)| row(&[code(&pool.name), code(node)]));
-            comment.list(Layout::Table(&["Pool", "Node"]), SMALL, "node", rows);
+            comment.list(ListLayout::Table(&["Pool", "Node"]), SMALL, "node", rows);
         });
     }
 }
@@ -148,7 +148,7 @@ fn write_pace(comment: &mut Comment, rehearsal: &Rehearsal) {
             .pace
             .iter()
             .map(|chain| row(&[code(&chain.name), number(chain.pods), number(chain.at_once), duration(chain.seconds)]));
-        comment.list(Layout::Table(&["PDB or workload", "Pods", "At a time", "At least"]), SMALL, "chain", rows);
+        comment.list(ListLayout::Table(&["PDB or workload", "Pods", "At a time", "At least"]), SMALL, "chain", rows);
     });
 }
 
@@ -166,7 +166,7 @@ fn write_nodes(comment: &mut Comment, check: &Check) {
                 number(node.warnings.len()),
             ])
         });
-        comment.list(Layout::Table(&["Node", "Verdict", "Pods", "Blockers", "Warnings"]), LARGE, "node", rows);
+        comment.list(ListLayout::Table(&["Node", "Verdict", "Pods", "Blockers", "Warnings"]), LARGE, "node", rows);
     });
 }
 
@@ -177,10 +177,10 @@ fn write_blockers(comment: &mut Comment, causes: &[Cause]) {
     comment.block(&format!("#### Blockers ({})", count(causes.len(), "cause")));
     comment.note_cut(causes.iter().any(is_cut));
     let (open, folded) = causes.split_at(OPEN_CAUSES.min(causes.len()));
-    comment.list(Layout::Blocks, LARGE, "cause", open.iter().map(cause_block));
+    comment.list(ListLayout::Blocks, LARGE, "cause", open.iter().map(cause_block));
     if !folded.is_empty() {
         comment.details(&count(folded.len(), "more cause"), |comment| {
-            comment.list(Layout::Blocks, LARGE, "cause", folded.iter().map(cause_block));
+            comment.list(ListLayout::Blocks, LARGE, "cause", folded.iter().map(cause_block));
         });
     }
 }
@@ -191,7 +191,7 @@ fn write_warnings(comment: &mut Comment, topics: &[Topic]) {
         comment.note_cut(left > 0 || shown.iter().any(is_cut));
         comment.details(&format!("⚠️ {} ({})", topic.title, count(topic.causes.len(), "cause")), |comment| {
             let rest = (left > 0).then(|| format!("_and {}_", count(left, "more cause")));
-            comment.list(Layout::Blocks, SMALL, "cause", shown.iter().map(cause_block).chain(rest));
+            comment.list(ListLayout::Blocks, SMALL, "cause", shown.iter().map(cause_block).chain(rest));
         });
     }
 }
@@ -199,7 +199,7 @@ fn write_warnings(comment: &mut Comment, topics: &[Topic]) {
 fn write_assumptions(comment: &mut Comment, assumptions: &[String]) {
     if !assumptions.is_empty() {
         comment.details(&count(assumptions.len(), "assumption"), |comment| {
-            comment.list(Layout::Bullets, SMALL, "assumption", assumptions.iter().map(|each| prose(each)));
+            comment.list(ListLayout::Bullets, SMALL, "assumption", assumptions.iter().map(|each| prose(each)));
         });
     }
 }

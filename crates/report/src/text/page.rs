@@ -3,7 +3,7 @@
 use remuda_model::wrap::{WIDTH, columns, wrap};
 
 use super::{Style, shell};
-use crate::summary::{Tone, Verdict};
+use crate::summary::{Headline, Tone};
 use crate::words::{first, harmless, number, some_of};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Page {
         self.prose("", ink, text);
     }
 
-    pub(super) fn verdict(&mut self, verdict: &Verdict) {
+    pub(super) fn verdict(&mut self, verdict: &Headline) {
         self.heading(verdict.tone.into(), &format!("{}: {}", verdict.word, verdict.sentence));
     }
 

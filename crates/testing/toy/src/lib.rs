@@ -5,25 +5,26 @@ mod scale_sets;
 use remuda_document::problem::Problems;
 use remuda_document::rule::expect;
 use remuda_document::shape::Shape::{List, Record, Text};
-use remuda_document::shape::{Field, Format};
+use remuda_document::shape::{Field, TextFormat};
 use remuda_document::writer::Writer;
 use remuda_model::api::Resources;
 use remuda_model::cloud::LookUp;
 use remuda_model::fleet::{Fleet, ImageSource, MachineSpec, MachineTraits, Pool, ProviderConfig};
 use remuda_model::state::ClusterState;
 use remuda_provider::{
-    ConnectError, Connected, Evidence, Fault, Generations, LiveCluster, PoolFormat, Provider, StatedPool, Tables,
+    ConnectError, Connected, Evidence, Fault, Generations, PoolFormat, Provider, StatedPool, Tables, WorkloadCluster,
 };
 use serde::{Deserialize, Serialize};
 
 pub use scale_sets::{ScaleSet, ScaleSets, Subscription};
 
 const BACKEND: &str = "vmss";
-const VM_SIZE: Format = Format::one_of("VM size", &["Standard_D2", "Standard_D4"]);
-const ZONE: Format = Format::one_of("zone", &["1", "2", "3"]);
-const GROUP: Format = Format::new("shop", |_| Ok(()));
-const IMAGE: Format =
-    Format::new("ubuntu:24.04", |text| expect(text.contains(':'), text, "an image", "write it like `ubuntu:24.04`"));
+const VM_SIZE: TextFormat = TextFormat::one_of("VM size", &["Standard_D2", "Standard_D4"]);
+const ZONE: TextFormat = TextFormat::one_of("zone", &["1", "2", "3"]);
+const GROUP: TextFormat = TextFormat::new("shop", |_| Ok(()));
+const IMAGE: TextFormat = TextFormat::new("ubuntu:24.04", |text| {
+    expect(text.contains(':'), text, "an image", "write it like `ubuntu:24.04`")
+});
 
 const SECTION: &[Field] = &[Field::new("resourceGroup", Text(&GROUP), "Where the scale sets are.").required()];
 const MACHINE: &[Field] = &[
@@ -99,7 +100,7 @@ impl Provider for Toy {
         look_up(spec, zones)
     }
 
-    fn connect(&self, _: &dyn LiveCluster, fleet: &Fleet, _: &ClusterState) -> Result<Connected, ConnectError> {
+    fn connect(&self, _: &dyn WorkloadCluster, fleet: &Fleet, _: &ClusterState) -> Result<Connected, ConnectError> {
         let group = fleet.sections.get("toy").and_then(|section| section.json().get("resourceGroup")?.as_str());
         let group = group.ok_or_else(|| Fault::Fatal("the Fleet needs `spec.toy`".to_owned()))?;
         let backend = Box::new(ScaleSets(Subscription::current()));

@@ -13,7 +13,7 @@ use remuda_model::names;
 use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 use remuda_planner::intent::Options;
-use remuda_provider::{Backend, ConfigMaps, ConnectError, Fault, LiveCluster, Objects, Registry};
+use remuda_provider::{Backend, ConfigMaps, ConnectError, Fault, Objects, Registry, WorkloadCluster};
 use remuda_sim::{Cloud, Simulation};
 use remuda_tinkerbell::Tinkerbell;
 use remuda_toy::{Subscription, Toy};
@@ -35,7 +35,7 @@ fn fleet(fields: &str) -> Fleet {
 /// The toy needs nothing of its cluster.
 struct NoCluster;
 
-impl LiveCluster for NoCluster {
+impl WorkloadCluster for NoCluster {
     fn server(&self) -> &str {
         unreachable!()
     }

@@ -13,7 +13,7 @@ const METADATA_PORT: u16 = 7172;
 const ISO_PORT: u16 = 7171;
 
 /// An item of `workerNodeGroupConfigurations`, and the documents that it leads to.
-pub struct Group<'a> {
+pub struct WorkerGroup<'a> {
     fields: Cursor<'a>,
     cluster: Cursor<'a>,
     datacenter: Option<Cursor<'a>>,
@@ -21,14 +21,14 @@ pub struct Group<'a> {
     template: Option<Cursor<'a>>,
 }
 
-impl<'a> Group<'a> {
+impl<'a> WorkerGroup<'a> {
     /// `fields` may also be the control plane's.
     pub fn new(
         root: &Cursor<'a>,
         cluster: &Cursor<'a>,
         datacenter: Option<&Cursor<'a>>,
         fields: Cursor<'a>,
-    ) -> Group<'a> {
+    ) -> WorkerGroup<'a> {
         if fields.peek("machineGroupRef.name").is_none() {
             fields.refuse(
                 "`machineGroupRef` is missing",
@@ -41,7 +41,7 @@ impl<'a> Group<'a> {
         if let (Some(config), None) = (&config, &template) {
             config.refuse("the template config has no `template`", "add it, or remove the `templateRef`");
         }
-        Group { fields, cluster: cluster.clone(), datacenter: datacenter.cloned(), machine, template }
+        WorkerGroup { fields, cluster: cluster.clone(), datacenter: datacenter.cloned(), machine, template }
     }
 
     /// The pool of this name. Whatever it does not carry over is reported.

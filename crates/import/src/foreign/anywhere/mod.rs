@@ -5,7 +5,7 @@ mod rules;
 
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
-use group::Group;
+use group::WorkerGroup;
 use remuda_document::problem::{Diagnostic, Place, Problems, quoted};
 use remuda_document::rule::repeats;
 use remuda_document::source::Span;
@@ -121,7 +121,8 @@ pub fn translate(root: &Cursor) -> Node {
     for (name, group) in repeats(names.iter().zip(&groups)) {
         group.refuse(format!("duplicate worker group name {}", quoted(name)), "give each group its own name");
     }
-    let pool = |(fields, name): (Cursor, String)| Group::new(root, &spec, datacenter.as_ref(), fields).pool(&name);
+    let pool =
+        |(fields, name): (Cursor, String)| WorkerGroup::new(root, &spec, datacenter.as_ref(), fields).pool(&name);
     let pools = groups.into_iter().zip(pool_names(&Vec::from_iter(names.iter().map(String::as_str)))).map(pool);
 
     let mut fields = Node::map(top);

@@ -1,6 +1,6 @@
 //! What is said of an EKS Anywhere file beyond its worker groups.
 
-use super::group::Group;
+use super::group::WorkerGroup;
 use super::{DATACENTER, MACHINE, TEMPLATE, follow, specs};
 use crate::foreign::cursor::Cursor;
 use remuda_document::problem::quoted;
@@ -47,7 +47,7 @@ pub fn check<'a>(root: &Cursor<'a>, cluster: &Cursor<'a>, datacenter: Option<&Cu
             let fix = "nothing to do: a control plane is no pool, and changes only through its KubeadmControlPlane";
             plane.warn("the cluster has no worker groups, so the Fleet has no pools", fix);
         }
-        let group = Group::new(root, cluster, datacenter, plane);
+        let group = WorkerGroup::new(root, cluster, datacenter, plane);
         group.check_image();
     }
 }

@@ -3,11 +3,11 @@
 use remuda_aws::spec::Os;
 use serde_json::{Value, json};
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use crate::foreign::cursor::Cursor;
 use remuda_document::yaml::{Content, Node};
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Sets `maxPods`, `kubelet` and `bootstrap`, as far as the OS takes them.
     pub fn bootstrap(&self, os: Os, pool: &mut Node) {
         let fields = &self.fields;

@@ -2,14 +2,14 @@
 
 use remuda_aws::spec::Os;
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use crate::foreign::cursor::Cursor;
 use remuda_document::yaml::Node;
 
 const DEFAULT_GIB: u32 = 80;
 const DEFAULT_PROVISIONED_IOPS: u32 = 100;
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Sets `disk` and `volumes`.
     pub fn disks(&self, os: Os, pool: &mut Node) {
         let usual_device = match os {

@@ -14,7 +14,7 @@ const MANAGED_GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
 const DEFAULT_SIZE: u32 = 2;
 
 /// An item of `nodeGroups` or `managedNodeGroups`.
-pub struct Group<'a> {
+pub struct EksctlGroup<'a> {
     pub fields: Cursor<'a>,
     pub managed: bool,
     /// The whole file.
@@ -23,7 +23,7 @@ pub struct Group<'a> {
     pub cluster: Node,
 }
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// The pool of this name. Whatever it does not carry over is reported.
     pub fn pool(&self, name: &str) -> Node {
         let (mut pool, own_name) = (Node::map(self.fields.key_span), self.fields.take_text("name"));

@@ -1,6 +1,6 @@
 //! A node group's role.
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use remuda_document::yaml::Node;
 
 /// The add-ons that are one of AWS's own policies. eksctl writes the others inline.
@@ -9,7 +9,7 @@ const ADD_ONS: [(&str, &str); 2] =
 /// eksctl attaches it unless the group lists its own.
 const USUAL_POLICY: &str = "AmazonSSMManagedInstanceCore";
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Names the group's role or profile, or else has remuda create a role as eksctl would.
     pub fn role(&self, pool: &mut Node) {
         let fields = &self.fields;

@@ -3,7 +3,7 @@
 use remuda_aws::catalog::{AMI_TYPES, AmiType, Arch, instance_type};
 use remuda_aws::spec::Os;
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use remuda_aws::catalog::likely_arch;
 use remuda_document::problem::quoted;
 use remuda_document::yaml::{Content, Node};
@@ -39,7 +39,7 @@ fn family(name: &str) -> Option<Family> {
     Some(Family { os, mark, fips: name.ends_with("fips") })
 }
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Sets `amiType`, or `image` and `os`. The pool has its instance types already.
     pub fn image(&self, pool: &mut Node) -> Family {
         let stated = self.fields.take("amiFamily");

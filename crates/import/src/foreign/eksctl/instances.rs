@@ -2,7 +2,7 @@
 
 use remuda_aws::catalog::{Arch, InstanceType, instance_types};
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use crate::foreign::cursor::Cursor;
 use remuda_document::yaml::Node;
 
@@ -16,7 +16,7 @@ const SELECTABLE: &[&str] = &[
 /// As many as a managed node group takes.
 const MOST_SELECTED: usize = 20;
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Sets `instanceTypes` and `spot`.
     pub fn instances(&self, pool: &mut Node) {
         let fields = &self.fields;

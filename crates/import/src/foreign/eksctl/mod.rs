@@ -13,7 +13,7 @@ mod siting;
 
 use super::cursor::Cursor;
 use super::names::{fleet_name, pool_names};
-use group::Group;
+use group::EksctlGroup;
 use remuda_document::problem::{Diagnostic, Place, Problems, listed, quoted};
 use remuda_document::source::Span;
 use remuda_document::yaml::{Content, Node};
@@ -125,7 +125,7 @@ fn pools(config: &Cursor, cluster: &Node) -> Vec<Node> {
             match fields.node.content {
                 Content::Map(_) if !config.affords(cluster) => {}
                 Content::Map(_) => {
-                    groups.push(Group { fields, managed, config: config.clone(), cluster: cluster.clone() })
+                    groups.push(EksctlGroup { fields, managed, config: config.clone(), cluster: cluster.clone() })
                 }
                 _ => fields.refuse("this is not a node group, and is skipped", "write a map, like `- name: workers`"),
             }

@@ -2,14 +2,14 @@
 
 use remuda_aws::spec::CLUSTER_GROUPS;
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use crate::foreign::cursor::Cursor;
 use remuda_aws::rules::text as aws;
 use remuda_document::problem::{Diagnostic, quoted};
 use remuda_document::yaml::{Node, placeholder_in};
 use remuda_objects::spelling::suggest;
 
-impl<'a> Group<'a> {
+impl<'a> EksctlGroup<'a> {
     /// Sets `zones`, `subnets` and `targetGroups`.
     pub fn placement(&self, pool: &mut Node) {
         let fields = &self.fields;

@@ -2,12 +2,12 @@
 
 use remuda_aws::spec::RepairAction;
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use crate::foreign::cursor::Cursor;
 use remuda_document::rule::word;
 use remuda_document::yaml::Node;
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Sets `nodeRepair`.
     pub fn node_repair(&self, pool: &mut Node) {
         let Some(config) = self.fields.peek("nodeRepairConfig").filter(|_| self.managed) else { return };

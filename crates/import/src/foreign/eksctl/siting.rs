@@ -2,11 +2,11 @@
 
 use remuda_aws::catalog::instance_type;
 
-use super::group::Group;
+use super::group::EksctlGroup;
 use super::image::instance_types;
 use remuda_document::yaml::Node;
 
-impl Group<'_> {
+impl EksctlGroup<'_> {
     /// Sets `placement`, `efa` and `capacityReservation`. The pool has its instance types already.
     pub fn siting(&self, pool: &mut Node) {
         let fields = &self.fields;

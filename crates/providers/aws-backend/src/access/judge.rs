@@ -6,10 +6,10 @@ use remuda_model::phrase::quote;
 use remuda_model::time::Time;
 
 use super::aws_auth::{NODES, WINDOWS_PROXY};
-use super::{Admission, LINUX_ENTRY, WINDOWS_ENTRY, entry_type};
+use super::{LINUX_ENTRY, NodeAccess, WINDOWS_ENTRY, entry_type};
 use crate::fault::one_line;
-use crate::finding::{Finding, Fix, Reading};
-use crate::needs::Need;
+use crate::finding::{Finding, Fix, Known};
+use crate::needs::RoleNeeds;
 use crate::role::users::Users;
 
 /// How far two of AWS's clocks may differ.
@@ -25,17 +25,17 @@ pub(crate) struct Facts {
     /// `apply` has yet to create it.
     pub is_new: bool,
     pub created: Option<Time>,
-    pub admission: Reading<Admission>,
+    pub admission: Known<NodeAccess>,
     /// Empty unless [`turns_on_users`].
-    pub users: Reading<Users>,
+    pub users: Known<Users>,
 }
 
 /// Whether the verdict depends on who else runs as the role.
-pub(crate) fn turns_on_users(need: &Need, admission: &Reading<Admission>) -> bool {
-    need.is_windows || (!need.needs_access && *admission == Ok(Admission::None))
+pub(crate) fn turns_on_users(need: &RoleNeeds, admission: &Known<NodeAccess>) -> bool {
+    need.is_windows || (!need.needs_access && *admission == Ok(NodeAccess::None))
 }
 
-pub(crate) fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
+pub(crate) fn judge(need: &RoleNeeds, facts: &Facts) -> Vec<Finding> {
     let about = need.about("node access of role");
     if !need.needs_access {
         return restore(need, facts).into_iter().collect();
@@ -74,7 +74,7 @@ pub(crate) fn judge(need: &Need, facts: &Facts) -> Vec<Finding> {
 }
 
 /// Judges a role whose nodes must be admitted.
-fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
+fn admit(need: &RoleNeeds, facts: &Facts, admission: &NodeAccess) -> Option<Finding> {
     let (about, wanted, is_windows) = (need.about("node access of role"), entry_type(need.is_windows), need.is_windows);
     let entry = format!("{} --principal-arn {}", facts.cluster_flags, quote(&facts.arn));
     let create = format!("aws eks create-access-entry {entry} --type {wanted}");
@@ -82,67 +82,67 @@ fn admit(need: &Need, facts: &Facts, admission: &Admission) -> Option<Finding> {
     let new_entry = |replaces| Fix::CreateEntry { arn: facts.arn.clone(), is_windows, replaces };
     let map = [Fix::Map { arn: facts.arn.clone(), is_windows }];
     Some(match admission {
-        Admission::Entry { .. } if facts.is_new => about.fixable(
+        NodeAccess::Entry { .. } if facts.is_new => about.fixable(
             format!("Its access entry is that of a deleted role of this name. `apply` makes a new {wanted} one."),
             [Fix::DeleteStaleEntry { arn: facts.arn.clone() }, new_entry(false)],
         ),
-        Admission::Entry { kind, created } if kind == wanted => {
+        NodeAccess::Entry { kind, created } if kind == wanted => {
             created.zip(facts.created).filter(|(entry, role)| *entry + CLOCK_SLACK < *role)?;
             about
                 .warns("Its access entry is older than the role, and so may admit no node.".to_owned())
                 .with_command(recreate)
         }
-        Admission::Entry { kind, .. } if kind == WINDOWS_ENTRY => {
+        NodeAccess::Entry { kind, .. } if kind == WINDOWS_ENTRY => {
             about.warns(format!("Its access entry is {kind}, and Linux nodes are meant to have {wanted}."))
         }
-        Admission::Entry { kind, .. } if kind == LINUX_ENTRY && facts.users.is_ok() => {
+        NodeAccess::Entry { kind, .. } if kind == LINUX_ENTRY && facts.users.is_ok() => {
             let message = format!(
                 "Its access entry is {kind}, under which Windows pods reach no Service. No Linux node uses the role, \
                  so `apply` replaces it with an {wanted} one."
             );
             about.fixable(message, [new_entry(true)]).with_command(recreate)
         }
-        Admission::Entry { kind, .. } => {
+        NodeAccess::Entry { kind, .. } => {
             let message = format!("Its access entry is {}, and its nodes need {wanted}.", one_line(kind));
             about
                 .blocks(format!("{message} Use another role, or replace the entry if nothing needs it."))
                 .with_command(recreate)
         }
-        Admission::Mapping { groups } if !groups.iter().any(|group| group == NODES) => about
+        NodeAccess::Mapping { groups } if !groups.iter().any(|group| group == NODES) => about
             .blocks(format!("aws-auth maps it, but not to {NODES}. Use another role, or fix the mapping."))
             .with_command("kubectl -n kube-system edit configmap aws-auth".to_owned()),
-        _ if facts.uses_entries && (*admission == Admission::None || need.gets_managed_windows) => {
+        _ if facts.uses_entries && (*admission == NodeAccess::None || need.gets_managed_windows) => {
             let message = format!("It has no access entry. `apply` creates one of type {wanted}.");
             about.fixable(message, [new_entry(false)]).with_command(create)
         }
-        Admission::Mapping { groups } if is_windows && !groups.iter().any(|group| group == WINDOWS_PROXY) => about
+        NodeAccess::Mapping { groups } if is_windows && !groups.iter().any(|group| group == WINDOWS_PROXY) => about
             .fixable(
                 format!(
                     "Its mapping in aws-auth lacks {WINDOWS_PROXY}, so its pods reach no Service. `apply` adds that."
                 ),
                 map,
             ),
-        Admission::Mapping { .. } => about.warns(format!(
+        NodeAccess::Mapping { .. } => about.warns(format!(
             "EKS takes it out of aws-auth once the managed groups of pool {} are deleted, although other nodes use it. \
              `apply` maps it again within seconds, and those nodes are refused meanwhile. An access entry would stay.",
             need.last_managed.as_ref()?
         )),
-        Admission::None if is_windows => {
+        NodeAccess::None if is_windows => {
             about.fixable(format!("It is not in aws-auth. `apply` maps it as a node role, with {WINDOWS_PROXY}."), map)
         }
-        Admission::None => about.fixable("It is not in aws-auth. `apply` maps it as a node role.".to_owned(), map),
+        NodeAccess::None => about.fixable("It is not in aws-auth. `apply` maps it as a node role.".to_owned(), map),
     })
 }
 
 /// EKS admits a managed Linux group's role itself, and unmaps it with the last such group, whoever else needs it.
-fn restore(need: &Need, facts: &Facts) -> Option<Finding> {
+fn restore(need: &RoleNeeds, facts: &Facts) -> Option<Finding> {
     let (about, arn) = (need.about("node access of role"), facts.arn.clone());
-    if facts.is_new && matches!(facts.admission, Ok(Admission::Entry { .. })) {
+    if facts.is_new && matches!(facts.admission, Ok(NodeAccess::Entry { .. })) {
         let message = "Its access entry is that of a deleted role of this name. `apply` deletes it.";
         return Some(about.fixable(message.to_owned(), [Fix::DeleteStaleEntry { arn }]));
     }
     let users = match (&facts.admission, &facts.users) {
-        (Ok(Admission::None), Ok(users)) => users,
+        (Ok(NodeAccess::None), Ok(users)) => users,
         (Err(fault), _) | (_, Err(fault)) => {
             return Some(about.unverified("whether other nodes lose their access", fault)).filter(|it| it.is_transient);
         }
@@ -165,11 +165,11 @@ mod tests {
     use super::*;
     use crate::needs::GenerationUse;
 
-    fn need(is_windows: bool) -> Need {
-        Need { is_windows, needs_access: true, launches: true, ..Need::default() }
+    fn need(is_windows: bool) -> RoleNeeds {
+        RoleNeeds { is_windows, needs_access: true, launches: true, ..RoleNeeds::default() }
     }
 
-    fn facts(uses_entries: bool, admission: Admission) -> Facts {
+    fn facts(uses_entries: bool, admission: NodeAccess) -> Facts {
         let (cluster_flags, arn, users) = (String::new(), "r".to_owned(), Ok(Users::default()));
         Facts { cluster_flags, uses_entries, arn, is_new: false, created: None, admission: Ok(admission), users }
     }
@@ -181,10 +181,10 @@ mod tests {
             GenerationUse { pool: backend.into(), spec, is_target, has_machines: true, ..GenerationUse::default() }
         };
         let beside_asg = |other: GenerationUse, admission| {
-            verdict(&Need::of("r", &[&pool("asg", true), &other]), &facts(false, admission))
+            verdict(&RoleNeeds::of("r", &[&pool("asg", true), &other]), &facts(false, admission))
         };
         assert_eq!(beside_asg(pool("eks", false), mapping(&[NODES])), (vec![Warns], vec![]));
-        assert_eq!(beside_asg(pool("eks", false), Admission::None).0, [Fixes]);
+        assert_eq!(beside_asg(pool("eks", false), NodeAccess::None).0, [Fixes]);
         for (other, admission) in [
             (pool("eks", true), mapping(&[NODES])),
             (pool("ec2", false), mapping(&[NODES])),
@@ -194,15 +194,15 @@ mod tests {
         }
     }
 
-    fn entry(kind: &str) -> Admission {
-        Admission::Entry { kind: kind.into(), created: Some(Time(0)) }
+    fn entry(kind: &str) -> NodeAccess {
+        NodeAccess::Entry { kind: kind.into(), created: Some(Time(0)) }
     }
 
-    fn mapping(groups: &[&str]) -> Admission {
-        Admission::Mapping { groups: groups.iter().map(|group| (*group).to_owned()).collect() }
+    fn mapping(groups: &[&str]) -> NodeAccess {
+        NodeAccess::Mapping { groups: groups.iter().map(|group| (*group).to_owned()).collect() }
     }
 
-    fn verdict(need: &Need, facts: &Facts) -> (Vec<Remedy>, Vec<Fix>) {
+    fn verdict(need: &RoleNeeds, facts: &Facts) -> (Vec<Remedy>, Vec<Fix>) {
         let findings = judge(need, facts);
         (
             findings.iter().map(|it| it.prerequisite.remedy).collect(),
@@ -225,8 +225,8 @@ mod tests {
     #[test]
     fn a_role_is_admitted_in_the_way_that_the_cluster_uses() {
         for (is_windows, uses_entries, admission, remedies, fixes) in [
-            (false, true, Admission::None, vec![Fixes], create(false, false)),
-            (true, false, Admission::None, vec![Fixes], map(true)),
+            (false, true, NodeAccess::None, vec![Fixes], create(false, false)),
+            (true, false, NodeAccess::None, vec![Fixes], map(true)),
             (false, true, mapping(&[NODES]), vec![], vec![]),
             (true, true, mapping(&[NODES]), vec![Fixes], map(true)),
             (true, true, mapping(&[NODES, WINDOWS_PROXY]), vec![], vec![]),
@@ -243,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_managed_windows_group_gets_its_entry_before_eks_can_make_a_linux_one() {
-        let need = Need { gets_managed_windows: true, ..need(true) };
+        let need = RoleNeeds { gets_managed_windows: true, ..need(true) };
         assert_eq!(verdict(&need, &facts(true, mapping(&[NODES, WINDOWS_PROXY]))).1, create(true, false));
     }
 
@@ -257,14 +257,15 @@ mod tests {
 
     #[test]
     fn a_shared_role_that_is_in_service_still_gets_its_group_back() {
-        let (idle, stripped) = (Need { launches: false, ..need(true) }, used_by_linux(facts(false, mapping(&[NODES]))));
+        let (idle, stripped) =
+            (RoleNeeds { launches: false, ..need(true) }, used_by_linux(facts(false, mapping(&[NODES]))));
         assert_eq!(verdict(&idle, &stripped), (vec![Warns, Fixes], map(true)));
         assert_eq!(verdict(&need(true), &stripped), (vec![Blocks], vec![]));
     }
 
     #[test]
     fn a_managed_groups_role_is_restored_only_for_nodes_that_use_it() {
-        let (need, unmapped) = (Need { needs_access: false, ..need(false) }, facts(false, Admission::None));
+        let (need, unmapped) = (RoleNeeds { needs_access: false, ..need(false) }, facts(false, NodeAccess::None));
         assert_eq!(verdict(&need, &unmapped), (vec![], vec![]));
         assert_eq!(verdict(&need, &used_by_linux(unmapped)), (vec![Fixes], map(false)));
     }

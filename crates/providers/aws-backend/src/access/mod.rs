@@ -7,7 +7,7 @@ use remuda_model::time::Time;
 use remuda_provider::{ConfigMap, ConfigMaps, Fault};
 
 use crate::cluster::Authentication;
-use crate::fault::{Called, Cause};
+use crate::fault::{CallCause, Called};
 use crate::session::Session;
 use aws_auth::MapRoles;
 
@@ -18,7 +18,7 @@ const NOT_FOUND: &[&str] = &["ResourceNotFound"];
 
 /// What admits a role. An entry wins over a mapping.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Admission {
+pub(crate) enum NodeAccess {
     Entry { kind: String, created: Option<Time> },
     Mapping { groups: Vec<String> },
     None,
@@ -62,25 +62,25 @@ fn entry_type(is_windows: bool) -> &'static str {
 }
 
 /// Reads what admits a role.
-pub(crate) async fn admission(session: &Session, maps: &SystemMaps, arn: &str) -> Result<Admission, Fault> {
+pub(crate) async fn admission(session: &Session, maps: &SystemMaps, arn: &str) -> Result<NodeAccess, Fault> {
     let mode = session.cluster.authentication;
     if mode.uses_entries() {
         let call = session.aws.eks.describe_access_entry().cluster_name(&session.cluster.name).principal_arn(arn);
         let reply = call.send().await.called_unless("eks:DescribeAccessEntry", NOT_FOUND)?;
         if let Some(entry) = reply.and_then(|reply| reply.access_entry) {
             let created = entry.created_at().and_then(|time| time.to_millis().ok()).map(Time);
-            return Ok(Admission::Entry { kind: entry.r#type.unwrap_or_else(|| "STANDARD".to_owned()), created });
+            return Ok(NodeAccess::Entry { kind: entry.r#type.unwrap_or_else(|| "STANDARD".to_owned()), created });
         }
     }
     if mode == Authentication::Entries {
-        return Ok(Admission::None);
+        return Ok(NodeAccess::None);
     }
     let map = maps.get(aws_auth::NAME)?;
     if mode == Authentication::Unstated && map.version.is_none() {
         return Err(Fault::Fatal("EKS gives no authentication mode, and there is no aws-auth".to_owned()));
     }
     let roles = MapRoles::parse(map.data.get(aws_auth::KEY).map_or("", String::as_str))?;
-    Ok(roles.groups_of(arn).map_or(Admission::None, |groups| Admission::Mapping { groups }))
+    Ok(roles.groups_of(arn).map_or(NodeAccess::None, |groups| NodeAccess::Mapping { groups }))
 }
 
 /// Gives a role an access entry, in place of the one that it has if it `replaces`.
@@ -103,7 +103,7 @@ async fn try_create_entry(session: &Session, arn: &str, is_windows: bool) -> Res
         .r#type(entry_type(is_windows))
         .set_tags(Some(all.into_iter().collect()));
     match call.send().await.called_unless("eks:CreateAccessEntry", &["ResourceInUse"]) {
-        Err(failure) if failure.cause == Cause::Invalid && failure.detail().contains("invalid principal") => {
+        Err(failure) if failure.cause == CallCause::Invalid && failure.detail().contains("invalid principal") => {
             Err(Fault::Transient(format!("EKS does not know role {arn} yet")))
         }
         reply => Ok(reply?.is_some()),

@@ -11,9 +11,9 @@ use super::Asg;
 use super::configure::write_tags;
 use crate::candidate::{self, CandidateBuilder};
 use crate::convert::unsigned;
-use crate::facts::{self, Place, gone};
+use crate::facts::{self, LaunchPlace, gone};
 use crate::profile;
-use crate::scaling_group::{self, Group};
+use crate::scaling_group::{self, ScalingGroup};
 use crate::tags::{self, EKSCTL_NAME};
 
 impl Asg {
@@ -29,7 +29,7 @@ impl Asg {
         Ok(found)
     }
 
-    fn is_free(&self, group: &Group) -> bool {
+    fn is_free(&self, group: &ScalingGroup) -> bool {
         let has = |key: &str| group.setup.tags.contains_key(key);
         has(&tags::of_cluster(&self.session.cluster.name))
             && !has(tags::FLEET)
@@ -37,7 +37,7 @@ impl Asg {
             && !group.is_deleting
     }
 
-    async fn candidate(&self, group: &Group, name: &str) -> Result<Candidate, Fault> {
+    async fn candidate(&self, group: &ScalingGroup, name: &str) -> Result<Candidate, Fault> {
         let mut builder = CandidateBuilder::of(&self.session, name, super::NAME, &group.extras.subnets).await?;
         let template = builder.add_group(group).await?;
         builder.add_user_data(template.as_ref());
@@ -74,7 +74,7 @@ impl Asg {
             return Err(candidate::not_free(name));
         }
         let mut all = group.setup.tags.clone();
-        all.extend(facts::claim(&self.session.owner, launch, &Place::of(launch, span)?));
+        all.extend(facts::claim(&self.session.owner, launch, &LaunchPlace::of(launch, span)?));
         all.insert(tags::ADOPTED.to_owned(), "true".to_owned());
         facts::check_count(&all, launch, "tags")?;
         write_tags(&self.session, &mut group, launch, all).await?;
@@ -84,7 +84,7 @@ impl Asg {
 }
 
 /// The mix of a group that launches some spot machines.
-fn spot(group: &Group) -> Option<Spot> {
+fn spot(group: &ScalingGroup) -> Option<Spot> {
     let mix = group.setup.mix.as_ref()?.instances_distribution()?;
     Some(Spot {
         on_demand_percent: unsigned(mix.on_demand_percentage_above_base_capacity()).filter(|percent| *percent < 100)?,

@@ -15,9 +15,9 @@ use super::Asg;
 use super::setup::{group_tags, mix, owned};
 use crate::account::Account;
 use crate::convert::signed;
-use crate::facts::{self, Place, gone, mark, marks};
+use crate::facts::{self, LaunchPlace, gone, mark, marks};
 use crate::fault::Called;
-use crate::scaling_group::{Group, Origin, Setup, Size};
+use crate::scaling_group::{GroupCreator, GroupSize, ScalingGroup, Setup};
 use crate::session::Session;
 use crate::settings::group::{self, GroupSetting, REBALANCE};
 use crate::tags::{self, discovery_tags};
@@ -37,8 +37,8 @@ impl Asg {
         launch: &Launch,
         zone: &ZoneSet,
         max: u32,
-    ) -> Result<Group, Fault> {
-        let place = Place::of(launch, zone)?;
+    ) -> Result<ScalingGroup, Fault> {
+        let place = LaunchPlace::of(launch, zone)?;
         let inheritance = Box::pin(inherit::ensure(&self.session, launch)).await?;
         let wanted = self.wanted(launch, &place, None).await?;
         // AWS refuses a maximum below the on-demand base.
@@ -58,8 +58,12 @@ impl Asg {
         let call = inheritance.group.iter().fold(call, |call, setting| setting.add_to(call));
         call.send().await.called("autoscaling:CreateAutoScalingGroup")?;
 
-        let mut group =
-            Group { name: name.to_owned(), size: Size { max, ..Size::default() }, setup, ..Group::default() };
+        let mut group = ScalingGroup {
+            name: name.to_owned(),
+            size: GroupSize { max, ..GroupSize::default() },
+            setup,
+            ..ScalingGroup::default()
+        };
         self.recent.created(&group, Instant::now());
         self.converge(&mut group, launch, wanted).await?;
         Ok(group)
@@ -72,26 +76,26 @@ impl Asg {
     }
 
     /// Configures a group that has just been read.
-    pub(super) async fn reconfigure(&mut self, group: &mut Group, launch: &Launch) -> Result<(), Fault> {
+    pub(super) async fn reconfigure(&mut self, group: &mut ScalingGroup, launch: &Launch) -> Result<(), Fault> {
         facts::check_holds(&group.name, &owned(group), launch)?;
-        let place = Place::read(&group.setup.tags);
+        let place = LaunchPlace::read(&group.setup.tags);
         self.apply_settings(group, launch, &place).await
     }
 
     /// Configures a group that is known to hold the launch's generation.
     pub(crate) async fn apply_settings(
         &mut self,
-        group: &mut Group,
+        group: &mut ScalingGroup,
         launch: &Launch,
-        place: &Place,
+        place: &LaunchPlace,
     ) -> Result<(), Fault> {
-        let is_own = group.origin() == Origin::Own && launch.generation.spec.backend == super::NAME;
+        let is_own = group.origin() == GroupCreator::Own && launch.generation.spec.backend == super::NAME;
         let wanted = self.wanted(launch, place, Some(&group.setup).filter(|_| !is_own)).await?;
         self.converge(group, launch, wanted).await
     }
 
     /// `kept` is the setup of a group that keeps its own template.
-    async fn wanted(&self, launch: &Launch, place: &Place, kept: Option<&Setup>) -> Result<Setup, Fault> {
+    async fn wanted(&self, launch: &Launch, place: &LaunchPlace, kept: Option<&Setup>) -> Result<Setup, Fault> {
         let tags = group_tags(&self.session, launch, place)?;
         let (template, mix) = match kept {
             Some(setup) => (setup.template.clone(), setup.mix.clone()),
@@ -100,7 +104,7 @@ impl Asg {
                 (Some(template.clone()), mix(&launch.generation.spec, &template))
             }
         };
-        let is_managed = Origin::of(&tags) == Origin::Managed;
+        let is_managed = GroupCreator::of(&tags) == GroupCreator::Managed;
         Ok(Setup {
             tags,
             target_groups: launch.settings.target_groups.iter().cloned().collect(),
@@ -112,12 +116,12 @@ impl Asg {
     }
 
     /// Writes the differences. Whatever is cut short leaves no stamp, and a record of all that the pool has set.
-    async fn converge(&mut self, group: &mut Group, launch: &Launch, wanted: Setup) -> Result<(), Fault> {
+    async fn converge(&mut self, group: &mut ScalingGroup, launch: &Launch, wanted: Setup) -> Result<(), Fault> {
         let aws = &self.session.aws;
         let set_before = marks(&group.setup.tags);
         // EKS and eksctl offer their groups to an autoscaler, which must not move a pool of a fixed size.
         let offered = discovery_tags(&self.session.cluster.name).map(|(key, _)| key);
-        let is_offer = |key: &String| group.origin() != Origin::Own && offered.contains(key);
+        let is_offer = |key: &String| group.origin() != GroupCreator::Own && offered.contains(key);
         let offers: Vec<String> = group.setup.tags.keys().filter(|key| is_offer(key)).cloned().collect();
         let is_dropped = |name: &&String| set_before.contains(&mark(name)) || offers.contains(name);
         let dropped_targets = group.setup.target_groups.difference(&wanted.target_groups);
@@ -131,7 +135,7 @@ impl Asg {
         tags::set_list(&mut tags, tags::MANAGED, set_before.union(&marks(&wanted.tags)));
         hooks::claim(&mut tags, launch);
         // Once a group has machines, what hangs on it is the user's to change.
-        let is_new = group.size.desired == 0 && group.members.is_empty() && group.origin() != Origin::Adopted;
+        let is_new = group.size.desired == 0 && group.members.is_empty() && group.origin() != GroupCreator::Adopted;
         let inherited =
             if is_new { Box::pin(store::of_launch(&self.session, launch)).await?.group } else { Vec::new() };
         for (key, value) in inherited.iter().filter_map(GroupSetting::tag) {
@@ -142,7 +146,7 @@ impl Asg {
         suspend_rebalancing(aws, group).await?;
         Box::pin(group::attach(aws, &group.name, &inherited)).await?;
         Box::pin(hooks::converge(aws, &group.name, launch, &mut tags)).await?;
-        if group.origin() != Origin::Managed {
+        if group.origin() != GroupCreator::Managed {
             protect(aws, &group.name, &group.exposed(), true).await?;
         }
         let is_new_template = group.setup.template != wanted.template;
@@ -184,7 +188,7 @@ pub(super) async fn protect(aws: &Account, group: &str, members: &[String], prot
 }
 
 /// Suspends AZRebalance, unless it is suspended.
-pub(super) async fn suspend_rebalancing(aws: &Account, group: &mut Group) -> Result<(), Fault> {
+pub(super) async fn suspend_rebalancing(aws: &Account, group: &mut ScalingGroup) -> Result<(), Fault> {
     if group.setup.rebalances {
         let call = aws.scaling.suspend_processes().auto_scaling_group_name(&group.name).scaling_processes(REBALANCE);
         call.send().await.called("autoscaling:SuspendProcesses")?;
@@ -195,7 +199,7 @@ pub(super) async fn suspend_rebalancing(aws: &Account, group: &mut Group) -> Res
 
 async fn write_target_groups(
     aws: &Account,
-    group: &mut Group,
+    group: &mut ScalingGroup,
     wanted: &BTreeSet<String>,
     dropped: &[String],
 ) -> Result<(), Fault> {
@@ -218,7 +222,7 @@ async fn write_target_groups(
 /// Makes a group's tags these. Deletions come first, to leave room.
 pub(super) async fn write_tags(
     session: &Session,
-    group: &mut Group,
+    group: &mut ScalingGroup,
     launch: &Launch,
     tags: Labels,
 ) -> Result<(), Fault> {
@@ -231,7 +235,8 @@ pub(super) async fn write_tags(
     let mut changed = tags.clone();
     changed.retain(|key, value| before.get(key) != Some(value));
     // In remuda's own groups machines get their tags from the template, which reaches volumes too.
-    let propagated = if Origin::of(&tags) == Origin::Own { Labels::new() } else { machine_tags(session, launch) };
+    let propagated =
+        if GroupCreator::of(&tags) == GroupCreator::Own { Labels::new() } else { machine_tags(session, launch) };
     let mut requests = tag_requests(name, &changed, &propagated);
     // The owner's tags go together and first. The stamp vouches for the rest, and so goes last.
     requests.sort_by_key(|it| it.key().map(|key| (key == tags::STAMP, !key.starts_with("remuda.dev/"))));

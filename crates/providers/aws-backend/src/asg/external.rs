@@ -8,7 +8,7 @@ use super::Asg;
 use crate::clock::now;
 use crate::convert::unsigned;
 use crate::scaling_group::listing::machines;
-use crate::scaling_group::{Group, Size};
+use crate::scaling_group::{GroupSize, ScalingGroup};
 use crate::{instances, nodegroup};
 
 impl Asg {
@@ -17,7 +17,7 @@ impl Asg {
         let Some((group, nodegroup)) = self.find_external(name).await? else { return Ok(None) };
         let instances = instances::of_group(&self.session.aws, &group.name).await?;
         let instances = instances.into_iter().map(|it| (it.id.clone(), it)).collect();
-        let Size { min, desired, max } = group.size;
+        let GroupSize { min, desired, max } = group.size;
         let mut machines = machines(&[group], &[], &instances, now());
         machines.iter_mut().for_each(|it| it.terminating |= self.recent.has_terminated(&it.id));
         let group = CloudGroup { min, desired, max, machines, ..CloudGroup::default() };
@@ -44,7 +44,7 @@ impl Asg {
     }
 
     /// With the node group above it, if it has one.
-    async fn find_external(&mut self, name: &GroupName) -> Result<Option<(Group, Option<Nodegroup>)>, Fault> {
+    async fn find_external(&mut self, name: &GroupName) -> Result<Option<(ScalingGroup, Option<Nodegroup>)>, Fault> {
         let (name, nodegroup) = match name {
             GroupName::Own(name) => (Some(name.clone()), None),
             GroupName::Managed(name) => {

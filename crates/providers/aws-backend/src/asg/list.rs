@@ -13,7 +13,7 @@ use crate::clock::now;
 use crate::fault::one_line;
 use crate::instances::{self, Instance, Life};
 use crate::scaling_group::listing::{Instances, machines, outline};
-use crate::scaling_group::{self, Group, foreign};
+use crate::scaling_group::{self, ScalingGroup, foreign};
 
 /// How far AWS's clock may be behind ours, and the time that a write takes.
 const CLOCK_SLACK: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ impl Asg {
     /// Lists the Fleet's `own` groups and `owned` instances, and the `foreign` machines with their groups.
     pub(crate) async fn list(
         &mut self,
-        own: &[Group],
+        own: &[ScalingGroup],
         owned: &[Instance],
         foreign: &[MachineId],
     ) -> Result<Inventory, Fault> {
@@ -38,7 +38,7 @@ impl Asg {
         let mut groups = Vec::new();
         for group in own.iter().filter(|group| !group.is_deleting) {
             let (owned, launch_error) = (Some(setup::owned(group)), self.launch_error(group).await);
-            let keeps_template = group.origin() == scaling_group::Origin::Adopted;
+            let keeps_template = group.origin() == scaling_group::GroupCreator::Adopted;
             groups.push(cloud::Group { owned, launch_error, keeps_template, ..outline(group) });
         }
         for group in &others {
@@ -50,7 +50,7 @@ impl Asg {
 
     async fn read_instances(
         &self,
-        own: &[Group],
+        own: &[ScalingGroup],
         owned: &[Instance],
         foreign: &[MachineId],
     ) -> Result<Instances, Fault> {
@@ -65,7 +65,7 @@ impl Asg {
         Ok(found)
     }
 
-    async fn read_foreign(&mut self, own: &[Group], instances: &Instances) -> Result<Vec<Group>, Fault> {
+    async fn read_foreign(&mut self, own: &[ScalingGroup], instances: &Instances) -> Result<Vec<ScalingGroup>, Fault> {
         let present = || instances.values().filter(|instance| instance.life != Life::Gone);
         let names = present().filter_map(Instance::group).filter(|name| own.iter().all(|group| group.name != *name));
         let names = Vec::from_iter(BTreeSet::from_iter(names));
@@ -86,7 +86,7 @@ impl Asg {
     }
 
     /// It only explains a wait that has its own deadline, so a failure to read it is no error.
-    async fn launch_error(&self, group: &Group) -> Option<String> {
+    async fn launch_error(&self, group: &ScalingGroup) -> Option<String> {
         if group.live() >= group.size.desired {
             return None;
         }

@@ -18,22 +18,22 @@ use remuda_model::ids::MachineId;
 use remuda_provider::Fault;
 
 use crate::facts::not_ours;
-use crate::kind::Kind;
-use crate::scaling_group::{self, Group};
+use crate::kind::BackendKind;
+use crate::scaling_group::{self, ScalingGroup};
 use crate::session::Session;
 use crate::targets::Targets;
-use recent::Recent;
+use recent::RecentAsgWrites;
 pub(crate) use remove::check_empty;
 pub(crate) use setup::{group_tags, stamp};
 pub(crate) use size::check_desired;
 
 /// The backend's name in a Fleet.
-pub(crate) const NAME: &str = Kind::Asg.name();
+pub(crate) const NAME: &str = BackendKind::Asg.name();
 
 /// The backend, and the little that it remembers. A new process needs none of it.
 pub(crate) struct Asg {
     session: Arc<Session>,
-    recent: Recent,
+    recent: RecentAsgWrites,
     targets: Targets,
     /// The foreign machines that a listing asked for. No other foreign machine is ever touched.
     named: BTreeSet<MachineId>,
@@ -49,7 +49,7 @@ impl Asg {
         Asg {
             targets: Targets::new(session.clone()),
             session,
-            recent: Recent::default(),
+            recent: RecentAsgWrites::default(),
             named,
             foreign: BTreeMap::new(),
             managed,
@@ -74,7 +74,7 @@ impl Asg {
     }
 
     /// One group as it is now, with this process's own writes.
-    pub(crate) async fn read(&mut self, name: &str) -> Result<Option<Group>, Fault> {
+    pub(crate) async fn read(&mut self, name: &str) -> Result<Option<ScalingGroup>, Fault> {
         let reported = scaling_group::by_name(&self.session.aws, &[name]).await?.pop();
         Ok(self.recent.correct(name, reported, Instant::now()))
     }
@@ -90,7 +90,7 @@ impl Asg {
     }
 
     /// All of the Fleet's groups, with this process's own writes.
-    pub(crate) async fn read_own(&mut self) -> Result<Vec<Group>, Fault> {
+    pub(crate) async fn read_own(&mut self) -> Result<Vec<ScalingGroup>, Fault> {
         let reported = scaling_group::with_tags_of(&self.session).await?;
         for group in &reported {
             self.session.owner.check_context(&group.name, &group.setup.tags)?;
@@ -100,11 +100,11 @@ impl Asg {
         Ok(groups)
     }
 
-    fn owns(&self, group: &Group) -> bool {
+    fn owns(&self, group: &ScalingGroup) -> bool {
         self.session.owner.owns(&group.setup.tags) || self.managed.contains(&group.name)
     }
 
-    fn check_owned(&self, group: &Group) -> Result<(), Fault> {
+    fn check_owned(&self, group: &ScalingGroup) -> Result<(), Fault> {
         if self.owns(group) { Ok(()) } else { Err(not_ours(&group.name)) }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Instant, SystemTime};
 
 use crate::clock::LONGEST_LAG;
-use crate::scaling_group::{Group, Setup, Size, Stage};
+use crate::scaling_group::{GroupSize, LifecycleState, ScalingGroup, Setup};
 use crate::tags;
 
 /// Recent writes.
 #[derive(Default)]
-pub(crate) struct Recent {
+pub(crate) struct RecentAsgWrites {
     groups: BTreeMap<String, Written>,
     /// A termination cannot be undone, so these never lapse.
     terminated: BTreeSet<String>,
@@ -19,38 +19,38 @@ pub(crate) struct Recent {
 struct Written {
     at: Instant,
     /// The group as the last write left it. `None` if that deleted it.
-    expected: Option<Group>,
+    expected: Option<ScalingGroup>,
     is_new: bool,
     has_new_setup: bool,
     /// The sizes that our writes replaced. Any other size is news, such as an autoscaler's write.
-    stale_sizes: Vec<Size>,
+    stale_sizes: Vec<GroupSize>,
 }
 
-impl Recent {
-    pub(crate) fn created(&mut self, group: &Group, now: Instant) {
+impl RecentAsgWrites {
+    pub(crate) fn created(&mut self, group: &ScalingGroup, now: Instant) {
         self.groups.remove(&group.name);
         self.note(group, now).is_new = true;
     }
 
-    pub(crate) fn configured(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn configured(&mut self, group: &ScalingGroup, now: Instant) {
         self.note(group, now).has_new_setup = true;
     }
 
     /// `group` has just been given the Fleet's tags, so a search by them may not find it yet.
-    pub(crate) fn claimed(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn claimed(&mut self, group: &ScalingGroup, now: Instant) {
         let written = self.note(group, now);
         (written.is_new, written.has_new_setup) = (true, true);
     }
 
     /// `group` has its new size.
-    pub(crate) fn resized(&mut self, group: &Group, before: Size, now: Instant) {
+    pub(crate) fn resized(&mut self, group: &ScalingGroup, before: GroupSize, now: Instant) {
         if group.size.desired > before.desired {
             self.grown.insert(group.name.clone(), SystemTime::now());
         }
         self.note(group, now).stale_sizes.push(before);
     }
 
-    pub(crate) fn deleted(&mut self, group: &Group, now: Instant) {
+    pub(crate) fn deleted(&mut self, group: &ScalingGroup, now: Instant) {
         self.note(group, now).expected = None;
     }
 
@@ -67,7 +67,7 @@ impl Recent {
         self.grown.get(group).copied()
     }
 
-    fn note(&mut self, group: &Group, at: Instant) -> &mut Written {
+    fn note(&mut self, group: &ScalingGroup, at: Instant) -> &mut Written {
         let blank = || Written { at, expected: None, is_new: false, has_new_setup: false, stale_sizes: Vec::new() };
         let written = self.groups.entry(group.name.clone()).or_insert_with(blank);
         (written.at, written.expected) = (at, Some(group.clone()));
@@ -75,7 +75,7 @@ impl Recent {
     }
 
     /// Corrects a whole listing, which may lack a new group.
-    pub(crate) fn correct_all(&mut self, reported: Vec<Group>, now: Instant) -> Vec<Group> {
+    pub(crate) fn correct_all(&mut self, reported: Vec<ScalingGroup>, now: Instant) -> Vec<ScalingGroup> {
         for group in &reported {
             self.groups.entry(group.name.clone()).and_modify(|written| written.is_new = false);
         }
@@ -86,23 +86,23 @@ impl Recent {
     }
 
     /// Corrects what AWS reported under a name, and forgets the writes that it shows.
-    pub(crate) fn correct(&mut self, name: &str, reported: Option<Group>, now: Instant) -> Option<Group> {
+    pub(crate) fn correct(&mut self, name: &str, reported: Option<ScalingGroup>, now: Instant) -> Option<ScalingGroup> {
         self.groups.retain(|_, written| now.saturating_duration_since(written.at) < LONGEST_LAG);
         let mut group = match self.groups.get_mut(name) {
             Some(written) => written.correct(reported)?,
             None => reported?,
         };
         for member in group.members.iter_mut().filter(|member| self.terminated.contains(&member.id)) {
-            member.stage = Stage::Terminating;
+            member.stage = LifecycleState::Terminating;
         }
         Some(group)
     }
 }
 
 impl Written {
-    fn correct(&mut self, reported: Option<Group>) -> Option<Group> {
+    fn correct(&mut self, reported: Option<ScalingGroup>) -> Option<ScalingGroup> {
         let Some(expected) = &self.expected else {
-            return reported.map(|group| Group { is_deleting: true, ..group });
+            return reported.map(|group| ScalingGroup { is_deleting: true, ..group });
         };
         // A search by tags can lag behind a read by name, so only a listing ends `is_new`.
         let Some(mut group) = reported else { return self.is_new.then(|| expected.clone()) };
@@ -126,19 +126,19 @@ impl Written {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scaling_group::Member;
+    use crate::scaling_group::GroupMember;
 
-    fn sized(desired: u32) -> Group {
-        Group { name: "g".into(), size: Size { min: 0, desired, max: 9 }, ..Group::default() }
+    fn sized(desired: u32) -> ScalingGroup {
+        ScalingGroup { name: "g".into(), size: GroupSize { min: 0, desired, max: 9 }, ..ScalingGroup::default() }
     }
 
-    fn desired(recent: &mut Recent, reported: u32, now: Instant) -> u32 {
+    fn desired(recent: &mut RecentAsgWrites, reported: u32, now: Instant) -> u32 {
         recent.correct("g", Some(sized(reported)), now).unwrap().size.desired
     }
 
     #[test]
     fn a_stale_size_is_corrected_until_aws_shows_the_write() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
+        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
         recent.resized(&sized(4), sized(5).size, now);
         recent.resized(&sized(3), sized(4).size, now);
         assert_eq!([5, 4, 3, 5].map(|reported| desired(&mut recent, reported, now)), [3, 3, 3, 5]);
@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn anothers_write_and_time_both_end_the_correction() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
+        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
         recent.resized(&sized(3), sized(2).size, now);
         assert_eq!(desired(&mut recent, 7, now), 7);
         recent.resized(&sized(8), sized(7).size, now);
@@ -155,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_new_group_is_listed_before_aws_lists_it_and_a_deleted_one_is_marked() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
+        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
         recent.created(&sized(0), now);
         recent.resized(&sized(2), sized(0).size, now);
         assert_eq!(recent.correct_all(vec![], now), [sized(2)]);
@@ -166,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_setup_is_corrected_until_its_stamp_shows() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
+        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
         let mut stamped = sized(1);
         stamped.setup.tags.insert(tags::STAMP.into(), "new".into());
         recent.configured(&stamped, now);
@@ -177,11 +177,12 @@ mod tests {
 
     #[test]
     fn a_terminated_member_never_counts_again() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
-        let (id, zone, stage) = ("i-1".to_owned(), String::new(), Stage::InService);
-        let member = Member { id, zone, stage, is_protected: true, weight: 1, template_id: None };
+        let (mut recent, now) = (RecentAsgWrites::default(), Instant::now());
+        let (id, zone, stage) = ("i-1".to_owned(), String::new(), LifecycleState::InService);
+        let member = GroupMember { id, zone, stage, is_protected: true, weight: 1, template_id: None };
         recent.terminated("i-1");
-        let group = recent.correct("g", Some(Group { members: vec![member], ..sized(1) }), now + LONGEST_LAG * 9);
+        let group =
+            recent.correct("g", Some(ScalingGroup { members: vec![member], ..sized(1) }), now + LONGEST_LAG * 9);
         assert_eq!(group.unwrap().live(), 0);
     }
 }

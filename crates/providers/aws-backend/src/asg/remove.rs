@@ -8,9 +8,9 @@ use remuda_provider::Fault;
 use super::configure::suspend_rebalancing;
 use super::{Asg, setup};
 use crate::account::Account;
-use crate::fault::{Called, Cause};
+use crate::fault::{CallCause, Called};
 use crate::instances::{self, Life};
-use crate::scaling_group::{Group, Member, Origin, Size, Stage};
+use crate::scaling_group::{GroupCreator, GroupMember, GroupSize, LifecycleState, ScalingGroup};
 use crate::{inherit, tags};
 
 impl Asg {
@@ -40,7 +40,7 @@ impl Asg {
         }
 
         match (group, member) {
-            (_, Some(member)) if member.stage == Stage::Terminating => {}
+            (_, Some(member)) if member.stage == LifecycleState::Terminating => {}
             (Some(mut group), Some(member)) => Box::pin(self.terminate_member(&mut group, &member)).await?,
             // Through EC2, a group that has it after all would launch another.
             (Some(group), None) if tagged_in.is_some() => {
@@ -55,17 +55,17 @@ impl Asg {
         Ok(())
     }
 
-    async fn terminate_member(&mut self, group: &mut Group, member: &Member) -> Result<(), Fault> {
+    async fn terminate_member(&mut self, group: &mut ScalingGroup, member: &GroupMember) -> Result<(), Fault> {
         // Removing a chosen machine unbalances the zones, which AWS would fix by removing another.
         suspend_rebalancing(&self.session.aws, group).await?;
         let lowered = size_without(group, member);
         if let Some(size) = lowered {
-            self.resize(group, Size { min: size.min, ..group.size }).await?;
+            self.resize(group, GroupSize { min: size.min, ..group.size }).await?;
         }
         let call = self.session.aws.scaling_once.terminate_instance_in_auto_scaling_group().instance_id(&member.id);
         let reply = call.should_decrement_desired_capacity(lowered.is_some()).send().await;
         if let Err(failure) = reply.called("autoscaling:TerminateInstanceInAutoScalingGroup") {
-            if matches!(failure.cause, Cause::Broken | Cause::Unreachable) {
+            if matches!(failure.cause, CallCause::Broken | CallCause::Unreachable) {
                 // It may have worked. Give reads time to show that, or a repeat could decrement twice.
                 tokio::time::sleep(self.session.aws.poll_interval()).await;
             }
@@ -82,7 +82,7 @@ impl Asg {
         self.check_owned(&group)?;
         let aws = &self.session.aws;
         check_empty(aws, &group).await?;
-        if group.origin() == Origin::Adopted {
+        if group.origin() == GroupCreator::Adopted {
             Box::pin(inherit::preserve(&self.session, name, &setup::owned(&group))).await?;
         }
         // Without force, AWS too refuses a group that has machines.
@@ -108,8 +108,8 @@ impl Asg {
 }
 
 /// Is a conflict if a group has a machine, or is to launch one.
-pub(crate) async fn check_empty(aws: &Account, group: &Group) -> Result<(), Fault> {
-    let has_members = group.members.iter().any(|member| member.stage != Stage::Terminating);
+pub(crate) async fn check_empty(aws: &Account, group: &ScalingGroup) -> Result<(), Fault> {
+    let has_members = group.members.iter().any(|member| member.stage != LifecycleState::Terminating);
     if group.size.desired > 0 || has_members || !instances::of_group(aws, &group.name).await?.is_empty() {
         return Err(Fault::Conflict(format!("group {} is not empty", group.id())));
     }
@@ -117,10 +117,10 @@ pub(crate) async fn check_empty(aws: &Account, group: &Group) -> Result<(), Faul
 }
 
 /// The group's sizes once a member is gone, or `None` if they do not count it as it is.
-fn size_without(group: &Group, member: &Member) -> Option<Size> {
+fn size_without(group: &ScalingGroup, member: &GroupMember) -> Option<GroupSize> {
     let surplus = group.live().saturating_sub(group.size.desired);
     let desired = group.size.desired.saturating_sub(member.weight);
-    let size = Size { min: group.size.min.min(desired), desired, max: group.size.max };
+    let size = GroupSize { min: group.size.min.min(desired), desired, max: group.size.max };
     (member.is_live() && surplus < member.weight).then_some(size)
 }
 
@@ -129,17 +129,18 @@ mod tests {
     use super::*;
 
     /// The minimum and desired size after the first member goes.
-    fn after(min: u32, desired: u32, weight: u32, stages: &[Stage]) -> Option<(u32, u32)> {
+    fn after(min: u32, desired: u32, weight: u32, stages: &[LifecycleState]) -> Option<(u32, u32)> {
         let (id, zone) = (String::new(), String::new());
-        let member = Member { id, zone, stage: Stage::InService, is_protected: true, weight, template_id: None };
-        let members = stages.iter().map(|&stage| Member { stage, ..member.clone() }).collect();
-        let group = Group { size: Size { min, desired, max: 99 }, members, ..Group::default() };
+        let member =
+            GroupMember { id, zone, stage: LifecycleState::InService, is_protected: true, weight, template_id: None };
+        let members = stages.iter().map(|&stage| GroupMember { stage, ..member.clone() }).collect();
+        let group = ScalingGroup { size: GroupSize { min, desired, max: 99 }, members, ..ScalingGroup::default() };
         size_without(&group, &group.members[0]).map(|size| (size.min, size.desired))
     }
 
     #[test]
     fn the_size_drops_only_if_the_group_would_launch_again() {
-        use Stage::*;
+        use LifecycleState::*;
         assert_eq!(after(2, 2, 1, &[InService, InService]), Some((1, 1)));
         assert_eq!(after(0, 3, 1, &[InService]), Some((0, 2)));
         assert_eq!(after(0, 1, 1, &[InService, Terminating]), Some((0, 0)));

@@ -13,15 +13,15 @@ use remuda_model::names;
 use remuda_provider::Fault;
 
 use crate::convert::signed;
-use crate::facts::{self, Place, mark, marks};
+use crate::facts::{self, LaunchPlace, mark, marks};
 use crate::hooks;
-use crate::scaling_group::{Group, Member, Origin, Setup};
+use crate::scaling_group::{GroupCreator, GroupMember, ScalingGroup, Setup};
 use crate::session::Session;
 use crate::tags::{self, AUTOSCALER, discovery_tags};
 use crate::template::{Template, machine_tags};
 
 /// A group's tags once it is configured. It is an error if AWS would not take so many.
-pub(crate) fn group_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
+pub(crate) fn group_tags(session: &Session, launch: &Launch, place: &LaunchPlace) -> Result<Labels, Fault> {
     let mut all = if launch.is_autoscaled() { autoscaler_tags(&session.cluster.name, launch) } else { Labels::new() };
     all.extend(machine_tags(session, launch));
     let keys = all.keys().filter(|key| !key.starts_with("remuda.dev/"));
@@ -57,15 +57,15 @@ fn autoscaler_tags(cluster: &str, launch: &Launch) -> Labels {
 }
 
 /// What a group's tags say.
-pub(crate) fn owned(group: &Group) -> Owned {
+pub(crate) fn owned(group: &ScalingGroup) -> Owned {
     facts::owned(&group.setup.tags, stamp(group))
 }
 
 /// A group's stamp, or nothing if it has lost a guard, a tag or a target group since.
-pub(crate) fn stamp(group: &Group) -> &str {
+pub(crate) fn stamp(group: &ScalingGroup) -> &str {
     let Setup { tags, target_groups, protects_new_members, rebalances, .. } = &group.setup;
-    let is_protected = *protects_new_members && !group.members.iter().any(Member::lacks_protection);
-    let is_guarded = !rebalances && (is_protected || group.origin() == Origin::Managed);
+    let is_protected = *protects_new_members && !group.members.iter().any(GroupMember::lacks_protection);
+    let is_guarded = !rebalances && (is_protected || group.origin() == GroupCreator::Managed);
     let present: BTreeSet<_> = tags.keys().chain(target_groups).map(|name| mark(name)).collect();
     if is_guarded && marks(tags).is_subset(&present) { group.tag(tags::STAMP) } else { "" }
 }

@@ -11,7 +11,7 @@ use super::{Asg, setup};
 use crate::convert::signed;
 use crate::facts::{self, gone};
 use crate::fault::Called;
-use crate::scaling_group::{Group, Origin, Size};
+use crate::scaling_group::{GroupCreator, GroupSize, ScalingGroup};
 use crate::tags;
 
 impl Asg {
@@ -20,7 +20,7 @@ impl Asg {
         let mut found = self.read(&name).await?;
         if found.is_none() {
             // An adopted group has a name of its own.
-            let is_it = |it: &Group| it.tag(tags::ZONE) == *zone && facts::holds(&setup::owned(it), launch);
+            let is_it = |it: &ScalingGroup| it.tag(tags::ZONE) == *zone && facts::holds(&setup::owned(it), launch);
             found = self.read_own().await?.into_iter().find(|group| !group.is_deleting && is_it(group));
             name = found.as_ref().map_or(name, |group| group.name.clone());
         }
@@ -48,7 +48,7 @@ impl Asg {
     }
 
     /// Raises the size of a group that has just been read, and its maximum if need be.
-    pub(crate) async fn raise(&mut self, group: &mut Group, from: u32, to: u32) -> Result<(), Fault> {
+    pub(crate) async fn raise(&mut self, group: &mut ScalingGroup, from: u32, to: u32) -> Result<(), Fault> {
         check_desired(&group.name, group.size, from)?;
         if to <= from {
             return Ok(());
@@ -57,14 +57,14 @@ impl Asg {
             // It looks like our own write lagging, but an autoscaler may have set that size again.
             return Err(Fault::Transient(format!("AWS does not show the latest size of group {} yet", group.name)));
         }
-        let size = Size { desired: to, max: group.size.max.max(to), ..group.size };
+        let size = GroupSize { desired: to, max: group.size.max.max(to), ..group.size };
         self.resize(group, size).await
     }
 
     pub(crate) async fn bound(&mut self, name: &str, min: u32, max: u32) -> Result<(), Fault> {
         let mut group = self.read_resizable(name).await?;
         let desired = group.size.desired;
-        self.resize(&mut group, Size { min: min.min(desired), desired, max: max.max(desired) }).await
+        self.resize(&mut group, GroupSize { min: min.min(desired), desired, max: max.max(desired) }).await
     }
 
     pub(crate) async fn cancel_launches(&mut self, name: &str, from: u32, to: u32) -> Result<(), Fault> {
@@ -73,9 +73,9 @@ impl Asg {
         if group.live() > to {
             return Err(Fault::Conflict(format!("group {name} has {} machines now, more than {to}", group.live())));
         }
-        let size = Size { min: group.size.min.min(to), desired: from.min(to), ..group.size };
+        let size = GroupSize { min: group.size.min.min(to), desired: from.min(to), ..group.size };
         // If a launch succeeds just now, AWS would end a machine of its own choice.
-        let exposed = if group.origin() == Origin::Managed { group.exposed() } else { Vec::new() };
+        let exposed = if group.origin() == GroupCreator::Managed { group.exposed() } else { Vec::new() };
         protect(&self.session.aws, name, &exposed, true).await?;
         self.resize(&mut group, size).await?;
         if !exposed.is_empty() && self.read(name).await?.is_some_and(|group| group.live() <= to) {
@@ -85,7 +85,7 @@ impl Asg {
     }
 
     /// One of the Fleet's groups, or one that it is taking over.
-    async fn read_resizable(&mut self, name: &str) -> Result<Group, Fault> {
+    async fn read_resizable(&mut self, name: &str) -> Result<ScalingGroup, Fault> {
         let group = self.read(name).await?.filter(|group| !group.is_deleting).ok_or_else(|| gone(name))?;
         if !self.foreign.contains_key(name) {
             self.check_owned(&group)?;
@@ -94,7 +94,7 @@ impl Asg {
     }
 
     /// Writes only the sizes that differ, so that changing a bound never writes the desired size.
-    pub(super) async fn resize(&mut self, group: &mut Group, size: Size) -> Result<(), Fault> {
+    pub(super) async fn resize(&mut self, group: &mut ScalingGroup, size: GroupSize) -> Result<(), Fault> {
         let (scaling, before) = (&self.session.aws.scaling_once, group.size);
         let changed = |old: u32, new: u32| (old != new).then_some(signed(new));
         let desired = changed(before.desired, size.desired);
@@ -116,7 +116,7 @@ impl Asg {
     }
 
     /// Remembers a size that was written.
-    pub(super) async fn note_size(&mut self, group: &mut Group, size: Size) {
+    pub(super) async fn note_size(&mut self, group: &mut ScalingGroup, size: GroupSize) {
         let before = std::mem::replace(&mut group.size, size);
         self.recent.resized(group, before, Instant::now());
         // Once a read shows the write, a return to the old size is known to be someone else's doing.
@@ -126,7 +126,7 @@ impl Asg {
 }
 
 /// Is a conflict if a group's size is not the one that a step was decided on.
-pub(crate) fn check_desired(group: &str, size: Size, expected: u32) -> Result<(), Fault> {
+pub(crate) fn check_desired(group: &str, size: GroupSize, expected: u32) -> Result<(), Fault> {
     match size.desired {
         desired if desired == expected => Ok(()),
         desired => Err(Fault::Conflict(format!("the size of group {group} is {desired} now, not {expected}"))),

@@ -12,14 +12,14 @@ use remuda_model::fleet::Size;
 use remuda_provider::Fault;
 
 use crate::convert::unsigned;
-use crate::image::Image;
-use crate::inherit::Source;
+use crate::image::Ami;
+use crate::inherit::SourceGroup;
 use crate::network::choose::zones_of;
-use crate::scaling_group::{self, Group, foreign, listing};
+use crate::scaling_group::{self, ScalingGroup, foreign, listing};
 use crate::session::Session;
 use crate::settings::group::{GroupSetting, WARM_POOL};
 use crate::settings::stated;
-use crate::template::Version;
+use crate::template::TemplateVersion;
 use crate::{clock, instances, registration, tags};
 
 const FROM_TEMPLATE: &[&str] = &["disk.type", "disk.encrypted", "instanceMetadata", "securityGroups"];
@@ -63,7 +63,7 @@ impl<'a> CandidateBuilder<'a> {
     pub(crate) async fn finish(self) -> Result<Candidate, Fault> {
         let mut found = self.found;
         let it = Predecessor { group: found.group.id.clone(), ..Predecessor::default() };
-        let Some(source) = Box::pin(Source::read(self.session, "", &it)).await? else { return Ok(found) };
+        let Some(source) = Box::pin(SourceGroup::read(self.session, "", &it)).await? else { return Ok(found) };
         // A hook's metadata may be a secret, so such a hook is left to be inherited.
         let can_be_stated =
             |it: &LifecycleHook| it.metadata.is_none() && it.role.is_some() == it.notification_target.is_some();
@@ -91,7 +91,7 @@ impl<'a> CandidateBuilder<'a> {
         self.found.group.id = id.into();
     }
 
-    pub(crate) fn set_size(&mut self, scaling_group::Size { min, desired, max }: scaling_group::Size) {
+    pub(crate) fn set_size(&mut self, scaling_group::GroupSize { min, desired, max }: scaling_group::GroupSize) {
         let Candidate { group, settings, .. } = &mut self.found;
         (group.min, group.desired, group.max) = (min, desired, max);
         settings.size = if min == max { Size::Fixed(desired) } else { Size::Range { min, max } };
@@ -108,7 +108,7 @@ impl<'a> CandidateBuilder<'a> {
     }
 
     /// Adds an Auto Scaling group's sizes, machines and settings. Returns the template that it launches from.
-    pub(crate) async fn add_group(&mut self, group: &Group) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn add_group(&mut self, group: &ScalingGroup) -> Result<Option<TemplateVersion>, Fault> {
         let aws = &self.session.aws;
         self.found.group = listing::outline(group);
         self.set_size(group.size);
@@ -145,7 +145,7 @@ impl<'a> CandidateBuilder<'a> {
     }
 
     /// Adds what a template says of a machine, apart from its user data and its role.
-    pub(crate) async fn add_template(&mut self, template: Option<&Version>) -> Result<(), Fault> {
+    pub(crate) async fn add_template(&mut self, template: Option<&TemplateVersion>) -> Result<(), Fault> {
         let Some(template) = template else {
             self.found.unknown.extend(FROM_TEMPLATE.iter().map(|field| (*field).to_owned()));
             return Ok(());
@@ -183,9 +183,9 @@ impl<'a> CandidateBuilder<'a> {
         Ok(())
     }
 
-    async fn add_image(&mut self, id: Option<&str>) -> Result<Image, Fault> {
+    async fn add_image(&mut self, id: Option<&str>) -> Result<Ami, Fault> {
         let image = match id {
-            Some(id) => Image::find(&self.session.aws, id).await?,
+            Some(id) => Ami::find(&self.session.aws, id).await?,
             None => None,
         };
         self.found.pins.image = id.unwrap_or_default().to_owned();
@@ -203,11 +203,11 @@ impl<'a> CandidateBuilder<'a> {
                 None => self.found.unknown.push("os".to_owned()),
             }
         }
-        Ok(image.unwrap_or_else(|| Image::published_for(self.found.spec.aws().os)))
+        Ok(image.unwrap_or_else(|| Ami::published_for(self.found.spec.aws().os)))
     }
 
     /// Adds the labels and taints that a template's user data plainly registers. The rest of it is never shown.
-    pub(crate) fn add_user_data(&mut self, template: Option<&Version>) {
+    pub(crate) fn add_user_data(&mut self, template: Option<&TemplateVersion>) {
         let Some(template) = template.filter(|template| template.has_user_data()) else { return };
         let (found, user_data) = (&mut self.found, Inherited::read(&template.user_data_bytes()));
         registration::add_from_user_data(&mut found.settings, &user_data);

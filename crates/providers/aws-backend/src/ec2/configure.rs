@@ -10,7 +10,7 @@ use remuda_provider::Fault;
 
 use super::groups::{group_id, instance_tags, settings_tags, stamp};
 use super::{Ec2, check_settings};
-use crate::facts::{self, Place};
+use crate::facts::{self, LaunchPlace};
 use crate::instances::{self, Instance, Life};
 use crate::tags;
 
@@ -23,7 +23,7 @@ impl Ec2 {
                 launch.generation.name, launch.pool
             )));
         };
-        instance_tags(&self.session, launch, &Place::of(launch, &zone.into())?)?;
+        instance_tags(&self.session, launch, &LaunchPlace::of(launch, &zone.into())?)?;
         let (mut wanted, new_stamp) = (settings_tags(&self.session, launch), launch.stamp());
         let mut behind = self.read(id).await?;
         behind.retain(|instance| instance.life == Life::Live && stamp(instance) != new_stamp);

@@ -6,9 +6,9 @@ use remuda_model::api::Labels;
 use remuda_model::cloud::{Group, Inventory, Launch, Machine, Owned};
 use remuda_provider::Fault;
 
-use super::recent::Recent;
+use super::recent::RecentEc2Writes;
 use super::{NAME, Order};
-use crate::facts::{self, Place};
+use crate::facts::{self, LaunchPlace};
 use crate::instances::{Instance, Life, provider_id};
 use crate::session::Session;
 use crate::tags;
@@ -39,7 +39,7 @@ pub(crate) fn settings_tags(session: &Session, launch: &Launch) -> Labels {
 }
 
 /// A new instance's tags, with its slot left empty. It is an error if AWS would not take so many.
-pub(crate) fn instance_tags(session: &Session, launch: &Launch, place: &Place) -> Result<Labels, Fault> {
+pub(crate) fn instance_tags(session: &Session, launch: &Launch, place: &LaunchPlace) -> Result<Labels, Fault> {
     let mut all = settings_tags(session, launch);
     all.extend(facts::claim(&session.owner, launch, place));
     all.extend([(tags::STAMP.to_owned(), launch.stamp()), (tags::SLOT.to_owned(), String::new())]);
@@ -57,7 +57,7 @@ pub(crate) fn stamp(instance: &Instance) -> &str {
 pub(crate) fn listing(
     members: &BTreeMap<String, Vec<Instance>>,
     orders: &BTreeMap<String, Order>,
-    recent: &Recent,
+    recent: &RecentEc2Writes,
 ) -> Inventory {
     let mut inventory = Inventory::default();
     for id in BTreeSet::from_iter(members.keys().chain(orders.keys())) {

@@ -15,8 +15,8 @@ use super::groups::{alive, instance_tags, settings_tags};
 use super::{Ec2, Order, choice};
 use crate::adapters::{self, Adapter};
 use crate::clock::now;
-use crate::facts::Place;
-use crate::fault::{Called, Cause};
+use crate::facts::LaunchPlace;
+use crate::fault::{CallCause, Called};
 use crate::instances::{Instance, Life};
 use crate::template::{self, Template};
 use crate::{inherit, tags};
@@ -43,7 +43,7 @@ const NO_ROOM: &[&str] = &[
 ];
 
 /// All of a request but the instance type and the subnet.
-struct Request<'a> {
+struct RunRequest<'a> {
     order: &'a Order,
     template: &'a Template,
     tags: Labels,
@@ -68,7 +68,7 @@ impl Ec2 {
     pub(super) async fn fill(&mut self, order: &mut Order, mut members: Vec<Instance>) -> Result<bool, Fault> {
         let (session, launch, began) = (self.session.clone(), order.launch.clone(), Instant::now());
         let (spec, poll) = (&launch.generation.spec, session.aws.poll_interval());
-        let place = Place::of(&launch, &order.zone)?;
+        let place = LaunchPlace::of(&launch, &order.zone)?;
         let (subnets, tags) = (&place.subnet_ids(), instance_tags(&session, &launch, &place)?);
         Box::pin(inherit::ensure(&session, &launch)).await?;
         let template = Box::pin(template::ensure(&session, &launch)).await?;
@@ -93,7 +93,7 @@ impl Ec2 {
             let mut tags = tags.clone();
             tags.insert(tags::SLOT.to_owned(), slot.to_string());
             let request =
-                Request { order, template: &template, tags, is_spot: choice::is_spot(spec, &members), adapters };
+                RunRequest { order, template: &template, tags, is_spot: choice::is_spot(spec, &members), adapters };
             match Box::pin(self.launch_one(&request, &token, &choice::candidates(spec, subnets, slot))).await? {
                 // One that is listed under this token has merely lost its slot tag.
                 Answer::Instance(instance) if members.iter().all(|it| it.id != instance.id) => {
@@ -128,7 +128,7 @@ impl Ec2 {
     /// Every candidate gets the same token, so that at most one launches whichever an earlier run chose.
     async fn launch_one(
         &self,
-        request: &Request<'_>,
+        request: &RunRequest<'_>,
         token: &str,
         candidates: &[(&str, &str)],
     ) -> Result<Answer, Fault> {
@@ -151,8 +151,8 @@ impl Ec2 {
         Ok(Answer::NoRoom(refusal))
     }
 
-    async fn run(&self, request: &Request<'_>, token: &str, (kind, subnet): (&str, &str)) -> Result<Answer, Fault> {
-        let Request { order: Order { launch, zone, .. }, template, tags, is_spot, adapters } = request;
+    async fn run(&self, request: &RunRequest<'_>, token: &str, (kind, subnet): (&str, &str)) -> Result<Answer, Fault> {
+        let RunRequest { order: Order { launch, zone, .. }, template, tags, is_spot, adapters } = request;
         let template =
             LaunchTemplateSpecification::builder().launch_template_id(&template.id).version(&template.version);
         let tagged = |resource, tags| {
@@ -183,7 +183,7 @@ impl Ec2 {
                     "IdempotentInstanceTerminated" => Ok(Answer::Spent),
                     "IdempotentParameterMismatch" => Ok(Answer::Taken),
                     code if NO_ROOM.contains(&code) => Ok(Answer::NoRoom(failure.detail())),
-                    _ if failure.cause == Cause::Throttled => Ok(Answer::Throttled),
+                    _ if failure.cause == CallCause::Throttled => Ok(Answer::Throttled),
                     _ => Err(failure.into()),
                 };
             }

@@ -15,19 +15,19 @@ use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use crate::instances::{self, Instance, Life};
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::session::Session;
 pub(crate) use groups::instance_tags;
 use groups::{alive, group_id, id_of};
-use recent::Recent;
+use recent::RecentEc2Writes;
 
 /// The backend's name in a Fleet.
-pub(crate) const NAME: &str = Kind::Ec2.name();
+pub(crate) const NAME: &str = BackendKind::Ec2.name();
 
 /// The backend, and the little that it remembers. A new process needs none of it.
 pub(crate) struct Ec2 {
     session: Arc<Session>,
-    recent: Recent,
+    recent: RecentEc2Writes,
     /// By group.
     orders: BTreeMap<String, Order>,
     /// No other process has launched since then, as only one holds the Lease.
@@ -47,7 +47,7 @@ struct Order {
 
 impl Ec2 {
     pub(crate) fn new(session: Arc<Session>) -> Ec2 {
-        Ec2 { session, recent: Recent::default(), orders: BTreeMap::new(), first_launch: None }
+        Ec2 { session, recent: RecentEc2Writes::default(), orders: BTreeMap::new(), first_launch: None }
     }
 
     /// Adds this backend's groups to a listing, and puts its machines in them. `owned` is what EC2 reported.

@@ -15,7 +15,7 @@ const MOST_FAILURES: usize = 3;
 
 /// Recent writes.
 #[derive(Default)]
-pub(crate) struct Recent {
+pub(crate) struct RecentEc2Writes {
     launched: BTreeMap<String, (Instant, Instance)>,
     /// The tags that were written last. They are dropped once a reply has them.
     retagged: BTreeMap<String, (Instant, Labels)>,
@@ -29,7 +29,7 @@ pub(crate) struct Recent {
     pub spent: BTreeSet<String>,
 }
 
-impl Recent {
+impl RecentEc2Writes {
     pub(crate) fn launched(&mut self, instance: Instance, now: Instant) {
         self.sequence.push(instance.id.clone());
         self.launched.insert(instance.id.clone(), (now, instance));
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_launch_is_listed_through_stale_replies_until_it_is_seen_to_end() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
+        let (mut recent, now) = (RecentEc2Writes::default(), Instant::now());
         recent.launched(instance(Life::Live), now);
         let replies = [None, Some(Life::Live), None, Some(Life::Gone), None];
         let lives = replies.map(|life| recent.correct(Vec::from_iter(life.map(instance)), now)[0].life);
@@ -109,7 +109,7 @@ mod tests {
 
     #[test]
     fn tags_are_corrected_only_until_a_reply_has_them() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
+        let (mut recent, now) = (RecentEc2Writes::default(), Instant::now());
         let tags = Labels::from([("team".into(), "web".into())]);
         recent.retagged("i-1", tags.clone(), now);
         let replies = [Labels::new(), tags, Labels::new()];

@@ -9,11 +9,11 @@ use remuda_provider::{Fault, Generations};
 
 use super::Eks;
 use super::create::{at_boot, specification};
-use super::update::{Change, IN_USE, in_use, is_rejected_for, tokens, tokens_exhausted};
-use crate::bootstrap::Form;
+use super::update::{ConfigChange, IN_USE, in_use, is_rejected_for, tokens, tokens_exhausted};
+use crate::bootstrap::UserDataForm;
 use crate::fault::Called;
-use crate::nodegroup::backend_update::BackendUpdate;
-use crate::nodegroup::outcome::Outcome;
+use crate::nodegroup::backend_update::RequestedUpdate;
+use crate::nodegroup::outcome::UpdateOutcome;
 use crate::nodegroup::{Nodegroup, Pace};
 use crate::session::Session;
 use crate::template::managed::users_template;
@@ -50,18 +50,18 @@ impl Eks<'_> {
         }
         if group.pace != Some(pace) {
             self.write_tags(&mut group, all).await?;
-            return self.update(&group, Change::Pace(pace)).await;
+            return self.update(&group, ConfigChange::Pace(pace)).await;
         }
 
         let release = generation.pins.release.clone();
-        let mut backend_update = BackendUpdate {
+        let mut backend_update = RequestedUpdate {
             generation: generation.name.clone(),
             image: generation.pins.image.clone(),
             release: release.clone().unwrap_or_default(),
             version: version.clone().unwrap_or_default(),
             template: template.as_ref().map(|template| template.version.clone()).unwrap_or_default(),
             started: clock::now().0.to_string(),
-            ..BackendUpdate::default()
+            ..RequestedUpdate::default()
         };
         let request = serde_json::json!([group.arn, group.modified, generation.name, template, earlier]);
         backend_update.write(&mut all);
@@ -87,7 +87,9 @@ impl Eks<'_> {
                     }
                     reply => reply?.ok_or_else(|| in_use(&group))?,
                 };
-            if let Some(update) = reply.update.filter(|update| !matches!(Outcome::of(update), Outcome::Failed(_))) {
+            if let Some(update) =
+                reply.update.filter(|update| !matches!(UpdateOutcome::of(update), UpdateOutcome::Failed(_)))
+            {
                 backend_update.update = update.id.unwrap_or_default();
                 backend_update.write(&mut all);
                 return self.write_tags(&mut group, all).await;
@@ -103,7 +105,7 @@ async fn next_template(session: &Session, group: &Nodegroup, launch: &Launch) ->
     if let Some(theirs) = users_template(session, spec, pins.template_version).await? {
         return Ok(Some(theirs.template));
     }
-    let form = if group.ami_type.is_some() { Form::Additions } else { Form::Whole };
+    let form = if group.ami_type.is_some() { UserDataForm::Additions } else { UserDataForm::Whole };
     if let Some(template) = &group.template
         && template::own(session).await?.iter().any(|own| own.id == template.id)
     {
@@ -117,7 +119,7 @@ async fn next_template(session: &Session, group: &Nodegroup, launch: &Launch) ->
         Aws::OFFLINE.hash(&before)
     };
     let generation = group.owned().generation;
-    if form == Form::Additions
+    if form == UserDataForm::Additions
         && [None, group.release.clone()].map(as_before).iter().any(|it| it == hash_in(&generation))
     {
         return Ok(None);

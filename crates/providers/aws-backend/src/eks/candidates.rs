@@ -9,8 +9,8 @@ use remuda_provider::Fault;
 use super::{Eks, list};
 use crate::candidate::{self, CandidateBuilder};
 use crate::convert::unsigned;
-use crate::nodegroup::{self, Nodegroup, Status};
-use crate::template::Version;
+use crate::nodegroup::{self, Nodegroup, NodegroupState};
+use crate::template::TemplateVersion;
 use crate::{registration, scaling_group, tags};
 
 /// EKS puts it on a group's nodes.
@@ -25,7 +25,7 @@ impl Eks<'_> {
         for each in nodegroup::names(self.session).await?.iter().filter(|each| name.is_none_or(|name| name == *each)) {
             let Some(full) = nodegroup::describe_in_full(self.session, each).await? else { continue };
             let group = Nodegroup::read(&full)?;
-            if !group.tags.contains_key(tags::FLEET) && group.status != Status::Deleting {
+            if !group.tags.contains_key(tags::FLEET) && group.status != NodegroupState::Deleting {
                 found.push(Box::pin(self.candidate(&group, &full)).await?);
             }
         }
@@ -35,7 +35,7 @@ impl Eks<'_> {
     async fn candidate(&self, group: &Nodegroup, full: &sdk::Nodegroup) -> Result<Candidate, Fault> {
         let aws = &self.session.aws;
         let theirs = match &group.template {
-            Some(template) => Version::get(aws, &template.id, &template.version).await?,
+            Some(template) => TemplateVersion::get(aws, &template.id, &template.version).await?,
             None => None,
         };
         let mut builder = CandidateBuilder::of(self.session, &group.name, super::NAME, full.subnets()).await?;
@@ -85,7 +85,7 @@ fn add_own_fields(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegrou
 }
 
 /// Names a user's own template instead of what is in it, which keeps its user data too.
-fn defer_to_template(found: &mut Candidate, theirs: &Version, has_ami_type: bool) {
+fn defer_to_template(found: &mut Candidate, theirs: &TemplateVersion, has_ami_type: bool) {
     let stated = found.spec.aws().clone();
     let machine = AwsMachine {
         instance_types: if theirs.instance_type().is_some() { Vec::new() } else { stated.instance_types },
@@ -106,7 +106,7 @@ fn add_gaps(found: &mut Candidate, group: &Nodegroup, full: &sdk::Nodegroup) {
     if full.resources().is_some_and(|it| it.remote_access_security_group().is_some()) {
         found.gaps.push("It has a security group for remote access, which EKS deletes with it.".to_owned());
     }
-    if !matches!(group.status, Status::Ready | Status::Updating) {
+    if !matches!(group.status, NodegroupState::Ready | NodegroupState::Updating) {
         candidate::refuse(found, "EKS has not finished creating or deleting it");
     }
 }

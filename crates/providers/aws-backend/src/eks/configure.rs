@@ -9,15 +9,15 @@ use remuda_model::cloud::Launch;
 use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
-use super::update::Change;
-use super::{Eks, Managed};
-use crate::bootstrap::Form;
-use crate::facts::{self, Place, gone, mark, marks};
+use super::update::ConfigChange;
+use super::{Eks, ManagedGroup};
+use crate::bootstrap::UserDataForm;
+use crate::facts::{self, LaunchPlace, gone, mark, marks};
 use crate::fault::Called;
 use crate::kind::nodegroup_name;
 use crate::nodegroup::metadata::NodeMetadata;
-use crate::nodegroup::outcome::Outcome;
-use crate::nodegroup::{Nodegroup, Status, repair};
+use crate::nodegroup::outcome::UpdateOutcome;
+use crate::nodegroup::{Nodegroup, NodegroupState, repair};
 use crate::session::Session;
 use crate::{asg, candidate, scaling_group, tags};
 
@@ -25,7 +25,7 @@ use crate::{asg, candidate, scaling_group, tags};
 pub(crate) fn group_tags(
     session: &Session,
     launch: &Launch,
-    place: &Place,
+    place: &LaunchPlace,
     metadata: &NodeMetadata,
 ) -> Result<Labels, Fault> {
     asg::group_tags(session, launch, place)?;
@@ -40,13 +40,13 @@ pub(crate) fn group_tags(
 }
 
 /// Records the taints that go into a group's user data, where no change in place can reach them.
-pub(crate) fn note_boot_taints(all: &mut Labels, launch: &Launch, form: Form) {
-    let taints = launch.settings.taints.iter().filter(|_| form == Form::Whole);
+pub(crate) fn note_boot_taints(all: &mut Labels, launch: &Launch, form: UserDataForm) {
+    let taints = launch.settings.taints.iter().filter(|_| form == UserDataForm::Whole);
     tags::set_list(all, tags::BOOT_TAINTS, taints.map(ToString::to_string));
 }
 
 /// A group's stamp, or nothing if it or the group under it has lost something since.
-pub(crate) fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&scaling_group::Group>) -> &'a str {
+pub(crate) fn stamp<'a>(group: &'a Nodegroup, scaling: Option<&scaling_group::ScalingGroup>) -> &'a str {
     let stamp = tags::value(&group.tags, tags::STAMP);
     let mut present: BTreeSet<_> =
         group.tags.keys().map(|key| mark(key)).chain(NodeMetadata::on(group).marks()).collect();
@@ -66,13 +66,13 @@ impl Eks<'_> {
     }
 
     /// Returns whether it is done. If EKS has to change labels, taints or repair first, a later call does the rest.
-    pub(super) async fn converge(&mut self, managed: &mut Managed, launch: &Launch) -> Result<bool, Fault> {
+    pub(super) async fn converge(&mut self, managed: &mut ManagedGroup, launch: &Launch) -> Result<bool, Fault> {
         let mut metadata = NodeMetadata::of(launch)?;
         if !managed.is_empty() {
             metadata.keep_start_up_taints(&managed.group, &launch.lifted);
         }
-        let Managed { group, scaling } = managed;
-        let place = Place::read(&group.tags);
+        let ManagedGroup { group, scaling } = managed;
+        let place = LaunchPlace::read(&group.tags);
         let wanted = group_tags(self.session, launch, &place, &metadata)?;
         let (added, removed) = metadata.changes_to(group);
 
@@ -83,17 +83,21 @@ impl Eks<'_> {
         tags::set_list(&mut all, tags::MANAGED, set_before.union(&marks(&wanted)));
         self.write_tags(group, all.clone()).await?;
         if !added.is_empty() || !removed.is_empty() {
-            return self.update(group, Change::NodeMetadata { added, removed }).await.map(|()| false);
+            return self.update(group, ConfigChange::NodeMetadata { added, removed }).await.map(|()| false);
         }
         if let Some(wanted) = group.repair_due(launch) {
-            return self.update(group, Change::Repair(wanted)).await.map(|()| false);
+            return self.update(group, ConfigChange::Repair(wanted)).await.map(|()| false);
         }
         if let Some(scaling) = scaling {
             Box::pin(self.asg.apply_settings(scaling, launch, &place)).await?;
         }
 
-        if group.backend_update.take().is_some_and(|it| it.outcome == Outcome::Succeeded && it.renews_user_data) {
-            note_boot_taints(&mut all, launch, if group.ami_type.is_some() { Form::Additions } else { Form::Whole });
+        if group.backend_update.take().is_some_and(|it| it.outcome == UpdateOutcome::Succeeded && it.renews_user_data) {
+            note_boot_taints(
+                &mut all,
+                launch,
+                if group.ami_type.is_some() { UserDataForm::Additions } else { UserDataForm::Whole },
+            );
         }
         all.retain(|key, _| key != tags::HANDOVER && !set_before.contains(&mark(key)));
         tags::set_list(&mut all, tags::MANAGED, marks(&wanted));
@@ -106,11 +110,13 @@ impl Eks<'_> {
         if self.owns(&group) {
             return facts::check_holds(id, &group.owned(), launch);
         }
-        if group.tags.contains_key(tags::FLEET) || !matches!(group.status, Status::Ready | Status::Updating) {
+        if group.tags.contains_key(tags::FLEET)
+            || !matches!(group.status, NodegroupState::Ready | NodegroupState::Updating)
+        {
             return Err(candidate::not_free(id));
         }
         let mut all = group.tags.clone();
-        all.extend(facts::claim(&self.session.owner, launch, &Place::of(launch, span)?));
+        all.extend(facts::claim(&self.session.owner, launch, &LaunchPlace::of(launch, span)?));
         facts::check_count(&all, launch, "tags")?;
         self.write_tags(&mut group, all).await
     }

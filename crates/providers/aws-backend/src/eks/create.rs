@@ -15,15 +15,15 @@ use serde_json::{Value, json};
 use super::configure::{group_tags, note_boot_taints};
 use super::look_up::role_arn;
 use super::update::{self, IN_USE, is_rejected_for, tokens, tokens_exhausted};
-use super::{Eks, Managed};
-use crate::bootstrap::Form;
+use super::{Eks, ManagedGroup};
+use crate::bootstrap::UserDataForm;
 use crate::convert::signed;
-use crate::facts::{self, Place};
-use crate::fault::{Called, Failure};
+use crate::facts::{self, LaunchPlace};
+use crate::fault::{CallError, Called};
 use crate::kind::nodegroup_name;
 use crate::nodegroup::metadata::{NodeMetadata, takes_label};
-use crate::nodegroup::{self, Nodegroup, Status, explain, is_own_name, repair};
-use crate::owner::Owner;
+use crate::nodegroup::{self, Nodegroup, NodegroupState, explain, is_own_name, repair};
+use crate::owner::FleetOwner;
 use crate::settings::group::GroupSetting;
 use crate::settings::stated::is_capacity_block;
 use crate::template::managed::{form, users_template};
@@ -38,7 +38,7 @@ const MOST_NODES: u32 = 450;
 
 /// The name of a generation's group in a span. A group keeps its name through EKS's own update, so a generation that
 /// returns may find its first name `taken`.
-fn name(owner: &Owner, (pool, generation, span): (&str, &str, &str), taken: &[Nodegroup]) -> String {
+fn name(owner: &FleetOwner, (pool, generation, span): (&str, &str, &str), taken: &[Nodegroup]) -> String {
     let readable = |text: &str, most| -> String {
         text.chars().take(most).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect()
     };
@@ -84,7 +84,7 @@ impl Eks<'_> {
         own: &[Nodegroup],
     ) -> Result<(), Fault> {
         let (session, spec, pins) = (self.session, &launch.generation.spec, &launch.generation.pins);
-        let (place, metadata) = (Place::of(launch, span)?, NodeMetadata::of(launch)?);
+        let (place, metadata) = (LaunchPlace::of(launch, span)?, NodeMetadata::of(launch)?);
         let mut tags = group_tags(session, launch, &place, &metadata)?;
         tags.remove(tags::STAMP);
         let role = role_arn(session, spec).await?;
@@ -126,7 +126,7 @@ impl Eks<'_> {
             .set_labels(Some(metadata.labels.into_iter().collect()))
             .set_tags(Some(tags.into_iter().collect()));
         let mut releases = vec![None];
-        if form == Form::Additions {
+        if form == UserDataForm::Additions {
             call = call.set_ami_type(spec.aws().ami_type.as_deref().map(Into::into));
             call = call.set_version(spec.kubernetes_version.clone());
             releases = releases_to_try(launch, own);
@@ -153,7 +153,7 @@ impl Eks<'_> {
         call: CreateNodegroupFluentBuilder,
         name: &str,
         request: Value,
-    ) -> Result<Result<(), Failure>, Fault> {
+    ) -> Result<Result<(), CallError>, Fault> {
         let mut unseen = None;
         for token in tokens(request) {
             let reply = call.clone().client_request_token(token).send().await;
@@ -178,12 +178,12 @@ impl Eks<'_> {
 
     /// A group that failed to be created or deleted takes no other change. It is deleted, for a later step to create
     /// again, unless this run has seen that fail. Returns whether the group was such a one.
-    pub(super) async fn discard_if_failed(&mut self, managed: &Managed) -> Result<bool, Fault> {
+    pub(super) async fn discard_if_failed(&mut self, managed: &ManagedGroup) -> Result<bool, Fault> {
         let group = &managed.group;
-        if !matches!(group.status, Status::CreateFailed | Status::DeleteFailed) {
+        if !matches!(group.status, NodegroupState::CreateFailed | NodegroupState::DeleteFailed) {
             return Ok(false);
         }
-        if group.status == Status::CreateFailed && (self.recent.has_created(group) || !managed.is_empty()) {
+        if group.status == NodegroupState::CreateFailed && (self.recent.has_created(group) || !managed.is_empty()) {
             let (id, why) = (group.id(), explain::all(&group.issues));
             return Err(Fault::Fatal(format!("EKS failed to create group {id}; the next apply starts it anew. {why}")));
         }
@@ -191,7 +191,8 @@ impl Eks<'_> {
     }
 
     pub(super) async fn delete_group(&mut self, id: &str) -> Result<(), Fault> {
-        let Some(group) = self.read(nodegroup_name(id)).await?.filter(|it| it.status != Status::Deleting) else {
+        let Some(group) = self.read(nodegroup_name(id)).await?.filter(|it| it.status != NodegroupState::Deleting)
+        else {
             return Ok(());
         };
         self.check_owned(&group)?;
@@ -201,19 +202,23 @@ impl Eks<'_> {
     }
 
     /// EKS would delete a group that has machines, and give their pods five minutes.
-    async fn delete(&mut self, managed: &Managed) -> Result<(), Fault> {
-        let (Managed { group, scaling }, session) = (managed, self.session);
-        if group.status == Status::DeleteFailed && self.recent.has_deleted(group) {
+    async fn delete(&mut self, managed: &ManagedGroup) -> Result<(), Fault> {
+        let (ManagedGroup { group, scaling }, session) = (managed, self.session);
+        if group.status == NodegroupState::DeleteFailed && self.recent.has_deleted(group) {
             let why = explain::all(&group.issues);
             return Err(Fault::Fatal(format!("EKS failed to delete group {}. {why}", group.id())));
         }
-        let stand_in = scaling_group::Group {
+        let stand_in = scaling_group::ScalingGroup {
             name: group.scaling_group.clone().unwrap_or_else(|| group.id().to_string()),
-            size: if group.status == Status::Ready { group.stored } else { scaling_group::Size::default() },
-            ..scaling_group::Group::default()
+            size: if group.status == NodegroupState::Ready {
+                group.stored
+            } else {
+                scaling_group::GroupSize::default()
+            },
+            ..scaling_group::ScalingGroup::default()
         };
         asg::check_empty(&session.aws, scaling.as_ref().unwrap_or(&stand_in)).await?;
-        if !is_own_name(&group.name) && group.status == Status::Ready {
+        if !is_own_name(&group.name) && group.status == NodegroupState::Ready {
             Box::pin(inherit::preserve(session, &group.id(), &group.owned())).await?;
         }
         let call = session.aws.eks.delete_nodegroup().cluster_name(&session.cluster.name).nodegroup_name(&group.name);
@@ -230,8 +235,8 @@ mod tests {
 
     use super::*;
 
-    fn owner() -> Owner {
-        Owner(Identity { fleet: "shop".into(), cluster_name: "prod".into(), cluster_uid: "uid".into() })
+    fn owner() -> FleetOwner {
+        FleetOwner(Identity { fleet: "shop".into(), cluster_name: "prod".into(), cluster_uid: "uid".into() })
     }
 
     #[test]

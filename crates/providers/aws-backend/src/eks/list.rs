@@ -7,8 +7,8 @@ use super::Eks;
 use super::configure::stamp;
 use crate::kind::NODEGROUP_PREFIX;
 use crate::nodegroup::explain::{self, Issue};
-use crate::nodegroup::{Nodegroup, Status};
-use crate::scaling_group::{self, Size};
+use crate::nodegroup::{Nodegroup, NodegroupState};
+use crate::scaling_group::{self, GroupSize};
 use crate::tags;
 
 impl Eks<'_> {
@@ -16,7 +16,7 @@ impl Eks<'_> {
     pub(crate) async fn add_untagged(
         &mut self,
         own: &[Nodegroup],
-        found: &mut Vec<scaling_group::Group>,
+        found: &mut Vec<scaling_group::ScalingGroup>,
     ) -> Result<(), Fault> {
         for name in own.iter().filter_map(|group| group.scaling_group.as_ref()) {
             if found.iter().all(|group| group.name != *name) {
@@ -31,7 +31,7 @@ impl Eks<'_> {
         &self,
         inventory: &mut Inventory,
         own: &[Nodegroup],
-        scaling: &[scaling_group::Group],
+        scaling: &[scaling_group::ScalingGroup],
     ) -> Result<(), Fault> {
         let is_managed = |group: &mut cloud::Group| group.owned.is_some() && group.id.starts_with(NODEGROUP_PREFIX);
         let mut underneath: Vec<_> = inventory.groups.extract_if(.., is_managed).collect();
@@ -54,11 +54,11 @@ impl Eks<'_> {
 }
 
 /// `activity` is why Auto Scaling's latest launch failed.
-fn listed(group: &Nodegroup, scaling: Option<&scaling_group::Group>, activity: Option<String>) -> cloud::Group {
-    let Size { min, desired, max } = group.size_given(scaling);
-    let is_short = scaling.map_or(0, scaling_group::Group::live) < desired;
+fn listed(group: &Nodegroup, scaling: Option<&scaling_group::ScalingGroup>, activity: Option<String>) -> cloud::Group {
+    let GroupSize { min, desired, max } = group.size_given(scaling);
+    let is_short = scaling.map_or(0, scaling_group::ScalingGroup::live) < desired;
     let launch_error = match group.status {
-        Status::CreateFailed => Some(explain::all(&group.issues)),
+        NodegroupState::CreateFailed => Some(explain::all(&group.issues)),
         _ => activity.or_else(|| group.issues.iter().find(|it| is_short && it.stops_launches()).map(Issue::sentences)),
     };
     cloud::Group {
@@ -78,8 +78,8 @@ fn listed(group: &Nodegroup, scaling: Option<&scaling_group::Group>, activity: O
 
 pub(super) fn health(group: &Nodegroup) -> Vec<String> {
     let failed = match group.status {
-        Status::CreateFailed => Some("EKS failed to create it.".to_owned()),
-        Status::DeleteFailed => Some("EKS failed to delete it.".to_owned()),
+        NodegroupState::CreateFailed => Some("EKS failed to create it.".to_owned()),
+        NodegroupState::DeleteFailed => Some("EKS failed to delete it.".to_owned()),
         _ => None,
     };
     let mut dropped = tags::list(&group.tags, tags::BOOT_TAINTS);

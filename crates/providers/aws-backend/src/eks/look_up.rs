@@ -10,10 +10,10 @@ use remuda_provider::Fault;
 
 use super::configure::group_tags;
 use super::create;
-use crate::bootstrap::Form;
-use crate::facts::Place;
+use crate::bootstrap::UserDataForm;
+use crate::facts::LaunchPlace;
 use crate::fault::Called;
-use crate::image::{self, Image, release};
+use crate::image::{self, Ami, release};
 use crate::kind::nodegroup_name;
 use crate::look_up::with_image;
 use crate::nodegroup::metadata::NodeMetadata;
@@ -22,7 +22,7 @@ use crate::role;
 use crate::session::Session;
 use crate::settings::stated;
 use crate::template::managed::{form, only_at_cluster_version, users_template};
-use crate::template::{Version, store, user_data};
+use crate::template::{TemplateVersion, store, user_data};
 
 /// Looks up a spec of backend `eks`.
 pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[String]) -> Result<LookUp, Fault> {
@@ -37,7 +37,7 @@ pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[Stri
         stated::read_into(&mut effective, &theirs.data);
     }
     let (image, release) = match effective.aws().image.is_some() {
-        true => (Image::describe(&session.aws, &image::resolve(session, &effective).await?).await?, None),
+        true => (Ami::describe(&session.aws, &image::resolve(session, &effective).await?).await?, None),
         false => published(session, spec, &mut notes).await?,
     };
     if let Some(theirs) = &theirs {
@@ -50,7 +50,7 @@ pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[Stri
     match form(session, spec, theirs.as_ref()) {
         Err(why) => notes.push(format!("no new group can be made: {why}")),
         Ok(form) if !spec.aws().bootstrap.is_legible() => _ = user_data::earlier(session, spec, form).await?,
-        Ok(Form::Whole) if spec.aws().ami_type.is_some() => notes.push(format!(
+        Ok(UserDataForm::Whole) if spec.aws().ami_type.is_some() => notes.push(format!(
             "{}, so a new group launches the pool's pinned image through its template",
             only_at_cluster_version(session)
         )),
@@ -90,7 +90,7 @@ pub(crate) async fn obstacles(session: &Session, demand: &Demand) -> Result<Vec<
 async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Result<(), Fault> {
     let (spec, pins, metadata) = (&launch.generation.spec, &launch.generation.pins, NodeMetadata::of(launch)?);
     for span in &launch.spans {
-        group_tags(session, launch, &Place::of(launch, span)?, &metadata)?;
+        group_tags(session, launch, &LaunchPlace::of(launch, span)?, &metadata)?;
     }
     if launch.succession.keeps_groups {
         check_health(session, launch).await?;
@@ -100,11 +100,11 @@ async fn check_launch(session: &Session, launch: &Launch, creates: bool) -> Resu
     }
     let theirs = users_template(session, spec, pins.template_version).await?;
     let form = form(session, spec, theirs.as_ref())?;
-    if form == Form::Whole && pins.image.is_empty() {
+    if form == UserDataForm::Whole && pins.image.is_empty() {
         return Err(Fault::Fatal(format!("{}, and the pool has no pinned image", only_at_cluster_version(session))));
     }
-    if form == Form::Whole {
-        Image::describe(&session.aws, &pins.image).await?;
+    if form == UserDataForm::Whole {
+        Ami::describe(&session.aws, &pins.image).await?;
     }
     if theirs.is_none() && store::of_launch(session, launch).await?.original_user_data(form).is_none() {
         user_data::of(session, &create::at_boot(launch), form, &Default::default()).await?;
@@ -147,7 +147,7 @@ async fn published(
     session: &Session,
     spec: &MachineSpec,
     notes: &mut Vec<String>,
-) -> Result<(Image, Option<String>), Fault> {
+) -> Result<(Ami, Option<String>), Fault> {
     let (aws, (ami, version)) = (&session.aws, image::family(session, spec)?);
     if let Some(release) = &spec.aws().release_version {
         let id = match ami.os {
@@ -157,16 +157,14 @@ async fn published(
         };
         let Some(id) = id else {
             notes.push(format!("AWS shows no image of release {release}, so EKS may refuse it; check releaseVersion"));
-            return Ok((Image::published_for(ami.os), Some(release.clone())));
+            return Ok((Ami::published_for(ami.os), Some(release.clone())));
         };
-        return Ok((Image::describe(aws, &id).await?, Some(release.clone())));
+        return Ok((Ami::describe(aws, &id).await?, Some(release.clone())));
     }
     let image = match image::parameter(aws, &ami.ssm_parameter(version)).await? {
-        Some(id) => Image::describe(aws, &id).await?,
-        None if session.cluster.version.as_deref() == Some(version) && ami.os != Os::Al2 => {
-            Image::published_for(ami.os)
-        }
-        None => Image::describe(aws, &image::resolve(session, spec).await?).await?,
+        Some(id) => Ami::describe(aws, &id).await?,
+        None if session.cluster.version.as_deref() == Some(version) && ami.os != Os::Al2 => Ami::published_for(ami.os),
+        None => Ami::describe(aws, &image::resolve(session, spec).await?).await?,
     };
     let release = release(session, ami, version, &image).await?;
     if release.is_none() {
@@ -178,7 +176,7 @@ async fn published(
     Ok((image, release))
 }
 
-async fn release(session: &Session, ami: &AmiType, version: &str, image: &Image) -> Result<Option<String>, Fault> {
+async fn release(session: &Session, ami: &AmiType, version: &str, image: &Ami) -> Result<Option<String>, Fault> {
     let leaf = match ami.os {
         Os::Al2023 | Os::Al2 => "release_version",
         Os::Bottlerocket => "image_version",
@@ -205,7 +203,7 @@ fn check_fields(spec: &MachineSpec) -> Result<(), Fault> {
 }
 
 /// Refuses a template that EKS does not take, or that says what the pool says too.
-fn check_template(spec: &MachineSpec, theirs: &Version) -> Result<(), Fault> {
+fn check_template(spec: &MachineSpec, theirs: &TemplateVersion) -> Result<(), Fault> {
     let data = &theirs.data;
     let (has_image, has_type) = (theirs.image().is_some(), theirs.instance_type().is_some());
     let rules = [

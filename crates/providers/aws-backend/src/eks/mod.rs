@@ -21,31 +21,31 @@ use remuda_provider::Fault;
 
 use crate::asg::Asg;
 use crate::facts::{gone, not_ours};
-use crate::kind::{Kind, nodegroup_name};
-use crate::nodegroup::{self, Nodegroup, Status};
+use crate::kind::{BackendKind, nodegroup_name};
+use crate::nodegroup::{self, Nodegroup, NodegroupState};
 use crate::scaling_group;
 use crate::session::Session;
 pub(crate) use look_up::{look_up, obstacles};
-pub(crate) use recent::Recent;
+pub(crate) use recent::RecentEksWrites;
 
 /// The backend's name in a Fleet.
-pub(crate) const NAME: &str = Kind::Eks.name();
+pub(crate) const NAME: &str = BackendKind::Eks.name();
 
 /// The backend, for the length of one call.
 pub(crate) struct Eks<'a> {
     pub session: &'a Session,
-    pub recent: &'a mut Recent,
+    pub recent: &'a mut RecentEksWrites,
     pub asg: &'a mut Asg,
 }
 
 /// A node group, and the Auto Scaling group under it. There is none while it is created, or if someone has deleted it.
-struct Managed {
+struct ManagedGroup {
     group: Nodegroup,
-    scaling: Option<scaling_group::Group>,
+    scaling: Option<scaling_group::ScalingGroup>,
 }
 
-impl Managed {
-    fn size(&self) -> scaling_group::Size {
+impl ManagedGroup {
+    fn size(&self) -> scaling_group::GroupSize {
         self.group.size_given(self.scaling.as_ref())
     }
 
@@ -85,8 +85,8 @@ impl Eks<'_> {
         let is_updating = self.follow_update(name).await?;
         let reported = nodegroup::describe(self.session, name).await?;
         let Some(mut group) = self.recent.correct(name, reported, Instant::now()) else { return Ok(None) };
-        if is_updating && group.status == Status::Ready {
-            group.status = Status::Updating;
+        if is_updating && group.status == NodegroupState::Ready {
+            group.status = NodegroupState::Updating;
         }
         if self.owns(&group) {
             crate::nodegroup::backend_update::follow(self.session, &mut group).await?;
@@ -114,19 +114,19 @@ impl Eks<'_> {
     }
 
     /// One of the Fleet's groups, at a time when it can be changed.
-    async fn read_idle(&mut self, id: &str) -> Result<Managed, Fault> {
+    async fn read_idle(&mut self, id: &str) -> Result<ManagedGroup, Fault> {
         let group = self.read(nodegroup_name(id)).await?.ok_or_else(|| gone(id))?;
         self.check_owned(&group)?;
         group.check_idle()?;
         self.with_scaling(group).await
     }
 
-    async fn with_scaling(&mut self, group: Nodegroup) -> Result<Managed, Fault> {
+    async fn with_scaling(&mut self, group: Nodegroup) -> Result<ManagedGroup, Fault> {
         let scaling = match &group.scaling_group {
             Some(name) => self.asg.read(name).await?.filter(|scaling| !scaling.is_deleting),
             None => None,
         };
-        Ok(Managed { group, scaling })
+        Ok(ManagedGroup { group, scaling })
     }
 
     fn owns(&self, group: &Nodegroup) -> bool {

@@ -6,11 +6,11 @@ use std::time::Instant;
 use remuda_model::api::Labels;
 
 use crate::clock::LONGEST_LAG;
-use crate::nodegroup::{Nodegroup, Status};
+use crate::nodegroup::{Nodegroup, NodegroupState};
 
 /// What the backend remembers. A new process needs none of it.
 #[derive(Default)]
-pub(crate) struct Recent {
+pub(crate) struct RecentEksWrites {
     /// The names of the cluster's node groups that are not the Fleet's.
     pub(super) foreign: BTreeSet<String>,
     /// The id of the configuration update under way, by the group's name.
@@ -27,7 +27,7 @@ pub(crate) struct Recent {
     made: BTreeSet<String>,
 }
 
-impl Recent {
+impl RecentEksWrites {
     pub(super) fn created(&mut self, group: Nodegroup, now: Instant) {
         self.made.insert(group.arn.clone());
         self.failures.remove(&group.name);
@@ -62,7 +62,8 @@ impl Recent {
         let is_fresh = |at: &Instant| now.saturating_duration_since(*at) < LONGEST_LAG;
         self.created.retain(|_, (_, at)| is_fresh(at));
         self.tagged.retain(|_, (_, at)| is_fresh(at));
-        let just_made = self.created.get(name).map(|(group, _)| group).filter(|it| it.status == Status::Creating);
+        let just_made =
+            self.created.get(name).map(|(group, _)| group).filter(|it| it.status == NodegroupState::Creating);
         let mut group = reported.or_else(|| just_made.cloned())?;
         if let Some((earlier, _)) = self.created.get_mut(name) {
             // Once it has been seen to exist in full, its absence is news.
@@ -72,9 +73,9 @@ impl Recent {
             Some((written, _)) if *written != group.tags => group.tags = written.clone(),
             _ => _ = self.tagged.remove(&group.arn),
         }
-        let is_unchanged = |modified: &i64| *modified == group.modified || group.status != Status::DeleteFailed;
+        let is_unchanged = |modified: &i64| *modified == group.modified || group.status != NodegroupState::DeleteFailed;
         if self.deleted.get(&group.arn).is_some_and(is_unchanged) {
-            group.status = Status::Deleting;
+            group.status = NodegroupState::Deleting;
         }
         Some(group)
     }
@@ -84,31 +85,32 @@ impl Recent {
 mod tests {
     use super::*;
 
-    fn group(status: Status, modified: i64) -> Nodegroup {
+    fn group(status: NodegroupState, modified: i64) -> Nodegroup {
         Nodegroup { name: "g".into(), arn: "arn".into(), status, modified, ..Nodegroup::default() }
     }
 
     #[test]
     fn a_new_group_is_there_before_eks_shows_it_but_not_after_it_has_gone() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
-        recent.created(group(Status::Creating, 1), now);
-        assert_eq!(recent.correct("g", None, now), Some(group(Status::Creating, 1)));
-        recent.correct("g", Some(group(Status::Ready, 2)), now);
+        let (mut recent, now) = (RecentEksWrites::default(), Instant::now());
+        recent.created(group(NodegroupState::Creating, 1), now);
+        assert_eq!(recent.correct("g", None, now), Some(group(NodegroupState::Creating, 1)));
+        recent.correct("g", Some(group(NodegroupState::Ready, 2)), now);
         assert_eq!(recent.correct("g", None, now), None);
     }
 
     #[test]
     fn a_deleted_group_is_being_deleted_until_that_has_failed() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
-        recent.deleted(&group(Status::DeleteFailed, 1));
-        let mut seen = |modified| recent.correct("g", Some(group(Status::DeleteFailed, modified)), now).unwrap().status;
-        assert_eq!([seen(1), seen(2)], [Status::Deleting, Status::DeleteFailed]);
+        let (mut recent, now) = (RecentEksWrites::default(), Instant::now());
+        recent.deleted(&group(NodegroupState::DeleteFailed, 1));
+        let mut seen =
+            |modified| recent.correct("g", Some(group(NodegroupState::DeleteFailed, modified)), now).unwrap().status;
+        assert_eq!([seen(1), seen(2)], [NodegroupState::Deleting, NodegroupState::DeleteFailed]);
     }
 
     #[test]
     fn tags_are_corrected_until_eks_shows_them() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
-        let (bare, mut tagged) = (group(Status::Ready, 1), group(Status::Ready, 1));
+        let (mut recent, now) = (RecentEksWrites::default(), Instant::now());
+        let (bare, mut tagged) = (group(NodegroupState::Ready, 1), group(NodegroupState::Ready, 1));
         tagged.tags.insert("a".into(), "b".into());
         recent.tagged(&tagged, now);
         let seen = [&bare, &tagged, &bare].map(|it| recent.correct("g", Some(it.clone()), now).unwrap().tags.len());

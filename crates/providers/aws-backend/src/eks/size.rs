@@ -9,13 +9,13 @@ use remuda_model::ids::ZoneSet;
 use remuda_provider::Fault;
 
 use super::configure::stamp;
-use super::update::{Change, in_use};
-use super::{Eks, Managed};
+use super::update::{ConfigChange, in_use};
+use super::{Eks, ManagedGroup};
 use crate::asg::check_desired;
 use crate::facts::{self, gone};
 use crate::kind::nodegroup_name;
-use crate::nodegroup::{Nodegroup, Status};
-use crate::scaling_group::{self, Size};
+use crate::nodegroup::{Nodegroup, NodegroupState};
+use crate::scaling_group::{self, GroupSize};
 
 impl Eks<'_> {
     pub(super) async fn grow(&mut self, launch: &Launch, span: &ZoneSet, from: u32, to: u32) -> Result<(), Fault> {
@@ -26,7 +26,7 @@ impl Eks<'_> {
             }
             return Box::pin(self.create(launch, span, to, &own)).await;
         };
-        if group.status == Status::Creating && from == 0 {
+        if group.status == NodegroupState::Creating && from == 0 {
             return Ok(());
         }
         group.check_idle()?;
@@ -45,7 +45,7 @@ impl Eks<'_> {
         if to <= from {
             return Ok(());
         }
-        let Managed { group, scaling } = &mut managed;
+        let ManagedGroup { group, scaling } = &mut managed;
         let scaling = scaling.as_mut().ok_or_else(|| no_scaling_group(group))?;
         // Before the size rises, as the stored one is sure to be behind it afterwards.
         let max = (to > group.stored.max).then_some(to.max(scaling.size.max));
@@ -56,10 +56,10 @@ impl Eks<'_> {
     }
 
     pub(super) async fn bound(&mut self, id: &str, min: u32, max: u32) -> Result<(), Fault> {
-        let Managed { group, scaling } = self.read_idle(id).await?;
+        let ManagedGroup { group, scaling } = self.read_idle(id).await?;
         let scaling = scaling.ok_or_else(|| no_scaling_group(&group))?;
         self.asg.bound(&scaling.name, min, max).await?;
-        let (Size { desired, .. }, stored) = (scaling.size, group.stored);
+        let (GroupSize { desired, .. }, stored) = (scaling.size, group.stored);
         let min = Some(min.min(desired)).filter(|min| *min != stored.min);
         // EKS refuses a maximum of zero.
         let max = Some(max.max(desired)).filter(|max| *max != stored.max && *max > 0);
@@ -67,7 +67,7 @@ impl Eks<'_> {
     }
 
     pub(super) async fn cancel_launches(&mut self, id: &str, from: u32, to: u32) -> Result<(), Fault> {
-        let Managed { group, scaling } = self.read_idle(id).await?;
+        let ManagedGroup { group, scaling } = self.read_idle(id).await?;
         let scaling = scaling.ok_or_else(|| no_scaling_group(&group))?;
         check_desired(id, scaling.size, from)?;
         self.lower_minimum(&group, &scaling, to).await?;
@@ -79,7 +79,7 @@ impl Eks<'_> {
         let Some(group) = self.read(nodegroup_name(id.unwrap_or_default())).await? else {
             return self.asg.remove(machine, None).await;
         };
-        let Managed { group, scaling } = self.with_scaling(group).await?;
+        let ManagedGroup { group, scaling } = self.with_scaling(group).await?;
         let holder = scaling.filter(|it| it.members.iter().any(|member| member.id == machine && member.is_live()));
         let is_allowed = self.owns(&group) || self.asg.was_asked_for(machine);
         if let Some(scaling) = holder.filter(|_| is_allowed) {
@@ -93,12 +93,12 @@ impl Eks<'_> {
     async fn lower_minimum(
         &mut self,
         group: &Nodegroup,
-        scaling: &scaling_group::Group,
+        scaling: &scaling_group::ScalingGroup,
         size: u32,
     ) -> Result<(), Fault> {
         let is_in_the_way = group.stored.min > size;
         let is_updating =
-            self.recent.updates.contains_key(&group.name) || is_in_the_way && group.status == Status::Updating;
+            self.recent.updates.contains_key(&group.name) || is_in_the_way && group.status == NodegroupState::Updating;
         if is_updating || is_in_the_way && self.update_bounds(group, scaling, Some(0), None).await? {
             return Err(in_use(group));
         }
@@ -110,17 +110,17 @@ impl Eks<'_> {
     async fn update_bounds(
         &mut self,
         group: &Nodegroup,
-        scaling: &scaling_group::Group,
+        scaling: &scaling_group::ScalingGroup,
         min: Option<u32>,
         max: Option<u32>,
     ) -> Result<bool, Fault> {
         let is_current = [scaling.size.desired, scaling.reported_desired] == [group.stored.desired; 2];
         // It may refuse to update a group that has health issues, which is no reason to keep a drained machine.
-        let is_idle = group.status == Status::Ready && group.issues.is_empty();
+        let is_idle = group.status == NodegroupState::Ready && group.issues.is_empty();
         if (min, max) == (None, None) || !is_current || !is_idle || self.recent.failures.contains_key(&group.name) {
             return Ok(false);
         }
-        match self.update(group, Change::Sizes { min, desired: None, max }).await {
+        match self.update(group, ConfigChange::Sizes { min, desired: None, max }).await {
             Err(Fault::Conflict(_)) => Ok(false),
             other => other.map(|()| true),
         }

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::Eks;
 use crate::convert::signed;
-use crate::fault::{Called, Failure};
+use crate::fault::{CallError, Called};
 use crate::nodegroup::metadata::NodeMetadata;
-use crate::nodegroup::outcome::Outcome;
+use crate::nodegroup::outcome::UpdateOutcome;
 use crate::nodegroup::{Nodegroup, Pace, repair};
 
 /// How EKS refuses a second update, or a name that is taken.
@@ -22,7 +22,7 @@ const MOST_REPLAYS: u32 = 50;
 
 /// A change that replaces no node.
 #[derive(Debug, serde::Serialize)]
-pub(crate) enum Change {
+pub(crate) enum ConfigChange {
     NodeMetadata {
         added: NodeMetadata,
         removed: NodeMetadata,
@@ -54,13 +54,13 @@ pub(crate) fn in_use(group: &Nodegroup) -> Fault {
 }
 
 /// Whether EKS has refused a request for the sake of something that these words name.
-pub(crate) fn is_rejected_for(failure: &Failure, words: &str) -> bool {
+pub(crate) fn is_rejected_for(failure: &CallError, words: &str) -> bool {
     failure.code().starts_with("InvalidParameter") && failure.detail().to_lowercase().contains(words)
 }
 
 impl Eks<'_> {
     /// Starts a change. Is a conflict while another update is under way.
-    pub(super) async fn update(&mut self, group: &Nodegroup, change: Change) -> Result<(), Fault> {
+    pub(super) async fn update(&mut self, group: &Nodegroup, change: ConfigChange) -> Result<(), Fault> {
         if let Some(failure) = self.recent.failures.get(&group.name) {
             return Err(Fault::Fatal(format!("EKS failed to update group {}. {failure}", group.id())));
         }
@@ -69,9 +69,9 @@ impl Eks<'_> {
         for token in tokens(json!([group.arn, group.modified, change])) {
             let reply = call.clone().client_request_token(token).send().await;
             let reply = reply.called_unless("eks:UpdateNodegroupConfig", IN_USE)?.ok_or_else(|| in_use(group))?;
-            match reply.update.map(|update| (Outcome::of(&update), update.id)) {
-                Some((Outcome::Failed(_), _)) => continue,
-                Some((Outcome::Running, Some(id))) => _ = self.recent.updates.insert(group.name.clone(), id),
+            match reply.update.map(|update| (UpdateOutcome::of(&update), update.id)) {
+                Some((UpdateOutcome::Failed(_), _)) => continue,
+                Some((UpdateOutcome::Running, Some(id))) => _ = self.recent.updates.insert(group.name.clone(), id),
                 _ => {}
             }
             return Ok(());
@@ -82,21 +82,21 @@ impl Eks<'_> {
     /// Whether a change that this process started is still under way.
     pub(super) async fn follow_update(&mut self, name: &str) -> Result<bool, Fault> {
         let Some(id) = self.recent.updates.get(name) else { return Ok(false) };
-        match Outcome::read(self.session, name, id).await? {
-            Some(Outcome::Running) => return Ok(true),
-            Some(Outcome::Failed(why)) => _ = self.recent.failures.insert(name.to_owned(), why),
-            Some(Outcome::Succeeded) | None => {}
+        match UpdateOutcome::read(self.session, name, id).await? {
+            Some(UpdateOutcome::Running) => return Ok(true),
+            Some(UpdateOutcome::Failed(why)) => _ = self.recent.failures.insert(name.to_owned(), why),
+            Some(UpdateOutcome::Succeeded) | None => {}
         }
         self.recent.updates.remove(name);
         Ok(false)
     }
 }
 
-impl Change {
+impl ConfigChange {
     fn add_to(&self, call: UpdateNodegroupConfigFluentBuilder) -> UpdateNodegroupConfigFluentBuilder {
         match self {
             // EKS refuses a payload, or a part of one, that is empty.
-            Change::NodeMetadata { added, removed } => {
+            ConfigChange::NodeMetadata { added, removed } => {
                 let add = (!added.labels.is_empty()).then(|| added.labels.clone().into_iter().collect());
                 let remove = (!removed.labels.is_empty()).then(|| removed.labels.keys().cloned().collect());
                 let labels = (add.is_some() || remove.is_some())
@@ -106,13 +106,13 @@ impl Change {
                     .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(add).set_remove_taints(remove));
                 call.set_labels(labels.map(|it| it.build())).set_taints(taints.map(|it| it.build()))
             }
-            Change::Sizes { min, desired, max } => {
+            ConfigChange::Sizes { min, desired, max } => {
                 let sizes =
                     NodegroupScalingConfig::builder().set_min_size(min.map(signed)).set_max_size(max.map(signed));
                 call.scaling_config(sizes.set_desired_size(desired.map(signed)).build())
             }
-            Change::Repair(wanted) => call.node_repair_config(repair::config(wanted)),
-            Change::Pace(Pace { max_unavailable, surges }) => {
+            ConfigChange::Repair(wanted) => call.node_repair_config(repair::config(wanted)),
+            ConfigChange::Pace(Pace { max_unavailable, surges }) => {
                 let strategy =
                     if *surges { NodegroupUpdateStrategies::Default } else { NodegroupUpdateStrategies::Minimal };
                 let config = NodegroupUpdateConfig::builder().max_unavailable(signed(*max_unavailable));

@@ -19,7 +19,7 @@ const BOTTLEROCKET_DATA_DEVICE: &str = "/dev/xvdb";
 
 /// An AMI.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Image {
+pub(crate) struct Ami {
     pub id: String,
     /// Its name, if it is public. Only then does that say which of EKS's images it is.
     pub public_name: Option<String>,
@@ -68,17 +68,17 @@ pub(crate) async fn parameter(aws: &Account, name: &str) -> Result<Option<String
     Ok(reply.called_unless("ssm:GetParameter", &["ParameterNotFound"])?.and_then(|reply| reply.parameter?.value))
 }
 
-impl Image {
+impl Ami {
     /// What all of EKS's images of an OS have in common.
-    pub(crate) fn published_for(os: Os) -> Image {
+    pub(crate) fn published_for(os: Os) -> Ami {
         let is_windows = os == Os::Windows;
         let root_device = if is_windows { "/dev/sda1" } else { "/dev/xvda" }.to_owned();
-        Image { root_device, is_windows, ..Image::default() }
+        Ami { root_device, is_windows, ..Ami::default() }
     }
 
     /// Reads an image. It is an error if machines cannot launch from it.
-    pub(crate) async fn describe(aws: &Account, id: &str) -> Result<Image, Fault> {
-        let Some(image) = Image::find(aws, id).await? else {
+    pub(crate) async fn describe(aws: &Account, id: &str) -> Result<Ami, Fault> {
+        let Some(image) = Ami::find(aws, id).await? else {
             return Err(Fault::Fatal(format!(
                 "image {id} does not exist in {}, or is not shared with this account; check image",
                 aws.region
@@ -91,7 +91,7 @@ impl Image {
     }
 
     /// Reads an image, if this account can see it.
-    pub(crate) async fn find(aws: &Account, id: &str) -> Result<Option<Image>, Fault> {
+    pub(crate) async fn find(aws: &Account, id: &str) -> Result<Option<Ami>, Fault> {
         let reply = aws.ec2.describe_images().image_ids(id).send().await;
         let found = reply.called_unless("ec2:DescribeImages", &["InvalidAMIID"])?.and_then(|reply| reply.images);
         let Some(image) = found.into_iter().flatten().find(|image| image.image_id() == Some(id)) else {
@@ -101,7 +101,7 @@ impl Image {
             Some((mapping.device_name()?.to_owned(), u32::try_from(mapping.ebs()?.volume_size()?).ok()?))
         });
         let created = image.creation_date().and_then(|date| DateTime::from_str(date, DateTimeFormat::DateTime).ok());
-        Ok(Some(Image {
+        Ok(Some(Ami {
             state: image.state().cloned(),
             id: id.to_owned(),
             created: created.and_then(|time| time.to_millis().ok()).map(Time),

@@ -11,7 +11,7 @@ use remuda_model::prerequisite::{Demand, Prerequisite, Remedy};
 use remuda_provider::{Fault, Generations};
 
 use super::Lineage;
-use super::source::{Origin, Source};
+use super::source::{Ancestry, SourceGroup};
 use crate::fault::one_line;
 use crate::finding::About;
 use crate::inherit;
@@ -50,7 +50,8 @@ pub(crate) async fn check(session: &Session, demands: &[Demand]) -> Result<Vec<P
 pub(crate) async fn unstated(session: &Session, pool: &str, groups: &[Predecessor]) -> Result<Vec<String>, Fault> {
     let mut found = BTreeSet::new();
     for group in groups {
-        let Some(Source { inheritance, lost, .. }) = Box::pin(Source::read(session, pool, group)).await? else {
+        let Some(SourceGroup { inheritance, lost, .. }) = Box::pin(SourceGroup::read(session, pool, group)).await?
+        else {
             continue;
         };
         let of_group = inheritance.group.iter().filter(|it| !it.is_irrelevant_elsewhere()).map(|it| it.outline());
@@ -75,7 +76,7 @@ async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<
             lost.extend(of_group(source, launch, &has));
         }
         // EKS's own update leaves the template of an adopted group as it is.
-        let keeps_template = launch.succession.keeps_groups && source.origin != Origin::Own
+        let keeps_template = launch.succession.keeps_groups && source.origin != Ancestry::Own
             || theirs.as_ref().is_some_and(|it| source.template.as_ref() == Some(&it.template.id));
         if !keeps_template {
             lost.extend(of_template(session, source, launch, &has));
@@ -84,7 +85,7 @@ async fn judge(session: &Session, launch: &Launch, lineage: &Lineage) -> Result<
         let unverified = format!("AWS denied {denied}, which the policy of `remuda render iam` allows");
         match (denied.is_empty() || launch.succession.keeps_groups, source.origin) {
             (true, _) => {}
-            (false, Origin::Own) => {
+            (false, Ancestry::Own) => {
                 let message = format!("remuda cannot tell whether anyone has added to group {name}: {unverified}.");
                 found.push(About::pool(&launch.pool, format!("group {name}")).warns(message).prerequisite);
             }
@@ -110,7 +111,7 @@ fn unkept(it: &ForeignSetting, launch: &Launch) -> Option<String> {
     (!stated::is_settled(it, launch)).then(|| phrase(it) + &hint.unwrap_or_default())
 }
 
-fn of_group(source: &Source, launch: &Launch, has: &Inheritance) -> Vec<String> {
+fn of_group(source: &SourceGroup, launch: &Launch, has: &Inheritance) -> Vec<String> {
     let left = source.inheritance.group.iter().filter(|it| !has.group.contains(it) && !it.is_irrelevant_elsewhere());
     let left = left.filter(|it| !stated::is_overruled(it, launch));
     let beyond_template = source.lost.iter().filter(|it| !source.lost_with_template.contains(it)).cloned();
@@ -123,7 +124,7 @@ fn of_group(source: &Source, launch: &Launch, has: &Inheritance) -> Vec<String> 
     lost
 }
 
-fn of_template(session: &Session, source: &Source, launch: &Launch, has: &Inheritance) -> Vec<String> {
+fn of_template(session: &Session, source: &SourceGroup, launch: &Launch, has: &Inheritance) -> Vec<String> {
     let left = source.inheritance.machine.iter().filter(|it| !has.machine.contains(it));
     let left = left.filter_map(|it| stated::rest_of(it, launch)).filter(|it| !has.machine.contains(it));
     let mut lost = Vec::from_iter(left.map(|it| it.name().to_owned()));
@@ -137,15 +138,15 @@ fn of_template(session: &Session, source: &Source, launch: &Launch, has: &Inheri
 }
 
 /// Whether the pool's file is silent on a setting. Where it gives another value, that is the user's choice.
-fn is_unstated(setting: &ForeignSetting, origin: Origin, launch: &Launch) -> bool {
+fn is_unstated(setting: &ForeignSetting, origin: Ancestry, launch: &Launch) -> bool {
     let (spec, settings, value) = (&launch.generation.spec, &launch.settings, &setting.value);
     // An adopted group matched its pool in the fields of a machine, so the plan shows each change to one.
-    let is_new_machine = origin == Origin::Foreign && spec.aws().launch_template.is_none();
+    let is_new_machine = origin == Ancestry::Foreign && spec.aws().launch_template.is_none();
     match setting.field.as_str() {
         _ if Aws::OFFLINE.keeps(launch, setting) => false,
         "targetGroups" => true,
         "securityGroups" => spec.aws().security_groups.is_empty() && spec.aws().launch_template.is_none(),
-        "spot" => origin == Origin::Foreign,
+        "spot" => origin == Ancestry::Foreign,
         "keyPair" => is_new_machine && spec.aws().key_pair.is_none(),
         "volumes" => is_new_machine && !(spec.aws().os == Os::Bottlerocket && value == "/dev/xvdb"),
         "disk.kmsKey" => is_new_machine && spec.aws().disk.kms_key.is_none(),
@@ -164,11 +165,11 @@ fn is_unstated(setting: &ForeignSetting, origin: Origin, launch: &Launch) -> boo
         }
         // A take-over is rehearsed with the pool's own labels and taints, and its plan lists the others.
         "labels" => {
-            origin == Origin::Adopted
+            origin == Ancestry::Adopted
                 && !settings.labels.contains_key(value)
                 && !launch.succession.selector.contains_key(value)
         }
-        "taints" => origin == Origin::Adopted && settings.taints.iter().all(|taint| taint.key != *value),
+        "taints" => origin == Ancestry::Adopted && settings.taints.iter().all(|taint| taint.key != *value),
         field => field.strip_prefix("tags.").is_some_and(|key| key != "Name" && !settings.tags.contains_key(key)),
     }
 }
@@ -179,7 +180,7 @@ fn unrestorable(launch: &Launch, inheritance: &Inheritance) -> Option<Prerequisi
     // Its user data comes back as it was, with its labels and taints.
     let unstated = original.stated.iter().filter(|it| it.field == "targetGroups" || it.field.starts_with("tags."));
     let gone = original.lost.iter().filter(|it| !stated::is_settled(it, launch));
-    let lost = Vec::from_iter(gone.chain(unstated.filter(|it| is_unstated(it, Origin::Adopted, launch))).map(phrase));
+    let lost = Vec::from_iter(gone.chain(unstated.filter(|it| is_unstated(it, Ancestry::Adopted, launch))).map(phrase));
     let message = format!(
         "Generation {} was group {name}, which is deleted, and remuda cannot restore all that it had: {}. \
          `apply --retry` keeps the generation in the file.",

@@ -12,20 +12,20 @@ use remuda_model::adoption::Predecessor;
 use remuda_model::cloud::{Launch, Owned};
 use remuda_provider::Fault;
 
-use crate::bootstrap::{self, Form};
-use crate::kind::Kind;
+use crate::bootstrap::{self, UserDataForm};
+use crate::kind::BackendKind;
 use crate::session::Session;
 use crate::settings::{Inheritance, stated};
 use crate::template::{managed, store};
 pub(crate) use judge::{check, unstated};
-use source::Origin;
-pub(crate) use source::Source;
+use source::Ancestry;
+pub(crate) use source::SourceGroup;
 
 impl Inheritance {
     /// Takes on what a launch can have of an earlier group's, unless that excludes something that it has.
     fn add(&mut self, session: &Session, launch: &Launch, earlier: &Inheritance) {
         let (spec, was_empty) = (&launch.generation.spec, self.is_empty());
-        let Some(backend) = Kind::named(&spec.backend) else { return };
+        let Some(backend) = BackendKind::named(&spec.backend) else { return };
         for setting in earlier.group.iter().filter(|it| it.suits(backend) && !stated::is_overruled(it, launch)) {
             self.group.extend(self.group.iter().all(|it| !it.excludes(setting)).then(|| setting.clone()));
         }
@@ -49,7 +49,8 @@ fn objection(session: &Session, launch: &Launch, user_data: &Inherited) -> Optio
     if spec.aws().launch_template.is_some() {
         return Some("remuda never changes the pool's launchTemplate".to_owned());
     }
-    let is_merged = spec.backend == Kind::Eks.name() && managed::form(session, spec, None) == Ok(Form::Additions);
+    let is_merged =
+        spec.backend == BackendKind::Eks.name() && managed::form(session, spec, None) == Ok(UserDataForm::Additions);
     let refusal = match is_merged {
         true => remuda_aws::bootstrap::additions_with(spec, user_data).err(),
         false => remuda_aws::bootstrap::user_data_with(&bootstrap::facts_of(&session.cluster), launch, user_data).err(),
@@ -62,7 +63,7 @@ struct Lineage {
     /// What is settled for the generation, if anything is.
     own: Option<Inheritance>,
     has_groups: bool,
-    earlier: Vec<Source>,
+    earlier: Vec<SourceGroup>,
 }
 
 impl Lineage {
@@ -72,7 +73,7 @@ impl Lineage {
         let mut lineage = Lineage { own, has_groups: false, earlier: Vec::new() };
         for predecessor in all {
             let is_sibling = predecessor.generation.as_ref() == Some(generation);
-            match Box::pin(Source::read(session, pool, predecessor)).await? {
+            match Box::pin(SourceGroup::read(session, pool, predecessor)).await? {
                 Some(sibling) if is_sibling => lineage.add_sibling(sibling),
                 source => lineage.earlier.extend(source),
             }
@@ -83,14 +84,14 @@ impl Lineage {
             && lineage.own.is_none()
             && let Some(inheritance) = store::load(session, pool, None).await?
         {
-            lineage.earlier.push(Source::of(inheritance));
+            lineage.earlier.push(SourceGroup::of(inheritance));
         }
         Ok(lineage)
     }
 
-    fn add_sibling(&mut self, sibling: Source) {
+    fn add_sibling(&mut self, sibling: SourceGroup) {
         match (&mut self.own, sibling.origin) {
-            (_, Origin::Adopted) => self.own = Some(sibling.as_original()),
+            (_, Ancestry::Adopted) => self.own = Some(sibling.as_original()),
             (None, _) => self.own = Some(sibling.inheritance),
             // A run that was killed may have left it without what is stored, which the next one adds.
             (Some(own), _) => {
@@ -127,7 +128,7 @@ pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Inherit
 /// Stores all that an adopted group has, before it is deleted.
 pub(crate) async fn preserve(session: &Session, group: &str, owned: &Owned) -> Result<(), Fault> {
     let it = Predecessor { group: group.into(), generation: Some(owned.generation.clone()), settings: Vec::new() };
-    let Some(source) = Box::pin(Source::read(session, &owned.pool, &it)).await? else { return Ok(()) };
+    let Some(source) = Box::pin(SourceGroup::read(session, &owned.pool, &it)).await? else { return Ok(()) };
     if source.inheritance.is_empty()
         && source.lost.is_empty()
         && source.stated.iter().all(|it| it.field != "targetGroups")

@@ -11,13 +11,13 @@ use remuda_provider::Fault;
 
 use crate::convert::non_empty;
 use crate::facts::{mark, marks};
-use crate::kind::{self, Kind};
+use crate::kind::{self, BackendKind};
 use crate::scaling_group::{self, foreign};
 use crate::session::Session;
 use crate::settings::group::{self, GroupSetting, HEALTH_CHECK, setting};
 use crate::settings::stated::REPAIR_LIMITS;
 use crate::settings::{Inheritance, Original, fields, machine};
-use crate::template::{Version, store};
+use crate::template::{TemplateVersion, store};
 use crate::{nodegroup, registration, tags};
 
 /// See [`fields::unknown`].
@@ -32,7 +32,7 @@ const KNOWN_OF_NODEGROUP: &[&str] = &[
 
 /// How a group came to a pool.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum Ancestry {
     #[default]
     Own,
     Adopted,
@@ -41,10 +41,10 @@ pub(crate) enum Origin {
 
 /// A group that a generation may follow.
 #[derive(Default)]
-pub(crate) struct Source {
+pub(crate) struct SourceGroup {
     /// What the user may call it, the usual name first.
     pub names: Vec<String>,
-    pub origin: Origin,
+    pub origin: Ancestry,
     /// What a later generation can be given.
     pub inheritance: Inheritance,
     /// What none can.
@@ -64,17 +64,17 @@ pub(crate) struct Source {
     is_merged: bool,
 }
 
-impl Source {
+impl SourceGroup {
     /// `None` if the group is gone.
-    pub(crate) async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<Source>, Fault> {
-        let origin = if of.generation.is_some() { Origin::Own } else { Origin::Foreign };
-        let mut source = Source { names: vec![of.group.to_string()], origin, ..Source::default() };
-        let exists = match Kind::of_group(&of.group) {
-            Kind::Asg => Box::pin(source.add_self_managed(session, &of.group)).await?,
-            Kind::Eks => Box::pin(source.add_managed(session, kind::nodegroup_name(&of.group))).await?,
-            Kind::Ec2 => true,
+    pub(crate) async fn read(session: &Session, pool: &str, of: &Predecessor) -> Result<Option<SourceGroup>, Fault> {
+        let origin = if of.generation.is_some() { Ancestry::Own } else { Ancestry::Foreign };
+        let mut source = SourceGroup { names: vec![of.group.to_string()], origin, ..SourceGroup::default() };
+        let exists = match BackendKind::of_group(&of.group) {
+            BackendKind::Asg => Box::pin(source.add_self_managed(session, &of.group)).await?,
+            BackendKind::Eks => Box::pin(source.add_managed(session, kind::nodegroup_name(&of.group))).await?,
+            BackendKind::Ec2 => true,
         };
-        if let Some(generation) = of.generation.as_deref().filter(|_| source.origin == Origin::Own)
+        if let Some(generation) = of.generation.as_deref().filter(|_| source.origin == Ancestry::Own)
             && let Some(kept) = store::load(session, pool, Some(generation)).await?
         {
             // The group itself has the last word on what hangs on it.
@@ -88,8 +88,8 @@ impl Source {
     }
 
     /// Stands for a group that is gone, and whose inheritance is stored.
-    pub(crate) fn of(inheritance: Inheritance) -> Source {
-        Source { names: vec![inheritance.from.clone()], inheritance, ..Source::default() }
+    pub(crate) fn of(inheritance: Inheritance) -> SourceGroup {
+        SourceGroup { names: vec![inheritance.from.clone()], inheritance, ..SourceGroup::default() }
     }
 
     /// All that it takes to make the group again, and what even that would lack.
@@ -103,11 +103,11 @@ impl Source {
         self.names.extend(group.setup.tags.get(tags::EKSCTL_NAME).cloned());
         // One that is about to be adopted has no tag of remuda's yet.
         let is_adopted = group.setup.tags.contains_key(tags::ADOPTED) || !session.owner.owns(&group.setup.tags);
-        if self.origin == Origin::Own && is_adopted {
-            self.origin = Origin::Adopted;
+        if self.origin == Ancestry::Own && is_adopted {
+            self.origin = Ancestry::Adopted;
         }
         self.add_scaling(session, &group).await?;
-        if self.origin != Origin::Own {
+        if self.origin != Ancestry::Own {
             self.add_template(group.version(&session.aws).await?);
         }
         Ok(true)
@@ -118,8 +118,8 @@ impl Source {
         let group = nodegroup::Nodegroup::read(&full)?;
         self.names.insert(0, name.to_owned());
         self.is_merged = group.ami_type.is_some();
-        if self.origin == Origin::Own && (!nodegroup::is_own_name(name) || !session.owner.owns(&group.tags)) {
-            self.origin = Origin::Adopted;
+        if self.origin == Ancestry::Own && (!nodegroup::is_own_name(name) || !session.owner.owns(&group.tags)) {
+            self.origin = Ancestry::Adopted;
         }
         if let Some(scaling) =
             scaling_group::by_name(&session.aws, &Vec::from_iter(group.scaling_group.as_deref())).await?.pop()
@@ -127,7 +127,7 @@ impl Source {
             self.add_scaling(session, &scaling).await?;
         }
         self.add_nodegroup(&group, &full);
-        if self.origin == Origin::Own {
+        if self.origin == Ancestry::Own {
             return Ok(true);
         }
         let theirs = group.tags.iter().filter(|(key, _)| !tags::is_system(key));
@@ -135,7 +135,7 @@ impl Source {
         self.add_registration(Settings { labels: group.labels, taints: group.taints, ..Settings::default() });
         // A template that the pool names is in the file, and so is the choice to leave it.
         if let Some(template) = group.template.filter(|_| !group.tags.contains_key(tags::TEMPLATE_VERSION)) {
-            self.add_template(Version::get(&session.aws, &template.id, &template.version).await?);
+            self.add_template(TemplateVersion::get(&session.aws, &template.id, &template.version).await?);
         }
         Ok(true)
     }
@@ -154,7 +154,7 @@ impl Source {
         self.lost.extend(fields::unknown(full, KNOWN_OF_NODEGROUP));
     }
 
-    async fn add_scaling(&mut self, session: &Session, scaling: &scaling_group::Group) -> Result<(), Fault> {
+    async fn add_scaling(&mut self, session: &Session, scaling: &scaling_group::ScalingGroup) -> Result<(), Fault> {
         let reading = Box::pin(group::read(&session.aws, &scaling.name)).await?;
         (self.inheritance.group, self.lost, self.denied) = (reading.carried, reading.lost, reading.denied);
         self.hooks = reading.hooks;
@@ -162,7 +162,7 @@ impl Source {
             self.inheritance.group.retain(|it| *it != GroupSetting::Suspended(HEALTH_CHECK.to_owned()));
         }
         let stated = match self.origin {
-            Origin::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
+            Ancestry::Own => Vec::from_iter(scaling.setup.target_groups.iter().map(|arn| setting("targetGroups", arn))),
             _ => Box::pin(foreign::stated(&session.aws, scaling, None)).await?,
         };
         self.add_stated(stated, &scaling.setup.tags);
@@ -176,7 +176,7 @@ impl Source {
         self.stated.extend(stated.into_iter().filter(|it| !set_by_pool.contains(&name(it))));
     }
 
-    fn add_template(&mut self, version: Option<Version>) {
+    fn add_template(&mut self, version: Option<TemplateVersion>) {
         let Some(version) = version else {
             return self.lost.push(setting("launch template", "deleted, so what it held is not known"));
         };

@@ -9,9 +9,9 @@ use remuda_model::generation::Pins;
 use remuda_provider::Fault;
 
 use crate::account::Account;
-use crate::bootstrap::Form;
+use crate::bootstrap::UserDataForm;
 use crate::fault::Called;
-use crate::image::{self, Image};
+use crate::image::{self, Ami};
 use crate::instances::filter;
 use crate::network::choose;
 use crate::profile::Profile;
@@ -24,9 +24,9 @@ pub(crate) async fn look_up(session: &Session, spec: &MachineSpec, zones: &[Stri
         return Err(Fault::Fatal("only backend eks takes a launchTemplate; set `backend: eks`".to_owned()));
     }
     if !spec.aws().bootstrap.is_legible() {
-        user_data::earlier(session, spec, Form::Whole).await?;
+        user_data::earlier(session, spec, UserDataForm::Whole).await?;
     }
-    let image = Image::describe(&session.aws, &image::resolve(session, spec).await?).await?;
+    let image = Ami::describe(&session.aws, &image::resolve(session, spec).await?).await?;
     let mut found = with_image(session, spec, zones, image).await?;
     if let Profile::Made { role } = Profile::choose(session, spec).await?
         && !spec.aws().create_role
@@ -41,7 +41,7 @@ pub(crate) async fn with_image(
     session: &Session,
     spec: &MachineSpec,
     zones: &[String],
-    image: Image,
+    image: Ami,
 ) -> Result<LookUp, Fault> {
     let Session { aws, cluster, .. } = session;
     let mut notes = Vec::new();

@@ -7,7 +7,7 @@ use remuda_aws::spec::OnAws;
 use remuda_model::cloud::Launch;
 use remuda_provider::Fault;
 
-use super::firewall::{Side, Traffic, is_cut_off};
+use super::firewall::{PodTraffic, Side, is_cut_off};
 use super::routes::{Routing, WayOut};
 use super::{describe_groups, describe_subnets, id, route_tables, working};
 use crate::cache::{GroupSet, NodeNetwork};
@@ -134,8 +134,8 @@ impl<'a> PoolNetwork<'a> {
             let ranges = Vec::from_iter(used.filter_map(range));
             is_cut_off(&all, Side { groups: &own, ranges: &own_ranges }, Side { groups, ranges: &ranges }, traffic)
         };
-        let no_dns = others.iter().find(|it| it.1.iter().any(|node| node.serves_dns) && lacks(it, Traffic::Dns));
-        let no_pods = Vec::from_iter(others.iter().filter(|it| lacks(it, Traffic::Pods)));
+        let no_dns = others.iter().find(|it| it.1.iter().any(|node| node.serves_dns) && lacks(it, PodTraffic::Dns));
+        let no_pods = Vec::from_iter(others.iter().filter(|it| lacks(it, PodTraffic::Pods)));
         let cut = no_dns.map(|it| (it.0, "the cluster's DNS on")).or(no_pods.first().map(|it| (it.0, "pods on")));
         let path = cut.map(|(theirs, what)| {
             let message = format!(

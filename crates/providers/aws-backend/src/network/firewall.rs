@@ -17,32 +17,32 @@ pub(crate) struct Side<'a> {
 
 /// What pods send each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Traffic {
+pub(crate) enum PodTraffic {
     Dns,
     /// TCP to a port that a pod would choose.
     Pods,
 }
 
-impl Traffic {
+impl PodTraffic {
     /// The protocol's name and number, and the ports.
     fn packets(self) -> ([&'static str; 2], RangeInclusive<i32>) {
         match self {
-            Traffic::Dns => (["udp", "17"], 53..=53),
-            Traffic::Pods => (["tcp", "6"], 8080..=8080),
+            PodTraffic::Dns => (["udp", "17"], 53..=53),
+            PodTraffic::Pods => (["tcp", "6"], 8080..=8080),
         }
     }
 }
 
 /// Whether new nodes lack a path that the `old` ones have among themselves.
-pub(crate) fn is_cut_off(all: &[SecurityGroup], new: Side<'_>, old: Side<'_>, traffic: Traffic) -> bool {
+pub(crate) fn is_cut_off(all: &[SecurityGroup], new: Side<'_>, old: Side<'_>, traffic: PodTraffic) -> bool {
     if !passes(all, old, old, traffic) {
         // Their pods use other ports or a tunnel, so only having no group in common tells anything.
         return new.groups.is_disjoint(old.groups) && !is_named(all, new, old);
     }
-    !passes(all, new, old, traffic) || traffic == Traffic::Pods && !passes(all, old, new, traffic)
+    !passes(all, new, old, traffic) || traffic == PodTraffic::Pods && !passes(all, old, new, traffic)
 }
 
-fn passes(all: &[SecurityGroup], from: Side<'_>, to: Side<'_>, traffic: Traffic) -> bool {
+fn passes(all: &[SecurityGroup], from: Side<'_>, to: Side<'_>, traffic: PodTraffic) -> bool {
     let allows = |rules: fn(&SecurityGroup) -> &[IpPermission], own: Side<'_>, peer: Side<'_>| {
         of(all, own).flat_map(rules).any(|rule| carries(rule, traffic) && names(rule, peer))
     };
@@ -58,7 +58,7 @@ fn of<'a>(all: &'a [SecurityGroup], side: Side<'a>) -> impl Iterator<Item = &'a 
     all.iter().filter(move |group| group.group_id().is_some_and(|id| side.groups.contains(id)))
 }
 
-fn carries(rule: &IpPermission, traffic: Traffic) -> bool {
+fn carries(rule: &IpPermission, traffic: PodTraffic) -> bool {
     let ((protocols, ports), protocol) = (traffic.packets(), rule.ip_protocol().unwrap_or_default());
     let is_open = rule.from_port().unwrap_or(0) <= *ports.start() && rule.to_port().unwrap_or(i32::MAX) >= *ports.end();
     protocol == "-1" || protocols.contains(&protocol) && is_open
@@ -119,7 +119,7 @@ mod tests {
         let cut = |new: &str, old: &str| {
             let [new, old] = [new, old].map(|ids| GroupSet::from_iter(ids.chars().map(String::from)));
             let side = |groups| Side { groups, ranges: &ranges };
-            [Traffic::Dns, Traffic::Pods].map(|traffic| is_cut_off(&all, side(&new), side(&old), traffic))
+            [PodTraffic::Dns, PodTraffic::Pods].map(|traffic| is_cut_off(&all, side(&new), side(&old), traffic))
         };
         assert_eq!(cut("c", "n"), [true, true]);
         assert_eq!(cut("cn", "n"), [false, false]);

@@ -8,15 +8,15 @@ use remuda_provider::Fault;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::outcome::Outcome;
-use super::{Nodegroup, Status};
+use super::outcome::UpdateOutcome;
+use super::{Nodegroup, NodegroupState};
 use crate::session::Session;
 use crate::tags;
 
 /// An update that remuda asked for. It is stored in [`tags::HANDOVER`] before it starts, as `NAME=VALUE` words.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct BackendUpdate {
+pub(crate) struct RequestedUpdate {
     pub generation: GenerationName,
     pub image: String,
     pub release: String,
@@ -29,18 +29,18 @@ pub(crate) struct BackendUpdate {
     /// EKS's id for it, once that is known.
     pub update: String,
     #[serde(skip)]
-    pub outcome: Outcome,
+    pub outcome: UpdateOutcome,
     #[serde(skip)]
     pub renews_user_data: bool,
 }
 
-impl BackendUpdate {
-    fn read(all: &Labels) -> Option<BackendUpdate> {
+impl RequestedUpdate {
+    fn read(all: &Labels) -> Option<RequestedUpdate> {
         let words = tags::list(all, tags::HANDOVER);
         let fields: Value = words.iter().filter_map(|word| word.split_once('=')).collect();
         serde_json::from_value(fields)
             .ok()
-            .filter(|backend_update: &BackendUpdate| !backend_update.generation.is_empty())
+            .filter(|backend_update: &RequestedUpdate| !backend_update.generation.is_empty())
     }
 
     pub(crate) fn write(&self, all: &mut Labels) {
@@ -60,7 +60,7 @@ impl BackendUpdate {
 
     /// Gives a group the generation and pins that a finished update has brought it to.
     pub(crate) fn amend(&self, owned: &mut Owned) {
-        if self.outcome == Outcome::Succeeded {
+        if self.outcome == UpdateOutcome::Succeeded {
             owned.generation = self.generation.clone();
             owned.pins.image = self.image.clone();
             owned.pins.release = Some(self.release.clone()).filter(|release| !release.is_empty());
@@ -71,9 +71,9 @@ impl BackendUpdate {
     /// As a listing shows it, unless it has succeeded.
     pub(crate) fn listed(&self) -> Option<cloud::BackendUpdate> {
         let failure = match &self.outcome {
-            Outcome::Succeeded => return None,
-            Outcome::Running => None,
-            Outcome::Failed(why) => Some(why.clone()),
+            UpdateOutcome::Succeeded => return None,
+            UpdateOutcome::Running => None,
+            UpdateOutcome::Failed(why) => Some(why.clone()),
         };
         let started = Time(self.started.parse().unwrap_or_default());
         Some(cloud::BackendUpdate { generation: self.generation.clone(), started, failure })
@@ -82,20 +82,20 @@ impl BackendUpdate {
 
 /// Sets a group's `handover`, if its tags tell of one that has started.
 pub(crate) async fn follow(session: &Session, group: &mut Nodegroup) -> Result<(), Fault> {
-    let Some(mut backend_update) = BackendUpdate::read(&group.tags) else { return Ok(()) };
+    let Some(mut backend_update) = RequestedUpdate::read(&group.tags) else { return Ok(()) };
     let known = match backend_update.update.as_str() {
         "" => None,
-        id => Outcome::read(session, &group.name, id).await?,
+        id => UpdateOutcome::read(session, &group.name, id).await?,
     };
     backend_update.outcome = match known {
         Some(outcome) => outcome,
         // A run was killed before it could store the update's id.
-        None if group.status == Status::Updating => Outcome::Running,
-        None if backend_update.has_reached(group) => Outcome::Succeeded,
+        None if group.status == NodegroupState::Updating => UpdateOutcome::Running,
+        None if backend_update.has_reached(group) => UpdateOutcome::Succeeded,
         None => return Ok(()),
     };
-    if backend_update.outcome == Outcome::Running && group.status == Status::Ready {
-        group.status = Status::Updating;
+    if backend_update.outcome == UpdateOutcome::Running && group.status == NodegroupState::Ready {
+        group.status = NodegroupState::Updating;
     }
     backend_update.renews_user_data =
         !backend_update.template.is_empty() && !group.tags.contains_key(tags::TEMPLATE_VERSION);

@@ -17,11 +17,11 @@ use remuda_provider::Fault;
 
 use crate::convert::unsigned;
 use crate::fault::Called;
-use crate::scaling_group::{self, Size};
+use crate::scaling_group::{self, GroupSize};
 use crate::session::Session;
 use crate::template::Template;
 use crate::{facts, kind};
-use backend_update::BackendUpdate;
+use backend_update::RequestedUpdate;
 use explain::Issue;
 
 /// The `amiType` of a group whose template names its image.
@@ -36,9 +36,9 @@ pub(crate) struct Nodegroup {
     pub arn: String,
     /// In milliseconds.
     pub modified: i64,
-    pub status: Status,
+    pub status: NodegroupState,
     /// As EKS has stored it, which lags behind the Auto Scaling group.
-    pub stored: Size,
+    pub stored: GroupSize,
     pub scaling_group: Option<String>,
     pub tags: Labels,
     pub labels: Labels,
@@ -53,12 +53,12 @@ pub(crate) struct Nodegroup {
     pub pace: Option<Pace>,
     pub repair: NodeRepair,
     /// Set by [`backend_update::follow`].
-    pub backend_update: Option<BackendUpdate>,
+    pub backend_update: Option<RequestedUpdate>,
 }
 
 /// A group's status, as far as it matters here.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Status {
+pub(crate) enum NodegroupState {
     Creating,
     /// Active or degraded.
     #[default]
@@ -90,10 +90,10 @@ impl Nodegroup {
     }
 
     /// Its sizes, which only the Auto Scaling group under it knows for sure.
-    pub(crate) fn size_given(&self, scaling: Option<&scaling_group::Group>) -> Size {
+    pub(crate) fn size_given(&self, scaling: Option<&scaling_group::ScalingGroup>) -> GroupSize {
         match scaling {
             Some(scaling) => scaling.size,
-            None if self.status == Status::Deleting => Size::default(),
+            None if self.status == NodegroupState::Deleting => GroupSize::default(),
             None => self.stored,
         }
     }
@@ -101,10 +101,10 @@ impl Nodegroup {
     /// What it is doing that rules out other changes.
     pub(crate) fn busy(&self) -> Option<&'static str> {
         match self.status {
-            Status::Creating => Some("being created"),
-            Status::Updating => Some("being updated"),
-            Status::Deleting => Some("being deleted"),
-            Status::Ready | Status::CreateFailed | Status::DeleteFailed => None,
+            NodegroupState::Creating => Some("being created"),
+            NodegroupState::Updating => Some("being updated"),
+            NodegroupState::Deleting => Some("being deleted"),
+            NodegroupState::Ready | NodegroupState::CreateFailed | NodegroupState::DeleteFailed => None,
         }
     }
 
@@ -124,20 +124,20 @@ impl Nodegroup {
         let owned = |text: Option<&str>| text.map(str::to_owned);
         let size = |sizes: &sdk::NodegroupScalingConfig| {
             let (min, desired, max) = (sizes.min_size(), sizes.desired_size(), sizes.max_size());
-            Some(Size { min: unsigned(min)?, desired: unsigned(desired)?, max: unsigned(max)? })
+            Some(GroupSize { min: unsigned(min)?, desired: unsigned(desired)?, max: unsigned(max)? })
         };
         Ok(Nodegroup {
             name: owned(group.nodegroup_name()).ok_or_else(partial)?,
             arn: owned(group.nodegroup_arn()).ok_or_else(partial)?,
             modified: group.modified_at().and_then(|time| time.to_millis().ok()).unwrap_or_default(),
             status: match group.status().ok_or_else(partial)? {
-                NodegroupStatus::Active | NodegroupStatus::Degraded => Status::Ready,
-                NodegroupStatus::Creating => Status::Creating,
-                NodegroupStatus::Deleting => Status::Deleting,
-                NodegroupStatus::CreateFailed => Status::CreateFailed,
-                NodegroupStatus::DeleteFailed => Status::DeleteFailed,
+                NodegroupStatus::Active | NodegroupStatus::Degraded => NodegroupState::Ready,
+                NodegroupStatus::Creating => NodegroupState::Creating,
+                NodegroupStatus::Deleting => NodegroupState::Deleting,
+                NodegroupStatus::CreateFailed => NodegroupState::CreateFailed,
+                NodegroupStatus::DeleteFailed => NodegroupState::DeleteFailed,
                 // So is any status that is newer than this release.
-                _ => Status::Updating,
+                _ => NodegroupState::Updating,
             },
             stored: group.scaling_config().and_then(size).ok_or_else(partial)?,
             scaling_group: owned(group.resources().and_then(|it| it.auto_scaling_groups().first()?.name())),

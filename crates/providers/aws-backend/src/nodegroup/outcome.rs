@@ -9,7 +9,7 @@ use crate::session::Session;
 
 /// How an update stands.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum Outcome {
+pub(crate) enum UpdateOutcome {
     #[default]
     Running,
     Succeeded,
@@ -17,22 +17,22 @@ pub(crate) enum Outcome {
     Failed(String),
 }
 
-impl Outcome {
-    pub(crate) fn of(update: &Update) -> Outcome {
+impl UpdateOutcome {
+    pub(crate) fn of(update: &Update) -> UpdateOutcome {
         match update.status() {
-            Some(UpdateStatus::Successful) => Outcome::Succeeded,
-            Some(UpdateStatus::Cancelled) => Outcome::Failed("The update was cancelled.".to_owned()),
+            Some(UpdateStatus::Successful) => UpdateOutcome::Succeeded,
+            Some(UpdateStatus::Cancelled) => UpdateOutcome::Failed("The update was cancelled.".to_owned()),
             Some(UpdateStatus::Failed) => {
-                Outcome::Failed(explain::all(&Vec::from_iter(update.errors().iter().map(Issue::of_update))))
+                UpdateOutcome::Failed(explain::all(&Vec::from_iter(update.errors().iter().map(Issue::of_update))))
             }
-            _ => Outcome::Running,
+            _ => UpdateOutcome::Running,
         }
     }
 
     /// `None` if EKS no longer knows the update.
-    pub(crate) async fn read(session: &Session, group: &str, id: &str) -> Result<Option<Outcome>, Fault> {
+    pub(crate) async fn read(session: &Session, group: &str, id: &str) -> Result<Option<UpdateOutcome>, Fault> {
         let call = session.aws.eks.describe_update().name(&session.cluster.name).nodegroup_name(group).update_id(id);
         let reply = call.send().await.called_unless("eks:DescribeUpdate", &["ResourceNotFound"])?;
-        Ok(reply.and_then(|reply| reply.update).as_ref().map(Outcome::of))
+        Ok(reply.and_then(|reply| reply.update).as_ref().map(UpdateOutcome::of))
     }
 }

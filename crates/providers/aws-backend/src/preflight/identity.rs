@@ -12,8 +12,8 @@ use super::Preflight;
 use super::windows::{self, ClusterRole};
 use crate::access::judge::Facts;
 use crate::cluster::Authentication;
-use crate::finding::{About, Finding, Reading};
-use crate::needs::{GenerationUse, Need};
+use crate::finding::{About, Finding, Known};
+use crate::needs::{GenerationUse, RoleNeeds};
 use crate::role::judge::Policies;
 use crate::role::users::{self, Users};
 use crate::role::{self, Role};
@@ -36,14 +36,14 @@ impl Preflight {
             }
         }
         for (name, (arn, uses)) in roles {
-            findings.extend(Box::pin(self.check_role(&Need::of(&name, &uses), arn)).await);
+            findings.extend(Box::pin(self.check_role(&RoleNeeds::of(&name, &uses), arn)).await);
         }
         findings.extend(Box::pin(self.check_windows()).await);
         findings
     }
 
     /// The name of a generation's role, and its ARN if that came with it.
-    async fn role_of(&self, each: &GenerationUse) -> Reading<Option<(String, Option<String>)>> {
+    async fn role_of(&self, each: &GenerationUse) -> Known<Option<(String, Option<String>)>> {
         let Some(name) = each.spec.aws().instance_profile.as_deref().filter(|_| !each.is_managed()) else {
             return Ok(role::name(&self.session, &each.spec).map(|name| (name, None)));
         };
@@ -51,7 +51,7 @@ impl Preflight {
         Ok(profile.and_then(|mut it| it.roles.pop()).map(|role| (role.role_name, Some(role.arn))))
     }
 
-    async fn check_role(&self, need: &Need, arn: Option<String>) -> Vec<Finding> {
+    async fn check_role(&self, need: &RoleNeeds, arn: Option<String>) -> Vec<Finding> {
         let (session, mut findings) = (&*self.session, Vec::new());
         let role = role::get(session, &need.role).await;
         if let Some(more) = &need.creation {
@@ -94,10 +94,10 @@ impl Preflight {
 
     async fn read_policies(
         &self,
-        need: &Need,
-        role: &Reading<Option<Role>>,
+        need: &RoleNeeds,
+        role: &Known<Option<Role>>,
         wanted: &BTreeSet<String>,
-    ) -> Reading<(Option<Role>, Policies)> {
+    ) -> Known<(Option<Role>, Policies)> {
         let (aws, role, mut policies) = (&self.session.aws, role.clone()?, Policies::default());
         if role.is_some() {
             policies.attached = role::policies(aws, &need.role).await?.unwrap_or_default();
@@ -113,7 +113,7 @@ impl Preflight {
         Ok((role, policies))
     }
 
-    async fn read_users(&self, need: &Need) -> Reading<Users> {
+    async fn read_users(&self, need: &RoleNeeds) -> Known<Users> {
         let mut found = users::instances(&self.session, &need.role).await?;
         if need.is_windows {
             found.linux.splice(..0, users::linux_groups(&self.session, &need.role).await?);
@@ -133,7 +133,7 @@ impl Preflight {
         findings
     }
 
-    async fn read_cluster_role(&self) -> Reading<ClusterRole> {
+    async fn read_cluster_role(&self) -> Known<ClusterRole> {
         let (aws, arn) = (&self.session.aws, self.session.cluster.role.as_deref());
         let name = name_in(arn.ok_or_else(|| Fault::Fatal("EKS names no role for the cluster".to_owned()))?);
         let attached = role::policies(aws, name).await?;

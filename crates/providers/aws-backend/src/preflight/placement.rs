@@ -13,7 +13,7 @@ use crate::account::Account;
 use crate::adapters;
 use crate::convert::unsigned;
 use crate::fault::{Called, one_line};
-use crate::finding::{About, Finding, Reading};
+use crate::finding::{About, Finding, Known};
 use crate::instances::filter;
 
 /// How many machines a spread placement group takes in one zone.
@@ -49,11 +49,7 @@ pub(crate) async fn check(aws: &Account, demand: &Demand) -> Vec<Finding> {
     found
 }
 
-fn judged<T>(
-    about: &About,
-    read: Reading<Option<T>>,
-    judge: impl Fn(&About, &T) -> Option<Finding>,
-) -> Option<Finding> {
+fn judged<T>(about: &About, read: Known<Option<T>>, judge: impl Fn(&About, &T) -> Option<Finding>) -> Option<Finding> {
     match read {
         Ok(Some(found)) => judge(about, &found),
         Ok(None) => Some(about.blocks("It does not exist in this region, or is not shared with this account.".into())),
@@ -61,20 +57,20 @@ fn judged<T>(
     }
 }
 
-async fn placement_group(aws: &Account, name: &str, is_id: bool) -> Reading<Option<PlacementGroup>> {
+async fn placement_group(aws: &Account, name: &str, is_id: bool) -> Known<Option<PlacementGroup>> {
     let call = aws.ec2.describe_placement_groups();
     let reply = if is_id { call.group_ids(name) } else { call.group_names(name) }.send().await;
     let reply = reply.called_unless("ec2:DescribePlacementGroups", &["InvalidPlacementGroup"])?;
     Ok(reply.and_then(|reply| reply.placement_groups?.pop()))
 }
 
-async fn capacity_reservation(aws: &Account, id: &str) -> Reading<Option<CapacityReservation>> {
+async fn capacity_reservation(aws: &Account, id: &str) -> Known<Option<CapacityReservation>> {
     let reply = aws.ec2.describe_capacity_reservations().capacity_reservation_ids(id).send().await;
     let reply = reply.called_unless("ec2:DescribeCapacityReservations", &["InvalidCapacityReservationId"])?;
     Ok(reply.and_then(|reply| reply.capacity_reservations?.pop()))
 }
 
-async fn snapshot(aws: &Account, id: &str) -> Reading<Option<Snapshot>> {
+async fn snapshot(aws: &Account, id: &str) -> Known<Option<Snapshot>> {
     let reply = aws.ec2.describe_snapshots().snapshot_ids(id).send().await;
     Ok(reply.called_unless("ec2:DescribeSnapshots", &["InvalidSnapshot"])?.and_then(|reply| reply.snapshots?.pop()))
 }

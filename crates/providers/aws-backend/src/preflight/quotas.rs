@@ -8,9 +8,9 @@ use remuda_provider::Fault;
 use super::capacity::{self, VcpuQuota};
 use crate::account::Account;
 use crate::fault::Called;
-use crate::finding::{About, Finding, Reading};
+use crate::finding::{About, Finding, Known};
 use crate::instances::{self, filter};
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::network;
 use crate::role::users::managed_groups;
 use crate::session::Session;
@@ -26,12 +26,13 @@ pub(crate) async fn check(session: &Session, demands: &[Demand]) -> Vec<Finding>
 }
 
 async fn check_groups(session: &Session, demands: &[Demand]) -> Vec<Finding> {
-    let creating = |kinds: &[Kind]| {
+    let creating = |kinds: &[BackendKind]| {
         let is_of = |demand: &Demand| kinds.iter().any(|kind| kind.name() == demand.launch.generation.spec.backend);
         Vec::from_iter(demands.iter().filter(|demand| demand.new_groups > 0 && is_of(demand)))
     };
     // There is an Auto Scaling group under each managed one.
-    let (managed, scaling, mut findings) = (creating(&[Kind::Eks]), creating(&[Kind::Asg, Kind::Eks]), Vec::new());
+    let (managed, scaling, mut findings) =
+        (creating(&[BackendKind::Eks]), creating(&[BackendKind::Asg, BackendKind::Eks]), Vec::new());
     if !managed.is_empty() {
         let found =
             async { Ok((limit(&session.aws, MANAGED_GROUPS).await?, managed_groups(session).await?.len() as u64)) };
@@ -88,7 +89,7 @@ async fn check_addresses(session: &Session, demands: &[Demand]) -> Vec<Finding> 
 }
 
 /// The account's value of a quota, or else AWS's default, which is all that some have.
-async fn limit(aws: &Account, (service, code): (&str, &str)) -> Reading<u64> {
+async fn limit(aws: &Account, (service, code): (&str, &str)) -> Known<u64> {
     const MISSING: &[&str] = &["NoSuchResource"];
     let reply = aws.quotas.get_service_quota().service_code(service).quota_code(code).send().await;
     let mut quota = reply.called_unless("servicequotas:GetServiceQuota", MISSING)?.and_then(|reply| reply.quota);
@@ -101,7 +102,7 @@ async fn limit(aws: &Account, (service, code): (&str, &str)) -> Reading<u64> {
     value.map(|value| value as u64).ok_or_else(|| Fault::Fatal(format!("Service Quotas has no value for {code}")))
 }
 
-async fn scaling_groups(aws: &Account) -> Reading<(u64, u64)> {
+async fn scaling_groups(aws: &Account) -> Known<(u64, u64)> {
     let reply = aws.scaling_once.describe_account_limits().send().await.called("autoscaling:DescribeAccountLimits")?;
     let count = |number: Option<i32>| u64::try_from(number?).ok();
     let found = count(reply.max_number_of_auto_scaling_groups()).zip(count(reply.number_of_auto_scaling_groups()));

@@ -4,23 +4,24 @@ use remuda_aws::spec::OnAws;
 use remuda_model::cloud::Launch;
 use remuda_model::fleet::Size;
 
-use crate::facts::Place;
+use crate::facts::LaunchPlace;
 use crate::finding::{About, Finding};
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::session::Session;
 use crate::{asg, ec2};
 
 pub(crate) fn check(session: &Session, launch: &Launch) -> Vec<Finding> {
-    let kind = Kind::named(&launch.generation.spec.backend);
+    let kind = BackendKind::named(&launch.generation.spec.backend);
     let tags_fit = launch.spans.iter().try_for_each(|span| match kind {
-        Some(Kind::Asg) => asg::group_tags(session, launch, &Place::of(launch, span)?).map(drop),
-        Some(Kind::Ec2) => ec2::instance_tags(session, launch, &Place::of(launch, span)?).map(drop),
+        Some(BackendKind::Asg) => asg::group_tags(session, launch, &LaunchPlace::of(launch, span)?).map(drop),
+        Some(BackendKind::Ec2) => ec2::instance_tags(session, launch, &LaunchPlace::of(launch, span)?).map(drop),
         _ => Ok(()),
     });
-    let targets_fit = if kind == Some(Kind::Ec2) { ec2::check_settings(launch) } else { Ok(()) };
+    let targets_fit = if kind == Some(BackendKind::Ec2) { ec2::check_settings(launch) } else { Ok(()) };
     let refusals = [("its groups", tags_fit), ("target groups", targets_fit)].into_iter();
     let refusals = refusals.filter_map(|(subject, fit)| Some((subject, format!("The {}.", fit.err()?))));
-    let base = on_demand_base(launch).filter(|_| kind == Some(Kind::Asg)).map(|message| ("spot.onDemandBase", message));
+    let base =
+        on_demand_base(launch).filter(|_| kind == Some(BackendKind::Asg)).map(|message| ("spot.onDemandBase", message));
     refusals.chain(base).map(|(subject, message)| About::pool(&launch.pool, subject).blocks(message)).collect()
 }
 

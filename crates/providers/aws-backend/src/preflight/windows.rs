@@ -8,7 +8,7 @@ use remuda_aws::spec::OnAws;
 use remuda_model::phrase::quote;
 use remuda_provider::ConfigMap;
 
-use crate::finding::{About, Finding, Fix, Reading};
+use crate::finding::{About, Finding, Fix, Known};
 use crate::needs::GenerationUse;
 
 pub(crate) const CNI_MAP: &str = "amazon-vpc-cni";
@@ -46,7 +46,7 @@ pub(crate) fn pool(each: &GenerationUse, is_ipv6: bool) -> Vec<Finding> {
 }
 
 /// Judges the VPC CNI's settings.
-pub(crate) fn ipam(pool: &str, map: &Reading<ConfigMap>) -> Option<Finding> {
+pub(crate) fn ipam(pool: &str, map: &Known<ConfigMap>) -> Option<Finding> {
     let about = About::pool(pool, "Windows IPAM");
     let map = match map {
         Ok(map) if map.data.get(IPAM_KEY).is_some_and(|value| is_true(value)) => return None,
@@ -67,7 +67,7 @@ fn is_true(value: &str) -> bool {
 }
 
 /// Judges the cluster's own role.
-pub(crate) fn cluster_role(pool: &str, role: &Reading<ClusterRole>) -> Option<Finding> {
+pub(crate) fn cluster_role(pool: &str, role: &Known<ClusterRole>) -> Option<Finding> {
     let about = About::pool(pool, "the cluster's role");
     let ClusterRole { name, controller, .. } = match role {
         Ok(role) if role.attached.iter().any(|arn| name_in(arn) == RESOURCE_CONTROLLER) => return None,

@@ -7,8 +7,8 @@ use remuda_aws::iam::nodes::is_built_in;
 
 use super::{Role, boundary};
 use crate::facts::mark;
-use crate::finding::{Finding, Fix, Reading};
-use crate::needs::Need;
+use crate::finding::{Finding, Fix, Known};
+use crate::needs::RoleNeeds;
 
 /// A role's policies, by ARN.
 #[derive(Debug, Clone, Default)]
@@ -21,7 +21,11 @@ pub(crate) struct Policies {
 }
 
 /// Judges a role that pools ask for with `createRole`, and so want these policies.
-pub(crate) fn judge(need: &Need, wanted: &BTreeSet<String>, found: &Reading<(Option<Role>, Policies)>) -> Vec<Finding> {
+pub(crate) fn judge(
+    need: &RoleNeeds,
+    wanted: &BTreeSet<String>,
+    found: &Known<(Option<Role>, Policies)>,
+) -> Vec<Finding> {
     let (name, about) = (&need.role, need.about("role"));
     let (role, policies @ Policies { attached, unknown, .. }) = match found {
         Ok(found) => found,
@@ -97,7 +101,7 @@ mod tests {
 
     fn judged(role: Option<Role>, wanted: &[&str], attached: &[&str], unknown: &[&str]) -> Vec<Finding> {
         let policies = Policies { attached: set(attached), unknown: set(unknown), ..Policies::default() };
-        judge(&Need { launches: true, ..Need::default() }, &set(wanted), &Ok((role, policies)))
+        judge(&RoleNeeds { launches: true, ..RoleNeeds::default() }, &set(wanted), &Ok((role, policies)))
     }
 
     #[test]

@@ -5,20 +5,20 @@ use remuda_model::api::Labels;
 use remuda_model::cloud::ForeignSetting;
 use remuda_provider::Fault;
 
-use super::{Group, Origin};
+use super::{GroupCreator, ScalingGroup};
 use crate::account::Account;
 use crate::settings::group::{self, GroupSetting};
 use crate::settings::machine::is_root_device;
 use crate::tags;
-use crate::template::Version;
+use crate::template::TemplateVersion;
 
 #[derive(Default)]
-struct Settings(Vec<ForeignSetting>);
+struct ForeignSettings(Vec<ForeignSetting>);
 
 /// Reads a group's settings. `root_device` is that of one of its machines.
 pub(crate) async fn settings(
     aws: &Account,
-    group: &Group,
+    group: &ScalingGroup,
     root_device: Option<&str>,
 ) -> Result<Vec<ForeignSetting>, Fault> {
     let reading = Box::pin(group::read(aws, &group.name)).await?;
@@ -31,13 +31,13 @@ pub(crate) async fn settings(
 /// Those of them that a pool's fields speak of.
 pub(crate) async fn stated(
     aws: &Account,
-    group: &Group,
+    group: &ScalingGroup,
     root_device: Option<&str>,
 ) -> Result<Vec<ForeignSetting>, Fault> {
-    let mut settings = Settings::default();
+    let mut settings = ForeignSettings::default();
     settings.add_group(group);
     if let Some(version) = group.version(aws).await? {
-        settings.add_template(&version, root_device, group.origin() == Origin::Managed);
+        settings.add_template(&version, root_device, group.origin() == GroupCreator::Managed);
     }
     Ok(sorted(settings.0))
 }
@@ -48,7 +48,7 @@ fn sorted(mut all: Vec<ForeignSetting>) -> Vec<ForeignSetting> {
     all
 }
 
-impl Settings {
+impl ForeignSettings {
     fn add(&mut self, field: &str, values: impl IntoIterator<Item = impl ToString>) {
         let setting = |value: String| ForeignSetting { field: field.to_owned(), value };
         self.0.extend(values.into_iter().map(|value| setting(value.to_string())));
@@ -60,7 +60,7 @@ impl Settings {
         }
     }
 
-    fn add_group(&mut self, Group { setup, .. }: &Group) {
+    fn add_group(&mut self, ScalingGroup { setup, .. }: &ScalingGroup) {
         self.add_tags(&setup.tags);
         self.add("targetGroups", &setup.target_groups);
         if let Some(mix) = setup.mix.as_ref().and_then(|mix| mix.instances_distribution())
@@ -72,7 +72,7 @@ impl Settings {
     }
 
     /// A managed node group's template is EKS's copy, with a profile and user data of EKS's own.
-    fn add_template(&mut self, version: &Version, root_device: Option<&str>, is_managed: bool) {
+    fn add_template(&mut self, version: &TemplateVersion, root_device: Option<&str>, is_managed: bool) {
         self.add_tags(&version.machine_tags());
         self.add("keyPair", version.key_pair());
         self.add("securityGroups", version.security_groups());

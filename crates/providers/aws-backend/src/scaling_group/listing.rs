@@ -6,7 +6,7 @@ use remuda_model::cloud::{self, Machine};
 use remuda_model::ids::ZoneSet;
 use remuda_model::time::Time;
 
-use super::{Group, Size, Stage};
+use super::{GroupSize, LifecycleState, ScalingGroup};
 use crate::instances::{Instance, Life, provider_id};
 use crate::tags;
 
@@ -14,19 +14,24 @@ use crate::tags;
 pub(crate) type Instances = BTreeMap<String, Instance>;
 
 /// A group's id and sizes.
-pub(crate) fn outline(group: &Group) -> cloud::Group {
-    let Size { min, desired, max } = group.size;
+pub(crate) fn outline(group: &ScalingGroup) -> cloud::Group {
+    let GroupSize { min, desired, max } = group.size;
     cloud::Group { id: group.id(), min, desired, max, ..cloud::Group::default() }
 }
 
 /// Merges EC2's view with the groups'. Either may know of a machine, or of its end, before the other.
-pub(crate) fn machines(own: &[Group], others: &[Group], instances: &Instances, now: Time) -> Vec<Machine> {
+pub(crate) fn machines(
+    own: &[ScalingGroup],
+    others: &[ScalingGroup],
+    instances: &Instances,
+    now: Time,
+) -> Vec<Machine> {
     let mut machines: BTreeMap<&str, Machine> = BTreeMap::new();
     for (id, instance) in instances.iter().filter(|(_, instance)| instance.life != Life::Gone) {
         let machine = Machine {
             id: id.clone().into(),
             provider_id: provider_id(&instance.zone, id),
-            group: instance.group_id().or_else(|| former_group(own, instance).map(Group::id)),
+            group: instance.group_id().or_else(|| former_group(own, instance).map(ScalingGroup::id)),
             zone: instance.zone.clone(),
             launched: instance.launched,
             terminating: instance.life == Life::Terminating,
@@ -47,7 +52,7 @@ pub(crate) fn machines(own: &[Group], others: &[Group], instances: &Instances, n
             if let Some(machine) = machines.get_mut(member.id.as_str()) {
                 machine.group = Some(group.id());
                 machine.fleet = group.setup.tags.get(tags::FLEET).cloned().or(machine.fleet.take());
-                machine.terminating |= member.stage == Stage::Terminating;
+                machine.terminating |= member.stage == LifecycleState::Terminating;
             }
         }
     }
@@ -55,7 +60,7 @@ pub(crate) fn machines(own: &[Group], others: &[Group], instances: &Instances, n
 }
 
 /// The group that launched a terminating instance, by remuda's tags, in case AWS has taken its own off.
-fn former_group<'a>(own: &'a [Group], instance: &Instance) -> Option<&'a Group> {
+fn former_group<'a>(own: &'a [ScalingGroup], instance: &Instance) -> Option<&'a ScalingGroup> {
     let keys = [tags::CLUSTER_UID, tags::FLEET, tags::POOL, tags::GENERATION];
     let mut in_zone = own.iter().filter(|group| ZoneSet::from(group.tag(tags::ZONE)).has(&instance.zone));
     let group = in_zone.find(|group| keys.iter().all(|key| group.tag(key) == tags::value(&instance.tags, key)))?;
@@ -65,7 +70,7 @@ fn former_group<'a>(own: &'a [Group], instance: &Instance) -> Option<&'a Group> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scaling_group::Member;
+    use crate::scaling_group::GroupMember;
 
     fn instance(id: &str, life: Life) -> (String, Instance) {
         let tags = [(tags::GROUP_NAME.to_owned(), "g".to_owned())].into();
@@ -73,18 +78,18 @@ mod tests {
         (id.clone(), Instance { id, zone, launched: Time(1), life, tags, ..Instance::default() })
     }
 
-    fn member(id: &str, stage: Stage) -> Member {
-        Member { id: id.into(), zone: "a".into(), stage, is_protected: true, weight: 1, template_id: None }
+    fn member(id: &str, stage: LifecycleState) -> GroupMember {
+        GroupMember { id: id.into(), zone: "a".into(), stage, is_protected: true, weight: 1, template_id: None }
     }
 
     #[test]
     fn a_machine_is_listed_from_the_first_sign_of_it_until_ec2_says_that_it_is_gone() {
         let members = vec![
-            member("1-only-in-group", Stage::Pending),
-            member("3-held-by-a-hook", Stage::Terminating),
-            member("5-gone", Stage::InService),
+            member("1-only-in-group", LifecycleState::Pending),
+            member("3-held-by-a-hook", LifecycleState::Terminating),
+            member("5-gone", LifecycleState::InService),
         ];
-        let own = [Group { name: "g".into(), members, ..Group::default() }];
+        let own = [ScalingGroup { name: "g".into(), members, ..ScalingGroup::default() }];
         let instances = Instances::from([
             instance("2-only-in-ec2", Life::Live),
             instance("3-held-by-a-hook", Life::Live),
@@ -99,7 +104,7 @@ mod tests {
 
     #[test]
     fn without_its_group_tag_only_a_terminating_machine_is_still_the_groups() {
-        let mut group = Group { name: "g".into(), ..Group::default() };
+        let mut group = ScalingGroup { name: "g".into(), ..ScalingGroup::default() };
         group.setup.tags = [(tags::POOL.to_owned(), "web".to_owned()), (tags::ZONE.to_owned(), "a".to_owned())].into();
         let mut instances = Instances::from([instance("detached", Life::Live), instance("going", Life::Terminating)]);
         instances.values_mut().for_each(|instance| instance.tags = group.setup.tags.clone());
@@ -109,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_machine_is_a_fleets_by_its_own_tag_or_its_groups() {
-        let mut group = Group { members: vec![member("1-member", Stage::InService)], ..Group::default() };
+        let mut group =
+            ScalingGroup { members: vec![member("1-member", LifecycleState::InService)], ..ScalingGroup::default() };
         group.setup.tags.insert(tags::FLEET.to_owned(), "a".to_owned());
         let mut instances = Instances::from(["1-member", "2-alone", "3-free"].map(|id| instance(id, Life::Live)));
         instances.get_mut("2-alone").unwrap().tags.insert(tags::FLEET.to_owned(), "b".to_owned());

@@ -16,51 +16,51 @@ use remuda_provider::Fault;
 use crate::account::Account;
 use crate::convert::non_empty;
 use crate::fault::Called;
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::session::Session;
 use crate::settings::group::REBALANCE;
 use crate::tags;
-use crate::template::{Template, Version};
+use crate::template::{Template, TemplateVersion};
 
 const NAMES_PER_CALL: usize = 50;
 
 /// A group.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Group {
+pub(crate) struct ScalingGroup {
     pub name: String,
-    pub size: Size,
+    pub size: GroupSize,
     /// The desired size as AWS last gave it, which may be from before this process's own write.
     pub reported_desired: u32,
     pub setup: Setup,
-    pub members: Vec<Member>,
+    pub members: Vec<GroupMember>,
     pub is_deleting: bool,
     pub extras: Extras,
 }
 
 /// Who made one of the Fleet's groups. Only in its own does remuda choose the template.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum GroupCreator {
     Own,
     Adopted,
     /// EKS, whose updates and deletions rely on scale-in, so its machines are not protected from that.
     Managed,
 }
 
-impl Origin {
-    pub(crate) fn of(all: &Labels) -> Origin {
-        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == Kind::Eks.name() {
-            Origin::Managed
+impl GroupCreator {
+    pub(crate) fn of(all: &Labels) -> GroupCreator {
+        if all.contains_key(tags::NODEGROUP) || tags::value(all, tags::BACKEND) == BackendKind::Eks.name() {
+            GroupCreator::Managed
         } else if all.contains_key(tags::ADOPTED) {
-            Origin::Adopted
+            GroupCreator::Adopted
         } else {
-            Origin::Own
+            GroupCreator::Own
         }
     }
 }
 
 /// A group's sizes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Size {
+pub(crate) struct GroupSize {
     pub min: u32,
     pub desired: u32,
     pub max: u32,
@@ -89,10 +89,10 @@ pub(crate) struct Extras {
 
 /// An instance as its group reports it.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Member {
+pub(crate) struct GroupMember {
     pub id: String,
     pub zone: String,
-    pub stage: Stage,
+    pub stage: LifecycleState,
     pub is_protected: bool,
     /// How much of the desired size it fills.
     pub weight: u32,
@@ -101,7 +101,7 @@ pub(crate) struct Member {
 
 /// A member's lifecycle state, as far as it matters here.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum LifecycleState {
     Pending,
     InService,
     /// On standby, warm or being detached: it exists, and is no part of the desired size.
@@ -109,27 +109,27 @@ pub(crate) enum Stage {
     Terminating,
 }
 
-impl Member {
+impl GroupMember {
     /// Whether it fills part of the desired size.
     pub(crate) fn is_live(&self) -> bool {
-        matches!(self.stage, Stage::Pending | Stage::InService)
+        matches!(self.stage, LifecycleState::Pending | LifecycleState::InService)
     }
 
     /// Whether it could be protected from scale-in, and is not.
     pub(crate) fn lacks_protection(&self) -> bool {
-        self.stage == Stage::InService && !self.is_protected
+        self.stage == LifecycleState::InService && !self.is_protected
     }
 
-    fn read(instance: &sdk::Instance) -> Option<Member> {
+    fn read(instance: &sdk::Instance) -> Option<GroupMember> {
         let state = instance.lifecycle_state().map_or("", |state| state.as_str());
-        Some(Member {
+        Some(GroupMember {
             id: instance.instance_id()?.to_owned(),
             zone: instance.availability_zone().unwrap_or_default().to_owned(),
             stage: match state {
-                "InService" => Stage::InService,
-                _ if state.contains("Terminat") => Stage::Terminating,
-                _ if ["Standby", "Detach", "Warmed"].iter().any(|word| state.contains(word)) => Stage::Aside,
-                _ => Stage::Pending,
+                "InService" => LifecycleState::InService,
+                _ if state.contains("Terminat") => LifecycleState::Terminating,
+                _ if ["Standby", "Detach", "Warmed"].iter().any(|word| state.contains(word)) => LifecycleState::Aside,
+                _ => LifecycleState::Pending,
             },
             is_protected: instance.protected_from_scale_in() == Some(true),
             weight: instance.weighted_capacity().and_then(|weight| weight.parse().ok()).unwrap_or(1),
@@ -138,7 +138,7 @@ impl Member {
     }
 }
 
-impl Group {
+impl ScalingGroup {
     /// How much of the desired size is filled.
     pub(crate) fn live(&self) -> u32 {
         self.members.iter().filter(|member| member.is_live()).map(|member| member.weight).sum()
@@ -155,15 +155,15 @@ impl Group {
     }
 
     /// Who made it.
-    pub(crate) fn origin(&self) -> Origin {
-        Origin::of(&self.setup.tags)
+    pub(crate) fn origin(&self) -> GroupCreator {
+        GroupCreator::of(&self.setup.tags)
     }
 
     /// What it launches from, unless that has been deleted.
-    pub(crate) async fn version(&self, aws: &Account) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn version(&self, aws: &Account) -> Result<Option<TemplateVersion>, Fault> {
         match (&self.setup.template, &self.extras.launch_configuration) {
-            (Some(template), _) => Version::get(aws, &template.id, &template.version).await,
-            (None, Some(name)) => Version::of_configuration(aws, name).await,
+            (Some(template), _) => TemplateVersion::get(aws, &template.id, &template.version).await,
+            (None, Some(name)) => TemplateVersion::of_configuration(aws, name).await,
             (None, None) => Ok(None),
         }
     }
@@ -173,7 +173,7 @@ impl Group {
         tags::value(&self.setup.tags, key)
     }
 
-    fn read(group: &AutoScalingGroup) -> Result<Group, Fault> {
+    fn read(group: &AutoScalingGroup) -> Result<ScalingGroup, Fault> {
         let partial = || Fault::Transient("AWS described an Auto Scaling group only in part".to_owned());
         let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).ok_or_else(partial);
         let mix = group.mixed_instances_policy();
@@ -185,9 +185,9 @@ impl Group {
             })
         });
         let desired = count(group.desired_capacity())?;
-        Ok(Group {
+        Ok(ScalingGroup {
             name: non_empty(group.auto_scaling_group_name()).ok_or_else(partial)?,
-            size: Size { min: count(group.min_size())?, desired, max: count(group.max_size())? },
+            size: GroupSize { min: count(group.min_size())?, desired, max: count(group.max_size())? },
             reported_desired: desired,
             setup: Setup {
                 tags: tags::collect(group.tags().iter().map(|tag| (tag.key(), tag.value()))),
@@ -197,7 +197,7 @@ impl Group {
                 protects_new_members: group.new_instances_protected_from_scale_in() == Some(true),
                 rebalances: group.suspended_processes().iter().all(|it| it.process_name() != Some(REBALANCE)),
             },
-            members: group.instances().iter().filter_map(Member::read).collect(),
+            members: group.instances().iter().filter_map(GroupMember::read).collect(),
             is_deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
             extras: Extras {
                 subnets: (group.vpc_zone_identifier().unwrap_or_default().split_terminator(','))
@@ -212,19 +212,19 @@ impl Group {
 }
 
 /// The groups that have this Fleet's name and its cluster's, whatever their UID.
-pub(crate) async fn with_tags_of(session: &Session) -> Result<Vec<Group>, Fault> {
+pub(crate) async fn with_tags_of(session: &Session) -> Result<Vec<ScalingGroup>, Fault> {
     let filters = session.owner.filters().map(|(name, value)| Filter::builder().name(name).values(value).build());
     describe(session.aws.scaling.describe_auto_scaling_groups().set_filters(Some(filters.into()))).await
 }
 
 /// The groups that are tagged as the cluster's.
-pub(crate) async fn of_cluster(session: &Session) -> Result<Vec<Group>, Fault> {
+pub(crate) async fn of_cluster(session: &Session) -> Result<Vec<ScalingGroup>, Fault> {
     let filter = Filter::builder().name("tag-key").values(tags::of_cluster(&session.cluster.name)).build();
     describe(session.aws.scaling.describe_auto_scaling_groups().filters(filter)).await
 }
 
 /// Those of these groups that exist.
-pub(crate) async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Group>, Fault> {
+pub(crate) async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<ScalingGroup>, Fault> {
     let mut groups = Vec::new();
     for batch in names.chunks(NAMES_PER_CALL) {
         let names = batch.iter().map(|name| (*name).to_owned()).collect();
@@ -234,9 +234,9 @@ pub(crate) async fn by_name(aws: &Account, names: &[&str]) -> Result<Vec<Group>,
     Ok(groups)
 }
 
-async fn describe(call: DescribeAutoScalingGroupsFluentBuilder) -> Result<Vec<Group>, Fault> {
+async fn describe(call: DescribeAutoScalingGroupsFluentBuilder) -> Result<Vec<ScalingGroup>, Fault> {
     let groups = call.max_records(100).into_paginator().items().send().try_collect().await;
-    groups.called("autoscaling:DescribeAutoScalingGroups")?.iter().map(Group::read).collect()
+    groups.called("autoscaling:DescribeAutoScalingGroups")?.iter().map(ScalingGroup::read).collect()
 }
 
 impl Setup {

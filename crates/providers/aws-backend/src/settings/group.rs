@@ -13,9 +13,9 @@ use super::fields;
 use crate::account::Account;
 use crate::convert::non_empty;
 use crate::facts::{mark, marks};
-use crate::fault::{Called, Cause, Failure};
+use crate::fault::{CallCause, CallError, Called};
 use crate::hooks;
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::tags::{self, AUTOSCALER};
 
 /// EKS puts it on the group under a managed node group in a Capacity Block.
@@ -104,7 +104,7 @@ pub(crate) struct Hook {
 
 /// A group's settings, sorted by what can become of them.
 #[derive(Default)]
-pub(crate) struct Reading {
+pub(crate) struct SortedSettings {
     pub carried: Vec<GroupSetting>,
     pub lost: Vec<ForeignSetting>,
     /// The hooks among `carried`, as a pool would state them.
@@ -147,11 +147,11 @@ impl GroupSetting {
     }
 
     /// Whether a backend's groups can have it.
-    pub(crate) fn suits(&self, backend: Kind) -> bool {
+    pub(crate) fn suits(&self, backend: BackendKind) -> bool {
         match backend {
-            Kind::Asg => *self != Self::NodeRepair,
-            Kind::Eks => self.is_attached() || *self == Self::NodeRepair,
-            Kind::Ec2 => false,
+            BackendKind::Asg => *self != Self::NodeRepair,
+            BackendKind::Eks => self.is_attached() || *self == Self::NodeRepair,
+            BackendKind::Ec2 => false,
         }
     }
 
@@ -240,8 +240,8 @@ pub(crate) async fn attach(aws: &Account, group: &str, settings: &[GroupSetting]
 }
 
 /// Reads a group and all that hangs on it. One that is gone has nothing.
-pub(crate) async fn read(aws: &Account, name: &str) -> Result<Reading, Fault> {
-    let (scaling, mut reading) = (&aws.scaling, Reading::default());
+pub(crate) async fn read(aws: &Account, name: &str) -> Result<SortedSettings, Fault> {
+    let (scaling, mut reading) = (&aws.scaling, SortedSettings::default());
     let reply = scaling.describe_auto_scaling_groups().auto_scaling_group_names(name).send().await;
     let reply = reply.called("autoscaling:DescribeAutoScalingGroups")?;
     let Some(group) = reply.auto_scaling_groups().first() else { return Ok(reading) };
@@ -288,10 +288,10 @@ fn hook(hook: &LifecycleHook) -> Option<Hook> {
     })
 }
 
-impl Reading {
-    fn unless_denied<T>(&mut self, reply: Result<T, Failure>) -> Result<Option<T>, Fault> {
+impl SortedSettings {
+    fn unless_denied<T>(&mut self, reply: Result<T, CallError>) -> Result<Option<T>, Fault> {
         match reply {
-            Err(failure) if failure.cause == Cause::Denied => {
+            Err(failure) if failure.cause == CallCause::Denied => {
                 self.denied.push(failure.action);
                 Ok(None)
             }

@@ -10,7 +10,7 @@ use super::fields;
 use super::group::setting;
 use super::stated::{CAPACITY_TYPE, SNAPSHOT, is_capacity_block};
 use crate::convert::non_empty;
-use crate::kind::Kind;
+use crate::kind::BackendKind;
 use crate::tags;
 
 /// See [`fields::unknown`].
@@ -62,7 +62,7 @@ pub(crate) enum MachineSetting {
     Licences(Vec<String>),
     MetadataOverIpv6,
     Monitoring,
-    Placement(Placement),
+    Placement(TemplatePlacement),
     PrivateDns {
         hostname: Option<String>,
         a_record: Option<bool>,
@@ -74,7 +74,7 @@ pub(crate) enum MachineSetting {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Placement {
+pub(crate) struct TemplatePlacement {
     pub(super) group_id: Option<String>,
     pub(super) group_name: Option<String>,
     pub(super) host_resource_group: Option<String>,
@@ -134,7 +134,7 @@ pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, V
         (!licences.is_empty()).then_some(Licences(licences)),
         (over_ipv6.as_deref() == Some("enabled")).then_some(MetadataOverIpv6),
         is_on(data.monitoring().and_then(|it| it.enabled())).then_some(Monitoring),
-        data.placement().map(placement).filter(|it| *it != self::Placement::default()).map(Placement),
+        data.placement().map(placement).filter(|it| *it != self::TemplatePlacement::default()).map(Placement),
         (dns.filter(|it| *it != (None, [None, None]))).map(|(hostname, [a_record, aaaa_record])| PrivateDns {
             hostname,
             a_record,
@@ -160,8 +160,8 @@ pub(crate) fn read(data: &ResponseLaunchTemplateData) -> (Vec<MachineSetting>, V
     (set.into_iter().flatten().collect(), lost)
 }
 
-fn placement(it: &sdk::LaunchTemplatePlacement) -> Placement {
-    Placement {
+fn placement(it: &sdk::LaunchTemplatePlacement) -> TemplatePlacement {
+    TemplatePlacement {
         group_id: non_empty(it.group_id()),
         group_name: non_empty(it.group_name()),
         host_resource_group: non_empty(it.host_resource_group_arn()),
@@ -217,9 +217,12 @@ impl MachineSetting {
     }
 
     /// Whether a backend's templates can have it.
-    pub(crate) fn suits(&self, backend: Kind) -> bool {
+    pub(crate) fn suits(&self, backend: BackendKind) -> bool {
         // EKS refuses the one. A launch that names its subnet cannot have the other.
-        !matches!((self, backend), (Self::TerminatesOnShutdown, Kind::Eks) | (Self::Interfaces(_), Kind::Ec2))
+        !matches!(
+            (self, backend),
+            (Self::TerminatesOnShutdown, BackendKind::Eks) | (Self::Interfaces(_), BackendKind::Ec2)
+        )
     }
 
     /// Adds it to a template that has all of the pool's own fields.
@@ -283,7 +286,7 @@ impl MachineSetting {
     }
 }
 
-impl Placement {
+impl TemplatePlacement {
     fn request(self) -> sdk::LaunchTemplatePlacementRequest {
         // A request names the group only once.
         let id = self.group_id.filter(|_| self.group_name.is_none());

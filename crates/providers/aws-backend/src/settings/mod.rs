@@ -8,7 +8,7 @@ pub(crate) mod stated;
 use remuda_model::cloud::ForeignSetting;
 use serde::{Deserialize, Serialize};
 
-use crate::bootstrap::Form;
+use crate::bootstrap::UserDataForm;
 use group::GroupSetting;
 use machine::MachineSetting;
 
@@ -46,8 +46,8 @@ impl Inheritance {
     }
 
     /// The adopted group's user data byte for byte, if this is its generation and it is of the form that is needed.
-    pub(crate) fn original_user_data(&self, form: Form) -> Option<&[u8]> {
-        let is_of_form = self.original.as_ref()?.is_merged == (form == Form::Additions);
+    pub(crate) fn original_user_data(&self, form: UserDataForm) -> Option<&[u8]> {
+        let is_of_form = self.original.as_ref()?.is_merged == (form == UserDataForm::Additions);
         (is_of_form && !self.user_data.is_empty()).then_some(&self.user_data)
     }
 }

@@ -9,7 +9,7 @@ use remuda_model::fleet::{MachineSpec, Settings};
 use serde::de::DeserializeOwned;
 
 use super::group::GroupSetting;
-use super::machine::{self, Interface, MachineSetting, Placement};
+use super::machine::{self, Interface, MachineSetting, TemplatePlacement};
 use crate::adapters::{Adapter, EFA};
 use crate::convert;
 
@@ -118,7 +118,7 @@ pub(crate) fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapter
     let inherited = |is_it: fn(&MachineSetting) -> bool| all.iter().find(|it| is_it(it)).cloned();
     let placement = match inherited(|it| matches!(it, MachineSetting::Placement(_))) {
         Some(MachineSetting::Placement(placement)) => placement,
-        _ => Placement::default(),
+        _ => TemplatePlacement::default(),
     };
     let interfaces = match inherited(|it| matches!(it, MachineSetting::Interfaces(_))) {
         Some(MachineSetting::Interfaces(interfaces)) => interfaces,
@@ -137,7 +137,7 @@ pub(crate) fn lay_over(mut all: Vec<MachineSetting>, spec: &MachineSpec, adapter
     all
 }
 
-fn placed(mut placement: Placement, stated: &remuda_aws::spec::Placement) -> Placement {
+fn placed(mut placement: TemplatePlacement, stated: &remuda_aws::spec::Placement) -> TemplatePlacement {
     if let Some(group) = stated.group.clone() {
         (placement.group_id, placement.group_name) =
             if stated.names_group_by_id() { (Some(group), None) } else { (None, Some(group)) };

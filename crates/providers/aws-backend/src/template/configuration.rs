@@ -4,16 +4,16 @@ use aws_sdk_autoscaling::types::{BlockDeviceMapping, LaunchConfiguration};
 use aws_sdk_ec2::types as sdk;
 use remuda_provider::Fault;
 
-use super::{Template, Version};
+use super::{Template, TemplateVersion};
 use crate::account::Account;
 use crate::fault::Called;
 
-impl Version {
+impl TemplateVersion {
     /// `None` if there is no such launch configuration.
-    pub(crate) async fn of_configuration(aws: &Account, name: &str) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn of_configuration(aws: &Account, name: &str) -> Result<Option<TemplateVersion>, Fault> {
         let reply = aws.scaling.describe_launch_configurations().launch_configuration_names(name).send().await;
         let found = reply.called("autoscaling:DescribeLaunchConfigurations")?.launch_configurations;
-        Ok(found.and_then(|mut all| all.pop()).map(|configuration| Version {
+        Ok(found.and_then(|mut all| all.pop()).map(|configuration| TemplateVersion {
             template: Template { id: name.to_owned(), version: String::new() },
             name: name.to_owned(),
             number: 0,

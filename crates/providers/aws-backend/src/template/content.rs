@@ -18,9 +18,9 @@ use remuda_provider::Fault;
 use serde::Serialize;
 
 use super::{store, user_data};
-use crate::bootstrap::Form;
+use crate::bootstrap::UserDataForm;
 use crate::convert::signed;
-use crate::image::Image;
+use crate::image::Ami;
 use crate::session::Session;
 use crate::settings::machine::MachineSetting;
 use crate::settings::stated;
@@ -28,7 +28,7 @@ use crate::{adapters, tags};
 
 /// A template's content as plain data, so that it can be hashed.
 #[derive(Serialize)]
-pub(crate) struct Content {
+pub(crate) struct TemplateContent {
     image: Option<String>,
     /// The first. A group overrides it with the whole list.
     instance_type: Option<String>,
@@ -61,15 +61,17 @@ pub(crate) fn machine_tags(session: &Session, launch: &Launch) -> Labels {
     all
 }
 
-impl Content {
+impl TemplateContent {
     /// The content for a launch, without what a managed node group states itself.
-    pub(crate) async fn new(session: &Session, launch: &Launch, form: Form) -> Result<Content, Fault> {
+    pub(crate) async fn new(session: &Session, launch: &Launch, form: UserDataForm) -> Result<TemplateContent, Fault> {
         let (spec, pinned) = (&launch.generation.spec, &launch.generation.pins.image);
         let image = match form {
-            Form::Whole => Image::describe(&session.aws, pinned).await?,
+            UserDataForm::Whole => Ami::describe(&session.aws, pinned).await?,
             // EKS finds the image by its release, so only the layout of its disks matters here.
-            Form::Additions if pinned.is_empty() => Image::published_for(spec.aws().os),
-            Form::Additions => Image::find(&session.aws, pinned).await?.unwrap_or(Image::published_for(spec.aws().os)),
+            UserDataForm::Additions if pinned.is_empty() => Ami::published_for(spec.aws().os),
+            UserDataForm::Additions => {
+                Ami::find(&session.aws, pinned).await?.unwrap_or(Ami::published_for(spec.aws().os))
+            }
         };
         let inheritance = Box::pin(store::of_launch(session, launch)).await?;
         let original_user_data = inheritance.original_user_data(form).map(|bytes| BASE64_STANDARD.encode(bytes));
@@ -79,8 +81,8 @@ impl Content {
         };
         let (adapters, is_capacity_block) =
             (adapters::of(&session.aws, spec).await?, spec.aws().capacity_reservation.block);
-        Ok(Content {
-            image: (form == Form::Whole).then(|| pinned.clone()),
+        Ok(TemplateContent {
+            image: (form == UserDataForm::Whole).then(|| pinned.clone()),
             // EKS wants a block's type in the template.
             instance_type: spec.aws().instance_types.first().filter(|_| is_capacity_block).cloned(),
             profile: None,
@@ -98,16 +100,16 @@ impl Content {
     }
 
     /// Adds what a machine needs outside a managed node group.
-    pub(crate) fn self_managed(self, launch: &Launch, profile: String) -> Content {
-        Content {
+    pub(crate) fn self_managed(self, launch: &Launch, profile: String) -> TemplateContent {
+        TemplateContent {
             instance_type: launch.generation.spec.aws().instance_types.first().cloned(),
             profile: Some(profile),
             ..self
         }
     }
 
-    pub(crate) fn form(&self) -> Form {
-        if self.image.is_some() { Form::Whole } else { Form::Additions }
+    pub(crate) fn form(&self) -> UserDataForm {
+        if self.image.is_some() { UserDataForm::Whole } else { UserDataForm::Additions }
     }
 
     /// Changes whenever the content does.
@@ -150,7 +152,7 @@ impl Content {
     }
 }
 
-fn volumes(spec: &MachineSpec, image: &Image) -> Vec<ExtraVolume> {
+fn volumes(spec: &MachineSpec, image: &Ami) -> Vec<ExtraVolume> {
     let device = image.disk_device(spec.aws().os);
     let mut volumes = Vec::new();
     if device != image.root_device {
@@ -197,7 +199,7 @@ mod tests {
     fn the_digest_covers_no_field_at_its_default_and_not_the_metadata_tags() {
         let (image, instance_type, profile, key_pair, user_data, original_user_data) = Default::default();
         let (security_groups, metadata, ipv6, tags, is_capacity_block) = Default::default();
-        let content = Content {
+        let content = TemplateContent {
             image,
             instance_type,
             profile,

@@ -4,8 +4,8 @@ use remuda_aws::spec::OnAws;
 use remuda_model::fleet::MachineSpec;
 use remuda_provider::Fault;
 
-use super::Version;
-use crate::bootstrap::Form;
+use super::TemplateVersion;
+use crate::bootstrap::UserDataForm;
 use crate::session::Session;
 
 /// The user's own template, if the spec names one. With no `version` it is the default one.
@@ -13,24 +13,28 @@ pub(crate) async fn users_template(
     session: &Session,
     spec: &MachineSpec,
     version: Option<u32>,
-) -> Result<Option<Version>, Fault> {
+) -> Result<Option<TemplateVersion>, Fault> {
     let Some(name) = spec.aws().launch_template.as_ref().map(|template| &template.name) else { return Ok(None) };
     let version = version.map_or("$Default".to_owned(), |version| version.to_string());
     let missing = || {
         let region = &session.aws.region;
         Fault::Fatal(format!("{region} has no launch template {name} with version {version}; check launchTemplate"))
     };
-    Version::get(&session.aws, name, &version).await?.map(Some).ok_or_else(missing)
+    TemplateVersion::get(&session.aws, name, &version).await?.map(Some).ok_or_else(missing)
 }
 
 /// Whether a new group gets its image from EKS or from its template.
-pub(crate) fn form(session: &Session, spec: &MachineSpec, theirs: Option<&Version>) -> Result<Form, Fault> {
+pub(crate) fn form(
+    session: &Session,
+    spec: &MachineSpec,
+    theirs: Option<&TemplateVersion>,
+) -> Result<UserDataForm, Fault> {
     let versions = spec.kubernetes_version.as_ref().zip(session.cluster.version.as_ref());
     let is_behind = versions.is_some_and(|(pool, cluster)| pool != cluster);
     match theirs {
-        _ if spec.aws().ami_type.is_none() => Ok(Form::Whole),
-        _ if !is_behind => Ok(Form::Additions),
-        None => Ok(Form::Whole),
+        _ if spec.aws().ami_type.is_none() => Ok(UserDataForm::Whole),
+        _ if !is_behind => Ok(UserDataForm::Additions),
+        None => Ok(UserDataForm::Whole),
         Some(theirs) => Err(Fault::Fatal(format!(
             "{}, and launch template {} names no image; raise kubernetesVersion, or put an image in the template",
             only_at_cluster_version(session),

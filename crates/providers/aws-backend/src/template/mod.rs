@@ -19,15 +19,15 @@ use remuda_model::ids::GenerationName;
 use remuda_provider::Fault;
 
 use crate::account::Account;
-use crate::bootstrap::Form;
+use crate::bootstrap::UserDataForm;
 use crate::fault::Called;
 use crate::instances::filter;
 use crate::profile::{self, Profile};
 use crate::session::Session;
 use crate::tags;
-use content::Content;
+use content::TemplateContent;
 pub(crate) use content::machine_tags;
-pub(crate) use versions::Version;
+pub(crate) use versions::TemplateVersion;
 
 /// The version that remuda writes. Groups pin it, so a version that someone adds reaches no machine.
 pub(crate) const VERSION: &str = "1";
@@ -49,7 +49,7 @@ pub(crate) struct Own {
 pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Template, Fault> {
     let profile = Profile::choose(session, &launch.generation.spec).await?;
     let name = profile.name(session, &launch.pool);
-    let content = Content::new(session, launch, Form::Whole).await?.self_managed(launch, name.clone());
+    let content = TemplateContent::new(session, launch, UserDataForm::Whole).await?.self_managed(launch, name.clone());
     let made = matches!(profile, Profile::Made { .. }).then_some(name);
     let template = find_or_create(session, launch, &content, made).await?;
     // After the template, whose tag is how `delete_unused` finds the profile.
@@ -58,14 +58,14 @@ pub(crate) async fn ensure(session: &Session, launch: &Launch) -> Result<Templat
 }
 
 /// Finds or makes the template for a managed node group, which has the instance types and the role itself.
-pub(crate) async fn ensure_managed(session: &Session, launch: &Launch, form: Form) -> Result<Template, Fault> {
-    find_or_create(session, launch, &Content::new(session, launch, form).await?, None).await
+pub(crate) async fn ensure_managed(session: &Session, launch: &Launch, form: UserDataForm) -> Result<Template, Fault> {
+    find_or_create(session, launch, &TemplateContent::new(session, launch, form).await?, None).await
 }
 
 async fn find_or_create(
     session: &Session,
     launch: &Launch,
-    content: &Content,
+    content: &TemplateContent,
     made_profile: Option<String>,
 ) -> Result<Template, Fault> {
     let generation = &launch.generation;
@@ -106,16 +106,20 @@ pub(crate) async fn ensure_version(
     session: &Session,
     launch: &Launch,
     id: &str,
-    form: Form,
+    form: UserDataForm,
 ) -> Result<Template, Fault> {
-    let (aws, content) = (&session.aws, Content::new(session, launch, form).await?);
+    let (aws, content) = (&session.aws, TemplateContent::new(session, launch, form).await?);
     let digest = content.digest();
-    let version = match Version::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
+    let version = match TemplateVersion::all(aws, id).await?.into_iter().find(|version| version.description == digest) {
         Some(found) => Some(found),
         None => {
             let call = aws.ec2.create_launch_template_version().launch_template_id(id).version_description(&digest);
             let call = call.client_token(format!("{id}-{digest}")).launch_template_data(content.to_request());
-            call.send().await.called("ec2:CreateLaunchTemplateVersion")?.launch_template_version.and_then(Version::read)
+            call.send()
+                .await
+                .called("ec2:CreateLaunchTemplateVersion")?
+                .launch_template_version
+                .and_then(TemplateVersion::read)
         }
     };
     let unseen = || Fault::Transient(format!("EC2 does not show the new version of launch template {id} yet"));

@@ -10,7 +10,7 @@ use remuda_model::generation::digest;
 use remuda_provider::Fault;
 use serde::{Deserialize, Serialize};
 
-use super::Version;
+use super::TemplateVersion;
 use crate::session::Session;
 use crate::settings::Inheritance;
 use crate::{tags, template};
@@ -79,7 +79,7 @@ pub(crate) async fn save(
 }
 
 async fn content(session: &Session, id: &str) -> Result<Vec<u8>, Fault> {
-    let version = Version::get(&session.aws, id, template::VERSION).await?;
+    let version = TemplateVersion::get(&session.aws, id, template::VERSION).await?;
     version.map(|version| version.user_data_bytes()).ok_or_else(|| unusable(id))
 }
 

@@ -9,8 +9,8 @@ use remuda_model::generation::hash_in;
 use remuda_provider::node::Bootstrap;
 use remuda_provider::{Fault, Generations};
 
-use super::{VERSION, Version, own};
-use crate::bootstrap::{self, Form};
+use super::{TemplateVersion, VERSION, own};
+use crate::bootstrap::{self, UserDataForm};
 use crate::session::Session;
 use crate::tags;
 
@@ -18,31 +18,35 @@ use crate::tags;
 pub(crate) async fn of(
     session: &Session,
     launch: &Launch,
-    form: Form,
+    form: UserDataForm,
     inherited: &Inherited,
 ) -> Result<Option<String>, Fault> {
     match form {
         _ if !launch.generation.spec.aws().bootstrap.is_legible() => {
             earlier(session, &launch.generation.spec, form).await.map(Some)
         }
-        Form::Whole => bootstrap::user_data(&session.cluster, launch, inherited).map(Some),
-        Form::Additions => bootstrap::additions(launch, inherited),
+        UserDataForm::Whole => bootstrap::user_data(&session.cluster, launch, inherited).map(Some),
+        UserDataForm::Additions => bootstrap::additions(launch, inherited),
     }
 }
 
 /// The value of [`tags::ADDITIONS`] on a template that holds the only copy of a user's text.
-pub(crate) fn tag(spec: &MachineSpec, form: Form) -> Option<&'static str> {
-    (spec.aws().bootstrap != Bootstrap::default()).then_some(if form == Form::Whole { "whole" } else { "merged" })
+pub(crate) fn tag(spec: &MachineSpec, form: UserDataForm) -> Option<&'static str> {
+    (spec.aws().bootstrap != Bootstrap::default()).then_some(if form == UserDataForm::Whole {
+        "whole"
+    } else {
+        "merged"
+    })
 }
 
 /// The user data of the newest template that was made for this spec.
-pub(crate) async fn earlier(session: &Session, spec: &MachineSpec, form: Form) -> Result<String, Fault> {
+pub(crate) async fn earlier(session: &Session, spec: &MachineSpec, form: UserDataForm) -> Result<String, Fault> {
     let hash = Aws::OFFLINE.hash(spec);
     let mut all = own(session).await?;
     all.retain(|it| hash_in(tags::value(&it.tags, tags::GENERATION)) == hash);
     all.retain(|it| it.tags.get(tags::ADDITIONS).map(String::as_str) == tag(spec, form));
     let version = match all.last() {
-        Some(newest) => Version::get(&session.aws, &newest.id, VERSION).await?,
+        Some(newest) => TemplateVersion::get(&session.aws, &newest.id, VERSION).await?,
         None => None,
     };
     version.and_then(|version| version.user_data()).ok_or_else(|| {

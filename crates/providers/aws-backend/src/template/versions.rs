@@ -13,7 +13,7 @@ use crate::tags;
 const ACTION: &str = "ec2:DescribeLaunchTemplateVersions";
 
 /// One version, with its content.
-pub(crate) struct Version {
+pub(crate) struct TemplateVersion {
     pub template: Template,
     pub name: String,
     pub number: u32,
@@ -21,26 +21,26 @@ pub(crate) struct Version {
     pub data: ResponseLaunchTemplateData,
 }
 
-impl Version {
+impl TemplateVersion {
     /// `template` is an id or a name. `None` if either has been deleted, which a group outlives.
-    pub(crate) async fn get(aws: &Account, template: &str, version: &str) -> Result<Option<Version>, Fault> {
+    pub(crate) async fn get(aws: &Account, template: &str, version: &str) -> Result<Option<TemplateVersion>, Fault> {
         let call = aws.ec2.describe_launch_template_versions().versions(version);
         let call =
             if is_id(template) { call.launch_template_id(template) } else { call.launch_template_name(template) };
         let reply = call.send().await.called_unless(ACTION, &["InvalidLaunchTemplate"])?;
-        Ok(reply.and_then(|reply| Version::read(reply.launch_template_versions?.pop()?)))
+        Ok(reply.and_then(|reply| TemplateVersion::read(reply.launch_template_versions?.pop()?)))
     }
 
     /// All the versions of the template with this id.
-    pub(crate) async fn all(aws: &Account, id: &str) -> Result<Vec<Version>, Fault> {
+    pub(crate) async fn all(aws: &Account, id: &str) -> Result<Vec<TemplateVersion>, Fault> {
         let pages = aws.ec2.describe_launch_template_versions().launch_template_id(id).max_results(200);
         let all = pages.into_paginator().items().send().try_collect().await.called(ACTION)?;
-        Ok(all.into_iter().filter_map(Version::read).collect())
+        Ok(all.into_iter().filter_map(TemplateVersion::read).collect())
     }
 
-    pub(super) fn read(version: LaunchTemplateVersion) -> Option<Version> {
+    pub(super) fn read(version: LaunchTemplateVersion) -> Option<TemplateVersion> {
         let number = u32::try_from(version.version_number?).ok()?;
-        Some(Version {
+        Some(TemplateVersion {
             template: Template { id: version.launch_template_id?, version: number.to_string() },
             name: version.launch_template_name.unwrap_or_default(),
             number,

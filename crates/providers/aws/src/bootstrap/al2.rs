@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::bootstrap::inherited::Piece;
 use crate::bootstrap::join::{Join, kubelet_arguments, stated};
 use crate::bootstrap::mime::{Section, multipart};
-use crate::bootstrap::{Form, Part, Refusal, text};
+use crate::bootstrap::{BootstrapError, Form, Part, text};
 
 const START: &str = "#!/bin/bash\nset -eu\n";
 
@@ -55,10 +55,10 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> S
     }
 }
 
-pub fn objections(spec: &MachineSpec, form: Form) -> Vec<Refusal> {
-    let after = (spec.aws().bootstrap.after.is_some() && form == Form::Merged).then(Refusal::after_eks);
+pub fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
+    let after = (spec.aws().bootstrap.after.is_some() && form == Form::Merged).then(BootstrapError::after_eks);
     let settings = spec.aws().bootstrap.settings.as_ref().map(|_| {
-        Refusal::new(Part::Settings, "Amazon Linux 2 has no `settings`", "use `bootstrap.before` or `kubelet`")
+        BootstrapError::new(Part::Settings, "Amazon Linux 2 has no `settings`", "use `bootstrap.before` or `kubelet`")
     });
     after.into_iter().chain(settings).collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::bootstrap::inherited::Piece;
 use crate::bootstrap::join::{Join, flags, stated};
 use crate::bootstrap::mime::{Section, multipart};
-use crate::bootstrap::{Part, Refusal, text};
+use crate::bootstrap::{BootstrapError, Part, text};
 
 const GROUP: &str = "node.eks.aws";
 
@@ -24,25 +24,25 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> S
     }
 }
 
-pub fn objections(spec: &MachineSpec) -> Vec<Refusal> {
+pub fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
     let after = spec.aws().bootstrap.after.as_ref().map(|_| {
         let fix = "use `before`; it can install a systemd unit with `After=kubelet.service`";
-        Refusal::new(Part::After, "AL2023 has no bootstrap script for `after` to follow", fix)
+        BootstrapError::new(Part::After, "AL2023 has no bootstrap script for `after` to follow", fix)
     });
     after.into_iter().chain(text(&spec.aws().bootstrap.settings).and_then(|text| check_settings(text).err())).collect()
 }
 
-fn check_settings(text: &str) -> Result<(), Refusal> {
+fn check_settings(text: &str) -> Result<(), BootstrapError> {
     let fix =
         format!("on AL2023, write one document with `apiVersion: {GROUP}/v1alpha1`, `kind: NodeConfig` and `spec`");
     let document: Value = serde_saphyr::from_str(text).map_err(|error| {
-        Refusal::unreadable("YAML", error.location().and_then(|at| usize::try_from(at.line()).ok()), &fix)
+        BootstrapError::unreadable("YAML", error.location().and_then(|at| usize::try_from(at.line()).ok()), &fix)
     })?;
     let group = document["apiVersion"].as_str().and_then(|version| version.split('/').next());
     if group == Some(GROUP) && document["kind"] == "NodeConfig" && document["spec"].is_object() {
         return Ok(());
     }
-    Err(Refusal::new(Part::Settings, "`bootstrap.settings` is not a NodeConfig", fix))
+    Err(BootstrapError::new(Part::Settings, "`bootstrap.settings` is not a NodeConfig", fix))
 }
 
 /// Every value is JSON, which is YAML too, and is never folded over lines or read as another type.

@@ -6,7 +6,7 @@ use toml::{Table, Value};
 
 use crate::bootstrap::inherited::Piece;
 use crate::bootstrap::join::{Join, stated};
-use crate::bootstrap::{Part, Refusal, text};
+use crate::bootstrap::{BootstrapError, Part, text};
 
 const DNS: &str = "cluster-dns-ip";
 
@@ -56,7 +56,7 @@ pub fn settings_as_toml(settings: &serde_json::Value) -> Option<String> {
     Some(table("settings", Value::try_from(settings).ok()?).to_string())
 }
 
-pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> Result<String, Refusal> {
+pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> Result<String, BootstrapError> {
     let mut kubernetes = join.map(membership).unwrap_or_default();
     kubernetes.extend(spec.aws().max_pods.map(|count| ("max-pods".to_owned(), count.into())));
     for (key, value) in &spec.aws().kubelet.config {
@@ -110,13 +110,17 @@ fn for_eks(all: &Table, path: &str) -> String {
     values + &tables
 }
 
-pub fn objections(spec: &MachineSpec) -> Vec<Refusal> {
+pub fn objections(spec: &MachineSpec) -> Vec<BootstrapError> {
     let scripts = [(Part::Before, &spec.aws().bootstrap.before), (Part::After, &spec.aws().bootstrap.after)];
     let scripts = scripts.into_iter().filter(|(_, script)| script.is_some()).map(|(part, _)| {
-        Refusal::new(part, "Bottlerocket has no shell", "define a bootstrap container in `bootstrap.settings`")
+        BootstrapError::new(part, "Bottlerocket has no shell", "define a bootstrap container in `bootstrap.settings`")
     });
     let flags = (!spec.aws().kubelet.flags.is_empty()).then(|| {
-        Refusal::new(Part::Flags, "Bottlerocket takes no kubelet flags", "use `kubelet.config` or `bootstrap.settings`")
+        BootstrapError::new(
+            Part::Flags,
+            "Bottlerocket takes no kubelet flags",
+            "use `kubelet.config` or `bootstrap.settings`",
+        )
     });
     let config = spec.aws().kubelet.config.iter().filter_map(|(key, value)| kubelet_setting(key, value).err());
     let settings = text(&spec.aws().bootstrap.settings).and_then(|text| read_settings(text).err());
@@ -141,8 +145,8 @@ fn membership(Join { cluster, labels, taints }: &Join) -> Table {
     settings
 }
 
-fn kubelet_setting(key: &str, value: &serde_json::Value) -> Result<(String, Value), Refusal> {
-    let refusal = |message: String, fix: &str| Refusal::new(Part::Config(key.to_owned()), message, fix);
+fn kubelet_setting(key: &str, value: &serde_json::Value) -> Result<(String, Value), BootstrapError> {
+    let refusal = |message: String, fix: &str| BootstrapError::new(Part::Config(key.to_owned()), message, fix);
     let Some((_, name)) = KUBELET_SETTINGS.iter().find(|(field, _)| *field == key) else {
         let fix = "remove it; or, if Bottlerocket has a setting for it, write that in `bootstrap.settings`";
         return Err(refusal(format!("remuda knows no Bottlerocket setting for `{key}`"), fix));
@@ -151,24 +155,24 @@ fn kubelet_setting(key: &str, value: &serde_json::Value) -> Result<(String, Valu
     Ok(((*name).to_owned(), value))
 }
 
-fn read_settings(text: &str) -> Result<Table, Refusal> {
+fn read_settings(text: &str) -> Result<Table, BootstrapError> {
     const FIX: &str = "on Bottlerocket, write tables under `settings`, such as `[settings.kernel.sysctl]`";
     let all: Table = text.parse().map_err(|error: toml::de::Error| {
         let line = error.span().and_then(|span| text.get(..span.start)).map(|above| above.split('\n').count());
-        Refusal::unreadable("TOML", line, FIX)
+        BootstrapError::unreadable("TOML", line, FIX)
     })?;
     if all.iter().any(|(key, value)| key != "settings" || !value.is_table()) {
-        return Err(Refusal::new(Part::Settings, "`bootstrap.settings` has a key outside `settings`", FIX));
+        return Err(BootstrapError::new(Part::Settings, "`bootstrap.settings` has a key outside `settings`", FIX));
     }
     let kubernetes = all.get("settings").and_then(|settings| settings.get("kubernetes"));
     if kubernetes.is_some_and(|it| !it.is_table()) {
-        return Err(Refusal::new(Part::Settings, "`settings.kubernetes` is not a table", FIX));
+        return Err(BootstrapError::new(Part::Settings, "`settings.kubernetes` is not a table", FIX));
     }
     // A rehearsal must know these.
     for (key, field) in [("node-labels", "labels"), ("node-taints", "taints"), ("max-pods", "maxPods")] {
         if kubernetes.is_some_and(|it| it.get(key).is_some()) {
             let message = format!("remuda sets `settings.kubernetes.{key}` itself");
-            return Err(Refusal::new(Part::Settings, message, format!("use the pool's `{field}` instead")));
+            return Err(BootstrapError::new(Part::Settings, message, format!("use the pool's `{field}` instead")));
         }
     }
     Ok(all)

@@ -7,11 +7,11 @@ use remuda_model::api::{Labels, Taint};
 use remuda_model::fleet::MachineSpec;
 use remuda_model::names::{self, kubelet_may_set};
 
-use crate::bootstrap::{Part, Refusal};
+use crate::bootstrap::{BootstrapError, Part};
 
 /// What a machine must know of its cluster. What is `None` is left out.
 #[derive(Debug, Clone, Default)]
-pub struct Cluster {
+pub struct ClusterFacts {
     pub name: String,
     pub endpoint: Option<String>,
     /// In base64.
@@ -19,10 +19,10 @@ pub struct Cluster {
     pub service_cidr: Option<String>,
 }
 
-impl Cluster {
+impl ClusterFacts {
     /// One whose facts are a little longer than real ones.
-    pub(crate) fn typical() -> Cluster {
-        Cluster {
+    pub(crate) fn typical() -> ClusterFacts {
+        ClusterFacts {
             name: "x".repeat(100),
             endpoint: Some("x".repeat(100)),
             certificate: Some("x".repeat(1600)),
@@ -47,7 +47,7 @@ pub fn longest_own_labels() -> Labels {
 
 /// A cluster, and what a kubelet registers with.
 pub struct Join<'a> {
-    pub cluster: &'a Cluster,
+    pub cluster: &'a ClusterFacts,
     pub labels: Labels,
     /// Sorted.
     pub taints: Vec<Taint>,
@@ -55,7 +55,7 @@ pub struct Join<'a> {
 
 impl<'a> Join<'a> {
     /// Leaves out the labels that a kubelet may not set.
-    pub fn new(cluster: &'a Cluster, mut labels: Labels, taints: &[Taint]) -> Result<Join<'a>, Refusal> {
+    pub fn new(cluster: &'a ClusterFacts, mut labels: Labels, taints: &[Taint]) -> Result<Join<'a>, BootstrapError> {
         labels.retain(|key, _| kubelet_may_set(key));
         let mut taints = taints.to_vec();
         taints.sort();
@@ -64,7 +64,7 @@ impl<'a> Join<'a> {
         let pairs = labels.iter().chain(taints.iter().map(|taint| (&taint.key, &taint.value)));
         if let Some(word) = pairs.flat_map(|(key, value)| [key, value]).find(|word| !is_plain(word)) {
             let message = format!("{word:?} cannot be part of a label or taint");
-            return Err(Refusal::new(Part::Registration, message, "use letters, digits, '-', '_' and '.'"));
+            return Err(BootstrapError::new(Part::Registration, message, "use letters, digits, '-', '_' and '.'"));
         }
         Ok(Join { cluster, labels, taints })
     }

@@ -20,8 +20,8 @@ use remuda_model::fleet::{Confidential, MachineSpec, Settings};
 
 pub use bottlerocket::settings_as_toml;
 pub use inherited::Inherited;
-pub use join::Cluster;
-pub use refusal::{Part, Refusal};
+pub use join::ClusterFacts;
+pub use refusal::{BootstrapError, Part};
 
 use join::Join;
 
@@ -47,12 +47,16 @@ impl Form {
 }
 
 /// All the user data of a launch.
-pub fn user_data(cluster: &Cluster, launch: &Launch) -> Result<String, Refusal> {
+pub fn user_data(cluster: &ClusterFacts, launch: &Launch) -> Result<String, BootstrapError> {
     user_data_with(cluster, launch, &Inherited::default())
 }
 
 /// The same, with the parts of an earlier group's user data.
-pub fn user_data_with(cluster: &Cluster, launch: &Launch, inherited: &Inherited) -> Result<String, Refusal> {
+pub fn user_data_with(
+    cluster: &ClusterFacts,
+    launch: &Launch,
+    inherited: &Inherited,
+) -> Result<String, BootstrapError> {
     let spec = &launch.generation.spec;
     first_objection(spec, Form::Whole)?;
     let labels = launch.node_labels();
@@ -60,33 +64,37 @@ pub fn user_data_with(cluster: &Cluster, launch: &Launch, inherited: &Inherited)
     let own = labels.iter().filter(|(key, _)| needed(key)).map(|(key, value)| (key.clone(), value.clone())).collect();
     // Labels can follow through the API. Taints cannot: pods would get there first.
     match whole(spec, cluster, labels, &launch.settings.taints, inherited) {
-        Err(Refusal { part: Part::Size, .. }) => whole(spec, cluster, own, &launch.settings.taints, inherited),
+        Err(BootstrapError { part: Part::Size, .. }) => whole(spec, cluster, own, &launch.settings.taints, inherited),
         result => result,
     }
 }
 
 /// What a spec adds to EKS's own bootstrap, if anything. It holds no label or taint: EKS passes those.
-pub fn additions(spec: &MachineSpec) -> Result<Option<String>, Refusal> {
+pub fn additions(spec: &MachineSpec) -> Result<Option<String>, BootstrapError> {
     additions_with(spec, &Inherited::default())
 }
 
 /// The same, with the parts of an earlier group's user data.
-pub fn additions_with(spec: &MachineSpec, inherited: &Inherited) -> Result<Option<String>, Refusal> {
+pub fn additions_with(spec: &MachineSpec, inherited: &Inherited) -> Result<Option<String>, BootstrapError> {
     first_objection(spec, Form::Merged)?;
     let text = render(spec, None, inherited)?;
     Ok(Some(within(text, MOST_BYTES - ROOM_FOR_EKS)?).filter(|text| !text.is_empty()))
 }
 
 /// All that is wrong with a pool's user data, offline. Its size is judged for a cluster of the usual kind.
-pub fn check(spec: &MachineSpec, settings: &Settings) -> Vec<Refusal> {
+pub fn check(spec: &MachineSpec, settings: &Settings) -> Vec<BootstrapError> {
     let form = Form::of(spec);
     let mut found = objections(spec, form);
     if found.is_empty() {
         found.extend(match form {
-            Form::Whole => {
-                whole(spec, &Cluster::typical(), join::longest_own_labels(), &settings.taints, &Inherited::default())
-                    .err()
-            }
+            Form::Whole => whole(
+                spec,
+                &ClusterFacts::typical(),
+                join::longest_own_labels(),
+                &settings.taints,
+                &Inherited::default(),
+            )
+            .err(),
             Form::Merged => additions(spec).err(),
         });
     }
@@ -95,16 +103,16 @@ pub fn check(spec: &MachineSpec, settings: &Settings) -> Vec<Refusal> {
 
 fn whole(
     spec: &MachineSpec,
-    cluster: &Cluster,
+    cluster: &ClusterFacts,
     labels: Labels,
     taints: &[Taint],
     inherited: &Inherited,
-) -> Result<String, Refusal> {
+) -> Result<String, BootstrapError> {
     within(render(spec, Some(&Join::new(cluster, labels, taints)?), inherited)?, MOST_BYTES)
 }
 
 /// With no `join`, the merged form, which is empty if there is nothing to add.
-fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &Inherited) -> Result<String, Refusal> {
+fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &Inherited) -> Result<String, BootstrapError> {
     let inherited = &inherited.fit(spec, join)?;
     match spec.aws().os {
         Os::Al2023 => Ok(al2023::render(spec, join, inherited)),
@@ -114,10 +122,10 @@ fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &Inherited) -> Res
     }
 }
 
-fn objections(spec: &MachineSpec, form: Form) -> Vec<Refusal> {
+fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
     if !spec.aws().bootstrap.is_legible() {
         let message = "only a digest of this generation's `bootstrap` is on record";
-        return vec![Refusal::new(Part::Before, message, "put its text back in the file")];
+        return vec![BootstrapError::new(Part::Before, message, "put its text back in the file")];
     }
     match spec.aws().os {
         Os::Al2023 => al2023::objections(spec),
@@ -127,16 +135,16 @@ fn objections(spec: &MachineSpec, form: Form) -> Vec<Refusal> {
     }
 }
 
-fn first_objection(spec: &MachineSpec, form: Form) -> Result<(), Refusal> {
+fn first_objection(spec: &MachineSpec, form: Form) -> Result<(), BootstrapError> {
     objections(spec, form).into_iter().next().map_or(Ok(()), Err)
 }
 
-fn within(text: String, limit: usize) -> Result<String, Refusal> {
+fn within(text: String, limit: usize) -> Result<String, BootstrapError> {
     if text.len() <= limit {
         return Ok(text);
     }
     let message = format!("the user data needs {} bytes, and there is room for {limit}", text.len());
-    Err(Refusal::new(Part::Size, message, "have `bootstrap` download long scripts, or use fewer taints"))
+    Err(BootstrapError::new(Part::Size, message, "have `bootstrap` download long scripts, or use fewer taints"))
 }
 
 fn text(addition: &Option<Confidential>) -> Option<&str> {

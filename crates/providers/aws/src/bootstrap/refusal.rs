@@ -20,31 +20,31 @@ pub enum Part {
 
 /// A cause and its fix. Neither repeats any of the user's bootstrap text.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
+pub struct BootstrapError {
     pub part: Part,
     pub message: String,
     pub fix: String,
 }
 
-impl Refusal {
-    pub(crate) fn new(part: Part, message: impl Into<String>, fix: impl Into<String>) -> Refusal {
-        Refusal { part, message: message.into(), fix: fix.into() }
+impl BootstrapError {
+    pub(crate) fn new(part: Part, message: impl Into<String>, fix: impl Into<String>) -> BootstrapError {
+        BootstrapError { part, message: message.into(), fix: fix.into() }
     }
 
     /// Settings that do not parse. The parser's own message would quote them.
-    pub(crate) fn unreadable(format: &str, line: Option<usize>, fix: &str) -> Refusal {
+    pub(crate) fn unreadable(format: &str, line: Option<usize>, fix: &str) -> BootstrapError {
         let at = line.map(|line| format!(", at its line {line}")).unwrap_or_default();
-        Refusal::new(Part::Settings, format!("`bootstrap.settings` is not valid {format}{at}"), fix)
+        BootstrapError::new(Part::Settings, format!("`bootstrap.settings` is not valid {format}{at}"), fix)
     }
 
     /// `after`, where EKS calls the bootstrap script.
-    pub(crate) fn after_eks() -> Refusal {
+    pub(crate) fn after_eks() -> BootstrapError {
         let message = "EKS runs its own bootstrap last, so nothing can come `after` it";
-        Refusal::new(Part::After, message, "use `before`, or name an `image`, or use `backend: asg`")
+        BootstrapError::new(Part::After, message, "use `before`, or name an `image`, or use `backend: asg`")
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for BootstrapError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}; {}", self.message, self.fix)
     }

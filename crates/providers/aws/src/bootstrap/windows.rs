@@ -5,7 +5,7 @@ use remuda_model::fleet::MachineSpec;
 
 use crate::bootstrap::inherited::Piece;
 use crate::bootstrap::join::{Join, kubelet_arguments, stated};
-use crate::bootstrap::{Form, Part, Refusal, text};
+use crate::bootstrap::{BootstrapError, Form, Part, text};
 
 /// PowerShell takes each of these for a single quote.
 const QUOTES: [char; 5] = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
@@ -23,13 +23,13 @@ pub fn render(spec: &MachineSpec, join: Option<&Join>, inherited: &[Piece]) -> S
     }
 }
 
-pub fn objections(spec: &MachineSpec, form: Form) -> Vec<Refusal> {
+pub fn objections(spec: &MachineSpec, form: Form) -> Vec<BootstrapError> {
     let mut found = Vec::new();
     for (part, script) in [(Part::Before, &spec.aws().bootstrap.before), (Part::After, &spec.aws().bootstrap.after)] {
         // EC2Launch finds the script by its tags, which cannot be escaped.
         let script = text(script).unwrap_or_default().to_ascii_lowercase();
         if script.contains("<powershell>") || script.contains("</powershell>") {
-            found.push(Refusal::new(
+            found.push(BootstrapError::new(
                 part,
                 "the commands hold a `<powershell>` tag",
                 "remove the tags; remuda adds them",
@@ -37,22 +37,26 @@ pub fn objections(spec: &MachineSpec, form: Form) -> Vec<Refusal> {
         }
     }
     if spec.aws().bootstrap.settings.is_some() {
-        found.push(Refusal::new(
+        found.push(BootstrapError::new(
             Part::Settings,
             "Windows has no `settings`",
             "use `bootstrap.before` or `kubelet.flags`",
         ));
     }
     found.extend(spec.aws().kubelet.config.keys().map(|key| {
-        Refusal::new(Part::Config(key.clone()), "Windows' bootstrap script takes no `config`", "use `kubelet.flags`")
+        BootstrapError::new(
+            Part::Config(key.clone()),
+            "Windows' bootstrap script takes no `config`",
+            "use `kubelet.flags`",
+        )
     }));
     if form == Form::Merged {
-        found.extend(spec.aws().bootstrap.after.as_ref().map(|_| Refusal::after_eks()));
+        found.extend(spec.aws().bootstrap.after.as_ref().map(|_| BootstrapError::after_eks()));
         let asked =
             [(Part::Flags, !spec.aws().kubelet.flags.is_empty()), (Part::MaxPods, spec.aws().max_pods.is_some())];
         found.extend(asked.into_iter().filter(|(_, is_set)| *is_set).map(|(part, _)| {
             let message = "EKS starts the kubelet on its own Windows images, and passes it no settings";
-            Refusal::new(part, message, "name an `image` with `os: windows`, or use `backend: asg`")
+            BootstrapError::new(part, message, "name an `image` with `os: windows`, or use `backend: asg`")
         }));
     }
     found

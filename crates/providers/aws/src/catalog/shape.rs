@@ -3,7 +3,7 @@
 use crate::spec::OnAws;
 use crate::spec::Os;
 use remuda_model::api::{Labels, Resources};
-use remuda_model::cloud::Shape;
+use remuda_model::cloud::NodeShape;
 use remuda_model::fleet::MachineSpec;
 use remuda_model::names::{self, WINDOWS_BUILD};
 
@@ -44,7 +44,7 @@ pub fn known_types(spec: &MachineSpec) -> Vec<InstanceType> {
 ///
 /// The cloud may launch any of them, so each resource is the least that one offers. The instance type label
 /// is the first's. With no types, nothing is allocatable.
-pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> Shape {
+pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> NodeShape {
     let ami = spec.aws().ami_type.as_deref().and_then(ami_type);
     let allocatable = types.iter().map(|each| allocatable(spec, ami, each)).reduce(least).unwrap_or_default();
     let first = types.first();
@@ -58,7 +58,7 @@ pub fn shape(spec: &MachineSpec, types: &[InstanceType], region: &str) -> Shape 
     ];
     let labels: Labels =
         labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect();
-    Shape { allocatable, labels, group_keys: is_managed(spec).then_some(GROUP_KEYS) }
+    NodeShape { allocatable, labels, group_keys: is_managed(spec).then_some(GROUP_KEYS) }
 }
 
 /// How a managed node group's machines are bought, as EKS spells it.
@@ -187,7 +187,7 @@ mod tests {
     use super::*;
     use crate::catalog::instance_type;
 
-    fn shape_of(spec: &MachineSpec, names: &[&str]) -> Shape {
+    fn shape_of(spec: &MachineSpec, names: &[&str]) -> NodeShape {
         let types: Vec<_> = names.iter().map(|name| instance_type(name).unwrap().clone()).collect();
         shape(spec, &types, "eu-west-1")
     }

@@ -8,21 +8,23 @@ use crate::rules::lifecycle;
 use remuda_document::formats::{AMOUNT_PATTERN, DURATION_PATTERN, STRING_OR_INTEGER};
 use remuda_document::rule::word;
 use remuda_document::shape::Shape::{List, Record, Text};
-use remuda_document::shape::{Field, Format, Item};
+use remuda_document::shape::{Field, Item, TextFormat};
 use remuda_provider::node::confidential;
 
-const TRANSITION: Format = Format::one_of("transition", &["terminating", "launching"]);
-const RESULT: Format = Format::one_of("result", &["continue", "abandon"]);
-const ACTION: Format = Format::one_of("repair action", &["Replace", "Reboot", "NoAction"]);
-const HOOK_NAME: Format = Format::new("drain", lifecycle::hook_name).pattern("^[A-Za-z0-9_/-]{1,255}$");
-const HOOK_TIMEOUT: Format = Format::new("5m", lifecycle::hook_timeout).pattern(DURATION_PATTERN);
-const TARGET: Format = Format::new(lifecycle::TARGET_EXAMPLE, lifecycle::notification_target).pattern("^arn:aws");
-const HOOK_ROLE: Format = Format::new(lifecycle::ROLE_EXAMPLE, lifecycle::hook_role).pattern("^arn:aws");
-const METADATA: Format = Format::new("shop", lifecycle::hook_metadata);
-const LIMIT: Format = Format::new("20%", lifecycle::repair_limit).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
-const CONDITION: Format = Format::new("AcceleratedHardwareReady", lifecycle::condition_word);
-const REASON: Format = Format::new("NvidiaXID13Error", lifecycle::condition_word);
-const REPAIR_WAIT: Format = Format::new("10m", lifecycle::repair_wait).pattern(DURATION_PATTERN);
+const TRANSITION: TextFormat = TextFormat::one_of("transition", &["terminating", "launching"]);
+const RESULT: TextFormat = TextFormat::one_of("result", &["continue", "abandon"]);
+const ACTION: TextFormat = TextFormat::one_of("repair action", &["Replace", "Reboot", "NoAction"]);
+const HOOK_NAME: TextFormat = TextFormat::new("drain", lifecycle::hook_name).pattern("^[A-Za-z0-9_/-]{1,255}$");
+const HOOK_TIMEOUT: TextFormat = TextFormat::new("5m", lifecycle::hook_timeout).pattern(DURATION_PATTERN);
+const TARGET: TextFormat =
+    TextFormat::new(lifecycle::TARGET_EXAMPLE, lifecycle::notification_target).pattern("^arn:aws");
+const HOOK_ROLE: TextFormat = TextFormat::new(lifecycle::ROLE_EXAMPLE, lifecycle::hook_role).pattern("^arn:aws");
+const METADATA: TextFormat = TextFormat::new("shop", lifecycle::hook_metadata);
+const LIMIT: TextFormat =
+    TextFormat::new("20%", lifecycle::repair_limit).types(STRING_OR_INTEGER).pattern(AMOUNT_PATTERN);
+const CONDITION: TextFormat = TextFormat::new("AcceleratedHardwareReady", lifecycle::condition_word);
+const REASON: TextFormat = TextFormat::new("NvidiaXID13Error", lifecycle::condition_word);
+const REPAIR_WAIT: TextFormat = TextFormat::new("10m", lifecycle::repair_wait).pattern(DURATION_PATTERN);
 
 pub const HOOK: &[Field] = &[
     Field::new("name", Text(&HOOK_NAME), "The hook's name.").required(),

@@ -5,15 +5,16 @@ use crate::spec::{CapacityReservation, Placement};
 use crate::rules::text;
 use remuda_document::rule::word;
 use remuda_document::shape::Shape::{Count, Flag, Text};
-use remuda_document::shape::{Field, Format, Item};
+use remuda_document::shape::{Field, Item, TextFormat};
 
-const TENANCY: Format = Format::one_of("tenancy", &["default", "dedicated", "host"]);
-const PREFERENCE: Format = Format::one_of("preference", &["open", "none", "capacity-reservations-only"]);
-const PLACEMENT_GROUP: Format = Format::new("training", text::placement_group).pattern("^[ -~]{1,255}$");
-const RESERVATION: Format =
-    Format::new("cr-0123456789abcdef0", |value| text::id(value, "cr", "a capacity reservation"))
+const TENANCY: TextFormat = TextFormat::one_of("tenancy", &["default", "dedicated", "host"]);
+const PREFERENCE: TextFormat = TextFormat::one_of("preference", &["open", "none", "capacity-reservations-only"]);
+const PLACEMENT_GROUP: TextFormat = TextFormat::new("training", text::placement_group).pattern("^[ -~]{1,255}$");
+const RESERVATION: TextFormat =
+    TextFormat::new("cr-0123456789abcdef0", |value| text::id(value, "cr", "a capacity reservation"))
         .pattern("^cr-[a-z0-9]+$");
-const RESOURCE_GROUP: Format = Format::new(text::RESOURCE_GROUP_EXAMPLE, text::resource_group).pattern("^arn:aws");
+const RESOURCE_GROUP: TextFormat =
+    TextFormat::new(text::RESOURCE_GROUP_EXAMPLE, text::resource_group).pattern("^arn:aws");
 
 pub const PLACEMENT: &[Field] = &[
     Field::new("group", Text(&PLACEMENT_GROUP), "A placement group that exists: its name, or the id of a shared one.")

@@ -1,6 +1,6 @@
 //! Whether a pool's OS takes its kubelet settings and bootstrap text, and whether they fit.
 
-use crate::bootstrap::{Part, Refusal};
+use crate::bootstrap::{BootstrapError, Part};
 use crate::spec::OnAws;
 use remuda_model::fleet::Pool;
 
@@ -12,7 +12,7 @@ pub fn check(fields: &Item, pool: &Pool, problems: &mut Problems) {
     if pool.machine.aws().launch_template.is_some() {
         return;
     }
-    for Refusal { part, message, fix } in crate::bootstrap::check(&pool.machine, &pool.settings) {
+    for BootstrapError { part, message, fix } in crate::bootstrap::check(&pool.machine, &pool.settings) {
         let culprit = match &part {
             Part::Before => fields.get("bootstrap.before"),
             Part::After => fields.get("bootstrap.after"),

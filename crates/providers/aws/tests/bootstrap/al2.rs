@@ -61,7 +61,7 @@ fn a_shell_reads_the_arguments_back() {
     spec.aws_mut().kubelet.flags = vec!["--eviction-hard=memory.available<5%".into()];
     let flags = format!("{LABELS} {TAINTS} --eviction-hard=memory.available<5% --max-pods=110");
     for name in AWKWARD {
-        let ipv6 = Cluster { service_cidr: Some("fd00:1::/108".into()), ..cluster(name) };
+        let ipv6 = ClusterFacts { service_cidr: Some("fd00:1::/108".into()), ..cluster(name) };
         let expected = format!(
             "{name}|--apiserver-endpoint|https://api.test|--b64-cluster-ca|Q0E+/w==|--dns-cluster-ip|fd00:1::a|\
              --service-ipv6-cidr|fd00:1::/108|--kubelet-extra-args|{flags}|--ip-family|ipv6|--use-max-pods|false|\

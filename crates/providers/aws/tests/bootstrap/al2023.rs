@@ -1,4 +1,4 @@
-use remuda_aws::bootstrap::{Cluster, user_data};
+use remuda_aws::bootstrap::{ClusterFacts, user_data};
 use remuda_aws::spec::OnAws;
 use remuda_aws::spec::Os;
 use serde_json::{Value, json};
@@ -40,7 +40,7 @@ fn a_node_config_keeps_awkward_values_as_text() {
 
 #[test]
 fn what_the_cluster_lacks_is_left_out() {
-    let bare = Cluster { name: "shop".into(), ..Cluster::default() };
+    let bare = ClusterFacts { name: "shop".into(), ..ClusterFacts::default() };
     assert_eq!(
         yaml(&user_data(&bare, &launch(&spec(Os::Al2023))).unwrap())["spec"]["cluster"],
         json!({"name": "shop"})

@@ -12,7 +12,7 @@ use remuda_provider::Generations;
 use std::path::PathBuf;
 use std::process::Command;
 
-use remuda_aws::bootstrap::Cluster;
+use remuda_aws::bootstrap::ClusterFacts;
 use remuda_aws::spec::OnAws;
 use remuda_aws::spec::Os;
 use remuda_model::api::{Effect, Taint};
@@ -27,8 +27,8 @@ const LABELS: &str = "--node-labels=empty=,no=null,number=1.30,\
                       remuda.dev/fleet=shop,remuda.dev/generation=g1,remuda.dev/pool=web";
 const TAINTS: &str = "--register-with-taints=x.io/team:NoExecute,x.io/team=ml:NoSchedule";
 
-fn cluster(name: &str) -> Cluster {
-    Cluster {
+fn cluster(name: &str) -> ClusterFacts {
+    ClusterFacts {
         name: name.to_owned(),
         endpoint: Some("https://api.test".to_owned()),
         certificate: Some("Q0E+/w==".to_owned()),

@@ -17,11 +17,11 @@ pub(super) struct Awaited {
     /// The generations that the controller had reconciled. Once they differ, it has done all that it will.
     reconciled: [Option<i64>; 2],
     /// By the name of a KubeadmControlPlane or a MachineDeployment.
-    owners: BTreeMap<String, Request>,
+    owners: BTreeMap<String, AwaitedGroup>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Request {
+struct AwaitedGroup {
     /// The worker group's name.
     group: Option<String>,
     /// A digest of the owner's spec as it was. The controller has acted on this owner once that differs.
@@ -47,7 +47,8 @@ impl Awaited {
             let earlier = self.owners.remove(&roll.owner_name).filter(|request| request.spec == spec);
             from.extend(earlier.into_iter().flat_map(|request| request.from));
             if roll.is_dropped || !from.is_empty() {
-                self.owners.insert(roll.owner_name.clone(), Request { group: roll.desired.group.clone(), spec, from });
+                self.owners
+                    .insert(roll.owner_name.clone(), AwaitedGroup { group: roll.desired.group.clone(), spec, from });
             }
         }
         serde_json::to_string(&self).ok().filter(|_| !self.owners.is_empty())

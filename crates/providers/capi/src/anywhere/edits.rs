@@ -19,19 +19,19 @@ const OF_A_GROUP: [&str; 7] = [
 
 /// One object, as it is and as it should be.
 #[derive(Debug, Clone)]
-pub struct Edit {
+pub struct ObjectEdit {
     pub stored: Option<Value>,
     pub wanted: Value,
 }
 
-impl Edit {
+impl ObjectEdit {
     pub fn changes_something(&self) -> bool {
         self.stored.as_ref().is_none_or(|stored| plain(&stored["spec"]) != plain(&self.wanted["spec"]))
     }
 
     /// The edit that takes this one back, unless it makes a new object.
-    pub fn reversed(&self) -> Option<Edit> {
-        Some(Edit { stored: Some(self.wanted.clone()), wanted: self.stored.clone()? })
+    pub fn reversed(&self) -> Option<ObjectEdit> {
+        Some(ObjectEdit { stored: Some(self.wanted.clone()), wanted: self.stored.clone()? })
     }
 
     /// The merge patch from the one to the other.
@@ -50,7 +50,7 @@ impl Edit {
 }
 
 /// An edit for each of the file's objects, with the Cluster last. `cluster` is the stored one.
-pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<Edit>, Fault> {
+pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<Vec<ObjectEdit>, Fault> {
     let mut all = Vec::new();
     let file = Vec::from_iter(file.iter().map(as_its_tool_sends));
     for (kind, keys) in [
@@ -63,7 +63,10 @@ pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<V
         {
             let stored = objects.get(kind_of(written), namespace(cluster), name(written))?;
             let base = stored.as_ref().unwrap_or(written);
-            all.push(Edit { wanted: with_spec(base, cluster, carry(&base["spec"], &written["spec"], keys)), stored });
+            all.push(ObjectEdit {
+                wanted: with_spec(base, cluster, carry(&base["spec"], &written["spec"], keys)),
+                stored,
+            });
         }
     }
     for written in file.iter().filter(|object| is_cluster(object)) {
@@ -82,7 +85,7 @@ pub fn edits(objects: &dyn Objects, file: &[Value], cluster: &Value) -> Result<V
         if workers != had {
             spec[WORKERS] = workers.into();
         }
-        all.push(Edit { wanted: with_spec(cluster, cluster, spec), stored: Some(cluster.clone()) });
+        all.push(ObjectEdit { wanted: with_spec(cluster, cluster, spec), stored: Some(cluster.clone()) });
     }
     Ok(all)
 }
@@ -173,6 +176,6 @@ mod tests {
             template(json!({"tasks": [{"actions": [{"name": "a"}]}]})),
         ];
         let edits = edits(&stored, &file, &stored.0[0]).unwrap();
-        assert_eq!(Vec::from_iter(edits.iter().map(Edit::changes_something)), [false, false]);
+        assert_eq!(Vec::from_iter(edits.iter().map(ObjectEdit::changes_something)), [false, false]);
     }
 }

@@ -11,13 +11,15 @@ use serde_json::{Value, json};
 
 use super::awaited::Awaited;
 use super::desired::{DesiredGroup, desired_groups, is_cluster};
-use super::edits::{Edit, edits, stored_with};
+use super::edits::{ObjectEdit, edits, stored_with};
 use super::refusals::refusals;
 use super::run::{PAUSED, is_paused_by_us};
 use crate::cluster::{kubectl, machines_of, obstacle, pause_of};
 use crate::delegated::Delegation;
 use crate::json::{annotation, follow, is_deleting, machine_id, name, namespace, replicas, text, title};
-use crate::kinds::{ANYWHERE_CLUSTER, CLUSTER, DEPLOYMENT, HARDWARE, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, Role};
+use crate::kinds::{
+    ANYWHERE_CLUSTER, CLUSTER, DEPLOYMENT, HARDWARE, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, RefRole,
+};
 use crate::{owners, quorum, rotate};
 
 /// Where EKS Anywhere keeps Cluster API's objects, and its controller.
@@ -31,7 +33,7 @@ pub struct Handover {
     pub api: ClusterApi,
     /// EKS Anywhere's Cluster. `None` if Cluster API runs the machines alone.
     pub cluster: Option<Value>,
-    pub(super) edits: Vec<Edit>,
+    pub(super) edits: Vec<ObjectEdit>,
     /// The control plane comes first.
     pub rolls: Vec<Roll>,
     /// Whether remuda has to rotate the machine templates itself.
@@ -110,7 +112,7 @@ impl Handover {
 
 /// The image that an owner's next machine gets, and the template that says so.
 pub(super) fn image_of(objects: &dyn Objects, owner: &Value) -> Result<Option<(String, Value)>, Fault> {
-    let template = follow(objects, owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
+    let template = follow(objects, owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
     Ok(image_in(text(&template["spec"]["template"]["spec"]["templateOverride"])).map(|image| (image, template)))
 }
 
@@ -146,7 +148,7 @@ pub fn plan(
         }
         None => (Vec::new(), desired_groups(file), desired_groups(file)),
     };
-    edits.retain(Edit::changes_something);
+    edits.retain(ObjectEdit::changes_something);
     let awaited = cluster.as_ref().map(Awaited::on).unwrap_or_default();
     // A group that a killed run has dropped is in neither the file nor the stored objects.
     for group in awaited.groups() {

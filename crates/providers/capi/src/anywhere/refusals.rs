@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::desired::{is_cluster, named_workers, plain, selects, spell};
-use super::edits::Edit;
+use super::edits::ObjectEdit;
 use super::plan::{Handover, Roll, SYSTEM, release};
 use crate::cluster::{kubectl, obstacle};
 use crate::hardware::seems_free;
@@ -47,7 +47,7 @@ fn unverified(message: String) -> Prerequisite {
 }
 
 /// The webhook lifts this rule for a paused Cluster, as remuda's is while it writes. That is no leave to break it.
-fn frozen_fields(edit: &Edit) -> Vec<Prerequisite> {
+fn frozen_fields(edit: &ObjectEdit) -> Vec<Prerequisite> {
     let Some(stored) = edit.stored.as_ref().filter(|stored| is_cluster(stored)) else { return Vec::new() };
     let had = named_workers(stored);
     let has = named_workers(&edit.wanted);
@@ -80,7 +80,7 @@ fn resizes_in_an_upgrade(rolls: &[Roll]) -> Vec<Prerequisite> {
     rolls.iter().filter_map(refusal).collect()
 }
 
-fn dry_runs(objects: &dyn Objects, edits: &[Edit]) -> Result<Vec<Prerequisite>, Fault> {
+fn dry_runs(objects: &dyn Objects, edits: &[ObjectEdit]) -> Result<Vec<Prerequisite>, Fault> {
     let mut found = Vec::new();
     let mut untried = Vec::new();
     for edit in edits {

@@ -6,12 +6,12 @@ use remuda_model::version::minor_of;
 use serde_json::{Value, json};
 
 use super::awaited::Awaited;
-use super::edits::Edit;
+use super::edits::ObjectEdit;
 use super::plan::{Handover, Roll, image_of};
 use crate::json::{annotation, edit, name, namespace, remove, replicas, text, timestamp, title};
 use crate::keys::{AWAITED, NUDGED};
-use crate::kinds::{KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, METAL_TEMPLATE, Role};
-use crate::rotate::{self, Move, OwnerStatus, Pruned};
+use crate::kinds::{KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, METAL_TEMPLATE, RefRole};
+use crate::rotate::{self, OwnerStatus, Pruned, RefChange};
 use crate::{Pending, naming};
 
 pub(super) const PAUSED: &str = "anywhere.eks.amazonaws.com/paused";
@@ -35,7 +35,7 @@ pub fn write(objects: &dyn Objects, handover: &Handover, has_written: &mut bool)
         note_awaited(objects, cluster, Awaited::on(cluster).with(&handover.rolls).as_deref())?;
     }
     let unpause = || edit(objects, cluster, |stored| is_paused_by_us(stored).then(|| mark(None)));
-    let make = |each: &Edit| match &each.stored {
+    let make = |each: &ObjectEdit| match &each.stored {
         Some(stored) => edit(objects, stored, |_| Some(each.patch())),
         None => objects.apply(&each.wanted).map(drop),
     };
@@ -47,8 +47,9 @@ pub fn write(objects: &dyn Objects, handover: &Handover, has_written: &mut bool)
         }
         // Half of a change must not be acted on. A killed run's half cannot be taken back, nor a write that may count.
         let is_whole = !is_paused_by_us(cluster) && !*has_written;
-        let undo =
-            |done: &Edit| done.reversed().map_or_else(|| remove(objects, &done.wanted), |reversed| make(&reversed));
+        let undo = |done: &ObjectEdit| {
+            done.reversed().map_or_else(|| remove(objects, &done.wanted), |reversed| make(&reversed))
+        };
         let is_undone =
             is_whole && handover.edits[..at].iter().rev().try_for_each(undo).and_then(|()| unpause()).is_ok();
         return Err(Fault::Fatal(match is_undone {
@@ -97,8 +98,8 @@ pub fn rotate_image(objects: &dyn Objects, handover: &Handover, roll: &Roll) -> 
     let actions = &mut template["spec"]["template"]["spec"]["templateOverride"];
     *actions = remuda_tinkerbell::workflow::replace_image(text(actions), &running, image).into();
     template["metadata"]["name"] = naming::of_template(&roll.owner_name, &template).into();
-    let moved = Move {
-        role: Role::Infrastructure,
+    let moved = RefChange {
+        role: RefRole::Infrastructure,
         from: name(&old).to_owned(),
         template: template.clone(),
         changes: Vec::new(),

@@ -12,12 +12,13 @@ use crate::cluster::{self, members};
 use crate::json::{annotation, is_deleting, kind_of, label, name, remove, replicas, title};
 use crate::keys;
 use crate::kinds::*;
-use crate::render::{Group, Parts, Sizes};
+use crate::render::{GroupToRender, Parts, Sizes};
 
 impl CapiBackend {
     pub(super) fn parts(&self, launch: &Launch, span: &ZoneSet, sizes: Sizes) -> Parts {
         let full_version = self.full_version.as_deref();
-        let mut parts = Group { api: &self.api, version: self.version, full_version, launch, span, sizes }.parts();
+        let mut parts =
+            GroupToRender { api: &self.api, version: self.version, full_version, launch, span, sizes }.parts();
         parts.owner["metadata"]["annotations"][keys::CLUSTER_UID] = json!(self.cluster_uid);
         parts
     }
@@ -64,7 +65,7 @@ impl CapiBackend {
         let Parts { bootstrap, mut owner, .. } = self.parts(launch, span, sizes);
         if let Some(mut config) = bootstrap {
             // Editing a bootstrap object rolls nothing, and pointing at another would.
-            config["metadata"]["name"] = Role::Bootstrap.of(&stored)["name"].clone();
+            config["metadata"]["name"] = RefRole::Bootstrap.of(&stored)["name"].clone();
             self.objects.apply(&config)?;
         }
         if is_pool(&stored) {
@@ -74,7 +75,7 @@ impl CapiBackend {
         wanted["infrastructureRef"]["name"] = kept["infrastructureRef"]["name"].clone();
         wanted["version"] = kept["version"].clone();
         if let Some(name) = wanted.pointer_mut("/bootstrap/configRef/name") {
-            *name = Role::Bootstrap.of(&stored)["name"].clone();
+            *name = RefRole::Bootstrap.of(&stored)["name"].clone();
         }
         if let Some(skipped) = annotation(&stored, keys::SKIP_CHECKS) {
             owner["metadata"]["annotations"][keys::SKIP_CHECKS] = skipped.into();
@@ -116,7 +117,7 @@ impl CapiBackend {
         owners.extend(members(objects, &self.api, MACHINE_DEPLOYMENT)?.into_iter().filter(|it| !is_deleting(it)));
         owners.extend(members(objects, &self.api, MACHINE_SET)?.into_iter().filter(|it| replicas(it) > 0));
         let is_used = |object: &Value| {
-            let mut references = owners.iter().flat_map(|owner| Role::ALL.map(|role| role.of(owner)));
+            let mut references = owners.iter().flat_map(|owner| RefRole::ALL.map(|role| role.of(owner)));
             references.any(|it| it["kind"] == object["kind"] && it["name"] == name(object))
         };
         let is_ours = |it: &Value| label(it, names::FLEET) == Some(&self.fleet) && label(it, names::POOL) == Some(pool);

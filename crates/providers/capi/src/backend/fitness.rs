@@ -11,7 +11,7 @@ use crate::cluster::{self, members};
 use crate::controllers::{self, ENABLE_IAM};
 use crate::fitness::{dns, roles, taints, version};
 use crate::json::{follow, is_deleting, name};
-use crate::kinds::{AWS_TEMPLATE, MANAGED_POOL, Role, SCALING_POOL};
+use crate::kinds::{AWS_TEMPLATE, MANAGED_POOL, RefRole, SCALING_POOL};
 use crate::render::{Sizes, is_machine_pool};
 
 /// Where the provider's kinds name a role, or a profile that is named like one.
@@ -34,7 +34,7 @@ impl CapiBackend {
             found.iter_mut().for_each(|it| it.remedy = Remedy::Warns);
         }
         if spec.backend == "eks" {
-            let stored = current.map(|it| follow(objects, it, Role::Infrastructure.of(it))).transpose()?.flatten();
+            let stored = current.map(|it| follow(objects, it, RefRole::Infrastructure.of(it))).transpose()?.flatten();
             found.extend(taints::check(&launch.pool, &launch.settings.taints, &stored.unwrap_or_default()));
         }
         let eks_name = if spec.backend == "eks" { cluster::eks_name(objects, &cluster)? } else { String::new() };
@@ -56,7 +56,7 @@ impl CapiBackend {
         roles::check_shared(role, eks_name, &reading, deletes || spec.aws().create_role)
     }
 
-    fn read_role(&mut self, role: &str) -> roles::Reading {
+    fn read_role(&mut self, role: &str) -> roles::RoleTags {
         self.cloud()?.role_tags(role)
     }
 
@@ -69,7 +69,7 @@ impl CapiBackend {
     /// No plan has checked a pool that has left the file.
     pub(super) fn spare_shared_role(&mut self, owner: &Value) -> Result<(), Fault> {
         let objects = self.objects.as_ref();
-        let own = follow(objects, owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
+        let own = follow(objects, owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
         let Some(role) = own["spec"]["roleName"].as_str() else { return Ok(()) };
         let mut others = Vec::new();
         for kind in [MANAGED_POOL, SCALING_POOL, AWS_TEMPLATE] {

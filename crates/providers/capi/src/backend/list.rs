@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{CapiBackend, deployments, id_of, is_pool};
 use crate::cluster::{is_machine_of, members};
 use crate::json::{annotation, created, follow, is_deleting, items, label, machine_id, replicas, text, time};
-use crate::kinds::{MACHINE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
+use crate::kinds::{MACHINE, MACHINE_DEPLOYMENT, MACHINE_POOL, RefRole};
 use crate::{failure, keys};
 
 /// The zone in a providerID like `aws:///eu-west-1a/i-0123`.
@@ -85,7 +85,8 @@ impl CapiBackend {
     }
 
     fn read_pool(&mut self, owner: &Value, group: &mut Group) -> Result<Vec<Machine>, Fault> {
-        let infrastructure = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
+        let infrastructure =
+            follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
         group.health.extend(failure::of(&infrastructure).or_else(|| failure::of(owner)));
         group.launch_error = group.health.first().cloned();
         let ids = items(&owner["spec"]["providerIDList"]);

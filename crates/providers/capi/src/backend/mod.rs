@@ -37,7 +37,7 @@ use crate::kinds::{CORE, CoreVersion, MACHINE, MACHINE_POOL};
 use crate::{cluster, keys, render};
 
 /// Opens the cloud's scaling groups. It is called only once a MachinePool needs that.
-pub type Connect = Box<dyn FnMut() -> Result<Box<dyn ScalingGroups>, Fault>>;
+pub type ConnectScalingGroups = Box<dyn FnMut() -> Result<Box<dyn ScalingGroups>, Fault>>;
 
 /// Reads the servers that a bare metal provider draws on, from the management cluster.
 pub type ReadServers = Box<dyn Fn(&dyn Objects) -> Result<Vec<Server>, Fault>>;
@@ -57,7 +57,7 @@ pub struct CapiBackend {
     /// The address of its Service kube-dns.
     dns: Option<IpAddr>,
     fence: Fence,
-    connect: Connect,
+    connect: ConnectScalingGroups,
     cloud: Option<Box<dyn ScalingGroups>>,
     servers: Option<ReadServers>,
     /// The foreign machines that a listing asked for. No other foreign machine is ever touched.
@@ -102,7 +102,7 @@ impl CapiBackend {
         fleet: &Fleet,
         api: &ClusterApi,
         workload: &ClusterState,
-        connect: Connect,
+        connect: ConnectScalingGroups,
     ) -> Result<CapiBackend, Fault> {
         let version = cluster::core_version(objects.as_ref())?;
         let cluster = cluster::read(objects.as_ref(), api)?;

@@ -23,7 +23,7 @@ use crate::json::{
     annotation, count, follow, is_deleting, items, kind_of, label, machine_id, name, replicas, text, title,
 };
 use crate::keys::{GROWN, MANAGED_BY, MAX_SIZE, MIN_SIZE};
-use crate::kinds::{MACHINE_POOL, MANAGED_POOL, Role, SCALING_POOL};
+use crate::kinds::{MACHINE_POOL, MANAGED_POOL, RefRole, SCALING_POOL};
 
 /// The provider looks at a pool only every few minutes, unless its object changes.
 const NUDGE_PAUSE: Duration = Duration::from_secs(20);
@@ -59,7 +59,7 @@ impl CapiBackend {
     pub(super) fn infrastructure(&self, owner: &Value) -> Result<Value, Fault> {
         let missing = || Fault::Conflict(format!("the infrastructure of {} is gone", title(owner)));
         let infrastructure =
-            follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.ok_or_else(missing)?;
+            follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.ok_or_else(missing)?;
         check_unpaused(&infrastructure).map(|()| infrastructure)
     }
 
@@ -207,7 +207,8 @@ impl CapiBackend {
     }
 
     pub(super) fn is_pool_empty(&mut self, owner: &Value) -> Result<bool, Fault> {
-        let infrastructure = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
+        let infrastructure =
+            follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
         let is_ready = infrastructure["status"]["ready"] == true;
         if let Some(real) = self.followed_group(owner, &infrastructure, is_ready)? {
             return Ok(real.desired == 0 && real.machines.is_empty());

@@ -13,9 +13,9 @@ use serde_json::Value;
 
 use super::{CapiBackend, id_of, is_pool};
 use crate::cluster::{self, kubectl, missing_crd, obstacle, pause_of};
-use crate::controllers::{self, ADD_ROLES, Controller, ENABLE_IAM, Gate, MACHINE_POOL};
+use crate::controllers::{self, ADD_ROLES, Controller, ENABLE_IAM, FeatureGate, MACHINE_POOL};
 use crate::json::{follow, kind_of, text, title};
-use crate::kinds::Role;
+use crate::kinds::RefRole;
 use crate::owners;
 use crate::render::{Sizes, is_machine_pool};
 
@@ -77,7 +77,7 @@ impl CapiBackend {
         Ok(found)
     }
 
-    fn check_gates(&self, controller: Controller, gates: &[Gate]) -> Vec<Prerequisite> {
+    fn check_gates(&self, controller: Controller, gates: &[FeatureGate]) -> Vec<Prerequisite> {
         let names = Vec::from_iter(gates.iter().map(|(name, _)| *name)).join(", ");
         let deployment = match controller.find(self.objects.as_ref()) {
             Ok(Some(deployment)) => deployment,
@@ -104,7 +104,7 @@ impl CapiBackend {
     /// Tags are part of an immutable template, or of a launch template whose next version would roll the group.
     fn check_tags(&self, launch: &Launch) -> Result<Option<Prerequisite>, Fault> {
         let Some(owner) = self.current_group(launch) else { return Ok(None) };
-        let stored = follow(self.objects.as_ref(), owner, Role::Infrastructure.of(owner))?.unwrap_or_default();
+        let stored = follow(self.objects.as_ref(), owner, RefRole::Infrastructure.of(owner))?.unwrap_or_default();
         let wanted = self.parts(launch, &ZoneSet::default(), Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
         let is_fixed =
             !is_pool(owner) || launch.generation.spec.backend == "eks" && launch.generation.spec.aws().image.is_some();
@@ -145,7 +145,7 @@ impl CapiBackend {
                 Some(_) => {}
                 None => found.extend(owners::reverter(objects, owner)?),
             }
-            let infrastructure = follow(objects, owner, Role::Infrastructure.of(owner))?;
+            let infrastructure = follow(objects, owner, RefRole::Infrastructure.of(owner))?;
             found.extend(std::iter::once(owner).chain(&infrastructure).filter_map(pause_of));
         }
         Ok(found)

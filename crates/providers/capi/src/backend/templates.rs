@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{CapiBackend, is_pool};
 use crate::json::{annotation, follow, kind_of, name, remove, title};
-use crate::kinds::{METAL_TEMPLATE, Role};
+use crate::kinds::{METAL_TEMPLATE, RefRole};
 use crate::render::Sizes;
 use crate::{keys, naming};
 
@@ -49,7 +49,7 @@ impl CapiBackend {
     fn templates_due(&self, launch: &Launch) -> Result<Vec<(Value, &'static str)>, Fault> {
         let mut due: Vec<(Value, &str)> = Vec::new();
         for owner in self.current_groups(launch).filter(|it| !is_pool(it)) {
-            let reference = Role::Infrastructure.of(owner);
+            let reference = RefRole::Infrastructure.of(owner);
             let span = &ZoneSet::from(annotation(owner, keys::ZONE).unwrap_or_default());
             let mut wanted = self.parts(launch, span, Sizes { replicas: None, min: 0, max: 1 }).infrastructure;
             wanted["metadata"]["name"] = reference["name"].clone();

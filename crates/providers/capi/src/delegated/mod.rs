@@ -5,7 +5,7 @@ mod overlay;
 
 use std::time::Duration;
 
-use remuda_engine::{Clock, Deadline, EventSink, Fault, Next, Objects, Operation, Outcome, Run, Wait, drive};
+use remuda_engine::{Clock, Deadline, EventSink, Fault, Next, Objects, Operation, Outcome, Run, Waiting, drive};
 use remuda_model::event::{Event, Step};
 use remuda_model::fleet::Rollout;
 use remuda_model::prerequisite::Prerequisite;
@@ -18,7 +18,7 @@ use crate::json::title;
 use crate::rotate::{self, Pruned, Rotation, Switch};
 pub use blockers::{DELEGATED, is_loss};
 pub(crate) use blockers::{losses, policy, unseen};
-use overlay::Overlay;
+use overlay::EditedObjects;
 
 const ROTATION_FIX: &str =
     "kubectl get machines.cluster.x-k8s.io -A  # the rollout goes on; run this again to keep waiting";
@@ -29,7 +29,7 @@ const NUDGE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Each is safe to repeat, in this run or the next.
 #[derive(Clone, Copy)]
-enum Phase<'a> {
+enum DelegationPhase<'a> {
     Switch(&'a Switch),
     AwaitOwner(&'a Value, Duration),
     PruneTemplates(&'a Rotation),
@@ -42,7 +42,7 @@ enum Phase<'a> {
 /// The operation. It takes one owner at a time, as they may share spare servers.
 pub struct Delegation<'a> {
     objects: &'a dyn Objects,
-    phases: Vec<Phase<'a>>,
+    phases: Vec<DelegationPhase<'a>>,
     done: usize,
     /// An earlier round may have edited EKS Anywhere's objects.
     has_written: bool,
@@ -56,33 +56,40 @@ impl<'a> Delegation<'a> {
     pub fn of_rotation(objects: &'a dyn Objects, rotation: &'a Rotation, timeout: Option<Duration>) -> Delegation<'a> {
         let mut phases = Vec::new();
         for switch in &rotation.switches {
-            phases.extend((!switch.moves.is_empty()).then_some(Phase::Switch(switch)));
-            phases.extend(timeout.map(|timeout| Phase::AwaitOwner(&switch.owner, timeout)));
+            phases.extend((!switch.moves.is_empty()).then_some(DelegationPhase::Switch(switch)));
+            phases.extend(timeout.map(|timeout| DelegationPhase::AwaitOwner(&switch.owner, timeout)));
         }
         // Controllers have yet to act on a switch that was only just made.
-        phases.extend((timeout.is_some() || !rotation.has_changes()).then_some(Phase::PruneTemplates(rotation)));
+        phases.extend(
+            (timeout.is_some() || !rotation.has_changes()).then_some(DelegationPhase::PruneTemplates(rotation)),
+        );
         Delegation::new(objects, phases)
     }
 
     pub fn of_handover(objects: &'a dyn Objects, handover: &'a Handover) -> Delegation<'a> {
-        let mut phases = vec![Phase::WriteEdits(handover)];
+        let mut phases = vec![DelegationPhase::WriteEdits(handover)];
         for roll in &handover.rolls {
-            phases.extend(handover.rotates.then_some(Phase::SwitchImage(handover, roll)));
-            phases.push(Phase::AwaitGroup(handover, roll));
+            phases.extend(handover.rotates.then_some(DelegationPhase::SwitchImage(handover, roll)));
+            phases.push(DelegationPhase::AwaitGroup(handover, roll));
         }
-        phases.push(Phase::PruneImages(handover));
+        phases.push(DelegationPhase::PruneImages(handover));
         Delegation::new(objects, phases)
     }
 
-    fn new(objects: &'a dyn Objects, phases: Vec<Phase<'a>>) -> Delegation<'a> {
+    fn new(objects: &'a dyn Objects, phases: Vec<DelegationPhase<'a>>) -> Delegation<'a> {
         Delegation { objects, phases, done: 0, has_written: false, deadline: Deadline::default(), nudged: None }
     }
 
     /// Runs remuda's own writes on a copy, in virtual time, and says what would stop them halfway. The waits and the
     /// pruning are left out, as they rest on what the other controller does.
     pub(crate) fn rehearse(mut self) -> Result<Option<Prerequisite>, Fault> {
-        self.phases.retain(|phase| matches!(phase, Phase::Switch(_) | Phase::WriteEdits(_) | Phase::SwitchImage(..)));
-        let copy = Overlay::on(self.objects);
+        self.phases.retain(|phase| {
+            matches!(
+                phase,
+                DelegationPhase::Switch(_) | DelegationPhase::WriteEdits(_) | DelegationPhase::SwitchImage(..)
+            )
+        });
+        let copy = EditedObjects::on(self.objects);
         let mut first_fault = FirstFault(None);
         let outcome =
             drive::<dyn Clock>(&mut Delegation::new(&copy, self.phases), &mut self.objects.now(), &mut first_fault);
@@ -97,14 +104,14 @@ impl<'a> Delegation<'a> {
     }
 
     /// What an owner or a group has left to do.
-    fn observe(&mut self, phase: Phase<'_>, now: Time) -> Result<Option<Wait<crate::Pending>>, Fault> {
+    fn observe(&mut self, phase: DelegationPhase<'_>, now: Time) -> Result<Option<Waiting<crate::Pending>>, Fault> {
         let (pending, complaint, timeout, fix) = match phase {
-            Phase::AwaitOwner(owner, timeout) => {
+            DelegationPhase::AwaitOwner(owner, timeout) => {
                 let gone = || Fault::Fatal(format!("{} was deleted", title(owner)));
                 let owner = self.objects.stored(owner)?.ok_or_else(gone)?;
                 (rotate::OwnerStatus::read(self.objects, owner)?.pending(), None, timeout, ROTATION_FIX)
             }
-            Phase::AwaitGroup(handover, roll) => {
+            DelegationPhase::AwaitGroup(handover, roll) => {
                 let status = anywhere::GroupStatus::read(self.objects, handover, roll)?;
                 let unheeded = status.unheeded(roll);
                 if unheeded.is_some() && *self.nudged.get_or_insert(now) + NUDGE_INTERVAL <= now {
@@ -116,35 +123,35 @@ impl<'a> Delegation<'a> {
             }
             _ => return Ok(None),
         };
-        Ok(pending.map(|reason| Wait { reason, complaint, timeout, fix: fix.to_owned() }))
+        Ok(pending.map(|reason| Waiting { reason, complaint, timeout, fix: fix.to_owned() }))
     }
 
     /// Makes a phase's writes, and says what they were.
-    fn act(&mut self, phase: Phase<'_>) -> Result<Vec<(Step, String)>, Fault> {
+    fn act(&mut self, phase: DelegationPhase<'_>) -> Result<Vec<(Step, String)>, Fault> {
         let objects = self.objects;
         let describe = |pruned| match pruned {
             Pruned::Deleted(template) => (Step::Pruned, format!("Deleted {template}")),
             Pruned::Kept(template, holder) => (Step::Kept, format!("Kept {template}, which {holder} refers to")),
         };
         Ok(match phase {
-            Phase::AwaitOwner(..) | Phase::AwaitGroup(..) => Vec::new(),
-            Phase::Switch(switch) => {
+            DelegationPhase::AwaitOwner(..) | DelegationPhase::AwaitGroup(..) => Vec::new(),
+            DelegationPhase::Switch(switch) => {
                 rotate::start(objects, &switch.owner, &switch.moves, switch.version.as_ref())?;
                 vec![(Step::Switched, format!("Pointed {} at its new templates", title(&switch.owner)))]
             }
-            Phase::PruneTemplates(rotation) => {
+            DelegationPhase::PruneTemplates(rotation) => {
                 rotate::prune(objects, &rotation.templates)?.into_iter().map(describe).collect()
             }
-            Phase::WriteEdits(handover) => {
+            DelegationPhase::WriteEdits(handover) => {
                 let written = anywhere::write(objects, handover, &mut self.has_written)?;
                 written.into_iter().map(|object| (Step::Edited, format!("Updated {object}"))).collect()
             }
-            Phase::SwitchImage(handover, roll) => {
+            DelegationPhase::SwitchImage(handover, roll) => {
                 let pointed =
                     |template| (Step::Switched, format!("Pointed {} at {}", roll.owner_name, title(&template)));
                 anywhere::rotate_image(objects, handover, roll)?.into_iter().map(pointed).collect()
             }
-            Phase::PruneImages(handover) => {
+            DelegationPhase::PruneImages(handover) => {
                 let pruned = anywhere::prune(objects, handover)?.into_iter();
                 pruned.filter(|pruned| matches!(pruned, Pruned::Deleted(_))).map(describe).collect()
             }

@@ -8,19 +8,19 @@ use serde_json::Value;
 use crate::Listed;
 use crate::json::{kind_of, name, namespace};
 
-pub struct Overlay<'a> {
+pub struct EditedObjects<'a> {
     base: &'a dyn Objects,
     /// The newest first.
     written: RefCell<Listed>,
 }
 
-impl Overlay<'_> {
-    pub fn on(base: &dyn Objects) -> Overlay<'_> {
-        Overlay { base, written: RefCell::default() }
+impl EditedObjects<'_> {
+    pub fn on(base: &dyn Objects) -> EditedObjects<'_> {
+        EditedObjects { base, written: RefCell::default() }
     }
 }
 
-impl Objects for Overlay<'_> {
+impl Objects for EditedObjects<'_> {
     fn version(&self, kind: ObjectKind<'_>) -> Result<Option<String>, Fault> {
         self.base.version(kind)
     }

@@ -16,7 +16,7 @@ use crate::cluster::obstacle;
 const RIGHTS: &str = "remuda render iam --for remuda -f FILE  # shows what the credentials must allow";
 
 /// A role's tags, or `None` if there is no such role.
-pub type Reading = Result<Option<Labels>, Fault>;
+pub type RoleTags = Result<Option<Labels>, Fault>;
 
 /// The role that all of a managed pool's groups would share.
 pub fn shared_by(spec: &MachineSpec) -> Option<&str> {
@@ -24,7 +24,7 @@ pub fn shared_by(spec: &MachineSpec) -> Option<&str> {
 }
 
 /// Says so if the provider would delete a role under nodes that use it. With `must_know`, so does not knowing.
-pub fn check_shared(role: &str, eks_name: &str, reading: &Reading, must_know: bool) -> Option<Prerequisite> {
+pub fn check_shared(role: &str, eks_name: &str, reading: &RoleTags, must_know: bool) -> Option<Prerequisite> {
     let (subject, tag) = (format!("role {role}"), format!("kubernetes.io/cluster/{eks_name}"));
     let harm = "with the first group that names it, while other nodes still use it";
     match reading {
@@ -58,7 +58,7 @@ pub fn doubtful_profile(spec: &MachineSpec) -> Option<&str> {
 }
 
 /// The provider lets nodes join by the role of their profile's name. If there is none, it maps no role at all.
-pub fn check_profile(profile: &str, spec: &MachineSpec, reading: &Reading) -> Option<Prerequisite> {
+pub fn check_profile(profile: &str, spec: &MachineSpec, reading: &RoleTags) -> Option<Prerequisite> {
     let subject = format!("instance profile {profile}");
     let rule = format!("The provider takes {profile}, the instance profile's name, for the name of its role");
     match reading {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cluster::{kubectl, obstacle};
 use crate::json::{text, title};
-use crate::kinds::{KUBEADM_CONFIG_TEMPLATE, Role};
+use crate::kinds::{KUBEADM_CONFIG_TEMPLATE, RefRole};
 
 /// Under a ClusterClass it wants the control plane's very version, and waits for the topology to hand that on. No
 /// topology owns a Fleet's MachineDeployments. Releases before v1.10 refuse this name.
@@ -18,7 +18,7 @@ pub fn check(pool: &str, deployment: &Value, control_plane: &Value) -> Option<Pr
     let (own, theirs) =
         (text(&deployment["spec"]["template"]["spec"]["version"]), control_plane["spec"]["version"].as_str()?);
     let (subject, joins_by_kubeadm) =
-        (format!("version of pool {pool}"), Role::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name);
+        (format!("version of pool {pool}"), RefRole::Bootstrap.of(deployment)["kind"] == KUBEADM_CONFIG_TEMPLATE.name);
     let newest = minor_of(theirs)?;
     let allowed = newest.saturating_sub(if joins_by_kubeadm { 0 } else { MOST_BEHIND })..=newest;
     if minor_of(own).is_some_and(|it| !allowed.contains(&it)) {

@@ -6,12 +6,12 @@ use remuda_model::state::ClusterState;
 use remuda_model::time::Time;
 
 use super::fit::{self, Fit, nodes_of};
-use super::{MigrationState, Request};
+use super::{MigrationRequest, MigrationState};
 use crate::PlanError;
 
 /// The rehearsed drain, and if it completes, the commands that do it.
 pub fn by_hand(
-    request: &Request,
+    request: &MigrationRequest,
     migration_state: &MigrationState,
     state: ClusterState,
     now: Time,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remuda_engine::Wait;
+use remuda_engine::Waiting;
 use remuda_model::finding::Blocker;
 use remuda_model::ids::ZoneSet;
 use remuda_model::prerequisite::Prerequisite;
@@ -12,15 +12,17 @@ use remuda_planner::decide::DrainRequest;
 use remuda_planner::explain::must_leave;
 
 use super::fit::{self, Fit, nodes_of};
-use super::{GateChange, Journal, MigrationState, OperatorChange, Preview, Request, Stage, Target};
+use super::{
+    GateChange, Journal, MigrationRequest, MigrationStage, MigrationState, OperatorChange, Preview, TargetPool,
+};
 use crate::Pending;
 
 const LOOK: &str = "kubectl get machinepools.cluster.x-k8s.io,machines.cluster.x-k8s.io -A  # then run this again";
 
 /// Each is safe to repeat. The journal notes a stage before the first write of that stage.
 #[derive(Clone)]
-pub(super) enum Phase<'a> {
-    Enter(Stage),
+pub(super) enum MigrationPhase<'a> {
+    Enter(MigrationStage),
     /// Notes the arguments to restore if the controller does not come back.
     NoteGates(GateChange),
     TurnOnGates(GateChange),
@@ -29,7 +31,7 @@ pub(super) enum Phase<'a> {
     UpgradeOperator(&'a OperatorChange),
     AwaitOperator(&'a OperatorChange),
     /// With the span of zones and the size of each of its groups.
-    DescribeTarget(&'a Target, &'a [(ZoneSet, u32)]),
+    DescribeTarget(&'a TargetPool, &'a [(ZoneSet, u32)]),
     CreateTarget,
     AwaitTarget,
     /// Notes the source's cordons while they are all someone else's.
@@ -50,56 +52,56 @@ pub(super) enum Phase<'a> {
 
 /// What is left of a migration. `gates` are the changes that are due.
 pub(super) fn phases<'a>(
-    request: &Request,
+    request: &MigrationRequest,
     journal: &Journal,
     preview: &'a Preview,
     gates: Vec<GateChange>,
-) -> Vec<Phase<'a>> {
-    use Phase::*;
+) -> Vec<MigrationPhase<'a>> {
+    use MigrationPhase::*;
     let stage = journal.stage;
     let mut phases = Vec::new();
     if request.rollback {
         phases.push(RestoreGates);
-        phases.extend((stage < Stage::Draining).then_some(NoteCordons));
-        phases.extend([Enter(Stage::RollingBack), UncordonSource, AwaitUncordon, UnprotectTarget]);
+        phases.extend((stage < MigrationStage::Draining).then_some(NoteCordons));
+        phases.extend([Enter(MigrationStage::RollingBack), UncordonSource, AwaitUncordon, UnprotectTarget]);
         if journal.creates() {
             phases.extend([Drain, RemoveTarget, AwaitTargetRemoval]);
         }
-        phases.push(Enter(Stage::RolledBack));
+        phases.push(Enter(MigrationStage::RolledBack));
         return phases;
     }
-    if stage == Stage::Preparing {
+    if stage == MigrationStage::Preparing {
         let unproven = journal.unproven.as_ref();
         let due = gates.into_iter().filter(|change| Some(change) != unproven);
         for change in unproven.cloned().into_iter().chain(due) {
             phases.extend([NoteGates(change.clone()), TurnOnGates(change.clone()), AwaitController(change)]);
         }
         if let Some(change) = &preview.operator {
-            phases.extend([Enter(Stage::Preparing), UpgradeOperator(change), AwaitOperator(change)]);
+            phases.extend([Enter(MigrationStage::Preparing), UpgradeOperator(change), AwaitOperator(change)]);
         }
         let target = preview.target.as_ref().zip(preview.fit.as_ref());
         phases.extend(target.map(|(target, fit)| DescribeTarget(target, &fit.groups)));
-        phases.push(Enter(Stage::Creating));
+        phases.push(Enter(MigrationStage::Creating));
     }
     match stage {
-        Stage::Preparing | Stage::Creating => phases.extend([CreateTarget, AwaitTarget, NoteCordons]),
-        Stage::Draining => phases.push(AwaitTarget),
+        MigrationStage::Preparing | MigrationStage::Creating => phases.extend([CreateTarget, AwaitTarget, NoteCordons]),
+        MigrationStage::Draining => phases.push(AwaitTarget),
         _ => {}
     }
-    if stage <= Stage::Draining {
-        phases.extend([ProtectTarget, Enter(Stage::Draining), Drain]);
+    if stage <= MigrationStage::Draining {
+        phases.extend([ProtectTarget, Enter(MigrationStage::Draining), Drain]);
         if request.keep_source {
             phases.extend([KeepSource, UnprotectTarget]);
             return phases;
         }
-        phases.push(Enter(Stage::Removing));
+        phases.push(Enter(MigrationStage::Removing));
     }
-    phases.extend([RemoveSource, AwaitSourceRemoval, UnprotectTarget, Enter(Stage::Done)]);
+    phases.extend([RemoveSource, AwaitSourceRemoval, UnprotectTarget, Enter(MigrationStage::Done)]);
     phases
 }
 
 /// Both clusters, at one look.
-pub(super) struct Observed<'a> {
+pub(super) struct BothClusters<'a> {
     pub migration_state: &'a MigrationState,
     pub journal: &'a Journal,
     pub state: &'a ClusterState,
@@ -108,45 +110,54 @@ pub(super) struct Observed<'a> {
     pub now: Time,
 }
 
-pub(super) enum Verdict {
+pub(super) enum PhaseVerdict {
     /// Make the phase's writes, and go on to the next.
     Act,
-    Wait(Wait<Pending>),
+    Wait(Waiting<Pending>),
     /// Drain these nodes, and then decide again.
     Drain(DrainRequest),
     Blocked(Vec<Blocker>),
 }
 
-pub(super) fn decide(phase: &Phase<'_>, request: &Request, observed: &Observed<'_>) -> Verdict {
-    let Observed { migration_state, journal, state, is_rolled_out, .. } = *observed;
+pub(super) fn decide(
+    phase: &MigrationPhase<'_>,
+    request: &MigrationRequest,
+    observed: &BothClusters<'_>,
+) -> PhaseVerdict {
+    let BothClusters { migration_state, journal, state, is_rolled_out, .. } = *observed;
     let pauses = Vec::from_iter(migration_state.pauses().iter().filter_map(Prerequisite::blocker));
-    let wait_within = |reason, timeout: Duration, fix| Verdict::Wait(Wait { reason, complaint: None, timeout, fix });
+    let wait_within =
+        |reason, timeout: Duration, fix| PhaseVerdict::Wait(Waiting { reason, complaint: None, timeout, fix });
     let wait = |reason| wait_within(reason, request.timeout, LOOK.to_owned());
     match phase {
-        Phase::Enter(_) | Phase::NoteGates(_) | Phase::Drain if !pauses.is_empty() => Verdict::Blocked(pauses),
-        Phase::Drain => decide_drain(request, observed),
-        Phase::AwaitController(change) if !is_rolled_out => wait_within(
+        MigrationPhase::Enter(_) | MigrationPhase::NoteGates(_) | MigrationPhase::Drain if !pauses.is_empty() => {
+            PhaseVerdict::Blocked(pauses)
+        }
+        MigrationPhase::Drain => decide_drain(request, observed),
+        MigrationPhase::AwaitController(change) if !is_rolled_out => wait_within(
             Pending::ControllerRestart { controller: change.controller() },
             request.controller_timeout,
             format!("kubectl -n {} get events  # its arguments have been restored", change.namespace),
         ),
-        Phase::AwaitOperator(change) if !is_rolled_out => wait_within(
+        MigrationPhase::AwaitOperator(change) if !is_rolled_out => wait_within(
             Pending::OperatorUpgrade { version: change.to.clone() },
             request.controller_timeout,
             "kubectl -n kube-system describe helmrelease cluster-operator".to_owned(),
         ),
-        Phase::AwaitTarget => fit::unready(migration_state, Some(journal), state).map_or(Verdict::Act, wait),
-        Phase::AwaitSourceRemoval if !migration_state.sources.is_empty() => wait(Pending::SourceRemoval {
+        MigrationPhase::AwaitTarget => {
+            fit::unready(migration_state, Some(journal), state).map_or(PhaseVerdict::Act, wait)
+        }
+        MigrationPhase::AwaitSourceRemoval if !migration_state.sources.is_empty() => wait(Pending::SourceRemoval {
             source: migration_state.from.clone(),
             machines: migration_state.source_machines.len(),
         }),
-        Phase::AwaitUncordon if !cordoned_by_migration(migration_state, journal, state).is_empty() => {
+        MigrationPhase::AwaitUncordon if !cordoned_by_migration(migration_state, journal, state).is_empty() => {
             wait(Pending::Uncordon)
         }
-        Phase::AwaitTargetRemoval if !migration_state.targets.is_empty() => {
+        MigrationPhase::AwaitTargetRemoval if !migration_state.targets.is_empty() => {
             wait(Pending::PoolRemoval { pool: migration_state.to.clone().into() })
         }
-        _ => Verdict::Act,
+        _ => PhaseVerdict::Act,
     }
 }
 
@@ -162,11 +173,14 @@ pub(super) fn cordoned_by_migration(
 }
 
 /// A drain is rehearsed first. None is needed once the group has no pod to move.
-fn decide_drain(request: &Request, &Observed { migration_state, state, now, .. }: &Observed<'_>) -> Verdict {
+fn decide_drain(
+    request: &MigrationRequest,
+    &BothClusters { migration_state, state, now, .. }: &BothClusters<'_>,
+) -> PhaseVerdict {
     // Also where the nodes are empty, as this is the last look before their machines go.
     let losses = fit::losses(request, migration_state, state);
     if !losses.is_empty() {
-        return Verdict::Blocked(losses);
+        return PhaseVerdict::Blocked(losses);
     }
     let machines = migration_state.leaving_machines(request);
     let nodes = nodes_of(state, &machines);
@@ -174,12 +188,12 @@ fn decide_drain(request: &Request, &Observed { migration_state, state, now, .. }
     let has_pods =
         |id| state.pods_on(id).any(|entry| !entry.pod.is_finished() && must_leave(state, entry, &drain.policy));
     if nodes.iter().all(|(id, node)| node.unschedulable && node.marks.is_none() && !has_pods(*id)) {
-        return Verdict::Act;
+        return PhaseVerdict::Act;
     }
     let blockers = Fit::of(request, &machines, state.clone(), now).rehearsal.blockers;
     if request.allow_blocked || blockers.iter().all(Blocker::is_waited_for) {
-        Verdict::Drain(drain)
+        PhaseVerdict::Drain(drain)
     } else {
-        Verdict::Blocked(blockers)
+        PhaseVerdict::Blocked(blockers)
     }
 }

@@ -17,7 +17,7 @@ use remuda_planner::pool::{daemon_template, missing_daemon};
 use remuda_sim::{Cloud, Simulation, rehearse_drain};
 
 use super::whole::in_turn;
-use super::{Journal, MigrationState, Request, Stage, Target};
+use super::{Journal, MigrationRequest, MigrationStage, MigrationState, TargetPool};
 use crate::{Pending, PlanError};
 
 /// A rehearsed drain of some machines' nodes.
@@ -36,7 +36,7 @@ pub fn nodes_of<'a>(state: &'a ClusterState, machines: &[String]) -> Vec<(NodeId
 }
 
 /// What would be lost with the machines that the migration removes, or that its rollback does.
-pub fn losses(request: &Request, migration_state: &MigrationState, state: &ClusterState) -> Vec<Blocker> {
+pub fn losses(request: &MigrationRequest, migration_state: &MigrationState, state: &ClusterState) -> Vec<Blocker> {
     let accept = &request.accept;
     let removed = nodes_of(state, &migration_state.leaving_machines(request));
     let ids = Vec::from_iter(removed.iter().map(|(id, _)| *id));
@@ -68,7 +68,7 @@ pub fn unready(migration_state: &MigrationState, journal: Option<&Journal>, stat
     let nodes = nodes_of(state, &migration_state.target_machines());
     let ready = nodes.iter().filter(|(id, node)| node.is_ready() && missing_daemon(state, *id, node).is_none()).count();
     // Keos makes a worker's pools one by one. Once draining has begun, an autoscaler may have resized them.
-    let asked = journal.filter(|journal| journal.stage == Stage::Creating).map_or(0, |journal| journal.size);
+    let asked = journal.filter(|journal| journal.stage == MigrationStage::Creating).map_or(0, |journal| journal.size);
     let wanted = migration_state.target_size().max(asked).max(migration_state.source_size().min(1)) as usize;
     match wanted.saturating_sub(ready) {
         _ if migration_state.targets.is_empty() => {
@@ -81,7 +81,7 @@ pub fn unready(migration_state: &MigrationState, journal: Option<&Journal>, stat
 
 impl Fit {
     /// On the cluster as it is.
-    pub(super) fn of(request: &Request, machines: &[String], mut state: ClusterState, now: Time) -> Fit {
+    pub(super) fn of(request: &MigrationRequest, machines: &[String], mut state: ClusterState, now: Time) -> Fit {
         let ids = Vec::from_iter(nodes_of(&state, machines).into_iter().map(|(id, _)| id));
         assume_replacements_start(&mut state, &ids, now);
         Fit::in_simulation(request, machines, &Simulation::new(request.providers, state, Cloud::default(), now, None))
@@ -89,9 +89,9 @@ impl Fit {
 
     /// On the cluster as it will be once the target has been created.
     pub(super) fn with_new_pool(
-        request: &Request,
+        request: &MigrationRequest,
         migration_state: &MigrationState,
-        target: &Target,
+        target: &TargetPool,
         mut state: ClusterState,
         now: Time,
     ) -> Result<Fit, PlanError> {
@@ -126,7 +126,7 @@ impl Fit {
         Ok(fit)
     }
 
-    fn in_simulation(request: &Request, machines: &[String], simulation: &Simulation) -> Fit {
+    fn in_simulation(request: &MigrationRequest, machines: &[String], simulation: &Simulation) -> Fit {
         let (ids, names): (Vec<_>, _) = nodes_of(simulation.cluster.state(), machines)
             .into_iter()
             .map(|(id, node)| (id, node.name.clone()))

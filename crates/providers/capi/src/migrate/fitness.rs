@@ -6,17 +6,17 @@ use remuda_engine::{Fault, Objects};
 use remuda_model::prerequisite::Prerequisite;
 use serde_json::Value;
 
-use super::{MigrationState, Target};
-use crate::Connect;
+use super::{MigrationState, TargetPool};
+use crate::ConnectScalingGroups;
 use crate::fitness::{dns, roles, taints};
 
-impl Target {
+impl TargetPool {
     /// What is wrong with the pool, or could not be checked. Only a named role or profile is looked up in the cloud.
     pub fn check(
         &self,
         migration_state: &MigrationState,
         workload: &dyn Objects,
-        mut connect: Option<Connect>,
+        mut connect: Option<ConnectScalingGroups>,
     ) -> Vec<Prerequisite> {
         let mut read_role = |role: &str| match &mut connect {
             Some(connect) => connect()?.role_tags(role),

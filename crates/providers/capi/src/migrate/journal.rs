@@ -16,7 +16,7 @@ const KEY: &str = "migration.json";
 /// How far a migration has come.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stage {
+pub enum MigrationStage {
     #[default]
     Preparing,
     Creating,
@@ -35,7 +35,7 @@ pub struct Journal {
     pub version: u32,
     pub from: String,
     pub to: String,
-    pub stage: Stage,
+    pub stage: MigrationStage,
     /// A controller's arguments from before a change that has yet to prove itself.
     pub unproven: Option<GateChange>,
     /// What the migration creates, and a rollback removes. Empty if the pool was there before.

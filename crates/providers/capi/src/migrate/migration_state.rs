@@ -7,7 +7,7 @@ use remuda_model::state::ClusterState;
 use serde_json::{Value, json};
 
 use super::fit::nodes_of;
-use super::{Journal, Request};
+use super::{Journal, MigrationRequest};
 use crate::cluster::{self, machines_of, members, name_in};
 use crate::json::{edit, is_deleting, items, label, machine_id, name, namespace, remove, replicas, text};
 use crate::keys::DEPLOYMENT_NAME;
@@ -143,7 +143,7 @@ impl MigrationState {
     }
 
     /// The ids of the machines that go: the source's, or in a rollback the target's.
-    pub(super) fn leaving_machines(&self, request: &Request) -> Vec<String> {
+    pub(super) fn leaving_machines(&self, request: &MigrationRequest) -> Vec<String> {
         if request.rollback { self.target_machines() } else { self.source_machines.clone() }
     }
 

@@ -19,10 +19,10 @@ mod whole;
 
 pub use by_hand::by_hand;
 pub use fit::Fit;
-pub use journal::{Journal, Stage};
+pub use journal::{Journal, MigrationStage};
 pub use migration_state::MigrationState;
 pub use prepare::{GateChange, OperatorChange};
-pub use preview::{Preview, Workload};
-pub use request::Request;
+pub use preview::{Preview, WorkloadReading};
+pub use request::MigrationRequest;
 pub use run::Migration;
-pub use target::Target;
+pub use target::TargetPool;

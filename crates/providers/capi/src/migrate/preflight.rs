@@ -5,7 +5,7 @@ use remuda_model::prerequisite::Prerequisite;
 use semver::Version;
 use serde_json::Value;
 
-use super::{MigrationState, Stage};
+use super::{MigrationStage, MigrationState};
 use crate::cluster::{kubectl, missing_crd, obstacle, pause_of};
 use crate::controllers::{self, Controller};
 use crate::json::{items, title};
@@ -79,7 +79,7 @@ impl MigrationState {
             ));
         }
         // A migration's own changes make a cluster unready for a while.
-        let is_under_way = self.journal.as_ref().is_some_and(|journal| journal.stage != Stage::RolledBack);
+        let is_under_way = self.journal.as_ref().is_some_and(|journal| journal.stage != MigrationStage::RolledBack);
         let is_ready = is_ready(&self.cluster) && self.keos.iter().all(|keos| keos["status"]["ready"] == true);
         if !is_ready && !is_under_way {
             found.push(obstacle(
@@ -95,7 +95,10 @@ impl MigrationState {
         match &self.keos {
             Some(_) => {
                 let can_move = !is_under_way
-                    || self.journal.iter().all(|journal| matches!(journal.stage, Stage::Preparing | Stage::Done));
+                    || self
+                        .journal
+                        .iter()
+                        .all(|journal| matches!(journal.stage, MigrationStage::Preparing | MigrationStage::Done));
                 let needs_pools = self.targets.is_empty() && !(moves_operator && can_move);
                 found.extend(match too_old(objects, controllers::KEOS, &LEAST_OPERATOR)? {
                     None if needs_pools => lacks_machine_pools(objects, can_move)?,

@@ -8,11 +8,11 @@ use remuda_model::state::ClusterState;
 use remuda_planner::decide::DrainRequest;
 use remuda_provider::Registry;
 
-use super::{Journal, MigrationState, Stage};
+use super::{Journal, MigrationStage, MigrationState};
 use crate::PlanError;
 
 /// A migration's options, as the flags of `migrate` describe them.
-pub struct Request {
+pub struct MigrationRequest {
     pub providers: &'static Registry,
     pub rollback: bool,
     pub keep_source: bool,
@@ -27,7 +27,7 @@ pub struct Request {
     pub timeout: Duration,
 }
 
-impl Request {
+impl MigrationRequest {
     /// A migration's drain of these nodes.
     pub fn drain(&self, nodes: Vec<String>) -> DrainRequest {
         let accept = self.accept.clone();
@@ -38,22 +38,22 @@ impl Request {
 
 impl MigrationState {
     /// The journal to go on from.
-    pub(super) fn open_journal(&self, request: &Request) -> Option<Journal> {
+    pub(super) fn open_journal(&self, request: &MigrationRequest) -> Option<Journal> {
         let journal = self.journal.clone()?;
         match journal.stage {
             // A migration that has ended says nothing of a new source of the same name.
-            Stage::RolledBack => None,
-            Stage::Done if !self.sources.is_empty() => None,
+            MigrationStage::RolledBack => None,
+            MigrationStage::Done if !self.sources.is_empty() => None,
             // A rollback that is blocked must not shut the way forward, while the pool is still there.
-            Stage::RollingBack if !request.rollback && self.has_target() => {
-                Some(Journal { stage: Stage::Draining, ..journal })
+            MigrationStage::RollingBack if !request.rollback && self.has_target() => {
+                Some(Journal { stage: MigrationStage::Draining, ..journal })
             }
             _ => Some(journal),
         }
     }
 
     /// Refuses names that cannot work, and the wrong workload cluster.
-    pub(super) fn check_names(&self, request: &Request, state: &ClusterState) -> Result<(), PlanError> {
+    pub(super) fn check_names(&self, request: &MigrationRequest, state: &ClusterState) -> Result<(), PlanError> {
         let MigrationState { from, to, .. } = self;
         let lengths = if self.keos.is_some() { 3..=25 } else { 1..=63 };
         let is_valid = lengths.contains(&to.len())
@@ -62,7 +62,7 @@ impl MigrationState {
             && !to.ends_with('-');
         let machines = [self.source_machines.clone(), self.target_machines()].concat();
         let is_here = machines.iter().any(|id| state.node_of_machine(id).is_some());
-        let is_removing = self.open_journal(request).is_some_and(|journal| journal.stage >= Stage::Removing);
+        let is_removing = self.open_journal(request).is_some_and(|journal| journal.stage >= MigrationStage::Removing);
         if to == from {
             Err(PlanError::invalid("the source and the target must have different names"))
         } else if !is_valid && !self.has_target() {
@@ -83,17 +83,17 @@ impl MigrationState {
     }
 
     /// Refuses a request that goes against the migration under way.
-    pub(super) fn check_direction(&self, request: &Request, journal: &Journal) -> Result<(), PlanError> {
+    pub(super) fn check_direction(&self, request: &MigrationRequest, journal: &Journal) -> Result<(), PlanError> {
         let from = &self.from;
         match journal.stage {
             _ if journal.to != self.to => Err(PlanError::invalid(format!(
                 "{from} is being migrated to {}; finish that, or roll it back",
                 journal.to
             ))),
-            Stage::Removing | Stage::Done if request.rollback => {
+            MigrationStage::Removing | MigrationStage::Done if request.rollback => {
                 Err(PlanError::fatal(format!("the removal of {from} has begun, so there is nothing to roll back to")))
             }
-            Stage::RollingBack if !request.rollback => {
+            MigrationStage::RollingBack if !request.rollback => {
                 Err(PlanError::invalid("a rollback has begun; finish it with --rollback"))
             }
             _ => Ok(()),

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::{Journal, MigrationState};
 use crate::json::{annotation, count, follow, text, title};
-use crate::kinds::Role;
-use crate::render::{self, Group, Sizes};
+use crate::kinds::RefRole;
+use crate::render::{self, GroupToRender, Sizes};
 use crate::{cluster, keys};
 
 /// The zones that Keos spreads a balanced worker over.
@@ -24,7 +24,7 @@ const KEOS_ZONES: u32 = 3;
 
 /// The new pool, as a Fleet of that one.
 #[derive(Debug, Clone)]
-pub struct Target {
+pub struct TargetPool {
     pub fleet: Fleet,
     /// How many nodes it starts with.
     pub size: u32,
@@ -32,9 +32,9 @@ pub struct Target {
     pub notes: Vec<String>,
 }
 
-impl Target {
+impl TargetPool {
     /// A pool that the user has described. If it is autoscaled, it starts as large as the source.
-    pub fn stated(mut fleet: Fleet, migration_state: &MigrationState) -> Result<Target, Fault> {
+    pub fn stated(mut fleet: Fleet, migration_state: &MigrationState) -> Result<TargetPool, Fault> {
         let refusal = |why: String| Err(Fault::Fatal(why));
         fleet.pools.retain(|pool| pool.name == migration_state.to && render::is_machine_pool(&pool.machine));
         let size = match fleet.pools.first().map(|pool| pool.settings.size) {
@@ -49,7 +49,7 @@ impl Target {
             Some(Size::Fixed(size)) => size,
             Some(Size::Range { min, max }) => migration_state.source_size().min(max).max(min),
         };
-        Ok(Target { fleet, size, notes: Vec::new() })
+        Ok(TargetPool { fleet, size, notes: Vec::new() })
     }
 
     /// A managed group that is like the source, whose `nodes` show its labels, taints and zones.
@@ -58,9 +58,9 @@ impl Target {
         migration_state: &MigrationState,
         nodes: &[&Node],
         role: Option<&str>,
-    ) -> Result<Target, Fault> {
+    ) -> Result<TargetPool, Fault> {
         let source = migration_state.sources.first().unwrap_or(&Value::Null);
-        let template = follow(objects, source, Role::Infrastructure.of(source))?.unwrap_or_default();
+        let template = follow(objects, source, RefRole::Infrastructure.of(source))?.unwrap_or_default();
         let old = &template["spec"]["template"]["spec"];
         let unknown =
             || Fault::Fatal(format!("{} has no AWSMachineTemplate to copy; describe the pool with -f", title(source)));
@@ -136,7 +136,7 @@ impl Target {
             pools: vec![Pool { traits: render::PARTS.traits(&pool.machine), ..pool }],
             ..Fleet::default()
         };
-        Ok(Target { fleet, size: migration_state.source_size(), notes })
+        Ok(TargetPool { fleet, size: migration_state.source_size(), notes })
     }
 
     /// Notes in the journal what is to be created: a worker, or else a group of each size in each span of zones.
@@ -169,7 +169,8 @@ impl Target {
                 let sizes = Sizes { replicas: Some(*size), min: ranges[0][index], max: ranges[1][index] };
                 let full_version = self.fleet.full_version.as_deref();
                 let mut parts =
-                    Group { api: &migration_state.api, version, full_version, launch: &launch, span, sizes }.parts();
+                    GroupToRender { api: &migration_state.api, version, full_version, launch: &launch, span, sizes }
+                        .parts();
                 secret = parts.secret.take();
                 journal.objects.extend(parts.without_secret());
             }

@@ -6,7 +6,7 @@ use remuda_aws::spec::{CLUSTER_GROUPS, Disk, Os};
 use remuda_model::api::{Effect, Labels};
 use serde_json::{Value, json};
 
-use super::{Group, siting};
+use super::{GroupToRender, siting};
 use crate::kinds::{AWS_TEMPLATE, MANAGED_POOL, SCALING_POOL};
 
 /// The only version that the provider serves.
@@ -31,7 +31,7 @@ fn padded(price: &str) -> String {
     format!("{whole}.{fraction:0<6}")
 }
 
-impl Group<'_> {
+impl GroupToRender<'_> {
     /// What a launch template and a single machine have in common.
     fn machine(&self) -> Value {
         let spec = self.spec();

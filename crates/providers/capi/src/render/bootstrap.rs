@@ -14,13 +14,13 @@ use remuda_tinkerbell::spec::OnMetal;
 use remuda_tinkerbell::spec::User;
 use serde_json::{Value, json};
 
-use super::{Group, aws, is_machine_pool};
+use super::{GroupToRender, aws, is_machine_pool};
 use crate::kinds::*;
 use crate::naming;
 
 const SCRIPTS: &str = "/etc/remuda";
 
-impl Group<'_> {
+impl GroupToRender<'_> {
     /// The pool's `maxPods`, `kubelet` and `bootstrap`, which both providers have.
     fn node_fields(&self) -> (Option<u32>, &Kubelet, &Bootstrap) {
         if self.spec().backend == BARE_METAL {

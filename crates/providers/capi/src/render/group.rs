@@ -24,7 +24,7 @@ pub struct Sizes {
 
 /// A group to render.
 #[derive(Debug, Clone, Copy)]
-pub struct Group<'a> {
+pub struct GroupToRender<'a> {
     pub api: &'a ClusterApi,
     pub version: CoreVersion,
     /// The Fleet's full Kubernetes version.
@@ -52,7 +52,7 @@ impl Parts {
     }
 }
 
-impl Group<'_> {
+impl GroupToRender<'_> {
     pub fn spec(&self) -> &MachineSpec {
         &self.launch.generation.spec
     }

@@ -4,10 +4,10 @@ use remuda_tinkerbell::spec::OnMetal;
 use remuda_tinkerbell::workflow;
 use serde_json::{Value, json};
 
-use super::Group;
+use super::GroupToRender;
 use crate::kinds::METAL_TEMPLATE;
 
-impl Group<'_> {
+impl GroupToRender<'_> {
     pub fn metal_template(&self) -> Value {
         let spec = self.spec();
         let mut affinity = json!(spec.metal().servers.affinity);

@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use crate::CoreVersion;
 use crate::json::{name, namespace};
-pub(crate) use group::{Group, Parts, Sizes};
+pub(crate) use group::{GroupToRender, Parts, Sizes};
 
 /// The providers whose machines there are objects for.
 pub(crate) static PARTS: Registry = Registry::new(&[&Aws::OFFLINE, &Tinkerbell]);
@@ -90,7 +90,7 @@ pub fn fleet(fleet: &Fleet, api: &ClusterApi, version: CoreVersion) -> Rendered 
                 Size::Range { min, max } => Sizes { replicas: None, min: share(min), max: share(max) },
             };
             let full_version = fleet.full_version.as_deref();
-            let parts = Group { api, version, full_version, launch: &launch, span, sizes }.parts();
+            let parts = GroupToRender { api, version, full_version, launch: &launch, span, sizes }.parts();
             rendered.notes.extend(parts.secret.iter().filter(|_| index == 0).map(|secret| secret_note(pool, secret)));
             for mut object in parts.without_secret() {
                 KEPT_BY_GITOPS

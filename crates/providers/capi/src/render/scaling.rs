@@ -3,13 +3,13 @@
 use remuda_model::api::{Labels, format_quantity, lasting};
 use remuda_model::names;
 
-use super::{Group, is_machine_pool};
+use super::{GroupToRender, is_machine_pool};
 use crate::keys;
 
 const NODE_TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
 const GPU: &str = "nvidia.com/gpu";
 
-impl Group<'_> {
+impl GroupToRender<'_> {
     fn expected_labels(&self) -> Labels {
         let mut labels = self.launch.shape.labels.clone();
         if let [zone] = self.zones()[..] {

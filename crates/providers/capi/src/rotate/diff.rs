@@ -27,7 +27,7 @@ const SENSITIVE: [&str; 14] = [
 
 /// One field that differs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Change {
+pub struct FieldChange {
     /// Its path. Within text such as `templateOverride`, the key of the line follows.
     pub field: String,
     pub from: Option<String>,
@@ -60,7 +60,7 @@ fn shown(path: &str, value: &str) -> String {
 }
 
 /// The changes from one value to another.
-pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
+pub fn between(path: &str, from: &Value, to: &Value) -> Vec<FieldChange> {
     let is_text = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
     match (from, to) {
         _ if from == to => Vec::new(),
@@ -71,7 +71,7 @@ pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
                 .any(|side| side.get("value").is_some() && side["name"].as_str().is_some_and(is_sensitive)) =>
         {
             let spell = |value: &Value| (!value.is_null()).then(|| HIDDEN.to_owned());
-            vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }]
+            vec![FieldChange { field: path.to_owned(), from: spell(from), to: spell(to) }]
         }
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
             let keys = BTreeSet::from_iter(
@@ -83,7 +83,11 @@ pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
             // An empty map can be a switch, as `spotMarketOptions` is.
             let is_switched = inner.is_empty() && from.is_null() != to.is_null();
             let spell = |value: &Value| value.as_object().map(|_| "{}".to_owned());
-            if is_switched { vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }] } else { inner }
+            if is_switched {
+                vec![FieldChange { field: path.to_owned(), from: spell(from), to: spell(to) }]
+            } else {
+                inner
+            }
         }
         (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
             let length = [from, to].into_iter().filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
@@ -99,7 +103,7 @@ pub fn between(path: &str, from: &Value, to: &Value) -> Vec<Change> {
                 Value::Object(_) | Value::Array(_) => Some(HIDDEN.to_owned()),
                 other => Some(shown(path, &other.to_string())),
             };
-            vec![Change { field: path.to_owned(), from: spell(from), to: spell(to) }]
+            vec![FieldChange { field: path.to_owned(), from: spell(from), to: spell(to) }]
         }
     }
 }
@@ -127,10 +131,10 @@ fn lines(text: &str) -> Vec<Line> {
     text.lines().map(read).collect()
 }
 
-fn in_text(path: &str, from: &str, to: &str) -> Vec<Change> {
+fn in_text(path: &str, from: &str, to: &str) -> Vec<FieldChange> {
     let (old, new, mut changes) = (lines(from), lines(to), Vec::new());
     let difference = TextDiff::from_slices(&Vec::from_iter(from.lines()), &Vec::from_iter(to.lines())).ops().to_vec();
-    let change = |key: &str, from: Option<&Line>, to: Option<&Line>| Change {
+    let change = |key: &str, from: Option<&Line>, to: Option<&Line>| FieldChange {
         field: if key.is_empty() { path.to_owned() } else { format!("{path}: {key}") },
         from: from.map(|line| line.value.clone()),
         to: to.map(|line| line.value.clone()),
@@ -154,7 +158,7 @@ mod tests {
     use super::*;
 
     fn spelt(from: Value, to: Value) -> Vec<String> {
-        let spell = |change: Change| {
+        let spell = |change: FieldChange| {
             format!("{} {} -> {}", change.field, change.from.unwrap_or_default(), change.to.unwrap_or_default())
         };
         between("spec", &from, &to).into_iter().map(spell).collect()

@@ -7,7 +7,7 @@ mod plan;
 mod rename;
 mod run;
 
-pub use diff::Change;
-pub use plan::{Move, Rotation, Switch, plan};
+pub use diff::FieldChange;
+pub use plan::{RefChange, Rotation, Switch, plan};
 pub use rename::{Renamed, rename};
 pub(crate) use run::{OwnerStatus, Pruned, cloned_from_another, prune, start};

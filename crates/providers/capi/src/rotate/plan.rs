@@ -13,13 +13,13 @@ use remuda_planner::check::check;
 use remuda_planner::explain::standing_blockers;
 use serde_json::{Value, json};
 
-use super::diff::{self, Change};
+use super::diff::{self, FieldChange};
 use super::rename::{Renamed, is_owner};
 use crate::cluster::{self, obstacle, pause_of};
 use crate::delegated::{self, Delegation};
 use crate::json::{annotation, count, is_deleting, items, kind_of, machine_id, name, namespace, replicas, text, title};
 use crate::keys::WRITTEN_AS;
-use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, Role};
+use crate::kinds::{CLUSTER, KUBEADM_CONTROL_PLANE, MACHINE_DEPLOYMENT, MACHINE_POOL, RefRole};
 use crate::{hardware, owners, quorum};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -40,9 +40,9 @@ pub struct Rotation {
 pub struct Switch {
     /// As it is stored.
     pub owner: Value,
-    pub moves: Vec<Move>,
+    pub moves: Vec<RefChange>,
     /// A new image and its version must arrive in one write, or the machines would roll twice.
-    pub version: Option<Change>,
+    pub version: Option<FieldChange>,
     /// The ids of its machines.
     pub machines: Vec<String>,
     /// How many machines it adds before it removes one.
@@ -51,12 +51,12 @@ pub struct Switch {
 
 /// One reference that changes.
 #[derive(Debug, PartialEq)]
-pub struct Move {
-    pub(crate) role: Role,
+pub struct RefChange {
+    pub(crate) role: RefRole,
     /// The name that it has now.
     pub from: String,
     pub template: Value,
-    pub changes: Vec<Change>,
+    pub changes: Vec<FieldChange>,
 }
 
 impl Rotation {
@@ -179,7 +179,7 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
                 "# bring the file up to date".to_owned(),
             ));
         }
-        switch.version = differs.then(|| Change { field: "version".to_owned(), from, to });
+        switch.version = differs.then(|| FieldChange { field: "version".to_owned(), from, to });
         let machines = cluster::machines_of(objects, &switch.owner)?;
         // A MachinePool may have no Machines.
         let ids = machines
@@ -196,10 +196,10 @@ pub fn plan(objects: &dyn Objects, renamed: &Renamed, default_namespace: &str) -
 }
 
 /// The stored owners that the manifests point at a template. If they hold none: those that use it, by any earlier name.
-fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Result<Vec<(Value, Role)>, Fault> {
+fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Result<Vec<(Value, RefRole)>, Fault> {
     let role_in = |owner: &Value, is_it: &dyn Fn(&str) -> bool| {
-        let uses = |role: &Role| role.of(owner)["kind"] == template["kind"] && is_it(text(&role.of(owner)["name"]));
-        Role::ALL.into_iter().find(uses).filter(|_| namespace(owner) == namespace(template))
+        let uses = |role: &RefRole| role.of(owner)["kind"] == template["kind"] && is_it(text(&role.of(owner)["name"]));
+        RefRole::ALL.into_iter().find(uses).filter(|_| namespace(owner) == namespace(template))
     };
     let mut users = Vec::new();
     for owner in written.iter().filter(|object| is_owner(object)) {
@@ -228,7 +228,7 @@ fn users_of(objects: &dyn Objects, template: &Value, written: &[Value]) -> Resul
 }
 
 /// The server fills in defaults, so a template is compared as it would be stored, and in its own version.
-fn compare(objects: &dyn Objects, owner: &Value, role: Role, template: &Value) -> Result<Option<Move>, Fault> {
+fn compare(objects: &dyn Objects, owner: &Value, role: RefRole, template: &Value) -> Result<Option<RefChange>, Fault> {
     let reference = role.of(owner);
     let mut like = template.clone();
     like["metadata"]["name"] = reference["name"].clone();
@@ -239,7 +239,7 @@ fn compare(objects: &dyn Objects, owner: &Value, role: Role, template: &Value) -
     let changes =
         if differences(template).is_empty() { Vec::new() } else { differences(&objects.try_apply(template)?) };
     let is_same = changes.is_empty() && current.is_some();
-    Ok((!is_same).then(|| Move {
+    Ok((!is_same).then(|| RefChange {
         role,
         from: text(&reference["name"]).to_owned(),
         template: template.clone(),
@@ -274,9 +274,9 @@ fn obstacles(objects: &dyn Objects, switch: &Switch, machines: &[Value]) -> Resu
     let cluster = objects.list(CLUSTER, namespace(owner))?.into_iter().find(is_its_cluster);
     found.extend(cluster.iter().chain([owner]).filter_map(pause_of));
     let moved =
-        switch.moves.iter().find(|moved| moved.role == Role::Infrastructure).map(|moved| moved.template.clone());
+        switch.moves.iter().find(|moved| moved.role == RefRole::Infrastructure).map(|moved| moved.template.clone());
     let template = moved.map_or_else(
-        || crate::json::follow(objects, owner, Role::Infrastructure.of(owner)),
+        || crate::json::follow(objects, owner, RefRole::Infrastructure.of(owner)),
         |template| Ok(Some(template)),
     )?;
     // One spare is enough: the others wait for the servers that it frees.

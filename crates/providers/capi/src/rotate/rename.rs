@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::json::{kind_of, name, namespace, text, title};
-use crate::kinds::{BOOTSTRAP, Role};
+use crate::kinds::{BOOTSTRAP, RefRole};
 use crate::naming;
 
 /// What the API server gives an object, and a copy under another name cannot have.
@@ -80,7 +80,7 @@ fn is_template(object: &Value, holders: &[&Value]) -> bool {
         holders
             .iter()
             .filter(|holder| is_owner(holder))
-            .any(|owner| Role::ALL.iter().any(|role| names(owner, role.of(owner), object)))
+            .any(|owner| RefRole::ALL.iter().any(|role| names(owner, role.of(owner), object)))
     };
     kind.name.ends_with("Template") && (is_known || is_used())
 }

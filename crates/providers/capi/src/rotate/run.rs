@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use remuda_engine::{Fault, Objects};
 use serde_json::{Value, json};
 
-use super::Change;
-use super::plan::{Move, version_pointer};
+use super::FieldChange;
+use super::plan::{RefChange, version_pointer};
 use super::rename::refers_to;
 use crate::Pending;
 use crate::cluster::machines_of;
@@ -20,7 +20,12 @@ fn put(patch: &mut Value, pointer: &str, value: Value) {
 }
 
 /// Makes an owner's new templates, marks the old ones, and then points it at the new ones in one write.
-pub fn start(objects: &dyn Objects, owner: &Value, moves: &[Move], version: Option<&Change>) -> Result<(), Fault> {
+pub fn start(
+    objects: &dyn Objects,
+    owner: &Value,
+    moves: &[RefChange],
+    version: Option<&FieldChange>,
+) -> Result<(), Fault> {
     let mut patch = json!({});
     for each in moves {
         let template = &each.template;
@@ -89,7 +94,7 @@ pub fn cloned_from_another<'a>(
     let mut found = Vec::new();
     for machine in machines {
         let mut is_outdated = false;
-        for role in Role::ALL.into_iter().filter(|role| role.find(owner).is_some() && role.find(machine).is_some()) {
+        for role in RefRole::ALL.into_iter().filter(|role| role.find(owner).is_some() && role.find(machine).is_some()) {
             let reference = role.of(machine);
             if !listings.contains_key(text(&reference["kind"])) {
                 listings.insert(text(&reference["kind"]), objects.list(kind_of(reference), namespace(owner))?);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use remuda_capi::json::{is_deleting, items, name, replicas, text};
-use remuda_capi::migrate::{Migration, MigrationState, Preview, Request, Workload};
+use remuda_capi::migrate::{Migration, MigrationRequest, MigrationState, Preview, WorkloadReading};
 use remuda_capi::{Listed, PlanError};
 use remuda_conformance::{Controllers, Mishap, PROVIDERS, Shelf, Store, Weather};
 use remuda_engine::{Cluster, Fault, ObjectKind, Objects, Outcome, drive};
@@ -218,11 +218,11 @@ impl Clusters<'_> {
     }
 
     /// As the command does, once the last run's Lease has lapsed.
-    fn migrate(&mut self, request: &Request) -> Result<Outcome, Fault> {
+    fn migrate(&mut self, request: &MigrationRequest) -> Result<Outcome, Fault> {
         self.pass(15);
         let store = self.store.clone();
         let migration_state = MigrationState::find(&store, "", "workers", "pool")?;
-        let workload = Workload {
+        let workload = WorkloadReading {
             state: self.state().clone(),
             now: self.now(),
             version: Some("1.34".to_owned()),
@@ -293,8 +293,8 @@ impl Cluster for Clusters<'_> {
     }
 }
 
-fn request() -> Request {
-    Request {
+fn request() -> MigrationRequest {
+    MigrationRequest {
         timeout: Duration::from_secs(1200),
         controller_timeout: Duration::from_secs(300),
         providers: &PROVIDERS,
@@ -329,8 +329,8 @@ fn a_rollback_undoes_a_migration_wherever_that_stopped() {
     storm(|weather, seed| {
         let nodes = nodes(weather);
         let mut clusters = Clusters::new(&nodes, seed);
-        run_once(weather, || clusters.migrate(&Request { keep_source: true, ..request() }));
-        run_until_done(weather, || clusters.migrate(&Request { rollback: true, ..request() }));
+        run_once(weather, || clusters.migrate(&MigrationRequest { keep_source: true, ..request() }));
+        run_until_done(weather, || clusters.migrate(&MigrationRequest { rollback: true, ..request() }));
         clusters.assert_has(SOURCES);
         let is_left = |object: &&Value| text(&object["kind"]).ends_with("MachinePool");
         assert_eq!(clusters.store.with(|shelf, _| shelf.iter().filter(is_left).count()), 0, "{}", weather.story());

@@ -9,16 +9,16 @@ use remuda_provider::json::{name, title};
 
 use super::MetalBackend;
 use super::metal::MetalState;
-use crate::claim::{Claim, Stage};
-use crate::hardware::{Nodes, bmc, owner};
-use crate::ledger::{Entry, Ledger, group_id};
+use crate::claim::{ClaimStage, ServerClaim};
+use crate::hardware::{NodeIndex, bmc, owner};
+use crate::ledger::{GroupLedger, ServerGroup, group_id};
 
 fn resized(group: &str) -> Fault {
     Fault::Conflict(format!("the size of group {group} has changed"))
 }
 
 impl MetalBackend {
-    fn save(&self, ledger: &mut Ledger) -> Result<(), Fault> {
+    fn save(&self, ledger: &mut GroupLedger) -> Result<(), Fault> {
         ledger.write(self.cluster.as_ref(), &self.fleet)
     }
 
@@ -27,14 +27,14 @@ impl MetalBackend {
         &self,
         group: &str,
         launch: Option<&Launch>,
-        change: impl FnOnce(&mut Entry, u32) -> Result<(), Fault>,
+        change: impl FnOnce(&mut ServerGroup, u32) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut metal = self.read()?;
         let alive = metal.alive_in(group);
         if let Some(launch) = launch {
             self.keep_texts(launch)?;
             let entry = metal.ledger.groups.entry(group.to_owned());
-            let entry = entry.or_insert(Entry { desired: alive, max: alive, ..Entry::new(launch) });
+            let entry = entry.or_insert(ServerGroup { desired: alive, max: alive, ..ServerGroup::new(launch) });
             entry.generation = launch.generation.clone();
         }
         let gone = || Fault::Conflict(format!("group {group} is gone"));
@@ -91,12 +91,12 @@ impl MetalBackend {
     /// Starts to release a server. The listings that follow switch it off, and then free it.
     pub(super) fn remove(&self, machine: &str) -> Result<(), Fault> {
         let mut metal = self.read()?;
-        let nodes = Nodes::new(&metal.nodes);
+        let nodes = NodeIndex::new(&metal.nodes);
         let is_meant = |hardware| name(hardware) == machine || nodes.machine_id(hardware) == machine;
         let Some((claim, hardware)) = metal.claims.iter().find(|(_, hardware)| is_meant(hardware)).cloned() else {
             return self.take_over(&metal, machine);
         };
-        if claim.stage == Stage::Releasing {
+        if claim.stage == ClaimStage::Releasing {
             return Ok(());
         }
         let group = group_id(&claim.pool, &claim.generation);
@@ -109,18 +109,19 @@ impl MetalBackend {
             self.save(&mut metal.ledger)?;
         }
         let timeout = self.rollout_of(&claim.pool).join_timeout;
-        let is_overdue =
-            claim.stage == Stage::Installing && claim.since + timeout <= self.cluster.now() && bmc(&hardware).is_some();
+        let is_overdue = claim.stage == ClaimStage::Installing
+            && claim.since + timeout <= self.cluster.now()
+            && bmc(&hardware).is_some();
         let cause = format!("it did not join within {}", spell(timeout));
         let why = SetAside { cause, generation: Some(claim.generation.clone()), ..SetAside::default() };
         self.tinkerbell
-            .patch(&hardware, if is_overdue { claim.give_up(&why) } else { claim.at(Stage::Releasing) })
+            .patch(&hardware, if is_overdue { claim.give_up(&why) } else { claim.at(ClaimStage::Releasing) })
             .map(drop)
     }
 
     /// Claims the server under a node that `replaces` names, only to release it.
     fn take_over(&self, metal: &MetalState, machine: &str) -> Result<(), Fault> {
-        let nodes = Nodes::new(&metal.nodes);
+        let nodes = NodeIndex::new(&metal.nodes);
         let mut running = metal
             .hardware
             .iter()
@@ -137,7 +138,7 @@ impl MetalBackend {
                 "{machine} is not this Fleet's, nor named by `replaces`, so it is left alone"
             )));
         };
-        let claim = Claim { stage: Stage::Releasing, ..self.claim_on(hardware, &self.pools[pool].name) };
+        let claim = ServerClaim { stage: ClaimStage::Releasing, ..self.claim_on(hardware, &self.pools[pool].name) };
         self.tinkerbell.patch(hardware, claim.take(hardware)).map(drop)
     }
 }

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use super::MetalBackend;
 use crate::Tinkerbell;
-use crate::claim::{Claim, Stage};
+use crate::claim::{ClaimStage, ServerClaim};
 use crate::hardware::provider_id;
-use crate::kubeadm::{Discovery, Join, Token, secret_text};
-use crate::ledger::Entry;
+use crate::kubeadm::{BootstrapToken, Discovery, KubeadmJoin, secret_text};
+use crate::ledger::ServerGroup;
 use crate::{CONFIG_MAP, SECRET, SYSTEM};
 use remuda_provider::Generations;
 
@@ -39,15 +39,15 @@ impl MetalBackend {
         Ok(self.cluster.get(CONFIG_MAP, "kube-public", "cluster-info")?.as_ref().and_then(Discovery::of))
     }
 
-    pub(super) fn claim_on(&self, hardware: &Value, pool: &str) -> Claim {
+    pub(super) fn claim_on(&self, hardware: &Value, pool: &str) -> ServerClaim {
         let (fleet, cluster_uid) = (self.fleet.clone(), self.cluster_uid.clone());
-        Claim {
-            id: Claim::id_for(hardware),
+        ServerClaim {
+            id: ServerClaim::id_for(hardware),
             cluster_uid,
             fleet,
             pool: pool.into(),
             since: self.cluster.now(),
-            ..Claim::default()
+            ..ServerClaim::default()
         }
     }
 
@@ -67,12 +67,13 @@ impl MetalBackend {
     }
 
     /// One write, which fails if anyone has touched the Hardware since it was seen to be free.
-    fn claim(&self, hardware: &Value, entry: &Entry) -> Result<(), Fault> {
-        let Entry { pool, generation, settings, .. } = entry;
+    fn claim(&self, hardware: &Value, entry: &ServerGroup) -> Result<(), Fault> {
+        let ServerGroup { pool, generation, settings, .. } = entry;
         let launch = Tinkerbell.launch(&self.fleet, pool, generation.clone(), settings.clone(), &LookUp::default());
-        let token = Token::random().ok_or_else(|| Fault::Fatal("the system gives no random numbers".to_owned()))?;
+        let token =
+            BootstrapToken::random().ok_or_else(|| Fault::Fatal("the system gives no random numbers".to_owned()))?;
         let before = self.kept_text(pool, generation, BEFORE_KEY)?;
-        let join = Join {
+        let join = KubeadmJoin {
             launch: &launch,
             discovery: &self.discovery()?.ok_or_else(|| Fault::Fatal(NO_DISCOVERY.to_owned()))?,
             token: &token,
@@ -81,7 +82,7 @@ impl MetalBackend {
             before: before.as_deref(),
         };
         let (generation, token_id) = (generation.name.clone(), token.id.clone());
-        let claim = Claim { generation, token_id, stage: Stage::Claimed, ..self.claim_on(hardware, pool) };
+        let claim = ServerClaim { generation, token_id, stage: ClaimStage::Claimed, ..self.claim_on(hardware, pool) };
         let mut patch = claim.take(hardware);
         patch["spec"]["userData"] = join.user_data().into();
         crate::hardware::allow_netboot(hardware, true, &mut patch);

@@ -12,47 +12,48 @@ use serde_json::Value;
 
 use super::MetalBackend;
 use crate::Tinkerbell;
-use crate::claim::{Claim, Stage};
-use crate::hardware::{self, Nodes, bmc};
-use crate::ledger::{Entry, Ledger, group_id};
-use crate::orders::Orders;
-use crate::progress::Sight;
+use crate::claim::{ClaimStage, ServerClaim};
+use crate::hardware::{self, NodeIndex, bmc};
+use crate::ledger::{GroupLedger, ServerGroup, group_id};
+use crate::orders::ClaimObjects;
+use crate::progress::ObservedClaim;
 use crate::{HARDWARE, JOB, NODE, WORKFLOW};
 use remuda_provider::Generations;
 
 pub(super) struct MetalState {
-    pub ledger: Ledger,
+    pub ledger: GroupLedger,
     pub hardware: Vec<Value>,
     pub nodes: Vec<Value>,
     pub workflows: Vec<Value>,
     jobs: Vec<Value>,
     pub servers: Vec<Server>,
     /// The Fleet's own claims, each with its Hardware.
-    pub claims: Vec<(Claim, Value)>,
+    pub claims: Vec<(ServerClaim, Value)>,
     /// Those that another owner has written over.
-    pub lost: Vec<(Claim, Value)>,
+    pub lost: Vec<(ServerClaim, Value)>,
 }
 
 impl MetalBackend {
     pub(super) fn read(&self) -> Result<MetalState, Fault> {
         let (tinkerbell, cluster) = (self.tinkerbell.as_ref(), self.cluster.as_ref());
-        let ledger = Ledger::read(cluster, &self.fleet)?;
+        let ledger = GroupLedger::read(cluster, &self.fleet)?;
         // Hardware first: a claim moves on only after its objects are written, so none can seem to be missing.
         let hardware = tinkerbell.list(HARDWARE, "")?;
         let (workflows, jobs) = (tinkerbell.list(WORKFLOW, "")?, tinkerbell.list(JOB, "")?);
         let nodes = cluster.list(NODE, "")?;
         let mut own = hardware.iter().filter(|it| label(it, names::FLEET) == Some(&self.fleet));
-        own.try_for_each(Claim::check_format).map_err(Fault::Fatal)?;
+        own.try_for_each(ServerClaim::check_format).map_err(Fault::Fatal)?;
         let mut servers = hardware::servers(&hardware, &nodes, &self.fleet);
         hardware::add_workflows(&mut servers, &hardware, &workflows);
-        let is_own = |claim: &Claim| claim.fleet == self.fleet && claim.cluster_uid == self.cluster_uid;
-        let lost = hardware.iter().filter_map(|it| Some((Claim::lost_on(it).filter(is_own)?, it.clone()))).collect();
+        let is_own = |claim: &ServerClaim| claim.fleet == self.fleet && claim.cluster_uid == self.cluster_uid;
+        let lost =
+            hardware.iter().filter_map(|it| Some((ServerClaim::lost_on(it).filter(is_own)?, it.clone()))).collect();
         let mut claims = Vec::new();
-        for (mut claim, object) in hardware.iter().filter_map(|it| Some((Claim::on(it)?, it))) {
+        for (mut claim, object) in hardware.iter().filter_map(|it| Some((ServerClaim::on(it)?, it))) {
             if is_own(&claim) {
                 let entry = ledger.groups.get(&group_id(&claim.pool, &claim.generation));
                 if entry.is_some_and(|it| it.leaving.contains(&claim.id)) {
-                    claim.stage = Stage::Releasing;
+                    claim.stage = ClaimStage::Releasing;
                 }
                 claims.push((claim, object.clone()));
             } else if let Some(server) = servers.iter_mut().find(|it| it.id == name(object) && it.pool.is_some()) {
@@ -62,11 +63,16 @@ impl MetalBackend {
         Ok(MetalState { ledger, hardware, nodes, workflows, jobs, servers, claims, lost })
     }
 
-    pub(super) fn sight<'a>(&self, metal: &'a MetalState, nodes: &Nodes<'a>, orders: &Orders<'a>) -> Sight<'a> {
+    pub(super) fn sight<'a>(
+        &self,
+        metal: &'a MetalState,
+        nodes: &NodeIndex<'a>,
+        orders: &ClaimObjects<'a>,
+    ) -> ObservedClaim<'a> {
         let find = |all: &'a [Value], like: Option<Value>| {
             like.and_then(|like| all.iter().find(|it| name(it) == name(&like) && namespace(it) == namespace(&like)))
         };
-        Sight {
+        ObservedClaim {
             claim: orders.claim,
             has_bmc: bmc(orders.hardware).is_some(),
             boots_from_iso: metal
@@ -82,7 +88,7 @@ impl MetalBackend {
     }
 
     pub(super) fn inventory(&self, metal: &MetalState) -> Inventory {
-        let (nodes, mut servers, mut machines) = (Nodes::new(&metal.nodes), metal.servers.clone(), Vec::new());
+        let (nodes, mut servers, mut machines) = (NodeIndex::new(&metal.nodes), metal.servers.clone(), Vec::new());
         let mut groups = Vec::from_iter(metal.ledger.groups.iter().map(|(id, entry)| Group {
             owned: Some(Owned {
                 pins: entry.generation.pins.clone(),
@@ -97,17 +103,17 @@ impl MetalBackend {
             ..Group::default()
         }));
         for (claim, hardware) in &metal.claims {
-            let progress = self.sight(metal, &nodes, &Orders { hardware, claim }).progress();
+            let progress = self.sight(metal, &nodes, &ClaimObjects { hardware, claim }).progress();
             let server = servers.iter_mut().find(|it| it.id == name(hardware));
             // One that failed is no machine any more, even if its BMC never confirms that it is off.
             let has_failed = server.as_ref().is_some_and(|it| it.set_aside.is_some()) && nodes.of(hardware).is_none();
-            let is_discarded = has_failed && claim.stage == Stage::Releasing;
+            let is_discarded = has_failed && claim.stage == ClaimStage::Releasing;
             if let Some(server) = server {
                 // A plan counts on it, as it is free in a moment. A claim goes by the scene, and waits for that.
                 server.held_by.take_if(|_| is_discarded && !progress.needs_hand);
-                server.needs_reconcile = !self.is_writer && claim.stage != Stage::Joined;
+                server.needs_reconcile = !self.is_writer && claim.stage != ClaimStage::Joined;
                 (server.step, server.needs_hand) = (progress.step, progress.needs_hand);
-                server.awaits_node = claim.stage != Stage::Releasing && nodes.of(hardware).is_none();
+                server.awaits_node = claim.stage != ClaimStage::Releasing && nodes.of(hardware).is_none();
             }
             if is_discarded {
                 continue;
@@ -119,7 +125,7 @@ impl MetalBackend {
                 owned.pins.subnets.insert(NO_ZONE.to_owned(), Vec::new());
                 groups.push(Group { id: id.into(), owned: Some(owned), desired: size, max: size, ..Group::default() });
             }
-            let (launched, terminating) = (claim.since, claim.stage == Stage::Releasing);
+            let (launched, terminating) = (claim.since, claim.stage == ClaimStage::Releasing);
             machines.push(Machine {
                 group: group.map(GroupId::from),
                 launched,
@@ -128,7 +134,7 @@ impl MetalBackend {
                 ..machine(hardware)
             });
         }
-        let is_foreign = |it: &&Value| self.named.contains(nodes.machine_id(it)) && Claim::on(it).is_none();
+        let is_foreign = |it: &&Value| self.named.contains(nodes.machine_id(it)) && ServerClaim::on(it).is_none();
         let has_its_id = |it: &&Value| nodes.of(it).is_some_and(|node| !text(&node["spec"]["providerID"]).is_empty());
         machines.extend(metal.hardware.iter().filter(is_foreign).filter(has_its_id).map(machine));
         let mut inventory = Inventory { groups, machines, servers: Some(servers) };
@@ -158,17 +164,17 @@ fn machine(hardware: &Value) -> Machine {
 
 impl MetalState {
     /// A claim's group, unless that is gone.
-    pub fn entry_of(&self, claim: &Claim) -> Option<&Entry> {
+    pub fn entry_of(&self, claim: &ServerClaim) -> Option<&ServerGroup> {
         self.ledger.groups.get(&group_id(&claim.pool, &claim.generation))
     }
 
     /// A group's claims, also those that are being released.
-    pub fn claims_in(&self, group: &str) -> impl Iterator<Item = &Claim> {
+    pub fn claims_in(&self, group: &str) -> impl Iterator<Item = &ServerClaim> {
         self.claims.iter().map(|(claim, _)| claim).filter(move |it| group_id(&it.pool, &it.generation) == group)
     }
 
     pub fn alive_in(&self, group: &str) -> u32 {
-        self.claims_in(group).filter(|it| it.stage != Stage::Releasing).count() as u32
+        self.claims_in(group).filter(|it| it.stage != ClaimStage::Releasing).count() as u32
     }
 
     /// How many machines a group has yet to launch.
@@ -182,7 +188,7 @@ impl MetalState {
         let generation = &entry.generation.name;
         let request = ServerRequest { generation, selector: &entry.generation.spec.metal().servers };
         let failures = self.servers.iter().filter(|it| it.blames(generation)).count();
-        if failures >= MOST_FAILURES && self.claims_in(group).all(|it| it.stage != Stage::Joined) {
+        if failures >= MOST_FAILURES && self.claims_in(group).all(|it| it.stage != ClaimStage::Joined) {
             let (count, causes) = (counted(failures, "server"), set_aside_from(&self.servers, request));
             return Err(format!("{count} failed and none has joined, so no more are erased.{causes}"));
         }

@@ -1,7 +1,7 @@
 //! What must hold before a server is taken. Whether there are enough is for the plan itself to say.
 
+use crate::spec::MetalOs;
 use crate::spec::OnMetal;
-use crate::spec::Os;
 use crate::workflow::{image_in, template};
 use remuda_model::api::Node;
 use remuda_model::fleet::Confidential;
@@ -18,8 +18,8 @@ use super::MetalBackend;
 use super::launch::NO_DISCOVERY;
 use super::metal::MetalState;
 use crate::JOB;
-use crate::claim::{Claim, OWNER_NAME, OWNER_NAMESPACE};
-use crate::hardware::{Nodes, bmc, is_for, owner, provider_id};
+use crate::claim::{OWNER_NAME, OWNER_NAMESPACE, ServerClaim};
+use crate::hardware::{NodeIndex, bmc, is_for, owner, provider_id};
 use crate::progress::has_ended;
 
 /// A Node with only its labels.
@@ -66,7 +66,7 @@ impl MetalBackend {
             }
         }
         for Demand { launch, .. } in
-            demands.iter().filter(|it| it.launch.generation.spec.metal().os == Os::Bottlerocket)
+            demands.iter().filter(|it| it.launch.generation.spec.metal().os == MetalOs::Bottlerocket)
         {
             let message = "remuda joins a server through cloud-init, which Bottlerocket does not have.".to_owned();
             let fix = "# use an image with cloud-init and kubeadm, or let EKS Anywhere launch the pool".to_owned();
@@ -93,10 +93,11 @@ impl MetalBackend {
             }
         }
         found.extend(ended_workflows(&metal, demands));
-        let nodes = Nodes::new(&metal.nodes);
+        let nodes = NodeIndex::new(&metal.nodes);
         for (hardware, node) in metal.hardware.iter().filter_map(|it| Some((it, nodes.of(it)?))) {
             let taker = taker_of(&self.pools, &labelled(node)).map(|at| &self.pools[at]);
-            let is_ours = metal.claims.iter().any(|(claim, _)| Claim::on(hardware).is_some_and(|it| it.id == claim.id));
+            let is_ours =
+                metal.claims.iter().any(|(claim, _)| ServerClaim::on(hardware).is_some_and(|it| it.id == claim.id));
             if is_ours || taker.is_none_or(|pool| pool.paused) {
                 continue;
             }

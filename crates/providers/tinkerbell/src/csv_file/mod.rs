@@ -17,17 +17,17 @@ use remuda_document::locate::Problem;
 use remuda_document::problem::{Diagnostic, Problems, Severity, harmless, shortened, too_many};
 use remuda_document::secrets::Secrets;
 use remuda_document::source::Source;
-use table::{Row, Table};
+use table::{CsvRow, Table};
 
 /// What came of reading a hardware file.
 pub struct HardwareFile {
     /// A problem's line is its row, and its column counts cells.
     pub problems: Vec<Problem>,
-    servers: Vec<Server>,
+    servers: Vec<CsvServer>,
 }
 
 /// One valid row. It has no `Debug`, as it holds a password.
-struct Server {
+struct CsvServer {
     hostname: String,
     mac: String,
     address: IpAddr,
@@ -136,7 +136,7 @@ fn problem(severity: Severity, (line, column): (usize, usize), name: &str, diagn
 
 struct RowReader<'a> {
     table: &'a Table,
-    row: &'a Row,
+    row: &'a CsvRow,
     problems: &'a mut Vec<Problem>,
     /// Where each value that must be unique was first seen.
     first_rows: &'a mut HashMap<(&'static str, String), usize>,
@@ -178,7 +178,7 @@ impl RowReader<'_> {
         Some(value)
     }
 
-    fn server(&mut self) -> Option<Server> {
+    fn server(&mut self) -> Option<CsvServer> {
         let mut extra = self.row.cells.iter().enumerate().skip(self.table.width());
         if let Some((at, _)) = extra.find(|(_, it)| !it.trim().is_empty()) {
             let diagnostic = Diagnostic::new(
@@ -211,7 +211,7 @@ impl RowReader<'_> {
             );
         }
         let (hostname, mac, nameservers, labels, disk, vlan) = (hostname?, mac?, nameservers?, labels?, disk?, vlan?);
-        Some(Server { hostname, mac, address, netmask, gateway, nameservers, labels, disk, vlan, bmc })
+        Some(CsvServer { hostname, mac, address, netmask, gateway, nameservers, labels, disk, vlan, bmc })
     }
 
     fn bmc(&mut self) -> Option<Bmc> {

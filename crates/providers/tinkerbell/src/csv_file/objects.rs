@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Server;
+use super::CsvServer;
 
 /// A lease that never has to be renewed.
 const LEASE_SECONDS: u32 = u32::MAX - 1;
 
-impl Server {
+impl CsvServer {
     /// Each after those that it refers to.
     pub(super) fn objects(&self, namespace: &str) -> Vec<Value> {
         let object = |api_version: &str, kind: &str, name: &str, key: &str, content: Value| {

@@ -17,7 +17,7 @@ const LATER: [&str; 2] = ["labels", "disk"];
 const FIRST_ROWS: usize = 10;
 
 /// A row that is not blank.
-pub struct Row {
+pub struct CsvRow {
     /// Its first line in the file.
     pub number: usize,
     /// Up to one past the limit.
@@ -26,11 +26,11 @@ pub struct Row {
 
 /// A header, and the rows below it.
 pub struct Table {
-    header: Row,
+    header: CsvRow,
     /// The known name of each of the header's cells.
     columns: Vec<Option<&'static str>>,
     /// Up to one past the limit.
-    pub rows: Vec<Row>,
+    pub rows: Vec<CsvRow>,
     /// Whether the last row has no line end.
     ends_in_mid_line: bool,
 }
@@ -45,7 +45,7 @@ fn column_named(cell: &str) -> Option<&'static str> {
     known().find(|column| column.replace('_', "") == plain)
 }
 
-fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
+fn rows(source: &Source, separator: u8) -> impl Iterator<Item = CsvRow> {
     let text = source.text();
     let reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
@@ -53,7 +53,7 @@ fn rows(source: &Source, separator: u8) -> impl Iterator<Item = Row> {
         // A record's position is that of any empty lines before it.
         let rest = text.get(record.position().map_or(0, |position| position.byte() as usize)..).unwrap_or_default();
         let start = text.len() - rest.trim_start_matches('\n').len();
-        Row {
+        CsvRow {
             number: source.position(start).0,
             cells: record.iter().take(limits::COLUMNS + 1).map(str::to_owned).collect(),
         }
@@ -65,7 +65,7 @@ impl Table {
     /// The header is the row that names the most columns, and at least two.
     pub fn read(source: &Source) -> Option<Table> {
         let starts = |separator: u8| {
-            let named = |row: Row| row.cells.iter().filter_map(|cell| column_named(cell)).count();
+            let named = |row: CsvRow| row.cells.iter().filter_map(|cell| column_named(cell)).count();
             rows(source, separator)
                 .take(FIRST_ROWS)
                 .map(named)
@@ -116,7 +116,7 @@ impl Table {
             let message = format!("the row has more than {} cells", limits::COLUMNS);
             return error((row.number, row.cells.len()), message, "delete the columns that are not used");
         }
-        let is_short = |row: &&Row| row.cells.len() < self.width();
+        let is_short = |row: &&CsvRow| row.cells.len() < self.width();
         let last = self.rows.last().filter(is_short).filter(|_| self.ends_in_mid_line)?;
         let message = "the file ends in the middle of this row".to_owned();
         error((last.number, last.cells.len()), message, "if it was cut short, restore the rest; or else end the line")

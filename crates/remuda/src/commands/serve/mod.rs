@@ -11,7 +11,7 @@ use remuda_operator::simulated::Simulated;
 use remuda_operator::{FleetFile, Milestone, SharedState, note, operator};
 
 use crate::args::{ClusterArgs, ServeArgs};
-use crate::exit::{Code, Failure, Result};
+use crate::exit::{Code, CommandError, Result};
 use crate::{files, source};
 use sockets::Sockets;
 
@@ -23,7 +23,7 @@ pub fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
     });
     let file = file.transpose()?;
     if file.is_none() && !cluster.snapshot.is_empty() {
-        return Err(Failure::invalid("a snapshot holds no Fleet resources; pass -f FILE"));
+        return Err(CommandError::invalid("a snapshot holds no Fleet resources; pass -f FILE"));
     }
     let sockets = Sockets::bind(args)?;
     let shared = Arc::new(SharedState::new(&PROVIDERS));
@@ -46,7 +46,7 @@ pub fn serve(args: &ServeArgs, cluster: &ClusterArgs) -> Result<Code> {
                 }
                 None => {
                     let connector = Arc::clone(&cluster);
-                    let connect: operator::Connect = Arc::new(move || connector.site());
+                    let connect: operator::ConnectSite = Arc::new(move || connector.site());
                     let operate = || operator::operate(cluster.fleets().as_mut(), &connect, &shared);
                     shared.run_beside(|| cluster.stand_for_leader(), operate)?;
                 }

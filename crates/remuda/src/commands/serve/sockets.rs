@@ -7,7 +7,7 @@ use remuda_operator::autoscaler::{self, Records, Tls, TlsFiles};
 use remuda_operator::{Listeners, SharedState, monitor, note};
 
 use crate::args::ServeArgs;
-use crate::exit::{Failure, Result};
+use crate::exit::{CommandError, Result};
 
 pub struct Sockets {
     autoscaler: Option<TcpListener>,
@@ -22,11 +22,15 @@ fn tls(args: &ServeArgs) -> Result<Option<Tls>> {
         return Ok(None);
     };
     let files = TlsFiles { certificate, key, client_authority };
-    if args.tls_wait { Ok(Some(Tls::awaiting(files))) } else { Tls::load(files).map(Some).map_err(Failure::invalid) }
+    if args.tls_wait {
+        Ok(Some(Tls::awaiting(files)))
+    } else {
+        Tls::load(files).map(Some).map_err(CommandError::invalid)
+    }
 }
 
 fn bind(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).map_err(|error| Failure::failed(format!("cannot listen on {address}: {error}")))
+    TcpListener::bind(address).map_err(|error| CommandError::failed(format!("cannot listen on {address}: {error}")))
 }
 
 impl Sockets {
@@ -36,7 +40,7 @@ impl Sockets {
             && tls.is_none()
             && !args.allow_plaintext
         {
-            return Err(Failure::invalid(format!(
+            return Err(CommandError::invalid(format!(
                 "whoever reaches {address} could delete machines; pass --tls-cert, --tls-key and --tls-client-ca, \
                  listen on 127.0.0.1, or pass --allow-plaintext"
             )));
@@ -61,6 +65,6 @@ impl Sockets {
             }
             Ok(listeners)
         };
-        start().map_err(|error: std::io::Error| Failure::failed(format!("cannot start to listen: {error}")))
+        start().map_err(|error: std::io::Error| CommandError::failed(format!("cannot start to listen: {error}")))
     }
 }

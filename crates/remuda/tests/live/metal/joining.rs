@@ -82,7 +82,7 @@ fn the_rights_that_are_asked_for_are_enough_and_a_rollback_finds_the_old_templat
     workers["bootstrap"] = json!({"before": "echo hunter2"});
     yard.write(&[&workers]);
     let apply = format!("{APPLY} --kubeconfig {}", yard.plane.user_kubeconfig().display());
-    let grant = |needs: &[rights::Need]| needs.iter().for_each(|it| yard.plane.grant(&[it.verb], &[it.resource]));
+    let grant = |needs: &[rights::Right]| needs.iter().for_each(|it| yard.plane.grant(&[it.verb], &[it.resource]));
     let (reads, writes): (Vec<_>, Vec<_>) = [rights::join_servers(FLEET), rights::install_servers()]
         .concat()
         .into_iter()

@@ -4,7 +4,7 @@ use remuda_aws::catalog::instance_type;
 use remuda_aws::spec::{OnAws, Os};
 use remuda_model::prerequisite::Demand;
 
-use crate::finding::{About, Finding, Reading};
+use crate::finding::{About, Finding, Known};
 use crate::instances::Instance;
 use crate::tags;
 
@@ -65,7 +65,7 @@ fn percent_in(demand: &Demand, is_spot: bool) -> u64 {
 pub(crate) fn vcpus(
     quota: VcpuQuota,
     demands: &[Demand],
-    found: Reading<(u64, &[Instance], &[Instance])>,
+    found: Known<(u64, &[Instance], &[Instance])>,
 ) -> Option<Finding> {
     let market = if quota.is_spot { "spot" } else { "on-demand" };
     let subject = format!("vCPU quota for {market} {} instances", quota.families);
@@ -119,7 +119,7 @@ pub(crate) fn groups(
     what: &str,
     quota: (&str, &str),
     demands: &[&Demand],
-    found: Reading<(u64, u64)>,
+    found: Known<(u64, u64)>,
 ) -> Option<Finding> {
     let largest = demands.iter().filter(|it| it.new_groups > 0).max_by_key(|it| it.new_groups)?;
     let about = About::pool(&largest.launch.pool, format!("quota of {what}"));

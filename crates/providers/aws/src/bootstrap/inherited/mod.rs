@@ -14,7 +14,7 @@ use toml::Table;
 
 use crate::bootstrap::join::Join;
 use crate::bootstrap::mime::Section;
-use crate::bootstrap::{Part, Refusal, text};
+use crate::bootstrap::{BootstrapError, Part, text};
 use script::{LABELS, Shell, TAINTS};
 
 /// How deep multipart messages may nest.
@@ -44,8 +44,8 @@ pub(crate) enum Piece {
     Opaque,
 }
 
-fn refusal(message: &str) -> Refusal {
-    Refusal::new(Part::Before, message, "write what is still needed under `bootstrap` and `kubelet`")
+fn refusal(message: &str) -> BootstrapError {
+    BootstrapError::new(Part::Before, message, "write what is still needed under `bootstrap` and `kubelet`")
 }
 
 impl Inherited {
@@ -193,7 +193,7 @@ impl Inherited {
     }
 
     /// The parts as a machine of this spec is to get them. With no `join`, EKS adds its own bootstrap.
-    pub(crate) fn fit(&self, spec: &MachineSpec, join: Option<&Join>) -> Result<Vec<Piece>, Refusal> {
+    pub(crate) fn fit(&self, spec: &MachineSpec, join: Option<&Join>) -> Result<Vec<Piece>, BootstrapError> {
         let is_linux = matches!(spec.aws().os, Os::Al2023 | Os::Al2);
         let pieces = self.pieces.iter().filter(|piece| !piece.is_stated_in(spec));
         let fitted = pieces.map(|piece| {

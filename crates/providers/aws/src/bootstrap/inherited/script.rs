@@ -6,7 +6,7 @@ use crate::spec::OnAws;
 use remuda_model::fleet::MachineSpec;
 
 use super::refusal;
-use crate::bootstrap::Refusal;
+use crate::bootstrap::BootstrapError;
 use crate::bootstrap::join::{Join, flags};
 
 pub const LABELS: &str = "--node-labels";
@@ -52,7 +52,7 @@ impl Shell {
     }
 
     /// The script, with the pool's labels and taints in place of those that it writes out.
-    pub fn fit(self, text: &str, spec: &MachineSpec, join: Option<&Join>) -> Result<String, Refusal> {
+    pub fn fit(self, text: &str, spec: &MachineSpec, join: Option<&Join>) -> Result<String, BootstrapError> {
         let calls = self.calls_in(text).count();
         if calls == 0 && !text.contains(LABELS) && !text.contains(TAINTS) {
             return Ok(text.to_owned());
